@@ -1,0 +1,84 @@
+//! What every HTTP request passes before a protocol sees it: host, caller and size.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes, HttpBody as _};
+use axum::http::header::{CONNECTION, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::Response;
+use futures_util::{FutureExt as _, StreamExt as _};
+
+use crate::auth::{Authenticator, Caller};
+use crate::limits::{Limits, exceeded, millis};
+use crate::net::hosts::Hosts;
+
+pub(crate) struct Gate {
+    pub(crate) hosts: Hosts,
+    pub(crate) authenticator: Option<Arc<dyn Authenticator>>,
+    pub(crate) limits: Limits,
+}
+
+/// A request that is not let in. Each protocol puts the message in its own error shape.
+#[derive(Debug)]
+pub(crate) struct Refused {
+    pub(crate) status: StatusCode,
+    pub(crate) message: String,
+}
+
+impl Refused {
+    /// Adds the headers that go with the status.
+    pub(crate) fn decorate(status: StatusCode, mut response: Response) -> Response {
+        let header = match status {
+            StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => (CONNECTION, "close"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (axum::http::header::RETRY_AFTER, "1"),
+            _ => return response,
+        };
+        response.headers_mut().insert(header.0, HeaderValue::from_static(header.1));
+        response
+    }
+}
+
+impl Gate {
+    pub(crate) fn check_host(&self, request: &Parts) -> Result<(), Refused> {
+        self.hosts.check(request).map_err(|message| Refused { status: StatusCode::FORBIDDEN, message })
+    }
+
+    pub(crate) async fn admit(&self, request: &Parts) -> Result<Caller, Refused> {
+        self.check_host(request)?;
+        let Some(authenticator) = &self.authenticator else { return Ok(Caller::default()) };
+        let caller = authenticator.authenticate(request).await;
+        caller.map_err(|denied| Refused { status: StatusCode::UNAUTHORIZED, message: denied.to_string() })
+    }
+
+    pub(crate) async fn read(&self, body: Body) -> Result<Bytes, Refused> {
+        let limit = self.limits.request_bytes;
+        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let mut chunks = body.into_data_stream();
+        let (mut first, mut whole, mut length) = (Bytes::new(), Vec::new(), 0);
+        while declared <= limit && length <= limit {
+            let next = match chunks.next().now_or_never() {
+                Some(ready) => ready,
+                None => tokio::time::timeout(millis(self.limits.read_timeout_ms), chunks.next()).await.map_err(|_| Refused {
+                    status: StatusCode::REQUEST_TIMEOUT,
+                    message: exceeded("the pause in the request", self.limits.read_timeout_ms as usize, "ms", "readTimeoutMs"),
+                })?,
+            };
+            let Some(chunk) = next else { return Ok(if whole.is_empty() { first } else { whole.into() }) };
+            let chunk = chunk.map_err(|error| Refused { status: StatusCode::BAD_REQUEST, message: format!("the request broke off: {error}") })?;
+            length += chunk.len();
+            // Most bodies come in one piece, which needs no copy.
+            if length == chunk.len() {
+                first = chunk;
+            } else {
+                whole.extend_from_slice(&std::mem::take(&mut first));
+                whole.extend_from_slice(&chunk);
+            }
+        }
+        // Closing on a client that is still sending resets the connection before it reads the
+        // refusal. So the rest is read and thrown away, for a short while.
+        tokio::spawn(tokio::time::timeout(std::time::Duration::from_secs(2), chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count()));
+        Err(Refused { status: StatusCode::PAYLOAD_TOO_LARGE, message: exceeded("the request", limit, "bytes", "requestBytes") })
+    }
+}

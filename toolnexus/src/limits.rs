@@ -1,0 +1,88 @@
+//! Every bound on size, count and time, in one place.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const MIB: usize = 1024 * 1024;
+
+/// Bounds on what callers, servers and peers can make a program hold.
+///
+/// In a config file these stand under `toolnexus.limits`, in camel case.
+///
+/// ```
+/// let mut limits = toolnexus::Limits::default();
+/// limits.request_bytes = 1024 * 1024;
+/// let toolkit = toolnexus::Toolkit::builder().limits(limits);
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest request body, or line on stdio.
+    pub request_bytes: usize,
+    /// The deepest nesting in a request. The JSON parser itself stops at 128.
+    pub json_depth: usize,
+    /// How long a client may take to send its headers, and may then pause within its body.
+    pub read_timeout_ms: u64,
+    /// How long a client may leave a response unread.
+    pub write_timeout_ms: u64,
+    /// The largest single message from a server, a peer or a model provider.
+    pub message_bytes: usize,
+    /// The largest SKILL.md, or other file of a skill.
+    pub skill_bytes: usize,
+    /// The longest catalogue of skills given to a model. Skills past it are found by search.
+    pub catalogue_chars: usize,
+    /// How long start-up waits for servers and peers. Slower ones join when they are ready.
+    pub startup_wait_ms: u64,
+    /// How long a question waits for its answer while it holds an MCP call.
+    pub question_ttl_ms: u64,
+    /// Tasks that run at once.
+    pub running_tasks: usize,
+    /// Tasks that wait for their turn to run. More are refused with HTTP 429.
+    pub waiting_tasks: usize,
+    /// Idle tasks, conversations, MCP sessions and open questions kept in memory, each.
+    pub stored_items: usize,
+    /// Memory for stored tasks and conversations, together.
+    pub stored_bytes: usize,
+    /// How long an unused task, conversation or MCP session stays in memory.
+    pub retention_ms: u64,
+    /// Events that may wait for one stream.
+    pub stream_events: usize,
+    /// How long a stopping server lets running requests and tasks finish.
+    pub shutdown_grace_ms: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 16 * MIB,
+            json_depth: 128,
+            read_timeout_ms: 30_000,
+            write_timeout_ms: 30_000,
+            message_bytes: 64 * MIB,
+            skill_bytes: 2 * MIB,
+            catalogue_chars: 16_000,
+            startup_wait_ms: 10_000,
+            question_ttl_ms: 15 * 60_000,
+            running_tasks: 1024,
+            waiting_tasks: 10_000,
+            stored_items: 100_000,
+            stored_bytes: 256 * MIB,
+            retention_ms: 24 * 3_600_000,
+            stream_events: 1024,
+            shutdown_grace_ms: 5_000,
+        }
+    }
+}
+
+/// A setting in milliseconds, capped at ten years so that adding it to an instant cannot overflow.
+pub(crate) fn millis(setting: u64) -> Duration {
+    Duration::from_millis(setting.min(10 * 365 * 24 * 3_600_000))
+}
+
+/// The refusal of something that is past a limit, which names the limit and its setting.
+pub(crate) fn exceeded(what: &str, limit: usize, unit: &str, setting: &str) -> String {
+    format!("{what} is over the limit of {limit} {unit} (`toolnexus.limits.{setting}`)")
+}

@@ -1,0 +1,215 @@
+//! Opens a transport, finds out which revision the server speaks, and closes it again.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt as _, TryStreamExt as _};
+use reqwest::header::HeaderMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::process::ChildStdout;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::connection::{Connection, Wire, capabilities, client_info};
+use super::http::{Endpoint, Events};
+use super::{Fault, McpServer, Remote, Transport};
+use crate::jsonrpc;
+use crate::limits::exceeded;
+use crate::mcp::wire::{self, LATEST_LEGACY, MODERN, headers};
+use crate::net::lines::{Line, Lines, write_lines};
+use crate::process::Process;
+use crate::text::quoted;
+use crate::toolkit::Settings;
+
+/// How long the probe is alone. An old server may ignore it, and a slow one looks just the same.
+const PROBE_HEAD_START: Duration = Duration::from_secs(2);
+
+/// How to open a connection. The supervisor remembers what worked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Opening {
+    /// Ask for the modern revision, and fall back to `initialize`.
+    Probe,
+    /// Only `initialize`: some servers exit or hang on anything else.
+    Legacy,
+    /// `initialize` over the HTTP+SSE transport.
+    Sse,
+}
+
+/// What a server says about itself.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Greeting {
+    supported_versions: Vec<String>,
+    protocol_version: String,
+    pub(super) capabilities: Value,
+    pub(super) instructions: Option<String>,
+}
+
+/// A connection with the process and the tasks behind it.
+pub(super) struct Open {
+    pub(super) connection: Arc<Connection>,
+    process: Option<(Process, mpsc::Sender<String>)>,
+    tasks: JoinSet<()>,
+}
+
+impl Open {
+    pub(super) async fn new(server: &McpServer, opening: Opening, settings: &Settings) -> Result<Self, Fault> {
+        server.verify().map_err(Fault::Invalid)?;
+        let (limit, mut tasks) = (settings.limits.message_bytes, JoinSet::new());
+        let connect = |wire| Connection::new(wire, &server.name, &server.vars);
+        let (connection, process) = match &server.transport {
+            Transport::Stdio(command) => {
+                let launch = server.launch(command).map_err(Fault::Invalid)?;
+                let (process, stdin, stdout) = Process::spawn(launch, &server.name, &server.vars).map_err(Fault::Invalid)?;
+                let (sender, lines) = mpsc::channel(1024);
+                let connection = connect(Wire::Pipe(sender.downgrade()));
+                tasks.spawn(async move { drop(write_lines(stdin, lines).await) });
+                tasks.spawn(read_stdout(connection.clone(), stdout, limit));
+                (connection, Some((process, sender)))
+            }
+            Transport::Remote(url, kind) if *kind == Remote::Sse || opening == Opening::Sse => {
+                let mut endpoint = Endpoint::new(server, url, limit)?;
+                let events = endpoint.open_sse().await?;
+                let connection = connect(Wire::Sse(endpoint));
+                let reading = connection.clone();
+                tasks.spawn(async move {
+                    let cause = read_events(&reading, events).await.err().map(|fault| fault.to_string());
+                    reading.router.close(Fault::Closed(cause.unwrap_or_else(|| "it closed its event stream".into())));
+                });
+                (connection, None)
+            }
+            Transport::Remote(url, _) => (connect(Wire::Http(Endpoint::new(server, url, limit)?)), None),
+        };
+        Ok(Self { connection, process, tasks })
+    }
+
+    pub(super) async fn greet(&self, opening: Opening, attended: bool) -> Result<Greeting, Fault> {
+        let connection = &self.connection;
+        if opening != Opening::Probe || matches!(connection.wire, Wire::Sse(_)) {
+            return initialize(connection, attended).await;
+        }
+        let mut probe = pin!(connection.request::<Greeting>("server/discover", json!({})));
+        let probed = match timeout(PROBE_HEAD_START, &mut probe).await {
+            Ok(probed) => probed,
+            // With both under way, a server that accepts the handshake is treated as legacy.
+            Err(_) => match initialize(connection, attended).await {
+                Err(Fault::Rpc(refusal)) => return modern(connection, probe.await.ok()).ok_or(Fault::Rpc(refusal)),
+                greeted => return greeted,
+            },
+        };
+        match probed {
+            Err(fault @ Fault::Closed(_)) => Err(fault),
+            other => match modern(connection, other.ok()) {
+                Some(greeting) => Ok(greeting),
+                None => initialize(connection, attended).await,
+            },
+        }
+    }
+
+    /// Keeps a stream open for what the server says unasked, where the transport needs one.
+    pub(super) fn listen(&mut self, greeting: &Greeting) {
+        let connection = self.connection.clone();
+        let needed = match connection.is_modern() {
+            true => greeting.capabilities["tools"]["listChanged"] == true,
+            false => matches!(connection.wire, Wire::Http(_)),
+        };
+        if needed {
+            self.tasks.spawn(async move {
+                // Any other fault means that the server offers no such stream.
+                while let Ok(()) | Err(Fault::Invalid(_)) = listen_once(&connection).await {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    // A change while the stream was down went unheard, and so would a dead server.
+                    connection.router.tools_changed.notify_one();
+                }
+            });
+        }
+    }
+
+    /// Waits until the connection is lost.
+    pub(super) async fn lost(&mut self) -> Fault {
+        let router = &self.connection.router;
+        let Some((process, _)) = &mut self.process else { return router.closed().await };
+        tokio::select! {
+            fault = router.closed() => fault,
+            // Its last replies may still be in the pipe, which a child of its own can hold open.
+            _ = process.exited() => timeout(Duration::from_millis(200), router.closed()).await.unwrap_or(Fault::Closed("it exited".into())),
+        }
+    }
+
+    /// Ends the session or the process. Gives the best account of `fault`, and the last of stderr.
+    pub(super) async fn close(self, fault: Fault) -> (Fault, Vec<String>) {
+        let Self { connection, process, tasks } = self;
+        if let Wire::Http(endpoint) = &connection.wire {
+            if !connection.router.is_closed() {
+                let _ = timeout(Duration::from_secs(1), endpoint.end_session(version_header(&connection))).await;
+            }
+            connection.router.retire(fault.clone());
+        } else {
+            connection.router.close(fault.clone());
+        }
+        let Some((process, stdin)) = process else { return (fault, Vec::new()) };
+        let ended_first = matches!(fault, Fault::Closed(_));
+        drop(stdin);
+        let (status, stderr) = process.end().await;
+        drop(tasks);
+        match status.filter(|_| ended_first) {
+            Some(status) => (Fault::Closed(format!("it ended ({status})")), stderr),
+            None => (fault, stderr),
+        }
+    }
+}
+
+fn modern(connection: &Connection, discovered: Option<Greeting>) -> Option<Greeting> {
+    let greeting = discovered.filter(|greeting| greeting.supported_versions.iter().any(|version| version == MODERN))?;
+    connection.revision.get_or_init(|| MODERN);
+    Some(greeting)
+}
+
+async fn initialize(connection: &Arc<Connection>, attended: bool) -> Result<Greeting, Fault> {
+    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": capabilities(attended), "clientInfo": client_info() });
+    let greeting: Greeting = connection.request("initialize", params).await?;
+    let revision = wire::known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
+    let unknown = || Fault::Invalid(format!("it speaks the unknown revision {}", quoted(&greeting.protocol_version)));
+    let revision = revision.ok_or_else(unknown)?;
+    connection.revision.get_or_init(|| revision);
+    connection.send(jsonrpc::notification("notifications/initialized", &json!({})), HeaderMap::new()).await?;
+    Ok(greeting)
+}
+
+fn version_header(connection: &Connection) -> HeaderMap {
+    connection.revision.get().map(|revision| (headers::VERSION, headers::encode(revision))).into_iter().collect()
+}
+
+async fn listen_once(connection: &Arc<Connection>) -> Result<(), Fault> {
+    match &connection.wire {
+        Wire::Http(endpoint) if !connection.is_modern() => {
+            let events = endpoint.listen(version_header(connection)).await;
+            read_events(connection, events.map_err(|fault| Fault::Closed(fault.to_string()))?).await
+        }
+        _ => connection.request::<Value>("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } })).await.map(drop),
+    }
+}
+
+async fn read_events(connection: &Arc<Connection>, events: Events) -> Result<(), Fault> {
+    let mut events = events.err_into::<Fault>();
+    while let Some(event) = events.next().await {
+        connection.receive(event?.data.as_bytes(), None);
+    }
+    Ok(())
+}
+
+async fn read_stdout(connection: Arc<Connection>, stdout: ChildStdout, limit: usize) {
+    let mut lines = Lines::new(stdout, limit);
+    let fault = loop {
+        match lines.next().await {
+            Ok(Some(Line::Whole(line))) => drop(connection.receive(&line, None)),
+            // Nothing says whose reply it was, so every caller is told.
+            Ok(Some(Line::TooLong)) => break Fault::Invalid(exceeded("a message from it", limit, "bytes", "messageBytes")),
+            Ok(None) | Err(_) => break Fault::Closed("it ended, or closed its stdout".into()),
+        }
+    };
+    connection.router.close(fault);
+}

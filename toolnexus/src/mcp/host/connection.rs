@@ -1,0 +1,139 @@
+//! One live connection to a server, whatever carries it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::Fault;
+use super::exchange::{Exchange, Step};
+use super::http::{Endpoint, Messages};
+use super::router::Router;
+use crate::jsonrpc::{self, Message};
+use crate::mcp::wire::{MODERN, headers};
+use crate::vars::Vars;
+
+pub(super) enum Wire {
+    /// Lines to a child's stdin. Everything comes back on its stdout.
+    Pipe(mpsc::WeakSender<String>),
+    /// A POST for each message, whose response carries the replies to it.
+    Http(Box<Endpoint>),
+    /// A POST for each message. Everything comes back on one long GET.
+    Sse(Box<Endpoint>),
+}
+
+pub(super) struct Connection {
+    pub(super) wire: Wire,
+    pub(super) router: Router,
+    /// Set when the handshake has settled it.
+    pub(super) revision: OnceLock<&'static str>,
+    name: String,
+    vars: Vars,
+    next_id: AtomicU64,
+}
+
+impl Connection {
+    pub(super) fn new(wire: Wire, name: &str, vars: &Vars) -> Arc<Self> {
+        let (name, vars) = (name.to_owned(), vars.clone());
+        Arc::new(Self { wire, router: Router::new(), revision: OnceLock::new(), name, vars, next_id: AtomicU64::new(1) })
+    }
+
+    pub(super) fn is_modern(&self) -> bool {
+        self.revision.get() == Some(&MODERN)
+    }
+
+    /// Sends a request. `capabilities` and `extra` headers matter only to a modern server.
+    pub(super) async fn start(self: &Arc<Self>, method: &str, mut params: Value, capabilities: Value, mut extra: HeaderMap) -> Result<Exchange, Fault> {
+        let (id, is_call) = (self.next_id.fetch_add(1, Ordering::Relaxed), method == "tools/call");
+        if is_call {
+            params["_meta"]["progressToken"] = id.into();
+        }
+        if self.is_modern() || method == "server/discover" {
+            params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
+            params["_meta"]["io.modelcontextprotocol/clientInfo"] = client_info();
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = capabilities;
+            extra.insert(headers::VERSION, headers::encode(MODERN));
+            extra.insert(headers::METHOD, headers::encode(method));
+            if let Some(name) = params["name"].as_str() {
+                extra.insert(headers::NAME, headers::encode(name));
+            }
+        } else {
+            extra.clear();
+        }
+        let mut exchange = Exchange::expect(self.clone(), id, is_call)?;
+        exchange.read(self.send(jsonrpc::request(&id.into(), method, &params), extra).await?);
+        Ok(exchange)
+    }
+
+    /// A request of which only the result matters.
+    pub(super) async fn request<T: DeserializeOwned>(self: &Arc<Self>, method: &str, params: Value) -> Result<T, Fault> {
+        let mut exchange = self.start(method, params, json!({}), HeaderMap::new()).await?;
+        loop {
+            if let Step::Done(result) = exchange.next().await? {
+                let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
+                return jsonrpc::from_json(result.get().as_bytes()).map_err(invalid);
+            }
+        }
+    }
+
+    /// Sends any message, and gives what comes back on its own HTTP response.
+    pub(super) async fn send(&self, message: String, mut extra: HeaderMap) -> Result<Option<Messages>, Fault> {
+        let sent = match &self.wire {
+            Wire::Pipe(stdin) => {
+                let sent = async { stdin.upgrade()?.send(message).await.ok() }.await;
+                sent.map(|()| None).ok_or_else(|| Fault::Closed("it closed its stdin".into()))
+            }
+            Wire::Sse(endpoint) => endpoint.post(message, extra).await.map(|_| None),
+            Wire::Http(endpoint) => {
+                extra.extend(self.revision.get().map(|revision| (headers::VERSION, headers::encode(revision))));
+                endpoint.post(message, extra).await.map(Some)
+            }
+        };
+        if let Err(fault @ (Fault::Closed(_) | Fault::SessionExpired)) = &sent {
+            self.router.retire(fault.clone());
+        }
+        sent
+    }
+
+    /// Sends a message that nothing waits for, from code that cannot wait either.
+    pub(super) fn send_soon(self: &Arc<Self>, message: String) {
+        match (&self.wire, tokio::runtime::Handle::try_current()) {
+            // A server that floods us with requests and reads no replies gets none.
+            (Wire::Pipe(stdin), _) => drop(stdin.upgrade().map(|stdin| stdin.try_send(message))),
+            (Wire::Http(endpoint) | Wire::Sse(endpoint), Ok(runtime)) => {
+                let Ok(permit) = endpoint.unattended_posts.clone().try_acquire_owned() else { return };
+                let connection = self.clone();
+                runtime.spawn(async move {
+                    let _ = tokio::time::timeout(Duration::from_secs(10), connection.send(message, HeaderMap::new())).await;
+                    drop(permit);
+                });
+            }
+            (_, Err(_)) => {}
+        }
+    }
+
+    /// Acts on one message from the server. Returns false if it was not JSON-RPC.
+    pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) -> bool {
+        let Ok(message) = Message::parse(bytes, 128) else {
+            let text = self.vars.redact(&String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]));
+            tracing::warn!("the MCP server `{}` sent something that is not JSON-RPC: {}", self.name, crate::text::quoted(&text));
+            return false;
+        };
+        if let Some(reply) = self.router.route(message, origin) {
+            self.send_soon(reply);
+        }
+        true
+    }
+}
+
+pub(super) fn client_info() -> Value {
+    json!({ "name": "toolnexus", "version": env!("CARGO_PKG_VERSION") })
+}
+
+pub(super) fn capabilities(attended: bool) -> Value {
+    if attended { json!({ "elicitation": { "form": {}, "url": {} } }) } else { json!({}) }
+}

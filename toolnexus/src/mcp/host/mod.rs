@@ -1,0 +1,61 @@
+//! Connects to MCP servers, keeps them connected, and gives their tools to a toolkit.
+//!
+//! Definitions and results stay raw JSON from end to end, so a gateway drops nothing.
+
+mod connect;
+mod connection;
+mod exchange;
+mod http;
+mod router;
+mod settings;
+mod supervisor;
+mod tool;
+
+pub use settings::McpServer;
+pub(crate) use settings::{Remote, Transport};
+
+use crate::jsonrpc::RpcError;
+use crate::net::client::ReadError;
+use crate::tool::Source;
+use crate::toolkit::Toolkit;
+
+/// Why a request to a server has no result.
+#[derive(Debug, Clone, thiserror::Error)]
+enum Fault {
+    /// The server's own answer.
+    #[error("{0}")]
+    Rpc(RpcError),
+    /// An HTTP status that came with no JSON-RPC error.
+    #[error("{1}")]
+    Status(reqwest::StatusCode, String),
+    /// The request was not run, so it is safe to send again on a new connection.
+    #[error("its session has expired")]
+    SessionExpired,
+    /// The connection is lost. The request may have run.
+    #[error("{0}")]
+    Closed(String),
+    /// This request failed, but others may not.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
+    Timeout(std::time::Duration),
+}
+
+impl From<ReadError> for Fault {
+    fn from(error: ReadError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl Toolkit {
+    /// Adds an MCP server, in place of one of the same name. It connects in the background, and
+    /// [`ready`](Self::ready) waits for that.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn add_server(&self, server: McpServer) {
+        let (name, settings) = (server.name.clone(), self.settings().clone());
+        self.attach(&name, Source::Mcp, server.enabled, |link| supervisor::supervise(server, settings, link));
+    }
+}

@@ -1,0 +1,21 @@
+//! What the MCP host and server both know of the wire.
+
+pub(super) mod elicitation;
+pub(super) mod headers;
+
+/// The stateless revision: no handshake, and each request says what it is.
+pub(super) const MODERN: &str = "2026-07-28";
+/// The newest revision that opens with `initialize`.
+pub(super) const LATEST_LEGACY: &str = "2025-11-25";
+/// Newest first. Revisions are dates, so they compare as text.
+pub(super) const REVISIONS: [&str; 5] = [MODERN, LATEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
+
+pub(super) const HEADER_MISMATCH: i64 = -32020;
+pub(super) const UNSUPPORTED_VERSION: i64 = -32022;
+
+pub(super) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+pub(super) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+
+pub(super) fn known_revision(text: &str) -> Option<&'static str> {
+    REVISIONS.into_iter().find(|revision| *revision == text)
+}

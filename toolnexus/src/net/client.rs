@@ -1,0 +1,179 @@
+//! Outgoing HTTP: bounded replies, no redirect to another origin, and no secret in an error.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, Response};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt as _;
+use sse_stream::SseByteStream;
+use url::Url;
+
+use super::hosts::is_loopback;
+use crate::limits::exceeded;
+use crate::text::{clip, quoted, with_causes};
+use crate::vars::Vars;
+
+/// A TLS setup of our own leaves the process-wide crypto provider for the program to choose.
+static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
+    let builder = || {
+        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default protocol versions")
+    };
+    let verifying = builder().with_platform_verifier().unwrap_or_else(|error| {
+        tracing::warn!("https will fail, since the system's root certificates cannot be loaded: {error}");
+        builder().with_root_certificates(RootCertStore::empty())
+    });
+    verifying.with_no_client_auth()
+});
+
+pub(crate) fn builder() -> ClientBuilder {
+    let same_origin = Policy::custom(|attempt| match attempt.previous() {
+        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
+        _ => attempt.stop(),
+    });
+    Client::builder()
+        .tls_backend_preconfigured(TLS.clone())
+        .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(10))
+        // Below the five seconds after which Node and uvicorn close an idle connection.
+        .pool_idle_timeout(Duration::from_secs(4))
+        .redirect(same_origin)
+        .referer(false)
+}
+
+/// A client for `url`. It uses the proxy that the environment names, but not for loopback.
+pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
+    let builder = if url.host_str().is_some_and(is_loopback) { builder().no_proxy() } else { builder() };
+    builder.build().map_err(describe)
+}
+
+/// Expands and parses a configured URL. An error quotes it as it was written.
+pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
+    let text = vars.expand(template).map_err(|error| error.to_string())?;
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| format!("{} is no URL; it must start with `http://` or `https://`", quoted(&without_secrets(template))))
+}
+
+/// A URL without the places where keys are put: its user, password and query.
+pub(crate) fn without_secrets(url: &str) -> String {
+    let (address, query) = url.split_once('?').map_or((url, ""), |(address, _)| (address, "?***"));
+    let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
+    match rest.rsplit_once('@').filter(|(user, _)| !user.contains('/')) {
+        Some((_, host)) => format!("{scheme}***@{host}{query}"),
+        None => format!("{address}{query}"),
+    }
+}
+
+/// Expands configured headers. Their values are secrets from then on, written out or not.
+pub(crate) fn expand_headers(headers: &[(String, String)], vars: &Vars) -> Result<HeaderMap, String> {
+    let mut map = HeaderMap::new();
+    for (name, template) in headers {
+        let failed = |cause: &dyn std::fmt::Display| format!("header {}: {cause}", quoted(name));
+        let text = vars.expand(template).map_err(|error| failed(&error))?;
+        let mut value = HeaderValue::from_str(text.trim()).map_err(|_| failed(&"its value has a line break or a control character"))?;
+        value.set_sensitive(true);
+        if crate::vars::sounds_secret(name) {
+            vars.hidden(text.split_whitespace().last().unwrap_or_default().to_owned());
+        }
+        let name = HeaderName::try_from(name.trim()).map_err(|_| failed(&"that is no header name"))?;
+        map.try_insert(name, value).map_err(|error| failed(&error))?;
+    }
+    Ok(map)
+}
+
+pub(crate) fn describe(error: reqwest::Error) -> String {
+    let what = if error.is_connect() { "cannot connect" } else { "the connection failed" };
+    let error = error.without_url();
+    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+    format!("{what}: {}", root.map(with_causes).unwrap_or_default())
+}
+
+/// What to say of an unwanted response, after its body has been read.
+pub(crate) struct Refusal(String);
+
+impl Refusal {
+    pub(crate) fn of(response: &Response) -> Self {
+        let target = response.headers().get(LOCATION).and_then(|to| response.url().join(to.to_str().ok()?).ok());
+        Self(match target.filter(|_| response.status().is_redirection()) {
+            Some(to) => format!("HTTP {} to {}, which is not followed; configure that address", response.status(), to.origin().ascii_serialization()),
+            None => format!("HTTP {}", response.status()),
+        })
+    }
+
+    /// Hides secrets before the body is cut short, which could otherwise leave half of one.
+    pub(crate) fn with_body(self, body: &[u8], vars: &Vars) -> String {
+        let text = vars.redact(&String::from_utf8_lossy(&body[..body.len().min(16 * 1024)]));
+        match text.split_whitespace().collect::<Vec<_>>().join(" ") {
+            text if text.is_empty() => self.0,
+            text => format!("{}: {}", self.0, clip(&text, 300)),
+        }
+    }
+}
+
+/// Why a body could not be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error("{}", exceeded("the reply", *.0, "bytes", "messageBytes"))]
+    TooLarge(usize),
+    #[error("{0}")]
+    Broken(String),
+}
+
+pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, ReadError> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| ReadError::Broken(describe(error)))? {
+        if body.len() + chunk.len() > limit {
+            return Err(ReadError::TooLarge(limit));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+pub(crate) fn is_event_stream(response: &Response) -> bool {
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    content_type.is_some_and(|value| value.to_ascii_lowercase().starts_with("text/event-stream"))
+}
+
+pub(crate) struct ServerEvent {
+    pub(crate) name: Option<String>,
+    pub(crate) data: String,
+}
+
+/// The events of a response that carry data, each of at most `limit` bytes.
+pub(crate) fn read_events(response: Response, limit: usize) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
+    let since_event = Arc::new(AtomicUsize::new(0));
+    let counter = since_event.clone();
+    let chunks = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| ReadError::Broken(describe(error)))?;
+        // A keep-alive comment belongs to no event, and a quiet stream may get any number of them.
+        let is_comment = chunk.starts_with(b":") && chunk.len() < 256 && chunk.ends_with(b"\n\n");
+        match counter.fetch_add(if is_comment { 0 } else { chunk.len() }, Ordering::Relaxed) > limit {
+            true => Err(ReadError::TooLarge(limit)),
+            false => Ok(chunk),
+        }
+    });
+    // Some servers leave out the blank line after their last event.
+    let chunks = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    SseByteStream::new(chunks)
+        .map_err(|error| match error {
+            sse_stream::Error::Body(error) => error.downcast().map_or_else(|other| ReadError::Broken(other.to_string()), |own| *own),
+            other => ReadError::Broken(format!("the event stream is malformed: {other}")),
+        })
+        .try_filter_map(move |event| {
+            since_event.store(0, Ordering::Relaxed);
+            std::future::ready(match event.data.filter(|data| !data.trim().is_empty()) {
+                Some(data) if data.len() > limit => Err(ReadError::TooLarge(limit)),
+                data => Ok(data.map(|data| ServerEvent { name: event.event, data })),
+            })
+        })
+        .boxed()
+}

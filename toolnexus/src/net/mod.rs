@@ -1,0 +1,10 @@
+//! Sockets, HTTP and line streams, each within its limits.
+
+#[cfg(feature = "client")]
+pub(crate) mod address_guard;
+#[cfg(feature = "client")]
+pub(crate) mod client;
+pub(crate) mod hosts;
+pub(crate) mod lines;
+pub(crate) mod listener;
+pub(crate) mod reply;

@@ -1,0 +1,145 @@
+//! A task as it is stored: a versioned record, changed only by appending to its event log.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Artifact, Message, Task, TaskState, TaskStatus};
+use crate::auth::Caller;
+use crate::jsonrpc::to_json;
+use crate::text::{fingerprint, new_id};
+use crate::tool::Suspension;
+
+/// Whose a task or a conversation is. Outside its scope it does not exist.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Scope {
+    caller: Option<String>,
+    tenant: Option<String>,
+    agent: String,
+}
+
+impl Scope {
+    /// The scope of this caller's work with this agent.
+    pub fn new(caller: &Caller, tenant: Option<&str>, agent: &str) -> Self {
+        Self { caller: caller.name().map(Into::into), tenant: tenant.map(Into::into), agent: agent.into() }
+    }
+
+    /// The caller's name, unless they are anonymous.
+    pub fn caller(&self) -> Option<&str> {
+        self.caller.as_deref()
+    }
+
+    /// The tenant named in the request, if any.
+    pub fn tenant(&self) -> Option<&str> {
+        self.tenant.as_deref()
+    }
+
+    /// The agent's path below `/a2a`.
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+}
+
+/// A task with all that a server needs to go on with it.
+///
+/// A [`TaskStore`](crate::store::TaskStore) can keep it as opaque JSON, indexed by what its methods give.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TaskRecord {
+    scope: Scope,
+    version: u64,
+    message_key: String,
+    pub(crate) task: Task,
+    /// The `metadata` of the request that started it.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(crate) request_metadata: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) suspended: Option<Suspended>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ending: Option<Ending>,
+}
+
+pub(crate) type Suspended = Box<Suspension>;
+
+/// How to tell a caller who waited for the task, when not by the task itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Ending {
+    /// The status message is the whole answer.
+    Message,
+    /// The request was invalid, and the status message says why.
+    Invalid,
+}
+
+/// One entry in a task's log. It is opaque JSON to a store.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Event(pub(crate) Change);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Change {
+    Status(TaskStatus),
+    Artifact { chunk: Artifact, append: bool, last: bool },
+    /// The caller's next message.
+    Message(Message),
+    /// Where the work stands, with the answers so far.
+    Suspended(Suspended),
+    Ending(Ending),
+}
+
+impl TaskRecord {
+    /// A submitted task for `message`.
+    pub(crate) fn submitted(scope: Scope, mut message: Message, request_metadata: Map<String, Value>) -> Self {
+        let content = to_json(&(&scope, &message, &request_metadata));
+        let (id, context_id) = (new_id(), message.context_id.get_or_insert_with(new_id).clone());
+        message.task_id = Some(id.clone());
+        let status = TaskStatus::now(TaskState::Submitted, None);
+        Self {
+            scope,
+            version: 0,
+            message_key: fingerprint(&[content.as_bytes()], 16),
+            task: Task { id, context_id, status, artifacts: Vec::new(), history: vec![message], metadata: Map::new() },
+            request_metadata,
+            suspended: None,
+            ending: None,
+        }
+    }
+
+    /// Whose it is.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// The task as its caller sees it.
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    /// The number of events applied so far.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// A hash of the scope and of the message that started it. No two stored tasks share one.
+    pub fn message_key(&self) -> &str {
+        &self.message_key
+    }
+
+    /// Applies the next event of the log, and counts it in the version.
+    pub fn apply(&mut self, event: &Event) {
+        self.version += 1;
+        match &event.0 {
+            Change::Status(status) => {
+                // Progress reports stay out of the history, which would otherwise grow with them.
+                self.task.history.extend(status.message.clone().filter(|_| status.state.is_settled()));
+                self.task.status = status.clone();
+                if status.state.is_final() {
+                    self.suspended = None;
+                }
+            }
+            Change::Artifact { chunk, append, .. } => self.task.add_artifact(chunk.clone(), *append),
+            Change::Message(message) => self.task.history.push(message.clone()),
+            Change::Suspended(suspension) => self.suspended = Some(suspension.clone()),
+            Change::Ending(ending) => self.ending = Some(*ending),
+        }
+    }
+}

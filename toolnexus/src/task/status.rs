@@ -1,0 +1,201 @@
+//! A task as its caller sees it.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Artifact, Message, or_default};
+
+/// A unit of work that an agent has taken on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Task {
+    /// Chosen by the agent.
+    pub id: String,
+    /// The conversation it belongs to.
+    #[serde(default, deserialize_with = "or_default")]
+    pub context_id: String,
+    /// Where it stands.
+    pub status: TaskStatus,
+    /// What it has produced.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+    /// The messages so far, oldest first.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+    /// Anything else.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Map::is_empty")]
+    pub metadata: Map<String, Value>,
+}
+
+impl Task {
+    /// Where it stands.
+    pub fn state(&self) -> TaskState {
+        self.status.state
+    }
+
+    /// The text of its artifacts, one a line, or with no artifact that of its status message.
+    pub fn text(&self) -> String {
+        match self.artifacts.as_slice() {
+            [] => self.status.text(),
+            artifacts => artifacts.iter().map(Artifact::text).collect::<Vec<_>>().join("\n"),
+        }
+    }
+
+    /// Adds an artifact, replaces the one with its id, or with `append` continues that one.
+    pub(crate) fn add_artifact(&mut self, chunk: Artifact, append: bool) {
+        match self.artifacts.iter_mut().rfind(|known| known.artifact_id == chunk.artifact_id) {
+            None => self.artifacts.push(chunk),
+            Some(known) if !append => *known = chunk,
+            Some(known) => {
+                known.metadata.extend(chunk.metadata);
+                for part in chunk.parts {
+                    // A streamed answer reads back as one text, not as a part for each token.
+                    let last = known.parts.last_mut().filter(|last| last.is_bare_text() && part.is_bare_text());
+                    match (last.map(|last| &mut last.content), part.as_text()) {
+                        (Some(super::PartContent::Text(text)), Some(more)) => text.push_str(more),
+                        _ => known.parts.push(part),
+                    }
+                }
+            }
+        }
+    }
+
+    /// Keeps only the latest `length` messages.
+    pub(crate) fn with_history(mut self, length: Option<usize>) -> Self {
+        self.history.drain(..length.map_or(0, |length| self.history.len().saturating_sub(length)));
+        self
+    }
+}
+
+/// The state of a task, with the agent's words about it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// The state.
+    #[serde(default)]
+    pub state: TaskState,
+    /// A progress report, a question, or the reason for a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<Message>,
+    /// When the state was reached.
+    #[serde(default, deserialize_with = "readable", skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<Timestamp>,
+}
+
+impl TaskStatus {
+    pub(crate) fn now(state: TaskState, message: Option<Message>) -> Self {
+        Self { state, message, timestamp: Some(Timestamp::now()) }
+    }
+
+    /// The text of its message, if any.
+    pub fn text(&self) -> String {
+        self.message.as_ref().map(Message::text).unwrap_or_default()
+    }
+}
+
+/// Peers write times with no zone, or as numbers. That is no reason to lose their task.
+fn readable<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<Timestamp>, D::Error> {
+    Ok(Timestamp::deserialize(Value::deserialize(member)?).ok())
+}
+
+/// Where a task stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum TaskState {
+    /// A peer did not say.
+    #[default]
+    #[serde(rename = "TASK_STATE_UNSPECIFIED", alias = "TASK_STATE_UNKNOWN")]
+    Unknown,
+    /// Accepted, and waiting for its turn.
+    #[serde(rename = "TASK_STATE_SUBMITTED")]
+    Submitted,
+    /// Running.
+    #[serde(rename = "TASK_STATE_WORKING")]
+    Working,
+    /// Waiting for the next message.
+    #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
+    InputRequired,
+    /// Waiting for a person to log in somewhere, and then for the next message.
+    #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
+    AuthRequired,
+    /// Done.
+    #[serde(rename = "TASK_STATE_COMPLETED")]
+    Completed,
+    /// Ended by an error.
+    #[serde(rename = "TASK_STATE_FAILED")]
+    Failed,
+    /// Ended by its caller.
+    #[serde(rename = "TASK_STATE_CANCELED", alias = "TASK_STATE_CANCELLED")]
+    Canceled,
+    /// Refused by the agent.
+    #[serde(rename = "TASK_STATE_REJECTED")]
+    Rejected,
+}
+
+impl TaskState {
+    /// Whether the task has ended. It never changes again.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+    }
+
+    /// Whether the task waits for its caller.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::InputRequired | Self::AuthRequired)
+    }
+
+    /// Whether nothing more happens unless the caller acts.
+    pub fn is_settled(self) -> bool {
+        self.is_final() || self.is_waiting()
+    }
+}
+
+impl std::fmt::Display for TaskState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Unknown => "unknown",
+            Self::Submitted => "submitted",
+            Self::Working => "working",
+            Self::InputRequired => "input-required",
+            Self::AuthRequired => "auth-required",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Canceled => "canceled",
+            Self::Rejected => "rejected",
+        })
+    }
+}
+
+/// A moment, written as RFC 3339 in UTC. It converts to and from [`SystemTime`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Timestamp(jiff::Timestamp);
+
+impl Timestamp {
+    /// The present, to the microsecond, which every client and database can hold.
+    pub fn now() -> Self {
+        let now = jiff::Timestamp::now();
+        Self(jiff::Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now))
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        time.0.into()
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        let limit = if time < SystemTime::UNIX_EPOCH { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+        Self(time.try_into().unwrap_or(limit))
+    }
+}
+
+impl std::fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}

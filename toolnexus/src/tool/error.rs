@@ -1,0 +1,108 @@
+//! How a call fails.
+
+use std::error::Error;
+use std::fmt;
+
+use super::{Output, Unanswered};
+use crate::text::with_causes;
+
+type Cause = Box<dyn Error + Send + Sync>;
+
+/// The failure of one call. Its message goes to the model or client, who may try again differently.
+///
+/// Any error, `String` or `&str` converts into it, so `?` works in a tool. As with `anyhow::Error`,
+/// that is why it does not implement [`std::error::Error`] itself.
+#[derive(Debug)]
+pub struct ToolError(Box<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    cause: Option<Cause>,
+    /// An error result with more to it than a message, as an MCP server may send.
+    output: Option<Output>,
+}
+
+/// Why a call failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The tool itself reported a failure.
+    Failed,
+    /// The arguments do not fit. The tool did not run.
+    InvalidArguments,
+    /// No tool has that name.
+    UnknownTool,
+    /// A person or a rule said no.
+    Declined,
+    /// The time ran out. The tool may have had its effect.
+    Timeout,
+    /// The caller gave up. The tool may have had its effect.
+    Cancelled,
+    /// The tool panicked.
+    Panic,
+    /// The server or peer behind the tool could not be reached, or broke off.
+    Unavailable,
+}
+
+impl ToolError {
+    /// A failure with this message.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self::of(ErrorKind::Failed, message)
+    }
+
+    /// The arguments do not fit. Name the argument, and say what was expected.
+    pub fn invalid_arguments(message: impl Into<String>) -> Self {
+        Self::of(ErrorKind::InvalidArguments, message)
+    }
+
+    /// A failure of a given kind.
+    pub fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Inner { kind, message: message.into(), cause: None, output: None }))
+    }
+
+    /// A failure whose report is a whole result, with images or structured content.
+    pub fn from_output(output: Output) -> Self {
+        let mut error = Self::new(output.text());
+        error.0.output = Some(output);
+        error
+    }
+
+    /// Why the call failed.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What the caller is told.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The error that this one was made from.
+    pub fn source(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        self.0.cause.as_deref()
+    }
+
+    /// The error as the content of a result.
+    pub fn into_output(self) -> Output {
+        self.0.output.unwrap_or_else(|| self.0.message.into())
+    }
+}
+
+impl<E: Into<Cause>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        let cause = error.into();
+        let kind = match cause.downcast_ref() {
+            Some(Unanswered::Declined { .. }) => ErrorKind::Declined,
+            _ => ErrorKind::Failed,
+        };
+        Self(Box::new(Inner { kind, message: with_causes(&*cause), cause: Some(cause), output: None }))
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}

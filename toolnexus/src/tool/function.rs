@@ -1,0 +1,101 @@
+//! Tools made from closures.
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Arguments, Context, IntoOutput, Output, Tool, ToolError, ToolSpec};
+use crate::schema;
+use crate::text::quoted;
+
+pub(super) type Running = BoxFuture<'static, Result<Output, ToolError>>;
+
+/// A tool made from a closure, with no macro.
+///
+/// ```
+/// use toolnexus::{FnTool, ToolSpec, json};
+///
+/// let spec = ToolSpec::new("shout", "Repeat a text in capitals.")
+///     .with_input_schema(json!({ "properties": { "text": { "type": "string" } } }));
+/// let shout = FnTool::new(spec, |arguments, _cx| async move {
+///     Ok(arguments.take::<String>("text")?.to_uppercase())
+/// });
+/// ```
+pub struct FnTool {
+    spec: ToolSpec,
+    run: Box<dyn Fn(Arguments, Context) -> Running + Send + Sync>,
+}
+
+impl FnTool {
+    /// A tool with the schemas of `spec`. The closure checks its own arguments.
+    pub fn new<F, Fut, R>(spec: ToolSpec, run: F) -> Self
+    where
+        F: Fn(Arguments, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
+        R: IntoOutput,
+    {
+        Self::boxed(spec, move |arguments, cx| {
+            let running = run(arguments, cx);
+            Box::pin(async move { running.await?.into_output() })
+        })
+    }
+
+    /// A tool whose schemas come from the closure's argument struct and its result.
+    pub fn typed<F, A, Fut, R>(spec: ToolSpec, run: F) -> Self
+    where
+        F: Fn(A, Context) -> Fut + Send + Sync + 'static,
+        A: DeserializeOwned + JsonSchema,
+        Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
+        R: IntoOutput,
+    {
+        let spec = with_schemas(spec, schema::input_of::<A>(), R::output_schema());
+        let bounds = Bounds::of(&spec);
+        Self::new(spec, move |arguments, cx| {
+            let running = bounds.check(&arguments).and_then(|()| arguments.parse()).map(|parsed| run(parsed, cx));
+            async move { running?.await }
+        })
+    }
+
+    pub(super) fn boxed(spec: ToolSpec, run: impl Fn(Arguments, Context) -> Running + Send + Sync + 'static) -> Self {
+        Self { spec, run: Box::new(run) }
+    }
+}
+
+pub(super) fn with_schemas(spec: ToolSpec, input: Value, output: Option<Value>) -> ToolSpec {
+    output.into_iter().fold(spec.with_input_schema(input), ToolSpec::with_output_schema)
+}
+
+/// The ranges and lengths in a generated input schema, if it has any.
+pub(super) struct Bounds(Option<Value>);
+
+impl Bounds {
+    pub(super) fn of(spec: &ToolSpec) -> Self {
+        Self(schema::has_bounds(spec.input_schema()).then(|| spec.input_schema().clone()))
+    }
+
+    pub(super) fn check(&self, arguments: &Arguments) -> Result<(), ToolError> {
+        let Some(schema) = &self.0 else { return Ok(()) };
+        schema::check_bounds(schema, &arguments.0).map_err(|error| {
+            ToolError::invalid_arguments(format!("argument {}: {}", quoted(error.path.trim_start_matches('.')), error.cause))
+        })
+    }
+}
+
+#[async_trait]
+impl Tool for FnTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        (self.run)(arguments, cx).await
+    }
+}
+
+impl std::fmt::Debug for FnTool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("FnTool").field(&self.spec.name()).finish()
+    }
+}

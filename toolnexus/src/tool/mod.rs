@@ -1,0 +1,91 @@
+//! The one thing that every source gives and every consumer calls.
+
+mod arguments;
+pub(crate) mod binding;
+mod context;
+mod error;
+mod form;
+mod function;
+pub(crate) mod guard;
+mod output;
+pub(crate) mod returns;
+mod spec;
+mod state;
+mod suspension;
+
+pub use arguments::Arguments;
+use async_trait::async_trait;
+pub use context::{Context, Progress};
+pub use error::{ErrorKind, ToolError};
+#[cfg(feature = "client")]
+pub(crate) use form::typed_value;
+pub use function::FnTool;
+pub use output::{Content, Outcome, Output};
+pub use returns::IntoOutput;
+pub use spec::{Hint, Source, ToolSpec};
+pub use state::State;
+pub(crate) use state::StateMap;
+pub use suspension::{Answer, AnswerError, Request, RequestKind, Suspension, Unanswered};
+
+/// Something a model or a client can call.
+///
+/// Most tools come from [`#[tool]`](macro@crate::tool), from config, or from a closure through
+/// [`FnTool`]. Implement the trait for a new kind of source.
+///
+/// ```
+/// use toolnexus::{Arguments, Context, Output, Tool, ToolError, ToolSpec, async_trait};
+///
+/// struct Version(ToolSpec);
+///
+/// #[async_trait]
+/// impl Tool for Version {
+///     fn spec(&self) -> &ToolSpec {
+///         &self.0
+///     }
+///
+///     async fn call(&self, _: Arguments, _: Context) -> Result<Output, ToolError> {
+///         Ok(Output::from("1.4.0"))
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Tool: Send + Sync + 'static {
+    /// The name, description and schemas. They must not change while the tool is registered.
+    fn spec(&self) -> &ToolSpec;
+
+    /// Does the work. Callers use [`execute`](#method.execute) or a [`Toolkit`](crate::Toolkit),
+    /// which add the timeout, the panic guard and suspension.
+    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError>;
+}
+
+#[async_trait]
+impl<T: Tool + ?Sized> Tool for std::sync::Arc<T> {
+    fn spec(&self) -> &ToolSpec {
+        (**self).spec()
+    }
+
+    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        (**self).call(arguments, cx).await
+    }
+}
+
+impl dyn Tool {
+    /// Calls this tool on its own, with no toolkit.
+    pub async fn execute(&self, arguments: serde_json::Value) -> Outcome {
+        self.execute_with(arguments, Context::default()).await
+    }
+
+    /// The same with a caller, cancellation, progress or the answers to earlier questions.
+    pub async fn execute_with(&self, arguments: serde_json::Value, cx: Context) -> Outcome {
+        match Arguments::try_from(arguments) {
+            Ok(arguments) => guard::run(self, arguments, cx).await,
+            Err(error) => Outcome::Failed(error),
+        }
+    }
+}
+
+impl std::fmt::Debug for dyn Tool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Tool").field(&self.spec().name()).finish()
+    }
+}

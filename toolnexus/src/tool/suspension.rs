@@ -1,0 +1,232 @@
+//! A call that stopped to ask a person, and the answer that lets it go on.
+
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::text::{new_id, quoted};
+
+/// What kind of thing a [`Request`] asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RequestKind {
+    /// A yes or a no.
+    Approval,
+    /// A value that fits [`Request::schema`].
+    Input,
+    /// A reply in words.
+    Question,
+    /// A visit to [`Request::url`]. This is the only place where secrets may be entered.
+    Authorization,
+}
+
+/// A question for a person.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub(crate) id: String,
+    kind: RequestKind,
+    pub(crate) prompt: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    data: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
+}
+
+impl Request {
+    /// A request of this kind, to pass to [`Context::request`](super::Context::request).
+    pub fn new(kind: RequestKind, prompt: impl Into<String>) -> Self {
+        Self { id: new_id(), kind, prompt: prompt.into(), url: None, data: None, expires_at: None }
+    }
+
+    /// Sets the page that the person must visit.
+    #[must_use]
+    pub fn with_url(self, url: impl Into<String>) -> Self {
+        Self { url: Some(url.into()), ..self }
+    }
+
+    /// Attaches details for whoever shows the request. Its member `schema` describes the answer.
+    #[must_use]
+    pub fn with_data(self, data: Value) -> Self {
+        Self { data: Some(data), ..self }
+    }
+
+    /// Refuses an answer that comes later than this.
+    #[must_use]
+    pub fn expires_in(self, time: Duration) -> Self {
+        Self { expires_at: Timestamp::now().checked_add(time).ok(), ..self }
+    }
+
+    /// The id that an [`Answer`] names.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What is asked for.
+    pub fn kind(&self) -> RequestKind {
+        self.kind
+    }
+
+    /// The words to show.
+    pub fn prompt(&self) -> &str {
+        &self.prompt
+    }
+
+    /// The page to visit.
+    pub fn url(&self) -> Option<&str> {
+        self.url.as_deref()
+    }
+
+    /// Further details.
+    pub fn data(&self) -> Option<&Value> {
+        self.data.as_ref()
+    }
+
+    /// The JSON Schema of the wanted value.
+    pub fn schema(&self) -> Option<&Value> {
+        self.data.as_ref()?.get("schema")
+    }
+
+    /// When it stops being answerable.
+    pub fn expires_at(&self) -> Option<SystemTime> {
+        self.expires_at.map(Into::into)
+    }
+
+    /// A yes.
+    pub fn approve(&self) -> Answer {
+        Answer { id: self.id.clone(), ok: true, data: None, reason: None }
+    }
+
+    /// A no.
+    pub fn decline(&self, reason: impl Into<String>) -> Answer {
+        Answer { ok: false, reason: Some(reason.into()), ..self.approve() }
+    }
+
+    /// An answer with a value.
+    pub fn reply(&self, data: impl Into<Value>) -> Answer {
+        Answer { data: Some(data.into()), ..self.approve() }
+    }
+
+    /// The answer that typed text stands for. Only the bare word `yes` approves.
+    pub fn reply_with_text(&self, text: &str) -> Answer {
+        match self.kind {
+            RequestKind::Input | RequestKind::Question => self.reply(text),
+            _ if text.trim().eq_ignore_ascii_case("yes") => self.approve(),
+            _ => self.decline(format!("the answer was {}, not `yes`", quoted(text.trim()))),
+        }
+    }
+}
+
+/// A person's answer to a [`Request`], made by that request's methods or read from JSON.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    id: String,
+    ok: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    data: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+impl Answer {
+    /// The id of the request it answers.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether the person agreed, or gave a value.
+    pub fn is_ok(&self) -> bool {
+        self.ok
+    }
+
+    /// The value given.
+    pub fn data(&self) -> Option<&Value> {
+        self.data.as_ref()
+    }
+
+    /// Why the person declined.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+}
+
+/// A call that waits for a person, with all it needs to be run again.
+///
+/// It can be stored and answered in another process. Keep it where callers cannot change it: it
+/// holds the approvals given so far.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Suspension {
+    pub(super) request: Request,
+    /// Further requests that the same run made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) more: Vec<Request>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) answers: Vec<Answer>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) memo: Option<Value>,
+    /// Makes this call's request ids differ from those of any other call.
+    pub(super) salt: String,
+    /// How many questions the run had come to.
+    pub(super) asked: usize,
+}
+
+impl Suspension {
+    /// The first question.
+    pub fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// Every question. There are several if the tool asked again before it gave up its run.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        std::iter::once(&self.request).chain(&self.more)
+    }
+
+    /// Records the answer to one of the questions. Those left open are asked again by the next run.
+    pub fn answer(&mut self, answer: Answer) -> Result<(), AnswerError> {
+        let request = self.requests().find(|request| request.id == answer.id);
+        let request = request.ok_or_else(|| AnswerError::WrongId(answer.id.clone()))?;
+        if request.expires_at.is_some_and(|expiry| expiry < Timestamp::now()) {
+            return Err(AnswerError::Expired(answer.id));
+        }
+        self.answers.push(answer);
+        Ok(())
+    }
+}
+
+/// Why an [`Answer`] was not taken.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AnswerError {
+    /// No open request has this id.
+    #[error("no open request has the id {}", quoted(.0))]
+    WrongId(String),
+    /// The request with this id has expired.
+    #[error("the request {} has expired", quoted(.0))]
+    Expired(String),
+}
+
+/// Why a question gave no usable answer. Pass it on with `?`.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unanswered {
+    /// Nobody has answered yet. The call suspends whatever the tool does with this.
+    #[error("waiting for an answer")]
+    Pending,
+    /// The person said no.
+    #[error("declined: {prompt}{}", .reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default())]
+    #[non_exhaustive]
+    Declined {
+        /// What was asked.
+        prompt: String,
+        /// Why, if they said.
+        reason: Option<String>,
+    },
+    /// Several answers in a row did not fit, or the tool keeps asking.
+    #[error("{0}")]
+    Unusable(String),
+}

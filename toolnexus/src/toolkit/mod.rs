@@ -1,0 +1,314 @@
+//! The one collection of tools that every consumer reads.
+
+mod approval;
+mod catalog;
+mod declarations;
+mod filter;
+#[cfg(feature = "client")]
+mod link;
+mod status;
+
+use std::sync::Arc;
+
+pub use approval::Approval;
+pub(crate) use catalog::Catalog;
+pub use declarations::Declarations;
+pub use filter::Filter;
+use hashlink::LinkedHashMap;
+#[cfg(feature = "client")]
+pub(crate) use link::{Connected, Link};
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+pub use status::{SourceState, SourceStatus};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument as _;
+
+use crate::error::Error;
+use crate::limits::Limits;
+use crate::schema::Dialect;
+use crate::skill::{Skill, Skills};
+use crate::text::{did_you_mean, quoted};
+use crate::tool::{Arguments, Context, ErrorKind, Outcome, Tool, ToolError, guard};
+
+/// The program's own tools and skills, merged with those of its MCP servers and A2A peers.
+///
+/// Clones share everything, and tools may come and go while it is in use. Make one with
+/// [`Toolkit::builder`].
+///
+/// ```
+/// use toolnexus::{Toolkit, json, tool};
+///
+/// /// Add two integers.
+/// #[tool]
+/// async fn add(a: i64, b: i64) -> i64 {
+///     a + b
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), toolnexus::Error> {
+/// let toolkit = Toolkit::builder().function(add).build().await?;
+/// assert_eq!(toolkit.execute("add", json!({ "a": 2, "b": 3 })).await.text(), "5");
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Toolkit {
+    shared: Arc<Shared>,
+    view: Arc<View>,
+}
+
+struct Shared {
+    contents: Mutex<Contents>,
+    /// Counts changes to the contents, so that each view knows when its catalog is stale.
+    generation: watch::Sender<u64>,
+    settings: Settings,
+    closing: CancellationToken,
+    background: TaskTracker,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) limits: Limits,
+    pub(crate) approval: Approval,
+    /// Whether anyone can answer the questions of MCP servers.
+    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only MCP servers ask"))]
+    pub(crate) attended: bool,
+}
+
+#[derive(Default)]
+struct Contents {
+    own: LinkedHashMap<String, Arc<dyn Tool>>,
+    skills: Skills,
+    sources: Vec<Slot>,
+}
+
+/// One server or peer.
+struct Slot {
+    status: SourceStatus,
+    tools: Vec<Arc<dyn Tool>>,
+    instructions: Option<String>,
+    /// Ends its connection. Its identity tells the slot from a later one of the same name.
+    stop: Arc<CancellationToken>,
+}
+
+/// The part of the contents that one `Toolkit` value shows.
+#[derive(Default)]
+struct View {
+    filters: Vec<Filter>,
+    agent: Option<AgentView>,
+    cached: RwLock<Option<Arc<Catalog>>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct AgentView {
+    /// Tools that only this agent has.
+    pub(crate) own: Vec<Arc<dyn Tool>>,
+    /// Which of the toolkit's tools it has as well.
+    pub(crate) shared: Filter,
+    /// Its skills, in place of the toolkit's.
+    pub(crate) skills: Skills,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.closing.cancel();
+    }
+}
+
+impl Shared {
+    fn change<T>(&self, edit: impl FnOnce(&mut Contents) -> T) -> T {
+        let mut contents = self.contents.lock();
+        let result = edit(&mut contents);
+        self.generation.send_modify(|generation| *generation += 1);
+        result
+    }
+}
+
+impl Default for Toolkit {
+    /// An empty toolkit.
+    fn default() -> Self {
+        Self::with_settings(Settings::default())
+    }
+}
+
+impl Toolkit {
+    pub(crate) fn with_settings(settings: Settings) -> Self {
+        let shared = Shared {
+            contents: Mutex::default(),
+            generation: watch::Sender::new(0),
+            settings,
+            closing: CancellationToken::new(),
+            background: TaskTracker::new(),
+        };
+        Self { shared: Arc::new(shared), view: Arc::default() }
+    }
+
+    /// Every tool, in a stable order: the program's own, `skill`, then each server's and peer's.
+    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        self.catalog().tools().to_vec()
+    }
+
+    /// The tool of this name.
+    pub fn get(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        self.catalog().get(name).cloned()
+    }
+
+    /// Calls a tool. Every way it can end, a bad name or a panic included, is an [`Outcome`].
+    pub async fn execute(&self, name: &str, arguments: Value) -> Outcome {
+        self.execute_with(name, arguments, Context::default()).await
+    }
+
+    /// The same with a caller, cancellation, progress or the answers to earlier questions.
+    pub async fn execute_with(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
+        match self.find(name) {
+            Ok(tool) => self.run(&*tool, arguments, cx).await,
+            Err(error) => Outcome::Failed(error),
+        }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<Arc<dyn Tool>, ToolError> {
+        let catalog = self.catalog();
+        catalog.get(name).cloned().ok_or_else(|| {
+            let hint = did_you_mean(name, catalog.tools().iter().map(|tool| tool.spec().name()));
+            ToolError::of(ErrorKind::UnknownTool, format!("unknown tool {}{hint}", quoted(name)))
+        })
+    }
+
+    /// The path that every call takes, from any consumer.
+    pub(crate) async fn run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
+        let arguments = match Arguments::try_from(arguments) {
+            Ok(arguments) => arguments,
+            Err(error) => return Outcome::Failed(error),
+        };
+        if let Err(unanswered) = self.shared.settings.approval.check(tool.spec(), &arguments, &cx) {
+            return cx.suspension().map_or_else(|| Outcome::Failed(unanswered.into()), Outcome::Suspended);
+        }
+        let span = tracing::debug_span!("tool", name = tool.spec().name(), source = %tool.spec().source());
+        guard::run(tool, arguments, cx).instrument(span).await
+    }
+
+    /// Adds a tool. It hides a server's or a peer's tool of the same name.
+    ///
+    /// Fails if the name is not usable, or if the program has registered it already.
+    pub fn register(&self, tool: impl Tool) -> Result<(), Error> {
+        self.insert(Arc::new(tool)).map_err(Error::setup)
+    }
+
+    pub(crate) fn insert(&self, tool: Arc<dyn Tool>) -> Result<(), String> {
+        let name = tool.spec().name().to_owned();
+        let is_allowed = |c| crate::text::is_name_char(c) || c == '.';
+        if name.is_empty() || name.len() > 128 || !name.chars().all(is_allowed) {
+            return Err(format!("{} is no tool name; use 1 to 128 letters, digits, `_`, `-` and `.`", quoted(&name)));
+        }
+        self.shared.change(|contents| match contents.own.contains_key(&name) {
+            true => Err(format!("there is a tool called `{name}` already; remove or rename one")),
+            false => {
+                contents.own.insert(name, tool);
+                Ok(())
+            }
+        })
+    }
+
+    /// Takes out a tool that the program registered. Calls in flight finish.
+    pub fn remove(&self, name: &str) -> Option<Arc<dyn Tool>> {
+        self.shared.change(|contents| contents.own.remove(name))
+    }
+
+    /// Adds a skill, replacing one of the same name.
+    pub fn add_skill(&self, skill: Skill) {
+        self.shared.change(|contents| contents.skills.insert(skill));
+    }
+
+    /// Every skill, sorted by name.
+    pub fn skills(&self) -> Vec<Skill> {
+        self.catalog().skills().iter().cloned().collect()
+    }
+
+    /// The skills' names and descriptions as text for a system prompt. Empty if there are none.
+    pub fn skills_prompt(&self) -> String {
+        self.catalog().skills_prompt().to_owned()
+    }
+
+    /// The tools as one model provider wants them declared.
+    pub fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {
+        self.catalog().declarations(dialect)
+    }
+
+    /// A live view that shows, and can call, only the tools that `filter` lets through.
+    #[must_use]
+    pub fn filtered(&self, filter: Filter) -> Self {
+        let filters = self.view.filters.iter().cloned().chain([filter]).collect();
+        self.with_view(View { filters, agent: self.view.agent.clone(), cached: RwLock::default() })
+    }
+
+    /// What one agent sees of this toolkit.
+    pub(crate) fn for_agent(&self, agent: AgentView) -> Self {
+        self.with_view(View { filters: self.view.filters.clone(), agent: Some(agent), cached: RwLock::default() })
+    }
+
+    fn with_view(&self, view: View) -> Self {
+        Self { shared: self.shared.clone(), view: Arc::new(view) }
+    }
+
+    /// How each server and peer stands, in the order they were added.
+    pub fn status(&self) -> Vec<SourceStatus> {
+        self.shared.contents.lock().sources.iter().map(|slot| slot.status.clone()).collect()
+    }
+
+    /// Waits until each server and peer has connected, or has failed at least once.
+    pub async fn ready(&self) {
+        let mut changes = self.changes();
+        let connecting = || self.shared.contents.lock().sources.iter().any(|slot| slot.status.state == SourceState::Connecting);
+        while connecting() && changes.changed().await.is_ok() {}
+    }
+
+    /// Disconnects the server or peer of this name and drops its tools. Returns whether there was one.
+    pub fn remove_source(&self, name: &str) -> bool {
+        self.shared.change(|contents| {
+            let removed = contents.sources.extract_if(.., |slot| slot.status.name == name);
+            removed.inspect(|slot| slot.stop.cancel()).count() > 0
+        })
+    }
+
+    /// Disconnects every server and peer, and waits until the child processes have ended.
+    ///
+    /// Dropping the last clone does the same without waiting.
+    pub async fn close(&self) {
+        self.shared.closing.cancel();
+        self.shared.change(|contents| {
+            for slot in &mut contents.sources {
+                slot.tools.clear();
+                slot.status = SourceStatus { state: SourceState::Closed, tools: 0, ..slot.status.clone() };
+            }
+        });
+        self.shared.background.close();
+        self.shared.background.wait().await;
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.shared.settings
+    }
+
+    /// Wakes after any change, including those that this view does not show.
+    pub(crate) fn changes(&self) -> watch::Receiver<u64> {
+        self.shared.generation.subscribe()
+    }
+
+    /// What this view shows now. It is built on first use, so registering many tools stays linear.
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        let generation = *self.shared.generation.borrow();
+        if let Some(catalog) = self.view.cached.read().as_ref().filter(|catalog| catalog.generation == generation) {
+            return catalog.clone();
+        }
+        let mut cached = self.view.cached.write();
+        let contents = self.shared.contents.lock();
+        let catalog = Catalog::build(&contents, &self.view, &self.shared, cached.as_deref());
+        cached.insert(Arc::new(catalog)).clone()
+    }
+}
+
+impl std::fmt::Debug for Toolkit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Toolkit").field("tools", &self.tools()).field("sources", &self.status()).finish()
+    }
+}
