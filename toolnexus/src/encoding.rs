@@ -27,10 +27,10 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<Decoded, String> {
     let mut guessed = false;
     // Without a mark, the zero bytes around a first character in ASCII tell the encoding.
     let text = match bytes.as_slice() {
-        [0xff, 0xfe, 0, 0, ..] | [1.., 0, 0, 0, ..] => utf32(&bytes, u32::from_le_bytes)?,
-        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, 1.., ..] => utf32(&bytes, u32::from_be_bytes)?,
-        [0xff, 0xfe, ..] | [1.., 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => utf16(&bytes, u16::from_be_bytes)?,
+        [0xff, 0xfe, 0, 0, ..] | [1..=255, 0, 0, 0, ..] => utf32(&bytes, u32::from_le_bytes)?,
+        [0, 0, 0xfe, 0xff, ..] | [0, 0, 0, 1..=255, ..] => utf32(&bytes, u32::from_be_bytes)?,
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(&bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(&bytes, u16::from_be_bytes)?,
         _ => String::from_utf8(bytes).unwrap_or_else(|error| {
             guessed = true;
             error.as_bytes().iter().copied().map(windows_1252).collect()

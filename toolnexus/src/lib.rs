@@ -1,1 +1,23 @@
 //! x
+#![allow(dead_code, unused_imports, unreachable_pub)]
+mod auth;
+mod encoding;
+mod error;
+mod gate;
+mod jsonrpc;
+mod limits;
+mod lru;
+mod mcp;
+mod metrics;
+mod net;
+#[cfg(feature = "client")]
+mod process;
+mod schema;
+mod skill;
+pub mod store;
+mod task;
+mod text;
+mod tool;
+mod toolkit;
+#[cfg(feature = "client")]
+mod vars;

@@ -50,6 +50,12 @@ pub struct Limits {
     pub retention_ms: u64,
     /// Events that may wait for one stream.
     pub stream_events: usize,
+    /// Events that may wait for one webhook. Past it the oldest are dropped.
+    pub webhook_events: usize,
+    /// Webhooks on one task.
+    pub task_webhooks: usize,
+    /// Events in the log of one task. A task that makes more fails.
+    pub task_events: usize,
     /// How long a stopping server lets running requests and tasks finish.
     pub shutdown_grace_ms: u64,
 }
@@ -72,6 +78,9 @@ impl Default for Limits {
             stored_bytes: 256 * MIB,
             retention_ms: 24 * 3_600_000,
             stream_events: 1024,
+            webhook_events: 100,
+            task_webhooks: 16,
+            task_events: 1_000_000,
             shutdown_grace_ms: 5_000,
         }
     }

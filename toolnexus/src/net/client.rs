@@ -21,6 +21,7 @@ use crate::text::{clip, quoted, with_causes};
 use crate::vars::Vars;
 
 /// A TLS setup of our own leaves the process-wide crypto provider for the program to choose.
+#[allow(deprecated, reason = "the other provider needs cmake to build")]
 static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
     let builder = || {
         ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))

@@ -1,11 +1,17 @@
 //! JSON Schemas that every client and model provider accepts, and checks of values against them.
 
 mod bounds;
+mod coerce;
 mod inline;
 mod portable;
 mod providers;
+#[cfg(feature = "client")]
+mod strict;
 
 pub(crate) use bounds::{check_bounds, has_bounds};
+pub(crate) use coerce::coerce;
+#[cfg(feature = "client")]
+pub(crate) use strict::strict;
 pub(crate) use portable::{Nulls, portable};
 pub use providers::Dialect;
 pub(crate) use providers::{Adapted, adapt, alias};

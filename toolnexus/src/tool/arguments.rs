@@ -67,7 +67,7 @@ pub(super) fn absent<T: DeserializeOwned>() -> Option<T> {
 }
 
 /// Reads `value`, which goes by `name`, or says which part of it does not fit and what was expected.
-pub(super) fn decode<T: DeserializeOwned>(value: &Value, name: &str) -> Result<T, String> {
+pub(crate) fn decode<T: DeserializeOwned>(value: &Value, name: &str) -> Result<T, String> {
     if let Ok(decoded) = T::deserialize(value) {
         return Ok(decoded);
     }

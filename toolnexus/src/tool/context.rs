@@ -192,13 +192,11 @@ impl Context {
 
 /// For work that goes on from where it stopped and must not run again, such as an upstream call.
 impl Context {
-    #[cfg(feature = "client")]
     pub(crate) fn is_attended(&self) -> bool {
         !self.unattended
     }
 
     /// Suspends on `request`, whose id is kept. The next run gets `memo` from [`Context::recall`].
-    #[cfg(feature = "client")]
     pub(crate) fn suspend(&self, request: Request, memo: &impl serde::Serialize) -> Unanswered {
         let mut dialogue = self.dialogue.lock();
         dialogue.memo = Some(crate::jsonrpc::to_value(memo));
@@ -206,7 +204,6 @@ impl Context {
     }
 
     /// The memo of the run before, which can be taken once.
-    #[cfg(feature = "client")]
     pub(crate) fn recall<T: DeserializeOwned>(&self) -> Option<T> {
         let mut dialogue = self.dialogue.lock();
         let memo = T::deserialize(dialogue.memo.as_ref()?).ok()?;
@@ -214,7 +211,6 @@ impl Context {
         Some(memo)
     }
 
-    #[cfg(feature = "client")]
     pub(crate) fn answer_to(&self, request: &Request) -> Option<Answer> {
         self.dialogue.lock().answers.iter().rfind(|answer| answer.id() == request.id).cloned()
     }

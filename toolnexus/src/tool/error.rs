@@ -86,7 +86,8 @@ impl ToolError {
 
     /// The error as the content of a result.
     pub fn into_output(self) -> Output {
-        self.0.output.unwrap_or_else(|| self.0.message.into())
+        let Inner { output, message, .. } = *self.0;
+        output.unwrap_or_else(|| message.into())
     }
 }
 

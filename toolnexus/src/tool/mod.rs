@@ -14,6 +14,7 @@ mod state;
 mod suspension;
 
 pub use arguments::Arguments;
+pub(crate) use arguments::decode;
 use async_trait::async_trait;
 pub use context::{Context, Progress};
 pub use error::{ErrorKind, ToolError};

@@ -16,6 +16,7 @@ pub struct ToolSpec {
     /// stay JSON so that an upstream's definition passes through whole.
     extra: Map<String, Value>,
     timeout: Option<Duration>,
+    long_running: bool,
     source: Source,
 }
 
@@ -80,6 +81,7 @@ impl ToolSpec {
             output_schema: None,
             extra: Map::new(),
             timeout: None,
+            long_running: false,
             source: Source::Native,
         }
     }
@@ -123,6 +125,12 @@ impl ToolSpec {
         Self { timeout: Some(timeout), ..self }
     }
 
+    /// Makes each call a task, which the caller can follow and cancel, where its protocol has tasks.
+    #[must_use]
+    pub fn long_running(self) -> Self {
+        Self { long_running: true, ..self }
+    }
+
     pub(crate) fn with_source(self, source: Source) -> Self {
         Self { source, ..self }
     }
@@ -155,6 +163,11 @@ impl ToolSpec {
     /// How long one call may take.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout
+    }
+
+    /// Whether its calls become tasks.
+    pub fn is_long_running(&self) -> bool {
+        self.long_running
     }
 
     /// Where it comes from.

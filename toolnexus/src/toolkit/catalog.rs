@@ -39,7 +39,8 @@ impl Catalog {
         let candidates = (own.map(|tool| (tool, None)))
             .chain(skill_tool.iter().map(|tool| (tool, None)))
             .chain(contents.sources.iter().flat_map(|slot| slot.tools.iter().filter(is_shared).map(move |tool| (tool, Some(slot)))))
-            .filter(|(tool, _)| view.filters.iter().all(|filter| filter.allows(tool.spec().name())));
+            .filter(|(tool, _)| view.filters.iter().all(|filter| filter.allows(tool.spec().name())))
+            .chain(view.extra.iter().map(|tool| (tool, None)));
 
         let (mut tools, mut origins, mut positions, mut clashes) = (Vec::new(), Vec::new(), HashMap::new(), HashSet::new());
         let mut instructions = String::new();

@@ -62,6 +62,15 @@ impl Declarations {
         rename(&mut arguments, renamed.keys.iter().map(|(stand_in, real)| (stand_in, real)));
         (renamed.name.clone(), arguments)
     }
+
+    /// The reverse of [`restore`](Self::restore), for the earlier calls in a transcript.
+    pub fn disguise(&self, name: &str, mut arguments: Value) -> (String, Value) {
+        let name = alias(name);
+        if let Some(renamed) = self.renamed.get(&name) {
+            rename(&mut arguments, renamed.keys.iter().map(|(stand_in, real)| (real, stand_in)));
+        }
+        (name, arguments)
+    }
 }
 
 fn rename<'a>(arguments: &mut Value, keys: impl Iterator<Item = (&'a String, &'a String)>) {

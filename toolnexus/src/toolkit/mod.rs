@@ -4,6 +4,7 @@ mod approval;
 mod catalog;
 mod declarations;
 mod filter;
+mod hooks;
 #[cfg(feature = "client")]
 mod link;
 mod status;
@@ -14,6 +15,7 @@ pub use approval::Approval;
 pub(crate) use catalog::Catalog;
 pub use declarations::Declarations;
 pub use filter::Filter;
+pub use hooks::ToolHooks;
 use hashlink::LinkedHashMap;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
@@ -55,6 +57,7 @@ use crate::tool::{Arguments, Context, ErrorKind, Outcome, Tool, ToolError, guard
 pub struct Toolkit {
     shared: Arc<Shared>,
     view: Arc<View>,
+    hooks: Arc<[Arc<dyn ToolHooks>]>,
 }
 
 struct Shared {
@@ -71,8 +74,9 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) approval: Approval,
     /// Whether anyone can answer the questions of MCP servers.
-    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only MCP servers ask"))]
     pub(crate) attended: bool,
+    /// What the builder leaves for whoever serves the toolkit, which is of no concern here.
+    pub(crate) provisions: Option<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -96,6 +100,8 @@ struct Slot {
 struct View {
     filters: Vec<Filter>,
     agent: Option<AgentView>,
+    /// Listed last, whatever the filters say.
+    extra: Option<Arc<dyn Tool>>,
     cached: RwLock<Option<Arc<Catalog>>>,
 }
 
@@ -107,6 +113,12 @@ pub(crate) struct AgentView {
     pub(crate) shared: Filter,
     /// Its skills, in place of the toolkit's.
     pub(crate) skills: Skills,
+}
+
+impl View {
+    fn copy(&self) -> Self {
+        Self { filters: self.filters.clone(), agent: self.agent.clone(), extra: self.extra.clone(), cached: RwLock::default() }
+    }
 }
 
 impl Drop for Shared {
@@ -140,7 +152,7 @@ impl Toolkit {
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
         };
-        Self { shared: Arc::new(shared), view: Arc::default() }
+        Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default() }
     }
 
     /// Every tool, in a stable order: the program's own, `skill`, then each server's and peer's.
@@ -176,6 +188,14 @@ impl Toolkit {
 
     /// The path that every call takes, from any consumer.
     pub(crate) async fn run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
+        match self.hooks.is_empty() {
+            true => self.approve_and_run(tool, arguments, cx).await,
+            // Boxed, so that calls with no hooks do not carry their state.
+            false => Box::pin(self.run_with_hooks(tool, arguments, cx)).await,
+        }
+    }
+
+    async fn approve_and_run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
         let arguments = match Arguments::try_from(arguments) {
             Ok(arguments) => arguments,
             Err(error) => return Outcome::Failed(error),
@@ -238,16 +258,30 @@ impl Toolkit {
     #[must_use]
     pub fn filtered(&self, filter: Filter) -> Self {
         let filters = self.view.filters.iter().cloned().chain([filter]).collect();
-        self.with_view(View { filters, agent: self.view.agent.clone(), cached: RwLock::default() })
+        self.with_view(View { filters, ..self.view.copy() })
     }
 
     /// What one agent sees of this toolkit.
     pub(crate) fn for_agent(&self, agent: AgentView) -> Self {
-        self.with_view(View { filters: self.view.filters.clone(), agent: Some(agent), cached: RwLock::default() })
+        self.with_view(View { agent: Some(agent), ..self.view.copy() })
+    }
+
+    pub(crate) fn with_extra(&self, tool: Arc<dyn Tool>) -> Self {
+        self.with_view(View { extra: Some(tool), ..self.view.copy() })
+    }
+
+    /// The same toolkit, with `hooks` around each call made through the returned value.
+    #[must_use]
+    pub fn with_hooks(&self, hooks: impl ToolHooks) -> Self {
+        self.and_hooks(&[Arc::new(hooks)])
+    }
+
+    pub(crate) fn and_hooks(&self, more: &[Arc<dyn ToolHooks>]) -> Self {
+        Self { hooks: self.hooks.iter().chain(more).cloned().collect(), ..self.clone() }
     }
 
     fn with_view(&self, view: View) -> Self {
-        Self { shared: self.shared.clone(), view: Arc::new(view) }
+        Self { view: Arc::new(view), ..self.clone() }
     }
 
     /// How each server and peer stands, in the order they were added.

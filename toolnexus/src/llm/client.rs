@@ -1,0 +1,204 @@
+//! The settings of the loop, and the ways to start it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::FutureExt as _;
+use futures_util::future::BoxFuture;
+
+use super::run::Start;
+use super::store::Conversations;
+use super::{
+    Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError, ModelRequest, Pending, Provider, Run,
+};
+use crate::store::{Scope, StoreError};
+use crate::tool::{Answer, Request};
+use crate::toolkit::{ToolHooks, Toolkit};
+
+/// Drives a model against a toolkit. Clones are cheap, and share their conversations.
+///
+/// ```no_run
+/// use toolnexus::{Client, Toolkit, llm::Style};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let toolkit = Toolkit::builder().discover().build().await?;
+/// let client = Client::new("http://127.0.0.1:11434/v1", Style::OpenAi, "qwen3");
+/// println!("{}", client.run("What is 2 + 40?", &toolkit).await?.text);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Client {
+    pub(super) provider: Arc<dyn Provider>,
+    pub(super) conversations: Arc<Conversations>,
+    pub(super) system: Arc<str>,
+    pub(super) max_turns: u32,
+    pub(super) max_tokens: u64,
+    pub(super) timeout: Option<Duration>,
+    pub(super) retries: u32,
+    pub(super) parallel_calls: usize,
+    pub(super) output_chars: usize,
+    pub(super) model_hooks: Vec<Arc<dyn ModelHooks>>,
+    pub(super) tool_hooks: Vec<Arc<dyn ToolHooks>>,
+    pub(super) wait_for: Option<Arc<WaitFor>>,
+}
+
+type WaitFor = dyn Fn(Request) -> BoxFuture<'static, Answer> + Send + Sync;
+
+/// Observes, rewrites or refuses each exchange with the model. An error ends the run.
+#[async_trait]
+pub trait ModelHooks: Send + Sync + 'static {
+    /// Runs before each turn. A change holds for this request alone, not for the transcript.
+    async fn before(&self, request: &mut ModelRequest) -> Result<(), ModelError> {
+        let _ = request;
+        Ok(())
+    }
+
+    /// Runs on each reply before it joins the transcript. Streamed text has gone out by then.
+    async fn after(&self, completion: &mut Completion) -> Result<(), ModelError> {
+        let _ = completion;
+        Ok(())
+    }
+
+    /// How long to wait before asking again after the `attempt`th failure, or `None` to fail.
+    ///
+    /// `planned` is what would happen otherwise. Once text has reached the caller, nothing is
+    /// retried and this is not called.
+    fn retry(&self, error: &ModelError, attempt: u32, planned: Option<Duration>) -> Option<Duration> {
+        let _ = (error, attempt);
+        planned
+    }
+}
+
+impl Client {
+    /// A client of the model `model` at an HTTP endpoint. For a key, headers and the like, build an
+    /// [`Endpoint`](super::Endpoint) and pass it to [`with_provider`](Self::with_provider).
+    #[cfg(feature = "client")]
+    pub fn new(base_url: impl Into<String>, style: super::Style, model: impl Into<String>) -> Self {
+        Self::with_provider(super::Endpoint::new(base_url, style, model))
+    }
+
+    /// A client of any provider.
+    pub fn with_provider(provider: impl Provider) -> Self {
+        Self {
+            provider: Arc::new(provider),
+            conversations: Conversations::new(MemoryConversations::default()),
+            system: Arc::default(),
+            max_turns: 10,
+            max_tokens: u64::MAX,
+            timeout: None,
+            retries: 2,
+            parallel_calls: 8,
+            output_chars: 100_000,
+            model_hooks: Vec::new(),
+            tool_hooks: Vec::new(),
+            wait_for: None,
+        }
+    }
+
+    /// Sets the system prompt. The catalogue of the toolkit's skills follows it.
+    pub fn system(self, prompt: impl AsRef<str>) -> Self {
+        Self { system: prompt.as_ref().into(), ..self }
+    }
+
+    /// Sets how often the model may reply in one run. The default is 10.
+    pub fn max_turns(self, turns: u32) -> Self {
+        Self { max_turns: turns, ..self }
+    }
+
+    /// Starts no further turn once a run has used this many tokens, input and output together.
+    pub fn max_tokens(self, tokens: u64) -> Self {
+        Self { max_tokens: tokens, ..self }
+    }
+
+    /// Stops a run after this long, waits for a person included.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Sets how often a request is repeated after a failure that may pass. The default is 2.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Sets how many calls of one turn run at once. The default is 8.
+    pub fn parallel_calls(self, calls: usize) -> Self {
+        Self { parallel_calls: calls.max(1), ..self }
+    }
+
+    /// Sets how many characters of a result the model sees at once. The default is 100,000.
+    /// For the rest it is given the tool `read_output`.
+    pub fn output_chars(self, chars: usize) -> Self {
+        Self { output_chars: chars.max(1), ..self }
+    }
+
+    /// Adds hooks around each exchange with the model.
+    pub fn model_hooks(mut self, hooks: impl ModelHooks) -> Self {
+        self.model_hooks.push(Arc::new(hooks));
+        self
+    }
+
+    /// Adds hooks around each call that the model makes.
+    pub fn tool_hooks(mut self, hooks: impl ToolHooks) -> Self {
+        self.tool_hooks.push(Arc::new(hooks));
+        self
+    }
+
+    /// Puts the questions of tools to `ask`, one at a time, so that a run is never left pending.
+    pub fn wait_for<F: Future<Output = Answer> + Send + 'static>(self, ask: impl Fn(Request) -> F + Send + Sync + 'static) -> Self {
+        Self { wait_for: Some(Arc::new(move |request| ask(request).boxed())), ..self }
+    }
+
+    /// Keeps conversations in `store` instead of in memory.
+    pub fn store(self, store: impl ConversationStore) -> Self {
+        Self { conversations: Conversations::new(store), ..self }
+    }
+
+    /// Where conversations are kept.
+    pub fn conversations(&self) -> &dyn ConversationStore {
+        &*self.conversations.store
+    }
+
+    /// The stored transcript of the anonymous caller's conversation `id`.
+    pub async fn messages(&self, id: &str) -> Result<Vec<Message>, StoreError> {
+        self.conversations().load(&Scope::default(), id).await
+    }
+
+    /// A run that remembers nothing. Await it, or choose options on it first.
+    pub fn run(&self, prompt: impl Into<Message>, toolkit: &Toolkit) -> Run<'static> {
+        self.ask(None, prompt, toolkit)
+    }
+
+    /// A run that continues the conversation `id`, and saves it. With no id it is [`run`](Self::run).
+    ///
+    /// Runs on one conversation take turns, so none may be started by a tool of another.
+    pub fn ask<'i>(&self, id: impl Into<Option<&'i str>>, prompt: impl Into<Message>, toolkit: &Toolkit) -> Run<'static> {
+        Run::new(self, toolkit, Start::Prompt { id: id.into().map(Into::into), prompt: prompt.into() })
+    }
+
+    /// Goes on with a pending run. Calls that had finished do not run again.
+    pub fn resume(&self, pending: Pending, answer: Answer, toolkit: &Toolkit) -> Run<'static> {
+        Run::new(self, toolkit, Start::Resume(pending, answer))
+    }
+
+    /// A new conversation, as a value.
+    pub fn conversation(&self, toolkit: &Toolkit) -> Conversation {
+        Conversation::new(self.clone(), toolkit.clone())
+    }
+
+    /// This client as one agent uses it: with its instructions added, and its questions left to its caller.
+    pub(crate) fn for_agent(&self, instructions: &str) -> Self {
+        Self { wait_for: None, ..self.clone() }.system(paragraphs([&self.system, instructions]))
+    }
+}
+
+pub(super) fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Client").field("max_turns", &self.max_turns).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,237 @@
+//! The loop itself.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument as _;
+
+use super::client::paragraphs;
+use super::pending::{Job, Paused, Tally, placeholder, reopen};
+use super::run::{Plan, Start};
+use super::store::{Held, Key};
+use super::transcript::{admit, repair};
+use super::typed::Wanted;
+use super::{
+    Completion, Event, Failure, Limit, Message, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult, Status, TextSink,
+    long_output,
+};
+use crate::store::Scope;
+use crate::text::quoted;
+use crate::toolkit::Toolkit;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+/// A provider that asks for a longer wait is not waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+pub(super) struct Driver<'a> {
+    pub(super) plan: &'a Plan,
+    /// Cancelled by the caller or by the time limit.
+    pub(super) stop: &'a CancellationToken,
+    pub(super) messages: Vec<Message>,
+    held: Option<Held>,
+    tally: Tally,
+}
+
+pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, RunError> {
+    let (stop, messages) = (plan.cancellation.child_token(), std::mem::take(&mut plan.history));
+    let mut driver = Driver { plan: &plan, stop: &stop, messages, held: None, tally: Tally::default() };
+    let deadline = async {
+        if let Some(limit) = plan.client.timeout {
+            tokio::time::sleep(limit).await;
+            stop.cancel();
+        }
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
+        biased;
+        never = deadline => never,
+        ended = driver.run(start).instrument(tracing::debug_span!("run")) => ended,
+    };
+    let Driver { messages, tally, .. } = driver;
+    let status = match ended {
+        Ok(status) => status,
+        Err(failure) => return Err(RunError { failure, messages }),
+    };
+    let own: HashSet<_> = tally.call_ids.iter().collect();
+    let calls = messages.iter().flat_map(Message::calls).zip(messages.iter().flat_map(Message::results));
+    let calls = calls.filter(|(call, _)| own.contains(&call.id)).map(|(call, result)| (call.clone(), result.clone())).collect();
+    Ok(RunResult { text: tally.text, status, messages, calls, turns: tally.turns, usage: tally.usage })
+}
+
+impl Plan {
+    pub(super) async fn emit(&self, event: impl FnOnce() -> Event) {
+        if let Some(events) = &self.events {
+            let _ = events.send(event()).await;
+        }
+    }
+}
+
+impl Driver<'_> {
+    async fn run(&mut self, start: Start) -> Result<Status, Failure> {
+        let stop = self.stop;
+        let Some(mut jobs) = stop.run_until_cancelled(self.open(start)).await.transpose()? else { return Ok(self.stopped()) };
+        let (mut toolkit, mut was_cut, mut corrections) = (self.plan.toolkit.clone(), false, 0);
+        let mut note = None;
+        loop {
+            let waiting = self.execute(jobs, &toolkit).await?;
+            if let Some(pending) = self.pause(waiting) {
+                return Ok(Status::Pending(pending));
+            }
+            if let Some(status) = self.limit_reached() {
+                return Ok(status);
+            }
+            self.messages.extend(note.take().map(Message::user));
+            let mut shown = self.messages.clone();
+            toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
+            let Some(mut reply) = stop.run_until_cancelled(self.complete(shown, &toolkit)).await.transpose()? else {
+                return Ok(self.stopped());
+            };
+            let dropped = admit(&mut reply, &self.messages);
+            let cut_off = reply.cut_off;
+            jobs = self.record(reply).await?;
+
+            let cut_before = std::mem::replace(&mut was_cut, !dropped.is_empty());
+            let unfit = || self.plan.wanted.as_ref().and_then(|wanted| (wanted.check)(wanted, &self.tally.text).err());
+            note = match dropped.first() {
+                Some(_) if cut_before && jobs.is_empty() => return Ok(Status::Incomplete(Limit::Output)),
+                Some(name) => Some(format!(
+                    "Your call to {} was cut off or was not valid JSON, and was not run. Make it again, shorter if you can.",
+                    quoted(name)
+                )),
+                None if !jobs.is_empty() => None,
+                None if cut_off => return Ok(Status::Incomplete(Limit::Output)),
+                None => match unfit().filter(|_| corrections < Wanted::RETRIES) {
+                    Some(cause) => {
+                        corrections += 1;
+                        Some(format!("That does not fit the schema: {cause}. Answer again, with only the JSON."))
+                    }
+                    None => return Ok(Status::Done),
+                },
+            };
+        }
+    }
+
+    /// Loads the transcript and adds the prompt or the answer. Gives the calls that are open.
+    async fn open(&mut self, start: Start) -> Result<Vec<Job>, Failure> {
+        match start {
+            Start::Prompt { id, prompt } => {
+                let scope = self.plan.scope.clone().unwrap_or_else(|| Scope::new(&self.plan.caller, None, ""));
+                self.load(id.map(|id| Key { scope, id })).await?;
+                self.messages.push(prompt);
+                Ok(Vec::new())
+            }
+            Start::Resume(pending, answer) => {
+                let Paused { conversation, first, others, messages, tally, .. } = *pending.0;
+                (self.messages, self.tally) = (messages, tally);
+                self.load(conversation).await?;
+                let jobs = reopen(std::iter::once(first).chain(others).collect(), answer, &mut self.messages)?;
+                self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
+                self.save().await?;
+                Ok(jobs)
+            }
+        }
+    }
+
+    async fn load(&mut self, conversation: Option<Key>) -> Result<(), Failure> {
+        let mut stored = Vec::new();
+        if let Some(key) = conversation {
+            stored = self.held.insert(self.plan.client.conversations.hold(key).await).load().await?;
+        }
+        self.messages = repair(if stored.is_empty() { std::mem::take(&mut self.messages) } else { stored });
+        Ok(())
+    }
+
+    pub(super) async fn save(&self) -> Result<(), Failure> {
+        match &self.held {
+            Some(held) => Ok(held.save(&self.messages).await?),
+            None => Ok(()),
+        }
+    }
+
+    /// Adds a reply to the transcript, with a stand-in result for each call: the run may be dropped at any point.
+    async fn record(&mut self, Completion { message, usage, .. }: Completion) -> Result<Vec<Job>, Failure> {
+        let jobs: Vec<_> = message.calls().map(|call| Job { call: call.clone(), suspension: None, waiting: false }).collect();
+        self.tally.turns += 1;
+        self.tally.usage += usage;
+        self.tally.text = message.text();
+        self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
+        // Providers refuse a message that is empty, or is reasoning alone.
+        if message.parts.iter().any(|part| !matches!(part, Part::Reasoning(_))) {
+            self.messages.push(Message { role: Role::Assistant, ..message });
+        }
+        if !jobs.is_empty() {
+            self.messages.push(Message::new(Role::Tool, jobs.iter().map(|job| Part::Result(placeholder(job))).collect()));
+        }
+        self.save().await?;
+        self.plan.emit(|| Event::Usage(usage)).await;
+        Ok(jobs)
+    }
+
+    fn pause(&self, waiting: Vec<Job>) -> Option<Pending> {
+        let mut waiting = waiting.into_iter();
+        let first = waiting.next()?;
+        Some(Pending(Box::new(Paused {
+            conversation: self.held.as_ref().map(|held| held.key.clone()),
+            request: first.suspension.as_ref()?.request().clone(),
+            first,
+            others: waiting.collect(),
+            messages: self.messages.clone(),
+            tally: self.tally.clone(),
+        })))
+    }
+
+    fn limit_reached(&self) -> Option<Status> {
+        let client = &self.plan.client;
+        match () {
+            () if self.stop.is_cancelled() => Some(self.stopped()),
+            () if self.tally.turns >= client.max_turns => Some(Status::Incomplete(Limit::Turns)),
+            () if self.tally.usage.total() >= client.max_tokens => Some(Status::Incomplete(Limit::Tokens)),
+            () => None,
+        }
+    }
+
+    fn stopped(&self) -> Status {
+        Status::Incomplete(if self.plan.cancellation.is_cancelled() { Limit::Cancelled } else { Limit::Time })
+    }
+
+    /// One exchange with the model, with its hooks and retries.
+    async fn complete(&self, messages: Vec<Message>, toolkit: &Toolkit) -> Result<Completion, ModelError> {
+        let (client, catalog) = (&self.plan.client, toolkit.catalog());
+        let format = self.plan.wanted.as_ref().map(Wanted::instructions).unwrap_or_default();
+        let system = paragraphs([&client.system, catalog.skills_prompt(), &format]);
+        let mut request = ModelRequest { system, messages, catalog };
+        for hooks in &client.model_hooks {
+            hooks.before(&mut request).await?;
+        }
+        let (mut text, mut attempt) = (TextSink { events: self.plan.events.clone(), used: false }, 0u32);
+        let mut completion = loop {
+            attempt = attempt.saturating_add(1);
+            let error = match client.provider.complete(&request, &mut text).instrument(tracing::debug_span!("model", attempt)).await {
+                Ok(completion) => break completion,
+                Err(error) if text.used => return Err(error),
+                Err(error) => error,
+            };
+            let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
+            let planned = planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
+            let Some(wait) = client.model_hooks.iter().fold(planned, |planned, hooks| hooks.retry(&error, attempt, planned)) else {
+                return Err(error);
+            };
+            tracing::warn!("asking the model again in {wait:.1?}: {error}");
+            tokio::time::sleep(wait).await;
+        };
+        for hooks in client.model_hooks.iter().rev() {
+            hooks.after(&mut completion).await?;
+        }
+        if !text.used {
+            text.send(&completion.message.text()).await;
+        }
+        Ok(completion)
+    }
+}
+
+/// Doubles with each attempt, and is cut by up to half at random so that clients do not return together.
+fn backoff(attempt: u32) -> Duration {
+    let jitter = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512.0;
+    (FIRST_BACKOFF * (1 << (attempt - 1).min(6))).mul_f64(1.0 - jitter)
+}

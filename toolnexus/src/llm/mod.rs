@@ -1,0 +1,31 @@
+//! The model loop: ask a model, run the calls that come back, and ask again until there is an answer.
+//!
+//! [`Client`] is the way in. It reaches a model through a [`Provider`], and keeps the talk as a
+//! list of [`Message`]s that is the same for every provider.
+
+mod calls;
+mod client;
+mod conversation;
+mod drive;
+#[cfg(feature = "client")]
+mod endpoint;
+mod long_output;
+mod message;
+mod pending;
+mod provider;
+mod result;
+mod run;
+mod store;
+mod transcript;
+mod typed;
+
+pub use client::{Client, ModelHooks};
+pub use conversation::Conversation;
+#[cfg(feature = "client")]
+pub use endpoint::{Endpoint, Style};
+pub use message::{Image, Message, Opaque, Part, Role, ToolCall, ToolResult};
+pub use pending::Pending;
+pub use provider::{Completion, ModelError, ModelRequest, Provider, TextSink, Usage};
+pub use result::{Event, Failure, Limit, RunError, RunResult, Status};
+pub use run::Run;
+pub use store::{ConversationStore, MemoryConversations};

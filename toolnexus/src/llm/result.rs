@@ -1,0 +1,130 @@
+//! How a run goes, and how it ends.
+
+use super::{Message, ModelError, Pending, ToolCall, ToolResult, Usage};
+use crate::store::StoreError;
+use crate::tool::{AnswerError, Request};
+
+/// What a run came to.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct RunResult {
+    /// The text of the model's last reply.
+    pub text: String,
+    /// Whether that is the answer.
+    pub status: Status,
+    /// The whole transcript, with the history it began from. Every call in it has a result.
+    pub messages: Vec<Message>,
+    /// The calls of this run, in order, each with its result.
+    pub calls: Vec<(ToolCall, ToolResult)>,
+    /// How often the model replied, before a suspension too.
+    pub turns: u32,
+    /// The tokens of all those replies.
+    pub usage: Usage,
+}
+
+/// Where a run stopped.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Status {
+    /// The model has answered.
+    Done,
+    /// A call waits for a person. [`Client::resume`](super::Client::resume) goes on with their answer.
+    Pending(Pending),
+    /// It was stopped before there was an answer.
+    Incomplete(Limit),
+}
+
+/// What stopped a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`Client::max_turns`](super::Client::max_turns).
+    Turns,
+    /// [`Client::max_tokens`](super::Client::max_tokens).
+    Tokens,
+    /// [`Client::timeout`](super::Client::timeout).
+    Time,
+    /// The provider's limit on one reply cut off the answer, or a call twice in a row.
+    Output,
+    /// The caller's cancellation.
+    Cancelled,
+}
+
+impl std::fmt::Display for Limit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Turns => "the run reached its limit of turns (`toolnexus.llm.maxTurns`)",
+            Self::Tokens => "the run reached its limit of tokens (`toolnexus.llm.maxTokens`)",
+            Self::Time => "the run reached its limit of time (`toolnexus.llm.timeoutMs`)",
+            Self::Output => "the model's reply was cut off (`toolnexus.llm.maxOutputTokens`)",
+            Self::Cancelled => "the run was cancelled",
+        })
+    }
+}
+
+/// One step of a run, from [`Run::stream`](super::Run::stream).
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A piece of the model's text.
+    Text(String),
+    /// The model has finished a reply, which cost this.
+    Usage(Usage),
+    /// A call starts.
+    ToolCall(ToolCall),
+    /// A call has ended.
+    ToolResult(ToolResult),
+    /// A call needs a person.
+    Pending(Request),
+    /// The run has stopped. This is always the last event.
+    Done(Box<RunResult>),
+}
+
+/// A run failed. What it had done until then is not lost.
+#[derive(thiserror::Error)]
+#[error("{failure}")]
+pub struct RunError {
+    #[source]
+    pub(super) failure: Failure,
+    pub(super) messages: Vec<Message>,
+}
+
+/// Why a run failed. A failing tool is no such thing: the model is told, and goes on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The provider gave no reply, or a hook refused the request or the reply.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    /// The conversation could not be read or saved.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// An answer was for another request, or came too late.
+    #[error(transparent)]
+    Answer(#[from] AnswerError),
+    /// The model's answers did not fit the wanted type.
+    #[error("the model's answer does not fit the wanted type: {0}")]
+    Unfit(String),
+    /// A typed run is pending or incomplete, and so has no value.
+    #[error("the run stopped before it had an answer")]
+    Unfinished(Box<RunResult>),
+}
+
+impl RunError {
+    /// Why it failed.
+    pub fn failure(&self) -> &Failure {
+        &self.failure
+    }
+
+    /// The transcript up to the failure, fit to be the history of another run.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+}
+
+// A `main` that returns this error prints it with `Debug`, and the transcript may be private.
+impl std::fmt::Debug for RunError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,135 @@
+//! Where conversations are kept, and the lock that lets one run at a time add to each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedMutexGuard;
+
+use super::Message;
+use crate::limits::{Limits, millis};
+use crate::lru::Lru;
+use crate::store::{Scope, StoreError, weigh};
+
+/// Storage for transcripts. The same id in two scopes is two conversations.
+#[async_trait]
+pub trait ConversationStore: Send + Sync + 'static {
+    /// The transcript, which is empty for an unknown id.
+    async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError>;
+
+    /// Replaces the transcript. Saving an empty one forgets the conversation.
+    async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError>;
+}
+
+#[async_trait]
+impl<T: ConversationStore + ?Sized> ConversationStore for Arc<T> {
+    async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
+        (**self).load(scope, id).await
+    }
+
+    async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
+        (**self).save(scope, id, messages).await
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Key {
+    pub(super) scope: Scope,
+    pub(super) id: String,
+}
+
+/// The default store. It forgets the least recently used conversations once `stored_items`, a
+/// quarter of `stored_bytes` or `retention_ms` of the [`Limits`] is reached.
+pub struct MemoryConversations(Mutex<Lru<Key, Vec<Message>>>);
+
+impl MemoryConversations {
+    /// An empty store with these limits.
+    pub fn new(limits: &Limits) -> Self {
+        Self(Mutex::new(Lru::new(limits.stored_items, limits.stored_bytes / 4, millis(limits.retention_ms))))
+    }
+}
+
+impl Default for MemoryConversations {
+    fn default() -> Self {
+        Self::new(&Limits::default())
+    }
+}
+
+impl std::fmt::Debug for MemoryConversations {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("MemoryConversations").finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl ConversationStore for MemoryConversations {
+    async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
+        Ok(self.0.lock().get(&Key { scope: scope.clone(), id: id.into() }).cloned().unwrap_or_default())
+    }
+
+    async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
+        let key = Key { scope: scope.clone(), id: id.into() };
+        if messages.is_empty() {
+            self.0.lock().take(&key);
+        } else {
+            let (weight, messages) = (weigh(&(&key, messages)), messages.to_vec());
+            self.0.lock().insert(key, messages, weight);
+        }
+        Ok(())
+    }
+}
+
+/// A store with a lock for each conversation in use.
+pub(super) struct Conversations {
+    pub(super) store: Box<dyn ConversationStore>,
+    /// Each lock, with the number of runs that hold it or wait for it.
+    locks: Mutex<HashMap<Key, (Arc<tokio::sync::Mutex<()>>, usize)>>,
+}
+
+/// The sole right to change one conversation.
+pub(super) struct Held {
+    conversations: Arc<Conversations>,
+    pub(super) key: Key,
+    guard: Option<OwnedMutexGuard<()>>,
+}
+
+impl Conversations {
+    pub(super) fn new(store: impl ConversationStore) -> Arc<Self> {
+        Arc::new(Self { store: Box::new(store), locks: Mutex::default() })
+    }
+
+    pub(super) async fn hold(self: &Arc<Self>, key: Key) -> Held {
+        let lock = {
+            let mut locks = self.locks.lock();
+            let (lock, users) = locks.entry(key.clone()).or_default();
+            *users += 1;
+            lock.clone()
+        };
+        // Made before the wait, so that a run that gives up waiting is counted out too.
+        let mut held = Held { conversations: self.clone(), key, guard: None };
+        held.guard = Some(lock.lock_owned().await);
+        held
+    }
+}
+
+impl Held {
+    pub(super) async fn load(&self) -> Result<Vec<Message>, StoreError> {
+        self.conversations.store.load(&self.key.scope, &self.key.id).await
+    }
+
+    pub(super) async fn save(&self, messages: &[Message]) -> Result<(), StoreError> {
+        self.conversations.store.save(&self.key.scope, &self.key.id, messages).await
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let mut locks = self.conversations.locks.lock();
+        match locks.get_mut(&self.key) {
+            Some((_, users)) if *users > 1 => *users -= 1,
+            _ => drop(locks.remove(&self.key)),
+        }
+    }
+}
