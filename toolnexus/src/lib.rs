@@ -6,6 +6,7 @@ mod error;
 mod gate;
 mod jsonrpc;
 mod limits;
+pub mod llm;
 mod lru;
 mod mcp;
 mod metrics;

@@ -11,6 +11,7 @@ pub(crate) mod stdio;
 use std::sync::Arc;
 
 pub use profile::{CallEvent, McpProfile};
+use futures_util::FutureExt as _;
 use request::Request;
 use seal::Seal;
 use serde::Serialize;
@@ -159,6 +160,6 @@ impl Service {
                 }
             }
         };
-        async move { drop(stopping.run_until_cancelled(announce).await) }
+        stopping.run_until_cancelled_owned(announce).map(drop)
     }
 }
