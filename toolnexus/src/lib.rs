@@ -1,5 +1,7 @@
 //! x
 #![allow(dead_code, unused_imports, unreachable_pub)]
+mod agent;
+mod runtime;
 mod auth;
 mod encoding;
 mod error;

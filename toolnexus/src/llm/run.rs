@@ -86,6 +86,12 @@ impl<'a> Run<'a> {
         Run { plan: self.plan, start: self.start, on_text: Some(Box::new(callback)) }
     }
 
+    /// Says that a pending run will be resumed, so MCP servers may ask questions with no `wait_for`.
+    pub fn attended(mut self) -> Self {
+        self.plan.attended = true;
+        self
+    }
+
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
         self.plan.scope = Some(scope);
         self

@@ -103,6 +103,24 @@ impl Message {
     pub fn data(&self) -> Option<&Value> {
         self.parts.iter().find_map(Part::as_data)
     }
+
+    /// The protocol has no member for the wanted skill, so it is metadata of the message or of its request.
+    pub(crate) fn skill_id<'a>(&'a self, request_metadata: &'a Map<String, Value>) -> Option<&'a str> {
+        self.metadata.get("skillId").or(request_metadata.get("skillId"))?.as_str()
+    }
+}
+
+impl From<String> for Message {
+    /// A message from a client. As a handler's report it becomes the agent's.
+    fn from(text: String) -> Self {
+        Self::user(text)
+    }
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        Self::user(text)
+    }
 }
 
 /// Something a task has produced.
@@ -145,6 +163,12 @@ impl Artifact {
     pub fn with(mut self, part: impl Into<Part>) -> Self {
         self.parts.push(part.into());
         self
+    }
+
+    /// Sets its id.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<String>) -> Self {
+        Self { artifact_id: id.into(), ..self }
     }
 
     /// Sets its name.
@@ -279,7 +303,7 @@ impl TryFrom<WirePart> for Part {
 }
 
 /// ProtoJSON allows either alphabet, with or without padding.
-fn decode_base64(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(text).ok().or_else(|| {
         let standard = text.replace(['=', '\r', '\n'], "").replace('-', "+").replace('_', "/");
         BASE64_STANDARD_NO_PAD.decode(standard).ok()

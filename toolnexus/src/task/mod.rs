@@ -7,8 +7,9 @@ mod record;
 mod status;
 mod webhook;
 
+pub(crate) use message::decode_base64;
 pub use message::{Artifact, Message, Part, PartContent, Role};
-pub(crate) use record::{Change, Ending, Suspended};
+pub(crate) use record::{Change, Ending};
 pub use record::{Event, Scope, TaskRecord};
 pub use status::{Task, TaskState, TaskStatus, Timestamp};
 pub use webhook::Webhook;

@@ -57,7 +57,7 @@ pub struct TaskRecord {
     pub(crate) ending: Option<Ending>,
 }
 
-pub(crate) type Suspended = Box<Suspension>;
+type Suspended = Box<Suspension>;
 
 /// How to tell a caller who waited for the task, when not by the task itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

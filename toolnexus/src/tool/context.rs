@@ -61,6 +61,8 @@ pub struct Progress {
     pub total: Option<f64>,
     /// What is going on. It may be empty.
     pub message: String,
+    /// The call has become a task on the server behind the tool.
+    pub(crate) of_task: bool,
 }
 
 impl Context {
@@ -120,8 +122,14 @@ impl Context {
 
     /// Tells the caller how far the work has come, if they want to know.
     pub fn progress(&self, done: impl Into<f64>, total: Option<f64>, message: impl Into<String>) {
+        if self.on_progress.is_some() {
+            self.report(Progress { done: done.into(), total, message: message.into(), of_task: false });
+        }
+    }
+
+    pub(crate) fn report(&self, progress: Progress) {
         if let Some(report) = &self.on_progress {
-            report(Progress { done: done.into(), total, message: message.into() });
+            report(progress);
         }
     }
 
@@ -198,9 +206,16 @@ impl Context {
 
     /// Suspends on `request`, whose id is kept. The next run gets `memo` from [`Context::recall`].
     pub(crate) fn suspend(&self, request: Request, memo: &impl serde::Serialize) -> Unanswered {
-        let mut dialogue = self.dialogue.lock();
-        dialogue.memo = Some(crate::jsonrpc::to_value(memo));
-        dialogue.open(request)
+        self.remember(memo);
+        self.put(request)
+    }
+
+    pub(crate) fn put(&self, request: Request) -> Unanswered {
+        self.dialogue.lock().open(request)
+    }
+
+    pub(crate) fn remember(&self, memo: &impl serde::Serialize) {
+        self.dialogue.lock().memo = Some(crate::jsonrpc::to_value(memo));
     }
 
     /// The memo of the run before, which can be taken once.

@@ -31,7 +31,13 @@ impl Catalog {
     pub(super) fn build(contents: &Contents, view: &View, shared: &Shared, before: Option<&Self>) -> Self {
         let limits = &shared.settings.limits;
         let agent = view.agent.as_ref();
-        let skills = agent.map_or(&contents.skills, |agent| &agent.skills).clone();
+        let skills = match agent {
+            None => contents.skills.clone(),
+            Some(agent) => {
+                let shared = contents.skills.iter().filter(|skill| agent.shared_skills.allows(skill.name()));
+                shared.chain(agent.skills.iter()).cloned().collect()
+            }
+        };
         let skill_tool = (!skills.is_empty()).then(|| Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)) as Arc<dyn Tool>);
         let is_shared = |tool: &&Arc<dyn Tool>| agent.is_none_or(|agent| agent.shared.allows(tool.spec().name()));
 

@@ -111,8 +111,10 @@ pub(crate) struct AgentView {
     pub(crate) own: Vec<Arc<dyn Tool>>,
     /// Which of the toolkit's tools it has as well.
     pub(crate) shared: Filter,
-    /// Its skills, in place of the toolkit's.
+    /// Skills that only this agent has.
     pub(crate) skills: Skills,
+    /// Which of the toolkit's skills it has as well.
+    pub(crate) shared_skills: Filter,
 }
 
 impl View {

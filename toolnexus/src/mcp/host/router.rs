@@ -98,7 +98,7 @@ impl Router {
     }
 
     fn progress(&self, report: Report) {
-        let progress = Progress { done: report.progress, total: report.total, message: report.message.unwrap_or_default() };
+        let progress = Progress { done: report.progress, total: report.total, message: report.message.unwrap_or_default(), of_task: false };
         if let Some(waiter) = number(&report.progress_token).and_then(|id| self.waiters.lock().get(&id).map(|waiter| waiter.signals.clone())) {
             let _ = waiter.try_send(Signal::Progress(progress));
         }

@@ -1,0 +1,120 @@
+//! Turns a function or a method into an agent's worker.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+
+use crate::runtime::{IntoReply, Reply, TaskContext, Worker};
+use crate::tool::ToolError;
+use crate::tool::binding::run_blocking;
+
+/// A handler with its types erased.
+#[derive(Clone)]
+pub struct Handler {
+    run: Arc<Run>,
+    pub(crate) may_be_message: bool,
+}
+
+type Run = dyn Fn(TaskContext) -> BoxFuture<'static, Result<Reply, ToolError>> + Send + Sync;
+
+impl Handler {
+    fn new<R: IntoReply, F>(run: impl Fn(TaskContext) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        let erased = move |task| -> BoxFuture<'static, _> {
+            let running = run(task);
+            Box::pin(async move { running.await.map(R::into_reply) })
+        };
+        Self { run: Arc::new(erased), may_be_message: R::MAY_BE_MESSAGE }
+    }
+}
+
+#[async_trait]
+impl Worker for Handler {
+    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
+        (self.run)(task).await
+    }
+}
+
+/// A function that can be the handler of the agent `T`. `Form` only tells the impls apart.
+#[diagnostic::on_unimplemented(
+    message = "this cannot be the handler of `{T}`",
+    label = "not a handler",
+    note = "write `async fn reply(&self, task: toolnexus::TaskContext) -> String`",
+    note = "it may also return a `toolnexus::Value`, `Artifact`, `Message` or `Reply`, or a `Result` of one"
+)]
+pub trait IntoHandler<T, Form> {
+    /// The handler, with `agent` as its `&self`.
+    fn into_handler(self, agent: Arc<T>) -> Handler;
+}
+
+/// An async method, whose future borrows its receiver.
+pub trait Method<'a, T: 'a, R> {
+    /// That future.
+    type Future: Future<Output = R> + Send + 'a;
+
+    /// Calls the method.
+    fn start(&self, agent: &'a T, task: TaskContext) -> Self::Future;
+}
+
+impl<'a, T: 'a, R, F, Fut> Method<'a, T, R> for F
+where
+    F: Fn(&'a T, TaskContext) -> Fut,
+    Fut: Future<Output = R> + Send + 'a,
+{
+    type Future = Fut;
+
+    fn start(&self, agent: &'a T, task: TaskContext) -> Fut {
+        self(agent, task)
+    }
+}
+
+/// `async fn(&self, TaskContext)`.
+pub enum Async {}
+/// `fn(&self, TaskContext)`.
+pub enum Blocking {}
+/// `async fn(TaskContext)`.
+pub enum Free {}
+
+#[diagnostic::do_not_recommend]
+impl<T, R, F> IntoHandler<T, (Async, R)> for F
+where
+    T: Send + Sync + 'static,
+    R: IntoReply,
+    F: for<'a> Method<'a, T, R> + Copy + Send + Sync + 'static,
+{
+    fn into_handler(self, agent: Arc<T>) -> Handler {
+        Handler::new(move |task| {
+            let agent = agent.clone();
+            async move { Ok(self.start(&agent, task).await) }
+        })
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, R, F> IntoHandler<T, (Blocking, R)> for F
+where
+    T: Send + Sync + 'static,
+    R: IntoReply,
+    F: Fn(&T, TaskContext) -> R + Copy + Send + Sync + 'static,
+{
+    fn into_handler(self, agent: Arc<T>) -> Handler {
+        Handler::new(move |task| {
+            let agent = agent.clone();
+            run_blocking(move || Ok(self(&agent, task)))
+        })
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, F, Fut> IntoHandler<T, (Free, Fut)> for F
+where
+    F: Fn(TaskContext) -> Fut + Send + Sync + 'static,
+    Fut: Future<Output: IntoReply> + Send + 'static,
+{
+    fn into_handler(self, _: Arc<T>) -> Handler {
+        Handler::new(move |task| futures_util::FutureExt::map(self(task), Ok))
+    }
+}

@@ -1,0 +1,248 @@
+//! An agent: what its card says, what it may use, and who does its work.
+
+pub(crate) mod handler;
+mod model;
+
+use std::sync::Arc;
+
+use handler::{Handler, IntoHandler};
+use serde_json::{Map, Value};
+
+use crate::auth::Caller;
+use crate::llm::Client;
+use crate::runtime::Worker;
+use crate::skill::Skill;
+use crate::text::{kebab_case, wildcard_match};
+use crate::tool::Tool;
+use crate::toolkit::{AgentView, Filter, Toolkit};
+
+/// An agent to serve over A2A. [`#[agent]`](macro@crate::agent) makes one from a struct.
+///
+/// With a [`handler`](Self::handler) that function does each task. Without one the model loop does,
+/// over the agent's own tools and skills, and each `contextId` is a conversation.
+///
+/// ```
+/// use toolnexus::{Agent, Skill, TaskContext};
+///
+/// let echo = Agent::new("Echo")
+///     .description("Repeats what it is told.")
+///     .skill(Skill::new("echo", "Repeats a message.", ""))
+///     .handler(async |task: TaskContext| format!("echo: {}", task.text()));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Agent {
+    pub(crate) name: String,
+    pub(crate) path: String,
+    pub(crate) description: String,
+    pub(crate) version: Option<String>,
+    /// The organisation and its URL.
+    pub(crate) provider: Option<(String, String)>,
+    pub(crate) is_default: bool,
+    pub(crate) extensions: Vec<Extension>,
+    pub(crate) input_modes: Vec<String>,
+    pub(crate) output_modes: Vec<String>,
+    pub(crate) extended_skills: Vec<Skill>,
+    pub(crate) skill_patterns: Vec<String>,
+    pub(crate) tool_patterns: Vec<String>,
+    pub(crate) handler: Option<Handler>,
+    pub(crate) client: Option<Client>,
+    skills: Vec<Skill>,
+    tools: Vec<Arc<dyn Tool>>,
+    instructions: String,
+    allow: Option<Arc<Allow>>,
+}
+
+type Allow = dyn Fn(&Caller, Option<&str>) -> bool + Send + Sync;
+
+/// An extension of A2A that an agent supports.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Extension {
+    /// What a request names to turn it on.
+    pub uri: String,
+    /// How the agent uses it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// Whether a message that does not turn it on is refused.
+    pub required: bool,
+    /// Its settings.
+    #[serde(deserialize_with = "crate::task::or_default", skip_serializing_if = "Map::is_empty")]
+    pub params: Map<String, Value>,
+}
+
+impl Extension {
+    /// An extension that callers may turn on.
+    pub fn optional(uri: impl Into<String>) -> Self {
+        Self { uri: uri.into(), ..Self::default() }
+    }
+
+    /// An extension that callers must turn on.
+    pub fn required(uri: impl Into<String>) -> Self {
+        Self { required: true, ..Self::optional(uri) }
+    }
+}
+
+impl Agent {
+    /// An agent with no tools and no skills. Its path is its name in kebab case.
+    pub fn new(name: impl Into<String>) -> Self {
+        let name = name.into();
+        Self {
+            path: kebab_case(&name),
+            name,
+            description: String::new(),
+            version: None,
+            provider: None,
+            is_default: false,
+            extensions: Vec::new(),
+            input_modes: Vec::new(),
+            output_modes: Vec::new(),
+            extended_skills: Vec::new(),
+            skill_patterns: Vec::new(),
+            tool_patterns: Vec::new(),
+            handler: None,
+            client: None,
+            skills: Vec::new(),
+            tools: Vec::new(),
+            instructions: String::new(),
+            allow: None,
+        }
+    }
+
+    /// An agent with every tool and skill of the toolkit, like the one that a config's `a2a` block describes.
+    pub fn over_toolkit(name: impl Into<String>) -> Self {
+        Self::new(name).tools_named(["*"]).skills_named(["*"])
+    }
+
+    /// Sets what the card says it does. A model is told the same, unless there are instructions.
+    pub fn description(self, text: impl Into<String>) -> Self {
+        Self { description: text.into(), ..self }
+    }
+
+    /// Sets the version on the card.
+    pub fn version(self, version: impl Into<String>) -> Self {
+        Self { version: Some(version.into()), ..self }
+    }
+
+    /// Names who offers it.
+    pub fn provider(self, organization: impl Into<String>, url: impl Into<String>) -> Self {
+        Self { provider: Some((organization.into(), url.into())), ..self }
+    }
+
+    /// Sets its path below `/a2a/`.
+    pub fn path(self, path: impl Into<String>) -> Self {
+        Self { path: path.into().trim_matches('/').to_owned(), ..self }
+    }
+
+    /// Serves it at `/` as well, where there are several agents.
+    pub fn as_default(self) -> Self {
+        Self { is_default: true, ..self }
+    }
+
+    /// Adds to the model's system prompt.
+    pub fn instructions(self, text: impl Into<String>) -> Self {
+        Self { instructions: text.into(), ..self }
+    }
+
+    /// Adds a skill.
+    pub fn skill(mut self, skill: Skill) -> Self {
+        self.skills.push(skill);
+        self
+    }
+
+    /// Adds a skill that only authenticated callers have, and see on the extended card.
+    pub fn extended_skill(mut self, skill: Skill) -> Self {
+        self.extended_skills.push(skill);
+        self
+    }
+
+    /// Adds the toolkit's skills that match one of `patterns`, in which `*` stands for any run of characters.
+    pub fn skills_named<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
+        self.skill_patterns.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a tool that only this agent has.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds the toolkit's tools that match one of `patterns`, such as `files_*`.
+    pub fn tools_named<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
+        self.tool_patterns.extend(patterns.into_iter().map(Into::into));
+        self
+    }
+
+    /// Has an async function do each task.
+    pub fn handler<F, Fut>(self, handler: F) -> Self
+    where
+        F: Fn(crate::runtime::TaskContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: crate::runtime::IntoReply> + Send + 'static,
+    {
+        Self { handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(handler, Arc::new(()))), ..self }
+    }
+
+    /// Runs it on this model instead of the app's.
+    pub fn client(self, client: Client) -> Self {
+        Self { client: Some(client), ..self }
+    }
+
+    /// Serves it only where `rule` accepts the caller and the tenant. For anyone else it does not exist.
+    pub fn allow(self, rule: impl Fn(&Caller, Option<&str>) -> bool + Send + Sync + 'static) -> Self {
+        Self { allow: Some(Arc::new(rule)), ..self }
+    }
+
+    /// Declares an extension.
+    pub fn extension(mut self, extension: Extension) -> Self {
+        self.extensions.push(extension);
+        self
+    }
+
+    /// Takes only parts of these media types, such as `text/plain` or `image/*`. By default it takes any.
+    pub fn input_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
+        Self { input_modes: media_types.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Declares the media types of its results.
+    pub fn output_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
+        Self { output_modes: media_types.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    pub(crate) fn allows(&self, caller: &Caller, tenant: Option<&str>) -> bool {
+        self.allow.as_ref().is_none_or(|rule| rule(caller, tenant))
+    }
+
+    /// What it sees of `toolkit`, for an anonymous caller or with its extended skills too.
+    pub(crate) fn view(&self, toolkit: &Toolkit, extended: bool) -> Toolkit {
+        toolkit.for_agent(AgentView {
+            own: self.tools.clone(),
+            shared: Filter::only(&self.tool_patterns),
+            skills: self.skills.iter().chain(self.extended_skills.iter().filter(|_| extended)).cloned().collect(),
+            shared_skills: Filter::only(&self.skill_patterns),
+        })
+    }
+
+    pub(crate) fn takes(&self, media_type: &str) -> bool {
+        let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        self.input_modes.is_empty() || self.input_modes.iter().any(|mode| wildcard_match(mode, &essence))
+    }
+
+    /// Its handler, or else the model loop on its own client or on `shared`.
+    pub(crate) fn worker(&self, shared: Option<&Client>) -> Arc<dyn Worker> {
+        if let Some(handler) = &self.handler {
+            return Arc::new(handler.clone());
+        }
+        let instructions = if self.instructions.is_empty() { &self.description } else { &self.instructions };
+        Arc::new(model::ModelWorker(self.client.as_ref().or(shared).map(|client| client.for_agent(instructions))))
+    }
+}
+
+pub(crate) use model::NO_MODEL;
+
+impl std::fmt::Debug for Agent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Agent").field("name", &self.name).field("path", &self.path).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! A task done by the model loop.
+
+use async_trait::async_trait;
+use futures_util::StreamExt as _;
+
+use crate::llm::{self, Client, Event, Image, Pending, Run, RunResult, Status};
+use crate::runtime::{Reply, TaskContext, Worker};
+use crate::task::{Artifact, Part, PartContent};
+use crate::text::quoted;
+use crate::tool::ToolError;
+
+pub(crate) const NO_MODEL: &str = "no model is configured; give `--base-url` and `--model`, set `toolnexus.llm`, or call `App::client`";
+/// The id of the artifact that holds the model's text.
+const ANSWER: &str = "answer";
+
+pub(super) struct ModelWorker(pub(super) Option<Client>);
+
+#[async_trait]
+impl Worker for ModelWorker {
+    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
+        let (client, toolkit) = (self.0.as_ref().ok_or(NO_MODEL)?, task.toolkit());
+        let catalog = toolkit.catalog();
+        let wanted = task.skill_id().and_then(|id| catalog.skills().get(id));
+        let client = client.for_agent(&wanted.map(|skill| format!("Use the skill `{}`:\n\n{}", skill.name(), skill.instructions())).unwrap_or_default());
+        let run = match task.recall::<Pending>() {
+            None => client.ask(task.context_id(), prompt(&task), toolkit).in_scope(task.scope().clone()),
+            Some(pending) => {
+                let answer = task.answer_to(pending.request()).ok_or("the task was resumed with no answer")?;
+                client.resume(pending, answer, toolkit)
+            }
+        };
+        let run = run.caller(task.caller().clone()).cancellation(task.cancellation().clone()).attended();
+        let (result, streamed) = if task.is_streaming() { stream(run, &task).await? } else { (run.await?, String::new()) };
+        match result.status {
+            Status::Pending(pending) => Err(task.suspend(pending.request().clone(), &pending).into()),
+            Status::Incomplete(limit) => Ok(Reply::fail(limit.to_string())),
+            Status::Done if streamed.is_empty() || streamed != result.text => Ok(Artifact::new(result.text).with_id(ANSWER).into()),
+            Status::Done => {
+                task.last_chunk(ANSWER, "").await;
+                Ok(().into())
+            }
+        }
+    }
+}
+
+/// Passes the text on in chunks, and gives what the artifact holds at the end.
+///
+/// Nothing says in advance which turn is the answer, so each turn's text replaces that of the turn before.
+async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, String), ToolError> {
+    let (mut events, mut streamed, mut is_same_turn) = (run.stream(), String::new(), false);
+    while let Some(event) = events.next().await {
+        match event? {
+            Event::Text(text) => {
+                if !is_same_turn {
+                    streamed.clear();
+                }
+                streamed += &text;
+                task.write(Artifact::new(text).with_id(ANSWER), std::mem::replace(&mut is_same_turn, true), false).await;
+            }
+            Event::Usage(_) => is_same_turn = false,
+            Event::ToolCall(call) => task.working(format!("calling {}", quoted(&call.name))).await,
+            Event::Done(result) => return Ok((*result, streamed)),
+            _ => {}
+        }
+    }
+    unreachable!("a stream ends with its result or its error")
+}
+
+fn prompt(task: &TaskContext) -> llm::Message {
+    llm::Message::new(llm::Role::User, task.message().parts.iter().map(convert).collect())
+}
+
+fn convert(part: &Part) -> llm::Part {
+    let (name, media_type) = (part.filename.as_deref().unwrap_or("a file"), part.media_type.as_deref().unwrap_or("unknown type"));
+    match &part.content {
+        PartContent::Text(text) => text.as_str().into(),
+        PartContent::Data(data) => data.to_string().into(),
+        // As an image it would have the model's server fetch an address that the caller chose.
+        PartContent::Url(url) => format!("[{name}, {media_type}, at {url}]").into(),
+        PartContent::Bytes(bytes) if Image::is_readable(media_type) => Image::bytes(bytes, media_type).into(),
+        PartContent::Bytes(bytes) => match std::str::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => format!("[{name}, {media_type}]\n{text}").into(),
+            _ => format!("[{name}, {media_type}, {} bytes that cannot be shown]", bytes.len()).into(),
+        },
+    }
+}

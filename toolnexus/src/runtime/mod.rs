@@ -1,0 +1,233 @@
+//! Runs tasks, for A2A and MCP alike. No task depends on the connection that started it.
+
+mod calls;
+mod context;
+mod follow;
+mod journal;
+mod question;
+mod reply;
+mod run;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use context::TaskContext;
+pub(crate) use follow::Until;
+use parking_lot::Mutex;
+pub(crate) use question::request_in;
+pub use reply::{IntoReply, Reply};
+use serde_json::{Map, Value};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument as _;
+
+use crate::auth::Caller;
+use crate::error::shield;
+use crate::limits::{Limits, exceeded, millis};
+use crate::store::{Event, Scope, StoreError, TaskRecord, TaskStore};
+use crate::task::{Change, Message, TaskState, TaskStatus};
+use crate::text::quoted;
+use crate::tool::ToolError;
+use crate::toolkit::Toolkit;
+
+/// What does a task's work. After a question it is called again, with the answers in the context.
+#[async_trait]
+pub(crate) trait Worker: Send + Sync + 'static {
+    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError>;
+}
+
+pub(crate) type OnEnd = dyn Fn(&TaskRecord) + Send + Sync;
+
+pub(crate) struct Runtime {
+    pub(crate) store: Arc<dyn TaskStore>,
+    pub(crate) limits: Limits,
+    on_end: Option<Arc<OnEnd>>,
+    /// A permit for each task that runs or waits for its turn.
+    admitted: Arc<Semaphore>,
+    running: Semaphore,
+    /// The tasks at work in this process, by id.
+    live: Mutex<HashMap<String, Arc<CancellationToken>>>,
+    jobs: TaskTracker,
+    /// Cancelled when the grace period of a stop is over.
+    halted: CancellationToken,
+    /// Cancelled once no task can change any more.
+    closed: CancellationToken,
+}
+
+/// Who asks for a run of a task, and how.
+pub(crate) struct Origin {
+    pub(crate) scope: Scope,
+    pub(crate) caller: Caller,
+    pub(crate) worker: Arc<dyn Worker>,
+    pub(crate) toolkit: Toolkit,
+    /// The parameters in the agent's route.
+    pub(crate) params: Vec<(String, String)>,
+    pub(crate) extensions: Vec<String>,
+    /// The caller is reading a stream.
+    pub(crate) streaming: bool,
+}
+
+/// A message that is in the store.
+pub(crate) struct Accepted {
+    /// The task as it stood then.
+    pub(crate) record: TaskRecord,
+    /// The run that the message started. A repeated message starts none.
+    run: Option<JoinHandle<()>>,
+}
+
+impl Accepted {
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.run.is_none()
+    }
+}
+
+/// Why the runtime did not do what was asked.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("there is no task {}", quoted(.0))]
+    NotFound(String),
+    #[error("the task is {0}")]
+    WrongState(TaskState),
+    #[error("{0}")]
+    Invalid(String),
+    /// A limit is reached for now.
+    #[error("{0}")]
+    Busy(String),
+    #[error("{0}")]
+    Unavailable(&'static str),
+}
+
+impl From<StoreError> for Refusal {
+    /// The cause may name a database's address, so it goes only to the log.
+    fn from(error: StoreError) -> Self {
+        tracing::error!("{error}");
+        Self::Unavailable("the task store is unavailable; try again")
+    }
+}
+
+const STOPPING: Refusal = Refusal::Unavailable("the server is stopping; try again");
+
+impl Runtime {
+    pub(crate) fn new(store: Arc<dyn TaskStore>, limits: &Limits, on_end: Option<Arc<OnEnd>>) -> Arc<Self> {
+        let permits = |count: usize| Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS));
+        Arc::new(Self {
+            store,
+            limits: limits.clone(),
+            on_end,
+            admitted: Arc::new(permits(limits.running_tasks.saturating_add(limits.waiting_tasks))),
+            running: permits(limits.running_tasks),
+            live: Mutex::default(),
+            jobs: TaskTracker::new(),
+            halted: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        })
+    }
+
+    pub(crate) async fn get(&self, scope: &Scope, id: &str) -> Result<TaskRecord, Refusal> {
+        self.store.get(scope, id).await?.ok_or_else(|| Refusal::NotFound(id.to_owned()))
+    }
+
+    /// Starts a task, or answers the one that `message` names.
+    pub(crate) async fn send(self: &Arc<Self>, origin: Origin, message: Message, metadata: Map<String, Value>) -> Result<Accepted, Refusal> {
+        if self.jobs.is_closed() {
+            return Err(STOPPING);
+        }
+        let full = |_| Refusal::Busy(exceeded("the queue", self.limits.waiting_tasks, "tasks", "waitingTasks"));
+        let place = self.admitted.clone().try_acquire_owned().map_err(full)?;
+        let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
+        // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
+        let job = async move {
+            let stored = match message.task_id.clone() {
+                None => runtime.create(TaskRecord::submitted(origin.scope.clone(), message, metadata)).await,
+                Some(id) => runtime.answer(&origin.scope, &id, message).await,
+            };
+            let fresh = stored.as_ref().ok().filter(|(_, is_new)| *is_new).map(|(record, _)| runtime.enter(record.clone()));
+            let _ = acknowledge.send(stored);
+            if let Some(run) = fresh {
+                run.finish(origin).await;
+            }
+            drop(place);
+        };
+        let run = self.jobs.spawn(job.in_current_span());
+        let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
+        Ok(Accepted { record, run: is_new.then_some(run) })
+    }
+
+    async fn create(&self, record: TaskRecord) -> Result<(TaskRecord, bool), Refusal> {
+        Ok(self.store.create(&record).await?.map_or((record, true), |first| (first, false)))
+    }
+
+    async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(TaskRecord, bool), Refusal> {
+        self.change(scope, id, |record| {
+            let task = record.task();
+            if *message.context_id.get_or_insert_with(|| task.context_id.clone()) != task.context_id {
+                return Err(Refusal::Invalid("the message's `contextId` is not that of its task".into()));
+            }
+            if task.history.contains(&message) {
+                return Ok(Vec::new());
+            }
+            let waiting = record.suspended.clone().filter(|_| task.state().is_waiting());
+            let mut suspension = waiting.ok_or(Refusal::WrongState(task.state()))?;
+            question::record_answers(&mut suspension, &message).map_err(Refusal::Invalid)?;
+            Ok(vec![Change::Message(message.clone()), Change::Suspended(suspension), Change::Status(TaskStatus::now(TaskState::Working, None))])
+        })
+        .await
+    }
+
+    /// Cancels a task that has not ended. Cancelling it again changes nothing.
+    pub(crate) async fn cancel(self: &Arc<Self>, scope: &Scope, id: &str) -> Result<TaskRecord, Refusal> {
+        let (runtime, scope, id) = (self.clone(), scope.clone(), id.to_owned());
+        // A job of its own: once the store says canceled, the work must stop, with or without the caller.
+        let job = self.jobs.spawn(async move {
+            let plan = |record: &TaskRecord| match record.task().state() {
+                TaskState::Canceled => Ok(Vec::new()),
+                state if state.is_final() => Err(Refusal::WrongState(state)),
+                _ => Ok(vec![Change::Status(TaskStatus::now(TaskState::Canceled, None))]),
+            };
+            let (record, changed) = runtime.change(&scope, &id, plan).await?;
+            if changed {
+                runtime.live.lock().get(&id).inspect(|run| run.cancel());
+                runtime.ended(&record);
+            }
+            Ok(record)
+        });
+        job.await.map_err(|_| STOPPING)?
+    }
+
+    /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it changed.
+    async fn change(
+        &self,
+        scope: &Scope,
+        id: &str,
+        mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
+    ) -> Result<(TaskRecord, bool), Refusal> {
+        for _ in 0..journal::MAX_CONFLICTS {
+            let mut record = self.get(scope, id).await?;
+            let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
+            if events.is_empty() || self.store.append(scope, id, record.version(), &events).await? {
+                events.iter().for_each(|event| record.apply(event));
+                return Ok((record, !events.is_empty()));
+            }
+        }
+        Err(Refusal::Unavailable("the task keeps changing; try again"))
+    }
+
+    fn ended(&self, record: &TaskRecord) {
+        if let Some(on_end) = &self.on_end {
+            shield("on_task", || on_end(record));
+        }
+    }
+
+    /// Takes no more tasks, lets those at work finish within the grace period, and fails the rest.
+    pub(crate) async fn stop(&self) {
+        self.jobs.close();
+        if tokio::time::timeout(millis(self.limits.shutdown_grace_ms), self.jobs.wait()).await.is_err() {
+            self.halted.cancel();
+            let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.jobs.wait()).await;
+        }
+        self.closed.cancel();
+    }
+}

@@ -1,0 +1,146 @@
+//! One run of a task, from its turn to the state it settles in.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt as _;
+use serde_json::json;
+use tokio::sync::watch;
+use tracing::Instrument as _;
+
+use super::journal::Journal;
+use super::reply::Kind;
+use super::{Origin, Reply, Runtime, TaskContext, question};
+use crate::error::panic_message;
+use crate::store::TaskRecord;
+use crate::task::{Artifact, Change, Ending, Message, TaskState};
+use crate::tool::{Context, Progress, Suspension};
+
+/// A task that can be cancelled in this process for as long as this value lives.
+pub(super) struct Run {
+    entry: Entry,
+    journal: Arc<Journal>,
+    record: TaskRecord,
+}
+
+struct Entry {
+    runtime: Arc<Runtime>,
+    journal: Arc<Journal>,
+    id: String,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let mut live = self.runtime.live.lock();
+        // The answer to this run's question may have started the next run already.
+        if live.get(&self.id).is_some_and(|token| Arc::ptr_eq(token, &self.journal.cancellation)) {
+            live.remove(&self.id);
+        }
+    }
+}
+
+impl Runtime {
+    pub(super) fn enter(self: &Arc<Self>, record: TaskRecord) -> Run {
+        let (id, journal) = (record.task().id.clone(), Arc::new(Journal::new(self, &record)));
+        self.live.lock().insert(id.clone(), journal.cancellation.clone());
+        Run { entry: Entry { runtime: self.clone(), journal: journal.clone(), id }, journal, record }
+    }
+}
+
+impl Run {
+    pub(super) async fn finish(self, origin: Origin) {
+        let Self { entry, journal, record } = self;
+        let (runtime, scope) = (&entry.runtime, origin.scope.clone());
+        let span = tracing::info_span!("task", id = entry.id, agent = scope.agent());
+        async {
+            let ended = work(runtime, &journal, record, origin).await;
+            let is_final = matches!(ended, Ok(_) | Err(None));
+            let written = journal.close(|version, fault| match (fault, ended) {
+                (Some(fault), _) => ending(&journal, Reply::fail(fault), false),
+                // Its one event is the change to `working`, so nobody has been told of a task.
+                (None, Ok(reply)) => ending(&journal, reply, version == 1),
+                (None, Err(Some(suspension))) => question::suspended(&journal, suspension),
+                (None, Err(None)) => ending(&journal, Reply::fail("the server stopped before the task was done"), false),
+            });
+            if written.await
+                && is_final
+                && runtime.on_end.is_some()
+                && let Ok(record) = runtime.get(&scope, &entry.id).await
+            {
+                runtime.ended(&record);
+            }
+        }
+        .instrument(span)
+        .await;
+    }
+}
+
+/// The worker's reply, or its question, or neither if the run was stopped.
+async fn work(runtime: &Runtime, journal: &Arc<Journal>, mut record: TaskRecord, origin: Origin) -> Result<Reply, Option<Suspension>> {
+    let cancellation = &*journal.cancellation;
+    let _turn = cancellation.run_until_cancelled(runtime.running.acquire()).await.ok_or(None)?;
+    if record.task().state() == TaskState::Submitted {
+        journal.working(None).await;
+    }
+    if cancellation.is_cancelled() {
+        return Err(None);
+    }
+    let mut cx = Context::default().with_caller(origin.caller.clone()).with_cancellation(cancellation.clone());
+    if let Some(suspension) = record.suspended.take() {
+        cx = cx.resuming(*suspension);
+    }
+    let (reports, mut latest) = watch::channel(Progress::default());
+    let cx = cx.with_progress(move |progress| drop(reports.send_replace(progress)));
+    let worker = origin.worker.clone();
+    let task = TaskContext::new(cx, journal.clone(), record, origin);
+    // Progress is reported from code that cannot wait, so only the latest report is stored.
+    let reporting = async {
+        while latest.changed().await.is_ok() {
+            let report = report(&latest.borrow_and_update());
+            task.working(report).await;
+        }
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        biased;
+        result = AssertUnwindSafe(worker.work(task.clone())).catch_unwind() => result,
+        () = cancellation.cancelled() => return Err(None),
+        never = reporting => never,
+    };
+    match (task.suspension_with_calls(), result) {
+        _ if cancellation.is_cancelled() => Err(None),
+        (Some(suspension), _) => Err(Some(suspension)),
+        (None, Ok(result)) => Ok(result.unwrap_or_else(|error| Reply::fail(error.message()))),
+        (None, Err(panic)) => Ok(Reply::fail(format!("the agent panicked: {}", panic_message(&*panic)))),
+    }
+}
+
+fn report(progress: &Progress) -> Message {
+    let mut message = Message::agent(match progress.total {
+        _ if !progress.message.is_empty() => progress.message.clone(),
+        Some(total) => format!("{} of {total}", progress.done),
+        None => progress.done.to_string(),
+    });
+    message.metadata.insert("progress".into(), json!({ "done": progress.done, "total": progress.total }));
+    message
+}
+
+fn ending(journal: &Journal, Reply(kind): Reply, is_unseen: bool) -> Vec<Change> {
+    let whole = |chunk| Change::Artifact { chunk, append: false, last: true };
+    let (mut changes, state, message) = match kind {
+        Kind::Completed(artifacts, message) => (artifacts.into_iter().map(whole).collect(), TaskState::Completed, message),
+        // A caller who needs a task looks for the answer in its artifacts.
+        Kind::Message(message) => {
+            let artifact = whole(Artifact::from_parts(message.parts.clone()));
+            (is_unseen.then_some(Change::Ending(Ending::Message)).into_iter().chain([artifact]).collect(), TaskState::Completed, Some(message))
+        }
+        Kind::Failed(message) => {
+            tracing::warn!("the task failed: {}", crate::text::clip(&message.text(), 500).replace(char::is_control, " "));
+            (Vec::new(), TaskState::Failed, Some(message))
+        }
+        Kind::Rejected(message) => (Vec::new(), TaskState::Rejected, Some(message)),
+        Kind::Invalid(message) => (Vec::from_iter(is_unseen.then_some(Change::Ending(Ending::Invalid))), TaskState::Rejected, Some(message)),
+    };
+    changes.push(journal.status(state, message));
+    changes
+}
