@@ -1,5 +1,6 @@
 //! x
 #![allow(dead_code, unused_imports, unreachable_pub)]
+pub mod a2a;
 mod agent;
 mod runtime;
 mod auth;

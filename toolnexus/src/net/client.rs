@@ -56,6 +56,32 @@ pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
     builder.build().map_err(describe)
 }
 
+/// What carries a request: the network, or in tests a router in this process.
+#[derive(Clone)]
+pub(crate) enum Http {
+    Network(Client),
+    #[cfg(feature = "testing")]
+    Local(axum::Router),
+}
+
+impl Http {
+    pub(crate) fn to(url: &Url) -> Result<Self, String> {
+        client_for(url).map(Self::Network)
+    }
+
+    pub(crate) async fn send(&self, request: reqwest::Request) -> Result<Response, String> {
+        match self {
+            Self::Network(client) => client.execute(request).await.map_err(describe),
+            #[cfg(feature = "testing")]
+            Self::Local(router) => {
+                let request = axum::http::Request::<reqwest::Body>::try_from(request).map_err(describe)?;
+                let Ok(response) = tower::ServiceExt::oneshot(router.clone(), request).await;
+                Ok(response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into())
+            }
+        }
+    }
+}
+
 /// Expands and parses a configured URL. An error quotes it as it was written.
 pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
     let text = vars.expand(template).map_err(|error| error.to_string())?;

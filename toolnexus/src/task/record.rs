@@ -92,12 +92,11 @@ impl TaskRecord {
         let content = to_json(&(&scope, &message, &request_metadata));
         let (id, context_id) = (new_id(), message.context_id.get_or_insert_with(new_id).clone());
         message.task_id = Some(id.clone());
-        let status = TaskStatus::now(TaskState::Submitted, None);
         Self {
             scope,
             version: 0,
             message_key: fingerprint(&[content.as_bytes()], 16),
-            task: Task { id, context_id, status, artifacts: Vec::new(), history: vec![message], metadata: Map::new() },
+            task: Task { history: vec![message], ..Task::new(id, context_id, TaskState::Submitted) },
             request_metadata,
             suspended: None,
             ending: None,

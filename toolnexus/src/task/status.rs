@@ -31,6 +31,11 @@ pub struct Task {
 }
 
 impl Task {
+    pub(crate) fn new(id: String, context_id: String, state: TaskState) -> Self {
+        let status = TaskStatus::now(state, None);
+        Self { id, context_id, status, artifacts: Vec::new(), history: Vec::new(), metadata: Map::new() }
+    }
+
     /// Where it stands.
     pub fn state(&self) -> TaskState {
         self.status.state

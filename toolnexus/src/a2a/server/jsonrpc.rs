@@ -1,0 +1,80 @@
+//! The JSON-RPC binding, in all three dialects.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use futures_util::StreamExt as _;
+use serde_json::Value;
+
+use super::Service;
+use super::operations::{Answer, Request};
+use super::params::Params;
+use crate::a2a::wire::{Dialect, Fault, Kind, Op, StreamEvent, from_legacy, to_legacy};
+use crate::gate::Refused;
+use crate::jsonrpc::{self, Message, RpcError, to_value};
+use crate::net::reply;
+use crate::text::quoted;
+
+pub(super) async fn respond(service: &Service, request: Request<'_>, body: &[u8]) -> Response {
+    let call = match Message::parse(body, service.gate.limits.json_depth) {
+        Ok(Message::Request(call)) => call,
+        Ok(_) => return refuse(&Value::Null, &Kind::InvalidRequest.because("a request must have an `id` and a `method`")),
+        Err(malformed) => return refuse(&malformed.id, &malformed.error.into()),
+    };
+    let performed = async {
+        request.check_content_type()?;
+        let (op, dialect) = identify(&call.method, request.version()?)?;
+        let params = if dialect == Dialect::V1 { call.params.parse()? } else { read_legacy(op, dialect, call.params.parse()?)? };
+        Ok((service.perform(request, op, dialect, params).await?, dialect))
+    };
+    match performed.await {
+        Err(fault) => refuse(&call.id, &fault),
+        Ok((Answer::Stream(events), dialect)) => reply::events(events.map(move |event| match event {
+            Ok(event) => write(&call.id, Answer::Sent(event), dialect),
+            Err(fault) => jsonrpc::failure(&call.id, &fault.to_rpc()),
+        })),
+        Ok((answer, dialect)) => reply::json(StatusCode::OK, write(&call.id, answer, dialect)),
+    }
+}
+
+pub(super) fn refuse(id: &Value, fault: &Fault) -> Response {
+    let status = fault.status.unwrap_or(StatusCode::OK);
+    Refused::decorate(status, reply::json(status, jsonrpc::failure(id, &fault.to_rpc())))
+}
+
+fn identify(method: &str, version: Option<Dialect>) -> Result<(Op, Dialect), Fault> {
+    let op = Op::named(method).ok_or_else(|| RpcError::method_not_found(method))?;
+    match (method.contains('/'), version) {
+        (true, Some(Dialect::V1)) => Err(Kind::Version.because(format!("{} is a method of A2A 0.3, but the request says 1.0", quoted(method)))),
+        (true, _) => Ok((op, Dialect::V03)),
+        (false, Some(Dialect::V1)) => Ok((op, Dialect::V1)),
+        (false, _) if matches!(op, Op::Send | Op::Get) => Ok((op, Dialect::Hybrid)),
+        (false, _) => Err(needs_version()),
+    }
+}
+
+fn needs_version() -> Fault {
+    Kind::Version.because("this is a request of A2A 1.0, and needs the header `A2A-Version: 1.0`")
+}
+
+fn read_legacy(op: Op, dialect: Dialect, mut params: Value) -> Result<Params, Fault> {
+    if dialect == Dialect::Hybrid && params["message"]["role"].as_str().is_some_and(|role| role.starts_with("ROLE_")) {
+        return Err(needs_version());
+    }
+    from_legacy::params(op, &mut params);
+    Params::from_value(params)
+}
+
+fn write(id: &Value, answer: Answer, dialect: Dialect) -> String {
+    if dialect == Dialect::V1 {
+        return jsonrpc::success(id, &answer);
+    }
+    let result = match answer {
+        Answer::Sent(event) => to_legacy::event(&event),
+        Answer::Task(task) => to_legacy::event(&StreamEvent::Task(task)),
+        Answer::Webhook(webhook) => to_legacy::webhook(to_value(&webhook)),
+        Answer::Webhooks { configs, .. } => configs.iter().map(to_value).map(to_legacy::webhook).collect(),
+        Answer::Json(json) => json,
+        Answer::Deleted {} | Answer::Stream(_) => Value::Null,
+    };
+    jsonrpc::success(id, &result)
+}

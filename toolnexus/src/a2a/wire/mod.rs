@@ -1,0 +1,76 @@
+//! What the A2A client and server both know of the wire. The model inside is that of 1.0.
+
+mod event;
+mod fault;
+pub(super) mod from_legacy;
+mod operation;
+pub(super) mod to_legacy;
+
+pub use event::{ArtifactUpdate, StatusUpdate, StreamEvent};
+pub(super) use fault::{Fault, Kind};
+pub(super) use operation::Op;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub(super) const CONTENT_TYPE: &str = "application/a2a+json";
+pub(super) const VERSION_HEADER: &str = "a2a-version";
+pub(super) const CARD_PATH: &str = ".well-known/agent-card.json";
+
+/// A way of speaking A2A.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// Version 1.0.
+    V1,
+    /// Version 0.3.
+    V03,
+    /// The method names of 1.0 with the bodies of 0.3, and no streams.
+    Hybrid,
+}
+
+impl Dialect {
+    /// The dialect that a version such as `1.0` or `0.3.0` names.
+    pub(super) fn of_version(version: &str) -> Option<Self> {
+        match version.trim().split('.').take(2).collect::<Vec<_>>()[..] {
+            ["1"] | ["1", "0"] => Some(Self::V1),
+            ["0", "3"] => Some(Self::V03),
+            _ => None,
+        }
+    }
+
+    pub(super) fn extensions_header(self) -> &'static str {
+        if self == Self::V1 { "a2a-extensions" } else { "x-a2a-extensions" }
+    }
+}
+
+impl std::fmt::Display for Dialect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::V1 => "1.0",
+            Self::V03 => "0.3",
+            Self::Hybrid => "hybrid",
+        })
+    }
+}
+
+/// How operations are carried over HTTP.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Binding {
+    /// Each is a JSON-RPC request to one URL.
+    JsonRpc,
+    /// Each has a method and a path of its own. Only 1.0 is spoken this way.
+    HttpJson,
+}
+
+impl std::fmt::Display for Binding {
+    /// As a card spells it.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(if *self == Self::JsonRpc { "JSONRPC" } else { "HTTP+JSON" })
+    }
+}
+
+/// Any text as one segment of a path.
+pub(super) fn segment(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
