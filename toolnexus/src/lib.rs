@@ -2,6 +2,8 @@
 #![allow(dead_code, unused_imports, unreachable_pub)]
 pub mod a2a;
 mod agent;
+#[cfg(feature = "config")]
+mod config;
 mod runtime;
 mod auth;
 mod encoding;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 const MIB: usize = 1024 * 1024;
 
@@ -16,7 +16,7 @@ const MIB: usize = 1024 * 1024;
 /// limits.request_bytes = 1024 * 1024;
 /// let toolkit = toolnexus::Toolkit::builder().limits(limits);
 /// ```
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {

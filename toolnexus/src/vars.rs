@@ -40,6 +40,11 @@ pub(crate) struct Vars {
 }
 
 impl Vars {
+    #[cfg(feature = "config")]
+    pub(crate) fn new(config_dir: PathBuf, workspace: PathBuf) -> Self {
+        Self { config_dir, workspace, ..Self::default() }
+    }
+
     pub(crate) fn expand(&self, template: &str) -> Result<String, VarError> {
         if let Some(name) = template.strip_prefix('$').filter(|name| is_identifier(name)) {
             return self.required(name);

@@ -108,19 +108,22 @@ fn in_json_terms(message: &str) -> String {
     let Some((found, expected)) = message.rsplit_once(", expected ") else {
         return clip(message, 300).into();
     };
-    let is_sized = |prefix| expected.strip_prefix(prefix).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok());
-    let expected = match expected {
-        _ if is_sized('i') || is_sized('u') => format!("an integer ({expected})"),
-        _ if is_sized('f') => "a number".into(),
-        _ if expected == "a map" || expected.starts_with("struct ") => "an object".into(),
-        "a sequence" => "an array".into(),
-        other => other.into(),
-    };
     let found = found.trim_start_matches("invalid type: ").trim_start_matches("invalid value: ");
     let found = match found {
         "map" => "an object",
         "sequence" => "an array",
         other => other,
     };
-    format!("expected {expected}, got {}", clip(found, 120))
+    format!("expected {}, got {}", in_json_words(expected), clip(found, 120))
+}
+
+pub(crate) fn in_json_words(expected: &str) -> String {
+    let is_sized = |prefix| expected.strip_prefix(prefix).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok());
+    match expected {
+        _ if is_sized('i') || is_sized('u') => format!("an integer ({expected})"),
+        _ if is_sized('f') => "a number".into(),
+        _ if expected == "a map" || expected.starts_with("struct ") => "an object".into(),
+        "a sequence" => "an array".into(),
+        other => other.into(),
+    }
 }

@@ -15,6 +15,8 @@ mod suspension;
 
 pub use arguments::Arguments;
 pub(crate) use arguments::decode;
+#[cfg(feature = "config")]
+pub(crate) use arguments::in_json_words;
 use async_trait::async_trait;
 pub use context::{Context, Progress};
 pub use error::{ErrorKind, ToolError};

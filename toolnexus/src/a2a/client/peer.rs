@@ -30,6 +30,9 @@ pub struct Peer {
     pub(crate) skills: Filter,
     pub(crate) vars: Vars,
     pub(crate) message_bytes: usize,
+    /// The file and the line of its entry.
+    #[cfg(feature = "config")]
+    pub(crate) origin: String,
     /// Stands in for the network.
     pub(crate) http: Option<Http>,
     pub(super) binding: Option<Binding>,
@@ -52,6 +55,8 @@ impl Peer {
             skills: Filter::all(),
             vars: Vars::default(),
             message_bytes: Limits::default().message_bytes,
+            #[cfg(feature = "config")]
+            origin: String::new(),
             http: None,
             binding: None,
             dialect: None,

@@ -35,6 +35,9 @@ pub struct McpServer {
     pub(crate) vars: Vars,
     /// Why it cannot be used at all, such as an `envFile` that is missing.
     pub(crate) defect: Option<String>,
+    /// The file and the line of its entry.
+    #[cfg(feature = "config")]
+    pub(crate) origin: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,6 +79,8 @@ impl McpServer {
             tools: Filter::all(),
             vars: Vars::default(),
             defect: None,
+            #[cfg(feature = "config")]
+            origin: String::new(),
         }
     }
 

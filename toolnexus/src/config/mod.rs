@@ -1,0 +1,151 @@
+//! Reads config files as the programs that people come from write them.
+//!
+//! `syntax` gives a tree, `layout` finds the servers in it, `server` and `peer` read one entry
+//! each, and `own` reads the strict settings of this crate.
+
+mod command;
+mod entry;
+mod env_file;
+mod layout;
+pub(crate) mod own;
+mod paste;
+mod peer;
+mod report;
+#[cfg(feature = "cli")]
+pub(crate) mod schema;
+mod server;
+mod syntax;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use hashlink::LinkedHashMap;
+use report::Report;
+use serde_json::Value;
+
+use crate::a2a::Peer;
+use crate::encoding::{decode, read_bounded};
+use crate::error::Problem;
+use crate::mcp::host::McpServer;
+use crate::vars::Vars;
+
+const MAX_FILE: u64 = 32 * 1024 * 1024;
+
+/// A config file, or the same as a value. A path and a JSON value convert into one.
+#[derive(Clone)]
+pub struct Config(Origin);
+
+#[derive(Clone)]
+enum Origin {
+    File(PathBuf),
+    Value(Value),
+}
+
+/// What all the config files say together.
+#[derive(Default)]
+pub(crate) struct Loaded {
+    pub(crate) servers: LinkedHashMap<String, McpServer>,
+    pub(crate) peers: LinkedHashMap<String, Peer>,
+    pub(crate) own: own::Merged,
+}
+
+/// Reads `configs` in order. Of two entries with one name the later counts, in the place of the earlier.
+pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
+    let mut loaded = Loaded::default();
+    for Config(origin) in configs {
+        match origin {
+            Origin::Value(value) => read(Path::new("config"), &format!("{value:#}"), &mut loaded, problems),
+            Origin::File(path) => match text_of(path, problems) {
+                Ok(text) => read(path, &text, &mut loaded, problems),
+                Err(cause) => problems.push(Problem::error(format!("{}: {cause}", path.display()))),
+            },
+        }
+    }
+    let servers = loaded.servers.values().filter(|server| server.enabled).map(|server| ("server", &server.name, &server.origin, server.verify()));
+    let peers = loaded.peers.values().filter(|peer| peer.enabled).map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
+    for (kind, name, origin, verdict) in servers.chain(peers) {
+        problems.extend(verdict.err().map(|cause| Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::text::quoted(name)))));
+    }
+    loaded
+}
+
+fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
+    let bytes = read_bounded(path, MAX_FILE).map_err(|error| match error.kind() {
+        std::io::ErrorKind::FileTooLarge => format!("it is over the limit of {} MiB for a config file", MAX_FILE >> 20),
+        _ if path.is_dir() => "it is a folder; name the config file in it".to_owned(),
+        _ => format!("cannot read it: {error}"),
+    })?;
+    let decoded = decode(bytes)?;
+    if decoded.guessed {
+        problems.push(Problem::warning(format!("{}: it is not UTF-8, and was read as Windows-1252; save it as UTF-8", path.display())));
+    }
+    Ok(decoded.text)
+}
+
+fn read(path: &Path, text: &str, loaded: &mut Loaded, problems: &mut Vec<Problem>) {
+    let Some((text, root)) = syntax::parse(path, text, problems) else { return };
+    let mut report = Report::new(path, &text, problems);
+    let found = layout::survey(&root, path, &mut report);
+    for (name, member) in &found.servers {
+        let server = server::read(name, member, path, &mut report).map(|server| McpServer { enabled: server.enabled && !found.is_off(name), ..server });
+        put(&mut loaded.servers, name, server);
+    }
+    for (name, member) in &found.peers {
+        put(&mut loaded.peers, name, peer::read(name, member, path, &mut report));
+    }
+    loaded.own.read(&found.own, path, &mut report);
+}
+
+/// An entry that is broken still displaces the earlier one, which its author meant to replace.
+fn put<T>(entries: &mut LinkedHashMap<String, T>, name: &str, entry: Option<T>) {
+    match entry {
+        Some(entry) => entries.replace(name.to_owned(), entry),
+        None => entries.remove(name),
+    };
+}
+
+/// The variables of an entry in the file at `path`.
+fn vars_for(path: &Path) -> Vars {
+    let folder = std::path::absolute(path).ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default();
+    // An editor keeps a project's file in a folder such as `.vscode`, and the user's own in the like at home.
+    let in_dot_folder = folder.file_name().is_some_and(|name| {
+        [".vscode", ".cursor", ".zed", ".gemini", ".codex", ".roo", ".claude", ".windsurf", ".devcontainer", ".opencode"].iter().any(|known| name == *known)
+    });
+    let workspace = match folder.parent().filter(|_| in_dot_folder) {
+        Some(above) if Some(above) == std::env::home_dir().as_deref() => PathBuf::new(),
+        above => above.unwrap_or(&folder).to_owned(),
+    };
+    Vars::new(folder, workspace)
+}
+
+impl Config {
+    /// The file, if it is one.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Origin::File(path) = &self.0 { Some(path) } else { None }
+    }
+}
+
+impl From<Value> for Config {
+    fn from(value: Value) -> Self {
+        Self(Origin::Value(value))
+    }
+}
+
+macro_rules! from_paths {
+    ($($path:ty),*) => {$(
+        impl From<$path> for Config {
+            fn from(path: $path) -> Self {
+                Self(Origin::File(path.into()))
+            }
+        }
+    )*};
+}
+
+from_paths!(&str, String, &String, &Path, PathBuf, &PathBuf);
+
+// A value may hold secrets.
+impl std::fmt::Debug for Config {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Config").field(&self.path()).finish()
+    }
+}

@@ -1,0 +1,106 @@
+//! The JSON Schema of a config file, for completion in editors.
+//!
+//! It shows one spelling of each key. The readers take those of other hosts too, so it forbids no
+//! key outside `toolnexus`.
+
+#![expect(dead_code, reason = "these types are described, and never built")]
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde_json::Value;
+
+use super::own::{A2aBlock, McpServerBlock, Settings};
+
+pub(crate) fn generate() -> Value {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
+}
+
+/// A config file of toolnexus.
+#[derive(JsonSchema)]
+#[schemars(title = "toolnexus config", rename_all = "camelCase")]
+struct File {
+    /// MCP servers by name. Their tools are called `{name}_{tool}`.
+    mcp_servers: Option<BTreeMap<String, Server>>,
+    /// A2A peers by name. Their skills become tools called `{card name}_{skill id}`.
+    agents: Option<BTreeMap<String, Peer>>,
+    a2a: Option<A2aBlock>,
+    mcp_server: Option<McpServerBlock>,
+    toolnexus: Option<Settings>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct Server {
+    /// How it is reached. It follows from `command` or `url` if left out.
+    #[schemars(extend("examples" = ["local", "remote", "stdio", "http", "sse"]))]
+    r#type: Option<String>,
+    /// The program of a local server, or the program and its arguments.
+    command: Option<Command>,
+    /// The program's arguments.
+    args: Option<Vec<Value>>,
+    /// Variables added to its environment.
+    env: Option<BTreeMap<String, Value>>,
+    /// A file of `NAME=value` lines.
+    env_file: Option<String>,
+    /// Its working directory.
+    cwd: Option<String>,
+    /// The endpoint of a remote server.
+    url: Option<String>,
+    /// The time for each phase of start-up.
+    startup_timeout: Option<Time>,
+    #[schemars(flatten)]
+    common: Common,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct Peer {
+    /// The URL of the agent's card.
+    card: String,
+    /// The longest pause between two polls of a task.
+    poll_every: Option<Time>,
+    /// The tenant to name in each request.
+    tenant: Option<String>,
+    #[schemars(flatten)]
+    common: Common,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct Common {
+    /// Headers for each request. `${NAME}` is taken from the environment.
+    headers: Option<BTreeMap<String, String>>,
+    /// `false` leaves it out.
+    enabled: Option<bool>,
+    /// The time for one call.
+    timeout: Option<Time>,
+    /// Any `true` makes this an allowlist, and only `false` a drop list.
+    tools: Option<Tools>,
+    /// Take only these tools.
+    include_tools: Option<Vec<String>>,
+    /// Leave out these tools.
+    exclude_tools: Option<Vec<String>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+enum Command {
+    Program(String),
+    Words(Vec<String>),
+}
+
+/// Milliseconds, or a string such as "90s".
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+enum Time {
+    Milliseconds(f64),
+    WithUnit(String),
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+enum Tools {
+    Verdicts(BTreeMap<String, bool>),
+    Names(Vec<String>),
+}
