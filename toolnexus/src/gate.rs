@@ -58,15 +58,26 @@ impl Gate {
         let mut chunks = body.into_data_stream();
         let (mut first, mut whole, mut length) = (Bytes::new(), Vec::new(), 0);
         while declared <= limit && length <= limit {
-            let next = match chunks.next().now_or_never() {
-                Some(ready) => ready,
-                None => tokio::time::timeout(millis(self.limits.read_timeout_ms), chunks.next()).await.map_err(|_| Refused {
-                    status: StatusCode::REQUEST_TIMEOUT,
-                    message: exceeded("the pause in the request", self.limits.read_timeout_ms as usize, "ms", "readTimeoutMs"),
-                })?,
-            };
+            let next =
+                match chunks.next().now_or_never() {
+                    Some(ready) => ready,
+                    None => tokio::time::timeout(millis(self.limits.read_timeout_ms), chunks.next()).await.map_err(
+                        |_| Refused {
+                            status: StatusCode::REQUEST_TIMEOUT,
+                            message: exceeded(
+                                "the pause in the request",
+                                self.limits.read_timeout_ms as usize,
+                                "ms",
+                                "readTimeoutMs",
+                            ),
+                        },
+                    )?,
+                };
             let Some(chunk) = next else { return Ok(if whole.is_empty() { first } else { whole.into() }) };
-            let chunk = chunk.map_err(|error| Refused { status: StatusCode::BAD_REQUEST, message: format!("the request broke off: {error}") })?;
+            let chunk = chunk.map_err(|error| Refused {
+                status: StatusCode::BAD_REQUEST,
+                message: format!("the request broke off: {error}"),
+            })?;
             length += chunk.len();
             // Most bodies come in one piece, which needs no copy.
             if length == chunk.len() {
@@ -78,7 +89,13 @@ impl Gate {
         }
         // Closing on a client that is still sending resets the connection before it reads the
         // refusal. So the rest is read and thrown away, for a short while.
-        tokio::spawn(tokio::time::timeout(std::time::Duration::from_secs(2), chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count()));
-        Err(Refused { status: StatusCode::PAYLOAD_TOO_LARGE, message: exceeded("the request", limit, "bytes", "requestBytes") })
+        tokio::spawn(tokio::time::timeout(
+            std::time::Duration::from_secs(2),
+            chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count(),
+        ));
+        Err(Refused {
+            status: StatusCode::PAYLOAD_TOO_LARGE,
+            message: exceeded("the request", limit, "bytes", "requestBytes"),
+        })
     }
 }

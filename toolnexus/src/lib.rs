@@ -1,11 +1,55 @@
-//! x
-#![allow(dead_code, unused_imports, unreachable_pub)]
+//! Annotated Rust functions as an MCP server, an A2A agent and a model loop, over one toolkit.
+//!
+//! ```no_run
+//! use toolnexus::{TaskContext, agent, tool};
+//!
+//! /// Add two integers.
+//! #[tool(read_only)]
+//! async fn add(a: i64, b: i64) -> i64 {
+//!     a + b
+//! }
+//!
+//! /// Repeats what it is told.
+//! #[agent(handler = Echo::reply)]
+//! struct Echo;
+//!
+//! impl Echo {
+//!     async fn reply(&self, task: TaskContext) -> String {
+//!         format!("echo: {}", task.text())
+//!     }
+//! }
+//!
+//! fn main() {
+//!     toolnexus::serve!()
+//! }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | write tools, skills and agents | [`#[tool]`](macro@tool), [`#[skill]`](macro@skill), [`#[agent]`](macro@agent), [`#[data]`](macro@data) |
+//! | merge them with MCP servers and A2A peers | [`Toolkit`] |
+//! | serve them | [`serve!`], [`App`] |
+//! | give them to a model | [`Client`], [`llm`] |
+//! | call another agent | [`a2a`] |
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `cli` | yes | `serve!()` and its command line; implies `config` |
+//! | `config` | yes | config files; implies `client` |
+//! | `client` | yes | outgoing connections: MCP servers, A2A peers, webhooks and model providers |
+//! | `testing` | no | a scripted model and in-process clients |
+//! | `full` | no | all of the above |
+
 pub mod a2a;
 mod agent;
+mod app;
+mod auth;
+#[cfg(feature = "cli")]
+mod cli;
 #[cfg(feature = "config")]
 mod config;
-mod runtime;
-mod auth;
 mod encoding;
 mod error;
 mod gate;
@@ -18,12 +62,80 @@ mod metrics;
 mod net;
 #[cfg(feature = "client")]
 mod process;
+mod registry;
+mod runtime;
 mod schema;
 mod skill;
 pub mod store;
 mod task;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod text;
 mod tool;
 mod toolkit;
 #[cfg(feature = "client")]
 mod vars;
+
+pub use a2a::A2aProfile;
+#[cfg(feature = "client")]
+pub use a2a::{Peer, agent_tools};
+pub use agent::Agent;
+pub use app::{App, Server, Service, ToolkitBuilder};
+#[doc(no_inline)]
+pub use async_trait::async_trait;
+pub use auth::{Authenticator, BearerTokens, Caller, Denied};
+#[cfg(feature = "config")]
+pub use config::Config;
+pub use error::{Error, Level, Problem};
+pub use limits::Limits;
+pub use llm::Client;
+#[cfg(feature = "client")]
+pub use mcp::host::McpServer;
+pub use mcp::server::{CallEvent, McpProfile};
+pub use runtime::{IntoReply, Reply, TaskContext};
+pub use schema::Dialect;
+#[doc(no_inline)]
+pub use serde_json::{Value, json};
+pub use skill::Skill;
+pub use task::{Artifact, Message, Part};
+pub use text::sanitize;
+#[doc(no_inline)]
+pub use tokio_util::sync::CancellationToken;
+pub use tool::{
+    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, Outcome, Output, Progress,
+    Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
+};
+pub use toolkit::{Approval, Declarations, Filter, SourceState, SourceStatus, ToolHooks, Toolkit};
+#[doc = include_str!("../docs/agent.md")]
+pub use toolnexus_macros::agent;
+#[doc = include_str!("../docs/data.md")]
+pub use toolnexus_macros::data;
+#[cfg(feature = "cli")]
+#[doc = include_str!("../docs/serve.md")]
+pub use toolnexus_macros::serve;
+#[doc = include_str!("../docs/skill.md")]
+pub use toolnexus_macros::skill;
+#[doc = include_str!("../docs/tool.md")]
+pub use toolnexus_macros::tool;
+
+/// Needs the feature `cli`.
+#[cfg(not(feature = "cli"))]
+#[macro_export]
+macro_rules! serve {
+    ($($argument:tt)*) => {
+        ::core::compile_error!("`serve!()` needs the feature `cli` of toolnexus; turn it on, or use `toolnexus::App`")
+    };
+}
+
+/// What generated code reaches. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use {inventory, schemars, serde};
+
+    pub use crate::agent::handler::attach;
+    #[cfg(feature = "cli")]
+    pub use crate::cli::{Program, apply, run};
+    pub use crate::registry::{AgentParts, AnnotatedSkill, Entry, Make, doc, id_of, skill_id};
+    pub use crate::tool::binding::{Binder, HasDefault, NoDefault, ParamSpec, constant, run_async, run_blocking, unit};
+    pub use crate::tool::returns::{PlainShape, Probe, ResultShape};
+}

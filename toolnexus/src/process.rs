@@ -44,7 +44,9 @@ impl Process {
     pub(crate) fn spawn(launch: Launch, label: &str, vars: &Vars) -> Result<(Self, ChildStdin, ChildStdout), String> {
         let depth = std::env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
         if depth >= MAX_DEPTH {
-            return Err(format!("servers are nested {depth} deep, so a config probably starts its own program; remove that entry"));
+            return Err(format!(
+                "servers are nested {depth} deep, so a config probably starts its own program; remove that entry"
+            ));
         }
         let program = locate(&launch)?;
         let mut command = CommandWrap::with_new(program, |command| {
@@ -60,8 +62,11 @@ impl Process {
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
 
-        let mut child = command.spawn().map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
-        let (Some(stdin), Some(stdout), Some(pipe)) = (child.stdin().take(), child.stdout().take(), child.stderr().take()) else {
+        let mut child =
+            command.spawn().map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
+        let (Some(stdin), Some(stdout), Some(pipe)) =
+            (child.stdin().take(), child.stdout().take(), child.stderr().take())
+        else {
             unreachable!("all three streams are piped")
         };
         let stderr = Arc::default();
@@ -110,10 +115,17 @@ fn locate(launch: &Launch) -> Result<PathBuf, String> {
     let own_path = launch.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
     let path = own_path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
     let cwd = std::path::absolute(launch.cwd.as_deref().unwrap_or(".".as_ref())).ok().filter(|cwd| cwd.is_dir());
-    let cwd = cwd.ok_or_else(|| format!("its `cwd` {} is not a folder", launch.cwd.clone().unwrap_or_default().display()))?;
+    let cwd =
+        cwd.ok_or_else(|| format!("its `cwd` {} is not a folder", launch.cwd.clone().unwrap_or_default().display()))?;
     which::which_in(&launch.program, Some(&path), &cwd).map_err(|_| match launch.program.contains(['/', '\\']) {
-        true => format!("the command {} is not an executable file, seen from {}", quoted(&launch.program), cwd.display()),
-        false => format!("the command {} was not found; install it, or give its full path (PATH is {})", quoted(&launch.program), path.display()),
+        true => {
+            format!("the command {} is not an executable file, seen from {}", quoted(&launch.program), cwd.display())
+        }
+        false => format!(
+            "the command {} was not found; install it, or give its full path (PATH is {})",
+            quoted(&launch.program),
+            path.display()
+        ),
     })
 }
 

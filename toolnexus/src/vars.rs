@@ -45,6 +45,12 @@ impl Vars {
         Self { config_dir, workspace, ..Self::default() }
     }
 
+    /// The same variables for a value that is no secret, such as a model's id.
+    #[cfg(feature = "config")]
+    pub(crate) fn fresh(&self) -> Self {
+        Self { secrets: Arc::default(), ..self.clone() }
+    }
+
     pub(crate) fn expand(&self, template: &str) -> Result<String, VarError> {
         if let Some(name) = template.strip_prefix('$').filter(|name| is_identifier(name)) {
             return self.required(name);
@@ -101,7 +107,8 @@ impl Vars {
     /// Reads a small text file, whose path may hold variables and is relative to the config file.
     pub(crate) fn read(&self, path: &str) -> Result<String, VarError> {
         let failed = |cause: String| VarError::File { path: path.to_owned(), cause };
-        let bytes = read_bounded(&self.config_dir.join(self.expand(path)?), MAX_FILE).map_err(|e| failed(e.to_string()))?;
+        let bytes =
+            read_bounded(&self.config_dir.join(self.expand(path)?), MAX_FILE).map_err(|e| failed(e.to_string()))?;
         decode(bytes).map(|text| text.text).map_err(failed)
     }
 
@@ -158,7 +165,11 @@ fn next_variable(text: &str) -> Option<(&str, &str, &str)> {
         depth = if brace == "{" { depth + 1 } else { depth - 1 };
         if depth == 0 {
             let before = &text[..open];
-            return Some((before.strip_suffix('$').unwrap_or(before), &text[open + 1..open + at], &text[open + at + 1..]));
+            return Some((
+                before.strip_suffix('$').unwrap_or(before),
+                &text[open + 1..open + at],
+                &text[open + at + 1..],
+            ));
         }
         if depth > MAX_NESTING {
             break;

@@ -38,6 +38,11 @@ impl Worker for Handler {
     }
 }
 
+/// `agent` with the handler that `#[agent]` names.
+pub fn attach<T, Form>(agent: super::Agent, receiver: Arc<T>, handler: impl IntoHandler<T, Form>) -> super::Agent {
+    super::Agent { handler: Some(handler.into_handler(receiver)), ..agent }
+}
+
 /// A function that can be the handler of the agent `T`. `Form` only tells the impls apart.
 #[diagnostic::on_unimplemented(
     message = "this cannot be the handler of `{T}`",

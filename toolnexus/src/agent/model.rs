@@ -9,7 +9,8 @@ use crate::task::{Artifact, Part, PartContent};
 use crate::text::quoted;
 use crate::tool::ToolError;
 
-pub(crate) const NO_MODEL: &str = "no model is configured; give `--base-url` and `--model`, set `toolnexus.llm`, or call `App::client`";
+pub(crate) const NO_MODEL: &str =
+    "no model is configured; give `--base-url` and `--model`, set `toolnexus.llm`, or call `App::client`";
 /// The id of the artifact that holds the model's text.
 const ANSWER: &str = "answer";
 
@@ -21,7 +22,11 @@ impl Worker for ModelWorker {
         let (client, toolkit) = (self.0.as_ref().ok_or(NO_MODEL)?, task.toolkit());
         let catalog = toolkit.catalog();
         let wanted = task.skill_id().and_then(|id| catalog.skills().get(id));
-        let client = client.for_agent(&wanted.map(|skill| format!("Use the skill `{}`:\n\n{}", skill.name(), skill.instructions())).unwrap_or_default());
+        let client = client.for_agent(
+            &wanted
+                .map(|skill| format!("Use the skill `{}`:\n\n{}", skill.name(), skill.instructions()))
+                .unwrap_or_default(),
+        );
         let run = match task.recall::<Pending>() {
             None => client.ask(task.context_id(), prompt(&task), toolkit).in_scope(task.scope().clone()),
             Some(pending) => {
@@ -30,11 +35,14 @@ impl Worker for ModelWorker {
             }
         };
         let run = run.caller(task.caller().clone()).cancellation(task.cancellation().clone()).attended();
-        let (result, streamed) = if task.is_streaming() { stream(run, &task).await? } else { (run.await?, String::new()) };
+        let (result, streamed) =
+            if task.is_streaming() { stream(run, &task).await? } else { (run.await?, String::new()) };
         match result.status {
             Status::Pending(pending) => Err(task.suspend(pending.request().clone(), &pending).into()),
             Status::Incomplete(limit) => Ok(Reply::fail(limit.to_string())),
-            Status::Done if streamed.is_empty() || streamed != result.text => Ok(Artifact::new(result.text).with_id(ANSWER).into()),
+            Status::Done if streamed.is_empty() || streamed != result.text => {
+                Ok(Artifact::new(result.text).with_id(ANSWER).into())
+            }
             Status::Done => {
                 task.last_chunk(ANSWER, "").await;
                 Ok(().into())
@@ -55,7 +63,8 @@ async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, Str
                     streamed.clear();
                 }
                 streamed += &text;
-                task.write(Artifact::new(text).with_id(ANSWER), std::mem::replace(&mut is_same_turn, true), false).await;
+                task.write(Artifact::new(text).with_id(ANSWER), std::mem::replace(&mut is_same_turn, true), false)
+                    .await;
             }
             Event::Usage(_) => is_same_turn = false,
             Event::ToolCall(call) => task.working(format!("calling {}", quoted(&call.name))).await,
@@ -71,7 +80,8 @@ fn prompt(task: &TaskContext) -> llm::Message {
 }
 
 fn convert(part: &Part) -> llm::Part {
-    let (name, media_type) = (part.filename.as_deref().unwrap_or("a file"), part.media_type.as_deref().unwrap_or("unknown type"));
+    let (name, media_type) =
+        (part.filename.as_deref().unwrap_or("a file"), part.media_type.as_deref().unwrap_or("unknown type"));
     match &part.content {
         PartContent::Text(text) => text.as_str().into(),
         PartContent::Data(data) => data.to_string().into(),

@@ -20,7 +20,11 @@ pub(super) fn read(entry: &mut Entry<'_, '_, '_>) -> Vec<String> {
         Node::Text(line) => split(entry, member.at, "args", line),
         _ => entry.list(member),
     });
-    if words.first().is_none_or(String::is_empty) { Vec::new() } else { [words, arguments.unwrap_or_default()].concat() }
+    if words.first().is_none_or(String::is_empty) {
+        Vec::new()
+    } else {
+        [words, arguments.unwrap_or_default()].concat()
+    }
 }
 
 /// Whether `text` has arguments in it, and is not just a path with a space.
@@ -34,14 +38,27 @@ fn is_command_line(text: &str) -> bool {
 
 fn split(entry: &mut Entry<'_, '_, '_>, at: usize, key: &str, line: &str) -> Vec<String> {
     let Some(words) = words(line) else {
-        entry.fail(at, format_args!("`{key}` has a quote that is never closed; give each argument as an item of `args`"));
+        entry.fail(
+            at,
+            format_args!("`{key}` has a quote that is never closed; give each argument as an item of `args`"),
+        );
         return Vec::new();
     };
-    let is_assignment = |word: &String| key == "command" && word.split_once('=').is_some_and(|(name, _)| crate::vars::is_identifier(name));
-    if words.iter().any(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | ">" | "<" | "2>&1")) || words.first().is_some_and(is_assignment) {
-        entry.fail(at, format_args!(r#"`{key}` needs a shell, and none is used; write `"command": "sh", "args": ["-c", "…"]`"#));
+    let is_assignment = |word: &String| {
+        key == "command" && word.split_once('=').is_some_and(|(name, _)| crate::vars::is_identifier(name))
+    };
+    if words.iter().any(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | ">" | "<" | "2>&1"))
+        || words.first().is_some_and(is_assignment)
+    {
+        entry.fail(
+            at,
+            format_args!(r#"`{key}` needs a shell, and none is used; write `"command": "sh", "args": ["-c", "…"]`"#),
+        );
     } else if words.len() > 1 {
-        entry.warn(at, format_args!("`{key}` is split into {} words; give each argument as an item of `args`", words.len()));
+        entry.warn(
+            at,
+            format_args!("`{key}` is split into {} words; give each argument as an item of `args`", words.len()),
+        );
     }
     words
 }

@@ -73,7 +73,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         let mut given = self.all(names);
         let last = given.pop()?;
         if let Some(earlier) = given.into_iter().find(|earlier| earlier.to_value() != last.to_value()) {
-            self.warn(last.at, format_args!("{} replaces the {} before it; remove one", quoted(&last.key), quoted(&earlier.key)));
+            self.warn(
+                last.at,
+                format_args!("{} replaces the {} before it; remove one", quoted(&last.key), quoted(&earlier.key)),
+            );
         }
         Some(last)
     }
@@ -98,8 +101,12 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         if is_windows_path && !text.contains(' ') && text.contains(['\t', '\n', '\r', '\u{8}', '\u{c}']) {
             self.fail(at, "a path has `\\n`, `\\t` or the like, which JSON reads as a control character; double each backslash, or use `/`");
         }
-        if text.starts_with(['—', '–']) && text.chars().nth(1).is_some_and(|c| c.is_ascii_alphabetic() || c == '-') {
-            self.warn(at, "a value starts with a long dash, which a word processor makes of `-` or `--`; type it again");
+        if text.starts_with(['—', '–']) && text.chars().nth(1).is_some_and(|c| c.is_ascii_alphabetic() || c == '-')
+        {
+            self.warn(
+                at,
+                "a value starts with a long dash, which a word processor makes of `-` or `--`; type it again",
+            );
         }
         if text.contains(super::paste::is_invisible) {
             self.warn(at, "a value has an invisible character in it; type it again");
@@ -126,7 +133,11 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
             Node::List(items) => items.iter().map(|item| Some((item.at, item.text()?))).collect(),
             _ => member.text().map(|text| vec![(member.at, text)]),
         };
-        self.expect(member, texts, "a list of strings").into_iter().flatten().map(|(at, text)| self.checked(at, text)).collect()
+        self.expect(member, texts, "a list of strings")
+            .into_iter()
+            .flatten()
+            .map(|(at, text)| self.checked(at, text))
+            .collect()
     }
 
     /// Names with values: an object, or a list of `NAME=value` with this `separator`.
@@ -138,13 +149,21 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
                 let named = item.get("name").and_then(Member::text).zip(item.get("value").and_then(Member::text));
                 match item.text().and_then(|text| text.split_once(separator)).or(named) {
                     Some((name, value)) => pairs.push((name.trim().to_owned(), value.trim_start().to_owned())),
-                    None => self.fail(item.at, format_args!("each item of {} must be `NAME{separator}value`", quoted(&member.key))),
+                    None => self.fail(
+                        item.at,
+                        format_args!("each item of {} must be `NAME{separator}value`", quoted(&member.key)),
+                    ),
                 }
             }
             let mut seen = HashSet::new();
-            for pair in member.members().iter().filter(|pair| !matches!(pair.node, Node::Null) && !pair.key.starts_with("//")) {
+            for pair in
+                member.members().iter().filter(|pair| !matches!(pair.node, Node::Null) && !pair.key.starts_with("//"))
+            {
                 if !seen.insert(&pair.key) {
-                    self.warn(pair.at, format_args!("{} is given twice, and the last counts; remove one", quoted(&pair.key)));
+                    self.warn(
+                        pair.at,
+                        format_args!("{} is given twice, and the last counts; remove one", quoted(&pair.key)),
+                    );
                 }
                 let value = self.expect(pair, pair.text(), "a string").map(|value| self.checked(pair.at, value));
                 pairs.extend(value.map(|value| (pair.key.trim().to_owned(), value)));
@@ -159,15 +178,23 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         let text = member.text().unwrap_or_default().trim();
         let bare = text.parse::<f64>().ok();
         let with_unit = || text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
-        let time = bare.map_or_else(with_unit, |count| Duration::try_from_secs_f64(if seconds { count } else { count / 1000.0 }).ok());
+        let time = bare.map_or_else(with_unit, |count| {
+            Duration::try_from_secs_f64(if seconds { count } else { count / 1000.0 }).ok()
+        });
         let unit = if seconds { "seconds" } else { "milliseconds" };
         let time = self.expect(member, time, &format!("a number of {unit}, or a time such as \"90s\""))?;
         if time.is_zero() {
-            self.warn(member.at, format_args!("{} is 0 {unit}, so the default holds; remove it, or give a time", quoted(&member.key)));
+            self.warn(
+                member.at,
+                format_args!("{} is 0 {unit}, so the default holds; remove it, or give a time", quoted(&member.key)),
+            );
             return None;
         }
         if let Some(count) = bare.filter(|count| !seconds && *count < 1000.0 && member.is("timeout")) {
-            self.warn(member.at, format_args!("`timeout` is {count} milliseconds; if you mean seconds, write \"{count}s\""));
+            self.warn(
+                member.at,
+                format_args!("`timeout` is {count} milliseconds; if you mean seconds, write \"{count}s\""),
+            );
         }
         Some(time.min(millis(u64::MAX)))
     }
@@ -183,7 +210,9 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         for member in self.all(&["includeTools", "enabled_tools", "allowedTools"]) {
             filter = filter.and(Filter::only(self.list(member)));
         }
-        self.all(&["excludeTools", "disabledTools"]).into_iter().fold(filter, |filter, member| filter.except(self.list(member)))
+        self.all(&["excludeTools", "disabledTools"])
+            .into_iter()
+            .fold(filter, |filter, member| filter.except(self.list(member)))
     }
 
     /// Warns of each member that was not taken, unless it is among `ignored`. Returns whether the entry is usable.
@@ -200,11 +229,18 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
 /// A list is an allowlist. In a map any `true` makes it one, and only `false` a drop list.
 pub(super) fn tool_filter(member: &Member) -> Option<Filter> {
     if !matches!(member.node, Node::Map(_)) {
-        let names = member.text().map_or_else(|| member.items().iter().map(Member::text).collect(), |name| Some(vec![name]));
+        let names =
+            member.text().map_or_else(|| member.items().iter().map(Member::text).collect(), |name| Some(vec![name]));
         return names.filter(|_| member.flag().is_none()).map(Filter::only);
     }
     // Codex keeps other settings of each tool here.
-    let verdict = |tool: &Member| if matches!(tool.node, Node::Map(_)) { Some(tool.get("enabled").and_then(Member::flag).filter(|on| !on)) } else { tool.flag().map(Some) };
+    let verdict = |tool: &Member| {
+        if matches!(tool.node, Node::Map(_)) {
+            Some(tool.get("enabled").and_then(Member::flag).filter(|on| !on))
+        } else {
+            tool.flag().map(Some)
+        }
+    };
     let verdicts = member.members().iter().map(|tool| Some((&tool.key, verdict(tool)?))).collect::<Option<Vec<_>>>()?;
     let named = |wanted| verdicts.iter().filter(move |(_, verdict)| *verdict == Some(wanted)).map(|(name, _)| *name);
     Some(if named(true).next().is_some() { Filter::only(named(true)) } else { Filter::all() }.except(named(false)))

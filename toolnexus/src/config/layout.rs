@@ -33,13 +33,18 @@ fn is_server(member: &Member) -> bool {
 
 /// Whether it was meant as one, though it may be broken.
 fn resembles_server(member: &Member) -> bool {
-    let is_typo = |inner: &Member| strsim::damerau_levenshtein(&plain(&crate::text::clip(&inner.key, 20)), "command") == 1 && !inner.is("commands");
+    let is_typo = |inner: &Member| {
+        strsim::damerau_levenshtein(&plain(&crate::text::clip(&inner.key, 20)), "command") == 1 && !inner.is("commands")
+    };
     is_server(member) || member.get("args").is_some() || member.members().iter().any(is_typo)
 }
 
 pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>) -> Found<'a> {
     let mut found = Found::default();
-    let is_bare = ["command", "url", "serverUrl", "httpUrl"].iter().filter_map(|key| root.get(key)).any(|member| member.members().is_empty() && !matches!(member.node, Node::Map(_)));
+    let is_bare = ["command", "url", "serverUrl", "httpUrl"]
+        .iter()
+        .filter_map(|key| root.get(key))
+        .any(|member| member.members().is_empty() && !matches!(member.node, Node::Map(_)));
     match &root.node {
         Node::List(_) => found.add_servers(root, report),
         Node::Map(_) => found.search(root, report),
@@ -49,12 +54,19 @@ pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>)
         found.classify(member, report);
     }
     if is_bare && !found.has_wrapper && found.servers.is_empty() {
-        let name = root.get("name").and_then(Member::text).map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy(), Into::into);
-        report.file_warning(format_args!("it is one server's entry, and is read as {}; put it under a name in `mcpServers`", quoted(&name)));
+        let name = root
+            .get("name")
+            .and_then(Member::text)
+            .map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy(), Into::into);
+        report.file_warning(format_args!(
+            "it is one server's entry, and is read as {}; put it under a name in `mcpServers`",
+            quoted(&name)
+        ));
         found.servers.insert(name.into(), root);
     }
     if found.servers.is_empty() && found.peers.is_empty() {
-        let hint = root.members().iter().filter(|_| !found.has_wrapper).find(|member| member.members().iter().any(is_server));
+        let hint =
+            root.members().iter().filter(|_| !found.has_wrapper).find(|member| member.members().iter().any(is_server));
         let hint = hint.map(|member| format!(", not under {}", quoted(&member.key))).unwrap_or_default();
         if found.own.is_empty() || !hint.is_empty() || found.has_wrapper {
             report.file_warning(format_args!("it has no servers; they stand under `mcpServers`{hint}"));
@@ -80,7 +92,9 @@ impl<'a> Found<'a> {
                 // opencode keeps its servers here, Gemini its lists, and VS Code a further wrapper.
                 "mcp" if member.get("command").and_then(Member::text).is_none() => {
                     self.search(member, report);
-                    let is_entry = |inner: &&Member| resembles_server(inner) || inner.get("type").is_some_and(|kind| kind.text().is_some());
+                    let is_entry = |inner: &&Member| {
+                        resembles_server(inner) || inner.get("type").is_some_and(|kind| kind.text().is_some())
+                    };
                     for entry in member.members().iter().filter(is_entry) {
                         self.has_wrapper = true;
                         add(&mut self.servers, &entry.key, entry, report);
@@ -98,10 +112,17 @@ impl<'a> Found<'a> {
     /// Claude Code keeps the servers of every project in one file, by folder.
     fn add_projects(&mut self, projects: &'a Member, report: &mut Report<'_>) {
         let here = std::env::current_dir().and_then(|here| here.canonicalize()).ok();
-        for project in projects.members().iter().filter(|project| project.get("mcpServers").is_some_and(|servers| !servers.members().is_empty())) {
+        for project in projects
+            .members()
+            .iter()
+            .filter(|project| project.get("mcpServers").is_some_and(|servers| !servers.members().is_empty()))
+        {
             match Path::new(&project.key).canonicalize().ok() {
                 folder if folder.is_some() && folder == here => self.search(project, report),
-                _ => report.warning(project.at, format_args!("the servers of the project {} are used only in that folder", quoted(&project.key))),
+                _ => report.warning(
+                    project.at,
+                    format_args!("the servers of the project {} are used only in that folder", quoted(&project.key)),
+                ),
             }
         }
     }
@@ -109,7 +130,10 @@ impl<'a> Found<'a> {
     fn add_servers(&mut self, wrapper: &'a Member, report: &mut Report<'_>) {
         self.has_wrapper = true;
         if wrapper.text().is_some() {
-            report.bad_entry(wrapper.at, format_args!("{} must be an object with a member for each server", quoted(&wrapper.key)));
+            report.bad_entry(
+                wrapper.at,
+                format_args!("{} must be an object with a member for each server", quoted(&wrapper.key)),
+            );
         }
         for item in wrapper.items() {
             match item.get("name").and_then(Member::text) {
@@ -120,10 +144,16 @@ impl<'a> Found<'a> {
         }
         for entry in wrapper.members().iter().filter(|entry| !entry.is_comment()) {
             if WRAPPERS.contains(&plain(&entry.key).as_str()) && entry.members().iter().any(is_server) {
-                report.warning(entry.at, "a whole config was pasted inside another, and its servers are read; remove the inner wrapper");
+                report.warning(
+                    entry.at,
+                    "a whole config was pasted inside another, and its servers are read; remove the inner wrapper",
+                );
                 self.add_servers(entry, report);
             } else if entry.is("toolnexus") && !is_server(entry) {
-                report.fatal(entry.at, format_args!("`toolnexus` stands inside {}; move it to the top level", quoted(&wrapper.key)));
+                report.fatal(
+                    entry.at,
+                    format_args!("`toolnexus` stands inside {}; move it to the top level", quoted(&wrapper.key)),
+                );
             } else {
                 add(&mut self.servers, &entry.key, entry, report);
             }
@@ -135,11 +165,20 @@ impl<'a> Found<'a> {
         let key = plain(&member.key);
         if member.is("agents") {
             // Other programs have agents too, which are no peers and have no card.
-            let is_peer = |entry: &&Member| entry.text().is_some_and(|text| text.contains("://")) || ["card", "url", "headers", "pollEvery"].iter().any(|key| entry.get(key).is_some());
+            let is_peer = |entry: &&Member| {
+                entry.text().is_some_and(|text| text.contains("://"))
+                    || ["card", "url", "headers", "pollEvery"].iter().any(|key| entry.get(key).is_some())
+            };
             for entry in member.members().iter().filter(|entry| !entry.is_comment()) {
                 match is_peer(&entry) {
                     true => add(&mut self.peers, &entry.key, entry, report),
-                    false => report.warning(entry.at, format_args!("the agent {} is left out; give it a `card` if it is an A2A peer", quoted(&entry.key))),
+                    false => report.warning(
+                        entry.at,
+                        format_args!(
+                            "the agent {} is left out; give it a `card` if it is an A2A peer",
+                            quoted(&entry.key)
+                        ),
+                    ),
                 }
             }
         } else if OWN.iter().any(|own| member.is(own)) && member.get("command").is_none() {
@@ -147,14 +186,26 @@ impl<'a> Found<'a> {
         } else if is_server(member) && (WRAPPERS.contains(&key.as_str()) || key == "mcp") && self.has_wrapper {
             // It has been read as a wrapper.
         } else if resembles_server(member) && self.has_wrapper {
-            let is_clear = member.get("command").is_some() && member.get("args").is_some() || member.get("type").is_some() && member.get("url").is_some();
+            let is_clear = member.get("command").is_some() && member.get("args").is_some()
+                || member.get("type").is_some() && member.get("url").is_some();
             if is_clear {
-                report.warning(member.at, format_args!("{} stands outside `mcpServers`, and is left out; move it inside", quoted(&member.key)));
+                report.warning(
+                    member.at,
+                    format_args!(
+                        "{} stands outside `mcpServers`, and is left out; move it inside",
+                        quoted(&member.key)
+                    ),
+                );
             }
         } else if resembles_server(member) {
             add(&mut self.servers, &member.key, member, report);
-        } else if !member.members().is_empty() && strsim::damerau_levenshtein(&crate::text::clip(&key, 20), "toolnexus") <= 2 {
-            report.fatal(member.at, format_args!("unknown key {}{}", quoted(&member.key), did_you_mean(&key, ["toolnexus"])));
+        } else if !member.members().is_empty()
+            && strsim::damerau_levenshtein(&crate::text::clip(&key, 20), "toolnexus") <= 2
+        {
+            report.fatal(
+                member.at,
+                format_args!("unknown key {}{}", quoted(&member.key), did_you_mean(&key, ["toolnexus"])),
+            );
         } else if key == "auth" && member.get("tokens").is_some() {
             report.fatal(member.at, "`auth` has no effect at the top level; move it under `toolnexus`");
         }
@@ -164,6 +215,12 @@ impl<'a> Found<'a> {
 fn add<'a>(entries: &mut Entries<'a>, name: &str, entry: &'a Member, report: &mut Report<'_>) {
     if let Some(earlier) = entries.replace(name.to_owned(), entry) {
         let place = report.place(earlier.at);
-        report.warning(entry.at, format_args!("{} is given twice, and this one replaces that at {place}; remove or rename one", quoted(name)));
+        report.warning(
+            entry.at,
+            format_args!(
+                "{} is given twice, and this one replaces that at {place}; remove or rename one",
+                quoted(name)
+            ),
+        );
     }
 }

@@ -61,10 +61,22 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
             },
         }
     }
-    let servers = loaded.servers.values().filter(|server| server.enabled).map(|server| ("server", &server.name, &server.origin, server.verify()));
-    let peers = loaded.peers.values().filter(|peer| peer.enabled).map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
+    let servers = loaded
+        .servers
+        .values()
+        .filter(|server| server.enabled)
+        .map(|server| ("server", &server.name, &server.origin, server.verify()));
+    let peers = loaded
+        .peers
+        .values()
+        .filter(|peer| peer.enabled)
+        .map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
     for (kind, name, origin, verdict) in servers.chain(peers) {
-        problems.extend(verdict.err().map(|cause| Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::text::quoted(name)))));
+        problems.extend(
+            verdict.err().map(|cause| {
+                Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::text::quoted(name)))
+            }),
+        );
     }
     loaded
 }
@@ -77,7 +89,10 @@ fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
     })?;
     let decoded = decode(bytes)?;
     if decoded.guessed {
-        problems.push(Problem::warning(format!("{}: it is not UTF-8, and was read as Windows-1252; save it as UTF-8", path.display())));
+        problems.push(Problem::warning(format!(
+            "{}: it is not UTF-8, and was read as Windows-1252; save it as UTF-8",
+            path.display()
+        )));
     }
     Ok(decoded.text)
 }
@@ -87,7 +102,8 @@ fn read(path: &Path, text: &str, loaded: &mut Loaded, problems: &mut Vec<Problem
     let mut report = Report::new(path, &text, problems);
     let found = layout::survey(&root, path, &mut report);
     for (name, member) in &found.servers {
-        let server = server::read(name, member, path, &mut report).map(|server| McpServer { enabled: server.enabled && !found.is_off(name), ..server });
+        let server = server::read(name, member, path, &mut report)
+            .map(|server| McpServer { enabled: server.enabled && !found.is_off(name), ..server });
         put(&mut loaded.servers, name, server);
     }
     for (name, member) in &found.peers {
@@ -109,7 +125,20 @@ fn vars_for(path: &Path) -> Vars {
     let folder = std::path::absolute(path).ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default();
     // An editor keeps a project's file in a folder such as `.vscode`, and the user's own in the like at home.
     let in_dot_folder = folder.file_name().is_some_and(|name| {
-        [".vscode", ".cursor", ".zed", ".gemini", ".codex", ".roo", ".claude", ".windsurf", ".devcontainer", ".opencode"].iter().any(|known| name == *known)
+        [
+            ".vscode",
+            ".cursor",
+            ".zed",
+            ".gemini",
+            ".codex",
+            ".roo",
+            ".claude",
+            ".windsurf",
+            ".devcontainer",
+            ".opencode",
+        ]
+        .iter()
+        .any(|known| name == *known)
     });
     let workspace = match folder.parent().filter(|_| in_dot_folder) {
         Some(above) if Some(above) == std::env::home_dir().as_deref() => PathBuf::new(),
@@ -147,5 +176,50 @@ from_paths!(&str, String, &String, &Path, PathBuf, &PathBuf);
 impl std::fmt::Debug for Config {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Config").field(&self.path()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SEEDS: [&str; 3] = [
+        r#"{"mcpServers": {"a": {"command": "x 'y z'", "args": ["${A:-${B}}", 1.5], "env": {"K": "é"}, "timeout": "9s", "tools": {"t": true}},
+            "b": {"type": "sse", "url": "http://h/", "headers": ["K: v"]}}, "agents": {"p": {"card": "http://h"}}, /* c */
+            "toolnexus": {"auth": {"tokens": {"c": "t"}}, "limits": {"jsonDepth": 1}}, "a2a": {"name": "n"}, "mcpServer": {"tools": []}}"#,
+        "[mcp_servers.a]\ncommand = 'x'\nargs = [\"y\"]\ntool_timeout_sec = 1e9\n[toolnexus.llm]\nmodel = 1979-05-27",
+        "---\nname: a\ndescription: >-\n  b: c\ntags: [x, &y z, *y]\nmetadata:\n\tk: \"v\"\n---\nBody",
+    ];
+    const PIECES: [&str; 24] = [
+        "{", "}", "[", "]", "\"", "'", "\\", ",", ":", "\n", "\r", "\0", "“", "\u{a0}", "\u{feff}", "🦀", "```", "${",
+        "---", "//", "null", "-1e999", " ", "=",
+    ];
+
+    #[test]
+    fn no_input_panics_the_config_reader_or_the_skill_reader() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut servers, mut skills) = (0, 0);
+        for round in 0..6000 {
+            let mut bytes = SEEDS[round % SEEDS.len()].replace('\n', ["\n", " "][round % 7 / 6]).into_bytes();
+            for _ in 0..random.usize(1..5) {
+                let start = random.usize(..=bytes.len());
+                let end = bytes.len().min(start + random.usize(..6));
+                let piece = match random.u8(..8) {
+                    0 => vec![random.u8(..)],
+                    1 => bytes[random.usize(..=start)..end].to_vec(),
+                    2 => PIECES[random.usize(..PIECES.len())].repeat(200).into(),
+                    _ => PIECES[random.usize(..PIECES.len())].into(),
+                };
+                bytes.splice(start..end, piece);
+            }
+            skills += usize::from(crate::Skill::parse(bytes.clone()).is_ok());
+            if let Ok(decoded) = decode(bytes) {
+                let mut loaded = Loaded::default();
+                read(Path::new("mcp.json"), &decoded.text, &mut loaded, &mut Vec::new());
+                servers += loaded.servers.values().filter(|server| server.verify().is_ok()).count();
+                let _ = env_file::parse(&decoded.text);
+            }
+        }
+        assert!(servers > 100 && skills > 100, "the mutations must leave some inputs readable: {servers} {skills}");
     }
 }

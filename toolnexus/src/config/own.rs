@@ -196,7 +196,9 @@ impl Merged {
                 Value::Null if member.key == "auth" => Map::new().into(),
                 value => value,
             };
-            let Some(given) = typed(block, Map::from_iter([(member.key.clone(), value)]).into(), report) else { continue };
+            let Some(given) = typed(block, Map::from_iter([(member.key.clone(), value)]).into(), report) else {
+                continue;
+            };
             if let Err(cause) = self.add(given, member, vars) {
                 report.fatal(member.at, format_args!("`toolnexus.{}`: {cause}", member.key));
             }
@@ -222,19 +224,31 @@ impl Merged {
             for (name, template) in &auth.tokens {
                 let token = expand(template).map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
                 if token.trim().is_empty() || !seen.insert(token.trim().to_owned()) {
-                    return Err(format!("the token of {} is empty or is another caller's too; give each their own", quoted(name)));
+                    return Err(format!(
+                        "the token of {} is empty or is another caller's too; give each their own",
+                        quoted(name)
+                    ));
                 }
                 tokens = tokens.with(name, &token);
             }
-            self.auth = Some((!seen.is_empty()).then(|| tokens.into()).ok_or("`tokens` is empty; add a caller, or remove `auth`")?);
+            self.auth = Some(
+                (!seen.is_empty()).then(|| tokens.into()).ok_or("`tokens` is empty; add a caller, or remove `auth`")?,
+            );
         }
         Ok(())
     }
 }
 
 fn mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock> {
-    if block.members().iter().any(|member| member.get("command").or(member.get("url")).is_some_and(|value| value.flag().is_none())) {
-        report.bad_entry(block.at, "`mcpServer` describes this program's own server; for a list of servers write `mcpServers`");
+    if block
+        .members()
+        .iter()
+        .any(|member| member.get("command").or(member.get("url")).is_some_and(|value| value.flag().is_none()))
+    {
+        report.bad_entry(
+            block.at,
+            "`mcpServer` describes this program's own server; for a list of servers write `mcpServers`",
+        );
         return None;
     }
     let read: McpServerBlock = lenient(block, &["name", "version", "tools"], report)?;
@@ -248,9 +262,13 @@ fn mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock>
 
 /// A block whose format is shared with other libraries, which may know more keys.
 fn lenient<T: DeserializeOwned + Default>(block: &Member, known: &[&str], report: &mut Report<'_>) -> Option<T> {
-    for member in block.members().iter().filter(|member| !known.contains(&member.key.as_str()) && !member.is_comment()) {
+    for member in block.members().iter().filter(|member| !known.contains(&member.key.as_str()) && !member.is_comment())
+    {
         let hint = did_you_mean(&member.key, known.iter().copied());
-        report.warning(member.at, format_args!("`{}`: the key {} is not known, and is ignored{hint}", block.key, quoted(&member.key)));
+        report.warning(
+            member.at,
+            format_args!("`{}`: the key {} is not known, and is ignored{hint}", block.key, quoted(&member.key)),
+        );
     }
     if block.flag() == Some(true) { Some(T::default()) } else { typed(block, block.to_value(), report) }
 }
@@ -271,7 +289,9 @@ fn typed<T: DeserializeOwned>(block: &Member, value: Value, report: &mut Report<
         Ok(read) => return Some(read),
         Err(error) => error,
     };
-    let culprit = error.path().iter().fold(block, |parent, step| parent.members().iter().rfind(|member| member.key == step.to_string()).unwrap_or(parent));
+    let culprit = error.path().iter().fold(block, |parent, step| {
+        parent.members().iter().rfind(|member| member.key == step.to_string()).unwrap_or(parent)
+    });
     let message = error.inner().to_string();
     // serde quotes the value that it found, which may be a secret.
     let cause = match message.rsplit_once(", expected ") {

@@ -14,14 +14,26 @@ pub(super) const REPAIRS: [(Repair, &str); 6] = [
 ];
 
 fn unfence(text: &str) -> Option<String> {
-    let fences: Vec<_> = text.lines().enumerate().filter(|(_, line)| line.trim_start().starts_with("```")).map(|(at, _)| at).take(3).collect();
+    let fences: Vec<_> = text
+        .lines()
+        .enumerate()
+        .filter(|(_, line)| line.trim_start().starts_with("```"))
+        .map(|(at, _)| at)
+        .take(3)
+        .collect();
     let inside = match fences[..] {
         [open, close] => open + 1..close,
         [open] if text.trim_start().starts_with("```") => open + 1..usize::MAX,
         [close] => 0..close,
         _ => return None,
     };
-    Some(text.lines().enumerate().map(|(at, line)| if inside.contains(&at) { line } else { "" }).collect::<Vec<_>>().join("\n"))
+    Some(
+        text.lines()
+            .enumerate()
+            .map(|(at, line)| if inside.contains(&at) { line } else { "" })
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 fn unquote(text: &str) -> Option<String> {
@@ -29,8 +41,10 @@ fn unquote(text: &str) -> Option<String> {
 }
 
 fn decode_entities(text: &str) -> Option<String> {
-    const ENTITIES: [(&str, &str); 6] = [("&quot;", "\""), ("&#39;", "'"), ("&lt;", "<"), ("&gt;", ">"), ("&nbsp;", " "), ("&amp;", "&")];
-    (text.contains("&quot;") && !text.contains('"')).then(|| ENTITIES.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to)))
+    const ENTITIES: [(&str, &str); 6] =
+        [("&quot;", "\""), ("&#39;", "'"), ("&lt;", "<"), ("&gt;", ">"), ("&nbsp;", " "), ("&amp;", "&")];
+    (text.contains("&quot;") && !text.contains('"'))
+        .then(|| ENTITIES.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to)))
 }
 
 pub(super) fn is_invisible(c: char) -> bool {

@@ -15,7 +15,8 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
         entry.fail(member.at, "it has no `card`; give the URL of the agent's card");
     }
     let mut peer = Peer::new(card.unwrap_or_default()).name(name).skills(entry.filter());
-    (peer.origin, peer.vars, peer.enabled, peer.headers) = (entry.origin(), vars_for(path), entry.enabled(), server::headers(&mut entry));
+    (peer.origin, peer.vars, peer.enabled, peer.headers) =
+        (entry.origin(), vars_for(path), entry.enabled(), server::headers(&mut entry));
     peer = entry.duration(&["timeout"], false).into_iter().fold(peer, Peer::timeout);
     peer = entry.duration(&["pollEvery"], false).into_iter().fold(peer, Peer::poll_every);
     peer = entry.text(&["tenant"]).into_iter().fold(peer, |peer, (_, tenant)| peer.tenant(tenant));

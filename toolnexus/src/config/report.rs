@@ -11,7 +11,8 @@ const MAX_PROBLEMS: usize = 200;
 /// The bytes of a long line that are shown on each side of the place.
 const WINDOW: usize = 80;
 /// The keys whose values are never secret. Of a command only the first word is shown.
-const HARMLESS: [&str; 10] = ["command", "type", "transport", "transporttype", "timeout", "enabled", "disabled", "style", "model", "name"];
+const HARMLESS: [&str; 10] =
+    ["command", "type", "transport", "transporttype", "timeout", "enabled", "disabled", "style", "model", "name"];
 
 pub(super) struct Report<'a> {
     path: &'a Path,
@@ -44,7 +45,10 @@ impl<'a> Report<'a> {
             self.has_fatal |= is_fatal;
             self.problems.push(level(format!("{}: {message}{}", self.place(at), self.excerpt(at))));
         } else if self.count == MAX_PROBLEMS + 1 {
-            self.problems.push(Problem::bad_entry(format!("{}: there are more problems than the {MAX_PROBLEMS} shown", self.path.display())));
+            self.problems.push(Problem::bad_entry(format!(
+                "{}: there are more problems than the {MAX_PROBLEMS} shown",
+                self.path.display()
+            )));
         }
     }
 
@@ -72,12 +76,21 @@ impl<'a> Report<'a> {
 
     fn excerpt(&self, at: usize) -> String {
         let number = self.line(at);
-        let (start, end) = (self.line_starts[number - 1], self.line_starts.get(number).map_or(self.text.len(), |next| next - 1));
+        let (start, end) =
+            (self.line_starts[number - 1], self.line_starts.get(number).map_or(self.text.len(), |next| next - 1));
         let boundary = |at: usize| (at..end).find(|at| self.text.is_char_boundary(*at)).unwrap_or(end);
-        let (from, to) = if end - start > 2 * WINDOW { (boundary(at.saturating_sub(WINDOW).max(start)), boundary(at + WINDOW)) } else { (start, end) };
+        let (from, to) = if end - start > 2 * WINDOW {
+            (boundary(at.saturating_sub(WINDOW).max(start)), boundary(at + WINDOW))
+        } else {
+            (start, end)
+        };
         match mask(self.text[from..to].trim()) {
             line if line.is_empty() => line,
-            line => format!("\n{number:>5} | {}{line}{}", if from > start { "…" } else { "" }, if to < end { "…" } else { "" }),
+            line => format!(
+                "\n{number:>5} | {}{line}{}",
+                if from > start { "…" } else { "" },
+                if to < end { "…" } else { "" }
+            ),
         }
     }
 }
@@ -88,14 +101,19 @@ impl<'a> Report<'a> {
 fn mask(line: &str) -> String {
     let is_mark = |c: char| c.is_whitespace() || "\"'{}[],:=".contains(c);
     let (mut masked, mut rest, mut is_harmless) = (String::new(), line, false);
-    let is_table = line.starts_with('[') && line.ends_with(']') && line[1..].starts_with(char::is_alphabetic) && !line.contains(',');
+    let is_table = line.starts_with('[')
+        && line.ends_with(']')
+        && line[1..].starts_with(char::is_alphabetic)
+        && !line.contains(',');
     while let Some(start) = rest.find(|c| !is_mark(c)) {
         let (marks, tail) = rest.split_at(start);
         let (word, after) = tail.split_at(tail.find(is_mark).unwrap_or(tail.len()));
         let is_first = rest.len() == line.len();
-        let is_quoted_key = marks.ends_with(['"', '\'']) && after.strip_prefix(['"', '\'']).is_some_and(|after| after.trim_start().starts_with([':', '=']));
+        let is_quoted_key = marks.ends_with(['"', '\''])
+            && after.strip_prefix(['"', '\'']).is_some_and(|after| after.trim_start().starts_with([':', '=']));
         let is_bare_key = is_first && marks.is_empty() && (after.starts_with(": ") || after.starts_with(" ="));
-        let is_literal = matches!(word.to_lowercase().as_str(), "true" | "false" | "null" | "none" | "..." | "//" | "#");
+        let is_literal =
+            matches!(word.to_lowercase().as_str(), "true" | "false" | "null" | "none" | "..." | "//" | "#");
         let is_key = is_quoted_key || is_bare_key;
         let is_shown = is_key || is_literal || is_table || is_harmless && !after.starts_with('=');
         is_harmless = is_key && HARMLESS.contains(&plain(word).as_str());
@@ -115,7 +133,10 @@ mod tests {
     #[test]
     fn keys_stay_and_values_go_even_where_the_quotes_are_broken() {
         for (line, expected) in [
-            (r#""files": {"command": "demo --key hunter2", "args": ["hunter2"]}"#, r#""files": {"command": "demo ***", "args": ["***"]}"#),
+            (
+                r#""files": {"command": "demo --key hunter2", "args": ["hunter2"]}"#,
+                r#""files": {"command": "demo ***", "args": ["***"]}"#,
+            ),
             (r#""Authorization": "Bearer hunter2"#, r#""Authorization": "***"#),
             (r#""PIN": hunter2", "on": true"#, r#""PIN": ***", "on": true"#),
             (r#""url": "https://me:hunter2@host/?k=hunter2","#, r#""url": "***","#),

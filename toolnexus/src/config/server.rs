@@ -11,8 +11,27 @@ use crate::text::{did_you_mean, quoted};
 
 /// Keys that matter only to another host's own interface.
 const IGNORED: [&str; 22] = [
-    "autoApprove", "alwaysAllow", "name", "description", "title", "icon", "note", "notes", "id", "version", "gallery", "dev",
-    "trust", "source", "settings", "watchPaths", "required", "env_vars", "default_tools_approval_mode", "remote", "tags",
+    "autoApprove",
+    "alwaysAllow",
+    "name",
+    "description",
+    "title",
+    "icon",
+    "note",
+    "notes",
+    "id",
+    "version",
+    "gallery",
+    "dev",
+    "trust",
+    "source",
+    "settings",
+    "watchPaths",
+    "required",
+    "env_vars",
+    "default_tools_approval_mode",
+    "remote",
+    "tags",
     "supports_parallel_tool_calls",
 ];
 
@@ -23,18 +42,23 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
         return None;
     }
     let file = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_cline_file = file.ends_with("mcp_settings.json") || path.parent().is_some_and(|folder| folder.ends_with(".roo"));
-    let counts_seconds = is_cline_file || ["autoApprove", "alwaysAllow", "transportType"].iter().any(|key| entry.has(key));
+    let is_cline_file =
+        file.ends_with("mcp_settings.json") || path.parent().is_some_and(|folder| folder.ends_with(".roo"));
+    let counts_seconds =
+        is_cline_file || ["autoApprove", "alwaysAllow", "transportType"].iter().any(|key| entry.has(key));
     ["transport", "command", "requestInit"].into_iter().for_each(|key| entry.flatten(key));
 
     let mut server = McpServer::new(name.to_owned(), transport(&mut entry));
-    (server.origin, server.vars, server.enabled, server.tools) = (entry.origin(), vars_for(path), entry.enabled(), entry.filter());
+    (server.origin, server.vars, server.enabled, server.tools) =
+        (entry.origin(), vars_for(path), entry.enabled(), entry.filter());
     server.env = entry.pairs(&["env", "environment"], '=');
     server.cwd = entry.text(&["cwd", "workingDirectory"]).map(|(_, folder)| folder);
     server.headers = headers(&mut entry);
     let timeout = entry.duration(&["timeout"], counts_seconds).or(entry.duration(&["timeoutMs"], false));
     server.timeout = timeout.or(entry.duration(&["tool_timeout_sec"], true)).unwrap_or(server.timeout);
-    server.startup_timeout = entry.duration(&["startupTimeout", "startup_timeout_ms"], false).or(entry.duration(&["startup_timeout_sec"], true));
+    server.startup_timeout = entry
+        .duration(&["startupTimeout", "startup_timeout_ms"], false)
+        .or(entry.duration(&["startup_timeout_sec"], true));
     if let Some((_, file)) = entry.text(&["envFile"]) {
         match server.vars.read(&file).map_err(|error| error.to_string()).and_then(|text| env_file::parse(&text)) {
             Ok(variables) => server.vars.overrides = variables,
@@ -50,16 +74,27 @@ fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
     let (at, kind) = stated.as_ref().map_or((entry.at, None), |(at, kind)| (*at, Some(plain(kind))));
     let cause = match (kind.as_deref(), url, command.is_empty()) {
         (Some("stdio" | "local"), _, false) | (None, None, false) => return Transport::Stdio(command),
-        (Some("http" | "https" | "remote" | "streamablehttp" | "streamable" | "httpstream" | "url"), Some(url), _) | (None, Some(url), true) => {
+        (Some("http" | "https" | "remote" | "streamablehttp" | "streamable" | "httpstream" | "url"), Some(url), _)
+        | (None, Some(url), true) => {
             return Transport::Remote(url, Remote::Http);
         }
         (Some("sse"), Some(url), _) => return Transport::Remote(url, Remote::Sse),
-        (None, Some(_), false) => "it has both `command` and `url`; remove one, or say which counts with `type`".to_owned(),
+        (None, Some(_), false) => {
+            "it has both `command` and `url`; remove one, or say which counts with `type`".to_owned()
+        }
         (None, None, true) => "it has neither `command` nor `url`; give one".to_owned(),
-        (Some("stdio" | "local"), ..) => "its type is local, but it has no `command`; give one, or change `type` to `http`".to_owned(),
-        (Some("http" | "remote" | "streamablehttp" | "sse"), ..) => "its type is remote, but it has no `url`; give one, or change `type` to `stdio`".to_owned(),
+        (Some("stdio" | "local"), ..) => {
+            "its type is local, but it has no `command`; give one, or change `type` to `http`".to_owned()
+        }
+        (Some("http" | "remote" | "streamablehttp" | "sse"), ..) => {
+            "its type is remote, but it has no `url`; give one, or change `type` to `stdio`".to_owned()
+        }
         (Some(other), ..) => {
-            format!("the type {} is none of `stdio`, `http` and `sse`{}", quoted(other), did_you_mean(other, ["stdio", "http", "sse", "local", "remote"]))
+            format!(
+                "the type {} is none of `stdio`, `http` and `sse`{}",
+                quoted(other),
+                did_you_mean(other, ["stdio", "http", "sse", "local", "remote"])
+            )
         }
     };
     entry.fail(at, cause);
@@ -68,7 +103,9 @@ fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
 
 pub(super) fn headers(entry: &mut Entry<'_, '_, '_>) -> Vec<(String, String)> {
     let mut headers = entry.pairs(&["headers", "http_headers"], ':');
-    headers.extend(entry.pairs(&["env_http_headers"], ':').into_iter().map(|(name, variable)| (name, format!("${{{variable}}}"))));
+    headers.extend(
+        entry.pairs(&["env_http_headers"], ':').into_iter().map(|(name, variable)| (name, format!("${{{variable}}}"))),
+    );
     let token = entry.text(&["bearer_token_env_var"]).map(|(_, variable)| format!("${{{variable}}}"));
     let token = token.or(entry.text(&["bearer_token"]).map(|(_, token)| token));
     headers.extend(token.map(|token| ("Authorization".to_owned(), format!("Bearer {token}"))));

@@ -51,7 +51,8 @@ fn is_toml(path: &Path, text: &str) -> bool {
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| crate::text::is_name_char(c) || c == '.');
     let is_table = first.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
-    let by_name = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !first.starts_with('{');
+    let by_name =
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !first.starts_with('{');
     by_name || is_table || first.split_once('=').is_some_and(|(key, _)| is_word(key.trim()))
 }
 
@@ -83,16 +84,26 @@ fn cure(text: &str, at: usize, cause: &str) -> &'static str {
     let (before, rest) = text.split_at_checked(at).unwrap_or((text, ""));
     let is_first = before.trim().is_empty();
     match () {
-        () if rest.starts_with("...") || rest.starts_with('…') => "remove the `...` that stands for something left out",
-        () if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|mark| rest.starts_with(mark)) => "resolve the merge conflict",
+        () if rest.starts_with("...") || rest.starts_with('…') => {
+            "remove the `...` that stands for something left out"
+        }
+        () if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|mark| rest.starts_with(mark)) => {
+            "resolve the merge conflict"
+        }
         () if rest.starts_with('<') && is_first => "this is a web page; save the raw file instead",
         () if rest.starts_with("{\\rtf") || text.starts_with("{\\rtf") => "this is rich text; save it as plain text",
         () if rest.starts_with('#') => "start a comment with `//`",
         () if is_first => "a config file is one JSON object, or TOML",
-        () if ["True", "False", "None"].iter().any(|word| rest.starts_with(word)) => "write `true`, `false` or `null` in lower case",
-        () if cause.contains("escape") || cause.contains("hex") => "double each backslash of a Windows path, or use `/`",
+        () if ["True", "False", "None"].iter().any(|word| rest.starts_with(word)) => {
+            "write `true`, `false` or `null` in lower case"
+        }
+        () if cause.contains("escape") || cause.contains("hex") => {
+            "double each backslash of a Windows path, or use `/`"
+        }
         () if cause.contains("comma") && !cause.contains("unexpected") => "add a comma after the value before",
-        () if cause.contains("more than one") || cause.contains("multiple") => "join the objects into one, or remove the extra brace",
+        () if cause.contains("more than one") || cause.contains("multiple") => {
+            "join the objects into one, or remove the extra brace"
+        }
         () if cause.contains("string") => "check the double quotes on this line",
         () if cause.contains("unterminated") => "add the closing bracket; the file may have been cut short",
         () => "check the quotes, commas and brackets here",
@@ -105,11 +116,18 @@ fn from_json(value: ast::Value<'_>) -> Node {
         ast::Value::BooleanLit(flag) => Node::Bool(flag.value),
         ast::Value::NumberLit(number) => Node::Number(number.value.to_owned()),
         ast::Value::StringLit(text) => Node::Text(text.value.into_owned()),
-        ast::Value::Array(list) => {
-            Node::List(list.elements.into_iter().map(|item| Member { key: String::new(), at: item.start(), node: from_json(item) }).collect())
-        }
+        ast::Value::Array(list) => Node::List(
+            list.elements
+                .into_iter()
+                .map(|item| Member { key: String::new(), at: item.start(), node: from_json(item) })
+                .collect(),
+        ),
         ast::Value::Object(map) => {
-            let member = |property: ast::ObjectProp<'_>| Member { at: property.start(), key: property.name.into_string(), node: from_json(property.value) };
+            let member = |property: ast::ObjectProp<'_>| Member {
+                at: property.start(),
+                key: property.name.into_string(),
+                node: from_json(property.value),
+            };
             Node::Map(map.properties.into_iter().map(member).collect())
         }
     }
@@ -134,11 +152,18 @@ fn from_toml(value: DeValue<'_>) -> Node {
         DeValue::Float(number) => Node::Number(number.to_string()),
         DeValue::String(text) => Node::Text(text.into_owned()),
         DeValue::Datetime(time) => Node::Text(time.to_string()),
-        DeValue::Array(items) => {
-            Node::List(items.into_iter().map(|item| Member { key: String::new(), at: item.span().start, node: from_toml(item.into_inner()) }).collect())
-        }
+        DeValue::Array(items) => Node::List(
+            items
+                .into_iter()
+                .map(|item| Member { key: String::new(), at: item.span().start, node: from_toml(item.into_inner()) })
+                .collect(),
+        ),
         DeValue::Table(table) => {
-            let members = table.into_iter().map(|(key, value)| Member { at: key.span().start, key: key.into_inner().into_owned(), node: from_toml(value.into_inner()) });
+            let members = table.into_iter().map(|(key, value)| Member {
+                at: key.span().start,
+                key: key.into_inner().into_owned(),
+                node: from_toml(value.into_inner()),
+            });
             Node::Map(members.collect())
         }
     }

@@ -63,7 +63,9 @@ impl Member {
     /// JSON has no comments, so people write them as members.
     pub(super) fn is_comment(&self) -> bool {
         let key = plain(&self.key);
-        self.key.starts_with("//") || self.key.starts_with('#') || self.key.starts_with(['_', '$']) && (key.contains("comment") || self.text().is_some())
+        self.key.starts_with("//")
+            || self.key.starts_with('#')
+            || self.key.starts_with(['_', '$']) && (key.contains("comment") || self.text().is_some())
     }
 
     pub(super) fn to_value(&self) -> Value {
@@ -73,7 +75,9 @@ impl Member {
             Node::Number(text) => serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into()),
             Node::Text(text) => text.as_str().into(),
             Node::List(items) => items.iter().map(Self::to_value).collect(),
-            Node::Map(members) => Value::Object(members.iter().map(|member| (member.key.clone(), member.to_value())).collect()),
+            Node::Map(members) => {
+                Value::Object(members.iter().map(|member| (member.key.clone(), member.to_value())).collect())
+            }
         }
     }
 }

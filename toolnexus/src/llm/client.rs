@@ -10,7 +10,8 @@ use futures_util::future::BoxFuture;
 use super::run::Start;
 use super::store::Conversations;
 use super::{
-    Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError, ModelRequest, Pending, Provider, Run,
+    Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError, ModelRequest, Pending,
+    Provider, Run,
 };
 use crate::store::{Scope, StoreError};
 use crate::tool::{Answer, Request};
@@ -146,7 +147,10 @@ impl Client {
     }
 
     /// Puts the questions of tools to `ask`, one at a time, so that a run is never left pending.
-    pub fn wait_for<F: Future<Output = Answer> + Send + 'static>(self, ask: impl Fn(Request) -> F + Send + Sync + 'static) -> Self {
+    pub fn wait_for<F: Future<Output = Answer> + Send + 'static>(
+        self,
+        ask: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> Self {
         Self { wait_for: Some(Arc::new(move |request| ask(request).boxed())), ..self }
     }
 
@@ -173,7 +177,12 @@ impl Client {
     /// A run that continues the conversation `id`, and saves it. With no id it is [`run`](Self::run).
     ///
     /// Runs on one conversation take turns, so none may be started by a tool of another.
-    pub fn ask<'i>(&self, id: impl Into<Option<&'i str>>, prompt: impl Into<Message>, toolkit: &Toolkit) -> Run<'static> {
+    pub fn ask<'i>(
+        &self,
+        id: impl Into<Option<&'i str>>,
+        prompt: impl Into<Message>,
+        toolkit: &Toolkit,
+    ) -> Run<'static> {
         Run::new(self, toolkit, Start::Prompt { id: id.into().map(Into::into), prompt: prompt.into() })
     }
 

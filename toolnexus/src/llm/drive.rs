@@ -13,8 +13,8 @@ use super::store::{Held, Key};
 use super::transcript::{admit, repair};
 use super::typed::Wanted;
 use super::{
-    Completion, Event, Failure, Limit, Message, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult, Status, TextSink,
-    long_output,
+    Completion, Event, Failure, Limit, Message, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult,
+    Status, TextSink, long_output,
 };
 use crate::store::Scope;
 use crate::text::quoted;
@@ -55,7 +55,8 @@ pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, Run
     };
     let own: HashSet<_> = tally.call_ids.iter().collect();
     let calls = messages.iter().flat_map(Message::calls).zip(messages.iter().flat_map(Message::results));
-    let calls = calls.filter(|(call, _)| own.contains(&call.id)).map(|(call, result)| (call.clone(), result.clone())).collect();
+    let calls =
+        calls.filter(|(call, _)| own.contains(&call.id)).map(|(call, result)| (call.clone(), result.clone())).collect();
     Ok(RunResult { text: tally.text, status, messages, calls, turns: tally.turns, usage: tally.usage })
 }
 
@@ -70,7 +71,9 @@ impl Plan {
 impl Driver<'_> {
     async fn run(&mut self, start: Start) -> Result<Status, Failure> {
         let stop = self.stop;
-        let Some(mut jobs) = stop.run_until_cancelled(self.open(start)).await.transpose()? else { return Ok(self.stopped()) };
+        let Some(mut jobs) = stop.run_until_cancelled(self.open(start)).await.transpose()? else {
+            return Ok(self.stopped());
+        };
         let (mut toolkit, mut was_cut, mut corrections) = (self.plan.toolkit.clone(), false, 0);
         let mut note = None;
         loop {
@@ -151,7 +154,8 @@ impl Driver<'_> {
 
     /// Adds a reply to the transcript, with a stand-in result for each call: the run may be dropped at any point.
     async fn record(&mut self, Completion { message, usage, .. }: Completion) -> Result<Vec<Job>, Failure> {
-        let jobs: Vec<_> = message.calls().map(|call| Job { call: call.clone(), suspension: None, waiting: false }).collect();
+        let jobs: Vec<_> =
+            message.calls().map(|call| Job { call: call.clone(), suspension: None, waiting: false }).collect();
         self.tally.turns += 1;
         self.tally.usage += usage;
         self.tally.text = message.text();
@@ -161,7 +165,8 @@ impl Driver<'_> {
             self.messages.push(Message { role: Role::Assistant, ..message });
         }
         if !jobs.is_empty() {
-            self.messages.push(Message::new(Role::Tool, jobs.iter().map(|job| Part::Result(placeholder(job))).collect()));
+            self.messages
+                .push(Message::new(Role::Tool, jobs.iter().map(|job| Part::Result(placeholder(job))).collect()));
         }
         self.save().await?;
         self.plan.emit(|| Event::Usage(usage)).await;
@@ -207,14 +212,22 @@ impl Driver<'_> {
         let (mut text, mut attempt) = (TextSink { events: self.plan.events.clone(), used: false }, 0u32);
         let mut completion = loop {
             attempt = attempt.saturating_add(1);
-            let error = match client.provider.complete(&request, &mut text).instrument(tracing::debug_span!("model", attempt)).await {
+            let error = match client
+                .provider
+                .complete(&request, &mut text)
+                .instrument(tracing::debug_span!("model", attempt))
+                .await
+            {
                 Ok(completion) => break completion,
                 Err(error) if text.used => return Err(error),
                 Err(error) => error,
             };
             let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
-            let planned = planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
-            let Some(wait) = client.model_hooks.iter().fold(planned, |planned, hooks| hooks.retry(&error, attempt, planned)) else {
+            let planned =
+                planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
+            let Some(wait) =
+                client.model_hooks.iter().fold(planned, |planned, hooks| hooks.retry(&error, attempt, planned))
+            else {
                 return Err(error);
             };
             tracing::warn!("asking the model again in {wait:.1?}: {error}");

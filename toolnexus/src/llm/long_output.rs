@@ -34,7 +34,10 @@ fn page(text: &str, id: &str, offset: usize, limit: usize) -> String {
     let page: String = rest.by_ref().take(limit).collect();
     match rest.count() {
         0 => page,
-        more => format!("{page}\n[{more} more characters: call `{NAME}` with {}]", json!({ "id": id, "offset": offset + limit })),
+        more => format!(
+            "{page}\n[{more} more characters: call `{NAME}` with {}]",
+            json!({ "id": id, "offset": offset + limit })
+        ),
     }
 }
 
@@ -47,7 +50,8 @@ fn reader(whole: HashMap<String, String>, limit: usize) -> FnTool {
     FnTool::new(spec.with_hint(Hint::ReadOnly, true), move |arguments, _| {
         let read = || {
             let id: String = arguments.take("id")?;
-            let unknown = || ToolError::invalid_arguments(format!("no result with the id {} was cut short", quoted(&id)));
+            let unknown =
+                || ToolError::invalid_arguments(format!("no result with the id {} was cut short", quoted(&id)));
             Ok(page(whole.get(&id).ok_or_else(unknown)?, &id, arguments.take("offset")?, limit))
         };
         std::future::ready(read())

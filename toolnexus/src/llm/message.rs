@@ -122,7 +122,8 @@ impl Message {
 
     /// Its text parts, one a line.
     pub fn text(&self) -> String {
-        let texts = self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
+        let texts =
+            self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
         texts.collect::<Vec<_>>().join(if self.role == Role::Assistant { "" } else { "\n" })
     }
 

@@ -63,9 +63,12 @@ impl Job {
 /// Records `answer`, and makes `messages` end with the calls that are still open.
 pub(super) fn reopen(mut jobs: Vec<Job>, answer: Answer, messages: &mut Vec<Message>) -> Result<Vec<Job>, AnswerError> {
     // A stored conversation knows if a question has been answered already. That must not work twice.
-    jobs.retain(|job| result_mut(messages, &job.call.id).is_none_or(|result| result.waiting_on.as_deref() == job.request_id()));
+    jobs.retain(|job| {
+        result_mut(messages, &job.call.id).is_none_or(|result| result.waiting_on.as_deref() == job.request_id())
+    });
     let asked = jobs.iter_mut().find_map(|job| {
-        let suspension = job.suspension.as_mut().filter(|asked| asked.requests().any(|request| request.id() == answer.id()))?;
+        let suspension =
+            job.suspension.as_mut().filter(|asked| asked.requests().any(|request| request.id() == answer.id()))?;
         job.waiting = false;
         Some(suspension)
     });
@@ -96,7 +99,10 @@ pub(super) fn placeholder(job: &Job) -> ToolResult {
     match job.suspension.as_ref().filter(|_| job.waiting).map(Suspension::request) {
         Some(request) => ToolResult {
             waiting_on: Some(request.id().to_owned()),
-            ..ToolResult::new(&job.call.id, format!("This call has not finished. It waits for a person to answer: {}", request.prompt()))
+            ..ToolResult::new(
+                &job.call.id,
+                format!("This call has not finished. It waits for a person to answer: {}", request.prompt()),
+            )
         },
         None => interrupted(&job.call),
     }

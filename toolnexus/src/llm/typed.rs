@@ -27,9 +27,11 @@ impl Wanted {
     }
 
     pub(super) fn read<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {
-        let mut value = serde_json::from_str(text).or_else(|error| embedded(text).ok_or_else(|| format!("it is not JSON: {error}")))?;
+        let mut value = serde_json::from_str(text)
+            .or_else(|error| embedded(text).ok_or_else(|| format!("it is not JSON: {error}")))?;
         schema::coerce(&self.schema, &mut value);
-        schema::check_bounds(&self.schema, &value).map_err(|error| format!("`{}`: {}", error.path.trim_start_matches('.'), error.cause))?;
+        schema::check_bounds(&self.schema, &value)
+            .map_err(|error| format!("`{}`: {}", error.path.trim_start_matches('.'), error.cause))?;
         decode(&value, "").map_err(|cause| cause.trim_start_matches("argument ").to_owned())
     }
 }

@@ -37,12 +37,15 @@ const RESERVED_V6: [(u32, u32); 3] = [
 fn is_public(address: IpAddr) -> bool {
     let within = |bits: u32, network: u32, prefix: u32| (bits ^ network) >> (32 - prefix) == 0;
     match address.to_canonical() {
-        IpAddr::V4(v4) => !RESERVED_V4.iter().any(|(network, prefix)| within(v4.into(), u32::from_be_bytes(*network), *prefix)),
+        IpAddr::V4(v4) => {
+            !RESERVED_V4.iter().any(|(network, prefix)| within(v4.into(), u32::from_be_bytes(*network), *prefix))
+        }
         IpAddr::V6(v6) => match carried_v4(v6) {
             Some(v4) => is_public(v4.into()),
             None => {
                 let top = (v6.to_bits() >> 96) as u32;
-                within(top, 0x2000_0000, 3) && !RESERVED_V6.iter().any(|(network, prefix)| within(top, *network, *prefix))
+                within(top, 0x2000_0000, 3)
+                    && !RESERVED_V6.iter().any(|(network, prefix)| within(top, *network, *prefix))
             }
         },
     }
@@ -51,7 +54,9 @@ fn is_public(address: IpAddr) -> bool {
 /// The IPv4 address that a NAT64 or 6to4 address leads to.
 fn carried_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
-        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => Some((u32::from(high) << 16 | u32::from(low)).into()),
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+            Some((u32::from(high) << 16 | u32::from(low)).into())
+        }
         _ => None,
     }
 }
@@ -128,7 +133,8 @@ mod tests {
     fn answering(answers: &[&[&str]]) -> AddressGuard {
         let parsed = answers.iter().map(|answer| answer.iter().map(|address| address.parse().unwrap()).collect());
         let answers = Mutex::new(parsed.collect::<Vec<Vec<IpAddr>>>().into_iter());
-        let lookup = move |_| -> BoxFuture<'static, _> { Box::pin(std::future::ready(Ok(answers.lock().next().unwrap()))) };
+        let lookup =
+            move |_| -> BoxFuture<'static, _> { Box::pin(std::future::ready(Ok(answers.lock().next().unwrap()))) };
         AddressGuard { allow_private: false, lookup: Arc::new(lookup) }
     }
 
@@ -142,7 +148,9 @@ mod tests {
             let refusal = answering(&[]).check(&format!("http://{host}/hook")).await.unwrap_err();
             assert!(refusal.contains("non-public"), "{host}: {refusal}");
         }
-        for host in ["100.63.255.255", "100.128.0.0", "172.32.0.1", "[2600::1]", "[::ffff:11.0.0.1]", "[64:ff9b::b00:1]"] {
+        for host in
+            ["100.63.255.255", "100.128.0.0", "172.32.0.1", "[2600::1]", "[::ffff:11.0.0.1]", "[64:ff9b::b00:1]"]
+        {
             assert!(answering(&[]).check(&format!("https://{host}/hook")).await.is_ok(), "{host}");
         }
     }

@@ -86,7 +86,9 @@ impl Http {
 pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
     let text = vars.expand(template).map_err(|error| error.to_string())?;
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| format!("{} is no URL; it must start with `http://` or `https://`", quoted(&without_secrets(template))))
+    url.ok_or_else(|| {
+        format!("{} is no URL; it must start with `http://` or `https://`", quoted(&without_secrets(template)))
+    })
 }
 
 /// A URL without the places where keys are put: its user, password and query.
@@ -105,7 +107,8 @@ pub(crate) fn expand_headers(headers: &[(String, String)], vars: &Vars) -> Resul
     for (name, template) in headers {
         let failed = |cause: &dyn std::fmt::Display| format!("header {}: {cause}", quoted(name));
         let text = vars.expand(template).map_err(|error| failed(&error))?;
-        let mut value = HeaderValue::from_str(text.trim()).map_err(|_| failed(&"its value has a line break or a control character"))?;
+        let mut value = HeaderValue::from_str(text.trim())
+            .map_err(|_| failed(&"its value has a line break or a control character"))?;
         value.set_sensitive(true);
         if crate::vars::sounds_secret(name) {
             vars.hidden(text.split_whitespace().last().unwrap_or_default().to_owned());
@@ -130,7 +133,11 @@ impl Refusal {
     pub(crate) fn of(response: &Response) -> Self {
         let target = response.headers().get(LOCATION).and_then(|to| response.url().join(to.to_str().ok()?).ok());
         Self(match target.filter(|_| response.status().is_redirection()) {
-            Some(to) => format!("HTTP {} to {}, which is not followed; configure that address", response.status(), to.origin().ascii_serialization()),
+            Some(to) => format!(
+                "HTTP {} to {}, which is not followed; configure that address",
+                response.status(),
+                to.origin().ascii_serialization()
+            ),
             None => format!("HTTP {}", response.status()),
         })
     }
@@ -192,7 +199,9 @@ pub(crate) fn read_events(response: Response, limit: usize) -> BoxStream<'static
     let chunks = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     SseByteStream::new(chunks)
         .map_err(|error| match error {
-            sse_stream::Error::Body(error) => error.downcast().map_or_else(|other| ReadError::Broken(other.to_string()), |own| *own),
+            sse_stream::Error::Body(error) => {
+                error.downcast().map_or_else(|other| ReadError::Broken(other.to_string()), |own| *own)
+            }
             other => ReadError::Broken(format!("the event stream is malformed: {other}")),
         })
         .try_filter_map(move |event| {

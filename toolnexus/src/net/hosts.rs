@@ -13,17 +13,31 @@ use crate::text::{quoted, wildcard_match};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Hosts {
     /// Names beside those of loopback, in lower case. `*` stands for any run of characters.
-    pub(crate) allowed: Vec<String>,
+    allowed: Vec<String>,
     /// The server listens on a network, where it goes by names that it cannot know.
-    pub(crate) any_host: bool,
+    any_host: bool,
     /// Where callers reach the router's root, with no slash at the end.
-    pub(crate) public_url: Option<String>,
+    public_url: Option<String>,
 }
 
 impl Hosts {
+    /// People write a name with its scheme or its port too. Neither is checked.
+    pub(crate) fn new(allowed: &[String], on_network: bool) -> Self {
+        let name = |given: &String| {
+            let authority = given.split_once("://").map_or(given.as_str(), |(_, rest)| rest).trim_end_matches('/');
+            host_name(authority).unwrap_or(authority).to_ascii_lowercase()
+        };
+        Self {
+            allowed: allowed.iter().map(name).collect(),
+            any_host: on_network && allowed.is_empty(),
+            public_url: None,
+        }
+    }
+
     pub(crate) fn set_public_url(&mut self, text: &str) -> Result<(), String> {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-        let url = url.ok_or_else(|| format!("the public URL {} must look like `https://agents.example.com`", quoted(text)))?;
+        let url =
+            url.ok_or_else(|| format!("the public URL {} must look like `https://agents.example.com`", quoted(text)))?;
         self.allowed.extend(url.host_str().map(str::to_owned));
         self.public_url = Some(url.as_str().trim_end_matches('/').to_owned());
         Ok(())

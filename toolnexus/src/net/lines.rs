@@ -53,7 +53,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 }
 
 /// Writes each message as a line until the senders are gone, flushing whenever none is waiting.
-pub(crate) async fn write_lines(writer: impl AsyncWrite + Unpin, mut messages: mpsc::Receiver<String>) -> std::io::Result<()> {
+pub(crate) async fn write_lines(
+    writer: impl AsyncWrite + Unpin,
+    mut messages: mpsc::Receiver<String>,
+) -> std::io::Result<()> {
     let mut writer = BufWriter::new(writer);
     while let Some(message) = messages.recv().await {
         writer.write_all(message.as_bytes()).await?;

@@ -63,11 +63,13 @@ impl TaskContext {
     ) -> Result<Output, ToolError> {
         let key = fingerprint(&[name.as_bytes(), to_json(&arguments).as_bytes()], 16);
         let cx = Context::default().with_caller(self.caller().clone()).with_cancellation(self.cancellation().clone());
-        let run = async |cx: Context| match self.toolkit().execute_with(name, arguments, cx.with_progress(on_progress)).await {
-            Outcome::Done(output) => Step::Done(output),
-            Outcome::Failed(error) => Step::Failed(error.kind(), error.message().to_owned()),
-            Outcome::Suspended(suspension) => Step::Waiting(suspension),
-        };
+        let run =
+            async |cx: Context| match self.toolkit().execute_with(name, arguments, cx.with_progress(on_progress)).await
+            {
+                Outcome::Done(output) => Step::Done(output),
+                Outcome::Failed(error) => Step::Failed(error.kind(), error.message().to_owned()),
+                Outcome::Suspended(suspension) => Step::Waiting(suspension),
+            };
         let earlier = self.0.calls.lock().take(&key);
         let step = match earlier {
             None => run(cx).await,

@@ -36,7 +36,11 @@ struct Reader {
 
 impl Runtime {
     /// The changes after `record`. A reader that falls too far behind gets an error, and no other is affected.
-    pub(crate) fn follow(self: &Arc<Self>, record: &TaskRecord, until: Until) -> BoxStream<'static, Result<Change, Refusal>> {
+    pub(crate) fn follow(
+        self: &Arc<Self>,
+        record: &TaskRecord,
+        until: Until,
+    ) -> BoxStream<'static, Result<Change, Refusal>> {
         let reader = Reader {
             runtime: self.clone(),
             scope: record.scope().clone(),
@@ -45,17 +49,23 @@ impl Runtime {
             batch: VecDeque::new(),
             fetched_at: Instant::now(),
         };
-        let changes = stream::try_unfold((!record.task().state().is_final()).then_some(reader), move |reader| async move {
-            let Some(mut reader) = reader else { return Ok(None) };
-            let change = reader.next().await?;
-            let is_last = matches!(&change, Change::Status(status) if status.state.is_final() || until == Until::Settled && status.state.is_settled());
-            Ok(Some((change, (!is_last).then_some(reader))))
-        });
+        let changes = stream::try_unfold(
+            (!record.task().state().is_final()).then_some(reader),
+            move |reader| async move {
+                let Some(mut reader) = reader else { return Ok(None) };
+                let change = reader.next().await?;
+                let is_last = matches!(&change, Change::Status(status) if status.state.is_final() || until == Until::Settled && status.state.is_settled());
+                Ok(Some((change, (!is_last).then_some(reader))))
+            },
+        );
         changes.boxed()
     }
 
     /// The task once it has ended or waits for its caller.
-    pub(crate) async fn settled(self: &Arc<Self>, Accepted { mut record, run }: Accepted) -> Result<TaskRecord, Refusal> {
+    pub(crate) async fn settled(
+        self: &Arc<Self>,
+        Accepted { mut record, run }: Accepted,
+    ) -> Result<TaskRecord, Refusal> {
         if let Some(run) = run {
             let _ = run.await;
             record = self.get(record.scope(), &record.task().id).await?;
@@ -90,12 +100,19 @@ impl Reader {
                 if was_closed {
                     return Err(STOPPING);
                 }
-                self.runtime.closed.run_until_cancelled(self.runtime.store.changed(&self.scope, &self.id, self.version)).await;
+                self.runtime
+                    .closed
+                    .run_until_cancelled(self.runtime.store.changed(&self.scope, &self.id, self.version))
+                    .await;
             }
         }
     }
 
     async fn read(&self, after: u64, limit: usize) -> Result<Vec<Event>, Refusal> {
-        self.runtime.store.events(&self.scope, &self.id, after, limit).await?.ok_or_else(|| Refusal::NotFound(self.id.clone()))
+        self.runtime
+            .store
+            .events(&self.scope, &self.id, after, limit)
+            .await?
+            .ok_or_else(|| Refusal::NotFound(self.id.clone()))
     }
 }

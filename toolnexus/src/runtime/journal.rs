@@ -15,7 +15,8 @@ use crate::task::{Artifact, Change, Message, Role, TaskState, TaskStatus};
 /// Lost races in a row after which a writer gives up.
 pub(super) const MAX_CONFLICTS: usize = 1000;
 /// The waits between attempts to write while the store is failing.
-const RETRIES: [Duration; 4] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
+const RETRIES: [Duration; 4] =
+    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
 
 pub(super) struct Journal {
     runtime: Arc<Runtime>,
@@ -52,7 +53,8 @@ impl Journal {
 
     /// A new status, with its message addressed to this task.
     pub(super) fn status(&self, state: TaskState, message: Option<Message>) -> Change {
-        let address = |message: Message| Message { role: Role::Agent, ..message }.in_context(&self.context_id).in_task(&self.id);
+        let address =
+            |message: Message| Message { role: Role::Agent, ..message }.in_context(&self.context_id).in_task(&self.id);
         Change::Status(TaskStatus::now(state, message.map(address)))
     }
 
@@ -92,7 +94,9 @@ impl Journal {
         let events: Vec<_> = ending(place.version, place.fault.take()).into_iter().map(Event).collect();
         let written = self.append(&mut place, &events).await;
         place.closed = true;
-        written.inspect_err(|error| tracing::error!("the end of the task could not be stored: {error}")).unwrap_or(false)
+        written
+            .inspect_err(|error| tracing::error!("the end of the task could not be stored: {error}"))
+            .unwrap_or(false)
     }
 
     async fn append(&self, place: &mut Place, events: &[Event]) -> Result<bool, StoreError> {
@@ -114,7 +118,10 @@ impl Journal {
         }
         // A write whose acknowledgement was lost has gone in, and must not go in twice.
         let written = store.append(&self.scope, &self.id, place.version, events).await?
-            || store.events(&self.scope, &self.id, place.version, events.len()).await?.is_some_and(|found| found == events);
+            || store
+                .events(&self.scope, &self.id, place.version, events.len())
+                .await?
+                .is_some_and(|found| found == events);
         if written {
             place.version += events.len() as u64;
         } else {

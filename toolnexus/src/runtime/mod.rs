@@ -131,7 +131,12 @@ impl Runtime {
     }
 
     /// Starts a task, or answers the one that `message` names.
-    pub(crate) async fn send(self: &Arc<Self>, origin: Origin, message: Message, metadata: Map<String, Value>) -> Result<Accepted, Refusal> {
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        origin: Origin,
+        message: Message,
+        metadata: Map<String, Value>,
+    ) -> Result<Accepted, Refusal> {
         if self.jobs.is_closed() {
             return Err(STOPPING);
         }
@@ -144,7 +149,8 @@ impl Runtime {
                 None => runtime.create(TaskRecord::submitted(origin.scope.clone(), message, metadata)).await,
                 Some(id) => runtime.answer(&origin.scope, &id, message).await,
             };
-            let fresh = stored.as_ref().ok().filter(|(_, is_new)| *is_new).map(|(record, _)| runtime.enter(record.clone()));
+            let fresh =
+                stored.as_ref().ok().filter(|(_, is_new)| *is_new).map(|(record, _)| runtime.enter(record.clone()));
             let _ = acknowledge.send(stored);
             if let Some(run) = fresh {
                 run.finish(origin).await;
@@ -172,7 +178,11 @@ impl Runtime {
             let waiting = record.suspended.clone().filter(|_| task.state().is_waiting());
             let mut suspension = waiting.ok_or(Refusal::WrongState(task.state()))?;
             question::record_answers(&mut suspension, &message).map_err(Refusal::Invalid)?;
-            Ok(vec![Change::Message(message.clone()), Change::Suspended(suspension), Change::Status(TaskStatus::now(TaskState::Working, None))])
+            Ok(vec![
+                Change::Message(message.clone()),
+                Change::Suspended(suspension),
+                Change::Status(TaskStatus::now(TaskState::Working, None)),
+            ])
         })
         .await
     }

@@ -11,8 +11,10 @@ use crate::tool::{Answer, Request, RequestKind, Suspension};
 /// The prompt is there as text for anyone, and the whole request as data for clients that know it.
 pub(super) fn suspended(journal: &Journal, suspension: Suspension) -> Vec<Change> {
     let request = suspension.request();
-    let state = if request.kind() == RequestKind::Authorization { TaskState::AuthRequired } else { TaskState::InputRequired };
-    let prompt = request.url().map_or_else(|| request.prompt().to_owned(), |url| format!("{}\n{url}", request.prompt()));
+    let state =
+        if request.kind() == RequestKind::Authorization { TaskState::AuthRequired } else { TaskState::InputRequired };
+    let prompt =
+        request.url().map_or_else(|| request.prompt().to_owned(), |url| format!("{}\n{url}", request.prompt()));
     let status = journal.status(state, Some(Message::agent(prompt).with(to_value(request))));
     vec![Change::Suspended(Box::new(suspension)), status]
 }

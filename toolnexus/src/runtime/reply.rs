@@ -141,14 +141,17 @@ impl Output {
     /// The content and then the structured content, as at least one part.
     pub(crate) fn to_parts(&self) -> Vec<Part> {
         let convert = |content: &Content| {
-            let file = content.as_media().and_then(|(media_type, data)| Some(Part::bytes(crate::task::decode_base64(data)?, media_type)));
+            let file = content
+                .as_media()
+                .and_then(|(media_type, data)| Some(Part::bytes(crate::task::decode_base64(data)?, media_type)));
             match (file, content.uri().filter(|_| content.as_text().is_none())) {
                 (Some(file), _) => file,
                 (None, Some(uri)) => crate::task::PartContent::Url(uri.into()).into(),
                 (None, None) => content.describe().into(),
             }
         };
-        let parts: Vec<_> = self.content().iter().map(convert).chain(self.structured().cloned().map(Part::from)).collect();
+        let parts: Vec<_> =
+            self.content().iter().map(convert).chain(self.structured().cloned().map(Part::from)).collect();
         if parts.is_empty() { vec!["".into()] } else { parts }
     }
 }

@@ -60,7 +60,9 @@ impl Run {
                 // Its one event is the change to `working`, so nobody has been told of a task.
                 (None, Ok(reply)) => ending(&journal, reply, version == 1),
                 (None, Err(Some(suspension))) => question::suspended(&journal, suspension),
-                (None, Err(None)) => ending(&journal, Reply::fail("the server stopped before the task was done"), false),
+                (None, Err(None)) => {
+                    ending(&journal, Reply::fail("the server stopped before the task was done"), false)
+                }
             });
             if written.await
                 && is_final
@@ -76,7 +78,12 @@ impl Run {
 }
 
 /// The worker's reply, or its question, or neither if the run was stopped.
-async fn work(runtime: &Runtime, journal: &Arc<Journal>, mut record: TaskRecord, origin: Origin) -> Result<Reply, Option<Suspension>> {
+async fn work(
+    runtime: &Runtime,
+    journal: &Arc<Journal>,
+    mut record: TaskRecord,
+    origin: Origin,
+) -> Result<Reply, Option<Suspension>> {
     let cancellation = &*journal.cancellation;
     let _turn = cancellation.run_until_cancelled(runtime.running.acquire()).await.ok_or(None)?;
     if record.task().state() == TaskState::Submitted {
@@ -128,18 +135,29 @@ fn report(progress: &Progress) -> Message {
 fn ending(journal: &Journal, Reply(kind): Reply, is_unseen: bool) -> Vec<Change> {
     let whole = |chunk| Change::Artifact { chunk, append: false, last: true };
     let (mut changes, state, message) = match kind {
-        Kind::Completed(artifacts, message) => (artifacts.into_iter().map(whole).collect(), TaskState::Completed, message),
+        Kind::Completed(artifacts, message) => {
+            (artifacts.into_iter().map(whole).collect(), TaskState::Completed, message)
+        }
         // A caller who needs a task looks for the answer in its artifacts.
         Kind::Message(message) => {
             let artifact = whole(Artifact::from_parts(message.parts.clone()));
-            (is_unseen.then_some(Change::Ending(Ending::Message)).into_iter().chain([artifact]).collect(), TaskState::Completed, Some(message))
+            (
+                is_unseen.then_some(Change::Ending(Ending::Message)).into_iter().chain([artifact]).collect(),
+                TaskState::Completed,
+                Some(message),
+            )
         }
         Kind::Failed(message) => {
-            tracing::warn!("the task failed: {}", crate::text::clip(&message.text(), 500).replace(char::is_control, " "));
+            tracing::warn!(
+                "the task failed: {}",
+                crate::text::clip(&message.text(), 500).replace(char::is_control, " ")
+            );
             (Vec::new(), TaskState::Failed, Some(message))
         }
         Kind::Rejected(message) => (Vec::new(), TaskState::Rejected, Some(message)),
-        Kind::Invalid(message) => (Vec::from_iter(is_unseen.then_some(Change::Ending(Ending::Invalid))), TaskState::Rejected, Some(message)),
+        Kind::Invalid(message) => {
+            (Vec::from_iter(is_unseen.then_some(Change::Ending(Ending::Invalid))), TaskState::Rejected, Some(message))
+        }
     };
     changes.push(journal.status(state, message));
     changes

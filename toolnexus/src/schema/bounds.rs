@@ -84,7 +84,10 @@ fn check_here(schema: &Value, value: &Value) -> Result<(), OutOfBounds> {
     for (keyword, breaking, wording) in rules {
         let Some(bound) = schema[keyword].as_number() else { continue };
         if compare(&measure, bound).is_some_and(|ordering| breaking.contains(&ordering)) {
-            return Err(OutOfBounds { path: String::new(), cause: format!("expected {wording} {bound}, got {measure}") });
+            return Err(OutOfBounds {
+                path: String::new(),
+                cause: format!("expected {wording} {bound}, got {measure}"),
+            });
         }
     }
     Ok(())

@@ -32,7 +32,8 @@ fn mend(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
             if let Some(schema) = declared.or(form.get("additionalProperties")) {
                 mend(root, schema, member, depth + 1);
             }
-            let is_required = || form["required"].as_array().is_some_and(|required| required.iter().any(|key| key == name));
+            let is_required =
+                || form["required"].as_array().is_some_and(|required| required.iter().any(|key| key == name));
             !member.is_null() || declared.is_none() || is_required()
         }),
         Value::Array(items) => items.iter_mut().for_each(|item| mend(root, &form["items"], item, depth + 1)),
@@ -61,7 +62,9 @@ fn has_type(schema: &Value, value: &Value) -> bool {
     let is = |name: &Value| match value {
         Value::Null => name == "null",
         Value::Bool(_) => name == "boolean",
-        Value::Number(number) => name == "number" || name == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0),
+        Value::Number(number) => {
+            name == "number" || name == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0)
+        }
         Value::String(_) => name == "string",
         Value::Array(_) => name == "array",
         Value::Object(_) => name == "object",

@@ -10,14 +10,14 @@ mod strict;
 
 pub(crate) use bounds::{check_bounds, has_bounds};
 pub(crate) use coerce::coerce;
-#[cfg(feature = "client")]
-pub(crate) use strict::strict;
 pub(crate) use portable::{Nulls, portable};
 pub use providers::Dialect;
 pub(crate) use providers::{Adapted, adapt, alias};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
+#[cfg(feature = "client")]
+pub(crate) use strict::strict;
 
 /// The portable schema of what `T` accepts.
 pub(crate) fn input_of<T: JsonSchema + ?Sized>() -> Value {
@@ -51,8 +51,15 @@ fn children(schema: &mut Map<String, Value>) -> impl Iterator<Item = &mut Value>
             ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => list.iter_mut().collect(),
             ("additionalProperties" | "unevaluatedProperties", Value::Bool(_)) => Vec::new(),
             (
-                "items" | "additionalProperties" | "unevaluatedProperties" | "propertyNames" | "contains" | "not" | "if"
-                | "then" | "else",
+                "items"
+                | "additionalProperties"
+                | "unevaluatedProperties"
+                | "propertyNames"
+                | "contains"
+                | "not"
+                | "if"
+                | "then"
+                | "else",
                 value,
             ) => vec![value],
             _ => Vec::new(),

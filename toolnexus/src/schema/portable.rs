@@ -49,9 +49,9 @@ fn drop_noise(keywords: &mut Map<String, Value>) {
     keywords.retain(|keyword, value| match keyword.as_str() {
         "$schema" | "$id" | "$comment" | "title" => false,
         "default" => !value.is_null(),
-        "format" => !value.as_str().is_some_and(|format| {
-            ["int", "uint", "float", "double"].iter().any(|numeric| format.starts_with(numeric))
-        }),
+        "format" => !value
+            .as_str()
+            .is_some_and(|format| ["int", "uint", "float", "double"].iter().any(|numeric| format.starts_with(numeric))),
         _ => true,
     });
 }
@@ -119,7 +119,8 @@ fn collapse(keywords: &mut Map<String, Value>, combinator: &str, nulls: Nulls) {
 
 /// One `enum` for all branches. What each value means moves into the description.
 fn join_enums(keywords: &mut Map<String, Value>, branches: &[Value]) {
-    let mut lines: Vec<String> = keywords.get("description").and_then(Value::as_str).map(Into::into).into_iter().collect();
+    let mut lines: Vec<String> =
+        keywords.get("description").and_then(Value::as_str).map(Into::into).into_iter().collect();
     let mut values = Vec::new();
     for branch in branches {
         let listed = branch["enum"].as_array().map(Vec::as_slice).unwrap_or_default();

@@ -23,8 +23,22 @@ const MAX_NAME: usize = 64;
 
 /// The keywords of Gemini's OpenAPI subset. It refuses a request with any other.
 const GEMINI_KEYWORDS: [&str; 16] = [
-    "type", "description", "enum", "properties", "required", "items", "anyOf", "minimum", "maximum", "minItems",
-    "maxItems", "minLength", "maxLength", "pattern", "default", "format",
+    "type",
+    "description",
+    "enum",
+    "properties",
+    "required",
+    "items",
+    "anyOf",
+    "minimum",
+    "maximum",
+    "minItems",
+    "maxItems",
+    "minLength",
+    "maxLength",
+    "pattern",
+    "default",
+    "format",
 ];
 
 /// `name` if every provider accepts it, and otherwise a stable stand-in that ends in its hash.

@@ -20,7 +20,8 @@ fn close(schema: &mut Value, is_root: bool) -> Option<()> {
     }
     let is_described = ["type", "anyOf", "$ref", "enum"].iter().any(|keyword| keywords.contains_key(*keyword));
     let is_open = keywords.get("additionalProperties").is_some_and(|others| others != false);
-    if !is_described || is_open || ["allOf", "not", "if", "patternProperties"].iter().any(|k| keywords.contains_key(*k)) {
+    if !is_described || is_open || ["allOf", "not", "if", "patternProperties"].iter().any(|k| keywords.contains_key(*k))
+    {
         return None;
     }
     children(keywords).try_for_each(|child| close(child, false))?;

@@ -32,11 +32,13 @@ impl Skills {
     /// The text for a system prompt, in at most `budget` characters. Descriptions shrink first and
     /// then go; when even the names do not fit, the model is told how to search for the rest.
     pub(crate) fn catalogue(&self, budget: usize) -> String {
-        const HEADING: &str = "# Skills\n\nWhen a task fits one of these, first load its instructions with the `skill` tool.\n";
+        const HEADING: &str =
+            "# Skills\n\nWhen a task fits one of these, first load its instructions with the `skill` tool.\n";
         if self.is_empty() {
             return String::new();
         }
-        let pointer = format!("\nThere are {} skills in all. To search them, call `skill` with a `query`.\n", self.0.len());
+        let pointer =
+            format!("\nThere are {} skills in all. To search them, call `skill` with a `query`.\n", self.0.len());
         let room = budget.saturating_sub(HEADING.len() + pointer.len());
         let whole = |width| Some(lines_within(self.iter(), width, room)).filter(|(_, count)| *count == self.0.len());
         if let Some((lines, _)) = whole(usize::MAX) {

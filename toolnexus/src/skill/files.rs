@@ -19,7 +19,8 @@ impl Skill {
             let Some(folder) = queue.pop_front() else { break };
             for path in sorted_entries(&folder).unwrap_or_default() {
                 let relative = path.strip_prefix(root).unwrap_or(&path);
-                let name = relative.components().map(|step| step.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/");
+                let name =
+                    relative.components().map(|step| step.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/");
                 match resolve(root, &name) {
                     _ if listed.len() >= MAX_LISTED => return (listed, true),
                     Some(real) if real.is_file() && !name.eq_ignore_ascii_case("skill.md") => listed.push(name),
@@ -45,7 +46,8 @@ impl Skill {
 /// The real path of `relative`, if it stays under `root` through every symlink and is not hidden.
 fn resolve(root: &Path, relative: &str) -> Option<std::path::PathBuf> {
     let is_plain = |path: &Path| {
-        path.components().all(|step| matches!(step, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b".")))
+        path.components()
+            .all(|step| matches!(step, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b".")))
     };
     let real = is_plain(Path::new(relative)).then(|| root.join(relative).canonicalize().ok())??;
     real.strip_prefix(root).is_ok_and(is_plain).then_some(real)

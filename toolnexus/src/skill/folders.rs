@@ -30,7 +30,8 @@ pub(crate) fn load(root: &Path, limits: &Limits, problems: &mut Vec<Problem>) ->
     for file in files {
         match read(&file, limits) {
             Ok(parsed) => {
-                problems.extend(parsed.warnings.iter().map(|text| Problem::warning(format!("{}: {text}", file.display()))));
+                problems
+                    .extend(parsed.warnings.iter().map(|text| Problem::warning(format!("{}: {text}", file.display()))));
                 skills.push((parsed.skill, file));
             }
             Err(cause) => problems.push(Problem::bad_entry(format!("{}: {cause}", file.display()))),
@@ -45,7 +46,8 @@ fn find(root: &Path, problems: &mut Vec<Problem>) -> Vec<PathBuf> {
     let mut queue = VecDeque::from([root.to_owned()]);
     while let Some(folder) = queue.pop_front() {
         if seen.len() >= MAX_FOLDERS {
-            let message = format!("{}: the search stopped after {MAX_FOLDERS} folders; name a smaller one", root.display());
+            let message =
+                format!("{}: the search stopped after {MAX_FOLDERS} folders; name a smaller one", root.display());
             problems.push(Problem::bad_entry(message));
             break;
         }
@@ -64,7 +66,9 @@ fn find(root: &Path, problems: &mut Vec<Problem>) -> Vec<PathBuf> {
                 Ok(_) if name == "skill.md" && found.is_some() => skip(&path, &"its folder has a SKILL.md already"),
                 Ok(_) if name == "skill.md" => found = Some(path),
                 // Windows hides the extension that Notepad adds.
-                Ok(_) if matches!(name.as_str(), "skill.md.txt" | "skill.md.md") => skip(&path, &"rename it to SKILL.md"),
+                Ok(_) if matches!(name.as_str(), "skill.md.txt" | "skill.md.md") => {
+                    skip(&path, &"rename it to SKILL.md")
+                }
                 Ok(_) => {}
                 Err(error) => skip(&path, &format_args!("the link leads nowhere, or round in a loop: {error}")),
             }

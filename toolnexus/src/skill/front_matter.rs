@@ -73,7 +73,9 @@ fn unwrap(text: &str) -> String {
     let mut lines: Vec<_> = text.lines().skip_while(|line| trim(line).is_empty()).collect();
     if lines.first().is_some_and(|line| trim(line).starts_with("```")) {
         lines.remove(0);
-        if let Some(last) = lines.iter().rposition(|line| !trim(line).is_empty()).filter(|at| trim(lines[*at]).starts_with("```")) {
+        if let Some(last) =
+            lines.iter().rposition(|line| !trim(line).is_empty()).filter(|at| trim(lines[*at]).starts_with("```"))
+        {
             lines.truncate(last);
         }
     }
@@ -89,7 +91,9 @@ fn trim(line: &str) -> &str {
 /// The front matter and the instructions.
 fn split(text: &str) -> Result<(&str, &str), String> {
     // A word processor turns three hyphens into a dash.
-    let is_fence = |line: &str| matches!(trim(line), "—" | "–-" | "—-") || (trim(line).len() >= 3 && trim(line).bytes().all(|b| b == b'-'));
+    let is_fence = |line: &str| {
+        matches!(trim(line), "—" | "–-" | "—-") || (trim(line).len() >= 3 && trim(line).bytes().all(|b| b == b'-'))
+    };
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
     if !is_fence(first) {
         return Err(format!("line 1: it has no front matter; {FORM}"));
@@ -120,7 +124,8 @@ fn refuse_bombs(header: &str) -> Result<(), String> {
         return Err(format!("its front matter is over the limit of {MAX_FRONT_MATTER} bytes; move the text below it"));
     }
     let words = || header.split(|c: char| c.is_whitespace() || ",[]{}".contains(c));
-    let anchors: HashSet<_> = words().filter_map(|word| word.strip_prefix('&')).filter(|name| !name.is_empty()).collect();
+    let anchors: HashSet<_> =
+        words().filter_map(|word| word.strip_prefix('&')).filter(|name| !name.is_empty()).collect();
     let aliases = words().filter_map(|word| word.strip_prefix('*')).filter(|name| anchors.contains(name));
     if aliases.count() > MAX_ALIASES {
         return Err(format!("its front matter is over the limit of {MAX_ALIASES} YAML aliases; write the values out"));

@@ -57,11 +57,19 @@ impl Skill {
 
     /// A skill from the content of a SKILL.md, whose front matter must give its name.
     pub fn parse(markdown: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        let parsed = front_matter::parse(markdown.into(), None).map_err(|cause| Error::setup(format!("SKILL.md: {cause}")))?;
+        let parsed =
+            front_matter::parse(markdown.into(), None).map_err(|cause| Error::setup(format!("SKILL.md: {cause}")))?;
         for warning in parsed.warnings {
             tracing::warn!("skill `{}`: {warning}", parsed.skill.name);
         }
         Ok(parsed.skill)
+    }
+
+    /// What `#[skill(path = …)]` embedded. Its front matter may leave the name to its folder.
+    #[doc(hidden)]
+    pub fn embedded(markdown: &str, folder: &str, name: Option<&str>) -> Result<Self, String> {
+        let skill = front_matter::parse(markdown.into(), Some(folder))?.skill;
+        Ok(Self { name: name.map_or(skill.name, Into::into), ..skill })
     }
 
     /// Adds keywords for an agent's card.

@@ -54,7 +54,9 @@ impl SkillTool {
         match lines_within(found.iter().copied(), 1024, PAGE_ROOM) {
             _ if found.is_empty() => "No skill matches. Try fewer or other words.".into(),
             (lines, count) if count == found.len() => lines,
-            (lines, count) => format!("{lines}{} more: call again with `offset` {}.", found.len() - count, offset + count.max(1)),
+            (lines, count) => {
+                format!("{lines}{} more: call again with `offset` {}.", found.len() - count, offset + count.max(1))
+            }
         }
     }
 }
@@ -88,7 +90,8 @@ impl Tool for SkillTool {
 }
 
 fn instructions(skill: &Skill) -> String {
-    let mut text = if skill.instructions.is_empty() { skill.description.clone() } else { skill.instructions.to_string() };
+    let mut text =
+        if skill.instructions.is_empty() { skill.description.clone() } else { skill.instructions.to_string() };
     let (files, more) = skill.list_files();
     if !files.is_empty() {
         let _ = write!(text, "\n\nFiles of this skill, to read with `file`:\n- {}", files.join("\n- "));

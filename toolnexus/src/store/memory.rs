@@ -119,7 +119,13 @@ impl TaskStore for MemoryStore {
         Ok(true)
     }
 
-    async fn events(&self, scope: &Scope, id: &str, after: u64, limit: usize) -> Result<Option<Vec<Event>>, StoreError> {
+    async fn events(
+        &self,
+        scope: &Scope,
+        id: &str,
+        after: u64,
+        limit: usize,
+    ) -> Result<Option<Vec<Event>>, StoreError> {
         let after = usize::try_from(after).unwrap_or(usize::MAX);
         Ok(self.0.lock().entry(scope, id).map(|entry| entry.log.iter().skip(after).take(limit).cloned().collect()))
     }

@@ -46,7 +46,8 @@ pub trait TaskStore: Send + Sync + 'static {
     async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError>;
 
     /// Up to `limit` events, skipping the first `after`. `None` if there is no such task.
-    async fn events(&self, scope: &Scope, id: &str, after: u64, limit: usize) -> Result<Option<Vec<Event>>, StoreError>;
+    async fn events(&self, scope: &Scope, id: &str, after: u64, limit: usize)
+    -> Result<Option<Vec<Event>>, StoreError>;
 
     /// Waits until the task may be past `version`. Returning early is harmless, so the default polls.
     async fn changed(&self, scope: &Scope, id: &str, version: u64) {

@@ -155,7 +155,14 @@ impl Artifact {
     }
 
     pub(crate) fn from_parts(parts: Vec<Part>) -> Self {
-        Self { artifact_id: new_id(), name: None, description: None, parts, metadata: Map::new(), extensions: Vec::new() }
+        Self {
+            artifact_id: new_id(),
+            name: None,
+            description: None,
+            parts,
+            metadata: Map::new(),
+            extensions: Vec::new(),
+        }
     }
 
     /// Adds a part.

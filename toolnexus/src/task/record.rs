@@ -78,7 +78,11 @@ pub struct Event(pub(crate) Change);
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Change {
     Status(TaskStatus),
-    Artifact { chunk: Artifact, append: bool, last: bool },
+    Artifact {
+        chunk: Artifact,
+        append: bool,
+        last: bool,
+    },
     /// The caller's next message.
     Message(Message),
     /// Where the work stands, with the answers so far.

@@ -48,7 +48,10 @@ impl Webhook {
     /// Has each delivery carry the header `Authorization: {scheme} {credentials}`.
     #[must_use]
     pub fn with_authentication(self, scheme: impl Into<String>, credentials: impl Into<String>) -> Self {
-        Self { authentication: Some(WebhookAuth { scheme: scheme.into(), credentials: Some(credentials.into()) }), ..self }
+        Self {
+            authentication: Some(WebhookAuth { scheme: scheme.into(), credentials: Some(credentials.into()) }),
+            ..self
+        }
     }
 
     /// Its id, unique within its task.

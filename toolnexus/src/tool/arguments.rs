@@ -118,7 +118,8 @@ fn in_json_terms(message: &str) -> String {
 }
 
 pub(crate) fn in_json_words(expected: &str) -> String {
-    let is_sized = |prefix| expected.strip_prefix(prefix).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok());
+    let is_sized =
+        |prefix| expected.strip_prefix(prefix).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok());
     match expected {
         _ if is_sized('i') || is_sized('u') => format!("an integer ({expected})"),
         _ if is_sized('f') => "a number".into(),

@@ -22,7 +22,7 @@ pub struct ParamSpec {
     /// Its name on the wire.
     pub name: &'static str,
     /// Its doc comment.
-    pub description: &'static str,
+    pub description: String,
     /// The value of `default`.
     pub default: Option<Value>,
     /// The values of `min`, `max`, `min_len` and `max_len`, by those names.
@@ -64,6 +64,9 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
         if let Some(Err(error)) = default.as_ref().map(T::deserialize) {
             binder.problems.push(format!("has a default for `{name}` that does not fit its type: {error}"));
         }
+        if name.is_empty() {
+            binder.problems.push("has an argument called `_`; give it a name".into());
+        }
         let schema = binder.generator.subschema_for::<T>().to_value();
         binder.add_argument(spec, schema, absent::<T>().is_some());
         Slot(Box::new(move |arguments, _| match (&default, arguments.get(name)) {
@@ -87,7 +90,9 @@ impl<T: Send + Sync + 'static> Param for State<T> {
         if state.is_none() {
             binder.problems.push(format!("needs a `{}`; give one with `state = …` or `.state(…)`", type_name::<T>()));
         }
-        Slot(Box::new(move |_, _| state.clone().map(State).ok_or_else(|| ToolError::new("the tool's state is missing"))))
+        Slot(Box::new(move |_, _| {
+            state.clone().map(State).ok_or_else(|| ToolError::new("the tool's state is missing"))
+        }))
     }
 }
 
@@ -105,7 +110,14 @@ pub struct Binder<'a> {
 impl<'a> Binder<'a> {
     pub(crate) fn new(state: &'a mut StateMap) -> Self {
         let generator = SchemaSettings::draft2020_12().for_deserialize().into_generator();
-        Self { state, generator, properties: Map::new(), required: Vec::new(), bounds: Vec::new(), problems: Vec::new() }
+        Self {
+            state,
+            generator,
+            properties: Map::new(),
+            required: Vec::new(),
+            bounds: Vec::new(),
+            problems: Vec::new(),
+        }
     }
 
     /// Declares the next parameter.

@@ -145,7 +145,8 @@ impl Context {
         let request = Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema::input_of::<T>() }));
         self.converse(request, |answer| {
             let data = answer.data().unwrap_or(&Value::Null);
-            decode(data, "").or_else(|cause| data.as_str().and_then(typed_value).map_or(Err(cause), |typed| decode(&typed, "")))
+            decode(data, "")
+                .or_else(|cause| data.as_str().and_then(typed_value).map_or(Err(cause), |typed| decode(&typed, "")))
         })
     }
 
@@ -245,6 +246,9 @@ impl Dialogue {
 
 impl std::fmt::Debug for Context {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context").field("caller", &self.caller).field("unattended", &self.unattended).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("caller", &self.caller)
+            .field("unattended", &self.unattended)
+            .finish_non_exhaustive()
     }
 }

@@ -78,7 +78,11 @@ impl Bounds {
     pub(super) fn check(&self, arguments: &Arguments) -> Result<(), ToolError> {
         let Some(schema) = &self.0 else { return Ok(()) };
         schema::check_bounds(schema, &arguments.0).map_err(|error| {
-            ToolError::invalid_arguments(format!("argument {}: {}", quoted(error.path.trim_start_matches('.')), error.cause))
+            ToolError::invalid_arguments(format!(
+                "argument {}: {}",
+                quoted(error.path.trim_start_matches('.')),
+                error.cause
+            ))
         })
     }
 }

@@ -53,7 +53,9 @@ impl Approval {
         let by_hint = self.destructive && spec.hint(Hint::Destructive) == Some(true);
         if by_hint || self.tools.iter().any(|pattern| wildcard_match(pattern, name)) {
             let prompt = format!("Allow `{name}` with {}?", clip(&arguments.0.to_string(), 2000));
-            cx.request(Request::new(RequestKind::Approval, prompt).with_data(json!({ "tool": name, "arguments": arguments })))?;
+            cx.request(
+                Request::new(RequestKind::Approval, prompt).with_data(json!({ "tool": name, "arguments": arguments })),
+            )?;
         }
         Ok(())
     }

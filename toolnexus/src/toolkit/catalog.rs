@@ -38,17 +38,24 @@ impl Catalog {
                 shared.chain(agent.skills.iter()).cloned().collect()
             }
         };
-        let skill_tool = (!skills.is_empty()).then(|| Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)) as Arc<dyn Tool>);
+        let skill_tool =
+            (!skills.is_empty()).then(|| Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)) as Arc<dyn Tool>);
         let is_shared = |tool: &&Arc<dyn Tool>| agent.is_none_or(|agent| agent.shared.allows(tool.spec().name()));
 
         let own = agent.into_iter().flat_map(|agent| &agent.own).chain(contents.own.values().filter(is_shared));
         let candidates = (own.map(|tool| (tool, None)))
             .chain(skill_tool.iter().map(|tool| (tool, None)))
-            .chain(contents.sources.iter().flat_map(|slot| slot.tools.iter().filter(is_shared).map(move |tool| (tool, Some(slot)))))
+            .chain(
+                contents
+                    .sources
+                    .iter()
+                    .flat_map(|slot| slot.tools.iter().filter(is_shared).map(move |tool| (tool, Some(slot)))),
+            )
             .filter(|(tool, _)| view.filters.iter().all(|filter| filter.allows(tool.spec().name())))
             .chain(view.extra.iter().map(|tool| (tool, None)));
 
-        let (mut tools, mut origins, mut positions, mut clashes) = (Vec::new(), Vec::new(), HashMap::new(), HashSet::new());
+        let (mut tools, mut origins, mut positions, mut clashes) =
+            (Vec::new(), Vec::new(), HashMap::new(), HashSet::new());
         let mut instructions = String::new();
         for (tool, slot) in candidates {
             let name = tool.spec().name();
@@ -60,11 +67,15 @@ impl Catalog {
                     None => "this program".to_owned(),
                 };
                 let (kept, hidden) = (side(origins[winner], &tools[winner]), side(origin, tool));
-                clashes.insert(format!("two tools are called `{name}`: the one from {kept} hides the one from {hidden}"));
+                clashes
+                    .insert(format!("two tools are called `{name}`: the one from {kept} hides the one from {hidden}"));
                 continue;
             }
-            let is_first_of_source = origins.last().copied().flatten().map(std::ptr::from_ref) != origin.map(std::ptr::from_ref);
-            if let Some((slot, text)) = slot.and_then(|slot| Some((slot, slot.instructions.as_ref()?))).filter(|_| is_first_of_source) {
+            let is_first_of_source =
+                origins.last().copied().flatten().map(std::ptr::from_ref) != origin.map(std::ptr::from_ref);
+            if let Some((slot, text)) =
+                slot.and_then(|slot| Some((slot, slot.instructions.as_ref()?))).filter(|_| is_first_of_source)
+            {
                 let _ = write!(instructions, "# {}\n\n{}\n\n", slot.status.name, text.trim());
             }
             positions.insert(name.to_owned(), tools.len());
@@ -75,7 +86,8 @@ impl Catalog {
             tracing::warn!("{clash}");
         }
         // Skills that the `skill` tool of this view cannot load are not worth telling a model about.
-        let reachable = positions.get("skill").is_some_and(|at: &usize| tools[*at].spec().source() == crate::tool::Source::Skill);
+        let reachable =
+            positions.get("skill").is_some_and(|at: &usize| tools[*at].spec().source() == crate::tool::Source::Skill);
         Self {
             generation: *shared.generation.borrow(),
             catalogue_chars: limits.catalogue_chars,

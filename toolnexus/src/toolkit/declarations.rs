@@ -44,7 +44,9 @@ impl Declarations {
                 }
                 Dialect::Anthropic => json!({ "name": name, "description": description, "input_schema": schema }),
                 // Gemini refuses an object with no properties.
-                Dialect::Gemini if schema["properties"] == json!({}) => json!({ "name": name, "description": description }),
+                Dialect::Gemini if schema["properties"] == json!({}) => {
+                    json!({ "name": name, "description": description })
+                }
                 Dialect::Gemini => json!({ "name": name, "description": description, "parameters": schema }),
             }
         };

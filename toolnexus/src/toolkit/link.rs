@@ -41,8 +41,16 @@ impl Toolkit {
             true => SourceState::Connecting,
             false => SourceState::Disabled,
         };
-        let status =
-            SourceStatus { name: name.into(), source, state, error: None, stderr: Vec::new(), protocol: None, tools: 0, elapsed: None };
+        let status = SourceStatus {
+            name: name.into(),
+            source,
+            state,
+            error: None,
+            stderr: Vec::new(),
+            protocol: None,
+            tools: 0,
+            elapsed: None,
+        };
         let slot = Slot { status, tools: Vec::new(), instructions: None, stop: stop.clone() };
         self.shared.change(|contents| {
             match contents.sources.iter_mut().find(|old| old.status.name == name && old.status.source == source) {
@@ -68,7 +76,12 @@ impl Link {
         let elapsed = *self.connected_at.get_or_insert_with(Instant::now) - self.attempt;
         self.update(|slot| {
             if slot.status.state != SourceState::Connected {
-                tracing::info!("{} gives {} tools ({})", slot.status.label(), connected.tools.len(), connected.protocol);
+                tracing::info!(
+                    "{} gives {} tools ({})",
+                    slot.status.label(),
+                    connected.tools.len(),
+                    connected.protocol
+                );
             }
             slot.status = SourceStatus {
                 state: SourceState::Connected,
@@ -92,8 +105,13 @@ impl Link {
                 let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
                 tracing::warn!("{} failed: {cause}{quoted}", slot.status.label());
             }
-            slot.status =
-                SourceStatus { state: SourceState::Failed, error: Some(cause), stderr, elapsed: Some(elapsed), ..slot.status.clone() };
+            slot.status = SourceStatus {
+                state: SourceState::Failed,
+                error: Some(cause),
+                stderr,
+                elapsed: Some(elapsed),
+                ..slot.status.clone()
+            };
         });
     }
 

@@ -15,8 +15,8 @@ pub use approval::Approval;
 pub(crate) use catalog::Catalog;
 pub use declarations::Declarations;
 pub use filter::Filter;
-pub use hooks::ToolHooks;
 use hashlink::LinkedHashMap;
+pub use hooks::ToolHooks;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
 use parking_lot::{Mutex, RwLock};
@@ -67,7 +67,11 @@ struct Shared {
     settings: Settings,
     closing: CancellationToken,
     background: TaskTracker,
+    attachment: Attachment,
 }
+
+/// What the builder leaves for whoever serves the toolkit, which is of no concern here.
+type Attachment = std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
@@ -75,8 +79,6 @@ pub(crate) struct Settings {
     pub(crate) approval: Approval,
     /// Whether anyone can answer the questions of MCP servers.
     pub(crate) attended: bool,
-    /// What the builder leaves for whoever serves the toolkit, which is of no concern here.
-    pub(crate) provisions: Option<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -119,7 +121,12 @@ pub(crate) struct AgentView {
 
 impl View {
     fn copy(&self) -> Self {
-        Self { filters: self.filters.clone(), agent: self.agent.clone(), extra: self.extra.clone(), cached: RwLock::default() }
+        Self {
+            filters: self.filters.clone(),
+            agent: self.agent.clone(),
+            extra: self.extra.clone(),
+            cached: RwLock::default(),
+        }
     }
 }
 
@@ -153,6 +160,7 @@ impl Toolkit {
             settings,
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
+            attachment: Attachment::new(),
         };
         Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default() }
     }
@@ -294,7 +302,8 @@ impl Toolkit {
     /// Waits until each server and peer has connected, or has failed at least once.
     pub async fn ready(&self) {
         let mut changes = self.changes();
-        let connecting = || self.shared.contents.lock().sources.iter().any(|slot| slot.status.state == SourceState::Connecting);
+        let connecting =
+            || self.shared.contents.lock().sources.iter().any(|slot| slot.status.state == SourceState::Connecting);
         while connecting() && changes.changed().await.is_ok() {}
     }
 
@@ -323,6 +332,10 @@ impl Toolkit {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    pub(crate) fn attachment(&self) -> &Attachment {
+        &self.shared.attachment
     }
 
     /// Wakes after any change, including those that this view does not show.

@@ -52,9 +52,11 @@ impl Card {
         if json["name"].as_str().is_none_or(str::is_empty) || !has_card_member {
             return Err("it is no agent card: it needs `name`, and `url` or `supportedInterfaces`".into());
         }
-        let mut skills: Vec<CardSkill> = or_default(&json["skills"]).map_err(|error| format!("the card's `skills` are invalid: {error}"))?;
+        let mut skills: Vec<CardSkill> =
+            or_default(&json["skills"]).map_err(|error| format!("the card's `skills` are invalid: {error}"))?;
         for skill in skills.iter_mut().filter(|skill| skill.id.is_empty()) {
-            skill.id = Some(skill.name.clone()).filter(|name| !name.is_empty()).ok_or("a skill on the card has no `id`")?;
+            skill.id =
+                Some(skill.name.clone()).filter(|name| !name.is_empty()).ok_or("a skill on the card has no `id`")?;
         }
         Ok(Self { json, skills })
     }
@@ -98,16 +100,27 @@ impl Card {
         let listed = self.listed("supportedInterfaces", "protocolBinding", source);
         let is_wanted = |interface: &&Interface| peer.binding.is_none_or(|binding| binding == interface.binding);
         let legacy = || {
-            let main = self.json["preferredTransport"].as_str().is_none_or(|name| binding(name) == Some(Binding::JsonRpc));
+            let main =
+                self.json["preferredTransport"].as_str().is_none_or(|name| binding(name) == Some(Binding::JsonRpc));
             let url = main.then(|| locate(self.json["url"].as_str().unwrap_or("/"), source)).flatten();
-            url.or_else(|| self.listed("additionalInterfaces", "transport", source).into_iter().find(is_rpc).map(|other| other.url))
+            url.or_else(|| {
+                self.listed("additionalInterfaces", "transport", source).into_iter().find(is_rpc).map(|other| other.url)
+            })
         };
         let any_rpc = listed.iter().find(|interface| is_rpc(interface)).map(|interface| interface.url.clone());
         let find = |dialect: Dialect| {
-            let own = listed.iter().filter(is_wanted).find(|own| own.dialect == dialect && (dialect == Dialect::V1 || is_rpc(own)));
+            let own = listed
+                .iter()
+                .filter(is_wanted)
+                .find(|own| own.dialect == dialect && (dialect == Dialect::V1 || is_rpc(own)));
             own.cloned().or_else(|| {
-                let url = if self.json["url"].is_string() || listed.is_empty() { legacy().or(any_rpc.clone()) } else { any_rpc.clone() };
-                Some(Interface { url: url?, binding: Binding::JsonRpc, dialect, tenant: None }).filter(|interface| is_wanted(&interface))
+                let url = if self.json["url"].is_string() || listed.is_empty() {
+                    legacy().or(any_rpc.clone())
+                } else {
+                    any_rpc.clone()
+                };
+                Some(Interface { url: url?, binding: Binding::JsonRpc, dialect, tenant: None })
+                    .filter(|interface| is_wanted(&interface))
             })
         };
         // A hybrid server takes a request of 1.0, and runs it with an empty prompt. So only interfaces lead to 1.0.
@@ -120,7 +133,11 @@ impl Card {
             None => vec![Dialect::Hybrid, Dialect::V03],
         };
         let found: Vec<_> = order.into_iter().filter_map(find).collect();
-        if found.is_empty() { Err("its card offers no usable interface: JSON-RPC in 1.0 or 0.3, or HTTP+JSON in 1.0".into()) } else { Ok(found) }
+        if found.is_empty() {
+            Err("its card offers no usable interface: JSON-RPC in 1.0 or 0.3, or HTTP+JSON in 1.0".into())
+        } else {
+            Ok(found)
+        }
     }
 
     fn listed(&self, list: &str, binding_member: &str, source: &Url) -> Vec<Interface> {
@@ -129,7 +146,11 @@ impl Card {
             Some(Interface {
                 url: locate(entry["url"].as_str()?, source)?,
                 binding: binding(entry[binding_member].as_str().unwrap_or("JSONRPC"))?,
-                dialect: if version.is_empty() || version.starts_with("1.") { Dialect::V1 } else { Dialect::of_version(version)? },
+                dialect: if version.is_empty() || version.starts_with("1.") {
+                    Dialect::V1
+                } else {
+                    Dialect::of_version(version)?
+                },
                 tenant: entry["tenant"].as_str().filter(|tenant| !tenant.is_empty()).map(Into::into),
             })
         };
@@ -142,7 +163,9 @@ fn is_rpc(interface: &Interface) -> bool {
 }
 
 fn binding(name: &str) -> Option<Binding> {
-    [Binding::JsonRpc, Binding::HttpJson].into_iter().find(|binding| binding.to_string().eq_ignore_ascii_case(&name.replace('-', "")))
+    [Binding::JsonRpc, Binding::HttpJson]
+        .into_iter()
+        .find(|binding| binding.to_string().eq_ignore_ascii_case(&name.replace('-', "")))
 }
 
 fn locate(text: &str, source: &Url) -> Option<Url> {

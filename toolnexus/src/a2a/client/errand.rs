@@ -77,7 +77,9 @@ impl Errand {
                 (Ok(Some(event)), _) => event,
                 // The task goes on without its stream, so polling takes over.
                 (Ok(None) | Err(_), Some(task)) => return self.client.task(&task.id).await.map(Sent::Task),
-                (ended, None) => return Err(ended.err().unwrap_or_else(|| Error::lost("its stream ended with no event"))),
+                (ended, None) => {
+                    return Err(ended.err().unwrap_or_else(|| Error::lost("its stream ended with no event")));
+                }
             };
             let (id, context_id) = match &event {
                 StreamEvent::Task(task) => (&task.id, &task.context_id),
@@ -85,7 +87,8 @@ impl Errand {
                 StreamEvent::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
                 StreamEvent::Message(_) => continue,
             };
-            let is_stale = is_answer && known.is_none() && matches!(&event, StreamEvent::Task(task) if task.state().is_waiting());
+            let is_stale =
+                is_answer && known.is_none() && matches!(&event, StreamEvent::Task(task) if task.state().is_waiting());
             let task = known.get_or_insert_with(|| {
                 self.task_id.send_replace(Some(id.clone()));
                 Task::new(id.clone(), context_id.clone(), TaskState::Working)

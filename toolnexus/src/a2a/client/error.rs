@@ -33,7 +33,11 @@ impl Error {
     /// The error that a body of either binding reports, if it reports one.
     pub(super) fn in_body(body: &Value, redact: impl Fn(&str) -> String) -> Option<Self> {
         let error = body.get("error").filter(|error| error.is_object())?;
-        let by_reason = error["details"].as_array().into_iter().flatten().find_map(|detail| Kind::of_reason(detail["reason"].as_str()?));
+        let by_reason = error["details"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find_map(|detail| Kind::of_reason(detail["reason"].as_str()?));
         let code = by_reason.map(Kind::code).or(error["code"].as_i64().filter(|code| *code < 0));
         let message = clip(&redact(error["message"].as_str().unwrap_or("no message")), 1000).into_owned();
         Some(Self { code, ..Self::new(code.map_or(message.clone(), |code| format!("{message} (code {code})"))) })

@@ -180,11 +180,16 @@ impl Client {
 
 fn read<T: DeserializeOwned>(mut result: Value, upgrade: fn(&mut Value)) -> Result<T, Error> {
     upgrade(&mut result);
-    serde_path_to_error::deserialize(result).map_err(|error| Error::new(format!("its reply is invalid: {}", crate::text::clip(&error.to_string(), 300))))
+    serde_path_to_error::deserialize(result)
+        .map_err(|error| Error::new(format!("its reply is invalid: {}", crate::text::clip(&error.to_string(), 300))))
 }
 
 impl std::fmt::Debug for Client {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Client").field("agent", &self.card().name()).field("binding", &self.binding()).field("dialect", &self.dialect()).finish()
+        f.debug_struct("Client")
+            .field("agent", &self.card().name())
+            .field("binding", &self.binding())
+            .field("dialect", &self.dialect())
+            .finish()
     }
 }

@@ -14,7 +14,9 @@ use crate::a2a::wire::Kind;
 use crate::runtime::request_in;
 use crate::task::{Message, Part, PartContent, Task, TaskState};
 use crate::text::sanitize;
-use crate::tool::{Arguments, Content, Context, ErrorKind, Output, Request, RequestKind, Source, Tool, ToolError, ToolSpec};
+use crate::tool::{
+    Arguments, Content, Context, ErrorKind, Output, Request, RequestKind, Source, Tool, ToolError, ToolSpec,
+};
 use crate::toolkit::{Connected, Toolkit};
 
 /// Fetches a peer's card, and gives one tool for each of its skills, named `{card name}_{skill id}`.
@@ -84,32 +86,48 @@ struct Waiting {
 impl PeerTool {
     fn new(client: &Client, skill: &CardSkill) -> Self {
         let card = client.card();
-        let description = [&skill.description, &skill.name, card.description()].into_iter().find(|text| !text.is_empty());
+        let description =
+            [&skill.description, &skill.name, card.description()].into_iter().find(|text| !text.is_empty());
         let task = json!({ "type": "string", "description": "What the agent should do, with all it needs to know." });
-        let spec = ToolSpec::new(format!("{}_{}", sanitize(card.name()), sanitize(&skill.id)), description.unwrap_or_default())
-            .with_input_schema(json!({ "type": "object", "properties": { "task": task }, "required": ["task"] }));
+        let spec = ToolSpec::new(
+            format!("{}_{}", sanitize(card.name()), sanitize(&skill.id)),
+            description.unwrap_or_default(),
+        )
+        .with_input_schema(json!({ "type": "object", "properties": { "task": task }, "required": ["task"] }));
         Self { spec: spec.with_source(Source::A2a), client: client.clone(), skill_id: skill.id.clone() }
     }
 
     fn error(&self, kind: ErrorKind, what: impl std::fmt::Display) -> ToolError {
-        ToolError::of(kind, self.client.0.peer.vars.redact(&format!("the agent `{}` {what}", self.client.card().name())))
+        ToolError::of(
+            kind,
+            self.client.0.peer.vars.redact(&format!("the agent `{}` {what}", self.client.card().name())),
+        )
     }
 
     /// The message that carries the answer to a waiting task.
     async fn answer(&self, waiting: Waiting, cx: &Context) -> Result<Message, ToolError> {
-        let Some(answer) = cx.answer_to(&waiting.request) else { return Err(cx.suspend(waiting.request.clone(), &waiting).into()) };
+        let Some(answer) = cx.answer_to(&waiting.request) else {
+            return Err(cx.suspend(waiting.request.clone(), &waiting).into());
+        };
         let part: Part = match (waiting.remote_id, answer.data()) {
-            (Some(id), data) => json!({ "id": id, "ok": answer.is_ok(), "data": data, "reason": answer.reason() }).into(),
+            (Some(id), data) => {
+                json!({ "id": id, "ok": answer.is_ok(), "data": data, "reason": answer.reason() }).into()
+            }
             // Other agents have no way to be told no.
             (None, _) if !answer.is_ok() => {
                 let _ = tokio::time::timeout(CANCEL_WAIT, self.client.cancel(&waiting.task_id)).await;
-                return Err(self.error(ErrorKind::Declined, format_args!("got no answer to: {}", waiting.request.prompt())));
+                return Err(
+                    self.error(ErrorKind::Declined, format_args!("got no answer to: {}", waiting.request.prompt()))
+                );
             }
             (None, Some(data)) if data.is_object() => data.clone().into(),
             (None, Some(data)) => data.as_str().map_or_else(|| data.to_string(), Into::into).into(),
             (None, None) => "yes".into(),
         };
-        Ok(Message { context_id: Some(waiting.context_id).filter(|id| !id.is_empty()), ..Message::user(part).in_task(waiting.task_id) })
+        Ok(Message {
+            context_id: Some(waiting.context_id).filter(|id| !id.is_empty()),
+            ..Message::user(part).in_task(waiting.task_id)
+        })
     }
 
     fn conclude(&self, task: Task, cx: &Context) -> Result<Output, ToolError> {
@@ -122,13 +140,24 @@ impl PeerTool {
             TaskState::Completed => Ok(output(task.artifacts.iter().map(|artifact| &artifact.parts[..]))),
             state if state.is_waiting() => {
                 let remote = task.status.message.as_ref().and_then(request_in);
-                let kind = if state == TaskState::AuthRequired { RequestKind::Authorization } else { RequestKind::Question };
-                let mut request = remote.clone().unwrap_or_else(|| Request::new(kind, said.as_deref().unwrap_or("The agent needs more input.")));
+                let kind =
+                    if state == TaskState::AuthRequired { RequestKind::Authorization } else { RequestKind::Question };
+                let mut request = remote
+                    .clone()
+                    .unwrap_or_else(|| Request::new(kind, said.as_deref().unwrap_or("The agent needs more input.")));
                 request.id = crate::text::new_id();
-                let waiting = Waiting { task_id: task.id, context_id: task.context_id, request, remote_id: remote.map(|remote| remote.id) };
+                let waiting = Waiting {
+                    task_id: task.id,
+                    context_id: task.context_id,
+                    request,
+                    remote_id: remote.map(|remote| remote.id),
+                };
                 Err(cx.suspend(waiting.request.clone(), &waiting).into())
             }
-            state => Err(self.error(ErrorKind::Failed, format_args!("ended its task as {state}: {}", said.as_deref().unwrap_or("no reason given")))),
+            state => Err(self.error(
+                ErrorKind::Failed,
+                format_args!("ended its task as {state}: {}", said.as_deref().unwrap_or("no reason given")),
+            )),
         }
     }
 }
@@ -145,18 +174,29 @@ impl Tool for PeerTool {
             None => Message::user(arguments.take::<String>("task")?),
         };
         message.metadata.insert("skillId".into(), self.skill_id.as_str().into());
-        let (client, options, stop) = (self.client.clone(), SendOptions::new().skill(&self.skill_id), cx.cancellation().child_token());
+        let (client, options, stop) =
+            (self.client.clone(), SendOptions::new().skill(&self.skill_id), cx.cancellation().child_token());
         let _abandon = stop.clone().drop_guard();
-        let errand = Errand { task_id: watch::Sender::new(message.task_id.clone()), client, cx: cx.clone().with_cancellation(stop) };
+        let errand = Errand {
+            task_id: watch::Sender::new(message.task_id.clone()),
+            client,
+            cx: cx.clone().with_cancellation(stop),
+        };
         // A job of its own, which outlives a dropped call for long enough to cancel the remote task.
         match tokio::spawn(errand.run(message, options).in_current_span()).await? {
             Some(Ok(Sent::Task(task))) => self.conclude(task, &cx),
             Some(Ok(Sent::Message(message))) => Ok(output([&message.parts[..]])),
-            Some(Err(error)) if error.is(&[Kind::InvalidParams]) => Err(self.error(ErrorKind::InvalidArguments, format_args!("refused: {error}"))),
-            Some(Err(error)) if error.is_transient() => Err(self.error(ErrorKind::Unavailable, format_args!("failed: {error}"))),
+            Some(Err(error)) if error.is(&[Kind::InvalidParams]) => {
+                Err(self.error(ErrorKind::InvalidArguments, format_args!("refused: {error}")))
+            }
+            Some(Err(error)) if error.is_transient() => {
+                Err(self.error(ErrorKind::Unavailable, format_args!("failed: {error}")))
+            }
             Some(Err(error)) => Err(self.error(ErrorKind::Failed, format_args!("failed: {error}"))),
             None if cx.is_cancelled() => Err(self.error(ErrorKind::Cancelled, "was cancelled")),
-            None => Err(self.error(ErrorKind::Timeout, format_args!("timed out after {:?}", self.client.0.peer.timeout))),
+            None => {
+                Err(self.error(ErrorKind::Timeout, format_args!("timed out after {:?}", self.client.0.peer.timeout)))
+            }
         }
     }
 }
@@ -167,7 +207,8 @@ fn output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) -> Output {
     for parts in groups {
         let text: String = parts.iter().filter_map(Part::as_text).collect();
         // The bridge gives a structured result both as text and as data.
-        let data: Vec<_> = parts.iter().filter_map(Part::as_data).map(ToString::to_string).filter(|json| *json != text).collect();
+        let data: Vec<_> =
+            parts.iter().filter_map(Part::as_data).map(ToString::to_string).filter(|json| *json != text).collect();
         lines.extend(Some(text).filter(|text| !text.is_empty()).into_iter().chain(data));
         files.extend(parts.iter().filter_map(file));
     }
@@ -176,12 +217,15 @@ fn output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) -> Output {
 }
 
 fn file(part: &Part) -> Option<Content> {
-    let (name, media_type) = (part.filename.as_deref().unwrap_or("file"), part.media_type.as_deref().unwrap_or("application/octet-stream"));
+    let (name, media_type) =
+        (part.filename.as_deref().unwrap_or("file"), part.media_type.as_deref().unwrap_or("application/octet-stream"));
     Some(match &part.content {
         PartContent::Url(url) => Content::link(url, name),
         PartContent::Bytes(bytes) if media_type.starts_with("image/") => Content::image(bytes, media_type),
         PartContent::Bytes(bytes) if media_type.starts_with("audio/") => Content::audio(bytes, media_type),
-        PartContent::Bytes(bytes) => Content::file(&format!("file:///{}", crate::a2a::wire::segment(name)), bytes, media_type),
+        PartContent::Bytes(bytes) => {
+            Content::file(&format!("file:///{}", crate::a2a::wire::segment(name)), bytes, media_type)
+        }
         PartContent::Text(_) | PartContent::Data(_) => return None,
     })
 }

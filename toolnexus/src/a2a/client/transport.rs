@@ -50,14 +50,23 @@ impl Transport {
                 let is_near = interface.url.origin() == source.origin();
                 if !is_near && !peer.headers.is_empty() && interfaces.is_empty() {
                     let origin = interface.url.origin().ascii_serialization();
-                    tracing::warn!("the card at {label} points to {origin}, another origin, which is sent no configured header");
+                    tracing::warn!(
+                        "the card at {label} points to {origin}, another origin, which is sent no configured header"
+                    );
                 }
-                let http = if is_near { http.clone() } else { peer.http.clone().map_or_else(|| Http::to(&interface.url), Ok).map_err(Error::new)? };
+                let http = if is_near {
+                    http.clone()
+                } else {
+                    peer.http.clone().map_or_else(|| Http::to(&interface.url), Ok).map_err(Error::new)?
+                };
                 interfaces.push((interface, http));
             }
             Ok((card, source, interfaces))
         };
-        let failed = |error: Error| Error { message: peer.vars.redact(&format!("cannot use the card at {label}: {error}")), ..error };
+        let failed = |error: Error| Error {
+            message: peer.vars.redact(&format!("cannot use the card at {label}: {error}")),
+            ..error
+        };
         let (card, source, interfaces) = connecting.await.map_err(failed)?;
         Ok(Self { peer, card, source, interfaces, chosen: AtomicUsize::new(0), proven: AtomicBool::new(false) })
     }
@@ -100,13 +109,20 @@ impl Transport {
         let mut first_error = None;
         for (position, (interface, http)) in self.interfaces.iter().enumerate().skip(first) {
             let span = tracing::info_span!("a2a_call", operation = op.method(Dialect::V1), peer = self.peer.name, dialect = %interface.dialect);
-            match self.attempt(interface, http, op, params.clone()).instrument(span).await.map_err(|error| self.redacted(error)) {
+            match self
+                .attempt(interface, http, op, params.clone())
+                .instrument(span)
+                .await
+                .map_err(|error| self.redacted(error))
+            {
                 Ok(reply) => {
                     self.chosen.store(position, Ordering::Relaxed);
                     self.proven.store(true, Ordering::Relaxed);
                     return Ok(reply);
                 }
-                Err(error) if error.is(&[Kind::MethodNotFound, Kind::Version]) && !self.proven.load(Ordering::Relaxed) => {
+                Err(error)
+                    if error.is(&[Kind::MethodNotFound, Kind::Version]) && !self.proven.load(Ordering::Relaxed) =>
+                {
                     first_error.get_or_insert(error);
                 }
                 Err(error) => return Err(error),
@@ -124,12 +140,20 @@ impl Transport {
         let headers = request.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let streams = matches!(op, Op::Stream | Op::Subscribe);
-        headers.insert(ACCEPT, HeaderValue::from_static(if streams { "text/event-stream" } else { "application/json, application/a2a+json" }));
+        headers.insert(
+            ACCEPT,
+            HeaderValue::from_static(if streams {
+                "text/event-stream"
+            } else {
+                "application/json, application/a2a+json"
+            }),
+        );
         if interface.dialect == Dialect::V1 {
             headers.insert(VERSION_HEADER, HeaderValue::from_static("1.0"));
         }
         if !self.peer.extensions.is_empty() {
-            let uris = HeaderValue::try_from(self.peer.extensions.join(", ")).map_err(|_| Error::new("an extension's URI is invalid"))?;
+            let uris = HeaderValue::try_from(self.peer.extensions.join(", "))
+                .map_err(|_| Error::new("an extension's URI is invalid"))?;
             headers.insert(interface.dialect.extensions_header(), uris);
         }
         if interface.url.origin() == self.source.origin() {
@@ -139,12 +163,15 @@ impl Transport {
         if client::is_event_stream(&response) {
             return Ok(Reply::Stream(response, interface.binding));
         }
-        unwrap(&client::read_body(response, self.peer.message_bytes).await?, interface.binding, &self.peer.vars).map(Reply::Whole)
+        unwrap(&client::read_body(response, self.peer.message_bytes).await?, interface.binding, &self.peer.vars)
+            .map(Reply::Whole)
     }
 }
 
 async fn within<T>(limit: Duration, operation: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(limit, operation).await.unwrap_or_else(|_| Err(Error::lost(format!("it did not answer within {limit:?}"))))
+    tokio::time::timeout(limit, operation)
+        .await
+        .unwrap_or_else(|_| Err(Error::lost(format!("it did not answer within {limit:?}"))))
 }
 
 async fn find_card(peer: &Peer, http: &Http, url: &Url) -> Result<Card, Error> {
@@ -183,7 +210,8 @@ fn unwrap(json: &[u8], binding: Binding, vars: &Vars) -> Result<Value, Error> {
     if json.is_empty() {
         return Ok(Value::Null);
     }
-    let mut body: Value = serde_json::from_slice(json).map_err(|error| Error::new(format!("its reply is not JSON: {error}")))?;
+    let mut body: Value =
+        serde_json::from_slice(json).map_err(|error| Error::new(format!("its reply is not JSON: {error}")))?;
     match Error::in_body(&body, |text| vars.redact(text)) {
         Some(error) => Err(error),
         None if binding == Binding::JsonRpc => Ok(body.get_mut("result").map(Value::take).unwrap_or_default()),
@@ -192,7 +220,8 @@ fn unwrap(json: &[u8], binding: Binding, vars: &Vars) -> Result<Value, Error> {
 }
 
 fn rpc_request(interface: &Interface, op: Op, mut params: Value, tenant: Option<&String>) -> Result<Request, Error> {
-    let method = op.method(interface.dialect).ok_or_else(|| Error::of(Kind::MethodNotFound, "A2A 0.3 has no such operation"))?;
+    let method =
+        op.method(interface.dialect).ok_or_else(|| Error::of(Kind::MethodNotFound, "A2A 0.3 has no such operation"))?;
     match (interface.dialect, tenant) {
         (Dialect::V1, Some(tenant)) => params["tenant"] = tenant.as_str().into(),
         (Dialect::V1, None) => {}
@@ -209,7 +238,16 @@ fn rest_request(base: &Url, op: Op, mut params: Value, tenant: Option<&String>) 
         "" | "." | ".." => Err(Error::of(Kind::InvalidParams, format!("`{text}` cannot be an id or a tenant"))),
         _ => Ok(segment(text)),
     };
-    let mut take = |name: &str| step(params.as_object_mut().and_then(|members| members.shift_remove(name)).unwrap_or_default().as_str().unwrap_or_default());
+    let mut take = |name: &str| {
+        step(
+            params
+                .as_object_mut()
+                .and_then(|members| members.shift_remove(name))
+                .unwrap_or_default()
+                .as_str()
+                .unwrap_or_default(),
+        )
+    };
     let (method, path) = match op {
         Op::Send => (Method::POST, "message:send".to_owned()),
         Op::Stream => (Method::POST, "message:stream".to_owned()),
@@ -220,7 +258,9 @@ fn rest_request(base: &Url, op: Op, mut params: Value, tenant: Option<&String>) 
         Op::SetWebhook => (Method::POST, format!("tasks/{}/pushNotificationConfigs", take("taskId")?)),
         Op::ListWebhooks => (Method::GET, format!("tasks/{}/pushNotificationConfigs", take("taskId")?)),
         Op::GetWebhook => (Method::GET, format!("tasks/{}/pushNotificationConfigs/{}", take("taskId")?, take("id")?)),
-        Op::DeleteWebhook => (Method::DELETE, format!("tasks/{}/pushNotificationConfigs/{}", take("taskId")?, take("id")?)),
+        Op::DeleteWebhook => {
+            (Method::DELETE, format!("tasks/{}/pushNotificationConfigs/{}", take("taskId")?, take("id")?))
+        }
         Op::ExtendedCard => (Method::GET, "extendedAgentCard".to_owned()),
     };
     let tenant = tenant.map(|tenant| step(tenant)).transpose()?.map(|tenant| tenant + "/").unwrap_or_default();
@@ -230,7 +270,10 @@ fn rest_request(base: &Url, op: Op, mut params: Value, tenant: Option<&String>) 
         *request.body_mut() = Some(params.to_string().into());
     } else {
         for (name, value) in params.as_object().into_iter().flatten() {
-            request.url_mut().query_pairs_mut().append_pair(name, &value.as_str().map_or_else(|| value.to_string(), Into::into));
+            request
+                .url_mut()
+                .query_pairs_mut()
+                .append_pair(name, &value.as_str().map_or_else(|| value.to_string(), Into::into));
         }
     }
     Ok(request)

@@ -28,12 +28,18 @@ impl Bridge {
 }
 
 /// The tool and the arguments in a message. With `metadata.skillId` the JSON is the arguments alone.
-pub(super) fn call_in(message: &Message, metadata: &Map<String, Value>, toolkit: &Toolkit) -> Result<(Arc<dyn Tool>, Value), String> {
+pub(super) fn call_in(
+    message: &Message,
+    metadata: &Map<String, Value>,
+    toolkit: &Toolkit,
+) -> Result<(Arc<dyn Tool>, Value), String> {
     let json = message.data().cloned().or_else(|| serde_json::from_str(&message.text()).ok());
     let (name, arguments) = match (message.skill_id(metadata), &json) {
         (Some(name), Some(json)) if json["tool"] != name => (name, json.clone()),
         (Some(name), None) if message.text().trim().is_empty() => (name, Value::Null),
-        (_, Some(json)) => (json["tool"].as_str().ok_or_else(|| format!("`tool` is missing; {FORM}"))?, json["arguments"].clone()),
+        (_, Some(json)) => {
+            (json["tool"].as_str().ok_or_else(|| format!("`tool` is missing; {FORM}"))?, json["arguments"].clone())
+        }
         (_, None) => return Err(format!("the message holds no JSON; {FORM}")),
     };
     Ok((toolkit.find(name).map_err(|error| error.to_string())?, arguments))

@@ -21,10 +21,12 @@ impl Service {
         let url = if target.is_root && tenant.is_empty() { format!("{base}/") } else { own_url.clone() };
         let interface = |url: &str, binding: Binding, version| json!({ "url": url, "protocolBinding": binding.to_string(), "protocolVersion": version });
         let description = if agent.description.is_empty() { &agent.name } else { &agent.description };
-        let modes = |given: &[String]| if given.is_empty() { json!(["text/plain", "application/json"]) } else { json!(given) };
+        let modes =
+            |given: &[String]| if given.is_empty() { json!(["text/plain", "application/json"]) } else { json!(given) };
 
         let mut extensions = agent.extensions.clone();
-        let mut skills: Vec<_> = if extended { &hosted.extended } else { &hosted.public }.catalog().skills().iter().map(skill).collect();
+        let mut skills: Vec<_> =
+            if extended { &hosted.extended } else { &hosted.public }.catalog().skills().iter().map(skill).collect();
         if hosted.is_bridge() {
             let (tools, schemas) = bridge::describe(&hosted.public);
             skills = tools;
@@ -72,15 +74,19 @@ impl Service {
         let body = card.to_string();
         let tag = format!("\"{}\"", fingerprint(&[body.as_bytes()], 12));
         let known = request.get(IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
-        let is_fresh = known.is_some_and(|known| known.split(',').any(|known| [&tag, "*"].contains(&known.trim().trim_start_matches("W/"))));
+        let is_fresh = known.is_some_and(|known| {
+            known.split(',').any(|known| [&tag, "*"].contains(&known.trim().trim_start_matches("W/")))
+        });
         let caching = if self.gate.authenticator.is_some() { "private, max-age=60" } else { "public, max-age=60" };
         let headers = [(CACHE_CONTROL, caching), (ETAG, &tag), (VARY, "Authorization, X-Forwarded-Proto")];
-        (headers, if is_fresh { StatusCode::NOT_MODIFIED.into_response() } else { reply::json(StatusCode::OK, body) }).into_response()
+        (headers, if is_fresh { StatusCode::NOT_MODIFIED.into_response() } else { reply::json(StatusCode::OK, body) })
+            .into_response()
     }
 }
 
 fn skill(skill: &Skill) -> Value {
-    let mut entry = json!({ "id": skill.name(), "name": skill.name(), "description": skill.description(), "tags": skill.tags() });
+    let mut entry =
+        json!({ "id": skill.name(), "name": skill.name(), "description": skill.description(), "tags": skill.tags() });
     if !skill.examples().is_empty() {
         entry["examples"] = json!(skill.examples());
     }

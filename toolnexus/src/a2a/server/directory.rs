@@ -99,8 +99,10 @@ fn join(segments: &[impl AsRef<str>]) -> String {
 impl Directory {
     pub(super) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Self {
         let Host { toolkit, client, version, bridge, .. } = host;
-        let mut directory = Self { fixed: LinkedHashMap::new(), routes: Vec::new(), root: None, toolkit, client, version };
-        for agent in profile.agents {
+        let mut directory =
+            Self { fixed: LinkedHashMap::new(), routes: Vec::new(), root: None, toolkit, client, version };
+        let has_root = profile.root.is_some();
+        for agent in profile.agents.into_iter().chain(profile.root) {
             if agent.handler.is_none() && agent.client.is_none() && directory.client.is_none() {
                 problems.push(Problem::warning(format!("the agent `{}` will fail each task: {NO_MODEL}", agent.name)));
             }
@@ -109,9 +111,12 @@ impl Directory {
         let defaults: Vec<_> = directory.fixed.values().filter(|hosted| hosted.agent.is_default).collect();
         if let [first, second, ..] = defaults[..] {
             let (first, second) = (&first.agent.name, &second.agent.name);
-            problems.push(Problem::error(format!("the agents `{first}` and `{second}` are both marked `default`; keep one")));
+            problems.push(Problem::error(format!(
+                "the agents `{first}` and `{second}` are both marked `default`; keep one"
+            )));
         }
-        directory.root = defaults.first().copied().or(directory.fixed.values().next().filter(|_| directory.fixed.len() == 1)).cloned();
+        let last = directory.fixed.values().next_back();
+        directory.root = if has_root || directory.fixed.len() == 1 { last } else { defaults.first().copied() }.cloned();
         directory.fixed.extend(bridge.map(|bridge| (bridge::PATH.to_owned(), Arc::new(bridge.host()))));
         for (pattern, resolver) in profile.routes {
             match Pattern::parse(&pattern) {
@@ -124,13 +129,20 @@ impl Directory {
 
     fn add(&mut self, agent: Agent) -> Result<(), String> {
         let (name, steps) = (agent.name.clone(), agent.path.split('/').collect::<Vec<_>>());
-        let is_odd = steps.iter().any(|step| matches!(*step, "" | "." | "..")) || steps[1..].iter().any(|step| rest::is_reserved(step));
+        let is_odd = steps.iter().any(|step| matches!(*step, "" | "." | ".."))
+            || steps[1..].iter().any(|step| rest::is_reserved(step));
         if is_odd || steps[0] == bridge::PATH {
-            return Err(format!("the agent `{name}` cannot have the path {}, which is empty or reserved; give it another", quoted(&agent.path)));
+            return Err(format!(
+                "the agent `{name}` cannot have the path {}, which is empty or reserved; give it another",
+                quoted(&agent.path)
+            ));
         }
         let path = join(&steps);
         match self.fixed.insert(path.clone(), self.host(agent, path.clone())) {
-            Some(other) => Err(format!("the agents `{}` and `{name}` both have the path `/a2a/{path}`; rename one", other.agent.name)),
+            Some(other) => Err(format!(
+                "the agents `{}` and `{name}` both have the path `/a2a/{path}`; rename one",
+                other.agent.name
+            )),
             None => Ok(()),
         }
     }

@@ -23,9 +23,13 @@ use crate::net::reply;
 use crate::text::quoted;
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
-    let mut router = Router::new().route("/a2a", get(list)).route("/a2a/", get(list)).route("/a2a/{*path}", any(handle));
+    let mut router =
+        Router::new().route("/a2a", get(list)).route("/a2a/", get(list)).route("/a2a/{*path}", any(handle));
     if service.directory.has_root() {
-        router = router.route("/", post(handle)).route(&format!("/{CARD_PATH}"), get(handle)).route("/.well-known/agent.json", get(handle));
+        router = router
+            .route("/", post(handle))
+            .route(&format!("/{CARD_PATH}"), get(handle))
+            .route("/.well-known/agent.json", get(handle));
     }
     router.with_state(service)
 }
@@ -51,7 +55,8 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
     let below = parts.uri.path().strip_prefix("/a2a/");
     let steps: Vec<_> = below.unwrap_or(parts.uri.path()).split('/').filter(|step| !step.is_empty()).collect();
     // An agent may itself be called `tasks`, so its first segment is never an operation's.
-    let (agent, operation) = steps.split_at(steps.iter().skip(1).position(|step| rest::is_reserved(step)).map_or(steps.len(), |at| at + 1));
+    let (agent, operation) =
+        steps.split_at(steps.iter().skip(1).position(|step| rest::is_reserved(step)).map_or(steps.len(), |at| at + 1));
     let (agent, operation) = if below.is_some() { (agent, operation) } else { (&[][..], &steps[..]) };
     let agent: Vec<_> = agent.iter().map(|step| decoded(step)).collect();
     match operation {
@@ -59,9 +64,14 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
             Ok((request, body)) => echoing(extensions_of(&request), jsonrpc::respond(&service, request, &body).await),
             Err(fault) => jsonrpc::refuse(&Value::Null, &fault),
         },
-        [] | [".well-known", "agent-card.json" | "agent.json"] | ["agent-card.json"] => service.serve_card(&parts, &agent).await.into_response(),
+        [] | [".well-known", "agent-card.json" | "agent.json"] | ["agent-card.json"] => {
+            service.serve_card(&parts, &agent).await.into_response()
+        }
         _ => match service.open(&parts, body, &agent).await {
-            Ok((request, body)) => echoing(extensions_of(&request), rest::respond(&service, request, operation, &body).await.into_response()),
+            Ok((request, body)) => echoing(
+                extensions_of(&request),
+                rest::respond(&service, request, operation, &body).await.into_response(),
+            ),
             Err(fault) => fault.into_response(),
         },
     }
@@ -94,8 +104,11 @@ impl Service {
     async fn open<'a>(&self, parts: &'a Parts, body: Body, agent: &[String]) -> Result<(Request<'a>, Bytes), Fault> {
         let caller = self.gate.admit(parts).await?;
         let target = self.directory.find(agent, &caller).await?;
-        let named = [Dialect::V1, Dialect::V03].into_iter().flat_map(|dialect| parts.headers.get_all(dialect.extensions_header()));
-        let named: Vec<_> = named.filter_map(|uris| uris.to_str().ok()).flat_map(|uris| uris.split(',')).map(str::trim).collect();
+        let named = [Dialect::V1, Dialect::V03]
+            .into_iter()
+            .flat_map(|dialect| parts.headers.get_all(dialect.extensions_header()));
+        let named: Vec<_> =
+            named.filter_map(|uris| uris.to_str().ok()).flat_map(|uris| uris.split(',')).map(str::trim).collect();
         let offered = target.hosted.agent.extensions.iter().map(|extension| &extension.uri);
         let extensions = offered.filter(|uri| named.contains(&uri.as_str())).cloned().collect();
         Ok((Request { parts, caller, target, extensions }, self.gate.read(body).await?))
@@ -126,16 +139,21 @@ impl Service {
 }
 
 pub(super) fn not_allowed(allowed: &'static str) -> Response {
-    ([(ALLOW, allowed)], Fault::http(StatusCode::METHOD_NOT_ALLOWED, format!("this path takes {allowed}"))).into_response()
+    ([(ALLOW, allowed)], Fault::http(StatusCode::METHOD_NOT_ALLOWED, format!("this path takes {allowed}")))
+        .into_response()
 }
 
 impl Request<'_> {
     /// The version that the header or the query names, if either does.
     pub(super) fn version(&self) -> Result<Option<Dialect>, Fault> {
-        let in_header = self.parts.headers.get(VERSION_HEADER).map(|version| String::from_utf8_lossy(version.as_bytes()));
-        let version = in_header.or_else(|| self.query().find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value));
+        let in_header =
+            self.parts.headers.get(VERSION_HEADER).map(|version| String::from_utf8_lossy(version.as_bytes()));
+        let version = in_header.or_else(|| {
+            self.query().find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value)
+        });
         let Some(version) = version.filter(|version| !version.trim().is_empty()) else { return Ok(None) };
-        let unknown = || Kind::Version.because(format!("the A2A version {} is not supported; use 1.0 or 0.3", quoted(&version)));
+        let unknown =
+            || Kind::Version.because(format!("the A2A version {} is not supported; use 1.0 or 0.3", quoted(&version)));
         Dialect::of_version(&version).map(Some).ok_or_else(unknown)
     }
 
@@ -145,9 +163,15 @@ impl Request<'_> {
 
     /// Lets JSON through, and also what curl calls any body that is given no type.
     pub(super) fn check_content_type(&self) -> Result<(), Fault> {
-        let stated = self.parts.headers.get(CONTENT_TYPE).map(|stated| String::from_utf8_lossy(stated.as_bytes()).to_ascii_lowercase());
+        let stated = self
+            .parts
+            .headers
+            .get(CONTENT_TYPE)
+            .map(|stated| String::from_utf8_lossy(stated.as_bytes()).to_ascii_lowercase());
         match stated.filter(|stated| !stated.contains("json") && !stated.contains("x-www-form-urlencoded")) {
-            Some(other) => Err(Kind::ContentType.because(format!("the body must be `application/json`, not {}", quoted(&other)))),
+            Some(other) => {
+                Err(Kind::ContentType.because(format!("the body must be `application/json`, not {}", quoted(&other))))
+            }
             None => Ok(()),
         }
     }

@@ -17,13 +17,16 @@ use crate::text::quoted;
 pub(super) async fn respond(service: &Service, request: Request<'_>, body: &[u8]) -> Response {
     let call = match Message::parse(body, service.gate.limits.json_depth) {
         Ok(Message::Request(call)) => call,
-        Ok(_) => return refuse(&Value::Null, &Kind::InvalidRequest.because("a request must have an `id` and a `method`")),
+        Ok(_) => {
+            return refuse(&Value::Null, &Kind::InvalidRequest.because("a request must have an `id` and a `method`"));
+        }
         Err(malformed) => return refuse(&malformed.id, &malformed.error.into()),
     };
     let performed = async {
         request.check_content_type()?;
         let (op, dialect) = identify(&call.method, request.version()?)?;
-        let params = if dialect == Dialect::V1 { call.params.parse()? } else { read_legacy(op, dialect, call.params.parse()?)? };
+        let params =
+            if dialect == Dialect::V1 { call.params.parse()? } else { read_legacy(op, dialect, call.params.parse()?)? };
         Ok((service.perform(request, op, dialect, params).await?, dialect))
     };
     match performed.await {
@@ -44,7 +47,9 @@ pub(super) fn refuse(id: &Value, fault: &Fault) -> Response {
 fn identify(method: &str, version: Option<Dialect>) -> Result<(Op, Dialect), Fault> {
     let op = Op::named(method).ok_or_else(|| RpcError::method_not_found(method))?;
     match (method.contains('/'), version) {
-        (true, Some(Dialect::V1)) => Err(Kind::Version.because(format!("{} is a method of A2A 0.3, but the request says 1.0", quoted(method)))),
+        (true, Some(Dialect::V1)) => {
+            Err(Kind::Version.because(format!("{} is a method of A2A 0.3, but the request says 1.0", quoted(method))))
+        }
         (true, _) => Ok((op, Dialect::V03)),
         (false, Some(Dialect::V1)) => Ok((op, Dialect::V1)),
         (false, _) if matches!(op, Op::Send | Op::Get) => Ok((op, Dialect::Hybrid)),

@@ -38,7 +38,10 @@ pub(super) enum Answer {
     Task(Task),
     Webhook(Webhook),
     #[serde(rename_all = "camelCase")]
-    Webhooks { configs: Vec<Webhook>, next_page_token: String },
+    Webhooks {
+        configs: Vec<Webhook>,
+        next_page_token: String,
+    },
     Deleted {},
     Json(Value),
     #[serde(skip)]
@@ -49,7 +52,9 @@ impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::NotFound(_) => Kind::TaskNotFound.because(refusal.to_string()),
-            Refusal::WrongState(_) => Kind::Unsupported.because(format!("{refusal}, and only a task that waits for input takes a message")),
+            Refusal::WrongState(_) => {
+                Kind::Unsupported.because(format!("{refusal}, and only a task that waits for input takes a message"))
+            }
             Refusal::Invalid(cause) => Kind::InvalidParams.because(cause),
             Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
             Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),
@@ -58,20 +63,36 @@ impl From<Refusal> for Fault {
 }
 
 impl Service {
-    pub(super) async fn perform(&self, mut request: Request<'_>, op: Op, dialect: Dialect, mut params: Params) -> Result<Answer, Fault> {
+    pub(super) async fn perform(
+        &self,
+        mut request: Request<'_>,
+        op: Op,
+        dialect: Dialect,
+        mut params: Params,
+    ) -> Result<Answer, Fault> {
         let scope = request.target.admit(&request.caller, params.tenant.take())?;
         let span = tracing::info_span!("a2a", operation = op.method(Dialect::V1), agent = scope.agent(), %dialect);
         let performing = async {
             match op {
                 Op::Send | Op::Stream => self.send(request, scope, op, dialect, params).await,
-                Op::Get => Ok(Answer::Task(self.runtime.get(&scope, &required(params.id, "id")?).await?.task.with_history(params.history_length))),
+                Op::Get => Ok(Answer::Task(
+                    self.runtime
+                        .get(&scope, &required(params.id, "id")?)
+                        .await?
+                        .task
+                        .with_history(params.history_length),
+                )),
                 Op::List => self.list(&scope, params).await,
                 Op::Cancel => match self.runtime.cancel(&scope, &required(params.id, "id")?).await {
-                    Err(ended @ Refusal::WrongState(_)) => Err(Kind::TaskNotCancelable.because(format!("{ended} already"))),
+                    Err(ended @ Refusal::WrongState(_)) => {
+                        Err(Kind::TaskNotCancelable.because(format!("{ended} already")))
+                    }
                     cancelled => Ok(Answer::Task(cancelled?.task)),
                 },
                 Op::Subscribe => self.subscribe(&scope, &required(params.id, "id")?).await,
-                Op::SetWebhook | Op::GetWebhook | Op::ListWebhooks | Op::DeleteWebhook => self.manage_webhooks(&scope, op, dialect, params).await,
+                Op::SetWebhook | Op::GetWebhook | Op::ListWebhooks | Op::DeleteWebhook => {
+                    self.manage_webhooks(&scope, op, dialect, params).await
+                }
                 Op::ExtendedCard => self.extended_card(&request),
             }
         };
@@ -80,7 +101,8 @@ impl Service {
 
     async fn list(&self, scope: &Scope, params: Params) -> Result<Answer, Fault> {
         let limit = Some(params.page_size.unwrap_or(50)).filter(|size| (1..=MAX_PAGE).contains(size));
-        let limit = limit.ok_or_else(|| Kind::InvalidParams.because(format!("`pageSize` must be from 1 to {MAX_PAGE}")))?;
+        let limit =
+            limit.ok_or_else(|| Kind::InvalidParams.because(format!("`pageSize` must be from 1 to {MAX_PAGE}")))?;
         let cursor = |token: String| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok();
         let query = TaskQuery {
             context_id: params.context_id,
@@ -91,10 +113,19 @@ impl Service {
             artifacts: params.include_artifacts.unwrap_or(false),
         };
         let page = self.runtime.store.list(scope, &query).await.map_err(Refusal::from)?;
-        let next = page.tasks.last().filter(|_| page.more).map(|last| BASE64_URL_SAFE_NO_PAD.encode(to_json(&(last.status.timestamp, &last.id))));
-        let trim = |task: Task| Task { artifacts: if query.artifacts { task.artifacts } else { Vec::new() }, ..task }.with_history(params.history_length);
+        let next = page
+            .tasks
+            .last()
+            .filter(|_| page.more)
+            .map(|last| BASE64_URL_SAFE_NO_PAD.encode(to_json(&(last.status.timestamp, &last.id))));
+        let trim = |task: Task| {
+            Task { artifacts: if query.artifacts { task.artifacts } else { Vec::new() }, ..task }
+                .with_history(params.history_length)
+        };
         let tasks: Vec<_> = page.tasks.into_iter().map(trim).collect();
-        Ok(Answer::Json(json!({ "tasks": tasks, "nextPageToken": next.unwrap_or_default(), "pageSize": limit, "totalSize": page.total })))
+        Ok(Answer::Json(
+            json!({ "tasks": tasks, "nextPageToken": next.unwrap_or_default(), "pageSize": limit, "totalSize": page.total }),
+        ))
     }
 
     fn extended_card(&self, request: &Request<'_>) -> Result<Answer, Fault> {

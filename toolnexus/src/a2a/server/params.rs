@@ -57,8 +57,11 @@ pub(super) struct Configuration {
 
 impl Params {
     pub(super) fn from_value(params: Value) -> Result<Self, Fault> {
-        let invalid = |error: serde_path_to_error::Error<_>| format!("invalid params: {}: {}", quoted(&error.path().to_string()), error.inner());
-        serde_path_to_error::deserialize(params).map_err(|error| Kind::InvalidParams.because(crate::text::clip(&invalid(error), 500)))
+        let invalid = |error: serde_path_to_error::Error<_>| {
+            format!("invalid params: {}: {}", quoted(&error.path().to_string()), error.inner())
+        };
+        serde_path_to_error::deserialize(params)
+            .map_err(|error| Kind::InvalidParams.because(crate::text::clip(&invalid(error), 500)))
     }
 }
 

@@ -25,6 +25,8 @@ use crate::store::TaskRecord;
 #[must_use]
 pub struct A2aProfile {
     pub(crate) agents: Vec<Agent>,
+    /// The agent of the config's `a2a` block, which is at `/` whatever the others say.
+    pub(crate) root: Option<Agent>,
     pub(crate) bridge: Option<bool>,
     pub(crate) on_task: Option<Arc<OnEnd>>,
     pub(crate) push: PushSettings,

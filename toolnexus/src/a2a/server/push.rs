@@ -72,26 +72,45 @@ impl Pusher {
     }
 
     pub(super) async fn check(&self, webhook: Webhook, dialect: Dialect) -> Result<Checked, Fault> {
-        let invalid = |cause: &str| Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"));
+        let invalid =
+            |cause: &str| Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"));
         if to_json(&webhook).len() > MAX_SIZE {
             return Err(invalid(&format!("it is over {MAX_SIZE} bytes")));
         }
         self.guard.check(&webhook.url).await.map_err(|cause| invalid(&format!("`url`: {cause}")))?;
         let content_type = if dialect == Dialect::V1 { wire::CONTENT_TYPE } else { "application/json" };
-        let credentials = webhook.authentication.as_ref().and_then(|auth| Some(format!("{} {}", auth.scheme, auth.credentials.as_ref()?)));
+        let credentials = webhook
+            .authentication
+            .as_ref()
+            .and_then(|auth| Some(format!("{} {}", auth.scheme, auth.credentials.as_ref()?)));
         let token = (HeaderName::from_static("x-a2a-notification-token"), webhook.token.clone());
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-        for (name, text) in [token, (AUTHORIZATION, credentials)].into_iter().filter_map(|(name, text)| Some((name, text?))) {
-            let mut value = HeaderValue::try_from(text.trim()).map_err(|_| invalid("its token or credentials cannot stand in a header"))?;
+        for (name, text) in
+            [token, (AUTHORIZATION, credentials)].into_iter().filter_map(|(name, text)| Some((name, text?)))
+        {
+            let mut value = HeaderValue::try_from(text.trim())
+                .map_err(|_| invalid("its token or credentials cannot stand in a header"))?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let full = |_| Refusal::Busy(exceeded("the number of webhooks", self.runtime.limits.stored_items, "webhooks", "storedItems"));
+        let full = |_| {
+            Refusal::Busy(exceeded(
+                "the number of webhooks",
+                self.runtime.limits.stored_items,
+                "webhooks",
+                "storedItems",
+            ))
+        };
         Ok(Checked { webhook, headers, dialect, _place: self.room.clone().try_acquire_owned().map_err(full)? })
     }
 
     /// Stores the webhook, and sends it what happens after `record`. With `announce` it gets the task itself first.
-    pub(super) async fn register(self: &Arc<Self>, mut checked: Checked, record: &TaskRecord, announce: bool) -> Result<Webhook, Fault> {
+    pub(super) async fn register(
+        self: &Arc<Self>,
+        mut checked: Checked,
+        record: &TaskRecord,
+        announce: bool,
+    ) -> Result<Webhook, Fault> {
         let (store, limit, webhook) = (&self.runtime.store, self.runtime.limits.task_webhooks, &mut checked.webhook);
         webhook.task_id = record.task().id.clone();
         let _registering = self.registering.lock().await;
@@ -105,7 +124,12 @@ impl Pusher {
             return Ok(checked.webhook);
         }
         if known.iter().filter(|old| old.id != webhook.id).count() >= limit {
-            return Err(Kind::InvalidParams.because(exceeded("the task's list of webhooks", limit, "entries", "taskWebhooks")));
+            return Err(Kind::InvalidParams.because(exceeded(
+                "the task's list of webhooks",
+                limit,
+                "entries",
+                "taskWebhooks",
+            )));
         }
         store.put_webhook(record.scope(), webhook).await.map_err(Refusal::from)?;
         let (stored, stop) = (webhook.clone(), Arc::new(self.stopped.child_token()));

@@ -61,7 +61,9 @@ impl Pattern {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let steps: Vec<_> = text.trim_matches('/').split('/').map(str::to_owned).collect();
         match steps.iter().find(|step| parameter(step).is_none() && (step.is_empty() || step.contains(['{', '}']))) {
-            Some(step) => Err(format!("the route {} has the segment {}; use a word or `{{name}}`", quoted(text), quoted(step))),
+            Some(step) => {
+                Err(format!("the route {} has the segment {}; use a word or `{{name}}`", quoted(text), quoted(step)))
+            }
             None => Ok(Self(steps)),
         }
     }
@@ -69,7 +71,10 @@ impl Pattern {
     /// The parameters in `segments`, if they fit.
     pub(super) fn capture(&self, segments: &[String]) -> Option<Vec<(String, String)>> {
         let pairs = || self.0.iter().zip(segments);
-        let fits = self.0.len() == segments.len() && pairs().all(|(step, segment)| parameter(step).is_some() || step == segment);
-        fits.then(|| pairs().filter_map(|(step, segment)| Some((parameter(step)?.to_owned(), segment.clone()))).collect())
+        let fits = self.0.len() == segments.len()
+            && pairs().all(|(step, segment)| parameter(step).is_some() || step == segment);
+        fits.then(|| {
+            pairs().filter_map(|(step, segment)| Some((parameter(step)?.to_owned(), segment.clone()))).collect()
+        })
     }
 }

@@ -17,7 +17,8 @@ use crate::net::reply;
 /// Whether a segment starts the path of an operation or a card, and so cannot name a tenant.
 pub(super) fn is_reserved(segment: &str) -> bool {
     let word = segment.split_once(':').map_or(segment, |(noun, _)| noun);
-    matches!(segment, "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | "..") || word == "message" && word != segment
+    matches!(segment, "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | "..")
+        || word == "message" && word != segment
 }
 
 impl IntoResponse for Fault {
@@ -27,7 +28,12 @@ impl IntoResponse for Fault {
     }
 }
 
-pub(super) async fn respond(service: &Service, request: Request<'_>, path: &[&str], body: &[u8]) -> Result<Response, Fault> {
+pub(super) async fn respond(
+    service: &Service,
+    request: Request<'_>,
+    path: &[&str],
+    body: &[u8],
+) -> Result<Response, Fault> {
     const HOOKS: &str = "pushNotificationConfigs";
     // The verb is split off before decoding, so an id may hold an escaped colon.
     let (path, verb) = match path {
@@ -57,17 +63,24 @@ pub(super) async fn respond(service: &Service, request: Request<'_>, path: &[&st
     if request.version()? == Some(Dialect::V03) {
         return Err(Kind::Version.because("A2A 0.3 is served over JSON-RPC only"));
     }
-    let mut params: Map<_, _> = request.query().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value.into())).collect();
+    let mut params: Map<_, _> = request
+        .query()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
     if !body.trim_ascii().is_empty() {
         request.check_content_type()?;
         check_depth(body, service.gate.limits.json_depth)?;
         let members = serde_json::from_slice::<Map<String, Value>>(body);
-        params.extend(members.map_err(|error| Kind::Parse.because(format!("the body must be a JSON object: {error}")))?);
+        params
+            .extend(members.map_err(|error| Kind::Parse.because(format!("the body must be a JSON object: {error}")))?);
     }
     params.shift_remove("task_id");
     params.extend(in_path.iter().map(|(name, value)| ((*name).to_owned(), decoded(value).into())));
     Ok(match service.perform(request, op, Dialect::V1, Params::from_value(params.into())?).await? {
-        Answer::Stream(events) => reply::events(events.map(|event| event.map_or_else(|fault| fault.to_rest().1.to_string(), |event| to_json(&event)))),
+        Answer::Stream(events) => reply::events(
+            events.map(|event| event.map_or_else(|fault| fault.to_rest().1.to_string(), |event| to_json(&event))),
+        ),
         answer => reply::typed(StatusCode::OK, CONTENT_TYPE, to_json(&answer)),
     })
 }

@@ -18,7 +18,14 @@ use crate::text::{new_id, quoted};
 const FIRST_WORD: Duration = Duration::from_secs(2);
 
 impl Service {
-    pub(super) async fn send(&self, request: Request<'_>, scope: Scope, op: Op, dialect: Dialect, params: Params) -> Result<Answer, Fault> {
+    pub(super) async fn send(
+        &self,
+        request: Request<'_>,
+        scope: Scope,
+        op: Op,
+        dialect: Dialect,
+        params: Params,
+    ) -> Result<Answer, Fault> {
         let Params { message, configuration, metadata, .. } = params;
         let (mut message, hosted) = (required(message, "message")?, request.target.hosted.clone());
         if dialect == Dialect::Hybrid && message.message_id.is_empty() {
@@ -29,7 +36,8 @@ impl Service {
             _ if message.task_id.is_some() => false,
             Some(handler) => handler.may_be_message,
             None if hosted.is_bridge() => {
-                let (tool, _) = bridge::call_in(&message, &metadata, &hosted.public).map_err(|cause| Kind::InvalidParams.because(cause))?;
+                let (tool, _) = bridge::call_in(&message, &metadata, &hosted.public)
+                    .map_err(|cause| Kind::InvalidParams.because(cause))?;
                 !tool.spec().is_long_running()
             }
             None => false,
@@ -65,7 +73,8 @@ impl Service {
         let (mut changes, mut held) = (self.runtime.follow(&accepted.record, Until::Settled).fuse(), Vec::new());
         if may_be_message {
             // The first change is the one to `working`, and the second tells.
-            let _ = tokio::time::timeout(FIRST_WORD, changes.by_ref().take(2).map(|change| held.push(change)).count()).await;
+            let _ = tokio::time::timeout(FIRST_WORD, changes.by_ref().take(2).map(|change| held.push(change)).count())
+                .await;
             if held.iter().any(|change| matches!(change, Ok(Change::Ending(_)))) {
                 return outcome(self.runtime.settled(accepted).await?, history).map(only);
             }
@@ -76,7 +85,9 @@ impl Service {
     pub(super) async fn subscribe(&self, scope: &Scope, id: &str) -> Result<Answer, Fault> {
         let record = self.runtime.get(scope, id).await?;
         if record.task().state().is_final() {
-            return Err(Kind::Unsupported.because(format!("the task is {}, and has no more events", record.task().state())));
+            return Err(
+                Kind::Unsupported.because(format!("the task is {}, and has no more events", record.task().state()))
+            );
         }
         let changes = self.runtime.follow(&record, Until::Settled);
         Ok(events(record.task, changes))
@@ -89,8 +100,11 @@ fn check(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
     if message.parts.is_empty() {
         return Err(Kind::InvalidParams.because("`message.parts` must have at least one part"));
     }
-    if let Some(missing) = agent.extensions.iter().find(|extension| extension.required && !request.extensions.contains(&extension.uri)) {
-        return Err(Kind::ExtensionRequired.because(format!("name the extension `{}` in the header `A2A-Extensions`", missing.uri)));
+    if let Some(missing) =
+        agent.extensions.iter().find(|extension| extension.required && !request.extensions.contains(&extension.uri))
+    {
+        return Err(Kind::ExtensionRequired
+            .because(format!("name the extension `{}` in the header `A2A-Extensions`", missing.uri)));
     }
     // The answer to a question is taken in whatever form it comes.
     for part in message.parts.iter().filter(|_| message.task_id.is_none()) {
@@ -100,7 +114,11 @@ fn check(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
             _ => "application/octet-stream",
         });
         if !agent.takes(media_type) {
-            return Err(Kind::ContentType.because(format!("this agent takes {}, not {}", agent.input_modes.join(", "), quoted(media_type))));
+            return Err(Kind::ContentType.because(format!(
+                "this agent takes {}, not {}",
+                agent.input_modes.join(", "),
+                quoted(media_type)
+            )));
         }
     }
     Ok(())
@@ -118,6 +136,8 @@ fn outcome(record: TaskRecord, history: Option<usize>) -> Result<StreamEvent, Fa
 
 fn events(task: Task, changes: BoxStream<'static, Result<Change, Refusal>>) -> Answer {
     let (id, context_id) = (task.id.clone(), task.context_id.clone());
-    let updates = changes.err_into().try_filter_map(move |change| std::future::ready(Ok(StreamEvent::of(change, &id, &context_id))));
+    let updates = changes
+        .err_into()
+        .try_filter_map(move |change| std::future::ready(Ok(StreamEvent::of(change, &id, &context_id))));
     Answer::Stream(stream::iter([Ok(StreamEvent::Task(task))]).chain(updates).boxed())
 }

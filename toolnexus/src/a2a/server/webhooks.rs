@@ -20,7 +20,14 @@ impl Service {
         false
     }
 
-    pub(super) async fn send_with_webhook(&self, _: Origin, _: Message, _: Map<String, Value>, _: Webhook, _: Dialect) -> Result<Accepted, Fault> {
+    pub(super) async fn send_with_webhook(
+        &self,
+        _: Origin,
+        _: Message,
+        _: Map<String, Value>,
+        _: Webhook,
+        _: Dialect,
+    ) -> Result<Accepted, Fault> {
         Err(unsupported())
     }
 
@@ -56,7 +63,13 @@ impl Service {
         sending.await.map_err(|_| Kind::Internal.because("the message could not be taken"))?
     }
 
-    pub(super) async fn manage_webhooks(&self, scope: &Scope, op: Op, dialect: Dialect, params: Params) -> Result<Answer, Fault> {
+    pub(super) async fn manage_webhooks(
+        &self,
+        scope: &Scope,
+        op: Op,
+        dialect: Dialect,
+        params: Params,
+    ) -> Result<Answer, Fault> {
         use super::operations::unknown_token;
         use super::params::required;
         use crate::runtime::Refusal;
@@ -67,20 +80,28 @@ impl Service {
         match op {
             Op::SetWebhook => {
                 let (url, id) = (required(params.url, "url")?, params.id.unwrap_or_default());
-                let webhook = Webhook { token: params.token, authentication: params.authentication, ..Webhook::new(url).with_id(id) };
+                let webhook = Webhook {
+                    token: params.token,
+                    authentication: params.authentication,
+                    ..Webhook::new(url).with_id(id)
+                };
                 pusher.register(pusher.check(webhook, dialect).await?, &record, false).await.map(Answer::Webhook)
             }
             Op::GetWebhook => {
                 // In 0.3 the id may be left out.
                 let id = if dialect == Dialect::V1 { Some(required(params.id, "id")?) } else { params.id };
                 let found = stored().await?.into_iter().find(|webhook| id.as_ref().is_none_or(|id| *id == webhook.id));
-                found.map(Answer::Webhook).ok_or_else(|| Kind::TaskNotFound.because("the task has no such push notification config"))
+                found
+                    .map(Answer::Webhook)
+                    .ok_or_else(|| Kind::TaskNotFound.because("the task has no such push notification config"))
             }
             Op::DeleteWebhook => pusher.remove(&record, &required(params.id, "id")?).await.map(|()| Answer::Deleted {}),
             _ => {
-                let start = params.page_token.map_or(Ok(0), |token| token.parse::<usize>()).map_err(|_| unknown_token())?;
+                let start =
+                    params.page_token.map_or(Ok(0), |token| token.parse::<usize>()).map_err(|_| unknown_token())?;
                 let mut rest = stored().await?.into_iter().skip(start);
-                let configs: Vec<_> = rest.by_ref().take(params.page_size.filter(|size| *size > 0).unwrap_or(usize::MAX)).collect();
+                let configs: Vec<_> =
+                    rest.by_ref().take(params.page_size.filter(|size| *size > 0).unwrap_or(usize::MAX)).collect();
                 let next_page_token = rest.next().map(|_| (start + configs.len()).to_string()).unwrap_or_default();
                 Ok(Answer::Webhooks { configs, next_page_token })
             }

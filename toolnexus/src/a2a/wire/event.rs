@@ -59,9 +59,13 @@ impl StreamEvent {
         let (task_id, context_id) = (task_id.to_owned(), context_id.to_owned());
         match change {
             Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate { task_id, context_id, status })),
-            Change::Artifact { chunk, append, last } => {
-                Some(Self::ArtifactUpdate(ArtifactUpdate { task_id, context_id, artifact: chunk, append, last_chunk: last }))
-            }
+            Change::Artifact { chunk, append, last } => Some(Self::ArtifactUpdate(ArtifactUpdate {
+                task_id,
+                context_id,
+                artifact: chunk,
+                append,
+                last_chunk: last,
+            })),
             Change::Message(_) | Change::Suspended(_) | Change::Ending(_) => None,
         }
     }

@@ -93,7 +93,10 @@ impl Fault {
             503 => "UNAVAILABLE",
             _ => name,
         };
-        (status, json!({ "error": { "code": status.as_u16(), "status": name, "message": self.message, "details": self.details() } }))
+        (
+            status,
+            json!({ "error": { "code": status.as_u16(), "status": name, "message": self.message, "details": self.details() } }),
+        )
     }
 }
 

@@ -22,7 +22,9 @@ pub(super) fn rename(members: &mut Map<String, Value>, from: &str, to: &str) {
 
 /// `input-required` becomes `TASK_STATE_INPUT_REQUIRED`.
 fn respell(value: &mut Value, name: &str, prefix: &str) {
-    if let Some(Value::String(word)) = value.get_mut(name).filter(|word| !word.as_str().is_some_and(|word| word.starts_with(prefix))) {
+    if let Some(Value::String(word)) =
+        value.get_mut(name).filter(|word| !word.as_str().is_some_and(|word| word.starts_with(prefix)))
+    {
         *word = format!("{prefix}{}", word.to_uppercase().replace('-', "_"));
     }
 }
@@ -108,7 +110,8 @@ pub(crate) mod results {
 
     /// The result of a send or an event of a stream, wrapped or bare, as the one member that 1.0 has.
     pub(crate) fn event(event: &mut Value) {
-        let wrapper = ["task", "statusUpdate", "artifactUpdate", "message"].into_iter().find(|name| event[name].is_object());
+        let wrapper =
+            ["task", "statusUpdate", "artifactUpdate", "message"].into_iter().find(|name| event[name].is_object());
         let name = wrapper.unwrap_or_else(|| match () {
             () if event["parts"].is_array() => "message",
             () if event["artifact"].is_object() => "artifactUpdate",
@@ -116,7 +119,11 @@ pub(crate) mod results {
             () => "task",
         });
         let mut body = wrapper.map(|name| event[name].take()).unwrap_or_else(|| event.take());
-        if name == "message" { message(&mut body) } else { task(&mut body) }
+        if name == "message" {
+            message(&mut body)
+        } else {
+            task(&mut body)
+        }
         *event = json!({ name: body });
     }
 }

@@ -21,7 +21,8 @@ fn part(part: &mut Value) {
         (_, Some(data)) => json!({ "kind": "data", "data": { "value": data } }),
         (None, None) => {
             let names = [("raw", "bytes"), ("url", "uri"), ("filename", "name"), ("mediaType", "mimeType")];
-            let file: Map<_, _> = names.into_iter().filter_map(|(from, to)| Some((to.to_owned(), old.remove(from)?))).collect();
+            let file: Map<_, _> =
+                names.into_iter().filter_map(|(from, to)| Some((to.to_owned(), old.remove(from)?))).collect();
             json!({ "kind": "file", "file": file })
         }
     };

@@ -101,7 +101,8 @@ impl Assembler for Reply {
 
     fn finish(self) -> Completion {
         let mut usage = self.usage;
-        usage.input_tokens = usage.input_tokens.saturating_add(usage.cached_tokens).saturating_add(usage.cache_write_tokens);
+        usage.input_tokens =
+            usage.input_tokens.saturating_add(usage.cached_tokens).saturating_add(usage.cache_write_tokens);
         let cut_off = matches!(self.stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded"));
         Completion { usage, cut_off, ..Completion::new(self.blocks.into_iter().map(Block::into_part)) }
     }
@@ -126,7 +127,11 @@ impl Reply {
 
     fn add_block(&mut self, index: Option<u64>, block: &Value) -> String {
         self.begun = true;
-        self.blocks.extend(block.as_object().map(|members| Block { index, members: members.clone(), input: String::new() }));
+        self.blocks.extend(block.as_object().map(|members| Block {
+            index,
+            members: members.clone(),
+            input: String::new(),
+        }));
         text_of(&block["text"]).to_owned()
     }
 
@@ -154,7 +159,10 @@ impl Block {
         }
         match text_of(&block["type"]) {
             "text" => text_of(&block["text"]).into(),
-            "tool_use" => ToolCall { id: id_of(&block["id"]), ..ToolCall::new(text_of(&block["name"]), block["input"].clone()) }.into(),
+            "tool_use" => {
+                ToolCall { id: id_of(&block["id"]), ..ToolCall::new(text_of(&block["name"]), block["input"].clone()) }
+                    .into()
+            }
             _ => Part::Reasoning(Opaque::new(STYLE, block)),
         }
     }

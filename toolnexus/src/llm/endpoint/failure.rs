@@ -16,7 +16,8 @@ fn may_pass(status: u64) -> bool {
 }
 
 pub(super) fn refused(status: StatusCode, wait: Option<Duration>, message: String) -> ModelError {
-    let mut error = if may_pass(status.as_u16().into()) { ModelError::transient(message, wait) } else { ModelError::new(message) };
+    let mut error =
+        if may_pass(status.as_u16().into()) { ModelError::transient(message, wait) } else { ModelError::new(message) };
     error.status = Some(status.as_u16());
     error
 }
@@ -49,9 +50,17 @@ pub(super) fn checked(json: &[u8], event: Option<&str>, vars: &Vars) -> Result<V
         Err(_) if event == Some("error") => String::from_utf8_lossy(json).into(),
         // A keep-alive under a name of its own.
         Err(_) if event.is_some_and(|name| name.contains("ping") || name.contains("alive")) => return Ok(Value::Null),
-        Err(_) => return Err(ModelError::new(format!("its reply is not JSON: {}", quoted(&shown(&String::from_utf8_lossy(json)))))),
+        Err(_) => {
+            return Err(ModelError::new(format!(
+                "its reply is not JSON: {}",
+                quoted(&shown(&String::from_utf8_lossy(json)))
+            )));
+        }
     };
-    let is_set = |error: &&Value| error.as_object().is_some_and(|members| !members.is_empty()) || error.as_str().is_some_and(|text| !text.is_empty());
+    let is_set = |error: &&Value| {
+        error.as_object().is_some_and(|members| !members.is_empty())
+            || error.as_str().is_some_and(|text| !text.is_empty())
+    };
     let nested = [&value["error"], &value["response"]["error"], &value["choices"][0]["error"]].into_iter().find(is_set);
     let is_failure = event == Some("error")
         || matches!(value["type"].as_str(), Some("error" | "response.failed"))

@@ -20,7 +20,8 @@ const PROXIES: [(&str, &str); 2] = [("OPENAI_BASE_URL", "OPENAI_API_KEY"), ("ANT
 
 pub(super) fn for_url(url: &Url, variable: impl Fn(&str) -> Option<String>) -> Result<Option<String>, String> {
     let set = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
-    let names_url = |name| set(name).and_then(|base| Url::parse(&base).ok()).is_some_and(|base| base.origin() == url.origin());
+    let names_url =
+        |name| set(name).and_then(|base| Url::parse(&base).ok()).is_some_and(|base| base.origin() == url.origin());
     if let Some(key) = PROXIES.iter().filter(|(base, _)| names_url(base)).find_map(|(_, key)| set(key)) {
         return Ok(Some(key));
     }
@@ -38,7 +39,8 @@ mod tests {
     use super::*;
 
     fn key(url: &str, environment: &[(&str, &str)]) -> Result<Option<String>, String> {
-        let variable = |name: &str| environment.iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).to_owned());
+        let variable =
+            |name: &str| environment.iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).to_owned());
         for_url(&url.parse().unwrap(), variable)
     }
 

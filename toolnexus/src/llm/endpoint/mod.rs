@@ -193,13 +193,19 @@ impl Endpoint {
         timeout(self.idle_timeout, step).await.map_err(silent)
     }
 
-    async fn exchange<A: Assembler>(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
+    async fn exchange<A: Assembler>(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
         let declarations = request.declarations(A::DIALECT);
         let body = A::request(request, &declarations, &self.options, text.is_wanted());
         let sending = self.prepare(body).map_err(ModelError::new)?.send();
-        let response = self.patiently(sending).await?.map_err(|error| ModelError::transient(client::describe(error), None))?;
+        let response =
+            self.patiently(sending).await?.map_err(|error| ModelError::transient(client::describe(error), None))?;
         if !response.status().is_success() {
-            let (status, wait, refusal) = (response.status(), failure::retry_after(response.headers()), Refusal::of(&response));
+            let (status, wait, refusal) =
+                (response.status(), failure::retry_after(response.headers()), Refusal::of(&response));
             let body = self.patiently(client::read_body(response, 1024 * 1024)).await?.unwrap_or_default();
             return Err(failure::refused(status, wait, refusal.with_body(&failure::gist(body), &self.vars)));
         }
@@ -220,7 +226,12 @@ impl Endpoint {
         Ok(completion)
     }
 
-    async fn read_stream(&self, response: reqwest::Response, reply: &mut impl Assembler, text: &mut TextSink) -> Result<(), ModelError> {
+    async fn read_stream(
+        &self,
+        response: reqwest::Response,
+        reply: &mut impl Assembler,
+        text: &mut TextSink,
+    ) -> Result<(), ModelError> {
         let (mut events, mut room) = (client::read_events(response, self.message_bytes), self.message_bytes);
         while let Some(event) = self.patiently(events.next()).await? {
             let event = match event {
@@ -237,7 +248,10 @@ impl Endpoint {
                 break;
             }
         }
-        reply.has_ended().then_some(()).ok_or_else(|| ModelError::transient("its stream stopped before the reply was complete", None))
+        reply
+            .has_ended()
+            .then_some(())
+            .ok_or_else(|| ModelError::transient("its stream stopped before the reply was complete", None))
     }
 }
 
@@ -259,6 +273,9 @@ impl Provider for Endpoint {
 // The URL and the headers may hold secrets.
 impl std::fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Endpoint").field("style", &self.style).field("model", &self.options.model).finish_non_exhaustive()
+        f.debug_struct("Endpoint")
+            .field("style", &self.style)
+            .field("model", &self.options.model)
+            .finish_non_exhaustive()
     }
 }

@@ -3,7 +3,9 @@
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::codec::{Assembler, Options, append, count, declare, flagged, id_of, items_of, own_reasoning, pictures, text_of};
+use super::codec::{
+    Assembler, Options, append, count, declare, flagged, id_of, items_of, own_reasoning, pictures, text_of,
+};
 use super::failure;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
 use crate::schema::Dialect;
@@ -28,13 +30,17 @@ impl Assembler for Reply {
     const DIALECT: Dialect = Dialect::OpenAi;
 
     fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Value {
-        let mut messages = Vec::from_iter((!request.system.is_empty()).then(|| json!({ "role": "system", "content": request.system })));
+        let mut messages = Vec::from_iter(
+            (!request.system.is_empty()).then(|| json!({ "role": "system", "content": request.system })),
+        );
         for message in &request.messages {
             match message.role {
                 Role::User => messages.push(user(message)),
                 Role::Assistant => messages.push(assistant(message, tools)),
                 Role::Tool => {
-                    let results = message.results().map(|result| json!({ "role": "tool", "tool_call_id": result.id, "content": flagged(result) }));
+                    let results = message
+                        .results()
+                        .map(|result| json!({ "role": "tool", "tool_call_id": result.id, "content": flagged(result) }));
                     messages.extend(results.chain(pictures(message).as_ref().map(user)));
                 }
             }
@@ -66,7 +72,9 @@ impl Assembler for Reply {
         }
         // Some streams end by repeating the whole message.
         let whole = choice.get("message").filter(|message| message.is_object() && !self.begun);
-        let Some(message) = whole.or(choice.get("delta").filter(|delta| delta.is_object())) else { return String::new() };
+        let Some(message) = whole.or(choice.get("delta").filter(|delta| delta.is_object())) else {
+            return String::new();
+        };
         self.begun = true;
         for name in REASONING {
             self.add_reasoning(name, &message[name]);
@@ -93,7 +101,8 @@ impl Assembler for Reply {
     }
 
     fn finish(self) -> Completion {
-        let reasoning = (!self.reasoning.is_empty()).then(|| Part::Reasoning(Opaque::new(STYLE, self.reasoning.into())));
+        let reasoning =
+            (!self.reasoning.is_empty()).then(|| Part::Reasoning(Opaque::new(STYLE, self.reasoning.into())));
         let calls = self.calls.into_iter().filter(|(_, call)| !call.name.is_empty()).map(|(_, call)| call.into());
         let parts = reasoning.into_iter().chain([self.text.into()]).chain(calls);
         let cut_off = matches!(self.finish_reason.as_deref(), Some("length" | "max_tokens" | "model_length"));
@@ -106,7 +115,9 @@ impl Reply {
         match (self.reasoning.get_mut(name), more) {
             (_, Value::Null) => {}
             (Some(known), Value::String(text)) => append(known, text),
-            (Some(Value::Array(known)), Value::Array(details)) => details.iter().for_each(|detail| add_detail(known, detail)),
+            (Some(Value::Array(known)), Value::Array(details)) => {
+                details.iter().for_each(|detail| add_detail(known, detail))
+            }
             _ => drop(self.reasoning.insert(name.into(), more.clone())),
         }
     }
@@ -114,11 +125,15 @@ impl Reply {
     fn add_call(&mut self, delta: &Value, is_whole: bool) {
         let (index, id) = (delta["index"].as_u64(), id_of(&delta["id"]));
         let (name, arguments) = (text_of(&delta["function"]["name"]), &delta["function"]["arguments"]);
-        let by_id = self.calls.iter().rposition(|(at, call)| !id.is_empty() && call.id == id && (*at == index || name.is_empty()));
+        let by_id = self
+            .calls
+            .iter()
+            .rposition(|(at, call)| !id.is_empty() && call.id == id && (*at == index || name.is_empty()));
         let open = by_id.or_else(|| self.calls.iter().rposition(|(at, _)| index.is_none() || *at == index));
         // Only a name starts a call. But some servers repeat the name, or change the id, in each delta.
         let starts_another = |call: &ToolCall| {
-            let is_complete = || call.arguments.as_str().is_none_or(|json| serde_json::from_str::<&RawValue>(json).is_ok());
+            let is_complete =
+                || call.arguments.as_str().is_none_or(|json| serde_json::from_str::<&RawValue>(json).is_ok());
             let has_other_id = !id.is_empty() && !call.id.is_empty() && call.id != id;
             match () {
                 () if name.is_empty() || call.name.is_empty() => false,
@@ -152,7 +167,9 @@ impl Reply {
 
 /// OpenRouter streams one detail in pieces, with its signature last.
 fn add_detail(details: &mut Vec<Value>, piece: &Value) {
-    let continues = |last: &&mut Value| last["type"] == piece["type"] && last["index"] == piece["index"] && last.get("data").is_none();
+    let continues = |last: &&mut Value| {
+        last["type"] == piece["type"] && last["index"] == piece["index"] && last.get("data").is_none()
+    };
     let (Some(Value::Object(last)), Value::Object(members)) = (details.last_mut().filter(continues), piece) else {
         return details.push(piece.clone());
     };

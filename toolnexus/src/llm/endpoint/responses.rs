@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::codec::{Assembler, Options, append, count, declare, flagged, id_of, items_of, own_reasoning, pictures, text_of};
+use super::codec::{
+    Assembler, Options, append, count, declare, flagged, id_of, items_of, own_reasoning, pictures, text_of,
+};
 use super::failure;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
 use crate::schema::Dialect;
@@ -65,7 +67,10 @@ impl Assembler for Reply {
                 (open.value, open.done) = (item.clone(), true);
             }
             "response.function_call_arguments.delta" => {
-                append(&mut self.open(index, "function_call", &event["item_id"], &Value::Null).value["arguments"], delta);
+                append(
+                    &mut self.open(index, "function_call", &event["item_id"], &Value::Null).value["arguments"],
+                    delta,
+                );
             }
             "response.output_text.delta" | "response.refusal.delta" => {
                 self.open(index, "message", &event["item_id"], &Value::Null).text.push_str(delta);
@@ -101,7 +106,9 @@ impl Assembler for Reply {
 impl Reply {
     /// The item that an event is about. llama.cpp gives neither indexes nor ids, and means the latest.
     fn open(&mut self, index: Option<u64>, kind: &str, id: &Value, call_id: &Value) -> &mut Item {
-        let find = |is_meant: &dyn Fn(&Item) -> bool| self.items.iter().rposition(|item| !item.done && item.value["type"] == kind && is_meant(item));
+        let find = |is_meant: &dyn Fn(&Item) -> bool| {
+            self.items.iter().rposition(|item| !item.done && item.value["type"] == kind && is_meant(item))
+        };
         let found = find(&|item| !call_id.is_null() && item.value["call_id"] == *call_id)
             .or_else(|| find(&|item| !id.is_null() && (item.value["id"] == *id || item.value["call_id"] == *id)))
             .or_else(|| find(&|item| index.is_none() || item.index == index));
@@ -133,7 +140,11 @@ impl Item {
         let item = self.value;
         match text_of(&item["type"]) {
             "message" => {
-                let whole: String = items_of(&item["content"]).iter().flat_map(|part| [&part["text"], &part["refusal"]]).map(text_of).collect();
+                let whole: String = items_of(&item["content"])
+                    .iter()
+                    .flat_map(|part| [&part["text"], &part["refusal"]])
+                    .map(text_of)
+                    .collect();
                 Some(if whole.is_empty() { self.text } else { whole }.into())
             }
             "function_call" => {
@@ -159,12 +170,18 @@ fn user(message: &Message) -> Value {
 
 fn write(part: &Part, tools: &Declarations) -> Option<Value> {
     match part {
-        Part::Text(text) => Some(json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] })),
+        Part::Text(text) => Some(
+            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }),
+        ),
         Part::Call(call) => {
             let (name, arguments) = tools.disguise(&call.name, call.arguments.clone());
-            Some(json!({ "type": "function_call", "call_id": call.id, "name": name, "arguments": arguments.to_string() }))
+            Some(
+                json!({ "type": "function_call", "call_id": call.id, "name": name, "arguments": arguments.to_string() }),
+            )
         }
-        Part::Result(result) => Some(json!({ "type": "function_call_output", "call_id": result.id, "output": flagged(result) })),
+        Part::Result(result) => {
+            Some(json!({ "type": "function_call_output", "call_id": result.id, "output": flagged(result) }))
+        }
         Part::Reasoning(_) => own_reasoning(part, STYLE).cloned(),
         Part::Image(_) => None,
     }

@@ -63,7 +63,8 @@ impl Open {
         let (connection, process) = match &server.transport {
             Transport::Stdio(command) => {
                 let launch = server.launch(command).map_err(Fault::Invalid)?;
-                let (process, stdin, stdout) = Process::spawn(launch, &server.name, &server.vars).map_err(Fault::Invalid)?;
+                let (process, stdin, stdout) =
+                    Process::spawn(launch, &server.name, &server.vars).map_err(Fault::Invalid)?;
                 let (sender, lines) = mpsc::channel(1024);
                 let connection = connect(Wire::Pipe(sender.downgrade()));
                 tasks.spawn(async move { drop(write_lines(stdin, lines).await) });
@@ -189,7 +190,10 @@ async fn listen_once(connection: &Arc<Connection>) -> Result<(), Fault> {
             let events = endpoint.listen(version_header(connection)).await;
             read_events(connection, events.map_err(|fault| Fault::Closed(fault.to_string()))?).await
         }
-        _ => connection.request::<Value>("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } })).await.map(drop),
+        _ => connection
+            .request::<Value>("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }))
+            .await
+            .map(drop),
     }
 }
 
@@ -207,7 +211,9 @@ async fn read_stdout(connection: Arc<Connection>, stdout: ChildStdout, limit: us
         match lines.next().await {
             Ok(Some(Line::Whole(line))) => drop(connection.receive(&line, None)),
             // Nothing says whose reply it was, so every caller is told.
-            Ok(Some(Line::TooLong)) => break Fault::Invalid(exceeded("a message from it", limit, "bytes", "messageBytes")),
+            Ok(Some(Line::TooLong)) => {
+                break Fault::Invalid(exceeded("a message from it", limit, "bytes", "messageBytes"));
+            }
             Ok(None) | Err(_) => break Fault::Closed("it ended, or closed its stdout".into()),
         }
     };

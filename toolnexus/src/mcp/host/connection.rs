@@ -39,7 +39,14 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn new(wire: Wire, name: &str, vars: &Vars) -> Arc<Self> {
         let (name, vars) = (name.to_owned(), vars.clone());
-        Arc::new(Self { wire, router: Router::new(), revision: OnceLock::new(), name, vars, next_id: AtomicU64::new(1) })
+        Arc::new(Self {
+            wire,
+            router: Router::new(),
+            revision: OnceLock::new(),
+            name,
+            vars,
+            next_id: AtomicU64::new(1),
+        })
     }
 
     pub(super) fn is_modern(&self) -> bool {
@@ -47,7 +54,13 @@ impl Connection {
     }
 
     /// Sends a request. `capabilities` and `extra` headers matter only to a modern server.
-    pub(super) async fn start(self: &Arc<Self>, method: &str, mut params: Value, capabilities: Value, mut extra: HeaderMap) -> Result<Exchange, Fault> {
+    pub(super) async fn start(
+        self: &Arc<Self>,
+        method: &str,
+        mut params: Value,
+        capabilities: Value,
+        mut extra: HeaderMap,
+    ) -> Result<Exchange, Fault> {
         let (id, is_call) = (self.next_id.fetch_add(1, Ordering::Relaxed), method == "tools/call");
         if is_call {
             params["_meta"]["progressToken"] = id.into();
@@ -70,7 +83,11 @@ impl Connection {
     }
 
     /// A request of which only the result matters.
-    pub(super) async fn request<T: DeserializeOwned>(self: &Arc<Self>, method: &str, params: Value) -> Result<T, Fault> {
+    pub(super) async fn request<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        method: &str,
+        params: Value,
+    ) -> Result<T, Fault> {
         let mut exchange = self.start(method, params, json!({}), HeaderMap::new()).await?;
         loop {
             if let Step::Done(result) = exchange.next().await? {
@@ -108,7 +125,8 @@ impl Connection {
                 let Ok(permit) = endpoint.unattended_posts.clone().try_acquire_owned() else { return };
                 let connection = self.clone();
                 runtime.spawn(async move {
-                    let _ = tokio::time::timeout(Duration::from_secs(10), connection.send(message, HeaderMap::new())).await;
+                    let _ =
+                        tokio::time::timeout(Duration::from_secs(10), connection.send(message, HeaderMap::new())).await;
                     drop(permit);
                 });
             }
@@ -120,7 +138,11 @@ impl Connection {
     pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) -> bool {
         let Ok(message) = Message::parse(bytes, 128) else {
             let text = self.vars.redact(&String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]));
-            tracing::warn!("the MCP server `{}` sent something that is not JSON-RPC: {}", self.name, crate::text::quoted(&text));
+            tracing::warn!(
+                "the MCP server `{}` sent something that is not JSON-RPC: {}",
+                self.name,
+                crate::text::quoted(&text)
+            );
             return false;
         };
         if let Some(reply) = self.router.route(message, origin) {

@@ -40,7 +40,11 @@ impl Router {
         Self { waiters: Mutex::default(), closed: watch::Sender::new(None), tools_changed: Notify::new() }
     }
 
-    pub(super) fn expect(&self, id: u64, is_call: bool) -> Result<(oneshot::Receiver<Reply>, mpsc::Receiver<Signal>), Fault> {
+    pub(super) fn expect(
+        &self,
+        id: u64,
+        is_call: bool,
+    ) -> Result<(oneshot::Receiver<Reply>, mpsc::Receiver<Signal>), Fault> {
         let ((reply, replied), (signals, signalled)) = (oneshot::channel(), mpsc::channel(256));
         let mut waiters = self.waiters.lock();
         if let Some(fault) = self.closed.borrow().clone() {
@@ -98,8 +102,15 @@ impl Router {
     }
 
     fn progress(&self, report: Report) {
-        let progress = Progress { done: report.progress, total: report.total, message: report.message.unwrap_or_default(), of_task: false };
-        if let Some(waiter) = number(&report.progress_token).and_then(|id| self.waiters.lock().get(&id).map(|waiter| waiter.signals.clone())) {
+        let progress = Progress {
+            done: report.progress,
+            total: report.total,
+            message: report.message.unwrap_or_default(),
+            of_task: false,
+        };
+        if let Some(waiter) = number(&report.progress_token)
+            .and_then(|id| self.waiters.lock().get(&id).map(|waiter| waiter.signals.clone()))
+        {
             let _ = waiter.try_send(Signal::Progress(progress));
         }
     }
@@ -109,11 +120,14 @@ impl Router {
             "ping" => Some(jsonrpc::success(&request.id, &json!({}))),
             elicitation::METHOD => {
                 let waiters = self.waiters.lock();
-                let mut calls = waiters.iter().filter(|(id, waiter)| waiter.is_call && origin.is_none_or(|origin| origin == **id));
+                let mut calls =
+                    waiters.iter().filter(|(id, waiter)| waiter.is_call && origin.is_none_or(|origin| origin == **id));
                 // With several calls in flight nothing says whose question it is, and it must not
                 // reach the wrong caller.
                 let delivered = match (calls.next(), calls.next(), request.params.parse()) {
-                    (Some((_, call)), None, Ok(params)) => call.signals.try_send(Signal::Question(request.id.clone(), params)).is_ok(),
+                    (Some((_, call)), None, Ok(params)) => {
+                        call.signals.try_send(Signal::Question(request.id.clone(), params)).is_ok()
+                    }
                     _ => false,
                 };
                 (!delivered).then(|| jsonrpc::success(&request.id, &json!({ "action": "decline" })))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::net::client::{expand_headers, expand_url};
 use crate::process::Launch;
+use crate::text::sanitize;
 use crate::toolkit::Filter;
 use crate::vars::{Vars, sounds_secret};
 
@@ -35,6 +36,10 @@ pub struct McpServer {
     pub(crate) vars: Vars,
     /// Why it cannot be used at all, such as an `envFile` that is missing.
     pub(crate) defect: Option<String>,
+    /// Stands in for the network.
+    pub(crate) http: Option<crate::net::client::Http>,
+    /// Whether the names of its tools start with its own.
+    pub(crate) prefixed: bool,
     /// The file and the line of its entry.
     #[cfg(feature = "config")]
     pub(crate) origin: String,
@@ -79,6 +84,8 @@ impl McpServer {
             tools: Filter::all(),
             vars: Vars::default(),
             defect: None,
+            http: None,
+            prefixed: true,
             #[cfg(feature = "config")]
             origin: String::new(),
         }
@@ -119,6 +126,11 @@ impl McpServer {
         Self { tools: filter, ..self }
     }
 
+    /// Our name for one of its tools or prompts.
+    pub(super) fn qualify(&self, name: &str) -> String {
+        if self.prefixed { format!("{}_{}", sanitize(&self.name), sanitize(name)) } else { name.to_owned() }
+    }
+
     pub(super) fn phase_timeout(&self) -> Duration {
         self.startup_timeout.unwrap_or(self.timeout.max(Self::DEFAULT_TIMEOUT))
     }
@@ -128,7 +140,9 @@ impl McpServer {
         match (&self.defect, &self.transport) {
             (Some(defect), _) => Err(defect.clone()),
             (None, Transport::Stdio(command)) => self.launch(command).map(drop),
-            (None, Transport::Remote(url, _)) => expand_url(url, &self.vars).and(expand_headers(&self.headers, &self.vars)).map(drop),
+            (None, Transport::Remote(url, _)) => {
+                expand_url(url, &self.vars).and(expand_headers(&self.headers, &self.vars)).map(drop)
+            }
         }
     }
 

@@ -41,7 +41,8 @@ struct Ended {
 pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link) {
     let (availability, watching) = watch::channel(Availability::Down("it is starting".into()));
     let stop = link.stop();
-    let mut supervisor = Supervisor { upstream: Upstream::new(server, settings, watching), availability, link, proven: None };
+    let mut supervisor =
+        Supervisor { upstream: Upstream::new(server, settings, watching), availability, link, proven: None };
     loop {
         let ended = supervisor.connect().await;
         if stop.is_cancelled() {
@@ -87,7 +88,8 @@ impl Supervisor {
     async fn attempt(&mut self, opening: Opening, limit: Duration) -> Ended {
         let (upstream, stop) = (self.upstream.clone(), self.link.stop());
         let stopped = || Fault::Invalid("the toolkit was closed".into());
-        let opened = stop.run_until_cancelled(within(limit, Open::new(&upstream.server, opening, &upstream.settings))).await;
+        let opened =
+            stop.run_until_cancelled(within(limit, Open::new(&upstream.server, opening, &upstream.settings))).await;
         let mut open = match opened.unwrap_or_else(|| Err(stopped())) {
             Ok(open) => open,
             Err(fault) => return Ended { fault, stderr: Vec::new(), was_up: false },
@@ -115,7 +117,11 @@ impl Supervisor {
                 && !connection.router.is_closed()
             {
                 let server = &self.upstream.server;
-                tracing::warn!("the MCP server `{}` keeps its old tools: {}", server.name, server.vars.redact(&fault.to_string()));
+                tracing::warn!(
+                    "the MCP server `{}` keeps its old tools: {}",
+                    server.name,
+                    server.vars.redact(&fault.to_string())
+                );
             }
             tokio::time::sleep(RELIST_PAUSE).await;
         }
@@ -124,7 +130,11 @@ impl Supervisor {
     async fn publish(&mut self, connection: &Arc<Connection>, greeting: &Greeting) -> Result<(), Fault> {
         let tools = match within(self.upstream.server.phase_timeout(), self.list(connection)).await {
             // A server of resources or prompts alone.
-            Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND && greeting.capabilities.get("tools").is_none() => Vec::new(),
+            Err(Fault::Rpc(error))
+                if error.code == METHOD_NOT_FOUND && greeting.capabilities.get("tools").is_none() =>
+            {
+                Vec::new()
+            }
             listed => listed?,
         };
         self.availability.send_replace(Availability::Up(connection.clone()));
@@ -144,8 +154,10 @@ impl Supervisor {
         let mut room = self.upstream.settings.limits.message_bytes;
         loop {
             let page: Page = connection.request("tools/list", params).await?;
-            room = room.saturating_sub(crate::store::weigh(&page.tools) + page.next_cursor.as_ref().map_or(0, String::len));
-            tools.extend(page.tools.into_iter().filter_map(|definition| RemoteTool::define(&self.upstream, definition)));
+            room = room
+                .saturating_sub(crate::store::weigh(&page.tools) + page.next_cursor.as_ref().map_or(0, String::len));
+            tools
+                .extend(page.tools.into_iter().filter_map(|definition| RemoteTool::define(&self.upstream, definition)));
             let Some(cursor) = page.next_cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(tools) };
             params = json!({ "cursor": cursor });
             if !cursors.insert(cursor) || room == 0 || cursors.len().max(tools.len()) > MAX_TOOLS {

@@ -21,7 +21,7 @@ use super::{Fault, McpServer};
 use crate::jsonrpc::{self, INVALID_PARAMS};
 use crate::limits::millis;
 use crate::mcp::wire::{SERVER_INFO, elicitation, headers};
-use crate::text::{new_id, quoted, sanitize};
+use crate::text::{new_id, quoted};
 use crate::tool::{Arguments, Context, ErrorKind, Output, Request, Tool, ToolError, ToolSpec};
 use crate::toolkit::Settings;
 
@@ -77,7 +77,8 @@ impl Upstream {
     }
 
     fn hold(self: &Arc<Self>, key: String, held: Held) {
-        let (upstream, expired, ttl) = (Arc::downgrade(self), key.clone(), millis(self.settings.limits.question_ttl_ms));
+        let (upstream, expired, ttl) =
+            (Arc::downgrade(self), key.clone(), millis(self.settings.limits.question_ttl_ms));
         let timer = tokio::spawn(async move {
             tokio::time::sleep(ttl).await;
             if let Some((held, _)) = upstream.upgrade().and_then(|upstream| upstream.held.lock().remove(&expired)) {
@@ -122,13 +123,14 @@ impl RemoteTool {
             tracing::warn!("the MCP server `{}` lists a tool with no name, which is left out", server.name);
             return None;
         };
-        let spec = ToolSpec::from_definition(format!("{}_{}", sanitize(&server.name), sanitize(&name)), definition);
+        let spec = ToolSpec::from_definition(server.qualify(&name), definition);
         server.tools.allows(&name).then(|| Arc::new(Self { spec, name, upstream: upstream.clone() }) as _)
     }
 
     async fn send(&self, params: &Value, cx: &Context) -> Result<Exchange, Fault> {
         let mirrored = headers::mirrored(self.spec.input_schema(), &params["arguments"]).into_iter();
-        let mirrored: HeaderMap = mirrored.filter_map(|(name, value)| Some((name, headers::encode(&headers::spell(value?))))).collect();
+        let mirrored: HeaderMap =
+            mirrored.filter_map(|(name, value)| Some((name, headers::encode(&headers::spell(value?))))).collect();
         let once = async || {
             let connection = self.upstream.connection().await?;
             connection.start("tools/call", params.clone(), capabilities(cx.is_attended()), mirrored.clone()).await
@@ -140,11 +142,16 @@ impl RemoteTool {
     }
 
     /// Follows a call to its result, or to a legacy question, at which it suspends.
-    async fn follow(&self, sending: impl Future<Output = Result<Exchange, Fault>>, cx: &Context) -> Result<Box<RawValue>, ToolError> {
+    async fn follow(
+        &self,
+        sending: impl Future<Output = Result<Exchange, Fault>>,
+        cx: &Context,
+    ) -> Result<Box<RawValue>, ToolError> {
         let (upstream, patience) = (&self.upstream, self.upstream.server.timeout);
         let (mut deadline, cap) = (Instant::now() + patience, Instant::now() + patience * MAX_EXTENSIONS);
         let late = Err(Fault::Timeout(patience));
-        let mut exchange = timeout_at(deadline, sending).await.unwrap_or(late).map_err(|fault| upstream.error(fault))?;
+        let mut exchange =
+            timeout_at(deadline, sending).await.unwrap_or(late).map_err(|fault| upstream.error(fault))?;
         loop {
             let step = timeout_at(deadline, exchange.next()).await.unwrap_or(Err(Fault::Timeout(patience)));
             match step.map_err(|fault| upstream.error(fault))? {
@@ -156,7 +163,8 @@ impl RemoteTool {
                 Step::Signal(Signal::Question(question_id, params)) => {
                     let held = Held { exchange, question_id };
                     if cx.is_attended() && upstream.held.lock().len() < upstream.settings.limits.running_tasks {
-                        let request = elicitation::to_request(&params).expires_in(millis(upstream.settings.limits.question_ttl_ms));
+                        let request = elicitation::to_request(&params)
+                            .expires_in(millis(upstream.settings.limits.question_ttl_ms));
                         let key = new_id();
                         upstream.hold(key.clone(), held);
                         return Err(cx.suspend(request.clone(), &Memo::Held { key, request }).into());
@@ -173,7 +181,8 @@ impl RemoteTool {
             Ok(result) => result,
             Err(request) => return Err(cx.suspend(request.clone(), &Memo::Held { key, request }).into()),
         };
-        let gone = || Fault::Closed("the call that asked is no longer open, since it expired or the program restarted".into());
+        let gone =
+            || Fault::Closed("the call that asked is no longer open, since it expired or the program restarted".into());
         let (held, _) = self.upstream.held.lock().remove(&key).ok_or_else(|| self.upstream.error(gone()))?;
         Ok(held.reply(&result))
     }
@@ -181,7 +190,8 @@ impl RemoteTool {
     /// The result of the call, or how to go on with it.
     fn read(&self, result: &RawValue) -> Result<Result<Output, Memo>, ToolError> {
         let invalid = |cause| self.upstream.error(Fault::Invalid(cause));
-        let mut output: Output = jsonrpc::from_json(result.get().as_bytes()).map_err(|cause| invalid(format!("its result is invalid: {cause}")))?;
+        let mut output: Output = jsonrpc::from_json(result.get().as_bytes())
+            .map_err(|cause| invalid(format!("its result is invalid: {cause}")))?;
         let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
         let (kind, is_error, mut meta) = (take("resultType"), take("isError"), take("_meta"));
         match kind.as_str() {
@@ -191,10 +201,16 @@ impl RemoteTool {
                 for (key, request) in take("inputRequests").as_object().into_iter().flatten() {
                     match request["method"].as_str().unwrap_or_default() {
                         elicitation::METHOD => open.push((key.clone(), elicitation::to_request(&request["params"]))),
-                        other => return Err(invalid(format!("it needs {}, which this host does not offer", quoted(other)))),
+                        other => {
+                            return Err(invalid(format!("it needs {}, which this host does not offer", quoted(other))));
+                        }
                     }
                 }
-                return Ok(Err(Memo::Retry { state: take("requestState").as_str().map(Into::into), open, responses: Map::new() }));
+                return Ok(Err(Memo::Retry {
+                    state: take("requestState").as_str().map(Into::into),
+                    open,
+                    responses: Map::new(),
+                }));
             }
             Some(other) => return Err(invalid(format!("its result is of the unknown type {}", quoted(other)))),
         }
@@ -233,7 +249,9 @@ impl Tool for RemoteTool {
             let mut params = json!({ "name": self.name, "arguments": arguments });
             let result = match memo.take() {
                 None => self.follow(self.send(&params, &cx), &cx).await?,
-                Some(Memo::Held { key, request }) => self.follow(std::future::ready(Ok(self.release(key, request, &cx)?)), &cx).await?,
+                Some(Memo::Held { key, request }) => {
+                    self.follow(std::future::ready(Ok(self.release(key, request, &cx)?)), &cx).await?
+                }
                 Some(Memo::Retry { state, open, mut responses }) => {
                     let mut still_open = Vec::new();
                     for (key, request) in open {

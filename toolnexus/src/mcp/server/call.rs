@@ -32,7 +32,9 @@ impl Service {
         };
         let binding = || super::seal::binding(&client.caller, name, &params.arguments);
         let mut resumed = match params.request_state.as_deref().filter(|_| request.modern) {
-            Some(state) => Some(self.seal.open(state, &binding(), |suspension| record(suspension, params.input_responses.as_ref()))?),
+            Some(state) => Some(
+                self.seal.open(state, &binding(), |suspension| record(suspension, params.input_responses.as_ref()))?,
+            ),
             None => None,
         };
         loop {
@@ -43,22 +45,38 @@ impl Service {
             };
             let question = suspension.request().clone();
             let asked = match (abilities.elicit(&question), &client.session, &client.outbox) {
-                (Some(_), ..) if request.modern => return Ok(self.input_required(&request, &suspension, abilities, &binding())),
-                (Some(params), Some(session), Some(outbox)) => session.elicit(outbox, &params, self.toolkit.settings()).await,
+                (Some(_), ..) if request.modern => {
+                    return Ok(self.input_required(&request, &suspension, abilities, &binding()));
+                }
+                (Some(params), Some(session), Some(outbox)) => {
+                    session.elicit(outbox, &params, self.toolkit.settings()).await
+                }
                 _ => Err("this client does not support elicitation".to_owned()),
             };
-            let answered = asked.and_then(|result| suspension.answer(result.answer(&question)).map_err(|error| error.to_string()));
+            let answered =
+                asked.and_then(|result| suspension.answer(result.answer(&question)).map_err(|error| error.to_string()));
             if let Err(cause) = answered {
                 let url = question.url().map(|url| format!(" ({url})")).unwrap_or_default();
-                let message = format!("`{name}` needs an answer from a person, but {cause}. It asked: {}{url}", question.prompt());
+                let message = format!(
+                    "`{name}` needs an answer from a person, but {cause}. It asked: {}{url}",
+                    question.prompt()
+                );
                 return Ok(self.result(&request, ToolError::new(message).into_output(), true));
             }
             resumed = Some(suspension);
         }
     }
 
-    async fn run(&self, tool: &dyn Tool, request: &Request, client: &Client, abilities: Abilities, resumed: Option<Suspension>) -> Outcome {
-        let mut cx = Context::default().with_caller(client.caller.clone()).with_cancellation(client.cancellation.clone());
+    async fn run(
+        &self,
+        tool: &dyn Tool,
+        request: &Request,
+        client: &Client,
+        abilities: Abilities,
+        resumed: Option<Suspension>,
+    ) -> Outcome {
+        let mut cx =
+            Context::default().with_caller(client.caller.clone()).with_cancellation(client.cancellation.clone());
         if let Some(suspension) = resumed {
             cx = cx.resuming(suspension);
         }
@@ -69,12 +87,19 @@ impl Service {
             // Weak, so that a tool that keeps its context cannot keep the response open.
             let outbox = outbox.downgrade();
             // A client that is behind loses reports rather than holding up the tool.
-            cx = cx.with_progress(move |progress| drop(outbox.upgrade().map(|outbox| outbox.try_send(report(&token, progress)))));
+            cx = cx.with_progress(move |progress| {
+                drop(outbox.upgrade().map(|outbox| outbox.try_send(report(&token, progress))))
+            });
         }
         let started = Instant::now();
         let outcome = self.toolkit.run(tool, request.params.arguments.clone(), cx).await;
         if let Some(on_call) = &self.profile.on_call {
-            let event = CallEvent { name: tool.spec().name(), caller: &client.caller, outcome: &outcome, elapsed: started.elapsed() };
+            let event = CallEvent {
+                name: tool.spec().name(),
+                caller: &client.caller,
+                outcome: &outcome,
+                elapsed: started.elapsed(),
+            };
             shield("on_call", || on_call(event));
         }
         outcome
@@ -91,7 +116,13 @@ impl Service {
         }
     }
 
-    fn input_required(&self, request: &Request, suspension: &Suspension, abilities: Abilities, binding: &[u8]) -> String {
+    fn input_required(
+        &self,
+        request: &Request,
+        suspension: &Suspension,
+        abilities: Abilities,
+        binding: &[u8],
+    ) -> String {
         let requests = suspension.requests().filter_map(|question| {
             let mut params = abilities.elicit(question)?;
             params.as_object_mut()?.shift_remove("elicitationId");
@@ -106,7 +137,8 @@ impl Service {
 fn record(suspension: &mut Suspension, responses: Option<&Map<String, Value>>) -> Result<(), RpcError> {
     for question in suspension.requests().cloned().collect::<Vec<_>>() {
         let Some(response) = responses.and_then(|responses| responses.get(question.id())) else { continue };
-        let invalid = |cause: String| RpcError::invalid_params(format!("`inputResponses` {}: {cause}", quoted(question.id())));
+        let invalid =
+            |cause: String| RpcError::invalid_params(format!("`inputResponses` {}: {cause}", quoted(question.id())));
         let elicited = Elicited::deserialize(response).map_err(|error| invalid(error.to_string()))?;
         suspension.answer(elicited.answer(&question)).map_err(|error| invalid(error.to_string()))?;
     }

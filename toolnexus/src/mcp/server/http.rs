@@ -77,7 +77,11 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::R
 }
 
 impl Endpoint {
-    fn session<'h>(&self, headers: &'h HeaderMap, caller: &Caller) -> Result<Option<(&'h str, Arc<Session>)>, Rejection> {
+    fn session<'h>(
+        &self,
+        headers: &'h HeaderMap,
+        caller: &Caller,
+    ) -> Result<Option<(&'h str, Arc<Session>)>, Rejection> {
         let Some(id) = headers.get(headers::SESSION).map(|id| id.to_str().unwrap_or_default()) else { return Ok(None) };
         let session = self.sessions.lock().get(id).cloned().filter(|session| session.caller.name() == caller.name());
         let unknown = || RpcError::invalid_request("the session is unknown or has expired; send `initialize` again");
@@ -86,12 +90,15 @@ impl Endpoint {
 
     async fn post(&self, parts: &Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
         let body = self.gate.read(body).await?;
-        let message = Message::parse(&body, self.gate.limits.json_depth).map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
+        let message = Message::parse(&body, self.gate.limits.json_depth)
+            .map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
         let request = match message {
             Message::Request(request) => request,
             other => {
                 match (other, self.session(&parts.headers, &caller)?) {
-                    (Message::Notification { method, params }, Some((_, session))) => session.calls.notified(&method, &params),
+                    (Message::Notification { method, params }, Some((_, session))) => {
+                        session.calls.notified(&method, &params)
+                    }
                     (Message::Response { id, result }, Some((_, session))) => session.responded(&id, result),
                     _ => {}
                 }
@@ -106,14 +113,18 @@ impl Endpoint {
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
         }
-        let session = if request.modern { None } else { self.session(&parts.headers, &caller)?.map(|(_, session)| session) };
+        let session =
+            if request.modern { None } else { self.session(&parts.headers, &caller)?.map(|(_, session)| session) };
         let accept = parts.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
         let takes_stream = accept.is_none_or(|accept| accept.contains("text/event-stream") || accept.contains("*/*"));
         let may_stream = request.params.meta.progress_token.is_some()
             || request.method == "subscriptions/listen"
             || session.as_ref().is_some_and(|session| session.abilities.any());
-        let (outbox, inbox) = (takes_stream && may_stream).then(|| mpsc::channel(self.gate.limits.stream_events.max(1))).unzip();
-        Ok(self.answer(request, Client { caller, session, outbox, cancellation: CancellationToken::new() }, inbox).await)
+        let (outbox, inbox) =
+            (takes_stream && may_stream).then(|| mpsc::channel(self.gate.limits.stream_events.max(1))).unzip();
+        Ok(self
+            .answer(request, Client { caller, session, outbox, cancellation: CancellationToken::new() }, inbox)
+            .await)
     }
 
     fn open_session(&self, request: &Request, caller: Caller) -> Response {
@@ -133,7 +144,9 @@ impl Endpoint {
             let _cancellable = client.session.as_ref().map(|session| session.calls.enter(&id, &client.cancellation));
             match service.respond(request, &client).await {
                 Ok(body) => (StatusCode::OK, body),
-                Err(error) if modern && error.code == METHOD_NOT_FOUND => (StatusCode::NOT_FOUND, jsonrpc::failure(&id, &error)),
+                Err(error) if modern && error.code == METHOD_NOT_FOUND => {
+                    (StatusCode::NOT_FOUND, jsonrpc::failure(&id, &error))
+                }
                 Err(error) => (StatusCode::OK, jsonrpc::failure(&id, &error)),
             }
         });
@@ -159,15 +172,26 @@ impl Endpoint {
         let expect = |name: &HeaderName, expected: Option<&Value>, text: Option<&str>| {
             let given = sent.get(name).map(headers::decode);
             let agrees = match (&given, text) {
-                (Some(Some(given)), Some(text)) => given == text || expected.and_then(Value::as_f64).is_some_and(|number| given.parse() == Ok(number)),
+                (Some(Some(given)), Some(text)) => {
+                    given == text || expected.and_then(Value::as_f64).is_some_and(|number| given.parse() == Ok(number))
+                }
                 (given, text) => given.is_none() && text.is_none(),
             };
             let wanted = || text.map_or("absent".to_owned(), quoted);
-            if agrees { Ok(()) } else { Err(RpcError::new(HEADER_MISMATCH, format!("to match the body, the header `{name}` must be {}", wanted()))) }
+            if agrees {
+                Ok(())
+            } else {
+                Err(RpcError::new(
+                    HEADER_MISMATCH,
+                    format!("to match the body, the header `{name}` must be {}", wanted()),
+                ))
+            }
         };
         expect(&headers::VERSION, None, Some(crate::mcp::wire::MODERN))?;
         expect(&headers::METHOD, None, Some(&request.method))?;
-        let Some(name) = request.params.name.as_deref().filter(|_| request.method == "tools/call") else { return Ok(()) };
+        let Some(name) = request.params.name.as_deref().filter(|_| request.method == "tools/call") else {
+            return Ok(());
+        };
         expect(&headers::NAME, None, Some(name))?;
         let Some(tool) = self.service.toolkit.get(name) else { return Ok(()) };
         headers::mirrored(tool.spec().input_schema(), &request.params.arguments)
@@ -177,7 +201,10 @@ impl Endpoint {
 }
 
 /// The messages that `work` sends while it runs, and then the one it ends with.
-fn interleave(inbox: mpsc::Receiver<String>, work: impl Future<Output = Option<String>> + Send + 'static) -> impl Stream<Item = String> {
+fn interleave(
+    inbox: mpsc::Receiver<String>,
+    work: impl Future<Output = Option<String>> + Send + 'static,
+) -> impl Stream<Item = String> {
     let work = Box::pin(futures_util::future::maybe_done(work));
     stream::unfold((inbox, work), |(mut inbox, mut work)| async move {
         let message = tokio::select! {

@@ -10,8 +10,8 @@ pub(crate) mod stdio;
 
 use std::sync::Arc;
 
-pub use profile::{CallEvent, McpProfile};
 use futures_util::FutureExt as _;
+pub use profile::{CallEvent, McpProfile};
 use request::Request;
 use seal::Seal;
 use serde::Serialize;
@@ -136,7 +136,8 @@ impl Service {
         let meta = json!({ SUBSCRIPTION_ID: request.id });
         let wanted = request.params.notifications["toolsListChanged"] == true;
         let granted = if wanted { json!({ "toolsListChanged": true }) } else { json!({}) };
-        let announcing = client.outbox.as_ref().map(|outbox| (outbox, self.announce_changes(outbox, json!({ "_meta": meta }))));
+        let announcing =
+            client.outbox.as_ref().map(|outbox| (outbox, self.announce_changes(outbox, json!({ "_meta": meta }))));
         if let Some((outbox, announcing)) = announcing {
             let params = json!({ "_meta": meta, "notifications": granted });
             let _ = outbox.send(jsonrpc::notification("notifications/subscriptions/acknowledged", &params)).await;

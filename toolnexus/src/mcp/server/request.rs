@@ -51,7 +51,11 @@ impl Request {
         if let (Some(in_body), Some(header)) = (in_body, header)
             && in_body != header
         {
-            let message = format!("the header MCP-Protocol-Version says {}, but `_meta` says {}", quoted(header), quoted(in_body));
+            let message = format!(
+                "the header MCP-Protocol-Version says {}, but `_meta` says {}",
+                quoted(header),
+                quoted(in_body)
+            );
             return Err(RpcError::new(HEADER_MISMATCH, message));
         }
         // A handshake settles the revision itself, whatever its header says.

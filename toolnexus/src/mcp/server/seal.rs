@@ -36,7 +36,10 @@ where
 impl Seal {
     pub(super) fn new(limits: &Limits) -> Self {
         let key = UnboundKey::new(&CHACHA20_POLY1305, &random::<32>()).expect("the key has the cipher's length");
-        Self { key: LessSafeKey::new(key), unused: Mutex::new(Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms))) }
+        Self {
+            key: LessSafeKey::new(key),
+            unused: Mutex::new(Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms))),
+        }
     }
 
     pub(super) fn close(&self, suspension: &Suspension, binding: &[u8]) -> String {
@@ -59,10 +62,12 @@ impl Seal {
         let refuse = |why| RpcError::invalid_params(format!("`requestState` {why}; make the call again without it"));
         let opened = BASE64_URL_SAFE_NO_PAD.decode(state).ok().and_then(|mut bytes| {
             let (nonce, sealed) = bytes.split_first_chunk_mut()?;
-            let plain = self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(binding), sealed).ok()?;
+            let plain =
+                self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(binding), sealed).ok()?;
             Some((*nonce, serde_json::from_slice(plain).ok()?))
         });
-        let (nonce, mut suspension) = opened.ok_or_else(|| refuse("was not issued by this server for this caller, tool and arguments"))?;
+        let (nonce, mut suspension) =
+            opened.ok_or_else(|| refuse("was not issued by this server for this caller, tool and arguments"))?;
         answer(&mut suspension)?;
         self.unused.lock().take(&nonce).ok_or_else(|| refuse("has expired or was used already"))?;
         Ok(suspension)

@@ -31,11 +31,22 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(caller: Caller, abilities: Abilities) -> Arc<Self> {
-        Arc::new(Self { caller, abilities, calls: Calls::default(), ended: CancellationToken::new(), questions: Registry::default() })
+        Arc::new(Self {
+            caller,
+            abilities,
+            calls: Calls::default(),
+            ended: CancellationToken::new(),
+            questions: Registry::default(),
+        })
     }
 
     /// Asks the client, and waits for the person. The error completes "…, but".
-    pub(super) async fn elicit(&self, outbox: &mpsc::Sender<String>, params: &Value, settings: &Settings) -> Result<Elicited, String> {
+    pub(super) async fn elicit(
+        &self,
+        outbox: &mpsc::Sender<String>,
+        params: &Value,
+        settings: &Settings,
+    ) -> Result<Elicited, String> {
         let (id, (sender, reply)) = (Value::from(new_id()), oneshot::channel());
         let _waiting = self.questions.enter(id.clone(), sender);
         let exchange = self.ended.run_until_cancelled(async {
@@ -47,7 +58,8 @@ impl Session {
             Err(_) => Err(exceeded("the wait for it", ttl as usize, "ms", "questionTtlMs")),
             Ok(None) => Err("the client has gone".into()),
             Ok(Some(Err(error))) => Err(format!("the client could not ask: {error}")),
-            Ok(Some(Ok(result))) => jsonrpc::from_json(result.get().as_bytes()).map_err(|cause| format!("the client's reply is invalid: {cause}")),
+            Ok(Some(Ok(result))) => jsonrpc::from_json(result.get().as_bytes())
+                .map_err(|cause| format!("the client's reply is invalid: {cause}")),
         }
     }
 

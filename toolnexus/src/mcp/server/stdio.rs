@@ -32,7 +32,11 @@ pub(crate) fn claim_stdout() -> io::Result<impl AsyncWrite + Unpin> {
 }
 
 /// Serves until the input ends or the server stops, and then lets running calls finish.
-pub(crate) async fn serve(service: Arc<Service>, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) -> io::Result<()> {
+pub(crate) async fn serve(
+    service: Arc<Service>,
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
     let (outbox, inbox) = mpsc::channel(service.toolkit.settings().limits.stream_events.max(1));
     let connection = Connection { service, outbox, session: None, calls: Calls::default(), running: JoinSet::new() };
     match tokio::try_join!(connection.read(input), write_lines(output, inbox)) {
@@ -58,8 +62,16 @@ impl Connection {
         while let Some(line) = service.stopping.run_until_cancelled(lines.next()).await.transpose()?.flatten() {
             while self.running.try_join_next().is_some() {}
             let handled = match line {
-                Line::Whole(bytes) => Message::parse(&bytes, limits.json_depth).and_then(|message| self.receive(message)),
-                Line::TooLong => Err(RpcError::invalid_request(exceeded("the request", limits.request_bytes, "bytes", "requestBytes")).into()),
+                Line::Whole(bytes) => {
+                    Message::parse(&bytes, limits.json_depth).and_then(|message| self.receive(message))
+                }
+                Line::TooLong => Err(RpcError::invalid_request(exceeded(
+                    "the request",
+                    limits.request_bytes,
+                    "bytes",
+                    "requestBytes",
+                ))
+                .into()),
             };
             if let Some(reply) = handled.unwrap_or_else(|Malformed { id, error }| Some(jsonrpc::failure(&id, &error))) {
                 let _ = self.outbox.send(reply).await;
@@ -79,7 +91,9 @@ impl Connection {
         match (message, &self.session) {
             (Message::Request(request), _) => {
                 let id = request.id.clone();
-                return Request::read(request, None).and_then(|request| self.start(request)).map_err(|error| Malformed { id, error });
+                return Request::read(request, None)
+                    .and_then(|request| self.start(request))
+                    .map_err(|error| Malformed { id, error });
             }
             (Message::Notification { method, params }, _) => self.calls.notified(&method, &params),
             (Message::Response { id, result }, Some(session)) => session.responded(&id, result),
@@ -98,12 +112,20 @@ impl Connection {
         }
         let limit = self.service.toolkit.settings().limits.running_tasks;
         if self.running.len() > limit {
-            return Err(RpcError::new(INTERNAL_ERROR, exceeded("the work in flight", limit, "requests", "runningTasks")));
+            return Err(RpcError::new(
+                INTERNAL_ERROR,
+                exceeded("the work in flight", limit, "requests", "runningTasks"),
+            ));
         }
         let (service, outbox, cancellation) = (self.service.clone(), self.outbox.clone(), CancellationToken::new());
         let id: Value = request.id.clone();
         let cancellable = self.calls.enter(&id, &cancellation);
-        let client = Client { caller: Caller::default(), session: self.session.clone(), outbox: Some(outbox.clone()), cancellation };
+        let client = Client {
+            caller: Caller::default(),
+            session: self.session.clone(),
+            outbox: Some(outbox.clone()),
+            cancellation,
+        };
         self.running.spawn(async move {
             let response = client.cancellation.run_until_cancelled(service.respond(request, &client)).await;
             drop(cancellable);

@@ -73,7 +73,9 @@ pub(crate) fn to_request(params: &Value) -> Request {
     let (prompt, schema) = (params["message"].as_str().unwrap_or_default(), &params["requestedSchema"]);
     match params["url"].as_str() {
         Some(url) => Request::new(RequestKind::Authorization, prompt).with_url(url),
-        None if schema["properties"].as_object().is_none_or(Map::is_empty) => Request::new(RequestKind::Approval, prompt),
+        None if schema["properties"].as_object().is_none_or(Map::is_empty) => {
+            Request::new(RequestKind::Approval, prompt)
+        }
         None => Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema })),
     }
 }

@@ -19,7 +19,8 @@ fn wrapped(text: &str) -> Option<&str> {
 /// Any text as a header value: itself if it is plain ASCII, else wrapped in base64.
 #[cfg(feature = "client")]
 pub(crate) fn encode(text: &str) -> HeaderValue {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.trim() == text && wrapped(text).is_none();
+    let is_plain =
+        text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.trim() == text && wrapped(text).is_none();
     let safe = if is_plain { text.to_owned() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) };
     HeaderValue::try_from(safe).expect("visible ASCII is a header value")
 }
@@ -36,7 +37,8 @@ pub(crate) fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
 pub(crate) fn mirrored<'a>(schema: &Value, arguments: &'a Value) -> Vec<(HeaderName, Option<&'a Value>)> {
     let mut found = Vec::new();
     for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-        if let Some(name) = property["x-mcp-header"].as_str().and_then(|name| format!("mcp-param-{name}").parse().ok()) {
+        if let Some(name) = property["x-mcp-header"].as_str().and_then(|name| format!("mcp-param-{name}").parse().ok())
+        {
             found.push((name, arguments.get(key).filter(|value| !value.is_null())));
         }
         found.extend(mirrored(property, &arguments[key]));

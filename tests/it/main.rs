@@ -1,0 +1,12 @@
+//! Every end-to-end test, in one binary. They go through the public API, the wire or the command line.
+
+mod a2a;
+mod app;
+mod cli;
+mod config;
+mod llm;
+mod macros;
+mod mcp;
+mod skills;
+mod support;
+mod toolkit;

@@ -1,0 +1,189 @@
+//! Servers, processes and waits that many tests need. Everything is on loopback.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use fixtures::tools;
+use futures_util::{Stream, StreamExt as _};
+use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
+use tokio::process::{Child, Command};
+use toolnexus::{
+    A2aProfile, App, BearerTokens, McpProfile, McpServer, Outcome, Server, Suspension, Toolkit, ToolkitBuilder, Value,
+};
+
+pub(crate) const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
+pub(crate) const MOCK: &str = env!("CARGO_BIN_EXE_mock");
+/// Only a test that is going to fail waits this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[track_caller]
+pub(crate) fn assert_has(text: impl ToString, pieces: &[&str]) {
+    let text = text.to_string();
+    for piece in pieces {
+        assert!(text.contains(piece), "no {piece:?} in: {text}");
+    }
+}
+
+pub(crate) async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.expect("it happens in time")
+}
+
+/// Waits for something that sends no event.
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    soon(async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    })
+    .await;
+}
+
+pub(crate) fn builder() -> ToolkitBuilder {
+    let plain =
+        Toolkit::builder().function(tools::add).function(tools::flip).function(tools::refuse).function(tools::explode);
+    let asking = plain.function(tools::delete).function(tools::enrol).function(tools::whoami);
+    asking.function(tools::hang).function(tools::steps).function(tools::picture)
+}
+
+pub(crate) async fn toolkit() -> Toolkit {
+    builder().build().await.unwrap()
+}
+
+pub(crate) fn names(toolkit: &Toolkit) -> Vec<String> {
+    toolkit.tools().iter().map(|tool| tool.spec().name().to_owned()).collect()
+}
+
+pub(crate) fn mock(faults: &[&str]) -> McpServer {
+    McpServer::local("up", [&[MOCK], faults].concat())
+}
+
+#[track_caller]
+pub(crate) fn suspended(outcome: Outcome) -> Suspension {
+    match outcome {
+        Outcome::Suspended(suspension) => suspension,
+        other => panic!("no question: {other:?}"),
+    }
+}
+
+pub(crate) fn both(builder: ToolkitBuilder) -> App {
+    App::new(builder).mcp(McpProfile::new()).a2a(A2aProfile::new())
+}
+
+pub(crate) fn tokens() -> BearerTokens {
+    BearerTokens::new().with("ann", "ann-token").with("bob", "bob-token")
+}
+
+pub(crate) async fn serve(app: App) -> Server {
+    app.serve("127.0.0.1:0").await.unwrap()
+}
+
+/// Serves a scripted peer for as long as the test's runtime lives, and gives its URL.
+pub(crate) async fn spawn(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(listener, router).await });
+    url
+}
+
+/// The URL of a port that was just given up, so that nothing listens on it.
+pub(crate) fn closed_port() -> String {
+    format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
+}
+
+pub(crate) fn http() -> reqwest::Client {
+    toolnexus::llm::Endpoint::http_client_builder().no_proxy().timeout(PATIENCE).build().unwrap()
+}
+
+pub(crate) async fn reply(request: reqwest::RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.json().await.unwrap_or_default())
+}
+
+/// The JSON in each server-sent event.
+pub(crate) fn events(response: reqwest::Response) -> impl Stream<Item = Value> + Unpin {
+    let events = futures_util::stream::unfold((response, Vec::new()), async |(mut response, mut buffer)| {
+        loop {
+            if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
+                let line: Vec<_> = buffer.drain(..=end).collect();
+                if let Some(json) = line.strip_prefix(b"data:") {
+                    return Some((serde_json::from_slice(json).unwrap(), (response, buffer)));
+                }
+            } else {
+                buffer.extend(response.chunk().await.unwrap()?);
+            }
+        }
+    });
+    events.boxed()
+}
+
+pub(crate) fn write(folder: &Path, path: &str, content: impl AsRef<[u8]>) -> std::path::PathBuf {
+    let path = folder.join(path);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, content).unwrap();
+    path
+}
+
+/// The `fixture` program, in `folder`.
+pub(crate) fn program(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(FIXTURE);
+    command.args(arguments).current_dir(folder).env_remove("RUST_LOG").kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+pub(crate) struct Ended {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Ended {
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
+    }
+}
+
+pub(crate) async fn run(command: &mut Command, input: &str) -> Ended {
+    let mut child = command.spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+    let output = soon(child.wait_with_output()).await.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ended { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// Starts a server, and gives its URL and the further lines of its log.
+pub(crate) async fn listening(command: &mut Command) -> (Child, String, tokio::sync::mpsc::UnboundedReceiver<String>) {
+    let mut child = command.spawn().unwrap();
+    let (mut lines, (sender, mut log)) =
+        (BufReader::new(child.stderr.take().unwrap()).lines(), tokio::sync::mpsc::unbounded_channel());
+    tokio::spawn(async move {
+        while let Ok(Some(line)) = lines.next_line().await {
+            let _ = sender.send(line);
+        }
+    });
+    loop {
+        if let Some(url) = soon(log.recv()).await.expect("it starts").strip_prefix("listening on ") {
+            return (child, url.to_owned(), log);
+        }
+    }
+}
+
+/// Signals a process that the test started.
+#[cfg(unix)]
+pub(crate) async fn signal(name: &str, pid: impl ToString) {
+    assert!(
+        Command::new("sh")
+            .args(["-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()])
+            .status()
+            .await
+            .unwrap()
+            .success()
+    );
+}
+
+/// A zombie counts as ended: reaping an orphan is up to the machine's init.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_running(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

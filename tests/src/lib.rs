@@ -1,0 +1,7 @@
+//! Tools, skills and agents that the tests serve, in their own process and through the `fixture` binary.
+
+pub mod agents;
+pub mod tools;
+
+#[cfg(doctest)]
+mod guides;

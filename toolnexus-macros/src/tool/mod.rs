@@ -1,0 +1,39 @@
+//! `#[tool]`, on a function or on an `impl` and its methods.
+
+mod expand;
+mod parse;
+mod validate;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{ImplItem, Item, ItemImpl};
+
+use crate::errors::{Errors, misplaced};
+
+pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    match syn::parse2(item.clone()) {
+        Ok(Item::Fn(mut function)) => {
+            let mut errors = Errors::default();
+            let tool = parse::tool(arguments, &function.attrs, &mut function.sig, None, &mut errors);
+            validate::tool(&tool, &mut errors);
+            let generated = errors.or_else(|| expand::tool(&tool));
+            quote!(#function #generated)
+        }
+        Ok(Item::Impl(block)) => methods(arguments, block),
+        _ => misplaced(&item, "`#[tool]` goes on a function with a body, or on an `impl` and its methods"),
+    }
+}
+
+fn methods(arguments: TokenStream, mut block: ItemImpl) -> TokenStream {
+    let (mut errors, mut tools) = (Errors::default(), Vec::new());
+    for item in &mut block.items {
+        let ImplItem::Fn(method) = item else { continue };
+        if let Some(arguments) = parse::take_marker(&mut method.attrs, &mut errors) {
+            tools.push(parse::tool(arguments, &method.attrs, &mut method.sig, Some(&block.self_ty), &mut errors));
+        }
+    }
+    validate::block(&block, &arguments, &tools, &mut errors);
+    tools.iter().for_each(|tool| validate::tool(tool, &mut errors));
+    let generated = errors.or_else(|| tools.iter().map(expand::tool).collect());
+    quote!(#block #generated)
+}

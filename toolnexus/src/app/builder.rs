@@ -1,0 +1,273 @@
+//! Puts a toolkit together from annotated items, values, folders and config files.
+
+use std::any::{TypeId, type_name};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::Agent;
+use crate::error::{Error, Problem, settle};
+use crate::limits::{Limits, millis};
+use crate::registry::{AnnotatedSkill, Selection};
+use crate::skill::Skill;
+use crate::tool::{StateMap, Tool};
+use crate::toolkit::{Approval, Settings, ToolHooks, Toolkit};
+
+/// Makes a [`Toolkit`]. It starts empty: nothing is discovered or loaded unless asked for.
+#[derive(Default)]
+#[must_use]
+pub struct ToolkitBuilder {
+    selection: Selection,
+    state: StateMap,
+    tools: Vec<Arc<dyn Tool>>,
+    skills: Vec<Skill>,
+    skill_folders: Vec<PathBuf>,
+    hooks: Vec<Arc<dyn ToolHooks>>,
+    settings: Settings,
+    problems: Vec<Problem>,
+    #[cfg(feature = "client")]
+    sources: Sources,
+    #[cfg(feature = "config")]
+    pub(crate) configs: Vec<crate::config::Config>,
+    /// Ends the wait for servers and peers early.
+    pub(crate) interrupt: CancellationToken,
+}
+
+#[cfg(feature = "client")]
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub(crate) servers: Vec<crate::mcp::host::McpServer>,
+    pub(crate) peers: Vec<crate::a2a::Peer>,
+}
+
+/// What the builder found that concerns whoever serves the toolkit.
+#[derive(Clone, Default)]
+pub(crate) struct Provisions {
+    pub(crate) agents: Vec<Agent>,
+    #[cfg(feature = "config")]
+    pub(crate) own: crate::config::own::Merged,
+}
+
+/// A toolkit whose servers and peers have not been started.
+pub(crate) struct Plan {
+    pub(crate) toolkit: Toolkit,
+    #[cfg(feature = "client")]
+    pub(crate) sources: Sources,
+    interrupt: CancellationToken,
+}
+
+impl Toolkit {
+    /// Starts to build a toolkit.
+    pub fn builder() -> ToolkitBuilder {
+        ToolkitBuilder::default()
+    }
+
+    pub(crate) fn provisions(&self) -> Provisions {
+        self.attachment().get().and_then(|provisions| provisions.downcast_ref()).cloned().unwrap_or_default()
+    }
+}
+
+impl ToolkitBuilder {
+    /// Takes every `#[tool]`, `#[skill]` and `#[agent]` in the program.
+    ///
+    /// The linker leaves out a crate that the binary never names, its own `lib.rs` included. Name
+    /// it with `use that_crate as _;`.
+    pub fn discover(mut self) -> Self {
+        self.selection.all = true;
+        self
+    }
+
+    fn choose<T: 'static>(mut self) -> Self {
+        self.selection.chosen.push((TypeId::of::<T>(), type_name::<T>()));
+        self
+    }
+
+    /// Takes one function or method that has `#[tool]` on it.
+    pub fn function<F: 'static>(self, _function: F) -> Self {
+        self.choose::<F>()
+    }
+
+    /// Takes one constant that has `#[skill]` on it, as in `.skill_of::<ECHO>()`.
+    pub fn skill_of<S: AnnotatedSkill>(self) -> Self {
+        self.choose::<S>()
+    }
+
+    /// Takes one struct that has `#[agent]` on it, for an [`App`](crate::App) to serve.
+    pub fn agent_of<A: 'static>(self) -> Self {
+        self.choose::<A>()
+    }
+
+    /// Adds any other tool.
+    pub fn tool(mut self, tool: impl Tool) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds a skill.
+    pub fn skill(mut self, skill: Skill) -> Self {
+        self.skills.push(skill);
+        self
+    }
+
+    /// Loads every SKILL.md under `folder`, at any depth. Of two skills with one name the first counts.
+    pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.skill_folders.push(folder.into());
+        self
+    }
+
+    /// Gives the value for parameters of the type `State<T>`, and for `&self` of that type.
+    pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        if !self.state.insert(value) {
+            self.problems.push(Problem::error(format!(
+                "the state `{}` is given twice; wrap one in a type of its own",
+                type_name::<T>()
+            )));
+        }
+        self
+    }
+
+    /// Adds an MCP server.
+    #[cfg(feature = "client")]
+    pub fn server(mut self, server: crate::mcp::host::McpServer) -> Self {
+        self.sources.servers.push(server);
+        self
+    }
+
+    /// Adds an A2A peer.
+    #[cfg(feature = "client")]
+    pub fn peer(mut self, peer: impl Into<crate::a2a::Peer>) -> Self {
+        self.sources.peers.push(peer.into());
+        self
+    }
+
+    /// Reads a config file, or a JSON value of the same form. A later one wins by server name.
+    #[cfg(feature = "config")]
+    pub fn config(mut self, config: impl Into<crate::config::Config>) -> Self {
+        self.configs.push(config.into());
+        self
+    }
+
+    /// Sets the limits. A config file can change each of them.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// Adds tools that wait for a person's yes.
+    pub fn approval(mut self, approval: Approval) -> Self {
+        self.settings.approval = self.settings.approval.and(approval);
+        self
+    }
+
+    /// Adds hooks around every call.
+    pub fn hooks(mut self, hooks: impl ToolHooks) -> Self {
+        self.hooks.push(Arc::new(hooks));
+        self
+    }
+
+    /// Tells MCP servers that someone can answer their questions. An [`App`](crate::App) does this itself.
+    ///
+    /// Servers older than the revision 2026-07-28 are told only as they connect, so without this
+    /// they ask nothing, even of a [`Client`](crate::Client) with a `wait_for`.
+    pub fn attended(mut self) -> Self {
+        self.settings.attended = true;
+        self
+    }
+
+    /// Starts the servers and peers side by side, and waits for them up to the limit `startup_wait_ms`.
+    ///
+    /// One that fails is marked so in [`Toolkit::status`], and costs no other. A mistake in the
+    /// program or in its own settings is an error that lists every such problem.
+    pub async fn build(self) -> Result<Toolkit, Error> {
+        let mut problems = Vec::new();
+        let plan = self.plan(&mut problems);
+        settle(problems)?;
+        Ok(plan.connect().await)
+    }
+
+    pub(crate) fn plan(mut self, problems: &mut Vec<Problem>) -> Plan {
+        problems.append(&mut self.problems);
+        let mut provisions = self.read_configs(problems);
+        let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
+        provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
+        toolkit.attachment().get_or_init(|| Box::new(provisions));
+        problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
+
+        let mut origins: HashMap<_, _> =
+            toolkit.skills().iter().map(|skill| (skill.name().to_owned(), "the program".to_owned())).collect();
+        let mut skills: Vec<_> = self.skills.into_iter().map(|skill| (skill, "the program".to_owned())).collect();
+        for folder in &self.skill_folders {
+            let loaded = crate::skill::load(folder, &toolkit.settings().limits, problems);
+            skills.extend(loaded.into_iter().map(|(skill, file)| (skill, file.display().to_string())));
+        }
+        for (skill, origin) in skills {
+            if let Some(first) = origins.get(skill.name()) {
+                problems.push(Problem::warning(format!(
+                    "{origin}: the skill `{}` is left out, since {first} has one of that name",
+                    skill.name()
+                )));
+            } else {
+                origins.insert(skill.name().to_owned(), origin);
+                toolkit.add_skill(skill);
+            }
+        }
+        Plan {
+            toolkit,
+            #[cfg(feature = "client")]
+            sources: self.sources,
+            interrupt: self.interrupt,
+        }
+    }
+
+    #[cfg(feature = "config")]
+    fn read_configs(&mut self, problems: &mut Vec<Problem>) -> Provisions {
+        let crate::config::Loaded { servers, peers, own } = crate::config::load(&self.configs, problems);
+        self.sources.servers.extend(servers.into_iter().map(|(_, server)| server));
+        self.sources.peers.extend(peers.into_iter().map(|(_, peer)| peer));
+        self.skill_folders.extend(own.skills.iter().cloned());
+        self.settings.limits = own.limits_over(self.settings.limits.clone());
+        self.settings.approval = self.settings.approval.clone().and(own.approval.clone());
+        Provisions { agents: Vec::new(), own }
+    }
+
+    #[cfg(not(feature = "config"))]
+    fn read_configs(&mut self, _: &mut Vec<Problem>) -> Provisions {
+        Provisions::default()
+    }
+}
+
+impl Plan {
+    pub(crate) fn ready_made(toolkit: Toolkit) -> Self {
+        Self {
+            toolkit,
+            #[cfg(feature = "client")]
+            sources: Sources::default(),
+            interrupt: CancellationToken::new(),
+        }
+    }
+
+    /// Starts the servers and peers, and does not wait for them.
+    pub(crate) fn start(self) -> Toolkit {
+        #[cfg(feature = "client")]
+        {
+            self.sources.servers.into_iter().for_each(|server| self.toolkit.add_server(server));
+            self.sources.peers.into_iter().for_each(|peer| self.toolkit.add_peer(peer));
+        }
+        self.toolkit
+    }
+
+    pub(crate) async fn connect(self) -> Toolkit {
+        let (interrupt, toolkit) = (self.interrupt.clone(), self.start());
+        let wait = millis(toolkit.settings().limits.startup_wait_ms);
+        interrupt.run_until_cancelled(tokio::time::timeout(wait, toolkit.ready())).await;
+        toolkit
+    }
+}
+
+impl std::fmt::Debug for ToolkitBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ToolkitBuilder").field("tools", &self.tools).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,218 @@
+//! Builds a toolkit, and serves it over MCP and A2A on one listener.
+
+mod builder;
+#[cfg(feature = "config")]
+pub(crate) mod configured;
+mod server;
+mod service;
+
+use std::sync::Arc;
+
+pub(crate) use builder::Plan;
+pub use builder::ToolkitBuilder;
+pub use server::Server;
+pub use service::Service;
+
+use crate::a2a::A2aProfile;
+use crate::auth::Authenticator;
+use crate::error::{Error, Problem, settle};
+use crate::llm::Client;
+use crate::mcp::server::McpProfile;
+use crate::store::TaskStore;
+use crate::toolkit::Toolkit;
+
+/// Serves a toolkit. [`serve!`](crate::serve) is this with both protocols and a command line.
+///
+/// It mounts only what it is asked to, here or by the config's `mcpServer` and `a2a` blocks.
+///
+/// ```no_run
+/// use toolnexus::{A2aProfile, App, McpProfile, Toolkit};
+///
+/// # #[tokio::main] async fn main() -> Result<(), toolnexus::Error> {
+/// let app = App::new(Toolkit::builder().discover()).mcp(McpProfile::new()).a2a(A2aProfile::new());
+/// let server = app.serve("127.0.0.1:0").await?;
+/// println!("MCP is at {}/mcp", server.url());
+/// server.stop().await;
+/// # Ok(()) }
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct App {
+    source: Source,
+    pub(crate) setup: Setup,
+}
+
+enum Source {
+    Builder(Box<ToolkitBuilder>),
+    Built(Toolkit),
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self::Builder(Box::default())
+    }
+}
+
+/// All of an app but its toolkit.
+#[derive(Default)]
+pub(crate) struct Setup {
+    mcp: Option<McpProfile>,
+    a2a: Option<A2aProfile>,
+    pub(crate) client: Option<Client>,
+    store: Option<Arc<dyn TaskStore>>,
+    authenticator: Option<Arc<dyn Authenticator>>,
+    allowed_hosts: Vec<String>,
+    public_url: Option<String>,
+    allow_anonymous: bool,
+    no_probes: bool,
+    on_listening: Option<Box<OnListening>>,
+    /// The name and the version for whatever states none.
+    pub(crate) program: Option<(String, String)>,
+    #[cfg(feature = "config")]
+    pub(crate) flags: configured::Flags,
+}
+
+type OnListening = dyn FnOnce(&Server) + Send + Sync;
+
+impl From<ToolkitBuilder> for App {
+    fn from(builder: ToolkitBuilder) -> Self {
+        Self { source: Source::Builder(Box::new(builder)), setup: Setup::default() }
+    }
+}
+
+impl From<Toolkit> for App {
+    fn from(toolkit: Toolkit) -> Self {
+        Self { source: Source::Built(toolkit), setup: Setup::default() }
+    }
+}
+
+impl App {
+    /// An app over a [`Toolkit`], which stays yours to close, or over a [`ToolkitBuilder`].
+    pub fn new(toolkit: impl Into<Self>) -> Self {
+        toolkit.into()
+    }
+
+    /// Serves the tools over MCP at `/mcp`.
+    pub fn mcp(mut self, profile: McpProfile) -> Self {
+        self.setup.mcp = Some(profile);
+        self
+    }
+
+    /// Serves the agents over A2A, below `/a2a`.
+    pub fn a2a(mut self, profile: A2aProfile) -> Self {
+        self.setup.a2a = Some(profile);
+        self
+    }
+
+    /// Sets the model behind agents that have no handler, in place of the config's `toolnexus.llm`.
+    pub fn client(mut self, client: Client) -> Self {
+        self.setup.client = Some(client);
+        self
+    }
+
+    /// Keeps tasks in `store` instead of in memory.
+    pub fn store(mut self, store: impl TaskStore) -> Self {
+        self.setup.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Decides who sent each request, for MCP and A2A alike.
+    pub fn authenticate(mut self, authenticator: impl Authenticator) -> Self {
+        self.setup.authenticator = Some(Arc::new(authenticator));
+        self
+    }
+
+    /// Lets [`serve`](Self::serve) listen beyond loopback with no authentication.
+    pub fn allow_anonymous(mut self) -> Self {
+        self.setup.allow_anonymous = true;
+        self
+    }
+
+    /// Accepts this name in `Host` and `Origin`, beside loopback's. `*` stands for any run of characters.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.setup.allowed_hosts.push(name.into());
+        self
+    }
+
+    /// Sets the URL at which callers reach the app, for agents' cards. Its host is allowed.
+    pub fn public_url(mut self, url: impl Into<String>) -> Self {
+        self.setup.public_url = Some(url.into());
+        self
+    }
+
+    /// Leaves out `/healthz`, `/readyz` and `/metrics`, for a router that has its own.
+    pub fn without_probes(mut self) -> Self {
+        self.setup.no_probes = true;
+        self
+    }
+
+    /// Calls `callback` once the server is listening, which is how a `serve!()` program reaches it.
+    pub fn on_listening(mut self, callback: impl FnOnce(&Server) + Send + Sync + 'static) -> Self {
+        self.setup.on_listening = Some(Box::new(callback));
+        self
+    }
+
+    /// Starts the toolkit, and gives the app with no listener.
+    pub async fn build(self) -> Result<Service, Error> {
+        self.start(false).await
+    }
+
+    /// The routes, to merge into an axum app or nest in one. They check `Host`: see [`allow_host`](Self::allow_host).
+    pub async fn router(self) -> Result<axum::Router, Error> {
+        Ok(self.build().await?.router())
+    }
+
+    /// Serves MCP on stdin and stdout until the input ends. On Unix, other output then goes to stderr.
+    pub async fn serve_stdio(self) -> Result<(), Error> {
+        self.serve_stdio_until(std::future::pending()).await
+    }
+
+    pub(crate) async fn serve_stdio_until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let output = crate::mcp::server::stdio::claim_stdout()?;
+        self.setup.mcp.get_or_insert_default();
+        self.build().await?.serve_stdio(output, stop).await
+    }
+
+    async fn start(self, on_network: bool) -> Result<Service, Error> {
+        let mut problems = Vec::new();
+        let (plan, service) = self.plan(on_network, &mut problems);
+        settle(problems)?;
+        plan.connect().await;
+        Ok(service)
+    }
+
+    /// Finds every problem, and starts nothing.
+    pub(crate) fn plan(self, on_network: bool, problems: &mut Vec<Problem>) -> (Plan, Service) {
+        let owns_toolkit = matches!(self.source, Source::Builder(_));
+        let (plan, setup) = self.resolve(problems);
+        let service = Service::new(&plan.toolkit, setup, on_network, owns_toolkit, problems);
+        (plan, service)
+    }
+
+    /// The toolkit's plan, and the setup with the config applied.
+    pub(crate) fn resolve(self, problems: &mut Vec<Problem>) -> (Plan, Setup) {
+        let plan = match self.source {
+            Source::Builder(builder) => builder.attended().plan(problems),
+            Source::Built(toolkit) => Plan::ready_made(toolkit),
+        };
+        let (provisions, mut setup) = (plan.toolkit.provisions(), self.setup);
+        #[cfg(feature = "config")]
+        setup.configure(provisions.own, &plan.toolkit, problems);
+        if let Some(profile) = &mut setup.a2a {
+            profile.agents.splice(..0, provisions.agents);
+        }
+        (plan, setup)
+    }
+}
+
+impl Setup {
+    fn program(&self) -> (String, String) {
+        self.program.clone().unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))
+    }
+}
+
+impl std::fmt::Debug for App {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("App").field("mcp", &self.setup.mcp).field("a2a", &self.setup.a2a).finish_non_exhaustive()
+    }
+}

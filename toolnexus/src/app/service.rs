@@ -1,0 +1,167 @@
+//! An app that is ready: its routes, and the way to stop its work.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::IntoResponse as _;
+use axum::routing::get;
+use tokio::io::AsyncWrite;
+use tokio_util::sync::CancellationToken;
+
+use super::Setup;
+use crate::a2a::{self, AgentListing};
+use crate::auth::Caller;
+use crate::error::{Error, Problem};
+use crate::gate::{Gate, Refused};
+use crate::mcp;
+use crate::metrics::Metrics;
+use crate::net::hosts::Hosts;
+use crate::net::reply;
+use crate::runtime::Runtime;
+use crate::store::MemoryStore;
+use crate::tool::ToolError;
+use crate::toolkit::Toolkit;
+
+/// An [`App`](super::App) that is ready, with no listener of its own. Clones share everything.
+#[derive(Clone)]
+pub struct Service {
+    toolkit: Toolkit,
+    owns_toolkit: bool,
+    router: Router,
+    runtime: Arc<Runtime>,
+    mcp: Option<Arc<mcp::server::Service>>,
+    a2a: Option<Arc<a2a::server::Service>>,
+    pub(super) stopping: CancellationToken,
+}
+
+impl Service {
+    pub(super) fn new(
+        toolkit: &Toolkit,
+        setup: Setup,
+        on_network: bool,
+        owns_toolkit: bool,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
+        let (limits, (name, version)) = (&toolkit.settings().limits, setup.program());
+        let gate = Arc::new(gate(&setup, toolkit, on_network, problems));
+        let (metrics, stopping) = (Metrics::default(), CancellationToken::new());
+        let store = setup.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
+        let runtime = Runtime::new(store, limits, setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()));
+
+        let mut profile = setup.mcp.clone().unwrap_or_default();
+        profile.version.get_or_insert_with(|| version.clone());
+        let bridge = a2a::server::Bridge {
+            name: profile.name.get_or_insert(name).clone(),
+            toolkit: toolkit.filtered(profile.tools.clone()),
+        };
+        let mcp = setup.mcp.is_some().then(|| mcp::server::Service::new(toolkit, profile, stopping.clone()));
+        let a2a = setup.a2a.map(|profile| {
+            let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
+            let (toolkit, runtime, gate, metrics) = (toolkit.clone(), runtime.clone(), gate.clone(), metrics.clone());
+            a2a::server::Service::new(
+                profile,
+                a2a::server::Host { toolkit, client: setup.client, runtime, gate, metrics, bridge, version },
+                problems,
+            )
+        });
+
+        let mut router = a2a.clone().map(a2a::server::router).unwrap_or_default();
+        if let Some(mcp) = &mcp {
+            let endpoint = mcp::server::http::route(mcp.clone(), gate.clone());
+            router = router.route("/mcp", endpoint.clone()).route("/mcp/", endpoint);
+        }
+        if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
+            router = router.merge(probes(gate, metrics, stopping.clone()));
+        }
+        Self { toolkit: toolkit.clone(), owns_toolkit, router, runtime, mcp, a2a, stopping }
+    }
+
+    /// The routes, to merge into an axum app or nest in one.
+    pub fn router(&self) -> Router {
+        self.router.clone()
+    }
+
+    /// The toolkit being served. Tools added to it are served at once.
+    pub fn toolkit(&self) -> &Toolkit {
+        &self.toolkit
+    }
+
+    /// The agents that `caller` may use, as `GET /a2a` shows them. An error is a resolver's.
+    pub async fn list_agents(&self, caller: &Caller) -> Result<Vec<AgentListing>, ToolError> {
+        match &self.a2a {
+            Some(a2a) => a2a.list_agents(caller).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Takes no more tasks, gives running ones the grace period, and ends the child processes of a
+    /// toolkit that the app built.
+    pub async fn stop(&self) {
+        self.stop_after(std::future::ready(())).await;
+    }
+
+    /// The same, with the toolkit left open until `requests` have finished too.
+    pub(super) async fn stop_after(&self, requests: impl Future<Output = ()>) {
+        self.stopping.cancel();
+        tokio::join!(self.runtime.stop(), requests);
+        if let Some(a2a) = &self.a2a {
+            a2a.stop().await;
+        }
+        if self.owns_toolkit {
+            self.toolkit.close().await;
+        }
+    }
+
+    pub(super) async fn serve_stdio(
+        &self,
+        output: impl AsyncWrite + Unpin,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let mcp = self.mcp.clone().expect("serving on stdio mounts the MCP profile");
+        let stopping = async {
+            stop.await;
+            self.stopping.cancel();
+            std::future::pending().await
+        };
+        let served = tokio::select! {
+            served = mcp::server::stdio::serve(mcp, tokio::io::stdin(), output) => served,
+            never = stopping => never,
+        };
+        self.stop().await;
+        Ok(served?)
+    }
+}
+
+fn gate(setup: &Setup, toolkit: &Toolkit, on_network: bool, problems: &mut Vec<Problem>) -> Gate {
+    if on_network && setup.authenticator.is_none() && !setup.allow_anonymous {
+        let cure = "set `toolnexus.auth` or `App::authenticate`, or pass `--allow-anonymous` (`App::allow_anonymous`)";
+        problems.push(Problem::error(format!("anyone who can reach this address could call every tool; {cure}")));
+    }
+    let mut hosts = Hosts::new(&setup.allowed_hosts, on_network);
+    problems.extend(setup.public_url.as_ref().and_then(|url| hosts.set_public_url(url).err()).map(Problem::error));
+    Gate { hosts, authenticator: setup.authenticator.clone(), limits: toolkit.settings().limits.clone() }
+}
+
+/// An orchestrator probes by address and with no token, so only the metrics pass the gate.
+fn probes(gate: Arc<Gate>, metrics: Metrics, stopping: CancellationToken) -> Router {
+    let ready = async move || {
+        if stopping.is_cancelled() {
+            (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
+        } else {
+            (StatusCode::OK, "ready\n")
+        }
+    };
+    let metrics = async move |request: Parts| match gate.admit(&request).await {
+        Ok(_) => reply::typed(StatusCode::OK, Metrics::CONTENT_TYPE, metrics.render()),
+        Err(refused) => Refused::decorate(refused.status, (refused.status, refused.message).into_response()),
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+}
+
+impl std::fmt::Debug for Service {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Service").field("toolkit", &self.toolkit).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,5 @@
+//! A gateway for people who write no Rust: `serve!()` with nothing registered.
+
+fn main() {
+    toolnexus::serve!()
+}

@@ -1,0 +1,135 @@
+//! The commands and flags. Their doc comments are the help text.
+
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args as _, CommandFactory as _, FromArgMatches as _};
+use serde_json::Value;
+
+use crate::llm::Style;
+
+/// Serves this program's tools and agents over MCP and A2A, with those of the servers and peers in its config.
+///
+/// With no command it serves. Logs go to stderr, and RUST_LOG sets their level.
+#[derive(clap::Parser)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: Serve,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, clap::Subcommand)]
+pub(super) enum Command {
+    /// Serve MCP at /mcp and agents below /a2a, or MCP on stdio
+    Serve(Serve),
+    /// List the merged tools
+    Tools {
+        /// Print an array of {name, description, inputSchema, source}
+        #[arg(long)]
+        json: bool,
+    },
+    /// Call one tool and print its text; the exit status is 1 for an error result
+    Call {
+        /// The tool, as `tools` lists it
+        name: String,
+        /// The arguments, such as '{"a": 2, "b": 3}'
+        #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json)]
+        args: Value,
+    },
+    /// Report on the config and the skills, and try each server and peer; the exit status is 1 for any error
+    Check {
+        /// Start and contact nothing
+        #[arg(long)]
+        offline: bool,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Talk to a model that has the tools
+    Chat {
+        /// Ask one thing, print the answer and end
+        #[arg(long, value_name = "PROMPT")]
+        once: Option<String>,
+    },
+    /// Print the JSON Schema of the config file, for completion in editors
+    Schema,
+}
+
+#[derive(Clone, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Serving")]
+pub(super) struct Serve {
+    /// Where to listen; port 0 picks a free one [default: 127.0.0.1:8080, unless the program sets another]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(super) addr: Option<String>,
+    /// Speak MCP on stdin and stdout instead
+    #[arg(long, conflicts_with_all = ["addr", "allow_anonymous", "allow_host", "public_url"])]
+    pub(super) stdio: bool,
+    /// Listen beyond loopback with no authentication
+    #[arg(long)]
+    pub(super) allow_anonymous: bool,
+    /// Accept this name in the Host and Origin headers; may repeat
+    #[arg(long, value_name = "NAME")]
+    pub(super) allow_host: Vec<String>,
+    /// The URL at which callers reach this server, for agents' cards
+    #[arg(long, value_name = "URL")]
+    pub(super) public_url: Option<String>,
+}
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Config and model")]
+pub(super) struct Common {
+    /// A config file from any MCP host; may repeat, and the later wins [default: ./mcp.json, except under --stdio]
+    #[arg(long, value_name = "FILE")]
+    pub(super) config: Vec<PathBuf>,
+    /// A folder to search for SKILL.md files; may repeat
+    #[arg(long, value_name = "DIR")]
+    pub(super) skills: Vec<PathBuf>,
+    /// Where tasks are kept [default: memory]
+    #[arg(long, value_name = "URL")]
+    pub(super) store: Option<String>,
+    /// The model's server, such as http://127.0.0.1:11434/v1
+    #[arg(long, value_name = "URL")]
+    pub(super) base_url: Option<String>,
+    /// The API that this server speaks [default: openai]
+    #[arg(long)]
+    pub(super) style: Option<Style>,
+    /// The model's id
+    #[arg(long, value_name = "ID")]
+    pub(super) model: Option<String>,
+}
+
+impl Args {
+    /// Reads the process's arguments, or prints the help or the mistake and exits.
+    pub(super) fn read(name: &'static str, version: &'static str) -> (Command, Common) {
+        // Not global flags: of a repeated one, clap would keep only those after the command.
+        let common = Common::augment_args(clap::Command::new("")).get_arguments().cloned().collect::<Vec<_>>();
+        let mut parser = Self::command().name(name).version(version).mut_subcommands(|command| command.args(&common));
+        let matches = parser.get_matches_mut();
+        let args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if args.command.is_some() && args.serve != Serve::default() {
+            parser
+                .error(ErrorKind::ArgumentConflict, "the flags for serving go after `serve`, or with no command")
+                .exit();
+        }
+        let (early, late) = (
+            args.common,
+            matches.subcommand().and_then(|(_, late)| Common::from_arg_matches(late).ok()).unwrap_or_default(),
+        );
+        let common = Common {
+            config: [early.config, late.config].concat(),
+            skills: [early.skills, late.skills].concat(),
+            store: late.store.or(early.store),
+            base_url: late.base_url.or(early.base_url),
+            style: late.style.or(early.style),
+            model: late.model.or(early.model),
+        };
+        (args.command.unwrap_or(Command::Serve(args.serve)), common)
+    }
+}
+
+fn json(text: &str) -> Result<Value, String> {
+    serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
+}

@@ -1,0 +1,176 @@
+//! The command line of every `serve!()` program.
+
+mod args;
+mod chat;
+mod check;
+mod signals;
+mod terminal;
+mod tools;
+
+use std::io::IsTerminal as _;
+use std::path::Path;
+use std::time::Duration;
+
+use args::{Args, Command, Common, Serve};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::a2a::A2aProfile;
+use crate::app::configured::Flags;
+use crate::app::{App, Plan, Setup, ToolkitBuilder};
+use crate::error::{Error, settle};
+use crate::mcp::server::McpProfile;
+use crate::toolkit::Toolkit;
+
+const DEFAULT_ADDR: &str = "127.0.0.1:8080";
+const DEFAULT_CONFIG: &str = "mcp.json";
+/// By custom, the status of a program that was interrupted.
+const INTERRUPTED: i32 = 130;
+
+/// What `serve!()` was given.
+pub struct Program<'a> {
+    /// The crate's name.
+    pub name: &'static str,
+    /// The crate's version.
+    pub version: &'static str,
+    /// The default of `--addr`.
+    pub addr: Option<String>,
+    /// With the state and the config.
+    pub toolkit: ToolkitBuilder,
+    /// The user's changes to the app.
+    pub with: Box<dyn FnOnce(App) -> App + 'a>,
+}
+
+/// Calls a closure, whose parameter then needs no type.
+pub fn apply<T>(value: T, change: impl FnOnce(T) -> T) -> T {
+    change(value)
+}
+
+/// Runs the command that the arguments name. It returns only after serving HTTP to a clean stop.
+pub fn run(program: Program<'_>) {
+    let (command, common) = Args::read(program.name, program.version);
+    log_to_stderr(if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN });
+    // A read of stdin cannot be interrupted, and would keep a runtime from shutting down.
+    let returns = matches!(command, Command::Serve(Serve { stdio: false, .. }));
+    let running = execute(program, command, common);
+    let ended = match Handle::try_current() {
+        Ok(handle) if handle.runtime_flavor() == RuntimeFlavor::MultiThread => {
+            tokio::task::block_in_place(|| handle.block_on(running))
+        }
+        Ok(_) => Err(Error::setup(
+            "`serve!()` would block this single-threaded runtime; call it from a plain `main`, or await `toolnexus::App::serve`",
+        )),
+        Err(_) => tokio::runtime::Runtime::new().map_err(Error::from).and_then(|runtime| {
+            let ended = runtime.block_on(running);
+            runtime.shutdown_timeout(Duration::from_millis(if returns { 500 } else { 0 }));
+            ended
+        }),
+    };
+    let status = ended.unwrap_or_else(|error| {
+        terminal::note(format_args!("error: {error}"));
+        1
+    });
+    if status != 0 || !returns {
+        std::process::exit(status);
+    }
+}
+
+/// Unless the program has set up logging itself. `RUST_LOG` takes the form `info,toolnexus=debug`.
+fn log_to_stderr(level: Level) {
+    let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
+    let filter = chosen.unwrap_or_else(|| Targets::new().with_default(level).with_target(module_path!(), Level::INFO));
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(colour)
+        .with_target(false)
+        .log_internal_errors(false);
+    let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
+}
+
+async fn execute(program: Program<'_>, command: Command, common: Common) -> Result<i32, Error> {
+    let stop = signals::on_stop()?;
+    let addr = program.addr.clone().unwrap_or_else(|| DEFAULT_ADDR.into());
+    let app = assemble(program, common, matches!(command, Command::Serve(Serve { stdio: true, .. })), &stop);
+    match command {
+        Command::Serve(options) => serve(app, options, addr, &stop).await,
+        Command::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
+        Command::Tools { json } => {
+            let (plan, _) = prepare(app)?;
+            Ok(with_toolkit(plan.start(), &stop, async |toolkit| tools::list(toolkit, json).await).await)
+        }
+        Command::Call { name, args } => {
+            let (plan, _) = prepare(app)?;
+            // The program's own tools need no server to be started.
+            let toolkit = if plan.toolkit.get(&name).is_some() { plan.toolkit } else { plan.start() };
+            Ok(with_toolkit(toolkit, &stop, async |toolkit| tools::call(toolkit, &name, args).await).await)
+        }
+        Command::Chat { once } => {
+            let (plan, setup) = prepare(app)?;
+            let client = setup.client.ok_or_else(|| Error::setup(crate::agent::NO_MODEL))?;
+            Ok(with_toolkit(plan.connect().await, &stop, async |toolkit| chat::run(client, toolkit, once).await).await)
+        }
+        Command::Schema => {
+            terminal::print(format_args!("{:#}", crate::config::schema::generate()));
+            Ok(0)
+        }
+    }
+}
+
+fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &CancellationToken) -> App {
+    let mut toolkit = common.config.into_iter().fold(program.toolkit.discover(), ToolkitBuilder::config);
+    // Under stdio the working directory is a host's, whose file may well name this very program.
+    if toolkit.configs.is_empty() && !is_stdio && Path::new(DEFAULT_CONFIG).exists() {
+        tracing::info!("loading ./{DEFAULT_CONFIG}, since no `--config` is given");
+        toolkit = toolkit.config(DEFAULT_CONFIG);
+    }
+    if crate::registry::is_empty() && program.name != env!("CARGO_PKG_NAME") {
+        tracing::warn!(
+            "no `#[tool]`, `#[skill]` or `#[agent]` was found; for those in a library, your own `lib.rs` too, add `use that_library as _;`"
+        );
+    }
+    toolkit = common.skills.into_iter().fold(toolkit, ToolkitBuilder::skills);
+    toolkit.interrupt = stop.clone();
+    let mut app = (program.with)(App::new(toolkit).mcp(McpProfile::new()).a2a(A2aProfile::new()));
+    app.setup.program = Some((program.name.into(), program.version.into()));
+    app.setup.flags = Flags {
+        base_url: common.base_url,
+        style: common.style,
+        model: common.model,
+        store: common.store,
+        public_url: None,
+    };
+    app
+}
+
+fn prepare(app: App) -> Result<(Plan, Setup), Error> {
+    let mut problems = Vec::new();
+    let resolved = app.resolve(&mut problems);
+    settle(problems).map(|()| resolved)
+}
+
+/// Runs a command until it ends or is interrupted, and leaves no child behind either way.
+async fn with_toolkit(toolkit: Toolkit, stop: &CancellationToken, command: impl AsyncFnOnce(&Toolkit) -> i32) -> i32 {
+    let status = stop.run_until_cancelled(command(&toolkit)).await;
+    toolkit.close().await;
+    status.unwrap_or(INTERRUPTED)
+}
+
+async fn serve(mut app: App, options: Serve, default_addr: String, stop: &CancellationToken) -> Result<i32, Error> {
+    if options.stdio {
+        return app.serve_stdio_until(stop.cancelled()).await.map(|()| 0);
+    }
+    app.setup.flags.public_url = options.public_url;
+    app = options.allow_host.into_iter().fold(app, App::allow_host);
+    let app = if options.allow_anonymous { app.allow_anonymous() } else { app };
+    let server = app.serve(options.addr.unwrap_or(default_addr)).await?;
+    if !stop.is_cancelled() {
+        terminal::note(format_args!("listening on http://{}", server.addr()));
+    }
+    stop.cancelled().await;
+    server.stop().await;
+    Ok(0)
+}

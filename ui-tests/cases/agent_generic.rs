@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent]
+struct Helper<T>(T);
+
+fn main() {}

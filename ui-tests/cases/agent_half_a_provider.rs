@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent(provider(organization = "Example"))]
+struct Helper;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent(handler = "Helper::reply")]
+struct Helper;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent]
+enum Helper {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent]
+struct Tools;
+
+fn main() {}

@@ -1,0 +1,8 @@
+use toolnexus::agent;
+
+struct Packing;
+
+#[agent(skills(Packing))]
+struct Helper;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent(tools(add()))]
+struct Helper;
+
+fn main() {}

@@ -1,0 +1,4 @@
+#[toolnexus::data]
+fn point() {}
+
+fn main() {}

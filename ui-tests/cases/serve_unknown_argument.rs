@@ -1,0 +1,3 @@
+fn main() {
+    toolnexus::serve!(port = 8080)
+}

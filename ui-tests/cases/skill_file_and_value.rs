@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill(path = "skills/good")]
+const PACK: &str = "Pack.";
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill(path = "skills/terse")]
+const PACK: &str;
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill(path = "skills/bare")]
+const PACK: &str;
+
+fn main() {}

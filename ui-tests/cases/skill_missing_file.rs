@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill(path = "skills/none")]
+const PACK: &str;
+
+fn main() {}

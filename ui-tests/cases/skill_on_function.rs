@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill]
+fn pack() {}
+
+fn main() {}

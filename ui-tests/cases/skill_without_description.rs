@@ -1,0 +1,6 @@
+use toolnexus::skill;
+
+#[skill]
+const PACK: &str = "Pack.";
+
+fn main() {}

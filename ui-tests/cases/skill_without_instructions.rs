@@ -1,0 +1,7 @@
+use toolnexus::skill;
+
+/// Packs.
+#[skill]
+const PACK: &str;
+
+fn main() {}

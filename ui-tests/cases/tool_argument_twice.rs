@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool(name = "a", name = "b")]
+fn add() {}
+
+fn main() {}

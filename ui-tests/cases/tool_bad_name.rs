@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool(name = "add two")]
+fn add() {}
+
+fn main() {}

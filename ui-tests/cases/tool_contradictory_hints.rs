@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool(read_only, destructive)]
+fn add() {}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use toolnexus::tool;
+
+#[tool]
+fn five() -> impl ToString {
+    5
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use toolnexus::tool;
+
+struct Shop;
+
+#[tool]
+impl Shop {
+    fn open(&self) {}
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use toolnexus::tool;
+
+struct Shop;
+
+impl Shop {
+    #[tool]
+    fn open(&self) {}
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use toolnexus::tool;
+
+#[tool]
+fn clear(text: &mut String) {
+    text.clear();
+}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool(name = sum)]
+fn add() {}
+
+fn main() {}

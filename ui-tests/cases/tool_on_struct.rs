@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool]
+struct Add;
+
+fn main() {}

@@ -1,0 +1,8 @@
+use toolnexus::tool;
+
+struct Database;
+
+#[tool]
+fn query(_database: Database) {}
+
+fn main() {}

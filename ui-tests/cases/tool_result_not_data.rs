@@ -1,0 +1,10 @@
+use toolnexus::tool;
+
+struct Row;
+
+#[tool]
+async fn query() -> Row {
+    Row
+}
+
+fn main() {}

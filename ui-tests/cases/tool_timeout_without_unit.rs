@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool(timeout = "30")]
+fn add() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool(readonly)]
+fn add() {}
+
+fn main() {}

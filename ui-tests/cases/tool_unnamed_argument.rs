@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool("add")]
+fn add() {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::tool;
+
+#[tool]
+unsafe fn poke() {}
+
+fn main() {}
