@@ -4,6 +4,7 @@ mod a2a;
 mod app;
 mod cli;
 mod config;
+mod interop;
 mod llm;
 mod macros;
 mod mcp;

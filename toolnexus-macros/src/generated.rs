@@ -34,8 +34,6 @@ pub(crate) fn register(
 ) -> TokenStream {
     let (make, line) = (Ident::new(make, Span::call_site()), quote_spanned!(ident.span()=> ::core::line!()));
     quote! {
-        // Some releases of inventory test a `cfg` that the user's crate has not declared.
-        #[allow(unexpected_cfgs)]
         const _: () = {
             #definition
             ::toolnexus::__private::inventory::submit! {

@@ -75,7 +75,8 @@ async fn a_webhook_gets_the_events_in_order_with_its_credentials() {
         let Delivery { headers, body, .. } = receiver.next().await;
         assert_eq!([&headers["x-a2a-notification-token"], &headers["authorization"]], ["t-1", "Bearer c-1"]);
         if way == FULL[2] {
-            let bodies = [body, receiver.next().await.body, receiver.next().await.body, receiver.next().await.body];
+            let mut next = async || receiver.next().await.body;
+ let bodies = [body, next().await, next().await, next().await];
             assert_eq!(
                 bodies.each_ref().map(|task| &task["status"]["state"]),
                 ["submitted", "working", "working", "completed"]

@@ -76,7 +76,7 @@ fn bind(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> (TokenStrea
             let owned = owned(inner);
             (
                 quote_spanned!(written.span()=> ::core::option::Option<#owned>),
-                quote!(#slot.as_ref().map(|value| -> &_ { value })),
+                if is_unsized(inner) { quote!(#slot.as_deref()) } else { quote!(#slot.as_ref()) },
             )
         }
         _ => (written.to_token_stream(), quote!(#slot)),
@@ -120,16 +120,22 @@ fn option_of(written: &Type) -> Option<&Type> {
     if let GenericArgument::Type(inner) = generics.args.first()? { Some(inner) } else { None }
 }
 
+fn is_unsized(borrowed: &Type) -> bool {
+    match borrowed {
+        Type::Path(path) => path.path.segments.last().is_some_and(|last| last.ident == "str" || last.ident == "Path"),
+        other => matches!(other, Type::Slice(_)),
+    }
+}
+
 /// The type to deserialise for a parameter that borrows a `borrowed`.
 fn owned(borrowed: &Type) -> TokenStream {
-    let is_unsized =
-        |path: &syn::Path| path.segments.last().is_some_and(|last| last.ident == "str" || last.ident == "Path");
+    
     match borrowed {
         Type::Slice(slice) => {
             let item = &slice.elem;
             quote_spanned!(borrowed.span()=> ::std::vec::Vec<#item>)
         }
-        Type::Path(path) if is_unsized(&path.path) => {
+        _ if is_unsized(borrowed) => {
             quote_spanned!(borrowed.span()=> <#borrowed as ::std::borrow::ToOwned>::Owned)
         }
         other => other.to_token_stream(),

@@ -1,11 +1,13 @@
 //! One card that clients of every dialect can read.
 
 use axum::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH, VARY};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::directory::Target;
+use super::http::prefix;
 use super::{Service, bridge};
 use crate::a2a::wire::{Binding, segment};
 use crate::net::reply;
@@ -13,12 +15,13 @@ use crate::skill::Skill;
 use crate::text::fingerprint;
 
 impl Service {
-    /// `base` is the URL at which the caller reaches the router.
-    pub(super) fn card(&self, target: &Target, base: &str, extended: bool) -> Value {
+    pub(super) fn card(&self, target: &Target, request: &Parts, extended: bool) -> Value {
+        // axum gives a nested router its prefix as `/`, and not the prefix with a slash after it.
+        let (base, slash) = (self.base_url(request), if prefix(request).is_empty() { "/" } else { "" });
         let (hosted, agent) = (&target.hosted, &target.hosted.agent);
         let tenant = target.tenant.as_ref().map(|tenant| format!("/{}", segment(tenant))).unwrap_or_default();
         let own_url = format!("{base}/a2a/{}{tenant}", agent.path);
-        let url = if target.is_root && tenant.is_empty() { format!("{base}/") } else { own_url.clone() };
+        let url = if target.is_root && tenant.is_empty() { format!("{base}{slash}") } else { own_url.clone() };
         let interface = |url: &str, binding: Binding, version| json!({ "url": url, "protocolBinding": binding.to_string(), "protocolVersion": version });
         let description = if agent.description.is_empty() { &agent.name } else { &agent.description };
         let modes =

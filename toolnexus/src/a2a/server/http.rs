@@ -13,7 +13,7 @@ use axum::routing::{any, get, post};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::directory::{no_agent, unavailable};
+use super::directory::unavailable;
 use super::operations::Request;
 use super::{Service, jsonrpc, rest};
 use crate::a2a::wire::{CARD_PATH, Dialect, Fault, Kind, VERSION_HEADER};
@@ -77,6 +77,12 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
     }
 }
 
+/// The path at which the router is nested in another.
+pub(super) fn prefix(request: &Parts) -> &str {
+    let whole = request.extensions.get::<OriginalUri>().map(|uri| uri.path());
+    whole.map_or("", |whole| whole.strip_suffix(request.uri.path()).unwrap_or(whole))
+}
+
 pub(super) fn decoded(step: &str) -> String {
     percent_decode_str(step).decode_utf8_lossy().into_owned()
 }
@@ -95,10 +101,7 @@ fn echoing(extensions: Option<HeaderValue>, mut response: Response) -> Response 
 
 impl Service {
     pub(super) fn base_url(&self, request: &Parts) -> String {
-        let (own, whole) = (request.uri.path(), request.extensions.get::<OriginalUri>().map(|uri| uri.path()));
-        // A nested router sees `/` where the request named only the prefix.
-        let prefix = whole.map_or("", |whole| whole.strip_suffix(own).unwrap_or(whole));
-        self.gate.hosts.base_url(request, prefix)
+        self.gate.hosts.base_url(request, prefix(request))
     }
 
     async fn open<'a>(&self, parts: &'a Parts, body: Body, agent: &[String]) -> Result<(Request<'a>, Bytes), Fault> {
@@ -131,10 +134,7 @@ impl Service {
             }
             Err(refused) => return Err(refused.into()),
         };
-        if agent.is_empty() && request.uri.path().starts_with("/a2a/") {
-            return Err(no_agent());
-        }
-        Ok(self.card_response(&self.card(&target, &self.base_url(request), false), &request.headers))
+        Ok(self.card_response(&self.card(&target, request, false), &request.headers))
     }
 }
 

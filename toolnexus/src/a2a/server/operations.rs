@@ -134,7 +134,7 @@ impl Service {
         if request.caller.name().is_none() && (is_configured || self.gate.authenticator.is_some()) {
             return Err(Fault::http(StatusCode::UNAUTHORIZED, "the extended card is for authenticated callers"));
         }
-        let card = is_configured.then(|| self.card(&request.target, &self.base_url(request.parts), true));
+        let card = is_configured.then(|| self.card(&request.target, request.parts, true));
         card.map(Answer::Json).ok_or_else(|| Kind::NoExtendedCard.because("this agent has no extended card"))
     }
 }
