@@ -20,19 +20,38 @@ async fn search(agent: &Client, text: &str, cx: Context) -> toolnexus::Outcome {
 #[tokio::test]
 #[ignore = "needs the peers that tests/interop/run starts"]
 async fn every_operation_works_against_the_official_sdks() {
-    for (name, binding, dialect) in [("AGENT_CURRENT", Binding::JsonRpc, Dialect::V1), ("AGENT_CURRENT", Binding::HttpJson, Dialect::V1), ("AGENT_PREVIOUS", Binding::JsonRpc, Dialect::V03)] {
+    for (name, binding, dialect) in [
+        ("AGENT_CURRENT", Binding::JsonRpc, Dialect::V1),
+        ("AGENT_CURRENT", Binding::HttpJson, Dialect::V1),
+        ("AGENT_PREVIOUS", Binding::JsonRpc, Dialect::V03),
+    ] {
         let agent = Client::connect(Peer::new(variable(name)).binding(binding)).await.unwrap();
         let found = task(agent.send("whales").await);
-        assert_eq!((found.text(), agent.task(&found.id).await.unwrap().text(), agent.dialect()), ("found: whales".into(), "found: whales".into(), dialect));
-        assert_eq!(outline(agent.stream("moby").await.unwrap()).await.1, ["task submitted", "working", "=found: ", "+moby.", "completed"]);
+        assert_eq!(
+            (found.text(), agent.task(&found.id).await.unwrap().text(), agent.dialect()),
+            ("found: whales".into(), "found: whales".into(), dialect)
+        );
+        assert_eq!(
+            outline(agent.stream("moby").await.unwrap()).await.1,
+            ["task submitted", "working", "=found: ", "+moby.", "completed"]
+        );
         assert_eq!(agent.task("none").await.unwrap_err().code(), Some(-32001));
         if dialect == Dialect::V1 {
-            assert_eq!(agent.tasks(ListOptions::new().context(&found.context_id).artifacts()).await.unwrap().tasks[0].text(), "found: whales");
+            assert_eq!(
+                agent.tasks(ListOptions::new().context(&found.context_id).artifacts()).await.unwrap().tasks[0].text(),
+                "found: whales"
+            );
         }
 
         let id = task(agent.send_with("wait", SendOptions::new().return_immediately()).await).id;
-        let webhook = agent.set_webhook(&id, Webhook::new(closed_port()).with_id("w").with_authentication("Bearer", "c")).await.unwrap();
-        assert_eq!((agent.webhook(&id, "w").await.unwrap(), agent.webhooks(&id).await.unwrap()), (webhook.clone(), vec![webhook]));
+        let webhook = agent
+            .set_webhook(&id, Webhook::new(closed_port()).with_id("w").with_authentication("Bearer", "c"))
+            .await
+            .unwrap();
+        assert_eq!(
+            (agent.webhook(&id, "w").await.unwrap(), agent.webhooks(&id).await.unwrap()),
+            (webhook.clone(), vec![webhook])
+        );
         agent.delete_webhook(&id, "w").await.unwrap();
         let events = agent.subscribe(&id).await.unwrap();
         assert_eq!(agent.cancel(&id).await.unwrap().state(), TaskState::Canceled);
@@ -50,5 +69,8 @@ async fn every_operation_works_against_the_official_sdks() {
 #[ignore = "needs the peers that tests/interop/run starts"]
 async fn a_hybrid_agent_is_a_peer() {
     let agent = Client::connect(variable("AGENT_HYBRID")).await.unwrap();
-    assert_eq!((search(&agent, "whales", Context::default()).await.text(), agent.dialect()), ("found: whales".into(), Dialect::Hybrid));
+    assert_eq!(
+        (search(&agent, "whales", Context::default()).await.text(), agent.dialect()),
+        ("found: whales".into(), Dialect::Hybrid)
+    );
 }

@@ -116,6 +116,7 @@ impl Entry {
     }
 }
 
+#[cfg(feature = "cli")]
 pub(crate) fn is_empty() -> bool {
     inventory::iter::<Entry>().next().is_none()
 }

@@ -12,7 +12,7 @@ from a2a.utils.errors import InvalidParamsError, TaskNotCancelableError, TaskNot
 
 
 async def send(client: Client, part: types.Part, task_id: str = "") -> list[types.StreamResponse]:
-    message = types.Message(role=types.ROLE_USER, message_id=str(uuid.uuid4()), parts=[part], task_id=task_id)
+    message = types.Message(role=types.Role.ROLE_USER, message_id=str(uuid.uuid4()), parts=[part], task_id=task_id)
     return [event async for event in client.send_message(types.SendMessageRequest(message=message))]
 
 
@@ -33,7 +33,9 @@ async def check(url: str, binding: str, streaming: bool) -> None:
     kinds = [event.WhichOneof("payload") for event in events]
     assert kinds == (["task", "status_update", "artifact_update", "status_update"] if streaming else ["task"]), kinds
     task = await echo.get_task(types.GetTaskRequest(id=events[0].task.id))
-    assert (task.status.state, task.artifacts[0].parts[0].text) == (types.TASK_STATE_COMPLETED, "echo: hi"), task
+    assert (task.status.state, task.artifacts[0].parts[0].text) == (types.TaskState.TASK_STATE_COMPLETED, "echo: hi"), (
+        task
+    )
     listed = await echo.list_tasks(types.ListTasksRequest(context_id=task.context_id, include_artifacts=True))
     assert list(listed.tasks) == [task], listed
     await refused(echo.cancel_task(types.CancelTaskRequest(id=task.id)), TaskNotCancelableError)
@@ -48,10 +50,12 @@ async def check(url: str, binding: str, streaming: bool) -> None:
     waiting = (
         (await anext(subscription)).task if subscription else await bridge.get_task(types.GetTaskRequest(id=asked))
     )
-    assert waiting.status.state == types.TASK_STATE_INPUT_REQUIRED, waiting
+    assert waiting.status.state == types.TaskState.TASK_STATE_INPUT_REQUIRED, waiting
     await send(bridge, new_text_part("yes"), asked)
     if subscription:
-        assert [event async for event in subscription][-1].status_update.status.state == types.TASK_STATE_COMPLETED
+        assert [event async for event in subscription][
+            -1
+        ].status_update.status.state == types.TaskState.TASK_STATE_COMPLETED
     assert (await bridge.get_task(types.GetTaskRequest(id=asked))).artifacts[0].parts[0].text == "deleted 7"
     print(f"a2a-sdk 1.x, {binding}, streaming {streaming}: echo: hi")
 

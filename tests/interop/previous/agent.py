@@ -20,7 +20,8 @@ def parts(text: str) -> list[types.Part]:
 class Librarian(AgentExecutor):
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         known = context.current_task or new_task(context.message)
-        await event_queue.enqueue_event(known)
+        if context.current_task is None:
+            await event_queue.enqueue_event(known)
         task = TaskUpdater(event_queue, known.id, known.context_id)
         await task.start_work()
         match context.get_user_input():

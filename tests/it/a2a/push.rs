@@ -76,7 +76,7 @@ async fn a_webhook_gets_the_events_in_order_with_its_credentials() {
         assert_eq!([&headers["x-a2a-notification-token"], &headers["authorization"]], ["t-1", "Bearer c-1"]);
         if way == FULL[2] {
             let mut next = async || receiver.next().await.body;
- let bodies = [body, next().await, next().await, next().await];
+            let bodies = [body, next().await, next().await, next().await];
             assert_eq!(
                 bodies.each_ref().map(|task| &task["status"]["state"]),
                 ["submitted", "working", "working", "completed"]
@@ -89,6 +89,22 @@ async fn a_webhook_gets_the_events_in_order_with_its_credentials() {
             );
             assert_eq!(receiver.drain().await, ["working", "=echo: hi.", "completed"]);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_message_tells_a_new_webhook_of_its_task_and_a_known_one_nothing() {
+    let (server, mut receiver) = (pushing(&Stage::new()).await, Receiver::start().await);
+    let (agent, message) = (connect(&server, FULL[0]).await, toolnexus::Message::user("hi"));
+    agent.send(message.clone()).await.unwrap();
+    for tokens in [&["first"][..], &["first", "second"]] {
+        for token in tokens {
+            let webhook = Webhook::new(&receiver.url).with_id(*token).with_token(*token);
+            agent.send_with(message.clone(), SendOptions::new().webhook(webhook)).await.unwrap();
+        }
+        let Delivery { headers, body, .. } = receiver.next().await;
+        assert_eq!(headers["x-a2a-notification-token"], tokens.last().unwrap());
+        assert_eq!(body["task"]["status"]["state"], "TASK_STATE_COMPLETED");
     }
 }
 

@@ -116,7 +116,7 @@ async fn rest_errors_have_their_status_and_reason() {
         (request("GET", "tasks").header("A2A-Version", "9"), 400, "VERSION_NOT_SUPPORTED"),
         (
             request("POST", "message:send").header("content-type", "text/xml").body("<a/>"),
-            400,
+            415,
             "CONTENT_TYPE_NOT_SUPPORTED",
         ),
         (request("GET", "message:send"), 405, "INVALID_REQUEST"),

@@ -129,7 +129,6 @@ fn is_unsized(borrowed: &Type) -> bool {
 
 /// The type to deserialise for a parameter that borrows a `borrowed`.
 fn owned(borrowed: &Type) -> TokenStream {
-    
     match borrowed {
         Type::Slice(slice) => {
             let item = &slice.elem;

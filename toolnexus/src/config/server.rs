@@ -42,8 +42,7 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
         return None;
     }
     let file = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_cline_file =
-        file.ends_with("mcp_settings.json") || path.parent().is_some_and(|folder| folder.ends_with(".roo"));
+    let is_cline_file = file.ends_with("mcp_settings.json") || path.ends_with(".roo/mcp.json");
     let counts_seconds =
         is_cline_file || ["autoApprove", "alwaysAllow", "transportType"].iter().any(|key| entry.has(key));
     ["transport", "command", "requestInit"].into_iter().for_each(|key| entry.flatten(key));

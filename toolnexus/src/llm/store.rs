@@ -85,8 +85,10 @@ impl ConversationStore for MemoryConversations {
 pub(super) struct Conversations {
     pub(super) store: Box<dyn ConversationStore>,
     /// Each lock, with the number of runs that hold it or wait for it.
-    locks: Mutex<HashMap<Key, (Arc<tokio::sync::Mutex<()>>, usize)>>,
+    locks: Mutex<HashMap<Key, (Lock, usize)>>,
 }
+
+type Lock = Arc<tokio::sync::Mutex<()>>;
 
 /// The sole right to change one conversation.
 pub(super) struct Held {

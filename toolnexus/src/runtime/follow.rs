@@ -22,6 +22,7 @@ const STALL: Duration = Duration::from_secs(1);
 pub(crate) enum Until {
     /// The next in which the task has ended or waits for its caller.
     Settled,
+    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only webhooks read that far"))]
     Final,
 }
 

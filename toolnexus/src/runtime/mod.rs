@@ -15,7 +15,6 @@ use async_trait::async_trait;
 pub use context::TaskContext;
 pub(crate) use follow::Until;
 use parking_lot::Mutex;
-pub(crate) use question::request_in;
 pub use reply::{IntoReply, Reply};
 use serde_json::{Map, Value};
 use tokio::sync::{Semaphore, oneshot};
@@ -76,12 +75,6 @@ pub(crate) struct Accepted {
     pub(crate) record: TaskRecord,
     /// The run that the message started. A repeated message starts none.
     run: Option<JoinHandle<()>>,
-}
-
-impl Accepted {
-    pub(crate) fn is_repeat(&self) -> bool {
-        self.run.is_none()
-    }
 }
 
 /// Why the runtime did not do what was asked.

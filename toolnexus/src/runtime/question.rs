@@ -19,11 +19,6 @@ pub(super) fn suspended(journal: &Journal, suspension: Suspension) -> Vec<Change
     vec![Change::Suspended(Box::new(suspension)), status]
 }
 
-/// The request in the status message of a waiting task, if its agent is one like ours.
-pub(crate) fn request_in(message: &Message) -> Option<Request> {
-    message.parts.iter().filter_map(Part::as_data).find_map(|data| Request::deserialize(data).ok())
-}
-
 pub(super) fn record_answers(suspension: &mut Suspension, message: &Message) -> Result<(), String> {
     let request = suspension.request().clone();
     let stated = message.parts.iter().filter_map(Part::as_data).filter(|data| is_answer(data));

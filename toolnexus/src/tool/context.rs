@@ -201,6 +201,7 @@ impl Context {
 
 /// For work that goes on from where it stopped and must not run again, such as an upstream call.
 impl Context {
+    #[cfg(feature = "client")]
     pub(crate) fn is_attended(&self) -> bool {
         !self.unattended
     }

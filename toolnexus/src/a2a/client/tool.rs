@@ -11,7 +11,6 @@ use tracing::Instrument as _;
 use super::errand::{CANCEL_WAIT, Errand};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
 use crate::a2a::wire::Kind;
-use crate::runtime::request_in;
 use crate::task::{Message, Part, PartContent, Task, TaskState};
 use crate::text::sanitize;
 use crate::tool::{
@@ -139,7 +138,9 @@ impl PeerTool {
             }
             TaskState::Completed => Ok(output(task.artifacts.iter().map(|artifact| &artifact.parts[..]))),
             state if state.is_waiting() => {
-                let remote = task.status.message.as_ref().and_then(request_in);
+                // An agent like ours gives its whole request as data.
+                let remote =
+                    task.status.message.as_ref().and_then(|message| Request::deserialize(message.data()?).ok());
                 let kind =
                     if state == TaskState::AuthRequired { RequestKind::Authorization } else { RequestKind::Question };
                 let mut request = remote

@@ -170,7 +170,10 @@ impl Request<'_> {
             .map(|stated| String::from_utf8_lossy(stated.as_bytes()).to_ascii_lowercase());
         match stated.filter(|stated| !stated.contains("json") && !stated.contains("x-www-form-urlencoded")) {
             Some(other) => {
-                Err(Kind::ContentType.because(format!("the body must be `application/json`, not {}", quoted(&other))))
+                let mut fault =
+                    Kind::ContentType.because(format!("the body must be `application/json`, not {}", quoted(&other)));
+                fault.status = Some(StatusCode::UNSUPPORTED_MEDIA_TYPE);
+                Err(fault)
             }
             None => Ok(()),
         }

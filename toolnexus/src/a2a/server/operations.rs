@@ -33,6 +33,7 @@ pub(super) struct Request<'a> {
 /// The result of an operation. It serialises as 1.0 has it.
 #[derive(Serialize)]
 #[serde(untagged)]
+#[cfg_attr(not(feature = "client"), expect(dead_code, reason = "there are no webhooks to answer with"))]
 pub(super) enum Answer {
     Sent(StreamEvent),
     Task(Task),

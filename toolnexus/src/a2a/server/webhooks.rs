@@ -55,9 +55,7 @@ impl Service {
         // A caller with a webhook may well hang up at once, and must not lose it by that.
         let sending = tokio::spawn(async move {
             let accepted = runtime.send(origin, message, metadata).await?;
-            if !accepted.is_repeat() {
-                pusher.register(checked, &accepted.record, true).await?;
-            }
+            pusher.register(checked, &accepted.record, true).await?;
             Ok(accepted)
         });
         sending.await.map_err(|_| Kind::Internal.because("the message could not be taken"))?

@@ -179,7 +179,7 @@ impl RemoteTool {
     fn release(&self, key: String, request: Request, cx: &Context) -> Result<Exchange, ToolError> {
         let result = match response_to(&request, cx) {
             Ok(result) => result,
-            Err(request) => return Err(cx.suspend(request.clone(), &Memo::Held { key, request }).into()),
+            Err(again) => return Err(cx.suspend((*again).clone(), &Memo::Held { key, request: *again }).into()),
         };
         let gone =
             || Fault::Closed("the call that asked is no longer open, since it expired or the program restarted".into());
@@ -226,11 +226,11 @@ impl RemoteTool {
 }
 
 /// The elicitation result for the answer to `request`, or the request to put again.
-fn response_to(request: &Request, cx: &Context) -> Result<Value, Request> {
-    let answer = cx.answer_to(request).ok_or_else(|| request.clone())?;
+fn response_to(request: &Request, cx: &Context) -> Result<Value, Box<Request>> {
+    let answer = cx.answer_to(request).ok_or_else(|| Box::new(request.clone()))?;
     elicitation::to_result(request, &answer).ok_or_else(|| {
         const NOTE: &str = " (Answer with a JSON object that has the required fields.)";
-        let mut again = request.clone();
+        let mut again = Box::new(request.clone());
         again.id = new_id();
         again.prompt = format!("{}{NOTE}", request.prompt().trim_end_matches(NOTE));
         again
@@ -257,7 +257,7 @@ impl Tool for RemoteTool {
                     for (key, request) in open {
                         match response_to(&request, &cx) {
                             Ok(response) => drop(responses.insert(key, response)),
-                            Err(request) => still_open.push((key, request)),
+                            Err(again) => still_open.push((key, *again)),
                         }
                     }
                     if let Some((_, next)) = still_open.first().cloned() {
