@@ -30,7 +30,7 @@ fn each_ordinary_form_gives_the_same_skill() {
         format!("```markdown\n{CLEAN}```\n"),
         CLEAN.lines().map(|line| format!("    {line}\n")).collect(),
         CLEAN.replace("---", "---  ").replace(": ", ":\u{a0}"),
-        CLEAN.replace("Prépare un", ">-\n  Prépare\n  un"),
+        CLEAN.replace("Prépare un", ">-\n  Prépare  \n  un"),
         CLEAN.replace("Prépare un sac.", "\"Prépare un sac.\"\nhint: [a] [b]"),
         CLEAN.replace("name:", "metadata:\n\tkey: value\nName:"),
     ];

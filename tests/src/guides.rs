@@ -1,1 +1,10 @@
-//! x
+//! Compiles and runs the Rust in the README and the guides.
+
+macro_rules! guides {
+    ($($name:ident: $path:literal),*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+guides!(readme: "README.md", tools: "docs/tools.md", serving: "docs/serving.md", models: "docs/models.md", a2a: "docs/a2a.md");

@@ -93,19 +93,12 @@ async fn a_webhook_gets_the_events_in_order_with_its_credentials() {
 }
 
 #[tokio::test]
-async fn a_repeated_message_tells_a_new_webhook_of_its_task_and_a_known_one_nothing() {
+async fn a_repeated_message_tells_its_webhook_how_the_first_task_stands() {
     let (server, mut receiver) = (pushing(&Stage::new()).await, Receiver::start().await);
     let (agent, message) = (connect(&server, FULL[0]).await, toolnexus::Message::user("hi"));
     agent.send(message.clone()).await.unwrap();
-    for tokens in [&["first"][..], &["first", "second"]] {
-        for token in tokens {
-            let webhook = Webhook::new(&receiver.url).with_id(*token).with_token(*token);
-            agent.send_with(message.clone(), SendOptions::new().webhook(webhook)).await.unwrap();
-        }
-        let Delivery { headers, body, .. } = receiver.next().await;
-        assert_eq!(headers["x-a2a-notification-token"], tokens.last().unwrap());
-        assert_eq!(body["task"]["status"]["state"], "TASK_STATE_COMPLETED");
-    }
+    let first = task(agent.send_with(message, SendOptions::new().webhook(Webhook::new(&receiver.url))).await);
+    assert_eq!(receiver.next().await.body, json!({ "task": first }));
 }
 
 #[tokio::test]

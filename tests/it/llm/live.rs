@@ -8,7 +8,7 @@ use toolnexus::{A2aProfile, Agent, App, Client, Toolkit, json};
 
 use crate::support::{assert_has, serve};
 
-const PROMPT: &str = "Use the add tool to add 1234 and 4321. Then tell me the result.";
+const PROMPT: &str = "Add 17 and 25.";
 
 fn clients() -> Vec<(Style, Client)> {
     let variable = |name: &str| std::env::var(format!("TOOLNEXUS_LIVE_{name}"));
@@ -30,10 +30,10 @@ async fn the_model_calls_a_tool_and_answers_with_its_result() {
         {
             let result = run.await.unwrap();
             println!("{style:?}: {:?} {:?}", result.text, result.usage);
-            assert_eq!((result.status, result.calls[0].1.text.as_str()), (Status::Done, "5555"));
-            assert_has(result.text.replace(',', ""), &["5555"]);
+            assert_eq!((result.status, result.calls[0].1.text.as_str()), (Status::Done, "42"));
+            assert_has(result.text, &["42"]);
         }
-        assert_has(streamed.replace(',', ""), &["5555"]);
+        assert_has(streamed, &["42"]);
     }
 }
 
@@ -45,5 +45,5 @@ async fn it_does_the_same_through_an_a2a_task() {
     let agent = toolnexus::a2a::Client::connect(server.url()).await.unwrap();
     let (id, events) = crate::a2a::outline(agent.stream(PROMPT).await.unwrap()).await;
     assert_has(events.join("|"), &["calling `add`", "completed"]);
-    assert_has(agent.task(&id).await.unwrap().text().replace(',', ""), &["5555"]);
+    assert_has(agent.task(&id).await.unwrap().text(), &["42"]);
 }

@@ -109,9 +109,9 @@ fn split(text: &str) -> Result<(&str, &str), String> {
     Err("line 1: its front matter is never closed; add a line `---` before the instructions".into())
 }
 
-/// YAML knows no tab or no-break space as an indent, or after a key.
+/// YAML knows no tab or no-break space as an indent or after a key, and keeps the spaces that end a folded line.
 fn plain_spaces(header: &str) -> String {
-    let lines = header.lines().map(|line| {
+    let lines = header.lines().map(str::trim_end).map(|line| {
         let content = line.trim_start();
         let indent = line[..line.len() - content.len()].chars().map(|c| if c == '\t' { "  " } else { " " });
         indent.chain([content.replacen(":\u{a0}", ": ", 1).as_str(), "\n"]).collect::<String>()

@@ -120,7 +120,7 @@ impl Pusher {
             webhook.id = known.iter().find(|old| old.url == webhook.url).map_or_else(new_id, |old| old.id.clone());
         }
         let key = (webhook.task_id.clone(), webhook.id.clone());
-        if known.contains(webhook) && (record.task().state().is_final() || self.active.lock().contains_key(&key)) {
+        if known.contains(webhook) && self.active.lock().contains_key(&key) {
             return Ok(checked.webhook);
         }
         if known.iter().filter(|old| old.id != webhook.id).count() >= limit {
