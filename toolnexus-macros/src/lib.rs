@@ -15,10 +15,21 @@ mod skill;
 mod tool;
 
 use proc_macro::TokenStream;
+use tool::Kind;
 
 #[proc_macro_attribute]
 pub fn tool(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    tool::run(arguments.into(), item.into()).into()
+    tool::run(Kind::Tool, arguments.into(), item.into()).into()
+}
+
+#[proc_macro_attribute]
+pub fn resource(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    tool::run(Kind::Resource, arguments.into(), item.into()).into()
+}
+
+#[proc_macro_attribute]
+pub fn prompt(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    tool::run(Kind::Prompt, arguments.into(), item.into()).into()
 }
 
 #[proc_macro_attribute]

@@ -39,6 +39,7 @@
 //! | `cli` | yes | `serve!()` and its command line; implies `config` |
 //! | `config` | yes | config files; implies `client` |
 //! | `client` | yes | outgoing connections: MCP servers, A2A peers, webhooks and model providers |
+//! | `oauth` | no | logins to remote MCP servers |
 //! | `testing` | no | a scripted model and in-process clients |
 //! | `full` | no | all of the above |
 
@@ -60,6 +61,7 @@ mod lru;
 mod mcp;
 mod metrics;
 mod net;
+mod offer;
 #[cfg(feature = "client")]
 mod process;
 mod registry;
@@ -91,7 +93,10 @@ pub use limits::Limits;
 pub use llm::Client;
 #[cfg(feature = "client")]
 pub use mcp::host::McpServer;
+#[cfg(feature = "oauth")]
+pub use mcp::host::OAuth;
 pub use mcp::server::{CallEvent, McpProfile};
+pub use offer::{Prompt, PromptMessages, Resource};
 pub use runtime::{IntoReply, Reply, TaskContext};
 pub use schema::Dialect;
 #[doc(no_inline)]
@@ -102,14 +107,18 @@ pub use text::sanitize;
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
-    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, Outcome, Output, Progress,
-    Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
+    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome, Output,
+    Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
 };
 pub use toolkit::{Approval, Declarations, Filter, SourceState, SourceStatus, ToolHooks, Toolkit};
 #[doc = include_str!("../docs/agent.md")]
 pub use toolnexus_macros::agent;
 #[doc = include_str!("../docs/data.md")]
 pub use toolnexus_macros::data;
+#[doc = include_str!("../docs/prompt.md")]
+pub use toolnexus_macros::prompt;
+#[doc = include_str!("../docs/resource.md")]
+pub use toolnexus_macros::resource;
 #[cfg(feature = "cli")]
 #[doc = include_str!("../docs/serve.md")]
 pub use toolnexus_macros::serve;

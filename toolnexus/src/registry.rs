@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::agent::Agent;
 use crate::error::Problem;
+use crate::offer::{Prompt, Resource};
 use crate::skill::Skill;
 use crate::tool::binding::Binder;
 use crate::tool::{FnTool, StateMap};
@@ -32,6 +33,10 @@ pub enum Make {
     Agent(fn(&mut Binder<'_>) -> Option<AgentParts>),
     /// A `#[tool]`.
     Tool(fn(&mut Binder<'_>) -> Option<FnTool>),
+    /// A `#[resource]`.
+    Resource(fn(&mut Binder<'_>) -> Option<Resource>),
+    /// A `#[prompt]`.
+    Prompt(fn(&mut Binder<'_>) -> Option<Prompt>),
     /// A `#[skill]`.
     Skill(fn() -> Result<Skill, String>),
 }
@@ -91,6 +96,8 @@ impl Entry {
         match self.make {
             Make::Agent(_) => "agent",
             Make::Tool(_) => "tool",
+            Make::Resource(_) => "resource",
+            Make::Prompt(_) => "prompt",
             Make::Skill(_) => "skill",
         }
     }
@@ -143,13 +150,13 @@ impl Selection {
                 entry.file, entry.line
             );
             problems.extend(same[1..].iter().map(|twin| twin.problem(&clash)));
-            match entry.make {
-                Make::Skill(make) => entry.skill(make, problems).into_iter().for_each(|skill| toolkit.add_skill(skill)),
+            let refusal = match entry.make {
+                Make::Skill(make) => entry.skill(make, problems).map(|skill| toolkit.add_skill(skill)).and(None),
                 Make::Tool(make) => {
-                    let refusal =
-                        entry.bind(make, state, problems).and_then(|tool| toolkit.insert(Arc::new(tool)).err());
-                    problems.extend(refusal.map(|cause| entry.problem(format_args!("cannot be added: {cause}"))));
+                    entry.bind(make, state, problems).and_then(|tool| toolkit.insert(Arc::new(tool)).err())
                 }
+                Make::Resource(make) => entry.bind(make, state, problems).and_then(|made| toolkit.offer(made.0).err()),
+                Make::Prompt(make) => entry.bind(make, state, problems).and_then(|made| toolkit.offer(made.0).err()),
                 Make::Agent(make) => {
                     let Some(AgentParts { mut agent, members }) = entry.bind(make, state, problems) else { continue };
                     for (id, path) in members {
@@ -167,8 +174,10 @@ impl Selection {
                         }
                     }
                     agents.push(agent);
+                    None
                 }
-            }
+            };
+            problems.extend(refusal.map(|cause| entry.problem(format_args!("cannot be added: {cause}"))));
         }
         agents
     }

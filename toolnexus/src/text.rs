@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write as _;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::digest;
 
 /// Replaces every character outside `[A-Za-z0-9_-]` with `_`.
@@ -101,6 +102,12 @@ pub(crate) fn fingerprint(parts: &[&[u8]], bytes: usize) -> String {
         let _ = write!(hex, "{byte:02x}");
         hex
     })
+}
+
+/// Any text as one segment of a URL's path.
+pub(crate) fn path_segment(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 /// An identifier that cannot be guessed.

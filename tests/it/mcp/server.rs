@@ -179,7 +179,7 @@ async fn progress_is_streamed_and_an_old_client_cancels_by_notification() {
     let mut stream = events(hang.header("mcp-session-id", &session).send().await.unwrap());
     assert_eq!(
         soon(stream.next()).await.unwrap()["params"],
-        json!({ "progressToken": "p", "progress": 1.0, "total": 2.0, "message": "halfway" })
+        json!({ "progressToken": "p", "progress": 1, "total": 2, "message": "halfway" })
     );
     let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
     http().post(format!("{}/mcp", server.url())).header("mcp-session-id", &session).json(&cancel).send().await.unwrap();

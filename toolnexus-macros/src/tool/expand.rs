@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned as _;
 use syn::{GenericArgument, PathArguments, ReturnType, Type};
 
+use super::Kind;
 use super::parse::{Param, Tool};
 use crate::arguments::Form;
 use crate::generated::{local, receiver, register};
@@ -34,22 +35,42 @@ pub(super) fn tool(tool: &Tool) -> TokenStream {
         }
         None => quote_spanned!(ident.span()=> ::toolnexus::__private::run_blocking(move || #returns.convert(#call))),
     };
-    let spec = spec(tool);
+    let (spec, made) = (spec(tool), local("made"));
+    let (make, made_type, wrapped) = wrap(tool, &made);
     let definition = quote! {
-        fn __toolnexus_make(#binder: &mut ::toolnexus::__private::Binder<'_>) -> ::core::option::Option<::toolnexus::FnTool> {
+        fn __toolnexus_make(#binder: &mut ::toolnexus::__private::Binder<'_>) -> ::core::option::Option<::toolnexus::#made_type> {
             use ::toolnexus::__private::{PlainShape as _, ResultShape as _};
             #(#bindings)*
             #find_this
-            ::core::option::Option::Some(#binder.finish(#spec, #returns, move |#arguments, #cx| {
+            let #made = #binder.finish(#spec, #returns, move |#arguments, #cx| {
                 #(let #slots = #slots.take(#arguments, #cx)?;)*
                 #clone_this
                 ::core::result::Result::Ok(#start)
-            }))
+            });
+            ::core::option::Option::Some(#wrapped)
         }
     };
-    let registration =
-        register(ident, &tool.name.value(), &quote!(::toolnexus::__private::id_of(&#function)), "Tool", &definition);
+    let name = tool.uri.as_ref().unwrap_or(&tool.name).value();
+    let registration = register(ident, &name, &quote!(::toolnexus::__private::id_of(&#function)), make, &definition);
     quote!(#(#conditions)* #registration)
+}
+
+/// The variant of `Make`, its type, and the expression that makes one of the tool `made`.
+fn wrap(tool: &Tool, made: &Ident) -> (&'static str, TokenStream, TokenStream) {
+    let (uri, mime_type) = (&tool.uri, tool.mime_type.iter());
+    let completions = tool.params.iter().filter_map(|param| {
+        let (name, suggest) = (&param.name, param.complete.as_ref()?);
+        Some(quote_spanned!(suggest.span()=> .with_completion(#name, #suggest)))
+    });
+    match tool.kind {
+        Kind::Tool => ("Tool", quote!(FnTool), quote!(#made)),
+        Kind::Prompt => ("Prompt", quote!(Prompt), quote!(::toolnexus::Prompt::new(#made) #(#completions)*)),
+        Kind::Resource => (
+            "Resource",
+            quote!(Resource),
+            quote!(::toolnexus::Resource::new(#uri, #made) #(.with_mime_type(#mime_type))* #(#completions)*),
+        ),
+    }
 }
 
 fn spec(tool: &Tool) -> TokenStream {

@@ -4,6 +4,7 @@ use proc_macro2::{Ident, TokenStream};
 use syn::ext::IdentExt as _;
 use syn::{Attribute, Expr, FnArg, LitStr, Meta, Pat, PatType, Signature, Type};
 
+use super::Kind;
 use crate::arguments::{Arguments, Form};
 use crate::errors::Errors;
 use crate::generated::{description, is_doc};
@@ -17,6 +18,9 @@ const HINTS: [(&str, &str); 4] = [
 ];
 
 pub(super) struct Tool {
+    pub(super) kind: Kind,
+    pub(super) uri: Option<LitStr>,
+    pub(super) mime_type: Option<LitStr>,
     pub(super) signature: Signature,
     pub(super) self_type: Option<Type>,
     /// A method's `cfg`s have not been applied yet.
@@ -37,16 +41,20 @@ pub(super) struct Param {
     pub(super) description: TokenStream,
     pub(super) default: Option<Form>,
     pub(super) bounds: Vec<(&'static str, Expr)>,
+    pub(super) complete: Option<Expr>,
 }
 
-/// Takes `#[tool]` off a method, and gives its arguments.
-pub(super) fn take_marker(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> Option<TokenStream> {
-    let is_marker =
-        |attribute: &mut Attribute| attribute.path().segments.last().is_some_and(|last| last.ident == "tool");
-    let mut markers = attributes.extract_if(.., is_marker);
+/// Takes `#[tool]` or one of its kin off a method, and gives its arguments.
+pub(super) fn take_marker(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> Option<(Kind, TokenStream)> {
+    let kind_of = |attribute: &Attribute| {
+        Kind::ALL
+            .into_iter()
+            .find(|kind| attribute.path().segments.last().is_some_and(|last| last.ident == kind.attribute()))
+    };
+    let mut markers = attributes.extract_if(.., |attribute| kind_of(attribute).is_some());
     let first = markers.next()?;
-    markers.for_each(|again| errors.add(again, "this method has `#[tool]` already; remove one"));
-    Some(inside(first))
+    markers.for_each(|again| errors.add(again, "a method is one tool, resource or prompt; remove this attribute"));
+    Some((kind_of(&first)?, inside(first)))
 }
 
 fn inside(attribute: Attribute) -> TokenStream {
@@ -58,6 +66,7 @@ fn inside(attribute: Attribute) -> TokenStream {
 }
 
 pub(super) fn tool(
+    kind: Kind,
     tokens: TokenStream,
     attributes: &[Attribute],
     signature: &mut Signature,
@@ -68,18 +77,24 @@ pub(super) fn tool(
     let name = arguments.string("name", "add").unwrap_or_else(|| name_of(&signature.ident));
     let (title, stated) =
         (arguments.string("title", "Add numbers"), arguments.string("description", "Add two integers."));
+    let [uri, mime_type] = [("uri", "notes://{id}"), ("mime_type", "text/markdown")]
+        .map(|(name, example)| (kind == Kind::Resource).then(|| arguments.string(name, example)).flatten());
     let hints = HINTS
         .into_iter()
+        .filter(|_| kind == Kind::Tool)
         .filter_map(|(name, variant)| arguments.flag(name).map(|(key, value)| (key, variant, value)))
         .collect();
     let timeout_ms = arguments.string("timeout", "30s").and_then(|text| arguments.errors.keep(milliseconds(&text)));
-    let long_running = arguments.flag("long_running").is_some_and(|(_, value)| value);
+    let long_running = kind == Kind::Tool && arguments.flag("long_running").is_some_and(|(_, value)| value);
     arguments.finish();
     let typed = signature
         .inputs
         .iter_mut()
         .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None });
     Tool {
+        kind,
+        uri,
+        mime_type,
         params: typed.map(|input| param(input, errors)).collect(),
         signature: signature.clone(),
         self_type: self_type.cloned(),
@@ -110,8 +125,9 @@ fn param(input: &mut PatType, errors: &mut Errors) -> Param {
         .into_iter()
         .filter_map(|bound| Some((bound, arguments.value(bound, "1")?)))
         .collect();
+    let complete = arguments.value("complete", "suggest");
     arguments.finish();
-    Param { input: input.clone(), name, description: description(None, &docs), default, bounds }
+    Param { complete, input: input.clone(), name, description: description(None, &docs), default, bounds }
 }
 
 fn name_of(ident: &Ident) -> LitStr {

@@ -4,6 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Expr, GenericParam, ItemImpl, Lit, ReceiverKind, Safety, Type, UnOp};
 
+use super::Kind;
 use super::parse::{Param, Tool};
 use crate::errors::Errors;
 
@@ -19,7 +20,10 @@ pub(super) fn block(block: &ItemImpl, arguments: &TokenStream, tools: &[Tool], e
         errors.add(&block.self_ty, "no method here is a tool; put `#[tool]` on each one that should be");
     }
     for (position, tool) in tools.iter().enumerate().filter(|(_, tool)| tool.conditions.is_empty()) {
-        if tools[..position].iter().any(|earlier| earlier.name.value() == tool.name.value()) {
+        if tools[..position]
+            .iter()
+            .any(|earlier| (earlier.kind, earlier.name.value()) == (tool.kind, tool.name.value()))
+        {
             errors.add(&tool.name, "another tool in this `impl` has this name; give one another with `name = \"…\"`");
         }
     }
@@ -38,6 +42,12 @@ pub(super) fn tool(tool: &Tool, errors: &mut Errors) {
         errors.add(key, "a tool cannot be both `read_only` and `destructive`; remove one");
     }
     signature(tool, errors);
+    if tool.kind == Kind::Resource {
+        uri(tool, errors);
+    }
+    for complete in tool.params.iter().filter_map(|param| param.complete.as_ref()).filter(|_| tool.kind == Kind::Tool) {
+        errors.add(complete, "MCP completes only the arguments of prompts and resources; remove `complete`");
+    }
     for (position, own) in tool.params.iter().enumerate() {
         param(own, errors);
         let is_taken = |name: &&syn::LitStr| {
@@ -47,6 +57,31 @@ pub(super) fn tool(tool: &Tool, errors: &mut Errors) {
         };
         if let Some(name) = own.name.as_ref().filter(|name| !name.value().is_empty()).filter(is_taken) {
             errors.add(name, "another parameter has this name; change one with `#[param(rename = \"…\")]`");
+        }
+    }
+}
+
+fn uri(resource: &Tool, errors: &mut Errors) {
+    let Some(uri) = &resource.uri else {
+        if errors.is_empty() {
+            errors.add(
+                &resource.signature.ident,
+                "a resource needs its URI, as in `#[resource(uri = \"notes://{id}\")]`",
+            );
+        }
+        return;
+    };
+    let text = uri.value();
+    if !text.contains(':')
+        || text.contains(char::is_whitespace)
+        || text.matches('{').count() != text.matches('}').count()
+    {
+        return errors.add(uri, "a URI has a scheme, no spaces and closed braces, as in \"notes://{id}\"");
+    }
+    let expressions = text.split('{').skip(1).filter_map(|rest| rest.split('}').next());
+    for variable in expressions.flat_map(|expression| expression.trim_start_matches(['+', '?', '&']).split(',')) {
+        if !resource.params.iter().filter_map(|param| param.name.as_ref()).any(|name| name.value() == variable) {
+            errors.add(uri, format!("no parameter takes `{{{variable}}}`; add one called `{variable}`"));
         }
     }
 }
@@ -68,9 +103,10 @@ fn signature(tool: &Tool, errors: &mut Errors) {
         );
     }
     match signature.receiver() {
-        Some(receiver) if tool.self_type.is_none() => {
-            errors.add(receiver, "a method needs `#[tool]` on its `impl` as well; add it there")
-        }
+        Some(receiver) if tool.self_type.is_none() => errors.add(
+            receiver,
+            format!("a method needs `#[{}]` on its `impl` as well; add it there", tool.kind.attribute()),
+        ),
         Some(receiver) if !matches!(receiver.kind, ReceiverKind::Reference(_, _, None)) => {
             errors.add(
                 receiver,

@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use crate::agent::Agent;
 use crate::error::{Error, Problem, settle};
 use crate::limits::{Limits, millis};
+use crate::offer::{Offer, Prompt, Resource};
 use crate::registry::{AnnotatedSkill, Selection};
 use crate::skill::Skill;
-use crate::tool::{StateMap, Tool};
+use crate::tool::{Abilities, StateMap, Tool};
 use crate::toolkit::{Approval, Settings, ToolHooks, Toolkit};
 
 /// Makes a [`Toolkit`]. It starts empty: nothing is discovered or loaded unless asked for.
@@ -22,6 +23,7 @@ pub struct ToolkitBuilder {
     selection: Selection,
     state: StateMap,
     tools: Vec<Arc<dyn Tool>>,
+    offers: Vec<Offer>,
     skills: Vec<Skill>,
     skill_folders: Vec<PathBuf>,
     hooks: Vec<Arc<dyn ToolHooks>>,
@@ -48,6 +50,8 @@ pub(crate) struct Provisions {
     pub(crate) agents: Vec<Agent>,
     #[cfg(feature = "config")]
     pub(crate) own: crate::config::own::Merged,
+    #[cfg(feature = "config")]
+    pub(super) applied: Arc<super::reload::Applied>,
 }
 
 /// A toolkit whose servers and peers have not been started.
@@ -56,6 +60,8 @@ pub(crate) struct Plan {
     #[cfg(feature = "client")]
     pub(crate) sources: Sources,
     interrupt: CancellationToken,
+    /// It has just been made from a builder.
+    pub(super) is_new: bool,
 }
 
 impl Toolkit {
@@ -70,7 +76,7 @@ impl Toolkit {
 }
 
 impl ToolkitBuilder {
-    /// Takes every `#[tool]`, `#[skill]` and `#[agent]` in the program.
+    /// Takes every annotated item in the program.
     ///
     /// The linker leaves out a crate that the binary never names, its own `lib.rs` included. Name
     /// it with `use that_crate as _;`.
@@ -84,7 +90,7 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Takes one function or method that has `#[tool]` on it.
+    /// Takes one function or method that has `#[tool]`, `#[resource]` or `#[prompt]` on it.
     pub fn function<F: 'static>(self, _function: F) -> Self {
         self.choose::<F>()
     }
@@ -102,6 +108,18 @@ impl ToolkitBuilder {
     /// Adds any other tool.
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds a resource for MCP clients.
+    pub fn resource(mut self, resource: Resource) -> Self {
+        self.offers.push(resource.0);
+        self
+    }
+
+    /// Adds a prompt for MCP clients.
+    pub fn prompt(mut self, prompt: Prompt) -> Self {
+        self.offers.push(prompt.0);
         self
     }
 
@@ -143,6 +161,8 @@ impl ToolkitBuilder {
     }
 
     /// Reads a config file, or a JSON value of the same form. A later one wins by server name.
+    ///
+    /// A file is watched, and [reloaded](Toolkit::reload) when it changes.
     #[cfg(feature = "config")]
     pub fn config(mut self, config: impl Into<crate::config::Config>) -> Self {
         self.configs.push(config.into());
@@ -172,7 +192,13 @@ impl ToolkitBuilder {
     /// Servers older than the revision 2026-07-28 are told only as they connect, so without this
     /// they ask nothing, even of a [`Client`](crate::Client) with a `wait_for`.
     pub fn attended(mut self) -> Self {
-        self.settings.attended = true;
+        self.settings.abilities = Abilities { form: true, url: true, ..self.settings.abilities };
+        self
+    }
+
+    /// The same for a toolkit whose callers may be MCP clients, which may have a model and roots too.
+    pub(super) fn relaying(mut self) -> Self {
+        self.settings.abilities = Abilities::RELAY;
         self
     }
 
@@ -194,6 +220,7 @@ impl ToolkitBuilder {
         provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
         toolkit.attachment().get_or_init(|| Box::new(provisions));
         problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
+        problems.extend(self.offers.into_iter().filter_map(|offer| toolkit.offer(offer).err()).map(Problem::error));
 
         let mut origins: HashMap<_, _> =
             toolkit.skills().iter().map(|skill| (skill.name().to_owned(), "the program".to_owned())).collect();
@@ -218,18 +245,20 @@ impl ToolkitBuilder {
             #[cfg(feature = "client")]
             sources: self.sources,
             interrupt: self.interrupt,
+            is_new: true,
         }
     }
 
     #[cfg(feature = "config")]
     fn read_configs(&mut self, problems: &mut Vec<Problem>) -> Provisions {
-        let crate::config::Loaded { servers, peers, own } = crate::config::load(&self.configs, problems);
+        let (applied, crate::config::Loaded { servers, peers, own, .. }) =
+            super::reload::Applied::load(std::mem::take(&mut self.configs), problems);
         self.sources.servers.extend(servers.into_iter().map(|(_, server)| server));
         self.sources.peers.extend(peers.into_iter().map(|(_, peer)| peer));
         self.skill_folders.extend(own.skills.iter().cloned());
         self.settings.limits = own.limits_over(self.settings.limits.clone());
         self.settings.approval = self.settings.approval.clone().and(own.approval.clone());
-        Provisions { agents: Vec::new(), own }
+        Provisions { agents: Vec::new(), own, applied }
     }
 
     #[cfg(not(feature = "config"))]
@@ -245,6 +274,7 @@ impl Plan {
             #[cfg(feature = "client")]
             sources: Sources::default(),
             interrupt: CancellationToken::new(),
+            is_new: false,
         }
     }
 
@@ -254,6 +284,10 @@ impl Plan {
         {
             self.sources.servers.into_iter().for_each(|server| self.toolkit.add_server(server));
             self.sources.peers.into_iter().for_each(|peer| self.toolkit.add_peer(peer));
+        }
+        #[cfg(feature = "config")]
+        if self.is_new {
+            self.toolkit.watch_configs();
         }
         self.toolkit
     }

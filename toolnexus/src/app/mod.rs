@@ -3,6 +3,8 @@
 mod builder;
 #[cfg(feature = "config")]
 pub(crate) mod configured;
+#[cfg(feature = "config")]
+mod reload;
 mod server;
 mod service;
 
@@ -65,6 +67,8 @@ pub(crate) struct Setup {
     public_url: Option<String>,
     allow_anonymous: bool,
     no_probes: bool,
+    /// Is given the toolkit before its servers start.
+    pub(crate) on_planned: Option<fn(&Toolkit)>,
     on_listening: Option<Box<OnListening>>,
     /// The name and the version for whatever states none.
     pub(crate) program: Option<(String, String)>,
@@ -173,25 +177,26 @@ impl App {
         self.build().await?.serve_stdio(output, stop).await
     }
 
-    async fn start(self, on_network: bool) -> Result<Service, Error> {
-        let mut problems = Vec::new();
+    async fn start(mut self, on_network: bool) -> Result<Service, Error> {
+        let (mut problems, on_planned) = (Vec::new(), self.setup.on_planned.take());
         let (plan, service) = self.plan(on_network, &mut problems);
         settle(problems)?;
+        on_planned.into_iter().for_each(|callback| callback(&plan.toolkit));
         plan.connect().await;
         Ok(service)
     }
 
     /// Finds every problem, and starts nothing.
     pub(crate) fn plan(self, on_network: bool, problems: &mut Vec<Problem>) -> (Plan, Service) {
-        let owns_toolkit = matches!(self.source, Source::Builder(_));
         let (plan, setup) = self.resolve(problems);
-        let service = Service::new(&plan.toolkit, setup, on_network, owns_toolkit, problems);
+        let service = Service::new(&plan.toolkit, setup, on_network, plan.is_new, problems);
         (plan, service)
     }
 
     /// The toolkit's plan, and the setup with the config applied.
     pub(crate) fn resolve(self, problems: &mut Vec<Problem>) -> (Plan, Setup) {
         let plan = match self.source {
+            Source::Builder(builder) if self.setup.mcp.is_some() => builder.relaying().plan(problems),
             Source::Builder(builder) => builder.attended().plan(problems),
             Source::Built(toolkit) => Plan::ready_made(toolkit),
         };

@@ -20,7 +20,7 @@ use crate::metrics::Metrics;
 use crate::net::hosts::Hosts;
 use crate::net::reply;
 use crate::runtime::Runtime;
-use crate::store::MemoryStore;
+use crate::store::{MemoryStore, TaskRecord};
 use crate::tool::ToolError;
 use crate::toolkit::Toolkit;
 
@@ -48,7 +48,14 @@ impl Service {
         let gate = Arc::new(gate(&setup, toolkit, on_network, problems));
         let (metrics, stopping) = (Metrics::default(), CancellationToken::new());
         let store = setup.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
-        let runtime = Runtime::new(store, limits, setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()));
+        let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {
+            Arc::new(move |record: &TaskRecord| {
+                if record.scope().agent() != mcp::server::TASK_AGENT {
+                    on_task(record);
+                }
+            }) as _
+        });
+        let runtime = Runtime::new(store, limits, on_task);
 
         let mut profile = setup.mcp.clone().unwrap_or_default();
         profile.version.get_or_insert_with(|| version.clone());
@@ -56,7 +63,8 @@ impl Service {
             name: profile.name.get_or_insert(name).clone(),
             toolkit: toolkit.filtered(profile.tools.clone()),
         };
-        let mcp = setup.mcp.is_some().then(|| mcp::server::Service::new(toolkit, profile, stopping.clone()));
+        let mcp =
+            setup.mcp.is_some().then(|| mcp::server::Service::new(toolkit, profile, runtime.clone(), stopping.clone()));
         let a2a = setup.a2a.map(|profile| {
             let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
             let (toolkit, runtime, gate, metrics) = (toolkit.clone(), runtime.clone(), gate.clone(), metrics.clone());
@@ -70,7 +78,10 @@ impl Service {
         let mut router = a2a.clone().map(a2a::server::router).unwrap_or_default();
         if let Some(mcp) = &mcp {
             let endpoint = mcp::server::http::route(mcp.clone(), gate.clone());
-            router = router.route("/mcp", endpoint.clone()).route("/mcp/", endpoint);
+            router = router
+                .route("/mcp", endpoint.clone())
+                .route("/mcp/", endpoint)
+                .route("/mcp/sse", mcp::server::sse::route(mcp.clone(), gate.clone()));
         }
         if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
             router = router.merge(probes(gate, metrics, stopping.clone()));

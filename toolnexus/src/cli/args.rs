@@ -54,6 +54,11 @@ pub(super) enum Command {
         #[arg(long, value_name = "PROMPT")]
         once: Option<String>,
     },
+    /// Log in to a remote MCP server; needs the feature `oauth`
+    Login {
+        /// The server's name in the config
+        server: String,
+    },
     /// Print the JSON Schema of the config file, for completion in editors
     Schema,
 }

@@ -3,6 +3,7 @@
 mod args;
 mod chat;
 mod check;
+mod login;
 mod signals;
 mod terminal;
 mod tools;
@@ -113,6 +114,9 @@ async fn execute(program: Program<'_>, command: Command, common: Common) -> Resu
             let client = setup.client.ok_or_else(|| Error::setup(crate::agent::NO_MODEL))?;
             Ok(with_toolkit(plan.connect().await, &stop, async |toolkit| chat::run(client, toolkit, once).await).await)
         }
+        Command::Login { server } => {
+            stop.run_until_cancelled(login::run(prepare(app)?.0, &server)).await.unwrap_or(Ok(INTERRUPTED))
+        }
         Command::Schema => {
             terminal::print(format_args!("{:#}", crate::config::schema::generate()));
             Ok(0)
@@ -160,6 +164,7 @@ async fn with_toolkit(toolkit: Toolkit, stop: &CancellationToken, command: impl 
 }
 
 async fn serve(mut app: App, options: Serve, default_addr: String, stop: &CancellationToken) -> Result<i32, Error> {
+    app.setup.on_planned = Some(signals::reload_on_hangup);
     if options.stdio {
         return app.serve_stdio_until(stop.cancelled()).await.map(|()| 0);
     }

@@ -1,8 +1,10 @@
-//! SIGINT and SIGTERM as a token.
+//! SIGINT and SIGTERM as a token, and SIGHUP as a reload.
 
 use std::io;
 
 use tokio_util::sync::CancellationToken;
+
+use crate::toolkit::Toolkit;
 
 /// The handlers are in place when this returns, so no signal can come between it and a child's start.
 pub(super) fn on_stop() -> io::Result<CancellationToken> {
@@ -25,3 +27,20 @@ pub(super) fn on_stop() -> io::Result<CancellationToken> {
     });
     Ok(stop)
 }
+
+#[cfg(unix)]
+pub(super) fn reload_on_hangup(toolkit: &Toolkit) {
+    let (Ok(mut hangups), toolkit) =
+        (tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()), toolkit.downgrade())
+    else {
+        return;
+    };
+    tokio::spawn(async move {
+        while let Some(toolkit) = hangups.recv().await.and_then(|()| toolkit()) {
+            toolkit.reload_and_log();
+        }
+    });
+}
+
+#[cfg(not(unix))]
+pub(super) fn reload_on_hangup(_: &Toolkit) {}

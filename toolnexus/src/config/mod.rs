@@ -17,6 +17,7 @@ mod server;
 mod syntax;
 mod tree;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use hashlink::LinkedHashMap;
@@ -27,6 +28,7 @@ use crate::a2a::Peer;
 use crate::encoding::{decode, read_bounded};
 use crate::error::Problem;
 use crate::mcp::host::McpServer;
+use crate::text::fingerprint;
 use crate::vars::Vars;
 
 const MAX_FILE: u64 = 32 * 1024 * 1024;
@@ -47,6 +49,15 @@ pub(crate) struct Loaded {
     pub(crate) servers: LinkedHashMap<String, McpServer>,
     pub(crate) peers: LinkedHashMap<String, Peer>,
     pub(crate) own: own::Merged,
+    pub(crate) prints: Prints,
+}
+
+/// A hash of each entry, broken ones included, and of our own blocks, to tell what an edit has changed.
+#[derive(Default, Clone)]
+pub(crate) struct Prints {
+    pub(crate) servers: HashMap<String, String>,
+    pub(crate) peers: HashMap<String, String>,
+    pub(crate) own: Vec<String>,
 }
 
 /// Reads `configs` in order. Of two entries with one name the later counts, in the place of the earlier.
@@ -101,14 +112,20 @@ fn read(path: &Path, text: &str, loaded: &mut Loaded, problems: &mut Vec<Problem
     let Some((text, root)) = syntax::parse(path, text, problems) else { return };
     let mut report = Report::new(path, &text, problems);
     let found = layout::survey(&root, path, &mut report);
+    let print = |member: &tree::Member| {
+        fingerprint(&[path.as_os_str().as_encoded_bytes(), member.to_value().to_string().as_bytes()], 16)
+    };
     for (name, member) in &found.servers {
         let server = server::read(name, member, path, &mut report)
             .map(|server| McpServer { enabled: server.enabled && !found.is_off(name), ..server });
+        loaded.prints.servers.insert(name.clone(), format!("{} {}", print(member), found.is_off(name)));
         put(&mut loaded.servers, name, server);
     }
     for (name, member) in &found.peers {
+        loaded.prints.peers.insert(name.clone(), print(member));
         put(&mut loaded.peers, name, peer::read(name, member, path, &mut report));
     }
+    loaded.prints.own.extend(found.own.iter().map(|block| print(block)));
     loaded.own.read(&found.own, path, &mut report);
 }
 

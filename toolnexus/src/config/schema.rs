@@ -49,6 +49,12 @@ struct Server {
     url: Option<String>,
     /// The time for each phase of start-up.
     startup_timeout: Option<Time>,
+    /// Has its calls take turns, so that each question reaches its caller.
+    serial: Option<bool>,
+    /// Headers of an MCP client's request to pass on to it.
+    forward_headers: Option<Vec<String>>,
+    /// `false`, or `clientId`, `clientSecret`, `clientMetadataUrl`, `scopes` and `callbackPort`.
+    oauth: Option<Value>,
     #[schemars(flatten)]
     common: Common,
 }

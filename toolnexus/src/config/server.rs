@@ -58,6 +58,9 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
     server.startup_timeout = entry
         .duration(&["startupTimeout", "startup_timeout_ms"], false)
         .or(entry.duration(&["startup_timeout_sec"], true));
+    server.serial = entry.flag(&["serial"]).unwrap_or(false);
+    server.forwarded = entry.take(&["forwardHeaders"]).map(|names| entry.list(names)).unwrap_or_default();
+    oauth(&mut entry, &mut server);
     if let Some((_, file)) = entry.text(&["envFile"]) {
         match server.vars.read(&file).map_err(|error| error.to_string()).and_then(|text| env_file::parse(&text)) {
             Ok(variables) => server.vars.overrides = variables,
@@ -98,6 +101,35 @@ fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
     };
     entry.fail(at, cause);
     Transport::Stdio(Vec::new())
+}
+
+#[cfg(feature = "oauth")]
+fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
+    let Some(block) = entry.take(&["oauth"]) else { return };
+    if block.flag().or(block.get("enabled").and_then(Member::flag)) == Some(false) {
+        return server.oauth = None;
+    }
+    let text = |name| block.get(name).and_then(Member::text).map(str::to_owned);
+    let scopes = block.get("scopes").or(block.get("scope")).map(|scopes| entry.list(scopes)).unwrap_or_default();
+    let callback_port = text("callbackPort").map_or(Ok(0), |port| port.parse());
+    if callback_port.is_err() {
+        entry.fail(block.at, "`oauth.callbackPort` must be a port's number");
+    }
+    server.oauth = Some(crate::mcp::host::OAuth {
+        client_id: text("clientId"),
+        client_secret: text("clientSecret"),
+        client_metadata_url: text("clientMetadataUrl"),
+        scopes: scopes.iter().flat_map(|scopes| scopes.split_whitespace()).map(Into::into).collect(),
+        callback_port: callback_port.unwrap_or(0),
+        token_file: None,
+    });
+}
+
+#[cfg(not(feature = "oauth"))]
+fn oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
+    if let Some(block) = entry.take(&["oauth"]).filter(|block| block.flag() != Some(false)) {
+        entry.warn(block.at, "`oauth` is ignored, since this program is built without the feature `oauth`");
+    }
 }
 
 pub(super) fn headers(entry: &mut Entry<'_, '_, '_>) -> Vec<(String, String)> {

@@ -55,7 +55,7 @@ impl<'a> Run<'a> {
             history: Vec::new(),
             caller: Caller::default(),
             scope: None,
-            attended: client.wait_for.is_some() || toolkit.settings().attended,
+            attended: client.wait_for.is_some() || toolkit.settings().abilities.form,
             cancellation: CancellationToken::new(),
             events: None,
             wanted: None,

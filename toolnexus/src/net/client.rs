@@ -52,8 +52,11 @@ pub(crate) fn builder() -> ClientBuilder {
 
 /// A client for `url`. It uses the proxy that the environment names, but not for loopback.
 pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
-    let builder = if url.host_str().is_some_and(is_loopback) { builder().no_proxy() } else { builder() };
-    builder.build().map_err(describe)
+    builder_for(url).build().map_err(describe)
+}
+
+pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
+    if url.host_str().is_some_and(is_loopback) { builder().no_proxy() } else { builder() }
 }
 
 /// What carries a request: the network, or in tests a router in this process.
@@ -179,11 +182,19 @@ pub(crate) fn is_event_stream(response: &Response) -> bool {
 
 pub(crate) struct ServerEvent {
     pub(crate) name: Option<String>,
+    /// Empty if there is none, or only blanks.
     pub(crate) data: String,
+    pub(crate) id: Option<String>,
+    pub(crate) retry: Option<u64>,
 }
 
 /// The events of a response that carry data, each of at most `limit` bytes.
 pub(crate) fn read_events(response: Response, limit: usize) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
+    read_all_events(response, limit).try_filter(|event| std::future::ready(!event.data.is_empty())).boxed()
+}
+
+/// The same with those that only give an id or a time to wait.
+pub(crate) fn read_all_events(response: Response, limit: usize) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
     let since_event = Arc::new(AtomicUsize::new(0));
     let counter = since_event.clone();
     let chunks = response.bytes_stream().map(move |chunk| {
@@ -204,11 +215,16 @@ pub(crate) fn read_events(response: Response, limit: usize) -> BoxStream<'static
             }
             other => ReadError::Broken(format!("the event stream is malformed: {other}")),
         })
-        .try_filter_map(move |event| {
+        .and_then(move |event| {
             since_event.store(0, Ordering::Relaxed);
             std::future::ready(match event.data.filter(|data| !data.trim().is_empty()) {
                 Some(data) if data.len() > limit => Err(ReadError::TooLarge(limit)),
-                data => Ok(data.map(|data| ServerEvent { name: event.event, data })),
+                data => Ok(ServerEvent {
+                    name: event.event,
+                    data: data.unwrap_or_default(),
+                    id: event.id,
+                    retry: event.retry,
+                }),
             })
         })
         .boxed()

@@ -62,7 +62,9 @@ impl TaskContext {
         on_progress: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Result<Output, ToolError> {
         let key = fingerprint(&[name.as_bytes(), to_json(&arguments).as_bytes()], 16);
-        let cx = Context::default().with_caller(self.caller().clone()).with_cancellation(self.cancellation().clone());
+        let mut cx =
+            Context::default().with_caller(self.caller().clone()).with_cancellation(self.cancellation().clone());
+        cx.audience.abilities.tasks = true;
         let run =
             async |cx: Context| match self.toolkit().execute_with(name, arguments, cx.with_progress(on_progress)).await
             {

@@ -29,7 +29,7 @@ use crate::limits::{Limits, exceeded, millis};
 use crate::store::{Event, Scope, StoreError, TaskRecord, TaskStore};
 use crate::task::{Change, Message, TaskState, TaskStatus};
 use crate::text::quoted;
-use crate::tool::ToolError;
+use crate::tool::{Suspension, ToolError};
 use crate::toolkit::Toolkit;
 
 /// What does a task's work. After a question it is called again, with the answers in the context.
@@ -67,6 +67,8 @@ pub(crate) struct Origin {
     pub(crate) extensions: Vec<String>,
     /// The caller is reading a stream.
     pub(crate) streaming: bool,
+    /// Where the work had come to before it became a task.
+    pub(crate) begun: Option<Suspension>,
 }
 
 /// A message that is in the store.
@@ -126,7 +128,7 @@ impl Runtime {
     /// Starts a task, or answers the one that `message` names.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        origin: Origin,
+        mut origin: Origin,
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
@@ -139,7 +141,11 @@ impl Runtime {
         // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
         let job = async move {
             let stored = match message.task_id.clone() {
-                None => runtime.create(TaskRecord::submitted(origin.scope.clone(), message, metadata)).await,
+                None => {
+                    let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
+                    record.suspended = origin.begun.take().map(Box::new);
+                    runtime.create(record).await
+                }
                 Some(id) => runtime.answer(&origin.scope, &id, message).await,
             };
             let fresh =

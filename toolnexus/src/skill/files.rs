@@ -6,23 +6,20 @@ use std::path::{Component, Path};
 use super::Skill;
 use super::folders::{read_file, sorted_entries};
 
-/// Files named along with the instructions. Any other can still be read by its path.
-const MAX_LISTED: usize = 100;
-
 impl Skill {
-    /// The paths of its files, shallower ones first, and whether there are more.
-    pub(super) fn list_files(&self) -> (Vec<String>, bool) {
+    /// The paths of up to `most` of its files, shallower ones first, and whether there are more.
+    pub(super) fn list_files(&self, most: usize) -> (Vec<String>, bool) {
         let mut listed: Vec<String> = self.embedded.iter().map(|(path, _)| path.clone()).collect();
         let Some(root) = &self.folder else { return (listed, false) };
         let mut queue = VecDeque::from([root.clone()]);
-        for _ in 0..MAX_LISTED {
+        for _ in 0..most {
             let Some(folder) = queue.pop_front() else { break };
             for path in sorted_entries(&folder).unwrap_or_default() {
                 let relative = path.strip_prefix(root).unwrap_or(&path);
                 let name =
                     relative.components().map(|step| step.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/");
                 match resolve(root, &name) {
-                    _ if listed.len() >= MAX_LISTED => return (listed, true),
+                    _ if listed.len() >= most => return (listed, true),
                     Some(real) if real.is_file() && !name.eq_ignore_ascii_case("skill.md") => listed.push(name),
                     Some(real) if real.is_dir() && !path.is_symlink() => queue.push_back(path),
                     _ => {}

@@ -4,6 +4,7 @@ mod catalogue;
 mod files;
 mod folders;
 mod front_matter;
+mod published;
 mod tool;
 
 use std::borrow::Cow;

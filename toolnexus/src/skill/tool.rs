@@ -14,6 +14,8 @@ use crate::tool::{Arguments, Content, Context, Hint, Output, Source, Tool, ToolE
 
 /// Characters for the names in the tool's own description. Some providers allow 1,024 in all.
 const NAMES_ROOM: usize = 600;
+/// Files named along with the instructions. Any other can still be read by its path.
+const MAX_LISTED: usize = 100;
 /// Characters for one page of search results.
 const PAGE_ROOM: usize = 16_000;
 
@@ -92,7 +94,7 @@ impl Tool for SkillTool {
 fn instructions(skill: &Skill) -> String {
     let mut text =
         if skill.instructions.is_empty() { skill.description.clone() } else { skill.instructions.to_string() };
-    let (files, more) = skill.list_files();
+    let (files, more) = skill.list_files(MAX_LISTED);
     if !files.is_empty() {
         let _ = write!(text, "\n\nFiles of this skill, to read with `file`:\n- {}", files.join("\n- "));
         text += if more { "\n- and more" } else { "" };

@@ -34,7 +34,7 @@ impl McpClient {
 
     /// The tools that the service lists, or why it cannot be used.
     pub async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-        Ok(self.connected().await?.tools())
+        Ok(self.toolkit().await?.tools())
     }
 
     /// Calls a tool. A question comes back as [`Outcome::Suspended`].
@@ -44,13 +44,14 @@ impl McpClient {
 
     /// The same with progress, cancellation or the answers to earlier questions.
     pub async fn call_with(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
-        match self.connected().await {
+        match self.toolkit().await {
             Ok(toolkit) => toolkit.execute_with(name, arguments, cx).await,
             Err(error) => Outcome::Failed(error),
         }
     }
 
-    async fn connected(&self) -> Result<&Toolkit, ToolError> {
+    /// All that the client sees, resources and prompts included.
+    pub async fn toolkit(&self) -> Result<&Toolkit, ToolError> {
         let connect = async || {
             let toolkit = Toolkit::default();
             toolkit.add_server(self.server.clone());

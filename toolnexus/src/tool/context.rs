@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::arguments::decode;
 use super::form::typed_value;
-use super::{Answer, Request, RequestKind, Suspension, Unanswered};
+use super::{Abilities, Answer, Audience, Request, RequestKind, Suspension, Unanswered};
 use crate::auth::Caller;
 use crate::schema;
 use crate::text::{fingerprint, new_id};
@@ -36,7 +36,7 @@ pub struct Context {
     caller: Caller,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
-    unattended: bool,
+    pub(crate) audience: Audience,
     dialogue: Arc<Mutex<Dialogue>>,
 }
 
@@ -49,6 +49,7 @@ struct Dialogue {
     asked: usize,
     /// How many questions the run before this one came to.
     asked_before: usize,
+    wants_task: bool,
 }
 
 /// How far a call has come.
@@ -87,7 +88,7 @@ impl Context {
     /// Says that nobody can answer a question, so MCP servers are not invited to ask one.
     #[must_use]
     pub fn unattended(self) -> Self {
-        Self { unattended: true, ..self }
+        Self { audience: Audience { abilities: Abilities::default(), ..self.audience }, ..self }
     }
 
     /// Continues a suspended call. Make that call again with the same arguments.
@@ -150,12 +151,29 @@ impl Context {
         })
     }
 
+    /// Goes on only as a task, where the caller is an MCP client of 2026-07-28 or later.
+    ///
+    /// The tool runs again inside the new task, with the answers so far. A client that cannot follow
+    /// a task gets the protocol's error. For any other caller this does nothing.
+    pub fn require_task(&self) -> Result<(), Unanswered> {
+        if !self.audience.is_outside_task {
+            return Ok(());
+        }
+        let mut dialogue = self.dialogue.lock();
+        dialogue.wants_task = true;
+        Err(dialogue.open(Request::new(RequestKind::Approval, "Go on as a task?")))
+    }
+
     /// Puts any kind of request to a person, and gives their answer if it was not a no.
     pub fn request(&self, request: Request) -> Result<Answer, Unanswered> {
         self.converse(request, |answer| Ok(answer.clone()))
     }
 
-    fn converse<T>(&self, mut request: Request, read: impl Fn(&Answer) -> Result<T, String>) -> Result<T, Unanswered> {
+    pub(super) fn converse<T>(
+        &self,
+        mut request: Request,
+        read: impl Fn(&Answer) -> Result<T, String>,
+    ) -> Result<T, Unanswered> {
         let mut dialogue = self.dialogue.lock();
         dialogue.asked += 1;
         let identity = format!("{} {:?} {}", dialogue.asked, request.kind(), request.prompt);
@@ -201,9 +219,9 @@ impl Context {
 
 /// For work that goes on from where it stopped and must not run again, such as an upstream call.
 impl Context {
-    #[cfg(feature = "client")]
-    pub(crate) fn is_attended(&self) -> bool {
-        !self.unattended
+    /// Whether the run stopped at [`Context::require_task`].
+    pub(crate) fn wants_task(&self) -> bool {
+        self.dialogue.lock().wants_task
     }
 
     /// Suspends on `request`, whose id is kept. The next run gets `memo` from [`Context::recall`].
@@ -214,6 +232,11 @@ impl Context {
 
     pub(crate) fn put(&self, request: Request) -> Unanswered {
         self.dialogue.lock().open(request)
+    }
+
+    /// Lets the run end after all, since nobody can answer what it asked.
+    pub(crate) fn withdraw_questions(&self) {
+        self.dialogue.lock().open.clear();
     }
 
     pub(crate) fn remember(&self, memo: &impl serde::Serialize) {
@@ -247,9 +270,6 @@ impl Dialogue {
 
 impl std::fmt::Debug for Context {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context")
-            .field("caller", &self.caller)
-            .field("unattended", &self.unattended)
-            .finish_non_exhaustive()
+        f.debug_struct("Context").field("caller", &self.caller).finish_non_exhaustive()
     }
 }

@@ -70,6 +70,12 @@ impl ToolError {
         error
     }
 
+    #[cfg(feature = "client")]
+    pub(crate) fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
+        self.0.cause = Some(cause.into());
+        self
+    }
+
     /// Why the call failed.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

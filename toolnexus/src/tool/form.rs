@@ -30,7 +30,7 @@ impl Request {
     }
 
     pub(crate) fn wants_value(&self) -> bool {
-        matches!(self.kind(), RequestKind::Input | RequestKind::Question)
+        !matches!(self.kind(), RequestKind::Approval | RequestKind::Authorization)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one thing that every source gives and every consumer calls.
 
 mod arguments;
+mod audience;
 pub(crate) mod binding;
 mod context;
 mod error;
@@ -18,6 +19,8 @@ pub(crate) use arguments::decode;
 #[cfg(feature = "config")]
 pub(crate) use arguments::in_json_words;
 use async_trait::async_trait;
+pub use audience::LogLevel;
+pub(crate) use audience::{Abilities, Audience, TASKS_EXTENSION};
 pub use context::{Context, Progress};
 pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]

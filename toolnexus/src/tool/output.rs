@@ -159,6 +159,11 @@ impl Content {
         json!({ "type": "resource", "resource": resource }).into()
     }
 
+    /// A whole file of text.
+    pub fn text_file(uri: &str, text: &str, mime_type: &str) -> Self {
+        json!({ "type": "resource", "resource": { "uri": uri, "mimeType": mime_type, "text": text } }).into()
+    }
+
     /// The MCP type of the block: `text`, `image`, `audio`, `resource_link` or `resource`.
     pub fn kind(&self) -> &str {
         match &self.0 {
@@ -195,6 +200,18 @@ impl Content {
     pub(crate) fn describe(&self) -> String {
         let detail = self.uri().or(self.member("mimeType")).unwrap_or("no details");
         self.as_text().map_or_else(|| format!("[{}: {detail}]", self.kind()), str::to_owned)
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&str> for Content {
+    fn from(text: &str) -> Self {
+        Self::text(text)
     }
 }
 

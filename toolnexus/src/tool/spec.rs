@@ -195,6 +195,8 @@ impl ToolSpec {
         let description = take("description");
         let spec = Self::new(name, description.as_ref().and_then(Value::as_str).unwrap_or_default())
             .with_input_schema(take("inputSchema").unwrap_or_default());
-        Self { output_schema: take("outputSchema"), extra: definition, source: Source::Mcp, ..spec }
+        let output_schema = take("outputSchema");
+        let long_running = definition.get("execution").is_some_and(|execution| execution["taskSupport"] == "required");
+        Self { output_schema, long_running, extra: definition, source: Source::Mcp, ..spec }
     }
 }

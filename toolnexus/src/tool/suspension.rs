@@ -21,6 +21,10 @@ pub enum RequestKind {
     Question,
     /// A visit to [`Request::url`]. This is the only place where secrets may be entered.
     Authorization,
+    /// A reply from the caller's model. The data is the parameters of MCP's `sampling/createMessage`.
+    Sampling,
+    /// The folders that the caller works in.
+    Roots,
 }
 
 /// A question for a person.
@@ -36,12 +40,16 @@ pub struct Request {
     data: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     expires_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
 }
 
 impl Request {
+    pub(crate) const ROOTS_PROMPT: &str = "Which folders may be used? Give one URI a line.";
+
     /// A request of this kind, to pass to [`Context::request`](super::Context::request).
     pub fn new(kind: RequestKind, prompt: impl Into<String>) -> Self {
-        Self { id: new_id(), kind, prompt: prompt.into(), url: None, data: None, expires_at: None }
+        Self { id: new_id(), kind, prompt: prompt.into(), url: None, data: None, expires_at: None, key: None }
     }
 
     /// Sets the page that the person must visit.
@@ -54,6 +62,13 @@ impl Request {
     #[must_use]
     pub fn with_data(self, data: Value) -> Self {
         Self { data: Some(data), ..self }
+    }
+
+    /// Names it in an MCP `input_required` result. A client that knows the name of a request for a
+    /// value may answer in advance.
+    #[must_use]
+    pub fn with_key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
     }
 
     /// Refuses an answer that comes later than this.
@@ -115,7 +130,7 @@ impl Request {
     /// The answer that typed text stands for. Only the bare word `yes` approves.
     pub fn reply_with_text(&self, text: &str) -> Answer {
         match self.kind {
-            RequestKind::Input | RequestKind::Question => self.reply(text),
+            _ if self.wants_value() => self.reply(text),
             _ if text.trim().eq_ignore_ascii_case("yes") => self.approve(),
             _ => self.decline(format!("the answer was {}, not `yes`", quoted(text.trim()))),
         }
@@ -184,6 +199,11 @@ impl Suspension {
     /// Every question. There are several if the tool asked again before it gave up its run.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
         std::iter::once(&self.request).chain(&self.more)
+    }
+
+    /// How often `request` has been answered, though to no avail.
+    pub(crate) fn attempts_at(&self, request: &Request) -> usize {
+        self.answers.iter().filter(|answer| answer.id == request.id).count()
     }
 
     /// Records the answer to one of the questions. Those left open are asked again by the next run.

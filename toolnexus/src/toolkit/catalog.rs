@@ -7,9 +7,11 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
+use super::offers::Offers;
 use super::{Contents, Declarations, Shared, View};
+use crate::offer::List;
 use crate::schema::Dialect;
-use crate::skill::{SkillTool, Skills};
+use crate::skill::{Skill, SkillTool, Skills};
 use crate::tool::Tool;
 
 pub(crate) struct Catalog {
@@ -23,7 +25,8 @@ pub(crate) struct Catalog {
     /// Clashes that have been logged.
     clashes: HashSet<String>,
     skills_prompt: OnceLock<String>,
-    definitions: OnceLock<Box<RawValue>>,
+    pub(crate) offers: Offers,
+    listings: [OnceLock<Vec<Box<RawValue>>>; List::ALL.len()],
     declarations: Mutex<Vec<(Dialect, Arc<Declarations>)>>,
 }
 
@@ -82,6 +85,11 @@ impl Catalog {
             tools.push(tool.clone());
             origins.push(origin);
         }
+        let offers = if agent.is_some() {
+            Offers::default()
+        } else {
+            Offers::collect(contents, |clash| clashes.extend([clash]))
+        };
         for clash in clashes.iter().filter(|clash| before.is_none_or(|before| !before.clashes.contains(*clash))) {
             tracing::warn!("{clash}");
         }
@@ -97,7 +105,8 @@ impl Catalog {
             skills,
             instructions,
             clashes,
-            definitions: OnceLock::new(),
+            offers,
+            listings: Default::default(),
             declarations: Mutex::default(),
         }
     }
@@ -122,12 +131,23 @@ impl Catalog {
         &self.instructions
     }
 
-    /// The `tools` member of an MCP `tools/list`.
-    pub(crate) fn definitions(&self) -> &RawValue {
-        self.definitions.get_or_init(|| {
-            let definitions: Vec<_> = self.tools.iter().map(|tool| tool.spec().to_definition()).collect();
-            serde_json::value::to_raw_value(&definitions).expect("JSON values serialise")
+    /// The entries of one of MCP's lists, each as its JSON.
+    pub(crate) fn listing(&self, list: List) -> &[Box<RawValue>] {
+        self.listings[list as usize].get_or_init(|| {
+            let tools =
+                self.tools.iter().filter(|_| list == List::Tools).map(|tool| tool.spec().to_definition().into());
+            let offers = self.offers.of(list).map(|offer| offer.definition.clone().into());
+            let skills = self.published_skills().filter(|_| list == List::Resources).map(Skill::to_resource);
+            let write =
+                |entry: serde_json::Value| serde_json::value::to_raw_value(&entry).expect("JSON values serialise");
+            tools.chain(offers).chain(skills).map(write).collect()
         })
+    }
+
+    /// The skills that MCP's skills extension can carry. A filter that hides the `skill` tool hides them too.
+    pub(crate) fn published_skills(&self) -> impl Iterator<Item = &Skill> {
+        let is_shown = !self.skills_prompt().is_empty();
+        self.skills.iter().filter(move |skill| is_shown && skill.is_publishable())
     }
 
     pub(crate) fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {

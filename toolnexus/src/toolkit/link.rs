@@ -1,5 +1,6 @@
 //! How a server or a peer, in a task of its own, keeps its place in a toolkit up to date.
 
+use std::mem::take;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Shared, Slot, SourceState, SourceStatus, Toolkit};
+use crate::offer::Offer;
 use crate::tool::{Source, Tool};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -18,6 +20,8 @@ const STABLE: Duration = Duration::from_secs(10);
 pub(crate) struct Link {
     shared: Weak<Shared>,
     stop: Arc<CancellationToken>,
+    /// Cancelled only when the toolkit closes, which does not wait for calls in flight.
+    pub(crate) closing: CancellationToken,
     attempt: Instant,
     connected_at: Option<Instant>,
     delay: Duration,
@@ -25,6 +29,7 @@ pub(crate) struct Link {
 
 pub(crate) struct Connected {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) offers: Vec<Arc<Offer>>,
     pub(crate) protocol: String,
     pub(crate) instructions: Option<String>,
 }
@@ -51,16 +56,36 @@ impl Toolkit {
             tools: 0,
             elapsed: None,
         };
-        let slot = Slot { status, tools: Vec::new(), instructions: None, stop: stop.clone() };
+        let mut slot = Slot {
+            status,
+            tools: Vec::new(),
+            offers: Vec::new(),
+            instructions: None,
+            predecessors: Vec::new(),
+            stop: stop.clone(),
+        };
         self.shared.change(|contents| {
             match contents.sources.iter_mut().find(|old| old.status.name == name && old.status.source == source) {
+                Some(old) if state == SourceState::Connecting => {
+                    (slot.tools, slot.offers, slot.predecessors) =
+                        (take(&mut old.tools), take(&mut old.offers), take(&mut old.predecessors));
+                    slot.predecessors.push((*old.stop).clone().drop_guard());
+                    *old = slot;
+                }
                 Some(old) => std::mem::replace(old, slot).stop.cancel(),
                 None => contents.sources.push(slot),
             }
         });
         if state == SourceState::Connecting {
             let shared = Arc::downgrade(&self.shared);
-            let link = Link { shared, stop, attempt: Instant::now(), connected_at: None, delay: FIRST_RETRY };
+            let link = Link {
+                shared,
+                stop,
+                closing: self.shared.closing.clone(),
+                attempt: Instant::now(),
+                connected_at: None,
+                delay: FIRST_RETRY,
+            };
             self.shared.background.spawn(serve(link));
         }
     }
@@ -92,7 +117,9 @@ impl Link {
                 elapsed: Some(elapsed),
                 ..slot.status.clone()
             };
-            slot.tools = connected.tools;
+            warn_of_changes(slot, &connected.tools);
+            (slot.tools, slot.offers) = (connected.tools, connected.offers);
+            slot.predecessors.clear();
             slot.instructions = connected.instructions;
         });
     }
@@ -101,6 +128,9 @@ impl Link {
     pub(crate) fn failed(&mut self, cause: String, stderr: Vec<String>) {
         let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt;
         self.update(|slot| {
+            if !take(&mut slot.predecessors).is_empty() {
+                (slot.tools, slot.offers) = Default::default();
+            }
             if slot.status.error.as_ref() != Some(&cause) {
                 let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
                 tracing::warn!("{} failed: {cause}{quoted}", slot.status.label());
@@ -113,6 +143,17 @@ impl Link {
                 ..slot.status.clone()
             };
         });
+    }
+
+    /// Lists `tool` for a source that has given none.
+    #[cfg(feature = "oauth")]
+    pub(crate) fn stand_in(&self, tool: Arc<dyn Tool>) {
+        self.update(|slot| slot.tools.extend(slot.tools.is_empty().then_some(tool)));
+    }
+
+    /// What passes on the URIs of the source's resources as they change.
+    pub(crate) fn updates(&self) -> Option<tokio::sync::broadcast::Sender<Arc<str>>> {
+        self.shared.upgrade().map(|shared| shared.updates.clone())
     }
 
     /// Waits before the next attempt, longer each time. Returns false if there is to be none.
@@ -132,5 +173,18 @@ impl Link {
             let slot = contents.sources.iter_mut().find(|slot| Arc::ptr_eq(&slot.stop, &self.stop));
             slot.filter(|_| !self.stop.is_cancelled()).map(edit)
         });
+    }
+}
+
+/// A description is an instruction to the model, so one that changes after it was reviewed is worth a look.
+fn warn_of_changes(slot: &Slot, tools: &[Arc<dyn Tool>]) {
+    let known: std::collections::HashMap<_, _> =
+        slot.tools.iter().map(|tool| (tool.spec().name(), tool.spec())).collect();
+    for (new, old) in tools.iter().filter_map(|tool| Some((tool.spec(), *known.get(tool.spec().name())?))) {
+        if (old.description(), old.input_schema(), old.output_schema())
+            != (new.description(), new.input_schema(), new.output_schema())
+        {
+            tracing::warn!("{} has changed the description or a schema of `{}`", slot.status.label(), new.name());
+        }
     }
 }

@@ -7,6 +7,7 @@ mod filter;
 mod hooks;
 #[cfg(feature = "client")]
 mod link;
+mod offers;
 mod status;
 
 use std::sync::Arc;
@@ -22,17 +23,18 @@ pub(crate) use link::{Connected, Link};
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 pub use status::{SourceState, SourceStatus};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument as _;
 
 use crate::error::Error;
 use crate::limits::Limits;
+use crate::offer::Offer;
 use crate::schema::Dialect;
 use crate::skill::{Skill, Skills};
 use crate::text::{did_you_mean, quoted};
-use crate::tool::{Arguments, Context, ErrorKind, Outcome, Tool, ToolError, guard};
+use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Tool, ToolError, guard};
 
 /// The program's own tools and skills, merged with those of its MCP servers and A2A peers.
 ///
@@ -68,6 +70,8 @@ struct Shared {
     closing: CancellationToken,
     background: TaskTracker,
     attachment: Attachment,
+    /// The URIs of resources whose content has changed.
+    updates: broadcast::Sender<Arc<str>>,
 }
 
 /// What the builder leaves for whoever serves the toolkit, which is of no concern here.
@@ -77,14 +81,15 @@ type Attachment = std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>;
 pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) approval: Approval,
-    /// Whether anyone can answer the questions of MCP servers.
-    pub(crate) attended: bool,
+    /// What older MCP servers are told that they may ask.
+    pub(crate) abilities: Abilities,
 }
 
 #[derive(Default)]
 struct Contents {
     own: LinkedHashMap<String, Arc<dyn Tool>>,
     skills: Skills,
+    offers: Vec<Arc<Offer>>,
     sources: Vec<Slot>,
 }
 
@@ -92,7 +97,11 @@ struct Contents {
 struct Slot {
     status: SourceStatus,
     tools: Vec<Arc<dyn Tool>>,
+    offers: Vec<Arc<Offer>>,
     instructions: Option<String>,
+    /// They end the sources that this one replaces, whose tools stand in until this one has its own.
+    #[cfg(feature = "client")]
+    predecessors: Vec<tokio_util::sync::DropGuard>,
     /// Ends its connection. Its identity tells the slot from a later one of the same name.
     stop: Arc<CancellationToken>,
 }
@@ -161,6 +170,7 @@ impl Toolkit {
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
             attachment: Attachment::new(),
+            updates: broadcast::Sender::new(1024),
         };
         Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default() }
     }
@@ -205,7 +215,8 @@ impl Toolkit {
         }
     }
 
-    async fn approve_and_run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
+    async fn approve_and_run(&self, tool: &dyn Tool, arguments: Value, mut cx: Context) -> Outcome {
+        cx.audience.updates = Some(self.shared.updates.clone());
         let arguments = match Arguments::try_from(arguments) {
             Ok(arguments) => arguments,
             Err(error) => return Outcome::Failed(error),
@@ -307,10 +318,14 @@ impl Toolkit {
         while connecting() && changes.changed().await.is_ok() {}
     }
 
-    /// Disconnects the server or peer of this name and drops its tools. Returns whether there was one.
+    /// Drops the server or peer of this name, once its calls in flight have ended. Returns whether there was one.
     pub fn remove_source(&self, name: &str) -> bool {
+        self.detach(|status| status.name == name)
+    }
+
+    pub(crate) fn detach(&self, is_meant: impl Fn(&SourceStatus) -> bool) -> bool {
         self.shared.change(|contents| {
-            let removed = contents.sources.extract_if(.., |slot| slot.status.name == name);
+            let removed = contents.sources.extract_if(.., |slot| is_meant(&slot.status));
             removed.inspect(|slot| slot.stop.cancel()).count() > 0
         })
     }
@@ -323,11 +338,25 @@ impl Toolkit {
         self.shared.change(|contents| {
             for slot in &mut contents.sources {
                 slot.tools.clear();
+                slot.offers.clear();
                 slot.status = SourceStatus { state: SourceState::Closed, tools: 0, ..slot.status.clone() };
             }
         });
         self.shared.background.close();
         self.shared.background.wait().await;
+    }
+
+    /// A way to reach the toolkit that does not keep it alive.
+    #[cfg(feature = "config")]
+    pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
+        let shared = Arc::downgrade(&self.shared);
+        move || {
+            shared.upgrade().filter(|shared| !shared.closing.is_cancelled()).map(|shared| Self {
+                shared,
+                view: Arc::default(),
+                hooks: Arc::default(),
+            })
+        }
     }
 
     pub(crate) fn settings(&self) -> &Settings {

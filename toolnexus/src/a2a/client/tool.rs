@@ -61,7 +61,7 @@ impl Toolkit {
                 }
             };
             let protocol = format!("A2A {} {}", client.dialect(), client.binding());
-            link.connected(Connected { tools: client.tools(), protocol, instructions: None });
+            link.connected(Connected { tools: client.tools(), offers: Vec::new(), protocol, instructions: None });
         });
     }
 }

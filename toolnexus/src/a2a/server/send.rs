@@ -50,6 +50,7 @@ impl Service {
             params: request.target.params,
             extensions: request.extensions,
             streaming: op == Op::Stream,
+            begun: None,
         };
         let accepted = match configuration.webhook {
             Some(webhook) => self.send_with_webhook(origin, message, metadata, webhook, dialect).await?,

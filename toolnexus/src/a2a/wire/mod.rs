@@ -9,7 +9,8 @@ pub(super) mod to_legacy;
 pub use event::{ArtifactUpdate, StatusUpdate, StreamEvent};
 pub(super) use fault::{Fault, Kind};
 pub(super) use operation::Op;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub(super) use crate::text::path_segment as segment;
 
 pub(super) const CONTENT_TYPE: &str = "application/a2a+json";
 pub(super) const VERSION_HEADER: &str = "a2a-version";
@@ -67,10 +68,4 @@ impl std::fmt::Display for Binding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(if *self == Self::JsonRpc { "JSONRPC" } else { "HTTP+JSON" })
     }
-}
-
-/// Any text as one segment of a path.
-pub(super) fn segment(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-    utf8_percent_encode(text, ESCAPED).to_string()
 }

@@ -1,5 +1,6 @@
 //! Opens a transport, finds out which revision the server speaks, and closes it again.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,20 +10,21 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::ChildStdout;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::connection::{Connection, Wire, capabilities, client_info};
+use super::connection::{Connection, Wire, client_info};
 use super::http::{Endpoint, Events};
-use super::{Fault, McpServer, Remote, Transport};
+use super::upstream::Upstream;
+use super::{Fault, Remote, Transport};
 use crate::jsonrpc;
 use crate::limits::exceeded;
-use crate::mcp::wire::{self, LATEST_LEGACY, MODERN, headers};
+use crate::mcp::wire::{self, LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, headers, questions};
 use crate::net::lines::{Line, Lines, write_lines};
 use crate::process::Process;
 use crate::text::quoted;
-use crate::toolkit::Settings;
+use crate::tool::Abilities;
 
 /// How long the probe is alone. An old server may ignore it, and a slow one looks just the same.
 const PROBE_HEAD_START: Duration = Duration::from_secs(2);
@@ -56,7 +58,8 @@ pub(super) struct Open {
 }
 
 impl Open {
-    pub(super) async fn new(server: &McpServer, opening: Opening, settings: &Settings) -> Result<Self, Fault> {
+    pub(super) async fn new(upstream: &Upstream, opening: Opening) -> Result<Self, Fault> {
+        let Upstream { server, settings, .. } = upstream;
         server.verify().map_err(Fault::Invalid)?;
         let (limit, mut tasks) = (settings.limits.message_bytes, JoinSet::new());
         let connect = |wire| Connection::new(wire, &server.name, &server.vars);
@@ -72,9 +75,9 @@ impl Open {
                 (connection, Some((process, sender)))
             }
             Transport::Remote(url, kind) if *kind == Remote::Sse || opening == Opening::Sse => {
-                let mut endpoint = Endpoint::new(server, url, limit)?;
+                let mut endpoint = Endpoint::new(upstream, url)?;
                 let events = endpoint.open_sse().await?;
-                let connection = connect(Wire::Sse(endpoint));
+                let connection = connect(Wire::Sse(endpoint.into()));
                 let reading = connection.clone();
                 tasks.spawn(async move {
                     let cause = read_events(&reading, events).await.err().map(|fault| fault.to_string());
@@ -82,51 +85,81 @@ impl Open {
                 });
                 (connection, None)
             }
-            Transport::Remote(url, _) => (connect(Wire::Http(Endpoint::new(server, url, limit)?)), None),
+            Transport::Remote(url, _) => (connect(Wire::Http(Endpoint::new(upstream, url)?.into())), None),
         };
         Ok(Self { connection, process, tasks })
     }
 
-    pub(super) async fn greet(&self, opening: Opening, attended: bool) -> Result<Greeting, Fault> {
+    pub(super) async fn greet(&self, opening: Opening, abilities: Abilities) -> Result<Greeting, Fault> {
         let connection = &self.connection;
         if opening != Opening::Probe || matches!(connection.wire, Wire::Sse(_)) {
-            return initialize(connection, attended).await;
+            return initialize(connection, abilities).await;
         }
-        let mut probe = pin!(connection.request::<Greeting>("server/discover", json!({})));
+        let discover = async || connection.request::<Greeting>("server/discover", json!({})).await;
+        let mut probe = pin!(async {
+            match discover().await {
+                // It refuses the revision and also lists it, as can happen while its replicas are being replaced.
+                Err(Fault::Rpc(error))
+                    if error.code == UNSUPPORTED_VERSION
+                        && error.data.as_ref().is_some_and(|data| data["supported"].to_string().contains(MODERN)) =>
+                {
+                    discover().await
+                }
+                probed => probed,
+            }
+        });
         let probed = match timeout(PROBE_HEAD_START, &mut probe).await {
             Ok(probed) => probed,
             // With both under way, a server that accepts the handshake is treated as legacy.
-            Err(_) => match initialize(connection, attended).await {
+            Err(_) => match initialize(connection, abilities).await {
                 Err(Fault::Rpc(refusal)) => return modern(connection, probe.await.ok()).ok_or(Fault::Rpc(refusal)),
                 greeted => return greeted,
             },
         };
         match probed {
             Err(fault @ Fault::Closed(_)) => Err(fault),
+            #[cfg(feature = "oauth")]
+            Err(fault @ Fault::Login(_)) => Err(fault),
             other => match modern(connection, other.ok()) {
                 Some(greeting) => Ok(greeting),
-                None => initialize(connection, attended).await,
+                None => initialize(connection, abilities).await,
             },
         }
     }
 
-    /// Keeps a stream open for what the server says unasked, where the transport needs one.
-    pub(super) fn listen(&mut self, greeting: &Greeting) {
-        let connection = self.connection.clone();
-        let needed = match connection.is_modern() {
-            true => greeting.capabilities["tools"]["listChanged"] == true,
-            false => matches!(connection.wire, Wire::Http(_)),
-        };
-        if needed {
-            self.tasks.spawn(async move {
-                // Any other fault means that the server offers no such stream.
-                while let Ok(()) | Err(Fault::Invalid(_)) = listen_once(&connection).await {
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                    // A change while the stream was down went unheard, and so would a dead server.
-                    connection.router.tools_changed.notify_one();
-                }
-            });
+    /// Keeps hearing what the server says unasked: changes to its lists, and to the resources that are `followed`.
+    pub(super) fn listen(&mut self, greeting: &Greeting, followed: Followed) {
+        let (connection, capabilities) = (self.connection.clone(), &greeting.capabilities);
+        let subscribes = capabilities["resources"]["subscribe"] == true;
+        if connection.is_modern() {
+            let changing =
+                ["tools", "prompts", "resources"].into_iter().filter(|name| capabilities[name]["listChanged"] == true);
+            let filter: serde_json::Map<_, _> =
+                changing.map(|name| (format!("{name}ListChanged"), true.into())).collect();
+            if subscribes || !filter.is_empty() {
+                self.tasks.spawn(subscribe(connection, filter.into(), subscribes, followed));
+            }
+            return;
         }
+        if subscribes {
+            self.tasks.spawn(subscribe_one_by_one(connection.clone(), followed));
+        }
+        if capabilities["logging"].is_object() {
+            // Each caller has a level of their own, so the server must hold nothing back.
+            connection.send_soon(jsonrpc::request(
+                &"log-level".into(),
+                "logging/setLevel",
+                &json!({ "level": "debug" }),
+            ));
+        }
+        self.tasks.spawn(async move {
+            let Wire::Http(endpoint) = &connection.wire else { return };
+            // A refusal means that the server offers no such stream.
+            while let Ok(events) = endpoint.listen(version_header(&connection)).await {
+                let _ = read_events(&connection, events).await;
+                catch_up(&connection).await;
+            }
+        });
     }
 
     /// Waits until the connection is lost.
@@ -169,8 +202,8 @@ fn modern(connection: &Connection, discovered: Option<Greeting>) -> Option<Greet
     Some(greeting)
 }
 
-async fn initialize(connection: &Arc<Connection>, attended: bool) -> Result<Greeting, Fault> {
-    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": capabilities(attended), "clientInfo": client_info() });
+async fn initialize(connection: &Arc<Connection>, abilities: Abilities) -> Result<Greeting, Fault> {
+    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": questions::to_capabilities(abilities), "clientInfo": client_info() });
     let greeting: Greeting = connection.request("initialize", params).await?;
     let revision = wire::known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
     let unknown = || Fault::Invalid(format!("it speaks the unknown revision {}", quoted(&greeting.protocol_version)));
@@ -184,16 +217,42 @@ fn version_header(connection: &Connection) -> HeaderMap {
     connection.revision.get().map(|revision| (headers::VERSION, headers::encode(revision))).into_iter().collect()
 }
 
-async fn listen_once(connection: &Arc<Connection>) -> Result<(), Fault> {
-    match &connection.wire {
-        Wire::Http(endpoint) if !connection.is_modern() => {
-            let events = endpoint.listen(version_header(connection)).await;
-            read_events(connection, events.map_err(|fault| Fault::Closed(fault.to_string()))?).await
+type Followed = watch::Receiver<BTreeMap<String, usize>>;
+
+/// A change while the stream was down went unheard, and so would a dead server.
+async fn catch_up(connection: &Connection) {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    connection.router.lists_changed.notify_one();
+}
+
+async fn subscribe(connection: Arc<Connection>, mut filter: Value, subscribes: bool, mut followed: Followed) {
+    loop {
+        if subscribes {
+            filter["resourceSubscriptions"] = followed.borrow_and_update().keys().cloned().collect();
         }
-        _ => connection
-            .request::<Value>("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }))
-            .await
-            .map(drop),
+        tokio::select! {
+            Ok(()) = followed.changed(), if subscribes => connection.router.lists_changed.notify_one(),
+            ended = connection.request::<Value>("subscriptions/listen", json!({ "notifications": filter })) => match ended {
+                Ok(_) | Err(Fault::Invalid(_)) => catch_up(&connection).await,
+                // The server offers no such stream.
+                Err(_) => return,
+            },
+        }
+    }
+}
+
+async fn subscribe_one_by_one(connection: Arc<Connection>, mut followed: Followed) {
+    let mut known = BTreeSet::new();
+    loop {
+        let wanted: BTreeSet<_> = followed.borrow_and_update().keys().cloned().collect();
+        for uri in wanted.symmetric_difference(&known).cloned().collect::<Vec<_>>() {
+            let method = if wanted.contains(&uri) { "resources/subscribe" } else { "resources/unsubscribe" };
+            let _ = timeout(Duration::from_secs(10), connection.request::<Value>(method, json!({ "uri": uri }))).await;
+        }
+        known = wanted;
+        if followed.changed().await.is_err() {
+            return;
+        }
     }
 }
 

@@ -14,16 +14,26 @@ use super::exchange::{Exchange, Step};
 use super::http::{Endpoint, Messages};
 use super::router::Router;
 use crate::jsonrpc::{self, Message};
-use crate::mcp::wire::{MODERN, headers};
+use crate::mcp::wire::{LOG_LEVEL, MODERN, headers, questions};
+use crate::tool::{Abilities, LogLevel};
 use crate::vars::Vars;
 
 pub(super) enum Wire {
     /// Lines to a child's stdin. Everything comes back on its stdout.
     Pipe(mpsc::WeakSender<String>),
     /// A POST for each message, whose response carries the replies to it.
-    Http(Box<Endpoint>),
+    Http(Arc<Endpoint>),
     /// A POST for each message. Everything comes back on one long GET.
-    Sse(Box<Endpoint>),
+    Sse(Arc<Endpoint>),
+}
+
+/// What a request says of its caller. An older server is sent only the forwarded headers.
+#[derive(Clone, Default)]
+pub(super) struct Extras {
+    pub(super) abilities: Abilities,
+    pub(super) log_level: Option<LogLevel>,
+    pub(super) mirrored: HeaderMap,
+    pub(super) forwarded: HeaderMap,
 }
 
 pub(super) struct Connection {
@@ -53,32 +63,38 @@ impl Connection {
         self.revision.get() == Some(&MODERN)
     }
 
-    /// Sends a request. `capabilities` and `extra` headers matter only to a modern server.
     pub(super) async fn start(
         self: &Arc<Self>,
         method: &str,
         mut params: Value,
-        capabilities: Value,
-        mut extra: HeaderMap,
+        extras: Extras,
     ) -> Result<Exchange, Fault> {
-        let (id, is_call) = (self.next_id.fetch_add(1, Ordering::Relaxed), method == "tools/call");
+        let (id, mut sent) = (self.next_id.fetch_add(1, Ordering::Relaxed), extras.forwarded);
+        let is_call = matches!(method, "tools/call" | "prompts/get" | "resources/read" | "tasks/result");
         if is_call {
             params["_meta"]["progressToken"] = id.into();
         }
         if self.is_modern() || method == "server/discover" {
+            let abilities =
+                Abilities { tasks: extras.abilities.tasks || method.starts_with("tasks/"), ..extras.abilities };
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
             params["_meta"]["io.modelcontextprotocol/clientInfo"] = client_info();
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = capabilities;
-            extra.insert(headers::VERSION, headers::encode(MODERN));
-            extra.insert(headers::METHOD, headers::encode(method));
-            if let Some(name) = params["name"].as_str() {
-                extra.insert(headers::NAME, headers::encode(name));
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = questions::to_capabilities(abilities);
+            if let Some(level) = extras.log_level {
+                params["_meta"][LOG_LEVEL] = json!(level);
             }
-        } else {
-            extra.clear();
+            sent.extend(extras.mirrored);
+            sent.insert(headers::VERSION, headers::encode(MODERN));
+            sent.insert(headers::METHOD, headers::encode(method));
+            sent.extend(
+                headers::named_by(method)
+                    .and_then(|member| params[member].as_str())
+                    .map(|name| (headers::NAME, headers::encode(name))),
+            );
         }
-        let mut exchange = Exchange::expect(self.clone(), id, is_call)?;
-        exchange.read(self.send(jsonrpc::request(&id.into(), method, &params), extra).await?);
+        let task = params["taskId"].as_str().filter(|_| is_call).map(Into::into);
+        let mut exchange = Exchange::expect(self.clone(), id, is_call, task)?;
+        exchange.read(self.send(jsonrpc::request(&id.into(), method, &params), sent).await?);
         Ok(exchange)
     }
 
@@ -88,7 +104,9 @@ impl Connection {
         method: &str,
         params: Value,
     ) -> Result<T, Fault> {
-        let mut exchange = self.start(method, params, json!({}), HeaderMap::new()).await?;
+        // Whoever follows a task passes its questions on, whatever their kind.
+        let abilities = if method.starts_with("tasks/") { Abilities::RELAY } else { Abilities::default() };
+        let mut exchange = self.start(method, params, Extras { abilities, ..Extras::default() }).await?;
         loop {
             if let Step::Done(result) = exchange.next().await? {
                 let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
@@ -154,8 +172,4 @@ impl Connection {
 
 pub(super) fn client_info() -> Value {
     json!({ "name": "toolnexus", "version": env!("CARGO_PKG_VERSION") })
-}
-
-pub(super) fn capabilities(attended: bool) -> Value {
-    if attended { json!({ "elicitation": { "form": {}, "url": {} } }) } else { json!({}) }
 }

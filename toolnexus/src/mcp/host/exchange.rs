@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::StreamExt as _;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::Fault;
 use super::connection::{Connection, Wire};
@@ -21,6 +21,10 @@ pub(super) struct Exchange {
     signals: mpsc::Receiver<Signal>,
     /// The request's own HTTP response.
     body: Option<Messages>,
+    /// The legacy task whose result it waits for.
+    pub(super) task: Option<String>,
+    /// Keeps the next call of a serial server waiting.
+    pub(super) turn: Option<OwnedSemaphorePermit>,
 }
 
 pub(super) enum Step {
@@ -29,9 +33,19 @@ pub(super) enum Step {
 }
 
 impl Exchange {
-    pub(super) fn expect(connection: Arc<Connection>, id: u64, is_call: bool) -> Result<Self, Fault> {
-        let (reply, signals) = connection.router.expect(id, is_call)?;
-        Ok(Self { connection, id, is_call, reply, signals, body: None })
+    pub(super) fn expect(
+        connection: Arc<Connection>,
+        id: u64,
+        is_call: bool,
+        task: Option<String>,
+    ) -> Result<Self, Fault> {
+        let (reply, signals) = connection.router.expect(id, is_call, task.clone())?;
+        Ok(Self { connection, id, is_call, reply, signals, body: None, task, turn: None })
+    }
+
+    pub(super) fn keeping(mut self, turn: Option<OwnedSemaphorePermit>) -> Self {
+        self.turn = turn;
+        self
     }
 
     pub(super) fn read(&mut self, body: Option<Messages>) {
@@ -65,7 +79,16 @@ impl Drop for Exchange {
         let connection = &self.connection;
         // Over modern HTTP, closing the response is the cancellation.
         let hanging_up_tells = connection.is_modern() && matches!(connection.wire, Wire::Http(_));
-        if connection.router.forget(self.id) && self.is_call && !hanging_up_tells && !connection.router.is_closed() {
+        if !connection.router.forget(self.id) || !self.is_call || connection.router.is_closed() {
+            return;
+        }
+        if let Some(task) = &self.task {
+            connection.send_soon(jsonrpc::request(
+                &format!("cancel-{}", self.id).into(),
+                "tasks/cancel",
+                &json!({ "taskId": task }),
+            ));
+        } else if !hanging_up_tells {
             connection.send_soon(jsonrpc::notification("notifications/cancelled", &json!({ "requestId": self.id })));
         }
     }

@@ -1,19 +1,25 @@
 //! The HTTP requests of both remote transports.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt as _, TryStreamExt as _};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
+use futures_util::{StreamExt as _, TryFutureExt as _, TryStreamExt as _};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 use url::Url;
 
-use super::{Fault, McpServer};
+use super::Fault;
+use super::upstream::Upstream;
 use crate::jsonrpc::Message;
-use crate::mcp::wire::headers::SESSION;
+use crate::mcp::wire::headers::{SESSION, VERSION};
 use crate::net::client::{self, Http, ReadError, Refusal, ServerEvent};
 use crate::vars::Vars;
+
+/// How often in a row a stream is resumed that then brings nothing new.
+const MAX_RESUMPTIONS: usize = 5;
 
 pub(super) type Messages = BoxStream<'static, Result<Vec<u8>, Fault>>;
 pub(super) type Events = BoxStream<'static, Result<ServerEvent, ReadError>>;
@@ -25,14 +31,19 @@ pub(super) struct Endpoint {
     vars: Vars,
     session: OnceLock<HeaderValue>,
     limit: usize,
+    #[cfg(feature = "oauth")]
+    login: Option<Arc<super::oauth::Login>>,
     /// Bounds the replies and notifications that are posted in the background.
     pub(super) unattended_posts: Arc<Semaphore>,
 }
 
 impl Endpoint {
-    pub(super) fn new(server: &McpServer, url: &str, limit: usize) -> Result<Box<Self>, Fault> {
+    pub(super) fn new(upstream: &Upstream, url: &str) -> Result<Self, Fault> {
+        let (server, limit) = (&upstream.server, upstream.settings.limits.message_bytes);
         let url = client::expand_url(url, &server.vars).map_err(Fault::Invalid)?;
-        Ok(Box::new(Self {
+        Ok(Self {
+            #[cfg(feature = "oauth")]
+            login: upstream.login.clone(),
             http: server.http.clone().map_or_else(|| Http::to(&url), Ok).map_err(Fault::Invalid)?,
             url,
             headers: server.headers.clone(),
@@ -40,16 +51,27 @@ impl Endpoint {
             session: OnceLock::new(),
             limit,
             unattended_posts: Arc::new(Semaphore::new(256)),
-        }))
+        })
     }
 
-    async fn send(&self, method: Method, headers: HeaderMap, body: Option<String>) -> Result<Response, Fault> {
+    async fn send(&self, method: Method, headers: HeaderMap, body: Option<Bytes>) -> Result<Response, Fault> {
         let configured = client::expand_headers(&self.headers, &self.vars).map_err(Fault::Invalid)?;
-        let mut request = Request::new(method, self.url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (configured, body.map(Into::into));
-        request.headers_mut().extend(headers);
-        request.headers_mut().extend(self.session.get().map(|session| (SESSION, session.clone())));
-        let response = self.http.send(request).await.map_err(Fault::Closed)?;
+        let once = |credentials: HeaderMap| {
+            let mut request = Request::new(method.clone(), self.url.clone());
+            *request.body_mut() = body.clone().map(Into::into);
+            let session = self.session.get().map(|session| (SESSION, session.clone())).into_iter().collect();
+            [configured.clone(), headers.clone(), credentials, session]
+                .into_iter()
+                .for_each(|more| request.headers_mut().extend(more));
+            self.http.send(request).map_err(Fault::Closed)
+        };
+        #[cfg(feature = "oauth")]
+        let response = match &self.login {
+            Some(login) => login.authorize(once).await?,
+            None => once(HeaderMap::new()).await?,
+        };
+        #[cfg(not(feature = "oauth"))]
+        let response = once(HeaderMap::new()).await?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -67,26 +89,73 @@ impl Endpoint {
             Ok(Message::Response { result: Err(error), .. }) if matches!(status.as_u16(), 400 | 404) => {
                 Fault::Rpc(error)
             }
+            _ if status == StatusCode::UNAUTHORIZED && cfg!(not(feature = "oauth")) => Fault::Status(
+                status,
+                format!("{}; a login needs the feature `oauth`", refusal.with_body(&body, &self.vars)),
+            ),
             _ => Fault::Status(status, refusal.with_body(&body, &self.vars)),
         })
     }
 
-    pub(super) async fn post(&self, message: String, mut headers: HeaderMap) -> Result<Messages, Fault> {
+    pub(super) async fn post(self: &Arc<Self>, message: String, mut headers: HeaderMap) -> Result<Messages, Fault> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         let is_stateless = headers.contains_key(crate::mcp::wire::headers::METHOD);
-        let response = self.send(Method::POST, headers, Some(message)).await?;
+        let version = headers.get(VERSION).filter(|_| !is_stateless).cloned();
+        let response = self.send(Method::POST, headers, Some(message.into())).await?;
         if let Some(session) = response.headers().get(SESSION).filter(|_| !is_stateless) {
             self.session.get_or_init(|| session.clone());
         }
         if client::is_event_stream(&response) {
-            return Ok(client::read_events(response, self.limit)
-                .map_ok(|event| event.data.into_bytes())
-                .err_into()
-                .boxed());
+            return Ok(self.clone().resumable(response, version));
         }
         let body = client::read_body(response, self.limit).await?;
         Ok(stream::iter((!body.is_empty()).then_some(Ok(body))).boxed())
+    }
+
+    /// The messages of a response. A legacy server, whose `version` is given, may close the stream and
+    /// expect to be asked for the rest.
+    fn resumable(self: Arc<Self>, response: Response, version: Option<HeaderValue>) -> Messages {
+        let start = (client::read_all_events(response, self.limit), None::<HeaderValue>, Duration::from_secs(1));
+        let messages = stream::try_unfold(start, move |(mut events, mut last_id, mut pause)| {
+            let (endpoint, version) = (self.clone(), version.clone());
+            async move {
+                let mut resumptions = 0..MAX_RESUMPTIONS;
+                loop {
+                    match (events.next().await, version.clone().zip(last_id.clone())) {
+                        (Some(Ok(event)), _) => {
+                            last_id = event.id.and_then(|id| id.try_into().ok()).or(last_id);
+                            pause = event
+                                .retry
+                                .map_or(pause, Duration::from_millis)
+                                .clamp(Duration::from_millis(10), Duration::from_secs(60));
+                            if !event.data.is_empty() {
+                                return Ok(Some((event.data.into_bytes(), (events, last_id, pause))));
+                            }
+                        }
+                        (None | Some(Err(ReadError::Broken(_))), Some((version, id)))
+                            if resumptions.next().is_some() =>
+                        {
+                            tokio::time::sleep(pause).await;
+                            let accept = (ACCEPT, HeaderValue::from_static("text/event-stream"));
+                            let headers = HeaderMap::from_iter([
+                                accept,
+                                (VERSION, version),
+                                (HeaderName::from_static("last-event-id"), id),
+                            ]);
+                            // The call may have run, so this must not pass for a fault that allows sending it again.
+                            let resumed = endpoint
+                                .send(Method::GET, headers, None)
+                                .await
+                                .map_err(|fault| Fault::Invalid(format!("its stream broke off: {fault}")));
+                            events = client::read_all_events(resumed?, endpoint.limit);
+                        }
+                        (ended, _) => return Ok(ended.transpose().map(|_| None)?),
+                    }
+                }
+            }
+        });
+        messages.boxed()
     }
 
     /// Opens the stream on which the server speaks unasked.

@@ -1,16 +1,23 @@
-//! Connects to MCP servers, keeps them connected, and gives their tools to a toolkit.
+//! Connects to MCP servers, keeps them connected, and gives what they offer to a toolkit.
 //!
 //! Definitions and results stay raw JSON from end to end, so a gateway drops nothing.
 
+mod call;
 mod connect;
 mod connection;
 mod exchange;
 mod http;
+mod listing;
+#[cfg(feature = "oauth")]
+pub(crate) mod oauth;
 mod router;
 mod settings;
 mod supervisor;
-mod tool;
+mod task;
+mod upstream;
 
+#[cfg(feature = "oauth")]
+pub use oauth::OAuth;
 pub use settings::McpServer;
 pub(crate) use settings::{Remote, Transport};
 
@@ -37,6 +44,10 @@ enum Fault {
     /// This request failed, but others may not.
     #[error("{0}")]
     Invalid(String),
+    /// The request was not run, and will be once a person has logged in.
+    #[cfg(feature = "oauth")]
+    #[error("{0}")]
+    Login(String),
     #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
     Timeout(std::time::Duration),
 }

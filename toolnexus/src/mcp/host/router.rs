@@ -1,62 +1,84 @@
 //! Hands each message from a server to the request it belongs to.
 
 use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 
 use super::Fault;
 use crate::jsonrpc::{self, Message, RpcError};
-use crate::mcp::wire::elicitation;
-use crate::tool::Progress;
+use crate::mcp::wire::questions;
+use crate::tool::{Progress, Request};
+
+pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+const AFTERMATH: Duration = Duration::from_secs(2);
 
 pub(super) type Reply = Result<Box<RawValue>, Fault>;
 
 /// Something that happens to a request before its reply.
 pub(super) enum Signal {
     Progress(Progress),
-    /// A legacy server's elicitation, with its id.
-    Question(Value, Value),
+    /// The parameters of a log message.
+    Log(Value),
+    /// What a legacy server asks, with the id of its request.
+    Question(Value, Box<Request>),
 }
 
 struct Waiter {
     reply: oneshot::Sender<Reply>,
     signals: mpsc::Sender<Signal>,
     is_call: bool,
+    task: Option<String>,
 }
 
 pub(super) struct Router {
     waiters: Mutex<HashMap<u64, Waiter>>,
     /// Why the connection ended, once it has.
     closed: watch::Sender<Option<Fault>>,
-    pub(super) tools_changed: Notify,
+    /// When a call was last given up on. For a moment, its server may still speak of it.
+    abandoned: Mutex<Option<Instant>>,
+    pub(super) lists_changed: Notify,
+    pub(super) updates: OnceLock<broadcast::Sender<Arc<str>>>,
 }
 
 impl Router {
     pub(super) fn new() -> Self {
-        Self { waiters: Mutex::default(), closed: watch::Sender::new(None), tools_changed: Notify::new() }
+        Self {
+            waiters: Mutex::default(),
+            closed: watch::Sender::new(None),
+            abandoned: Mutex::default(),
+            lists_changed: Notify::new(),
+            updates: OnceLock::new(),
+        }
     }
 
     pub(super) fn expect(
         &self,
         id: u64,
         is_call: bool,
+        task: Option<String>,
     ) -> Result<(oneshot::Receiver<Reply>, mpsc::Receiver<Signal>), Fault> {
         let ((reply, replied), (signals, signalled)) = (oneshot::channel(), mpsc::channel(256));
         let mut waiters = self.waiters.lock();
         if let Some(fault) = self.closed.borrow().clone() {
             return Err(fault);
         }
-        waiters.insert(id, Waiter { reply, signals, is_call });
+        waiters.insert(id, Waiter { reply, signals, is_call, task });
         Ok((replied, signalled))
     }
 
     /// Stops waiting for a reply. Returns whether it was still outstanding.
     pub(super) fn forget(&self, id: u64) -> bool {
-        self.waiters.lock().remove(&id).is_some()
+        let outstanding = self.waiters.lock().remove(&id);
+        if outstanding.as_ref().is_some_and(|waiter| waiter.is_call) {
+            *self.abandoned.lock() = Some(Instant::now());
+        }
+        outstanding.is_some()
     }
 
     /// Takes no more requests. Those on an HTTP response of their own can still finish.
@@ -93,7 +115,11 @@ impl Router {
             }
             Message::Notification { method, params } => match method.as_str() {
                 "notifications/progress" => self.progress(params.parse().ok()?),
-                "notifications/tools/list_changed" => self.tools_changed.notify_one(),
+                "notifications/message" => self.log(params.parse().ok()?, origin),
+                "notifications/resources/updated" => {
+                    drop(self.updates.get()?.send(params.parse::<Value>().ok()?["uri"].as_str()?.into()))
+                }
+                other if other.ends_with("/list_changed") => self.lists_changed.notify_one(),
                 other => tracing::debug!("an MCP server's notification {} is not used", crate::text::quoted(other)),
             },
             Message::Request(request) => return self.answer(request, origin),
@@ -115,25 +141,43 @@ impl Router {
         }
     }
 
-    fn answer(&self, request: jsonrpc::Request, origin: Option<u64>) -> Option<String> {
-        match request.method.as_str() {
-            "ping" => Some(jsonrpc::success(&request.id, &json!({}))),
-            elicitation::METHOD => {
-                let waiters = self.waiters.lock();
-                let mut calls =
-                    waiters.iter().filter(|(id, waiter)| waiter.is_call && origin.is_none_or(|origin| origin == **id));
-                // With several calls in flight nothing says whose question it is, and it must not
-                // reach the wrong caller.
-                let delivered = match (calls.next(), calls.next(), request.params.parse()) {
-                    (Some((_, call)), None, Ok(params)) => {
-                        call.signals.try_send(Signal::Question(request.id.clone(), params)).is_ok()
-                    }
-                    _ => false,
-                };
-                (!delivered).then(|| jsonrpc::success(&request.id, &json!({ "action": "decline" })))
-            }
-            other => Some(jsonrpc::failure(&request.id, &RpcError::method_not_found(other))),
+    /// The call that a message is about, if only one can be meant. It must not reach the wrong caller.
+    fn call_of(&self, params: &Value, origin: Option<u64>) -> Option<mpsc::Sender<Signal>> {
+        let (waiters, task) = (self.waiters.lock(), params["_meta"][RELATED_TASK]["taskId"].as_str());
+        if let Some(waiter) = origin
+            .map(|id| waiters.get(&id))
+            .or_else(|| task.map(|_| waiters.values().find(|waiter| waiter.task.as_deref() == task)))
+        {
+            return waiter.filter(|waiter| waiter.is_call).map(|waiter| waiter.signals.clone());
         }
+        let mut calls = waiters.values().filter(|waiter| waiter.is_call);
+        let is_quiet = self.abandoned.lock().is_none_or(|at| at.elapsed() > AFTERMATH);
+        calls.next().filter(|_| is_quiet && calls.next().is_none()).map(|only| only.signals.clone())
+    }
+
+    fn log(&self, params: Value, origin: Option<u64>) {
+        if let Some(call) = self.call_of(&params, origin) {
+            let _ = call.try_send(Signal::Log(params));
+        }
+    }
+
+    fn answer(&self, request: jsonrpc::Request, origin: Option<u64>) -> Option<String> {
+        let (id, params) = (&request.id, request.params.parse().unwrap_or_default());
+        let result = match questions::to_request(&request.method, &params) {
+            None if request.method == "ping" => Ok(json!({})),
+            None => Err(RpcError::method_not_found(&request.method)),
+            Some(question) => {
+                let refusal = questions::refusal(&question, None);
+                if self
+                    .call_of(&params, origin)
+                    .is_some_and(|call| call.try_send(Signal::Question(id.clone(), question.into())).is_ok())
+                {
+                    return None;
+                }
+                refusal
+            }
+        };
+        Some(result.map_or_else(|error| jsonrpc::failure(id, &error), |result| jsonrpc::success(id, &result)))
     }
 }
 

@@ -33,6 +33,10 @@ pub struct McpServer {
     pub(crate) timeout: Duration,
     pub(crate) startup_timeout: Option<Duration>,
     pub(crate) tools: Filter,
+    pub(crate) serial: bool,
+    pub(crate) forwarded: Vec<String>,
+    #[cfg(feature = "oauth")]
+    pub(crate) oauth: Option<super::OAuth>,
     pub(crate) vars: Vars,
     /// Why it cannot be used at all, such as an `envFile` that is missing.
     pub(crate) defect: Option<String>,
@@ -82,6 +86,10 @@ impl McpServer {
             timeout: Self::DEFAULT_TIMEOUT,
             startup_timeout: None,
             tools: Filter::all(),
+            serial: false,
+            forwarded: Vec::new(),
+            #[cfg(feature = "oauth")]
+            oauth: Some(super::OAuth::new()),
             vars: Vars::default(),
             defect: None,
             http: None,
@@ -124,6 +132,24 @@ impl McpServer {
     /// Takes only the tools that pass `filter`, by the server's own names for them.
     pub fn tools(self, filter: Filter) -> Self {
         Self { tools: filter, ..self }
+    }
+
+    /// Has its calls take turns. On stdio and SSE an older server cannot say which call a question
+    /// belongs to, so with several in flight its questions are otherwise declined.
+    pub fn serial(self) -> Self {
+        Self { serial: true, ..self }
+    }
+
+    /// Passes this header of an MCP client's HTTP request on to a remote server. By default none is.
+    pub fn forward_header(mut self, name: impl Into<String>) -> Self {
+        self.forwarded.push(name.into());
+        self
+    }
+
+    /// Sets how to log in, or with `None` turns logins off.
+    #[cfg(feature = "oauth")]
+    pub fn oauth(self, settings: impl Into<Option<super::OAuth>>) -> Self {
+        Self { oauth: settings.into(), ..self }
     }
 
     /// Our name for one of its tools or prompts.

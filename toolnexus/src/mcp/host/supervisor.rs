@@ -1,25 +1,18 @@
-//! Keeps one server connected and its tools current, for as long as the toolkit lives.
+//! Keeps one server connected and its lists current, for as long as the toolkit lives.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::timeout;
 
 use super::connect::{Greeting, Open, Opening};
 use super::connection::Connection;
-use super::tool::{Availability, RemoteTool, Upstream};
+use super::upstream::{Availability, Upstream, within};
 use super::{Fault, McpServer, Remote, Transport};
-use crate::jsonrpc::METHOD_NOT_FOUND;
-use crate::tool::Tool;
 use crate::toolkit::{Connected, Link, Settings};
 
 /// How long a child gets to answer the probe before it is started again without one.
 const PROBE_LIMIT: Duration = Duration::from_secs(10);
-const MAX_TOOLS: usize = 100_000;
 /// The least time between two listings, however often the server announces a change.
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -53,8 +46,12 @@ pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link)
             let cause = supervisor.upstream.server.vars.redact(&ended.fault.to_string());
             supervisor.availability.send_replace(Availability::Down(cause.clone()));
             supervisor.link.failed(cause, ended.stderr);
+            #[cfg(feature = "oauth")]
+            if matches!(ended.fault, Fault::Login(_)) {
+                supervisor.link.stand_in(supervisor.upstream.login_tool());
+            }
         }
-        if !supervisor.link.back_off().await {
+        if !supervisor.back_off().await {
             break;
         }
     }
@@ -88,15 +85,17 @@ impl Supervisor {
     async fn attempt(&mut self, opening: Opening, limit: Duration) -> Ended {
         let (upstream, stop) = (self.upstream.clone(), self.link.stop());
         let stopped = || Fault::Invalid("the toolkit was closed".into());
-        let opened =
-            stop.run_until_cancelled(within(limit, Open::new(&upstream.server, opening, &upstream.settings))).await;
+        let opened = stop.run_until_cancelled(within(limit, Open::new(&upstream, opening))).await;
         let mut open = match opened.unwrap_or_else(|| Err(stopped())) {
             Ok(open) => open,
             Err(fault) => return Ended { fault, stderr: Vec::new(), was_up: false },
         };
         let serving = async {
-            let greeting = within(limit, open.greet(opening, upstream.settings.attended)).await?;
-            open.listen(&greeting);
+            let greeting = within(limit, open.greet(opening, upstream.settings.abilities)).await?;
+            if let Some(updates) = self.link.updates() {
+                open.connection.router.updates.get_or_init(|| updates);
+            }
+            open.listen(&greeting, upstream.followed.subscribe());
             self.publish(&open.connection, &greeting).await?;
             self.proven = Some(opening);
             let connection = open.connection.clone();
@@ -106,13 +105,16 @@ impl Supervisor {
             }
         };
         let Err(fault) = stop.run_until_cancelled(serving).await.unwrap_or_else(|| Err(stopped()));
+        if stop.is_cancelled() {
+            self.drain().await;
+        }
         let (fault, stderr) = open.close(fault).await;
         Ended { fault, stderr, was_up: self.proven.is_some() }
     }
 
     async fn follow_changes(&mut self, connection: &Arc<Connection>, greeting: &Greeting) -> std::convert::Infallible {
         loop {
-            connection.router.tools_changed.notified().await;
+            connection.router.lists_changed.notified().await;
             if let Err(fault) = self.publish(connection, greeting).await
                 && !connection.router.is_closed()
             {
@@ -128,45 +130,34 @@ impl Supervisor {
     }
 
     async fn publish(&mut self, connection: &Arc<Connection>, greeting: &Greeting) -> Result<(), Fault> {
-        let tools = match within(self.upstream.server.phase_timeout(), self.list(connection)).await {
-            // A server of resources or prompts alone.
-            Err(Fault::Rpc(error))
-                if error.code == METHOD_NOT_FOUND && greeting.capabilities.get("tools").is_none() =>
-            {
-                Vec::new()
-            }
-            listed => listed?,
-        };
-        self.availability.send_replace(Availability::Up(connection.clone()));
+        let tools = self.upstream.tools(connection, &greeting.capabilities).await?;
+        let offers = self.upstream.offers(connection, &greeting.capabilities).await;
         let protocol = format!("MCP {}", connection.revision.get().copied().unwrap_or_default());
-        self.link.connected(Connected { tools, protocol, instructions: greeting.instructions.clone() });
+        self.link.connected(Connected { tools, offers, protocol, instructions: greeting.instructions.clone() });
+        self.availability.send_replace(Availability::Up(connection.clone()));
         Ok(())
     }
 
-    async fn list(&self, connection: &Arc<Connection>) -> Result<Vec<Arc<dyn Tool>>, Fault> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Page {
-            tools: Vec<Value>,
-            next_cursor: Option<String>,
-        }
-        let (mut tools, mut cursors, mut params) = (Vec::new(), HashSet::new(), json!({}));
-        let mut room = self.upstream.settings.limits.message_bytes;
-        loop {
-            let page: Page = connection.request("tools/list", params).await?;
-            room = room
-                .saturating_sub(crate::store::weigh(&page.tools) + page.next_cursor.as_ref().map_or(0, String::len));
-            tools
-                .extend(page.tools.into_iter().filter_map(|definition| RemoteTool::define(&self.upstream, definition)));
-            let Some(cursor) = page.next_cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(tools) };
-            params = json!({ "cursor": cursor });
-            if !cursors.insert(cursor) || room == 0 || cursors.len().max(tools.len()) > MAX_TOOLS {
-                return Err(Fault::Invalid("its list of tools does not end".into()));
-            }
-        }
+    /// Lets the calls in flight end, unless the whole toolkit is closing.
+    async fn drain(&self) {
+        let ending = async {
+            // Someone may have looked a tool up, and not have called it yet.
+            tokio::time::sleep(RELIST_PAUSE).await;
+            self.upstream.calls.close();
+            self.upstream.calls.wait().await;
+        };
+        self.link.closing.run_until_cancelled(ending).await;
     }
-}
 
-async fn within<T>(limit: Duration, phase: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(limit, phase).await.unwrap_or(Err(Fault::Timeout(limit)))
+    /// Waits before the next attempt, though not past a login. Returns false if there is to be none.
+    async fn back_off(&mut self) -> bool {
+        #[cfg(feature = "oauth")]
+        if let Some(login) = &self.upstream.login {
+            return tokio::select! {
+                again = self.link.back_off() => again,
+                () = login.done.notified() => true,
+            };
+        }
+        self.link.back_off().await
+    }
 }

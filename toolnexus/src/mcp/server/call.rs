@@ -1,118 +1,127 @@
-//! `tools/call`, with its progress and its questions.
+//! Runs a tool, a prompt or a resource for a client, with its progress, its log and its questions.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{CallEvent, Client, Request, Service, Stamped};
+use super::request::required;
+use super::{CallEvent, Client, Request, Service, Stamped, missing_capability, seal};
 use crate::error::shield;
 use crate::jsonrpc::{self, RpcError};
-use crate::mcp::wire::SERVER_INFO;
-use crate::mcp::wire::elicitation::{self, Abilities, Elicited};
+use crate::mcp::wire::questions;
 use crate::text::quoted;
-use crate::tool::{Context, Outcome, Output, Progress, Suspension, Tool, ToolError};
+use crate::tool::{self, Abilities, Audience, Context, Outcome, Output, Progress, Suspension, Tool, ToolError};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct CallResult<'a> {
+pub(super) struct CallResult {
     #[serde(flatten)]
-    output: &'a Output,
+    output: Output,
     is_error: bool,
 }
 
+impl From<Result<Output, ToolError>> for CallResult {
+    fn from(result: Result<Output, ToolError>) -> Self {
+        Self { is_error: result.is_err(), output: result.unwrap_or_else(ToolError::into_output) }
+    }
+}
+
+/// Where a request has come to.
+pub(super) enum Reached {
+    End(Result<Output, ToolError>),
+    /// The response that puts its questions to the client.
+    Questions(String),
+    /// It goes on only as a task.
+    Task(Option<Suspension>),
+}
+
 impl Service {
-    pub(super) async fn call(&self, request: Request, client: &Client) -> Result<String, RpcError> {
-        let params = &request.params;
-        let name = params.name.as_deref().ok_or_else(|| RpcError::invalid_params("`name` is missing"))?;
+    pub(super) async fn call_tool(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
+        let name = required(request.params.name.as_deref(), "name")?;
         let tool = self.toolkit.find(name).map_err(|error| RpcError::invalid_params(error.message()))?;
-        let abilities = match &client.session {
-            Some(session) if !request.modern => session.abilities,
-            _ => params.meta.capabilities.filter(|_| request.modern).unwrap_or_default(),
-        };
-        let binding = || super::seal::binding(&client.caller, name, &params.arguments);
-        let mut resumed = match params.request_state.as_deref().filter(|_| request.modern) {
-            Some(state) => Some(
-                self.seal.open(state, &binding(), |suspension| record(suspension, params.input_responses.as_ref()))?,
-            ),
-            None => None,
-        };
-        loop {
-            let mut suspension = match self.run(&*tool, &request, client, abilities, resumed.take()).await {
-                Outcome::Done(output) => return Ok(self.result(&request, output, false)),
-                Outcome::Failed(error) => return Ok(self.result(&request, error.into_output(), true)),
-                Outcome::Suspended(suspension) => suspension,
-            };
-            let question = suspension.request().clone();
-            let asked = match (abilities.elicit(&question), &client.session, &client.outbox) {
-                (Some(_), ..) if request.modern => {
-                    return Ok(self.input_required(&request, &suspension, abilities, &binding()));
-                }
-                (Some(params), Some(session), Some(outbox)) => {
-                    session.elicit(outbox, &params, self.toolkit.settings()).await
-                }
-                _ => Err("this client does not support elicitation".to_owned()),
-            };
-            let answered =
-                asked.and_then(|result| suspension.answer(result.answer(&question)).map_err(|error| error.to_string()));
-            if let Err(cause) = answered {
-                let url = question.url().map(|url| format!(" ({url})")).unwrap_or_default();
-                let message = format!(
-                    "`{name}` needs an answer from a person, but {cause}. It asked: {}{url}",
-                    question.prompt()
-                );
-                return Ok(self.result(&request, ToolError::new(message).into_output(), true));
+        let reached = match tool.spec().is_long_running()
+            && request.abilities(client).tasks
+            && request.params.request_state.is_none()
+        {
+            true => Reached::Task(None),
+            false => {
+                self.converse(request, client, name, |cx| self.run_tool(&*tool, request.params.arguments.clone(), cx))
+                    .await?
             }
-            resumed = Some(suspension);
+        };
+        match reached {
+            Reached::End(result) => {
+                Ok(self.success_with_meta(request, CallResult::from(result), |result| &mut result.output.extra))
+            }
+            Reached::Questions(response) => Ok(response),
+            Reached::Task(begun) => Box::pin(self.start_task(request, client, begun)).await,
         }
     }
 
-    async fn run(
-        &self,
-        tool: &dyn Tool,
-        request: &Request,
-        client: &Client,
-        abilities: Abilities,
-        resumed: Option<Suspension>,
-    ) -> Outcome {
-        let mut cx =
-            Context::default().with_caller(client.caller.clone()).with_cancellation(client.cancellation.clone());
-        if let Some(suspension) = resumed {
-            cx = cx.resuming(suspension);
-        }
-        if !abilities.any() {
-            cx = cx.unattended();
-        }
-        if let (Some(token), Some(outbox)) = (request.params.meta.progress_token.clone(), &client.outbox) {
-            // Weak, so that a tool that keeps its context cannot keep the response open.
-            let outbox = outbox.downgrade();
-            // A client that is behind loses reports rather than holding up the tool.
-            cx = cx.with_progress(move |progress| {
-                drop(outbox.upgrade().map(|outbox| outbox.try_send(report(&token, progress))))
-            });
-        }
-        let started = Instant::now();
-        let outcome = self.toolkit.run(tool, request.params.arguments.clone(), cx).await;
-        if let Some(on_call) = &self.profile.on_call {
-            let event = CallEvent {
-                name: tool.spec().name(),
-                caller: &client.caller,
-                outcome: &outcome,
-                elapsed: started.elapsed(),
-            };
+    pub(super) async fn run_tool(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
+        let observed = self.profile.on_call.as_ref().map(|on_call| (on_call, cx.caller().clone(), Instant::now()));
+        let outcome = self.toolkit.run(tool, arguments, cx).await;
+        if let Some((on_call, caller, started)) = observed {
+            let event =
+                CallEvent { name: tool.spec().name(), caller: &caller, outcome: &outcome, elapsed: started.elapsed() };
             shield("on_call", || on_call(event));
         }
         outcome
     }
 
-    fn result(&self, request: &Request, mut output: Output, is_error: bool) -> String {
-        match output.extra.get_mut("_meta") {
-            Some(Value::Object(meta)) if request.modern => {
-                meta.insert(SERVER_INFO.into(), self.info.clone());
-                let result = CallResult { output: &output, is_error };
-                jsonrpc::success(&request.id, &Stamped { result, result_type: "complete", meta: None })
+    /// Runs `run` until it ends or a modern client must answer. An older client is asked in between.
+    pub(super) async fn converse<F: Future<Output = Outcome>>(
+        &self,
+        request: &Request,
+        client: &Client,
+        name: &str,
+        run: impl Fn(Context) -> F,
+    ) -> Result<Reached, RpcError> {
+        let (params, abilities) = (&request.params, request.abilities(client));
+        let binding = || seal::binding(&client.caller, &format!("{} {name}", request.method), &params.arguments);
+        let responses = params.input_responses.as_ref().filter(|_| request.modern);
+        let mut resumed = match params.request_state.as_deref().filter(|_| request.modern) {
+            Some(state) => Some(
+                self.seal.open(state, &binding(), |suspension| record(suspension, responses, |_| true).map(drop))?,
+            ),
+            None => None,
+        };
+        // Responses that come with no state were written in advance, which no approval may be.
+        let mut early = responses.filter(|_| resumed.is_none());
+        loop {
+            let cx = resumed.take().into_iter().fold(context(request, client, abilities), Context::resuming);
+            let mut suspension = match run(cx.clone()).await {
+                Outcome::Done(output) => return Ok(Reached::End(Ok(output))),
+                Outcome::Failed(error) => return Ok(Reached::End(Err(error))),
+                Outcome::Suspended(suspension) if cx.wants_task() => return Ok(Reached::Task(Some(suspension))),
+                Outcome::Suspended(suspension) => suspension,
+            };
+            let question = suspension.request().clone();
+            let capability = questions::capability(&question);
+            let asked = match (questions::to_call(&question, abilities), &client.session, &client.outbox) {
+                (Some(_), ..) if record(&mut suspension, early.take(), tool::Request::wants_value)? => Ok(()),
+                (Some(_), ..) if request.modern => {
+                    return Ok(Reached::Questions(self.input_required(request, &suspension, abilities, &binding())));
+                }
+                (Some((method, params)), Some(session), Some(outbox)) => {
+                    let result = Box::pin(session.ask(outbox, method, &params, &self.toolkit.settings().limits)).await;
+                    let answer = result.and_then(|result| {
+                        questions::to_answer(&question, &result)
+                            .map_err(|cause| format!("the client's reply is invalid: {cause}"))
+                    });
+                    answer.and_then(|answer| suspension.answer(answer).map_err(|error| error.to_string()))
+                }
+                _ if request.modern && capability != "elicitation" => {
+                    return Err(missing_capability(json!({ capability: {} })));
+                }
+                _ => Err(format!("this client does not support {capability}")),
+            };
+            if let Err(cause) = asked {
+                return Ok(Reached::End(Err(unanswerable(name, &question, &cause))));
             }
-            _ => self.success(request, CallResult { output: &output, is_error }),
+            resumed = Some(suspension);
         }
     }
 
@@ -123,35 +132,96 @@ impl Service {
         abilities: Abilities,
         binding: &[u8],
     ) -> String {
-        let requests = suspension.requests().filter_map(|question| {
-            let mut params = abilities.elicit(question)?;
-            params.as_object_mut()?.shift_remove("elicitationId");
-            Some((question.id().to_owned(), json!({ "method": elicitation::METHOD, "params": params })))
-        });
-        let result = json!({ "inputRequests": requests.collect::<Map<_, _>>(), "requestState": self.seal.close(suspension, binding) });
+        let requests = input_requests(suspension, abilities, |question| key(question).to_owned());
+        let result = json!({ "inputRequests": requests, "requestState": self.seal.close(suspension, binding) });
         jsonrpc::success(&request.id, &Stamped { result, result_type: "input_required", meta: Some(&self.meta) })
     }
 }
 
-/// Adds the client's responses to the answers. A question it skipped is simply asked again.
-fn record(suspension: &mut Suspension, responses: Option<&Map<String, Value>>) -> Result<(), RpcError> {
-    for question in suspension.requests().cloned().collect::<Vec<_>>() {
-        let Some(response) = responses.and_then(|responses| responses.get(question.id())) else { continue };
-        let invalid =
-            |cause: String| RpcError::invalid_params(format!("`inputResponses` {}: {cause}", quoted(question.id())));
-        let elicited = Elicited::deserialize(response).map_err(|error| invalid(error.to_string()))?;
-        suspension.answer(elicited.answer(&question)).map_err(|error| invalid(error.to_string()))?;
-    }
-    Ok(())
+pub(super) fn unanswerable(name: &str, question: &tool::Request, cause: &str) -> ToolError {
+    let url = question.url().map(|url| format!(" ({url})")).unwrap_or_default();
+    ToolError::new(format!("{} needs an answer, but {cause}. It asked: {}{url}", quoted(name), question.prompt()))
 }
 
-fn report(token: &Value, progress: Progress) -> String {
-    let mut params = json!({ "progressToken": token, "progress": progress.done });
+fn key(question: &tool::Request) -> &str {
+    question.key.as_deref().unwrap_or(question.id())
+}
+
+/// The questions that the client can answer, each under its key.
+pub(super) fn input_requests(
+    suspension: &Suspension,
+    abilities: Abilities,
+    key: impl Fn(&tool::Request) -> String,
+) -> Map<String, Value> {
+    let entry = |question| {
+        let (method, mut params) = questions::to_call(question, abilities)?;
+        params.as_object_mut()?.shift_remove("elicitationId");
+        Some((key(question), json!({ "method": method, "params": params })))
+    };
+    suspension.requests().filter_map(entry).collect()
+}
+
+/// Adds the client's responses to the answers, and says whether there were any. A question that it skipped is asked again.
+fn record(
+    suspension: &mut Suspension,
+    responses: Option<&Map<String, Value>>,
+    may_answer: fn(&tool::Request) -> bool,
+) -> Result<bool, RpcError> {
+    let Some(responses) = responses else { return Ok(false) };
+    let answered: Vec<_> = suspension
+        .requests()
+        .filter(|question| may_answer(question))
+        .filter_map(|question| Some((question.clone(), responses.get(key(question))?)))
+        .collect();
+    for (question, response) in &answered {
+        let recorded = questions::to_answer(question, response)
+            .and_then(|answer| suspension.answer(answer).map_err(|error| error.to_string()));
+        recorded.map_err(|cause| {
+            RpcError::invalid_params(format!("`inputResponses` {}: {cause}", quoted(key(question))))
+        })?;
+    }
+    Ok(!answered.is_empty())
+}
+
+fn context(request: &Request, client: &Client, abilities: Abilities) -> Context {
+    let mut cx = Context::default().with_caller(client.caller.clone()).with_cancellation(client.cancellation.clone());
+    cx.audience = Audience {
+        abilities,
+        log: None,
+        headers: client.headers.clone(),
+        is_outside_task: request.modern && request.method == "tools/call",
+        updates: None,
+    };
+    // Weak, so that a tool that keeps its context cannot keep the response open.
+    let Some(outbox) = client.outbox.as_ref().map(tokio::sync::mpsc::Sender::downgrade) else { return cx };
+    // A client that is behind loses notifications rather than holding up the tool.
+    let notify = move |method: &str, params: &Value| {
+        drop(outbox.upgrade().map(|outbox| outbox.try_send(jsonrpc::notification(method, params))))
+    };
+    let level = if request.modern {
+        request.params.meta.log_level
+    } else {
+        client.session.as_ref().map(|session| *session.log_level.lock())
+    };
+    if let Some((level, notify)) = level.zip(Some(notify.clone())) {
+        cx.audience.log = Some((level, Arc::new(move |params| notify("notifications/message", &params))));
+    }
+    match request.params.meta.progress_token.clone() {
+        Some(token) => cx.with_progress(move |progress| notify("notifications/progress", &report(&token, progress))),
+        None => cx,
+    }
+}
+
+fn report(token: &Value, progress: Progress) -> Value {
+    // A whole number stays one, as the server behind a gateway wrote it.
+    let number =
+        |value: f64| if value.fract() == 0.0 && value.abs() < 1e15 { json!(value as i64) } else { json!(value) };
+    let mut params = json!({ "progressToken": token, "progress": number(progress.done) });
     if let Some(total) = progress.total {
-        params["total"] = total.into();
+        params["total"] = number(total);
     }
     if !progress.message.is_empty() {
         params["message"] = progress.message.into();
     }
-    jsonrpc::notification("notifications/progress", &params)
+    params
 }

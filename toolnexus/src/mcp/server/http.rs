@@ -10,17 +10,18 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any};
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::batch::is_batch;
 use super::{Client, Request, Service, Session};
 use crate::auth::Caller;
 use crate::gate::{Gate, Refused};
 use crate::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::limits::millis;
 use crate::lru::Lru;
-use crate::mcp::wire::{HEADER_MISMATCH, headers};
+use crate::mcp::wire::{HEADER_MISMATCH, MISSING_CAPABILITY, headers};
 use crate::net::reply;
 use crate::text::{new_id, quoted};
 
@@ -31,7 +32,7 @@ struct Endpoint {
 }
 
 /// A JSON-RPC error under an HTTP status of its own.
-struct Rejection(StatusCode, Malformed);
+pub(super) struct Rejection(StatusCode, Malformed);
 
 impl From<Refused> for Rejection {
     fn from(refused: Refused) -> Self {
@@ -55,14 +56,12 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::R
     let (parts, body) = request.into_parts();
     let caller = endpoint.gate.admit(&parts).await?;
     if parts.method == Method::POST {
-        return endpoint.post(&parts, body, caller).await;
+        return endpoint.post(parts, body, caller).await;
     }
     match (&parts.method, endpoint.session(&parts.headers, &caller)?) {
         (&Method::GET, Some((_, session))) => {
             let (outbox, inbox) = mpsc::channel(1);
-            let announcing = endpoint.service.announce_changes(&outbox, json!({}));
-            let until_ended = session.ended.clone().run_until_cancelled_owned(announcing);
-            Ok(reply::events(interleave(inbox, until_ended.map(|_| None))))
+            Ok(reply::events(interleave(inbox, endpoint.service.announce_to_session(&outbox, &session).map(|()| None))))
         }
         (&Method::DELETE, Some((id, session))) => {
             endpoint.sessions.lock().take(id);
@@ -88,20 +87,22 @@ impl Endpoint {
         session.map(|session| Some((id, session))).ok_or_else(|| Rejection(StatusCode::NOT_FOUND, unknown().into()))
     }
 
-    async fn post(&self, parts: &Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
+    async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
         let body = self.gate.read(body).await?;
+        if is_batch(&body) {
+            let session = self.session(&parts.headers, &caller)?.map(|(_, session)| session);
+            let client = Client { caller, session, headers: Some(Arc::new(parts.headers)), ..Client::default() };
+            let responses = Box::pin(self.service.respond_to_batch(&body, &client))
+                .await
+                .map_err(|error| Rejection(StatusCode::BAD_REQUEST, error.into()))?;
+            return Ok(responses.map_or(StatusCode::ACCEPTED.into_response(), |body| reply::json(StatusCode::OK, body)));
+        }
         let message = Message::parse(&body, self.gate.limits.json_depth)
             .map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
         let request = match message {
             Message::Request(request) => request,
             other => {
-                match (other, self.session(&parts.headers, &caller)?) {
-                    (Message::Notification { method, params }, Some((_, session))) => {
-                        session.calls.notified(&method, &params)
-                    }
-                    (Message::Response { id, result }, Some((_, session))) => session.responded(&id, result),
-                    _ => {}
-                }
+                self.session(&parts.headers, &caller)?.iter().for_each(|(_, session)| session.hear(&other));
                 return Ok(StatusCode::ACCEPTED.into_response());
             }
         };
@@ -119,11 +120,22 @@ impl Endpoint {
         let takes_stream = accept.is_none_or(|accept| accept.contains("text/event-stream") || accept.contains("*/*"));
         let may_stream = request.params.meta.progress_token.is_some()
             || request.method == "subscriptions/listen"
-            || session.as_ref().is_some_and(|session| session.abilities.any());
+            || request.params.meta.log_level.is_some()
+            || session.is_some();
         let (outbox, inbox) =
             (takes_stream && may_stream).then(|| mpsc::channel(self.gate.limits.stream_events.max(1))).unzip();
         Ok(self
-            .answer(request, Client { caller, session, outbox, cancellation: CancellationToken::new() }, inbox)
+            .answer(
+                request,
+                Client {
+                    caller,
+                    session,
+                    outbox,
+                    cancellation: CancellationToken::new(),
+                    headers: Some(Arc::new(parts.headers)),
+                },
+                inbox,
+            )
             .await)
     }
 
@@ -146,6 +158,9 @@ impl Endpoint {
                 Ok(body) => (StatusCode::OK, body),
                 Err(error) if modern && error.code == METHOD_NOT_FOUND => {
                     (StatusCode::NOT_FOUND, jsonrpc::failure(&id, &error))
+                }
+                Err(error) if modern && error.code == MISSING_CAPABILITY => {
+                    (StatusCode::BAD_REQUEST, jsonrpc::failure(&id, &error))
                 }
                 Err(error) => (StatusCode::OK, jsonrpc::failure(&id, &error)),
             }
@@ -189,11 +204,16 @@ impl Endpoint {
         };
         expect(&headers::VERSION, None, Some(crate::mcp::wire::MODERN))?;
         expect(&headers::METHOD, None, Some(&request.method))?;
-        let Some(name) = request.params.name.as_deref().filter(|_| request.method == "tools/call") else {
+        let named = headers::named_by(&request.method).and_then(|member| match member {
+            "uri" => request.params.uri.as_deref(),
+            "taskId" => request.params.task_id.as_deref(),
+            _ => request.params.name.as_deref(),
+        });
+        let Some(name) = named else { return Ok(()) };
+        expect(&headers::NAME, None, Some(name))?;
+        let Some(tool) = self.service.toolkit.get(name).filter(|_| request.method == "tools/call") else {
             return Ok(());
         };
-        expect(&headers::NAME, None, Some(name))?;
-        let Some(tool) = self.service.toolkit.get(name) else { return Ok(()) };
         headers::mirrored(tool.spec().input_schema(), &request.params.arguments)
             .into_iter()
             .try_for_each(|(header, argument)| expect(&header, argument, argument.map(headers::spell).as_deref()))
@@ -201,7 +221,7 @@ impl Endpoint {
 }
 
 /// The messages that `work` sends while it runs, and then the one it ends with.
-fn interleave(
+pub(super) fn interleave(
     inbox: mpsc::Receiver<String>,
     work: impl Future<Output = Option<String>> + Send + 'static,
 ) -> impl Stream<Item = String> {

@@ -1,34 +1,46 @@
-//! Serves a toolkit over MCP, in every revision. The transports are `http` and `stdio`.
+//! Serves a toolkit over MCP, in every revision. The transports are `http`, `sse` and `stdio`.
 
+mod batch;
 mod call;
+mod duplex;
 pub(crate) mod http;
+mod notifications;
+mod offers;
 mod profile;
 mod request;
 mod seal;
 mod session;
+pub(crate) mod sse;
 pub(crate) mod stdio;
+mod tasks;
 
 use std::sync::Arc;
 
-use futures_util::FutureExt as _;
+use axum::http::HeaderMap;
 pub use profile::{CallEvent, McpProfile};
 use request::Request;
 use seal::Seal;
 use serde::Serialize;
+use serde::ser::SerializeMap as _;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use session::Session;
+pub(crate) use tasks::AGENT as TASK_AGENT;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::wire::{self, LATEST_LEGACY, MODERN, REVISIONS, SERVER_INFO, SUBSCRIPTION_ID};
+use super::wire::{self, LATEST_LEGACY, MODERN, REVISIONS, SERVER_INFO};
 use crate::auth::Caller;
 use crate::jsonrpc::{self, RpcError};
+use crate::offer::List;
+use crate::runtime::Runtime;
+use crate::tool::TASKS_EXTENSION;
 use crate::toolkit::Toolkit;
 
 pub(crate) struct Service {
     toolkit: Toolkit,
     profile: McpProfile,
+    runtime: Arc<Runtime>,
     info: Value,
     /// The `_meta` of a modern result.
     meta: Box<RawValue>,
@@ -38,12 +50,14 @@ pub(crate) struct Service {
 }
 
 /// The client behind one request.
+#[derive(Clone, Default)]
 struct Client {
     caller: Caller,
     session: Option<Arc<Session>>,
     /// Takes messages that go to the client before the response does.
     outbox: Option<mpsc::Sender<String>>,
     cancellation: CancellationToken,
+    headers: Option<Arc<HeaderMap>>,
 }
 
 /// A result with the members that the modern revision adds to it.
@@ -57,33 +71,84 @@ struct Stamped<'a, T> {
     meta: Option<&'a RawValue>,
 }
 
+/// One page of a list, under the name `member`.
+struct Page<'a, T> {
+    member: &'static str,
+    entries: &'a [T],
+    next: Option<usize>,
+    modern: bool,
+}
+
+impl<T: Serialize> Serialize for Page<'_, T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut page = serializer.serialize_map(None)?;
+        page.serialize_entry(self.member, self.entries)?;
+        if let Some(next) = self.next {
+            page.serialize_entry("nextCursor", &next.to_string())?;
+        }
+        if self.modern {
+            // Entries come and go at run time, so no client may keep a list.
+            page.serialize_entry("ttlMs", &0)?;
+            page.serialize_entry("cacheScope", "private")?;
+        }
+        page.end()
+    }
+}
+
 impl Service {
-    pub(crate) fn new(toolkit: &Toolkit, profile: McpProfile, stopping: CancellationToken) -> Arc<Self> {
-        let info = json!({
-            "name": profile.name.as_deref().unwrap_or("toolnexus"),
-            "version": profile.version.as_deref().unwrap_or(env!("CARGO_PKG_VERSION")),
-        });
+    pub(crate) fn new(
+        toolkit: &Toolkit,
+        profile: McpProfile,
+        runtime: Arc<Runtime>,
+        stopping: CancellationToken,
+    ) -> Arc<Self> {
+        let info = json!({ "name": profile.name, "version": profile.version });
         Arc::new(Self {
             toolkit: toolkit.filtered(profile.tools.clone()),
             meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info })).expect("JSON values serialise"),
             seal: Seal::new(&toolkit.settings().limits),
             info,
             profile,
+            runtime,
             stopping,
         })
     }
 
     /// The response to any request but `initialize`, which the transport answers with a session.
-    async fn respond(&self, request: Request, client: &Client) -> Result<String, RpcError> {
+    async fn respond(self: &Arc<Self>, request: Request, client: &Client) -> Result<String, RpcError> {
+        match request.method.as_str() {
+            "tools/call" => self.call_tool(&request, client).await,
+            // Boxed, so that a call does not carry the state of every other method.
+            _ => Box::pin(self.respond_to_other(&request, client)).await,
+        }
+    }
+
+    async fn respond_to_other(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
+        if let Some(list) = List::ALL.into_iter().find(|list| list.wire().0 == request.method) {
+            let catalog = self.toolkit.catalog();
+            let (entries, next) = request.page(catalog.listing(list), self.profile.page_size.unwrap_or(1000))?;
+            return Ok(self.success(request, Page { member: list.wire().1, entries, next, modern: request.modern }));
+        }
+        let empty = |()| self.success(request, json!({}));
         match (request.method.as_str(), request.modern) {
-            ("tools/call", _) => self.call(request, client).await,
-            ("tools/list", _) => self.list(&request),
+            ("prompts/get", _) => self.get_prompt(request, client).await,
+            ("resources/read", _) => self.read_resource(request, client).await,
+            ("completion/complete", _) => self.complete(request).await,
+            ("skills/list", _) => self.list_skills(request).await,
+            ("skills/get" | "resources/directory/read", _) => self.browse_skill(request).await,
             ("server/discover", true) => {
                 let discovery = json!({ "supportedVersions": REVISIONS, "ttlMs": 0, "cacheScope": "private" });
-                Ok(self.success(&request, self.described(discovery)))
+                Ok(self.success(request, self.described(discovery, true)))
             }
-            ("subscriptions/listen", true) => Ok(self.listen(&request, client).await),
-            ("ping", false) => Ok(self.success(&request, json!({}))),
+            ("subscriptions/listen", true) => self.listen(request, client).await,
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.manage_task(request, client).await,
+            ("resources/subscribe" | "resources/unsubscribe", false) => self.subscribe(request, client).map(empty),
+            ("logging/setLevel", false) => {
+                let level = request::required(request.params.level, "level")?;
+                client.session.iter().for_each(|session| *session.log_level.lock() = level);
+                Ok(empty(()))
+            }
+            ("ping", false) => Ok(empty(())),
             (method, _) => Err(RpcError::method_not_found(method)),
         }
     }
@@ -95,16 +160,45 @@ impl Service {
         }
     }
 
+    /// The same for a result that may have a `_meta` of its own, among `members`.
+    fn success_with_meta<T: Serialize>(
+        &self,
+        request: &Request,
+        mut result: T,
+        members: fn(&mut T) -> &mut serde_json::Map<String, Value>,
+    ) -> String {
+        match members(&mut result).get_mut("_meta") {
+            Some(Value::Object(meta)) if request.modern => {
+                meta.insert(SERVER_INFO.into(), self.info.clone());
+                jsonrpc::success(&request.id, &Stamped { result, result_type: "complete", meta: None })
+            }
+            _ => self.success(request, result),
+        }
+    }
+
     fn initialize(&self, request: &Request, caller: Caller) -> (Arc<Session>, String) {
         let asked = request.params.protocol_version.as_deref().and_then(wire::known_revision);
         let revision = asked.filter(|revision| *revision != MODERN).unwrap_or(LATEST_LEGACY);
-        let result = self.described(json!({ "protocolVersion": revision, "serverInfo": self.info }));
+        let result = self.described(json!({ "protocolVersion": revision, "serverInfo": self.info }), false);
         (Session::new(caller, request.params.capabilities), jsonrpc::success(&request.id, &result))
     }
 
     /// Adds what both `initialize` and `server/discover` say of the server.
-    fn described(&self, mut result: Value) -> Value {
-        result["capabilities"] = json!({ "tools": { "listChanged": true } });
+    ///
+    /// It claims every capability, since a server that joins later may bring the first resource or prompt.
+    fn described(&self, mut result: Value, modern: bool) -> Value {
+        let changing = json!({ "listChanged": true });
+        result["capabilities"] = json!({
+            "tools": changing,
+            "prompts": changing,
+            "resources": { "listChanged": true, "subscribe": true },
+            "completions": {},
+            "logging": {},
+            "extensions": { "io.modelcontextprotocol/skills": { "directoryRead": true } },
+        });
+        if modern {
+            result["capabilities"]["extensions"][TASKS_EXTENSION] = json!({});
+        }
         let catalog = self.toolkit.catalog();
         let parts = [self.profile.instructions.as_str(), catalog.skills_prompt(), catalog.instructions()];
         let parts: Vec<_> = parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect();
@@ -113,54 +207,10 @@ impl Service {
         }
         result
     }
+}
 
-    fn list(&self, request: &Request) -> Result<String, RpcError> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Listing<'a> {
-            tools: &'a RawValue,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            ttl_ms: Option<u64>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            cache_scope: Option<&'a str>,
-        }
-        if request.params.cursor.as_ref().is_some_and(|cursor| !cursor.is_empty()) {
-            return Err(RpcError::invalid_params("unknown `cursor`: the list has a single page"));
-        }
-        // Tools come and go at run time, so no client may keep the list.
-        let (ttl_ms, cache_scope) = request.modern.then_some((0, "private")).unzip();
-        Ok(self.success(request, Listing { tools: self.toolkit.catalog().definitions(), ttl_ms, cache_scope }))
-    }
-
-    async fn listen(&self, request: &Request, client: &Client) -> String {
-        let meta = json!({ SUBSCRIPTION_ID: request.id });
-        let wanted = request.params.notifications["toolsListChanged"] == true;
-        let granted = if wanted { json!({ "toolsListChanged": true }) } else { json!({}) };
-        let announcing =
-            client.outbox.as_ref().map(|outbox| (outbox, self.announce_changes(outbox, json!({ "_meta": meta }))));
-        if let Some((outbox, announcing)) = announcing {
-            let params = json!({ "_meta": meta, "notifications": granted });
-            let _ = outbox.send(jsonrpc::notification("notifications/subscriptions/acknowledged", &params)).await;
-            if wanted { announcing.await } else { self.stopping.cancelled().await }
-        }
-        jsonrpc::success(&request.id, &json!({ "resultType": "complete", "_meta": meta }))
-    }
-
-    /// Tells a client of each real change to the list from now on, until it leaves or the server stops.
-    fn announce_changes(&self, outbox: &mpsc::Sender<String>, params: Value) -> impl Future<Output = ()> + use<> {
-        let (toolkit, outbox, stopping) = (self.toolkit.clone(), outbox.clone(), self.stopping.clone());
-        let mut changes = toolkit.changes();
-        let mut known = toolkit.catalog();
-        let announce = async move {
-            while changes.changed().await.is_ok() {
-                let before = std::mem::replace(&mut known, toolkit.catalog());
-                if before.definitions().get() != known.definitions().get()
-                    && outbox.send(jsonrpc::notification("notifications/tools/list_changed", &params)).await.is_err()
-                {
-                    break;
-                }
-            }
-        };
-        stopping.run_until_cancelled_owned(announce).map(drop)
-    }
+fn missing_capability(required: Value) -> RpcError {
+    let error =
+        RpcError::new(wire::MISSING_CAPABILITY, format!("this needs a client with the capabilities {required}"));
+    error.with_data(json!({ "requiredCapabilities": required }))
 }

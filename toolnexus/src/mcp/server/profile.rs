@@ -25,6 +25,7 @@ pub struct McpProfile {
     pub(crate) version: Option<String>,
     pub(crate) tools: Filter,
     pub(super) instructions: String,
+    pub(super) page_size: Option<usize>,
     pub(super) on_call: Option<Arc<OnCall>>,
 }
 
@@ -68,6 +69,11 @@ impl McpProfile {
     /// Tells clients how to use the server. The skills' catalogue and the upstreams' instructions follow it.
     pub fn instructions(self, text: impl Into<String>) -> Self {
         Self { instructions: text.into(), ..self }
+    }
+
+    /// Sets how many entries one page of a list has. The default is 1,000.
+    pub fn page_size(self, entries: usize) -> Self {
+        Self { page_size: Some(entries.max(1)), ..self }
     }
 
     /// Calls `callback` after each run of a tool, before the response is sent. It must not block.

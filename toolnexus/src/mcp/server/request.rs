@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::Client;
 use crate::jsonrpc::{self, RpcError};
-use crate::mcp::wire::elicitation::Abilities;
 use crate::mcp::wire::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
 use crate::task::or_default;
 use crate::text::quoted;
+use crate::tool::{Abilities, LogLevel};
 
 pub(super) struct Request {
     pub(super) id: Value,
@@ -26,7 +27,14 @@ pub(super) struct Params {
     pub(super) arguments: Value,
     pub(super) request_state: Option<String>,
     pub(super) input_responses: Option<Map<String, Value>>,
-    pub(super) cursor: Option<String>,
+    cursor: Option<String>,
+    pub(super) uri: Option<String>,
+    pub(super) task_id: Option<String>,
+    pub(super) level: Option<LogLevel>,
+    #[serde(rename = "ref")]
+    pub(super) reference: Value,
+    pub(super) argument: Value,
+    pub(super) context: Value,
     pub(super) notifications: Value,
     pub(super) protocol_version: Option<String>,
     pub(super) capabilities: Abilities,
@@ -39,6 +47,8 @@ pub(super) struct Meta {
     version: Option<String>,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
     pub(super) capabilities: Option<Abilities>,
+    #[serde(rename = "io.modelcontextprotocol/logLevel")]
+    pub(super) log_level: Option<LogLevel>,
     #[serde(rename = "progressToken")]
     pub(super) progress_token: Option<Value>,
 }
@@ -77,7 +87,30 @@ impl Request {
         Ok(Self { id: request.id, method: request.method, params, modern })
     }
 
+    /// What the client can do: in this request it says so itself, or else it did in its handshake.
+    pub(super) fn abilities(&self, client: &Client) -> Abilities {
+        match &client.session {
+            Some(session) if !self.modern => Abilities { tasks: false, ..session.abilities },
+            _ => self.params.meta.capabilities.filter(|_| self.modern).unwrap_or_default(),
+        }
+    }
+
+    /// The page of `entries` that the cursor names, and where the next one starts.
+    pub(super) fn page<'a, T>(&self, entries: &'a [T], size: usize) -> Result<(&'a [T], Option<usize>), RpcError> {
+        let cursor = self.params.cursor.as_deref().filter(|cursor| !cursor.is_empty());
+        let start = cursor
+            .map_or(Ok(0), str::parse::<usize>)
+            .map_err(|_| RpcError::invalid_params("`cursor` is not one that this server gave"))?;
+        // The list may have shrunk since the page before.
+        let rest = entries.get(start..).unwrap_or_default();
+        Ok(if rest.len() > size { (&rest[..size], Some(start + size)) } else { (rest, None) })
+    }
+
     pub(super) fn opens_session(&self) -> bool {
         self.method == "initialize" && !self.modern
     }
+}
+
+pub(super) fn required<T>(member: Option<T>, name: &str) -> Result<T, RpcError> {
+    member.ok_or_else(|| RpcError::invalid_params(format!("`{name}` is missing")))
 }

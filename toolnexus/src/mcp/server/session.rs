@@ -10,12 +10,12 @@ use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::notifications::Subscriptions;
 use crate::auth::Caller;
-use crate::jsonrpc::{self, Params, RpcError};
-use crate::limits::{exceeded, millis};
-use crate::mcp::wire::elicitation::{self, Abilities, Elicited};
+use crate::jsonrpc::{self, Message, Params, RpcError};
+use crate::limits::{Limits, exceeded, millis};
 use crate::text::new_id;
-use crate::toolkit::Settings;
+use crate::tool::{Abilities, LogLevel};
 
 type Reply = Result<Box<RawValue>, RpcError>;
 
@@ -25,7 +25,9 @@ pub(super) struct Session {
     pub(super) abilities: Abilities,
     pub(super) calls: Calls,
     pub(super) ended: CancellationToken,
-    /// Our elicitations that wait for their response.
+    pub(super) log_level: Mutex<LogLevel>,
+    pub(super) subscriptions: Subscriptions,
+    /// Our requests that wait for their response.
     questions: Registry<oneshot::Sender<Reply>>,
 }
 
@@ -36,36 +38,42 @@ impl Session {
             abilities,
             calls: Calls::default(),
             ended: CancellationToken::new(),
+            log_level: Mutex::new(LogLevel::Info),
+            subscriptions: Subscriptions::default(),
             questions: Registry::default(),
         })
     }
 
-    /// Asks the client, and waits for the person. The error completes "…, but".
-    pub(super) async fn elicit(
+    /// Sends the client a request, and waits for its result. The error completes "…, but".
+    pub(super) async fn ask(
         &self,
         outbox: &mpsc::Sender<String>,
+        method: &str,
         params: &Value,
-        settings: &Settings,
-    ) -> Result<Elicited, String> {
+        limits: &Limits,
+    ) -> Result<Value, String> {
         let (id, (sender, reply)) = (Value::from(new_id()), oneshot::channel());
         let _waiting = self.questions.enter(id.clone(), sender);
         let exchange = self.ended.run_until_cancelled(async {
-            outbox.send(jsonrpc::request(&id, elicitation::METHOD, params)).await.ok()?;
+            outbox.send(jsonrpc::request(&id, method, params)).await.ok()?;
             reply.await.ok()
         });
-        let ttl = settings.limits.question_ttl_ms;
-        match tokio::time::timeout(millis(ttl), exchange).await.map(Option::flatten) {
-            Err(_) => Err(exceeded("the wait for it", ttl as usize, "ms", "questionTtlMs")),
+        match tokio::time::timeout(millis(limits.question_ttl_ms), exchange).await.map(Option::flatten) {
+            Err(_) => Err(exceeded("the wait for it", limits.question_ttl_ms as usize, "ms", "questionTtlMs")),
             Ok(None) => Err("the client has gone".into()),
-            Ok(Some(Err(error))) => Err(format!("the client could not ask: {error}")),
-            Ok(Some(Ok(result))) => jsonrpc::from_json(result.get().as_bytes())
-                .map_err(|cause| format!("the client's reply is invalid: {cause}")),
+            Ok(Some(Err(error))) => Err(format!("the client refused: {error}")),
+            Ok(Some(Ok(result))) => jsonrpc::from_json(result.get().as_bytes()),
         }
     }
 
-    pub(super) fn responded(&self, id: &Value, reply: Reply) {
-        if let Some(waiting) = self.questions.take(id) {
-            let _ = waiting.send(reply);
+    /// Acts on a notification or a response.
+    pub(super) fn hear(&self, message: &Message) {
+        match message {
+            Message::Notification { method, params } => self.calls.notified(method, params),
+            Message::Response { id, result } => {
+                drop(self.questions.take(id).map(|waiting| waiting.send(result.clone())))
+            }
+            Message::Request(_) => {}
         }
     }
 }

@@ -33,6 +33,27 @@ pub(crate) fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
     }
 }
 
+/// The member of a request's parameters that the header `Mcp-Name` mirrors.
+pub(crate) fn named_by(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" | "prompts/get" => Some("name"),
+        "resources/read" => Some("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        _ => None,
+    }
+}
+
+/// Whether each `x-mcp-header` in `schema` is a header's name, is unique, and stands on a plain value.
+#[cfg(feature = "client")]
+pub(crate) fn are_valid(schema: &Value, seen: &mut Vec<HeaderName>) -> bool {
+    schema["properties"].as_object().into_iter().flatten().all(|(_, property)| {
+        let Some(stated) = property.get("x-mcp-header") else { return are_valid(property, seen) };
+        let name = stated.as_str().and_then(|name| name.parse().ok()).filter(|name| !seen.contains(name));
+        name.map(|name| seen.push(name)).is_some()
+            && !matches!(property["type"].as_str(), Some("object" | "array" | "null"))
+    })
+}
+
 /// Each header that `schema` asks for with `x-mcp-header`, and the argument it mirrors if given.
 pub(crate) fn mirrored<'a>(schema: &Value, arguments: &'a Value) -> Vec<(HeaderName, Option<&'a Value>)> {
     let mut found = Vec::new();

@@ -1,7 +1,7 @@
 //! What the MCP host and server both know of the wire.
 
-pub(super) mod elicitation;
 pub(super) mod headers;
+pub(super) mod questions;
 
 /// The stateless revision: no handshake, and each request says what it is.
 pub(super) const MODERN: &str = "2026-07-28";
@@ -11,9 +11,12 @@ pub(super) const LATEST_LEGACY: &str = "2025-11-25";
 pub(super) const REVISIONS: [&str; 5] = [MODERN, LATEST_LEGACY, "2025-06-18", "2025-03-26", "2024-11-05"];
 
 pub(super) const HEADER_MISMATCH: i64 = -32020;
+pub(super) const MISSING_CAPABILITY: i64 = -32021;
 pub(super) const UNSUPPORTED_VERSION: i64 = -32022;
 
 pub(super) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+#[cfg(feature = "client")]
+pub(super) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub(super) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 pub(super) fn known_revision(text: &str) -> Option<&'static str> {

@@ -1,0 +1,82 @@
+//! One server's tokens, in a file that only the user can read.
+
+use std::io::Write as _;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use rmcp::transport::auth::{AuthError, AuthorizationMetadata, CredentialStore, StoredCredentials};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::encoding::read_bounded;
+use crate::text::{fingerprint, new_id};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Saved {
+    pub(super) credentials: StoredCredentials,
+    /// That of the authorization server which issued them. No other is ever sent the refresh token.
+    pub(super) metadata: AuthorizationMetadata,
+    /// That of a client which registered itself.
+    pub(super) client_secret: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct TokenFile(PathBuf);
+
+impl TokenFile {
+    /// By default it is named after the URL, so that a changed URL is never sent the old one's token.
+    pub(super) fn new(chosen: Option<PathBuf>, server: &Url) -> Option<Self> {
+        let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let state = || {
+            variable("XDG_STATE_HOME")
+                .or(variable("LOCALAPPDATA"))
+                .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+        };
+        chosen
+            .or_else(|| {
+                Some(state()?.join(format!("toolnexus/oauth/{}.json", fingerprint(&[server.as_str().as_bytes()], 16))))
+            })
+            .map(Self)
+    }
+
+    pub(super) fn read(&self) -> Option<Saved> {
+        serde_json::from_slice(&read_bounded(&self.0, 1024 * 1024).ok()?).ok()
+    }
+
+    /// Replaces the file in one step, so that a crash or another process never sees half of it.
+    pub(super) fn write(&self, saved: &Saved) -> Result<(), String> {
+        let (mut folders, mut options, draft) =
+            (std::fs::DirBuilder::new(), std::fs::OpenOptions::new(), self.0.with_extension(new_id()));
+        #[cfg(unix)]
+        {
+            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        let mut write = || {
+            self.0.parent().map_or(Ok(()), |folder| folders.recursive(true).create(folder))?;
+            let mut file = options.write(true).create_new(true).open(&draft)?;
+            file.write_all(&serde_json::to_vec(saved)?).and_then(|()| file.sync_all())?;
+            std::fs::rename(&draft, &self.0)
+        };
+        write().map_err(|error| {
+            let _ = std::fs::remove_file(&draft);
+            format!("cannot write {}: {error}", self.0.display())
+        })
+    }
+}
+
+#[async_trait]
+impl CredentialStore for TokenFile {
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        Ok(self.read().map(|saved| saved.credentials))
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        let saved = self.read().ok_or(AuthError::AuthorizationRequired)?;
+        self.write(&Saved { credentials, ..saved }).map_err(AuthError::CredentialStoreError)
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        std::fs::remove_file(&self.0).map_err(|error| AuthError::CredentialStoreError(error.to_string()))
+    }
+}
