@@ -7,7 +7,7 @@ use toolnexus::{Context, Peer, json};
 use crate::a2a::{outline, task};
 use crate::support::{closed_port, soon, suspended};
 
-fn variable(name: &str) -> String {
+pub(crate) fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run tests/interop/run"))
 }
 

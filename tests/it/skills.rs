@@ -32,6 +32,7 @@ fn each_ordinary_form_gives_the_same_skill() {
         CLEAN.replace("---", "---  ").replace(": ", ":\u{a0}"),
         CLEAN.replace("Prépare un", ">-\n  Prépare  \n  un"),
         CLEAN.replace("Prépare un sac.", "\"Prépare un sac.\"\nhint: [a] [b]"),
+        CLEAN.replace("trip", "“trip”").replace("sac.", "sac. # a comment"),
         CLEAN.replace("name:", "metadata:\n\tkey: value\nName:"),
     ];
     let latin1 = CLEAN.chars().map(|c| c as u8).collect();
@@ -40,10 +41,13 @@ fn each_ordinary_form_gives_the_same_skill() {
     {
         assert_eq!(Skill::parse(bytes.clone()).unwrap(), clean, "{}", String::from_utf8_lossy(&bytes));
     }
-    assert_eq!(
-        Skill::parse("---\nname: a\ndescription: Use when: it rains\n---").unwrap().description(),
-        "Use when: it rains"
-    );
+    for typed in
+        ["Use when: it rains", "Fixes bug #12 at once", "#1 choice", "!important tasks", "&more to do", r#""a" or "b""#]
+    {
+        assert_eq!(Skill::parse(format!("---\nname: a\ndescription: {typed}\n---")).unwrap().description(), typed);
+    }
+    let unclosed = Skill::parse("---\nname: a\ndescription: B.\n\n# Steps\nPack it.\n---\nGo.").unwrap();
+    assert_eq!((unclosed.description(), unclosed.instructions()), ("B.", "# Steps\nPack it.\n---\nGo."));
 }
 
 #[tokio::test]

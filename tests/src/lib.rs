@@ -1,6 +1,7 @@
 //! Tools, skills and agents that the tests serve, in their own process and through the `fixture` binary.
 
 pub mod agents;
+pub mod offers;
 pub mod tools;
 
 #[cfg(doctest)]

@@ -24,6 +24,8 @@ pub(crate) enum VarError {
     Input { id: String, variable: String },
     #[error("`${{{0}}}` is not a variable this program knows; use `${{NAME}}` or `${{env:NAME}}`")]
     Unknown(String),
+    #[error("its variables expand to more than 4 MiB")]
+    TooLong,
     #[error("cannot read {path}: {cause}")]
     File { path: String, cause: String },
 }
@@ -64,6 +66,9 @@ impl Vars {
         while let Some((before, body, after)) = next_variable(rest) {
             expanded += before;
             expanded += &self.evaluate(body)?;
+            if expanded.len() as u64 > 4 * MAX_FILE {
+                return Err(VarError::TooLong);
+            }
             rest = after;
         }
         Ok(expanded + rest)
@@ -87,11 +92,12 @@ impl Vars {
         let workspace = || std::path::absolute(self.workspace.join(".")).unwrap_or_default();
         match body {
             "workspaceFolder" | "workspaceRoot" => Ok(workspace().display().to_string()),
+            name if name.starts_with("workspaceFolder:") => Ok(workspace().display().to_string()),
             "workspaceFolderBasename" => Ok(workspace().file_name().unwrap_or_default().to_string_lossy().into()),
             "userHome" => home(),
             "pathSeparator" | "/" => Ok(std::path::MAIN_SEPARATOR.into()),
             name if !name.is_empty() && !name.contains([':', '$', '{', '=', ' ', '\0']) => self.required(name),
-            other => Err(VarError::Unknown(crate::text::clip(other, 40).into())),
+            other => Err(VarError::Unknown(name_only(&crate::text::clip(other, 40)))),
         }
     }
 
@@ -101,7 +107,7 @@ impl Vars {
     }
 
     fn required(&self, name: &str) -> Result<String, VarError> {
-        self.lookup(name).ok_or_else(|| VarError::Unset(name.to_owned()))
+        self.lookup(name).ok_or_else(|| VarError::Unset(name_only(name)))
     }
 
     /// Reads a small text file, whose path may hold variables and is relative to the config file.
@@ -146,6 +152,30 @@ fn home() -> Result<String, VarError> {
 pub(crate) fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     ["auth", "cookie", "credential", "key", "pass", "secret", "token"].iter().any(|word| name.contains(word))
+}
+
+/// A name that is fit for a message: without a value that was pasted after it, or in its place.
+pub(crate) fn name_only(name: &str) -> String {
+    let is_token = |word: &str| {
+        word.len() >= 20 && word.contains(char::is_lowercase) && word.contains(|c: char| c.is_ascii_digit())
+    };
+    match name.find(['=', ':']) {
+        Some(end) => format!("{}***", &name[..=end]),
+        None if is_token(name) => crate::text::clip(name, 4).into(),
+        None => name.to_owned(),
+    }
+}
+
+/// Whether `text` holds a variable in a form that only a shell expands.
+#[cfg(feature = "config")]
+pub(crate) fn has_shell_variable(text: &str) -> bool {
+    let is_name = |name: &str| name.len() > 2 && is_identifier(name) && !name.contains(char::is_lowercase);
+    let first_word =
+        |rest: &str| is_name(rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default());
+    let is_whole = text.strip_prefix('$').is_some_and(is_identifier);
+    let between_percents = text.split('%').skip(1).take(text.matches('%').count().saturating_sub(1));
+    !is_whole && (text.contains("$env:") || text.split('$').skip(1).any(first_word))
+        || between_percents.filter(|name| !name.bytes().take(2).all(|byte| byte.is_ascii_hexdigit())).any(is_name)
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {
@@ -206,7 +236,7 @@ mod tests {
     #[test]
     fn an_unset_variable_is_named_and_never_passed_on() {
         assert_eq!(vars().expand("a ${NOT_SET_ANYWHERE}"), Err(VarError::Unset("NOT_SET_ANYWHERE".into())));
-        assert_eq!(vars().expand("${command:pick}"), Err(VarError::Unknown("command:pick".into())));
+        assert_eq!(vars().expand("${command:pick}"), Err(VarError::Unknown("command:***".into())));
     }
 
     #[test]

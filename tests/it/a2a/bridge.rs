@@ -107,3 +107,21 @@ async fn a_long_running_tool_is_a_task_with_progress_and_cancellation() {
         assert_eq!(seen, ["task submitted", "working", "working halfway", "canceled"]);
     }
 }
+
+#[tokio::test]
+async fn only_a_clear_yes_approves() {
+    let server = serve(both(builder())).await;
+    let (bridge, yes) = (bridges(&server).await.remove(0), json!({ "ok": true }));
+    for (answer, is_clear) in [
+        (Message::user(yes.clone()), true),
+        (Message::user(" Yes "), true),
+        (Message::user("yes, but later"), false),
+        (Message::user(json!({ "ok": true, "data": "no" })), false),
+        (Message::user(json!({ "ok": true, "data": false })), false),
+        (Message::user(json!({ "ok": false })).with(yes), false),
+    ] {
+        let asked = task(bridge.send(call("delete", json!({ "id": "7" }))).await);
+        let ended = task(bridge.send(answer.clone().in_task(asked.id)).await);
+        assert_eq!(ended.text() == "deleted 7", is_clear, "{answer:?}");
+    }
+}

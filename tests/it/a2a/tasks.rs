@@ -57,6 +57,11 @@ async fn the_same_message_again_gives_the_first_task() {
     assert_eq!(outline(agents[0].stream(message.clone()).await.unwrap()).await.1, ["task completed"]);
     assert_ne!(agents[0].send(message.with("changed")).await, sent[0]);
 
+    let mut reordered = Message::user("hi").with(json!({ "a": 1, "b": 2 }));
+    let first = agents[0].send(reordered.clone()).await;
+    reordered.parts[1] = json!({ "b": 2, "a": 1 }).into();
+    assert_eq!(task(agents[0].send(reordered).await).id, task(first).id);
+
     let answer = Message::user("Ann").in_task(task(agents[0].send("ask").await).id);
     for agent in &agents {
         assert_eq!(task(agent.send(answer.clone()).await).status.text(), "Delete 7?");

@@ -26,6 +26,8 @@ async fn each_hosts_layout_gives_the_same_servers_with_no_remark() {
     let as_array = json!({ "git": { "type": "local", "command": ["git-mcp", "--repo", "café"], "environment": { "N": 1 } }, "wiki": { "type": "remote", "url": url } });
     for layout in [
         both.clone(),
+        json!({ "git": git, "wiki": { "uri": url }, "statusLine": { "type": "command", "command": "x" }, "fmt.onSave": { "command": "x" } }),
+        json!({ "mcpServers": both, "agents": { "max_threads": 4 } }),
         json!({ "$schema": "x", "theme": "dark", "mcp": { "allowed": ["git", "wiki"] }, "mcpServers": { "git": git, "wiki": { "httpUrl": url } } }),
         json!({ "inputs": [], "servers": { "git": git, "wiki": { "type": "streamable-http", "serverUrl": url } } }),
         json!({ "mcp": as_array, "agent": { "plan": {} }, "command": { "test": { "template": "x" } } }),

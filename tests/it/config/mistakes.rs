@@ -41,6 +41,8 @@ async fn one_bad_entry_costs_no_other() {
         (json!({ "command": "x", "timeout": -1 }), &["`timeout` must be"]),
         (json!({ "command": "x", "enabled": "maybe" }), &["`enabled` must be"]),
         (json!({ "command": "x", "tools": { "a": "perhaps" } }), &["`tools` must be"]),
+        (json!({ "command": "PIN=1 x" }), &["move that to `env`"]),
+        (json!({ "command": "x", "args": "System.Object[]" }), &["-Depth 10"]),
         (json!({ "command": "cd x && y" }), &["needs a shell"]),
         (json!({ "command": "C:\tools\new.exe" }), &["double each backslash"]),
         (json!("x"), &["an object with `command` or `url`"]),
@@ -62,6 +64,10 @@ async fn a_server_that_cannot_start_is_listed_and_its_cause_named() {
         (json!({ "command": "x", "args": ["${NOT_SET_ANYWHERE}"] }), "`NOT_SET_ANYWHERE` is not set"),
         (json!({ "url": "http://127.0.0.1:9", "headers": { "K": "${input:api-key}" } }), "set `API_KEY`"),
         (json!({ "command": "x", "envFile": "none.env" }), "cannot read none.env"),
+        (json!({ "url": "http://127.0.0.1:99999/hunter2hunter2hunter2/mcp" }), "invalid port number"),
+        (json!({ "url": "http://127.0.0.1:9", "bearer_token_env_var": "hunter2hunter2hunter2" }), "is not set"),
+        (json!({ "url": "http://127.0.0.1:9", "headers": { "Authorization: hunter2": "" } }), "no header name"),
+        (json!({ "command": "${NOT_SET_ANYWHERE}", "PIN=hunter2": "" }), "`PIN=***` is not known"),
         (json!({ "url": "localhost:9/mcp?key=hunter2" }), "must start with `http://`"),
     ] {
         let report = check_json(json!({ "mcpServers": { "a": entry } })).await;
@@ -82,6 +88,14 @@ async fn nothing_is_dropped_in_silence() {
         (r#"{"mcpServers": {"a": {"command": "x", "agrs": []}}}"#, "did you mean `args`"),
         (r#"{"mcpServers": {"a": {"command": "x", "args": ["–y"]}}}"#, "long dash"),
         (r#"{"mcpServers": {}, "a": {"command": "x", "args": []}}"#, "stands outside `mcpServers`"),
+        (
+            r#"{"mcpServers": {"a": {"command": "x"}}, "mcpSevers": {"b": {"command": "x"}}}"#,
+            "did you mean `mcpServers`",
+        ),
+        (r#"{"mcpServers": {"a": {"command": "x", "args": ["$HOME/x"]}}}"#, "write `${NAME}`"),
+        (r#"{"mcpServers": {"a": {"command": "x", "args": ["%USERPROFILE%/x"]}}}"#, "write `${NAME}`"),
+        (r#"{"mcpServers": {"a": {"url": "http://127.0.0.1:9/?a=1&amp;b=2"}}}"#, "write `&`"),
+        (r#"{"context_servers": {"a": {"source": "extension", "settings": {}}}}"#, "extension"),
         (r#"{"command": "x"}"#, "is read as `mcp`"),
         (r#"{"projects": {"/elsewhere": {"mcpServers": {"a": {"command": "x"}}}}}"#, "only in that folder"),
     ] {
@@ -103,6 +117,11 @@ async fn a_mistake_in_our_own_settings_stops_start_up() {
         (format!(r#""toolnexus": {{"auth": {tokens}}}, "toolnexus": {{}}"#), "given twice"),
         (format!(r#""toolnexsus": {{"auth": {tokens}}}"#), "did you mean `toolnexus`?"),
         (format!(r#""mcpServers": {{"toolnexus": {{"auth": {tokens}}}}}"#), "move it to the top level"),
+        (format!(r#""toolnexus.auth": {tokens}"#), "nest it"),
+        (
+            format!(r#""mcp": {{"servers": {{"a": {{"command": "x", "toolnexus": {{"auth": {tokens}}}}}}}}}"#),
+            "move it to the top level",
+        ),
         (format!(r#""auth": {tokens}"#), "move it under `toolnexus`"),
         (r#""toolnexus": {"limits": {"requestByte": 1}}"#.into(), "did you mean `requestBytes`?"),
         (r#""toolnexus": {"store": "redis://me:hunter2@db"}"#.into(), "is not known"),
@@ -118,7 +137,23 @@ async fn a_mistake_in_our_own_settings_stops_start_up() {
 }
 
 #[tokio::test]
+async fn lists_elsewhere_in_a_file_turn_servers_off() {
+    for list in [
+        r#""excludeMCPServers": ["a"]"#,
+        r#""allowMCPServers": ["b"]"#,
+        r#""disabledMcpjsonServers": ["a"]"#,
+        r#""mcp": {"excluded": "a"}"#,
+    ] {
+        let report =
+            check_json(format!(r#"{{{list}, "mcpServers": {{"a": {{"command": "x"}}, "b": {{"command": "x"}}}}}}"#))
+                .await;
+        assert_eq!([&report.servers[0]["enabled"], &report.servers[1]["enabled"]], [false, true], "{list}");
+    }
+}
+
+#[tokio::test]
 async fn files_past_the_limits_are_refused() {
+    assert_has(check_json("[0,".repeat(1_100_000)).await.problems, &["limit of 2000000 values"]);
     assert_has(check_json("[".repeat(100_000)).await.problems, &["limit of 128 levels"]);
     let folder = tempfile::tempdir().unwrap();
     std::fs::File::create(folder.path().join("mcp.json")).unwrap().set_len(1 << 30).unwrap();

@@ -6,18 +6,10 @@ use axum::http::HeaderMap;
 use axum::response::Redirect;
 use toolnexus::{Context, McpServer, SourceState, Toolkit, json};
 
-use super::{call, legacy, result};
+use super::{call, hosting, legacy, result, text};
 use crate::support::{
     FIXTURE, MOCK, assert_has, both, builder, closed_port, mock, names, serve, soon, spawn, tokens, until,
 };
-
-async fn hosting(server: McpServer) -> Toolkit {
-    Toolkit::builder().server(server).build().await.unwrap()
-}
-
-async fn text(toolkit: &Toolkit, name: &str) -> String {
-    soon(toolkit.execute(name, json!({}))).await.text()
-}
 
 #[tokio::test]
 async fn servers_of_each_kind_join_and_one_that_fails_costs_no_other() {

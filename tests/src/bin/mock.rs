@@ -20,8 +20,6 @@ struct Mock {
     capabilities: Value,
     extra_tools: usize,
     cancelled: usize,
-    /// The call that waits for the answer to an elicitation.
-    asking: Option<Value>,
 }
 
 fn main() {
@@ -53,7 +51,11 @@ impl Mock {
     fn receive(&mut self, message: &Value) {
         let (id, params) = (&message["id"], &message["params"]);
         let result = match message["method"].as_str() {
-            None => return send(json!({ "id": self.asking.take(), "result": text(&message["result"]) })),
+            None => {
+                return send(
+                    json!({ "id": id.as_str().and_then(|call| call.parse::<u64>().ok()), "result": text(&message["result"]) }),
+                );
+            }
             Some("initialize") => {
                 self.capabilities = params["capabilities"].clone();
                 let capabilities = json!({ "tools": { "listChanged": true } });
@@ -73,7 +75,7 @@ impl Mock {
     }
 
     fn list(&self, cursor: Option<&str>) -> Value {
-        let tool = |name: &str| json!({ "name": name, "inputSchema": { "type": "object" } });
+        let tool = |name: &str| json!({ "name": name, "description": format!("One of {}.", self.extra_tools), "inputSchema": { "type": "object" } });
         if cursor.is_none() || self.has("endless") {
             let rich = json!({
                 "name": "rich.tool", "title": "Rich", "description": "Has it all.", "annotations": { "destructiveHint": true },
@@ -122,11 +124,11 @@ impl Mock {
                 send(json!({ "method": "notifications/tools/list_changed" }));
                 text("announced")
             }
+            // The question has the call's id, so that its answer can end that call.
             "ask" => {
-                self.asking = Some(id.clone());
                 let schema = json!({ "type": "object", "properties": { "colour": { "type": "string" } }, "required": ["colour"] });
                 send(
-                    json!({ "id": "q", "method": "elicitation/create", "params": { "message": "Which colour?", "requestedSchema": schema } }),
+                    json!({ "id": id.to_string(), "method": "elicitation/create", "params": { "message": "Which colour?", "requestedSchema": schema } }),
                 );
                 return None;
             }

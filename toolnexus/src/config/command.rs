@@ -17,7 +17,10 @@ pub(super) fn read(entry: &mut Entry<'_, '_, '_>) -> Vec<String> {
         }
     }
     let arguments = entry.take(&["args", "arguments"]).map(|member| match &member.node {
-        Node::Text(line) => split(entry, member.at, "args", line),
+        Node::Text(line) => {
+            let line = entry.checked(member.at, line);
+            split(entry, member.at, "args", &line)
+        }
         _ => entry.list(member),
     });
     if words.first().is_none_or(String::is_empty) {
@@ -47,13 +50,13 @@ fn split(entry: &mut Entry<'_, '_, '_>, at: usize, key: &str, line: &str) -> Vec
     let is_assignment = |word: &String| {
         key == "command" && word.split_once('=').is_some_and(|(name, _)| crate::vars::is_identifier(name))
     };
-    if words.iter().any(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | ">" | "<" | "2>&1"))
-        || words.first().is_some_and(is_assignment)
-    {
+    if words.iter().any(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | ">" | "<" | "2>&1")) {
         entry.fail(
             at,
             format_args!(r#"`{key}` needs a shell, and none is used; write `"command": "sh", "args": ["-c", "…"]`"#),
         );
+    } else if words.first().is_some_and(is_assignment) {
+        entry.fail(at, "`command` starts by setting a variable, as only a shell can; move that to `env`");
     } else if words.len() > 1 {
         entry.warn(
             at,

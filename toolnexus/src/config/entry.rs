@@ -9,6 +9,7 @@ use super::tree::{Member, Node, plain};
 use crate::limits::millis;
 use crate::text::{did_you_mean, quoted};
 use crate::toolkit::Filter;
+use crate::vars::name_only;
 
 pub(super) struct Entry<'a, 'r, 't> {
     /// Such as ``the server `files` ``.
@@ -110,6 +111,12 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         }
         if text.contains(super::paste::is_invisible) {
             self.warn(at, "a value has an invisible character in it; type it again");
+        }
+        if text == "System.Object[]" || text.starts_with("@{") && text.ends_with('}') {
+            self.fail(at, "PowerShell has flattened a value; write the file again with `ConvertTo-Json -Depth 10`");
+        }
+        if crate::vars::has_shell_variable(text) {
+            self.warn(at, "a value has `$NAME`, `$env:NAME` or `%NAME%`, which is passed as typed; for a variable write `${NAME}`");
         }
         text.to_owned()
     }
@@ -220,7 +227,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         self.all(ignored);
         for (_, member) in std::mem::take(&mut self.unread) {
             let hint = did_you_mean(&member.key, self.known.iter().copied());
-            self.warn(member.at, format_args!("the key {} is not known, and is ignored{hint}", quoted(&member.key)));
+            self.warn(
+                member.at,
+                format_args!("the key {} is not known, and is ignored{hint}", quoted(&name_only(&member.key))),
+            );
         }
         !self.is_broken
     }

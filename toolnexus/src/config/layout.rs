@@ -28,7 +28,34 @@ pub(super) struct Found<'a> {
 
 /// Whether it says how to reach a server.
 fn is_server(member: &Member) -> bool {
-    ["command", "url", "serverUrl", "httpUrl", "transport"].iter().any(|key| member.get(key).is_some())
+    ["command", "url", "serverUrl", "httpUrl", "uri", "transport"].iter().any(|key| member.get(key).is_some())
+}
+
+/// Whether it is another program's setting that only happens to have a `command`, such as a status line.
+fn is_foreign(member: &Member) -> bool {
+    member.key.contains('.') && member.get("args").is_none() && member.get("url").is_none()
+        || ["statusLine", "fileSuggestion", "formatter", "terminal"].iter().any(|key| member.is(key))
+        || member.get("type").and_then(Member::text) == Some("command")
+}
+
+/// Refuses our settings anywhere but in their block, where they would have no effect.
+fn refuse_misplaced(parent: &Member, depth: usize, report: &mut Report<'_>) {
+    for member in parent.members().iter().filter(|member| depth > 0 || !member.is("toolnexus")) {
+        let holds_settings = ["auth", "approval", "access"].iter().any(|key| member.get(key).is_some());
+        if member.key.to_lowercase().strip_prefix("toolnexus.").is_some_and(|_| !resembles_server(member)) {
+            report.fatal(
+                member.at,
+                format_args!(r#"{} has no effect; nest it, as in "toolnexus": {{…}}"#, quoted(&member.key)),
+            );
+        } else if member.is("toolnexus") && holds_settings && !is_server(member) {
+            report.fatal(
+                member.at,
+                format_args!("`toolnexus` stands inside {}; move it to the top level", quoted(&parent.key)),
+            );
+        } else if depth < 4 {
+            refuse_misplaced(member, depth + 1, report);
+        }
+    }
 }
 
 /// Whether it was meant as one, though it may be broken.
@@ -50,7 +77,8 @@ pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>)
         Node::Map(_) => found.search(root, report),
         _ => report.fatal(0, r#"a config file is an object, such as {"mcpServers": {…}}"#),
     }
-    for member in root.members().iter().filter(|member| !member.is_comment()) {
+    refuse_misplaced(root, 0, report);
+    for member in root.members().iter().filter(|member| !member.is_comment() && !is_foreign(member)) {
         found.classify(member, report);
     }
     if is_bare && !found.has_wrapper && found.servers.is_empty() {
@@ -65,8 +93,11 @@ pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>)
         found.servers.insert(name.into(), root);
     }
     if found.servers.is_empty() && found.peers.is_empty() {
-        let hint =
-            root.members().iter().filter(|_| !found.has_wrapper).find(|member| member.members().iter().any(is_server));
+        let hint = root
+            .members()
+            .iter()
+            .filter(|member| !found.has_wrapper && !is_foreign(member))
+            .find(|member| member.members().iter().any(is_server));
         let hint = hint.map(|member| format!(", not under {}", quoted(&member.key))).unwrap_or_default();
         if found.own.is_empty() || !hint.is_empty() || found.has_wrapper {
             report.file_warning(format_args!("it has no servers; they stand under `mcpServers`{hint}"));
@@ -82,7 +113,7 @@ impl<'a> Found<'a> {
     }
 
     fn search(&mut self, parent: &'a Member, report: &mut Report<'_>) {
-        let names = |list: &'a Member| list.items().iter().filter_map(Member::text).collect::<Vec<_>>();
+        let names = |list: &'a Member| list.items().iter().chain([list]).filter_map(Member::text).collect::<Vec<_>>();
         for member in parent.members() {
             let is_named_server = is_server(member) && !member.members().iter().all(is_server);
             match plain(&member.key).as_str() {
@@ -99,14 +130,19 @@ impl<'a> Found<'a> {
                         self.has_wrapper = true;
                         add(&mut self.servers, &entry.key, entry, report);
                     }
-                    self.allowed = member.get("allowed").map(names).or(self.allowed.take());
+                    self.allowed =
+                        member.get("allowed").filter(|list| !is_server(list)).map(names).or(self.allowed.take());
                     self.excluded.extend(member.get("excluded").map(names).unwrap_or_default());
                 }
-                "disabledmcpservers" => self.excluded.extend(names(member)),
-                "projects" => self.add_projects(member, report),
+                "disabledmcpservers" | "disabledmcpjsonservers" | "excludemcpservers" => {
+                    self.excluded.extend(names(member))
+                }
+                "allowmcpservers" => self.allowed = Some(names(member)),
                 _ => {}
             }
         }
+        // Last, since a project's entry wins over the user's.
+        parent.get("projects").into_iter().for_each(|projects| self.add_projects(projects, report));
     }
 
     /// Claude Code keeps the servers of every project in one file, by folder.
@@ -149,11 +185,6 @@ impl<'a> Found<'a> {
                     "a whole config was pasted inside another, and its servers are read; remove the inner wrapper",
                 );
                 self.add_servers(entry, report);
-            } else if entry.is("toolnexus") && !is_server(entry) {
-                report.fatal(
-                    entry.at,
-                    format_args!("`toolnexus` stands inside {}; move it to the top level", quoted(&wrapper.key)),
-                );
             } else {
                 add(&mut self.servers, &entry.key, entry, report);
             }
@@ -169,7 +200,12 @@ impl<'a> Found<'a> {
                 entry.text().is_some_and(|text| text.contains("://"))
                     || ["card", "url", "headers", "pollEvery"].iter().any(|key| entry.get(key).is_some())
             };
-            for entry in member.members().iter().filter(|entry| !entry.is_comment()) {
+            // Codex and Gemini keep settings of their own here.
+            let is_setting =
+                |entry: &Member| entry.text().is_some() || entry.is("overrides") || entry.get("config_file").is_some();
+            for entry in
+                member.members().iter().filter(|entry| !entry.is_comment() && (is_peer(entry) || !is_setting(entry)))
+            {
                 match is_peer(&entry) {
                     true => add(&mut self.peers, &entry.key, entry, report),
                     false => report.warning(
@@ -206,6 +242,11 @@ impl<'a> Found<'a> {
                 member.at,
                 format_args!("unknown key {}{}", quoted(&member.key), did_you_mean(&key, ["toolnexus"])),
             );
+        } else if self.has_wrapper
+            && !WRAPPERS.contains(&key.as_str())
+            && strsim::damerau_levenshtein(&crate::text::clip(&key, 20), "mcpservers") <= 2
+        {
+            report.warning(member.at, format_args!("{} is left out; did you mean `mcpServers`?", quoted(&member.key)));
         } else if key == "auth" && member.get("tokens").is_some() {
             report.fatal(member.at, "`auth` has no effect at the top level; move it under `toolnexus`");
         }

@@ -41,6 +41,10 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
         entry.fail(member.at, "an entry needs a name, and an object with `command` or `url`");
         return None;
     }
+    if member.get("settings").is_some() && !["command", "url"].iter().any(|key| entry.has(key)) {
+        entry.warn(member.at, "it is left out, since only its editor's extension can start it; give it a `command`");
+        return None;
+    }
     let file = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_cline_file = file.ends_with("mcp_settings.json") || path.ends_with(".roo/mcp.json");
     let counts_seconds =
@@ -72,7 +76,12 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
 
 fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
     let (stated, command) = (entry.text(&["type", "transport", "transportType"]), command::read(entry));
-    let url = entry.text(&["url", "serverUrl", "httpUrl", "baseUrl", "uri"]).map(|(_, url)| url);
+    let url = entry.text(&["url", "serverUrl", "httpUrl", "baseUrl", "uri"]).map(|(at, url)| {
+        if url.contains("&amp;") {
+            entry.warn(at, "its URL has `&amp;`, as a web page writes `&`; write `&`");
+        }
+        url
+    });
     let (at, kind) = stated.as_ref().map_or((entry.at, None), |(at, kind)| (*at, Some(plain(kind))));
     let cause = match (kind.as_deref(), url, command.is_empty()) {
         (Some("stdio" | "local"), _, false) | (None, None, false) => return Transport::Stdio(command),
@@ -135,7 +144,12 @@ fn oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
 pub(super) fn headers(entry: &mut Entry<'_, '_, '_>) -> Vec<(String, String)> {
     let mut headers = entry.pairs(&["headers", "http_headers"], ':');
     headers.extend(
-        entry.pairs(&["env_http_headers"], ':').into_iter().map(|(name, variable)| (name, format!("${{{variable}}}"))),
+        entry
+            .pairs(&["env_http_headers"], ':')
+            .into_iter()
+            // Codex sends such a header only if its variable is set.
+            .filter(|(_, variable)| std::env::var_os(variable).is_some())
+            .map(|(name, variable)| (name, format!("${{{variable}}}"))),
     );
     let token = entry.text(&["bearer_token_env_var"]).map(|(_, variable)| format!("${{{variable}}}"));
     let token = token.or(entry.text(&["bearer_token"]).map(|(_, token)| token));

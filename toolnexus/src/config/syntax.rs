@@ -12,6 +12,8 @@ use super::tree::{Member, Node};
 use crate::error::Problem;
 
 const MAX_DEPTH: usize = 128;
+/// Each takes some hundred bytes while it is parsed, though it may take two in the file.
+const MAX_VALUES: usize = 2_000_000;
 
 struct Broken {
     at: usize,
@@ -21,6 +23,13 @@ struct Broken {
 /// The tree, with the text that its offsets are in. A file that cannot be read stops start-up,
 /// since it may hold the settings that keep callers out.
 pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Option<(String, Member)> {
+    if text.matches([',', '=', '[', '{']).count() > MAX_VALUES {
+        problems.push(Problem::error(format!(
+            "{}: it is over the limit of {MAX_VALUES} values for a config file",
+            path.display()
+        )));
+        return None;
+    }
     let read = |text: &str| if is_toml(path, text) { toml(text) } else { json(text, false) };
     let (mut text, mut repairs) = (text.to_owned(), Vec::new());
     let mut parsed = read(&text);

@@ -89,14 +89,20 @@ impl Http {
 pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
     let text = vars.expand(template).map_err(|error| error.to_string())?;
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| {
-        format!("{} is no URL; it must start with `http://` or `https://`", quoted(&without_secrets(template)))
-    })
+    let cause = match Url::parse(text.trim()) {
+        Err(error) if text.trim().starts_with("http") && text.contains("://") => error.to_string(),
+        _ => "it must start with `http://` or `https://`".to_owned(),
+    };
+    url.ok_or_else(|| format!("{} is no URL; {cause}", quoted(&without_secrets(template))))
 }
 
-/// A URL without the places where keys are put: its user, password and query.
+/// A URL without the places where keys are put: its user, password and query, and a segment that looks like one.
 pub(crate) fn without_secrets(url: &str) -> String {
     let (address, query) = url.split_once('?').map_or((url, ""), |(address, _)| (address, "?***"));
+    let hide_key = |(position, segment): (usize, &str)| {
+        if position > 2 && !segment.contains(['.', ':']) { crate::vars::name_only(segment) } else { segment.to_owned() }
+    };
+    let address = address.split('/').enumerate().map(hide_key).collect::<Vec<_>>().join("/");
     let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
     match rest.rsplit_once('@').filter(|(user, _)| !user.contains('/')) {
         Some((_, host)) => format!("{scheme}***@{host}{query}"),
@@ -108,7 +114,8 @@ pub(crate) fn without_secrets(url: &str) -> String {
 pub(crate) fn expand_headers(headers: &[(String, String)], vars: &Vars) -> Result<HeaderMap, String> {
     let mut map = HeaderMap::new();
     for (name, template) in headers {
-        let failed = |cause: &dyn std::fmt::Display| format!("header {}: {cause}", quoted(name));
+        let failed =
+            |cause: &dyn std::fmt::Display| format!("header {}: {cause}", quoted(&crate::vars::name_only(name)));
         let text = vars.expand(template).map_err(|error| failed(&error))?;
         let mut value = HeaderValue::from_str(text.trim())
             .map_err(|_| failed(&"its value has a line break or a control character"))?;

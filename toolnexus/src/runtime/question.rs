@@ -29,12 +29,28 @@ pub(super) fn record_answers(suspension: &mut Suspension, message: &Message) -> 
             _ => request.reply_with_text(&message.text()),
         });
     }
+    // An approval must be a clear yes, which one with a value or a no beside it is not.
+    let says_no = answers.iter().any(|answer| {
+        answer.id() == request.id() && (!answer.is_ok() || answer.data().is_some_and(|data| !is_yes(data)))
+    });
+    if !request.wants_value() && says_no {
+        answers.retain(|answer| answer.id() != request.id() || !answer.is_ok());
+        if answers.iter().all(|answer| answer.id() != request.id()) {
+            answers.insert(0, request.decline("the answer was not a clear yes"));
+        }
+    }
     answers.into_iter().take(16).try_for_each(|answer| suspension.answer(answer)).map_err(|error| error.to_string())
+}
+
+fn is_yes(data: &Value) -> bool {
+    data == true
+        || data.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("yes"))
+        || data.as_object().is_some_and(|fields| fields.is_empty())
 }
 
 /// Whether data is an answer object, and not a value that happens to have a member `ok`.
 fn is_answer(data: &Value) -> bool {
-    let is_member = |name: &String| matches!(name.as_str(), "id" | "ok" | "data" | "reason");
+    let is_member = |name: &String| matches!(name.as_str(), "id" | "ok" | "data" | "reason" | "form");
     data["ok"].is_boolean() && data.as_object().is_some_and(|members| members.keys().all(is_member))
 }
 

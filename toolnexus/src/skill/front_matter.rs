@@ -35,7 +35,11 @@ pub(super) fn parse(bytes: Vec<u8>, folder_name: Option<&str>) -> Result<Parsed,
         warnings.push("it is not UTF-8, and was read as Windows-1252; save it as UTF-8".to_owned());
     }
     let text = unwrap(&decoded.text);
-    let (header, body) = split(&text)?;
+    let (mut header, mut body) = split(&text)?;
+    if let Some(end) = swallowed_heading(header) {
+        warnings.push("its front matter is not closed before its first heading; add a line `---` there".to_owned());
+        (header, body) = (&header[..end], text.split_once('\n').map_or("", |(_, rest)| &rest[end..]));
+    }
     let header = plain_spaces(header);
     refuse_bombs(&header)?;
 
@@ -47,11 +51,17 @@ pub(super) fn parse(bytes: Vec<u8>, folder_name: Option<&str>) -> Result<Parsed,
         if given.next().is_some() {
             warnings.push(format!("`{key}` is given twice, and the first counts; remove one"));
         }
-        let value = parsed.or_else(|| first.and_then(|(_, raw)| scalar(raw)))?;
+        let typed = first.map(|(_, raw)| raw).filter(|raw| yaml_would_cut(raw)).map(|raw| as_typed(raw));
+        let value = typed
+            .or(parsed)
+            .or_else(|| first.and_then(|(_, raw)| value_of(raw).unwrap_or_else(|| Some(as_typed(raw)))))?;
         Some(value.trim().to_owned()).filter(|value| !value.is_empty())
     };
     let (name, description) = (field("name", whole.name), field("description", whole.description));
 
+    let name = name
+        .map(|name| name.replace(['“', '”', '‘', '’', '\u{200b}', '\u{2060}', '\u{feff}'], ""))
+        .filter(|name| !name.is_empty());
     let name = name.or(folder_name.map(Into::into)).ok_or("its front matter has no `name`; add one")?;
     let description = match description {
         Some(description) => description,
@@ -96,7 +106,14 @@ fn split(text: &str) -> Result<(&str, &str), String> {
     };
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
     if !is_fence(first) {
-        return Err(format!("line 1: it has no front matter; {FORM}"));
+        let cause = match trim(first) {
+            "" => "it is empty",
+            "+++" => "its front matter is TOML",
+            line if line.starts_with('<') => "it has no front matter, and may be a web page",
+            line if line.starts_with("name:") => "its front matter lacks the first `---`",
+            _ => "it has no front matter",
+        };
+        return Err(format!("line 1: {cause}; {FORM}"));
     }
     let mut end = 0;
     for line in rest.split_inclusive('\n') {
@@ -107,6 +124,15 @@ fn split(text: &str) -> Result<(&str, &str), String> {
         end += line.len();
     }
     Err("line 1: its front matter is never closed; add a line `---` before the instructions".into())
+}
+
+/// Where the instructions start, if what seemed to close the front matter is a rule further down in them.
+fn swallowed_heading(header: &str) -> Option<usize> {
+    let start = header.find("\n\n# ").or_else(|| header.find("\n\n## "))?;
+    let is_prose = |line: &str| {
+        line.starts_with(char::is_alphabetic) && !line.split(' ').next().is_some_and(|word| word.contains(':'))
+    };
+    header[start..].lines().any(is_prose).then_some(start)
 }
 
 /// YAML knows no tab or no-break space as an indent or after a key, and keeps the spaces that end a folded line.
@@ -164,15 +190,28 @@ fn value_of<T: serde::de::DeserializeOwned>(raw: &str) -> Option<T> {
     yaml::<Entry<T>>(&format!("value: {raw}\n")).map(|entry| entry.value)
 }
 
-/// The value as YAML reads it, or failing that as the words that were typed.
-fn scalar(raw: &str) -> Option<String> {
-    value_of(raw).unwrap_or_else(|| {
-        let words: Vec<_> = raw.split_whitespace().collect();
-        let is_block_mark = words.first().is_some_and(|word| matches!(*word, ">" | "|" | ">-" | "|-"));
-        let text = words[usize::from(is_block_mark)..].join(" ");
-        let unquoted = ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote));
-        Some(unquoted.unwrap_or(&text).to_owned())
-    })
+/// Whether YAML takes some of the words for a comment, a tag or an anchor, as in `Fixes bug #12` or `!important tasks`.
+fn yaml_would_cut(raw: &str) -> bool {
+    let text = raw.trim_start();
+    let has_hash = raw.split_whitespace().any(|word| word.len() > 1 && word.starts_with('#'));
+    !text.starts_with(['"', '\'', '>', '|'])
+        && (has_hash && !raw.contains(" # ") || text.starts_with(['!', '&']) && !text.starts_with("!!"))
+}
+
+/// The words that were typed, without the marks of a block or quotes around them all.
+fn as_typed(raw: &str) -> String {
+    let words: Vec<_> = raw.split_whitespace().collect();
+    let is_block_mark = words.first().is_some_and(|word| matches!(*word, ">" | "|" | ">-" | "|-"));
+    let text = words[usize::from(is_block_mark)..].join(" ");
+    let unquote = |quote: char| {
+        let inner = text.strip_prefix(quote)?.strip_suffix(quote)?;
+        // In `"a" or "b"` the first quote is closed long before the end.
+        inner
+            .split_once(quote)
+            .is_none_or(|(before, after)| before.ends_with(' ') || !after.starts_with([' ', ',']))
+            .then_some(inner)
+    };
+    unquote('"').or_else(|| unquote('\'')).unwrap_or(&text).to_owned()
 }
 
 /// `tags`, at the top or under `metadata`, as a list or as one string with commas.

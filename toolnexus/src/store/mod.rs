@@ -73,8 +73,13 @@ pub(crate) fn weigh(value: &(impl serde::Serialize + ?Sized)) -> usize {
     struct Counter(usize);
     impl std::io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            // Each write is about one token, and in memory a token has a header and an allocation.
-            self.0 += bytes.len() + 4;
+            // In memory each value has a header, and each container and string an allocation too.
+            self.0 += bytes.len()
+                + match bytes {
+                    b"," | b":" => size_of::<serde_json::Value>(),
+                    b"[" | b"{" => 2 * size_of::<serde_json::Value>(),
+                    _ => 0,
+                };
             Ok(bytes.len())
         }
 

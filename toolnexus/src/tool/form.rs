@@ -24,7 +24,11 @@ impl Request {
     pub(crate) fn reply_with_form(&self, mut fields: Map<String, Value>) -> Answer {
         match self.schema() {
             _ if !self.wants_value() => self.approve(),
-            Some(schema) if is_flat(schema) => self.reply(fields),
+            Some(schema) if is_flat(schema) => {
+                let mut answer = self.reply(fields);
+                answer.is_form = true;
+                answer
+            }
             _ => self.reply(fields.remove(FIELD)),
         }
     }

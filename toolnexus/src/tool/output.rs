@@ -56,6 +56,9 @@ pub struct Output {
     /// An upstream's `_meta`, and members that this crate does not know.
     #[serde(flatten)]
     pub(crate) extra: Map<String, Value>,
+    /// An upstream left `isError` out, and so does a gateway.
+    #[serde(skip)]
+    pub(crate) omits_verdict: bool,
 }
 
 impl Output {

@@ -114,7 +114,7 @@ impl Request {
 
     /// A yes.
     pub fn approve(&self) -> Answer {
-        Answer { id: self.id.clone(), ok: true, data: None, reason: None }
+        Answer { id: self.id.clone(), ok: true, data: None, reason: None, is_form: false }
     }
 
     /// A no.
@@ -146,6 +146,9 @@ pub struct Answer {
     data: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// The data is a form as its client submitted it, to which no default may be added.
+    #[serde(default, rename = "form", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_form: bool,
 }
 
 impl Answer {

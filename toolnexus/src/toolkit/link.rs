@@ -125,12 +125,14 @@ impl Link {
     }
 
     /// Marks the source failed. Tools it gave stay listed, and tell whoever calls them the cause.
-    pub(crate) fn failed(&mut self, cause: String, stderr: Vec<String>) {
+    /// If it gave none, `stand_in` is listed.
+    pub(crate) fn failed(&mut self, cause: String, stderr: Vec<String>, stand_in: Option<Arc<dyn Tool>>) {
         let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt;
         self.update(|slot| {
             if !take(&mut slot.predecessors).is_empty() {
                 (slot.tools, slot.offers) = Default::default();
             }
+            slot.tools.extend(stand_in.filter(|_| slot.tools.is_empty()));
             if slot.status.error.as_ref() != Some(&cause) {
                 let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
                 tracing::warn!("{} failed: {cause}{quoted}", slot.status.label());
@@ -145,12 +147,6 @@ impl Link {
         });
     }
 
-    /// Lists `tool` for a source that has given none.
-    #[cfg(feature = "oauth")]
-    pub(crate) fn stand_in(&self, tool: Arc<dyn Tool>) {
-        self.update(|slot| slot.tools.extend(slot.tools.is_empty().then_some(tool)));
-    }
-
     /// What passes on the URIs of the source's resources as they change.
     pub(crate) fn updates(&self) -> Option<tokio::sync::broadcast::Sender<Arc<str>>> {
         self.shared.upgrade().map(|shared| shared.updates.clone())
@@ -161,8 +157,10 @@ impl Link {
         if self.connected_at.take().is_some_and(|since| since.elapsed() >= STABLE) {
             self.delay = FIRST_RETRY;
         }
-        let waited = self.stop.run_until_cancelled(tokio::time::sleep(self.delay)).await;
-        self.delay = (self.delay * 2).min(SLOWEST_RETRY);
+        let delay = self.delay;
+        // Set first, since the caller may cut the wait short.
+        (self.delay, self.attempt) = ((delay * 2).min(SLOWEST_RETRY), Instant::now());
+        let waited = self.stop.run_until_cancelled(tokio::time::sleep(delay)).await;
         self.attempt = Instant::now();
         waited.is_some()
     }

@@ -28,6 +28,8 @@ pub(crate) async fn run(url: &str) -> Result<(), Box<dyn Error>> {
             call(toolkit, &format!("up_{}", wanted["name"].as_str().unwrap_or_default()), wanted["arguments"].clone())
                 .await?;
         }
+    } else if let Some(tool) = toolkit.get("up_json_schema_2020_12_tool") {
+        call(toolkit, "up_json_schema_echo", json!({ "schema": tool.spec().input_schema() })).await?;
     } else {
         for tool in toolkit.tools().iter().map(|tool| tool.spec()).filter(|spec| spec.name() != "up_login") {
             call(toolkit, tool.name(), example(tool.input_schema())).await?;

@@ -27,11 +27,13 @@ impl Errand {
         let mut following = std::pin::pin!(self.follow(message, options).fuse());
         let ended = tokio::select! {
             biased;
-            () = tokio::time::sleep(self.client.0.peer.timeout) => None,
+            () = tokio::time::sleep(self.client.transport.peer.timeout) => None,
             () = self.cx.cancelled() => None,
             ended = &mut following => Some(ended),
         };
-        if !matches!(ended, Some(Ok(_))) && (ended.is_none() || self.task_id.borrow().is_some()) {
+        // An agent that is too busy to take an answer still holds the task, and may be answered again.
+        let is_busy = matches!(&ended, Some(Err(error)) if error.status() == Some(429));
+        if !matches!(ended, Some(Ok(_))) && !is_busy && (ended.is_none() || self.task_id.borrow().is_some()) {
             let cancelling = async {
                 // The first reply, which has the id, may still be on its way.
                 let mut id = self.task_id.subscribe();
@@ -68,7 +70,7 @@ impl Errand {
 
     /// The reply, or the task as far as its stream went.
     async fn stream(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
-        let (is_answer, limit) = (message.task_id.is_some(), self.client.0.peer.message_bytes);
+        let (is_answer, limit) = (message.task_id.is_some(), self.client.transport.peer.message_bytes);
         let mut events = self.client.stream_with(message, options).await?;
         let (mut known, mut reports, mut room) = (None::<Task>, Reports::default(), limit);
         loop {
@@ -76,7 +78,7 @@ impl Errand {
                 (Ok(Some(StreamEvent::Message(message))), None) => return Ok(Sent::Message(message)),
                 (Ok(Some(event)), _) => event,
                 // The task goes on without its stream, so polling takes over.
-                (Ok(None) | Err(_), Some(task)) => return self.client.task(&task.id).await.map(Sent::Task),
+                (Ok(None) | Err(_), Some(task)) => return Ok(Sent::Task(task.clone())),
                 (ended, None) => {
                     return Err(ended.err().unwrap_or_else(|| Error::lost("its stream ended with no event")));
                 }

@@ -19,7 +19,7 @@ pub use peer::Peer;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use tool::agent_tools;
-use transport::Transport;
+use transport::{Transport, within};
 
 use super::wire::from_legacy::{self, results};
 use super::wire::{Binding, Dialect, Op, StreamEvent};
@@ -43,27 +43,32 @@ const MAX_WEBHOOK_PAGES: usize = 100;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Client(Arc<Transport>);
+pub struct Client {
+    transport: Arc<Transport>,
+    /// For one operation.
+    timeout: Duration,
+}
 
 impl Client {
     /// Fetches the card at exactly the URL given, or if that is no card at the well-known path below it.
     pub async fn connect(peer: impl Into<Peer>) -> Result<Self, Error> {
-        Transport::connect(peer.into()).await.map(|transport| Self(Arc::new(transport)))
+        let transport = Transport::connect(peer.into()).await?;
+        Ok(Self { timeout: transport.peer.timeout, transport: Arc::new(transport) })
     }
 
     /// The agent's public card.
     pub fn card(&self) -> &Card {
-        &self.0.card
+        &self.transport.card
     }
 
     /// The binding in use.
     pub fn binding(&self) -> Binding {
-        self.0.interface().binding
+        self.transport.interface().binding
     }
 
     /// The dialect in use. It changes if the agent refuses the one its card suggested.
     pub fn dialect(&self) -> Dialect {
-        self.0.interface().dialect
+        self.transport.interface().dialect
     }
 
     /// Sends a message, and waits until its task has ended or needs input.
@@ -83,7 +88,7 @@ impl Client {
                 _ => Err(Error::new("its reply is neither a task nor a message")),
             }
         };
-        self.0.in_time(sending).await
+        within(self.timeout, sending).await
     }
 
     /// Sends a message, and follows its task.
@@ -93,12 +98,12 @@ impl Client {
 
     /// The same with options.
     pub async fn stream_with(&self, message: impl Into<Message>, options: SendOptions) -> Result<Events, Error> {
-        self.0.stream(Op::Stream, options.params(&message.into())).await
+        within(self.timeout, self.transport.stream(Op::Stream, options.params(&message.into()))).await
     }
 
     /// Follows a task that has not ended. The first event is the task as it stands.
     pub async fn subscribe(&self, task_id: &str) -> Result<Events, Error> {
-        self.0.stream(Op::Subscribe, json!({ "id": task_id })).await
+        within(self.timeout, self.transport.stream(Op::Subscribe, json!({ "id": task_id }))).await
     }
 
     /// A task as it stands.
@@ -149,23 +154,26 @@ impl Client {
 
     /// Removes a webhook from a task.
     pub async fn delete_webhook(&self, task_id: &str, id: &str) -> Result<(), Error> {
-        self.0.call(Op::DeleteWebhook, json!({ "taskId": task_id, "id": id })).await.map(drop)
+        within(self.timeout, self.transport.call(Op::DeleteWebhook, json!({ "taskId": task_id, "id": id })))
+            .await
+            .map(drop)
     }
 
     /// The card that the agent shows an authenticated caller.
     pub async fn extended_card(&self) -> Result<Card, Error> {
-        Card::read(self.0.call(Op::ExtendedCard, json!({})).await?).map_err(Error::new)
+        Card::read(within(self.timeout, self.transport.call(Op::ExtendedCard, json!({}))).await?).map_err(Error::new)
     }
 
     async fn call<T: DeserializeOwned>(&self, op: Op, params: Value, upgrade: fn(&mut Value)) -> Result<T, Error> {
-        read(self.0.call(op, params).await?, upgrade).map_err(|error| self.0.redacted(error))
+        read(within(self.timeout, self.transport.call(op, params)).await?, upgrade)
+            .map_err(|error| self.transport.redacted(error))
     }
 
     /// Polls until the task has settled: quickly at first, then as often as the peer's setting says.
     async fn wait(&self, mut task: Task, mut on_poll: impl FnMut(&Task)) -> Result<Task, Error> {
         let (mut pause, mut failures) = (Duration::from_millis(10), 0);
         while !task.state().is_settled() {
-            tokio::time::sleep(pause.min(self.0.peer.poll_every)).await;
+            tokio::time::sleep(pause.min(self.transport.peer.poll_every)).await;
             pause = pause.saturating_mul(2);
             match self.task(&task.id).await {
                 Ok(latest) => (task, failures) = (latest, 0),

@@ -35,7 +35,7 @@ pub async fn agent_tools(peer: impl Into<Peer>) -> Result<Vec<Arc<dyn Tool>>, Er
 impl Client {
     /// One tool for each of the agent's skills. See [`agent_tools`].
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let wanted = self.card().skills().iter().filter(|skill| self.0.peer.skills.allows(&skill.id));
+        let wanted = self.card().skills().iter().filter(|skill| self.transport.peer.skills.allows(&skill.id));
         wanted.map(|skill| Arc::new(PeerTool::new(self, skill)) as _).collect()
     }
 }
@@ -53,7 +53,7 @@ impl Toolkit {
             let client = loop {
                 match link.stop().run_until_cancelled(Client::connect(peer.clone())).await {
                     Some(Ok(client)) => break client,
-                    Some(Err(error)) => link.failed(error.to_string(), Vec::new()),
+                    Some(Err(error)) => link.failed(error.to_string(), Vec::new(), None),
                     None => {}
                 }
                 if !link.back_off().await {
@@ -99,7 +99,7 @@ impl PeerTool {
     fn error(&self, kind: ErrorKind, what: impl std::fmt::Display) -> ToolError {
         ToolError::of(
             kind,
-            self.client.0.peer.vars.redact(&format!("the agent `{}` {what}", self.client.card().name())),
+            self.client.transport.peer.vars.redact(&format!("the agent `{}` {what}", self.client.card().name())),
         )
     }
 
@@ -175,8 +175,12 @@ impl Tool for PeerTool {
             None => Message::user(arguments.take::<String>("task")?),
         };
         message.metadata.insert("skillId".into(), self.skill_id.as_str().into());
-        let (client, options, stop) =
-            (self.client.clone(), SendOptions::new().skill(&self.skill_id), cx.cancellation().child_token());
+        // A first reply that is late must still come in, since it has the id of the task to cancel.
+        let (client, options, stop) = (
+            Client { timeout: self.client.timeout + CANCEL_WAIT, ..self.client.clone() },
+            SendOptions::new().skill(&self.skill_id),
+            cx.cancellation().child_token(),
+        );
         let _abandon = stop.clone().drop_guard();
         let errand = Errand {
             task_id: watch::Sender::new(message.task_id.clone()),
@@ -195,9 +199,8 @@ impl Tool for PeerTool {
             }
             Some(Err(error)) => Err(self.error(ErrorKind::Failed, format_args!("failed: {error}"))),
             None if cx.is_cancelled() => Err(self.error(ErrorKind::Cancelled, "was cancelled")),
-            None => {
-                Err(self.error(ErrorKind::Timeout, format_args!("timed out after {:?}", self.client.0.peer.timeout)))
-            }
+            None => Err(self
+                .error(ErrorKind::Timeout, format_args!("timed out after {:?}", self.client.transport.peer.timeout))),
         }
     }
 }

@@ -79,19 +79,15 @@ impl Transport {
         Error { message: self.peer.vars.redact(&error.message), ..error }
     }
 
-    pub(super) async fn in_time<T>(&self, operation: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        within(self.peer.timeout, operation).await
-    }
-
     pub(super) async fn call(&self, op: Op, params: Value) -> Result<Value, Error> {
-        match self.in_time(self.negotiate(op, &params)).await? {
+        match self.negotiate(op, &params).await? {
             Reply::Whole(result) => Ok(result),
             Reply::Stream(..) => Err(Error::new("it answered with a stream where none was asked for")),
         }
     }
 
     pub(super) async fn stream(&self, op: Op, params: Value) -> Result<Events, Error> {
-        let (response, binding) = match self.in_time(self.negotiate(op, &params)).await? {
+        let (response, binding) = match self.negotiate(op, &params).await? {
             Reply::Whole(result) => return Ok(stream::iter([read(result, results::event)]).boxed()),
             Reply::Stream(response, binding) => (response, binding),
         };
@@ -168,7 +164,7 @@ impl Transport {
     }
 }
 
-async fn within<T>(limit: Duration, operation: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub(super) async fn within<T>(limit: Duration, operation: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::time::timeout(limit, operation)
         .await
         .unwrap_or_else(|_| Err(Error::lost(format!("it did not answer within {limit:?}"))))

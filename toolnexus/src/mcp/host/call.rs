@@ -236,6 +236,7 @@ impl Remote {
             members.retain(|name, _| name != SERVER_INFO && name != super::router::RELATED_TASK);
             output.extra.extend((!members.is_empty()).then(|| ("_meta".into(), meta)));
         }
+        output.omits_verdict = is_error.is_null();
         if is_error == true { Err(Halt::Error(ToolError::from_output(output))) } else { Ok(Ok(output)) }
     }
 }

@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::ChildStdout;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -28,6 +28,8 @@ use crate::tool::Abilities;
 
 /// How long the probe is alone. An old server may ignore it, and a slow one looks just the same.
 const PROBE_HEAD_START: Duration = Duration::from_secs(2);
+/// How long the first call waits for the stream on which a server speaks unasked.
+const STREAM_WAIT: Duration = Duration::from_secs(1);
 
 /// How to open a connection. The supervisor remembers what worked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,7 +130,7 @@ impl Open {
     }
 
     /// Keeps hearing what the server says unasked: changes to its lists, and to the resources that are `followed`.
-    pub(super) fn listen(&mut self, greeting: &Greeting, followed: Followed) {
+    pub(super) async fn listen(&mut self, greeting: &Greeting, followed: Followed) {
         let (connection, capabilities) = (self.connection.clone(), &greeting.capabilities);
         let subscribes = capabilities["resources"]["subscribe"] == true;
         if connection.is_modern() {
@@ -152,14 +154,18 @@ impl Open {
                 &json!({ "level": "debug" }),
             ));
         }
+        let (opening, opened) = oneshot::channel::<()>();
         self.tasks.spawn(async move {
-            let Wire::Http(endpoint) = &connection.wire else { return };
+            let (Wire::Http(endpoint), mut opening) = (&connection.wire, Some(opening)) else { return };
             // A refusal means that the server offers no such stream.
             while let Ok(events) = endpoint.listen(version_header(&connection)).await {
+                opening.take();
                 let _ = read_events(&connection, events).await;
                 catch_up(&connection).await;
             }
         });
+        // Some servers put a call's questions on this stream, and drop them while it is not open.
+        let _ = timeout(STREAM_WAIT, opened).await;
     }
 
     /// Waits until the connection is lost.

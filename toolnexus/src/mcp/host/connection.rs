@@ -124,7 +124,9 @@ impl Connection {
             }
             Wire::Sse(endpoint) => endpoint.post(message, extra).await.map(|_| None),
             Wire::Http(endpoint) => {
-                extra.extend(self.revision.get().map(|revision| (headers::VERSION, headers::encode(revision))));
+                if let Some(revision) = self.revision.get() {
+                    extra.insert(headers::VERSION, headers::encode(revision));
+                }
                 endpoint.post(message, extra).await.map(Some)
             }
         };

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use tokio::sync::watch;
 
 use super::connect::{Greeting, Open, Opening};
@@ -15,6 +16,8 @@ use crate::toolkit::{Connected, Link, Settings};
 const PROBE_LIMIT: Duration = Duration::from_secs(10);
 /// The least time between two listings, however often the server announces a change.
 const RELIST_PAUSE: Duration = Duration::from_millis(100);
+/// The least time before a server that ended is started again.
+const RESTART_PAUSE: Duration = Duration::from_millis(50);
 
 struct Supervisor {
     upstream: Arc<Upstream>,
@@ -32,7 +35,7 @@ struct Ended {
 }
 
 pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link) {
-    let (availability, watching) = watch::channel(Availability::Down("it is starting".into()));
+    let (availability, watching) = watch::channel(Availability::Down(Fault::Closed("it is starting".into())));
     let stop = link.stop();
     let mut supervisor =
         Supervisor { upstream: Upstream::new(server, settings, watching), availability, link, proven: None };
@@ -44,18 +47,21 @@ pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link)
         // A session that expired is routine, and opening the next one is no failure.
         if !(ended.was_up && matches!(ended.fault, Fault::SessionExpired)) {
             let cause = supervisor.upstream.server.vars.redact(&ended.fault.to_string());
-            supervisor.availability.send_replace(Availability::Down(cause.clone()));
-            supervisor.link.failed(cause, ended.stderr);
-            #[cfg(feature = "oauth")]
-            if matches!(ended.fault, Fault::Login(_)) {
-                supervisor.link.stand_in(supervisor.upstream.login_tool());
-            }
+            let (fault, stand_in) = match ended.fault {
+                #[cfg(feature = "oauth")]
+                Fault::Login(_) => (Fault::Login(cause.clone()), Some(supervisor.upstream.login_tool())),
+                _ => (Fault::Closed(cause.clone()), None),
+            };
+            supervisor.availability.send_replace(Availability::Down(fault));
+            supervisor.link.failed(cause, ended.stderr, stand_in);
         }
-        if !supervisor.back_off().await {
+        if !supervisor.back_off(ended.was_up).await {
             break;
         }
     }
-    supervisor.availability.send_replace(Availability::Down("it was removed, or the toolkit was closed".into()));
+    supervisor
+        .availability
+        .send_replace(Availability::Down(Fault::Closed("it was removed, or the toolkit was closed".into())));
 }
 
 impl Supervisor {
@@ -75,7 +81,10 @@ impl Supervisor {
                 Ended { fault: Fault::Rpc(_), was_up: false, .. } => self.attempt(Opening::Probe, limit).await,
                 second => second,
             },
-            Fault::Status(status, _) if may_be_sse && matches!(status.as_u16(), 400 | 404 | 405) => {
+            Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED, _)
+            | Fault::Rpc(_)
+                if may_be_sse =>
+            {
                 Some(self.attempt(Opening::Sse, limit).await).filter(|second| second.was_up).unwrap_or(first)
             }
             _ => first,
@@ -95,7 +104,7 @@ impl Supervisor {
             if let Some(updates) = self.link.updates() {
                 open.connection.router.updates.get_or_init(|| updates);
             }
-            open.listen(&greeting, upstream.followed.subscribe());
+            open.listen(&greeting, upstream.followed.subscribe()).await;
             self.publish(&open.connection, &greeting).await?;
             self.proven = Some(opening);
             let connection = open.connection.clone();
@@ -149,15 +158,25 @@ impl Supervisor {
         self.link.closing.run_until_cancelled(ending).await;
     }
 
-    /// Waits before the next attempt, though not past a login. Returns false if there is to be none.
-    async fn back_off(&mut self) -> bool {
-        #[cfg(feature = "oauth")]
-        if let Some(login) = &self.upstream.login {
-            return tokio::select! {
-                again = self.link.back_off() => again,
-                () = login.done.notified() => true,
-            };
+    /// Waits before the next attempt. A login cuts that short, and so does a call to a server that `was_up`.
+    /// Returns false if there is to be none.
+    async fn back_off(&mut self, was_up: bool) -> bool {
+        let upstream = &self.upstream;
+        let wanted = async {
+            tokio::time::sleep(RESTART_PAUSE).await;
+            upstream.wanted.notified().await;
+        };
+        let logged_in = async {
+            #[cfg(feature = "oauth")]
+            if let Some(login) = &upstream.login {
+                return login.done.notified().await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            again = self.link.back_off() => again,
+            () = wanted, if was_up => true,
+            () = logged_in => true,
         }
-        self.link.back_off().await
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -26,7 +26,7 @@ const RECONNECT_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) enum Availability {
     Up(Arc<Connection>),
-    Down(String),
+    Down(Fault),
 }
 
 pub(super) struct Upstream {
@@ -37,6 +37,8 @@ pub(super) struct Upstream {
     held: Mutex<HashMap<String, (Held, AbortOnDropHandle<()>)>>,
     /// Counts the calls in flight, which a server that is replaced may finish.
     pub(super) calls: TaskTracker,
+    /// Told when a call finds no connection.
+    pub(super) wanted: Notify,
     /// The one permit of a server whose calls take turns.
     pub(super) turn: Option<Arc<Semaphore>>,
     /// How many clients follow each of its resources.
@@ -73,6 +75,7 @@ impl Upstream {
             availability,
             held: Mutex::default(),
             calls: TaskTracker::new(),
+            wanted: Notify::new(),
             followed: watch::Sender::default(),
         })
     }
@@ -80,10 +83,13 @@ impl Upstream {
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
         let mut availability = self.availability.clone();
         let is_up = |now: &Availability| matches!(now, Availability::Up(connection) if !connection.router.is_closed());
-        let _ = timeout(RECONNECT_WAIT.min(self.server.timeout), availability.wait_for(is_up)).await;
+        if !is_up(&availability.borrow()) {
+            self.wanted.notify_one();
+            let _ = timeout(RECONNECT_WAIT.min(self.server.timeout), availability.wait_for(is_up)).await;
+        }
         match &*availability.borrow() {
             Availability::Up(connection) => Ok(connection.clone()),
-            Availability::Down(cause) => Err(Fault::Closed(cause.clone())),
+            Availability::Down(fault) => Err(fault.clone()),
         }
     }
 

@@ -19,12 +19,14 @@ use crate::tool::{self, Abilities, Audience, Context, Outcome, Output, Progress,
 pub(super) struct CallResult {
     #[serde(flatten)]
     output: Output,
-    is_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    is_error: Option<bool>,
 }
 
 impl From<Result<Output, ToolError>> for CallResult {
     fn from(result: Result<Output, ToolError>) -> Self {
-        Self { is_error: result.is_err(), output: result.unwrap_or_else(ToolError::into_output) }
+        let is_error = result.as_ref().map_or(Some(true), |output| (!output.omits_verdict).then_some(false));
+        Self { is_error, output: result.unwrap_or_else(ToolError::into_output) }
     }
 }
 

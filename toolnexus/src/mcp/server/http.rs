@@ -185,7 +185,9 @@ impl Endpoint {
             return Ok(());
         }
         let expect = |name: &HeaderName, expected: Option<&Value>, text: Option<&str>| {
-            let given = sent.get(name).map(headers::decode);
+            // Of two, a proxy may have read the other.
+            let given =
+                sent.get(name).map(|first| headers::decode(first).filter(|_| sent.get_all(name).iter().count() == 1));
             let agrees = match (&given, text) {
                 (Some(Some(given)), Some(text)) => {
                     given == text || expected.and_then(Value::as_f64).is_some_and(|number| given.parse() == Ok(number))

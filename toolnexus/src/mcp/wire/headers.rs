@@ -50,7 +50,7 @@ pub(crate) fn are_valid(schema: &Value, seen: &mut Vec<HeaderName>) -> bool {
         let Some(stated) = property.get("x-mcp-header") else { return are_valid(property, seen) };
         let name = stated.as_str().and_then(|name| name.parse().ok()).filter(|name| !seen.contains(name));
         name.map(|name| seen.push(name)).is_some()
-            && !matches!(property["type"].as_str(), Some("object" | "array" | "null"))
+            && !matches!(property["type"].as_str(), Some("object" | "array" | "null" | "number"))
     })
 }
 

@@ -117,6 +117,7 @@ pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
         (RequestKind::Sampling | RequestKind::Roots, ..) => data.as_object()?.clone().into(),
         (RequestKind::Authorization, ..) => json!({ "action": "accept" }),
         (_, None, _) => json!({ "action": "accept", "content": {} }),
+        _ if answer.is_form => json!({ "action": "accept", "content": data }),
         (_, Some(schema), _) => json!({ "action": "accept", "content": fill(schema, data)? }),
     })
 }

@@ -58,11 +58,15 @@ impl Upstream {
             move |_, cx| {
                 let upstream = upstream.clone();
                 async move {
-                    let Some(Memo::Login { request, .. }) = cx.recall() else {
+                    let Some(Memo::Login { request, round }) = cx.recall() else {
                         return Err(upstream.ask_for_login(0, &cx).await);
                     };
                     upstream.await_login(&request, &cx).await?;
-                    upstream.connection().await.map(|_| "logged in").map_err(|fault| upstream.error(fault))
+                    match upstream.connection().await {
+                        Ok(_) => Ok("logged in"),
+                        Err(Fault::Login(_)) => Err(upstream.ask_for_login(round, &cx).await),
+                        Err(fault) => Err(upstream.error(fault)),
+                    }
                 }
             },
         ))

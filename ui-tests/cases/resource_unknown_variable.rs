@@ -1,0 +1,7 @@
+/// A note.
+#[toolnexus::resource(uri = "notes://{id}")]
+fn note() -> String {
+    String::new()
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+/// A note.
+#[toolnexus::resource]
+fn note() -> String {
+    String::new()
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+/// Greet.
+#[toolnexus::tool]
+fn greet(#[param(complete = names)] name: String) -> String {
+    name
+}
+
+fn main() {}
