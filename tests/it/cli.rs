@@ -27,7 +27,10 @@ async fn tools_lists_the_merged_tools_and_says_which_file_it_loaded() {
         .iter()
         .map(|tool| format!("{}:{}", tool["name"].as_str().unwrap(), tool["source"].as_str().unwrap()))
         .collect();
-    assert_has(listed.join(" "), &["add:native chatter:native", "whoami:native skill:skill up_rich_tool:mcp"]);
+    assert_has(
+        listed.join(" "),
+        &["add:native charge:native chatter:native", "whoami:native skill:skill up_rich_tool:mcp"],
+    );
     assert_eq!(ended.json()[0]["inputSchema"]["required"], json!(["a", "b"]));
     assert_has(ended.stderr, &["loading ./mcp.json"]);
     assert_has(run(&mut program(folder.path(), &["tools"]), "").await.stdout, &["native  Add two integers."]);

@@ -8,7 +8,8 @@ use crate::a2a::{outline, task};
 use crate::support::{closed_port, soon, suspended};
 
 pub(crate) fn variable(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run tests/interop/run"))
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set; run the script in tests/interop that the test names"))
 }
 
 async fn search(agent: &Client, text: &str, cx: Context) -> toolnexus::Outcome {

@@ -1,6 +1,7 @@
 //! Every end-to-end test, in one binary. They go through the public API, the wire or the command line.
 
 mod a2a;
+mod access;
 mod app;
 mod cli;
 mod config;
@@ -9,5 +10,6 @@ mod llm;
 mod macros;
 mod mcp;
 mod skills;
+mod stores;
 mod support;
 mod toolkit;

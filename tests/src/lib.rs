@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod offers;
+pub mod office;
 pub mod tools;
 
 #[cfg(doctest)]

@@ -1,4 +1,4 @@
-//! What every HTTP request passes before a protocol sees it: host, caller and size.
+//! What every HTTP request passes before a protocol sees it: host, caller, rate and size.
 
 use std::sync::Arc;
 
@@ -9,13 +9,17 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
 use futures_util::{FutureExt as _, StreamExt as _};
 
+use crate::auth::rate::Rates;
 use crate::auth::{Authenticator, Caller};
 use crate::limits::{Limits, exceeded, millis};
 use crate::net::hosts::Hosts;
+use crate::toolkit::Access;
 
 pub(crate) struct Gate {
     pub(crate) hosts: Hosts,
     pub(crate) authenticator: Option<Arc<dyn Authenticator>>,
+    pub(crate) access: Access,
+    pub(crate) rates: Rates,
     pub(crate) limits: Limits,
 }
 
@@ -47,9 +51,24 @@ impl Gate {
 
     pub(crate) async fn admit(&self, request: &Parts) -> Result<Caller, Refused> {
         self.check_host(request)?;
-        let Some(authenticator) = &self.authenticator else { return Ok(Caller::default()) };
-        let caller = authenticator.authenticate(request).await;
-        caller.map_err(|denied| Refused { status: StatusCode::UNAUTHORIZED, message: denied.to_string() })
+        let caller = match &self.authenticator {
+            None => Caller::default(),
+            Some(authenticator) => authenticator.authenticate(request).await.map_err(|denied| Refused {
+                status: if denied.is_outage { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::UNAUTHORIZED },
+                message: denied.to_string(),
+            })?,
+        };
+        self.rates.charge(&caller).map_err(|message| Refused { status: StatusCode::TOO_MANY_REQUESTS, message })?;
+        Ok(caller)
+    }
+
+    pub(crate) fn issuer(&self) -> Option<&str> {
+        self.authenticator.as_ref()?.issuer()
+    }
+
+    /// The URL at which this request's sender reaches the router.
+    pub(crate) fn base_url(&self, request: &Parts) -> String {
+        self.hosts.base_url(request, prefix(request))
     }
 
     pub(crate) async fn read(&self, body: Body) -> Result<Bytes, Refused> {
@@ -98,4 +117,10 @@ impl Gate {
             message: exceeded("the request", limit, "bytes", "requestBytes"),
         })
     }
+}
+
+/// The path at which the router is nested in another.
+pub(crate) fn prefix(request: &Parts) -> &str {
+    let whole = request.extensions.get::<axum::extract::OriginalUri>().map(|uri| uri.path());
+    whole.map_or("", |whole| whole.strip_suffix(request.uri.path()).unwrap_or(whole))
 }

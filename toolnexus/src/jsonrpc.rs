@@ -22,11 +22,14 @@ pub(crate) struct RpcError {
     pub(crate) message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) data: Option<Box<Value>>,
+    /// The HTTP status that goes with it, if that is not 200.
+    #[serde(skip)]
+    pub(crate) status: Option<axum::http::StatusCode>,
 }
 
 impl RpcError {
     pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None }
+        Self { code, message: message.into(), data: None, status: None }
     }
 
     pub(crate) fn with_data(self, data: Value) -> Self {

@@ -39,6 +39,8 @@
 //! | `cli` | yes | `serve!()` and its command line; implies `config` |
 //! | `config` | yes | config files; implies `client` |
 //! | `client` | yes | outgoing connections: MCP servers, A2A peers, webhooks and model providers |
+//! | `sqlite`, `postgres` | no | a store that outlives the process; they need Rust 1.94 |
+//! | `jwt` | no | callers known by a JWT |
 //! | `oauth` | no | logins to remote MCP servers |
 //! | `testing` | no | a scripted model and in-process clients |
 //! | `full` | no | all of the above |
@@ -68,6 +70,8 @@ mod registry;
 mod runtime;
 mod schema;
 mod skill;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod sql;
 pub mod store;
 mod task;
 #[cfg(feature = "testing")]
@@ -85,6 +89,8 @@ pub use agent::Agent;
 pub use app::{App, Server, Service, ToolkitBuilder};
 #[doc(no_inline)]
 pub use async_trait::async_trait;
+#[cfg(feature = "jwt")]
+pub use auth::Jwt;
 pub use auth::{Authenticator, BearerTokens, Caller, Denied};
 #[cfg(feature = "config")]
 pub use config::Config;
@@ -102,6 +108,8 @@ pub use schema::Dialect;
 #[doc(no_inline)]
 pub use serde_json::{Value, json};
 pub use skill::Skill;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub use sql::SqlStore;
 pub use task::{Artifact, Message, Part};
 pub use text::sanitize;
 #[doc(no_inline)]
@@ -110,7 +118,9 @@ pub use tool::{
     Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome, Output,
     Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
 };
-pub use toolkit::{Approval, Declarations, Filter, SourceState, SourceStatus, ToolHooks, Toolkit};
+pub use toolkit::{
+    Approval, Audit, AuditEvent, Declarations, Filter, Rule, SourceState, SourceStatus, ToolHooks, Toolkit,
+};
 #[doc = include_str!("../docs/agent.md")]
 pub use toolnexus_macros::agent;
 #[doc = include_str!("../docs/data.md")]

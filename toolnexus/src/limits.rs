@@ -44,10 +44,20 @@ pub struct Limits {
     pub waiting_tasks: usize,
     /// Idle tasks, conversations, MCP sessions and open questions kept in memory, each.
     pub stored_items: usize,
-    /// Memory for stored tasks and conversations, together.
+    /// Memory for stored tasks and conversations together, and as much again for the messages of tasks at work.
     pub stored_bytes: usize,
     /// How long an unused task, conversation or MCP session stays in memory.
     pub retention_ms: u64,
+    /// How long a task or a conversation stays in a database after its last change.
+    pub store_retention_ms: u64,
+    /// How long a process may be silent before another takes over its work.
+    pub lease_ms: u64,
+    /// How often a task may be taken over. After that it fails, since it may be what ends its process.
+    pub task_takeovers: usize,
+    /// HTTP requests of one caller in a second, on average. 0 means any number.
+    pub requests_per_second: u32,
+    /// Requests that a caller may make at once, if that is more than those of a second.
+    pub request_burst: u32,
     /// Events that may wait for one stream.
     pub stream_events: usize,
     /// Events that may wait for one webhook. Past it the oldest are dropped.
@@ -77,6 +87,11 @@ impl Default for Limits {
             stored_items: 100_000,
             stored_bytes: 256 * MIB,
             retention_ms: 24 * 3_600_000,
+            store_retention_ms: 30 * 24 * 3_600_000,
+            lease_ms: 10_000,
+            task_takeovers: 20,
+            requests_per_second: 0,
+            request_burst: 0,
             stream_events: 1024,
             webhook_events: 100,
             task_webhooks: 16,

@@ -110,19 +110,22 @@ async fn webhooks_can_be_added_read_and_removed() {
             (connect(&server, way).await, Receiver::start().await, Receiver::start().await);
         let id = waiting(&agent, "wait").await;
         let first = agent
-            .set_webhook(&id, Webhook::new(&removed.url).with_id("a/b").with_authentication("Basic", "c"))
+            .set_webhook(&id, Webhook::new(&removed.url).with_id("/a/b").with_authentication("Basic", "c"))
             .await
             .unwrap();
         let second = agent.set_webhook(&id, Webhook::new(&kept.url)).await.unwrap();
         assert_eq!(
             (first.id(), first.task_id(), &agent.webhook(&id, second.id()).await.unwrap()),
-            ("a/b", id.as_str(), &second)
+            ("/a/b", id.as_str(), &second)
         );
         assert_eq!(agent.webhooks(&id).await.unwrap(), [first, second.clone()]);
         for _ in 0..2 {
-            agent.delete_webhook(&id, "a/b").await.unwrap();
+            agent.delete_webhook(&id, "/a/b").await.unwrap();
         }
-        assert_eq!((agent.webhooks(&id).await.unwrap(), code(agent.webhook(&id, "a/b").await)), (vec![second], -32001));
+        assert_eq!(
+            (agent.webhooks(&id).await.unwrap(), code(agent.webhook(&id, "/a/b").await)),
+            (vec![second], -32001)
+        );
         stage.go.add_permits(1);
         assert_has(kept.next().await.body.to_string().to_lowercase(), &["completed"]);
         assert!(removed.deliveries.try_recv().is_err());

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt as _, TryStreamExt as _};
-use toolnexus::a2a::{SendOptions, TaskState, Webhook};
-use toolnexus::store::{Event, MemoryStore, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore};
+use toolnexus::a2a::{SendOptions, TaskState};
+use toolnexus::store::{
+    Delivery, Event, Job, MemoryStore, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore,
+};
 use toolnexus::{A2aProfile, App, Message, async_trait, json, testing};
 
 use super::{EVERY, FULL, Stage, code, connect, outline, task, waiting};
@@ -178,12 +180,36 @@ impl TaskStore for Flaky {
         self.up()?.list(scope, query).await
     }
 
-    async fn put_webhook(&self, scope: &Scope, webhook: &Webhook) -> Result<(), StoreError> {
-        self.up()?.put_webhook(scope, webhook).await
+    async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
+        self.up()?.put_webhook(scope, delivery).await
     }
 
-    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Webhook>, StoreError> {
+    async fn swap_webhook(&self, scope: &Scope, old: &Delivery, new: &Delivery) -> Result<bool, StoreError> {
+        self.up()?.swap_webhook(scope, old, new).await
+    }
+
+    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError> {
         self.up()?.webhooks(scope, task_id).await
+    }
+
+    async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError> {
+        self.up()?.renew(jobs).await
+    }
+
+    async fn release(&self, jobs: &[Job]) -> Result<(), StoreError> {
+        self.up()?.release(jobs).await
+    }
+
+    async fn adopt(&self, lease: std::time::Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
+        self.up()?.adopt(lease, limit).await
+    }
+
+    async fn put_ticket(&self, key: &str, value: &str, lifetime: std::time::Duration) -> Result<(), StoreError> {
+        self.up()?.put_ticket(key, value, lifetime).await
+    }
+
+    async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
+        self.up()?.take_ticket(key).await
     }
 
     async fn delete_webhook(&self, scope: &Scope, task_id: &str, id: &str) -> Result<(), StoreError> {

@@ -110,7 +110,7 @@ async fn a_mistake_in_our_own_settings_stops_start_up() {
         (format!(r#""toolnexus": {{"atuh": {tokens}}}"#), "`toolnexus.atuh`: unknown key; did you mean `auth`?"),
         (r#""toolnexus": {"auth": {"token": {"ci": "hunter2"}}}"#.into(), "did you mean `tokens`?"),
         (r#""toolnexus": {"auth": {"tokens": "hunter2"}}"#.into(), "`toolnexus.auth.tokens`: expected an object"),
-        (r#""toolnexus": {"auth": null}"#.into(), "missing key `tokens`"),
+        (r#""toolnexus": {"auth": null}"#.into(), "`tokens` is empty"),
         (r#""toolnexus": {"auth": {"tokens": {}}}"#.into(), "`tokens` is empty"),
         (r#""toolnexus": {"auth": {"tokens": {"ci": "${NOT_SET_ANYWHERE}"}}}"#.into(), "is not set"),
         (r#""toolnexus": {"auth": {"tokens": {"a": "hunter2", "b": "hunter2"}}}"#.into(), "another caller's"),
@@ -123,7 +123,7 @@ async fn a_mistake_in_our_own_settings_stops_start_up() {
             "move it to the top level",
         ),
         (format!(r#""auth": {tokens}"#), "move it under `toolnexus`"),
-        (r#""toolnexus": {"limits": {"requestByte": 1}}"#.into(), "did you mean `requestBytes`?"),
+        (r#""toolnexus": {"limits": {"requestByte": 1}}"#.into(), "did you mean `requestBytes`"),
         (r#""toolnexus": {"store": "redis://me:hunter2@db"}"#.into(), "is not known"),
     ] {
         let folder = tempfile::tempdir().unwrap();

@@ -18,7 +18,7 @@ use toolnexus::{McpServer, Toolkit, ToolkitBuilder, Value, json};
 use crate::support::{builder, events, http, reply, soon};
 
 /// The usual tools, with resources, prompts and the tools that go with them.
-fn everything() -> ToolkitBuilder {
+pub(crate) fn everything() -> ToolkitBuilder {
     let offers = builder().function(items::note).function(items::origin).function(items::map).function(items::review);
     offers.function(items::edit).function(items::survey).function(items::interview)
 }

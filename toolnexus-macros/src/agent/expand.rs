@@ -17,6 +17,7 @@ pub(super) fn agent(agent: &Agent) -> TokenStream {
     let (path, instructions) = (agent.path.iter(), agent.instructions.iter());
     let provider = agent.provider.as_ref().map(|(organization, url)| quote!(.provider(#organization, #url)));
     let default = agent.is_default.then(|| quote!(.as_default()));
+    let idempotent = agent.is_idempotent.then(|| quote!(.idempotent()));
     let (tool_patterns, skill_patterns) = (&tools.patterns, &skills.patterns);
     let members = [ids(tools, |path| quote!(id_of(&#path))), ids(skills, |path| quote!(skill_id::<#path>()))].concat();
 
@@ -30,7 +31,7 @@ pub(super) fn agent(agent: &Agent) -> TokenStream {
             let #made = ::toolnexus::Agent::new(#name)
                 .description(#description)
                 .version(#version)
-                #(.path(#path))* #(.instructions(#instructions))* #provider #default
+                #(.path(#path))* #(.instructions(#instructions))* #provider #default #idempotent
                 .tools_named::<&str>([#(#tool_patterns),*])
                 .skills_named::<&str>([#(#skill_patterns),*]);
             #attach

@@ -20,6 +20,7 @@ pub(super) struct Agent {
     pub(super) skills: Members,
     pub(super) handler: Option<Expr>,
     pub(super) is_default: bool,
+    pub(super) is_idempotent: bool,
 }
 
 /// Annotated items by their paths, and others by patterns for their names.
@@ -43,6 +44,7 @@ pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Er
         skills: members(&mut arguments, "skills", "REFUND, \"billing-*\""),
         handler: arguments.value("handler", &format!("{}::reply", definition.ident)),
         is_default: arguments.flag("default").is_some_and(|(_, value)| value),
+        is_idempotent: arguments.flag("idempotent").is_some_and(|(_, value)| value),
         definition,
     };
     arguments.finish();

@@ -6,14 +6,17 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
 use crate::runtime::{IntoReply, Reply, TaskContext, Worker};
+use crate::store::TaskRecord;
 use crate::tool::ToolError;
 use crate::tool::binding::run_blocking;
+use crate::toolkit::Toolkit;
 
 /// A handler with its types erased.
 #[derive(Clone)]
 pub struct Handler {
     run: Arc<Run>,
     pub(crate) may_be_message: bool,
+    pub(super) is_idempotent: bool,
 }
 
 type Run = dyn Fn(TaskContext) -> BoxFuture<'static, Result<Reply, ToolError>> + Send + Sync;
@@ -27,14 +30,19 @@ impl Handler {
             let running = run(task);
             Box::pin(async move { running.await.map(R::into_reply) })
         };
-        Self { run: Arc::new(erased), may_be_message: R::MAY_BE_MESSAGE }
+        Self { run: Arc::new(erased), may_be_message: R::MAY_BE_MESSAGE, is_idempotent: false }
     }
 }
 
 #[async_trait]
 impl Worker for Handler {
     async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
+        task.audit_approvals();
         (self.run)(task).await
+    }
+
+    fn may_restart(&self, _: &TaskRecord, _: &Toolkit) -> bool {
+        self.is_idempotent
     }
 }
 

@@ -9,7 +9,7 @@ use handler::{Handler, IntoHandler};
 use serde_json::{Map, Value};
 
 use crate::auth::Caller;
-use crate::llm::Client;
+use crate::llm::{Client, Conversations};
 use crate::runtime::Worker;
 use crate::skill::Skill;
 use crate::text::{kebab_case, wildcard_match};
@@ -50,6 +50,7 @@ pub struct Agent {
     skills: Vec<Skill>,
     tools: Vec<Arc<dyn Tool>>,
     instructions: String,
+    is_idempotent: bool,
     allow: Option<Arc<Allow>>,
 }
 
@@ -106,6 +107,7 @@ impl Agent {
             skills: Vec::new(),
             tools: Vec::new(),
             instructions: String::new(),
+            is_idempotent: false,
             allow: None,
         }
     }
@@ -184,6 +186,12 @@ impl Agent {
         Self { handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(handler, Arc::new(()))), ..self }
     }
 
+    /// Declares that its handler may be run again from the start, for a task that a crash has cut off.
+    /// Otherwise such a task fails.
+    pub fn idempotent(self) -> Self {
+        Self { is_idempotent: true, ..self }
+    }
+
     /// Runs it on this model instead of the app's.
     pub fn client(self, client: Client) -> Self {
         Self { client: Some(client), ..self }
@@ -230,12 +238,21 @@ impl Agent {
     }
 
     /// Its handler, or else the model loop on its own client or on `shared`.
-    pub(crate) fn worker(&self, shared: Option<&Client>) -> Arc<dyn Worker> {
+    pub(crate) fn worker(
+        &self,
+        shared: Option<&Client>,
+        conversations: Option<&Arc<Conversations>>,
+    ) -> Arc<dyn Worker> {
         if let Some(handler) = &self.handler {
-            return Arc::new(handler.clone());
+            let mut handler = handler.clone();
+            handler.is_idempotent = self.is_idempotent;
+            return Arc::new(handler);
         }
         let instructions = if self.instructions.is_empty() { &self.description } else { &self.instructions };
-        Arc::new(model::ModelWorker(self.client.as_ref().or(shared).map(|client| client.for_agent(instructions))))
+        let client = self.client.as_ref().or(shared).map(|client| client.for_agent(instructions));
+        Arc::new(model::ModelWorker(
+            client.map(|client| conversations.cloned().into_iter().fold(client, Client::or_conversations)),
+        ))
     }
 }
 

@@ -2,12 +2,16 @@
 
 use async_trait::async_trait;
 use futures_util::StreamExt as _;
+use serde::Deserialize as _;
 
-use crate::llm::{self, Client, Event, Image, Pending, Run, RunResult, Status};
+use crate::jsonrpc::to_value;
+use crate::llm::{self, Checkpoint, Client, Event, Failure, Image, Pending, Run, RunError, RunResult, Status};
 use crate::runtime::{Reply, TaskContext, Worker};
+use crate::store::TaskRecord;
 use crate::task::{Artifact, Part, PartContent};
 use crate::text::quoted;
 use crate::tool::ToolError;
+use crate::toolkit::Toolkit;
 
 pub(crate) const NO_MODEL: &str =
     "no model is configured; give `--base-url` and `--model`, set `toolnexus.llm`, or call `App::client`";
@@ -27,16 +31,38 @@ impl Worker for ModelWorker {
                 .map(|skill| format!("Use the skill `{}`:\n\n{}", skill.name(), skill.instructions()))
                 .unwrap_or_default(),
         );
-        let run = match task.recall::<Pending>() {
-            None => client.ask(task.context_id(), prompt(&task), toolkit).in_scope(task.scope().clone()),
+        let checkpoint = task.last_checkpoint().map(Checkpoint::deserialize).transpose()?;
+        let run = match task.recall::<Pending>().filter(|_| checkpoint.is_none()) {
+            None => {
+                client.ask(task.context_id(), prompt(&task), toolkit).in_scope(task.scope().clone()).after(checkpoint)
+            }
             Some(pending) => {
                 let answer = task.answer_to(pending.request()).ok_or("the task was resumed with no answer")?;
                 client.resume(pending, answer, toolkit)
             }
         };
-        let run = run.caller(task.caller().clone()).cancellation(task.cancellation().clone()).attended();
-        let (result, streamed) =
-            if task.is_streaming() { stream(run, &task).await? } else { (run.await?, String::new()) };
+        let mut run = run.caller(task.caller().clone()).cancellation(task.cancellation().clone()).attended();
+        if task.is_durable() {
+            let task = task.clone();
+            run = run.with_checkpoints(move |checkpoint| {
+                let task = task.clone();
+                Box::pin(async move { task.checkpoint(to_value(&checkpoint)).await })
+            });
+        }
+        let ended = if task.is_streaming() {
+            stream(run, &task).await
+        } else {
+            run.await.map(|result| (result, String::new()))
+        };
+        if let Err(Failure::Store(error)) = ended.as_ref().map_err(RunError::failure) {
+            // The cause may name a database's address, so it goes only to the log.
+            tracing::error!("{error}");
+            if task.is_durable() {
+                task.abandon().await;
+            }
+            return Err("the conversation could not be read or saved".into());
+        }
+        let (result, streamed) = ended?;
         match result.status {
             Status::Pending(pending) => Err(task.suspend(pending.request().clone(), &pending).into()),
             Status::Incomplete(limit) => Ok(Reply::fail(limit.to_string())),
@@ -49,12 +75,16 @@ impl Worker for ModelWorker {
             }
         }
     }
+
+    fn may_restart(&self, _: &TaskRecord, _: &Toolkit) -> bool {
+        true
+    }
 }
 
 /// Passes the text on in chunks, and gives what the artifact holds at the end.
 ///
 /// Nothing says in advance which turn is the answer, so each turn's text replaces that of the turn before.
-async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, String), ToolError> {
+async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, String), RunError> {
     let (mut events, mut streamed, mut is_same_turn) = (run.stream(), String::new(), false);
     while let Some(event) = events.next().await {
         match event? {

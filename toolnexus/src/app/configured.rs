@@ -5,10 +5,11 @@ use crate::agent::Agent;
 use crate::config::own::{A2aBlock, Llm, Merged};
 use crate::error::Problem;
 use crate::limits::{Limits, millis};
-use crate::llm::{Client, Endpoint, MemoryConversations, Style};
-use crate::net::client::{expand_url, without_secrets};
+use crate::llm::{Client, Conversations, Endpoint, MemoryConversations, Style};
+use crate::net::client::expand_url;
+use crate::store::Location;
 use crate::text::quoted;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Audit, Toolkit};
 
 /// What the command line says. It wins over the config and the code.
 #[derive(Default)]
@@ -23,11 +24,24 @@ pub(crate) struct Flags {
 impl Setup {
     pub(super) fn configure(&mut self, own: Merged, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
         let flags = std::mem::take(&mut self.flags);
-        if let Some(store) = flags.store.as_ref().or(own.store.as_ref()).filter(|store| *store != "memory") {
-            problems.push(Problem::error(format!(
-                "the store {} is not known; use `memory`, or `App::store`",
-                quoted(&without_secrets(store))
-            )));
+        if let Some(url) = flags.store.as_ref().or(own.store.as_ref()) {
+            match Location::parse(url) {
+                Ok(_) if self.store.is_some() => problems
+                    .push(Problem::error("both `App::store` and `--store` or the config name a store; keep one")),
+                Ok(Location::Memory) => {}
+                #[cfg(any(feature = "sqlite", feature = "postgres"))]
+                Ok(_) => self.database_url = Some(url.as_str().into()),
+                Err(cause) => problems.push(Problem::error(cause)),
+            }
+        }
+        self.access.0.extend(own.access.into_iter().map(Into::into));
+        if let Some(settings) = own.audit {
+            let audit = self.audit.take().unwrap_or_else(Audit::log);
+            self.audit = Some(match (settings.enabled, settings.arguments) {
+                (Some(false), _) => Audit::off(),
+                (_, true) => audit.with_arguments(),
+                (_, false) => audit,
+            });
         }
         if let Some(tokens) = own.auth
             && self.authenticator.replace(tokens).is_some()
@@ -111,7 +125,9 @@ fn client(llm: Llm, limits: &Limits) -> Result<Client, String> {
     endpoint = llm.headers.into_iter().fold(endpoint, |endpoint, (name, value)| endpoint.header(name, value));
     endpoint = llm.fields.into_iter().fold(endpoint, |endpoint, (name, value)| endpoint.field(name, value));
 
-    let mut client = Client::with_provider(endpoint).system(llm.system).store(MemoryConversations::new(limits));
+    let mut client = Client::with_provider(endpoint)
+        .system(llm.system)
+        .or_conversations(Conversations::new(MemoryConversations::new(limits)));
     client = llm.max_turns.into_iter().fold(client, Client::max_turns);
     client = llm.max_tokens.into_iter().fold(client, Client::max_tokens);
     client = llm.timeout_ms.map(millis).into_iter().fold(client, Client::timeout);

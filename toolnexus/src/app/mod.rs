@@ -3,6 +3,7 @@
 mod builder;
 #[cfg(feature = "config")]
 pub(crate) mod configured;
+mod probes;
 #[cfg(feature = "config")]
 mod reload;
 mod server;
@@ -18,10 +19,10 @@ pub use service::Service;
 use crate::a2a::A2aProfile;
 use crate::auth::Authenticator;
 use crate::error::{Error, Problem, settle};
-use crate::llm::Client;
+use crate::llm::{Client, Conversations};
 use crate::mcp::server::McpProfile;
 use crate::store::TaskStore;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Access, Audit, Rule, Toolkit};
 
 /// Serves a toolkit. [`serve!`](crate::serve) is this with both protocols and a command line.
 ///
@@ -62,7 +63,16 @@ pub(crate) struct Setup {
     a2a: Option<A2aProfile>,
     pub(crate) client: Option<Client>,
     store: Option<Arc<dyn TaskStore>>,
+    /// A database that holds the conversations too. It takes the place of `store`.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    database: Option<crate::sql::SqlStore>,
+    /// The URL of one that has yet to be opened.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    database_url: Option<secrecy::SecretString>,
+    conversations: Option<Arc<Conversations>>,
     authenticator: Option<Arc<dyn Authenticator>>,
+    access: Access,
+    audit: Option<Audit>,
     allowed_hosts: Vec<String>,
     public_url: Option<String>,
     allow_anonymous: bool,
@@ -114,8 +124,13 @@ impl App {
         self
     }
 
-    /// Keeps tasks in `store` instead of in memory.
+    /// Keeps tasks in `store` instead of in memory. A `SqlStore` also holds the conversations of agents
+    /// whose client has no store of its own.
     pub fn store(mut self, store: impl TaskStore) -> Self {
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        {
+            self.setup.database = (&store as &dyn std::any::Any).downcast_ref().cloned();
+        }
         self.setup.store = Some(Arc::new(store));
         self
     }
@@ -123,6 +138,18 @@ impl App {
     /// Decides who sent each request, for MCP and A2A alike.
     pub fn authenticate(mut self, authenticator: impl Authenticator) -> Self {
         self.setup.authenticator = Some(Arc::new(authenticator));
+        self
+    }
+
+    /// Adds a rule for what callers over HTTP may use. With no rule, they may use everything.
+    pub fn allow(mut self, rule: Rule) -> Self {
+        self.setup.access.0.push(rule.into());
+        self
+    }
+
+    /// Sets where an event for each call and approval goes.
+    pub fn audit(mut self, audit: Audit) -> Self {
+        self.setup.audit = Some(audit);
         self
     }
 
@@ -179,10 +206,14 @@ impl App {
 
     async fn start(mut self, on_network: bool) -> Result<Service, Error> {
         let (mut problems, on_planned) = (Vec::new(), self.setup.on_planned.take());
-        let (plan, service) = self.plan(on_network, &mut problems);
+        let (plan, setup) = self.resolve(&mut problems);
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        let setup = setup.with_database(&plan.toolkit, &mut problems).await;
+        let service = Service::new(&plan.toolkit, setup, on_network, plan.is_new, &mut problems);
         settle(problems)?;
         on_planned.into_iter().for_each(|callback| callback(&plan.toolkit));
         plan.connect().await;
+        service.keep();
         Ok(service)
     }
 
@@ -211,6 +242,21 @@ impl App {
 }
 
 impl Setup {
+    /// Opens the database, unless start-up is going to fail anyway.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    async fn with_database(mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) -> Self {
+        if let Some(url) = self.database_url.take().filter(|_| !problems.iter().any(Problem::is_fatal)) {
+            let opened = crate::sql::SqlStore::open(secrecy::ExposeSecret::expose_secret(&url)).await;
+            self.database = opened.inspect_err(|error| problems.push(Problem::error(error.to_string()))).ok();
+        }
+        if let Some(mut database) = self.database.take() {
+            database.lease = crate::limits::millis(toolkit.settings().limits.lease_ms.max(100));
+            self.store = Some(Arc::new(database.clone()));
+            self.conversations = Some(Conversations::new(database));
+        }
+        self
+    }
+
     fn program(&self) -> (String, String) {
         self.program.clone().unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))
     }

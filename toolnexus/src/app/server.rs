@@ -49,7 +49,8 @@ impl App {
                 listener,
                 serving.router(),
                 limits,
-                stopping.clone()
+                stopping.clone(),
+                serving.drained()
             )));
             stopping.run_until_cancelled(&mut requests).await;
             serving.stop_after(requests).await;

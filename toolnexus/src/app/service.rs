@@ -1,28 +1,25 @@
 //! An app that is ready: its routes, and the way to stop its work.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use axum::Router;
-use axum::http::StatusCode;
-use axum::http::request::Parts;
-use axum::response::IntoResponse as _;
-use axum::routing::get;
 use tokio::io::AsyncWrite;
 use tokio_util::sync::CancellationToken;
 
 use super::Setup;
+use super::probes::{probes, with_discovery};
 use crate::a2a::{self, AgentListing};
 use crate::auth::Caller;
+use crate::auth::rate::Rates;
 use crate::error::{Error, Problem};
-use crate::gate::{Gate, Refused};
+use crate::gate::Gate;
 use crate::mcp;
 use crate::metrics::Metrics;
 use crate::net::hosts::Hosts;
-use crate::net::reply;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Steward};
 use crate::store::{MemoryStore, TaskRecord};
 use crate::tool::ToolError;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Audit, Toolkit};
 
 /// An [`App`](super::App) that is ready, with no listener of its own. Clones share everything.
 #[derive(Clone)]
@@ -46,6 +43,8 @@ impl Service {
     ) -> Self {
         let (limits, (name, version)) = (&toolkit.settings().limits, setup.program());
         let gate = Arc::new(gate(&setup, toolkit, on_network, problems));
+        let by_default = if setup.authenticator.is_some() { Audit::log } else { Audit::off };
+        let (own, toolkit) = (toolkit, &toolkit.audited(setup.audit.unwrap_or_else(by_default)));
         let (metrics, stopping) = (Metrics::default(), CancellationToken::new());
         let store = setup.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
         let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {
@@ -63,30 +62,53 @@ impl Service {
             name: profile.name.get_or_insert(name).clone(),
             toolkit: toolkit.filtered(profile.tools.clone()),
         };
-        let mcp =
-            setup.mcp.is_some().then(|| mcp::server::Service::new(toolkit, profile, runtime.clone(), stopping.clone()));
+        let mcp = setup
+            .mcp
+            .is_some()
+            .then(|| mcp::server::Service::new(toolkit, profile, runtime.clone(), gate.clone(), stopping.clone()));
         let a2a = setup.a2a.map(|profile| {
             let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
             let (toolkit, runtime, gate, metrics) = (toolkit.clone(), runtime.clone(), gate.clone(), metrics.clone());
             a2a::server::Service::new(
                 profile,
-                a2a::server::Host { toolkit, client: setup.client, runtime, gate, metrics, bridge, version },
+                a2a::server::Host {
+                    toolkit,
+                    client: setup.client,
+                    conversations: setup.conversations,
+                    runtime,
+                    gate,
+                    metrics,
+                    bridge,
+                    version,
+                },
                 problems,
             )
         });
 
         let mut router = a2a.clone().map(a2a::server::router).unwrap_or_default();
         if let Some(mcp) = &mcp {
-            let endpoint = mcp::server::http::route(mcp.clone(), gate.clone());
-            router = router
+            let endpoint = mcp::server::http::route(mcp.clone());
+            let routes = Router::new()
                 .route("/mcp", endpoint.clone())
                 .route("/mcp/", endpoint)
-                .route("/mcp/sse", mcp::server::sse::route(mcp.clone(), gate.clone()));
+                .route("/mcp/sse", mcp::server::sse::route(mcp.clone()));
+            router = router.merge(if gate.issuer().is_some() { with_discovery(routes, &gate) } else { routes });
         }
         if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
-            router = router.merge(probes(gate, metrics, stopping.clone()));
+            router = router.merge(probes(gate, metrics, runtime.store.clone(), stopping.clone()));
         }
-        Self { toolkit: toolkit.clone(), owns_toolkit, router, runtime, mcp, a2a, stopping }
+        Self { toolkit: own.clone(), owns_toolkit, router, runtime, mcp, a2a, stopping }
+    }
+
+    /// Starts to take over the work that other processes have left in the store.
+    pub(super) fn keep(&self) {
+        let mcp = self.mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn Steward>);
+        self.runtime.keep(mcp.chain(self.a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>)).collect());
+    }
+
+    /// Waits until no task is at work any more, once the service is stopping.
+    pub(super) async fn drained(&self) {
+        self.runtime.stopped().await;
     }
 
     /// The routes, to merge into an axum app or nest in one.
@@ -152,23 +174,19 @@ fn gate(setup: &Setup, toolkit: &Toolkit, on_network: bool, problems: &mut Vec<P
     }
     let mut hosts = Hosts::new(&setup.allowed_hosts, on_network);
     problems.extend(setup.public_url.as_ref().and_then(|url| hosts.set_public_url(url).err()).map(Problem::error));
-    Gate { hosts, authenticator: setup.authenticator.clone(), limits: toolkit.settings().limits.clone() }
-}
-
-/// An orchestrator probes by address and with no token, so only the metrics pass the gate.
-fn probes(gate: Arc<Gate>, metrics: Metrics, stopping: CancellationToken) -> Router {
-    let ready = async move || {
-        if stopping.is_cancelled() {
-            (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
-        } else {
-            (StatusCode::OK, "ready\n")
-        }
-    };
-    let metrics = async move |request: Parts| match gate.admit(&request).await {
-        Ok(_) => reply::typed(StatusCode::OK, Metrics::CONTENT_TYPE, metrics.render()),
-        Err(refused) => Refused::decorate(refused.status, (refused.status, refused.message).into_response()),
-    };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+    if setup.access.0.iter().any(|rule| rule.is_for_nobody()) {
+        problems.push(Problem::error(
+            r#"an access rule has neither `callers` nor `scopes`; for everyone write `"callers": ["*"]`"#,
+        ));
+    }
+    let limits = toolkit.settings().limits.clone();
+    Gate {
+        hosts,
+        authenticator: setup.authenticator.clone(),
+        access: setup.access.clone(),
+        rates: Rates::new(&limits),
+        limits,
+    }
 }
 
 impl std::fmt::Debug for Service {

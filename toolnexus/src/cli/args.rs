@@ -92,7 +92,7 @@ pub(super) struct Common {
     /// A folder to search for SKILL.md files; may repeat
     #[arg(long, value_name = "DIR")]
     pub(super) skills: Vec<PathBuf>,
-    /// Where tasks are kept [default: memory]
+    /// Where tasks and conversations are kept: memory, sqlite:FILE, file:DIR or postgres://… [default: memory]
     #[arg(long, value_name = "URL")]
     pub(super) store: Option<String>,
     /// The model's server, such as http://127.0.0.1:11434/v1

@@ -247,7 +247,7 @@ impl<'a> Found<'a> {
             && strsim::damerau_levenshtein(&crate::text::clip(&key, 20), "mcpservers") <= 2
         {
             report.warning(member.at, format_args!("{} is left out; did you mean `mcpServers`?", quoted(&member.key)));
-        } else if key == "auth" && member.get("tokens").is_some() {
+        } else if key == "auth" && ["tokens", "jwt"].iter().any(|key| member.get(key).is_some()) {
             report.fatal(member.at, "`auth` has no effect at the top level; move it under `toolnexus`");
         }
     }

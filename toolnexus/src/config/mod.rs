@@ -3,6 +3,7 @@
 //! `syntax` gives a tree, `layout` finds the servers in it, `server` and `peer` read one entry
 //! each, and `own` reads the strict settings of this crate.
 
+mod auth;
 mod command;
 mod entry;
 mod env_file;

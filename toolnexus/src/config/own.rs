@@ -8,15 +8,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::auth::Auth;
 use super::entry::tool_filter;
 use super::report::Report;
 use super::tree::{Member, Node};
 use super::vars_for;
-use crate::auth::BearerTokens;
+use crate::auth::Authenticator;
 use crate::limits::Limits;
 use crate::llm::Style;
 use crate::text::{did_you_mean, quoted};
-use crate::toolkit::{Approval, Filter};
+use crate::toolkit::{Approval, Filter, Rule};
 use crate::vars::Vars;
 
 /// The settings of toolnexus itself.
@@ -29,7 +30,11 @@ pub(super) struct Settings {
     skills: Vec<String>,
     /// Who may call.
     auth: Option<Auth>,
-    /// Where tasks are kept.
+    /// What each caller may use. With no rules, everything.
+    access: Vec<Rule>,
+    /// An event in the log for each call and approval.
+    audit: Option<AuditSettings>,
+    /// Where tasks are kept: `memory`, `sqlite:FILE`, `file:DIR` or `postgres://…`.
     store: Option<String>,
     /// Bounds on size, count and time.
     limits: Option<Limits>,
@@ -43,11 +48,13 @@ pub(super) struct Settings {
     push: Option<Push>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Auth {
-    /// A bearer token for each caller, by the caller's name.
-    tokens: BTreeMap<String, String>,
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AuditSettings {
+    /// Whether there are audit events. There are once this block is given, or authentication is on.
+    pub(crate) enabled: Option<bool>,
+    /// Whether they have each call's arguments.
+    pub(crate) arguments: bool,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -144,7 +151,9 @@ pub(crate) struct McpServerBlock {
 pub(crate) struct Merged {
     pub(crate) llm: Option<Llm>,
     pub(crate) skills: Vec<PathBuf>,
-    pub(crate) auth: Option<std::sync::Arc<BearerTokens>>,
+    pub(crate) auth: Option<std::sync::Arc<dyn Authenticator>>,
+    pub(crate) access: Vec<Rule>,
+    pub(crate) audit: Option<AuditSettings>,
     pub(crate) store: Option<String>,
     limits: Map<String, Value>,
     pub(crate) approval: Approval,
@@ -175,7 +184,16 @@ impl Merged {
                 // It asks for nothing.
             } else if block.is("a2a") {
                 self.a2a = lenient(block, &["name", "description", "version", "provider", "skills", "store"], report);
-                self.store = self.a2a.as_ref().and_then(|a2a| a2a.store.clone()).or(self.store.take());
+                match self
+                    .a2a
+                    .as_ref()
+                    .and_then(|a2a| a2a.store.as_ref())
+                    .map(|url| store_url(url, &vars_for(path)))
+                    .transpose()
+                {
+                    Ok(url) => self.store = url.or(self.store.take()),
+                    Err(cause) => report.fatal(block.at, format_args!("`a2a.store`: {cause}")),
+                }
             } else if block.is("mcpServer") {
                 self.mcp_server = mcp_server(block, report);
             } else {
@@ -193,6 +211,7 @@ impl Merged {
         for member in block.members().iter().filter(|member| !member.key.starts_with("//")) {
             let value = match member.to_value() {
                 Value::String(only) if matches!(member.key.as_str(), "skills" | "allowedHosts") => vec![only].into(),
+                Value::Bool(on) if member.key == "audit" => serde_json::json!({ "enabled": on }),
                 Value::Null if member.key == "auth" => Map::new().into(),
                 value => value,
             };
@@ -210,7 +229,7 @@ impl Merged {
         self.llm = given.llm.map(|llm| Llm { vars: vars.clone(), ..llm }).or(self.llm.take());
         self.push = given.push.unwrap_or(std::mem::take(&mut self.push));
         self.approval = std::mem::take(&mut self.approval).and(given.approval);
-        self.store = given.store.as_ref().map(expand).transpose()?.or(self.store.take());
+        self.store = given.store.as_ref().map(|url| store_url(url, vars)).transpose()?.or(self.store.take());
         self.public_url = given.public_url.as_ref().map(expand).transpose()?.or(self.public_url.take());
         self.allowed_hosts.extend(given.allowed_hosts.iter().map(expand).collect::<Result<Vec<_>, _>>()?);
         for folder in &given.skills {
@@ -219,24 +238,25 @@ impl Merged {
         if given.limits.is_some() {
             self.limits.extend(member.members().iter().map(|limit| (limit.key.clone(), limit.to_value())));
         }
-        if let Some(auth) = given.auth {
-            let (mut tokens, mut seen) = (BearerTokens::new(), HashSet::new());
-            for (name, template) in &auth.tokens {
-                let token = expand(template).map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
-                if token.trim().is_empty() || !seen.insert(token.trim().to_owned()) {
-                    return Err(format!(
-                        "the token of {} is empty or is another caller's too; give each their own",
-                        quoted(name)
-                    ));
-                }
-                tokens = tokens.with(name, &token);
-            }
-            self.auth = Some(
-                (!seen.is_empty()).then(|| tokens.into()).ok_or("`tokens` is empty; add a caller, or remove `auth`")?,
-            );
+        self.auth = given.auth.map(|auth| auth.build(vars)).transpose()?.or(self.auth.take());
+        self.audit = given.audit.or(self.audit.take());
+        if member.is("access") && given.access.is_empty() {
+            return Err("it has no rule, which would allow everything; add one, or remove it".into());
         }
+        self.access.extend(given.access);
         Ok(())
     }
+}
+
+/// A store's URL, with a path in it taken from the config's folder.
+fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
+    let url = vars.expand(template).map_err(|error| error.to_string())?;
+    Ok(match url.split_once(':') {
+        Some((scheme @ ("sqlite" | "file"), path)) if !matches!(path, "" | ":memory:") => {
+            format!("{scheme}:{}", vars.config_dir.join(path.strip_prefix("//").unwrap_or(path)).display())
+        }
+        _ => url,
+    })
 }
 
 fn mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock> {

@@ -33,6 +33,8 @@ impl Driver<'_> {
             if let Some(slot) = result_mut(&mut self.messages, &job.call.id) {
                 *slot = result;
             }
+            self.open.retain(|open| open.call.id != job.call.id);
+            self.open.extend(job.waiting.then(|| job.clone()));
             self.save().await?;
             if job.waiting {
                 waiting.push((position, job));
@@ -68,7 +70,7 @@ impl Turn<'_> {
     }
 
     async fn call(&self, job: &mut Job) -> Outcome {
-        let tool = match self.toolkit.find(&job.call.name) {
+        let tool = match self.toolkit.find_for(&job.call.name, &self.plan.caller) {
             Ok(tool) => tool,
             Err(unknown) => return Outcome::Failed(unknown),
         };

@@ -33,6 +33,8 @@ use crate::toolkit::{ToolHooks, Toolkit};
 pub struct Client {
     pub(super) provider: Arc<dyn Provider>,
     pub(super) conversations: Arc<Conversations>,
+    /// The program has chosen where they are kept.
+    has_own_store: bool,
     pub(super) system: Arc<str>,
     pub(super) max_turns: u32,
     pub(super) max_tokens: u64,
@@ -85,6 +87,7 @@ impl Client {
         Self {
             provider: Arc::new(provider),
             conversations: Conversations::new(MemoryConversations::default()),
+            has_own_store: false,
             system: Arc::default(),
             max_turns: 10,
             max_tokens: u64::MAX,
@@ -156,7 +159,12 @@ impl Client {
 
     /// Keeps conversations in `store` instead of in memory.
     pub fn store(self, store: impl ConversationStore) -> Self {
-        Self { conversations: Conversations::new(store), ..self }
+        Self { conversations: Conversations::new(store), has_own_store: true, ..self }
+    }
+
+    /// Uses these conversations, unless the program has chosen a store.
+    pub(crate) fn or_conversations(self, conversations: Arc<Conversations>) -> Self {
+        if self.has_own_store { self } else { Self { conversations, ..self } }
     }
 
     /// Where conversations are kept.

@@ -42,6 +42,6 @@ impl Conversation {
 
     /// Forgets the transcript, once a turn under way has ended.
     pub async fn reset(&self) -> Result<(), StoreError> {
-        self.client.conversations.hold(Key { scope: Scope::default(), id: self.id.clone() }).await.save(&[]).await
+        self.client.conversations.hold(Key { scope: Scope::default(), id: self.id.clone() }).await?.save(&[]).await
     }
 }

@@ -13,8 +13,8 @@ use super::store::{Held, Key};
 use super::transcript::{admit, repair};
 use super::typed::Wanted;
 use super::{
-    Completion, Event, Failure, Limit, Message, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult,
-    Status, TextSink, long_output,
+    Checkpoint, Completion, Event, Failure, Limit, Message, ModelError, ModelRequest, Part, Pending, Role, RunError,
+    RunResult, Status, TextSink, long_output,
 };
 use crate::store::Scope;
 use crate::text::quoted;
@@ -31,11 +31,25 @@ pub(super) struct Driver<'a> {
     pub(super) messages: Vec<Message>,
     held: Option<Held>,
     tally: Tally,
+    /// Where the current turn starts in `messages`.
+    start: usize,
+    /// Its calls that have not ended.
+    pub(super) open: Vec<Job>,
+    is_answer: bool,
 }
 
 pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, RunError> {
     let (stop, messages) = (plan.cancellation.child_token(), std::mem::take(&mut plan.history));
-    let mut driver = Driver { plan: &plan, stop: &stop, messages, held: None, tally: Tally::default() };
+    let mut driver = Driver {
+        plan: &plan,
+        stop: &stop,
+        messages,
+        held: None,
+        tally: Tally::default(),
+        start: 0,
+        open: Vec::new(),
+        is_answer: false,
+    };
     let deadline = async {
         if let Some(limit) = plan.client.timeout {
             tokio::time::sleep(limit).await;
@@ -74,6 +88,9 @@ impl Driver<'_> {
         let Some(mut jobs) = stop.run_until_cancelled(self.open(start)).await.transpose()? else {
             return Ok(self.stopped());
         };
+        if self.is_answer {
+            return Ok(Status::Done);
+        }
         let (mut toolkit, mut was_cut, mut corrections) = (self.plan.toolkit.clone(), false, 0);
         let mut note = None;
         loop {
@@ -84,6 +101,10 @@ impl Driver<'_> {
             if let Some(status) = self.limit_reached() {
                 return Ok(status);
             }
+            // The prompt is saved with the first reply, so it belongs to that turn.
+            if self.tally.turns > 0 {
+                self.start = self.messages.len();
+            }
             self.messages.extend(note.take().map(Message::user));
             let mut shown = self.messages.clone();
             toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
@@ -92,6 +113,7 @@ impl Driver<'_> {
             };
             let dropped = admit(&mut reply, &self.messages);
             let cut_off = reply.cut_off;
+            self.is_answer = !cut_off && dropped.is_empty() && reply.message.calls().next().is_none();
             jobs = self.record(reply).await?;
 
             let cut_before = std::mem::replace(&mut was_cut, !dropped.is_empty());
@@ -121,6 +143,10 @@ impl Driver<'_> {
             Start::Prompt { id, prompt } => {
                 let scope = self.plan.scope.clone().unwrap_or_else(|| Scope::new(&self.plan.caller, None, ""));
                 self.load(id.map(|id| Key { scope, id })).await?;
+                if let Some(checkpoint) = &self.plan.after {
+                    return self.recover(checkpoint, prompt).await;
+                }
+                self.start = self.messages.len();
                 self.messages.push(prompt);
                 Ok(Vec::new())
             }
@@ -130,22 +156,42 @@ impl Driver<'_> {
                 self.load(conversation).await?;
                 let jobs = reopen(std::iter::once(first).chain(others).collect(), answer, &mut self.messages)?;
                 self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
+                (self.start, self.open) = (self.messages.len().saturating_sub(2), jobs.clone());
                 self.save().await?;
                 Ok(jobs)
             }
         }
     }
 
+    /// Goes on from a checkpoint. A call that may have run, and must not run twice, keeps its stand-in result.
+    async fn recover(&mut self, checkpoint: &Checkpoint, prompt: Message) -> Result<Vec<Job>, Failure> {
+        if self.messages.is_empty() && checkpoint.start > 0 {
+            self.messages.push(prompt);
+        }
+        let is_safe = |job: &&Job| {
+            job.waiting || self.plan.toolkit.get(&job.call.name).is_some_and(|tool| tool.spec().is_repeatable())
+        };
+        self.open = checkpoint.open.iter().filter(is_safe).cloned().collect();
+        (self.start, self.tally, self.is_answer) =
+            (checkpoint.restore(&mut self.messages), checkpoint.tally.clone(), checkpoint.is_answer);
+        self.save().await?;
+        Ok(self.open.clone())
+    }
+
     async fn load(&mut self, conversation: Option<Key>) -> Result<(), Failure> {
         let mut stored = Vec::new();
         if let Some(key) = conversation {
-            stored = self.held.insert(self.plan.client.conversations.hold(key).await).load().await?;
+            stored = self.held.insert(self.plan.client.conversations.hold(key).await?).load().await?;
         }
         self.messages = repair(if stored.is_empty() { std::mem::take(&mut self.messages) } else { stored });
         Ok(())
     }
 
     pub(super) async fn save(&self) -> Result<(), Failure> {
+        if let Some(keep) = &self.plan.on_checkpoint {
+            let (turn, open, tally) = (self.messages[self.start..].to_vec(), self.open.clone(), self.tally.clone());
+            keep(Checkpoint { start: self.start, turn, open, tally, is_answer: self.is_answer }).await;
+        }
         match &self.held {
             Some(held) => Ok(held.save(&self.messages).await?),
             None => Ok(()),
@@ -168,6 +214,7 @@ impl Driver<'_> {
             self.messages
                 .push(Message::new(Role::Tool, jobs.iter().map(|job| Part::Result(placeholder(job))).collect()));
         }
+        self.open.clone_from(&jobs);
         self.save().await?;
         self.plan.emit(|| Event::Usage(usage)).await;
         Ok(jobs)

@@ -4,6 +4,7 @@
 //! list of [`Message`]s that is the same for every provider.
 
 mod calls;
+mod checkpoint;
 mod client;
 mod conversation;
 mod drive;
@@ -19,6 +20,7 @@ mod store;
 mod transcript;
 mod typed;
 
+pub(crate) use checkpoint::Checkpoint;
 pub use client::{Client, ModelHooks};
 pub use conversation::Conversation;
 #[cfg(feature = "client")]
@@ -28,4 +30,5 @@ pub use pending::Pending;
 pub use provider::{Completion, ModelError, ModelRequest, Provider, TextSink, Usage};
 pub use result::{Event, Failure, Limit, RunError, RunResult, Status};
 pub use run::Run;
+pub(crate) use store::Conversations;
 pub use store::{ConversationStore, MemoryConversations};

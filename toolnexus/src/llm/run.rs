@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::drive::drive;
 use super::typed::Wanted;
-use super::{Client, Event, Failure, Message, Pending, RunError, RunResult, Status};
+use super::{Checkpoint, Client, Event, Failure, Message, Pending, RunError, RunResult, Status};
 use crate::auth::Caller;
 use crate::store::Scope;
 use crate::tool::Answer;
@@ -45,7 +45,12 @@ pub(super) struct Plan {
     pub(super) cancellation: CancellationToken,
     pub(super) events: Option<mpsc::Sender<Event>>,
     pub(super) wanted: Option<Wanted>,
+    /// That of a run which was cut off, and which this one continues.
+    pub(super) after: Option<Checkpoint>,
+    pub(super) on_checkpoint: Option<Box<OnCheckpoint>>,
 }
+
+type OnCheckpoint = dyn Fn(Checkpoint) -> BoxFuture<'static, ()> + Send + Sync;
 
 impl<'a> Run<'a> {
     pub(super) fn new(client: &Client, toolkit: &Toolkit, start: Start) -> Self {
@@ -59,6 +64,8 @@ impl<'a> Run<'a> {
             cancellation: CancellationToken::new(),
             events: None,
             wanted: None,
+            after: None,
+            on_checkpoint: None,
         };
         Self { plan, start, on_text: None }
     }
@@ -94,6 +101,19 @@ impl<'a> Run<'a> {
 
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
         self.plan.scope = Some(scope);
+        self
+    }
+
+    pub(crate) fn after(mut self, checkpoint: Option<Checkpoint>) -> Self {
+        self.plan.after = checkpoint;
+        self
+    }
+
+    pub(crate) fn with_checkpoints(
+        mut self,
+        keep: impl Fn(Checkpoint) -> BoxFuture<'static, ()> + Send + Sync + 'static,
+    ) -> Self {
+        self.plan.on_checkpoint = Some(Box::new(keep));
         self
     }
 

@@ -21,6 +21,15 @@ pub trait ConversationStore: Send + Sync + 'static {
 
     /// Replaces the transcript. Saving an empty one forgets the conversation.
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError>;
+
+    /// For a store that several processes share: waits until no other is adding to the conversation.
+    ///
+    /// The run then loads and saves through what this gives, and drops that at its end. Runs within
+    /// one process take turns anyway, so the default does nothing.
+    async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
+        let _ = (scope, id);
+        Ok(None)
+    }
 }
 
 #[async_trait]
@@ -31,6 +40,10 @@ impl<T: ConversationStore + ?Sized> ConversationStore for Arc<T> {
 
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
         (**self).save(scope, id, messages).await
+    }
+
+    async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
+        (**self).lock(scope, id).await
     }
 }
 
@@ -82,7 +95,7 @@ impl ConversationStore for MemoryConversations {
 }
 
 /// A store with a lock for each conversation in use.
-pub(super) struct Conversations {
+pub(crate) struct Conversations {
     pub(super) store: Box<dyn ConversationStore>,
     /// Each lock, with the number of runs that hold it or wait for it.
     locks: Mutex<HashMap<Key, (Lock, usize)>>,
@@ -94,15 +107,16 @@ type Lock = Arc<tokio::sync::Mutex<()>>;
 pub(super) struct Held {
     conversations: Arc<Conversations>,
     pub(super) key: Key,
+    locked: Option<Box<dyn ConversationStore>>,
     guard: Option<OwnedMutexGuard<()>>,
 }
 
 impl Conversations {
-    pub(super) fn new(store: impl ConversationStore) -> Arc<Self> {
+    pub(crate) fn new(store: impl ConversationStore) -> Arc<Self> {
         Arc::new(Self { store: Box::new(store), locks: Mutex::default() })
     }
 
-    pub(super) async fn hold(self: &Arc<Self>, key: Key) -> Held {
+    pub(super) async fn hold(self: &Arc<Self>, key: Key) -> Result<Held, StoreError> {
         let lock = {
             let mut locks = self.locks.lock();
             let (lock, users) = locks.entry(key.clone()).or_default();
@@ -110,19 +124,24 @@ impl Conversations {
             lock.clone()
         };
         // Made before the wait, so that a run that gives up waiting is counted out too.
-        let mut held = Held { conversations: self.clone(), key, guard: None };
+        let mut held = Held { conversations: self.clone(), key, locked: None, guard: None };
         held.guard = Some(lock.lock_owned().await);
-        held
+        held.locked = self.store.lock(&held.key.scope, &held.key.id).await?;
+        Ok(held)
     }
 }
 
 impl Held {
+    fn store(&self) -> &dyn ConversationStore {
+        self.locked.as_deref().unwrap_or(&*self.conversations.store)
+    }
+
     pub(super) async fn load(&self) -> Result<Vec<Message>, StoreError> {
-        self.conversations.store.load(&self.key.scope, &self.key.id).await
+        self.store().load(&self.key.scope, &self.key.id).await
     }
 
     pub(super) async fn save(&self, messages: &[Message]) -> Result<(), StoreError> {
-        self.conversations.store.save(&self.key.scope, &self.key.id, messages).await
+        self.store().save(&self.key.scope, &self.key.id, messages).await
     }
 }
 

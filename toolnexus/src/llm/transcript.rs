@@ -9,7 +9,7 @@ use crate::text::new_id;
 
 /// The result of a call until it has a real one.
 pub(super) fn interrupted(call: &ToolCall) -> ToolResult {
-    ToolResult::error(&call.id, "the call was interrupted, and whether it had its effect is unknown")
+    ToolResult::error(&call.id, "the call was interrupted, and its outcome is unknown: it may have had its effect")
 }
 
 /// Follows each message of calls with exactly their results, in order, and drops any others.

@@ -80,8 +80,10 @@ impl AddressGuard {
     }
 
     /// A client that takes no proxy and no redirect, and resolves anew for each request.
-    pub(crate) fn client(&self) -> Result<reqwest::Client, String> {
-        let builder = super::client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    pub(crate) fn client(&self, is_https: bool) -> Result<reqwest::Client, String> {
+        let builder = if is_https { super::client::builder() } else { super::client::plain_builder() }
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none());
         builder.pool_max_idle_per_host(0).dns_resolver(self.clone()).build().map_err(super::client::describe)
     }
 

@@ -22,26 +22,40 @@ use crate::vars::Vars;
 
 /// A TLS setup of our own leaves the process-wide crypto provider for the program to choose.
 #[allow(deprecated, reason = "the other provider needs cmake to build")]
-static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
-    let builder = || {
-        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default protocol versions")
-    };
-    let verifying = builder().with_platform_verifier().unwrap_or_else(|error| {
+fn tls() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
+    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default protocol versions")
+}
+
+fn trusting_nobody() -> ClientConfig {
+    tls().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+}
+
+static TLS: LazyLock<ClientConfig> = LazyLock::new(|| match tls().with_platform_verifier() {
+    Ok(verifying) => verifying.with_no_client_auth(),
+    Err(error) => {
         tracing::warn!("https will fail, since the system's root certificates cannot be loaded: {error}");
-        builder().with_root_certificates(RootCertStore::empty())
-    });
-    verifying.with_no_client_auth()
+        trusting_nobody()
+    }
 });
 
 pub(crate) fn builder() -> ClientBuilder {
+    builder_with(TLS.clone())
+}
+
+/// The same for requests that never leave plain `http`. Reading the system's certificates takes longer than all the rest of a start.
+pub(crate) fn plain_builder() -> ClientBuilder {
+    builder_with(trusting_nobody())
+}
+
+fn builder_with(tls: ClientConfig) -> ClientBuilder {
     let same_origin = Policy::custom(|attempt| match attempt.previous() {
         [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
         _ => attempt.stop(),
     });
     Client::builder()
-        .tls_backend_preconfigured(TLS.clone())
+        .tls_backend_preconfigured(tls)
         .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
         // Below the five seconds after which Node and uvicorn close an idle connection.
@@ -56,7 +70,11 @@ pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
 }
 
 pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
-    if url.host_str().is_some_and(is_loopback) { builder().no_proxy() } else { builder() }
+    match url.host_str().is_some_and(is_loopback) {
+        true if url.scheme() == "http" => plain_builder().no_proxy(),
+        true => builder().no_proxy(),
+        false => builder(),
+    }
 }
 
 /// What carries a request: the network, or in tests a router in this process.

@@ -17,16 +17,47 @@ use tokio_util::sync::CancellationToken;
 
 use crate::limits::{Limits, millis};
 
-/// Serves until `stop`, then lets open requests finish within the grace period.
-pub(crate) async fn serve(listener: TcpListener, router: Router, limits: &Limits, stop: CancellationToken) {
+/// How long those who waited for a task have to hear that it was stopped.
+const LAST_WORD: Duration = Duration::from_millis(250);
+
+/// Serves until `stop`, then lets open requests and other `work` finish within the grace period.
+/// Meanwhile it still answers, one request to a connection, so that probes and polls see how things stand.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    limits: &Limits,
+    stop: CancellationToken,
+    work: impl Future<Output = ()>,
+) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(millis(limits.read_timeout_ms));
     // Turns each route into a service once, instead of for each request.
     let router: Router = router.with_state(());
-    let mut connections = JoinSet::new();
+    let mut early = JoinSet::new();
+    stop.run_until_cancelled(accept(&listener, &http, &router, limits, &stop, &mut early)).await;
+
+    let (mut late, closing) = (JoinSet::new(), CancellationToken::new());
+    let requests = timeout(millis(limits.shutdown_grace_ms), async { while early.join_next().await.is_some() {} });
+    tokio::select! {
+        _ = async { tokio::join!(requests, work) } => {}
+        never = accept(&listener, http.keep_alive(false), &router, limits, &closing, &mut late) => match never {},
+    }
+    drop(listener);
+    closing.cancel();
+    let _ = timeout(LAST_WORD, async { while early.join_next().await.or(late.join_next().await).is_some() {} }).await;
+    tokio::join!(early.shutdown(), late.shutdown());
+}
+
+async fn accept(
+    listener: &TcpListener,
+    http: &http1::Builder,
+    router: &Router,
+    limits: &Limits,
+    stop: &CancellationToken,
+    connections: &mut JoinSet<()>,
+) -> std::convert::Infallible {
     loop {
         let stream = tokio::select! {
-            () = stop.cancelled() => break,
             Some(_) = connections.join_next() => continue,
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => stream,
@@ -50,9 +81,6 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, limits: &Limits
             }
         });
     }
-    drop(listener);
-    let _ = timeout(millis(limits.shutdown_grace_ms), async { while connections.join_next().await.is_some() {} }).await;
-    connections.shutdown().await;
 }
 
 /// A socket whose writes fail once the other side has read nothing for a while.

@@ -89,6 +89,14 @@ impl TaskContext {
         }
     }
 
+    /// Audits the approvals that the handler itself had asked for. Those of its calls are audited with the calls.
+    pub(crate) fn audit_approvals(&self) {
+        let mut decided = self.take_decisions();
+        let is_of = |id: &str, step: &Step| matches!(step, Step::Waiting(call) if call.request().id() == id);
+        decided.retain(|answer| !self.0.calls.lock().earlier.iter().any(|(_, step)| is_of(answer.id(), step)));
+        self.toolkit().audit_decisions(self.scope().agent(), &decided, self.caller());
+    }
+
     pub(super) fn suspension_with_calls(&self) -> Option<Suspension> {
         let calls = self.0.calls.lock();
         if !calls.made.is_empty() && self.suspension().is_some() {

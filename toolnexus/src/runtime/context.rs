@@ -141,6 +141,25 @@ impl TaskContext {
         self.0.record.scope()
     }
 
+    pub(crate) fn is_durable(&self) -> bool {
+        self.0.journal.runtime.store.is_durable()
+    }
+
+    /// Where a run that was cut off had come to.
+    pub(crate) fn last_checkpoint(&self) -> Option<&Value> {
+        self.0.record.checkpoint.as_deref()
+    }
+
+    /// Notes how far the work has come. If the task is no longer this run's, it is cancelled on return.
+    pub(crate) async fn checkpoint(&self, checkpoint: Value) {
+        self.0.journal.checkpoint(checkpoint).await;
+    }
+
+    /// Gives the run up as if the process had ended, so that another takes over.
+    pub(crate) async fn abandon(&self) {
+        self.0.journal.abandon().await;
+    }
+
     pub(crate) fn is_streaming(&self) -> bool {
         self.0.origin.streaming
     }

@@ -8,6 +8,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use tokio::time::Instant;
 
+use super::journal::PAUSE;
 use super::{Accepted, Refusal, Runtime, STOPPING};
 use crate::limits::exceeded;
 use crate::store::{Event, Scope, TaskRecord};
@@ -16,6 +17,7 @@ use crate::task::Change;
 const BATCH: usize = 64;
 /// A reader that takes this long over one batch is slow, and not just outrun by a burst.
 const STALL: Duration = Duration::from_secs(1);
+const OUTAGE: Duration = Duration::from_secs(30);
 
 /// The status with which reading ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,11 +111,16 @@ impl Reader {
         }
     }
 
+    /// It outlasts a short outage of the store, after which it goes on from the same event.
     async fn read(&self, after: u64, limit: usize) -> Result<Vec<Event>, Refusal> {
-        self.runtime
-            .store
-            .events(&self.scope, &self.id, after, limit)
-            .await?
-            .ok_or_else(|| Refusal::NotFound(self.id.clone()))
+        let started = Instant::now();
+        loop {
+            match self.runtime.store.events(&self.scope, &self.id, after, limit).await {
+                Err(_) if started.elapsed() < OUTAGE && !self.runtime.closed.is_cancelled() => {
+                    tokio::time::sleep(PAUSE).await
+                }
+                read => return read?.ok_or_else(|| Refusal::NotFound(self.id.clone())),
+            }
+        }
     }
 }

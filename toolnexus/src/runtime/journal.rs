@@ -14,14 +14,15 @@ use crate::task::{Artifact, Change, Message, Role, TaskState, TaskStatus};
 
 /// Lost races in a row after which a writer gives up.
 pub(super) const MAX_CONFLICTS: usize = 1000;
-/// The waits between attempts to write while the store is failing.
-const RETRIES: [Duration; 4] =
-    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
+/// While the store is down, a run holds on to what it has to write for this many pauses: five minutes.
+const MAX_PAUSES: usize = 1200;
+pub(super) const PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Journal {
-    runtime: Arc<Runtime>,
-    scope: Scope,
-    id: String,
+    pub(super) runtime: Arc<Runtime>,
+    pub(super) scope: Scope,
+    pub(super) id: String,
+    epoch: usize,
     context_id: String,
     pub(super) cancellation: Arc<CancellationToken>,
     place: Mutex<Place>,
@@ -37,25 +38,66 @@ struct Place {
     fault: Option<String>,
 }
 
+/// A new status, with its message addressed to its task.
+pub(super) fn status_of(id: &str, context_id: &str, state: TaskState, message: Option<Message>) -> Change {
+    let address = |message: Message| Message { role: Role::Agent, ..message }.in_context(context_id).in_task(id);
+    Change::Status(TaskStatus::now(state, message.map(address)))
+}
+
 impl Journal {
     pub(super) fn new(runtime: &Arc<Runtime>, record: &TaskRecord) -> Self {
         let task = record.task();
-        let artifacts = task.artifacts.iter().map(|artifact| artifact.artifact_id.clone()).collect();
+        // A run that goes on after a question continues its artifacts, and one that starts over replaces them.
+        let artifacts = task
+            .artifacts
+            .iter()
+            .filter(|_| record.suspended.is_some())
+            .map(|artifact| artifact.artifact_id.clone())
+            .collect();
         Self {
             runtime: runtime.clone(),
             scope: record.scope().clone(),
             id: task.id.clone(),
+            epoch: record.epoch,
             context_id: task.context_id.clone(),
             cancellation: Arc::new(runtime.halted.child_token()),
             place: Mutex::new(Place { version: record.version(), artifacts, closed: false, fault: None }),
         }
     }
 
-    /// A new status, with its message addressed to this task.
     pub(super) fn status(&self, state: TaskState, message: Option<Message>) -> Change {
-        let address =
-            |message: Message| Message { role: Role::Agent, ..message }.in_context(&self.context_id).in_task(&self.id);
-        Change::Status(TaskStatus::now(state, message.map(address)))
+        status_of(&self.id, &self.context_id, state, message)
+    }
+
+    /// Whether the task, as it stands in the store, is still this run's.
+    pub(super) fn owns(&self, record: &TaskRecord) -> bool {
+        !record.task().state().is_settled() && record.epoch == self.epoch
+    }
+
+    /// The same from the store, for a run that has waited for its turn and starts with no write.
+    pub(super) async fn is_still_ours(&self) -> bool {
+        match self.runtime.store.get(&self.scope, &self.id).await {
+            Ok(Some(record)) if self.owns(&record) => return true,
+            _ => self.abandon().await,
+        }
+        false
+    }
+
+    pub(super) async fn version(&self) -> u64 {
+        self.place.lock().await.version
+    }
+
+    /// Stops the run and writes nothing more. If the task is not in other hands, its lease will lapse.
+    pub(super) async fn abandon(&self) {
+        self.place.lock().await.closed = true;
+        self.cancellation.cancel();
+    }
+
+    pub(super) async fn checkpoint(&self, checkpoint: serde_json::Value) {
+        // What a stop has done to the calls in flight is not their result.
+        if !self.cancellation.is_cancelled() {
+            self.note(&mut *self.place.lock().await, Change::Checkpoint(checkpoint.into())).await;
+        }
     }
 
     pub(super) async fn artifact(&self, chunk: Artifact, may_append: bool, last: bool) {
@@ -94,18 +136,27 @@ impl Journal {
         let events: Vec<_> = ending(place.version, place.fault.take()).into_iter().map(Event).collect();
         let written = self.append(&mut place, &events).await;
         place.closed = true;
+        if let (Ok(true), Some(status)) = (&written, events.last().and_then(Event::status))
+            && status.state == TaskState::Failed
+        {
+            tracing::warn!(
+                "the task failed: {}",
+                crate::text::clip(&status.text(), 500).replace(char::is_control, " ")
+            );
+        }
         written
             .inspect_err(|error| tracing::error!("the end of the task could not be stored: {error}"))
             .unwrap_or(false)
     }
 
     async fn append(&self, place: &mut Place, events: &[Event]) -> Result<bool, StoreError> {
-        let mut waits = RETRIES.into_iter();
-        for _ in 0..MAX_CONFLICTS {
+        let mut pauses = 0..MAX_PAUSES;
+        for _ in 0..MAX_CONFLICTS + MAX_PAUSES {
             match self.attempt(place, events).await {
                 Ok(written) if written || place.closed => return Ok(written),
                 Ok(_) => {}
-                Err(error) => tokio::time::sleep(waits.next().ok_or(error)?).await,
+                Err(error) if pauses.next().is_none() || self.runtime.halted.is_cancelled() => return Err(error),
+                Err(_) => tokio::time::sleep(PAUSE).await,
             }
         }
         Err(StoreError::new("it refuses every change to the task"))
@@ -126,7 +177,8 @@ impl Journal {
             place.version += events.len() as u64;
         } else {
             match store.get(&self.scope, &self.id).await? {
-                Some(record) if !record.task().state().is_settled() => place.version = record.version(),
+                // An earlier write of this run went in, though nothing waited for it any more.
+                Some(record) if self.owns(&record) => place.version = record.version(),
                 _ => place.closed = true,
             }
         }

@@ -4,6 +4,7 @@ mod calls;
 mod context;
 mod follow;
 mod journal;
+mod keeper;
 mod question;
 mod reply;
 mod run;
@@ -14,10 +15,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub use context::TaskContext;
 pub(crate) use follow::Until;
+pub(crate) use keeper::Steward;
 use parking_lot::Mutex;
 pub use reply::{IntoReply, Reply};
 use serde_json::{Map, Value};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -26,7 +28,7 @@ use tracing::Instrument as _;
 use crate::auth::Caller;
 use crate::error::shield;
 use crate::limits::{Limits, exceeded, millis};
-use crate::store::{Event, Scope, StoreError, TaskRecord, TaskStore};
+use crate::store::{Event, Job, Scope, StoreError, TaskRecord, TaskStore, weigh};
 use crate::task::{Change, Message, TaskState, TaskStatus};
 use crate::text::quoted;
 use crate::tool::{Suspension, ToolError};
@@ -36,6 +38,9 @@ use crate::toolkit::Toolkit;
 #[async_trait]
 pub(crate) trait Worker: Send + Sync + 'static {
     async fn work(&self, task: TaskContext) -> Result<Reply, ToolError>;
+
+    /// Whether a run that was cut off at an unknown point may be followed by another.
+    fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool;
 }
 
 pub(crate) type OnEnd = dyn Fn(&TaskRecord) + Send + Sync;
@@ -46,9 +51,13 @@ pub(crate) struct Runtime {
     on_end: Option<Arc<OnEnd>>,
     /// A permit for each task that runs or waits for its turn.
     admitted: Arc<Semaphore>,
+    /// A permit for each KiB of their messages.
+    room: Arc<Semaphore>,
     running: Semaphore,
-    /// The tasks at work in this process, by id.
-    live: Mutex<HashMap<String, Arc<CancellationToken>>>,
+    /// The jobs that this process is at, each with what stops it.
+    live: Mutex<HashMap<Job, Arc<CancellationToken>>>,
+    /// Tells the keeper that a job may be due.
+    stirred: Notify,
     jobs: TaskTracker,
     /// Cancelled when the grace period of a stop is over.
     halted: CancellationToken,
@@ -113,6 +122,8 @@ impl Runtime {
             limits: limits.clone(),
             on_end,
             admitted: Arc::new(permits(limits.running_tasks.saturating_add(limits.waiting_tasks))),
+            room: Arc::new(permits(limits.stored_bytes / 1024)),
+            stirred: Notify::new(),
             running: permits(limits.running_tasks),
             live: Mutex::default(),
             jobs: TaskTracker::new(),
@@ -132,11 +143,7 @@ impl Runtime {
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        if self.jobs.is_closed() {
-            return Err(STOPPING);
-        }
-        let full = |_| Refusal::Busy(exceeded("the queue", self.limits.waiting_tasks, "tasks", "waitingTasks"));
-        let place = self.admitted.clone().try_acquire_owned().map_err(full)?;
+        let place = self.admit(weigh(&(&message, &metadata)))?;
         let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
         // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
         let job = async move {
@@ -144,6 +151,7 @@ impl Runtime {
                 None => {
                     let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
                     record.suspended = origin.begun.take().map(Box::new);
+                    (record.claims, record.extensions) = (origin.caller.claims(), origin.extensions.clone());
                     runtime.create(record).await
                 }
                 Some(id) => runtime.answer(&origin.scope, &id, message).await,
@@ -159,6 +167,21 @@ impl Runtime {
         let run = self.jobs.spawn(job.in_current_span());
         let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
         Ok(Accepted { record, run: is_new.then_some(run) })
+    }
+
+    /// A place in the queue, and room for a message of this weight.
+    fn admit(&self, weight: usize) -> Result<[OwnedSemaphorePermit; 2], Refusal> {
+        if self.jobs.is_closed() {
+            return Err(STOPPING);
+        }
+        let Limits { waiting_tasks, stored_bytes, .. } = self.limits;
+        let full = |_| Refusal::Busy(exceeded("the queue", waiting_tasks, "tasks", "waitingTasks"));
+        let heavy = |_| Refusal::Busy(exceeded("the size of the queue", stored_bytes, "bytes", "storedBytes"));
+        let kib = u32::try_from(weight.min(stored_bytes) / 1024).unwrap_or(u32::MAX);
+        Ok([
+            self.admitted.clone().try_acquire_owned().map_err(full)?,
+            self.room.clone().try_acquire_many_owned(kib).map_err(heavy)?,
+        ])
     }
 
     async fn create(&self, record: TaskRecord) -> Result<(TaskRecord, bool), Refusal> {
@@ -198,7 +221,7 @@ impl Runtime {
             };
             let (record, changed) = runtime.change(&scope, &id, plan).await?;
             if changed {
-                runtime.live.lock().get(&id).inspect(|run| run.cancel());
+                runtime.interrupt(&Job::run(id));
                 runtime.ended(&record);
             }
             Ok(record)
@@ -218,6 +241,10 @@ impl Runtime {
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
             if events.is_empty() || self.store.append(scope, id, record.version(), &events).await? {
                 events.iter().for_each(|event| record.apply(event));
+                // Deliveries rest while a task waits for input.
+                if self.store.webhooks(scope, id).await.is_ok_and(|webhooks| !webhooks.is_empty()) {
+                    self.stir();
+                }
                 return Ok((record, !events.is_empty()));
             }
         }
@@ -230,7 +257,11 @@ impl Runtime {
         }
     }
 
-    /// Takes no more tasks, lets those at work finish within the grace period, and fails the rest.
+    pub(crate) async fn stopped(&self) {
+        self.closed.cancelled().await;
+    }
+
+    /// Takes no more tasks, lets those at work finish within the grace period, and hands on or fails the rest.
     pub(crate) async fn stop(&self) {
         self.jobs.close();
         if tokio::time::timeout(millis(self.limits.shutdown_grace_ms), self.jobs.wait()).await.is_err() {

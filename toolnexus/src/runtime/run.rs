@@ -1,7 +1,9 @@
 //! One run of a task, from its turn to the state it settles in.
 
+use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt as _;
 use serde_json::json;
@@ -9,71 +11,81 @@ use tokio::sync::watch;
 use tracing::Instrument as _;
 
 use super::journal::Journal;
+use super::keeper::{CUT_OFF, Hold};
 use super::reply::Kind;
 use super::{Origin, Reply, Runtime, TaskContext, question};
 use crate::error::panic_message;
-use crate::store::TaskRecord;
+use crate::store::{Job, TaskRecord};
 use crate::task::{Artifact, Change, Ending, Message, TaskState};
 use crate::tool::{Context, Progress, Suspension};
 
-/// A task that can be cancelled in this process for as long as this value lives.
+/// How long a run goes before it starts to look whether another process has ended its task, and the least time between looks.
+const WATCH_PAUSE: Duration = Duration::from_millis(200);
+
+/// A task that this process is at.
 pub(super) struct Run {
-    entry: Entry,
+    hold: Hold,
     journal: Arc<Journal>,
     record: TaskRecord,
 }
 
-struct Entry {
-    runtime: Arc<Runtime>,
-    journal: Arc<Journal>,
-    id: String,
-}
-
-impl Drop for Entry {
-    fn drop(&mut self) {
-        let mut live = self.runtime.live.lock();
-        // The answer to this run's question may have started the next run already.
-        if live.get(&self.id).is_some_and(|token| Arc::ptr_eq(token, &self.journal.cancellation)) {
-            live.remove(&self.id);
-        }
-    }
-}
-
 impl Runtime {
     pub(super) fn enter(self: &Arc<Self>, record: TaskRecord) -> Run {
-        let (id, journal) = (record.task().id.clone(), Arc::new(Journal::new(self, &record)));
-        self.live.lock().insert(id.clone(), journal.cancellation.clone());
-        Run { entry: Entry { runtime: self.clone(), journal: journal.clone(), id }, journal, record }
+        let journal = Arc::new(Journal::new(self, &record));
+        Run { hold: self.hold(Job::run(&record.task().id), journal.cancellation.clone()), journal, record }
     }
 }
 
 impl Run {
     pub(super) async fn finish(self, origin: Origin) {
-        let Self { entry, journal, record } = self;
-        let (runtime, scope) = (&entry.runtime, origin.scope.clone());
-        let span = tracing::info_span!("task", id = entry.id, agent = scope.agent());
+        let Self { hold, journal, record } = self;
+        let (runtime, scope, id) = (&journal.runtime, &journal.scope, &journal.id);
+        let span = tracing::info_span!("task", id, agent = scope.agent());
         async {
+            let is_durable = runtime.store.is_durable();
+            let may_restart = is_durable && origin.worker.may_restart(&record, &origin.toolkit);
+            let was_submitted = (record.task().state() == TaskState::Submitted).then_some(record.version());
             let ended = work(runtime, &journal, record, origin).await;
+            let may_hand_on = may_restart || is_durable && was_submitted == Some(journal.version().await);
+            if matches!(ended, Err(None)) && may_hand_on && runtime.halted.is_cancelled() {
+                return hold.release().await;
+            }
             let is_final = matches!(ended, Ok(_) | Err(None));
             let written = journal.close(|version, fault| match (fault, ended) {
                 (Some(fault), _) => ending(&journal, Reply::fail(fault), false),
                 // Its one event is the change to `working`, so nobody has been told of a task.
                 (None, Ok(reply)) => ending(&journal, reply, version == 1),
                 (None, Err(Some(suspension))) => question::suspended(&journal, suspension),
-                (None, Err(None)) => {
-                    ending(&journal, Reply::fail("the server stopped before the task was done"), false)
-                }
+                (None, Err(None)) => ending(
+                    &journal,
+                    Reply::fail(if is_durable { CUT_OFF } else { "the server stopped before the task was done" }),
+                    false,
+                ),
             });
             if written.await
                 && is_final
                 && runtime.on_end.is_some()
-                && let Ok(record) = runtime.get(&scope, &entry.id).await
+                && let Ok(record) = runtime.get(scope, id).await
             {
                 runtime.ended(&record);
             }
         }
         .instrument(span)
         .await;
+    }
+}
+
+/// Stops the run once its task has been cancelled or taken over elsewhere.
+async fn watch(runtime: &Runtime, journal: &Journal) -> Infallible {
+    loop {
+        tokio::time::sleep(WATCH_PAUSE).await;
+        match runtime.store.get(&journal.scope, &journal.id).await {
+            Ok(Some(record)) if journal.owns(&record) => {
+                runtime.store.changed(&journal.scope, &journal.id, record.version()).await
+            }
+            Ok(_) => journal.cancellation.cancel(),
+            Err(_) => {}
+        }
     }
 }
 
@@ -85,9 +97,15 @@ async fn work(
     origin: Origin,
 ) -> Result<Reply, Option<Suspension>> {
     let cancellation = &*journal.cancellation;
-    let _turn = cancellation.run_until_cancelled(runtime.running.acquire()).await.ok_or(None)?;
+    let _turn = cancellation
+        .run_until_cancelled(runtime.running.acquire())
+        .await
+        .filter(|_| !cancellation.is_cancelled())
+        .ok_or(None)?;
     if record.task().state() == TaskState::Submitted {
         journal.working(None).await;
+    } else if !journal.is_still_ours().await {
+        return Err(None);
     }
     if cancellation.is_cancelled() {
         return Err(None);
@@ -109,11 +127,12 @@ async fn work(
         std::future::pending().await
     };
     let result = tokio::select! {
-        biased;
-        result = AssertUnwindSafe(worker.work(task.clone())).catch_unwind() => result,
-        () = cancellation.cancelled() => return Err(None),
-        never = reporting => never,
-    };
+            biased;
+            result = AssertUnwindSafe(worker.work(task.clone())).catch_unwind() => result,
+            () = cancellation.cancelled() => return Err(None),
+            never = reporting => never,
+    never = watch(runtime, journal) => match never {},
+        };
     match (task.suspension_with_calls(), result) {
         _ if cancellation.is_cancelled() => Err(None),
         (Some(suspension), _) => Err(Some(suspension)),
@@ -147,13 +166,7 @@ fn ending(journal: &Journal, Reply(kind): Reply, is_unseen: bool) -> Vec<Change>
                 Some(message),
             )
         }
-        Kind::Failed(message) => {
-            tracing::warn!(
-                "the task failed: {}",
-                crate::text::clip(&message.text(), 500).replace(char::is_control, " ")
-            );
-            (Vec::new(), TaskState::Failed, Some(message))
-        }
+        Kind::Failed(message) => (Vec::new(), TaskState::Failed, Some(message)),
         Kind::Rejected(message) => (Vec::new(), TaskState::Rejected, Some(message)),
         Kind::Invalid(message) => {
             (Vec::from_iter(is_unseen.then_some(Change::Ending(Ending::Invalid))), TaskState::Rejected, Some(message))

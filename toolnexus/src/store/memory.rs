@@ -1,44 +1,72 @@
 //! Tasks in memory, within limits.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
-use super::{Event, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, weigh};
+use super::{Delivery, Event, Job, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, weigh};
 use crate::limits::{Limits, millis};
 use crate::lru::Lru;
-use crate::task::Webhook;
 
 /// The default store. Its tasks are lost when the program ends.
 ///
-/// Running tasks always stay. Of those that have ended or wait for input, the least recently used
-/// go first once `stored_items`, `stored_bytes` or `retention_ms` of the [`Limits`] is reached.
+/// Running tasks always stay. Of those that have ended, and apart from them of those that wait for
+/// input, the least recently used go first once `stored_items`, `stored_bytes` or `retention_ms` of
+/// the [`Limits`] is reached.
 pub struct MemoryStore(Mutex<Tasks>);
 
 struct Tasks {
     by_id: HashMap<String, Box<Entry>>,
     by_message: HashMap<String, String>,
-    /// The ids of the tasks that may be forgotten.
-    idle: Lru<String, ()>,
+    ended: Lru<String, ()>,
+    waiting: Lru<String, ()>,
+    /// The ids of the tasks that have a job due.
+    due: HashSet<String>,
+    /// Each value with its expiry.
+    tickets: Lru<String, (String, Instant)>,
 }
 
 struct Entry {
     record: TaskRecord,
     log: Vec<Event>,
-    webhooks: Vec<Webhook>,
+    lease: Lease,
+    webhooks: BTreeMap<String, (Delivery, Lease)>,
     weight: usize,
     /// Dropped at each change, which wakes all who wait.
     waiters: Option<watch::Sender<()>>,
+}
+
+/// When a job was last touched, unless it has been released.
+type Lease = Option<Instant>;
+
+impl Entry {
+    /// The lease of each job that is due, by the id of its webhook.
+    fn due(&mut self) -> impl Iterator<Item = (Option<&String>, &mut Lease)> {
+        let run = (!self.record.task.state().is_settled()).then_some((None, &mut self.lease));
+        let deliveries = self.webhooks.iter_mut().filter(|(_, (delivery, _))| delivery.next <= self.record.version());
+        run.into_iter().chain(deliveries.map(|(id, (_, lease))| (Some(id), lease)))
+    }
 }
 
 impl MemoryStore {
     /// An empty store with these limits.
     pub fn new(limits: &Limits) -> Self {
         // Conversations get the last quarter of the budget.
-        let idle = Lru::new(limits.stored_items, limits.stored_bytes / 4 * 3, millis(limits.retention_ms));
-        Self(Mutex::new(Tasks { by_id: HashMap::new(), by_message: HashMap::new(), idle }))
+        let [ended, waiting] =
+            [2, 4].map(|share| Lru::new(limits.stored_items, limits.stored_bytes / share, millis(limits.retention_ms)));
+        let tickets = Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms));
+        Self(Mutex::new(Tasks {
+            by_id: HashMap::new(),
+            by_message: HashMap::new(),
+            ended,
+            waiting,
+            due: HashSet::new(),
+            tickets,
+        }))
     }
 }
 
@@ -58,28 +86,45 @@ impl Tasks {
     /// The entry, which counts as a use, unless it is another scope's or has expired.
     fn entry(&mut self, scope: &Scope, id: &str) -> Option<&mut Entry> {
         let record = &self.by_id.get(id).filter(|entry| entry.record.scope() == scope)?.record;
-        if record.task.state().is_settled() && self.idle.get(id).is_none() {
-            self.idle.take(id);
+        let idle = if record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
+        if record.task.state().is_settled() && idle.get(id).is_none() {
+            idle.take(id);
             self.forget(id);
         }
         self.by_id.get_mut(id).map(|entry| &mut **entry)
     }
 
-    /// Brings the list of idle tasks up to date after a change to one task.
+    /// Brings the lists up to date after a change to one task.
     fn account(&mut self, id: &str) {
-        match self.by_id.get(id) {
-            Some(entry) if entry.record.task.state().is_settled() => {
-                for (evicted, ()) in self.idle.insert(id.to_owned(), (), entry.weight) {
-                    self.forget(&evicted);
-                }
+        let Some(entry) = self.by_id.get_mut(id) else { return };
+        if entry.due().next().is_none() {
+            self.due.remove(id);
+        } else if !self.due.contains(id) {
+            self.due.insert(id.to_owned());
+        }
+        self.waiting.take(id);
+        let idle = if entry.record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
+        if entry.record.task.state().is_settled() {
+            for (evicted, ()) in idle.insert(id.to_owned(), (), entry.weight) {
+                self.forget(&evicted);
             }
-            _ => drop(self.idle.take(id)),
         }
     }
 
     fn forget(&mut self, id: &str) {
         if let Some(entry) = self.by_id.remove(id) {
             self.by_message.remove(entry.record.message_key());
+            self.due.remove(id);
+        }
+    }
+
+    fn set_leases(&mut self, jobs: &[Job], lease: Lease) {
+        for job in jobs {
+            let Some(entry) = self.by_id.get_mut(&job.task_id) else { continue };
+            match &job.webhook_id {
+                None => entry.lease = lease,
+                Some(id) => entry.webhooks.get_mut(id).into_iter().for_each(|(_, known)| *known = lease),
+            }
         }
     }
 }
@@ -88,7 +133,14 @@ impl Tasks {
 impl TaskStore for MemoryStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
         let weight = size_of::<Entry>() + weigh(record);
-        let entry = Entry { record: record.clone(), log: Vec::new(), webhooks: Vec::new(), weight, waiters: None };
+        let entry = Entry {
+            record: record.clone(),
+            log: Vec::new(),
+            lease: Some(Instant::now()),
+            webhooks: BTreeMap::new(),
+            weight,
+            waiters: None,
+        };
         let mut tasks = self.0.lock();
         if let Some(first) = tasks.by_message.get(record.message_key()).cloned()
             && let Some(first) = tasks.entry(record.scope(), &first)
@@ -97,6 +149,7 @@ impl TaskStore for MemoryStore {
         }
         tasks.by_message.insert(record.message_key().to_owned(), record.task.id.clone());
         tasks.by_id.insert(record.task.id.clone(), Box::new(entry));
+        tasks.account(&record.task.id);
         Ok(None)
     }
 
@@ -114,7 +167,7 @@ impl TaskStore for MemoryStore {
         events.iter().for_each(|event| entry.record.apply(event));
         entry.log.extend_from_slice(events);
         entry.weight += weight;
-        entry.waiters = None;
+        (entry.waiters, entry.lease) = (None, Some(Instant::now()));
         tasks.account(id);
         Ok(true)
     }
@@ -141,28 +194,79 @@ impl TaskStore for MemoryStore {
     async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError> {
         let tasks = self.0.lock();
         let own = tasks.by_id.values().map(|entry| &entry.record).filter(|record| record.scope() == scope);
-        Ok(query.page_of(own.map(TaskRecord::task).filter(|task| !tasks.idle.has_expired(&task.id))))
+        Ok(query.page_of(
+            own.map(TaskRecord::task)
+                .filter(|task| !tasks.ended.has_expired(&task.id) && !tasks.waiting.has_expired(&task.id)),
+        ))
     }
 
-    async fn put_webhook(&self, scope: &Scope, webhook: &Webhook) -> Result<(), StoreError> {
-        let mut tasks = self.0.lock();
-        if let Some(entry) = tasks.entry(scope, webhook.task_id()) {
-            entry.weight += weigh(webhook);
-            entry.webhooks.retain(|known| known.id() != webhook.id());
-            entry.webhooks.push(webhook.clone());
-            tasks.account(webhook.task_id());
+    async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
+        let (mut tasks, webhook) = (self.0.lock(), &delivery.webhook);
+        if let Some(entry) = tasks.entry(scope, &webhook.task_id) {
+            entry.weight += weigh(delivery);
+            entry.webhooks.insert(webhook.id.clone(), (delivery.clone(), Some(Instant::now())));
+            tasks.account(&webhook.task_id);
         }
         Ok(())
     }
 
-    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Webhook>, StoreError> {
-        Ok(self.0.lock().entry(scope, task_id).map(|entry| entry.webhooks.clone()).unwrap_or_default())
+    async fn swap_webhook(&self, scope: &Scope, old: &Delivery, new: &Delivery) -> Result<bool, StoreError> {
+        let (mut tasks, webhook) = (self.0.lock(), &old.webhook);
+        let known = tasks.entry(scope, &webhook.task_id).and_then(|entry| entry.webhooks.get_mut(&webhook.id));
+        let Some((known, _)) = known.filter(|(known, _)| known == old) else { return Ok(false) };
+        known.clone_from(new);
+        tasks.account(&webhook.task_id);
+        Ok(true)
+    }
+
+    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError> {
+        let mut tasks = self.0.lock();
+        let stored = tasks.entry(scope, task_id).into_iter().flat_map(|entry| entry.webhooks.values());
+        Ok(stored.map(|(delivery, _)| delivery.clone()).collect())
     }
 
     async fn delete_webhook(&self, scope: &Scope, task_id: &str, id: &str) -> Result<(), StoreError> {
-        if let Some(entry) = self.0.lock().entry(scope, task_id) {
-            entry.webhooks.retain(|known| known.id() != id);
+        let mut tasks = self.0.lock();
+        if tasks.entry(scope, task_id).and_then(|entry| entry.webhooks.remove(id)).is_some() {
+            tasks.account(task_id);
         }
         Ok(())
+    }
+
+    async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError> {
+        self.0.lock().set_leases(jobs, Some(Instant::now()));
+        Ok(())
+    }
+
+    async fn release(&self, jobs: &[Job]) -> Result<(), StoreError> {
+        self.0.lock().set_leases(jobs, None);
+        Ok(())
+    }
+
+    async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
+        let (Tasks { by_id, due, .. }, now, mut adopted) = (&mut *self.0.lock(), Instant::now(), Vec::new());
+        for id in &*due {
+            let Some(entry) = by_id.get_mut(id) else { continue };
+            let lapsed = entry.due().filter(|(_, touched)| touched.is_none_or(|touched| now - touched >= lease));
+            let taken = lapsed.take(limit - adopted.len()).map(|(webhook_id, touched)| {
+                *touched = Some(now);
+                Job { task_id: id.clone(), webhook_id: webhook_id.cloned() }
+            });
+            adopted.extend(taken.collect::<Vec<_>>().into_iter().map(|job| (entry.record.scope().clone(), job)));
+        }
+        Ok(adopted)
+    }
+
+    async fn put_ticket(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
+        self.0.lock().tickets.insert(key.to_owned(), (value.to_owned(), Instant::now() + lifetime), 0);
+        Ok(())
+    }
+
+    async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
+        Ok(self.0.lock().tickets.take(key).filter(|(_, expiry)| Instant::now() < *expiry).map(|(value, _)| value))
+    }
+
+    fn is_durable(&self) -> bool {
+        false
     }
 }

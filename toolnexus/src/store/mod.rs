@@ -2,8 +2,11 @@
 //!
 //! A task is a versioned [`TaskRecord`] plus an ordered log of [`Event`]s. It changes only by
 //! compare-and-swap, so a finished task never changes again, and streams and webhooks read the log
-//! at their own pace. [`MemoryStore`] is the default; implement [`TaskStore`] for another.
+//! at their own pace. [`MemoryStore`] is the default, and `SqlStore` outlives the process. Implement
+//! [`TaskStore`] for another, and test it with `testing::check_task_store`.
 
+#[cfg(any(feature = "config", feature = "sqlite", feature = "postgres"))]
+mod location;
 mod memory;
 mod query;
 
@@ -11,11 +14,12 @@ use std::error::Error;
 use std::time::Duration;
 
 use async_trait::async_trait;
+#[cfg(any(feature = "config", feature = "sqlite", feature = "postgres"))]
+pub(crate) use location::Location;
 pub use memory::MemoryStore;
 pub use query::{Cursor, TaskPage, TaskQuery};
 
-use crate::task::Webhook;
-pub use crate::task::{Event, Scope, TaskRecord};
+pub use crate::task::{Delivery, Event, Scope, TaskRecord};
 
 /// The store could not do what was asked. Callers get HTTP 503, and the cause goes to the log.
 #[derive(Debug, thiserror::Error)]
@@ -29,9 +33,36 @@ impl StoreError {
     }
 }
 
-/// Storage for tasks, their events and their webhooks.
+/// Work that one process at a time should do: the run of a task, or the deliveries to one of its webhooks.
 ///
-/// Every method takes a [`Scope`], and must treat a task of another scope as missing.
+/// A run is due while its task has neither ended nor waits for input. For deliveries see
+/// [`Delivery::next`]. A job's lease is the time at which it was last touched.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Job {
+    /// The task's id.
+    pub task_id: String,
+    /// The webhook's id, or `None` for the run.
+    pub webhook_id: Option<String>,
+}
+
+impl Job {
+    /// The run of a task.
+    pub fn run(task_id: impl Into<String>) -> Self {
+        Self { task_id: task_id.into(), webhook_id: None }
+    }
+
+    /// The deliveries to a webhook.
+    pub fn delivery(delivery: &Delivery) -> Self {
+        Self { task_id: delivery.webhook.task_id.clone(), webhook_id: Some(delivery.webhook.id.clone()) }
+    }
+}
+
+/// Storage for tasks, their events and their webhooks, which several processes may share.
+///
+/// A method that takes a [`Scope`] must treat a task of another scope as missing. Each takes effect
+/// whole or not at all, and is committed when it returns. Creating or appending to a task touches
+/// its run, and putting a webhook touches its deliveries.
 #[async_trait]
 pub trait TaskStore: Send + Sync + 'static {
     /// Stores a new task. If one with the same [`message_key`](TaskRecord::message_key) exists, it
@@ -59,13 +90,48 @@ pub trait TaskStore: Send + Sync + 'static {
     async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError>;
 
     /// Adds a webhook to its task, replacing one with the same id.
-    async fn put_webhook(&self, scope: &Scope, webhook: &Webhook) -> Result<(), StoreError>;
+    async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError>;
 
-    /// The webhooks of a task, in the order they were added.
-    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Webhook>, StoreError>;
+    /// Replaces a webhook with `new` if it is still exactly `old`. Returns whether it did.
+    async fn swap_webhook(&self, scope: &Scope, old: &Delivery, new: &Delivery) -> Result<bool, StoreError>;
+
+    /// The webhooks of a task, in the order of their ids.
+    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError>;
 
     /// Removes a webhook, if it is there.
     async fn delete_webhook(&self, scope: &Scope, task_id: &str, id: &str) -> Result<(), StoreError>;
+
+    /// Touches jobs that this process is still at.
+    async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError>;
+
+    /// Lets jobs be adopted at once, as if they had never been touched.
+    async fn release(&self, jobs: &[Job]) -> Result<(), StoreError>;
+
+    /// Touches and gives up to `limit` jobs that are due, and have not been touched for `lease`.
+    /// Of two calls at once, only one gets each.
+    async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError>;
+
+    /// Keeps a short value for `lifetime`, until it is taken.
+    async fn put_ticket(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError>;
+
+    /// Takes that value out. Of two calls at once, only one gets it.
+    async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError>;
+
+    /// Forgets what has not changed for `retention`, but no task whose run is due. It is called now and then.
+    async fn prune(&self, retention: Duration) -> Result<(), StoreError> {
+        let _ = retention;
+        Ok(())
+    }
+
+    /// Whether the store can be reached, for `/readyz`.
+    async fn check(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Whether tasks outlive this process. If not, no checkpoint is kept and no task is handed on.
+    fn is_durable(&self) -> bool {
+        true
+    }
 }
 
 /// About how much memory a value takes, from the length of its JSON.

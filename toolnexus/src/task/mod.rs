@@ -12,8 +12,8 @@ pub use message::{Artifact, Message, Part, PartContent, Role};
 pub(crate) use record::{Change, Ending};
 pub use record::{Event, Scope, TaskRecord};
 pub use status::{Task, TaskState, TaskStatus, Timestamp};
-pub use webhook::Webhook;
 pub(crate) use webhook::WebhookAuth;
+pub use webhook::{Delivery, Webhook};
 
 /// ProtoJSON lets a sender write an unset string as `""`.
 pub(crate) fn non_empty<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {

@@ -55,6 +55,18 @@ pub struct TaskRecord {
     pub(crate) suspended: Option<Suspended>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ending: Option<Ending>,
+    /// The claims of the caller who started it, for a process that takes it over.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(crate) claims: Map<String, Value>,
+    /// The extensions that the same request turned on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) extensions: Vec<String>,
+    /// How far the run at work has come, in its worker's own form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<Box<Value>>,
+    /// How often it has been taken over. A run may write only while this is what it was at its start.
+    #[serde(default)]
+    pub(crate) epoch: usize,
 }
 
 type Suspended = Box<Suspension>;
@@ -88,6 +100,16 @@ pub(crate) enum Change {
     /// Where the work stands, with the answers so far.
     Suspended(Suspended),
     Ending(Ending),
+    Checkpoint(Box<Value>),
+    /// Another run takes the place of one that was cut off.
+    TakenOver,
+}
+
+impl Event {
+    /// The status that it gives its task, if it changes that.
+    pub fn status(&self) -> Option<&TaskStatus> {
+        if let Change::Status(status) = &self.0 { Some(status) } else { None }
+    }
 }
 
 impl TaskRecord {
@@ -106,7 +128,26 @@ impl TaskRecord {
             request_metadata,
             suspended: None,
             ending: None,
+            claims: Map::new(),
+            extensions: Vec::new(),
+            checkpoint: None,
+            epoch: 0,
         }
+    }
+
+    /// The caller who started it.
+    pub(crate) fn caller(&self) -> Caller {
+        let named = self.scope.caller().map(Caller::named).unwrap_or_default();
+        self.claims.iter().fold(named, |caller, (key, value)| caller.with_claim(key, value.clone()))
+    }
+
+    /// The record as it was before its first event.
+    #[cfg(feature = "client")]
+    pub(crate) fn rewound(mut self) -> Self {
+        self.task.history.truncate(1);
+        let task =
+            Task { history: self.task.history, ..Task::new(self.task.id, self.task.context_id, TaskState::Submitted) };
+        Self { version: 0, task, ..self }
     }
 
     /// Whose it is.
@@ -137,6 +178,7 @@ impl TaskRecord {
                 // Progress reports stay out of the history, which would otherwise grow with them.
                 self.task.history.extend(status.message.clone().filter(|_| status.state.is_settled()));
                 self.task.status = status.clone();
+                self.checkpoint.take_if(|_| status.state.is_settled());
                 if status.state.is_final() {
                     self.suspended = None;
                 }
@@ -145,6 +187,8 @@ impl TaskRecord {
             Change::Message(message) => self.task.history.push(message.clone()),
             Change::Suspended(suspension) => self.suspended = Some(suspension.clone()),
             Change::Ending(ending) => self.ending = Some(*ending),
+            Change::Checkpoint(checkpoint) => self.checkpoint = Some(checkpoint.clone()),
+            Change::TakenOver => self.epoch += 1,
         }
     }
 }

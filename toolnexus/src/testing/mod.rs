@@ -1,4 +1,4 @@
-//! For the tests of programs built on toolnexus: a scripted model, and clients that need no network.
+//! For the tests of programs built on toolnexus: a scripted model, clients that need no network, and checks of a store.
 //!
 //! ```
 //! use toolnexus::testing::{self, McpClient, ScriptedModel};
@@ -29,9 +29,11 @@
 
 mod mcp;
 mod model;
+mod stores;
 
 pub use mcp::McpClient;
 pub use model::ScriptedModel;
+pub use stores::{check_conversation_store, check_task_store};
 
 use crate::a2a::{self, Peer};
 use crate::app::Service;

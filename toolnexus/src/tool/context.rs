@@ -50,6 +50,8 @@ struct Dialogue {
     /// How many questions the run before this one came to.
     asked_before: usize,
     wants_task: bool,
+    /// The answers to the approvals that the run before left open, until they are audited.
+    decided: Vec<Answer>,
 }
 
 /// How far a call has come.
@@ -94,8 +96,13 @@ impl Context {
     /// Continues a suspended call. Make that call again with the same arguments.
     #[must_use]
     pub fn resuming(self, suspension: Suspension) -> Self {
+        let approvals = suspension.requests().filter(|request| request.kind() == RequestKind::Approval);
+        let decided = approvals
+            .filter_map(|request| suspension.answers.iter().rfind(|answer| answer.id() == request.id).cloned())
+            .collect();
         let Suspension { answers, memo, salt, asked, .. } = suspension;
-        let dialogue = Dialogue { salt: Some(salt), answers, memo, asked_before: asked, ..Dialogue::default() };
+        let dialogue =
+            Dialogue { salt: Some(salt), answers, memo, asked_before: asked, decided, ..Dialogue::default() };
         Self { dialogue: Arc::new(Mutex::new(dialogue)), ..self }
     }
 
@@ -208,6 +215,10 @@ impl Context {
             salt: dialogue.salt.clone().unwrap_or_else(new_id),
             asked: dialogue.asked,
         })
+    }
+
+    pub(crate) fn take_decisions(&self) -> Vec<Answer> {
+        std::mem::take(&mut self.dialogue.lock().decided)
     }
 
     /// Whether the code now running already ran before the last question.

@@ -72,6 +72,13 @@ impl std::fmt::Display for Source {
 }
 
 impl ToolSpec {
+    /// Whether a call whose outcome is unknown may simply be made again.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        [Hint::ReadOnly, Hint::Idempotent].into_iter().any(|hint| self.hint(hint) == Some(true))
+    }
+}
+
+impl ToolSpec {
     /// A tool that takes no arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {

@@ -55,6 +55,11 @@ impl Catalog {
                     .flat_map(|slot| slot.tools.iter().filter(is_shared).map(move |tool| (tool, Some(slot)))),
             )
             .filter(|(tool, _)| view.filters.iter().all(|filter| filter.allows(tool.spec().name())))
+            // An agent's skills come with the agent.
+            .filter(|(tool, _)| {
+                agent.is_some() && tool.spec().source() == crate::tool::Source::Skill
+                    || view.grant.as_ref().is_none_or(|grant| grant.allows_tool(tool.spec().name()))
+            })
             .chain(view.extra.iter().map(|tool| (tool, None)));
 
         let (mut tools, mut origins, mut positions, mut clashes) =
@@ -88,7 +93,7 @@ impl Catalog {
         let offers = if agent.is_some() {
             Offers::default()
         } else {
-            Offers::collect(contents, |clash| clashes.extend([clash]))
+            Offers::collect(contents, view.grant.clone(), |clash| clashes.extend([clash]))
         };
         for clash in clashes.iter().filter(|clash| before.is_none_or(|before| !before.clashes.contains(*clash))) {
             tracing::warn!("{clash}");

@@ -1,6 +1,8 @@
 //! The one collection of tools that every consumer reads.
 
+mod access;
 mod approval;
+mod audit;
 mod catalog;
 mod declarations;
 mod filter;
@@ -12,7 +14,10 @@ mod status;
 
 use std::sync::Arc;
 
+pub(crate) use access::Access;
+pub use access::Rule;
 pub use approval::Approval;
+pub use audit::{Audit, AuditEvent};
 pub(crate) use catalog::Catalog;
 pub use declarations::Declarations;
 pub use filter::Filter;
@@ -60,6 +65,7 @@ pub struct Toolkit {
     shared: Arc<Shared>,
     view: Arc<View>,
     hooks: Arc<[Arc<dyn ToolHooks>]>,
+    audit: Option<Arc<Audit>>,
 }
 
 struct Shared {
@@ -113,7 +119,11 @@ struct View {
     agent: Option<AgentView>,
     /// Listed last, whatever the filters say.
     extra: Option<Arc<dyn Tool>>,
+    /// What one caller may use.
+    grant: Option<access::Grant>,
     cached: RwLock<Option<Arc<Catalog>>>,
+    /// The views of this one for callers, by the positions of their rules.
+    granted: Mutex<std::collections::HashMap<Vec<usize>, Arc<Self>>>,
 }
 
 #[derive(Clone)]
@@ -134,7 +144,9 @@ impl View {
             filters: self.filters.clone(),
             agent: self.agent.clone(),
             extra: self.extra.clone(),
+            grant: self.grant.clone(),
             cached: RwLock::default(),
+            granted: Mutex::default(),
         }
     }
 }
@@ -172,7 +184,7 @@ impl Toolkit {
             attachment: Attachment::new(),
             updates: broadcast::Sender::new(1024),
         };
-        Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default() }
+        Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default(), audit: None }
     }
 
     /// Every tool, in a stable order: the program's own, `skill`, then each server's and peer's.
@@ -192,7 +204,7 @@ impl Toolkit {
 
     /// The same with a caller, cancellation, progress or the answers to earlier questions.
     pub async fn execute_with(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
-        match self.find(name) {
+        match self.find_for(name, cx.caller()) {
             Ok(tool) => self.run(&*tool, arguments, cx).await,
             Err(error) => Outcome::Failed(error),
         }
@@ -208,10 +220,11 @@ impl Toolkit {
 
     /// The path that every call takes, from any consumer.
     pub(crate) async fn run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
-        match self.hooks.is_empty() {
-            true => self.approve_and_run(tool, arguments, cx).await,
-            // Boxed, so that calls with no hooks do not carry their state.
-            false => Box::pin(self.run_with_hooks(tool, arguments, cx)).await,
+        match &self.audit {
+            None if self.hooks.is_empty() => self.approve_and_run(tool, arguments, cx).await,
+            // Boxed, so that plain calls do not carry their state.
+            None => Box::pin(self.run_with_hooks(tool, arguments, cx)).await,
+            Some(audit) => Box::pin(self.run_audited(audit, tool, arguments, cx)).await,
         }
     }
 
@@ -355,6 +368,7 @@ impl Toolkit {
                 shared,
                 view: Arc::default(),
                 hooks: Arc::default(),
+                audit: None,
             })
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::broadcast;
 
+use super::access::Grant;
 use super::{Contents, Toolkit};
 use crate::error::Error;
 use crate::offer::{List, Offer, Prompt, Resource};
@@ -19,11 +20,12 @@ pub(crate) struct Offers {
     positions: HashMap<(List, String), usize>,
     /// An offer of the only server that has resources, which is asked for the URIs that no list names.
     only_server: Option<Arc<Offer>>,
+    grant: Option<Grant>,
 }
 
 impl Offers {
-    pub(super) fn collect(contents: &Contents, mut on_clash: impl FnMut(String)) -> Self {
-        let mut offers = Self::default();
+    pub(super) fn collect(contents: &Contents, grant: Option<Grant>, mut on_clash: impl FnMut(String)) -> Self {
+        let mut offers = Self { grant, ..Self::default() };
         let sourced = contents.sources.iter().flat_map(|slot| slot.offers.iter().map(move |offer| (offer, Some(slot))));
         for (offer, slot) in contents.offers.iter().map(|offer| (offer, None)).chain(sourced) {
             if *offers.positions.entry((offer.list, offer.key().to_owned())).or_insert(offers.listed.len())
@@ -45,11 +47,17 @@ impl Offers {
     }
 
     pub(crate) fn of(&self, list: List) -> impl Iterator<Item = &Arc<Offer>> {
-        self.listed.iter().filter(move |offer| offer.list == list)
+        self.listed.iter().filter(move |offer| offer.list == list && self.allows(list, offer.key()))
     }
 
     pub(crate) fn get(&self, list: List, key: &str) -> Option<&Arc<Offer>> {
-        self.listed.get(*self.positions.get(&(list, key.to_owned()))?)
+        self.listed.get(*self.positions.get(&(list, key.to_owned()))?).filter(|_| self.allows(list, key))
+    }
+
+    pub(crate) fn allows(&self, list: List, key: &str) -> bool {
+        self.grant.as_ref().is_none_or(|grant| {
+            if list == List::Prompts { grant.allows_prompt(key) } else { grant.allows_resource(key) }
+        })
     }
 
     pub(crate) fn prompt(&self, name: &str) -> Result<&Arc<Offer>, ToolError> {
@@ -61,7 +69,11 @@ impl Offers {
 
     /// What reads `uri`, and the arguments for it.
     pub(crate) fn reader(&self, uri: &str) -> Option<(&Arc<Offer>, Value)> {
-        let mut candidates = self.get(List::Resources, uri).into_iter().chain(self.of(List::Templates));
+        if !self.allows(List::Resources, uri) {
+            return None;
+        }
+        let templates = self.listed.iter().filter(|offer| offer.list == List::Templates);
+        let mut candidates = self.get(List::Resources, uri).into_iter().chain(templates);
         let listed = candidates.find_map(|offer| Some((offer, offer.arguments_for(uri)?)));
         listed.or_else(|| Some((self.only_server.as_ref()?, serde_json::json!({ "uri": uri }))))
     }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::directory::Hosted;
 use crate::agent::{Agent, Extension};
 use crate::runtime::{Reply, TaskContext, Worker};
+use crate::store::TaskRecord;
 use crate::task::Message;
 use crate::tool::{ErrorKind, Tool, ToolError};
 use crate::toolkit::Toolkit;
@@ -31,7 +32,7 @@ impl Bridge {
 pub(super) fn call_in(
     message: &Message,
     metadata: &Map<String, Value>,
-    toolkit: &Toolkit,
+    find: impl FnOnce(&str) -> Result<Arc<dyn Tool>, ToolError>,
 ) -> Result<(Arc<dyn Tool>, Value), String> {
     let json = message.data().cloned().or_else(|| serde_json::from_str(&message.text()).ok());
     let (name, arguments) = match (message.skill_id(metadata), &json) {
@@ -42,7 +43,7 @@ pub(super) fn call_in(
         }
         (_, None) => return Err(format!("the message holds no JSON; {FORM}")),
     };
-    Ok((toolkit.find(name).map_err(|error| error.to_string())?, arguments))
+    Ok((find(name).map_err(|error| error.to_string())?, arguments))
 }
 
 /// The card's skills, one for each tool, and the extension that holds their schemas: a skill has no place for one.
@@ -67,7 +68,7 @@ struct Caller;
 #[async_trait]
 impl Worker for Caller {
     async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
-        let (tool, arguments) = call_in(task.message(), task.metadata(), task.toolkit())?;
+        let (tool, arguments) = call_in(task.message(), task.metadata(), |name| task.toolkit().find(name))?;
         let (is_task, cx) = (tool.spec().is_long_running(), (*task).clone());
         // Progress would turn the plain message that answers a quick call into a task.
         let report = move |progress: crate::tool::Progress| {
@@ -81,5 +82,14 @@ impl Worker for Caller {
             Err(error) if error.kind() == ErrorKind::InvalidArguments => Ok(Reply::invalid(error.message())),
             Err(error) => Err(error),
         }
+    }
+
+    fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
+        let call = record
+            .task()
+            .history
+            .first()
+            .and_then(|message| call_in(message, &record.request_metadata, |name| toolkit.find(name)).ok());
+        call.is_some_and(|(tool, _)| tool.spec().is_repeatable())
     }
 }

@@ -7,17 +7,18 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::directory::Target;
-use super::http::prefix;
 use super::{Service, bridge};
 use crate::a2a::wire::{Binding, segment};
+use crate::auth::Caller;
+use crate::gate::prefix;
 use crate::net::reply;
 use crate::skill::Skill;
 use crate::text::fingerprint;
 
 impl Service {
-    pub(super) fn card(&self, target: &Target, request: &Parts, extended: bool) -> Value {
+    pub(super) fn card(&self, target: &Target, request: &Parts, caller: &Caller, extended: bool) -> Value {
         // axum gives a nested router its prefix as `/`, and not the prefix with a slash after it.
-        let (base, slash) = (self.base_url(request), if prefix(request).is_empty() { "/" } else { "" });
+        let (base, slash) = (self.gate.base_url(request), if prefix(request).is_empty() { "/" } else { "" });
         let (hosted, agent) = (&target.hosted, &target.hosted.agent);
         let tenant = target.tenant.as_ref().map(|tenant| format!("/{}", segment(tenant))).unwrap_or_default();
         let own_url = format!("{base}/a2a/{}{tenant}", agent.path);
@@ -31,7 +32,7 @@ impl Service {
         let mut skills: Vec<_> =
             if extended { &hosted.extended } else { &hosted.public }.catalog().skills().iter().map(skill).collect();
         if hosted.is_bridge() {
-            let (tools, schemas) = bridge::describe(&hosted.public);
+            let (tools, schemas) = bridge::describe(&self.gate.access.view(&hosted.public, caller));
             skills = tools;
             extensions.push(schemas);
         } else if skills.is_empty() {
@@ -67,6 +68,16 @@ impl Service {
         }
         if self.gate.authenticator.is_some() {
             card["securitySchemes"] = json!({ "bearer": { "type": "http", "scheme": "bearer", "httpAuthSecurityScheme": { "scheme": "bearer" } } });
+            if let Some(issuer) = self.gate.issuer() {
+                let (scheme, details) = (
+                    &mut card["securitySchemes"]["bearer"],
+                    [("bearerFormat", "JWT".to_owned()), ("description", format!("A token from {issuer}."))],
+                );
+                for (member, value) in details {
+                    (scheme[member], scheme["httpAuthSecurityScheme"][member]) =
+                        (value.as_str().into(), value.as_str().into());
+                }
+            }
             card["security"] = json!([{ "bearer": [] }]);
             card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": [] } } }]);
         }

@@ -14,7 +14,7 @@ use crate::a2a::wire::{Fault, Kind, segment};
 use crate::agent::{Agent, NO_MODEL};
 use crate::auth::Caller;
 use crate::error::{Problem, panic_message};
-use crate::llm::Client;
+use crate::llm::{Client, Conversations};
 use crate::runtime::Worker;
 use crate::store::Scope;
 use crate::text::quoted;
@@ -30,6 +30,7 @@ pub(super) struct Directory {
     root: Option<Arc<Hosted>>,
     toolkit: Toolkit,
     client: Option<Client>,
+    conversations: Option<Arc<Conversations>>,
     pub(super) version: String,
 }
 
@@ -98,9 +99,16 @@ fn join(segments: &[impl AsRef<str>]) -> String {
 
 impl Directory {
     pub(super) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Self {
-        let Host { toolkit, client, version, bridge, .. } = host;
-        let mut directory =
-            Self { fixed: LinkedHashMap::new(), routes: Vec::new(), root: None, toolkit, client, version };
+        let Host { toolkit, client, conversations, version, bridge, .. } = host;
+        let mut directory = Self {
+            fixed: LinkedHashMap::new(),
+            routes: Vec::new(),
+            root: None,
+            toolkit,
+            client,
+            conversations,
+            version,
+        };
         let has_root = profile.root.is_some();
         for agent in profile.agents.into_iter().chain(profile.root) {
             if agent.handler.is_none() && agent.client.is_none() && directory.client.is_none() {
@@ -150,7 +158,12 @@ impl Directory {
     fn host(&self, mut agent: Agent, path: String) -> Arc<Hosted> {
         agent.path = path;
         let (public, extended) = (agent.view(&self.toolkit, false), agent.view(&self.toolkit, true));
-        Arc::new(Hosted { worker: agent.worker(self.client.as_ref()), public, extended, agent })
+        Arc::new(Hosted {
+            worker: agent.worker(self.client.as_ref(), self.conversations.as_ref()),
+            public,
+            extended,
+            agent,
+        })
     }
 
     pub(super) fn has_root(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::{OriginalUri, State};
+use axum::extract::State;
 use axum::http::header::{ALLOW, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
@@ -42,7 +42,7 @@ impl From<Refused> for Fault {
 
 async fn list(State(service): State<Arc<Service>>, request: Parts) -> Result<Response, Fault> {
     let agents = service.list_agents(&service.gate.admit(&request).await?).await.map_err(unavailable)?;
-    let base = service.base_url(&request);
+    let base = service.gate.base_url(&request);
     let entry = |agent: super::AgentListing| {
         let url = format!("{base}{}", agent.path);
         json!({ "name": agent.name, "description": agent.description, "path": agent.path, "card": format!("{url}/{CARD_PATH}"), "url": url })
@@ -77,12 +77,6 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
     }
 }
 
-/// The path at which the router is nested in another.
-pub(super) fn prefix(request: &Parts) -> &str {
-    let whole = request.extensions.get::<OriginalUri>().map(|uri| uri.path());
-    whole.map_or("", |whole| whole.strip_suffix(request.uri.path()).unwrap_or(whole))
-}
-
 pub(super) fn decoded(step: &str) -> String {
     percent_decode_str(step).decode_utf8_lossy().into_owned()
 }
@@ -100,10 +94,6 @@ fn echoing(extensions: Option<HeaderValue>, mut response: Response) -> Response 
 }
 
 impl Service {
-    pub(super) fn base_url(&self, request: &Parts) -> String {
-        self.gate.hosts.base_url(request, prefix(request))
-    }
-
     async fn open<'a>(&self, parts: &'a Parts, body: Body, agent: &[String]) -> Result<(Request<'a>, Bytes), Fault> {
         let caller = self.gate.admit(parts).await?;
         let target = self.directory.find(agent, &caller).await?;
@@ -121,20 +111,24 @@ impl Service {
         if !matches!(request.method, Method::GET | Method::HEAD) {
             return Ok(not_allowed("GET"));
         }
-        let target = match self.gate.admit(request).await {
+        let (target, caller) = match self.gate.admit(request).await {
             Ok(caller) => {
                 let mut target = self.directory.find(agent, &caller).await?;
-                target.admit(&caller, None).map(|_| target)?
+                self.admit(&mut target, &caller, None)?;
+                (target, caller)
             }
             // A card says how to authenticate, so it is public. But not the bridge's, which lists the
             // tools, and no resolver is asked on behalf of someone who was refused.
             Err(refused) if refused.status == StatusCode::UNAUTHORIZED => {
                 let mut target = self.directory.find_fixed(agent).filter(|target| !target.hosted.is_bridge());
-                target.take_if(|target| target.admit(&Caller::default(), None).is_ok()).ok_or(refused)?
+                (
+                    target.take_if(|target| target.admit(&Caller::default(), None).is_ok()).ok_or(refused)?,
+                    Caller::default(),
+                )
             }
             Err(refused) => return Err(refused.into()),
         };
-        Ok(self.card_response(&self.card(&target, request, false), &request.headers))
+        Ok(self.card_response(&self.card(&target, request, &caller, false), &request.headers))
     }
 }
 

@@ -19,17 +19,19 @@ use std::sync::Arc;
 
 pub(crate) use bridge::Bridge;
 pub use directory::AgentListing;
-use directory::Directory;
+use directory::{Directory, Target, no_agent};
 pub(crate) use http::router;
 pub use profile::A2aProfile;
 pub use resolver::{AgentResolver, Route};
 
+use super::wire::Fault;
 use crate::auth::Caller;
 use crate::error::Problem;
 use crate::gate::Gate;
-use crate::llm::Client;
+use crate::llm::{Client, Conversations};
 use crate::metrics::Metrics;
-use crate::runtime::Runtime;
+use crate::runtime::{Origin, Refusal, Runtime, Steward};
+use crate::store::{Scope, TaskRecord};
 use crate::toolkit::Toolkit;
 
 pub(crate) struct Service {
@@ -44,6 +46,8 @@ pub(crate) struct Service {
 pub(crate) struct Host {
     pub(crate) toolkit: Toolkit,
     pub(crate) client: Option<Client>,
+    /// Those in the app's database, if it has one.
+    pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) gate: Arc<Gate>,
     pub(crate) metrics: Metrics,
@@ -66,7 +70,34 @@ impl Service {
     }
 
     pub(crate) async fn list_agents(&self, caller: &Caller) -> Result<Vec<AgentListing>, crate::tool::ToolError> {
-        self.directory.list(caller).await
+        let mut listed = self.directory.list(caller).await?;
+        listed.retain(|agent| self.allows(caller, agent.path.trim_start_matches("/a2a/")));
+        Ok(listed)
+    }
+
+    /// The bridge is there for everyone, with the tools that they may use.
+    fn allows(&self, caller: &Caller, path: &str) -> bool {
+        path == bridge::PATH || self.gate.access.allows_agent(caller, path)
+    }
+
+    /// The scope of a request, if its agent is there for this caller.
+    fn admit(&self, target: &mut Target, caller: &Caller, tenant: Option<String>) -> Result<Scope, Fault> {
+        if self.allows(caller, &target.hosted.agent.path) { target.admit(caller, tenant) } else { Err(no_agent()) }
+    }
+
+    fn origin_at(&self, Target { hosted, params, .. }: Target, caller: Caller, scope: Scope) -> Origin {
+        let toolkit =
+            self.gate.access.view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
+        Origin {
+            scope,
+            toolkit,
+            caller,
+            worker: hosted.worker.clone(),
+            params,
+            extensions: Vec::new(),
+            streaming: false,
+            begun: None,
+        }
     }
 
     /// Lets webhooks hear of the last events, for a short while. Stop the runtime first.
@@ -74,6 +105,34 @@ impl Service {
         #[cfg(feature = "client")]
         if let Some(pusher) = &self.pusher {
             pusher.stop().await;
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Steward for Service {
+    fn serves(&self, scope: &Scope) -> bool {
+        !scope.agent().starts_with('/')
+    }
+
+    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
+        let (caller, scope) = (record.caller(), record.scope());
+        let segments: Vec<_> = scope.agent().split('/').map(http::decoded).collect();
+        let mut target = match self.directory.find(&segments, &caller).await {
+            Ok(target) => target,
+            Err(fault) if fault.status == no_agent().status => return Ok(None),
+            Err(_) => return Err(Refusal::Unavailable("the agent cannot be looked up")),
+        };
+        let admitted =
+            self.admit(&mut target, &caller, scope.tenant().map(Into::into)).ok().filter(|found| found == scope);
+        Ok(admitted
+            .map(|scope| Origin { extensions: record.extensions.clone(), ..self.origin_at(target, caller, scope) }))
+    }
+
+    #[cfg(feature = "client")]
+    fn deliver(&self, scope: Scope, job: crate::store::Job) {
+        if let Some(pusher) = &self.pusher {
+            pusher.start(scope, job);
         }
     }
 }

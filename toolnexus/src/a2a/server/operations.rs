@@ -71,7 +71,7 @@ impl Service {
         dialect: Dialect,
         mut params: Params,
     ) -> Result<Answer, Fault> {
-        let scope = request.target.admit(&request.caller, params.tenant.take())?;
+        let scope = self.admit(&mut request.target, &request.caller, params.tenant.take())?;
         let span = tracing::info_span!("a2a", operation = op.method(Dialect::V1), agent = scope.agent(), %dialect);
         let performing = async {
             match op {
@@ -135,7 +135,7 @@ impl Service {
         if request.caller.name().is_none() && (is_configured || self.gate.authenticator.is_some()) {
             return Err(Fault::http(StatusCode::UNAUTHORIZED, "the extended card is for authenticated callers"));
         }
-        let card = is_configured.then(|| self.card(&request.target, request.parts, true));
+        let card = is_configured.then(|| self.card(&request.target, request.parts, &request.caller, true));
         card.map(Answer::Json).ok_or_else(|| Kind::NoExtendedCard.because("this agent has no extended card"))
     }
 }

@@ -1,6 +1,6 @@
 //! Delivers a task's events to its webhooks. Each webhook has a job of its own, so a dead one delays no other.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -8,8 +8,7 @@ use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use futures_util::future::{Fuse, FusedFuture as _};
 use futures_util::{FutureExt as _, StreamExt as _};
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument as _;
@@ -22,8 +21,8 @@ use crate::metrics::Metrics;
 use crate::net::address_guard::AddressGuard;
 use crate::net::client::describe;
 use crate::runtime::{Refusal, Runtime, Until};
-use crate::store::TaskRecord;
-use crate::task::Webhook;
+use crate::store::{Delivery, Event, Job, Scope, TaskRecord};
+use crate::task::{Task, Webhook};
 use crate::text::new_id;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -31,28 +30,40 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const LAST_CALL: Duration = Duration::from_secs(1);
 /// The most bytes in a webhook's id, URL and headers together.
 const MAX_SIZE: usize = 16 * 1024;
+/// Tasks whose webhooks can be registered at once.
+const TURNS: usize = 16;
 
 pub(super) struct Pusher {
     runtime: Arc<Runtime>,
     guard: AddressGuard,
-    http: OnceLock<Result<reqwest::Client, String>>,
+    /// For `http` and for `https`.
+    http: [OnceLock<Result<reqwest::Client, String>>; 2],
     backoff: Vec<Duration>,
     metrics: Metrics,
-    /// What ends each job, by task and webhook.
-    active: Mutex<HashMap<(String, String), Arc<CancellationToken>>>,
+    /// A permit for each job at work. Those past it wait in the store.
     room: Arc<Semaphore>,
     /// Makes counting a task's webhooks and adding one a single step.
-    registering: tokio::sync::Mutex<()>,
+    registering: [tokio::sync::Mutex<()>; TURNS],
     jobs: TaskTracker,
     stopped: CancellationToken,
 }
 
-/// A webhook that may be registered.
-pub(super) struct Checked {
-    webhook: Webhook,
-    headers: HeaderMap,
-    dialect: Dialect,
-    _place: OwnedSemaphorePermit,
+/// The headers of each delivery, unless a token cannot stand in one.
+fn headers(webhook: &Webhook, is_legacy: bool) -> Option<HeaderMap> {
+    let content_type = if is_legacy { "application/json" } else { wire::CONTENT_TYPE };
+    let credentials = webhook
+        .authentication
+        .as_ref()
+        .and_then(|auth| Some(format!("{} {}", auth.scheme, auth.credentials.as_ref()?)));
+    let token = (HeaderName::from_static("x-a2a-notification-token"), webhook.token.clone());
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
+    for (name, text) in [token, (AUTHORIZATION, credentials)].into_iter().filter_map(|(name, text)| Some((name, text?)))
+    {
+        let mut value = HeaderValue::try_from(text.trim()).ok()?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Some(headers)
 }
 
 impl Pusher {
@@ -60,70 +71,52 @@ impl Pusher {
         Arc::new(Self {
             runtime: runtime.clone(),
             guard: AddressGuard::new(settings.allow_private),
-            http: OnceLock::new(),
+            http: Default::default(),
             backoff: settings.backoff.clone(),
             metrics: metrics.clone(),
-            active: Mutex::default(),
-            room: Arc::new(Semaphore::new(runtime.limits.stored_items.min(Semaphore::MAX_PERMITS))),
-            registering: tokio::sync::Mutex::new(()),
+            room: Arc::new(Semaphore::new(
+                runtime
+                    .limits
+                    .running_tasks
+                    .saturating_add(runtime.limits.waiting_tasks)
+                    .clamp(1, Semaphore::MAX_PERMITS),
+            )),
+            registering: Default::default(),
             jobs: TaskTracker::new(),
             stopped: CancellationToken::new(),
         })
     }
 
-    pub(super) async fn check(&self, webhook: Webhook, dialect: Dialect) -> Result<Checked, Fault> {
+    pub(super) async fn check(&self, webhook: &Webhook) -> Result<(), Fault> {
         let invalid =
             |cause: &str| Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"));
-        if to_json(&webhook).len() > MAX_SIZE {
+        if to_json(webhook).len() > MAX_SIZE {
             return Err(invalid(&format!("it is over {MAX_SIZE} bytes")));
         }
         self.guard.check(&webhook.url).await.map_err(|cause| invalid(&format!("`url`: {cause}")))?;
-        let content_type = if dialect == Dialect::V1 { wire::CONTENT_TYPE } else { "application/json" };
-        let credentials = webhook
-            .authentication
-            .as_ref()
-            .and_then(|auth| Some(format!("{} {}", auth.scheme, auth.credentials.as_ref()?)));
-        let token = (HeaderName::from_static("x-a2a-notification-token"), webhook.token.clone());
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-        for (name, text) in
-            [token, (AUTHORIZATION, credentials)].into_iter().filter_map(|(name, text)| Some((name, text?)))
-        {
-            let mut value = HeaderValue::try_from(text.trim())
-                .map_err(|_| invalid("its token or credentials cannot stand in a header"))?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        let full = |_| {
-            Refusal::Busy(exceeded(
-                "the number of webhooks",
-                self.runtime.limits.stored_items,
-                "webhooks",
-                "storedItems",
-            ))
-        };
-        Ok(Checked { webhook, headers, dialect, _place: self.room.clone().try_acquire_owned().map_err(full)? })
+        headers(webhook, false).map(drop).ok_or_else(|| invalid("its token or credentials cannot stand in a header"))
     }
 
-    /// Stores the webhook, and sends it what happens after `record`. With `announce` it gets the task itself first.
-    pub(super) async fn register(
-        self: &Arc<Self>,
-        mut checked: Checked,
-        record: &TaskRecord,
-        announce: bool,
-    ) -> Result<Webhook, Fault> {
-        let (store, limit, webhook) = (&self.runtime.store, self.runtime.limits.task_webhooks, &mut checked.webhook);
-        webhook.task_id = record.task().id.clone();
-        let _registering = self.registering.lock().await;
-        let known = store.webhooks(record.scope(), &webhook.task_id).await.map_err(Refusal::from)?;
+    /// Gives `webhook` its ids, if the task has room for it. Returns the one that it replaces.
+    pub(super) async fn place(
+        &self,
+        webhook: &mut Webhook,
+        scope: &Scope,
+        task_id: &str,
+    ) -> Result<Option<Delivery>, Fault> {
+        let (known, limit) = (
+            self.runtime.store.webhooks(scope, task_id).await.map_err(Refusal::from)?,
+            self.runtime.limits.task_webhooks,
+        );
+        webhook.task_id = task_id.to_owned();
         if webhook.id.is_empty() {
             // A client sends the same config with each message of a task.
-            webhook.id = known.iter().find(|old| old.url == webhook.url).map_or_else(new_id, |old| old.id.clone());
+            webhook.id = known
+                .iter()
+                .find(|old| old.webhook.url == webhook.url)
+                .map_or_else(new_id, |old| old.webhook.id.clone());
         }
-        let key = (webhook.task_id.clone(), webhook.id.clone());
-        if known.contains(webhook) && self.active.lock().contains_key(&key) {
-            return Ok(checked.webhook);
-        }
-        if known.iter().filter(|old| old.id != webhook.id).count() >= limit {
+        if known.iter().filter(|old| old.webhook.id != webhook.id).count() >= limit {
             return Err(Kind::InvalidParams.because(exceeded(
                 "the task's list of webhooks",
                 limit,
@@ -131,63 +124,116 @@ impl Pusher {
                 "taskWebhooks",
             )));
         }
-        store.put_webhook(record.scope(), webhook).await.map_err(Refusal::from)?;
-        let (stored, stop) = (webhook.clone(), Arc::new(self.stopped.child_token()));
-        self.active.lock().insert(key.clone(), stop.clone()).inspect(|replaced| replaced.cancel());
-        let (pusher, record) = (self.clone(), record.clone());
-        self.jobs.spawn(async move {
-            stop.run_until_cancelled(pusher.relay(&checked, record, announce)).await;
-            let mut active = pusher.active.lock();
-            if active.get(&key).is_some_and(|current| Arc::ptr_eq(current, &stop)) {
-                active.remove(&key);
-            }
-        });
-        Ok(stored)
+        Ok(known.into_iter().find(|old| old.webhook.id == webhook.id))
+    }
+
+    /// Stores a webhook that has been checked, and sends it what happens after `record`. With `announce` it gets the task itself first.
+    pub(super) async fn register(
+        self: &Arc<Self>,
+        mut webhook: Webhook,
+        dialect: Dialect,
+        record: &TaskRecord,
+        announce: bool,
+    ) -> Result<Webhook, Fault> {
+        let _registering =
+            self.registering[usize::from(record.task().id.bytes().next().unwrap_or(0)) % TURNS].lock().await;
+        let (next, announce_at) = match self.place(&mut webhook, record.scope(), &record.task().id).await? {
+            Some(old) if old.webhook == webhook => return Ok(webhook),
+            // What the old one was still owed goes to the new.
+            Some(old) => (old.next, old.announce_at),
+            None => (record.version() + u64::from(!announce), announce.then_some(record.version())),
+        };
+        let delivery = Delivery { webhook, next, announce_at, is_legacy: dialect != Dialect::V1 };
+        self.runtime.store.put_webhook(record.scope(), &delivery).await.map_err(Refusal::from)?;
+        self.start(record.scope().clone(), Job::delivery(&delivery));
+        Ok(delivery.webhook)
     }
 
     pub(super) async fn remove(&self, record: &TaskRecord, id: &str) -> Result<(), Fault> {
         self.runtime.store.delete_webhook(record.scope(), &record.task().id, id).await.map_err(Refusal::from)?;
-        self.active.lock().remove(&(record.task().id.clone(), id.to_owned())).inspect(|job| job.cancel());
+        self.runtime.interrupt(&Job { task_id: record.task().id.clone(), webhook_id: Some(id.to_owned()) });
         Ok(())
     }
 
-    /// Reads the log as it grows, and sends its events one at a time.
-    async fn relay(&self, target: &Checked, record: TaskRecord, announce: bool) {
+    /// Takes up a job, in place of one of the same name. If it fails or finds no room, its lease lapses and it is adopted again.
+    pub(super) fn start(self: &Arc<Self>, scope: Scope, job: Job) {
+        self.runtime.interrupt(&job);
+        let Some(place) = self.room.clone().try_acquire_owned().ok().filter(|_| !self.stopped.is_cancelled()) else {
+            return;
+        };
+        let (pusher, stop) = (self.clone(), Arc::new(self.stopped.child_token()));
+        let hold = self.runtime.hold(job.clone(), stop.clone());
+        self.jobs.spawn(async move {
+            if !matches!(stop.run_until_cancelled(pusher.relay(&scope, &job)).await, Some(Err(_) | Ok(false))) {
+                hold.release().await;
+            }
+            drop(place);
+        });
+    }
+
+    /// Reads the log as it grows, and sends its events one at a time, until the task has settled and all
+    /// are sent. Returns false if the webhook has been changed by someone else.
+    async fn relay(&self, scope: &Scope, job: &Job) -> Result<bool, Refusal> {
+        let store = &self.runtime.store;
+        let stored = store.webhooks(scope, &job.task_id).await?.into_iter().find(|known| Job::delivery(known) == *job);
+        let Some(mut delivery) = stored else { return Ok(false) };
+        let mut record = self.runtime.get(scope, &job.task_id).await?;
+        let (latest, is_announcing) = (record.version(), delivery.announce_at == Some(delivery.next));
+        let start = delivery.next - u64::from(!is_announcing);
+        if start < latest {
+            record = record.rewound();
+        }
         let mut changes = self.runtime.follow(&record, Until::Final).fuse();
+        while record.version() < start {
+            let Some(change) = changes.next().await else { return Ok(false) };
+            record.apply(&Event(change?));
+        }
         // The task as of the last event taken from the queue. In 0.3 each delivery is the whole of it.
-        let mut task = record.task;
-        let mut waiting = VecDeque::from_iter(announce.then(|| StreamEvent::Task(task.clone())));
+        let (mut read, mut task) = (start, record.task);
+        let mut is_settled = task.state().is_settled();
+        let mut waiting = VecDeque::from_iter(is_announcing.then(|| (start, StreamEvent::Task(task.clone()))));
         let mut sending = std::pin::pin!(Fuse::terminated());
         loop {
-            if sending.is_terminated()
-                && let Some(event) = waiting.pop_front()
-            {
-                let body = match target.dialect {
-                    Dialect::V1 => to_json(&event),
-                    _ => {
-                        event.apply_to(&mut task);
-                        to_legacy::event(&StreamEvent::Task(task.clone())).to_string()
-                    }
-                };
-                let span = tracing::info_span!("webhook", task = task.id, id = ?target.webhook.id);
-                sending.set(self.deliver(target, body).instrument(span).fuse());
+            let is_done = waiting.is_empty() && is_settled && read >= latest;
+            if sending.is_terminated() {
+                // All before this is done. Saying so first also shows that the job is still ours.
+                let next =
+                    Delivery { next: waiting.front().map_or(read + 1, |(version, _)| *version), ..delivery.clone() };
+                if next != delivery && !store.swap_webhook(scope, &delivery, &next).await? {
+                    return Ok(false);
+                }
+                delivery = next;
+                if let Some((_, event)) = waiting.pop_front() {
+                    let span = tracing::info_span!("webhook", task = task.id, id = ?delivery.webhook.id);
+                    sending.set(
+                        self.deliver(delivery.clone(), body(event, &mut task, delivery.is_legacy))
+                            .instrument(span)
+                            .fuse(),
+                    );
+                } else if is_done {
+                    return Ok(true);
+                }
             }
             tokio::select! {
-                Some(Ok(change)) = changes.next() => waiting.extend(StreamEvent::of(change, &task.id, &task.context_id)),
+                Some(change) = changes.next() => {
+                    let event = Event(change?);
+                    (read, is_settled) = (read + 1, event.status().map_or(is_settled, |status| status.state.is_settled()));
+                    waiting.extend(StreamEvent::of(event.0, &task.id, &task.context_id).map(|event| (read, event)));
+                }
                 () = &mut sending, if !sending.is_terminated() => {}
-                else => return,
+                else => return Ok(true),
             }
             // The final event is the newest of all, so it is never the one to go.
             if waiting.len() > self.runtime.limits.webhook_events.max(1) {
-                waiting.pop_front().into_iter().for_each(|dropped| dropped.apply_to(&mut task));
+                waiting.pop_front().into_iter().for_each(|(_, dropped)| dropped.apply_to(&mut task));
                 self.metrics.webhooks_dropped.inc();
             }
         }
     }
 
-    async fn deliver(&self, target: &Checked, body: String) {
+    async fn deliver(&self, target: Delivery, body: String) {
         let mut waits = self.backoff.iter();
-        while let Err(cause) = self.post(target, body.clone()).await {
+        while let Err(cause) = self.post(&target, body.clone()).await {
             let Some(wait) = waits.next() else {
                 tracing::warn!("an event was not delivered: {cause}");
                 self.metrics.webhooks_failed.inc();
@@ -198,10 +244,15 @@ impl Pusher {
         self.metrics.webhooks_delivered.inc();
     }
 
-    async fn post(&self, target: &Checked, body: String) -> Result<(), String> {
+    async fn post(&self, target: &Delivery, body: String) -> Result<(), String> {
         let url = self.guard.check(&target.webhook.url).await?;
-        let http = self.http.get_or_init(|| self.guard.client()).as_ref()?;
-        let request = http.post(url).headers(target.headers.clone()).timeout(REQUEST_TIMEOUT).body(body);
+        let is_https = url.scheme() == "https";
+        let http = self.http[usize::from(is_https)].get_or_init(|| self.guard.client(is_https)).as_ref()?;
+        let request = http
+            .post(url)
+            .headers(headers(&target.webhook, target.is_legacy).unwrap_or_default())
+            .timeout(REQUEST_TIMEOUT)
+            .body(body);
         let status = request.send().await.map_err(describe)?.status();
         if status.is_success() { Ok(()) } else { Err(format!("HTTP {status}")) }
     }
@@ -210,5 +261,14 @@ impl Pusher {
         self.jobs.close();
         let _ = tokio::time::timeout(LAST_CALL, self.jobs.wait()).await;
         self.stopped.cancel();
+        let _ = tokio::time::timeout(LAST_CALL, self.jobs.wait()).await;
     }
+}
+
+fn body(event: StreamEvent, task: &mut Task, is_legacy: bool) -> String {
+    if !is_legacy {
+        return to_json(&event);
+    }
+    event.apply_to(task);
+    to_legacy::event(&StreamEvent::Task(task.clone())).to_string()
 }

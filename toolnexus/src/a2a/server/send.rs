@@ -32,25 +32,19 @@ impl Service {
             message.message_id = new_id();
         }
         check(&message, &request)?;
+        let (extensions, caller) = (request.extensions, request.caller);
+        let origin =
+            Origin { extensions, streaming: op == Op::Stream, ..self.origin_at(request.target, caller, scope) };
         let may_be_message = match &hosted.agent.handler {
             _ if message.task_id.is_some() => false,
             Some(handler) => handler.may_be_message,
             None if hosted.is_bridge() => {
-                let (tool, _) = bridge::call_in(&message, &metadata, &hosted.public)
-                    .map_err(|cause| Kind::InvalidParams.because(cause))?;
+                let (tool, _) =
+                    bridge::call_in(&message, &metadata, |name| origin.toolkit.find_for(name, &origin.caller))
+                        .map_err(|cause| Kind::InvalidParams.because(cause))?;
                 !tool.spec().is_long_running()
             }
             None => false,
-        };
-        let origin = Origin {
-            scope,
-            toolkit: if request.caller.name().is_some() { &hosted.extended } else { &hosted.public }.clone(),
-            caller: request.caller,
-            worker: hosted.worker.clone(),
-            params: request.target.params,
-            extensions: request.extensions,
-            streaming: op == Op::Stream,
-            begun: None,
         };
         let accepted = match configuration.webhook {
             Some(webhook) => self.send_with_webhook(origin, message, metadata, webhook, dialect).await?,

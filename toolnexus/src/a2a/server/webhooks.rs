@@ -47,15 +47,19 @@ impl Service {
         origin: Origin,
         message: Message,
         metadata: Map<String, Value>,
-        webhook: Webhook,
+        mut webhook: Webhook,
         dialect: Dialect,
     ) -> Result<Accepted, Fault> {
         let (pusher, runtime) = (self.pusher.clone().ok_or_else(unsupported)?, self.runtime.clone());
-        let checked = pusher.check(webhook, dialect).await?;
+        pusher.check(&webhook).await?;
+        // An answer must not be taken and then refused for its webhook.
+        if let Some(id) = &message.task_id {
+            pusher.place(&mut webhook, &origin.scope, id).await?;
+        }
         // A caller with a webhook may well hang up at once, and must not lose it by that.
         let sending = tokio::spawn(async move {
             let accepted = runtime.send(origin, message, metadata).await?;
-            pusher.register(checked, &accepted.record, true).await?;
+            pusher.register(webhook, dialect, &accepted.record, true).await?;
             Ok(accepted)
         });
         sending.await.map_err(|_| Kind::Internal.because("the message could not be taken"))?
@@ -74,7 +78,10 @@ impl Service {
 
         let pusher = self.pusher.as_ref().ok_or_else(unsupported)?;
         let record = self.runtime.get(scope, &required(params.task_id, "taskId")?).await?;
-        let stored = async || self.runtime.store.webhooks(scope, &record.task().id).await.map_err(Refusal::from);
+        let stored = async || {
+            let deliveries = self.runtime.store.webhooks(scope, &record.task().id).await?;
+            Ok::<_, Refusal>(deliveries.into_iter().map(|delivery| delivery.webhook))
+        };
         match op {
             Op::SetWebhook => {
                 let (url, id) = (required(params.url, "url")?, params.id.unwrap_or_default());
@@ -83,12 +90,13 @@ impl Service {
                     authentication: params.authentication,
                     ..Webhook::new(url).with_id(id)
                 };
-                pusher.register(pusher.check(webhook, dialect).await?, &record, false).await.map(Answer::Webhook)
+                pusher.check(&webhook).await?;
+                pusher.register(webhook, dialect, &record, false).await.map(Answer::Webhook)
             }
             Op::GetWebhook => {
                 // In 0.3 the id may be left out.
                 let id = if dialect == Dialect::V1 { Some(required(params.id, "id")?) } else { params.id };
-                let found = stored().await?.into_iter().find(|webhook| id.as_ref().is_none_or(|id| *id == webhook.id));
+                let found = stored().await?.find(|webhook| id.as_ref().is_none_or(|id| *id == webhook.id));
                 found
                     .map(Answer::Webhook)
                     .ok_or_else(|| Kind::TaskNotFound.because("the task has no such push notification config"))
@@ -97,7 +105,7 @@ impl Service {
             _ => {
                 let start =
                     params.page_token.map_or(Ok(0), |token| token.parse::<usize>()).map_err(|_| unknown_token())?;
-                let mut rest = stored().await?.into_iter().skip(start);
+                let mut rest = stored().await?.skip(start);
                 let configs: Vec<_> =
                     rest.by_ref().take(params.page_size.filter(|size| *size > 0).unwrap_or(usize::MAX)).collect();
                 let next_page_token = rest.next().map(|_| (start + configs.len()).to_string()).unwrap_or_default();

@@ -66,7 +66,11 @@ impl StreamEvent {
                 append,
                 last_chunk: last,
             })),
-            Change::Message(_) | Change::Suspended(_) | Change::Ending(_) => None,
+            Change::Message(_)
+            | Change::Suspended(_)
+            | Change::Ending(_)
+            | Change::Checkpoint(_)
+            | Change::TakenOver => None,
         }
     }
 

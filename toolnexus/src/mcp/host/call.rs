@@ -177,7 +177,7 @@ impl Remote {
                 })?;
                 let gone = || {
                     Fault::Closed(
-                        "the call that asked is no longer open, since it expired or the program restarted".into(),
+                        "the call that asked is no longer open, since it expired, the program restarted, or it is held by another replica".into(),
                     )
                 };
                 return self.follow(self.upstream.release(&key).ok_or_else(gone)?.reply(result), cx).await;

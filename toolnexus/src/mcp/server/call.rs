@@ -42,7 +42,8 @@ pub(super) enum Reached {
 impl Service {
     pub(super) async fn call_tool(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
         let name = required(request.params.name.as_deref(), "name")?;
-        let tool = self.toolkit.find(name).map_err(|error| RpcError::invalid_params(error.message()))?;
+        let tool =
+            self.toolkit.find_for(name, &client.caller).map_err(|error| RpcError::invalid_params(error.message()))?;
         let reached = match tool.spec().is_long_running()
             && request.abilities(client).tasks
             && request.params.request_state.is_none()
@@ -86,7 +87,10 @@ impl Service {
         let responses = params.input_responses.as_ref().filter(|_| request.modern);
         let mut resumed = match params.request_state.as_deref().filter(|_| request.modern) {
             Some(state) => Some(
-                self.seal.open(state, &binding(), |suspension| record(suspension, responses, |_| true).map(drop))?,
+                Box::pin(
+                    self.unseal(state, &binding(), |suspension| record(suspension, responses, |_| true).map(drop)),
+                )
+                .await?,
             ),
             None => None,
         };
@@ -105,7 +109,12 @@ impl Service {
             let asked = match (questions::to_call(&question, abilities), &client.session, &client.outbox) {
                 (Some(_), ..) if record(&mut suspension, early.take(), tool::Request::wants_value)? => Ok(()),
                 (Some(_), ..) if request.modern => {
-                    return Ok(Reached::Questions(self.input_required(request, &suspension, abilities, &binding())));
+                    return Ok(Reached::Questions(self.input_required(
+                        request,
+                        &suspension,
+                        abilities,
+                        Box::pin(self.seal(&suspension, &binding())).await?,
+                    )));
                 }
                 (Some((method, params)), Some(session), Some(outbox)) => {
                     let result = Box::pin(session.ask(outbox, method, &params, &self.toolkit.settings().limits)).await;
@@ -132,10 +141,10 @@ impl Service {
         request: &Request,
         suspension: &Suspension,
         abilities: Abilities,
-        binding: &[u8],
+        state: String,
     ) -> String {
         let requests = input_requests(suspension, abilities, |question| key(question).to_owned());
-        let result = json!({ "inputRequests": requests, "requestState": self.seal.close(suspension, binding) });
+        let result = json!({ "inputRequests": requests, "requestState": state });
         jsonrpc::success(&request.id, &Stamped { result, result_type: "input_required", meta: Some(&self.meta) })
     }
 }

@@ -32,22 +32,29 @@ struct Endpoint {
 }
 
 /// A JSON-RPC error under an HTTP status of its own.
-pub(super) struct Rejection(StatusCode, Malformed);
+pub(super) struct Rejection(Malformed);
+
+fn reject(status: StatusCode, mut malformed: Malformed) -> Rejection {
+    malformed.error.status = Some(status);
+    Rejection(malformed)
+}
 
 impl From<Refused> for Rejection {
     fn from(refused: Refused) -> Self {
-        Self(refused.status, RpcError::invalid_request(refused.message).into())
+        reject(refused.status, RpcError::invalid_request(refused.message).into())
     }
 }
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        let Self(status, Malformed { id, error }) = self;
+        let Self(Malformed { id, error }) = self;
+        let status = error.status.unwrap_or(StatusCode::BAD_REQUEST);
         Refused::decorate(status, reply::json(status, jsonrpc::failure(&id, &error)))
     }
 }
 
-pub(crate) fn route(service: Arc<Service>, gate: Arc<Gate>) -> MethodRouter {
+pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
+    let gate = service.gate.clone();
     let sessions = Mutex::new(Lru::new(gate.limits.stored_items, 0, millis(gate.limits.retention_ms)));
     any(handle).with_state(Arc::new(Endpoint { service, gate, sessions }))
 }
@@ -61,7 +68,10 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::R
     match (&parts.method, endpoint.session(&parts.headers, &caller)?) {
         (&Method::GET, Some((_, session))) => {
             let (outbox, inbox) = mpsc::channel(1);
-            Ok(reply::events(interleave(inbox, endpoint.service.announce_to_session(&outbox, &session).map(|()| None))))
+            Ok(reply::events(interleave(
+                inbox,
+                endpoint.service.for_caller(&caller).announce_to_session(&outbox, &session).map(|()| None),
+            )))
         }
         (&Method::DELETE, Some((id, session))) => {
             endpoint.sessions.lock().take(id);
@@ -70,7 +80,7 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::R
         }
         _ => {
             let error = RpcError::invalid_request("this is an MCP endpoint; send JSON-RPC to it with POST");
-            Ok(([(header::ALLOW, "POST")], Rejection(StatusCode::METHOD_NOT_ALLOWED, error.into())).into_response())
+            Ok(([(header::ALLOW, "POST")], reject(StatusCode::METHOD_NOT_ALLOWED, error.into())).into_response())
         }
     }
 }
@@ -83,22 +93,26 @@ impl Endpoint {
     ) -> Result<Option<(&'h str, Arc<Session>)>, Rejection> {
         let Some(id) = headers.get(headers::SESSION).map(|id| id.to_str().unwrap_or_default()) else { return Ok(None) };
         let session = self.sessions.lock().get(id).cloned().filter(|session| session.caller.name() == caller.name());
-        let unknown = || RpcError::invalid_request("the session is unknown or has expired; send `initialize` again");
-        session.map(|session| Some((id, session))).ok_or_else(|| Rejection(StatusCode::NOT_FOUND, unknown().into()))
+        let unknown = || {
+            RpcError::invalid_request(
+                "the session is unknown, has expired or is on another replica; send `initialize` again",
+            )
+        };
+        session.map(|session| Some((id, session))).ok_or_else(|| reject(StatusCode::NOT_FOUND, unknown().into()))
     }
 
     async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
-        let body = self.gate.read(body).await?;
+        let (body, service) = (self.gate.read(body).await?, self.service.for_caller(&caller));
         if is_batch(&body) {
             let session = self.session(&parts.headers, &caller)?.map(|(_, session)| session);
             let client = Client { caller, session, headers: Some(Arc::new(parts.headers)), ..Client::default() };
-            let responses = Box::pin(self.service.respond_to_batch(&body, &client))
+            let responses = Box::pin(service.respond_to_batch(&body, &client))
                 .await
-                .map_err(|error| Rejection(StatusCode::BAD_REQUEST, error.into()))?;
+                .map_err(|error| reject(StatusCode::BAD_REQUEST, error.into()))?;
             return Ok(responses.map_or(StatusCode::ACCEPTED.into_response(), |body| reply::json(StatusCode::OK, body)));
         }
         let message = Message::parse(&body, self.gate.limits.json_depth)
-            .map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
+            .map_err(|error| reject(StatusCode::BAD_REQUEST, error))?;
         let request = match message {
             Message::Request(request) => request,
             other => {
@@ -109,8 +123,8 @@ impl Endpoint {
         let id = request.id.clone();
         let version = parts.headers.get(headers::VERSION).map(|version| version.to_str().unwrap_or("(not text)"));
         let request = Request::read(request, version)
-            .and_then(|request| self.check_headers(&parts.headers, &request).map(|()| request))
-            .map_err(|error| Rejection(StatusCode::BAD_REQUEST, Malformed { id, error }))?;
+            .and_then(|request| service.check_headers(&parts.headers, &request).map(|()| request))
+            .map_err(|error| reject(StatusCode::BAD_REQUEST, Malformed { id, error }))?;
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
         }
@@ -124,7 +138,7 @@ impl Endpoint {
             || session.is_some();
         let (outbox, inbox) =
             (takes_stream && may_stream).then(|| mpsc::channel(self.gate.limits.stream_events.max(1))).unzip();
-        Ok(self
+        Ok(service
             .answer(
                 request,
                 Client {
@@ -140,18 +154,25 @@ impl Endpoint {
     }
 
     fn open_session(&self, request: &Request, caller: Caller) -> Response {
-        let (id, (session, body)) = (new_id(), self.service.initialize(request, caller));
+        let (id, (session, body)) = (new_id(), self.service.for_caller(&caller).initialize(request, caller));
         let header = HeaderValue::from_str(&id).expect("an id is a header value");
         for (_, evicted) in self.sessions.lock().insert(id, session, 0) {
             evicted.ended.cancel();
         }
         ([(headers::SESSION, header)], reply::json(StatusCode::OK, body)).into_response()
     }
+}
 
+impl Service {
     /// Plain JSON, unless something must reach the client before the response. The call runs inside
     /// the HTTP exchange, so a client that hangs up cancels it.
-    async fn answer(&self, request: Request, client: Client, inbox: Option<mpsc::Receiver<String>>) -> Response {
-        let (service, id, modern) = (self.service.clone(), request.id.clone(), request.modern);
+    async fn answer(
+        self: Arc<Self>,
+        request: Request,
+        client: Client,
+        inbox: Option<mpsc::Receiver<String>>,
+    ) -> Response {
+        let (service, id, modern) = (self, request.id.clone(), request.modern);
         let mut responding = Box::pin(async move {
             let _cancellable = client.session.as_ref().map(|session| session.calls.enter(&id, &client.cancellation));
             match service.respond(request, &client).await {
@@ -162,18 +183,18 @@ impl Endpoint {
                 Err(error) if modern && error.code == MISSING_CAPABILITY => {
                     (StatusCode::BAD_REQUEST, jsonrpc::failure(&id, &error))
                 }
-                Err(error) => (StatusCode::OK, jsonrpc::failure(&id, &error)),
+                Err(error) => (error.status.unwrap_or(StatusCode::OK), jsonrpc::failure(&id, &error)),
             }
         });
         let Some(mut inbox) = inbox else {
             let (status, body) = responding.await;
-            return reply::json(status, body);
+            return Refused::decorate(status, reply::json(status, body));
         };
         tokio::select! {
             biased;
             Some(first) = inbox.recv() => reply::events(stream::iter([first]).chain(interleave(inbox, responding.map(|(_, body)| Some(body))))),
             (status, body) = &mut responding => match inbox.is_empty() {
-                true => reply::json(status, body),
+                true => Refused::decorate(status, reply::json(status, body)),
                 false => reply::events(interleave(inbox, std::future::ready(Some(body)))),
             },
         }
@@ -213,7 +234,7 @@ impl Endpoint {
         });
         let Some(name) = named else { return Ok(()) };
         expect(&headers::NAME, None, Some(name))?;
-        let Some(tool) = self.service.toolkit.get(name).filter(|_| request.method == "tools/call") else {
+        let Some(tool) = self.toolkit.get(name).filter(|_| request.method == "tools/call") else {
             return Ok(());
         };
         headers::mirrored(tool.spec().input_schema(), &request.params.arguments)

@@ -19,7 +19,6 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 pub use profile::{CallEvent, McpProfile};
 use request::Request;
-use seal::Seal;
 use serde::Serialize;
 use serde::ser::SerializeMap as _;
 use serde_json::value::RawValue;
@@ -31,12 +30,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::wire::{self, LATEST_LEGACY, MODERN, REVISIONS, SERVER_INFO};
 use crate::auth::Caller;
+use crate::gate::Gate;
 use crate::jsonrpc::{self, RpcError};
 use crate::offer::List;
 use crate::runtime::Runtime;
 use crate::tool::TASKS_EXTENSION;
 use crate::toolkit::Toolkit;
 
+#[derive(Clone)]
 pub(crate) struct Service {
     toolkit: Toolkit,
     profile: McpProfile,
@@ -44,7 +45,7 @@ pub(crate) struct Service {
     info: Value,
     /// The `_meta` of a modern result.
     meta: Box<RawValue>,
-    seal: Seal,
+    gate: Arc<Gate>,
     /// Ends the streams that would otherwise stay open for ever.
     stopping: CancellationToken,
 }
@@ -100,18 +101,27 @@ impl Service {
         toolkit: &Toolkit,
         profile: McpProfile,
         runtime: Arc<Runtime>,
+        gate: Arc<Gate>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
         let info = json!({ "name": profile.name, "version": profile.version });
         Arc::new(Self {
             toolkit: toolkit.filtered(profile.tools.clone()),
             meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info })).expect("JSON values serialise"),
-            seal: Seal::new(&toolkit.settings().limits),
+            gate,
             info,
             profile,
             runtime,
             stopping,
         })
+    }
+
+    /// The server as one caller sees it.
+    fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
+        match self.gate.access.0.is_empty() {
+            true => self.clone(),
+            false => Arc::new(Self { toolkit: self.gate.access.view(&self.toolkit, caller), ..Self::clone(self) }),
+        }
     }
 
     /// The response to any request but `initialize`, which the transport answers with a session.

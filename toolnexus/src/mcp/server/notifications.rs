@@ -44,6 +44,9 @@ impl Service {
                 "a client may follow {MAX_SUBSCRIPTIONS} URIs, of {MAX_URI} bytes each"
             )));
         }
+        if !self.toolkit.catalog().offers.allows(List::Resources, uri) {
+            return Err(RpcError::invalid_params(format!("there is no resource {}", crate::text::quoted(uri))));
+        }
         let upstream =
             self.toolkit.catalog().offers.reader(uri).and_then(|(offer, _)| Some(offer.relay.as_ref()?.subscribe(uri)));
         subscriptions.lock().insert(uri.to_owned(), upstream);

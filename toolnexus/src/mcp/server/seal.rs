@@ -1,23 +1,21 @@
 //! `requestState`: a suspension that the client carries, but can neither read, change nor reuse.
+//!
+//! Each state has a key of its own, which waits in the store under a hash of the state and of what it
+//! is valid for. So any replica can open it, and only once.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use parking_lot::Mutex;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
+use super::Service;
 use crate::auth::Caller;
 use crate::jsonrpc::{RpcError, to_json};
-use crate::limits::{Limits, millis};
-use crate::lru::Lru;
+use crate::limits::millis;
+use crate::runtime::Refusal;
+use crate::text::fingerprint;
 use crate::tool::Suspension;
-
-pub(super) struct Seal {
-    key: LessSafeKey,
-    /// The nonces of states that are out and unused. Forgetting one refuses it, which is safe.
-    unused: Mutex<Lru<[u8; NONCE_LEN], ()>>,
-}
 
 /// What a state is valid for: one caller, one tool, and its arguments in any order of keys.
 pub(super) fn binding(caller: &Caller, tool: &str, arguments: &Value) -> Vec<u8> {
@@ -26,50 +24,58 @@ pub(super) fn binding(caller: &Caller, tool: &str, arguments: &Value) -> Vec<u8>
     to_json(&(caller.name(), tool, arguments)).into_bytes()
 }
 
-fn random<const N: usize>() -> [u8; N]
-where
-    [u8; N]: ring::rand::RandomlyConstructable,
-{
-    generate(&SystemRandom::new()).expect("the system gives random bytes").expose()
+fn ticket(state: &str, binding: &[u8]) -> String {
+    fingerprint(&[state.as_bytes(), binding], 32)
 }
 
-impl Seal {
-    pub(super) fn new(limits: &Limits) -> Self {
-        let key = UnboundKey::new(&CHACHA20_POLY1305, &random::<32>()).expect("the key has the cipher's length");
-        Self {
-            key: LessSafeKey::new(key),
-            unused: Mutex::new(Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms))),
-        }
+/// A key seals one message, so its nonce need not vary.
+fn cipher(key: &[u8]) -> Option<(LessSafeKey, Nonce)> {
+    Some((
+        LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, key).ok()?),
+        Nonce::assume_unique_for_key([0; NONCE_LEN]),
+    ))
+}
+
+fn unseal(state: &str, key: &str) -> Option<Suspension> {
+    let ((cipher, nonce), mut sealed) =
+        (cipher(&BASE64_URL_SAFE_NO_PAD.decode(key).ok()?)?, BASE64_URL_SAFE_NO_PAD.decode(state).ok()?);
+    serde_json::from_slice(cipher.open_in_place(nonce, Aad::empty(), &mut sealed).ok()?).ok()
+}
+
+impl Service {
+    pub(super) async fn seal(&self, suspension: &Suspension, binding: &[u8]) -> Result<String, Refusal> {
+        let key: [u8; 32] = generate(&SystemRandom::new()).expect("the system gives random bytes").expose();
+        let ((cipher, nonce), mut sealed) =
+            (cipher(&key).expect("the key has the cipher's length"), to_json(suspension).into_bytes());
+        cipher
+            .seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed)
+            .expect("a suspension is far below the cipher's limit");
+        let state = BASE64_URL_SAFE_NO_PAD.encode(sealed);
+        self.deposit(&ticket(&state, binding), &BASE64_URL_SAFE_NO_PAD.encode(key)).await.map(|()| state)
     }
 
-    pub(super) fn close(&self, suspension: &Suspension, binding: &[u8]) -> String {
-        let nonce = random();
-        let mut sealed = to_json(suspension).into_bytes();
-        self.key
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(binding), &mut sealed)
-            .expect("a suspension is far below the cipher's limit");
-        self.unused.lock().insert(nonce, (), 0);
-        BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat())
+    async fn deposit(&self, ticket: &str, key: &str) -> Result<(), Refusal> {
+        Ok(self.runtime.store.put_ticket(ticket, key, millis(self.runtime.limits.question_ttl_ms)).await?)
     }
 
     /// Opens a state and uses it up, unless `answer` fails: a malformed reply can be sent again.
-    pub(super) fn open(
+    pub(super) async fn unseal(
         &self,
         state: &str,
         binding: &[u8],
         answer: impl FnOnce(&mut Suspension) -> Result<(), RpcError>,
     ) -> Result<Suspension, RpcError> {
-        let refuse = |why| RpcError::invalid_params(format!("`requestState` {why}; make the call again without it"));
-        let opened = BASE64_URL_SAFE_NO_PAD.decode(state).ok().and_then(|mut bytes| {
-            let (nonce, sealed) = bytes.split_first_chunk_mut()?;
-            let plain =
-                self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(binding), sealed).ok()?;
-            Some((*nonce, serde_json::from_slice(plain).ok()?))
-        });
-        let (nonce, mut suspension) =
-            opened.ok_or_else(|| refuse("was not issued by this server for this caller, tool and arguments"))?;
-        answer(&mut suspension)?;
-        self.unused.lock().take(&nonce).ok_or_else(|| refuse("has expired or was used already"))?;
+        let ticket = ticket(state, binding);
+        let key = self.runtime.store.take_ticket(&ticket).await.map_err(Refusal::from)?.unwrap_or_default();
+        let mut suspension = unseal(state, &key).ok_or_else(|| {
+            RpcError::invalid_params(
+                "`requestState` was not issued for this caller, tool and arguments, has expired or was used already; make the call again without it",
+            )
+        })?;
+        if let Err(error) = answer(&mut suspension) {
+            self.deposit(&ticket, &key).await?;
+            return Err(error);
+        }
         Ok(suspension)
     }
 }

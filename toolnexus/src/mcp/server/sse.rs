@@ -39,7 +39,8 @@ impl Drop for Registered {
     }
 }
 
-pub(crate) fn route(service: Arc<Service>, gate: Arc<Gate>) -> MethodRouter {
+pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
+    let gate = service.gate.clone();
     get(open).post(receive).with_state(Arc::new(Endpoint { service, gate, streams: Mutex::default() }))
 }
 
@@ -55,7 +56,7 @@ async fn open(
     endpoint.streams.lock().insert(registered.1.clone(), (caller.clone(), inbox));
     let first = Event::default().event("endpoint").data(format!("{}?session={}", uri.path(), registered.1));
     let messages = stream::poll_fn(move |cx| messages.poll_recv(cx)).map(Ok);
-    let serving = Duplex::new(endpoint.service.clone(), caller, outbox).serve(messages).map(move |()| {
+    let serving = Duplex::new(endpoint.service.for_caller(&caller), caller, outbox).serve(messages).map(move |()| {
         drop(registered);
         None
     });
@@ -73,7 +74,7 @@ async fn receive(
     let caller = endpoint.gate.admit(&parts).await?;
     let unknown = || Refused {
         status: StatusCode::NOT_FOUND,
-        message: "the session is unknown or has ended; open the stream again".into(),
+        message: "the session is unknown, has ended or is on another replica; open the stream again".into(),
     };
     let id = parts.uri.query().and_then(|query| query.strip_prefix("session=")).unwrap_or_default();
     let (_, inbox) = endpoint

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
 
 use super::call::{CallResult, input_requests, unanswerable};
 use super::request::required;
 use super::{Client, Request, Service, Stamped, missing_capability};
+use crate::auth::Caller;
 use crate::jsonrpc::{self, INTERNAL_ERROR, RpcError, to_value};
 use crate::mcp::wire::questions;
-use crate::runtime::{Origin, Refusal, Reply, TaskContext, Worker};
+use crate::runtime::{Origin, Refusal, Reply, Steward, TaskContext, Worker};
 use crate::store::{Scope, TaskRecord};
 use crate::task::{Message, Part, TaskState, Timestamp};
 use crate::tool::{self, Audience, ErrorKind, Outcome, Suspension, TASKS_EXTENSION, ToolError};
+use crate::toolkit::Toolkit;
 
 /// What stands for the agent in the scope of these tasks. No A2A agent's path starts with a slash.
 pub(crate) const AGENT: &str = "/mcp";
@@ -50,12 +53,35 @@ impl Worker for Call {
         };
         Ok(to_value(&CallResult::from(result)).into())
     }
+
+    fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
+        let tool = record.task().history.first().and_then(|call| toolkit.get(call.data()?["name"].as_str()?));
+        tool.is_some_and(|tool| tool.spec().is_repeatable())
+    }
+}
+
+#[async_trait]
+impl Steward for Service {
+    fn serves(&self, scope: &Scope) -> bool {
+        scope.agent() == AGENT
+    }
+
+    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
+        let (caller, abilities) =
+            (record.caller(), record.request_metadata.get("capabilities").cloned().unwrap_or_default().into());
+        Ok(Some(self.for_caller(&caller).origin_for(caller, Audience { abilities, ..Audience::default() })))
+    }
 }
 
 impl From<Refusal> for RpcError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Busy(_) | Refusal::Unavailable(_) => Self::new(INTERNAL_ERROR, refusal.to_string()),
+            Refusal::Busy(cause) => {
+                Self { status: Some(StatusCode::TOO_MANY_REQUESTS), ..Self::new(INTERNAL_ERROR, cause) }
+            }
+            Refusal::Unavailable(cause) => {
+                Self { status: Some(StatusCode::SERVICE_UNAVAILABLE), ..Self::new(INTERNAL_ERROR, cause) }
+            }
             _ => Self::invalid_params(refusal.to_string()),
         }
     }
@@ -67,7 +93,7 @@ fn key(suspension: &Suspension, question: &tool::Request) -> String {
 }
 
 impl Service {
-    fn origin(
+    fn origin_of(
         self: &Arc<Self>,
         request: &Request,
         client: &Client,
@@ -77,19 +103,21 @@ impl Service {
         if !abilities.tasks {
             return Err(missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } })));
         }
-        Ok(Origin {
-            scope: Scope::new(&client.caller, None, AGENT),
-            caller: client.caller.clone(),
-            worker: Arc::new(Call {
-                service: self.clone(),
-                audience: Audience { abilities, headers: client.headers.clone(), ..Audience::default() },
-            }),
+        let audience = Audience { abilities, headers: client.headers.clone(), ..Audience::default() };
+        Ok(Origin { begun, ..self.origin_for(client.caller.clone(), audience) })
+    }
+
+    fn origin_for(self: &Arc<Self>, caller: Caller, audience: Audience) -> Origin {
+        Origin {
+            scope: Scope::new(&caller, None, AGENT),
+            caller,
+            worker: Arc::new(Call { service: self.clone(), audience }),
             toolkit: self.toolkit.clone(),
             params: Vec::new(),
             extensions: Vec::new(),
             streaming: false,
-            begun,
-        })
+            begun: None,
+        }
     }
 
     pub(super) async fn start_task(
@@ -99,15 +127,18 @@ impl Service {
         begun: Option<Suspension>,
     ) -> Result<String, RpcError> {
         let message = Message::user(json!({ "name": request.params.name, "arguments": request.params.arguments }));
-        let metadata = Map::from_iter([("createdAt".to_owned(), json!(Timestamp::now()))]);
-        let accepted = self.runtime.send(self.origin(request, client, begun)?, message, metadata).await?;
+        let metadata = Map::from_iter([
+            ("createdAt".to_owned(), json!(Timestamp::now())),
+            ("capabilities".to_owned(), questions::to_capabilities(request.abilities(client))),
+        ]);
+        let accepted = self.runtime.send(self.origin_of(request, client, begun)?, message, metadata).await?;
         let result = self.describe(&accepted.record, request, client);
         Ok(jsonrpc::success(&request.id, &Stamped { result, result_type: "task", meta: Some(&self.meta) }))
     }
 
     /// `tasks/get`, `tasks/update` and `tasks/cancel`.
     pub(super) async fn manage_task(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
-        let origin = self.origin(request, client, None)?;
+        let origin = self.origin_of(request, client, None)?;
         let id = required(request.params.task_id.as_deref(), "taskId")?;
         let record = self.runtime.get(&origin.scope, id).await?;
         let done = match request.method.as_str() {

@@ -123,7 +123,6 @@ pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
 }
 
 /// The capabilities of a client that has these abilities.
-#[cfg(feature = "client")]
 pub(crate) fn to_capabilities(abilities: Abilities) -> Value {
     let offered = |all: &[(&str, bool)]| {
         all.iter().filter(|(_, has)| *has).map(|(name, _)| ((*name).to_owned(), json!({}))).collect::<Map<_, _>>()

@@ -55,6 +55,10 @@ impl Callback {
             result
         };
         let limits = Limits { shutdown_grace_ms: 500, ..Limits::default() };
-        tokio::join!(waiting, crate::net::listener::serve(self.listener, router, &limits, stop.clone())).0
+        tokio::join!(
+            waiting,
+            crate::net::listener::serve(self.listener, router, &limits, stop.clone(), std::future::ready(()))
+        )
+        .0
     }
 }

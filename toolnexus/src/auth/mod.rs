@@ -1,11 +1,19 @@
 //! Who is calling: one hook for MCP and A2A alike.
 
+#[cfg(feature = "jwt")]
+mod jwks;
+#[cfg(feature = "jwt")]
+mod jwt;
+pub(crate) mod rate;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+#[cfg(feature = "jwt")]
+pub use jwt::Jwt;
 use serde_json::{Map, Value};
 
 use crate::text::fingerprint;
@@ -42,6 +50,18 @@ impl Caller {
         self.0.as_ref().map(|identity| identity.name.as_str())
     }
 
+    /// Whether the claim `scope` or `scp`, as a list or as words, has this OAuth scope.
+    pub fn has_scope(&self, scope: &str) -> bool {
+        ["scope", "scp"].into_iter().filter_map(|key| self.claim(key)).any(|granted| match granted {
+            Value::Array(scopes) => scopes.iter().any(|known| known == scope),
+            words => words.as_str().is_some_and(|words| words.split(' ').any(|known| known == scope)),
+        })
+    }
+
+    pub(crate) fn claims(&self) -> Map<String, Value> {
+        self.0.as_ref().map(|identity| identity.claims.clone()).unwrap_or_default()
+    }
+
     /// A fact attached by [`Caller::with_claim`].
     pub fn claim(&self, key: &str) -> Option<&Value> {
         self.0.as_ref()?.claims.get(key)
@@ -65,6 +85,27 @@ pub trait Authenticator: Send + Sync + 'static {
     ///
     /// Return `Caller::default()` to let a request in anonymously.
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied>;
+
+    /// The OAuth authorization server whose tokens it takes. Clients are told of it in MCP's
+    /// protected-resource metadata and on cards.
+    fn issuer(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// Two authenticators as one: the second is asked when the first refuses.
+#[async_trait]
+impl<A: Authenticator, B: Authenticator> Authenticator for (A, B) {
+    async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
+        match self.0.authenticate(request).await {
+            Err(denied) if !denied.is_outage => self.1.authenticate(request).await,
+            decided => decided,
+        }
+    }
+
+    fn issuer(&self) -> Option<&str> {
+        self.0.issuer().or(self.1.issuer())
+    }
 }
 
 #[async_trait]
@@ -79,14 +120,28 @@ where
 
 /// The refusal of a request's credentials. The client sees the reason.
 #[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct Denied(String);
+#[error("{reason}")]
+pub struct Denied {
+    reason: String,
+    pub(crate) is_outage: bool,
+}
 
 impl Denied {
     /// A refusal for this reason.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self(reason.into())
+        Self { reason: reason.into(), is_outage: false }
     }
+
+    /// The credentials cannot be checked for now, which is HTTP 503.
+    pub fn unavailable(reason: impl Into<String>) -> Self {
+        Self { is_outage: true, ..Self::new(reason) }
+    }
+}
+
+fn required_token(request: &Parts) -> Result<&str, Denied> {
+    bearer_token(request)
+        .filter(|token| !token.is_empty())
+        .ok_or_else(|| Denied::new("send a token in the header `Authorization: Bearer …`"))
 }
 
 fn bearer_token(request: &Parts) -> Option<&str> {
@@ -122,9 +177,10 @@ impl BearerTokens {
 #[async_trait]
 impl Authenticator for BearerTokens {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
-        let token = bearer_token(request).filter(|token| !token.is_empty());
-        let token = token.ok_or_else(|| Denied::new("send a token in the header `Authorization: Bearer …`"))?;
-        self.callers.get(&Self::key(token)).cloned().ok_or_else(|| Denied::new("the bearer token is not known"))
+        self.callers
+            .get(&Self::key(required_token(request)?))
+            .cloned()
+            .ok_or_else(|| Denied::new("the bearer token is not known"))
     }
 }
 

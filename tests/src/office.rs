@@ -1,0 +1,61 @@
+//! Work that leaves a mark each time it runs, for the tests that kill its process.
+
+use std::io::{Result, Write as _};
+use std::time::Duration;
+
+use toolnexus::a2a::Timestamp;
+use toolnexus::{Part, TaskContext, agent, tool};
+
+use crate::tools::delete;
+
+/// Adds a line to the file `ledger`, and then takes its time. A job with `stuck` in its name goes on once there is a file `go`.
+async fn work(what: &str, job: &str) -> Result<String> {
+    let line = format!("{what} {job}\n");
+    std::fs::File::options().append(true).create(true).open("ledger")?.write_all(line.as_bytes())?;
+    loop {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        if !job.contains("stuck") || std::fs::exists("go")? {
+            return Ok(format!("{what} done"));
+        }
+    }
+}
+
+/// Take money, which must not happen twice.
+#[tool(long_running)]
+pub async fn charge(job: String) -> Result<String> {
+    work("charge", &job).await
+}
+
+/// Look at the books.
+#[tool(read_only, long_running)]
+pub async fn peek(job: String) -> Result<String> {
+    work("peek", &job).await
+}
+
+/// Does jobs as its model says.
+#[agent(tools(charge, peek, delete))]
+#[derive(Debug)]
+pub struct Clerk;
+
+/// Sends a parcel, which must not happen twice.
+#[agent(handler = ship)]
+#[derive(Debug)]
+pub struct Courier;
+
+async fn ship(task: TaskContext) -> Result<String> {
+    work("ship", &task.text()).await
+}
+
+/// Counts to four.
+#[agent(handler = count, idempotent)]
+#[derive(Debug)]
+pub struct Counter;
+
+async fn count(task: TaskContext) -> Result<()> {
+    for n in 1..=4 {
+        // The name tells the chunks of one run from those of another.
+        task.chunk("count", Part::from(n.to_string()).named(Timestamp::now().to_string())).await;
+        work("count", &task.text()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! The routes beside the protocols: probes, metrics, and where to get a token.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse as _, Response};
+use axum::routing::get;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::gate::{Gate, Refused};
+use crate::metrics::Metrics;
+use crate::net::reply;
+use crate::store::TaskStore;
+
+const METADATA: &str = "/.well-known/oauth-protected-resource";
+
+fn refuse(refused: Refused) -> Response {
+    Refused::decorate(refused.status, (refused.status, refused.message).into_response())
+}
+
+/// An orchestrator probes by address and with no token, so only the metrics pass the gate.
+pub(super) fn probes(
+    gate: Arc<Gate>,
+    metrics: Metrics,
+    store: Arc<dyn TaskStore>,
+    stopping: CancellationToken,
+) -> Router {
+    let ready = async move || match () {
+        () if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        () if store.check().await.is_err() => (StatusCode::SERVICE_UNAVAILABLE, "the store is unavailable\n"),
+        () => (StatusCode::OK, "ready\n"),
+    };
+    let metrics = async move |request: Parts| {
+        gate.admit(&request)
+            .await
+            .map_or_else(refuse, |_| reply::typed(StatusCode::OK, Metrics::CONTENT_TYPE, metrics.render()))
+    };
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+}
+
+/// Adds the protected-resource metadata of RFC 9728 to MCP's routes, and points to it in each 401.
+pub(super) fn with_discovery(mcp: Router, gate: &Arc<Gate>) -> Router {
+    let describe = |path: &'static str| {
+        get(async move |State(gate): State<Arc<Gate>>, request: Parts| {
+            let resource = format!("{}{path}", gate.base_url(&request));
+            let metadata = json!({ "resource": resource, "authorization_servers": [gate.issuer()], "bearer_methods_supported": ["header"] });
+            gate.check_host(&request).map_or_else(refuse, |()| reply::json(StatusCode::OK, metadata.to_string()))
+        })
+    };
+    let metadata = Router::new().route(METADATA, describe("")).route(&format!("{METADATA}/mcp"), describe("/mcp"));
+    mcp.route_layer(from_fn_with_state(gate.clone(), challenge)).merge(metadata.with_state(gate.clone()))
+}
+
+async fn challenge(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+    let (parts, body) = request.into_parts();
+    let base = gate.base_url(&parts);
+    let mut response = next.run(Request::from_parts(parts, body)).await;
+    if response.status() == StatusCode::UNAUTHORIZED
+        && let Ok(challenge) = HeaderValue::try_from(format!(r#"Bearer resource_metadata="{base}{METADATA}/mcp""#))
+    {
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    }
+    response
+}

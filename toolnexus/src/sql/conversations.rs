@@ -1,0 +1,87 @@
+//! Conversations as statements, with a lease that lets one run at a time add to each.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::database::arguments;
+use super::{SqlStore, key, read};
+use crate::jsonrpc::to_json;
+use crate::llm::{ConversationStore, Message};
+use crate::store::{Scope, StoreError};
+use crate::text::new_id;
+
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
+
+/// One conversation, for as long as its lease is this run's.
+struct Locked {
+    store: SqlStore,
+    key: String,
+    holder: String,
+    _renewing: AbortOnDropHandle<Infallible>,
+}
+
+#[async_trait]
+impl ConversationStore for SqlStore {
+    async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
+        let select = "SELECT changed_at, messages FROM toolnexus_conversations WHERE key = $1";
+        self.database
+            .run(select, arguments![key(&(scope, id))])
+            .await?
+            .first()
+            .map_or(Ok(Vec::new()), |(_, messages)| read(messages))
+    }
+
+    async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
+        let upsert = "INSERT INTO toolnexus_conversations VALUES ($1, NULL, {now}, $2) ON CONFLICT (key) DO UPDATE SET changed_at = {now}, messages = $2";
+        self.database.run(upsert, arguments![key(&(scope, id)), to_json(&messages)]).await.map(drop)
+    }
+
+    async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
+        let (store, key, holder, mut pause) = (self.clone(), key(&(scope, id)), new_id(), Duration::from_millis(2));
+        let take = "INSERT INTO toolnexus_conversations AS known VALUES ($1, $2, {now}, '[]')
+                    ON CONFLICT (key) DO UPDATE SET holder = $2, changed_at = {now} WHERE known.holder IS NULL OR known.changed_at <= {now} - $3
+                    RETURNING changed_at, ''";
+        while !self.database.changes(take, arguments![&*key, &*holder, self.lease]).await? {
+            tokio::time::sleep(pause).await;
+            pause = SLOWEST_POLL.min(pause * 2);
+        }
+        let renewing = AbortOnDropHandle::new(tokio::spawn(renew(store.clone(), key.clone(), holder.clone())));
+        Ok(Some(Box::new(Locked { store, key, holder, _renewing: renewing })))
+    }
+}
+
+async fn renew(store: SqlStore, key: String, holder: String) -> Infallible {
+    loop {
+        tokio::time::sleep(store.lease / 5).await;
+        let update = "UPDATE toolnexus_conversations SET changed_at = {now} WHERE key = $1 AND holder = $2";
+        let _ = store.database.run(update, arguments![&*key, &*holder]).await;
+    }
+}
+
+#[async_trait]
+impl ConversationStore for Locked {
+    async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
+        self.store.load(scope, id).await
+    }
+
+    async fn save(&self, _: &Scope, _: &str, messages: &[Message]) -> Result<(), StoreError> {
+        let update = "UPDATE toolnexus_conversations SET changed_at = {now}, messages = $3 WHERE key = $1 AND holder = $2 RETURNING changed_at, ''";
+        let is_saved =
+            self.store.database.changes(update, arguments![&*self.key, &*self.holder, to_json(&messages)]).await?;
+        is_saved.then_some(()).ok_or_else(|| StoreError::new("another process has taken the conversation over"))
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let (database, row) = (self.store.database.clone(), arguments![&*self.key, &*self.holder]);
+        // If this fails, the lease lapses by itself.
+        let releasing = async move {
+            database.run("UPDATE toolnexus_conversations SET holder = NULL WHERE key = $1 AND holder = $2", row).await
+        };
+        let _ = tokio::runtime::Handle::try_current().map(|runtime| runtime.spawn(releasing));
+    }
+}

@@ -1,0 +1,95 @@
+//! SQLite: one writer, a few readers, and a lock that tells whether any other process has the file open.
+
+use std::fs::{File, OpenOptions};
+use std::path::Path;
+use std::time::Duration;
+
+use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
+
+use super::database::{Argument, PATIENCE, Row, Words, fetch, spell};
+use super::migrations::migrate;
+use crate::store::StoreError;
+
+const WORDS: Words = &[
+    ("{after each append}", "CREATE TRIGGER toolnexus_appended AFTER INSERT ON toolnexus_events BEGIN"),
+    ("{end}", "END;"),
+    ("{key}", "TEXT"),
+    ("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
+    ("{items of $1}", "(SELECT value FROM json_each($1))"),
+    ("{skip locked}", ""),
+    ("{for share}", ""),
+];
+
+/// With no other process there, whatever holds a lease has died.
+const RELEASE_ALL: &str = "
+    UPDATE toolnexus_tasks SET touched = 0 WHERE touched IS NOT NULL;
+    UPDATE toolnexus_webhooks SET touched = 0 WHERE touched > 0;
+    UPDATE toolnexus_conversations SET holder = NULL WHERE holder IS NOT NULL";
+
+pub(super) struct Sqlite {
+    writer: SqlitePool,
+    readers: SqlitePool,
+    _presence: File,
+}
+
+/// Opens or makes a file that only the user can read: it holds callers' messages and their webhooks' tokens.
+fn private(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.append(true).create(true).open(path)
+}
+
+impl Sqlite {
+    pub(super) async fn open(path: &Path) -> Result<Self, StoreError> {
+        let prepare = || {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            // Closing a descriptor of a database that this process has open would drop SQLite's locks.
+            if !path.exists() {
+                private(path)?;
+            }
+            let mut name = path.canonicalize()?.into_os_string();
+            name.push("-lock");
+            private(Path::new(&name))
+        };
+        let presence =
+            prepare().map_err(|error| StoreError::new(format!("cannot open {}: {error}", path.display())))?;
+        let options =
+            SqliteConnectOptions::new().filename(path).synchronous(SqliteSynchronous::Full).busy_timeout(PATIENCE);
+        let pool = |size| {
+            SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).connect_lazy_with(options.clone())
+        };
+        let (writer, readers) = (pool(1), pool(4));
+
+        let mut transaction = writer.begin_with("BEGIN IMMEDIATE").await.map_err(StoreError::new)?;
+        migrate::<sqlx::Sqlite>(
+            &mut transaction,
+            WORDS,
+            "SELECT count(*) FROM sqlite_schema WHERE name = 'toolnexus_schema'",
+        )
+        .await?;
+        // Processes that start together come here in turn, since each is in its transaction.
+        if presence.try_lock().is_ok() {
+            sqlx::raw_sql(RELEASE_ALL).execute(&mut *transaction).await.map_err(StoreError::new)?;
+            presence.unlock().map_err(StoreError::new)?;
+        }
+        let _ = presence.try_lock_shared();
+        transaction.commit().await.map_err(StoreError::new)?;
+
+        // Only now, since it changes the file. It does not wait for other processes by itself.
+        let mut attempts = 0..100;
+        while let Err(error) = sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&writer).await {
+            attempts.next().ok_or_else(|| StoreError::new(error))?;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(Self { writer, readers, _presence: presence })
+    }
+
+    pub(super) async fn run(&self, sql: &str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
+        fetch!(
+            if sql.trim_start().starts_with("SELECT") { &self.readers } else { &self.writer },
+            spell(WORDS, sql),
+            arguments
+        )
+    }
+}
