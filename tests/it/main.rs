@@ -10,6 +10,7 @@ mod llm;
 mod macros;
 mod mcp;
 mod skills;
+mod sources;
 mod stores;
 mod support;
 mod toolkit;

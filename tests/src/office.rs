@@ -43,6 +43,9 @@ pub struct Clerk;
 pub struct Courier;
 
 async fn ship(task: TaskContext) -> Result<String> {
+    if task.text().starts_with("confirm") {
+        task.approve("Send it?").map_err(std::io::Error::other)?;
+    }
     work("ship", &task.text()).await
 }
 
@@ -53,9 +56,12 @@ pub struct Counter;
 
 async fn count(task: TaskContext) -> Result<()> {
     for n in 1..=4 {
+        if n == 2 && task.text().starts_with("confirm") {
+            task.approve("Go on?").map_err(std::io::Error::other)?;
+        }
         // The name tells the chunks of one run from those of another.
         task.chunk("count", Part::from(n.to_string()).named(Timestamp::now().to_string())).await;
-        work("count", &task.text()).await?;
+        work("count", &task.text().replace(&format!("at {n}"), "stuck")).await?;
     }
     Ok(())
 }

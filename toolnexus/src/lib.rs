@@ -38,7 +38,9 @@
 //! |---|---|---|
 //! | `cli` | yes | `serve!()` and its command line; implies `config` |
 //! | `config` | yes | config files; implies `client` |
-//! | `client` | yes | outgoing connections: MCP servers, A2A peers, webhooks and model providers |
+//! | `client` | yes | outgoing connections: MCP servers, A2A peers, webhooks, HTTP tools and model providers; implies `validate` |
+//! | `validate` | yes | a check of the arguments of tools whose schemas are written by hand |
+//! | `openapi`, `builtins` | no | tools from an OpenAPI document; tools for files, a shell and the web |
 //! | `sqlite`, `postgres` | no | a store that outlives the process; they need Rust 1.94 |
 //! | `jwt` | no | callers known by a JWT |
 //! | `oauth` | no | logins to remote MCP servers |
@@ -49,6 +51,8 @@ pub mod a2a;
 mod agent;
 mod app;
 mod auth;
+#[cfg(feature = "builtins")]
+mod builtins;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "config")]
@@ -56,6 +60,8 @@ mod config;
 mod encoding;
 mod error;
 mod gate;
+#[cfg(feature = "client")]
+mod http;
 mod jsonrpc;
 mod limits;
 pub mod llm;
@@ -92,9 +98,15 @@ pub use async_trait::async_trait;
 #[cfg(feature = "jwt")]
 pub use auth::Jwt;
 pub use auth::{Authenticator, BearerTokens, Caller, Denied};
+#[cfg(feature = "builtins")]
+pub use builtins::Builtins;
 #[cfg(feature = "config")]
 pub use config::Config;
 pub use error::{Error, Level, Problem};
+#[cfg(feature = "openapi")]
+pub use http::openapi::{Imported, OpenApi};
+#[cfg(feature = "client")]
+pub use http::{HttpBody, HttpTool};
 pub use limits::Limits;
 pub use llm::Client;
 #[cfg(feature = "client")]
@@ -119,7 +131,7 @@ pub use tool::{
     Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
 };
 pub use toolkit::{
-    Approval, Audit, AuditEvent, Declarations, Filter, Rule, SourceState, SourceStatus, ToolHooks, Toolkit,
+    Approval, Audit, AuditEvent, Declarations, Filter, Rule, SourceState, SourceStatus, ToolHooks, ToolSearch, Toolkit,
 };
 #[doc = include_str!("../docs/agent.md")]
 pub use toolnexus_macros::agent;
@@ -154,7 +166,7 @@ pub mod __private {
     pub use crate::agent::handler::attach;
     #[cfg(feature = "cli")]
     pub use crate::cli::{Program, apply, run};
-    pub use crate::registry::{AgentParts, AnnotatedSkill, Entry, Make, doc, id_of, skill_id};
+    pub use crate::registry::{AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id};
     pub use crate::tool::binding::{Binder, HasDefault, NoDefault, ParamSpec, constant, run_async, run_blocking, unit};
     pub use crate::tool::returns::{PlainShape, Probe, ResultShape};
 }

@@ -49,21 +49,17 @@ impl Process {
             ));
         }
         let program = locate(&launch)?;
-        let mut command = CommandWrap::with_new(program, |command| {
-            command.args(&launch.arguments).envs(launch.env.clone()).env(DEPTH_VARIABLE, (depth + 1).to_string());
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let spawned = spawn_group(program, |command| {
+            command
+                .args(&launch.arguments)
+                .envs(launch.env.clone())
+                .env(DEPTH_VARIABLE, (depth + 1).to_string())
+                .stdin(Stdio::piped());
             if let Some(cwd) = &launch.cwd {
                 command.current_dir(cwd);
             }
         });
-        // A wrapper such as npx starts the real server, and killing only the wrapper orphans that.
-        #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessGroup::leader());
-        #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
-
-        let mut child =
-            command.spawn().map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
+        let mut child = spawned.map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
         let (Some(stdin), Some(stdout), Some(pipe)) =
             (child.stdin().take(), child.stdout().take(), child.stderr().take())
         else {
@@ -108,6 +104,21 @@ impl Drop for Process {
         self.kill();
         self.draining.abort();
     }
+}
+
+/// Starts a child whose output is piped, and whose killing kills all that it has started. A wrapper such
+/// as npx starts the real server, and killing only the wrapper would orphan that.
+pub(crate) fn spawn_group(
+    program: PathBuf,
+    prepare: impl FnOnce(&mut tokio::process::Command),
+) -> std::io::Result<Box<dyn ChildWrapper>> {
+    let mut command =
+        CommandWrap::with_new(program, |command| prepare(command.stdout(Stdio::piped()).stderr(Stdio::piped())));
+    #[cfg(unix)]
+    command.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(windows)]
+    command.wrap(process_wrap::tokio::JobObject);
+    command.spawn()
 }
 
 /// Finds the program as a shell would, `npx.cmd` on Windows included.

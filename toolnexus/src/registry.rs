@@ -68,6 +68,11 @@ pub fn skill_id<T: AnnotatedSkill>() -> TypeId {
     TypeId::of::<T>()
 }
 
+/// The identity of an agent.
+pub fn agent_id<T: 'static>() -> TypeId {
+    TypeId::of::<T>()
+}
+
 /// Doc comments as one text, without their common indent.
 pub fn doc(attributes: &[&str]) -> String {
     let lines = || attributes.iter().flat_map(|text| text.split('\n'));
@@ -157,28 +162,61 @@ impl Selection {
                 }
                 Make::Resource(make) => entry.bind(make, state, problems).and_then(|made| toolkit.offer(made.0).err()),
                 Make::Prompt(make) => entry.bind(make, state, problems).and_then(|made| toolkit.offer(made.0).err()),
-                Make::Agent(make) => {
-                    let Some(AgentParts { mut agent, members }) = entry.bind(make, state, problems) else { continue };
-                    for (id, path) in members {
-                        match registered.get(&id).map(|member| (member, member.make)) {
-                            Some((tool, Make::Tool(_))) if is_wanted(&id) => agent = agent.tools_named([tool.name]),
-                            Some((tool, Make::Tool(make))) => {
-                                agent = tool.bind(make, state, problems).into_iter().fold(agent, Agent::tool)
-                            }
-                            Some((skill, Make::Skill(make))) => {
-                                agent = skill.skill(make, problems).into_iter().fold(agent, Agent::skill)
-                            }
-                            _ => problems.push(
-                                entry.problem(format_args!("names `{path}` as a tool; put `#[tool]` on that function")),
-                            ),
-                        }
-                    }
-                    agents.push(agent);
+                Make::Agent(_) => {
+                    agents.extend(
+                        Assembly { registered: &registered, is_wanted: &is_wanted, state, problems, above: Vec::new() }
+                            .agent(entry),
+                    );
                     None
                 }
             };
             problems.extend(refusal.map(|cause| entry.problem(format_args!("cannot be added: {cause}"))));
         }
+        // An agent that is in several teams has had its problems reported for each.
+        let mut seen = std::collections::HashSet::new();
+        problems.retain(|problem| seen.insert(problem.to_string()));
         agents
+    }
+}
+
+/// Puts an agent together with its tools, its skills and its team.
+struct Assembly<'a> {
+    registered: &'a HashMap<TypeId, &'static Entry>,
+    is_wanted: &'a dyn Fn(&TypeId) -> bool,
+    state: &'a mut StateMap,
+    problems: &'a mut Vec<Problem>,
+    /// The agents in whose teams the one at hand is.
+    above: Vec<TypeId>,
+}
+
+impl Assembly<'_> {
+    fn agent(&mut self, entry: &Entry) -> Option<Agent> {
+        let Make::Agent(make) = entry.make else { return None };
+        let AgentParts { mut agent, members } = entry.bind(make, self.state, self.problems)?;
+        self.above.push((entry.id)());
+        for (id, path) in members {
+            match self.registered.get(&id).map(|member| (*member, member.make)) {
+                Some((tool, Make::Tool(_))) if (self.is_wanted)(&id) => agent = agent.tools_named([tool.name]),
+                Some((tool, Make::Tool(make))) => {
+                    agent = tool.bind(make, self.state, self.problems).into_iter().fold(agent, Agent::tool)
+                }
+                Some((skill, Make::Skill(make))) => {
+                    agent = skill.skill(make, self.problems).into_iter().fold(agent, Agent::skill)
+                }
+                Some((_, Make::Agent(_))) if self.above.contains(&id) => {
+                    self.problems.push(
+                        entry.problem(format_args!(
+                            "has `{path}` in its team, which leads back to it; break the circle"
+                        )),
+                    );
+                }
+                Some((member, Make::Agent(_))) => agent = self.agent(member).into_iter().fold(agent, Agent::team),
+                _ => self.problems.push(entry.problem(format_args!(
+                    "names `{path}`; put `#[tool]` on that function, or `#[agent]` on that struct"
+                ))),
+            }
+        }
+        self.above.pop();
+        Some(agent)
     }
 }

@@ -48,7 +48,7 @@ impl Vars {
     }
 
     /// The same variables for a value that is no secret, such as a model's id.
-    #[cfg(feature = "config")]
+    #[cfg(any(feature = "config", feature = "openapi"))]
     pub(crate) fn fresh(&self) -> Self {
         Self { secrets: Arc::default(), ..self.clone() }
     }

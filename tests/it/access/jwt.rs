@@ -82,6 +82,7 @@ async fn only_a_token_of_the_issuer_for_us_and_for_now_gets_in_and_keys_rotate()
         (with("exp", "4000000000".into()), "has no expiry"),
         (with("nbf", 4_000_000_000_u64.into()), "not valid yet"),
         (with("nbf", "4000000000".into()), "not valid yet"),
+        (with("sub", "ci".into()), "a caller with a fixed token"),
         (with("sub", "".into()), "names no caller"),
         (forged.sign("ES256", &good), "not signed"),
         (old.sign("none", &good), "not signed"),

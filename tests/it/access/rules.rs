@@ -83,3 +83,10 @@ async fn rules_that_would_not_mean_what_they_say_stop_start_up() {
     }
     assert!(App::default().allow(Rule::scopes([""; 0])).build().await.is_err());
 }
+
+#[tokio::test]
+async fn a_token_with_fewer_scopes_cannot_use_the_stream_of_one_with_more() {
+    let server = serve(both(everything()).allow(Rule::scopes(["write"]).tools(["*"])).authenticate(by_words)).await;
+    let (_stream, ping) = crate::mcp::transports::open_sse(&server, "ann:write").await;
+    assert_eq!((ping("ann:read").await.0, ping("ann:write,read").await.0), (404, 202));
+}

@@ -9,7 +9,7 @@ mod offers;
 mod reload;
 mod server;
 mod tasks;
-mod transports;
+pub(crate) mod transports;
 
 use fixtures::offers as items;
 use futures_util::StreamExt as _;

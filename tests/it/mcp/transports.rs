@@ -1,6 +1,6 @@
 //! What only the oldest revisions have: batches, and the HTTP+SSE transport.
 
-use toolnexus::{Context, Toolkit, json};
+use toolnexus::{Context, Server, Toolkit, Value, json};
 
 use super::everything;
 use crate::support::{assert_has, both, http, reply, serve, soon, suspended, tokens};
@@ -34,18 +34,23 @@ async fn the_sse_transport_carries_calls_and_questions_and_is_found_without_a_ty
     }
 }
 
+/// Opens a stream, and gives a way to post a `ping` to it with any token.
+pub(crate) async fn open_sse(
+    server: &Server,
+    token: &str,
+) -> (reqwest::Response, impl AsyncFn(&str) -> (u16, Value) + use<>) {
+    let mut stream = http().get(format!("{}/mcp/sse", server.url())).bearer_auth(token).send().await.unwrap();
+    let first = String::from_utf8(stream.chunk().await.unwrap().unwrap().into()).unwrap();
+    let url = format!("{}{}", server.url(), first.lines().find_map(|line| line.strip_prefix("data: ")).unwrap());
+    (stream, async move |token: &str| {
+        reply(http().post(&url).bearer_auth(token).json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" }))).await
+    })
+}
+
 #[tokio::test]
 async fn another_caller_cannot_post_to_an_sse_stream() {
     let server = serve(both(everything()).authenticate(tokens())).await;
-    let mut stream = http().get(format!("{}/mcp/sse", server.url())).bearer_auth("ann-token").send().await.unwrap();
-    let first = String::from_utf8(stream.chunk().await.unwrap().unwrap().into()).unwrap();
-    let path = first.lines().find_map(|line| line.strip_prefix("data: ")).unwrap();
-    let ping = |token| {
-        http()
-            .post(format!("{}{path}", server.url()))
-            .bearer_auth(token)
-            .json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" }))
-    };
-    assert_has(reply(ping("bob-token")).await.1, &["the session is unknown"]);
-    assert_eq!(reply(ping("ann-token")).await.0, 202);
+    let (_stream, ping) = open_sse(&server, "ann-token").await;
+    assert_has(ping("bob-token").await.1, &["the session is unknown"]);
+    assert_eq!(ping("ann-token").await.0, 202);
 }

@@ -26,6 +26,9 @@ async fn either_answers(store: &str) {
     );
     assert_eq!(office.deliveries(&done).await.len(), 6);
 
+    let streamed = soon(outline(here.stream("recall").await.unwrap())).await.1;
+    assert_eq!(streamed, ["task submitted", "working", "=recall", "+.", "completed"]);
+
     let twice = Message::user("same");
     let (first, second) = tokio::join!(here.send(twice.clone()), there.send(twice));
     assert_eq!((task(first), office.runs("charge same")), (task(second), 1));
@@ -65,6 +68,30 @@ async fn either_answers(store: &str) {
     ))
     .await;
     until(async || get(&a.url).await["result"]["content"][0]["text"] == "hired Ann").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the server that tests/interop/postgres starts"]
+async fn more_webhooks_than_connections_to_postgres_all_get_their_events() {
+    let office = Office::new(&postgres("webhooks").await, json!({})).await;
+    let replica = office.start().await;
+    let counter = replica.agent("counter").await;
+    let mut ids = Vec::new();
+    for _ in 0..8 {
+        let id = task(counter.send_with("stuck", SendOptions::new().return_immediately()).await).id;
+        for n in 0..16 {
+            counter.set_webhook(&id, office.webhook.clone().with_id(n.to_string())).await.unwrap();
+        }
+        ids.push(id);
+    }
+    office.let_go();
+    for id in ids {
+        let done = settled(&counter, &id).await;
+        until(async || {
+            office.deliveries(&done).await.iter().filter(|event| event["status"] == json!(done.status)).count() == 16
+        })
+        .await;
+    }
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ async fn begin(replica: &Replica, agent: &str, message: impl Into<Message>) -> S
 
 #[tokio::test]
 async fn finished_tasks_conversations_questions_and_deliveries_outlive_a_crash() {
-    let office = Office::new("file:data", json!({})).await;
+    let office = Office::new("file:data", json!({ "webhookEvents": 1 })).await;
     let mut replica = office.start().await;
     let clerk = replica.agent("clerk").await;
     office.inbox.lock().unwrap().is_closed = true;
@@ -117,4 +117,27 @@ async fn a_drain_turns_readyz_false_and_lets_running_work_finish() {
     office.let_go();
     assert!(soon(replica.child.wait()).await.unwrap().success());
     assert_eq!(office.start().await.agent("courier").await.task(&id).await.unwrap().text(), "ship done");
+}
+
+#[tokio::test]
+async fn an_answered_task_that_had_not_gone_on_runs_and_one_that_had_sends_no_chunk_twice() {
+    for stop in ["KILL", "TERM"] {
+        let office = Office::new("sqlite:tasks.db", json!({ "shutdownGraceMs": 50, "runningTasks": 1 })).await;
+        let mut replica = office.start().await;
+        let mut ids = Vec::new();
+        for (agent, text) in [("counter", "confirm at 3"), ("courier", "confirm")] {
+            ids.push((agent, task(replica.agent(agent).await.send(text).await).id));
+        }
+        for (agent, id) in &ids {
+            begin(&replica, agent, Message::user("yes").in_task(id)).await;
+            office.has_begun(&["count confirm stuck"]).await;
+        }
+        signal(stop, replica.child.id().unwrap()).await;
+        soon(replica.child.wait()).await.unwrap();
+        office.let_go();
+        let replica = office.start().await;
+        for ((agent, id), expected) in ids.iter().zip(["1234", "ship done"]) {
+            assert_eq!(settled(&replica.agent(agent).await, id).await.text(), expected, "{stop}");
+        }
+    }
 }

@@ -9,7 +9,7 @@ use super::parse::{Agent, Members};
 use crate::generated::{description, local, receiver, register};
 
 pub(super) fn agent(agent: &Agent) -> TokenStream {
-    let Agent { definition, name, tools, skills, .. } = agent;
+    let Agent { definition, name, tools, skills, team, .. } = agent;
     let (ident, [binder, made]) = (&definition.ident, ["binder", "agent"].map(local));
     let description = description(agent.description.as_ref(), &definition.attrs);
     let version =
@@ -18,8 +18,13 @@ pub(super) fn agent(agent: &Agent) -> TokenStream {
     let provider = agent.provider.as_ref().map(|(organization, url)| quote!(.provider(#organization, #url)));
     let default = agent.is_default.then(|| quote!(.as_default()));
     let idempotent = agent.is_idempotent.then(|| quote!(.idempotent()));
-    let (tool_patterns, skill_patterns) = (&tools.patterns, &skills.patterns);
-    let members = [ids(tools, |path| quote!(id_of(&#path))), ids(skills, |path| quote!(skill_id::<#path>()))].concat();
+    let (tool_patterns, skill_patterns) = (tools.patterns.iter().chain(&team.patterns), &skills.patterns);
+    let members = [
+        ids(tools, |path| quote!(id_of(&#path))),
+        ids(skills, |path| quote!(skill_id::<#path>())),
+        ids(team, |path| quote!(agent_id::<#path>())),
+    ]
+    .concat();
 
     let attach = agent.handler.as_ref().map(|handler| {
         let unit = if matches!(definition.fields, Fields::Unit) { quote!(Some(#ident)) } else { quote!(None) };

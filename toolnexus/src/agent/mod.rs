@@ -1,6 +1,7 @@
 //! An agent: what its card says, what it may use, and who does its work.
 
 pub(crate) mod handler;
+mod member;
 mod model;
 
 use std::sync::Arc;
@@ -177,6 +178,11 @@ impl Agent {
         self
     }
 
+    /// Lets it hand a task to `member`, which it sees [as a tool](Self::into_tool).
+    pub fn team(self, member: Self) -> Self {
+        self.tool(member.into_tool())
+    }
+
     /// Has an async function do each task.
     pub fn handler<F, Fut>(self, handler: F) -> Self
     where
@@ -237,6 +243,10 @@ impl Agent {
         self.input_modes.is_empty() || self.input_modes.iter().any(|mode| wildcard_match(mode, &essence))
     }
 
+    fn system_prompt(&self) -> &str {
+        if self.instructions.is_empty() { &self.description } else { &self.instructions }
+    }
+
     /// Its handler, or else the model loop on its own client or on `shared`.
     pub(crate) fn worker(
         &self,
@@ -248,8 +258,7 @@ impl Agent {
             handler.is_idempotent = self.is_idempotent;
             return Arc::new(handler);
         }
-        let instructions = if self.instructions.is_empty() { &self.description } else { &self.instructions };
-        let client = self.client.as_ref().or(shared).map(|client| client.for_agent(instructions));
+        let client = self.client.as_ref().or(shared).map(|client| client.for_agent(self.system_prompt()));
         Arc::new(model::ModelWorker(
             client.map(|client| conversations.cloned().into_iter().fold(client, Client::or_conversations)),
         ))

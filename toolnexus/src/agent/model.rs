@@ -1,7 +1,7 @@
 //! A task done by the model loop.
 
 use async_trait::async_trait;
-use futures_util::StreamExt as _;
+use futures_util::{FutureExt as _, StreamExt as _};
 use serde::Deserialize as _;
 
 use crate::jsonrpc::to_value;
@@ -46,7 +46,9 @@ impl Worker for ModelWorker {
             let task = task.clone();
             run = run.with_checkpoints(move |checkpoint| {
                 let task = task.clone();
-                Box::pin(async move { task.checkpoint(to_value(&checkpoint)).await })
+                // A task of its own: the run is not polled while its text is written to the same log.
+                let writing = tokio::spawn(async move { task.checkpoint(to_value(&checkpoint)).await });
+                Box::pin(writing.map(drop))
             });
         }
         let ended = if task.is_streaming() {

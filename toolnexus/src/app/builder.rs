@@ -42,6 +42,11 @@ pub struct ToolkitBuilder {
 pub(crate) struct Sources {
     pub(crate) servers: Vec<crate::mcp::host::McpServer>,
     pub(crate) peers: Vec<crate::a2a::Peer>,
+    http: Vec<crate::http::HttpTool>,
+    #[cfg(feature = "openapi")]
+    pub(crate) apis: Vec<crate::http::openapi::OpenApi>,
+    #[cfg(feature = "builtins")]
+    builtins: Option<crate::builtins::Builtins>,
 }
 
 /// What the builder found that concerns whoever serves the toolkit.
@@ -52,6 +57,9 @@ pub(crate) struct Provisions {
     pub(crate) own: crate::config::own::Merged,
     #[cfg(feature = "config")]
     pub(super) applied: Arc<super::reload::Applied>,
+    /// The built-in tools were turned on by a config alone, which is not enough to serve them.
+    #[cfg(all(feature = "builtins", feature = "config"))]
+    pub(super) withholds_builtins: bool,
 }
 
 /// A toolkit whose servers and peers have not been started.
@@ -160,6 +168,27 @@ impl ToolkitBuilder {
         self
     }
 
+    /// Adds a tool that makes one HTTP request.
+    #[cfg(feature = "client")]
+    pub fn http(mut self, tool: crate::http::HttpTool) -> Self {
+        self.sources.http.push(tool);
+        self
+    }
+
+    /// Adds a tool for each operation of an API.
+    #[cfg(feature = "openapi")]
+    pub fn openapi(mut self, api: crate::http::openapi::OpenApi) -> Self {
+        self.sources.apis.push(api);
+        self
+    }
+
+    /// Turns on built-in tools. A config's `builtins.tools` can turn some of them off again.
+    #[cfg(feature = "builtins")]
+    pub fn builtins(mut self, builtins: crate::builtins::Builtins) -> Self {
+        self.sources.builtins = Some(builtins);
+        self
+    }
+
     /// Reads a config file, or a JSON value of the same form. A later one wins by server name.
     ///
     /// A file is watched, and [reloaded](Toolkit::reload) when it changes.
@@ -220,6 +249,8 @@ impl ToolkitBuilder {
         provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
         toolkit.attachment().get_or_init(|| Box::new(provisions));
         problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
+        #[cfg(feature = "client")]
+        self.sources.install(&toolkit, problems);
         problems.extend(self.offers.into_iter().filter_map(|offer| toolkit.offer(offer).err()).map(Problem::error));
 
         let mut origins: HashMap<_, _> =
@@ -258,12 +289,61 @@ impl ToolkitBuilder {
         self.skill_folders.extend(own.skills.iter().cloned());
         self.settings.limits = own.limits_over(self.settings.limits.clone());
         self.settings.approval = self.settings.approval.clone().and(own.approval.clone());
-        Provisions { agents: Vec::new(), own, applied }
+        self.sources.http.extend(own.sources.http.values().cloned());
+        self.tools.extend(own.sources.agents.values().map(|agent| Arc::new(agent.clone().into_tool()) as _));
+        #[cfg(feature = "openapi")]
+        self.sources.apis.extend(own.sources.apis.values().cloned());
+        #[cfg(feature = "builtins")]
+        let withholds_builtins = self.sources.builtins.is_none() && own.sources.builtins.is_some();
+        #[cfg(feature = "builtins")]
+        if let Some(filter) = own.sources.builtins.clone() {
+            let configured = || {
+                crate::builtins::Builtins::new(own.sources.root.clone().unwrap_or(".".into()))
+                    .allow_private_urls(own.sources.allow_private_urls)
+            };
+            self.sources.builtins = Some(self.sources.builtins.take().unwrap_or_else(configured).tools(filter));
+        }
+        Provisions {
+            agents: Vec::new(),
+            own,
+            applied,
+            #[cfg(feature = "builtins")]
+            withholds_builtins,
+        }
     }
 
     #[cfg(not(feature = "config"))]
     fn read_configs(&mut self, _: &mut Vec<Problem>) -> Provisions {
         Provisions::default()
+    }
+}
+
+#[cfg(feature = "client")]
+impl Sources {
+    /// Adds the tools that need no connection first.
+    fn install(&mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
+        for tool in std::mem::take(&mut self.http) {
+            match tool.within(&toolkit.settings().limits) {
+                Ok(tool) => problems.extend(toolkit.insert(tool).err().map(Problem::error)),
+                Err(cause) => problems.push(Problem::error(cause)),
+            }
+        }
+        #[cfg(feature = "builtins")]
+        for tool in self
+            .builtins
+            .iter()
+            .flat_map(|builtins| {
+                builtins.build().map_err(|cause| problems.push(Problem::error(cause))).unwrap_or_default()
+            })
+            .collect::<Vec<_>>()
+        {
+            let name = tool.spec().name().to_owned();
+            if toolkit.insert(Arc::new(tool)).is_err() {
+                problems.push(Problem::warning(format!(
+                    "two tools are called `{name}`: the one from this program hides the built-in one"
+                )));
+            }
+        }
     }
 }
 
@@ -284,6 +364,8 @@ impl Plan {
         {
             self.sources.servers.into_iter().for_each(|server| self.toolkit.add_server(server));
             self.sources.peers.into_iter().for_each(|peer| self.toolkit.add_peer(peer));
+            #[cfg(feature = "openapi")]
+            self.sources.apis.into_iter().for_each(|api| self.toolkit.add_openapi(api));
         }
         #[cfg(feature = "config")]
         if self.is_new {

@@ -73,6 +73,13 @@ impl Setup {
                 Err(cause) => problems.push(Problem::error(cause)),
             }
         }
+        if let Some(search) = own.search {
+            self.client = self.client.take().map(|client| client.tool_search(search.to_search()));
+            self.mcp
+                .iter_mut()
+                .filter(|_| search.gateway)
+                .for_each(|profile| profile.search = Some(search.to_search()));
+        }
     }
 }
 
@@ -131,6 +138,8 @@ fn client(llm: Llm, limits: &Limits) -> Result<Client, String> {
     client = llm.max_turns.into_iter().fold(client, Client::max_turns);
     client = llm.max_tokens.into_iter().fold(client, Client::max_tokens);
     client = llm.timeout_ms.map(millis).into_iter().fold(client, Client::timeout);
+    client = llm.max_depth.into_iter().fold(client, Client::max_depth);
+    client = llm.compact_above.into_iter().fold(client, Client::compact_above);
     client = llm.retries.into_iter().fold(client, Client::retries);
     client = llm.parallel_calls.into_iter().fold(client, Client::parallel_calls);
     Ok(llm.output_chars.into_iter().fold(client, Client::output_chars))

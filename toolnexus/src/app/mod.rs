@@ -77,6 +77,7 @@ pub(crate) struct Setup {
     public_url: Option<String>,
     allow_anonymous: bool,
     no_probes: bool,
+    serves_builtins: bool,
     /// Is given the toolkit before its servers start.
     pub(crate) on_planned: Option<fn(&Toolkit)>,
     on_listening: Option<Box<OnListening>>,
@@ -159,6 +160,12 @@ impl App {
         self
     }
 
+    /// Serves the built-in tools that a config has turned on. Without this, a config alone keeps them from every caller.
+    pub fn serve_builtins(mut self) -> Self {
+        self.setup.serves_builtins = true;
+        self
+    }
+
     /// Accepts this name in `Host` and `Origin`, beside loopback's. `*` stands for any run of characters.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
         self.setup.allowed_hosts.push(name.into());
@@ -236,6 +243,9 @@ impl App {
         setup.configure(provisions.own, &plan.toolkit, problems);
         if let Some(profile) = &mut setup.a2a {
             profile.agents.splice(..0, provisions.agents);
+        }
+        if let Some(client) = setup.client.clone() {
+            plan.toolkit.model().get_or_init(|| Box::new(client));
         }
         (plan, setup)
     }

@@ -45,6 +45,13 @@ impl Service {
         let gate = Arc::new(gate(&setup, toolkit, on_network, problems));
         let by_default = if setup.authenticator.is_some() { Audit::log } else { Audit::off };
         let (own, toolkit) = (toolkit, &toolkit.audited(setup.audit.unwrap_or_else(by_default)));
+        #[cfg(all(feature = "builtins", feature = "config"))]
+        let toolkit = &if toolkit.provisions().withholds_builtins && !setup.serves_builtins {
+            problems.push(Problem::warning("the built-in tools are not served; to let callers use them, pass `--serve-builtins` (`App::serve_builtins`)"));
+            toolkit.without_builtins()
+        } else {
+            toolkit.clone()
+        };
         let (metrics, stopping) = (Metrics::default(), CancellationToken::new());
         let store = setup.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
         let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {

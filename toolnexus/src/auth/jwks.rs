@@ -25,33 +25,40 @@ const FETCH_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct Keys {
     known: Mutex<Option<(Arc<[Value]>, Instant)>>,
     /// When the last fetch ended.
-    fetching: tokio::sync::Mutex<Option<Instant>>,
+    fetching: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 impl Keys {
     /// The keys, fetched anew if they are old or lack the one called `id`. The old ones stay if that fails.
-    pub(super) async fn with(&self, id: &Value, issuer: &str, url: Option<&str>) -> Option<Arc<[Value]>> {
+    pub(super) async fn with(self: &Arc<Self>, id: &Value, issuer: &str, url: Option<&str>) -> Option<Arc<[Value]>> {
         let (known, asked) = (self.known.lock().clone(), Instant::now());
         let mut fetched = match known.filter(|(keys, _)| id.is_null() || keys.iter().any(|key| key["kid"] == *id)) {
             Some((keys, at)) if at.elapsed() < FRESH_FOR => return Some(keys),
             // One request waits for the refresh, and the others go on with what there is.
-            Some((keys, _)) => {
-                match self.fetching.try_lock().ok().filter(|last| last.is_none_or(|last| last.elapsed() > TIMEOUT)) {
-                    Some(fetching) => fetching,
-                    None => return Some(keys),
-                }
-            }
-            None => self.fetching.lock().await,
+            Some((keys, _)) => match self
+                .fetching
+                .clone()
+                .try_lock_owned()
+                .ok()
+                .filter(|last| last.is_none_or(|last| last.elapsed() > TIMEOUT))
+            {
+                Some(fetching) => fetching,
+                None => return Some(keys),
+            },
+            None => self.fetching.clone().lock_owned().await,
         };
         if fetched.is_none_or(|last| last < asked) {
-            tokio::time::sleep_until(fetched.map_or(asked, |last| last + FETCH_PAUSE)).await;
-            // Set first as well, since the request that fetches may be dropped.
-            *fetched = Some(asked.max(fetched.map_or(asked, |last| last + FETCH_PAUSE)));
-            match fetch(issuer, url).await {
-                Ok(keys) => *self.known.lock() = Some((keys, Instant::now())),
-                Err(cause) => tracing::error!("cannot fetch the keys of {issuer}: {cause}"),
-            }
-            *fetched = Some(Instant::now());
+            let (keys, issuer, url) = (self.clone(), issuer.to_owned(), url.map(str::to_owned));
+            // A task of its own, so that a request that hangs up cannot keep old keys alive.
+            let refresh = tokio::spawn(async move {
+                tokio::time::sleep_until(fetched.map_or(asked, |last| last + FETCH_PAUSE)).await;
+                match fetch(&issuer, url.as_deref()).await {
+                    Ok(found) => *keys.known.lock() = Some((found, Instant::now())),
+                    Err(cause) => tracing::error!("cannot fetch the keys of {issuer}: {cause}"),
+                }
+                *fetched = Some(Instant::now());
+            });
+            let _ = refresh.await;
         }
         self.known.lock().as_ref().map(|(keys, _)| keys.clone())
     }

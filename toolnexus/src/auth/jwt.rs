@@ -31,6 +31,8 @@ pub struct Jwt {
     audience: String,
     jwks_url: Option<String>,
     name_claim: String,
+    /// Names that belong to the callers of another authenticator.
+    pub(crate) taken: Vec<String>,
     keys: Arc<Keys>,
 }
 
@@ -42,6 +44,7 @@ impl Jwt {
             audience: audience.into(),
             jwks_url: None,
             name_claim: "sub".into(),
+            taken: Vec::new(),
             keys: Arc::default(),
         }
     }
@@ -72,6 +75,9 @@ impl Jwt {
             () if claims["exp"].as_f64().ok_or("has no expiry")? + LEEWAY < now => Err("has expired"),
             () if claims.get("nbf").is_some_and(|start| start.as_f64().is_none_or(|start| start - LEEWAY > now)) => {
                 Err("is not valid yet")
+            }
+            () if self.taken.iter().any(|name| claims[&self.name_claim] == *name) => {
+                Err("has the name of a caller with a fixed token")
             }
             () => claims[&self.name_claim].as_str().filter(|name| !name.is_empty()).ok_or("names no caller"),
         };

@@ -93,7 +93,7 @@ pub trait Authenticator: Send + Sync + 'static {
     }
 }
 
-/// Two authenticators as one: the second is asked when the first refuses.
+/// Two authenticators as one: the second is asked when the first refuses. A name that both give is one caller.
 #[async_trait]
 impl<A: Authenticator, B: Authenticator> Authenticator for (A, B) {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {

@@ -75,6 +75,9 @@ pub(super) struct Serve {
     /// Listen beyond loopback with no authentication
     #[arg(long)]
     pub(super) allow_anonymous: bool,
+    /// Let callers use the built-in tools that the config turns on; `bash` gives them a shell
+    #[arg(long)]
+    pub(super) serve_builtins: bool,
     /// Accept this name in the Host and Origin headers; may repeat
     #[arg(long, value_name = "NAME")]
     pub(super) allow_host: Vec<String>,

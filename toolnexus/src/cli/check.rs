@@ -30,6 +30,13 @@ pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &Cancellat
     let skills = plan.toolkit.skills();
     let mut rows: Vec<_> =
         plan.sources.servers.iter().map(server_row).chain(plan.sources.peers.iter().map(peer_row)).collect();
+    #[cfg(feature = "openapi")]
+    rows.extend(plan.sources.apis.iter().map(|api| Row {
+        source: Source::OpenApi,
+        name: api.name.clone(),
+        entry: json!({ "name": api.name }),
+        status: None,
+    }));
     let mut failures = Vec::new();
     if !offline && !problems.iter().any(Problem::is_fatal) {
         let toolkit = plan.start();
@@ -38,6 +45,14 @@ pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &Cancellat
         let Some(statuses) = statuses else { return super::INTERRUPTED };
         for row in &mut rows {
             row.status = statuses.iter().find(|status| status.source == row.source && status.name == row.name).cloned();
+        }
+        for status in &statuses {
+            problems.extend(
+                status
+                    .skipped
+                    .iter()
+                    .map(|skipped| Problem::warning(format!("{} leaves out {skipped}", status.label()))),
+            );
         }
         failures.extend(statuses.iter().filter_map(|status| {
             Some(Problem::bad_entry(format!("{} failed: {}", status.label(), status.error.as_ref()?)))
@@ -49,15 +64,15 @@ pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &Cancellat
         let of = |source| rows.iter().filter(|row| row.source == source).map(Row::to_json).collect::<Value>();
         let skills: Value =
             skills.iter().map(|skill| json!({ "name": skill.name(), "description": skill.description() })).collect();
-        let report = json!({ "servers": of(Source::Mcp), "agents": of(Source::A2a), "skills": skills, "problems": ([problems, failures].concat()) });
+        let report = json!({ "servers": of(Source::Mcp), "agents": of(Source::A2a), "apis": of(Source::OpenApi), "skills": skills, "problems": ([problems, failures].concat()) });
         terminal::print(format_args!("{report:#}"));
     } else {
         print_table(&rows);
         problems.iter().for_each(|problem| terminal::print(inert(&problem.to_string())));
-        let peers = rows.iter().filter(|row| row.source == Source::A2a).count();
+        let of = |source| rows.iter().filter(|row| row.source == source).count();
         let counts = [
-            (rows.len() - peers, "server"),
-            (peers, "peer"),
+            (of(Source::Mcp), "server"),
+            (of(Source::A2a), "peer"),
             (skills.len(), "skill"),
             (errors, "error"),
             (warnings, "warning"),

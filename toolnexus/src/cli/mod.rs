@@ -165,6 +165,9 @@ async fn with_toolkit(toolkit: Toolkit, stop: &CancellationToken, command: impl 
 
 async fn serve(mut app: App, options: Serve, default_addr: String, stop: &CancellationToken) -> Result<i32, Error> {
     app.setup.on_planned = Some(signals::reload_on_hangup);
+    if options.serve_builtins {
+        app = app.serve_builtins();
+    }
     if options.stdio {
         return app.serve_stdio_until(stop.cancelled()).await.map(|()| 0);
     }

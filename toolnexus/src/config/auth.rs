@@ -55,7 +55,8 @@ impl Auth {
             #[cfg(feature = "jwt")]
             Some(given) => {
                 let expand = |text: &String| vars.fresh().expand(text).map_err(|error| error.to_string());
-                let jwt = crate::auth::Jwt::new(expand(&given.issuer)?, expand(&given.audience)?);
+                let mut jwt = crate::auth::Jwt::new(expand(&given.issuer)?, expand(&given.audience)?);
+                jwt.taken = self.tokens.into_keys().collect();
                 let jwt =
                     given.jwks_url.as_ref().map(expand).transpose()?.into_iter().fold(jwt, crate::auth::Jwt::jwks_url);
                 Ok(Arc::new((tokens, given.name_claim.into_iter().fold(jwt, crate::auth::Jwt::name_claim).verify()?)))

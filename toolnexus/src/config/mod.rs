@@ -15,6 +15,7 @@ mod report;
 #[cfg(feature = "cli")]
 pub(crate) mod schema;
 mod server;
+mod sources;
 mod syntax;
 mod tree;
 

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::auth::Auth;
 use super::entry::tool_filter;
 use super::report::Report;
+use super::sources::{Api, BuiltinSettings, Http, Search, Sources, SubAgent};
 use super::tree::{Member, Node};
 use super::vars_for;
 use crate::auth::Authenticator;
@@ -28,6 +29,16 @@ pub(super) struct Settings {
     llm: Option<Llm>,
     /// Folders of skills, relative to this file.
     skills: Vec<String>,
+    /// Tools that make one HTTP request, by name.
+    http: BTreeMap<String, Http>,
+    /// APIs by name. Their operations become tools called `{name}_{operationId}`.
+    openapi: BTreeMap<String, Api>,
+    /// Agents that are tools, by name.
+    subagents: BTreeMap<String, SubAgent>,
+    /// Settings of the built-in tools. The top-level `builtins` turns them on.
+    builtins: Option<BuiltinSettings>,
+    /// A search in place of a large toolkit's tools.
+    tool_search: Option<Search>,
     /// Who may call.
     auth: Option<Auth>,
     /// What each caller may use. With no rules, everything.
@@ -78,6 +89,10 @@ pub(crate) struct Llm {
     pub(crate) max_turns: Option<u32>,
     /// Tokens in one run, input and output together.
     pub(crate) max_tokens: Option<u64>,
+    /// How deep agents may delegate within one another.
+    pub(crate) max_depth: Option<usize>,
+    /// The tokens past which the older part of a conversation is summed up.
+    pub(crate) compact_above: Option<usize>,
     /// Tokens in one reply.
     pub(crate) max_output_tokens: Option<u64>,
     /// The time for one run.
@@ -151,6 +166,8 @@ pub(crate) struct McpServerBlock {
 pub(crate) struct Merged {
     pub(crate) llm: Option<Llm>,
     pub(crate) skills: Vec<PathBuf>,
+    pub(crate) sources: Sources,
+    pub(crate) search: Option<Search>,
     pub(crate) auth: Option<std::sync::Arc<dyn Authenticator>>,
     pub(crate) access: Vec<Rule>,
     pub(crate) audit: Option<AuditSettings>,
@@ -180,6 +197,8 @@ impl Merged {
             let is_off = block.flag() == Some(false) || matches!(block.node, Node::Null);
             if block.is("toolnexus") {
                 self.read_settings(block, &vars_for(path), report);
+            } else if block.is("builtins") {
+                self.sources.read_builtins(block, report);
             } else if is_off {
                 // It asks for nothing.
             } else if block.is("a2a") {
@@ -194,10 +213,8 @@ impl Merged {
                     Ok(url) => self.store = url.or(self.store.take()),
                     Err(cause) => report.fatal(block.at, format_args!("`a2a.store`: {cause}")),
                 }
-            } else if block.is("mcpServer") {
-                self.mcp_server = mcp_server(block, report);
             } else {
-                report.warning(block.at, "`builtins` is ignored: this program has no built-in tools");
+                self.mcp_server = mcp_server(block, report);
             }
         }
     }
@@ -239,6 +256,11 @@ impl Merged {
             self.limits.extend(member.members().iter().map(|limit| (limit.key.clone(), limit.to_value())));
         }
         self.auth = given.auth.map(|auth| auth.build(vars)).transpose()?.or(self.auth.take());
+        self.search = given.tool_search.or(self.search.take());
+        given.http.into_iter().for_each(|(name, tool)| self.sources.add_http(name, tool, vars));
+        given.openapi.into_iter().try_for_each(|(name, api)| self.sources.add_api(name, api, vars))?;
+        given.subagents.into_iter().for_each(|(name, agent)| self.sources.add_agent(name, agent));
+        given.builtins.into_iter().try_for_each(|settings| self.sources.set_builtins(settings, vars))?;
         self.audit = given.audit.or(self.audit.take());
         if member.is("access") && given.access.is_empty() {
             return Err("it has no rule, which would allow everything; add one, or remove it".into());

@@ -26,6 +26,8 @@ struct File {
     agents: Option<BTreeMap<String, Peer>>,
     a2a: Option<A2aBlock>,
     mcp_server: Option<McpServerBlock>,
+    /// `true`, or {"tools": {"bash": false, …}} to leave some out.
+    builtins: Option<Value>,
     toolnexus: Option<Settings>,
 }
 

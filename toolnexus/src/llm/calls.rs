@@ -1,5 +1,7 @@
 //! Runs the calls of one turn side by side, and puts their questions to whoever can answer.
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt as _, stream};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -8,7 +10,7 @@ use super::drive::Driver;
 use super::pending::{Job, placeholder};
 use super::run::Plan;
 use super::transcript::result_mut;
-use super::{Event, Failure, ToolResult};
+use super::{Event, Failure, Meter, ToolResult};
 use crate::schema::coerce;
 use crate::tool::{AnswerError, Context, Outcome, Suspension};
 use crate::toolkit::Toolkit;
@@ -17,6 +19,7 @@ struct Turn<'a> {
     plan: &'a Plan,
     toolkit: &'a Toolkit,
     stop: &'a CancellationToken,
+    meter: Arc<Meter>,
     /// A person is asked one thing at a time.
     floor: Mutex<()>,
 }
@@ -24,7 +27,7 @@ struct Turn<'a> {
 impl Driver<'_> {
     /// Writes each call's result into its place in the transcript. Gives the calls that wait for a person.
     pub(super) async fn execute(&mut self, jobs: Vec<Job>, toolkit: &Toolkit) -> Result<Vec<Job>, Failure> {
-        let turn = Turn { plan: self.plan, toolkit, stop: self.stop, floor: Mutex::new(()) };
+        let turn = Turn { plan: self.plan, toolkit, stop: self.stop, meter: self.meter.clone(), floor: Mutex::new(()) };
         let calls: Vec<_> = jobs.into_iter().enumerate().map(|(position, job)| turn.finish(position, job)).collect();
         let mut ended = stream::iter(calls).buffer_unordered(self.plan.client.parallel_calls);
         let mut waiting = Vec::new();
@@ -70,7 +73,8 @@ impl Turn<'_> {
     }
 
     async fn call(&self, job: &mut Job) -> Outcome {
-        let tool = match self.toolkit.find_for(&job.call.name, &self.plan.caller) {
+        let (name, mut arguments) = job.real_call(self.toolkit);
+        let tool = match self.toolkit.find_for(&name, &self.plan.caller) {
             Ok(tool) => tool,
             Err(unknown) => return Outcome::Failed(unknown),
         };
@@ -81,7 +85,7 @@ impl Turn<'_> {
         if !self.plan.attended {
             cx = cx.unattended();
         }
-        let mut arguments = job.call.arguments.clone();
+        cx.audience.run = Some(self.meter.clone());
         coerce(tool.spec().input_schema(), &mut arguments);
         self.toolkit.run(&*tool, arguments, cx).await
     }

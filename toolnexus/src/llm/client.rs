@@ -15,7 +15,7 @@ use super::{
 };
 use crate::store::{Scope, StoreError};
 use crate::tool::{Answer, Request};
-use crate::toolkit::{ToolHooks, Toolkit};
+use crate::toolkit::{ToolHooks, ToolSearch, Toolkit};
 
 /// Drives a model against a toolkit. Clones are cheap, and share their conversations.
 ///
@@ -39,6 +39,9 @@ pub struct Client {
     pub(super) max_turns: u32,
     pub(super) max_tokens: u64,
     pub(super) timeout: Option<Duration>,
+    pub(super) max_depth: usize,
+    pub(super) search: ToolSearch,
+    pub(super) compact_above: Option<usize>,
     pub(super) retries: u32,
     pub(super) parallel_calls: usize,
     pub(super) output_chars: usize,
@@ -92,6 +95,9 @@ impl Client {
             max_turns: 10,
             max_tokens: u64::MAX,
             timeout: None,
+            max_depth: 3,
+            search: ToolSearch::default(),
+            compact_above: None,
             retries: 2,
             parallel_calls: 8,
             output_chars: 100_000,
@@ -106,7 +112,7 @@ impl Client {
         Self { system: prompt.as_ref().into(), ..self }
     }
 
-    /// Sets how often the model may reply in one run. The default is 10.
+    /// Sets how often the model may reply in one run, its delegations included. The default is 10.
     pub fn max_turns(self, turns: u32) -> Self {
         Self { max_turns: turns, ..self }
     }
@@ -119,6 +125,22 @@ impl Client {
     /// Stops a run after this long, waits for a person included.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Sets how deep agents may delegate within one another. The default is 3.
+    pub fn max_depth(self, levels: usize) -> Self {
+        Self { max_depth: levels, ..self }
+    }
+
+    /// Sets when the model is given a search in place of the tools. By default that is above 100 tools.
+    pub fn tool_search(self, search: ToolSearch) -> Self {
+        Self { search, ..self }
+    }
+
+    /// Has the model sum up the older part of a transcript that has grown past about this many tokens.
+    /// The summary takes the place of that part, in a stored conversation too.
+    pub fn compact_above(self, tokens: usize) -> Self {
+        Self { compact_above: Some(tokens.max(100)), ..self }
     }
 
     /// Sets how often a request is repeated after a failure that may pass. The default is 2.
@@ -207,6 +229,11 @@ impl Client {
     /// This client as one agent uses it: with its instructions added, and its questions left to its caller.
     pub(crate) fn for_agent(&self, instructions: &str) -> Self {
         Self { wait_for: None, ..self.clone() }.system(paragraphs([&self.system, instructions]))
+    }
+
+    /// This client as a member of its team uses it. The toolkit that calls the member has its tool hooks already.
+    pub(crate) fn for_member(&self) -> Self {
+        Self { tool_hooks: Vec::new(), ..self.clone() }.system("")
     }
 }
 

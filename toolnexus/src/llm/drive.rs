@@ -1,6 +1,6 @@
 //! The loop itself.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -13,8 +13,8 @@ use super::store::{Held, Key};
 use super::transcript::{admit, repair};
 use super::typed::Wanted;
 use super::{
-    Checkpoint, Completion, Event, Failure, Limit, Message, ModelError, ModelRequest, Part, Pending, Role, RunError,
-    RunResult, Status, TextSink, long_output,
+    Checkpoint, Completion, Event, Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role,
+    RunError, RunResult, Status, TextSink, long_output,
 };
 use crate::store::Scope;
 use crate::text::quoted;
@@ -30,7 +30,9 @@ pub(super) struct Driver<'a> {
     pub(super) stop: &'a CancellationToken,
     pub(super) messages: Vec<Message>,
     held: Option<Held>,
+    /// Its turns and usage are in the meter.
     tally: Tally,
+    pub(super) meter: Arc<Meter>,
     /// Where the current turn starts in `messages`.
     start: usize,
     /// Its calls that have not ended.
@@ -46,6 +48,7 @@ pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, Run
         messages,
         held: None,
         tally: Tally::default(),
+        meter: Meter::new(&plan.client, plan.parent.clone()),
         start: 0,
         open: Vec::new(),
         is_answer: false,
@@ -62,16 +65,13 @@ pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, Run
         never = deadline => never,
         ended = driver.run(start).instrument(tracing::debug_span!("run")) => ended,
     };
-    let Driver { messages, tally, .. } = driver;
+    let Driver { messages, tally, meter, .. } = driver;
     let status = match ended {
         Ok(status) => status,
         Err(failure) => return Err(RunError { failure, messages }),
     };
-    let own: HashSet<_> = tally.call_ids.iter().collect();
-    let calls = messages.iter().flat_map(Message::calls).zip(messages.iter().flat_map(Message::results));
-    let calls =
-        calls.filter(|(call, _)| own.contains(&call.id)).map(|(call, result)| (call.clone(), result.clone())).collect();
-    Ok(RunResult { text: tally.text, status, messages, calls, turns: tally.turns, usage: tally.usage })
+    let (recent, (turns, usage)) = (tally.calls_in(&messages), meter.read());
+    Ok(RunResult { text: tally.text, status, messages, calls: [tally.retired, recent].concat(), turns, usage })
 }
 
 impl Plan {
@@ -84,7 +84,7 @@ impl Plan {
 
 impl Driver<'_> {
     async fn run(&mut self, start: Start) -> Result<Status, Failure> {
-        let stop = self.stop;
+        let (stop, meter) = (self.stop, self.meter.clone());
         let Some(mut jobs) = stop.run_until_cancelled(self.open(start)).await.transpose()? else {
             return Ok(self.stopped());
         };
@@ -98,11 +98,13 @@ impl Driver<'_> {
             if let Some(pending) = self.pause(waiting) {
                 return Ok(Status::Pending(pending));
             }
-            if let Some(status) = self.limit_reached() {
-                return Ok(status);
-            }
+            let turn = match meter.take_turn() {
+                _ if stop.is_cancelled() => return Ok(self.stopped()),
+                Ok(turn) => turn,
+                Err(limit) => return Ok(Status::Incomplete(limit)),
+            };
             // The prompt is saved with the first reply, so it belongs to that turn.
-            if self.tally.turns > 0 {
+            if meter.read().0 > 1 {
                 self.start = self.messages.len();
             }
             self.messages.extend(note.take().map(Message::user));
@@ -111,6 +113,7 @@ impl Driver<'_> {
             let Some(mut reply) = stop.run_until_cancelled(self.complete(shown, &toolkit)).await.transpose()? else {
                 return Ok(self.stopped());
             };
+            turn.keep();
             let dropped = admit(&mut reply, &self.messages);
             let cut_off = reply.cut_off;
             self.is_answer = !cut_off && dropped.is_empty() && reply.message.calls().next().is_none();
@@ -152,7 +155,8 @@ impl Driver<'_> {
             }
             Start::Resume(pending, answer) => {
                 let Paused { conversation, first, others, messages, tally, .. } = *pending.0;
-                (self.messages, self.tally) = (messages, tally);
+                self.messages = messages;
+                self.restore(tally);
                 self.load(conversation).await?;
                 let jobs = reopen(std::iter::once(first).chain(others).collect(), answer, &mut self.messages)?;
                 self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
@@ -165,15 +169,17 @@ impl Driver<'_> {
 
     /// Goes on from a checkpoint. A call that may have run, and must not run twice, keeps its stand-in result.
     async fn recover(&mut self, checkpoint: &Checkpoint, prompt: Message) -> Result<Vec<Job>, Failure> {
-        if self.messages.is_empty() && checkpoint.start > 0 {
-            self.messages.push(prompt);
-        }
         let is_safe = |job: &&Job| {
-            job.waiting || self.plan.toolkit.get(&job.call.name).is_some_and(|tool| tool.spec().is_repeatable())
+            job.waiting
+                || self
+                    .plan
+                    .toolkit
+                    .get(&job.real_call(&self.plan.toolkit).0)
+                    .is_some_and(|tool| tool.spec().is_repeatable())
         };
         self.open = checkpoint.open.iter().filter(is_safe).cloned().collect();
-        (self.start, self.tally, self.is_answer) =
-            (checkpoint.restore(&mut self.messages), checkpoint.tally.clone(), checkpoint.is_answer);
+        (self.start, self.is_answer) = (checkpoint.restore(&mut self.messages, prompt), checkpoint.is_answer);
+        self.restore(checkpoint.tally.clone());
         self.save().await?;
         Ok(self.open.clone())
     }
@@ -189,7 +195,7 @@ impl Driver<'_> {
 
     pub(super) async fn save(&self) -> Result<(), Failure> {
         if let Some(keep) = &self.plan.on_checkpoint {
-            let (turn, open, tally) = (self.messages[self.start..].to_vec(), self.open.clone(), self.tally.clone());
+            let (turn, open, tally) = (self.messages[self.start..].to_vec(), self.open.clone(), self.tally());
             keep(Checkpoint { start: self.start, turn, open, tally, is_answer: self.is_answer }).await;
         }
         match &self.held {
@@ -202,8 +208,7 @@ impl Driver<'_> {
     async fn record(&mut self, Completion { message, usage, .. }: Completion) -> Result<Vec<Job>, Failure> {
         let jobs: Vec<_> =
             message.calls().map(|call| Job { call: call.clone(), suspension: None, waiting: false }).collect();
-        self.tally.turns += 1;
-        self.tally.usage += usage;
+        self.meter.add(usage);
         self.tally.text = message.text();
         self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
         // Providers refuse a message that is empty, or is reasoning alone.
@@ -229,46 +234,64 @@ impl Driver<'_> {
             first,
             others: waiting.collect(),
             messages: self.messages.clone(),
-            tally: self.tally.clone(),
+            tally: self.tally(),
         })))
     }
 
-    fn limit_reached(&self) -> Option<Status> {
-        let client = &self.plan.client;
-        match () {
-            () if self.stop.is_cancelled() => Some(self.stopped()),
-            () if self.tally.turns >= client.max_turns => Some(Status::Incomplete(Limit::Turns)),
-            () if self.tally.usage.total() >= client.max_tokens => Some(Status::Incomplete(Limit::Tokens)),
-            () => None,
-        }
+    fn tally(&self) -> Tally {
+        let (turns, usage) = self.meter.read();
+        Tally { turns, usage, ..self.tally.clone() }
+    }
+
+    fn restore(&mut self, tally: Tally) {
+        self.meter.restore(tally.turns, tally.usage);
+        self.tally = tally;
+    }
+
+    /// Puts `summary` in place of the first `count` messages.
+    pub(super) fn retire(&mut self, count: usize, summary: Message) {
+        let older: Vec<_> = self.messages.splice(..count, [summary]).collect();
+        self.tally.retired.extend(self.tally.calls_in(&older));
+        self.start = (self.start + 1).saturating_sub(count);
     }
 
     fn stopped(&self) -> Status {
         Status::Incomplete(if self.plan.cancellation.is_cancelled() { Limit::Cancelled } else { Limit::Time })
     }
 
-    /// One exchange with the model, with its hooks and retries.
-    async fn complete(&self, messages: Vec<Message>, toolkit: &Toolkit) -> Result<Completion, ModelError> {
+    /// The model's next reply to `messages`.
+    async fn complete(&mut self, mut messages: Vec<Message>, toolkit: &Toolkit) -> Result<Completion, ModelError> {
+        self.compact(&mut messages).await?;
         let (client, catalog) = (&self.plan.client, toolkit.catalog());
         let format = self.plan.wanted.as_ref().map(Wanted::instructions).unwrap_or_default();
         let system = paragraphs([&client.system, catalog.skills_prompt(), &format]);
-        let mut request = ModelRequest { system, messages, catalog };
+        self.exchange(
+            ModelRequest { system, messages, catalog },
+            &mut TextSink { events: self.plan.events.clone(), used: false },
+        )
+        .await
+    }
+
+    /// One exchange with the model, with its hooks and retries.
+    pub(super) async fn exchange(
+        &self,
+        mut request: ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
+        let client = &self.plan.client;
         for hooks in &client.model_hooks {
             hooks.before(&mut request).await?;
         }
-        let (mut text, mut attempt) = (TextSink { events: self.plan.events.clone(), used: false }, 0u32);
+        let mut attempt = 0u32;
         let mut completion = loop {
             attempt = attempt.saturating_add(1);
-            let error = match client
-                .provider
-                .complete(&request, &mut text)
-                .instrument(tracing::debug_span!("model", attempt))
-                .await
-            {
-                Ok(completion) => break completion,
-                Err(error) if text.used => return Err(error),
-                Err(error) => error,
-            };
+            let error =
+                match client.provider.complete(&request, text).instrument(tracing::debug_span!("model", attempt)).await
+                {
+                    Ok(completion) => break completion,
+                    Err(error) if text.used => return Err(error),
+                    Err(error) => error,
+                };
             let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
             let planned =
                 planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Message;
 use crate::text::quoted;
-use crate::tool::{FnTool, Hint, ToolError, ToolSpec};
+use crate::tool::{FnTool, Hint, Source, ToolError, ToolSpec};
 use crate::toolkit::Toolkit;
 
 const NAME: &str = "read_output";
@@ -47,7 +47,7 @@ fn reader(whole: HashMap<String, String>, limit: usize) -> FnTool {
         "required": ["id", "offset"],
     });
     let spec = ToolSpec::new(NAME, "Read on in a tool result that was cut short.").with_input_schema(schema);
-    FnTool::new(spec.with_hint(Hint::ReadOnly, true), move |arguments, _| {
+    FnTool::new(spec.with_hint(Hint::ReadOnly, true).with_source(Source::Search), move |arguments, _| {
         let read = || {
             let id: String = arguments.take("id")?;
             let unknown =

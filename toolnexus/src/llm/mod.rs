@@ -6,12 +6,14 @@
 mod calls;
 mod checkpoint;
 mod client;
+mod compaction;
 mod conversation;
 mod drive;
 #[cfg(feature = "client")]
 mod endpoint;
 mod long_output;
 mod message;
+mod meter;
 mod pending;
 mod provider;
 mod result;
@@ -26,6 +28,7 @@ pub use conversation::Conversation;
 #[cfg(feature = "client")]
 pub use endpoint::{Endpoint, Style};
 pub use message::{Image, Message, Opaque, Part, Role, ToolCall, ToolResult};
+pub(crate) use meter::Meter;
 pub use pending::Pending;
 pub use provider::{Completion, ModelError, ModelRequest, Provider, TextSink, Usage};
 pub use result::{Event, Failure, Limit, RunError, RunResult, Status};

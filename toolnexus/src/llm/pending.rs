@@ -39,6 +39,18 @@ pub(super) struct Tally {
     pub(super) usage: Usage,
     pub(super) call_ids: Vec<String>,
     pub(super) text: String,
+    /// Its calls that a summary has taken the place of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) retired: Vec<(ToolCall, ToolResult)>,
+}
+
+impl Tally {
+    /// The calls of this run in `messages`, each with its result.
+    pub(super) fn calls_in(&self, messages: &[Message]) -> Vec<(ToolCall, ToolResult)> {
+        let own: std::collections::HashSet<_> = self.call_ids.iter().collect();
+        let calls = messages.iter().flat_map(Message::calls).zip(messages.iter().flat_map(Message::results));
+        calls.filter(|(call, _)| own.contains(&call.id)).map(|(call, result)| (call.clone(), result.clone())).collect()
+    }
 }
 
 impl Pending {
@@ -55,6 +67,13 @@ impl Pending {
 }
 
 impl Job {
+    /// The name and the arguments, of the real tool if the call goes through the search.
+    pub(super) fn real_call(&self, toolkit: &crate::toolkit::Toolkit) -> (String, serde_json::Value) {
+        let (mut name, mut arguments) = (self.call.name.clone(), self.call.arguments.clone());
+        toolkit.unwrap_call(&mut name, &mut arguments);
+        (name, arguments)
+    }
+
     fn request_id(&self) -> Option<&str> {
         self.suspension.as_ref().map(|suspension| suspension.request().id())
     }

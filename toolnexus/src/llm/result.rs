@@ -12,11 +12,11 @@ pub struct RunResult {
     pub text: String,
     /// Whether that is the answer.
     pub status: Status,
-    /// The whole transcript, with the history it began from. Every call in it has a result.
+    /// The whole transcript, with the history it began from or its summary. Every call in it has a result.
     pub messages: Vec<Message>,
     /// The calls of this run, in order, each with its result.
     pub calls: Vec<(ToolCall, ToolResult)>,
-    /// How often the model replied, before a suspension too.
+    /// How often the model replied, before a suspension too, and for the agents that the run delegated to.
     pub turns: u32,
     /// The tokens of all those replies.
     pub usage: Usage,
@@ -46,6 +46,8 @@ pub enum Limit {
     Time,
     /// The provider's limit on one reply cut off the answer, or a call twice in a row.
     Output,
+    /// [`Client::max_depth`](super::Client::max_depth).
+    Depth,
     /// The caller's cancellation.
     Cancelled,
 }
@@ -57,6 +59,7 @@ impl std::fmt::Display for Limit {
             Self::Tokens => "the run reached its limit of tokens (`toolnexus.llm.maxTokens`)",
             Self::Time => "the run reached its limit of time (`toolnexus.llm.timeoutMs`)",
             Self::Output => "the model's reply was cut off (`toolnexus.llm.maxOutputTokens`)",
+            Self::Depth => "the run reached its limit of delegations within one another (`toolnexus.llm.maxDepth`)",
             Self::Cancelled => "the run was cancelled",
         })
     }

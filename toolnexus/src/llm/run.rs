@@ -1,6 +1,7 @@
 //! One run: its options, and the three ways to take its result.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
@@ -12,10 +13,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::drive::drive;
 use super::typed::Wanted;
-use super::{Checkpoint, Client, Event, Failure, Message, Pending, RunError, RunResult, Status};
+use super::{Checkpoint, Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
 use crate::auth::Caller;
 use crate::store::Scope;
-use crate::tool::Answer;
+use crate::tool::{Answer, Context};
 use crate::toolkit::Toolkit;
 
 /// A run that has not begun. Await it, [`stream`](Self::stream) it, or ask for a [`typed`](Self::typed) answer.
@@ -47,6 +48,8 @@ pub(super) struct Plan {
     pub(super) wanted: Option<Wanted>,
     /// That of a run which was cut off, and which this one continues.
     pub(super) after: Option<Checkpoint>,
+    /// That of the run which has delegated to this one.
+    pub(super) parent: Option<Arc<Meter>>,
     pub(super) on_checkpoint: Option<Box<OnCheckpoint>>,
 }
 
@@ -56,7 +59,7 @@ impl<'a> Run<'a> {
     pub(super) fn new(client: &Client, toolkit: &Toolkit, start: Start) -> Self {
         let plan = Plan {
             client: client.clone(),
-            toolkit: toolkit.and_hooks(&client.tool_hooks),
+            toolkit: toolkit.searchable(&client.search).and_hooks(&client.tool_hooks),
             history: Vec::new(),
             caller: Caller::default(),
             scope: None,
@@ -65,6 +68,7 @@ impl<'a> Run<'a> {
             events: None,
             wanted: None,
             after: None,
+            parent: None,
             on_checkpoint: None,
         };
         Self { plan, start, on_text: None }
@@ -102,6 +106,12 @@ impl<'a> Run<'a> {
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
         self.plan.scope = Some(scope);
         self
+    }
+
+    /// Makes it part of the call `cx`, with that call's caller, and within the budgets of the run that made it.
+    pub(crate) fn within(mut self, cx: &Context, parent: Option<Arc<Meter>>) -> Self {
+        (self.plan.parent, self.plan.attended) = (parent, cx.audience.abilities.form);
+        self.caller(cx.caller().clone()).cancellation(cx.cancellation().clone())
     }
 
     pub(crate) fn after(mut self, checkpoint: Option<Checkpoint>) -> Self {

@@ -200,9 +200,18 @@ pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Ve
     Ok(body)
 }
 
+/// In lower case, and without its parameters.
+pub(crate) fn media_type(response: &Response) -> String {
+    let stated = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or("application/octet-stream");
+    stated.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
 pub(crate) fn is_event_stream(response: &Response) -> bool {
-    let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    content_type.is_some_and(|value| value.to_ascii_lowercase().starts_with("text/event-stream"))
+    media_type(response) == "text/event-stream"
 }
 
 pub(crate) struct ServerEvent {

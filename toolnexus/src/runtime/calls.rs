@@ -64,7 +64,7 @@ impl TaskContext {
         let key = fingerprint(&[name.as_bytes(), to_json(&arguments).as_bytes()], 16);
         let mut cx =
             Context::default().with_caller(self.caller().clone()).with_cancellation(self.cancellation().clone());
-        cx.audience.abilities.tasks = true;
+        (cx.audience.abilities.tasks, cx.audience.run) = (true, self.audience.run.clone());
         let run =
             async |cx: Context| match self.toolkit().execute_with(name, arguments, cx.with_progress(on_progress)).await
             {

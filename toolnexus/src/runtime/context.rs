@@ -132,9 +132,10 @@ impl TaskContext {
         }
     }
 
-    /// Nothing, while the code now running has run before.
+    /// Nothing, while the code now running has run before. But a run in place of one that was cut off sends everything anew.
     fn journal(&self) -> Option<&Journal> {
-        (!self.0.cx.is_replaying() && !self.0.calls.lock().is_replaying()).then_some(&*self.0.journal)
+        (!self.0.record.is_queued() || !self.0.cx.is_replaying() && !self.0.calls.lock().is_replaying())
+            .then_some(&*self.0.journal)
     }
 
     pub(crate) fn scope(&self) -> &Scope {

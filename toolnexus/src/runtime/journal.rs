@@ -48,12 +48,8 @@ impl Journal {
     pub(super) fn new(runtime: &Arc<Runtime>, record: &TaskRecord) -> Self {
         let task = record.task();
         // A run that goes on after a question continues its artifacts, and one that starts over replaces them.
-        let artifacts = task
-            .artifacts
-            .iter()
-            .filter(|_| record.suspended.is_some())
-            .map(|artifact| artifact.artifact_id.clone())
-            .collect();
+        let artifacts =
+            task.artifacts.iter().filter(|_| record.is_queued()).map(|artifact| artifact.artifact_id.clone()).collect();
         Self {
             runtime: runtime.clone(),
             scope: record.scope().clone(),
@@ -74,13 +70,8 @@ impl Journal {
         !record.task().state().is_settled() && record.epoch == self.epoch
     }
 
-    /// The same from the store, for a run that has waited for its turn and starts with no write.
-    pub(super) async fn is_still_ours(&self) -> bool {
-        match self.runtime.store.get(&self.scope, &self.id).await {
-            Ok(Some(record)) if self.owns(&record) => return true,
-            _ => self.abandon().await,
-        }
-        false
+    pub(super) async fn resumed(&self) {
+        self.note(&mut *self.place.lock().await, Change::Resumed).await;
     }
 
     pub(super) async fn version(&self) -> u64 {

@@ -183,6 +183,6 @@ impl Runtime {
 impl Origin {
     /// Whether a task in this state can be run without doing anything twice that must not be.
     pub(super) fn may_go_on(&self, record: &TaskRecord) -> bool {
-        record.task().state() == TaskState::Submitted || self.worker.may_restart(record, &self.toolkit)
+        record.is_queued() || self.worker.may_restart(record, &self.toolkit)
     }
 }

@@ -78,6 +78,8 @@ pub(crate) struct Origin {
     pub(crate) streaming: bool,
     /// Where the work had come to before it became a task.
     pub(crate) begun: Option<Suspension>,
+    /// The run of a model that has delegated it, whose budgets hold for its calls too.
+    pub(crate) run: Option<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 /// A message that is in the store.
@@ -255,6 +257,11 @@ impl Runtime {
         if let Some(on_end) = &self.on_end {
             shield("on_task", || on_end(record));
         }
+    }
+
+    /// Stops every task at once when the result is dropped.
+    pub(crate) fn halt_on_drop(&self) -> tokio_util::sync::DropGuard {
+        self.halted.clone().drop_guard()
     }
 
     pub(crate) async fn stopped(&self) {

@@ -44,9 +44,9 @@ impl Run {
         async {
             let is_durable = runtime.store.is_durable();
             let may_restart = is_durable && origin.worker.may_restart(&record, &origin.toolkit);
-            let was_submitted = (record.task().state() == TaskState::Submitted).then_some(record.version());
+            let queued_at = record.is_queued().then_some(record.version());
             let ended = work(runtime, &journal, record, origin).await;
-            let may_hand_on = may_restart || is_durable && was_submitted == Some(journal.version().await);
+            let may_hand_on = may_restart || is_durable && queued_at == Some(journal.version().await);
             if matches!(ended, Err(None)) && may_hand_on && runtime.halted.is_cancelled() {
                 return hold.release().await;
             }
@@ -104,13 +104,14 @@ async fn work(
         .ok_or(None)?;
     if record.task().state() == TaskState::Submitted {
         journal.working(None).await;
-    } else if !journal.is_still_ours().await {
-        return Err(None);
+    } else if record.is_queued() {
+        journal.resumed().await;
     }
     if cancellation.is_cancelled() {
         return Err(None);
     }
     let mut cx = Context::default().with_caller(origin.caller.clone()).with_cancellation(cancellation.clone());
+    cx.audience.run.clone_from(&origin.run);
     if let Some(suspension) = record.suspended.take() {
         cx = cx.resuming(*suspension);
     }

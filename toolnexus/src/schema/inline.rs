@@ -11,7 +11,7 @@ const BUDGET: usize = 5_000;
 /// Nesting past which references stay, so that the result is still shallow enough to parse.
 const MAX_DEPTH: usize = 24;
 
-pub(super) fn inline(root: &Value) -> Value {
+pub(crate) fn inline(root: &Value) -> Value {
     let mut inliner = Inliner { root, open: vec!["#".to_owned()], kept: Vec::new(), budget: BUDGET };
     let mut schema = without_definitions(root);
     inliner.visit(&mut schema, 0);

@@ -10,6 +10,8 @@ mod strict;
 
 pub(crate) use bounds::{check_bounds, has_bounds};
 pub(crate) use coerce::coerce;
+#[cfg(feature = "openapi")]
+pub(crate) use inline::inline;
 pub(crate) use portable::{Nulls, portable};
 pub use providers::Dialect;
 pub(crate) use providers::{Adapted, adapt, alias};

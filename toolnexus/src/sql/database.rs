@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::AssertSqlSafe;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::wakeups::Wakeups;
 use crate::store::{Location, StoreError};
@@ -101,7 +102,16 @@ impl Database {
         Ok(Self { engine, wakeups })
     }
 
-    pub(super) async fn run(&self, sql: &'static str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
+    /// A statement is a task of its own. Its caller may stop polling it for a while, and it must not hold a connection meanwhile.
+    pub(super) async fn run(
+        self: &Arc<Self>,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<Vec<Row>, StoreError> {
+        AbortOnDropHandle::new(tokio::spawn(self.clone().execute(sql, arguments))).await.map_err(StoreError::new)?
+    }
+
+    async fn execute(self: Arc<Self>, sql: &'static str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
         let running = async {
             match &self.engine {
                 #[cfg(feature = "sqlite")]
@@ -115,7 +125,11 @@ impl Database {
     }
 
     /// Whether a statement with `RETURNING` has changed a row.
-    pub(super) async fn changes(&self, sql: &'static str, arguments: Vec<Argument>) -> Result<bool, StoreError> {
+    pub(super) async fn changes(
+        self: &Arc<Self>,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<bool, StoreError> {
         Ok(!self.run(sql, arguments).await?.is_empty())
     }
 

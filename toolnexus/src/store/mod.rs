@@ -117,7 +117,7 @@ pub trait TaskStore: Send + Sync + 'static {
     /// Takes that value out. Of two calls at once, only one gets it.
     async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError>;
 
-    /// Forgets what has not changed for `retention`, but no task whose run is due. It is called now and then.
+    /// Forgets what has not changed for `retention`, but no task that has a job due. It is called now and then.
     async fn prune(&self, retention: Duration) -> Result<(), StoreError> {
         let _ = retention;
         Ok(())

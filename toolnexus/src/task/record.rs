@@ -67,6 +67,9 @@ pub struct TaskRecord {
     /// How often it has been taken over. A run may write only while this is what it was at its start.
     #[serde(default)]
     pub(crate) epoch: usize,
+    /// It has an answer, and the run that goes on from there has not begun.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_answered: bool,
 }
 
 type Suspended = Box<Suspension>;
@@ -103,6 +106,8 @@ pub(crate) enum Change {
     Checkpoint(Box<Value>),
     /// Another run takes the place of one that was cut off.
     TakenOver,
+    /// The run after an answer begins.
+    Resumed,
 }
 
 impl Event {
@@ -132,7 +137,13 @@ impl TaskRecord {
             extensions: Vec::new(),
             checkpoint: None,
             epoch: 0,
+            is_answered: false,
         }
+    }
+
+    /// Whether its run has yet to begin, so that nothing can have been cut off.
+    pub(crate) fn is_queued(&self) -> bool {
+        self.is_answered || self.task.state() == TaskState::Submitted
     }
 
     /// The caller who started it.
@@ -184,7 +195,11 @@ impl TaskRecord {
                 }
             }
             Change::Artifact { chunk, append, .. } => self.task.add_artifact(chunk.clone(), *append),
-            Change::Message(message) => self.task.history.push(message.clone()),
+            Change::Message(message) => {
+                self.task.history.push(message.clone());
+                self.is_answered = true;
+            }
+            Change::Resumed => self.is_answered = false,
             Change::Suspended(suspension) => self.suspended = Some(suspension.clone()),
             Change::Ending(ending) => self.ending = Some(*ending),
             Change::Checkpoint(checkpoint) => self.checkpoint = Some(checkpoint.clone()),

@@ -244,6 +244,7 @@ async fn deliveries(store: &dyn TaskStore) -> Checked {
     store.release(&job).await?;
     assert_eq!(adopted(store, HOUR).await?, [], "deliveries are not due before their version");
     store.append(&scope, &id, 0, &status(TaskState::Completed)).await?;
+    store.prune(Duration::ZERO).await?;
     assert_eq!(
         store.adopt(HOUR, 9).await?,
         [(scope.clone(), job[0].clone())],

@@ -1,5 +1,6 @@
 //! What the party behind a call can answer, and what it wants to hear.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
@@ -80,13 +81,25 @@ pub(crate) struct Audience {
     pub(crate) is_outside_task: bool,
     /// Takes the URIs of resources whose content has changed.
     pub(crate) updates: Option<broadcast::Sender<Arc<str>>>,
+    /// The toolkit that calls an agent, which is of no concern here.
+    pub(crate) toolkit: Option<Arc<dyn Any + Send + Sync>>,
+    /// The same for the run of a model that makes the call.
+    pub(crate) run: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 type Log = dyn Fn(Value) + Send + Sync;
 
 impl Default for Audience {
     fn default() -> Self {
-        Self { abilities: Abilities::PERSON, log: None, headers: None, is_outside_task: false, updates: None }
+        Self {
+            abilities: Abilities::PERSON,
+            log: None,
+            headers: None,
+            is_outside_task: false,
+            updates: None,
+            toolkit: None,
+            run: None,
+        }
     }
 }
 

@@ -26,11 +26,28 @@ pub(super) type Running = BoxFuture<'static, Result<Output, ToolError>>;
 pub struct FnTool {
     spec: ToolSpec,
     run: Box<dyn Fn(Arguments, Context) -> Running + Send + Sync>,
+    /// For a schema that was written by hand.
+    #[cfg(feature = "validate")]
+    validation: Option<Box<super::validation::Validation>>,
 }
 
 impl FnTool {
-    /// A tool with the schemas of `spec`. The closure checks its own arguments.
+    /// A tool with the schemas of `spec`. Arguments that do not fit never reach the closure, unless the
+    /// default feature `validate` is off.
     pub fn new<F, Fut, R>(spec: ToolSpec, run: F) -> Self
+    where
+        F: Fn(Arguments, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
+        R: IntoOutput,
+    {
+        let unchecked = Self::unchecked(spec, run);
+        #[cfg(feature = "validate")]
+        return Self { validation: Some(Box::default()), ..unchecked };
+        #[cfg(not(feature = "validate"))]
+        unchecked
+    }
+
+    pub(crate) fn unchecked<F, Fut, R>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(Arguments, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
@@ -52,14 +69,19 @@ impl FnTool {
     {
         let spec = with_schemas(spec, schema::input_of::<A>(), R::output_schema());
         let bounds = Bounds::of(&spec);
-        Self::new(spec, move |arguments, cx| {
+        Self::unchecked(spec, move |arguments, cx| {
             let running = bounds.check(&arguments).and_then(|()| arguments.parse()).map(|parsed| run(parsed, cx));
             async move { running?.await }
         })
     }
 
     pub(super) fn boxed(spec: ToolSpec, run: impl Fn(Arguments, Context) -> Running + Send + Sync + 'static) -> Self {
-        Self { spec, run: Box::new(run) }
+        Self {
+            spec,
+            run: Box::new(run),
+            #[cfg(feature = "validate")]
+            validation: None,
+        }
     }
 }
 
@@ -94,6 +116,11 @@ impl Tool for FnTool {
     }
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        #[cfg(feature = "validate")]
+        let arguments = match &self.validation {
+            Some(validation) => validation.check(&self.spec, arguments)?,
+            None => arguments,
+        };
         (self.run)(arguments, cx).await
     }
 }

@@ -13,6 +13,8 @@ pub(crate) mod returns;
 mod spec;
 mod state;
 mod suspension;
+#[cfg(feature = "validate")]
+pub(crate) mod validation;
 
 pub use arguments::Arguments;
 pub(crate) use arguments::decode;

@@ -167,6 +167,18 @@ impl Content {
         json!({ "type": "resource", "resource": { "uri": uri, "mimeType": mime_type, "text": text } }).into()
     }
 
+    /// Bytes as a picture, a sound, text or else a file, by their media type and by what they are.
+    #[cfg(feature = "client")]
+    pub(crate) fn of_bytes(uri: &str, bytes: Vec<u8>, mime_type: &str) -> Self {
+        match std::str::from_utf8(&bytes) {
+            _ if mime_type.starts_with("image/") && !mime_type.ends_with("+xml") => Self::image(bytes, mime_type),
+            _ if mime_type.starts_with("audio/") => Self::audio(bytes, mime_type),
+            Ok(text) if !text.contains('\0') => Self::text(text),
+            _ if mime_type.starts_with("text/") => Self::text(String::from_utf8_lossy(&bytes)),
+            _ => Self::file(uri, bytes, mime_type),
+        }
+    }
+
     /// The MCP type of the block: `text`, `image`, `audio`, `resource_link` or `resource`.
     pub fn kind(&self) -> &str {
         match &self.0 {

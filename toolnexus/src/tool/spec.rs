@@ -58,6 +58,16 @@ pub enum Source {
     Mcp,
     /// A skill of an A2A peer.
     A2a,
+    /// One HTTP request.
+    Http,
+    /// An operation of an OpenAPI document.
+    OpenApi,
+    /// A built-in tool.
+    Builtin,
+    /// An agent of this program.
+    Agent,
+    /// A tool for searching a large toolkit, or for reading on in a long result.
+    Search,
 }
 
 impl std::fmt::Display for Source {
@@ -67,6 +77,11 @@ impl std::fmt::Display for Source {
             Self::Skill => "skill",
             Self::Mcp => "mcp",
             Self::A2a => "a2a",
+            Self::Http => "http",
+            Self::OpenApi => "openapi",
+            Self::Builtin => "builtin",
+            Self::Agent => "agent",
+            Self::Search => "search",
         })
     }
 }
@@ -76,9 +91,7 @@ impl ToolSpec {
     pub(crate) fn is_repeatable(&self) -> bool {
         [Hint::ReadOnly, Hint::Idempotent].into_iter().any(|hint| self.hint(hint) == Some(true))
     }
-}
 
-impl ToolSpec {
     /// A tool that takes no arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {

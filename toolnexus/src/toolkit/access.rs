@@ -108,6 +108,10 @@ impl Access {
         self.0.is_empty() || self.0.iter().any(|rule| rule.is_for(caller) && any(&rule.agents, path))
     }
 
+    pub(crate) fn treats_alike(&self, one: &Caller, other: &Caller) -> bool {
+        one.name() == other.name() && self.0.iter().all(|rule| rule.is_for(one) == rule.is_for(other))
+    }
+
     /// What `caller` sees of `toolkit`. Callers with the same rules share a view, and so its cached lists.
     pub(crate) fn view(&self, toolkit: &Toolkit, caller: &Caller) -> Toolkit {
         /// A caller's scopes choose among the combinations of rules, of which there may be very many.

@@ -8,16 +8,18 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
 use super::offers::Offers;
+use super::search::Front;
 use super::{Contents, Declarations, Shared, View};
 use crate::offer::List;
 use crate::schema::Dialect;
 use crate::skill::{Skill, SkillTool, Skills};
-use crate::tool::Tool;
+use crate::tool::{Source, Tool};
 
 pub(crate) struct Catalog {
     pub(super) generation: u64,
     tools: Vec<Arc<dyn Tool>>,
     positions: HashMap<String, usize>,
+    pub(super) front: Option<Front>,
     skills: Skills,
     catalogue_chars: usize,
     /// What the servers say about their use, each under its name.
@@ -57,9 +59,10 @@ impl Catalog {
             .filter(|(tool, _)| view.filters.iter().all(|filter| filter.allows(tool.spec().name())))
             // An agent's skills come with the agent.
             .filter(|(tool, _)| {
-                agent.is_some() && tool.spec().source() == crate::tool::Source::Skill
+                agent.is_some() && tool.spec().source() == Source::Skill
                     || view.grant.as_ref().is_none_or(|grant| grant.allows_tool(tool.spec().name()))
             })
+            .filter(|(tool, _)| !view.hides_builtins || tool.spec().source() != Source::Builtin)
             .chain(view.extra.iter().map(|tool| (tool, None)));
 
         let (mut tools, mut origins, mut positions, mut clashes) =
@@ -71,7 +74,7 @@ impl Catalog {
             if let Some(&winner) = positions.get(name) {
                 let side = |origin: Option<&super::SourceStatus>, tool: &Arc<dyn Tool>| match origin {
                     Some(status) => status.label(),
-                    None if tool.spec().source() == crate::tool::Source::Skill => "the skills".to_owned(),
+                    None if tool.spec().source() == Source::Skill => "the skills".to_owned(),
                     None => "this program".to_owned(),
                 };
                 let (kept, hidden) = (side(origins[winner], &tools[winner]), side(origin, tool));
@@ -95,16 +98,19 @@ impl Catalog {
         } else {
             Offers::collect(contents, view.grant.clone(), |clash| clashes.extend([clash]))
         };
-        for clash in clashes.iter().filter(|clash| before.is_none_or(|before| !before.clashes.contains(*clash))) {
+        for clash in clashes
+            .iter()
+            .filter(|clash| view.grant.is_none() && before.is_none_or(|before| !before.clashes.contains(*clash)))
+        {
             tracing::warn!("{clash}");
         }
         // Skills that the `skill` tool of this view cannot load are not worth telling a model about.
-        let reachable =
-            positions.get("skill").is_some_and(|at: &usize| tools[*at].spec().source() == crate::tool::Source::Skill);
+        let reachable = positions.get("skill").is_some_and(|at: &usize| tools[*at].spec().source() == Source::Skill);
         Self {
             generation: *shared.generation.borrow(),
             catalogue_chars: limits.catalogue_chars,
             skills_prompt: if reachable { OnceLock::new() } else { String::new().into() },
+            front: view.search.as_ref().and_then(|search| Front::new(search, &tools)),
             tools,
             positions,
             skills,
@@ -116,12 +122,18 @@ impl Catalog {
         }
     }
 
+    /// Those that are shown. With a search in front of them, there are more to [`get`](Self::get).
     pub(crate) fn tools(&self) -> &[Arc<dyn Tool>] {
-        &self.tools
+        self.front.as_ref().map_or(&self.tools, |front| &front.tools)
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<dyn Tool>> {
-        self.tools.get(*self.positions.get(name)?)
+        let in_front = || self.front.as_ref()?.tools.iter().find(|tool| tool.spec().name() == name);
+        self.positions.get(name).map(|position| &self.tools[*position]).or_else(in_front)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| tool.spec().name())
     }
 
     pub(crate) fn skills(&self) -> &Skills {
@@ -140,7 +152,7 @@ impl Catalog {
     pub(crate) fn listing(&self, list: List) -> &[Box<RawValue>] {
         self.listings[list as usize].get_or_init(|| {
             let tools =
-                self.tools.iter().filter(|_| list == List::Tools).map(|tool| tool.spec().to_definition().into());
+                self.tools().iter().filter(|_| list == List::Tools).map(|tool| tool.spec().to_definition().into());
             let offers = self.offers.of(list).map(|offer| offer.definition.clone().into());
             let skills = self.published_skills().filter(|_| list == List::Resources).map(Skill::to_resource);
             let write =
@@ -160,7 +172,7 @@ impl Catalog {
         if let Some((_, declarations)) = cached.iter().find(|(known, _)| *known == dialect) {
             return declarations.clone();
         }
-        let declarations = Arc::new(Declarations::new(self.tools.iter().map(|tool| tool.spec()), dialect));
+        let declarations = Arc::new(Declarations::new(self.tools().iter().map(|tool| tool.spec()), dialect));
         cached.push((dialect, declarations.clone()));
         declarations
     }

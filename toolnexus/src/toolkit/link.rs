@@ -27,7 +27,10 @@ pub(crate) struct Link {
     delay: Duration,
 }
 
+#[derive(Default)]
 pub(crate) struct Connected {
+    /// What it has that cannot be served, each with the reason.
+    pub(crate) skipped: Vec<String>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) offers: Vec<Arc<Offer>>,
     pub(crate) protocol: String,
@@ -52,6 +55,7 @@ impl Toolkit {
             state,
             error: None,
             stderr: Vec::new(),
+            skipped: Vec::new(),
             protocol: None,
             tools: 0,
             elapsed: None,
@@ -108,7 +112,11 @@ impl Link {
                     connected.protocol
                 );
             }
+            for skipped in &connected.skipped {
+                tracing::warn!("{} leaves out {skipped}", slot.status.label());
+            }
             slot.status = SourceStatus {
+                skipped: connected.skipped,
                 state: SourceState::Connected,
                 error: None,
                 stderr: Vec::new(),
@@ -145,6 +153,20 @@ impl Link {
                 ..slot.status.clone()
             };
         });
+    }
+
+    /// Tries `connect` until it works, for a source that is read once and holds no connection.
+    pub(crate) async fn connect_once<F: Future<Output = Result<Connected, String>>>(mut self, connect: impl Fn() -> F) {
+        loop {
+            match self.stop().run_until_cancelled(connect()).await {
+                Some(Ok(connected)) => return self.connected(connected),
+                Some(Err(cause)) => self.failed(cause, Vec::new(), None),
+                None => {}
+            }
+            if !self.back_off().await {
+                return;
+            }
+        }
     }
 
     /// What passes on the URIs of the source's resources as they change.

@@ -10,6 +10,7 @@ mod hooks;
 #[cfg(feature = "client")]
 mod link;
 mod offers;
+mod search;
 mod status;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use hooks::ToolHooks;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
 use parking_lot::{Mutex, RwLock};
+pub use search::ToolSearch;
 use serde_json::Value;
 pub use status::{SourceState, SourceStatus};
 use tokio::sync::{broadcast, watch};
@@ -39,7 +41,7 @@ use crate::offer::Offer;
 use crate::schema::Dialect;
 use crate::skill::{Skill, Skills};
 use crate::text::{did_you_mean, quoted};
-use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Tool, ToolError, guard};
+use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
 
 /// The program's own tools and skills, merged with those of its MCP servers and A2A peers.
 ///
@@ -76,6 +78,8 @@ struct Shared {
     closing: CancellationToken,
     background: TaskTracker,
     attachment: Attachment,
+    /// The same for the model behind agents that are called as tools.
+    model: Attachment,
     /// The URIs of resources whose content has changed.
     updates: broadcast::Sender<Arc<str>>,
 }
@@ -121,7 +125,11 @@ struct View {
     extra: Option<Arc<dyn Tool>>,
     /// What one caller may use.
     grant: Option<access::Grant>,
+    search: Option<ToolSearch>,
+    hides_builtins: bool,
     cached: RwLock<Option<Arc<Catalog>>>,
+    /// The view of this one with the latest search.
+    searchable: Mutex<Option<Arc<Self>>>,
     /// The views of this one for callers, by the positions of their rules.
     granted: Mutex<std::collections::HashMap<Vec<usize>, Arc<Self>>>,
 }
@@ -145,6 +153,9 @@ impl View {
             agent: self.agent.clone(),
             extra: self.extra.clone(),
             grant: self.grant.clone(),
+            search: self.search.clone(),
+            hides_builtins: self.hides_builtins,
+            searchable: Mutex::default(),
             cached: RwLock::default(),
             granted: Mutex::default(),
         }
@@ -182,6 +193,7 @@ impl Toolkit {
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
             attachment: Attachment::new(),
+            model: Attachment::new(),
             updates: broadcast::Sender::new(1024),
         };
         Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default(), audit: None }
@@ -213,7 +225,7 @@ impl Toolkit {
     pub(crate) fn find(&self, name: &str) -> Result<Arc<dyn Tool>, ToolError> {
         let catalog = self.catalog();
         catalog.get(name).cloned().ok_or_else(|| {
-            let hint = did_you_mean(name, catalog.tools().iter().map(|tool| tool.spec().name()));
+            let hint = did_you_mean(name, catalog.names());
             ToolError::of(ErrorKind::UnknownTool, format!("unknown tool {}{hint}", quoted(name)))
         })
     }
@@ -230,6 +242,9 @@ impl Toolkit {
 
     async fn approve_and_run(&self, tool: &dyn Tool, arguments: Value, mut cx: Context) -> Outcome {
         cx.audience.updates = Some(self.shared.updates.clone());
+        if tool.spec().source() == Source::Agent {
+            cx.audience.toolkit = Some(Arc::new(self.clone()));
+        }
         let arguments = match Arguments::try_from(arguments) {
             Ok(arguments) => arguments,
             Err(error) => return Outcome::Failed(error),
@@ -298,6 +313,20 @@ impl Toolkit {
     /// What one agent sees of this toolkit.
     pub(crate) fn for_agent(&self, agent: AgentView) -> Self {
         self.with_view(View { agent: Some(agent), ..self.view.copy() })
+    }
+
+    /// What a member of a team sees: its own tools, whatever its leader has, and no more than their caller may use.
+    pub(crate) fn for_member(&self) -> Self {
+        self.with_view(View {
+            grant: self.view.grant.clone(),
+            hides_builtins: self.view.hides_builtins,
+            ..View::default()
+        })
+    }
+
+    #[cfg(all(feature = "builtins", feature = "config"))]
+    pub(crate) fn without_builtins(&self) -> Self {
+        self.with_view(View { hides_builtins: true, ..self.view.copy() })
     }
 
     pub(crate) fn with_extra(&self, tool: Arc<dyn Tool>) -> Self {
@@ -379,6 +408,10 @@ impl Toolkit {
 
     pub(crate) fn attachment(&self) -> &Attachment {
         &self.shared.attachment
+    }
+
+    pub(crate) fn model(&self) -> &Attachment {
+        &self.shared.model
     }
 
     /// Wakes after any change, including those that this view does not show.

@@ -12,7 +12,7 @@ use crate::tool::Source;
 pub struct SourceStatus {
     /// Its name in the config.
     pub name: String,
-    /// Whether it is a server or a peer.
+    /// Whether it is a server, a peer or an API.
     pub source: Source,
     /// Whether it is connected.
     pub state: SourceState,
@@ -20,6 +20,8 @@ pub struct SourceStatus {
     pub error: Option<String>,
     /// The last lines that a failed child process wrote to stderr.
     pub stderr: Vec<String>,
+    /// The operations of an API that cannot be served, each with the reason.
+    pub skipped: Vec<String>,
     /// The MCP revision or A2A dialect in use.
     pub protocol: Option<String>,
     /// How many tools it gives.
@@ -48,7 +50,12 @@ pub enum SourceState {
 impl SourceStatus {
     /// Such as ``the MCP server `files` ``.
     pub(crate) fn label(&self) -> String {
-        format!("the {} `{}`", if self.source == Source::A2a { "A2A peer" } else { "MCP server" }, self.name)
+        let kind = match self.source {
+            Source::A2a => "A2A peer",
+            Source::OpenApi => "API",
+            _ => "MCP server",
+        };
+        format!("the {kind} `{}`", self.name)
     }
 }
 

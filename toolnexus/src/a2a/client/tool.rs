@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::TryFutureExt as _;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::watch;
@@ -49,19 +50,13 @@ impl Toolkit {
     /// Outside a tokio runtime.
     pub fn add_peer(&self, peer: impl Into<Peer>) {
         let peer = Peer { message_bytes: self.settings().limits.message_bytes, ..peer.into() };
-        self.attach(&peer.name.clone(), Source::A2a, peer.enabled, |mut link| async move {
-            let client = loop {
-                match link.stop().run_until_cancelled(Client::connect(peer.clone())).await {
-                    Some(Ok(client)) => break client,
-                    Some(Err(error)) => link.failed(error.to_string(), Vec::new(), None),
-                    None => {}
-                }
-                if !link.back_off().await {
-                    return;
-                }
-            };
-            let protocol = format!("A2A {} {}", client.dialect(), client.binding());
-            link.connected(Connected { tools: client.tools(), offers: Vec::new(), protocol, instructions: None });
+        self.attach(&peer.name.clone(), Source::A2a, peer.enabled, |link| {
+            link.connect_once(move || {
+                Client::connect(peer.clone()).map_err(|error| error.to_string()).map_ok(|client| {
+                    let protocol = format!("A2A {} {}", client.dialect(), client.binding());
+                    Connected { tools: client.tools(), protocol, ..Connected::default() }
+                })
+            })
         });
     }
 }

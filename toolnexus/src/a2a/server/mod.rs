@@ -97,6 +97,7 @@ impl Service {
             extensions: Vec::new(),
             streaming: false,
             begun: None,
+            run: None,
         }
     }
 

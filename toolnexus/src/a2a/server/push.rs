@@ -215,14 +215,15 @@ impl Pusher {
                 }
             }
             tokio::select! {
-                Some(change) = changes.next() => {
-                    let event = Event(change?);
-                    (read, is_settled) = (read + 1, event.status().map_or(is_settled, |status| status.state.is_settled()));
-                    waiting.extend(StreamEvent::of(event.0, &task.id, &task.context_id).map(|event| (read, event)));
-                }
-                () = &mut sending, if !sending.is_terminated() => {}
-                else => return Ok(true),
-            }
+                            // What was owed before this job began waits in the log, and none of it is dropped.
+            Some(change) = changes.next(), if read >= latest || waiting.is_empty() => {
+                                let event = Event(change?);
+                                (read, is_settled) = (read + 1, event.status().map_or(is_settled, |status| status.state.is_settled()));
+                                waiting.extend(StreamEvent::of(event.0, &task.id, &task.context_id).map(|event| (read, event)));
+                            }
+                            () = &mut sending, if !sending.is_terminated() => {}
+                            else => return Ok(true),
+                        }
             // The final event is the newest of all, so it is never the one to go.
             if waiting.len() > self.runtime.limits.webhook_events.max(1) {
                 waiting.pop_front().into_iter().for_each(|(_, dropped)| dropped.apply_to(&mut task));

@@ -70,7 +70,8 @@ impl StreamEvent {
             | Change::Suspended(_)
             | Change::Ending(_)
             | Change::Checkpoint(_)
-            | Change::TakenOver => None,
+            | Change::TakenOver
+            | Change::Resumed => None,
         }
     }
 

@@ -142,7 +142,13 @@ impl Supervisor {
         let tools = self.upstream.tools(connection, &greeting.capabilities).await?;
         let offers = self.upstream.offers(connection, &greeting.capabilities).await;
         let protocol = format!("MCP {}", connection.revision.get().copied().unwrap_or_default());
-        self.link.connected(Connected { tools, offers, protocol, instructions: greeting.instructions.clone() });
+        self.link.connected(Connected {
+            skipped: Vec::new(),
+            tools,
+            offers,
+            protocol,
+            instructions: greeting.instructions.clone(),
+        });
         self.availability.send_replace(Availability::Up(connection.clone()));
         Ok(())
     }

@@ -198,10 +198,9 @@ fn context(request: &Request, client: &Client, abilities: Abilities) -> Context 
     let mut cx = Context::default().with_caller(client.caller.clone()).with_cancellation(client.cancellation.clone());
     cx.audience = Audience {
         abilities,
-        log: None,
         headers: client.headers.clone(),
         is_outside_task: request.modern && request.method == "tools/call",
-        updates: None,
+        ..Audience::default()
     };
     // Weak, so that a tool that keeps its context cannot keep the response open.
     let Some(outbox) = client.outbox.as_ref().map(tokio::sync::mpsc::Sender::downgrade) else { return cx };

@@ -106,7 +106,10 @@ impl Service {
     ) -> Arc<Self> {
         let info = json!({ "name": profile.name, "version": profile.version });
         Arc::new(Self {
-            toolkit: toolkit.filtered(profile.tools.clone()),
+            toolkit: profile
+                .search
+                .iter()
+                .fold(toolkit.filtered(profile.tools.clone()), |toolkit, search| toolkit.searchable(search)),
             meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info })).expect("JSON values serialise"),
             gate,
             info,
@@ -125,9 +128,13 @@ impl Service {
     }
 
     /// The response to any request but `initialize`, which the transport answers with a session.
-    async fn respond(self: &Arc<Self>, request: Request, client: &Client) -> Result<String, RpcError> {
+    async fn respond(self: &Arc<Self>, mut request: Request, client: &Client) -> Result<String, RpcError> {
         match request.method.as_str() {
-            "tools/call" => self.call_tool(&request, client).await,
+            "tools/call" => {
+                let request::Params { name, arguments, .. } = &mut request.params;
+                name.iter_mut().for_each(|name| self.toolkit.unwrap_call(name, arguments));
+                self.call_tool(&request, client).await
+            }
             // Boxed, so that a call does not carry the state of every other method.
             _ => Box::pin(self.respond_to_other(&request, client)).await,
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::auth::Caller;
 use crate::tool::Outcome;
-use crate::toolkit::Filter;
+use crate::toolkit::{Filter, ToolSearch};
 
 /// The settings of the MCP server at `/mcp` and on stdio. The config's `mcpServer` block overrides
 /// its name and version, and narrows its tools.
@@ -24,6 +24,7 @@ pub struct McpProfile {
     pub(crate) name: Option<String>,
     pub(crate) version: Option<String>,
     pub(crate) tools: Filter,
+    pub(crate) search: Option<ToolSearch>,
     pub(super) instructions: String,
     pub(super) page_size: Option<usize>,
     pub(super) on_call: Option<Arc<OnCall>>,
@@ -64,6 +65,11 @@ impl McpProfile {
     /// Serves only the tools that pass `filter`. The others cannot be called either.
     pub fn tools(self, filter: Filter) -> Self {
         Self { tools: filter, ..self }
+    }
+
+    /// Lists a search in place of the tools when they are too many. By default every tool is listed.
+    pub fn tool_search(self, search: ToolSearch) -> Self {
+        Self { search: Some(search), ..self }
     }
 
     /// Tells clients how to use the server. The skills' catalogue and the upstreams' instructions follow it.

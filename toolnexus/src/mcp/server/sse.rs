@@ -81,7 +81,7 @@ async fn receive(
         .streams
         .lock()
         .get(id)
-        .filter(|(owner, _)| owner.name() == caller.name())
+        .filter(|(owner, _)| endpoint.gate.access.treats_alike(owner, &caller))
         .cloned()
         .ok_or_else(unknown)?;
     inbox.send(endpoint.gate.read(body).await?.into()).await.map_err(|_| unknown())?;

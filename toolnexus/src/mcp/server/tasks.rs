@@ -117,6 +117,7 @@ impl Service {
             extensions: Vec::new(),
             streaming: false,
             begun: None,
+            run: None,
         }
     }
 
