@@ -298,7 +298,7 @@ async fn start_up_reports_all_its_problems_with_their_places() {
     );
     assert_has(&report, &["macros::bare` has no `#[tool]`", "Stateful` for `&self`"]);
     let report = Toolkit::builder().agent_of::<Stateful>().state(Stateful("")).build().await.unwrap_err();
-    assert_has(report, &["the agent `Stateful` names `bare` as a tool"]);
+    assert_has(report, &["the agent `Stateful` names `bare`; put `#[tool]` on that function"]);
 }
 
 /// Keeps the books.

@@ -71,7 +71,10 @@ async fn an_upstream_task_becomes_an_a2a_task_with_progress_input_and_cancellati
     let spec = toolnexus::ToolSpec::new("watch", "").long_running();
     let watch = toolnexus::FnTool::new(spec, move |_, cx| {
         let (sender, token) = (sender.clone(), cx.cancellation().clone());
-        tokio::spawn(async move { sender.send(token.cancelled().await) });
+        tokio::spawn(async move {
+            token.cancelled().await;
+            sender.send(())
+        });
         cx.progress(1, None, "watching");
         std::future::pending::<Result<(), toolnexus::ToolError>>()
     });

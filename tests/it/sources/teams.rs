@@ -95,7 +95,10 @@ async fn delegations_run_side_by_side_and_an_answer_redoes_nothing() {
     let counted = runs.clone();
     let meet = Arc::new(FnTool::new(ToolSpec::new("meet", ""), move |_, _| {
         let (barrier, _) = (barrier.clone(), counted.fetch_add(1, Ordering::Relaxed));
-        async move { Ok(format!("{:?}", drop(barrier.wait().await))) }
+        async move {
+            barrier.wait().await;
+            Ok("met")
+        }
     }));
     let ask = async |task: TaskContext| {
         task.chunk("a", "hello ").await;
