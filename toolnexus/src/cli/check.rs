@@ -34,7 +34,7 @@ pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &Cancellat
     rows.extend(plan.sources.apis.iter().map(|api| Row {
         source: Source::OpenApi,
         name: api.name.clone(),
-        entry: json!({ "name": api.name }),
+        entry: json!({ "name": api.name, "transport": "openapi", "enabled": true }),
         status: None,
     }));
     let mut failures = Vec::new();
