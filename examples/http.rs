@@ -24,7 +24,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let toolkit = Toolkit::builder().http(tool).build().await?;
 
     // The second stays one segment of the path, and the third does not fit the schema.
-    for arguments in [json!({ "id": "7" }), json!({ "id": "7/../8?admin=1" }), json!({})] {
+    for arguments in [json!({ "id": "7" }), json!({ "id": "7/items?admin=1" }), json!({})] {
         println!("{arguments} gives: {}", toolkit.execute("order", arguments.clone()).await.text());
     }
     Ok(())

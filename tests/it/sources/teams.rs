@@ -113,7 +113,7 @@ async fn delegations_run_side_by_side_and_an_answer_redoes_nothing() {
     let result = soon(client.resume(pending, answer, &toolkit)).await.unwrap();
     assert_eq!(
         (&*result.text, result.turns, result.usage.total(), runs.load(Ordering::Relaxed)),
-        ("((()) (() hello Ann))", 6, 60, 2)
+        ("((met) (met hello Ann))", 6, 60, 2)
     );
 }
 
