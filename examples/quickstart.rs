@@ -48,7 +48,9 @@ impl Echo {
 fn explain(server: &Server) {
     let url = server.url();
     println!(
-        r#"Point any MCP client at {url}/mcp, or call a tool by hand:
+        r#"Try the tools and the agent in a browser: {url}/console
+
+Point any MCP client at {url}/mcp, or call a tool by hand:
 
   curl {url}/mcp -H 'Content-Type: application/json' \
     -d '{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"add","arguments":{{"a":2,"b":3}}}}}}'

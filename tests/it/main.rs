@@ -9,6 +9,7 @@ mod interop;
 mod llm;
 mod macros;
 mod mcp;
+mod observe;
 mod skills;
 mod sources;
 mod stores;

@@ -6,19 +6,21 @@ use axum::body::{Body, Bytes, HttpBody as _};
 use axum::http::header::{CONNECTION, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt as _, StreamExt as _};
 
 use crate::auth::rate::Rates;
 use crate::auth::{Authenticator, Caller};
 use crate::limits::{Limits, exceeded, millis};
 use crate::net::hosts::Hosts;
-use crate::toolkit::Access;
+use crate::toolkit::{Access, Rule};
 
 pub(crate) struct Gate {
     pub(crate) hosts: Hosts,
     pub(crate) authenticator: Option<Arc<dyn Authenticator>>,
     pub(crate) access: Access,
+    /// Only whom they are for counts.
+    pub(crate) operators: Vec<Rule>,
     pub(crate) rates: Rates,
     pub(crate) limits: Limits,
 }
@@ -30,7 +32,21 @@ pub(crate) struct Refused {
     pub(crate) message: String,
 }
 
+impl IntoResponse for Refused {
+    /// As plain text, for the routes that belong to no protocol.
+    fn into_response(self) -> Response {
+        Self::decorate(self.status, (self.status, self.message).into_response())
+    }
+}
+
 impl Refused {
+    pub(crate) fn not_an_operator() -> Self {
+        Self {
+            status: StatusCode::FORBIDDEN,
+            message: "this is for operators; name them in `toolnexus.operators` or `App::operator`".into(),
+        }
+    }
+
     /// Adds the headers that go with the status.
     pub(crate) fn decorate(status: StatusCode, mut response: Response) -> Response {
         let header = match status {
@@ -60,6 +76,10 @@ impl Gate {
         };
         self.rates.charge(&caller).map_err(|message| Refused { status: StatusCode::TOO_MANY_REQUESTS, message })?;
         Ok(caller)
+    }
+
+    pub(crate) fn is_operator(&self, caller: &Caller) -> bool {
+        self.operators.iter().any(|rule| rule.is_for(caller))
     }
 
     pub(crate) fn issuer(&self) -> Option<&str> {

@@ -42,6 +42,8 @@
 //! | `validate` | yes | a check of the arguments of tools whose schemas are written by hand |
 //! | `openapi`, `builtins` | no | tools from an OpenAPI document; tools for files, a shell and the web |
 //! | `sqlite`, `postgres` | no | a store that outlives the process; they need Rust 1.94 |
+//! | `console` | no | the web console |
+//! | `otel` | no | traces over OTLP; implies `cli` |
 //! | `jwt` | no | callers known by a JWT |
 //! | `oauth` | no | logins to remote MCP servers |
 //! | `testing` | no | a scripted model and in-process clients |
@@ -57,6 +59,8 @@ mod builtins;
 mod cli;
 #[cfg(feature = "config")]
 mod config;
+#[cfg(feature = "console")]
+mod console;
 mod encoding;
 mod error;
 mod gate;
@@ -67,7 +71,6 @@ mod limits;
 pub mod llm;
 mod lru;
 mod mcp;
-mod metrics;
 mod net;
 mod offer;
 #[cfg(feature = "client")]
@@ -85,6 +88,7 @@ pub mod testing;
 mod text;
 mod tool;
 mod toolkit;
+mod trace;
 #[cfg(feature = "client")]
 mod vars;
 
@@ -131,7 +135,8 @@ pub use tool::{
     Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
 };
 pub use toolkit::{
-    Approval, Audit, AuditEvent, Declarations, Filter, Rule, SourceState, SourceStatus, ToolHooks, ToolSearch, Toolkit,
+    Approval, Audit, AuditEvent, Declarations, Filter, Metric, Rule, SourceState, SourceStatus, ToolHooks, ToolSearch,
+    Toolkit,
 };
 #[doc = include_str!("../docs/agent.md")]
 pub use toolnexus_macros::agent;

@@ -73,6 +73,11 @@ impl<K: Hash + Eq, V> Lru<K, V> {
         evicted
     }
 
+    /// The keys that have not expired, the latest used first.
+    pub(crate) fn latest(&self) -> impl Iterator<Item = &K> {
+        self.entries.iter().rev().take_while(|(_, entry)| entry.used.elapsed() <= self.max_idle).map(|(key, _)| key)
+    }
+
     fn must_shrink(&self, now: Instant) -> bool {
         self.entries.len() > self.max_len
             || self.weight > self.max_weight

@@ -70,6 +70,10 @@ impl Process {
         Ok((Self { child, stderr, draining, killed: false }, stdin, stdout))
     }
 
+    pub(crate) fn stderr(&self) -> Arc<Mutex<VecDeque<String>>> {
+        self.stderr.clone()
+    }
+
     pub(crate) async fn exited(&mut self) -> Option<ExitStatus> {
         self.child.wait().await.ok()
     }

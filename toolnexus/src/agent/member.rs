@@ -94,7 +94,7 @@ impl Member {
             suspension.answer(answer)?;
         }
         let (limits, caller) = (toolkit.settings().limits.clone(), cx.caller().clone());
-        let runtime = Runtime::new(Arc::new(MemoryStore::new(&limits)), &limits, None);
+        let runtime = Runtime::new(Arc::new(MemoryStore::new(&limits)), &limits, None, Arc::default());
         let _halt = runtime.halt_on_drop();
         let (scope, worker) = (Scope::new(&caller, None, &self.agent.path), self.agent.worker(None, None));
         let origin = Origin {

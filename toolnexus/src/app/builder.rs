@@ -14,7 +14,8 @@ use crate::offer::{Offer, Prompt, Resource};
 use crate::registry::{AnnotatedSkill, Selection};
 use crate::skill::Skill;
 use crate::tool::{Abilities, StateMap, Tool};
-use crate::toolkit::{Approval, Settings, ToolHooks, Toolkit};
+use crate::toolkit::metrics::OnMetric;
+use crate::toolkit::{Approval, Metric, Settings, ToolHooks, Toolkit};
 
 /// Makes a [`Toolkit`]. It starts empty: nothing is discovered or loaded unless asked for.
 #[derive(Default)]
@@ -27,6 +28,7 @@ pub struct ToolkitBuilder {
     skills: Vec<Skill>,
     skill_folders: Vec<PathBuf>,
     hooks: Vec<Arc<dyn ToolHooks>>,
+    observers: Vec<Arc<OnMetric>>,
     settings: Settings,
     problems: Vec<Problem>,
     #[cfg(feature = "client")]
@@ -216,6 +218,12 @@ impl ToolkitBuilder {
         self
     }
 
+    /// Calls `callback` with each [`Metric`] of the toolkit, and of the models that use it. It must not block.
+    pub fn on_metric(mut self, callback: impl Fn(Metric<'_>) + Send + Sync + 'static) -> Self {
+        self.observers.push(Arc::new(callback));
+        self
+    }
+
     /// Tells MCP servers that someone can answer their questions. An [`App`](crate::App) does this itself.
     ///
     /// Servers older than the revision 2026-07-28 are told only as they connect, so without this
@@ -246,6 +254,7 @@ impl ToolkitBuilder {
         problems.append(&mut self.problems);
         let mut provisions = self.read_configs(problems);
         let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
+        self.observers.into_iter().for_each(|observer| toolkit.metrics().observe(observer));
         provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
         toolkit.attachment().get_or_init(|| Box::new(provisions));
         problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));

@@ -35,6 +35,11 @@ impl Setup {
             }
         }
         self.access.0.extend(own.access.into_iter().map(Into::into));
+        self.operators.extend(own.operators);
+        #[cfg(feature = "console")]
+        {
+            self.has_console = own.console.unwrap_or(self.has_console);
+        }
         if let Some(settings) = own.audit {
             let audit = self.audit.take().unwrap_or_else(Audit::log);
             self.audit = Some(match (settings.enabled, settings.arguments) {

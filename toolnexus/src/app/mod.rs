@@ -22,7 +22,8 @@ use crate::error::{Error, Problem, settle};
 use crate::llm::{Client, Conversations};
 use crate::mcp::server::McpProfile;
 use crate::store::TaskStore;
-use crate::toolkit::{Access, Audit, Rule, Toolkit};
+use crate::toolkit::metrics::OnMetric;
+use crate::toolkit::{Access, Audit, Metric, Rule, Toolkit};
 
 /// Serves a toolkit. [`serve!`](crate::serve) is this with both protocols and a command line.
 ///
@@ -72,7 +73,11 @@ pub(crate) struct Setup {
     conversations: Option<Arc<Conversations>>,
     authenticator: Option<Arc<dyn Authenticator>>,
     access: Access,
+    operators: Vec<Rule>,
     audit: Option<Audit>,
+    observers: Vec<Arc<OnMetric>>,
+    #[cfg(feature = "console")]
+    has_console: bool,
     allowed_hosts: Vec<String>,
     public_url: Option<String>,
     allow_anonymous: bool,
@@ -145,6 +150,34 @@ impl App {
     /// Adds a rule for what callers over HTTP may use. With no rule, they may use everything.
     pub fn allow(mut self, rule: Rule) -> Self {
         self.setup.access.0.push(rule.into());
+        self
+    }
+
+    /// Makes operators of the callers with this name, in which `*` stands for any run of characters.
+    ///
+    /// In the console they see and answer every caller's tasks, and see and reconnect the servers. Once
+    /// there are access rules, only they may read `/metrics`.
+    pub fn operator(mut self, name: impl Into<String>) -> Self {
+        self.setup.operators.push(Rule::callers([name]));
+        self
+    }
+
+    /// The same for the callers who [have](crate::Caller::has_scope) this scope.
+    pub fn operator_scope(mut self, scope: impl Into<String>) -> Self {
+        self.setup.operators.push(Rule::scopes([scope]));
+        self
+    }
+
+    /// Serves the web console at `/console`, or not. [`serve!`](crate::serve) does unless told otherwise.
+    #[cfg(feature = "console")]
+    pub fn console(mut self, on: bool) -> Self {
+        self.setup.has_console = on;
+        self
+    }
+
+    /// Calls `callback` with each [`Metric`] of the toolkit and the app. It must not block.
+    pub fn on_metric(mut self, callback: impl Fn(Metric<'_>) + Send + Sync + 'static) -> Self {
+        self.setup.observers.push(Arc::new(callback));
         self
     }
 
@@ -241,6 +274,7 @@ impl App {
         let (provisions, mut setup) = (plan.toolkit.provisions(), self.setup);
         #[cfg(feature = "config")]
         setup.configure(provisions.own, &plan.toolkit, problems);
+        setup.observers.drain(..).for_each(|observer| plan.toolkit.metrics().observe(observer));
         if let Some(profile) = &mut setup.a2a {
             profile.agents.splice(..0, provisions.agents);
         }

@@ -8,38 +8,37 @@ use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::{IntoResponse as _, Response};
+use axum::response::Response;
 use axum::routing::get;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::gate::{Gate, Refused};
-use crate::metrics::Metrics;
 use crate::net::reply;
-use crate::store::TaskStore;
+use crate::runtime::Runtime;
+use crate::toolkit::{Metrics, Toolkit};
 
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 
-fn refuse(refused: Refused) -> Response {
-    Refused::decorate(refused.status, (refused.status, refused.message).into_response())
-}
-
 /// An orchestrator probes by address and with no token, so only the metrics pass the gate.
-pub(super) fn probes(
-    gate: Arc<Gate>,
-    metrics: Metrics,
-    store: Arc<dyn TaskStore>,
-    stopping: CancellationToken,
-) -> Router {
+pub(super) fn probes(gate: Arc<Gate>, toolkit: Toolkit, runtime: Arc<Runtime>, stopping: CancellationToken) -> Router {
+    let store = runtime.store.clone();
     let ready = async move || match () {
         () if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         () if store.check().await.is_err() => (StatusCode::SERVICE_UNAVAILABLE, "the store is unavailable\n"),
         () => (StatusCode::OK, "ready\n"),
     };
     let metrics = async move |request: Parts| {
-        gate.admit(&request)
-            .await
-            .map_or_else(refuse, |_| reply::typed(StatusCode::OK, Metrics::CONTENT_TYPE, metrics.render()))
+        let caller = gate.admit(&request).await?;
+        // The labels name tools and servers that the rules may hide from this caller.
+        if !gate.access.0.is_empty() && !gate.is_operator(&caller) {
+            return Err(Refused::not_an_operator());
+        }
+        Ok(reply::typed(
+            StatusCode::OK,
+            Metrics::CONTENT_TYPE,
+            toolkit.metrics().render(&toolkit.status(), runtime.load()),
+        ))
     };
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
 }
@@ -50,7 +49,7 @@ pub(super) fn with_discovery(mcp: Router, gate: &Arc<Gate>) -> Router {
         get(async move |State(gate): State<Arc<Gate>>, request: Parts| {
             let resource = format!("{}{path}", gate.base_url(&request));
             let metadata = json!({ "resource": resource, "authorization_servers": [gate.issuer()], "bearer_methods_supported": ["header"] });
-            gate.check_host(&request).map_or_else(refuse, |()| reply::json(StatusCode::OK, metadata.to_string()))
+            gate.check_host(&request).map(|()| reply::json(StatusCode::OK, metadata.to_string()))
         })
     };
     let metadata = Router::new().route(METADATA, describe("")).route(&format!("{METADATA}/mcp"), describe("/mcp"));

@@ -14,12 +14,11 @@ use crate::auth::rate::Rates;
 use crate::error::{Error, Problem};
 use crate::gate::Gate;
 use crate::mcp;
-use crate::metrics::Metrics;
 use crate::net::hosts::Hosts;
 use crate::runtime::{Runtime, Steward};
 use crate::store::{MemoryStore, TaskRecord};
 use crate::tool::ToolError;
-use crate::toolkit::{Audit, Toolkit};
+use crate::toolkit::{Audit, Rule, Toolkit};
 
 /// An [`App`](super::App) that is ready, with no listener of its own. Clones share everything.
 #[derive(Clone)]
@@ -30,6 +29,7 @@ pub struct Service {
     runtime: Arc<Runtime>,
     mcp: Option<Arc<mcp::server::Service>>,
     a2a: Option<Arc<a2a::server::Service>>,
+    stewards: Vec<Weak<dyn Steward>>,
     pub(super) stopping: CancellationToken,
 }
 
@@ -52,7 +52,7 @@ impl Service {
         } else {
             toolkit.clone()
         };
-        let (metrics, stopping) = (Metrics::default(), CancellationToken::new());
+        let stopping = CancellationToken::new();
         let store = setup.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
         let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {
             Arc::new(move |record: &TaskRecord| {
@@ -61,7 +61,7 @@ impl Service {
                 }
             }) as _
         });
-        let runtime = Runtime::new(store, limits, on_task);
+        let runtime = Runtime::new(store, limits, on_task, toolkit.metrics().clone());
 
         let mut profile = setup.mcp.clone().unwrap_or_default();
         profile.version.get_or_insert_with(|| version.clone());
@@ -69,13 +69,15 @@ impl Service {
             name: profile.name.get_or_insert(name).clone(),
             toolkit: toolkit.filtered(profile.tools.clone()),
         };
+        #[cfg(feature = "console")]
+        let shown = (bridge.name.clone(), version.clone(), setup.mcp.is_some().then(|| bridge.toolkit.clone()));
         let mcp = setup
             .mcp
             .is_some()
             .then(|| mcp::server::Service::new(toolkit, profile, runtime.clone(), gate.clone(), stopping.clone()));
         let a2a = setup.a2a.map(|profile| {
             let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
-            let (toolkit, runtime, gate, metrics) = (toolkit.clone(), runtime.clone(), gate.clone(), metrics.clone());
+            let (toolkit, runtime, gate) = (toolkit.clone(), runtime.clone(), gate.clone());
             a2a::server::Service::new(
                 profile,
                 a2a::server::Host {
@@ -84,7 +86,6 @@ impl Service {
                     conversations: setup.conversations,
                     runtime,
                     gate,
-                    metrics,
                     bridge,
                     version,
                 },
@@ -101,16 +102,38 @@ impl Service {
                 .route("/mcp/sse", mcp::server::sse::route(mcp.clone()));
             router = router.merge(if gate.issuer().is_some() { with_discovery(routes, &gate) } else { routes });
         }
-        if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
-            router = router.merge(probes(gate, metrics, runtime.store.clone(), stopping.clone()));
+        let mcp_steward = mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn Steward>);
+        let stewards: Vec<_> =
+            mcp_steward.chain(a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>)).collect();
+        #[cfg(feature = "console")]
+        if setup.has_console {
+            let ((name, version, served), toolkit) = (shown, toolkit.clone());
+            let (gate, runtime, a2a, stewards) = (gate.clone(), runtime.clone(), a2a.clone(), stewards.clone());
+            router = router.merge(crate::console::router(crate::console::Host {
+                name,
+                version,
+                toolkit,
+                served,
+                gate,
+                runtime,
+                a2a,
+                stewards,
+            }));
         }
-        Self { toolkit: own.clone(), owns_toolkit, router, runtime, mcp, a2a, stopping }
+        #[cfg(not(feature = "console"))]
+        if setup.program.is_some() {
+            let cure = "the console needs the feature `console` of toolnexus; build the program with it\n";
+            router = router.route("/console", axum::routing::get((axum::http::StatusCode::NOT_FOUND, cure)));
+        }
+        if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
+            router = router.merge(probes(gate, toolkit.clone(), runtime.clone(), stopping.clone()));
+        }
+        Self { toolkit: own.clone(), owns_toolkit, router, runtime, mcp, a2a, stewards, stopping }
     }
 
     /// Starts to take over the work that other processes have left in the store.
     pub(super) fn keep(&self) {
-        let mcp = self.mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn Steward>);
-        self.runtime.keep(mcp.chain(self.a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>)).collect());
+        self.runtime.keep(self.stewards.clone());
     }
 
     /// Waits until no task is at work any more, once the service is stopping.
@@ -186,11 +209,16 @@ fn gate(setup: &Setup, toolkit: &Toolkit, on_network: bool, problems: &mut Vec<P
             r#"an access rule has neither `callers` nor `scopes`; for everyone write `"callers": ["*"]`"#,
         ));
     }
+    let is_private =
+        !on_network && setup.authenticator.is_none() && setup.allowed_hosts.is_empty() && setup.public_url.is_none();
+    // Whoever can reach it is then at this machine, and may use everything anyway.
+    let locals = (is_private && setup.access.0.is_empty()).then(|| Rule::callers(["*"]));
     let limits = toolkit.settings().limits.clone();
     Gate {
         hosts,
         authenticator: setup.authenticator.clone(),
         access: setup.access.clone(),
+        operators: setup.operators.iter().cloned().chain(locals).collect(),
         rates: Rates::new(&limits),
         limits,
     }

@@ -107,6 +107,9 @@ pub(super) struct Common {
     /// The model's id
     #[arg(long, value_name = "ID")]
     pub(super) model: Option<String>,
+    /// The form of the log [default: text]
+    #[arg(long, value_name = "FORMAT", help_heading = "Logging")]
+    pub(super) log_format: Option<super::logging::Format>,
 }
 
 impl Args {
@@ -133,6 +136,7 @@ impl Args {
             base_url: late.base_url.or(early.base_url),
             style: late.style.or(early.style),
             model: late.model.or(early.model),
+            log_format: late.log_format.or(early.log_format),
         };
         (args.command.unwrap_or(Command::Serve(args.serve)), common)
     }

@@ -3,12 +3,14 @@
 mod args;
 mod chat;
 mod check;
+mod logging;
 mod login;
+#[cfg(feature = "otel")]
+mod otlp;
 mod signals;
 mod terminal;
 mod tools;
 
-use std::io::IsTerminal as _;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,8 +18,6 @@ use args::{Args, Command, Common, Serve};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::a2a::A2aProfile;
 use crate::app::configured::Flags;
@@ -53,7 +53,8 @@ pub fn apply<T>(value: T, change: impl FnOnce(T) -> T) -> T {
 /// Runs the command that the arguments name. It returns only after serving HTTP to a clean stop.
 pub fn run(program: Program<'_>) {
     let (command, common) = Args::read(program.name, program.version);
-    log_to_stderr(if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN });
+    let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
+    let flush = logging::start(program.name, level, common.log_format.unwrap_or_default());
     // A read of stdin cannot be interrupted, and would keep a runtime from shutting down.
     let returns = matches!(command, Command::Serve(Serve { stdio: false, .. }));
     let running = execute(program, command, common);
@@ -74,22 +75,10 @@ pub fn run(program: Program<'_>) {
         terminal::note(format_args!("error: {error}"));
         1
     });
+    flush();
     if status != 0 || !returns {
         std::process::exit(status);
     }
-}
-
-/// Unless the program has set up logging itself. `RUST_LOG` takes the form `info,toolnexus=debug`.
-fn log_to_stderr(level: Level) {
-    let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
-    let filter = chosen.unwrap_or_else(|| Targets::new().with_default(level).with_target(module_path!(), Level::INFO));
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let layer = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        .log_internal_errors(false);
-    let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
 }
 
 async fn execute(program: Program<'_>, command: Command, common: Common) -> Result<i32, Error> {
@@ -138,7 +127,10 @@ fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &Cancell
     }
     toolkit = common.skills.into_iter().fold(toolkit, ToolkitBuilder::skills);
     toolkit.interrupt = stop.clone();
-    let mut app = (program.with)(App::new(toolkit).mcp(McpProfile::new()).a2a(A2aProfile::new()));
+    let app = App::new(toolkit).mcp(McpProfile::new()).a2a(A2aProfile::new());
+    #[cfg(feature = "console")]
+    let app = app.console(!is_stdio);
+    let mut app = (program.with)(app);
     app.setup.program = Some((program.name.into(), program.version.into()));
     app.setup.flags = Flags {
         base_url: common.base_url,

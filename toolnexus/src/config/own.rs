@@ -43,6 +43,10 @@ pub(super) struct Settings {
     auth: Option<Auth>,
     /// What each caller may use. With no rules, everything.
     access: Vec<Rule>,
+    /// Who may see and do everything in the console, and read `/metrics` whatever the rules are.
+    operators: Operators,
+    /// Whether to serve the web console. It needs the feature `console`.
+    console: Option<bool>,
     /// An event in the log for each call and approval.
     audit: Option<AuditSettings>,
     /// Where tasks are kept: `memory`, `sqlite:FILE`, `file:DIR` or `postgres://…`.
@@ -57,6 +61,15 @@ pub(super) struct Settings {
     public_url: Option<String>,
     /// A2A push notifications.
     push: Option<Push>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Operators {
+    /// The callers with one of these names. `*` stands for any run of characters.
+    callers: Vec<String>,
+    /// Also the callers who have all of these scopes.
+    scopes: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -170,6 +183,8 @@ pub(crate) struct Merged {
     pub(crate) search: Option<Search>,
     pub(crate) auth: Option<std::sync::Arc<dyn Authenticator>>,
     pub(crate) access: Vec<Rule>,
+    pub(crate) operators: Vec<Rule>,
+    pub(crate) console: Option<bool>,
     pub(crate) audit: Option<AuditSettings>,
     pub(crate) store: Option<String>,
     limits: Map<String, Value>,
@@ -266,6 +281,12 @@ impl Merged {
             return Err("it has no rule, which would allow everything; add one, or remove it".into());
         }
         self.access.extend(given.access);
+        let operators = [Rule::callers(given.operators.callers), Rule::scopes(given.operators.scopes)];
+        self.operators.extend(operators.into_iter().filter(|rule| !rule.is_for_nobody()));
+        self.console = given.console.or(self.console);
+        if given.console == Some(true) && cfg!(not(feature = "console")) {
+            return Err("it needs the feature `console` of toolnexus; build the program with it".into());
+        }
         Ok(())
     }
 }

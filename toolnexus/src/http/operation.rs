@@ -203,6 +203,7 @@ impl Operation {
             headers.insert(CONTENT_TYPE, media_type.try_into()?);
         }
         // Last, so that they replace any that an argument has set.
+        crate::trace::add_headers(&mut headers);
         headers.extend(expand_headers(&self.target.headers, vars)?);
         Ok((url, headers, body))
     }

@@ -1,7 +1,7 @@
 //! The loop itself.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument as _;
@@ -14,11 +14,12 @@ use super::transcript::{admit, repair};
 use super::typed::Wanted;
 use super::{
     Checkpoint, Completion, Event, Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role,
-    RunError, RunResult, Status, TextSink, long_output,
+    RunError, RunResult, Status, TextSink, Usage, long_output,
 };
 use crate::store::Scope;
 use crate::text::quoted;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Metric, Toolkit};
+use crate::trace;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is not waited for.
@@ -63,7 +64,7 @@ pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, Run
     let ended = tokio::select! {
         biased;
         never = deadline => never,
-        ended = driver.run(start).instrument(tracing::debug_span!("run")) => ended,
+        ended = driver.run(start).instrument(trace::run()) => ended,
     };
     let Driver { messages, tally, meter, .. } = driver;
     let status = match ended {
@@ -272,6 +273,28 @@ impl Driver<'_> {
         .await
     }
 
+    /// One request to the model, measured.
+    async fn attempt(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
+        let (provider, started) = (&self.plan.client.provider, Instant::now());
+        let span = trace::chat(provider.name(), provider.model());
+        let result = provider.complete(request, text).instrument(span.clone()).await;
+        let Usage { input_tokens, output_tokens, .. } = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
+        match result.as_ref().map_err(ModelError::status) {
+            Ok(_) => trace::record_usage(&span, input_tokens, output_tokens),
+            Err(Some(status)) => trace::record_failure(&span, status),
+            Err(None) => trace::record_failure(&span, format_args!("_OTHER")),
+        }
+        let (model, failed, elapsed) = (provider.model(), result.is_err(), started.elapsed());
+        self.plan.toolkit.metrics().record(Metric::ModelRequest {
+            model,
+            failed,
+            input_tokens,
+            output_tokens,
+            elapsed,
+        });
+        result
+    }
+
     /// One exchange with the model, with its hooks and retries.
     pub(super) async fn exchange(
         &self,
@@ -285,13 +308,11 @@ impl Driver<'_> {
         let mut attempt = 0u32;
         let mut completion = loop {
             attempt = attempt.saturating_add(1);
-            let error =
-                match client.provider.complete(&request, text).instrument(tracing::debug_span!("model", attempt)).await
-                {
-                    Ok(completion) => break completion,
-                    Err(error) if text.used => return Err(error),
-                    Err(error) => error,
-                };
+            let error = match self.attempt(&request, text).await {
+                Ok(completion) => break completion,
+                Err(error) if text.used => return Err(error),
+                Err(error) => error,
+            };
             let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
             let planned =
                 planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);

@@ -35,6 +35,16 @@ pub trait Provider: Send + Sync + 'static {
     ///
     /// A provider that can stream passes each piece of text to `text`, and returns the whole as well.
     async fn complete(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError>;
+
+    /// The API that it speaks, such as `openai`, for traces.
+    fn name(&self) -> &str {
+        "custom"
+    }
+
+    /// The model's id, for metrics and traces.
+    fn model(&self) -> &str {
+        "unknown"
+    }
 }
 
 /// One question to a model.

@@ -23,7 +23,7 @@ pub(super) struct Journal {
     pub(super) scope: Scope,
     pub(super) id: String,
     epoch: usize,
-    context_id: String,
+    pub(super) context_id: String,
     pub(super) cancellation: Arc<CancellationToken>,
     place: Mutex<Place>,
 }
@@ -166,6 +166,7 @@ impl Journal {
                 .is_some_and(|found| found == events);
         if written {
             place.version += events.len() as u64;
+            self.runtime.count_settled(events);
         } else {
             match store.get(&self.scope, &self.id).await? {
                 // An earlier write of this run went in, though nothing waited for it any more.

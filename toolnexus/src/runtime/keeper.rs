@@ -166,6 +166,7 @@ impl Runtime {
             return Ok(());
         }
         record.apply(&event);
+        self.count_settled(&[event]);
         match next {
             Ok(origin) => {
                 tracing::info!("the task {id} is taken over");

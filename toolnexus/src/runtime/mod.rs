@@ -23,7 +23,6 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::Instrument as _;
 
 use crate::auth::Caller;
 use crate::error::shield;
@@ -32,7 +31,7 @@ use crate::store::{Event, Job, Scope, StoreError, TaskRecord, TaskStore, weigh};
 use crate::task::{Change, Message, TaskState, TaskStatus};
 use crate::text::quoted;
 use crate::tool::{Suspension, ToolError};
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Metric, Metrics, Toolkit};
 
 /// What does a task's work. After a question it is called again, with the answers in the context.
 #[async_trait]
@@ -48,6 +47,7 @@ pub(crate) type OnEnd = dyn Fn(&TaskRecord) + Send + Sync;
 pub(crate) struct Runtime {
     pub(crate) store: Arc<dyn TaskStore>,
     pub(crate) limits: Limits,
+    pub(crate) metrics: Arc<Metrics>,
     on_end: Option<Arc<OnEnd>>,
     /// A permit for each task that runs or waits for its turn.
     admitted: Arc<Semaphore>,
@@ -117,11 +117,17 @@ impl From<StoreError> for Refusal {
 const STOPPING: Refusal = Refusal::Unavailable("the server is stopping; try again");
 
 impl Runtime {
-    pub(crate) fn new(store: Arc<dyn TaskStore>, limits: &Limits, on_end: Option<Arc<OnEnd>>) -> Arc<Self> {
+    pub(crate) fn new(
+        store: Arc<dyn TaskStore>,
+        limits: &Limits,
+        on_end: Option<Arc<OnEnd>>,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
         let permits = |count: usize| Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS));
         Arc::new(Self {
             store,
             limits: limits.clone(),
+            metrics,
             on_end,
             admitted: Arc::new(permits(limits.running_tasks.saturating_add(limits.waiting_tasks))),
             room: Arc::new(permits(limits.stored_bytes / 1024)),
@@ -166,7 +172,7 @@ impl Runtime {
             }
             drop(place);
         };
-        let run = self.jobs.spawn(job.in_current_span());
+        let run = self.jobs.spawn(crate::trace::carry(job));
         let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
         Ok(Accepted { record, run: is_new.then_some(run) })
     }
@@ -187,7 +193,11 @@ impl Runtime {
     }
 
     async fn create(&self, record: TaskRecord) -> Result<(TaskRecord, bool), Refusal> {
-        Ok(self.store.create(&record).await?.map_or((record, true), |first| (first, false)))
+        if let Some(first) = self.store.create(&record).await? {
+            return Ok((first, false));
+        }
+        self.metrics.record(Metric::Task(TaskState::Submitted));
+        Ok((record, true))
     }
 
     async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(TaskRecord, bool), Refusal> {
@@ -243,6 +253,7 @@ impl Runtime {
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
             if events.is_empty() || self.store.append(scope, id, record.version(), &events).await? {
                 events.iter().for_each(|event| record.apply(event));
+                self.count_settled(&events);
                 // Deliveries rest while a task waits for input.
                 if self.store.webhooks(scope, id).await.is_ok_and(|webhooks| !webhooks.is_empty()) {
                     self.stir();
@@ -251,6 +262,18 @@ impl Runtime {
             }
         }
         Err(Refusal::Unavailable("the task keeps changing; try again"))
+    }
+
+    fn count_settled(&self, written: &[Event]) {
+        let states = written.iter().filter_map(Event::status).map(|status| status.state);
+        states.filter(|state| state.is_settled()).for_each(|state| self.metrics.record(Metric::Task(state)));
+    }
+
+    /// How many tasks wait for their turn in this process, and how many run.
+    pub(crate) fn load(&self) -> [(TaskState, usize); 2] {
+        let running = self.limits.running_tasks.clamp(1, Semaphore::MAX_PERMITS) - self.running.available_permits();
+        let all = self.live.lock().keys().filter(|job| job.webhook_id.is_none()).count();
+        [(TaskState::Submitted, all.saturating_sub(running)), (TaskState::Working, running)]
     }
 
     fn ended(&self, record: &TaskRecord) {

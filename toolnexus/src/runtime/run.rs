@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures_util::FutureExt as _;
 use serde_json::json;
 use tokio::sync::watch;
-use tracing::Instrument as _;
 
 use super::journal::Journal;
 use super::keeper::{CUT_OFF, Hold};
@@ -18,6 +17,7 @@ use crate::error::panic_message;
 use crate::store::{Job, TaskRecord};
 use crate::task::{Artifact, Change, Ending, Message, TaskState};
 use crate::tool::{Context, Progress, Suspension};
+use crate::toolkit::Metric;
 
 /// How long a run goes before it starts to look whether another process has ended its task, and the least time between looks.
 const WATCH_PAUSE: Duration = Duration::from_millis(200);
@@ -40,8 +40,7 @@ impl Run {
     pub(super) async fn finish(self, origin: Origin) {
         let Self { hold, journal, record } = self;
         let (runtime, scope, id) = (&journal.runtime, &journal.scope, &journal.id);
-        let span = tracing::info_span!("task", id, agent = scope.agent());
-        async {
+        let running = async {
             let is_durable = runtime.store.is_durable();
             let may_restart = is_durable && origin.worker.may_restart(&record, &origin.toolkit);
             let queued_at = record.is_queued().then_some(record.version());
@@ -69,9 +68,8 @@ impl Run {
             {
                 runtime.ended(&record);
             }
-        }
-        .instrument(span)
-        .await;
+        };
+        crate::trace::invoke_agent(scope.agent(), id, &journal.context_id, running).await;
     }
 }
 
@@ -110,6 +108,7 @@ async fn work(
     if cancellation.is_cancelled() {
         return Err(None);
     }
+    runtime.metrics.record(Metric::Task(TaskState::Working));
     let mut cx = Context::default().with_caller(origin.caller.clone()).with_cancellation(cancellation.clone());
     cx.audience.run.clone_from(&origin.run);
     if let Some(suspension) = record.suspended.take() {

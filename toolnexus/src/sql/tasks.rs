@@ -175,6 +175,21 @@ impl TaskStore for SqlStore {
         Ok(TaskPage::new(tasks, total.first().map_or(0, |(total, _)| *total as usize), more))
     }
 
+    async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
+        let select = match waiting {
+            true => "SELECT changed_at, record FROM toolnexus_tasks WHERE state IN ('input-required', 'auth-required')
+                ORDER BY changed_at DESC LIMIT $1",
+            false => "SELECT * FROM (SELECT changed_at, record FROM toolnexus_tasks WHERE touched IS NULL ORDER BY changed_at DESC LIMIT $1) AS idle
+                UNION ALL SELECT changed_at, record FROM toolnexus_tasks WHERE touched IS NOT NULL ORDER BY 1 DESC LIMIT $1",
+        };
+        let current = async |(_, snapshot): (_, String)| {
+            let snapshot: TaskRecord = read(&snapshot)?;
+            self.get(snapshot.scope(), &snapshot.task.id).await
+        };
+        let records = stream::iter(self.database.run(select, arguments![limit]).await?).map(current).buffered(4);
+        Ok(records.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    }
+
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
         let (task_id, id) = (delivery.webhook.task_id(), delivery.webhook.id());
         let insert = "INSERT INTO toolnexus_webhooks

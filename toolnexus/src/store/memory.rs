@@ -200,6 +200,15 @@ impl TaskStore for MemoryStore {
         ))
     }
 
+    async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
+        let tasks = self.0.lock();
+        let others = tasks.due.iter().chain(tasks.ended.latest().take(limit)).take_while(|_| !waiting);
+        let ids: HashSet<_> = tasks.waiting.latest().take(limit).chain(others).collect();
+        let mut records: Vec<_> = ids.into_iter().filter_map(|id| Some(&tasks.by_id.get(id)?.record)).collect();
+        records.sort_unstable_by_key(|record| std::cmp::Reverse(record.task.status.timestamp));
+        Ok(records.into_iter().take(limit).cloned().collect())
+    }
+
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
         let (mut tasks, webhook) = (self.0.lock(), &delivery.webhook);
         if let Some(entry) = tasks.entry(scope, &webhook.task_id) {

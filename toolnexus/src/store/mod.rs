@@ -89,6 +89,13 @@ pub trait TaskStore: Send + Sync + 'static {
     /// A page of the tasks that match, latest status first. [`TaskQuery::page_of`] does it in memory.
     async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError>;
 
+    /// Up to `limit` tasks of every scope that were active lately, in any order, for the console's
+    /// operators. With `waiting`, only those that wait for input.
+    async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
+        let _ = (waiting, limit);
+        Err(StoreError::new("it does not implement `TaskStore::latest`"))
+    }
+
     /// Adds a webhook to its task, replacing one with the same id.
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError>;
 

@@ -157,9 +157,9 @@ impl TaskState {
     }
 }
 
-impl std::fmt::Display for TaskState {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
+impl TaskState {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
             Self::Unknown => "unknown",
             Self::Submitted => "submitted",
             Self::Working => "working",
@@ -169,7 +169,13 @@ impl std::fmt::Display for TaskState {
             Self::Failed => "failed",
             Self::Canceled => "canceled",
             Self::Rejected => "rejected",
-        })
+        }
+    }
+}
+
+impl std::fmt::Display for TaskState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.as_str())
     }
 }
 

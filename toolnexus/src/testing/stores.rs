@@ -174,6 +174,15 @@ async fn listing(store: &dyn TaskStore) -> Checked {
             .await?;
         tasks.extend(store.get(&scope, &id).await?.map(|record| record.task));
     }
+    for (waiting, expected) in [(false, 9), (true, 6)] {
+        let latest = store.latest(waiting, 1000).await?;
+        assert_eq!(
+            latest.iter().filter(|record| tasks.contains(&record.task)).count(),
+            expected,
+            "the latest tasks are whole"
+        );
+        assert_eq!(store.latest(waiting, 2).await?.len(), 2);
+    }
     let all = TaskQuery { limit: 2, artifacts: true, ..TaskQuery::default() };
     for mut query in [
         all.clone(),

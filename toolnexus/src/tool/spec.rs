@@ -70,9 +70,9 @@ pub enum Source {
     Search,
 }
 
-impl std::fmt::Display for Source {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
+impl Source {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
             Self::Native => "native",
             Self::Skill => "skill",
             Self::Mcp => "mcp",
@@ -82,7 +82,13 @@ impl std::fmt::Display for Source {
             Self::Builtin => "builtin",
             Self::Agent => "agent",
             Self::Search => "search",
-        })
+        }
+    }
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.as_str())
     }
 }
 

@@ -89,7 +89,7 @@ impl Rule {
         self.callers.is_empty() && self.scopes.is_empty()
     }
 
-    fn is_for(&self, caller: &Caller) -> bool {
+    pub(crate) fn is_for(&self, caller: &Caller) -> bool {
         (self.callers.is_empty() || any(&self.callers, caller.name().unwrap_or_default()))
             && self.scopes.iter().all(|scope| caller.has_scope(scope))
     }

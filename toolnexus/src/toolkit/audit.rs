@@ -6,7 +6,8 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Toolkit;
+use super::metrics::outcome_name;
+use super::{Metric, Toolkit};
 use crate::auth::Caller;
 use crate::error::shield;
 use crate::tool::{Answer, Context, Outcome, Tool, ToolError};
@@ -32,14 +33,15 @@ type Sink = dyn Fn(&AuditEvent<'_>) + Send + Sync;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AuditEvent<'a> {
-    /// `call` or `approval`.
+    /// `call`, `approval`, or `operator` for what an operator does in the console.
     pub kind: &'static str,
     /// The caller's name, unless they are anonymous.
     pub caller: Option<&'a str>,
-    /// The tool's name, or the path of an agent whose handler asked for the approval.
+    /// The tool's name, or the path of an agent whose handler asked for the approval. For an operator,
+    /// the id of another caller's task or the name of a server.
     pub tool: &'a str,
     /// Of a call `done`, `failed`, `suspended`, `abandoned`, or `refused` if its caller has no such
-    /// tool. Of an approval `approved` or `declined`.
+    /// tool. Of an approval `approved` or `declined`. Of an operator `answered`, `canceled` or `reconnected`.
     pub outcome: &'static str,
     /// The id of the request that a call stopped at, or that was decided.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,7 +113,10 @@ impl Toolkit {
     /// The tool that `caller` means to call.
     pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Arc<dyn Tool>, ToolError> {
         let refused = |audit: &Arc<Audit>| audit.emit(&event("call", caller, &crate::text::clip(name, 128), "refused"));
-        self.find(name).inspect_err(|_| self.audit.iter().for_each(refused))
+        self.find(name).inspect_err(|_| {
+            self.metrics().record(Metric::UnknownTool);
+            self.audit.iter().for_each(refused);
+        })
     }
 
     pub(crate) fn audit_decisions(&self, tool: &str, decisions: &[Answer], caller: &Caller) {
@@ -121,6 +126,11 @@ impl Toolkit {
         }
     }
 
+    #[cfg(feature = "console")]
+    pub(crate) fn audit_operator(&self, operator: &Caller, outcome: &'static str, subject: &str) {
+        self.audit.iter().for_each(|audit| audit.emit(&event("operator", operator, subject, outcome)));
+    }
+
     pub(super) async fn run_audited(&self, audit: &Audit, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
         let (name, caller, shown) =
             (tool.spec().name(), cx.caller().clone(), audit.has_arguments.then(|| arguments.clone()));
@@ -128,11 +138,10 @@ impl Toolkit {
         let event = AuditEvent { arguments: shown.as_ref(), ..event("call", &caller, name, "abandoned") };
         let mut entry = Entry { audit, event, request: None, started: Instant::now() };
         let outcome = self.run_with_hooks(tool, arguments, cx).await;
-        (entry.event.outcome, entry.request) = match &outcome {
-            Outcome::Done(_) => ("done", None),
-            Outcome::Failed(_) => ("failed", None),
-            Outcome::Suspended(suspension) => ("suspended", Some(suspension.request().id().to_owned())),
-        };
+        entry.event.outcome = outcome_name(Some(&outcome));
+        if let Outcome::Suspended(suspension) = &outcome {
+            entry.request = Some(suspension.request().id().to_owned());
+        }
         outcome
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Shared, Slot, SourceState, SourceStatus, Toolkit};
+use super::sources::Tail;
+use super::{Metric, Shared, Slot, SourceState, SourceStatus, Toolkit};
 use crate::offer::Offer;
 use crate::tool::{Source, Tool};
 
@@ -15,6 +16,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 /// A connection that lasted this long was sound, so the next retry is quick again.
 const STABLE: Duration = Duration::from_secs(10);
+
+pub(super) type Serve = dyn Fn(Link) -> futures_util::future::BoxFuture<'static, ()> + Send + Sync;
 
 /// A source's hold on its slot. It does not keep the toolkit alive.
 pub(crate) struct Link {
@@ -35,14 +38,45 @@ pub(crate) struct Connected {
     pub(crate) offers: Vec<Arc<Offer>>,
     pub(crate) protocol: String,
     pub(crate) instructions: Option<String>,
+    pub(crate) stderr: Option<Tail>,
 }
 
 impl Toolkit {
     /// Adds a source, in place of one of the same name and kind, and starts the task that serves it.
-    pub(crate) fn attach<F>(&self, name: &str, source: Source, enabled: bool, serve: impl FnOnce(Link) -> F)
-    where
+    pub(crate) fn attach<F>(
+        &self,
+        name: &str,
+        source: Source,
+        enabled: bool,
+        serve: impl Fn(Link) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = ()> + Send + 'static,
     {
+        self.start(name, source, enabled, Arc::new(move |link| Box::pin(serve(link))));
+    }
+
+    /// Connects to the server or peer of this name afresh. Calls in flight end on the old connection.
+    /// Returns whether there is one that is not disabled.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn reconnect(&self, name: &str) -> bool {
+        let is_meant = |slot: &&Slot| slot.status.name == name && slot.status.state != SourceState::Disabled;
+        let meant: Vec<_> = self
+            .shared
+            .contents
+            .lock()
+            .sources
+            .iter()
+            .filter(is_meant)
+            .map(|slot| (slot.status.source, slot.serve.clone()))
+            .collect();
+        meant.iter().for_each(|(source, serve)| self.start(name, *source, true, serve.clone()));
+        !meant.is_empty()
+    }
+
+    fn start(&self, name: &str, source: Source, enabled: bool, serve: Arc<Serve>) {
         let stop = Arc::new(self.shared.closing.child_token());
         let state = match enabled {
             _ if stop.is_cancelled() => SourceState::Closed,
@@ -66,6 +100,8 @@ impl Toolkit {
             offers: Vec::new(),
             instructions: None,
             predecessors: Vec::new(),
+            serve: serve.clone(),
+            stderr: None,
             stop: stop.clone(),
         };
         self.shared.change(|contents| {
@@ -128,7 +164,7 @@ impl Link {
             warn_of_changes(slot, &connected.tools);
             (slot.tools, slot.offers) = (connected.tools, connected.offers);
             slot.predecessors.clear();
-            slot.instructions = connected.instructions;
+            (slot.instructions, slot.stderr) = (connected.instructions, connected.stderr);
         });
     }
 
@@ -140,6 +176,7 @@ impl Link {
             if !take(&mut slot.predecessors).is_empty() {
                 (slot.tools, slot.offers) = Default::default();
             }
+            slot.stderr = None;
             slot.tools.extend(stand_in.filter(|_| slot.tools.is_empty()));
             if slot.status.error.as_ref() != Some(&cause) {
                 let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
@@ -189,10 +226,15 @@ impl Link {
 
     fn update(&self, edit: impl FnOnce(&mut Slot)) {
         let Some(shared) = self.shared.upgrade() else { return };
-        shared.change(|contents| {
-            let slot = contents.sources.iter_mut().find(|slot| Arc::ptr_eq(&slot.stop, &self.stop));
-            slot.filter(|_| !self.stop.is_cancelled()).map(edit)
+        let status = shared.change(|contents| {
+            let slot = contents
+                .sources
+                .iter_mut()
+                .find(|slot| Arc::ptr_eq(&slot.stop, &self.stop) && !self.stop.is_cancelled())?;
+            edit(slot);
+            Some(slot.status.clone())
         });
+        status.iter().for_each(|status| shared.metrics.record(Metric::Upstream(status)));
     }
 }
 

@@ -1,30 +1,238 @@
-//! Counters, and their Prometheus text.
+//! What a toolkit and those who serve it have done, as events and as Prometheus text.
 
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::registry::Registry;
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
-/// The counters of one server. Clones count together.
-#[derive(Debug, Clone, Default)]
+use parking_lot::RwLock;
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use super::{SourceState, SourceStatus};
+use crate::auth::Caller;
+use crate::error::shield;
+use crate::task::TaskState;
+use crate::tool::{Outcome, ToolSpec};
+
+/// Servers may make up names without end. Those past this many share one label.
+const MAX_NAMES: usize = 2000;
+const TOOL_SECONDS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0];
+const MODEL_SECONDS: [f64; 9] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
+const VALID: &str = "the names of the metrics are valid and distinct";
+
+/// Something worth counting. `/metrics` is made from these.
+///
+/// ```
+/// use toolnexus::{Metric, Toolkit};
+///
+/// let builder = Toolkit::builder().on_metric(|metric| {
+///     if let Metric::ToolCall { tool, elapsed, .. } = metric {
+///         eprintln!("{} took {elapsed:?}", tool.name());
+///     }
+/// });
+/// ```
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Metric<'a> {
+    /// A call has ended, or has stopped at a question.
+    #[non_exhaustive]
+    ToolCall {
+        /// What was called.
+        tool: &'a ToolSpec,
+        /// By whom.
+        caller: &'a Caller,
+        /// How it went, unless its caller hung up first.
+        outcome: Option<&'a Outcome>,
+        /// How long it ran.
+        elapsed: Duration,
+    },
+    /// A call has named a tool that its caller does not have.
+    UnknownTool,
+    /// A request to a model has ended. Each retry is one.
+    #[non_exhaustive]
+    ModelRequest {
+        /// The model's id.
+        model: &'a str,
+        /// Whether it gave no reply.
+        failed: bool,
+        /// The tokens sent.
+        input_tokens: u64,
+        /// The tokens made.
+        output_tokens: u64,
+        /// How long it took.
+        elapsed: Duration,
+    },
+    /// A task has come to this state.
+    Task(TaskState),
+    /// A webhook has accepted an event.
+    WebhookDelivered,
+    /// An event has been given up on after its last retry.
+    WebhookFailed,
+    /// An event has been dropped, because too many were waiting.
+    WebhookDropped,
+    /// A server, a peer or an API has connected, or has failed to.
+    Upstream(&'a SourceStatus),
+}
+
+pub(crate) type OnMetric = dyn Fn(Metric<'_>) + Send + Sync;
+
+#[derive(Default)]
 pub(crate) struct Metrics {
-    pub(crate) webhooks_delivered: Counter,
-    pub(crate) webhooks_failed: Counter,
-    pub(crate) webhooks_dropped: Counter,
+    series: LazyLock<Series>,
+    observers: RwLock<Vec<Arc<OnMetric>>>,
+}
+
+struct Series {
+    registry: Registry,
+    names: RwLock<HashSet<String>>,
+    calls: IntCounterVec,
+    call_seconds: HistogramVec,
+    unknown: IntCounter,
+    requests: IntCounterVec,
+    request_seconds: HistogramVec,
+    tokens: IntCounterVec,
+    tasks: IntCounterVec,
+    delivered: IntCounter,
+    failed: IntCounter,
+    dropped: IntCounter,
+}
+
+fn registered<T: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<T>) -> T {
+    metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric)).expect(VALID)
+}
+
+fn opts(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("toolnexus")
+}
+
+impl Default for Series {
+    fn default() -> Self {
+        let registry = Registry::new();
+        let counter = |name, help| registered(&registry, IntCounter::with_opts(opts(name, help)));
+        let counters = |name, help, labels| registered(&registry, IntCounterVec::new(opts(name, help), labels));
+        let times = |name, help, labels, buckets: [f64; 9]| {
+            registered(
+                &registry,
+                HistogramVec::new(HistogramOpts::from(opts(name, help)).buckets(buckets.into()), labels),
+            )
+        };
+        Self {
+            calls: counters("tool_calls_total", "Calls of tools.", &["tool", "source", "outcome"]),
+            call_seconds: times("tool_call_duration_seconds", "How long calls ran.", &["tool", "source"], TOOL_SECONDS),
+            unknown: counter("unknown_tool_calls_total", "Calls that named no tool of their caller's."),
+            requests: counters("model_requests_total", "Requests to models.", &["model", "outcome"]),
+            request_seconds: times("model_request_duration_seconds", "How long they took.", &["model"], MODEL_SECONDS),
+            tokens: counters("model_tokens_total", "Tokens sent to models and made by them.", &["model", "direction"]),
+            tasks: counters("tasks_total", "Times that a task came to a state.", &["state"]),
+            delivered: counter("webhook_events_delivered_total", "Events that a webhook accepted."),
+            failed: counter("webhook_events_failed_total", "Events given up on after the last retry."),
+            dropped: counter("webhook_events_dropped_total", "Events dropped because too many were waiting."),
+            names: RwLock::default(),
+            registry,
+        }
+    }
+}
+
+impl Series {
+    fn bounded<'a>(&self, name: &'a str) -> &'a str {
+        if self.names.read().contains(name) {
+            return name;
+        }
+        let mut names = self.names.write();
+        if names.len() >= MAX_NAMES {
+            return "(other)";
+        }
+        names.insert(name.to_owned());
+        name
+    }
+
+    fn count(&self, metric: Metric<'_>) {
+        match metric {
+            Metric::ToolCall { tool, outcome, elapsed, .. } => {
+                let (name, source) = (self.bounded(tool.name()), tool.source().as_str());
+                self.calls.with_label_values(&[name, source, outcome_name(outcome)]).inc();
+                self.call_seconds.with_label_values(&[name, source]).observe(elapsed.as_secs_f64());
+            }
+            Metric::ModelRequest { model, failed, input_tokens, output_tokens, elapsed } => {
+                let model = self.bounded(model);
+                self.requests.with_label_values(&[model, if failed { "failed" } else { "done" }]).inc();
+                self.request_seconds.with_label_values(&[model]).observe(elapsed.as_secs_f64());
+                self.tokens.with_label_values(&[model, "input"]).inc_by(input_tokens);
+                self.tokens.with_label_values(&[model, "output"]).inc_by(output_tokens);
+            }
+            Metric::UnknownTool => self.unknown.inc(),
+            Metric::Task(state) => self.tasks.with_label_values(&[state.as_str()]).inc(),
+            Metric::WebhookDelivered => self.delivered.inc(),
+            Metric::WebhookFailed => self.failed.inc(),
+            Metric::WebhookDropped => self.dropped.inc(),
+            // Its gauges are read off the toolkit, so that a source that is removed has none.
+            Metric::Upstream(_) => {}
+        }
+    }
+}
+
+pub(crate) fn outcome_name(outcome: Option<&Outcome>) -> &'static str {
+    match outcome {
+        Some(Outcome::Done(_)) => "done",
+        Some(Outcome::Failed(_)) => "failed",
+        Some(Outcome::Suspended(_)) => "suspended",
+        None => "abandoned",
+    }
 }
 
 impl Metrics {
-    pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-    pub(crate) fn render(&self) -> String {
-        let mut registry = Registry::with_prefix("toolnexus");
-        for (name, help, counter) in [
-            ("webhook_events_delivered", "Events that a webhook accepted", &self.webhooks_delivered),
-            ("webhook_events_failed", "Events given up on after the last retry", &self.webhooks_failed),
-            ("webhook_events_dropped", "Events dropped because too many were waiting", &self.webhooks_dropped),
-        ] {
-            registry.register(name, help, counter.clone());
+    pub(crate) fn observe(&self, observer: Arc<OnMetric>) {
+        self.observers.write().push(observer);
+    }
+
+    pub(crate) fn record(&self, metric: Metric<'_>) {
+        self.series.count(metric);
+        // A callback may well call a tool of this toolkit.
+        self.observers.read_recursive().iter().for_each(|observer| shield("on_metric", || observer(metric)));
+    }
+
+    /// The counts so far, and how the sources and this process's tasks stand now.
+    pub(crate) fn render(&self, sources: &[SourceStatus], tasks: [(TaskState, usize); 2]) -> String {
+        let now = Registry::new();
+        let gauges = |name, help, labels| registered(&now, IntGaugeVec::new(opts(name, help), labels));
+        let up = gauges("upstream_up", "Whether a server, a peer or an API is connected.", &["name", "source"]);
+        let tools = gauges("upstream_tools", "The tools that it gives.", &["name", "source"]);
+        let open = gauges("tasks_open", "Tasks that this process runs, or that wait for their turn.", &["state"]);
+        for status in sources.iter().filter(|status| status.state != SourceState::Disabled) {
+            let labels = [status.name.as_str(), status.source.as_str()];
+            up.with_label_values(&labels).set((status.state == SourceState::Connected).into());
+            tools.with_label_values(&labels).set(status.tools as i64);
         }
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string cannot fail");
-        text
+        tasks.into_iter().for_each(|(state, count)| open.with_label_values(&[state.as_str()]).set(count as i64));
+        TextEncoder::new().encode_to_string(&[self.series.registry.gather(), now.gather()].concat()).expect(VALID)
+    }
+}
+
+/// A call under way. If it is dropped before its end, it counts as abandoned.
+pub(super) struct Timer<'a> {
+    metrics: Option<&'a Metrics>,
+    tool: &'a ToolSpec,
+    caller: Caller,
+    started: Instant,
+}
+
+impl<'a> Timer<'a> {
+    pub(super) fn start(metrics: &'a Metrics, tool: &'a ToolSpec, caller: &Caller) -> Self {
+        Self { metrics: Some(metrics), tool, caller: caller.clone(), started: Instant::now() }
+    }
+
+    pub(super) fn stop(&mut self, outcome: Option<&Outcome>) {
+        if let Some(metrics) = self.metrics.take() {
+            let (tool, caller, elapsed) = (self.tool, &self.caller, self.started.elapsed());
+            metrics.record(Metric::ToolCall { tool, caller, outcome, elapsed });
+        }
+    }
+}
+
+impl Drop for Timer<'_> {
+    fn drop(&mut self) {
+        self.stop(None);
     }
 }

@@ -9,8 +9,10 @@ mod filter;
 mod hooks;
 #[cfg(feature = "client")]
 mod link;
+pub(crate) mod metrics;
 mod offers;
 mod search;
+mod sources;
 mod status;
 
 use std::sync::Arc;
@@ -26,6 +28,8 @@ use hashlink::LinkedHashMap;
 pub use hooks::ToolHooks;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
+pub use metrics::Metric;
+pub(crate) use metrics::Metrics;
 use parking_lot::{Mutex, RwLock};
 pub use search::ToolSearch;
 use serde_json::Value;
@@ -42,6 +46,10 @@ use crate::schema::Dialect;
 use crate::skill::{Skill, Skills};
 use crate::text::{did_you_mean, quoted};
 use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
+use crate::trace;
+use sources::Slot;
+#[cfg(feature = "client")]
+pub(crate) use sources::Tail;
 
 /// The program's own tools and skills, merged with those of its MCP servers and A2A peers.
 ///
@@ -75,6 +83,7 @@ struct Shared {
     /// Counts changes to the contents, so that each view knows when its catalog is stale.
     generation: watch::Sender<u64>,
     settings: Settings,
+    metrics: Arc<Metrics>,
     closing: CancellationToken,
     background: TaskTracker,
     attachment: Attachment,
@@ -101,19 +110,6 @@ struct Contents {
     skills: Skills,
     offers: Vec<Arc<Offer>>,
     sources: Vec<Slot>,
-}
-
-/// One server or peer.
-struct Slot {
-    status: SourceStatus,
-    tools: Vec<Arc<dyn Tool>>,
-    offers: Vec<Arc<Offer>>,
-    instructions: Option<String>,
-    /// They end the sources that this one replaces, whose tools stand in until this one has its own.
-    #[cfg(feature = "client")]
-    predecessors: Vec<tokio_util::sync::DropGuard>,
-    /// Ends its connection. Its identity tells the slot from a later one of the same name.
-    stop: Arc<CancellationToken>,
 }
 
 /// The part of the contents that one `Toolkit` value shows.
@@ -190,6 +186,7 @@ impl Toolkit {
             contents: Mutex::default(),
             generation: watch::Sender::new(0),
             settings,
+            metrics: Arc::default(),
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
             attachment: Attachment::new(),
@@ -232,12 +229,22 @@ impl Toolkit {
 
     /// The path that every call takes, from any consumer.
     pub(crate) async fn run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
-        match &self.audit {
-            None if self.hooks.is_empty() => self.approve_and_run(tool, arguments, cx).await,
+        let spec = tool.spec();
+        let (mut timer, span) = (
+            metrics::Timer::start(self.metrics(), spec, cx.caller()),
+            trace::execute_tool(spec.name(), spec.source().as_str()),
+        );
+        let outcome = match &self.audit {
+            None if self.hooks.is_empty() => self.approve_and_run(tool, arguments, cx).instrument(span.clone()).await,
             // Boxed, so that plain calls do not carry their state.
-            None => Box::pin(self.run_with_hooks(tool, arguments, cx)).await,
-            Some(audit) => Box::pin(self.run_audited(audit, tool, arguments, cx)).await,
+            None => Box::pin(self.run_with_hooks(tool, arguments, cx)).instrument(span.clone()).await,
+            Some(audit) => Box::pin(self.run_audited(audit, tool, arguments, cx)).instrument(span.clone()).await,
+        };
+        if let Outcome::Failed(error) = &outcome {
+            trace::record_failure(&span, error.kind());
         }
+        timer.stop(Some(&outcome));
+        outcome
     }
 
     async fn approve_and_run(&self, tool: &dyn Tool, arguments: Value, mut cx: Context) -> Outcome {
@@ -252,8 +259,7 @@ impl Toolkit {
         if let Err(unanswered) = self.shared.settings.approval.check(tool.spec(), &arguments, &cx) {
             return cx.suspension().map_or_else(|| Outcome::Failed(unanswered.into()), Outcome::Suspended);
         }
-        let span = tracing::debug_span!("tool", name = tool.spec().name(), source = %tool.spec().source());
-        guard::run(tool, arguments, cx).instrument(span).await
+        guard::run(tool, arguments, cx).await
     }
 
     /// Adds a tool. It hides a server's or a peer's tool of the same name.
@@ -347,47 +353,6 @@ impl Toolkit {
         Self { view: Arc::new(view), ..self.clone() }
     }
 
-    /// How each server and peer stands, in the order they were added.
-    pub fn status(&self) -> Vec<SourceStatus> {
-        self.shared.contents.lock().sources.iter().map(|slot| slot.status.clone()).collect()
-    }
-
-    /// Waits until each server and peer has connected, or has failed at least once.
-    pub async fn ready(&self) {
-        let mut changes = self.changes();
-        let connecting =
-            || self.shared.contents.lock().sources.iter().any(|slot| slot.status.state == SourceState::Connecting);
-        while connecting() && changes.changed().await.is_ok() {}
-    }
-
-    /// Drops the server or peer of this name, once its calls in flight have ended. Returns whether there was one.
-    pub fn remove_source(&self, name: &str) -> bool {
-        self.detach(|status| status.name == name)
-    }
-
-    pub(crate) fn detach(&self, is_meant: impl Fn(&SourceStatus) -> bool) -> bool {
-        self.shared.change(|contents| {
-            let removed = contents.sources.extract_if(.., |slot| is_meant(&slot.status));
-            removed.inspect(|slot| slot.stop.cancel()).count() > 0
-        })
-    }
-
-    /// Disconnects every server and peer, and waits until the child processes have ended.
-    ///
-    /// Dropping the last clone does the same without waiting.
-    pub async fn close(&self) {
-        self.shared.closing.cancel();
-        self.shared.change(|contents| {
-            for slot in &mut contents.sources {
-                slot.tools.clear();
-                slot.offers.clear();
-                slot.status = SourceStatus { state: SourceState::Closed, tools: 0, ..slot.status.clone() };
-            }
-        });
-        self.shared.background.close();
-        self.shared.background.wait().await;
-    }
-
     /// A way to reach the toolkit that does not keep it alive.
     #[cfg(feature = "config")]
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
@@ -404,6 +369,10 @@ impl Toolkit {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    pub(crate) fn metrics(&self) -> &Arc<Metrics> {
+        &self.shared.metrics
     }
 
     pub(crate) fn attachment(&self) -> &Attachment {

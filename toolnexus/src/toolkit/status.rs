@@ -18,7 +18,7 @@ pub struct SourceStatus {
     pub state: SourceState,
     /// Why it failed.
     pub error: Option<String>,
-    /// The last lines that a failed child process wrote to stderr.
+    /// The last lines that a child process wrote to stderr.
     pub stderr: Vec<String>,
     /// The operations of an API that cannot be served, each with the reason.
     pub skipped: Vec<String>,

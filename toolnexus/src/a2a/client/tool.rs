@@ -7,7 +7,6 @@ use futures_util::TryFutureExt as _;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::watch;
-use tracing::Instrument as _;
 
 use super::errand::{CANCEL_WAIT, Errand};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
@@ -50,7 +49,8 @@ impl Toolkit {
     /// Outside a tokio runtime.
     pub fn add_peer(&self, peer: impl Into<Peer>) {
         let peer = Peer { message_bytes: self.settings().limits.message_bytes, ..peer.into() };
-        self.attach(&peer.name.clone(), Source::A2a, peer.enabled, |link| {
+        self.attach(&peer.name.clone(), Source::A2a, peer.enabled, move |link| {
+            let peer = peer.clone();
             link.connect_once(move || {
                 Client::connect(peer.clone()).map_err(|error| error.to_string()).map_ok(|client| {
                     let protocol = format!("A2A {} {}", client.dialect(), client.binding());
@@ -183,7 +183,7 @@ impl Tool for PeerTool {
             cx: cx.clone().with_cancellation(stop),
         };
         // A job of its own, which outlives a dropped call for long enough to cancel the remote task.
-        match tokio::spawn(errand.run(message, options).in_current_span()).await? {
+        match tokio::spawn(crate::trace::carry(errand.run(message, options))).await? {
             Some(Ok(Sent::Task(task))) => self.conclude(task, &cx),
             Some(Ok(Sent::Message(message))) => Ok(output([&message.parts[..]])),
             Some(Err(error)) if error.is(&[Kind::InvalidParams]) => {

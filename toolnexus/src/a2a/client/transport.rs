@@ -152,6 +152,7 @@ impl Transport {
                 .map_err(|_| Error::new("an extension's URI is invalid"))?;
             headers.insert(interface.dialect.extensions_header(), uris);
         }
+        crate::trace::add_headers(headers);
         if interface.url.origin() == self.source.origin() {
             headers.extend(client::expand_headers(&self.peer.headers, &self.peer.vars).map_err(Error::new)?);
         }

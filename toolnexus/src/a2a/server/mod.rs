@@ -29,7 +29,6 @@ use crate::auth::Caller;
 use crate::error::Problem;
 use crate::gate::Gate;
 use crate::llm::{Client, Conversations};
-use crate::metrics::Metrics;
 use crate::runtime::{Origin, Refusal, Runtime, Steward};
 use crate::store::{Scope, TaskRecord};
 use crate::toolkit::Toolkit;
@@ -50,7 +49,6 @@ pub(crate) struct Host {
     pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) gate: Arc<Gate>,
-    pub(crate) metrics: Metrics,
     pub(crate) bridge: Option<Bridge>,
     /// For the cards of agents that state none.
     pub(crate) version: String,
@@ -59,10 +57,10 @@ pub(crate) struct Host {
 impl Service {
     pub(crate) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Arc<Self> {
         #[cfg(not(feature = "client"))]
-        let _ = (&host.metrics, &profile.push);
+        let _ = &profile.push;
         Arc::new(Self {
             #[cfg(feature = "client")]
-            pusher: profile.push.enabled.then(|| push::Pusher::new(&profile.push, &host.runtime, &host.metrics)),
+            pusher: profile.push.enabled.then(|| push::Pusher::new(&profile.push, &host.runtime)),
             runtime: host.runtime.clone(),
             gate: host.gate.clone(),
             directory: Directory::new(profile, host, problems),

@@ -7,7 +7,6 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use futures_util::stream::BoxStream;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tracing::Instrument as _;
 
 use super::Service;
 use super::directory::Target;
@@ -18,6 +17,7 @@ use crate::jsonrpc::to_json;
 use crate::runtime::Refusal;
 use crate::store::{Scope, TaskQuery};
 use crate::task::{Task, TaskState, Webhook};
+use crate::trace;
 
 const MAX_PAGE: usize = 100;
 
@@ -72,7 +72,7 @@ impl Service {
         mut params: Params,
     ) -> Result<Answer, Fault> {
         let scope = self.admit(&mut request.target, &request.caller, params.tenant.take())?;
-        let span = tracing::info_span!("a2a", operation = op.method(Dialect::V1), agent = scope.agent(), %dialect);
+        let parent = trace::Parent::in_headers(&request.parts.headers);
         let performing = async {
             match op {
                 Op::Send | Op::Stream => self.send(request, scope, op, dialect, params).await,
@@ -97,7 +97,7 @@ impl Service {
                 Op::ExtendedCard => self.extended_card(&request),
             }
         };
-        performing.instrument(span).await
+        trace::serve("a2a", op.method(Dialect::V1).unwrap_or_default(), parent, performing).await
     }
 
     async fn list(&self, scope: &Scope, params: Params) -> Result<Answer, Fault> {

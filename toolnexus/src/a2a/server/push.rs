@@ -17,13 +17,13 @@ use super::profile::PushSettings;
 use crate::a2a::wire::{self, Dialect, Fault, Kind, StreamEvent, to_legacy};
 use crate::jsonrpc::to_json;
 use crate::limits::exceeded;
-use crate::metrics::Metrics;
 use crate::net::address_guard::AddressGuard;
 use crate::net::client::describe;
 use crate::runtime::{Refusal, Runtime, Until};
 use crate::store::{Delivery, Event, Job, Scope, TaskRecord};
 use crate::task::{Task, Webhook};
 use crate::text::new_id;
+use crate::toolkit::Metric;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a stopping server goes on delivering.
@@ -39,7 +39,6 @@ pub(super) struct Pusher {
     /// For `http` and for `https`.
     http: [OnceLock<Result<reqwest::Client, String>>; 2],
     backoff: Vec<Duration>,
-    metrics: Metrics,
     /// A permit for each job at work. Those past it wait in the store.
     room: Arc<Semaphore>,
     /// Makes counting a task's webhooks and adding one a single step.
@@ -67,13 +66,12 @@ fn headers(webhook: &Webhook, is_legacy: bool) -> Option<HeaderMap> {
 }
 
 impl Pusher {
-    pub(super) fn new(settings: &PushSettings, runtime: &Arc<Runtime>, metrics: &Metrics) -> Arc<Self> {
+    pub(super) fn new(settings: &PushSettings, runtime: &Arc<Runtime>) -> Arc<Self> {
         Arc::new(Self {
             runtime: runtime.clone(),
             guard: AddressGuard::new(settings.allow_private),
             http: Default::default(),
             backoff: settings.backoff.clone(),
-            metrics: metrics.clone(),
             room: Arc::new(Semaphore::new(
                 runtime
                     .limits
@@ -227,7 +225,7 @@ impl Pusher {
             // The final event is the newest of all, so it is never the one to go.
             if waiting.len() > self.runtime.limits.webhook_events.max(1) {
                 waiting.pop_front().into_iter().for_each(|(_, dropped)| dropped.apply_to(&mut task));
-                self.metrics.webhooks_dropped.inc();
+                self.runtime.metrics.record(Metric::WebhookDropped);
             }
         }
     }
@@ -237,12 +235,12 @@ impl Pusher {
         while let Err(cause) = self.post(&target, body.clone()).await {
             let Some(wait) = waits.next() else {
                 tracing::warn!("an event was not delivered: {cause}");
-                self.metrics.webhooks_failed.inc();
+                self.runtime.metrics.record(Metric::WebhookFailed);
                 return;
             };
             tokio::time::sleep(*wait).await;
         }
-        self.metrics.webhooks_delivered.inc();
+        self.runtime.metrics.record(Metric::WebhookDelivered);
     }
 
     async fn post(&self, target: &Delivery, body: String) -> Result<(), String> {

@@ -142,7 +142,8 @@ impl Toolkit {
     /// Outside a tokio runtime.
     pub fn add_openapi(&self, api: OpenApi) {
         let limit = self.settings().limits.message_bytes;
-        self.attach(&api.name.clone(), Source::OpenApi, true, |link| {
+        self.attach(&api.name.clone(), Source::OpenApi, true, move |link| {
+            let api = api.clone();
             link.connect_once(move || {
                 let api = api.clone();
                 async move {

@@ -171,6 +171,7 @@ impl Endpoint {
         if self.style == Style::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
+        crate::trace::add_headers(&mut headers);
         headers.extend(configured);
         Ok(headers)
     }
@@ -257,6 +258,14 @@ impl Endpoint {
 
 #[async_trait]
 impl Provider for Endpoint {
+    fn name(&self) -> &str {
+        if self.style == Style::Anthropic { "anthropic" } else { "openai" }
+    }
+
+    fn model(&self) -> &str {
+        &self.options.model
+    }
+
     async fn complete(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
         let completed = match self.style {
             Style::OpenAi => self.exchange::<openai::Reply>(request, text).await,

@@ -55,7 +55,7 @@ pub(super) struct Greeting {
 /// A connection with the process and the tasks behind it.
 pub(super) struct Open {
     pub(super) connection: Arc<Connection>,
-    process: Option<(Process, mpsc::Sender<String>)>,
+    pub(super) process: Option<(Process, mpsc::Sender<String>)>,
     tasks: JoinSet<()>,
 }
 

@@ -73,6 +73,9 @@ impl Connection {
         let is_call = matches!(method, "tools/call" | "prompts/get" | "resources/read" | "tasks/result");
         if is_call {
             params["_meta"]["progressToken"] = id.into();
+            for (name, value) in crate::trace::current().iter().flat_map(|parent| parent.entries()) {
+                params["_meta"][name] = value.into();
+            }
         }
         if self.is_modern() || method == "server/discover" {
             let abilities =

@@ -67,6 +67,8 @@ impl Toolkit {
     /// Outside a tokio runtime.
     pub fn add_server(&self, server: McpServer) {
         let (name, settings) = (server.name.clone(), self.settings().clone());
-        self.attach(&name, Source::Mcp, server.enabled, |link| supervisor::supervise(server, settings, link));
+        self.attach(&name, Source::Mcp, server.enabled, move |link| {
+            supervisor::supervise(server.clone(), settings.clone(), link)
+        });
     }
 }

@@ -10,7 +10,7 @@ use super::connect::{Greeting, Open, Opening};
 use super::connection::Connection;
 use super::upstream::{Availability, Upstream, within};
 use super::{Fault, McpServer, Remote, Transport};
-use crate::toolkit::{Connected, Link, Settings};
+use crate::toolkit::{Connected, Link, Settings, Tail};
 
 /// How long a child gets to answer the probe before it is started again without one.
 const PROBE_LIMIT: Duration = Duration::from_secs(10);
@@ -25,6 +25,7 @@ struct Supervisor {
     link: Link,
     /// The opening that last led to a connection.
     proven: Option<Opening>,
+    stderr: Option<Tail>,
 }
 
 /// How one connection, or the attempt at one, ended.
@@ -37,8 +38,13 @@ struct Ended {
 pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link) {
     let (availability, watching) = watch::channel(Availability::Down(Fault::Closed("it is starting".into())));
     let stop = link.stop();
-    let mut supervisor =
-        Supervisor { upstream: Upstream::new(server, settings, watching), availability, link, proven: None };
+    let mut supervisor = Supervisor {
+        upstream: Upstream::new(server, settings, watching),
+        availability,
+        link,
+        proven: None,
+        stderr: None,
+    };
     loop {
         let ended = supervisor.connect().await;
         if stop.is_cancelled() {
@@ -105,6 +111,7 @@ impl Supervisor {
                 open.connection.router.updates.get_or_init(|| updates);
             }
             open.listen(&greeting, upstream.followed.subscribe()).await;
+            self.stderr = open.process.as_ref().map(|(process, _)| process.stderr());
             self.publish(&open.connection, &greeting).await?;
             self.proven = Some(opening);
             let connection = open.connection.clone();
@@ -148,6 +155,7 @@ impl Supervisor {
             offers,
             protocol,
             instructions: greeting.instructions.clone(),
+            stderr: self.stderr.clone(),
         });
         self.availability.send_replace(Availability::Up(connection.clone()));
         Ok(())

@@ -34,8 +34,10 @@ use crate::gate::Gate;
 use crate::jsonrpc::{self, RpcError};
 use crate::offer::List;
 use crate::runtime::Runtime;
+use crate::text::clip;
 use crate::tool::TASKS_EXTENSION;
 use crate::toolkit::Toolkit;
+use crate::trace;
 
 #[derive(Clone)]
 pub(crate) struct Service {
@@ -129,14 +131,17 @@ impl Service {
 
     /// The response to any request but `initialize`, which the transport answers with a session.
     async fn respond(self: &Arc<Self>, mut request: Request, client: &Client) -> Result<String, RpcError> {
+        let parent = request.parent(client);
         match request.method.as_str() {
             "tools/call" => {
                 let request::Params { name, arguments, .. } = &mut request.params;
                 name.iter_mut().for_each(|name| self.toolkit.unwrap_call(name, arguments));
-                self.call_tool(&request, client).await
+                trace::serve("mcp", "tools/call", parent, self.call_tool(&request, client)).await
             }
             // Boxed, so that a call does not carry the state of every other method.
-            _ => Box::pin(self.respond_to_other(&request, client)).await,
+            method => {
+                trace::serve("mcp", &clip(method, 64), parent, Box::pin(self.respond_to_other(&request, client))).await
+            }
         }
     }
 

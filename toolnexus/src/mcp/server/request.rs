@@ -9,6 +9,7 @@ use crate::mcp::wire::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, 
 use crate::task::or_default;
 use crate::text::quoted;
 use crate::tool::{Abilities, LogLevel};
+use crate::trace::Parent;
 
 pub(super) struct Request {
     pub(super) id: Value,
@@ -51,6 +52,8 @@ pub(super) struct Meta {
     pub(super) log_level: Option<LogLevel>,
     #[serde(rename = "progressToken")]
     pub(super) progress_token: Option<Value>,
+    traceparent: Value,
+    tracestate: Value,
 }
 
 impl Request {
@@ -104,6 +107,13 @@ impl Request {
         // The list may have shrunk since the page before.
         let rest = entries.get(start..).unwrap_or_default();
         Ok(if rest.len() > size { (&rest[..size], Some(start + size)) } else { (rest, None) })
+    }
+
+    /// The caller's span. MCP carries it in `_meta`, and an instrumented HTTP client in headers.
+    pub(super) fn parent(&self, client: &Client) -> Option<Parent> {
+        let meta = &self.params.meta;
+        let stated = meta.traceparent.as_str().and_then(|id| Parent::new(id, meta.tracestate.as_str()));
+        stated.or_else(|| Parent::in_headers(client.headers.as_ref()?))
     }
 
     pub(super) fn opens_session(&self) -> bool {

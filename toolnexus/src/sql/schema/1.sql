@@ -20,6 +20,7 @@ CREATE TABLE toolnexus_tasks (
 CREATE INDEX toolnexus_tasks_listed ON toolnexus_tasks (scope, status_at, id);
 CREATE INDEX toolnexus_tasks_due ON toolnexus_tasks (touched) WHERE touched IS NOT NULL;
 CREATE INDEX toolnexus_tasks_idle ON toolnexus_tasks (changed_at) WHERE touched IS NULL;
+CREATE INDEX toolnexus_tasks_waiting ON toolnexus_tasks (changed_at) WHERE state IN ('input-required', 'auth-required');
 
 -- A row is one append. The key lets only one writer go on from each version.
 CREATE TABLE toolnexus_events (

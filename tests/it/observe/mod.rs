@@ -1,0 +1,6 @@
+//! The console, metrics and traces.
+
+mod browser;
+mod console;
+mod metrics;
+mod traces;
