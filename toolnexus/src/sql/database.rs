@@ -28,7 +28,16 @@ enum Engine {
 pub(super) type Words = &'static [(&'static str, &'static str)];
 
 pub(super) fn spell(words: Words, sql: &str) -> AssertSqlSafe<String> {
-    AssertSqlSafe(words.iter().fold(sql.to_owned(), |sql, (word, meaning)| sql.replace(word, meaning)))
+    let (mut spelt, mut rest) = (String::with_capacity(2 * sql.len()), sql);
+    while let Some((start, end)) = rest.find('{').zip(rest.find('}')) {
+        let word = &rest[start..=end];
+        spelt.extend([
+            &rest[..start],
+            words.iter().find(|(known, _)| *known == word).map_or(word, |(_, meaning)| meaning),
+        ]);
+        rest = &rest[end + 1..];
+    }
+    AssertSqlSafe(spelt + rest)
 }
 
 /// Every statement gives rows of this shape.
@@ -80,9 +89,9 @@ pub(super) use arguments;
 /// Runs a statement on a pool of either kind.
 macro_rules! fetch {
     ($pool:expr, $sql:expr, $arguments:expr) => {{
-        let bound = $arguments.into_iter().fold(sqlx::query_as($sql), |query, argument| match argument {
-            $crate::sql::database::Argument::Text(text) => query.bind(text),
-            $crate::sql::database::Argument::Number(number) => query.bind(number),
+        let bound = $arguments.iter().fold(sqlx::query_as($sql), |query, argument| match argument {
+            $crate::sql::database::Argument::Text(text) => query.bind(text.as_deref()),
+            $crate::sql::database::Argument::Number(number) => query.bind(*number),
         });
         bound.fetch_all($pool).await.map_err($crate::store::StoreError::new)
     }};
@@ -131,6 +140,17 @@ impl Database {
         arguments: Vec<Argument>,
     ) -> Result<bool, StoreError> {
         Ok(!self.run(sql, arguments).await?.is_empty())
+    }
+
+    /// Wakes those who wait for this task, here and on other replicas.
+    pub(super) fn announce(&self, id: &str) {
+        self.wakeups.wake(id);
+        match &self.engine {
+            #[cfg(feature = "sqlite")]
+            Engine::Sqlite(_) => {}
+            #[cfg(feature = "postgres")]
+            Engine::Postgres(postgres) => postgres.announce(id),
+        }
     }
 
     /// How long a reader waits for a wake-up before it looks for itself.

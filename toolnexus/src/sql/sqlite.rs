@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
+use tokio::sync::{mpsc, oneshot};
 
 use super::database::{Argument, PATIENCE, Row, Words, fetch, spell};
 use super::migrations::migrate;
@@ -12,7 +13,12 @@ use crate::store::StoreError;
 
 const WORDS: Words = &[
     ("{after each append}", "CREATE TRIGGER toolnexus_appended AFTER INSERT ON toolnexus_events BEGIN"),
-    ("{end}", "END;"),
+    ("{after each new task}", "CREATE TRIGGER toolnexus_created AFTER INSERT ON toolnexus_tasks BEGIN"),
+    ("{after each pruned task}", "CREATE TRIGGER toolnexus_pruned AFTER DELETE ON toolnexus_tasks BEGIN"),
+    ("{end of append}", "END;"),
+    ("{end of new task}", "END;"),
+    ("{end of pruned task}", "END;"),
+    ("{no other prunes}", "true"),
     ("{key}", "TEXT"),
     ("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
     ("{items of $1}", "(SELECT value FROM json_each($1))"),
@@ -26,8 +32,16 @@ const RELEASE_ALL: &str = "
     UPDATE toolnexus_webhooks SET touched = 0 WHERE touched > 0;
     UPDATE toolnexus_conversations SET holder = NULL WHERE holder IS NOT NULL";
 
+const BATCH: usize = 256;
+
+struct Write {
+    sql: &'static str,
+    arguments: Vec<Argument>,
+    reply: oneshot::Sender<Result<Vec<Row>, StoreError>>,
+}
+
 pub(super) struct Sqlite {
-    writer: SqlitePool,
+    writer: mpsc::Sender<Write>,
     readers: SqlitePool,
     _presence: File,
 }
@@ -82,14 +96,55 @@ impl Sqlite {
             attempts.next().ok_or_else(|| StoreError::new(error))?;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        Ok(Self { writer, readers, _presence: presence })
+        let (writes, waiting) = mpsc::channel(BATCH);
+        tokio::spawn(write_batches(writer, waiting));
+        Ok(Self { writer: writes, readers, _presence: presence })
     }
 
-    pub(super) async fn run(&self, sql: &str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
-        fetch!(
-            if sql.trim_start().starts_with("SELECT") { &self.readers } else { &self.writer },
-            spell(WORDS, sql),
-            arguments
-        )
+    pub(super) async fn run(&self, sql: &'static str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
+        if sql.trim_start().starts_with("SELECT") {
+            return fetch!(&self.readers, spell(WORDS, sql), arguments);
+        }
+        let (reply, replied) = oneshot::channel();
+        let _ = self.writer.send(Write { sql, arguments, reply }).await;
+        replied.await.map_err(|_| StoreError::new("its writer has stopped"))?
     }
+}
+
+/// The writes that come in during one commit share the next, and with it the wait for the disk.
+async fn write_batches(writer: SqlitePool, mut waiting: mpsc::Receiver<Write>) {
+    let mut batch = Vec::new();
+    while waiting.recv_many(&mut batch, BATCH).await > 0 {
+        batch.retain(|write| !write.reply.is_closed());
+        let mut together =
+            if batch.len() > 1 { write_together(&writer, &batch).await } else { Ok(Vec::new()) }.map(Vec::into_iter);
+        for Write { sql, arguments, reply } in batch.drain(..) {
+            let rows = match together.as_mut().map(Iterator::next) {
+                Ok(Some(rows)) => Ok(rows),
+                Ok(None) if reply.is_closed() => continue,
+                Ok(None) => fetch!(&writer, spell(WORDS, sql), arguments),
+                Err(error) => Err(StoreError::new(error.to_string())),
+            };
+            let _ = reply.send(rows);
+        }
+    }
+}
+
+/// Gives no rows if a statement has failed. Nothing is written then, so that each can be tried alone.
+async fn write_together(writer: &SqlitePool, batch: &[Write]) -> Result<Vec<Vec<Row>>, sqlx::Error> {
+    // Not sqlx's transaction, which loses count when SQLite rolls one back by itself, as on a full disk.
+    let (mut connection, mut results) = (writer.acquire().await?, Vec::new());
+    sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut *connection).await?;
+    let written = async {
+        for Write { sql, arguments, .. } in batch {
+            let Ok(rows) = fetch!(&mut *connection, spell(WORDS, sql), arguments) else { return Ok(Vec::new()) };
+            results.push(rows);
+        }
+        sqlx::raw_sql("COMMIT").execute(&mut *connection).await.map(|_| results)
+    };
+    let written = written.await;
+    if !written.as_ref().is_ok_and(|results| !results.is_empty()) {
+        let _ = sqlx::raw_sql("ROLLBACK").execute(&mut *connection).await;
+    }
+    written
 }

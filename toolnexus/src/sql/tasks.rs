@@ -14,10 +14,18 @@ use crate::task::Timestamp;
 /// A read that has to apply more appends than this stores the record anew.
 const SNAPSHOT_AFTER: usize = 32;
 
-/// The tasks that a listing's filters let through.
-macro_rules! matching {
-    () => {
-        "FROM toolnexus_tasks WHERE scope = $1 AND ($2 IS NULL OR context = $2) AND ($3 IS NULL OR state = $3) AND status_at >= $4"
+/// The statements that count and that page the tasks of a listing. Each choice of filters has its own,
+/// since a plan that is made for any would use no index.
+macro_rules! listing {
+    ($filters:literal) => {
+        (
+            concat!("SELECT count(*), '' FROM toolnexus_tasks WHERE scope = $1 AND status_at >= $4 AND ", $filters),
+            concat!(
+                "SELECT status_at, id FROM toolnexus_tasks WHERE scope = $1 AND status_at >= $4 AND ",
+                $filters,
+                " AND (status_at, id) < ($5, $6) ORDER BY status_at DESC, id DESC LIMIT $7"
+            ),
+        )
     };
 }
 
@@ -122,7 +130,7 @@ impl TaskStore for SqlStore {
             to_json(&events)
         ];
         let written = self.database.changes(insert, row).await?;
-        self.database.wakeups.wake(id);
+        self.database.announce(id);
         Ok(written)
     }
 
@@ -158,13 +166,20 @@ impl TaskStore for SqlStore {
             let (context, state) = (query.context_id.as_ref().map(key), query.state.map(|state| state.to_string()));
             arguments![key(scope), Argument::Text(context), Argument::Text(state), micros(query.since)]
         };
-        let total = self.database.run(concat!("SELECT count(*), '' ", matching!()), filters()).await?;
+        let (count, select) = match (&query.context_id, query.state) {
+            (Some(_), _) => listing!("context = $2 AND ($3 IS NULL OR state = $3)"),
+            (None, Some(_)) => listing!("$2 IS NULL AND state = $3"),
+            (None, None) => listing!("$2 IS NULL AND $3 IS NULL"),
+        };
+        let kept = "SELECT CAST(COALESCE(sum(tasks), 0) AS BIGINT), '' FROM toolnexus_counts WHERE scope = $1";
+        let total = match query {
+            TaskQuery { context_id: None, state: None, since: None, .. } => {
+                self.database.run(kept, arguments![key(scope)]).await?
+            }
+            _ => self.database.run(count, filters()).await?,
+        };
         let (time, id) = query.before.as_ref().map_or((u64::MAX, ""), |(time, id)| (micros(*time), id));
-        let select = concat!(
-            "SELECT status_at, id ",
-            matching!(),
-            " AND (status_at, id) < ($5, $6) ORDER BY status_at DESC, id DESC LIMIT $7"
-        );
+
         let rows = self
             .database
             .run(select, filters().into_iter().chain(arguments![time, id, query.limit.saturating_add(1)]).collect())
@@ -270,7 +285,7 @@ impl TaskStore for SqlStore {
         // A little at a time, so that no other writer waits long. Deliveries that are owed keep their task for
         // a week more, and a run keeps its conversation unless it has been silent for a day.
         for delete in [
-            "DELETE FROM toolnexus_tasks WHERE id IN
+            "DELETE FROM toolnexus_tasks WHERE {no other prunes} AND id IN
              (SELECT id FROM toolnexus_tasks WHERE touched IS NULL AND changed_at <= {now} - $1 AND (changed_at <= {now} - $1 - 604800000
                   OR NOT EXISTS (SELECT 1 FROM toolnexus_webhooks WHERE task_id = id AND next_version <= task_version))
               LIMIT 500 {skip locked}) RETURNING version, ''",

@@ -18,9 +18,20 @@ CREATE TABLE toolnexus_tasks (
     record TEXT NOT NULL
 );
 CREATE INDEX toolnexus_tasks_listed ON toolnexus_tasks (scope, status_at, id);
+CREATE INDEX toolnexus_tasks_by_state ON toolnexus_tasks (scope, state, status_at, id);
+CREATE INDEX toolnexus_tasks_by_context ON toolnexus_tasks (context, scope, status_at, id);
 CREATE INDEX toolnexus_tasks_due ON toolnexus_tasks (touched) WHERE touched IS NOT NULL;
 CREATE INDEX toolnexus_tasks_idle ON toolnexus_tasks (changed_at) WHERE touched IS NULL;
 CREATE INDEX toolnexus_tasks_waiting ON toolnexus_tasks (changed_at) WHERE state IN ('input-required', 'auth-required');
+
+-- A listing gives its total, which would otherwise be a scan. A scope's count is spread over rows by
+-- the start of each id, so that writers seldom wait for one another.
+CREATE TABLE toolnexus_counts (
+    scope {key} NOT NULL,
+    shard {key} NOT NULL,
+    tasks BIGINT NOT NULL,
+    PRIMARY KEY (scope, shard)
+);
 
 -- A row is one append. The key lets only one writer go on from each version.
 CREATE TABLE toolnexus_events (
@@ -71,4 +82,14 @@ CREATE TABLE toolnexus_tickets (
         changed_at = {now}
     WHERE id = NEW.task_id;
     UPDATE toolnexus_webhooks SET task_version = NEW.to_version WHERE task_id = NEW.task_id;
-{end}
+{end of append}
+
+{after each new task}
+    INSERT INTO toolnexus_counts VALUES (NEW.scope, substr(NEW.id, 1, 2), 1)
+    ON CONFLICT (scope, shard) DO UPDATE SET tasks = toolnexus_counts.tasks + 1;
+{end of new task}
+
+{after each pruned task}
+    UPDATE toolnexus_counts SET tasks = tasks - 1 WHERE scope = OLD.scope AND shard = substr(OLD.id, 1, 2);
+    DELETE FROM toolnexus_counts WHERE scope = OLD.scope AND shard = substr(OLD.id, 1, 2) AND tasks = 0;
+{end of pruned task}
