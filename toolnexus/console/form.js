@@ -66,7 +66,8 @@ function control(schema, { name, required }) {
   }
   if (schema.type === "integer" || schema.type === "number") {
     const step = schema.type === "integer" ? 1 : "any";
-    const element = h("input", { type: "number", step, min: schema.minimum, max: schema.maximum, required, placeholder });
+    const [min, max] = [schema.minimum, schema.maximum].map((bound) => (typeof bound === "number" ? bound : undefined));
+    const element = h("input", { type: "number", step, min, max, required, placeholder });
     return { element, read: () => (/^-?[1-9]\d*$/.test(element.value) ? parse(element.value) : element.value ? element.valueAsNumber : undefined) };
   }
   if (schema.type === "string") {

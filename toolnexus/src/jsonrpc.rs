@@ -1,6 +1,9 @@
 //! The JSON-RPC 2.0 envelope, shared by MCP and A2A in both directions.
 
-use serde::de::DeserializeOwned;
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -57,10 +60,60 @@ pub(crate) enum Message {
 }
 
 #[derive(Debug)]
-pub(crate) struct Request {
+pub(crate) struct Request<P = Params> {
     pub(crate) id: Value,
     pub(crate) method: String,
-    pub(crate) params: Params,
+    pub(crate) params: P,
+}
+
+impl<P: DeserializeOwned> Request<P> {
+    /// A request whose parameters fit `P`, in one pass. Anything else is for [`Message::parse`], which can say what is wrong.
+    pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Whole<'a, P> {
+            jsonrpc: &'a str,
+            id: Value,
+            method: String,
+            params: Object<P>,
+        }
+
+        check_depth(bytes, max_depth).ok()?;
+        let Object(Whole { jsonrpc, id, method, params: Object(params) }) =
+            serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
+        (jsonrpc == "2.0" && (id.is_string() || id.is_number())).then_some(Self { id, method, params })
+    }
+}
+
+impl Request {
+    pub(crate) fn typed<P: DeserializeOwned>(self) -> Result<Request<P>, Malformed> {
+        match self.params.parse() {
+            Ok(params) => Ok(Request { id: self.id, method: self.method, params }),
+            Err(error) => Err(Malformed { id: self.id, error }),
+        }
+    }
+}
+
+/// A struct that must be written as an object. serde would take an array too.
+struct Object<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        struct Members<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Members<T> {
+            type Value = Object<T>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Object<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(members)).map(Object)
+            }
+        }
+        json.deserialize_map(Members(PhantomData))
+    }
 }
 
 /// Parameters left unparsed until the method is known.
@@ -108,9 +161,10 @@ struct Envelope<'a> {
     #[serde(default, deserialize_with = "present")]
     id: Option<Value>,
     method: Option<Value>,
-    params: Option<Box<RawValue>>,
-    #[serde(default, deserialize_with = "present")]
-    result: Option<Box<RawValue>>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    result: Option<&'a RawValue>,
     error: Option<RpcError>,
 }
 
@@ -150,12 +204,16 @@ impl Envelope<'_> {
                 refuse("`id` must be a string or a number")
             }
             (Some(Value::String(method)), ..) => Ok(match self.id {
-                Some(id) => Message::Request(Request { id, method, params: Params(self.params) }),
-                None => Message::Notification { method, params: Params(self.params) },
+                Some(id) => {
+                    Message::Request(Request { id, method, params: Params(self.params.map(ToOwned::to_owned)) })
+                }
+                None => Message::Notification { method, params: Params(self.params.map(ToOwned::to_owned)) },
             }),
             (Some(_), ..) => refuse("`method` must be a string"),
             (None, Some(error), _) => Ok(Message::Response { id: self.id.unwrap_or_default(), result: Err(error) }),
-            (None, None, Some(result)) => Ok(Message::Response { id: self.id.unwrap_or_default(), result: Ok(result) }),
+            (None, None, Some(result)) => {
+                Ok(Message::Response { id: self.id.unwrap_or_default(), result: Ok(result.to_owned()) })
+            }
             (None, None, None) => refuse("`method` is missing"),
         }
     }
@@ -163,7 +221,10 @@ impl Envelope<'_> {
 
 /// Refuses JSON that nests deeper than `limit`, without parsing it.
 pub(crate) fn check_depth(json: &[u8], limit: usize) -> Result<(), RpcError> {
-    if json.iter().filter(|byte| matches!(byte, b'{' | b'[')).count() <= limit {
+    // Counted in bytes, a chunk at a time, which the compiler can vectorise.
+    let openers =
+        |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>());
+    if json.chunks(128).map(openers).sum::<usize>() <= limit {
         return Ok(());
     }
     let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
@@ -207,7 +268,10 @@ impl<'a, T: Serialize + ?Sized> Outgoing<'a, T> {
 
 /// Compact JSON of one of this crate's wire types, all of which have string keys and cannot fail.
 pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
-    serde_json::to_string(value).expect("wire types serialise")
+    // Room for a usual message, so that it is not moved as it grows.
+    let mut json = Vec::with_capacity(768);
+    serde_json::to_writer(&mut json, value).expect("wire types serialise");
+    String::from_utf8(json).expect("JSON is UTF-8")
 }
 
 /// The same as a tree.

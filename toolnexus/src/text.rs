@@ -98,10 +98,10 @@ pub(crate) fn fingerprint(parts: &[&[u8]], bytes: usize) -> String {
         hash.update(&(part.len() as u64).to_le_bytes());
         hash.update(part);
     }
-    hash.finish().as_ref().iter().take(bytes).fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    let (hash, mut hex) = (hash.finish(), String::with_capacity(2 * bytes));
+    let digits = hash.as_ref().iter().take(bytes).flat_map(|byte| [byte >> 4, byte & 15]);
+    hex.extend(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
+    hex
 }
 
 /// Any text as one segment of a URL's path.
@@ -112,7 +112,7 @@ pub(crate) fn path_segment(text: &str) -> String {
 
 /// An identifier that cannot be guessed.
 pub(crate) fn new_id() -> String {
-    uuid::Uuid::new_v4().to_string()
+    uuid::Uuid::new_v4().hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()
 }
 
 #[cfg(test)]

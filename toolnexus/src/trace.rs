@@ -15,9 +15,11 @@ const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";
 
 /// A span in another process, in the form in which it travels.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Parent {
+    #[serde(rename = "traceparent")]
     id: String,
+    #[serde(rename = "tracestate", skip_serializing_if = "Option::is_none")]
     state: Option<String>,
 }
 
@@ -52,9 +54,8 @@ impl Parent {
         Self::new(text(PARENT)?, text(STATE))
     }
 
-    /// As headers, or as members of MCP's `_meta`.
     #[cfg(feature = "client")]
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    fn entries(&self) -> impl Iterator<Item = (&'static str, &str)> {
         [(PARENT, self.id.as_str())].into_iter().chain(self.state.as_deref().map(|state| (STATE, state)))
     }
 }
@@ -75,7 +76,8 @@ pub(crate) fn add_headers(headers: &mut HeaderMap) {
     }
 }
 
-/// The id of the task that the work in hand is for.
+/// The id of the task that the work in hand is for. It is empty within an agent that has none.
+#[cfg(feature = "console")]
 pub(crate) fn task() -> Option<Arc<str>> {
     AMBIENT.try_with(|ambient| ambient.task.clone()).ok()?
 }
@@ -89,7 +91,7 @@ pub(crate) fn serve<F: Future>(
 ) -> impl Future<Output = F::Output> + use<F> {
     let is_traced = parent.is_some() || tracing::span_enabled!(target: TARGET, tracing::Level::DEBUG);
     let logged =
-        if is_traced { tracing::info_span!(target: LOGGED, "request", trace_id = Empty) } else { Span::none() };
+        if is_traced { tracing::error_span!(target: LOGGED, "request", trace_id = Empty) } else { Span::none() };
     let span = logged.in_scope(|| {
         debug_span!(target: TARGET, "serve", otel.name = method, otel.kind = "server", rpc.system.name = protocol, rpc.method = method,
             mcp.method.name = (protocol == "mcp").then_some(method))
@@ -106,6 +108,13 @@ pub(crate) fn serve<F: Future>(
 /// Keeps work that is spawned in the trace of whoever spawns it.
 pub(crate) fn carry<F: Future>(work: F) -> impl Future<Output = F::Output> {
     AMBIENT.scope(AMBIENT.try_with(Clone::clone).unwrap_or_default(), work.in_current_span())
+}
+
+/// Runs an agent that is called as a tool.
+pub(crate) fn delegate<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    let mut ambient = AMBIENT.try_with(Clone::clone).unwrap_or_default();
+    ambient.task.get_or_insert_default();
+    AMBIENT.scope(ambient, work)
 }
 
 /// Runs the work of a task.

@@ -22,6 +22,21 @@ async fn an_error_under_200_or_a_stream_that_stops_is_never_an_empty_success() {
         (Style::OpenAi, streamed([json!("event: error\ndata: no credit\n\n")]), "no credit"),
         (Style::OpenAi, whole(json!({ "choices": [] })), "no message"),
         (Style::OpenAi, streamed([done()]), "no message"),
+        (
+            Style::OpenAi,
+            whole(json!({ "choices": [{ "message": { "content": "Ha" }, "finish_reason": "content_filter" }] })),
+            "withheld",
+        ),
+        (
+            Style::Anthropic,
+            whole(json!({ "content": [{ "type": "tool_use", "name": "add" }], "stop_reason": "refusal" })),
+            "withheld",
+        ),
+        (
+            Style::Responses,
+            whole(json!({ "output": [], "incomplete_details": { "reason": "content_filter" } })),
+            "withheld",
+        ),
         (Style::OpenAi, streamed([delta(json!({ "content": "Half" }))]), "stopped before"),
         (Style::OpenAi, Reply { chunks: vec!["<html>".into()], ..ok() }, "not JSON"),
         (Style::Anthropic, streamed([json!({ "type": "error", "error": error })]), "no credit"),

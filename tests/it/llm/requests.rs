@@ -155,3 +155,32 @@ async fn strict_mode_is_opt_in_and_only_for_schemas_that_can_be_closed() {
         json!({ "type": "object", "properties": nullable, "required": ["a"], "additionalProperties": false })
     );
 }
+
+#[tokio::test]
+async fn strict_tools_stay_within_what_anthropic_takes() {
+    let toolkit = toolnexus::Toolkit::default();
+    for n in 0..40 {
+        let required: &[_] = if n < 18 { &[] } else { &["n"] };
+        let schema = json!({ "properties": { "n": { "type": "integer", "minimum": 0 } }, "required": required });
+        let spec = toolnexus::ToolSpec::new(format!("tool_{n}"), "").with_input_schema(schema);
+        toolkit.register(toolnexus::FnTool::new(spec, async |_, _| Ok(()))).unwrap();
+    }
+    let provider = Provider::start([ok()]).await;
+    Client::with_provider(provider.endpoint(Style::Anthropic).strict(true)).run("hi", &toolkit).await.unwrap();
+    let tools = provider.bodies()[0]["tools"].take();
+    let strict: Vec<_> = (0..40).filter(|n| tools[n]["strict"] == true).collect();
+    assert_eq!(strict, Vec::from_iter((0..16).chain(18..22)));
+    assert_eq!(
+        tools[18]["input_schema"]["properties"]["n"],
+        json!({ "type": "integer", "description": "(minimum: 0)" })
+    );
+}
+
+#[tokio::test]
+async fn the_phase_of_a_message_is_sent_back() {
+    let said = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "Adding." }], "phase": "commentary" });
+    let call = json!({ "type": "function_call", "call_id": "c", "name": "whoami", "arguments": "{}" });
+    let provider = Provider::start([super::provider::whole(json!({ "output": [said, call] })), ok()]).await;
+    provider.run(Style::Responses).await.unwrap();
+    assert_eq!(provider.bodies()[1]["input"].as_array().unwrap()[1..3], [said, call]);
+}

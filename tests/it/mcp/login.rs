@@ -16,6 +16,9 @@ use toolnexus::{Context, McpServer, OAuth, RequestKind, Value, json};
 use super::{hosting, text};
 use crate::support::{assert_has, both, builder, program, run, soon, spawn, suspended, write};
 
+/// At this number the authorization server is down.
+const OUTAGE: u32 = 100;
+
 type Fields = HashMap<String, String>;
 
 fn origin(headers: &HeaderMap) -> String {
@@ -37,7 +40,7 @@ async fn guarded() -> (String, Arc<AtomicU32>) {
         }
     };
     let resource = async |headers: HeaderMap| {
-        Json(json!({ "resource": origin(&headers) + "/mcp", "authorization_servers": [origin(&headers)] }))
+        Json(json!({ "resource": origin(&headers), "authorization_servers": [origin(&headers)] }))
     };
     let metadata = async |headers: HeaderMap| {
         let at = |path| origin(&headers) + path;
@@ -53,6 +56,10 @@ async fn guarded() -> (String, Arc<AtomicU32>) {
     };
     let token = async move |Form(asked): Form<Fields>| {
         let n = issued.load(Ordering::Relaxed);
+        assert!(!asked["resource"].ends_with("/mcp"), "the resource is the one in the metadata");
+        if n == OUTAGE {
+            return Err((StatusCode::SERVICE_UNAVAILABLE, Json(json!({}))));
+        }
         match asked
             .get("refresh_token")
             .map_or(asked.contains_key("code_verifier"), |token| *token == format!("refresh-{}", n - 1))
@@ -103,6 +110,13 @@ async fn a_login_is_a_suspension_and_its_tokens_are_refreshed_and_kept() {
         assert_eq!(text(&toolkit, "up_whoami").await, "anonymous");
     }
     assert_eq!(text(&hosting(server).await, "up_whoami").await, "anonymous");
+    let before = counter.swap(OUTAGE, Ordering::Relaxed);
+    assert!(
+        soon(toolkit.execute("up_whoami", json!({}))).await.is_error(),
+        "a refresh that fails for now needs no login"
+    );
+    counter.store(before + 1, Ordering::Relaxed);
+    assert_eq!(text(&toolkit, "up_whoami").await, "anonymous");
     counter.fetch_add(2, Ordering::Relaxed);
     assert_eq!(log_in("up_whoami").await, "anonymous");
 }

@@ -20,7 +20,7 @@ fn tools() -> toolnexus::ToolkitBuilder {
         "properties": {
             "customer": { "type": "string", "description": "Who it is for.", "x-mcp-header": "Customer" },
             "speed": { "type": "string", "enum": ["standard", "express"], "default": "standard" },
-            "serial": { "type": "integer" },
+            "serial": { "type": "integer", "maximum": i64::MAX },
             "items": { "type": "array", "items": { "$ref": "#/$defs/item" }, "description": "What to send." },
             "extra": {},
         },

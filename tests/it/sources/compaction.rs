@@ -66,3 +66,14 @@ async fn a_conversation_stays_under_its_budget_and_no_call_loses_its_result() {
         );
     }
 }
+
+#[tokio::test]
+async fn summing_up_stops_at_the_limit_of_tokens() {
+    let mut summary = Completion::new(["brief"]);
+    summary.usage.input_tokens = 600;
+    let model = toolnexus::testing::ScriptedModel::new().reply(summary.clone()).reply(summary);
+    let client = Client::with_provider(model.clone()).compact_above(BUDGET).max_tokens(1000);
+    let result =
+        client.run("Go on.", &Toolkit::default()).history([Message::user("long ".repeat(100_000))]).await.unwrap();
+    assert!(matches!(result.status, Status::Incomplete(toolnexus::llm::Limit::Tokens)) && model.requests().len() == 2);
+}

@@ -177,3 +177,48 @@ async fn no_path_and_no_symlink_leads_out_of_the_root() {
         ("private".into(), 1)
     );
 }
+
+#[tokio::test]
+async fn the_programs_own_config_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = write(
+        folder.path(),
+        "mcp.json",
+        json!({ "builtins": true, "toolnexus": { "builtins": { "root": "." } } }).to_string(),
+    );
+    let toolkit = Toolkit::builder().config(&config).build().await.unwrap();
+    for (name, arguments) in [
+        ("read", json!({ "path": "./mcp.json" })),
+        ("write", json!({ "path": "mcp.json", "content": "{}" })),
+        ("apply_patch", patch("*** Delete File: mcp.json")),
+    ] {
+        assert_has(failed(&toolkit, name, arguments).await, &["own config"]);
+    }
+    assert_eq!(done(&toolkit, "grep", json!({ "pattern": "root" })).await, "Nothing matches.");
+
+    let in_code = || Toolkit::builder().builtins(Builtins::new(folder.path()));
+    assert_has(in_code().config(&config).build().await.unwrap_err(), &["keep one"]);
+    assert!(in_code().config(json!({ "builtins": false })).build().await.unwrap().tools().is_empty());
+}
+
+#[tokio::test]
+async fn a_search_below_the_root_obeys_its_ignore_file_and_names_what_it_cannot_read() {
+    let (folder, toolkit) =
+        workspace(&[(".gitignore", "built/"), ("web/a.js", ""), ("web/built/b.js", ""), ("c.js", "")]).await;
+    for (path, found) in [("web", "web/a.js"), ("web/built", "web/built/b.js")] {
+        assert_eq!(done(&toolkit, "glob", json!({ "pattern": "*.js", "path": path })).await, found);
+    }
+    std::fs::File::create(folder.path().join("root/huge.log")).unwrap().set_len(17 << 20).unwrap();
+    assert_has(done(&toolkit, "grep", json!({ "pattern": "x" })).await, &["Not searched", "huge.log", "16 MiB"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_patch_never_deletes_what_a_symlink_leads_to() {
+    let (folder, toolkit) = workspace(&[("real", "a\n")]).await;
+    std::os::unix::fs::symlink("real", folder.path().join("root/link")).unwrap();
+    for body in ["*** Delete File: link", "*** Update File: link\n*** Move to: other"] {
+        assert_has(failed(&toolkit, "apply_patch", patch(body)).await, &["symlink"]);
+    }
+    assert_eq!(done(&toolkit, "read", json!({ "path": "link" })).await, "a\n");
+}

@@ -193,3 +193,34 @@ async fn schemas_that_all_refer_to_each_other_do_not_grow_with_the_document() {
     };
     assert_eq!(weight(2000).await, weight(20_000).await);
 }
+
+#[tokio::test]
+async fn rounded_bounds_and_cookie_credentials_are_taken_as_they_are() {
+    let document = "
+openapi: 3.0.3
+security: [{ session: [] }]
+components: { securitySchemes: { session: { type: apiKey, in: cookie, name: s } } }
+paths:
+  /{n}/of/{n}:
+    get:
+      operationId: get
+      parameters:
+        - name: n
+          in: path
+          schema:
+            minimum: -9223372036854776000
+";
+    let (folder, url) = (tempfile::tempdir().unwrap(), super::echo().await);
+    let file = crate::support::write(folder.path(), "api.yaml", document).display().to_string();
+    let by_hand =
+        toolnexus::HttpTool::new(toolnexus::ToolSpec::new("twice", ""), "GET", format!("{url}/{{n}}/of/{{n}}"));
+    let api = OpenApi::new("api", file).base_url(url).credential("session", "ab+c/d==");
+    let toolkit = Toolkit::builder().openapi(api).http(by_hand).build().await.unwrap();
+    assert_eq!(
+        sent(&toolkit, "api_get", json!({ "n": 7 })).await["headers"]["cookie"]
+            .as_str()
+            .map(|cookie| cookie.contains('%')),
+        Some(false)
+    );
+    assert_eq!(sent(&toolkit, "twice", json!({ "n": "7" })).await["line"], "GET /7/of/7");
+}

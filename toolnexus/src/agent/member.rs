@@ -50,7 +50,7 @@ impl Tool for Member {
             self.agent.view(&calling.map(Toolkit::for_member).unwrap_or_default(), cx.caller().name().is_some());
         match self.agent.handler {
             Some(_) => self.run_handler(task, toolkit, &cx).await,
-            None => self.run_model(task, &toolkit, &cx).await,
+            None => crate::trace::delegate(self.run_model(task, &toolkit, &cx)).await,
         }
     }
 }

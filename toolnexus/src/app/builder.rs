@@ -184,7 +184,7 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Turns on built-in tools. A config's `builtins.tools` can turn some of them off again.
+    /// Turns on built-in tools. A config's `builtins` can turn some or all of them off again.
     #[cfg(feature = "builtins")]
     pub fn builtins(mut self, builtins: crate::builtins::Builtins) -> Self {
         self.sources.builtins = Some(builtins);
@@ -291,6 +291,8 @@ impl ToolkitBuilder {
 
     #[cfg(feature = "config")]
     fn read_configs(&mut self, problems: &mut Vec<Problem>) -> Provisions {
+        #[cfg(feature = "builtins")]
+        let files: Vec<_> = self.configs.iter().filter_map(|config| Some(config.path()?.to_owned())).collect();
         let (applied, crate::config::Loaded { servers, peers, own, .. }) =
             super::reload::Applied::load(std::mem::take(&mut self.configs), problems);
         self.sources.servers.extend(servers.into_iter().map(|(_, server)| server));
@@ -303,15 +305,7 @@ impl ToolkitBuilder {
         #[cfg(feature = "openapi")]
         self.sources.apis.extend(own.sources.apis.values().cloned());
         #[cfg(feature = "builtins")]
-        let withholds_builtins = self.sources.builtins.is_none() && own.sources.builtins.is_some();
-        #[cfg(feature = "builtins")]
-        if let Some(filter) = own.sources.builtins.clone() {
-            let configured = || {
-                crate::builtins::Builtins::new(own.sources.root.clone().unwrap_or(".".into()))
-                    .allow_private_urls(own.sources.allow_private_urls)
-            };
-            self.sources.builtins = Some(self.sources.builtins.take().unwrap_or_else(configured).tools(filter));
-        }
+        let withholds_builtins = self.sources.configure_builtins(&own.sources, files, problems);
         Provisions {
             agents: Vec::new(),
             own,
@@ -329,6 +323,32 @@ impl ToolkitBuilder {
 
 #[cfg(feature = "client")]
 impl Sources {
+    /// Returns whether it is the config alone that turns them on.
+    #[cfg(all(feature = "builtins", feature = "config"))]
+    fn configure_builtins(
+        &mut self,
+        given: &crate::config::Sources,
+        files: Vec<PathBuf>,
+        problems: &mut Vec<Problem>,
+    ) -> bool {
+        let in_code = self.builtins.take();
+        if in_code.is_some() && (given.root.is_some() || given.allow_private_urls) {
+            problems.push(Problem::error(
+                "both `toolnexus.builtins` and `Builtins` in code set up the built-in tools; keep one",
+            ));
+        }
+        let configured = given.builtins.as_ref().map(|_| {
+            crate::builtins::Builtins::new(given.root.clone().unwrap_or(".".into()))
+                .allow_private_urls(given.allow_private_urls)
+        });
+        let is_configured_only = in_code.is_none();
+        self.builtins = in_code.or(configured).filter(|_| !given.forbids_builtins).map(|mut builtins| {
+            builtins.protected = files;
+            builtins.tools(given.builtins.clone().unwrap_or_default())
+        });
+        is_configured_only && self.builtins.is_some()
+    }
+
     /// Adds the tools that need no connection first.
     fn install(&mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
         for tool in std::mem::take(&mut self.http) {

@@ -52,15 +52,21 @@ fn files(
     let glob = glob
         .map_err(|error| ToolError::invalid_arguments(format!("argument `{argument}`: {}", error.kind())))?
         .compile_matcher();
-    let mut walk = ignore::WalkBuilder::new(&start);
-    walk.hidden(false)
-        .parents(false)
-        .git_global(false)
-        .require_git(false)
-        .sort_by_file_name(Ord::cmp)
-        .filter_entry(|entry| entry.file_name() != ".git");
-    let found = walk
-        .build()
+    // The rules of the folders above `start` hold too, unless they ignore the very place that was asked for.
+    let walk = |from: &Path| {
+        let (mut walk, start) = (ignore::WalkBuilder::new(from), start.clone());
+        walk.hidden(false)
+            .parents(false)
+            .git_global(false)
+            .require_git(false)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(move |entry| {
+                entry.file_name() != ".git" && (entry.path().starts_with(&start) || start.starts_with(entry.path()))
+            });
+        walk.build()
+    };
+    let is_reached = walk(&root.path).flatten().any(|entry| entry.path() == start);
+    let found = walk(if is_reached { &root.path } else { &start })
         .take_while(move |_| !cx.is_cancelled())
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
@@ -82,7 +88,11 @@ pub(super) fn grep(root: &Root, given: Grep, cx: &Context) -> Result<String, Too
     let pattern = regex::Regex::new(&given.pattern).map_err(invalid)?;
     let matches = files(root, given.path.as_deref(), ("include", given.include.as_deref().unwrap_or("*")), cx)?
         .flat_map(|path| {
-            let bytes = root.bytes(&path).ok().flatten().filter(|bytes| !bytes.contains(&0)).unwrap_or_default();
+            let bytes = match root.bytes(&path) {
+                Ok(bytes) => bytes.filter(|bytes| !bytes.contains(&0)).unwrap_or_default(),
+                Err(_) if root.is_protected(&path) => Vec::new(),
+                Err(error) => return vec![format!("[Not searched: {error}]")],
+            };
             let (text, name) = (String::from_utf8_lossy(&bytes), root.show(&path));
             let found = text.lines().zip(1..).filter(|(line, _)| pattern.is_match(line)).take(MAX_LIMIT + 1);
             found.map(|(line, number)| format!("{name}:{number}:{}", clip(line, 500))).collect::<Vec<_>>()

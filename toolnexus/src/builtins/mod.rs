@@ -36,12 +36,13 @@ pub struct Builtins {
     root: PathBuf,
     tools: Filter,
     allow_private_urls: bool,
+    pub(crate) protected: Vec<PathBuf>,
 }
 
 impl Builtins {
     /// All of them, with `root` as the folder of the file tools.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), tools: Filter::all(), allow_private_urls: false }
+        Self { root: root.into(), tools: Filter::all(), allow_private_urls: false, protected: Vec::new() }
     }
 
     /// Turns on only those that pass `filter`.
@@ -56,7 +57,7 @@ impl Builtins {
 
     pub(crate) fn build(&self) -> Result<Vec<FnTool>, String> {
         let root = Arc::new(
-            Root::new(&self.root)
+            Root::new(&self.root, &self.protected)
                 .map_err(|error| format!("the root {} of the built-in tools: {error}", self.root.display()))?,
         );
         let (shell_root, guard) = (root.clone(), AddressGuard::new(self.allow_private_urls));

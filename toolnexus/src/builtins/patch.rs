@@ -160,7 +160,10 @@ impl Plan {
 
     /// Notes one action, and says what it does.
     fn add(&mut self, root: &Root, path: &str, action: Action<'_>) -> Result<String, ToolError> {
-        let path = root.resolve(path)?;
+        let (named, path) = (root.path.join(path), root.resolve(path)?);
+        if matches!(action, Action::Delete | Action::Update { to: Some(_), .. }) && named.is_symlink() {
+            return Err(root.failed(&named, "it is a symlink, which a patch does not delete or move"));
+        }
         let (verb, to, content) = match (action, self.file(root, &path)?.after.take()) {
             (Action::Add(content), None) => ("Added", path.clone(), content),
             (Action::Add(_), Some(_)) => return Err(root.failed(&path, "it exists already; update it instead")),

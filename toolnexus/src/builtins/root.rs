@@ -14,16 +14,19 @@ use crate::tool::ToolError;
 pub(super) const MAX_FILE: u64 = 16 * 1024 * 1024;
 
 pub(super) struct Root {
-    path: PathBuf,
+    pub(super) path: PathBuf,
+    /// The program's own config. It is applied when it changes, and may name any command.
+    protected: Vec<PathBuf>,
     /// Held from the reading of a file to its writing, since the calls of one turn run side by side.
     pub(super) changing: Mutex<()>,
 }
 
 impl Root {
-    pub(super) fn new(path: &Path) -> io::Result<Self> {
+    pub(super) fn new(path: &Path, protected: &[PathBuf]) -> io::Result<Self> {
+        let protected = protected.iter().filter_map(|file| file.canonicalize().ok()).collect();
         let path = path.canonicalize()?;
         if path.is_dir() {
-            Ok(Self { path, changing: Mutex::new(()) })
+            Ok(Self { path, protected, changing: Mutex::new(()) })
         } else {
             Err(io::ErrorKind::NotADirectory.into())
         }
@@ -54,9 +57,16 @@ impl Root {
         ToolError::new(format!("{}: {cause}", quoted(&self.show(path))))
     }
 
+    pub(super) fn is_protected(&self, path: &Path) -> bool {
+        self.protected.iter().any(|file| file == path)
+    }
+
     /// Whether there is a file. Anything else there is an error: a pipe or a device would never end.
     pub(super) fn has_file(&self, path: &Path) -> Result<bool, ToolError> {
         match path.metadata() {
+            _ if self.is_protected(path) => {
+                Err(self.failed(path, "it is this program's own config, which the file tools leave alone"))
+            }
             Ok(found) if found.is_file() => Ok(true),
             Ok(found) => {
                 Err(self.failed(path, if found.is_dir() { "it is a folder" } else { "it is no ordinary file" }))

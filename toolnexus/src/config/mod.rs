@@ -19,6 +19,8 @@ mod sources;
 mod syntax;
 mod tree;
 
+#[cfg(feature = "builtins")]
+pub(crate) use sources::Sources;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 

@@ -121,6 +121,7 @@ pub(crate) struct Sources {
     pub(crate) agents: LinkedHashMap<String, Agent>,
     /// The built-in tools that are on, if any are.
     pub(crate) builtins: Option<Filter>,
+    pub(crate) forbids_builtins: bool,
     pub(crate) root: Option<PathBuf>,
     pub(crate) allow_private_urls: bool,
 }
@@ -215,6 +216,17 @@ impl Sources {
             report
                 .bad_entry(block.at, "`builtins` needs the feature `builtins` of toolnexus; build the program with it");
         }
+        if !is_off
+            && !listed.is_empty()
+            && listed.iter().all(|tool| tool.flag() != Some(false))
+            && !listed.iter().any(|tool| tool.key == "bash")
+        {
+            report.warning(
+                block.at,
+                "`builtins.tools` turns none off, so `bash` is on too; give `false` to each tool that you do not want",
+            );
+        }
+        self.forbids_builtins = is_off;
         self.builtins = (!is_off).then(|| {
             Filter::all().except(listed.iter().filter(|tool| tool.flag() == Some(false)).map(|tool| &tool.key))
         });

@@ -107,7 +107,7 @@ impl HttpTool {
         let method = operation::method(&self.method)?;
         let (base, path) = Template::split(&self.url);
         let body = self.body.or(Some(HttpBody::Json).filter(|_| !matches!(method.as_str(), "GET" | "HEAD" | "DELETE")));
-        let in_url: Vec<_> = path.placeholders().map(str::to_owned).collect();
+        let in_url = Vec::from_iter(path.placeholders().map(str::to_owned).collect::<hashlink::LinkedHashSet<_>>());
         let mut schema = self.spec.input_schema().clone();
         if schema == *ToolSpec::new("", "").input_schema() {
             let raw = (body == Some(HttpBody::Raw)).then(|| "body".to_owned());

@@ -191,7 +191,12 @@ impl Operation {
         for Credential { parameter, value, wrap } in &self.credentials {
             let secret = vars.hidden(wrap(&vars.hidden(vars.expand(value)?.trim().to_owned())));
             vars.hidden(path_segment(&secret));
-            parameter.add(&secret.into(), &mut query, &mut cookies, &mut headers)?;
+            // A server compares a session's cookie as it gave it out.
+            if parameter.place == Place::Cookie && !secret.contains([';', ' ']) {
+                cookies.push(format!("{}={secret}", parameter.name));
+            } else {
+                parameter.add(&secret.into(), &mut query, &mut cookies, &mut headers)?;
+            }
         }
         query.retain(|pair| !pair.is_empty());
         url.set_query((!query.is_empty()).then(|| query.join("&")).as_deref());

@@ -78,7 +78,7 @@ impl Turn<'_> {
             Ok(tool) => tool,
             Err(unknown) => return Outcome::Failed(unknown),
         };
-        let mut cx = Context::default().with_caller(self.plan.caller.clone()).with_cancellation(self.stop.clone());
+        let mut cx = Context::new(self.plan.caller.clone(), self.stop.clone());
         if let Some(suspension) = job.suspension.take() {
             cx = cx.resuming(suspension);
         }

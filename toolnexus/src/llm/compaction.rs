@@ -55,6 +55,9 @@ impl Driver<'_> {
         let mut rest = older.as_str();
         // The older part may itself be more than the model can take.
         while !rest.is_empty() {
+            if !self.meter.has_tokens() {
+                return Ok(());
+            }
             let end = (rest.len().min(budget / 4 * 3)..=rest.len())
                 .find(|end| *end > 0 && rest.is_char_boundary(*end))
                 .unwrap_or(rest.len());

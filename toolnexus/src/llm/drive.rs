@@ -111,9 +111,10 @@ impl Driver<'_> {
             self.messages.extend(note.take().map(Message::user));
             let mut shown = self.messages.clone();
             toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
-            let Some(mut reply) = stop.run_until_cancelled(self.complete(shown, &toolkit)).await.transpose()? else {
+            let Some(reply) = stop.run_until_cancelled(self.complete(shown, &toolkit)).await.transpose()? else {
                 return Ok(self.stopped());
             };
+            let Some(mut reply) = reply else { return Ok(Status::Incomplete(Limit::Tokens)) };
             turn.keep();
             let dropped = admit(&mut reply, &self.messages);
             let cut_off = reply.cut_off;
@@ -260,9 +261,16 @@ impl Driver<'_> {
         Status::Incomplete(if self.plan.cancellation.is_cancelled() { Limit::Cancelled } else { Limit::Time })
     }
 
-    /// The model's next reply to `messages`.
-    async fn complete(&mut self, mut messages: Vec<Message>, toolkit: &Toolkit) -> Result<Completion, ModelError> {
+    /// The model's next reply to `messages`, unless summing them up has used the last of the tokens.
+    async fn complete(
+        &mut self,
+        mut messages: Vec<Message>,
+        toolkit: &Toolkit,
+    ) -> Result<Option<Completion>, ModelError> {
         self.compact(&mut messages).await?;
+        if !self.meter.has_tokens() {
+            return Ok(None);
+        }
         let (client, catalog) = (&self.plan.client, toolkit.catalog());
         let format = self.plan.wanted.as_ref().map(Wanted::instructions).unwrap_or_default();
         let system = paragraphs([&client.system, catalog.skills_prompt(), &format]);
@@ -271,6 +279,7 @@ impl Driver<'_> {
             &mut TextSink { events: self.plan.events.clone(), used: false },
         )
         .await
+        .map(Some)
     }
 
     /// One request to the model, measured.

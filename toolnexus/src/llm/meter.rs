@@ -62,6 +62,10 @@ impl Meter {
         Ok(turn)
     }
 
+    pub(super) fn has_tokens(&self) -> bool {
+        self.chain().all(|meter| meter.spent.lock().usage.total() < meter.client.max_tokens)
+    }
+
     pub(super) fn add(&self, usage: Usage) {
         self.chain().for_each(|meter| meter.spent.lock().usage += usage);
     }

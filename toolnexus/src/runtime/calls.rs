@@ -62,8 +62,7 @@ impl TaskContext {
         on_progress: impl Fn(Progress) + Send + Sync + 'static,
     ) -> Result<Output, ToolError> {
         let key = fingerprint(&[name.as_bytes(), to_json(&arguments).as_bytes()], 16);
-        let mut cx =
-            Context::default().with_caller(self.caller().clone()).with_cancellation(self.cancellation().clone());
+        let mut cx = Context::new(self.caller().clone(), self.cancellation().clone());
         (cx.audience.abilities.tasks, cx.audience.run) = (true, self.audience.run.clone());
         let run =
             async |cx: Context| match self.toolkit().execute_with(name, arguments, cx.with_progress(on_progress)).await

@@ -65,14 +65,14 @@ impl Runtime {
     }
 
     /// The task once it has ended or waits for its caller.
-    pub(crate) async fn settled(
-        self: &Arc<Self>,
-        Accepted { mut record, run }: Accepted,
-    ) -> Result<TaskRecord, Refusal> {
-        if let Some(run) = run {
-            let _ = run.await;
-            record = self.get(record.scope(), &record.task().id).await?;
-        }
+    pub(crate) async fn settled(self: &Arc<Self>, Accepted { record, run }: Accepted) -> Result<TaskRecord, Refusal> {
+        let record = match run {
+            Some(run) => {
+                let _ = run.await;
+                self.get(record.scope(), &record.task().id).await?
+            }
+            None => *record,
+        };
         if record.task().state().is_settled() {
             return Ok(record);
         }
@@ -80,7 +80,7 @@ impl Runtime {
             record.apply(&Event(change));
             Ok(record)
         };
-        self.follow(&record, Until::Settled).try_fold(record, apply).await
+        Box::pin(self.follow(&record, Until::Settled).try_fold(record, apply)).await
     }
 }
 

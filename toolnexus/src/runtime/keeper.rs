@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::journal::status_of;
 use super::{Origin, Refusal, Runtime};
 use crate::limits::{exceeded, millis};
-use crate::store::{Event, Job, Scope, StoreError, TaskRecord, weigh};
+use crate::store::{Event, Job, Scope, StoreError, TaskRecord};
 use crate::task::{Change, Message, TaskState};
 
 /// Jobs that are adopted at a time, so that the replicas share those of a dead one.
@@ -146,7 +146,7 @@ impl Runtime {
         if record.task().state().is_settled() {
             return Ok(());
         }
-        let (_place, limit) = (self.admit(weigh(&record))?, self.limits.task_takeovers);
+        let (_place, limit) = (self.admit(record.weight())?, self.limits.task_takeovers);
         let next = match steward.origin(&record).await? {
             None => Err("the server stopped before the task was done, and its agent is no longer served".to_owned()),
             Some(_) if record.epoch >= limit => {
@@ -170,7 +170,7 @@ impl Runtime {
         match next {
             Ok(origin) => {
                 tracing::info!("the task {id} is taken over");
-                self.enter(record).finish(origin).await;
+                self.enter(record.into()).finish(origin.into()).await;
             }
             Err(cause) => {
                 tracing::warn!("the task {id} has failed: {cause}");

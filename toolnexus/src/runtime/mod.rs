@@ -9,11 +9,11 @@ mod question;
 mod reply;
 mod run;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use context::TaskContext;
+use foldhash::HashMap;
 pub(crate) use follow::Until;
 pub(crate) use keeper::Steward;
 use parking_lot::Mutex;
@@ -27,8 +27,8 @@ use tokio_util::task::TaskTracker;
 use crate::auth::Caller;
 use crate::error::shield;
 use crate::limits::{Limits, exceeded, millis};
-use crate::store::{Event, Job, Scope, StoreError, TaskRecord, TaskStore, weigh};
-use crate::task::{Change, Message, TaskState, TaskStatus};
+use crate::store::{Event, Job, Scope, StoreError, TaskRecord, TaskStore};
+use crate::task::{Change, Message, TaskState, TaskStatus, weigh_members};
 use crate::text::quoted;
 use crate::tool::{Suspension, ToolError};
 use crate::toolkit::{Metric, Metrics, Toolkit};
@@ -85,7 +85,7 @@ pub(crate) struct Origin {
 /// A message that is in the store.
 pub(crate) struct Accepted {
     /// The task as it stood then.
-    pub(crate) record: TaskRecord,
+    pub(crate) record: Box<TaskRecord>,
     /// The run that the message started. A repeated message starts none.
     run: Option<JoinHandle<()>>,
 }
@@ -147,22 +147,22 @@ impl Runtime {
     /// Starts a task, or answers the one that `message` names.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        mut origin: Origin,
+        origin: Origin,
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        let place = self.admit(weigh(&(&message, &metadata)))?;
+        let (place, mut origin) = (self.admit(message.weight() + weigh_members(&metadata))?, Box::new(origin));
         let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
         // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
         let job = async move {
             let stored = match message.task_id.clone() {
                 None => {
-                    let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
+                    let mut record = Box::new(TaskRecord::submitted(origin.scope.clone(), message, metadata));
                     record.suspended = origin.begun.take().map(Box::new);
                     (record.claims, record.extensions) = (origin.caller.claims(), origin.extensions.clone());
                     runtime.create(record).await
                 }
-                Some(id) => runtime.answer(&origin.scope, &id, message).await,
+                Some(id) => Box::pin(runtime.answer(&origin.scope, &id, message)).await,
             };
             let fresh =
                 stored.as_ref().ok().filter(|(_, is_new)| *is_new).map(|(record, _)| runtime.enter(record.clone()));
@@ -172,7 +172,7 @@ impl Runtime {
             }
             drop(place);
         };
-        let run = self.jobs.spawn(crate::trace::carry(job));
+        let run = self.jobs.spawn(crate::trace::carry(Box::pin(job)));
         let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
         Ok(Accepted { record, run: is_new.then_some(run) })
     }
@@ -192,15 +192,15 @@ impl Runtime {
         ])
     }
 
-    async fn create(&self, record: TaskRecord) -> Result<(TaskRecord, bool), Refusal> {
+    async fn create(&self, record: Box<TaskRecord>) -> Result<(Box<TaskRecord>, bool), Refusal> {
         if let Some(first) = self.store.create(&record).await? {
-            return Ok((first, false));
+            return Ok((first.into(), false));
         }
         self.metrics.record(Metric::Task(TaskState::Submitted));
         Ok((record, true))
     }
 
-    async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(TaskRecord, bool), Refusal> {
+    async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(Box<TaskRecord>, bool), Refusal> {
         self.change(scope, id, |record| {
             let task = record.task();
             if *message.context_id.get_or_insert_with(|| task.context_id.clone()) != task.context_id {
@@ -236,7 +236,7 @@ impl Runtime {
                 runtime.interrupt(&Job::run(id));
                 runtime.ended(&record);
             }
-            Ok(record)
+            Ok(*record)
         });
         job.await.map_err(|_| STOPPING)?
     }
@@ -247,7 +247,7 @@ impl Runtime {
         scope: &Scope,
         id: &str,
         mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
-    ) -> Result<(TaskRecord, bool), Refusal> {
+    ) -> Result<(Box<TaskRecord>, bool), Refusal> {
         for _ in 0..journal::MAX_CONFLICTS {
             let mut record = self.get(scope, id).await?;
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
@@ -258,7 +258,7 @@ impl Runtime {
                 if self.store.webhooks(scope, id).await.is_ok_and(|webhooks| !webhooks.is_empty()) {
                     self.stir();
                 }
-                return Ok((record, !events.is_empty()));
+                return Ok((record.into(), !events.is_empty()));
             }
         }
         Err(Refusal::Unavailable("the task keeps changing; try again"))

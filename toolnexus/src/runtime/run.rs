@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,18 +27,18 @@ const WATCH_PAUSE: Duration = Duration::from_millis(200);
 pub(super) struct Run {
     hold: Hold,
     journal: Arc<Journal>,
-    record: TaskRecord,
+    record: Box<TaskRecord>,
 }
 
 impl Runtime {
-    pub(super) fn enter(self: &Arc<Self>, record: TaskRecord) -> Run {
+    pub(super) fn enter(self: &Arc<Self>, record: Box<TaskRecord>) -> Run {
         let journal = Arc::new(Journal::new(self, &record));
         Run { hold: self.hold(Job::run(&record.task().id), journal.cancellation.clone()), journal, record }
     }
 }
 
 impl Run {
-    pub(super) async fn finish(self, origin: Origin) {
+    pub(super) async fn finish(self, origin: Box<Origin>) {
         let Self { hold, journal, record } = self;
         let (runtime, scope, id) = (&journal.runtime, &journal.scope, &journal.id);
         let running = async {
@@ -69,7 +70,7 @@ impl Run {
                 runtime.ended(&record);
             }
         };
-        crate::trace::invoke_agent(scope.agent(), id, &journal.context_id, running).await;
+        crate::trace::invoke_agent(scope.agent(), id, &journal.context_id, pin!(running)).await;
     }
 }
 
@@ -77,11 +78,14 @@ impl Run {
 async fn watch(runtime: &Runtime, journal: &Journal) -> Infallible {
     loop {
         tokio::time::sleep(WATCH_PAUSE).await;
-        match runtime.store.get(&journal.scope, &journal.id).await {
-            Ok(Some(record)) if journal.owns(&record) => {
-                runtime.store.changed(&journal.scope, &journal.id, record.version()).await
-            }
-            Ok(_) => journal.cancellation.cancel(),
+        let owned = runtime
+            .store
+            .get(&journal.scope, &journal.id)
+            .await
+            .map(|found| Some(found.filter(|record| journal.owns(record))?.version()));
+        match owned {
+            Ok(Some(version)) => runtime.store.changed(&journal.scope, &journal.id, version).await,
+            Ok(None) => journal.cancellation.cancel(),
             Err(_) => {}
         }
     }
@@ -91,15 +95,12 @@ async fn watch(runtime: &Runtime, journal: &Journal) -> Infallible {
 async fn work(
     runtime: &Runtime,
     journal: &Arc<Journal>,
-    mut record: TaskRecord,
-    origin: Origin,
+    mut record: Box<TaskRecord>,
+    origin: Box<Origin>,
 ) -> Result<Reply, Option<Suspension>> {
     let cancellation = &*journal.cancellation;
-    let _turn = cancellation
-        .run_until_cancelled(runtime.running.acquire())
-        .await
-        .filter(|_| !cancellation.is_cancelled())
-        .ok_or(None)?;
+    let turn = cancellation.run_until_cancelled(runtime.running.acquire()).await;
+    let _turn = turn.filter(|_| !cancellation.is_cancelled()).ok_or(None)?;
     if record.task().state() == TaskState::Submitted {
         journal.working(None).await;
     } else if record.is_queued() {
@@ -109,7 +110,7 @@ async fn work(
         return Err(None);
     }
     runtime.metrics.record(Metric::Task(TaskState::Working));
-    let mut cx = Context::default().with_caller(origin.caller.clone()).with_cancellation(cancellation.clone());
+    let mut cx = Context::new(origin.caller.clone(), cancellation.clone());
     cx.audience.run.clone_from(&origin.run);
     if let Some(suspension) = record.suspended.take() {
         cx = cx.resuming(*suspension);
@@ -122,7 +123,7 @@ async fn work(
     let reporting = async {
         while latest.changed().await.is_ok() {
             let report = report(&latest.borrow_and_update());
-            task.working(report).await;
+            Box::pin(task.working(report)).await;
         }
         std::future::pending().await
     };

@@ -19,7 +19,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value};
 #[cfg(feature = "client")]
-pub(crate) use strict::strict;
+pub(crate) use strict::{strict, strict_for_anthropic};
 
 /// The portable schema of what `T` accepts.
 pub(crate) fn input_of<T: JsonSchema + ?Sized>() -> Value {

@@ -39,3 +39,29 @@ fn close(schema: &mut Value, is_root: bool) -> Option<()> {
     }
     Some(())
 }
+
+/// The same with what Anthropic's strict mode refuses told in descriptions instead, and its count of `anyOf`.
+pub(crate) fn strict_for_anthropic(schema: &Value) -> Option<(Value, usize)> {
+    let mut schema = strict(schema)?;
+    loosen(&mut schema).map(|unions| (schema, unions))
+}
+
+fn loosen(schema: &mut Value) -> Option<usize> {
+    const KEPT: [&str; 9] =
+        ["type", "anyOf", "enum", "const", "description", "properties", "required", "additionalProperties", "items"];
+    // Only a type that holds itself is left as a reference, and it takes none of those.
+    let keywords = schema.as_object_mut().filter(|keywords| !keywords.contains_key("$ref"))?;
+    let mut told = Vec::new();
+    keywords.retain(|keyword, value| {
+        KEPT.contains(&keyword.as_str()) || {
+            told.push(format!("{keyword}: {value}"));
+            false
+        }
+    });
+    if !told.is_empty() {
+        let before = keywords.get("description").and_then(Value::as_str).unwrap_or_default();
+        keywords.insert("description".into(), format!("{before} ({})", told.join(", ")).trim().into());
+    }
+    let is_union = keywords.contains_key("anyOf") || keywords.get("type").is_some_and(Value::is_array);
+    children(keywords).map(loosen).chain([Some(usize::from(is_union))]).sum()
+}

@@ -1,9 +1,10 @@
 //! Tasks in memory, within limits.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use foldhash::{HashMap, HashMapExt as _, HashSet, HashSetExt as _};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -11,6 +12,9 @@ use tokio::time::Instant;
 use super::{Delivery, Event, Job, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, weigh};
 use crate::limits::{Limits, millis};
 use crate::lru::Lru;
+
+/// About what a task takes in the maps and lists, beside its record and its log.
+const BOOKKEEPING: usize = 500;
 
 /// The default store. Its tasks are lost when the program ends.
 ///
@@ -132,7 +136,7 @@ impl Tasks {
 #[async_trait]
 impl TaskStore for MemoryStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
-        let weight = size_of::<Entry>() + weigh(record);
+        let weight = BOOKKEEPING + record.weight();
         let entry = Entry {
             record: record.clone(),
             log: Vec::new(),
@@ -159,12 +163,16 @@ impl TaskStore for MemoryStore {
 
     async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError> {
         // An event is held twice: in the log, and applied to the record.
-        let weight = size_of_val(events) + 2 * weigh(events);
+        let weight = size_of_val(events) + 2 * events.iter().map(Event::weight).sum::<usize>();
         let mut tasks = self.0.lock();
         let Some(entry) = tasks.entry(scope, id).filter(|entry| entry.record.version() == version) else {
             return Ok(false);
         };
         events.iter().for_each(|event| entry.record.apply(event));
+        // Most logs are short, and would be half empty after doubling.
+        if entry.log.len() < 4 {
+            entry.log.reserve_exact(events.len());
+        }
         entry.log.extend_from_slice(events);
         entry.weight += weight;
         (entry.waiters, entry.lease) = (None, Some(Instant::now()));

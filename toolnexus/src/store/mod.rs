@@ -19,6 +19,7 @@ pub(crate) use location::Location;
 pub use memory::MemoryStore;
 pub use query::{Cursor, TaskPage, TaskQuery};
 
+pub(crate) use crate::task::weigh;
 pub use crate::task::{Delivery, Event, Scope, TaskRecord};
 
 /// The store could not do what was asked. Callers get HTTP 503, and the cause goes to the log.
@@ -139,28 +140,4 @@ pub trait TaskStore: Send + Sync + 'static {
     fn is_durable(&self) -> bool {
         true
     }
-}
-
-/// About how much memory a value takes, from the length of its JSON.
-pub(crate) fn weigh(value: &(impl serde::Serialize + ?Sized)) -> usize {
-    struct Counter(usize);
-    impl std::io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            // In memory each value has a header, and each container and string an allocation too.
-            self.0 += bytes.len()
-                + match bytes {
-                    b"," | b":" => size_of::<serde_json::Value>(),
-                    b"[" | b"{" => 2 * size_of::<serde_json::Value>(),
-                    _ => 0,
-                };
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter(0);
-    let _ = serde_json::to_writer(&mut counter, value);
-    counter.0
 }

@@ -6,6 +6,7 @@ mod message;
 mod record;
 mod status;
 mod webhook;
+mod weight;
 
 pub(crate) use message::decode_base64;
 pub use message::{Artifact, Message, Part, PartContent, Role};
@@ -14,6 +15,7 @@ pub use record::{Event, Scope, TaskRecord};
 pub use status::{Task, TaskState, TaskStatus, Timestamp};
 pub(crate) use webhook::WebhookAuth;
 pub use webhook::{Delivery, Webhook};
+pub(crate) use weight::{weigh, weigh_members};
 
 /// ProtoJSON lets a sender write an unset string as `""`.
 pub(crate) fn non_empty<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {

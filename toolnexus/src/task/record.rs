@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{Artifact, Message, Task, TaskState, TaskStatus};
 use crate::auth::Caller;
-use crate::jsonrpc::to_value;
+use crate::jsonrpc::{to_json, to_value};
 use crate::text::{fingerprint, new_id};
 use crate::tool::Suspension;
 
@@ -121,14 +121,22 @@ impl TaskRecord {
     /// A submitted task for `message`.
     pub(crate) fn submitted(scope: Scope, mut message: Message, request_metadata: Map<String, Value>) -> Self {
         // A retry may have its members in another order, and other request metadata such as a trace id.
-        let mut content = to_value(&(&scope, &message, message.skill_id(&request_metadata)));
-        content.sort_all_objects();
+        let content = (&scope, &message, message.skill_id(&request_metadata));
+        let has_objects = !message.metadata.is_empty()
+            || message.parts.iter().any(|part| part.as_data().is_some() || !part.metadata.is_empty());
+        let content = if has_objects {
+            let mut sorted = to_value(&content);
+            sorted.sort_all_objects();
+            to_json(&sorted)
+        } else {
+            to_json(&content)
+        };
         let (id, context_id) = (new_id(), message.context_id.get_or_insert_with(new_id).clone());
         message.task_id = Some(id.clone());
         Self {
             scope,
             version: 0,
-            message_key: fingerprint(&[content.to_string().as_bytes()], 16),
+            message_key: fingerprint(&[content.as_bytes()], 16),
             task: Task { history: vec![message], ..Task::new(id, context_id, TaskState::Submitted) },
             request_metadata,
             suspended: None,

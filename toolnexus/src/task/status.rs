@@ -51,6 +51,8 @@ impl Task {
 
     /// Adds an artifact, replaces the one with its id, or with `append` continues that one.
     pub(crate) fn add_artifact(&mut self, chunk: Artifact, append: bool) {
+        // Most tasks have one, and `push` would make room for four.
+        self.artifacts.reserve_exact(usize::from(self.artifacts.is_empty()));
         match self.artifacts.iter_mut().rfind(|known| known.artifact_id == chunk.artifact_id) {
             None => self.artifacts.push(chunk),
             Some(known) if !append => *known = chunk,

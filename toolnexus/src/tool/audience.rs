@@ -37,6 +37,26 @@ impl From<Value> for Abilities {
     }
 }
 
+impl Serialize for Abilities {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        /// An object with an empty one for each name that is offered.
+        struct Offered<'a>(&'a [(&'a str, bool)]);
+
+        impl Serialize for Offered<'_> {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_map(self.0.iter().filter(|(_, has)| *has).map(|(name, _)| (name, Offered(&[]))))
+            }
+        }
+        let all = [
+            ("sampling", self.sampling, Offered(&[])),
+            ("roots", self.roots, Offered(&[])),
+            ("elicitation", self.form || self.url, Offered(&[("form", self.form), ("url", self.url)])),
+            ("extensions", self.tasks, Offered(&[(TASKS_EXTENSION, true)])),
+        ];
+        serializer.collect_map(all.iter().filter(|(_, has, _)| *has).map(|(name, _, inner)| (name, inner)))
+    }
+}
+
 impl Abilities {
     /// Someone who can be asked things, with no model and no workspace.
     pub(crate) const PERSON: Self = Self { form: true, url: true, sampling: false, roots: false, tasks: false };

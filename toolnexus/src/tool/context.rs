@@ -69,6 +69,10 @@ pub struct Progress {
 }
 
 impl Context {
+    pub(crate) fn new(caller: Caller, cancellation: CancellationToken) -> Self {
+        Self { caller, cancellation, on_progress: None, audience: Audience::default(), dialogue: Arc::default() }
+    }
+
     /// Sets who is calling.
     #[must_use]
     pub fn with_caller(self, caller: Caller) -> Self {

@@ -17,6 +17,8 @@ pub struct ToolSpec {
     extra: Map<String, Value>,
     timeout: Option<Duration>,
     long_running: bool,
+    /// Some property of the input has `x-mcp-header`.
+    pub(crate) mirrors_arguments: bool,
     source: Source,
 }
 
@@ -92,6 +94,14 @@ impl std::fmt::Display for Source {
     }
 }
 
+fn mirrors(schema: &Value) -> bool {
+    schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::values)
+        .any(|property| property.get("x-mcp-header").is_some() || mirrors(property))
+}
+
 impl ToolSpec {
     /// Whether a call whose outcome is unknown may simply be made again.
     pub(crate) fn is_repeatable(&self) -> bool {
@@ -108,6 +118,7 @@ impl ToolSpec {
             extra: Map::new(),
             timeout: None,
             long_running: false,
+            mirrors_arguments: false,
             source: Source::Native,
         }
     }
@@ -118,6 +129,7 @@ impl ToolSpec {
         if let Value::Object(mut root) = schema {
             root.insert("type".into(), "object".into());
             self.input_schema = root.into();
+            self.mirrors_arguments = mirrors(&self.input_schema);
         }
         self
     }

@@ -1,9 +1,10 @@
 //! An unchanging snapshot of what a toolkit shows, with everything derived from it cached.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::sync::{Arc, OnceLock};
 
+use foldhash::{HashMap, HashMapExt as _};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 

@@ -1,7 +1,9 @@
 //! Tools as a model provider wants them declared, and the way back from its calls.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::schema::{Adapted, Dialect, adapt, alias};
@@ -11,14 +13,17 @@ use crate::tool::ToolSpec;
 ///
 /// Schemas are adapted to what the provider accepts, and a name or a property key that it would
 /// refuse gets a stand-in. So pass each call that comes back through [`restore`](Self::restore).
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Declarations {
     tools: Vec<Value>,
     /// By declared name, for the tools in which something was renamed.
     renamed: HashMap<String, Renamed>,
+    /// Its JSON as an endpoint sends it, by whether that is strict and whether it caches.
+    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "there are no endpoints"))]
+    pub(crate) sent: [[OnceLock<Box<RawValue>>; 2]; 2],
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 struct Renamed {
     name: String,
     /// Each stand-in with its real key.
@@ -50,7 +55,7 @@ impl Declarations {
                 Dialect::Gemini => json!({ "name": name, "description": description, "parameters": schema }),
             }
         };
-        Self { tools: specs.map(declare).collect(), renamed }
+        Self { tools: specs.map(declare).collect(), renamed, sent: Default::default() }
     }
 
     /// One declaration for each tool.

@@ -1,9 +1,9 @@
 //! What a toolkit and those who serve it have done, as events and as Prometheus text.
 
-use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use parking_lot::RwLock;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};

@@ -234,12 +234,15 @@ impl Toolkit {
             metrics::Timer::start(self.metrics(), spec, cx.caller()),
             trace::execute_tool(spec.name(), spec.source().as_str()),
         );
-        let outcome = match &self.audit {
-            None if self.hooks.is_empty() => self.approve_and_run(tool, arguments, cx).instrument(span.clone()).await,
-            // Boxed, so that plain calls do not carry their state.
-            None => Box::pin(self.run_with_hooks(tool, arguments, cx)).instrument(span.clone()).await,
-            Some(audit) => Box::pin(self.run_audited(audit, tool, arguments, cx)).instrument(span.clone()).await,
-        };
+        let running = std::pin::pin!(async {
+            match &self.audit {
+                None if self.hooks.is_empty() => self.approve_and_run(tool, arguments, cx).await,
+                // Boxed, so that plain calls do not carry their state.
+                None => Box::pin(self.run_with_hooks(tool, arguments, cx)).await,
+                Some(audit) => Box::pin(self.run_audited(audit, tool, arguments, cx)).await,
+            }
+        });
+        let outcome = running.instrument(span.clone()).await;
         if let Outcome::Failed(error) = &outcome {
             trace::record_failure(&span, error.kind());
         }

@@ -65,12 +65,12 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
             Err(fault) => jsonrpc::refuse(&Value::Null, &fault),
         },
         [] | [".well-known", "agent-card.json" | "agent.json"] | ["agent-card.json"] => {
-            service.serve_card(&parts, &agent).await.into_response()
+            Box::pin(service.serve_card(&parts, &agent)).await.into_response()
         }
         _ => match service.open(&parts, body, &agent).await {
             Ok((request, body)) => echoing(
                 extensions_of(&request),
-                rest::respond(&service, request, operation, &body).await.into_response(),
+                Box::pin(rest::respond(&service, request, operation, &body)).await.into_response(),
             ),
             Err(fault) => fault.into_response(),
         },
@@ -97,13 +97,17 @@ impl Service {
     async fn open<'a>(&self, parts: &'a Parts, body: Body, agent: &[String]) -> Result<(Request<'a>, Bytes), Fault> {
         let caller = self.gate.admit(parts).await?;
         let target = self.directory.find(agent, &caller).await?;
-        let named = [Dialect::V1, Dialect::V03]
-            .into_iter()
-            .flat_map(|dialect| parts.headers.get_all(dialect.extensions_header()));
-        let named: Vec<_> =
-            named.filter_map(|uris| uris.to_str().ok()).flat_map(|uris| uris.split(',')).map(str::trim).collect();
+        let is_named = |uri: &&String| {
+            let named = [Dialect::V1, Dialect::V03]
+                .into_iter()
+                .flat_map(|dialect| parts.headers.get_all(dialect.extensions_header()));
+            named
+                .filter_map(|uris| uris.to_str().ok())
+                .flat_map(|uris| uris.split(','))
+                .any(|named| named.trim() == *uri)
+        };
         let offered = target.hosted.agent.extensions.iter().map(|extension| &extension.uri);
-        let extensions = offered.filter(|uri| named.contains(&uri.as_str())).cloned().collect();
+        let extensions = offered.filter(is_named).cloned().collect();
         Ok((Request { parts, caller, target, extensions }, self.gate.read(body).await?))
     }
 

@@ -15,28 +15,41 @@ use crate::net::reply;
 use crate::text::quoted;
 
 pub(super) async fn respond(service: &Service, request: Request<'_>, body: &[u8]) -> Response {
-    let call = match Message::parse(body, service.gate.limits.json_depth) {
-        Ok(Message::Request(call)) => call,
-        Ok(_) => {
-            return refuse(&Value::Null, &Kind::InvalidRequest.because("a request must have an `id` and a `method`"));
-        }
-        Err(malformed) => return refuse(&malformed.id, &malformed.error.into()),
+    let (id, (op, dialect, params)) = match read(&request, body, service.gate.limits.json_depth) {
+        (id, Ok(call)) => (id, call),
+        (id, Err(fault)) => return refuse(&id, &fault),
     };
-    let performed = async {
-        request.check_content_type()?;
-        let (op, dialect) = identify(&call.method, request.version()?)?;
+    match service.perform(request, op, dialect, params).await {
+        Err(fault) => refuse(&id, &fault),
+        Ok(Answer::Stream(events)) => reply::events(events.map(move |event| match event {
+            Ok(event) => write(&id, Answer::Sent(event), dialect),
+            Err(fault) => jsonrpc::failure(&id, &fault.to_rpc()),
+        })),
+        Ok(answer) => reply::json(StatusCode::OK, write(&id, answer, dialect)),
+    }
+}
+
+type Call = (Op, Dialect, Box<Params>);
+
+/// The id to answer under, and what is asked.
+fn read(request: &Request<'_>, body: &[u8], max_depth: usize) -> (Value, Result<Call, Fault>) {
+    let version = request.check_content_type().and_then(|()| request.version());
+    if matches!(version, Ok(Some(Dialect::V1)))
+        && let Some(jsonrpc::Request { id, method, params }) = jsonrpc::Request::parse(body, max_depth)
+    {
+        return (id, identify(&method, Some(Dialect::V1)).map(|(op, dialect)| (op, dialect, params)));
+    }
+    let call = match Message::parse(body, max_depth) {
+        Ok(Message::Request(call)) => call,
+        Ok(_) => return (Value::Null, Err(Kind::InvalidRequest.because("a request must have an `id` and a `method`"))),
+        Err(malformed) => return (malformed.id, Err(malformed.error.into())),
+    };
+    let asked = version.and_then(|version| identify(&call.method, version)).and_then(|(op, dialect)| {
         let params =
             if dialect == Dialect::V1 { call.params.parse()? } else { read_legacy(op, dialect, call.params.parse()?)? };
-        Ok((service.perform(request, op, dialect, params).await?, dialect))
-    };
-    match performed.await {
-        Err(fault) => refuse(&call.id, &fault),
-        Ok((Answer::Stream(events), dialect)) => reply::events(events.map(move |event| match event {
-            Ok(event) => write(&call.id, Answer::Sent(event), dialect),
-            Err(fault) => jsonrpc::failure(&call.id, &fault.to_rpc()),
-        })),
-        Ok((answer, dialect)) => reply::json(StatusCode::OK, write(&call.id, answer, dialect)),
-    }
+        Ok((op, dialect, params))
+    });
+    (call.id, asked)
 }
 
 pub(super) fn refuse(id: &Value, fault: &Fault) -> Response {
@@ -61,7 +74,7 @@ fn needs_version() -> Fault {
     Kind::Version.because("this is a request of A2A 1.0, and needs the header `A2A-Version: 1.0`")
 }
 
-fn read_legacy(op: Op, dialect: Dialect, mut params: Value) -> Result<Params, Fault> {
+fn read_legacy(op: Op, dialect: Dialect, mut params: Value) -> Result<Box<Params>, Fault> {
     if dialect == Dialect::Hybrid && params["message"]["role"].as_str().is_some_and(|role| role.starts_with("ROLE_")) {
         return Err(needs_version());
     }

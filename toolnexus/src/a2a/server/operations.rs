@@ -69,7 +69,7 @@ impl Service {
         mut request: Request<'_>,
         op: Op,
         dialect: Dialect,
-        mut params: Params,
+        mut params: Box<Params>,
     ) -> Result<Answer, Fault> {
         let scope = self.admit(&mut request.target, &request.caller, params.tenant.take())?;
         let parent = trace::Parent::in_headers(&request.parts.headers);
@@ -83,7 +83,7 @@ impl Service {
                         .task
                         .with_history(params.history_length),
                 )),
-                Op::List => self.list(&scope, params).await,
+                Op::List => Box::pin(self.list(&scope, *params)).await,
                 Op::Cancel => match self.runtime.cancel(&scope, &required(params.id, "id")?).await {
                     Err(ended @ Refusal::WrongState(_)) => {
                         Err(Kind::TaskNotCancelable.because(format!("{ended} already")))
@@ -92,12 +92,12 @@ impl Service {
                 },
                 Op::Subscribe => self.subscribe(&scope, &required(params.id, "id")?).await,
                 Op::SetWebhook | Op::GetWebhook | Op::ListWebhooks | Op::DeleteWebhook => {
-                    self.manage_webhooks(&scope, op, dialect, params).await
+                    Box::pin(self.manage_webhooks(&scope, op, dialect, *params)).await
                 }
                 Op::ExtendedCard => self.extended_card(&request),
             }
         };
-        trace::serve("a2a", op.method(Dialect::V1).unwrap_or_default(), parent, performing).await
+        trace::serve("a2a", op.method(Dialect::V1).unwrap_or_default(), parent, std::pin::pin!(performing)).await
     }
 
     async fn list(&self, scope: &Scope, params: Params) -> Result<Answer, Fault> {

@@ -52,11 +52,11 @@ pub(super) struct Configuration {
     #[serde(alias = "return_immediately", deserialize_with = "or_default")]
     pub(super) return_immediately: bool,
     #[serde(rename = "taskPushNotificationConfig", alias = "task_push_notification_config")]
-    pub(super) webhook: Option<Webhook>,
+    pub(super) webhook: Option<Box<Webhook>>,
 }
 
 impl Params {
-    pub(super) fn from_value(params: Value) -> Result<Self, Fault> {
+    pub(super) fn from_value(params: Value) -> Result<Box<Self>, Fault> {
         let invalid = |error: serde_path_to_error::Error<_>| {
             format!("invalid params: {}: {}", quoted(&error.path().to_string()), error.inner())
         };

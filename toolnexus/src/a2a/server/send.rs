@@ -24,9 +24,9 @@ impl Service {
         scope: Scope,
         op: Op,
         dialect: Dialect,
-        params: Params,
+        params: Box<Params>,
     ) -> Result<Answer, Fault> {
-        let Params { message, configuration, metadata, .. } = params;
+        let Params { message, configuration, metadata, .. } = *params;
         let (mut message, hosted) = (required(message, "message")?, request.target.hosted.clone());
         if dialect == Dialect::Hybrid && message.message_id.is_empty() {
             message.message_id = new_id();
@@ -47,12 +47,12 @@ impl Service {
             None => false,
         };
         let accepted = match configuration.webhook {
-            Some(webhook) => self.send_with_webhook(origin, message, metadata, webhook, dialect).await?,
+            Some(webhook) => Box::pin(self.send_with_webhook(origin, message, metadata, *webhook, dialect)).await?,
             None => self.runtime.send(origin, message, metadata).await?,
         };
         let history = configuration.history_length;
         match op {
-            Op::Stream => self.stream(accepted, may_be_message, history).await,
+            Op::Stream => Box::pin(self.stream(accepted, may_be_message, history)).await,
             _ if configuration.return_immediately || dialect == Dialect::Hybrid => {
                 Ok(Answer::Sent(StreamEvent::Task(accepted.record.task.with_history(history))))
             }
@@ -63,7 +63,7 @@ impl Service {
     async fn stream(&self, accepted: Accepted, may_be_message: bool, history: Option<usize>) -> Result<Answer, Fault> {
         let only = |event| Answer::Stream(stream::iter([Ok(event)]).boxed());
         if accepted.record.task().state().is_settled() {
-            return outcome(accepted.record, history).map(only);
+            return outcome(*accepted.record, history).map(only);
         }
         let (mut changes, mut held) = (self.runtime.follow(&accepted.record, Until::Settled).fuse(), Vec::new());
         if may_be_message {

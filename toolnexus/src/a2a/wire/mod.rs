@@ -31,9 +31,10 @@ pub enum Dialect {
 impl Dialect {
     /// The dialect that a version such as `1.0` or `0.3.0` names.
     pub(super) fn of_version(version: &str) -> Option<Self> {
-        match version.trim().split('.').take(2).collect::<Vec<_>>()[..] {
-            ["1"] | ["1", "0"] => Some(Self::V1),
-            ["0", "3"] => Some(Self::V03),
+        let mut numbers = version.trim().split('.');
+        match (numbers.next()?, numbers.next()) {
+            ("1", None | Some("0")) => Some(Self::V1),
+            ("0", Some("3")) => Some(Self::V03),
             _ => None,
         }
     }

@@ -84,9 +84,19 @@ fn parse(bytes: Vec<u8>) -> Result<Value, String> {
     let invalid = |error: &dyn std::error::Error| {
         format!("its document is neither JSON nor YAML: {}", clip(&error.to_string(), 300))
     };
-    let mut yaml: yaml_serde::Value = yaml_serde::from_str(&text).map_err(|error| invalid(&error))?;
+    let mut yaml: yaml_serde::Value =
+        yaml_serde::from_str(&with_huge_integers_as_floats(&text)).map_err(|error| invalid(&error))?;
     yaml.apply_merge().map_err(|error| invalid(&error))?;
     serde_json::to_value(yaml).map_err(|error| invalid(&error))
+}
+
+/// JavaScript writes the bounds of an int64 rounded, and so just past what the YAML parser takes as an integer.
+fn with_huge_integers_as_floats(yaml: &str) -> String {
+    let is_huge = |line: &str| {
+        let number = line.rsplit_once(": ").and_then(|(_, value)| value.trim().parse::<i128>().ok());
+        number.is_some_and(|number| i64::try_from(number).is_err() && u64::try_from(number).is_err())
+    };
+    yaml.lines().flat_map(|line| if is_huge(line) { [line.trim_end(), ".0\n"] } else { [line, "\n"] }).collect()
 }
 
 /// What one reference points at.

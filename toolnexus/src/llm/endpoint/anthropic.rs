@@ -2,14 +2,17 @@
 
 use serde_json::{Map, Value, json};
 
-use super::codec::{Assembler, Options, append, count, declare, id_of, items_of, own_reasoning, text_of};
+use super::codec::{Assembler, Options, append, count, id_of, items_of, object, own_reasoning, text_of};
 use super::failure;
 use crate::llm::{Completion, Image, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
-use crate::schema::Dialect;
+use crate::schema::{Dialect, strict_for_anthropic};
 use crate::text::{fingerprint, is_name_char};
 use crate::toolkit::Declarations;
 
 const STYLE: &str = "anthropic";
+/// One request may have this many strict tools, and this many `anyOf` in them all.
+const MAX_STRICT: usize = 20;
+const MAX_UNIONS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Reply {
@@ -31,7 +34,20 @@ struct Block {
 impl Assembler for Reply {
     const DIALECT: Dialect = Dialect::Anthropic;
 
-    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Value {
+    fn declare(tools: &mut [Value], options: &Options) {
+        let mut unions = MAX_UNIONS;
+        let closed = tools.iter_mut().filter(|_| options.strict).filter_map(|tool| {
+            let (schema, count) = strict_for_anthropic(&tool["input_schema"])?;
+            unions = unions.checked_sub(count)?;
+            Some((tool, schema))
+        });
+        for (tool, schema) in closed.take(MAX_STRICT) {
+            (tool["input_schema"], tool["strict"]) = (schema, true.into());
+        }
+        tools.last_mut().filter(|_| options.caching).into_iter().for_each(cache_up_to);
+    }
+
+    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Map<String, Value> {
         // Roles must alternate, and results count as the user's.
         let mut turns: Vec<(bool, Vec<Value>)> = Vec::new();
         for message in &request.messages {
@@ -43,30 +59,27 @@ impl Assembler for Reply {
                 _ => turns.push((is_model, blocks)),
             }
         }
-        let mut tools = declare(tools, options, "", "input_schema");
+
         let mut system = Value::from((!request.system.is_empty()).then_some(request.system.as_str()));
         if options.caching {
             system = system.as_str().map(|text| json!([{ "type": "text", "text": text }])).into();
-            let ends = [tools.as_array_mut(), system.as_array_mut(), turns.last_mut().map(|(_, blocks)| blocks)];
-            for end in ends.into_iter().filter_map(|blocks| blocks?.last_mut()?.as_object_mut()) {
-                end.insert("cache_control".into(), json!({ "type": "ephemeral" }));
-            }
+            let ends = [system.as_array_mut(), turns.last_mut().map(|(_, blocks)| blocks)];
+            ends.into_iter().filter_map(|blocks| blocks?.last_mut()).for_each(cache_up_to);
         }
         let messages = turns.into_iter().map(|(is_model, blocks)| {
             let content = match blocks.as_slice() {
                 [only] if only["type"] == "text" && only.get("cache_control").is_none() => only["text"].clone(),
                 _ => blocks.into(),
             };
-            json!({ "role": if is_model { "assistant" } else { "user" }, "content": content })
+            object([("role", if is_model { "assistant" } else { "user" }.into()), ("content", content)])
         });
-        json!({
-            "model": options.model,
-            "max_tokens": options.max_output_tokens.unwrap_or(8192),
-            "system": system,
-            "messages": messages.collect::<Value>(),
-            "tools": tools,
-            "stream": stream.then_some(true),
-        })
+        object([
+            ("model", options.model.as_str().into()),
+            ("max_tokens", options.max_output_tokens.unwrap_or(8192).into()),
+            ("system", system),
+            ("messages", messages.collect()),
+            ("stream", stream.then_some(true).into()),
+        ])
     }
 
     fn whole(&mut self, reply: Value) -> Result<(), ModelError> {
@@ -99,12 +112,16 @@ impl Assembler for Reply {
         self.stopped
     }
 
-    fn finish(self) -> Completion {
+    fn finish(self) -> Result<Completion, ModelError> {
+        if let Some(reason @ "refusal") = self.stop_reason.as_deref() {
+            return Err(failure::withheld(reason));
+        }
         let mut usage = self.usage;
         usage.input_tokens =
             usage.input_tokens.saturating_add(usage.cached_tokens).saturating_add(usage.cache_write_tokens);
-        let cut_off = matches!(self.stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded"));
-        Completion { usage, cut_off, ..Completion::new(self.blocks.into_iter().map(Block::into_part)) }
+        let cut_off =
+            matches!(self.stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded" | "pause_turn"));
+        Ok(Completion { usage, cut_off, ..Completion::new(self.blocks.into_iter().map(Block::into_part)) })
     }
 }
 
@@ -166,6 +183,10 @@ impl Block {
             _ => Part::Reasoning(Opaque::new(STYLE, block)),
         }
     }
+}
+
+fn cache_up_to(block: &mut Value) {
+    block.as_object_mut().map(|block| block.insert("cache_control".into(), json!({ "type": "ephemeral" })));
 }
 
 fn write(part: &Part, tools: &Declarations) -> Option<Value> {

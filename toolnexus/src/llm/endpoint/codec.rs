@@ -1,6 +1,7 @@
 //! What the three styles have in common.
 
-use serde_json::Value;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Part, ToolCall, ToolResult};
 use crate::schema::{Dialect, strict};
@@ -20,8 +21,11 @@ pub(super) struct Options {
 pub(super) trait Assembler: Default + Send {
     const DIALECT: Dialect;
 
-    /// The body of a request. A member that is `null` is left out.
-    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Value;
+    /// Applies the options to the tools.
+    fn declare(tools: &mut [Value], options: &Options);
+
+    /// The body of a request, but for its tools. A member that is `null` is left out.
+    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Map<String, Value>;
 
     /// Takes a reply that was not streamed.
     fn whole(&mut self, reply: Value) -> Result<(), ModelError>;
@@ -38,18 +42,39 @@ pub(super) trait Assembler: Default + Send {
     /// Whether nothing more can follow.
     fn is_closed(&self) -> bool;
 
-    fn finish(self) -> Completion;
+    fn finish(self) -> Result<Completion, ModelError>;
 }
 
-/// The `tools` member. `function` and `schema` say where a declaration holds those.
-pub(super) fn declare(tools: &Declarations, options: &Options, function: &str, schema: &str) -> Value {
-    let mut tools = tools.as_slice().to_vec();
-    for function in tools.iter_mut().filter(|_| options.strict).filter_map(|tool| tool.pointer_mut(function)) {
-        if let Some(closed) = strict(&function[schema]) {
-            (function[schema], function["strict"]) = (closed, true.into());
-        }
+/// The body of a request.
+#[derive(serde::Serialize)]
+pub(super) struct Body<'a> {
+    #[serde(flatten)]
+    pub(super) members: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tools: Option<&'a RawValue>,
+}
+
+/// The `tools` member. It is the bulk of most requests and seldom changes, so it is written once.
+pub(super) fn declared<'a, A: Assembler>(tools: &'a Declarations, options: &Options) -> Option<&'a RawValue> {
+    let write = || {
+        let mut declared = tools.as_slice().to_vec();
+        A::declare(&mut declared, options);
+        serde_json::value::to_raw_value(&declared).expect("JSON values serialise")
+    };
+    let sent = &tools.sent[usize::from(options.strict)][usize::from(options.caching)];
+    (!tools.as_slice().is_empty()).then(|| &**sent.get_or_init(write))
+}
+
+/// Marks a function strict, if its `parameters` can be closed.
+pub(super) fn make_strict(function: &mut Value) {
+    if let Some(closed) = strict(&function["parameters"]) {
+        (function["parameters"], function["strict"]) = (closed, true.into());
     }
-    if tools.is_empty() { Value::Null } else { tools.into() }
+}
+
+/// An object of these members. `json!` would copy each.
+pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Map<String, Value> {
+    members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// Gives a call its real name and keys. Arguments that are not JSON stay as they are, for the loop to refuse.

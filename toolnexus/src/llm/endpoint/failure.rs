@@ -75,6 +75,11 @@ pub(super) fn checked(json: &[u8], event: Option<&str>, vars: &Vars) -> Result<V
     Err(if passes { ModelError::transient(message, None) } else { ModelError::new(message) })
 }
 
+/// What there is of such a reply is no answer, and its calls must not run.
+pub(super) fn withheld(reason: &str) -> ModelError {
+    ModelError::new(format!("its provider withheld the reply, for the reason `{reason}`"))
+}
+
 pub(super) fn empty() -> ModelError {
     ModelError::transient("its reply holds no message; check the style and the base URL", None)
 }

@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use codec::{Assembler, Options};
+use codec::{Assembler, Body, Options};
 use futures_util::StreamExt as _;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
@@ -176,17 +176,17 @@ impl Endpoint {
         Ok(headers)
     }
 
-    fn prepare(&self, mut body: Value) -> Result<reqwest::RequestBuilder, String> {
-        if let Value::Object(members) = &mut body {
-            members.extend(self.fields.clone());
-            members.retain(|_, value| !value.is_null());
-        }
+    fn prepare(&self, mut body: Body<'_>) -> Result<reqwest::RequestBuilder, String> {
+        body.members.extend(self.fields.clone());
+        body.members.retain(|_, value| !value.is_null());
+        body.tools.take_if(|_| self.fields.contains_key("tools"));
         let url = self.url()?;
         let http = match self.http.get() {
             Some(http) => http,
             None => client::client_for(&url).map(|http| self.http.get_or_init(|| http))?,
         };
-        Ok(http.post(url.clone()).headers(self.headers(&url)?).json(&body))
+        let headers = self.headers(&url)?;
+        Ok(http.post(url).headers(headers).json(&body))
     }
 
     async fn patiently<T>(&self, step: impl Future<Output = T>) -> Result<T, ModelError> {
@@ -200,7 +200,10 @@ impl Endpoint {
         text: &mut TextSink,
     ) -> Result<Completion, ModelError> {
         let declarations = request.declarations(A::DIALECT);
-        let body = A::request(request, &declarations, &self.options, text.is_wanted());
+        let body = Body {
+            members: A::request(request, &declarations, &self.options, text.is_wanted()),
+            tools: codec::declared::<A>(&declarations, &self.options),
+        };
         let sending = self.prepare(body).map_err(ModelError::new)?.send();
         let response =
             self.patiently(sending).await?.map_err(|error| ModelError::transient(client::describe(error), None))?;
@@ -218,7 +221,7 @@ impl Endpoint {
             let body = self.patiently(client::read_body(response, self.message_bytes)).await??;
             reply.whole(failure::checked(&body, None, &self.vars)?)?;
         }
-        let mut completion = reply.finish();
+        let mut completion = reply.finish()?;
         for part in &mut completion.message.parts {
             if let super::Part::Call(call) = part {
                 codec::restore(call, &declarations);

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::codec::{
-    Assembler, Options, append, count, declare, flagged, id_of, items_of, own_reasoning, pictures, text_of,
+    Assembler, Options, append, count, flagged, id_of, items_of, make_strict, object, own_reasoning, pictures, text_of,
 };
 use super::failure;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
@@ -29,7 +29,11 @@ pub(super) struct Reply {
 impl Assembler for Reply {
     const DIALECT: Dialect = Dialect::OpenAi;
 
-    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Value {
+    fn declare(tools: &mut [Value], options: &Options) {
+        tools.iter_mut().filter(|_| options.strict).for_each(|tool| make_strict(&mut tool["function"]));
+    }
+
+    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Map<String, Value> {
         let mut messages = Vec::from_iter(
             (!request.system.is_empty()).then(|| json!({ "role": "system", "content": request.system })),
         );
@@ -45,14 +49,13 @@ impl Assembler for Reply {
                 }
             }
         }
-        json!({
-            "model": options.model,
-            "messages": messages,
-            "tools": declare(tools, options, "/function", "parameters"),
-            "max_completion_tokens": options.max_output_tokens,
-            "stream": stream.then_some(true),
-            "stream_options": stream.then(|| json!({ "include_usage": true })),
-        })
+        object([
+            ("model", options.model.as_str().into()),
+            ("messages", messages.into()),
+            ("max_completion_tokens", options.max_output_tokens.into()),
+            ("stream", stream.then_some(true).into()),
+            ("stream_options", stream.then(|| json!({ "include_usage": true })).into()),
+        ])
     }
 
     fn whole(&mut self, reply: Value) -> Result<(), ModelError> {
@@ -100,13 +103,16 @@ impl Assembler for Reply {
         false
     }
 
-    fn finish(self) -> Completion {
+    fn finish(self) -> Result<Completion, ModelError> {
+        if let Some(reason @ "content_filter") = self.finish_reason.as_deref() {
+            return Err(failure::withheld(reason));
+        }
         let reasoning =
             (!self.reasoning.is_empty()).then(|| Part::Reasoning(Opaque::new(STYLE, self.reasoning.into())));
         let calls = self.calls.into_iter().filter(|(_, call)| !call.name.is_empty()).map(|(_, call)| call.into());
         let parts = reasoning.into_iter().chain([self.text.into()]).chain(calls);
         let cut_off = matches!(self.finish_reason.as_deref(), Some("length" | "max_tokens" | "model_length"));
-        Completion { usage: self.usage, cut_off, ..Completion::new(parts) }
+        Ok(Completion { usage: self.usage, cut_off, ..Completion::new(parts) })
     }
 }
 
@@ -183,7 +189,7 @@ fn add_detail(details: &mut Vec<Value>, piece: &Value) {
 
 fn user(message: &Message) -> Value {
     if !message.parts.iter().any(|part| matches!(part, Part::Image(_))) {
-        return json!({ "role": "user", "content": message.text() });
+        return object([("role", "user".into()), ("content", message.text().into())]).into();
     }
     let parts = message.parts.iter().filter_map(|part| match part {
         Part::Text(text) => Some(json!({ "type": "text", "text": text })),
@@ -203,7 +209,8 @@ fn assistant(message: &Message, tools: &Declarations) -> Value {
         written
     };
     let (text, calls) = (message.text(), message.calls().map(write).collect::<Vec<_>>());
-    let mut written = json!({ "role": "assistant", "content": (calls.is_empty() || !text.is_empty()).then_some(text) });
+    let content = (calls.is_empty() || !text.is_empty()).then_some(text);
+    let mut written = Value::from(object([("role", "assistant".into()), ("content", content.into())]));
     for (name, value) in message.parts.iter().filter_map(|part| own_reasoning(part, STYLE)?.as_object()).flatten() {
         written[name] = value.clone();
     }

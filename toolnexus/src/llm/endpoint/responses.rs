@@ -1,9 +1,9 @@
 //! OpenAI's Responses.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::codec::{
-    Assembler, Options, append, count, declare, flagged, id_of, items_of, own_reasoning, pictures, text_of,
+    Assembler, Options, append, count, flagged, id_of, items_of, make_strict, object, own_reasoning, pictures, text_of,
 };
 use super::failure;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
@@ -11,12 +11,14 @@ use crate::schema::Dialect;
 use crate::toolkit::Declarations;
 
 const STYLE: &str = "responses";
+const PHASE: &str = "responses/phase";
 
 #[derive(Default)]
 pub(super) struct Reply {
     items: Vec<Item>,
     usage: Usage,
     cut_off: bool,
+    is_filtered: bool,
     ended: bool,
 }
 
@@ -32,25 +34,31 @@ struct Item {
 impl Assembler for Reply {
     const DIALECT: Dialect = Dialect::Responses;
 
-    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Value {
+    fn declare(tools: &mut [Value], options: &Options) {
+        tools.iter_mut().filter(|_| options.strict).for_each(make_strict);
+    }
+
+    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Map<String, Value> {
         let mut input = Vec::new();
         for message in &request.messages {
             match message.role {
                 Role::User => input.push(user(message)),
-                _ => input.extend(message.parts.iter().filter_map(|part| write(part, tools))),
+                _ => {
+                    let mut phase = None;
+                    input.extend(message.parts.iter().filter_map(|part| write(part, &mut phase, tools)));
+                }
             }
             input.extend(pictures(message).as_ref().map(user));
         }
-        json!({
-            "model": options.model,
-            "instructions": (!request.system.is_empty()).then_some(&request.system),
-            "input": input,
-            "tools": declare(tools, options, "", "parameters"),
-            "max_output_tokens": options.max_output_tokens,
+        object([
+            ("model", options.model.as_str().into()),
+            ("instructions", (!request.system.is_empty()).then_some(request.system.as_str()).into()),
+            ("input", input.into()),
+            ("max_output_tokens", options.max_output_tokens.into()),
             // The transcript is ours to keep, and is sent whole each time.
-            "store": false,
-            "stream": stream.then_some(true),
-        })
+            ("store", false.into()),
+            ("stream", stream.then_some(true).into()),
+        ])
     }
 
     fn whole(&mut self, reply: Value) -> Result<(), ModelError> {
@@ -97,9 +105,13 @@ impl Assembler for Reply {
         self.ended
     }
 
-    fn finish(self) -> Completion {
+    fn finish(self) -> Result<Completion, ModelError> {
+        if self.is_filtered {
+            return Err(failure::withheld("content_filter"));
+        }
         let cut_off = self.cut_off || self.items.last().is_some_and(|last| last.value["status"] == "incomplete");
-        Completion { usage: self.usage, cut_off, ..Completion::new(self.items.into_iter().filter_map(Item::into_part)) }
+        let parts = self.items.into_iter().flat_map(|item| [item.phase(), item.into_part()]).flatten();
+        Ok(Completion { usage: self.usage, cut_off, ..Completion::new(parts) })
     }
 }
 
@@ -124,6 +136,8 @@ impl Reply {
         count(&mut self.usage.input_tokens, &usage["input_tokens"]);
         count(&mut self.usage.output_tokens, &usage["output_tokens"]);
         count(&mut self.usage.cached_tokens, &usage["input_tokens_details"]["cached_tokens"]);
+        count(&mut self.usage.cache_write_tokens, &usage["input_tokens_details"]["cache_write_tokens"]);
+        self.is_filtered = response["incomplete_details"]["reason"] == "content_filter";
         if let output @ [_, ..] = items_of(&response["output"]) {
             self.items = output.iter().filter_map(|item| Item::new(None, item)).collect();
         }
@@ -134,6 +148,11 @@ impl Reply {
 impl Item {
     fn new(index: Option<u64>, value: &Value) -> Option<Self> {
         value.is_object().then(|| Self { index, value: value.clone(), text: String::new(), done: false })
+    }
+
+    fn phase(&self) -> Option<Part> {
+        let phase = self.value["phase"].as_str().filter(|_| self.value["type"] == "message")?;
+        Some(Part::Reasoning(Opaque::new(PHASE, phase.into())))
     }
 
     fn into_part(self) -> Option<Part> {
@@ -168,11 +187,19 @@ fn user(message: &Message) -> Value {
     json!({ "role": "user", "content": parts.collect::<Value>() })
 }
 
-fn write(part: &Part, tools: &Declarations) -> Option<Value> {
+/// A text's `phase` is kept in the part before it, and models want it back.
+fn write(part: &Part, phase: &mut Option<Value>, tools: &Declarations) -> Option<Value> {
     match part {
-        Part::Text(text) => Some(
-            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] }),
-        ),
+        Part::Text(text) => {
+            let mut written =
+                json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": text }] });
+            phase.take().into_iter().for_each(|phase| written["phase"] = phase);
+            Some(written)
+        }
+        Part::Reasoning(opaque) if opaque.style == PHASE => {
+            *phase = Some(opaque.data.clone());
+            None
+        }
         Part::Call(call) => {
             let (name, arguments) = tools.disguise(&call.name, call.arguments.clone());
             Some(

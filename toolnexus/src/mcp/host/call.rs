@@ -1,5 +1,7 @@
 //! A server's tool, prompt or resource as one of our tools: its calls, and the questions they raise.
 
+use std::borrow::Cow;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,7 +76,7 @@ impl Remote {
             List::Prompts => "prompts/get",
             List::Resources | List::Templates => "resources/read",
         };
-        let mirrored = headers::mirrored(self.spec.input_schema(), &params["arguments"]).into_iter();
+        let mirrored = headers::mirrored(&self.spec, &params["arguments"]).into_iter();
         let forwarded = |name: &String| Some((name.parse().ok()?, cx.audience.headers.as_ref()?.get(name)?.clone()));
         let extras = Extras {
             abilities,
@@ -89,14 +91,14 @@ impl Remote {
             None => None,
         };
         let once = async || {
-            let (connection, mut params) = (self.upstream.connection().await?, params.clone());
+            let (connection, mut params) = (self.upstream.connection().await?, Cow::Borrowed(params));
             if self.spec.is_long_running() && !connection.is_modern() {
-                params["task"] = json!({});
+                params.to_mut()["task"] = json!({});
             }
-            connection.start(method, params, extras.clone()).await
+            connection.start(method, &params, extras.clone()).await
         };
         let sent = match once().await {
-            Err(Fault::SessionExpired) => once().await,
+            Err(Fault::SessionExpired) => Box::pin(once()).await,
             sent => sent,
         };
         sent.map(|exchange| exchange.keeping(turn))
@@ -105,7 +107,8 @@ impl Remote {
     /// Makes the call. It offers to follow a task only if its own caller can, or if the server insists.
     async fn ask(&self, params: &Value, cx: &Context) -> Result<Box<RawValue>, Halt> {
         let attempt = async |abilities| {
-            self.follow(within(self.upstream.server.timeout, self.send(params, abilities, cx)).await?, cx).await
+            let exchange = within(self.upstream.server.timeout, pin!(self.send(params, abilities, cx))).await?;
+            self.follow(exchange, cx).await
         };
         let wants_tasks = |error: &RpcError| {
             error.data.as_ref().is_some_and(|data| Abilities::from(data["requiredCapabilities"].clone()).tasks)
@@ -114,7 +117,7 @@ impl Remote {
             Err(Halt::Fault(Fault::Rpc(error)))
                 if error.code == MISSING_CAPABILITY && wants_tasks(&error) && !cx.audience.abilities.tasks =>
             {
-                attempt(Abilities { tasks: true, ..cx.audience.abilities }).await
+                Box::pin(attempt(Abilities { tasks: true, ..cx.audience.abilities })).await
             }
             ended => ended,
         }
@@ -129,7 +132,7 @@ impl Remote {
             let Ok(step) = timeout_at(wake, exchange.next()).await else {
                 // A task may take as long as it likes, while its server answers for it.
                 let id = exchange.task.as_ref().ok_or(Fault::Timeout(patience))?;
-                reports.pass_on(&upstream.request("tasks/get", json!({ "taskId": id })).await?, cx);
+                reports.pass_on(&Box::pin(upstream.request("tasks/get", json!({ "taskId": id }))).await?, cx);
                 continue;
             };
             match step? {
@@ -142,7 +145,8 @@ impl Remote {
                     let created: Value = serde_json::from_str(result.get()).unwrap_or_default();
                     let Some(id) = created["task"]["taskId"].as_str() else { return Ok(result) };
                     reports.pass_on(&created["task"], cx);
-                    let result = exchange.connection.start("tasks/result", json!({ "taskId": id }), Extras::default());
+                    let (connection, params) = (exchange.connection.clone(), json!({ "taskId": id }));
+                    let result = Box::pin(connection.start("tasks/result", &params, Extras::default()));
                     exchange = within(patience, result).await?.keeping(exchange.turn.take());
                 }
                 Step::Signal(Signal::Log(params)) => cx.relay_log(params),
@@ -165,13 +169,12 @@ impl Remote {
     }
 
     /// Takes the call one round further.
-    async fn advance(&self, mut params: Value, memo: Option<Memo>, cx: &Context) -> Result<Box<RawValue>, Halt> {
+    async fn advance(&self, mut params: Value, memo: Memo, cx: &Context) -> Result<Box<RawValue>, Halt> {
         match memo {
-            None => {}
-            Some(Memo::Task(task)) => return task.follow(&self.upstream, cx).await,
+            Memo::Task(task) => return task.follow(&self.upstream, cx).await,
             #[cfg(feature = "oauth")]
-            Some(Memo::Login { request, .. }) => self.upstream.await_login(&request, cx).await.map_err(Halt::Error)?,
-            Some(Memo::Held { key, request }) => {
+            Memo::Login { request, .. } => self.upstream.await_login(&request, cx).await.map_err(Halt::Error)?,
+            Memo::Held { key, request } => {
                 let result = response_to(&request, cx).map_err(|again| {
                     suspend(cx, (*again).clone(), &Memo::Held { key: key.clone(), request: *again })
                 })?;
@@ -182,7 +185,7 @@ impl Remote {
                 };
                 return self.follow(self.upstream.release(&key).ok_or_else(gone)?.reply(result), cx).await;
             }
-            Some(Memo::Retry { state, open, mut responses }) => {
+            Memo::Retry { state, open, mut responses } => {
                 let mut still_open = Vec::new();
                 for (key, request) in open {
                     match response_to(&request, cx) {
@@ -281,19 +284,27 @@ impl Tool for Remote {
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
         let _in_flight = self.upstream.calls.token();
         let params = match self.list {
-            List::Tools | List::Prompts => json!({ "name": self.name, "arguments": arguments }),
+            List::Tools | List::Prompts => {
+                Value::from_iter([("name", self.name.as_str().into()), ("arguments", arguments.into_value())])
+            }
             List::Resources | List::Templates => arguments.into_value(),
         };
         let mut memo = cx.recall();
         #[cfg(feature = "oauth")]
         let logins = if let Some(Memo::Login { round, .. }) = &memo { *round } else { 0 };
         for _ in 0..MAX_ROUNDS {
-            match self.advance(params.clone(), memo.take(), &cx).await.and_then(|result| Self::read(&result)) {
+            let result = match memo.take() {
+                None => self.ask(&params, &cx).await,
+                Some(memo) => Box::pin(self.advance(params.clone(), memo, &cx)).await,
+            };
+            match result.and_then(|result| Self::read(&result)) {
                 Ok(Ok(output)) => return Ok(output),
                 Ok(Err(next)) => memo = Some(next),
                 Err(Halt::Error(error)) => return Err(error),
                 #[cfg(feature = "oauth")]
-                Err(Halt::Fault(Fault::Login(_))) => return Err(self.upstream.ask_for_login(logins, &cx).await),
+                Err(Halt::Fault(Fault::Login(_))) => {
+                    return Err(Box::pin(self.upstream.ask_for_login(logins, &cx)).await);
+                }
                 Err(Halt::Fault(fault)) => return Err(self.upstream.error(fault)),
             }
         }

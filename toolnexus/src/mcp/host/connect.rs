@@ -14,13 +14,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::connection::{Connection, Wire, client_info};
+use super::connection::{CLIENT_INFO, Connection, Wire};
 use super::http::{Endpoint, Events};
 use super::upstream::Upstream;
 use super::{Fault, Remote, Transport};
 use crate::jsonrpc;
 use crate::limits::exceeded;
-use crate::mcp::wire::{self, LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, headers, questions};
+use crate::mcp::wire::{self, LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, headers};
 use crate::net::lines::{Line, Lines, write_lines};
 use crate::process::Process;
 use crate::text::quoted;
@@ -30,6 +30,7 @@ use crate::tool::Abilities;
 const PROBE_HEAD_START: Duration = Duration::from_secs(2);
 /// How long the first call waits for the stream on which a server speaks unasked.
 const STREAM_WAIT: Duration = Duration::from_secs(1);
+const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// How to open a connection. The supervisor remembers what worked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -157,10 +158,15 @@ impl Open {
         let (opening, opened) = oneshot::channel::<()>();
         self.tasks.spawn(async move {
             let (Wire::Http(endpoint), mut opening) = (&connection.wire, Some(opening)) else { return };
-            // A refusal means that the server offers no such stream.
-            while let Ok(events) = endpoint.listen(version_header(&connection)).await {
+            loop {
+                let listening = endpoint.listen(version_header(&connection)).await;
                 opening.take();
-                let _ = read_events(&connection, events).await;
+                match listening {
+                    Ok(events) => drop(read_events(&connection, events).await),
+                    Err(fault) if may_pass(&fault) => tokio::time::sleep(REFUSAL_PAUSE).await,
+                    // The server offers no such stream.
+                    Err(_) => return,
+                }
                 catch_up(&connection).await;
             }
         });
@@ -209,7 +215,7 @@ fn modern(connection: &Connection, discovered: Option<Greeting>) -> Option<Greet
 }
 
 async fn initialize(connection: &Arc<Connection>, abilities: Abilities) -> Result<Greeting, Fault> {
-    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": questions::to_capabilities(abilities), "clientInfo": client_info() });
+    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": abilities, "clientInfo": CLIENT_INFO });
     let greeting: Greeting = connection.request("initialize", params).await?;
     let revision = wire::known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
     let unknown = || Fault::Invalid(format!("it speaks the unknown revision {}", quoted(&greeting.protocol_version)));
@@ -225,6 +231,11 @@ fn version_header(connection: &Connection) -> HeaderMap {
 
 type Followed = watch::Receiver<BTreeMap<String, usize>>;
 
+/// As when a server restarts behind a proxy.
+fn may_pass(fault: &Fault) -> bool {
+    matches!(fault, Fault::Status(status, _) if matches!(status.as_u16(), 408 | 429 | 502..=504))
+}
+
 /// A change while the stream was down went unheard, and so would a dead server.
 async fn catch_up(connection: &Connection) {
     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -237,13 +248,14 @@ async fn subscribe(connection: Arc<Connection>, mut filter: Value, subscribes: b
             filter["resourceSubscriptions"] = followed.borrow_and_update().keys().cloned().collect();
         }
         tokio::select! {
-            Ok(()) = followed.changed(), if subscribes => connection.router.lists_changed.notify_one(),
-            ended = connection.request::<Value>("subscriptions/listen", json!({ "notifications": filter })) => match ended {
-                Ok(_) | Err(Fault::Invalid(_)) => catch_up(&connection).await,
-                // The server offers no such stream.
-                Err(_) => return,
-            },
-        }
+                    Ok(()) = followed.changed(), if subscribes => connection.router.lists_changed.notify_one(),
+                    ended = connection.request::<Value>("subscriptions/listen", json!({ "notifications": filter })) => match ended {
+                        Ok(_) | Err(Fault::Invalid(_)) => catch_up(&connection).await,
+                        Err(fault) if may_pass(&fault) => { tokio::time::sleep(REFUSAL_PAUSE).await; catch_up(&connection).await; }
+        // The server offers no such stream.
+                        Err(_) => return,
+                    },
+                }
     }
 }
 

@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderValue};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::Fault;
@@ -14,8 +15,9 @@ use super::exchange::{Exchange, Step};
 use super::http::{Endpoint, Messages};
 use super::router::Router;
 use crate::jsonrpc::{self, Message};
-use crate::mcp::wire::{LOG_LEVEL, MODERN, headers, questions};
+use crate::mcp::wire::{MODERN, headers};
 use crate::tool::{Abilities, LogLevel};
+use crate::trace::Parent;
 use crate::vars::Vars;
 
 pub(super) enum Wire {
@@ -34,6 +36,45 @@ pub(super) struct Extras {
     pub(super) log_level: Option<LogLevel>,
     pub(super) mirrored: HeaderMap,
     pub(super) forwarded: HeaderMap,
+}
+
+#[derive(Serialize)]
+pub(super) struct ClientInfo {
+    name: &'static str,
+    version: &'static str,
+}
+
+pub(super) const CLIENT_INFO: ClientInfo = ClientInfo { name: "toolnexus", version: env!("CARGO_PKG_VERSION") };
+
+#[derive(Serialize)]
+struct Stamped<'a> {
+    #[serde(flatten)]
+    params: &'a Value,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<Meta>,
+}
+
+#[derive(Serialize)]
+struct Meta {
+    #[serde(rename = "progressToken", skip_serializing_if = "Option::is_none")]
+    progress_token: Option<u64>,
+    #[serde(flatten)]
+    parent: Option<Arc<Parent>>,
+    #[serde(flatten)]
+    caller: Option<Modern>,
+}
+
+/// What each request says of itself, where there is no handshake.
+#[derive(Serialize)]
+struct Modern {
+    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
+    version: &'static str,
+    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
+    client: ClientInfo,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    abilities: Abilities,
+    #[serde(rename = "io.modelcontextprotocol/logLevel", skip_serializing_if = "Option::is_none")]
+    log_level: Option<LogLevel>,
 }
 
 pub(super) struct Connection {
@@ -66,28 +107,28 @@ impl Connection {
     pub(super) async fn start(
         self: &Arc<Self>,
         method: &str,
-        mut params: Value,
+        params: &Value,
         extras: Extras,
     ) -> Result<Exchange, Fault> {
         let (id, mut sent) = (self.next_id.fetch_add(1, Ordering::Relaxed), extras.forwarded);
         let is_call = matches!(method, "tools/call" | "prompts/get" | "resources/read" | "tasks/result");
-        if is_call {
-            params["_meta"]["progressToken"] = id.into();
-            for (name, value) in crate::trace::current().iter().flat_map(|parent| parent.entries()) {
-                params["_meta"][name] = value.into();
-            }
-        }
-        if self.is_modern() || method == "server/discover" {
-            let abilities =
-                Abilities { tasks: extras.abilities.tasks || method.starts_with("tasks/"), ..extras.abilities };
-            params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
-            params["_meta"]["io.modelcontextprotocol/clientInfo"] = client_info();
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = questions::to_capabilities(abilities);
-            if let Some(level) = extras.log_level {
-                params["_meta"][LOG_LEVEL] = json!(level);
-            }
+        let is_modern = self.is_modern() || method == "server/discover";
+        let caller = is_modern.then_some(Modern {
+            version: MODERN,
+            client: CLIENT_INFO,
+            log_level: extras.log_level,
+            abilities: Abilities { tasks: extras.abilities.tasks || method.starts_with("tasks/"), ..extras.abilities },
+        });
+        let meta = (is_call || is_modern).then(|| Meta {
+            progress_token: is_call.then_some(id),
+            parent: crate::trace::current().filter(|_| is_call),
+            caller,
+        });
+        let message = jsonrpc::request(&id.into(), method, &Stamped { params, meta });
+        if is_modern && !matches!(self.wire, Wire::Pipe(_)) {
+            sent.reserve(6);
             sent.extend(extras.mirrored);
-            sent.insert(headers::VERSION, headers::encode(MODERN));
+            sent.insert(headers::VERSION, HeaderValue::from_static(MODERN));
             sent.insert(headers::METHOD, headers::encode(method));
             sent.extend(
                 headers::named_by(method)
@@ -97,7 +138,8 @@ impl Connection {
         }
         let task = params["taskId"].as_str().filter(|_| is_call).map(Into::into);
         let mut exchange = Exchange::expect(self.clone(), id, is_call, task)?;
-        exchange.read(self.send(jsonrpc::request(&id.into(), method, &params), sent).await?);
+        exchange.is_cancellable = is_call || method == "subscriptions/listen";
+        exchange.read(self.send(message, sent).await?);
         Ok(exchange)
     }
 
@@ -109,7 +151,7 @@ impl Connection {
     ) -> Result<T, Fault> {
         // Whoever follows a task passes its questions on, whatever their kind.
         let abilities = if method.starts_with("tasks/") { Abilities::RELAY } else { Abilities::default() };
-        let mut exchange = self.start(method, params, Extras { abilities, ..Extras::default() }).await?;
+        let mut exchange = self.start(method, &params, Extras { abilities, ..Extras::default() }).await?;
         loop {
             if let Step::Done(result) = exchange.next().await? {
                 let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
@@ -125,12 +167,12 @@ impl Connection {
                 let sent = async { stdin.upgrade()?.send(message).await.ok() }.await;
                 sent.map(|()| None).ok_or_else(|| Fault::Closed("it closed its stdin".into()))
             }
-            Wire::Sse(endpoint) => endpoint.post(message, extra).await.map(|_| None),
+            Wire::Sse(endpoint) => Box::pin(endpoint.post(message, extra)).await.map(|_| None),
             Wire::Http(endpoint) => {
                 if let Some(revision) = self.revision.get() {
-                    extra.insert(headers::VERSION, headers::encode(revision));
+                    extra.insert(headers::VERSION, HeaderValue::from_static(revision));
                 }
-                endpoint.post(message, extra).await.map(Some)
+                Box::pin(endpoint.post(message, extra)).await.map(Some)
             }
         };
         if let Err(fault @ (Fault::Closed(_) | Fault::SessionExpired)) = &sent {
@@ -173,8 +215,4 @@ impl Connection {
         }
         true
     }
-}
-
-pub(super) fn client_info() -> Value {
-    json!({ "name": "toolnexus", "version": env!("CARGO_PKG_VERSION") })
 }

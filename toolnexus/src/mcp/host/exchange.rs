@@ -16,7 +16,8 @@ use crate::jsonrpc;
 pub(super) struct Exchange {
     pub(super) connection: Arc<Connection>,
     id: u64,
-    is_call: bool,
+    /// The server is told if it is dropped.
+    pub(super) is_cancellable: bool,
     reply: oneshot::Receiver<Reply>,
     signals: mpsc::Receiver<Signal>,
     /// The request's own HTTP response.
@@ -40,7 +41,7 @@ impl Exchange {
         task: Option<String>,
     ) -> Result<Self, Fault> {
         let (reply, signals) = connection.router.expect(id, is_call, task.clone())?;
-        Ok(Self { connection, id, is_call, reply, signals, body: None, task, turn: None })
+        Ok(Self { connection, id, is_cancellable: false, reply, signals, body: None, task, turn: None })
     }
 
     pub(super) fn keeping(mut self, turn: Option<OwnedSemaphorePermit>) -> Self {
@@ -79,7 +80,7 @@ impl Drop for Exchange {
         let connection = &self.connection;
         // Over modern HTTP, closing the response is the cancellation.
         let hanging_up_tells = connection.is_modern() && matches!(connection.wire, Wire::Http(_));
-        if !connection.router.forget(self.id) || !self.is_call || connection.router.is_closed() {
+        if !connection.router.forget(self.id) || !self.is_cancellable || connection.router.is_closed() {
             return;
         }
         if let Some(task) = &self.task {

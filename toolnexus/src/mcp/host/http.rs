@@ -59,15 +59,18 @@ impl Endpoint {
         let once = |credentials: HeaderMap| {
             let mut request = Request::new(method.clone(), self.url.clone());
             *request.body_mut() = body.clone().map(Into::into);
-            let session = self.session.get().map(|session| (SESSION, session.clone())).into_iter().collect();
-            [configured.clone(), headers.clone(), credentials, session]
-                .into_iter()
-                .for_each(|more| request.headers_mut().extend(more));
+            let sent = request.headers_mut();
+            *sent = headers.clone();
+            for (name, value) in &configured {
+                sent.entry(name).or_insert_with(|| value.clone());
+            }
+            sent.extend(credentials);
+            sent.extend(self.session.get().map(|session| (SESSION, session.clone())));
             self.http.send(request).map_err(Fault::Closed)
         };
         #[cfg(feature = "oauth")]
         let response = match &self.login {
-            Some(login) => login.authorize(once).await?,
+            Some(login) => Box::pin(login.authorize(once)).await?,
             None => once(HeaderMap::new()).await?,
         };
         #[cfg(not(feature = "oauth"))]

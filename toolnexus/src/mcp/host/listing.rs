@@ -98,7 +98,11 @@ impl Upstream {
                         ),
                     }
                 }
-                let Some(cursor) = page.get("nextCursor").and_then(Value::as_str).filter(|cursor| !cursor.is_empty())
+                // Older servers mean the end by an empty one. Since 2026-07-28 it is a cursor like any other.
+                let Some(cursor) = page
+                    .get("nextCursor")
+                    .and_then(Value::as_str)
+                    .filter(|cursor| !cursor.is_empty() || connection.is_modern() && !cursors.contains(""))
                 else {
                     return Ok(entries);
                 };

@@ -195,7 +195,7 @@ fn record(
 }
 
 fn context(request: &Request, client: &Client, abilities: Abilities) -> Context {
-    let mut cx = Context::default().with_caller(client.caller.clone()).with_cancellation(client.cancellation.clone());
+    let mut cx = Context::new(client.caller.clone(), client.cancellation.clone());
     cx.audience = Audience {
         abilities,
         headers: client.headers.clone(),

@@ -111,20 +111,22 @@ impl Endpoint {
                 .map_err(|error| reject(StatusCode::BAD_REQUEST, error.into()))?;
             return Ok(responses.map_or(StatusCode::ACCEPTED.into_response(), |body| reply::json(StatusCode::OK, body)));
         }
-        let message = Message::parse(&body, self.gate.limits.json_depth)
-            .map_err(|error| reject(StatusCode::BAD_REQUEST, error))?;
-        let request = match message {
-            Message::Request(request) => request,
-            other => {
-                self.session(&parts.headers, &caller)?.iter().for_each(|(_, session)| session.hear(&other));
-                return Ok(StatusCode::ACCEPTED.into_response());
-            }
+        let (depth, malformed) = (self.gate.limits.json_depth, |error| reject(StatusCode::BAD_REQUEST, error));
+        let request = match jsonrpc::Request::parse(&body, depth) {
+            Some(request) => request,
+            None => match Message::parse(&body, depth).map_err(malformed)? {
+                Message::Request(request) => request.typed().map_err(malformed)?,
+                other => {
+                    self.session(&parts.headers, &caller)?.iter().for_each(|(_, session)| session.hear(&other));
+                    return Ok(StatusCode::ACCEPTED.into_response());
+                }
+            },
         };
         let id = request.id.clone();
         let version = parts.headers.get(headers::VERSION).map(|version| version.to_str().unwrap_or("(not text)"));
-        let request = Request::read(request, version)
+        let request = Request::new(request, version)
             .and_then(|request| service.check_headers(&parts.headers, &request).map(|()| request))
-            .map_err(|error| reject(StatusCode::BAD_REQUEST, Malformed { id, error }))?;
+            .map_err(|error| malformed(Malformed { id, error }))?;
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
         }
@@ -207,8 +209,8 @@ impl Service {
         }
         let expect = |name: &HeaderName, expected: Option<&Value>, text: Option<&str>| {
             // Of two, a proxy may have read the other.
-            let given =
-                sent.get(name).map(|first| headers::decode(first).filter(|_| sent.get_all(name).iter().count() == 1));
+            let mut all = sent.get_all(name).iter();
+            let given = all.next().map(|first| headers::decode(first).filter(|_| all.next().is_none()));
             let agrees = match (&given, text) {
                 (Some(Some(given)), Some(text)) => {
                     given == text || expected.and_then(Value::as_f64).is_some_and(|number| given.parse() == Ok(number))
@@ -234,10 +236,11 @@ impl Service {
         });
         let Some(name) = named else { return Ok(()) };
         expect(&headers::NAME, None, Some(name))?;
-        let Some(tool) = self.toolkit.get(name).filter(|_| request.method == "tools/call") else {
+        let catalog = self.toolkit.catalog();
+        let Some(tool) = catalog.get(name).filter(|_| request.method == "tools/call") else {
             return Ok(());
         };
-        headers::mirrored(tool.spec().input_schema(), &request.params.arguments)
+        headers::mirrored(tool.spec(), &request.params.arguments)
             .into_iter()
             .try_for_each(|(header, argument)| expect(&header, argument, argument.map(headers::spell).as_deref()))
     }

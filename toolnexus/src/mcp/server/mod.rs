@@ -134,9 +134,10 @@ impl Service {
         let parent = request.parent(client);
         match request.method.as_str() {
             "tools/call" => {
-                let request::Params { name, arguments, .. } = &mut request.params;
+                let request::Params { name, arguments, .. } = &mut *request.params;
                 name.iter_mut().for_each(|name| self.toolkit.unwrap_call(name, arguments));
-                trace::serve("mcp", "tools/call", parent, self.call_tool(&request, client)).await
+                let calling = std::pin::pin!(self.call_tool(&request, client));
+                trace::serve("mcp", "tools/call", parent, calling).await
             }
             // Boxed, so that a call does not carry the state of every other method.
             method => {

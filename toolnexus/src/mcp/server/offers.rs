@@ -16,6 +16,7 @@ use crate::tool::{ErrorKind, ToolError};
 const SKILLS_PAGE: usize = 100;
 /// What the revisions before 2026-07-28 call a missing resource.
 const LEGACY_NOT_FOUND: i64 = -32002;
+const LEGACY_NEEDS_URL: i64 = -32042;
 
 impl From<ToolError> for RpcError {
     /// A server's own error is passed on as it is.
@@ -59,11 +60,18 @@ impl Service {
         name: &str,
         arguments: Value,
     ) -> Result<String, RpcError> {
+        // An older server's own error may have a code that the modern revision has retired.
+        let current = |error: ToolError| match RpcError::from(error) {
+            error if request.modern && error.code == LEGACY_NOT_FOUND => RpcError { code: INVALID_PARAMS, ..error },
+            error if request.modern && error.code == LEGACY_NEEDS_URL => RpcError { code: INTERNAL_ERROR, ..error },
+            error => error,
+        };
         match self.converse(request, client, name, |cx| offer.tool.execute_with(arguments.clone(), cx)).await? {
-            Reached::End(output) if offer.list == List::Prompts => {
-                Ok(self.success_with_meta(request, offer.result(name, output?), |result| result))
+            Reached::End(Err(error)) => Err(current(error)),
+            Reached::End(Ok(output)) if offer.list == List::Prompts => {
+                Ok(self.success_with_meta(request, offer.result(name, output), |result| result))
             }
-            Reached::End(output) => Ok(self.fresh(request, offer.result(name, output?))),
+            Reached::End(Ok(output)) => Ok(self.fresh(request, offer.result(name, output))),
             Reached::Questions(response) => Ok(response),
             Reached::Task(_) => Err(RpcError::new(INTERNAL_ERROR, "only a tool's call can become a task")),
         }

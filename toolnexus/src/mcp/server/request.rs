@@ -14,7 +14,7 @@ use crate::trace::Parent;
 pub(super) struct Request {
     pub(super) id: Value,
     pub(super) method: String,
-    pub(super) params: Params,
+    pub(super) params: Box<Params>,
     pub(super) modern: bool,
 }
 
@@ -52,14 +52,18 @@ pub(super) struct Meta {
     pub(super) log_level: Option<LogLevel>,
     #[serde(rename = "progressToken")]
     pub(super) progress_token: Option<Value>,
-    traceparent: Value,
-    tracestate: Value,
+    traceparent: Option<Box<Value>>,
+    tracestate: Option<Box<Value>>,
 }
 
 impl Request {
     /// `header` is the revision that the transport names, if it has a place for one.
     pub(super) fn read(request: jsonrpc::Request, header: Option<&str>) -> Result<Self, RpcError> {
-        let params: Params = request.params.parse()?;
+        Self::new(request.typed().map_err(|malformed| malformed.error)?, header)
+    }
+
+    pub(super) fn new(request: jsonrpc::Request<Box<Params>>, header: Option<&str>) -> Result<Self, RpcError> {
+        let params = request.params;
         let in_body = params.meta.version.as_deref();
         if let (Some(in_body), Some(header)) = (in_body, header)
             && in_body != header
@@ -111,8 +115,9 @@ impl Request {
 
     /// The caller's span. MCP carries it in `_meta`, and an instrumented HTTP client in headers.
     pub(super) fn parent(&self, client: &Client) -> Option<Parent> {
-        let meta = &self.params.meta;
-        let stated = meta.traceparent.as_str().and_then(|id| Parent::new(id, meta.tracestate.as_str()));
+        let [id, state] =
+            [&self.params.meta.traceparent, &self.params.meta.tracestate].map(|member| member.as_ref()?.as_str());
+        let stated = id.and_then(|id| Parent::new(id, state));
         stated.or_else(|| Parent::in_headers(client.headers.as_ref()?))
     }
 

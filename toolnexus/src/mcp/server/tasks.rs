@@ -130,7 +130,7 @@ impl Service {
         let message = Message::user(json!({ "name": request.params.name, "arguments": request.params.arguments }));
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),
-            ("capabilities".to_owned(), questions::to_capabilities(request.abilities(client))),
+            ("capabilities".to_owned(), to_value(&request.abilities(client))),
         ]);
         let accepted = self.runtime.send(self.origin_of(request, client, begun)?, message, metadata).await?;
         let result = self.describe(&accepted.record, request, client);

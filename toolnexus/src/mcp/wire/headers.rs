@@ -7,6 +7,8 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
+use crate::tool::ToolSpec;
+
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -54,15 +56,19 @@ pub(crate) fn are_valid(schema: &Value, seen: &mut Vec<HeaderName>) -> bool {
     })
 }
 
-/// Each header that `schema` asks for with `x-mcp-header`, and the argument it mirrors if given.
-pub(crate) fn mirrored<'a>(schema: &Value, arguments: &'a Value) -> Vec<(HeaderName, Option<&'a Value>)> {
+/// Each header that a tool's schema asks for with `x-mcp-header`, and the argument it mirrors if given.
+pub(crate) fn mirrored<'a>(spec: &ToolSpec, arguments: &'a Value) -> Vec<(HeaderName, Option<&'a Value>)> {
+    if spec.mirrors_arguments { mirrored_within(spec.input_schema(), arguments) } else { Vec::new() }
+}
+
+fn mirrored_within<'a>(schema: &Value, arguments: &'a Value) -> Vec<(HeaderName, Option<&'a Value>)> {
     let mut found = Vec::new();
     for (key, property) in schema["properties"].as_object().into_iter().flatten() {
         if let Some(name) = property["x-mcp-header"].as_str().and_then(|name| format!("mcp-param-{name}").parse().ok())
         {
             found.push((name, arguments.get(key).filter(|value| !value.is_null())));
         }
-        found.extend(mirrored(property, &arguments[key]));
+        found.extend(mirrored_within(property, &arguments[key]));
     }
     found
 }

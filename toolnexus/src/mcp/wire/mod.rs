@@ -15,8 +15,6 @@ pub(super) const MISSING_CAPABILITY: i64 = -32021;
 pub(super) const UNSUPPORTED_VERSION: i64 = -32022;
 
 pub(super) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
-#[cfg(feature = "client")]
-pub(super) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub(super) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 pub(super) fn known_revision(text: &str) -> Option<&'static str> {

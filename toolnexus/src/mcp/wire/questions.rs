@@ -122,21 +122,6 @@ pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
     })
 }
 
-/// The capabilities of a client that has these abilities.
-pub(crate) fn to_capabilities(abilities: Abilities) -> Value {
-    let offered = |all: &[(&str, bool)]| {
-        all.iter().filter(|(_, has)| *has).map(|(name, _)| ((*name).to_owned(), json!({}))).collect::<Map<_, _>>()
-    };
-    let mut capabilities = Value::from(offered(&[("sampling", abilities.sampling), ("roots", abilities.roots)]));
-    if abilities.form || abilities.url {
-        capabilities["elicitation"] = offered(&[("form", abilities.form), ("url", abilities.url)]).into();
-    }
-    if abilities.tasks {
-        capabilities["extensions"] = json!({ crate::tool::TASKS_EXTENSION: {} });
-    }
-    capabilities
-}
-
 /// The fields of a form from an object, from its JSON, or from the value of its one needed field.
 #[cfg(feature = "client")]
 fn fill(schema: &Value, data: &Value) -> Option<Map<String, Value>> {

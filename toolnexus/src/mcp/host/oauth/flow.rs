@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::transport::auth::{
-    AuthorizationManager, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession, CredentialStore as _,
-    InMemoryCredentialStore, WWWAuthenticateParams,
+    AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataSource, AuthorizationRequest,
+    AuthorizationSession, CredentialStore as _, InMemoryCredentialStore, WWWAuthenticateParams,
 };
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -48,12 +48,17 @@ impl Login {
 
     async fn start(self: &Arc<Self>) -> Result<Flow, String> {
         let (callback, challenge) = (Callback::open(self.settings.callback_port).await?, self.challenge.lock().clone());
-        let mut manager = self.new_manager().await.map_err(|error| with_causes(&error))?;
-        let metadata = manager
-            .resolve_metadata_from_challenge(challenge.as_deref())
-            .await
-            .map_err(|error| with_causes(&error))?
-            .metadata;
+        let mut manager = self.new_manager(self.url.as_str()).await.map_err(|error| with_causes(&error))?;
+        let found =
+            manager.resolve_metadata_from_challenge(challenge.as_deref()).await.map_err(|error| with_causes(&error))?;
+        let metadata = found.metadata;
+        if metadata.code_challenge_methods_supported.is_none()
+            && !matches!(found.source, AuthorizationMetadataSource::LegacyEndpointFallback)
+        {
+            return Err(
+                "its authorization server does not say that it supports PKCE, without which MCP allows no login".into(),
+            );
+        }
         let granted = InMemoryCredentialStore::new();
         manager.set_metadata(metadata.clone());
         manager.set_credential_store(granted.clone());
@@ -63,15 +68,15 @@ impl Login {
 
         let (url, login, (end, ended)) =
             (session.get_authorization_url().to_owned(), Arc::downgrade(self), watch::channel(None));
-        let state = url::Url::parse(&url)
-            .ok()
-            .and_then(|url| Some(url.query_pairs().find(|(name, _)| name == "state")?.1.into_owned()));
+        let parameter =
+            |wanted| Some(url::Url::parse(&url).ok()?.query_pairs().find(|(name, _)| name == wanted)?.1.into_owned());
+        let [state, resource] = ["state", "resource"].map(parameter);
         let waiting = tokio::spawn(async move {
             let exchange = async |returned: String| {
                 session.handle_callback_url(&returned).await.map_err(|error| with_causes(&error))?;
                 let (login, credentials) =
                     login.upgrade().zip(granted.load().await.ok().flatten()).ok_or("it gave no tokens")?;
-                login.file.write(&Saved { credentials, metadata, client_secret })?;
+                login.file.write(&Saved { credentials, metadata, client_secret, resource })?;
                 *login.manager.lock().await = None;
                 login.done.notify_one();
                 Ok(())

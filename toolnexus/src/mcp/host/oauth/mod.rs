@@ -116,12 +116,13 @@ impl Login {
         }))
     }
 
-    async fn new_manager(&self) -> Result<AuthorizationManager, AuthError> {
-        AuthorizationManager::new_with_oauth_http_client(self.url.clone(), network::Network::new(&self.url)).await
+    async fn new_manager(&self, resource: &str) -> Result<AuthorizationManager, AuthError> {
+        AuthorizationManager::new_with_oauth_http_client(resource, network::Network::new(&self.url)).await
     }
 
     async fn restore(&self) -> Option<AuthorizationManager> {
-        let (saved, mut manager) = (self.file.read()?, self.new_manager().await.ok()?);
+        let saved = self.file.read()?;
+        let mut manager = self.new_manager(saved.resource.as_deref().unwrap_or(self.url.as_str())).await.ok()?;
         let client = OAuthClientConfig::new(saved.credentials.client_id, "http://127.0.0.1/callback");
         let secret = saved.client_secret.or_else(|| self.vars.expand(self.settings.client_secret.as_ref()?).ok());
         manager.set_metadata(saved.metadata);
@@ -133,34 +134,52 @@ impl Login {
     }
 
     /// The access token, refreshed if it has expired or is the one that was `refused`.
-    async fn token(&self, refused: Option<&HeaderValue>) -> Option<HeaderValue> {
+    ///
+    /// It is a task of its own, since a refresh that is cancelled midway would lose the new token.
+    async fn token(self: &Arc<Self>, refused: Option<HeaderValue>) -> Result<Option<HeaderValue>, Fault> {
+        let login = self.clone();
+        match tokio::spawn(async move { login.current_token(refused).await }).await {
+            Ok(Ok(token)) => Ok(token),
+            // The refresh token may well be good, so nobody is asked to log in.
+            Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => {
+                Err(Fault::Closed(crate::text::clip(&self.vars.redact(&error.to_string()), 500).into()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn current_token(&self, refused: Option<HeaderValue>) -> Result<Option<HeaderValue>, AuthError> {
         // Held throughout, since a refresh token may be good for one use.
         let mut slot = self.manager.lock().await;
         if slot.is_none() || refused.is_some() {
             *slot = self.restore().await;
         }
-        let manager = slot.as_ref()?;
+        let Some(manager) = slot.as_ref() else { return Ok(None) };
         let current = async || {
-            HeaderValue::try_from(format!("Bearer {}", self.vars.hidden(manager.get_access_token().await.ok()?))).ok()
+            manager
+                .get_access_token()
+                .await
+                .map(|token| HeaderValue::try_from(format!("Bearer {}", self.vars.hidden(token))).ok())
         };
-        let mut token = current().await;
-        if token.is_some() && token.as_ref() == refused {
-            token = if manager.refresh_token().await.is_ok() { current().await } else { None };
+        let mut token = current().await?;
+        if token.is_some() && token == refused {
+            manager.refresh_token().await?;
+            token = current().await?;
         }
         token.iter_mut().for_each(|token| token.set_sensitive(true));
-        token
+        Ok(token)
     }
 
     /// Sends a request with the token. If that is refused and cannot be refreshed, a person must log in.
-    pub(super) async fn authorize<F>(&self, send: impl Fn(HeaderMap) -> F) -> Result<Response, Fault>
+    pub(super) async fn authorize<F>(self: &Arc<Self>, send: impl Fn(HeaderMap) -> F) -> Result<Response, Fault>
     where
         F: Future<Output = Result<Response, Fault>>,
     {
         let with = |token: Option<HeaderValue>| send(token.map(|token| (AUTHORIZATION, token)).into_iter().collect());
-        let token = self.token(None).await;
+        let token = self.token(None).await?;
         let mut response = with(token.clone()).await?;
         if let Some(refused) = token.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
-            && let Some(fresh) = self.token(Some(&refused)).await
+            && let Some(fresh) = self.token(Some(refused)).await?
         {
             response = with(Some(fresh)).await?;
         }

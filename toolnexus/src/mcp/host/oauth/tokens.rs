@@ -4,7 +4,9 @@ use std::io::Write as _;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use rmcp::transport::auth::{AuthError, AuthorizationMetadata, CredentialStore, StoredCredentials};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationMetadata, CredentialRefreshGuard, CredentialStore, StoredCredentials,
+};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -18,6 +20,8 @@ pub(super) struct Saved {
     pub(super) metadata: AuthorizationMetadata,
     /// That of a client which registered itself.
     pub(super) client_secret: Option<String>,
+    /// What the login named as its resource. A refresh must name the same.
+    pub(super) resource: Option<String>,
 }
 
 #[derive(Clone)]
@@ -74,6 +78,25 @@ impl CredentialStore for TokenFile {
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let saved = self.read().ok_or(AuthError::AuthorizationRequired)?;
         self.write(&Saved { credentials, ..saved }).map_err(AuthError::CredentialStoreError)
+    }
+
+    /// Other processes may share the file, and a refresh token may be good for one use.
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        let failed = |error: &dyn std::error::Error| AuthError::CredentialStoreError(error.to_string());
+        let lock = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.0.with_extension("lock"))
+            .map_err(|error| failed(&error))?;
+        let mut attempts = 0..600;
+        while let Err(error) = lock.try_lock() {
+            attempts
+                .next()
+                .filter(|_| matches!(error, std::fs::TryLockError::WouldBlock))
+                .ok_or_else(|| failed(&error))?;
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        Ok(Some(CredentialRefreshGuard::new(lock)))
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
