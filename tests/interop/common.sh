@@ -24,6 +24,7 @@ step() { printf '\n== %s\n' "$*"; }
 start() {
     local name=$1 log=$scratch/$1.log url
     shift
+    : >"$log"
     "$@" >"$log" 2>&1 &
     pids+=($!)
     for _ in $(seq 600); do
@@ -50,6 +51,16 @@ node_packages() {
     cp "$here/package.json" "$cache/node/"
     npm install --prefix "$cache/node" --ignore-scripts --no-audit --no-fund --loglevel error
     packages=$cache/node/node_modules/@modelcontextprotocol
+}
+
+# surface DEPENDENCY: builds surface.rs outside the checkout, with that one dependency and no lock file.
+surface() {
+    local folder
+    folder=$(mktemp -d -p "$scratch")
+    mkdir "$folder/src"
+    cp "$here/surface.rs" "$folder/src/main.rs"
+    printf '[package]\nname = "surface"\nedition = "2024"\n[profile.dev]\ndebug = false\n[dependencies]\n%s\n' "$1" >"$folder/Cargo.toml"
+    cargo build --quiet --manifest-path "$folder/Cargo.toml" --target-dir "$cache/surface"
 }
 
 # ignored FILTER...: runs the end-to-end tests that need what the script has set up.

@@ -67,6 +67,15 @@ impl Gate {
 
     pub(crate) async fn admit(&self, request: &Parts) -> Result<Caller, Refused> {
         self.check_host(request)?;
+        if crate::trace::hops(&request.headers) > self.limits.hops {
+            let message = exceeded(
+                "the chain of programs that call one another, which may be a circle,",
+                self.limits.hops,
+                "hops",
+                "hops",
+            );
+            return Err(Refused { status: StatusCode::LOOP_DETECTED, message });
+        }
         let caller = match &self.authenticator {
             None => Caller::default(),
             Some(authenticator) => authenticator.authenticate(request).await.map_err(|denied| Refused {
@@ -96,22 +105,25 @@ impl Gate {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut chunks = body.into_data_stream();
         let (mut first, mut whole, mut length) = (Bytes::new(), Vec::new(), 0);
+        let (patience, mut started) = (millis(self.limits.read_timeout_ms), None);
         while declared <= limit && length <= limit {
-            let next =
-                match chunks.next().now_or_never() {
-                    Some(ready) => ready,
-                    None => tokio::time::timeout(millis(self.limits.read_timeout_ms), chunks.next()).await.map_err(
-                        |_| Refused {
-                            status: StatusCode::REQUEST_TIMEOUT,
-                            message: exceeded(
-                                "the pause in the request",
-                                self.limits.read_timeout_ms as usize,
-                                "ms",
-                                "readTimeoutMs",
-                            ),
-                        },
-                    )?,
-                };
+            let next = match chunks.next().now_or_never() {
+                Some(ready) => ready,
+                None => {
+                    // Each byte buys a millisecond, so that a trickle cannot hold the connection for ever.
+                    let left = (patience + millis(length as u64))
+                        .saturating_sub(started.get_or_insert_with(std::time::Instant::now).elapsed());
+                    tokio::time::timeout(patience.min(left), chunks.next()).await.map_err(|_| Refused {
+                        status: StatusCode::REQUEST_TIMEOUT,
+                        message: exceeded(
+                            "the wait for the request",
+                            self.limits.read_timeout_ms as usize,
+                            "ms",
+                            "readTimeoutMs",
+                        ),
+                    })?
+                }
+            };
             let Some(chunk) = next else { return Ok(if whole.is_empty() { first } else { whole.into() }) };
             let chunk = chunk.map_err(|error| Refused {
                 status: StatusCode::BAD_REQUEST,

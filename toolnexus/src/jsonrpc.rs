@@ -56,7 +56,7 @@ impl RpcError {
 pub(crate) enum Message {
     Request(Request),
     Notification { method: String, params: Params },
-    Response { id: Value, result: Result<Box<RawValue>, RpcError> },
+    Response { id: Value, result: Result<Box<str>, RpcError> },
 }
 
 #[derive(Debug)]
@@ -118,11 +118,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
 
 /// Parameters left unparsed until the method is known.
 #[derive(Debug)]
-pub(crate) struct Params(Option<Box<RawValue>>);
+pub(crate) struct Params(Option<Box<str>>);
 
 impl Params {
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
-        let json = self.0.as_deref().map_or("{}", RawValue::get);
+        let json = self.0.as_deref().unwrap_or("{}");
         if !json.starts_with('{') {
             return Err(RpcError::invalid_params("`params` must be an object"));
         }
@@ -205,14 +205,14 @@ impl Envelope<'_> {
             }
             (Some(Value::String(method)), ..) => Ok(match self.id {
                 Some(id) => {
-                    Message::Request(Request { id, method, params: Params(self.params.map(ToOwned::to_owned)) })
+                    Message::Request(Request { id, method, params: Params(self.params.map(|json| json.get().into())) })
                 }
-                None => Message::Notification { method, params: Params(self.params.map(ToOwned::to_owned)) },
+                None => Message::Notification { method, params: Params(self.params.map(|json| json.get().into())) },
             }),
             (Some(_), ..) => refuse("`method` must be a string"),
             (None, Some(error), _) => Ok(Message::Response { id: self.id.unwrap_or_default(), result: Err(error) }),
             (None, None, Some(result)) => {
-                Ok(Message::Response { id: self.id.unwrap_or_default(), result: Ok(result.to_owned()) })
+                Ok(Message::Response { id: self.id.unwrap_or_default(), result: Ok(result.get().into()) })
             }
             (None, None, None) => refuse("`method` is missing"),
         }

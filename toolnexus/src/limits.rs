@@ -24,6 +24,8 @@ pub struct Limits {
     pub request_bytes: usize,
     /// The deepest nesting in a request. The JSON parser itself stops at 128.
     pub json_depth: usize,
+    /// Programs built on toolnexus that a request may have passed, so that a circle of them ends.
+    pub hops: usize,
     /// How long a client may take to send its headers, and may then pause within its body.
     pub read_timeout_ms: u64,
     /// How long a client may leave a response unread.
@@ -75,6 +77,7 @@ impl Default for Limits {
         Self {
             request_bytes: 16 * MIB,
             json_depth: 128,
+            hops: 10,
             read_timeout_ms: 30_000,
             write_timeout_ms: 30_000,
             message_bytes: 64 * MIB,

@@ -24,6 +24,20 @@ const STDERR_LINES: usize = 10;
 /// How long a child gets to end after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_millis(750);
 
+/// The variables that hold this program's own secrets. The environment is the whole process's, and so is this.
+static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// Keeps the secrets that `template` reads from every child that is not given them by name.
+#[cfg(feature = "config")]
+pub(crate) fn withhold(template: &str) {
+    let mut withheld = WITHHELD.lock();
+    withheld.extend(
+        crate::vars::names_in(template).filter(|name| !matches!(*name, "HOME" | "PATH" | "USER")).map(Into::into),
+    );
+    withheld.sort();
+    withheld.dedup();
+}
+
 /// What to start, with its variables expanded. No shell is involved.
 pub(crate) struct Launch {
     pub(crate) program: String,
@@ -116,8 +130,12 @@ pub(crate) fn spawn_group(
     program: PathBuf,
     prepare: impl FnOnce(&mut tokio::process::Command),
 ) -> std::io::Result<Box<dyn ChildWrapper>> {
-    let mut command =
-        CommandWrap::with_new(program, |command| prepare(command.stdout(Stdio::piped()).stderr(Stdio::piped())));
+    let mut command = CommandWrap::with_new(program, |command| {
+        WITHHELD.lock().iter().for_each(|name| {
+            command.env_remove(name);
+        });
+        prepare(command.stdout(Stdio::piped()).stderr(Stdio::piped()))
+    });
     #[cfg(unix)]
     command.wrap(process_wrap::tokio::ProcessGroup::leader());
     #[cfg(windows)]

@@ -107,7 +107,7 @@ pub(crate) fn fingerprint(parts: &[&[u8]], bytes: usize) -> String {
 /// Any text as one segment of a URL's path.
 pub(crate) fn path_segment(text: &str) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-    utf8_percent_encode(text, ESCAPED).to_string()
+    Cow::from(utf8_percent_encode(text, ESCAPED)).into()
 }
 
 /// An identifier that cannot be guessed.

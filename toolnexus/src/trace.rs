@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, HeaderName};
 use tracing::field::Empty;
 use tracing::{Instrument as _, Span, debug_span};
 
@@ -13,6 +13,7 @@ pub(crate) const TARGET: &str = "toolnexus::trace";
 const LOGGED: &str = "toolnexus::log";
 const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";
+const HOPS: HeaderName = HeaderName::from_static("toolnexus-hops");
 
 /// A span in another process, in the form in which it travels.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -23,10 +24,21 @@ pub(crate) struct Parent {
     state: Option<String>,
 }
 
+/// Where a request comes from.
+#[derive(Clone, Default)]
+pub(crate) struct Lineage {
+    parent: Option<Arc<Parent>>,
+    /// The programs like this one that it has passed, which shows a circle of them.
+    hops: usize,
+}
+
 /// What the work in hand is part of.
 #[derive(Clone, Default)]
 struct Ambient {
-    parent: Option<Arc<Parent>>,
+    /// Of the request that is being served, if one is.
+    lineage: Option<Lineage>,
+    /// What names its trace in the log. The log does not see it through a span that only the exporter has.
+    logged: Option<Span>,
     task: Option<Arc<str>>,
 }
 
@@ -49,15 +61,32 @@ impl Parent {
         is_valid.then(|| Self { id: format!("00-{trace}-{span}-{flags}"), state: state.map(Into::into) })
     }
 
-    pub(crate) fn in_headers(headers: &HeaderMap) -> Option<Self> {
-        let text = |name| headers.get(name)?.to_str().ok();
-        Self::new(text(PARENT)?, text(STATE))
-    }
-
     #[cfg(feature = "client")]
     fn entries(&self) -> impl Iterator<Item = (&'static str, &str)> {
         [(PARENT, self.id.as_str())].into_iter().chain(self.state.as_deref().map(|state| (STATE, state)))
     }
+}
+
+impl Lineage {
+    pub(crate) fn in_headers(headers: &HeaderMap) -> Self {
+        let text = |name| headers.get(name)?.to_str().ok();
+        let parent = text(const { HeaderName::from_static(PARENT) })
+            .and_then(|id| Parent::new(id, text(const { HeaderName::from_static(STATE) })));
+        Self { parent: parent.map(Arc::new), hops: hops(headers) }
+    }
+
+    /// With `parent` as its caller's span, if that is given.
+    pub(crate) fn below(self, parent: Option<Parent>) -> Self {
+        Self { parent: parent.map(Arc::new).or(self.parent), ..self }
+    }
+}
+
+pub(crate) fn hops(headers: &HeaderMap) -> usize {
+    headers.get(HOPS).and_then(|count| count.to_str().ok()?.parse().ok()).unwrap_or(0)
+}
+
+fn ambient() -> Ambient {
+    AMBIENT.try_with(Clone::clone).unwrap_or_default()
 }
 
 /// What a request that is sent now is part of.
@@ -66,7 +95,7 @@ pub(crate) fn current() -> Option<Arc<Parent>> {
     if let Some(exported) = otel::current() {
         return Some(exported.into());
     }
-    AMBIENT.try_with(|ambient| ambient.parent.clone()).ok()?
+    ambient().lineage?.parent
 }
 
 #[cfg(feature = "client")]
@@ -76,20 +105,26 @@ pub(crate) fn add_headers(headers: &mut HeaderMap) {
     }
 }
 
+/// Counts this program, in a request that is made for another.
+#[cfg(feature = "client")]
+pub(crate) fn add_hop(headers: &mut HeaderMap) {
+    headers.extend(ambient().lineage.map(|lineage| (HOPS, lineage.hops.saturating_add(1).into())));
+}
+
 /// The id of the task that the work in hand is for. It is empty within an agent that has none.
 #[cfg(feature = "console")]
 pub(crate) fn task() -> Option<Arc<str>> {
-    AMBIENT.try_with(|ambient| ambient.task.clone()).ok()?
+    ambient().task
 }
 
 /// Runs a request below its caller's span. If it has a trace, each line that it logs names that.
 pub(crate) fn serve<F: Future>(
     protocol: &str,
     method: &str,
-    parent: Option<Parent>,
+    lineage: Lineage,
     work: F,
 ) -> impl Future<Output = F::Output> + use<F> {
-    let is_traced = parent.is_some() || tracing::span_enabled!(target: TARGET, tracing::Level::DEBUG);
+    let is_traced = lineage.parent.is_some() || tracing::span_enabled!(target: TARGET, tracing::Level::DEBUG);
     let logged =
         if is_traced { tracing::error_span!(target: LOGGED, "request", trace_id = Empty) } else { Span::none() };
     let span = logged.in_scope(|| {
@@ -97,22 +132,27 @@ pub(crate) fn serve<F: Future>(
             mcp.method.name = (protocol == "mcp").then_some(method))
     });
     #[cfg(feature = "otel")]
-    parent.iter().for_each(|parent| otel::set_parent(&span, parent));
-    let parent = parent.map(Arc::new);
-    if is_traced && let Some(own) = span.in_scope(current).or(parent.clone()) {
+    lineage.parent.iter().for_each(|parent| otel::set_parent(&span, parent));
+
+    if is_traced && let Some(own) = span.in_scope(current).or(lineage.parent.clone()) {
         logged.record("trace_id", &own.id[3..35]);
     }
-    AMBIENT.scope(Ambient { parent, task: None }, work.instrument(span).instrument(logged))
+    AMBIENT.scope(
+        Ambient { lineage: Some(lineage), logged: is_traced.then(|| logged.clone()), task: None },
+        work.instrument(span).instrument(logged),
+    )
 }
 
 /// Keeps work that is spawned in the trace of whoever spawns it.
 pub(crate) fn carry<F: Future>(work: F) -> impl Future<Output = F::Output> {
-    AMBIENT.scope(AMBIENT.try_with(Clone::clone).unwrap_or_default(), work.in_current_span())
+    let ambient = ambient();
+    let logged = ambient.logged.clone().unwrap_or_else(Span::none);
+    AMBIENT.scope(ambient, work.in_current_span().instrument(logged))
 }
 
 /// Runs an agent that is called as a tool.
 pub(crate) fn delegate<F: Future>(work: F) -> impl Future<Output = F::Output> {
-    let mut ambient = AMBIENT.try_with(Clone::clone).unwrap_or_default();
+    let mut ambient = ambient();
     ambient.task.get_or_insert_default();
     AMBIENT.scope(ambient, work)
 }
@@ -124,13 +164,10 @@ pub(crate) fn invoke_agent<F: Future>(
     conversation: &str,
     work: F,
 ) -> impl Future<Output = F::Output> + use<F> {
-    let logged = tracing::info_span!(target: LOGGED, "task", id = task, agent);
-    let span = logged.in_scope(|| {
-        debug_span!(target: TARGET, "invoke_agent", otel.name = format!("invoke_agent {agent}"), gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = agent, gen_ai.conversation.id = &*crate::text::clip(conversation, 128), a2a.task.id = task)
-    });
-    let parent = AMBIENT.try_with(|ambient| ambient.parent.clone()).ok().flatten();
-    AMBIENT.scope(Ambient { parent, task: Some(task.into()) }, work.instrument(span).instrument(logged))
+    let span = debug_span!(target: TARGET, "invoke_agent", otel.name = format!("invoke_agent {agent}"), gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = agent, gen_ai.conversation.id = &*crate::text::clip(conversation, 128), a2a.task.id = task);
+
+    AMBIENT.scope(Ambient { task: Some(task.into()), ..ambient() }, work.instrument(span))
 }
 
 /// One run of the model loop.

@@ -18,7 +18,7 @@ const MAX_SECRETS: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum VarError {
-    #[error("the variable `{0}` is not set; set it, or give a default with `${{{0}:-value}}`")]
+    #[error("the variable `{0}` is not set; set it{cure}", cure = or_a_default(.0))]
     Unset(String),
     #[error("`${{input:{id}}}` is taken from the environment; set `{variable}`")]
     Input { id: String, variable: String },
@@ -142,6 +142,19 @@ impl Vars {
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         longest_first.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
+}
+
+/// A default for a secret would be a password that everyone knows.
+fn or_a_default(name: &str) -> String {
+    if sounds_secret(name) { String::new() } else { format!(", or give a default with `${{{name}:-value}}`") }
+}
+
+/// The variables of the environment that `template` reads.
+#[cfg(feature = "config")]
+pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
+    let bodies = std::iter::successors(next_variable(template), |(_, _, rest)| next_variable(rest));
+    let names = bodies.filter_map(|(_, body, _)| body.trim_start_matches("env:").split(":-").next());
+    names.chain(template.strip_prefix('$')).filter(|name| is_identifier(name))
 }
 
 fn home() -> Result<String, VarError> {

@@ -105,6 +105,7 @@ impl Member {
             params: Vec::new(),
             extensions: Vec::new(),
             streaming: false,
+            waits: false,
             begun,
             run: cx.audience.run.clone(),
         };

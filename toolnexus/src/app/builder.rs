@@ -145,7 +145,8 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Gives the value for parameters of the type `State<T>`, and for `&self` of that type.
+    /// Gives the value for parameters of the type `State<T>`, and for `&self` of that type. To keep a handle
+    /// to it, give an `Arc<T>`.
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         if !self.state.insert(value) {
             self.problems.push(Problem::error(format!(

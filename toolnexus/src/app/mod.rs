@@ -229,6 +229,8 @@ impl App {
     }
 
     /// The routes, to merge into an axum app or nest in one. They check `Host`: see [`allow_host`](Self::allow_host).
+    ///
+    /// For a graceful shutdown use [`build`](Self::build), whose [`Service`] can end the streams that are open.
     pub async fn router(self) -> Result<axum::Router, Error> {
         Ok(self.build().await?.router())
     }

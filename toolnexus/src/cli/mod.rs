@@ -120,7 +120,7 @@ fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &Cancell
         tracing::info!("loading ./{DEFAULT_CONFIG}, since no `--config` is given");
         toolkit = toolkit.config(DEFAULT_CONFIG);
     }
-    if crate::registry::is_empty() && program.name != env!("CARGO_PKG_NAME") {
+    if crate::registry::is_empty() && toolkit.configs.is_empty() && program.name != env!("CARGO_PKG_NAME") {
         tracing::warn!(
             "no `#[tool]`, `#[skill]` or `#[agent]` was found; for those in a library, your own `lib.rs` too, add `use that_library as _;`"
         );

@@ -38,6 +38,7 @@ impl Auth {
     pub(super) fn build(self, vars: &Vars) -> Result<Arc<dyn Authenticator>, String> {
         let (mut tokens, mut seen) = (BearerTokens::new(), HashSet::new());
         for (name, template) in &self.tokens {
+            crate::process::withhold(template);
             let token = vars.expand(template).map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
             if token.trim().is_empty() || !seen.insert(token.trim().to_owned()) {
                 return Err(format!(

@@ -258,6 +258,7 @@ impl Merged {
 
     fn add(&mut self, given: Settings, member: &Member, vars: &Vars) -> Result<(), String> {
         let expand = |text: &String| vars.expand(text).map_err(|error| error.to_string());
+        given.llm.iter().flat_map(|llm| &llm.api_key).for_each(|key| crate::process::withhold(key));
         self.llm = given.llm.map(|llm| Llm { vars: vars.clone(), ..llm }).or(self.llm.take());
         self.push = given.push.unwrap_or(std::mem::take(&mut self.push));
         self.approval = std::mem::take(&mut self.approval).and(given.approval);
@@ -298,7 +299,10 @@ fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
         Some((scheme @ ("sqlite" | "file"), path)) if !matches!(path, "" | ":memory:") => {
             format!("{scheme}:{}", vars.config_dir.join(path.strip_prefix("//").unwrap_or(path)).display())
         }
-        _ => url,
+        _ => {
+            crate::process::withhold(template);
+            url
+        }
     })
 }
 

@@ -123,7 +123,8 @@ fn mask(line: &str) -> String {
         }
         rest = after;
     }
-    (masked + rest).replace(char::is_control, " ")
+    // The brace that ends a variable belongs to its mask.
+    (masked + rest).replace("***}\"", "***\"").replace(char::is_control, " ")
 }
 
 #[cfg(test)]

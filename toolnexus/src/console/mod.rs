@@ -81,6 +81,8 @@ async fn answer(
     let caller = host.gate.admit(&parts).await?;
     let (visit, body) =
         (Visit { host: &host, is_operator: host.gate.is_operator(&caller), caller }, host.gate.read(body).await?);
+    jsonrpc::check_depth(&body, host.gate.limits.json_depth)
+        .map_err(|error| Refused { status: StatusCode::BAD_REQUEST, message: error.message })?;
     let answer = match parts.uri.path().trim_start_matches("/console/api/") {
         "overview" => visit.overview().await?,
         "tools" => visit.tools(),

@@ -209,6 +209,7 @@ impl Operation {
         }
         // Last, so that they replace any that an argument has set.
         crate::trace::add_headers(&mut headers);
+        crate::trace::add_hop(&mut headers);
         headers.extend(expand_headers(&self.target.headers, vars)?);
         Ok((url, headers, body))
     }

@@ -4,10 +4,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Response};
 use rustls::{ClientConfig, RootCertStore};
@@ -92,7 +95,7 @@ impl Http {
 
     pub(crate) async fn send(&self, request: reqwest::Request) -> Result<Response, String> {
         match self {
-            Self::Network(client) => client.execute(request).await.map_err(describe),
+            Self::Network(client) => client.execute(with_basic_auth(request)).await.map_err(describe),
             #[cfg(feature = "testing")]
             Self::Local(router) => {
                 let request = axum::http::Request::<reqwest::Body>::try_from(request).map_err(describe)?;
@@ -103,15 +106,36 @@ impl Http {
     }
 }
 
+/// The user and the password in a URL, as basic authentication spells them.
+fn basic_credentials(url: &Url) -> Option<String> {
+    (!url.username().is_empty() || url.password().is_some()).then(|| {
+        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>())
+    })
+}
+
+/// Moves them to a header. Left in the URL they would never be sent, and hyper would log them.
+pub(crate) fn with_basic_auth(mut request: reqwest::Request) -> reqwest::Request {
+    if let Some(Ok(mut value)) =
+        basic_credentials(request.url()).map(|pair| HeaderValue::try_from(format!("Basic {pair}")))
+    {
+        let _ = (request.url_mut().set_username(""), request.url_mut().set_password(None));
+        value.set_sensitive(true);
+        request.headers_mut().entry(AUTHORIZATION).or_insert(value);
+    }
+    request
+}
+
 /// Expands and parses a configured URL. An error quotes it as it was written.
 pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
     let text = vars.expand(template).map_err(|error| error.to_string())?;
     let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let cause = match Url::parse(text.trim()) {
+    url.as_ref().and_then(basic_credentials).map(|pair| vars.hidden(pair));
+    let cause = || match Url::parse(text.trim()) {
         Err(error) if text.trim().starts_with("http") && text.contains("://") => error.to_string(),
         _ => "it must start with `http://` or `https://`".to_owned(),
     };
-    url.ok_or_else(|| format!("{} is no URL; {cause}", quoted(&without_secrets(template))))
+    url.ok_or_else(|| format!("{} is no URL; {}", quoted(&without_secrets(template)), cause()))
 }
 
 /// A URL without the places where keys are put: its user, password and query, and a segment that looks like one.

@@ -26,7 +26,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         loop {
             let buffer = self.reader.fill_buf().await?;
             let at_end = buffer.is_empty();
-            let newline = buffer.iter().position(|byte| *byte == b'\n');
+            let newline = memchr::memchr(b'\n', buffer);
             let length = newline.unwrap_or(buffer.len());
             if !self.skipping {
                 self.partial.extend_from_slice(&buffer[..length]);
@@ -61,6 +61,10 @@ pub(crate) async fn write_lines(
     while let Some(message) = messages.recv().await {
         writer.write_all(message.as_bytes()).await?;
         writer.write_all(b"\n").await?;
+        // Other tasks that are ready may have a message too, which then shares the write.
+        if messages.is_empty() {
+            tokio::task::yield_now().await;
+        }
         if messages.is_empty() {
             writer.flush().await?;
         }

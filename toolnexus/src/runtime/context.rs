@@ -40,12 +40,12 @@ pub(super) struct Inner {
     pub(super) cx: Context,
     pub(super) calls: Mutex<Calls>,
     journal: Arc<Journal>,
-    record: Box<TaskRecord>,
+    record: Arc<TaskRecord>,
     origin: Box<Origin>,
 }
 
 impl TaskContext {
-    pub(super) fn new(cx: Context, journal: Arc<Journal>, record: Box<TaskRecord>, origin: Box<Origin>) -> Self {
+    pub(super) fn new(cx: Context, journal: Arc<Journal>, record: Arc<TaskRecord>, origin: Box<Origin>) -> Self {
         Self(Arc::new(Inner { calls: Mutex::new(Calls::recalled(&cx)), cx, journal, record, origin }))
     }
 

@@ -66,13 +66,10 @@ impl Runtime {
 
     /// The task once it has ended or waits for its caller.
     pub(crate) async fn settled(self: &Arc<Self>, Accepted { record, run }: Accepted) -> Result<TaskRecord, Refusal> {
-        let record = match run {
-            Some(run) => {
-                let _ = run.await;
-                self.get(record.scope(), &record.task().id).await?
-            }
-            None => *record,
-        };
+        if let Some(run) = run {
+            let _ = run.await;
+        }
+        let record = self.get(record.scope(), &record.task().id).await?;
         if record.task().state().is_settled() {
             return Ok(record);
         }

@@ -131,12 +131,14 @@ impl Journal {
             && status.state == TaskState::Failed
         {
             tracing::warn!(
-                "the task failed: {}",
+                "the task {} of `{}` failed: {}",
+                self.id,
+                self.scope.agent(),
                 crate::text::clip(&status.text(), 500).replace(char::is_control, " ")
             );
         }
         written
-            .inspect_err(|error| tracing::error!("the end of the task could not be stored: {error}"))
+            .inspect_err(|error| tracing::error!("the end of the task {} could not be stored: {error}", self.id))
             .unwrap_or(false)
     }
 

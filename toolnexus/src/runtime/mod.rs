@@ -10,6 +10,7 @@ mod reply;
 mod run;
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use async_trait::async_trait;
 pub use context::TaskContext;
@@ -76,6 +77,8 @@ pub(crate) struct Origin {
     pub(crate) extensions: Vec<String>,
     /// The caller is reading a stream.
     pub(crate) streaming: bool,
+    /// The caller has no use for an answer before the task settles.
+    pub(crate) waits: bool,
     /// Where the work had come to before it became a task.
     pub(crate) begun: Option<Suspension>,
     /// The run of a model that has delegated it, whose budgets hold for its calls too.
@@ -85,8 +88,8 @@ pub(crate) struct Origin {
 /// A message that is in the store.
 pub(crate) struct Accepted {
     /// The task as it stood then.
-    pub(crate) record: Box<TaskRecord>,
-    /// The run that the message started. A repeated message starts none.
+    pub(crate) record: Arc<TaskRecord>,
+    /// The run that the message started, unless it is over. A repeated message starts none.
     run: Option<JoinHandle<()>>,
 }
 
@@ -152,15 +155,16 @@ impl Runtime {
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
         let (place, mut origin) = (self.admit(message.weight() + weigh_members(&metadata))?, Box::new(origin));
+        let waits = origin.waits;
         let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
         // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
         let job = async move {
             let stored = match message.task_id.clone() {
                 None => {
-                    let mut record = Box::new(TaskRecord::submitted(origin.scope.clone(), message, metadata));
+                    let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
                     record.suspended = origin.begun.take().map(Box::new);
                     (record.claims, record.extensions) = (origin.caller.claims(), origin.extensions.clone());
-                    runtime.create(record).await
+                    runtime.create(record.into()).await
                 }
                 Some(id) => Box::pin(runtime.answer(&origin.scope, &id, message)).await,
             };
@@ -172,9 +176,12 @@ impl Runtime {
             }
             drop(place);
         };
-        let run = self.jobs.spawn(crate::trace::carry(Box::pin(job)));
+        let mut job = Box::pin(self.jobs.track_future(job));
+        // Work that needs no wait is done before it would have been scheduled.
+        let is_done = waits && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
+        let run = (!is_done).then(|| tokio::spawn(crate::trace::carry(job)));
         let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
-        Ok(Accepted { record, run: is_new.then_some(run) })
+        Ok(Accepted { record, run: run.filter(|_| is_new) })
     }
 
     /// A place in the queue, and room for a message of this weight.
@@ -192,7 +199,7 @@ impl Runtime {
         ])
     }
 
-    async fn create(&self, record: Box<TaskRecord>) -> Result<(Box<TaskRecord>, bool), Refusal> {
+    async fn create(&self, record: Arc<TaskRecord>) -> Result<(Arc<TaskRecord>, bool), Refusal> {
         if let Some(first) = self.store.create(&record).await? {
             return Ok((first.into(), false));
         }
@@ -200,7 +207,7 @@ impl Runtime {
         Ok((record, true))
     }
 
-    async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(Box<TaskRecord>, bool), Refusal> {
+    async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(Arc<TaskRecord>, bool), Refusal> {
         self.change(scope, id, |record| {
             let task = record.task();
             if *message.context_id.get_or_insert_with(|| task.context_id.clone()) != task.context_id {
@@ -236,7 +243,7 @@ impl Runtime {
                 runtime.interrupt(&Job::run(id));
                 runtime.ended(&record);
             }
-            Ok(*record)
+            Ok(Arc::unwrap_or_clone(record))
         });
         job.await.map_err(|_| STOPPING)?
     }
@@ -247,7 +254,7 @@ impl Runtime {
         scope: &Scope,
         id: &str,
         mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
-    ) -> Result<(Box<TaskRecord>, bool), Refusal> {
+    ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
         for _ in 0..journal::MAX_CONFLICTS {
             let mut record = self.get(scope, id).await?;
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
@@ -299,5 +306,11 @@ impl Runtime {
             let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.jobs.wait()).await;
         }
         self.closed.cancel();
+    }
+}
+
+impl Accepted {
+    pub(crate) fn into_record(self) -> TaskRecord {
+        Arc::unwrap_or_clone(self.record)
     }
 }

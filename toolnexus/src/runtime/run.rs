@@ -27,11 +27,11 @@ const WATCH_PAUSE: Duration = Duration::from_millis(200);
 pub(super) struct Run {
     hold: Hold,
     journal: Arc<Journal>,
-    record: Box<TaskRecord>,
+    record: Arc<TaskRecord>,
 }
 
 impl Runtime {
-    pub(super) fn enter(self: &Arc<Self>, record: Box<TaskRecord>) -> Run {
+    pub(super) fn enter(self: &Arc<Self>, record: Arc<TaskRecord>) -> Run {
         let journal = Arc::new(Journal::new(self, &record));
         Run { hold: self.hold(Job::run(&record.task().id), journal.cancellation.clone()), journal, record }
     }
@@ -95,7 +95,7 @@ async fn watch(runtime: &Runtime, journal: &Journal) -> Infallible {
 async fn work(
     runtime: &Runtime,
     journal: &Arc<Journal>,
-    mut record: Box<TaskRecord>,
+    record: Arc<TaskRecord>,
     origin: Box<Origin>,
 ) -> Result<Reply, Option<Suspension>> {
     let cancellation = &*journal.cancellation;
@@ -112,7 +112,7 @@ async fn work(
     runtime.metrics.record(Metric::Task(TaskState::Working));
     let mut cx = Context::new(origin.caller.clone(), cancellation.clone());
     cx.audience.run.clone_from(&origin.run);
-    if let Some(suspension) = record.suspended.take() {
+    if let Some(suspension) = record.suspended.clone() {
         cx = cx.resuming(*suspension);
     }
     let (reports, mut latest) = watch::channel(Progress::default());

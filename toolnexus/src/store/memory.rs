@@ -1,6 +1,7 @@
 //! Tasks in memory, within limits.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -23,18 +24,21 @@ const BOOKKEEPING: usize = 500;
 /// the [`Limits`] is reached.
 pub struct MemoryStore(Mutex<Tasks>);
 
+type Id = Arc<str>;
+
 struct Tasks {
-    by_id: HashMap<String, Box<Entry>>,
-    by_message: HashMap<String, String>,
-    ended: Lru<String, ()>,
-    waiting: Lru<String, ()>,
+    by_id: HashMap<Id, Box<Entry>>,
+    by_message: HashMap<String, Id>,
+    ended: Lru<Id, ()>,
+    waiting: Lru<Id, ()>,
     /// The ids of the tasks that have a job due.
-    due: HashSet<String>,
+    due: HashSet<Id>,
     /// Each value with its expiry.
     tickets: Lru<String, (String, Instant)>,
 }
 
 struct Entry {
+    id: Id,
     record: TaskRecord,
     log: Vec<Event>,
     lease: Lease,
@@ -103,13 +107,13 @@ impl Tasks {
         let Some(entry) = self.by_id.get_mut(id) else { return };
         if entry.due().next().is_none() {
             self.due.remove(id);
-        } else if !self.due.contains(id) {
-            self.due.insert(id.to_owned());
+        } else {
+            self.due.insert(entry.id.clone());
         }
         self.waiting.take(id);
         let idle = if entry.record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
         if entry.record.task.state().is_settled() {
-            for (evicted, ()) in idle.insert(id.to_owned(), (), entry.weight) {
+            for (evicted, ()) in idle.insert(entry.id.clone(), (), entry.weight) {
                 self.forget(&evicted);
             }
         }
@@ -124,7 +128,7 @@ impl Tasks {
 
     fn set_leases(&mut self, jobs: &[Job], lease: Lease) {
         for job in jobs {
-            let Some(entry) = self.by_id.get_mut(&job.task_id) else { continue };
+            let Some(entry) = self.by_id.get_mut(&*job.task_id) else { continue };
             match &job.webhook_id {
                 None => entry.lease = lease,
                 Some(id) => entry.webhooks.get_mut(id).into_iter().for_each(|(_, known)| *known = lease),
@@ -137,7 +141,9 @@ impl Tasks {
 impl TaskStore for MemoryStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
         let weight = BOOKKEEPING + record.weight();
+        let id = Id::from(record.task.id.as_str());
         let entry = Entry {
+            id: id.clone(),
             record: record.clone(),
             log: Vec::new(),
             lease: Some(Instant::now()),
@@ -151,8 +157,8 @@ impl TaskStore for MemoryStore {
         {
             return Ok(Some(first.record.clone()));
         }
-        tasks.by_message.insert(record.message_key().to_owned(), record.task.id.clone());
-        tasks.by_id.insert(record.task.id.clone(), Box::new(entry));
+        tasks.by_message.insert(record.message_key().to_owned(), id.clone());
+        tasks.by_id.insert(id, Box::new(entry));
         tasks.account(&record.task.id);
         Ok(None)
     }
@@ -204,7 +210,7 @@ impl TaskStore for MemoryStore {
         let own = tasks.by_id.values().map(|entry| &entry.record).filter(|record| record.scope() == scope);
         Ok(query.page_of(
             own.map(TaskRecord::task)
-                .filter(|task| !tasks.ended.has_expired(&task.id) && !tasks.waiting.has_expired(&task.id)),
+                .filter(|task| !tasks.ended.has_expired(&*task.id) && !tasks.waiting.has_expired(&*task.id)),
         ))
     }
 
@@ -267,7 +273,7 @@ impl TaskStore for MemoryStore {
             let lapsed = entry.due().filter(|(_, touched)| touched.is_none_or(|touched| now - touched >= lease));
             let taken = lapsed.take(limit - adopted.len()).map(|(webhook_id, touched)| {
                 *touched = Some(now);
-                Job { task_id: id.clone(), webhook_id: webhook_id.cloned() }
+                Job { task_id: id.to_string(), webhook_id: webhook_id.cloned() }
             });
             adopted.extend(taken.collect::<Vec<_>>().into_iter().map(|job| (entry.record.scope().clone(), job)));
         }

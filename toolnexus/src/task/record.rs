@@ -1,5 +1,7 @@
 //! A task as it is stored: a versioned record, changed only by appending to its event log.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -12,9 +14,9 @@ use crate::tool::Suspension;
 /// Whose a task or a conversation is. Outside its scope it does not exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scope {
-    caller: Option<String>,
-    tenant: Option<String>,
-    agent: String,
+    caller: Option<Arc<str>>,
+    tenant: Option<Arc<str>>,
+    agent: Arc<str>,
 }
 
 impl Scope {

@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::sources::Tail;
 use super::{Metric, Shared, Slot, SourceState, SourceStatus, Toolkit};
-use crate::offer::Offer;
+use crate::offer::{List, Offer};
 use crate::tool::{Source, Tool};
 
+const MAX_NAME: usize = 200;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(60);
 /// A connection that lasted this long was sound, so the next retry is quick again.
@@ -137,7 +138,15 @@ impl Link {
         (*self.stop).clone()
     }
 
-    pub(crate) fn connected(&mut self, connected: Connected) {
+    pub(crate) fn connected(&mut self, mut connected: Connected) {
+        // Gateways that list one another would otherwise add a prefix to every name for ever.
+        let too_long = connected.tools.extract_if(.., |tool| tool.spec().name().len() > MAX_NAME).count();
+        let too_long = too_long
+            + connected
+                .offers
+                .extract_if(.., |offer| offer.tool.spec().name().len() > MAX_NAME && offer.list == List::Prompts)
+                .count();
+        connected.skipped.extend((too_long > 0).then(|| format!("{too_long} whose names have over {MAX_NAME} characters; gateways may be listing one another in a circle")));
         let elapsed = *self.connected_at.get_or_insert_with(Instant::now) - self.attempt;
         self.update(|slot| {
             if slot.status.state != SourceState::Connected {

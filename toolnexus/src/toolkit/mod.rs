@@ -16,6 +16,7 @@ mod sources;
 mod status;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub(crate) use access::Access;
 pub use access::Rule;
@@ -84,6 +85,8 @@ struct Shared {
     generation: watch::Sender<u64>,
     settings: Settings,
     metrics: Arc<Metrics>,
+    /// Some server is sent headers of its callers.
+    forwards_headers: AtomicBool,
     closing: CancellationToken,
     background: TaskTracker,
     attachment: Attachment,
@@ -187,6 +190,7 @@ impl Toolkit {
             generation: watch::Sender::new(0),
             settings,
             metrics: Arc::default(),
+            forwards_headers: AtomicBool::new(false),
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
             attachment: Attachment::new(),
@@ -376,6 +380,10 @@ impl Toolkit {
 
     pub(crate) fn metrics(&self) -> &Arc<Metrics> {
         &self.shared.metrics
+    }
+
+    pub(crate) fn forwards_headers(&self) -> &AtomicBool {
+        &self.shared.forwards_headers
     }
 
     pub(crate) fn attachment(&self) -> &Attachment {

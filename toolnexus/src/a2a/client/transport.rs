@@ -153,6 +153,7 @@ impl Transport {
             headers.insert(interface.dialect.extensions_header(), uris);
         }
         crate::trace::add_headers(headers);
+        crate::trace::add_hop(headers);
         if interface.url.origin() == self.source.origin() {
             headers.extend(client::expand_headers(&self.peer.headers, &self.peer.vars).map_err(Error::new)?);
         }

@@ -94,7 +94,7 @@ pub(super) fn no_agent() -> Fault {
 }
 
 fn join(segments: &[impl AsRef<str>]) -> String {
-    segments.iter().map(|text| segment(text.as_ref())).collect::<Vec<_>>().join("/")
+    segments.iter().map(|text| segment(text.as_ref())).reduce(|path, next| path + "/" + &next).unwrap_or_default()
 }
 
 impl Directory {

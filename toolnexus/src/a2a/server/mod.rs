@@ -94,6 +94,7 @@ impl Service {
             params,
             extensions: Vec::new(),
             streaming: false,
+            waits: false,
             begun: None,
             run: None,
         }

@@ -72,7 +72,7 @@ impl Service {
         mut params: Box<Params>,
     ) -> Result<Answer, Fault> {
         let scope = self.admit(&mut request.target, &request.caller, params.tenant.take())?;
-        let parent = trace::Parent::in_headers(&request.parts.headers);
+        let parent = trace::Lineage::in_headers(&request.parts.headers);
         let performing = async {
             match op {
                 Op::Send | Op::Stream => self.send(request, scope, op, dialect, params).await,

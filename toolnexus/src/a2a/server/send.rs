@@ -33,8 +33,13 @@ impl Service {
         }
         check(&message, &request)?;
         let (extensions, caller) = (request.extensions, request.caller);
-        let origin =
-            Origin { extensions, streaming: op == Op::Stream, ..self.origin_at(request.target, caller, scope) };
+        let waits = op == Op::Send && !configuration.return_immediately && dialect != Dialect::Hybrid;
+        let origin = Origin {
+            extensions,
+            streaming: op == Op::Stream,
+            waits: waits && configuration.webhook.is_none(),
+            ..self.origin_at(request.target, caller, scope)
+        };
         let may_be_message = match &hosted.agent.handler {
             _ if message.task_id.is_some() => false,
             Some(handler) => handler.may_be_message,
@@ -53,9 +58,7 @@ impl Service {
         let history = configuration.history_length;
         match op {
             Op::Stream => Box::pin(self.stream(accepted, may_be_message, history)).await,
-            _ if configuration.return_immediately || dialect == Dialect::Hybrid => {
-                Ok(Answer::Sent(StreamEvent::Task(accepted.record.task.with_history(history))))
-            }
+            _ if !waits => Ok(Answer::Sent(StreamEvent::Task(accepted.into_record().task.with_history(history)))),
             _ => outcome(self.runtime.settled(accepted).await?, history).map(Answer::Sent),
         }
     }
@@ -63,7 +66,7 @@ impl Service {
     async fn stream(&self, accepted: Accepted, may_be_message: bool, history: Option<usize>) -> Result<Answer, Fault> {
         let only = |event| Answer::Stream(stream::iter([Ok(event)]).boxed());
         if accepted.record.task().state().is_settled() {
-            return outcome(*accepted.record, history).map(only);
+            return outcome(accepted.into_record(), history).map(only);
         }
         let (mut changes, mut held) = (self.runtime.follow(&accepted.record, Until::Settled).fuse(), Vec::new());
         if may_be_message {
@@ -74,7 +77,7 @@ impl Service {
                 return outcome(self.runtime.settled(accepted).await?, history).map(only);
             }
         }
-        Ok(events(accepted.record.task.with_history(history), stream::iter(held).chain(changes).boxed()))
+        Ok(events(accepted.into_record().task.with_history(history), stream::iter(held).chain(changes).boxed()))
     }
 
     pub(super) async fn subscribe(&self, scope: &Scope, id: &str) -> Result<Answer, Fault> {

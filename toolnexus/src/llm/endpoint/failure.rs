@@ -61,12 +61,13 @@ pub(super) fn checked(json: &[u8], event: Option<&str>, vars: &Vars) -> Result<V
         error.as_object().is_some_and(|members| !members.is_empty())
             || error.as_str().is_some_and(|text| !text.is_empty())
     };
-    let nested = [&value["error"], &value["response"]["error"], &value["choices"][0]["error"]].into_iter().find(is_set);
+    let choice = &value["choices"][0];
+    let nested = [&value["error"], &value["response"]["error"], &choice["error"]].into_iter().find(is_set);
     let is_failure = event == Some("error")
         || matches!(value["type"].as_str(), Some("error" | "response.failed"))
         || value["object"] == "error"
         || value["status"] == "failed"
-        || value["choices"][0]["finish_reason"] == "error";
+        || choice["finish_reason"] == "error";
     let Some(error) = nested.or(is_failure.then_some(&value)) else { return Ok(value) };
     let message = shown(&error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into));
     let kind = format!("{} {}", error["type"], error["code"]);

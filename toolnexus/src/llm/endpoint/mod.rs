@@ -13,7 +13,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use codec::{Assembler, Body, Options};
 use futures_util::StreamExt as _;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Request};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret as _, SecretString};
 use serde::Deserialize;
@@ -64,6 +65,7 @@ pub struct Endpoint {
     headers: Vec<(String, String)>,
     fields: Map<String, Value>,
     idle_timeout: Duration,
+    url: OnceLock<Url>,
     http: OnceLock<reqwest::Client>,
     pub(crate) vars: Vars,
     pub(crate) message_bytes: usize,
@@ -80,6 +82,7 @@ impl Endpoint {
             headers: Vec::new(),
             fields: Map::new(),
             idle_timeout: Duration::from_secs(600),
+            url: OnceLock::new(),
             http: OnceLock::new(),
             vars: Vars::default(),
             message_bytes: Limits::default().message_bytes,
@@ -137,6 +140,9 @@ impl Endpoint {
     }
 
     fn url(&self) -> Result<Url, String> {
+        if let Some(url) = self.url.get() {
+            return Ok(url.clone());
+        }
         let mut url = client::expand_url(&self.base_url, &self.vars)?;
         let operation = match self.style {
             Style::OpenAi => "/chat/completions",
@@ -147,7 +153,7 @@ impl Endpoint {
         let base = base.strip_suffix(operation).unwrap_or(base);
         let version = if self.style == Style::Anthropic && !base.ends_with("/v1") { "/v1" } else { "" };
         url.set_path(&format!("{base}{version}{operation}"));
-        Ok(url)
+        Ok(self.url.get_or_init(|| url).clone())
     }
 
     fn headers(&self, url: &Url) -> Result<HeaderMap, String> {
@@ -176,7 +182,10 @@ impl Endpoint {
         Ok(headers)
     }
 
-    fn prepare(&self, mut body: Body<'_>) -> Result<reqwest::RequestBuilder, String> {
+    fn send(
+        &self,
+        mut body: Body<'_>,
+    ) -> Result<impl Future<Output = reqwest::Result<reqwest::Response>> + use<>, String> {
         body.members.extend(self.fields.clone());
         body.members.retain(|_, value| !value.is_null());
         body.tools.take_if(|_| self.fields.contains_key("tools"));
@@ -185,8 +194,11 @@ impl Endpoint {
             Some(http) => http,
             None => client::client_for(&url).map(|http| self.http.get_or_init(|| http))?,
         };
-        let headers = self.headers(&url)?;
-        Ok(http.post(url).headers(headers).json(&body))
+        let mut headers = self.headers(&url)?;
+        let mut request = Request::new(Method::POST, url);
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        (*request.headers_mut(), *request.body_mut()) = (headers, Some(crate::jsonrpc::to_json(&body).into()));
+        Ok(http.execute(client::with_basic_auth(request)))
     }
 
     async fn patiently<T>(&self, step: impl Future<Output = T>) -> Result<T, ModelError> {
@@ -204,7 +216,7 @@ impl Endpoint {
             members: A::request(request, &declarations, &self.options, text.is_wanted()),
             tools: codec::declared::<A>(&declarations, &self.options),
         };
-        let sending = self.prepare(body).map_err(ModelError::new)?.send();
+        let sending = self.send(body).map_err(ModelError::new)?;
         let response =
             self.patiently(sending).await?.map_err(|error| ModelError::transient(client::describe(error), None))?;
         if !response.status().is_success() {

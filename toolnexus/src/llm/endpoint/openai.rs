@@ -7,6 +7,7 @@ use super::codec::{
     Assembler, Options, append, count, flagged, id_of, items_of, make_strict, object, own_reasoning, pictures, text_of,
 };
 use super::failure;
+use crate::jsonrpc::to_json;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
 use crate::schema::Dialect;
 use crate::toolkit::Declarations;
@@ -202,7 +203,12 @@ fn user(message: &Message) -> Value {
 fn assistant(message: &Message, tools: &Declarations) -> Value {
     let write = |call: &ToolCall| {
         let (name, arguments) = tools.disguise(&call.name, call.arguments.clone());
-        let mut written = json!({ "id": call.id, "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
+        let function = object([("name", name.into()), ("arguments", to_json(&arguments).into())]);
+        let mut written = Value::from(object([
+            ("id", call.id.as_str().into()),
+            ("type", "function".into()),
+            ("function", function.into()),
+        ]));
         if let Some(opaque) = call.opaque.as_ref().filter(|opaque| opaque.style == STYLE) {
             written["extra_content"] = opaque.data.clone();
         }

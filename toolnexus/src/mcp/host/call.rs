@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -105,7 +104,7 @@ impl Remote {
     }
 
     /// Makes the call. It offers to follow a task only if its own caller can, or if the server insists.
-    async fn ask(&self, params: &Value, cx: &Context) -> Result<Box<RawValue>, Halt> {
+    async fn ask(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
         let attempt = async |abilities| {
             let exchange = within(self.upstream.server.timeout, pin!(self.send(params, abilities, cx))).await?;
             self.follow(exchange, cx).await
@@ -124,7 +123,7 @@ impl Remote {
     }
 
     /// Follows a call to its result, or to a legacy question, at which it suspends.
-    async fn follow(&self, mut exchange: Exchange, cx: &Context) -> Result<Box<RawValue>, Halt> {
+    async fn follow(&self, mut exchange: Exchange, cx: &Context) -> Result<Box<str>, Halt> {
         let (upstream, patience, mut reports) = (&self.upstream, self.upstream.server.timeout, Reports::default());
         let (mut deadline, cap) = (Instant::now() + patience, Instant::now() + patience * MAX_EXTENSIONS);
         loop {
@@ -142,19 +141,20 @@ impl Remote {
                     return Ok(result);
                 }
                 Step::Done(result) => {
-                    let created: Value = serde_json::from_str(result.get()).unwrap_or_default();
+                    let created: Value = serde_json::from_str(&result).unwrap_or_default();
                     let Some(id) = created["task"]["taskId"].as_str() else { return Ok(result) };
                     reports.pass_on(&created["task"], cx);
                     let (connection, params) = (exchange.connection.clone(), json!({ "taskId": id }));
                     let result = Box::pin(connection.start("tasks/result", &params, Extras::default()));
                     exchange = within(patience, result).await?.keeping(exchange.turn.take());
                 }
-                Step::Signal(Signal::Log(params)) => cx.relay_log(params),
+                Step::Signal(Signal::Log(params)) => cx.relay_log(*params),
                 Step::Signal(Signal::Progress(progress)) => {
                     deadline = cap.min(Instant::now() + patience);
-                    cx.report(progress);
+                    cx.report(*progress);
                 }
-                Step::Signal(Signal::Question(question_id, request)) => {
+                Step::Signal(Signal::Question(asked)) => {
+                    let (question_id, request) = *asked;
                     let (held, refusal) = (Held { exchange, question_id }, questions::refusal(&request, None));
                     if cx.can_ask(request.kind()) && upstream.can_hold() {
                         let (key, request) =
@@ -169,7 +169,7 @@ impl Remote {
     }
 
     /// Takes the call one round further.
-    async fn advance(&self, mut params: Value, memo: Memo, cx: &Context) -> Result<Box<RawValue>, Halt> {
+    async fn advance(&self, mut params: Value, memo: Memo, cx: &Context) -> Result<Box<str>, Halt> {
         match memo {
             Memo::Task(task) => return task.follow(&self.upstream, cx).await,
             #[cfg(feature = "oauth")]
@@ -212,9 +212,9 @@ impl Remote {
     }
 
     /// The result of the call, or how to go on with it.
-    fn read(result: &RawValue) -> Result<Result<Output, Memo>, Halt> {
+    fn read(result: &str) -> Result<Result<Output, Memo>, Halt> {
         let invalid = |cause| Fault::Invalid(format!("its result is invalid: {cause}"));
-        let mut output: Output = jsonrpc::from_json(result.get().as_bytes()).map_err(invalid)?;
+        let mut output: Output = jsonrpc::from_json(result.as_bytes()).map_err(invalid)?;
         let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
         let (kind, is_error, mut meta) = (take("resultType"), take("isError"), take("_meta"));
         match kind.as_str() {

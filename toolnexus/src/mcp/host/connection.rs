@@ -126,7 +126,7 @@ impl Connection {
         });
         let message = jsonrpc::request(&id.into(), method, &Stamped { params, meta });
         if is_modern && !matches!(self.wire, Wire::Pipe(_)) {
-            sent.reserve(6);
+            sent.reserve(8);
             sent.extend(extras.mirrored);
             sent.insert(headers::VERSION, HeaderValue::from_static(MODERN));
             sent.insert(headers::METHOD, headers::encode(method));
@@ -155,7 +155,7 @@ impl Connection {
         loop {
             if let Step::Done(result) = exchange.next().await? {
                 let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
-                return jsonrpc::from_json(result.get().as_bytes()).map_err(invalid);
+                return jsonrpc::from_json(result.as_bytes()).map_err(invalid);
             }
         }
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures_util::StreamExt as _;
 use serde_json::json;
-use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::Fault;
@@ -30,7 +29,7 @@ pub(super) struct Exchange {
 
 pub(super) enum Step {
     Signal(Signal),
-    Done(Box<RawValue>),
+    Done(Box<str>),
 }
 
 impl Exchange {

@@ -103,6 +103,7 @@ impl Endpoint {
     pub(super) async fn post(self: &Arc<Self>, message: String, mut headers: HeaderMap) -> Result<Messages, Fault> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        crate::trace::add_hop(&mut headers);
         let is_stateless = headers.contains_key(crate::mcp::wire::headers::METHOD);
         let version = headers.get(VERSION).filter(|_| !is_stateless).cloned();
         let response = self.send(Method::POST, headers, Some(message.into())).await?;

@@ -1,12 +1,11 @@
 //! Hands each message from a server to the request it belongs to.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 
@@ -18,15 +17,15 @@ use crate::tool::{Progress, Request};
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 const AFTERMATH: Duration = Duration::from_secs(2);
 
-pub(super) type Reply = Result<Box<RawValue>, Fault>;
+pub(super) type Reply = Result<Box<str>, Fault>;
 
-/// Something that happens to a request before its reply.
+/// Something that happens to a request before its reply. Boxed, since each request has room for 32.
 pub(super) enum Signal {
-    Progress(Progress),
+    Progress(Box<Progress>),
     /// The parameters of a log message.
-    Log(Value),
+    Log(Box<Value>),
     /// What a legacy server asks, with the id of its request.
-    Question(Value, Box<Request>),
+    Question(Box<(Value, Request)>),
 }
 
 struct Waiter {
@@ -137,7 +136,7 @@ impl Router {
         if let Some(waiter) = number(&report.progress_token)
             .and_then(|id| self.waiters.lock().get(&id).map(|waiter| waiter.signals.clone()))
         {
-            let _ = waiter.try_send(Signal::Progress(progress));
+            let _ = waiter.try_send(Signal::Progress(progress.into()));
         }
     }
 
@@ -157,7 +156,7 @@ impl Router {
 
     fn log(&self, params: Value, origin: Option<u64>) {
         if let Some(call) = self.call_of(&params, origin) {
-            let _ = call.try_send(Signal::Log(params));
+            let _ = call.try_send(Signal::Log(params.into()));
         }
     }
 
@@ -170,7 +169,7 @@ impl Router {
                 let refusal = questions::refusal(&question, None);
                 if self
                     .call_of(&params, origin)
-                    .is_some_and(|call| call.try_send(Signal::Question(id.clone(), question.into())).is_ok())
+                    .is_some_and(|call| call.try_send(Signal::Question((id.clone(), question).into())).is_ok())
                 {
                     return None;
                 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::Fault;
@@ -30,7 +29,7 @@ impl RemoteTask {
     }
 
     /// Polls until the task has a result or a question. Giving up on it in any other way cancels it.
-    pub(super) async fn follow(mut self, upstream: &Arc<Upstream>, cx: &Context) -> Result<Box<RawValue>, Halt> {
+    pub(super) async fn follow(mut self, upstream: &Arc<Upstream>, cx: &Context) -> Result<Box<str>, Halt> {
         if cx.audience.abilities.tasks && cx.audience.is_outside_task {
             cx.remember(&Memo::Task(self.clone()));
             cx.require_task().map_err(|pending| Halt::Error(pending.into()))?;
@@ -51,7 +50,7 @@ impl RemoteTask {
     }
 
     /// The result, or `None` if the task is cancelled or has an open question.
-    async fn poll(&mut self, upstream: &Upstream, cx: &Context) -> Result<Option<Box<RawValue>>, Halt> {
+    async fn poll(&mut self, upstream: &Upstream, cx: &Context) -> Result<Option<Box<str>>, Halt> {
         if let Some((key, request)) = self.open.take() {
             match response_to(&request, cx) {
                 Ok(response) => {
@@ -75,7 +74,7 @@ impl RemoteTask {
             self.open =
                 open_questions(&task["inputRequests"])?.into_iter().find(|(key, _)| !self.answered.contains(key));
             match task["status"].as_str() {
-                Some("completed") => return Ok(Some(to_raw_value(&task["result"]).expect("JSON values serialise"))),
+                Some("completed") => return Ok(Some(task["result"].to_string().into())),
                 Some("failed") => {
                     return Err(RpcError::deserialize(&task["error"])
                         .map_or(Fault::Invalid("its task failed".into()), Fault::Rpc)

@@ -12,7 +12,6 @@ use futures_util::{FutureExt, Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::batch::is_batch;
 use super::{Client, Request, Service, Session};
@@ -105,7 +104,7 @@ impl Endpoint {
         let (body, service) = (self.gate.read(body).await?, self.service.for_caller(&caller));
         if is_batch(&body) {
             let session = self.session(&parts.headers, &caller)?.map(|(_, session)| session);
-            let client = Client { caller, session, headers: Some(Arc::new(parts.headers)), ..Client::default() };
+            let client = service.client(caller, session, parts.headers);
             let responses = Box::pin(service.respond_to_batch(&body, &client))
                 .await
                 .map_err(|error| reject(StatusCode::BAD_REQUEST, error.into()))?;
@@ -140,19 +139,9 @@ impl Endpoint {
             || session.is_some();
         let (outbox, inbox) =
             (takes_stream && may_stream).then(|| mpsc::channel(self.gate.limits.stream_events.max(1))).unzip();
-        Ok(service
-            .answer(
-                request,
-                Client {
-                    caller,
-                    session,
-                    outbox,
-                    cancellation: CancellationToken::new(),
-                    headers: Some(Arc::new(parts.headers)),
-                },
-                inbox,
-            )
-            .await)
+        let client = Client { outbox, ..service.client(caller, session, parts.headers) };
+        drop((body, parts.uri, parts.extensions));
+        Ok(service.answer(request, client, inbox).await)
     }
 
     fn open_session(&self, request: &Request, caller: Caller) -> Response {

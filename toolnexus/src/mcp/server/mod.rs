@@ -37,7 +37,7 @@ use crate::runtime::Runtime;
 use crate::text::clip;
 use crate::tool::TASKS_EXTENSION;
 use crate::toolkit::Toolkit;
-use crate::trace;
+use crate::trace::{self, Lineage};
 
 #[derive(Clone)]
 pub(crate) struct Service {
@@ -61,6 +61,8 @@ struct Client {
     outbox: Option<mpsc::Sender<String>>,
     cancellation: CancellationToken,
     headers: Option<Arc<HeaderMap>>,
+    /// As its HTTP request states it.
+    lineage: Lineage,
 }
 
 /// A result with the members that the modern revision adds to it.
@@ -129,9 +131,17 @@ impl Service {
         }
     }
 
+    /// A client over HTTP. Its headers are slices of the connection's buffer, which cannot be used again
+    /// while they live, so they are kept only if some server is sent them.
+    fn client(&self, caller: Caller, session: Option<Arc<Session>>, headers: HeaderMap) -> Client {
+        let (lineage, is_needed) =
+            (Lineage::in_headers(&headers), self.toolkit.forwards_headers().load(std::sync::atomic::Ordering::Relaxed));
+        Client { caller, session, lineage, headers: is_needed.then(|| headers.into()), ..Client::default() }
+    }
+
     /// The response to any request but `initialize`, which the transport answers with a session.
     async fn respond(self: &Arc<Self>, mut request: Request, client: &Client) -> Result<String, RpcError> {
-        let parent = request.parent(client);
+        let parent = request.lineage(client);
         match request.method.as_str() {
             "tools/call" => {
                 let request::Params { name, arguments, .. } = &mut *request.params;

@@ -9,7 +9,7 @@ use crate::mcp::wire::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, 
 use crate::task::or_default;
 use crate::text::quoted;
 use crate::tool::{Abilities, LogLevel};
-use crate::trace::Parent;
+use crate::trace::{Lineage, Parent};
 
 pub(super) struct Request {
     pub(super) id: Value,
@@ -114,11 +114,10 @@ impl Request {
     }
 
     /// The caller's span. MCP carries it in `_meta`, and an instrumented HTTP client in headers.
-    pub(super) fn parent(&self, client: &Client) -> Option<Parent> {
+    pub(super) fn lineage(&self, client: &Client) -> Lineage {
         let [id, state] =
             [&self.params.meta.traceparent, &self.params.meta.tracestate].map(|member| member.as_ref()?.as_str());
-        let stated = id.and_then(|id| Parent::new(id, state));
-        stated.or_else(|| Parent::in_headers(client.headers.as_ref()?))
+        client.lineage.clone().below(id.and_then(|id| Parent::new(id, state)))
     }
 
     pub(super) fn opens_session(&self) -> bool {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +16,7 @@ use crate::limits::{Limits, exceeded, millis};
 use crate::text::new_id;
 use crate::tool::{Abilities, LogLevel};
 
-type Reply = Result<Box<RawValue>, RpcError>;
+type Reply = Result<Box<str>, RpcError>;
 
 /// A legacy client, from its `initialize` on.
 pub(super) struct Session {
@@ -62,7 +61,7 @@ impl Session {
             Err(_) => Err(exceeded("the wait for it", limits.question_ttl_ms as usize, "ms", "questionTtlMs")),
             Ok(None) => Err("the client has gone".into()),
             Ok(Some(Err(error))) => Err(format!("the client refused: {error}")),
-            Ok(Some(Ok(result))) => jsonrpc::from_json(result.get().as_bytes()),
+            Ok(Some(Ok(result))) => jsonrpc::from_json(result.as_bytes()),
         }
     }
 

@@ -116,6 +116,7 @@ impl Service {
             params: Vec::new(),
             extensions: Vec::new(),
             streaming: false,
+            waits: false,
             begun: None,
             run: None,
         }

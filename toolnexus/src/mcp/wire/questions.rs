@@ -94,9 +94,10 @@ pub(crate) fn to_request(method: &str, params: &Value) -> Option<Request> {
 #[cfg(feature = "client")]
 pub(crate) fn refusal(request: &Request, answer: Option<&Answer>) -> Result<Value, crate::jsonrpc::RpcError> {
     match request.kind() {
-        RequestKind::Sampling | RequestKind::Roots => {
-            Err(crate::jsonrpc::RpcError::new(-1, "the request was declined"))
-        }
+        RequestKind::Sampling | RequestKind::Roots => Err(crate::jsonrpc::RpcError::new(
+            -1,
+            if answer.is_some() { "the request was declined" } else { "there is no caller to ask, which is no fault" },
+        )),
         _ if answer.and_then(Answer::reason) == Some(DISMISSED) => Ok(json!({ "action": "cancel" })),
         _ => Ok(json!({ "action": "decline" })),
     }

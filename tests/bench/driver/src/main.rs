@@ -1,0 +1,45 @@
+//! Gives each contestant one core, loads it from another, checks its answers, and prints the figures.
+
+mod builds;
+mod contests;
+mod http;
+mod load;
+mod program;
+mod provider;
+mod scale;
+
+use anyhow::{Context as _, Result, bail};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let cpu = std::fs::read_to_string("/proc/cpuinfo")?;
+    println!(
+        "\n{}",
+        cpu.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("an unknown processor")
+    );
+    let own = std::process::id().to_string();
+    program::output(std::process::Command::new("taskset").args(["--pid", "--cpu-list", program::LOAD_CORE, &own]))?;
+    for part in std::env::args().skip(1) {
+        let measured = match part.as_str() {
+            "mcp" => contests::mcp().await,
+            "gateway" => contests::gateway().await,
+            "a2a" => contests::a2a().await,
+            "list" => contests::list().await,
+            "loop" => contests::model_loop().await,
+            "start" => scale::start().await,
+            "memory" => scale::memory().await,
+            "streams" => scale::streams().await,
+            "stores" => scale::stores().await,
+            "build" => builds::compare(),
+            _ => bail!("there is no part called `{part}`"),
+        };
+        measured.with_context(|| format!("in the part `{part}`"))?;
+    }
+    Ok(())
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

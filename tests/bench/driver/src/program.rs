@@ -1,0 +1,123 @@
+//! A contestant's process, and what the kernel has counted of it.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader, Lines};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+pub const SERVER_CORE: &str = "0";
+/// Also that of upstream servers and of the provider.
+pub const LOAD_CORE: &str = "1";
+
+/// How to start one.
+#[derive(Clone)]
+pub struct Launch {
+    command: Vec<String>,
+    variables: Vec<(&'static str, String)>,
+    pub core: &'static str,
+}
+
+pub struct Program {
+    child: Child,
+    output: Lines<BufReader<pipe::Receiver>>,
+    pub addr: String,
+}
+
+pub fn folder(variable: &str) -> PathBuf {
+    std::env::var_os(variable).expect("tests/bench/run starts the driver").into()
+}
+
+pub fn built(name: &str) -> String {
+    folder("CARGO_TARGET_DIR").join("release").join(name).display().to_string()
+}
+
+pub fn output(command: &mut std::process::Command) -> Result<String> {
+    let ended = command.output()?;
+    ensure!(ended.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&ended.stderr));
+    Ok(String::from_utf8(ended.stdout)?)
+}
+
+impl Launch {
+    pub fn of(name: &str) -> Self {
+        Self { command: vec![built(name)], variables: Vec::new(), core: SERVER_CORE }
+    }
+
+    pub fn python(peer: &str) -> Self {
+        Self::of("../python/bin/python")
+            .args(&[&folder("BENCH_ROOT").join("tests/bench/python/peers.py").to_string_lossy(), peer])
+    }
+
+    pub fn args(mut self, more: &[&str]) -> Self {
+        self.command.extend(more.iter().map(|argument| argument.to_string()));
+        self
+    }
+
+    pub fn set(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.variables.push((name, value.to_string()));
+        self
+    }
+
+    /// Returns once it says that it listens.
+    pub async fn start(&self) -> Result<Program> {
+        let (reader, writer) = std::io::pipe()?;
+        let mut command = Command::new("taskset");
+        command.args(["--cpu-list", self.core]).args(&self.command).envs(self.variables.clone()).env_remove("RUST_LOG");
+        let child =
+            command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true).spawn()?;
+        drop(command);
+        let mut program = Program {
+            child,
+            output: BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).lines(),
+            addr: String::new(),
+        };
+        program.addr = program.expect("listening on ").await?.trim_start_matches("http://").to_owned();
+        Ok(program)
+    }
+}
+
+impl Program {
+    /// The rest of the next line that starts with `start`.
+    async fn expect(&mut self, start: &str) -> Result<String> {
+        let mut said = String::new();
+        loop {
+            let line = tokio::time::timeout(Duration::from_secs(120), self.output.next_line()).await??;
+            let line = line.with_context(|| format!("it ended, after saying:\n{said}"))?;
+            match line.strip_prefix(start) {
+                Some(rest) => return Ok(rest.to_owned()),
+                None => said += &(line + "\n"),
+            }
+        }
+    }
+
+    /// Has a model loop make this many runs.
+    pub async fn run(&mut self, runs: usize) -> Result<()> {
+        self.child.stdin.as_mut().context("no stdin")?.write_all(format!("{runs}\n").as_bytes()).await?;
+        self.expect("done").await.map(drop)
+    }
+
+    fn read(&self, file: &str) -> Result<String> {
+        Ok(std::fs::read_to_string(format!("/proc/{}/{file}", self.child.id().context("it has ended")?))?)
+    }
+
+    /// User and system time, of all its threads and none of its children.
+    pub fn cpu_us(&self) -> Result<f64> {
+        const US_A_TICK: f64 = 10_000.0;
+        let stat = self.read("stat")?;
+        let ticks = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2).map(str::parse::<f64>);
+        Ok(ticks.sum::<Result<f64, _>>()? * US_A_TICK)
+    }
+
+    /// `VmRSS` for now, and `VmHWM` for its peak.
+    pub fn megabytes(&self, which: &str) -> Result<f64> {
+        let status = self.read("status")?;
+        let kib = status
+            .lines()
+            .find_map(|line| line.strip_prefix(which)?.split_whitespace().nth(1))
+            .context("no such count")?;
+        Ok(kib.parse::<f64>()? * 1024.0 / 1e6)
+    }
+}
