@@ -10,11 +10,13 @@ use axum::body::Body;
 use tokio::runtime::Runtime;
 use toolnexus::llm::{Endpoint, Style};
 use toolnexus::{
-    A2aProfile, Agent, App, Builtins, Client, Context, Dialect, Filter, FnTool, Limits, McpProfile, Skill, TaskContext, ToolError, ToolSpec, Toolkit, json, tool,
+    A2aProfile, Agent, App, Builtins, Client, Context, Dialect, Filter, FnTool, Limits, McpProfile, Skill, TaskContext,
+    ToolError, ToolSpec, Toolkit, json, tool,
 };
 use tower::ServiceExt as _;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwrap());
 
@@ -28,13 +30,16 @@ async fn add(a: i32, b: Option<i32>, cx: Context) -> Result<i64, ToolError> {
 static ROUTER: LazyLock<Router> = LazyLock::new(|| {
     let mut limits = Limits::default();
     limits.stored_items = 100;
-    let agents = A2aProfile::new().push_notifications(false).agent(Agent::new("Echo").handler(async |task: TaskContext| task.text()));
+    let agents = A2aProfile::new()
+        .push_notifications(false)
+        .agent(Agent::new("Echo").handler(async |task: TaskContext| task.text()));
     let toolkit = Toolkit::builder().discover().limits(limits).skill(Skill::new("s", "A skill.", "Text."));
     RUNTIME.block_on(App::new(toolkit).mcp(McpProfile::new()).a2a(agents).router()).unwrap()
 });
 
 fn post(path: &str, headers: &[(&str, &str)], body: &[u8]) {
-    let request = headers.iter().fold(axum::http::Request::post(path), |request, (name, value)| request.header(*name, *value));
+    let request =
+        headers.iter().fold(axum::http::Request::post(path), |request, (name, value)| request.header(*name, *value));
     let answering = ROUTER.clone().oneshot(request.body(Body::from(body.to_vec())).unwrap());
     RUNTIME.block_on(async {
         let reading = async { axum::body::to_bytes(answering.await.unwrap().into_body(), usize::MAX).await };
@@ -54,7 +59,8 @@ static CLIENTS: LazyLock<[Client; 3]> = LazyLock::new(|| {
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     RUNTIME.spawn(axum::serve(listener, Router::new().fallback(reply)).into_future());
-    [Style::OpenAi, Style::Anthropic, Style::Responses].map(|style| Client::with_provider(Endpoint::new(&url, style, "m")).retries(0).max_turns(2))
+    [Style::OpenAi, Style::Anthropic, Style::Responses]
+        .map(|style| Client::with_provider(Endpoint::new(&url, style, "m")).retries(0).max_turns(2))
 });
 
 fn assemble(reply: &[u8]) {
@@ -69,7 +75,11 @@ fn read_config(text: &[u8]) {
     for name in ["mcp.json", "config.toml"] {
         let file = FOLDER.path().join(name);
         std::fs::write(&file, text).unwrap();
-        assert!(RUNTIME.block_on(Toolkit::builder().config(file).config(FOLDER.path().join("missing.json")).build()).is_err());
+        assert!(
+            RUNTIME
+                .block_on(Toolkit::builder().config(file).config(FOLDER.path().join("missing.json")).build())
+                .is_err()
+        );
     }
 }
 
@@ -87,16 +97,24 @@ fn patch(text: &[u8]) {
     let root = tempfile::tempdir().unwrap();
     std::fs::write(root.path().join("a"), BEFORE).unwrap();
     let builder = Toolkit::builder().builtins(Builtins::new(root.path()).tools(Filter::only(["apply_patch"])));
-    let arguments = json!({ "patchText": format!("*** Begin Patch\n{}\n*** End Patch", String::from_utf8_lossy(text)) });
+    let arguments =
+        json!({ "patchText": format!("*** Begin Patch\n{}\n*** End Patch", String::from_utf8_lossy(text)) });
     if RUNTIME.block_on(async { builder.build().await.unwrap().execute("apply_patch", arguments).await }).is_error() {
-        assert_eq!((root.path().read_dir().unwrap().count(), &*std::fs::read_to_string(root.path().join("a")).unwrap()), (1, BEFORE));
+        assert_eq!(
+            (root.path().read_dir().unwrap().count(), &*std::fs::read_to_string(root.path().join("a")).unwrap()),
+            (1, BEFORE)
+        );
     }
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| match PARSER.as_str() {
     "mcp" => {
         post("/mcp", &[], input);
-        post("/mcp", &[("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "add")], input);
+        post(
+            "/mcp",
+            &[("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "add")],
+            input,
+        );
     }
     "a2a" => {
         for path in ["/a2a/echo", "/a2a/tools", "/a2a/echo/message:send"] {

@@ -28,7 +28,8 @@ impl Driver<'_> {
     /// Writes each call's result into its place in the transcript. Gives the calls that wait for a person.
     pub(super) async fn execute(&mut self, jobs: Vec<Job>, toolkit: &Toolkit) -> Result<Vec<Job>, Failure> {
         let turn = Turn { plan: self.plan, toolkit, stop: self.stop, meter: self.meter.clone(), floor: Mutex::new(()) };
-        let calls: Vec<_> = jobs.into_iter().enumerate().map(|(position, job)| turn.finish(position, job)).collect();
+        let calls: Vec<_> =
+            jobs.into_iter().enumerate().map(|(position, job)| Box::pin(turn.finish(position, job))).collect();
         let mut ended = stream::iter(calls).buffer_unordered(self.plan.client.parallel_calls);
         let mut waiting = Vec::new();
         while let Some(ended) = ended.next().await {
@@ -56,7 +57,7 @@ impl Turn<'_> {
         }
         let result = loop {
             if let Some(suspension) = job.suspension.as_mut().filter(|_| job.waiting)
-                && !self.ask(suspension).await?
+                && !Box::pin(self.ask(suspension)).await?
             {
                 let result = placeholder(&job);
                 return Ok((position, job, result));

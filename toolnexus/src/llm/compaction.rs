@@ -46,10 +46,8 @@ fn older_part(messages: &[Message], budget: usize) -> Option<usize> {
 
 impl Driver<'_> {
     /// Replaces the older part of the transcript, and of `shown`, which is what the model is to see of it.
-    pub(super) async fn compact(&mut self, shown: &mut Vec<Message>) -> Result<(), ModelError> {
-        let Some(budget) = self.plan.client.compact_above.map(|tokens| tokens.saturating_mul(BYTES_PER_TOKEN)) else {
-            return Ok(());
-        };
+    pub(super) async fn compact(&mut self, shown: &mut Vec<Message>, tokens: usize) -> Result<(), ModelError> {
+        let budget = tokens.saturating_mul(BYTES_PER_TOKEN);
         let Some(cut) = older_part(shown, budget) else { return Ok(()) };
         let (older, mut summary) = (shown[..cut].iter().map(render).collect::<String>(), String::new());
         let mut rest = older.as_str();

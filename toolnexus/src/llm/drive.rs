@@ -1,5 +1,6 @@
 //! The loop itself.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -61,10 +62,9 @@ pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, Run
         }
         std::future::pending().await
     };
-    let ended = tokio::select! {
-        biased;
-        never = deadline => never,
-        ended = driver.run(start).instrument(trace::run()) => ended,
+    let ended = {
+        let running = pin!(driver.run(start));
+        tokio::select! { biased; never = deadline => never, ended = running.instrument(trace::run()) => ended, }
     };
     let Driver { messages, tally, meter, .. } = driver;
     let status = match ended {
@@ -86,7 +86,7 @@ impl Plan {
 impl Driver<'_> {
     async fn run(&mut self, start: Start) -> Result<Status, Failure> {
         let (stop, meter) = (self.stop, self.meter.clone());
-        let Some(mut jobs) = stop.run_until_cancelled(self.open(start)).await.transpose()? else {
+        let Some(mut jobs) = stop.run_until_cancelled(pin!(self.open(start))).await.transpose()? else {
             return Ok(self.stopped());
         };
         if self.is_answer {
@@ -111,7 +111,7 @@ impl Driver<'_> {
             self.messages.extend(note.take().map(Message::user));
             let mut shown = self.messages.clone();
             toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
-            let Some(reply) = stop.run_until_cancelled(self.complete(shown, &toolkit)).await.transpose()? else {
+            let Some(reply) = stop.run_until_cancelled(pin!(self.complete(shown, &toolkit))).await.transpose()? else {
                 return Ok(self.stopped());
             };
             let Some(mut reply) = reply else { return Ok(Status::Incomplete(Limit::Tokens)) };
@@ -149,7 +149,7 @@ impl Driver<'_> {
                 let scope = self.plan.scope.clone().unwrap_or_else(|| Scope::new(&self.plan.caller, None, ""));
                 self.load(id.map(|id| Key { scope, id })).await?;
                 if let Some(checkpoint) = &self.plan.after {
-                    return self.recover(checkpoint, prompt).await;
+                    return Box::pin(self.recover(checkpoint, prompt)).await;
                 }
                 self.start = self.messages.len();
                 self.messages.push(prompt);
@@ -267,7 +267,9 @@ impl Driver<'_> {
         mut messages: Vec<Message>,
         toolkit: &Toolkit,
     ) -> Result<Option<Completion>, ModelError> {
-        self.compact(&mut messages).await?;
+        if let Some(tokens) = self.plan.client.compact_above {
+            Box::pin(self.compact(&mut messages, tokens)).await?;
+        }
         if !self.meter.has_tokens() {
             return Ok(None);
         }

@@ -7,6 +7,7 @@ mod keys;
 mod openai;
 mod responses;
 
+use std::pin::pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -222,15 +223,15 @@ impl Endpoint {
         if !response.status().is_success() {
             let (status, wait, refusal) =
                 (response.status(), failure::retry_after(response.headers()), Refusal::of(&response));
-            let body = self.patiently(client::read_body(response, 1024 * 1024)).await?.unwrap_or_default();
+            let body = self.patiently(Box::pin(client::read_body(response, 1024 * 1024))).await?.unwrap_or_default();
             return Err(failure::refused(status, wait, refusal.with_body(&failure::gist(body), &self.vars)));
         }
         let mut reply = A::default();
         // A server may ignore the wish for a stream, or stream unasked.
         if client::is_event_stream(&response) {
-            self.read_stream(response, &mut reply, text).await?;
+            Box::pin(self.read_stream(response, &mut reply, text)).await?;
         } else {
-            let body = self.patiently(client::read_body(response, self.message_bytes)).await??;
+            let body = self.patiently(pin!(client::read_body(response, self.message_bytes))).await??;
             reply.whole(failure::checked(&body, None, &self.vars)?)?;
         }
         let mut completion = reply.finish()?;

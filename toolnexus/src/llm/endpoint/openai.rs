@@ -8,7 +8,7 @@ use super::codec::{
 };
 use super::failure;
 use crate::jsonrpc::to_json;
-use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
+use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, ToolResult, Usage};
 use crate::schema::Dialect;
 use crate::toolkit::Declarations;
 
@@ -43,9 +43,14 @@ impl Assembler for Reply {
                 Role::User => messages.push(user(message)),
                 Role::Assistant => messages.push(assistant(message, tools)),
                 Role::Tool => {
-                    let results = message
-                        .results()
-                        .map(|result| json!({ "role": "tool", "tool_call_id": result.id, "content": flagged(result) }));
+                    let write = |result: &ToolResult| {
+                        object([
+                            ("role", "tool".into()),
+                            ("tool_call_id", result.id.as_str().into()),
+                            ("content", flagged(result).into()),
+                        ])
+                    };
+                    let results = message.results().map(write).map(Value::from);
                     messages.extend(results.chain(pictures(message).as_ref().map(user)));
                 }
             }
@@ -69,8 +74,9 @@ impl Assembler for Reply {
         count(&mut self.usage.input_tokens, &usage["prompt_tokens"]);
         count(&mut self.usage.output_tokens, &usage["completion_tokens"]);
         count(&mut self.usage.cached_tokens, &usage["prompt_cache_hit_tokens"]);
-        count(&mut self.usage.cached_tokens, &usage["prompt_tokens_details"]["cached_tokens"]);
-        count(&mut self.usage.cache_write_tokens, &usage["prompt_tokens_details"]["cache_write_tokens"]);
+        let details = &usage["prompt_tokens_details"];
+        count(&mut self.usage.cached_tokens, &details["cached_tokens"]);
+        count(&mut self.usage.cache_write_tokens, &details["cache_write_tokens"]);
         if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
             self.finish_reason = Some(reason.to_owned());
         }
@@ -80,8 +86,10 @@ impl Assembler for Reply {
             return String::new();
         };
         self.begun = true;
-        for name in REASONING {
-            self.add_reasoning(name, &message[name]);
+        for (name, more) in
+            message.as_object().into_iter().flatten().filter(|(name, _)| REASONING.contains(&name.as_str()))
+        {
+            self.add_reasoning(name, more);
         }
         for call in items_of(&message["tool_calls"]) {
             self.add_call(call, whole.is_some());

@@ -54,33 +54,30 @@ impl Endpoint {
         })
     }
 
-    async fn send(&self, method: Method, headers: HeaderMap, body: Option<Bytes>) -> Result<Response, Fault> {
+    async fn send(&self, method: Method, mut headers: HeaderMap, body: Option<Bytes>) -> Result<Response, Fault> {
         let configured = client::expand_headers(&self.headers, &self.vars).map_err(Fault::Invalid)?;
-        let once = |credentials: HeaderMap| {
+        for (name, value) in &configured {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
+        headers.extend(self.session.get().map(|session| (SESSION, session.clone())));
+        let once = |headers: HeaderMap| {
             let mut request = Request::new(method.clone(), self.url.clone());
-            *request.body_mut() = body.clone().map(Into::into);
-            let sent = request.headers_mut();
-            *sent = headers.clone();
-            for (name, value) in &configured {
-                sent.entry(name).or_insert_with(|| value.clone());
-            }
-            sent.extend(credentials);
-            sent.extend(self.session.get().map(|session| (SESSION, session.clone())));
+            (*request.headers_mut(), *request.body_mut()) = (headers, body.clone().map(Into::into));
             self.http.send(request).map_err(Fault::Closed)
         };
         #[cfg(feature = "oauth")]
         let response = match &self.login {
-            Some(login) => Box::pin(login.authorize(once)).await?,
-            None => once(HeaderMap::new()).await?,
+            Some(login) => Box::pin(login.authorize(&headers, once)).await?,
+            None => once(headers).await?,
         };
         #[cfg(not(feature = "oauth"))]
-        let response = once(HeaderMap::new()).await?;
+        let response = once(headers).await?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         let refusal = Refusal::of(&response);
-        let body = client::read_body(response, 1024 * 1024).await.unwrap_or_default();
+        let body = Box::pin(client::read_body(response, 1024 * 1024)).await.unwrap_or_default();
         // The specification says 404. The reference servers answer 400 and name the session.
         let names_session = || String::from_utf8_lossy(&body).to_lowercase().contains("session");
         if self.session.get().is_some()

@@ -81,13 +81,14 @@ impl Upstream {
     }
 
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
-        let mut availability = self.availability.clone();
         let is_up = |now: &Availability| matches!(now, Availability::Up(connection) if !connection.router.is_closed());
-        if !is_up(&availability.borrow()) {
+        if !is_up(&self.availability.borrow()) {
             self.wanted.notify_one();
-            let _ = timeout(RECONNECT_WAIT.min(self.server.timeout), availability.wait_for(is_up)).await;
+            let _ =
+                Box::pin(timeout(RECONNECT_WAIT.min(self.server.timeout), self.availability.clone().wait_for(is_up)))
+                    .await;
         }
-        match &*availability.borrow() {
+        match &*self.availability.borrow() {
             Availability::Up(connection) => Ok(connection.clone()),
             Availability::Down(fault) => Err(fault.clone()),
         }

@@ -171,11 +171,19 @@ impl Login {
     }
 
     /// Sends a request with the token. If that is refused and cannot be refreshed, a person must log in.
-    pub(super) async fn authorize<F>(self: &Arc<Self>, send: impl Fn(HeaderMap) -> F) -> Result<Response, Fault>
+    pub(super) async fn authorize<F>(
+        self: &Arc<Self>,
+        headers: &HeaderMap,
+        send: impl Fn(HeaderMap) -> F,
+    ) -> Result<Response, Fault>
     where
         F: Future<Output = Result<Response, Fault>>,
     {
-        let with = |token: Option<HeaderValue>| send(token.map(|token| (AUTHORIZATION, token)).into_iter().collect());
+        let with = |token: Option<HeaderValue>| {
+            let mut headers = headers.clone();
+            headers.extend(token.map(|token| (AUTHORIZATION, token)));
+            send(headers)
+        };
         let token = self.token(None).await?;
         let mut response = with(token.clone()).await?;
         if let Some(refused) = token.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
