@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-SIGNATURE = re.compile(r'<(?:pre class="rust item-decl"|h[34] class="code-header")>(.*?)</(?:pre|h[34])>', re.S)
+SIGNATURE = re.compile(r'<(?:pre class="rust item-decl"|h[34] class="code-header")>(.*?)</(?:pre|h[34])>', re.DOTALL)
 # Every type has these, or rustc decides them.
 IMPLIED = re.compile(r"\b(Freeze|StructuralPartialEq|Unpin|UnsafeUnpin|RefUnwindSafe|UnwindSafe) for")
 
 
 def text(markup: str) -> str:
-    markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.S)
+    markup = re.sub(r"<summary.*?</summary>|<a [^>]*class=\"tooltip\".*?</a>", "", markup, flags=re.DOTALL)
     return " ".join(html.unescape(re.sub(r"<[^>]+>", "", markup.replace("<div", " <div"))).split())
 
 
@@ -24,7 +24,9 @@ def items(docs: Path) -> Iterator[str]:
         name = "::".join([*page.relative_to(docs).parts[:-1], page.name.split(".")[1]])
         own = re.split(r'id="(?:blanket-implementations|implementors|foreign-impls)"', page.read_text())[0]
         in_trait_impl = False
-        for signature in map(text, SIGNATURE.findall(re.sub(r'id="deref-methods.*?(?=<h2 id=")', "", own, flags=re.S))):
+        for signature in map(
+            text, SIGNATURE.findall(re.sub(r'id="deref-methods.*?(?=<h2 id=")', "", own, flags=re.DOTALL))
+        ):
             is_impl = signature.startswith("impl")
             in_trait_impl = " for " in signature if is_impl else in_trait_impl
             if is_impl == in_trait_impl and not IMPLIED.search(signature):

@@ -1,4 +1,4 @@
-//! Imports run one way, through the rows that `docs/development.md` gives.
+//! Imports run one way, through the rows that `docs/architecture.md` gives.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 
 fn rows() -> BTreeMap<&'static str, u32> {
     let cells =
-        include_str!("../../docs/development.md").lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
+        include_str!("../../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
     let rows = cells.filter_map(|(number, modules)| Some((number.parse().ok()?, modules)));
     rows.flat_map(|(row, modules)| modules.split('`').skip(1).step_by(2).map(move |module| (module, row))).collect()
 }
