@@ -29,6 +29,7 @@ pub(crate) struct Parent {
 pub(crate) struct Lineage {
     parent: Option<Arc<Parent>>,
     /// The programs like this one that it has passed, which shows a circle of them.
+    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "there is nobody to pass the count on to"))]
     hops: usize,
 }
 
