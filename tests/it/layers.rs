@@ -12,8 +12,9 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn rows() -> BTreeMap<&'static str, u32> {
-    let cells =
-        include_str!("../../docs/architecture.md").lines().filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
+    let cells = include_str!("../../docs/architecture.md")
+        .lines()
+        .filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
     let rows = cells.filter_map(|(number, modules)| Some((number.parse().ok()?, modules)));
     rows.flat_map(|(row, modules)| modules.split('`').skip(1).step_by(2).map(move |module| (module, row))).collect()
 }

@@ -19,7 +19,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let add = ("add".to_owned(), "Add two integers.".to_owned(), bench_common::add_schema());
     let tools = [add].into_iter().chain(bench_common::further_tools()).map(|(name, description, schema)| {
         define_tool(name, description, Some(schema), |arguments, _| async move {
-            Ok::<_, String>(bench_common::sum(&arguments.into()))
+            Ok::<_, String>(bench_common::sum(&arguments))
         })
     });
     let toolkit = create_toolkit(ToolkitOptions { extra_tools: tools.collect(), ..options }).await?;
