@@ -93,6 +93,10 @@ impl Program {
         }
     }
 
+    pub async fn stop(mut self) -> Result<()> {
+        Ok(self.child.kill().await?)
+    }
+
     /// Has a model loop make this many runs.
     pub async fn run(&mut self, runs: usize) -> Result<()> {
         self.child.stdin.as_mut().context("no stdin")?.write_all(format!("{runs}\n").as_bytes()).await?;

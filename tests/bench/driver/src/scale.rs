@@ -1,5 +1,6 @@
 //! Start-up, memory under long load, open streams, and the databases.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
@@ -8,7 +9,7 @@ use bench_common::CONNECTIONS;
 use crate::http::{Connection, has};
 use crate::load::{Work, load, load_for, message, next_number, percentile_ms};
 use crate::median;
-use crate::program::Launch;
+use crate::program::{Launch, output};
 
 const ECHO: &str = "/a2a/echo";
 
@@ -88,16 +89,20 @@ pub async fn stores() -> Result<()> {
         ("PostgreSQL", format!("{}/postgres", std::env::var("POSTGRES")?)),
     ];
     println!(
-        "\n| Store | Tasks stored | Tasks each second, on the way there | p99, ms | Get, ms | List, ms |\n|---|--:|--:|--:|--:|--:|"
+        "\n| Store | Tasks stored | Tasks each second | p99, ms | Get, ms | List, ms |\n|---|--:|--:|--:|--:|--:|"
     );
     for (name, url) in stores {
-        let program = Launch::of("ours-stores").args(&["--store", &url]).start().await?;
-        let (oldest, mut stored) = (a_task(&program.addr).await?, 1);
+        let launch = Launch::of("ours-stores").args(&["--store", &url]);
+        let mut program = launch.start().await?;
+        let oldest = a_task(&program.addr).await?;
+        let mut stored = 1 + load(&program.addr, &Work::Send(ECHO), CONNECTIONS, |count| count < 5000).await?.len();
         for size in [100_000, 1_000_000] {
-            let started = Instant::now();
-            let times = load(&program.addr, &Work::Send(ECHO), CONNECTIONS, |count| stored + count < size).await?;
-            let rate = times.len() as f64 / started.elapsed().as_secs_f64();
-            stored += times.len();
+            program.stop().await?;
+            let script = crate::program::folder("BENCH_ROOT").join("tests/bench/python/grow.py");
+            output(Command::new("python3").arg(script).args([url.clone(), stored.to_string(), size.to_string()]))?;
+            program = launch.start().await?;
+            let times = load_for(&program.addr, &Work::Send(ECHO), CONNECTIONS, Duration::from_secs(10)).await?;
+            stored = size + times.len();
             let typical = async |method, params, expected| {
                 let times = load_for(
                     &program.addr,
@@ -110,7 +115,11 @@ pub async fn stores() -> Result<()> {
             };
             let get = typical("GetTask", format!(r#"{{"id":"{oldest}"}}"#), "echo: hello".into()).await?;
             let list = typical("ListTasks", "{}".into(), format!(r#""totalSize":{stored}"#)).await?;
-            println!("| {name} | {size} | {rate:.0} | {:.1} | {get:.2} | {list:.2} |", percentile_ms(&times, 99));
+            println!(
+                "| {name} | {size} | {} | {:.1} | {get:.2} | {list:.2} |",
+                times.len() / 10,
+                percentile_ms(&times, 99)
+            );
         }
     }
     Ok(())
