@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod offers;
 pub mod office;
+pub mod released;
 pub mod tools;
 
 #[cfg(doctest)]

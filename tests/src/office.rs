@@ -9,7 +9,7 @@ use toolnexus::{Part, TaskContext, agent, tool};
 use crate::tools::delete;
 
 /// Adds a line to the file `ledger`, and then takes its time. A job with `stuck` in its name goes on once there is a file `go`.
-async fn work(what: &str, job: &str) -> Result<String> {
+pub(crate) async fn work(what: &str, job: &str) -> Result<String> {
     let line = format!("{what} {job}\n");
     std::fs::File::options().append(true).create(true).open("ledger")?.write_all(line.as_bytes())?;
     loop {

@@ -43,6 +43,10 @@ async fn model(Json(request): Json<Value>) -> Json<Value> {
     let call = |name, arguments: Value| json!({ "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
     let message = match results.len() {
         _ if job == "recall" => json!({ "content": said("user", 0).collect::<Vec<_>>().join(", ") }),
+        0 if job == "delegate" => json!({ "tool_calls": [
+            call("bookkeeper", json!({ "task": "books of delegate" })),
+            call("clerk", json!({ "task": "ask for delegate" })),
+        ] }),
         0 => json!({ "tool_calls": [call("peek", json!({ "job": job })), call("charge", json!({ "job": job }))] }),
         2 if job.contains("ask") => json!({ "tool_calls": [call("delete", json!({ "id": "7" }))] }),
         _ => json!({ "content": results.join(", ") }),
