@@ -55,6 +55,10 @@ impl<'e> Arguments<'e> {
         self.given.extract_if(.., |argument| argument.key == name).collect()
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.given.iter().any(|argument| argument.key == name)
+    }
+
     pub(crate) fn take(&mut self, name: &'static str) -> Option<Argument> {
         let mut given = self.all(name).into_iter();
         let first = given.next();

@@ -27,6 +27,7 @@
 //! | To | See |
 //! |---|---|
 //! | write tools, skills and agents | [`#[tool]`](macro@tool), [`#[skill]`](macro@skill), [`#[agent]`](macro@agent), [`#[data]`](macro@data) |
+//! | make work with side effects safe to replay | [`durable`] |
 //! | merge them with MCP servers and A2A peers | [`Toolkit`] |
 //! | serve them | [`serve!`], [`App`] |
 //! | give them to a model | [`Client`], [`llm`] |
@@ -57,10 +58,12 @@ mod auth;
 mod builtins;
 #[cfg(feature = "cli")]
 mod cli;
+mod clock;
 #[cfg(feature = "config")]
 mod config;
 #[cfg(feature = "console")]
 mod console;
+pub mod durable;
 mod encoding;
 mod error;
 mod gate;
@@ -96,7 +99,7 @@ pub use a2a::A2aProfile;
 #[cfg(feature = "client")]
 pub use a2a::{Peer, agent_tools};
 pub use agent::Agent;
-pub use app::{App, Server, Service, ToolkitBuilder};
+pub use app::{App, Server, Service, TaskError, ToolkitBuilder};
 #[doc(no_inline)]
 pub use async_trait::async_trait;
 #[cfg(feature = "jwt")]
@@ -172,6 +175,8 @@ pub mod __private {
     #[cfg(feature = "cli")]
     pub use crate::cli::{Program, apply, run};
     pub use crate::registry::{AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id};
-    pub use crate::tool::binding::{Binder, HasDefault, NoDefault, ParamSpec, constant, run_async, run_blocking, unit};
+    pub use crate::tool::binding::{
+        Binder, HasDefault, NoDefault, Param, ParamSpec, constant, run_async, run_blocking, unit,
+    };
     pub use crate::tool::returns::{PlainShape, Probe, ResultShape};
 }

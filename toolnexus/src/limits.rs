@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MIB: usize = 1024 * 1024;
+pub(crate) const JOURNAL_BYTES: usize = 64 * MIB;
 
 /// Bounds on what callers, servers and peers can make a program hold.
 ///
@@ -68,6 +69,8 @@ pub struct Limits {
     pub task_webhooks: usize,
     /// Events in the log of one task. A task that makes more fails.
     pub task_events: usize,
+    /// The results that one call's journal keeps, as JSON, with those of the calls within it.
+    pub journal_bytes: usize,
     /// How long a stopping server lets running requests and tasks finish.
     pub shutdown_grace_ms: u64,
 }
@@ -99,6 +102,7 @@ impl Default for Limits {
             webhook_events: 100,
             task_webhooks: 16,
             task_events: 1_000_000,
+            journal_bytes: JOURNAL_BYTES,
             shutdown_grace_ms: 5_000,
         }
     }

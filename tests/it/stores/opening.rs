@@ -11,7 +11,7 @@ use crate::support::{assert_has, closed_port, program, run, until};
 
 async fn migrates_once_and_refuses_a_newer_schema(url: &str) {
     try_join_all([(); 6].map(|()| SqlStore::open(url))).await.unwrap();
-    execute(url, "UPDATE toolnexus_schema SET version = version + 98").await;
+    execute(url, "UPDATE toolnexus_schema SET version = 99 WHERE version = 2").await;
     for _ in 0..2 {
         assert_has(SqlStore::open(url).await.unwrap_err(), &["the version 99", "run a newer release"]);
     }

@@ -18,6 +18,7 @@ pub(super) fn agent(agent: &Agent) -> TokenStream {
     let provider = agent.provider.as_ref().map(|(organization, url)| quote!(.provider(#organization, #url)));
     let default = agent.is_default.then(|| quote!(.as_default()));
     let idempotent = agent.is_idempotent.then(|| quote!(.idempotent()));
+    let durable = agent.is_durable.then(|| quote!(.durable()));
     let (tool_patterns, skill_patterns) = (tools.patterns.iter().chain(&team.patterns), &skills.patterns);
     let members = [
         ids(tools, |path| quote!(id_of(&#path))),
@@ -36,7 +37,7 @@ pub(super) fn agent(agent: &Agent) -> TokenStream {
             let #made = ::toolnexus::Agent::new(#name)
                 .description(#description)
                 .version(#version)
-                #(.path(#path))* #(.instructions(#instructions))* #provider #default #idempotent
+                #(.path(#path))* #(.instructions(#instructions))* #provider #default #idempotent #durable
                 .tools_named::<&str>([#(#tool_patterns),*])
                 .skills_named::<&str>([#(#skill_patterns),*]);
             #attach

@@ -22,6 +22,7 @@ pub(super) struct Agent {
     pub(super) handler: Option<Expr>,
     pub(super) is_default: bool,
     pub(super) is_idempotent: bool,
+    pub(super) is_durable: bool,
 }
 
 /// Annotated items by their paths, and others by patterns for their names.
@@ -47,6 +48,7 @@ pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Er
         handler: arguments.value("handler", &format!("{}::reply", definition.ident)),
         is_default: arguments.flag("default").is_some_and(|(_, value)| value),
         is_idempotent: arguments.flag("idempotent").is_some_and(|(_, value)| value),
+        is_durable: arguments.flag("durable").is_some_and(|(_, value)| value),
         definition,
     };
     arguments.finish();

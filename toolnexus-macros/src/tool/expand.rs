@@ -37,9 +37,11 @@ pub(super) fn tool(tool: &Tool) -> TokenStream {
     };
     let (spec, made) = (spec(tool), local("made"));
     let (make, made_type, wrapped) = wrap(tool, &made);
+    let needs_context = tool.durable.as_ref().map(|key| require_context(tool, key));
     let definition = quote! {
         fn __toolnexus_make(#binder: &mut ::toolnexus::__private::Binder<'_>) -> ::core::option::Option<::toolnexus::#made_type> {
             use ::toolnexus::__private::{PlainShape as _, ResultShape as _};
+            #needs_context
             #(#bindings)*
             #find_this
             let #made = #binder.finish(#spec, #returns, move |#arguments, #cx| {
@@ -81,28 +83,49 @@ fn spec(tool: &Tool) -> TokenStream {
         quote!(.with_hint(::toolnexus::Hint::#variant, #value))
     });
     let long_running = tool.long_running.then(|| quote!(.long_running()));
+    let durable = tool.durable.as_ref().map(|_| quote!(.durable()));
     quote! {
         ::toolnexus::ToolSpec::new(#name, #description)
-            #(.with_title(#title))* #(#hints)* #(.with_timeout(::core::time::Duration::from_millis(#timeout_ms)))* #long_running
+            #(.with_title(#title))* #(#hints)* #(.with_timeout(::core::time::Duration::from_millis(#timeout_ms)))*
+            #long_running #durable
     }
+}
+
+/// Refuses a durable tool that has no `Context`. It goes by the types, so that an alias counts.
+fn require_context(tool: &Tool, key: &Ident) -> TokenStream {
+    const MESSAGE: &str = "a durable tool runs again after a crash, so its effects must be in steps; add a parameter \
+        `cx: toolnexus::Context` and use `cx.step`, or remove `durable`";
+    let types = tool.params.iter().map(|param| stored_type(tool, param));
+    quote_spanned! {key.span()=>
+        const _: () = ::core::assert!(false #(|| <#types as ::toolnexus::__private::Param>::IS_CONTEXT)*, #MESSAGE);
+    }
+}
+
+/// The type that a parameter's value has before it is lent to the function.
+fn stored_type(tool: &Tool, param: &Param) -> TokenStream {
+    let written = &*param.input.ty;
+    let stored = match (referent(written), option_of(written).and_then(referent)) {
+        (Some(inner), _) => owned(inner),
+        (_, Some(inner)) => {
+            let owned = owned(inner);
+            quote_spanned!(written.span()=> ::core::option::Option<#owned>)
+        }
+        _ => written.to_token_stream(),
+    };
+    detach(stored, tool)
 }
 
 /// The statement that declares a parameter, and the expression that passes its value.
 fn bind(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> (TokenStream, TokenStream) {
     let Param { name, description, .. } = param;
     let written = &*param.input.ty;
-    let (owned, passed) = match (referent(written), option_of(written).and_then(referent)) {
-        (Some(inner), _) => (owned(inner), quote!(&#slot)),
-        (_, Some(inner)) => {
-            let owned = owned(inner);
-            (
-                quote_spanned!(written.span()=> ::core::option::Option<#owned>),
-                if is_unsized(inner) { quote!(#slot.as_deref()) } else { quote!(#slot.as_ref()) },
-            )
-        }
-        _ => (written.to_token_stream(), quote!(#slot)),
+    let passed = match (referent(written), option_of(written).and_then(referent)) {
+        (Some(_), _) => quote!(&#slot),
+        (_, Some(inner)) if is_unsized(inner) => quote!(#slot.as_deref()),
+        (_, Some(_)) => quote!(#slot.as_ref()),
+        _ => quote!(#slot),
     };
-    let owned = detach(owned, tool);
+    let owned = stored_type(tool, param);
     let default = param.default.iter().map(|default| match default {
         Form::Value(value) => quote_spanned!(value.span()=> ::toolnexus::__private::constant(#value)),
         _ => quote_spanned!(written.span()=> ::toolnexus::__private::constant(<#owned as ::core::default::Default>::default())),

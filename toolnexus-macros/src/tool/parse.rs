@@ -31,6 +31,8 @@ pub(super) struct Tool {
     pub(super) hints: Vec<(Ident, &'static str, bool)>,
     pub(super) timeout_ms: Option<u64>,
     pub(super) long_running: bool,
+    /// The argument `durable`, if it is given and true.
+    pub(super) durable: Option<Ident>,
     pub(super) params: Vec<Param>,
 }
 
@@ -86,6 +88,9 @@ pub(super) fn tool(
         .collect();
     let timeout_ms = arguments.string("timeout", "30s").and_then(|text| arguments.errors.keep(milliseconds(&text)));
     let long_running = kind == Kind::Tool && arguments.flag("long_running").is_some_and(|(_, value)| value);
+    // Only a tool is told of it as a choice, but the others are told why they cannot have it.
+    let is_read = kind == Kind::Tool || arguments.has("durable");
+    let durable = is_read.then(|| arguments.flag("durable")).flatten().and_then(|(key, value)| value.then_some(key));
     arguments.finish();
     let typed = signature
         .inputs
@@ -105,6 +110,7 @@ pub(super) fn tool(
         hints,
         timeout_ms,
         long_running,
+        durable,
     }
 }
 

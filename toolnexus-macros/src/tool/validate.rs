@@ -41,6 +41,13 @@ pub(super) fn tool(tool: &Tool, errors: &mut Errors) {
     if let (Some(_), Some((key, ..))) = (stated("ReadOnly"), stated("Destructive")) {
         errors.add(key, "a tool cannot be both `read_only` and `destructive`; remove one");
     }
+    if let Some(key) = &tool.durable {
+        if tool.kind != Kind::Tool {
+            errors.add(key, "only a tool's call can run as a task; remove `durable`, or make this a `#[tool]`");
+        } else if tool.signature.asyncness.is_none() {
+            errors.add(tool.signature.fn_token, "a durable tool awaits its steps; write `async fn`");
+        }
+    }
     signature(tool, errors);
     if tool.kind == Kind::Resource {
         uri(tool, errors);

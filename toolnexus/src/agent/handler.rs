@@ -9,6 +9,7 @@ use crate::runtime::{IntoReply, Reply, TaskContext, Worker};
 use crate::store::TaskRecord;
 use crate::tool::ToolError;
 use crate::tool::binding::run_blocking;
+use crate::tool::journal::Ending;
 use crate::toolkit::Toolkit;
 
 /// A handler with its types erased.
@@ -16,7 +17,6 @@ use crate::toolkit::Toolkit;
 pub struct Handler {
     run: Arc<Run>,
     pub(crate) may_be_message: bool,
-    pub(super) is_idempotent: bool,
 }
 
 type Run = dyn Fn(TaskContext) -> BoxFuture<'static, Result<Reply, ToolError>> + Send + Sync;
@@ -30,19 +30,42 @@ impl Handler {
             let running = run(task);
             Box::pin(async move { running.await.map(R::into_reply) })
         };
-        Self { run: Arc::new(erased), may_be_message: R::MAY_BE_MESSAGE, is_idempotent: false }
+        Self { run: Arc::new(erased), may_be_message: R::MAY_BE_MESSAGE }
+    }
+}
+
+/// A handler, with what its agent has declared about it.
+pub(super) struct HandlerWorker {
+    pub(super) handler: Handler,
+    pub(super) is_durable: bool,
+    pub(super) is_idempotent: bool,
+}
+
+impl HandlerWorker {
+    /// One run of the handler, as the call that `task` has the journal of.
+    pub(super) fn run(&self, task: &TaskContext) -> impl Future<Output = Result<Reply, ToolError>> + Send + use<> {
+        if self.is_durable {
+            task.journal.set_durable(true);
+        }
+        if task.journal.tools().is_none() {
+            task.journal.set_tools(Arc::new(task.tools().clone()));
+        }
+        let task = task.clone();
+        let run = self.handler.run.clone();
+        async move { run(task).await }
     }
 }
 
 #[async_trait]
-impl Worker for Handler {
-    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
-        task.audit_approvals();
-        (self.run)(task).await
+impl Worker for HandlerWorker {
+    async fn work(&self, task: TaskContext) -> Ending<Reply> {
+        // The approvals of its calls are audited with those calls.
+        task.tools().audit_decisions(task.scope().agent(), &task.journal.fresh_decisions(), task.caller());
+        task.supervise_work(self.run(&task)).await
     }
 
     fn may_restart(&self, _: &TaskRecord, _: &Toolkit) -> bool {
-        self.is_idempotent
+        self.is_durable || self.is_idempotent
     }
 }
 

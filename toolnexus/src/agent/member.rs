@@ -1,17 +1,16 @@
 //! An agent as a tool: it is handed a task, works with its own tools and a fresh transcript, and gives its answer.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use serde_json::{Map, json};
+use serde_json::json;
 
+use super::handler::Handler;
 use super::{Agent, NO_MODEL};
-use crate::llm::{Client, Meter, Pending, Status};
-use crate::runtime::{Origin, Runtime};
-use crate::store::{MemoryStore, Scope};
-use crate::task::{Artifact, Message, TaskState};
+use crate::llm::{Client, Meter, Status};
+use crate::runtime::{Origin, TaskContext};
+use crate::store::Scope;
+use crate::task::Message;
 use crate::text::sanitize;
-use crate::tool::{Arguments, Context, Output, Source, Suspension, Tool, ToolError, ToolSpec};
+use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
 use crate::toolkit::Toolkit;
 
 struct Member {
@@ -26,7 +25,8 @@ impl Agent {
     pub fn into_tool(self) -> impl Tool {
         let task = json!({ "type": "string", "description": "What the agent should do, with all it needs to know." });
         let description = if self.description.is_empty() { &self.name } else { &self.description };
-        let spec = ToolSpec::new(sanitize(&self.path).replace('-', "_"), description).with_source(Source::Agent);
+        let mut spec = ToolSpec::new(sanitize(&self.path).replace('-', "_"), description).with_source(Source::Agent);
+        spec.is_replayable = self.handler.is_none() || self.is_durable || self.is_idempotent;
         Member {
             spec: spec.with_input_schema(json!({ "properties": { "task": task }, "required": ["task"] })),
             agent: self,
@@ -48,8 +48,8 @@ impl Tool for Member {
         let calling = cx.audience.toolkit.as_ref().and_then(|toolkit| toolkit.downcast_ref::<Toolkit>());
         let toolkit =
             self.agent.view(&calling.map(Toolkit::for_member).unwrap_or_default(), cx.caller().name().is_some());
-        match self.agent.handler {
-            Some(_) => self.run_handler(task, toolkit, &cx).await,
+        match &self.agent.handler {
+            Some(handler) => self.run_handler(handler, task, toolkit, cx).await,
             None => crate::trace::delegate(self.run_model(task, &toolkit, &cx)).await,
         }
     }
@@ -61,8 +61,7 @@ impl Member {
     }
 
     async fn run_model(&self, task: String, toolkit: &Toolkit, cx: &Context) -> Result<Output, ToolError> {
-        let parent = cx.audience.run.clone().and_then(|run| run.downcast::<Meter>().ok());
-        let inherited = parent.as_ref().map(|parent| parent.client.for_member());
+        let inherited = Meter::of(cx).map(|parent| parent.client.for_member());
         let client = self
             .agent
             .client
@@ -70,54 +69,31 @@ impl Member {
             .or(inherited.as_ref())
             .or_else(|| toolkit.model().get()?.downcast_ref::<Client>());
         let client = client.ok_or_else(|| self.failed(NO_MODEL))?.for_agent(self.agent.system_prompt());
-        let run = match cx.recall::<Pending>() {
-            None => client.run(task, toolkit),
-            Some(pending) => match cx.answer_to(pending.request()) {
-                Some(answer) => client.resume(pending, answer, toolkit),
-                None => return Err(cx.suspend(pending.request().clone(), &pending).into()),
+        match client.run(task, toolkit).part_of(cx).await {
+            Ok(result) => match result.status {
+                Status::Incomplete(limit) => Err(self.failed(limit)),
+                _ => Ok(result.text.into()),
             },
-        };
-        let result = run.within(cx, parent).await.map_err(|error| self.failed(error))?;
-        match result.status {
-            Status::Done => Ok(result.text.into()),
-            Status::Pending(pending) => Err(cx.suspend(pending.request().clone(), &pending).into()),
-            Status::Incomplete(limit) => Err(self.failed(limit)),
+            Err(error) => Err(self.failed(error)),
         }
     }
 
-    /// Each run is a task of a runtime of its own. What must outlast a question is in the call's memo.
-    async fn run_handler(&self, task: String, toolkit: Toolkit, cx: &Context) -> Result<Output, ToolError> {
-        let (mut begun, earlier): (Option<Suspension>, Vec<Artifact>) = cx.recall().unwrap_or_default();
-        if let Some((suspension, answer)) =
-            begun.as_mut().and_then(|asked| cx.answer_to(asked.request()).map(|answer| (asked, answer)))
-        {
-            suspension.answer(answer)?;
-        }
-        let (limits, caller) = (toolkit.settings().limits.clone(), cx.caller().clone());
-        let runtime = Runtime::new(Arc::new(MemoryStore::new(&limits)), &limits, None, Arc::default());
-        let _halt = runtime.halt_on_drop();
-        let (scope, worker) = (Scope::new(&caller, None, &self.agent.path), self.agent.worker(None, None));
-        let origin = Origin {
-            scope,
-            caller,
-            worker,
-            toolkit,
-            params: Vec::new(),
-            extensions: Vec::new(),
-            streaming: false,
-            waits: false,
-            begun,
-            run: cx.audience.run.clone(),
-        };
-        let record = runtime.settled(runtime.send(origin, Message::user(task), Map::new()).await?).await?;
-        let mut task = record.task;
-        for artifact in std::mem::replace(&mut task.artifacts, earlier) {
-            task.add_artifact(artifact, true);
-        }
-        match record.suspended {
-            Some(asked) => Err(cx.suspend(asked.request().clone(), &(&asked, task.artifacts)).into()),
-            None if task.state() == TaskState::Completed => Ok(task.text().into()),
-            None => Err(self.failed(task.status.text())),
+    /// The handler's journal is that of this call, so it needs no task in any store.
+    async fn run_handler(
+        &self,
+        handler: &Handler,
+        text: String,
+        toolkit: Toolkit,
+        cx: Context,
+    ) -> Result<Output, ToolError> {
+        let worker = self.agent.handler_worker(handler);
+        let scope = Scope::new(cx.caller(), None, &self.agent.path);
+        let origin = Origin::new(scope, cx.caller().clone(), self.agent.worker(None, None), toolkit);
+        let task = TaskContext::within_call(cx, origin, Message::user(text));
+        let reply = worker.run(&task).await.map_err(|error| self.failed(error))?;
+        match reply.failure() {
+            Some(reason) => Err(self.failed(reason.text())),
+            None => Ok(task.text_of(reply).into()),
         }
     }
 }

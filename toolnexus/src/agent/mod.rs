@@ -6,7 +6,7 @@ mod model;
 
 use std::sync::Arc;
 
-use handler::{Handler, IntoHandler};
+use handler::{Handler, HandlerWorker, IntoHandler};
 use serde_json::{Map, Value};
 
 use crate::auth::Caller;
@@ -52,6 +52,7 @@ pub struct Agent {
     tools: Vec<Arc<dyn Tool>>,
     instructions: String,
     is_idempotent: bool,
+    is_durable: bool,
     allow: Option<Arc<Allow>>,
 }
 
@@ -109,6 +110,7 @@ impl Agent {
             tools: Vec::new(),
             instructions: String::new(),
             is_idempotent: false,
+            is_durable: false,
             allow: None,
         }
     }
@@ -192,8 +194,17 @@ impl Agent {
         Self { handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(handler, Arc::new(()))), ..self }
     }
 
-    /// Declares that its handler may be run again from the start, for a task that a crash has cut off.
-    /// Otherwise such a task fails.
+    /// Declares that each effect of its handler is in a [step](crate::Context::step) or a call of a tool, so that a
+    /// task which a crash has cut off is replayed from its journal. See [`durable`](crate::durable).
+    ///
+    /// In such a handler a call that waits never returns "pending", and a run of the model loop over the task's toolkit
+    /// is [part of the task](crate::llm::Run::part_of).
+    pub fn durable(self) -> Self {
+        Self { is_durable: true, ..self }
+    }
+
+    /// Declares that all the code of its handler may run again, for a task that a crash has cut off. Its finished
+    /// steps and calls still do not. Without this or [`durable`](Self::durable), such a task fails.
     pub fn idempotent(self) -> Self {
         Self { is_idempotent: true, ..self }
     }
@@ -247,6 +258,10 @@ impl Agent {
         if self.instructions.is_empty() { &self.description } else { &self.instructions }
     }
 
+    fn handler_worker(&self, handler: &Handler) -> HandlerWorker {
+        HandlerWorker { handler: handler.clone(), is_durable: self.is_durable, is_idempotent: self.is_idempotent }
+    }
+
     /// Its handler, or else the model loop on its own client or on `shared`.
     pub(crate) fn worker(
         &self,
@@ -254,9 +269,7 @@ impl Agent {
         conversations: Option<&Arc<Conversations>>,
     ) -> Arc<dyn Worker> {
         if let Some(handler) = &self.handler {
-            let mut handler = handler.clone();
-            handler.is_idempotent = self.is_idempotent;
-            return Arc::new(handler);
+            return Arc::new(self.handler_worker(handler));
         }
         let client = self.client.as_ref().or(shared).map(|client| client.for_agent(self.system_prompt()));
         Arc::new(model::ModelWorker(

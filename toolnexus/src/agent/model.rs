@@ -1,16 +1,15 @@
 //! A task done by the model loop.
 
 use async_trait::async_trait;
-use futures_util::{FutureExt as _, StreamExt as _};
-use serde::Deserialize as _;
+use futures_util::StreamExt as _;
 
-use crate::jsonrpc::to_value;
-use crate::llm::{self, Checkpoint, Client, Event, Failure, Image, Pending, Run, RunError, RunResult, Status};
-use crate::runtime::{Reply, TaskContext, Worker};
+use crate::llm::{self, Client, Event, Failure, Image, Run, RunError, RunResult, Status};
+use crate::runtime::{Chunk, Reply, TaskContext, Worker};
 use crate::store::TaskRecord;
 use crate::task::{Artifact, Part, PartContent};
 use crate::text::quoted;
 use crate::tool::ToolError;
+use crate::tool::journal::Ending;
 use crate::toolkit::Toolkit;
 
 pub(crate) const NO_MODEL: &str =
@@ -22,64 +21,45 @@ pub(super) struct ModelWorker(pub(super) Option<Client>);
 
 #[async_trait]
 impl Worker for ModelWorker {
-    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
-        let (client, toolkit) = (self.0.as_ref().ok_or(NO_MODEL)?, task.toolkit());
-        let catalog = toolkit.catalog();
-        let wanted = task.skill_id().and_then(|id| catalog.skills().get(id));
-        let client = client.for_agent(
-            &wanted
-                .map(|skill| format!("Use the skill `{}`:\n\n{}", skill.name(), skill.instructions()))
-                .unwrap_or_default(),
-        );
-        let checkpoint = task.last_checkpoint().map(Checkpoint::deserialize).transpose()?;
-        let run = match task.recall::<Pending>().filter(|_| checkpoint.is_none()) {
-            None => {
-                client.ask(task.context_id(), prompt(&task), toolkit).in_scope(task.scope().clone()).after(checkpoint)
-            }
-            Some(pending) => {
-                let answer = task.answer_to(pending.request()).ok_or("the task was resumed with no answer")?;
-                client.resume(pending, answer, toolkit)
-            }
-        };
-        let mut run = run.caller(task.caller().clone()).cancellation(task.cancellation().clone()).attended();
-        if task.is_durable() {
-            let task = task.clone();
-            run = run.with_checkpoints(move |checkpoint| {
-                let task = task.clone();
-                // A task of its own: the run is not polled while its text is written to the same log.
-                let writing = tokio::spawn(async move { task.checkpoint(to_value(&checkpoint)).await });
-                Box::pin(writing.map(drop))
-            });
-        }
-        let ended = if task.is_streaming() {
-            stream(run, &task).await
-        } else {
-            run.await.map(|result| (result, String::new()))
-        };
-        if let Err(Failure::Store(error)) = ended.as_ref().map_err(RunError::failure) {
-            // The cause may name a database's address, so it goes only to the log.
-            tracing::error!("{error}");
-            if task.is_durable() {
-                task.abandon().await;
-            }
-            return Err("the conversation could not be read or saved".into());
-        }
-        let (result, streamed) = ended?;
-        match result.status {
-            Status::Pending(pending) => Err(task.suspend(pending.request().clone(), &pending).into()),
-            Status::Incomplete(limit) => Ok(Reply::fail(limit.to_string())),
-            Status::Done if streamed.is_empty() || streamed != result.text => {
-                Ok(Artifact::new(result.text).with_id(ANSWER).into())
-            }
-            Status::Done => {
-                task.last_chunk(ANSWER, "").await;
-                Ok(().into())
-            }
-        }
+    async fn work(&self, task: TaskContext) -> Ending<Reply> {
+        task.supervise_work(self.answer(&task)).await
     }
 
     fn may_restart(&self, _: &TaskRecord, _: &Toolkit) -> bool {
         true
+    }
+}
+
+impl ModelWorker {
+    async fn answer(&self, task: &TaskContext) -> Result<Reply, ToolError> {
+        let client = self.0.as_ref().ok_or(NO_MODEL)?;
+        let catalog = task.tools().catalog();
+        let skill = task.skill_id().and_then(|id| catalog.skills().get(id));
+        let instructions = skill.map(|skill| format!("Use the skill `{}`:\n\n{}", skill.name(), skill.instructions()));
+        let run = client
+            .for_agent(&instructions.unwrap_or_default())
+            .ask(task.context_id(), prompt(task), task.tools())
+            .in_scope(task.scope().clone())
+            .part_of(task)
+            .after_checkpoint(task.imported_checkpoint())
+            .attended();
+        let ended =
+            if task.is_streaming() { stream(run, task).await } else { run.await.map(|result| (result, String::new())) };
+        if let Err(Failure::Store(error)) = ended.as_ref().map_err(RunError::failure) {
+            // The cause may name a database's address, so it goes only to the log.
+            tracing::error!("{error}");
+            task.abandon();
+            return Err("the conversation could not be read or saved".into());
+        }
+        let (result, streamed) = ended?;
+        if let Status::Incomplete(limit) = result.status {
+            return Ok(Reply::fail(limit.to_string()));
+        }
+        if streamed.is_empty() || streamed != result.text {
+            return Ok(Artifact::new(result.text).with_id(ANSWER).into());
+        }
+        task.write_fresh(Artifact::new("").with_id(ANSWER), Chunk::Last).await;
+        Ok(().into())
     }
 }
 
@@ -95,8 +75,9 @@ async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, Str
                     streamed.clear();
                 }
                 streamed += &text;
-                task.write(Artifact::new(text).with_id(ANSWER), std::mem::replace(&mut is_same_turn, true), false)
-                    .await;
+                let kind = if is_same_turn { Chunk::Next } else { Chunk::First };
+                is_same_turn = true;
+                task.write_fresh(Artifact::new(text).with_id(ANSWER), kind).await;
             }
             Event::Usage(_) => is_same_turn = false,
             Event::ToolCall(call) => task.working(format!("calling {}", quoted(&call.name))).await,

@@ -8,6 +8,8 @@ mod probes;
 mod reload;
 mod server;
 mod service;
+mod signals;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -15,9 +17,11 @@ pub(crate) use builder::Plan;
 pub use builder::ToolkitBuilder;
 pub use server::Server;
 pub use service::Service;
+pub use tasks::TaskError;
 
 use crate::a2a::A2aProfile;
 use crate::auth::Authenticator;
+use crate::clock::Clock;
 use crate::error::{Error, Problem, settle};
 use crate::llm::{Client, Conversations};
 use crate::mcp::server::McpProfile;
@@ -80,6 +84,9 @@ pub(crate) struct Setup {
     has_console: bool,
     allowed_hosts: Vec<String>,
     public_url: Option<String>,
+    /// Where this machine reaches the app's own listener.
+    listener_url: Option<String>,
+    clock: Clock,
     allow_anonymous: bool,
     no_probes: bool,
     serves_builtins: bool,
@@ -205,7 +212,7 @@ impl App {
         self
     }
 
-    /// Sets the URL at which callers reach the app, for agents' cards. Its host is allowed.
+    /// Sets the URL at which callers reach the app, for agents' cards and the URLs of signals. Its host is allowed.
     pub fn public_url(mut self, url: impl Into<String>) -> Self {
         self.setup.public_url = Some(url.into());
         self
@@ -301,6 +308,16 @@ impl Setup {
             self.conversations = Some(Conversations::new(database));
         }
         self
+    }
+
+    /// Has the app go by this clock, keep these conversations, and serve each tool over both protocols.
+    #[cfg(feature = "testing")]
+    pub(crate) fn simulate(&mut self, clock: Clock, conversations: Arc<Conversations>, url: &str) {
+        self.clock = clock;
+        self.conversations = Some(conversations);
+        self.listener_url = Some(url.to_owned());
+        self.mcp.get_or_insert_default();
+        self.a2a.get_or_insert_default().bridge = Some(true);
     }
 
     fn program(&self) -> (String, String) {

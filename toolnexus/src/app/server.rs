@@ -41,6 +41,12 @@ impl App {
                 });
             }
         };
+        let mut reachable = addr;
+        if addr.ip().is_unspecified() {
+            reachable.set_ip(if addr.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        }
+        let url = format!("http://{reachable}");
+        self.setup.listener_url = Some(url.clone());
         let service = self.start(!addr.ip().to_canonical().is_loopback()).await?;
         let (serving, stop) = (service.clone(), service.stopping.clone().drop_guard());
         let running = tokio::spawn(async move {
@@ -55,11 +61,7 @@ impl App {
             stopping.run_until_cancelled(&mut requests).await;
             serving.stop_after(requests).await;
         });
-        let mut reachable = addr;
-        if addr.ip().is_unspecified() {
-            reachable.set_ip(if addr.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-        }
-        let server = Server { service, addr, url: format!("http://{reachable}"), running, stop };
+        let server = Server { service, addr, url, running, stop };
         on_listening.into_iter().for_each(|callback| callback(&server));
         Ok(server)
     }

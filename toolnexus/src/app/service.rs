@@ -26,10 +26,11 @@ pub struct Service {
     toolkit: Toolkit,
     owns_toolkit: bool,
     router: Router,
-    runtime: Arc<Runtime>,
+    /// The toolkit with the app's audit.
+    pub(super) served: Toolkit,
+    pub(crate) runtime: Arc<Runtime>,
     mcp: Option<Arc<mcp::server::Service>>,
     a2a: Option<Arc<a2a::server::Service>>,
-    stewards: Vec<Weak<dyn Steward>>,
     pub(super) stopping: CancellationToken,
 }
 
@@ -54,6 +55,12 @@ impl Service {
         };
         let stopping = CancellationToken::new();
         let store = setup.store.unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
+        if store.timers().is_none() {
+            problems.push(Problem::warning(
+                "the task store does not implement `TaskStore::timers`: signals and approvals with a time limit \
+                 will fail, and a task that sleeps will keep its running slot",
+            ));
+        }
         let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {
             Arc::new(move |record: &TaskRecord| {
                 if record.scope().agent() != mcp::server::TASK_AGENT {
@@ -61,7 +68,11 @@ impl Service {
                 }
             }) as _
         });
-        let runtime = Runtime::new(store, limits, on_task, toolkit.metrics().clone());
+        let runtime = Runtime::new(store, limits, on_task, toolkit.metrics().clone(), setup.clock);
+        // A request's `Host` is its sender's to choose, so it has no say in a URL that is handed to others.
+        if let Some(url) = gate.hosts.public_url().map(str::to_owned).or(setup.listener_url) {
+            runtime.base_url.get_or_init(|| url);
+        }
 
         let mut profile = setup.mcp.clone().unwrap_or_default();
         profile.version.get_or_insert_with(|| version.clone());
@@ -103,12 +114,15 @@ impl Service {
             router = router.merge(if gate.issuer().is_some() { with_discovery(routes, &gate) } else { routes });
         }
         let mcp_steward = mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn Steward>);
-        let stewards: Vec<_> =
-            mcp_steward.chain(a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>)).collect();
+        let a2a_steward = a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>);
+        runtime.stewards.get_or_init(|| mcp_steward.chain(a2a_steward).collect());
+        if mcp.is_some() || a2a.is_some() {
+            router = router.merge(super::signals::router(gate.clone(), runtime.clone()));
+        }
         #[cfg(feature = "console")]
         if setup.has_console {
             let ((name, version, served), toolkit) = (shown, toolkit.clone());
-            let (gate, runtime, a2a, stewards) = (gate.clone(), runtime.clone(), a2a.clone(), stewards.clone());
+            let (gate, runtime, a2a) = (gate.clone(), runtime.clone(), a2a.clone());
             router = router.merge(crate::console::router(crate::console::Host {
                 name,
                 version,
@@ -117,7 +131,6 @@ impl Service {
                 gate,
                 runtime,
                 a2a,
-                stewards,
             }));
         }
         #[cfg(not(feature = "console"))]
@@ -128,12 +141,12 @@ impl Service {
         if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
             router = router.merge(probes(gate, toolkit.clone(), runtime.clone(), stopping.clone()));
         }
-        Self { toolkit: own.clone(), owns_toolkit, router, runtime, mcp, a2a, stewards, stopping }
+        Self { toolkit: own.clone(), owns_toolkit, router, served: toolkit.clone(), runtime, mcp, a2a, stopping }
     }
 
     /// Starts to take over the work that other processes have left in the store.
     pub(super) fn keep(&self) {
-        self.runtime.keep(self.stewards.clone());
+        self.runtime.keep();
     }
 
     /// Waits until no task is at work any more, once the service is stopping.

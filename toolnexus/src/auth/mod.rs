@@ -50,6 +50,10 @@ impl Caller {
         self.0.as_ref().map(|identity| identity.name.as_str())
     }
 
+    pub(crate) fn display_name(&self) -> &str {
+        self.name().unwrap_or("anonymous")
+    }
+
     /// Whether the claim `scope` or `scp`, as a list or as words, has this OAuth scope.
     pub fn has_scope(&self, scope: &str) -> bool {
         ["scope", "scp"].into_iter().filter_map(|key| self.claim(key)).any(|granted| match granted {

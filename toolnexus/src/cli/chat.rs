@@ -87,7 +87,7 @@ impl ToolHooks for Screen {
     }
 
     async fn after(&self, tool: &ToolSpec, outcome: &mut Outcome, _: &Context) {
-        if !matches!(outcome, Outcome::Suspended(_)) {
+        if outcome.waits().is_none() {
             self.aside(&format!(
                 "← {}{}: {}",
                 tool.name(),

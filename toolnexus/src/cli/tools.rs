@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::terminal;
 use crate::text::clip;
-use crate::tool::{Context, Outcome};
+use crate::tool::{AnswerError, Context, Outcome};
 use crate::toolkit::Toolkit;
 
 pub(super) async fn list(toolkit: &Toolkit, as_json: bool) -> i32 {
@@ -37,9 +37,13 @@ pub(super) async fn call(toolkit: &Toolkit, name: &str, arguments: Value) -> i32
     loop {
         match toolkit.execute_with(name, arguments.clone(), cx).await {
             Outcome::Suspended(mut suspension) => {
-                if let Err(error) = suspension.answer(terminal::ask(suspension.request().clone()).await) {
-                    terminal::note(format_args!("error: {error}"));
-                    return 1;
+                match suspension.answer(terminal::ask(suspension.request().clone()).await) {
+                    // The tool's own code is told of an expiry, and its undos run.
+                    Ok(()) | Err(AnswerError::Expired(_)) => {}
+                    Err(error) => {
+                        terminal::note(format_args!("error: {error}"));
+                        return 1;
+                    }
                 }
                 cx = Context::default().resuming(suspension);
             }

@@ -6,7 +6,7 @@ mod calls;
 mod overview;
 mod tasks;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 
 use crate::gate::{Gate, Refused};
 use crate::net::reply;
-use crate::runtime::{Refusal, Runtime, Steward};
+use crate::runtime::{Refusal, Runtime};
 use crate::toolkit::Toolkit;
 use crate::{a2a, jsonrpc};
 
@@ -38,7 +38,6 @@ pub(crate) struct Host {
     pub(crate) gate: Arc<Gate>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) a2a: Option<Arc<a2a::server::Service>>,
-    pub(crate) stewards: Vec<Weak<dyn Steward>>,
 }
 
 /// One request's view of the app.
@@ -121,6 +120,7 @@ impl From<Refusal> for Refused {
             Refusal::NotFound(_) => StatusCode::NOT_FOUND,
             Refusal::WrongState(_) => StatusCode::CONFLICT,
             Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
+            Refusal::Unsupported => StatusCode::NOT_IMPLEMENTED,
             Refusal::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

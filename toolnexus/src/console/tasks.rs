@@ -97,16 +97,7 @@ impl Visit<'_> {
         if self.owns(scope) {
             record.claims = self.caller.claims();
         }
-        let origin = match self
-            .host
-            .stewards
-            .iter()
-            .filter_map(std::sync::Weak::upgrade)
-            .find(|steward| steward.serves(scope))
-        {
-            Some(steward) => steward.origin(&record).await?,
-            None => None,
-        };
+        let origin = self.host.runtime.origin_of(&record).await?;
         if origin.is_some() || self.is_operator { Ok((record, origin)) } else { Err(missing()) }
     }
 
@@ -135,6 +126,7 @@ impl Visit<'_> {
             .await?
             .1
             .ok_or_else(|| Refusal::Invalid("the task's agent is no longer served to its caller".into()))?;
+        let origin = Origin { sender: Some(self.caller.clone()), ..origin };
         self.host.runtime.send(origin, Message::user(about.answer.clone()).in_task(&about.id), Map::new()).await?;
         Ok(self.done(&about, "answered"))
     }

@@ -218,7 +218,15 @@ impl Client {
 
     /// Goes on with a pending run. Calls that had finished do not run again.
     pub fn resume(&self, pending: Pending, answer: Answer, toolkit: &Toolkit) -> Run<'static> {
-        Run::new(self, toolkit, Start::Resume(pending, answer))
+        Run::new(self, toolkit, Start::Resume(pending, Some(answer)))
+    }
+
+    /// Gives a pending run up, as when its question has expired. It ends as [cancelled](super::Limit::Cancelled).
+    ///
+    /// The calls that wait run their undos, and release what they hold on servers and peers. Those of a `Pending`
+    /// that is merely dropped do not.
+    pub fn cancel(&self, pending: Pending, toolkit: &Toolkit) -> Run<'static> {
+        Run::new(self, toolkit, Start::Resume(pending, None))
     }
 
     /// A new conversation, as a value.

@@ -1,6 +1,7 @@
 //! Keeps a long conversation under a budget, by having the model sum up its older part.
 
 use super::drive::Driver;
+use super::record::Summary;
 use super::{Message, ModelError, ModelRequest, Part, Role, TextSink};
 use crate::text::clip;
 use crate::toolkit::Toolkit;
@@ -46,30 +47,36 @@ fn older_part(messages: &[Message], budget: usize) -> Option<usize> {
 
 impl Driver<'_> {
     /// Replaces the older part of the transcript, and of `shown`, which is what the model is to see of it.
-    pub(super) async fn compact(&mut self, shown: &mut Vec<Message>, tokens: usize) -> Result<(), ModelError> {
+    pub(super) async fn compact(
+        &mut self,
+        shown: &mut Vec<Message>,
+        tokens: usize,
+    ) -> Result<Option<Summary>, ModelError> {
         let budget = tokens.saturating_mul(BYTES_PER_TOKEN);
-        let Some(cut) = older_part(shown, budget) else { return Ok(()) };
+        let Some(cut) = older_part(shown, budget) else { return Ok(None) };
         let (older, mut summary) = (shown[..cut].iter().map(render).collect::<String>(), String::new());
         let mut rest = older.as_str();
         // The older part may itself be more than the model can take.
         while !rest.is_empty() {
             if !self.meter.has_tokens() {
-                return Ok(());
+                return Ok(None);
             }
             let end = (rest.len().min(budget / 4 * 3)..=rest.len())
                 .find(|end| *end > 0 && rest.is_char_boundary(*end))
                 .unwrap_or(rest.len());
             let messages = vec![Message::user(format!("{summary}\n\n{}", &rest[..end]).trim_start())];
             let request = ModelRequest { system: INSTRUCTIONS.into(), messages, catalog: Toolkit::default().catalog() };
-            let reply = self.exchange(request, &mut TextSink { events: None, used: false }).await?;
+            let reply = self.plan.exchange(request, &mut TextSink { events: None, used: false }).await?;
             self.meter.add(reply.usage);
+            self.record.spend(0, reply.usage);
             let text = Some(reply.message.text())
                 .filter(|text| !text.trim().is_empty())
                 .ok_or_else(|| ModelError::new("the model gave an empty summary"))?;
             (summary, rest) = (format!("{HEADING}\n{}", clip(&text, budget / 4)), &rest[end..]);
         }
-        shown.splice(..cut, [Message::user(summary.as_str())]);
-        self.retire(cut, Message::user(summary));
-        Ok(())
+        let summary = Summary { text: summary, kept: shown.len() - cut };
+        shown.splice(..cut, [Message::user(summary.text.as_str())]);
+        self.history.summarise(&summary);
+        Ok(Some(summary))
     }
 }

@@ -1,264 +1,352 @@
-//! The loop itself.
+//! The loop itself. It first replays the turns that its journal has, and then asks the model for more.
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument as _;
 
+use super::calls::{Fresh, Turn};
 use super::client::paragraphs;
-use super::pending::{Job, Paused, Tally, placeholder, reopen};
-use super::run::{Plan, Start};
-use super::store::{Held, Key};
-use super::transcript::{admit, repair};
+use super::history::{History, Identity};
+use super::pending::Paused;
+use super::record::{End, Record, Reply, call_key};
+use super::run::Plan;
+use super::store::Key;
+use super::transcript::admit;
 use super::typed::Wanted;
 use super::{
-    Checkpoint, Completion, Event, Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role,
-    RunError, RunResult, Status, TextSink, Usage, long_output,
+    Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult, Status,
+    TextSink, ToolCall, ToolResult, Usage, long_output,
 };
-use crate::store::Scope;
 use crate::text::quoted;
-use crate::toolkit::{Metric, Toolkit};
+use crate::tool::journal::{Carrier, Entry, Fact, Journal, Log, State, Waits};
+use crate::tool::{Answer, AnswerError, Context, Suspension};
+use crate::toolkit::Toolkit;
 use crate::trace;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-/// A provider that asks for a longer wait is not waited for.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// What a run starts from, beside its journal.
+#[derive(Clone)]
+pub(super) struct Beginning {
+    pub(super) conversation: Option<Key>,
+    pub(super) history: Vec<Message>,
+    /// A run of format version 1 has its prompt in its history.
+    pub(super) prompt: Option<Message>,
+    pub(super) resumed: Option<Resumed>,
+}
+
+/// The run goes on from a `Pending`.
+#[derive(Clone)]
+pub(super) struct Resumed {
+    pub(super) answer: Option<Answer>,
+}
+
+/// Where the loop has stopped.
+pub(super) enum Stop {
+    Done,
+    Waiting(Waits),
+    Incomplete(Limit),
+}
 
 pub(super) struct Driver<'a> {
     pub(super) plan: &'a Plan,
-    /// Cancelled by the caller or by the time limit.
-    pub(super) stop: &'a CancellationToken,
-    pub(super) messages: Vec<Message>,
-    held: Option<Held>,
-    /// Its turns and usage are in the meter.
-    tally: Tally,
+    /// That of the run's calls. Its token is cancelled by the caller or by the time limit.
+    pub(super) cx: Context,
+    pub(super) record: Record,
+    pub(super) history: History,
     pub(super) meter: Arc<Meter>,
-    /// Where the current turn starts in `messages`.
-    start: usize,
-    /// Its calls that have not ended.
-    pub(super) open: Vec<Job>,
-    is_answer: bool,
+    /// The calls of the run, each with its result so far.
+    pub(super) calls: Vec<(ToolCall, ToolResult)>,
+    /// The text of the latest reply.
+    text: String,
+    /// How an earlier run has ended it. This one then only replays.
+    pub(super) end: Option<End>,
+    /// It is replayed only to clean up.
+    is_given_up: bool,
 }
 
-pub(super) async fn drive(mut plan: Plan, start: Start) -> Result<RunResult, RunError> {
-    let (stop, messages) = (plan.cancellation.child_token(), std::mem::take(&mut plan.history));
-    let mut driver = Driver {
-        plan: &plan,
-        stop: &stop,
-        messages,
-        held: None,
-        tally: Tally::default(),
-        meter: Meter::new(&plan.client, plan.parent.clone()),
-        start: 0,
-        open: Vec::new(),
-        is_answer: false,
-    };
-    let deadline = async {
-        if let Some(limit) = plan.client.timeout {
-            tokio::time::sleep(limit).await;
-            stop.cancel();
+/// Runs the loop on a journal of its own, which a `Pending` carries.
+pub(super) async fn drive_alone(
+    plan: Plan,
+    mut beginning: Beginning,
+    entries: Vec<Entry>,
+) -> Result<RunResult, RunError> {
+    let log = Log::new(Carrier::Caller, entries);
+    log.set_limit(plan.toolkit.settings().limits.journal_bytes);
+    let cx = Context::new(plan.caller.clone(), plan.cancellation.clone(), Journal::new(log.clone()));
+    let mut driver = Driver::new(&plan, &cx);
+    let status = driver.drive(&mut beginning).await.map(|stop| match stop {
+        Stop::Done => Status::Done,
+        Stop::Incomplete(limit) => Status::Incomplete(limit),
+        // Such a journal sleeps in this process, so what the run waits for is a person.
+        Stop::Waiting(waits) => Status::Pending(Pending(Box::new(Paused {
+            conversation: beginning.conversation,
+            history: driver.history.base().to_vec(),
+            prompt: beginning.prompt,
+            suspension: Suspension::new(waits, log.entries()),
+        }))),
+    });
+    driver.into_result(status)
+}
+
+impl<'a> Driver<'a> {
+    /// `cx` has the run's journal, and a token that cancels the run.
+    pub(super) fn new(plan: &'a Plan, cx: &Context) -> Self {
+        let record = Record(cx.journal.clone());
+        let meter = Meter::new(&plan.client, plan.budget.clone());
+        let (turns, usage) = record.spent();
+        meter.restore(turns, usage);
+        let mut cx = Context::new(plan.caller.clone(), cx.cancellation().child_token(), cx.journal.clone());
+        if !plan.attended {
+            cx = cx.unattended();
         }
-        std::future::pending().await
-    };
-    let ended = {
-        let running = pin!(driver.run(start));
-        tokio::select! { biased; never = deadline => never, ended = running.instrument(trace::run()) => ended, }
-    };
-    let Driver { messages, tally, meter, .. } = driver;
-    let status = match ended {
-        Ok(status) => status,
-        Err(failure) => return Err(RunError { failure, messages }),
-    };
-    let (recent, (turns, usage)) = (tally.calls_in(&messages), meter.read());
-    Ok(RunResult { text: tally.text, status, messages, calls: [tally.retired, recent].concat(), turns, usage })
-}
-
-impl Plan {
-    pub(super) async fn emit(&self, event: impl FnOnce() -> Event) {
-        if let Some(events) = &self.events {
-            let _ = events.send(event()).await;
+        cx.audience.run = Some(meter.clone());
+        let is_given_up = cx.journal.is_unwinding();
+        let end = record.end();
+        Self {
+            plan,
+            cx,
+            record,
+            history: History::default(),
+            meter,
+            calls: Vec::new(),
+            text: String::new(),
+            end,
+            is_given_up,
         }
     }
-}
 
-impl Driver<'_> {
-    async fn run(&mut self, start: Start) -> Result<Status, Failure> {
-        let (stop, meter) = (self.stop, self.meter.clone());
-        let Some(mut jobs) = stop.run_until_cancelled(pin!(self.open(start))).await.transpose()? else {
-            return Ok(self.stopped());
+    /// Takes the run as far as it can go. The history is taken out of `beginning`.
+    pub(super) async fn drive(&mut self, beginning: &mut Beginning) -> Result<Stop, Failure> {
+        let plan = self.plan;
+        let stop = self.cx.cancellation().clone();
+        let has_timed_out = AtomicBool::new(false);
+        let limits = async {
+            let timeout = async {
+                match plan.client.timeout {
+                    Some(limit) => tokio::time::sleep(limit).await,
+                    None => std::future::pending().await,
+                }
+            };
+            let timed_out = plan.cancellation.run_until_cancelled(timeout).await;
+            has_timed_out.store(timed_out.is_some() && !stop.is_cancelled(), Ordering::Relaxed);
+            stop.cancel();
+            std::future::pending().await
         };
-        if self.is_answer {
-            return Ok(Status::Done);
+        let mut stopped = {
+            let running = pin!(self.run(beginning));
+            tokio::select! {
+                biased;
+                never = limits => never,
+                stopped = running.instrument(trace::run()) => stopped,
+            }
+        };
+        if let Ok(Stop::Incomplete(limit @ Limit::Cancelled)) = &mut stopped
+            && has_timed_out.into_inner()
+        {
+            *limit = Limit::Time;
         }
-        let (mut toolkit, mut was_cut, mut corrections) = (self.plan.toolkit.clone(), false, 0);
-        let mut note = None;
-        loop {
-            let waiting = self.execute(jobs, &toolkit).await?;
-            if let Some(pending) = self.pause(waiting) {
-                return Ok(Status::Pending(pending));
-            }
-            let turn = match meter.take_turn() {
-                _ if stop.is_cancelled() => return Ok(self.stopped()),
-                Ok(turn) => turn,
-                Err(limit) => return Ok(Status::Incomplete(limit)),
-            };
-            // The prompt is saved with the first reply, so it belongs to that turn.
-            if meter.read().0 > 1 {
-                self.start = self.messages.len();
-            }
-            self.messages.extend(note.take().map(Message::user));
-            let mut shown = self.messages.clone();
-            toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
-            let Some(reply) = stop.run_until_cancelled(pin!(self.complete(shown, &toolkit))).await.transpose()? else {
-                return Ok(self.stopped());
-            };
-            let Some(mut reply) = reply else { return Ok(Status::Incomplete(Limit::Tokens)) };
-            turn.keep();
-            let dropped = admit(&mut reply, &self.messages);
-            let cut_off = reply.cut_off;
-            self.is_answer = !cut_off && dropped.is_empty() && reply.message.calls().next().is_none();
-            jobs = self.record(reply).await?;
+        stopped
+    }
 
-            let cut_before = std::mem::replace(&mut was_cut, !dropped.is_empty());
-            let unfit = || self.plan.wanted.as_ref().and_then(|wanted| (wanted.check)(wanted, &self.tally.text).err());
-            note = match dropped.first() {
-                Some(_) if cut_before && jobs.is_empty() => return Ok(Status::Incomplete(Limit::Output)),
+    pub(super) fn into_result(self, status: Result<Status, Failure>) -> Result<RunResult, RunError> {
+        let messages = self.history.into_messages();
+        let (turns, usage) = self.meter.read();
+        match status {
+            Ok(status) => Ok(RunResult { text: self.text, status, messages, calls: self.calls, turns, usage }),
+            Err(failure) => Err(RunError { failure, messages }),
+        }
+    }
+
+    async fn run(&mut self, beginning: &mut Beginning) -> Result<Stop, Failure> {
+        let mut recorded = self.record.replies().into_iter();
+        if !self.open(beginning, recorded.as_slice()).await? {
+            return Ok(Stop::Incomplete(Limit::Cancelled));
+        }
+        let mut note = None;
+        let mut was_cut = false;
+        let mut corrections = 0;
+        let mut number = 0;
+        loop {
+            number += 1;
+            let turn = match recorded.next() {
+                Some(reply) => self.replay_turn(reply, note),
+                None => match self.new_turn(number, note).await? {
+                    Ok(turn) => turn,
+                    Err(limit) => return Ok(Stop::Incomplete(limit)),
+                },
+            };
+            let has_calls = !turn.calls.is_empty();
+            // A later reply shows that this turn was saved, and that all its calls have ended.
+            if let Some(stop) = self.execute(number, &turn, recorded.len() == 0).await? {
+                return Ok(stop);
+            }
+
+            let cut_before = std::mem::replace(&mut was_cut, turn.dropped.is_some());
+            let unfit = || self.plan.wanted.as_ref().and_then(|wanted| (wanted.check)(wanted, &self.text).err());
+            note = match &turn.dropped {
+                Some(_) if cut_before && !has_calls => return Ok(Stop::Incomplete(Limit::Output)),
                 Some(name) => Some(format!(
                     "Your call to {} was cut off or was not valid JSON, and was not run. Make it again, shorter if you can.",
                     quoted(name)
                 )),
-                None if !jobs.is_empty() => None,
-                None if cut_off => return Ok(Status::Incomplete(Limit::Output)),
+                None if has_calls => None,
+                None if turn.cut_off => return Ok(Stop::Incomplete(Limit::Output)),
                 None => match unfit().filter(|_| corrections < Wanted::RETRIES) {
                     Some(cause) => {
                         corrections += 1;
                         Some(format!("That does not fit the schema: {cause}. Answer again, with only the JSON."))
                     }
-                    None => return Ok(Status::Done),
+                    None => return Ok(Stop::Done),
                 },
             };
         }
     }
 
-    /// Loads the transcript and adds the prompt or the answer. Gives the calls that are open.
-    async fn open(&mut self, start: Start) -> Result<Vec<Job>, Failure> {
-        match start {
-            Start::Prompt { id, prompt } => {
-                let scope = self.plan.scope.clone().unwrap_or_else(|| Scope::new(&self.plan.caller, None, ""));
-                self.load(id.map(|id| Key { scope, id })).await?;
-                if let Some(checkpoint) = &self.plan.after {
-                    return Box::pin(self.recover(checkpoint, prompt)).await;
-                }
-                self.start = self.messages.len();
-                self.messages.push(prompt);
-                Ok(Vec::new())
-            }
-            Start::Resume(pending, answer) => {
-                let Paused { conversation, first, others, messages, tally, .. } = *pending.0;
-                self.messages = messages;
-                self.restore(tally);
-                self.load(conversation).await?;
-                let jobs = reopen(std::iter::once(first).chain(others).collect(), answer, &mut self.messages)?;
-                self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
-                (self.start, self.open) = (self.messages.len().saturating_sub(2), jobs.clone());
-                self.save().await?;
-                Ok(jobs)
-            }
-        }
-    }
-
-    /// Goes on from a checkpoint. A call that may have run, and must not run twice, keeps its stand-in result.
-    async fn recover(&mut self, checkpoint: &Checkpoint, prompt: Message) -> Result<Vec<Job>, Failure> {
-        let is_safe = |job: &&Job| {
-            job.waiting
-                || self
-                    .plan
-                    .toolkit
-                    .get(&job.real_call(&self.plan.toolkit).0)
-                    .is_some_and(|tool| tool.spec().is_repeatable())
+    /// Loads the conversation, and adds the prompt or the answer. Returns false if the run is stopped first.
+    async fn open(&mut self, beginning: &mut Beginning, replies: &[Reply]) -> Result<bool, Failure> {
+        let journal = &self.cx.journal;
+        let conversations = &self.plan.client.conversations;
+        let mut held = None;
+        let stored = match &beginning.conversation {
+            None => Vec::new(),
+            Some(key) if self.end.is_some() => conversations.store.load(&key.scope, &key.id).await?,
+            // The undos of a task must not wait for whoever has the conversation now.
+            Some(_) if self.is_given_up && beginning.resumed.is_none() => Vec::new(),
+            Some(key) => match self.cx.cancellation().run_until_cancelled(conversations.hold(key.clone())).await {
+                Some(hold) => held.insert(hold?).load().await?,
+                // What the journal has must still be replayed, to be cleaned up.
+                None if !replies.is_empty() => Vec::new(),
+                None => return Ok(false),
+            },
         };
-        self.open = checkpoint.open.iter().filter(is_safe).cloned().collect();
-        (self.start, self.is_answer) = (checkpoint.restore(&mut self.messages, prompt), checkpoint.is_answer);
-        self.restore(checkpoint.tally.clone());
-        self.save().await?;
-        Ok(self.open.clone())
+        let opening = self.record.opening();
+        let identity = Identity {
+            tag: beginning.conversation.as_ref().map(|_| journal.derive("tag", 8)),
+            prompt: beginning.prompt.as_ref(),
+            replies,
+            opening: opening.as_ref(),
+            has_ended: self.end.is_some(),
+        };
+        self.history = History::new(held, stored, std::mem::take(&mut beginning.history), &identity);
+        match (opening, &beginning.prompt) {
+            (Some(opening), _) => {
+                self.calls = [opening.retired, self.history.calls_in_base(&opening.call_ids)].concat()
+            }
+            (None, Some(prompt)) => self.history.push(prompt.clone()),
+            (None, None) => {}
+        }
+        if let Some(Resumed { answer }) = beginning.resumed.take() {
+            self.resume(replies, answer)?;
+        }
+        Ok(true)
     }
 
-    async fn load(&mut self, conversation: Option<Key>) -> Result<(), Failure> {
-        let mut stored = Vec::new();
-        if let Some(key) = conversation {
-            stored = self.held.insert(self.plan.client.conversations.hold(key).await?).load().await?;
+    /// Records the answer to a `Pending`. A copy of that may have been resumed already, which only its stored
+    /// conversation knows. No call goes on twice for that.
+    fn resume(&self, replies: &[Reply], answer: Option<Answer>) -> Result<(), AnswerError> {
+        let journal = &self.cx.journal;
+        let stored = self.history.stored_results();
+        let mut open = Waits::default();
+        let mut closed = None;
+        for (position, call) in replies.last().into_iter().flat_map(|reply| reply.message.calls()).enumerate() {
+            let key = call_key(replies.len(), position);
+            let State::Paused(_, waits) = journal.state(&key) else { continue };
+            let asked = waits.requests.first().map(|request| request.id());
+            match stored.get(call.id.as_str()).filter(|result| result.waiting_on.as_deref() != asked) {
+                Some(result) => {
+                    self.record.set_result(&key, result);
+                    closed = asked.map(str::to_owned);
+                }
+                None => open.add(&waits),
+            }
         }
-        self.messages = repair(if stored.is_empty() { std::mem::take(&mut self.messages) } else { stored });
+        let Some(answer) = answer else {
+            return closed.filter(|_| open.is_empty()).map_or(Ok(()), |id| Err(AnswerError::WrongId(id)));
+        };
+        open.check(&answer, journal.log().clock().now())?;
+        journal.append(Fact::Answered { answer, by: None });
         Ok(())
     }
 
-    pub(super) async fn save(&self) -> Result<(), Failure> {
-        if let Some(keep) = &self.plan.on_checkpoint {
-            let (turn, open, tally) = (self.messages[self.start..].to_vec(), self.open.clone(), self.tally());
-            keep(Checkpoint { start: self.start, turn, open, tally, is_answer: self.is_answer }).await;
+    fn replay_turn(&mut self, mut reply: Reply, note: Option<String>) -> Turn {
+        self.add_note(note);
+        if let Some(summary) = &reply.summary {
+            self.history.replay_summary(summary);
         }
-        match &self.held {
-            Some(held) => Ok(held.save(&self.messages).await?),
-            None => Ok(()),
+        // Another run may have used the id of one of its calls since.
+        admit(&mut reply.message, false, self.history.messages());
+        self.add_reply(reply, None)
+    }
+
+    /// Asks the model for the reply of this number, unless a limit stops the run.
+    async fn new_turn(&mut self, number: usize, note: Option<String>) -> Result<Result<Turn, Limit>, ModelError> {
+        match self.end.clone() {
+            Some(End::Incomplete(limit)) => return Ok(Err(limit)),
+            Some(End::Failed { message, status }) => {
+                let mut error = ModelError::new(message);
+                error.status = status;
+                return Err(error);
+            }
+            // The code now wants another answer than the one that the run ended with.
+            Some(End::Done) => return Ok(Err(Limit::Journal)),
+            None => {}
+        }
+        if let Some(limit) = self.obstacle().await {
+            return Ok(Err(limit));
+        }
+        let meter = self.meter.clone();
+        let paid = match meter.take_turn() {
+            Ok(paid) => paid,
+            Err(limit) => return Ok(Err(limit)),
+        };
+        self.add_note(note);
+        let (shown, toolkit) = self.shown();
+        let stop = self.cx.cancellation().clone();
+        let Some(completed) = stop.run_until_cancelled(pin!(self.complete(shown, &toolkit))).await else {
+            return Ok(Err(Limit::Cancelled));
+        };
+        let Some((reply, usage)) = completed? else { return Ok(Err(Limit::Tokens)) };
+        paid.keep();
+        self.meter.add(usage);
+        self.record.spend(1, usage);
+        self.record.add_reply(number, &reply);
+        // The journal comes first: a conversation must never have what a replay would not find again.
+        self.cx.journal.commit().await;
+        Ok(Ok(self.add_reply(reply, Some(Fresh { toolkit, usage }))))
+    }
+
+    /// Waits until the run may begin new work, or gives the reason why it may not.
+    pub(super) async fn obstacle(&self) -> Option<Limit> {
+        let journal = &self.cx.journal;
+        if self.cx.is_cancelled() || self.is_given_up {
+            return Some(Limit::Cancelled);
+        }
+        (!journal.admit().await).then_some(Limit::Journal)
+    }
+
+    fn add_note(&mut self, note: Option<String>) {
+        if let Some(note) = note {
+            self.history.push(Message::user(note));
         }
     }
 
-    /// Adds a reply to the transcript, with a stand-in result for each call: the run may be dropped at any point.
-    async fn record(&mut self, Completion { message, usage, .. }: Completion) -> Result<Vec<Job>, Failure> {
-        let jobs: Vec<_> =
-            message.calls().map(|call| Job { call: call.clone(), suspension: None, waiting: false }).collect();
-        self.meter.add(usage);
-        self.tally.text = message.text();
-        self.tally.call_ids.extend(jobs.iter().map(|job| job.call.id.clone()));
+    fn add_reply(&mut self, reply: Reply, fresh: Option<Fresh>) -> Turn {
+        let Reply { message, cut_off, dropped, .. } = reply;
+        let calls = message.calls().cloned().collect();
+        self.text = message.text();
         // Providers refuse a message that is empty, or is reasoning alone.
         if message.parts.iter().any(|part| !matches!(part, Part::Reasoning(_))) {
-            self.messages.push(Message { role: Role::Assistant, ..message });
+            self.history.push(Message { role: Role::Assistant, ..message });
         }
-        if !jobs.is_empty() {
-            self.messages
-                .push(Message::new(Role::Tool, jobs.iter().map(|job| Part::Result(placeholder(job))).collect()));
-        }
-        self.open.clone_from(&jobs);
-        self.save().await?;
-        self.plan.emit(|| Event::Usage(usage)).await;
-        Ok(jobs)
+        Turn { calls, cut_off, dropped: dropped.into_iter().next(), fresh }
     }
 
-    fn pause(&self, waiting: Vec<Job>) -> Option<Pending> {
-        let mut waiting = waiting.into_iter();
-        let first = waiting.next()?;
-        Some(Pending(Box::new(Paused {
-            conversation: self.held.as_ref().map(|held| held.key.clone()),
-            request: first.suspension.as_ref()?.request().clone(),
-            first,
-            others: waiting.collect(),
-            messages: self.messages.clone(),
-            tally: self.tally(),
-        })))
-    }
-
-    fn tally(&self) -> Tally {
-        let (turns, usage) = self.meter.read();
-        Tally { turns, usage, ..self.tally.clone() }
-    }
-
-    fn restore(&mut self, tally: Tally) {
-        self.meter.restore(tally.turns, tally.usage);
-        self.tally = tally;
-    }
-
-    /// Puts `summary` in place of the first `count` messages.
-    pub(super) fn retire(&mut self, count: usize, summary: Message) {
-        let older: Vec<_> = self.messages.splice(..count, [summary]).collect();
-        self.tally.retired.extend(self.tally.calls_in(&older));
-        self.start = (self.start + 1).saturating_sub(count);
-    }
-
-    fn stopped(&self) -> Status {
-        Status::Incomplete(if self.plan.cancellation.is_cancelled() { Limit::Cancelled } else { Limit::Time })
+    /// What the model is to see of the transcript, and the toolkit that can read on where that is cut short.
+    pub(super) fn shown(&self) -> (Vec<Message>, Toolkit) {
+        let mut shown = self.history.messages().to_vec();
+        let toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
+        (shown, toolkit)
     }
 
     /// The model's next reply to `messages`, unless summing them up has used the last of the tokens.
@@ -266,87 +354,24 @@ impl Driver<'_> {
         &mut self,
         mut messages: Vec<Message>,
         toolkit: &Toolkit,
-    ) -> Result<Option<Completion>, ModelError> {
-        if let Some(tokens) = self.plan.client.compact_above {
-            Box::pin(self.compact(&mut messages, tokens)).await?;
-        }
+    ) -> Result<Option<(Reply, Usage)>, ModelError> {
+        let plan = self.plan;
+        let summary = match plan.client.compact_above {
+            Some(tokens) => Box::pin(self.compact(&mut messages, tokens)).await?,
+            None => None,
+        };
         if !self.meter.has_tokens() {
             return Ok(None);
         }
-        let (client, catalog) = (&self.plan.client, toolkit.catalog());
-        let format = self.plan.wanted.as_ref().map(Wanted::instructions).unwrap_or_default();
-        let system = paragraphs([&client.system, catalog.skills_prompt(), &format]);
-        self.exchange(
-            ModelRequest { system, messages, catalog },
-            &mut TextSink { events: self.plan.events.clone(), used: false },
-        )
-        .await
-        .map(Some)
+        let catalog = toolkit.catalog();
+        let format = plan.wanted.as_ref().map(Wanted::instructions).unwrap_or_default();
+        let system = paragraphs([&plan.client.system, catalog.skills_prompt(), &format]);
+        let mut text = TextSink { events: plan.events.clone(), used: false };
+        let mut completion = plan.exchange(ModelRequest { system, messages, catalog }, &mut text).await?;
+        let dropped = admit(&mut completion.message, completion.cut_off, self.history.messages());
+        Ok(Some((
+            Reply { message: completion.message, cut_off: completion.cut_off, dropped, summary },
+            completion.usage,
+        )))
     }
-
-    /// One request to the model, measured.
-    async fn attempt(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
-        let (provider, started) = (&self.plan.client.provider, Instant::now());
-        let span = trace::chat(provider.name(), provider.model());
-        let result = provider.complete(request, text).instrument(span.clone()).await;
-        let Usage { input_tokens, output_tokens, .. } = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
-        match result.as_ref().map_err(ModelError::status) {
-            Ok(_) => trace::record_usage(&span, input_tokens, output_tokens),
-            Err(Some(status)) => trace::record_failure(&span, status),
-            Err(None) => trace::record_failure(&span, format_args!("_OTHER")),
-        }
-        let (model, failed, elapsed) = (provider.model(), result.is_err(), started.elapsed());
-        self.plan.toolkit.metrics().record(Metric::ModelRequest {
-            model,
-            failed,
-            input_tokens,
-            output_tokens,
-            elapsed,
-        });
-        result
-    }
-
-    /// One exchange with the model, with its hooks and retries.
-    pub(super) async fn exchange(
-        &self,
-        mut request: ModelRequest,
-        text: &mut TextSink,
-    ) -> Result<Completion, ModelError> {
-        let client = &self.plan.client;
-        for hooks in &client.model_hooks {
-            hooks.before(&mut request).await?;
-        }
-        let mut attempt = 0u32;
-        let mut completion = loop {
-            attempt = attempt.saturating_add(1);
-            let error = match self.attempt(&request, text).await {
-                Ok(completion) => break completion,
-                Err(error) if text.used => return Err(error),
-                Err(error) => error,
-            };
-            let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
-            let planned =
-                planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
-            let Some(wait) =
-                client.model_hooks.iter().fold(planned, |planned, hooks| hooks.retry(&error, attempt, planned))
-            else {
-                return Err(error);
-            };
-            tracing::warn!("asking the model again in {wait:.1?}: {error}");
-            tokio::time::sleep(wait).await;
-        };
-        for hooks in client.model_hooks.iter().rev() {
-            hooks.after(&mut completion).await?;
-        }
-        if !text.used {
-            text.send(&completion.message.text()).await;
-        }
-        Ok(completion)
-    }
-}
-
-/// Doubles with each attempt, and is cut by up to half at random so that clients do not return together.
-fn backoff(attempt: u32) -> Duration {
-    let jitter = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512.0;
-    (FIRST_BACKOFF * (1 << (attempt - 1).min(6))).mul_f64(1.0 - jitter)
 }

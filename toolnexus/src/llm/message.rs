@@ -8,13 +8,22 @@ use serde_json::Value;
 use crate::tool::Output;
 
 /// One entry of a transcript. A string converts into a message from the user.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
     /// Who it is from.
     pub role: Role,
     /// What it holds, in order.
     pub parts: Vec<Part>,
+    /// The tag of the run that added it to a conversation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) run: Option<String>,
+}
+
+impl PartialEq for Message {
+    fn eq(&self, other: &Self) -> bool {
+        self.role == other.role && self.parts == other.parts
+    }
 }
 
 /// The author of a [`Message`]. The system prompt is no part of a transcript.
@@ -110,7 +119,7 @@ impl Message {
 
     /// A message of any parts.
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
-        Self { role, parts }
+        Self { role, parts, run: None }
     }
 
     /// Adds a part.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Client, Limit, Usage};
+use crate::tool::Context;
 
 pub(crate) struct Meter {
     pub(crate) client: Client,
@@ -26,6 +27,11 @@ pub(super) struct Turn<'a>(Vec<&'a Meter>);
 impl Meter {
     pub(super) fn new(client: &Client, parent: Option<Arc<Self>>) -> Arc<Self> {
         Arc::new(Self { client: client.clone(), parent, spent: Mutex::default() })
+    }
+
+    /// That of the run which has made the call `cx`, if one has.
+    pub(crate) fn of(cx: &Context) -> Option<Arc<Self>> {
+        cx.audience.run.clone()?.downcast().ok()
     }
 
     /// This run, and each above it.

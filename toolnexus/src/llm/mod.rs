@@ -2,27 +2,33 @@
 //!
 //! [`Client`] is the way in. It reaches a model through a [`Provider`], and keeps the talk as a
 //! list of [`Message`]s that is the same for every provider.
+//!
+//! A run keeps each reply and each call in a journal. It goes on after a wait or a crash by replaying that, so no
+//! finished turn is paid for again and no finished call is made again.
 
 mod calls;
-mod checkpoint;
 mod client;
 mod compaction;
 mod conversation;
 mod drive;
 #[cfg(feature = "client")]
 mod endpoint;
+mod exchange;
+mod history;
 mod long_output;
 mod message;
 mod meter;
+mod nested;
 mod pending;
 mod provider;
+mod record;
 mod result;
 mod run;
 mod store;
 mod transcript;
 mod typed;
+mod version1;
 
-pub(crate) use checkpoint::Checkpoint;
 pub use client::{Client, ModelHooks};
 pub use conversation::Conversation;
 #[cfg(feature = "client")]

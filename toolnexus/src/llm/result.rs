@@ -1,8 +1,10 @@
 //! How a run goes, and how it ends.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Message, ModelError, Pending, ToolCall, ToolResult, Usage};
 use crate::store::StoreError;
-use crate::tool::{AnswerError, Request};
+use crate::tool::{AnswerError, Request, ToolError};
 
 /// What a run came to.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,7 +37,8 @@ pub enum Status {
 }
 
 /// What stopped a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Limit {
     /// [`Client::max_turns`](super::Client::max_turns).
@@ -50,6 +53,8 @@ pub enum Limit {
     Depth,
     /// The caller's cancellation.
     Cancelled,
+    /// Its journal is full, or cannot be read.
+    Journal,
 }
 
 impl std::fmt::Display for Limit {
@@ -61,6 +66,7 @@ impl std::fmt::Display for Limit {
             Self::Output => "the model's reply was cut off (`toolnexus.llm.maxOutputTokens`)",
             Self::Depth => "the run reached its limit of delegations within one another (`toolnexus.llm.maxDepth`)",
             Self::Cancelled => "the run was cancelled",
+            Self::Journal => "the run's journal is full (`toolnexus.limits.journalBytes`) or cannot be read",
         })
     }
 }
@@ -111,6 +117,9 @@ pub enum Failure {
     /// A typed run is pending or incomplete, and so has no value.
     #[error("the run stopped before it had an answer")]
     Unfinished(Box<RunResult>),
+    /// The call that the run is [part of](super::Run::part_of) has stopped, or could not make it. Pass this on.
+    #[error("{0}")]
+    Interrupted(ToolError),
 }
 
 impl RunError {

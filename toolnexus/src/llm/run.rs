@@ -8,12 +8,15 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt as _, StreamExt as _};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::drive::drive;
+use super::drive::{Beginning, drive_alone};
+use super::nested::{Parent, drive_within};
+use super::store::Key;
 use super::typed::Wanted;
-use super::{Checkpoint, Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
+use super::{Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
 use crate::auth::Caller;
 use crate::store::Scope;
 use crate::tool::{Answer, Context};
@@ -26,57 +29,69 @@ use crate::toolkit::Toolkit;
 pub struct Run<'a> {
     plan: Plan,
     start: Start,
+    history: Vec<Message>,
+    scope: Option<Scope>,
+    /// The call that it is part of.
+    parent: Option<Parent>,
+    /// The handler whose toolkit it was given.
+    handler: Option<Context>,
     on_text: Option<Box<OnText<'a>>>,
 }
 
 type OnText<'a> = dyn FnMut(&str) + Send + 'a;
 
 pub(super) enum Start {
-    Prompt { id: Option<String>, prompt: Message },
-    Resume(Pending, Answer),
+    Prompt {
+        id: Option<String>,
+        prompt: Message,
+    },
+    /// With no answer, the run is given up.
+    Resume(Pending, Option<Answer>),
 }
 
 pub(super) struct Plan {
     pub(super) client: Client,
     pub(super) toolkit: Toolkit,
-    pub(super) history: Vec<Message>,
     pub(super) caller: Caller,
-    pub(super) scope: Option<Scope>,
     pub(super) attended: bool,
     pub(super) cancellation: CancellationToken,
     pub(super) events: Option<mpsc::Sender<Event>>,
     pub(super) wanted: Option<Wanted>,
-    /// That of a run which was cut off, and which this one continues.
-    pub(super) after: Option<Checkpoint>,
     /// That of the run which has delegated to this one.
-    pub(super) parent: Option<Arc<Meter>>,
-    pub(super) on_checkpoint: Option<Box<OnCheckpoint>>,
+    pub(super) budget: Option<Arc<Meter>>,
 }
 
-type OnCheckpoint = dyn Fn(Checkpoint) -> BoxFuture<'static, ()> + Send + Sync;
+impl Plan {
+    pub(super) async fn emit(&self, event: impl FnOnce() -> Event) {
+        if let Some(events) = &self.events {
+            let _ = events.send(event()).await;
+        }
+    }
+}
 
 impl<'a> Run<'a> {
     pub(super) fn new(client: &Client, toolkit: &Toolkit, start: Start) -> Self {
         let plan = Plan {
             client: client.clone(),
-            toolkit: toolkit.searchable(&client.search).and_hooks(&client.tool_hooks),
-            history: Vec::new(),
+            toolkit: toolkit.without_task().searchable(&client.search).and_hooks(&client.tool_hooks),
             caller: Caller::default(),
-            scope: None,
             attended: client.wait_for.is_some() || toolkit.settings().abilities.form,
             cancellation: CancellationToken::new(),
             events: None,
             wanted: None,
-            after: None,
-            parent: None,
-            on_checkpoint: None,
+            budget: None,
         };
-        Self { plan, start, on_text: None }
+        let handler = toolkit.task().cloned();
+        let run = Self { plan, start, history: Vec::new(), scope: None, parent: None, handler, on_text: None };
+        match toolkit.task().filter(|task| task.journal.is_durable()) {
+            Some(task) => run.part_of(task),
+            None => run,
+        }
     }
 
     /// Starts from these messages. A conversation that has messages already keeps its own.
     pub fn history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
-        self.plan.history = messages.into_iter().collect();
+        self.history = messages.into_iter().collect();
         self
     }
 
@@ -94,7 +109,8 @@ impl<'a> Run<'a> {
 
     /// Passes each piece of the model's text to `callback` as it arrives.
     pub fn on_text<'b>(self, callback: impl FnMut(&str) + Send + 'b) -> Run<'b> {
-        Run { plan: self.plan, start: self.start, on_text: Some(Box::new(callback)) }
+        let Self { plan, start, history, scope, parent, handler, .. } = self;
+        Run { plan, start, history, scope, parent, handler, on_text: Some(Box::new(callback)) }
     }
 
     /// Says that a pending run will be resumed, so MCP servers may ask questions with no `wait_for`.
@@ -103,41 +119,79 @@ impl<'a> Run<'a> {
         self
     }
 
+    /// Makes it part of the tool or the handler that has the context `cx`, and runs it as that call's caller.
+    ///
+    /// A question of one of its tools then suspends that call, and the run is never [pending](Status::Pending). When
+    /// the call is replayed, the run gives the same result, pays for no finished turn again and emits no event for
+    /// one. Its prompt must be the same on each replay.
+    ///
+    /// A run over [`TaskContext::toolkit`](crate::TaskContext::toolkit) is part of its task without this if the agent
+    /// is durable, or if the run is [`typed`](Self::typed). A run that [resumes](Client::resume) a `Pending` keeps the
+    /// journal of that `Pending`, and takes only the caller from `cx`.
+    ///
+    /// ```
+    /// use toolnexus::{Client, TaskContext, ToolError};
+    ///
+    /// async fn triage(client: &Client, task: TaskContext) -> Result<String, ToolError> {
+    ///     let result = client.run(task.text(), task.toolkit()).part_of(&task).await?;
+    ///     task.approval(format!("Send this reply?\n{}", result.text)).await?;
+    ///     Ok(result.text)
+    /// }
+    /// ```
+    pub fn part_of(mut self, cx: &Context) -> Self {
+        self.plan.budget = Meter::of(cx);
+        self.plan.attended = cx.audience.abilities.form || self.plan.client.wait_for.is_some();
+        self.parent = Some(Parent { cx: cx.clone(), checkpoint: None });
+        self.caller(cx.caller().clone())
+    }
+
+    /// Has a run that is part of a task go on from where format version 1 had left it.
+    pub(crate) fn after_checkpoint(mut self, checkpoint: Option<&Value>) -> Self {
+        if let Some(parent) = &mut self.parent {
+            parent.checkpoint = checkpoint.cloned();
+        }
+        self
+    }
+
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
-        self.plan.scope = Some(scope);
+        self.scope = Some(scope);
         self
     }
 
-    /// Makes it part of the call `cx`, with that call's caller, and within the budgets of the run that made it.
-    pub(crate) fn within(mut self, cx: &Context, parent: Option<Arc<Meter>>) -> Self {
-        (self.plan.parent, self.plan.attended) = (parent, cx.audience.abilities.form);
-        self.caller(cx.caller().clone()).cancellation(cx.cancellation().clone())
-    }
-
-    pub(crate) fn after(mut self, checkpoint: Option<Checkpoint>) -> Self {
-        self.plan.after = checkpoint;
-        self
-    }
-
-    pub(crate) fn with_checkpoints(
-        mut self,
-        keep: impl Fn(Checkpoint) -> BoxFuture<'static, ()> + Send + Sync + 'static,
-    ) -> Self {
-        self.plan.on_checkpoint = Some(Box::new(keep));
-        self
+    fn begin(self) -> BoxFuture<'static, Result<RunResult, RunError>> {
+        let Self { plan, start, history, scope, parent, .. } = self;
+        match start {
+            Start::Resume(pending, answer) => {
+                let (beginning, entries) = pending.reopen(answer);
+                Box::pin(drive_alone(plan, beginning, entries))
+            }
+            Start::Prompt { id, prompt } => {
+                let conversation =
+                    id.map(|id| Key { scope: scope.unwrap_or_else(|| Scope::new(&plan.caller, None, "")), id });
+                let beginning = Beginning { conversation, history, prompt: Some(prompt), resumed: None };
+                match parent {
+                    Some(parent) => Box::pin(drive_within(parent, plan, beginning)),
+                    None => Box::pin(drive_alone(plan, beginning, Vec::new())),
+                }
+            }
+        }
     }
 
     /// Each step as it happens. The run advances only while the stream is read.
     pub fn stream(mut self) -> BoxStream<'a, Result<Event, RunError>> {
         let (events, mut inbox) = mpsc::channel(1);
         self.plan.events = Some(events);
-        let (mut running, mut last, mut on_text) = (Some(Box::pin(drive(self.plan, self.start))), None, self.on_text);
+        let mut on_text = self.on_text.take();
+        let mut running = Some(self.begin());
+        let mut last = None;
         let steps = stream::poll_fn(move |cx| {
             if inbox.is_empty()
                 && let Some(std::task::Poll::Ready(result)) = running.as_mut().map(|running| running.poll_unpin(cx))
             {
-                // Dropping the run closes the channel, after the events that are in it.
-                (running, last) = (None, Some(result.map(|result| Event::Done(Box::new(result)))));
+                running = None;
+                last = Some(result.map(|result| Event::Done(Box::new(result))));
+                // The events that are in the channel still come first.
+                inbox.close();
             }
             inbox.poll_recv(cx).map(|event| event.map(Ok).or_else(|| last.take()))
         });
@@ -153,6 +207,11 @@ impl<'a> Run<'a> {
     pub async fn typed<T: DeserializeOwned + JsonSchema>(mut self) -> Result<(T, RunResult), RunError> {
         let wanted = Wanted::of::<T>();
         self.plan.wanted = Some(wanted.clone());
+        // A pending run has no value, so within a handler its question can only be the task's.
+        if let Some(cx) = self.handler.take().filter(|_| self.parent.is_none()) {
+            self.plan.attended |= cx.audience.abilities.form;
+            self.parent = Some(Parent { cx, checkpoint: None });
+        }
         let result = self.await?;
         match (&result.status, wanted.read(&result.text)) {
             (Status::Done, Ok(value)) => Ok((value, result)),
@@ -168,7 +227,7 @@ impl<'a> IntoFuture for Run<'a> {
 
     fn into_future(self) -> Self::IntoFuture {
         if self.on_text.is_none() {
-            return Box::pin(drive(self.plan, self.start));
+            return self.begin();
         }
         Box::pin(async move {
             let mut steps = pin!(self.stream());

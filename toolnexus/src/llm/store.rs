@@ -14,6 +14,9 @@ use crate::lru::Lru;
 use crate::store::{Scope, StoreError, weigh};
 
 /// Storage for transcripts. The same id in two scopes is two conversations.
+///
+/// Keep each message as serde writes it. Beside its role and parts it has a tag, by which the run that added it finds
+/// it again after a wait or a crash.
 #[async_trait]
 pub trait ConversationStore: Send + Sync + 'static {
     /// The transcript, which is empty for an unknown id.
@@ -21,6 +24,15 @@ pub trait ConversationStore: Send + Sync + 'static {
 
     /// Replaces the transcript. Saving an empty one forgets the conversation.
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError>;
+
+    /// Replaces the transcript with `messages`, of which the first `kept` are as the store has them.
+    ///
+    /// A run calls this after each reply and each result. Write only the rest, and a long conversation costs no more
+    /// for each turn than a short one. The default saves the whole.
+    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+        let _ = kept;
+        self.save(scope, id, messages).await
+    }
 
     /// For a store that several processes share: waits until no other is adding to the conversation.
     ///
@@ -42,6 +54,10 @@ impl<T: ConversationStore + ?Sized> ConversationStore for Arc<T> {
         (**self).save(scope, id, messages).await
     }
 
+    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+        (**self).update(scope, id, messages, kept).await
+    }
+
     async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
         (**self).lock(scope, id).await
     }
@@ -55,7 +71,10 @@ pub(super) struct Key {
 
 /// The default store. It forgets the least recently used conversations once `stored_items`, a
 /// quarter of `stored_bytes` or `retention_ms` of the [`Limits`] is reached.
-pub struct MemoryConversations(Mutex<Lru<Key, Vec<Message>>>);
+pub struct MemoryConversations(Mutex<Lru<Key, Vec<Weighed>>>);
+
+/// A message with about the memory that it takes.
+type Weighed = (Message, usize);
 
 impl MemoryConversations {
     /// An empty store with these limits.
@@ -79,16 +98,27 @@ impl std::fmt::Debug for MemoryConversations {
 #[async_trait]
 impl ConversationStore for MemoryConversations {
     async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
-        Ok(self.0.lock().get(&Key { scope: scope.clone(), id: id.into() }).cloned().unwrap_or_default())
+        let mut conversations = self.0.lock();
+        let Some(stored) = conversations.get(&Key { scope: scope.clone(), id: id.into() }) else {
+            return Ok(Vec::new());
+        };
+        Ok(stored.iter().map(|(message, _)| message.clone()).collect())
     }
 
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
+        self.update(scope, id, messages, 0).await
+    }
+
+    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
         let key = Key { scope: scope.clone(), id: id.into() };
-        if messages.is_empty() {
-            self.0.lock().take(&key);
-        } else {
-            let (weight, messages) = (weigh(&(&key, messages)), messages.to_vec());
-            self.0.lock().insert(key, messages, weight);
+        let mut conversations = self.0.lock();
+        // If the conversation has been forgotten meanwhile, all of it is written.
+        let mut stored = conversations.take(&key).unwrap_or_default();
+        stored.truncate(kept.min(messages.len()));
+        stored.extend(messages[stored.len()..].iter().map(|message| (message.clone(), weigh(message))));
+        if !stored.is_empty() {
+            let weight = weigh(&key) + stored.iter().map(|(_, weight)| weight).sum::<usize>();
+            conversations.insert(key, stored, weight);
         }
         Ok(())
     }
@@ -106,7 +136,7 @@ type Lock = Arc<tokio::sync::Mutex<()>>;
 /// The sole right to change one conversation.
 pub(super) struct Held {
     conversations: Arc<Conversations>,
-    pub(super) key: Key,
+    key: Key,
     locked: Option<Box<dyn ConversationStore>>,
     guard: Option<OwnedMutexGuard<()>>,
 }
@@ -142,6 +172,10 @@ impl Held {
 
     pub(super) async fn save(&self, messages: &[Message]) -> Result<(), StoreError> {
         self.store().save(&self.key.scope, &self.key.id, messages).await
+    }
+
+    pub(super) async fn update(&self, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+        self.store().update(&self.key.scope, &self.key.id, messages, kept).await
     }
 }
 

@@ -4,12 +4,22 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{Completion, Message, Part, Role, ToolCall, ToolResult};
+use super::{Message, Part, Role, ToolCall, ToolResult};
 use crate::text::new_id;
+use crate::tool::journal::Waits;
 
 /// The result of a call until it has a real one.
 pub(super) fn interrupted(call: &ToolCall) -> ToolResult {
     ToolResult::error(&call.id, "the call was interrupted, and its outcome is unknown: it may have had its effect")
+}
+
+/// The result of a call while it waits.
+pub(super) fn waiting(call: &ToolCall, waits: &Waits) -> ToolResult {
+    let Some(request) = waits.requests.first() else {
+        return ToolResult::new(&call.id, format!("This call has not finished. It is {waits}."));
+    };
+    let text = format!("This call has not finished. It waits for a person to answer: {}", request.prompt());
+    ToolResult { waiting_on: Some(request.id().to_owned()), ..ToolResult::new(&call.id, text) }
 }
 
 /// Follows each message of calls with exactly their results, in order, and drops any others.
@@ -23,24 +33,26 @@ pub(super) fn repair(messages: Vec<Message>) -> Vec<Message> {
             Part::Result(given.cloned().unwrap_or_else(|| interrupted(call)))
         };
         let results: Vec<_> = message.calls().map(result_of).collect();
+        let results =
+            (!results.is_empty()).then(|| Message { role: Role::Tool, parts: results, run: message.run.clone() });
         repaired.extend((message.role != Role::Tool).then_some(message));
-        repaired.extend((!results.is_empty()).then(|| Message::new(Role::Tool, results)));
+        repaired.extend(results);
     }
     repaired
 }
 
-pub(super) fn new_call_id() -> String {
+fn new_call_id() -> String {
     format!("call_{}", &new_id().replace('-', "")[..24])
 }
 
 /// Makes a reply fit to follow `before`: each call gets an object of arguments and an id of its own.
 ///
 /// Calls that were cut off or are not JSON are taken out, never mended. Returns their names.
-pub(super) fn admit(completion: &mut Completion, before: &[Message]) -> Vec<String> {
+pub(super) fn admit(reply: &mut Message, cut_off: bool, before: &[Message]) -> Vec<String> {
     let mut taken: HashSet<_> = before.iter().flat_map(Message::calls).map(|call| call.id.clone()).collect();
-    let parts = &mut completion.message.parts;
+    let parts = &mut reply.parts;
     parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
-    let cut = parts.iter().rposition(|part| matches!(part, Part::Call(_))).filter(|_| completion.cut_off);
+    let cut = parts.iter().rposition(|part| matches!(part, Part::Call(_))).filter(|_| cut_off);
     let (mut dropped, mut positions) = (Vec::new(), 0..);
     parts.retain_mut(|part| {
         let is_cut = positions.next() == cut;
@@ -71,8 +83,4 @@ fn parse(mut arguments: Value) -> Option<Map<String, Value>> {
         Value::Array(items) if items.is_empty() => Some(Map::new()),
         _ => None,
     }
-}
-
-pub(super) fn result_mut<'a>(messages: &'a mut [Message], id: &str) -> Option<&'a mut ToolResult> {
-    messages.iter_mut().rev().flat_map(Message::results_mut).find(|result| result.id == id)
 }

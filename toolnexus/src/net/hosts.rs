@@ -43,6 +43,10 @@ impl Hosts {
         Ok(())
     }
 
+    pub(crate) fn public_url(&self) -> Option<&str> {
+        self.public_url.as_deref()
+    }
+
     pub(crate) fn check(&self, request: &Parts) -> Result<(), String> {
         const CURE: &str = "is not allowed; name it in `toolnexus.allowedHosts`, `--allow-host` or `App::allow_host`";
         if let Some(host) = authority(request) {

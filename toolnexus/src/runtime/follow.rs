@@ -8,7 +8,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use tokio::time::Instant;
 
-use super::journal::PAUSE;
+use super::writer::PAUSE;
 use super::{Accepted, Refusal, Runtime, STOPPING};
 use crate::limits::exceeded;
 use crate::store::{Event, Scope, TaskRecord};
@@ -69,7 +69,11 @@ impl Runtime {
         if let Some(run) = run {
             let _ = run.await;
         }
-        let record = self.get(record.scope(), &record.task().id).await?;
+        self.settle(self.get(record.scope(), &record.task().id).await?).await
+    }
+
+    /// Follows a task from `record` until it has ended or waits for its caller.
+    pub(super) async fn settle(self: &Arc<Self>, record: TaskRecord) -> Result<TaskRecord, Refusal> {
         if record.task().state().is_settled() {
             return Ok(record);
         }

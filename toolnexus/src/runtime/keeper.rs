@@ -10,14 +10,16 @@ use async_trait::async_trait;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::journal::status_of;
+use super::writer::status_of;
 use super::{Origin, Refusal, Runtime};
 use crate::limits::{exceeded, millis};
 use crate::store::{Event, Job, Scope, StoreError, TaskRecord};
-use crate::task::{Change, Message, TaskState};
+use crate::task::{Change, Message, Stop, TaskState};
 
 /// Jobs that are adopted at a time, so that the replicas share those of a dead one.
 const BATCH: usize = 64;
+/// Takeovers past the limit in which a task that has failed may still try to run its undos.
+const CLEANUP_TAKEOVERS: usize = 3;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 pub(super) const CUT_OFF: &str =
     "the server stopped before the task was done; it is not run again, since its work is not declared safe to repeat";
@@ -83,7 +85,8 @@ impl Runtime {
     }
 
     /// Starts the keeper, which ends when the runtime is stopped or dropped.
-    pub(crate) fn keep(self: &Arc<Self>, stewards: Vec<Weak<dyn Steward>>) {
+    pub(crate) fn keep(self: &Arc<Self>) {
+        self.keep_timers();
         let (weak, lease) = (Arc::downgrade(self), millis(self.limits.lease_ms.max(100)));
         let keeping = async move {
             let (mut beat, mut adopt_from, mut has_failed) = (Instant::now(), Instant::now(), false);
@@ -95,7 +98,7 @@ impl Runtime {
                         runtime.store.renew(&jobs).await?;
                         runtime.store.check().await?;
                     }
-                    if adopt_from <= Instant::now() { runtime.adopt(lease, &stewards).await } else { Ok(()) }
+                    if adopt_from <= Instant::now() { runtime.adopt(lease).await } else { Ok(()) }
                 };
                 let failure = round.await.err();
                 if let Some(error) = &failure {
@@ -122,7 +125,19 @@ impl Runtime {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(pruning));
     }
 
-    async fn adopt(self: &Arc<Self>, lease: Duration, stewards: &[Weak<dyn Steward>]) -> Result<(), StoreError> {
+    fn steward(&self, scope: &Scope) -> Option<Arc<dyn Steward>> {
+        self.stewards.get()?.iter().filter_map(Weak::upgrade).find(|steward| steward.serves(scope))
+    }
+
+    /// Who does the task's work, unless its agent is no longer there for its caller.
+    pub(crate) async fn origin_of(&self, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
+        match self.steward(record.scope()) {
+            Some(steward) => steward.origin(record).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn adopt(self: &Arc<Self>, lease: Duration) -> Result<(), StoreError> {
         if self.jobs.is_closed() {
             return Ok(());
         }
@@ -131,7 +146,7 @@ impl Runtime {
             self.stir();
         }
         for (scope, job) in adopted.into_iter().filter(|(_, job)| !self.is_at(job)) {
-            match stewards.iter().filter_map(Weak::upgrade).find(|steward| steward.serves(&scope)) {
+            match self.steward(&scope) {
                 Some(steward) if job.webhook_id.is_some() => steward.deliver(scope, job),
                 // One that cannot be taken over now is found again when its lease lapses.
                 Some(steward) => drop(self.jobs.spawn(self.clone().take_over(steward, scope, job.task_id))),
@@ -143,47 +158,47 @@ impl Runtime {
 
     async fn take_over(self: Arc<Self>, steward: Arc<dyn Steward>, scope: Scope, id: String) -> Result<(), Refusal> {
         let mut record = self.get(&scope, &id).await?;
-        if record.task().state().is_settled() {
+        // A store with no timers takes a task that sleeps for one at work.
+        if record.is_idle() {
             return Ok(());
         }
-        let (_place, limit) = (self.admit(record.weight())?, self.limits.task_takeovers);
-        let next = match steward.origin(&record).await? {
-            None => Err("the server stopped before the task was done, and its agent is no longer served".to_owned()),
+        let _place = self.admit(record.weight())?;
+        let origin = steward.origin(&record).await?;
+        let limit = self.limits.task_takeovers;
+        let failure = match &origin {
+            None => Some("the server stopped before the task was done, and its agent is no longer served".to_owned()),
             Some(_) if record.epoch >= limit => {
-                Err(exceeded("the task was cut off again, which", limit, "times", "taskTakeovers"))
+                Some(exceeded("the task was cut off again, which", limit, "times", "taskTakeovers"))
             }
-            Some(origin) if origin.may_go_on(&record) => Ok(origin),
-            Some(_) => Err(CUT_OFF.to_owned()),
+            Some(origin) if record.is_queued() || origin.worker.may_restart(&record, &origin.toolkit) => None,
+            Some(_) => Some(CUT_OFF.to_owned()),
         };
-        let event = Event(match &next {
-            Ok(_) => Change::TakenOver,
-            Err(cause) => {
-                status_of(&id, &record.task().context_id, TaskState::Failed, Some(Message::agent(cause.as_str())))
+        let may_clean_up =
+            origin.is_some() && record.may_need_cleanup() && record.epoch < limit.saturating_add(CLEANUP_TAKEOVERS);
+        let changes = match failure {
+            None => vec![Change::TakenOver],
+            Some(reason) if may_clean_up => vec![Change::TakenOver, Change::Stopping(Stop::failed(reason))],
+            Some(reason) => {
+                tracing::warn!("the task {id} has failed: {reason}");
+                vec![status_of(&id, &record.task().context_id, TaskState::Failed, Some(Message::agent(reason)))]
             }
-        });
+        };
+        let events: Vec<_> = changes.into_iter().map(Event).collect();
         // If anyone has written meanwhile, the task is in other hands.
-        if !self.store.append(&scope, &id, record.version(), std::slice::from_ref(&event)).await? {
+        if !self.store.append(&scope, &id, record.version(), &events).await? {
             return Ok(());
         }
-        record.apply(&event);
-        self.count_settled(&[event]);
-        match next {
-            Ok(origin) => {
+        for event in &events {
+            record.apply(event);
+        }
+        self.count_settled(&events);
+        match origin.filter(|_| !record.task().state().is_final()) {
+            Some(origin) => {
                 tracing::info!("the task {id} is taken over");
-                self.enter(record.into()).finish(origin.into()).await;
+                self.enter(record.into(), origin).finish().await;
             }
-            Err(cause) => {
-                tracing::warn!("the task {id} has failed: {cause}");
-                self.ended(&record);
-            }
+            None => self.ended(&record),
         }
         Ok(())
-    }
-}
-
-impl Origin {
-    /// Whether a task in this state can be run without doing anything twice that must not be.
-    pub(super) fn may_go_on(&self, record: &TaskRecord) -> bool {
-        record.is_queued() || self.worker.may_restart(record, &self.toolkit)
     }
 }

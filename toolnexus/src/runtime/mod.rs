@@ -1,15 +1,18 @@
 //! Runs tasks, for A2A and MCP alike. No task depends on the connection that started it.
 
-mod calls;
 mod context;
 mod follow;
-mod journal;
+mod history;
 mod keeper;
+mod output;
 mod question;
 mod reply;
 mod run;
+mod sent;
+mod waking;
+mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::Poll;
 
 use async_trait::async_trait;
@@ -17,6 +20,7 @@ pub use context::TaskContext;
 use foldhash::HashMap;
 pub(crate) use follow::Until;
 pub(crate) use keeper::Steward;
+pub(crate) use output::Chunk;
 use parking_lot::Mutex;
 pub use reply::{IntoReply, Reply};
 use serde_json::{Map, Value};
@@ -25,19 +29,22 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use waking::{SIGNAL_PATH, SignalName};
+
 use crate::auth::Caller;
+use crate::clock::Clock;
 use crate::error::shield;
 use crate::limits::{Limits, exceeded, millis};
 use crate::store::{Event, Job, Scope, StoreError, TaskRecord, TaskStore};
-use crate::task::{Change, Message, TaskState, TaskStatus, weigh_members};
+use crate::task::{Change, Message, TaskState, weigh_members};
 use crate::text::quoted;
-use crate::tool::{Suspension, ToolError};
+use crate::tool::journal::{Ending, Entry};
 use crate::toolkit::{Metric, Metrics, Toolkit};
 
-/// What does a task's work. After a question it is called again, with the answers in the context.
+/// What does a task's work. After a wait or a crash it is called again, with the same journal.
 #[async_trait]
 pub(crate) trait Worker: Send + Sync + 'static {
-    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError>;
+    async fn work(&self, task: TaskContext) -> Ending<Reply>;
 
     /// Whether a run that was cut off at an unknown point may be followed by another.
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool;
@@ -49,7 +56,12 @@ pub(crate) struct Runtime {
     pub(crate) store: Arc<dyn TaskStore>,
     pub(crate) limits: Limits,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) clock: Clock,
+    /// Where callers reach the app, for the URLs of signals.
+    pub(crate) base_url: OnceLock<String>,
     on_end: Option<Arc<OnEnd>>,
+    /// The servers of the protocols, which know how to go on with the tasks that were sent to them.
+    pub(crate) stewards: OnceLock<Vec<Weak<dyn Steward>>>,
     /// A permit for each task that runs or waits for its turn.
     admitted: Arc<Semaphore>,
     /// A permit for each KiB of their messages.
@@ -59,7 +71,11 @@ pub(crate) struct Runtime {
     live: Mutex<HashMap<Job, Arc<CancellationToken>>>,
     /// Tells the keeper that a job may be due.
     stirred: Notify,
+    /// Tells the waker that a task has begun to wait for a time.
+    timer_set: Arc<Notify>,
     jobs: TaskTracker,
+    /// Cancelled halfway through the grace period of a stop. Tasks that can be handed on then begin no new work.
+    draining: CancellationToken,
     /// Cancelled when the grace period of a stop is over.
     halted: CancellationToken,
     /// Cancelled once no task can change any more.
@@ -79,10 +95,28 @@ pub(crate) struct Origin {
     pub(crate) streaming: bool,
     /// The caller has no use for an answer before the task settles.
     pub(crate) waits: bool,
-    /// Where the work had come to before it became a task.
-    pub(crate) begun: Option<Suspension>,
-    /// The run of a model that has delegated it, whose budgets hold for its calls too.
-    pub(crate) run: Option<Arc<dyn std::any::Any + Send + Sync>>,
+    /// The journal of the work before it became a task.
+    pub(crate) begun: Vec<Entry>,
+    /// Who sends the message, where that is not the task's own caller.
+    pub(crate) sender: Option<Caller>,
+}
+
+impl Origin {
+    /// A run that nobody waits for, of a request with no parameters or extensions.
+    pub(crate) fn new(scope: Scope, caller: Caller, worker: Arc<dyn Worker>, toolkit: Toolkit) -> Self {
+        Self {
+            scope,
+            caller,
+            worker,
+            toolkit,
+            params: Vec::new(),
+            extensions: Vec::new(),
+            streaming: false,
+            waits: false,
+            begun: Vec::new(),
+            sender: None,
+        }
+    }
 }
 
 /// A message that is in the store.
@@ -107,6 +141,8 @@ pub(crate) enum Refusal {
     Busy(String),
     #[error("{0}")]
     Unavailable(&'static str),
+    #[error("the task store cannot find a task by its id alone, since it does not implement `TaskStore::timers`")]
+    Unsupported,
 }
 
 impl From<StoreError> for Refusal {
@@ -117,6 +153,8 @@ impl From<StoreError> for Refusal {
     }
 }
 
+/// Lost races in a row after which a change is given up.
+const MAX_CONFLICTS: usize = 1000;
 const STOPPING: Refusal = Refusal::Unavailable("the server is stopping; try again");
 
 impl Runtime {
@@ -125,13 +163,19 @@ impl Runtime {
         limits: &Limits,
         on_end: Option<Arc<OnEnd>>,
         metrics: Arc<Metrics>,
+        clock: Clock,
     ) -> Arc<Self> {
         let permits = |count: usize| Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS));
         Arc::new(Self {
             store,
             limits: limits.clone(),
             metrics,
+            clock,
+            base_url: OnceLock::new(),
             on_end,
+            stewards: OnceLock::new(),
+            timer_set: Arc::default(),
+            draining: CancellationToken::new(),
             admitted: Arc::new(permits(limits.running_tasks.saturating_add(limits.waiting_tasks))),
             room: Arc::new(permits(limits.stored_bytes / 1024)),
             stirred: Notify::new(),
@@ -145,6 +189,11 @@ impl Runtime {
 
     pub(crate) async fn get(&self, scope: &Scope, id: &str) -> Result<TaskRecord, Refusal> {
         self.store.get(scope, id).await?.ok_or_else(|| Refusal::NotFound(id.to_owned()))
+    }
+
+    /// How long the store keeps a task that nothing happens to.
+    fn retention_ms(&self) -> u64 {
+        if self.store.is_durable() { self.limits.store_retention_ms } else { self.limits.retention_ms }
     }
 
     /// Starts a task, or answers the one that `message` names.
@@ -162,17 +211,23 @@ impl Runtime {
             let stored = match message.task_id.clone() {
                 None => {
                     let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
-                    record.suspended = origin.begun.take().map(Box::new);
+                    record.begin_with(std::mem::take(&mut origin.begun));
                     (record.claims, record.extensions) = (origin.caller.claims(), origin.extensions.clone());
                     runtime.create(record.into()).await
                 }
-                Some(id) => Box::pin(runtime.answer(&origin.scope, &id, message)).await,
+                Some(id) => {
+                    let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
+                    Box::pin(runtime.answer(&origin.scope, &id, message, sender.display_name())).await
+                }
             };
-            let fresh =
-                stored.as_ref().ok().filter(|(_, is_new)| *is_new).map(|(record, _)| runtime.enter(record.clone()));
+            let fresh = stored
+                .as_ref()
+                .ok()
+                .filter(|(_, is_new)| *is_new)
+                .map(|(record, _)| runtime.enter(record.clone(), *origin));
             let _ = acknowledge.send(stored);
             if let Some(run) = fresh {
-                run.finish(origin).await;
+                run.finish().await;
             }
             drop(place);
         };
@@ -207,47 +262,6 @@ impl Runtime {
         Ok((record, true))
     }
 
-    async fn answer(&self, scope: &Scope, id: &str, mut message: Message) -> Result<(Arc<TaskRecord>, bool), Refusal> {
-        self.change(scope, id, |record| {
-            let task = record.task();
-            if *message.context_id.get_or_insert_with(|| task.context_id.clone()) != task.context_id {
-                return Err(Refusal::Invalid("the message's `contextId` is not that of its task".into()));
-            }
-            if task.history.contains(&message) {
-                return Ok(Vec::new());
-            }
-            let waiting = record.suspended.clone().filter(|_| task.state().is_waiting());
-            let mut suspension = waiting.ok_or(Refusal::WrongState(task.state()))?;
-            question::record_answers(&mut suspension, &message).map_err(Refusal::Invalid)?;
-            Ok(vec![
-                Change::Message(message.clone()),
-                Change::Suspended(suspension),
-                Change::Status(TaskStatus::now(TaskState::Working, None)),
-            ])
-        })
-        .await
-    }
-
-    /// Cancels a task that has not ended. Cancelling it again changes nothing.
-    pub(crate) async fn cancel(self: &Arc<Self>, scope: &Scope, id: &str) -> Result<TaskRecord, Refusal> {
-        let (runtime, scope, id) = (self.clone(), scope.clone(), id.to_owned());
-        // A job of its own: once the store says canceled, the work must stop, with or without the caller.
-        let job = self.jobs.spawn(async move {
-            let plan = |record: &TaskRecord| match record.task().state() {
-                TaskState::Canceled => Ok(Vec::new()),
-                state if state.is_final() => Err(Refusal::WrongState(state)),
-                _ => Ok(vec![Change::Status(TaskStatus::now(TaskState::Canceled, None))]),
-            };
-            let (record, changed) = runtime.change(&scope, &id, plan).await?;
-            if changed {
-                runtime.interrupt(&Job::run(id));
-                runtime.ended(&record);
-            }
-            Ok(Arc::unwrap_or_clone(record))
-        });
-        job.await.map_err(|_| STOPPING)?
-    }
-
     /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it changed.
     async fn change(
         &self,
@@ -255,7 +269,7 @@ impl Runtime {
         id: &str,
         mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
     ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
-        for _ in 0..journal::MAX_CONFLICTS {
+        for _ in 0..MAX_CONFLICTS {
             let mut record = self.get(scope, id).await?;
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
             if events.is_empty() || self.store.append(scope, id, record.version(), &events).await? {
@@ -289,9 +303,12 @@ impl Runtime {
         }
     }
 
-    /// Stops every task at once when the result is dropped.
-    pub(crate) fn halt_on_drop(&self) -> tokio_util::sync::DropGuard {
-        self.halted.clone().drop_guard()
+    /// Ends every run at once and writes nothing more, as a crash would.
+    #[cfg(feature = "testing")]
+    pub(crate) fn halt(&self) {
+        self.jobs.close();
+        self.halted.cancel();
+        self.closed.cancel();
     }
 
     pub(crate) async fn stopped(&self) {
@@ -301,7 +318,10 @@ impl Runtime {
     /// Takes no more tasks, lets those at work finish within the grace period, and hands on or fails the rest.
     pub(crate) async fn stop(&self) {
         self.jobs.close();
-        if tokio::time::timeout(millis(self.limits.shutdown_grace_ms), self.jobs.wait()).await.is_err() {
+        let half = millis(self.limits.shutdown_grace_ms) / 2;
+        let _ = tokio::time::timeout(half, self.jobs.wait()).await;
+        self.draining.cancel();
+        if tokio::time::timeout(half, self.jobs.wait()).await.is_err() {
             self.halted.cancel();
             let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.jobs.wait()).await;
         }

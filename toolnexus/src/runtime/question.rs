@@ -1,45 +1,57 @@
-//! A suspension as a task's status, and the next message as its answer.
+//! What a task waits for as its status, and the next message as the answer to its question.
 
 use serde::Deserialize as _;
 use serde_json::Value;
 
-use super::journal::Journal;
 use crate::jsonrpc::to_value;
-use crate::task::{Change, Message, Part, TaskState};
-use crate::tool::{Answer, Request, RequestKind, Suspension};
+use crate::task::{Message, Part, TaskState};
+use crate::tool::journal::Waits;
+use crate::tool::{Answer, Request, RequestKind};
+
+/// Answers that one message may give.
+const MAX_ANSWERS: usize = 16;
 
 /// The prompt is there as text for anyone, and the whole request as data for clients that know it.
-pub(super) fn suspended(journal: &Journal, suspension: Suspension) -> Vec<Change> {
-    let request = suspension.request();
+pub(super) fn status(waits: &Waits) -> (TaskState, Message) {
+    let Some(request) = waits.requests.first() else { return (TaskState::Working, Message::agent(waits.to_string())) };
     let state =
         if request.kind() == RequestKind::Authorization { TaskState::AuthRequired } else { TaskState::InputRequired };
     let prompt =
         request.url().map_or_else(|| request.prompt().to_owned(), |url| format!("{}\n{url}", request.prompt()));
-    let status = journal.status(state, Some(Message::agent(prompt).with(to_value(request))));
-    vec![Change::Suspended(Box::new(suspension)), status]
+    (state, Message::agent(prompt).with(to_value(request)))
 }
 
-pub(super) fn record_answers(suspension: &mut Suspension, message: &Message) -> Result<(), String> {
-    let request = suspension.request().clone();
+/// The answers in `message`, at most one to each of `open`. One that names no question is for the first.
+pub(super) fn answers(open: &[Request], message: &Message) -> Result<Vec<Answer>, String> {
+    let Some(first) = open.first() else { return Ok(Vec::new()) };
     let stated = message.parts.iter().filter_map(Part::as_data).filter(|data| is_answer(data));
-    let mut answers = stated.map(|data| with_id(data, &request)).collect::<Result<Vec<_>, _>>()?;
-    if answers.is_empty() {
-        answers.push(match message.data() {
-            Some(data) if request.wants_value() => request.reply(data.clone()),
-            _ => request.reply_with_text(&message.text()),
+    let mut given = stated.map(|data| with_id(data, first)).collect::<Result<Vec<_>, _>>()?;
+    if given.is_empty() {
+        given.push(match message.data() {
+            Some(data) if first.wants_value() => first.reply(data.clone()),
+            _ => first.reply_with_text(&message.text()),
         });
     }
-    // An approval must be a clear yes, which one with a value or a no beside it is not.
-    let says_no = answers.iter().any(|answer| {
-        answer.id() == request.id() && (!answer.is_ok() || answer.data().is_some_and(|data| !is_yes(data)))
-    });
-    if !request.wants_value() && says_no {
-        answers.retain(|answer| answer.id() != request.id() || !answer.is_ok());
-        if answers.iter().all(|answer| answer.id() != request.id()) {
-            answers.insert(0, request.decline("the answer was not a clear yes"));
+    let mut answers: Vec<Answer> = Vec::new();
+    for answer in given {
+        let approval = open.iter().find(|request| request.id() == answer.id() && !request.wants_value());
+        // An approval must be a clear yes, which one with a value or a no beside it is not.
+        let answer = match approval {
+            Some(request) if answer.is_ok() && answer.data().is_some_and(|data| !is_yes(data)) => {
+                request.decline("the answer was not a clear yes")
+            }
+            _ => answer,
+        };
+        match answers.iter_mut().find(|earlier| earlier.id() == answer.id()) {
+            Some(earlier) if approval.is_some() && !earlier.is_ok() => {}
+            Some(earlier) => *earlier = answer,
+            None => answers.push(answer),
+        }
+        if answers.len() > MAX_ANSWERS {
+            return Err(format!("a message may answer at most {MAX_ANSWERS} questions"));
         }
     }
-    answers.into_iter().take(16).try_for_each(|answer| suspension.answer(answer)).map_err(|error| error.to_string())
+    Ok(answers)
 }
 
 fn is_yes(data: &Value) -> bool {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::task::{Artifact, Message, Part};
+use super::writer::Writer;
+use crate::task::{Artifact, Change, Ending, Message, Part, TaskState};
 use crate::tool::{Content, Output, ToolError};
 
 /// Any way for a handler to end. Return it where one handler has several.
@@ -19,10 +20,10 @@ use crate::tool::{Content, Output, ToolError};
 /// }
 /// ```
 #[derive(Debug, Clone, PartialEq)]
-pub struct Reply(pub(super) Kind);
+pub struct Reply(Kind);
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Kind {
+enum Kind {
     Completed(Vec<Artifact>, Option<Message>),
     Message(Message),
     Failed(Message),
@@ -49,6 +50,54 @@ impl Reply {
     /// Refuses the request as one with invalid parameters, or rejects a task that its caller knows of.
     pub fn invalid(reason: impl Into<Message>) -> Self {
         Self(Kind::Invalid(reason.into()))
+    }
+}
+
+impl Reply {
+    /// Why the task has not been done, unless it has.
+    pub(crate) fn failure(&self) -> Option<&Message> {
+        match &self.0 {
+            Kind::Completed(..) | Kind::Message(_) => None,
+            Kind::Failed(reason) | Kind::Rejected(reason) | Kind::Invalid(reason) => Some(reason),
+        }
+    }
+
+    /// The same failure with `reason` as its words, where those have changed, as by a note on an undo.
+    pub(super) fn failing_with(mut self, reason: &str) -> Self {
+        if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Invalid(message) = &mut self.0
+            && message.text() != reason
+        {
+            message.parts.retain(|part| part.as_text().is_none());
+            message.parts.insert(0, reason.into());
+        }
+        self
+    }
+
+    /// The last artifacts of the task, and its final state and message.
+    pub(super) fn into_parts(self) -> (Vec<Artifact>, TaskState, Option<Message>) {
+        match self.0 {
+            Kind::Completed(artifacts, message) => (artifacts, TaskState::Completed, message),
+            // A caller who needs a task looks for the answer in its artifacts.
+            Kind::Message(message) => {
+                (vec![Artifact::from_parts(message.parts.clone())], TaskState::Completed, Some(message))
+            }
+            Kind::Failed(message) => (Vec::new(), TaskState::Failed, Some(message)),
+            Kind::Rejected(message) | Kind::Invalid(message) => (Vec::new(), TaskState::Rejected, Some(message)),
+        }
+    }
+
+    /// The events that end the task. While it `is_unseen`, its caller can be answered without a task.
+    pub(super) fn into_changes(self, writer: &Writer, is_unseen: bool) -> Vec<Change> {
+        let mut changes = match &self.0 {
+            Kind::Message(_) if is_unseen => vec![Change::Ending(Ending::Message)],
+            Kind::Invalid(_) if is_unseen => vec![Change::Ending(Ending::Invalid)],
+            _ => Vec::new(),
+        };
+        let (artifacts, state, message) = self.into_parts();
+        let whole = |chunk| Change::Artifact { chunk, append: false, last: true, pieces: None };
+        changes.extend(artifacts.into_iter().map(whole));
+        changes.push(writer.status(state, message));
+        changes
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::database::arguments;
+use super::database::{Argument, arguments};
 use super::{SqlStore, key, read};
 use crate::jsonrpc::to_json;
 use crate::llm::{ConversationStore, Message};
@@ -26,17 +26,29 @@ struct Locked {
 #[async_trait]
 impl ConversationStore for SqlStore {
     async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
-        let select = "SELECT changed_at, messages FROM toolnexus_conversations WHERE key = $1";
-        self.database
-            .run(select, arguments![key(&(scope, id))])
-            .await?
-            .first()
-            .map_or(Ok(Vec::new()), |(_, messages)| read(messages))
+        let select = "SELECT CAST(-1 AS BIGINT), messages FROM toolnexus_conversations WHERE key = $1
+                      UNION ALL SELECT kept, messages FROM toolnexus_messages WHERE conversation = $1
+                      ORDER BY 1";
+        let mut messages = Vec::new();
+        for (kept, added) in self.database.run(select, arguments![key(&(scope, id))]).await? {
+            messages.truncate(usize::try_from(kept).unwrap_or(0));
+            messages.extend(read::<Vec<Message>>(&added)?);
+        }
+        Ok(messages)
     }
 
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
-        let upsert = "INSERT INTO toolnexus_conversations VALUES ($1, NULL, {now}, $2) ON CONFLICT (key) DO UPDATE SET changed_at = {now}, messages = $2";
-        self.database.run(upsert, arguments![key(&(scope, id)), to_json(&messages)]).await.map(drop)
+        self.update(scope, id, messages, 0).await
+    }
+
+    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+        let key = key(&(scope, id));
+        let create = "INSERT INTO toolnexus_conversations VALUES ($1, NULL, {now}, '[]') ON CONFLICT (key) DO UPDATE SET changed_at = {now}";
+        self.database.run(create, arguments![&*key]).await?;
+        self.database
+            .run("INSERT INTO toolnexus_messages VALUES ($1, $2, $3, $4)", write(&key, messages, kept))
+            .await
+            .map(drop)
     }
 
     async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
@@ -53,6 +65,12 @@ impl ConversationStore for SqlStore {
     }
 }
 
+/// The row that keeps the first `kept` of the stored messages, and adds the rest of `messages`.
+fn write(key: &str, messages: &[Message], kept: usize) -> Vec<Argument> {
+    let kept = kept.min(messages.len());
+    arguments![key, kept, new_id(), to_json(&messages[kept..])]
+}
+
 async fn renew(store: SqlStore, key: String, holder: String) -> Infallible {
     loop {
         tokio::time::sleep(store.lease / 5).await;
@@ -67,10 +85,17 @@ impl ConversationStore for Locked {
         self.store.load(scope, id).await
     }
 
-    async fn save(&self, _: &Scope, _: &str, messages: &[Message]) -> Result<(), StoreError> {
-        let update = "UPDATE toolnexus_conversations SET changed_at = {now}, messages = $3 WHERE key = $1 AND holder = $2 RETURNING changed_at, ''";
-        let is_saved =
-            self.store.database.changes(update, arguments![&*self.key, &*self.holder, to_json(&messages)]).await?;
+    async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
+        self.update(scope, id, messages, 0).await
+    }
+
+    async fn update(&self, _: &Scope, _: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+        let insert = "INSERT INTO toolnexus_messages
+                      SELECT key, $2, $3, $4 FROM toolnexus_conversations WHERE key = $1 AND holder = $5 {for share}
+                      RETURNING kept, ''";
+        let mut row = write(&self.key, messages, kept);
+        row.push(self.holder.as_str().into());
+        let is_saved = self.store.database.changes(insert, row).await?;
         is_saved.then_some(()).ok_or_else(|| StoreError::new("another process has taken the conversation over"))
     }
 }

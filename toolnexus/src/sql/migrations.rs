@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, Executor, FromRow, IntoArguments};
 use super::database::{Words, spell};
 use crate::store::StoreError;
 
-const MIGRATIONS: [&str; 1] = [include_str!("schema/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
 /// Runs within a transaction that keeps every other migration waiting. `has_schema` counts the tables called `toolnexus_schema`.
 pub(super) async fn migrate<D: sqlx::Database>(

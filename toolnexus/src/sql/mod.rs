@@ -8,6 +8,7 @@ mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tasks;
+mod timers;
 mod wakeups;
 
 use std::sync::Arc;
@@ -45,7 +46,9 @@ impl SqlStore {
     /// A database whose schema is newer than this release knows is refused, and left as it is.
     pub async fn open(url: &str) -> Result<Self, StoreError> {
         let database = Database::open(url).await?;
-        Ok(Self { database: Arc::new(database), lease: millis(Limits::default().lease_ms) })
+        let store = Self { database: Arc::new(database), lease: millis(Limits::default().lease_ms) };
+        store.import_wake_times().await?;
+        Ok(store)
     }
 }
 

@@ -33,6 +33,12 @@ const WORDS: Words = &[
     ("{after each append}", "CREATE FUNCTION toolnexus_appended() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"),
     ("{after each new task}", "CREATE FUNCTION toolnexus_created() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"),
     ("{after each pruned task}", "CREATE FUNCTION toolnexus_pruned() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"),
+    (
+        "{after each write of messages}",
+        "CREATE FUNCTION toolnexus_written() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
+    ),
+    ("{drop the append trigger}", "DROP FUNCTION toolnexus_appended CASCADE;"),
+    ("{end of write of messages}", trigger!("toolnexus_written", "INSERT ON toolnexus_messages")),
     ("{end of append}", trigger!("toolnexus_appended", "INSERT ON toolnexus_events")),
     ("{end of new task}", trigger!("toolnexus_created", "INSERT ON toolnexus_tasks")),
     ("{end of pruned task}", trigger!("toolnexus_pruned", "DELETE ON toolnexus_tasks")),

@@ -6,13 +6,16 @@ use async_trait::async_trait;
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
 use super::database::{Argument, arguments};
+use super::timers::wake_millis;
 use super::{SqlStore, key, read};
 use crate::jsonrpc::to_json;
-use crate::store::{Delivery, Event, Job, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore};
-use crate::task::Timestamp;
+use crate::store::{Delivery, Event, Job, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, TimerStore};
+use crate::task::{Change, Timestamp};
 
-/// A read that has to apply more appends than this stores the record anew.
-const SNAPSHOT_AFTER: usize = 32;
+/// A read stores the record anew if it had to apply more than this many appends, or bytes of them, and those outweigh
+/// the record. So all the snapshots of a task together are no larger than about twice its log.
+const SNAPSHOT_AFTER_APPENDS: usize = 32;
+const SNAPSHOT_AFTER_BYTES: usize = 256 * 1024;
 
 /// The statements that count and that page the tasks of a listing. Each choice of filters has its own,
 /// since a plan that is made for any would use no index.
@@ -70,7 +73,7 @@ impl SqlStore {
 impl TaskStore for SqlStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
         let (task, scope) = (record.task(), record.scope());
-        let insert = "INSERT INTO toolnexus_tasks VALUES ($1, $2, $3, $4, 0, $5, $6, {now}, {now}, 0, $7) ON CONFLICT DO NOTHING RETURNING version, ''";
+        let insert = "INSERT INTO toolnexus_tasks VALUES ($1, $2, $3, $4, 0, $5, $6, {now}, {now}, 0, $7, NULL) ON CONFLICT DO NOTHING RETURNING version, ''";
         let row = arguments![
             &*task.id,
             key(scope),
@@ -106,7 +109,8 @@ impl TaskStore for SqlStore {
         for (_, events) in appends {
             read::<Vec<Event>>(events)?.iter().for_each(|event| record.apply(event));
         }
-        if appends.len() > SNAPSHOT_AFTER {
+        let bytes: usize = appends.iter().map(|(_, events)| events.len()).sum();
+        if (appends.len() > SNAPSHOT_AFTER_APPENDS || bytes > SNAPSHOT_AFTER_BYTES) && bytes > snapshot.len() {
             let update = "UPDATE toolnexus_tasks SET snapshot = $2, record = $3 WHERE id = $1 AND snapshot < $2";
             // Only later reads are the slower if this fails.
             let _ = self.database.run(update, arguments![id, record.version(), to_json(&record)]).await;
@@ -116,8 +120,9 @@ impl TaskStore for SqlStore {
 
     async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError> {
         let status = events.iter().rev().find_map(Event::status);
+        let begins_wait = events.iter().any(|event| matches!(event.0, Change::Waiting(_)));
         let insert = "INSERT INTO toolnexus_events
-                      SELECT id, version, version + $4, $5, $6, $7, $8 FROM toolnexus_tasks WHERE id = $1 AND scope = $2 AND version = $3
+                      SELECT id, version, version + $4, $5, $6, $7, $8, $9 FROM toolnexus_tasks WHERE id = $1 AND scope = $2 AND version = $3
                       ON CONFLICT DO NOTHING RETURNING to_version, ''";
         let row = arguments![
             id,
@@ -126,8 +131,9 @@ impl TaskStore for SqlStore {
             events.len(),
             Argument::Text(status.map(|status| status.state.to_string())),
             Argument::Number(status.and_then(|status| micros(status.timestamp).try_into().ok())),
-            u64::from(status.is_some_and(|status| status.state.is_settled())),
-            to_json(&events)
+            u64::from(begins_wait || status.is_some_and(|status| status.state.is_settled())),
+            to_json(&events),
+            wake_millis(events.iter().find_map(Event::wake_at))
         ];
         let written = self.database.changes(insert, row).await?;
         self.database.announce(id);
@@ -286,7 +292,7 @@ impl TaskStore for SqlStore {
         // a week more, and a run keeps its conversation unless it has been silent for a day.
         for delete in [
             "DELETE FROM toolnexus_tasks WHERE {no other prunes} AND id IN
-             (SELECT id FROM toolnexus_tasks WHERE touched IS NULL AND changed_at <= {now} - $1 AND (changed_at <= {now} - $1 - 604800000
+             (SELECT id FROM toolnexus_tasks WHERE touched IS NULL AND wake_at IS NULL AND changed_at <= {now} - $1 AND (changed_at <= {now} - $1 - 604800000
                   OR NOT EXISTS (SELECT 1 FROM toolnexus_webhooks WHERE task_id = id AND next_version <= task_version))
               LIMIT 500 {skip locked}) RETURNING version, ''",
             "DELETE FROM toolnexus_conversations WHERE key IN
@@ -295,6 +301,10 @@ impl TaskStore for SqlStore {
             while self.database.changes(delete, arguments![retention]).await? {}
         }
         self.database.run("DELETE FROM toolnexus_tickets WHERE expires_at <= {now}", Vec::new()).await.map(drop)
+    }
+
+    fn timers(&self) -> Option<&dyn TimerStore> {
+        Some(self)
     }
 
     async fn check(&self) -> Result<(), StoreError> {

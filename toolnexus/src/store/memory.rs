@@ -1,6 +1,6 @@
 //! Tasks in memory, within limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Delivery, Event, Job, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, weigh};
-use crate::limits::{Limits, millis};
+use super::{Delivery, Event, Job, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, TimerStore, weigh};
+use crate::limits::{Limits, exceeded, millis};
 use crate::lru::Lru;
+use crate::task::Timestamp;
 
 /// About what a task takes in the maps and lists, beside its record and its log.
 const BOOKKEEPING: usize = 500;
@@ -21,7 +22,8 @@ const BOOKKEEPING: usize = 500;
 ///
 /// Running tasks always stay. Of those that have ended, and apart from them of those that wait for
 /// input, the least recently used go first once `stored_items`, `stored_bytes` or `retention_ms` of
-/// the [`Limits`] is reached.
+/// the [`Limits`] is reached. Tasks that must be woken at a time stay too: once they alone reach one of the first
+/// two limits, new tasks are refused.
 pub struct MemoryStore(Mutex<Tasks>);
 
 type Id = Arc<str>;
@@ -33,8 +35,55 @@ struct Tasks {
     waiting: Lru<Id, ()>,
     /// The ids of the tasks that have a job due.
     due: HashSet<Id>,
+    timers: Timers,
     /// Each value with its expiry.
     tickets: Lru<String, (String, Instant)>,
+}
+
+/// The tasks that must be woken at a time.
+struct Timers {
+    queue: BTreeSet<(Timestamp, Id)>,
+    /// The place of each in the queue, and its weight.
+    places: HashMap<Id, (Timestamp, usize)>,
+    weight: usize,
+    max_len: usize,
+    max_weight: usize,
+}
+
+impl Timers {
+    fn insert(&mut self, id: Id, time: Timestamp, weight: usize) {
+        self.remove(&id);
+        self.weight += weight;
+        self.queue.insert((time, id.clone()));
+        self.places.insert(id, (time, weight));
+    }
+
+    fn remove(&mut self, id: &str) {
+        if let Some((id, (time, weight))) = self.places.remove_entry(id) {
+            self.queue.remove(&(time, id));
+            self.weight -= weight;
+        }
+    }
+
+    fn check_room(&self) -> Result<(), StoreError> {
+        if self.places.len() >= self.max_len.max(1) {
+            return Err(StoreError::new(exceeded(
+                "the list of tasks with a timer",
+                self.max_len,
+                "tasks",
+                "storedItems",
+            )));
+        }
+        if self.weight > self.max_weight {
+            return Err(StoreError::new(exceeded(
+                "the size of the tasks with a timer",
+                self.max_weight,
+                "bytes",
+                "storedBytes",
+            )));
+        }
+        Ok(())
+    }
 }
 
 struct Entry {
@@ -54,7 +103,7 @@ type Lease = Option<Instant>;
 impl Entry {
     /// The lease of each job that is due, by the id of its webhook.
     fn due(&mut self) -> impl Iterator<Item = (Option<&String>, &mut Lease)> {
-        let run = (!self.record.task.state().is_settled()).then_some((None, &mut self.lease));
+        let run = (!self.record.is_idle()).then_some((None, &mut self.lease));
         let deliveries = self.webhooks.iter_mut().filter(|(_, (delivery, _))| delivery.next <= self.record.version());
         run.into_iter().chain(deliveries.map(|(id, (_, lease))| (Some(id), lease)))
     }
@@ -73,6 +122,13 @@ impl MemoryStore {
             ended,
             waiting,
             due: HashSet::new(),
+            timers: Timers {
+                queue: BTreeSet::new(),
+                places: HashMap::new(),
+                weight: 0,
+                max_len: limits.stored_items,
+                max_weight: limits.stored_bytes,
+            },
             tickets,
         }))
     }
@@ -95,7 +151,7 @@ impl Tasks {
     fn entry(&mut self, scope: &Scope, id: &str) -> Option<&mut Entry> {
         let record = &self.by_id.get(id).filter(|entry| entry.record.scope() == scope)?.record;
         let idle = if record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
-        if record.task.state().is_settled() && idle.get(id).is_none() {
+        if record.is_idle() && record.wake_at().is_none() && idle.get(id).is_none() {
             idle.take(id);
             self.forget(id);
         }
@@ -112,7 +168,10 @@ impl Tasks {
         }
         self.waiting.take(id);
         let idle = if entry.record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
-        if entry.record.task.state().is_settled() {
+        self.timers.remove(id);
+        if let Some(time) = entry.record.wake_at() {
+            self.timers.insert(entry.id.clone(), time, entry.weight);
+        } else if entry.record.is_idle() {
             for (evicted, ()) in idle.insert(entry.id.clone(), (), entry.weight) {
                 self.forget(&evicted);
             }
@@ -157,6 +216,7 @@ impl TaskStore for MemoryStore {
         {
             return Ok(Some(first.record.clone()));
         }
+        tasks.timers.check_room()?;
         tasks.by_message.insert(record.message_key().to_owned(), id.clone());
         tasks.by_id.insert(id, Box::new(entry));
         tasks.account(&record.task.id);
@@ -169,7 +229,7 @@ impl TaskStore for MemoryStore {
 
     async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError> {
         // An event is held twice: in the log, and applied to the record.
-        let weight = size_of_val(events) + 2 * events.iter().map(Event::weight).sum::<usize>();
+        let weight = size_of_val(events) + 2 * events.iter().map(|event| event.0.weight()).sum::<usize>();
         let mut tasks = self.0.lock();
         let Some(entry) = tasks.entry(scope, id).filter(|entry| entry.record.version() == version) else {
             return Ok(false);
@@ -217,7 +277,9 @@ impl TaskStore for MemoryStore {
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
         let tasks = self.0.lock();
         let others = tasks.due.iter().chain(tasks.ended.latest().take(limit)).take_while(|_| !waiting);
-        let ids: HashSet<_> = tasks.waiting.latest().take(limit).chain(others).collect();
+        let is_asking = |id: &&Id| tasks.by_id.get(*id).is_some_and(|entry| entry.record.task.state().is_waiting());
+        let timed = tasks.timers.places.keys().filter(|id| !waiting || is_asking(id));
+        let ids: HashSet<_> = tasks.waiting.latest().take(limit).chain(others).chain(timed).collect();
         let mut records: Vec<_> = ids.into_iter().filter_map(|id| Some(&tasks.by_id.get(id)?.record)).collect();
         records.sort_unstable_by_key(|record| std::cmp::Reverse(record.task.status.timestamp));
         Ok(records.into_iter().take(limit).cloned().collect())
@@ -289,7 +351,38 @@ impl TaskStore for MemoryStore {
         Ok(self.0.lock().tickets.take(key).filter(|(_, expiry)| Instant::now() < *expiry).map(|(value, _)| value))
     }
 
+    fn timers(&self) -> Option<&dyn TimerStore> {
+        Some(self)
+    }
+
     fn is_durable(&self) -> bool {
         false
+    }
+}
+
+#[async_trait]
+impl TimerStore for MemoryStore {
+    async fn scope_of(&self, id: &str) -> Result<Option<Scope>, StoreError> {
+        Ok(self.0.lock().by_id.get(id).map(|entry| entry.record.scope().clone()))
+    }
+
+    async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
+        Ok(self.0.lock().timers.queue.first().map(|(time, _)| *time))
+    }
+
+    async fn claim_due(
+        &self,
+        now: Timestamp,
+        lease: Duration,
+        limit: usize,
+    ) -> Result<Vec<(Scope, String)>, StoreError> {
+        let Tasks { by_id, timers, .. } = &mut *self.0.lock();
+        let due = timers.queue.iter().take_while(|(time, _)| *time <= now).take(limit);
+        let entries: Vec<_> = due.filter_map(|(_, id)| by_id.get(id)).collect();
+        let again = Timestamp::from_exact(crate::clock::later(now.exact(), lease));
+        for entry in &entries {
+            timers.insert(entry.id.clone(), again, entry.weight);
+        }
+        Ok(entries.into_iter().map(|entry| (entry.record.scope().clone(), entry.id.to_string())).collect())
     }
 }

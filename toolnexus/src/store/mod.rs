@@ -9,6 +9,7 @@
 mod location;
 mod memory;
 mod query;
+mod timers;
 
 use std::error::Error;
 use std::time::Duration;
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 pub(crate) use location::Location;
 pub use memory::MemoryStore;
 pub use query::{Cursor, TaskPage, TaskQuery};
+pub use timers::TimerStore;
 
 pub(crate) use crate::task::weigh;
 pub use crate::task::{Delivery, Event, Scope, TaskRecord};
@@ -36,7 +38,7 @@ impl StoreError {
 
 /// Work that one process at a time should do: the run of a task, or the deliveries to one of its webhooks.
 ///
-/// A run is due while its task has neither ended nor waits for input. For deliveries see
+/// A run is due unless its task [is idle](TaskRecord::is_idle). For deliveries see
 /// [`Delivery::next`]. A job's lease is the time at which it was last touched.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -136,7 +138,16 @@ pub trait TaskStore: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Whether tasks outlive this process. If not, no checkpoint is kept and no task is handed on.
+    /// What timers, expiry and signals need, if the store has it.
+    ///
+    /// Without it, steps, undos and questions still work. A signal, an approval with a time limit and the methods of
+    /// [`Service`](crate::Service) that take a task's id fail and say why. A task that sleeps keeps its running slot,
+    /// and a question expires only when its task is next sent a message.
+    fn timers(&self) -> Option<&dyn TimerStore> {
+        None
+    }
+
+    /// Whether tasks outlive this process. If not, no task is handed on.
     fn is_durable(&self) -> bool {
         true
     }

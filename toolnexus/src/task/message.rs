@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{non_empty, or_default};
-use crate::jsonrpc::present;
+use crate::jsonrpc::{present, to_value};
 use crate::text::new_id;
+use crate::tool::Answer;
 
 /// One turn in the talk between a client and an agent.
 ///
@@ -73,6 +74,13 @@ impl Message {
     /// A message from an agent.
     pub fn agent(part: impl Into<Part>) -> Self {
         Self { role: Role::Agent, ..Self::user(part) }
+    }
+
+    /// The message that gives `answer` to the task `task_id`.
+    ///
+    /// It names its question, so it can never answer a later one, as a bare "yes" that is sent twice could.
+    pub fn answer(task_id: impl Into<String>, answer: &Answer) -> Self {
+        Self::user(to_value(answer)).in_task(task_id)
     }
 
     /// Adds a part.

@@ -2,17 +2,21 @@
 //!
 //! These types serialise as A2A 1.0 does. The older dialects are codecs in `a2a::wire`.
 
+mod chunks;
 mod message;
 mod record;
 mod status;
+mod waiting;
 mod webhook;
 mod weight;
 
+pub(crate) use chunks::Pieces;
 pub(crate) use message::decode_base64;
 pub use message::{Artifact, Message, Part, PartContent, Role};
 pub(crate) use record::{Change, Ending};
 pub use record::{Event, Scope, TaskRecord};
 pub use status::{Task, TaskState, TaskStatus, Timestamp};
+pub(crate) use waiting::{Signals, Stop, Waiting};
 pub(crate) use webhook::WebhookAuth;
 pub use webhook::{Delivery, Webhook};
 pub(crate) use weight::{weigh, weigh_members};

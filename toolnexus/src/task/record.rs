@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Artifact, Message, Task, TaskState, TaskStatus};
+use super::{Artifact, Message, Pieces, Signals, Stop, Task, TaskState, TaskStatus, Timestamp, Waiting};
 use crate::auth::Caller;
 use crate::jsonrpc::{to_json, to_value};
 use crate::text::{fingerprint, new_id};
 use crate::tool::Suspension;
+use crate::tool::journal::{Entry, Waits};
 
 /// Whose a task or a conversation is. Outside its scope it does not exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,8 +54,22 @@ pub struct TaskRecord {
     /// The `metadata` of the request that started it.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) request_metadata: Map<String, Value>,
+    /// The journal of its work before that became a task. All later entries are only in its log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) begun: Vec<Entry>,
+    /// Where format version 1 had left its work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) suspended: Option<Suspended>,
+    pub(super) suspended: Option<Box<Suspension>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    waiting: Option<Box<Waiting>>,
+    #[serde(default, skip_serializing_if = "Signals::is_empty")]
+    pub(crate) signals: Signals,
+    /// Its journal has had a step with an undo, or remote work.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_cleanup: bool,
+    /// It is being given up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stop: Option<Stop>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ending: Option<Ending>,
     /// The claims of the caller who started it, for a process that takes it over.
@@ -63,18 +78,16 @@ pub struct TaskRecord {
     /// The extensions that the same request turned on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<String>,
-    /// How far the run at work has come, in its worker's own form.
+    /// How far a model's run had come, as format version 1 kept that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checkpoint: Option<Box<Value>>,
     /// How often it has been taken over. A run may write only while this is what it was at its start.
     #[serde(default)]
     pub(crate) epoch: usize,
-    /// It has an answer, and the run that goes on from there has not begun.
+    /// It has been answered or woken, and the run that goes on from there has not begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_answered: bool,
 }
-
-type Suspended = Box<Suspension>;
 
 /// How to tell a caller who waited for the task, when not by the task itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,16 +112,26 @@ pub(crate) enum Change {
         chunk: Artifact,
         append: bool,
         last: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pieces: Option<Box<Pieces>>,
     },
     /// The caller's next message.
     Message(Message),
-    /// Where the work stands, with the answers so far.
-    Suspended(Suspended),
+    Journal(Box<Entry>),
+    /// The run has stopped to wait. A status follows.
+    Waiting(Box<Waiting>),
+    /// A timer, a signal or a stop has ended the wait. A status follows.
+    Woken,
+    /// The task is given up, and ends once it has cleaned up.
+    Stopping(Stop),
     Ending(Ending),
+    /// Only format version 1 wrote this.
+    Suspended(Box<Suspension>),
+    /// Only format version 1 wrote this.
     Checkpoint(Box<Value>),
     /// Another run takes the place of one that was cut off.
     TakenOver,
-    /// The run after an answer begins.
+    /// The run after a wait begins.
     Resumed,
 }
 
@@ -116,6 +139,11 @@ impl Event {
     /// The status that it gives its task, if it changes that.
     pub fn status(&self) -> Option<&TaskStatus> {
         if let Change::Status(status) = &self.0 { Some(status) } else { None }
+    }
+
+    /// When its task must be woken, if it begins a wait that has such a time.
+    pub(crate) fn wake_at(&self) -> Option<Timestamp> {
+        if let Change::Waiting(waiting) = &self.0 { waiting.wake_at.map(Timestamp::from_exact) } else { None }
     }
 }
 
@@ -141,7 +169,12 @@ impl TaskRecord {
             message_key: fingerprint(&[content.as_bytes()], 16),
             task: Task { history: vec![message], ..Task::new(id, context_id, TaskState::Submitted) },
             request_metadata,
+            begun: Vec::new(),
             suspended: None,
+            waiting: None,
+            signals: Signals::default(),
+            has_cleanup: false,
+            stop: None,
             ending: None,
             claims: Map::new(),
             extensions: Vec::new(),
@@ -149,6 +182,57 @@ impl TaskRecord {
             epoch: 0,
             is_answered: false,
         }
+    }
+
+    /// Has its work go on from a journal.
+    pub(crate) fn begin_with(&mut self, journal: Vec<Entry>) {
+        for entry in &journal {
+            self.note(entry);
+        }
+        self.begun = journal;
+    }
+
+    fn note(&mut self, entry: &Entry) {
+        self.has_cleanup |= entry.needs_cleanup();
+        self.signals.apply(&entry.fact);
+    }
+
+    /// The entries of its journal that come before those in its log.
+    pub(crate) fn first_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.begun.iter().chain(self.suspended.iter().flat_map(|suspension| suspension.journal()))
+    }
+
+    /// Whether it may have undos to run or remote work to release. Only its journal can tell for sure.
+    pub(crate) fn may_need_cleanup(&self) -> bool {
+        self.has_cleanup || self.first_entries().any(Entry::needs_cleanup)
+    }
+
+    /// What it waits for, unless it is at work or has ended.
+    pub(crate) fn waits(&self) -> Option<&Waits> {
+        match (&self.waiting, &self.suspended) {
+            (Some(waiting), _) => Some(&waiting.waits),
+            (None, Some(suspension)) if self.task.state().is_waiting() => Some(suspension.waits()),
+            (None, _) => None,
+        }
+    }
+
+    /// Whether it has no run to do: it has ended, waits for input, sleeps or waits for a signal.
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_some() || self.task.state().is_settled()
+    }
+
+    /// When it must be woken if nothing else wakes it. See [`TimerStore`](crate::store::TimerStore).
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        let time = match &self.waiting {
+            Some(waiting) => waiting.wake_at,
+            None => self.waits()?.deadline(),
+        };
+        time.map(Timestamp::from_exact)
+    }
+
+    /// Whether it is given up at that time, and not just woken.
+    pub(crate) fn is_expiring(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|waiting| waiting.expires)
     }
 
     /// Whether its run has yet to begin, so that nothing can have been cut off.
@@ -168,7 +252,7 @@ impl TaskRecord {
         self.task.history.truncate(1);
         let task =
             Task { history: self.task.history, ..Task::new(self.task.id, self.task.context_id, TaskState::Submitted) };
-        Self { version: 0, task, ..self }
+        Self { version: 0, task, waiting: None, ..self }
     }
 
     /// Whose it is.
@@ -201,13 +285,25 @@ impl TaskRecord {
                 self.task.status = status.clone();
                 self.checkpoint.take_if(|_| status.state.is_settled());
                 if status.state.is_final() {
+                    self.begun = Vec::new();
                     self.suspended = None;
+                    self.waiting = None;
                 }
             }
             Change::Artifact { chunk, append, .. } => self.task.add_artifact(chunk.clone(), *append),
             Change::Message(message) => {
                 self.task.history.push(message.clone());
+                self.waiting = None;
                 self.is_answered = true;
+            }
+            Change::Journal(entry) => self.note(entry),
+            Change::Waiting(waiting) => self.waiting = Some(waiting.clone()),
+            Change::Woken => {
+                self.waiting = None;
+                self.is_answered = true;
+            }
+            Change::Stopping(stop) => {
+                self.stop.get_or_insert_with(|| stop.clone());
             }
             Change::Resumed => self.is_answered = false,
             Change::Suspended(suspension) => self.suspended = Some(suspension.clone()),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Artifact, Message, or_default};
+use crate::tool::Request;
 
 /// A unit of work that an agent has taken on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -49,6 +50,13 @@ impl Task {
         }
     }
 
+    /// The question that it waits on, if its agent states one as this crate's agents do. Send the request's answer
+    /// with [`Message::answer`].
+    pub fn question(&self) -> Option<Request> {
+        let message = self.status.message.as_ref().filter(|_| self.state().is_waiting())?;
+        Request::deserialize(message.data()?).ok()
+    }
+
     /// Adds an artifact, replaces the one with its id, or with `append` continues that one.
     pub(crate) fn add_artifact(&mut self, chunk: Artifact, append: bool) {
         // Most tasks have one, and `push` would make room for four.
@@ -56,17 +64,7 @@ impl Task {
         match self.artifacts.iter_mut().rfind(|known| known.artifact_id == chunk.artifact_id) {
             None => self.artifacts.push(chunk),
             Some(known) if !append => *known = chunk,
-            Some(known) => {
-                known.metadata.extend(chunk.metadata);
-                for part in chunk.parts {
-                    // A streamed answer reads back as one text, not as a part for each token.
-                    let last = known.parts.last_mut().filter(|last| last.is_bare_text() && part.is_bare_text());
-                    match (last.map(|last| &mut last.content), part.as_text()) {
-                        (Some(super::PartContent::Text(text)), Some(more)) => text.push_str(more),
-                        _ => known.parts.push(part),
-                    }
-                }
-            }
+            Some(known) => known.extend(chunk),
         }
     }
 
@@ -197,6 +195,16 @@ impl Timestamp {
 impl From<Timestamp> for SystemTime {
     fn from(time: Timestamp) -> Self {
         time.0.into()
+    }
+}
+
+impl Timestamp {
+    pub(crate) fn from_exact(time: jiff::Timestamp) -> Self {
+        Self(time)
+    }
+
+    pub(crate) fn exact(self) -> jiff::Timestamp {
+        self.0
     }
 }
 

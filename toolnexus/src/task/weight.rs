@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Artifact, Change, Event, Message, Part, PartContent, TaskRecord};
+use super::{Artifact, Change, Message, Part, PartContent, TaskRecord};
 
 /// What an allocator adds to each block.
 const BLOCK: usize = 16;
@@ -60,20 +60,20 @@ impl Message {
 }
 
 impl Artifact {
-    fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let Self { artifact_id, name, description, parts, metadata, extensions } = self;
         let texts = [artifact_id].into_iter().chain(name).chain(description).chain(extensions);
         size_of::<Self>() + weigh_texts(texts) + weigh_parts(parts) + weigh_members(metadata)
     }
 }
 
-impl Event {
+impl Change {
     /// That of what it holds.
     pub(crate) fn weight(&self) -> usize {
-        match &self.0 {
-            Change::Status(status) => status.message.as_ref().map_or(0, Message::weight),
-            Change::Artifact { chunk, .. } => chunk.weight(),
-            Change::Message(message) => message.weight(),
+        match self {
+            Self::Status(status) => status.message.as_ref().map_or(0, Message::weight),
+            Self::Artifact { chunk, .. } => chunk.weight(),
+            Self::Message(message) => message.weight(),
             other => weigh(other),
         }
     }
@@ -91,7 +91,12 @@ impl TaskRecord {
             .map(Message::weight)
             .chain(task.artifacts.iter().map(Artifact::weight));
         let members = [&task.metadata, &self.request_metadata, &self.claims].map(weigh_members);
-        let kept = self.suspended.iter().map(weigh).chain(self.checkpoint.iter().map(weigh));
+        let kept = self
+            .suspended
+            .iter()
+            .map(weigh)
+            .chain(self.checkpoint.iter().map(weigh))
+            .chain(self.begun.iter().map(weigh));
         let texts = weigh_texts([&task.id, &task.context_id].into_iter().chain(&self.extensions));
         size_of::<Self>()
             + texts

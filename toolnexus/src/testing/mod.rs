@@ -1,4 +1,5 @@
-//! For the tests of programs built on toolnexus: a scripted model, clients that need no network, and checks of a store.
+//! For the tests of programs built on toolnexus: a scripted model, clients that need no network, a simulation of
+//! crashes and of time, and checks of a store.
 //!
 //! ```
 //! use toolnexus::testing::{self, McpClient, ScriptedModel};
@@ -29,10 +30,12 @@
 
 mod mcp;
 mod model;
+mod simulation;
 mod stores;
 
 pub use mcp::McpClient;
 pub use model::ScriptedModel;
+pub use simulation::{Crash, Simulation, each_crash};
 pub use stores::{check_conversation_store, check_task_store};
 
 use crate::a2a::{self, Peer};

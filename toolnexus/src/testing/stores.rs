@@ -7,10 +7,12 @@ use serde_json::{Map, json};
 use tokio::time::{sleep, timeout};
 
 use crate::auth::Caller;
+use crate::clock::later;
 use crate::llm::{self, ConversationStore};
-use crate::store::{Delivery, Event, Job, Scope, StoreError, TaskQuery, TaskRecord, TaskStore};
-use crate::task::{Artifact, Change, Message, TaskState, TaskStatus, Webhook};
+use crate::store::{Delivery, Event, Job, Scope, StoreError, TaskQuery, TaskRecord, TaskStore, TimerStore};
+use crate::task::{Artifact, Change, Message, TaskState, TaskStatus, Timestamp, Waiting, Webhook};
 use crate::text::new_id;
+use crate::tool::journal::Waits;
 
 type Checked = Result<(), StoreError>;
 
@@ -37,6 +39,9 @@ pub async fn check_task_store(store: &dyn TaskStore) -> Result<(), StoreError> {
     appending(store).await?;
     scopes(store).await?;
     listing(store).await?;
+    if let Some(timers) = store.timers() {
+        waking(store, timers).await?;
+    }
     tickets(store).await
 }
 
@@ -101,6 +106,7 @@ async fn appending(store: &dyn TaskStore) -> Checked {
                 chunk: Artifact::new(format!("{round} {writer}")).with_id("a"),
                 append: true,
                 last: false,
+                pieces: None,
             })
         };
         let rivals = [0, 1, 2].map(|writer| vec![chunk(writer); 1 + round % 3]);
@@ -274,6 +280,49 @@ async fn deliveries(store: &dyn TaskStore) -> Checked {
     Ok(())
 }
 
+async fn waking(store: &dyn TaskStore, timers: &dyn TimerStore) -> Checked {
+    let scope = scope();
+    // So far ahead that no server on the same store takes these tasks for due.
+    let hour = |number: u32| Timestamp::from_exact(later(jiff::Timestamp::UNIX_EPOCH, HOUR * (2_000_000 + number)));
+    let mut ids = Vec::new();
+    for number in 1..=4 {
+        let id = created(store, &scope, "c").await?;
+        let waiting = Waiting { waits: Waits::default(), wake_at: Some(hour(number).exact()), expires: false };
+        let [working] = status(TaskState::Working);
+        store.append(&scope, &id, 0, &[Event(Change::Waiting(Box::new(waiting))), working]).await?;
+        ids.push(id);
+    }
+    assert_eq!(timers.scope_of(&ids[0]).await?, Some(scope.clone()), "a task is found by its id alone");
+    assert_eq!(timers.scope_of("no\0such").await?, None);
+    assert_eq!(timers.next_wake().await?, Some(hour(1)), "the next wake time is the earliest");
+
+    let runs: Vec<_> = ids.iter().map(Job::run).collect();
+    store.release(&runs).await?;
+    assert!(adopted(store, HOUR).await?.iter().all(|job| !runs.contains(job)), "a task that sleeps has no run");
+    store.prune(Duration::ZERO).await?;
+    assert!(store.get(&scope, &ids[0]).await?.is_some(), "a task with a wake time is never pruned");
+
+    assert_eq!(timers.claim_due(hour(0), HOUR, 9).await?, [], "no task is due before its time");
+    let shares = try_join_all([(); 4].map(|()| timers.claim_due(hour(3), 2 * HOUR, 2))).await?;
+    assert!(shares.iter().all(|share| share.len() <= 2 && share.iter().all(|(found, _)| *found == scope)));
+    let rest = timers.claim_due(hour(3), 2 * HOUR, 9).await?;
+    let mut claimed: Vec<_> = shares.into_iter().flatten().chain(rest).map(|(_, id)| id).collect();
+    claimed.sort_by_key(|id| ids.iter().position(|known| known == id));
+    assert_eq!(claimed, ids[..3], "each task that is due is claimed once");
+    assert_eq!(timers.next_wake().await?, Some(hour(4)), "a claim moves a task's time on");
+
+    for id in &ids[1..] {
+        let [working] = status(TaskState::Working);
+        store.append(&scope, id, 2, &[Event(Change::Woken), working]).await?;
+        store.append(&scope, id, 4, &status(TaskState::Completed)).await?;
+    }
+    let again = timers.claim_due(hour(5), HOUR, 9).await?;
+    assert_eq!(again, [(scope.clone(), ids[0].clone())], "a task is due again after its claim, unless it was woken");
+    store.append(&scope, &ids[0], 2, &status(TaskState::Canceled)).await?;
+    assert_eq!(timers.next_wake().await?, None, "a task that has ended has no wake time");
+    Ok(())
+}
+
 async fn tickets(store: &dyn TaskStore) -> Checked {
     let [kept, brief] = [(); 2].map(|()| new_id());
     store.put_ticket(&kept, "value", HOUR).await?;
@@ -302,6 +351,11 @@ pub async fn check_conversation_store(store: &dyn ConversationStore) -> Result<(
             store.load(&other, "id\0").await?.is_empty() && store.load(&own, "id").await?.is_empty(),
             "a transcript is of one scope and id"
         );
+    }
+    let numbers = |text: &str| text.chars().map(|digit| llm::Message::user(digit.to_string())).collect::<Vec<_>>();
+    for (text, kept) in [("12", 0), ("1234", 2), ("1235", 3), ("1235", 4), ("16", 1), ("167", 2), ("8", 0)] {
+        store.update(&own, "updated", &numbers(text), kept).await?;
+        assert_eq!(store.load(&own, "updated").await?, numbers(text), "an update replaces all but what it keeps");
     }
     let add = async || {
         let Some(locked) = store.lock(&own, "shared").await? else { return Ok(0) };

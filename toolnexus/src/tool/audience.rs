@@ -97,7 +97,7 @@ pub(crate) struct Audience {
     /// The headers of the caller's HTTP request.
     #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "there is no server to forward them to"))]
     pub(crate) headers: Option<Arc<HeaderMap>>,
-    /// The caller's protocol has tasks, and this run is none.
+    /// True if the client's revision of MCP has tasks, but this call is not running as one.
     pub(crate) is_outside_task: bool,
     /// Takes the URIs of resources whose content has changed.
     pub(crate) updates: Option<broadcast::Sender<Arc<str>>>,
@@ -147,6 +147,7 @@ impl Context {
     }
 
     /// Asks the caller's own model for a reply of at most `max_tokens`. It suspends as [`ask`](Self::ask) does.
+    #[track_caller]
     pub fn sample(&self, prompt: &str, max_tokens: u32) -> Result<String, Unanswered> {
         let params = json!({ "messages": [{ "role": "user", "content": { "type": "text", "text": prompt } }], "maxTokens": max_tokens });
         self.converse(Request::new(RequestKind::Sampling, prompt).with_data(params), |answer| {
@@ -158,6 +159,7 @@ impl Context {
     }
 
     /// Asks for the URIs of the folders that the caller works in. It suspends as [`ask`](Self::ask) does.
+    #[track_caller]
     pub fn roots(&self) -> Result<Vec<String>, Unanswered> {
         self.converse(Request::new(RequestKind::Roots, Request::ROOTS_PROMPT), |answer| {
             let reply = answer.data().unwrap_or(&Value::Null);

@@ -53,6 +53,9 @@ impl<T> Slot<T> {
     note = "put `#[toolnexus::data]` on your own struct or enum; for a value shared by all calls, take `State<{Self}>`"
 )]
 pub trait Param: Sized {
+    /// Whether it is the call's `Context`.
+    const IS_CONTEXT: bool = false;
+
     /// Adds the parameter to the tool being defined.
     fn bind(spec: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self>;
 }
@@ -78,6 +81,8 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
 
 #[diagnostic::do_not_recommend]
 impl Param for Context {
+    const IS_CONTEXT: bool = true;
+
     fn bind(_: ParamSpec, _: &mut Binder<'_>) -> Slot<Self> {
         Slot(Box::new(|_, cx| Ok(cx.clone())))
     }

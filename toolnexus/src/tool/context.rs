@@ -2,56 +2,40 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::arguments::decode;
-use super::form::typed_value;
-use super::{Abilities, Answer, Audience, Request, RequestKind, Suspension, Unanswered};
+use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
+use super::{Abilities, Audience, Output, Suspension, ToolError, Unanswered};
 use crate::auth::Caller;
-use crate::schema;
-use crate::text::{fingerprint, new_id};
 
-/// Answers that one call may use up. A tool whose prompt changes on each run would ask for ever.
-const MAX_ANSWERS: usize = 64;
-/// Answers that may fail to fit one question.
-const MAX_ATTEMPTS: usize = 3;
-
-/// One call's link to its caller: who they are, cancellation, progress and questions.
+/// One call's link to its caller and to its journal: who is calling, cancellation, progress, questions and steps.
 ///
-/// Take it as a parameter of a tool. `Context::default()` is an anonymous call, good for tests. Use
-/// a new one for each call.
+/// Take it as a parameter of a tool. `Context::default()` is an anonymous call in which a step simply runs, so a
+/// tool can be tested as a plain function. Use a new one for each call.
 ///
-/// # Questions run the tool again
+/// # A call that waits runs again
 ///
-/// [`approve`](Self::approve) and [`ask`](Self::ask) do not block. Without an answer they suspend
-/// the call, and once there is one **the tool runs again from its first line**, this time getting
-/// the answer. So ask first and act afterwards, and ask the same words on each run: an answer
-/// counts only for the very question it was given to.
+/// A question, a timer or a signal suspends the call, and once the wait is over **the tool runs again from its first
+/// line**. That is a replay. Whatever it did through this context is in its journal, and is not done again:
+///
+/// | To | Use |
+/// |---|---|
+/// | do something once, and perhaps undo it | [`step`](Self::step) |
+/// | call another tool once | [`call`](Self::call) |
+/// | ask a person | [`approval`](Self::approval), [`approve`](Self::approve), [`ask`](Self::ask) |
+/// | wait for a time or an event | [`sleep`](Self::sleep), [`signal`](Self::signal) |
+///
+/// All other code runs again. So put each effect in a step, and also each value that differs between runs, such as the
+/// time or a new id. Ask the same words on each run: an answer counts only for the very question it was given to.
+/// The module [`durable`](crate::durable) has the whole contract.
 #[derive(Clone, Default)]
 pub struct Context {
     caller: Caller,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) audience: Audience,
-    dialogue: Arc<Mutex<Dialogue>>,
-}
-
-#[derive(Default)]
-struct Dialogue {
-    salt: Option<String>,
-    answers: Vec<Answer>,
-    open: Vec<Request>,
-    memo: Option<Value>,
-    asked: usize,
-    /// How many questions the run before this one came to.
-    asked_before: usize,
-    wants_task: bool,
-    /// The answers to the approvals that the run before left open, until they are audited.
-    decided: Vec<Answer>,
+    pub(crate) journal: Journal,
 }
 
 /// How far a call has come.
@@ -69,8 +53,19 @@ pub struct Progress {
 }
 
 impl Context {
-    pub(crate) fn new(caller: Caller, cancellation: CancellationToken) -> Self {
-        Self { caller, cancellation, on_progress: None, audience: Audience::default(), dialogue: Arc::default() }
+    pub(crate) fn new(caller: Caller, cancellation: CancellationToken, journal: Journal) -> Self {
+        Self { caller, cancellation, on_progress: None, audience: Audience::default(), journal }
+    }
+
+    pub(crate) fn with_journal(self, journal: Journal) -> Self {
+        Self { journal, ..self }
+    }
+
+    /// Gives a context that comes from outside a run of its own, unless it is that of a running call.
+    pub(crate) fn for_new_call(self, arguments: &Value) -> Self {
+        let journal = self.journal.for_new_call();
+        journal.note_arguments(arguments);
+        Self { journal, ..self }
     }
 
     /// Sets who is calling.
@@ -100,14 +95,12 @@ impl Context {
     /// Continues a suspended call. Make that call again with the same arguments.
     #[must_use]
     pub fn resuming(self, suspension: Suspension) -> Self {
-        let approvals = suspension.requests().filter(|request| request.kind() == RequestKind::Approval);
-        let decided = approvals
-            .filter_map(|request| suspension.answers.iter().rfind(|answer| answer.id() == request.id).cloned())
-            .collect();
-        let Suspension { answers, memo, salt, asked, .. } = suspension;
-        let dialogue =
-            Dialogue { salt: Some(salt), answers, memo, asked_before: asked, decided, ..Dialogue::default() };
-        Self { dialogue: Arc::new(Mutex::new(dialogue)), ..self }
+        self.with_journal(Journal::new(Log::new(Carrier::Caller, suspension.into_journal())))
+    }
+
+    /// The id of the task that this call is part of, if it is part of one.
+    pub fn task_id(&self) -> Option<&str> {
+        self.journal.log().task().map(|task| task.task_id())
     }
 
     /// Who is calling.
@@ -145,141 +138,33 @@ impl Context {
         }
     }
 
-    /// Goes on only once a person has said yes.
-    pub fn approve(&self, prompt: impl Into<String>) -> Result<(), Unanswered> {
-        self.request(Request::new(RequestKind::Approval, prompt)).map(drop)
-    }
-
-    /// Asks a person for a value. An answer that does not fit is asked for again, twice at most.
-    ///
-    /// Never ask for a secret this way: the answer passes through clients, models and stores.
-    pub fn ask<T: DeserializeOwned + JsonSchema>(&self, prompt: impl Into<String>) -> Result<T, Unanswered> {
-        let request = Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema::input_of::<T>() }));
-        self.converse(request, |answer| {
-            let data = answer.data().unwrap_or(&Value::Null);
-            decode(data, "")
-                .or_else(|cause| data.as_str().and_then(typed_value).map_or(Err(cause), |typed| decode(&typed, "")))
-        })
-    }
-
     /// Goes on only as a task, where the caller is an MCP client of 2026-07-28 or later.
     ///
-    /// The tool runs again inside the new task, with the answers so far. A client that cannot follow
+    /// The tool runs again inside the new task, with its journal so far. A client that cannot follow
     /// a task gets the protocol's error. For any other caller this does nothing.
     pub fn require_task(&self) -> Result<(), Unanswered> {
         if !self.audience.is_outside_task {
             return Ok(());
         }
-        let mut dialogue = self.dialogue.lock();
-        dialogue.wants_task = true;
-        Err(dialogue.open(Request::new(RequestKind::Approval, "Go on as a task?")))
+        Err(self.journal.open(&Waits::for_task(TaskNeed::Followed)))
     }
 
-    /// Puts any kind of request to a person, and gives their answer if it was not a no.
-    pub fn request(&self, request: Request) -> Result<Answer, Unanswered> {
-        self.converse(request, |answer| Ok(answer.clone()))
-    }
-
-    pub(super) fn converse<T>(
-        &self,
-        mut request: Request,
-        read: impl Fn(&Answer) -> Result<T, String>,
-    ) -> Result<T, Unanswered> {
-        let mut dialogue = self.dialogue.lock();
-        dialogue.asked += 1;
-        let identity = format!("{} {:?} {}", dialogue.asked, request.kind(), request.prompt);
-        request.id = fingerprint(&[dialogue.salt.get_or_insert_with(new_id).as_bytes(), identity.as_bytes()], 12);
-
-        let given: Vec<_> = dialogue.answers.iter().filter(|answer| answer.id() == request.id).collect();
-        if let Some(answer) = given.last() {
-            if !answer.is_ok() {
-                return Err(Unanswered::Declined { prompt: request.prompt, reason: answer.reason().map(Into::into) });
-            }
-            let cause = match read(answer) {
-                Ok(value) => return Ok(value),
-                Err(cause) => cause,
-            };
-            request.prompt = format!("{} (That answer did not fit: {cause}.)", request.prompt);
-            if given.len() >= MAX_ATTEMPTS {
-                return Err(Unanswered::Unusable(request.prompt));
-            }
-        }
-        Err(dialogue.open(request))
-    }
-
-    /// The questions that this run left open, if any.
-    pub(crate) fn suspension(&self) -> Option<Suspension> {
-        let dialogue = self.dialogue.lock();
-        let (request, more) = dialogue.open.split_first()?;
-        Some(Suspension {
-            request: request.clone(),
-            more: more.to_vec(),
-            answers: dialogue.answers.clone(),
-            memo: dialogue.memo.clone(),
-            salt: dialogue.salt.clone().unwrap_or_else(new_id),
-            asked: dialogue.asked,
-        })
-    }
-
-    pub(crate) fn take_decisions(&self) -> Vec<Answer> {
-        std::mem::take(&mut self.dialogue.lock().decided)
-    }
-
-    /// Whether the code now running already ran before the last question.
-    pub(crate) fn is_replaying(&self) -> bool {
-        let dialogue = self.dialogue.lock();
-        dialogue.asked < dialogue.asked_before
-    }
-}
-
-/// For work that goes on from where it stopped and must not run again, such as an upstream call.
-impl Context {
-    /// Whether the run stopped at [`Context::require_task`].
-    pub(crate) fn wants_task(&self) -> bool {
-        self.dialogue.lock().wants_task
-    }
-
-    /// Suspends on `request`, whose id is kept. The next run gets `memo` from [`Context::recall`].
-    pub(crate) fn suspend(&self, request: Request, memo: &impl serde::Serialize) -> Unanswered {
-        self.remember(memo);
-        self.put(request)
-    }
-
-    pub(crate) fn put(&self, request: Request) -> Unanswered {
-        self.dialogue.lock().open(request)
-    }
-
-    /// Lets the run end after all, since nobody can answer what it asked.
-    pub(crate) fn withdraw_questions(&self) {
-        self.dialogue.lock().open.clear();
-    }
-
-    pub(crate) fn remember(&self, memo: &impl serde::Serialize) {
-        self.dialogue.lock().memo = Some(crate::jsonrpc::to_value(memo));
-    }
-
-    /// The memo of the run before, which can be taken once.
-    pub(crate) fn recall<T: DeserializeOwned>(&self) -> Option<T> {
-        let mut dialogue = self.dialogue.lock();
-        let memo = T::deserialize(dialogue.memo.as_ref()?).ok()?;
-        dialogue.memo = None;
-        Some(memo)
-    }
-
-    pub(crate) fn answer_to(&self, request: &Request) -> Option<Answer> {
-        self.dialogue.lock().answers.iter().rfind(|answer| answer.id() == request.id).cloned()
-    }
-}
-
-impl Dialogue {
-    fn open(&mut self, request: Request) -> Unanswered {
-        if self.answers.len() + self.open.len() >= MAX_ANSWERS {
-            return Unanswered::Unusable(format!(
-                "the call asked more than {MAX_ANSWERS} questions; a prompt must be the same on each run"
-            ));
-        }
-        self.open.push(request);
-        Unanswered::Pending
+    /// Calls another tool as the same caller, once: a replay gets the recorded result.
+    ///
+    /// The call takes the path of every call, with its access rules, hooks and approvals. Its progress is this
+    /// call's, and if it waits, this call waits with it.
+    ///
+    /// # Errors
+    ///
+    /// The tool's error. A call that a crash has cut off gives the kind
+    /// [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown), unless its tool is read-only, idempotent or durable.
+    /// It also fails in a context that no [`Toolkit`](crate::Toolkit) has made.
+    ///
+    /// If a replay calls a tool that is neither read-only nor idempotent with other arguments than before, the whole
+    /// call fails, and its error names both.
+    pub async fn call(&self, name: &str, arguments: Value) -> Result<Output, ToolError> {
+        let tools = self.journal.tools().ok_or("this context has no tools to call, since no toolkit has made it")?;
+        self.call_nested(tools.target(name), arguments, OnWait::Block).await.into_result()
     }
 }
 

@@ -45,6 +45,10 @@ pub enum ErrorKind {
     Panic,
     /// The server or peer behind the tool could not be reached, or broke off.
     Unavailable,
+    /// A question or a signal got no answer in time.
+    Expired,
+    /// The work was cut off, as by a crash, and is not safe to repeat. It may have had its effect.
+    OutcomeUnknown,
 }
 
 impl ToolError {
@@ -68,6 +72,34 @@ impl ToolError {
         let mut error = Self::new(output.text());
         error.0.output = Some(output);
         error
+    }
+
+    pub(crate) fn cancelled(name: &str) -> Self {
+        Self::of(ErrorKind::Cancelled, format!("`{name}` was cancelled"))
+    }
+
+    /// `what` is the work that was cut off.
+    pub(crate) fn outcome_unknown(what: &str) -> Self {
+        let message = format!("{what} was interrupted, and its outcome is unknown: it may have had its effect");
+        Self::of(ErrorKind::OutcomeUnknown, message)
+    }
+
+    /// Adds `note` to the message, unless it is there already.
+    pub(crate) fn with_note(mut self, note: &str) -> Self {
+        if !self.0.message.contains(note) {
+            self.0.message = format!("{}; {note}", self.0.message);
+            self.0.output = self.0.output.map(|output| output.with(note.into()));
+        }
+        self
+    }
+
+    pub(crate) fn with_output(mut self, output: Option<Output>) -> Self {
+        self.0.output = output;
+        self
+    }
+
+    pub(crate) fn output(&self) -> Option<&Output> {
+        self.0.output.as_ref()
     }
 
     #[cfg(feature = "client")]
@@ -103,6 +135,7 @@ impl<E: Into<Cause>> From<E> for ToolError {
         let cause = error.into();
         let kind = match cause.downcast_ref() {
             Some(Unanswered::Declined { .. }) => ErrorKind::Declined,
+            Some(Unanswered::Expired { .. }) => ErrorKind::Expired,
             _ => ErrorKind::Failed,
         };
         Self(Box::new(Inner { kind, message: with_causes(&*cause), cause: Some(cause), output: None }))

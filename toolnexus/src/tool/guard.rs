@@ -1,47 +1,80 @@
-//! Runs a tool under its timeout, the caller's cancellation and a panic guard.
+//! Runs a tool under its journal, its timeout, the caller's cancellation and a panic guard.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 
 use futures_util::FutureExt;
 
-use super::{Arguments, Context, ErrorKind, Outcome, Tool, ToolError};
+use super::journal::Ending;
+use super::{Arguments, Context, ErrorKind, Outcome, Output, Tool, ToolError, ToolSpec};
 use crate::error::panic_message;
 
-pub(crate) async fn run(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Outcome {
-    let spec = tool.spec();
+/// Makes `call`, with all that comes before the tool itself, one run of a call of the tool `spec`.
+pub(crate) async fn supervise<F>(spec: &ToolSpec, cx: Context, call: impl FnOnce(Context) -> F) -> Outcome
+where
+    F: Future<Output = Result<Output, ToolError>>,
+{
     // The tool gets a token of its own, cancelled however the call ends early, even by being
     // dropped. That is how a sync tool on another thread learns that nobody is waiting.
     let own = cx.cancellation().child_token();
     let abandon = own.clone().drop_guard();
-    let call = AssertUnwindSafe(async { tool.call(arguments, cx.clone().with_cancellation(own)).await });
-    let expiry = async {
-        match spec.timeout() {
-            Some(limit) => tokio::time::sleep(limit).map(|()| limit).await,
-            None => std::future::pending().await,
-        }
-    };
-    let cancelled = || Outcome::Failed(ToolError::of(ErrorKind::Cancelled, format!("`{}` was cancelled", spec.name())));
-    if cx.is_cancelled() {
-        return cancelled();
-    }
-    let result = tokio::select! {
-        biased;
-        result = call.catch_unwind() => result,
-        () = cx.cancelled() => return cancelled(),
-        limit = expiry => {
-            let message = format!("`{}` did not finish within its timeout of {limit:?}", spec.name());
-            return Outcome::Failed(ToolError::of(ErrorKind::Timeout, message));
-        }
+    let cx = cx.with_cancellation(own);
+    let ending = if cx.journal.is_running() {
+        Box::pin(within_running_call(spec, &cx, call(cx.clone()))).await
+    } else {
+        cx.journal.set_durable(spec.is_durable());
+        cx.supervise(spec.name(), pin!(Some(call(cx.clone())))).await
     };
     abandon.disarm();
-    // An open question outranks whatever the tool returned, so no error handling can hide it.
-    match (cx.suspension(), result) {
-        (Some(suspension), _) => Outcome::Suspended(suspension),
-        (None, Ok(Ok(output))) => Outcome::Done(output),
-        (None, Ok(Err(error))) => Outcome::Failed(error),
-        (None, Err(panic)) => {
-            let message = format!("`{}` panicked: {}", spec.name(), panic_message(&*panic));
-            Outcome::Failed(ToolError::of(ErrorKind::Panic, message))
+    match ending {
+        Ending::Done(output) => Outcome::Done(output),
+        Ending::Failed(error) => Outcome::Failed(error),
+        Ending::Waiting(waits) => Outcome::waiting(waits, cx.journal),
+    }
+}
+
+/// A tool that hands its own context to another shares its run with it.
+async fn within_running_call(
+    spec: &ToolSpec,
+    cx: &Context,
+    call: impl Future<Output = Result<Output, ToolError>>,
+) -> Ending<Output> {
+    // A call that is being given up is replayed with its token cancelled.
+    let result = match cx.journal.is_unwinding() {
+        true => Some(call.await),
+        false => cx.cancellation().run_until_cancelled(call).await,
+    };
+    let open = cx.journal.open_waits();
+    match result {
+        _ if !open.is_empty() => Ending::Waiting(open),
+        Some(Ok(output)) => Ending::Done(output),
+        Some(Err(error)) => Ending::Failed(error),
+        None => Ending::Failed(ToolError::cancelled(spec.name())),
+    }
+}
+
+/// Calls the tool itself.
+pub(crate) async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+    let spec = tool.spec();
+    let call = AssertUnwindSafe(async { tool.call(arguments, cx.clone()).await }).catch_unwind();
+    let expiry = async {
+        let Some(limit) = spec.timeout() else { return std::future::pending().await };
+        tokio::time::sleep(limit).await;
+        let message = format!("`{}` did not finish within its timeout of {limit:?}", spec.name());
+        // With undos at stake the driver ends the call, which lets a step in flight finish first.
+        if cx.journal.has_anything_to_clean_up() {
+            cx.journal.interrupt(ToolError::of(ErrorKind::Timeout, message));
+            return std::future::pending().await;
         }
+        cx.cancellation().cancel();
+        ToolError::of(ErrorKind::Timeout, message)
+    };
+    tokio::select! {
+        biased;
+        result = call => result.unwrap_or_else(|panic| {
+            let message = format!("`{}` panicked: {}", spec.name(), panic_message(&*panic));
+            Err(ToolError::of(ErrorKind::Panic, message))
+        }),
+        error = expiry => Err(error),
     }
 }

@@ -1,5 +1,6 @@
 //! The one thing that every source gives and every consumer calls.
 
+mod approval;
 mod arguments;
 mod audience;
 pub(crate) mod binding;
@@ -8,14 +9,23 @@ mod error;
 mod form;
 mod function;
 pub(crate) mod guard;
+pub(crate) mod journal;
 mod output;
+mod question;
+#[cfg(feature = "client")]
+mod remote;
+mod retry;
 pub(crate) mod returns;
+mod signal;
 mod spec;
 mod state;
+mod step;
 mod suspension;
+mod timer;
 #[cfg(feature = "validate")]
 pub(crate) mod validation;
 
+pub use approval::{ApprovalFuture, Approved};
 pub use arguments::Arguments;
 pub(crate) use arguments::decode;
 #[cfg(feature = "config")]
@@ -28,11 +38,16 @@ pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]
 pub(crate) use form::typed_value;
 pub use function::FnTool;
-pub use output::{Content, Outcome, Output};
+pub use output::{Content, Outcome, Output, Waiting};
+#[cfg(feature = "client")]
+pub(crate) use remote::Resumption;
+pub use retry::Retry;
 pub use returns::IntoOutput;
+pub use signal::Signal;
 pub use spec::{Hint, Source, ToolSpec};
 pub use state::State;
 pub(crate) use state::StateMap;
+pub use step::{Step, StepFuture, UndoResult};
 pub use suspension::{Answer, AnswerError, Request, RequestKind, Suspension, Unanswered};
 
 /// Something a model or a client can call.
@@ -85,8 +100,9 @@ impl dyn Tool {
 
     /// The same with a caller, cancellation, progress or the answers to earlier questions.
     pub async fn execute_with(&self, arguments: serde_json::Value, cx: Context) -> Outcome {
+        let cx = cx.for_new_call(&arguments);
         match Arguments::try_from(arguments) {
-            Ok(arguments) => guard::run(self, arguments, cx).await,
+            Ok(arguments) => guard::supervise(self.spec(), cx, |cx| guard::invoke(self, arguments, cx)).await,
             Err(error) => Outcome::Failed(error),
         }
     }

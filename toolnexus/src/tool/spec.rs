@@ -17,6 +17,9 @@ pub struct ToolSpec {
     extra: Map<String, Value>,
     timeout: Option<Duration>,
     long_running: bool,
+    durable: bool,
+    /// It may be replayed after a crash like a durable tool, but its calls do not become tasks for that.
+    pub(crate) is_replayable: bool,
     /// Some property of the input has `x-mcp-header`.
     pub(crate) mirrors_arguments: bool,
     source: Source,
@@ -108,6 +111,16 @@ impl ToolSpec {
         [Hint::ReadOnly, Hint::Idempotent].into_iter().any(|hint| self.hint(hint) == Some(true))
     }
 
+    /// Whether a call that a crash has cut off may be replayed from its journal.
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.durable || self.is_replayable
+    }
+
+    /// Whether a task that is a call of it goes on after a crash.
+    pub(crate) fn may_restart(&self) -> bool {
+        self.is_repeatable() || self.is_resumable()
+    }
+
     /// A tool that takes no arguments.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {
@@ -118,6 +131,8 @@ impl ToolSpec {
             extra: Map::new(),
             timeout: None,
             long_running: false,
+            durable: false,
+            is_replayable: false,
             mirrors_arguments: false,
             source: Source::Native,
         }
@@ -169,6 +184,13 @@ impl ToolSpec {
         Self { long_running: true, ..self }
     }
 
+    /// Declares that each of its effects is in a [step](super::Context::step) or a call of a tool, so that it may be
+    /// replayed after a crash. A server runs each call as a task, and a caller who cannot follow tasks waits for it.
+    #[must_use]
+    pub fn durable(self) -> Self {
+        Self { durable: true, long_running: true, ..self }
+    }
+
     pub(crate) fn with_source(self, source: Source) -> Self {
         Self { source, ..self }
     }
@@ -206,6 +228,11 @@ impl ToolSpec {
     /// Whether its calls become tasks.
     pub fn is_long_running(&self) -> bool {
         self.long_running
+    }
+
+    /// Whether it is [`durable`](Self::durable).
+    pub fn is_durable(&self) -> bool {
+        self.durable
     }
 
     /// Where it comes from.

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::journal::{Entry, Fact, Waits, version1};
+use super::{ErrorKind, ToolError};
 use crate::text::{new_id, quoted};
 
 /// What kind of thing a [`Request`] asks for.
@@ -39,9 +41,16 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     data: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    expires_at: Option<Timestamp>,
+    pub(crate) expires_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<String>,
+    /// How many answers it has had that did not fit.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) attempt: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Request {
@@ -49,7 +58,16 @@ impl Request {
 
     /// A request of this kind, to pass to [`Context::request`](super::Context::request).
     pub fn new(kind: RequestKind, prompt: impl Into<String>) -> Self {
-        Self { id: new_id(), kind, prompt: prompt.into(), url: None, data: None, expires_at: None, key: None }
+        Self {
+            id: new_id(),
+            kind,
+            prompt: prompt.into(),
+            url: None,
+            data: None,
+            expires_at: None,
+            key: None,
+            attempt: 0,
+        }
     }
 
     /// Sets the page that the person must visit.
@@ -71,7 +89,8 @@ impl Request {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// Refuses an answer that comes later than this.
+    /// Refuses an answer that comes later than this, counted from when the question is first asked. In a task the
+    /// waiting code then gets [`Unanswered::Expired`].
     #[must_use]
     pub fn expires_in(self, time: Duration) -> Self {
         Self { expires_at: Timestamp::now().checked_add(time).ok(), ..self }
@@ -110,6 +129,10 @@ impl Request {
     /// When it stops being answerable.
     pub fn expires_at(&self) -> Option<SystemTime> {
         self.expires_at.map(Into::into)
+    }
+
+    pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry < now)
     }
 
     /// A yes.
@@ -173,51 +196,99 @@ impl Answer {
     }
 }
 
-/// A call that waits for a person, with all it needs to be run again.
+/// A call that waits for a person, with the journal that it needs to be run again.
 ///
 /// It can be stored and answered in another process. Keep it where callers cannot change it: it
-/// holds the approvals given so far.
+/// holds the approvals given so far, and the results of the call's steps.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Value")]
 pub struct Suspension {
-    pub(super) request: Request,
-    /// Further requests that the same run made.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) more: Vec<Request>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) answers: Vec<Answer>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) memo: Option<Value>,
-    /// Makes this call's request ids differ from those of any other call.
-    pub(super) salt: String,
-    /// How many questions the run had come to.
-    pub(super) asked: usize,
+    /// It has at least one request.
+    waits: Box<Waits>,
+    journal: Vec<Entry>,
+}
+
+impl TryFrom<Value> for Suspension {
+    type Error = String;
+
+    fn try_from(stored: Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Current {
+            waits: Waits,
+            journal: Vec<Entry>,
+        }
+
+        let read = match stored.get("journal") {
+            Some(_) => Current::deserialize(stored).map(|current| (current.waits, current.journal)),
+            None => version1::Suspension::deserialize(stored).map(version1::Suspension::import),
+        };
+        let (waits, journal) = read.map_err(|error| error.to_string())?;
+        if waits.requests.is_empty() {
+            return Err("a suspension has at least one request".into());
+        }
+        Ok(Self::new(waits, journal))
+    }
 }
 
 impl Suspension {
+    /// `waits` must have a request.
+    pub(crate) fn new(waits: Waits, journal: Vec<Entry>) -> Self {
+        Self { waits: Box::new(waits), journal }
+    }
+
     /// The first question.
     pub fn request(&self) -> &Request {
-        &self.request
+        &self.waits.requests[0]
     }
 
     /// Every question. There are several if the tool asked again before it gave up its run.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        std::iter::once(&self.request).chain(&self.more)
-    }
-
-    /// How often `request` has been answered, though to no avail.
-    pub(crate) fn attempts_at(&self, request: &Request) -> usize {
-        self.answers.iter().filter(|answer| answer.id == request.id).count()
+        self.waits.requests.iter()
     }
 
     /// Records the answer to one of the questions. Those left open are asked again by the next run.
+    ///
+    /// # Errors
+    ///
+    /// If no open question has the answer's id, or if that question has expired. The next run then gives the waiting
+    /// code [`Unanswered::Expired`].
     pub fn answer(&mut self, answer: Answer) -> Result<(), AnswerError> {
-        let request = self.requests().find(|request| request.id == answer.id);
-        let request = request.ok_or_else(|| AnswerError::WrongId(answer.id.clone()))?;
-        if request.expires_at.is_some_and(|expiry| expiry < Timestamp::now()) {
-            return Err(AnswerError::Expired(answer.id));
-        }
-        self.answers.push(answer);
+        self.waits.check(&answer, Timestamp::now())?;
+        self.journal.push(Entry::root(Fact::Answered { answer, by: None }));
         Ok(())
+    }
+
+    /// Gives the call up. The next run only cleans up: it runs the call's undos, releases what the call holds on
+    /// servers and peers, and fails as cancelled. A suspension that is merely dropped does none of that.
+    pub fn cancel(&mut self) {
+        self.give_up(&ToolError::of(ErrorKind::Cancelled, "the call was cancelled"));
+    }
+
+    pub(crate) fn give_up(&mut self, error: &ToolError) {
+        self.journal.push(Entry::giving_up(error));
+    }
+
+    pub(crate) fn waits(&self) -> &Waits {
+        &self.waits
+    }
+
+    pub(crate) fn journal(&self) -> &[Entry] {
+        &self.journal
+    }
+
+    pub(crate) fn into_journal(self) -> Vec<Entry> {
+        self.journal
+    }
+}
+
+impl Waits {
+    /// Whether `answer` is for one of these questions, and in time.
+    pub(crate) fn check(&self, answer: &Answer, now: Timestamp) -> Result<(), AnswerError> {
+        match self.requests.iter().find(|request| request.id == answer.id) {
+            None => Err(AnswerError::WrongId(answer.id.clone())),
+            Some(request) if request.has_expired(now) => Err(AnswerError::Expired(answer.id.clone())),
+            Some(_) => Ok(()),
+        }
     }
 }
 
@@ -252,4 +323,11 @@ pub enum Unanswered {
     /// Several answers in a row did not fit, or the tool keeps asking.
     #[error("{0}")]
     Unusable(String),
+    /// No answer came in time.
+    #[error("expired with no answer: {prompt}")]
+    #[non_exhaustive]
+    Expired {
+        /// What was asked.
+        prompt: String,
+    },
 }

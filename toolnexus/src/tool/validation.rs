@@ -15,6 +15,19 @@ const MAX_SHOWN: usize = 5;
 #[derive(Default)]
 pub(crate) struct Validation(OnceLock<Result<Validator, String>>);
 
+/// Checks a value against a schema from [`exact_of`](crate::schema::exact_of).
+pub(crate) fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
+    let options = jsonschema::options().should_validate_formats(true);
+    let validator = options.build(schema).map_err(|error| error.to_string())?;
+    validator.validate(value).map_err(|error| {
+        let cause = error.masked_with("the value").to_string();
+        match error.instance_path().to_string().as_str() {
+            "" => clip(&cause, 300).into_owned(),
+            path => format!("at {}, {}", quoted(path), clip(&cause, 300)),
+        }
+    })
+}
+
 impl Validation {
     /// Why the schema cannot be used, if so. A reference to another document is never fetched.
     pub(crate) fn compile(&self, spec: &ToolSpec) -> Result<&Validator, &String> {

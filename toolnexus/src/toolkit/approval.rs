@@ -53,9 +53,12 @@ impl Approval {
         let by_hint = self.destructive && spec.hint(Hint::Destructive) == Some(true);
         if by_hint || self.tools.iter().any(|pattern| wildcard_match(pattern, name)) {
             let prompt = format!("Allow `{name}` with {}?", clip(&arguments.0.to_string(), 2000));
-            cx.request(
-                Request::new(RequestKind::Approval, prompt).with_data(json!({ "tool": name, "arguments": arguments })),
-            )?;
+            let request =
+                Request::new(RequestKind::Approval, prompt).with_data(json!({ "tool": name, "arguments": arguments }));
+            // The yes is for these arguments, in any order of their keys and whether or not the prompt shows them all.
+            let mut sorted = arguments.0.clone();
+            sorted.sort_all_objects();
+            cx.converse_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;
         }
         Ok(())
     }

@@ -126,7 +126,6 @@ impl Toolkit {
         }
     }
 
-    #[cfg(feature = "console")]
     pub(crate) fn audit_operator(&self, operator: &Caller, outcome: &'static str, subject: &str) {
         self.audit.iter().for_each(|audit| audit.emit(&event("operator", operator, subject, outcome)));
     }
@@ -134,7 +133,9 @@ impl Toolkit {
     pub(super) async fn run_audited(&self, audit: &Audit, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
         let (name, caller, shown) =
             (tool.spec().name(), cx.caller().clone(), audit.has_arguments.then(|| arguments.clone()));
-        self.audit_decisions(name, &cx.take_decisions(), &caller);
+        if !cx.journal.is_running() {
+            self.audit_decisions(name, &cx.journal.fresh_decisions(), &caller);
+        }
         let event = AuditEvent { arguments: shown.as_ref(), ..event("call", &caller, name, "abandoned") };
         let mut entry = Entry { audit, event, request: None, started: Instant::now() };
         let outcome = self.run_with_hooks(tool, arguments, cx).await;

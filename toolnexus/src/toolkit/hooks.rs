@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Toolkit;
 use crate::error::panic_message;
-use crate::tool::{Context, ErrorKind, Outcome, Tool, ToolError, ToolSpec};
+use crate::tool::{Context, ErrorKind, Outcome, Tool, ToolError, ToolSpec, Unanswered};
 
 /// Observes, rewrites or refuses calls, whatever their source.
 ///
@@ -47,28 +47,34 @@ pub trait ToolHooks: Send + Sync + 'static {
 }
 
 impl Toolkit {
-    pub(super) async fn run_with_hooks(&self, tool: &dyn Tool, mut arguments: Value, cx: Context) -> Outcome {
+    pub(super) async fn run_with_hooks(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
         let spec = tool.spec();
-        let hooked = async {
-            let mut allowed = Ok(());
-            for hooks in self.hooks.iter() {
-                if allowed.is_ok() {
-                    allowed = hooks.before(spec, &mut arguments, &cx).await;
-                }
+        let mut outcome = self.approve_and_run(tool, arguments, cx.clone()).await;
+        for hooks in self.hooks.iter().rev() {
+            if let Err(error) = guarded(spec, hooks.after(spec, &mut outcome, &cx)).await {
+                return Outcome::Failed(error);
             }
-            let mut outcome = match (cx.suspension(), allowed) {
-                (Some(suspension), _) => Outcome::Suspended(suspension),
-                (None, Err(refusal)) => Outcome::Failed(refusal),
-                (None, Ok(())) => self.approve_and_run(tool, arguments, cx.clone()).await,
-            };
-            for hooks in self.hooks.iter().rev() {
-                hooks.after(spec, &mut outcome, &cx).await;
-            }
-            outcome
-        };
-        AssertUnwindSafe(hooked).catch_unwind().await.unwrap_or_else(|panic| {
-            let message = format!("a hook on `{}` panicked: {}", spec.name(), panic_message(&*panic));
-            Outcome::Failed(ToolError::of(ErrorKind::Panic, message))
-        })
+        }
+        outcome
     }
+
+    pub(super) async fn run_before_hooks(
+        &self,
+        spec: &ToolSpec,
+        arguments: &mut Value,
+        cx: &Context,
+    ) -> Result<(), ToolError> {
+        for hooks in self.hooks.iter() {
+            guarded(spec, hooks.before(spec, arguments, cx)).await??;
+        }
+        // A hook's open question stops the call, whatever the hook did with its error.
+        if cx.journal.open_waits().is_empty() { Ok(()) } else { Err(Unanswered::Pending.into()) }
+    }
+}
+
+async fn guarded<T>(spec: &ToolSpec, hook: impl Future<Output = T>) -> Result<T, ToolError> {
+    AssertUnwindSafe(hook).catch_unwind().await.map_err(|panic| {
+        let message = format!("a hook on `{}` panicked: {}", spec.name(), panic_message(&*panic));
+        ToolError::of(ErrorKind::Panic, message)
+    })
 }

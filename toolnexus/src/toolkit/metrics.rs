@@ -175,7 +175,7 @@ pub(crate) fn outcome_name(outcome: Option<&Outcome>) -> &'static str {
     match outcome {
         Some(Outcome::Done(_)) => "done",
         Some(Outcome::Failed(_)) => "failed",
-        Some(Outcome::Suspended(_)) => "suspended",
+        Some(Outcome::Suspended(_) | Outcome::Waiting(_)) => "suspended",
         None => "abandoned",
     }
 }

@@ -10,6 +10,7 @@ mod hooks;
 #[cfg(feature = "client")]
 mod link;
 pub(crate) mod metrics;
+mod nested;
 mod offers;
 mod search;
 mod sources;
@@ -46,6 +47,7 @@ use crate::offer::Offer;
 use crate::schema::Dialect;
 use crate::skill::{Skill, Skills};
 use crate::text::{did_you_mean, quoted};
+use crate::tool::journal::{OnWait, Tools as _};
 use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
 use crate::trace;
 use sources::Slot;
@@ -77,6 +79,8 @@ pub struct Toolkit {
     view: Arc<View>,
     hooks: Arc<[Arc<dyn ToolHooks>]>,
     audit: Option<Arc<Audit>>,
+    /// The task whose handler was given this value, so that a model loop over it can be part of that task.
+    task: Option<Arc<Context>>,
 }
 
 struct Shared {
@@ -197,7 +201,7 @@ impl Toolkit {
             model: Attachment::new(),
             updates: broadcast::Sender::new(1024),
         };
-        Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default(), audit: None }
+        Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default(), audit: None, task: None }
     }
 
     /// Every tool, in a stable order: the program's own, `skill`, then each server's and peer's.
@@ -215,8 +219,18 @@ impl Toolkit {
         self.execute_with(name, arguments, Context::default()).await
     }
 
-    /// The same with a caller, cancellation, progress or the answers to earlier questions.
+    /// Calls a tool with a caller, cancellation, progress or the answers to earlier questions.
+    ///
+    /// Given the context of a durable tool or handler, it is part of that call as [`Context::call`] is.
     pub async fn execute_with(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
+        if cx.journal.is_running() && cx.journal.is_durable() {
+            return Box::pin(cx.call_nested(self.target(name), arguments, OnWait::Block)).await;
+        }
+        let cx = cx.for_new_call(&arguments);
+        self.find_and_run(name, arguments, cx).await
+    }
+
+    async fn find_and_run(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
         match self.find_for(name, cx.caller()) {
             Ok(tool) => self.run(&*tool, arguments, cx).await,
             Err(error) => Outcome::Failed(error),
@@ -254,19 +268,27 @@ impl Toolkit {
         outcome
     }
 
-    async fn approve_and_run(&self, tool: &dyn Tool, arguments: Value, mut cx: Context) -> Outcome {
+    async fn approve_and_run(&self, tool: &dyn Tool, mut arguments: Value, mut cx: Context) -> Outcome {
+        let spec = tool.spec();
         cx.audience.updates = Some(self.shared.updates.clone());
-        if tool.spec().source() == Source::Agent {
+        if spec.source() == Source::Agent {
             cx.audience.toolkit = Some(Arc::new(self.clone()));
         }
-        let arguments = match Arguments::try_from(arguments) {
-            Ok(arguments) => arguments,
-            Err(error) => return Outcome::Failed(error),
-        };
-        if let Err(unanswered) = self.shared.settings.approval.check(tool.spec(), &arguments, &cx) {
-            return cx.suspension().map_or_else(|| Outcome::Failed(unanswered.into()), Outcome::Suspended);
+        if !cx.journal.is_running() {
+            cx.journal.log().set_limit(self.shared.settings.limits.journal_bytes);
+            if spec.source() == Source::Native {
+                cx.journal.set_tools(Arc::new(self.clone()));
+            }
         }
-        guard::run(tool, arguments, cx).await
+        let call = async |cx: Context| {
+            if !self.hooks.is_empty() {
+                Box::pin(self.run_before_hooks(spec, &mut arguments, &cx)).await?;
+            }
+            let arguments = Arguments::try_from(arguments)?;
+            self.shared.settings.approval.check(spec, &arguments, &cx)?;
+            guard::invoke(tool, arguments, cx).await
+        };
+        guard::supervise(spec, cx, call).await
     }
 
     /// Adds a tool. It hides a server's or a peer's tool of the same name.
@@ -370,6 +392,7 @@ impl Toolkit {
                 view: Arc::default(),
                 hooks: Arc::default(),
                 audit: None,
+                task: None,
             })
         }
     }

@@ -157,8 +157,6 @@ async fn give(offer: &Offer, key: &str, arguments: Value) -> Result<Value, ToolE
     match offer.tool.execute_with(arguments, Context::default().unattended()).await {
         Outcome::Done(output) => Ok(offer.result(key, output).into()),
         Outcome::Failed(error) => Err(error),
-        Outcome::Suspended(asked) => {
-            Err(format!("{} needs an answer: {}", quoted(key), asked.request().prompt()).into())
-        }
+        asked => Err(format!("{} needs an answer: {}", quoted(key), asked.text()).into()),
     }
 }

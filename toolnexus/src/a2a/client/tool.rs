@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::TryFutureExt as _;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize as _;
 use serde_json::json;
 use tokio::sync::watch;
 
@@ -13,8 +13,9 @@ use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
 use crate::a2a::wire::Kind;
 use crate::task::{Message, Part, PartContent, Task, TaskState};
 use crate::text::sanitize;
+use crate::tool::journal::{PeerTask, RemoteWork};
 use crate::tool::{
-    Arguments, Content, Context, ErrorKind, Output, Request, RequestKind, Source, Tool, ToolError, ToolSpec,
+    Arguments, Content, Context, ErrorKind, Output, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec,
 };
 use crate::toolkit::{Connected, Toolkit};
 
@@ -67,16 +68,6 @@ struct PeerTool {
     skill_id: String,
 }
 
-/// A remote task that waits for the answer to our request.
-#[derive(Serialize, Deserialize)]
-struct Waiting {
-    task_id: String,
-    context_id: String,
-    request: Request,
-    /// The id of the peer's own request, if it is an agent like ours.
-    remote_id: Option<String>,
-}
-
 impl PeerTool {
     fn new(client: &Client, skill: &CardSkill) -> Self {
         let card = client.card();
@@ -98,18 +89,22 @@ impl PeerTool {
         )
     }
 
+    async fn cancel(&self, waiting: &PeerTask) {
+        let _ = tokio::time::timeout(CANCEL_WAIT, self.client.cancel(&waiting.task_id)).await;
+    }
+
     /// The message that carries the answer to a waiting task.
-    async fn answer(&self, waiting: Waiting, cx: &Context) -> Result<Message, ToolError> {
+    async fn answer(&self, waiting: PeerTask, cx: &Context) -> Result<Message, ToolError> {
         let Some(answer) = cx.answer_to(&waiting.request) else {
-            return Err(cx.suspend(waiting.request.clone(), &waiting).into());
+            return Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting)));
         };
-        let part: Part = match (waiting.remote_id, answer.data()) {
+        let part: Part = match (&waiting.remote_id, answer.data()) {
             (Some(id), data) => {
                 json!({ "id": id, "ok": answer.is_ok(), "data": data, "reason": answer.reason() }).into()
             }
             // Other agents have no way to be told no.
             (None, _) if !answer.is_ok() => {
-                let _ = tokio::time::timeout(CANCEL_WAIT, self.client.cancel(&waiting.task_id)).await;
+                self.cancel(&waiting).await;
                 return Err(
                     self.error(ErrorKind::Declined, format_args!("got no answer to: {}", waiting.request.prompt()))
                 );
@@ -142,13 +137,13 @@ impl PeerTool {
                     .clone()
                     .unwrap_or_else(|| Request::new(kind, said.as_deref().unwrap_or("The agent needs more input.")));
                 request.id = crate::text::new_id();
-                let waiting = Waiting {
+                let waiting = PeerTask {
                     task_id: task.id,
                     context_id: task.context_id,
                     request,
                     remote_id: remote.map(|remote| remote.id),
                 };
-                Err(cx.suspend(waiting.request.clone(), &waiting).into())
+                Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting)))
             }
             state => Err(self.error(
                 ErrorKind::Failed,
@@ -165,9 +160,16 @@ impl Tool for PeerTool {
     }
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
-        let mut message = match cx.recall() {
-            Some(waiting) => self.answer(waiting, &cx).await?,
-            None => Message::user(arguments.take::<String>("task")?),
+        let mut message = match cx.resume_remote(self.spec.name()) {
+            Resumption::Continue(RemoteWork::Peer(waiting)) => self.answer(waiting, &cx).await?,
+            Resumption::Continue(_) => return Err(self.error(ErrorKind::Failed, "did not begin this call")),
+            Resumption::Begin => Message::user(arguments.take::<String>("task")?),
+            Resumption::Release(work, error) => {
+                if let Some(RemoteWork::Peer(waiting)) = work {
+                    self.cancel(&waiting).await;
+                }
+                return Err(error);
+            }
         };
         message.metadata.insert("skillId".into(), self.skill_id.as_str().into());
         // A first reply that is late must still come in, since it has the id of the task to cancel.

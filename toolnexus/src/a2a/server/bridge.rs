@@ -10,6 +10,7 @@ use crate::agent::{Agent, Extension};
 use crate::runtime::{Reply, TaskContext, Worker};
 use crate::store::TaskRecord;
 use crate::task::Message;
+use crate::tool::journal::Ending;
 use crate::tool::{ErrorKind, Tool, ToolError};
 use crate::toolkit::Toolkit;
 
@@ -67,20 +68,34 @@ struct Caller;
 
 #[async_trait]
 impl Worker for Caller {
-    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
-        let (tool, arguments) = call_in(task.message(), task.metadata(), |name| task.toolkit().find(name))?;
-        let (is_task, cx) = (tool.spec().is_long_running(), (*task).clone());
+    async fn work(&self, task: TaskContext) -> Ending<Reply> {
+        let toolkit = task.tools();
+        let (tool, arguments) =
+            match call_in(task.message(), task.metadata(), |name| toolkit.find_for(name, task.caller())) {
+                Ok(call) => call,
+                Err(cause) => return Ending::Failed(cause.into()),
+            };
+        let is_task = tool.spec().is_long_running();
+        let reporter = (*task).clone();
         // Progress would turn the plain message that answers a quick call into a task.
-        let report = move |progress: crate::tool::Progress| {
+        let mut cx = (*task).clone().with_progress(move |progress| {
             if is_task || progress.of_task {
-                cx.report(progress);
+                reporter.report(progress);
             }
-        };
-        match task.call_with(tool.spec().name(), arguments, report).await {
-            Ok(output) if is_task => Ok(output.into()),
-            Ok(output) => Ok(Message { parts: output.to_parts(), ..Message::agent("") }.into()),
-            Err(error) if error.kind() == ErrorKind::InvalidArguments => Ok(Reply::invalid(error.message())),
-            Err(error) => Err(error),
+        });
+        cx.audience.abilities.tasks = true;
+        if let Some(journal) = task.journal.imported_child() {
+            cx = cx.with_journal(journal);
+        }
+        let outcome = toolkit.run(&*tool, arguments, cx).await;
+        if let Some(waits) = outcome.waits() {
+            return Ending::Waiting(waits.clone());
+        }
+        match outcome.into_result() {
+            Ok(output) if is_task => Ending::Done(output.into()),
+            Ok(output) => Ending::Done(Message { parts: output.to_parts(), ..Message::agent("") }.into()),
+            Err(error) if error.kind() == ErrorKind::InvalidArguments => Ending::Done(Reply::invalid(error.message())),
+            Err(error) => Ending::Failed(error),
         }
     }
 
@@ -90,6 +105,6 @@ impl Worker for Caller {
             .history
             .first()
             .and_then(|message| call_in(message, &record.request_metadata, |name| toolkit.find(name)).ok());
-        call.is_some_and(|(tool, _)| tool.spec().is_repeatable())
+        call.is_some_and(|(tool, _)| tool.spec().may_restart())
     }
 }

@@ -86,18 +86,7 @@ impl Service {
     fn origin_at(&self, Target { hosted, params, .. }: Target, caller: Caller, scope: Scope) -> Origin {
         let toolkit =
             self.gate.access.view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
-        Origin {
-            scope,
-            toolkit,
-            caller,
-            worker: hosted.worker.clone(),
-            params,
-            extensions: Vec::new(),
-            streaming: false,
-            waits: false,
-            begun: None,
-            run: None,
-        }
+        Origin { params, ..Origin::new(scope, caller, hosted.worker.clone(), toolkit) }
     }
 
     /// Lets webhooks hear of the last events, for a short while. Stop the runtime first.

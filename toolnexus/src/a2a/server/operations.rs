@@ -56,6 +56,7 @@ impl From<Refusal> for Fault {
             Refusal::WrongState(_) => {
                 Kind::Unsupported.because(format!("{refusal}, and only a task that waits for input takes a message"))
             }
+            Refusal::Unsupported => Kind::Unsupported.because(refusal.to_string()),
             Refusal::Invalid(cause) => Kind::InvalidParams.because(cause),
             Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
             Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),

@@ -21,7 +21,7 @@ use crate::net::address_guard::AddressGuard;
 use crate::net::client::describe;
 use crate::runtime::{Refusal, Runtime, Until};
 use crate::store::{Delivery, Event, Job, Scope, TaskRecord};
-use crate::task::{Task, Webhook};
+use crate::task::{Change, Task, Webhook};
 use crate::text::new_id;
 use crate::toolkit::Metric;
 
@@ -169,7 +169,7 @@ impl Pusher {
         });
     }
 
-    /// Reads the log as it grows, and sends its events one at a time, until the task has settled and all
+    /// Reads the log as it grows, and sends its events one at a time, until the task is idle and all
     /// are sent. Returns false if the webhook has been changed by someone else.
     async fn relay(&self, scope: &Scope, job: &Job) -> Result<bool, Refusal> {
         let store = &self.runtime.store;
@@ -187,12 +187,14 @@ impl Pusher {
             record.apply(&Event(change?));
         }
         // The task as of the last event taken from the queue. In 0.3 each delivery is the whole of it.
-        let (mut read, mut task) = (start, record.task);
-        let mut is_settled = task.state().is_settled();
+        let mut is_idle = record.is_idle();
+        let mut has_begun_to_wait = false;
+        let mut read = start;
+        let mut task = record.task;
         let mut waiting = VecDeque::from_iter(is_announcing.then(|| (start, StreamEvent::Task(task.clone()))));
         let mut sending = std::pin::pin!(Fuse::terminated());
         loop {
-            let is_done = waiting.is_empty() && is_settled && read >= latest;
+            let is_done = waiting.is_empty() && is_idle && read >= latest;
             if sending.is_terminated() {
                 // All before this is done. Saying so first also shows that the job is still ours.
                 let next =
@@ -213,15 +215,19 @@ impl Pusher {
                 }
             }
             tokio::select! {
-                            // What was owed before this job began waits in the log, and none of it is dropped.
-            Some(change) = changes.next(), if read >= latest || waiting.is_empty() => {
-                                let event = Event(change?);
-                                (read, is_settled) = (read + 1, event.status().map_or(is_settled, |status| status.state.is_settled()));
-                                waiting.extend(StreamEvent::of(event.0, &task.id, &task.context_id).map(|event| (read, event)));
-                            }
-                            () = &mut sending, if !sending.is_terminated() => {}
-                            else => return Ok(true),
-                        }
+                // What was owed before this job began waits in the log, and none of it is dropped.
+                Some(change) = changes.next(), if read >= latest || waiting.is_empty() => {
+                    let change = change?;
+                    read += 1;
+                    if let Change::Status(status) = &change {
+                        is_idle = status.state.is_settled() || has_begun_to_wait;
+                    }
+                    has_begun_to_wait = matches!(change, Change::Waiting(_));
+                    waiting.extend(StreamEvent::of(change, &task.id, &task.context_id).map(|event| (read, event)));
+                }
+                () = &mut sending, if !sending.is_terminated() => {}
+                else => return Ok(true),
+            }
             // The final event is the newest of all, so it is never the one to go.
             if waiting.len() > self.runtime.limits.webhook_events.max(1) {
                 waiting.pop_front().into_iter().for_each(|(_, dropped)| dropped.apply_to(&mut task));

@@ -68,7 +68,9 @@ impl Service {
         if accepted.record.task().state().is_settled() {
             return outcome(accepted.into_record(), history).map(only);
         }
-        let (mut changes, mut held) = (self.runtime.follow(&accepted.record, Until::Settled).fuse(), Vec::new());
+        let is_news = |change: &Change| std::future::ready(!matches!(change, Change::Journal(_)));
+        let mut changes = self.runtime.follow(&accepted.record, Until::Settled).try_filter(is_news).fuse();
+        let mut held = Vec::new();
         if may_be_message {
             // The first change is the one to `working`, and the second tells.
             let _ = tokio::time::timeout(FIRST_WORD, changes.by_ref().take(2).map(|change| held.push(change)).count())

@@ -59,7 +59,7 @@ impl StreamEvent {
         let (task_id, context_id) = (task_id.to_owned(), context_id.to_owned());
         match change {
             Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate { task_id, context_id, status })),
-            Change::Artifact { chunk, append, last } => Some(Self::ArtifactUpdate(ArtifactUpdate {
+            Change::Artifact { chunk, append, last, .. } => Some(Self::ArtifactUpdate(ArtifactUpdate {
                 task_id,
                 context_id,
                 artifact: chunk,
@@ -67,6 +67,10 @@ impl StreamEvent {
                 last_chunk: last,
             })),
             Change::Message(_)
+            | Change::Journal(_)
+            | Change::Waiting(_)
+            | Change::Woken
+            | Change::Stopping(_)
             | Change::Suspended(_)
             | Change::Ending(_)
             | Change::Checkpoint(_)

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -14,14 +13,15 @@ use super::Fault;
 use super::connection::Extras;
 use super::exchange::{Exchange, Step};
 use super::router::Signal;
-use super::task::{RemoteTask, Reports};
+use super::task::Reports;
 use super::upstream::{Held, Upstream, within};
 use crate::jsonrpc::{self, RpcError};
 use crate::limits::millis;
 use crate::mcp::wire::{MISSING_CAPABILITY, SERVER_INFO, headers, questions};
 use crate::offer::List;
 use crate::text::{new_id, quoted};
-use crate::tool::{Abilities, Arguments, Context, ErrorKind, Output, Request, Tool, ToolError, ToolSpec};
+use crate::tool::journal::{McpTask, RemoteWork};
+use crate::tool::{Abilities, Arguments, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec};
 
 /// Progress extends a call to at most this many timeouts.
 const MAX_EXTENSIONS: u32 = 10;
@@ -38,20 +38,6 @@ pub(super) struct Remote {
     pub(super) upstream: Arc<Upstream>,
 }
 
-/// How a suspended call goes on.
-#[derive(Serialize, Deserialize)]
-pub(super) enum Memo {
-    /// Modern: make the call again with the responses.
-    Retry { state: Option<String>, open: Vec<(String, Request)>, responses: Map<String, Value> },
-    /// Modern: go on with the task that the call has become.
-    Task(RemoteTask),
-    /// Legacy: reply to the server's request, and keep waiting for the same call.
-    Held { key: String, request: Request },
-    /// Make the call again once the person has logged in. `round` counts the logins.
-    #[cfg(feature = "oauth")]
-    Login { request: Request, round: usize },
-}
-
 /// Why a call has no result yet.
 pub(super) enum Halt {
     Fault(Fault),
@@ -64,11 +50,11 @@ impl From<Fault> for Halt {
     }
 }
 
-pub(super) fn suspend(cx: &Context, request: Request, memo: &Memo) -> Halt {
-    Halt::Error(cx.suspend(request, memo).into())
-}
-
 impl Remote {
+    pub(super) fn suspend(&self, work: RemoteWork, cx: &Context) -> Halt {
+        Halt::Error(cx.suspend_remote(self.spec.name(), work))
+    }
+
     async fn send(&self, params: &Value, abilities: Abilities, cx: &Context) -> Result<Exchange, Fault> {
         let method = match self.list {
             List::Tools => "tools/call",
@@ -160,7 +146,7 @@ impl Remote {
                         let (key, request) =
                             (new_id(), request.expires_in(millis(upstream.settings.limits.question_ttl_ms)));
                         upstream.hold(key.clone(), held, refusal);
-                        return Err(suspend(cx, request.clone(), &Memo::Held { key, request }));
+                        return Err(self.suspend(RemoteWork::Held { key, request }, cx));
                     }
                     exchange = held.reply(refusal);
                 }
@@ -169,15 +155,14 @@ impl Remote {
     }
 
     /// Takes the call one round further.
-    async fn advance(&self, mut params: Value, memo: Memo, cx: &Context) -> Result<Box<str>, Halt> {
-        match memo {
-            Memo::Task(task) => return task.follow(&self.upstream, cx).await,
+    async fn advance(&self, mut params: Value, work: RemoteWork, cx: &Context) -> Result<Box<str>, Halt> {
+        match work {
+            RemoteWork::Task(task) => return self.follow_task(task, cx).await,
             #[cfg(feature = "oauth")]
-            Memo::Login { request, .. } => self.upstream.await_login(&request, cx).await.map_err(Halt::Error)?,
-            Memo::Held { key, request } => {
-                let result = response_to(&request, cx).map_err(|again| {
-                    suspend(cx, (*again).clone(), &Memo::Held { key: key.clone(), request: *again })
-                })?;
+            RemoteWork::Login { request, .. } => self.upstream.await_login(&request, cx).await.map_err(Halt::Error)?,
+            RemoteWork::Held { key, request } => {
+                let result = response_to(&request, cx)
+                    .map_err(|again| self.suspend(RemoteWork::Held { key: key.clone(), request: *again }, cx))?;
                 let gone = || {
                     Fault::Closed(
                         "the call that asked is no longer open, since it expired, the program restarted, or it is held by another replica".into(),
@@ -185,7 +170,7 @@ impl Remote {
                 };
                 return self.follow(self.upstream.release(&key).ok_or_else(gone)?.reply(result), cx).await;
             }
-            Memo::Retry { state, open, mut responses } => {
+            RemoteWork::Retry { state, open, mut responses } => {
                 let mut still_open = Vec::new();
                 for (key, request) in open {
                     match response_to(&request, cx) {
@@ -193,10 +178,8 @@ impl Remote {
                         Err(again) => still_open.push((key, *again)),
                     }
                 }
-                if let Some(((_, first), more)) = still_open.clone().split_first() {
-                    let halt = suspend(cx, first.clone(), &Memo::Retry { state, open: still_open, responses });
-                    more.iter().for_each(|(_, request)| drop(cx.put(request.clone())));
-                    return Err(halt);
+                if !still_open.is_empty() {
+                    return Err(self.suspend(RemoteWork::Retry { state, open: still_open, responses }, cx));
                 }
                 if let Some(state) = state {
                     params["requestState"] = state.into();
@@ -207,12 +190,29 @@ impl Remote {
                     params["inputResponses"] = responses.into();
                 }
             }
+            _ => {
+                return Err(Fault::Invalid("the call was begun by another kind of tool of the same name".into()).into());
+            }
         }
         self.ask(&params, cx).await
     }
 
+    /// Tells the server that a call which waits is given up. A held question is declined, which frees its turn.
+    async fn release(&self, work: RemoteWork) {
+        match work {
+            RemoteWork::Task(task) => drop(self.upstream.request("tasks/cancel", json!({ "taskId": task.id })).await),
+            RemoteWork::Held { key, request } => {
+                if let Some(held) = self.upstream.release(&key) {
+                    held.reply(questions::refusal(&request, None));
+                }
+            }
+            // The server keeps nothing open for the others.
+            RemoteWork::Retry { .. } | RemoteWork::Login { .. } | RemoteWork::Peer(_) => {}
+        }
+    }
+
     /// The result of the call, or how to go on with it.
-    fn read(result: &str) -> Result<Result<Output, Memo>, Halt> {
+    fn read(result: &str) -> Result<Result<Output, RemoteWork>, Halt> {
         let invalid = |cause| Fault::Invalid(format!("its result is invalid: {cause}"));
         let mut output: Output = jsonrpc::from_json(result.as_bytes()).map_err(invalid)?;
         let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
@@ -220,13 +220,12 @@ impl Remote {
         match kind.as_str() {
             None | Some("complete") => {}
             Some("task") => {
-                return Ok(Err(Memo::Task(RemoteTask::new(
-                    take("taskId").as_str().ok_or_else(|| invalid("it names no task".into()))?,
-                ))));
+                let id = take("taskId").as_str().ok_or_else(|| invalid("it names no task".into()))?.to_owned();
+                return Ok(Err(RemoteWork::Task(McpTask { id, answered: Vec::new(), open: None })));
             }
             Some("input_required") => {
                 let open = open_questions(&take("inputRequests"))?;
-                return Ok(Err(Memo::Retry {
+                return Ok(Err(RemoteWork::Retry {
                     state: take("requestState").as_str().map(Into::into),
                     open,
                     responses: Map::new(),
@@ -289,21 +288,30 @@ impl Tool for Remote {
             }
             List::Resources | List::Templates => arguments.into_value(),
         };
-        let mut memo = cx.recall();
+        let mut work = match cx.resume_remote(self.spec.name()) {
+            Resumption::Begin => None,
+            Resumption::Continue(work) => Some(work),
+            Resumption::Release(work, error) => {
+                if let Some(work) = work {
+                    Box::pin(self.release(work)).await;
+                }
+                return Err(error);
+            }
+        };
         #[cfg(feature = "oauth")]
-        let logins = if let Some(Memo::Login { round, .. }) = &memo { *round } else { 0 };
+        let logins = if let Some(RemoteWork::Login { round, .. }) = &work { *round } else { 0 };
         for _ in 0..MAX_ROUNDS {
-            let result = match memo.take() {
+            let result = match work.take() {
                 None => self.ask(&params, &cx).await,
-                Some(memo) => Box::pin(self.advance(params.clone(), memo, &cx)).await,
+                Some(work) => Box::pin(self.advance(params.clone(), work, &cx)).await,
             };
             match result.and_then(|result| Self::read(&result)) {
                 Ok(Ok(output)) => return Ok(output),
-                Ok(Err(next)) => memo = Some(next),
+                Ok(Err(next)) => work = Some(next),
                 Err(Halt::Error(error)) => return Err(error),
                 #[cfg(feature = "oauth")]
                 Err(Halt::Fault(Fault::Login(_))) => {
-                    return Err(Box::pin(self.upstream.ask_for_login(logins, &cx)).await);
+                    return Err(Box::pin(self.upstream.ask_for_login(self.spec.name(), logins, &cx)).await);
                 }
                 Err(Halt::Fault(fault)) => return Err(self.upstream.error(fault)),
             }

@@ -1,54 +1,45 @@
 //! A call that its server has made a task of.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize as _;
 use serde_json::{Value, json};
 
 use super::Fault;
-use super::call::{Halt, Memo, declined, open_questions, response_to, suspend};
+use super::call::{Halt, Remote, declined, open_questions, response_to};
 use super::upstream::Upstream;
 use crate::jsonrpc::RpcError;
-use crate::tool::{Context, Progress, Request};
+use crate::tool::journal::{McpTask, RemoteWork};
+use crate::tool::{Context, Progress};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct RemoteTask {
-    id: String,
-    /// The keys of the questions that have been answered. The server may still list them for a while.
-    answered: Vec<String>,
-    open: Option<(String, Request)>,
-}
-
-impl RemoteTask {
-    pub(super) fn new(id: &str) -> Self {
-        Self { id: id.to_owned(), answered: Vec::new(), open: None }
-    }
-
+impl Remote {
     /// Polls until the task has a result or a question. Giving up on it in any other way cancels it.
-    pub(super) async fn follow(mut self, upstream: &Arc<Upstream>, cx: &Context) -> Result<Box<str>, Halt> {
+    pub(super) async fn follow_task(&self, mut task: McpTask, cx: &Context) -> Result<Box<str>, Halt> {
         if cx.audience.abilities.tasks && cx.audience.is_outside_task {
-            cx.remember(&Memo::Task(self.clone()));
+            cx.leave_remote(self.spec.name(), RemoteWork::Task(task.clone()));
             cx.require_task().map_err(|pending| Halt::Error(pending.into()))?;
         }
-        let (canceller, params, (kept, is_kept)) =
-            (upstream.clone(), json!({ "taskId": self.id }), tokio::sync::oneshot::channel());
+        let upstream = self.upstream.clone();
+        let params = json!({ "taskId": task.id });
+        let (kept, is_kept) = tokio::sync::oneshot::channel();
         tokio::spawn(async move {
             if is_kept.await.is_err() {
-                let _ = canceller.request("tasks/cancel", params).await;
+                let _ = upstream.request("tasks/cancel", params).await;
             }
         });
-        let polled = self.poll(upstream, cx).await?;
+        let polled = task.poll(&self.upstream, cx).await?;
         let _ = kept.send(());
-        polled.ok_or_else(|| match self.open.clone() {
-            Some((_, request)) => suspend(cx, request, &Memo::Task(self)),
+        polled.ok_or_else(|| match task.open {
+            Some(_) => self.suspend(RemoteWork::Task(task), cx),
             None => Fault::Invalid("its task was cancelled".into()).into(),
         })
     }
+}
 
+impl McpTask {
     /// The result, or `None` if the task is cancelled or has an open question.
     async fn poll(&mut self, upstream: &Upstream, cx: &Context) -> Result<Option<Box<str>>, Halt> {
         if let Some((key, request)) = self.open.take() {

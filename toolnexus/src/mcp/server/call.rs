@@ -3,16 +3,22 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures_util::future::{Either, select};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::request::required;
+use super::seal::Carried;
+use super::tasks::missing_tasks;
 use super::{CallEvent, Client, Request, Service, Stamped, missing_capability, seal};
 use crate::error::shield;
 use crate::jsonrpc::{self, RpcError};
 use crate::mcp::wire::questions;
 use crate::text::quoted;
-use crate::tool::{self, Abilities, Audience, Context, Outcome, Output, Progress, Suspension, Tool, ToolError};
+use crate::tool::journal::{Carrier, Entry, Journal, Log, TaskNeed};
+use crate::tool::{
+    self, Abilities, Answer, AnswerError, Audience, Context, Outcome, Output, Progress, Suspension, Tool, ToolError,
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,8 +41,13 @@ pub(super) enum Reached {
     End(Result<Output, ToolError>),
     /// The response that puts its questions to the client.
     Questions(String),
-    /// It goes on only as a task.
-    Task(Option<Suspension>),
+    /// It goes on only as a task, from this journal.
+    Task {
+        begun: Vec<Entry>,
+        need: TaskNeed,
+    },
+    /// It has become the task with this id already, and the client has come back to answer.
+    WaitsFor(String),
 }
 
 impl Service {
@@ -44,23 +55,24 @@ impl Service {
         let name = required(request.params.name.as_deref(), "name")?;
         let tool =
             self.toolkit.find_for(name, &client.caller).map_err(|error| RpcError::invalid_params(error.message()))?;
-        let reached = match tool.spec().is_long_running()
-            && request.abilities(client).tasks
-            && request.params.request_state.is_none()
-        {
-            true => Reached::Task(None),
-            false => {
-                self.converse(request, client, name, |cx| self.run_tool(&*tool, request.params.arguments.clone(), cx))
-                    .await?
-            }
+        let follows_tasks = request.abilities(client).tasks;
+        let is_task = tool.spec().is_durable() || tool.spec().is_long_running() && follows_tasks;
+        let reached = if is_task && request.params.request_state.is_none() {
+            Reached::Task { begun: Vec::new(), need: TaskNeed::Any }
+        } else {
+            self.converse(request, client, name, |cx| self.run_tool(&*tool, request.params.arguments.clone(), cx))
+                .await?
         };
         match reached {
-            Reached::End(result) => {
-                Ok(self.success_with_meta(request, CallResult::from(result), |result| &mut result.output.extra))
-            }
+            Reached::End(result) => Ok(self.call_result(request, result.into())),
             Reached::Questions(response) => Ok(response),
-            Reached::Task(begun) => Box::pin(self.start_task(request, client, begun)).await,
+            Reached::Task { begun, need } => Box::pin(self.start_task(request, client, begun, need)).await,
+            Reached::WaitsFor(id) => Box::pin(self.resume_waiting(request, client, &id)).await,
         }
+    }
+
+    pub(super) fn call_result(&self, request: &Request, result: CallResult) -> String {
+        self.success_with_meta(request, result, |result| &mut result.output.extra)
     }
 
     pub(super) async fn run_tool(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
@@ -82,70 +94,119 @@ impl Service {
         name: &str,
         run: impl Fn(Context) -> F,
     ) -> Result<Reached, RpcError> {
-        let (params, abilities) = (&request.params, request.abilities(client));
-        let binding = || seal::binding(&client.caller, &format!("{} {name}", request.method), &params.arguments);
-        let responses = params.input_responses.as_ref().filter(|_| request.modern);
-        let mut resumed = match params.request_state.as_deref().filter(|_| request.modern) {
-            Some(state) => Some(
-                Box::pin(
-                    self.unseal(state, &binding(), |suspension| record(suspension, responses, |_| true).map(drop)),
-                )
-                .await?,
-            ),
-            None => None,
-        };
+        let abilities = request.abilities(client);
+        let responses = request.params.input_responses.as_ref().filter(|_| request.modern);
+        let mut entries = Vec::new();
         // Responses that come with no state were written in advance, which no approval may be.
-        let mut early = responses.filter(|_| resumed.is_none());
+        let mut early = responses;
+        if let Some(state) = request.params.request_state.as_deref().filter(|_| request.modern) {
+            let answer = |carried: &mut Carried| match carried {
+                Carried::Call(suspension) => record(suspension, responses, |_| true).map(drop),
+                Carried::Task { .. } => Ok(()),
+            };
+            match Box::pin(self.unseal(state, &binding(request, client), answer)).await? {
+                Carried::Call(suspension) => entries = suspension.into_journal(),
+                Carried::Task { task_id } => return Ok(Reached::WaitsFor(task_id)),
+            }
+            early = None;
+        }
+        let may_become_task = request.method == "tools/call" && self.runtime.store.timers().is_some();
+        let carrier = if may_become_task { Carrier::Server } else { Carrier::Caller };
+        // It is set once the call has been given up, and is run only to clean up.
+        let mut refusal = None;
         loop {
-            let cx = resumed.take().into_iter().fold(context(request, client, abilities), Context::resuming);
-            let mut suspension = match run(cx.clone()).await {
-                Outcome::Done(output) => return Ok(Reached::End(Ok(output))),
-                Outcome::Failed(error) => return Ok(Reached::End(Err(error))),
-                Outcome::Suspended(suspension) if cx.wants_task() => return Ok(Reached::Task(Some(suspension))),
-                Outcome::Suspended(suspension) => suspension,
+            let log = Log::new(carrier.clone(), entries);
+            let outcome = run(context(request, client, Journal::new(log.clone()))).await;
+            if let Some(refusal) = refusal {
+                return Err(refusal);
+            }
+            let need =
+                outcome.waits().filter(|waits| waits.needs_task()).map(|waits| waits.task.unwrap_or(TaskNeed::Any));
+            let mut suspension = match (outcome, need) {
+                (_, Some(TaskNeed::Followed)) if !abilities.tasks && log.needs_cleanup() => {
+                    refusal = Some(missing_tasks());
+                    entries = log.entries();
+                    entries.push(Entry::giving_up(&"the client cannot follow a task".into()));
+                    continue;
+                }
+                (_, Some(need)) => return Ok(Reached::Task { begun: log.entries(), need }),
+                (Outcome::Suspended(suspension), None) => suspension,
+                (ended, None) => return Ok(Reached::End(ended.into_result())),
             };
             let question = suspension.request().clone();
             let capability = questions::capability(&question);
             let asked = match (questions::to_call(&question, abilities), &client.session, &client.outbox) {
                 (Some(_), ..) if record(&mut suspension, early.take(), tool::Request::wants_value)? => Ok(()),
                 (Some(_), ..) if request.modern => {
-                    return Ok(Reached::Questions(self.input_required(
-                        request,
-                        &suspension,
-                        abilities,
-                        Box::pin(self.seal(&suspension, &binding())).await?,
-                    )));
+                    let requests = suspension.waits().requests.clone();
+                    let state = Carried::Call(suspension);
+                    let asking =
+                        self.input_required(request, client, &requests, |question| key(question).to_owned(), &state);
+                    return Box::pin(asking).await.map(Reached::Questions);
                 }
                 (Some((method, params)), Some(session), Some(outbox)) => {
-                    let result = Box::pin(session.ask(outbox, method, &params, &self.toolkit.settings().limits)).await;
-                    let answer = result.and_then(|result| {
-                        questions::to_answer(&question, &result)
-                            .map_err(|cause| format!("the client's reply is invalid: {cause}"))
-                    });
-                    answer.and_then(|answer| suspension.answer(answer).map_err(|error| error.to_string()))
+                    let asking = Box::pin(session.ask(outbox, method, &params, &self.toolkit.settings().limits));
+                    let clock = log.clock();
+                    let expiry = Box::pin(clock.sleep_until_any(suspension.waits().deadline()));
+                    match select(asking, expiry).await {
+                        Either::Left((result, _)) => result.and_then(|result| {
+                            let answer = questions::to_answer(&question, &result);
+                            take(
+                                &mut suspension,
+                                answer.map_err(|cause| format!("the client's reply is invalid: {cause}"))?,
+                            )
+                        }),
+                        Either::Right(_) => Ok(()),
+                    }
                 }
                 _ if request.modern && capability != "elicitation" => {
-                    return Err(missing_capability(json!({ capability: {} })));
+                    refusal = Some(missing_capability(json!({ capability: {} })));
+                    Err(format!("this client does not support {capability}"))
                 }
                 _ => Err(format!("this client does not support {capability}")),
             };
             if let Err(cause) = asked {
-                return Ok(Reached::End(Err(unanswerable(name, &question, &cause))));
+                let error = unanswerable(name, &question, &cause);
+                if !log.needs_cleanup() {
+                    return refusal.map_or(Ok(Reached::End(Err(error))), Err);
+                }
+                suspension.give_up(&error);
             }
-            resumed = Some(suspension);
+            entries = suspension.into_journal();
         }
     }
 
-    fn input_required(
+    /// The response that puts `requests` to a modern client, each under its `key`.
+    pub(super) async fn input_required(
         &self,
         request: &Request,
-        suspension: &Suspension,
-        abilities: Abilities,
-        state: String,
-    ) -> String {
-        let requests = input_requests(suspension, abilities, |question| key(question).to_owned());
-        let result = json!({ "inputRequests": requests, "requestState": state });
-        jsonrpc::success(&request.id, &Stamped { result, result_type: "input_required", meta: Some(&self.meta) })
+        client: &Client,
+        requests: &[tool::Request],
+        key: impl Fn(&tool::Request) -> String,
+        state: &Carried,
+    ) -> Result<String, RpcError> {
+        let requests = input_requests(requests, request.abilities(client), key);
+        let result =
+            json!({ "inputRequests": requests, "requestState": self.seal(state, &binding(request, client)).await? });
+        Ok(jsonrpc::success(&request.id, &Stamped { result, result_type: "input_required", meta: Some(&self.meta) }))
+    }
+}
+
+fn binding(request: &Request, client: &Client) -> Vec<u8> {
+    let params = &request.params;
+    let name = if request.method == "resources/read" { &params.uri } else { &params.name };
+    seal::binding(
+        &client.caller,
+        &format!("{} {}", request.method, name.as_deref().unwrap_or_default()),
+        &params.arguments,
+    )
+}
+
+/// Records an answer. One that is late does not count, and the next run tells the waiting code of the expiry.
+fn take(suspension: &mut Suspension, answer: Answer) -> Result<(), String> {
+    match suspension.answer(answer) {
+        Ok(()) | Err(AnswerError::Expired(_)) => Ok(()),
+        Err(error) => Err(error.to_string()),
     }
 }
 
@@ -160,7 +221,7 @@ fn key(question: &tool::Request) -> &str {
 
 /// The questions that the client can answer, each under its key.
 pub(super) fn input_requests(
-    suspension: &Suspension,
+    requests: &[tool::Request],
     abilities: Abilities,
     key: impl Fn(&tool::Request) -> String,
 ) -> Map<String, Value> {
@@ -169,7 +230,7 @@ pub(super) fn input_requests(
         params.as_object_mut()?.shift_remove("elicitationId");
         Some((key(question), json!({ "method": method, "params": params })))
     };
-    suspension.requests().filter_map(entry).collect()
+    requests.iter().filter_map(entry).collect()
 }
 
 /// Adds the client's responses to the answers, and says whether there were any. A question that it skipped is asked again.
@@ -185,8 +246,7 @@ fn record(
         .filter_map(|question| Some((question.clone(), responses.get(key(question))?)))
         .collect();
     for (question, response) in &answered {
-        let recorded = questions::to_answer(question, response)
-            .and_then(|answer| suspension.answer(answer).map_err(|error| error.to_string()));
+        let recorded = questions::to_answer(question, response).and_then(|answer| take(suspension, answer));
         recorded.map_err(|cause| {
             RpcError::invalid_params(format!("`inputResponses` {}: {cause}", quoted(key(question))))
         })?;
@@ -194,32 +254,46 @@ fn record(
     Ok(!answered.is_empty())
 }
 
-fn context(request: &Request, client: &Client, abilities: Abilities) -> Context {
-    let mut cx = Context::new(client.caller.clone(), client.cancellation.clone());
+fn context(request: &Request, client: &Client, journal: Journal) -> Context {
+    let mut cx = Context::new(client.caller.clone(), client.cancellation.clone(), journal);
     cx.audience = Audience {
-        abilities,
+        abilities: request.abilities(client),
         headers: client.headers.clone(),
         is_outside_task: request.modern && request.method == "tools/call",
         ..Audience::default()
-    };
-    // Weak, so that a tool that keeps its context cannot keep the response open.
-    let Some(outbox) = client.outbox.as_ref().map(tokio::sync::mpsc::Sender::downgrade) else { return cx };
-    // A client that is behind loses notifications rather than holding up the tool.
-    let notify = move |method: &str, params: &Value| {
-        drop(outbox.upgrade().map(|outbox| outbox.try_send(jsonrpc::notification(method, params))))
     };
     let level = if request.modern {
         request.params.meta.log_level
     } else {
         client.session.as_ref().map(|session| *session.log_level.lock())
     };
-    if let Some((level, notify)) = level.zip(Some(notify.clone())) {
+    if let Some(level) = level
+        && let Some(notify) = notifier(client)
+    {
         cx.audience.log = Some((level, Arc::new(move |params| notify("notifications/message", &params))));
     }
-    match request.params.meta.progress_token.clone() {
-        Some(token) => cx.with_progress(move |progress| notify("notifications/progress", &report(&token, progress))),
+    match progress_sink(request, client) {
+        Some(sink) => cx.with_progress(sink),
         None => cx,
     }
+}
+
+/// Sends a notification. A client that is behind loses it, and does not hold up the tool.
+fn notifier(client: &Client) -> Option<impl Fn(&str, &Value) + Send + Sync + use<>> {
+    // Weak, so that a tool that keeps its context cannot keep the response open.
+    let outbox = client.outbox.as_ref()?.downgrade();
+    Some(move |method: &str, params: &Value| {
+        if let Some(outbox) = outbox.upgrade() {
+            let _ = outbox.try_send(jsonrpc::notification(method, params));
+        }
+    })
+}
+
+/// Takes reports of progress, if the client wants them.
+pub(super) fn progress_sink(request: &Request, client: &Client) -> Option<impl Fn(Progress) + Send + Sync + use<>> {
+    let token = request.params.meta.progress_token.clone()?;
+    let notify = notifier(client)?;
+    Some(move |progress| notify("notifications/progress", &report(&token, progress)))
 }
 
 fn report(token: &Value, progress: Progress) -> Value {

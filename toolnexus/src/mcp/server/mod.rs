@@ -13,6 +13,7 @@ mod session;
 pub(crate) mod sse;
 pub(crate) mod stdio;
 mod tasks;
+mod waiting;
 
 use std::sync::Arc;
 

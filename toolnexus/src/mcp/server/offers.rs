@@ -73,7 +73,9 @@ impl Service {
             }
             Reached::End(Ok(output)) => Ok(self.fresh(request, offer.result(name, output))),
             Reached::Questions(response) => Ok(response),
-            Reached::Task(_) => Err(RpcError::new(INTERNAL_ERROR, "only a tool's call can become a task")),
+            Reached::Task { .. } | Reached::WaitsFor(_) => {
+                Err(RpcError::new(INTERNAL_ERROR, "only a tool's call can become a task"))
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Service;
@@ -16,6 +17,17 @@ use crate::limits::millis;
 use crate::runtime::Refusal;
 use crate::text::fingerprint;
 use crate::tool::Suspension;
+
+/// What a state holds.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub(super) enum Carried {
+    /// The call is a task, for which the client waits.
+    Task {
+        task_id: String,
+    },
+    Call(Suspension),
+}
 
 /// What a state is valid for: one caller, one tool, and its arguments in any order of keys.
 pub(super) fn binding(caller: &Caller, tool: &str, arguments: &Value) -> Vec<u8> {
@@ -36,17 +48,17 @@ fn cipher(key: &[u8]) -> Option<(LessSafeKey, Nonce)> {
     ))
 }
 
-fn unseal(state: &str, key: &str) -> Option<Suspension> {
+fn unseal(state: &str, key: &str) -> Option<Carried> {
     let ((cipher, nonce), mut sealed) =
         (cipher(&BASE64_URL_SAFE_NO_PAD.decode(key).ok()?)?, BASE64_URL_SAFE_NO_PAD.decode(state).ok()?);
     serde_json::from_slice(cipher.open_in_place(nonce, Aad::empty(), &mut sealed).ok()?).ok()
 }
 
 impl Service {
-    pub(super) async fn seal(&self, suspension: &Suspension, binding: &[u8]) -> Result<String, Refusal> {
+    pub(super) async fn seal(&self, carried: &Carried, binding: &[u8]) -> Result<String, Refusal> {
         let key: [u8; 32] = generate(&SystemRandom::new()).expect("the system gives random bytes").expose();
         let ((cipher, nonce), mut sealed) =
-            (cipher(&key).expect("the key has the cipher's length"), to_json(suspension).into_bytes());
+            (cipher(&key).expect("the key has the cipher's length"), to_json(carried).into_bytes());
         cipher
             .seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed)
             .expect("a suspension is far below the cipher's limit");
@@ -63,19 +75,19 @@ impl Service {
         &self,
         state: &str,
         binding: &[u8],
-        answer: impl FnOnce(&mut Suspension) -> Result<(), RpcError>,
-    ) -> Result<Suspension, RpcError> {
+        answer: impl FnOnce(&mut Carried) -> Result<(), RpcError>,
+    ) -> Result<Carried, RpcError> {
         let ticket = ticket(state, binding);
         let key = self.runtime.store.take_ticket(&ticket).await.map_err(Refusal::from)?.unwrap_or_default();
-        let mut suspension = unseal(state, &key).ok_or_else(|| {
+        let mut carried = unseal(state, &key).ok_or_else(|| {
             RpcError::invalid_params(
                 "`requestState` was not issued for this caller, tool and arguments, has expired or was used already; make the call again without it",
             )
         })?;
-        if let Err(error) = answer(&mut suspension) {
+        if let Err(error) = answer(&mut carried) {
             self.deposit(&ticket, &key).await?;
             return Err(error);
         }
-        Ok(suspension)
+        Ok(carried)
     }
 }

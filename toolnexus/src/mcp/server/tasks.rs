@@ -14,8 +14,9 @@ use crate::jsonrpc::{self, INTERNAL_ERROR, RpcError, to_value};
 use crate::mcp::wire::questions;
 use crate::runtime::{Origin, Refusal, Reply, Steward, TaskContext, Worker};
 use crate::store::{Scope, TaskRecord};
-use crate::task::{Message, Part, TaskState, Timestamp};
-use crate::tool::{self, Audience, ErrorKind, Outcome, Suspension, TASKS_EXTENSION, ToolError};
+use crate::task::{Message, Part, Task, TaskState, Timestamp};
+use crate::tool::journal::{Ending, Entry, Journal, TaskNeed};
+use crate::tool::{self, Audience, ErrorKind, Outcome, TASKS_EXTENSION, ToolError};
 use crate::toolkit::Toolkit;
 
 /// What stands for the agent in the scope of these tasks. No A2A agent's path starts with a slash.
@@ -28,35 +29,47 @@ struct Call {
     audience: Audience,
 }
 
-#[async_trait]
-impl Worker for Call {
-    async fn work(&self, task: TaskContext) -> Result<Reply, ToolError> {
+impl Call {
+    async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
         let call = task.message().data().ok_or("the task holds no call")?;
         let tool = self.service.toolkit.find(call["name"].as_str().unwrap_or_default())?;
-        let mut cx = (*task).clone();
+        let mut cx = (**task).clone();
         cx.audience = self.audience.clone();
-        let result = match self.service.run_tool(&*tool, call["arguments"].clone(), cx).await {
-            Outcome::Failed(error) if error.kind() == ErrorKind::Panic => return Err(error),
-            Outcome::Failed(error) => Err(error),
-            Outcome::Done(output) => Ok(output),
-            Outcome::Suspended(asked) if self.audience.abilities.can_answer(asked.request().kind()) => {
-                return Ok(().into());
-            }
-            Outcome::Suspended(asked) => {
-                task.withdraw_questions();
-                Err(unanswerable(
-                    tool.spec().name(),
-                    asked.request(),
-                    &format!("this client does not support {}", questions::capability(asked.request())),
-                ))
-            }
+        let outcome = self.service.run_tool(&*tool, call["arguments"].clone(), cx.clone()).await;
+        let first = outcome.waits().and_then(|waits| waits.requests.first());
+        let Some(question) = first.filter(|question| !self.audience.abilities.can_answer(question.kind())) else {
+            return Ok(outcome);
         };
-        Ok(to_value(&CallResult::from(result)).into())
+        let cause = format!("this client does not support {}", questions::capability(question));
+        let error = unanswerable(tool.spec().name(), question, &cause);
+        let cleanup = Journal::new(task.journal.log().clone());
+        if !cleanup.has_anything_to_clean_up() {
+            return Ok(Outcome::Failed(error));
+        }
+        cleanup.fail(error);
+        Ok(self.service.run_tool(&*tool, call["arguments"].clone(), cx.with_journal(cleanup)).await)
+    }
+}
+
+#[async_trait]
+impl Worker for Call {
+    async fn work(&self, task: TaskContext) -> Ending<Reply> {
+        let outcome = match self.run(&task).await {
+            Ok(outcome) => outcome,
+            Err(error) => return Ending::Failed(error),
+        };
+        if let Some(waits) = outcome.waits() {
+            return Ending::Waiting(waits.clone());
+        }
+        match outcome.into_result() {
+            Err(error) if error.kind() == ErrorKind::Panic => Ending::Failed(error),
+            result => Ending::Done(to_value(&CallResult::from(result)).into()),
+        }
     }
 
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
         let tool = record.task().history.first().and_then(|call| toolkit.get(call.data()?["name"].as_str()?));
-        tool.is_some_and(|tool| tool.spec().is_repeatable())
+        tool.is_some_and(|tool| tool.spec().may_restart())
     }
 }
 
@@ -88,65 +101,69 @@ impl From<Refusal> for RpcError {
 }
 
 /// A key must never be used twice in one task, though a question whose answer did not fit is asked again.
-fn key(suspension: &Suspension, question: &tool::Request) -> String {
-    format!("{}-{}", question.id(), suspension.attempts_at(question))
+pub(super) fn key(question: &tool::Request) -> String {
+    format!("{}-{}", question.id(), question.attempt)
+}
+
+pub(super) fn missing_tasks() -> RpcError {
+    missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } }))
+}
+
+/// The result of the call, once its task is completed.
+pub(super) fn result_of(task: &Task) -> Option<&Value> {
+    task.artifacts.first()?.parts.first()?.as_data()
 }
 
 impl Service {
-    fn origin_of(
-        self: &Arc<Self>,
-        request: &Request,
-        client: &Client,
-        begun: Option<Suspension>,
-    ) -> Result<Origin, RpcError> {
-        let abilities = request.abilities(client);
-        if !abilities.tasks {
-            return Err(missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } })));
-        }
-        let audience = Audience { abilities, headers: client.headers.clone(), ..Audience::default() };
-        Ok(Origin { begun, ..self.origin_for(client.caller.clone(), audience) })
+    pub(super) fn origin_of(self: &Arc<Self>, request: &Request, client: &Client) -> Origin {
+        let audience =
+            Audience { abilities: request.abilities(client), headers: client.headers.clone(), ..Audience::default() };
+        self.origin_for(client.caller.clone(), audience)
     }
 
     fn origin_for(self: &Arc<Self>, caller: Caller, audience: Audience) -> Origin {
-        Origin {
-            scope: Scope::new(&caller, None, AGENT),
-            caller,
-            worker: Arc::new(Call { service: self.clone(), audience }),
-            toolkit: self.toolkit.clone(),
-            params: Vec::new(),
-            extensions: Vec::new(),
-            streaming: false,
-            waits: false,
-            begun: None,
-            run: None,
-        }
+        let worker = Arc::new(Call { service: self.clone(), audience });
+        Origin::new(Scope::new(&caller, None, AGENT), caller, worker, self.toolkit.clone())
     }
 
+    /// Makes a task of a call that has come as far as `begun`. A client that cannot follow it waits for it.
     pub(super) async fn start_task(
         self: &Arc<Self>,
         request: &Request,
         client: &Client,
-        begun: Option<Suspension>,
+        begun: Vec<Entry>,
+        need: TaskNeed,
     ) -> Result<String, RpcError> {
+        let abilities = request.abilities(client);
+        if need == TaskNeed::Followed && !abilities.tasks {
+            return Err(missing_tasks());
+        }
         let message = Message::user(json!({ "name": request.params.name, "arguments": request.params.arguments }));
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),
-            ("capabilities".to_owned(), to_value(&request.abilities(client))),
+            ("capabilities".to_owned(), to_value(&abilities)),
         ]);
-        let accepted = self.runtime.send(self.origin_of(request, client, begun)?, message, metadata).await?;
+        let accepted =
+            self.runtime.send(Origin { begun, ..self.origin_of(request, client) }, message, metadata).await?;
+        if !abilities.tasks {
+            return self.wait_for_task(request, client, accepted.into_record()).await;
+        }
         let result = self.describe(&accepted.record, request, client);
         Ok(jsonrpc::success(&request.id, &Stamped { result, result_type: "task", meta: Some(&self.meta) }))
     }
 
     /// `tasks/get`, `tasks/update` and `tasks/cancel`.
     pub(super) async fn manage_task(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
-        let origin = self.origin_of(request, client, None)?;
+        if !request.abilities(client).tasks {
+            return Err(missing_tasks());
+        }
+        let origin = self.origin_of(request, client);
         let id = required(request.params.task_id.as_deref(), "taskId")?;
         let record = self.runtime.get(&origin.scope, id).await?;
         let done = match request.method.as_str() {
             "tasks/get" => return Ok(self.success(request, self.describe(&record, request, client))),
             "tasks/cancel" => self.runtime.cancel(&origin.scope, id).await.map(drop),
-            _ => match answers(&record, request)? {
+            _ => match answers(&record, required(request.params.input_responses.as_ref(), "inputResponses")?)? {
                 parts if parts.is_empty() => Ok(()),
                 parts => self
                     .runtime
@@ -164,21 +181,14 @@ impl Service {
 
     fn describe(&self, record: &TaskRecord, request: &Request, client: &Client) -> Value {
         let (task, said) = (record.task(), record.task().status.text());
-        let (status, detail) = match (task.state(), &record.suspended) {
-            (TaskState::Completed, _) => (
-                "completed",
-                task.artifacts
-                    .first()
-                    .and_then(|result| result.parts.first()?.as_data())
-                    .map(|result| ("result", result.clone())),
-            ),
+        let (status, detail) = match (task.state(), record.waits()) {
+            (TaskState::Completed, _) => ("completed", result_of(task).map(|result| ("result", result.clone()))),
             (TaskState::Canceled, _) => ("cancelled", None),
             (state, _) if state.is_final() => {
                 ("failed", Some(("error", to_value(&RpcError::new(INTERNAL_ERROR, &said)))))
             }
-            (state, Some(suspension)) if state.is_waiting() => {
-                let requests =
-                    input_requests(suspension, request.abilities(client), |question| key(suspension, question));
+            (state, Some(waits)) if state.is_waiting() => {
+                let requests = input_requests(&waits.requests, request.abilities(client), key);
                 ("input_required", Some(("inputRequests", requests.into())))
             }
             _ => ("working", None),
@@ -199,14 +209,10 @@ impl Service {
 }
 
 /// The responses to questions that are open, as the parts of a message. Any others are ignored.
-fn answers(record: &TaskRecord, request: &Request) -> Result<Vec<Part>, RpcError> {
-    let responses = required(request.params.input_responses.as_ref(), "inputResponses")?;
-    let Some(suspension) = record.suspended.as_ref().filter(|_| record.task().state().is_waiting()) else {
-        return Ok(Vec::new());
-    };
-    let answered = suspension
-        .requests()
-        .filter_map(|question| Some(questions::to_answer(question, responses.get(&key(suspension, question))?)));
+pub(super) fn answers(record: &TaskRecord, responses: &Map<String, Value>) -> Result<Vec<Part>, RpcError> {
+    let open = record.waits().filter(|_| record.task().state().is_waiting()).map_or(&[][..], |waits| &waits.requests);
+    let answered =
+        open.iter().filter_map(|question| Some(questions::to_answer(question, responses.get(&key(question))?)));
     answered
         .map(|answer| {
             Ok(to_value(&answer.map_err(|cause| RpcError::invalid_params(format!("`inputResponses`: {cause}")))?)

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::flow::PATIENCE;
 use crate::mcp::host::Fault;
-use crate::mcp::host::call::Memo;
 use crate::mcp::host::upstream::Upstream;
-use crate::tool::{Context, ErrorKind, FnTool, Request, RequestKind, Source, Tool, ToolError, ToolSpec};
+use crate::tool::journal::RemoteWork;
+use crate::tool::{Context, ErrorKind, FnTool, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec};
 
 /// Logins that one call may ask for. A server that refuses each new token would otherwise ask for ever.
 const MAX_LOGINS: usize = 2;
@@ -15,8 +15,8 @@ const MAX_LOGINS: usize = 2;
 const RETURN_WAIT: Duration = Duration::from_secs(120);
 
 impl Upstream {
-    /// Suspends the call on a login, after `earlier` ones that did not help.
-    pub(in crate::mcp::host) async fn ask_for_login(&self, earlier: usize, cx: &Context) -> ToolError {
+    /// Suspends a call of `tool` on a login, after `earlier` ones that did not help.
+    pub(in crate::mcp::host) async fn ask_for_login(&self, tool: &str, earlier: usize, cx: &Context) -> ToolError {
         let name = &self.server.name;
         let Some(login) =
             self.login.as_ref().filter(|_| earlier < MAX_LOGINS && cx.can_ask(RequestKind::Authorization))
@@ -34,7 +34,7 @@ impl Upstream {
                 let request = Request::new(RequestKind::Authorization, format!("Log in to `{name}`."))
                     .with_url(url)
                     .expires_in(PATIENCE);
-                cx.suspend(request.clone(), &Memo::Login { request, round: earlier + 1 }).into()
+                cx.suspend_remote(tool, RemoteWork::Login { request, round: earlier + 1 })
             }
         }
     }
@@ -58,13 +58,16 @@ impl Upstream {
             move |_, cx| {
                 let upstream = upstream.clone();
                 async move {
-                    let Some(Memo::Login { request, round }) = cx.recall() else {
-                        return Err(upstream.ask_for_login(0, &cx).await);
+                    let name = upstream.server.qualify("login");
+                    let (request, round) = match cx.resume_remote(&name) {
+                        Resumption::Continue(RemoteWork::Login { request, round }) => (request, round),
+                        Resumption::Release(_, error) => return Err(error),
+                        _ => return Err(upstream.ask_for_login(&name, 0, &cx).await),
                     };
                     upstream.await_login(&request, &cx).await?;
                     match upstream.connection().await {
                         Ok(_) => Ok("logged in"),
-                        Err(Fault::Login(_)) => Err(upstream.ask_for_login(round, &cx).await),
+                        Err(Fault::Login(_)) => Err(upstream.ask_for_login(&name, round, &cx).await),
                         Err(fault) => Err(upstream.error(fault)),
                     }
                 }

@@ -1,0 +1,76 @@
+//! One exchange with the model: its hooks, its retries and its metrics.
+
+use std::time::{Duration, Instant};
+
+use tracing::Instrument as _;
+
+use super::run::Plan;
+use super::{Completion, ModelError, ModelRequest, TextSink, Usage};
+use crate::toolkit::Metric;
+use crate::trace;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+/// A provider that asks for a longer wait is not waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+impl Plan {
+    /// One request to the model, measured.
+    async fn attempt(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
+        let (provider, started) = (&self.client.provider, Instant::now());
+        let span = trace::chat(provider.name(), provider.model());
+        let result = provider.complete(request, text).instrument(span.clone()).await;
+        let Usage { input_tokens, output_tokens, .. } = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
+        match result.as_ref().map_err(ModelError::status) {
+            Ok(_) => trace::record_usage(&span, input_tokens, output_tokens),
+            Err(Some(status)) => trace::record_failure(&span, status),
+            Err(None) => trace::record_failure(&span, format_args!("_OTHER")),
+        }
+        let (model, failed, elapsed) = (provider.model(), result.is_err(), started.elapsed());
+        self.toolkit.metrics().record(Metric::ModelRequest { model, failed, input_tokens, output_tokens, elapsed });
+        result
+    }
+
+    /// One exchange with the model, with its hooks and retries.
+    pub(super) async fn exchange(
+        &self,
+        mut request: ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
+        let client = &self.client;
+        for hooks in &client.model_hooks {
+            hooks.before(&mut request).await?;
+        }
+        let mut attempt = 0u32;
+        let mut completion = loop {
+            attempt = attempt.saturating_add(1);
+            let error = match self.attempt(&request, text).await {
+                Ok(completion) => break completion,
+                Err(error) if text.used => return Err(error),
+                Err(error) => error,
+            };
+            let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
+            let planned =
+                planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
+            let Some(wait) =
+                client.model_hooks.iter().fold(planned, |planned, hooks| hooks.retry(&error, attempt, planned))
+            else {
+                return Err(error);
+            };
+            tracing::warn!("asking the model again in {wait:.1?}: {error}");
+            tokio::time::sleep(wait).await;
+        };
+        for hooks in client.model_hooks.iter().rev() {
+            hooks.after(&mut completion).await?;
+        }
+        if !text.used {
+            text.send(&completion.message.text()).await;
+        }
+        Ok(completion)
+    }
+}
+
+/// Doubles with each attempt, and is cut by up to half at random so that clients do not return together.
+fn backoff(attempt: u32) -> Duration {
+    let jitter = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512.0;
+    (FIRST_BACKOFF * (1 << (attempt - 1).min(6))).mul_f64(1.0 - jitter)
+}

@@ -1,0 +1,37 @@
+-- Timers. `wake_at` is when a waiting task must be woken, in milliseconds by the program's clock.
+-- A task that sleeps is `working`, but its `touched` is NULL like that of a task that waits for input.
+ALTER TABLE toolnexus_tasks ADD COLUMN wake_at BIGINT;
+ALTER TABLE toolnexus_events ADD COLUMN wake_at BIGINT;
+CREATE INDEX toolnexus_tasks_timers ON toolnexus_tasks (wake_at) WHERE wake_at IS NOT NULL;
+
+-- A question of version 1 has its expiry only in its JSON. 0 has the store read it from there when it opens.
+UPDATE toolnexus_tasks SET wake_at = 0
+WHERE state IN ('input-required', 'auth-required')
+    AND EXISTS (SELECT 1 FROM toolnexus_events WHERE task_id = id AND events LIKE '%"expiresAt"%');
+
+{drop the append trigger}
+{after each append}
+    UPDATE toolnexus_tasks
+    SET version = NEW.to_version, state = COALESCE(NEW.state, state), status_at = COALESCE(NEW.status_at, status_at),
+        touched = CASE WHEN NEW.state IS NULL AND touched IS NULL OR NEW.is_settled = 1 THEN NULL ELSE {now} END,
+        wake_at = CASE WHEN NEW.state IS NULL THEN wake_at ELSE NEW.wake_at END,
+        changed_at = {now}
+    WHERE id = NEW.task_id;
+    UPDATE toolnexus_webhooks SET task_version = NEW.to_version WHERE task_id = NEW.task_id;
+{end of append}
+
+-- A row is one write to a conversation: it keeps the first `kept` messages, and adds its own. The messages before
+-- the first row are those in `toolnexus_conversations`, where version 1 kept them all.
+CREATE TABLE toolnexus_messages (
+    conversation {key} NOT NULL REFERENCES toolnexus_conversations ON DELETE CASCADE,
+    kept BIGINT NOT NULL,
+    id {key} NOT NULL,
+    messages TEXT NOT NULL,
+    PRIMARY KEY (conversation, kept, id)
+);
+
+{after each write of messages}
+    DELETE FROM toolnexus_messages WHERE conversation = NEW.conversation AND kept >= NEW.kept AND id <> NEW.id;
+    UPDATE toolnexus_conversations SET changed_at = {now} WHERE key = NEW.conversation;
+    UPDATE toolnexus_conversations SET messages = '[]' WHERE key = NEW.conversation AND NEW.kept = 0;
+{end of write of messages}

@@ -1,0 +1,75 @@
+//! What a task's record keeps of its waits, so that it can be woken without a replay.
+
+use serde::{Deserialize, Serialize};
+
+use super::TaskState;
+use crate::tool::journal::{Fact, Listener, Waits};
+use crate::tool::{ErrorKind, ToolError};
+
+/// A task that has no run, because it waits.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Waiting {
+    pub(crate) waits: Waits,
+    /// When it is woken even if nothing arrives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) wake_at: Option<jiff::Timestamp>,
+    /// That time is none of the code's own, but the end of the store's retention. The task is given up then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) expires: bool,
+}
+
+/// How a task that is being given up ends, once it has cleaned up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stop {
+    pub(crate) state: TaskState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+}
+
+impl Stop {
+    pub(crate) fn cancelled() -> Self {
+        Self { state: TaskState::Canceled, reason: None }
+    }
+
+    pub(crate) fn failed(reason: impl Into<String>) -> Self {
+        Self { state: TaskState::Failed, reason: Some(reason.into()) }
+    }
+
+    pub(crate) fn to_error(&self) -> ToolError {
+        match &self.reason {
+            Some(reason) => ToolError::new(reason),
+            None => ToolError::of(ErrorKind::Cancelled, "the task was cancelled"),
+        }
+    }
+}
+
+/// The signals of a task. They outlast it, so that a value which is sent again is still known as a repeat.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Signals {
+    pub(crate) declared: Vec<Listener>,
+    /// The name of each that has a value, and its token unless it was sent by name.
+    received: Vec<(String, Option<String>)>,
+}
+
+impl Signals {
+    pub(super) fn is_empty(&self) -> bool {
+        self.declared.is_empty() && self.received.is_empty()
+    }
+
+    /// Whether a value that is sent to `token`, or without one by name, would be a repeat.
+    pub(crate) fn has_value(&self, name: &str, token: Option<&str>) -> bool {
+        self.received.iter().any(|(known, own)| known == name && (own.is_none() || own.as_deref() == token))
+    }
+
+    pub(super) fn apply(&mut self, fact: &Fact) {
+        match fact {
+            Fact::Listening(listener) => self.declared.push(listener.clone()),
+            Fact::Signalled(arrival) => self.received.push((arrival.name.clone(), arrival.token.clone())),
+            Fact::Discarded { name, token } => {
+                self.received.retain(|(known, own)| known != name || own.as_ref().is_some_and(|own| own != token));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Nested calls. Each is an operation of its caller, and has a child journal of its own.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_util::FutureExt as _;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::schedule::{Activity, Order, Phase};
+use super::{Fact, Journal, Recorded, State, Work};
+use crate::jsonrpc::to_json;
+use crate::text::{clip, fingerprint, quoted};
+use crate::tool::{Context, ErrorKind, Outcome, ToolError, ToolSpec, Unanswered};
+
+/// Makes a call in the given context.
+pub(crate) type Callee = Arc<dyn Fn(Value, Context) -> BoxFuture<'static, Outcome> + Send + Sync>;
+
+/// The tools that a running call may call in turn.
+pub(crate) trait Tools: Send + Sync {
+    fn has(&self, name: &str) -> bool;
+
+    /// If there is no such tool, calling the target gives the error that says so.
+    fn target(&self, name: &str) -> Target;
+}
+
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) name: String,
+    pub(crate) recovery: Recovery,
+    pub(crate) callee: Callee,
+}
+
+/// What becomes of a call that a crash has cut off.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Recovery {
+    /// It ends with an error that says that its outcome is unknown.
+    Fail,
+    /// It is replayed, since all its effects are in its own journal.
+    Resume,
+    /// It is made again, since that does no harm.
+    Repeat,
+    /// It is replayed even once it has ended, because its result is rebuilt from its journal and not stored.
+    Rebuild,
+}
+
+impl Recovery {
+    pub(crate) fn of(spec: &ToolSpec) -> Self {
+        if spec.is_repeatable() {
+            Self::Repeat
+        } else if spec.is_resumable() {
+            Self::Resume
+        } else {
+            Self::Fail
+        }
+    }
+}
+
+/// What the calling code sees of a nested call that suspends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnWait {
+    /// Nothing: the call returns only in a later run, with its result.
+    Block,
+    /// The error [`Unanswered::Pending`], once nothing else is at work.
+    Yield,
+}
+
+impl Journal {
+    pub(crate) fn set_tools(&self, tools: Arc<dyn Tools>) {
+        self.run().tools = Some(tools);
+    }
+
+    pub(crate) fn tools(&self) -> Option<Arc<dyn Tools>> {
+        self.run().tools.clone()
+    }
+
+    /// The key of the next call of `name` with these arguments, whatever the order of their keys.
+    fn call_key(&self, name: &str, arguments: &mut Value) -> String {
+        if let Some(key) = self.imported_call(name, arguments) {
+            return key;
+        }
+        let mut sorted = arguments.clone();
+        sorted.sort_all_objects();
+        self.next_key(format!("call:{}", fingerprint(&[name.as_bytes(), to_json(&sorted).as_bytes()], 16)))
+    }
+
+    /// Refuses a new call in the place of one that an earlier run made with other arguments.
+    fn check_divergence(&self, target: &Target, arguments: &Value) -> Result<(), ToolError> {
+        if target.recovery == Recovery::Repeat {
+            return Ok(());
+        }
+        let unreached: Vec<_> = self.run().unreached.iter().cloned().collect();
+        for key in unreached {
+            let work = self.log().index().operation(&self.0.path, &key).and_then(|operation| operation.work.clone());
+            let earlier = match work {
+                Some(Work::Call { name, arguments, .. }) if name == target.name => {
+                    if target.recovery == Recovery::Rebuild && !self.child(&key).has_made_unsafe_calls() {
+                        continue;
+                    }
+                    format!("the arguments {arguments}")
+                }
+                Some(Work::Imported { .. }) if self.is_replaying() => "arguments that were not kept".to_owned(),
+                _ => continue,
+            };
+            return Err(ToolError::new(format!(
+                "{} was called with {earlier}, and the replay calls it with {}; it is not called again, since it is \
+                 neither read-only nor idempotent; make arguments that vary in a step",
+                quoted(&target.name),
+                preview(arguments)
+            )));
+        }
+        Ok(())
+    }
+
+    fn has_made_unsafe_calls(&self) -> bool {
+        let index = self.log().index();
+        let record = index.calls.get(&self.0.path);
+        let is_unsafe = |work: &Work| !matches!(work, Work::Call { is_repeatable: true, .. });
+        record.is_some_and(|record| {
+            record.operations.values().filter_map(|operation| operation.work.as_ref()).any(is_unsafe)
+        })
+    }
+
+    /// Notes how to reach a nested call, in case it must be cleaned up after.
+    pub(crate) fn keep_callee(&self, key: &str, target: &Target, arguments: &Value) {
+        self.run().callees.insert(key.to_owned(), (target.callee.clone(), arguments.clone()));
+    }
+
+    /// Records how a call has ended. A result that is too large to keep becomes an error for later runs.
+    fn end_call(&self, key: &str, name: &str, result: Recorded) {
+        let result = match self.check_room(&quoted(name), &result) {
+            Ok(()) => result,
+            Err(error) => Recorded::from(&error),
+        };
+        self.end(key, result);
+    }
+}
+
+fn preview(arguments: &Value) -> String {
+    clip(&to_json(arguments), 300).into_owned()
+}
+
+impl Context {
+    /// Makes a call as an operation of this context's own, so that a replay does not make it again.
+    ///
+    /// Dropping the future cancels the call, unless this context's call is suspending: then it runs to its end.
+    pub(crate) async fn call_nested(&self, target: Target, mut arguments: Value, on_wait: OnWait) -> Outcome {
+        let journal = &self.journal;
+        if journal.has_ended() {
+            // Background work that has outlived its call has no journal to go by.
+            return (target.callee)(arguments, self.clone().with_journal(Journal::default())).await;
+        }
+        if let Err(error) = journal.check_outside_step() {
+            return Outcome::Failed(error);
+        }
+        let key = journal.call_key(&target.name, &mut arguments);
+        let state = journal.reach(&key);
+        if let State::Ended(position, result) = &state {
+            let outcome = match target.recovery {
+                Recovery::Rebuild => {
+                    let rebuilding = (target.callee)(arguments, self.clone().with_journal(journal.child(&key)));
+                    journal.busy(Activity::Work, rebuilding).await
+                }
+                _ => result.to_outcome(),
+            };
+            journal.turn(Order::Recorded(*position), outcome.is_error()).await;
+            return outcome;
+        }
+        let suspend = async |waits| {
+            let activity = if on_wait == OnWait::Yield { Activity::Yielding(waits) } else { Activity::Blocked(waits) };
+            Outcome::Failed(journal.block(activity).await)
+        };
+        if !matches!(state, State::New) {
+            journal.keep_callee(&key, &target, &arguments);
+        }
+        if !journal.admit().await {
+            return suspend(Arc::default()).await;
+        }
+        if let (State::New, Err(error)) = (state, journal.check_divergence(&target, &arguments)) {
+            journal.interrupt(error);
+            return suspend(Arc::default()).await;
+        }
+
+        let cancellation = self.cancellation().child_token();
+        let cx = self.clone().with_cancellation(cancellation.clone());
+        let own_key = key.clone();
+        let call = Box::pin(async move { cx.call_at(&own_key, &target, arguments).await });
+        let call = Detachable { call: Some(call), journal: journal.clone(), cancellation };
+        let outcome = journal.busy(Activity::Work, call).await;
+        if let Some(waits) = outcome.waits() {
+            return suspend(Arc::new(waits.clone())).await;
+        }
+        let order = match journal.state(&key) {
+            State::Ended(position, _) => Order::Recorded(position),
+            _ => Order::New,
+        };
+        journal.turn(order, outcome.is_error()).await;
+        outcome
+    }
+
+    /// Takes the call under `key` as far as it can go, and records where it has come to.
+    pub(crate) async fn call_at(&self, key: &str, target: &Target, arguments: Value) -> Outcome {
+        let journal = &self.journal;
+        let arguments = match journal.state(key) {
+            State::Ended(_, result) => return result.to_outcome(),
+            State::Paused(arguments, waits) if !journal.log().is_due(&waits) => {
+                journal.keep_callee(key, target, &arguments);
+                return Outcome::waiting((*waits).clone(), journal.child(key));
+            }
+            State::Paused(recorded, _) if !recorded.is_null() => (*recorded).clone(),
+            State::Started if target.recovery == Recovery::Fail => {
+                journal.keep_callee(key, target, &arguments);
+                return Outcome::Failed(Box::pin(self.abandon_call(key, ToolError::outcome_unknown("the call"))).await);
+            }
+            State::New | State::Started | State::Paused(..) => arguments,
+        };
+        journal.keep_callee(key, target, &arguments);
+        let work = Work::Call {
+            name: clip(&target.name, 128).into_owned(),
+            arguments: preview(&arguments),
+            is_repeatable: target.recovery == Recovery::Repeat,
+        };
+        journal.append(Fact::Started { key: key.to_owned(), work });
+        // Any other call is made again after a crash, whether or not it is known to have started.
+        if target.recovery == Recovery::Fail {
+            journal.commit().await;
+        }
+
+        let outcome = (target.callee)(arguments, self.clone().with_journal(journal.child(key))).await;
+        if let Some(waits) = outcome.waits() {
+            let arguments = journal.run().callees.get(key).map(|(_, arguments)| arguments.clone());
+            let arguments = Arc::new(arguments.unwrap_or_default());
+            journal.append(Fact::Paused { key: key.to_owned(), arguments, waits: Arc::new(waits.clone()) });
+        } else {
+            match &outcome {
+                Outcome::Done(output) => journal.end_call(key, &target.name, Recorded::Output(output.clone())),
+                Outcome::Failed(error) if is_worth_keeping(error, target.recovery) => {
+                    journal.end_call(key, &target.name, error.into());
+                }
+                _ => return outcome,
+            }
+            let ended = journal.run().callees.remove(key);
+            drop(ended);
+        }
+        journal.commit().await;
+        outcome
+    }
+}
+
+/// A call that may simply be made again need not stay failed because its caller once gave up on it.
+fn is_worth_keeping(error: &ToolError, recovery: Recovery) -> bool {
+    match recovery {
+        Recovery::Fail | Recovery::Resume => true,
+        Recovery::Repeat => error.kind() != ErrorKind::Cancelled,
+        Recovery::Rebuild => false,
+    }
+}
+
+/// A nested call that is handed to the driver if its future is dropped, so that its end is recorded.
+struct Detachable {
+    call: Option<BoxFuture<'static, Outcome>>,
+    journal: Journal,
+    cancellation: CancellationToken,
+}
+
+impl Future for Detachable {
+    type Output = Outcome;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Outcome> {
+        let Some(call) = &mut self.call else { return Poll::Ready(Outcome::Failed(Unanswered::Pending.into())) };
+        let outcome = std::task::ready!(call.poll_unpin(cx));
+        self.call = None;
+        Poll::Ready(outcome)
+    }
+}
+
+impl Drop for Detachable {
+    fn drop(&mut self) {
+        let Some(call) = self.call.take() else { return };
+        let mut run = self.journal.run();
+        let is_suspending = !run.open.is_empty() && run.interruption.is_none();
+        if run.phase == Phase::Running {
+            run.orphans.push(Box::pin(std::panic::AssertUnwindSafe(call).catch_unwind().map(drop)));
+            run.changed();
+        }
+        drop(run);
+        if !is_suspending {
+            self.cancellation.cancel();
+        }
+    }
+}

@@ -1,0 +1,392 @@
+//! The state of one run of one call, through which its operations and its driver reach each other.
+//!
+//! An operation does not go on by itself. It takes a *turn*, and the driver grants one turn at a time, in the order of
+//! the journal. So `join!` and `select!` see results in the same order on every run. While an operation works or
+//! waits it is an *activity*, by which the driver knows when the run has nothing left to do but wait.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::thread::ThreadId;
+
+use foldhash::HashMap;
+use futures_util::future::BoxFuture;
+use hashlink::LinkedHashSet;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::entry::Question;
+use super::{Callee, Journal, Recorded, Tools, Undo, Waits};
+use crate::text::fingerprint;
+use crate::tool::{ToolError, Unanswered};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// It has no driver, as when a tool is called as a plain function. Operations then simply run.
+    #[default]
+    Unsupervised,
+    Running,
+    /// The run has stopped, and another will take the call further.
+    Suspended,
+    Ended,
+}
+
+/// The place of a turn in the queue.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Order {
+    /// A result, by its position in the journal.
+    Recorded(u64),
+    /// A wait that is over but has no result yet, by the time at which it was over.
+    Due(Timestamp),
+    /// New work, which begins only after all that is recorded has been replayed.
+    New,
+}
+
+pub(super) struct Turn {
+    pub(super) waker: Option<Waker>,
+    /// It hands out an error, which `try_join!` answers by dropping the steps beside it.
+    pub(super) is_error: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Activity {
+    Step {
+        has_undo: bool,
+    },
+    /// A nested call, or a write to the task's log.
+    Work,
+    /// A timer, a signal or an approval of this call. It can also end within this run.
+    Wait(Arc<Waits>),
+    /// It goes on only in a later run: a nested call that has suspended, or work that may not begin now.
+    Blocked(Arc<Waits>),
+    /// The same, but it returns "pending" to the code once nothing else is at work.
+    Yielding(Arc<Waits>),
+}
+
+pub(super) struct Watched {
+    pub(super) activity: Activity,
+    pub(super) waker: Option<Waker>,
+    /// It is polled by the call's own future, and not by a task that the call has spawned.
+    pub(super) is_inline: bool,
+    /// False once the code has set its future aside without dropping it.
+    pub(super) is_awaited: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Run {
+    pub(super) phase: Phase,
+    /// The call has declared that all its effects are in steps and nested calls.
+    pub(super) is_durable: bool,
+    pub(super) tools: Option<Arc<dyn Tools>>,
+
+    /// How often each name of an operation has been used.
+    pub(super) counts: HashMap<String, usize>,
+    /// The keys of earlier runs that this one has not come to.
+    pub(super) unreached: LinkedHashSet<String>,
+    pub(super) last_recorded: Option<String>,
+    pub(super) reached: usize,
+    pub(super) has_appended: bool,
+    /// A hash of the arguments, where a caller makes the call again and could give others.
+    pub(super) arguments: u64,
+    /// How many questions the run has come to.
+    pub(super) questions: usize,
+    /// Those that no earlier run had asked.
+    pub(super) new_questions: Vec<Question>,
+
+    /// What the code has been told is pending. Once there is any, the run begins no new work.
+    pub(super) open: Waits,
+    /// Why the call is being given up. From then on the run only replays, to collect the undos.
+    pub(super) interruption: Option<ToolError>,
+    /// The code is telling a server or a peer that its work is given up.
+    pub(super) is_releasing: bool,
+    pub(super) undos: Vec<Undo>,
+    /// How to reach each nested call that has not ended, with its arguments, by its key.
+    pub(super) callees: HashMap<String, (Callee, Value)>,
+    /// Nested calls whose futures the code has dropped. The driver takes them to their ends.
+    pub(super) orphans: Vec<BoxFuture<'static, ()>>,
+
+    pub(super) turns: BTreeMap<(Order, u64), Turn>,
+    pub(super) activities: BTreeMap<u64, Watched>,
+    next_id: u64,
+    /// A turn or an activity has come or gone since the driver last checked which activities are awaited.
+    pub(super) has_changed: bool,
+    pub(super) driver: Option<Waker>,
+    /// The thread on which the driver is polling the call's future.
+    pub(super) polling: Option<ThreadId>,
+    /// The threads on which the body of a step is being polled.
+    in_step: Vec<ThreadId>,
+}
+
+impl Run {
+    pub(super) fn is_unused(&self) -> bool {
+        self.phase == Phase::Unsupervised && self.counts.is_empty()
+    }
+
+    fn next_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id
+    }
+
+    fn is_inline(&self) -> bool {
+        self.polling == Some(std::thread::current().id())
+    }
+
+    /// Has the driver look again. Within its own poll it is about to do so anyway.
+    pub(super) fn changed(&mut self) {
+        self.has_changed = true;
+        if let Some(driver) = self.driver.as_ref().filter(|_| !self.is_inline()) {
+            driver.wake_by_ref();
+        }
+    }
+}
+
+/// Takes a turn or an activity out of its run when its future is dropped.
+struct Registration<'a> {
+    journal: &'a Journal,
+    id: u64,
+    order: Option<Order>,
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        let mut run = self.journal.run();
+        match self.order {
+            Some(order) => drop(run.turns.remove(&(order, self.id))),
+            None => drop(run.activities.remove(&self.id)),
+        }
+        run.changed();
+    }
+}
+
+impl Journal {
+    pub(crate) fn is_running(&self) -> bool {
+        self.run().phase == Phase::Running
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.run().phase == Phase::Ended
+    }
+
+    pub(crate) fn is_durable(&self) -> bool {
+        self.run().is_durable
+    }
+
+    pub(crate) fn set_durable(&self, is_durable: bool) {
+        self.run().is_durable = is_durable;
+    }
+
+    /// Whether the call is being given up.
+    pub(crate) fn is_unwinding(&self) -> bool {
+        self.run().interruption.is_some()
+    }
+
+    /// Whether the run may begin new work, or send anything.
+    pub(crate) fn may_go_on(&self) -> bool {
+        let run = self.run();
+        match run.phase {
+            Phase::Unsupervised => run.interruption.is_none(),
+            Phase::Running => run.interruption.is_none() && run.open.is_empty(),
+            Phase::Suspended | Phase::Ended => false,
+        }
+    }
+
+    /// Fails the call with `error`, whatever its code does next. The first cause counts.
+    pub(crate) fn interrupt(&self, error: ToolError) {
+        let mut run = self.run();
+        run.interruption.get_or_insert(error);
+        run.changed();
+    }
+
+    /// Suspends the call on `waits`, whatever its code does with the returned error.
+    pub(crate) fn open(&self, waits: &Waits) -> Unanswered {
+        let mut run = self.run();
+        run.open.add(waits);
+        run.changed();
+        Unanswered::Pending
+    }
+
+    /// What the code has been told is pending.
+    pub(crate) fn open_waits(&self) -> Waits {
+        self.run().open.clone()
+    }
+
+    /// Refuses an operation within the body of a step. A replay skips that body, and would lose count.
+    pub(crate) fn check_outside_step(&self) -> Result<(), ToolError> {
+        const MISUSE: &str = "the body of a step cannot ask, wait, call a tool or make a step through its own \
+            context, since a replay skips that body; do this before or after the step";
+        if !self.run().in_step.contains(&std::thread::current().id()) {
+            return Ok(());
+        }
+        self.interrupt(ToolError::new(MISUSE));
+        Err(ToolError::new(MISUSE))
+    }
+
+    /// Polls the body of a step.
+    pub(crate) async fn within_step<T>(&self, body: impl Future<Output = T>) -> T {
+        struct Inside<'a>(&'a Journal, ThreadId);
+
+        impl Drop for Inside<'_> {
+            fn drop(&mut self) {
+                self.0.run().in_step.retain(|thread| *thread != self.1);
+            }
+        }
+
+        let mut body = pin!(body);
+        poll_fn(|cx| {
+            let inside = Inside(self, std::thread::current().id());
+            self.run().in_step.push(inside.1);
+            body.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    /// Waits until the driver lets an operation go on.
+    pub(crate) async fn turn(&self, order: Order, is_error: bool) {
+        let registration = {
+            let mut run = self.run();
+            if run.phase != Phase::Running {
+                return;
+            }
+            let id = run.next_id();
+            run.turns.insert((order, id), Turn { waker: None, is_error });
+            run.changed();
+            Registration { journal: self, id, order: Some(order) }
+        };
+        poll_fn(|cx| match self.run().turns.get_mut(&(order, registration.id)) {
+            Some(turn) => {
+                turn.waker = Some(cx.waker().clone());
+                Poll::Pending
+            }
+            None => Poll::Ready(()),
+        })
+        .await;
+    }
+
+    /// Polls `future` as an activity. Gives `None` if that is a wait which the driver has given up.
+    async fn watch<T>(&self, activity: Activity, future: impl Future<Output = T>) -> Option<T> {
+        let is_wait = !matches!(activity, Activity::Step { .. } | Activity::Work);
+        let registration = {
+            let mut run = self.run();
+            let id = run.next_id();
+            if run.phase == Phase::Running {
+                let is_inline = run.is_inline();
+                run.activities.insert(id, Watched { activity, waker: None, is_inline, is_awaited: true });
+                run.changed();
+            }
+            Registration { journal: self, id, order: None }
+        };
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            if let Poll::Ready(value) = future.as_mut().poll(cx) {
+                return Poll::Ready(Some(value));
+            }
+            let mut run = self.run();
+            let is_inline = run.is_inline();
+            match run.activities.get_mut(&registration.id) {
+                Some(watched) => {
+                    watched.waker = Some(cx.waker().clone());
+                    watched.is_inline = is_inline;
+                    watched.is_awaited = true;
+                    Poll::Pending
+                }
+                None if is_wait => Poll::Ready(None),
+                None => Poll::Pending,
+            }
+        })
+        .await
+    }
+
+    /// Polls `work`, and keeps the run from suspending meanwhile.
+    pub(crate) async fn busy<T>(&self, activity: Activity, work: impl Future<Output = T>) -> T {
+        match self.watch(activity, work).await {
+            Some(value) => value,
+            None => unreachable!("only a wait is given up"),
+        }
+    }
+
+    /// Waits for `over`, unless the run suspends on `waits` first. The call's own future is dropped then, so only
+    /// a task that it has spawned sees the error.
+    pub(crate) async fn wait(&self, waits: Waits, over: impl Future<Output = ()>) -> Result<(), ToolError> {
+        if self.run().phase == Phase::Unsupervised && waits.requests.is_empty() {
+            over.await;
+            return Ok(());
+        }
+        self.watch(Activity::Wait(waits.into()), over).await.ok_or_else(|| Unanswered::Pending.into())
+    }
+
+    /// Leaves an operation to a later run. As with [`wait`](Self::wait), the call's own future never sees the error,
+    /// unless the activity is one that yields.
+    pub(crate) async fn block(&self, activity: Activity) -> ToolError {
+        self.watch(activity, std::future::pending::<()>()).await;
+        if self.has_ended() { ToolError::new("the call has ended already") } else { Unanswered::Pending.into() }
+    }
+
+    /// Waits until all entries so far are committed. If the task is in other hands, the run never goes on.
+    pub(crate) async fn commit(&self) {
+        if !self.log().flush().await {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// Waits until new work may begin. Returns false if that is for a later run.
+    pub(crate) async fn admit(&self) -> bool {
+        self.turn(Order::New, false).await;
+        if let Err(cause) = self.log().check_length() {
+            self.interrupt(ToolError::new(cause));
+        }
+        if self.log().task().is_some_and(|task| task.is_draining()) && self.may_go_on() {
+            // The run is handed on when the process stops, and nothing is cut off then.
+            self.busy(Activity::Work, std::future::pending::<()>()).await;
+        }
+        self.may_go_on()
+    }
+
+    /// Records how a wait has ended, and hands that out in its turn.
+    pub(crate) async fn end_wait(&self, key: &str, at: Timestamp, result: Recorded) -> Result<Value, ToolError> {
+        self.turn(Order::Due(at), false).await;
+        if self.is_unwinding() {
+            return Err(self.block(Activity::Blocked(Arc::default())).await);
+        }
+        let value = result.to_value();
+        let position = self.end(key, result);
+        self.busy(Activity::Work, self.commit()).await;
+        self.turn(Order::Recorded(position), value.is_err()).await;
+        value
+    }
+
+    /// Hands out a recorded result in its turn.
+    pub(crate) async fn replay(&self, position: u64, result: &Recorded) -> Result<Value, ToolError> {
+        let value = result.to_value();
+        self.turn(Order::Recorded(position), value.is_err()).await;
+        value
+    }
+
+    /// Counts a question of this run, and gives its number.
+    pub(crate) fn count_question(&self) -> usize {
+        let mut run = self.run();
+        run.questions += 1;
+        run.questions
+    }
+
+    pub(crate) fn note_arguments(&self, arguments: &Value) {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(arguments);
+        let mut run = self.run();
+        if run.phase == Phase::Unsupervised {
+            run.arguments = hash;
+        }
+    }
+
+    /// What tells the questions that `place` asks from others. With other arguments it may rightly ask other words.
+    pub(crate) fn site(&self, place: &Location<'_>) -> String {
+        fingerprint(&[place.to_string().as_bytes(), &self.run().arguments.to_le_bytes()], 8)
+    }
+
+    pub(crate) fn record_question(&self, question: Question) {
+        self.run().new_questions.push(question.clone());
+        self.append(super::Fact::Asked(question));
+    }
+}
