@@ -82,7 +82,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     assert!(ledger.refunds().is_empty(), "nothing is refunded before the approval");
 
     println!("customer: yes");
-    let task = support.send(Message::user("yes").in_task(task.id)).await?.into_task().ok_or("the task is gone")?;
+    let yes = task.question().ok_or("the task asks nothing")?.approve();
+    let task = support.send(Message::answer(task.id, &yes)).await?.into_task().ok_or("the task is gone")?;
     println!("support ({}): {}", task.state(), task.text());
     assert_eq!(task.state(), TaskState::Completed);
     assert_eq!(ledger.refunds(), [1042]);

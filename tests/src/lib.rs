@@ -3,6 +3,8 @@
 pub mod agents;
 pub mod offers;
 pub mod office;
+#[path = "../../examples/purchasing/workflow.rs"]
+pub mod purchasing;
 pub mod released;
 pub mod tools;
 

@@ -53,12 +53,16 @@ impl Context {
         let name = name.into();
         let journal = self.journal.clone();
         let key = journal.check_outside_step().map(|()| journal.next_key(format!("step:{name}")));
-        let start: fn(F, Step) -> Body<'a> = |body, step| {
-            Box::pin(body(step).map(|result| result.map(|value| serde_json::to_value(value)).map_err(Into::into)))
-        };
         let plan = Plan { journal: journal.clone(), name: name.clone(), is_idempotent: false, retry: None, undo: None };
-        let unstarted = Unstarted { plan, key, body, start, copy: None };
-        StepFuture { journal, name, read: T::deserialize, unstarted: Some(unstarted), running: None }
+        let unstarted = Unstarted { plan, key, body, copy: None };
+        StepFuture {
+            journal,
+            name,
+            read: T::deserialize,
+            start: Unstarted::start,
+            unstarted: Some(unstarted),
+            running: None,
+        }
     }
 }
 
@@ -114,17 +118,44 @@ pub struct StepFuture<'a, F, T> {
     journal: Journal,
     name: String,
     read: fn(Value) -> serde_json::Result<T>,
-    unstarted: Option<Unstarted<'a, F>>,
-    running: Option<BoxFuture<'a, Result<Value, ToolError>>>,
+    /// It holds the bounds on `F`. On the `Future` impl they would keep the compiler from seeing that a `join!` of
+    /// steps which borrow is `Send`.
+    start: fn(Unstarted<F>) -> Running<'a>,
+    unstarted: Option<Unstarted<F>>,
+    running: Option<Running<'a>>,
 }
 
-struct Unstarted<'a, F> {
+type Running<'a> = BoxFuture<'a, Result<Value, ToolError>>;
+
+struct Unstarted<F> {
     plan: Plan,
     key: Result<String, ToolError>,
     body: F,
-    start: fn(F, Step) -> Body<'a>,
     /// Makes a body for each attempt, where there is a retry policy.
     copy: Option<fn(&F) -> F>,
+}
+
+impl<F> Unstarted<F> {
+    fn start<'a, Fut, T, E>(self) -> Running<'a>
+    where
+        F: FnOnce(Step) -> Fut + Send + 'a,
+        Fut: Future<Output = Result<T, E>> + Send + 'a,
+        T: Serialize,
+        E: Into<ToolError>,
+    {
+        let Self { plan, key, body, copy } = self;
+        let mut body = Some(body);
+        let attempt = move |step| -> Body<'a> {
+            let own = match copy {
+                Some(copy) => body.as_ref().map(copy),
+                None => body.take(),
+            };
+            let own = own.expect("only a step with a retry policy is tried twice");
+            Box::pin(own(step).map(|result| result.map(|value| serde_json::to_value(value)).map_err(Into::into)))
+        };
+        let attempt: Start<'a> = Box::new(attempt);
+        Box::pin(async move { plan.run(key?, attempt).await })
+    }
 }
 
 impl<F, T> StepFuture<'_, F, T> {
@@ -177,22 +208,14 @@ impl<F, T> StepFuture<'_, F, T> {
 // The body is moved out before anything is pinned.
 impl<F, T> Unpin for StepFuture<'_, F, T> {}
 
-impl<'a, F: Send + 'a, T> Future for StepFuture<'a, F, T> {
+impl<F, T> Future for StepFuture<'_, F, T> {
     type Output = Result<T, ToolError>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Self::Output> {
-        if let Some(Unstarted { plan, key, body, start, copy }) = self.unstarted.take() {
-            let mut body = Some(body);
-            let next = move |step| {
-                let own = match copy {
-                    Some(copy) => body.as_ref().map(copy),
-                    None => body.take(),
-                };
-                start(own.expect("only a step with a retry policy is tried twice"), step)
-            };
-            self.running = Some(Box::pin(plan.run(key?, Box::new(next))));
+        if let Some(unstarted) = self.unstarted.take() {
+            self.running = Some((self.start)(unstarted));
         }
-        let running = self.running.as_mut().expect("a step is not polled after it has failed");
+        let running = self.running.as_mut().expect("a step is either unstarted or running");
         let value = std::task::ready!(running.poll_unpin(task))?;
         let unreadable = |error: serde_json::Error| {
             self.journal.unreadable(&format!("the step {}", quoted(&self.name)), &error.to_string())
