@@ -8,7 +8,7 @@ mod login;
 mod offers;
 mod reload;
 mod server;
-mod tasks;
+pub(crate) mod tasks;
 pub(crate) mod transports;
 
 use fixtures::offers as items;
@@ -63,7 +63,7 @@ pub(crate) fn text_of(result: &Value) -> &str {
 }
 
 /// Opens a session, and gives its id.
-async fn initialize(url: &str, capabilities: Value) -> String {
+pub(crate) async fn initialize(url: &str, capabilities: Value) -> String {
     let response = legacy(url, "initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities }))
         .send()
         .await

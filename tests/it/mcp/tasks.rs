@@ -8,20 +8,20 @@ use super::{accept, call, everything, modern, result, text_of};
 use crate::a2a::task;
 use crate::support::{assert_has, both, reply, serve, soon, tokens, until};
 
-fn tasked(url: &str, method: &str, mut params: Value) -> reqwest::RequestBuilder {
+pub(crate) fn tasked(url: &str, method: &str, mut params: Value) -> reqwest::RequestBuilder {
     params["_meta"]["capabilities"] =
         json!({ "elicitation": {}, "extensions": { "io.modelcontextprotocol/tasks": {} } });
     modern(url, method, params)
 }
 
-async fn start(url: &str, name: &str, arguments: Value) -> Value {
+pub(crate) async fn start(url: &str, name: &str, arguments: Value) -> Value {
     let created = result(tasked(url, "tools/call", json!({ "name": name, "arguments": arguments }))).await;
     assert_eq!(created["resultType"], "task");
     created["taskId"].clone()
 }
 
 /// The task, once `member` of it is `value`.
-async fn reached(url: &str, id: &Value, member: &str, value: &str) -> Value {
+pub(crate) async fn reached(url: &str, id: &Value, member: &str, value: &str) -> Value {
     let get = async || result(tasked(url, "tasks/get", json!({ "taskId": id }))).await;
     until(async || get().await[member] == value).await;
     get().await

@@ -1,4 +1,4 @@
-//! Fifty rounds of `kill -9` under load.
+//! Fifty rounds of `kill -9` under load. `workflows` has the durable work that runs beside it.
 #![cfg(unix)]
 
 use std::collections::HashSet;
@@ -13,6 +13,7 @@ use toolnexus::store::{Scope, TaskStore as _};
 use toolnexus::{Caller, CancellationToken, Message, Peer, SqlStore, Value, json};
 
 use super::office::{Office, Replica, settled};
+use super::workflows::Customer;
 use super::{control_postgres, postgres, sqlite};
 use crate::support::{signal, soon};
 
@@ -141,8 +142,9 @@ async fn no_acknowledged_task_is_lost_on_sqlite() {
         }
         done.cancel();
     };
-    let ((), acknowledged) =
-        tokio::join!(killing, join_all([1, 2, 3].map(|seed| load(&office, &urls, None, seed, &done))));
+    let customer = Customer { office: &office, urls: &urls, done: &done };
+    let ((), (), acknowledged) =
+        tokio::join!(killing, customer.work(), join_all([1, 2, 3].map(|seed| load(&office, &urls, None, seed, &done))));
     let (cut_off, _) = verify(&office, &store, &replica, acknowledged.into_iter().flatten().collect()).await;
     assert!(cut_off >= 10, "the kills must hit tasks at work");
 }
@@ -174,8 +176,12 @@ async fn no_acknowledged_task_is_lost_by_three_replicas_on_postgres() {
         }
         done.cancel();
     };
-    let ((), acknowledged) =
-        tokio::join!(killing, join_all([1, 2, 3].map(|seed| load(&office, &urls, Some(&watcher.url), seed, &done))));
+    let customer = Customer { office: &office, urls: &urls, done: &done };
+    let ((), (), acknowledged) = tokio::join!(
+        killing,
+        customer.work(),
+        join_all([1, 2, 3].map(|seed| load(&office, &urls, Some(&watcher.url), seed, &done)))
+    );
     let (cut_off, watched) = verify(&office, &store, &watcher, acknowledged.into_iter().flatten().collect()).await;
     assert!(cut_off >= 10 && watched >= 10, "the kills must hit tasks at work, and subscribers must see some");
 }

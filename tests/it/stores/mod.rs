@@ -6,6 +6,8 @@ mod opening;
 mod replicas;
 #[cfg(unix)]
 mod restarts;
+mod versions;
+mod workflows;
 
 use sqlx::{AssertSqlSafe, Connection as _};
 use toolnexus::SqlStore;

@@ -29,6 +29,7 @@ pub(super) struct Replica {
 }
 
 /// For a job it calls `peek` and `charge`, then `delete` if the job says `ask`, and answers with all results.
+/// If the job starts with `own`, the answer names it. To `delegate` it calls its team.
 /// To `recall` it answers with what the user has said so far.
 async fn model(Json(request): Json<Value>) -> Json<Value> {
     let messages = request["messages"].as_array().unwrap();
@@ -49,6 +50,7 @@ async fn model(Json(request): Json<Value>) -> Json<Value> {
         ] }),
         0 => json!({ "tool_calls": [call("peek", json!({ "job": job })), call("charge", json!({ "job": job }))] }),
         2 if job.contains("ask") => json!({ "tool_calls": [call("delete", json!({ "id": "7" }))] }),
+        _ if job.starts_with("own") => json!({ "content": format!("{job}: {}", results.join(", ")) }),
         _ => json!({ "content": results.join(", ") }),
     };
     Json(json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }))

@@ -1,10 +1,10 @@
 //! Opening a store: its URL, its schema's version, and how long it keeps things.
 
 use futures_util::future::try_join_all;
-use toolnexus::a2a::{ListOptions, TaskState};
+use toolnexus::a2a::TaskState;
 use toolnexus::{Message, SqlStore, json};
 
-use super::office::{Office, settled};
+use super::office::Office;
 use super::{execute, postgres, sqlite};
 use crate::a2a::task;
 use crate::support::{assert_has, closed_port, program, run, until};
@@ -71,32 +71,4 @@ async fn idle_tasks_and_conversations_are_pruned_and_work_is_not() {
     until(async || clerk.task(&last).await.is_err_and(|error| error.code() == Some(-32001))).await;
     assert_eq!(clerk.send(Message::user("recall").in_context("c")).await.unwrap().text(), "recall");
     assert_eq!(clerk.task(&stuck).await.unwrap().state(), TaskState::Working);
-}
-
-/// The file was left by a process that was killed. It is never written again: each later schema gets a file of its own.
-#[tokio::test]
-async fn a_database_of_version_1_opens_whole() {
-    let office = Office::new("sqlite:tasks.db", json!({ "storeRetentionMs": u64::MAX })).await;
-    crate::support::write(office.folder.path(), "tasks.db", include_bytes!("../../databases/version-1.db"));
-    office.let_go();
-    let replica = office.start().await;
-    let (clerk, courier, counter) =
-        (replica.agent("clerk").await, replica.agent("courier").await, replica.agent("counter").await);
-    let only = async |agent: &toolnexus::a2a::Client, context| {
-        settled(agent, &agent.tasks(ListOptions::new().context(context)).await.unwrap().tasks[0].id).await
-    };
-    assert_eq!(only(&clerk, "finished").await.text(), "peek done, charge done");
-    assert_eq!(clerk.send(Message::user("recall").in_context("finished")).await.unwrap().text(), "one, recall");
-    let asked = only(&clerk, "waiting").await;
-    assert_eq!(
-        clerk.send(Message::user("yes").in_task(asked.id)).await.unwrap().text(),
-        "peek done, charge done, deleted 7"
-    );
-    assert_has(only(&clerk, "cut off").await.text(), &["peek done", "its outcome is unknown"]);
-    assert_eq!(
-        (only(&counter, "cut off").await.text(), only(&courier, "cut off").await.state()),
-        ("1234".into(), TaskState::Failed)
-    );
-    assert_eq!(courier.webhooks(&only(&courier, "pushed").await.id).await.unwrap()[0].id(), "hook");
-    assert_eq!((office.runs("charge stuck"), office.runs("charge ask")), (0, 0));
 }

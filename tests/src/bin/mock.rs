@@ -20,10 +20,13 @@ struct Mock {
     capabilities: Value,
     extra_tools: usize,
     cancelled: usize,
+    declined: usize,
 }
 
 fn main() {
     let mut mock = Mock { faults: std::env::args().skip(1).collect(), ..Mock::default() };
+    // Its one extra tool tells how many of its questions were declined.
+    mock.extra_tools = usize::from(mock.has("counting"));
     if mock.has("sleep") {
         return std::thread::sleep(Duration::from_secs(60));
     }
@@ -52,6 +55,7 @@ impl Mock {
         let (id, params) = (&message["id"], &message["params"]);
         let result = match message["method"].as_str() {
             None => {
+                self.declined += usize::from(message["result"]["action"] == "decline");
                 return send(
                     json!({ "id": id.as_str().and_then(|call| call.parse::<u64>().ok()), "result": text(&message["result"]) }),
                 );
@@ -109,6 +113,7 @@ impl Mock {
             ),
             "crash" => std::process::exit(9),
             "cancelled" => text(self.cancelled),
+            "extra0" if self.has("counting") => text(self.declined),
             "capabilities" => text(&self.capabilities),
             "slow" => {
                 for step in 1..=8 {
