@@ -7,4 +7,4 @@ macro_rules! guides {
     )*};
 }
 
-guides!(readme: "README.md", tools: "docs/tools.md", serving: "docs/serving.md", models: "docs/models.md", a2a: "docs/a2a.md", mcp: "docs/mcp.md");
+guides!(readme: "README.md", tools: "docs/tools.md", durable: "docs/durable.md", serving: "docs/serving.md", models: "docs/models.md", a2a: "docs/a2a.md", mcp: "docs/mcp.md");

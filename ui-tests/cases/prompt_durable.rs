@@ -1,0 +1,6 @@
+use toolnexus::{Context, prompt};
+
+#[prompt(durable)]
+async fn review(_cx: Context) {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use toolnexus::{Context, tool};
+
+#[tool(durable)]
+fn buy(_cx: Context) {}
+
+fn main() {}
