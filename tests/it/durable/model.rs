@@ -285,3 +285,23 @@ async fn a_run_finds_its_messages_in_a_store_that_keeps_no_tags() {
     assert_eq!(result.text, r#""a: charge a, confirmed""#);
     assert_eq!(client.ask("c", "recall", &toolkit).await.unwrap().text, "b, a charge confirm, recall");
 }
+
+#[tokio::test]
+async fn a_handler_that_passes_a_runs_text_on_loses_no_word_that_an_earlier_turn_had_too() {
+    let first = Completion::new([llm::Part::from("one moment "), ToolCall::new("confirm", json!({})).into()]);
+    let model = ScriptedModel::new().reply(first).text("one more moment passed");
+    let (mut simulation, task) = assign(World::default().clerk(Agent::durable, move |_, task| {
+        let client = Client::with_provider(model.clone());
+        async move {
+            let mut events = client.run("Go", task.toolkit()).stream();
+            while let Some(event) = futures_util::TryStreamExt::try_next(&mut events).await? {
+                if let llm::Event::Text(text) = event {
+                    task.chunk("said", text).await;
+                }
+            }
+            Ok::<_, ToolError>(())
+        }
+    }))
+    .await;
+    assert_eq!(completed(&approve(&mut simulation, &task).await), "one moment one more moment passed");
+}

@@ -200,3 +200,16 @@ async fn a_stream_and_a_webhook_follow_a_task_through_its_sleep() {
     until(async || heard.count("TASK_STATE_COMPLETED") == 1).await;
     assert_eq!(world.effects(), ["reserve", "order"]);
 }
+
+#[tokio::test]
+async fn an_older_client_that_is_being_asked_gets_an_error_when_the_service_stops() {
+    let world = World::default();
+    let service = both(world.tools()).build().await.unwrap();
+    let url = spawn(service.router()).await;
+    let session = mcp::initialize(&url, json!({ "elicitation": {} })).await;
+    let call = legacy(&url, "tools/call", json!({ "name": "book" })).header("mcp-session-id", session);
+    let mut heard = events(call.send().await.unwrap());
+    assert_eq!(soon(heard.next()).await.unwrap()["method"], "elicitation/create");
+    service.stop().await;
+    assert_has(soon(heard.next()).await.unwrap(), &["the server is stopping"]);
+}

@@ -91,3 +91,17 @@ async fn a_held_question_that_expires_ends_its_task_and_frees_its_turn() {
     assert_has(failed(&bridge.task(&id).await.unwrap()), &["expired", "Which colour?"]);
     assert_eq!(soon(bridge.send(call("up_extra0"))).await.unwrap().text(), "1");
 }
+
+#[tokio::test]
+async fn a_peers_question_that_is_put_again_takes_the_next_answer() {
+    let agent = Agent::new("Vendor")
+        .skill(Skill::new("sell", "Sells.", ""))
+        .handler(async |task: TaskContext| task.ask::<u32>("How many?").map(|count| format!("{count} sold")));
+    let vendor = serve(both(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
+    let mut simulation = buyer(&vendor).await;
+    let mut task = soon(simulation.send("buyer", "Vendor_sell")).await.unwrap();
+    for text in ["some", "3"] {
+        task = soon(simulation.answer(&task.id, task.question().unwrap().reply(text))).await.unwrap();
+    }
+    assert_eq!(completed(&task), "3 sold");
+}

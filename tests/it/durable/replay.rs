@@ -273,3 +273,57 @@ async fn a_members_handler_has_a_child_journal() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_repeatable_call_that_asks_with_other_arguments_each_time_fails_at_the_first_repeat() {
+    let world = World::default();
+    let app = world.clone();
+    let (mut simulation, task) = assign(move || {
+        let clerk = Agent::over_toolkit("Clerk")
+            .handler(async |task: toolnexus::TaskContext| task.call("look", json!({ "at": fresh() })).await);
+        let toolkit = app.tools().approval(toolnexus::Approval::tools(["look"]));
+        toolnexus::App::new(toolkit).a2a(toolnexus::A2aProfile::new().agent(clerk))
+    })
+    .await;
+    assert_has(failed(&approve(&mut simulation, &task).await), &["`look`", "asks again"]);
+    assert!(world.effects().is_empty());
+}
+
+#[tokio::test]
+async fn output_beside_a_call_that_asks_is_sent_once() {
+    let (mut simulation, task) = assign(World::default().clerk(plain, async |world, task| {
+        let asking = async {
+            world.step(&task, "first").await?;
+            task.call("confirm", json!({})).await
+        };
+        let sending = async {
+            // In the replay it is slower than the call.
+            while task.history().len() > 1 && world.count("confirmed") == 0 {
+                tokio::task::yield_now().await;
+            }
+            task.chunk("log", "once").await;
+        };
+        let (confirmed, ()) = tokio::join!(async { world.act(asking.await?.text()).await }, sending);
+        confirmed.map(drop)
+    }))
+    .await;
+    assert_eq!(completed(&approve(&mut simulation, &task).await), "once");
+}
+
+#[tokio::test]
+async fn what_a_finished_step_has_sent_hides_no_later_send_of_the_same() {
+    let (mut simulation, task) = assign(World::default().clerk(plain, async |_, task| {
+        let dot = async || {
+            task.chunk("log", ".").await;
+            Ok::<_, ToolError>(())
+        };
+        for round in 0..2 {
+            task.step("dot", |_| dot()).await?;
+            task.chunk("log", ".").await;
+            task.approve(format!("{round}?"))?;
+        }
+        task.step("dot", |_| dot()).await
+    }))
+    .await;
+    assert_eq!(completed(&approve_all(&mut simulation, task).await), ".....");
+}

@@ -208,3 +208,33 @@ async fn a_pending_run_of_the_first_release_resumes_once_in_its_conversation() {
     let texts: Vec<_> = client.messages("chat").await.unwrap().iter().map(llm::Message::text).collect();
     assert_eq!(texts, ["Hello", "Hi", "Go", "", "", "ok"]);
 }
+
+#[tokio::test]
+async fn a_stop_parks_a_task_between_its_steps_unless_that_would_cut_a_call_off() {
+    for (tool, expected) in [("durable", vec!["first"]), ("fragile", vec!["first", "second"])] {
+        let world = World::default();
+        let two_steps = async |world: World, _, cx: Context| {
+            // It ends in the second half of the grace period.
+            let slow = async |_| {
+                world.act("first").await?;
+                tokio::time::sleep(Duration::from_secs(3)).await;
+                Ok::<_, ToolError>(())
+            };
+            cx.step("first", slow).await?;
+            world.step(&cx, "second").await
+        };
+        let tools = Toolkit::builder()
+            .tool(world.tool(toolnexus::ToolSpec::new("durable", "").durable(), two_steps))
+            .tool(world.tool(toolnexus::ToolSpec::new("fragile", ""), two_steps));
+        let clerk = Agent::over_toolkit("Clerk")
+            .durable()
+            .handler(async |task: toolnexus::TaskContext| task.call(&task.text(), json!({})).await);
+        let (service, clerk) =
+            clerk_on(&OwnStore::default(), App::new(tools).a2a(toolnexus::A2aProfile::new().agent(clerk))).await;
+        tokio::time::pause();
+        clerk.send_with(tool, a2a::SendOptions::new().return_immediately()).await.unwrap();
+        service.stop().await;
+        tokio::time::resume();
+        assert_eq!(world.effects(), expected);
+    }
+}

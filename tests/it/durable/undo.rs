@@ -34,7 +34,7 @@ async fn a_no_an_expiry_and_a_cancellation_undo_in_reverse_at_every_crash() {
             let mut simulation = Simulation::start_with(world.flow(two_steps_and_a_question), crash).await.unwrap();
             let task = simulation.call("flow", json!({})).await.unwrap();
             if task.state() == TaskState::Failed {
-                assert_has(task.status.text(), &["outcome is unknown"]);
+                assert_has(task.status.text(), &["outcome is unknown", "the undo of the step", "did not run"]);
                 return assert_eq!(world.count("undo a"), usize::from(task.status.text().contains("`b`")));
             }
             match end {
@@ -197,4 +197,97 @@ async fn a_task_that_nobody_answers_is_undone_before_the_store_forgets_it() {
     let task = simulation.call("book", json!({})).await.unwrap();
     assert_has(failed(&after(&mut simulation, 400 * 24 * HOUR, &task).await), &["expired", "storeRetentionMs"]);
     assert_eq!(world.effects(), ["seat", "undo seat"]);
+}
+
+#[tokio::test]
+async fn an_undo_can_call_a_tool_and_make_steps_and_a_crash_repeats_neither() {
+    each_crash(async |crash| {
+        let world = World::default();
+        let app = world.flow(async |world, cx| {
+            let own = cx.clone();
+            let step = cx.step("a", async |_| Ok::<_, ToolError>(())).idempotent();
+            let undo = async move |()| {
+                own.call("charge", json!({ "what": "back" })).await?;
+                world.step(&own, "tell").await
+            };
+            step.undo(undo).await?;
+            cx.call("charge", json!({})).await.ok();
+            cx.approval("Go on?").await.map(|_| "done".into())
+        });
+        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+        let task = simulation.call("flow", json!({})).await.unwrap();
+        let task = simulation.cancel(&task.id).await.unwrap();
+        let counts = ["charge back", "tell"].map(|effect| world.count(effect));
+        assert!(counts == [1, 1] || counts <= [1, 0] && task.status.text().contains("outcome is unknown"), "{task:?}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn code_that_looks_at_its_cancellation_still_has_all_its_undos_run() {
+    let body = async |world: World, cx: Context| {
+        for name in ["a", "b"] {
+            if cx.is_cancelled() {
+                return Err("stopped".into());
+            }
+            world.undoable(&cx, name).await?;
+        }
+        cx.approval("Go on?").await.map(|_| "done".to_owned())
+    };
+    let world = World::default();
+    let (mut simulation, task) = begin(world.flow(body)).await;
+    simulation.cancel(&task.id).await.unwrap();
+    let (mut simulation, task) =
+        assign(world.clerk(Agent::durable, move |world, task| body(world, (*task).clone()))).await;
+    simulation.cancel(&task.id).await.unwrap();
+    assert_eq!(world.effects(), [UNDONE, UNDONE].concat());
+}
+
+#[tokio::test]
+async fn a_caller_who_hangs_up_cuts_off_no_undo_of_a_call_or_of_those_within_it() {
+    for hangs_up_at in ["seat", "undo seat", "undo b"] {
+        let world = World::default();
+        let flow = world.tool(ToolSpec::new("flow", ""), async |world, _, cx| {
+            world.undoable(&cx, "a").await?;
+            world.undoable(&cx, "b").await?;
+            Ok(cx.call("inner", json!({})).await?.text())
+        });
+        let inner = world.tool(ToolSpec::new("inner", ""), move |world, _, cx| async move {
+            let own = world.clone();
+            let seat = cx.step("seat", async |_| Ok::<_, ToolError>(()));
+            seat.undo(async move |()| own.act("undo seat").await.and(own.act("seat is free").await)).await?;
+            if !cx.is_cancelled() && world.count("seat") == 0 {
+                world.act("seat").await?;
+            }
+            Err("no".into())
+        });
+        let toolkit = Toolkit::builder().tool(flow).tool(inner).build().await.unwrap();
+        let reached = async {
+            while world.count(hangs_up_at) == 0 {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! {
+            outcome = toolkit.execute("flow", json!({})) => panic!("{outcome:?}"),
+            () = reached => {}
+        }
+        until(async || world.count("undo a") == 1).await;
+        assert!(
+            world.effects().ends_with(&["seat is free", "undo b", "undo a"].map(String::from)),
+            "{:?}",
+            world.effects()
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_is_handed_anothers_context_is_undone_when_it_alone_fails() {
+    let world = World::default();
+    let (mut simulation, task) = assign(world.clerk(super::plain, async |world, task| {
+        world.undoable(&task, "a").await?;
+        Ok::<_, ToolError>(task.toolkit().execute_with("book", json!({}), (*task).clone()).await.text())
+    }))
+    .await;
+    assert_has(completed(&decline(&mut simulation, &task).await), &["declined"]);
+    assert_eq!(world.effects(), ["a", "seat", "undo seat"]);
 }

@@ -255,11 +255,51 @@ async fn the_programs_own_code_gets_answers_signals_and_cancels_a_task() {
 async fn a_value_sent_by_name_before_its_signal_is_declared_is_kept_if_it_fits() {
     let (mut simulation, task) = begin(World::default().flow(async |_, cx| {
         cx.approval("Go on?").await?;
-        Ok(format!("{} {}", cx.signal::<u32>("fits").await?, cx.signal::<u32>("unfit").await?))
+        let second = cx.signal::<u32>("second").within(HOUR).await?;
+        Ok(format!("{} {} {second}", cx.signal::<u32>("fits").await?, cx.signal::<u32>("unfit").await?))
     }))
     .await;
     simulation.signal(&task.id, "fits", 1).await.unwrap();
+    simulation.signal(&task.id, "fits", 9).await.unwrap();
     simulation.signal(&task.id, "unfit", "two").await.unwrap();
+    simulation.signal(&task.id, "second", "three").await.unwrap();
+    simulation.signal(&task.id, "second", 3).await.unwrap();
     assert_has(approve(&mut simulation, &task).await.status.text(), &["waiting for the signal `unfit`"]);
-    assert_eq!(completed(&simulation.signal(&task.id, "unfit", 2).await.unwrap()), "1 2");
+    assert_eq!(completed(&simulation.signal(&task.id, "unfit", 2).await.unwrap()), "1 2 3");
+}
+
+#[tokio::test]
+async fn an_answer_that_names_its_question_is_taken_while_something_else_has_woken_the_task() {
+    let world = World::default();
+    let go = toolnexus::CancellationToken::new();
+    let gate = go.clone();
+    let server = serve(world.flow(move |world, cx| {
+        let gate = gate.clone();
+        async move {
+            let reminding = async {
+                cx.signal::<()>("remind").await?;
+                let slow = async |_| {
+                    world.act("remind").await?;
+                    gate.cancelled().await;
+                    Ok::<_, ToolError>(())
+                };
+                cx.step("remind", slow).await
+            };
+            Ok(tokio::try_join!(cx.approval("Go on?"), reminding)?.0.by().to_owned())
+        }
+    })())
+    .await;
+    let service = server.service();
+    let asked = order(&server).await;
+    service.signal(&asked.id, "remind", ()).await.unwrap();
+    until(async || world.count("remind") == 1).await;
+
+    let bridge = testing::a2a_client(service, "/a2a/tools").await.unwrap();
+    assert!(bridge.send(Message::user("yes").in_task(&asked.id)).await.is_err());
+    let yes = asked.question().unwrap().approve();
+    service.answer(&asked.id, yes.clone(), &Caller::named("bob")).await.unwrap();
+    assert!(service.answer(&asked.id, yes, &Caller::named("eve")).await.is_err());
+    go.cancel();
+    assert_eq!(completed(&ended(&server, &asked.id).await), "bob");
+    assert_eq!(world.count("remind"), 1);
 }

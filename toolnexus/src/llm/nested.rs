@@ -49,7 +49,8 @@ pub(super) async fn drive_within(parent: Parent, plan: Plan, mut beginning: Begi
         Box::pin(async move { nested.run(cx).await })
     };
     let target = Target { name: "the model".into(), recovery: Recovery::Rebuild, callee: Arc::new(callee) };
-    let outcome = parent.cx.call_nested(target, arguments, OnWait::Block).await;
+    let running = parent.cx.call_nested(target, arguments, OnWait::Block);
+    let outcome = if nested.plan.events.is_some() { parent.cx.journal.reading(running).await } else { running.await };
     let result = nested.result.lock().take();
     result.unwrap_or_else(|| {
         Err(interrupted(outcome.into_result().err().unwrap_or_else(|| "the run has no result".into())))

@@ -119,6 +119,7 @@ impl Record {
         Some(match &*result {
             Recorded::Output(output) => ToolResult::of(&call.id, output, false),
             Recorded::Error(error) => ToolResult::of(&call.id, &error.to_error().into_output(), true),
+            Recorded::Lost(message) => ToolResult::error(&call.id, message),
             Recorded::Value(_) => ToolResult { id: call.id.clone(), ..self.read(key)? },
         })
     }

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use futures_util::FutureExt as _;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
 
 use super::output::{Chunk, Output};
 use super::{Origin, Reply};
@@ -42,6 +43,8 @@ pub struct TaskContext(Arc<Inner>);
 
 struct Inner {
     cx: Context,
+    /// Cancels the work. The token of `cx` follows it once the handler has come to all that it must undo.
+    stop: CancellationToken,
     outlet: Outlet,
     record: Arc<TaskRecord>,
     origin: Arc<Origin>,
@@ -58,7 +61,9 @@ enum Outlet {
 
 impl TaskContext {
     pub(super) fn new(cx: Context, output: Arc<Output>, record: Arc<TaskRecord>, origin: Arc<Origin>) -> Self {
-        Self(Arc::new(Inner { cx, outlet: Outlet::Log(output), record, origin, toolkit: OnceLock::new() }))
+        let stop = cx.cancellation().clone();
+        let cx = cx.with_cancellation(output.writer.halt.child_token());
+        Self(Arc::new(Inner { cx, stop, outlet: Outlet::Log(output), record, origin, toolkit: OnceLock::new() }))
     }
 
     /// The context of an agent that does the work of the call `cx`, with no task of its own in any store.
@@ -70,7 +75,8 @@ impl TaskContext {
         record.task.history[0].task_id = Some(record.task.id.clone());
         let record = Arc::new(record);
         let outlet = Outlet::Memory(Box::new(Mutex::new(record.task.clone())));
-        Self(Arc::new(Inner { cx, outlet, record, origin: Arc::new(origin), toolkit: OnceLock::new() }))
+        let stop = cx.cancellation().clone();
+        Self(Arc::new(Inner { cx, stop, outlet, record, origin: Arc::new(origin), toolkit: OnceLock::new() }))
     }
 
     /// The task's id.
@@ -214,11 +220,16 @@ impl TaskContext {
             *failing.lock() = Some(reply);
             Err(ToolError::new(reason))
         };
-        let ending = self.supervise(self.scope().agent(), pin!(Some(guarded))).await;
+        let ending = self.supervise(self.scope().agent(), &self.0.stop, pin!(Some(guarded))).await;
         match (ending, failing.lock().take()) {
             (Ending::Failed(error), Some(reply)) => Ending::Done(reply.failing_with(error.message())),
             (ending, _) => ending,
         }
+    }
+
+    /// The context for a tool that is the whole work of the task.
+    pub(crate) fn for_tool(&self) -> Context {
+        self.0.cx.clone().with_cancellation(self.0.stop.clone())
     }
 
     pub(crate) fn scope(&self) -> &Scope {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::sent::{Channel, Sent};
+use super::sent::{Channel, Sent, digest_of};
 use super::writer::Writer;
 use crate::store::TaskRecord;
 use crate::task::{Artifact, Change, Message, Pieces, TaskState};
@@ -46,11 +46,16 @@ struct Remade {
 
 struct Held {
     channel: Channel,
-    /// Each with whether it is the last of its artifact.
-    chunks: Vec<(Artifact, bool)>,
+    chunks: Vec<HeldChunk>,
     bytes: usize,
     /// How many operations of earlier runs the replay had come to.
     reached: usize,
+}
+
+struct HeldChunk {
+    chunk: Artifact,
+    is_last: bool,
+    is_of_work: bool,
 }
 
 /// How a chunk relates to the artifact with its id.
@@ -134,9 +139,10 @@ impl Output {
         let channel = if state.earlier.has(&own_id) { own_id } else { channel };
         let held = state.held.iter().position(|held| held.channel == channel);
         if held.is_none() && !state.earlier.has(&channel) {
-            return self.emit(state, chunk, kind, None);
+            return self.emit_new(state, chunk, kind, self.journal.is_within_work());
         }
-        let digest = chunk.digest();
+        let is_of_work = self.journal.is_within_work();
+        let digest = digest_of(&chunk, is_of_work);
         let is_anonymous = matches!(channel, Channel::Anonymous(_));
         if !is_anonymous {
             state.remake(&chunk, kind, digest);
@@ -149,7 +155,7 @@ impl Output {
             None => Held { channel, chunks: Vec::new(), bytes: 0, reached: self.journal.reached() },
         };
         held.bytes += chunk.weight();
-        held.chunks.push((chunk, kind.is_last()));
+        held.chunks.push(HeldChunk { chunk, is_last: kind.is_last(), is_of_work });
         if kind == Chunk::Whole && !is_anonymous {
             self.replace(state, held);
         } else if self.journal.is_replaying() && held.bytes < HELD_BYTES {
@@ -186,8 +192,8 @@ impl Output {
 
     /// Sends held chunks as new ones.
     fn release(&self, state: &mut State, held: Held) {
-        for (chunk, is_last) in held.chunks {
-            self.emit(state, chunk, if is_last { Chunk::Last } else { Chunk::Next }, None);
+        for HeldChunk { chunk, is_last, is_of_work } in held.chunks {
+            self.emit_new(state, chunk, if is_last { Chunk::Last } else { Chunk::Next }, is_of_work);
         }
     }
 
@@ -196,27 +202,36 @@ impl Output {
         if let Channel::Artifact(id) = &held.channel {
             state.earlier.clear(&held.channel);
             if let Some(Remade { artifact, digests, is_whole }) = state.remade.remove(id) {
-                self.emit(state, artifact, if is_whole { Chunk::Whole } else { Chunk::First }, Some(digests));
+                self.emit(
+                    state,
+                    artifact,
+                    if is_whole { Chunk::Whole } else { Chunk::First },
+                    Some(Pieces { digests, supersedes: true }),
+                );
             }
             return;
         }
-        for (mut artifact, _) in held.chunks {
+        for HeldChunk { chunk: mut artifact, is_of_work, .. } in held.chunks {
             if let Some(id) = state.earlier.take_first(&held.channel).and_then(|earlier| earlier.id) {
                 artifact.artifact_id = id;
             }
-            let digests = vec![artifact.digest()];
-            self.emit(state, artifact, Chunk::Whole, Some(digests));
+            let digests = vec![digest_of(&artifact, is_of_work)];
+            self.emit(state, artifact, Chunk::Whole, Some(Pieces { digests, supersedes: true }));
         }
     }
 
-    /// `superseding` has the digests of the sends that make up a chunk which takes the place of earlier ones.
-    fn emit(&self, state: &mut State, chunk: Artifact, kind: Chunk, superseding: Option<Vec<u64>>) -> bool {
+    fn emit_new(&self, state: &mut State, chunk: Artifact, kind: Chunk, is_of_work: bool) -> bool {
+        let pieces = is_of_work.then(|| Pieces { digests: vec![digest_of(&chunk, true)], supersedes: false });
+        self.emit(state, chunk, kind, pieces)
+    }
+
+    fn emit(&self, state: &mut State, chunk: Artifact, kind: Chunk, pieces: Option<Pieces>) -> bool {
         state.has_sent = true;
         let is_known = state.known.contains(&chunk.artifact_id);
         if !is_known {
             state.known.insert(chunk.artifact_id.clone());
         }
-        let pieces = superseding.map(|digests| Box::new(Pieces { digests, supersedes: true }));
+        let pieces = pieces.map(Box::new);
         self.writer.push(Change::Artifact {
             chunk,
             append: is_known && kind.may_append(),

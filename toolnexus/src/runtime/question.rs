@@ -54,6 +54,12 @@ pub(super) fn answers(open: &[Request], message: &Message) -> Result<Vec<Answer>
     Ok(answers)
 }
 
+/// Whether `message` has answers, and each names one of `open`.
+pub(super) fn names_one_of(open: &[Request], message: &Message) -> bool {
+    let mut stated = message.parts.iter().filter_map(Part::as_data).filter(|data| is_answer(data)).peekable();
+    stated.peek().is_some() && stated.all(|answer| open.iter().any(|request| answer["id"] == request.id()))
+}
+
 fn is_yes(data: &Value) -> bool {
     data == true
         || data.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("yes"))

@@ -4,6 +4,13 @@ use std::collections::{HashMap, VecDeque};
 
 use crate::task::{Artifact, Change, TaskState};
 
+/// Set in the digest of a chunk that comes from work which a replay skips, such as the body of a step.
+const OF_WORK: u64 = 1 << 48;
+
+pub(super) fn digest_of(chunk: &Artifact, is_of_work: bool) -> u64 {
+    if is_of_work { chunk.digest() | OF_WORK } else { chunk.digest() }
+}
+
 /// Sends are compared only within one channel.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Channel {
@@ -36,6 +43,7 @@ pub(super) struct Send {
 pub(super) struct Sent {
     channels: HashMap<Channel, VecDeque<Send>>,
     entries: usize,
+    has_forgotten: bool,
 }
 
 impl Sent {
@@ -92,14 +100,16 @@ impl Sent {
         self.channels.remove(channel);
     }
 
-    /// Forgets the sends that came before the last journal entry. A replay that has passed that entry without
-    /// repeating them never will, as with those that the body of a step made.
+    /// Forgets the sends of finished work, and the reports of progress, that came before the last journal entry.
+    /// A replay never repeats those, so the same content after that entry is new.
     pub(super) fn forget_early(&mut self) {
-        let entries = self.entries;
-        for sends in self.channels.values_mut() {
-            while sends.front().is_some_and(|send| send.entries < entries) {
-                sends.pop_front();
-            }
+        if std::mem::replace(&mut self.has_forgotten, true) {
+            return;
+        }
+        for (channel, sends) in &mut self.channels {
+            sends.retain(|send| {
+                send.entries == self.entries || *channel != Channel::Status && send.digest & OF_WORK == 0
+            });
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::store::{Job, Scope, StoreError, TaskRecord};
 use crate::task::{Change, Message, Stop, TaskState, TaskStatus, Timestamp};
 use crate::text::quoted;
 use crate::tool::AnswerError;
-use crate::tool::journal::{Arrival, Entry, Fact, Listener};
+use crate::tool::journal::{Arrival, Entry, Fact, Listener, Waits};
 
 /// The path of a signal is this, the id of its task, a slash and its token.
 pub(crate) const SIGNAL_PATH: &str = "/toolnexus/signals";
@@ -23,6 +23,8 @@ pub(crate) const SIGNAL_PATH: &str = "/toolnexus/signals";
 const CLEANUP_WAIT: Duration = Duration::from_secs(10);
 /// How often the store is asked for timers that other replicas have set.
 const POLL: Duration = Duration::from_secs(1);
+/// Values that are kept for one signal. Only the waiting code can tell for sure that the first is of its type.
+const MAX_VALUES: usize = 4;
 /// Tasks that are woken at a time.
 const BATCH: usize = 64;
 
@@ -43,7 +45,7 @@ fn entry(fact: Fact) -> Change {
 }
 
 impl Runtime {
-    /// Records the answers in `message`, which `by` has sent. The caller runs the task.
+    /// Records the answers in `message`, which `by` has sent. Also tells whether the caller must run the task.
     pub(super) async fn answer(
         &self,
         scope: &Scope,
@@ -51,7 +53,8 @@ impl Runtime {
         mut message: Message,
         by: &str,
     ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
-        self.change(scope, id, |record| {
+        let mut was_waiting = false;
+        let plan = |record: &TaskRecord| {
             let task = record.task();
             if *message.context_id.get_or_insert_with(|| task.context_id.clone()) != task.context_id {
                 return Err(Refusal::Invalid("the message's `contextId` is not that of its task".into()));
@@ -59,21 +62,26 @@ impl Runtime {
             if task.history.contains(&message) {
                 return Ok(Vec::new());
             }
-            let waits =
-                record.waits().filter(|_| task.state().is_waiting()).ok_or(Refusal::WrongState(task.state()))?;
-            let mut changes = vec![Change::Message(message.clone())];
-            for answer in question::answers(&waits.requests, &message).map_err(Refusal::Invalid)? {
-                match waits.check(&answer, self.clock.now()) {
+            let open = Waits { requests: record.questions().to_vec(), ..Waits::default() };
+            was_waiting = task.state().is_waiting();
+            // A timer or another answer may have woken the task for a moment. Its run takes the answer in.
+            if open.requests.is_empty() || !was_waiting && !question::names_one_of(&open.requests, &message) {
+                return Err(Refusal::WrongState(task.state()));
+            }
+            let mut changes = Vec::from_iter(was_waiting.then(|| Change::Message(message.clone())));
+            for answer in question::answers(&open.requests, &message).map_err(Refusal::Invalid)? {
+                match open.check(&answer, self.clock.now()) {
                     Ok(()) => changes.push(entry(Fact::Answered { answer, by: Some(by.to_owned()) })),
                     // It does not count, but it wakes the task, whose code then learns of the expiry.
                     Err(AnswerError::Expired(_)) => {}
                     Err(error) => return Err(Refusal::Invalid(error.to_string())),
                 }
             }
-            changes.push(working());
+            changes.extend(was_waiting.then(working));
             Ok(changes)
-        })
-        .await
+        };
+        let (record, has_changed) = self.change(scope, id, plan).await?;
+        Ok((record, has_changed && was_waiting))
     }
 
     pub(super) fn signal_url(&self, task_id: &str, token: &str) -> Option<String> {
@@ -86,7 +94,7 @@ impl Runtime {
         timers.scope_of(id).await?.ok_or_else(|| Refusal::NotFound(id.to_owned()))
     }
 
-    /// Gives a signal its value, unless it has one.
+    /// Gives a signal a value.
     pub(crate) async fn signal(self: &Arc<Self>, id: &str, signal: SignalName, value: Value) -> Result<(), Refusal> {
         let scope = self.locate(id).await?;
         let value = Arc::new(value);
@@ -105,11 +113,11 @@ impl Runtime {
             for listener in meant {
                 check_value(listener, &value)?;
             }
-            if record.signals.has_value(&name, token.as_deref()) {
-                return Ok(Vec::new());
-            }
-            if record.task().state().is_final() {
-                return Err(Refusal::WrongState(record.task().state()));
+            let earlier = record.signals.values(&name, token.as_deref());
+            match record.task().state() {
+                state if state.is_final() && earlier == 0 => return Err(Refusal::WrongState(state)),
+                state if state.is_final() || earlier >= MAX_VALUES => return Ok(Vec::new()),
+                _ => {}
             }
             let arrival = Arrival { name, token, value: value.clone(), at: clock.now() };
             let awaited = record.waits().map_or(&[][..], |waits| &waits.signals);

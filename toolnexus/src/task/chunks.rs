@@ -57,10 +57,11 @@ impl Change {
         match (self, next) {
             (
                 Self::Artifact { chunk, last: false, pieces, .. },
-                Self::Artifact { chunk: more, append: true, last: false, pieces: None },
+                Self::Artifact { chunk: more, append: true, last: false, pieces: added },
             ) if chunk.artifact_id == more.artifact_id && is_text(chunk) && is_text(&more) => {
                 let alone = || Box::new(Pieces { digests: vec![chunk.digest()], supersedes: false });
-                pieces.get_or_insert_with(alone).digests.push(more.digest());
+                let added = added.map_or_else(|| vec![more.digest()], |added| added.digests);
+                pieces.get_or_insert_with(alone).digests.extend(added);
                 chunk.extend(more);
                 None
             }

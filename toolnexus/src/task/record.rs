@@ -9,8 +9,8 @@ use super::{Artifact, Message, Pieces, Signals, Stop, Task, TaskState, TaskStatu
 use crate::auth::Caller;
 use crate::jsonrpc::{to_json, to_value};
 use crate::text::{fingerprint, new_id};
-use crate::tool::Suspension;
-use crate::tool::journal::{Entry, Waits};
+use crate::tool::journal::{Entry, Fact, Waits};
+use crate::tool::{Request, Suspension};
 
 /// Whose a task or a conversation is. Outside its scope it does not exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,6 +62,9 @@ pub struct TaskRecord {
     pub(super) suspended: Option<Box<Suspension>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     waiting: Option<Box<Waiting>>,
+    /// The questions that were still open when its last wait ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unanswered: Vec<Request>,
     #[serde(default, skip_serializing_if = "Signals::is_empty")]
     pub(crate) signals: Signals,
     /// Its journal has had a step with an undo, or remote work.
@@ -172,6 +175,7 @@ impl TaskRecord {
             begun: Vec::new(),
             suspended: None,
             waiting: None,
+            unanswered: Vec::new(),
             signals: Signals::default(),
             has_cleanup: false,
             stop: None,
@@ -195,6 +199,9 @@ impl TaskRecord {
     fn note(&mut self, entry: &Entry) {
         self.has_cleanup |= entry.needs_cleanup();
         self.signals.apply(&entry.fact);
+        if let Fact::Answered { answer, .. } = &entry.fact {
+            self.unanswered.retain(|request| request.id() != answer.id());
+        }
     }
 
     /// The entries of its journal that come before those in its log.
@@ -214,6 +221,16 @@ impl TaskRecord {
             (None, Some(suspension)) if self.task.state().is_waiting() => Some(suspension.waits()),
             (None, _) => None,
         }
+    }
+
+    /// The questions that can be answered now, also while something else has woken it.
+    pub(crate) fn questions(&self) -> &[Request] {
+        self.waits().map_or(&self.unanswered, |waits| &waits.requests)
+    }
+
+    fn wake(&mut self) {
+        self.unanswered = self.waiting.take().map(|waiting| waiting.waits.requests).unwrap_or_default();
+        self.is_answered = true;
     }
 
     /// Whether it has no run to do: it has ended, waits for input, sleeps or waits for a signal.
@@ -288,20 +305,20 @@ impl TaskRecord {
                     self.begun = Vec::new();
                     self.suspended = None;
                     self.waiting = None;
+                    self.unanswered = Vec::new();
                 }
             }
             Change::Artifact { chunk, append, .. } => self.task.add_artifact(chunk.clone(), *append),
             Change::Message(message) => {
                 self.task.history.push(message.clone());
-                self.waiting = None;
-                self.is_answered = true;
+                self.wake();
             }
             Change::Journal(entry) => self.note(entry),
-            Change::Waiting(waiting) => self.waiting = Some(waiting.clone()),
-            Change::Woken => {
-                self.waiting = None;
-                self.is_answered = true;
+            Change::Waiting(waiting) => {
+                self.waiting = Some(waiting.clone());
+                self.unanswered = Vec::new();
             }
+            Change::Woken => self.wake(),
             Change::Stopping(stop) => {
                 self.stop.get_or_insert_with(|| stop.clone());
             }

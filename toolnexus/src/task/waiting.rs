@@ -48,7 +48,7 @@ impl Stop {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Signals {
     pub(crate) declared: Vec<Listener>,
-    /// The name of each that has a value, and its token unless it was sent by name.
+    /// For each value, the name of its signal, and its token unless it was sent by name.
     received: Vec<(String, Option<String>)>,
 }
 
@@ -57,9 +57,9 @@ impl Signals {
         self.declared.is_empty() && self.received.is_empty()
     }
 
-    /// Whether a value that is sent to `token`, or without one by name, would be a repeat.
-    pub(crate) fn has_value(&self, name: &str, token: Option<&str>) -> bool {
-        self.received.iter().any(|(known, own)| known == name && (own.is_none() || own.as_deref() == token))
+    /// How many values have come before one that is sent to `token`, or without one by name.
+    pub(crate) fn values(&self, name: &str, token: Option<&str>) -> usize {
+        self.received.iter().filter(|(known, own)| known == name && (own.is_none() || own.as_deref() == token)).count()
     }
 
     pub(super) fn apply(&mut self, fact: &Fact) {
@@ -67,7 +67,12 @@ impl Signals {
             Fact::Listening(listener) => self.declared.push(listener.clone()),
             Fact::Signalled(arrival) => self.received.push((arrival.name.clone(), arrival.token.clone())),
             Fact::Discarded { name, token } => {
-                self.received.retain(|(known, own)| known != name || own.as_ref().is_some_and(|own| own != token));
+                let is_it = |(known, own): &(String, Option<String>)| {
+                    known == name && own.as_ref().is_none_or(|own| own == token)
+                };
+                if let Some(first) = self.received.iter().position(is_it) {
+                    self.received.remove(first);
+                }
             }
             _ => {}
         }

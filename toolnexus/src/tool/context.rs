@@ -63,9 +63,15 @@ impl Context {
 
     /// Gives a context that comes from outside a run of its own, unless it is that of a running call.
     pub(crate) fn for_new_call(self, arguments: &Value) -> Self {
+        let cancellation = self.cancellation_for_call();
         let journal = self.journal.for_new_call();
         journal.note_arguments(arguments);
-        Self { journal, ..self }
+        Self { cancellation, journal, ..self }
+    }
+
+    /// The token for a call that is made with this context. What has stopped a call must not stop its undos.
+    pub(crate) fn cancellation_for_call(&self) -> CancellationToken {
+        if self.journal.is_undoing() { CancellationToken::new() } else { self.cancellation.clone() }
     }
 
     /// Sets who is calling.

@@ -141,6 +141,7 @@ async fn receive(
                 Err(cause) => {
                     tracing::warn!("a value of the signal {} is discarded: {cause}", quoted(name));
                     journal.append(Fact::Discarded { name: name.clone(), token: token.clone() });
+                    continue;
                 }
             }
         }

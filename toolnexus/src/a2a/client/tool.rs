@@ -137,6 +137,7 @@ impl PeerTool {
                     .clone()
                     .unwrap_or_else(|| Request::new(kind, said.as_deref().unwrap_or("The agent needs more input.")));
                 request.id = crate::text::new_id();
+                request.attempt = 0;
                 let waiting = PeerTask {
                     task_id: task.id,
                     context_id: task.context_id,

@@ -78,7 +78,7 @@ impl Worker for Caller {
         let is_task = tool.spec().is_long_running();
         let reporter = (*task).clone();
         // Progress would turn the plain message that answers a quick call into a task.
-        let mut cx = (*task).clone().with_progress(move |progress| {
+        let mut cx = task.for_tool().with_progress(move |progress| {
             if is_task || progress.of_task {
                 reporter.report(progress);
             }

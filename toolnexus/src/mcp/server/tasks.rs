@@ -33,7 +33,7 @@ impl Call {
     async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
         let call = task.message().data().ok_or("the task holds no call")?;
         let tool = self.service.toolkit.find(call["name"].as_str().unwrap_or_default())?;
-        let mut cx = (**task).clone();
+        let mut cx = task.for_tool();
         cx.audience = self.audience.clone();
         let outcome = self.service.run_tool(&*tool, call["arguments"].clone(), cx.clone()).await;
         let first = outcome.waits().and_then(|waits| waits.requests.first());
@@ -210,7 +210,7 @@ impl Service {
 
 /// The responses to questions that are open, as the parts of a message. Any others are ignored.
 pub(super) fn answers(record: &TaskRecord, responses: &Map<String, Value>) -> Result<Vec<Part>, RpcError> {
-    let open = record.waits().filter(|_| record.task().state().is_waiting()).map_or(&[][..], |waits| &waits.requests);
+    let open = record.questions();
     let answered =
         open.iter().filter_map(|question| Some(questions::to_answer(question, responses.get(&key(question))?)));
     answered

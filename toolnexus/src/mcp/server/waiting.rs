@@ -133,7 +133,7 @@ impl Service {
             .boxed();
         let cause = tokio::select! {
             // The question has expired, or someone else has answered it.
-            _ = statuses.try_next() => return Ok(Vec::new()),
+            status = statuses.try_next() => return Ok(status.map(|_| Vec::new())?),
             () = client.cancellation.cancelled() => return Ok(Vec::new()),
             answer = asking => match answer {
                 Ok(answer) => return Ok(vec![to_value(&answer).into()]),

@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::index::Operation;
 use super::schedule::{Activity, Order, Phase};
 use super::{Fact, Journal, Recorded, State, Work};
 use crate::jsonrpc::to_json;
@@ -88,7 +89,7 @@ impl Journal {
 
     /// Refuses a new call in the place of one that an earlier run made with other arguments.
     fn check_divergence(&self, target: &Target, arguments: &Value) -> Result<(), ToolError> {
-        if target.recovery == Recovery::Repeat {
+        if target.recovery == Recovery::Repeat || self.is_undoing() {
             return Ok(());
         }
         let unreached: Vec<_> = self.run().unreached.iter().cloned().collect();
@@ -114,6 +115,30 @@ impl Journal {
         Ok(())
     }
 
+    /// Fails a run that has passed over a call which was answered, only to have the same tool ask again. Such a tool
+    /// is safe to call with other arguments, but the asking would never end.
+    pub(super) fn check_asking_calls(&self) -> Result<(), ToolError> {
+        let run = self.run();
+        let index = self.log().index();
+        let paused = |key: &str| match index.operation(&self.0.path, key)? {
+            Operation { work: Some(Work::Call { name, arguments, .. }), state: State::Paused(_, waits), .. } => {
+                Some((name, arguments, waits))
+            }
+            _ => None,
+        };
+        for (name, new, _) in run.new_calls.iter().filter_map(|key| paused(key)) {
+            let mut skipped = run.unreached.iter().filter_map(|key| paused(key));
+            if let Some((_, old, _)) = skipped.find(|(other, _, waits)| *other == name && index.has_answered(waits)) {
+                return Err(ToolError::new(format!(
+                    "{} got an answer when it was called with {old}, and the replay calls it with {new} and asks \
+                     again; make arguments that vary in a step",
+                    quoted(name)
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn has_made_unsafe_calls(&self) -> bool {
         let index = self.log().index();
         let record = index.calls.get(&self.0.path);
@@ -128,11 +153,11 @@ impl Journal {
         self.run().callees.insert(key.to_owned(), (target.callee.clone(), arguments.clone()));
     }
 
-    /// Records how a call has ended. A result that is too large to keep becomes an error for later runs.
+    /// Records how a call has ended. A result that is too large to keep fails a later run.
     fn end_call(&self, key: &str, name: &str, result: Recorded) {
         let result = match self.check_room(&quoted(name), &result) {
             Ok(()) => result,
-            Err(error) => Recorded::from(&error),
+            Err(error) => Recorded::Lost(error.to_string()),
         };
         self.end(key, result);
     }
@@ -158,6 +183,11 @@ impl Context {
         let key = journal.call_key(&target.name, &mut arguments);
         let state = journal.reach(&key);
         if let State::Ended(position, result) = &state {
+            // The first run had a result here, so the code must not take this for the tool's own error.
+            if let Recorded::Lost(message) = &**result {
+                journal.interrupt(ToolError::new(message));
+                return Outcome::Failed(journal.block(Activity::Blocked(Arc::default())).await);
+            }
             let outcome = match target.recovery {
                 Recovery::Rebuild => {
                     let rebuilding = (target.callee)(arguments, self.clone().with_journal(journal.child(&key)));
@@ -178,12 +208,15 @@ impl Context {
         if !journal.admit().await {
             return suspend(Arc::default()).await;
         }
-        if let (State::New, Err(error)) = (state, journal.check_divergence(&target, &arguments)) {
-            journal.interrupt(error);
-            return suspend(Arc::default()).await;
+        if matches!(state, State::New) {
+            if let Err(error) = journal.check_divergence(&target, &arguments) {
+                journal.interrupt(error);
+                return suspend(Arc::default()).await;
+            }
+            journal.run().new_calls.push(key.clone());
         }
 
-        let cancellation = self.cancellation().child_token();
+        let cancellation = self.cancellation_for_call().child_token();
         let cx = self.clone().with_cancellation(cancellation.clone());
         let own_key = key.clone();
         let call = Box::pin(async move { cx.call_at(&own_key, &target, arguments).await });
@@ -228,7 +261,8 @@ impl Context {
             journal.commit().await;
         }
 
-        let outcome = (target.callee)(arguments, self.clone().with_journal(journal.child(key))).await;
+        let outcome =
+            (target.callee)(arguments, self.clone().with_journal(journal.child_with(key, target.recovery))).await;
         if let Some(waits) = outcome.waits() {
             let arguments = journal.run().callees.get(key).map(|(_, arguments)| arguments.clone());
             let arguments = Arc::new(arguments.unwrap_or_default());

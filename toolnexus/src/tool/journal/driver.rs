@@ -11,7 +11,10 @@ use futures_util::StreamExt as _;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::task::AtomicWaker;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 use tokio::time::Sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::schedule::{Activity, Phase, Run};
 use super::{Fact, Journal, Question, Waits};
@@ -20,7 +23,7 @@ use crate::tool::{Context, ToolError};
 
 /// A timer that ends this soon is waited for in this run, which costs less than a replay.
 const SHORT_TIMER: Duration = Duration::from_millis(100);
-/// How long a call that is given up may go on, to finish a step that has an undo or to replay up to one.
+/// How long a call that is given up may go on, to finish a step that has an undo or to replay up to the next.
 const GRACE: Duration = Duration::from_secs(30);
 /// Answers in a row that may go unused before the call is taken to be asking for ever.
 const MAX_SKIPS: usize = 2;
@@ -35,42 +38,47 @@ pub(crate) enum Ending<T> {
 impl Context {
     /// Runs `function` as this context's call. If that fails or is cancelled, its undos have run on return.
     ///
-    /// `name` stands for the call in messages. The context's token is cancelled if the call is given up.
+    /// `name` stands for the call in messages, and `stop` cancels it. The context's own token is cancelled too then,
+    /// but not before the code has come to all that it must clean up: code that looks at it would return early.
     pub(crate) async fn supervise<T>(
         &self,
         name: &str,
+        stop: &CancellationToken,
         function: Pin<&mut Option<impl Future<Output = Result<T, ToolError>>>>,
     ) -> Ending<T> {
         let journal = &self.journal;
-        let mut driver = Driver::new(self, name);
+        let mut driver = Driver::new(self, name, stop);
         let returned = driver.drive(function).await;
         if driver.has_work_left() {
             Box::pin(poll_fn(|cx| driver.poll_rest(cx))).await;
         }
-        let ending = journal.conclude(returned, self.is_cancelled().then(|| ToolError::cancelled(name)));
+        let is_cancelled = stop.is_cancelled() || self.is_cancelled();
+        let ending = journal.conclude(returned, is_cancelled.then(|| ToolError::cancelled(name)));
         journal.close(if matches!(ending, Ending::Waiting(_)) { Phase::Suspended } else { Phase::Ended });
+        driver.is_finished = true;
+        if matches!(ending, Ending::Waiting(_)) || !journal.has_anything_to_clean_up() {
+            return ending;
+        }
         match ending {
-            Ending::Waiting(_) => {}
-            _ if !journal.has_anything_to_clean_up() => {}
-            Ending::Done(_) => Box::pin(self.abandon_calls()).await,
-            Ending::Failed(error) => {
-                let error = Box::pin(self.unwind(error)).await;
-                driver.is_finished = true;
-                return Ending::Failed(error);
+            Ending::Failed(error) => Ending::Failed(Box::pin(driver.unwind(error)).await),
+            done => {
+                Box::pin(self.abandon_calls()).await;
+                done
             }
         }
-        driver.is_finished = true;
-        ending
     }
 }
 
 struct Driver<'a> {
     cx: &'a Context,
     name: &'a str,
+    stop: &'a CancellationToken,
     orphans: Option<FuturesUnordered<BoxFuture<'static, ()>>>,
-    /// It starts when the call is given up.
-    grace: Option<Pin<Box<Sleep>>>,
+    /// It starts when the call is given up, and anew with each operation that a replay then comes to.
+    grace: Option<(usize, Pin<Box<Sleep>>)>,
     is_finished: bool,
+    /// A task of its own is cleaning up after the call.
+    has_handed_over: bool,
 }
 
 /// Tells whether the call's future has asked to be polled again, in which case it is not idle.
@@ -96,26 +104,59 @@ enum Move {
 }
 
 impl<'a> Driver<'a> {
-    fn new(cx: &'a Context, name: &'a str) -> Self {
+    fn new(cx: &'a Context, name: &'a str, stop: &'a CancellationToken) -> Self {
         cx.journal.run().phase = Phase::Running;
-        Self { cx, name, orphans: None, grace: None, is_finished: false }
+        Self { cx, name, stop, orphans: None, grace: None, is_finished: false, has_handed_over: false }
+    }
+
+    /// Cleans up after a call that has failed, and gives its error.
+    async fn unwind(&mut self, error: ToolError) -> ToolError {
+        if !self.cx.journal.cleans_up_when_dropped() {
+            return self.cx.unwind(error).await;
+        }
+        let unwinding = self.hand_over(error, &Handle::current());
+        unwinding
+            .await
+            .unwrap_or_else(|cause| ToolError::new(format!("the call has failed, and its undos were cut off: {cause}")))
+    }
+
+    /// Cleans up in a task of its own, which a caller who hangs up cannot cut off.
+    fn hand_over(&mut self, error: ToolError, runtime: &Handle) -> JoinHandle<ToolError> {
+        self.has_handed_over = true;
+        let cx = self.cx.clone();
+        runtime.spawn(crate::trace::carry(async move {
+            let error = cx.unwind(error).await;
+            cx.journal.forget_closures();
+            error
+        }))
+    }
+
+    /// It is ready once the call that is given up has taken too long over one thing.
+    fn poll_grace(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
+        let reached = self.cx.journal.reached();
+        self.grace.take_if(|(earlier, _)| *earlier != reached);
+        self.grace.get_or_insert_with(|| (reached, Box::pin(tokio::time::sleep(GRACE)))).1.as_mut().poll(task)
     }
 
     /// Polls `function` until it returns or the run stops, and drops it.
     async fn drive<T>(&mut self, mut function: Pin<&mut Option<impl Future<Output = T>>>) -> Option<T> {
         let cx = self.cx;
         let journal = &cx.journal;
-        if cx.is_cancelled() {
+        let stop = self.stop;
+        if stop.is_cancelled() {
             journal.interrupt(ToolError::cancelled(self.name));
         }
         let mut returned = None;
         if !journal.is_unwinding() || journal.must_replay_to_clean_up() {
             let wakeups = Arc::new(Wakeups::default());
             let waker = Waker::from(wakeups.clone());
-            let mut cancellation = pin!(cx.cancelled());
+            let mut cancellation = pin!(stop.cancelled());
             poll_fn(|task| {
                 wakeups.task.register(task.waker());
                 wakeups.is_woken.store(false, Ordering::Relaxed);
+                if stop.is_cancelled() && !journal.must_replay_to_clean_up() {
+                    cx.cancellation().cancel();
+                }
                 let mut inner = std::task::Context::from_waker(&waker);
                 journal.run().polling = Some(std::thread::current().id());
                 let polled = function.as_mut().as_pin_mut().map(|function| function.poll(&mut inner));
@@ -143,10 +184,12 @@ impl<'a> Driver<'a> {
         let journal = &self.cx.journal;
         let has_orphans = self.poll_orphans(task).is_pending();
         if journal.is_unwinding() {
-            self.cx.cancellation().cancel();
-            let is_needed = journal.must_replay_to_clean_up() || journal.run().has_undoable_step();
-            let grace = || Box::pin(tokio::time::sleep(GRACE));
-            if !is_needed || self.grace.get_or_insert_with(grace).as_mut().poll(task).is_ready() {
+            let must_replay = journal.must_replay_to_clean_up();
+            if !must_replay {
+                self.cx.cancellation().cancel();
+            }
+            let is_needed = must_replay || journal.run().has_undoable_step();
+            if !is_needed || self.poll_grace(task).is_ready() {
                 return Poll::Ready(());
             }
         }
@@ -192,7 +235,7 @@ impl<'a> Driver<'a> {
     fn poll_rest(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
         std::task::ready!(self.poll_orphans(task));
         let run = self.cx.journal.run();
-        let is_given_up = run.interruption.is_some() || self.cx.is_cancelled();
+        let is_given_up = run.interruption.is_some() || self.stop.is_cancelled();
         let is_needed = |activity: &Activity| match activity {
             Activity::Step { has_undo } => *has_undo || !is_given_up,
             Activity::Work => !run.open.is_empty() && !is_given_up,
@@ -204,7 +247,8 @@ impl<'a> Driver<'a> {
         if !is_given_up {
             return Poll::Pending;
         }
-        self.grace.get_or_insert_with(|| Box::pin(tokio::time::sleep(GRACE))).as_mut().poll(task)
+        drop(run);
+        self.poll_grace(task)
     }
 }
 
@@ -213,13 +257,19 @@ impl Drop for Driver<'_> {
         let journal = &self.cx.journal;
         if !self.is_finished {
             journal.close(Phase::Ended);
-            journal.undo_in_background();
+            journal.run().interruption = None;
+            if journal.cleans_up_when_dropped()
+                && journal.has_anything_to_clean_up()
+                && let Ok(runtime) = Handle::try_current()
+            {
+                // The calls in flight must be gone before they are cleaned up after.
+                self.orphans = None;
+                self.hand_over(ToolError::cancelled(self.name), &runtime);
+            }
         }
-        // Closures hold the context, which holds them.
-        let mut run = journal.run();
-        let held = (std::mem::take(&mut run.undos), std::mem::take(&mut run.callees), std::mem::take(&mut run.orphans));
-        drop(run);
-        drop(held);
+        if !self.has_handed_over {
+            journal.forget_closures();
+        }
     }
 }
 
@@ -313,7 +363,7 @@ impl Journal {
             (_, Some(error)) if has_undos || !open.is_empty() => Ending::Failed(error),
             (Some(Ok(value)), _) if open.is_empty() => Ending::Done(value),
             (Some(Err(error)), _) if open.is_empty() => Ending::Failed(error),
-            _ => match self.check_prompts() {
+            _ => match self.check_prompts().and_then(|()| self.check_asking_calls()) {
                 Ok(()) => Ending::Waiting(open),
                 Err(error) => Ending::Failed(error),
             },
@@ -342,6 +392,14 @@ impl Journal {
             self.append(Fact::Skipped { id: answered.id });
         }
         Ok(())
+    }
+
+    /// Closures hold the context, which holds them.
+    fn forget_closures(&self) {
+        let mut run = self.run();
+        let held = (std::mem::take(&mut run.undos), std::mem::take(&mut run.callees), std::mem::take(&mut run.orphans));
+        drop(run);
+        drop(held);
     }
 
     /// Ends the run. What still waits in a task that the code has spawned gets an error.

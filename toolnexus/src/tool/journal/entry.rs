@@ -110,6 +110,8 @@ pub(crate) enum Recorded {
     Value(Value),
     Output(Output),
     Error(RecordedError),
+    /// The result of a call was too large to keep, as this message says.
+    Lost(String),
 }
 
 /// A [`ToolError`] without its source.
@@ -269,6 +271,7 @@ impl Recorded {
             Self::Value(value) => Ok(value.clone()),
             Self::Output(output) => Ok(output.text().into()),
             Self::Error(error) => Err(error.to_error()),
+            Self::Lost(message) => Err(ToolError::new(message)),
         }
     }
 
@@ -277,6 +280,7 @@ impl Recorded {
             Self::Value(value) => Outcome::Done(Output::from_value(value.clone())),
             Self::Output(output) => Outcome::Done(output.clone()),
             Self::Error(error) => Outcome::Failed(error.to_error()),
+            Self::Lost(message) => Outcome::Failed(ToolError::new(message)),
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Waits;
 use super::entry::{Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, RemoteWork, Work};
-use crate::tool::Answer;
+use crate::tool::{Answer, ErrorKind};
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -82,8 +82,10 @@ impl Index {
             }
             Fact::Signalled(arrival) => self.arrivals.entry(arrival.name.clone()).or_default().push(arrival),
             Fact::Discarded { name, token } => {
-                if let Some(arrivals) = self.arrivals.get_mut(&name) {
-                    arrivals.retain(|arrival| !arrival.is_for(&name, &token));
+                if let Some(arrivals) = self.arrivals.get_mut(&name)
+                    && let Some(first) = arrivals.iter().position(|arrival| arrival.is_for(&name, &token))
+                {
+                    arrivals.remove(first);
                 }
             }
             fact => self.calls.entry(entry.call).or_default().apply(fact, position),
@@ -99,12 +101,15 @@ impl Index {
         self.arrivals.get(name)?.iter().find(|arrival| arrival.is_for(name, token))
     }
 
+    pub(super) fn has_answered(&self, waits: &Waits) -> bool {
+        waits.requests.iter().any(|request| self.answers.get(request.id()).map_or(0, Vec::len) > request.attempt)
+    }
+
     /// Whether something that a call waits for has happened.
     pub(super) fn is_due(&self, waits: &Waits, now: Timestamp) -> bool {
-        let answers = |id: &str| self.answers.get(id).map_or(0, Vec::len);
         waits.task.is_some()
             || waits.deadline().is_some_and(|deadline| deadline <= now)
-            || waits.requests.iter().any(|request| answers(request.id()) > request.attempt)
+            || self.has_answered(waits)
             || waits.signals.iter().any(|signal| self.arrival(&signal.name, &signal.token).is_some())
     }
 
@@ -166,7 +171,8 @@ impl CallRecord {
                     self.untaken.remove(id);
                     self.skips = 0;
                 }
-                if matches!(*result, Recorded::Error(_)) {
+                // A step whose outcome is unknown stays, so that its missing undo is reported.
+                if matches!(&*result, Recorded::Error(error) if error.kind != ErrorKind::OutcomeUnknown) {
                     self.undos.remove(&key);
                 }
                 self.operation(key).state = State::Ended(position, result);

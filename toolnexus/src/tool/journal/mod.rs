@@ -45,11 +45,25 @@ use super::{Answer, RequestKind, ToolError};
 
 /// The journal of one call, as one run of that call uses it. Clones share the run.
 #[derive(Clone)]
-pub(crate) struct Journal(Arc<Call>);
+pub(crate) struct Journal(Arc<Call>, Part);
+
+/// Tells apart the tools that share one run, because one has handed its context to another.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Part(u64);
+
+/// What the calls around a nested call mean for it.
+#[derive(Clone, Copy, Default)]
+struct Ancestry {
+    /// One of them has a driver, and so cleans up after this call if both are dropped.
+    is_supervised: bool,
+    /// This call or one of them would not go on after a crash.
+    is_fragile: bool,
+}
 
 struct Call {
     log: Arc<Log>,
     path: String,
+    ancestry: Ancestry,
     run: Mutex<Run>,
 }
 
@@ -62,22 +76,35 @@ impl Default for Journal {
 impl Journal {
     /// A new run of the outermost call of `log`.
     pub(crate) fn new(log: Arc<Log>) -> Self {
-        Self::at(log, String::new())
+        Self::at(log, String::new(), Ancestry::default())
     }
 
-    fn at(log: Arc<Log>, path: String) -> Self {
+    fn at(log: Arc<Log>, path: String, ancestry: Ancestry) -> Self {
         let mut run = Run::default();
         if let Some(record) = log.index().calls.get(&path) {
             run.unreached = record.operations.keys().cloned().collect::<LinkedHashSet<_>>();
             run.last_recorded = run.unreached.back().cloned();
             run.interruption = record.unwinding.as_ref().map(RecordedError::to_error);
         }
-        Self(Arc::new(Call { log, path, run: Mutex::new(run) }))
+        Self(Arc::new(Call { log, path, ancestry, run: Mutex::new(run) }), Part::default())
     }
 
     /// A new run of the call that this one makes under `key`.
     pub(crate) fn child(&self, key: &str) -> Self {
-        Self::at(self.0.log.clone(), index::child_path(&self.0.path, key))
+        self.child_with(key, Recovery::Resume)
+    }
+
+    fn child_with(&self, key: &str, recovery: Recovery) -> Self {
+        let ancestry = Ancestry {
+            is_supervised: self.0.ancestry.is_supervised || self.run().phase != Phase::Unsupervised,
+            is_fragile: self.0.ancestry.is_fragile || recovery == Recovery::Fail,
+        };
+        Self::at(self.0.log.clone(), index::child_path(&self.0.path, key), ancestry)
+    }
+
+    /// The same run, for a tool that is handed the context of another.
+    pub(crate) fn for_part(&self) -> Self {
+        Self(self.0.clone(), Part(self.run().next_id()))
     }
 
     /// The journal for a call that is given this one from outside. Contexts get cloned and used again, and two
@@ -131,6 +158,11 @@ impl Journal {
     /// The key of the next operation with this name. A name may repeat, so each use of it is counted.
     pub(crate) fn next_key(&self, name: String) -> String {
         let mut run = self.run();
+        // An undo that a crash has cut off runs again, after a replay that may have stopped at another point.
+        let name = match &run.undoing {
+            Some(undone) => format!("undo:{undone}:{name}"),
+            None => name,
+        };
         let count = run.counts.entry(name.clone()).or_default();
         *count += 1;
         format!("{name}#{count}")
@@ -183,6 +215,27 @@ impl Journal {
     /// How many operations of earlier runs this run has come to.
     pub(crate) fn reached(&self) -> usize {
         self.run().reached
+    }
+
+    /// Whether what the code sends now comes from work that a replay skips: a step, or a run of a model that it reads.
+    pub(crate) fn is_within_work(&self) -> bool {
+        let run = self.run();
+        run.read_runs > 0 || run.is_in_step()
+    }
+
+    /// Polls a run of a model whose events the code reads.
+    pub(crate) async fn reading<T>(&self, run: impl Future<Output = T>) -> T {
+        struct Reading<'a>(&'a Journal);
+
+        impl Drop for Reading<'_> {
+            fn drop(&mut self) {
+                self.0.run().read_runs -= 1;
+            }
+        }
+
+        self.run().read_runs += 1;
+        let _reading = Reading(self);
+        run.await
     }
 
     /// The answers to a request, oldest first, each with the name of whoever gave it.

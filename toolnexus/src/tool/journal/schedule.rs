@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::entry::Question;
-use super::{Callee, Journal, Recorded, Tools, Undo, Waits};
+use super::{Callee, Journal, Part, Recorded, Tools, Undo, Waits};
 use crate::text::fingerprint;
 use crate::tool::{ToolError, Unanswered};
 
@@ -32,6 +32,8 @@ pub(super) enum Phase {
     Running,
     /// The run has stopped, and another will take the call further.
     Suspended,
+    /// The call has failed, and one of its undos is running. Its steps and calls are recorded, and simply run.
+    Undoing,
     Ended,
 }
 
@@ -103,7 +105,13 @@ pub(super) struct Run {
     pub(super) interruption: Option<ToolError>,
     /// The code is telling a server or a peer that its work is given up.
     pub(super) is_releasing: bool,
-    pub(super) undos: Vec<Undo>,
+    pub(super) undos: Vec<(Part, Undo)>,
+    /// The key of the step whose undo is running.
+    pub(super) undoing: Option<String>,
+    /// The keys of the nested calls that no earlier run had made.
+    pub(super) new_calls: Vec<String>,
+    /// How many runs of a model the code is reading the events of.
+    pub(super) read_runs: usize,
     /// How to reach each nested call that has not ended, with its arguments, by its key.
     pub(super) callees: HashMap<String, (Callee, Value)>,
     /// Nested calls whose futures the code has dropped. The driver takes them to their ends.
@@ -126,9 +134,13 @@ impl Run {
         self.phase == Phase::Unsupervised && self.counts.is_empty()
     }
 
-    fn next_id(&mut self) -> u64 {
+    pub(super) fn next_id(&mut self) -> u64 {
         self.next_id += 1;
         self.next_id
+    }
+
+    pub(super) fn is_in_step(&self) -> bool {
+        !self.in_step.is_empty() && self.in_step.contains(&std::thread::current().id())
     }
 
     fn is_inline(&self) -> bool {
@@ -171,6 +183,10 @@ impl Journal {
         self.run().phase == Phase::Ended
     }
 
+    pub(crate) fn is_undoing(&self) -> bool {
+        self.run().phase == Phase::Undoing
+    }
+
     pub(crate) fn is_durable(&self) -> bool {
         self.run().is_durable
     }
@@ -188,7 +204,7 @@ impl Journal {
     pub(crate) fn may_go_on(&self) -> bool {
         let run = self.run();
         match run.phase {
-            Phase::Unsupervised => run.interruption.is_none(),
+            Phase::Unsupervised | Phase::Undoing => run.interruption.is_none(),
             Phase::Running => run.interruption.is_none() && run.open.is_empty(),
             Phase::Suspended | Phase::Ended => false,
         }
@@ -218,7 +234,7 @@ impl Journal {
     pub(crate) fn check_outside_step(&self) -> Result<(), ToolError> {
         const MISUSE: &str = "the body of a step cannot ask, wait, call a tool or make a step through its own \
             context, since a replay skips that body; do this before or after the step";
-        if !self.run().in_step.contains(&std::thread::current().id()) {
+        if !self.run().is_in_step() {
             return Ok(());
         }
         self.interrupt(ToolError::new(MISUSE));
@@ -311,7 +327,7 @@ impl Journal {
     /// Waits for `over`, unless the run suspends on `waits` first. The call's own future is dropped then, so only
     /// a task that it has spawned sees the error.
     pub(crate) async fn wait(&self, waits: Waits, over: impl Future<Output = ()>) -> Result<(), ToolError> {
-        if self.run().phase == Phase::Unsupervised && waits.requests.is_empty() {
+        if matches!(self.run().phase, Phase::Unsupervised | Phase::Undoing) && waits.requests.is_empty() {
             over.await;
             return Ok(());
         }
@@ -322,7 +338,11 @@ impl Journal {
     /// unless the activity is one that yields.
     pub(crate) async fn block(&self, activity: Activity) -> ToolError {
         self.watch(activity, std::future::pending::<()>()).await;
-        if self.has_ended() { ToolError::new("the call has ended already") } else { Unanswered::Pending.into() }
+        match self.run().phase {
+            Phase::Ended => ToolError::new("the call has ended already"),
+            Phase::Undoing => ToolError::new("an undo cannot wait for a person, a signal or a call that does"),
+            _ => Unanswered::Pending.into(),
+        }
     }
 
     /// Waits until all entries so far are committed. If the task is in other hands, the run never goes on.
@@ -338,7 +358,7 @@ impl Journal {
         if let Err(cause) = self.log().check_length() {
             self.interrupt(ToolError::new(cause));
         }
-        if self.log().task().is_some_and(|task| task.is_draining()) && self.may_go_on() {
+        if !self.0.ancestry.is_fragile && self.log().task().is_some_and(|task| task.is_draining()) && self.may_go_on() {
             // The run is handed on when the process stops, and nothing is cut off then.
             self.busy(Activity::Work, std::future::pending::<()>()).await;
         }

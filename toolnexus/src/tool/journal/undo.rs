@@ -11,7 +11,8 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Callee, Fact, Journal, Recorded, State, Work};
+use super::schedule::Phase;
+use super::{Callee, Fact, Journal, Part, Recorded, State, Work};
 use crate::error::panic_message;
 use crate::text::quoted;
 use crate::tool::{Context, ErrorKind, ToolError};
@@ -30,7 +31,7 @@ impl Journal {
         let has_run =
             self.log().index().calls.get(&self.0.path).is_some_and(|record| record.undone.contains(&undo.key));
         if self.is_running() && !has_run {
-            self.run().undos.push(undo);
+            self.run().undos.push((self.1, undo));
         }
     }
 
@@ -44,16 +45,25 @@ impl Journal {
 
     /// Whether the call's code must go on, because only it can reach something that is to be cleaned up.
     pub(crate) fn must_replay_to_clean_up(&self) -> bool {
+        let run = self.run();
         let index = self.log().index();
         let Some(record) = index.calls.get(&self.0.path) else { return false };
-        let undos: Vec<_> = record.undos.keys().cloned().collect();
-        let has_remote_work = !record.remote.is_empty();
+        if !record.remote.is_empty()
+            || run.is_releasing
+            || record.undos.keys().rev().any(|key| run.unreached.contains(key))
+        {
+            return true;
+        }
         let calls = index.calls_to_clean_up(&self.0.path);
         drop(index);
-        has_remote_work
-            || self.run().is_releasing
-            || undos.iter().any(|key| self.run().unreached.contains(key))
-            || calls.iter().any(|key| self.callee(key).is_none())
+        drop(run);
+        calls.iter().any(|key| self.callee(key).is_none())
+    }
+
+    /// Whether this call must see to its own cleanup if its future is dropped, as when its caller hangs up. A task's
+    /// cleanup is left to its next run, and that of a nested call to the call around it.
+    pub(super) fn cleans_up_when_dropped(&self) -> bool {
+        self.log().task().is_none() && !self.0.ancestry.is_supervised
     }
 
     /// How to reach an unfinished call, and its arguments.
@@ -87,17 +97,44 @@ impl Journal {
         self.interrupt(error);
     }
 
-    /// Runs the undos that the run has come to, latest first.
-    async fn run_undos(&self, mut undos: Vec<Undo>) {
-        undos.sort_by_key(|undo| undo.position);
-        while let Some(Undo { key, step, run, .. }) = undos.pop() {
+    /// Runs undos that the run has come to, latest first.
+    async fn run_undos(&self, mut undos: Vec<(Part, Undo)>) {
+        undos.sort_by_key(|(_, undo)| undo.position);
+        while let Some((_, Undo { key, step, run, .. })) = undos.pop() {
             self.commit().await;
+            self.set_undoing(Some(key.clone()));
             let error = match AssertUnwindSafe(async { run().await }).catch_unwind().await {
                 Ok(Ok(())) => None,
                 Ok(Err(error)) => Some(format!("failed: {error}")),
                 Err(panic) => Some(format!("panicked: {}", panic_message(&*panic))),
             };
+            self.set_undoing(None);
             self.end_undo(key, &step, error);
+        }
+    }
+
+    /// Lets the undo of the step `key` make steps and calls, though its call has ended.
+    fn set_undoing(&self, key: Option<String>) {
+        let mut run = self.run();
+        if run.phase != Phase::Running {
+            run.phase = if key.is_some() { Phase::Undoing } else { Phase::Ended };
+            run.undoing = key;
+            run.interruption = None;
+        }
+    }
+
+    /// Runs the undos of a tool that shares its run with another and has failed. Gives its `error`, with a note on
+    /// each undo that did not work.
+    pub(crate) async fn undo_part(&self, error: ToolError) -> ToolError {
+        let undos = self.run().undos.extract_if(.., |(part, _)| *part == self.1).collect();
+        self.run_undos(undos).await;
+        self.undo_errors().iter().fold(error, |error, note| error.with_note(note))
+    }
+
+    /// Makes the undos of such a tool that has returned those of its `caller`.
+    pub(crate) fn leave_undos_to(&self, caller: &Self) {
+        for (part, _) in self.run().undos.iter_mut().filter(|(part, _)| *part == self.1) {
+            *part = caller.1;
         }
     }
 
@@ -108,18 +145,6 @@ impl Journal {
             tracing::error!(task, "{error}");
         }
         self.append(Fact::Undone { key, error });
-    }
-
-    /// For a call whose future was dropped, as when its caller hangs up. A task's undos are left to its next run.
-    pub(super) fn undo_in_background(&self) {
-        let undos = std::mem::take(&mut self.run().undos);
-        if !undos.is_empty()
-            && self.log().task().is_none()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            let journal = self.clone();
-            runtime.spawn(async move { journal.run_undos(undos).await });
-        }
     }
 
     /// What has gone wrong with the undos of this call and of those within it.
@@ -148,7 +173,9 @@ impl Context {
             journal.log().index().calls.get(&journal.0.path).map(|record| record.undos.clone()).unwrap_or_default();
         for (key, step) in left {
             let cause = match journal.state(&key) {
-                State::Ended(..) => "did not run, since the replay did not come to it",
+                State::Ended(_, result) if result.to_value().is_ok() => {
+                    "did not run, since the replay did not come to it"
+                }
                 _ => "did not run, since the step was cut off and its outcome is unknown",
             };
             journal.end_undo(key, &step, Some(cause.to_owned()));
