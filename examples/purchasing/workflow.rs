@@ -13,9 +13,9 @@ const DISPUTE: Duration = Duration::from_millis(500);
 
 /// Stands in for the APIs of a budget, a vendor and a bank. Each request to them is a line in one file.
 #[derive(Debug, Clone)]
-pub struct Purchasing {
+pub(crate) struct Purchasing {
     /// That file.
-    pub ledger: PathBuf,
+    pub(crate) ledger: PathBuf,
 }
 
 impl Default for Purchasing {
@@ -28,7 +28,7 @@ impl Default for Purchasing {
 impl Purchasing {
     /// Buy something for the caller's department.
     #[tool(durable)]
-    pub async fn buy(&self, item: &str, cents: u64, cx: Context) -> Result<String, ToolError> {
+    async fn buy(&self, item: &str, cents: u64, cx: Context) -> Result<String, ToolError> {
         // The budget takes an idempotency key, so this step may run again after a crash.
         let budget = self.clone();
         cx.step("reserve", async |step| self.request("reserve", item, step.key()).await)

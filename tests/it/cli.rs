@@ -29,7 +29,7 @@ async fn tools_lists_the_merged_tools_and_says_which_file_it_loaded() {
         .collect();
     assert_has(
         listed.join(" "),
-        &["add:native charge:native chatter:native", "whoami:native skill:skill up_rich_tool:mcp"],
+        &["add:native buy:native charge:native chatter:native", "whoami:native skill:skill up_rich_tool:mcp"],
     );
     assert_eq!(ended.json()[0]["inputSchema"]["required"], json!(["a", "b"]));
     assert_has(ended.stderr, &["loading ./mcp.json"]);

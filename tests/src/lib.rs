@@ -4,7 +4,7 @@ pub mod agents;
 pub mod offers;
 pub mod office;
 #[path = "../../examples/purchasing/workflow.rs"]
-pub mod purchasing;
+mod purchasing;
 pub mod released;
 pub mod tools;
 

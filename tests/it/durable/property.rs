@@ -160,7 +160,7 @@ impl Trial {
             (Kind::Branch(left, right), _) => {
                 let pick = async {
                     let has_picked = self.keys.lock().unwrap().contains(&(id, "picked".into()));
-                    Ok::<_, ToolError>((id % 2 == 0) != has_picked)
+                    Ok::<_, ToolError>(id.is_multiple_of(2) != has_picked)
                 };
                 let is_left = cx.step(name, |_| pick).idempotent().await?;
                 self.keys.lock().unwrap().insert((id, "picked".into()));
@@ -315,7 +315,7 @@ async fn a_suspension_at_any_point_changes_neither_effects_nor_output() {
     for workflow in workflows() {
         let expected = uninterrupted(&workflow).await;
         for id in 1..workflow.size {
-            let trial = Trial { waits: id % 2 == 0, suspends_at: Some(id), ..Trial::default() };
+            let trial = Trial { waits: id.is_multiple_of(2), suspends_at: Some(id), ..Trial::default() };
             let task = trial.finish(&workflow, None).await;
             compare(&workflow, &expected, &trial, &task);
             assert!(trial.unknown.lock().unwrap().is_empty(), "a question cuts nothing off: {workflow:?}");

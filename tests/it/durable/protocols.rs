@@ -32,8 +32,12 @@ async fn shop(world: &World) -> Server {
         cx.step("tell", |_| world.act(cx.task_id().unwrap())).await?;
         cx.signal::<String>("go").await
     });
-    let app =
-        both(world.tools().tool(flow).tool(plain).tool(wait)).a2a(A2aProfile::new().allow_private_push_urls(true));
+    let nap = world.tool(ToolSpec::new("nap", ""), async |world, _, cx| {
+        world.step(&cx, "yawn").await?;
+        cx.sleep(NAP).await.map(|()| "rested".into())
+    });
+    let app = both(world.tools().tool(flow).tool(plain).tool(wait).tool(nap))
+        .a2a(A2aProfile::new().allow_private_push_urls(true));
     serve(app).await
 }
 
@@ -108,16 +112,41 @@ async fn an_mcp_client_that_follows_tasks_gets_one_at_once_or_at_the_first_timer
     }
     assert_has(text_of(&mcp::tasks::reached(url, &id, "status", "completed").await["result"]), &["approved"]);
 
-    let asked = result(mcp::tasks::tasked(url, "tools/call", json!({ "name": "plain" }))).await;
-    let key = asked["inputRequests"].as_object().unwrap().keys().next().unwrap();
-    let again =
-        json!({ "name": "plain", "requestState": asked["requestState"], "inputResponses": { key: accept(json!({})) } });
-    let created = result(mcp::tasks::tasked(url, "tools/call", again)).await;
-    assert_has(
-        text_of(&mcp::tasks::reached(url, &created["taskId"], "status", "completed").await["result"]),
-        &["approved"],
-    );
-    assert_eq!(world.effects(), ["reserve", "order", "reserve", "order"]);
+    let created = result(mcp::tasks::tasked(url, "tools/call", json!({ "name": "nap" }))).await;
+    let ended = mcp::tasks::reached(url, &created["taskId"], "status", "completed").await;
+    assert_eq!(text_of(&ended["result"]), "rested");
+    assert_eq!(world.effects(), ["reserve", "order", "yawn"]);
+}
+
+#[tokio::test]
+async fn a_plain_tool_with_an_undo_is_undone_if_its_state_never_comes_back() {
+    let world = World::default();
+    let own = world.clone();
+    let app = move || both(own.tools().tool(own.tool(ToolSpec::new("plain", ""), |world, _, cx| purchase(world, cx))));
+    let mut simulation = toolnexus::testing::Simulation::start(app).await.unwrap();
+    let url = spawn(simulation.service().router()).await;
+    let call = json!({ "name": "plain", "_meta": { "capabilities": { "elicitation": {} } } });
+    assert_eq!(result(modern(&url, "tools/call", call)).await["resultType"], "input_required");
+    simulation.advance(400 * 24 * super::HOUR).await.unwrap();
+    assert_eq!(world.effects(), ["reserve", "undo reserve"]);
+}
+
+#[tokio::test]
+async fn an_older_client_that_cancels_while_it_is_asked_has_its_call_cleaned_up() {
+    for name in ["plain", "up_ask"] {
+        let world = World::default();
+        let plain = world.tool(ToolSpec::new("plain", ""), |world, _, cx| purchase(world, cx));
+        let server = serve(both(world.tools().tool(plain).server(crate::support::mock(&["counting"])))).await;
+        let session = mcp::initialize(server.url(), json!({ "elicitation": {} })).await;
+        let call = legacy(server.url(), "tools/call", json!({ "name": name })).header("mcp-session-id", &session);
+        let mut heard = events(call.send().await.unwrap());
+        assert_eq!(soon(heard.next()).await.unwrap()["method"], "elicitation/create");
+        let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });
+        reply(http().post(format!("{}/mcp", server.url())).header("mcp-session-id", &session).json(&cancel)).await;
+        let declined = async || text_of(&mcp::call(server.url(), "up_extra0", json!({})).await) == "1";
+        until(async || world.count("undo reserve") == 1 || declined().await).await;
+        server.stop().await;
+    }
 }
 
 /// The id of the task of `wait`, once that waits for its signal.

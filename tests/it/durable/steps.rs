@@ -290,3 +290,83 @@ async fn a_tool_that_is_not_durable_is_not_replayed_after_a_crash_but_is_undone(
     .await;
     assert!(states.contains(&(TaskState::Failed, 1)) && states.contains(&(TaskState::Completed, 0)), "{states:?}");
 }
+
+/// Pay, with errors of `anyhow`.
+#[toolnexus::tool(durable)]
+async fn pay_anyhow(cx: Context) -> anyhow::Result<String> {
+    let receipt = cx.step("quote", async |_| anyhow::Ok("quoted".to_owned())).await?;
+    let error = anyhow::Error::from(cx.approval("Pay?").await.unwrap_err());
+    assert_eq!(error.downcast_ref::<ToolError>().unwrap().kind(), ErrorKind::Declined);
+    Err(error.context(receipt))
+}
+
+#[tokio::test]
+async fn steps_and_waits_work_in_a_tool_that_returns_anyhow_errors() {
+    let mut simulation = Simulation::start(|| both(Toolkit::builder().function(pay_anyhow))).await.unwrap();
+    let task = simulation.call("pay_anyhow", json!({})).await.unwrap();
+    assert_eq!(failed(&super::decline(&mut simulation, &task).await), "quoted: declined: Pay? (no)");
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_a_timeout_has_dropped_times_out_in_each_replay_too() {
+    for kind in ["step", "idempotent step", "call"] {
+        let world = World::default();
+        let own = world.clone();
+        // It is slow only the first time, as an API with an idempotency key is.
+        let slow = async |world: World| {
+            world.act("slow").await?;
+            if world.count("slow") == 1 {
+                tokio::time::sleep(HOUR).await;
+            }
+            Ok::<_, ToolError>("quick".to_owned())
+        };
+        let (mut simulation, task) = begin(move || {
+            let flow = own.tool(ToolSpec::new("flow", "").durable(), move |world, _, cx| async move {
+                let work = async {
+                    match kind {
+                        "step" => cx.step("slow", |_| slow(world.clone())).await,
+                        "call" => cx.call("slow", json!({})).await.map(|output| output.text()),
+                        _ => cx.step("slow", |_| slow(world.clone())).idempotent().await,
+                    }
+                };
+                let way =
+                    if tokio::time::timeout(Duration::from_secs(1), work).await.is_ok() { "ship" } else { "refund" };
+                world.step(&cx, way).await?;
+                cx.approval("Close it?").await.map(|_| way.into())
+            });
+            both(
+                Toolkit::builder().tool(flow).tool(own.tool(ToolSpec::new("slow", ""), move |world, _, _| slow(world))),
+            )
+        })
+        .await;
+        assert_eq!(completed(&approve(&mut simulation, &task).await), "refund", "{kind}");
+        assert_eq!(world.effects(), ["slow", "refund"], "{kind}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_that_waits_for_work_which_was_dropped_fails_clearly() {
+    let world = World::default();
+    let (mut simulation, task) = begin(world.flow(async |world, cx| {
+        let patience = if world.effects().is_empty() { Duration::from_secs(1) } else { HOUR };
+        let slow = async |_| {
+            world.act("slow").await?;
+            std::future::pending::<Result<(), ToolError>>().await
+        };
+        let _ = tokio::time::timeout(patience, cx.step("slow", slow).idempotent()).await;
+        cx.approval("Close it?").await.map(|_| "closed".into())
+    }))
+    .await;
+    assert_has(failed(&approve(&mut simulation, &task).await), &["dropped the step `slow`"]);
+    assert_eq!(world.effects(), ["slow"]);
+}
+
+#[tokio::test]
+async fn a_step_whose_result_is_no_json_fails_the_call_and_says_that_it_was_not_undone() {
+    let (_, task) = begin(World::default().flow(async |_, cx| {
+        let _ = cx.step("count", async |_| Ok::<_, ToolError>(u128::MAX)).undo(async |_| ()).await;
+        Ok("done".into())
+    }))
+    .await;
+    assert_has(failed(&task), &["cannot be written as JSON", "the undo of the step `count` did not run"]);
+}

@@ -291,3 +291,39 @@ async fn a_tool_that_is_handed_anothers_context_is_undone_when_it_alone_fails() 
     assert_has(completed(&decline(&mut simulation, &task).await), &["declined"]);
     assert_eq!(world.effects(), ["a", "seat", "undo seat"]);
 }
+
+#[tokio::test]
+async fn a_step_with_no_undo_that_a_cancellation_cuts_off_is_named() {
+    let world = World::default();
+    let app = world.flow(async |world, cx| {
+        world.undoable(&cx, "a").await?;
+        let stuck = async |_| {
+            world.act(cx.task_id().unwrap()).await?;
+            std::future::pending::<Result<String, ToolError>>().await
+        };
+        cx.step("pay", stuck).await
+    });
+    let service = app().build().await.unwrap();
+    let bridge = toolnexus::testing::a2a_client(&service, "/a2a/tools").await.unwrap();
+    let call = toolnexus::Message::user(json!({ "tool": "flow" }));
+    bridge.send_with(call, toolnexus::a2a::SendOptions::new().return_immediately()).await.unwrap();
+    until(async || world.effects().len() == 2).await;
+    let task = service.cancel(&world.effects()[1]).await.unwrap();
+    assert_eq!((task.state(), world.count("undo a")), (TaskState::Canceled, 1));
+    assert_has(task.status.text(), &["the step `pay`", "outcome is unknown"]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_command_call_runs_its_undos_when_it_is_interrupted() {
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = ["call", "buy", "--args", r#"{"item": "pen", "cents": 5}"#];
+    let mut child = crate::support::program(folder.path(), &arguments).spawn().unwrap();
+    let _input = child.stdin.take();
+    let mut question = [0; 5];
+    soon(tokio::io::AsyncReadExt::read_exact(child.stderr.as_mut().unwrap(), &mut question)).await.unwrap();
+    crate::support::signal("INT", child.id().unwrap()).await;
+    assert_eq!(soon(child.wait()).await.unwrap().code(), Some(130));
+    let ledger = std::fs::read_to_string(folder.path().join("ledger")).unwrap();
+    assert_eq!(ledger.lines().map(|line| &line[..7]).collect::<Vec<_>>(), ["reserve", "release"]);
+}

@@ -303,3 +303,49 @@ async fn an_answer_that_names_its_question_is_taken_while_something_else_has_wok
     assert_eq!(completed(&ended(&server, &asked.id).await), "bob");
     assert_eq!(world.count("remind"), 1);
 }
+
+#[tokio::test]
+async fn sleeps_keep_their_timers_in_whatever_order_they_are_polled() {
+    for lengths_vary in [false, true] {
+        for _ in 0..16 {
+            let world = World::default();
+            let (mut simulation, task) = begin(world.flow(move |world, cx| async move {
+                let jitter = || Duration::from_micros(if lengths_vary { super::fresh() } else { 0 });
+                let reminding = async {
+                    for _ in 0..3 {
+                        cx.sleep(HOUR + jitter()).await?;
+                        world.step(&cx, "remind").await?;
+                    }
+                    world.step(&cx, "ship").await
+                };
+                let giving_up = async {
+                    cx.sleep(24 * HOUR + jitter()).await?;
+                    world.step(&cx, "refund").await
+                };
+                tokio::select! {
+                    shipped = reminding => shipped,
+                    refunded = giving_up => refunded,
+                }
+            }))
+            .await;
+            assert_eq!(completed(&after(&mut simulation, 4 * HOUR, &task).await), "ship");
+            assert_eq!(world.effects(), ["remind", "remind", "remind", "ship"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_sleep_that_new_code_has_moved_keeps_its_timer() {
+    let world = World::default();
+    let (mut simulation, task) = begin(world.flow(async |world, cx| {
+        if world.effects().is_empty() {
+            cx.sleep(2 * HOUR).await?;
+            return Ok("old".into());
+        }
+        cx.sleep(2 * HOUR).await.map(|()| "new".into())
+    }))
+    .await;
+    simulation.advance(HOUR).await.unwrap();
+    world.act("deploy").await.unwrap();
+    assert_eq!(completed(&after(&mut simulation, HOUR, &task).await), "new");
+}

@@ -23,6 +23,7 @@ use crate::a2a::A2aProfile;
 use crate::app::configured::Flags;
 use crate::app::{App, Plan, Setup, ToolkitBuilder};
 use crate::error::{Error, settle};
+use crate::limits::millis;
 use crate::mcp::server::McpProfile;
 use crate::toolkit::Toolkit;
 
@@ -96,7 +97,17 @@ async fn execute(program: Program<'_>, command: Command, common: Common) -> Resu
             let (plan, _) = prepare(app)?;
             // The program's own tools need no server to be started.
             let toolkit = if plan.toolkit.get(&name).is_some() { plan.toolkit } else { plan.start() };
-            Ok(with_toolkit(toolkit, &stop, async |toolkit| tools::call(toolkit, &name, args).await).await)
+            let grace = millis(toolkit.settings().limits.shutdown_grace_ms);
+            let overdue = async {
+                stop.cancelled().await;
+                tokio::time::sleep(grace).await;
+            };
+            let status = tokio::select! {
+                status = tools::call(&toolkit, &name, args, &stop) => status,
+                () = overdue => INTERRUPTED,
+            };
+            toolkit.close().await;
+            Ok(status)
         }
         Command::Chat { once } => {
             let (plan, setup) = prepare(app)?;

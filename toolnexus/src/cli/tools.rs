@@ -1,8 +1,9 @@
 //! The commands `tools` and `call`.
 
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
-use super::terminal;
+use super::{INTERRUPTED, terminal};
 use crate::text::clip;
 use crate::tool::{AnswerError, Context, Outcome};
 use crate::toolkit::Toolkit;
@@ -26,31 +27,35 @@ pub(super) async fn list(toolkit: &Toolkit, as_json: bool) -> i32 {
     0
 }
 
-pub(super) async fn call(toolkit: &Toolkit, name: &str, arguments: Value) -> i32 {
+/// `stop` cancels the call, which then runs its undos.
+pub(super) async fn call(toolkit: &Toolkit, name: &str, arguments: Value, stop: &CancellationToken) -> i32 {
     let mut changes = toolkit.changes();
     // A slow server that does not have the tool is not waited for.
     tokio::select! {
         () = toolkit.ready() => {}
+        () = stop.cancelled() => return INTERRUPTED,
         () = async { while toolkit.get(name).is_none() && changes.changed().await.is_ok() {} } => {}
     }
     let mut cx = Context::default();
     loop {
-        match toolkit.execute_with(name, arguments.clone(), cx).await {
-            Outcome::Suspended(mut suspension) => {
-                match suspension.answer(terminal::ask(suspension.request().clone()).await) {
-                    // The tool's own code is told of an expiry, and its undos run.
-                    Ok(()) | Err(AnswerError::Expired(_)) => {}
-                    Err(error) => {
-                        terminal::note(format_args!("error: {error}"));
-                        return 1;
-                    }
+        let mut suspension =
+            match toolkit.execute_with(name, arguments.clone(), cx.with_cancellation(stop.clone())).await {
+                Outcome::Suspended(suspension) => suspension,
+                Outcome::Failed(error) if stop.is_cancelled() => {
+                    terminal::note(format_args!("error: {}", terminal::inert(error.message())));
+                    return INTERRUPTED;
                 }
-                cx = Context::default().resuming(suspension);
-            }
-            outcome => {
-                terminal::print(outcome.text());
-                return outcome.is_error().into();
-            }
+                outcome => {
+                    terminal::print(outcome.text());
+                    return outcome.is_error().into();
+                }
+            };
+        let answer = stop.run_until_cancelled(terminal::ask(suspension.request().clone())).await;
+        match answer.map(|answer| suspension.answer(answer)) {
+            // The next run tells the tool's own code of an expiry or a cancellation.
+            None | Some(Ok(()) | Err(AnswerError::Expired(_))) => {}
+            Some(Err(error)) => suspension.give_up(&error.into()),
         }
+        cx = Context::default().resuming(suspension);
     }
 }

@@ -105,7 +105,8 @@ impl Driver<'_> {
             if let Some(tool) = toolkit.get(&name) {
                 coerce(tool.spec().input_schema(), &mut arguments);
             }
-            open.push(Open { position, key, call, target: toolkit.target(&name), arguments });
+            let target = Target { is_named: false, ..toolkit.target(&name) };
+            open.push(Open { position, key, call, target, arguments });
         }
         self.calls.extend(turn.calls.iter().cloned().zip(results.iter().cloned()));
         if !results.is_empty() {

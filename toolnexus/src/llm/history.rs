@@ -87,9 +87,10 @@ impl History {
             let marks = identity.marks(&messages);
             for (message, is_own) in std::mem::take(&mut messages).into_iter().zip(marks) {
                 has_begun |= is_own;
+                let is_later = has_begun && identity.has_ended;
                 if is_own && !identity.is_rebuilt(&message) {
                     earlier.push(message);
-                } else if !is_own && !(has_begun && identity.has_ended) {
+                } else if !is_own && !is_later {
                     messages.push(message);
                 }
             }

@@ -48,7 +48,8 @@ pub(super) async fn drive_within(parent: Parent, plan: Plan, mut beginning: Begi
         let nested = shared.clone();
         Box::pin(async move { nested.run(cx).await })
     };
-    let target = Target { name: "the model".into(), recovery: Recovery::Rebuild, callee: Arc::new(callee) };
+    let target =
+        Target { name: "the model".into(), is_named: true, recovery: Recovery::Rebuild, callee: Arc::new(callee) };
     let running = parent.cx.call_nested(target, arguments, OnWait::Block);
     let outcome = if nested.plan.events.is_some() { parent.cx.journal.reading(running).await } else { running.await };
     let result = nested.result.lock().take();

@@ -13,7 +13,6 @@ use super::{Refusal, Runtime, STOPPING, question};
 use crate::limits::{exceeded, millis};
 use crate::store::{Job, Scope, StoreError, TaskRecord};
 use crate::task::{Change, Message, Stop, TaskState, TaskStatus, Timestamp};
-use crate::text::quoted;
 use crate::tool::AnswerError;
 use crate::tool::journal::{Arrival, Entry, Fact, Listener, Waits};
 
@@ -291,12 +290,15 @@ fn is_same_secret(given: &str, known: &str) -> bool {
     hash(given) == hash(known)
 }
 
-/// Without the feature `validate` any value is taken, and the waiting code discards one that does not parse.
+#[cfg(feature = "validate")]
 fn check_value(listener: &Listener, value: &Value) -> Result<(), Refusal> {
-    #[cfg(feature = "validate")]
-    let checked = crate::tool::validation::check_value(&listener.schema, value);
-    #[cfg(not(feature = "validate"))]
-    let checked: Result<(), String> = Ok(drop(value));
-    checked
-        .map_err(|cause| Refusal::Invalid(format!("the signal {} cannot take this: {cause}", quoted(&listener.name))))
+    crate::tool::validation::check_value(&listener.schema, value).map_err(|cause| {
+        Refusal::Invalid(format!("the signal {} cannot take this: {cause}", crate::text::quoted(&listener.name)))
+    })
+}
+
+/// Any value is taken, and the waiting code discards one that does not parse.
+#[cfg(not(feature = "validate"))]
+fn check_value(_: &Listener, _: &Value) -> Result<(), Refusal> {
+    Ok(())
 }

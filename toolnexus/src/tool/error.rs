@@ -142,6 +142,14 @@ impl<E: Into<Cause>> From<E> for ToolError {
     }
 }
 
+/// `downcast_ref::<ToolError>` gives it back. Returned from a tool, it keeps its message, and its kind is `Failed`.
+#[cfg(feature = "anyhow")]
+impl From<ToolError> for anyhow::Error {
+    fn from(error: ToolError) -> Self {
+        Self::msg(error)
+    }
+}
+
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)

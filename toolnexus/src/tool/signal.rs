@@ -19,7 +19,7 @@ use crate::text::quoted;
 impl Context {
     /// Declares an event from outside, whose value is a `T`. Hand out its [`url`](Signal::url), and then await it.
     ///
-    /// Within one call, the same name is the same signal. The first value counts, also if it arrives before the wait,
+    /// Within one call, the same name is the same signal, which has one value. The first value counts, also if it arrives before the wait,
     /// and later ones are ignored. [`Service::signal`](crate::Service::signal) sends one by name.
     ///
     /// ```
@@ -130,7 +130,7 @@ async fn receive(
     if let State::Ended(position, result) = journal.reach(&key) {
         return journal.replay(position, &result).await;
     }
-    let deadline = time.map(|time| journal.start_timer(&key, time));
+    let deadline = time.map(|time| journal.start_timer(&key, time, None));
     let clock = journal.log().clock();
     let mut has_expired = deadline.is_some_and(|deadline| deadline <= clock.now());
     loop {

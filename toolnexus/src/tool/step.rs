@@ -18,7 +18,8 @@ impl Context {
     /// Runs `body` once, and records its result or its error. A replay gets that result, and does not run `body`.
     ///
     /// A replay finds a step by its name. A name may repeat, as in a loop, and its uses are then matched in order.
-    /// The body may borrow, but it must not ask, wait, call a tool or make a step through this context.
+    /// The body may borrow, but it must not ask, wait, call a tool or make a step through this context. A body that
+    /// cannot fail must still name an error type, as in `Ok::<_, ToolError>(value)`.
     ///
     /// ```
     /// # use toolnexus::{Context, ToolError};
@@ -258,7 +259,7 @@ impl Plan {
                 journal.turn(Order::Recorded(position), result.is_err()).await;
                 return result;
             };
-            journal.sleep(&format!("{key}:pause"), pause).await?;
+            journal.sleep(&format!("{key}:pause"), pause, None).await?;
             attempt += 1;
             key = format!("{first_key}:{attempt}");
         }
@@ -274,10 +275,18 @@ impl Plan {
         let journal = self.journal.clone();
         let has_undo = self.undo.is_some();
         let state = journal.reach(key);
-        if let State::Ended(position, result) = state {
-            let result = result.to_value();
-            self.add_undo(key, position, &result);
-            return Ok((position, result));
+        let ended = match &state {
+            State::Ended(position, result) => Some((*position, result.to_value())),
+            _ => None,
+        };
+        if let Some((position, result)) = &ended {
+            self.add_undo(key, *position, result);
+        }
+        if let Some(after) = journal.dropped_after(key) {
+            return Err(journal.stall(&format!("the step {}", quoted(&self.name)), after).await);
+        }
+        if let Some(ended) = ended {
+            return Ok(ended);
         }
         let was_cut_off = matches!(state, State::Started);
         // A call that is being given up must still learn the result of such a step, in order to undo it.
@@ -296,7 +305,10 @@ impl Plan {
             let result = journal.within_step(async { start(step).await }).await;
             Some(self.record(key, result).await)
         };
-        match journal.busy(Activity::Step { has_undo }, working).await {
+        let in_flight = journal.in_flight(key);
+        let worked = journal.busy(Activity::Step { has_undo }, working).await;
+        in_flight.land();
+        match worked {
             Some((position, Some(result))) => Ok((position, result)),
             _ => Err(journal.block(Activity::Blocked(Arc::default())).await),
         }
@@ -314,7 +326,7 @@ impl Plan {
             Err(error) => (Err(error), None),
             Ok(Err(cause)) => {
                 let message = format!("{what} has run, but its result cannot be written as JSON: {cause}");
-                (Err(ToolError::new(&message)), Some(ToolError::new(message)))
+                (Err(ToolError::new(&message)), Some(ToolError::of(ErrorKind::OutcomeUnknown, message)))
             }
         };
         let recorded = result.as_ref().map_or_else(Recorded::from, |value| Recorded::Value(value.clone()));

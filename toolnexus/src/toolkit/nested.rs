@@ -22,7 +22,7 @@ impl Tools for Toolkit {
                 toolkit.find_and_run(name, arguments, cx).await
             })
         };
-        Target { name: name.to_owned(), recovery, callee: Arc::new(callee) }
+        Target { name: name.to_owned(), is_named: true, recovery, callee: Arc::new(callee) }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_util::future::{Either, select};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -137,6 +136,10 @@ impl Service {
             let capability = questions::capability(&question);
             let asked = match (questions::to_call(&question, abilities), &client.session, &client.outbox) {
                 (Some(_), ..) if record(&mut suspension, early.take(), tool::Request::wants_value)? => Ok(()),
+                // Only a task is sure to be undone if its client never answers.
+                (Some(_), ..) if may_become_task && log.has_undos() => {
+                    return Ok(Reached::Task { begun: log.entries(), need: TaskNeed::Any });
+                }
                 (Some(_), ..) if request.modern => {
                     let requests = suspension.waits().requests.clone();
                     let state = Carried::Call(suspension);
@@ -145,19 +148,21 @@ impl Service {
                     return Box::pin(asking).await.map(Reached::Questions);
                 }
                 (Some((method, params)), Some(session), Some(outbox)) => {
-                    let asking = Box::pin(session.ask(outbox, method, &params, &self.toolkit.settings().limits));
-                    let clock = log.clock();
-                    let expiry = Box::pin(clock.sleep_until_any(suspension.waits().deadline()));
-                    match select(asking, expiry).await {
-                        Either::Left((result, _)) => result.and_then(|result| {
-                            let answer = questions::to_answer(&question, &result);
-                            take(
-                                &mut suspension,
-                                answer.map_err(|cause| format!("the client's reply is invalid: {cause}"))?,
-                            )
-                        }),
-                        Either::Right(_) => Ok(()),
-                    }
+                    let limits = &self.toolkit.settings().limits;
+                    let asking = async {
+                        let clock = log.clock();
+                        let result = tokio::select! {
+                            result = session.ask(outbox, method, &params, limits) => result?,
+                            () = clock.sleep_until_any(suspension.waits().deadline()) => return Ok(()),
+                            () = client.cancellation.cancelled() => return Err("the call was cancelled".to_owned()),
+                        };
+                        let answer = questions::to_answer(&question, &result);
+                        take(
+                            &mut suspension,
+                            answer.map_err(|cause| format!("the client's reply is invalid: {cause}"))?,
+                        )
+                    };
+                    Box::pin(asking).await
                 }
                 _ if request.modern && capability != "elicitation" => {
                     refusal = Some(missing_capability(json!({ capability: {} })));
@@ -293,7 +298,11 @@ fn notifier(client: &Client) -> Option<impl Fn(&str, &Value) + Send + Sync + use
 pub(super) fn progress_sink(request: &Request, client: &Client) -> Option<impl Fn(Progress) + Send + Sync + use<>> {
     let token = request.params.meta.progress_token.clone()?;
     let notify = notifier(client)?;
-    Some(move |progress| notify("notifications/progress", &report(&token, progress)))
+    let reported = request.params.meta.reported.get_or_init(Arc::default).clone();
+    Some(move |progress: Progress| {
+        *reported.lock() = Some(progress.done);
+        notify("notifications/progress", &report(&token, progress));
+    })
 }
 
 fn report(token: &Value, progress: Progress) -> Value {

@@ -109,7 +109,10 @@ impl Duplex {
         }
         let cancellable = self.calls.enter(&id, &client.cancellation);
         self.running.spawn(async move {
-            let response = client.cancellation.run_until_cancelled(service.respond(request, &client)).await;
+            // A tool's call ends by itself when it is cancelled, once it has cleaned up.
+            let stop =
+                if request.method == "tools/call" { CancellationToken::new() } else { client.cancellation.clone() };
+            let response = stop.run_until_cancelled(service.respond(request, &client)).await;
             drop(cancellable);
             // A cancelled request gets no response.
             if let Some(response) = response.filter(|_| !client.cancellation.is_cancelled()) {

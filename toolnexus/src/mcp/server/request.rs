@@ -1,5 +1,8 @@
 //! Reads a request, and decides which era of the protocol it belongs to.
 
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -52,6 +55,9 @@ pub(super) struct Meta {
     pub(super) log_level: Option<LogLevel>,
     #[serde(rename = "progressToken")]
     pub(super) progress_token: Option<Value>,
+    /// The progress that the client has last been told of.
+    #[serde(skip)]
+    pub(super) reported: OnceLock<Arc<Mutex<Option<f64>>>>,
     traceparent: Option<Box<Value>>,
     tracestate: Option<Box<Value>>,
 }

@@ -81,7 +81,7 @@ impl Service {
         let key = self.runtime.store.take_ticket(&ticket).await.map_err(Refusal::from)?.unwrap_or_default();
         let mut carried = unseal(state, &key).ok_or_else(|| {
             RpcError::invalid_params(
-                "`requestState` was not issued for this caller, tool and arguments, has expired or was used already; make the call again without it",
+                "`requestState` was not issued for this caller, tool and arguments, has expired or was used already; if it was, the call has gone on, and one without it starts over",
             )
         })?;
         if let Err(error) = answer(&mut carried) {

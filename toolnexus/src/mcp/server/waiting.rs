@@ -96,12 +96,15 @@ impl Service {
     /// Follows the task until it has ended or asks something, and passes its progress on.
     async fn settle(&self, request: &Request, client: &Client, mut record: TaskRecord) -> Result<TaskRecord, Refusal> {
         let sink = progress_sink(request, client);
+        // A call that has become a task is replayed there, and reports again what it had reported before.
+        let before = request.params.meta.reported.get().and_then(|reported| *reported.lock());
+        let is_new = |progress: &Progress| before.is_none_or(|before| progress.done > before);
         let mut changes = self.runtime.follow(&record, Until::Settled);
         while !record.task().state().is_settled() {
             let Some(change) = changes.try_next().await? else { break };
             let event = Event(change);
             if let (Some(sink), Some(progress)) =
-                (&sink, event.status().and_then(|status| progress_in(status.message.as_ref()?)))
+                (&sink, event.status().and_then(|status| progress_in(status.message.as_ref()?)).filter(is_new))
             {
                 sink(progress);
             }

@@ -30,6 +30,8 @@ pub(crate) trait Tools: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) name: String,
+    /// Whether its errors must name it. A model sees them beside its call.
+    pub(crate) is_named: bool,
     pub(crate) recovery: Recovery,
     pub(crate) callee: Callee,
 }
@@ -182,6 +184,12 @@ impl Context {
         }
         let key = journal.call_key(&target.name, &mut arguments);
         let state = journal.reach(&key);
+        if let Some(after) = journal.dropped_after(&key) {
+            if !matches!(state, State::Ended(..)) {
+                journal.keep_callee(&key, &target, &arguments);
+            }
+            return Outcome::Failed(journal.stall(&format!("the call of {}", quoted(&target.name)), after).await);
+        }
         if let State::Ended(position, result) = &state {
             // The first run had a result here, so the code must not take this for the tool's own error.
             if let Recorded::Lost(message) = &**result {
@@ -221,7 +229,9 @@ impl Context {
         let own_key = key.clone();
         let call = Box::pin(async move { cx.call_at(&own_key, &target, arguments).await });
         let call = Detachable { call: Some(call), journal: journal.clone(), cancellation };
+        let in_flight = journal.in_flight(&key);
         let outcome = journal.busy(Activity::Work, call).await;
+        in_flight.land();
         if let Some(waits) = outcome.waits() {
             return suspend(Arc::new(waits.clone())).await;
         }
@@ -245,7 +255,9 @@ impl Context {
             State::Paused(recorded, _) if !recorded.is_null() => (*recorded).clone(),
             State::Started if target.recovery == Recovery::Fail => {
                 journal.keep_callee(key, target, &arguments);
-                return Outcome::Failed(Box::pin(self.abandon_call(key, ToolError::outcome_unknown("the call"))).await);
+                let what =
+                    if target.is_named { format!("the call of {}", quoted(&target.name)) } else { "the call".into() };
+                return Outcome::Failed(Box::pin(self.abandon_call(key, ToolError::outcome_unknown(&what))).await);
             }
             State::New | State::Started | State::Paused(..) => arguments,
         };

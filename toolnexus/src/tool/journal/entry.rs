@@ -1,6 +1,7 @@
 //! The entries of a journal. They are stored as JSON, so a released form must stay readable.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,14 @@ pub(crate) enum Fact {
     Timer {
         key: String,
         deadline: Timestamp,
+        /// `None` for the limit of a wait, and for the pause of a retry, which have keys of their own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sleep: Option<Sleep>,
+    },
+    /// The code dropped the future of a step or a call this long after it had begun, and went on without its result.
+    Dropped {
+        key: String,
+        after: Duration,
     },
     Asked(Question),
     Answered {
@@ -135,6 +144,14 @@ pub(crate) struct Question {
     pub(crate) site: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) expires_at: Option<Timestamp>,
+}
+
+/// What a replay knows a sleep by, since it has no name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sleep {
+    /// A hash of its place in the source.
+    pub(crate) site: String,
+    pub(crate) length: Duration,
 }
 
 /// A signal that the code has declared.

@@ -1,6 +1,8 @@
 //! What the entries of a journal add up to, arranged for the lookups of a replay.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use hashlink::LinkedHashMap;
@@ -8,7 +10,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Waits;
-use super::entry::{Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, RemoteWork, Work};
+use super::entry::{
+    Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, RemoteWork, Sleep, Work,
+};
 use crate::tool::{Answer, ErrorKind};
 
 #[derive(Default)]
@@ -32,6 +36,8 @@ pub(super) struct CallRecord {
     pub(super) operations: LinkedHashMap<String, Operation>,
     /// The questions whose answers no run has taken or skipped, by their ids.
     pub(super) untaken: LinkedHashMap<String, Question>,
+    /// Each with its key.
+    pub(super) sleeps: VecDeque<(String, Sleep)>,
     /// The answers that have been skipped since one was last taken.
     pub(super) skips: usize,
     /// The names of the steps whose undos have not run, by their keys.
@@ -51,6 +57,7 @@ pub(super) struct CallRecord {
 pub(super) struct Operation {
     pub(super) work: Option<Work>,
     pub(super) deadline: Option<Timestamp>,
+    pub(super) dropped_after: Option<Duration>,
     pub(super) state: State,
 }
 
@@ -177,7 +184,11 @@ impl CallRecord {
                 }
                 self.operation(key).state = State::Ended(position, result);
             }
-            Fact::Timer { key, deadline } => self.operation(key).deadline = Some(deadline),
+            Fact::Timer { key, deadline, sleep } => {
+                self.sleeps.extend(sleep.map(|sleep| (key.clone(), sleep)));
+                self.operation(key).deadline = Some(deadline);
+            }
+            Fact::Dropped { key, after } => self.operation(key).dropped_after = Some(after),
             Fact::Asked(question) => {
                 self.operation(Question::key(&question.id)).deadline = question.expires_at;
                 self.untaken.insert(question.id.clone(), question);

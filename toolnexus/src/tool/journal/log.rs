@@ -187,6 +187,11 @@ impl Log {
         self.index().is_due(waits, self.clock().now())
     }
 
+    /// Whether any step of the call, or of those within it, has an undo that has not run.
+    pub(crate) fn has_undos(&self) -> bool {
+        self.index().calls.values().any(|record| !record.undos.is_empty())
+    }
+
     pub(crate) fn needs_cleanup(&self) -> bool {
         self.index().needs_cleanup("")
     }

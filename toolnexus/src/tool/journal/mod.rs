@@ -11,11 +11,13 @@
 //! | `log`, `index` | The entries of a call and of those within it, and their sum |
 //! | `schedule`, `driver` | The order in which one run's operations go on, and when the run stops |
 //! | `call` | Nested calls, each with a child journal |
+//! | `dropped` | Steps and calls that the code has gone on without |
 //! | `undo` | Cleaning up after a call that fails |
 //! | `version1` | Reading what the first release stored |
 
 mod call;
 mod driver;
+mod dropped;
 mod entry;
 mod index;
 mod log;
@@ -28,7 +30,7 @@ use std::sync::Arc;
 
 pub(crate) use call::{Callee, OnWait, Recovery, Target, Tools};
 pub(crate) use driver::Ending;
-pub(crate) use entry::{Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Work};
+pub(crate) use entry::{Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Sleep, Work};
 #[cfg(feature = "client")]
 pub(crate) use entry::{McpTask, PeerTask, RemoteWork};
 use hashlink::LinkedHashSet;
@@ -83,6 +85,7 @@ impl Journal {
         let mut run = Run::default();
         if let Some(record) = log.index().calls.get(&path) {
             run.unreached = record.operations.keys().cloned().collect::<LinkedHashSet<_>>();
+            run.sleeps = record.sleeps.clone();
             run.last_recorded = run.unreached.back().cloned();
             run.interruption = record.unwinding.as_ref().map(RecordedError::to_error);
         }
@@ -166,6 +169,25 @@ impl Journal {
         let count = run.counts.entry(name.clone()).or_default();
         *count += 1;
         format!("{name}#{count}")
+    }
+
+    /// The key of a sleep. `select!` polls its branches in any order, so a replay cannot go by the order alone. It
+    /// goes by the place and the length, or by either: new code moves the one, and a length may be computed.
+    pub(crate) fn sleep_key(&self, sleep: &Sleep) -> String {
+        let mut run = self.run();
+        if run.undoing.is_some() {
+            drop(run);
+            return self.next_key("sleep".into());
+        }
+        let find = |is_it: &dyn Fn(&Sleep) -> bool| run.sleeps.iter().position(|(_, earlier)| is_it(earlier));
+        let earlier = find(&|earlier| earlier == sleep)
+            .or_else(|| find(&|earlier| earlier.length == sleep.length))
+            .or_else(|| find(&|earlier| earlier.site == sleep.site));
+        match earlier.and_then(|position| run.sleeps.remove(position)) {
+            Some((key, _)) => key,
+            // The length of the journal sets it apart from the sleeps of earlier runs.
+            None => format!("sleep#{}.{}", self.log().index().length, run.next_id()),
+        }
     }
 
     /// Notes that the run has come to an operation, and tells how far earlier runs have taken it.

@@ -4,7 +4,7 @@
 //! the journal. So `join!` and `select!` see results in the same order on every run. While an operation works or
 //! waits it is an *activity*, by which the driver knows when the run has nothing left to do but wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
 use std::panic::Location;
@@ -19,7 +19,7 @@ use hashlink::LinkedHashSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::entry::Question;
+use super::entry::{Question, Sleep};
 use super::{Callee, Journal, Part, Recorded, Tools, Undo, Waits};
 use crate::text::fingerprint;
 use crate::tool::{ToolError, Unanswered};
@@ -89,6 +89,8 @@ pub(super) struct Run {
     pub(super) counts: HashMap<String, usize>,
     /// The keys of earlier runs that this one has not come to.
     pub(super) unreached: LinkedHashSet<String>,
+    /// Their sleeps that this one has not come to, each with its key.
+    pub(super) sleeps: VecDeque<(String, Sleep)>,
     pub(super) last_recorded: Option<String>,
     pub(super) reached: usize,
     pub(super) has_appended: bool,
@@ -143,7 +145,7 @@ impl Run {
         !self.in_step.is_empty() && self.in_step.contains(&std::thread::current().id())
     }
 
-    fn is_inline(&self) -> bool {
+    pub(super) fn is_inline(&self) -> bool {
         self.polling == Some(std::thread::current().id())
     }
 

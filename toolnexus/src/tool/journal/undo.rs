@@ -147,6 +147,23 @@ impl Journal {
         self.append(Fact::Undone { key, error });
     }
 
+    /// Reports the steps with no undo that were in flight when the call was given up.
+    fn note_steps_cut_off(&self) {
+        let index = self.log().index();
+        let Some(record) = index.calls.get(&self.0.path) else { return };
+        let mut notes = Vec::new();
+        for (key, operation) in record.operations.iter().filter(|(key, _)| !record.undone.contains(*key)) {
+            if let (Some(Work::Step { name, .. }), State::Started) = (&operation.work, &operation.state) {
+                let error = ToolError::outcome_unknown(&format!("the step {}", quoted(name)));
+                notes.push(Fact::Undone { key: key.clone(), error: Some(error.to_string()) });
+            }
+        }
+        drop(index);
+        for note in notes {
+            self.append(note);
+        }
+    }
+
     /// What has gone wrong with the undos of this call and of those within it.
     pub(crate) fn undo_errors(&self) -> Vec<String> {
         self.log().index().subtree(&self.0.path).flat_map(|record| record.undo_errors.clone()).collect()
@@ -176,10 +193,11 @@ impl Context {
                 State::Ended(_, result) if result.to_value().is_ok() => {
                     "did not run, since the replay did not come to it"
                 }
-                _ => "did not run, since the step was cut off and its outcome is unknown",
+                _ => "did not run, since that step's outcome is unknown",
             };
             journal.end_undo(key, &step, Some(cause.to_owned()));
         }
+        journal.note_steps_cut_off();
         journal.commit().await;
         journal.undo_errors().iter().fold(error, |error, note| error.with_note(note))
     }

@@ -47,7 +47,7 @@ enum Memo {
 enum Call {
     Done(Output),
     Failed(ErrorKind, String),
-    Waiting(Suspension),
+    Waiting(Box<Suspension>),
 }
 
 #[derive(Default)]
@@ -123,7 +123,7 @@ impl Importer {
             Call::Done(output) => Recorded::Output(output),
             Call::Failed(kind, message) => Recorded::Error(RecordedError { kind, message, output: None }),
             Call::Waiting(suspension) => {
-                let waits = self.add(suspension, &child_path(parent, &key), 0);
+                let waits = self.add(*suspension, &child_path(parent, &key), 0);
                 self.push(parent, Fact::Paused { key, arguments: Arc::default(), waits: Arc::new(waits.clone()) });
                 return waits;
             }
