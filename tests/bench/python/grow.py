@@ -11,9 +11,9 @@ while stored < size:
     steps.append(f"""
         CREATE TEMPORARY TABLE copied AS SELECT * FROM toolnexus_tasks ORDER BY id LIMIT {count};
         INSERT INTO toolnexus_tasks SELECT id || {mark}, scope, context || {mark}, message_key || {mark}, version, state,
-            status_at - 3600000000, touched, changed_at, snapshot, record FROM copied;
-        INSERT INTO toolnexus_events SELECT task_id || {mark}, from_version, to_version, e.state, e.status_at, is_settled, events
-            FROM copied JOIN toolnexus_events AS e ON task_id = id;
+            status_at - 3600000000, touched, changed_at, snapshot, record, wake_at FROM copied;
+        INSERT INTO toolnexus_events SELECT task_id || {mark}, from_version, to_version, e.state, e.status_at, is_settled, events,
+            e.wake_at FROM copied JOIN toolnexus_events AS e ON task_id = id;
         DROP TABLE copied;""")
     stored += count
 steps.append("""

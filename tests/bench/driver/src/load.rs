@@ -20,7 +20,7 @@ pub enum Work {
     List(usize),
     /// A blocking message to the echo agent at this path.
     Send(&'static str),
-    /// Any A2A method with its parameters, and a piece of its answer.
+    /// Any A2A method with its parameters, and a piece of its answer. `{n}` stands for the number of the request.
     A2a { path: &'static str, method: &'static str, params: String, expected: String },
 }
 
@@ -56,7 +56,7 @@ impl Work {
                 vec![format!("echo: hello {n}."), "TASK_STATE_COMPLETED".into()],
             ),
             Self::A2a { path, method, params, expected } => {
-                (a2a(path), envelope(method, params), vec![expected.clone()])
+                (a2a(path), envelope(method, &params.replace("{n}", &n.to_string())), vec![expected.clone()])
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod builds;
 mod contests;
+mod durable;
 mod http;
 mod load;
 mod program;
@@ -30,6 +31,7 @@ async fn main() -> Result<()> {
             "memory" => scale::memory().await,
             "streams" => scale::streams().await,
             "stores" => scale::stores().await,
+            "durable" => durable::measure().await,
             "build" => builds::compare(),
             _ => bail!("there is no part called `{part}`"),
         };

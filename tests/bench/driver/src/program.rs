@@ -115,6 +115,11 @@ impl Program {
         Ok(ticks.sum::<Result<f64, _>>()? * US_A_TICK)
     }
 
+    /// All that it has passed to `write`.
+    pub fn written_bytes(&self) -> Result<f64> {
+        Ok(self.read("io")?.lines().find_map(|line| line.strip_prefix("wchar: ")).context("no such count")?.parse()?)
+    }
+
     /// `VmRSS` for now, and `VmHWM` for its peak.
     pub fn megabytes(&self, which: &str) -> Result<f64> {
         let status = self.read("status")?;
