@@ -10,7 +10,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::index::Operation;
-use super::schedule::{Activity, Order, Phase};
+use super::run::Phase;
+use super::schedule::{Activity, Order};
 use super::{Fact, Journal, Recorded, State, Work};
 use crate::jsonrpc::to_json;
 use crate::text::{clip, fingerprint, quoted};

@@ -16,24 +16,15 @@ use tokio::task::JoinHandle;
 use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::schedule::{Activity, Phase, Run};
-use super::{Fact, Journal, Question, Waits};
-use crate::text::quoted;
+use super::idle::Move;
+use super::run::Phase;
+use super::{Activity, Ending};
 use crate::tool::{Context, ToolError};
 
 /// A timer that ends this soon is waited for in this run, which costs less than a replay.
 const SHORT_TIMER: Duration = Duration::from_millis(100);
 /// How long a call that is given up may go on, to finish a step that has an undo or to replay up to the next.
 const GRACE: Duration = Duration::from_secs(30);
-/// Answers in a row that may go unused before the call is taken to be asking for ever.
-const MAX_SKIPS: usize = 2;
-
-/// How one run of a call has ended.
-pub(crate) enum Ending<T> {
-    Done(T),
-    Failed(ToolError),
-    Waiting(Waits),
-}
 
 impl Context {
     /// Runs `function` as this context's call. If that fails or is cancelled, its undos have run on return.
@@ -93,14 +84,6 @@ impl Wake for Wakeups {
         self.is_woken.store(true, Ordering::Relaxed);
         self.task.wake();
     }
-}
-
-/// What the driver does once the call's future is idle.
-enum Move {
-    /// Something is at work, and will wake the driver.
-    Rest,
-    Wake(Vec<Waker>),
-    Stop,
 }
 
 impl<'a> Driver<'a> {
@@ -270,146 +253,5 @@ impl Drop for Driver<'_> {
         if !self.has_handed_over {
             journal.forget_closures();
         }
-    }
-}
-
-impl Run {
-    fn has_undoable_step(&self) -> bool {
-        self.awaited().any(|activity| matches!(activity, Activity::Step { has_undo: true }))
-    }
-
-    fn awaited(&self) -> impl Iterator<Item = &Activity> {
-        self.activities.values().filter(|watched| watched.is_awaited).map(|watched| &watched.activity)
-    }
-
-    /// `short_timer` is the latest timer to wait for in this run, or `None` if all must be.
-    fn next_move(&mut self, has_orphans: bool, short_timer: Option<jiff::Timestamp>) -> Move {
-        if let Some((&place, turn)) = self.turns.first_key_value()
-            && !(turn.is_error && self.awaited().any(|activity| matches!(activity, Activity::Step { .. })))
-        {
-            self.has_changed = true;
-            return Move::Wake(Vec::from_iter(self.turns.remove(&place).and_then(|turn| turn.waker)));
-        }
-        let is_work = |activity: &Activity| matches!(activity, Activity::Step { .. } | Activity::Work);
-        if self.turns.is_empty() && self.activities.values().all(|watched| is_work(&watched.activity)) {
-            return Move::Rest;
-        }
-        // Out of budget, `select!` and its kin poll nothing, so that nothing would seem to be awaited.
-        if std::mem::take(&mut self.has_changed) || !tokio::task::coop::has_budget_remaining() {
-            return Move::Wake(self.probe());
-        }
-        if has_orphans || self.awaited().any(is_work) {
-            return Move::Rest;
-        }
-        self.stop_to_wait(short_timer)
-    }
-
-    /// Wakes every activity, so that those which are still awaited say so again.
-    fn probe(&mut self) -> Vec<Waker> {
-        let mut wakers = Vec::new();
-        for watched in self.activities.values_mut().filter(|watched| watched.is_inline) {
-            watched.is_awaited = false;
-            wakers.extend(watched.waker.take());
-        }
-        wakers
-    }
-
-    /// Nothing is at work, so whatever is awaited is a wait.
-    fn stop_to_wait(&mut self, short_timer: Option<jiff::Timestamp>) -> Move {
-        let mut all = Waits::default();
-        for activity in self.awaited() {
-            if let Activity::Wait(waits) | Activity::Blocked(waits) | Activity::Yielding(waits) = activity {
-                all.add(waits);
-            }
-        }
-        if self.awaited().next().is_none() {
-            return Move::Rest;
-        }
-        if self.interruption.is_some() {
-            return Move::Stop;
-        }
-        let can_end_in_this_run = self.open.is_empty()
-            && all.requests.is_empty()
-            && self.awaited().all(|activity| matches!(activity, Activity::Wait(_)));
-        if can_end_in_this_run && short_timer.is_none_or(|latest| all.timer.is_some_and(|timer| timer <= latest)) {
-            return Move::Rest;
-        }
-        self.open.add(&all);
-        if !self.awaited().all(|activity| matches!(activity, Activity::Yielding(_))) {
-            return Move::Stop;
-        }
-        let mut wakers = Vec::new();
-        self.activities.retain(|_, watched| {
-            wakers.extend(watched.waker.take_if(|_| watched.is_awaited));
-            !watched.is_awaited
-        });
-        Move::Wake(wakers)
-    }
-}
-
-impl Journal {
-    /// What a run has come to. An open question outranks whatever the code returned, so that no error handling
-    /// can hide it.
-    fn conclude<T>(&self, returned: Option<Result<T, ToolError>>, cancellation: Option<ToolError>) -> Ending<T> {
-        let mut run = self.run();
-        if let Some(error) = run.interruption.take() {
-            return Ending::Failed(error);
-        }
-        let open = std::mem::take(&mut run.open);
-        let has_undos = !run.undos.is_empty();
-        drop(run);
-        match (returned, cancellation) {
-            // Code that sees the cancellation may return early, with its work half done.
-            (_, Some(error)) if has_undos || !open.is_empty() => Ending::Failed(error),
-            (Some(Ok(value)), _) if open.is_empty() => Ending::Done(value),
-            (Some(Err(error)), _) if open.is_empty() => Ending::Failed(error),
-            _ => match self.check_prompts().and_then(|()| self.check_asking_calls()) {
-                Ok(()) => Ending::Waiting(open),
-                Err(error) => Ending::Failed(error),
-            },
-        }
-    }
-
-    /// Fails a run that has passed over an answer only to ask the same thing in other words.
-    fn check_prompts(&self) -> Result<(), ToolError> {
-        let fresh = self.fresh_answers();
-        let skips = self.log().index().calls.get(&self.0.path).map_or(0, |record| record.skips);
-        for (answered, _) in fresh {
-            let run = self.run();
-            if !run.unreached.contains(&Question::key(&answered.id)) {
-                continue;
-            }
-            let is_repeat = |new: &&Question| skips >= MAX_SKIPS || new.site.is_some() && new.site == answered.site;
-            if let Some(new) = run.new_questions.iter().find(is_repeat) {
-                return Err(ToolError::new(format!(
-                    "the call got an answer to {}, and then asked {} instead; a prompt must be the same on each run, \
-                     so make what varies in a step",
-                    quoted(&answered.prompt),
-                    quoted(&new.prompt)
-                )));
-            }
-            drop(run);
-            self.append(Fact::Skipped { id: answered.id });
-        }
-        Ok(())
-    }
-
-    /// Closures hold the context, which holds them.
-    fn forget_closures(&self) {
-        let mut run = self.run();
-        let held = (std::mem::take(&mut run.undos), std::mem::take(&mut run.callees), std::mem::take(&mut run.orphans));
-        drop(run);
-        drop(held);
-    }
-
-    /// Ends the run. What still waits in a task that the code has spawned gets an error.
-    fn close(&self, phase: Phase) {
-        let mut run = self.run();
-        run.phase = phase;
-        run.driver = None;
-        let turns = std::mem::take(&mut run.turns).into_values().filter_map(|turn| turn.waker);
-        let activities = std::mem::take(&mut run.activities).into_values().filter_map(|watched| watched.waker);
-        drop(run);
-        turns.chain(activities).for_each(Waker::wake);
     }
 }

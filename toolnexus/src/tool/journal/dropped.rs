@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::schedule::{Activity, Phase};
+use super::run::Phase;
+use super::schedule::Activity;
 use super::{Fact, Journal};
 use crate::tool::ToolError;
 

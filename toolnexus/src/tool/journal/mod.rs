@@ -9,7 +9,8 @@
 //! |---|---|
 //! | `entry`, `waits` | What is stored |
 //! | `log`, `index` | The entries of a call and of those within it, and their sum |
-//! | `schedule`, `driver` | The order in which one run's operations go on, and when the run stops |
+//! | `run`, `schedule` | The state of one run, and the order in which its operations go on |
+//! | `driver`, `idle`, `ending` | Polling that run, when it stops, and what it has come to |
 //! | `call` | Nested calls, each with a child journal |
 //! | `dropped` | Steps and calls that the code has gone on without |
 //! | `undo` | Cleaning up after a call that fails |
@@ -18,9 +19,12 @@
 mod call;
 mod driver;
 mod dropped;
+mod ending;
 mod entry;
+mod idle;
 mod index;
 mod log;
+mod run;
 mod schedule;
 mod undo;
 pub(super) mod version1;
@@ -29,7 +33,7 @@ mod waits;
 use std::sync::Arc;
 
 pub(crate) use call::{Callee, OnWait, Recovery, Target, Tools};
-pub(crate) use driver::Ending;
+pub(crate) use ending::Ending;
 pub(crate) use entry::{Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Sleep, Work};
 #[cfg(feature = "client")]
 pub(crate) use entry::{McpTask, PeerTask, RemoteWork};
@@ -38,8 +42,8 @@ pub(crate) use index::State;
 use jiff::Timestamp;
 pub(crate) use log::{Carrier, Log, TaskLog};
 use parking_lot::{Mutex, MutexGuard};
+use run::{Phase, Run};
 pub(crate) use schedule::{Activity, Order};
-use schedule::{Phase, Run};
 pub(super) use undo::Undo;
 pub(crate) use waits::{AwaitedSignal, TaskNeed, Waits};
 

@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::schedule::Phase;
+use super::run::Phase;
 use super::{Callee, Fact, Journal, Part, Recorded, State, Work};
 use crate::error::panic_message;
 use crate::text::quoted;
