@@ -1,4 +1,5 @@
-//! Durable work: the journal under tools, handlers and the model loop. The tests that kill real processes are in `stores`.
+//! Durable work: the journal under tools, handlers and the model loop. The tests that kill real processes are in
+//! `stores`.
 
 mod model;
 mod property;

@@ -121,16 +121,15 @@ impl Service {
         }
         #[cfg(feature = "console")]
         if setup.has_console {
-            let ((name, version, served), toolkit) = (shown, toolkit.clone());
-            let (gate, runtime, a2a) = (gate.clone(), runtime.clone(), a2a.clone());
+            let (name, version, served) = shown;
             router = router.merge(crate::console::router(crate::console::Host {
                 name,
                 version,
-                toolkit,
+                toolkit: toolkit.clone(),
                 served,
-                gate,
-                runtime,
-                a2a,
+                gate: gate.clone(),
+                runtime: runtime.clone(),
+                a2a: a2a.clone(),
             }));
         }
         #[cfg(not(feature = "console"))]

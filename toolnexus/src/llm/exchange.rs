@@ -16,7 +16,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 impl Plan {
     /// One request to the model, measured.
     async fn attempt(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
-        let (provider, started) = (&self.client.provider, Instant::now());
+        let provider = &self.client.provider;
+        let started = Instant::now();
         let span = trace::chat(provider.name(), provider.model());
         let result = provider.complete(request, text).instrument(span.clone()).await;
         let Usage { input_tokens, output_tokens, .. } = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
@@ -25,7 +26,9 @@ impl Plan {
             Err(Some(status)) => trace::record_failure(&span, status),
             Err(None) => trace::record_failure(&span, format_args!("_OTHER")),
         }
-        let (model, failed, elapsed) = (provider.model(), result.is_err(), started.elapsed());
+        let model = provider.model();
+        let failed = result.is_err();
+        let elapsed = started.elapsed();
         self.toolkit.metrics().record(Metric::ModelRequest { model, failed, input_tokens, output_tokens, elapsed });
         result
     }

@@ -209,7 +209,8 @@ impl TaskContext {
         task.text()
     }
 
-    /// Runs `work` as the outermost call of the task's journal. A reply that fails the task runs the undos, as an error does.
+    /// Runs `work` as the outermost call of the task's journal. A reply that fails the task runs the undos, as an error
+    /// does.
     pub(crate) async fn supervise_work(&self, work: impl Future<Output = Result<Reply, ToolError>>) -> Ending<Reply> {
         let failing = Mutex::new(None);
         let guarded = async {

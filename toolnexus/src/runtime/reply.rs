@@ -62,7 +62,7 @@ impl Reply {
         }
     }
 
-    /// The same failure with `reason` as its words, where those have changed, as by a note on an undo.
+    /// Gives a failure `reason` as its message, where that has changed, as by a note on an undo.
     pub(super) fn failing_with(mut self, reason: &str) -> Self {
         if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Invalid(message) = &mut self.0
             && message.text() != reason

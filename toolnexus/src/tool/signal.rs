@@ -19,8 +19,9 @@ use crate::text::quoted;
 impl Context {
     /// Declares an event from outside, whose value is a `T`. Hand out its [`url`](Signal::url), and then await it.
     ///
-    /// Within one call, the same name is the same signal, which has one value. The first value counts, also if it arrives before the wait,
-    /// and later ones are ignored. [`Service::signal`](crate::Service::signal) sends one by name.
+    /// Within one call, the same name is the same signal, which has one value. The first value counts, also if it
+    /// arrives before the wait, and later ones are ignored. [`Service::signal`](crate::Service::signal) sends one by
+    /// name.
     ///
     /// ```
     /// # use std::time::Duration;

@@ -20,7 +20,7 @@ pub(crate) enum Carrier {
     /// The caller, in a `Suspension` or a `Pending`.
     #[default]
     Caller,
-    /// The same, but a server stands ready to make a task of the call.
+    /// The caller of a server, which stands ready to make a task of the call.
     Server,
     /// The log of a task. This is the only carrier that outlives a crash.
     Task(Arc<dyn TaskLog>),

@@ -109,7 +109,7 @@ impl Journal {
         Self::at(self.0.log.clone(), index::child_path(&self.0.path, key), ancestry)
     }
 
-    /// The same run, for a tool that is handed the context of another.
+    /// Shares this run with a tool that is handed the context of another.
     pub(crate) fn for_part(&self) -> Self {
         Self(self.0.clone(), Part(self.run().next_id()))
     }

@@ -44,7 +44,7 @@ pub(crate) enum Activity {
     Wait(Arc<Waits>),
     /// It goes on only in a later run: a nested call that has suspended, or work that may not begin now.
     Blocked(Arc<Waits>),
-    /// The same, but it returns "pending" to the code once nothing else is at work.
+    /// A nested call that has suspended, and returns "pending" to the code once nothing else is at work.
     Yielding(Arc<Waits>),
 }
 
