@@ -75,6 +75,13 @@ pub struct Limits {
     pub shutdown_grace_ms: u64,
 }
 
+impl Limits {
+    /// `lease_ms`, but at least 100 ms, so that renewing a lease never becomes a busy loop.
+    pub(crate) fn lease(&self) -> Duration {
+        millis(self.lease_ms.max(100))
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {

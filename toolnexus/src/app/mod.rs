@@ -303,7 +303,7 @@ impl Setup {
             self.database = opened.inspect_err(|error| problems.push(Problem::error(error.to_string()))).ok();
         }
         if let Some(mut database) = self.database.take() {
-            database.lease = crate::limits::millis(toolkit.settings().limits.lease_ms.max(100));
+            database.lease = toolkit.settings().limits.lease();
             self.store = Some(Arc::new(database.clone()));
             self.conversations = Some(Conversations::new(database));
         }

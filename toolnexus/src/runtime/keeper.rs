@@ -87,7 +87,8 @@ impl Runtime {
     /// Starts the keeper, which ends when the runtime is stopped or dropped.
     pub(crate) fn keep(self: &Arc<Self>) {
         self.keep_timers();
-        let (weak, lease) = (Arc::downgrade(self), millis(self.limits.lease_ms.max(100)));
+        let weak = Arc::downgrade(self);
+        let lease = self.limits.lease();
         let keeping = async move {
             let (mut beat, mut adopt_from, mut has_failed) = (Instant::now(), Instant::now(), false);
             while let Some(runtime) = weak.upgrade() {

@@ -138,10 +138,10 @@ impl Output {
         let own_id = Channel::Artifact(chunk.artifact_id.clone());
         let channel = if state.earlier.has(&own_id) { own_id } else { channel };
         let held = state.held.iter().position(|held| held.channel == channel);
-        if held.is_none() && !state.earlier.has(&channel) {
-            return self.emit_new(state, chunk, kind, self.journal.is_within_work());
-        }
         let is_of_work = self.journal.is_within_work();
+        if held.is_none() && !state.earlier.has(&channel) {
+            return self.emit_new(state, chunk, kind, is_of_work);
+        }
         let digest = digest_of(&chunk, is_of_work);
         let is_anonymous = matches!(channel, Channel::Anonymous(_));
         if !is_anonymous {

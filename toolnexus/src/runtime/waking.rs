@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use super::writer::status_of;
 use super::{Refusal, Runtime, STOPPING, question};
-use crate::limits::{exceeded, millis};
+use crate::limits::exceeded;
 use crate::store::{Job, Scope, StoreError, TaskRecord};
 use crate::task::{Change, Message, Stop, TaskState, TaskStatus, Timestamp};
 use crate::tool::AnswerError;
@@ -239,9 +239,7 @@ impl Runtime {
         }
         let mut permits = Vec::from_iter(room.clone().acquire_owned().await.ok());
         permits.extend(std::iter::from_fn(|| room.clone().try_acquire_owned().ok()).take(BATCH - 1));
-        let due = timers
-            .claim_due(Timestamp::from_exact(self.clock.now()), millis(self.limits.lease_ms.max(100)), permits.len())
-            .await?;
+        let due = timers.claim_due(Timestamp::from_exact(self.clock.now()), self.limits.lease(), permits.len()).await?;
         // Another replica may be claiming the very tasks that are due.
         let pause = if due.is_empty() { Duration::from_millis(10) } else { Duration::ZERO };
         for ((scope, id), permit) in due.into_iter().zip(permits) {

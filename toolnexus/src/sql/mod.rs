@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::jsonrpc::to_json;
-use crate::limits::{Limits, millis};
+use crate::limits::Limits;
 use crate::store::StoreError;
 use crate::text::fingerprint;
 
@@ -46,7 +46,7 @@ impl SqlStore {
     /// A database whose schema is newer than this release knows is refused, and left as it is.
     pub async fn open(url: &str) -> Result<Self, StoreError> {
         let database = Database::open(url).await?;
-        let store = Self { database: Arc::new(database), lease: millis(Limits::default().lease_ms) };
+        let store = Self { database: Arc::new(database), lease: Limits::default().lease() };
         store.import_wake_times().await?;
         Ok(store)
     }

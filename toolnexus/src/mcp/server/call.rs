@@ -147,20 +147,16 @@ impl Service {
                         self.input_required(request, client, &requests, |question| key(question).to_owned(), &state);
                     return Box::pin(asking).await.map(Reached::Questions);
                 }
-                (Some((method, params)), Some(session), Some(outbox)) => {
+                (Some(call), Some(session), Some(outbox)) => {
                     let limits = &self.toolkit.settings().limits;
                     let asking = async {
                         let clock = log.clock();
-                        let result = tokio::select! {
-                            result = session.ask(outbox, method, &params, limits) => result?,
+                        let answer = tokio::select! {
+                            answer = session.ask(outbox, &question, call, limits) => answer?,
                             () = clock.sleep_until_any(suspension.waits().deadline()) => return Ok(()),
                             () = client.cancellation.cancelled() => return Err("the call was cancelled".to_owned()),
                         };
-                        let answer = questions::to_answer(&question, &result);
-                        take(
-                            &mut suspension,
-                            answer.map_err(|cause| format!("the client's reply is invalid: {cause}"))?,
-                        )
+                        take(&mut suspension, answer)
                     };
                     Box::pin(asking).await
                 }

@@ -13,8 +13,9 @@ use super::notifications::Subscriptions;
 use crate::auth::Caller;
 use crate::jsonrpc::{self, Message, Params, RpcError};
 use crate::limits::{Limits, exceeded, millis};
+use crate::mcp::wire::questions;
 use crate::text::new_id;
-use crate::tool::{Abilities, LogLevel};
+use crate::tool::{Abilities, Answer, LogLevel, Request};
 
 type Reply = Result<Box<str>, RpcError>;
 
@@ -43,8 +44,20 @@ impl Session {
         })
     }
 
-    /// Sends the client a request, and waits for its result. The error completes "…, but".
+    /// Puts `question` to the client as this method and these parameters. The error completes "…, but".
     pub(super) async fn ask(
+        &self,
+        outbox: &mpsc::Sender<String>,
+        question: &Request,
+        (method, params): (&str, Value),
+        limits: &Limits,
+    ) -> Result<Answer, String> {
+        let result = self.request(outbox, method, &params, limits).await?;
+        questions::to_answer(question, &result).map_err(|cause| format!("the client's reply is invalid: {cause}"))
+    }
+
+    /// Sends the client a request, and waits for its result.
+    async fn request(
         &self,
         outbox: &mpsc::Sender<String>,
         method: &str,

@@ -123,11 +123,10 @@ impl Service {
         let Some(question) = record.waits().and_then(|waits| waits.requests.first()) else { return Ok(Vec::new()) };
         let asking = async {
             let call = questions::to_call(question, request.abilities(client));
-            let (Some((method, params)), Some(session), Some(outbox)) = (call, &client.session, &client.outbox) else {
+            let (Some(call), Some(session), Some(outbox)) = (call, &client.session, &client.outbox) else {
                 return Err(format!("this client does not support {}", questions::capability(question)));
             };
-            let result = session.ask(outbox, method, &params, &self.runtime.limits).await?;
-            questions::to_answer(question, &result).map_err(|cause| format!("the client's reply is invalid: {cause}"))
+            session.ask(outbox, question, call, &self.runtime.limits).await
         };
         let mut statuses = self
             .runtime

@@ -4,7 +4,6 @@
 //! while it waits is therefore replayed up to the last of those steps, and begins no new work on the way.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
@@ -91,10 +90,15 @@ impl Journal {
 
     /// Fails the call, and records at once that no later run may take it forward.
     pub(crate) fn fail(&self, error: ToolError) {
-        if !self.has_unwound() {
-            self.append(Fact::Unwinding((&error).into()));
-        }
+        self.record_failure(&error);
         self.interrupt(error);
+    }
+
+    /// Records that the call has failed, unless it is on record as failed already.
+    fn record_failure(&self, error: &ToolError) {
+        if !self.has_unwound() {
+            self.append(Fact::Unwinding(error.into()));
+        }
     }
 
     /// Runs undos that the run has come to, latest first.
@@ -128,7 +132,7 @@ impl Journal {
     pub(crate) async fn undo_part(&self, error: ToolError) -> ToolError {
         let undos = self.run().undos.extract_if(.., |(part, _)| *part == self.1).collect();
         self.run_undos(undos).await;
-        self.undo_errors().iter().fold(error, |error, note| error.with_note(note))
+        self.note_undo_errors(error)
     }
 
     /// Makes the undos of such a tool that has returned those of its `caller`.
@@ -169,6 +173,10 @@ impl Journal {
         self.log().index().subtree(&self.0.path).flat_map(|record| record.undo_errors.clone()).collect()
     }
 
+    fn note_undo_errors(&self, error: ToolError) -> ToolError {
+        self.undo_errors().iter().fold(error, |error, note| error.with_note(note))
+    }
+
     /// Whether the call is recorded as failed, with its undos begun.
     pub(crate) fn has_unwound(&self) -> bool {
         self.log().index().calls.get(&self.0.path).is_some_and(|record| record.unwinding.is_some())
@@ -179,9 +187,7 @@ impl Context {
     /// Cleans up after this context's call. Gives `error`, with a note on each undo that did not work.
     pub(super) async fn unwind(&self, error: ToolError) -> ToolError {
         let journal = &self.journal;
-        if !journal.has_unwound() {
-            journal.append(Fact::Unwinding((&error).into()));
-        }
+        journal.record_failure(&error);
         self.abandon_calls().await;
         let undos = std::mem::take(&mut journal.run().undos);
         journal.run_undos(undos).await;
@@ -199,7 +205,7 @@ impl Context {
         }
         journal.note_steps_cut_off();
         journal.commit().await;
-        journal.undo_errors().iter().fold(error, |error, note| error.with_note(note))
+        journal.note_undo_errors(error)
     }
 
     /// Gives up the nested calls that have not ended and have something to clean up, latest first.
@@ -225,7 +231,7 @@ impl Context {
             // If its tool is gone or was refused, this records the undos that could not be reached.
             error = Box::pin(self.clone().with_journal(child).unwind(error)).await;
         }
-        journal.append(Fact::Ended { key: key.to_owned(), result: Arc::new(Recorded::from(&error)) });
+        journal.end(key, Recorded::from(&error));
         journal.commit().await;
         error
     }
