@@ -1,4 +1,4 @@
-//! Fifty rounds of `kill -9` under load. `workflows` has the durable work that runs beside it.
+//! Fifty or more rounds of `kill -9` under load. `workflows` has the durable work that runs beside it.
 #![cfg(unix)]
 
 use std::collections::HashSet;
@@ -18,6 +18,8 @@ use super::{control_postgres, postgres, sqlite};
 use crate::support::{signal, soon};
 
 const ROUNDS: usize = 50;
+/// On a slow machine the kills go on past `ROUNDS`, until enough work has ended between them.
+const MAX_ROUNDS: usize = 100;
 const AGENTS: [&str; 3] = ["clerk", "courier", "counter"];
 
 struct Acknowledged {
@@ -26,6 +28,15 @@ struct Acknowledged {
     id: String,
     /// Where another replica was subscribed to it.
     watched: Option<tokio::task::JoinHandle<Vec<StreamEvent>>>,
+}
+
+/// How long to wait before the kill of this round, or `None` if the kills are over. Past `ROUNDS` the waits grow, so
+/// that a process gets further than taking over its backlog.
+fn pause_before(round: usize, customer: &Customer<'_>, random: &mut fastrand::Rng) -> Option<Duration> {
+    if round >= ROUNDS && customer.has_done_enough() {
+        return None;
+    }
+    Some(Duration::from_millis(random.u64(20..300) + 100 * round.saturating_sub(ROUNDS) as u64))
 }
 
 /// Sends jobs to any of `urls` until `done`. One that is not acknowledged is sent again.
@@ -130,19 +141,20 @@ async fn verify(office: &Office, store: &str, replica: &Replica, acknowledged: V
 async fn no_acknowledged_task_is_lost_on_sqlite() {
     let folder = tempfile::tempdir().unwrap();
     let (store, done, mut random) = (sqlite(folder.path()), CancellationToken::new(), fastrand::Rng::with_seed(1));
-    let office = Office::new(&store, json!({ "taskTakeovers": ROUNDS })).await;
+    let office = Office::new(&store, json!({ "taskTakeovers": MAX_ROUNDS })).await;
     let mut replica = office.start().await;
     let urls = Mutex::new(vec![replica.url.clone()]);
+    let customer = Customer::new(&office, &urls, &done);
     let killing = async {
-        for _ in 0..ROUNDS {
-            sleep(Duration::from_millis(random.u64(20..300))).await;
+        for round in 0..MAX_ROUNDS {
+            let Some(pause) = pause_before(round, &customer, &mut random) else { break };
+            sleep(pause).await;
             replica.kill().await;
             replica = office.start().await;
             *urls.lock().unwrap() = vec![replica.url.clone()];
         }
         done.cancel();
     };
-    let customer = Customer { office: &office, urls: &urls, done: &done };
     let ((), (), acknowledged) =
         tokio::join!(killing, customer.work(), join_all([1, 2, 3].map(|seed| load(&office, &urls, None, seed, &done))));
     let (cut_off, _) = verify(&office, &store, &replica, acknowledged.into_iter().flatten().collect()).await;
@@ -153,13 +165,15 @@ async fn no_acknowledged_task_is_lost_on_sqlite() {
 #[ignore = "needs the server that tests/interop/postgres starts"]
 async fn no_acknowledged_task_is_lost_by_three_replicas_on_postgres() {
     let (store, done, mut random) = (postgres("chaos").await, CancellationToken::new(), fastrand::Rng::with_seed(2));
-    let office = Office::new(&store, json!({ "leaseMs": 1000, "taskTakeovers": ROUNDS })).await;
+    let office = Office::new(&store, json!({ "leaseMs": 1000, "taskTakeovers": MAX_ROUNDS })).await;
     let mut replicas = join_all([(); 3].map(|()| office.start())).await;
     let watcher = replicas.pop().unwrap();
     let urls = Mutex::new(replicas.iter().map(|replica| replica.url.clone()).collect::<Vec<_>>());
+    let customer = Customer::new(&office, &urls, &done);
     let killing = async {
-        for round in 0..ROUNDS {
-            sleep(Duration::from_millis(random.u64(20..300))).await;
+        for round in 0..MAX_ROUNDS {
+            let Some(pause) = pause_before(round, &customer, &mut random) else { break };
+            sleep(pause).await;
             match round {
                 10 => signal("STOP", replicas[1].child.id().unwrap()).await,
                 25 => signal("CONT", replicas[1].child.id().unwrap()).await,
@@ -176,7 +190,6 @@ async fn no_acknowledged_task_is_lost_by_three_replicas_on_postgres() {
         }
         done.cancel();
     };
-    let customer = Customer { office: &office, urls: &urls, done: &done };
     let ((), (), acknowledged) = tokio::join!(
         killing,
         customer.work(),

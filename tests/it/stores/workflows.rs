@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -17,9 +18,12 @@ const MAX_TRIES: usize = 2000;
 
 /// Someone who sends each request to any replica, again and again until one takes it.
 pub(super) struct Customer<'a> {
-    pub(super) office: &'a Office,
-    pub(super) urls: &'a Mutex<Vec<String>>,
-    pub(super) done: &'a CancellationToken,
+    office: &'a Office,
+    urls: &'a Mutex<Vec<String>>,
+    done: &'a CancellationToken,
+    /// The purchases, and the tasks in shared conversations, that have ended and been checked.
+    purchases: AtomicUsize,
+    jobs: AtomicUsize,
 }
 
 /// What a buyer means to do with a purchase.
@@ -31,7 +35,16 @@ enum Plan {
     Cancel,
 }
 
-impl Customer<'_> {
+impl<'a> Customer<'a> {
+    pub(super) fn new(office: &'a Office, urls: &'a Mutex<Vec<String>>, done: &'a CancellationToken) -> Self {
+        Self { office, urls, done, purchases: AtomicUsize::new(0), jobs: AtomicUsize::new(0) }
+    }
+
+    /// Whether enough work has been checked for the test to tell anything.
+    pub(super) fn has_done_enough(&self) -> bool {
+        self.purchases.load(Ordering::Relaxed) >= 8 && self.jobs.load(Ordering::Relaxed) >= 6
+    }
+
     async fn persist<T>(&self, request: impl AsyncFn(String) -> Option<T>) -> T {
         for attempt in 0..MAX_TRIES {
             let urls = self.urls.lock().unwrap().clone();
@@ -66,8 +79,8 @@ impl Customer<'_> {
         self.office.ledger().into_iter().filter_map(read).collect()
     }
 
-    /// Makes purchases until it is done, and checks each. Gives their number.
-    pub(super) async fn buy(&self, buyer: usize) -> usize {
+    /// Makes purchases until it is done, and checks each.
+    async fn buy(&self, buyer: usize) {
         let mut count = 0;
         while !self.done.is_cancelled() {
             let plan = [Plan::Complete, Plan::Decline, Plan::Complete, Plan::Cancel][count % 4];
@@ -75,8 +88,8 @@ impl Customer<'_> {
             let task = self.purchase(&item, plan).await;
             self.check_purchase(&item, plan, &task);
             count += 1;
+            self.purchases.fetch_add(1, Ordering::Relaxed);
         }
-        count
     }
 
     async fn purchase(&self, item: &str, plan: Plan) -> Task {
@@ -126,8 +139,8 @@ impl Customer<'_> {
         assert_eq!(holds.len(), 1, "what is released is what was reserved: {all:?}");
     }
 
-    /// Sends three jobs at a time to one conversation until it is done, and checks each answer. Gives their number.
-    pub(super) async fn converse(&self, talker: usize) -> usize {
+    /// Sends three jobs at a time to one conversation until it is done, and checks each answer.
+    async fn converse(&self, talker: usize) {
         let mut count = 0;
         while !self.done.is_cancelled() {
             let context = format!("talk-{talker}-{count}");
@@ -142,8 +155,8 @@ impl Customer<'_> {
             expected.sort_unstable();
             assert_eq!(prompts, expected, "a conversation has each of its prompts once");
             count += jobs.len();
+            self.jobs.fetch_add(jobs.len(), Ordering::Relaxed);
         }
-        count
     }
 
     async fn finish_job(&self, job: &str, context: &str) {
@@ -166,10 +179,8 @@ impl Customer<'_> {
     pub(super) async fn work(&self) {
         let buying = join_all((0..4).map(|buyer| self.buy(buyer)));
         let talking = join_all((0..2).map(|talker| self.converse(talker)));
-        let (purchases, jobs) = tokio::join!(buying, talking);
-        let purchases: usize = purchases.iter().sum();
-        let jobs: usize = jobs.iter().sum();
-        println!("{purchases} purchases, and {jobs} tasks in shared conversations");
-        assert!(purchases >= 8 && jobs >= 6, "too little work was done to tell");
+        tokio::join!(buying, talking);
+        println!("{:?} purchases, and {:?} tasks in shared conversations", self.purchases, self.jobs);
+        assert!(self.has_done_enough(), "too little work was done to tell");
     }
 }
