@@ -10,8 +10,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let toolkit = Toolkit::builder().builtins(builtins).build().await?;
 
     for (name, arguments) in [
-        ("write", json!({ "path": "notes/today.md", "content": "Buy coffee.\n" })),
-        ("edit", json!({ "path": "notes/today.md", "oldString": "coffee", "newString": "tea" })),
+        (
+            "write",
+            json!({ "path": "notes/today.md", "content": "Buy coffee.\n" }),
+        ),
+        (
+            "edit",
+            json!({ "path": "notes/today.md", "oldString": "coffee", "newString": "tea" }),
+        ),
         ("grep", json!({ "pattern": "Buy .*" })),
         ("read", json!({ "path": "../outside.txt" })),
     ] {

@@ -1,4 +1,5 @@
-//! An authenticated gateway over three MCP servers from npm, set up in `gateway.json`. With Node installed:
+//! An authenticated gateway over three MCP servers from npm, set up in `gateway.json`. With Node
+//! installed:
 //!
 //! ```sh
 //! export ADMIN_TOKEN=$(openssl rand -hex 16) READER_TOKEN=$(openssl rand -hex 16) FILES_ROOT=$(mktemp -d)
@@ -9,10 +10,12 @@
 //!     "parts": [{"data": {"tool": "files_list_allowed_directories", "arguments": {}}}]}}'
 //! ```
 //!
-//! `reader` may only read. `admin` may use every tool, but a destructive call such as `files_write_file` waits for
-//! a yes. As an operator, `admin` also sees the servers and everyone's calls at `/console`. MCP is at `/mcp`.
+//! `reader` may only read. `admin` may use every tool, but a destructive call such as
+//! `files_write_file` waits for a yes. As an operator, `admin` also sees the servers and everyone's
+//! calls at `/console`. MCP is at `/mcp`.
 //!
-//! The servers inherit the environment, tokens included, so the config leaves out `get-env`, which would show it.
+//! The servers inherit the environment, tokens included, so the config leaves out `get-env`, which
+//! would show it.
 
 fn main() {
     toolnexus::serve!(config = concat!(env!("CARGO_MANIFEST_DIR"), "/gateway.json"))

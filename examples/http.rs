@@ -16,16 +16,31 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let shop = format!("http://{}", listener.local_addr()?);
     tokio::spawn(
-        axum::serve(listener, axum::Router::new().route("/orders/{id}", axum::routing::get(order))).into_future(),
+        axum::serve(
+            listener,
+            axum::Router::new().route("/orders/{id}", axum::routing::get(order)),
+        )
+        .into_future(),
     );
 
-    let tool = HttpTool::new(ToolSpec::new("order", "Look up an order."), "GET", format!("{shop}/orders/{{id}}"))
-        .header("Authorization", "Bearer ${SHOP_TOKEN:-demo}");
+    let tool = HttpTool::new(
+        ToolSpec::new("order", "Look up an order."),
+        "GET",
+        format!("{shop}/orders/{{id}}"),
+    )
+    .header("Authorization", "Bearer ${SHOP_TOKEN:-demo}");
     let toolkit = Toolkit::builder().http(tool).build().await?;
 
     // The second stays one segment of the path, and the third does not fit the schema.
-    for arguments in [json!({ "id": "7" }), json!({ "id": "7/items?admin=1" }), json!({})] {
-        println!("{arguments} gives: {}", toolkit.execute("order", arguments.clone()).await.text());
+    for arguments in [
+        json!({ "id": "7" }),
+        json!({ "id": "7/items?admin=1" }),
+        json!({}),
+    ] {
+        println!(
+            "{arguments} gives: {}",
+            toolkit.execute("order", arguments.clone()).await.text()
+        );
     }
     Ok(())
 }

@@ -8,7 +8,8 @@
 //! curl 127.0.0.1:8080/notes
 //! ```
 //!
-//! `delete_note` waits for a yes. Its task is in SQLite too, so the answer may come after a restart.
+//! `delete_note` waits for a yes. Its task is in SQLite too, so the answer may come after a
+//! restart.
 
 use std::{env, error::Error, fs, path::PathBuf};
 
@@ -30,7 +31,9 @@ struct Notes(SqlitePool);
 #[tool]
 impl Notes {
     async fn open(file: PathBuf) -> sqlx::Result<Self> {
-        let options = SqliteConnectOptions::new().filename(file).create_if_missing(true);
+        let options = SqliteConnectOptions::new()
+            .filename(file)
+            .create_if_missing(true);
         let pool = SqlitePool::connect_with(options.journal_mode(SqliteJournalMode::Wal)).await?;
         // AUTOINCREMENT never gives an id out twice, so a late approval cannot delete a newer note.
         sqlx::query("CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL)")
@@ -41,9 +44,18 @@ impl Notes {
 
     /// Save a note.
     #[tool]
-    async fn add_note(&self, #[param(min_len = 1, max_len = 10_000)] text: String) -> sqlx::Result<Note> {
-        let inserted = sqlx::query("INSERT INTO notes (text) VALUES (?)").bind(&text).execute(&self.0).await?;
-        Ok(Note { id: inserted.last_insert_rowid(), text })
+    async fn add_note(
+        &self,
+        #[param(min_len = 1, max_len = 10_000)] text: String,
+    ) -> sqlx::Result<Note> {
+        let inserted = sqlx::query("INSERT INTO notes (text) VALUES (?)")
+            .bind(&text)
+            .execute(&self.0)
+            .await?;
+        Ok(Note {
+            id: inserted.last_insert_rowid(),
+            text,
+        })
     }
 
     /// List the latest 100 notes, newest first.
@@ -53,29 +65,44 @@ impl Notes {
         /// Only the notes that contain this text.
         containing: Option<&str>,
     ) -> sqlx::Result<Vec<Note>> {
-        let rows = sqlx::query_as("SELECT id, text FROM notes WHERE instr(text, ?) ORDER BY id DESC LIMIT 100")
-            .bind(containing.unwrap_or_default())
-            .fetch_all(&self.0)
-            .await?;
-        Ok(rows.into_iter().map(|(id, text)| Note { id, text }).collect())
+        let rows = sqlx::query_as(
+            "SELECT id, text FROM notes WHERE instr(text, ?) ORDER BY id DESC LIMIT 100",
+        )
+        .bind(containing.unwrap_or_default())
+        .fetch_all(&self.0)
+        .await?;
+        Ok(rows
+            .into_iter()
+            .map(|(id, text)| Note { id, text })
+            .collect())
     }
 
     /// Delete a note, once a person agrees.
     #[tool(destructive, idempotent)]
     async fn delete_note(&self, id: i64, cx: Context) -> Result<String, ToolError> {
-        let text: Option<String> =
-            sqlx::query_scalar("SELECT text FROM notes WHERE id = ?").bind(id).fetch_optional(&self.0).await?;
+        let text: Option<String> = sqlx::query_scalar("SELECT text FROM notes WHERE id = ?")
+            .bind(id)
+            .fetch_optional(&self.0)
+            .await?;
         let text = text.ok_or_else(|| format!("there is no note {id}"))?;
-        // The answer runs the tool again from its first line, so nothing is written before the question.
+        // The answer runs the tool again from its first line, so nothing is written before the
+        // question.
         cx.approve(format!("Delete {text:?}?"))?;
-        sqlx::query("DELETE FROM notes WHERE id = ?").bind(id).execute(&self.0).await?;
+        sqlx::query("DELETE FROM notes WHERE id = ?")
+            .bind(id)
+            .execute(&self.0)
+            .await?;
         Ok(format!("deleted note {id}"))
     }
 }
 
 /// A route of the app's own. A tool is still a plain method.
 async fn list(State(notes): State<Notes>) -> Result<Json<Vec<Note>>, StatusCode> {
-    notes.find_notes(None).await.map(Json).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    notes
+        .find_notes(None)
+        .await
+        .map(Json)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 #[tokio::main]
@@ -84,7 +111,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let listener = TcpListener::bind(args.next().as_deref().unwrap_or("127.0.0.1:8080")).await?;
     let addr = listener.local_addr()?;
     if !addr.ip().is_loopback() {
-        return Err("this app has no authentication: give it a loopback address, such as 127.0.0.1:8080".into());
+        return Err(
+            "this app has no authentication: give it a loopback address, such as 127.0.0.1:8080"
+                .into(),
+        );
     }
     let folder = PathBuf::from(args.next().as_deref().unwrap_or("notes-data"));
     fs::create_dir_all(&folder)?;
@@ -96,19 +126,28 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .store(SqlStore::open(&format!("file:{}", folder.display())).await?)
         .build()
         .await?;
-    let app = Router::new().route("/notes", get(list)).with_state(notes.clone()).nest("/ai", service.router());
+    let app = Router::new()
+        .route("/notes", get(list))
+        .with_state(notes.clone())
+        .nest("/ai", service.router());
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     let shutdown = async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-        // axum waits for open streams, and they end only when the service stops. So the service stops first.
+        // axum waits for open streams, and they end only when the service stops. So the service
+        // stops first.
         service.stop().await;
     };
     eprintln!("listening on http://{addr}");
-    axum::serve(listener, app).with_graceful_shutdown(shutdown).await?;
+    axum::serve(listener, app)
+        .with_graceful_shutdown(shutdown)
+        .await?;
     notes.0.close().await;
     Ok(())
 }

@@ -28,15 +28,26 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let document = format!("http://{}/openapi.yaml", listener.local_addr()?);
     let add_note = async |Json(note): Json<Value>| Json(json!({ "kept": note["text"] }));
-    let api = Router::new().route("/openapi.yaml", get(DOCUMENT)).route("/notes", post(add_note));
+    let api = Router::new()
+        .route("/openapi.yaml", get(DOCUMENT))
+        .route("/notes", post(add_note));
     tokio::spawn(axum::serve(listener, api).into_future());
 
-    let toolkit = Toolkit::builder().openapi(OpenApi::new("notes", document)).build().await?;
+    let toolkit = Toolkit::builder()
+        .openapi(OpenApi::new("notes", document))
+        .build()
+        .await?;
     for tool in toolkit.tools() {
         println!("{}: {}", tool.spec().name(), tool.spec().description());
     }
     for text in ["Buy tea.", "This one is longer than the document allows."] {
-        println!("{}", toolkit.execute("notes_add_note", json!({ "text": text })).await.text());
+        println!(
+            "{}",
+            toolkit
+                .execute("notes_add_note", json!({ "text": text }))
+                .await
+                .text()
+        );
     }
     Ok(())
 }

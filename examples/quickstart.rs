@@ -21,7 +21,10 @@ fn count(
     /// The text to measure.
     text: &str,
 ) -> Counts {
-    Counts { words: text.split_whitespace().count(), characters: text.chars().count() }
+    Counts {
+        words: text.split_whitespace().count(),
+        characters: text.chars().count(),
+    }
 }
 
 /// Pretend to delete a record, once a person agrees.

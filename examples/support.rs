@@ -1,4 +1,5 @@
-//! A support agent with a skill, a team, an approval and a remote peer: `cargo run --example support`.
+//! A support agent with a skill, a team, an approval and a remote peer:
+//! `cargo run --example support`.
 //!
 //! It needs no key and no network: the model follows a script, and the peer runs on loopback.
 
@@ -34,7 +35,8 @@ fn refund(order: u32, ledger: State<Ledger>, cx: Context) -> Result<String, Tool
 
 /// Handles a parcel that has not arrived.
 #[skill]
-const MISSING_PARCEL: &str = "Ask the courier where the parcel is. If it is lost, have billing refund the order.";
+const MISSING_PARCEL: &str =
+    "Ask the courier where the parcel is. If it is lost, have billing refund the order.";
 
 /// Makes refunds.
 #[agent(tools(refund))]
@@ -51,7 +53,8 @@ fn courier() -> Agent {
         .handler(async |task: TaskContext| format!("{}: lost in transit", task.text()))
 }
 
-/// What a model would say, in order. A member of a team runs on the model of the agent that calls it.
+/// What a model would say, in order. A member of a team runs on the model of the agent that calls
+/// it.
 fn script() -> ScriptedModel {
     ScriptedModel::new()
         .call("skill", json!({ "name": "missing-parcel" }))
@@ -64,36 +67,66 @@ fn script() -> ScriptedModel {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let peer = App::default().a2a(A2aProfile::new().agent(courier())).serve("127.0.0.1:0").await?;
-
-    let (model, ledger) = (script(), Ledger::default());
-    let desk = App::new(Toolkit::builder().discover().state(ledger.clone()).peer(peer.url()))
-        .a2a(A2aProfile::new())
-        .client(Client::with_provider(model.clone()))
+    let peer = App::default()
+        .a2a(A2aProfile::new().agent(courier()))
         .serve("127.0.0.1:0")
         .await?;
+
+    let (model, ledger) = (script(), Ledger::default());
+    let desk = App::new(
+        Toolkit::builder()
+            .discover()
+            .state(ledger.clone())
+            .peer(peer.url()),
+    )
+    .a2a(A2aProfile::new())
+    .client(Client::with_provider(model.clone()))
+    .serve("127.0.0.1:0")
+    .await?;
     let support = a2a::Client::connect(format!("{}/a2a/support", desk.url())).await?;
 
     let complaint = "Order 1042 never arrived.";
     println!("customer: {complaint}");
-    let task = support.send(complaint).await?.into_task().ok_or("the reply is not a task")?;
+    let task = support
+        .send(complaint)
+        .await?
+        .into_task()
+        .ok_or("the reply is not a task")?;
     println!("support ({}): {}", task.state(), task.status.text());
     assert_eq!(task.state(), TaskState::InputRequired);
-    assert!(ledger.refunds().is_empty(), "nothing is refunded before the approval");
+    assert!(
+        ledger.refunds().is_empty(),
+        "nothing is refunded before the approval"
+    );
 
     println!("customer: yes");
     let yes = task.question().ok_or("the task asks nothing")?.approve();
-    let task = support.send(Message::answer(task.id, &yes)).await?.into_task().ok_or("the task is gone")?;
+    let task = support
+        .send(Message::answer(task.id, &yes))
+        .await?
+        .into_task()
+        .ok_or("the task is gone")?;
     println!("support ({}): {}", task.state(), task.text());
     assert_eq!(task.state(), TaskState::Completed);
     assert_eq!(ledger.refunds(), [1042]);
 
     // A script goes on whatever its tools return, so check what the model was told.
-    let transcript = model.requests().pop().ok_or("the model was never asked")?.messages;
-    let results: Vec<_> = transcript.iter().flat_map(|message| message.results()).map(|result| &result.text).collect();
+    let transcript = model
+        .requests()
+        .pop()
+        .ok_or("the model was never asked")?
+        .messages;
+    let results: Vec<_> = transcript
+        .iter()
+        .flat_map(|message| message.results())
+        .map(|result| &result.text)
+        .collect();
     println!("support's tools said: {results:#?}");
     assert!(results[0].contains("Ask the courier"));
-    assert_eq!(results[1..], ["order 1042: lost in transit", "Order 1042 is refunded."]);
+    assert_eq!(
+        results[1..],
+        ["order 1042: lost in transit", "Order 1042 is refunded."]
+    );
 
     desk.stop().await;
     peer.stop().await;

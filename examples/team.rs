@@ -21,16 +21,29 @@ struct Writer;
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The first and the last reply are the writer's. It never sees the critic's call.
     let model = ScriptedModel::new()
-        .call("critic", json!({ "task": "Is 'Tea, any time' short enough?" }))
+        .call(
+            "critic",
+            json!({ "task": "Is 'Tea, any time' short enough?" }),
+        )
         .call("count_words", json!({ "text": "Tea, any time" }))
         .text("Three words will do.")
         .text("Tea, any time");
     let app = App::new(Toolkit::builder().discover()).a2a(A2aProfile::new());
-    let service = app.client(Client::with_provider(model.clone())).build().await?;
+    let service = app
+        .client(Client::with_provider(model.clone()))
+        .build()
+        .await?;
 
-    let answer = a2a_client(&service, "/a2a/writer").await?.send("A slogan for a tea shop, please.").await?;
+    let answer = a2a_client(&service, "/a2a/writer")
+        .await?
+        .send("A slogan for a tea shop, please.")
+        .await?;
     for request in model.requests() {
-        println!("{} messages for: {}", request.messages.len(), request.system);
+        println!(
+            "{} messages for: {}",
+            request.messages.len(),
+            request.system
+        );
     }
     println!("{}", answer.text());
     Ok(())

@@ -1,7 +1,7 @@
 //! A purchase that outlives its server: `cargo run --example purchasing`.
 //!
-//! `workflow.rs` has the tool. This file plays the buyer, the manager and the vendor, and restarts the server
-//! between their moves. The tasks are in a SQLite file, so nothing has to be installed.
+//! `workflow.rs` has the tool. This file plays the buyer, the manager and the vendor, and restarts
+//! the server between their moves. The tasks are in a SQLite file, so nothing has to be installed.
 
 mod workflow;
 
@@ -10,16 +10,27 @@ use std::path::Path;
 
 use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{self, Task, TaskState};
-use toolnexus::{A2aProfile, App, BearerTokens, Caller, McpProfile, Message, Peer, Server, SqlStore, Toolkit, json};
+use toolnexus::{
+    A2aProfile, App, BearerTokens, Caller, McpProfile, Message, Peer, Server, SqlStore, Toolkit,
+    json,
+};
 use workflow::Purchasing;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 async fn start(folder: &Path, address: &str) -> Result<Server> {
     let store = SqlStore::open(&format!("sqlite:{}", folder.join("tasks.db").display())).await?;
-    let toolkit = Toolkit::builder().discover().state(Purchasing { ledger: folder.join("ledger") });
-    let app = App::new(toolkit).mcp(McpProfile::new()).a2a(A2aProfile::new()).store(store);
-    Ok(app.authenticate(BearerTokens::new().with("buyer", "buyer-token")).serve(address).await?)
+    let toolkit = Toolkit::builder().discover().state(Purchasing {
+        ledger: folder.join("ledger"),
+    });
+    let app = App::new(toolkit)
+        .mcp(McpProfile::new())
+        .a2a(A2aProfile::new())
+        .store(store);
+    Ok(app
+        .authenticate(BearerTokens::new().with("buyer", "buyer-token"))
+        .serve(address)
+        .await?)
 }
 
 /// Starts another server at the same address, so that the URL which the vendor has stays valid.
@@ -31,14 +42,21 @@ async fn restart(server: Server, folder: &Path) -> Result<Server> {
 }
 
 async fn buyer(server: &Server) -> Result<a2a::Client> {
-    let bridge = Peer::new(format!("{}/a2a/tools", server.url())).header("Authorization", "Bearer buyer-token");
+    let bridge = Peer::new(format!("{}/a2a/tools", server.url()))
+        .header("Authorization", "Bearer buyer-token");
     Ok(a2a::Client::connect(bridge).await?)
 }
 
 async fn buy(server: &Server, item: &str, cents: u64) -> Result<Task> {
     println!("buyer: buy {item}");
-    let call = Message::user(json!({ "tool": "buy", "arguments": { "item": item, "cents": cents } }));
-    Ok(buyer(server).await?.send(call).await?.into_task().ok_or("the reply is not a task")?)
+    let call =
+        Message::user(json!({ "tool": "buy", "arguments": { "item": item, "cents": cents } }));
+    Ok(buyer(server)
+        .await?
+        .send(call)
+        .await?
+        .into_task()
+        .ok_or("the reply is not a task")?)
 }
 
 /// Follows a task until `is_there` holds for it.
@@ -52,7 +70,12 @@ async fn follow(server: &Server, id: &str, is_there: impl Fn(&Task) -> bool) -> 
             println!("task ({}): {}", task.state(), task.text());
             return Ok(task);
         }
-        events.as_mut().ok_or("the task has no stream")?.try_next().await?.ok_or("the task has gone another way")?;
+        events
+            .as_mut()
+            .ok_or("the task has no stream")?
+            .try_next()
+            .await?
+            .ok_or("the task has gone another way")?;
     }
 }
 
@@ -70,22 +93,43 @@ async fn main() -> Result<()> {
 
     let server = restart(server, folder).await?;
     println!("manager: yes");
-    server.service().answer(&task.id, question.approve(), &manager).await?;
-    follow(&server, &task.id, |task| task.status.text().contains("shipped")).await?;
+    server
+        .service()
+        .answer(&task.id, question.approve(), &manager)
+        .await?;
+    follow(&server, &task.id, |task| {
+        task.status.text().contains("shipped")
+    })
+    .await?;
 
     let server = restart(server, folder).await?;
     let orders = ledger()?;
-    let url = orders.lines().find_map(|line| line.strip_prefix("order laptop ")).ok_or("nothing was ordered")?;
+    let url = orders
+        .lines()
+        .find_map(|line| line.strip_prefix("order laptop "))
+        .ok_or("nothing was ordered")?;
     println!("vendor: POST {url}");
-    let http = toolnexus::llm::Endpoint::http_client_builder().no_proxy().build()?;
-    http.post(url).json(&"parcel 1Z999").send().await?.error_for_status()?;
+    let http = toolnexus::llm::Endpoint::http_client_builder()
+        .no_proxy()
+        .build()?;
+    http.post(url)
+        .json(&"parcel 1Z999")
+        .send()
+        .await?
+        .error_for_status()?;
     let task = follow(&server, &task.id, |task| task.state().is_final()).await?;
-    assert_eq!(task.text(), "laptop came as parcel 1Z999, approved by manager");
+    assert_eq!(
+        task.text(),
+        "laptop came as parcel 1Z999, approved by manager"
+    );
 
     // A no undoes the reservation.
     let task = buy(&server, "yacht", 90_000_000).await?;
     println!("manager: no");
-    let refusal = task.question().ok_or("nobody is asked")?.decline("we have one");
+    let refusal = task
+        .question()
+        .ok_or("nobody is asked")?
+        .decline("we have one");
     server.service().answer(&task.id, refusal, &manager).await?;
     let task = follow(&server, &task.id, |task| task.state().is_final()).await?;
     assert_eq!(task.state(), TaskState::Failed);
@@ -93,7 +137,19 @@ async fn main() -> Result<()> {
 
     let ledger = ledger()?;
     println!("\nEach request was made once:\n{ledger}");
-    let requests: Vec<_> = ledger.lines().filter_map(|line| Some(line.rsplit_once(' ')?.0)).collect();
-    assert_eq!(requests, ["reserve laptop", "order laptop", "pay laptop", "reserve yacht", "release yacht"]);
+    let requests: Vec<_> = ledger
+        .lines()
+        .filter_map(|line| Some(line.rsplit_once(' ')?.0))
+        .collect();
+    assert_eq!(
+        requests,
+        [
+            "reserve laptop",
+            "order laptop",
+            "pay laptop",
+            "reserve yacht",
+            "release yacht"
+        ]
+    );
     Ok(())
 }

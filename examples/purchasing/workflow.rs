@@ -11,7 +11,8 @@ const WEEK: Duration = Duration::from_secs(7 * 86_400);
 /// The time in which a delivery can be disputed. A real one would be days.
 const DISPUTE: Duration = Duration::from_millis(500);
 
-/// Stands in for the APIs of a budget, a vendor and a bank. Each request to them is a line in one file.
+/// Stands in for the APIs of a budget, a vendor and a bank. Each request to them is a line in one
+/// file.
 #[derive(Debug, Clone)]
 pub(crate) struct Purchasing {
     /// That file.
@@ -20,7 +21,9 @@ pub(crate) struct Purchasing {
 
 impl Default for Purchasing {
     fn default() -> Self {
-        Self { ledger: "ledger".into() }
+        Self {
+            ledger: "ledger".into(),
+        }
     }
 }
 
@@ -31,32 +34,48 @@ impl Purchasing {
     async fn buy(&self, item: &str, cents: u64, cx: Context) -> Result<String, ToolError> {
         // The budget takes an idempotency key, so this step may run again after a crash.
         let budget = self.clone();
-        cx.step("reserve", async |step| self.request("reserve", item, step.key()).await)
-            .idempotent()
-            .undo({
-                let item = item.to_owned();
-                async move |hold: String| budget.request("release", &item, &hold).await
-            })
-            .await?;
+        cx.step("reserve", async |step| {
+            self.request("reserve", item, step.key()).await
+        })
+        .idempotent()
+        .undo({
+            let item = item.to_owned();
+            async move |hold: String| budget.request("release", &item, &hold).await
+        })
+        .await?;
 
-        let approved = cx.approval(format!("Spend {cents} cents on {item}?")).within(DAY).await?;
+        let approved = cx
+            .approval(format!("Spend {cents} cents on {item}?"))
+            .within(DAY)
+            .await?;
 
         // The vendor posts the tracking number to this URL once it has shipped the order.
         let shipped = cx.signal::<String>("shipped");
         let url = shipped.url()?;
-        cx.step("order", async |_| self.request("order", item, &url).await).idempotent().await?;
+        cx.step("order", async |_| self.request("order", item, &url).await)
+            .idempotent()
+            .await?;
         let tracking = shipped.within(WEEK).await?;
 
         cx.sleep(DISPUTE).await?;
 
         // The bank takes no key. If a crash cuts this step off, it fails and does not pay twice.
-        cx.step("pay", async |_| self.request("pay", item, &cents.to_string()).await).await?;
-        Ok(format!("{item} came as {tracking}, approved by {}", approved.by()))
+        cx.step("pay", async |_| {
+            self.request("pay", item, &cents.to_string()).await
+        })
+        .await?;
+        Ok(format!(
+            "{item} came as {tracking}, approved by {}",
+            approved.by()
+        ))
     }
 
     /// Notes a request, takes a moment as a real API would, and gives `detail` back as its receipt.
     async fn request(&self, what: &str, item: &str, detail: &str) -> std::io::Result<String> {
-        let mut ledger = std::fs::File::options().append(true).create(true).open(&self.ledger)?;
+        let mut ledger = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(&self.ledger)?;
         ledger.write_all(format!("{what} {item} {detail}\n").as_bytes())?;
         tokio::time::sleep(Duration::from_millis(20)).await;
         Ok(detail.to_owned())

@@ -1,4 +1,5 @@
-//! Feeds the parser that `PARSER` names through the public API. A panic anywhere, even a caught one, is a finding.
+//! Feeds the parser that `PARSER` names through the public API. A panic anywhere, even a caught
+//! one, is a finding.
 
 #![no_main]
 
@@ -10,13 +11,17 @@ use axum::body::Body;
 use tokio::runtime::Runtime;
 use toolnexus::llm::{Endpoint, Style};
 use toolnexus::{
-    A2aProfile, Agent, App, Builtins, Client, Context, Dialect, Filter, FnTool, Limits, McpProfile, Skill, TaskContext,
-    ToolError, ToolSpec, Toolkit, json, tool,
+    A2aProfile, Agent, App, Builtins, Client, Context, Dialect, Filter, FnTool, Limits, McpProfile,
+    Skill, TaskContext, ToolError, ToolSpec, Toolkit, json, tool,
 };
 use tower::ServiceExt as _;
 
-static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+});
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwrap());
 
@@ -33,16 +38,32 @@ static ROUTER: LazyLock<Router> = LazyLock::new(|| {
     let agents = A2aProfile::new()
         .push_notifications(false)
         .agent(Agent::new("Echo").handler(async |task: TaskContext| task.text()));
-    let toolkit = Toolkit::builder().discover().limits(limits).skill(Skill::new("s", "A skill.", "Text."));
-    RUNTIME.block_on(App::new(toolkit).mcp(McpProfile::new()).a2a(agents).router()).unwrap()
+    let toolkit = Toolkit::builder()
+        .discover()
+        .limits(limits)
+        .skill(Skill::new("s", "A skill.", "Text."));
+    RUNTIME
+        .block_on(
+            App::new(toolkit)
+                .mcp(McpProfile::new())
+                .a2a(agents)
+                .router(),
+        )
+        .unwrap()
 });
 
 fn post(path: &str, headers: &[(&str, &str)], body: &[u8]) {
-    let request =
-        headers.iter().fold(axum::http::Request::post(path), |request, (name, value)| request.header(*name, *value));
-    let answering = ROUTER.clone().oneshot(request.body(Body::from(body.to_vec())).unwrap());
+    let request = headers
+        .iter()
+        .fold(axum::http::Request::post(path), |request, (name, value)| {
+            request.header(*name, *value)
+        });
+    let answering = ROUTER
+        .clone()
+        .oneshot(request.body(Body::from(body.to_vec())).unwrap());
     RUNTIME.block_on(async {
-        let reading = async { axum::body::to_bytes(answering.await.unwrap().into_body(), usize::MAX).await };
+        let reading =
+            async { axum::body::to_bytes(answering.await.unwrap().into_body(), usize::MAX).await };
         // A subscription stays open.
         let _ = tokio::time::timeout(Duration::from_millis(20), reading).await;
     });
@@ -54,40 +75,84 @@ static REPLY: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static CLIENTS: LazyLock<[Client; 3]> = LazyLock::new(|| {
     let reply = async || {
         let reply = REPLY.lock().unwrap().clone();
-        ([("content-type", if reply.starts_with(b"{") { "application/json" } else { "text/event-stream" })], reply)
+        (
+            [(
+                "content-type",
+                if reply.starts_with(b"{") {
+                    "application/json"
+                } else {
+                    "text/event-stream"
+                },
+            )],
+            reply,
+        )
     };
-    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let listener = RUNTIME
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     RUNTIME.spawn(axum::serve(listener, Router::new().fallback(reply)).into_future());
-    [Style::OpenAi, Style::Anthropic, Style::Responses]
-        .map(|style| Client::with_provider(Endpoint::new(&url, style, "m")).retries(0).max_turns(2))
+    [Style::OpenAi, Style::Anthropic, Style::Responses].map(|style| {
+        Client::with_provider(Endpoint::new(&url, style, "m"))
+            .retries(0)
+            .max_turns(2)
+    })
 });
 
 fn assemble(reply: &[u8]) {
     *REPLY.lock().unwrap() = reply.to_vec();
     for client in &*CLIENTS {
-        let _ = RUNTIME.block_on(client.run("hi", &Toolkit::default()).on_text(|_| {}).into_future());
+        let _ = RUNTIME.block_on(
+            client
+                .run("hi", &Toolkit::default())
+                .on_text(|_| {})
+                .into_future(),
+        );
     }
 }
 
-/// A last file that cannot be read stops start-up, so nothing that the first one names is started or dialled.
+/// A last file that cannot be read stops start-up, so nothing that the first one names is started
+/// or dialled.
 fn read_config(text: &[u8]) {
     for name in ["mcp.json", "config.toml"] {
         let file = FOLDER.path().join(name);
         std::fs::write(&file, text).unwrap();
         assert!(
             RUNTIME
-                .block_on(Toolkit::builder().config(file).config(FOLDER.path().join("missing.json")).build())
+                .block_on(
+                    Toolkit::builder()
+                        .config(file)
+                        .config(FOLDER.path().join("missing.json"))
+                        .build()
+                )
                 .is_err()
         );
     }
 }
 
 fn adapt(schema: &[u8]) {
-    let (Ok(schema), toolkit) = (serde_json::from_slice(schema), Toolkit::default()) else { return };
-    toolkit.register(FnTool::new(ToolSpec::new("t", "").with_input_schema(schema), async |_, _| Ok(()))).unwrap();
-    for dialect in [Dialect::OpenAi, Dialect::Responses, Dialect::Anthropic, Dialect::Gemini] {
-        assert_eq!(toolkit.declarations(dialect).as_slice()[0].to_string().chars().next(), Some('{'));
+    let (Ok(schema), toolkit) = (serde_json::from_slice(schema), Toolkit::default()) else {
+        return;
+    };
+    toolkit
+        .register(FnTool::new(
+            ToolSpec::new("t", "").with_input_schema(schema),
+            async |_, _| Ok(()),
+        ))
+        .unwrap();
+    for dialect in [
+        Dialect::OpenAi,
+        Dialect::Responses,
+        Dialect::Anthropic,
+        Dialect::Gemini,
+    ] {
+        assert_eq!(
+            toolkit.declarations(dialect).as_slice()[0]
+                .to_string()
+                .chars()
+                .next(),
+            Some('{')
+        );
     }
 }
 
@@ -96,12 +161,25 @@ fn patch(text: &[u8]) {
     const BEFORE: &str = "one\r\ntwo\n\né\nthree";
     let root = tempfile::tempdir().unwrap();
     std::fs::write(root.path().join("a"), BEFORE).unwrap();
-    let builder = Toolkit::builder().builtins(Builtins::new(root.path()).tools(Filter::only(["apply_patch"])));
-    let arguments =
-        json!({ "patchText": format!("*** Begin Patch\n{}\n*** End Patch", String::from_utf8_lossy(text)) });
-    if RUNTIME.block_on(async { builder.build().await.unwrap().execute("apply_patch", arguments).await }).is_error() {
+    let builder = Toolkit::builder()
+        .builtins(Builtins::new(root.path()).tools(Filter::only(["apply_patch"])));
+    let arguments = json!({ "patchText": format!("*** Begin Patch\n{}\n*** End Patch", String::from_utf8_lossy(text)) });
+    if RUNTIME
+        .block_on(async {
+            builder
+                .build()
+                .await
+                .unwrap()
+                .execute("apply_patch", arguments)
+                .await
+        })
+        .is_error()
+    {
         assert_eq!(
-            (root.path().read_dir().unwrap().count(), &*std::fs::read_to_string(root.path().join("a")).unwrap()),
+            (
+                root.path().read_dir().unwrap().count(),
+                &*std::fs::read_to_string(root.path().join("a")).unwrap()
+            ),
             (1, BEFORE)
         );
     }
@@ -112,7 +190,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| match PARSER.as_str() {
         post("/mcp", &[], input);
         post(
             "/mcp",
-            &[("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "add")],
+            &[
+                ("mcp-protocol-version", "2026-07-28"),
+                ("mcp-method", "tools/call"),
+                ("mcp-name", "add"),
+            ],
             input,
         );
     }

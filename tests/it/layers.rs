@@ -4,9 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let paths = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     paths
-        .flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] })
+        .flat_map(|path| {
+            if path.is_dir() {
+                sources(&path)
+            } else {
+                vec![path]
+            }
+        })
         .filter(|path| path.extension().is_some_and(|kind| kind == "rs"))
         .collect()
 }
@@ -16,7 +25,14 @@ fn rows() -> BTreeMap<&'static str, u32> {
         .lines()
         .filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
     let rows = cells.filter_map(|(number, modules)| Some((number.parse().ok()?, modules)));
-    rows.flat_map(|(row, modules)| modules.split('`').skip(1).step_by(2).map(move |module| (module, row))).collect()
+    rows.flat_map(|(row, modules)| {
+        modules
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .map(move |module| (module, row))
+    })
+    .collect()
 }
 
 /// Each path that `code` names from the crate's root, up to its first group.
@@ -28,10 +44,18 @@ fn imports(code: &str) -> Vec<String> {
         .filter(|line| !line.trim_start().starts_with("//"))
         .collect();
     let path = |text: &str| {
-        text.trim_start().chars().take_while(|c| c.is_alphanumeric() || "_:".contains(*c)).collect::<String>()
+        text.trim_start()
+            .chars()
+            .take_while(|c| c.is_alphanumeric() || "_:".contains(*c))
+            .collect::<String>()
     };
     let named = |rest: &str| match rest.strip_prefix('{') {
-        Some(group) => group.split('}').take(1).flat_map(|group| group.split(',')).map(path).collect(),
+        Some(group) => group
+            .split('}')
+            .take(1)
+            .flat_map(|group| group.split(','))
+            .map(path)
+            .collect(),
         None => vec![path(rest)],
     };
     code.split("crate::").skip(1).flat_map(named).collect()
@@ -39,9 +63,15 @@ fn imports(code: &str) -> Vec<String> {
 
 #[test]
 fn a_module_imports_from_no_later_row_and_in_no_circle() {
-    let (rows, root) = (rows(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../toolnexus/src"));
-    let module_of =
-        |path: &str| rows.keys().copied().find(|module| format!("{path}::").starts_with(&format!("{module}::")));
+    let (rows, root) = (
+        rows(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../toolnexus/src"),
+    );
+    let module_of = |path: &str| {
+        rows.keys()
+            .copied()
+            .find(|module| format!("{path}::").starts_with(&format!("{module}::")))
+    };
     let (mut edges, mut faults) = (BTreeSet::new(), BTreeSet::new());
     for file in sources(&root) {
         let path = file
@@ -58,17 +88,29 @@ fn a_module_imports_from_no_later_row_and_in_no_circle() {
         }
         let own = module_of(&path).unwrap_or_else(|| panic!("{path} is in no row"));
         for import in imports(&std::fs::read_to_string(&file).unwrap()) {
-            // What `a2a` and `mcp` themselves export comes from their servers, or from rows above those.
-            match module_of(&import).or_else(|| module_of(&format!("{}::server", import.split("::").next()?))) {
-                Some(used) if rows[used] <= rows[own] => edges.extend((used != own).then_some((own, used))),
+            // What `a2a` and `mcp` themselves export comes from their servers, or from rows above
+            // those.
+            match module_of(&import)
+                .or_else(|| module_of(&format!("{}::server", import.split("::").next()?)))
+            {
+                Some(used) if rows[used] <= rows[own] => {
+                    edges.extend((used != own).then_some((own, used)))
+                }
                 _ => faults.extend([format!("{path} imports {import}")]),
             }
         }
     }
     assert!(edges.len() > 100, "the imports are found");
     // What is left once every module that leads nowhere is gone is a circle, or leads to one.
-    while let Some(edge) = edges.iter().find(|(_, used)| edges.iter().all(|(user, _)| user != used)).copied() {
+    while let Some(edge) = edges
+        .iter()
+        .find(|(_, used)| edges.iter().all(|(user, _)| user != used))
+        .copied()
+    {
         edges.remove(&edge);
     }
-    assert!(faults.is_empty() && edges.is_empty(), "{faults:#?} {edges:?}");
+    assert!(
+        faults.is_empty() && edges.is_empty(),
+        "{faults:#?} {edges:?}"
+    );
 }

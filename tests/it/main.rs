@@ -1,4 +1,5 @@
-//! Every end-to-end test, in one binary. They go through the public API, the wire or the command line.
+//! Every end-to-end test, in one binary. They go through the public API, the wire or the command
+//! line.
 
 mod a2a;
 mod access;

@@ -9,7 +9,8 @@ use futures_util::{Stream, StreamExt as _};
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
 use tokio::process::{Child, Command};
 use toolnexus::{
-    A2aProfile, App, BearerTokens, McpProfile, McpServer, Outcome, Server, Suspension, Toolkit, ToolkitBuilder, Value,
+    A2aProfile, App, BearerTokens, McpProfile, McpServer, Outcome, Server, Suspension, Toolkit,
+    ToolkitBuilder, Value,
 };
 
 pub(crate) const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
@@ -26,7 +27,9 @@ pub(crate) fn assert_has(text: impl ToString, pieces: &[&str]) {
 }
 
 pub(crate) async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it happens in time")
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .expect("it happens in time")
 }
 
 /// Waits for something that sends no event.
@@ -40,10 +43,19 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
 }
 
 pub(crate) fn builder() -> ToolkitBuilder {
-    let plain =
-        Toolkit::builder().function(tools::add).function(tools::flip).function(tools::refuse).function(tools::explode);
-    let asking = plain.function(tools::delete).function(tools::enrol).function(tools::whoami);
-    asking.function(tools::hang).function(tools::steps).function(tools::picture)
+    let plain = Toolkit::builder()
+        .function(tools::add)
+        .function(tools::flip)
+        .function(tools::refuse)
+        .function(tools::explode);
+    let asking = plain
+        .function(tools::delete)
+        .function(tools::enrol)
+        .function(tools::whoami);
+    asking
+        .function(tools::hang)
+        .function(tools::steps)
+        .function(tools::picture)
 }
 
 pub(crate) async fn toolkit() -> Toolkit {
@@ -51,7 +63,11 @@ pub(crate) async fn toolkit() -> Toolkit {
 }
 
 pub(crate) fn names(toolkit: &Toolkit) -> Vec<String> {
-    toolkit.tools().iter().map(|tool| tool.spec().name().to_owned()).collect()
+    toolkit
+        .tools()
+        .iter()
+        .map(|tool| tool.spec().name().to_owned())
+        .collect()
 }
 
 pub(crate) fn mock(faults: &[&str]) -> McpServer {
@@ -67,11 +83,15 @@ pub(crate) fn suspended(outcome: Outcome) -> Suspension {
 }
 
 pub(crate) fn both(builder: ToolkitBuilder) -> App {
-    App::new(builder).mcp(McpProfile::new()).a2a(A2aProfile::new())
+    App::new(builder)
+        .mcp(McpProfile::new())
+        .a2a(A2aProfile::new())
 }
 
 pub(crate) fn tokens() -> BearerTokens {
-    BearerTokens::new().with("ann", "ann-token").with("bob", "bob-token")
+    BearerTokens::new()
+        .with("ann", "ann-token")
+        .with("bob", "bob-token")
 }
 
 pub(crate) async fn serve(app: App) -> Server {
@@ -88,32 +108,48 @@ pub(crate) async fn spawn(router: axum::Router) -> String {
 
 /// The URL of a port that was just given up, so that nothing listens on it.
 pub(crate) fn closed_port() -> String {
-    format!("http://{}", std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
+    format!(
+        "http://{}",
+        std::net::TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+    )
 }
 
 pub(crate) fn http() -> reqwest::Client {
-    toolnexus::llm::Endpoint::http_client_builder().no_proxy().timeout(PATIENCE).build().unwrap()
+    toolnexus::llm::Endpoint::http_client_builder()
+        .no_proxy()
+        .timeout(PATIENCE)
+        .build()
+        .unwrap()
 }
 
 pub(crate) async fn reply(request: reqwest::RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
-    (response.status().as_u16(), response.json().await.unwrap_or_default())
+    (
+        response.status().as_u16(),
+        response.json().await.unwrap_or_default(),
+    )
 }
 
 /// The JSON in each server-sent event.
 pub(crate) fn events(response: reqwest::Response) -> impl Stream<Item = Value> + Unpin {
-    let events = futures_util::stream::unfold((response, Vec::new()), async |(mut response, mut buffer)| {
-        loop {
-            if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
-                let line: Vec<_> = buffer.drain(..=end).collect();
-                if let Some(json) = line.strip_prefix(b"data:") {
-                    return Some((serde_json::from_slice(json).unwrap(), (response, buffer)));
+    let events = futures_util::stream::unfold(
+        (response, Vec::new()),
+        async |(mut response, mut buffer)| {
+            loop {
+                if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
+                    let line: Vec<_> = buffer.drain(..=end).collect();
+                    if let Some(json) = line.strip_prefix(b"data:") {
+                        return Some((serde_json::from_slice(json).unwrap(), (response, buffer)));
+                    }
+                } else {
+                    buffer.extend(response.chunk().await.unwrap()?);
                 }
-            } else {
-                buffer.extend(response.chunk().await.unwrap()?);
             }
-        }
-    });
+        },
+    );
     events.boxed()
 }
 
@@ -127,8 +163,15 @@ pub(crate) fn write(folder: &Path, path: &str, content: impl AsRef<[u8]>) -> std
 /// The `fixture` program, in `folder`.
 pub(crate) fn program(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(FIXTURE);
-    command.args(arguments).current_dir(folder).env_remove("RUST_LOG").kill_on_drop(true);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(arguments)
+        .current_dir(folder)
+        .env_remove("RUST_LOG")
+        .kill_on_drop(true);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 
@@ -140,30 +183,48 @@ pub(crate) struct Ended {
 
 impl Ended {
     pub(crate) fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
     }
 }
 
 pub(crate) async fn run(command: &mut Command, input: &str) -> Ended {
     let mut child = command.spawn().unwrap();
-    let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+    let _ = child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(input.as_bytes())
+        .await;
     let output = soon(child.wait_with_output()).await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ended { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Ended {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
 }
 
 /// Starts a server, and gives its URL and the further lines of its log.
-pub(crate) async fn listening(command: &mut Command) -> (Child, String, tokio::sync::mpsc::UnboundedReceiver<String>) {
+pub(crate) async fn listening(
+    command: &mut Command,
+) -> (Child, String, tokio::sync::mpsc::UnboundedReceiver<String>) {
     let mut child = command.spawn().unwrap();
-    let (mut lines, (sender, mut log)) =
-        (BufReader::new(child.stderr.take().unwrap()).lines(), tokio::sync::mpsc::unbounded_channel());
+    let (mut lines, (sender, mut log)) = (
+        BufReader::new(child.stderr.take().unwrap()).lines(),
+        tokio::sync::mpsc::unbounded_channel(),
+    );
     tokio::spawn(async move {
         while let Ok(Some(line)) = lines.next_line().await {
             let _ = sender.send(line);
         }
     });
     loop {
-        if let Some(url) = soon(log.recv()).await.expect("it starts").strip_prefix("listening on ") {
+        if let Some(url) = soon(log.recv())
+            .await
+            .expect("it starts")
+            .strip_prefix("listening on ")
+        {
             return (child, url.to_owned(), log);
         }
     }

@@ -35,13 +35,18 @@ async fn scenario(task: TaskContext) -> Result<Reply, ToolError> {
     let asks = |prefix: &str| task.message().message_id.starts_with(prefix);
     let file = || Part::bytes("tck", "text/plain").named("output.txt");
     let artifact: Part = match () {
-        () if asks("tck-message-response") => return Ok(Message::agent("Direct message response").into()),
+        () if asks("tck-message-response") => {
+            return Ok(Message::agent("Direct message response").into());
+        }
         () if asks("tck-reject-task") => return Ok(Reply::reject("rejected")),
         () if asks("tck-input-required") => {
             // Each further message is taken as more input, until one asks for the end.
             for round in 1.. {
                 task.ask::<String>("More?")?;
-                if !task.history()[round * 2].message_id.starts_with("tck-input-required") {
+                if !task.history()[round * 2]
+                    .message_id
+                    .starts_with("tck-input-required")
+                {
                     break;
                 }
             }

@@ -1,4 +1,5 @@
-//! Tools, skills and agents that the tests serve, in their own process and through the `fixture` binary.
+//! Tools, skills and agents that the tests serve, in their own process and through the `fixture`
+//! binary.
 
 pub mod agents;
 pub mod offers;

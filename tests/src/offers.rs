@@ -11,7 +11,11 @@ pub async fn note(#[param(complete = ids)] id: u32) -> String {
 }
 
 async fn ids(typed: String) -> Vec<String> {
-    ["1", "12", "2"].map(String::from).into_iter().filter(|id| id.starts_with(&typed)).collect()
+    ["1", "12", "2"]
+        .map(String::from)
+        .into_iter()
+        .filter(|id| id.starts_with(&typed))
+        .collect()
 }
 
 /// Where the map starts.
@@ -45,7 +49,9 @@ pub fn review(
     tone: Tone,
     #[param(default = 1)] rounds: u8,
 ) -> PromptMessages {
-    PromptMessages::new().user(format!("Review {code} {rounds} times.")).assistant(format!("I will be {tone:?}."))
+    PromptMessages::new()
+        .user(format!("Review {code} {rounds} times."))
+        .assistant(format!("I will be {tone:?}."))
 }
 
 /// Change a note.

@@ -8,10 +8,15 @@ use toolnexus::{Part, TaskContext, agent, tool};
 
 use crate::tools::delete;
 
-/// Adds a line to the file `ledger`, and then takes its time. A job with `stuck` in its name goes on once there is a file `go`.
+/// Adds a line to the file `ledger`, and then takes its time. A job with `stuck` in its name goes
+/// on once there is a file `go`.
 pub(crate) async fn work(what: &str, job: &str) -> Result<String> {
     let line = format!("{what} {job}\n");
-    std::fs::File::options().append(true).create(true).open("ledger")?.write_all(line.as_bytes())?;
+    std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open("ledger")?
+        .write_all(line.as_bytes())?;
     loop {
         tokio::time::sleep(Duration::from_millis(20)).await;
         if !job.contains("stuck") || std::fs::exists("go")? {
@@ -60,7 +65,11 @@ async fn count(task: TaskContext) -> Result<()> {
             task.approve("Go on?").map_err(std::io::Error::other)?;
         }
         // The name tells the chunks of one run from those of another.
-        task.chunk("count", Part::from(n.to_string()).named(Timestamp::now().to_string())).await;
+        task.chunk(
+            "count",
+            Part::from(n.to_string()).named(Timestamp::now().to_string()),
+        )
+        .await;
         work("count", &task.text().replace(&format!("at {n}"), "stuck")).await?;
     }
     Ok(())

@@ -1,17 +1,25 @@
-//! Handlers and tools that use only the API of the first release. `tests/databases` holds their waiting tasks, as that
-//! release stored them, so the words of their questions and calls must stay as they are.
+//! Handlers and tools that use only the API of the first release. `tests/databases` holds their
+//! waiting tasks, as that release stored them, so the words of their questions and calls must stay
+//! as they are.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use toolnexus::{Artifact, Context, Request, RequestKind, TaskContext, ToolError, agent, json, tool};
+use toolnexus::{
+    Artifact, Context, Request, RequestKind, TaskContext, ToolError, agent, json, tool,
+};
 
 use crate::office::{Clerk, work};
 use crate::tools::delete;
 
 /// Pay a bill, which must not happen twice.
 #[tool]
-pub async fn pay(job: String, payee: String, currency: String, note: String) -> Result<String, ToolError> {
+pub async fn pay(
+    job: String,
+    payee: String,
+    currency: String,
+    note: String,
+) -> Result<String, ToolError> {
     work("pay", &job).await?;
     Ok(format!("paid {payee} in {currency} for {note}"))
 }
@@ -33,7 +41,12 @@ async fn settle(task: TaskContext) -> Result<(), ToolError> {
     task.artifact(Artifact::new("invoice")).await;
     task.chunk("log", "paying, ").await;
     // A map gives its keys in another order on each run.
-    let bill = HashMap::from([("job", job.as_str()), ("payee", "Acme"), ("currency", "EUR"), ("note", "pens")]);
+    let bill = HashMap::from([
+        ("job", job.as_str()),
+        ("payee", "Acme"),
+        ("currency", "EUR"),
+        ("note", "pens"),
+    ]);
     let receipt = task.call("pay", json!(bill)).await?;
     task.chunk("log", format!("{}, ", receipt.text())).await;
     task.approve("Close the account?")?;

@@ -27,7 +27,10 @@ pub struct Point {
 /// Swap the axes.
 #[tool]
 pub fn flip(point: Point) -> Point {
-    Point { x: point.y, y: point.x }
+    Point {
+        x: point.y,
+        y: point.x,
+    }
 }
 
 /// Delete a record, once a person agrees.

@@ -23,7 +23,11 @@ impl Errors {
 
     /// The errors if there are any, and otherwise what `expand` makes.
     pub(crate) fn or_else(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
-        if self.is_empty() { expand() } else { self.0.iter().map(syn::Error::to_compile_error).collect() }
+        if self.is_empty() {
+            expand()
+        } else {
+            self.0.iter().map(syn::Error::to_compile_error).collect()
+        }
     }
 }
 

@@ -19,8 +19,10 @@ pub(crate) fn description(stated: Option<&LitStr>, attributes: &[Attribute]) -> 
         .iter()
         .filter(|attribute| is_doc(attribute))
         .filter_map(|attribute| attribute.meta.require_name_value().ok());
-    let lines: Vec<_> = stated
-        .map_or_else(|| lines.map(|line| line.value.to_token_stream()).collect(), |text| vec![text.to_token_stream()]);
+    let lines: Vec<_> = stated.map_or_else(
+        || lines.map(|line| line.value.to_token_stream()).collect(),
+        |text| vec![text.to_token_stream()],
+    );
     quote!(::toolnexus::__private::doc(&[#(#lines),*]))
 }
 
@@ -32,7 +34,10 @@ pub(crate) fn register(
     make: &str,
     definition: &TokenStream,
 ) -> TokenStream {
-    let (make, line) = (Ident::new(make, Span::call_site()), quote_spanned!(ident.span()=> ::core::line!()));
+    let (make, line) = (
+        Ident::new(make, Span::call_site()),
+        quote_spanned!(ident.span()=> ::core::line!()),
+    );
     quote! {
         const _: () = {
             #definition
@@ -51,7 +56,11 @@ pub(crate) fn register(
 
 /// An expression for the `Arc` behind `&self`, if there is one.
 /// `unit` is an expression for the unit struct's value, as an `Option`.
-pub(crate) fn receiver(binder: &Ident, self_type: &impl ToTokens, unit: &TokenStream) -> TokenStream {
+pub(crate) fn receiver(
+    binder: &Ident,
+    self_type: &impl ToTokens,
+    unit: &TokenStream,
+) -> TokenStream {
     quote! {
         #binder.receiver::<#self_type>(|| {
             use ::toolnexus::__private::{HasDefault as _, NoDefault as _};

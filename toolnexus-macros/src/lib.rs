@@ -3,7 +3,10 @@
 //! Each macro parses, validates and expands. On a mistake it still emits the item, so that one
 //! mistake gives one message.
 
-#![allow(missing_docs, reason = "toolnexus adds the docs as it re-exports each macro")]
+#![allow(
+    missing_docs,
+    reason = "toolnexus adds the docs as it re-exports each macro"
+)]
 
 mod agent;
 mod arguments;

@@ -27,7 +27,11 @@ pub(crate) fn run(tokens: TokenStream) -> TokenStream {
 fn parse(tokens: TokenStream, errors: &mut Errors) -> Serve {
     let mut arguments = Arguments::new(tokens, errors);
     let mut each = |name, example| {
-        arguments.all(name).into_iter().filter_map(|argument| arguments.value_of(argument, example)).collect()
+        arguments
+            .all(name)
+            .into_iter()
+            .filter_map(|argument| arguments.value_of(argument, example))
+            .collect()
     };
     let serve = Serve {
         states: each("state", "value"),
@@ -42,20 +46,35 @@ fn parse(tokens: TokenStream, errors: &mut Errors) -> Serve {
 
 fn validate(serve: &Serve, errors: &mut Errors) {
     let has_port = |addr: &str| {
-        addr.rsplit_once(':')
-            .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok())
+        addr.rsplit_once(':').is_some_and(|(host, port)| {
+            !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
+        })
     };
-    let is_wrong = |addr: &&Expr| as_string(addr).map_or(matches!(addr, Expr::Lit(_)), |text| !has_port(&text.value()));
+    let is_wrong = |addr: &&Expr| {
+        as_string(addr).map_or(matches!(addr, Expr::Lit(_)), |text| {
+            !has_port(&text.value())
+        })
+    };
     if let Some(addr) = serve.addr.as_ref().filter(is_wrong) {
-        errors.add(addr, "an address is a host and a port, as in `addr = \"127.0.0.1:8080\"`");
+        errors.add(
+            addr,
+            "an address is a host and a port, as in `addr = \"127.0.0.1:8080\"`",
+        );
     }
 }
 
 fn expand(serve: &Serve) -> TokenStream {
-    let states = serve.states.iter().map(|state| quote_spanned!(state.span()=> .state(#state)));
+    let states = serve
+        .states
+        .iter()
+        .map(|state| quote_spanned!(state.span()=> .state(#state)));
     let (configs, addr) = (&serve.configs, serve.addr.iter());
-    let [toolkit, with] = [&serve.toolkit, &serve.with]
-        .map(|change| change.as_ref().map_or_else(|| quote!(::core::convert::identity), |change| quote!(#change)));
+    let [toolkit, with] = [&serve.toolkit, &serve.with].map(|change| {
+        change.as_ref().map_or_else(
+            || quote!(::core::convert::identity),
+            |change| quote!(#change),
+        )
+    });
     quote! {
         ::toolnexus::__private::run(::toolnexus::__private::Program {
             name: ::core::env!("CARGO_PKG_NAME"),

@@ -15,16 +15,24 @@ use futures_util::TryStreamExt as _;
 use tokio::sync::Semaphore;
 use toolnexus::a2a::{Binding, Client, Dialect, Error, Events, Sent, StreamEvent, Task};
 use toolnexus::{
-    A2aProfile, Agent, App, Artifact, CancellationToken, Message, Peer, Reply, Request, RequestKind, Server, Skill,
-    TaskContext, ToolError, ToolkitBuilder, json,
+    A2aProfile, Agent, App, Artifact, CancellationToken, Message, Peer, Reply, Request,
+    RequestKind, Server, Skill, TaskContext, ToolError, ToolkitBuilder, json,
 };
 
 use crate::support::{builder, serve, soon};
 
 /// The ways that have every operation but, in 0.3, the listing.
-const FULL: [(Binding, Dialect); 3] =
-    [(Binding::JsonRpc, Dialect::V1), (Binding::HttpJson, Dialect::V1), (Binding::JsonRpc, Dialect::V03)];
-const EVERY: [(Binding, Dialect); 4] = [FULL[0], FULL[1], FULL[2], (Binding::JsonRpc, Dialect::Hybrid)];
+const FULL: [(Binding, Dialect); 3] = [
+    (Binding::JsonRpc, Dialect::V1),
+    (Binding::HttpJson, Dialect::V1),
+    (Binding::JsonRpc, Dialect::V03),
+];
+const EVERY: [(Binding, Dialect); 4] = [
+    FULL[0],
+    FULL[1],
+    FULL[2],
+    (Binding::JsonRpc, Dialect::Hybrid),
+];
 
 /// What a test shares with its agent.
 struct Stage {
@@ -44,7 +52,14 @@ async fn act(stage: Arc<Stage>, task: TaskContext) -> Result<Reply, ToolError> {
         "fail" => return Err("it broke".into()),
         "panic" => panic!("boom"),
         "reject" => Reply::reject("not my job"),
-        "mirror" => task.message().parts.iter().skip(1).cloned().fold(Artifact::new("parts"), Artifact::with).into(),
+        "mirror" => task
+            .message()
+            .parts
+            .iter()
+            .skip(1)
+            .cloned()
+            .fold(Artifact::new("parts"), Artifact::with)
+            .into(),
         "where" => format!(
             "{:?} {:?} {:?} {:?} {:?}",
             task.caller().name(),
@@ -55,15 +70,23 @@ async fn act(stage: Arc<Stage>, task: TaskContext) -> Result<Reply, ToolError> {
         )
         .into(),
         "login" => task
-            .request(Request::new(RequestKind::Authorization, "Log in").with_url("https://id.example/"))
+            .request(
+                Request::new(RequestKind::Authorization, "Log in").with_url("https://id.example/"),
+            )
             .map(|_| "in")?
             .into(),
         "ask" => {
             task.chunk("a", "before ").await;
             let first = task.call("count", json!({})).await?.text();
             let name: String = task.ask("Name?")?;
-            task.last_chunk("a", format!("{name} {first} {}", task.call("delete", json!({ "id": "7" })).await?.text()))
-                .await;
+            task.last_chunk(
+                "a",
+                format!(
+                    "{name} {first} {}",
+                    task.call("delete", json!({ "id": "7" })).await?.text()
+                ),
+            )
+            .await;
             ().into()
         }
         "wait" => {
@@ -72,8 +95,9 @@ async fn act(stage: Arc<Stage>, task: TaskContext) -> Result<Reply, ToolError> {
                 permit = stage.go.acquire() => permit?.forget(),
                 () = task.cancelled() => stage.saw_cancel.cancel(),
             }
-            let (count, size) =
-                rest.split_once('x').map_or((0, 0), |(count, size)| (count.parse().unwrap(), size.parse().unwrap()));
+            let (count, size) = rest.split_once('x').map_or((0, 0), |(count, size)| {
+                (count.parse().unwrap(), size.parse().unwrap())
+            });
             for n in 0..count {
                 task.chunk("a", format!("{n:size$}")).await;
             }
@@ -85,7 +109,11 @@ async fn act(stage: Arc<Stage>, task: TaskContext) -> Result<Reply, ToolError> {
 
 impl Stage {
     fn new() -> Arc<Self> {
-        Arc::new(Self { go: Semaphore::new(0), runs: AtomicU32::new(0), saw_cancel: CancellationToken::new() })
+        Arc::new(Self {
+            go: Semaphore::new(0),
+            runs: AtomicU32::new(0),
+            saw_cancel: CancellationToken::new(),
+        })
     }
 
     fn agent(self: &Arc<Self>, name: &str) -> Agent {
@@ -110,11 +138,15 @@ impl Stage {
 }
 
 fn peer(server: &Server, path: &str, (binding, dialect): (Binding, Dialect)) -> Peer {
-    Peer::new(format!("{}{path}", server.url())).binding(binding).dialect(dialect)
+    Peer::new(format!("{}{path}", server.url()))
+        .binding(binding)
+        .dialect(dialect)
 }
 
 async fn connect(server: &Server, way: (Binding, Dialect)) -> Client {
-    Client::connect(peer(server, "/a2a/actor", way)).await.unwrap()
+    Client::connect(peer(server, "/a2a/actor", way))
+        .await
+        .unwrap()
 }
 
 #[track_caller]
@@ -132,7 +164,9 @@ fn sketch(event: &StreamEvent) -> String {
     match event {
         StreamEvent::Task(task) => format!("task {}", task.state()),
         StreamEvent::StatusUpdate(update) => {
-            format!("{} {}", update.status.state, update.status.text()).trim_end().to_owned()
+            format!("{} {}", update.status.state, update.status.text())
+                .trim_end()
+                .to_owned()
         }
         StreamEvent::ArtifactUpdate(update) => format!(
             "{}{}{}",
@@ -149,7 +183,11 @@ fn sketch(event: &StreamEvent) -> String {
 pub(crate) async fn outline(events: Events) -> (String, Vec<String>) {
     let events: Vec<_> = events.try_collect().await.unwrap();
     (
-        if let StreamEvent::Task(task) = &events[0] { task.id.clone() } else { String::new() },
+        if let StreamEvent::Task(task) = &events[0] {
+            task.id.clone()
+        } else {
+            String::new()
+        },
         events.iter().map(sketch).collect(),
     )
 }

@@ -11,19 +11,27 @@ use toolnexus::{A2aProfile, Agent, Audit, Message, Peer, Server, TaskContext, js
 
 use crate::a2a::task;
 use crate::mcp::{legacy, modern};
-use crate::support::{assert_has, both, builder, http, listening, program, reply, serve, soon, tokens, until, write};
+use crate::support::{
+    assert_has, both, builder, http, listening, program, reply, serve, soon, tokens, until, write,
+};
 
 async fn agent(server: &Server, path: &str, token: &str) -> Result<Client, toolnexus::a2a::Error> {
     Client::connect(
-        Peer::new(format!("{}/a2a/{path}", server.url())).header("Authorization", format!("Bearer {token}")),
+        Peer::new(format!("{}/a2a/{path}", server.url()))
+            .header("Authorization", format!("Bearer {token}")),
     )
     .await
 }
 
 #[tokio::test(start_paused = true)]
 async fn each_caller_has_a_rate_of_their_own() {
-    let limits = json!({ "toolnexus": { "limits": { "requestsPerSecond": 2, "requestBurst": 6 } } });
-    let service = both(builder().config(limits)).authenticate(tokens()).build().await.unwrap();
+    let limits =
+        json!({ "toolnexus": { "limits": { "requestsPerSecond": 2, "requestBurst": 6 } } });
+    let service = both(builder().config(limits))
+        .authenticate(tokens())
+        .build()
+        .await
+        .unwrap();
     let bridge = async |token| {
         let peer = toolnexus::testing::peer(&service, "/a2a/tools/agent-card.json")
             .header("Authorization", format!("Bearer {token}"));
@@ -32,8 +40,14 @@ async fn each_caller_has_a_rate_of_their_own() {
     let (ann, bob) = (bridge("ann-token").await, bridge("bob-token").await);
     let passing = async |client: &Client| {
         for passed in 0.. {
-            if let Err(refusal) = client.send(Message::user(json!({ "tool": "whoami" }))).await {
-                assert!(refusal.status() == Some(429) && refusal.to_string().contains("requestsPerSecond"));
+            if let Err(refusal) = client
+                .send(Message::user(json!({ "tool": "whoami" })))
+                .await
+            {
+                assert!(
+                    refusal.status() == Some(429)
+                        && refusal.to_string().contains("requestsPerSecond")
+                );
                 return passed;
             }
         }
@@ -50,19 +64,41 @@ async fn each_call_and_approval_has_an_audit_event() {
     let sink = events.clone();
     let audit = Audit::to(move |event| {
         assert_eq!((event.caller, event.arguments), (Some("ann"), None));
-        sink.lock().unwrap().push(format!("{} {} {}", event.kind, event.tool, event.outcome));
+        sink.lock()
+            .unwrap()
+            .push(format!("{} {} {}", event.kind, event.tool, event.outcome));
     });
     let desk = Agent::new("Desk").handler(async |task: TaskContext| task.approve("Go?"));
-    let server = serve(both(builder()).a2a(A2aProfile::new().agent(desk)).authenticate(tokens()).audit(audit)).await;
+    let server = serve(
+        both(builder())
+            .a2a(A2aProfile::new().agent(desk))
+            .authenticate(tokens())
+            .audit(audit),
+    )
+    .await;
     for name in ["whoami", "refuse", "secret"] {
-        reply(legacy(server.url(), "tools/call", json!({ "name": name })).bearer_auth("ann-token")).await;
+        reply(legacy(server.url(), "tools/call", json!({ "name": name })).bearer_auth("ann-token"))
+            .await;
     }
     for (path, answer) in [("tools", "yes"), ("tools", "no"), ("desk", "yes")] {
         let client = agent(&server, path, "ann-token").await.unwrap();
-        let asked = task(client.send(Message::user(json!({ "tool": "delete", "arguments": { "id": "7" } }))).await);
-        client.send(Message::user(answer).in_task(asked.id)).await.unwrap();
+        let asked = task(
+            client
+                .send(Message::user(
+                    json!({ "tool": "delete", "arguments": { "id": "7" } }),
+                ))
+                .await,
+        );
+        client
+            .send(Message::user(answer).in_task(asked.id))
+            .await
+            .unwrap();
     }
-    let hang = modern(server.url(), "tools/call", json!({ "name": "hang", "_meta": { "progressToken": 1 } }));
+    let hang = modern(
+        server.url(),
+        "tools/call",
+        json!({ "name": "hang", "_meta": { "progressToken": 1 } }),
+    );
     drop(hang.bearer_auth("ann-token").send().await.unwrap());
     until(async || events.lock().unwrap().len() >= 11).await;
     assert_eq!(
@@ -77,21 +113,34 @@ async fn each_call_and_approval_has_an_audit_event() {
 #[tokio::test]
 async fn with_authentication_the_log_has_the_events_and_arguments_only_if_asked() {
     for arguments in [false, true] {
-        let (folder, mut settings) =
-            (tempfile::tempdir().unwrap(), json!({ "auth": { "tokens": { "ci": "ci-token" } } }));
+        let (folder, mut settings) = (
+            tempfile::tempdir().unwrap(),
+            json!({ "auth": { "tokens": { "ci": "ci-token" } } }),
+        );
         if arguments {
             settings["audit"] = json!({ "arguments": true });
         }
-        write(folder.path(), "mcp.json", json!({ "toolnexus": settings }).to_string());
+        write(
+            folder.path(),
+            "mcp.json",
+            json!({ "toolnexus": settings }).to_string(),
+        );
         let (_child, url, mut log) = listening(&mut program(folder.path(), &[])).await;
         assert_eq!(reply(http().get(format!("{url}/a2a"))).await.0, 401);
         reply(
-            legacy(&url, "tools/call", json!({ "name": "add", "arguments": { "a": 1, "b": 2 } }))
-                .bearer_auth("ci-token"),
+            legacy(
+                &url,
+                "tools/call",
+                json!({ "name": "add", "arguments": { "a": 1, "b": 2 } }),
+            )
+            .bearer_auth("ci-token"),
         )
         .await;
         let line = soon(log.recv()).await.unwrap();
-        assert_has(&line, &[r#"audit {"kind":"call","caller":"ci","tool":"add","outcome":"done""#]);
+        assert_has(
+            &line,
+            &[r#"audit {"kind":"call","caller":"ci","tool":"add","outcome":"done""#],
+        );
         assert_eq!(line.contains(r#""arguments":{"a":1,"b":2}"#), arguments);
     }
 }

@@ -21,7 +21,10 @@ fn expected() -> Value {
 
 #[tokio::test]
 async fn each_hosts_layout_gives_the_same_servers_with_no_remark() {
-    let (git, url) = (json!({ "command": "git-mcp", "args": ["--repo", "café"] }), "http://127.0.0.1:9/mcp");
+    let (git, url) = (
+        json!({ "command": "git-mcp", "args": ["--repo", "café"] }),
+        "http://127.0.0.1:9/mcp",
+    );
     let both = json!({ "git": git, "wiki": { "url": url } });
     let as_array = json!({ "git": { "type": "local", "command": ["git-mcp", "--repo", "café"], "environment": { "N": 1 } }, "wiki": { "type": "remote", "url": url } });
     for layout in [
@@ -39,7 +42,11 @@ async fn each_hosts_layout_gives_the_same_servers_with_no_remark() {
         json!({ "mcpServers": { "// note": "hi", "git": git, "wiki": { "command": "", "url": format!(" {url} "), "disabled": "false", "env": null } } }),
     ] {
         let report = check_json(&layout).await;
-        assert_eq!((report.servers, report.problems.as_str(), report.status), (expected(), "", 0), "{layout}");
+        assert_eq!(
+            (report.servers, report.problems.as_str(), report.status),
+            (expected(), "", 0),
+            "{layout}"
+        );
     }
     let toml = format!(
         "model = 'm'\n[mcp_servers.git]\ncommand = 'git-mcp'\nargs = ['--repo', 'café']\n[mcp_servers.wiki]\nurl = '{url}'\nbearer_token_env_var = 'SET_TOKEN'"
@@ -52,12 +59,21 @@ async fn each_hosts_layout_gives_the_same_servers_with_no_remark() {
 
 #[tokio::test]
 async fn encodings_comments_and_line_ends_do_not_matter() {
-    let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{CLEAN}").encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let utf16 = |unit: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{CLEAN}")
+            .encode_utf16()
+            .flat_map(unit)
+            .collect::<Vec<_>>()
+    };
     let texts = [
         format!("\u{feff}{}\r\n\u{1a}", CLEAN.replace('\n', "\r\n")),
         format!("// mine\n{}", CLEAN.replace("\" }", "\", /* more */ },")),
     ];
-    for bytes in texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]) {
+    for bytes in texts
+        .map(String::into_bytes)
+        .into_iter()
+        .chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
+    {
         let report = check(&[("mcp.json", &bytes)]).await;
         assert_eq!((report.servers, report.problems.as_str()), (expected(), ""));
     }
@@ -65,8 +81,12 @@ async fn encodings_comments_and_line_ends_do_not_matter() {
 
 #[tokio::test]
 async fn damage_from_copying_is_undone_and_mentioned() {
-    let curly: String =
-        CLEAN.split('"').enumerate().flat_map(|(at, piece)| [["”", "“"][at % 2], piece]).skip(1).collect();
+    let curly: String = CLEAN
+        .split('"')
+        .enumerate()
+        .flat_map(|(at, piece)| [["”", "“"][at % 2], piece])
+        .skip(1)
+        .collect();
     for (text, remark) in [
         (format!("Add this:\n```json\n{CLEAN}\n```\n"), "code fence"),
         (curly, "curly quotes"),
@@ -76,11 +96,25 @@ async fn damage_from_copying_is_undone_and_mentioned() {
         (format!("'{CLEAN}' "), "between single quotes"),
         (CLEAN[1..CLEAN.len() - 1].to_owned(), "outer braces"),
         (format!(r#"{{ "mcpServers": {CLEAN} }}"#), "pasted inside"),
-        (CLEAN.replace(r#""git-mcp", "args": ["--repo", "café"]"#, r#""git-mcp --repo 'café'""#), "split into 3 words"),
-        (CLEAN.replace(r#"["--repo", "café"]"#, r#""--repo café""#), "split into 2 words"),
+        (
+            CLEAN.replace(
+                r#""git-mcp", "args": ["--repo", "café"]"#,
+                r#""git-mcp --repo 'café'""#,
+            ),
+            "split into 3 words",
+        ),
+        (
+            CLEAN.replace(r#"["--repo", "café"]"#, r#""--repo café""#),
+            "split into 2 words",
+        ),
     ] {
         let report = check_json(&text).await;
-        assert_eq!((report.servers, report.status), (expected(), 0), "{text}: {}", report.problems);
+        assert_eq!(
+            (report.servers, report.status),
+            (expected(), 0),
+            "{text}: {}",
+            report.problems
+        );
         assert_has(report.problems, &["warning", "mcp.json", remark]);
     }
     let latin1: Vec<_> = CLEAN.chars().map(|c| c as u8).collect();
@@ -91,8 +125,14 @@ async fn damage_from_copying_is_undone_and_mentioned() {
 
 #[tokio::test]
 async fn a_path_with_spaces_and_a_number_as_written_stay_whole() {
-    let report = check_json(r#"{"a": {"command": "C:\\Program Files\\My Tool\\a.exe", "args": [3.10, true]}}"#).await;
-    assert_eq!(report.servers[0]["command"], json!([r"C:\Program Files\My Tool\a.exe", "3.10", "true"]));
+    let report = check_json(
+        r#"{"a": {"command": "C:\\Program Files\\My Tool\\a.exe", "args": [3.10, true]}}"#,
+    )
+    .await;
+    assert_eq!(
+        report.servers[0]["command"],
+        json!([r"C:\Program Files\My Tool\a.exe", "3.10", "true"])
+    );
 }
 
 #[tokio::test]
@@ -103,16 +143,32 @@ async fn timeouts_are_milliseconds_unless_the_host_counts_seconds() {
         ("mcp.json", r#""timeout": "90s""#, 90_000, false),
         ("mcp.json", r#""timeout": "1m 30s""#, 90_000, false),
         ("mcp.json", r#""timeout": 45"#, 45, true),
-        ("mcp.json", r#""timeout": 45, "alwaysAllow": []"#, 45_000, false),
-        ("mcp.json", r#""timeout": 45, "transportType": "stdio""#, 45_000, false),
+        (
+            "mcp.json",
+            r#""timeout": 45, "alwaysAllow": []"#,
+            45_000,
+            false,
+        ),
+        (
+            "mcp.json",
+            r#""timeout": 45, "transportType": "stdio""#,
+            45_000,
+            false,
+        ),
         ("mcp.json", r#""tool_timeout_sec": 1.5"#, 1500, false),
         ("cline_mcp_settings.json", r#""timeout": 45"#, 45_000, false),
         (".roo/mcp.json", r#""timeout": 45"#, 45_000, false),
     ] {
-        let report =
-            check(&[(file, format!(r#"{{"mcpServers": {{"a": {{"command": "a", {members}}}}}}}"#).as_bytes())]).await;
+        let report = check(&[(
+            file,
+            format!(r#"{{"mcpServers": {{"a": {{"command": "a", {members}}}}}}}"#).as_bytes(),
+        )])
+        .await;
         assert_eq!(
-            (&report.servers[0]["timeoutMs"], report.problems.contains("milliseconds")),
+            (
+                &report.servers[0]["timeoutMs"],
+                report.problems.contains("milliseconds")
+            ),
             (&json!(milliseconds), warns),
             "{members}"
         );
@@ -128,9 +184,21 @@ async fn later_files_win_by_name_and_keep_the_order() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|server| format!("{} {} {}", server["name"], server["transport"], server["enabled"]))
+        .map(|server| {
+            format!(
+                "{} {} {}",
+                server["name"], server["transport"], server["enabled"]
+            )
+        })
         .collect();
-    assert_eq!(summary, [r#""git" "sse" false"#, r#""wiki" "http" true"#, r#""new" "stdio" true"#]);
+    assert_eq!(
+        summary,
+        [
+            r#""git" "sse" false"#,
+            r#""wiki" "http" true"#,
+            r#""new" "stdio" true"#
+        ]
+    );
 }
 
 #[tokio::test]
@@ -138,7 +206,11 @@ async fn variables_expand_in_every_spelling() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().canonicalize().unwrap();
     write(&root, ".vscode/key.txt", "from-file\n");
-    write(&root, ".env", "# mine\nexport FILED=\"two words\" # why\nVALUE=overridden\n");
+    write(
+        &root,
+        ".env",
+        "# mine\nexport FILED=\"two words\" # why\nVALUE=overridden\n",
+    );
     write(&root, "work/.keep", "");
     let arguments = [
         "${SET}",
@@ -154,15 +226,43 @@ async fn variables_expand_in_every_spelling() {
         "${workspaceFolder}",
     ];
     let server = json!({ "command": "${MOCK}", "args": arguments, "env": { "VALUE": "<${SET}>" }, "cwd": "work", "envFile": "${workspaceFolder}/.env" });
-    write(&root, ".vscode/mcp.json", json!({ "servers": { "up": server } }).to_string());
+    write(
+        &root,
+        ".vscode/mcp.json",
+        json!({ "servers": { "up": server } }).to_string(),
+    );
     let mut command = program(&root, &["call", "up_env", "--config", ".vscode/mcp.json"]);
-    let seen =
-        run(command.envs([("MOCK", MOCK), ("SET", "s"), ("MY_KEY", "k"), ("HOME", "/home/ann")]), "").await.json();
+    let seen = run(
+        command.envs([
+            ("MOCK", MOCK),
+            ("SET", "s"),
+            ("MY_KEY", "k"),
+            ("HOME", "/home/ann"),
+        ]),
+        "",
+    )
+    .await
+    .json();
     assert_eq!(
         seen["arguments"],
-        json!(["s", "s", "s", "s", "else", "from-file", "k", "two words", "/home/ann/x", "/home/ann", root])
+        json!([
+            "s",
+            "s",
+            "s",
+            "s",
+            "else",
+            "from-file",
+            "k",
+            "two words",
+            "/home/ann/x",
+            "/home/ann",
+            root
+        ])
     );
-    assert_eq!((&seen["value"], &seen["cwd"]), (&json!("<s>"), &json!(root.join("work"))));
+    assert_eq!(
+        (&seen["value"], &seen["cwd"]),
+        (&json!("<s>"), &json!(root.join("work")))
+    );
 }
 
 #[tokio::test]
@@ -183,21 +283,39 @@ async fn tool_filters_are_obeyed() {
             .await
             .unwrap();
         let has = |name: &str| names(&toolkit).contains(&name.to_owned());
-        assert_eq!((has("up_pid"), has("up_env")), (has_pid, has_env), "{key}: {value}");
+        assert_eq!(
+            (has("up_pid"), has("up_env")),
+            (has_pid, has_env),
+            "{key}: {value}"
+        );
         toolkit.close().await;
     }
 }
 
 #[tokio::test]
 async fn the_schema_describes_keys_that_the_reader_knows() {
-    let schema = run(&mut program(&std::env::temp_dir(), &["schema"]), "").await.json();
+    let schema = run(&mut program(&std::env::temp_dir(), &["schema"]), "")
+        .await
+        .json();
     let definitions = &schema["definitions"];
     assert_eq!(definitions["Settings"]["additionalProperties"], false);
-    assert_has(&definitions["Limits"]["properties"]["requestBytes"]["description"], &["request body"]);
+    assert_has(
+        &definitions["Limits"]["properties"]["requestBytes"]["description"],
+        &["request body"],
+    );
     for (wrapper, entry) in [("mcpServers", "Server"), ("agents", "Peer")] {
-        let members: serde_json::Map<_, _> =
-            definitions[entry]["properties"].as_object().unwrap().keys().map(|key| (key.clone(), "x".into())).collect();
-        let problems = check_json(json!({ wrapper: { "a": members } })).await.problems;
-        assert!(members.len() > 5 && problems.contains("`a`") && !problems.contains("is not known"), "{problems}");
+        let members: serde_json::Map<_, _> = definitions[entry]["properties"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(|key| (key.clone(), "x".into()))
+            .collect();
+        let problems = check_json(json!({ wrapper: { "a": members } }))
+            .await
+            .problems;
+        assert!(
+            members.len() > 5 && problems.contains("`a`") && !problems.contains("is not known"),
+            "{problems}"
+        );
     }
 }

@@ -27,9 +27,21 @@ async fn check(files: &[(&str, &[u8])]) -> Report {
         .as_array()
         .unwrap()
         .iter()
-        .map(|problem| format!("{}: {}", problem["level"], problem["message"].as_str().unwrap()));
-    let problems: Vec<_> = problems.filter(|problem| !problem.contains("no model is configured")).collect();
-    Report { status: ended.status, servers: report["servers"].clone(), problems: problems.join("\n") }
+        .map(|problem| {
+            format!(
+                "{}: {}",
+                problem["level"],
+                problem["message"].as_str().unwrap()
+            )
+        });
+    let problems: Vec<_> = problems
+        .filter(|problem| !problem.contains("no model is configured"))
+        .collect();
+    Report {
+        status: ended.status,
+        servers: report["servers"].clone(),
+        problems: problems.join("\n"),
+    }
 }
 
 async fn check_json(text: impl ToString) -> Report {

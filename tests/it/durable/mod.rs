@@ -1,5 +1,5 @@
-//! Durable work: the journal under tools, handlers and the model loop. The tests that kill real processes are in
-//! `stores`.
+//! Durable work: the journal under tools, handlers and the model loop. The tests that kill real
+//! processes are in `stores`.
 
 mod model;
 mod property;
@@ -17,8 +17,8 @@ use std::time::Duration;
 use toolnexus::a2a::{Task, TaskState};
 use toolnexus::testing::Simulation;
 use toolnexus::{
-    A2aProfile, Agent, App, Arguments, Context, FnTool, Hint, IntoReply, TaskContext, ToolError, ToolSpec, Toolkit,
-    ToolkitBuilder, json,
+    A2aProfile, Agent, App, Arguments, Context, FnTool, Hint, IntoReply, TaskContext, ToolError,
+    ToolSpec, Toolkit, ToolkitBuilder, json,
 };
 
 use crate::support::{both, soon};
@@ -45,7 +45,10 @@ impl World {
     }
 
     fn count(&self, effect: &str) -> usize {
-        self.effects().iter().filter(|known| *known == effect).count()
+        self.effects()
+            .iter()
+            .filter(|known| *known == effect)
+            .count()
     }
 
     /// A step whose effect is its name.
@@ -56,36 +59,63 @@ impl World {
     /// A step whose effect is its name, with an undo whose effect is `undo` and that name.
     async fn undoable(&self, cx: &Context, name: &str) -> Result<String, ToolError> {
         let world = self.clone();
-        cx.step(name, |_| self.act(name)).undo(async move |name: String| world.act(format!("undo {name}")).await).await
+        cx.step(name, |_| self.act(name))
+            .undo(async move |name: String| world.act(format!("undo {name}")).await)
+            .await
     }
 
-    fn tool<F>(&self, spec: ToolSpec, body: impl Fn(Self, Arguments, Context) -> F + Send + Sync + 'static) -> FnTool
+    fn tool<F>(
+        &self,
+        spec: ToolSpec,
+        body: impl Fn(Self, Arguments, Context) -> F + Send + Sync + 'static,
+    ) -> FnTool
     where
         F: Future<Output = Result<String, ToolError>> + Send + 'static,
     {
         let world = self.clone();
-        FnTool::new(spec, move |arguments, cx| body(world.clone(), arguments, cx))
+        FnTool::new(spec, move |arguments, cx| {
+            body(world.clone(), arguments, cx)
+        })
     }
 
-    /// `charge` must not run twice, `look` may, and `confirm` asks. `book` makes a step with an undo, and then asks.
+    /// `charge` must not run twice, `look` may, and `confirm` asks. `book` makes a step with an
+    /// undo, and then asks.
     fn tools(&self) -> ToolkitBuilder {
-        let what = |arguments: &Arguments| arguments.take::<Option<String>>("what").unwrap().unwrap_or_default();
-        let charge = self.tool(ToolSpec::new("charge", ""), move |world, arguments, _| async move {
-            world.act(format!("charge {}", what(&arguments)).trim_end()).await
-        });
-        let look = self.tool(ToolSpec::new("look", "").with_hint(Hint::ReadOnly, true), async |world, _, _| {
-            world.act("look").await
-        });
-        let confirm = self.tool(ToolSpec::new("confirm", ""), move |_, arguments, cx| async move {
-            cx.approve(format!("Confirm {}?", what(&arguments)))?;
-            Ok("confirmed".into())
-        });
+        let what = |arguments: &Arguments| {
+            arguments
+                .take::<Option<String>>("what")
+                .unwrap()
+                .unwrap_or_default()
+        };
+        let charge = self.tool(
+            ToolSpec::new("charge", ""),
+            move |world, arguments, _| async move {
+                world
+                    .act(format!("charge {}", what(&arguments)).trim_end())
+                    .await
+            },
+        );
+        let look = self.tool(
+            ToolSpec::new("look", "").with_hint(Hint::ReadOnly, true),
+            async |world, _, _| world.act("look").await,
+        );
+        let confirm = self.tool(
+            ToolSpec::new("confirm", ""),
+            move |_, arguments, cx| async move {
+                cx.approve(format!("Confirm {}?", what(&arguments)))?;
+                Ok("confirmed".into())
+            },
+        );
         let book = self.tool(ToolSpec::new("book", "").durable(), async |world, _, cx| {
             world.undoable(&cx, "seat").await?;
             cx.approval("Keep the seat?").await?;
             Ok("booked".into())
         });
-        Toolkit::builder().tool(charge).tool(look).tool(confirm).tool(book)
+        Toolkit::builder()
+            .tool(charge)
+            .tool(look)
+            .tool(confirm)
+            .tool(book)
     }
 
     /// An app with those tools, and `body` as the durable tool `flow`.
@@ -99,15 +129,16 @@ impl World {
         let world = self.clone();
         move || {
             let body = body.clone();
-            both(
-                world
-                    .tools()
-                    .tool(world.tool(ToolSpec::new("flow", "").durable(), move |world, _, cx| body(world, cx))),
-            )
+            both(world.tools().tool(
+                world.tool(ToolSpec::new("flow", "").durable(), move |world, _, cx| {
+                    body(world, cx)
+                }),
+            ))
         }
     }
 
-    /// An app with those tools, and `handler` as that of the agent `clerk`, which `declare` may say more about.
+    /// An app with those tools, and `handler` as that of the agent `clerk`, which `declare` may say
+    /// more about.
     fn clerk<F>(
         &self,
         declare: fn(Agent) -> Agent,
@@ -120,7 +151,8 @@ impl World {
         move || {
             let own = world.clone();
             let handler = handler.clone();
-            let clerk = Agent::over_toolkit("Clerk").handler(move |task| handler(own.clone(), task));
+            let clerk =
+                Agent::over_toolkit("Clerk").handler(move |task| handler(own.clone(), task));
             App::new(world.tools()).a2a(A2aProfile::new().agent(declare(clerk)))
         }
     }
@@ -146,12 +178,18 @@ async fn assign(app: impl Fn() -> App + Send + Sync + 'static) -> (Simulation, T
 }
 
 async fn approve(simulation: &mut Simulation, task: &Task) -> Task {
-    let question = task.question().unwrap_or_else(|| panic!("it asks nothing: {task:?}"));
-    soon(simulation.answer(&task.id, question.approve())).await.unwrap()
+    let question = task
+        .question()
+        .unwrap_or_else(|| panic!("it asks nothing: {task:?}"));
+    soon(simulation.answer(&task.id, question.approve()))
+        .await
+        .unwrap()
 }
 
 async fn decline(simulation: &mut Simulation, task: &Task) -> Task {
-    soon(simulation.answer(&task.id, task.question().unwrap().decline("no"))).await.unwrap()
+    soon(simulation.answer(&task.id, task.question().unwrap().decline("no")))
+        .await
+        .unwrap()
 }
 
 /// Approves each question until the task has none.

@@ -1,4 +1,5 @@
-//! Random workflows, with a crash or a suspension at every point, against a run that nothing interrupts.
+//! Random workflows, with a crash or a suspension at every point, against a run that nothing
+//! interrupts.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -6,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::{BoxFuture, join_all};
 use toolnexus::a2a::{Task, TaskState};
 use toolnexus::testing::{Crash, Simulation, each_crash};
-use toolnexus::{A2aProfile, Agent, App, Artifact, Context, ErrorKind, TaskContext, ToolError, ToolSpec, json};
+use toolnexus::{
+    A2aProfile, Agent, App, Artifact, Context, ErrorKind, TaskContext, ToolError, ToolSpec, json,
+};
 
 use super::{HOUR, World, after, approve};
 use crate::support::soon;
@@ -51,7 +54,11 @@ struct Generator {
 
 impl Generator {
     fn block(&mut self, depth: u32) -> Vec<Op> {
-        let length = if depth == 0 { self.random.usize(4..7) } else { self.random.usize(1..3) };
+        let length = if depth == 0 {
+            self.random.usize(4..7)
+        } else {
+            self.random.usize(1..3)
+        };
         (0..length).map(|_| self.op(depth)).collect()
     }
 
@@ -59,7 +66,10 @@ impl Generator {
         self.ops += 1;
         let id = self.ops;
         let kind = match self.random.u32(..if depth < 2 { 18 } else { 14 }) {
-            0..=3 => Kind::Step { is_idempotent: self.random.bool(), has_undo: self.random.bool() },
+            0..=3 => Kind::Step {
+                is_idempotent: self.random.bool(),
+                has_undo: self.random.bool(),
+            },
             4 => Kind::FailingStep,
             5 | 6 => Kind::Call,
             7 => Kind::Approve,
@@ -70,7 +80,11 @@ impl Generator {
             13 => Kind::Artifact,
             14 | 15 => {
                 self.has_join = true;
-                Kind::Join((0..self.random.usize(2..4)).map(|_| self.block(depth + 1)).collect())
+                Kind::Join(
+                    (0..self.random.usize(2..4))
+                        .map(|_| self.block(depth + 1))
+                        .collect(),
+                )
             }
             16 => Kind::Branch(self.block(depth + 1), self.block(depth + 1)),
             _ => Kind::Nested(self.block(depth + 1)),
@@ -114,28 +128,53 @@ impl Trial {
         })
     }
 
-    async fn run_op(&self, op: &Op, cx: &Context, task: Option<&TaskContext>, lane: &str) -> Result<String, ToolError> {
+    async fn run_op(
+        &self,
+        op: &Op,
+        cx: &Context,
+        task: Option<&TaskContext>,
+        lane: &str,
+    ) -> Result<String, ToolError> {
         let id = op.id;
         let effect = format!("step {id}");
         // Few names, so that they repeat, but none that two ways of a join share.
         let name = format!("{lane} {}", id % 2);
         match (&op.kind, task) {
-            (Kind::Step { is_idempotent, has_undo }, _) => {
+            (
+                Kind::Step {
+                    is_idempotent,
+                    has_undo,
+                },
+                _,
+            ) => {
                 let mut step = cx.step(name, |step| {
-                    self.keys.lock().unwrap().insert((id, step.key().to_owned()));
-                    self.world.act(if *is_idempotent { format!("repeatable {effect}") } else { effect.clone() })
+                    self.keys
+                        .lock()
+                        .unwrap()
+                        .insert((id, step.key().to_owned()));
+                    self.world.act(if *is_idempotent {
+                        format!("repeatable {effect}")
+                    } else {
+                        effect.clone()
+                    })
                 });
                 if *is_idempotent {
                     step = step.idempotent();
                 }
                 if *has_undo {
                     let world = self.world.clone();
-                    step = step.undo(async move |done: String| world.act(format!("undo {done}")).await);
+                    step = step
+                        .undo(async move |done: String| world.act(format!("undo {done}")).await);
                 }
                 return self.known(step.await, effect);
             }
             (Kind::FailingStep, _) => {
-                let failing = async { self.world.act(&effect).await.and(Err::<String, _>(ToolError::new(&effect))) };
+                let failing = async {
+                    self.world
+                        .act(&effect)
+                        .await
+                        .and(Err::<String, _>(ToolError::new(&effect)))
+                };
                 return self
                     .known(cx.step(name, |_| failing).await, effect.clone())
                     .or_else(|error| Ok(error.to_string()));
@@ -150,11 +189,18 @@ impl Trial {
             (Kind::Sleep, _) if self.waits => cx.sleep(HOUR).await?,
             (Kind::Signal, _) if self.waits => cx.signal::<()>(format!("s{id}")).await?,
             (Kind::Chunk, Some(task)) => task.chunk(lane, format!("{} ", id % 3)).await,
-            (Kind::Artifact, Some(task)) => task.artifact(Artifact::new(format!("artifact {id}"))).await,
+            (Kind::Artifact, Some(task)) => {
+                task.artifact(Artifact::new(format!("artifact {id}"))).await
+            }
             (Kind::Join(ways), _) => {
-                let running =
-                    ways.iter().enumerate().map(|(way, ops)| self.run(ops, cx, task, format!("{lane}.{id}.{way}")));
-                let results = join_all(running).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+                let running = ways
+                    .iter()
+                    .enumerate()
+                    .map(|(way, ops)| self.run(ops, cx, task, format!("{lane}.{id}.{way}")));
+                let results = join_all(running)
+                    .await
+                    .into_iter()
+                    .collect::<Result<Vec<_>, _>>()?;
                 return Ok(format!("[{}]", results.join(", ")));
             }
             (Kind::Branch(left, right), _) => {
@@ -164,16 +210,29 @@ impl Trial {
                 };
                 let is_left = cx.step(name, |_| pick).idempotent().await?;
                 self.keys.lock().unwrap().insert((id, "picked".into()));
-                return self.run(if is_left { left } else { right }, cx, task, lane.to_owned()).await;
+                return self
+                    .run(
+                        if is_left { left } else { right },
+                        cx,
+                        task,
+                        lane.to_owned(),
+                    )
+                    .await;
             }
-            (Kind::Nested(ops), _) => return Ok(cx.call("nested", json!({ "ops": ops })).await?.text()),
+            (Kind::Nested(ops), _) => {
+                return Ok(cx.call("nested", json!({ "ops": ops })).await?.text());
+            }
             _ => {}
         }
         Ok(id.to_string())
     }
 
     /// Goes on as if work that was cut off had had its effect.
-    fn known(&self, result: Result<String, ToolError>, effect: String) -> Result<String, ToolError> {
+    fn known(
+        &self,
+        result: Result<String, ToolError>,
+        effect: String,
+    ) -> Result<String, ToolError> {
         match result {
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
                 self.unknown.lock().unwrap().insert(effect.clone());
@@ -185,23 +244,45 @@ impl Trial {
 
     fn app(&self, workflow: &Workflow) -> App {
         let trial = self.clone();
-        let nested = self.world.tool(ToolSpec::new("nested", "").durable(), move |_, arguments, cx| {
-            let trial = trial.clone();
-            async move { trial.run(&arguments.take::<Vec<Op>>("ops")?, &cx, None, "nested".into()).await }
-        });
-        let ask = self.world.tool(ToolSpec::new("ask", "").durable(), async |_, _, cx| {
-            Ok(cx.approve("Go on?").map(|()| "yes".into())?)
-        });
+        let nested = self.world.tool(
+            ToolSpec::new("nested", "").durable(),
+            move |_, arguments, cx| {
+                let trial = trial.clone();
+                async move {
+                    trial
+                        .run(
+                            &arguments.take::<Vec<Op>>("ops")?,
+                            &cx,
+                            None,
+                            "nested".into(),
+                        )
+                        .await
+                }
+            },
+        );
+        let ask = self
+            .world
+            .tool(ToolSpec::new("ask", "").durable(), async |_, _, cx| {
+                Ok(cx.approve("Go on?").map(|()| "yes".into())?)
+            });
         let trial = self.clone();
         let workflow = workflow.clone();
-        let clerk = Agent::over_toolkit("Clerk").durable().handler(move |task: TaskContext| {
-            let trial = trial.clone();
-            let workflow = workflow.clone();
-            async move {
-                let result = trial.run(&workflow.ops, &task, Some(&task), "main".into()).await?;
-                if workflow.fails { Err(ToolError::new(result)) } else { Ok(result) }
-            }
-        });
+        let clerk = Agent::over_toolkit("Clerk")
+            .durable()
+            .handler(move |task: TaskContext| {
+                let trial = trial.clone();
+                let workflow = workflow.clone();
+                async move {
+                    let result = trial
+                        .run(&workflow.ops, &task, Some(&task), "main".into())
+                        .await?;
+                    if workflow.fails {
+                        Err(ToolError::new(result))
+                    } else {
+                        Ok(result)
+                    }
+                }
+            });
         App::new(self.world.tools().tool(nested).tool(ask)).a2a(A2aProfile::new().agent(clerk))
     }
 
@@ -232,7 +313,8 @@ impl Trial {
         let mut seen = BTreeSet::new();
         let mut effects = self.world.effects();
         effects.retain(|effect| {
-            seen.insert(effect.clone()) || !(effect.starts_with("repeatable") || effect.starts_with("undo"))
+            seen.insert(effect.clone())
+                || !(effect.starts_with("repeatable") || effect.starts_with("undo"))
         });
         effects.retain(|effect| !unknown.contains(effect.trim_start_matches("undo ")));
         if !is_ordered {
@@ -253,9 +335,18 @@ struct Workflow {
 
 impl Workflow {
     fn random(seed: u64) -> Self {
-        let mut generator = Generator { random: fastrand::Rng::with_seed(seed), ops: 0, has_join: false };
+        let mut generator = Generator {
+            random: fastrand::Rng::with_seed(seed),
+            ops: 0,
+            has_join: false,
+        };
         let ops = generator.block(0);
-        Self { ops, size: generator.ops + 1, has_join: generator.has_join, fails: seed % 2 == 1 }
+        Self {
+            ops,
+            size: generator.ops + 1,
+            has_join: generator.has_join,
+            fails: seed % 2 == 1,
+        }
     }
 }
 
@@ -264,7 +355,16 @@ fn output(task: &Task) -> (TaskState, String, Vec<String>) {
     let mut artifacts: Vec<_> = task.artifacts.iter().map(Artifact::text).collect();
     artifacts.sort();
     // A step that was cut off has no undo, which the error goes on to say.
-    (task.state(), task.status.text().split("; the undo").next().unwrap().to_owned(), artifacts)
+    (
+        task.state(),
+        task.status
+            .text()
+            .split("; the undo")
+            .next()
+            .unwrap()
+            .to_owned(),
+        artifacts,
+    )
 }
 
 #[track_caller]
@@ -272,16 +372,34 @@ fn compare(workflow: &Workflow, expected: &(Trial, Task), trial: &Trial, task: &
     let unknown = trial.unknown.lock().unwrap().clone();
     let is_ordered = !workflow.has_join;
     assert_eq!(output(task), output(&expected.1), "{workflow:?}");
-    assert_eq!(trial.effects(&unknown, is_ordered), expected.0.effects(&unknown, is_ordered), "{workflow:?}");
-    assert!(unknown.iter().all(|effect| trial.world.count(effect) <= 1), "{workflow:?}");
+    assert_eq!(
+        trial.effects(&unknown, is_ordered),
+        expected.0.effects(&unknown, is_ordered),
+        "{workflow:?}"
+    );
+    assert!(
+        unknown.iter().all(|effect| trial.world.count(effect) <= 1),
+        "{workflow:?}"
+    );
     let keys = trial.keys.lock().unwrap();
-    assert_eq!(keys.iter().map(|(id, _)| id).collect::<BTreeSet<_>>().len(), keys.len(), "a step has one key");
+    assert_eq!(
+        keys.iter().map(|(id, _)| id).collect::<BTreeSet<_>>().len(),
+        keys.len(),
+        "a step has one key"
+    );
 }
 
 async fn uninterrupted(workflow: &Workflow) -> (Trial, Task) {
     let trial = Trial::default();
     let task = trial.finish(workflow, None).await;
-    assert_eq!(task.state(), if workflow.fails { TaskState::Failed } else { TaskState::Completed });
+    assert_eq!(
+        task.state(),
+        if workflow.fails {
+            TaskState::Failed
+        } else {
+            TaskState::Completed
+        }
+    );
     (trial, task)
 }
 
@@ -297,12 +415,18 @@ async fn a_crash_at_any_point_changes_neither_effects_nor_output() {
     for workflow in workflows() {
         let expected = uninterrupted(&workflow).await;
         each_crash(async |crash| {
-            let trial = Trial { waits: true, ..Trial::default() };
+            let trial = Trial {
+                waits: true,
+                ..Trial::default()
+            };
             let task = trial.finish(&workflow, Some(crash.clone())).await;
             compare(&workflow, &expected, &trial, &task);
             let unknown = trial.unknown.lock().unwrap().len();
             assert!(unknown == 0 || crash.has_happened());
-            assert!(unknown <= 1 || workflow.has_join, "one crash cuts off only what is in flight");
+            assert!(
+                unknown <= 1 || workflow.has_join,
+                "one crash cuts off only what is in flight"
+            );
             cut_off += unknown;
         })
         .await;
@@ -315,11 +439,22 @@ async fn a_suspension_at_any_point_changes_neither_effects_nor_output() {
     for workflow in workflows() {
         let expected = uninterrupted(&workflow).await;
         for id in 1..workflow.size {
-            let trial = Trial { waits: id.is_multiple_of(2), suspends_at: Some(id), ..Trial::default() };
+            let trial = Trial {
+                waits: id.is_multiple_of(2),
+                suspends_at: Some(id),
+                ..Trial::default()
+            };
             let task = trial.finish(&workflow, None).await;
             compare(&workflow, &expected, &trial, &task);
-            assert!(trial.unknown.lock().unwrap().is_empty(), "a question cuts nothing off: {workflow:?}");
-            assert_eq!(trial.world.effects().len(), expected.0.world.effects().len(), "{workflow:?}");
+            assert!(
+                trial.unknown.lock().unwrap().is_empty(),
+                "a question cuts nothing off: {workflow:?}"
+            );
+            assert_eq!(
+                trial.world.effects().len(),
+                expected.0.world.effects().len(),
+                "{workflow:?}"
+            );
         }
     }
 }

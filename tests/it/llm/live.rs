@@ -12,12 +12,23 @@ const PROMPT: &str = "Add 17 and 25.";
 
 fn clients() -> Vec<(Style, Client)> {
     let variable = |name: &str| std::env::var(format!("TOOLNEXUS_LIVE_{name}"));
-    let (url, model) =
-        (variable("URL").expect("TOOLNEXUS_LIVE_URL is set"), variable("MODEL").unwrap_or("local".into()));
+    let (url, model) = (
+        variable("URL").expect("TOOLNEXUS_LIVE_URL is set"),
+        variable("MODEL").unwrap_or("local".into()),
+    );
     let styles = variable("STYLES").unwrap_or("openai,anthropic,responses".into());
-    let client =
-        |style| (style, Client::with_provider(Endpoint::new(&url, style, &model).field("temperature", json!(0))));
-    styles.split(',').map(|style| client(serde_json::from_value(style.into()).unwrap())).collect()
+    let client = |style| {
+        (
+            style,
+            Client::with_provider(
+                Endpoint::new(&url, style, &model).field("temperature", json!(0)),
+            ),
+        )
+    };
+    styles
+        .split(',')
+        .map(|style| client(serde_json::from_value(style.into()).unwrap()))
+        .collect()
 }
 
 #[tokio::test]
@@ -26,11 +37,18 @@ async fn the_model_calls_a_tool_and_answers_with_its_result() {
     let toolkit = Toolkit::builder().function(add).build().await.unwrap();
     for (style, client) in clients() {
         let mut streamed = String::new();
-        for run in [client.run(PROMPT, &toolkit), client.run(PROMPT, &toolkit).on_text(|text| streamed.push_str(text))]
-        {
+        for run in [
+            client.run(PROMPT, &toolkit),
+            client
+                .run(PROMPT, &toolkit)
+                .on_text(|text| streamed.push_str(text)),
+        ] {
             let result = run.await.unwrap();
             println!("{style:?}: {:?} {:?}", result.text, result.usage);
-            assert_eq!((result.status, result.calls[0].1.text.as_str()), (Status::Done, "42"));
+            assert_eq!(
+                (result.status, result.calls[0].1.text.as_str()),
+                (Status::Done, "42")
+            );
             assert_has(result.text, &["42"]);
         }
         assert_has(streamed, &["42"]);
@@ -41,7 +59,12 @@ async fn the_model_calls_a_tool_and_answers_with_its_result() {
 #[ignore = "needs a model server at TOOLNEXUS_LIVE_URL"]
 async fn it_does_the_same_through_an_a2a_task() {
     let profile = A2aProfile::new().agent(Agent::over_toolkit("Maths"));
-    let server = serve(App::new(Toolkit::builder().function(add)).a2a(profile).client(clients().remove(0).1)).await;
+    let server = serve(
+        App::new(Toolkit::builder().function(add))
+            .a2a(profile)
+            .client(clients().remove(0).1),
+    )
+    .await;
     let agent = toolnexus::a2a::Client::connect(server.url()).await.unwrap();
     let (id, events) = crate::a2a::outline(agent.stream(PROMPT).await.unwrap()).await;
     assert_has(events.join("|"), &["calling `add`", "completed"]);

@@ -35,9 +35,19 @@ pub(crate) fn whole(body: Value) -> Reply {
 pub(crate) fn streamed(events: impl IntoIterator<Item = Value>) -> Reply {
     let chunks = events
         .into_iter()
-        .map(|event| event.as_str().map_or_else(|| format!("data: {event}\n\n"), Into::into).into())
+        .map(|event| {
+            event
+                .as_str()
+                .map_or_else(|| format!("data: {event}\n\n"), Into::into)
+                .into()
+        })
         .collect();
-    Reply { status: 200, headers: vec![("content-type", "text/event-stream")], chunks, breaks: false }
+    Reply {
+        status: 200,
+        headers: vec![("content-type", "text/event-stream")],
+        chunks,
+        breaks: false,
+    }
 }
 
 pub(crate) fn done() -> Value {
@@ -59,7 +69,8 @@ pub(crate) fn calls(name: &str, arguments: &str) -> Reply {
 
 /// The answer `ok` in any style.
 pub(crate) fn ok() -> Reply {
-    let output = json!([{ "type": "message", "content": [{ "type": "output_text", "text": "ok" }] }]);
+    let output =
+        json!([{ "type": "message", "content": [{ "type": "output_text", "text": "ok" }] }]);
     whole(
         json!({ "choices": [{ "message": { "content": "ok" } }], "content": [{ "type": "text", "text": "ok" }], "output": output }),
     )
@@ -72,17 +83,24 @@ pub(crate) struct Provider {
 
 impl Provider {
     pub(crate) async fn start(script: impl IntoIterator<Item = Reply>) -> Self {
-        let (script, requests) = (Arc::new(Mutex::new(VecDeque::from_iter(script))), Arc::<Mutex<Vec<_>>>::default());
+        let (script, requests) = (
+            Arc::new(Mutex::new(VecDeque::from_iter(script))),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
         let seen = requests.clone();
         let answer = async move |parts: Parts, body: Bytes| {
-            seen.lock().unwrap().push((parts, serde_json::from_slice(&body).unwrap()));
-            let reply = script
-                .lock()
+            seen.lock()
                 .unwrap()
-                .pop_front()
-                .unwrap_or(Reply { status: 418, ..whole(json!("the script has ended")) });
-            let chunks =
-                reply.chunks.into_iter().map(Ok).chain(reply.breaks.then(|| Err(std::io::Error::other("broken"))));
+                .push((parts, serde_json::from_slice(&body).unwrap()));
+            let reply = script.lock().unwrap().pop_front().unwrap_or(Reply {
+                status: 418,
+                ..whole(json!("the script has ended"))
+            });
+            let chunks = reply
+                .chunks
+                .into_iter()
+                .map(Ok)
+                .chain(reply.breaks.then(|| Err(std::io::Error::other("broken"))));
             // Yielding has each chunk written on its own.
             let body = Body::from_stream(stream::iter(chunks).then(async |chunk| {
                 tokio::task::yield_now().await;
@@ -91,11 +109,17 @@ impl Provider {
             reply
                 .headers
                 .into_iter()
-                .fold(Response::builder().status(reply.status), |response, (name, value)| response.header(name, value))
+                .fold(
+                    Response::builder().status(reply.status),
+                    |response, (name, value)| response.header(name, value),
+                )
                 .body(body)
                 .unwrap()
         };
-        Self { url: spawn(axum::Router::new().fallback(answer)).await, requests }
+        Self {
+            url: spawn(axum::Router::new().fallback(answer)).await,
+            requests,
+        }
     }
 
     pub(crate) fn endpoint(&self, style: Style) -> Endpoint {
@@ -108,15 +132,29 @@ impl Provider {
 
     /// A streaming run over the usual tools.
     pub(crate) async fn run(&self, style: Style) -> Result<RunResult, RunError> {
-        soon(self.client(style).run("hi", &toolkit().await).on_text(|_| {})).await
+        soon(
+            self.client(style)
+                .run("hi", &toolkit().await)
+                .on_text(|_| {}),
+        )
+        .await
     }
 
     pub(crate) fn bodies(&self) -> Vec<Value> {
-        self.requests.lock().unwrap().iter().map(|(_, body)| body.clone()).collect()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(_, body)| body.clone())
+            .collect()
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<String> {
-        self.requests.lock().unwrap()[0].0.headers.get(name).map(|value| value.to_str().unwrap().to_owned())
+        self.requests.lock().unwrap()[0]
+            .0
+            .headers
+            .get(name)
+            .map(|value| value.to_str().unwrap().to_owned())
     }
 }
 
@@ -130,5 +168,9 @@ impl ModelHooks for NoWait {
 
 /// Each call of a run as `name arguments = result`.
 pub(crate) fn summary(result: &RunResult) -> Vec<String> {
-    result.calls.iter().map(|(call, result)| format!("{} {} = {}", call.name, call.arguments, result.text)).collect()
+    result
+        .calls
+        .iter()
+        .map(|(call, result)| format!("{} {} = {}", call.name, call.arguments, result.text))
+        .collect()
 }

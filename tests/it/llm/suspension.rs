@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use toolnexus::llm::{Failure, Pending, RunResult, Status};
 use toolnexus::testing::ScriptedModel;
-use toolnexus::{Answer, AnswerError, FnTool, McpServer, Request, RequestKind, ToolSpec, Toolkit, json};
+use toolnexus::{
+    Answer, AnswerError, FnTool, McpServer, Request, RequestKind, ToolSpec, Toolkit, json,
+};
 
 use super::provider::summary;
 use super::runs::client;
@@ -14,8 +16,15 @@ use crate::support::{assert_has, both, builder, mock, serve, toolkit};
 
 #[track_caller]
 fn pending(result: RunResult) -> Pending {
-    let Status::Pending(pending) = result.status else { panic!("not pending: {result:?}") };
-    assert!(result.calls.iter().any(|(_, result)| result.waiting_on.is_some()));
+    let Status::Pending(pending) = result.status else {
+        panic!("not pending: {result:?}")
+    };
+    assert!(
+        result
+            .calls
+            .iter()
+            .any(|(_, result)| result.waiting_on.is_some())
+    );
     serde_json::from_str(&serde_json::to_string(&pending).unwrap()).unwrap()
 }
 
@@ -60,7 +69,10 @@ async fn wait_for_answers_every_question_and_the_run_goes_on() {
         .run("Go", &counting().await)
         .await
         .unwrap();
-    assert_eq!((&result.status, summary(&result)), (&Status::Done, RESULTS.map(String::from).into()));
+    assert_eq!(
+        (&result.status, summary(&result)),
+        (&Status::Done, RESULTS.map(String::from).into())
+    );
 }
 
 #[tokio::test]
@@ -71,45 +83,81 @@ async fn a_pending_run_resumes_elsewhere_and_repeats_no_finished_call() {
         let pending = pending(result);
         assert_eq!(pending.requests().count(), open);
         let answer = person(pending.requests().last().unwrap());
-        result = client(&ScriptedModel::new().text("ok")).resume(pending, answer, &toolkit).await.unwrap();
+        result = client(&ScriptedModel::new().text("ok"))
+            .resume(pending, answer, &toolkit)
+            .await
+            .unwrap();
     }
-    assert_eq!((result.text.as_str(), result.turns, summary(&result)), ("ok", 2, RESULTS.map(String::from).into()));
+    assert_eq!(
+        (result.text.as_str(), result.turns, summary(&result)),
+        ("ok", 2, RESULTS.map(String::from).into())
+    );
 }
 
 #[tokio::test]
 async fn a_wrong_expired_or_repeated_answer_is_an_error() {
     let toolkit = toolkit().await;
     let hasty = async |_, cx: toolnexus::Context| {
-        Ok(cx.request(Request::new(RequestKind::Approval, "Now?").expires_in(Duration::ZERO))?.is_ok())
+        Ok(cx
+            .request(Request::new(RequestKind::Approval, "Now?").expires_in(Duration::ZERO))?
+            .is_ok())
     };
-    toolkit.register(FnTool::new(ToolSpec::new("hasty", ""), hasty)).unwrap();
-    let client = client(&ScriptedModel::new().call("hasty", json!({})).call("delete", json!({ "id": "a" })).text("ok"));
-    let resume =
-        async |pending: &Pending, request: &Request| client.resume(pending.clone(), request.approve(), &toolkit).await;
+    toolkit
+        .register(FnTool::new(ToolSpec::new("hasty", ""), hasty))
+        .unwrap();
+    let client = client(
+        &ScriptedModel::new()
+            .call("hasty", json!({}))
+            .call("delete", json!({ "id": "a" }))
+            .text("ok"),
+    );
+    let resume = async |pending: &Pending, request: &Request| {
+        client
+            .resume(pending.clone(), request.approve(), &toolkit)
+            .await
+    };
 
     let expired = pending(client.run("Go", &toolkit).await.unwrap());
     assert!(matches!(
-        resume(&expired, expired.request()).await.unwrap_err().failure(),
+        resume(&expired, expired.request())
+            .await
+            .unwrap_err()
+            .failure(),
         Failure::Answer(AnswerError::Expired(_))
     ));
     let stored = pending(client.ask("c", "Go", &toolkit).await.unwrap());
     assert!(matches!(
-        resume(&stored, expired.request()).await.unwrap_err().failure(),
+        resume(&stored, expired.request())
+            .await
+            .unwrap_err()
+            .failure(),
         Failure::Answer(AnswerError::WrongId(_))
     ));
     assert_eq!(resume(&stored, stored.request()).await.unwrap().text, "ok");
     assert!(matches!(
-        resume(&stored, stored.request()).await.unwrap_err().failure(),
+        resume(&stored, stored.request())
+            .await
+            .unwrap_err()
+            .failure(),
         Failure::Answer(AnswerError::WrongId(_))
     ));
 }
 
 #[tokio::test]
 async fn approval_in_the_config_gates_a_models_call() {
-    let toolkit =
-        builder().config(json!({ "toolnexus": { "approval": { "tools": ["who*"] } } })).build().await.unwrap();
-    let result = client(&ScriptedModel::new().call("whoami", json!({}))).run("Go", &toolkit).await.unwrap();
-    assert_eq!(pending(result).request().prompt(), "Allow `whoami` with {}?");
+    let toolkit = builder()
+        .config(json!({ "toolnexus": { "approval": { "tools": ["who*"] } } }))
+        .build()
+        .await
+        .unwrap();
+    let result = client(&ScriptedModel::new().call("whoami", json!({})))
+        .run("Go", &toolkit)
+        .await
+        .unwrap();
+    assert_eq!(
+        pending(result).request().prompt(),
+        "Allow `whoami` with {}?"
+    );
 }
 
 #[tokio::test]
@@ -122,13 +170,26 @@ async fn a_servers_elicitation_old_or_new_reaches_wait_for() {
         .build()
         .await
         .unwrap();
-    let model = ScriptedModel::new().call("up_ask", json!({})).call("new_enrol", json!({})).text("ok");
-    let result = client(&model).wait_for(async |request| person(&request)).run("Go", &toolkit).await.unwrap();
+    let model = ScriptedModel::new()
+        .call("up_ask", json!({}))
+        .call("new_enrol", json!({}))
+        .text("ok");
+    let result = client(&model)
+        .wait_for(async |request| person(&request))
+        .run("Go", &toolkit)
+        .await
+        .unwrap();
     assert_eq!(
         summary(&result),
-        [r#"up_ask {} = {"action":"accept","content":{"colour":"red"}}"#, "new_enrol {} = Ann is 41"]
+        [
+            r#"up_ask {} = {"action":"accept","content":{"colour":"red"}}"#,
+            "new_enrol {} = Ann is 41"
+        ]
     );
-    assert_has(toolkit.execute("up_capabilities", json!({})).await.text(), &["elicitation"]);
+    assert_has(
+        toolkit.execute("up_capabilities", json!({})).await.text(),
+        &["elicitation"],
+    );
     toolkit.close().await;
 }
 
@@ -141,7 +202,10 @@ async fn elicitation_is_not_advertised_when_nobody_can_answer() {
         .build()
         .await
         .unwrap();
-    let model = ScriptedModel::new().call("up_capabilities", json!({})).call("new_enrol", json!({})).text("ok");
+    let model = ScriptedModel::new()
+        .call("up_capabilities", json!({}))
+        .call("new_enrol", json!({}))
+        .text("ok");
     let result = client(&model).run("Go", &toolkit).await.unwrap();
     assert_eq!(result.calls[0].1.text, "{}");
     assert_has(&result.calls[1].1.text, &["does not support elicitation"]);

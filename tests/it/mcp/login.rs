@@ -25,17 +25,25 @@ fn origin(headers: &HeaderMap) -> String {
     format!("http://{}", headers["host"].to_str().unwrap())
 }
 
-/// A server that is its own authorization server. Only the tokens with the counter's number are good.
+/// A server that is its own authorization server. Only the tokens with the counter's number are
+/// good.
 async fn guarded() -> (String, Arc<AtomicU32>) {
     let counter = Arc::new(AtomicU32::new(0));
     let (checked, issued) = (counter.clone(), counter.clone());
     let check = move |request: Request, next: Next| {
         let good = format!("Bearer access-{}", checked.load(Ordering::Relaxed));
         async move {
-            if request.headers().get("authorization").is_some_and(|given| given == &good) {
+            if request
+                .headers()
+                .get("authorization")
+                .is_some_and(|given| given == &good)
+            {
                 return next.run(request).await;
             }
-            let challenge = format!(r#"Bearer resource_metadata="{}/resource""#, origin(request.headers()));
+            let challenge = format!(
+                r#"Bearer resource_metadata="{}/resource""#,
+                origin(request.headers())
+            );
             (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response()
         }
     };
@@ -49,38 +57,64 @@ async fn guarded() -> (String, Arc<AtomicU32>) {
             "response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"],
         }))
     };
-    let register =
-        async |Json(client): Json<Value>| Json(json!({ "client_id": "c", "redirect_uris": client["redirect_uris"] }));
+    let register = async |Json(client): Json<Value>| {
+        Json(json!({ "client_id": "c", "redirect_uris": client["redirect_uris"] }))
+    };
     let authorize = async |Query(asked): Query<Fields>| {
-        Redirect::to(&format!("{}?code=c0de&state={}", asked["redirect_uri"], asked["state"]))
+        Redirect::to(&format!(
+            "{}?code=c0de&state={}",
+            asked["redirect_uri"], asked["state"]
+        ))
     };
     let token = async move |Form(asked): Form<Fields>| {
         let n = issued.load(Ordering::Relaxed);
-        assert!(!asked["resource"].ends_with("/mcp"), "the resource is the one in the metadata");
+        assert!(
+            !asked["resource"].ends_with("/mcp"),
+            "the resource is the one in the metadata"
+        );
         if n == OUTAGE {
             return Err((StatusCode::SERVICE_UNAVAILABLE, Json(json!({}))));
         }
         match asked
             .get("refresh_token")
-            .map_or(asked.contains_key("code_verifier"), |token| *token == format!("refresh-{}", n - 1))
-        {
+            .map_or(asked.contains_key("code_verifier"), |token| {
+                *token == format!("refresh-{}", n - 1)
+            }) {
             true => Ok(Json(
                 json!({ "access_token": format!("access-{n}"), "refresh_token": format!("refresh-{n}"), "token_type": "Bearer" }),
             )),
-            false => Err((StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_grant" })))),
+            false => Err((
+                StatusCode::BAD_REQUEST,
+                Json(json!({ "error": "invalid_grant" })),
+            )),
         }
     };
-    let open =
-        Router::new().route("/resource", get(resource)).route("/.well-known/oauth-authorization-server", get(metadata));
-    let open = open.route("/register", post(register)).route("/authorize", get(authorize)).route("/token", post(token));
-    let router = open.merge(both(builder()).router().await.unwrap().route_layer(from_fn(check)));
+    let open = Router::new()
+        .route("/resource", get(resource))
+        .route("/.well-known/oauth-authorization-server", get(metadata));
+    let open = open
+        .route("/register", post(register))
+        .route("/authorize", get(authorize))
+        .route("/token", post(token));
+    let router = open.merge(
+        both(builder())
+            .router()
+            .await
+            .unwrap()
+            .route_layer(from_fn(check)),
+    );
     (spawn(router).await + "/mcp", counter)
 }
 
 async fn visit(page: &str) -> u16 {
-    let browser =
-        toolnexus::llm::Endpoint::http_client_builder().no_proxy().redirect(reqwest::redirect::Policy::limited(2));
-    soon(browser.build().unwrap().get(page).send()).await.unwrap().status().as_u16()
+    let browser = toolnexus::llm::Endpoint::http_client_builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::limited(2));
+    soon(browser.build().unwrap().get(page).send())
+        .await
+        .unwrap()
+        .status()
+        .as_u16()
 }
 
 #[tokio::test]
@@ -93,17 +127,31 @@ async fn a_login_is_a_suspension_and_its_tokens_are_refreshed_and_kept() {
         let mut asked = suspended(soon(toolkit.execute(name, json!({}))).await);
         assert_eq!(asked.request().kind(), RequestKind::Authorization);
         let page = asked.request().url().unwrap();
-        assert_eq!((visit(&page.replace("state=", "state=x")).await, visit(page).await), (400, 200));
+        assert_eq!(
+            (
+                visit(&page.replace("state=", "state=x")).await,
+                visit(page).await
+            ),
+            (400, 200)
+        );
         asked.answer(asked.request().approve()).unwrap();
-        soon(toolkit.execute_with(name, json!({}), Context::default().resuming(asked))).await.text()
+        soon(toolkit.execute_with(name, json!({}), Context::default().resuming(asked)))
+            .await
+            .text()
     };
     assert_has(
-        toolkit.execute_with("up_login", json!({}), Context::default().unattended()).await.text(),
+        toolkit
+            .execute_with("up_login", json!({}), Context::default().unattended())
+            .await
+            .text(),
         &["run `login up`"],
     );
     assert_eq!(log_in("up_login").await, "logged in");
     #[cfg(unix)]
-    assert_eq!(std::os::unix::fs::PermissionsExt::mode(&file.metadata().unwrap().permissions()) & 0o777, 0o600);
+    assert_eq!(
+        std::os::unix::fs::PermissionsExt::mode(&file.metadata().unwrap().permissions()) & 0o777,
+        0o600
+    );
 
     for _ in 0..2 {
         counter.fetch_add(1, Ordering::Relaxed);
@@ -112,7 +160,9 @@ async fn a_login_is_a_suspension_and_its_tokens_are_refreshed_and_kept() {
     assert_eq!(text(&hosting(server).await, "up_whoami").await, "anonymous");
     let before = counter.swap(OUTAGE, Ordering::Relaxed);
     assert!(
-        soon(toolkit.execute("up_whoami", json!({}))).await.is_error(),
+        soon(toolkit.execute("up_whoami", json!({})))
+            .await
+            .is_error(),
         "a refresh that fails for now needs no login"
     );
     counter.store(before + 1, Ordering::Relaxed);
@@ -124,15 +174,29 @@ async fn a_login_is_a_suspension_and_its_tokens_are_refreshed_and_kept() {
 #[tokio::test]
 async fn the_command_logs_in_for_later_runs() {
     let ((url, _), folder) = (guarded().await, tempfile::tempdir().unwrap());
-    write(folder.path(), "mcp.json", json!({ "mcpServers": { "up": { "url": url } } }).to_string());
+    write(
+        folder.path(),
+        "mcp.json",
+        json!({ "mcpServers": { "up": { "url": url } } }).to_string(),
+    );
     let command = |arguments| {
         let mut command = program(folder.path(), arguments);
         command.env("XDG_STATE_HOME", folder.path());
         command
     };
-    assert_has(run(&mut command(&["login", "upp"]), "").await.stderr, &["did you mean `up`"]);
+    assert_has(
+        run(&mut command(&["login", "upp"]), "").await.stderr,
+        &["did you mean `up`"],
+    );
     let mut login = command(&["login", "up"]).spawn().unwrap();
-    let page = soon(BufReader::new(login.stdout.take().unwrap()).lines().next_line()).await.unwrap().unwrap();
+    let page = soon(
+        BufReader::new(login.stdout.take().unwrap())
+            .lines()
+            .next_line(),
+    )
+    .await
+    .unwrap()
+    .unwrap();
     assert_eq!(visit(&page).await, 200);
     assert!(soon(login.wait()).await.unwrap().success());
     let called = run(&mut command(&["call", "up_whoami"]), "").await;

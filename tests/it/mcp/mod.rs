@@ -19,12 +19,24 @@ use crate::support::{builder, events, http, reply, soon};
 
 /// The usual tools, with resources, prompts and the tools that go with them.
 pub(crate) fn everything() -> ToolkitBuilder {
-    let offers = builder().function(items::note).function(items::origin).function(items::map).function(items::review);
-    offers.function(items::edit).function(items::survey).function(items::interview)
+    let offers = builder()
+        .function(items::note)
+        .function(items::origin)
+        .function(items::map)
+        .function(items::review);
+    offers
+        .function(items::edit)
+        .function(items::survey)
+        .function(items::interview)
 }
 
 async fn hosting(server: McpServer) -> Toolkit {
-    Toolkit::builder().server(server).attended().build().await.unwrap()
+    Toolkit::builder()
+        .server(server)
+        .attended()
+        .build()
+        .await
+        .unwrap()
 }
 
 async fn text(toolkit: &Toolkit, name: &str) -> String {
@@ -32,7 +44,9 @@ async fn text(toolkit: &Toolkit, name: &str) -> String {
 }
 
 pub(crate) fn legacy(url: &str, method: &str, params: Value) -> reqwest::RequestBuilder {
-    let request = http().post(format!("{url}/mcp")).header("accept", "application/json, text/event-stream");
+    let request = http()
+        .post(format!("{url}/mcp"))
+        .header("accept", "application/json, text/event-stream");
     request.json(&json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }))
 }
 
@@ -40,11 +54,20 @@ pub(crate) fn legacy(url: &str, method: &str, params: Value) -> reqwest::Request
 pub(crate) fn modern(url: &str, method: &str, mut params: Value) -> reqwest::RequestBuilder {
     let meta = &mut params["_meta"];
     meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
-    meta["io.modelcontextprotocol/clientCapabilities"] =
-        meta.as_object_mut().unwrap().remove("capabilities").unwrap_or(json!({}));
-    let name = ["name", "uri", "taskId"].into_iter().find_map(|key| params[key].as_str()).map(str::to_owned);
-    let request = legacy(url, method, params).header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
-    name.into_iter().fold(request, |request, name| request.header("mcp-name", name))
+    meta["io.modelcontextprotocol/clientCapabilities"] = meta
+        .as_object_mut()
+        .unwrap()
+        .remove("capabilities")
+        .unwrap_or(json!({}));
+    let name = ["name", "uri", "taskId"]
+        .into_iter()
+        .find_map(|key| params[key].as_str())
+        .map(str::to_owned);
+    let request = legacy(url, method, params)
+        .header("mcp-protocol-version", "2026-07-28")
+        .header("mcp-method", method);
+    name.into_iter()
+        .fold(request, |request, name| request.header("mcp-name", name))
 }
 
 pub(crate) async fn result(request: reqwest::RequestBuilder) -> Value {
@@ -54,21 +77,35 @@ pub(crate) async fn result(request: reqwest::RequestBuilder) -> Value {
 }
 
 pub(crate) async fn call(url: &str, name: &str, arguments: Value) -> Value {
-    result(modern(url, "tools/call", json!({ "name": name, "arguments": arguments }))).await
+    result(modern(
+        url,
+        "tools/call",
+        json!({ "name": name, "arguments": arguments }),
+    ))
+    .await
 }
 
 #[track_caller]
 pub(crate) fn text_of(result: &Value) -> &str {
-    result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {result}"))
+    result["content"][0]["text"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no text in {result}"))
 }
 
 /// Opens a session, and gives its id.
 pub(crate) async fn initialize(url: &str, capabilities: Value) -> String {
-    let response = legacy(url, "initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities }))
-        .send()
-        .await
-        .unwrap();
-    response.headers()["mcp-session-id"].to_str().unwrap().to_owned()
+    let response = legacy(
+        url,
+        "initialize",
+        json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities }),
+    )
+    .send()
+    .await
+    .unwrap();
+    response.headers()["mcp-session-id"]
+        .to_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// A client of either era that can answer every kind of question.
@@ -94,7 +131,10 @@ impl Client {
 
     /// An old client and a new one.
     pub(crate) async fn both(url: &str) -> [Self; 2] {
-        [Some(initialize(url, Self::capabilities()).await), None].map(|session| Self { url: url.to_owned(), session })
+        [Some(initialize(url, Self::capabilities()).await), None].map(|session| Self {
+            url: url.to_owned(),
+            session,
+        })
     }
 
     fn request(&self, method: &str, mut params: Value) -> reqwest::RequestBuilder {
@@ -110,13 +150,20 @@ impl Client {
     }
 
     /// Makes a request, and gives `answers` to its questions in turn.
-    pub(crate) async fn converse(&self, method: &str, mut params: Value, answers: &[Value]) -> Heard {
+    pub(crate) async fn converse(
+        &self,
+        method: &str,
+        mut params: Value,
+        answers: &[Value],
+    ) -> Heard {
         let (mut heard, mut answers) = (Heard::default(), answers.iter());
         loop {
             let response = self.request(method, params.clone()).send().await.unwrap();
             let mut messages = match response.headers()["content-type"] == "text/event-stream" {
                 true => events(response).left_stream(),
-                false => futures_util::stream::iter([response.json().await.unwrap()]).right_stream(),
+                false => {
+                    futures_util::stream::iter([response.json().await.unwrap()]).right_stream()
+                }
             };
             heard.end = loop {
                 let message: Value = soon(messages.next()).await.unwrap();
@@ -126,14 +173,27 @@ impl Client {
                 heard.before.push(message["params"].clone());
                 if let Some((id, session)) = message.get("id").zip(self.session.as_ref()) {
                     let answer = json!({ "jsonrpc": "2.0", "id": id, "result": answers.next().expect("an answer") });
-                    reply(http().post(format!("{}/mcp", self.url)).header("mcp-session-id", session).json(&answer))
-                        .await;
+                    reply(
+                        http()
+                            .post(format!("{}/mcp", self.url))
+                            .header("mcp-session-id", session)
+                            .json(&answer),
+                    )
+                    .await;
                 }
             };
-            let Some(questions) = heard.end["inputRequests"].as_object() else { return heard };
-            heard.before.extend(questions.values().map(|question| question["params"].clone()));
-            params["inputResponses"] =
-                questions.keys().map(|key| (key, answers.next().expect("an answer").clone())).collect();
+            let Some(questions) = heard.end["inputRequests"].as_object() else {
+                return heard;
+            };
+            heard.before.extend(
+                questions
+                    .values()
+                    .map(|question| question["params"].clone()),
+            );
+            params["inputResponses"] = questions
+                .keys()
+                .map(|key| (key, answers.next().expect("an answer").clone()))
+                .collect();
             params["requestState"] = heard.end["requestState"].clone();
         }
     }
@@ -141,13 +201,24 @@ impl Client {
     /// The notifications about every list and about `uri`, from now on.
     async fn follow(&self, uri: &str) -> impl futures_util::Stream<Item = Value> + Unpin + use<> {
         let Some(session) = &self.session else {
-            let wanted =
-                json!({ "toolsListChanged": true, "promptsListChanged": true, "resourceSubscriptions": [uri] });
-            let listening = self.request("subscriptions/listen", json!({ "notifications": wanted }));
+            let wanted = json!({ "toolsListChanged": true, "promptsListChanged": true, "resourceSubscriptions": [uri] });
+            let listening =
+                self.request("subscriptions/listen", json!({ "notifications": wanted }));
             return events(listening.send().await.unwrap()).skip(1);
         };
-        assert_eq!(self.get("resources/subscribe", json!({ "uri": uri })).await, json!({}));
-        events(http().get(format!("{}/mcp", self.url)).header("mcp-session-id", session).send().await.unwrap()).skip(0)
+        assert_eq!(
+            self.get("resources/subscribe", json!({ "uri": uri })).await,
+            json!({})
+        );
+        events(
+            http()
+                .get(format!("{}/mcp", self.url))
+                .header("mcp-session-id", session)
+                .send()
+                .await
+                .unwrap(),
+        )
+        .skip(0)
     }
 }
 

@@ -12,9 +12,19 @@ async fn a_batch_gets_one_response_for_each_request() {
     let add = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "add", "arguments": { "a": 1, "b": 2 } } });
     let note = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
     let (_, responses) = post(json!([add, note, 7])).await;
-    assert_eq!((super::text_of(&responses[0]["result"]), &responses[1]["error"]["code"]), ("3", &json!(-32600)));
     assert_eq!(
-        (post(json!([note])).await.0, post(json!([])).await.0, post(json!(vec![add; 101])).await.0),
+        (
+            super::text_of(&responses[0]["result"]),
+            &responses[1]["error"]["code"]
+        ),
+        ("3", &json!(-32600))
+    );
+    assert_eq!(
+        (
+            post(json!([note])).await.0,
+            post(json!([])).await.0,
+            post(json!(vec![add; 101])).await.0
+        ),
         (202, 400, 400)
     );
 }
@@ -24,12 +34,25 @@ async fn the_sse_transport_carries_calls_and_questions_and_is_found_without_a_ty
     let server = serve(both(everything()).authenticate(tokens())).await;
     for kind in ["sse", "remote"] {
         let entry = json!({ "type": kind, "url": format!("{}/mcp/sse", server.url()), "headers": { "Authorization": "Bearer ann-token" } });
-        let toolkit =
-            Toolkit::builder().config(json!({ "mcpServers": { "up": entry } })).attended().build().await.unwrap();
-        assert_eq!(super::text(&toolkit, "up_whoami").await, "ann", "{:?}", toolkit.status());
+        let toolkit = Toolkit::builder()
+            .config(json!({ "mcpServers": { "up": entry } }))
+            .attended()
+            .build()
+            .await
+            .unwrap();
+        assert_eq!(
+            super::text(&toolkit, "up_whoami").await,
+            "ann",
+            "{:?}",
+            toolkit.status()
+        );
         let mut asked = suspended(soon(toolkit.execute("up_delete", json!({ "id": "7" }))).await);
         asked.answer(asked.request().approve()).unwrap();
-        let resumed = toolkit.execute_with("up_delete", json!({ "id": "7" }), Context::default().resuming(asked));
+        let resumed = toolkit.execute_with(
+            "up_delete",
+            json!({ "id": "7" }),
+            Context::default().resuming(asked),
+        );
         assert_eq!(soon(resumed).await.text(), "deleted 7");
     }
 }
@@ -38,12 +61,33 @@ async fn the_sse_transport_carries_calls_and_questions_and_is_found_without_a_ty
 pub(crate) async fn open_sse(
     server: &Server,
     token: &str,
-) -> (reqwest::Response, impl AsyncFn(&str) -> (u16, Value) + use<>) {
-    let mut stream = http().get(format!("{}/mcp/sse", server.url())).bearer_auth(token).send().await.unwrap();
+) -> (
+    reqwest::Response,
+    impl AsyncFn(&str) -> (u16, Value) + use<>,
+) {
+    let mut stream = http()
+        .get(format!("{}/mcp/sse", server.url()))
+        .bearer_auth(token)
+        .send()
+        .await
+        .unwrap();
     let first = String::from_utf8(stream.chunk().await.unwrap().unwrap().into()).unwrap();
-    let url = format!("{}{}", server.url(), first.lines().find_map(|line| line.strip_prefix("data: ")).unwrap());
+    let url = format!(
+        "{}{}",
+        server.url(),
+        first
+            .lines()
+            .find_map(|line| line.strip_prefix("data: "))
+            .unwrap()
+    );
     (stream, async move |token: &str| {
-        reply(http().post(&url).bearer_auth(token).json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" }))).await
+        reply(
+            http()
+                .post(&url)
+                .bearer_auth(token)
+                .json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" })),
+        )
+        .await
     })
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use base64::Engine as _;
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
-    A2aProfile, Agent, Approval, Client, Content, FnTool, McpServer, Output, Skill, TaskContext, ToolSpec, Toolkit,
-    json,
+    A2aProfile, Agent, Approval, Client, Content, FnTool, McpServer, Output, Skill, TaskContext,
+    ToolSpec, Toolkit, json,
 };
 
 use crate::interop::variable;
@@ -27,12 +27,14 @@ fn tools() -> toolnexus::ToolkitBuilder {
         "required": ["customer", "items"],
         "$defs": { "item": item },
     });
-    let order = ToolSpec::new("order", "Place an order, and give it back as it was taken.").with_input_schema(schema);
+    let order = ToolSpec::new("order", "Place an order, and give it back as it was taken.")
+        .with_input_schema(schema);
     let svg = r#"<svg xmlns="http://www.w3.org/2000/svg" width="80" height="80"><circle cx="40" cy="40" r="40" fill="teal"/></svg>"#;
-    let image =
-        json!({ "type": "image", "mimeType": "image/svg+xml", "data": base64::prelude::BASE64_STANDARD.encode(svg) });
+    let image = json!({ "type": "image", "mimeType": "image/svg+xml", "data": base64::prelude::BASE64_STANDARD.encode(svg) });
     builder()
-        .tool(FnTool::new(order, async |arguments, _| Ok(arguments.into_value())))
+        .tool(FnTool::new(order, async |arguments, _| {
+            Ok(arguments.into_value())
+        }))
         .tool(FnTool::new(ToolSpec::new("markup", MARKUP), move |_, _| {
             std::future::ready(Ok(Output::from(MARKUP).with(Content::from(image.clone()))))
         }))
@@ -49,31 +51,53 @@ async fn the_console_works_in_chromium() {
     // The teller goes on only once the browser has seen its first words, and has called `go_on`.
     let heard = Arc::new(tokio::sync::Notify::new());
     let told = heard.clone();
-    let go_on = FnTool::new(ToolSpec::new("go_on", "Let the teller finish."), move |_, _| {
-        told.notify_one();
-        std::future::ready(Ok(()))
-    });
-    let teller = Agent::new("Teller").description("Tells a story, slowly.").handler(move |task: TaskContext| {
-        let heard = heard.clone();
-        async move {
-            task.chunk("story", "Once upon ").await;
-            heard.notified().await;
-            task.last_chunk("story", format!("a time: {}", task.text())).await;
-        }
-    });
+    let go_on = FnTool::new(
+        ToolSpec::new("go_on", "Let the teller finish."),
+        move |_, _| {
+            told.notify_one();
+            std::future::ready(Ok(()))
+        },
+    );
+    let teller = Agent::new("Teller")
+        .description("Tells a story, slowly.")
+        .handler(move |task: TaskContext| {
+            let heard = heard.clone();
+            async move {
+                task.chunk("story", "Once upon ").await;
+                heard.notified().await;
+                task.last_chunk("story", format!("a time: {}", task.text()))
+                    .await;
+            }
+        });
     let model = ScriptedModel::new()
         .calls([("add", json!({ "a": 19, "b": 23 })), ("refuse", json!({}))])
         .call("delete", json!({ "id": "draft-7" }))
         .text("It comes to 42, and the draft is gone.");
-    let clerk = Agent::over_toolkit("Clerk").description("Keeps the books.").client(Client::with_provider(model));
-    let app = both(tools().tool(go_on)).a2a(A2aProfile::new().agent(clerk).agent(teller)).console(true);
+    let clerk = Agent::over_toolkit("Clerk")
+        .description("Keeps the books.")
+        .client(Client::with_provider(model));
+    let app = both(tools().tool(go_on))
+        .a2a(A2aProfile::new().agent(clerk).agent(teller))
+        .console(true);
     let server = serve(app.authenticate(tokens()).operator("ann")).await;
 
     let plain = |n| {
-        FnTool::new(ToolSpec::new(format!("tool_{n}"), format!("Does the thing number {n}.")), async |_, _| Ok("done"))
+        FnTool::new(
+            ToolSpec::new(format!("tool_{n}"), format!("Does the thing number {n}.")),
+            async |_, _| Ok("done"),
+        )
     };
-    let large = toolnexus::App::new((0..1000).map(plain).fold(Toolkit::builder(), toolnexus::ToolkitBuilder::tool));
-    let large = large.mcp(toolnexus::McpProfile::new()).console(true).router().await.unwrap();
+    let large = toolnexus::App::new(
+        (0..1000)
+            .map(plain)
+            .fold(Toolkit::builder(), toolnexus::ToolkitBuilder::tool),
+    );
+    let large = large
+        .mcp(toolnexus::McpProfile::new())
+        .console(true)
+        .router()
+        .await
+        .unwrap();
     let nested = spawn(axum::Router::new().nest("/in", large)).await + "/in";
 
     let mut browser = tokio::process::Command::new("node");

@@ -1,44 +1,73 @@
 use std::sync::{Arc, Mutex};
 
 use toolnexus::llm::Style;
-use toolnexus::{A2aProfile, Agent, FnTool, McpServer, Metric, Rule, Server, ToolSpec, Toolkit, json};
+use toolnexus::{
+    A2aProfile, Agent, FnTool, McpServer, Metric, Rule, Server, ToolSpec, Toolkit, json,
+};
 
 use crate::llm::provider::{Provider, Reply, calls, whole};
 use crate::mcp::modern;
-use crate::support::{MOCK, assert_has, both, builder, http, mock, reply, run, serve, soon, tokens};
+use crate::support::{
+    MOCK, assert_has, both, builder, http, mock, reply, run, serve, soon, tokens,
+};
 
 async fn scrape(server: &Server) -> String {
-    http().get(format!("{}/metrics", server.url())).send().await.unwrap().text().await.unwrap()
+    http()
+        .get(format!("{}/metrics", server.url()))
+        .send()
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap()
 }
 
 /// A server that has done one of everything, and the events that its callback got.
 async fn worked() -> (Server, Vec<String>) {
     let answer = json!({ "choices": [{ "message": { "content": "5" } }], "usage": { "prompt_tokens": 7, "completion_tokens": 2 } });
     let provider = Provider::start([
-        Reply { status: 503, ..whole(json!("busy")) },
+        Reply {
+            status: 503,
+            ..whole(json!("busy"))
+        },
         calls("add", r#"{"a":2,"b":3}"#),
         whole(answer),
     ])
     .await;
     let seen = Arc::new(Mutex::new(Vec::new()));
     let noted = seen.clone();
-    let app = both(builder().server(mock(&[])).server(McpServer::local("a \"quoted\"\\ name", [MOCK, "die"])))
-        .a2a(A2aProfile::new().agent(Agent::over_toolkit("Tutor")))
-        .client(provider.client(Style::OpenAi))
-        .on_metric(move |metric| {
-            noted.lock().unwrap().push(match metric {
-                Metric::ToolCall { tool, outcome, .. } => format!("{} {}", tool.name(), outcome.unwrap().text()),
-                Metric::ModelRequest { failed, input_tokens, .. } => format!("model {failed} {input_tokens}"),
-                Metric::Upstream(status) => format!("{} {}", status.name, status.state),
-                other => format!("{other:?}"),
-            });
+    let app = both(
+        builder()
+            .server(mock(&[]))
+            .server(McpServer::local("a \"quoted\"\\ name", [MOCK, "die"])),
+    )
+    .a2a(A2aProfile::new().agent(Agent::over_toolkit("Tutor")))
+    .client(provider.client(Style::OpenAi))
+    .on_metric(move |metric| {
+        noted.lock().unwrap().push(match metric {
+            Metric::ToolCall { tool, outcome, .. } => {
+                format!("{} {}", tool.name(), outcome.unwrap().text())
+            }
+            Metric::ModelRequest {
+                failed,
+                input_tokens,
+                ..
+            } => format!("model {failed} {input_tokens}"),
+            Metric::Upstream(status) => format!("{} {}", status.name, status.state),
+            other => format!("{other:?}"),
         });
+    });
     let server = serve(app).await;
-    let agent = toolnexus::a2a::Client::connect(format!("{}/a2a/tutor", server.url())).await.unwrap();
+    let agent = toolnexus::a2a::Client::connect(format!("{}/a2a/tutor", server.url()))
+        .await
+        .unwrap();
     assert_eq!(agent.send("2 + 3").await.unwrap().text(), "5");
-    for (name, arguments) in [("refuse", json!({})), ("delete", json!({ "id": "7" })), ("made_up", json!({}))] {
-        let params =
-            json!({ "name": name, "arguments": arguments, "_meta": { "capabilities": { "elicitation": {} } } });
+    for (name, arguments) in [
+        ("refuse", json!({})),
+        ("delete", json!({ "id": "7" })),
+        ("made_up", json!({})),
+    ] {
+        let params = json!({ "name": name, "arguments": arguments, "_meta": { "capabilities": { "elicitation": {} } } });
         reply(modern(server.url(), "tools/call", params)).await;
     }
     let seen = seen.lock().unwrap().clone();
@@ -72,7 +101,15 @@ async fn calls_models_tasks_and_upstreams_are_counted() {
     assert!(!text.contains("made_up"));
     assert_has(
         seen.join("\n"),
-        &["up connected", "name failed", "model true 0", "model false 7", "add 5", "Task(Completed)", "UnknownTool"],
+        &[
+            "up connected",
+            "name failed",
+            "model true 0",
+            "model false 7",
+            "add 5",
+            "Task(Completed)",
+            "UnknownTool",
+        ],
     );
     server.stop().await;
 }
@@ -83,9 +120,15 @@ async fn promtool_accepts_the_metrics() {
     let (server, _) = worked().await;
     let mut promtool = tokio::process::Command::new(crate::interop::variable("PROMTOOL"));
     let piped = std::process::Stdio::piped;
-    let ended =
-        run(promtool.args(["check", "metrics"]).stdin(piped()).stdout(piped()).stderr(piped()), &scrape(&server).await)
-            .await;
+    let ended = run(
+        promtool
+            .args(["check", "metrics"])
+            .stdin(piped())
+            .stdout(piped())
+            .stderr(piped()),
+        &scrape(&server).await,
+    )
+    .await;
     assert_eq!((ended.status, ended.stderr.as_str()), (0, ""));
     server.stop().await;
 }
@@ -97,12 +140,18 @@ async fn names_without_end_share_a_label_and_a_dropped_call_counts() {
         .build()
         .await
         .unwrap();
-    let server = serve(toolnexus::App::new(toolkit.clone()).mcp(toolnexus::McpProfile::new())).await;
+    let server =
+        serve(toolnexus::App::new(toolkit.clone()).mcp(toolnexus::McpProfile::new())).await;
     assert!(futures_util::FutureExt::now_or_never(toolkit.execute("hang", json!({}))).is_none());
-    assert_has(toolkit.execute("none", json!({})).await.text(), &["unknown tool"]);
+    assert_has(
+        toolkit.execute("none", json!({})).await.text(),
+        &["unknown tool"],
+    );
     for n in 0..2009 {
         let name = format!("tool_{n}");
-        toolkit.register(FnTool::new(ToolSpec::new(&name, ""), async |_, _| Ok(()))).unwrap();
+        toolkit
+            .register(FnTool::new(ToolSpec::new(&name, ""), async |_, _| Ok(())))
+            .unwrap();
         assert!(!soon(toolkit.execute(&name, json!({}))).await.is_error());
         toolkit.remove(&name);
     }
@@ -118,10 +167,22 @@ async fn names_without_end_share_a_label_and_a_dropped_call_counts() {
 #[tokio::test]
 async fn with_access_rules_the_metrics_are_for_operators() {
     let config = json!({ "toolnexus": { "operators": { "callers": ["ann"] } } });
-    let server =
-        serve(both(Toolkit::builder().config(config)).authenticate(tokens()).allow(Rule::callers(["*"]).tools(["*"])))
-            .await;
+    let server = serve(
+        both(Toolkit::builder().config(config))
+            .authenticate(tokens())
+            .allow(Rule::callers(["*"]).tools(["*"])),
+    )
+    .await;
     for (token, status) in [("ann-token", 200), ("bob-token", 403)] {
-        assert_eq!(reply(http().get(format!("{}/metrics", server.url())).bearer_auth(token)).await.0, status);
+        assert_eq!(
+            reply(
+                http()
+                    .get(format!("{}/metrics", server.url()))
+                    .bearer_auth(token)
+            )
+            .await
+            .0,
+            status
+        );
     }
 }

@@ -18,8 +18,13 @@ use crate::support::{soon, spawn};
 /// A service that answers with the request it got. The paths `/status/N` and `/slow` do otherwise.
 async fn echo() -> String {
     let answer = async |method: Method, uri: Uri, headers: HeaderMap, body: String| {
-        let headers: Value = headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
-        let seen = axum::Json(json!({ "line": format!("{method} {uri}"), "headers": headers, "body": body }));
+        let headers: Value = headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
+            .collect();
+        let seen = axum::Json(
+            json!({ "line": format!("{method} {uri}"), "headers": headers, "body": body }),
+        );
         match uri.path().strip_prefix("/status/") {
             Some(status) => (status.parse::<StatusCode>().unwrap(), seen).into_response(),
             None if uri.path() == "/slow" => std::future::pending().await,
@@ -53,7 +58,11 @@ async fn each_source_of_a_config_works_in_the_loop_over_mcp_and_through_the_brid
     use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
 
     let (url, folder) = (echo().await, tempfile::tempdir().unwrap());
-    crate::support::write(folder.path(), "api.yaml", "openapi: 3.1.0\npaths:\n  /pets: {get: {operationId: list}}");
+    crate::support::write(
+        folder.path(),
+        "api.yaml",
+        "openapi: 3.1.0\npaths:\n  /pets: {get: {operationId: list}}",
+    );
     crate::support::write(folder.path(), "work/note", "remember");
     let settings = json!({
         "http": { "ping": { "url": format!("{url}/ping") } },
@@ -73,15 +82,31 @@ async fn each_source_of_a_config_works_in_the_loop_over_mcp_and_through_the_brid
         ("critic", json!({ "task": "Look." }), "flawless"),
     ] {
         let member = ScriptedModel::new().text("flawless").text("flawless");
-        let app =
-            crate::support::both(Toolkit::builder().config(&file)).client(toolnexus::Client::with_provider(member));
+        let app = crate::support::both(Toolkit::builder().config(&file))
+            .client(toolnexus::Client::with_provider(member));
         let service = app.serve_builtins().build().await.unwrap();
-        let model = ScriptedModel::new().call(name, arguments.clone()).text("flawless").text("so it is");
+        let model = ScriptedModel::new()
+            .call(name, arguments.clone())
+            .text("flawless")
+            .text("so it is");
         let call = toolnexus::Message::user(json!({ "tool": name, "arguments": arguments }));
         for said in [
-            toolnexus::Client::with_provider(model).run("go", service.toolkit()).await.unwrap().calls.remove(0).1.text,
+            toolnexus::Client::with_provider(model)
+                .run("go", service.toolkit())
+                .await
+                .unwrap()
+                .calls
+                .remove(0)
+                .1
+                .text,
             McpClient::new(&service).call(name, arguments).await.text(),
-            a2a_client(&service, "/a2a/tools").await.unwrap().send(call).await.unwrap().text(),
+            a2a_client(&service, "/a2a/tools")
+                .await
+                .unwrap()
+                .send(call)
+                .await
+                .unwrap()
+                .text(),
         ] {
             crate::support::assert_has(said, &[expected]);
         }

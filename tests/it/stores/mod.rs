@@ -24,24 +24,39 @@ fn sqlite(folder: &std::path::Path) -> String {
 /// The URL of a new database on the server that `tests/interop/postgres` has started.
 async fn postgres(name: &str) -> String {
     let server = variable("POSTGRES");
-    execute(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}")).await;
+    execute(
+        &format!("{server}/postgres"),
+        &format!("CREATE DATABASE {name}"),
+    )
+    .await;
     format!("{server}/{name}")
 }
 
 async fn execute(url: &str, sql: &str) {
     let sql = sqlx::raw_sql(AssertSqlSafe(sql));
     if url.starts_with("sqlite") {
-        let mut connection = sqlx::SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap();
+        let mut connection = sqlx::SqliteConnection::connect(&format!("{url}?mode=rwc"))
+            .await
+            .unwrap();
         sql.execute(&mut connection).await.unwrap();
         connection.close().await.unwrap();
     } else {
-        sql.execute(&mut sqlx::PgConnection::connect(url).await.unwrap()).await.unwrap();
+        sql.execute(&mut sqlx::PgConnection::connect(url).await.unwrap())
+            .await
+            .unwrap();
     }
 }
 
 /// Has that server `start`, or `stop` as in a crash.
 async fn control_postgres(action: &str) {
-    assert!(tokio::process::Command::new(variable("POSTGRES_CONTROL")).arg(action).status().await.unwrap().success());
+    assert!(
+        tokio::process::Command::new(variable("POSTGRES_CONTROL"))
+            .arg(action)
+            .status()
+            .await
+            .unwrap()
+            .success()
+    );
 }
 
 async fn check_database(url: &str) {
@@ -53,7 +68,9 @@ async fn check_database(url: &str) {
 #[tokio::test]
 async fn memory_passes_the_suite() {
     check_task_store(&MemoryStore::default()).await.unwrap();
-    check_conversation_store(&MemoryConversations::default()).await.unwrap();
+    check_conversation_store(&MemoryConversations::default())
+        .await
+        .unwrap();
 }
 
 #[tokio::test]

@@ -28,8 +28,8 @@ pub(super) struct Replica {
     pub(super) url: String,
 }
 
-/// For a job it calls `peek` and `charge`, then `delete` if the job says `ask`, and answers with all results.
-/// If the job starts with `own`, the answer names it. To `delegate` it calls its team.
+/// For a job it calls `peek` and `charge`, then `delete` if the job says `ask`, and answers with
+/// all results. If the job starts with `own`, the answer names it. To `delegate` it calls its team.
 /// To `recall` it answers with what the user has said so far.
 async fn model(Json(request): Json<Value>) -> Json<Value> {
     let messages = request["messages"].as_array().unwrap();
@@ -39,18 +39,30 @@ async fn model(Json(request): Json<Value>) -> Json<Value> {
             .filter(move |message| message["role"] == role)
             .map(|message| message["content"].as_str().unwrap())
     };
-    let start = messages.iter().rposition(|message| message["role"] == "user").unwrap();
-    let (job, results) = (messages[start]["content"].as_str().unwrap(), said("tool", start).collect::<Vec<_>>());
+    let start = messages
+        .iter()
+        .rposition(|message| message["role"] == "user")
+        .unwrap();
+    let (job, results) = (
+        messages[start]["content"].as_str().unwrap(),
+        said("tool", start).collect::<Vec<_>>(),
+    );
     let call = |name, arguments: Value| json!({ "type": "function", "function": { "name": name, "arguments": arguments.to_string() } });
     let message = match results.len() {
-        _ if job == "recall" => json!({ "content": said("user", 0).collect::<Vec<_>>().join(", ") }),
+        _ if job == "recall" => {
+            json!({ "content": said("user", 0).collect::<Vec<_>>().join(", ") })
+        }
         0 if job == "delegate" => json!({ "tool_calls": [
             call("bookkeeper", json!({ "task": "books of delegate" })),
             call("clerk", json!({ "task": "ask for delegate" })),
         ] }),
-        0 => json!({ "tool_calls": [call("peek", json!({ "job": job })), call("charge", json!({ "job": job }))] }),
+        0 => {
+            json!({ "tool_calls": [call("peek", json!({ "job": job })), call("charge", json!({ "job": job }))] })
+        }
         2 if job.contains("ask") => json!({ "tool_calls": [call("delete", json!({ "id": "7" }))] }),
-        _ if job.starts_with("own") => json!({ "content": format!("{job}: {}", results.join(", ")) }),
+        _ if job.starts_with("own") => {
+            json!({ "content": format!("{job}: {}", results.join(", ")) })
+        }
         _ => json!({ "content": results.join(", ") }),
     };
     Json(json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }))
@@ -58,26 +70,50 @@ async fn model(Json(request): Json<Value>) -> Json<Value> {
 
 impl Office {
     pub(super) async fn new(store: &str, limits: Value) -> Self {
-        let (folder, inbox) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Inbox::default())));
+        let (folder, inbox) = (
+            tempfile::tempdir().unwrap(),
+            Arc::new(Mutex::new(Inbox::default())),
+        );
         let shared = inbox.clone();
         let receive = async move |Json(event): Json<Value>| {
-            let (mut inbox, body) = (shared.lock().unwrap(), event.as_object().unwrap().values().next().unwrap());
+            let (mut inbox, body) = (
+                shared.lock().unwrap(),
+                event.as_object().unwrap().values().next().unwrap(),
+            );
             if inbox.is_closed {
                 return StatusCode::SERVICE_UNAVAILABLE;
             }
             inbox
                 .events
-                .entry(body.get("taskId").unwrap_or(&body["id"]).as_str().unwrap().to_owned())
+                .entry(
+                    body.get("taskId")
+                        .unwrap_or(&body["id"])
+                        .as_str()
+                        .unwrap()
+                        .to_owned(),
+                )
                 .or_default()
                 .push(body.clone());
             StatusCode::OK
         };
-        let url = spawn(axum::Router::new().route("/hook", axum::routing::post(receive)).fallback(model)).await;
+        let url = spawn(
+            axum::Router::new()
+                .route("/hook", axum::routing::post(receive))
+                .fallback(model),
+        )
+        .await;
         let push = json!({ "allowPrivateUrls": true, "retryBackoffMs": vec![50; 1000] });
-        let settings =
-            json!({ "store": store, "llm": { "baseUrl": url, "model": "m" }, "push": push, "limits": limits });
-        write(folder.path(), "mcp.json", json!({ "toolnexus": settings }).to_string());
-        Self { folder, webhook: Webhook::new(format!("{url}/hook")), inbox }
+        let settings = json!({ "store": store, "llm": { "baseUrl": url, "model": "m" }, "push": push, "limits": limits });
+        write(
+            folder.path(),
+            "mcp.json",
+            json!({ "toolnexus": settings }).to_string(),
+        );
+        Self {
+            folder,
+            webhook: Webhook::new(format!("{url}/hook")),
+            inbox,
+        }
     }
 
     pub(super) async fn start(&self) -> Replica {
@@ -91,7 +127,11 @@ impl Office {
     }
 
     pub(super) fn ledger(&self) -> Vec<String> {
-        std::fs::read_to_string(self.folder.path().join("ledger")).unwrap_or_default().lines().map(Into::into).collect()
+        std::fs::read_to_string(self.folder.path().join("ledger"))
+            .unwrap_or_default()
+            .lines()
+            .map(Into::into)
+            .collect()
     }
 
     pub(super) fn runs(&self, line: &str) -> usize {
@@ -108,15 +148,30 @@ impl Office {
 
     /// What the webhook has been sent of a task, once that ends with its present status.
     pub(super) async fn deliveries(&self, task: &Task) -> Vec<Value> {
-        let heard = || self.inbox.lock().unwrap().events.get(&task.id).cloned().unwrap_or_default();
-        until(async || heard().iter().any(|event| event["status"] == json!(task.status))).await;
+        let heard = || {
+            self.inbox
+                .lock()
+                .unwrap()
+                .events
+                .get(&task.id)
+                .cloned()
+                .unwrap_or_default()
+        };
+        until(async || {
+            heard()
+                .iter()
+                .any(|event| event["status"] == json!(task.status))
+        })
+        .await;
         heard()
     }
 }
 
 impl Replica {
     pub(super) async fn agent(&self, name: &str) -> Client {
-        Client::connect(format!("{}/a2a/{name}", self.url)).await.unwrap()
+        Client::connect(format!("{}/a2a/{name}", self.url))
+            .await
+            .unwrap()
     }
 
     /// As `kill -9` does.

@@ -12,14 +12,24 @@ impl Program {
     }
 
     async fn open(&self, start: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap();
+        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://"))
+            .await
+            .unwrap();
         stream.write_all(start.as_bytes()).await.unwrap();
         stream
     }
 
-    fn send(&self, client: &reqwest::Client, agent: &str, message: Message, waits: bool) -> reqwest::RequestBuilder {
+    fn send(
+        &self,
+        client: &reqwest::Client,
+        agent: &str,
+        message: Message,
+        waits: bool,
+    ) -> reqwest::RequestBuilder {
         let body = json!({ "message": message, "configuration": { "returnImmediately": !waits } });
-        client.post(format!("{}/a2a/{agent}/message:send", self.url)).json(&body)
+        client
+            .post(format!("{}/a2a/{agent}/message:send", self.url))
+            .json(&body)
     }
 }
 
@@ -49,7 +59,9 @@ async fn connections_that_stall_or_half_close_are_dropped() {
     }
 
     // A byte now and then never makes a pause, and must not hold the connection either.
-    let mut dripping = program.open(&format!("{head}content-length: 100000\r\n\r\n{{")).await;
+    let mut dripping = program
+        .open(&format!("{head}content-length: 100000\r\n\r\n{{"))
+        .await;
     until(async || dripping.write_all(b" ").await.is_err()).await;
     program.still_serves().await;
 }
@@ -67,18 +79,34 @@ async fn a_client_that_never_reads_is_dropped() {
 async fn endless_bodies_huge_headers_and_deep_nesting_are_refused_on_every_route() {
     let program = Program::limited(json!({ "requestBytes": 1 << 20 })).await;
     let client = http();
-    for path in ["mcp", "a2a/echo", "a2a/echo/message:send", "console/api/timeline"] {
-        let post = || client.post(format!("{}/{path}", program.url)).header("x-toolnexus-console", "1");
-        let endless =
-            reqwest::Body::wrap_stream(stream::repeat_with(|| std::io::Result::Ok(vec![b' '; 1 << 16])).take(1 << 14));
+    for path in [
+        "mcp",
+        "a2a/echo",
+        "a2a/echo/message:send",
+        "console/api/timeline",
+    ] {
+        let post = || {
+            client
+                .post(format!("{}/{path}", program.url))
+                .header("x-toolnexus-console", "1")
+        };
+        let endless = reqwest::Body::wrap_stream(
+            stream::repeat_with(|| std::io::Result::Ok(vec![b' '; 1 << 16])).take(1 << 14),
+        );
         for (request, expected) in [
             (post().body(endless), "requestBytes"),
             (
-                post().body(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"x","params":{{"a":{}"#, "[".repeat(500_000))),
+                post().body(format!(
+                    r#"{{"jsonrpc":"2.0","id":1,"method":"x","params":{{"a":{}"#,
+                    "[".repeat(500_000)
+                )),
                 "jsonDepth",
             ),
         ] {
-            assert_has(request.send().await.unwrap().text().await.unwrap(), &[expected]);
+            assert_has(
+                request.send().await.unwrap().text().await.unwrap(),
+                &[expected],
+            );
         }
     }
     let mut long_winded = program.open("GET /a2a HTTP/1.1\r\nx-long: ").await;
@@ -90,9 +118,25 @@ async fn endless_bodies_huge_headers_and_deep_nesting_are_refused_on_every_route
 async fn a_flood_of_tasks_is_refused_past_the_limits() {
     let program = Program::limited(json!({ "runningTasks": 50, "waitingTasks": 450 })).await;
     let client = http();
-    let hang = async |_| reply(program.send(&client, "tools", Message::user(json!({ "tool": "hang" })), false)).await.0;
-    let statuses: Vec<_> = stream::iter(0..1500).map(hang).buffer_unordered(32).collect().await;
-    assert_eq!([200, 429].map(|status| statuses.iter().filter(|given| **given == status).count()), [500, 1000]);
+    let hang = async |_| {
+        reply(program.send(
+            &client,
+            "tools",
+            Message::user(json!({ "tool": "hang" })),
+            false,
+        ))
+        .await
+        .0
+    };
+    let statuses: Vec<_> = stream::iter(0..1500)
+        .map(hang)
+        .buffer_unordered(32)
+        .collect()
+        .await;
+    assert_eq!(
+        [200, 429].map(|status| statuses.iter().filter(|given| **given == status).count()),
+        [500, 1000]
+    );
     program.still_serves().await;
 }
 
@@ -101,11 +145,18 @@ async fn a_full_disk_is_a_503_and_loses_nothing_that_was_acknowledged() {
     let config = json!({ "toolnexus": { "store": "sqlite:tasks.db" } });
     let program = Program::start(config, "trap '' XFSZ; ulimit -S -f 4000;").await;
     let (client, mut acknowledged) = (http(), Vec::new());
-    let send = async |_| reply(program.send(&client, "echo", Message::user("x".repeat(2000)), false)).await;
+    let send = async |_| {
+        reply(program.send(&client, "echo", Message::user("x".repeat(2000)), false)).await
+    };
     soon(async {
         let mut is_full = false;
         while !is_full {
-            for (status, body) in stream::iter(0..8).map(send).buffer_unordered(8).collect::<Vec<_>>().await {
+            for (status, body) in stream::iter(0..8)
+                .map(send)
+                .buffer_unordered(8)
+                .collect::<Vec<_>>()
+                .await
+            {
                 assert!([200, 503].contains(&status), "{status} {body}");
                 is_full |= status == 503;
                 acknowledged.extend(body["task"]["id"].as_str().map(str::to_owned));
@@ -117,12 +168,19 @@ async fn a_full_disk_is_a_503_and_loses_nothing_that_was_acknowledged() {
 
     let pid = program.child.id().unwrap().to_string();
     assert!(
-        std::process::Command::new("prlimit").args(["--pid", &pid, "--fsize=unlimited:"]).status().unwrap().success()
+        std::process::Command::new("prlimit")
+            .args(["--pid", &pid, "--fsize=unlimited:"])
+            .status()
+            .unwrap()
+            .success()
     );
     assert!(send(0).await.0 == 200 && !acknowledged.is_empty());
     for id in acknowledged {
         let state = async || {
-            reply(client.get(format!("{}/a2a/echo/tasks/{id}", program.url))).await.1["status"]["state"].take()
+            reply(client.get(format!("{}/a2a/echo/tasks/{id}", program.url)))
+                .await
+                .1["status"]["state"]
+                .take()
         };
         until(async || state().await == "TASK_STATE_COMPLETED").await;
     }

@@ -1,4 +1,5 @@
-//! Hostile clients, peers and conditions. The program runs under a cap on its memory, refuses, and serves the next request.
+//! Hostile clients, peers and conditions. The program runs under a cap on its memory, refuses, and
+//! serves the next request.
 #![cfg(target_os = "linux")]
 
 mod clients;
@@ -21,13 +22,22 @@ const MEMORY_KIB: usize = 512 * 1024;
 fn capped(folder: &Path, config: &Value, shell: &str, arguments: &[&str]) -> Command {
     write(folder, "mcp.json", config.to_string());
     let mut command = Command::new("sh");
-    command.args(["-c", &format!(r#"ulimit -d {MEMORY_KIB}; {shell} exec "$0" "$@""#), FIXTURE]).args(arguments);
+    command
+        .args([
+            "-c",
+            &format!(r#"ulimit -d {MEMORY_KIB}; {shell} exec "$0" "$@""#),
+            FIXTURE,
+        ])
+        .args(arguments);
     command
         .current_dir(folder)
         .env_remove("RUST_LOG")
         .envs([("TOKIO_WORKER_THREADS", "2"), ("MALLOC_ARENA_MAX", "2")])
         .kill_on_drop(true);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     command
 }
 
@@ -42,10 +52,18 @@ impl Program {
     async fn start(config: Value, shell: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (child, url, log) = listening(&mut capped(folder.path(), &config, shell, &[])).await;
-        Self { child, url, _log: log, _folder: folder }
+        Self {
+            child,
+            url,
+            _log: log,
+            _folder: folder,
+        }
     }
 
     async fn still_serves(&self) {
-        assert_eq!(text_of(&call(&self.url, "add", json!({ "a": 2, "b": 3 })).await), "5");
+        assert_eq!(
+            text_of(&call(&self.url, "add", json!({ "a": 2, "b": 3 })).await),
+            "5"
+        );
     }
 }

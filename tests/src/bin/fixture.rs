@@ -4,10 +4,13 @@ use fixtures as _;
 
 fn main() {
     match std::env::var("FIXTURE_RUNTIME").as_deref() {
-        Ok("multi") => tokio::runtime::Runtime::new().expect("a runtime").block_on(async { serve() }),
-        Ok("single") => {
-            tokio::runtime::Builder::new_current_thread().build().expect("a runtime").block_on(async { serve() })
-        }
+        Ok("multi") => tokio::runtime::Runtime::new()
+            .expect("a runtime")
+            .block_on(async { serve() }),
+        Ok("single") => tokio::runtime::Builder::new_current_thread()
+            .build()
+            .expect("a runtime")
+            .block_on(async { serve() }),
         _ => serve(),
     }
 }

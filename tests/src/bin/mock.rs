@@ -24,14 +24,20 @@ struct Mock {
 }
 
 fn main() {
-    let mut mock = Mock { faults: std::env::args().skip(1).collect(), ..Mock::default() };
+    let mut mock = Mock {
+        faults: std::env::args().skip(1).collect(),
+        ..Mock::default()
+    };
     // Its one extra tool tells how many of its questions were declined.
     mock.extra_tools = usize::from(mock.has("counting"));
     if mock.has("sleep") {
         return std::thread::sleep(Duration::from_secs(60));
     }
     if mock.has("die") {
-        eprintln!("no licence for {}", std::env::var("SECRET").unwrap_or_default());
+        eprintln!(
+            "no licence for {}",
+            std::env::var("SECRET").unwrap_or_default()
+        );
         std::process::exit(3);
     }
     if mock.has("noisy") {
@@ -73,7 +79,11 @@ impl Mock {
             Some("notifications/cancelled") => return self.cancelled += 1,
             Some(_) if id.is_null() => return,
             Some(_) if self.has("strict") => std::process::exit(1),
-            Some(_) => return send(json!({ "id": id, "error": { "code": -32601, "message": "unknown method" } })),
+            Some(_) => {
+                return send(
+                    json!({ "id": id, "error": { "code": -32601, "message": "unknown method" } }),
+                );
+            }
         };
         send(json!({ "id": id, "result": result }));
     }
@@ -88,8 +98,19 @@ impl Mock {
             });
             return json!({ "tools": [rich], "nextCursor": "more" });
         }
-        let names =
-            ["env", "pid", "spawn", "crash", "silent", "slow", "cancelled", "grow", "announce", "ask", "capabilities"];
+        let names = [
+            "env",
+            "pid",
+            "spawn",
+            "crash",
+            "silent",
+            "slow",
+            "cancelled",
+            "grow",
+            "announce",
+            "ask",
+            "capabilities",
+        ];
         json!({ "tools": names.map(String::from).into_iter().chain((0..self.extra_tools).map(|n| format!("extra{n}"))).map(|name| tool(&name)).collect::<Value>() })
     }
 

@@ -34,9 +34,16 @@ pub(super) struct Members {
 
 pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Errors) -> Agent {
     let mut arguments = Arguments::new(tokens, errors);
-    let own_name = || LitStr::new(&definition.ident.unraw().to_string(), definition.ident.span());
+    let own_name = || {
+        LitStr::new(
+            &definition.ident.unraw().to_string(),
+            definition.ident.span(),
+        )
+    };
     let agent = Agent {
-        name: arguments.string("name", "Help desk").unwrap_or_else(own_name),
+        name: arguments
+            .string("name", "Help desk")
+            .unwrap_or_else(own_name),
         description: arguments.string("description", "Answers questions."),
         version: arguments.string("version", "1.0.0"),
         path: arguments.string("path", "help-desk"),
@@ -59,10 +66,15 @@ fn provider(arguments: &mut Arguments<'_>) -> Option<(LitStr, LitStr)> {
     const FORM: &str = "organization = \"…\", url = \"…\"";
     let (key, tokens) = arguments.tokens("provider", FORM)?;
     let mut inner = Arguments::new(tokens, arguments.errors);
-    let both = inner.string("organization", "Example").zip(inner.string("url", "https://example.com"));
+    let both = inner
+        .string("organization", "Example")
+        .zip(inner.string("url", "https://example.com"));
     inner.finish();
     if both.is_none() && arguments.errors.is_empty() {
-        arguments.errors.add(key, format!("a provider needs both, as in `provider({FORM})`"));
+        arguments.errors.add(
+            key,
+            format!("a provider needs both, as in `provider({FORM})`"),
+        );
     }
     both
 }
@@ -73,9 +85,10 @@ fn members(arguments: &mut Arguments<'_>, name: &'static str, example: &str) -> 
         match (as_string(&item), item) {
             (Some(pattern), _) => members.patterns.push(pattern),
             (None, Expr::Path(path)) => members.paths.push(path),
-            (None, other) => {
-                arguments.errors.add(other, format!("`{name}` takes paths and strings, as in `{name}({example})`"))
-            }
+            (None, other) => arguments.errors.add(
+                other,
+                format!("`{name}` takes paths and strings, as in `{name}({example})`"),
+            ),
         }
     }
     members

@@ -11,7 +11,10 @@ use crate::errors::{Errors, misplaced};
 
 pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let Ok(constant) = syn::parse2::<parse::Constant>(item.clone()) else {
-        return misplaced(&item, "`#[skill]` goes on a constant, as in `const NAME: &str = \"instructions\";`");
+        return misplaced(
+            &item,
+            "`#[skill]` goes on a constant, as in `const NAME: &str = \"instructions\";`",
+        );
     };
     let mut errors = Errors::default();
     let skill = parse::skill(arguments, constant, &mut errors);

@@ -19,11 +19,24 @@ pub(super) struct Constant {
 impl Parse for Constant {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
-        let (_, ident, _, written_type) =
-            (input.parse::<Token![const]>()?, input.parse()?, input.parse::<Token![:]>()?, input.parse()?);
-        let value = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
+        let (_, ident, _, written_type) = (
+            input.parse::<Token![const]>()?,
+            input.parse()?,
+            input.parse::<Token![:]>()?,
+            input.parse()?,
+        );
+        let value = input
+            .parse::<Option<Token![=]>>()?
+            .map(|_| input.parse())
+            .transpose()?;
         input.parse::<Token![;]>()?;
-        Ok(Self { attributes, visibility, ident, written_type, value })
+        Ok(Self {
+            attributes,
+            visibility,
+            ident,
+            written_type,
+            value,
+        })
     }
 }
 

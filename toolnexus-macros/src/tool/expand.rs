@@ -13,27 +13,45 @@ use crate::generated::{local, receiver, register};
 pub(super) fn tool(tool: &Tool) -> TokenStream {
     let (ident, conditions) = (&tool.signature.ident, &tool.conditions);
     let [binder, this, arguments, cx] = ["binder", "this", "arguments", "cx"].map(local);
-    let function = tool.self_type.as_ref().map_or_else(|| quote!(#ident), |owner| quote!(<#owner>::#ident));
-    let slots: Vec<_> = (0..tool.params.len()).map(|position| local(&format!("slot{position}"))).collect();
-    let (bindings, passed): (Vec<_>, Vec<_>) =
-        tool.params.iter().zip(&slots).map(|(param, slot)| bind(tool, param, &binder, slot)).unzip();
+    let function = tool
+        .self_type
+        .as_ref()
+        .map_or_else(|| quote!(#ident), |owner| quote!(<#owner>::#ident));
+    let slots: Vec<_> = (0..tool.params.len())
+        .map(|position| local(&format!("slot{position}")))
+        .collect();
+    let (bindings, passed): (Vec<_>, Vec<_>) = tool
+        .params
+        .iter()
+        .zip(&slots)
+        .map(|(param, slot)| bind(tool, param, &binder, slot))
+        .unzip();
 
-    let owner = tool.self_type.as_ref().filter(|_| tool.signature.receiver().is_some());
-    let find_this =
-        owner.map(|owner| receiver(&binder, owner, &unit_value(owner))).map(|found| quote!(let #this = #found?;));
-    let (clone_this, pass_this) = owner.map(|_| (quote!(let #this = #this.clone();), quote!(&#this,))).unzip();
+    let owner = tool
+        .self_type
+        .as_ref()
+        .filter(|_| tool.signature.receiver().is_some());
+    let find_this = owner
+        .map(|owner| receiver(&binder, owner, &unit_value(owner)))
+        .map(|found| quote!(let #this = #found?;));
+    let (clone_this, pass_this) = owner
+        .map(|_| (quote!(let #this = #this.clone();), quote!(&#this,)))
+        .unzip();
 
     let (output, at) = match &tool.signature.output {
         ReturnType::Default => (quote!(()), ident.span()),
         ReturnType::Type(_, output) => (detach(output.to_token_stream(), tool), output.span()),
     };
-    let returns = quote_spanned!(at=> (&::toolnexus::__private::Probe::<#output>::NEW).shape().returns());
+    let returns =
+        quote_spanned!(at=> (&::toolnexus::__private::Probe::<#output>::NEW).shape().returns());
     let call = quote!(#function(#pass_this #(#passed),*));
     let start = match tool.signature.asyncness {
         Some(_) => {
             quote_spanned!(ident.span()=> ::toolnexus::__private::run_async(async move { #returns.convert(#call.await) }))
         }
-        None => quote_spanned!(ident.span()=> ::toolnexus::__private::run_blocking(move || #returns.convert(#call))),
+        None => {
+            quote_spanned!(ident.span()=> ::toolnexus::__private::run_blocking(move || #returns.convert(#call)))
+        }
     };
     let (spec, made) = (spec(tool), local("made"));
     let (make, made_type, wrapped) = wrap(tool, &made);
@@ -53,7 +71,13 @@ pub(super) fn tool(tool: &Tool) -> TokenStream {
         }
     };
     let name = tool.uri.as_ref().unwrap_or(&tool.name).value();
-    let registration = register(ident, &name, &quote!(::toolnexus::__private::id_of(&#function)), make, &definition);
+    let registration = register(
+        ident,
+        &name,
+        &quote!(::toolnexus::__private::id_of(&#function)),
+        make,
+        &definition,
+    );
     quote!(#(#conditions)* #registration)
 }
 
@@ -66,7 +90,11 @@ fn wrap(tool: &Tool, made: &Ident) -> (&'static str, TokenStream, TokenStream) {
     });
     match tool.kind {
         Kind::Tool => ("Tool", quote!(FnTool), quote!(#made)),
-        Kind::Prompt => ("Prompt", quote!(Prompt), quote!(::toolnexus::Prompt::new(#made) #(#completions)*)),
+        Kind::Prompt => (
+            "Prompt",
+            quote!(Prompt),
+            quote!(::toolnexus::Prompt::new(#made) #(#completions)*),
+        ),
         Kind::Resource => (
             "Resource",
             quote!(Resource),
@@ -76,7 +104,9 @@ fn wrap(tool: &Tool, made: &Ident) -> (&'static str, TokenStream, TokenStream) {
 }
 
 fn spec(tool: &Tool) -> TokenStream {
-    let Tool { name, description, .. } = tool;
+    let Tool {
+        name, description, ..
+    } = tool;
     let (title, timeout_ms) = (tool.title.iter(), tool.timeout_ms.iter());
     let hints = tool.hints.iter().map(|(_, variant, value)| {
         let variant = Ident::new(variant, Span::call_site());
@@ -117,7 +147,9 @@ fn stored_type(tool: &Tool, param: &Param) -> TokenStream {
 
 /// The statement that declares a parameter, and the expression that passes its value.
 fn bind(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> (TokenStream, TokenStream) {
-    let Param { name, description, .. } = param;
+    let Param {
+        name, description, ..
+    } = param;
     let written = &*param.input.ty;
     let passed = match (referent(written), option_of(written).and_then(referent)) {
         (Some(_), _) => quote!(&#slot),
@@ -130,7 +162,10 @@ fn bind(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> (TokenStrea
         Form::Value(value) => quote_spanned!(value.span()=> ::toolnexus::__private::constant(#value)),
         _ => quote_spanned!(written.span()=> ::toolnexus::__private::constant(<#owned as ::core::default::Default>::default())),
     });
-    let bounds = param.bounds.iter().map(|(bound, value)| quote!((#bound, ::toolnexus::__private::constant(#value))));
+    let bounds = param
+        .bounds
+        .iter()
+        .map(|(bound, value)| quote!((#bound, ::toolnexus::__private::constant(#value))));
     let binding = quote! {
         let #slot = #binder.param::<#owned>(::toolnexus::__private::ParamSpec {
             name: #name,
@@ -151,22 +186,40 @@ fn peel(written: &Type) -> &Type {
 }
 
 fn referent(written: &Type) -> Option<&Type> {
-    if let Type::Reference(reference) = peel(written) { Some(peel(&reference.elem)) } else { None }
+    if let Type::Reference(reference) = peel(written) {
+        Some(peel(&reference.elem))
+    } else {
+        None
+    }
 }
 
 fn option_of(written: &Type) -> Option<&Type> {
-    let Type::Path(path) = peel(written) else { return None };
-    let PathArguments::AngleBracketed(generics) =
-        &path.path.segments.last().filter(|last| last.ident == "Option")?.arguments
+    let Type::Path(path) = peel(written) else {
+        return None;
+    };
+    let PathArguments::AngleBracketed(generics) = &path
+        .path
+        .segments
+        .last()
+        .filter(|last| last.ident == "Option")?
+        .arguments
     else {
         return None;
     };
-    if let GenericArgument::Type(inner) = generics.args.first()? { Some(inner) } else { None }
+    if let GenericArgument::Type(inner) = generics.args.first()? {
+        Some(inner)
+    } else {
+        None
+    }
 }
 
 fn is_unsized(borrowed: &Type) -> bool {
     match borrowed {
-        Type::Path(path) => path.path.segments.last().is_some_and(|last| last.ident == "str" || last.ident == "Path"),
+        Type::Path(path) => path
+            .path
+            .segments
+            .last()
+            .is_some_and(|last| last.ident == "str" || last.ident == "Path"),
         other => matches!(other, Type::Slice(_)),
     }
 }
@@ -185,14 +238,19 @@ fn owned(borrowed: &Type) -> TokenStream {
     }
 }
 
-/// A type as it is spelt outside its function: with no `Self`, and none of the function's lifetimes.
+/// A type as it is spelt outside its function: with no `Self`, and none of the function's
+/// lifetimes.
 fn detach(tokens: TokenStream, tool: &Tool) -> TokenStream {
     let mut follows_tick = false;
     let respell = |token: TokenTree| {
-        let is_lifetime =
-            std::mem::replace(&mut follows_tick, matches!(&token, TokenTree::Punct(mark) if mark.as_char() == '\''));
+        let is_lifetime = std::mem::replace(
+            &mut follows_tick,
+            matches!(&token, TokenTree::Punct(mark) if mark.as_char() == '\''),
+        );
         match token {
-            TokenTree::Ident(word) if is_lifetime && word != "static" => vec![Ident::new("_", word.span()).into()],
+            TokenTree::Ident(word) if is_lifetime && word != "static" => {
+                vec![Ident::new("_", word.span()).into()]
+            }
             TokenTree::Ident(word) if word == "Self" && tool.self_type.is_some() => {
                 tool.self_type.to_token_stream().into_iter().collect()
             }
@@ -209,9 +267,14 @@ fn detach(tokens: TokenStream, tool: &Tool) -> TokenStream {
 
 /// The value of `owner` if it is a unit struct, which its `impl` does not show.
 ///
-/// The glob brings in the module's value of that name, if there is one. If not, the function stands in.
+/// The glob brings in the module's value of that name, if there is one. If not, the function stands
+/// in.
 fn unit_value(owner: &Type) -> TokenStream {
-    let name = if let Type::Path(path) = peel(owner) { path.path.get_ident() } else { None };
+    let name = if let Type::Path(path) = peel(owner) {
+        path.path.get_ident()
+    } else {
+        None
+    };
     let Some(name) = name.map(|name| Ident::new(&name.to_string(), Span::call_site())) else {
         return quote!(::core::option::Option::None);
     };

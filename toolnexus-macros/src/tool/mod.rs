@@ -30,7 +30,14 @@ pub(crate) fn run(kind: Kind, arguments: TokenStream, item: TokenStream) -> Toke
     match syn::parse2(item.clone()) {
         Ok(Item::Fn(mut function)) => {
             let mut errors = Errors::default();
-            let tool = parse::tool(kind, arguments, &function.attrs, &mut function.sig, None, &mut errors);
+            let tool = parse::tool(
+                kind,
+                arguments,
+                &function.attrs,
+                &mut function.sig,
+                None,
+                &mut errors,
+            );
             validate::tool(&tool, &mut errors);
             let generated = errors.or_else(|| expand::tool(&tool));
             quote!(#function #generated)
@@ -38,7 +45,10 @@ pub(crate) fn run(kind: Kind, arguments: TokenStream, item: TokenStream) -> Toke
         Ok(Item::Impl(block)) => methods(arguments, block),
         _ => misplaced(
             &item,
-            &format!("`#[{}]` goes on a function with a body, or on an `impl` and its methods", kind.attribute()),
+            &format!(
+                "`#[{}]` goes on a function with a body, or on an `impl` and its methods",
+                kind.attribute()
+            ),
         ),
     }
 }
@@ -48,11 +58,20 @@ fn methods(arguments: TokenStream, mut block: ItemImpl) -> TokenStream {
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
         if let Some((kind, arguments)) = parse::take_marker(&mut method.attrs, &mut errors) {
-            tools.push(parse::tool(kind, arguments, &method.attrs, &mut method.sig, Some(&block.self_ty), &mut errors));
+            tools.push(parse::tool(
+                kind,
+                arguments,
+                &method.attrs,
+                &mut method.sig,
+                Some(&block.self_ty),
+                &mut errors,
+            ));
         }
     }
     validate::block(&block, &arguments, &tools, &mut errors);
-    tools.iter().for_each(|tool| validate::tool(tool, &mut errors));
+    tools
+        .iter()
+        .for_each(|tool| validate::tool(tool, &mut errors));
     let generated = errors.or_else(|| tools.iter().map(expand::tool).collect());
     quote!(#block #generated)
 }

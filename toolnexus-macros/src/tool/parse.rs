@@ -47,15 +47,27 @@ pub(super) struct Param {
 }
 
 /// Takes `#[tool]` or one of its kin off a method, and gives its arguments.
-pub(super) fn take_marker(attributes: &mut Vec<Attribute>, errors: &mut Errors) -> Option<(Kind, TokenStream)> {
+pub(super) fn take_marker(
+    attributes: &mut Vec<Attribute>,
+    errors: &mut Errors,
+) -> Option<(Kind, TokenStream)> {
     let kind_of = |attribute: &Attribute| {
-        Kind::ALL
-            .into_iter()
-            .find(|kind| attribute.path().segments.last().is_some_and(|last| last.ident == kind.attribute()))
+        Kind::ALL.into_iter().find(|kind| {
+            attribute
+                .path()
+                .segments
+                .last()
+                .is_some_and(|last| last.ident == kind.attribute())
+        })
     };
     let mut markers = attributes.extract_if(.., |attribute| kind_of(attribute).is_some());
     let first = markers.next()?;
-    markers.for_each(|again| errors.add(again, "a method is one tool, resource or prompt; remove this attribute"));
+    markers.for_each(|again| {
+        errors.add(
+            again,
+            "a method is one tool, resource or prompt; remove this attribute",
+        )
+    });
     Some((kind_of(&first)?, inside(first)))
 }
 
@@ -76,26 +88,49 @@ pub(super) fn tool(
     errors: &mut Errors,
 ) -> Tool {
     let mut arguments = Arguments::new(tokens, errors);
-    let name = arguments.string("name", "add").unwrap_or_else(|| name_of(&signature.ident));
-    let (title, stated) =
-        (arguments.string("title", "Add numbers"), arguments.string("description", "Add two integers."));
-    let [uri, mime_type] = [("uri", "notes://{id}"), ("mime_type", "text/markdown")]
-        .map(|(name, example)| (kind == Kind::Resource).then(|| arguments.string(name, example)).flatten());
+    let name = arguments
+        .string("name", "add")
+        .unwrap_or_else(|| name_of(&signature.ident));
+    let (title, stated) = (
+        arguments.string("title", "Add numbers"),
+        arguments.string("description", "Add two integers."),
+    );
+    let [uri, mime_type] =
+        [("uri", "notes://{id}"), ("mime_type", "text/markdown")].map(|(name, example)| {
+            (kind == Kind::Resource)
+                .then(|| arguments.string(name, example))
+                .flatten()
+        });
     let hints = HINTS
         .into_iter()
         .filter(|_| kind == Kind::Tool)
-        .filter_map(|(name, variant)| arguments.flag(name).map(|(key, value)| (key, variant, value)))
+        .filter_map(|(name, variant)| {
+            arguments
+                .flag(name)
+                .map(|(key, value)| (key, variant, value))
+        })
         .collect();
-    let timeout_ms = arguments.string("timeout", "30s").and_then(|text| arguments.errors.keep(milliseconds(&text)));
-    let long_running = kind == Kind::Tool && arguments.flag("long_running").is_some_and(|(_, value)| value);
+    let timeout_ms = arguments
+        .string("timeout", "30s")
+        .and_then(|text| arguments.errors.keep(milliseconds(&text)));
+    let long_running = kind == Kind::Tool
+        && arguments
+            .flag("long_running")
+            .is_some_and(|(_, value)| value);
     // Only a tool is told of it as a choice, but the others are told why they cannot have it.
     let is_read = kind == Kind::Tool || arguments.has("durable");
-    let durable = is_read.then(|| arguments.flag("durable")).flatten().and_then(|(key, value)| value.then_some(key));
+    let durable = is_read
+        .then(|| arguments.flag("durable"))
+        .flatten()
+        .and_then(|(key, value)| value.then_some(key));
     arguments.finish();
-    let typed = signature
-        .inputs
-        .iter_mut()
-        .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None });
+    let typed = signature.inputs.iter_mut().filter_map(|input| {
+        if let FnArg::Typed(typed) = input {
+            Some(typed)
+        } else {
+            None
+        }
+    });
     Tool {
         kind,
         uri,
@@ -103,7 +138,11 @@ pub(super) fn tool(
         params: typed.map(|input| param(input, errors)).collect(),
         signature: signature.clone(),
         self_type: self_type.cloned(),
-        conditions: attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).cloned().collect(),
+        conditions: attributes
+            .iter()
+            .filter(|attribute| attribute.path().is_ident("cfg"))
+            .cloned()
+            .collect(),
         description: description(stated.as_ref(), attributes),
         name,
         title,
@@ -115,25 +154,41 @@ pub(super) fn tool(
 }
 
 fn param(input: &mut PatType, errors: &mut Errors) -> Param {
-    let docs: Vec<_> = input.attrs.extract_if(.., |attribute| is_doc(attribute)).collect();
+    let docs: Vec<_> = input
+        .attrs
+        .extract_if(.., |attribute| is_doc(attribute))
+        .collect();
     let lists = input
         .attrs
         .extract_if(.., |attribute| attribute.path().is_ident("param"))
         .map(inside)
         .filter(|list| !list.is_empty());
     let mut arguments = Arguments::new(quote::quote!(#(#lists),*), errors);
-    let default = arguments.take("default").and_then(|argument| match argument.form {
-        Form::Flag => Some(Form::Flag),
-        _ => arguments.value_of(argument, "10").map(|value| Form::Value(value.into())),
-    });
-    let name = arguments.string("rename", "userId").or_else(|| name_in(&input.pat));
+    let default = arguments
+        .take("default")
+        .and_then(|argument| match argument.form {
+            Form::Flag => Some(Form::Flag),
+            _ => arguments
+                .value_of(argument, "10")
+                .map(|value| Form::Value(value.into())),
+        });
+    let name = arguments
+        .string("rename", "userId")
+        .or_else(|| name_in(&input.pat));
     let bounds = ["min", "max", "min_len", "max_len"]
         .into_iter()
         .filter_map(|bound| Some((bound, arguments.value(bound, "1")?)))
         .collect();
     let complete = arguments.value("complete", "suggest");
     arguments.finish();
-    Param { complete, input: input.clone(), name, description: description(None, &docs), default, bounds }
+    Param {
+        complete,
+        input: input.clone(),
+        name,
+        description: description(None, &docs),
+        default,
+        bounds,
+    }
 }
 
 fn name_of(ident: &Ident) -> LitStr {
@@ -153,8 +208,15 @@ fn name_in(pattern: &Pat) -> Option<LitStr> {
 fn milliseconds(text: &LitStr) -> syn::Result<u64> {
     let value = text.value();
     let (count, unit) = value.split_at(value.find(char::is_alphabetic).unwrap_or(value.len()));
-    let scale = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 3.6e6)].into_iter().find(|(name, _)| *name == unit);
-    let time = count.trim().parse::<f64>().ok().zip(scale).map(|(count, (_, scale))| (count * scale).round() as u64);
+    let scale = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 3.6e6)]
+        .into_iter()
+        .find(|(name, _)| *name == unit);
+    let time = count
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(scale)
+        .map(|(count, (_, scale))| (count * scale).round() as u64);
     time.filter(|time| *time > 0).ok_or_else(|| {
         syn::Error::new(
             text.span(),

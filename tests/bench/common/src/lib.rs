@@ -17,7 +17,11 @@ pub fn add_schema() -> Value {
 }
 
 pub fn sum(arguments: &Value) -> String {
-    ["a", "b"].map(|name| arguments[name].as_i64().expect("an integer")).iter().sum::<i64>().to_string()
+    ["a", "b"]
+        .map(|name| arguments[name].as_i64().expect("an integer"))
+        .iter()
+        .sum::<i64>()
+        .to_string()
 }
 
 /// The name, description and schema of each tool beside `add`, so that there are `TOOLS` in all.
@@ -28,16 +32,28 @@ pub fn further_tools() -> impl Iterator<Item = (String, String, Value)> {
             "limit": { "type": "integer", "description": "The most entries to give." },
             "order": { "type": "string", "enum": ["newest", "oldest"] },
         });
-        let description =
-            format!("Look up the entries of a record in the collection number {n}, and give them in order.");
-        (format!("tool_{n}"), description, json!({ "type": "object", "properties": properties, "required": ["id"] }))
+        let description = format!(
+            "Look up the entries of a record in the collection number {n}, and give them in order."
+        );
+        (
+            format!("tool_{n}"),
+            description,
+            json!({ "type": "object", "properties": properties, "required": ["id"] }),
+        )
     })
 }
 
 /// `HISTORY` messages, each with whether it is the user's.
 pub fn history() -> impl Iterator<Item = (bool, String)> {
-    (1..=setting("HISTORY"))
-        .map(|n| (n % 2 == 1, format!("{} That was message {n}.", "Some words of an earlier turn. ".repeat(6))))
+    (1..=setting("HISTORY")).map(|n| {
+        (
+            n % 2 == 1,
+            format!(
+                "{} That was message {n}.",
+                "Some words of an earlier turn. ".repeat(6)
+            ),
+        )
+    })
 }
 
 pub fn provider_url() -> String {
@@ -49,7 +65,8 @@ pub async fn run_on_demand(run: impl AsyncFn() -> String) {
     println!("listening on stdin");
     for line in std::io::stdin().lines() {
         let runs = stream::iter(0..line.expect("text").parse::<usize>().expect("a count"));
-        runs.for_each_concurrent(CONNECTIONS, async |_| assert_eq!(run().await, ANSWER)).await;
+        runs.for_each_concurrent(CONNECTIONS, async |_| assert_eq!(run().await, ANSWER))
+            .await;
         println!("done");
     }
 }

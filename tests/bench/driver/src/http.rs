@@ -16,7 +16,10 @@ pub fn has(bytes: &[u8], piece: &str) -> bool {
 impl Connection {
     pub fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self { stream, buffer: Vec::new() })
+        Ok(Self {
+            stream,
+            buffer: Vec::new(),
+        })
     }
 
     pub async fn to(addr: &str) -> Result<Self> {
@@ -25,12 +28,18 @@ impl Connection {
 
     /// `head` is the first line, and any headers, each with its line end.
     pub async fn write(&mut self, head: &str, body: &str) -> Result<()> {
-        let message = format!("{head}content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        let message = format!(
+            "{head}content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
         Ok(self.stream.write_all(message.as_bytes()).await?)
     }
 
     /// Reads a new message as far as `is_enough` wants.
-    pub async fn read_until(&mut self, mut is_enough: impl FnMut(&[u8]) -> Result<bool>) -> Result<&[u8]> {
+    pub async fn read_until(
+        &mut self,
+        mut is_enough: impl FnMut(&[u8]) -> Result<bool>,
+    ) -> Result<&[u8]> {
         self.buffer.clear();
         while !is_enough(&self.buffer)? {
             self.buffer.reserve(1024);
@@ -50,15 +59,24 @@ impl Connection {
 }
 
 fn is_whole(message: &[u8]) -> Result<bool> {
-    let (Some(first), mut headers) = (memchr::memchr(b'\n', message), [httparse::EMPTY_HEADER; 32]) else {
-        return Ok(false);
-    };
-    let httparse::Status::Complete((head, headers)) = httparse::parse_headers(&message[first + 1..], &mut headers)?
+    let (Some(first), mut headers) = (memchr::memchr(b'\n', message), [httparse::EMPTY_HEADER; 32])
     else {
         return Ok(false);
     };
-    Ok(match headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length")) {
-        Some(length) => message.len() - first - 1 - head >= std::str::from_utf8(length.value)?.parse()?,
-        None => message.ends_with(b"\r\n0\r\n\r\n"),
-    })
+    let httparse::Status::Complete((head, headers)) =
+        httparse::parse_headers(&message[first + 1..], &mut headers)?
+    else {
+        return Ok(false);
+    };
+    Ok(
+        match headers
+            .iter()
+            .find(|header| header.name.eq_ignore_ascii_case("content-length"))
+        {
+            Some(length) => {
+                message.len() - first - 1 - head >= std::str::from_utf8(length.value)?.parse()?
+            }
+            None => message.ends_with(b"\r\n0\r\n\r\n"),
+        },
+    )
 }

@@ -20,19 +20,28 @@ pub enum Work {
     List(usize),
     /// A blocking message to the echo agent at this path.
     Send(&'static str),
-    /// Any A2A method with its parameters, and a piece of its answer. `{n}` stands for the number of the request.
-    A2a { path: &'static str, method: &'static str, params: String, expected: String },
+    /// Any A2A method with its parameters, and a piece of its answer. `{n}` stands for the number
+    /// of the request.
+    A2a {
+        path: &'static str,
+        method: &'static str,
+        params: String,
+        expected: String,
+    },
 }
 
 pub fn message(n: u64) -> String {
-    format!(r#"{{"message":{{"messageId":"message-{n}","role":"ROLE_USER","parts":[{{"text":"hello {n}."}}]}}}}"#)
+    format!(
+        r#"{{"message":{{"messageId":"message-{n}","role":"ROLE_USER","parts":[{{"text":"hello {n}."}}]}}}}"#
+    )
 }
 
 impl Work {
     /// The head and the body of the `n`th request, and what its answer must hold.
     pub fn request(&self, n: u64) -> (String, String, Vec<String>) {
-        let envelope =
-            |method, params: &str| format!(r#"{{"jsonrpc":"2.0","id":{n},"method":"{method}","params":{params}}}"#);
+        let envelope = |method, params: &str| {
+            format!(r#"{{"jsonrpc":"2.0","id":{n},"method":"{method}","params":{params}}}"#)
+        };
         let mcp = |method| {
             format!(
                 "POST /mcp HTTP/1.1\r\nhost: 127.0.0.1\r\naccept: application/json, text/event-stream\r\nmcp-protocol-version: 2026-07-28\r\nmcp-method: {method}\r\n"
@@ -42,7 +51,10 @@ impl Work {
         match self {
             Self::Call(name) => (
                 format!("{}mcp-name: {name}\r\n", mcp("tools/call")),
-                envelope("tools/call", &format!(r#"{{"name":"{name}","arguments":{{"a":{n},"b":3}},{META}}}"#)),
+                envelope(
+                    "tools/call",
+                    &format!(r#"{{"name":"{name}","arguments":{{"a":{n},"b":3}},{META}}}"#),
+                ),
                 vec![format!(r#""text":"{}""#, n + 3)],
             ),
             Self::List(count) => (
@@ -55,9 +67,16 @@ impl Work {
                 envelope("SendMessage", &message(n)),
                 vec![format!("echo: hello {n}."), "TASK_STATE_COMPLETED".into()],
             ),
-            Self::A2a { path, method, params, expected } => {
-                (a2a(path), envelope(method, &params.replace("{n}", &n.to_string())), vec![expected.clone()])
-            }
+            Self::A2a {
+                path,
+                method,
+                params,
+                expected,
+            } => (
+                a2a(path),
+                envelope(method, &params.replace("{n}", &n.to_string())),
+                vec![expected.clone()],
+            ),
         }
     }
 }
@@ -68,7 +87,8 @@ pub fn next_number() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Sends requests while `goes_on` says so of the count so far. Gives the time of each, in order of size.
+/// Sends requests while `goes_on` says so of the count so far. Gives the time of each, in order of
+/// size.
 pub async fn load(
     addr: &str,
     work: &Work,
@@ -83,8 +103,13 @@ pub async fn load(
             connection.write(&head, &body).await?;
             let answer = connection.read().await?;
             times.borrow_mut().push(started.elapsed());
-            let is_right = answer.starts_with(b"HTTP/1.1 200") && expected.iter().all(|piece| has(answer, piece));
-            ensure!(is_right, "no {expected:?} in: {:.2000}", String::from_utf8_lossy(answer));
+            let is_right = answer.starts_with(b"HTTP/1.1 200")
+                && expected.iter().all(|piece| has(answer, piece));
+            ensure!(
+                is_right,
+                "no {expected:?} in: {:.2000}",
+                String::from_utf8_lossy(answer)
+            );
         }
         Ok(())
     };
@@ -94,7 +119,12 @@ pub async fn load(
     Ok(times)
 }
 
-pub async fn load_for(addr: &str, work: &Work, connections: usize, time: Duration) -> Result<Vec<Duration>> {
+pub async fn load_for(
+    addr: &str,
+    work: &Work,
+    connections: usize,
+    time: Duration,
+) -> Result<Vec<Duration>> {
     let started = Instant::now();
     load(addr, work, connections, |_| started.elapsed() < time).await
 }

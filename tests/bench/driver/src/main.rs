@@ -1,4 +1,5 @@
-//! Gives each contestant one core, loads it from another, checks its answers, and prints the figures.
+//! Gives each contestant one core, loads it from another, checks its answers, and prints the
+//! figures.
 
 mod builds;
 mod contests;
@@ -16,10 +17,17 @@ async fn main() -> Result<()> {
     let cpu = std::fs::read_to_string("/proc/cpuinfo")?;
     println!(
         "\n{}",
-        cpu.lines().find_map(|line| line.strip_prefix("model name\t: ")).unwrap_or("an unknown processor")
+        cpu.lines()
+            .find_map(|line| line.strip_prefix("model name\t: "))
+            .unwrap_or("an unknown processor")
     );
     let own = std::process::id().to_string();
-    program::output(std::process::Command::new("taskset").args(["--pid", "--cpu-list", program::LOAD_CORE, &own]))?;
+    program::output(std::process::Command::new("taskset").args([
+        "--pid",
+        "--cpu-list",
+        program::LOAD_CORE,
+        &own,
+    ]))?;
     for part in std::env::args().skip(1) {
         let measured = match part.as_str() {
             "mcp" => contests::mcp().await,

@@ -28,31 +28,50 @@ pub struct Program {
 }
 
 pub fn folder(variable: &str) -> PathBuf {
-    std::env::var_os(variable).expect("tests/bench/run starts the driver").into()
+    std::env::var_os(variable)
+        .expect("tests/bench/run starts the driver")
+        .into()
 }
 
 pub fn built(name: &str) -> String {
-    folder("CARGO_TARGET_DIR").join("release").join(name).display().to_string()
+    folder("CARGO_TARGET_DIR")
+        .join("release")
+        .join(name)
+        .display()
+        .to_string()
 }
 
 pub fn output(command: &mut std::process::Command) -> Result<String> {
     let ended = command.output()?;
-    ensure!(ended.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&ended.stderr));
+    ensure!(
+        ended.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&ended.stderr)
+    );
     Ok(String::from_utf8(ended.stdout)?)
 }
 
 impl Launch {
     pub fn of(name: &str) -> Self {
-        Self { command: vec![built(name)], variables: Vec::new(), core: SERVER_CORE }
+        Self {
+            command: vec![built(name)],
+            variables: Vec::new(),
+            core: SERVER_CORE,
+        }
     }
 
     pub fn python(peer: &str) -> Self {
-        Self::of("../python/bin/python")
-            .args(&[&folder("BENCH_ROOT").join("tests/bench/python/peers.py").to_string_lossy(), peer])
+        Self::of("../python/bin/python").args(&[
+            &folder("BENCH_ROOT")
+                .join("tests/bench/python/peers.py")
+                .to_string_lossy(),
+            peer,
+        ])
     }
 
     pub fn args(mut self, more: &[&str]) -> Self {
-        self.command.extend(more.iter().map(|argument| argument.to_string()));
+        self.command
+            .extend(more.iter().map(|argument| argument.to_string()));
         self
     }
 
@@ -65,16 +84,28 @@ impl Launch {
     pub async fn start(&self) -> Result<Program> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new("taskset");
-        command.args(["--cpu-list", self.core]).args(&self.command).envs(self.variables.clone()).env_remove("RUST_LOG");
-        let child =
-            command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true).spawn()?;
+        command
+            .args(["--cpu-list", self.core])
+            .args(&self.command)
+            .envs(self.variables.clone())
+            .env_remove("RUST_LOG");
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .kill_on_drop(true)
+            .spawn()?;
         drop(command);
         let mut program = Program {
             child,
             output: BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).lines(),
             addr: String::new(),
         };
-        program.addr = program.expect("listening on ").await?.trim_start_matches("http://").to_owned();
+        program.addr = program
+            .expect("listening on ")
+            .await?
+            .trim_start_matches("http://")
+            .to_owned();
         Ok(program)
     }
 }
@@ -84,7 +115,8 @@ impl Program {
     async fn expect(&mut self, start: &str) -> Result<String> {
         let mut said = String::new();
         loop {
-            let line = tokio::time::timeout(Duration::from_secs(120), self.output.next_line()).await??;
+            let line =
+                tokio::time::timeout(Duration::from_secs(120), self.output.next_line()).await??;
             let line = line.with_context(|| format!("it ended, after saying:\n{said}"))?;
             match line.strip_prefix(start) {
                 Some(rest) => return Ok(rest.to_owned()),
@@ -99,25 +131,45 @@ impl Program {
 
     /// Has a model loop make this many runs.
     pub async fn run(&mut self, runs: usize) -> Result<()> {
-        self.child.stdin.as_mut().context("no stdin")?.write_all(format!("{runs}\n").as_bytes()).await?;
+        self.child
+            .stdin
+            .as_mut()
+            .context("no stdin")?
+            .write_all(format!("{runs}\n").as_bytes())
+            .await?;
         self.expect("done").await.map(drop)
     }
 
     fn read(&self, file: &str) -> Result<String> {
-        Ok(std::fs::read_to_string(format!("/proc/{}/{file}", self.child.id().context("it has ended")?))?)
+        Ok(std::fs::read_to_string(format!(
+            "/proc/{}/{file}",
+            self.child.id().context("it has ended")?
+        ))?)
     }
 
     /// User and system time, of all its threads and none of its children.
     pub fn cpu_us(&self) -> Result<f64> {
         const US_A_TICK: f64 = 10_000.0;
         let stat = self.read("stat")?;
-        let ticks = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2).map(str::parse::<f64>);
+        let ticks = stat
+            .rsplit(") ")
+            .next()
+            .unwrap_or_default()
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(str::parse::<f64>);
         Ok(ticks.sum::<Result<f64, _>>()? * US_A_TICK)
     }
 
     /// All that it has passed to `write`.
     pub fn written_bytes(&self) -> Result<f64> {
-        Ok(self.read("io")?.lines().find_map(|line| line.strip_prefix("wchar: ")).context("no such count")?.parse()?)
+        Ok(self
+            .read("io")?
+            .lines()
+            .find_map(|line| line.strip_prefix("wchar: "))
+            .context("no such count")?
+            .parse()?)
     }
 
     /// `VmRSS` for now, and `VmHWM` for its peak.

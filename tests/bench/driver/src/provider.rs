@@ -1,4 +1,5 @@
-//! A model that answers at once: with two calls, and then with its answer if their results are right.
+//! A model that answers at once: with two calls, and then with its answer if their results are
+//! right.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -25,20 +26,32 @@ pub async fn start(needed: Vec<String>) -> Result<String> {
 }
 
 async fn serve(stream: tokio::net::TcpStream, needed: Vec<String>) -> Result<()> {
-    let call =
-        |id, arguments| json!({ "id": id, "type": "function", "function": { "name": "add", "arguments": arguments } });
-    let calls = [call("call_1", r#"{"a":2,"b":3}"#), call("call_2", r#"{"a":4,"b":5}"#)];
-    let calling = reply(json!({ "role": "assistant", "content": null, "tool_calls": calls }), "tool_calls");
-    let answering = reply(json!({ "role": "assistant", "content": bench_common::ANSWER }), "stop");
+    let call = |id, arguments| json!({ "id": id, "type": "function", "function": { "name": "add", "arguments": arguments } });
+    let calls = [
+        call("call_1", r#"{"a":2,"b":3}"#),
+        call("call_2", r#"{"a":4,"b":5}"#),
+    ];
+    let calling = reply(
+        json!({ "role": "assistant", "content": null, "tool_calls": calls }),
+        "tool_calls",
+    );
+    let answering = reply(
+        json!({ "role": "assistant", "content": bench_common::ANSWER }),
+        "stop",
+    );
     let mut connection = Connection::new(stream)?;
     loop {
         let request = connection.read().await?;
         let (status, body) = match has(request, "tool_call_id") {
-            _ if !needed.iter().all(|piece| has(request, piece)) => (400, "a tool or a message is missing"),
+            _ if !needed.iter().all(|piece| has(request, piece)) => {
+                (400, "a tool or a message is missing")
+            }
             false => (200, &*calling),
             true if has(request, r#""5""#) && has(request, r#""9""#) => (200, &*answering),
             true => (400, "a result is wrong"),
         };
-        connection.write(&format!("HTTP/1.1 {status} \r\n"), body).await?;
+        connection
+            .write(&format!("HTTP/1.1 {status} \r\n"), body)
+            .await?;
     }
 }

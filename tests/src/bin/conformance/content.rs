@@ -37,7 +37,9 @@ async fn test_embedded_resource() -> Content {
 /// Give text, a picture and a file.
 #[tool]
 async fn test_multiple_content_types() -> Output {
-    Output::from("All three:").with(image()).with(test_embedded_resource().await)
+    Output::from("All three:")
+        .with(image())
+        .with(test_embedded_resource().await)
 }
 
 /// Fail.
@@ -85,9 +87,11 @@ pub(crate) fn with_own_schemas() -> [FnTool; 2] {
         "else": { "required": ["email"] },
         "additionalProperties": false,
     });
-    let routed =
-        json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
+    let routed = json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
     [("json_schema_2020_12_tool", contact), ("routed", routed)].map(|(name, schema)| {
-        FnTool::new(ToolSpec::new(name, "Has a schema of its own.").with_input_schema(schema), async |_, _| Ok("taken"))
+        FnTool::new(
+            ToolSpec::new(name, "Has a schema of its own.").with_input_schema(schema),
+            async |_, _| Ok("taken"),
+        )
     })
 }

@@ -1,6 +1,8 @@
-//! What the official MCP conformance suite asks of a server and of a client, written with the public API.
+//! What the official MCP conformance suite asks of a server and of a client, written with the
+//! public API.
 //!
-//! With no argument it serves. With a URL it is the client of the scenario that the environment names.
+//! With no argument it serves. With a URL it is the client of the scenario that the environment
+//! names.
 
 mod client;
 mod content;
@@ -18,28 +20,46 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         return client::run(&url).await;
     }
     let served = Arc::new(OnceLock::<Toolkit>::new());
-    let builder = Toolkit::builder().discover().state(served.clone()).skill(offers::skill());
-    let builder = content::with_own_schemas().into_iter().fold(builder, toolnexus::ToolkitBuilder::tool);
-    let server = App::new(builder).mcp(McpProfile::new()).serve("127.0.0.1:0").await?;
+    let builder = Toolkit::builder()
+        .discover()
+        .state(served.clone())
+        .skill(offers::skill());
+    let builder = content::with_own_schemas()
+        .into_iter()
+        .fold(builder, toolnexus::ToolkitBuilder::tool);
+    let server = App::new(builder)
+        .mcp(McpProfile::new())
+        .serve("127.0.0.1:0")
+        .await?;
     served.get_or_init(|| server.service().toolkit().clone());
     eprintln!("listening on {}", server.url());
     std::future::pending().await
 }
 
 fn passing() -> FnTool {
-    FnTool::new(ToolSpec::new("passing", "Comes and goes."), async |_, _| Ok("here"))
+    FnTool::new(ToolSpec::new("passing", "Comes and goes."), async |_, _| {
+        Ok("here")
+    })
 }
 
 /// Add a tool, or take it out again.
 #[tool]
 fn test_trigger_tool_change(served: State<OnceLock<Toolkit>>) -> Result<(), toolnexus::Error> {
     let toolkit = served.wait();
-    if toolkit.remove("passing").is_some() { Ok(()) } else { toolkit.register(passing()) }
+    if toolkit.remove("passing").is_some() {
+        Ok(())
+    } else {
+        toolkit.register(passing())
+    }
 }
 
 /// Add a prompt, or take it out again.
 #[tool]
 fn test_trigger_prompt_change(served: State<OnceLock<Toolkit>>) -> Result<(), toolnexus::Error> {
     let toolkit = served.wait();
-    if toolkit.remove_prompt("passing") { Ok(()) } else { toolkit.add_prompt(Prompt::new(passing())) }
+    if toolkit.remove_prompt("passing") {
+        Ok(())
+    } else {
+        toolkit.add_prompt(Prompt::new(passing()))
+    }
 }

@@ -43,7 +43,9 @@ async fn test_prompt_with_arguments(arg1: String, arg2: String) -> String {
 
 /// A file and a line.
 #[prompt]
-async fn test_prompt_with_embedded_resource(#[param(rename = "resourceUri")] uri: String) -> Output {
+async fn test_prompt_with_embedded_resource(
+    #[param(rename = "resourceUri")] uri: String,
+) -> Output {
     Output::from(Content::text_file(&uri, "A whole file.", "text/plain")).with("Sum it up.".into())
 }
 
@@ -56,10 +58,19 @@ async fn test_prompt_with_image() -> Output {
 /// A line that depends on an answer.
 #[prompt]
 async fn test_input_required_result_prompt(cx: Context) -> Result<String, ToolError> {
-    Ok(format!("Keep to {}.", field(&cx, "user_context", "context", "string")?))
+    Ok(format!(
+        "Keep to {}.",
+        field(&cx, "user_context", "context", "string")?
+    ))
 }
 
 pub(crate) fn skill() -> Skill {
-    let skill = Skill::new("packing", "Packs a bag for a trip.", "Go through `lists/clothes.md`.");
-    skill.with_file("lists/clothes.md", &b"- socks\n"[..]).with_file("map.png", &b"\x89PNG\r\n\x1a\n"[..])
+    let skill = Skill::new(
+        "packing",
+        "Packs a bag for a trip.",
+        "Go through `lists/clothes.md`.",
+    );
+    skill
+        .with_file("lists/clothes.md", &b"- socks\n"[..])
+        .with_file("map.png", &b"\x89PNG\r\n\x1a\n"[..])
 }

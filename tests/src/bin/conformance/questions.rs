@@ -5,13 +5,16 @@ use toolnexus::{Context, Request, RequestKind, ToolError, Unanswered, Value, jso
 type Said = Result<String, ToolError>;
 
 fn form(cx: &Context, key: &str, prompt: &str, schema: Value) -> Result<Value, Unanswered> {
-    let request = Request::new(RequestKind::Input, prompt).with_key(key).with_data(json!({ "schema": schema }));
+    let request = Request::new(RequestKind::Input, prompt)
+        .with_key(key)
+        .with_data(json!({ "schema": schema }));
     Ok(cx.request(request)?.data().cloned().unwrap_or_default())
 }
 
 /// Asks for a form with one field.
 pub(crate) fn field(cx: &Context, key: &str, name: &str, kind: &str) -> Result<Value, Unanswered> {
-    let schema = json!({ "type": "object", "properties": { name: { "type": kind } }, "required": [name] });
+    let schema =
+        json!({ "type": "object", "properties": { name: { "type": kind } }, "required": [name] });
     Ok(form(cx, key, &format!("What is the {name}?"), schema)?[name].take())
 }
 
@@ -44,14 +47,21 @@ async fn test_elicitation_sep1034_defaults(cx: Context) -> Said {
         "status": { "type": "string", "enum": ["active", "inactive", "pending"], "default": "active" },
         "verified": { "type": "boolean", "default": true },
     });
-    Ok(form(&cx, "profile", "Is this right?", json!({ "type": "object", "properties": fields }))?.to_string())
+    Ok(form(
+        &cx,
+        "profile",
+        "Is this right?",
+        json!({ "type": "object", "properties": fields }),
+    )?
+    .to_string())
 }
 
 /// Ask for a form with each kind of choice.
 #[tool]
 async fn test_elicitation_sep1330_enums(cx: Context) -> Said {
     let numbered = |stem: &str| [1, 2, 3].map(|n| format!("{stem}{n}"));
-    let titled = numbered("value").map(|value| json!({ "title": value.to_uppercase(), "const": value }));
+    let titled =
+        numbered("value").map(|value| json!({ "title": value.to_uppercase(), "const": value }));
     let plain = json!({ "type": "string", "enum": numbered("option") });
     let fields = json!({
         "untitledSingle": plain,
@@ -60,13 +70,24 @@ async fn test_elicitation_sep1330_enums(cx: Context) -> Said {
         "untitledMulti": { "type": "array", "items": plain },
         "titledMulti": { "type": "array", "items": { "anyOf": titled } },
     });
-    Ok(form(&cx, "choices", "Choose.", json!({ "type": "object", "properties": fields }))?.to_string())
+    Ok(form(
+        &cx,
+        "choices",
+        "Choose.",
+        json!({ "type": "object", "properties": fields }),
+    )?
+    .to_string())
 }
 
 /// Ask for a name.
 #[tool]
 pub(crate) async fn test_input_required_result_elicitation(cx: Context) -> Said {
-    Ok(format!("Hello, {}!", field(&cx, "user_name", "name", "string")?.as_str().unwrap_or_default()))
+    Ok(format!(
+        "Hello, {}!",
+        field(&cx, "user_name", "name", "string")?
+            .as_str()
+            .unwrap_or_default()
+    ))
 }
 
 /// Ask for a name, of a client that reads the reply as a stream.
@@ -109,14 +130,22 @@ async fn test_input_required_result_tampered_state(cx: Context) -> Said {
 /// Ask three things in one round.
 #[tool]
 async fn test_input_required_result_multiple_inputs(cx: Context) -> Said {
-    let (name, greeting, roots) = (field(&cx, "user_name", "name", "string"), cx.sample("Greet me.", 50), cx.roots());
+    let (name, greeting, roots) = (
+        field(&cx, "user_name", "name", "string"),
+        cx.sample("Greet me.", 50),
+        cx.roots(),
+    );
     Ok(format!("{} {} in {:?}", greeting?, name?, roots?))
 }
 
 /// Ask two things, one after the other.
 #[tool]
 async fn test_input_required_result_multi_round(cx: Context) -> Said {
-    Ok(format!("{} likes {}", field(&cx, "step1", "name", "string")?, field(&cx, "step2", "color", "string")?))
+    Ok(format!(
+        "{} likes {}",
+        field(&cx, "step1", "name", "string")?,
+        field(&cx, "step2", "color", "string")?
+    ))
 }
 
 /// Ask in whichever way the client can answer.

@@ -14,7 +14,10 @@ async fn greet(name: String) -> String {
 
 /// Take some time.
 #[tool(long_running)]
-async fn slow_compute(#[param(default = 1.0, min = 0, max = 600)] seconds: f64, label: Option<String>) -> String {
+async fn slow_compute(
+    #[param(default = 1.0, min = 0, max = 600)] seconds: f64,
+    label: Option<String>,
+) -> String {
     tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
     format!("computed {}", label.unwrap_or_default())
 }
@@ -43,7 +46,10 @@ async fn confirm_delete(filename: Option<String>, cx: Context) -> Result<String,
 /// Ask two things at once from within a task.
 #[tool(long_running)]
 async fn multi_input(cx: Context) -> Result<String, ToolError> {
-    let (name, confirmed) = (field(&cx, "name", "name", "string"), field(&cx, "confirm", "confirm", "boolean"));
+    let (name, confirmed) = (
+        field(&cx, "name", "name", "string"),
+        field(&cx, "confirm", "confirm", "boolean"),
+    );
     Ok(format!("{} {}", name?, confirmed?))
 }
 

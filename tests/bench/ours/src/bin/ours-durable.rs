@@ -30,7 +30,9 @@ struct Stepper;
 async fn step(task: TaskContext) -> Result<String, ToolError> {
     let mut sum = 0;
     for number in 0..100 {
-        sum += task.step("count", async |_| Ok::<u32, ToolError>(number)).await?;
+        sum += task
+            .step("count", async |_| Ok::<u32, ToolError>(number))
+            .await?;
     }
     Ok(format!("sum {sum}"))
 }
@@ -44,11 +46,22 @@ struct Wordy;
 
 #[async_trait]
 impl Provider for Wordy {
-    async fn complete(&self, request: &ModelRequest, _: &mut TextSink) -> Result<Completion, ModelError> {
-        Ok(Completion::new([format!("heard {} messages {}", request.messages.len(), "word ".repeat(1200))]))
+    async fn complete(
+        &self,
+        request: &ModelRequest,
+        _: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
+        Ok(Completion::new([format!(
+            "heard {} messages {}",
+            request.messages.len(),
+            "word ".repeat(1200)
+        )]))
     }
 }
 
 fn main() {
-    toolnexus::serve!(addr = "127.0.0.1:0", with = |app| app.client(Client::with_provider(Wordy)))
+    toolnexus::serve!(
+        addr = "127.0.0.1:0",
+        with = |app| app.client(Client::with_provider(Wordy))
+    )
 }

@@ -26,7 +26,10 @@ async fn wait(_: TaskContext) {
 
 fn with_further_tools(builder: ToolkitBuilder) -> ToolkitBuilder {
     bench_common::further_tools().fold(builder, |builder, (name, description, schema)| {
-        builder.tool(FnTool::new(ToolSpec::new(name, description).with_input_schema(schema), async |_, _| Ok(())))
+        builder.tool(FnTool::new(
+            ToolSpec::new(name, description).with_input_schema(schema),
+            async |_, _| Ok(()),
+        ))
     })
 }
 

@@ -12,8 +12,13 @@ struct Echo;
 
 impl AgentExecutor for Echo {
     fn execute(&self, cx: ExecutorContext) -> Events {
-        let parts =
-            vec![Part::text(format!("echo: {}", cx.message.as_ref().and_then(a2a::Message::text).unwrap_or_default()))];
+        let parts = vec![Part::text(format!(
+            "echo: {}",
+            cx.message
+                .as_ref()
+                .and_then(a2a::Message::text)
+                .unwrap_or_default()
+        ))];
         let artifact = Artifact {
             artifact_id: a2a::new_artifact_id(),
             name: None,
@@ -44,9 +49,8 @@ impl AgentExecutor for Echo {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::io::Result<()> {
-    bench_peers::serve(a2a_server::jsonrpc::jsonrpc_router(Arc::new(DefaultRequestHandler::new(
-        Echo,
-        InMemoryTaskStore::new(),
-    ))))
+    bench_peers::serve(a2a_server::jsonrpc::jsonrpc_router(Arc::new(
+        DefaultRequestHandler::new(Echo, InMemoryTaskStore::new()),
+    )))
     .await
 }

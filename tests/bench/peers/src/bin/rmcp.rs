@@ -27,10 +27,13 @@ impl Server {
 }
 
 static ROUTER: LazyLock<ToolRouter<Server>> = LazyLock::new(|| {
-    bench_common::further_tools().fold(Server::tool_router(), |router, (name, description, schema)| {
-        let tool = rmcp::model::Tool::new(name, description, rmcp::model::object(schema));
-        router.with_route(ToolRoute::new(tool, |_: &Server| ()))
-    })
+    bench_common::further_tools().fold(
+        Server::tool_router(),
+        |router, (name, description, schema)| {
+            let tool = rmcp::model::Tool::new(name, description, rmcp::model::object(schema));
+            router.with_route(ToolRoute::new(tool, |_: &Server| ()))
+        },
+    )
 });
 
 #[tool_handler(router = ROUTER)]
@@ -39,7 +42,11 @@ impl ServerHandler for Server {}
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     if std::env::args().any(|argument| argument == "--stdio") {
-        Server.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Server
+            .serve(rmcp::transport::stdio())
+            .await?
+            .waiting()
+            .await?;
         return Ok(());
     }
     let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false);
