@@ -51,93 +51,68 @@
 //! | `testing` | no | a scripted model and in-process clients |
 //! | `full` | no | all of the above |
 
-pub mod a2a;
 mod agent;
+mod api;
 mod app;
 mod auth;
-#[cfg(feature = "builtins")]
-mod builtins;
 #[cfg(feature = "cli")]
 mod cli;
-mod clock;
 #[cfg(feature = "config")]
 mod config;
-#[cfg(feature = "console")]
-mod console;
-pub mod durable;
-mod encoding;
-mod error;
-mod gate;
-#[cfg(feature = "client")]
-mod http;
-mod jsonrpc;
-mod limits;
 pub mod llm;
-mod lru;
-mod mcp;
-mod net;
-mod offer;
+mod serve;
 #[cfg(feature = "client")]
-mod process;
-mod registry;
-mod runtime;
-mod schema;
-mod skill;
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod sql;
-pub mod store;
-mod task;
+mod sources;
+mod support;
+mod tasks;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod text;
 mod tool;
 mod toolkit;
-mod trace;
-#[cfg(feature = "client")]
-mod vars;
+mod wire;
 
 pub use a2a::A2aProfile;
 #[cfg(feature = "client")]
 pub use a2a::{Peer, agent_tools};
 pub use agent::Agent;
+pub use api::{a2a, durable, store};
 pub use app::{App, Server, Service, TaskError, ToolkitBuilder};
 #[doc(no_inline)]
 pub use async_trait::async_trait;
 #[cfg(feature = "jwt")]
 pub use auth::Jwt;
 pub use auth::{Authenticator, BearerTokens, Caller, Denied};
-#[cfg(feature = "builtins")]
-pub use builtins::Builtins;
 #[cfg(feature = "config")]
 pub use config::Config;
-pub use error::{Error, Level, Problem};
-#[cfg(feature = "openapi")]
-pub use http::openapi::{Imported, OpenApi};
-#[cfg(feature = "client")]
-pub use http::{HttpBody, HttpTool};
-pub use limits::Limits;
 pub use llm::Client;
-#[cfg(feature = "client")]
-pub use mcp::host::McpServer;
-#[cfg(feature = "oauth")]
-pub use mcp::host::OAuth;
-pub use mcp::server::{CallEvent, McpProfile};
-pub use offer::{Prompt, PromptMessages, Resource};
-pub use runtime::{IntoReply, Reply, TaskContext};
-pub use schema::Dialect;
 #[doc(no_inline)]
 pub use serde_json::{Value, json};
-pub use skill::Skill;
+pub use serve::mcp::{CallEvent, McpProfile};
+#[cfg(feature = "builtins")]
+pub use sources::builtins::Builtins;
+#[cfg(feature = "client")]
+pub use sources::http::{HttpBody, HttpTool};
+#[cfg(feature = "client")]
+pub use sources::mcp::McpServer;
+#[cfg(feature = "oauth")]
+pub use sources::mcp::OAuth;
+#[cfg(feature = "openapi")]
+pub use sources::openapi::{Imported, OpenApi};
+pub use support::error::{Error, Level, Problem};
+pub use support::limits::Limits;
+pub use support::schema::Dialect;
+pub use support::text::sanitize;
+pub use tasks::runtime::{IntoReply, Reply, TaskContext};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use sql::SqlStore;
-pub use task::{Artifact, Message, Part};
-pub use text::sanitize;
+pub use tasks::store::sql::SqlStore;
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome, Output,
     Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
 };
+pub use toolkit::resources::{Prompt, PromptMessages, Resource};
+pub use toolkit::skills::Skill;
 pub use toolkit::{
     Approval, Audit, AuditEvent, Declarations, Filter, Metric, Rule, SourceState, SourceStatus, ToolHooks, ToolSearch,
     Toolkit,
@@ -157,6 +132,7 @@ pub use toolnexus_macros::serve;
 pub use toolnexus_macros::skill;
 #[doc = include_str!("../docs/tool.md")]
 pub use toolnexus_macros::tool;
+pub use wire::a2a::{Artifact, Message, Part};
 
 /// Needs the feature `cli`.
 #[cfg(not(feature = "cli"))]
@@ -173,9 +149,9 @@ pub mod __private {
     pub use {inventory, schemars, serde};
 
     pub use crate::agent::handler::attach;
+    pub use crate::app::registry::{AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id};
     #[cfg(feature = "cli")]
     pub use crate::cli::{Program, apply, run};
-    pub use crate::registry::{AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id};
     pub use crate::tool::binding::{
         Binder, HasDefault, NoDefault, Param, ParamSpec, constant, run_async, run_blocking, unit,
     };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
-use crate::runtime::{IntoReply, Reply, TaskContext, Worker};
-use crate::store::TaskRecord;
+use crate::tasks::model::TaskRecord;
+use crate::tasks::runtime::{IntoReply, Reply, TaskContext, Worker};
 use crate::tool::ToolError;
 use crate::tool::binding::run_blocking;
 use crate::tool::journal::Ending;

@@ -6,12 +6,12 @@ use serde_json::json;
 use super::handler::Handler;
 use super::{Agent, NO_MODEL};
 use crate::llm::{Client, Meter, Status};
-use crate::runtime::{Origin, TaskContext};
-use crate::store::Scope;
-use crate::task::Message;
-use crate::text::sanitize;
+use crate::support::text::sanitize;
+use crate::tasks::model::Scope;
+use crate::tasks::runtime::{Origin, TaskContext};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
 use crate::toolkit::Toolkit;
+use crate::wire::a2a::Message;
 
 struct Member {
     agent: Agent,
@@ -50,7 +50,7 @@ impl Tool for Member {
             self.agent.view(&calling.map(Toolkit::for_member).unwrap_or_default(), cx.caller().name().is_some());
         match &self.agent.handler {
             Some(handler) => self.run_handler(handler, task, toolkit, cx).await,
-            None => crate::trace::delegate(self.run_model(task, &toolkit, &cx)).await,
+            None => crate::support::trace::delegate(self.run_model(task, &toolkit, &cx)).await,
         }
     }
 }

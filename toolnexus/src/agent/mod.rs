@@ -11,10 +11,10 @@ use serde_json::{Map, Value};
 
 use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
-use crate::runtime::Worker;
-use crate::skill::Skill;
-use crate::text::{kebab_case, wildcard_match};
+use crate::support::text::{kebab_case, wildcard_match};
+use crate::tasks::runtime::Worker;
 use crate::tool::Tool;
+use crate::toolkit::skills::Skill;
 use crate::toolkit::{AgentView, Filter, Toolkit};
 
 /// An agent to serve over A2A. [`#[agent]`](macro@crate::agent) makes one from a struct.
@@ -71,7 +71,7 @@ pub struct Extension {
     /// Whether a message that does not turn it on is refused.
     pub required: bool,
     /// Its settings.
-    #[serde(deserialize_with = "crate::task::or_default", skip_serializing_if = "Map::is_empty")]
+    #[serde(deserialize_with = "crate::wire::a2a::or_default", skip_serializing_if = "Map::is_empty")]
     pub params: Map<String, Value>,
 }
 
@@ -188,8 +188,8 @@ impl Agent {
     /// Has an async function do each task.
     pub fn handler<F, Fut>(self, handler: F) -> Self
     where
-        F: Fn(crate::runtime::TaskContext) -> Fut + Send + Sync + 'static,
-        Fut: Future<Output: crate::runtime::IntoReply> + Send + 'static,
+        F: Fn(crate::tasks::runtime::TaskContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: crate::tasks::runtime::IntoReply> + Send + 'static,
     {
         Self { handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(handler, Arc::new(()))), ..self }
     }

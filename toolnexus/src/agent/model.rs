@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use futures_util::StreamExt as _;
 
 use crate::llm::{self, Client, Event, Failure, Image, Run, RunError, RunResult, Status};
-use crate::runtime::{Chunk, Reply, TaskContext, Worker};
-use crate::store::TaskRecord;
-use crate::task::{Artifact, Part, PartContent};
-use crate::text::quoted;
+use crate::support::text::quoted;
+use crate::tasks::model::TaskRecord;
+use crate::tasks::runtime::{Chunk, Reply, TaskContext, Worker};
 use crate::tool::ToolError;
 use crate::tool::journal::Ending;
 use crate::toolkit::Toolkit;
+use crate::wire::a2a::{Artifact, Part, PartContent};
 
 pub(crate) const NO_MODEL: &str =
     "no model is configured; give `--base-url` and `--model`, set `toolnexus.llm`, or call `App::client`";

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
-use crate::error::{Error, Problem, settle};
-use crate::limits::{Limits, millis};
-use crate::offer::{Offer, Prompt, Resource};
-use crate::registry::{AnnotatedSkill, Selection};
-use crate::skill::Skill;
+use crate::app::registry::{AnnotatedSkill, Selection};
+use crate::support::error::{Error, Problem, settle};
+use crate::support::limits::{Limits, millis};
 use crate::tool::{Abilities, StateMap, Tool};
 use crate::toolkit::metrics::OnMetric;
+use crate::toolkit::resources::{Offer, Prompt, Resource};
+use crate::toolkit::skills::Skill;
 use crate::toolkit::{Approval, Metric, Settings, ToolHooks, Toolkit};
 
 /// Makes a [`Toolkit`]. It starts empty: nothing is discovered or loaded unless asked for.
@@ -42,13 +42,13 @@ pub struct ToolkitBuilder {
 #[cfg(feature = "client")]
 #[derive(Default)]
 pub(crate) struct Sources {
-    pub(crate) servers: Vec<crate::mcp::host::McpServer>,
-    pub(crate) peers: Vec<crate::a2a::Peer>,
-    http: Vec<crate::http::HttpTool>,
+    pub(crate) servers: Vec<crate::sources::mcp::McpServer>,
+    pub(crate) peers: Vec<crate::sources::a2a::Peer>,
+    http: Vec<crate::sources::http::HttpTool>,
     #[cfg(feature = "openapi")]
-    pub(crate) apis: Vec<crate::http::openapi::OpenApi>,
+    pub(crate) apis: Vec<crate::sources::openapi::OpenApi>,
     #[cfg(feature = "builtins")]
-    builtins: Option<crate::builtins::Builtins>,
+    builtins: Option<crate::sources::builtins::Builtins>,
 }
 
 /// What the builder found that concerns whoever serves the toolkit.
@@ -159,35 +159,35 @@ impl ToolkitBuilder {
 
     /// Adds an MCP server.
     #[cfg(feature = "client")]
-    pub fn server(mut self, server: crate::mcp::host::McpServer) -> Self {
+    pub fn server(mut self, server: crate::sources::mcp::McpServer) -> Self {
         self.sources.servers.push(server);
         self
     }
 
     /// Adds an A2A peer.
     #[cfg(feature = "client")]
-    pub fn peer(mut self, peer: impl Into<crate::a2a::Peer>) -> Self {
+    pub fn peer(mut self, peer: impl Into<crate::sources::a2a::Peer>) -> Self {
         self.sources.peers.push(peer.into());
         self
     }
 
     /// Adds a tool that makes one HTTP request.
     #[cfg(feature = "client")]
-    pub fn http(mut self, tool: crate::http::HttpTool) -> Self {
+    pub fn http(mut self, tool: crate::sources::http::HttpTool) -> Self {
         self.sources.http.push(tool);
         self
     }
 
     /// Adds a tool for each operation of an API.
     #[cfg(feature = "openapi")]
-    pub fn openapi(mut self, api: crate::http::openapi::OpenApi) -> Self {
+    pub fn openapi(mut self, api: crate::sources::openapi::OpenApi) -> Self {
         self.sources.apis.push(api);
         self
     }
 
     /// Turns on built-in tools. A config's `builtins` can turn some or all of them off again.
     #[cfg(feature = "builtins")]
-    pub fn builtins(mut self, builtins: crate::builtins::Builtins) -> Self {
+    pub fn builtins(mut self, builtins: crate::sources::builtins::Builtins) -> Self {
         self.sources.builtins = Some(builtins);
         self
     }
@@ -267,7 +267,7 @@ impl ToolkitBuilder {
             toolkit.skills().iter().map(|skill| (skill.name().to_owned(), "the program".to_owned())).collect();
         let mut skills: Vec<_> = self.skills.into_iter().map(|skill| (skill, "the program".to_owned())).collect();
         for folder in &self.skill_folders {
-            let loaded = crate::skill::load(folder, &toolkit.settings().limits, problems);
+            let loaded = crate::toolkit::skills::load(folder, &toolkit.settings().limits, problems);
             skills.extend(loaded.into_iter().map(|(skill, file)| (skill, file.display().to_string())));
         }
         for (skill, origin) in skills {
@@ -339,7 +339,7 @@ impl Sources {
             ));
         }
         let configured = given.builtins.as_ref().map(|_| {
-            crate::builtins::Builtins::new(given.root.clone().unwrap_or(".".into()))
+            crate::sources::builtins::Builtins::new(given.root.clone().unwrap_or(".".into()))
                 .allow_private_urls(given.allow_private_urls)
         });
         let is_configured_only = in_code.is_none();

@@ -3,12 +3,12 @@
 use super::Setup;
 use crate::agent::Agent;
 use crate::config::own::{A2aBlock, Llm, Merged};
-use crate::error::Problem;
-use crate::limits::{Limits, millis};
 use crate::llm::{Client, Conversations, Endpoint, MemoryConversations, Style};
-use crate::net::client::expand_url;
-use crate::store::Location;
-use crate::text::quoted;
+use crate::support::error::Problem;
+use crate::support::limits::{Limits, millis};
+use crate::support::net::client::expand_url;
+use crate::support::text::quoted;
+use crate::tasks::store::Location;
 use crate::toolkit::{Audit, Toolkit};
 
 /// What the command line says. It wins over the config and the code.
@@ -94,9 +94,9 @@ fn described(block: A2aBlock, program: String, toolkit: &Toolkit, problems: &mut
         .skills
         .iter()
         .flatten()
-        .filter(|name| !known.iter().any(|skill| crate::text::wildcard_match(name, skill.name())))
+        .filter(|name| !known.iter().any(|skill| crate::support::text::wildcard_match(name, skill.name())))
     {
-        let hint = crate::text::did_you_mean(name, known.iter().map(|skill| skill.name()));
+        let hint = crate::support::text::did_you_mean(name, known.iter().map(|skill| skill.name()));
         problems
             .push(Problem::warning(format!("`a2a.skills` names {}, and there is no such skill{hint}", quoted(name))));
     }

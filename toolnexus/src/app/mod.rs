@@ -3,12 +3,11 @@
 mod builder;
 #[cfg(feature = "config")]
 pub(crate) mod configured;
-mod probes;
+pub(crate) mod registry;
 #[cfg(feature = "config")]
 mod reload;
 mod server;
 mod service;
-mod signals;
 mod tasks;
 
 use std::sync::Arc;
@@ -19,13 +18,13 @@ pub use server::Server;
 pub use service::Service;
 pub use tasks::TaskError;
 
-use crate::a2a::A2aProfile;
 use crate::auth::Authenticator;
-use crate::clock::Clock;
-use crate::error::{Error, Problem, settle};
 use crate::llm::{Client, Conversations};
-use crate::mcp::server::McpProfile;
-use crate::store::TaskStore;
+use crate::serve::a2a::A2aProfile;
+use crate::serve::mcp::McpProfile;
+use crate::support::clock::Clock;
+use crate::support::error::{Error, Problem, settle};
+use crate::tasks::store::TaskStore;
 use crate::toolkit::metrics::OnMetric;
 use crate::toolkit::{Access, Audit, Metric, Rule, Toolkit};
 
@@ -70,7 +69,7 @@ pub(crate) struct Setup {
     store: Option<Arc<dyn TaskStore>>,
     /// A database that holds the conversations too. It takes the place of `store`.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    database: Option<crate::sql::SqlStore>,
+    database: Option<crate::tasks::store::sql::SqlStore>,
     /// The URL of one that has yet to be opened.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     database_url: Option<secrecy::SecretString>,
@@ -248,7 +247,7 @@ impl App {
     }
 
     pub(crate) async fn serve_stdio_until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let output = crate::mcp::server::stdio::claim_stdout()?;
+        let output = crate::serve::mcp::stdio::claim_stdout()?;
         self.setup.mcp.get_or_insert_default();
         self.build().await?.serve_stdio(output, stop).await
     }
@@ -299,7 +298,7 @@ impl Setup {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     async fn with_database(mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) -> Self {
         if let Some(url) = self.database_url.take().filter(|_| !problems.iter().any(Problem::is_fatal)) {
-            let opened = crate::sql::SqlStore::open(secrecy::ExposeSecret::expose_secret(&url)).await;
+            let opened = crate::tasks::store::sql::SqlStore::open(secrecy::ExposeSecret::expose_secret(&url)).await;
             self.database = opened.inspect_err(|error| problems.push(Problem::error(error.to_string()))).ok();
         }
         if let Some(mut database) = self.database.take() {

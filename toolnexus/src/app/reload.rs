@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use crate::config::{self, Config, Prints};
-use crate::error::{Error, Problem, settle};
+use crate::support::error::{Error, Problem, settle};
 use crate::tool::Source;
 use crate::toolkit::{SourceState, Toolkit};
 

@@ -7,8 +7,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
 use super::{App, Service};
-use crate::error::{Error, Problem};
-use crate::net::listener;
+use crate::support::error::{Error, Problem};
+use crate::support::net::listener;
 
 /// A running server. Dropping it stops it without waiting.
 #[derive(Debug)]

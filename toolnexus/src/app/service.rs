@@ -7,16 +7,17 @@ use tokio::io::AsyncWrite;
 use tokio_util::sync::CancellationToken;
 
 use super::Setup;
-use super::probes::{probes, with_discovery};
-use crate::a2a::{self, AgentListing};
 use crate::auth::Caller;
 use crate::auth::rate::Rates;
-use crate::error::{Error, Problem};
-use crate::gate::Gate;
-use crate::mcp;
-use crate::net::hosts::Hosts;
-use crate::runtime::{Runtime, Steward};
-use crate::store::{MemoryStore, TaskRecord};
+use crate::serve::a2a::AgentListing;
+use crate::serve::admission::Gate;
+use crate::serve::probes::{probes, with_discovery};
+use crate::serve::{a2a, mcp, signals};
+use crate::support::error::{Error, Problem};
+use crate::support::net::hosts::Hosts;
+use crate::tasks::model::TaskRecord;
+use crate::tasks::runtime::{Runtime, Steward};
+use crate::tasks::store::MemoryStore;
 use crate::tool::ToolError;
 use crate::toolkit::{Audit, Rule, Toolkit};
 
@@ -29,8 +30,8 @@ pub struct Service {
     /// The toolkit with the app's audit.
     pub(super) served: Toolkit,
     pub(crate) runtime: Arc<Runtime>,
-    mcp: Option<Arc<mcp::server::Service>>,
-    a2a: Option<Arc<a2a::server::Service>>,
+    mcp: Option<Arc<mcp::Service>>,
+    a2a: Option<Arc<a2a::Service>>,
     pub(super) stopping: CancellationToken,
 }
 
@@ -63,7 +64,7 @@ impl Service {
         }
         let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {
             Arc::new(move |record: &TaskRecord| {
-                if record.scope().agent() != mcp::server::TASK_AGENT {
+                if record.scope().agent() != mcp::TASK_AGENT {
                     on_task(record);
                 }
             }) as _
@@ -76,7 +77,7 @@ impl Service {
 
         let mut profile = setup.mcp.clone().unwrap_or_default();
         profile.version.get_or_insert_with(|| version.clone());
-        let bridge = a2a::server::Bridge {
+        let bridge = a2a::Bridge {
             name: profile.name.get_or_insert(name).clone(),
             toolkit: toolkit.filtered(profile.tools.clone()),
         };
@@ -85,13 +86,13 @@ impl Service {
         let mcp = setup
             .mcp
             .is_some()
-            .then(|| mcp::server::Service::new(toolkit, profile, runtime.clone(), gate.clone(), stopping.clone()));
+            .then(|| mcp::Service::new(toolkit, profile, runtime.clone(), gate.clone(), stopping.clone()));
         let a2a = setup.a2a.map(|profile| {
             let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
             let (toolkit, runtime, gate) = (toolkit.clone(), runtime.clone(), gate.clone());
-            a2a::server::Service::new(
+            a2a::Service::new(
                 profile,
-                a2a::server::Host {
+                a2a::Host {
                     toolkit,
                     client: setup.client,
                     conversations: setup.conversations,
@@ -104,25 +105,25 @@ impl Service {
             )
         });
 
-        let mut router = a2a.clone().map(a2a::server::router).unwrap_or_default();
+        let mut router = a2a.clone().map(a2a::router).unwrap_or_default();
         if let Some(mcp) = &mcp {
-            let endpoint = mcp::server::http::route(mcp.clone());
+            let endpoint = mcp::http::route(mcp.clone());
             let routes = Router::new()
                 .route("/mcp", endpoint.clone())
                 .route("/mcp/", endpoint)
-                .route("/mcp/sse", mcp::server::sse::route(mcp.clone()));
+                .route("/mcp/sse", mcp::sse::route(mcp.clone()));
             router = router.merge(if gate.issuer().is_some() { with_discovery(routes, &gate) } else { routes });
         }
         let mcp_steward = mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn Steward>);
         let a2a_steward = a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>);
         runtime.stewards.get_or_init(|| mcp_steward.chain(a2a_steward).collect());
         if mcp.is_some() || a2a.is_some() {
-            router = router.merge(super::signals::router(gate.clone(), runtime.clone()));
+            router = router.merge(signals::router(gate.clone(), runtime.clone()));
         }
         #[cfg(feature = "console")]
         if setup.has_console {
             let (name, version, served) = shown;
-            router = router.merge(crate::console::router(crate::console::Host {
+            router = router.merge(crate::serve::console::router(crate::serve::console::Host {
                 name,
                 version,
                 toolkit: toolkit.clone(),
@@ -201,7 +202,7 @@ impl Service {
             std::future::pending().await
         };
         let served = tokio::select! {
-            served = mcp::server::stdio::serve(mcp, tokio::io::stdin(), output) => served,
+            served = mcp::stdio::serve(mcp, tokio::io::stdin(), output) => served,
             never = stopping => never,
         };
         self.stop().await;

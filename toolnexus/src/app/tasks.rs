@@ -5,11 +5,11 @@ use serde_json::Map;
 
 use super::Service;
 use crate::auth::Caller;
-use crate::runtime::{Origin, Refusal, SignalName};
-use crate::store::TaskRecord;
-use crate::task::{Message, Task, TaskState};
-use crate::text::quoted;
+use crate::support::text::quoted;
+use crate::tasks::model::TaskRecord;
+use crate::tasks::runtime::{Origin, Refusal, SignalName};
 use crate::tool::Answer;
+use crate::wire::a2a::{Message, Task, TaskState};
 
 /// Why [`Service`] did not do what was asked with a task.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

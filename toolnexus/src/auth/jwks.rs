@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::net::client;
-use crate::net::hosts::is_loopback;
+use crate::support::net::client;
+use crate::support::net::hosts::is_loopback;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 1024 * 1024;
@@ -69,7 +69,9 @@ pub(super) fn secure_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text)
         .ok()
         .filter(|url| url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback));
-    url.ok_or_else(|| format!("{} must be an `https` URL", crate::text::quoted(&client::without_secrets(text))))
+    url.ok_or_else(|| {
+        format!("{} must be an `https` URL", crate::support::text::quoted(&client::without_secrets(text)))
+    })
 }
 
 async fn get(url: &str) -> Result<Value, String> {
@@ -78,7 +80,7 @@ async fn get(url: &str) -> Result<Value, String> {
         client::client_for(&url)?.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
     let body =
         client::read_body(response.map_err(client::describe)?, MAX_BYTES).await.map_err(|error| error.to_string())?;
-    crate::jsonrpc::from_json(&body)
+    crate::support::jsonrpc::from_json(&body)
 }
 
 async fn fetch(issuer: &str, url: Option<&str>) -> Result<Arc<[Value]>, String> {

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Caller;
-use crate::limits::{Limits, exceeded};
-use crate::lru::Lru;
+use crate::support::limits::{Limits, exceeded};
+use crate::support::lru::Lru;
 
 pub(crate) struct Rates {
     per_second: u32,

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::terminal::{self, inert};
-use crate::a2a::Peer;
 use crate::app::App;
-use crate::error::{Level, Problem};
-use crate::mcp::host::{McpServer, Remote, Transport};
+use crate::sources::a2a::Peer;
+use crate::sources::mcp::{McpServer, Remote, Transport};
+use crate::support::error::{Level, Problem};
 use crate::tool::Source;
 use crate::toolkit::{SourceState, SourceStatus, Toolkit};
 

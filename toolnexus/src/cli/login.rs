@@ -1,12 +1,12 @@
 //! The command `login`.
 
 use crate::app::Plan;
-use crate::error::Error;
+use crate::support::error::Error;
 
 #[cfg(feature = "oauth")]
 pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
     use super::terminal;
-    use crate::text::{did_you_mean, quoted};
+    use crate::support::text::{did_you_mean, quoted};
 
     let servers = &plan.sources.servers;
     let unknown = || {
@@ -21,7 +21,7 @@ pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
     let unfit = || {
         Error::setup(format!("`{name}` takes no login: it is local, has an `Authorization` header, or has `oauth` off"))
     };
-    let login = crate::mcp::host::oauth::Login::new(server).ok_or_else(unfit)?;
+    let login = crate::sources::mcp::oauth::Login::new(server).ok_or_else(unfit)?;
     terminal::note(format_args!("Open this page to log in to `{name}`:"));
     terminal::print(terminal::inert(&login.begin().await.map_err(Error::setup)?));
     login.finished().await.map_err(Error::setup)?;

@@ -19,12 +19,12 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use crate::a2a::A2aProfile;
 use crate::app::configured::Flags;
 use crate::app::{App, Plan, Setup, ToolkitBuilder};
-use crate::error::{Error, settle};
-use crate::limits::millis;
-use crate::mcp::server::McpProfile;
+use crate::serve::a2a::A2aProfile;
+use crate::serve::mcp::McpProfile;
+use crate::support::error::{Error, settle};
+use crate::support::limits::millis;
 use crate::toolkit::Toolkit;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
@@ -131,7 +131,7 @@ fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &Cancell
         tracing::info!("loading ./{DEFAULT_CONFIG}, since no `--config` is given");
         toolkit = toolkit.config(DEFAULT_CONFIG);
     }
-    if crate::registry::is_empty() && toolkit.configs.is_empty() && program.name != env!("CARGO_PKG_NAME") {
+    if crate::app::registry::is_empty() && toolkit.configs.is_empty() && program.name != env!("CARGO_PKG_NAME") {
         tracing::warn!(
             "no `#[tool]`, `#[skill]` or `#[agent]` was found; for those in a library, your own `lib.rs` too, add `use that_library as _;`"
         );

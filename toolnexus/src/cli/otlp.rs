@@ -12,7 +12,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
 
 use super::logging::variable;
-use crate::net::client;
+use crate::support::net::client;
 
 /// Installs the export beside `log`. Gives what sends the last spans.
 pub(super) fn start(program: &'static str, log: impl Layer<Registry> + Send + Sync) -> Box<dyn FnOnce()> {
@@ -25,7 +25,7 @@ pub(super) fn start(program: &'static str, log: impl Layer<Registry> + Send + Sy
     let exported = Targets::new()
         .with_default(Level::INFO)
         .with_target("toolnexus::", LevelFilter::OFF)
-        .with_target(crate::trace::TARGET, Level::DEBUG);
+        .with_target(crate::support::trace::TARGET, Level::DEBUG);
     let export = provider.as_ref().ok().map(|provider| {
         let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("toolnexus"));
         layer.with_location(false).with_threads(false).with_tracked_inactivity(false).with_filter(exported)
@@ -46,7 +46,8 @@ fn exporter() -> Result<SpanExporter, String> {
         Some(_) => return Err("OTEL_EXPORTER_OTLP_PROTOCOL must be `http/protobuf` or `http/json`".into()),
     };
     let url = client::expand_url(&setting("ENDPOINT").unwrap_or("http://localhost:4318".into()), &Default::default())?;
-    let timeout = crate::limits::millis(setting("TIMEOUT").and_then(|time| time.parse().ok()).unwrap_or(10_000));
+    let timeout =
+        crate::support::limits::millis(setting("TIMEOUT").and_then(|time| time.parse().ok()).unwrap_or(10_000));
     let http = reqwest::blocking::ClientBuilder::from(client::builder_for(&url))
         .timeout(timeout)
         .build()

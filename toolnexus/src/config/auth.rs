@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::auth::{Authenticator, BearerTokens};
-use crate::text::quoted;
-use crate::vars::Vars;
+use crate::support::text::quoted;
+use crate::support::vars::Vars;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +38,7 @@ impl Auth {
     pub(super) fn build(self, vars: &Vars) -> Result<Arc<dyn Authenticator>, String> {
         let (mut tokens, mut seen) = (BearerTokens::new(), HashSet::new());
         for (name, template) in &self.tokens {
-            crate::process::withhold(template);
+            crate::support::process::withhold(template);
             let token = vars.expand(template).map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
             if token.trim().is_empty() || !seen.insert(token.trim().to_owned()) {
                 return Err(format!(

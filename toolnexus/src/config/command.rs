@@ -48,7 +48,7 @@ fn split(entry: &mut Entry<'_, '_, '_>, at: usize, key: &str, line: &str) -> Vec
         return Vec::new();
     };
     let is_assignment = |word: &String| {
-        key == "command" && word.split_once('=').is_some_and(|(name, _)| crate::vars::is_identifier(name))
+        key == "command" && word.split_once('=').is_some_and(|(name, _)| crate::support::vars::is_identifier(name))
     };
     if words.iter().any(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | ">" | "<" | "2>&1")) {
         entry.fail(

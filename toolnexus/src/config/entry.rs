@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::report::Report;
 use super::tree::{Member, Node, plain};
-use crate::limits::millis;
-use crate::text::{did_you_mean, quoted};
+use crate::support::limits::millis;
+use crate::support::text::{did_you_mean, quoted};
+use crate::support::vars::name_only;
 use crate::toolkit::Filter;
-use crate::vars::name_only;
 
 pub(super) struct Entry<'a, 'r, 't> {
     /// Such as ``the server `files` ``.
@@ -115,7 +115,7 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         if text == "System.Object[]" || text.starts_with("@{") && text.ends_with('}') {
             self.fail(at, "PowerShell has flattened a value; write the file again with `ConvertTo-Json -Depth 10`");
         }
-        if crate::vars::has_shell_variable(text) {
+        if crate::support::vars::has_shell_variable(text) {
             self.warn(at, "a value has `$NAME`, `$env:NAME` or `%NAME%`, which is passed as typed; for a variable write `${NAME}`");
         }
         text.to_owned()

@@ -28,12 +28,12 @@ use hashlink::LinkedHashMap;
 use report::Report;
 use serde_json::Value;
 
-use crate::a2a::Peer;
-use crate::encoding::{decode, read_bounded};
-use crate::error::Problem;
-use crate::mcp::host::McpServer;
-use crate::text::fingerprint;
-use crate::vars::Vars;
+use crate::sources::a2a::Peer;
+use crate::sources::mcp::McpServer;
+use crate::support::encoding::{decode, read_bounded};
+use crate::support::error::Problem;
+use crate::support::text::fingerprint;
+use crate::support::vars::Vars;
 
 const MAX_FILE: u64 = 32 * 1024 * 1024;
 
@@ -87,11 +87,9 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
         .filter(|peer| peer.enabled)
         .map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
     for (kind, name, origin, verdict) in servers.chain(peers) {
-        problems.extend(
-            verdict.err().map(|cause| {
-                Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::text::quoted(name)))
-            }),
-        );
+        problems.extend(verdict.err().map(|cause| {
+            Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::support::text::quoted(name)))
+        }));
     }
     loaded
 }

@@ -15,11 +15,11 @@ use super::sources::{Api, BuiltinSettings, Http, Search, Sources, SubAgent};
 use super::tree::{Member, Node};
 use super::vars_for;
 use crate::auth::Authenticator;
-use crate::limits::Limits;
 use crate::llm::Style;
-use crate::text::{did_you_mean, quoted};
+use crate::support::limits::Limits;
+use crate::support::text::{did_you_mean, quoted};
+use crate::support::vars::Vars;
 use crate::toolkit::{Approval, Filter, Rule};
-use crate::vars::Vars;
 
 /// The settings of toolnexus itself.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -258,7 +258,7 @@ impl Merged {
 
     fn add(&mut self, given: Settings, member: &Member, vars: &Vars) -> Result<(), String> {
         let expand = |text: &String| vars.expand(text).map_err(|error| error.to_string());
-        given.llm.iter().flat_map(|llm| &llm.api_key).for_each(|key| crate::process::withhold(key));
+        given.llm.iter().flat_map(|llm| &llm.api_key).for_each(|key| crate::support::process::withhold(key));
         self.llm = given.llm.map(|llm| Llm { vars: vars.clone(), ..llm }).or(self.llm.take());
         self.push = given.push.unwrap_or(std::mem::take(&mut self.push));
         self.approval = std::mem::take(&mut self.approval).and(given.approval);
@@ -300,7 +300,7 @@ fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
             format!("{scheme}:{}", vars.config_dir.join(path.strip_prefix("//").unwrap_or(path)).display())
         }
         _ => {
-            crate::process::withhold(template);
+            crate::support::process::withhold(template);
             url
         }
     })

@@ -6,7 +6,7 @@ use super::entry::Entry;
 use super::report::Report;
 use super::tree::Member;
 use super::{server, vars_for};
-use crate::a2a::Peer;
+use crate::sources::a2a::Peer;
 
 pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report<'_>) -> Option<Peer> {
     let mut entry = Entry::new("agent", name, member, report);

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::tree::plain;
-use crate::error::Problem;
+use crate::support::error::Problem;
 
 /// Findings about one file. Any further ones are counted, and any further fatal one still stops start-up.
 const MAX_PROBLEMS: usize = 200;
@@ -114,7 +114,7 @@ fn mask(line: &str) -> String {
         let is_bare_key = is_first && marks.is_empty() && (after.starts_with(": ") || after.starts_with(" ="));
         let is_literal =
             matches!(word.to_lowercase().as_str(), "true" | "false" | "null" | "none" | "..." | "//" | "#");
-        let is_key = (is_quoted_key || is_bare_key) && crate::vars::name_only(word) == word;
+        let is_key = (is_quoted_key || is_bare_key) && crate::support::vars::name_only(word) == word;
         let is_shown = is_key || is_literal || is_table || is_harmless && !after.starts_with('=');
         is_harmless = is_key && HARMLESS.contains(&plain(word).as_str());
         // The words of one value make one mask.

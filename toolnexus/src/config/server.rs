@@ -6,8 +6,8 @@ use super::entry::Entry;
 use super::report::Report;
 use super::tree::{Member, Node, plain};
 use super::{command, env_file, vars_for};
-use crate::mcp::host::{McpServer, Remote, Transport};
-use crate::text::{did_you_mean, quoted};
+use crate::sources::mcp::{McpServer, Remote, Transport};
+use crate::support::text::{did_you_mean, quoted};
 
 /// Keys that matter only to another host's own interface.
 const IGNORED: [&str; 22] = [
@@ -124,7 +124,7 @@ fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
     if callback_port.is_err() {
         entry.fail(block.at, "`oauth.callbackPort` must be a port's number");
     }
-    server.oauth = Some(crate::mcp::host::OAuth {
+    server.oauth = Some(crate::sources::mcp::OAuth {
         client_id: text("clientId"),
         client_secret: text("clientSecret"),
         client_metadata_url: text("clientMetadataUrl"),

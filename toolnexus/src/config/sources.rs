@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::report::Report;
 use super::tree::{Member, Node};
 use crate::agent::Agent;
-use crate::http::{HttpBody, HttpTool};
-use crate::limits::millis;
-use crate::text::{did_you_mean, quoted};
+use crate::sources::http::{HttpBody, HttpTool};
+use crate::support::limits::millis;
+use crate::support::text::{did_you_mean, quoted};
+use crate::support::vars::Vars;
 use crate::tool::ToolSpec;
 use crate::toolkit::{Filter, ToolSearch};
-use crate::vars::Vars;
 
 const BUILTINS: [&str; 10] =
     ["bash", "read", "write", "edit", "grep", "glob", "webfetch", "question", "apply_patch", "todowrite"];
@@ -117,7 +117,7 @@ impl Search {
 pub(crate) struct Sources {
     pub(crate) http: LinkedHashMap<String, HttpTool>,
     #[cfg(feature = "openapi")]
-    pub(crate) apis: LinkedHashMap<String, crate::http::openapi::OpenApi>,
+    pub(crate) apis: LinkedHashMap<String, crate::sources::openapi::OpenApi>,
     pub(crate) agents: LinkedHashMap<String, Agent>,
     /// The built-in tools that are on, if any are.
     pub(crate) builtins: Option<Filter>,
@@ -145,7 +145,7 @@ impl Sources {
 
     #[cfg(feature = "openapi")]
     pub(super) fn add_api(&mut self, name: String, given: Api, vars: &Vars) -> Result<(), String> {
-        use crate::http::openapi::OpenApi;
+        use crate::sources::openapi::OpenApi;
         let filter = given.include_tools.map(Filter::only).unwrap_or_default().except(given.exclude_tools);
         let mut api = given
             .base_url

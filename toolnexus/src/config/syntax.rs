@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue};
 use super::paste;
 use super::report::Report;
 use super::tree::{Member, Node};
-use crate::error::Problem;
+use crate::support::error::Problem;
 
 const MAX_DEPTH: usize = 128;
 /// Each takes some hundred bytes while it is parsed, though it may take two in the file.
@@ -58,7 +58,8 @@ pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Opt
 
 fn is_toml(path: &Path, text: &str) -> bool {
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
-    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| crate::text::is_name_char(c) || c == '.');
+    let is_word =
+        |word: &str| !word.is_empty() && word.chars().all(|c| crate::support::text::is_name_char(c) || c == '.');
     let is_table = first.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
     let by_name =
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !first.starts_with('{');
@@ -67,7 +68,7 @@ fn is_toml(path: &Path, text: &str) -> bool {
 
 fn json(text: &str, loose: bool) -> Result<Node, Broken> {
     let too_deep = || Broken { at: 0, cause: format!("it nests deeper than the limit of {MAX_DEPTH} levels") };
-    crate::jsonrpc::check_depth(text.as_bytes(), MAX_DEPTH).map_err(|_| too_deep())?;
+    crate::support::jsonrpc::check_depth(text.as_bytes(), MAX_DEPTH).map_err(|_| too_deep())?;
     let options = ParseOptions {
         allow_comments: true,
         allow_trailing_commas: true,

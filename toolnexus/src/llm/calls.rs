@@ -8,7 +8,7 @@ use super::record::{End, call_key};
 use super::run::Plan;
 use super::transcript::{interrupted, waiting};
 use super::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult, Usage};
-use crate::schema::coerce;
+use crate::support::schema::coerce;
 use crate::tool::journal::{Fact, State, Target, Tools as _, Waits};
 use crate::tool::{AnswerError, Context, Outcome};
 use crate::toolkit::Toolkit;

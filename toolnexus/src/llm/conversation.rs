@@ -2,8 +2,9 @@
 
 use super::store::Key;
 use super::{Client, Message, Pending, Run};
-use crate::store::{Scope, StoreError};
-use crate::text::new_id;
+use crate::support::text::new_id;
+use crate::tasks::model::Scope;
+use crate::tasks::store::StoreError;
 use crate::tool::Answer;
 use crate::toolkit::Toolkit;
 

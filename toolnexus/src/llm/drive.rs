@@ -19,11 +19,11 @@ use super::{
     Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult, Status,
     TextSink, ToolCall, ToolResult, Usage, long_output,
 };
-use crate::text::quoted;
+use crate::support::text::quoted;
+use crate::support::trace;
 use crate::tool::journal::{Carrier, Entry, Fact, Journal, Log, State, Waits};
 use crate::tool::{Answer, AnswerError, Context, Suspension};
 use crate::toolkit::Toolkit;
-use crate::trace;
 
 /// What a run starts from, beside its journal.
 #[derive(Clone)]

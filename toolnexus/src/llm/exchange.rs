@@ -6,8 +6,8 @@ use tracing::Instrument as _;
 
 use super::run::Plan;
 use super::{Completion, ModelError, ModelRequest, TextSink, Usage};
+use crate::support::trace;
 use crate::toolkit::Metric;
-use crate::trace;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait is not waited for.

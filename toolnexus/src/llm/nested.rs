@@ -10,8 +10,8 @@ use super::drive::{Beginning, Driver, Stop};
 use super::record::{End, Record};
 use super::run::Plan;
 use super::{Failure, Limit, RunError, RunResult, Status, version1};
-use crate::jsonrpc::to_json;
-use crate::text::{clip, fingerprint};
+use crate::support::jsonrpc::to_json;
+use crate::support::text::{clip, fingerprint};
 use crate::tool::journal::{OnWait, Recovery, Target};
 use crate::tool::{Context, Outcome, Output, ToolError};
 

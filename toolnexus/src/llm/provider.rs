@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::{Event, Message, Part, Role};
-use crate::schema::Dialect;
+use crate::support::schema::Dialect;
 use crate::tool::Tool;
 use crate::toolkit::{Catalog, Declarations};
 

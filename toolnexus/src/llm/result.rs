@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Message, ModelError, Pending, ToolCall, ToolResult, Usage};
-use crate::store::StoreError;
+use crate::tasks::store::StoreError;
 use crate::tool::{AnswerError, Request, ToolError};
 
 /// What a run came to.

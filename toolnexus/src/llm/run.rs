@@ -18,7 +18,7 @@ use super::store::Key;
 use super::typed::Wanted;
 use super::{Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
 use crate::auth::Caller;
-use crate::store::Scope;
+use crate::tasks::model::Scope;
 use crate::tool::{Answer, Context};
 use crate::toolkit::Toolkit;
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::schema;
+use crate::support::schema;
 use crate::tool::decode;
 
 #[derive(Clone)]

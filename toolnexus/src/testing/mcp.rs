@@ -6,8 +6,8 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::app::Service;
-use crate::mcp::host::McpServer;
-use crate::net::client::Http;
+use crate::sources::mcp::McpServer;
+use crate::support::net::client::Http;
 use crate::tool::{Context, ErrorKind, Outcome, Tool, ToolError};
 use crate::toolkit::Toolkit;
 

@@ -38,9 +38,10 @@ pub use model::ScriptedModel;
 pub use simulation::{Crash, Simulation, each_crash};
 pub use stores::{check_conversation_store, check_task_store};
 
-use crate::a2a::{self, Peer};
+use crate::a2a;
 use crate::app::Service;
-use crate::net::client::Http;
+use crate::sources::a2a::Peer;
+use crate::support::net::client::Http;
 
 const ORIGIN: &str = "http://localhost";
 

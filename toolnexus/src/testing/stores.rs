@@ -7,12 +7,13 @@ use serde_json::{Map, json};
 use tokio::time::{sleep, timeout};
 
 use crate::auth::Caller;
-use crate::clock::later;
 use crate::llm::{self, ConversationStore};
-use crate::store::{Delivery, Event, Job, Scope, StoreError, TaskQuery, TaskRecord, TaskStore, TimerStore};
-use crate::task::{Artifact, Change, Message, TaskState, TaskStatus, Timestamp, Waiting, Webhook};
-use crate::text::new_id;
+use crate::support::clock::later;
+use crate::support::text::new_id;
+use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord, Waiting};
+use crate::tasks::store::{Job, StoreError, TaskQuery, TaskStore, TimerStore};
 use crate::tool::journal::Waits;
+use crate::wire::a2a::{Artifact, Message, TaskState, TaskStatus, Timestamp, Webhook};
 
 type Checked = Result<(), StoreError>;
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::journal::Ending;
 use super::{Arguments, Context, ErrorKind, Outcome, Output, Tool, ToolError, ToolSpec};
-use crate::error::panic_message;
+use crate::support::error::panic_message;
 
 /// Makes `call`, with all that comes before the tool itself, one run of a call of the tool `spec`.
 pub(crate) async fn supervise<F>(spec: &ToolSpec, cx: Context, call: impl FnOnce(Context) -> F) -> Outcome

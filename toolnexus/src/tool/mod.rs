@@ -2,8 +2,8 @@
 
 mod approval;
 mod arguments;
-mod audience;
 pub(crate) mod binding;
+mod capabilities;
 mod context;
 mod error;
 mod form;
@@ -31,8 +31,8 @@ pub(crate) use arguments::decode;
 #[cfg(feature = "config")]
 pub(crate) use arguments::in_json_words;
 use async_trait::async_trait;
-pub use audience::LogLevel;
-pub(crate) use audience::{Abilities, Audience, TASKS_EXTENSION};
+pub use capabilities::LogLevel;
+pub(crate) use capabilities::{Abilities, Audience, TASKS_EXTENSION};
 pub use context::{Context, Progress};
 pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]

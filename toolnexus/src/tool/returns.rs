@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Content, Output, ToolError};
-use crate::schema;
+use crate::support::schema;
 
 /// A value that a tool can return: anything with `Serialize` and `JsonSchema`, an [`Output`] or a
 /// [`Content`].

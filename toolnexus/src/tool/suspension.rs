@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::journal::{Entry, Fact, Waits, version1};
 use super::{ErrorKind, ToolError};
-use crate::text::{new_id, quoted};
+use crate::support::text::{new_id, quoted};
 
 /// What kind of thing a [`Request`] asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

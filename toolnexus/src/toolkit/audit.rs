@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::metrics::outcome_name;
 use super::{Metric, Toolkit};
 use crate::auth::Caller;
-use crate::error::shield;
+use crate::support::error::shield;
 use crate::tool::{Answer, Context, Outcome, Tool, ToolError};
 
 /// Where the audit events of an app go. With authentication on, they are logged by default.
@@ -57,7 +57,9 @@ pub struct AuditEvent<'a> {
 impl Audit {
     /// Logs each event as JSON, at the level `info` and under the target `toolnexus::audit`.
     pub fn log() -> Self {
-        Self::to(|event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::jsonrpc::to_json(event)))
+        Self::to(
+            |event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::support::jsonrpc::to_json(event)),
+        )
     }
 
     /// Passes each event to `callback`, which must not block.
@@ -112,7 +114,8 @@ impl Toolkit {
 
     /// The tool that `caller` means to call.
     pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Arc<dyn Tool>, ToolError> {
-        let refused = |audit: &Arc<Audit>| audit.emit(&event("call", caller, &crate::text::clip(name, 128), "refused"));
+        let refused =
+            |audit: &Arc<Audit>| audit.emit(&event("call", caller, &crate::support::text::clip(name, 128), "refused"));
         self.find(name).inspect_err(|_| {
             self.metrics().record(Metric::UnknownTool);
             self.audit.iter().for_each(refused);

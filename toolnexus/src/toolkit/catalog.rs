@@ -8,13 +8,13 @@ use foldhash::{HashMap, HashMapExt as _};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-use super::offers::Offers;
+use super::resources::index::Offers;
 use super::search::Front;
 use super::{Contents, Declarations, Shared, View};
-use crate::offer::List;
-use crate::schema::Dialect;
-use crate::skill::{Skill, SkillTool, Skills};
+use crate::support::schema::Dialect;
 use crate::tool::{Source, Tool};
+use crate::toolkit::resources::List;
+use crate::toolkit::skills::{Skill, SkillTool, Skills};
 
 pub(crate) struct Catalog {
     pub(super) generation: u64,

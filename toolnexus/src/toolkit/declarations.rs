@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::schema::{Adapted, Dialect, adapt, alias};
+use crate::support::schema::{Adapted, Dialect, adapt, alias};
 use crate::tool::ToolSpec;
 
 /// The `tools` of a request to one provider. It serialises as that array.

@@ -7,7 +7,7 @@ use futures_util::FutureExt as _;
 use serde_json::Value;
 
 use super::Toolkit;
-use crate::error::panic_message;
+use crate::support::error::panic_message;
 use crate::tool::{Context, ErrorKind, Outcome, Tool, ToolError, ToolSpec, Unanswered};
 
 /// Observes, rewrites or refuses calls, whatever their source.

@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::sources::Tail;
 use super::{Metric, Shared, Slot, SourceState, SourceStatus, Toolkit};
-use crate::offer::{List, Offer};
 use crate::tool::{Source, Tool};
+use crate::toolkit::resources::{List, Offer};
 
 const MAX_NAME: usize = 200;
 const FIRST_RETRY: Duration = Duration::from_millis(250);

@@ -10,9 +10,9 @@ use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaug
 
 use super::{SourceState, SourceStatus};
 use crate::auth::Caller;
-use crate::error::shield;
-use crate::task::TaskState;
+use crate::support::error::shield;
 use crate::tool::{Outcome, ToolSpec};
+use crate::wire::a2a::TaskState;
 
 /// Servers may make up names without end. Those past this many share one label.
 const MAX_NAMES: usize = 2000;

@@ -11,8 +11,9 @@ mod hooks;
 mod link;
 pub(crate) mod metrics;
 mod nested;
-mod offers;
+pub(crate) mod resources;
 mod search;
+pub(crate) mod skills;
 mod sources;
 mod status;
 
@@ -41,15 +42,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument as _;
 
-use crate::error::Error;
-use crate::limits::Limits;
-use crate::offer::Offer;
-use crate::schema::Dialect;
-use crate::skill::{Skill, Skills};
-use crate::text::{did_you_mean, quoted};
+use crate::support::error::Error;
+use crate::support::limits::Limits;
+use crate::support::schema::Dialect;
+use crate::support::text::{did_you_mean, quoted};
+use crate::support::trace;
 use crate::tool::journal::{OnWait, Tools as _};
 use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
-use crate::trace;
+use crate::toolkit::resources::Offer;
+use crate::toolkit::skills::{Skill, Skills};
 use sources::Slot;
 #[cfg(feature = "client")]
 pub(crate) use sources::Tail;
@@ -300,7 +301,7 @@ impl Toolkit {
 
     pub(crate) fn insert(&self, tool: Arc<dyn Tool>) -> Result<(), String> {
         let name = tool.spec().name().to_owned();
-        let is_allowed = |c| crate::text::is_name_char(c) || c == '.';
+        let is_allowed = |c| crate::support::text::is_name_char(c) || c == '.';
         if name.is_empty() || name.len() > 128 || !name.chars().all(is_allowed) {
             return Err(format!("{} is no tool name; use 1 to 128 letters, digits, `_`, `-` and `.`", quoted(&name)));
         }

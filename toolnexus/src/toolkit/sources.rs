@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{SourceState, SourceStatus, Toolkit};
-use crate::offer::Offer;
 use crate::tool::Tool;
+use crate::toolkit::resources::Offer;
 
 /// The last lines that a process has written.
 pub(crate) type Tail = Arc<Mutex<VecDeque<String>>>;

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Part, ToolCall, ToolResult};
-use crate::schema::{Dialect, strict};
+use crate::support::schema::{Dialect, strict};
 use crate::toolkit::Declarations;
 
 #[derive(Default)]

@@ -7,9 +7,9 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
 use crate::llm::ModelError;
-use crate::net::client::ReadError;
-use crate::text::{clip, quoted};
-use crate::vars::Vars;
+use crate::support::net::client::ReadError;
+use crate::support::text::{clip, quoted};
+use crate::support::vars::Vars;
 
 fn may_pass(status: u64) -> bool {
     matches!(status, 408 | 429 | 500 | 502 | 503 | 504 | 529)

@@ -24,9 +24,9 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{Completion, ModelError, ModelRequest, Provider, TextSink};
-use crate::limits::Limits;
-use crate::net::client::{self, Refusal};
-use crate::vars::Vars;
+use crate::support::limits::Limits;
+use crate::support::net::client::{self, Refusal};
+use crate::support::vars::Vars;
 
 /// The API that a server speaks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -178,7 +178,7 @@ impl Endpoint {
         if self.style == Style::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        crate::trace::add_headers(&mut headers);
+        crate::support::trace::add_headers(&mut headers);
         headers.extend(configured);
         Ok(headers)
     }
@@ -198,7 +198,7 @@ impl Endpoint {
         let mut headers = self.headers(&url)?;
         let mut request = Request::new(Method::POST, url);
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(crate::jsonrpc::to_json(&body).into()));
+        (*request.headers_mut(), *request.body_mut()) = (headers, Some(crate::support::jsonrpc::to_json(&body).into()));
         Ok(http.execute(client::with_basic_auth(request)))
     }
 

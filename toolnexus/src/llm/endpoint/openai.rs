@@ -7,9 +7,9 @@ use super::codec::{
     Assembler, Options, append, count, flagged, id_of, items_of, make_strict, object, own_reasoning, pictures, text_of,
 };
 use super::failure;
-use crate::jsonrpc::to_json;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, ToolResult, Usage};
-use crate::schema::Dialect;
+use crate::support::jsonrpc::to_json;
+use crate::support::schema::Dialect;
 use crate::toolkit::Declarations;
 
 const STYLE: &str = "openai";

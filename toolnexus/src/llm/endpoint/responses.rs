@@ -7,7 +7,7 @@ use super::codec::{
 };
 use super::failure;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
-use crate::schema::Dialect;
+use crate::support::schema::Dialect;
 use crate::toolkit::Declarations;
 
 const STYLE: &str = "responses";

@@ -14,14 +14,15 @@ use serde_json::{Map, Value, json};
 use super::ORIGIN;
 use crate::app::{App, Service, TaskError};
 use crate::auth::Caller;
-use crate::clock::Clock;
-use crate::error::Error;
 use crate::llm::{Conversations, MemoryConversations};
-use crate::runtime::{Origin, Refusal};
-use crate::store::{Job, Scope, TaskRecord, TaskStore as _};
-use crate::task::{Message, Task, Timestamp};
-use crate::text::quoted;
+use crate::support::clock::Clock;
+use crate::support::error::Error;
+use crate::support::text::quoted;
+use crate::tasks::model::{Scope, TaskRecord};
+use crate::tasks::runtime::{Origin, Refusal};
+use crate::tasks::store::{Job, TaskStore as _};
 use crate::tool::Answer;
+use crate::wire::a2a::{Message, Task, Timestamp};
 
 /// Runs durable work with no real process, database or wait.
 ///

@@ -10,11 +10,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::crash::{Crash, Moment};
-use crate::runtime::Runtime;
-use crate::store::{
-    Delivery, Event, Job, MemoryStore, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore, TimerStore,
-};
-use crate::task::Timestamp;
+use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
+use crate::tasks::runtime::Runtime;
+use crate::tasks::store::{Job, MemoryStore, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::wire::a2a::Timestamp;
 
 /// What outlives each process.
 #[derive(Default)]

@@ -13,8 +13,8 @@ use super::index::Operation;
 use super::run::Phase;
 use super::schedule::{Activity, Order};
 use super::{Fact, Journal, Recorded, State, Work};
-use crate::jsonrpc::to_json;
-use crate::text::{clip, fingerprint, quoted};
+use crate::support::jsonrpc::to_json;
+use crate::support::text::{clip, fingerprint, quoted};
 use crate::tool::{Context, ErrorKind, Outcome, ToolError, ToolSpec, Unanswered};
 
 /// Makes a call in the given context.

@@ -107,7 +107,7 @@ impl<'a> Driver<'a> {
     fn hand_over(&mut self, error: ToolError, runtime: &Handle) -> JoinHandle<ToolError> {
         self.has_handed_over = true;
         let cx = self.cx.clone();
-        runtime.spawn(crate::trace::carry(async move {
+        runtime.spawn(crate::support::trace::carry(async move {
             let error = cx.unwind(error).await;
             cx.journal.forget_closures();
             error

@@ -10,9 +10,9 @@ use tokio::sync::Notify;
 use super::Waits;
 use super::entry::{Entry, Fact};
 use super::index::Index;
-use crate::clock::Clock;
-use crate::limits::{JOURNAL_BYTES, exceeded};
-use crate::text::{fingerprint, new_id};
+use crate::support::clock::Clock;
+use crate::support::limits::{JOURNAL_BYTES, exceeded};
+use crate::support::text::{fingerprint, new_id};
 
 /// What takes a journal from one run to the next.
 #[derive(Clone, Default)]

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::run::Phase;
 use super::{Callee, Fact, Journal, Part, Recorded, State, Work};
-use crate::error::panic_message;
-use crate::text::quoted;
+use crate::support::error::panic_message;
+use crate::support::text::quoted;
 use crate::tool::{Context, ErrorKind, ToolError};
 
 /// The undo of a finished step.

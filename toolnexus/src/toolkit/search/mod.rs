@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Toolkit, View};
-use crate::text::{clip, did_you_mean, quoted, wildcard_match};
+use crate::support::text::{clip, did_you_mean, quoted, wildcard_match};
 use crate::tool::{FnTool, Hint, Output, Source, Tool, ToolError, ToolSpec};
 
 /// When a toolkit is too large to show whole, and which of its tools are shown all the same.

@@ -1,0 +1,9 @@
+//! Where tasks are kept.
+//!
+//! A task is a versioned [`TaskRecord`] plus an ordered log of [`Event`]s. It changes only by
+//! compare-and-swap, so a finished task never changes again, and streams and webhooks read the log
+//! at their own pace. [`MemoryStore`] is the default, and `SqlStore` outlives the process. Implement
+//! [`TaskStore`] for another, and test it with `testing::check_task_store`.
+
+pub use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
+pub use crate::tasks::store::{Cursor, Job, MemoryStore, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};

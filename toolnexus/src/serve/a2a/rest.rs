@@ -1,0 +1,86 @@
+//! The HTTP+JSON binding.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt as _;
+use serde_json::{Map, Value};
+
+use super::Service;
+use super::http::{decoded, not_allowed};
+use super::operations::{Answer, Request};
+use super::params::Params;
+use crate::serve::admission::Refused;
+use crate::support::jsonrpc::{check_depth, to_json};
+use crate::support::net::reply;
+use crate::wire::a2a::{CONTENT_TYPE, Dialect, Fault, Kind, Op};
+
+/// Whether a segment starts the path of an operation or a card, and so cannot name a tenant.
+pub(super) fn is_reserved(segment: &str) -> bool {
+    let word = segment.split_once(':').map_or(segment, |(noun, _)| noun);
+    matches!(segment, "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | "..")
+        || word == "message" && word != segment
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let (status, body) = self.to_rest();
+        Refused::decorate(status, reply::typed(status, CONTENT_TYPE, body.to_string()))
+    }
+}
+
+pub(super) async fn respond(
+    service: &Service,
+    request: Request<'_>,
+    path: &[&str],
+    body: &[u8],
+) -> Result<Response, Fault> {
+    const HOOKS: &str = "pushNotificationConfigs";
+    // The verb is split off before decoding, so an id may hold an escaped colon.
+    let (path, verb) = match path {
+        ["tasks", last] => last.rsplit_once(':').map_or((path.to_vec(), ""), |(id, verb)| (vec!["tasks", id], verb)),
+        _ => (path.to_vec(), ""),
+    };
+    let (op, in_path): (_, &[_]) = match (request.parts.method.as_str(), &path[..], verb) {
+        ("POST", ["message:send"], _) => (Op::Send, &[]),
+        ("POST", ["message:stream"], _) => (Op::Stream, &[]),
+        ("GET", ["tasks"], _) => (Op::List, &[]),
+        ("GET", ["tasks", id], "") => (Op::Get, &[("id", *id)]),
+        ("POST", ["tasks", id], "cancel") => (Op::Cancel, &[("id", *id)]),
+        // The proto file says GET, and the prose says POST.
+        ("GET" | "POST", ["tasks", id], "subscribe") => (Op::Subscribe, &[("id", *id)]),
+        ("POST", ["tasks", task, HOOKS], _) => (Op::SetWebhook, &[("taskId", *task)]),
+        ("GET", ["tasks", task, HOOKS], _) => (Op::ListWebhooks, &[("taskId", *task)]),
+        ("GET", ["tasks", task, HOOKS, id], _) => (Op::GetWebhook, &[("taskId", *task), ("id", *id)]),
+        ("DELETE", ["tasks", task, HOOKS, id], _) => (Op::DeleteWebhook, &[("taskId", *task), ("id", *id)]),
+        ("GET", ["extendedAgentCard"], _) => (Op::ExtendedCard, &[]),
+        (_, ["message:send" | "message:stream"], _) | (_, _, "cancel") => return Ok(not_allowed("POST")),
+        (_, ["tasks"] | ["tasks", _] | ["extendedAgentCard"], "") => return Ok(not_allowed("GET")),
+        (_, ["tasks", _, HOOKS], _) | (_, _, "subscribe") => return Ok(not_allowed("GET, POST")),
+        (_, ["tasks", _, HOOKS, _], _) => return Ok(not_allowed("GET, DELETE")),
+        _ => return Err(Kind::MethodNotFound.because("there is no operation at this path")),
+    };
+    // These paths exist only in 1.0, so a request that names no version can mean no other.
+    if request.version()? == Some(Dialect::V03) {
+        return Err(Kind::Version.because("A2A 0.3 is served over JSON-RPC only"));
+    }
+    let mut params: Map<_, _> = request
+        .query()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
+    if !body.trim_ascii().is_empty() {
+        request.check_content_type()?;
+        check_depth(body, service.gate.limits.json_depth)?;
+        let members = serde_json::from_slice::<Map<String, Value>>(body);
+        params
+            .extend(members.map_err(|error| Kind::Parse.because(format!("the body must be a JSON object: {error}")))?);
+    }
+    params.shift_remove("task_id");
+    params.extend(in_path.iter().map(|(name, value)| ((*name).to_owned(), decoded(value).into())));
+    Ok(match service.perform(request, op, Dialect::V1, Params::from_value(params.into())?).await? {
+        Answer::Stream(events) => reply::events(
+            events.map(|event| event.map_or_else(|fault| fault.to_rest().1.to_string(), |event| to_json(&event))),
+        ),
+        answer => reply::typed(StatusCode::OK, CONTENT_TYPE, to_json(&answer)),
+    })
+}

@@ -1,0 +1,35 @@
+//! The page's files. They hold no data, and a browser has no token before it has them, so they are open.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse as _, Response};
+
+use crate::serve::admission::{Gate, Refused};
+
+macro_rules! files {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../../console/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files!(
+    "index.html" "icon.svg" "base.css" "views.css" "app.js" "api.js" "content.js" "dom.js" "form.js" "mcp.js" "question.js"
+    "views/agents.js" "views/calls.js" "views/chat.js" "views/inbox.js" "views/servers.js" "views/skills.js" "views/tasks.js" "views/tools.js"
+);
+
+pub(super) async fn serve(State(gate): State<Arc<Gate>>, request: Parts) -> Result<Response, Refused> {
+    gate.check_host(&request)?;
+    let wanted = request.uri.path().strip_prefix("/console/").unwrap_or("index.html");
+    let Some((name, text)) = FILES.iter().find(|(name, _)| *name == wanted) else {
+        return Ok(StatusCode::NOT_FOUND.into_response());
+    };
+    let media_type = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(([(CONTENT_TYPE, media_type)], *text).into_response())
+}

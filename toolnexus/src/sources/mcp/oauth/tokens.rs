@@ -1,0 +1,105 @@
+//! One server's tokens, in a file that only the user can read.
+
+use std::io::Write as _;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationMetadata, CredentialRefreshGuard, CredentialStore, StoredCredentials,
+};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::support::encoding::read_bounded;
+use crate::support::text::{fingerprint, new_id};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Saved {
+    pub(super) credentials: StoredCredentials,
+    /// That of the authorization server which issued them. No other is ever sent the refresh token.
+    pub(super) metadata: AuthorizationMetadata,
+    /// That of a client which registered itself.
+    pub(super) client_secret: Option<String>,
+    /// What the login named as its resource. A refresh must name the same.
+    pub(super) resource: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct TokenFile(PathBuf);
+
+impl TokenFile {
+    /// By default it is named after the URL, so that a changed URL is never sent the old one's token.
+    pub(super) fn new(chosen: Option<PathBuf>, server: &Url) -> Option<Self> {
+        let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let state = || {
+            variable("XDG_STATE_HOME")
+                .or(variable("LOCALAPPDATA"))
+                .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+        };
+        chosen
+            .or_else(|| {
+                Some(state()?.join(format!("toolnexus/oauth/{}.json", fingerprint(&[server.as_str().as_bytes()], 16))))
+            })
+            .map(Self)
+    }
+
+    pub(super) fn read(&self) -> Option<Saved> {
+        serde_json::from_slice(&read_bounded(&self.0, 1024 * 1024).ok()?).ok()
+    }
+
+    /// Replaces the file in one step, so that a crash or another process never sees half of it.
+    pub(super) fn write(&self, saved: &Saved) -> Result<(), String> {
+        let (mut folders, mut options, draft) =
+            (std::fs::DirBuilder::new(), std::fs::OpenOptions::new(), self.0.with_extension(new_id()));
+        #[cfg(unix)]
+        {
+            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        }
+        let mut write = || {
+            self.0.parent().map_or(Ok(()), |folder| folders.recursive(true).create(folder))?;
+            let mut file = options.write(true).create_new(true).open(&draft)?;
+            file.write_all(&serde_json::to_vec(saved)?).and_then(|()| file.sync_all())?;
+            std::fs::rename(&draft, &self.0)
+        };
+        write().map_err(|error| {
+            let _ = std::fs::remove_file(&draft);
+            format!("cannot write {}: {error}", self.0.display())
+        })
+    }
+}
+
+#[async_trait]
+impl CredentialStore for TokenFile {
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        Ok(self.read().map(|saved| saved.credentials))
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        let saved = self.read().ok_or(AuthError::AuthorizationRequired)?;
+        self.write(&Saved { credentials, ..saved }).map_err(AuthError::CredentialStoreError)
+    }
+
+    /// Other processes may share the file, and a refresh token may be good for one use.
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        let failed = |error: &dyn std::error::Error| AuthError::CredentialStoreError(error.to_string());
+        let lock = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.0.with_extension("lock"))
+            .map_err(|error| failed(&error))?;
+        let mut attempts = 0..600;
+        while let Err(error) = lock.try_lock() {
+            attempts
+                .next()
+                .filter(|_| matches!(error, std::fs::TryLockError::WouldBlock))
+                .ok_or_else(|| failed(&error))?;
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+        Ok(Some(CredentialRefreshGuard::new(lock)))
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        std::fs::remove_file(&self.0).map_err(|error| AuthError::CredentialStoreError(error.to_string()))
+    }
+}

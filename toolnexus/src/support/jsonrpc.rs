@@ -1,0 +1,296 @@
+//! The JSON-RPC 2.0 envelope, shared by MCP and A2A in both directions.
+
+use std::marker::PhantomData;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::support::limits::exceeded;
+use crate::support::text::quoted;
+
+pub(crate) const PARSE_ERROR: i64 = -32700;
+pub(crate) const INVALID_REQUEST: i64 = -32600;
+pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+pub(crate) const INVALID_PARAMS: i64 = -32602;
+pub(crate) const INTERNAL_ERROR: i64 = -32603;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} (code {code})")]
+pub(crate) struct RpcError {
+    pub(crate) code: i64,
+    #[serde(default)]
+    pub(crate) message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) data: Option<Box<Value>>,
+    /// The HTTP status that goes with it, if that is not 200.
+    #[serde(skip)]
+    pub(crate) status: Option<axum::http::StatusCode>,
+}
+
+impl RpcError {
+    pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None, status: None }
+    }
+
+    pub(crate) fn with_data(self, data: Value) -> Self {
+        Self { data: Some(Box::new(data)), ..self }
+    }
+
+    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(INVALID_REQUEST, message)
+    }
+
+    pub(crate) fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(INVALID_PARAMS, message)
+    }
+
+    pub(crate) fn method_not_found(method: &str) -> Self {
+        Self::new(METHOD_NOT_FOUND, format!("unknown method {}", quoted(method)))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Message {
+    Request(Request),
+    Notification { method: String, params: Params },
+    Response { id: Value, result: Result<Box<str>, RpcError> },
+}
+
+#[derive(Debug)]
+pub(crate) struct Request<P = Params> {
+    pub(crate) id: Value,
+    pub(crate) method: String,
+    pub(crate) params: P,
+}
+
+impl<P: DeserializeOwned> Request<P> {
+    /// A request whose parameters fit `P`, in one pass. Anything else is for [`Message::parse`], which can say what is wrong.
+    pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Whole<'a, P> {
+            jsonrpc: &'a str,
+            id: Value,
+            method: String,
+            params: Object<P>,
+        }
+
+        check_depth(bytes, max_depth).ok()?;
+        let Object(Whole { jsonrpc, id, method, params: Object(params) }) =
+            serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
+        (jsonrpc == "2.0" && (id.is_string() || id.is_number())).then_some(Self { id, method, params })
+    }
+}
+
+impl Request {
+    pub(crate) fn typed<P: DeserializeOwned>(self) -> Result<Request<P>, Malformed> {
+        match self.params.parse() {
+            Ok(params) => Ok(Request { id: self.id, method: self.method, params }),
+            Err(error) => Err(Malformed { id: self.id, error }),
+        }
+    }
+}
+
+/// A struct that must be written as an object. serde would take an array too.
+struct Object<T>(T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        struct Members<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Members<T> {
+            type Value = Object<T>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Object<T>, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(members)).map(Object)
+            }
+        }
+        json.deserialize_map(Members(PhantomData))
+    }
+}
+
+/// Parameters left unparsed until the method is known.
+#[derive(Debug)]
+pub(crate) struct Params(Option<Box<str>>);
+
+impl Params {
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
+        let json = self.0.as_deref().unwrap_or("{}");
+        if !json.starts_with('{') {
+            return Err(RpcError::invalid_params("`params` must be an object"));
+        }
+        from_json(json.as_bytes()).map_err(|cause| RpcError::invalid_params(format!("invalid params: {cause}")))
+    }
+}
+
+/// Parses JSON, and on failure names the field that was wrong.
+pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    // Tracking the path costs time, so only a parse that has already failed pays for it.
+    serde_json::from_slice(json).map_err(|error| {
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json)) {
+            Err(traced) if traced.path().iter().len() > 0 => format!("{}: {error}", quoted(&traced.path().to_string())),
+            _ => error.to_string(),
+        }
+    })
+}
+
+/// A message that is not JSON-RPC, with the id to answer under.
+#[derive(Debug)]
+pub(crate) struct Malformed {
+    pub(crate) id: Value,
+    pub(crate) error: RpcError,
+}
+
+impl From<RpcError> for Malformed {
+    fn from(error: RpcError) -> Self {
+        Self { id: Value::Null, error }
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "present")]
+    id: Option<Value>,
+    method: Option<Value>,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    result: Option<&'a RawValue>,
+    error: Option<RpcError>,
+}
+
+/// Tells a `null` member from a missing one.
+pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(member: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(member).map(Some)
+}
+
+impl Message {
+    pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Result<Self, Malformed> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        check_depth(bytes, max_depth)?;
+        let not_json = |error| RpcError::new(PARSE_ERROR, format!("invalid JSON: {error}"));
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            serde_json::from_slice::<&RawValue>(bytes).map_err(not_json)?;
+            return Err(RpcError::invalid_request("a JSON-RPC message must be one JSON object").into());
+        }
+        let envelope: Envelope<'_> = serde_json::from_slice(bytes).map_err(|error| match error.is_data() {
+            true => RpcError::invalid_request(format!("invalid JSON-RPC message: {error}")),
+            false => not_json(error),
+        })?;
+        envelope.classify()
+    }
+}
+
+impl Envelope<'_> {
+    fn classify(self) -> Result<Message, Malformed> {
+        let usable_id = self.id.as_ref().filter(|id| id.is_string() || id.is_number());
+        let refuse = |message: &str| {
+            Err(Malformed { id: usable_id.cloned().unwrap_or_default(), error: RpcError::invalid_request(message) })
+        };
+        if self.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
+            return refuse("`jsonrpc` must be \"2.0\"");
+        }
+        match (self.method, self.error, self.result) {
+            (Some(Value::String(_)), ..) if self.id.is_some() && usable_id.is_none() => {
+                refuse("`id` must be a string or a number")
+            }
+            (Some(Value::String(method)), ..) => Ok(match self.id {
+                Some(id) => {
+                    Message::Request(Request { id, method, params: Params(self.params.map(|json| json.get().into())) })
+                }
+                None => Message::Notification { method, params: Params(self.params.map(|json| json.get().into())) },
+            }),
+            (Some(_), ..) => refuse("`method` must be a string"),
+            (None, Some(error), _) => Ok(Message::Response { id: self.id.unwrap_or_default(), result: Err(error) }),
+            (None, None, Some(result)) => {
+                Ok(Message::Response { id: self.id.unwrap_or_default(), result: Ok(result.get().into()) })
+            }
+            (None, None, None) => refuse("`method` is missing"),
+        }
+    }
+}
+
+/// Refuses JSON that nests deeper than `limit`, without parsing it.
+pub(crate) fn check_depth(json: &[u8], limit: usize) -> Result<(), RpcError> {
+    // Counted in bytes, a chunk at a time, which the compiler can vectorise.
+    let openers =
+        |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>());
+    if json.chunks(128).map(openers).sum::<usize>() <= limit {
+        return Ok(());
+    }
+    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+    for byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' | b'[' if depth == limit => {
+                return Err(RpcError::new(PARSE_ERROR, exceeded("JSON nesting", limit, "levels", "jsonDepth")));
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct Outgoing<'a, T: ?Sized> {
+    jsonrpc: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    params: Option<&'a T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a RpcError>,
+}
+
+impl<'a, T: Serialize + ?Sized> Outgoing<'a, T> {
+    fn new(id: Option<&'a Value>) -> Self {
+        Self { jsonrpc: "2.0", id, method: None, params: None, result: None, error: None }
+    }
+}
+
+/// Compact JSON of one of this crate's wire types, all of which have string keys and cannot fail.
+pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
+    // Room for a usual message, so that it is not moved as it grows.
+    let mut json = Vec::with_capacity(768);
+    serde_json::to_writer(&mut json, value).expect("wire types serialise");
+    String::from_utf8(json).expect("JSON is UTF-8")
+}
+
+/// The same as a tree.
+pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
+    serde_json::to_value(value).expect("wire types serialise")
+}
+
+pub(crate) fn request(id: &Value, method: &str, params: &impl Serialize) -> String {
+    to_json(&Outgoing { method: Some(method), params: Some(params), ..Outgoing::new(Some(id)) })
+}
+
+pub(crate) fn notification(method: &str, params: &impl Serialize) -> String {
+    to_json(&Outgoing { method: Some(method), params: Some(params), ..Outgoing::new(None) })
+}
+
+pub(crate) fn success(id: &Value, result: &(impl Serialize + ?Sized)) -> String {
+    to_json(&Outgoing { result: Some(result), ..Outgoing::new(Some(id)) })
+}
+
+pub(crate) fn failure(id: &Value, error: &RpcError) -> String {
+    to_json(&Outgoing::<()> { error: Some(error), ..Outgoing::new(Some(id)) })
+}

@@ -1,0 +1,17 @@
+//! General code that knows nothing of tools: errors, limits, JSON, schemas, networking, processes,
+//! variables and tracing.
+
+pub(crate) mod clock;
+pub(crate) mod encoding;
+pub(crate) mod error;
+pub(crate) mod jsonrpc;
+pub(crate) mod limits;
+pub(crate) mod lru;
+pub(crate) mod net;
+#[cfg(feature = "client")]
+pub(crate) mod process;
+pub(crate) mod schema;
+pub(crate) mod text;
+pub(crate) mod trace;
+#[cfg(feature = "client")]
+pub(crate) mod vars;

@@ -1,0 +1,72 @@
+//! Joins the chunks of an artifact, and tells one send from another by its content.
+
+use serde::{Deserialize, Serialize};
+
+use super::Change;
+use crate::support::jsonrpc::to_value;
+use crate::wire::a2a::{Artifact, Message, Part, PartContent};
+
+/// The sends that one event of an artifact stands for, where that is not simply its own chunk.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pieces {
+    pub(crate) digests: Vec<u64>,
+    /// A replay has sent it in the place of all that earlier runs sent under its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) supersedes: bool,
+}
+
+/// It is the same in every process, and for any order of keys.
+fn digest(content: &impl Serialize) -> u64 {
+    let mut content = to_value(content);
+    content.sort_all_objects();
+    let hash = ring::digest::digest(&ring::digest::SHA256, content.to_string().as_bytes());
+    // Six bytes, so that the number is exact wherever the JSON of a log is read.
+    hash.as_ref().iter().take(6).fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+impl Message {
+    /// A digest of what it says, without its ids.
+    pub(crate) fn digest(&self) -> u64 {
+        digest(&(&self.parts, &self.metadata))
+    }
+}
+
+impl Artifact {
+    /// A digest of its content, without its id.
+    pub(crate) fn digest(&self) -> u64 {
+        digest(&(&self.name, &self.description, &self.parts, &self.metadata))
+    }
+
+    /// Continues it with `chunk`.
+    pub(crate) fn extend(&mut self, chunk: Self) {
+        self.metadata.extend(chunk.metadata);
+        for part in chunk.parts {
+            // A streamed answer reads back as one text, not as a part for each token.
+            let last = self.parts.last_mut().filter(|last| last.is_bare_text() && part.is_bare_text());
+            match (last.map(|last| &mut last.content), part.as_text()) {
+                (Some(PartContent::Text(text)), Some(more)) => text.push_str(more),
+                _ => self.parts.push(part),
+            }
+        }
+    }
+}
+
+impl Change {
+    /// Takes in `next` if both are plain text of one unfinished artifact, and otherwise gives it back.
+    pub(crate) fn merge(&mut self, next: Self) -> Option<Self> {
+        let is_text = |chunk: &Artifact| chunk.parts.iter().all(Part::is_bare_text);
+        match (self, next) {
+            (
+                Self::Artifact { chunk, last: false, pieces, .. },
+                Self::Artifact { chunk: more, append: true, last: false, pieces: added },
+            ) if chunk.artifact_id == more.artifact_id && is_text(chunk) && is_text(&more) => {
+                let alone = || Box::new(Pieces { digests: vec![chunk.digest()], supersedes: false });
+                let added = added.map_or_else(|| vec![more.digest()], |added| added.digests);
+                pieces.get_or_insert_with(alone).digests.extend(added);
+                chunk.extend(more);
+                None
+            }
+            (_, next) => Some(next),
+        }
+    }
+}
