@@ -100,8 +100,8 @@ pub use sources::mcp::OAuth;
 pub use sources::openapi::{Imported, OpenApi};
 pub use support::error::{Error, Level, Problem};
 pub use support::limits::Limits;
+pub use support::names::sanitize;
 pub use support::schema::Dialect;
-pub use support::text::sanitize;
 pub use tasks::runtime::{IntoReply, Reply, TaskContext};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use tasks::store::sql::SqlStore;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::handler::Handler;
 use super::{Agent, NO_MODEL};
 use crate::llm::{Client, Meter, Status};
-use crate::support::text::sanitize;
+use crate::support::names::sanitize;
 use crate::tasks::model::Scope;
 use crate::tasks::runtime::{Origin, TaskContext};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
-use crate::support::text::{kebab_case, wildcard_match};
+use crate::support::names::{kebab_case, wildcard_match};
 use crate::tasks::runtime::Worker;
 use crate::tool::Tool;
 use crate::toolkit::skills::Skill;

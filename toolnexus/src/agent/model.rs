@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt as _;
 
 use crate::llm::{self, Client, Event, Failure, Image, Run, RunError, RunResult, Status};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Chunk, Reply, TaskContext, Worker};
 use crate::tool::ToolError;

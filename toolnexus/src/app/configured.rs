@@ -6,8 +6,8 @@ use crate::config::own::{A2aBlock, Llm, Merged};
 use crate::llm::{Client, Conversations, Endpoint, MemoryConversations, Style};
 use crate::support::error::Problem;
 use crate::support::limits::{Limits, millis};
+use crate::support::messages::quoted;
 use crate::support::net::client::expand_url;
-use crate::support::text::quoted;
 use crate::tasks::store::Location;
 use crate::toolkit::{Audit, Toolkit};
 
@@ -94,9 +94,9 @@ fn described(block: A2aBlock, program: String, toolkit: &Toolkit, problems: &mut
         .skills
         .iter()
         .flatten()
-        .filter(|name| !known.iter().any(|skill| crate::support::text::wildcard_match(name, skill.name())))
+        .filter(|name| !known.iter().any(|skill| crate::support::names::wildcard_match(name, skill.name())))
     {
-        let hint = crate::support::text::did_you_mean(name, known.iter().map(|skill| skill.name()));
+        let hint = crate::support::messages::did_you_mean(name, known.iter().map(|skill| skill.name()));
         problems
             .push(Problem::warning(format!("`a2a.skills` names {}, and there is no such skill{hint}", quoted(name))));
     }

@@ -5,7 +5,7 @@ use serde_json::Map;
 
 use super::Service;
 use crate::auth::Caller;
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, SignalName};
 use crate::tool::Answer;

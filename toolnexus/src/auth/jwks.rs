@@ -70,7 +70,7 @@ pub(super) fn secure_url(text: &str) -> Result<Url, String> {
         .ok()
         .filter(|url| url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback));
     url.ok_or_else(|| {
-        format!("{} must be an `https` URL", crate::support::text::quoted(&client::without_secrets(text)))
+        format!("{} must be an `https` URL", crate::support::messages::quoted(&client::without_secrets(text)))
     })
 }
 
@@ -80,7 +80,7 @@ async fn get(url: &str) -> Result<Value, String> {
         client::client_for(&url)?.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
     let body =
         client::read_body(response.map_err(client::describe)?, MAX_BYTES).await.map_err(|error| error.to_string())?;
-    crate::support::jsonrpc::from_json(&body)
+    crate::support::json::from_json(&body)
 }
 
 async fn fetch(issuer: &str, url: Option<&str>) -> Result<Arc<[Value]>, String> {

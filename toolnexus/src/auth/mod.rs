@@ -16,7 +16,7 @@ use axum::http::request::Parts;
 pub use jwt::Jwt;
 use serde_json::{Map, Value};
 
-use crate::support::text::fingerprint;
+use crate::support::ids::fingerprint;
 
 /// The party behind a call. Tasks and conversations belong to the caller who started them.
 ///

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::terminal::{self, inert};
 use crate::llm::{Client, Run, Status};
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tool::{Context, Outcome, ToolError, ToolSpec};
 use crate::toolkit::{ToolHooks, Toolkit};
 

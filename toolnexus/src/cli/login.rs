@@ -6,7 +6,7 @@ use crate::support::error::Error;
 #[cfg(feature = "oauth")]
 pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
     use super::terminal;
-    use crate::support::text::{did_you_mean, quoted};
+    use crate::support::messages::{did_you_mean, quoted};
 
     let servers = &plan.sources.servers;
     let unknown = || {

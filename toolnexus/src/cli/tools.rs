@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{INTERRUPTED, terminal};
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tool::{AnswerError, Context, Outcome};
 use crate::toolkit::Toolkit;
 

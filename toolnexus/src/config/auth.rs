@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::auth::{Authenticator, BearerTokens};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::support::vars::Vars;
 
 #[derive(Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::report::Report;
 use super::tree::{Member, Node, plain};
 use crate::support::limits::millis;
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::name_only;
 use crate::toolkit::Filter;
 

@@ -6,7 +6,7 @@ use hashlink::LinkedHashMap;
 
 use super::report::Report;
 use super::tree::{Member, Node, plain};
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 
 /// The keys that hold a map of servers, in their plain form.
 const WRAPPERS: [&str; 4] = ["mcpservers", "servers", "contextservers", "ampmcpservers"];
@@ -61,7 +61,7 @@ fn refuse_misplaced(parent: &Member, depth: usize, report: &mut Report<'_>) {
 /// Whether it was meant as one, though it may be broken.
 fn resembles_server(member: &Member) -> bool {
     let is_typo = |inner: &Member| {
-        strsim::damerau_levenshtein(&plain(&crate::support::text::clip(&inner.key, 20)), "command") == 1
+        strsim::damerau_levenshtein(&plain(&crate::support::messages::clip(&inner.key, 20)), "command") == 1
             && !inner.is("commands")
     };
     is_server(member) || member.get("args").is_some() || member.members().iter().any(is_typo)
@@ -237,7 +237,7 @@ impl<'a> Found<'a> {
         } else if resembles_server(member) {
             add(&mut self.servers, &member.key, member, report);
         } else if !member.members().is_empty()
-            && strsim::damerau_levenshtein(&crate::support::text::clip(&key, 20), "toolnexus") <= 2
+            && strsim::damerau_levenshtein(&crate::support::messages::clip(&key, 20), "toolnexus") <= 2
         {
             report.fatal(
                 member.at,
@@ -245,7 +245,7 @@ impl<'a> Found<'a> {
             );
         } else if self.has_wrapper
             && !WRAPPERS.contains(&key.as_str())
-            && strsim::damerau_levenshtein(&crate::support::text::clip(&key, 20), "mcpservers") <= 2
+            && strsim::damerau_levenshtein(&crate::support::messages::clip(&key, 20), "mcpservers") <= 2
         {
             report.warning(member.at, format_args!("{} is left out; did you mean `mcpServers`?", quoted(&member.key)));
         } else if key == "auth" && ["tokens", "jwt"].iter().any(|key| member.get(key).is_some()) {

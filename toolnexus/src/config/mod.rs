@@ -32,7 +32,7 @@ use crate::sources::a2a::Peer;
 use crate::sources::mcp::McpServer;
 use crate::support::encoding::{decode, read_bounded};
 use crate::support::error::Problem;
-use crate::support::text::fingerprint;
+use crate::support::ids::fingerprint;
 use crate::support::vars::Vars;
 
 const MAX_FILE: u64 = 32 * 1024 * 1024;
@@ -88,7 +88,7 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
         .map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
     for (kind, name, origin, verdict) in servers.chain(peers) {
         problems.extend(verdict.err().map(|cause| {
-            Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::support::text::quoted(name)))
+            Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::support::messages::quoted(name)))
         }));
     }
     loaded

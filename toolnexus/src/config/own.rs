@@ -17,7 +17,7 @@ use super::vars_for;
 use crate::auth::Authenticator;
 use crate::llm::Style;
 use crate::support::limits::Limits;
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::Vars;
 use crate::toolkit::{Approval, Filter, Rule};
 

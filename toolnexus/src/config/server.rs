@@ -7,7 +7,7 @@ use super::report::Report;
 use super::tree::{Member, Node, plain};
 use super::{command, env_file, vars_for};
 use crate::sources::mcp::{McpServer, Remote, Transport};
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 
 /// Keys that matter only to another host's own interface.
 const IGNORED: [&str; 22] = [

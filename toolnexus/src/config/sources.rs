@@ -13,7 +13,7 @@ use super::tree::{Member, Node};
 use crate::agent::Agent;
 use crate::sources::http::{HttpBody, HttpTool};
 use crate::support::limits::millis;
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::Vars;
 use crate::tool::ToolSpec;
 use crate::toolkit::{Filter, ToolSearch};

@@ -59,7 +59,7 @@ pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Opt
 fn is_toml(path: &Path, text: &str) -> bool {
     let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     let is_word =
-        |word: &str| !word.is_empty() && word.chars().all(|c| crate::support::text::is_name_char(c) || c == '.');
+        |word: &str| !word.is_empty() && word.chars().all(|c| crate::support::names::is_name_char(c) || c == '.');
     let is_table = first.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
     let by_name =
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !first.starts_with('{');

@@ -3,7 +3,7 @@
 use super::drive::Driver;
 use super::record::Summary;
 use super::{Message, ModelError, ModelRequest, Part, Role, TextSink};
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::toolkit::Toolkit;
 
 const INSTRUCTIONS: &str = "Sum up this part of a conversation for the assistant that will go on with it. Keep what the \

@@ -2,7 +2,7 @@
 
 use super::store::Key;
 use super::{Client, Message, Pending, Run};
-use crate::support::text::new_id;
+use crate::support::ids::new_id;
 use crate::tasks::model::Scope;
 use crate::tasks::store::StoreError;
 use crate::tool::Answer;

@@ -19,7 +19,7 @@ use super::{
     Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult, Status,
     TextSink, ToolCall, ToolResult, Usage, long_output,
 };
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::support::trace;
 use crate::tool::journal::{Carrier, Entry, Fact, Journal, Log, State, Waits};
 use crate::tool::{Answer, AnswerError, Context, Suspension};

@@ -10,8 +10,9 @@ use super::drive::{Beginning, Driver, Stop};
 use super::record::{End, Record};
 use super::run::Plan;
 use super::{Failure, Limit, RunError, RunResult, Status, version1};
-use crate::support::jsonrpc::to_json;
-use crate::support::text::{clip, fingerprint};
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
+use crate::support::messages::clip;
 use crate::tool::journal::{OnWait, Recovery, Target};
 use crate::tool::{Context, Outcome, Output, ToolError};
 

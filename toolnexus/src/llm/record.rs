@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Limit, Message, ModelError, ToolCall, ToolResult, Usage};
-use crate::support::jsonrpc::to_value;
+use crate::support::json::to_value;
 use crate::tool::ToolError;
 use crate::tool::journal::{Fact, Journal, Recorded, State};
 

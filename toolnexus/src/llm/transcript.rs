@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::{Message, Part, Role, ToolCall, ToolResult};
-use crate::support::text::new_id;
+use crate::support::ids::new_id;
 use crate::tool::journal::Waits;
 
 /// The result of a call until it has a real one.

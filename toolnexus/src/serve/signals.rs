@@ -25,7 +25,7 @@ async fn receive(
     // No body is read for someone who does not even know a task's id.
     runtime.locate(&task).await.map_err(refused)?;
     let body = gate.read(body).await?;
-    let value = if body.is_empty() { Ok(Value::Null) } else { crate::support::jsonrpc::from_json(&body) };
+    let value = if body.is_empty() { Ok(Value::Null) } else { crate::support::json::from_json(&body) };
     let value = value.map_err(|cause| refused(Refusal::Invalid(format!("the body is not JSON: {cause}"))))?;
     runtime.signal(&task, SignalName::Token(token), value).await.map_err(refused)?;
     Ok(StatusCode::ACCEPTED)

@@ -1,15 +1,13 @@
 //! The JSON-RPC 2.0 envelope, shared by MCP and A2A in both directions.
 
-use std::marker::PhantomData;
-
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{DeserializeOwned, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::support::json::{Object, from_json, present, to_json};
 use crate::support::limits::exceeded;
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 
 pub(crate) const PARSE_ERROR: i64 = -32700;
 pub(crate) const INVALID_REQUEST: i64 = -32600;
@@ -94,28 +92,6 @@ impl Request {
     }
 }
 
-/// A struct that must be written as an object. serde would take an array too.
-struct Object<T>(T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        struct Members<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Members<T> {
-            type Value = Object<T>;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Object<T>, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(members)).map(Object)
-            }
-        }
-        json.deserialize_map(Members(PhantomData))
-    }
-}
-
 /// Parameters left unparsed until the method is known.
 #[derive(Debug)]
 pub(crate) struct Params(Option<Box<str>>);
@@ -128,17 +104,6 @@ impl Params {
         }
         from_json(json.as_bytes()).map_err(|cause| RpcError::invalid_params(format!("invalid params: {cause}")))
     }
-}
-
-/// Parses JSON, and on failure names the field that was wrong.
-pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    // Tracking the path costs time, so only a parse that has already failed pays for it.
-    serde_json::from_slice(json).map_err(|error| {
-        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json)) {
-            Err(traced) if traced.path().iter().len() > 0 => format!("{}: {error}", quoted(&traced.path().to_string())),
-            _ => error.to_string(),
-        }
-    })
 }
 
 /// A message that is not JSON-RPC, with the id to answer under.
@@ -166,11 +131,6 @@ struct Envelope<'a> {
     #[serde(borrow, default, deserialize_with = "present")]
     result: Option<&'a RawValue>,
     error: Option<RpcError>,
-}
-
-/// Tells a `null` member from a missing one.
-pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(member: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(member).map(Some)
 }
 
 impl Message {
@@ -264,19 +224,6 @@ impl<'a, T: Serialize + ?Sized> Outgoing<'a, T> {
     fn new(id: Option<&'a Value>) -> Self {
         Self { jsonrpc: "2.0", id, method: None, params: None, result: None, error: None }
     }
-}
-
-/// Compact JSON of one of this crate's wire types, all of which have string keys and cannot fail.
-pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
-    // Room for a usual message, so that it is not moved as it grows.
-    let mut json = Vec::with_capacity(768);
-    serde_json::to_writer(&mut json, value).expect("wire types serialise");
-    String::from_utf8(json).expect("JSON is UTF-8")
-}
-
-/// The same as a tree.
-pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
-    serde_json::to_value(value).expect("wire types serialise")
 }
 
 pub(crate) fn request(id: &Value, method: &str, params: &impl Serialize) -> String {

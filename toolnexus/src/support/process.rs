@@ -13,8 +13,8 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use crate::support::messages::{clip, quoted};
 use crate::support::net::lines::{Line, Lines};
-use crate::support::text::{clip, quoted};
 use crate::support::vars::Vars;
 
 /// Counts how many programs like this one stand above a child.

@@ -166,7 +166,7 @@ pub(crate) fn invoke_agent<F: Future>(
     work: F,
 ) -> impl Future<Output = F::Output> + use<F> {
     let span = debug_span!(target: TARGET, "invoke_agent", otel.name = format!("invoke_agent {agent}"), gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = agent, gen_ai.conversation.id = &*crate::support::text::clip(conversation, 128), a2a.task.id = task);
+            gen_ai.agent.name = agent, gen_ai.conversation.id = &*crate::support::messages::clip(conversation, 128), a2a.task.id = task);
 
     AMBIENT.scope(Ambient { task: Some(task.into()), ..ambient() }, work.instrument(span))
 }

@@ -97,7 +97,7 @@ impl Vars {
             "userHome" => home(),
             "pathSeparator" | "/" => Ok(std::path::MAIN_SEPARATOR.into()),
             name if !name.is_empty() && !name.contains([':', '$', '{', '=', ' ', '\0']) => self.required(name),
-            other => Err(VarError::Unknown(name_only(&crate::support::text::clip(other, 40)))),
+            other => Err(VarError::Unknown(name_only(&crate::support::messages::clip(other, 40)))),
         }
     }
 
@@ -174,7 +174,7 @@ pub(crate) fn name_only(name: &str) -> String {
     };
     match name.find(['=', ':']) {
         Some(end) => format!("{}***", &name[..=end]),
-        None if is_token(name) => crate::support::text::clip(name, 4).into(),
+        None if is_token(name) => crate::support::messages::clip(name, 4).into(),
         None => name.to_owned(),
     }
 }

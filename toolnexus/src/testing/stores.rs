@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use crate::auth::Caller;
 use crate::llm::{self, ConversationStore};
 use crate::support::clock::later;
-use crate::support::text::new_id;
+use crate::support::ids::new_id;
 use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord, Waiting};
 use crate::tasks::store::{Job, StoreError, TaskQuery, TaskStore, TimerStore};
 use crate::tool::journal::Waits;

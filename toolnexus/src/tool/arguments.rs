@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::ToolError;
-use crate::support::text::{clip, quoted};
+use crate::support::messages::{clip, quoted};
 
 /// The JSON object that a tool was called with.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

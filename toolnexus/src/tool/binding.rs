@@ -13,8 +13,8 @@ use super::arguments::absent;
 use super::function::{Bounds, Running, with_schemas};
 use super::returns::{Probe, Returns};
 use super::{Arguments, Context, FnTool, Output, State, StateMap, ToolError, ToolSpec};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::schema::{self, Nulls};
-use crate::support::text::{did_you_mean, quoted};
 
 /// What the macro knows of one parameter.
 #[derive(Default)]

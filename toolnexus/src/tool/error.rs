@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use super::{Output, Unanswered};
-use crate::support::text::with_causes;
+use crate::support::messages::with_causes;
 
 type Cause = Box<dyn Error + Send + Sync>;
 

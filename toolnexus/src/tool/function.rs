@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Arguments, Context, IntoOutput, Output, Tool, ToolError, ToolSpec};
+use crate::support::messages::quoted;
 use crate::support::schema;
-use crate::support::text::quoted;
 
 pub(super) type Running = BoxFuture<'static, Result<Output, ToolError>>;
 

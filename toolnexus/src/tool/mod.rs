@@ -21,6 +21,7 @@ mod spec;
 mod state;
 mod step;
 mod suspension;
+mod task_state;
 mod timer;
 #[cfg(feature = "validate")]
 pub(crate) mod validation;
@@ -49,6 +50,7 @@ pub use state::State;
 pub(crate) use state::StateMap;
 pub use step::{Step, StepFuture, UndoResult};
 pub use suspension::{Answer, AnswerError, Request, RequestKind, Suspension, Unanswered};
+pub use task_state::TaskState;
 
 /// Something a model or a client can call.
 ///

@@ -10,8 +10,8 @@ use super::arguments::decode;
 use super::form::typed_value;
 use super::journal::{Question, Recorded, State, Waits};
 use super::{Answer, Context, ErrorKind, Request, RequestKind, ToolError, Unanswered};
+use crate::support::ids::fingerprint;
 use crate::support::schema;
-use crate::support::text::fingerprint;
 
 /// Questions that one run may leave open at once.
 const MAX_OPEN: usize = 64;

@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::arguments::decode;
 use super::journal::{AwaitedSignal, Carrier, Fact, Journal, Listener, Recorded, State, TaskNeed, Waits};
 use super::{Context, ErrorKind, ToolError};
+use crate::support::messages::quoted;
 use crate::support::schema;
-use crate::support::text::quoted;
 
 impl Context {
     /// Declares an event from outside, whose value is a `T`. Hand out its [`url`](Signal::url), and then await it.

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::journal::{Activity, Fact, Journal, Order, Recorded, State, Undo, Work};
 use super::{Context, ErrorKind, Retry, ToolError};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 
 impl Context {
     /// Runs `body` once, and records its result or its error. A replay gets that result, and does not run `body`.

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::journal::{Entry, Fact, Waits, version1};
 use super::{ErrorKind, ToolError};
-use crate::support::text::{new_id, quoted};
+use crate::support::ids::new_id;
+use crate::support::messages::quoted;
 
 /// What kind of thing a [`Request`] asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::journal::{Fact, Journal, Recorded, Sleep, State, Waits};
 use super::{Context, ToolError};
-use crate::support::text::fingerprint;
+use crate::support::ids::fingerprint;
 
 impl Context {
     /// Waits for `time`, counted from when the call first came here.

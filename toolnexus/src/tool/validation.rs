@@ -6,7 +6,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use super::{Arguments, ToolError, ToolSpec};
-use crate::support::text::{clip, quoted};
+use crate::support::messages::{clip, quoted};
 
 /// Mistakes that one refusal names.
 const MAX_SHOWN: usize = 5;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Toolkit, View};
 use crate::auth::Caller;
-use crate::support::text::wildcard_match;
+use crate::support::names::wildcard_match;
 
 /// Lets some callers use some things. Once an app has a rule, a caller may use only what their rules name,
 /// and the rest does not exist for them. In each pattern, `*` stands for any run of characters.

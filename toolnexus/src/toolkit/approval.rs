@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::support::text::{clip, wildcard_match};
+use crate::support::messages::clip;
+use crate::support::names::wildcard_match;
 use crate::tool::{Arguments, Context, Hint, Request, RequestKind, ToolSpec, Unanswered};
 
 /// The tools that run only once a person has approved the call.

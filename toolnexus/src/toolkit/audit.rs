@@ -57,9 +57,7 @@ pub struct AuditEvent<'a> {
 impl Audit {
     /// Logs each event as JSON, at the level `info` and under the target `toolnexus::audit`.
     pub fn log() -> Self {
-        Self::to(
-            |event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::support::jsonrpc::to_json(event)),
-        )
+        Self::to(|event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::support::json::to_json(event)))
     }
 
     /// Passes each event to `callback`, which must not block.
@@ -114,8 +112,9 @@ impl Toolkit {
 
     /// The tool that `caller` means to call.
     pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Arc<dyn Tool>, ToolError> {
-        let refused =
-            |audit: &Arc<Audit>| audit.emit(&event("call", caller, &crate::support::text::clip(name, 128), "refused"));
+        let refused = |audit: &Arc<Audit>| {
+            audit.emit(&event("call", caller, &crate::support::messages::clip(name, 128), "refused"))
+        };
         self.find(name).inspect_err(|_| {
             self.metrics().record(Metric::UnknownTool);
             self.audit.iter().for_each(refused);

@@ -1,6 +1,6 @@
 //! Chooses tools by name.
 
-use crate::support::text::wildcard_match;
+use crate::support::names::wildcard_match;
 
 /// Lets tools through by name. In a pattern, `*` stands for any run of characters.
 ///

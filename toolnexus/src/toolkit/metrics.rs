@@ -11,8 +11,7 @@ use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaug
 use super::{SourceState, SourceStatus};
 use crate::auth::Caller;
 use crate::support::error::shield;
-use crate::tool::{Outcome, ToolSpec};
-use crate::wire::a2a::TaskState;
+use crate::tool::{Outcome, TaskState, ToolSpec};
 
 /// Servers may make up names without end. Those past this many share one label.
 const MAX_NAMES: usize = 2000;

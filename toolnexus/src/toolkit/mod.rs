@@ -44,8 +44,8 @@ use tracing::Instrument as _;
 
 use crate::support::error::Error;
 use crate::support::limits::Limits;
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::schema::Dialect;
-use crate::support::text::{did_you_mean, quoted};
 use crate::support::trace;
 use crate::tool::journal::{OnWait, Tools as _};
 use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
@@ -301,7 +301,7 @@ impl Toolkit {
 
     pub(crate) fn insert(&self, tool: Arc<dyn Tool>) -> Result<(), String> {
         let name = tool.spec().name().to_owned();
-        let is_allowed = |c| crate::support::text::is_name_char(c) || c == '.';
+        let is_allowed = |c| crate::support::names::is_name_char(c) || c == '.';
         if name.is_empty() || name.len() > 128 || !name.chars().all(is_allowed) {
             return Err(format!("{} is no tool name; use 1 to 128 letters, digits, `_`, `-` and `.`", quoted(&name)));
         }

@@ -5,8 +5,9 @@ use serde_json::{Map, Value, json};
 use super::codec::{Assembler, Options, append, count, id_of, items_of, object, own_reasoning, text_of};
 use super::failure;
 use crate::llm::{Completion, Image, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
+use crate::support::ids::fingerprint;
+use crate::support::names::is_name_char;
 use crate::support::schema::{Dialect, strict_for_anthropic};
-use crate::support::text::{fingerprint, is_name_char};
 use crate::toolkit::Declarations;
 
 const STYLE: &str = "anthropic";

@@ -7,8 +7,8 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
 use crate::llm::ModelError;
+use crate::support::messages::{clip, quoted};
 use crate::support::net::client::ReadError;
-use crate::support::text::{clip, quoted};
 use crate::support::vars::Vars;
 
 fn may_pass(status: u64) -> bool {

@@ -198,7 +198,7 @@ impl Endpoint {
         let mut headers = self.headers(&url)?;
         let mut request = Request::new(Method::POST, url);
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(crate::support::jsonrpc::to_json(&body).into()));
+        (*request.headers_mut(), *request.body_mut()) = (headers, Some(crate::support::json::to_json(&body).into()));
         Ok(http.execute(client::with_basic_auth(request)))
     }
 

@@ -8,7 +8,7 @@ use super::codec::{
 };
 use super::failure;
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, ToolResult, Usage};
-use crate::support::jsonrpc::to_json;
+use crate::support::json::to_json;
 use crate::support::schema::Dialect;
 use crate::toolkit::Declarations;
 

@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Message;
+use crate::support::heap_size::weigh;
 use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
-use crate::tasks::model::{Scope, weigh};
+use crate::tasks::model::Scope;
 use crate::tasks::store::StoreError;
 
 /// Storage for transcripts. The same id in two scopes is two conversations.

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::llm::{ConversationStore, Message};
-use crate::support::jsonrpc::to_json;
-use crate::support::text::new_id;
+use crate::support::ids::new_id;
+use crate::support::json::to_json;
 use crate::tasks::model::Scope;
 use crate::tasks::store::StoreError;
 use crate::tasks::store::sql::database::{Argument, arguments};

@@ -10,8 +10,8 @@ use super::directory::Target;
 use super::{Service, bridge};
 use crate::auth::Caller;
 use crate::serve::admission::prefix;
+use crate::support::ids::fingerprint;
 use crate::support::net::reply;
-use crate::support::text::fingerprint;
 use crate::toolkit::skills::Skill;
 use crate::wire::a2a::{Binding, segment};
 

@@ -14,7 +14,7 @@ use crate::agent::{Agent, NO_MODEL};
 use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
 use crate::support::error::{Problem, panic_message};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tasks::model::Scope;
 use crate::tasks::runtime::Worker;
 use crate::tool::ToolError;

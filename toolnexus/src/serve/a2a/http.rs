@@ -18,8 +18,8 @@ use super::operations::Request;
 use super::{Service, jsonrpc, rest};
 use crate::auth::Caller;
 use crate::serve::admission::Refused;
+use crate::support::messages::quoted;
 use crate::support::net::reply;
-use crate::support::text::quoted;
 use crate::wire::a2a::{CARD_PATH, Dialect, Fault, Kind, VERSION_HEADER};
 
 pub(crate) fn router(service: Arc<Service>) -> Router {

@@ -9,9 +9,10 @@ use super::Service;
 use super::operations::{Answer, Request};
 use super::params::Params;
 use crate::serve::admission::Refused;
-use crate::support::jsonrpc::{self, Message, RpcError, to_value};
+use crate::support::json::to_value;
+use crate::support::jsonrpc::{self, Message, RpcError};
+use crate::support::messages::quoted;
 use crate::support::net::reply;
-use crate::support::text::quoted;
 use crate::wire::a2a::{Dialect, Fault, Kind, Op, StreamEvent, from_legacy, to_legacy};
 
 pub(super) async fn respond(service: &Service, request: Request<'_>, body: &[u8]) -> Response {

@@ -12,7 +12,7 @@ use super::Service;
 use super::directory::Target;
 use super::params::{Params, required};
 use crate::auth::Caller;
-use crate::support::jsonrpc::to_json;
+use crate::support::json::to_json;
 use crate::support::trace;
 use crate::tasks::model::Scope;
 use crate::tasks::runtime::Refusal;

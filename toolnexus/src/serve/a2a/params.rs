@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::wire::a2a::{Fault, Kind, Message, TaskState, Timestamp, Webhook, WebhookAuth, non_empty, or_default};
 
 #[derive(Default, Deserialize)]
@@ -60,7 +60,7 @@ impl Params {
             format!("invalid params: {}: {}", quoted(&error.path().to_string()), error.inner())
         };
         serde_path_to_error::deserialize(params)
-            .map_err(|error| Kind::InvalidParams.because(crate::support::text::clip(&invalid(error), 500)))
+            .map_err(|error| Kind::InvalidParams.because(crate::support::messages::clip(&invalid(error), 500)))
     }
 }
 

@@ -14,11 +14,11 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument as _;
 
 use super::profile::PushSettings;
-use crate::support::jsonrpc::to_json;
+use crate::support::ids::new_id;
+use crate::support::json::to_json;
 use crate::support::limits::exceeded;
 use crate::support::net::address_guard::AddressGuard;
 use crate::support::net::client::describe;
-use crate::support::text::new_id;
 use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord};
 use crate::tasks::runtime::{Refusal, Runtime, Until};
 use crate::tasks::store::Job;

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 
 use crate::agent::Agent;
 use crate::auth::Caller;
-use crate::support::text::{is_name_char, quoted};
+use crate::support::messages::quoted;
+use crate::support::names::is_name_char;
 use crate::tool::ToolError;
 
 /// Finds the agent behind a path, for each request. An async closure from [`Route`] to `Option<Agent>` is one.

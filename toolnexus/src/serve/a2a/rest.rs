@@ -10,7 +10,8 @@ use super::http::{decoded, not_allowed};
 use super::operations::{Answer, Request};
 use super::params::Params;
 use crate::serve::admission::Refused;
-use crate::support::jsonrpc::{check_depth, to_json};
+use crate::support::json::to_json;
+use crate::support::jsonrpc::check_depth;
 use crate::support::net::reply;
 use crate::wire::a2a::{CONTENT_TYPE, Dialect, Fault, Kind, Op};
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Visit;
 use crate::auth::Caller;
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tool::{Outcome, Source};
 use crate::toolkit::Metric;
 use crate::toolkit::metrics::outcome_name;

@@ -112,7 +112,7 @@ fn refuse_other_sites(request: &Parts) -> Result<(), Refused> {
 }
 
 fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refused> {
-    jsonrpc::from_json(body).map_err(|message| Refused { status: StatusCode::BAD_REQUEST, message })
+    crate::support::json::from_json(body).map_err(|message| Refused { status: StatusCode::BAD_REQUEST, message })
 }
 
 impl From<Refusal> for Refused {

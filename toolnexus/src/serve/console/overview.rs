@@ -62,7 +62,7 @@ impl Visit<'_> {
     pub(super) fn skills(&self) -> Value {
         let skills =
             self.served().filter(|served| !served.catalog().skills_prompt().is_empty()).map(|served| served.skills());
-        let describe = |skill: &crate::toolkit::skills::Skill| json!({ "name": skill.name(), "description": skill.description(), "tags": skill.tags(), "instructions": crate::support::text::clip(skill.instructions(), 20_000) });
+        let describe = |skill: &crate::toolkit::skills::Skill| json!({ "name": skill.name(), "description": skill.description(), "tags": skill.tags(), "instructions": crate::support::messages::clip(skill.instructions(), 20_000) });
         skills.iter().flatten().map(describe).collect()
     }
 
@@ -74,7 +74,7 @@ impl Visit<'_> {
         if !self.host.toolkit.reconnect(&name) {
             return Err(Refusal::Invalid(format!(
                 "no server or peer called {} is enabled",
-                crate::support::text::quoted(&name)
+                crate::support::messages::quoted(&name)
             ))
             .into());
         }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Visit;
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tasks::model::{Change, Event, Scope, TaskRecord};
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::TaskQuery;

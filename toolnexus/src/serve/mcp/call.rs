@@ -12,7 +12,7 @@ use super::tasks::missing_tasks;
 use super::{CallEvent, Client, Request, Service, Stamped, missing_capability, seal};
 use crate::support::error::shield;
 use crate::support::jsonrpc::{self, RpcError};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::journal::{Carrier, Entry, Journal, Log, TaskNeed};
 use crate::tool::{
     self, Abilities, Answer, AnswerError, Audience, Context, Outcome, Output, Progress, Suspension, Tool, ToolError,

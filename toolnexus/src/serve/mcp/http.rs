@@ -17,11 +17,12 @@ use super::batch::is_batch;
 use super::{Client, Request, Service, Session};
 use crate::auth::Caller;
 use crate::serve::admission::{Gate, Refused};
+use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::limits::millis;
 use crate::support::lru::Lru;
+use crate::support::messages::quoted;
 use crate::support::net::reply;
-use crate::support::text::{new_id, quoted};
 use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, headers};
 
 struct Endpoint {

@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 use crate::auth::Caller;
 use crate::serve::admission::Gate;
 use crate::support::jsonrpc::{self, RpcError};
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::support::trace::{self, Lineage};
 use crate::tasks::runtime::Runtime;
 use crate::tool::TASKS_EXTENSION;

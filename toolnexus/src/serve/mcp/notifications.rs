@@ -47,7 +47,7 @@ impl Service {
         if !self.toolkit.catalog().offers.allows(List::Resources, uri) {
             return Err(RpcError::invalid_params(format!(
                 "there is no resource {}",
-                crate::support::text::quoted(uri)
+                crate::support::messages::quoted(uri)
             )));
         }
         let upstream =

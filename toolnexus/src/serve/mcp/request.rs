@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::Client;
 use crate::support::jsonrpc::{self, RpcError};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
 use crate::tool::{Abilities, LogLevel};
 use crate::wire::a2a::or_default;

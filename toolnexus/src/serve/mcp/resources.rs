@@ -6,7 +6,7 @@ use super::call::Reached;
 use super::request::required;
 use super::{Client, Page, Request, Service};
 use crate::support::jsonrpc::{INTERNAL_ERROR, INVALID_PARAMS, RpcError};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::binding::run_blocking;
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::resources::{List, Offer};

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::Service;
 use crate::auth::Caller;
-use crate::support::jsonrpc::{RpcError, to_json};
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
+use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
-use crate::support::text::fingerprint;
 use crate::tasks::runtime::Refusal;
 use crate::tool::Suspension;
 

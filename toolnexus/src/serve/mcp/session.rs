@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::notifications::Subscriptions;
 use crate::auth::Caller;
+use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
-use crate::support::text::new_id;
 use crate::tool::{Abilities, Answer, LogLevel, Request};
 use crate::wire::mcp::questions;
 
@@ -74,7 +74,7 @@ impl Session {
             Err(_) => Err(exceeded("the wait for it", limits.question_ttl_ms as usize, "ms", "questionTtlMs")),
             Ok(None) => Err("the client has gone".into()),
             Ok(Some(Err(error))) => Err(format!("the client refused: {error}")),
-            Ok(Some(Ok(result))) => jsonrpc::from_json(result.as_bytes()),
+            Ok(Some(Ok(result))) => crate::support::json::from_json(result.as_bytes()),
         }
     }
 

@@ -19,7 +19,7 @@ use super::duplex::Duplex;
 use super::http::{Rejection, interleave};
 use crate::auth::Caller;
 use crate::serve::admission::{Gate, Refused};
-use crate::support::text::new_id;
+use crate::support::ids::new_id;
 
 struct Endpoint {
     service: Arc<Service>,

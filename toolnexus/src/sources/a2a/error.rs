@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use crate::support::messages::clip;
 use crate::support::net::client::ReadError;
-use crate::support::text::clip;
 use crate::wire::a2a::Kind;
 
 /// An agent could not be reached, or refused. The message holds no expanded variable.

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 pub use tool::agent_tools;
 use transport::{Transport, within};
 
-use crate::support::jsonrpc::to_value;
+use crate::support::json::to_value;
 use crate::wire::a2a::from_legacy::{self, results};
 use crate::wire::a2a::{Binding, Dialect, Message, Op, StreamEvent, Task, Webhook};
 
@@ -188,7 +188,7 @@ impl Client {
 fn read<T: DeserializeOwned>(mut result: Value, upgrade: fn(&mut Value)) -> Result<T, Error> {
     upgrade(&mut result);
     serde_path_to_error::deserialize(result).map_err(|error| {
-        Error::new(format!("its reply is invalid: {}", crate::support::text::clip(&error.to_string(), 300)))
+        Error::new(format!("its reply is invalid: {}", crate::support::messages::clip(&error.to_string(), 300)))
     })
 }
 

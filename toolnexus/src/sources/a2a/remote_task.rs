@@ -6,8 +6,8 @@ use futures_util::{FutureExt as _, TryStreamExt as _};
 use tokio::sync::watch;
 
 use super::{Client, Error, SendOptions, Sent};
+use crate::support::heap_size::weigh;
 use crate::support::limits::exceeded;
-use crate::tasks::model::weigh;
 use crate::tool::Context;
 use crate::wire::a2a::{Dialect, Kind, Message, StreamEvent, Task, TaskState, TaskStatus};
 

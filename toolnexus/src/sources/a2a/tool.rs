@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::remote_task::{CANCEL_WAIT, Errand};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
-use crate::support::text::sanitize;
+use crate::support::names::sanitize;
 use crate::tool::journal::{PeerTask, RemoteWork};
 use crate::tool::{
     Arguments, Content, Context, ErrorKind, Output, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec,
@@ -135,7 +135,7 @@ impl PeerTool {
                 let mut request = remote
                     .clone()
                     .unwrap_or_else(|| Request::new(kind, said.as_deref().unwrap_or("The agent needs more input.")));
-                request.id = crate::support::text::new_id();
+                request.id = crate::support::ids::new_id();
                 request.attempt = 0;
                 let waiting = PeerTask {
                     task_id: task.id,

@@ -12,9 +12,9 @@ use url::Url;
 
 use super::card::Interface;
 use super::{Card, Error, Events, Peer, read};
+use crate::support::ids::new_id;
 use crate::support::jsonrpc;
 use crate::support::net::client::{self, Http, Refusal};
-use crate::support::text::new_id;
 use crate::support::vars::Vars;
 use crate::wire::a2a::from_legacy::results;
 use crate::wire::a2a::{Binding, CARD_PATH, Dialect, Kind, Op, VERSION_HEADER, segment, to_legacy};

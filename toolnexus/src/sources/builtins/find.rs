@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::root::Root;
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tool::{Context, ToolError};
 
 const DEFAULT_LIMIT: usize = 100;

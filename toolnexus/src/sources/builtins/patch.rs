@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::root::{Root, line_end};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::{Context, ToolError};
 
 pub(super) const DESCRIPTION: &str = "Add, change, move and delete files, all or none. The patch has this form:
@@ -113,7 +113,7 @@ fn update(text: &str, hunks: &[Hunk<'_>]) -> Result<String, String> {
     let (mut updated, mut done) = (mark.to_owned(), 0);
     for hunk in hunks.iter().filter(|hunk| !hunk.lines.is_empty()) {
         let missing = |what: &str| {
-            format!("these lines are not in it, or not in this order:\n{}", crate::support::text::clip(what, 1000))
+            format!("these lines are not in it, or not in this order:\n{}", crate::support::messages::clip(what, 1000))
         };
         let old: Vec<_> = hunk.lines.iter().filter(|(mark, _)| *mark != '+').map(|(_, line)| *line).collect();
         let mut from = done;

@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use parking_lot::Mutex;
 
 use crate::support::encoding::read_bounded;
-use crate::support::text::{new_id, quoted};
+use crate::support::ids::new_id;
+use crate::support::messages::quoted;
 use crate::tool::ToolError;
 
 /// The largest file that is read whole.

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
+use crate::support::messages::clip;
 use crate::support::net::address_guard::AddressGuard;
 use crate::support::net::client::{self, ReadError};
-use crate::support::text::clip;
 use crate::tool::binding::run_blocking;
 use crate::tool::{Content, ErrorKind, ToolError};
 

@@ -1,6 +1,6 @@
 //! The part of a URL from its first placeholder on, and how values are put into it.
 
-use crate::support::text::is_name_char;
+use crate::support::names::is_name_char;
 use crate::support::vars::Vars;
 
 #[derive(Default)]

@@ -15,9 +15,10 @@ use super::exchange::{Exchange, Step};
 use super::router::Signal;
 use super::task::Reports;
 use super::upstream::{Held, Upstream, within};
-use crate::support::jsonrpc::{self, RpcError};
+use crate::support::ids::new_id;
+use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
-use crate::support::text::{new_id, quoted};
+use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{Abilities, Arguments, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec};
 use crate::toolkit::resources::List;
@@ -214,7 +215,7 @@ impl Remote {
     /// The result of the call, or how to go on with it.
     fn read(result: &str) -> Result<Result<Output, RemoteWork>, Halt> {
         let invalid = |cause| Fault::Invalid(format!("its result is invalid: {cause}"));
-        let mut output: Output = jsonrpc::from_json(result.as_bytes()).map_err(invalid)?;
+        let mut output: Output = crate::support::json::from_json(result.as_bytes()).map_err(invalid)?;
         let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
         let (kind, is_error, mut meta) = (take("resultType"), take("isError"), take("_meta"));
         match kind.as_str() {

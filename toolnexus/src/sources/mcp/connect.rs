@@ -20,9 +20,9 @@ use super::upstream::Upstream;
 use super::{Fault, Remote, Transport};
 use crate::support::jsonrpc;
 use crate::support::limits::exceeded;
+use crate::support::messages::quoted;
 use crate::support::net::lines::{Line, Lines, write_lines};
 use crate::support::process::Process;
-use crate::support::text::quoted;
 use crate::tool::Abilities;
 use crate::wire::mcp::{LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, headers, known_revision};
 

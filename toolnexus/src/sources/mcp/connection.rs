@@ -155,7 +155,7 @@ impl Connection {
         loop {
             if let Step::Done(result) = exchange.next().await? {
                 let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
-                return jsonrpc::from_json(result.as_bytes()).map_err(invalid);
+                return crate::support::json::from_json(result.as_bytes()).map_err(invalid);
             }
         }
     }
@@ -206,7 +206,7 @@ impl Connection {
             tracing::warn!(
                 "the MCP server `{}` sent something that is not JSON-RPC: {}",
                 self.name,
-                crate::support::text::quoted(&text)
+                crate::support::messages::quoted(&text)
             );
             return false;
         };

@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::upstream::{Relayed, Upstream, within};
 use super::{Fault, Transport};
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};
 use crate::toolkit::resources::{List, Offer};
 use crate::wire::mcp::headers;
@@ -85,7 +85,7 @@ impl Upstream {
         let paging = async {
             loop {
                 let mut page: Map<String, Value> = connection.request(method, params).await?;
-                room = room.saturating_sub(crate::support::jsonrpc::to_json(&page).len());
+                room = room.saturating_sub(crate::support::json::to_json(&page).len());
                 let Some(Value::Array(listed)) = page.remove(member) else {
                     return Err(Fault::Invalid(format!("its reply to `{method}` has no `{member}`")));
                 };

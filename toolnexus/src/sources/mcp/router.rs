@@ -120,7 +120,10 @@ impl Router {
                 }
                 other if other.ends_with("/list_changed") => self.lists_changed.notify_one(),
                 other => {
-                    tracing::debug!("an MCP server's notification {} is not used", crate::support::text::quoted(other))
+                    tracing::debug!(
+                        "an MCP server's notification {} is not used",
+                        crate::support::messages::quoted(other)
+                    )
                 }
             },
             Message::Request(request) => return self.answer(request, origin),

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::support::names::sanitize;
 use crate::support::net::client::{expand_headers, expand_url};
 use crate::support::process::Launch;
-use crate::support::text::sanitize;
 use crate::support::vars::{Vars, sounds_secret};
 use crate::toolkit::Filter;
 

@@ -130,7 +130,7 @@ impl Upstream {
         let (what, vars) = (if kind == ErrorKind::Timeout { "timed out" } else { "failed" }, &self.server.vars);
         let error = ToolError::of(kind, vars.redact(&format!("the MCP server `{}` {what}: {fault}", self.server.name)));
         let Fault::Rpc(own) = fault else { return error };
-        serde_json::from_str::<RpcError>(&vars.redact(&jsonrpc::to_json(&own)))
+        serde_json::from_str::<RpcError>(&vars.redact(&crate::support::json::to_json(&own)))
             .into_iter()
             .fold(error, ToolError::caused_by)
     }

@@ -7,8 +7,8 @@ use url::Url;
 
 use super::{Document, OpenApi};
 use crate::support::encoding::{decode, read_bounded};
+use crate::support::messages::{clip, quoted};
 use crate::support::net::client::{self, Refusal, expand_headers, expand_url};
-use crate::support::text::{clip, quoted};
 
 const MAX_BYTES: usize = 32 * 1024 * 1024;
 /// The YAML scanner takes time that grows with the square of the nesting.

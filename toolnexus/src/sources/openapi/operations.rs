@@ -16,7 +16,8 @@ use crate::sources::http::HttpBody;
 use crate::sources::http::operation::{self, BodyFrom, Credential, Operation, Parameter, Place, Target};
 use crate::sources::http::styles::Style;
 use crate::sources::http::template::Template;
-use crate::support::text::{clip, did_you_mean, quoted, sanitize};
+use crate::support::messages::{clip, did_you_mean, quoted};
+use crate::support::names::sanitize;
 use crate::tool::{Source, ToolSpec};
 
 /// Headers that no argument sets. The specification says so of the first three.

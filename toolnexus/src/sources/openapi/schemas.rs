@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::document::target;
-use crate::support::text::sanitize;
+use crate::support::names::sanitize;
 
 /// What the schemas that one operation refers to may weigh. In some APIs each refers to all the others,
 /// which would make an import quadratic. Past it, any value fits.

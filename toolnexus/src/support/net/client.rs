@@ -20,7 +20,7 @@ use url::Url;
 
 use super::hosts::is_loopback;
 use crate::support::limits::exceeded;
-use crate::support::text::{clip, quoted, with_causes};
+use crate::support::messages::{clip, quoted, with_causes};
 use crate::support::vars::Vars;
 
 /// A TLS setup of our own leaves the process-wide crypto provider for the program to choose.

@@ -8,7 +8,8 @@ use axum::http::header::{HOST, ORIGIN};
 use axum::http::request::Parts;
 use url::Url;
 
-use crate::support::text::{quoted, wildcard_match};
+use crate::support::messages::quoted;
+use crate::support::names::wildcard_match;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Hosts {
@@ -91,7 +92,7 @@ fn host_name(authority: &str) -> Option<&str> {
         Some((name, port)) if port.bytes().all(|digit| digit.is_ascii_digit()) => name,
         _ => authority,
     };
-    let is_name = !name.is_empty() && name.chars().all(|c| crate::support::text::is_name_char(c) || c == '.');
+    let is_name = !name.is_empty() && name.chars().all(|c| crate::support::names::is_name_char(c) || c == '.');
     (is_name || address(name).is_some_and(|_| name.starts_with('['))).then_some(name)
 }
 

@@ -7,4 +7,5 @@ pub(crate) mod client;
 pub(crate) mod hosts;
 pub(crate) mod lines;
 pub(crate) mod listener;
+pub(crate) mod path;
 pub(crate) mod reply;

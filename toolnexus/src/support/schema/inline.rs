@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{children, merge};
-use crate::support::text::sanitize;
+use crate::support::names::sanitize;
 
 /// Schema nodes that references may add. A few dozen definitions that each use the next one twice
 /// would otherwise expand to billions.

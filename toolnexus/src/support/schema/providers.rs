@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::{Nulls, children, extend_unique, merge, portable};
-use crate::support::text::{fingerprint, is_name_char, sanitize};
+use crate::support::ids::fingerprint;
+use crate::support::names::{is_name_char, sanitize};
 
 /// The shape in which a provider wants tools declared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Change;
-use crate::support::jsonrpc::to_value;
-use crate::wire::a2a::{Artifact, Message, Part, PartContent};
+use crate::support::json::to_value;
+use crate::wire::a2a::{Artifact, Message, Part};
 
 /// The sends that one event of an artifact stands for, where that is not simply its own chunk.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,19 +35,6 @@ impl Artifact {
     /// A digest of its content, without its id.
     pub(crate) fn digest(&self) -> u64 {
         digest(&(&self.name, &self.description, &self.parts, &self.metadata))
-    }
-
-    /// Continues it with `chunk`.
-    pub(crate) fn extend(&mut self, chunk: Self) {
-        self.metadata.extend(chunk.metadata);
-        for part in chunk.parts {
-            // A streamed answer reads back as one text, not as a part for each token.
-            let last = self.parts.last_mut().filter(|last| last.is_bare_text() && part.is_bare_text());
-            match (last.map(|last| &mut last.content), part.as_text()) {
-                (Some(PartContent::Text(text)), Some(more)) => text.push_str(more),
-                _ => self.parts.push(part),
-            }
-        }
     }
 }
 

@@ -4,11 +4,11 @@ mod chunks;
 mod delivery;
 mod heap_size;
 mod record;
+mod stream;
 mod waiting;
 
 pub(crate) use chunks::Pieces;
 pub use delivery::Delivery;
-pub(crate) use heap_size::{weigh, weigh_members};
 pub(crate) use record::{Change, Ending};
 pub use record::{Event, Scope, TaskRecord};
 pub(crate) use waiting::{Signals, Stop, Waiting};

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{Pieces, Signals, Stop, Waiting};
 use crate::auth::Caller;
-use crate::support::jsonrpc::{to_json, to_value};
-use crate::support::text::{fingerprint, new_id};
+use crate::support::ids::{fingerprint, new_id};
+use crate::support::json::{to_json, to_value};
 use crate::tool::journal::{Entry, Fact, Waits};
 use crate::tool::{Request, Suspension};
 use crate::wire::a2a::{Artifact, Message, Task, TaskState, TaskStatus, Timestamp};

@@ -3,7 +3,7 @@
 use serde::Deserialize as _;
 use serde_json::Value;
 
-use crate::support::jsonrpc::to_value;
+use crate::support::json::to_value;
 use crate::tool::journal::Waits;
 use crate::tool::{Answer, Request, RequestKind};
 use crate::wire::a2a::{Message, Part, TaskState};

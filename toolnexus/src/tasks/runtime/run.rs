@@ -15,7 +15,7 @@ use super::writer::Writer;
 use super::{Origin, Reply, Runtime, TaskContext, question};
 use crate::support::error::panic_message;
 use crate::support::limits::millis;
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tasks::model::{Change, Event, Stop, TaskRecord, Waiting};
 use crate::tasks::store::{Job, StoreError};
 use crate::tool::journal::{Carrier, Ending, Journal, Log, Waits};

@@ -285,7 +285,7 @@ fn give_up(record: &TaskRecord, stop: Stop) -> Vec<Change> {
 
 /// Compares hashes, so that the time it takes says nothing about the token.
 fn is_same_secret(given: &str, known: &str) -> bool {
-    let hash = |text: &str| crate::support::text::fingerprint(&[text.as_bytes()], 32);
+    let hash = |text: &str| crate::support::ids::fingerprint(&[text.as_bytes()], 32);
     hash(given) == hash(known)
 }
 
@@ -294,7 +294,7 @@ fn check_value(listener: &Listener, value: &Value) -> Result<(), Refusal> {
     crate::tool::validation::check_value(&listener.schema, value).map_err(|cause| {
         Refusal::Invalid(format!(
             "the signal {} cannot take this: {cause}",
-            crate::support::text::quoted(&listener.name)
+            crate::support::messages::quoted(&listener.name)
         ))
     })
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
 use crate::support::clock::Clock;
-use crate::support::jsonrpc::to_json;
+use crate::support::json::to_json;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Event, Scope, Stop, TaskRecord};
 use crate::tasks::store::StoreError;

@@ -32,7 +32,7 @@ impl Location {
             other if ["postgres", "postgresql"].contains(&other) => needs("postgres"),
             other => Err(format!(
                 "the store {} is not known; use `memory`, `sqlite:FILE`, `file:DIR` or `postgres://…`",
-                crate::support::text::quoted(&crate::support::text::clip(other, 12))
+                crate::support::messages::quoted(&crate::support::messages::clip(other, 12))
             )),
         }
     }

@@ -11,9 +11,10 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Job, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::support::heap_size::weigh;
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::lru::Lru;
-use crate::tasks::model::{Delivery, Event, Scope, TaskRecord, weigh};
+use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
 use crate::wire::a2a::Timestamp;
 
 /// About what a task takes in the maps and lists, beside its record and its log.

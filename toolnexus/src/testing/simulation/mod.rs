@@ -17,7 +17,7 @@ use crate::auth::Caller;
 use crate::llm::{Conversations, MemoryConversations};
 use crate::support::clock::Clock;
 use crate::support::error::Error;
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tasks::model::{Scope, TaskRecord};
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::{Job, TaskStore as _};

@@ -13,8 +13,9 @@ use super::index::Operation;
 use super::run::Phase;
 use super::schedule::{Activity, Order};
 use super::{Fact, Journal, Recorded, State, Work};
-use crate::support::jsonrpc::to_json;
-use crate::support::text::{clip, fingerprint, quoted};
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
+use crate::support::messages::{clip, quoted};
 use crate::tool::{Context, ErrorKind, Outcome, ToolError, ToolSpec, Unanswered};
 
 /// Makes a call in the given context.

@@ -4,7 +4,7 @@ use std::task::Waker;
 
 use super::run::Phase;
 use super::{Fact, Journal, Question, Waits};
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::ToolError;
 
 /// Answers in a row that may go unused before the call is taken to be asking for ever.

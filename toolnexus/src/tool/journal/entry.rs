@@ -265,7 +265,7 @@ impl Question {
         Self {
             id: request.id.clone(),
             kind: request.kind(),
-            prompt: crate::support::text::clip(request.prompt(), 200).into_owned(),
+            prompt: crate::support::messages::clip(request.prompt(), 200).into_owned(),
             site,
             expires_at: request.expires_at,
         }

@@ -11,8 +11,8 @@ use super::Waits;
 use super::entry::{Entry, Fact};
 use super::index::Index;
 use crate::support::clock::Clock;
+use crate::support::ids::{fingerprint, new_id};
 use crate::support::limits::{JOURNAL_BYTES, exceeded};
-use crate::support::text::{fingerprint, new_id};
 
 /// What takes a journal from one run to the next.
 #[derive(Clone, Default)]

@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::entry::{Question, Sleep};
 use super::schedule::{Order, Turn, Watched};
 use super::{Callee, Journal, Part, Tools, Undo, Waits};
-use crate::support::text::fingerprint;
+use crate::support::ids::fingerprint;
 use crate::tool::{ToolError, Unanswered};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::run::Phase;
 use super::{Callee, Fact, Journal, Part, Recorded, State, Work};
 use crate::support::error::panic_message;
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::{Context, ErrorKind, ToolError};
 
 /// The undo of a finished step.

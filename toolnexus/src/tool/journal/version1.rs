@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use super::entry::{Import, PeerTask, RemoteWork};
 use super::index::child_path;
 use super::{Entry, Fact, Journal, Question, Recorded, RecordedError, Waits, Work};
-use crate::support::jsonrpc::to_json;
-use crate::support::text::fingerprint;
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
 use crate::tool::{Answer, ErrorKind, Output, Request};
 
 /// The most orders of their keys in which the arguments of one call are looked for.

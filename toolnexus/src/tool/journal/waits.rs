@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::support::text::quoted;
+use crate::support::messages::quoted;
 use crate::tool::Request;
 
 /// Any one of these lets the call go on.

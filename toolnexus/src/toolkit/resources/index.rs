@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::sync::broadcast;
 
 use crate::support::error::Error;
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::{Context, ErrorKind, Outcome, ToolError};
 use crate::toolkit::access::Grant;
 use crate::toolkit::resources::{List, Offer, Prompt, Resource};

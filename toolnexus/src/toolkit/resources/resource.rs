@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{List, Offer, template};
-use crate::support::jsonrpc::to_value;
+use crate::support::json::to_value;
 use crate::tool::{Content, Output, Tool};
 
 /// A resource to serve over MCP. [`#[resource]`](macro@crate::resource) makes one from a function.

@@ -6,7 +6,7 @@ use heck::ToSnakeCase as _;
 use rust_stemmers::{Algorithm, Stemmer};
 use serde_json::Value;
 
-use crate::support::text::clip;
+use crate::support::messages::clip;
 use crate::tool::ToolSpec;
 
 /// BM25's usual constants: how soon repeats stop counting, and how much length does.

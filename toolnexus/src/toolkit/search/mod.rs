@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Toolkit, View};
-use crate::support::text::{clip, did_you_mean, quoted, wildcard_match};
+use crate::support::messages::{clip, did_you_mean, quoted};
+use crate::support::names::wildcard_match;
 use crate::tool::{FnTool, Hint, Output, Source, Tool, ToolError, ToolSpec};
 
 /// When a toolkit is too large to show whole, and which of its tools are shown all the same.

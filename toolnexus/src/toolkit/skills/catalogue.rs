@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 
 use super::Skill;
-use crate::support::text::clip;
+use crate::support::messages::clip;
 
 /// Skills by name. Clones are cheap.
 #[derive(Debug, Clone, Default)]

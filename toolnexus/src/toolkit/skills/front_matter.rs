@@ -68,7 +68,7 @@ pub(super) fn parse(bytes: Vec<u8>, folder_name: Option<&str>) -> Result<Parsed,
         None => {
             let first = body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
             warnings.push("its front matter has no `description`, so its first line stands in; add one".to_owned());
-            crate::support::text::clip(first.ok_or("it has no `description` and no instructions; add them")?, 200)
+            crate::support::messages::clip(first.ok_or("it has no `description` and no instructions; add them")?, 200)
                 .into()
         }
     };
@@ -166,7 +166,7 @@ fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
 
 /// Each top-level key with the raw text after its colon, so that one bad field costs no other.
 fn entries(header: &str) -> Vec<(&str, String)> {
-    let is_key = |key: &str| !key.is_empty() && key.chars().all(crate::support::text::is_name_char);
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(crate::support::names::is_name_char);
     let content = || header.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
     let margin = content().map(|line| line.len() - line.trim_start_matches(' ').len()).min().unwrap_or(0);
     let mut entries: Vec<(&str, String)> = Vec::new();

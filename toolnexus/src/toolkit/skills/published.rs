@@ -9,7 +9,8 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::Skill;
-use crate::support::text::{clip, path_segment};
+use crate::support::messages::clip;
+use crate::support::net::path::path_segment;
 
 const MANIFEST: &str = "SKILL.md";
 /// The most files, and bytes in all of them, that a host must accept.

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::catalogue::lines_within;
 use super::{Skill, Skills};
 use crate::support::encoding::decode;
-use crate::support::text::{did_you_mean, quoted};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::binding::run_blocking;
 use crate::tool::{Arguments, Content, Context, Hint, Output, Source, Tool, ToolError, ToolSpec};
 

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::tasks::model::Change;
-use crate::wire::a2a::{Artifact, Message, Task, TaskStatus, or_default};
+use super::{Artifact, Message, Task, TaskStatus, or_default};
 
 /// One event of a stream. It serialises as A2A 1.0 does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -55,31 +54,6 @@ pub struct ArtifactUpdate {
 }
 
 impl StreamEvent {
-    /// An entry of a task's log as its callers see it, if they do.
-    pub(crate) fn of(change: Change, task_id: &str, context_id: &str) -> Option<Self> {
-        let (task_id, context_id) = (task_id.to_owned(), context_id.to_owned());
-        match change {
-            Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate { task_id, context_id, status })),
-            Change::Artifact { chunk, append, last, .. } => Some(Self::ArtifactUpdate(ArtifactUpdate {
-                task_id,
-                context_id,
-                artifact: chunk,
-                append,
-                last_chunk: last,
-            })),
-            Change::Message(_)
-            | Change::Journal(_)
-            | Change::Waiting(_)
-            | Change::Woken
-            | Change::Stopping(_)
-            | Change::Suspended(_)
-            | Change::Ending(_)
-            | Change::Checkpoint(_)
-            | Change::TakenOver
-            | Change::Resumed => None,
-        }
-    }
-
     /// Brings `task` up to date with this event.
     pub fn apply_to(self, task: &mut Task) {
         match self {

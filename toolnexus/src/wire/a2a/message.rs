@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{non_empty, or_default};
-use crate::support::jsonrpc::{present, to_value};
-use crate::support::text::new_id;
+use crate::support::ids::new_id;
+use crate::support::json::{present, to_value};
 use crate::tool::Answer;
 
 /// One turn in the talk between a client and an agent.
@@ -157,6 +157,19 @@ pub struct Artifact {
 }
 
 impl Artifact {
+    /// Continues it with `chunk`.
+    pub(crate) fn extend(&mut self, chunk: Self) {
+        self.metadata.extend(chunk.metadata);
+        for part in chunk.parts {
+            // A streamed answer reads back as one text, not as a part for each token.
+            let last = self.parts.last_mut().filter(|last| last.is_bare_text() && part.is_bare_text());
+            match (last.map(|last| &mut last.content), part.as_text()) {
+                (Some(PartContent::Text(text)), Some(more)) => text.push_str(more),
+                _ => self.parts.push(part),
+            }
+        }
+    }
+
     /// An artifact of one part, with a new id.
     pub fn new(part: impl Into<Part>) -> Self {
         Self::from_parts(vec![part.into()])

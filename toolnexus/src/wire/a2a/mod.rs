@@ -14,11 +14,13 @@ pub(crate) use fault::{Fault, Kind};
 pub(crate) use message::decode_base64;
 pub use message::{Artifact, Message, Part, PartContent, Role};
 pub(crate) use operation::Op;
-pub use task::{Task, TaskState, TaskStatus, Timestamp};
+pub use task::{Task, TaskStatus, Timestamp};
+
+pub use crate::tool::TaskState;
 pub use webhook::Webhook;
 pub(crate) use webhook::WebhookAuth;
 
-pub(crate) use crate::support::text::path_segment as segment;
+pub(crate) use crate::support::net::path::path_segment as segment;
 
 pub(crate) const CONTENT_TYPE: &str = "application/a2a+json";
 pub(crate) const VERSION_HEADER: &str = "a2a-version";

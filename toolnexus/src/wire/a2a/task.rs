@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Artifact, Message, or_default};
-use crate::tool::Request;
+use crate::tool::{Request, TaskState};
 
 /// A unit of work that an agent has taken on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -104,79 +104,6 @@ impl TaskStatus {
 /// Peers write times with no zone, or as numbers. That is no reason to lose their task.
 fn readable<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Timestamp::deserialize(Value::deserialize(member)?).ok())
-}
-
-/// Where a task stands.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum TaskState {
-    /// A peer did not say.
-    #[default]
-    #[serde(rename = "TASK_STATE_UNSPECIFIED", alias = "TASK_STATE_UNKNOWN")]
-    Unknown,
-    /// Accepted, and waiting for its turn.
-    #[serde(rename = "TASK_STATE_SUBMITTED")]
-    Submitted,
-    /// Running.
-    #[serde(rename = "TASK_STATE_WORKING")]
-    Working,
-    /// Waiting for the next message.
-    #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
-    InputRequired,
-    /// Waiting for a person to log in somewhere, and then for the next message.
-    #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
-    AuthRequired,
-    /// Done.
-    #[serde(rename = "TASK_STATE_COMPLETED")]
-    Completed,
-    /// Ended by an error.
-    #[serde(rename = "TASK_STATE_FAILED")]
-    Failed,
-    /// Ended by its caller.
-    #[serde(rename = "TASK_STATE_CANCELED", alias = "TASK_STATE_CANCELLED")]
-    Canceled,
-    /// Refused by the agent.
-    #[serde(rename = "TASK_STATE_REJECTED")]
-    Rejected,
-}
-
-impl TaskState {
-    /// Whether the task has ended. It never changes again.
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
-    }
-
-    /// Whether the task waits for its caller.
-    pub fn is_waiting(self) -> bool {
-        matches!(self, Self::InputRequired | Self::AuthRequired)
-    }
-
-    /// Whether nothing more happens unless the caller acts.
-    pub fn is_settled(self) -> bool {
-        self.is_final() || self.is_waiting()
-    }
-}
-
-impl TaskState {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Unknown => "unknown",
-            Self::Submitted => "submitted",
-            Self::Working => "working",
-            Self::InputRequired => "input-required",
-            Self::AuthRequired => "auth-required",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Canceled => "canceled",
-            Self::Rejected => "rejected",
-        }
-    }
-}
-
-impl std::fmt::Display for TaskState {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(self.as_str())
-    }
 }
 
 /// A moment, written as RFC 3339 in UTC. It converts to and from [`SystemTime`].

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::StreamEvent;
 use super::from_legacy::{each, within};
-use crate::support::jsonrpc::to_value;
+use crate::support::json::to_value;
 
 /// `TASK_STATE_INPUT_REQUIRED` becomes `input-required`.
 fn respell(word: &mut Value, prefix: &str) {

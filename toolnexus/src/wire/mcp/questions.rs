@@ -42,7 +42,7 @@ pub(crate) fn to_answer(request: &Request, result: &Value) -> Result<Answer, Str
         RequestKind::Sampling | RequestKind::Roots if result.is_object() => Ok(request.reply(result.clone())),
         _ => Elicited::deserialize(result)
             .map(|elicited| elicited.answer(request))
-            .map_err(|error| crate::support::text::clip(&error.to_string(), 300).into()),
+            .map_err(|error| crate::support::messages::clip(&error.to_string(), 300).into()),
     }
 }
 

@@ -46,7 +46,7 @@ impl Callback {
             let (query, verdict) = arrived.recv().await.ok_or("the listener has closed")?;
             let refusal = url::form_urlencoded::parse(query.as_bytes())
                 .find(|(name, _)| name == "error")
-                .map(|(_, error)| crate::support::text::quoted(&error));
+                .map(|(_, error)| crate::support::messages::quoted(&error));
             let result = match refusal {
                 Some(error) => Err(format!("the authorization server said {error}")),
                 None => exchange(format!("{}?{query}", self.uri)).await,

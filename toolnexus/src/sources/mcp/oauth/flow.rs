@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Login;
 use super::callback::Callback;
 use super::tokens::Saved;
-use crate::support::text::{clip, with_causes};
+use crate::support::messages::{clip, with_causes};
 
 /// How long the person may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(600);

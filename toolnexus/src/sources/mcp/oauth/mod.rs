@@ -142,7 +142,7 @@ impl Login {
             Ok(Ok(token)) => Ok(token),
             // The refresh token may well be good, so nobody is asked to log in.
             Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => {
-                Err(Fault::Closed(crate::support::text::clip(&self.vars.redact(&error.to_string()), 500).into()))
+                Err(Fault::Closed(crate::support::messages::clip(&self.vars.redact(&error.to_string()), 500).into()))
             }
             _ => Ok(None),
         }

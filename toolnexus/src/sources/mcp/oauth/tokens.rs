@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::support::encoding::read_bounded;
-use crate::support::text::{fingerprint, new_id};
+use crate::support::ids::{fingerprint, new_id};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Saved {

@@ -14,7 +14,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Database {
     engine: Engine,
-    pub(crate) wakeups: Arc<Wakeups>,
+    pub(super) wakeups: Arc<Wakeups>,
 }
 
 enum Engine {

@@ -17,9 +17,9 @@ use database::Database;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::support::jsonrpc::to_json;
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
 use crate::support::limits::Limits;
-use crate::support::text::fingerprint;
 use crate::tasks::store::StoreError;
 
 /// A store in a database, which outlives the process. It needs the feature `sqlite` or `postgres`.

@@ -8,7 +8,7 @@ use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 use super::database::{Argument, arguments};
 use super::timers::wake_millis;
 use super::{SqlStore, key, read};
-use crate::support::jsonrpc::to_json;
+use crate::support::json::to_json;
 use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord};
 use crate::tasks::store::{Job, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::wire::a2a::Timestamp;

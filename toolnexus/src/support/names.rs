@@ -1,0 +1,54 @@
+//! The names of tools and agents, and the patterns that match them.
+
+/// Replaces every character outside `[A-Za-z0-9_-]` with `_`.
+///
+/// This is how the name of a server, a peer or one of their tools becomes part of a tool name.
+///
+/// ```
+/// assert_eq!(toolnexus::sanitize("io.example/docs"), "io_example_docs");
+/// ```
+pub fn sanitize(name: &str) -> String {
+    name.chars().map(|c| if is_name_char(c) { c } else { '_' }).collect()
+}
+
+pub(crate) fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// `HTTPHelpDesk 2` gives `http-help-desk-2`.
+pub(crate) fn kebab_case(name: &str) -> String {
+    heck::ToKebabCase::to_kebab_case(name)
+}
+
+/// Whether `name` fits `pattern`, in which `*` stands for any run of characters.
+pub(crate) fn wildcard_match(pattern: &str, name: &str) -> bool {
+    let mut pieces = pattern.split('*');
+    let Some(mut rest) = pieces.next().and_then(|first| name.strip_prefix(first)) else {
+        return false;
+    };
+    let Some(last) = pieces.next_back() else {
+        return rest.is_empty();
+    };
+    for piece in pieces {
+        match rest.split_once(piece) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.ends_with(last)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_match_runs_of_characters() {
+        for (pattern, name) in [("a", "a"), ("*", ""), ("a*", "abc"), ("*c", "abc"), ("a*b*c", "a_b_b_c")] {
+            assert!(wildcard_match(pattern, name), "{pattern} {name}");
+        }
+        for (pattern, name) in [("a", "ab"), ("a*a", "a"), ("*b", "abc"), ("a*b*c", "acb")] {
+            assert!(!wildcard_match(pattern, name), "{pattern} {name}");
+        }
+    }
+}

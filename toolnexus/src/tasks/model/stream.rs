@@ -1,0 +1,31 @@
+//! Turns the events of a task's log into the events that its callers see.
+
+use super::Change;
+use crate::wire::a2a::{ArtifactUpdate, StatusUpdate, StreamEvent};
+
+impl StreamEvent {
+    /// An entry of a task's log as its callers see it, if they do.
+    pub(crate) fn of(change: Change, task_id: &str, context_id: &str) -> Option<Self> {
+        let (task_id, context_id) = (task_id.to_owned(), context_id.to_owned());
+        match change {
+            Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate { task_id, context_id, status })),
+            Change::Artifact { chunk, append, last, .. } => Some(Self::ArtifactUpdate(ArtifactUpdate {
+                task_id,
+                context_id,
+                artifact: chunk,
+                append,
+                last_chunk: last,
+            })),
+            Change::Message(_)
+            | Change::Journal(_)
+            | Change::Waiting(_)
+            | Change::Woken
+            | Change::Stopping(_)
+            | Change::Suspended(_)
+            | Change::Ending(_)
+            | Change::Checkpoint(_)
+            | Change::TakenOver
+            | Change::Resumed => None,
+        }
+    }
+}
