@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::handler::Handler;
 use super::{Agent, NO_MODEL};
+use crate::auth::Scope;
 use crate::llm::{Client, Meter, Status};
 use crate::support::names::sanitize;
-use crate::tasks::model::Scope;
 use crate::tasks::runtime::{Origin, TaskContext};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
 use crate::toolkit::Toolkit;

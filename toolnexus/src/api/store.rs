@@ -5,5 +5,7 @@
 //! at their own pace. [`MemoryStore`] is the default, and `SqlStore` outlives the process. Implement
 //! [`TaskStore`] for another, and test it with `testing::check_task_store`.
 
-pub use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
-pub use crate::tasks::store::{Cursor, Job, MemoryStore, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
+pub use crate::auth::Scope;
+pub use crate::support::error::StoreError;
+pub use crate::tasks::model::{Delivery, Event, TaskRecord};
+pub use crate::tasks::store::{Cursor, Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore};

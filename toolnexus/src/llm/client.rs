@@ -13,8 +13,8 @@ use super::{
     Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError, ModelRequest, Pending,
     Provider, Run,
 };
-use crate::tasks::model::Scope;
-use crate::tasks::store::StoreError;
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::tool::{Answer, Request};
 use crate::toolkit::{ToolHooks, ToolSearch, Toolkit};
 

@@ -2,9 +2,9 @@
 
 use super::store::Key;
 use super::{Client, Message, Pending, Run};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::support::ids::new_id;
-use crate::tasks::model::Scope;
-use crate::tasks::store::StoreError;
 use crate::tool::Answer;
 use crate::toolkit::Toolkit;
 

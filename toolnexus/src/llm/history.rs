@@ -10,7 +10,7 @@ use super::record::{Opening, Reply, Summary};
 use super::store::Held;
 use super::transcript::repair;
 use super::{Message, Role, ToolCall, ToolResult};
-use crate::tasks::store::StoreError;
+use crate::support::error::StoreError;
 
 #[derive(Default)]
 pub(super) struct History {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Message, ModelError, Pending, ToolCall, ToolResult, Usage};
-use crate::tasks::store::StoreError;
+use crate::support::error::StoreError;
 use crate::tool::{AnswerError, Request, ToolError};
 
 /// What a run came to.

@@ -17,8 +17,7 @@ use super::nested::{Parent, drive_within};
 use super::store::Key;
 use super::typed::Wanted;
 use super::{Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
-use crate::auth::Caller;
-use crate::tasks::model::Scope;
+use crate::auth::{Caller, Scope};
 use crate::tool::{Answer, Context};
 use crate::toolkit::Toolkit;
 

@@ -6,12 +6,13 @@ use futures_util::future::{join_all, try_join_all};
 use serde_json::{Map, json};
 use tokio::time::{sleep, timeout};
 
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::llm::{self, ConversationStore};
 use crate::support::clock::later;
+use crate::support::error::StoreError;
 use crate::support::ids::new_id;
-use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord, Waiting};
-use crate::tasks::store::{Job, StoreError, TaskQuery, TaskStore, TimerStore};
+use crate::tasks::model::{Change, Delivery, Event, TaskRecord, Waiting};
+use crate::tasks::store::{Job, TaskQuery, TaskStore, TimerStore};
 use crate::tool::journal::Waits;
 use crate::wire::a2a::{Artifact, Message, TaskState, TaskStatus, Timestamp, Webhook};
 

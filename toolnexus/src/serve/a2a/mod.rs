@@ -24,11 +24,11 @@ pub(crate) use http::router;
 pub use profile::A2aProfile;
 pub use resolver::{AgentResolver, Route};
 
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::llm::{Client, Conversations};
 use crate::serve::admission::Gate;
 use crate::support::error::Problem;
-use crate::tasks::model::{Scope, TaskRecord};
+use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Runtime, Steward};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Fault;

@@ -14,12 +14,13 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument as _;
 
 use super::profile::PushSettings;
+use crate::auth::Scope;
 use crate::support::ids::new_id;
 use crate::support::json::to_json;
 use crate::support::limits::exceeded;
 use crate::support::net::address_guard::AddressGuard;
 use crate::support::net::client::describe;
-use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord};
+use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Runtime, Until};
 use crate::tasks::store::Job;
 use crate::toolkit::Metric;

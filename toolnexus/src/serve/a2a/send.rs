@@ -8,9 +8,10 @@ use futures_util::{StreamExt as _, TryStreamExt as _};
 use super::operations::{Answer, Request};
 use super::params::{Params, required};
 use super::{Service, bridge};
+use crate::auth::Scope;
 use crate::support::ids::new_id;
 use crate::support::messages::quoted;
-use crate::tasks::model::{Change, Ending, Scope, TaskRecord};
+use crate::tasks::model::{Change, Ending, TaskRecord};
 use crate::tasks::runtime::{Accepted, Origin, Refusal, Until};
 use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, PartContent, StreamEvent, Task};
 

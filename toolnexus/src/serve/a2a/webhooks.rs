@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::Service;
 use super::operations::Answer;
 use super::params::Params;
-use crate::tasks::model::Scope;
+use crate::auth::Scope;
 use crate::tasks::runtime::{Accepted, Origin};
 use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, Webhook};
 

@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Visit;
+use crate::auth::Scope;
 use crate::support::messages::clip;
-use crate::tasks::model::{Change, Event, Scope, TaskRecord};
+use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::TaskQuery;
 use crate::wire::a2a::{Message, Task, TaskState};

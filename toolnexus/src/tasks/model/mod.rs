@@ -10,5 +10,5 @@ mod waiting;
 pub(crate) use chunks::Pieces;
 pub use delivery::Delivery;
 pub(crate) use record::{Change, Ending};
-pub use record::{Event, Scope, TaskRecord};
+pub use record::{Event, TaskRecord};
 pub(crate) use waiting::{Signals, Stop, Waiting};

@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::{Chunk, Output};
 use super::{Origin, Reply};
+use crate::auth::Scope;
 use crate::support::error::panic_message;
-use crate::tasks::model::{Scope, TaskRecord};
+use crate::tasks::model::TaskRecord;
 use crate::tool::journal::{Activity, Ending, OnWait, Tools as _};
 use crate::tool::{self, Context, ErrorKind, ToolError};
 use crate::toolkit::Toolkit;

@@ -10,8 +10,9 @@ use tokio::time::Instant;
 
 use super::writer::PAUSE;
 use super::{Accepted, Refusal, Runtime, STOPPING};
+use crate::auth::Scope;
 use crate::support::limits::exceeded;
-use crate::tasks::model::{Change, Event, Scope, TaskRecord};
+use crate::tasks::model::{Change, Event, TaskRecord};
 
 const BATCH: usize = 64;
 /// A reader that takes this long over one batch is slow, and not just outrun by a burst.

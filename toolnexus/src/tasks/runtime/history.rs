@@ -3,8 +3,8 @@
 use super::Runtime;
 use super::sent::Sent;
 use super::writer::BATCH;
+use crate::support::error::StoreError;
 use crate::tasks::model::{Change, Event, TaskRecord};
-use crate::tasks::store::StoreError;
 use crate::tool::journal::Entry;
 
 #[derive(Default)]

@@ -12,9 +12,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::writer::status_of;
 use super::{Origin, Refusal, Runtime};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::support::limits::{exceeded, millis};
-use crate::tasks::model::{Change, Event, Scope, Stop, TaskRecord};
-use crate::tasks::store::{Job, StoreError};
+use crate::tasks::model::{Change, Event, Stop, TaskRecord};
+use crate::tasks::store::Job;
 use crate::wire::a2a::{Message, TaskState};
 
 /// Jobs that are adopted at a time, so that the replicas share those of a dead one.

@@ -31,14 +31,14 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use waking::{SIGNAL_PATH, SignalName};
 
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::support::clock::Clock;
-use crate::support::error::shield;
+use crate::support::error::{StoreError, shield};
 use crate::support::heap_size::weigh_members;
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::messages::quoted;
-use crate::tasks::model::{Change, Event, Scope, TaskRecord};
-use crate::tasks::store::{Job, StoreError, TaskStore};
+use crate::tasks::model::{Change, Event, TaskRecord};
+use crate::tasks::store::{Job, TaskStore};
 use crate::tool::journal::{Ending, Entry};
 use crate::toolkit::{Metric, Metrics, Toolkit};
 use crate::wire::a2a::{Message, TaskState};

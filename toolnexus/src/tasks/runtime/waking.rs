@@ -10,9 +10,11 @@ use tokio::sync::Semaphore;
 
 use super::writer::status_of;
 use super::{Refusal, Runtime, STOPPING, question};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::support::limits::exceeded;
-use crate::tasks::model::{Change, Scope, Stop, TaskRecord};
-use crate::tasks::store::{Job, StoreError};
+use crate::tasks::model::{Change, Stop, TaskRecord};
+use crate::tasks::store::Job;
 use crate::tool::AnswerError;
 use crate::tool::journal::{Arrival, Entry, Fact, Listener, Waits};
 use crate::wire::a2a::{Message, TaskState, TaskStatus, Timestamp};

@@ -13,11 +13,12 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
+use crate::auth::Scope;
 use crate::support::clock::Clock;
+use crate::support::error::StoreError;
 use crate::support::json::to_json;
 use crate::support::limits::exceeded;
-use crate::tasks::model::{Change, Event, Scope, Stop, TaskRecord};
-use crate::tasks::store::StoreError;
+use crate::tasks::model::{Change, Event, Stop, TaskRecord};
 use crate::tool::journal::{Entry, Log, TaskLog};
 use crate::wire::a2a::{Message, Role, TaskState, TaskStatus};
 

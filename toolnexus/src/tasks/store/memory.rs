@@ -10,11 +10,13 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Job, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
+use super::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::support::heap_size::weigh;
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::lru::Lru;
-use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
+use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::wire::a2a::Timestamp;
 
 /// About what a task takes in the maps and lists, beside its record and its log.

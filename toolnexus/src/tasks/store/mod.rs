@@ -8,7 +8,6 @@ mod query;
 pub(crate) mod sql;
 mod timers;
 
-use std::error::Error;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,19 +17,9 @@ pub use memory::MemoryStore;
 pub use query::{Cursor, TaskPage, TaskQuery};
 pub use timers::TimerStore;
 
-use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
-
-/// The store could not do what was asked. Callers get HTTP 503, and the cause goes to the log.
-#[derive(Debug, thiserror::Error)]
-#[error("the store failed: {0}")]
-pub struct StoreError(#[source] Box<dyn Error + Send + Sync>);
-
-impl StoreError {
-    /// Wraps the error of a database, or a message.
-    pub fn new(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self(cause.into())
-    }
-}
+use crate::auth::Scope;
+use crate::support::error::StoreError;
+use crate::tasks::model::{Delivery, Event, TaskRecord};
 
 /// Work that one process at a time should do: the run of a task, or the deliveries to one of its webhooks.
 ///

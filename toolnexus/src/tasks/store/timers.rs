@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Scope, StoreError};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::wire::a2a::Timestamp;
 
 /// Finds tasks by their wake times, and by their ids alone. [`TaskStore::timers`](super::TaskStore::timers) gives it.

@@ -13,12 +13,12 @@ use serde_json::{Map, Value, json};
 
 use super::ORIGIN;
 use crate::app::{App, Service, TaskError};
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::llm::{Conversations, MemoryConversations};
 use crate::support::clock::Clock;
 use crate::support::error::Error;
 use crate::support::messages::quoted;
-use crate::tasks::model::{Scope, TaskRecord};
+use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::{Job, TaskStore as _};
 use crate::tool::Answer;

@@ -10,9 +10,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::crash::{Crash, Moment};
-use crate::tasks::model::{Delivery, Event, Scope, TaskRecord};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
+use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::tasks::runtime::Runtime;
-use crate::tasks::store::{Job, MemoryStore, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::tasks::store::{Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::wire::a2a::Timestamp;
 
 /// What outlives each process.

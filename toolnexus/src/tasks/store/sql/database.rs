@@ -7,12 +7,13 @@ use sqlx::AssertSqlSafe;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::wakeups::Wakeups;
-use crate::tasks::store::{Location, StoreError};
+use crate::support::error::StoreError;
+use crate::tasks::store::Location;
 
 /// The longest that one statement may take, the wait for a connection included.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(crate) struct Database {
+pub(super) struct Database {
     engine: Engine,
     pub(super) wakeups: Arc<Wakeups>,
 }
@@ -25,9 +26,9 @@ enum Engine {
 }
 
 /// What each `{word}` in a statement stands for.
-pub(crate) type Words = &'static [(&'static str, &'static str)];
+pub(super) type Words = &'static [(&'static str, &'static str)];
 
-pub(crate) fn spell(words: Words, sql: &str) -> AssertSqlSafe<String> {
+pub(super) fn spell(words: Words, sql: &str) -> AssertSqlSafe<String> {
     let (mut spelt, mut rest) = (String::with_capacity(2 * sql.len()), sql);
     while let Some((start, end)) = rest.find('{').zip(rest.find('}')) {
         let word = &rest[start..=end];
@@ -41,9 +42,9 @@ pub(crate) fn spell(words: Words, sql: &str) -> AssertSqlSafe<String> {
 }
 
 /// Every statement gives rows of this shape.
-pub(crate) type Row = (i64, String);
+pub(super) type Row = (i64, String);
 
-pub(crate) enum Argument {
+pub(super) enum Argument {
     Text(Option<String>),
     Number(Option<i64>),
 }
@@ -84,7 +85,7 @@ impl From<Duration> for Argument {
 macro_rules! arguments {
     ($($value:expr),*) => { vec![$($crate::tasks::store::sql::database::Argument::from($value)),*] };
 }
-pub(crate) use arguments;
+pub(super) use arguments;
 
 /// Runs a statement on a pool of either kind.
 macro_rules! fetch {
@@ -93,13 +94,13 @@ macro_rules! fetch {
             $crate::tasks::store::sql::database::Argument::Text(text) => query.bind(text.as_deref()),
             $crate::tasks::store::sql::database::Argument::Number(number) => query.bind(*number),
         });
-        bound.fetch_all($pool).await.map_err($crate::tasks::store::StoreError::new)
+        bound.fetch_all($pool).await.map_err($crate::support::error::StoreError::new)
     }};
 }
-pub(crate) use fetch;
+pub(super) use fetch;
 
 impl Database {
-    pub(crate) async fn open(url: &str) -> Result<Self, StoreError> {
+    pub(super) async fn open(url: &str) -> Result<Self, StoreError> {
         let wakeups = Arc::new(Wakeups::default());
         let engine = match Location::parse(url).map_err(StoreError::new)? {
             Location::Memory => return Err(StoreError::new("`memory` is no database; use `MemoryStore`")),
@@ -112,7 +113,7 @@ impl Database {
     }
 
     /// A statement is a task of its own. Its caller may stop polling it for a while, and it must not hold a connection meanwhile.
-    pub(crate) async fn run(
+    pub(super) async fn run(
         self: &Arc<Self>,
         sql: &'static str,
         arguments: Vec<Argument>,
@@ -134,7 +135,7 @@ impl Database {
     }
 
     /// Whether a statement with `RETURNING` has changed a row.
-    pub(crate) async fn changes(
+    pub(super) async fn changes(
         self: &Arc<Self>,
         sql: &'static str,
         arguments: Vec<Argument>,
@@ -143,7 +144,7 @@ impl Database {
     }
 
     /// Wakes those who wait for this task, here and on other replicas.
-    pub(crate) fn announce(&self, id: &str) {
+    pub(super) fn announce(&self, id: &str) {
         self.wakeups.wake(id);
         match &self.engine {
             #[cfg(feature = "sqlite")]
@@ -154,7 +155,7 @@ impl Database {
     }
 
     /// How long a reader waits for a wake-up before it looks for itself.
-    pub(crate) fn poll_every(&self) -> Duration {
+    pub(super) fn poll_every(&self) -> Duration {
         match &self.engine {
             // Nothing tells of what another process writes to the file.
             #[cfg(feature = "sqlite")]

@@ -1,6 +1,7 @@
 //! Tasks and conversations in SQLite or PostgreSQL. Each operation is one statement, the same for both.
 
-pub(crate) mod database;
+mod conversations;
+mod database;
 mod migrations;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -17,10 +18,10 @@ use database::Database;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::support::error::StoreError;
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::limits::Limits;
-use crate::tasks::store::StoreError;
 
 /// A store in a database, which outlives the process. It needs the feature `sqlite` or `postgres`.
 ///
@@ -34,7 +35,7 @@ use crate::tasks::store::StoreError;
 /// ```
 #[derive(Clone)]
 pub struct SqlStore {
-    pub(crate) database: Arc<Database>,
+    database: Arc<Database>,
     /// How long a run that has gone silent keeps its conversation.
     pub(crate) lease: Duration,
 }
@@ -58,12 +59,12 @@ impl std::fmt::Debug for SqlStore {
 }
 
 /// Stands for a value in an index, however long that is and whatever it holds.
-pub(crate) fn key(value: &impl Serialize) -> String {
+fn key(value: &impl Serialize) -> String {
     fingerprint(&[to_json(value).as_bytes()], 20)
 }
 
 /// Reads JSON that this store wrote. It wraps requests, and so may nest a little deeper than they may.
-pub(crate) fn read<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
+fn read<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
     let mut reader = serde_json::Deserializer::from_str(json);
     reader.disable_recursion_limit();
     T::deserialize(&mut reader).map_err(StoreError::new)

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::database::{Argument, PATIENCE, Row, Words, fetch, spell};
 use super::migrations::migrate;
 use super::wakeups::Wakeups;
-use crate::tasks::store::StoreError;
+use crate::support::error::StoreError;
 
 macro_rules! trigger {
     ($name:literal, $change:literal) => {

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::database::{Argument, PATIENCE, Row, Words, fetch, spell};
 use super::migrations::migrate;
-use crate::tasks::store::StoreError;
+use crate::support::error::StoreError;
 
 const WORDS: Words = &[
     ("{after each append}", "CREATE TRIGGER toolnexus_appended AFTER INSERT ON toolnexus_events BEGIN"),

@@ -8,9 +8,11 @@ use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 use super::database::{Argument, arguments};
 use super::timers::wake_millis;
 use super::{SqlStore, key, read};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::support::json::to_json;
-use crate::tasks::model::{Change, Delivery, Event, Scope, TaskRecord};
-use crate::tasks::store::{Job, StoreError, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
+use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::wire::a2a::Timestamp;
 
 /// A read stores the record anew if it had to apply more than this many appends, or bytes of them, and those outweigh

@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::database::{Argument, arguments};
 use super::{SqlStore, read};
-use crate::tasks::model::Scope;
-use crate::tasks::store::{StoreError, TaskStore as _, TimerStore};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
+use crate::tasks::store::{TaskStore as _, TimerStore};
 use crate::wire::a2a::Timestamp;
 
 /// The part of a stored record that says whose it is. It never changes, so any snapshot has it.

@@ -6,13 +6,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::database::{Argument, arguments};
+use super::{SqlStore, key, read};
+use crate::auth::Scope;
 use crate::llm::{ConversationStore, Message};
+use crate::support::error::StoreError;
 use crate::support::ids::new_id;
 use crate::support::json::to_json;
-use crate::tasks::model::Scope;
-use crate::tasks::store::StoreError;
-use crate::tasks::store::sql::database::{Argument, arguments};
-use crate::tasks::store::sql::{SqlStore, key, read};
 
 const SLOWEST_POLL: Duration = Duration::from_millis(250);
 

@@ -1,8 +1,5 @@
 //! Where conversations are kept, and the lock that lets one run at a time add to each.
 
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-mod sql;
-
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -12,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OwnedMutexGuard;
 
 use super::Message;
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::support::heap_size::weigh;
 use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
-use crate::tasks::model::Scope;
-use crate::tasks::store::StoreError;
 
 /// Storage for transcripts. The same id in two scopes is two conversations.
 ///
