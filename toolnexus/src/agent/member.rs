@@ -45,7 +45,7 @@ impl Tool for Member {
         if !self.agent.allows(cx.caller(), None) {
             return Err(format!("this caller may not use the agent `{}`", self.agent.name).into());
         }
-        let calling = cx.audience.toolkit.as_ref().and_then(|toolkit| toolkit.downcast_ref::<Toolkit>());
+        let calling = cx.requester.toolkit.as_ref().and_then(|toolkit| toolkit.downcast_ref::<Toolkit>());
         let toolkit =
             self.agent.view(&calling.map(Toolkit::for_member).unwrap_or_default(), cx.caller().name().is_some());
         match &self.agent.handler {

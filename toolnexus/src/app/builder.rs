@@ -11,9 +11,9 @@ use crate::agent::Agent;
 use crate::app::registry::{AnnotatedSkill, Selection};
 use crate::support::error::{Error, Problem, settle};
 use crate::support::limits::{Limits, millis};
-use crate::tool::{Abilities, StateMap, Tool};
+use crate::tool::{Capabilities, StateMap, Tool};
 use crate::toolkit::metrics::OnMetric;
-use crate::toolkit::resources::{Offer, Prompt, Resource};
+use crate::toolkit::resources::{Primitive, Prompt, Resource};
 use crate::toolkit::skills::Skill;
 use crate::toolkit::{Approval, Metric, Settings, ToolHooks, Toolkit};
 
@@ -24,7 +24,7 @@ pub struct ToolkitBuilder {
     selection: Selection,
     state: StateMap,
     tools: Vec<Arc<dyn Tool>>,
-    offers: Vec<Offer>,
+    primitives: Vec<Primitive>,
     skills: Vec<Skill>,
     skill_folders: Vec<PathBuf>,
     hooks: Vec<Arc<dyn ToolHooks>>,
@@ -123,13 +123,13 @@ impl ToolkitBuilder {
 
     /// Adds a resource for MCP clients.
     pub fn resource(mut self, resource: Resource) -> Self {
-        self.offers.push(resource.0);
+        self.primitives.push(resource.0);
         self
     }
 
     /// Adds a prompt for MCP clients.
     pub fn prompt(mut self, prompt: Prompt) -> Self {
-        self.offers.push(prompt.0);
+        self.primitives.push(prompt.0);
         self
     }
 
@@ -230,13 +230,13 @@ impl ToolkitBuilder {
     /// Servers older than the revision 2026-07-28 are told only as they connect, so without this
     /// they ask nothing, even of a [`Client`](crate::Client) with a `wait_for`.
     pub fn attended(mut self) -> Self {
-        self.settings.abilities = Abilities { form: true, url: true, ..self.settings.abilities };
+        self.settings.capabilities = Capabilities { form: true, url: true, ..self.settings.capabilities };
         self
     }
 
     /// The same for a toolkit whose callers may be MCP clients, which may have a model and roots too.
     pub(super) fn relaying(mut self) -> Self {
-        self.settings.abilities = Abilities::RELAY;
+        self.settings.capabilities = Capabilities::RELAY;
         self
     }
 
@@ -261,7 +261,7 @@ impl ToolkitBuilder {
         problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
         #[cfg(feature = "client")]
         self.sources.install(&toolkit, problems);
-        problems.extend(self.offers.into_iter().filter_map(|offer| toolkit.offer(offer).err()).map(Problem::error));
+        problems.extend(self.primitives.into_iter().filter_map(|primitive| toolkit.add_primitive(primitive).err()).map(Problem::error));
 
         let mut origins: HashMap<_, _> =
             toolkit.skills().iter().map(|skill| (skill.name().to_owned(), "the program".to_owned())).collect();

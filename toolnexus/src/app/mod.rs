@@ -261,7 +261,7 @@ impl App {
         settle(problems)?;
         on_planned.into_iter().for_each(|callback| callback(&plan.toolkit));
         plan.connect().await;
-        service.keep();
+        service.start_leases();
         Ok(service)
     }
 

@@ -10,13 +10,13 @@ use super::Setup;
 use crate::auth::Caller;
 use crate::auth::rate::Rates;
 use crate::serve::a2a::AgentListing;
-use crate::serve::admission::Gate;
+use crate::serve::admission::Admission;
 use crate::serve::probes::{probes, with_discovery};
 use crate::serve::{a2a, mcp, signals};
 use crate::support::error::{Error, Problem};
 use crate::support::net::hosts::Hosts;
 use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Runtime, Steward};
+use crate::tasks::runtime::{Runtime, TaskOwner};
 use crate::tasks::store::MemoryStore;
 use crate::tool::ToolError;
 use crate::toolkit::{Audit, Rule, Toolkit};
@@ -44,7 +44,7 @@ impl Service {
         problems: &mut Vec<Problem>,
     ) -> Self {
         let (limits, (name, version)) = (&toolkit.settings().limits, setup.program());
-        let gate = Arc::new(gate(&setup, toolkit, on_network, problems));
+        let admission = Arc::new(admission(&setup, toolkit, on_network, problems));
         let by_default = if setup.authenticator.is_some() { Audit::log } else { Audit::off };
         let (own, toolkit) = (toolkit, &toolkit.audited(setup.audit.unwrap_or_else(by_default)));
         #[cfg(all(feature = "builtins", feature = "config"))]
@@ -71,7 +71,7 @@ impl Service {
         });
         let runtime = Runtime::new(store, limits, on_task, toolkit.metrics().clone(), setup.clock);
         // A request's `Host` is its sender's to choose, so it has no say in a URL that is handed to others.
-        if let Some(url) = gate.hosts.public_url().map(str::to_owned).or(setup.listener_url) {
+        if let Some(url) = admission.hosts.public_url().map(str::to_owned).or(setup.listener_url) {
             runtime.base_url.get_or_init(|| url);
         }
 
@@ -86,10 +86,10 @@ impl Service {
         let mcp = setup
             .mcp
             .is_some()
-            .then(|| mcp::Service::new(toolkit, profile, runtime.clone(), gate.clone(), stopping.clone()));
+            .then(|| mcp::Service::new(toolkit, profile, runtime.clone(), admission.clone(), stopping.clone()));
         let a2a = setup.a2a.map(|profile| {
             let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
-            let (toolkit, runtime, gate) = (toolkit.clone(), runtime.clone(), gate.clone());
+            let (toolkit, runtime, admission) = (toolkit.clone(), runtime.clone(), admission.clone());
             a2a::Service::new(
                 profile,
                 a2a::Host {
@@ -97,7 +97,7 @@ impl Service {
                     client: setup.client,
                     conversations: setup.conversations,
                     runtime,
-                    gate,
+                    admission,
                     bridge,
                     version,
                 },
@@ -112,13 +112,13 @@ impl Service {
                 .route("/mcp", endpoint.clone())
                 .route("/mcp/", endpoint)
                 .route("/mcp/sse", mcp::sse::route(mcp.clone()));
-            router = router.merge(if gate.issuer().is_some() { with_discovery(routes, &gate) } else { routes });
+            router = router.merge(if admission.issuer().is_some() { with_discovery(routes, &admission) } else { routes });
         }
-        let mcp_steward = mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn Steward>);
-        let a2a_steward = a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn Steward>);
-        runtime.stewards.get_or_init(|| mcp_steward.chain(a2a_steward).collect());
+        let mcp_owner = mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn TaskOwner>);
+        let a2a_owner = a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn TaskOwner>);
+        runtime.owners.get_or_init(|| mcp_owner.chain(a2a_owner).collect());
         if mcp.is_some() || a2a.is_some() {
-            router = router.merge(signals::router(gate.clone(), runtime.clone()));
+            router = router.merge(signals::router(admission.clone(), runtime.clone()));
         }
         #[cfg(feature = "console")]
         if setup.has_console {
@@ -128,7 +128,7 @@ impl Service {
                 version,
                 toolkit: toolkit.clone(),
                 served,
-                gate: gate.clone(),
+                admission: admission.clone(),
                 runtime: runtime.clone(),
                 a2a: a2a.clone(),
             }));
@@ -139,14 +139,14 @@ impl Service {
             router = router.route("/console", axum::routing::get((axum::http::StatusCode::NOT_FOUND, cure)));
         }
         if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
-            router = router.merge(probes(gate, toolkit.clone(), runtime.clone(), stopping.clone()));
+            router = router.merge(probes(admission, toolkit.clone(), runtime.clone(), stopping.clone()));
         }
         Self { toolkit: own.clone(), owns_toolkit, router, served: toolkit.clone(), runtime, mcp, a2a, stopping }
     }
 
     /// Starts to take over the work that other processes have left in the store.
-    pub(super) fn keep(&self) {
-        self.runtime.keep();
+    pub(super) fn start_leases(&self) {
+        self.runtime.start_leases();
     }
 
     /// Waits until no task is at work any more, once the service is stopping.
@@ -210,7 +210,7 @@ impl Service {
     }
 }
 
-fn gate(setup: &Setup, toolkit: &Toolkit, on_network: bool, problems: &mut Vec<Problem>) -> Gate {
+fn admission(setup: &Setup, toolkit: &Toolkit, on_network: bool, problems: &mut Vec<Problem>) -> Admission {
     if on_network && setup.authenticator.is_none() && !setup.allow_anonymous {
         let cure = "set `toolnexus.auth` or `App::authenticate`, or pass `--allow-anonymous` (`App::allow_anonymous`)";
         problems.push(Problem::error(format!("anyone who can reach this address could call every tool; {cure}")));
@@ -227,7 +227,7 @@ fn gate(setup: &Setup, toolkit: &Toolkit, on_network: bool, problems: &mut Vec<P
     // Whoever can reach it is then at this machine, and may use everything anyway.
     let locals = (is_private && setup.access.0.is_empty()).then(|| Rule::callers(["*"]));
     let limits = toolkit.settings().limits.clone();
-    Gate {
+    Admission {
         hosts,
         authenticator: setup.authenticator.clone(),
         access: setup.access.clone(),

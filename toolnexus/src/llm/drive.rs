@@ -10,7 +10,7 @@ use super::calls::{Fresh, Turn};
 use super::client::paragraphs;
 use super::history::{History, Identity};
 use super::pending::Paused;
-use super::record::{End, Record, Reply, call_key};
+use super::record::{End, Record, RecordedTurn, call_key};
 use super::run::Plan;
 use super::store::Key;
 use super::transcript::admit;
@@ -100,7 +100,7 @@ impl<'a> Driver<'a> {
         if !plan.attended {
             cx = cx.unattended();
         }
-        cx.audience.run = Some(meter.clone());
+        cx.requester.run = Some(meter.clone());
         let is_given_up = cx.journal.is_unwinding();
         let end = record.end();
         Self {
@@ -204,7 +204,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Loads the conversation, and adds the prompt or the answer. Returns false if the run is stopped first.
-    async fn open(&mut self, beginning: &mut Beginning, replies: &[Reply]) -> Result<bool, Failure> {
+    async fn open(&mut self, beginning: &mut Beginning, replies: &[RecordedTurn]) -> Result<bool, Failure> {
         let journal = &self.cx.journal;
         let conversations = &self.plan.client.conversations;
         let mut held = None;
@@ -244,7 +244,7 @@ impl<'a> Driver<'a> {
 
     /// Records the answer to a `Pending`. A copy of that may have been resumed already, which only its stored
     /// conversation knows. No call goes on twice for that.
-    fn resume(&self, replies: &[Reply], answer: Option<Answer>) -> Result<(), AnswerError> {
+    fn resume(&self, replies: &[RecordedTurn], answer: Option<Answer>) -> Result<(), AnswerError> {
         let journal = &self.cx.journal;
         let stored = self.history.stored_results();
         let mut open = Waits::default();
@@ -269,7 +269,7 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn replay_turn(&mut self, mut reply: Reply, note: Option<String>) -> Turn {
+    fn replay_turn(&mut self, mut reply: RecordedTurn, note: Option<String>) -> Turn {
         self.add_note(note);
         if let Some(summary) = &reply.summary {
             self.history.replay_summary(summary);
@@ -331,8 +331,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn add_reply(&mut self, reply: Reply, fresh: Option<Fresh>) -> Turn {
-        let Reply { message, cut_off, dropped, .. } = reply;
+    fn add_reply(&mut self, reply: RecordedTurn, fresh: Option<Fresh>) -> Turn {
+        let RecordedTurn { message, cut_off, dropped, .. } = reply;
         let calls = message.calls().cloned().collect();
         self.text = message.text();
         // Providers refuse a message that is empty, or is reasoning alone.
@@ -354,7 +354,7 @@ impl<'a> Driver<'a> {
         &mut self,
         mut messages: Vec<Message>,
         toolkit: &Toolkit,
-    ) -> Result<Option<(Reply, Usage)>, ModelError> {
+    ) -> Result<Option<(RecordedTurn, Usage)>, ModelError> {
         let plan = self.plan;
         let summary = match plan.client.compact_above {
             Some(tokens) => Box::pin(self.compact(&mut messages, tokens)).await?,
@@ -370,7 +370,7 @@ impl<'a> Driver<'a> {
         let mut completion = plan.exchange(ModelRequest { system, messages, catalog }, &mut text).await?;
         let dropped = admit(&mut completion.message, completion.cut_off, self.history.messages());
         Ok(Some((
-            Reply { message: completion.message, cut_off: completion.cut_off, dropped, summary },
+            RecordedTurn { message: completion.message, cut_off: completion.cut_off, dropped, summary },
             completion.usage,
         )))
     }

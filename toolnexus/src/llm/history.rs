@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::record::{Opening, Reply, Summary};
+use super::record::{Opening, RecordedTurn, Summary};
 use super::store::Held;
 use super::transcript::repair;
 use super::{Message, Role, ToolCall, ToolResult};
@@ -34,7 +34,7 @@ pub(super) struct Identity<'a> {
     /// `None` if the run has no conversation.
     pub(super) tag: Option<String>,
     pub(super) prompt: Option<&'a Message>,
-    pub(super) replies: &'a [Reply],
+    pub(super) replies: &'a [RecordedTurn],
     pub(super) opening: Option<&'a Opening>,
     /// The run has ended, so what others have added after it is none of its history.
     pub(super) has_ended: bool,
@@ -193,7 +193,7 @@ mod tests {
     }
 
     fn base_of(stored: Vec<Message>, has_ended: bool) -> String {
-        let replies = [Reply { message: Message::assistant("A"), cut_off: false, dropped: Vec::new(), summary: None }];
+        let replies = [RecordedTurn { message: Message::assistant("A"), cut_off: false, dropped: Vec::new(), summary: None }];
         let prompt = Message::user("P");
         let identity =
             Identity { tag: Some("own".into()), prompt: Some(&prompt), replies: &replies, opening: None, has_ended };

@@ -31,7 +31,7 @@ impl Meter {
 
     /// That of the run which has made the call `cx`, if one has.
     pub(crate) fn of(cx: &Context) -> Option<Arc<Self>> {
-        cx.audience.run.clone()?.downcast().ok()
+        cx.requester.run.clone()?.downcast().ok()
     }
 
     /// This run, and each above it.

@@ -21,7 +21,7 @@ pub(super) struct Record(pub(super) Journal);
 /// One reply of the model.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Reply {
+pub(super) struct RecordedTurn {
     pub(super) message: Message,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) cut_off: bool,
@@ -89,11 +89,11 @@ impl Record {
     }
 
     /// Every reply so far. The first has the number 1.
-    pub(super) fn replies(&self) -> Vec<Reply> {
+    pub(super) fn replies(&self) -> Vec<RecordedTurn> {
         (1..).map_while(|number| self.read(&turn_key(number))).collect()
     }
 
-    pub(super) fn add_reply(&self, number: usize, reply: &Reply) {
+    pub(super) fn add_reply(&self, number: usize, reply: &RecordedTurn) {
         self.write(&turn_key(number), reply);
     }
 

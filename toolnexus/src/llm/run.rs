@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
             client: client.clone(),
             toolkit: toolkit.without_task().searchable(&client.search).and_hooks(&client.tool_hooks),
             caller: Caller::default(),
-            attended: client.wait_for.is_some() || toolkit.settings().abilities.form,
+            attended: client.wait_for.is_some() || toolkit.settings().capabilities.form,
             cancellation: CancellationToken::new(),
             events: None,
             wanted: None,
@@ -139,7 +139,7 @@ impl<'a> Run<'a> {
     /// ```
     pub fn part_of(mut self, cx: &Context) -> Self {
         self.plan.budget = Meter::of(cx);
-        self.plan.attended = cx.audience.abilities.form || self.plan.client.wait_for.is_some();
+        self.plan.attended = cx.requester.capabilities.form || self.plan.client.wait_for.is_some();
         self.parent = Some(Parent { cx: cx.clone(), checkpoint: None });
         self.caller(cx.caller().clone())
     }
@@ -208,7 +208,7 @@ impl<'a> Run<'a> {
         self.plan.wanted = Some(wanted.clone());
         // A pending run has no value, so within a handler its question can only be the task's.
         if let Some(cx) = self.handler.take().filter(|_| self.parent.is_none()) {
-            self.plan.attended |= cx.audience.abilities.form;
+            self.plan.attended |= cx.requester.capabilities.form;
             self.parent = Some(Parent { cx, checkpoint: None });
         }
         let result = self.await?;

@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::Message;
 use crate::auth::Scope;
 use crate::support::error::StoreError;
-use crate::support::heap_size::weigh;
+use crate::support::heap_size::heap_size;
 use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
 
@@ -73,10 +73,10 @@ pub(super) struct Key {
 
 /// The default store. It forgets the least recently used conversations once `stored_items`, a
 /// quarter of `stored_bytes` or `retention_ms` of the [`Limits`] is reached.
-pub struct MemoryConversations(Mutex<Lru<Key, Vec<Weighed>>>);
+pub struct MemoryConversations(Mutex<Lru<Key, Vec<SizedMessage>>>);
 
 /// A message with about the memory that it takes.
-type Weighed = (Message, usize);
+type SizedMessage = (Message, usize);
 
 impl MemoryConversations {
     /// An empty store with these limits.
@@ -117,9 +117,9 @@ impl ConversationStore for MemoryConversations {
         // If the conversation has been forgotten meanwhile, all of it is written.
         let mut stored = conversations.take(&key).unwrap_or_default();
         stored.truncate(kept.min(messages.len()));
-        stored.extend(messages[stored.len()..].iter().map(|message| (message.clone(), weigh(message))));
+        stored.extend(messages[stored.len()..].iter().map(|message| (message.clone(), heap_size(message))));
         if !stored.is_empty() {
-            let weight = weigh(&key) + stored.iter().map(|(_, weight)| weight).sum::<usize>();
+            let weight = heap_size(&key) + stored.iter().map(|(_, weight)| weight).sum::<usize>();
             conversations.insert(key, stored, weight);
         }
         Ok(())

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::drive::Beginning;
 use super::pending::Paused;
-use super::record::{Opening, Record, Reply, call_key};
+use super::record::{Opening, Record, RecordedTurn, call_key};
 use super::run::Plan;
 use super::store::Key;
 use super::{Message, Role, ToolCall, ToolResult, Usage};
@@ -127,7 +127,7 @@ impl Run {
         let Some(message) = self.turn.first() else { return waits };
         let is_earlier = |id: &&String| message.calls().all(|call| call.id != **id);
         let call_ids = self.tally.call_ids.iter().filter(is_earlier).cloned().collect();
-        record.add_reply(1, &Reply { message: message.clone(), cut_off: false, dropped: Vec::new(), summary: None });
+        record.add_reply(1, &RecordedTurn { message: message.clone(), cut_off: false, dropped: Vec::new(), summary: None });
         for (position, call) in message.calls().enumerate() {
             let key = call_key(1, position);
             // A call that may have run, and must not run twice, keeps the stand-in result that says so.

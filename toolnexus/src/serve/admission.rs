@@ -15,7 +15,7 @@ use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::net::hosts::Hosts;
 use crate::toolkit::{Access, Rule};
 
-pub(crate) struct Gate {
+pub(crate) struct Admission {
     pub(crate) hosts: Hosts,
     pub(crate) authenticator: Option<Arc<dyn Authenticator>>,
     pub(crate) access: Access,
@@ -60,7 +60,7 @@ impl Refused {
     }
 }
 
-impl Gate {
+impl Admission {
     pub(crate) fn check_host(&self, request: &Parts) -> Result<(), Refused> {
         self.hosts.check(request).map_err(|message| Refused { status: StatusCode::FORBIDDEN, message })
     }

@@ -13,7 +13,7 @@ use axum::routing::get;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::serve::admission::{Gate, Refused};
+use crate::serve::admission::{Admission, Refused};
 use crate::support::net::reply;
 use crate::tasks::runtime::Runtime;
 use crate::toolkit::{Metrics, Toolkit};
@@ -21,7 +21,7 @@ use crate::toolkit::{Metrics, Toolkit};
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// An orchestrator probes by address and with no token, so only the metrics pass the gate.
-pub(crate) fn probes(gate: Arc<Gate>, toolkit: Toolkit, runtime: Arc<Runtime>, stopping: CancellationToken) -> Router {
+pub(crate) fn probes(admission: Arc<Admission>, toolkit: Toolkit, runtime: Arc<Runtime>, stopping: CancellationToken) -> Router {
     let store = runtime.store.clone();
     let ready = async move || match () {
         () if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
@@ -29,9 +29,9 @@ pub(crate) fn probes(gate: Arc<Gate>, toolkit: Toolkit, runtime: Arc<Runtime>, s
         () => (StatusCode::OK, "ready\n"),
     };
     let metrics = async move |request: Parts| {
-        let caller = gate.admit(&request).await?;
+        let caller = admission.admit(&request).await?;
         // The labels name tools and servers that the rules may hide from this caller.
-        if !gate.access.0.is_empty() && !gate.is_operator(&caller) {
+        if !admission.access.0.is_empty() && !admission.is_operator(&caller) {
             return Err(Refused::not_an_operator());
         }
         Ok(reply::typed(
@@ -44,21 +44,21 @@ pub(crate) fn probes(gate: Arc<Gate>, toolkit: Toolkit, runtime: Arc<Runtime>, s
 }
 
 /// Adds the protected-resource metadata of RFC 9728 to MCP's routes, and points to it in each 401.
-pub(crate) fn with_discovery(mcp: Router, gate: &Arc<Gate>) -> Router {
+pub(crate) fn with_discovery(mcp: Router, admission: &Arc<Admission>) -> Router {
     let describe = |path: &'static str| {
-        get(async move |State(gate): State<Arc<Gate>>, request: Parts| {
-            let resource = format!("{}{path}", gate.base_url(&request));
-            let metadata = json!({ "resource": resource, "authorization_servers": [gate.issuer()], "bearer_methods_supported": ["header"] });
-            gate.check_host(&request).map(|()| reply::json(StatusCode::OK, metadata.to_string()))
+        get(async move |State(admission): State<Arc<Admission>>, request: Parts| {
+            let resource = format!("{}{path}", admission.base_url(&request));
+            let metadata = json!({ "resource": resource, "authorization_servers": [admission.issuer()], "bearer_methods_supported": ["header"] });
+            admission.check_host(&request).map(|()| reply::json(StatusCode::OK, metadata.to_string()))
         })
     };
     let metadata = Router::new().route(METADATA, describe("")).route(&format!("{METADATA}/mcp"), describe("/mcp"));
-    mcp.route_layer(from_fn_with_state(gate.clone(), challenge)).merge(metadata.with_state(gate.clone()))
+    mcp.route_layer(from_fn_with_state(admission.clone(), challenge)).merge(metadata.with_state(admission.clone()))
 }
 
-async fn challenge(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+async fn challenge(State(admission): State<Arc<Admission>>, request: Request, next: Next) -> Response {
     let (parts, body) = request.into_parts();
-    let base = gate.base_url(&parts);
+    let base = admission.base_url(&parts);
     let mut response = next.run(Request::from_parts(parts, body)).await;
     if response.status() == StatusCode::UNAUTHORIZED
         && let Ok(challenge) = HeaderValue::try_from(format!(r#"Bearer resource_metadata="{base}{METADATA}/mcp""#))

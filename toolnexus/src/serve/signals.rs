@@ -8,23 +8,23 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use serde_json::Value;
 
-use crate::serve::admission::{Gate, Refused};
+use crate::serve::admission::{Admission, Refused};
 use crate::tasks::runtime::{Refusal, Runtime, SIGNAL_PATH, SignalName};
 
-pub(crate) fn router(gate: Arc<Gate>, runtime: Arc<Runtime>) -> Router {
-    Router::new().route(&format!("{SIGNAL_PATH}/{{task}}/{{token}}"), post(receive)).with_state((gate, runtime))
+pub(crate) fn router(admission: Arc<Admission>, runtime: Arc<Runtime>) -> Router {
+    Router::new().route(&format!("{SIGNAL_PATH}/{{task}}/{{token}}"), post(receive)).with_state((admission, runtime))
 }
 
 async fn receive(
-    State((gate, runtime)): State<(Arc<Gate>, Arc<Runtime>)>,
+    State((admission, runtime)): State<(Arc<Admission>, Arc<Runtime>)>,
     Path((task, token)): Path<(String, String)>,
     request: Request,
 ) -> Result<StatusCode, Refused> {
     let (parts, body) = request.into_parts();
-    gate.check_host(&parts)?;
+    admission.check_host(&parts)?;
     // No body is read for someone who does not even know a task's id.
     runtime.locate(&task).await.map_err(refused)?;
-    let body = gate.read(body).await?;
+    let body = admission.read(body).await?;
     let value = if body.is_empty() { Ok(Value::Null) } else { crate::support::json::from_json(&body) };
     let value = value.map_err(|cause| refused(Refusal::Invalid(format!("the body is not JSON: {cause}"))))?;
     runtime.signal(&task, SignalName::Token(token), value).await.map_err(refused)?;

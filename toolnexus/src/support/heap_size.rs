@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 /// That of any value, from the length of its JSON.
-pub(crate) fn weigh(value: &(impl serde::Serialize + ?Sized)) -> usize {
+pub(crate) fn heap_size(value: &(impl serde::Serialize + ?Sized)) -> usize {
     struct Counter(usize);
     impl std::io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
@@ -26,6 +26,6 @@ pub(crate) fn weigh(value: &(impl serde::Serialize + ?Sized)) -> usize {
     counter.0
 }
 
-pub(crate) fn weigh_members(members: &Map<String, Value>) -> usize {
-    if members.is_empty() { 0 } else { weigh(members) }
+pub(crate) fn heap_size_of_map(members: &Map<String, Value>) -> usize {
+    if members.is_empty() { 0 } else { heap_size(members) }
 }

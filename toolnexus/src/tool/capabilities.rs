@@ -15,7 +15,7 @@ pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// An MCP client's capabilities, as far as they matter to a call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Value")]
-pub(crate) struct Abilities {
+pub(crate) struct Capabilities {
     pub(crate) form: bool,
     pub(crate) url: bool,
     pub(crate) sampling: bool,
@@ -23,7 +23,7 @@ pub(crate) struct Abilities {
     pub(crate) tasks: bool,
 }
 
-impl From<Value> for Abilities {
+impl From<Value> for Capabilities {
     /// An empty `elicitation` means forms.
     fn from(capabilities: Value) -> Self {
         let (modes, has) = (&capabilities["elicitation"], Value::is_object);
@@ -37,7 +37,7 @@ impl From<Value> for Abilities {
     }
 }
 
-impl Serialize for Abilities {
+impl Serialize for Capabilities {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         /// An object with an empty one for each name that is offered.
         struct Offered<'a>(&'a [(&'a str, bool)]);
@@ -57,7 +57,7 @@ impl Serialize for Abilities {
     }
 }
 
-impl Abilities {
+impl Capabilities {
     /// Someone who can be asked things, with no model and no workspace.
     pub(crate) const PERSON: Self = Self { form: true, url: true, sampling: false, roots: false, tasks: false };
 
@@ -90,8 +90,8 @@ pub enum LogLevel {
 }
 
 #[derive(Clone)]
-pub(crate) struct Audience {
-    pub(crate) abilities: Abilities,
+pub(crate) struct Requester {
+    pub(crate) capabilities: Capabilities,
     /// The least level that is wanted, and what takes the parameters of each message.
     pub(crate) log: Option<(LogLevel, Arc<Log>)>,
     /// The headers of the caller's HTTP request.
@@ -109,10 +109,10 @@ pub(crate) struct Audience {
 
 type Log = dyn Fn(Value) + Send + Sync;
 
-impl Default for Audience {
+impl Default for Requester {
     fn default() -> Self {
         Self {
-            abilities: Abilities::PERSON,
+            capabilities: Capabilities::PERSON,
             log: None,
             headers: None,
             is_outside_task: false,
@@ -126,7 +126,7 @@ impl Default for Audience {
 impl Context {
     /// Whether the caller can answer a request of this kind.
     pub fn can_ask(&self, kind: RequestKind) -> bool {
-        self.audience.abilities.can_answer(kind)
+        self.requester.capabilities.can_answer(kind)
     }
 
     /// Sends a message to an MCP client that wants this level. For the program's own log use `tracing`.
@@ -136,12 +136,12 @@ impl Context {
 
     /// Tells the MCP clients that subscribe to the resource `uri` that its content has changed.
     pub fn resource_updated(&self, uri: &str) {
-        self.audience.updates.iter().for_each(|updates| drop(updates.send(uri.into())));
+        self.requester.updates.iter().for_each(|updates| drop(updates.send(uri.into())));
     }
 
     pub(crate) fn relay_log(&self, params: Value) {
         let is_wanted = |least: &LogLevel| LogLevel::deserialize(&params["level"]).is_ok_and(|level| level >= *least);
-        if let Some((_, log)) = self.audience.log.as_ref().filter(|(least, _)| is_wanted(least)) {
+        if let Some((_, log)) = self.requester.log.as_ref().filter(|(least, _)| is_wanted(least)) {
             log(params);
         }
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
-use super::{Abilities, Audience, Output, Suspension, ToolError, Unanswered};
+use super::{Capabilities, Requester, Output, Suspension, ToolError, Unanswered};
 use crate::auth::Caller;
 
 /// One call's link to its caller and to its journal: who is calling, cancellation, progress, questions and steps.
@@ -34,7 +34,7 @@ pub struct Context {
     caller: Caller,
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
-    pub(crate) audience: Audience,
+    pub(crate) requester: Requester,
     pub(crate) journal: Journal,
 }
 
@@ -54,7 +54,7 @@ pub struct Progress {
 
 impl Context {
     pub(crate) fn new(caller: Caller, cancellation: CancellationToken, journal: Journal) -> Self {
-        Self { caller, cancellation, on_progress: None, audience: Audience::default(), journal }
+        Self { caller, cancellation, on_progress: None, requester: Requester::default(), journal }
     }
 
     pub(crate) fn with_journal(self, journal: Journal) -> Self {
@@ -95,7 +95,7 @@ impl Context {
     /// Says that nobody can answer a question, so MCP servers are not invited to ask one.
     #[must_use]
     pub fn unattended(self) -> Self {
-        Self { audience: Audience { abilities: Abilities::default(), ..self.audience }, ..self }
+        Self { requester: Requester { capabilities: Capabilities::default(), ..self.requester }, ..self }
     }
 
     /// Continues a suspended call. Make that call again with the same arguments.
@@ -149,7 +149,7 @@ impl Context {
     /// The tool runs again inside the new task, with its journal so far. A client that cannot follow
     /// a task gets the protocol's error. For any other caller this does nothing.
     pub fn require_task(&self) -> Result<(), Unanswered> {
-        if !self.audience.is_outside_task {
+        if !self.requester.is_outside_task {
             return Ok(());
         }
         Err(self.journal.open(&Waits::for_task(TaskNeed::Followed)))

@@ -33,7 +33,7 @@ pub(crate) use arguments::decode;
 pub(crate) use arguments::in_json_words;
 use async_trait::async_trait;
 pub use capabilities::LogLevel;
-pub(crate) use capabilities::{Abilities, Audience, TASKS_EXTENSION};
+pub(crate) use capabilities::{Capabilities, Requester, TASKS_EXTENSION};
 pub use context::{Context, Progress};
 pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]

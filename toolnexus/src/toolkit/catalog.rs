@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashMapExt as _};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
-use super::resources::index::Offers;
+use super::resources::index::Primitives;
 use super::search::Front;
 use super::{Contents, Declarations, Shared, View};
 use crate::support::schema::Dialect;
@@ -28,7 +28,7 @@ pub(crate) struct Catalog {
     /// Clashes that have been logged.
     clashes: HashSet<String>,
     skills_prompt: OnceLock<String>,
-    pub(crate) offers: Offers,
+    pub(crate) primitives: Primitives,
     listings: [OnceLock<Vec<Box<RawValue>>>; List::ALL.len()],
     declarations: Mutex<Vec<(Dialect, Arc<Declarations>)>>,
 }
@@ -94,10 +94,10 @@ impl Catalog {
             tools.push(tool.clone());
             origins.push(origin);
         }
-        let offers = if agent.is_some() {
-            Offers::default()
+        let primitives = if agent.is_some() {
+            Primitives::default()
         } else {
-            Offers::collect(contents, view.grant.clone(), |clash| clashes.extend([clash]))
+            Primitives::collect(contents, view.grant.clone(), |clash| clashes.extend([clash]))
         };
         for clash in clashes
             .iter()
@@ -117,7 +117,7 @@ impl Catalog {
             skills,
             instructions,
             clashes,
-            offers,
+            primitives,
             listings: Default::default(),
             declarations: Mutex::default(),
         }
@@ -154,11 +154,11 @@ impl Catalog {
         self.listings[list as usize].get_or_init(|| {
             let tools =
                 self.tools().iter().filter(|_| list == List::Tools).map(|tool| tool.spec().to_definition().into());
-            let offers = self.offers.of(list).map(|offer| offer.definition.clone().into());
+            let primitives = self.primitives.of(list).map(|primitive| primitive.definition.clone().into());
             let skills = self.published_skills().filter(|_| list == List::Resources).map(Skill::to_resource);
             let write =
                 |entry: serde_json::Value| serde_json::value::to_raw_value(&entry).expect("JSON values serialise");
-            tools.chain(offers).chain(skills).map(write).collect()
+            tools.chain(primitives).chain(skills).map(write).collect()
         })
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::sources::Tail;
 use super::{Metric, Shared, Slot, SourceState, SourceStatus, Toolkit};
 use crate::tool::{Source, Tool};
-use crate::toolkit::resources::{List, Offer};
+use crate::toolkit::resources::{List, Primitive};
 
 const MAX_NAME: usize = 200;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -36,7 +36,7 @@ pub(crate) struct Connected {
     /// What it has that cannot be served, each with the reason.
     pub(crate) skipped: Vec<String>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
-    pub(crate) offers: Vec<Arc<Offer>>,
+    pub(crate) primitives: Vec<Arc<Primitive>>,
     pub(crate) protocol: String,
     pub(crate) instructions: Option<String>,
     pub(crate) stderr: Option<Tail>,
@@ -98,7 +98,7 @@ impl Toolkit {
         let mut slot = Slot {
             status,
             tools: Vec::new(),
-            offers: Vec::new(),
+            primitives: Vec::new(),
             instructions: None,
             predecessors: Vec::new(),
             serve: serve.clone(),
@@ -108,8 +108,8 @@ impl Toolkit {
         self.shared.change(|contents| {
             match contents.sources.iter_mut().find(|old| old.status.name == name && old.status.source == source) {
                 Some(old) if state == SourceState::Connecting => {
-                    (slot.tools, slot.offers, slot.predecessors) =
-                        (take(&mut old.tools), take(&mut old.offers), take(&mut old.predecessors));
+                    (slot.tools, slot.primitives, slot.predecessors) =
+                        (take(&mut old.tools), take(&mut old.primitives), take(&mut old.predecessors));
                     slot.predecessors.push((*old.stop).clone().drop_guard());
                     *old = slot;
                 }
@@ -143,8 +143,8 @@ impl Link {
         let too_long = connected.tools.extract_if(.., |tool| tool.spec().name().len() > MAX_NAME).count();
         let too_long = too_long
             + connected
-                .offers
-                .extract_if(.., |offer| offer.tool.spec().name().len() > MAX_NAME && offer.list == List::Prompts)
+                .primitives
+                .extract_if(.., |primitive| primitive.tool.spec().name().len() > MAX_NAME && primitive.list == List::Prompts)
                 .count();
         connected.skipped.extend((too_long > 0).then(|| format!("{too_long} whose names have over {MAX_NAME} characters; gateways may be listing one another in a circle")));
         let elapsed = *self.connected_at.get_or_insert_with(Instant::now) - self.attempt;
@@ -171,7 +171,7 @@ impl Link {
                 ..slot.status.clone()
             };
             warn_of_changes(slot, &connected.tools);
-            (slot.tools, slot.offers) = (connected.tools, connected.offers);
+            (slot.tools, slot.primitives) = (connected.tools, connected.primitives);
             slot.predecessors.clear();
             (slot.instructions, slot.stderr) = (connected.instructions, connected.stderr);
         });
@@ -183,7 +183,7 @@ impl Link {
         let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt;
         self.update(|slot| {
             if !take(&mut slot.predecessors).is_empty() {
-                (slot.tools, slot.offers) = Default::default();
+                (slot.tools, slot.primitives) = Default::default();
             }
             slot.stderr = None;
             slot.tools.extend(stand_in.filter(|_| slot.tools.is_empty()));

@@ -48,8 +48,8 @@ use crate::support::messages::{did_you_mean, quoted};
 use crate::support::schema::Dialect;
 use crate::support::trace;
 use crate::tool::journal::{OnWait, Tools as _};
-use crate::tool::{Abilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
-use crate::toolkit::resources::Offer;
+use crate::tool::{Capabilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
+use crate::toolkit::resources::Primitive;
 use crate::toolkit::skills::{Skill, Skills};
 use sources::Slot;
 #[cfg(feature = "client")]
@@ -109,14 +109,14 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) approval: Approval,
     /// What older MCP servers are told that they may ask.
-    pub(crate) abilities: Abilities,
+    pub(crate) capabilities: Capabilities,
 }
 
 #[derive(Default)]
 struct Contents {
     own: LinkedHashMap<String, Arc<dyn Tool>>,
     skills: Skills,
-    offers: Vec<Arc<Offer>>,
+    primitives: Vec<Arc<Primitive>>,
     sources: Vec<Slot>,
 }
 
@@ -271,9 +271,9 @@ impl Toolkit {
 
     async fn approve_and_run(&self, tool: &dyn Tool, mut arguments: Value, mut cx: Context) -> Outcome {
         let spec = tool.spec();
-        cx.audience.updates = Some(self.shared.updates.clone());
+        cx.requester.updates = Some(self.shared.updates.clone());
         if spec.source() == Source::Agent {
-            cx.audience.toolkit = Some(Arc::new(self.clone()));
+            cx.requester.toolkit = Some(Arc::new(self.clone()));
         }
         if !cx.journal.is_running() {
             cx.journal.log().set_limit(self.shared.settings.limits.journal_bytes);

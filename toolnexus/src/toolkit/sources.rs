@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{SourceState, SourceStatus, Toolkit};
 use crate::tool::Tool;
-use crate::toolkit::resources::Offer;
+use crate::toolkit::resources::Primitive;
 
 /// The last lines that a process has written.
 pub(crate) type Tail = Arc<Mutex<VecDeque<String>>>;
@@ -17,7 +17,7 @@ pub(crate) type Tail = Arc<Mutex<VecDeque<String>>>;
 pub(super) struct Slot {
     pub(super) status: SourceStatus,
     pub(super) tools: Vec<Arc<dyn Tool>>,
-    pub(super) offers: Vec<Arc<Offer>>,
+    pub(super) primitives: Vec<Arc<Primitive>>,
     pub(super) instructions: Option<String>,
     /// They end the sources that this one replaces, whose tools stand in until this one has its own.
     #[cfg(feature = "client")]
@@ -69,7 +69,7 @@ impl Toolkit {
         self.shared.change(|contents| {
             for slot in &mut contents.sources {
                 slot.tools.clear();
-                slot.offers.clear();
+                slot.primitives.clear();
                 slot.status = SourceStatus { state: SourceState::Closed, tools: 0, ..slot.status.clone() };
             }
         });

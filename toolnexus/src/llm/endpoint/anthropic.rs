@@ -16,7 +16,7 @@ const MAX_STRICT: usize = 20;
 const MAX_UNIONS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Reply {
+pub(super) struct MessagesAssembler {
     blocks: Vec<Block>,
     /// As Anthropic counts: the input is only what was neither read from the cache nor written to it.
     usage: Usage,
@@ -32,7 +32,7 @@ struct Block {
     input: String,
 }
 
-impl Assembler for Reply {
+impl Assembler for MessagesAssembler {
     const DIALECT: Dialect = Dialect::Anthropic;
 
     fn declare(tools: &mut [Value], options: &Options) {
@@ -126,7 +126,7 @@ impl Assembler for Reply {
     }
 }
 
-impl Reply {
+impl MessagesAssembler {
     fn add_message(&mut self, message: &Value) -> String {
         self.begun = true;
         self.add_ending(message, &message["usage"]);

@@ -284,9 +284,9 @@ impl Provider for Endpoint {
 
     async fn complete(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
         let completed = match self.style {
-            Style::OpenAi => self.exchange::<openai::Reply>(request, text).await,
-            Style::Anthropic => self.exchange::<anthropic::Reply>(request, text).await,
-            Style::Responses => self.exchange::<responses::Reply>(request, text).await,
+            Style::OpenAi => self.exchange::<openai::ChatAssembler>(request, text).await,
+            Style::Anthropic => self.exchange::<anthropic::MessagesAssembler>(request, text).await,
+            Style::Responses => self.exchange::<responses::ResponsesAssembler>(request, text).await,
         };
         completed.map_err(|mut error| {
             error.message = self.vars.redact(&format!("the model `{}` failed: {}", self.options.model, error.message));

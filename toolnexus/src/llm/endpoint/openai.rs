@@ -17,7 +17,7 @@ const STYLE: &str = "openai";
 const REASONING: [&str; 4] = ["reasoning_content", "reasoning", "reasoning_details", "extra_content"];
 
 #[derive(Default)]
-pub(super) struct Reply {
+pub(super) struct ChatAssembler {
     text: String,
     reasoning: Map<String, Value>,
     /// Each call with the index that its deltas give.
@@ -27,7 +27,7 @@ pub(super) struct Reply {
     finish_reason: Option<String>,
 }
 
-impl Assembler for Reply {
+impl Assembler for ChatAssembler {
     const DIALECT: Dialect = Dialect::OpenAi;
 
     fn declare(tools: &mut [Value], options: &Options) {
@@ -125,7 +125,7 @@ impl Assembler for Reply {
     }
 }
 
-impl Reply {
+impl ChatAssembler {
     fn add_reasoning(&mut self, name: &str, more: &Value) {
         match (self.reasoning.get_mut(name), more) {
             (_, Value::Null) => {}

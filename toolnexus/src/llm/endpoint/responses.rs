@@ -14,7 +14,7 @@ const STYLE: &str = "responses";
 const PHASE: &str = "responses/phase";
 
 #[derive(Default)]
-pub(super) struct Reply {
+pub(super) struct ResponsesAssembler {
     items: Vec<Item>,
     usage: Usage,
     cut_off: bool,
@@ -31,7 +31,7 @@ struct Item {
     done: bool,
 }
 
-impl Assembler for Reply {
+impl Assembler for ResponsesAssembler {
     const DIALECT: Dialect = Dialect::Responses;
 
     fn declare(tools: &mut [Value], options: &Options) {
@@ -115,7 +115,7 @@ impl Assembler for Reply {
     }
 }
 
-impl Reply {
+impl ResponsesAssembler {
     /// The item that an event is about. llama.cpp gives neither indexes nor ids, and means the latest.
     fn open(&mut self, index: Option<u64>, kind: &str, id: &Value, call_id: &Value) -> &mut Item {
         let find = |is_meant: &dyn Fn(&Item) -> bool| {

@@ -83,7 +83,7 @@ impl Worker for Caller {
                 reporter.report(progress);
             }
         });
-        cx.audience.abilities.tasks = true;
+        cx.requester.capabilities.tasks = true;
         if let Some(journal) = task.journal.imported_child() {
             cx = cx.with_journal(journal);
         }

@@ -18,7 +18,7 @@ use crate::wire::a2a::{Binding, segment};
 impl Service {
     pub(super) fn card(&self, target: &Target, request: &Parts, caller: &Caller, extended: bool) -> Value {
         // axum gives a nested router its prefix as `/`, and not the prefix with a slash after it.
-        let (base, slash) = (self.gate.base_url(request), if prefix(request).is_empty() { "/" } else { "" });
+        let (base, slash) = (self.admission.base_url(request), if prefix(request).is_empty() { "/" } else { "" });
         let (hosted, agent) = (&target.hosted, &target.hosted.agent);
         let tenant = target.tenant.as_ref().map(|tenant| format!("/{}", segment(tenant))).unwrap_or_default();
         let own_url = format!("{base}/a2a/{}{tenant}", agent.path);
@@ -32,7 +32,7 @@ impl Service {
         let mut skills: Vec<_> =
             if extended { &hosted.extended } else { &hosted.public }.catalog().skills().iter().map(skill).collect();
         if hosted.is_bridge() {
-            let (tools, schemas) = bridge::describe(&self.gate.access.view(&hosted.public, caller));
+            let (tools, schemas) = bridge::describe(&self.admission.access.view(&hosted.public, caller));
             skills = tools;
             extensions.push(schemas);
         } else if skills.is_empty() {
@@ -66,9 +66,9 @@ impl Service {
         if let Some((organization, url)) = &agent.provider {
             card["provider"] = json!({ "organization": organization, "url": url });
         }
-        if self.gate.authenticator.is_some() {
+        if self.admission.authenticator.is_some() {
             card["securitySchemes"] = json!({ "bearer": { "type": "http", "scheme": "bearer", "httpAuthSecurityScheme": { "scheme": "bearer" } } });
-            if let Some(issuer) = self.gate.issuer() {
+            if let Some(issuer) = self.admission.issuer() {
                 let (scheme, details) = (
                     &mut card["securitySchemes"]["bearer"],
                     [("bearerFormat", "JWT".to_owned()), ("description", format!("A token from {issuer}."))],
@@ -91,7 +91,7 @@ impl Service {
         let is_fresh = known.is_some_and(|known| {
             known.split(',').any(|known| [&tag, "*"].contains(&known.trim().trim_start_matches("W/")))
         });
-        let caching = if self.gate.authenticator.is_some() { "private, max-age=60" } else { "public, max-age=60" };
+        let caching = if self.admission.authenticator.is_some() { "private, max-age=60" } else { "public, max-age=60" };
         let headers = [(CACHE_CONTROL, caching), (ETAG, &tag), (VARY, "Authorization, X-Forwarded-Proto")];
         (headers, if is_fresh { StatusCode::NOT_MODIFIED.into_response() } else { reply::json(StatusCode::OK, body) })
             .into_response()

@@ -41,8 +41,8 @@ impl From<Refused> for Fault {
 }
 
 async fn list(State(service): State<Arc<Service>>, request: Parts) -> Result<Response, Fault> {
-    let agents = service.list_agents(&service.gate.admit(&request).await?).await.map_err(unavailable)?;
-    let base = service.gate.base_url(&request);
+    let agents = service.list_agents(&service.admission.admit(&request).await?).await.map_err(unavailable)?;
+    let base = service.admission.base_url(&request);
     let entry = |agent: super::AgentListing| {
         let url = format!("{base}{}", agent.path);
         json!({ "name": agent.name, "description": agent.description, "path": agent.path, "card": format!("{url}/{CARD_PATH}"), "url": url })
@@ -95,7 +95,7 @@ fn echoing(extensions: Option<HeaderValue>, mut response: Response) -> Response 
 
 impl Service {
     async fn open<'a>(&self, parts: &'a Parts, body: Body, agent: &[String]) -> Result<(Request<'a>, Bytes), Fault> {
-        let caller = self.gate.admit(parts).await?;
+        let caller = self.admission.admit(parts).await?;
         let target = self.directory.find(agent, &caller).await?;
         let is_named = |uri: &&String| {
             let named = [Dialect::V1, Dialect::V03]
@@ -108,14 +108,14 @@ impl Service {
         };
         let offered = target.hosted.agent.extensions.iter().map(|extension| &extension.uri);
         let extensions = offered.filter(is_named).cloned().collect();
-        Ok((Request { parts, caller, target, extensions }, self.gate.read(body).await?))
+        Ok((Request { parts, caller, target, extensions }, self.admission.read(body).await?))
     }
 
     async fn serve_card(&self, request: &Parts, agent: &[String]) -> Result<Response, Fault> {
         if !matches!(request.method, Method::GET | Method::HEAD) {
             return Ok(not_allowed("GET"));
         }
-        let (target, caller) = match self.gate.admit(request).await {
+        let (target, caller) = match self.admission.admit(request).await {
             Ok(caller) => {
                 let mut target = self.directory.find(agent, &caller).await?;
                 self.admit(&mut target, &caller, None)?;

@@ -16,7 +16,7 @@ use crate::support::net::reply;
 use crate::wire::a2a::{Dialect, Fault, Kind, Op, StreamEvent, from_legacy, to_legacy};
 
 pub(super) async fn respond(service: &Service, request: Request<'_>, body: &[u8]) -> Response {
-    let (id, (op, dialect, params)) = match read(&request, body, service.gate.limits.json_depth) {
+    let (id, (op, dialect, params)) = match read(&request, body, service.admission.limits.json_depth) {
         (id, Ok(call)) => (id, call),
         (id, Err(fault)) => return refuse(&id, &fault),
     };

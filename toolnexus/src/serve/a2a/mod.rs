@@ -26,17 +26,17 @@ pub use resolver::{AgentResolver, Route};
 
 use crate::auth::{Caller, Scope};
 use crate::llm::{Client, Conversations};
-use crate::serve::admission::Gate;
+use crate::serve::admission::Admission;
 use crate::support::error::Problem;
 use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Origin, Refusal, Runtime, Steward};
+use crate::tasks::runtime::{Origin, Refusal, Runtime, TaskOwner};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Fault;
 
 pub(crate) struct Service {
     directory: Directory,
     runtime: Arc<Runtime>,
-    gate: Arc<Gate>,
+    admission: Arc<Admission>,
     #[cfg(feature = "client")]
     pusher: Option<Arc<push::Pusher>>,
 }
@@ -48,7 +48,7 @@ pub(crate) struct Host {
     /// Those in the app's database, if it has one.
     pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) runtime: Arc<Runtime>,
-    pub(crate) gate: Arc<Gate>,
+    pub(crate) admission: Arc<Admission>,
     pub(crate) bridge: Option<Bridge>,
     /// For the cards of agents that state none.
     pub(crate) version: String,
@@ -62,7 +62,7 @@ impl Service {
             #[cfg(feature = "client")]
             pusher: profile.push.enabled.then(|| push::Pusher::new(&profile.push, &host.runtime)),
             runtime: host.runtime.clone(),
-            gate: host.gate.clone(),
+            admission: host.admission.clone(),
             directory: Directory::new(profile, host, problems),
         })
     }
@@ -75,7 +75,7 @@ impl Service {
 
     /// The bridge is there for everyone, with the tools that they may use.
     fn allows(&self, caller: &Caller, path: &str) -> bool {
-        path == bridge::PATH || self.gate.access.allows_agent(caller, path)
+        path == bridge::PATH || self.admission.access.allows_agent(caller, path)
     }
 
     /// The scope of a request, if its agent is there for this caller.
@@ -85,7 +85,7 @@ impl Service {
 
     fn origin_at(&self, Target { hosted, params, .. }: Target, caller: Caller, scope: Scope) -> Origin {
         let toolkit =
-            self.gate.access.view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
+            self.admission.access.view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
         Origin { params, ..Origin::new(scope, caller, hosted.worker.clone(), toolkit) }
     }
 
@@ -99,7 +99,7 @@ impl Service {
 }
 
 #[async_trait::async_trait]
-impl Steward for Service {
+impl TaskOwner for Service {
     fn serves(&self, scope: &Scope) -> bool {
         !scope.agent().starts_with('/')
     }

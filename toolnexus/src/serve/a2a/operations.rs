@@ -132,7 +132,7 @@ impl Service {
     fn extended_card(&self, request: &Request<'_>) -> Result<Answer, Fault> {
         let is_configured = !request.target.hosted.agent.extended_skills.is_empty();
         // With no way to log in and nothing behind a login, 401 would send a client on a vain search.
-        if request.caller.name().is_none() && (is_configured || self.gate.authenticator.is_some()) {
+        if request.caller.name().is_none() && (is_configured || self.admission.authenticator.is_some()) {
             return Err(Fault::http(StatusCode::UNAUTHORIZED, "the extended card is for authenticated callers"));
         }
         let card = is_configured.then(|| self.card(&request.target, request.parts, &request.caller, true));

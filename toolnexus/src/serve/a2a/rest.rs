@@ -71,7 +71,7 @@ pub(super) async fn respond(
         .collect();
     if !body.trim_ascii().is_empty() {
         request.check_content_type()?;
-        check_depth(body, service.gate.limits.json_depth)?;
+        check_depth(body, service.admission.limits.json_depth)?;
         let members = serde_json::from_slice::<Map<String, Value>>(body);
         params
             .extend(members.map_err(|error| Kind::Parse.because(format!("the body must be a JSON object: {error}")))?);

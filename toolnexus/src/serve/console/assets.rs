@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse as _, Response};
 
-use crate::serve::admission::{Gate, Refused};
+use crate::serve::admission::{Admission, Refused};
 
 macro_rules! files {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../../console/", $name)))),*] };
@@ -19,8 +19,8 @@ const FILES: &[(&str, &str)] = files!(
     "views/agents.js" "views/calls.js" "views/chat.js" "views/inbox.js" "views/servers.js" "views/skills.js" "views/tasks.js" "views/tools.js"
 );
 
-pub(super) async fn serve(State(gate): State<Arc<Gate>>, request: Parts) -> Result<Response, Refused> {
-    gate.check_host(&request)?;
+pub(super) async fn serve(State(admission): State<Arc<Admission>>, request: Parts) -> Result<Response, Refused> {
+    admission.check_host(&request)?;
     let wanted = request.uri.path().strip_prefix("/console/").unwrap_or("index.html");
     let Some((name, text)) = FILES.iter().find(|(name, _)| *name == wanted) else {
         return Ok(StatusCode::NOT_FOUND.into_response());

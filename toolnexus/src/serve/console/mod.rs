@@ -19,7 +19,7 @@ use axum::routing::{get, post};
 use serde::de::DeserializeOwned;
 
 use crate::serve::a2a;
-use crate::serve::admission::{Gate, Refused};
+use crate::serve::admission::{Admission, Refused};
 use crate::support::jsonrpc;
 use crate::support::net::reply;
 use crate::tasks::runtime::{Refusal, Runtime};
@@ -36,7 +36,7 @@ pub(crate) struct Host {
     pub(crate) toolkit: Toolkit,
     /// The part of it that is at `/mcp`, if that is mounted.
     pub(crate) served: Option<Toolkit>,
-    pub(crate) gate: Arc<Gate>,
+    pub(crate) admission: Arc<Admission>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) a2a: Option<Arc<a2a::Service>>,
 }
@@ -56,7 +56,7 @@ pub(crate) fn router(host: Host) -> Router {
         .route("/console", get(assets::serve))
         .route("/console/", get(axum::response::Redirect::temporary("../console")))
         .route("/console/{*file}", get(assets::serve))
-        .with_state(host.gate.clone())
+        .with_state(host.admission.clone())
         .route("/console/api/{operation}", post(answer).with_state((Arc::new(host), log)))
         .route_layer(map_response(harden))
 }
@@ -78,10 +78,10 @@ async fn answer(
 ) -> Result<Response, Refused> {
     let (parts, body) = request.into_parts();
     refuse_other_sites(&parts)?;
-    let caller = host.gate.admit(&parts).await?;
+    let caller = host.admission.admit(&parts).await?;
     let (visit, body) =
-        (Visit { host: &host, is_operator: host.gate.is_operator(&caller), caller }, host.gate.read(body).await?);
-    jsonrpc::check_depth(&body, host.gate.limits.json_depth)
+        (Visit { host: &host, is_operator: host.admission.is_operator(&caller), caller }, host.admission.read(body).await?);
+    jsonrpc::check_depth(&body, host.admission.limits.json_depth)
         .map_err(|error| Refused { status: StatusCode::BAD_REQUEST, message: error.message })?;
     let answer = match parts.uri.path().trim_start_matches("/console/api/") {
         "overview" => visit.overview().await?,

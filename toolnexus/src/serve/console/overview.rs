@@ -16,7 +16,7 @@ pub(super) struct Named {
 
 impl Visit<'_> {
     fn served(&self) -> Option<Toolkit> {
-        self.host.served.as_ref().map(|served| self.host.gate.access.view(served, &self.caller))
+        self.host.served.as_ref().map(|served| self.host.admission.access.view(served, &self.caller))
     }
 
     pub(super) async fn agents(&self) -> Result<Vec<AgentListing>, Refusal> {

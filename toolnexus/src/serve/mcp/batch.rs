@@ -53,7 +53,7 @@ impl Service {
         request: jsonrpc::Request,
         client: &Client,
     ) -> Result<String, RpcError> {
-        self.gate.rates.charge(&client.caller).map_err(crate::tasks::runtime::Refusal::Busy)?;
+        self.admission.rates.charge(&client.caller).map_err(crate::tasks::runtime::Refusal::Busy)?;
         match Request::read(request, None)? {
             request if request.modern || request.opens_session() => {
                 Err(RpcError::invalid_request("this request cannot be part of a batch"))

@@ -15,7 +15,7 @@ use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::journal::{Carrier, Entry, Journal, Log, TaskNeed};
 use crate::tool::{
-    self, Abilities, Answer, AnswerError, Audience, Context, Outcome, Output, Progress, Suspension, Tool, ToolError,
+    self, Capabilities, Answer, AnswerError, Requester, Context, Outcome, Output, Progress, Suspension, Tool, ToolError,
 };
 use crate::wire::mcp::questions;
 
@@ -54,7 +54,7 @@ impl Service {
         let name = required(request.params.name.as_deref(), "name")?;
         let tool =
             self.toolkit.find_for(name, &client.caller).map_err(|error| RpcError::invalid_params(error.message()))?;
-        let follows_tasks = request.abilities(client).tasks;
+        let follows_tasks = request.capabilities(client).tasks;
         let is_task = tool.spec().is_durable() || tool.spec().is_long_running() && follows_tasks;
         let reached = if is_task && request.params.request_state.is_none() {
             Reached::Task { begun: Vec::new(), need: TaskNeed::Any }
@@ -93,7 +93,7 @@ impl Service {
         name: &str,
         run: impl Fn(Context) -> F,
     ) -> Result<Reached, RpcError> {
-        let abilities = request.abilities(client);
+        let capabilities = request.capabilities(client);
         let responses = request.params.input_responses.as_ref().filter(|_| request.modern);
         let mut entries = Vec::new();
         // Responses that come with no state were written in advance, which no approval may be.
@@ -122,7 +122,7 @@ impl Service {
             let need =
                 outcome.waits().filter(|waits| waits.needs_task()).map(|waits| waits.task.unwrap_or(TaskNeed::Any));
             let mut suspension = match (outcome, need) {
-                (_, Some(TaskNeed::Followed)) if !abilities.tasks && log.needs_cleanup() => {
+                (_, Some(TaskNeed::Followed)) if !capabilities.tasks && log.needs_cleanup() => {
                     refusal = Some(missing_tasks());
                     entries = log.entries();
                     entries.push(Entry::giving_up(&"the client cannot follow a task".into()));
@@ -134,7 +134,7 @@ impl Service {
             };
             let question = suspension.request().clone();
             let capability = questions::capability(&question);
-            let asked = match (questions::to_call(&question, abilities), &client.session, &client.outbox) {
+            let asked = match (questions::to_call(&question, capabilities), &client.session, &client.outbox) {
                 (Some(_), ..) if record(&mut suspension, early.take(), tool::Request::wants_value)? => Ok(()),
                 // Only a task is sure to be undone if its client never answers.
                 (Some(_), ..) if may_become_task && log.has_undos() => {
@@ -186,7 +186,7 @@ impl Service {
         key: impl Fn(&tool::Request) -> String,
         state: &Carried,
     ) -> Result<String, RpcError> {
-        let requests = input_requests(requests, request.abilities(client), key);
+        let requests = input_requests(requests, request.capabilities(client), key);
         let result =
             json!({ "inputRequests": requests, "requestState": self.seal(state, &binding(request, client)).await? });
         Ok(jsonrpc::success(&request.id, &Stamped { result, result_type: "input_required", meta: Some(&self.meta) }))
@@ -223,11 +223,11 @@ fn key(question: &tool::Request) -> &str {
 /// The questions that the client can answer, each under its key.
 pub(super) fn input_requests(
     requests: &[tool::Request],
-    abilities: Abilities,
+    capabilities: Capabilities,
     key: impl Fn(&tool::Request) -> String,
 ) -> Map<String, Value> {
     let entry = |question| {
-        let (method, mut params) = questions::to_call(question, abilities)?;
+        let (method, mut params) = questions::to_call(question, capabilities)?;
         params.as_object_mut()?.shift_remove("elicitationId");
         Some((key(question), json!({ "method": method, "params": params })))
     };
@@ -257,11 +257,11 @@ fn record(
 
 fn context(request: &Request, client: &Client, journal: Journal) -> Context {
     let mut cx = Context::new(client.caller.clone(), client.cancellation.clone(), journal);
-    cx.audience = Audience {
-        abilities: request.abilities(client),
+    cx.requester = Requester {
+        capabilities: request.capabilities(client),
         headers: client.headers.clone(),
         is_outside_task: request.modern && request.method == "tools/call",
-        ..Audience::default()
+        ..Requester::default()
     };
     let level = if request.modern {
         request.params.meta.log_level
@@ -271,7 +271,7 @@ fn context(request: &Request, client: &Client, journal: Journal) -> Context {
     if let Some(level) = level
         && let Some(notify) = notifier(client)
     {
-        cx.audience.log = Some((level, Arc::new(move |params| notify("notifications/message", &params))));
+        cx.requester.log = Some((level, Arc::new(move |params| notify("notifications/message", &params))));
     }
     match progress_sink(request, client) {
         Some(sink) => cx.with_progress(sink),

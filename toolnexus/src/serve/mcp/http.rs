@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use super::batch::is_batch;
 use super::{Client, Request, Service, Session};
 use crate::auth::Caller;
-use crate::serve::admission::{Gate, Refused};
+use crate::serve::admission::{Admission, Refused};
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::limits::millis;
@@ -27,7 +27,7 @@ use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, headers};
 
 struct Endpoint {
     service: Arc<Service>,
-    gate: Arc<Gate>,
+    admission: Arc<Admission>,
     sessions: Mutex<Lru<String, Arc<Session>>>,
 }
 
@@ -54,14 +54,14 @@ impl IntoResponse for Rejection {
 }
 
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
-    let gate = service.gate.clone();
-    let sessions = Mutex::new(Lru::new(gate.limits.stored_items, 0, millis(gate.limits.retention_ms)));
-    any(handle).with_state(Arc::new(Endpoint { service, gate, sessions }))
+    let admission = service.admission.clone();
+    let sessions = Mutex::new(Lru::new(admission.limits.stored_items, 0, millis(admission.limits.retention_ms)));
+    any(handle).with_state(Arc::new(Endpoint { service, admission, sessions }))
 }
 
 async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::Request) -> Result<Response, Rejection> {
     let (parts, body) = request.into_parts();
-    let caller = endpoint.gate.admit(&parts).await?;
+    let caller = endpoint.admission.admit(&parts).await?;
     if parts.method == Method::POST {
         return endpoint.post(parts, body, caller).await;
     }
@@ -102,7 +102,7 @@ impl Endpoint {
     }
 
     async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
-        let (body, service) = (self.gate.read(body).await?, self.service.for_caller(&caller));
+        let (body, service) = (self.admission.read(body).await?, self.service.for_caller(&caller));
         if is_batch(&body) {
             let session = self.session(&parts.headers, &caller)?.map(|(_, session)| session);
             let client = service.client(caller, session, parts.headers);
@@ -111,7 +111,7 @@ impl Endpoint {
                 .map_err(|error| reject(StatusCode::BAD_REQUEST, error.into()))?;
             return Ok(responses.map_or(StatusCode::ACCEPTED.into_response(), |body| reply::json(StatusCode::OK, body)));
         }
-        let (depth, malformed) = (self.gate.limits.json_depth, |error| reject(StatusCode::BAD_REQUEST, error));
+        let (depth, malformed) = (self.admission.limits.json_depth, |error| reject(StatusCode::BAD_REQUEST, error));
         let request = match jsonrpc::Request::parse(&body, depth) {
             Some(request) => request,
             None => match Message::parse(&body, depth).map_err(malformed)? {
@@ -139,7 +139,7 @@ impl Endpoint {
             || request.params.meta.log_level.is_some()
             || session.is_some();
         let (outbox, inbox) =
-            (takes_stream && may_stream).then(|| mpsc::channel(self.gate.limits.stream_events.max(1))).unzip();
+            (takes_stream && may_stream).then(|| mpsc::channel(self.admission.limits.stream_events.max(1))).unzip();
         let client = Client { outbox, ..service.client(caller, session, parts.headers) };
         drop((body, parts.uri, parts.extensions));
         Ok(service.answer(request, client, inbox).await)

@@ -30,7 +30,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
-use crate::serve::admission::Gate;
+use crate::serve::admission::Admission;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::clip;
 use crate::support::trace::{self, Lineage};
@@ -48,7 +48,7 @@ pub(crate) struct Service {
     info: Value,
     /// The `_meta` of a modern result.
     meta: Box<RawValue>,
-    gate: Arc<Gate>,
+    admission: Arc<Admission>,
     /// Ends the streams that would otherwise stay open for ever.
     stopping: CancellationToken,
 }
@@ -106,7 +106,7 @@ impl Service {
         toolkit: &Toolkit,
         profile: McpProfile,
         runtime: Arc<Runtime>,
-        gate: Arc<Gate>,
+        admission: Arc<Admission>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
         let info = json!({ "name": profile.name, "version": profile.version });
@@ -116,7 +116,7 @@ impl Service {
                 .iter()
                 .fold(toolkit.filtered(profile.tools.clone()), |toolkit, search| toolkit.searchable(search)),
             meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info })).expect("JSON values serialise"),
-            gate,
+            admission,
             info,
             profile,
             runtime,
@@ -126,9 +126,9 @@ impl Service {
 
     /// The server as one caller sees it.
     fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
-        match self.gate.access.0.is_empty() {
+        match self.admission.access.0.is_empty() {
             true => self.clone(),
-            false => Arc::new(Self { toolkit: self.gate.access.view(&self.toolkit, caller), ..Self::clone(self) }),
+            false => Arc::new(Self { toolkit: self.admission.access.view(&self.toolkit, caller), ..Self::clone(self) }),
         }
     }
 

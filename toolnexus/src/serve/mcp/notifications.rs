@@ -44,21 +44,21 @@ impl Service {
                 "a client may follow {MAX_SUBSCRIPTIONS} URIs, of {MAX_URI} bytes each"
             )));
         }
-        if !self.toolkit.catalog().offers.allows(List::Resources, uri) {
+        if !self.toolkit.catalog().primitives.allows(List::Resources, uri) {
             return Err(RpcError::invalid_params(format!(
                 "there is no resource {}",
                 crate::support::messages::quoted(uri)
             )));
         }
         let upstream =
-            self.toolkit.catalog().offers.reader(uri).and_then(|(offer, _)| Some(offer.relay.as_ref()?.subscribe(uri)));
+            self.toolkit.catalog().primitives.reader(uri).and_then(|(primitive, _)| Some(primitive.relay.as_ref()?.subscribe(uri)));
         subscriptions.lock().insert(uri.to_owned(), upstream);
         Ok(())
     }
 
     pub(super) async fn listen(&self, request: &Request, client: &Client) -> Result<String, RpcError> {
         let (asked, meta) = (&request.params.notifications, json!({ SUBSCRIPTION_ID: request.id }));
-        if asked["taskIds"].is_array() && !request.abilities(client).tasks {
+        if asked["taskIds"].is_array() && !request.capabilities(client).tasks {
             return Err(missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } })));
         }
         let wanted: Vec<_> =

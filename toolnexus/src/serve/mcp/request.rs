@@ -10,7 +10,7 @@ use super::Client;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
-use crate::tool::{Abilities, LogLevel};
+use crate::tool::{Capabilities, LogLevel};
 use crate::wire::a2a::or_default;
 use crate::wire::mcp::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
 
@@ -41,7 +41,7 @@ pub(super) struct Params {
     pub(super) context: Value,
     pub(super) notifications: Value,
     pub(super) protocol_version: Option<String>,
-    pub(super) capabilities: Abilities,
+    pub(super) capabilities: Capabilities,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,7 +50,7 @@ pub(super) struct Meta {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     version: Option<String>,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    pub(super) capabilities: Option<Abilities>,
+    pub(super) capabilities: Option<Capabilities>,
     #[serde(rename = "io.modelcontextprotocol/logLevel")]
     pub(super) log_level: Option<LogLevel>,
     #[serde(rename = "progressToken")]
@@ -101,9 +101,9 @@ impl Request {
     }
 
     /// What the client can do: in this request it says so itself, or else it did in its handshake.
-    pub(super) fn abilities(&self, client: &Client) -> Abilities {
+    pub(super) fn capabilities(&self, client: &Client) -> Capabilities {
         match &client.session {
-            Some(session) if !self.modern => Abilities { tasks: false, ..session.abilities },
+            Some(session) if !self.modern => Capabilities { tasks: false, ..session.capabilities },
             _ => self.params.meta.capabilities.filter(|_| self.modern).unwrap_or_default(),
         }
     }

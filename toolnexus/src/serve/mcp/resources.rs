@@ -9,7 +9,7 @@ use crate::support::jsonrpc::{INTERNAL_ERROR, INVALID_PARAMS, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::binding::run_blocking;
 use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::resources::{List, Offer};
+use crate::toolkit::resources::{List, Primitive};
 use crate::toolkit::skills::Skill;
 
 /// Fewer than in other lists, since each entry has a digest of every file.
@@ -39,8 +39,8 @@ fn not_found(request: &Request, uri: &str) -> RpcError {
 impl Service {
     pub(super) async fn get_prompt(&self, request: &Request, client: &Client) -> Result<String, RpcError> {
         let (catalog, name) = (self.toolkit.catalog(), required(request.params.name.as_deref(), "name")?);
-        let offer = catalog.offers.prompt(name)?;
-        self.give(request, client, offer, name, offer.typed(request.params.arguments.clone())).await
+        let primitive = catalog.primitives.prompt(name)?;
+        self.give(request, client, primitive, name, primitive.typed(request.params.arguments.clone())).await
     }
 
     pub(super) async fn read_resource(&self, request: &Request, client: &Client) -> Result<String, RpcError> {
@@ -48,15 +48,15 @@ impl Service {
         if let Some(contents) = self.in_skill(uri, Skill::to_contents).await? {
             return Ok(self.fresh(request, Map::from_iter([("contents".into(), json!([contents]))])));
         }
-        let (offer, arguments) = catalog.offers.reader(uri).ok_or_else(|| not_found(request, uri))?;
-        self.give(request, client, offer, uri, arguments).await
+        let (primitive, arguments) = catalog.primitives.reader(uri).ok_or_else(|| not_found(request, uri))?;
+        self.give(request, client, primitive, uri, arguments).await
     }
 
     async fn give(
         &self,
         request: &Request,
         client: &Client,
-        offer: &Offer,
+        primitive: &Primitive,
         name: &str,
         arguments: Value,
     ) -> Result<String, RpcError> {
@@ -66,12 +66,12 @@ impl Service {
             error if request.modern && error.code == LEGACY_NEEDS_URL => RpcError { code: INTERNAL_ERROR, ..error },
             error => error,
         };
-        match self.converse(request, client, name, |cx| offer.tool.execute_with(arguments.clone(), cx)).await? {
+        match self.converse(request, client, name, |cx| primitive.tool.execute_with(arguments.clone(), cx)).await? {
             Reached::End(Err(error)) => Err(current(error)),
-            Reached::End(Ok(output)) if offer.list == List::Prompts => {
-                Ok(self.success_with_meta(request, offer.result(name, output), |result| result))
+            Reached::End(Ok(output)) if primitive.list == List::Prompts => {
+                Ok(self.success_with_meta(request, primitive.result(name, output), |result| result))
             }
-            Reached::End(Ok(output)) => Ok(self.fresh(request, offer.result(name, output))),
+            Reached::End(Ok(output)) => Ok(self.fresh(request, primitive.result(name, output))),
             Reached::Questions(response) => Ok(response),
             Reached::Task { .. } | Reached::WaitsFor(_) => {
                 Err(RpcError::new(INTERNAL_ERROR, "only a tool's call can become a task"))
@@ -97,14 +97,14 @@ impl Service {
             Some(name) => (&[List::Prompts][..], name),
             None => (&[List::Templates, List::Resources][..], required(params.reference["uri"].as_str(), "ref")?),
         };
-        let offer = lists.iter().find_map(|list| catalog.offers.get(*list, key));
-        let offer =
-            offer.ok_or_else(|| RpcError::invalid_params(format!("there is no prompt or template {}", quoted(key))))?;
+        let primitive = lists.iter().find_map(|list| catalog.primitives.get(*list, key));
+        let primitive =
+            primitive.ok_or_else(|| RpcError::invalid_params(format!("there is no prompt or template {}", quoted(key))))?;
         let mut asked = json!({ "ref": params.reference, "argument": params.argument });
         if params.context.is_object() {
             asked["context"] = params.context.clone();
         }
-        Ok(self.success(request, json!({ "completion": offer.complete(asked).await?["completion"] })))
+        Ok(self.success(request, json!({ "completion": primitive.complete(asked).await?["completion"] })))
     }
 
     pub(super) async fn list_skills(&self, request: &Request) -> Result<String, RpcError> {

@@ -14,28 +14,28 @@ use crate::auth::Caller;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
-use crate::tool::{Abilities, Answer, LogLevel, Request};
+use crate::tool::{Capabilities, Answer, LogLevel, Request};
 use crate::wire::mcp::questions;
 
-type Reply = Result<Box<str>, RpcError>;
+type ClientResponse = Result<Box<str>, RpcError>;
 
 /// A legacy client, from its `initialize` on.
 pub(super) struct Session {
     pub(super) caller: Caller,
-    pub(super) abilities: Abilities,
+    pub(super) capabilities: Capabilities,
     pub(super) calls: Calls,
     pub(super) ended: CancellationToken,
     pub(super) log_level: Mutex<LogLevel>,
     pub(super) subscriptions: Subscriptions,
     /// Our requests that wait for their response.
-    questions: Registry<oneshot::Sender<Reply>>,
+    questions: Registry<oneshot::Sender<ClientResponse>>,
 }
 
 impl Session {
-    pub(super) fn new(caller: Caller, abilities: Abilities) -> Arc<Self> {
+    pub(super) fn new(caller: Caller, capabilities: Capabilities) -> Arc<Self> {
         Arc::new(Self {
             caller,
-            abilities,
+            capabilities,
             calls: Calls::default(),
             ended: CancellationToken::new(),
             log_level: Mutex::new(LogLevel::Info),

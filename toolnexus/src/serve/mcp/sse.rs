@@ -18,12 +18,12 @@ use super::Service;
 use super::duplex::Duplex;
 use super::http::{Rejection, interleave};
 use crate::auth::Caller;
-use crate::serve::admission::{Gate, Refused};
+use crate::serve::admission::{Admission, Refused};
 use crate::support::ids::new_id;
 
 struct Endpoint {
     service: Arc<Service>,
-    gate: Arc<Gate>,
+    admission: Arc<Admission>,
     /// Where the messages of each open stream go, and whose it is.
     streams: Mutex<HashMap<String, (Caller, Inbox)>>,
 }
@@ -40,8 +40,8 @@ impl Drop for Registered {
 }
 
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
-    let gate = service.gate.clone();
-    get(open).post(receive).with_state(Arc::new(Endpoint { service, gate, streams: Mutex::default() }))
+    let admission = service.admission.clone();
+    get(open).post(receive).with_state(Arc::new(Endpoint { service, admission, streams: Mutex::default() }))
 }
 
 async fn open(
@@ -49,9 +49,9 @@ async fn open(
     OriginalUri(uri): OriginalUri,
     request: Parts,
 ) -> Result<Response, Rejection> {
-    let caller = endpoint.gate.admit(&request).await?;
+    let caller = endpoint.admission.admit(&request).await?;
     let ((inbox, mut messages), (outbox, replies)) =
-        (mpsc::channel(1), mpsc::channel(endpoint.gate.limits.stream_events.max(1)));
+        (mpsc::channel(1), mpsc::channel(endpoint.admission.limits.stream_events.max(1)));
     let registered = Registered(endpoint.clone(), new_id());
     endpoint.streams.lock().insert(registered.1.clone(), (caller.clone(), inbox));
     let first = Event::default().event("endpoint").data(format!("{}?session={}", uri.path(), registered.1));
@@ -71,7 +71,7 @@ async fn receive(
     request: axum::extract::Request,
 ) -> Result<StatusCode, Rejection> {
     let (parts, body) = request.into_parts();
-    let caller = endpoint.gate.admit(&parts).await?;
+    let caller = endpoint.admission.admit(&parts).await?;
     let unknown = || Refused {
         status: StatusCode::NOT_FOUND,
         message: "the session is unknown, has ended or is on another replica; open the stream again".into(),
@@ -81,9 +81,9 @@ async fn receive(
         .streams
         .lock()
         .get(id)
-        .filter(|(owner, _)| endpoint.gate.access.treats_alike(owner, &caller))
+        .filter(|(owner, _)| endpoint.admission.access.treats_alike(owner, &caller))
         .cloned()
         .ok_or_else(unknown)?;
-    inbox.send(endpoint.gate.read(body).await?.into()).await.map_err(|_| unknown())?;
+    inbox.send(endpoint.admission.read(body).await?.into()).await.map_err(|_| unknown())?;
     Ok(StatusCode::ACCEPTED)
 }

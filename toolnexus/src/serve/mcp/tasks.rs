@@ -13,9 +13,9 @@ use crate::auth::{Caller, Scope};
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, RpcError};
 use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Origin, Refusal, Reply, Steward, TaskContext, Worker};
+use crate::tasks::runtime::{Origin, Refusal, Reply, TaskOwner, TaskContext, Worker};
 use crate::tool::journal::{Ending, Entry, Journal, TaskNeed};
-use crate::tool::{self, Audience, ErrorKind, Outcome, TASKS_EXTENSION, ToolError};
+use crate::tool::{self, Requester, ErrorKind, Outcome, TASKS_EXTENSION, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Message, Part, Task, TaskState, Timestamp};
 use crate::wire::mcp::questions;
@@ -27,7 +27,7 @@ const POLL_INTERVAL_MS: u32 = 500;
 /// Runs the call in a task's message. Its result, an error result too, is the task's one artifact.
 struct Call {
     service: Arc<Service>,
-    audience: Audience,
+    requester: Requester,
 }
 
 impl Call {
@@ -35,10 +35,10 @@ impl Call {
         let call = task.message().data().ok_or("the task holds no call")?;
         let tool = self.service.toolkit.find(call["name"].as_str().unwrap_or_default())?;
         let mut cx = task.for_tool();
-        cx.audience = self.audience.clone();
+        cx.requester = self.requester.clone();
         let outcome = self.service.run_tool(&*tool, call["arguments"].clone(), cx.clone()).await;
         let first = outcome.waits().and_then(|waits| waits.requests.first());
-        let Some(question) = first.filter(|question| !self.audience.abilities.can_answer(question.kind())) else {
+        let Some(question) = first.filter(|question| !self.requester.capabilities.can_answer(question.kind())) else {
             return Ok(outcome);
         };
         let cause = format!("this client does not support {}", questions::capability(question));
@@ -75,15 +75,15 @@ impl Worker for Call {
 }
 
 #[async_trait]
-impl Steward for Service {
+impl TaskOwner for Service {
     fn serves(&self, scope: &Scope) -> bool {
         scope.agent() == AGENT
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let (caller, abilities) =
+        let (caller, capabilities) =
             (record.caller(), record.request_metadata.get("capabilities").cloned().unwrap_or_default().into());
-        Ok(Some(self.for_caller(&caller).origin_for(caller, Audience { abilities, ..Audience::default() })))
+        Ok(Some(self.for_caller(&caller).origin_for(caller, Requester { capabilities, ..Requester::default() })))
     }
 }
 
@@ -117,13 +117,13 @@ pub(super) fn result_of(task: &Task) -> Option<&Value> {
 
 impl Service {
     pub(super) fn origin_of(self: &Arc<Self>, request: &Request, client: &Client) -> Origin {
-        let audience =
-            Audience { abilities: request.abilities(client), headers: client.headers.clone(), ..Audience::default() };
-        self.origin_for(client.caller.clone(), audience)
+        let requester =
+            Requester { capabilities: request.capabilities(client), headers: client.headers.clone(), ..Requester::default() };
+        self.origin_for(client.caller.clone(), requester)
     }
 
-    fn origin_for(self: &Arc<Self>, caller: Caller, audience: Audience) -> Origin {
-        let worker = Arc::new(Call { service: self.clone(), audience });
+    fn origin_for(self: &Arc<Self>, caller: Caller, requester: Requester) -> Origin {
+        let worker = Arc::new(Call { service: self.clone(), requester });
         Origin::new(Scope::new(&caller, None, AGENT), caller, worker, self.toolkit.clone())
     }
 
@@ -135,18 +135,18 @@ impl Service {
         begun: Vec<Entry>,
         need: TaskNeed,
     ) -> Result<String, RpcError> {
-        let abilities = request.abilities(client);
-        if need == TaskNeed::Followed && !abilities.tasks {
+        let capabilities = request.capabilities(client);
+        if need == TaskNeed::Followed && !capabilities.tasks {
             return Err(missing_tasks());
         }
         let message = Message::user(json!({ "name": request.params.name, "arguments": request.params.arguments }));
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),
-            ("capabilities".to_owned(), to_value(&abilities)),
+            ("capabilities".to_owned(), to_value(&capabilities)),
         ]);
         let accepted =
             self.runtime.send(Origin { begun, ..self.origin_of(request, client) }, message, metadata).await?;
-        if !abilities.tasks {
+        if !capabilities.tasks {
             return self.wait_for_task(request, client, accepted.into_record()).await;
         }
         let result = self.describe(&accepted.record, request, client);
@@ -155,7 +155,7 @@ impl Service {
 
     /// `tasks/get`, `tasks/update` and `tasks/cancel`.
     pub(super) async fn manage_task(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
-        if !request.abilities(client).tasks {
+        if !request.capabilities(client).tasks {
             return Err(missing_tasks());
         }
         let origin = self.origin_of(request, client);
@@ -189,7 +189,7 @@ impl Service {
                 ("failed", Some(("error", to_value(&RpcError::new(INTERNAL_ERROR, &said)))))
             }
             (state, Some(waits)) if state.is_waiting() => {
-                let requests = input_requests(&waits.requests, request.abilities(client), key);
+                let requests = input_requests(&waits.requests, request.capabilities(client), key);
                 ("input_required", Some(("inputRequests", requests.into())))
             }
             _ => ("working", None),

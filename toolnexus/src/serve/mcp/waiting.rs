@@ -124,7 +124,7 @@ impl Service {
     ) -> Result<Vec<Part>, ToolError> {
         let Some(question) = record.waits().and_then(|waits| waits.requests.first()) else { return Ok(Vec::new()) };
         let asking = async {
-            let call = questions::to_call(question, request.abilities(client));
+            let call = questions::to_call(question, request.capabilities(client));
             let (Some(call), Some(session), Some(outbox)) = (call, &client.session, &client.outbox) else {
                 return Err(format!("this client does not support {}", questions::capability(question)));
             };

@@ -6,7 +6,7 @@ use futures_util::{FutureExt as _, TryStreamExt as _};
 use tokio::sync::watch;
 
 use super::{Client, Error, SendOptions, Sent};
-use crate::support::heap_size::weigh;
+use crate::support::heap_size::heap_size;
 use crate::support::limits::exceeded;
 use crate::tool::Context;
 use crate::wire::a2a::{Dialect, Kind, Message, StreamEvent, Task, TaskState, TaskStatus};
@@ -14,13 +14,13 @@ use crate::wire::a2a::{Dialect, Kind, Message, StreamEvent, Task, TaskState, Tas
 /// How long a call that is given up on may take to cancel its remote task.
 pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(3);
 
-pub(super) struct Errand {
+pub(super) struct RemoteTask {
     pub(super) client: Client,
     pub(super) cx: Context,
     pub(super) task_id: watch::Sender<Option<String>>,
 }
 
-impl Errand {
+impl RemoteTask {
     /// `None` if it was cancelled or ran out of time.
     pub(super) async fn run(self, message: Message, options: SendOptions) -> Option<Result<Sent, Error>> {
         let mut following = std::pin::pin!(self.follow(message, options).fuse());
@@ -96,7 +96,7 @@ impl Errand {
             });
             if let StreamEvent::ArtifactUpdate(update) = &event {
                 let too_much = || Error::new(exceeded("its result", limit, "bytes", "messageBytes"));
-                room = room.checked_sub(weigh(&update.artifact.parts)).ok_or_else(too_much)?;
+                room = room.checked_sub(heap_size(&update.artifact.parts)).ok_or_else(too_much)?;
             }
             event.apply_to(task);
             if is_stale {

@@ -8,7 +8,7 @@ use serde::Deserialize as _;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::remote_task::{CANCEL_WAIT, Errand};
+use super::remote_task::{CANCEL_WAIT, RemoteTask};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
 use crate::support::names::sanitize;
 use crate::tool::journal::{PeerTask, RemoteWork};
@@ -179,13 +179,13 @@ impl Tool for PeerTool {
             cx.cancellation().child_token(),
         );
         let _abandon = stop.clone().drop_guard();
-        let errand = Errand {
+        let remote_task = RemoteTask {
             task_id: watch::Sender::new(message.task_id.clone()),
             client,
             cx: cx.clone().with_cancellation(stop),
         };
         // A job of its own, which outlives a dropped call for long enough to cancel the remote task.
-        match tokio::spawn(crate::support::trace::carry(errand.run(message, options))).await? {
+        match tokio::spawn(crate::support::trace::carry(remote_task.run(message, options))).await? {
             Some(Ok(Sent::Task(task))) => self.conclude(task, &cx),
             Some(Ok(Sent::Message(message))) => Ok(output([&message.parts[..]])),
             Some(Err(error)) if error.is(&[Kind::InvalidParams]) => {

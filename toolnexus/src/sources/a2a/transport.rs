@@ -32,7 +32,7 @@ pub(super) struct Transport {
     proven: AtomicBool,
 }
 
-enum Reply {
+enum ResponseBody {
     Whole(Value),
     Stream(Response, Binding),
 }
@@ -81,15 +81,15 @@ impl Transport {
 
     pub(super) async fn call(&self, op: Op, params: Value) -> Result<Value, Error> {
         match self.negotiate(op, &params).await? {
-            Reply::Whole(result) => Ok(result),
-            Reply::Stream(..) => Err(Error::new("it answered with a stream where none was asked for")),
+            ResponseBody::Whole(result) => Ok(result),
+            ResponseBody::Stream(..) => Err(Error::new("it answered with a stream where none was asked for")),
         }
     }
 
     pub(super) async fn stream(&self, op: Op, params: Value) -> Result<Events, Error> {
         let (response, binding) = match self.negotiate(op, &params).await? {
-            Reply::Whole(result) => return Ok(stream::iter([read(result, results::event)]).boxed()),
-            Reply::Stream(response, binding) => (response, binding),
+            ResponseBody::Whole(result) => return Ok(stream::iter([read(result, results::event)]).boxed()),
+            ResponseBody::Stream(response, binding) => (response, binding),
         };
         let vars = self.peer.vars.clone();
         let events = client::read_events(response, self.peer.message_bytes).err_into().and_then(move |event| {
@@ -100,7 +100,7 @@ impl Transport {
     }
 
     /// Tries the next dialect only if the peer says that it does not know this one: nothing has run then.
-    async fn negotiate(&self, op: Op, params: &Value) -> Result<Reply, Error> {
+    async fn negotiate(&self, op: Op, params: &Value) -> Result<ResponseBody, Error> {
         let first = self.chosen.load(Ordering::Relaxed);
         let mut first_error = None;
         for (position, (interface, http)) in self.interfaces.iter().enumerate().skip(first) {
@@ -127,7 +127,7 @@ impl Transport {
         Err(first_error.expect("there is at least one interface"))
     }
 
-    async fn attempt(&self, interface: &Interface, http: &Http, op: Op, params: Value) -> Result<Reply, Error> {
+    async fn attempt(&self, interface: &Interface, http: &Http, op: Op, params: Value) -> Result<ResponseBody, Error> {
         let tenant = self.peer.tenant.as_ref().or(interface.tenant.as_ref());
         let mut request = match interface.binding {
             Binding::JsonRpc => rpc_request(interface, op, params, tenant)?,
@@ -159,10 +159,10 @@ impl Transport {
         }
         let response = succeeded(http.send(request).await.map_err(Error::lost)?, &self.peer.vars).await?;
         if client::is_event_stream(&response) {
-            return Ok(Reply::Stream(response, interface.binding));
+            return Ok(ResponseBody::Stream(response, interface.binding));
         }
         unwrap(&client::read_body(response, self.peer.message_bytes).await?, interface.binding, &self.peer.vars)
-            .map(Reply::Whole)
+            .map(ResponseBody::Whole)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
 use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
-use crate::tool::{Abilities, Arguments, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec};
+use crate::tool::{Capabilities, Arguments, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec};
 use crate::toolkit::resources::List;
 use crate::wire::mcp::{MISSING_CAPABILITY, SERVER_INFO, headers, questions};
 
@@ -56,17 +56,17 @@ impl Remote {
         Halt::Error(cx.suspend_remote(self.spec.name(), work))
     }
 
-    async fn send(&self, params: &Value, abilities: Abilities, cx: &Context) -> Result<Exchange, Fault> {
+    async fn send(&self, params: &Value, capabilities: Capabilities, cx: &Context) -> Result<Exchange, Fault> {
         let method = match self.list {
             List::Tools => "tools/call",
             List::Prompts => "prompts/get",
             List::Resources | List::Templates => "resources/read",
         };
         let mirrored = headers::mirrored(&self.spec, &params["arguments"]).into_iter();
-        let forwarded = |name: &String| Some((name.parse().ok()?, cx.audience.headers.as_ref()?.get(name)?.clone()));
+        let forwarded = |name: &String| Some((name.parse().ok()?, cx.requester.headers.as_ref()?.get(name)?.clone()));
         let extras = Extras {
-            abilities,
-            log_level: cx.audience.log.as_ref().map(|(level, _)| *level),
+            capabilities,
+            log_level: cx.requester.log.as_ref().map(|(level, _)| *level),
             mirrored: mirrored
                 .filter_map(|(name, value)| Some((name, headers::encode(&headers::spell(value?)))))
                 .collect(),
@@ -92,18 +92,18 @@ impl Remote {
 
     /// Makes the call. It offers to follow a task only if its own caller can, or if the server insists.
     async fn ask(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
-        let attempt = async |abilities| {
-            let exchange = within(self.upstream.server.timeout, pin!(self.send(params, abilities, cx))).await?;
+        let attempt = async |capabilities| {
+            let exchange = within(self.upstream.server.timeout, pin!(self.send(params, capabilities, cx))).await?;
             self.follow(exchange, cx).await
         };
         let wants_tasks = |error: &RpcError| {
-            error.data.as_ref().is_some_and(|data| Abilities::from(data["requiredCapabilities"].clone()).tasks)
+            error.data.as_ref().is_some_and(|data| Capabilities::from(data["requiredCapabilities"].clone()).tasks)
         };
-        match attempt(cx.audience.abilities).await {
+        match attempt(cx.requester.capabilities).await {
             Err(Halt::Fault(Fault::Rpc(error)))
-                if error.code == MISSING_CAPABILITY && wants_tasks(&error) && !cx.audience.abilities.tasks =>
+                if error.code == MISSING_CAPABILITY && wants_tasks(&error) && !cx.requester.capabilities.tasks =>
             {
-                Box::pin(attempt(Abilities { tasks: true, ..cx.audience.abilities })).await
+                Box::pin(attempt(Capabilities { tasks: true, ..cx.requester.capabilities })).await
             }
             ended => ended,
         }

@@ -23,7 +23,7 @@ use crate::support::limits::exceeded;
 use crate::support::messages::quoted;
 use crate::support::net::lines::{Line, Lines, write_lines};
 use crate::support::process::Process;
-use crate::tool::Abilities;
+use crate::tool::Capabilities;
 use crate::wire::mcp::{LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, headers, known_revision};
 
 /// How long the probe is alone. An old server may ignore it, and a slow one looks just the same.
@@ -93,10 +93,10 @@ impl Open {
         Ok(Self { connection, process, tasks })
     }
 
-    pub(super) async fn greet(&self, opening: Opening, abilities: Abilities) -> Result<Greeting, Fault> {
+    pub(super) async fn greet(&self, opening: Opening, capabilities: Capabilities) -> Result<Greeting, Fault> {
         let connection = &self.connection;
         if opening != Opening::Probe || matches!(connection.wire, Wire::Sse(_)) {
-            return initialize(connection, abilities).await;
+            return initialize(connection, capabilities).await;
         }
         let discover = async || connection.request::<Greeting>("server/discover", json!({})).await;
         let mut probe = pin!(async {
@@ -114,7 +114,7 @@ impl Open {
         let probed = match timeout(PROBE_HEAD_START, &mut probe).await {
             Ok(probed) => probed,
             // With both under way, a server that accepts the handshake is treated as legacy.
-            Err(_) => match initialize(connection, abilities).await {
+            Err(_) => match initialize(connection, capabilities).await {
                 Err(Fault::Rpc(refusal)) => return modern(connection, probe.await.ok()).ok_or(Fault::Rpc(refusal)),
                 greeted => return greeted,
             },
@@ -125,7 +125,7 @@ impl Open {
             Err(fault @ Fault::Login(_)) => Err(fault),
             other => match modern(connection, other.ok()) {
                 Some(greeting) => Ok(greeting),
-                None => initialize(connection, abilities).await,
+                None => initialize(connection, capabilities).await,
             },
         }
     }
@@ -214,8 +214,8 @@ fn modern(connection: &Connection, discovered: Option<Greeting>) -> Option<Greet
     Some(greeting)
 }
 
-async fn initialize(connection: &Arc<Connection>, abilities: Abilities) -> Result<Greeting, Fault> {
-    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": abilities, "clientInfo": CLIENT_INFO });
+async fn initialize(connection: &Arc<Connection>, capabilities: Capabilities) -> Result<Greeting, Fault> {
+    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": capabilities, "clientInfo": CLIENT_INFO });
     let greeting: Greeting = connection.request("initialize", params).await?;
     let revision = known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
     let unknown = || Fault::Invalid(format!("it speaks the unknown revision {}", quoted(&greeting.protocol_version)));

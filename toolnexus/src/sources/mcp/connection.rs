@@ -17,7 +17,7 @@ use super::router::Router;
 use crate::support::jsonrpc::{self, Message};
 use crate::support::trace::Parent;
 use crate::support::vars::Vars;
-use crate::tool::{Abilities, LogLevel};
+use crate::tool::{Capabilities, LogLevel};
 use crate::wire::mcp::{MODERN, headers};
 
 pub(super) enum Wire {
@@ -32,7 +32,7 @@ pub(super) enum Wire {
 /// What a request says of its caller. An older server is sent only the forwarded headers.
 #[derive(Clone, Default)]
 pub(super) struct Extras {
-    pub(super) abilities: Abilities,
+    pub(super) capabilities: Capabilities,
     pub(super) log_level: Option<LogLevel>,
     pub(super) mirrored: HeaderMap,
     pub(super) forwarded: HeaderMap,
@@ -72,7 +72,7 @@ struct Modern {
     #[serde(rename = "io.modelcontextprotocol/clientInfo")]
     client: ClientInfo,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    abilities: Abilities,
+    capabilities: Capabilities,
     #[serde(rename = "io.modelcontextprotocol/logLevel", skip_serializing_if = "Option::is_none")]
     log_level: Option<LogLevel>,
 }
@@ -117,7 +117,7 @@ impl Connection {
             version: MODERN,
             client: CLIENT_INFO,
             log_level: extras.log_level,
-            abilities: Abilities { tasks: extras.abilities.tasks || method.starts_with("tasks/"), ..extras.abilities },
+            capabilities: Capabilities { tasks: extras.capabilities.tasks || method.starts_with("tasks/"), ..extras.capabilities },
         });
         let meta = (is_call || is_modern).then(|| Meta {
             progress_token: is_call.then_some(id),
@@ -150,8 +150,8 @@ impl Connection {
         params: Value,
     ) -> Result<T, Fault> {
         // Whoever follows a task passes its questions on, whatever their kind.
-        let abilities = if method.starts_with("tasks/") { Abilities::RELAY } else { Abilities::default() };
-        let mut exchange = self.start(method, &params, Extras { abilities, ..Extras::default() }).await?;
+        let capabilities = if method.starts_with("tasks/") { Capabilities::RELAY } else { Capabilities::default() };
+        let mut exchange = self.start(method, &params, Extras { capabilities, ..Extras::default() }).await?;
         loop {
             if let Step::Done(result) = exchange.next().await? {
                 let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));

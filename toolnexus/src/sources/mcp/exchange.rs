@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use super::Fault;
 use super::connection::{Connection, Wire};
 use super::http::Messages;
-use super::router::{Reply, Signal};
+use super::router::{ServerResponse, Signal};
 use crate::support::jsonrpc;
 
 pub(super) struct Exchange {
@@ -17,7 +17,7 @@ pub(super) struct Exchange {
     id: u64,
     /// The server is told if it is dropped.
     pub(super) is_cancellable: bool,
-    reply: oneshot::Receiver<Reply>,
+    reply: oneshot::Receiver<ServerResponse>,
     signals: mpsc::Receiver<Signal>,
     /// The request's own HTTP response.
     body: Option<Messages>,

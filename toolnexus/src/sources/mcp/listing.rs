@@ -12,7 +12,7 @@ use super::{Fault, Transport};
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};
-use crate::toolkit::resources::{List, Offer};
+use crate::toolkit::resources::{List, Primitive};
 use crate::wire::mcp::headers;
 
 const MAX_ENTRIES: usize = 100_000;
@@ -45,30 +45,30 @@ impl Upstream {
     }
 
     /// Its prompts, resources and templates. A list that cannot be read costs no other, and no tool.
-    pub(super) async fn offers(
+    pub(super) async fn primitives(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
         capabilities: &Value,
-    ) -> Vec<Arc<Offer>> {
-        let mut offers = Vec::new();
+    ) -> Vec<Arc<Primitive>> {
+        let mut primitives = Vec::new();
         for list in
             List::ALL.into_iter().filter(|list| *list != List::Tools && capabilities[list.capability()].is_object())
         {
             match self.entries(connection, list).await {
-                Ok(entries) => offers.extend(entries.into_iter().map(|entry| self.offer(list, entry))),
+                Ok(entries) => primitives.extend(entries.into_iter().map(|entry| self.primitive(list, entry))),
                 Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => {}
                 Err(fault) => tracing::warn!("`{}`: {}", list.wire().0, self.error(fault)),
             }
         }
-        offers
+        primitives
     }
 
     /// A URI stays as it is, so that the links in results lead somewhere.
-    fn offer(self: &Arc<Self>, list: List, (name, mut definition): Entry) -> Arc<Offer> {
+    fn primitive(self: &Arc<Self>, list: List, (name, mut definition): Entry) -> Arc<Primitive> {
         let ours = if list == List::Prompts { self.server.qualify(&name) } else { name.clone() };
         definition.insert(list.wire().2.into(), ours.as_str().into());
         let tool = Arc::new(Remote { spec: ToolSpec::new(ours, ""), list, name: name.clone(), upstream: self.clone() });
-        Arc::new(Offer {
+        Arc::new(Primitive {
             list,
             definition,
             tool,

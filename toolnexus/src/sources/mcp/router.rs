@@ -17,7 +17,7 @@ use crate::wire::mcp::questions;
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 const AFTERMATH: Duration = Duration::from_secs(2);
 
-pub(super) type Reply = Result<Box<str>, Fault>;
+pub(super) type ServerResponse = Result<Box<str>, Fault>;
 
 /// Something that happens to a request before its reply. Boxed, since each request has room for 32.
 pub(super) enum Signal {
@@ -29,7 +29,7 @@ pub(super) enum Signal {
 }
 
 struct Waiter {
-    reply: oneshot::Sender<Reply>,
+    reply: oneshot::Sender<ServerResponse>,
     signals: mpsc::Sender<Signal>,
     is_call: bool,
     task: Option<String>,
@@ -61,7 +61,7 @@ impl Router {
         id: u64,
         is_call: bool,
         task: Option<String>,
-    ) -> Result<(oneshot::Receiver<Reply>, mpsc::Receiver<Signal>), Fault> {
+    ) -> Result<(oneshot::Receiver<ServerResponse>, mpsc::Receiver<Signal>), Fault> {
         let ((reply, replied), (signals, signalled)) = (oneshot::channel(), mpsc::channel(256));
         let mut waiters = self.waiters.lock();
         if let Some(fault) = self.closed.borrow().clone() {

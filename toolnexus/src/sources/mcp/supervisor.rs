@@ -106,7 +106,7 @@ impl Supervisor {
             Err(fault) => return Ended { fault, stderr: Vec::new(), was_up: false },
         };
         let serving = async {
-            let greeting = within(limit, open.greet(opening, upstream.settings.abilities)).await?;
+            let greeting = within(limit, open.greet(opening, upstream.settings.capabilities)).await?;
             if let Some(updates) = self.link.updates() {
                 open.connection.router.updates.get_or_init(|| updates);
             }
@@ -147,12 +147,12 @@ impl Supervisor {
 
     async fn publish(&mut self, connection: &Arc<Connection>, greeting: &Greeting) -> Result<(), Fault> {
         let tools = self.upstream.tools(connection, &greeting.capabilities).await?;
-        let offers = self.upstream.offers(connection, &greeting.capabilities).await;
+        let primitives = self.upstream.primitives(connection, &greeting.capabilities).await;
         let protocol = format!("MCP {}", connection.revision.get().copied().unwrap_or_default());
         self.link.connected(Connected {
             skipped: Vec::new(),
             tools,
-            offers,
+            primitives,
             protocol,
             instructions: greeting.instructions.clone(),
             stderr: self.stderr.clone(),

@@ -18,7 +18,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(30);
 impl Remote {
     /// Polls until the task has a result or a question. Giving up on it in any other way cancels it.
     pub(super) async fn follow_task(&self, mut task: McpTask, cx: &Context) -> Result<Box<str>, Halt> {
-        if cx.audience.abilities.tasks && cx.audience.is_outside_task {
+        if cx.requester.capabilities.tasks && cx.requester.is_outside_task {
             cx.leave_remote(self.spec.name(), RemoteWork::Task(task.clone()));
             cx.require_task().map_err(|pending| Halt::Error(pending.into()))?;
         }

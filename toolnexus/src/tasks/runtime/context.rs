@@ -151,7 +151,7 @@ impl TaskContext {
     /// suspends whatever the handler does with that, and begins no further call until its next run.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<tool::Output, ToolError> {
         let mut cx = self.0.cx.clone();
-        cx.audience.abilities.tasks = true;
+        cx.requester.capabilities.tasks = true;
         let on_wait = if self.journal.is_durable() { OnWait::Block } else { OnWait::Yield };
         cx.call_nested(self.tools().target(name), arguments, on_wait).await.into_result()
     }

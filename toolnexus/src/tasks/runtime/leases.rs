@@ -29,7 +29,7 @@ pub(super) const CUT_OFF: &str =
 
 /// A protocol's server, which knows how to go on with the tasks that were sent to it.
 #[async_trait]
-pub(crate) trait Steward: Send + Sync {
+pub(crate) trait TaskOwner: Send + Sync {
     fn serves(&self, scope: &Scope) -> bool;
 
     /// Who does the task's work, unless its agent is no longer there for its caller.
@@ -53,7 +53,7 @@ impl Hold {
         drop(self);
         // If that fails, the lease lapses by itself.
         if !runtime.is_at(&job) && runtime.store.release(&[job]).await.is_ok() {
-            runtime.stir();
+            runtime.wake_leases();
         }
     }
 }
@@ -83,12 +83,12 @@ impl Runtime {
         self.live.lock().contains_key(job)
     }
 
-    pub(crate) fn stir(&self) {
-        self.stirred.notify_one();
+    pub(crate) fn wake_leases(&self) {
+        self.lease_wakeup.notify_one();
     }
 
     /// Starts the keeper, which ends when the runtime is stopped or dropped.
-    pub(crate) fn keep(self: &Arc<Self>) {
+    pub(crate) fn start_leases(self: &Arc<Self>) {
         self.keep_timers();
         let weak = Arc::downgrade(self);
         let lease = self.limits.lease();
@@ -113,7 +113,7 @@ impl Runtime {
                     }
                 }
                 has_failed = failure.is_some();
-                let _ = timeout_at(beat, runtime.stirred.notified()).await;
+                let _ = timeout_at(beat, runtime.lease_wakeup.notified()).await;
             }
         };
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(keeping));
@@ -129,14 +129,14 @@ impl Runtime {
         tokio::spawn(self.closed.clone().run_until_cancelled_owned(pruning));
     }
 
-    fn steward(&self, scope: &Scope) -> Option<Arc<dyn Steward>> {
-        self.stewards.get()?.iter().filter_map(Weak::upgrade).find(|steward| steward.serves(scope))
+    fn owner(&self, scope: &Scope) -> Option<Arc<dyn TaskOwner>> {
+        self.owners.get()?.iter().filter_map(Weak::upgrade).find(|owner| owner.serves(scope))
     }
 
     /// Who does the task's work, unless its agent is no longer there for its caller.
     pub(crate) async fn origin_of(&self, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        match self.steward(record.scope()) {
-            Some(steward) => steward.origin(record).await,
+        match self.owner(record.scope()) {
+            Some(owner) => owner.origin(record).await,
             None => Ok(None),
         }
     }
@@ -147,27 +147,27 @@ impl Runtime {
         }
         let adopted = self.store.adopt(lease, BATCH).await?;
         if adopted.len() == BATCH {
-            self.stir();
+            self.wake_leases();
         }
         for (scope, job) in adopted.into_iter().filter(|(_, job)| !self.is_at(job)) {
-            match self.steward(&scope) {
-                Some(steward) if job.webhook_id.is_some() => steward.deliver(scope, job),
+            match self.owner(&scope) {
+                Some(owner) if job.webhook_id.is_some() => owner.deliver(scope, job),
                 // One that cannot be taken over now is found again when its lease lapses.
-                Some(steward) => drop(self.jobs.spawn(self.clone().take_over(steward, scope, job.task_id))),
+                Some(owner) => drop(self.jobs.spawn(self.clone().take_over(owner, scope, job.task_id))),
                 None => {}
             }
         }
         Ok(())
     }
 
-    async fn take_over(self: Arc<Self>, steward: Arc<dyn Steward>, scope: Scope, id: String) -> Result<(), Refusal> {
+    async fn take_over(self: Arc<Self>, owner: Arc<dyn TaskOwner>, scope: Scope, id: String) -> Result<(), Refusal> {
         let mut record = self.get(&scope, &id).await?;
         // A store with no timers takes a task that sleeps for one at work.
         if record.is_idle() {
             return Ok(());
         }
-        let _place = self.admit(record.weight())?;
-        let origin = steward.origin(&record).await?;
+        let _place = self.admit(record.heap_size())?;
+        let origin = owner.origin(&record).await?;
         let limit = self.limits.task_takeovers;
         let failure = match &origin {
             None => Some("the server stopped before the task was done, and its agent is no longer served".to_owned()),

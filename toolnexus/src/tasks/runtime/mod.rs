@@ -19,7 +19,7 @@ use async_trait::async_trait;
 pub use context::TaskContext;
 use foldhash::HashMap;
 pub(crate) use follow::Until;
-pub(crate) use leases::Steward;
+pub(crate) use leases::TaskOwner;
 pub(crate) use output::Chunk;
 use parking_lot::Mutex;
 pub use reply::{IntoReply, Reply};
@@ -34,7 +34,7 @@ pub(crate) use waking::{SIGNAL_PATH, SignalName};
 use crate::auth::{Caller, Scope};
 use crate::support::clock::Clock;
 use crate::support::error::{StoreError, shield};
-use crate::support::heap_size::weigh_members;
+use crate::support::heap_size::heap_size_of_map;
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::messages::quoted;
 use crate::tasks::model::{Change, Event, TaskRecord};
@@ -63,7 +63,7 @@ pub(crate) struct Runtime {
     pub(crate) base_url: OnceLock<String>,
     on_end: Option<Arc<OnEnd>>,
     /// The servers of the protocols, which know how to go on with the tasks that were sent to them.
-    pub(crate) stewards: OnceLock<Vec<Weak<dyn Steward>>>,
+    pub(crate) owners: OnceLock<Vec<Weak<dyn TaskOwner>>>,
     /// A permit for each task that runs or waits for its turn.
     admitted: Arc<Semaphore>,
     /// A permit for each KiB of their messages.
@@ -72,7 +72,7 @@ pub(crate) struct Runtime {
     /// The jobs that this process is at, each with what stops it.
     live: Mutex<HashMap<Job, Arc<CancellationToken>>>,
     /// Tells the keeper that a job may be due.
-    stirred: Notify,
+    lease_wakeup: Notify,
     /// Tells the waker that a task has begun to wait for a time.
     timer_set: Arc<Notify>,
     jobs: TaskTracker,
@@ -175,12 +175,12 @@ impl Runtime {
             clock,
             base_url: OnceLock::new(),
             on_end,
-            stewards: OnceLock::new(),
+            owners: OnceLock::new(),
             timer_set: Arc::default(),
             draining: CancellationToken::new(),
             admitted: Arc::new(permits(limits.running_tasks.saturating_add(limits.waiting_tasks))),
             room: Arc::new(permits(limits.stored_bytes / 1024)),
-            stirred: Notify::new(),
+            lease_wakeup: Notify::new(),
             running: permits(limits.running_tasks),
             live: Mutex::default(),
             jobs: TaskTracker::new(),
@@ -205,7 +205,7 @@ impl Runtime {
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        let (place, mut origin) = (self.admit(message.weight() + weigh_members(&metadata))?, Box::new(origin));
+        let (place, mut origin) = (self.admit(message.heap_size() + heap_size_of_map(&metadata))?, Box::new(origin));
         let waits = origin.waits;
         let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
         // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
@@ -279,7 +279,7 @@ impl Runtime {
                 self.count_settled(&events);
                 // Deliveries rest while a task waits for input.
                 if self.store.webhooks(scope, id).await.is_ok_and(|webhooks| !webhooks.is_empty()) {
-                    self.stir();
+                    self.wake_leases();
                 }
                 return Ok((record.into(), !events.is_empty()));
             }

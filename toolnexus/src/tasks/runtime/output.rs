@@ -154,7 +154,7 @@ impl Output {
             Some(position) => state.held.remove(position),
             None => Held { channel, chunks: Vec::new(), bytes: 0, reached: self.journal.reached() },
         };
-        held.bytes += chunk.weight();
+        held.bytes += chunk.heap_size();
         held.chunks.push(HeldChunk { chunk, is_last: kind.is_last(), is_of_work });
         if kind == Chunk::Whole && !is_anonymous {
             self.replace(state, held);

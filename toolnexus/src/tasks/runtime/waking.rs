@@ -198,11 +198,11 @@ impl Runtime {
 
     /// Runs a task that has been woken. If that cannot be done here and now, it is adopted later like any other.
     async fn run_woken(self: Arc<Self>, record: Arc<TaskRecord>) {
-        match (self.admit(record.weight()), self.origin_of(&record).await) {
+        match (self.admit(record.heap_size()), self.origin_of(&record).await) {
             (Ok(_place), Ok(Some(origin))) => self.enter(record, origin).finish().await,
             _ => {
                 if self.store.release(&[Job::run(&record.task().id)]).await.is_ok() {
-                    self.stir();
+                    self.wake_leases();
                 }
             }
         }

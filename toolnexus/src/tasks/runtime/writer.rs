@@ -142,7 +142,7 @@ impl Writer {
             }
         }
         state.queued += 1;
-        state.queue_bytes += size_of::<Change>() + change.weight();
+        state.queue_bytes += size_of::<Change>() + change.heap_size();
         let unmerged = match state.queue.last_mut() {
             Some(last) => last.merge(change),
             None => Some(change),

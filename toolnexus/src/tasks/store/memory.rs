@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
-use crate::support::heap_size::weigh;
+use crate::support::heap_size::heap_size;
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::lru::Lru;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
@@ -203,7 +203,7 @@ impl Tasks {
 #[async_trait]
 impl TaskStore for MemoryStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
-        let weight = BOOKKEEPING + record.weight();
+        let weight = BOOKKEEPING + record.heap_size();
         let id = Id::from(record.task.id.as_str());
         let entry = Entry {
             id: id.clone(),
@@ -233,7 +233,7 @@ impl TaskStore for MemoryStore {
 
     async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError> {
         // An event is held twice: in the log, and applied to the record.
-        let weight = size_of_val(events) + 2 * events.iter().map(|event| event.0.weight()).sum::<usize>();
+        let weight = size_of_val(events) + 2 * events.iter().map(|event| event.0.heap_size()).sum::<usize>();
         let mut tasks = self.0.lock();
         let Some(entry) = tasks.entry(scope, id).filter(|entry| entry.record.version() == version) else {
             return Ok(false);
@@ -292,7 +292,7 @@ impl TaskStore for MemoryStore {
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
         let (mut tasks, webhook) = (self.0.lock(), &delivery.webhook);
         if let Some(entry) = tasks.entry(scope, &webhook.task_id) {
-            entry.weight += weigh(delivery);
+            entry.weight += heap_size(delivery);
             entry.webhooks.insert(webhook.id.clone(), (delivery.clone(), Some(Instant::now())));
             tasks.account(&webhook.task_id);
         }

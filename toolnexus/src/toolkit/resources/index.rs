@@ -10,51 +10,51 @@ use crate::support::error::Error;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::{Context, ErrorKind, Outcome, ToolError};
 use crate::toolkit::access::Grant;
-use crate::toolkit::resources::{List, Offer, Prompt, Resource};
+use crate::toolkit::resources::{List, Primitive, Prompt, Resource};
 use crate::toolkit::{Contents, Toolkit};
 
 /// The program's own and each server's, in that order. Of two with one key the first counts.
 #[derive(Default)]
-pub(crate) struct Offers {
-    listed: Vec<Arc<Offer>>,
+pub(crate) struct Primitives {
+    listed: Vec<Arc<Primitive>>,
     positions: HashMap<(List, String), usize>,
     /// An offer of the only server that has resources, which is asked for the URIs that no list names.
-    only_server: Option<Arc<Offer>>,
+    only_server: Option<Arc<Primitive>>,
     grant: Option<Grant>,
 }
 
-impl Offers {
+impl Primitives {
     pub(in crate::toolkit) fn collect(
         contents: &Contents,
         grant: Option<Grant>,
         mut on_clash: impl FnMut(String),
     ) -> Self {
-        let mut offers = Self { grant, ..Self::default() };
-        let sourced = contents.sources.iter().flat_map(|slot| slot.offers.iter().map(move |offer| (offer, Some(slot))));
-        for (offer, slot) in contents.offers.iter().map(|offer| (offer, None)).chain(sourced) {
-            if *offers.positions.entry((offer.list, offer.key().to_owned())).or_insert(offers.listed.len())
-                == offers.listed.len()
+        let mut primitives = Self { grant, ..Self::default() };
+        let sourced = contents.sources.iter().flat_map(|slot| slot.primitives.iter().map(move |primitive| (primitive, Some(slot))));
+        for (primitive, slot) in contents.primitives.iter().map(|primitive| (primitive, None)).chain(sourced) {
+            if *primitives.positions.entry((primitive.list, primitive.key().to_owned())).or_insert(primitives.listed.len())
+                == primitives.listed.len()
             {
-                offers.listed.push(offer.clone());
+                primitives.listed.push(primitive.clone());
             } else if let Some(slot) = slot {
                 on_clash(format!(
                     "{} is offered twice, and the one from {} is hidden",
-                    quoted(offer.key()),
+                    quoted(primitive.key()),
                     slot.status.label()
                 ));
             }
         }
         let mut servers =
-            contents.sources.iter().filter_map(|slot| slot.offers.iter().find(|offer| offer.list != List::Prompts));
-        offers.only_server = servers.next().filter(|_| servers.next().is_none()).cloned();
-        offers
+            contents.sources.iter().filter_map(|slot| slot.primitives.iter().find(|primitive| primitive.list != List::Prompts));
+        primitives.only_server = servers.next().filter(|_| servers.next().is_none()).cloned();
+        primitives
     }
 
-    pub(crate) fn of(&self, list: List) -> impl Iterator<Item = &Arc<Offer>> {
-        self.listed.iter().filter(move |offer| offer.list == list && self.allows(list, offer.key()))
+    pub(crate) fn of(&self, list: List) -> impl Iterator<Item = &Arc<Primitive>> {
+        self.listed.iter().filter(move |primitive| primitive.list == list && self.allows(list, primitive.key()))
     }
 
-    pub(crate) fn get(&self, list: List, key: &str) -> Option<&Arc<Offer>> {
+    pub(crate) fn get(&self, list: List, key: &str) -> Option<&Arc<Primitive>> {
         self.listed.get(*self.positions.get(&(list, key.to_owned()))?).filter(|_| self.allows(list, key))
     }
 
@@ -64,21 +64,21 @@ impl Offers {
         })
     }
 
-    pub(crate) fn prompt(&self, name: &str) -> Result<&Arc<Offer>, ToolError> {
+    pub(crate) fn prompt(&self, name: &str) -> Result<&Arc<Primitive>, ToolError> {
         self.get(List::Prompts, name).ok_or_else(|| {
-            let hint = did_you_mean(name, self.of(List::Prompts).map(|offer| offer.key()));
+            let hint = did_you_mean(name, self.of(List::Prompts).map(|primitive| primitive.key()));
             ToolError::of(ErrorKind::InvalidArguments, format!("unknown prompt {}{hint}", quoted(name)))
         })
     }
 
     /// What reads `uri`, and the arguments for it.
-    pub(crate) fn reader(&self, uri: &str) -> Option<(&Arc<Offer>, Value)> {
+    pub(crate) fn reader(&self, uri: &str) -> Option<(&Arc<Primitive>, Value)> {
         if !self.allows(List::Resources, uri) {
             return None;
         }
-        let templates = self.listed.iter().filter(|offer| offer.list == List::Templates);
+        let templates = self.listed.iter().filter(|primitive| primitive.list == List::Templates);
         let mut candidates = self.get(List::Resources, uri).into_iter().chain(templates);
-        let listed = candidates.find_map(|offer| Some((offer, offer.arguments_for(uri)?)));
+        let listed = candidates.find_map(|primitive| Some((primitive, primitive.arguments_for(uri)?)));
         listed.or_else(|| Some((self.only_server.as_ref()?, serde_json::json!({ "uri": uri }))))
     }
 }
@@ -98,39 +98,39 @@ impl Toolkit {
     pub async fn read_resource(&self, uri: &str) -> Result<Value, ToolError> {
         let catalog = self.catalog();
         let unknown = || ToolError::of(ErrorKind::InvalidArguments, format!("there is no resource {}", quoted(uri)));
-        let (offer, arguments) = catalog.offers.reader(uri).ok_or_else(unknown)?;
-        give(offer, uri, arguments).await
+        let (primitive, arguments) = catalog.primitives.reader(uri).ok_or_else(unknown)?;
+        give(primitive, uri, arguments).await
     }
 
     /// Fills in a prompt, and gives the result of MCP's `prompts/get`. A question is an error here.
     pub async fn get_prompt(&self, name: &str, arguments: Value) -> Result<Value, ToolError> {
-        let offer = self.catalog().offers.prompt(name)?.clone();
-        give(&offer, name, offer.typed(arguments)).await
+        let primitive = self.catalog().primitives.prompt(name)?.clone();
+        give(&primitive, name, primitive.typed(arguments)).await
     }
 
     fn entries(&self, lists: &[List]) -> Vec<Value> {
         let catalog = self.catalog();
-        lists.iter().flat_map(|list| catalog.offers.of(*list)).map(|offer| offer.definition.clone().into()).collect()
+        lists.iter().flat_map(|list| catalog.primitives.of(*list)).map(|primitive| primitive.definition.clone().into()).collect()
     }
 
     /// Adds a resource for MCP clients. Fails if the program has one with that URI already.
     pub fn add_resource(&self, resource: Resource) -> Result<(), Error> {
-        self.offer(resource.0).map_err(Error::setup)
+        self.add_primitive(resource.0).map_err(Error::setup)
     }
 
     /// Adds a prompt for MCP clients. Fails if the program has one of that name already.
     pub fn add_prompt(&self, prompt: Prompt) -> Result<(), Error> {
-        self.offer(prompt.0).map_err(Error::setup)
+        self.add_primitive(prompt.0).map_err(Error::setup)
     }
 
     /// Takes out the program's resource with this URI or template. Returns whether there was one.
     pub fn remove_resource(&self, uri: &str) -> bool {
-        self.withdraw(|offer| offer.list != List::Prompts && offer.key() == uri)
+        self.withdraw(|primitive| primitive.list != List::Prompts && primitive.key() == uri)
     }
 
     /// Takes out the program's prompt of this name. Returns whether there was one.
     pub fn remove_prompt(&self, name: &str) -> bool {
-        self.withdraw(|offer| offer.list == List::Prompts && offer.key() == name)
+        self.withdraw(|primitive| primitive.list == List::Prompts && primitive.key() == name)
     }
 
     /// Tells the clients that subscribe to `uri` that its content has changed.
@@ -142,24 +142,24 @@ impl Toolkit {
         self.shared.updates.subscribe()
     }
 
-    pub(crate) fn offer(&self, offer: Offer) -> Result<(), String> {
+    pub(crate) fn add_primitive(&self, primitive: Primitive) -> Result<(), String> {
         self.shared.change(|contents| {
-            if contents.offers.iter().any(|known| (known.list, known.key()) == (offer.list, offer.key())) {
-                return Err(format!("{} is offered already; remove or rename one", quoted(offer.key())));
+            if contents.primitives.iter().any(|known| (known.list, known.key()) == (primitive.list, primitive.key())) {
+                return Err(format!("{} is offered already; remove or rename one", quoted(primitive.key())));
             }
-            contents.offers.push(Arc::new(offer));
+            contents.primitives.push(Arc::new(primitive));
             Ok(())
         })
     }
 
-    fn withdraw(&self, is_meant: impl Fn(&Offer) -> bool) -> bool {
-        self.shared.change(|contents| contents.offers.extract_if(.., |offer| is_meant(offer)).count() > 0)
+    fn withdraw(&self, is_meant: impl Fn(&Primitive) -> bool) -> bool {
+        self.shared.change(|contents| contents.primitives.extract_if(.., |primitive| is_meant(primitive)).count() > 0)
     }
 }
 
-async fn give(offer: &Offer, key: &str, arguments: Value) -> Result<Value, ToolError> {
-    match offer.tool.execute_with(arguments, Context::default().unattended()).await {
-        Outcome::Done(output) => Ok(offer.result(key, output).into()),
+async fn give(primitive: &Primitive, key: &str, arguments: Value) -> Result<Value, ToolError> {
+    match primitive.tool.execute_with(arguments, Context::default().unattended()).await {
+        Outcome::Done(output) => Ok(primitive.result(key, output).into()),
         Outcome::Failed(error) => Err(error),
         asked => Err(format!("{} needs an answer: {}", quoted(key), asked.text()).into()),
     }

@@ -49,7 +49,7 @@ impl List {
 }
 
 /// A resource, a template or a prompt.
-pub(crate) struct Offer {
+pub(crate) struct Primitive {
     pub(crate) list: List,
     /// Its entry in that list.
     pub(crate) definition: Map<String, Value>,
@@ -70,7 +70,7 @@ pub(crate) trait Relay: Send + Sync {
     fn subscribe(&self, uri: &str) -> Box<dyn Any + Send>;
 }
 
-impl Offer {
+impl Primitive {
     fn own(list: List, tool: impl Tool) -> Self {
         let mut definition = tool.spec().to_definition();
         definition.retain(|member, _| matches!(member.as_str(), "name" | "title" | "description"));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{List, Offer};
+use super::{List, Primitive};
 use crate::tool::{Content, IntoOutput, Output, Tool, ToolError};
 
 /// A prompt to serve over MCP. [`#[prompt]`](macro@crate::prompt) makes one from a function.
@@ -13,7 +13,7 @@ use crate::tool::{Content, IntoOutput, Output, Tool, ToolError};
 /// let prompt = Prompt::new(FnTool::new(ToolSpec::new("standup", "Start the day."), async |_, _| Ok("What did I do yesterday?")));
 /// ```
 #[must_use]
-pub struct Prompt(pub(crate) Offer);
+pub struct Prompt(pub(crate) Primitive);
 
 impl Prompt {
     /// A prompt with the name and arguments of `tool`. Each piece of its result is a message from the user.
@@ -26,11 +26,11 @@ impl Prompt {
             }
             argument
         };
-        let mut offer = Offer::own(List::Prompts, tool);
-        offer
+        let mut primitive = Primitive::own(List::Prompts, tool);
+        primitive
             .definition
             .insert("arguments".into(), schema["properties"].as_object().into_iter().flatten().map(describe).collect());
-        Self(offer)
+        Self(primitive)
     }
 
     /// Suggests values for `argument` from what has been typed. One that is an enum needs no such function.

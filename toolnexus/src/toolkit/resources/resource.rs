@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{List, Offer, template};
+use super::{List, Primitive, template};
 use crate::support::json::to_value;
 use crate::tool::{Content, Output, Tool};
 
@@ -15,16 +15,16 @@ use crate::tool::{Content, Output, Tool};
 /// let resource = Resource::new("notes://{id}", read).with_mime_type("text/markdown");
 /// ```
 #[must_use]
-pub struct Resource(pub(crate) Offer);
+pub struct Resource(pub(crate) Primitive);
 
 impl Resource {
     /// A resource that `tool` reads. In the URI, `{name}` stands for one segment and `{+name}` for any
     /// text, and each becomes the argument of that name.
     pub fn new(uri: impl Into<String>, tool: impl Tool) -> Self {
         let uri = uri.into();
-        let mut offer = Offer::own(if uri.contains('{') { List::Templates } else { List::Resources }, tool);
-        offer.definition.insert(offer.list.wire().2.into(), uri.into());
-        Self(offer)
+        let mut primitive = Primitive::own(if uri.contains('{') { List::Templates } else { List::Resources }, tool);
+        primitive.definition.insert(primitive.list.wire().2.into(), uri.into());
+        Self(primitive)
     }
 
     /// Sets its media type. By default that of text is `text/plain`, and that of a struct `application/json`.
@@ -47,7 +47,7 @@ impl Resource {
     }
 }
 
-impl Offer {
+impl Primitive {
     /// The arguments for reading `uri`, if it is this resource or fits this template.
     pub(crate) fn arguments_for(&self, uri: &str) -> Option<Value> {
         let variables = match self.list {
@@ -58,9 +58,9 @@ impl Offer {
     }
 }
 
-pub(super) fn contents(offer: &Offer, uri: &str, output: &Output) -> Value {
+pub(super) fn contents(primitive: &Primitive, uri: &str, output: &Output) -> Value {
     let usual = if output.structured().is_some() { "application/json" } else { "text/plain" };
-    let mime_type = offer.definition.get("mimeType").and_then(Value::as_str).unwrap_or(usual);
+    let mime_type = primitive.definition.get("mimeType").and_then(Value::as_str).unwrap_or(usual);
     let convert = |content: &Content| match content.as_media() {
         _ if content.kind() == "resource" => to_value(content)["resource"].take(),
         Some((mime_type, blob)) => json!({ "uri": uri, "mimeType": mime_type, "blob": blob }),

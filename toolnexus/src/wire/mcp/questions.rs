@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::tool::{Abilities, Answer, Request, RequestKind};
+use crate::tool::{Capabilities, Answer, Request, RequestKind};
 
 const ELICIT: &str = "elicitation/create";
 const SAMPLE: &str = "sampling/createMessage";
@@ -20,19 +20,19 @@ pub(crate) fn capability(request: &Request) -> &'static str {
 }
 
 /// The method and the parameters that put `request` to a client, if it can answer.
-pub(crate) fn to_call(request: &Request, abilities: Abilities) -> Option<(&'static str, Value)> {
+pub(crate) fn to_call(request: &Request, capabilities: Capabilities) -> Option<(&'static str, Value)> {
     let form = |message: String| (ELICIT, json!({ "message": message, "requestedSchema": request.form() }));
     match (request.kind(), request.url()) {
         (RequestKind::Sampling, _) => {
-            abilities.sampling.then(|| (SAMPLE, request.data().cloned().unwrap_or(json!({}))))
+            capabilities.sampling.then(|| (SAMPLE, request.data().cloned().unwrap_or(json!({}))))
         }
-        (RequestKind::Roots, _) => abilities.roots.then(|| (ROOTS, json!({}))),
-        (_, Some(url)) if abilities.url => Some((
+        (RequestKind::Roots, _) => capabilities.roots.then(|| (ROOTS, json!({}))),
+        (_, Some(url)) if capabilities.url => Some((
             ELICIT,
             json!({ "mode": "url", "message": request.prompt(), "url": url, "elicitationId": request.id() }),
         )),
-        (_, Some(url)) => abilities.form.then(|| form(format!("{}\n{url}", request.prompt()))),
-        (_, None) => abilities.form.then(|| form(request.prompt().to_owned())),
+        (_, Some(url)) => capabilities.form.then(|| form(format!("{}\n{url}", request.prompt()))),
+        (_, None) => capabilities.form.then(|| form(request.prompt().to_owned())),
     }
 }
 
