@@ -6,11 +6,11 @@ use serde_json::json;
 use super::handler::Handler;
 use super::{Agent, NO_MODEL};
 use crate::auth::Scope;
-use crate::llm::{Client, Meter, Status};
+use crate::llm::Meter;
 use crate::support::names::sanitize;
 use crate::tasks::runtime::{Origin, TaskContext};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
-use crate::toolkit::Toolkit;
+use crate::toolkit::{AgentModel, Toolkit};
 use crate::wire::a2a::Message;
 
 struct Member {
@@ -45,9 +45,8 @@ impl Tool for Member {
         if !self.agent.allows(cx.caller(), None) {
             return Err(format!("this caller may not use the agent `{}`", self.agent.name).into());
         }
-        let calling = cx.requester.toolkit.as_ref().and_then(|toolkit| toolkit.downcast_ref::<Toolkit>());
-        let toolkit =
-            self.agent.view(&calling.map(Toolkit::for_member).unwrap_or_default(), cx.caller().name().is_some());
+        let inherited = cx.delegation.toolkit.as_deref().map(Toolkit::for_member).unwrap_or_default();
+        let toolkit = self.agent.view(&inherited, cx.caller().name().is_some());
         match &self.agent.handler {
             Some(handler) => self.run_handler(handler, task, toolkit, cx).await,
             None => crate::support::trace::delegate(self.run_model(task, &toolkit, &cx)).await,
@@ -62,19 +61,13 @@ impl Member {
 
     async fn run_model(&self, task: String, toolkit: &Toolkit, cx: &Context) -> Result<Output, ToolError> {
         let inherited = Meter::of(cx).map(|parent| parent.client.for_member());
-        let client = self
-            .agent
-            .client
-            .as_ref()
-            .or(inherited.as_ref())
-            .or_else(|| toolkit.model().get()?.downcast_ref::<Client>());
-        let client = client.ok_or_else(|| self.failed(NO_MODEL))?.for_agent(self.agent.system_prompt());
-        match client.run(task, toolkit).part_of(cx).await {
-            Ok(result) => match result.status {
-                Status::Incomplete(limit) => Err(self.failed(limit)),
-                _ => Ok(result.text.into()),
-            },
-            Err(error) => Err(self.failed(error)),
+        let model: &dyn AgentModel = match self.agent.client.as_ref().or(inherited.as_ref()) {
+            Some(client) => client,
+            None => toolkit.default_model().get().ok_or_else(|| self.failed(NO_MODEL))?.as_ref(),
+        };
+        match model.answer(self.agent.system_prompt(), task, toolkit, cx).await {
+            Ok(text) => Ok(text.into()),
+            Err(cause) => Err(self.failed(cause)),
         }
     }
 

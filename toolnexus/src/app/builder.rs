@@ -9,13 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
 use crate::app::registry::{AnnotatedSkill, Selection};
+use crate::support::carried::Carried;
 use crate::support::error::{Error, Problem, settle};
 use crate::support::limits::{Limits, millis};
 use crate::tool::{Capabilities, StateMap, Tool};
 use crate::toolkit::metrics::OnMetric;
 use crate::toolkit::resources::{Primitive, Prompt, Resource};
 use crate::toolkit::skills::Skill;
-use crate::toolkit::{Approval, Metric, Settings, ToolHooks, Toolkit};
+use crate::toolkit::{Approval, BuilderOutput, Metric, Settings, ToolHooks, Toolkit};
 
 /// Makes a [`Toolkit`]. It starts empty: nothing is discovered or loaded unless asked for.
 #[derive(Default)]
@@ -64,6 +65,10 @@ pub(crate) struct Provisions {
     pub(super) withholds_builtins: bool,
 }
 
+impl Carried for BuilderOutput {
+    type Value = Provisions;
+}
+
 /// A toolkit whose servers and peers have not been started.
 pub(crate) struct Plan {
     pub(crate) toolkit: Toolkit,
@@ -81,7 +86,7 @@ impl Toolkit {
     }
 
     pub(crate) fn provisions(&self) -> Provisions {
-        self.attachment().get().and_then(|provisions| provisions.downcast_ref()).cloned().unwrap_or_default()
+        self.builder_output().get().cloned().unwrap_or_default()
     }
 }
 
@@ -257,7 +262,7 @@ impl ToolkitBuilder {
         let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
         self.observers.into_iter().for_each(|observer| toolkit.metrics().observe(observer));
         provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
-        toolkit.attachment().get_or_init(|| Box::new(provisions));
+        toolkit.builder_output().get_or_init(|| provisions);
         problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
         #[cfg(feature = "client")]
         self.sources.install(&toolkit, problems);

@@ -287,7 +287,7 @@ impl App {
             profile.agents.splice(..0, provisions.agents);
         }
         if let Some(client) = setup.client.clone() {
-            plan.toolkit.model().get_or_init(|| Box::new(client));
+            plan.toolkit.default_model().get_or_init(|| Box::new(client));
         }
         (plan, setup)
     }

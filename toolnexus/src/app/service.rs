@@ -64,7 +64,7 @@ impl Service {
         }
         let on_task = setup.a2a.as_ref().and_then(|profile| profile.on_task.clone()).map(|on_task| {
             Arc::new(move |record: &TaskRecord| {
-                if record.scope().agent() != mcp::TASK_AGENT {
+                if !record.scope().is_mcp() {
                     on_task(record);
                 }
             }) as _

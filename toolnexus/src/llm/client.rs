@@ -11,12 +11,12 @@ use super::run::Start;
 use super::store::Conversations;
 use super::{
     Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError, ModelRequest, Pending,
-    Provider, Run,
+    Provider, Run, Status,
 };
 use crate::auth::Scope;
 use crate::support::error::StoreError;
-use crate::tool::{Answer, Request};
-use crate::toolkit::{ToolHooks, ToolSearch, Toolkit};
+use crate::tool::{Answer, Context, Request};
+use crate::toolkit::{AgentModel, ToolHooks, ToolSearch, Toolkit};
 
 /// Drives a model against a toolkit. Clones are cheap, and share their conversations.
 ///
@@ -185,6 +185,11 @@ impl Client {
         Self { conversations: Conversations::new(store), has_own_store: true, ..self }
     }
 
+    /// Whether the program has chosen where the conversations are kept.
+    pub(crate) fn has_own_store(&self) -> bool {
+        self.has_own_store
+    }
+
     /// Uses these conversations, unless the program has chosen a store.
     pub(crate) fn or_conversations(self, conversations: Arc<Conversations>) -> Self {
         if self.has_own_store { self } else { Self { conversations, ..self } }
@@ -243,6 +248,18 @@ impl Client {
     /// This client as a member of its team uses it. The toolkit that calls the member has its tool hooks already.
     pub(crate) fn for_member(&self) -> Self {
         Self { tool_hooks: Vec::new(), ..self.clone() }.system("")
+    }
+}
+
+#[async_trait]
+impl AgentModel for Client {
+    async fn answer(&self, instructions: &str, task: String, toolkit: &Toolkit, cx: &Context) -> Result<String, String> {
+        let run = self.for_agent(instructions).run(task, toolkit).part_of(cx);
+        let result = run.await.map_err(|error| error.to_string())?;
+        match result.status {
+            Status::Incomplete(limit) => Err(limit.to_string()),
+            _ => Ok(result.text),
+        }
     }
 }
 

@@ -100,7 +100,7 @@ impl<'a> Driver<'a> {
         if !plan.attended {
             cx = cx.unattended();
         }
-        cx.requester.run = Some(meter.clone());
+        cx.delegation.run = Some(meter.clone());
         let is_given_up = cx.journal.is_unwinding();
         let end = record.end();
         Self {

@@ -5,12 +5,17 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Client, Limit, Usage};
-use crate::tool::Context;
+use crate::support::carried::Carried;
+use crate::tool::{CallingRun, Context};
 
 pub(crate) struct Meter {
     pub(crate) client: Client,
     parent: Option<Arc<Self>>,
     spent: Mutex<Spent>,
+}
+
+impl Carried for CallingRun {
+    type Value = Arc<Meter>;
 }
 
 #[derive(Default)]
@@ -31,7 +36,7 @@ impl Meter {
 
     /// That of the run which has made the call `cx`, if one has.
     pub(crate) fn of(cx: &Context) -> Option<Arc<Self>> {
-        cx.requester.run.clone()?.downcast().ok()
+        cx.delegation.run.clone()
     }
 
     /// This run, and each above it.

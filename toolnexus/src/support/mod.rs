@@ -1,6 +1,7 @@
 //! General code that knows nothing of tools: errors, limits, JSON, schemas, networking, processes,
 //! variables and tracing.
 
+pub(crate) mod carried;
 pub(crate) mod clock;
 pub(crate) mod encoding;
 pub(crate) mod error;

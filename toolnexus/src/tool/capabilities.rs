@@ -1,12 +1,10 @@
 //! What the party behind a call can answer, and what it wants to hear.
 
-use std::any::Any;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::broadcast;
 
 use super::{Context, Request, RequestKind, Unanswered};
 
@@ -89,6 +87,7 @@ pub enum LogLevel {
     Emergency,
 }
 
+/// What a call knows of the client that has requested it, apart from who the caller is.
 #[derive(Clone)]
 pub(crate) struct Requester {
     pub(crate) capabilities: Capabilities,
@@ -99,12 +98,6 @@ pub(crate) struct Requester {
     pub(crate) headers: Option<Arc<HeaderMap>>,
     /// True if the client's revision of MCP has tasks, but this call is not running as one.
     pub(crate) is_outside_task: bool,
-    /// Takes the URIs of resources whose content has changed.
-    pub(crate) updates: Option<broadcast::Sender<Arc<str>>>,
-    /// The toolkit that calls an agent, which is of no concern here.
-    pub(crate) toolkit: Option<Arc<dyn Any + Send + Sync>>,
-    /// The same for the run of a model that makes the call.
-    pub(crate) run: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 type Log = dyn Fn(Value) + Send + Sync;
@@ -116,9 +109,6 @@ impl Default for Requester {
             log: None,
             headers: None,
             is_outside_task: false,
-            updates: None,
-            toolkit: None,
-            run: None,
         }
     }
 }
@@ -136,7 +126,10 @@ impl Context {
 
     /// Tells the MCP clients that subscribe to the resource `uri` that its content has changed.
     pub fn resource_updated(&self, uri: &str) {
-        self.requester.updates.iter().for_each(|updates| drop(updates.send(uri.into())));
+        if let Some(updates) = &self.resource_updates {
+            // It is no error that nobody subscribes.
+            let _ = updates.send(uri.into());
+        }
     }
 
     pub(crate) fn relay_log(&self, params: Value) {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
+use super::delegation::Delegation;
 use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
 use super::{Capabilities, Requester, Output, Suspension, ToolError, Unanswered};
 use crate::auth::Caller;
@@ -35,6 +37,9 @@ pub struct Context {
     cancellation: CancellationToken,
     on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) requester: Requester,
+    pub(crate) delegation: Delegation,
+    /// Takes the URIs of resources whose content has changed.
+    pub(crate) resource_updates: Option<broadcast::Sender<Arc<str>>>,
     pub(crate) journal: Journal,
 }
 
@@ -54,7 +59,7 @@ pub struct Progress {
 
 impl Context {
     pub(crate) fn new(caller: Caller, cancellation: CancellationToken, journal: Journal) -> Self {
-        Self { caller, cancellation, on_progress: None, requester: Requester::default(), journal }
+        Self { caller, cancellation, on_progress: None, requester: Requester::default(), delegation: Delegation::default(), resource_updates: None, journal }
     }
 
     pub(crate) fn with_journal(self, journal: Journal) -> Self {

@@ -5,6 +5,7 @@ mod arguments;
 pub(crate) mod binding;
 mod capabilities;
 mod context;
+mod delegation;
 mod error;
 mod form;
 mod function;
@@ -35,6 +36,7 @@ use async_trait::async_trait;
 pub use capabilities::LogLevel;
 pub(crate) use capabilities::{Capabilities, Requester, TASKS_EXTENSION};
 pub use context::{Context, Progress};
+pub(crate) use delegation::{CallingRun, CallingToolkit};
 pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]
 pub(crate) use form::typed_value;

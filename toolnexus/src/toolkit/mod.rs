@@ -1,6 +1,7 @@
 //! The one collection of tools that every consumer reads.
 
 mod access;
+mod agent_model;
 mod approval;
 mod audit;
 mod catalog;
@@ -17,11 +18,12 @@ pub(crate) mod skills;
 mod sources;
 mod status;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicBool;
 
 pub(crate) use access::Access;
 pub use access::Rule;
+pub(crate) use agent_model::AgentModel;
 pub use approval::Approval;
 pub use audit::{Audit, AuditEvent};
 pub(crate) use catalog::Catalog;
@@ -42,13 +44,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument as _;
 
+use crate::support::carried::Carried;
 use crate::support::error::Error;
 use crate::support::limits::Limits;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::schema::Dialect;
 use crate::support::trace;
 use crate::tool::journal::{OnWait, Tools as _};
-use crate::tool::{Capabilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
+use crate::tool::{CallingToolkit, Capabilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
 use crate::toolkit::resources::Primitive;
 use crate::toolkit::skills::{Skill, Skills};
 use sources::Slot;
@@ -94,15 +97,20 @@ struct Shared {
     forwards_headers: AtomicBool,
     closing: CancellationToken,
     background: TaskTracker,
-    attachment: Attachment,
-    /// The same for the model behind agents that are called as tools.
-    model: Attachment,
+    /// What the builder has found for whoever serves the toolkit, such as the program's agents.
+    builder_output: OnceLock<<BuilderOutput as Carried>::Value>,
+    /// The app's model, for agents that are called as tools and have no other.
+    default_model: OnceLock<Box<dyn AgentModel>>,
     /// The URIs of resources whose content has changed.
     updates: broadcast::Sender<Arc<str>>,
 }
 
-/// What the builder leaves for whoever serves the toolkit, which is of no concern here.
-type Attachment = std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>;
+/// Stands for what a builder leaves in its toolkit for an app.
+pub(crate) enum BuilderOutput {}
+
+impl Carried for CallingToolkit {
+    type Value = Arc<Toolkit>;
+}
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
@@ -198,8 +206,8 @@ impl Toolkit {
             forwards_headers: AtomicBool::new(false),
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
-            attachment: Attachment::new(),
-            model: Attachment::new(),
+            builder_output: OnceLock::new(),
+            default_model: OnceLock::new(),
             updates: broadcast::Sender::new(1024),
         };
         Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default(), audit: None, task: None }
@@ -271,9 +279,9 @@ impl Toolkit {
 
     async fn approve_and_run(&self, tool: &dyn Tool, mut arguments: Value, mut cx: Context) -> Outcome {
         let spec = tool.spec();
-        cx.requester.updates = Some(self.shared.updates.clone());
+        cx.resource_updates = Some(self.shared.updates.clone());
         if spec.source() == Source::Agent {
-            cx.requester.toolkit = Some(Arc::new(self.clone()));
+            cx.delegation.toolkit = Some(Arc::new(self.clone()));
         }
         if !cx.journal.is_running() {
             cx.journal.log().set_limit(self.shared.settings.limits.journal_bytes);
@@ -410,12 +418,12 @@ impl Toolkit {
         &self.shared.forwards_headers
     }
 
-    pub(crate) fn attachment(&self) -> &Attachment {
-        &self.shared.attachment
+    pub(crate) fn builder_output(&self) -> &OnceLock<<BuilderOutput as Carried>::Value> {
+        &self.shared.builder_output
     }
 
-    pub(crate) fn model(&self) -> &Attachment {
-        &self.shared.model
+    pub(crate) fn default_model(&self) -> &OnceLock<Box<dyn AgentModel>> {
+        &self.shared.default_model
     }
 
     /// Wakes after any change, including those that this view does not show.

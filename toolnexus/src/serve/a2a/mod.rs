@@ -101,7 +101,7 @@ impl Service {
 #[async_trait::async_trait]
 impl TaskOwner for Service {
     fn serves(&self, scope: &Scope) -> bool {
-        !scope.agent().starts_with('/')
+        !scope.is_mcp()
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {

@@ -66,7 +66,7 @@ impl Visit<'_> {
         let states: &[_] =
             if waiting { &[Some(TaskState::InputRequired), Some(TaskState::AuthRequired)] } else { &[None] };
         let paths = agents.iter().take(MAX_AGENTS).filter_map(|agent| agent.path.strip_prefix("/a2a/"));
-        for path in paths.chain([crate::serve::mcp::TASK_AGENT]) {
+        for path in paths.chain([Scope::MCP_AGENT]) {
             let scope = Scope::new(&self.caller, None, path);
             for state in states {
                 let query = TaskQuery { state: *state, limit: LISTED, ..TaskQuery::default() };

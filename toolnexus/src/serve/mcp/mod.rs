@@ -25,7 +25,6 @@ use serde::ser::SerializeMap as _;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use session::Session;
-pub(crate) use tasks::AGENT as TASK_AGENT;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 

@@ -1,6 +1,5 @@
 //! Tells clients of changed lists and changed resources.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ use super::request::required;
 use super::{Client, Request, Service, missing_capability};
 use crate::support::jsonrpc::{self, RpcError};
 use crate::tool::TASKS_EXTENSION;
-use crate::toolkit::resources::List;
+use crate::toolkit::resources::{List, Subscription};
 use crate::wire::mcp::SUBSCRIPTION_ID;
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
@@ -21,7 +20,7 @@ const MAX_URI: usize = 8 * 1024;
 const CAPABILITIES: [&str; 3] = ["tools", "prompts", "resources"];
 
 /// The URIs that one client follows, each with what keeps its server reporting on it.
-pub(super) type Subscriptions = Arc<Mutex<HashMap<String, Option<Box<dyn Any + Send>>>>>;
+pub(super) type Subscriptions = Arc<Mutex<HashMap<String, Option<Box<dyn Subscription>>>>>;
 
 impl Service {
     /// `resources/subscribe` and `resources/unsubscribe`.

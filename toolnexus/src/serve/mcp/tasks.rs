@@ -20,8 +20,6 @@ use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Message, Part, Task, TaskState, Timestamp};
 use crate::wire::mcp::questions;
 
-/// What stands for the agent in the scope of these tasks. No A2A agent's path starts with a slash.
-pub(crate) const AGENT: &str = "/mcp";
 const POLL_INTERVAL_MS: u32 = 500;
 
 /// Runs the call in a task's message. Its result, an error result too, is the task's one artifact.
@@ -77,7 +75,7 @@ impl Worker for Call {
 #[async_trait]
 impl TaskOwner for Service {
     fn serves(&self, scope: &Scope) -> bool {
-        scope.agent() == AGENT
+        scope.is_mcp()
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
@@ -124,7 +122,7 @@ impl Service {
 
     fn origin_for(self: &Arc<Self>, caller: Caller, requester: Requester) -> Origin {
         let worker = Arc::new(Call { service: self.clone(), requester });
-        Origin::new(Scope::new(&caller, None, AGENT), caller, worker, self.toolkit.clone())
+        Origin::new(Scope::new(&caller, None, Scope::MCP_AGENT), caller, worker, self.toolkit.clone())
     }
 
     /// Makes a task of a call that has come as far as `begun`. A client that cannot follow it waits for it.

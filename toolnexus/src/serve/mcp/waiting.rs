@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::call::{CallResult, progress_sink, unanswerable};
 use super::seal::Carried;
-use super::tasks::{AGENT, answers, key, result_of};
+use super::tasks::{answers, key, result_of};
 use super::{Client, Request, Service};
 use crate::auth::Scope;
 use crate::support::json::to_value;
@@ -32,7 +32,7 @@ impl Drop for Cancellation<'_> {
     fn drop(&mut self) {
         if self.client.cancellation.is_cancelled() {
             let runtime = self.service.runtime.clone();
-            let scope = Scope::new(&self.client.caller, None, AGENT);
+            let scope = Scope::new(&self.client.caller, None, Scope::MCP_AGENT);
             let id = std::mem::take(&mut self.task_id);
             tokio::spawn(async move { runtime.cancel(&scope, &id).await.map(drop) });
         }
@@ -47,7 +47,7 @@ impl Service {
         client: &Client,
         id: &str,
     ) -> Result<String, RpcError> {
-        let scope = Scope::new(&client.caller, None, AGENT);
+        let scope = Scope::new(&client.caller, None, Scope::MCP_AGENT);
         let record = self.runtime.get(&scope, id).await?;
         let parts = match &request.params.input_responses {
             Some(responses) => answers(&record, responses)?,

@@ -1,6 +1,5 @@
 //! What the tools, prompts and resources of one server share across its connections.
 
-use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +18,7 @@ use crate::support::jsonrpc::{self, INVALID_PARAMS, RpcError};
 use crate::support::limits::millis;
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::Settings;
-use crate::toolkit::resources::Relay;
+use crate::toolkit::resources::{Relay, Subscription};
 
 /// How long a call waits for a server that is being restarted.
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
@@ -162,13 +161,15 @@ impl Relay for Relayed {
         }
     }
 
-    fn subscribe(&self, uri: &str) -> Box<dyn Any + Send> {
+    fn subscribe(&self, uri: &str) -> Box<dyn Subscription> {
         self.upstream.followed.send_if_modified(|followed| {
             *followed.entry(uri.to_owned()).and_modify(|count| *count += 1).or_insert(1) == 1
         });
         Box::new(Following(self.upstream.followed.clone(), uri.to_owned()))
     }
 }
+
+impl Subscription for Following {}
 
 impl Drop for Following {
     fn drop(&mut self) {

@@ -5,7 +5,6 @@ mod prompt;
 mod resource;
 mod template;
 
-use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -67,8 +66,11 @@ pub(crate) trait Relay: Send + Sync {
     async fn complete(&self, params: Value) -> Result<Value, ToolError>;
 
     /// Keeps the server reporting changes to `uri` for as long as the result lives.
-    fn subscribe(&self, uri: &str) -> Box<dyn Any + Send>;
+    fn subscribe(&self, uri: &str) -> Box<dyn Subscription>;
 }
+
+/// A subscription to a resource of an upstream server. Dropping it unsubscribes.
+pub(crate) trait Subscription: Send {}
 
 impl Primitive {
     fn own(list: List, tool: impl Tool) -> Self {
