@@ -19,11 +19,12 @@ pub use service::Service;
 pub use tasks::TaskError;
 
 use crate::auth::Authenticator;
-use crate::llm::{Client, Conversations};
+use crate::llm::{Client, ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::clock::Clock;
 use crate::support::error::{Error, Problem, settle};
+use crate::support::limits::Limits;
 use crate::tasks::store::TaskStore;
 use crate::toolkit::metrics::OnMetric;
 use crate::toolkit::{Access, Audit, Metric, Rule, Toolkit};
@@ -67,10 +68,7 @@ pub(crate) struct Setup {
     a2a: Option<A2aProfile>,
     pub(crate) client: Option<Client>,
     store: Option<Arc<dyn TaskStore>>,
-    /// A database that holds the conversations too. It takes the place of `store`.
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    database: Option<crate::tasks::store::sql::SqlStore>,
-    /// The URL of one that has yet to be opened.
+    /// The URL of a database that has yet to be opened, and then becomes `store`.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     database_url: Option<secrecy::SecretString>,
     conversations: Option<Arc<Conversations>>,
@@ -136,14 +134,32 @@ impl App {
         self
     }
 
-    /// Keeps tasks in `store` instead of in memory. A `SqlStore` also holds the conversations of agents
-    /// whose client has no store of its own.
+    /// Keeps tasks in `store` instead of in memory.
+    ///
+    /// A `SqlStore` also holds the conversations of agents whose client has no store of its own.
+    /// Beside a store of your own, name a place for them with [`conversations`](Self::conversations),
+    /// or implement [`TaskStore::conversation_store`]. Until you do, an app with a model warns that
+    /// it keeps them in memory.
     pub fn store(mut self, store: impl TaskStore) -> Self {
-        #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        {
-            self.setup.database = (&store as &dyn std::any::Any).downcast_ref().cloned();
-        }
         self.setup.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Keeps the conversations of agents in `store`, whatever the task store offers.
+    ///
+    /// An agent whose client has [a store of its own](Client::store) keeps using that one.
+    ///
+    /// ```
+    /// use toolnexus::App;
+    /// use toolnexus::llm::ConversationStore;
+    /// use toolnexus::store::TaskStore;
+    ///
+    /// fn app(tasks: impl TaskStore, conversations: impl ConversationStore) -> App {
+    ///     App::default().store(tasks).conversations(conversations)
+    /// }
+    /// ```
+    pub fn conversations(mut self, store: impl ConversationStore) -> Self {
+        self.setup.conversations = Some(Conversations::new(store));
         self
     }
 
@@ -256,7 +272,7 @@ impl App {
         let (mut problems, on_planned) = (Vec::new(), self.setup.on_planned.take());
         let (plan, setup) = self.resolve(&mut problems);
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        let setup = setup.with_database(&plan.toolkit, &mut problems).await;
+        let setup = setup.with_database(&mut problems).await;
         let service = Service::new(&plan.toolkit, setup, on_network, plan.is_new, &mut problems);
         settle(problems)?;
         on_planned.into_iter().for_each(|callback| callback(&plan.toolkit));
@@ -296,17 +312,43 @@ impl App {
 impl Setup {
     /// Opens the database, unless start-up is going to fail anyway.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    async fn with_database(mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) -> Self {
-        if let Some(url) = self.database_url.take().filter(|_| !problems.iter().any(Problem::is_fatal)) {
-            let opened = crate::tasks::store::sql::SqlStore::open(secrecy::ExposeSecret::expose_secret(&url)).await;
-            self.database = opened.inspect_err(|error| problems.push(Problem::error(error.to_string()))).ok();
-        }
-        if let Some(mut database) = self.database.take() {
-            database.lease = toolkit.settings().limits.lease();
-            self.store = Some(Arc::new(database.clone()));
-            self.conversations = Some(Conversations::new(database));
+    async fn with_database(mut self, problems: &mut Vec<Problem>) -> Self {
+        use secrecy::ExposeSecret as _;
+
+        if let Some(url) = self.database_url.take()
+            && !problems.iter().any(Problem::is_fatal)
+        {
+            match crate::tasks::store::sql::SqlStore::open(url.expose_secret()).await {
+                Ok(database) => self.store = Some(Arc::new(database)),
+                Err(error) => problems.push(Problem::error(error.to_string())),
+            }
         }
         self
+    }
+
+    /// Where the agents keep their conversations, if not in the memory of their clients.
+    fn choose_conversations(&self, limits: &Limits, problems: &mut Vec<Problem>) -> Option<Arc<Conversations>> {
+        if self.conversations.is_some() {
+            return self.conversations.clone();
+        }
+        let store = self.store.as_ref()?;
+        if let Some(conversations) = store.conversation_store(limits) {
+            return Some(Conversations::new(conversations));
+        }
+        if store.is_durable() && self.has_model_without_store() {
+            problems.push(Problem::warning(
+                "the task store has no place for conversations, so agents keep theirs in memory and lose them \
+                 at a restart; give a store to `App::conversations`, or implement `TaskStore::conversation_store`",
+            ));
+        }
+        None
+    }
+
+    /// Whether the app or one of its agents has a client that was given no store of conversations.
+    fn has_model_without_store(&self) -> bool {
+        let Some(profile) = &self.a2a else { return false };
+        let own_clients = profile.agents.iter().filter_map(|agent| agent.client.as_ref());
+        own_clients.chain(&self.client).any(|client| !client.has_own_store())
     }
 
     /// Has the app go by this clock, keep these conversations, and serve each tool over both protocols.

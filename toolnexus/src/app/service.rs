@@ -45,6 +45,7 @@ impl Service {
     ) -> Self {
         let (limits, (name, version)) = (&toolkit.settings().limits, setup.program());
         let admission = Arc::new(admission(&setup, toolkit, on_network, problems));
+        let conversations = setup.choose_conversations(limits, problems);
         let by_default = if setup.authenticator.is_some() { Audit::log } else { Audit::off };
         let (own, toolkit) = (toolkit, &toolkit.audited(setup.audit.unwrap_or_else(by_default)));
         #[cfg(all(feature = "builtins", feature = "config"))]
@@ -95,7 +96,7 @@ impl Service {
                 a2a::Host {
                     toolkit,
                     client: setup.client,
-                    conversations: setup.conversations,
+                    conversations,
                     runtime,
                     admission,
                     bridge,

@@ -8,6 +8,7 @@ mod query;
 pub(crate) mod sql;
 mod timers;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,7 +19,9 @@ pub use query::{Cursor, TaskPage, TaskQuery};
 pub use timers::TimerStore;
 
 use crate::auth::Scope;
+use crate::llm::ConversationStore;
 use crate::support::error::StoreError;
+use crate::support::limits::Limits;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 
 /// Work that one process at a time should do: the run of a task, or the deliveries to one of its webhooks.
@@ -129,6 +132,15 @@ pub trait TaskStore: Send + Sync + 'static {
     /// [`Service`](crate::Service) that take a task's id fail and say why. A task that sleeps keeps its running slot,
     /// and a question expires only when its task is next sent a message.
     fn timers(&self) -> Option<&dyn TimerStore> {
+        None
+    }
+
+    /// Where the conversations of the app's agents are kept, if this store has a place for them.
+    ///
+    /// An app calls this once as it starts, with its own limits. Without such a place, and without
+    /// [`App::conversations`](crate::App::conversations), conversations stay in the memory of one process.
+    fn conversation_store(&self, limits: &Limits) -> Option<Arc<dyn ConversationStore>> {
+        let _ = limits;
         None
     }
 

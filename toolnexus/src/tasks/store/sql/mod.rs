@@ -37,7 +37,7 @@ use crate::support::limits::Limits;
 pub struct SqlStore {
     database: Arc<Database>,
     /// How long a run that has gone silent keeps its conversation.
-    pub(crate) lease: Duration,
+    lease: Duration,
 }
 
 impl SqlStore {

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
@@ -9,8 +11,10 @@ use super::database::{Argument, arguments};
 use super::timers::wake_millis;
 use super::{SqlStore, key, read};
 use crate::auth::Scope;
+use crate::llm::ConversationStore;
 use crate::support::error::StoreError;
 use crate::support::json::to_json;
+use crate::support::limits::Limits;
 use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::wire::a2a::Timestamp;
@@ -304,6 +308,10 @@ impl TaskStore for SqlStore {
             while self.database.changes(delete, arguments![retention]).await? {}
         }
         self.database.run("DELETE FROM toolnexus_tickets WHERE expires_at <= {now}", Vec::new()).await.map(drop)
+    }
+
+    fn conversation_store(&self, limits: &Limits) -> Option<Arc<dyn ConversationStore>> {
+        Some(Arc::new(Self { lease: limits.lease(), ..self.clone() }))
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {
