@@ -266,7 +266,12 @@ impl ToolkitBuilder {
         problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
         #[cfg(feature = "client")]
         self.sources.install(&toolkit, problems);
-        problems.extend(self.primitives.into_iter().filter_map(|primitive| toolkit.add_primitive(primitive).err()).map(Problem::error));
+        problems.extend(
+            self.primitives
+                .into_iter()
+                .filter_map(|primitive| toolkit.add_primitive(primitive).err())
+                .map(Problem::error),
+        );
 
         let mut origins: HashMap<_, _> =
             toolkit.skills().iter().map(|skill| (skill.name().to_owned(), "the program".to_owned())).collect();

@@ -160,8 +160,12 @@ impl Selection {
                 Make::Tool(make) => {
                     entry.bind(make, state, problems).and_then(|tool| toolkit.insert(Arc::new(tool)).err())
                 }
-                Make::Resource(make) => entry.bind(make, state, problems).and_then(|made| toolkit.add_primitive(made.0).err()),
-                Make::Prompt(make) => entry.bind(make, state, problems).and_then(|made| toolkit.add_primitive(made.0).err()),
+                Make::Resource(make) => {
+                    entry.bind(make, state, problems).and_then(|made| toolkit.add_primitive(made.0).err())
+                }
+                Make::Prompt(make) => {
+                    entry.bind(make, state, problems).and_then(|made| toolkit.add_primitive(made.0).err())
+                }
                 Make::Agent(_) => {
                     agents.extend(
                         Assembly { registered: &registered, is_wanted: &is_wanted, state, problems, above: Vec::new() }

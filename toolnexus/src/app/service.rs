@@ -93,15 +93,7 @@ impl Service {
             let (toolkit, runtime, admission) = (toolkit.clone(), runtime.clone(), admission.clone());
             a2a::Service::new(
                 profile,
-                a2a::Host {
-                    toolkit,
-                    client: setup.client,
-                    conversations,
-                    runtime,
-                    admission,
-                    bridge,
-                    version,
-                },
+                a2a::Host { toolkit, client: setup.client, conversations, runtime, admission, bridge, version },
                 problems,
             )
         });
@@ -113,7 +105,8 @@ impl Service {
                 .route("/mcp", endpoint.clone())
                 .route("/mcp/", endpoint)
                 .route("/mcp/sse", mcp::sse::route(mcp.clone()));
-            router = router.merge(if admission.issuer().is_some() { with_discovery(routes, &admission) } else { routes });
+            router =
+                router.merge(if admission.issuer().is_some() { with_discovery(routes, &admission) } else { routes });
         }
         let mcp_owner = mcp.iter().map(|mcp| Arc::downgrade(mcp) as Weak<dyn TaskOwner>);
         let a2a_owner = a2a.iter().map(|a2a| Arc::downgrade(a2a) as Weak<dyn TaskOwner>);

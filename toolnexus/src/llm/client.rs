@@ -253,7 +253,13 @@ impl Client {
 
 #[async_trait]
 impl AgentModel for Client {
-    async fn answer(&self, instructions: &str, task: String, toolkit: &Toolkit, cx: &Context) -> Result<String, String> {
+    async fn answer(
+        &self,
+        instructions: &str,
+        task: String,
+        toolkit: &Toolkit,
+        cx: &Context,
+    ) -> Result<String, String> {
         let run = self.for_agent(instructions).run(task, toolkit).part_of(cx);
         let result = run.await.map_err(|error| error.to_string())?;
         match result.status {

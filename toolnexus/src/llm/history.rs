@@ -193,7 +193,8 @@ mod tests {
     }
 
     fn base_of(stored: Vec<Message>, has_ended: bool) -> String {
-        let replies = [RecordedTurn { message: Message::assistant("A"), cut_off: false, dropped: Vec::new(), summary: None }];
+        let replies =
+            [RecordedTurn { message: Message::assistant("A"), cut_off: false, dropped: Vec::new(), summary: None }];
         let prompt = Message::user("P");
         let identity =
             Identity { tag: Some("own".into()), prompt: Some(&prompt), replies: &replies, opening: None, has_ended };

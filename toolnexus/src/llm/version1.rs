@@ -127,7 +127,10 @@ impl Run {
         let Some(message) = self.turn.first() else { return waits };
         let is_earlier = |id: &&String| message.calls().all(|call| call.id != **id);
         let call_ids = self.tally.call_ids.iter().filter(is_earlier).cloned().collect();
-        record.add_reply(1, &RecordedTurn { message: message.clone(), cut_off: false, dropped: Vec::new(), summary: None });
+        record.add_reply(
+            1,
+            &RecordedTurn { message: message.clone(), cut_off: false, dropped: Vec::new(), summary: None },
+        );
         for (position, call) in message.calls().enumerate() {
             let key = call_key(1, position);
             // A call that may have run, and must not run twice, keeps the stand-in result that says so.

@@ -21,7 +21,12 @@ use crate::toolkit::{Metrics, Toolkit};
 const METADATA: &str = "/.well-known/oauth-protected-resource";
 
 /// An orchestrator probes by address and with no token, so only the metrics pass the gate.
-pub(crate) fn probes(admission: Arc<Admission>, toolkit: Toolkit, runtime: Arc<Runtime>, stopping: CancellationToken) -> Router {
+pub(crate) fn probes(
+    admission: Arc<Admission>,
+    toolkit: Toolkit,
+    runtime: Arc<Runtime>,
+    stopping: CancellationToken,
+) -> Router {
     let store = runtime.store.clone();
     let ready = async move || match () {
         () if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),

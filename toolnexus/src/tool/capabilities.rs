@@ -104,12 +104,7 @@ type Log = dyn Fn(Value) + Send + Sync;
 
 impl Default for Requester {
     fn default() -> Self {
-        Self {
-            capabilities: Capabilities::PERSON,
-            log: None,
-            headers: None,
-            is_outside_task: false,
-        }
+        Self { capabilities: Capabilities::PERSON, log: None, headers: None, is_outside_task: false }
     }
 }
 

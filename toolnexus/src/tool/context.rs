@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::delegation::Delegation;
 use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
-use super::{Capabilities, Requester, Output, Suspension, ToolError, Unanswered};
+use super::{Capabilities, Output, Requester, Suspension, ToolError, Unanswered};
 use crate::auth::Caller;
 
 /// One call's link to its caller and to its journal: who is calling, cancellation, progress, questions and steps.
@@ -59,7 +59,15 @@ pub struct Progress {
 
 impl Context {
     pub(crate) fn new(caller: Caller, cancellation: CancellationToken, journal: Journal) -> Self {
-        Self { caller, cancellation, on_progress: None, requester: Requester::default(), delegation: Delegation::default(), resource_updates: None, journal }
+        Self {
+            caller,
+            cancellation,
+            on_progress: None,
+            requester: Requester::default(),
+            delegation: Delegation::default(),
+            resource_updates: None,
+            journal,
+        }
     }
 
     pub(crate) fn with_journal(self, journal: Journal) -> Self {

@@ -9,7 +9,6 @@ mod delegation;
 mod error;
 mod form;
 mod function;
-pub(crate) mod guard;
 pub(crate) mod journal;
 mod output;
 mod question;
@@ -21,6 +20,7 @@ mod signal;
 mod spec;
 mod state;
 mod step;
+mod supervise;
 mod suspension;
 mod task_state;
 mod timer;
@@ -51,6 +51,7 @@ pub use spec::{Hint, Source, ToolSpec};
 pub use state::State;
 pub(crate) use state::StateMap;
 pub use step::{Step, StepFuture, UndoResult};
+pub(crate) use supervise::supervise;
 pub use suspension::{Answer, AnswerError, Request, RequestKind, Suspension, Unanswered};
 pub use task_state::TaskState;
 
@@ -93,22 +94,6 @@ impl<T: Tool + ?Sized> Tool for std::sync::Arc<T> {
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
         (**self).call(arguments, cx).await
-    }
-}
-
-impl dyn Tool {
-    /// Calls this tool on its own, with no toolkit.
-    pub async fn execute(&self, arguments: serde_json::Value) -> Outcome {
-        self.execute_with(arguments, Context::default()).await
-    }
-
-    /// The same with a caller, cancellation, progress or the answers to earlier questions.
-    pub async fn execute_with(&self, arguments: serde_json::Value, cx: Context) -> Outcome {
-        let cx = cx.for_new_call(&arguments);
-        match Arguments::try_from(arguments) {
-            Ok(arguments) => guard::supervise(self.spec(), cx, |cx| guard::invoke(self, arguments, cx)).await,
-            Err(error) => Outcome::Failed(error),
-        }
     }
 }
 

@@ -1,14 +1,11 @@
-//! Runs a tool under its journal, its timeout, the caller's cancellation and a panic guard.
+//! Runs a call under its journal and its caller's cancellation.
 
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 
-use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::journal::Ending;
-use super::{Arguments, Context, ErrorKind, Outcome, Output, Tool, ToolError, ToolSpec};
-use crate::support::error::panic_message;
+use super::{Context, Outcome, Output, ToolError, ToolSpec};
 
 /// Makes `call`, with all that comes before the tool itself, one run of a call of the tool `spec`.
 pub(crate) async fn supervise<F>(spec: &ToolSpec, cx: Context, call: impl FnOnce(Context) -> F) -> Outcome
@@ -59,30 +56,4 @@ where
     };
     part.leave_undos_to(&cx.journal);
     ending
-}
-
-/// Calls the tool itself.
-pub(crate) async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
-    let spec = tool.spec();
-    let call = AssertUnwindSafe(async { tool.call(arguments, cx.clone()).await }).catch_unwind();
-    let expiry = async {
-        let Some(limit) = spec.timeout() else { return std::future::pending().await };
-        tokio::time::sleep(limit).await;
-        let message = format!("`{}` did not finish within its timeout of {limit:?}", spec.name());
-        // With undos at stake the driver ends the call, which lets a step in flight finish first.
-        if cx.journal.has_anything_to_clean_up() {
-            cx.journal.interrupt(ToolError::of(ErrorKind::Timeout, message));
-            return std::future::pending().await;
-        }
-        cx.cancellation().cancel();
-        ToolError::of(ErrorKind::Timeout, message)
-    };
-    tokio::select! {
-        biased;
-        result = call => result.unwrap_or_else(|panic| {
-            let message = format!("`{}` panicked: {}", spec.name(), panic_message(&*panic));
-            Err(ToolError::of(ErrorKind::Panic, message))
-        }),
-        error = expiry => Err(error),
-    }
 }

@@ -168,6 +168,13 @@ impl Catalog {
         self.skills.iter().filter(move |skill| is_shown && skill.is_publishable())
     }
 
+    /// The published skill that `uri` points into, and the path within it.
+    pub(crate) fn skill_at(&self, uri: &str) -> Option<(Skill, String)> {
+        let (name, path) = Skill::locate(uri)?;
+        let skill = self.published_skills().find(|skill| skill.name() == name)?;
+        Some((skill.clone(), path))
+    }
+
     pub(crate) fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {
         let mut cached = self.declarations.lock();
         if let Some((_, declarations)) = cached.iter().find(|(known, _)| *known == dialect) {

@@ -1,14 +1,9 @@
 //! The program's own code around each call.
 
-use std::panic::AssertUnwindSafe;
-
 use async_trait::async_trait;
-use futures_util::FutureExt as _;
 use serde_json::Value;
 
-use super::Toolkit;
-use crate::support::error::panic_message;
-use crate::tool::{Context, ErrorKind, Outcome, Tool, ToolError, ToolSpec, Unanswered};
+use crate::tool::{Context, Outcome, ToolError, ToolSpec};
 
 /// Observes, rewrites or refuses calls, whatever their source.
 ///
@@ -44,37 +39,4 @@ pub trait ToolHooks: Send + Sync + 'static {
     async fn after(&self, tool: &ToolSpec, outcome: &mut Outcome, cx: &Context) {
         let _ = (tool, outcome, cx);
     }
-}
-
-impl Toolkit {
-    pub(super) async fn run_with_hooks(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
-        let spec = tool.spec();
-        let mut outcome = self.approve_and_run(tool, arguments, cx.clone()).await;
-        for hooks in self.hooks.iter().rev() {
-            if let Err(error) = guarded(spec, hooks.after(spec, &mut outcome, &cx)).await {
-                return Outcome::Failed(error);
-            }
-        }
-        outcome
-    }
-
-    pub(super) async fn run_before_hooks(
-        &self,
-        spec: &ToolSpec,
-        arguments: &mut Value,
-        cx: &Context,
-    ) -> Result<(), ToolError> {
-        for hooks in self.hooks.iter() {
-            guarded(spec, hooks.before(spec, arguments, cx)).await??;
-        }
-        // A hook's open question stops the call, whatever the hook did with its error.
-        if cx.journal.open_waits().is_empty() { Ok(()) } else { Err(Unanswered::Pending.into()) }
-    }
-}
-
-async fn guarded<T>(spec: &ToolSpec, hook: impl Future<Output = T>) -> Result<T, ToolError> {
-    AssertUnwindSafe(hook).catch_unwind().await.map_err(|panic| {
-        let message = format!("a hook on `{}` panicked: {}", spec.name(), panic_message(&*panic));
-        ToolError::of(ErrorKind::Panic, message)
-    })
 }

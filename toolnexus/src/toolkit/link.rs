@@ -144,7 +144,9 @@ impl Link {
         let too_long = too_long
             + connected
                 .primitives
-                .extract_if(.., |primitive| primitive.tool.spec().name().len() > MAX_NAME && primitive.list == List::Prompts)
+                .extract_if(.., |primitive| {
+                    primitive.tool.spec().name().len() > MAX_NAME && primitive.list == List::Prompts
+                })
                 .count();
         connected.skipped.extend((too_long > 0).then(|| format!("{too_long} whose names have over {MAX_NAME} characters; gateways may be listing one another in a circle")));
         let elapsed = *self.connected_at.get_or_insert_with(Instant::now) - self.attempt;

@@ -1,7 +1,7 @@
 //! What a toolkit and those who serve it have done, as events and as Prometheus text.
 
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashSet;
 use parking_lot::RwLock;
@@ -15,6 +15,8 @@ use crate::tool::{Outcome, TaskState, ToolSpec};
 
 /// Servers may make up names without end. Those past this many share one label.
 const MAX_NAMES: usize = 2000;
+/// The label of names past that limit, and of names that only a caller has chosen.
+const OTHER: &str = "(other)";
 const TOOL_SECONDS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0];
 const MODEL_SECONDS: [f64; 9] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
 const VALID: &str = "the names of the metrics are valid and distinct";
@@ -47,6 +49,36 @@ pub enum Metric<'a> {
     },
     /// A call has named a tool that its caller does not have.
     UnknownTool,
+    /// The reading of a resource has ended, or has stopped at a question.
+    #[non_exhaustive]
+    ResourceRead {
+        /// The URI that was read. The caller chooses it, so it may hold private data.
+        uri: &'a str,
+        /// The URI or the template under which the resource is listed, if it is listed.
+        listed_as: Option<&'a str>,
+        /// Who read it.
+        caller: &'a Caller,
+        /// How it went, unless its caller hung up first.
+        outcome: Option<&'a Outcome>,
+        /// How long it took.
+        elapsed: Duration,
+    },
+    /// A read has named a resource that its caller does not have.
+    UnknownResource,
+    /// A request for a prompt has ended, or has stopped at a question.
+    #[non_exhaustive]
+    PromptGet {
+        /// The prompt's name.
+        name: &'a str,
+        /// Who asked for it.
+        caller: &'a Caller,
+        /// How it went, unless its caller hung up first.
+        outcome: Option<&'a Outcome>,
+        /// How long it took.
+        elapsed: Duration,
+    },
+    /// A request has named a prompt that its caller does not have.
+    UnknownPrompt,
     /// A request to a model has ended. Each retry is one.
     #[non_exhaustive]
     ModelRequest {
@@ -87,6 +119,8 @@ struct Series {
     calls: IntCounterVec,
     call_seconds: HistogramVec,
     unknown: IntCounter,
+    resource_reads: IntCounterVec,
+    prompt_gets: IntCounterVec,
     requests: IntCounterVec,
     request_seconds: HistogramVec,
     tokens: IntCounterVec,
@@ -119,6 +153,8 @@ impl Default for Series {
             calls: counters("tool_calls_total", "Calls of tools.", &["tool", "source", "outcome"]),
             call_seconds: times("tool_call_duration_seconds", "How long calls ran.", &["tool", "source"], TOOL_SECONDS),
             unknown: counter("unknown_tool_calls_total", "Calls that named no tool of their caller's."),
+            resource_reads: counters("resource_reads_total", "Reads of resources.", &["resource", "outcome"]),
+            prompt_gets: counters("prompt_gets_total", "Requests for prompts.", &["prompt", "outcome"]),
             requests: counters("model_requests_total", "Requests to models.", &["model", "outcome"]),
             request_seconds: times("model_request_duration_seconds", "How long they took.", &["model"], MODEL_SECONDS),
             tokens: counters("model_tokens_total", "Tokens sent to models and made by them.", &["model", "direction"]),
@@ -139,7 +175,7 @@ impl Series {
         }
         let mut names = self.names.write();
         if names.len() >= MAX_NAMES {
-            return "(other)";
+            return OTHER;
         }
         names.insert(name.to_owned());
         name
@@ -159,6 +195,15 @@ impl Series {
                 self.tokens.with_label_values(&[model, "input"]).inc_by(input_tokens);
                 self.tokens.with_label_values(&[model, "output"]).inc_by(output_tokens);
             }
+            Metric::ResourceRead { listed_as, outcome, .. } => {
+                let resource = listed_as.map_or(OTHER, |listed_as| self.bounded(listed_as));
+                self.resource_reads.with_label_values(&[resource, outcome_name(outcome)]).inc();
+            }
+            Metric::PromptGet { name, outcome, .. } => {
+                self.prompt_gets.with_label_values(&[self.bounded(name), outcome_name(outcome)]).inc();
+            }
+            Metric::UnknownResource => self.resource_reads.with_label_values(&[OTHER, "refused"]).inc(),
+            Metric::UnknownPrompt => self.prompt_gets.with_label_values(&[OTHER, "refused"]).inc(),
             Metric::UnknownTool => self.unknown.inc(),
             Metric::Task(state) => self.tasks.with_label_values(&[state.as_str()]).inc(),
             Metric::WebhookDelivered => self.delivered.inc(),
@@ -206,32 +251,5 @@ impl Metrics {
         }
         tasks.into_iter().for_each(|(state, count)| open.with_label_values(&[state.as_str()]).set(count as i64));
         TextEncoder::new().encode_to_string(&[self.series.registry.gather(), now.gather()].concat()).expect(VALID)
-    }
-}
-
-/// A call under way. If it is dropped before its end, it counts as abandoned.
-pub(super) struct Timer<'a> {
-    metrics: Option<&'a Metrics>,
-    tool: &'a ToolSpec,
-    caller: Caller,
-    started: Instant,
-}
-
-impl<'a> Timer<'a> {
-    pub(super) fn start(metrics: &'a Metrics, tool: &'a ToolSpec, caller: &Caller) -> Self {
-        Self { metrics: Some(metrics), tool, caller: caller.clone(), started: Instant::now() }
-    }
-
-    pub(super) fn stop(&mut self, outcome: Option<&Outcome>) {
-        if let Some(metrics) = self.metrics.take() {
-            let (tool, caller, elapsed) = (self.tool, &self.caller, self.started.elapsed());
-            metrics.record(Metric::ToolCall { tool, caller, outcome, elapsed });
-        }
-    }
-}
-
-impl Drop for Timer<'_> {
-    fn drop(&mut self) {
-        self.stop(None);
     }
 }

@@ -4,6 +4,7 @@ mod access;
 mod agent_model;
 mod approval;
 mod audit;
+mod call;
 mod catalog;
 mod declarations;
 mod filter;
@@ -12,14 +13,15 @@ mod hooks;
 mod link;
 pub(crate) mod metrics;
 mod nested;
+mod report;
 pub(crate) mod resources;
 mod search;
 pub(crate) mod skills;
 mod sources;
 mod status;
 
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use access::Access;
 pub use access::Rule;
@@ -37,21 +39,17 @@ pub use metrics::Metric;
 pub(crate) use metrics::Metrics;
 use parking_lot::{Mutex, RwLock};
 pub use search::ToolSearch;
-use serde_json::Value;
 pub use status::{SourceState, SourceStatus};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tracing::Instrument as _;
 
 use crate::support::carried::Carried;
 use crate::support::error::Error;
 use crate::support::limits::Limits;
-use crate::support::messages::{did_you_mean, quoted};
+use crate::support::messages::quoted;
 use crate::support::schema::Dialect;
-use crate::support::trace;
-use crate::tool::journal::{OnWait, Tools as _};
-use crate::tool::{CallingToolkit, Capabilities, Arguments, Context, ErrorKind, Outcome, Source, Tool, ToolError, guard};
+use crate::tool::{CallingToolkit, Capabilities, Context, Tool};
 use crate::toolkit::resources::Primitive;
 use crate::toolkit::skills::{Skill, Skills};
 use sources::Slot;
@@ -223,83 +221,6 @@ impl Toolkit {
         self.catalog().get(name).cloned()
     }
 
-    /// Calls a tool. Every way it can end, a bad name or a panic included, is an [`Outcome`].
-    pub async fn execute(&self, name: &str, arguments: Value) -> Outcome {
-        self.execute_with(name, arguments, Context::default()).await
-    }
-
-    /// Calls a tool with a caller, cancellation, progress or the answers to earlier questions.
-    ///
-    /// Given the context of a durable tool or handler, it is part of that call as [`Context::call`] is.
-    pub async fn execute_with(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
-        if cx.journal.is_running() && cx.journal.is_durable() {
-            return Box::pin(cx.call_nested(self.target(name), arguments, OnWait::Block)).await;
-        }
-        let cx = cx.for_new_call(&arguments);
-        self.find_and_run(name, arguments, cx).await
-    }
-
-    async fn find_and_run(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
-        match self.find_for(name, cx.caller()) {
-            Ok(tool) => self.run(&*tool, arguments, cx).await,
-            Err(error) => Outcome::Failed(error),
-        }
-    }
-
-    pub(crate) fn find(&self, name: &str) -> Result<Arc<dyn Tool>, ToolError> {
-        let catalog = self.catalog();
-        catalog.get(name).cloned().ok_or_else(|| {
-            let hint = did_you_mean(name, catalog.names());
-            ToolError::of(ErrorKind::UnknownTool, format!("unknown tool {}{hint}", quoted(name)))
-        })
-    }
-
-    /// The path that every call takes, from any consumer.
-    pub(crate) async fn run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
-        let spec = tool.spec();
-        let (mut timer, span) = (
-            metrics::Timer::start(self.metrics(), spec, cx.caller()),
-            trace::execute_tool(spec.name(), spec.source().as_str()),
-        );
-        let running = std::pin::pin!(async {
-            match &self.audit {
-                None if self.hooks.is_empty() => self.approve_and_run(tool, arguments, cx).await,
-                // Boxed, so that plain calls do not carry their state.
-                None => Box::pin(self.run_with_hooks(tool, arguments, cx)).await,
-                Some(audit) => Box::pin(self.run_audited(audit, tool, arguments, cx)).await,
-            }
-        });
-        let outcome = running.instrument(span.clone()).await;
-        if let Outcome::Failed(error) = &outcome {
-            trace::record_failure(&span, error.kind());
-        }
-        timer.stop(Some(&outcome));
-        outcome
-    }
-
-    async fn approve_and_run(&self, tool: &dyn Tool, mut arguments: Value, mut cx: Context) -> Outcome {
-        let spec = tool.spec();
-        cx.resource_updates = Some(self.shared.updates.clone());
-        if spec.source() == Source::Agent {
-            cx.delegation.toolkit = Some(Arc::new(self.clone()));
-        }
-        if !cx.journal.is_running() {
-            cx.journal.log().set_limit(self.shared.settings.limits.journal_bytes);
-            if spec.source() == Source::Native {
-                cx.journal.set_tools(Arc::new(self.clone()));
-            }
-        }
-        let call = async |cx: Context| {
-            if !self.hooks.is_empty() {
-                Box::pin(self.run_before_hooks(spec, &mut arguments, &cx)).await?;
-            }
-            let arguments = Arguments::try_from(arguments)?;
-            self.shared.settings.approval.check(spec, &arguments, &cx)?;
-            guard::invoke(tool, arguments, cx).await
-        };
-        guard::supervise(spec, cx, call).await
-    }
-
     /// Adds a tool. It hides a server's or a peer's tool of the same name.
     ///
     /// Fails if the name is not usable, or if the program has registered it already.
@@ -385,6 +306,11 @@ impl Toolkit {
 
     pub(crate) fn and_hooks(&self, more: &[Arc<dyn ToolHooks>]) -> Self {
         Self { hooks: self.hooks.iter().chain(more).cloned().collect(), ..self.clone() }
+    }
+
+    /// This toolkit, with each call made through the returned value reported to `audit`.
+    pub(crate) fn audited(&self, audit: Audit) -> Self {
+        Self { audit: audit.is_on().then(|| Arc::new(audit)), ..self.clone() }
     }
 
     fn with_view(&self, view: View) -> Self {

@@ -84,8 +84,10 @@ impl Service {
     }
 
     fn origin_at(&self, Target { hosted, params, .. }: Target, caller: Caller, scope: Scope) -> Origin {
-        let toolkit =
-            self.admission.access.view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
+        let toolkit = self
+            .admission
+            .access
+            .view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
         Origin { params, ..Origin::new(scope, caller, hosted.worker.clone(), toolkit) }
     }
 

@@ -79,8 +79,10 @@ async fn answer(
     let (parts, body) = request.into_parts();
     refuse_other_sites(&parts)?;
     let caller = host.admission.admit(&parts).await?;
-    let (visit, body) =
-        (Visit { host: &host, is_operator: host.admission.is_operator(&caller), caller }, host.admission.read(body).await?);
+    let (visit, body) = (
+        Visit { host: &host, is_operator: host.admission.is_operator(&caller), caller },
+        host.admission.read(body).await?,
+    );
     jsonrpc::check_depth(&body, host.admission.limits.json_depth)
         .map_err(|error| Refused { status: StatusCode::BAD_REQUEST, message: error.message })?;
     let answer = match parts.uri.path().trim_start_matches("/console/api/") {

@@ -15,7 +15,7 @@ use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::journal::{Carrier, Entry, Journal, Log, TaskNeed};
 use crate::tool::{
-    self, Capabilities, Answer, AnswerError, Requester, Context, Outcome, Output, Progress, Suspension, Tool, ToolError,
+    self, Answer, AnswerError, Capabilities, Context, Outcome, Output, Progress, Requester, Suspension, Tool, ToolError,
 };
 use crate::wire::mcp::questions;
 

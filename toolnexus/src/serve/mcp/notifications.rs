@@ -49,8 +49,12 @@ impl Service {
                 crate::support::messages::quoted(uri)
             )));
         }
-        let upstream =
-            self.toolkit.catalog().primitives.reader(uri).and_then(|(primitive, _)| Some(primitive.relay.as_ref()?.subscribe(uri)));
+        let upstream = self
+            .toolkit
+            .catalog()
+            .primitives
+            .reader(uri)
+            .and_then(|(primitive, _)| Some(primitive.relay.as_ref()?.subscribe(uri)));
         subscriptions.lock().insert(uri.to_owned(), upstream);
         Ok(())
     }

@@ -38,18 +38,19 @@ fn not_found(request: &Request, uri: &str) -> RpcError {
 
 impl Service {
     pub(super) async fn get_prompt(&self, request: &Request, client: &Client) -> Result<String, RpcError> {
-        let (catalog, name) = (self.toolkit.catalog(), required(request.params.name.as_deref(), "name")?);
-        let primitive = catalog.primitives.prompt(name)?;
-        self.give(request, client, primitive, name, primitive.typed(request.params.arguments.clone())).await
+        let name = required(request.params.name.as_deref(), "name")?;
+        let prompt = self.toolkit.find_prompt(name, &client.caller)?;
+        self.give(request, client, &prompt, name, prompt.typed(request.params.arguments.clone())).await
     }
 
     pub(super) async fn read_resource(&self, request: &Request, client: &Client) -> Result<String, RpcError> {
-        let (catalog, uri) = (self.toolkit.catalog(), required(request.params.uri.as_deref(), "uri")?);
-        if let Some(contents) = self.in_skill(uri, Skill::to_contents).await? {
+        let uri = required(request.params.uri.as_deref(), "uri")?;
+        if let Some(contents) = self.toolkit.read_skill_file(uri, &client.caller).await? {
             return Ok(self.fresh(request, Map::from_iter([("contents".into(), json!([contents]))])));
         }
-        let (primitive, arguments) = catalog.primitives.reader(uri).ok_or_else(|| not_found(request, uri))?;
-        self.give(request, client, primitive, uri, arguments).await
+        let (resource, arguments) =
+            self.toolkit.find_resource(uri, &client.caller).ok_or_else(|| not_found(request, uri))?;
+        self.give(request, client, &resource, uri, arguments).await
     }
 
     async fn give(
@@ -66,7 +67,10 @@ impl Service {
             error if request.modern && error.code == LEGACY_NEEDS_URL => RpcError { code: INTERNAL_ERROR, ..error },
             error => error,
         };
-        match self.converse(request, client, name, |cx| primitive.tool.execute_with(arguments.clone(), cx)).await? {
+        match self
+            .converse(request, client, name, |cx| self.toolkit.run_primitive(primitive, name, arguments.clone(), cx))
+            .await?
+        {
             Reached::End(Err(error)) => Err(current(error)),
             Reached::End(Ok(output)) if primitive.list == List::Prompts => {
                 Ok(self.success_with_meta(request, primitive.result(name, output), |result| result))
@@ -98,8 +102,8 @@ impl Service {
             None => (&[List::Templates, List::Resources][..], required(params.reference["uri"].as_str(), "ref")?),
         };
         let primitive = lists.iter().find_map(|list| catalog.primitives.get(*list, key));
-        let primitive =
-            primitive.ok_or_else(|| RpcError::invalid_params(format!("there is no prompt or template {}", quoted(key))))?;
+        let primitive = primitive
+            .ok_or_else(|| RpcError::invalid_params(format!("there is no prompt or template {}", quoted(key))))?;
         let mut asked = json!({ "ref": params.reference, "argument": params.argument });
         if params.context.is_object() {
             asked["context"] = params.context.clone();
@@ -136,11 +140,8 @@ impl Service {
         uri: &str,
         read: fn(&Skill, &str, usize) -> Option<Value>,
     ) -> Result<Option<Value>, ToolError> {
-        let (catalog, limit) = (self.toolkit.catalog(), self.toolkit.settings().limits.skill_bytes);
-        let located = Skill::locate(uri).and_then(|(name, path)| {
-            Some((catalog.published_skills().find(|skill| skill.name() == name)?.clone(), path))
-        });
-        let Some((skill, path)) = located else { return Ok(None) };
+        let Some((skill, path)) = self.toolkit.catalog().skill_at(uri) else { return Ok(None) };
+        let limit = self.toolkit.settings().limits.skill_bytes;
         run_blocking(move || Ok(read(&skill, &path, limit))).await
     }
 }

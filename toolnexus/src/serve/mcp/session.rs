@@ -14,7 +14,7 @@ use crate::auth::Caller;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
-use crate::tool::{Capabilities, Answer, LogLevel, Request};
+use crate::tool::{Answer, Capabilities, LogLevel, Request};
 use crate::wire::mcp::questions;
 
 type ClientResponse = Result<Box<str>, RpcError>;

@@ -13,9 +13,9 @@ use crate::auth::{Caller, Scope};
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, RpcError};
 use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Origin, Refusal, Reply, TaskOwner, TaskContext, Worker};
+use crate::tasks::runtime::{Origin, Refusal, Reply, TaskContext, TaskOwner, Worker};
 use crate::tool::journal::{Ending, Entry, Journal, TaskNeed};
-use crate::tool::{self, Requester, ErrorKind, Outcome, TASKS_EXTENSION, ToolError};
+use crate::tool::{self, ErrorKind, Outcome, Requester, TASKS_EXTENSION, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Message, Part, Task, TaskState, Timestamp};
 use crate::wire::mcp::questions;
@@ -115,8 +115,11 @@ pub(super) fn result_of(task: &Task) -> Option<&Value> {
 
 impl Service {
     pub(super) fn origin_of(self: &Arc<Self>, request: &Request, client: &Client) -> Origin {
-        let requester =
-            Requester { capabilities: request.capabilities(client), headers: client.headers.clone(), ..Requester::default() };
+        let requester = Requester {
+            capabilities: request.capabilities(client),
+            headers: client.headers.clone(),
+            ..Requester::default()
+        };
         self.origin_for(client.caller.clone(), requester)
     }
 

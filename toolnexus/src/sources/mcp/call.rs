@@ -20,7 +20,9 @@ use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
 use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
-use crate::tool::{Capabilities, Arguments, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec};
+use crate::tool::{
+    Arguments, Capabilities, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec,
+};
 use crate::toolkit::resources::List;
 use crate::wire::mcp::{MISSING_CAPABILITY, SERVER_INFO, headers, questions};
 

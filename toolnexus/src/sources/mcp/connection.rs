@@ -117,7 +117,10 @@ impl Connection {
             version: MODERN,
             client: CLIENT_INFO,
             log_level: extras.log_level,
-            capabilities: Capabilities { tasks: extras.capabilities.tasks || method.starts_with("tasks/"), ..extras.capabilities },
+            capabilities: Capabilities {
+                tasks: extras.capabilities.tasks || method.starts_with("tasks/"),
+                ..extras.capabilities
+            },
         });
         let meta = (is_call || is_modern).then(|| Meta {
             progress_token: is_call.then_some(id),

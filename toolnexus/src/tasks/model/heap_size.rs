@@ -17,8 +17,9 @@ fn heap_size_of_parts(parts: &[Part]) -> usize {
         PartContent::Bytes(bytes) => BLOCK + bytes.len(),
         PartContent::Data(data) => heap_size(data),
     };
-    let beside =
-        |part: &Part| heap_size_of_strings(part.filename.iter().chain(&part.media_type)) + heap_size_of_map(&part.metadata);
+    let beside = |part: &Part| {
+        heap_size_of_strings(part.filename.iter().chain(&part.media_type)) + heap_size_of_map(&part.metadata)
+    };
     size_of_val(parts) + parts.iter().map(|part| held(part) + beside(part)).sum::<usize>()
 }
 

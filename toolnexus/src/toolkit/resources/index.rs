@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::broadcast;
 
+use crate::auth::Caller;
 use crate::support::error::Error;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::{Context, ErrorKind, Outcome, ToolError};
@@ -30,9 +31,15 @@ impl Primitives {
         mut on_clash: impl FnMut(String),
     ) -> Self {
         let mut primitives = Self { grant, ..Self::default() };
-        let sourced = contents.sources.iter().flat_map(|slot| slot.primitives.iter().map(move |primitive| (primitive, Some(slot))));
+        let sourced = contents
+            .sources
+            .iter()
+            .flat_map(|slot| slot.primitives.iter().map(move |primitive| (primitive, Some(slot))));
         for (primitive, slot) in contents.primitives.iter().map(|primitive| (primitive, None)).chain(sourced) {
-            if *primitives.positions.entry((primitive.list, primitive.key().to_owned())).or_insert(primitives.listed.len())
+            if *primitives
+                .positions
+                .entry((primitive.list, primitive.key().to_owned()))
+                .or_insert(primitives.listed.len())
                 == primitives.listed.len()
             {
                 primitives.listed.push(primitive.clone());
@@ -44,8 +51,10 @@ impl Primitives {
                 ));
             }
         }
-        let mut servers =
-            contents.sources.iter().filter_map(|slot| slot.primitives.iter().find(|primitive| primitive.list != List::Prompts));
+        let mut servers = contents
+            .sources
+            .iter()
+            .filter_map(|slot| slot.primitives.iter().find(|primitive| primitive.list != List::Prompts));
         primitives.only_server = servers.next().filter(|_| servers.next().is_none()).cloned();
         primitives
     }
@@ -96,21 +105,32 @@ impl Toolkit {
 
     /// Reads a resource, and gives the result of MCP's `resources/read`. A question is an error here.
     pub async fn read_resource(&self, uri: &str) -> Result<Value, ToolError> {
-        let catalog = self.catalog();
         let unknown = || ToolError::of(ErrorKind::InvalidArguments, format!("there is no resource {}", quoted(uri)));
-        let (primitive, arguments) = catalog.primitives.reader(uri).ok_or_else(unknown)?;
-        give(primitive, uri, arguments).await
+        let (resource, arguments) = self.find_resource(uri, &Caller::default()).ok_or_else(unknown)?;
+        self.run_unattended(&resource, uri, arguments).await
     }
 
     /// Fills in a prompt, and gives the result of MCP's `prompts/get`. A question is an error here.
     pub async fn get_prompt(&self, name: &str, arguments: Value) -> Result<Value, ToolError> {
-        let primitive = self.catalog().primitives.prompt(name)?.clone();
-        give(&primitive, name, primitive.typed(arguments)).await
+        let prompt = self.find_prompt(name, &Caller::default())?;
+        self.run_unattended(&prompt, name, prompt.typed(arguments)).await
+    }
+
+    async fn run_unattended(&self, primitive: &Primitive, key: &str, arguments: Value) -> Result<Value, ToolError> {
+        match self.run_primitive(primitive, key, arguments, Context::default().unattended()).await {
+            Outcome::Done(output) => Ok(primitive.result(key, output).into()),
+            Outcome::Failed(error) => Err(error),
+            asked => Err(format!("{} needs an answer: {}", quoted(key), asked.text()).into()),
+        }
     }
 
     fn entries(&self, lists: &[List]) -> Vec<Value> {
         let catalog = self.catalog();
-        lists.iter().flat_map(|list| catalog.primitives.of(*list)).map(|primitive| primitive.definition.clone().into()).collect()
+        lists
+            .iter()
+            .flat_map(|list| catalog.primitives.of(*list))
+            .map(|primitive| primitive.definition.clone().into())
+            .collect()
     }
 
     /// Adds a resource for MCP clients. Fails if the program has one with that URI already.
@@ -154,13 +174,5 @@ impl Toolkit {
 
     fn withdraw(&self, is_meant: impl Fn(&Primitive) -> bool) -> bool {
         self.shared.change(|contents| contents.primitives.extract_if(.., |primitive| is_meant(primitive)).count() > 0)
-    }
-}
-
-async fn give(primitive: &Primitive, key: &str, arguments: Value) -> Result<Value, ToolError> {
-    match primitive.tool.execute_with(arguments, Context::default().unattended()).await {
-        Outcome::Done(output) => Ok(primitive.result(key, output).into()),
-        Outcome::Failed(error) => Err(error),
-        asked => Err(format!("{} needs an answer: {}", quoted(key), asked.text()).into()),
     }
 }

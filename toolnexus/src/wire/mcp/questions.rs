@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::tool::{Capabilities, Answer, Request, RequestKind};
+use crate::tool::{Answer, Capabilities, Request, RequestKind};
 
 const ELICIT: &str = "elicitation/create";
 const SAMPLE: &str = "sampling/createMessage";
