@@ -30,8 +30,8 @@ use serde_json::Value;
 
 use crate::sources::a2a::Peer;
 use crate::sources::mcp::McpServer;
-use crate::support::encoding::{decode, read_bounded};
 use crate::support::error::Problem;
+use crate::support::files::{decode, read_bounded};
 use crate::support::ids::fingerprint;
 use crate::support::vars::Vars;
 
@@ -101,7 +101,7 @@ fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
         _ => format!("cannot read it: {error}"),
     })?;
     let decoded = decode(bytes)?;
-    if decoded.guessed {
+    if decoded.is_windows_1252 {
         problems.push(Problem::warning(format!(
             "{}: it is not UTF-8, and was read as Windows-1252; save it as UTF-8",
             path.display()

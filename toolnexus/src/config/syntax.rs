@@ -68,7 +68,9 @@ fn is_toml(path: &Path, text: &str) -> bool {
 
 fn json(text: &str, loose: bool) -> Result<Node, Broken> {
     let too_deep = || Broken { at: 0, cause: format!("it nests deeper than the limit of {MAX_DEPTH} levels") };
-    crate::support::jsonrpc::check_depth(text.as_bytes(), MAX_DEPTH).map_err(|_| too_deep())?;
+    if crate::support::json::nests_deeper_than(text.as_bytes(), MAX_DEPTH) {
+        return Err(too_deep());
+    }
     let options = ParseOptions {
         allow_comments: true,
         allow_trailing_commas: true,

@@ -6,10 +6,11 @@ use tracing::Instrument as _;
 
 use super::run::Plan;
 use super::{Completion, ModelError, ModelRequest, TextSink, Usage};
+use crate::support::backoff::Backoff;
 use crate::support::trace;
 use crate::toolkit::Metric;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(32));
 /// A provider that asks for a longer wait is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
@@ -51,7 +52,7 @@ impl Plan {
                 Err(error) if text.used => return Err(error),
                 Err(error) => error,
             };
-            let planned = Some(error.retry_after().unwrap_or_else(|| backoff(attempt)));
+            let planned = Some(error.retry_after().unwrap_or_else(|| with_jitter(RETRIES.after(attempt))));
             let planned =
                 planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
             let Some(wait) =
@@ -72,8 +73,8 @@ impl Plan {
     }
 }
 
-/// Doubles with each attempt, and is cut by up to half at random so that clients do not return together.
-fn backoff(attempt: u32) -> Duration {
-    let jitter = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 512.0;
-    (FIRST_BACKOFF * (1 << (attempt - 1).min(6))).mul_f64(1.0 - jitter)
+/// Cuts a pause by up to half, at random, so that clients do not all return at once.
+fn with_jitter(pause: Duration) -> Duration {
+    let random_byte = uuid::Uuid::new_v4().as_bytes()[0];
+    pause.mul_f64(1.0 - f64::from(random_byte) / 512.0)
 }

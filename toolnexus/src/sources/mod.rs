@@ -7,3 +7,5 @@ pub(crate) mod http;
 pub(crate) mod mcp;
 #[cfg(feature = "openapi")]
 pub(crate) mod openapi;
+mod progress;
+mod timeout;

@@ -9,10 +9,9 @@ pub(crate) fn fingerprint(parts: &[&[u8]], bytes: usize) -> String {
         hash.update(&(part.len() as u64).to_le_bytes());
         hash.update(part);
     }
-    let (hash, mut hex) = (hash.finish(), String::with_capacity(2 * bytes));
-    let digits = hash.as_ref().iter().take(bytes).flat_map(|byte| [byte >> 4, byte & 15]);
-    hex.extend(digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])));
-    hex
+    let hash = hash.finish();
+    let hash = hash.as_ref();
+    hex::encode(&hash[..bytes.min(hash.len())])
 }
 
 /// An identifier that cannot be guessed.

@@ -59,3 +59,36 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
         json.deserialize_map(Members(PhantomData))
     }
 }
+
+/// Whether arrays and objects nest more than `limit` levels deep. It does not parse the JSON.
+pub(crate) fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
+    if count_openers(json) <= limit {
+        return false;
+    }
+    let mut depth = 0usize;
+    let mut in_string = false;
+    let mut escaped = false;
+    for byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if in_string => escaped = true,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'{' | b'[' if depth == limit => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    false
+}
+
+/// Counts `{` and `[`. The count of each chunk fits a byte, which lets the compiler vectorise it.
+fn count_openers(json: &[u8]) -> usize {
+    let mut total = 0;
+    for chunk in json.chunks(128) {
+        let openers: u8 = chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum();
+        total += usize::from(openers);
+    }
+    total
+}

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::support::json::{Object, from_json, present, to_json};
+use crate::support::json::{Object, from_json, nests_deeper_than, present, to_json};
 use crate::support::limits::exceeded;
 use crate::support::messages::quoted;
 
@@ -181,26 +181,8 @@ impl Envelope<'_> {
 
 /// Refuses JSON that nests deeper than `limit`, without parsing it.
 pub(crate) fn check_depth(json: &[u8], limit: usize) -> Result<(), RpcError> {
-    // Counted in bytes, a chunk at a time, which the compiler can vectorise.
-    let openers =
-        |chunk: &[u8]| usize::from(chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum::<u8>());
-    if json.chunks(128).map(openers).sum::<usize>() <= limit {
-        return Ok(());
-    }
-    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
-    for byte in json {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' if in_string => escaped = true,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b'{' | b'[' if depth == limit => {
-                return Err(RpcError::new(PARSE_ERROR, exceeded("JSON nesting", limit, "levels", "jsonDepth")));
-            }
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
+    if nests_deeper_than(json, limit) {
+        return Err(RpcError::new(PARSE_ERROR, exceeded("JSON nesting", limit, "levels", "jsonDepth")));
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! General code that knows nothing of tools: errors, limits, JSON, schemas, networking, processes,
 //! variables and tracing.
 
+pub(crate) mod backoff;
 pub(crate) mod carried;
 pub(crate) mod clock;
-pub(crate) mod encoding;
 pub(crate) mod error;
+pub(crate) mod files;
 pub(crate) mod heap_size;
 pub(crate) mod ids;
 pub(crate) mod json;

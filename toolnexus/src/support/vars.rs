@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::support::encoding::{decode, read_bounded};
+use crate::support::files::{decode, read_bounded};
 
 /// The largest file that `{file:…}` or `envFile` may name.
 const MAX_FILE: u64 = 1024 * 1024;

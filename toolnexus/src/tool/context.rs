@@ -54,7 +54,7 @@ pub struct Progress {
     /// What is going on. It may be empty.
     pub message: String,
     /// The call has become a task on the server behind the tool.
-    pub(crate) of_task: bool,
+    pub(crate) is_from_mcp_task: bool,
 }
 
 impl Context {
@@ -147,7 +147,7 @@ impl Context {
     /// Tells the caller how far the work has come, if they want to know.
     pub fn progress(&self, done: impl Into<f64>, total: Option<f64>, message: impl Into<String>) {
         if self.on_progress.is_some() {
-            self.report(Progress { done: done.into(), total, message: message.into(), of_task: false });
+            self.report(Progress { done: done.into(), total, message: message.into(), is_from_mcp_task: false });
         }
     }
 

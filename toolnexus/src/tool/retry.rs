@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ErrorKind, ToolError};
+use crate::support::backoff::Backoff;
 
 /// How often a step is tried, and how long it pauses in between, for [`StepFuture::retry`](super::StepFuture::retry).
 ///
@@ -53,8 +54,8 @@ impl Retry {
             (Some(filter), _) => filter(error),
             (None, kind) => !matches!(kind, ErrorKind::InvalidArguments | ErrorKind::Declined),
         };
-        let pause = self.first_pause.saturating_mul(2u32.saturating_pow(attempt - 1));
-        (is_worth_it && attempt < self.attempts).then_some(pause.min(self.longest_pause))
+        let backoff = Backoff::new(self.first_pause, self.longest_pause);
+        (is_worth_it && attempt < self.attempts).then(|| backoff.after(attempt))
     }
 }
 

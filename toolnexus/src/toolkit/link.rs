@@ -9,12 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::sources::Tail;
 use super::{Metric, Shared, Slot, SourceState, SourceStatus, Toolkit};
+use crate::support::backoff::Backoff;
 use crate::tool::{Source, Tool};
 use crate::toolkit::resources::{List, Primitive};
 
 const MAX_NAME: usize = 200;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const SLOWEST_RETRY: Duration = Duration::from_secs(60);
+const RECONNECTS: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
 /// A connection that lasted this long was sound, so the next retry is quick again.
 const STABLE: Duration = Duration::from_secs(10);
 
@@ -28,7 +28,8 @@ pub(crate) struct Link {
     pub(crate) closing: CancellationToken,
     attempt: Instant,
     connected_at: Option<Instant>,
-    delay: Duration,
+    /// How often connecting has failed since the last connection that was stable.
+    failures: u32,
 }
 
 #[derive(Default)]
@@ -125,7 +126,7 @@ impl Toolkit {
                 closing: self.shared.closing.clone(),
                 attempt: Instant::now(),
                 connected_at: None,
-                delay: FIRST_RETRY,
+                failures: 0,
             };
             self.shared.background.spawn(serve(link));
         }
@@ -225,11 +226,12 @@ impl Link {
     /// Waits before the next attempt, longer each time. Returns false if there is to be none.
     pub(crate) async fn back_off(&mut self) -> bool {
         if self.connected_at.take().is_some_and(|since| since.elapsed() >= STABLE) {
-            self.delay = FIRST_RETRY;
+            self.failures = 0;
         }
-        let delay = self.delay;
-        // Set first, since the caller may cut the wait short.
-        (self.delay, self.attempt) = ((delay * 2).min(SLOWEST_RETRY), Instant::now());
+        // These are set before the wait, since the caller may cut it short.
+        self.failures = self.failures.saturating_add(1);
+        self.attempt = Instant::now();
+        let delay = RECONNECTS.after(self.failures);
         let waited = self.stop.run_until_cancelled(tokio::time::sleep(delay)).await;
         self.attempt = Instant::now();
         waited.is_some()

@@ -79,7 +79,7 @@ impl Worker for Caller {
         let reporter = (*task).clone();
         // Progress would turn the plain message that answers a quick call into a task.
         let mut cx = task.for_tool().with_progress(move |progress| {
-            if is_task || progress.of_task {
+            if is_task || progress.is_from_mcp_task {
                 reporter.report(progress);
             }
         });

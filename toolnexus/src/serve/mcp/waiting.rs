@@ -178,6 +178,6 @@ fn progress_in(message: &Message) -> Option<Progress> {
         done: progress["done"].as_f64()?,
         total: progress["total"].as_f64(),
         message: message.text(),
-        of_task: false,
+        is_from_mcp_task: false,
     })
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::sources::timeout::TimedOut;
 use crate::support::messages::clip;
 use crate::support::net::client::ReadError;
 use crate::wire::a2a::Kind;
@@ -66,5 +67,11 @@ impl Error {
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Self {
         Self { is_lost: matches!(error, ReadError::Broken(_)), ..Self::new(error.to_string()) }
+    }
+}
+
+impl From<TimedOut> for Error {
+    fn from(TimedOut(limit): TimedOut) -> Self {
+        Self::lost(format!("it did not answer within {limit:?}"))
     }
 }

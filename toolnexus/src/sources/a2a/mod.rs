@@ -19,8 +19,10 @@ pub use peer::Peer;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 pub use tool::agent_tools;
-use transport::{Transport, within};
+use transport::Transport;
 
+use crate::sources::timeout::within;
+use crate::support::backoff::Backoff;
 use crate::support::json::to_value;
 use crate::wire::a2a::from_legacy::{self, results};
 use crate::wire::a2a::{Binding, Dialect, Message, Op, StreamEvent, Task, Webhook};
@@ -170,10 +172,12 @@ impl Client {
 
     /// Polls until the task has settled: quickly at first, then as often as the peer's setting says.
     async fn wait(&self, mut task: Task, mut on_poll: impl FnMut(&Task)) -> Result<Task, Error> {
-        let (mut pause, mut failures) = (Duration::from_millis(10), 0);
+        let backoff = Backoff::new(Duration::from_millis(10), self.transport.peer.poll_every);
+        let mut polls = 0u32;
+        let mut failures = 0;
         while !task.state().is_settled() {
-            tokio::time::sleep(pause.min(self.transport.peer.poll_every)).await;
-            pause = pause.saturating_mul(2);
+            polls = polls.saturating_add(1);
+            tokio::time::sleep(backoff.after(polls)).await;
             match self.task(&task.id).await {
                 Ok(latest) => (task, failures) = (latest, 0),
                 Err(error) if error.is_transient() && failures < POLL_ATTEMPTS => failures += 1,

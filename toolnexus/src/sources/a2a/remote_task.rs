@@ -6,6 +6,7 @@ use futures_util::{FutureExt as _, TryStreamExt as _};
 use tokio::sync::watch;
 
 use super::{Client, Error, SendOptions, Sent};
+use crate::sources::progress::Reports;
 use crate::support::heap_size::heap_size;
 use crate::support::limits::exceeded;
 use crate::tool::Context;
@@ -64,7 +65,7 @@ impl RemoteTask {
         let Sent::Task(task) = sent else { return Ok(sent) };
         self.task_id.send_replace(Some(task.id.clone()));
         let mut reports = Reports::default();
-        self.client.wait(task, |task| reports.pass_on(&task.status, &self.cx)).await.map(Sent::Task)
+        self.client.wait(task, |task| report_status(&mut reports, &task.status, &self.cx)).await.map(Sent::Task)
     }
 
     /// The reply, or the task as far as its stream went.
@@ -102,7 +103,7 @@ impl RemoteTask {
             if is_stale {
                 task.status = TaskStatus::now(TaskState::Working, None);
             }
-            reports.pass_on(&task.status, &self.cx);
+            report_status(&mut reports, &task.status, &self.cx);
             if let Some(task) = known.take_if(|task| task.state().is_settled()) {
                 return Ok(Sent::Task(task));
             }
@@ -110,19 +111,10 @@ impl RemoteTask {
     }
 }
 
-/// Turns each new word of a working task into a progress report.
-#[derive(Default)]
-struct Reports {
-    count: u32,
-    last: String,
-}
-
-impl Reports {
-    fn pass_on(&mut self, status: &TaskStatus, cx: &Context) {
-        let text = status.text();
-        if !status.state.is_settled() && !text.is_empty() && text != self.last {
-            (self.count, self.last) = (self.count.saturating_add(1), text);
-            cx.progress(self.count, None, &self.last);
-        }
+/// Reports the status message of a task that is still working, if it has one.
+fn report_status(reports: &mut Reports, status: &TaskStatus, cx: &Context) {
+    let text = status.text();
+    if !status.state.is_settled() && !text.is_empty() {
+        reports.pass_on(&text, cx);
     }
 }

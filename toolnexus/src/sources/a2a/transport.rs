@@ -12,6 +12,7 @@ use url::Url;
 
 use super::card::Interface;
 use super::{Card, Error, Events, Peer, read};
+use crate::sources::timeout::within;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc;
 use crate::support::net::client::{self, Http, Refusal};
@@ -164,12 +165,6 @@ impl Transport {
         unwrap(&client::read_body(response, self.peer.message_bytes).await?, interface.binding, &self.peer.vars)
             .map(ResponseBody::Whole)
     }
-}
-
-pub(super) async fn within<T>(limit: Duration, operation: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(limit, operation)
-        .await
-        .unwrap_or_else(|_| Err(Error::lost(format!("it did not answer within {limit:?}"))))
 }
 
 async fn find_card(peer: &Peer, http: &Http, url: &Url) -> Result<Card, Error> {

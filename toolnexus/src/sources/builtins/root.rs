@@ -6,8 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use crate::support::encoding::read_bounded;
-use crate::support::ids::new_id;
+use crate::support::files::read_bounded;
 use crate::support::messages::quoted;
 use crate::tool::ToolError;
 
@@ -94,23 +93,27 @@ impl Root {
 
     /// Replaces the file in one step, so that no reader and no crash sees half of it. It gets the permissions of `like`.
     pub(super) fn replace(&self, path: &Path, bytes: &[u8], like: &Path) -> Result<(), ToolError> {
-        let (draft, permissions) =
-            (path.with_file_name(format!(".{}.tmp", new_id())), like.metadata().ok().map(|old| old.permissions()));
-        let write = || {
-            if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
-                return Err(io::Error::other("it is read-only"));
-            }
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let mut file = File::create_new(&draft)?;
-            permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions))?;
-            file.write_all(bytes).and_then(|()| file.sync_all())?;
-            fs::rename(&draft, path)
-        };
-        write().map_err(|error| {
-            let _ = fs::remove_file(&draft);
-            self.failed(path, error)
-        })
+        let permissions = like.metadata().ok().map(|old| old.permissions());
+        write_atomically(path, bytes, permissions).map_err(|error| self.failed(path, error))
     }
+}
+
+/// With no `permissions`, the file gets those of any new file.
+fn write_atomically(path: &Path, bytes: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
+    if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
+        return Err(io::Error::other("it is read-only"));
+    }
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    fs::create_dir_all(folder)?;
+    // By itself tempfile would make a file that only its owner can read.
+    let mut draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
+    if let Some(permissions) = permissions {
+        draft.as_file().set_permissions(permissions)?;
+    }
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
 }
 
 /// The line end that most lines of `text` have, if it has any.

@@ -13,8 +13,10 @@ use super::Fault;
 use super::connection::Extras;
 use super::exchange::{Exchange, Step};
 use super::router::Signal;
-use super::task::Reports;
-use super::upstream::{Held, Upstream, within};
+use super::task::status_message;
+use super::upstream::{Held, Upstream};
+use crate::sources::progress::Reports;
+use crate::sources::timeout::within;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
@@ -113,14 +115,15 @@ impl Remote {
 
     /// Follows a call to its result, or to a legacy question, at which it suspends.
     async fn follow(&self, mut exchange: Exchange, cx: &Context) -> Result<Box<str>, Halt> {
-        let (upstream, patience, mut reports) = (&self.upstream, self.upstream.server.timeout, Reports::default());
+        let (upstream, patience, mut reports) = (&self.upstream, self.upstream.server.timeout, Reports::for_mcp_task());
         let (mut deadline, cap) = (Instant::now() + patience, Instant::now() + patience * MAX_EXTENSIONS);
         loop {
             let wake = if exchange.task.is_some() { Instant::now() + STATUS_EVERY } else { deadline };
             let Ok(step) = timeout_at(wake, exchange.next()).await else {
                 // A task may take as long as it likes, while its server answers for it.
                 let id = exchange.task.as_ref().ok_or(Fault::Timeout(patience))?;
-                reports.pass_on(&Box::pin(upstream.request("tasks/get", json!({ "taskId": id }))).await?, cx);
+                let task = Box::pin(upstream.request("tasks/get", json!({ "taskId": id }))).await?;
+                reports.pass_on(status_message(&task), cx);
                 continue;
             };
             match step? {
@@ -132,7 +135,7 @@ impl Remote {
                 Step::Done(result) => {
                     let created: Value = serde_json::from_str(&result).unwrap_or_default();
                     let Some(id) = created["task"]["taskId"].as_str() else { return Ok(result) };
-                    reports.pass_on(&created["task"], cx);
+                    reports.pass_on(status_message(&created["task"]), cx);
                     let (connection, params) = (exchange.connection.clone(), json!({ "taskId": id }));
                     let result = Box::pin(connection.start("tasks/result", &params, Extras::default()));
                     exchange = within(patience, result).await?.keeping(exchange.turn.take());

@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::call::Remote;
 use super::connection::Connection;
-use super::upstream::{Relayed, Upstream, within};
+use super::upstream::{Relayed, Upstream};
 use super::{Fault, Transport};
+use crate::sources::timeout::within;
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};

@@ -21,6 +21,7 @@ pub use oauth::OAuth;
 pub use settings::McpServer;
 pub(crate) use settings::{Remote, Transport};
 
+use crate::sources::timeout::TimedOut;
 use crate::support::jsonrpc::RpcError;
 use crate::support::net::client::ReadError;
 use crate::tool::Source;
@@ -55,6 +56,12 @@ enum Fault {
 impl From<ReadError> for Fault {
     fn from(error: ReadError) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<TimedOut> for Fault {
+    fn from(TimedOut(limit): TimedOut) -> Self {
+        Self::Timeout(limit)
     }
 }
 

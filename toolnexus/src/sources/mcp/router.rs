@@ -136,7 +136,7 @@ impl Router {
             done: report.progress,
             total: report.total,
             message: report.message.unwrap_or_default(),
-            of_task: false,
+            is_from_mcp_task: false,
         };
         if let Some(waiter) = number(&report.progress_token)
             .and_then(|id| self.waiters.lock().get(&id).map(|waiter| waiter.signals.clone()))

@@ -8,8 +8,9 @@ use tokio::sync::watch;
 
 use super::connect::{Greeting, Open, Opening};
 use super::connection::Connection;
-use super::upstream::{Availability, Upstream, within};
+use super::upstream::{Availability, Upstream};
 use super::{Fault, McpServer, Remote, Transport};
+use crate::sources::timeout::within;
 use crate::toolkit::{Connected, Link, Settings, Tail};
 
 /// How long a child gets to answer the probe before it is started again without one.

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 use super::Fault;
 use super::call::{Halt, Remote, declined, open_questions, response_to};
 use super::upstream::Upstream;
+use crate::sources::progress::Reports;
+use crate::support::backoff::Backoff;
 use crate::support::jsonrpc::RpcError;
+use crate::tool::Context;
 use crate::tool::journal::{McpTask, RemoteWork};
-use crate::tool::{Context, Progress};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
@@ -59,7 +61,8 @@ impl McpTask {
                 }
             }
         }
-        let (mut pause, mut reports) = (FIRST_POLL, Reports::default());
+        let mut reports = Reports::for_mcp_task();
+        let mut polls = 0u32;
         loop {
             let task = upstream.request("tasks/get", json!({ "taskId": self.id })).await?;
             self.open =
@@ -72,29 +75,17 @@ impl McpTask {
                         .into());
                 }
                 status if status == Some("cancelled") || self.open.is_some() => return Ok(None),
-                _ => reports.pass_on(&task, cx),
+                _ => reports.pass_on(status_message(&task), cx),
             }
             let asked =
                 Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(1000)).clamp(FIRST_POLL, SLOWEST_POLL);
-            tokio::time::sleep(pause).await;
-            pause = asked.min(pause * 2);
+            polls = polls.saturating_add(1);
+            tokio::time::sleep(Backoff::new(FIRST_POLL, asked).after(polls)).await;
         }
     }
 }
 
-/// Turns each new word of a task into a progress report.
-#[derive(Default)]
-pub(super) struct Reports {
-    count: u32,
-    last: String,
-}
-
-impl Reports {
-    pub(super) fn pass_on(&mut self, task: &Value, cx: &Context) {
-        let message = task["statusMessage"].as_str().unwrap_or("working");
-        if message != self.last {
-            (self.count, self.last) = (self.count.saturating_add(1), message.to_owned());
-            cx.report(Progress { done: self.count.into(), total: None, message: message.to_owned(), of_task: true });
-        }
-    }
+/// What a server says about its task, or `working` if it says nothing.
+pub(super) fn status_message(task: &Value) -> &str {
+    task["statusMessage"].as_str().unwrap_or("working")
 }

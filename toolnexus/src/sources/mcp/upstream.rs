@@ -14,6 +14,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::connection::Connection;
 use super::exchange::Exchange;
 use super::{Fault, McpServer};
+use crate::sources::timeout::within;
 use crate::support::jsonrpc::{self, INVALID_PARAMS, RpcError};
 use crate::support::limits::millis;
 use crate::tool::{ErrorKind, ToolError};
@@ -133,10 +134,6 @@ impl Upstream {
             .into_iter()
             .fold(error, ToolError::caused_by)
     }
-}
-
-pub(super) async fn within<T>(limit: Duration, phase: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    timeout(limit, phase).await.unwrap_or(Err(Fault::Timeout(limit)))
 }
 
 /// The way from one offer to its server, which knows a prompt by a name of its own.

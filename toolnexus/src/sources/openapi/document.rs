@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Document, OpenApi};
-use crate::support::encoding::{decode, read_bounded};
+use crate::support::files::{decode, read_bounded};
 use crate::support::messages::{clip, quoted};
 use crate::support::net::client::{self, Refusal, expand_headers, expand_url};
 

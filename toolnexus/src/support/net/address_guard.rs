@@ -6,48 +6,56 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use ipnet::{Ipv4Net, Ipv6Net};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-/// Networks that are not the public internet, as address and prefix length.
-const RESERVED_V4: [([u8; 4], u32); 14] = [
-    ([0, 0, 0, 0], 8),       // this network
-    ([10, 0, 0, 0], 8),      // private
-    ([100, 64, 0, 0], 10),   // shared by carriers
-    ([127, 0, 0, 0], 8),     // loopback
-    ([169, 254, 0, 0], 16),  // link-local
-    ([172, 16, 0, 0], 12),   // private
-    ([192, 0, 0, 0], 24),    // protocol assignments
-    ([192, 0, 2, 0], 24),    // documentation
-    ([192, 88, 99, 0], 24),  // 6to4 relays
-    ([192, 168, 0, 0], 16),  // private
-    ([198, 18, 0, 0], 15),   // benchmarks
-    ([198, 51, 100, 0], 24), // documentation
-    ([203, 0, 113, 0], 24),  // documentation
-    ([224, 0, 0, 0], 3),     // multicast, reserved and broadcast
+/// The IPv4 networks that are not the public internet.
+const RESERVED_V4: [Ipv4Net; 14] = [
+    v4([0, 0, 0, 0], 8),       // this network
+    v4([10, 0, 0, 0], 8),      // private
+    v4([100, 64, 0, 0], 10),   // shared by carriers
+    v4([127, 0, 0, 0], 8),     // loopback
+    v4([169, 254, 0, 0], 16),  // link-local
+    v4([172, 16, 0, 0], 12),   // private
+    v4([192, 0, 0, 0], 24),    // protocol assignments
+    v4([192, 0, 2, 0], 24),    // documentation
+    v4([192, 88, 99, 0], 24),  // 6to4 relays
+    v4([192, 168, 0, 0], 16),  // private
+    v4([198, 18, 0, 0], 15),   // benchmarks
+    v4([198, 51, 100, 0], 24), // documentation
+    v4([203, 0, 113, 0], 24),  // documentation
+    v4([224, 0, 0, 0], 3),     // multicast, reserved and broadcast
 ];
 
-/// The same within global unicast, `2000::/3`, by the first two groups.
-const RESERVED_V6: [(u32, u32); 3] = [
-    (0x2001_0000, 23), // protocol assignments, Teredo among them
-    (0x2001_0db8, 32), // documentation
-    (0x3fff_0000, 20), // documentation
+/// Every public IPv6 address is in this network.
+const GLOBAL_UNICAST: Ipv6Net = v6([0x2000, 0], 3);
+
+/// The parts of global unicast that are not the public internet.
+const RESERVED_V6: [Ipv6Net; 3] = [
+    v6([0x2001, 0], 23),     // protocol assignments, Teredo among them
+    v6([0x2001, 0xdb8], 32), // documentation
+    v6([0x3fff, 0], 20),     // documentation
 ];
+
+const fn v4([a, b, c, d]: [u8; 4], prefix: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix)
+}
+
+/// The network whose address starts with these two groups.
+const fn v6([a, b]: [u16; 2], prefix: u8) -> Ipv6Net {
+    Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), prefix)
+}
 
 fn is_public(address: IpAddr) -> bool {
-    let within = |bits: u32, network: u32, prefix: u32| (bits ^ network) >> (32 - prefix) == 0;
     match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            !RESERVED_V4.iter().any(|(network, prefix)| within(v4.into(), u32::from_be_bytes(*network), *prefix))
-        }
-        IpAddr::V6(v6) => match carried_v4(v6) {
-            Some(v4) => is_public(v4.into()),
-            None => {
-                let top = (v6.to_bits() >> 96) as u32;
-                within(top, 0x2000_0000, 3)
-                    && !RESERVED_V6.iter().any(|(network, prefix)| within(top, *network, *prefix))
+        IpAddr::V4(address) => !RESERVED_V4.iter().any(|network| network.contains(&address)),
+        IpAddr::V6(address) => {
+            if let Some(carried) = carried_v4(address) {
+                return is_public(carried.into());
             }
-        },
+            GLOBAL_UNICAST.contains(&address) && !RESERVED_V6.iter().any(|network| network.contains(&address))
+        }
     }
 }
 

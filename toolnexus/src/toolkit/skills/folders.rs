@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Skill, front_matter};
-use crate::support::encoding::read_bounded;
 use crate::support::error::Problem;
+use crate::support::files::read_bounded;
 use crate::support::limits::{Limits, exceeded};
 
 /// Ends a search that was pointed at a whole disk.

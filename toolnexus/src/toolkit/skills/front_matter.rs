@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Deserialize;
 
 use super::Skill;
-use crate::support::encoding::decode;
+use crate::support::files::decode;
 
 const MAX_FRONT_MATTER: usize = 64 * 1024;
 /// Real front matter has hardly any alias. Many are a way to make a small file expand without end.
@@ -31,7 +31,7 @@ struct Fields {
 pub(super) fn parse(bytes: Vec<u8>, folder_name: Option<&str>) -> Result<Parsed, String> {
     let decoded = decode(bytes)?;
     let mut warnings = Vec::new();
-    if decoded.guessed {
+    if decoded.is_windows_1252 {
         warnings.push("it is not UTF-8, and was read as Windows-1252; save it as UTF-8".to_owned());
     }
     let text = unwrap(&decoded.text);

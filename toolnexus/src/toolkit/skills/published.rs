@@ -1,7 +1,6 @@
 //! A skill as MCP's skills extension has it: a folder of resources below `skill://{name}`.
 
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
@@ -73,13 +72,8 @@ impl Skill {
         let describe = |path: &String| {
             let bytes = self.content(path, limit)?;
             room = room.checked_sub(bytes.len())?;
-            let digest = ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref().iter().fold(
-                "sha256:".to_owned(),
-                |mut hex, byte| {
-                    let _ = write!(hex, "{byte:02x}");
-                    hex
-                },
-            );
+            let hash = ring::digest::digest(&ring::digest::SHA256, &bytes);
+            let digest = format!("sha256:{}", hex::encode(hash));
             Some(json!({ "uri": self.uri(path), "digest": digest, "size": bytes.len() }))
         };
         // A list must be whole. The extension's word for a skill that has none is `dynamic`.

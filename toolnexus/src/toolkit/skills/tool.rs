@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::catalogue::lines_within;
 use super::{Skill, Skills};
-use crate::support::encoding::decode;
+use crate::support::files::decode;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::binding::run_blocking;
 use crate::tool::{Arguments, Content, Context, Hint, Output, Source, Tool, ToolError, ToolSpec};
@@ -109,6 +109,9 @@ fn read(skill: &Skill, file: &str, limit: usize) -> Result<Output, ToolError> {
     Ok(match extension.as_str() {
         "png" | "gif" | "webp" | "jpeg" => Content::image(bytes, &format!("image/{extension}")).into(),
         "jpg" => Content::image(bytes, "image/jpeg").into(),
-        _ => decode(bytes).map_err(|_| failed("it is neither text nor an image".into()))?.text.into(),
+        _ => decode(bytes)
+            .map_err(|_| failed("it is neither text nor an image; if it is text, save it as UTF-8".into()))?
+            .text
+            .into(),
     })
 }

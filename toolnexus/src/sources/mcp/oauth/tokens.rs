@@ -10,8 +10,8 @@ use rmcp::transport::auth::{
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::support::encoding::read_bounded;
-use crate::support::ids::{fingerprint, new_id};
+use crate::support::files::read_bounded;
+use crate::support::ids::fingerprint;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Saved {
@@ -49,23 +49,22 @@ impl TokenFile {
 
     /// Replaces the file in one step, so that a crash or another process never sees half of it.
     pub(super) fn write(&self, saved: &Saved) -> Result<(), String> {
-        let (mut folders, mut options, draft) =
-            (std::fs::DirBuilder::new(), std::fs::OpenOptions::new(), self.0.with_extension(new_id()));
+        self.write_atomically(saved).map_err(|error| format!("cannot write {}: {error}", self.0.display()))
+    }
+
+    fn write_atomically(&self, saved: &Saved) -> std::io::Result<()> {
+        let folder = self.0.parent().ok_or(std::io::ErrorKind::IsADirectory)?;
+        let mut folders = std::fs::DirBuilder::new();
         #[cfg(unix)]
-        {
-            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        }
-        let mut write = || {
-            self.0.parent().map_or(Ok(()), |folder| folders.recursive(true).create(folder))?;
-            let mut file = options.write(true).create_new(true).open(&draft)?;
-            file.write_all(&serde_json::to_vec(saved)?).and_then(|()| file.sync_all())?;
-            std::fs::rename(&draft, &self.0)
-        };
-        write().map_err(|error| {
-            let _ = std::fs::remove_file(&draft);
-            format!("cannot write {}: {error}", self.0.display())
-        })
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        folders.recursive(true).create(folder)?;
+
+        // tempfile makes a file that only its owner can read.
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&serde_json::to_vec(saved)?)?;
+        draft.as_file().sync_all()?;
+        draft.persist(&self.0)?;
+        Ok(())
     }
 }
 

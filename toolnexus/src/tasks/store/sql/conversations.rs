@@ -10,11 +10,12 @@ use super::database::{Argument, arguments};
 use super::{SqlStore, key, read};
 use crate::auth::Scope;
 use crate::llm::{ConversationStore, Message};
+use crate::support::backoff::Backoff;
 use crate::support::error::StoreError;
 use crate::support::ids::new_id;
 use crate::support::json::to_json;
 
-const SLOWEST_POLL: Duration = Duration::from_millis(250);
+const LOCK_POLLS: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
 
 /// One conversation, for as long as its lease is this run's.
 struct Locked {
@@ -53,13 +54,16 @@ impl ConversationStore for SqlStore {
     }
 
     async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
-        let (store, key, holder, mut pause) = (self.clone(), key(&(scope, id)), new_id(), Duration::from_millis(2));
+        let store = self.clone();
+        let key = key(&(scope, id));
+        let holder = new_id();
         let take = "INSERT INTO toolnexus_conversations AS known VALUES ($1, $2, {now}, '[]')
                     ON CONFLICT (key) DO UPDATE SET holder = $2, changed_at = {now} WHERE known.holder IS NULL OR known.changed_at <= {now} - $3
                     RETURNING changed_at, ''";
+        let mut attempt = 0u32;
         while !self.database.changes(take, arguments![&*key, &*holder, self.lease]).await? {
-            tokio::time::sleep(pause).await;
-            pause = SLOWEST_POLL.min(pause * 2);
+            attempt = attempt.saturating_add(1);
+            tokio::time::sleep(LOCK_POLLS.after(attempt)).await;
         }
         let renewing = AbortOnDropHandle::new(tokio::spawn(renew(store.clone(), key.clone(), holder.clone())));
         Ok(Some(Box::new(Locked { store, key, holder, _renewing: renewing })))
