@@ -26,12 +26,18 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | write tools, skills and agents | [`#[tool]`](macro@tool), [`#[skill]`](macro@skill), [`#[agent]`](macro@agent), [`#[data]`](macro@data) |
+//! | write tools | [`#[tool]`](macro@tool), [`#[data]`](macro@data), [`tools`] |
+//! | write agents and skills | [`#[agent]`](macro@agent), [`#[skill]`](macro@skill), [`agents`] |
 //! | make work with side effects safe to replay | [`durable`] |
-//! | merge them with MCP servers and A2A peers | [`Toolkit`] |
-//! | serve them | [`serve!`], [`App`] |
-//! | give them to a model | [`Client`], [`llm`] |
-//! | call another agent | [`a2a`] |
+//! | collect tools, and set rules for their calls | [`toolkit`] |
+//! | add MCP servers, A2A peers and HTTP APIs | [`mcp`], [`a2a`], `sources` |
+//! | serve them | [`serve!`], [`serving`] |
+//! | know who is calling | [`auth`] |
+//! | keep tasks in a database | [`store`] |
+//! | give tools to a model | [`ModelClient`], [`llm`] |
+//!
+//! The usual names of each module are also at the root, so `toolnexus::Context` is
+//! `toolnexus::tools::Context`.
 //!
 //! # Features
 //!
@@ -54,7 +60,7 @@
 mod agent;
 mod api;
 mod app;
-mod auth;
+pub mod auth;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "config")]
@@ -62,61 +68,36 @@ mod config;
 pub mod llm;
 mod serve;
 #[cfg(feature = "client")]
-mod sources;
+pub mod sources;
 mod support;
 mod tasks;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod tool;
-mod toolkit;
+pub mod toolkit;
 mod wire;
 
-pub use a2a::A2aProfile;
-#[cfg(feature = "client")]
-pub use a2a::{Peer, agent_tools};
-pub use agent::Agent;
-pub use api::{a2a, durable, store};
-pub use app::{App, Server, Service, TaskError, ToolkitBuilder};
-#[doc(no_inline)]
-pub use async_trait::async_trait;
+pub use api::{a2a, agents, durable, mcp, serving, store, tools};
+// The usual names are also at the root. Each is documented in the module of its subject.
 #[cfg(feature = "jwt")]
+#[doc(no_inline)]
 pub use auth::Jwt;
-pub use auth::{Authenticator, BearerTokens, Caller, Denied};
-#[cfg(feature = "config")]
-pub use config::Config;
-pub use llm::Client;
-#[doc(no_inline)]
-pub use serde_json::{Value, json};
-pub use serve::mcp::{CallEvent, McpProfile};
-#[cfg(feature = "builtins")]
-pub use sources::builtins::Builtins;
-#[cfg(feature = "client")]
-pub use sources::http::{HttpBody, HttpTool};
-#[cfg(feature = "client")]
-pub use sources::mcp::McpServer;
 #[cfg(feature = "oauth")]
-pub use sources::mcp::OAuth;
-#[cfg(feature = "openapi")]
-pub use sources::openapi::{Imported, OpenApi};
-pub use support::error::{Error, Level, Problem};
-pub use support::limits::Limits;
-pub use support::names::sanitize;
-pub use support::schema::Dialect;
-pub use tasks::runtime::{IntoReply, Reply, TaskContext};
-#[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use tasks::store::sql::SqlStore;
 #[doc(no_inline)]
-pub use tokio_util::sync::CancellationToken;
-pub use tool::{
-    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome, Output,
-    Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
-};
-pub use toolkit::resources::{Prompt, PromptMessages, Resource};
-pub use toolkit::skills::Skill;
-pub use toolkit::{
-    Approval, Audit, AuditEvent, Declarations, Filter, Metric, Rule, SourceState, SourceStatus, ToolHooks, ToolSearch,
-    Toolkit,
-};
+pub use mcp::OAuth;
+#[cfg(feature = "config")]
+#[doc(no_inline)]
+pub use serving::Config;
+#[cfg(feature = "builtins")]
+#[doc(no_inline)]
+pub use sources::Builtins;
+#[cfg(feature = "openapi")]
+#[doc(no_inline)]
+pub use sources::{Imported, OpenApi};
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+#[doc(no_inline)]
+pub use store::SqlStore;
+pub use support::names::sanitize;
 #[doc = include_str!("../docs/agent.md")]
 pub use toolnexus_macros::agent;
 #[doc = include_str!("../docs/data.md")]
@@ -132,7 +113,33 @@ pub use toolnexus_macros::serve;
 pub use toolnexus_macros::skill;
 #[doc = include_str!("../docs/tool.md")]
 pub use toolnexus_macros::tool;
-pub use wire::a2a::{Artifact, Message, Part};
+#[doc(no_inline)]
+pub use {
+    a2a::{A2aProfile, Artifact, Message, Part},
+    agents::{Agent, IntoReply, Reply, TaskContext},
+    async_trait::async_trait,
+    auth::{Authenticator, BearerTokens, Caller, Denied},
+    llm::{Client, ModelClient},
+    mcp::{CallEvent, McpProfile, Prompt, PromptMessages, Resource},
+    serde_json::{Value, json},
+    serving::{App, Error, Level, Limits, Problem, Server, Service, TaskError, ToolkitBuilder},
+    tokio_util::sync::CancellationToken,
+    toolkit::{
+        Approval, Audit, AuditEvent, Declarations, Dialect, Filter, Metric, Rule, Skill, SourceState, SourceStatus,
+        ToolHooks, ToolSearch, Toolkit,
+    },
+    tools::{
+        Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome,
+        Output, Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
+    },
+};
+#[cfg(feature = "client")]
+#[doc(no_inline)]
+pub use {
+    a2a::{Peer, agent_tools},
+    mcp::McpServer,
+    sources::{HttpBody, HttpTool},
+};
 
 /// Needs the feature `cli`.
 #[cfg(not(feature = "cli"))]

@@ -5,7 +5,7 @@ mod jwks;
 #[cfg(feature = "jwt")]
 mod jwt;
 pub(crate) mod rate;
-mod scope;
+pub(crate) mod scope;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 #[cfg(feature = "jwt")]
 pub use jwt::Jwt;
-pub use scope::Scope;
+pub(crate) use scope::Scope;
 use serde_json::{Map, Value};
 
 use crate::support::ids::fingerprint;

@@ -41,3 +41,6 @@ pub use result::{Event, Failure, Limit, RunError, RunResult, Status};
 pub use run::Run;
 pub(crate) use store::Conversations;
 pub use store::{ConversationStore, MemoryConversations};
+
+/// Another name for [`Client`], for code that also has an [`a2a::Client`](crate::a2a) or an HTTP client.
+pub type ModelClient = Client;

@@ -48,10 +48,11 @@ use crate::support::carried::Carried;
 use crate::support::error::Error;
 use crate::support::limits::Limits;
 use crate::support::messages::quoted;
-use crate::support::schema::Dialect;
+pub use crate::support::schema::Dialect;
 use crate::tool::{CallingToolkit, Capabilities, Context, Tool};
 use crate::toolkit::resources::Primitive;
-use crate::toolkit::skills::{Skill, Skills};
+pub use skills::Skill;
+use skills::Skills;
 use sources::Slot;
 #[cfg(feature = "client")]
 pub(crate) use sources::Tail;

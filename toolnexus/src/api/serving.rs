@@ -1,0 +1,18 @@
+//! Putting a program together, and serving it.
+//!
+//! A [`ToolkitBuilder`] collects tools from annotated items, values and config files. An [`App`]
+//! adds the protocols, authentication and a store. It becomes a [`Server`] with a listener of its
+//! own, or a [`Service`] whose routes you mount in an axum app. [`serve!`](crate::serve!) does all
+//! of this from a command line.
+//!
+//! Mistakes are found at start-up and reported together, as the [`Problem`]s of one [`Error`].
+
+#[doc(no_inline)]
+pub use super::a2a::A2aProfile;
+#[doc(no_inline)]
+pub use super::mcp::McpProfile;
+pub use crate::app::{App, Server, Service, TaskError, ToolkitBuilder};
+#[cfg(feature = "config")]
+pub use crate::config::Config;
+pub use crate::support::error::{Error, Level, Problem};
+pub use crate::support::limits::Limits;
