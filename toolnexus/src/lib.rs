@@ -125,12 +125,13 @@ pub use {
     serving::{App, Error, Level, Limits, Problem, Server, Service, TaskError, ToolkitBuilder},
     tokio_util::sync::CancellationToken,
     toolkit::{
-        Approval, Audit, AuditEvent, Declarations, Dialect, Filter, Metric, Rule, Skill, SourceState, SourceStatus,
-        ToolHooks, ToolSearch, Toolkit,
+        Approval, Audit, AuditEvent, Declarations, Dialect, Filter, Metric, Rule, Skill,
+        SourceState, SourceStatus, ToolHooks, ToolSearch, Toolkit,
     },
     tools::{
-        Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome,
-        Output, Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
+        Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput,
+        LogLevel, Outcome, Output, Progress, Request, RequestKind, Source, State, Suspension, Tool,
+        ToolError, ToolSpec, Unanswered,
     },
 };
 #[cfg(feature = "client")]
@@ -146,7 +147,9 @@ pub use {
 #[macro_export]
 macro_rules! serve {
     ($($argument:tt)*) => {
-        ::core::compile_error!("`serve!()` needs the feature `cli` of toolnexus; turn it on, or use `toolnexus::App`")
+        ::core::compile_error!(
+            "`serve!()` needs the feature `cli` of toolnexus; turn it on, or use `toolnexus::App`"
+        )
     };
 }
 
@@ -156,7 +159,9 @@ pub mod __private {
     pub use {inventory, schemars, serde};
 
     pub use crate::agent::handler::attach;
-    pub use crate::app::registry::{AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id};
+    pub use crate::app::registry::{
+        AgentParts, AnnotatedSkill, Entry, Make, agent_id, doc, id_of, skill_id,
+    };
     #[cfg(feature = "cli")]
     pub use crate::cli::{Program, apply, run};
     pub use crate::tool::binding::{

@@ -30,7 +30,10 @@ impl Handler {
             let running = run(task);
             Box::pin(async move { running.await.map(R::into_reply) })
         };
-        Self { run: Arc::new(erased), may_be_message: R::MAY_BE_MESSAGE }
+        Self {
+            run: Arc::new(erased),
+            may_be_message: R::MAY_BE_MESSAGE,
+        }
     }
 }
 
@@ -43,7 +46,10 @@ pub(super) struct HandlerWorker {
 
 impl HandlerWorker {
     /// One run of the handler, as the call that `task` has the journal of.
-    pub(super) fn run(&self, task: &TaskContext) -> impl Future<Output = Result<Reply, ToolError>> + Send + use<> {
+    pub(super) fn run(
+        &self,
+        task: &TaskContext,
+    ) -> impl Future<Output = Result<Reply, ToolError>> + Send + use<> {
         if self.is_durable {
             task.journal.set_durable(true);
         }
@@ -60,7 +66,11 @@ impl HandlerWorker {
 impl Worker for HandlerWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         // The approvals of its calls are audited with those calls.
-        task.tools().audit_decisions(task.scope().agent(), &task.journal.fresh_decisions(), task.caller());
+        task.tools().audit_decisions(
+            task.scope().agent(),
+            &task.journal.fresh_decisions(),
+            task.caller(),
+        );
         task.supervise_work(self.run(&task)).await
     }
 
@@ -70,8 +80,15 @@ impl Worker for HandlerWorker {
 }
 
 /// `agent` with the handler that `#[agent]` names.
-pub fn attach<T, Form>(agent: super::Agent, receiver: Arc<T>, handler: impl IntoHandler<T, Form>) -> super::Agent {
-    super::Agent { handler: Some(handler.into_handler(receiver)), ..agent }
+pub fn attach<T, Form>(
+    agent: super::Agent,
+    receiver: Arc<T>,
+    handler: impl IntoHandler<T, Form>,
+) -> super::Agent {
+    super::Agent {
+        handler: Some(handler.into_handler(receiver)),
+        ..agent
+    }
 }
 
 /// A function that can be the handler of the agent `T`. `Form` only tells the impls apart.

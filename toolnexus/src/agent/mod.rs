@@ -71,19 +71,28 @@ pub struct Extension {
     /// Whether a message that does not turn it on is refused.
     pub required: bool,
     /// Its settings.
-    #[serde(deserialize_with = "crate::wire::a2a::or_default", skip_serializing_if = "Map::is_empty")]
+    #[serde(
+        deserialize_with = "crate::wire::a2a::or_default",
+        skip_serializing_if = "Map::is_empty"
+    )]
     pub params: Map<String, Value>,
 }
 
 impl Extension {
     /// An extension that callers may turn on.
     pub fn optional(uri: impl Into<String>) -> Self {
-        Self { uri: uri.into(), ..Self::default() }
+        Self {
+            uri: uri.into(),
+            ..Self::default()
+        }
     }
 
     /// An extension that callers must turn on.
     pub fn required(uri: impl Into<String>) -> Self {
-        Self { required: true, ..Self::optional(uri) }
+        Self {
+            required: true,
+            ..Self::optional(uri)
+        }
     }
 }
 
@@ -115,39 +124,58 @@ impl Agent {
         }
     }
 
-    /// An agent with every tool and skill of the toolkit, like the one that a config's `a2a` block describes.
+    /// An agent with every tool and skill of the toolkit, like the one that a config's `a2a` block
+    /// describes.
     pub fn over_toolkit(name: impl Into<String>) -> Self {
         Self::new(name).tools_named(["*"]).skills_named(["*"])
     }
 
     /// Sets what the card says it does. A model is told the same, unless there are instructions.
     pub fn description(self, text: impl Into<String>) -> Self {
-        Self { description: text.into(), ..self }
+        Self {
+            description: text.into(),
+            ..self
+        }
     }
 
     /// Sets the version on the card.
     pub fn version(self, version: impl Into<String>) -> Self {
-        Self { version: Some(version.into()), ..self }
+        Self {
+            version: Some(version.into()),
+            ..self
+        }
     }
 
     /// Names who offers it.
     pub fn provider(self, organization: impl Into<String>, url: impl Into<String>) -> Self {
-        Self { provider: Some((organization.into(), url.into())), ..self }
+        Self {
+            provider: Some((organization.into(), url.into())),
+            ..self
+        }
     }
 
     /// Sets its path below `/a2a/`.
     pub fn path(self, path: impl Into<String>) -> Self {
-        Self { path: path.into().trim_matches('/').to_owned(), ..self }
+        Self {
+            path: path.into().trim_matches('/').to_owned(),
+            ..self
+        }
     }
 
     /// Serves it at `/` as well, where there are several agents.
     pub fn as_default(self) -> Self {
-        Self { is_default: true, ..self }
+        Self {
+            is_default: true,
+            ..self
+        }
     }
 
     /// Adds to the model's system prompt.
     pub fn instructions(self, text: impl Into<String>) -> Self {
-        Self { instructions: text.into(), ..self }
+        Self {
+            instructions: text.into(),
+            ..self
+        }
     }
 
     /// Adds a skill.
@@ -162,9 +190,11 @@ impl Agent {
         self
     }
 
-    /// Adds the toolkit's skills that match one of `patterns`, in which `*` stands for any run of characters.
+    /// Adds the toolkit's skills that match one of `patterns`, in which `*` stands for any run of
+    /// characters.
     pub fn skills_named<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
-        self.skill_patterns.extend(patterns.into_iter().map(Into::into));
+        self.skill_patterns
+            .extend(patterns.into_iter().map(Into::into));
         self
     }
 
@@ -176,7 +206,8 @@ impl Agent {
 
     /// Adds the toolkit's tools that match one of `patterns`, such as `files_*`.
     pub fn tools_named<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
-        self.tool_patterns.extend(patterns.into_iter().map(Into::into));
+        self.tool_patterns
+            .extend(patterns.into_iter().map(Into::into));
         self
     }
 
@@ -191,32 +222,56 @@ impl Agent {
         F: Fn(crate::tasks::runtime::TaskContext) -> Fut + Send + Sync + 'static,
         Fut: Future<Output: crate::tasks::runtime::IntoReply> + Send + 'static,
     {
-        Self { handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(handler, Arc::new(()))), ..self }
+        Self {
+            handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(
+                handler,
+                Arc::new(()),
+            )),
+            ..self
+        }
     }
 
-    /// Declares that each effect of its handler is in a [step](crate::Context::step) or a call of a tool, so that a
-    /// task which a crash has cut off is replayed from its journal. See [`durable`](crate::durable).
+    /// Declares that each effect of its handler is in a [step](crate::Context::step) or a call of a
+    /// tool, so that a task which a crash has cut off is replayed from its journal. See
+    /// [`durable`](crate::durable).
     ///
-    /// In such a handler a call that waits never returns "pending", and a run of the model loop over the task's toolkit
-    /// is [part of the task](crate::llm::Run::part_of).
+    /// In such a handler a call that waits never returns "pending", and a run of the model loop
+    /// over the task's toolkit is [part of the task](crate::llm::Run::part_of).
     pub fn durable(self) -> Self {
-        Self { is_durable: true, ..self }
+        Self {
+            is_durable: true,
+            ..self
+        }
     }
 
-    /// Declares that all the code of its handler may run again, for a task that a crash has cut off. Its finished
-    /// steps and calls still do not. Without this or [`durable`](Self::durable), such a task fails.
+    /// Declares that all the code of its handler may run again, for a task that a crash has cut
+    /// off. Its finished steps and calls still do not. Without this or [`durable`](Self::durable),
+    /// such a task fails.
     pub fn idempotent(self) -> Self {
-        Self { is_idempotent: true, ..self }
+        Self {
+            is_idempotent: true,
+            ..self
+        }
     }
 
     /// Runs it on this model instead of the app's.
     pub fn client(self, client: Client) -> Self {
-        Self { client: Some(client), ..self }
+        Self {
+            client: Some(client),
+            ..self
+        }
     }
 
-    /// Serves it only where `rule` accepts the caller and the tenant. For anyone else it does not exist.
-    pub fn allow(self, rule: impl Fn(&Caller, Option<&str>) -> bool + Send + Sync + 'static) -> Self {
-        Self { allow: Some(Arc::new(rule)), ..self }
+    /// Serves it only where `rule` accepts the caller and the tenant. For anyone else it does not
+    /// exist.
+    pub fn allow(
+        self,
+        rule: impl Fn(&Caller, Option<&str>) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            allow: Some(Arc::new(rule)),
+            ..self
+        }
     }
 
     /// Declares an extension.
@@ -225,14 +280,21 @@ impl Agent {
         self
     }
 
-    /// Takes only parts of these media types, such as `text/plain` or `image/*`. By default it takes any.
+    /// Takes only parts of these media types, such as `text/plain` or `image/*`. By default it
+    /// takes any.
     pub fn input_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
-        Self { input_modes: media_types.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            input_modes: media_types.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Declares the media types of its results.
     pub fn output_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
-        Self { output_modes: media_types.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            output_modes: media_types.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     pub(crate) fn allows(&self, caller: &Caller, tenant: Option<&str>) -> bool {
@@ -244,22 +306,44 @@ impl Agent {
         toolkit.for_agent(AgentView {
             own: self.tools.clone(),
             shared: Filter::only(&self.tool_patterns),
-            skills: self.skills.iter().chain(self.extended_skills.iter().filter(|_| extended)).cloned().collect(),
+            skills: self
+                .skills
+                .iter()
+                .chain(self.extended_skills.iter().filter(|_| extended))
+                .cloned()
+                .collect(),
             shared_skills: Filter::only(&self.skill_patterns),
         })
     }
 
     pub(crate) fn takes(&self, media_type: &str) -> bool {
-        let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-        self.input_modes.is_empty() || self.input_modes.iter().any(|mode| wildcard_match(mode, &essence))
+        let essence = media_type
+            .split(';')
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_ascii_lowercase();
+        self.input_modes.is_empty()
+            || self
+                .input_modes
+                .iter()
+                .any(|mode| wildcard_match(mode, &essence))
     }
 
     fn system_prompt(&self) -> &str {
-        if self.instructions.is_empty() { &self.description } else { &self.instructions }
+        if self.instructions.is_empty() {
+            &self.description
+        } else {
+            &self.instructions
+        }
     }
 
     fn handler_worker(&self, handler: &Handler) -> HandlerWorker {
-        HandlerWorker { handler: handler.clone(), is_durable: self.is_durable, is_idempotent: self.is_idempotent }
+        HandlerWorker {
+            handler: handler.clone(),
+            is_durable: self.is_durable,
+            is_idempotent: self.is_idempotent,
+        }
     }
 
     /// Its handler, or else the model loop on its own client or on `shared`.
@@ -271,10 +355,17 @@ impl Agent {
         if let Some(handler) = &self.handler {
             return Arc::new(self.handler_worker(handler));
         }
-        let client = self.client.as_ref().or(shared).map(|client| client.for_agent(self.system_prompt()));
-        Arc::new(model::ModelWorker(
-            client.map(|client| conversations.cloned().into_iter().fold(client, Client::or_conversations)),
-        ))
+        let client = self
+            .client
+            .as_ref()
+            .or(shared)
+            .map(|client| client.for_agent(self.system_prompt()));
+        Arc::new(model::ModelWorker(client.map(|client| {
+            conversations
+                .cloned()
+                .into_iter()
+                .fold(client, Client::or_conversations)
+        })))
     }
 }
 
@@ -282,6 +373,9 @@ pub(crate) use model::NO_MODEL;
 
 impl std::fmt::Debug for Agent {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Agent").field("name", &self.name).field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("Agent")
+            .field("name", &self.name)
+            .field("path", &self.path)
+            .finish_non_exhaustive()
     }
 }

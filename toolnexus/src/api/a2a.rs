@@ -6,7 +6,8 @@
 pub use crate::serve::a2a::{A2aProfile, AgentListing, AgentResolver, Route};
 #[cfg(feature = "client")]
 pub use crate::sources::a2a::{
-    Card, CardSkill, Client, Error, Events, ListOptions, Peer, SendOptions, Sent, TaskList, agent_tools,
+    Card, CardSkill, Client, Error, Events, ListOptions, Peer, SendOptions, Sent, TaskList,
+    agent_tools,
 };
 pub use crate::wire::a2a::{ArtifactUpdate, Binding, Dialect, StatusUpdate, StreamEvent};
 

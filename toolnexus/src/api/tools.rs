@@ -10,6 +10,7 @@
 //! [`durable`](crate::durable).
 
 pub use crate::tool::{
-    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput, LogLevel, Outcome, Output,
-    Progress, Request, RequestKind, Source, State, Suspension, Tool, ToolError, ToolSpec, Unanswered,
+    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput,
+    LogLevel, Outcome, Output, Progress, Request, RequestKind, Source, State, Suspension, Tool,
+    ToolError, ToolSpec, Unanswered,
 };

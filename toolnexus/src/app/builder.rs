@@ -101,7 +101,9 @@ impl ToolkitBuilder {
     }
 
     fn choose<T: 'static>(mut self) -> Self {
-        self.selection.chosen.push((TypeId::of::<T>(), type_name::<T>()));
+        self.selection
+            .chosen
+            .push((TypeId::of::<T>(), type_name::<T>()));
         self
     }
 
@@ -144,14 +146,15 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Loads every SKILL.md under `folder`, at any depth. Of two skills with one name the first counts.
+    /// Loads every SKILL.md under `folder`, at any depth. Of two skills with one name the first
+    /// counts.
     pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
         self.skill_folders.push(folder.into());
         self
     }
 
-    /// Gives the value for parameters of the type `State<T>`, and for `&self` of that type. To keep a handle
-    /// to it, give an `Arc<T>`.
+    /// Gives the value for parameters of the type `State<T>`, and for `&self` of that type. To keep
+    /// a handle to it, give an `Arc<T>`.
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         if !self.state.insert(value) {
             self.problems.push(Problem::error(format!(
@@ -224,28 +227,36 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Calls `callback` with each [`Metric`] of the toolkit, and of the models that use it. It must not block.
+    /// Calls `callback` with each [`Metric`] of the toolkit, and of the models that use it. It must
+    /// not block.
     pub fn on_metric(mut self, callback: impl Fn(Metric<'_>) + Send + Sync + 'static) -> Self {
         self.observers.push(Arc::new(callback));
         self
     }
 
-    /// Tells MCP servers that someone can answer their questions. An [`App`](crate::App) does this itself.
+    /// Tells MCP servers that someone can answer their questions. An [`App`](crate::App) does this
+    /// itself.
     ///
     /// Servers older than the revision 2026-07-28 are told only as they connect, so without this
     /// they ask nothing, even of a [`Client`](crate::Client) with a `wait_for`.
     pub fn attended(mut self) -> Self {
-        self.settings.capabilities = Capabilities { form: true, url: true, ..self.settings.capabilities };
+        self.settings.capabilities = Capabilities {
+            form: true,
+            url: true,
+            ..self.settings.capabilities
+        };
         self
     }
 
-    /// The same for a toolkit whose callers may be MCP clients, which may have a model and roots too.
+    /// The same for a toolkit whose callers may be MCP clients, which may have a model and roots
+    /// too.
     pub(super) fn relaying(mut self) -> Self {
         self.settings.capabilities = Capabilities::RELAY;
         self
     }
 
-    /// Starts the servers and peers side by side, and waits for them up to the limit `startup_wait_ms`.
+    /// Starts the servers and peers side by side, and waits for them up to the limit
+    /// `startup_wait_ms`.
     ///
     /// One that fails is marked so in [`Toolkit::status`], and costs no other. A mistake in the
     /// program or in its own settings is an error that lists every such problem.
@@ -260,10 +271,17 @@ impl ToolkitBuilder {
         problems.append(&mut self.problems);
         let mut provisions = self.read_configs(problems);
         let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
-        self.observers.into_iter().for_each(|observer| toolkit.metrics().observe(observer));
+        self.observers
+            .into_iter()
+            .for_each(|observer| toolkit.metrics().observe(observer));
         provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
         toolkit.builder_output().get_or_init(|| provisions);
-        problems.extend(self.tools.into_iter().filter_map(|tool| toolkit.insert(tool).err()).map(Problem::error));
+        problems.extend(
+            self.tools
+                .into_iter()
+                .filter_map(|tool| toolkit.insert(tool).err())
+                .map(Problem::error),
+        );
         #[cfg(feature = "client")]
         self.sources.install(&toolkit, problems);
         problems.extend(
@@ -273,12 +291,23 @@ impl ToolkitBuilder {
                 .map(Problem::error),
         );
 
-        let mut origins: HashMap<_, _> =
-            toolkit.skills().iter().map(|skill| (skill.name().to_owned(), "the program".to_owned())).collect();
-        let mut skills: Vec<_> = self.skills.into_iter().map(|skill| (skill, "the program".to_owned())).collect();
+        let mut origins: HashMap<_, _> = toolkit
+            .skills()
+            .iter()
+            .map(|skill| (skill.name().to_owned(), "the program".to_owned()))
+            .collect();
+        let mut skills: Vec<_> = self
+            .skills
+            .into_iter()
+            .map(|skill| (skill, "the program".to_owned()))
+            .collect();
         for folder in &self.skill_folders {
             let loaded = crate::toolkit::skills::load(folder, &toolkit.settings().limits, problems);
-            skills.extend(loaded.into_iter().map(|(skill, file)| (skill, file.display().to_string())));
+            skills.extend(
+                loaded
+                    .into_iter()
+                    .map(|(skill, file)| (skill, file.display().to_string())),
+            );
         }
         for (skill, origin) in skills {
             if let Some(first) = origins.get(skill.name()) {
@@ -303,20 +332,42 @@ impl ToolkitBuilder {
     #[cfg(feature = "config")]
     fn read_configs(&mut self, problems: &mut Vec<Problem>) -> Provisions {
         #[cfg(feature = "builtins")]
-        let files: Vec<_> = self.configs.iter().filter_map(|config| Some(config.path()?.to_owned())).collect();
-        let (applied, crate::config::Loaded { servers, peers, own, .. }) =
-            super::reload::Applied::load(std::mem::take(&mut self.configs), problems);
-        self.sources.servers.extend(servers.into_iter().map(|(_, server)| server));
-        self.sources.peers.extend(peers.into_iter().map(|(_, peer)| peer));
+        let files: Vec<_> = self
+            .configs
+            .iter()
+            .filter_map(|config| Some(config.path()?.to_owned()))
+            .collect();
+        let (
+            applied,
+            crate::config::Loaded {
+                servers,
+                peers,
+                own,
+                ..
+            },
+        ) = super::reload::Applied::load(std::mem::take(&mut self.configs), problems);
+        self.sources
+            .servers
+            .extend(servers.into_iter().map(|(_, server)| server));
+        self.sources
+            .peers
+            .extend(peers.into_iter().map(|(_, peer)| peer));
         self.skill_folders.extend(own.skills.iter().cloned());
         self.settings.limits = own.limits_over(self.settings.limits.clone());
         self.settings.approval = self.settings.approval.clone().and(own.approval.clone());
         self.sources.http.extend(own.sources.http.values().cloned());
-        self.tools.extend(own.sources.agents.values().map(|agent| Arc::new(agent.clone().into_tool()) as _));
+        self.tools.extend(
+            own.sources
+                .agents
+                .values()
+                .map(|agent| Arc::new(agent.clone().into_tool()) as _),
+        );
         #[cfg(feature = "openapi")]
         self.sources.apis.extend(own.sources.apis.values().cloned());
         #[cfg(feature = "builtins")]
-        let withholds_builtins = self.sources.configure_builtins(&own.sources, files, problems);
+        let withholds_builtins = self
+            .sources
+            .configure_builtins(&own.sources, files, problems);
         Provisions {
             agents: Vec::new(),
             own,
@@ -353,10 +404,13 @@ impl Sources {
                 .allow_private_urls(given.allow_private_urls)
         });
         let is_configured_only = in_code.is_none();
-        self.builtins = in_code.or(configured).filter(|_| !given.forbids_builtins).map(|mut builtins| {
-            builtins.protected = files;
-            builtins.tools(given.builtins.clone().unwrap_or_default())
-        });
+        self.builtins = in_code
+            .or(configured)
+            .filter(|_| !given.forbids_builtins)
+            .map(|mut builtins| {
+                builtins.protected = files;
+                builtins.tools(given.builtins.clone().unwrap_or_default())
+            });
         is_configured_only && self.builtins.is_some()
     }
 
@@ -373,7 +427,10 @@ impl Sources {
             .builtins
             .iter()
             .flat_map(|builtins| {
-                builtins.build().map_err(|cause| problems.push(Problem::error(cause))).unwrap_or_default()
+                builtins
+                    .build()
+                    .map_err(|cause| problems.push(Problem::error(cause)))
+                    .unwrap_or_default()
             })
             .collect::<Vec<_>>()
         {
@@ -402,10 +459,19 @@ impl Plan {
     pub(crate) fn start(self) -> Toolkit {
         #[cfg(feature = "client")]
         {
-            self.sources.servers.into_iter().for_each(|server| self.toolkit.add_server(server));
-            self.sources.peers.into_iter().for_each(|peer| self.toolkit.add_peer(peer));
+            self.sources
+                .servers
+                .into_iter()
+                .for_each(|server| self.toolkit.add_server(server));
+            self.sources
+                .peers
+                .into_iter()
+                .for_each(|peer| self.toolkit.add_peer(peer));
             #[cfg(feature = "openapi")]
-            self.sources.apis.into_iter().for_each(|api| self.toolkit.add_openapi(api));
+            self.sources
+                .apis
+                .into_iter()
+                .for_each(|api| self.toolkit.add_openapi(api));
         }
         #[cfg(feature = "config")]
         if self.is_new {
@@ -417,13 +483,17 @@ impl Plan {
     pub(crate) async fn connect(self) -> Toolkit {
         let (interrupt, toolkit) = (self.interrupt.clone(), self.start());
         let wait = millis(toolkit.settings().limits.startup_wait_ms);
-        interrupt.run_until_cancelled(tokio::time::timeout(wait, toolkit.ready())).await;
+        interrupt
+            .run_until_cancelled(tokio::time::timeout(wait, toolkit.ready()))
+            .await;
         toolkit
     }
 }
 
 impl std::fmt::Debug for ToolkitBuilder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ToolkitBuilder").field("tools", &self.tools).finish_non_exhaustive()
+        f.debug_struct("ToolkitBuilder")
+            .field("tools", &self.tools)
+            .finish_non_exhaustive()
     }
 }

@@ -22,12 +22,18 @@ pub(crate) struct Flags {
 }
 
 impl Setup {
-    pub(super) fn configure(&mut self, own: Merged, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
+    pub(super) fn configure(
+        &mut self,
+        own: Merged,
+        toolkit: &Toolkit,
+        problems: &mut Vec<Problem>,
+    ) {
         let flags = std::mem::take(&mut self.flags);
         if let Some(url) = flags.store.as_ref().or(own.store.as_ref()) {
             match Location::parse(url) {
-                Ok(_) if self.store.is_some() => problems
-                    .push(Problem::error("both `App::store` and `--store` or the config name a store; keep one")),
+                Ok(_) if self.store.is_some() => problems.push(Problem::error(
+                    "both `App::store` and `--store` or the config name a store; keep one",
+                )),
                 Ok(Location::Memory) => {}
                 #[cfg(any(feature = "sqlite", feature = "postgres"))]
                 Ok(_) => self.database_url = Some(url.as_str().into()),
@@ -51,15 +57,22 @@ impl Setup {
         if let Some(tokens) = own.auth
             && self.authenticator.replace(tokens).is_some()
         {
-            problems
-                .push(Problem::error("both `toolnexus.auth` and `App::authenticate` decide who may call; keep one"));
+            problems.push(Problem::error(
+                "both `toolnexus.auth` and `App::authenticate` decide who may call; keep one",
+            ));
         }
         self.allowed_hosts.extend(own.allowed_hosts);
-        self.public_url = flags.public_url.clone().or(own.public_url).or(self.public_url.take());
+        self.public_url = flags
+            .public_url
+            .clone()
+            .or(own.public_url)
+            .or(self.public_url.take());
         if let Some(block) = own.mcp_server {
             let profile = self.mcp.get_or_insert_default();
-            (profile.name, profile.version) =
-                (block.name.or(profile.name.take()), block.version.or(profile.version.take()));
+            (profile.name, profile.version) = (
+                block.name.or(profile.name.take()),
+                block.version.or(profile.version.take()),
+            );
             profile.tools = profile.tools.clone().and(block.filter);
         }
         if let Some(block) = own.a2a {
@@ -69,17 +82,30 @@ impl Setup {
         if let Some(push) = self.a2a.as_mut().map(|profile| &mut profile.push) {
             push.enabled = own.push.enabled.unwrap_or(push.enabled);
             push.allow_private = own.push.allow_private_urls.unwrap_or(push.allow_private);
-            push.backoff =
-                own.push.retry_backoff_ms.map_or(push.backoff.clone(), |waits| waits.into_iter().map(millis).collect());
+            push.backoff = own
+                .push
+                .retry_backoff_ms
+                .map_or(push.backoff.clone(), |waits| {
+                    waits.into_iter().map(millis).collect()
+                });
         }
-        if flags.base_url.is_some() || flags.model.is_some() || own.llm.is_some() && self.client.is_none() {
-            match client(with_flags(own.llm.unwrap_or_default(), flags), &toolkit.settings().limits) {
+        if flags.base_url.is_some()
+            || flags.model.is_some()
+            || own.llm.is_some() && self.client.is_none()
+        {
+            match client(
+                with_flags(own.llm.unwrap_or_default(), flags),
+                &toolkit.settings().limits,
+            ) {
                 Ok(client) => self.client = Some(client),
                 Err(cause) => problems.push(Problem::error(cause)),
             }
         }
         if let Some(search) = own.search {
-            self.client = self.client.take().map(|client| client.tool_search(search.to_search()));
+            self.client = self
+                .client
+                .take()
+                .map(|client| client.tool_search(search.to_search()));
             self.mcp
                 .iter_mut()
                 .filter(|_| search.gateway)
@@ -88,30 +114,47 @@ impl Setup {
     }
 }
 
-fn described(block: A2aBlock, program: String, toolkit: &Toolkit, problems: &mut Vec<Problem>) -> Agent {
+fn described(
+    block: A2aBlock,
+    program: String,
+    toolkit: &Toolkit,
+    problems: &mut Vec<Problem>,
+) -> Agent {
     let known = toolkit.skills();
-    for name in block
-        .skills
-        .iter()
-        .flatten()
-        .filter(|name| !known.iter().any(|skill| crate::support::names::wildcard_match(name, skill.name())))
-    {
-        let hint = crate::support::messages::did_you_mean(name, known.iter().map(|skill| skill.name()));
-        problems
-            .push(Problem::warning(format!("`a2a.skills` names {}, and there is no such skill{hint}", quoted(name))));
+    for name in block.skills.iter().flatten().filter(|name| {
+        !known
+            .iter()
+            .any(|skill| crate::support::names::wildcard_match(name, skill.name()))
+    }) {
+        let hint =
+            crate::support::messages::did_you_mean(name, known.iter().map(|skill| skill.name()));
+        problems.push(Problem::warning(format!(
+            "`a2a.skills` names {}, and there is no such skill{hint}",
+            quoted(name)
+        )));
     }
-    let mut agent =
-        Agent::over_toolkit(block.name.unwrap_or(program)).description(block.description.unwrap_or_default());
-    agent.skill_patterns = block.skills.filter(|names| !names.is_empty()).unwrap_or(agent.skill_patterns);
-    (agent.version, agent.provider) =
-        (block.version, block.provider.map(|provider| (provider.organization, provider.url)));
+    let mut agent = Agent::over_toolkit(block.name.unwrap_or(program))
+        .description(block.description.unwrap_or_default());
+    agent.skill_patterns = block
+        .skills
+        .filter(|names| !names.is_empty())
+        .unwrap_or(agent.skill_patterns);
+    (agent.version, agent.provider) = (
+        block.version,
+        block
+            .provider
+            .map(|provider| (provider.organization, provider.url)),
+    );
     agent
 }
 
 fn with_flags(mut llm: Llm, flags: Flags) -> Llm {
     let origin = |url: &Option<String>| Some(expand_url(url.as_ref()?, &llm.vars).ok()?.origin());
     // The configured key and headers were meant for the configured host.
-    if flags.base_url.is_some() && llm.base_url.is_some() && origin(&flags.base_url) != origin(&llm.base_url) {
+    if flags.base_url.is_some()
+        && llm.base_url.is_some()
+        && origin(&flags.base_url) != origin(&llm.base_url)
+    {
         (llm.api_key, llm.headers) = Default::default();
     }
     Llm {
@@ -123,29 +166,71 @@ fn with_flags(mut llm: Llm, flags: Flags) -> Llm {
 }
 
 fn client(llm: Llm, limits: &Limits) -> Result<Client, String> {
-    let base_url = llm.base_url.ok_or("the model has no URL; give `--base-url`, or set `toolnexus.llm.baseUrl`")?;
-    let model = llm.model.ok_or("the model has no id; give `--model`, or set `toolnexus.llm.model`")?;
-    let url = expand_url(&base_url, &llm.vars).map_err(|cause| format!("the model's base URL: {cause}"))?;
-    let model = llm.vars.fresh().expand(&model).map_err(|error| format!("`toolnexus.llm.model`: {error}"))?;
-    let style =
-        llm.style.unwrap_or(if url.host_str() == Some("api.anthropic.com") { Style::Anthropic } else { Style::OpenAi });
+    let base_url = llm
+        .base_url
+        .ok_or("the model has no URL; give `--base-url`, or set `toolnexus.llm.baseUrl`")?;
+    let model = llm
+        .model
+        .ok_or("the model has no id; give `--model`, or set `toolnexus.llm.model`")?;
+    let url = expand_url(&base_url, &llm.vars)
+        .map_err(|cause| format!("the model's base URL: {cause}"))?;
+    let model = llm
+        .vars
+        .fresh()
+        .expand(&model)
+        .map_err(|error| format!("`toolnexus.llm.model`: {error}"))?;
+    let style = llm
+        .style
+        .unwrap_or(if url.host_str() == Some("api.anthropic.com") {
+            Style::Anthropic
+        } else {
+            Style::OpenAi
+        });
 
-    let mut endpoint = Endpoint::new(base_url, style, model).prompt_caching(llm.prompt_caching).strict(llm.strict);
+    let mut endpoint = Endpoint::new(base_url, style, model)
+        .prompt_caching(llm.prompt_caching)
+        .strict(llm.strict);
     (endpoint.vars, endpoint.message_bytes) = (llm.vars, limits.message_bytes);
     endpoint = llm.api_key.into_iter().fold(endpoint, Endpoint::api_key);
-    endpoint = llm.max_output_tokens.into_iter().fold(endpoint, Endpoint::max_output_tokens);
-    endpoint = llm.headers.into_iter().fold(endpoint, |endpoint, (name, value)| endpoint.header(name, value));
-    endpoint = llm.fields.into_iter().fold(endpoint, |endpoint, (name, value)| endpoint.field(name, value));
+    endpoint = llm
+        .max_output_tokens
+        .into_iter()
+        .fold(endpoint, Endpoint::max_output_tokens);
+    endpoint = llm
+        .headers
+        .into_iter()
+        .fold(endpoint, |endpoint, (name, value)| {
+            endpoint.header(name, value)
+        });
+    endpoint = llm
+        .fields
+        .into_iter()
+        .fold(endpoint, |endpoint, (name, value)| {
+            endpoint.field(name, value)
+        });
 
     let mut client = Client::with_provider(endpoint)
         .system(llm.system)
         .or_conversations(Conversations::new(MemoryConversations::new(limits)));
     client = llm.max_turns.into_iter().fold(client, Client::max_turns);
     client = llm.max_tokens.into_iter().fold(client, Client::max_tokens);
-    client = llm.timeout_ms.map(millis).into_iter().fold(client, Client::timeout);
+    client = llm
+        .timeout_ms
+        .map(millis)
+        .into_iter()
+        .fold(client, Client::timeout);
     client = llm.max_depth.into_iter().fold(client, Client::max_depth);
-    client = llm.compact_above.into_iter().fold(client, Client::compact_above);
+    client = llm
+        .compact_above
+        .into_iter()
+        .fold(client, Client::compact_above);
     client = llm.retries.into_iter().fold(client, Client::retries);
-    client = llm.parallel_calls.into_iter().fold(client, Client::parallel_calls);
-    Ok(llm.output_chars.into_iter().fold(client, Client::output_chars))
+    client = llm
+        .parallel_calls
+        .into_iter()
+        .fold(client, Client::parallel_calls);
+    Ok(llm
+        .output_chars
+        .into_iter()
+        .fold(client, Client::output_chars))
 }

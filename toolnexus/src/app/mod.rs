@@ -100,13 +100,19 @@ type OnListening = dyn FnOnce(&Server) + Send + Sync;
 
 impl From<ToolkitBuilder> for App {
     fn from(builder: ToolkitBuilder) -> Self {
-        Self { source: Source::Builder(Box::new(builder)), setup: Setup::default() }
+        Self {
+            source: Source::Builder(Box::new(builder)),
+            setup: Setup::default(),
+        }
     }
 }
 
 impl From<Toolkit> for App {
     fn from(toolkit: Toolkit) -> Self {
-        Self { source: Source::Built(toolkit), setup: Setup::default() }
+        Self {
+            source: Source::Built(toolkit),
+            setup: Setup::default(),
+        }
     }
 }
 
@@ -137,9 +143,9 @@ impl App {
     /// Keeps tasks in `store` instead of in memory.
     ///
     /// A `SqlStore` also holds the conversations of agents whose client has no store of its own.
-    /// Beside a store of your own, name a place for them with [`conversations`](Self::conversations),
-    /// or implement [`TaskStore::conversation_store`]. Until you do, an app with a model warns that
-    /// it keeps them in memory.
+    /// Beside a store of your own, name a place for them with
+    /// [`conversations`](Self::conversations), or implement [`TaskStore::conversation_store`].
+    /// Until you do, an app with a model warns that it keeps them in memory.
     pub fn store(mut self, store: impl TaskStore) -> Self {
         self.setup.store = Some(Arc::new(store));
         self
@@ -175,10 +181,11 @@ impl App {
         self
     }
 
-    /// Makes operators of the callers with this name, in which `*` stands for any run of characters.
+    /// Makes operators of the callers with this name, in which `*` stands for any run of
+    /// characters.
     ///
-    /// In the console they see and answer every caller's tasks, and see and reconnect the servers. Once
-    /// there are access rules, only they may read `/metrics`.
+    /// In the console they see and answer every caller's tasks, and see and reconnect the servers.
+    /// Once there are access rules, only they may read `/metrics`.
     pub fn operator(mut self, name: impl Into<String>) -> Self {
         self.setup.operators.push(Rule::callers([name]));
         self
@@ -190,7 +197,8 @@ impl App {
         self
     }
 
-    /// Serves the web console at `/console`, or not. [`serve!`](crate::serve) does unless told otherwise.
+    /// Serves the web console at `/console`, or not. [`serve!`](crate::serve) does unless told
+    /// otherwise.
     #[cfg(feature = "console")]
     pub fn console(mut self, on: bool) -> Self {
         self.setup.has_console = on;
@@ -215,19 +223,22 @@ impl App {
         self
     }
 
-    /// Serves the built-in tools that a config has turned on. Without this, a config alone keeps them from every caller.
+    /// Serves the built-in tools that a config has turned on. Without this, a config alone keeps
+    /// them from every caller.
     pub fn serve_builtins(mut self) -> Self {
         self.setup.serves_builtins = true;
         self
     }
 
-    /// Accepts this name in `Host` and `Origin`, beside loopback's. `*` stands for any run of characters.
+    /// Accepts this name in `Host` and `Origin`, beside loopback's. `*` stands for any run of
+    /// characters.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
         self.setup.allowed_hosts.push(name.into());
         self
     }
 
-    /// Sets the URL at which callers reach the app, for agents' cards and the URLs of signals. Its host is allowed.
+    /// Sets the URL at which callers reach the app, for agents' cards and the URLs of signals. Its
+    /// host is allowed.
     pub fn public_url(mut self, url: impl Into<String>) -> Self {
         self.setup.public_url = Some(url.into());
         self
@@ -250,19 +261,25 @@ impl App {
         self.start(false).await
     }
 
-    /// The routes, to merge into an axum app or nest in one. They check `Host`: see [`allow_host`](Self::allow_host).
+    /// The routes, to merge into an axum app or nest in one. They check `Host`: see
+    /// [`allow_host`](Self::allow_host).
     ///
-    /// For a graceful shutdown use [`build`](Self::build), whose [`Service`] can end the streams that are open.
+    /// For a graceful shutdown use [`build`](Self::build), whose [`Service`] can end the streams
+    /// that are open.
     pub async fn router(self) -> Result<axum::Router, Error> {
         Ok(self.build().await?.router())
     }
 
-    /// Serves MCP on stdin and stdout until the input ends. On Unix, other output then goes to stderr.
+    /// Serves MCP on stdin and stdout until the input ends. On Unix, other output then goes to
+    /// stderr.
     pub async fn serve_stdio(self) -> Result<(), Error> {
         self.serve_stdio_until(std::future::pending()).await
     }
 
-    pub(crate) async fn serve_stdio_until(mut self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    pub(crate) async fn serve_stdio_until(
+        mut self,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
         let output = crate::serve::mcp::stdio::claim_stdout()?;
         self.setup.mcp.get_or_insert_default();
         self.build().await?.serve_stdio(output, stop).await
@@ -275,7 +292,9 @@ impl App {
         let setup = setup.with_database(&mut problems).await;
         let service = Service::new(&plan.toolkit, setup, on_network, plan.is_new, &mut problems);
         settle(problems)?;
-        on_planned.into_iter().for_each(|callback| callback(&plan.toolkit));
+        on_planned
+            .into_iter()
+            .for_each(|callback| callback(&plan.toolkit));
         plan.connect().await;
         service.start_leases();
         Ok(service)
@@ -291,19 +310,26 @@ impl App {
     /// The toolkit's plan, and the setup with the config applied.
     pub(crate) fn resolve(self, problems: &mut Vec<Problem>) -> (Plan, Setup) {
         let plan = match self.source {
-            Source::Builder(builder) if self.setup.mcp.is_some() => builder.relaying().plan(problems),
+            Source::Builder(builder) if self.setup.mcp.is_some() => {
+                builder.relaying().plan(problems)
+            }
             Source::Builder(builder) => builder.attended().plan(problems),
             Source::Built(toolkit) => Plan::ready_made(toolkit),
         };
         let (provisions, mut setup) = (plan.toolkit.provisions(), self.setup);
         #[cfg(feature = "config")]
         setup.configure(provisions.own, &plan.toolkit, problems);
-        setup.observers.drain(..).for_each(|observer| plan.toolkit.metrics().observe(observer));
+        setup
+            .observers
+            .drain(..)
+            .for_each(|observer| plan.toolkit.metrics().observe(observer));
         if let Some(profile) = &mut setup.a2a {
             profile.agents.splice(..0, provisions.agents);
         }
         if let Some(client) = setup.client.clone() {
-            plan.toolkit.default_model().get_or_init(|| Box::new(client));
+            plan.toolkit
+                .default_model()
+                .get_or_init(|| Box::new(client));
         }
         (plan, setup)
     }
@@ -327,7 +353,11 @@ impl Setup {
     }
 
     /// Where the agents keep their conversations, if not in the memory of their clients.
-    fn choose_conversations(&self, limits: &Limits, problems: &mut Vec<Problem>) -> Option<Arc<Conversations>> {
+    fn choose_conversations(
+        &self,
+        limits: &Limits,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Arc<Conversations>> {
         if self.conversations.is_some() {
             return self.conversations.clone();
         }
@@ -346,12 +376,20 @@ impl Setup {
 
     /// Whether the app or one of its agents has a client that was given no store of conversations.
     fn has_model_without_store(&self) -> bool {
-        let Some(profile) = &self.a2a else { return false };
-        let own_clients = profile.agents.iter().filter_map(|agent| agent.client.as_ref());
-        own_clients.chain(&self.client).any(|client| !client.has_own_store())
+        let Some(profile) = &self.a2a else {
+            return false;
+        };
+        let own_clients = profile
+            .agents
+            .iter()
+            .filter_map(|agent| agent.client.as_ref());
+        own_clients
+            .chain(&self.client)
+            .any(|client| !client.has_own_store())
     }
 
-    /// Has the app go by this clock, keep these conversations, and serve each tool over both protocols.
+    /// Has the app go by this clock, keep these conversations, and serve each tool over both
+    /// protocols.
     #[cfg(feature = "testing")]
     pub(crate) fn simulate(&mut self, clock: Clock, conversations: Arc<Conversations>, url: &str) {
         self.clock = clock;
@@ -362,12 +400,17 @@ impl Setup {
     }
 
     fn program(&self) -> (String, String) {
-        self.program.clone().unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))
+        self.program
+            .clone()
+            .unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))
     }
 }
 
 impl std::fmt::Debug for App {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("App").field("mcp", &self.setup.mcp).field("a2a", &self.setup.a2a).finish_non_exhaustive()
+        f.debug_struct("App")
+            .field("mcp", &self.setup.mcp)
+            .field("a2a", &self.setup.a2a)
+            .finish_non_exhaustive()
     }
 }

@@ -81,7 +81,11 @@ pub fn doc(attributes: &[&str]) -> String {
         .map(|line| line.len() - line.trim_start_matches(' ').len())
         .min();
     lines()
-        .map(|line| line.get(indent.unwrap_or(0)..).unwrap_or_default().trim_end())
+        .map(|line| {
+            line.get(indent.unwrap_or(0)..)
+                .unwrap_or_default()
+                .trim_end()
+        })
         .collect::<Vec<_>>()
         .join("\n")
         .trim()
@@ -108,7 +112,13 @@ impl Entry {
     }
 
     fn problem(&self, what: impl std::fmt::Display) -> Problem {
-        Problem::error(format!("{}:{}: the {} `{}` {what}", self.file, self.line, self.kind(), self.name))
+        Problem::error(format!(
+            "{}:{}: the {} `{}` {what}",
+            self.file,
+            self.line,
+            self.kind(),
+            self.name
+        ))
     }
 
     fn bind<T>(
@@ -123,8 +133,16 @@ impl Entry {
         made
     }
 
-    fn skill(&self, make: fn() -> Result<Skill, String>, problems: &mut Vec<Problem>) -> Option<Skill> {
-        make().inspect_err(|cause| problems.push(self.problem(format_args!("cannot be read: {cause}")))).ok()
+    fn skill(
+        &self,
+        make: fn() -> Result<Skill, String>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Skill> {
+        make()
+            .inspect_err(|cause| {
+                problems.push(self.problem(format_args!("cannot be read: {cause}")))
+            })
+            .ok()
     }
 }
 
@@ -135,16 +153,33 @@ pub(crate) fn is_empty() -> bool {
 
 impl Selection {
     /// Adds the tools and skills to `toolkit`, and gives the agents.
-    pub(crate) fn install(&self, toolkit: &Toolkit, state: &mut StateMap, problems: &mut Vec<Problem>) -> Vec<Agent> {
-        let registered: HashMap<_, _> = inventory::iter::<Entry>().map(|entry| ((entry.id)(), entry)).collect();
-        let is_wanted = |id: &TypeId| self.all || self.chosen.iter().any(|(chosen, _)| chosen == id);
-        for (_, name) in self.chosen.iter().filter(|(id, _)| !registered.contains_key(id)) {
+    pub(crate) fn install(
+        &self,
+        toolkit: &Toolkit,
+        state: &mut StateMap,
+        problems: &mut Vec<Problem>,
+    ) -> Vec<Agent> {
+        let registered: HashMap<_, _> = inventory::iter::<Entry>()
+            .map(|entry| ((entry.id)(), entry))
+            .collect();
+        let is_wanted =
+            |id: &TypeId| self.all || self.chosen.iter().any(|(chosen, _)| chosen == id);
+        for (_, name) in self
+            .chosen
+            .iter()
+            .filter(|(id, _)| !registered.contains_key(id))
+        {
             problems.push(Problem::error(format!(
                 "`{name}` has no `#[tool]`, `#[skill]` or `#[agent]` on it; add the attribute"
             )));
         }
-        // The linker's order changes from build to build, and providers cache by the order of tools.
-        let mut entries: Vec<_> = registered.iter().filter(|(id, _)| is_wanted(id)).map(|(_, entry)| *entry).collect();
+        // The linker's order changes from build to build, and providers cache by the order of
+        // tools.
+        let mut entries: Vec<_> = registered
+            .iter()
+            .filter(|(id, _)| is_wanted(id))
+            .map(|(_, entry)| *entry)
+            .collect();
         entries.sort_by_key(|entry| (entry.kind(), entry.name, entry.file, entry.line));
 
         let mut agents = Vec::new();
@@ -156,25 +191,36 @@ impl Selection {
             );
             problems.extend(same[1..].iter().map(|twin| twin.problem(&clash)));
             let refusal = match entry.make {
-                Make::Skill(make) => entry.skill(make, problems).map(|skill| toolkit.add_skill(skill)).and(None),
-                Make::Tool(make) => {
-                    entry.bind(make, state, problems).and_then(|tool| toolkit.insert(Arc::new(tool)).err())
-                }
-                Make::Resource(make) => {
-                    entry.bind(make, state, problems).and_then(|made| toolkit.add_primitive(made.0).err())
-                }
-                Make::Prompt(make) => {
-                    entry.bind(make, state, problems).and_then(|made| toolkit.add_primitive(made.0).err())
-                }
+                Make::Skill(make) => entry
+                    .skill(make, problems)
+                    .map(|skill| toolkit.add_skill(skill))
+                    .and(None),
+                Make::Tool(make) => entry
+                    .bind(make, state, problems)
+                    .and_then(|tool| toolkit.insert(Arc::new(tool)).err()),
+                Make::Resource(make) => entry
+                    .bind(make, state, problems)
+                    .and_then(|made| toolkit.add_primitive(made.0).err()),
+                Make::Prompt(make) => entry
+                    .bind(make, state, problems)
+                    .and_then(|made| toolkit.add_primitive(made.0).err()),
                 Make::Agent(_) => {
                     agents.extend(
-                        Assembly { registered: &registered, is_wanted: &is_wanted, state, problems, above: Vec::new() }
-                            .agent(entry),
+                        Assembly {
+                            registered: &registered,
+                            is_wanted: &is_wanted,
+                            state,
+                            problems,
+                            above: Vec::new(),
+                        }
+                        .agent(entry),
                     );
                     None
                 }
             };
-            problems.extend(refusal.map(|cause| entry.problem(format_args!("cannot be added: {cause}"))));
+            problems.extend(
+                refusal.map(|cause| entry.problem(format_args!("cannot be added: {cause}"))),
+            );
         }
         // An agent that is in several teams has had its problems reported for each.
         let mut seen = std::collections::HashSet::new();
@@ -195,26 +241,40 @@ struct Assembly<'a> {
 
 impl Assembly<'_> {
     fn agent(&mut self, entry: &Entry) -> Option<Agent> {
-        let Make::Agent(make) = entry.make else { return None };
+        let Make::Agent(make) = entry.make else {
+            return None;
+        };
         let AgentParts { mut agent, members } = entry.bind(make, self.state, self.problems)?;
         self.above.push((entry.id)());
         for (id, path) in members {
-            match self.registered.get(&id).map(|member| (*member, member.make)) {
-                Some((tool, Make::Tool(_))) if (self.is_wanted)(&id) => agent = agent.tools_named([tool.name]),
+            match self
+                .registered
+                .get(&id)
+                .map(|member| (*member, member.make))
+            {
+                Some((tool, Make::Tool(_))) if (self.is_wanted)(&id) => {
+                    agent = agent.tools_named([tool.name])
+                }
                 Some((tool, Make::Tool(make))) => {
-                    agent = tool.bind(make, self.state, self.problems).into_iter().fold(agent, Agent::tool)
+                    agent = tool
+                        .bind(make, self.state, self.problems)
+                        .into_iter()
+                        .fold(agent, Agent::tool)
                 }
                 Some((skill, Make::Skill(make))) => {
-                    agent = skill.skill(make, self.problems).into_iter().fold(agent, Agent::skill)
+                    agent = skill
+                        .skill(make, self.problems)
+                        .into_iter()
+                        .fold(agent, Agent::skill)
                 }
                 Some((_, Make::Agent(_))) if self.above.contains(&id) => {
-                    self.problems.push(
-                        entry.problem(format_args!(
-                            "has `{path}` in its team, which leads back to it; break the circle"
-                        )),
-                    );
+                    self.problems.push(entry.problem(format_args!(
+                        "has `{path}` in its team, which leads back to it; break the circle"
+                    )));
                 }
-                Some((member, Make::Agent(_))) => agent = self.agent(member).into_iter().fold(agent, Agent::team),
+                Some((member, Make::Agent(_))) => {
+                    agent = self.agent(member).into_iter().fold(agent, Agent::team)
+                }
                 _ => self.problems.push(entry.problem(format_args!(
                     "names `{path}`; put `#[tool]` on that function, or `#[agent]` on that struct"
                 ))),

@@ -33,9 +33,19 @@ fn stamps(configs: &[Config]) -> Vec<Option<(SystemTime, u64)>> {
 }
 
 impl Applied {
-    pub(super) fn load(configs: Vec<Config>, problems: &mut Vec<Problem>) -> (Arc<Self>, config::Loaded) {
+    pub(super) fn load(
+        configs: Vec<Config>,
+        problems: &mut Vec<Problem>,
+    ) -> (Arc<Self>, config::Loaded) {
         let (stamps, loaded) = (stamps(&configs), config::load(&configs, problems));
-        (Arc::new(Self { configs, prints: Mutex::new(loaded.prints.clone()), stamps }), loaded)
+        (
+            Arc::new(Self {
+                configs,
+                prints: Mutex::new(loaded.prints.clone()),
+                stamps,
+            }),
+            loaded,
+        )
     }
 }
 
@@ -53,20 +63,33 @@ impl Toolkit {
         let (applied, mut problems) = (self.provisions().applied, Vec::new());
         let mut known = applied.prints.lock();
         // An editor empties a file as it saves it, and a pipe can be read only once.
-        if stamps(&applied.configs).iter().any(|stamp| stamp.is_none_or(|(_, size)| size == 0)) {
+        if stamps(&applied.configs)
+            .iter()
+            .any(|stamp| stamp.is_none_or(|(_, size)| size == 0))
+        {
             return Err(Error::setup("a config file is missing or empty"));
         }
         let mut loaded = config::load(&applied.configs, &mut problems);
         settle(problems)?;
         if std::mem::replace(&mut known.own, loaded.prints.own.clone()) != loaded.prints.own {
-            tracing::warn!("changes under `toolnexus`, `a2a` and `mcpServer` take effect at the next start");
+            tracing::warn!(
+                "changes under `toolnexus`, `a2a` and `mcpServer` take effect at the next start"
+            );
         }
         for name in self.changed(Source::Mcp, &mut known.servers, &loaded.prints.servers) {
-            let usable = loaded.servers.remove(&name).filter(|server| !server.enabled || server.verify().is_ok());
-            usable.into_iter().for_each(|server| self.add_server(server));
+            let usable = loaded
+                .servers
+                .remove(&name)
+                .filter(|server| !server.enabled || server.verify().is_ok());
+            usable
+                .into_iter()
+                .for_each(|server| self.add_server(server));
         }
         for name in self.changed(Source::A2a, &mut known.peers, &loaded.prints.peers) {
-            let usable = loaded.peers.remove(&name).filter(|peer| !peer.enabled || peer.verify().is_ok());
+            let usable = loaded
+                .peers
+                .remove(&name)
+                .filter(|peer| !peer.enabled || peer.verify().is_ok());
             usable.into_iter().for_each(|peer| self.add_peer(peer));
         }
         Ok(())
@@ -80,7 +103,9 @@ impl Toolkit {
         now: &HashMap<String, String>,
     ) -> Vec<String> {
         self.detach(|status| {
-            status.source == source && known.contains_key(&status.name) && !now.contains_key(&status.name)
+            status.source == source
+                && known.contains_key(&status.name)
+                && !now.contains_key(&status.name)
         });
         let failed: Vec<_> = self
             .status()
@@ -90,7 +115,11 @@ impl Toolkit {
         let is_due = |(name, print): &(&String, &String)| {
             known.get(*name) != Some(*print) || failed.iter().any(|status| status.name == **name)
         };
-        let mut due: Vec<_> = now.iter().filter(is_due).map(|(name, _)| name.clone()).collect();
+        let mut due: Vec<_> = now
+            .iter()
+            .filter(is_due)
+            .map(|(name, _)| name.clone())
+            .collect();
         due.sort();
         known.clone_from(now);
         due
@@ -103,8 +132,8 @@ impl Toolkit {
         }
     }
 
-    /// Looks at the files for as long as the toolkit is open. Unlike a notification from the system,
-    /// that also sees a file replaced through a symlink, and one on a network drive.
+    /// Looks at the files for as long as the toolkit is open. Unlike a notification from the
+    /// system, that also sees a file replaced through a symlink, and one on a network drive.
     pub(super) fn watch_configs(&self) {
         let (applied, toolkit) = (self.provisions().applied, self.downgrade());
         if applied.stamps.iter().flatten().next().is_none() {

@@ -24,14 +24,23 @@ pub struct Server {
 impl App {
     /// Listens on `HOST:PORT`. With the port 0 the system picks one.
     ///
-    /// An address beyond loopback needs [`authenticate`](Self::authenticate) or [`allow_anonymous`](Self::allow_anonymous).
+    /// An address beyond loopback needs [`authenticate`](Self::authenticate) or
+    /// [`allow_anonymous`](Self::allow_anonymous).
     pub async fn serve(mut self, addr: impl ToString) -> Result<Server, Error> {
         let (asked, on_listening) = (addr.to_string(), self.setup.on_listening.take());
-        let bound = TcpListener::bind(&asked).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let bound = TcpListener::bind(&asked)
+            .await
+            .and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (addr, listener) = match bound {
             Ok(bound) => bound,
             Err(source) => {
-                let (error, mut problems) = (Error::Listen { addr: asked, source }, Vec::new());
+                let (error, mut problems) = (
+                    Error::Listen {
+                        addr: asked,
+                        source,
+                    },
+                    Vec::new(),
+                );
                 self.plan(false, &mut problems);
                 problems.retain(Problem::is_fatal);
                 return Err(if problems.is_empty() {
@@ -43,7 +52,11 @@ impl App {
         };
         let mut reachable = addr;
         if addr.ip().is_unspecified() {
-            reachable.set_ip(if addr.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+            reachable.set_ip(if addr.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                Ipv6Addr::LOCALHOST.into()
+            });
         }
         let url = format!("http://{reachable}");
         self.setup.listener_url = Some(url.clone());
@@ -61,8 +74,16 @@ impl App {
             stopping.run_until_cancelled(&mut requests).await;
             serving.stop_after(requests).await;
         });
-        let server = Server { service, addr, url, running, stop };
-        on_listening.into_iter().for_each(|callback| callback(&server));
+        let server = Server {
+            service,
+            addr,
+            url,
+            running,
+            stop,
+        };
+        on_listening
+            .into_iter()
+            .for_each(|callback| callback(&server));
         Ok(server)
     }
 }
@@ -88,8 +109,8 @@ impl Server {
         &self.service
     }
 
-    /// Stops listening, gives requests and tasks the grace period, and ends the child processes of a
-    /// toolkit that the app built.
+    /// Stops listening, gives requests and tasks the grace period, and ends the child processes of
+    /// a toolkit that the app built.
     pub async fn stop(self) {
         drop(self.stop);
         let _ = self.running.await;

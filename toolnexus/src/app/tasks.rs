@@ -44,8 +44,9 @@ impl From<Refusal> for TaskError {
     }
 }
 
-/// These reach the task of any caller, over either protocol and on any replica. No access rule applies, so check
-/// whoever asks your code to use them. [`Context::task_id`](crate::Context::task_id) gives a running call its id.
+/// These reach the task of any caller, over either protocol and on any replica. No access rule
+/// applies, so check whoever asks your code to use them.
+/// [`Context::task_id`](crate::Context::task_id) gives a running call its id.
 impl Service {
     /// The task with this id. [`Task::question`] gives what it is asking.
     ///
@@ -56,37 +57,56 @@ impl Service {
         Ok(self.record(id).await?.task)
     }
 
-    /// Answers a task's question in the name of `by`, which is what [`Approved::by`](crate::durable::Approved::by)
-    /// then gives. It returns once the answer is stored, and the task goes on as its own caller's.
+    /// Answers a task's question in the name of `by`, which is what
+    /// [`Approved::by`](crate::durable::Approved::by) then gives. It returns once the answer is
+    /// stored, and the task goes on as its own caller's.
     ///
     /// # Errors
     ///
-    /// If the task does not wait for input, or `answer` is for no question that is open. So the same answer never
-    /// counts twice.
+    /// If the task does not wait for input, or `answer` is for no question that is open. So the
+    /// same answer never counts twice.
     pub async fn answer(&self, id: &str, answer: Answer, by: &Caller) -> Result<Task, TaskError> {
         let origin = self.runtime.origin_of(&self.record(id).await?).await?;
-        let origin =
-            origin.ok_or_else(|| TaskError::Invalid("the task's agent is no longer served to its caller".into()))?;
-        let origin = Origin { sender: Some(by.clone()), ..origin };
-        let task = self.runtime.send(origin, Message::answer(id, &answer), Map::new()).await?.into_record().task;
+        let origin = origin.ok_or_else(|| {
+            TaskError::Invalid("the task's agent is no longer served to its caller".into())
+        })?;
+        let origin = Origin {
+            sender: Some(by.clone()),
+            ..origin
+        };
+        let task = self
+            .runtime
+            .send(origin, Message::answer(id, &answer), Map::new())
+            .await?
+            .into_record()
+            .task;
         self.served.audit_operator(by, "answered", id);
         Ok(task)
     }
 
-    /// Gives a value to the task's [signal](crate::Context::signal) of this name, also before the task has come to it.
-    /// The first value counts, and a later one is ignored.
+    /// Gives a value to the task's [signal](crate::Context::signal) of this name, also before the
+    /// task has come to it. The first value counts, and a later one is ignored.
     ///
     /// # Errors
     ///
     /// If the task has ended without the signal, or the value is not of the signal's type.
-    pub async fn signal(&self, id: &str, name: &str, value: impl Serialize) -> Result<(), TaskError> {
-        let value = serde_json::to_value(value)
-            .map_err(|cause| TaskError::Invalid(format!("the value cannot be written as JSON: {cause}")))?;
-        Ok(self.runtime.signal(id, SignalName::Name(name.to_owned()), value).await?)
+    pub async fn signal(
+        &self,
+        id: &str,
+        name: &str,
+        value: impl Serialize,
+    ) -> Result<(), TaskError> {
+        let value = serde_json::to_value(value).map_err(|cause| {
+            TaskError::Invalid(format!("the value cannot be written as JSON: {cause}"))
+        })?;
+        Ok(self
+            .runtime
+            .signal(id, SignalName::Name(name.to_owned()), value)
+            .await?)
     }
 
-    /// Cancels a task. It is `canceled` once its undos have run. If they take more than ten seconds, this gives the
-    /// task while it is still `working`.
+    /// Cancels a task. It is `canceled` once its undos have run. If they take more than ten
+    /// seconds, this gives the task while it is still `working`.
     ///
     /// # Errors
     ///

@@ -16,7 +16,8 @@ use crate::support::net::hosts::is_loopback;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 1024 * 1024;
-/// A key that its issuer has withdrawn works for this long at most, while the issuer can be reached.
+/// A key that its issuer has withdrawn works for this long at most, while the issuer can be
+/// reached.
 const FRESH_FOR: Duration = Duration::from_secs(300);
 /// The least time between two fetches, whatever keys the tokens name.
 const FETCH_PAUSE: Duration = Duration::from_secs(1);
@@ -29,10 +30,18 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    /// The keys, fetched anew if they are old or lack the one called `id`. The old ones stay if that fails.
-    pub(super) async fn with(self: &Arc<Self>, id: &Value, issuer: &str, url: Option<&str>) -> Option<Arc<[Value]>> {
+    /// The keys, fetched anew if they are old or lack the one called `id`. The old ones stay if
+    /// that fails.
+    pub(super) async fn with(
+        self: &Arc<Self>,
+        id: &Value,
+        issuer: &str,
+        url: Option<&str>,
+    ) -> Option<Arc<[Value]>> {
         let (known, asked) = (self.known.lock().clone(), Instant::now());
-        let mut fetched = match known.filter(|(keys, _)| id.is_null() || keys.iter().any(|key| key["kid"] == *id)) {
+        let mut fetched = match known
+            .filter(|(keys, _)| id.is_null() || keys.iter().any(|key| key["kid"] == *id))
+        {
             Some((keys, at)) if at.elapsed() < FRESH_FOR => return Some(keys),
             // One request waits for the refresh, and the others go on with what there is.
             Some((keys, _)) => match self
@@ -66,20 +75,28 @@ impl Keys {
 
 /// A URL from which keys can be trusted.
 pub(super) fn secure_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback));
+    let url = Url::parse(text).ok().filter(|url| {
+        url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
+    });
     url.ok_or_else(|| {
-        format!("{} must be an `https` URL", crate::support::messages::quoted(&client::without_secrets(text)))
+        format!(
+            "{} must be an `https` URL",
+            crate::support::messages::quoted(&client::without_secrets(text))
+        )
     })
 }
 
 async fn get(url: &str) -> Result<Value, String> {
     let url = secure_url(url)?;
-    let response =
-        client::client_for(&url)?.get(url).timeout(TIMEOUT).send().await.and_then(reqwest::Response::error_for_status);
-    let body =
-        client::read_body(response.map_err(client::describe)?, MAX_BYTES).await.map_err(|error| error.to_string())?;
+    let response = client::client_for(&url)?
+        .get(url)
+        .timeout(TIMEOUT)
+        .send()
+        .await
+        .and_then(reqwest::Response::error_for_status);
+    let body = client::read_body(response.map_err(client::describe)?, MAX_BYTES)
+        .await
+        .map_err(|error| error.to_string())?;
     crate::support::json::from_json(&body)
 }
 
@@ -87,30 +104,52 @@ async fn fetch(issuer: &str, url: Option<&str>) -> Result<Arc<[Value]>, String> 
     let set = match url {
         Some(url) => get(url).await?,
         None => {
-            let metadata = get(&format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'))).await?;
-            get(metadata["jwks_uri"].as_str().ok_or("its metadata has no `jwks_uri`")?).await?
+            let metadata = get(&format!(
+                "{}/.well-known/openid-configuration",
+                issuer.trim_end_matches('/')
+            ))
+            .await?;
+            get(metadata["jwks_uri"]
+                .as_str()
+                .ok_or("its metadata has no `jwks_uri`")?)
+            .await?
         }
     };
-    Ok(set["keys"].as_array().ok_or("the document has no `keys`")?.as_slice().into())
+    Ok(set["keys"]
+        .as_array()
+        .ok_or("the document has no `keys`")?
+        .as_slice()
+        .into())
 }
 
-/// Whether `key` signed `message`. The key's own type bounds the algorithm, and no shared secret or `none` is among them.
+/// Whether `key` signed `message`. The key's own type bounds the algorithm, and no shared secret or
+/// `none` is among them.
 pub(super) fn has_signed(key: &Value, algorithm: &str, message: &[u8], signed: &[u8]) -> bool {
     let part = |name: &str| {
         key[name]
             .as_str()
-            .and_then(|text| BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok())
+            .and_then(|text| {
+                BASE64_URL_SAFE_NO_PAD
+                    .decode(text.trim_end_matches('='))
+                    .ok()
+            })
             .unwrap_or_default()
     };
     let rsa = |padding| {
-        let [n, e] = ["n", "e"].map(|name| part(name).into_iter().skip_while(|byte| *byte == 0).collect::<Vec<_>>());
+        let [n, e] = ["n", "e"].map(|name| {
+            part(name)
+                .into_iter()
+                .skip_while(|byte| *byte == 0)
+                .collect::<Vec<_>>()
+        });
         RsaPublicKeyComponents { n, e }.verify(padding, message, signed)
     };
-    let plain =
-        |curve: &'static dyn VerificationAlgorithm, bytes| UnparsedPublicKey::new(curve, bytes).verify(message, signed);
+    let plain = |curve: &'static dyn VerificationAlgorithm, bytes| {
+        UnparsedPublicKey::new(curve, bytes).verify(message, signed)
+    };
     let point = || [vec![4], part("x"), part("y")].concat();
-    let is_meant =
-        key.get("use").is_none_or(|usage| usage == "sig") && key.get("alg").is_none_or(|stated| stated == algorithm);
+    let is_meant = key.get("use").is_none_or(|usage| usage == "sig")
+        && key.get("alg").is_none_or(|stated| stated == algorithm);
     is_meant
         && match (key["kty"].as_str().unwrap_or_default(), algorithm) {
             ("RSA", "RS256") => rsa(&signature::RSA_PKCS1_2048_8192_SHA256),

@@ -35,14 +35,20 @@ struct Identity {
 impl Caller {
     /// A known caller. The name must be stable and unique, since it is the key to their tasks.
     pub fn named(name: impl Into<String>) -> Self {
-        Self(Some(Arc::new(Identity { name: name.into(), claims: Map::new() })))
+        Self(Some(Arc::new(Identity {
+            name: name.into(),
+            claims: Map::new(),
+        })))
     }
 
-    /// Attaches a fact for tools and handlers to read, such as a role. The anonymous caller has none.
+    /// Attaches a fact for tools and handlers to read, such as a role. The anonymous caller has
+    /// none.
     #[must_use]
     pub fn with_claim(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
         if let Some(identity) = &mut self.0 {
-            Arc::make_mut(identity).claims.insert(key.into(), value.into());
+            Arc::make_mut(identity)
+                .claims
+                .insert(key.into(), value.into());
         }
         self
     }
@@ -58,14 +64,22 @@ impl Caller {
 
     /// Whether the claim `scope` or `scp`, as a list or as words, has this OAuth scope.
     pub fn has_scope(&self, scope: &str) -> bool {
-        ["scope", "scp"].into_iter().filter_map(|key| self.claim(key)).any(|granted| match granted {
-            Value::Array(scopes) => scopes.iter().any(|known| known == scope),
-            words => words.as_str().is_some_and(|words| words.split(' ').any(|known| known == scope)),
-        })
+        ["scope", "scp"]
+            .into_iter()
+            .filter_map(|key| self.claim(key))
+            .any(|granted| match granted {
+                Value::Array(scopes) => scopes.iter().any(|known| known == scope),
+                words => words
+                    .as_str()
+                    .is_some_and(|words| words.split(' ').any(|known| known == scope)),
+            })
     }
 
     pub(crate) fn claims(&self) -> Map<String, Value> {
-        self.0.as_ref().map(|identity| identity.claims.clone()).unwrap_or_default()
+        self.0
+            .as_ref()
+            .map(|identity| identity.claims.clone())
+            .unwrap_or_default()
     }
 
     /// A fact attached by [`Caller::with_claim`].
@@ -99,7 +113,8 @@ pub trait Authenticator: Send + Sync + 'static {
     }
 }
 
-/// Two authenticators as one: the second is asked when the first refuses. A name that both give is one caller.
+/// Two authenticators as one: the second is asked when the first refuses. A name that both give is
+/// one caller.
 #[async_trait]
 impl<A: Authenticator, B: Authenticator> Authenticator for (A, B) {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
@@ -135,12 +150,18 @@ pub struct Denied {
 impl Denied {
     /// A refusal for this reason.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), is_outage: false }
+        Self {
+            reason: reason.into(),
+            is_outage: false,
+        }
     }
 
     /// The credentials cannot be checked for now, which is HTTP 503.
     pub fn unavailable(reason: impl Into<String>) -> Self {
-        Self { is_outage: true, ..Self::new(reason) }
+        Self {
+            is_outage: true,
+            ..Self::new(reason)
+        }
     }
 }
 
@@ -151,7 +172,12 @@ fn required_token(request: &Parts) -> Result<&str, Denied> {
 }
 
 fn bearer_token(request: &Parts) -> Option<&str> {
-    let (scheme, token) = request.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let (scheme, token) = request
+        .headers
+        .get(AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
@@ -192,6 +218,8 @@ impl Authenticator for BearerTokens {
 
 impl std::fmt::Debug for BearerTokens {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set().entries(self.callers.values().filter_map(Caller::name)).finish()
+        f.debug_set()
+            .entries(self.callers.values().filter_map(Caller::name))
+            .finish()
     }
 }

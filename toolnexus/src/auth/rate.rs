@@ -28,8 +28,14 @@ impl Rates {
 
     /// Counts one request, unless the caller has none left.
     pub(crate) fn charge(&self, caller: &Caller) -> Result<(), String> {
-        let Some(cost) = Duration::from_secs(1).checked_div(self.per_second) else { return Ok(()) };
-        let (name, now, mut buckets) = (caller.name().unwrap_or_default(), Instant::now(), self.full_at.lock());
+        let Some(cost) = Duration::from_secs(1).checked_div(self.per_second) else {
+            return Ok(());
+        };
+        let (name, now, mut buckets) = (
+            caller.name().unwrap_or_default(),
+            Instant::now(),
+            self.full_at.lock(),
+        );
         let full_at = buckets.get(name).map_or(now, |at| now.max(*at)) + cost;
         if full_at - now > cost * self.burst {
             return Err(exceeded(

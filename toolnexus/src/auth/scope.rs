@@ -15,12 +15,17 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Stands in place of the agent in the scope of an MCP task. No agent's path starts with a slash.
+    /// Stands in place of the agent in the scope of an MCP task. No agent's path starts with a
+    /// slash.
     pub(crate) const MCP_AGENT: &str = "/mcp";
 
     /// The scope of this caller's work with this agent.
     pub fn new(caller: &Caller, tenant: Option<&str>, agent: &str) -> Self {
-        Self { caller: caller.name().map(Into::into), tenant: tenant.map(Into::into), agent: agent.into() }
+        Self {
+            caller: caller.name().map(Into::into),
+            tenant: tenant.map(Into::into),
+            agent: agent.into(),
+        }
     }
 
     /// The caller's name, unless they are anonymous.

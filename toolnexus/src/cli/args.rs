@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::llm::Style;
 
-/// Serves this program's tools and agents over MCP and A2A, with those of the servers and peers in its config.
+/// Serves this program's tools and agents over MCP and A2A, with those of the servers and peers in
+/// its config.
 ///
 /// With no command it serves. Logs go to stderr, and RUST_LOG sets their level.
 #[derive(clap::Parser)]
@@ -39,7 +40,8 @@ pub(super) enum Command {
         #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json)]
         args: Value,
     },
-    /// Report on the config and the skills, and try each server and peer; the exit status is 1 for any error
+    /// Report on the config and the skills, and try each server and peer; the exit status is 1 for
+    /// any error
     Check {
         /// Start and contact nothing
         #[arg(long)]
@@ -66,7 +68,8 @@ pub(super) enum Command {
 #[derive(Clone, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Serving")]
 pub(super) struct Serve {
-    /// Where to listen; port 0 picks a free one [default: 127.0.0.1:8080, unless the program sets another]
+    /// Where to listen; port 0 picks a free one [default: 127.0.0.1:8080, unless the program sets
+    /// another]
     #[arg(long, value_name = "HOST:PORT")]
     pub(super) addr: Option<String>,
     /// Speak MCP on stdin and stdout instead
@@ -89,13 +92,15 @@ pub(super) struct Serve {
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Config and model")]
 pub(super) struct Common {
-    /// A config file from any MCP host; may repeat, and the later wins [default: ./mcp.json, except under --stdio]
+    /// A config file from any MCP host; may repeat, and the later wins [default: ./mcp.json, except
+    /// under --stdio]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Vec<PathBuf>,
     /// A folder to search for SKILL.md files; may repeat
     #[arg(long, value_name = "DIR")]
     pub(super) skills: Vec<PathBuf>,
-    /// Where tasks and conversations are kept: memory, sqlite:FILE, file:DIR or postgres://… [default: memory]
+    /// Where tasks and conversations are kept: memory, sqlite:FILE, file:DIR or postgres://…
+    /// [default: memory]
     #[arg(long, value_name = "URL")]
     pub(super) store: Option<String>,
     /// The model's server, such as http://127.0.0.1:11434/v1
@@ -116,18 +121,30 @@ impl Args {
     /// Reads the process's arguments, or prints the help or the mistake and exits.
     pub(super) fn read(name: &'static str, version: &'static str) -> (Command, Common) {
         // Not global flags: of a repeated one, clap would keep only those after the command.
-        let common = Common::augment_args(clap::Command::new("")).get_arguments().cloned().collect::<Vec<_>>();
-        let mut parser = Self::command().name(name).version(version).mut_subcommands(|command| command.args(&common));
+        let common = Common::augment_args(clap::Command::new(""))
+            .get_arguments()
+            .cloned()
+            .collect::<Vec<_>>();
+        let mut parser = Self::command()
+            .name(name)
+            .version(version)
+            .mut_subcommands(|command| command.args(&common));
         let matches = parser.get_matches_mut();
         let args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if args.command.is_some() && args.serve != Serve::default() {
             parser
-                .error(ErrorKind::ArgumentConflict, "the flags for serving go after `serve`, or with no command")
+                .error(
+                    ErrorKind::ArgumentConflict,
+                    "the flags for serving go after `serve`, or with no command",
+                )
                 .exit();
         }
         let (early, late) = (
             args.common,
-            matches.subcommand().and_then(|(_, late)| Common::from_arg_matches(late).ok()).unwrap_or_default(),
+            matches
+                .subcommand()
+                .and_then(|(_, late)| Common::from_arg_matches(late).ok())
+                .unwrap_or_default(),
         );
         let common = Common {
             config: [early.config, late.config].concat(),

@@ -15,10 +15,15 @@ use crate::toolkit::{ToolHooks, Toolkit};
 
 pub(super) async fn run(client: Client, toolkit: &Toolkit, once: Option<String>) -> i32 {
     let screen = Screen::default();
-    let conversation = client.wait_for(terminal::ask).tool_hooks(screen.clone()).conversation(toolkit);
+    let conversation = client
+        .wait_for(terminal::ask)
+        .tool_hooks(screen.clone())
+        .conversation(toolkit);
     if let Some(prompt) = once {
         // A program that reads the answer does not want the model's words between its calls.
-        return screen.show(conversation.send(prompt), std::io::stdout().is_terminal()).await;
+        return screen
+            .show(conversation.send(prompt), std::io::stdout().is_terminal())
+            .await;
     }
     let (is_person, mut status) = (std::io::stdin().is_terminal(), 0);
     if is_person {
@@ -31,9 +36,10 @@ pub(super) async fn run(client: Client, toolkit: &Toolkit, once: Option<String>)
         match line.trim() {
             "" => {}
             "/exit" | "/quit" => break,
-            "/reset" => {
-                conversation.reset().await.unwrap_or_else(|error| terminal::note(format_args!("error: {error}")))
-            }
+            "/reset" => conversation
+                .reset()
+                .await
+                .unwrap_or_else(|error| terminal::note(format_args!("error: {error}"))),
             prompt => status = screen.show(conversation.send(prompt), true).await,
         }
     }
@@ -62,9 +68,16 @@ impl Screen {
 
     fn write(&self, text: &str) {
         let mut stdout = std::io::stdout();
-        let shown = if stdout.is_terminal() { inert(text) } else { text.to_owned() };
-        let _ = stdout.write_all(shown.as_bytes()).and_then(|()| stdout.flush());
-        self.0.store(!text.is_empty() && !text.ends_with('\n'), Ordering::Relaxed);
+        let shown = if stdout.is_terminal() {
+            inert(text)
+        } else {
+            text.to_owned()
+        };
+        let _ = stdout
+            .write_all(shown.as_bytes())
+            .and_then(|()| stdout.flush());
+        self.0
+            .store(!text.is_empty() && !text.ends_with('\n'), Ordering::Relaxed);
     }
 
     fn end_line(&self) {
@@ -81,7 +94,12 @@ impl Screen {
 
 #[async_trait]
 impl ToolHooks for Screen {
-    async fn before(&self, tool: &ToolSpec, arguments: &mut Value, _: &Context) -> Result<(), ToolError> {
+    async fn before(
+        &self,
+        tool: &ToolSpec,
+        arguments: &mut Value,
+        _: &Context,
+    ) -> Result<(), ToolError> {
         self.aside(&format!("→ {} {arguments}", tool.name()));
         Ok(())
     }

@@ -16,10 +16,16 @@ pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
             did_you_mean(name, servers.iter().map(|server| server.name.as_str()))
         )
     };
-    let server = servers.iter().rfind(|server| server.name == name).ok_or_else(unknown).map_err(Error::setup)?;
+    let server = servers
+        .iter()
+        .rfind(|server| server.name == name)
+        .ok_or_else(unknown)
+        .map_err(Error::setup)?;
     server.verify().map_err(Error::setup)?;
     let unfit = || {
-        Error::setup(format!("`{name}` takes no login: it is local, has an `Authorization` header, or has `oauth` off"))
+        Error::setup(format!(
+            "`{name}` takes no login: it is local, has an `Authorization` header, or has `oauth` off"
+        ))
     };
     let login = crate::sources::mcp::oauth::Login::new(server).ok_or_else(unfit)?;
     terminal::note(format_args!("Open this page to log in to `{name}`:"));
@@ -31,5 +37,7 @@ pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
 
 #[cfg(not(feature = "oauth"))]
 pub(super) async fn run(_: Plan, _: &str) -> Result<i32, Error> {
-    Err(Error::setup("`login` needs the feature `oauth` of toolnexus; build the program with it"))
+    Err(Error::setup(
+        "`login` needs the feature `oauth` of toolnexus; build the program with it",
+    ))
 }

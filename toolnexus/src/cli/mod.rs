@@ -54,7 +54,11 @@ pub fn apply<T>(value: T, change: impl FnOnce(T) -> T) -> T {
 /// Runs the command that the arguments name. It returns only after serving HTTP to a clean stop.
 pub fn run(program: Program<'_>) {
     let (command, common) = Args::read(program.name, program.version);
-    let level = if matches!(command, Command::Serve(_)) { Level::INFO } else { Level::WARN };
+    let level = if matches!(command, Command::Serve(_)) {
+        Level::INFO
+    } else {
+        Level::WARN
+    };
     let flush = logging::start(program.name, level, common.log_format.unwrap_or_default());
     // A read of stdin cannot be interrupted, and would keep a runtime from shutting down.
     let returns = matches!(command, Command::Serve(Serve { stdio: false, .. }));
@@ -66,11 +70,13 @@ pub fn run(program: Program<'_>) {
         Ok(_) => Err(Error::setup(
             "`serve!()` would block this single-threaded runtime; call it from a plain `main`, or await `toolnexus::App::serve`",
         )),
-        Err(_) => tokio::runtime::Runtime::new().map_err(Error::from).and_then(|runtime| {
-            let ended = runtime.block_on(running);
-            runtime.shutdown_timeout(Duration::from_millis(if returns { 500 } else { 0 }));
-            ended
-        }),
+        Err(_) => tokio::runtime::Runtime::new()
+            .map_err(Error::from)
+            .and_then(|runtime| {
+                let ended = runtime.block_on(running);
+                runtime.shutdown_timeout(Duration::from_millis(if returns { 500 } else { 0 }));
+                ended
+            }),
     };
     let status = ended.unwrap_or_else(|error| {
         terminal::note(format_args!("error: {error}"));
@@ -85,18 +91,30 @@ pub fn run(program: Program<'_>) {
 async fn execute(program: Program<'_>, command: Command, common: Common) -> Result<i32, Error> {
     let stop = signals::on_stop()?;
     let addr = program.addr.clone().unwrap_or_else(|| DEFAULT_ADDR.into());
-    let app = assemble(program, common, matches!(command, Command::Serve(Serve { stdio: true, .. })), &stop);
+    let app = assemble(
+        program,
+        common,
+        matches!(command, Command::Serve(Serve { stdio: true, .. })),
+        &stop,
+    );
     match command {
         Command::Serve(options) => serve(app, options, addr, &stop).await,
         Command::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
         Command::Tools { json } => {
             let (plan, _) = prepare(app)?;
-            Ok(with_toolkit(plan.start(), &stop, async |toolkit| tools::list(toolkit, json).await).await)
+            Ok(with_toolkit(plan.start(), &stop, async |toolkit| {
+                tools::list(toolkit, json).await
+            })
+            .await)
         }
         Command::Call { name, args } => {
             let (plan, _) = prepare(app)?;
             // The program's own tools need no server to be started.
-            let toolkit = if plan.toolkit.get(&name).is_some() { plan.toolkit } else { plan.start() };
+            let toolkit = if plan.toolkit.get(&name).is_some() {
+                plan.toolkit
+            } else {
+                plan.start()
+            };
             let grace = millis(toolkit.settings().limits.shutdown_grace_ms);
             let overdue = async {
                 stop.cancelled().await;
@@ -111,12 +129,18 @@ async fn execute(program: Program<'_>, command: Command, common: Common) -> Resu
         }
         Command::Chat { once } => {
             let (plan, setup) = prepare(app)?;
-            let client = setup.client.ok_or_else(|| Error::setup(crate::agent::NO_MODEL))?;
-            Ok(with_toolkit(plan.connect().await, &stop, async |toolkit| chat::run(client, toolkit, once).await).await)
+            let client = setup
+                .client
+                .ok_or_else(|| Error::setup(crate::agent::NO_MODEL))?;
+            Ok(with_toolkit(plan.connect().await, &stop, async |toolkit| {
+                chat::run(client, toolkit, once).await
+            })
+            .await)
         }
-        Command::Login { server } => {
-            stop.run_until_cancelled(login::run(prepare(app)?.0, &server)).await.unwrap_or(Ok(INTERRUPTED))
-        }
+        Command::Login { server } => stop
+            .run_until_cancelled(login::run(prepare(app)?.0, &server))
+            .await
+            .unwrap_or(Ok(INTERRUPTED)),
         Command::Schema => {
             terminal::print(format_args!("{:#}", crate::config::schema::generate()));
             Ok(0)
@@ -125,20 +149,31 @@ async fn execute(program: Program<'_>, command: Command, common: Common) -> Resu
 }
 
 fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &CancellationToken) -> App {
-    let mut toolkit = common.config.into_iter().fold(program.toolkit.discover(), ToolkitBuilder::config);
+    let mut toolkit = common
+        .config
+        .into_iter()
+        .fold(program.toolkit.discover(), ToolkitBuilder::config);
     // Under stdio the working directory is a host's, whose file may well name this very program.
     if toolkit.configs.is_empty() && !is_stdio && Path::new(DEFAULT_CONFIG).exists() {
         tracing::info!("loading ./{DEFAULT_CONFIG}, since no `--config` is given");
         toolkit = toolkit.config(DEFAULT_CONFIG);
     }
-    if crate::app::registry::is_empty() && toolkit.configs.is_empty() && program.name != env!("CARGO_PKG_NAME") {
+    if crate::app::registry::is_empty()
+        && toolkit.configs.is_empty()
+        && program.name != env!("CARGO_PKG_NAME")
+    {
         tracing::warn!(
             "no `#[tool]`, `#[skill]` or `#[agent]` was found; for those in a library, your own `lib.rs` too, add `use that_library as _;`"
         );
     }
-    toolkit = common.skills.into_iter().fold(toolkit, ToolkitBuilder::skills);
+    toolkit = common
+        .skills
+        .into_iter()
+        .fold(toolkit, ToolkitBuilder::skills);
     toolkit.interrupt = stop.clone();
-    let app = App::new(toolkit).mcp(McpProfile::new()).a2a(A2aProfile::new());
+    let app = App::new(toolkit)
+        .mcp(McpProfile::new())
+        .a2a(A2aProfile::new());
     #[cfg(feature = "console")]
     let app = app.console(!is_stdio);
     let mut app = (program.with)(app);
@@ -160,13 +195,22 @@ fn prepare(app: App) -> Result<(Plan, Setup), Error> {
 }
 
 /// Runs a command until it ends or is interrupted, and leaves no child behind either way.
-async fn with_toolkit(toolkit: Toolkit, stop: &CancellationToken, command: impl AsyncFnOnce(&Toolkit) -> i32) -> i32 {
+async fn with_toolkit(
+    toolkit: Toolkit,
+    stop: &CancellationToken,
+    command: impl AsyncFnOnce(&Toolkit) -> i32,
+) -> i32 {
     let status = stop.run_until_cancelled(command(&toolkit)).await;
     toolkit.close().await;
     status.unwrap_or(INTERRUPTED)
 }
 
-async fn serve(mut app: App, options: Serve, default_addr: String, stop: &CancellationToken) -> Result<i32, Error> {
+async fn serve(
+    mut app: App,
+    options: Serve,
+    default_addr: String,
+    stop: &CancellationToken,
+) -> Result<i32, Error> {
     app.setup.on_planned = Some(signals::reload_on_hangup);
     if options.serve_builtins {
         app = app.serve_builtins();
@@ -176,7 +220,11 @@ async fn serve(mut app: App, options: Serve, default_addr: String, stop: &Cancel
     }
     app.setup.flags.public_url = options.public_url;
     app = options.allow_host.into_iter().fold(app, App::allow_host);
-    let app = if options.allow_anonymous { app.allow_anonymous() } else { app };
+    let app = if options.allow_anonymous {
+        app.allow_anonymous()
+    } else {
+        app
+    };
     let server = app.serve(options.addr.unwrap_or(default_addr)).await?;
     if !stop.is_cancelled() {
         terminal::note(format_args!("listening on http://{}", server.addr()));

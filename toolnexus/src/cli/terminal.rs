@@ -22,8 +22,12 @@ pub(super) fn inert(text: &str) -> String {
 
 /// Rows in columns, each as wide as its widest cell.
 pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
         row.iter()
             .zip(widths)
@@ -54,7 +58,9 @@ pub(super) async fn ask(request: Request) -> Answer {
         _ => "? ".to_owned(),
     };
     match read_line(&prompt).await {
-        Some(line) if !request.wants_value() && line.trim().eq_ignore_ascii_case("y") => request.approve(),
+        Some(line) if !request.wants_value() && line.trim().eq_ignore_ascii_case("y") => {
+            request.approve()
+        }
         Some(line) => request.reply_with_text(&line),
         None => {
             note("");

@@ -20,7 +20,13 @@ pub(super) async fn list(toolkit: &Toolkit, as_json: bool) -> i32 {
     } else {
         let summary = |text: &str| clip(text.lines().next().unwrap_or_default(), 100).into_owned();
         let rows: Vec<_> = specs
-            .map(|spec| [spec.name().to_owned(), spec.source().to_string(), summary(spec.description())])
+            .map(|spec| {
+                [
+                    spec.name().to_owned(),
+                    spec.source().to_string(),
+                    summary(spec.description()),
+                ]
+            })
             .collect();
         terminal::table(&rows).into_iter().for_each(terminal::print);
     }
@@ -28,7 +34,12 @@ pub(super) async fn list(toolkit: &Toolkit, as_json: bool) -> i32 {
 }
 
 /// `stop` cancels the call, which then runs its undos.
-pub(super) async fn call(toolkit: &Toolkit, name: &str, arguments: Value, stop: &CancellationToken) -> i32 {
+pub(super) async fn call(
+    toolkit: &Toolkit,
+    name: &str,
+    arguments: Value,
+    stop: &CancellationToken,
+) -> i32 {
     let mut changes = toolkit.changes();
     // A slow server that does not have the tool is not waited for.
     tokio::select! {
@@ -38,19 +49,23 @@ pub(super) async fn call(toolkit: &Toolkit, name: &str, arguments: Value, stop: 
     }
     let mut cx = Context::default();
     loop {
-        let mut suspension =
-            match toolkit.execute_with(name, arguments.clone(), cx.with_cancellation(stop.clone())).await {
-                Outcome::Suspended(suspension) => suspension,
-                Outcome::Failed(error) if stop.is_cancelled() => {
-                    terminal::note(format_args!("error: {}", terminal::inert(error.message())));
-                    return INTERRUPTED;
-                }
-                outcome => {
-                    terminal::print(outcome.text());
-                    return outcome.is_error().into();
-                }
-            };
-        let answer = stop.run_until_cancelled(terminal::ask(suspension.request().clone())).await;
+        let mut suspension = match toolkit
+            .execute_with(name, arguments.clone(), cx.with_cancellation(stop.clone()))
+            .await
+        {
+            Outcome::Suspended(suspension) => suspension,
+            Outcome::Failed(error) if stop.is_cancelled() => {
+                terminal::note(format_args!("error: {}", terminal::inert(error.message())));
+                return INTERRUPTED;
+            }
+            outcome => {
+                terminal::print(outcome.text());
+                return outcome.is_error().into();
+            }
+        };
+        let answer = stop
+            .run_until_cancelled(terminal::ask(suspension.request().clone()))
+            .await;
         match answer.map(|answer| suspension.answer(answer)) {
             // The next run tells the tool's own code of an expiry or a cancellation.
             None | Some(Ok(()) | Err(AnswerError::Expired(_))) => {}

@@ -22,7 +22,10 @@ pub(super) struct Auth {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[cfg_attr(not(feature = "jwt"), expect(dead_code, reason = "it is read only to name the feature"))]
+#[cfg_attr(
+    not(feature = "jwt"),
+    expect(dead_code, reason = "it is read only to name the feature")
+)]
 struct Jwt {
     /// What `iss` must be.
     issuer: String,
@@ -39,7 +42,9 @@ impl Auth {
         let (mut tokens, mut seen) = (BearerTokens::new(), HashSet::new());
         for (name, template) in &self.tokens {
             crate::support::process::withhold(template);
-            let token = vars.expand(template).map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
+            let token = vars
+                .expand(template)
+                .map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
             if token.trim().is_empty() || !seen.insert(token.trim().to_owned()) {
                 return Err(format!(
                     "the token of {} is empty or is another caller's too; give each their own",
@@ -49,18 +54,36 @@ impl Auth {
             tokens = tokens.with(name, &token);
         }
         match self.jwt {
-            None if seen.is_empty() => Err("`tokens` is empty; add a caller or `jwt`, or remove `auth`".into()),
+            None if seen.is_empty() => {
+                Err("`tokens` is empty; add a caller or `jwt`, or remove `auth`".into())
+            }
             None => Ok(Arc::new(tokens)),
             #[cfg(not(feature = "jwt"))]
-            Some(_) => Err("`jwt` needs the feature `jwt` of toolnexus; build the program with it".into()),
+            Some(_) => {
+                Err("`jwt` needs the feature `jwt` of toolnexus; build the program with it".into())
+            }
             #[cfg(feature = "jwt")]
             Some(given) => {
-                let expand = |text: &String| vars.fresh().expand(text).map_err(|error| error.to_string());
-                let mut jwt = crate::auth::Jwt::new(expand(&given.issuer)?, expand(&given.audience)?);
+                let expand =
+                    |text: &String| vars.fresh().expand(text).map_err(|error| error.to_string());
+                let mut jwt =
+                    crate::auth::Jwt::new(expand(&given.issuer)?, expand(&given.audience)?);
                 jwt.taken = self.tokens.into_keys().collect();
-                let jwt =
-                    given.jwks_url.as_ref().map(expand).transpose()?.into_iter().fold(jwt, crate::auth::Jwt::jwks_url);
-                Ok(Arc::new((tokens, given.name_claim.into_iter().fold(jwt, crate::auth::Jwt::name_claim).verify()?)))
+                let jwt = given
+                    .jwks_url
+                    .as_ref()
+                    .map(expand)
+                    .transpose()?
+                    .into_iter()
+                    .fold(jwt, crate::auth::Jwt::jwks_url);
+                Ok(Arc::new((
+                    tokens,
+                    given
+                        .name_claim
+                        .into_iter()
+                        .fold(jwt, crate::auth::Jwt::name_claim)
+                        .verify()?,
+                )))
             }
         }
     }

@@ -24,22 +24,41 @@ pub(super) struct Entry<'a, 'r, 't> {
 }
 
 impl<'a, 'r, 't> Entry<'a, 'r, 't> {
-    pub(super) fn new(kind: &str, name: &str, member: &'a Member, report: &'r mut Report<'t>) -> Self {
+    pub(super) fn new(
+        kind: &str,
+        name: &str,
+        member: &'a Member,
+        report: &'r mut Report<'t>,
+    ) -> Self {
         let label = format!("the {kind} {}", quoted(name));
-        let mut entry = Self { label, at: member.at, unread: Vec::new(), known: Vec::new(), report, is_broken: false };
+        let mut entry = Self {
+            label,
+            at: member.at,
+            unread: Vec::new(),
+            known: Vec::new(),
+            report,
+            is_broken: false,
+        };
         entry.include(member);
         entry
     }
 
     /// Reads the members of `inner` as if they stood in the entry itself.
     pub(super) fn include(&mut self, inner: &'a Member) {
-        let given = inner.members().iter().filter(|member| !member.is_comment() && !matches!(member.node, Node::Null));
-        self.unread.extend(given.map(|member| (plain(&member.key), member)));
+        let given = inner
+            .members()
+            .iter()
+            .filter(|member| !member.is_comment() && !matches!(member.node, Node::Null));
+        self.unread
+            .extend(given.map(|member| (plain(&member.key), member)));
     }
 
     /// The same for the member `name`, if it is an object.
     pub(super) fn flatten(&mut self, name: &str) {
-        let found = self.unread.iter().position(|(_, member)| member.is(name) && matches!(member.node, Node::Map(_)));
+        let found = self
+            .unread
+            .iter()
+            .position(|(_, member)| member.is(name) && matches!(member.node, Node::Map(_)));
         if let Some((_, inner)) = found.map(|at| self.unread.remove(at)) {
             self.include(inner);
         }
@@ -51,11 +70,13 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
 
     pub(super) fn fail(&mut self, at: usize, cause: impl Display) {
         self.is_broken = true;
-        self.report.bad_entry(at, format_args!("{}: {cause}", self.label));
+        self.report
+            .bad_entry(at, format_args!("{}: {cause}", self.label));
     }
 
     pub(super) fn warn(&mut self, at: usize, cause: impl Display) {
-        self.report.warning(at, format_args!("{}: {cause}", self.label));
+        self.report
+            .warning(at, format_args!("{}: {cause}", self.label));
     }
 
     pub(super) fn origin(&self) -> String {
@@ -66,17 +87,27 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
     pub(super) fn all(&mut self, names: &[&'static str]) -> Vec<&'a Member> {
         self.known.extend(names);
         let names: Vec<_> = names.iter().map(|name| plain(name)).collect();
-        self.unread.extract_if(.., |(key, _)| names.contains(key)).map(|(_, member)| member).collect()
+        self.unread
+            .extract_if(.., |(key, _)| names.contains(key))
+            .map(|(_, member)| member)
+            .collect()
     }
 
     /// The last member with one of `names`, as a JSON parser would have it.
     pub(super) fn take(&mut self, names: &[&'static str]) -> Option<&'a Member> {
         let mut given = self.all(names);
         let last = given.pop()?;
-        if let Some(earlier) = given.into_iter().find(|earlier| earlier.to_value() != last.to_value()) {
+        if let Some(earlier) = given
+            .into_iter()
+            .find(|earlier| earlier.to_value() != last.to_value())
+        {
             self.warn(
                 last.at,
-                format_args!("{} replaces the {} before it; remove one", quoted(&last.key), quoted(&earlier.key)),
+                format_args!(
+                    "{} replaces the {} before it; remove one",
+                    quoted(&last.key),
+                    quoted(&earlier.key)
+                ),
             );
         }
         Some(last)
@@ -84,7 +115,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
 
     fn expect<T>(&mut self, member: &Member, value: Option<T>, form: &str) -> Option<T> {
         if value.is_none() {
-            self.fail(member.at, format_args!("{} must be {form}", quoted(&member.key)));
+            self.fail(
+                member.at,
+                format_args!("{} must be {form}", quoted(&member.key)),
+            );
         }
         value
     }
@@ -98,11 +132,19 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
 
     /// `text`, after a look for the damage that is valid JSON.
     pub(super) fn checked(&mut self, at: usize, text: &str) -> String {
-        let is_windows_path = text.get(1..2) == Some(":") || text.starts_with('.') || text.contains('\\');
-        if is_windows_path && !text.contains(' ') && text.contains(['\t', '\n', '\r', '\u{8}', '\u{c}']) {
+        let is_windows_path =
+            text.get(1..2) == Some(":") || text.starts_with('.') || text.contains('\\');
+        if is_windows_path
+            && !text.contains(' ')
+            && text.contains(['\t', '\n', '\r', '\u{8}', '\u{c}'])
+        {
             self.fail(at, "a path has `\\n`, `\\t` or the like, which JSON reads as a control character; double each backslash, or use `/`");
         }
-        if text.starts_with(['—', '–']) && text.chars().nth(1).is_some_and(|c| c.is_ascii_alphabetic() || c == '-')
+        if text.starts_with(['—', '–'])
+            && text
+                .chars()
+                .nth(1)
+                .is_some_and(|c| c.is_ascii_alphabetic() || c == '-')
         {
             self.warn(
                 at,
@@ -110,7 +152,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
             );
         }
         if text.contains(super::paste::is_invisible) {
-            self.warn(at, "a value has an invisible character in it; type it again");
+            self.warn(
+                at,
+                "a value has an invisible character in it; type it again",
+            );
         }
         if text == "System.Object[]" || text.starts_with("@{") && text.ends_with('}') {
             self.fail(at, "PowerShell has flattened a value; write the file again with `ConvertTo-Json -Depth 10`");
@@ -127,9 +172,15 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
     }
 
     pub(super) fn enabled(&mut self) -> bool {
-        let (enabled, disabled) = (self.flag(&["enabled", "isActive"]), self.flag(&["disabled"]));
+        let (enabled, disabled) = (
+            self.flag(&["enabled", "isActive"]),
+            self.flag(&["disabled"]),
+        );
         if enabled.is_some() && enabled == disabled {
-            self.warn(self.at, "`enabled` and `disabled` disagree, so it is off; remove one");
+            self.warn(
+                self.at,
+                "`enabled` and `disabled` disagree, so it is off; remove one",
+            );
         }
         enabled != Some(false) && disabled != Some(true)
     }
@@ -137,7 +188,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
     /// A list of strings, or one string.
     pub(super) fn list(&mut self, member: &Member) -> Vec<String> {
         let texts = match &member.node {
-            Node::List(items) => items.iter().map(|item| Some((item.at, item.text()?))).collect(),
+            Node::List(items) => items
+                .iter()
+                .map(|item| Some((item.at, item.text()?)))
+                .collect(),
             _ => member.text().map(|text| vec![(member.at, text)]),
         };
         self.expect(member, texts, "a list of strings")
@@ -148,31 +202,58 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
     }
 
     /// Names with values: an object, or a list of `NAME=value` with this `separator`.
-    pub(super) fn pairs(&mut self, names: &[&'static str], separator: char) -> Vec<(String, String)> {
+    pub(super) fn pairs(
+        &mut self,
+        names: &[&'static str],
+        separator: char,
+    ) -> Vec<(String, String)> {
         let mut pairs = Vec::new();
         for member in self.all(names) {
-            self.expect(member, member.text().is_none().then_some(()), "an object of names and values");
+            self.expect(
+                member,
+                member.text().is_none().then_some(()),
+                "an object of names and values",
+            );
             for item in member.items() {
-                let named = item.get("name").and_then(Member::text).zip(item.get("value").and_then(Member::text));
-                match item.text().and_then(|text| text.split_once(separator)).or(named) {
-                    Some((name, value)) => pairs.push((name.trim().to_owned(), value.trim_start().to_owned())),
+                let named = item
+                    .get("name")
+                    .and_then(Member::text)
+                    .zip(item.get("value").and_then(Member::text));
+                match item
+                    .text()
+                    .and_then(|text| text.split_once(separator))
+                    .or(named)
+                {
+                    Some((name, value)) => {
+                        pairs.push((name.trim().to_owned(), value.trim_start().to_owned()))
+                    }
                     None => self.fail(
                         item.at,
-                        format_args!("each item of {} must be `NAME{separator}value`", quoted(&member.key)),
+                        format_args!(
+                            "each item of {} must be `NAME{separator}value`",
+                            quoted(&member.key)
+                        ),
                     ),
                 }
             }
             let mut seen = HashSet::new();
-            for pair in
-                member.members().iter().filter(|pair| !matches!(pair.node, Node::Null) && !pair.key.starts_with("//"))
+            for pair in member
+                .members()
+                .iter()
+                .filter(|pair| !matches!(pair.node, Node::Null) && !pair.key.starts_with("//"))
             {
                 if !seen.insert(&pair.key) {
                     self.warn(
                         pair.at,
-                        format_args!("{} is given twice, and the last counts; remove one", quoted(&pair.key)),
+                        format_args!(
+                            "{} is given twice, and the last counts; remove one",
+                            quoted(&pair.key)
+                        ),
                     );
                 }
-                let value = self.expect(pair, pair.text(), "a string").map(|value| self.checked(pair.at, value));
+                let value = self
+                    .expect(pair, pair.text(), "a string")
+                    .map(|value| self.checked(pair.at, value));
                 pairs.extend(value.map(|value| (pair.key.trim().to_owned(), value)));
             }
         }
@@ -184,23 +265,38 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         let member = self.take(names)?;
         let text = member.text().unwrap_or_default().trim();
         let bare = text.parse::<f64>().ok();
-        let with_unit = || text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
+        let with_unit = || {
+            text.parse::<jiff::SignedDuration>()
+                .ok()
+                .and_then(|time| time.try_into().ok())
+        };
         let time = bare.map_or_else(with_unit, |count| {
             Duration::try_from_secs_f64(if seconds { count } else { count / 1000.0 }).ok()
         });
         let unit = if seconds { "seconds" } else { "milliseconds" };
-        let time = self.expect(member, time, &format!("a number of {unit}, or a time such as \"90s\""))?;
+        let time = self.expect(
+            member,
+            time,
+            &format!("a number of {unit}, or a time such as \"90s\""),
+        )?;
         if time.is_zero() {
             self.warn(
                 member.at,
-                format_args!("{} is 0 {unit}, so the default holds; remove it, or give a time", quoted(&member.key)),
+                format_args!(
+                    "{} is 0 {unit}, so the default holds; remove it, or give a time",
+                    quoted(&member.key)
+                ),
             );
             return None;
         }
-        if let Some(count) = bare.filter(|count| !seconds && *count < 1000.0 && member.is("timeout")) {
+        if let Some(count) =
+            bare.filter(|count| !seconds && *count < 1000.0 && member.is("timeout"))
+        {
             self.warn(
                 member.at,
-                format_args!("`timeout` is {count} milliseconds; if you mean seconds, write \"{count}s\""),
+                format_args!(
+                    "`timeout` is {count} milliseconds; if you mean seconds, write \"{count}s\""
+                ),
             );
         }
         Some(time.min(millis(u64::MAX)))
@@ -211,7 +307,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         for member in self.all(&["tools"]) {
             match tool_filter(member) {
                 Some(own) => filter = filter.and(own),
-                None => self.fail(member.at, "`tools` must be a list of names, or map names to `true` or `false`"),
+                None => self.fail(
+                    member.at,
+                    "`tools` must be a list of names, or map names to `true` or `false`",
+                ),
             }
         }
         for member in self.all(&["includeTools", "enabled_tools", "allowedTools"]) {
@@ -222,14 +321,18 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
             .fold(filter, |filter, member| filter.except(self.list(member)))
     }
 
-    /// Warns of each member that was not taken, unless it is among `ignored`. Returns whether the entry is usable.
+    /// Warns of each member that was not taken, unless it is among `ignored`. Returns whether the
+    /// entry is usable.
     pub(super) fn finish(mut self, ignored: &[&'static str]) -> bool {
         self.all(ignored);
         for (_, member) in std::mem::take(&mut self.unread) {
             let hint = did_you_mean(&member.key, self.known.iter().copied());
             self.warn(
                 member.at,
-                format_args!("the key {} is not known, and is ignored{hint}", quoted(&name_only(&member.key))),
+                format_args!(
+                    "the key {} is not known, and is ignored{hint}",
+                    quoted(&name_only(&member.key))
+                ),
             );
         }
         !self.is_broken
@@ -239,8 +342,10 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
 /// A list is an allowlist. In a map any `true` makes it one, and only `false` a drop list.
 pub(super) fn tool_filter(member: &Member) -> Option<Filter> {
     if !matches!(member.node, Node::Map(_)) {
-        let names =
-            member.text().map_or_else(|| member.items().iter().map(Member::text).collect(), |name| Some(vec![name]));
+        let names = member.text().map_or_else(
+            || member.items().iter().map(Member::text).collect(),
+            |name| Some(vec![name]),
+        );
         return names.filter(|_| member.flag().is_none()).map(Filter::only);
     }
     // Codex keeps other settings of each tool here.
@@ -251,7 +356,23 @@ pub(super) fn tool_filter(member: &Member) -> Option<Filter> {
             tool.flag().map(Some)
         }
     };
-    let verdicts = member.members().iter().map(|tool| Some((&tool.key, verdict(tool)?))).collect::<Option<Vec<_>>>()?;
-    let named = |wanted| verdicts.iter().filter(move |(_, verdict)| *verdict == Some(wanted)).map(|(name, _)| *name);
-    Some(if named(true).next().is_some() { Filter::only(named(true)) } else { Filter::all() }.except(named(false)))
+    let verdicts = member
+        .members()
+        .iter()
+        .map(|tool| Some((&tool.key, verdict(tool)?)))
+        .collect::<Option<Vec<_>>>()?;
+    let named = |wanted| {
+        verdicts
+            .iter()
+            .filter(move |(_, verdict)| *verdict == Some(wanted))
+            .map(|(name, _)| *name)
+    };
+    Some(
+        if named(true).next().is_some() {
+            Filter::only(named(true))
+        } else {
+            Filter::all()
+        }
+        .except(named(false)),
+    )
 }

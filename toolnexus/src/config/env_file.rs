@@ -4,28 +4,47 @@ use std::collections::HashMap;
 
 use secrecy::SecretString;
 
-/// Reads lines of `NAME=value`, with `export`, quotes and comments. An error names a line, never its content.
+/// Reads lines of `NAME=value`, with `export`, quotes and comments. An error names a line, never
+/// its content.
 pub(super) fn parse(text: &str) -> Result<HashMap<String, SecretString>, String> {
     let (mut variables, mut rest) = (HashMap::new(), text.trim_start());
     while !rest.is_empty() {
-        let invalid =
-            || format!("line {} is not `NAME=value`", text[..text.len() - rest.len()].matches('\n').count() + 1);
+        let invalid = || {
+            format!(
+                "line {} is not `NAME=value`",
+                text[..text.len() - rest.len()].matches('\n').count() + 1
+            )
+        };
         let (line, mut after) = rest.split_once('\n').unwrap_or((rest, ""));
         if !line.starts_with('#') {
             let (name, value) = line.split_once('=').ok_or_else(invalid)?;
-            let value = match value.trim_start().chars().next().filter(|first| matches!(first, '"' | '\'')) {
+            let value = match value
+                .trim_start()
+                .chars()
+                .next()
+                .filter(|first| matches!(first, '"' | '\''))
+            {
                 // A quoted value may run over several lines.
                 Some(quote) => {
                     let (inner, tail) =
-                        until(&rest[line.len() - value.trim_start().len() + 1..], quote).ok_or_else(invalid)?;
+                        until(&rest[line.len() - value.trim_start().len() + 1..], quote)
+                            .ok_or_else(invalid)?;
                     after = tail.split_once('\n').map_or("", |(_, after)| after);
                     inner
                 }
-                None => value.split(" #").next().unwrap_or_default().trim().to_owned(),
+                None => value
+                    .split(" #")
+                    .next()
+                    .unwrap_or_default()
+                    .trim()
+                    .to_owned(),
             };
             let name = name.trim_start_matches("export ").trim();
             let is_name = !name.is_empty() && !name.contains(char::is_whitespace);
-            variables.insert(is_name.then(|| name.to_owned()).ok_or_else(invalid)?, value.into());
+            variables.insert(
+                is_name.then(|| name.to_owned()).ok_or_else(invalid)?,
+                value.into(),
+            );
         }
         rest = after.trim_start();
     }

@@ -28,29 +28,51 @@ pub(super) struct Found<'a> {
 
 /// Whether it says how to reach a server.
 fn is_server(member: &Member) -> bool {
-    ["command", "url", "serverUrl", "httpUrl", "uri", "transport"].iter().any(|key| member.get(key).is_some())
+    ["command", "url", "serverUrl", "httpUrl", "uri", "transport"]
+        .iter()
+        .any(|key| member.get(key).is_some())
 }
 
-/// Whether it is another program's setting that only happens to have a `command`, such as a status line.
+/// Whether it is another program's setting that only happens to have a `command`, such as a status
+/// line.
 fn is_foreign(member: &Member) -> bool {
     member.key.contains('.') && member.get("args").is_none() && member.get("url").is_none()
-        || ["statusLine", "fileSuggestion", "formatter", "terminal"].iter().any(|key| member.is(key))
+        || ["statusLine", "fileSuggestion", "formatter", "terminal"]
+            .iter()
+            .any(|key| member.is(key))
         || member.get("type").and_then(Member::text) == Some("command")
 }
 
 /// Refuses our settings anywhere but in their block, where they would have no effect.
 fn refuse_misplaced(parent: &Member, depth: usize, report: &mut Report<'_>) {
-    for member in parent.members().iter().filter(|member| depth > 0 || !member.is("toolnexus")) {
-        let holds_settings = ["auth", "approval", "access"].iter().any(|key| member.get(key).is_some());
-        if member.key.to_lowercase().strip_prefix("toolnexus.").is_some_and(|_| !resembles_server(member)) {
+    for member in parent
+        .members()
+        .iter()
+        .filter(|member| depth > 0 || !member.is("toolnexus"))
+    {
+        let holds_settings = ["auth", "approval", "access"]
+            .iter()
+            .any(|key| member.get(key).is_some());
+        if member
+            .key
+            .to_lowercase()
+            .strip_prefix("toolnexus.")
+            .is_some_and(|_| !resembles_server(member))
+        {
             report.fatal(
                 member.at,
-                format_args!(r#"{} has no effect; nest it, as in "toolnexus": {{…}}"#, quoted(&member.key)),
+                format_args!(
+                    r#"{} has no effect; nest it, as in "toolnexus": {{…}}"#,
+                    quoted(&member.key)
+                ),
             );
         } else if member.is("toolnexus") && holds_settings && !is_server(member) {
             report.fatal(
                 member.at,
-                format_args!("`toolnexus` stands inside {}; move it to the top level", quoted(&parent.key)),
+                format_args!(
+                    "`toolnexus` stands inside {}; move it to the top level",
+                    quoted(&parent.key)
+                ),
             );
         } else if depth < 4 {
             refuse_misplaced(member, depth + 1, report);
@@ -61,7 +83,10 @@ fn refuse_misplaced(parent: &Member, depth: usize, report: &mut Report<'_>) {
 /// Whether it was meant as one, though it may be broken.
 fn resembles_server(member: &Member) -> bool {
     let is_typo = |inner: &Member| {
-        strsim::damerau_levenshtein(&plain(&crate::support::messages::clip(&inner.key, 20)), "command") == 1
+        strsim::damerau_levenshtein(
+            &plain(&crate::support::messages::clip(&inner.key, 20)),
+            "command",
+        ) == 1
             && !inner.is("commands")
     };
     is_server(member) || member.get("args").is_some() || member.members().iter().any(is_typo)
@@ -76,17 +101,24 @@ pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>)
     match &root.node {
         Node::List(_) => found.add_servers(root, report),
         Node::Map(_) => found.search(root, report),
-        _ => report.fatal(0, r#"a config file is an object, such as {"mcpServers": {…}}"#),
+        _ => report.fatal(
+            0,
+            r#"a config file is an object, such as {"mcpServers": {…}}"#,
+        ),
     }
     refuse_misplaced(root, 0, report);
-    for member in root.members().iter().filter(|member| !member.is_comment() && !is_foreign(member)) {
+    for member in root
+        .members()
+        .iter()
+        .filter(|member| !member.is_comment() && !is_foreign(member))
+    {
         found.classify(member, report);
     }
     if is_bare && !found.has_wrapper && found.servers.is_empty() {
-        let name = root
-            .get("name")
-            .and_then(Member::text)
-            .map_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy(), Into::into);
+        let name = root.get("name").and_then(Member::text).map_or_else(
+            || path.file_stem().unwrap_or_default().to_string_lossy(),
+            Into::into,
+        );
         report.file_warning(format_args!(
             "it is one server's entry, and is read as {}; put it under a name in `mcpServers`",
             quoted(&name)
@@ -99,9 +131,13 @@ pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>)
             .iter()
             .filter(|member| !found.has_wrapper && !is_foreign(member))
             .find(|member| member.members().iter().any(is_server));
-        let hint = hint.map(|member| format!(", not under {}", quoted(&member.key))).unwrap_or_default();
+        let hint = hint
+            .map(|member| format!(", not under {}", quoted(&member.key)))
+            .unwrap_or_default();
         if found.own.is_empty() || !hint.is_empty() || found.has_wrapper {
-            report.file_warning(format_args!("it has no servers; they stand under `mcpServers`{hint}"));
+            report.file_warning(format_args!(
+                "it has no servers; they stand under `mcpServers`{hint}"
+            ));
         }
     }
     found
@@ -110,11 +146,21 @@ pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>)
 impl<'a> Found<'a> {
     /// Whether a list elsewhere in the file turns this server off.
     pub(super) fn is_off(&self, name: &str) -> bool {
-        self.excluded.contains(&name) || self.allowed.as_ref().is_some_and(|allowed| !allowed.contains(&name))
+        self.excluded.contains(&name)
+            || self
+                .allowed
+                .as_ref()
+                .is_some_and(|allowed| !allowed.contains(&name))
     }
 
     fn search(&mut self, parent: &'a Member, report: &mut Report<'_>) {
-        let names = |list: &'a Member| list.items().iter().chain([list]).filter_map(Member::text).collect::<Vec<_>>();
+        let names = |list: &'a Member| {
+            list.items()
+                .iter()
+                .chain([list])
+                .filter_map(Member::text)
+                .collect::<Vec<_>>()
+        };
         for member in parent.members() {
             let is_named_server = is_server(member) && !member.members().iter().all(is_server);
             match plain(&member.key).as_str() {
@@ -125,15 +171,20 @@ impl<'a> Found<'a> {
                 "mcp" if member.get("command").and_then(Member::text).is_none() => {
                     self.search(member, report);
                     let is_entry = |inner: &&Member| {
-                        resembles_server(inner) || inner.get("type").is_some_and(|kind| kind.text().is_some())
+                        resembles_server(inner)
+                            || inner.get("type").is_some_and(|kind| kind.text().is_some())
                     };
                     for entry in member.members().iter().filter(is_entry) {
                         self.has_wrapper = true;
                         add(&mut self.servers, &entry.key, entry, report);
                     }
-                    self.allowed =
-                        member.get("allowed").filter(|list| !is_server(list)).map(names).or(self.allowed.take());
-                    self.excluded.extend(member.get("excluded").map(names).unwrap_or_default());
+                    self.allowed = member
+                        .get("allowed")
+                        .filter(|list| !is_server(list))
+                        .map(names)
+                        .or(self.allowed.take());
+                    self.excluded
+                        .extend(member.get("excluded").map(names).unwrap_or_default());
                 }
                 "disabledmcpservers" | "disabledmcpjsonservers" | "excludemcpservers" => {
                     self.excluded.extend(names(member))
@@ -143,22 +194,30 @@ impl<'a> Found<'a> {
             }
         }
         // Last, since a project's entry wins over the user's.
-        parent.get("projects").into_iter().for_each(|projects| self.add_projects(projects, report));
+        parent
+            .get("projects")
+            .into_iter()
+            .for_each(|projects| self.add_projects(projects, report));
     }
 
     /// Claude Code keeps the servers of every project in one file, by folder.
     fn add_projects(&mut self, projects: &'a Member, report: &mut Report<'_>) {
-        let here = std::env::current_dir().and_then(|here| here.canonicalize()).ok();
-        for project in projects
-            .members()
-            .iter()
-            .filter(|project| project.get("mcpServers").is_some_and(|servers| !servers.members().is_empty()))
-        {
+        let here = std::env::current_dir()
+            .and_then(|here| here.canonicalize())
+            .ok();
+        for project in projects.members().iter().filter(|project| {
+            project
+                .get("mcpServers")
+                .is_some_and(|servers| !servers.members().is_empty())
+        }) {
             match Path::new(&project.key).canonicalize().ok() {
                 folder if folder.is_some() && folder == here => self.search(project, report),
                 _ => report.warning(
                     project.at,
-                    format_args!("the servers of the project {} are used only in that folder", quoted(&project.key)),
+                    format_args!(
+                        "the servers of the project {} are used only in that folder",
+                        quoted(&project.key)
+                    ),
                 ),
             }
         }
@@ -169,18 +228,25 @@ impl<'a> Found<'a> {
         if wrapper.text().is_some() {
             report.bad_entry(
                 wrapper.at,
-                format_args!("{} must be an object with a member for each server", quoted(&wrapper.key)),
+                format_args!(
+                    "{} must be an object with a member for each server",
+                    quoted(&wrapper.key)
+                ),
             );
         }
         for item in wrapper.items() {
             match item.get("name").and_then(Member::text) {
                 Some(name) => add(&mut self.servers, name, item, report),
-                None if !is_server(item) && item.members().iter().any(is_server) => self.add_servers(item, report),
+                None if !is_server(item) && item.members().iter().any(is_server) => {
+                    self.add_servers(item, report)
+                }
                 None => report.bad_entry(item.at, "a server in a list needs a `name`"),
             }
         }
         for entry in wrapper.members().iter().filter(|entry| !entry.is_comment()) {
-            if WRAPPERS.contains(&plain(&entry.key).as_str()) && entry.members().iter().any(is_server) {
+            if WRAPPERS.contains(&plain(&entry.key).as_str())
+                && entry.members().iter().any(is_server)
+            {
                 report.warning(
                     entry.at,
                     "a whole config was pasted inside another, and its servers are read; remove the inner wrapper",
@@ -199,13 +265,20 @@ impl<'a> Found<'a> {
             // Other programs have agents too, which are no peers and have no card.
             let is_peer = |entry: &&Member| {
                 entry.text().is_some_and(|text| text.contains("://"))
-                    || ["card", "url", "headers", "pollEvery"].iter().any(|key| entry.get(key).is_some())
+                    || ["card", "url", "headers", "pollEvery"]
+                        .iter()
+                        .any(|key| entry.get(key).is_some())
             };
             // Codex and Gemini keep settings of their own here.
-            let is_setting =
-                |entry: &Member| entry.text().is_some() || entry.is("overrides") || entry.get("config_file").is_some();
-            for entry in
-                member.members().iter().filter(|entry| !entry.is_comment() && (is_peer(entry) || !is_setting(entry)))
+            let is_setting = |entry: &Member| {
+                entry.text().is_some()
+                    || entry.is("overrides")
+                    || entry.get("config_file").is_some()
+            };
+            for entry in member
+                .members()
+                .iter()
+                .filter(|entry| !entry.is_comment() && (is_peer(entry) || !is_setting(entry)))
             {
                 match is_peer(&entry) {
                     true => add(&mut self.peers, &entry.key, entry, report),
@@ -220,7 +293,10 @@ impl<'a> Found<'a> {
             }
         } else if OWN.iter().any(|own| member.is(own)) && member.get("command").is_none() {
             self.own.push(member);
-        } else if is_server(member) && (WRAPPERS.contains(&key.as_str()) || key == "mcp") && self.has_wrapper {
+        } else if is_server(member)
+            && (WRAPPERS.contains(&key.as_str()) || key == "mcp")
+            && self.has_wrapper
+        {
             // It has been read as a wrapper.
         } else if resembles_server(member) && self.has_wrapper {
             let is_clear = member.get("command").is_some() && member.get("args").is_some()
@@ -237,19 +313,38 @@ impl<'a> Found<'a> {
         } else if resembles_server(member) {
             add(&mut self.servers, &member.key, member, report);
         } else if !member.members().is_empty()
-            && strsim::damerau_levenshtein(&crate::support::messages::clip(&key, 20), "toolnexus") <= 2
+            && strsim::damerau_levenshtein(&crate::support::messages::clip(&key, 20), "toolnexus")
+                <= 2
         {
             report.fatal(
                 member.at,
-                format_args!("unknown key {}{}", quoted(&member.key), did_you_mean(&key, ["toolnexus"])),
+                format_args!(
+                    "unknown key {}{}",
+                    quoted(&member.key),
+                    did_you_mean(&key, ["toolnexus"])
+                ),
             );
         } else if self.has_wrapper
             && !WRAPPERS.contains(&key.as_str())
-            && strsim::damerau_levenshtein(&crate::support::messages::clip(&key, 20), "mcpservers") <= 2
+            && strsim::damerau_levenshtein(&crate::support::messages::clip(&key, 20), "mcpservers")
+                <= 2
         {
-            report.warning(member.at, format_args!("{} is left out; did you mean `mcpServers`?", quoted(&member.key)));
-        } else if key == "auth" && ["tokens", "jwt"].iter().any(|key| member.get(key).is_some()) {
-            report.fatal(member.at, "`auth` has no effect at the top level; move it under `toolnexus`");
+            report.warning(
+                member.at,
+                format_args!(
+                    "{} is left out; did you mean `mcpServers`?",
+                    quoted(&member.key)
+                ),
+            );
+        } else if key == "auth"
+            && ["tokens", "jwt"]
+                .iter()
+                .any(|key| member.get(key).is_some())
+        {
+            report.fatal(
+                member.at,
+                "`auth` has no effect at the top level; move it under `toolnexus`",
+            );
         }
     }
 }

@@ -56,7 +56,8 @@ pub(crate) struct Loaded {
     pub(crate) prints: Prints,
 }
 
-/// A hash of each entry, broken ones included, and of our own blocks, to tell what an edit has changed.
+/// A hash of each entry, broken ones included, and of our own blocks, to tell what an edit has
+/// changed.
 #[derive(Default, Clone)]
 pub(crate) struct Prints {
     pub(crate) servers: HashMap<String, String>,
@@ -64,12 +65,18 @@ pub(crate) struct Prints {
     pub(crate) own: Vec<String>,
 }
 
-/// Reads `configs` in order. Of two entries with one name the later counts, in the place of the earlier.
+/// Reads `configs` in order. Of two entries with one name the later counts, in the place of the
+/// earlier.
 pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
     let mut loaded = Loaded::default();
     for Config(origin) in configs {
         match origin {
-            Origin::Value(value) => read(Path::new("config"), &format!("{value:#}"), &mut loaded, problems),
+            Origin::Value(value) => read(
+                Path::new("config"),
+                &format!("{value:#}"),
+                &mut loaded,
+                problems,
+            ),
             Origin::File(path) => match text_of(path, problems) {
                 Ok(text) => read(path, &text, &mut loaded, problems),
                 Err(cause) => problems.push(Problem::error(format!("{}: {cause}", path.display()))),
@@ -88,7 +95,10 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
         .map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
     for (kind, name, origin, verdict) in servers.chain(peers) {
         problems.extend(verdict.err().map(|cause| {
-            Problem::bad_entry(format!("{origin}: the {kind} {}: {cause}", crate::support::messages::quoted(name)))
+            Problem::bad_entry(format!(
+                "{origin}: the {kind} {}: {cause}",
+                crate::support::messages::quoted(name)
+            ))
         }));
     }
     loaded
@@ -96,7 +106,10 @@ pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
 
 fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
     let bytes = read_bounded(path, MAX_FILE).map_err(|error| match error.kind() {
-        std::io::ErrorKind::FileTooLarge => format!("it is over the limit of {} MiB for a config file", MAX_FILE >> 20),
+        std::io::ErrorKind::FileTooLarge => format!(
+            "it is over the limit of {} MiB for a config file",
+            MAX_FILE >> 20
+        ),
         _ if path.is_dir() => "it is a folder; name the config file in it".to_owned(),
         _ => format!("cannot read it: {error}"),
     })?;
@@ -111,23 +124,43 @@ fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
 }
 
 fn read(path: &Path, text: &str, loaded: &mut Loaded, problems: &mut Vec<Problem>) {
-    let Some((text, root)) = syntax::parse(path, text, problems) else { return };
+    let Some((text, root)) = syntax::parse(path, text, problems) else {
+        return;
+    };
     let mut report = Report::new(path, &text, problems);
     let found = layout::survey(&root, path, &mut report);
     let print = |member: &tree::Member| {
-        fingerprint(&[path.as_os_str().as_encoded_bytes(), member.to_value().to_string().as_bytes()], 16)
+        fingerprint(
+            &[
+                path.as_os_str().as_encoded_bytes(),
+                member.to_value().to_string().as_bytes(),
+            ],
+            16,
+        )
     };
     for (name, member) in &found.servers {
-        let server = server::read(name, member, path, &mut report)
-            .map(|server| McpServer { enabled: server.enabled && !found.is_off(name), ..server });
-        loaded.prints.servers.insert(name.clone(), format!("{} {}", print(member), found.is_off(name)));
+        let server = server::read(name, member, path, &mut report).map(|server| McpServer {
+            enabled: server.enabled && !found.is_off(name),
+            ..server
+        });
+        loaded.prints.servers.insert(
+            name.clone(),
+            format!("{} {}", print(member), found.is_off(name)),
+        );
         put(&mut loaded.servers, name, server);
     }
     for (name, member) in &found.peers {
         loaded.prints.peers.insert(name.clone(), print(member));
-        put(&mut loaded.peers, name, peer::read(name, member, path, &mut report));
+        put(
+            &mut loaded.peers,
+            name,
+            peer::read(name, member, path, &mut report),
+        );
     }
-    loaded.prints.own.extend(found.own.iter().map(|block| print(block)));
+    loaded
+        .prints
+        .own
+        .extend(found.own.iter().map(|block| print(block)));
     loaded.own.read(&found.own, path, &mut report);
 }
 
@@ -141,8 +174,12 @@ fn put<T>(entries: &mut LinkedHashMap<String, T>, name: &str, entry: Option<T>) 
 
 /// The variables of an entry in the file at `path`.
 fn vars_for(path: &Path) -> Vars {
-    let folder = std::path::absolute(path).ok().and_then(|path| Some(path.parent()?.to_owned())).unwrap_or_default();
-    // An editor keeps a project's file in a folder such as `.vscode`, and the user's own in the like at home.
+    let folder = std::path::absolute(path)
+        .ok()
+        .and_then(|path| Some(path.parent()?.to_owned()))
+        .unwrap_or_default();
+    // An editor keeps a project's file in a folder such as `.vscode`, and the user's own in the
+    // like at home.
     let in_dot_folder = folder.file_name().is_some_and(|name| {
         [
             ".vscode",
@@ -169,7 +206,11 @@ fn vars_for(path: &Path) -> Vars {
 impl Config {
     /// The file, if it is one.
     pub(crate) fn path(&self) -> Option<&Path> {
-        if let Origin::File(path) = &self.0 { Some(path) } else { None }
+        if let Origin::File(path) = &self.0 {
+            Some(path)
+        } else {
+            None
+        }
     }
 }
 
@@ -210,8 +251,8 @@ mod tests {
         "---\nname: a\ndescription: >-\n  b: c\ntags: [x, &y z, *y]\nmetadata:\n\tk: \"v\"\n---\nBody",
     ];
     const PIECES: [&str; 24] = [
-        "{", "}", "[", "]", "\"", "'", "\\", ",", ":", "\n", "\r", "\0", "“", "\u{a0}", "\u{feff}", "🦀", "```", "${",
-        "---", "//", "null", "-1e999", " ", "=",
+        "{", "}", "[", "]", "\"", "'", "\\", ",", ":", "\n", "\r", "\0", "“", "\u{a0}", "\u{feff}",
+        "🦀", "```", "${", "---", "//", "null", "-1e999", " ", "=",
     ];
 
     #[test]
@@ -219,7 +260,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut servers, mut skills) = (0, 0);
         for round in 0..6000 {
-            let mut bytes = SEEDS[round % SEEDS.len()].replace('\n', ["\n", " "][round % 7 / 6]).into_bytes();
+            let mut bytes = SEEDS[round % SEEDS.len()]
+                .replace('\n', ["\n", " "][round % 7 / 6])
+                .into_bytes();
             for _ in 0..random.usize(1..5) {
                 let start = random.usize(..=bytes.len());
                 let end = bytes.len().min(start + random.usize(..6));
@@ -234,11 +277,23 @@ mod tests {
             skills += usize::from(crate::Skill::parse(bytes.clone()).is_ok());
             if let Ok(decoded) = decode(bytes) {
                 let mut loaded = Loaded::default();
-                read(Path::new("mcp.json"), &decoded.text, &mut loaded, &mut Vec::new());
-                servers += loaded.servers.values().filter(|server| server.verify().is_ok()).count();
+                read(
+                    Path::new("mcp.json"),
+                    &decoded.text,
+                    &mut loaded,
+                    &mut Vec::new(),
+                );
+                servers += loaded
+                    .servers
+                    .values()
+                    .filter(|server| server.verify().is_ok())
+                    .count();
                 let _ = env_file::parse(&decoded.text);
             }
         }
-        assert!(servers > 100 && skills > 100, "the mutations must leave some inputs readable: {servers} {skills}");
+        assert!(
+            servers > 100 && skills > 100,
+            "the mutations must leave some inputs readable: {servers} {skills}"
+        );
     }
 }

@@ -55,7 +55,8 @@ pub(super) struct Settings {
     limits: Option<Limits>,
     /// The tools that wait for a person's yes.
     approval: Approval,
-    /// Names beside loopback's that `Host` and `Origin` may have. `*` stands for any run of characters.
+    /// Names beside loopback's that `Host` and `Origin` may have. `*` stands for any run of
+    /// characters.
     allowed_hosts: Vec<String>,
     /// The URL at which callers reach this server, for agents' cards.
     public_url: Option<String>,
@@ -174,7 +175,8 @@ pub(crate) struct McpServerBlock {
     pub(crate) filter: Filter,
 }
 
-/// The settings of all files. Lists and limits add up, and otherwise a later key replaces an earlier.
+/// The settings of all files. Lists and limits add up, and otherwise a later key replaces an
+/// earlier.
 #[derive(Clone, Default)]
 pub(crate) struct Merged {
     pub(crate) llm: Option<Llm>,
@@ -199,15 +201,23 @@ pub(crate) struct Merged {
 impl Merged {
     /// `base` with the limits that the files state.
     pub(crate) fn limits_over(&self, base: Limits) -> Limits {
-        let Ok(Value::Object(mut all)) = serde_json::to_value(&base) else { return base };
+        let Ok(Value::Object(mut all)) = serde_json::to_value(&base) else {
+            return base;
+        };
         all.extend(self.limits.clone());
         Limits::deserialize(all).unwrap_or(base)
     }
 
     pub(super) fn read(&mut self, blocks: &[&Member], path: &Path, report: &mut Report<'_>) {
         for (position, block) in blocks.iter().enumerate() {
-            if blocks[..position].iter().any(|earlier| earlier.is(&block.key)) {
-                return report.fatal(block.at, format_args!("{} is given twice; join the two", quoted(&block.key)));
+            if blocks[..position]
+                .iter()
+                .any(|earlier| earlier.is(&block.key))
+            {
+                return report.fatal(
+                    block.at,
+                    format_args!("{} is given twice; join the two", quoted(&block.key)),
+                );
             }
             let is_off = block.flag() == Some(false) || matches!(block.node, Node::Null);
             if block.is("toolnexus") {
@@ -217,7 +227,18 @@ impl Merged {
             } else if is_off {
                 // It asks for nothing.
             } else if block.is("a2a") {
-                self.a2a = lenient(block, &["name", "description", "version", "provider", "skills", "store"], report);
+                self.a2a = lenient(
+                    block,
+                    &[
+                        "name",
+                        "description",
+                        "version",
+                        "provider",
+                        "skills",
+                        "store",
+                    ],
+                    report,
+                );
                 match self
                     .a2a
                     .as_ref()
@@ -240,53 +261,121 @@ impl Merged {
         }
         refuse_repeats(block, report);
         // One at a time, so that every mistake is reported at once.
-        for member in block.members().iter().filter(|member| !member.key.starts_with("//")) {
+        for member in block
+            .members()
+            .iter()
+            .filter(|member| !member.key.starts_with("//"))
+        {
             let value = match member.to_value() {
-                Value::String(only) if matches!(member.key.as_str(), "skills" | "allowedHosts") => vec![only].into(),
+                Value::String(only) if matches!(member.key.as_str(), "skills" | "allowedHosts") => {
+                    vec![only].into()
+                }
                 Value::Bool(on) if member.key == "audit" => serde_json::json!({ "enabled": on }),
                 Value::Null if member.key == "auth" => Map::new().into(),
                 value => value,
             };
-            let Some(given) = typed(block, Map::from_iter([(member.key.clone(), value)]).into(), report) else {
+            let Some(given) = typed(
+                block,
+                Map::from_iter([(member.key.clone(), value)]).into(),
+                report,
+            ) else {
                 continue;
             };
             if let Err(cause) = self.add(given, member, vars) {
-                report.fatal(member.at, format_args!("`toolnexus.{}`: {cause}", member.key));
+                report.fatal(
+                    member.at,
+                    format_args!("`toolnexus.{}`: {cause}", member.key),
+                );
             }
         }
     }
 
     fn add(&mut self, given: Settings, member: &Member, vars: &Vars) -> Result<(), String> {
         let expand = |text: &String| vars.expand(text).map_err(|error| error.to_string());
-        given.llm.iter().flat_map(|llm| &llm.api_key).for_each(|key| crate::support::process::withhold(key));
-        self.llm = given.llm.map(|llm| Llm { vars: vars.clone(), ..llm }).or(self.llm.take());
+        given
+            .llm
+            .iter()
+            .flat_map(|llm| &llm.api_key)
+            .for_each(|key| crate::support::process::withhold(key));
+        self.llm = given
+            .llm
+            .map(|llm| Llm {
+                vars: vars.clone(),
+                ..llm
+            })
+            .or(self.llm.take());
         self.push = given.push.unwrap_or(std::mem::take(&mut self.push));
         self.approval = std::mem::take(&mut self.approval).and(given.approval);
-        self.store = given.store.as_ref().map(|url| store_url(url, vars)).transpose()?.or(self.store.take());
-        self.public_url = given.public_url.as_ref().map(expand).transpose()?.or(self.public_url.take());
-        self.allowed_hosts.extend(given.allowed_hosts.iter().map(expand).collect::<Result<Vec<_>, _>>()?);
+        self.store = given
+            .store
+            .as_ref()
+            .map(|url| store_url(url, vars))
+            .transpose()?
+            .or(self.store.take());
+        self.public_url = given
+            .public_url
+            .as_ref()
+            .map(expand)
+            .transpose()?
+            .or(self.public_url.take());
+        self.allowed_hosts.extend(
+            given
+                .allowed_hosts
+                .iter()
+                .map(expand)
+                .collect::<Result<Vec<_>, _>>()?,
+        );
         for folder in &given.skills {
             self.skills.push(vars.config_dir.join(expand(folder)?));
         }
         if given.limits.is_some() {
-            self.limits.extend(member.members().iter().map(|limit| (limit.key.clone(), limit.to_value())));
+            self.limits.extend(
+                member
+                    .members()
+                    .iter()
+                    .map(|limit| (limit.key.clone(), limit.to_value())),
+            );
         }
-        self.auth = given.auth.map(|auth| auth.build(vars)).transpose()?.or(self.auth.take());
+        self.auth = given
+            .auth
+            .map(|auth| auth.build(vars))
+            .transpose()?
+            .or(self.auth.take());
         self.search = given.tool_search.or(self.search.take());
-        given.http.into_iter().for_each(|(name, tool)| self.sources.add_http(name, tool, vars));
-        given.openapi.into_iter().try_for_each(|(name, api)| self.sources.add_api(name, api, vars))?;
-        given.subagents.into_iter().for_each(|(name, agent)| self.sources.add_agent(name, agent));
-        given.builtins.into_iter().try_for_each(|settings| self.sources.set_builtins(settings, vars))?;
+        given
+            .http
+            .into_iter()
+            .for_each(|(name, tool)| self.sources.add_http(name, tool, vars));
+        given
+            .openapi
+            .into_iter()
+            .try_for_each(|(name, api)| self.sources.add_api(name, api, vars))?;
+        given
+            .subagents
+            .into_iter()
+            .for_each(|(name, agent)| self.sources.add_agent(name, agent));
+        given
+            .builtins
+            .into_iter()
+            .try_for_each(|settings| self.sources.set_builtins(settings, vars))?;
         self.audit = given.audit.or(self.audit.take());
         if member.is("access") && given.access.is_empty() {
-            return Err("it has no rule, which would allow everything; add one, or remove it".into());
+            return Err(
+                "it has no rule, which would allow everything; add one, or remove it".into(),
+            );
         }
         self.access.extend(given.access);
-        let operators = [Rule::callers(given.operators.callers), Rule::scopes(given.operators.scopes)];
-        self.operators.extend(operators.into_iter().filter(|rule| !rule.is_for_nobody()));
+        let operators = [
+            Rule::callers(given.operators.callers),
+            Rule::scopes(given.operators.scopes),
+        ];
+        self.operators
+            .extend(operators.into_iter().filter(|rule| !rule.is_for_nobody()));
         self.console = given.console.or(self.console);
         if given.console == Some(true) && cfg!(not(feature = "console")) {
-            return Err("it needs the feature `console` of toolnexus; build the program with it".into());
+            return Err(
+                "it needs the feature `console` of toolnexus; build the program with it".into(),
+            );
         }
         Ok(())
     }
@@ -297,7 +386,12 @@ fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
     let url = vars.expand(template).map_err(|error| error.to_string())?;
     Ok(match url.split_once(':') {
         Some((scheme @ ("sqlite" | "file"), path)) if !matches!(path, "" | ":memory:") => {
-            format!("{scheme}:{}", vars.config_dir.join(path.strip_prefix("//").unwrap_or(path)).display())
+            format!(
+                "{scheme}:{}",
+                vars.config_dir
+                    .join(path.strip_prefix("//").unwrap_or(path))
+                    .display()
+            )
         }
         _ => {
             crate::support::process::withhold(template);
@@ -307,11 +401,12 @@ fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
 }
 
 fn mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock> {
-    if block
-        .members()
-        .iter()
-        .any(|member| member.get("command").or(member.get("url")).is_some_and(|value| value.flag().is_none()))
-    {
+    if block.members().iter().any(|member| {
+        member
+            .get("command")
+            .or(member.get("url"))
+            .is_some_and(|value| value.flag().is_none())
+    }) {
         report.bad_entry(
             block.at,
             "`mcpServer` describes this program's own server; for a list of servers write `mcpServers`",
@@ -319,32 +414,62 @@ fn mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock>
         return None;
     }
     let read: McpServerBlock = lenient(block, &["name", "version", "tools"], report)?;
-    let Some(tools) = block.get("tools").filter(|_| !read.tools.is_null()) else { return Some(read) };
+    let Some(tools) = block.get("tools").filter(|_| !read.tools.is_null()) else {
+        return Some(read);
+    };
     let filter = tool_filter(tools);
     if filter.is_none() {
-        report.fatal(tools.at, "`mcpServer.tools` must be a list of names, or map names to `true` or `false`");
+        report.fatal(
+            tools.at,
+            "`mcpServer.tools` must be a list of names, or map names to `true` or `false`",
+        );
     }
-    Some(McpServerBlock { filter: filter?, ..read })
+    Some(McpServerBlock {
+        filter: filter?,
+        ..read
+    })
 }
 
 /// A block whose format is shared with other libraries, which may know more keys.
-fn lenient<T: DeserializeOwned + Default>(block: &Member, known: &[&str], report: &mut Report<'_>) -> Option<T> {
-    for member in block.members().iter().filter(|member| !known.contains(&member.key.as_str()) && !member.is_comment())
+fn lenient<T: DeserializeOwned + Default>(
+    block: &Member,
+    known: &[&str],
+    report: &mut Report<'_>,
+) -> Option<T> {
+    for member in block
+        .members()
+        .iter()
+        .filter(|member| !known.contains(&member.key.as_str()) && !member.is_comment())
     {
         let hint = did_you_mean(&member.key, known.iter().copied());
         report.warning(
             member.at,
-            format_args!("`{}`: the key {} is not known, and is ignored{hint}", block.key, quoted(&member.key)),
+            format_args!(
+                "`{}`: the key {} is not known, and is ignored{hint}",
+                block.key,
+                quoted(&member.key)
+            ),
         );
     }
-    if block.flag() == Some(true) { Some(T::default()) } else { typed(block, block.to_value(), report) }
+    if block.flag() == Some(true) {
+        Some(T::default())
+    } else {
+        typed(block, block.to_value(), report)
+    }
 }
 
 fn refuse_repeats(parent: &Member, report: &mut Report<'_>) {
     let mut seen = HashSet::new();
-    for member in parent.members().iter().filter(|member| !member.key.starts_with("//")) {
+    for member in parent
+        .members()
+        .iter()
+        .filter(|member| !member.key.starts_with("//"))
+    {
         if !seen.insert(&member.key) {
-            report.fatal(member.at, format_args!("{} is given twice; remove one", quoted(&member.key)));
+            report.fatal(
+                member.at,
+                format_args!("{} is given twice; remove one", quoted(&member.key)),
+            );
         }
         refuse_repeats(member, report);
     }
@@ -357,19 +482,33 @@ fn typed<T: DeserializeOwned>(block: &Member, value: Value, report: &mut Report<
         Err(error) => error,
     };
     let culprit = error.path().iter().fold(block, |parent, step| {
-        parent.members().iter().rfind(|member| member.key == step.to_string()).unwrap_or(parent)
+        parent
+            .members()
+            .iter()
+            .rfind(|member| member.key == step.to_string())
+            .unwrap_or(parent)
     });
     let message = error.inner().to_string();
     // serde quotes the value that it found, which may be a secret.
     let cause = match message.rsplit_once(", expected ") {
         Some((found, expected)) if found.starts_with("unknown field") => {
             let hint = did_you_mean(&culprit.key, expected.split('`').skip(1).step_by(2));
-            format!("unknown key{}", if hint.is_empty() { format!("; expected {expected}") } else { hint })
+            format!(
+                "unknown key{}",
+                if hint.is_empty() {
+                    format!("; expected {expected}")
+                } else {
+                    hint
+                }
+            )
         }
         Some((_, expected)) => format!("expected {}", crate::tool::in_json_words(expected)),
         None => message.replace("field", "key"),
     };
     let key = format!("{}.{}", block.key, error.path());
-    report.fatal(culprit.at, format_args!("{}: {cause}", quoted(key.trim_end_matches('.'))));
+    report.fatal(
+        culprit.at,
+        format_args!("{}: {cause}", quoted(key.trim_end_matches('.'))),
+    );
     None
 }

@@ -5,11 +5,26 @@ type Repair = fn(&str) -> Option<String>;
 
 /// Tried in turn while the file does not parse, each with what its user is told.
 pub(super) const REPAIRS: [(Repair, &str); 6] = [
-    (unfence, "it stands in a Markdown code fence; remove the lines with ``` and any words around them"),
-    (unquote, "it stands between single quotes, as `echo` on Windows leaves them; remove those"),
-    (decode_entities, "it has `&quot;` for its quotes; copy it again from the page as shown"),
-    (plain_spaces, "it has no-break or invisible spaces; replace them with plain ones"),
-    (straighten_quotes, "it has curly quotes; replace them with straight ones"),
+    (
+        unfence,
+        "it stands in a Markdown code fence; remove the lines with ``` and any words around them",
+    ),
+    (
+        unquote,
+        "it stands between single quotes, as `echo` on Windows leaves them; remove those",
+    ),
+    (
+        decode_entities,
+        "it has `&quot;` for its quotes; copy it again from the page as shown",
+    ),
+    (
+        plain_spaces,
+        "it has no-break or invisible spaces; replace them with plain ones",
+    ),
+    (
+        straighten_quotes,
+        "it has curly quotes; replace them with straight ones",
+    ),
     (embrace, "it lacks its outer braces; add `{` and `}`"),
 ];
 
@@ -37,14 +52,26 @@ fn unfence(text: &str) -> Option<String> {
 }
 
 fn unquote(text: &str) -> Option<String> {
-    text.trim_end().strip_prefix("'{")?.strip_suffix("}'").map(|inner| format!(" {{{inner}}}"))
+    text.trim_end()
+        .strip_prefix("'{")?
+        .strip_suffix("}'")
+        .map(|inner| format!(" {{{inner}}}"))
 }
 
 fn decode_entities(text: &str) -> Option<String> {
-    const ENTITIES: [(&str, &str); 6] =
-        [("&quot;", "\""), ("&#39;", "'"), ("&lt;", "<"), ("&gt;", ">"), ("&nbsp;", " "), ("&amp;", "&")];
-    (text.contains("&quot;") && !text.contains('"'))
-        .then(|| ENTITIES.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to)))
+    const ENTITIES: [(&str, &str); 6] = [
+        ("&quot;", "\""),
+        ("&#39;", "'"),
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&nbsp;", " "),
+        ("&amp;", "&"),
+    ];
+    (text.contains("&quot;") && !text.contains('"')).then(|| {
+        ENTITIES
+            .iter()
+            .fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
+    })
 }
 
 pub(super) fn is_invisible(c: char) -> bool {
@@ -59,7 +86,8 @@ fn plain_spaces(text: &str) -> Option<String> {
 fn straighten_quotes(text: &str) -> Option<String> {
     let is_curly = |c| matches!(c, '“' | '”' | '„' | '‟' | '″');
     // An editor that curls quotes as they are typed leaves strings with one of each kind.
-    text.contains(is_curly).then(|| text.replace(is_curly, "\""))
+    text.contains(is_curly)
+        .then(|| text.replace(is_curly, "\""))
 }
 
 /// The text with `change` applied outside its strings, if that changes anything.
@@ -79,6 +107,9 @@ fn map_outside_strings(text: &str, change: impl Fn(char) -> char) -> Option<Stri
 }
 
 fn embrace(text: &str) -> Option<String> {
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("//"))?;
+    let first = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with("//"))?;
     (first.starts_with('"') && first.contains(':')).then(|| format!("{{{text}\n}}"))
 }

@@ -6,13 +6,24 @@ use std::path::Path;
 use super::tree::plain;
 use crate::support::error::Problem;
 
-/// Findings about one file. Any further ones are counted, and any further fatal one still stops start-up.
+/// Findings about one file. Any further ones are counted, and any further fatal one still stops
+/// start-up.
 const MAX_PROBLEMS: usize = 200;
 /// The bytes of a long line that are shown on each side of the place.
 const WINDOW: usize = 80;
 /// The keys whose values are never secret. Of a command only the first word is shown.
-const HARMLESS: [&str; 10] =
-    ["command", "type", "transport", "transporttype", "timeout", "enabled", "disabled", "style", "model", "name"];
+const HARMLESS: [&str; 10] = [
+    "command",
+    "type",
+    "transport",
+    "transporttype",
+    "timeout",
+    "enabled",
+    "disabled",
+    "style",
+    "model",
+    "name",
+];
 
 pub(super) struct Report<'a> {
     path: &'a Path,
@@ -25,8 +36,18 @@ pub(super) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn new(path: &'a Path, text: &'a str, problems: &'a mut Vec<Problem>) -> Self {
-        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        Self { path, text, line_starts, problems, count: 0, has_fatal: false }
+        let line_starts = [0]
+            .into_iter()
+            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+            .collect();
+        Self {
+            path,
+            text,
+            line_starts,
+            problems,
+            count: 0,
+            has_fatal: false,
+        }
     }
 
     fn line(&self, at: usize) -> usize {
@@ -43,7 +64,11 @@ impl<'a> Report<'a> {
         let is_fatal = level(String::new()).is_fatal();
         if self.count <= MAX_PROBLEMS || is_fatal && !self.has_fatal {
             self.has_fatal |= is_fatal;
-            self.problems.push(level(format!("{}: {message}{}", self.place(at), self.excerpt(at))));
+            self.problems.push(level(format!(
+                "{}: {message}{}",
+                self.place(at),
+                self.excerpt(at)
+            )));
         } else if self.count == MAX_PROBLEMS + 1 {
             self.problems.push(Problem::bad_entry(format!(
                 "{}: there are more problems than the {MAX_PROBLEMS} shown",
@@ -65,22 +90,44 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn file_warning(&mut self, message: impl Display) {
-        self.problems.push(Problem::warning(format!("{}: {message}", self.path.display())));
+        self.problems.push(Problem::warning(format!(
+            "{}: {message}",
+            self.path.display()
+        )));
     }
 
     pub(super) fn syntax(&mut self, at: usize, cause: &str) {
         let start = self.line_starts[self.line(at) - 1];
-        let column = self.text.get(start..at).map_or(0, |before| before.chars().count()) + 1;
-        self.problems.push(Problem::error(format!("{}, column {column}: {cause}{}", self.place(at), self.excerpt(at))));
+        let column = self
+            .text
+            .get(start..at)
+            .map_or(0, |before| before.chars().count())
+            + 1;
+        self.problems.push(Problem::error(format!(
+            "{}, column {column}: {cause}{}",
+            self.place(at),
+            self.excerpt(at)
+        )));
     }
 
     fn excerpt(&self, at: usize) -> String {
         let number = self.line(at);
-        let (start, end) =
-            (self.line_starts[number - 1], self.line_starts.get(number).map_or(self.text.len(), |next| next - 1));
-        let boundary = |at: usize| (at..end).find(|at| self.text.is_char_boundary(*at)).unwrap_or(end);
+        let (start, end) = (
+            self.line_starts[number - 1],
+            self.line_starts
+                .get(number)
+                .map_or(self.text.len(), |next| next - 1),
+        );
+        let boundary = |at: usize| {
+            (at..end)
+                .find(|at| self.text.is_char_boundary(*at))
+                .unwrap_or(end)
+        };
         let (from, to) = if end - start > 2 * WINDOW {
-            (boundary(at.saturating_sub(WINDOW).max(start)), boundary(at + WINDOW))
+            (
+                boundary(at.saturating_sub(WINDOW).max(start)),
+                boundary(at + WINDOW),
+            )
         } else {
             (start, end)
         };
@@ -110,11 +157,17 @@ fn mask(line: &str) -> String {
         let (word, after) = tail.split_at(tail.find(is_mark).unwrap_or(tail.len()));
         let is_first = rest.len() == line.len();
         let is_quoted_key = marks.ends_with(['"', '\''])
-            && after.strip_prefix(['"', '\'']).is_some_and(|after| after.trim_start().starts_with([':', '=']));
-        let is_bare_key = is_first && marks.is_empty() && (after.starts_with(": ") || after.starts_with(" ="));
-        let is_literal =
-            matches!(word.to_lowercase().as_str(), "true" | "false" | "null" | "none" | "..." | "//" | "#");
-        let is_key = (is_quoted_key || is_bare_key) && crate::support::vars::name_only(word) == word;
+            && after
+                .strip_prefix(['"', '\''])
+                .is_some_and(|after| after.trim_start().starts_with([':', '=']));
+        let is_bare_key =
+            is_first && marks.is_empty() && (after.starts_with(": ") || after.starts_with(" ="));
+        let is_literal = matches!(
+            word.to_lowercase().as_str(),
+            "true" | "false" | "null" | "none" | "..." | "//" | "#"
+        );
+        let is_key =
+            (is_quoted_key || is_bare_key) && crate::support::vars::name_only(word) == word;
         let is_shown = is_key || is_literal || is_table || is_harmless && !after.starts_with('=');
         is_harmless = is_key && HARMLESS.contains(&plain(word).as_str());
         // The words of one value make one mask.
@@ -124,7 +177,9 @@ fn mask(line: &str) -> String {
         rest = after;
     }
     // The brace that ends a variable belongs to its mask.
-    (masked + rest).replace("***}\"", "***\"").replace(char::is_control, " ")
+    (masked + rest)
+        .replace("***}\"", "***\"")
+        .replace(char::is_control, " ")
 }
 
 #[cfg(test)]
@@ -138,9 +193,18 @@ mod tests {
                 r#""files": {"command": "demo --key hunter2", "args": ["hunter2"]}"#,
                 r#""files": {"command": "demo ***", "args": ["***"]}"#,
             ),
-            (r#""Authorization": "Bearer hunter2"#, r#""Authorization": "***"#),
-            (r#""PIN": hunter2", "on": true"#, r#""PIN": ***", "on": true"#),
-            (r#""url": "https://me:hunter2@host/?k=hunter2","#, r#""url": "***","#),
+            (
+                r#""Authorization": "Bearer hunter2"#,
+                r#""Authorization": "***"#,
+            ),
+            (
+                r#""PIN": hunter2", "on": true"#,
+                r#""PIN": ***", "on": true"#,
+            ),
+            (
+                r#""url": "https://me:hunter2@host/?k=hunter2","#,
+                r#""url": "***","#,
+            ),
             (r#"bearer_token = 'hunter2'"#, r#"bearer_token = '***'"#),
             ("[mcp_servers.files]", "[mcp_servers.files]"),
         ] {

@@ -13,7 +13,10 @@ use serde_json::Value;
 use super::own::{A2aBlock, McpServerBlock, Settings};
 
 pub(crate) fn generate() -> Value {
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<File>()
+        .to_value()
 }
 
 /// A config file of toolnexus.

@@ -35,38 +35,75 @@ const IGNORED: [&str; 22] = [
     "supports_parallel_tool_calls",
 ];
 
-pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report<'_>) -> Option<McpServer> {
+pub(super) fn read(
+    name: &str,
+    member: &Member,
+    path: &Path,
+    report: &mut Report<'_>,
+) -> Option<McpServer> {
     let mut entry = Entry::new("server", name, member, report);
     if !matches!(member.node, Node::Map(_)) || name.trim().is_empty() {
-        entry.fail(member.at, "an entry needs a name, and an object with `command` or `url`");
+        entry.fail(
+            member.at,
+            "an entry needs a name, and an object with `command` or `url`",
+        );
         return None;
     }
     if member.get("settings").is_some() && !["command", "url"].iter().any(|key| entry.has(key)) {
-        entry.warn(member.at, "it is left out, since only its editor's extension can start it; give it a `command`");
+        entry.warn(
+            member.at,
+            "it is left out, since only its editor's extension can start it; give it a `command`",
+        );
         return None;
     }
-    let file = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let file = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     let is_cline_file = file.ends_with("mcp_settings.json") || path.ends_with(".roo/mcp.json");
-    let counts_seconds =
-        is_cline_file || ["autoApprove", "alwaysAllow", "transportType"].iter().any(|key| entry.has(key));
-    ["transport", "command", "requestInit"].into_iter().for_each(|key| entry.flatten(key));
+    let counts_seconds = is_cline_file
+        || ["autoApprove", "alwaysAllow", "transportType"]
+            .iter()
+            .any(|key| entry.has(key));
+    ["transport", "command", "requestInit"]
+        .into_iter()
+        .for_each(|key| entry.flatten(key));
 
     let mut server = McpServer::new(name.to_owned(), transport(&mut entry));
-    (server.origin, server.vars, server.enabled, server.tools) =
-        (entry.origin(), vars_for(path), entry.enabled(), entry.filter());
+    (server.origin, server.vars, server.enabled, server.tools) = (
+        entry.origin(),
+        vars_for(path),
+        entry.enabled(),
+        entry.filter(),
+    );
     server.env = entry.pairs(&["env", "environment"], '=');
-    server.cwd = entry.text(&["cwd", "workingDirectory"]).map(|(_, folder)| folder);
+    server.cwd = entry
+        .text(&["cwd", "workingDirectory"])
+        .map(|(_, folder)| folder);
     server.headers = headers(&mut entry);
-    let timeout = entry.duration(&["timeout"], counts_seconds).or(entry.duration(&["timeoutMs"], false));
-    server.timeout = timeout.or(entry.duration(&["tool_timeout_sec"], true)).unwrap_or(server.timeout);
+    let timeout = entry
+        .duration(&["timeout"], counts_seconds)
+        .or(entry.duration(&["timeoutMs"], false));
+    server.timeout = timeout
+        .or(entry.duration(&["tool_timeout_sec"], true))
+        .unwrap_or(server.timeout);
     server.startup_timeout = entry
         .duration(&["startupTimeout", "startup_timeout_ms"], false)
         .or(entry.duration(&["startup_timeout_sec"], true));
     server.serial = entry.flag(&["serial"]).unwrap_or(false);
-    server.forwarded = entry.take(&["forwardHeaders"]).map(|names| entry.list(names)).unwrap_or_default();
+    server.forwarded = entry
+        .take(&["forwardHeaders"])
+        .map(|names| entry.list(names))
+        .unwrap_or_default();
     oauth(&mut entry, &mut server);
     if let Some((_, file)) = entry.text(&["envFile"]) {
-        match server.vars.read(&file).map_err(|error| error.to_string()).and_then(|text| env_file::parse(&text)) {
+        match server
+            .vars
+            .read(&file)
+            .map_err(|error| error.to_string())
+            .and_then(|text| env_file::parse(&text))
+        {
             Ok(variables) => server.vars.overrides = variables,
             Err(cause) => server.defect = Some(format!("its `envFile`: {cause}")),
         }
@@ -75,30 +112,52 @@ pub(super) fn read(name: &str, member: &Member, path: &Path, report: &mut Report
 }
 
 fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
-    let (stated, command) = (entry.text(&["type", "transport", "transportType"]), command::read(entry));
-    let url = entry.text(&["url", "serverUrl", "httpUrl", "baseUrl", "uri"]).map(|(at, url)| {
-        if url.contains("&amp;") {
-            entry.warn(at, "its URL has `&amp;`, as a web page writes `&`; write `&`");
-        }
-        url
-    });
-    let (at, kind) = stated.as_ref().map_or((entry.at, None), |(at, kind)| (*at, Some(plain(kind))));
+    let (stated, command) = (
+        entry.text(&["type", "transport", "transportType"]),
+        command::read(entry),
+    );
+    let url = entry
+        .text(&["url", "serverUrl", "httpUrl", "baseUrl", "uri"])
+        .map(|(at, url)| {
+            if url.contains("&amp;") {
+                entry.warn(
+                    at,
+                    "its URL has `&amp;`, as a web page writes `&`; write `&`",
+                );
+            }
+            url
+        });
+    let (at, kind) = stated
+        .as_ref()
+        .map_or((entry.at, None), |(at, kind)| (*at, Some(plain(kind))));
     let cause = match (kind.as_deref(), url, command.is_empty()) {
-        (Some("stdio" | "local"), _, false) | (None, None, false) => return Transport::Stdio(command),
-        (Some("http" | "https" | "remote" | "streamablehttp" | "streamable" | "httpstream" | "url"), Some(url), _)
+        (Some("stdio" | "local"), _, false) | (None, None, false) => {
+            return Transport::Stdio(command);
+        }
+        (
+            Some(
+                "http" | "https" | "remote" | "streamablehttp" | "streamable" | "httpstream"
+                | "url",
+            ),
+            Some(url),
+            _,
+        )
         | (None, Some(url), true) => {
             return Transport::Remote(url, Remote::Http);
         }
         (Some("sse"), Some(url), _) => return Transport::Remote(url, Remote::Sse),
         (None, Some(_), false) => {
-            "it has both `command` and `url`; remove one, or say which counts with `type`".to_owned()
+            "it has both `command` and `url`; remove one, or say which counts with `type`"
+                .to_owned()
         }
         (None, None, true) => "it has neither `command` nor `url`; give one".to_owned(),
         (Some("stdio" | "local"), ..) => {
-            "its type is local, but it has no `command`; give one, or change `type` to `http`".to_owned()
+            "its type is local, but it has no `command`; give one, or change `type` to `http`"
+                .to_owned()
         }
         (Some("http" | "remote" | "streamablehttp" | "sse"), ..) => {
-            "its type is remote, but it has no `url`; give one, or change `type` to `stdio`".to_owned()
+            "its type is remote, but it has no `url`; give one, or change `type` to `stdio`"
+                .to_owned()
         }
         (Some(other), ..) => {
             format!(
@@ -114,12 +173,18 @@ fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
 
 #[cfg(feature = "oauth")]
 fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
-    let Some(block) = entry.take(&["oauth"]) else { return };
+    let Some(block) = entry.take(&["oauth"]) else {
+        return;
+    };
     if block.flag().or(block.get("enabled").and_then(Member::flag)) == Some(false) {
         return server.oauth = None;
     }
     let text = |name| block.get(name).and_then(Member::text).map(str::to_owned);
-    let scopes = block.get("scopes").or(block.get("scope")).map(|scopes| entry.list(scopes)).unwrap_or_default();
+    let scopes = block
+        .get("scopes")
+        .or(block.get("scope"))
+        .map(|scopes| entry.list(scopes))
+        .unwrap_or_default();
     let callback_port = text("callbackPort").map_or(Ok(0), |port| port.parse());
     if callback_port.is_err() {
         entry.fail(block.at, "`oauth.callbackPort` must be a port's number");
@@ -128,7 +193,11 @@ fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
         client_id: text("clientId"),
         client_secret: text("clientSecret"),
         client_metadata_url: text("clientMetadataUrl"),
-        scopes: scopes.iter().flat_map(|scopes| scopes.split_whitespace()).map(Into::into).collect(),
+        scopes: scopes
+            .iter()
+            .flat_map(|scopes| scopes.split_whitespace())
+            .map(Into::into)
+            .collect(),
         callback_port: callback_port.unwrap_or(0),
         token_file: None,
     });
@@ -136,8 +205,14 @@ fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
 
 #[cfg(not(feature = "oauth"))]
 fn oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
-    if let Some(block) = entry.take(&["oauth"]).filter(|block| block.flag() != Some(false)) {
-        entry.warn(block.at, "`oauth` is ignored, since this program is built without the feature `oauth`");
+    if let Some(block) = entry
+        .take(&["oauth"])
+        .filter(|block| block.flag() != Some(false))
+    {
+        entry.warn(
+            block.at,
+            "`oauth` is ignored, since this program is built without the feature `oauth`",
+        );
     }
 }
 
@@ -151,7 +226,9 @@ pub(super) fn headers(entry: &mut Entry<'_, '_, '_>) -> Vec<(String, String)> {
             .filter(|(_, variable)| std::env::var_os(variable).is_some())
             .map(|(name, variable)| (name, format!("${{{variable}}}"))),
     );
-    let token = entry.text(&["bearer_token_env_var"]).map(|(_, variable)| format!("${{{variable}}}"));
+    let token = entry
+        .text(&["bearer_token_env_var"])
+        .map(|(_, variable)| format!("${{{variable}}}"));
     let token = token.or(entry.text(&["bearer_token"]).map(|(_, token)| token));
     headers.extend(token.map(|token| ("Authorization".to_owned(), format!("Bearer {token}"))));
     headers

@@ -18,8 +18,18 @@ use crate::support::vars::Vars;
 use crate::tool::ToolSpec;
 use crate::toolkit::{Filter, ToolSearch};
 
-const BUILTINS: [&str; 10] =
-    ["bash", "read", "write", "edit", "grep", "glob", "webfetch", "question", "apply_patch", "todowrite"];
+const BUILTINS: [&str; 10] = [
+    "bash",
+    "read",
+    "write",
+    "edit",
+    "grep",
+    "glob",
+    "webfetch",
+    "question",
+    "apply_patch",
+    "todowrite",
+];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -48,7 +58,10 @@ pub(super) struct Http {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[cfg_attr(not(feature = "openapi"), expect(dead_code, reason = "it is read only to name the feature"))]
+#[cfg_attr(
+    not(feature = "openapi"),
+    expect(dead_code, reason = "it is read only to name the feature")
+)]
 pub(super) struct Api {
     /// The URL of the document, or its path from this file.
     #[serde(alias = "spec")]
@@ -89,7 +102,8 @@ pub(super) struct SubAgent {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct BuiltinSettings {
-    /// The folder that the file tools stay inside, from this file. By default the working directory.
+    /// The folder that the file tools stay inside, from this file. By default the working
+    /// directory.
     root: Option<String>,
     /// Whether `webfetch` may reach private and loopback addresses.
     allow_private_urls: bool,
@@ -108,7 +122,10 @@ pub(crate) struct Search {
 
 impl Search {
     pub(crate) fn to_search(&self) -> ToolSearch {
-        self.threshold.map(ToolSearch::above).unwrap_or_default().pin(&self.pinned)
+        self.threshold
+            .map(ToolSearch::above)
+            .unwrap_or_default()
+            .pin(&self.pinned)
     }
 }
 
@@ -128,17 +145,21 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(super) fn add_http(&mut self, name: String, given: Http, vars: &Vars) {
+        let spec = given.input_schema.map(Value::from).into_iter().fold(
+            ToolSpec::new(&name, given.description),
+            ToolSpec::with_input_schema,
+        );
         let spec = given
-            .input_schema
-            .map(Value::from)
+            .timeout_ms
+            .map(millis)
             .into_iter()
-            .fold(ToolSpec::new(&name, given.description), ToolSpec::with_input_schema);
-        let spec = given.timeout_ms.map(millis).into_iter().fold(spec, ToolSpec::with_timeout);
-        let tool = HttpTool::new(spec, given.method.unwrap_or("GET".into()), given.url).query(given.query);
-        let mut tool = given
-            .headers
-            .into_iter()
-            .fold(given.body.into_iter().fold(tool, HttpTool::body), |tool, (name, value)| tool.header(name, value));
+            .fold(spec, ToolSpec::with_timeout);
+        let tool =
+            HttpTool::new(spec, given.method.unwrap_or("GET".into()), given.url).query(given.query);
+        let mut tool = given.headers.into_iter().fold(
+            given.body.into_iter().fold(tool, HttpTool::body),
+            |tool, (name, value)| tool.header(name, value),
+        );
         tool.vars = vars.fresh();
         self.http.replace(name, tool);
     }
@@ -146,14 +167,30 @@ impl Sources {
     #[cfg(feature = "openapi")]
     pub(super) fn add_api(&mut self, name: String, given: Api, vars: &Vars) -> Result<(), String> {
         use crate::sources::openapi::OpenApi;
-        let filter = given.include_tools.map(Filter::only).unwrap_or_default().except(given.exclude_tools);
-        let mut api = given
-            .base_url
+        let filter = given
+            .include_tools
+            .map(Filter::only)
+            .unwrap_or_default()
+            .except(given.exclude_tools);
+        let mut api = given.base_url.into_iter().fold(
+            OpenApi::new(&name, given.document)
+                .tags(given.tags)
+                .tools(filter),
+            OpenApi::base_url,
+        );
+        api = given
+            .timeout_ms
+            .map(millis)
             .into_iter()
-            .fold(OpenApi::new(&name, given.document).tags(given.tags).tools(filter), OpenApi::base_url);
-        api = given.timeout_ms.map(millis).into_iter().fold(api, OpenApi::timeout);
-        api = given.headers.into_iter().fold(api, |api, (name, value)| api.header(name, value));
-        api = given.credentials.into_iter().fold(api, |api, (scheme, secret)| api.credential(scheme, secret));
+            .fold(api, OpenApi::timeout);
+        api = given
+            .headers
+            .into_iter()
+            .fold(api, |api, (name, value)| api.header(name, value));
+        api = given
+            .credentials
+            .into_iter()
+            .fold(api, |api, (scheme, secret)| api.credential(scheme, secret));
         api.vars = vars.fresh();
         self.apis.replace(name, api);
         Ok(())
@@ -165,13 +202,30 @@ impl Sources {
     }
 
     pub(super) fn add_agent(&mut self, name: String, given: SubAgent) {
-        let agent = Agent::new(&name).path(&name).description(given.description).instructions(given.instructions);
-        self.agents.replace(name, agent.tools_named(given.tools).skills_named(given.skills));
+        let agent = Agent::new(&name)
+            .path(&name)
+            .description(given.description)
+            .instructions(given.instructions);
+        self.agents.replace(
+            name,
+            agent.tools_named(given.tools).skills_named(given.skills),
+        );
     }
 
-    pub(super) fn set_builtins(&mut self, given: BuiltinSettings, vars: &Vars) -> Result<(), String> {
-        let root = given.root.map(|root| vars.fresh().expand(&root)).transpose().map_err(|error| error.to_string())?;
-        (self.root, self.allow_private_urls) = (root.map(|root| vars.config_dir.join(root)), given.allow_private_urls);
+    pub(super) fn set_builtins(
+        &mut self,
+        given: BuiltinSettings,
+        vars: &Vars,
+    ) -> Result<(), String> {
+        let root = given
+            .root
+            .map(|root| vars.fresh().expand(&root))
+            .transpose()
+            .map_err(|error| error.to_string())?;
+        (self.root, self.allow_private_urls) = (
+            root.map(|root| vars.config_dir.join(root)),
+            given.allow_private_urls,
+        );
         Ok(())
     }
 
@@ -190,20 +244,22 @@ impl Sources {
                     !member.is("enabled") && !member.is("disabled") || member.flag().is_none()
                 }
         };
-        if let Some(odd) = block
-            .members()
-            .iter()
-            .find(is_odd)
-            .or(Some(block).filter(|_| !is_off && block.flag().is_none() && !matches!(block.node, Node::Map(_))))
+        if let Some(odd) = block.members().iter().find(is_odd).or(Some(block)
+            .filter(|_| !is_off && block.flag().is_none() && !matches!(block.node, Node::Map(_))))
         {
-            return report.fatal(odd.at, r#"`builtins` must be `true`, `false` or {"tools": {"bash": false, …}}"#);
+            return report.fatal(
+                odd.at,
+                r#"`builtins` must be `true`, `false` or {"tools": {"bash": false, …}}"#,
+            );
         }
         let listed = block.get("tools").map(Member::members).unwrap_or_default();
-        for tool in listed
-            .iter()
-            .filter(|tool| !tool.is_comment() && (!BUILTINS.contains(&tool.key.as_str()) || tool.flag().is_none()))
-        {
-            let hint = did_you_mean(&tool.key, BUILTINS.into_iter().filter(|name| *name != tool.key));
+        for tool in listed.iter().filter(|tool| {
+            !tool.is_comment() && (!BUILTINS.contains(&tool.key.as_str()) || tool.flag().is_none())
+        }) {
+            let hint = did_you_mean(
+                &tool.key,
+                BUILTINS.into_iter().filter(|name| *name != tool.key),
+            );
             report.fatal(
                 tool.at,
                 format_args!(
@@ -213,8 +269,10 @@ impl Sources {
             );
         }
         if !is_off && cfg!(not(feature = "builtins")) {
-            report
-                .bad_entry(block.at, "`builtins` needs the feature `builtins` of toolnexus; build the program with it");
+            report.bad_entry(
+                block.at,
+                "`builtins` needs the feature `builtins` of toolnexus; build the program with it",
+            );
         }
         if !is_off
             && !listed.is_empty()
@@ -228,7 +286,12 @@ impl Sources {
         }
         self.forbids_builtins = is_off;
         self.builtins = (!is_off).then(|| {
-            Filter::all().except(listed.iter().filter(|tool| tool.flag() == Some(false)).map(|tool| &tool.key))
+            Filter::all().except(
+                listed
+                    .iter()
+                    .filter(|tool| tool.flag() == Some(false))
+                    .map(|tool| &tool.key),
+            )
         });
     }
 }

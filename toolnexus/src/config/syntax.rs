@@ -22,7 +22,11 @@ struct Broken {
 
 /// The tree, with the text that its offsets are in. A file that cannot be read stops start-up,
 /// since it may hold the settings that keep callers out.
-pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Option<(String, Member)> {
+pub(super) fn parse(
+    path: &Path,
+    text: &str,
+    problems: &mut Vec<Problem>,
+) -> Option<(String, Member)> {
     if text.matches([',', '=', '[', '{']).count() > MAX_VALUES {
         problems.push(Problem::error(format!(
             "{}: it is over the limit of {MAX_VALUES} values for a config file",
@@ -30,7 +34,13 @@ pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Opt
         )));
         return None;
     }
-    let read = |text: &str| if is_toml(path, text) { toml(text) } else { json(text, false) };
+    let read = |text: &str| {
+        if is_toml(path, text) {
+            toml(text)
+        } else {
+            json(text, false)
+        }
+    };
     let (mut text, mut repairs) = (text.to_owned(), Vec::new());
     let mut parsed = read(&text);
     for (repair, what) in paste::REPAIRS {
@@ -39,15 +49,27 @@ pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Opt
             repairs.push(what);
         }
     }
-    if let Some(root) = (parsed.is_err() && !is_toml(path, &text)).then(|| json(&text, true).ok()).flatten() {
+    if let Some(root) = (parsed.is_err() && !is_toml(path, &text))
+        .then(|| json(&text, true).ok())
+        .flatten()
+    {
         parsed = Ok(root);
         repairs.push("it has single quotes, or keys with no quotes; use double quotes");
     }
     let mut report = Report::new(path, &text, problems);
     match parsed {
         Ok(node) => {
-            repairs.into_iter().for_each(|what| report.file_warning(what));
-            Some((text, Member { key: String::new(), at: 0, node }))
+            repairs
+                .into_iter()
+                .for_each(|what| report.file_warning(what));
+            Some((
+                text,
+                Member {
+                    key: String::new(),
+                    at: 0,
+                    node,
+                },
+            ))
         }
         Err(Broken { at, cause }) => {
             report.syntax(at, &cause);
@@ -57,17 +79,36 @@ pub(super) fn parse(path: &Path, text: &str, problems: &mut Vec<Problem>) -> Opt
 }
 
 fn is_toml(path: &Path, text: &str) -> bool {
-    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
-    let is_word =
-        |word: &str| !word.is_empty() && word.chars().all(|c| crate::support::names::is_name_char(c) || c == '.');
-    let is_table = first.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_alphabetic));
-    let by_name =
-        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) && !first.starts_with('{');
-    by_name || is_table || first.split_once('=').is_some_and(|(key, _)| is_word(key.trim()))
+    let first = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with('#'))
+        .unwrap_or_default();
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| crate::support::names::is_name_char(c) || c == '.')
+    };
+    let is_table = first
+        .strip_prefix('[')
+        .is_some_and(|rest| rest.starts_with(char::is_alphabetic));
+    let by_name = path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        && !first.starts_with('{');
+    by_name
+        || is_table
+        || first
+            .split_once('=')
+            .is_some_and(|(key, _)| is_word(key.trim()))
 }
 
 fn json(text: &str, loose: bool) -> Result<Node, Broken> {
-    let too_deep = || Broken { at: 0, cause: format!("it nests deeper than the limit of {MAX_DEPTH} levels") };
+    let too_deep = || Broken {
+        at: 0,
+        cause: format!("it nests deeper than the limit of {MAX_DEPTH} levels"),
+    };
     if crate::support::json::nests_deeper_than(text.as_bytes(), MAX_DEPTH) {
         return Err(too_deep());
     }
@@ -87,7 +128,14 @@ fn json(text: &str, loose: bool) -> Result<Node, Broken> {
         Ok(parsed) => Ok(parsed.value.map_or(Node::Map(Vec::new()), from_json)),
         Err(error) => {
             let (at, cause) = (error.range().start, error.kind().to_string());
-            Err(Broken { at, cause: format!("{}; {}", cause.to_lowercase(), cure(text, at, &cause.to_lowercase())) })
+            Err(Broken {
+                at,
+                cause: format!(
+                    "{}; {}",
+                    cause.to_lowercase(),
+                    cure(text, at, &cause.to_lowercase())
+                ),
+            })
         }
     }
 }
@@ -99,25 +147,37 @@ fn cure(text: &str, at: usize, cause: &str) -> &'static str {
         () if rest.starts_with("...") || rest.starts_with('…') => {
             "remove the `...` that stands for something left out"
         }
-        () if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|mark| rest.starts_with(mark)) => {
+        () if ["<<<<<<<", "=======", ">>>>>>>"]
+            .iter()
+            .any(|mark| rest.starts_with(mark)) =>
+        {
             "resolve the merge conflict"
         }
         () if rest.starts_with('<') && is_first => "this is a web page; save the raw file instead",
-        () if rest.starts_with("{\\rtf") || text.starts_with("{\\rtf") => "this is rich text; save it as plain text",
+        () if rest.starts_with("{\\rtf") || text.starts_with("{\\rtf") => {
+            "this is rich text; save it as plain text"
+        }
         () if rest.starts_with('#') => "start a comment with `//`",
         () if is_first => "a config file is one JSON object, or TOML",
-        () if ["True", "False", "None"].iter().any(|word| rest.starts_with(word)) => {
+        () if ["True", "False", "None"]
+            .iter()
+            .any(|word| rest.starts_with(word)) =>
+        {
             "write `true`, `false` or `null` in lower case"
         }
         () if cause.contains("escape") || cause.contains("hex") => {
             "double each backslash of a Windows path, or use `/`"
         }
-        () if cause.contains("comma") && !cause.contains("unexpected") => "add a comma after the value before",
+        () if cause.contains("comma") && !cause.contains("unexpected") => {
+            "add a comma after the value before"
+        }
         () if cause.contains("more than one") || cause.contains("multiple") => {
             "join the objects into one, or remove the extra brace"
         }
         () if cause.contains("string") => "check the double quotes on this line",
-        () if cause.contains("unterminated") => "add the closing bracket; the file may have been cut short",
+        () if cause.contains("unterminated") => {
+            "add the closing bracket; the file may have been cut short"
+        }
         () => "check the quotes, commas and brackets here",
     }
 }
@@ -131,7 +191,11 @@ fn from_json(value: ast::Value<'_>) -> Node {
         ast::Value::Array(list) => Node::List(
             list.elements
                 .into_iter()
-                .map(|item| Member { key: String::new(), at: item.start(), node: from_json(item) })
+                .map(|item| Member {
+                    key: String::new(),
+                    at: item.start(),
+                    node: from_json(item),
+                })
                 .collect(),
         ),
         ast::Value::Object(map) => {
@@ -146,15 +210,22 @@ fn from_json(value: ast::Value<'_>) -> Node {
 }
 
 fn toml(text: &str) -> Result<Node, Broken> {
-    DeTable::parse(text).map(|table| from_toml(DeValue::Table(table.into_inner()))).map_err(|error| {
-        let cause = error.message().replace('\n', ", ");
-        let cure = match () {
-            () if cause.contains("escape") || cause.contains("unicode") => "put a Windows path in single quotes",
-            () if cause.contains("duplicate") => "remove one of the two",
-            () => "check the TOML on this line",
-        };
-        Broken { at: error.span().map_or(0, |span| span.start), cause: format!("{cause}; {cure}") }
-    })
+    DeTable::parse(text)
+        .map(|table| from_toml(DeValue::Table(table.into_inner())))
+        .map_err(|error| {
+            let cause = error.message().replace('\n', ", ");
+            let cure = match () {
+                () if cause.contains("escape") || cause.contains("unicode") => {
+                    "put a Windows path in single quotes"
+                }
+                () if cause.contains("duplicate") => "remove one of the two",
+                () => "check the TOML on this line",
+            };
+            Broken {
+                at: error.span().map_or(0, |span| span.start),
+                cause: format!("{cause}; {cure}"),
+            }
+        })
 }
 
 fn from_toml(value: DeValue<'_>) -> Node {
@@ -167,7 +238,11 @@ fn from_toml(value: DeValue<'_>) -> Node {
         DeValue::Array(items) => Node::List(
             items
                 .into_iter()
-                .map(|item| Member { key: String::new(), at: item.span().start, node: from_toml(item.into_inner()) })
+                .map(|item| Member {
+                    key: String::new(),
+                    at: item.span().start,
+                    node: from_toml(item.into_inner()),
+                })
                 .collect(),
         ),
         DeValue::Table(table) => {

@@ -22,7 +22,10 @@ pub(super) struct Member {
 
 /// A key without what hosts and hands disagree on: case, separators and stray spaces.
 pub(super) fn plain(key: &str) -> String {
-    key.chars().filter(|c| c.is_alphanumeric() || *c == '$').flat_map(char::to_lowercase).collect()
+    key.chars()
+        .filter(|c| c.is_alphanumeric() || *c == '$')
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 impl Member {
@@ -32,11 +35,19 @@ impl Member {
 
     /// The members of a map. Anything else has none.
     pub(super) fn members(&self) -> &[Self] {
-        if let Node::Map(members) = &self.node { members } else { &[] }
+        if let Node::Map(members) = &self.node {
+            members
+        } else {
+            &[]
+        }
     }
 
     pub(super) fn items(&self) -> &[Self] {
-        if let Node::List(items) = &self.node { items } else { &[] }
+        if let Node::List(items) = &self.node {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Self> {
@@ -65,19 +76,25 @@ impl Member {
         let key = plain(&self.key);
         self.key.starts_with("//")
             || self.key.starts_with('#')
-            || self.key.starts_with(['_', '$']) && (key.contains("comment") || self.text().is_some())
+            || self.key.starts_with(['_', '$'])
+                && (key.contains("comment") || self.text().is_some())
     }
 
     pub(super) fn to_value(&self) -> Value {
         match &self.node {
             Node::Null => Value::Null,
             Node::Bool(flag) => (*flag).into(),
-            Node::Number(text) => serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into()),
+            Node::Number(text) => {
+                serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into())
+            }
             Node::Text(text) => text.as_str().into(),
             Node::List(items) => items.iter().map(Self::to_value).collect(),
-            Node::Map(members) => {
-                Value::Object(members.iter().map(|member| (member.key.clone(), member.to_value())).collect())
-            }
+            Node::Map(members) => Value::Object(
+                members
+                    .iter()
+                    .map(|member| (member.key.clone(), member.to_value()))
+                    .collect(),
+            ),
         }
     }
 }

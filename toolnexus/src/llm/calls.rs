@@ -46,7 +46,8 @@ enum Reached {
 }
 
 impl Driver<'_> {
-    /// Takes the calls of a turn as far as they can go, and adds their results. Tells if the run stops here.
+    /// Takes the calls of a turn as far as they can go, and adds their results. Tells if the run
+    /// stops here.
     pub(super) async fn execute(
         &mut self,
         number: usize,
@@ -82,7 +83,8 @@ impl Driver<'_> {
         Ok(Some(Stop::Incomplete(limit)))
     }
 
-    /// Adds the message of results as far as the journal has them, and gives the calls that have not ended.
+    /// Adds the message of results as far as the journal has them, and gives the calls that have
+    /// not ended.
     fn add_results<'t>(&mut self, number: usize, turn: &'t Turn) -> Vec<Open<'t>> {
         let journal = &self.cx.journal;
         let mut results = Vec::new();
@@ -105,12 +107,25 @@ impl Driver<'_> {
             if let Some(tool) = toolkit.get(&name) {
                 coerce(tool.spec().input_schema(), &mut arguments);
             }
-            let target = Target { is_named: false, ..toolkit.target(&name) };
-            open.push(Open { position, key, call, target, arguments });
+            let target = Target {
+                is_named: false,
+                ..toolkit.target(&name)
+            };
+            open.push(Open {
+                position,
+                key,
+                call,
+                target,
+                arguments,
+            });
         }
-        self.calls.extend(turn.calls.iter().cloned().zip(results.iter().cloned()));
+        self.calls
+            .extend(turn.calls.iter().cloned().zip(results.iter().cloned()));
         if !results.is_empty() {
-            self.history.push(Message::new(Role::Tool, results.into_iter().map(Part::Result).collect()));
+            self.history.push(Message::new(
+                Role::Tool,
+                results.into_iter().map(Part::Result).collect(),
+            ));
         }
         open
     }
@@ -123,8 +138,15 @@ impl Driver<'_> {
 
     /// Gives what the calls that have not ended wait for, in the order of the calls.
     async fn run_calls(&mut self, turn: &Turn, open: &[Open<'_>]) -> Result<Waits, Failure> {
-        let caller = Caller { plan: self.plan, cx: self.cx.clone(), floor: Mutex::new(()) };
-        let running: Vec<_> = open.iter().map(|open| Box::pin(caller.finish(open))).collect();
+        let caller = Caller {
+            plan: self.plan,
+            cx: self.cx.clone(),
+            floor: Mutex::new(()),
+        };
+        let running: Vec<_> = open
+            .iter()
+            .map(|open| Box::pin(caller.finish(open)))
+            .collect();
         let mut ended = stream::iter(running).buffer_unordered(self.plan.client.parallel_calls);
         let mut paused = Vec::new();
         let mut failure = None;
@@ -159,7 +181,8 @@ impl Driver<'_> {
     /// Has the calls that have begun run their undos and release their remote work.
     async fn give_up(&mut self, turn: &Turn, open: &[Open<'_>]) -> Result<(), Failure> {
         let journal = self.cx.journal.clone();
-        let is_unfinished = |open: &&Open<'_>| !matches!(journal.state(&open.key), State::Ended(..));
+        let is_unfinished =
+            |open: &&Open<'_>| !matches!(journal.state(&open.key), State::Ended(..));
         let unfinished: Vec<_> = open.iter().filter(is_unfinished).collect();
         for open in &unfinished {
             journal.keep_callee(&open.key, &open.target, &open.arguments);
@@ -197,7 +220,10 @@ impl Caller<'_> {
             self.plan.emit(|| Event::ToolCall(open.call.clone())).await;
         }
         let result = loop {
-            let outcome = self.cx.call_at(&open.key, &open.target, open.arguments.clone()).await;
+            let outcome = self
+                .cx
+                .call_at(&open.key, &open.target, open.arguments.clone())
+                .await;
             let waits = match outcome {
                 Outcome::Done(output) => break ToolResult::of(id, &output, false),
                 Outcome::Failed(error) => break ToolResult::of(id, &error.into_output(), true),
@@ -215,13 +241,17 @@ impl Caller<'_> {
 
     /// Puts a call's first question to `wait_for`. Returns whether the call can go on now.
     async fn ask(&self, waits: &Waits) -> Result<bool, AnswerError> {
-        let Some(request) = waits.requests.first() else { return Ok(false) };
+        let Some(request) = waits.requests.first() else {
+            return Ok(false);
+        };
         let journal = &self.cx.journal;
         let clock = journal.log().clock();
         let asking = async {
             let _floor = self.floor.lock().await;
             self.plan.emit(|| Event::Pending(request.clone())).await;
-            let Some(wait_for) = &self.plan.client.wait_for else { return Ok(false) };
+            let Some(wait_for) = &self.plan.client.wait_for else {
+                return Ok(false);
+            };
             let answer = tokio::select! {
                 biased;
                 () = clock.sleep_until_any(waits.deadline()) => return Ok(true),
@@ -235,6 +265,10 @@ impl Caller<'_> {
             }
             Ok(true)
         };
-        self.cx.cancellation().run_until_cancelled(asking).await.unwrap_or(Ok(false))
+        self.cx
+            .cancellation()
+            .run_until_cancelled(asking)
+            .await
+            .unwrap_or(Ok(false))
     }
 }

@@ -10,8 +10,8 @@ use futures_util::future::BoxFuture;
 use super::run::Start;
 use super::store::Conversations;
 use super::{
-    Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError, ModelRequest, Pending,
-    Provider, Run, Status,
+    Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError,
+    ModelRequest, Pending, Provider, Run, Status,
 };
 use crate::auth::Scope;
 use crate::support::error::StoreError;
@@ -72,7 +72,12 @@ pub trait ModelHooks: Send + Sync + 'static {
     ///
     /// `planned` is what would happen otherwise. Once text has reached the caller, nothing is
     /// retried and this is not called.
-    fn retry(&self, error: &ModelError, attempt: u32, planned: Option<Duration>) -> Option<Duration> {
+    fn retry(
+        &self,
+        error: &ModelError,
+        attempt: u32,
+        planned: Option<Duration>,
+    ) -> Option<Duration> {
         let _ = (error, attempt);
         planned
     }
@@ -110,38 +115,57 @@ impl Client {
 
     /// Sets the system prompt. The catalogue of the toolkit's skills follows it.
     pub fn system(self, prompt: impl AsRef<str>) -> Self {
-        Self { system: prompt.as_ref().into(), ..self }
+        Self {
+            system: prompt.as_ref().into(),
+            ..self
+        }
     }
 
     /// Sets how often the model may reply in one run, its delegations included. The default is 10.
     pub fn max_turns(self, turns: u32) -> Self {
-        Self { max_turns: turns, ..self }
+        Self {
+            max_turns: turns,
+            ..self
+        }
     }
 
     /// Starts no further turn once a run has used this many tokens, input and output together.
     pub fn max_tokens(self, tokens: u64) -> Self {
-        Self { max_tokens: tokens, ..self }
+        Self {
+            max_tokens: tokens,
+            ..self
+        }
     }
 
     /// Stops a run after this long, waits for a person included.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Sets how deep agents may delegate within one another. The default is 3.
     pub fn max_depth(self, levels: usize) -> Self {
-        Self { max_depth: levels, ..self }
+        Self {
+            max_depth: levels,
+            ..self
+        }
     }
 
-    /// Sets when the model is given a search in place of the tools. By default that is above 100 tools.
+    /// Sets when the model is given a search in place of the tools. By default that is above 100
+    /// tools.
     pub fn tool_search(self, search: ToolSearch) -> Self {
         Self { search, ..self }
     }
 
-    /// Has the model sum up the older part of a transcript that has grown past about this many tokens.
-    /// The summary takes the place of that part, in a stored conversation too.
+    /// Has the model sum up the older part of a transcript that has grown past about this many
+    /// tokens. The summary takes the place of that part, in a stored conversation too.
     pub fn compact_above(self, tokens: usize) -> Self {
-        Self { compact_above: Some(tokens.max(100)), ..self }
+        Self {
+            compact_above: Some(tokens.max(100)),
+            ..self
+        }
     }
 
     /// Sets how often a request is repeated after a failure that may pass. The default is 2.
@@ -151,13 +175,19 @@ impl Client {
 
     /// Sets how many calls of one turn run at once. The default is 8.
     pub fn parallel_calls(self, calls: usize) -> Self {
-        Self { parallel_calls: calls.max(1), ..self }
+        Self {
+            parallel_calls: calls.max(1),
+            ..self
+        }
     }
 
     /// Sets how many characters of a result the model sees at once. The default is 100,000.
     /// For the rest it is given the tool `read_output`.
     pub fn output_chars(self, chars: usize) -> Self {
-        Self { output_chars: chars.max(1), ..self }
+        Self {
+            output_chars: chars.max(1),
+            ..self
+        }
     }
 
     /// Adds hooks around each exchange with the model.
@@ -177,12 +207,19 @@ impl Client {
         self,
         ask: impl Fn(Request) -> F + Send + Sync + 'static,
     ) -> Self {
-        Self { wait_for: Some(Arc::new(move |request| ask(request).boxed())), ..self }
+        Self {
+            wait_for: Some(Arc::new(move |request| ask(request).boxed())),
+            ..self
+        }
     }
 
     /// Keeps conversations in `store` instead of in memory.
     pub fn store(self, store: impl ConversationStore) -> Self {
-        Self { conversations: Conversations::new(store), has_own_store: true, ..self }
+        Self {
+            conversations: Conversations::new(store),
+            has_own_store: true,
+            ..self
+        }
     }
 
     /// Whether the program has chosen where the conversations are kept.
@@ -192,7 +229,14 @@ impl Client {
 
     /// Uses these conversations, unless the program has chosen a store.
     pub(crate) fn or_conversations(self, conversations: Arc<Conversations>) -> Self {
-        if self.has_own_store { self } else { Self { conversations, ..self } }
+        if self.has_own_store {
+            self
+        } else {
+            Self {
+                conversations,
+                ..self
+            }
+        }
     }
 
     /// Where conversations are kept.
@@ -210,7 +254,8 @@ impl Client {
         self.ask(None, prompt, toolkit)
     }
 
-    /// A run that continues the conversation `id`, and saves it. With no id it is [`run`](Self::run).
+    /// A run that continues the conversation `id`, and saves it. With no id it is
+    /// [`run`](Self::run).
     ///
     /// Runs on one conversation take turns, so none may be started by a tool of another.
     pub fn ask<'i>(
@@ -219,7 +264,14 @@ impl Client {
         prompt: impl Into<Message>,
         toolkit: &Toolkit,
     ) -> Run<'static> {
-        Run::new(self, toolkit, Start::Prompt { id: id.into().map(Into::into), prompt: prompt.into() })
+        Run::new(
+            self,
+            toolkit,
+            Start::Prompt {
+                id: id.into().map(Into::into),
+                prompt: prompt.into(),
+            },
+        )
     }
 
     /// Goes on with a pending run. Calls that had finished do not run again.
@@ -227,10 +279,11 @@ impl Client {
         Run::new(self, toolkit, Start::Resume(pending, Some(answer)))
     }
 
-    /// Gives a pending run up, as when its question has expired. It ends as [cancelled](super::Limit::Cancelled).
+    /// Gives a pending run up, as when its question has expired. It ends as
+    /// [cancelled](super::Limit::Cancelled).
     ///
-    /// The calls that wait run their undos, and release what they hold on servers and peers. Those of a `Pending`
-    /// that is merely dropped do not.
+    /// The calls that wait run their undos, and release what they hold on servers and peers. Those
+    /// of a `Pending` that is merely dropped do not.
     pub fn cancel(&self, pending: Pending, toolkit: &Toolkit) -> Run<'static> {
         Run::new(self, toolkit, Start::Resume(pending, None))
     }
@@ -240,14 +293,24 @@ impl Client {
         Conversation::new(self.clone(), toolkit.clone())
     }
 
-    /// This client as one agent uses it: with its instructions added, and its questions left to its caller.
+    /// This client as one agent uses it: with its instructions added, and its questions left to its
+    /// caller.
     pub(crate) fn for_agent(&self, instructions: &str) -> Self {
-        Self { wait_for: None, ..self.clone() }.system(paragraphs([&self.system, instructions]))
+        Self {
+            wait_for: None,
+            ..self.clone()
+        }
+        .system(paragraphs([&self.system, instructions]))
     }
 
-    /// This client as a member of its team uses it. The toolkit that calls the member has its tool hooks already.
+    /// This client as a member of its team uses it. The toolkit that calls the member has its tool
+    /// hooks already.
     pub(crate) fn for_member(&self) -> Self {
-        Self { tool_hooks: Vec::new(), ..self.clone() }.system("")
+        Self {
+            tool_hooks: Vec::new(),
+            ..self.clone()
+        }
+        .system("")
     }
 }
 
@@ -270,11 +333,17 @@ impl AgentModel for Client {
 }
 
 pub(super) fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
-    texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")
+    texts
+        .into_iter()
+        .filter(|text| !text.trim().is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 impl std::fmt::Debug for Client {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Client").field("max_turns", &self.max_turns).finish_non_exhaustive()
+        f.debug_struct("Client")
+            .field("max_turns", &self.max_turns)
+            .finish_non_exhaustive()
     }
 }

@@ -25,19 +25,29 @@ fn render(message: &Message) -> String {
 }
 
 fn size(message: &Message) -> usize {
-    let images = message.results().map(|result| result.images.len()).sum::<usize>()
-        + message.parts.iter().filter(|part| matches!(part, Part::Image(_))).count();
+    let images = message
+        .results()
+        .map(|result| result.images.len())
+        .sum::<usize>()
+        + message
+            .parts
+            .iter()
+            .filter(|part| matches!(part, Part::Image(_)))
+            .count();
     render(message).len() + images * IMAGE_BYTES
 }
 
-/// How many messages to sum up so that the rest fill half the budget. It never parts a call from its
-/// result, and never takes the latest turn.
+/// How many messages to sum up so that the rest fill half the budget. It never parts a call from
+/// its result, and never takes the latest turn.
 fn older_part(messages: &[Message], budget: usize) -> Option<usize> {
     let sizes: Vec<_> = messages.iter().map(size).collect();
     let (total, mut older) = (sizes.iter().sum::<usize>(), 0);
-    let last_start = messages.iter().rposition(|message| message.role != Role::Tool)?;
+    let last_start = messages
+        .iter()
+        .rposition(|message| message.role != Role::Tool)?;
     let cut = (0..=last_start).find(|at| {
-        let is_enough = *at == last_start || messages[*at].role != Role::Tool && total - older <= budget / 2;
+        let is_enough =
+            *at == last_start || messages[*at].role != Role::Tool && total - older <= budget / 2;
         older += if is_enough { 0 } else { sizes[*at] };
         is_enough
     });
@@ -46,15 +56,21 @@ fn older_part(messages: &[Message], budget: usize) -> Option<usize> {
 }
 
 impl Driver<'_> {
-    /// Replaces the older part of the transcript, and of `shown`, which is what the model is to see of it.
+    /// Replaces the older part of the transcript, and of `shown`, which is what the model is to see
+    /// of it.
     pub(super) async fn compact(
         &mut self,
         shown: &mut Vec<Message>,
         tokens: usize,
     ) -> Result<Option<Summary>, ModelError> {
         let budget = tokens.saturating_mul(BYTES_PER_TOKEN);
-        let Some(cut) = older_part(shown, budget) else { return Ok(None) };
-        let (older, mut summary) = (shown[..cut].iter().map(render).collect::<String>(), String::new());
+        let Some(cut) = older_part(shown, budget) else {
+            return Ok(None);
+        };
+        let (older, mut summary) = (
+            shown[..cut].iter().map(render).collect::<String>(),
+            String::new(),
+        );
         let mut rest = older.as_str();
         // The older part may itself be more than the model can take.
         while !rest.is_empty() {
@@ -64,17 +80,38 @@ impl Driver<'_> {
             let end = (rest.len().min(budget / 4 * 3)..=rest.len())
                 .find(|end| *end > 0 && rest.is_char_boundary(*end))
                 .unwrap_or(rest.len());
-            let messages = vec![Message::user(format!("{summary}\n\n{}", &rest[..end]).trim_start())];
-            let request = ModelRequest { system: INSTRUCTIONS.into(), messages, catalog: Toolkit::default().catalog() };
-            let reply = self.plan.exchange(request, &mut TextSink { events: None, used: false }).await?;
+            let messages = vec![Message::user(
+                format!("{summary}\n\n{}", &rest[..end]).trim_start(),
+            )];
+            let request = ModelRequest {
+                system: INSTRUCTIONS.into(),
+                messages,
+                catalog: Toolkit::default().catalog(),
+            };
+            let reply = self
+                .plan
+                .exchange(
+                    request,
+                    &mut TextSink {
+                        events: None,
+                        used: false,
+                    },
+                )
+                .await?;
             self.meter.add(reply.usage);
             self.record.spend(0, reply.usage);
             let text = Some(reply.message.text())
                 .filter(|text| !text.trim().is_empty())
                 .ok_or_else(|| ModelError::new("the model gave an empty summary"))?;
-            (summary, rest) = (format!("{HEADING}\n{}", clip(&text, budget / 4)), &rest[end..]);
+            (summary, rest) = (
+                format!("{HEADING}\n{}", clip(&text, budget / 4)),
+                &rest[end..],
+            );
         }
-        let summary = Summary { text: summary, kept: shown.len() - cut };
+        let summary = Summary {
+            text: summary,
+            kept: shown.len() - cut,
+        };
         shown.splice(..cut, [Message::user(summary.text.as_str())]);
         self.history.summarise(&summary);
         Ok(Some(summary))

@@ -18,7 +18,11 @@ pub struct Conversation {
 
 impl Conversation {
     pub(super) fn new(client: Client, toolkit: Toolkit) -> Self {
-        Self { client, toolkit, id: new_id() }
+        Self {
+            client,
+            toolkit,
+            id: new_id(),
+        }
     }
 
     /// Its id in the client's store.
@@ -28,7 +32,9 @@ impl Conversation {
 
     /// The next turn. Await it, or choose options on it first.
     pub fn send(&self, prompt: impl Into<Message>) -> Run<'static> {
-        self.client.ask(self.id(), prompt, &self.toolkit).in_scope(Scope::default())
+        self.client
+            .ask(self.id(), prompt, &self.toolkit)
+            .in_scope(Scope::default())
     }
 
     /// Goes on with a turn that is pending.
@@ -43,6 +49,14 @@ impl Conversation {
 
     /// Forgets the transcript, once a turn under way has ended.
     pub async fn reset(&self) -> Result<(), StoreError> {
-        self.client.conversations.hold(Key { scope: Scope::default(), id: self.id.clone() }).await?.save(&[]).await
+        self.client
+            .conversations
+            .hold(Key {
+                scope: Scope::default(),
+                id: self.id.clone(),
+            })
+            .await?
+            .save(&[])
+            .await
     }
 }

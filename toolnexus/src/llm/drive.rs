@@ -1,4 +1,5 @@
-//! The loop itself. It first replays the turns that its journal has, and then asks the model for more.
+//! The loop itself. It first replays the turns that its journal has, and then asks the model for
+//! more.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use super::store::Key;
 use super::transcript::admit;
 use super::typed::Wanted;
 use super::{
-    Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role, RunError, RunResult, Status,
-    TextSink, ToolCall, ToolResult, Usage, long_output,
+    Failure, Limit, Message, Meter, ModelError, ModelRequest, Part, Pending, Role, RunError,
+    RunResult, Status, TextSink, ToolCall, ToolResult, Usage, long_output,
 };
 use crate::support::messages::quoted;
 use crate::support::trace;
@@ -73,7 +74,11 @@ pub(super) async fn drive_alone(
 ) -> Result<RunResult, RunError> {
     let log = Log::new(Carrier::Caller, entries);
     log.set_limit(plan.toolkit.settings().limits.journal_bytes);
-    let cx = Context::new(plan.caller.clone(), plan.cancellation.clone(), Journal::new(log.clone()));
+    let cx = Context::new(
+        plan.caller.clone(),
+        plan.cancellation.clone(),
+        Journal::new(log.clone()),
+    );
     let mut driver = Driver::new(&plan, &cx);
     let status = driver.drive(&mut beginning).await.map(|stop| match stop {
         Stop::Done => Status::Done,
@@ -96,7 +101,11 @@ impl<'a> Driver<'a> {
         let meter = Meter::new(&plan.client, plan.budget.clone());
         let (turns, usage) = record.spent();
         meter.restore(turns, usage);
-        let mut cx = Context::new(plan.caller.clone(), cx.cancellation().child_token(), cx.journal.clone());
+        let mut cx = Context::new(
+            plan.caller.clone(),
+            cx.cancellation().child_token(),
+            cx.journal.clone(),
+        );
         if !plan.attended {
             cx = cx.unattended();
         }
@@ -129,7 +138,10 @@ impl<'a> Driver<'a> {
                 }
             };
             let timed_out = plan.cancellation.run_until_cancelled(timeout).await;
-            has_timed_out.store(timed_out.is_some() && !stop.is_cancelled(), Ordering::Relaxed);
+            has_timed_out.store(
+                timed_out.is_some() && !stop.is_cancelled(),
+                Ordering::Relaxed,
+            );
             stop.cancel();
             std::future::pending().await
         };
@@ -149,11 +161,21 @@ impl<'a> Driver<'a> {
         stopped
     }
 
-    pub(super) fn into_result(self, status: Result<Status, Failure>) -> Result<RunResult, RunError> {
+    pub(super) fn into_result(
+        self,
+        status: Result<Status, Failure>,
+    ) -> Result<RunResult, RunError> {
         let messages = self.history.into_messages();
         let (turns, usage) = self.meter.read();
         match status {
-            Ok(status) => Ok(RunResult { text: self.text, status, messages, calls: self.calls, turns, usage }),
+            Ok(status) => Ok(RunResult {
+                text: self.text,
+                status,
+                messages,
+                calls: self.calls,
+                turns,
+                usage,
+            }),
             Err(failure) => Err(RunError { failure, messages }),
         }
     }
@@ -183,7 +205,12 @@ impl<'a> Driver<'a> {
             }
 
             let cut_before = std::mem::replace(&mut was_cut, turn.dropped.is_some());
-            let unfit = || self.plan.wanted.as_ref().and_then(|wanted| (wanted.check)(wanted, &self.text).err());
+            let unfit = || {
+                self.plan
+                    .wanted
+                    .as_ref()
+                    .and_then(|wanted| (wanted.check)(wanted, &self.text).err())
+            };
             note = match &turn.dropped {
                 Some(_) if cut_before && !has_calls => return Ok(Stop::Incomplete(Limit::Output)),
                 Some(name) => Some(format!(
@@ -195,7 +222,9 @@ impl<'a> Driver<'a> {
                 None => match unfit().filter(|_| corrections < Wanted::RETRIES) {
                     Some(cause) => {
                         corrections += 1;
-                        Some(format!("That does not fit the schema: {cause}. Answer again, with only the JSON."))
+                        Some(format!(
+                            "That does not fit the schema: {cause}. Answer again, with only the JSON."
+                        ))
                     }
                     None => return Ok(Stop::Done),
                 },
@@ -203,17 +232,29 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Loads the conversation, and adds the prompt or the answer. Returns false if the run is stopped first.
-    async fn open(&mut self, beginning: &mut Beginning, replies: &[RecordedTurn]) -> Result<bool, Failure> {
+    /// Loads the conversation, and adds the prompt or the answer. Returns false if the run is
+    /// stopped first.
+    async fn open(
+        &mut self,
+        beginning: &mut Beginning,
+        replies: &[RecordedTurn],
+    ) -> Result<bool, Failure> {
         let journal = &self.cx.journal;
         let conversations = &self.plan.client.conversations;
         let mut held = None;
         let stored = match &beginning.conversation {
             None => Vec::new(),
-            Some(key) if self.end.is_some() => conversations.store.load(&key.scope, &key.id).await?,
+            Some(key) if self.end.is_some() => {
+                conversations.store.load(&key.scope, &key.id).await?
+            }
             // The undos of a task must not wait for whoever has the conversation now.
             Some(_) if self.is_given_up && beginning.resumed.is_none() => Vec::new(),
-            Some(key) => match self.cx.cancellation().run_until_cancelled(conversations.hold(key.clone())).await {
+            Some(key) => match self
+                .cx
+                .cancellation()
+                .run_until_cancelled(conversations.hold(key.clone()))
+                .await
+            {
                 Some(hold) => held.insert(hold?).load().await?,
                 // What the journal has must still be replayed, to be cleaned up.
                 None if !replies.is_empty() => Vec::new(),
@@ -222,16 +263,28 @@ impl<'a> Driver<'a> {
         };
         let opening = self.record.opening();
         let identity = Identity {
-            tag: beginning.conversation.as_ref().map(|_| journal.derive("tag", 8)),
+            tag: beginning
+                .conversation
+                .as_ref()
+                .map(|_| journal.derive("tag", 8)),
             prompt: beginning.prompt.as_ref(),
             replies,
             opening: opening.as_ref(),
             has_ended: self.end.is_some(),
         };
-        self.history = History::new(held, stored, std::mem::take(&mut beginning.history), &identity);
+        self.history = History::new(
+            held,
+            stored,
+            std::mem::take(&mut beginning.history),
+            &identity,
+        );
         match (opening, &beginning.prompt) {
             (Some(opening), _) => {
-                self.calls = [opening.retired, self.history.calls_in_base(&opening.call_ids)].concat()
+                self.calls = [
+                    opening.retired,
+                    self.history.calls_in_base(&opening.call_ids),
+                ]
+                .concat()
             }
             (None, Some(prompt)) => self.history.push(prompt.clone()),
             (None, None) => {}
@@ -242,18 +295,28 @@ impl<'a> Driver<'a> {
         Ok(true)
     }
 
-    /// Records the answer to a `Pending`. A copy of that may have been resumed already, which only its stored
-    /// conversation knows. No call goes on twice for that.
+    /// Records the answer to a `Pending`. A copy of that may have been resumed already, which only
+    /// its stored conversation knows. No call goes on twice for that.
     fn resume(&self, replies: &[RecordedTurn], answer: Option<Answer>) -> Result<(), AnswerError> {
         let journal = &self.cx.journal;
         let stored = self.history.stored_results();
         let mut open = Waits::default();
         let mut closed = None;
-        for (position, call) in replies.last().into_iter().flat_map(|reply| reply.message.calls()).enumerate() {
+        for (position, call) in replies
+            .last()
+            .into_iter()
+            .flat_map(|reply| reply.message.calls())
+            .enumerate()
+        {
             let key = call_key(replies.len(), position);
-            let State::Paused(_, waits) = journal.state(&key) else { continue };
+            let State::Paused(_, waits) = journal.state(&key) else {
+                continue;
+            };
             let asked = waits.requests.first().map(|request| request.id());
-            match stored.get(call.id.as_str()).filter(|result| result.waiting_on.as_deref() != asked) {
+            match stored
+                .get(call.id.as_str())
+                .filter(|result| result.waiting_on.as_deref() != asked)
+            {
                 Some(result) => {
                     self.record.set_result(&key, result);
                     closed = asked.map(str::to_owned);
@@ -262,7 +325,9 @@ impl<'a> Driver<'a> {
             }
         }
         let Some(answer) = answer else {
-            return closed.filter(|_| open.is_empty()).map_or(Ok(()), |id| Err(AnswerError::WrongId(id)));
+            return closed
+                .filter(|_| open.is_empty())
+                .map_or(Ok(()), |id| Err(AnswerError::WrongId(id)));
         };
         open.check(&answer, journal.log().clock().now())?;
         journal.append(Fact::Answered { answer, by: None });
@@ -280,7 +345,11 @@ impl<'a> Driver<'a> {
     }
 
     /// Asks the model for the reply of this number, unless a limit stops the run.
-    async fn new_turn(&mut self, number: usize, note: Option<String>) -> Result<Result<Turn, Limit>, ModelError> {
+    async fn new_turn(
+        &mut self,
+        number: usize,
+        note: Option<String>,
+    ) -> Result<Result<Turn, Limit>, ModelError> {
         match self.end.clone() {
             Some(End::Incomplete(limit)) => return Ok(Err(limit)),
             Some(End::Failed { message, status }) => {
@@ -303,15 +372,21 @@ impl<'a> Driver<'a> {
         self.add_note(note);
         let (shown, toolkit) = self.shown();
         let stop = self.cx.cancellation().clone();
-        let Some(completed) = stop.run_until_cancelled(pin!(self.complete(shown, &toolkit))).await else {
+        let Some(completed) = stop
+            .run_until_cancelled(pin!(self.complete(shown, &toolkit)))
+            .await
+        else {
             return Ok(Err(Limit::Cancelled));
         };
-        let Some((reply, usage)) = completed? else { return Ok(Err(Limit::Tokens)) };
+        let Some((reply, usage)) = completed? else {
+            return Ok(Err(Limit::Tokens));
+        };
         paid.keep();
         self.meter.add(usage);
         self.record.spend(1, usage);
         self.record.add_reply(number, &reply);
-        // The journal comes first: a conversation must never have what a replay would not find again.
+        // The journal comes first: a conversation must never have what a replay would not find
+        // again.
         self.cx.journal.commit().await;
         Ok(Ok(self.add_reply(reply, Some(Fresh { toolkit, usage }))))
     }
@@ -332,24 +407,47 @@ impl<'a> Driver<'a> {
     }
 
     fn add_reply(&mut self, reply: RecordedTurn, fresh: Option<Fresh>) -> Turn {
-        let RecordedTurn { message, cut_off, dropped, .. } = reply;
+        let RecordedTurn {
+            message,
+            cut_off,
+            dropped,
+            ..
+        } = reply;
         let calls = message.calls().cloned().collect();
         self.text = message.text();
         // Providers refuse a message that is empty, or is reasoning alone.
-        if message.parts.iter().any(|part| !matches!(part, Part::Reasoning(_))) {
-            self.history.push(Message { role: Role::Assistant, ..message });
+        if message
+            .parts
+            .iter()
+            .any(|part| !matches!(part, Part::Reasoning(_)))
+        {
+            self.history.push(Message {
+                role: Role::Assistant,
+                ..message
+            });
         }
-        Turn { calls, cut_off, dropped: dropped.into_iter().next(), fresh }
+        Turn {
+            calls,
+            cut_off,
+            dropped: dropped.into_iter().next(),
+            fresh,
+        }
     }
 
-    /// What the model is to see of the transcript, and the toolkit that can read on where that is cut short.
+    /// What the model is to see of the transcript, and the toolkit that can read on where that is
+    /// cut short.
     pub(super) fn shown(&self) -> (Vec<Message>, Toolkit) {
         let mut shown = self.history.messages().to_vec();
-        let toolkit = long_output::shorten(&mut shown, self.plan.client.output_chars, &self.plan.toolkit);
+        let toolkit = long_output::shorten(
+            &mut shown,
+            self.plan.client.output_chars,
+            &self.plan.toolkit,
+        );
         (shown, toolkit)
     }
 
-    /// The model's next reply to `messages`, unless summing them up has used the last of the tokens.
+    /// The model's next reply to `messages`, unless summing them up has used the last of the
+    /// tokens.
     async fn complete(
         &mut self,
         mut messages: Vec<Message>,
@@ -364,13 +462,38 @@ impl<'a> Driver<'a> {
             return Ok(None);
         }
         let catalog = toolkit.catalog();
-        let format = plan.wanted.as_ref().map(Wanted::instructions).unwrap_or_default();
+        let format = plan
+            .wanted
+            .as_ref()
+            .map(Wanted::instructions)
+            .unwrap_or_default();
         let system = paragraphs([&plan.client.system, catalog.skills_prompt(), &format]);
-        let mut text = TextSink { events: plan.events.clone(), used: false };
-        let mut completion = plan.exchange(ModelRequest { system, messages, catalog }, &mut text).await?;
-        let dropped = admit(&mut completion.message, completion.cut_off, self.history.messages());
+        let mut text = TextSink {
+            events: plan.events.clone(),
+            used: false,
+        };
+        let mut completion = plan
+            .exchange(
+                ModelRequest {
+                    system,
+                    messages,
+                    catalog,
+                },
+                &mut text,
+            )
+            .await?;
+        let dropped = admit(
+            &mut completion.message,
+            completion.cut_off,
+            self.history.messages(),
+        );
         Ok(Some((
-            RecordedTurn { message: completion.message, cut_off: completion.cut_off, dropped, summary },
+            RecordedTurn {
+                message: completion.message,
+                cut_off: completion.cut_off,
+                dropped,
+                summary,
+            },
             completion.usage,
         )))
     }

@@ -16,12 +16,23 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 impl Plan {
     /// One request to the model, measured.
-    async fn attempt(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
+    async fn attempt(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
         let provider = &self.client.provider;
         let started = Instant::now();
         let span = trace::chat(provider.name(), provider.model());
-        let result = provider.complete(request, text).instrument(span.clone()).await;
-        let Usage { input_tokens, output_tokens, .. } = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
+        let result = provider
+            .complete(request, text)
+            .instrument(span.clone())
+            .await;
+        let Usage {
+            input_tokens,
+            output_tokens,
+            ..
+        } = result.as_ref().map(|reply| reply.usage).unwrap_or_default();
         match result.as_ref().map_err(ModelError::status) {
             Ok(_) => trace::record_usage(&span, input_tokens, output_tokens),
             Err(Some(status)) => trace::record_failure(&span, status),
@@ -30,7 +41,13 @@ impl Plan {
         let model = provider.model();
         let failed = result.is_err();
         let elapsed = started.elapsed();
-        self.toolkit.metrics().record(Metric::ModelRequest { model, failed, input_tokens, output_tokens, elapsed });
+        self.toolkit.metrics().record(Metric::ModelRequest {
+            model,
+            failed,
+            input_tokens,
+            output_tokens,
+            elapsed,
+        });
         result
     }
 
@@ -52,12 +69,17 @@ impl Plan {
                 Err(error) if text.used => return Err(error),
                 Err(error) => error,
             };
-            let planned = Some(error.retry_after().unwrap_or_else(|| with_jitter(RETRIES.after(attempt))));
-            let planned =
-                planned.filter(|wait| error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT);
-            let Some(wait) =
-                client.model_hooks.iter().fold(planned, |planned, hooks| hooks.retry(&error, attempt, planned))
-            else {
+            let planned = Some(
+                error
+                    .retry_after()
+                    .unwrap_or_else(|| with_jitter(RETRIES.after(attempt))),
+            );
+            let planned = planned.filter(|wait| {
+                error.is_transient() && attempt <= client.retries && *wait <= LONGEST_WAIT
+            });
+            let Some(wait) = client.model_hooks.iter().fold(planned, |planned, hooks| {
+                hooks.retry(&error, attempt, planned)
+            }) else {
                 return Err(error);
             };
             tracing::warn!("asking the model again in {wait:.1?}: {error}");

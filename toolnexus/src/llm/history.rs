@@ -1,8 +1,9 @@
 //! A run's transcript, and the run's place in a conversation that others add to as well.
 //!
-//! While a run waits, or after a crash, other runs may go on with its conversation. So it never goes by position. Each
-//! of its messages carries its tag. When it goes on, it takes those out of the stored conversation, and its replay
-//! adds them again at the end, where the model looks for what to answer.
+//! While a run waits, or after a crash, other runs may go on with its conversation. So it never
+//! goes by position. Each of its messages carries its tag. When it goes on, it takes those out of
+//! the stored conversation, and its replay adds them again at the end, where the model looks for
+//! what to answer.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,7 +19,8 @@ pub(super) struct History {
     /// Where the messages begin that the run's journal accounts for.
     own_from: usize,
     tag: Option<String>,
-    /// The messages before the run's own are those of the store, which has had the run's summaries already.
+    /// The messages before the run's own are those of the store, which has had the run's summaries
+    /// already.
     is_from_store: bool,
     /// The latest summary that the run has made.
     summary: Option<Message>,
@@ -41,43 +43,71 @@ pub(super) struct Identity<'a> {
 }
 
 fn call_ids(message: &Message) -> impl Iterator<Item = &String> {
-    message.calls().map(|call| &call.id).chain(message.results().map(|result| &result.id))
+    message
+        .calls()
+        .map(|call| &call.id)
+        .chain(message.results().map(|result| &result.id))
 }
 
 impl Identity<'_> {
-    /// Which of `messages` are the run's. Those of format version 1, or from a store that keeps only roles and parts,
-    /// have no tag, and are known by the ids of their calls and by what stands next to them.
+    /// Which of `messages` are the run's. Those of format version 1, or from a store that keeps
+    /// only roles and parts, have no tag, and are known by the ids of their calls and by what
+    /// stands next to them.
     fn marks(&self, messages: &[Message]) -> Vec<bool> {
         let is_tagged = |message: &Message| message.run.is_some() && message.run == self.tag;
         if self.opening.is_none() && messages.iter().any(is_tagged) {
             return messages.iter().map(is_tagged).collect();
         }
-        let mut ids: HashSet<_> = self.replies.iter().flat_map(|reply| call_ids(&reply.message)).collect();
+        let mut ids: HashSet<_> = self
+            .replies
+            .iter()
+            .flat_map(|reply| call_ids(&reply.message))
+            .collect();
         ids.extend(self.opening.iter().flat_map(|opening| &opening.call_ids));
-        let answer = self.replies.last().map(|reply| &reply.message).filter(|last| last.calls().next().is_none());
+        let answer = self
+            .replies
+            .last()
+            .map(|reply| &reply.message)
+            .filter(|last| last.calls().next().is_none());
         let mut marks: Vec<bool> = Vec::with_capacity(messages.len());
         for (position, message) in messages.iter().enumerate() {
-            let follows_own = position > 0 && (marks[position - 1] || Some(&messages[position - 1]) == self.prompt);
-            let is_own = call_ids(message).any(|id| ids.contains(id)) || follows_own && Some(message) == answer;
+            let follows_own = position > 0
+                && (marks[position - 1] || Some(&messages[position - 1]) == self.prompt);
+            let is_own = call_ids(message).any(|id| ids.contains(id))
+                || follows_own && Some(message) == answer;
             marks.push(is_tagged(message) || message.run.is_none() && is_own);
         }
-        if let Some(before) = marks.iter().position(|is_own| *is_own).and_then(|first| first.checked_sub(1)) {
+        if let Some(before) = marks
+            .iter()
+            .position(|is_own| *is_own)
+            .and_then(|first| first.checked_sub(1))
+        {
             marks[before] = messages[before].role == Role::User && messages[before].run.is_none();
         }
         marks
     }
 
-    /// Whether a replay adds this message of the run again. That is all but the earlier turns of format version 1.
+    /// Whether a replay adds this message of the run again. That is all but the earlier turns of
+    /// format version 1.
     fn is_rebuilt(&self, message: &Message) -> bool {
-        let Some(opening) = self.opening else { return true };
-        let is_earlier = message.role == Role::User || call_ids(message).any(|id| opening.call_ids.contains(id));
+        let Some(opening) = self.opening else {
+            return true;
+        };
+        let is_earlier =
+            message.role == Role::User || call_ids(message).any(|id| opening.call_ids.contains(id));
         message.run.is_some() || !is_earlier
     }
 }
 
 impl History {
-    /// The messages that come before those of the run's journal: the `stored` ones, or else the `given` ones.
-    pub(super) fn new(held: Option<Held>, stored: Vec<Message>, given: Vec<Message>, identity: &Identity<'_>) -> Self {
+    /// The messages that come before those of the run's journal: the `stored` ones, or else the
+    /// `given` ones.
+    pub(super) fn new(
+        held: Option<Held>,
+        stored: Vec<Message>,
+        given: Vec<Message>,
+        identity: &Identity<'_>,
+    ) -> Self {
         let is_from_store = !stored.is_empty();
         let loaded = held.is_some().then(|| stored.clone());
         let mut messages = repair(if is_from_store { stored } else { given });
@@ -100,7 +130,16 @@ impl History {
             messages.append(&mut earlier);
         }
         let tag = identity.tag.clone();
-        Self { own_from: messages.len(), messages, tag, is_from_store, summary: None, held, loaded, saved: 0 }
+        Self {
+            own_from: messages.len(),
+            messages,
+            tag,
+            is_from_store,
+            summary: None,
+            held,
+            loaded,
+            saved: 0,
+        }
     }
 
     pub(super) fn messages(&self) -> &[Message] {
@@ -118,8 +157,15 @@ impl History {
 
     /// The calls with these ids among those messages, each with its result.
     pub(super) fn calls_in_base(&self, ids: &[String]) -> Vec<(ToolCall, ToolResult)> {
-        let calls = self.base().iter().flat_map(Message::calls).zip(self.base().iter().flat_map(Message::results));
-        calls.filter(|(call, _)| ids.contains(&call.id)).map(|(call, result)| (call.clone(), result.clone())).collect()
+        let calls = self
+            .base()
+            .iter()
+            .flat_map(Message::calls)
+            .zip(self.base().iter().flat_map(Message::results));
+        calls
+            .filter(|(call, _)| ids.contains(&call.id))
+            .map(|(call, result)| (call.clone(), result.clone()))
+            .collect()
     }
 
     /// The results that the store had when the run began, by the ids of their calls.
@@ -129,13 +175,20 @@ impl History {
     }
 
     pub(super) fn push(&mut self, message: Message) {
-        self.messages.push(Message { run: self.tag.clone(), ..message });
+        self.messages.push(Message {
+            run: self.tag.clone(),
+            ..message
+        });
     }
 
     /// Replaces the result at `position` in the last message.
     pub(super) fn set_result(&mut self, position: usize, result: ToolResult) {
         self.saved = self.saved.min(self.messages.len().saturating_sub(1));
-        if let Some(slot) = self.messages.last_mut().and_then(|last| last.results_mut().nth(position)) {
+        if let Some(slot) = self
+            .messages
+            .last_mut()
+            .and_then(|last| last.results_mut().nth(position))
+        {
             *slot = result;
         }
     }
@@ -149,13 +202,18 @@ impl History {
         self.saved = 0;
     }
 
-    /// Replays a summary. Of a stored conversation it replaces only the run's own messages: the others that it
-    /// covered are gone from the store already, and those that are there now may be newer.
+    /// Replays a summary. Of a stored conversation it replaces only the run's own messages: the
+    /// others that it covered are gone from the store already, and those that are there now may be
+    /// newer.
     pub(super) fn replay_summary(&mut self, summary: &Summary) {
         if !self.is_from_store {
             return self.summarise(summary);
         }
-        let cut = self.messages.len().saturating_sub(summary.kept).max(self.own_from);
+        let cut = self
+            .messages
+            .len()
+            .saturating_sub(summary.kept)
+            .max(self.own_from);
         self.messages.drain(self.own_from..cut);
         let message = Message::user(summary.text.as_str());
         if self.summary.is_some() && self.messages.first() == self.summary.as_ref() {
@@ -171,10 +229,16 @@ impl History {
 
     /// Writes what has changed since the last save, if the run has a conversation.
     pub(super) async fn save(&mut self) -> Result<(), StoreError> {
-        let Some(held) = &self.held else { return Ok(()) };
+        let Some(held) = &self.held else {
+            return Ok(());
+        };
         if let Some(loaded) = self.loaded.take() {
             let is_same = |(old, new): &(&Message, &Message)| old == new && old.run == new.run;
-            self.saved = loaded.iter().zip(&self.messages).take_while(is_same).count();
+            self.saved = loaded
+                .iter()
+                .zip(&self.messages)
+                .take_while(is_same)
+                .count();
         }
         held.update(&self.messages, self.saved).await?;
         self.saved = self.messages.len();
@@ -188,22 +252,55 @@ mod tests {
 
     /// A message for each letter. Capitals are the run's own.
     fn letters(text: &str) -> Vec<Message> {
-        let tag = |letter: char| Some(if letter.is_uppercase() { "own" } else { "other" }.to_owned());
-        text.chars().map(|letter| Message { run: tag(letter), ..Message::user(letter.to_string()) }).collect()
+        let tag = |letter: char| {
+            Some(
+                if letter.is_uppercase() {
+                    "own"
+                } else {
+                    "other"
+                }
+                .to_owned(),
+            )
+        };
+        text.chars()
+            .map(|letter| Message {
+                run: tag(letter),
+                ..Message::user(letter.to_string())
+            })
+            .collect()
     }
 
     fn base_of(stored: Vec<Message>, has_ended: bool) -> String {
-        let replies =
-            [RecordedTurn { message: Message::assistant("A"), cut_off: false, dropped: Vec::new(), summary: None }];
+        let replies = [RecordedTurn {
+            message: Message::assistant("A"),
+            cut_off: false,
+            dropped: Vec::new(),
+            summary: None,
+        }];
         let prompt = Message::user("P");
-        let identity =
-            Identity { tag: Some("own".into()), prompt: Some(&prompt), replies: &replies, opening: None, has_ended };
-        History::new(None, stored, letters("h"), &identity).messages().iter().map(Message::text).collect()
+        let identity = Identity {
+            tag: Some("own".into()),
+            prompt: Some(&prompt),
+            replies: &replies,
+            opening: None,
+            has_ended,
+        };
+        History::new(None, stored, letters("h"), &identity)
+            .messages()
+            .iter()
+            .map(Message::text)
+            .collect()
     }
 
     #[test]
     fn a_run_goes_on_after_all_that_others_have_added() {
-        for (stored, expected) in [("oPA", "o"), ("oPAxy", "oxy"), ("oPxAy", "oxy"), ("oxy", "oxy"), ("", "h")] {
+        for (stored, expected) in [
+            ("oPA", "o"),
+            ("oPAxy", "oxy"),
+            ("oPxAy", "oxy"),
+            ("oxy", "oxy"),
+            ("", "h"),
+        ] {
             assert_eq!(base_of(letters(stored), false), expected, "{stored}");
         }
     }
@@ -215,7 +312,12 @@ mod tests {
 
     #[test]
     fn a_run_finds_its_messages_in_a_store_that_drops_the_tags() {
-        let stored = vec![Message::user("o"), Message::user("P"), Message::assistant("A"), Message::user("x")];
+        let stored = vec![
+            Message::user("o"),
+            Message::user("P"),
+            Message::assistant("A"),
+            Message::user("x"),
+        ];
         assert_eq!(base_of(stored, false), "ox");
     }
 }

@@ -23,10 +23,17 @@ pub(super) fn shorten(messages: &mut [Message], limit: usize, toolkit: &Toolkit)
         let allowed = limit.saturating_add(NOTE_ROOM + result.id.len());
         if result.text.len() > allowed && result.text.chars().count() > allowed {
             let start = page(&result.text, &result.id, 0, limit);
-            whole.insert(result.id.clone(), std::mem::replace(&mut result.text, start));
+            whole.insert(
+                result.id.clone(),
+                std::mem::replace(&mut result.text, start),
+            );
         }
     }
-    if whole.is_empty() { toolkit.clone() } else { toolkit.with_extra(Arc::new(reader(whole, limit))) }
+    if whole.is_empty() {
+        toolkit.clone()
+    } else {
+        toolkit.with_extra(Arc::new(reader(whole, limit)))
+    }
 }
 
 fn page(text: &str, id: &str, offset: usize, limit: usize) -> String {
@@ -46,14 +53,28 @@ fn reader(whole: HashMap<String, String>, limit: usize) -> FnTool {
         "properties": { "id": { "type": "string" }, "offset": { "type": "integer", "minimum": 0 } },
         "required": ["id", "offset"],
     });
-    let spec = ToolSpec::new(NAME, "Read on in a tool result that was cut short.").with_input_schema(schema);
-    FnTool::new(spec.with_hint(Hint::ReadOnly, true).with_source(Source::Search), move |arguments, _| {
-        let read = || {
-            let id: String = arguments.take("id")?;
-            let unknown =
-                || ToolError::invalid_arguments(format!("no result with the id {} was cut short", quoted(&id)));
-            Ok(page(whole.get(&id).ok_or_else(unknown)?, &id, arguments.take("offset")?, limit))
-        };
-        std::future::ready(read())
-    })
+    let spec = ToolSpec::new(NAME, "Read on in a tool result that was cut short.")
+        .with_input_schema(schema);
+    FnTool::new(
+        spec.with_hint(Hint::ReadOnly, true)
+            .with_source(Source::Search),
+        move |arguments, _| {
+            let read = || {
+                let id: String = arguments.take("id")?;
+                let unknown = || {
+                    ToolError::invalid_arguments(format!(
+                        "no result with the id {} was cut short",
+                        quoted(&id)
+                    ))
+                };
+                Ok(page(
+                    whole.get(&id).ok_or_else(unknown)?,
+                    &id,
+                    arguments.take("offset")?,
+                    limit,
+                ))
+            };
+            std::future::ready(read())
+        },
+    )
 }

@@ -119,7 +119,11 @@ impl Message {
 
     /// A message of any parts.
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
-        Self { role, parts, run: None }
+        Self {
+            role,
+            parts,
+            run: None,
+        }
     }
 
     /// Adds a part.
@@ -131,23 +135,52 @@ impl Message {
 
     /// Its text parts, one a line.
     pub fn text(&self) -> String {
-        let texts =
-            self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
-        texts.collect::<Vec<_>>().join(if self.role == Role::Assistant { "" } else { "\n" })
+        let texts = self.parts.iter().filter_map(|part| {
+            if let Part::Text(text) = part {
+                Some(text.as_str())
+            } else {
+                None
+            }
+        });
+        texts
+            .collect::<Vec<_>>()
+            .join(if self.role == Role::Assistant {
+                ""
+            } else {
+                "\n"
+            })
     }
 
     /// The calls in it.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::Call(call) = part {
+                Some(call)
+            } else {
+                None
+            }
+        })
     }
 
     /// The results in it.
     pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
-        self.parts.iter().filter_map(|part| if let Part::Result(result) = part { Some(result) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::Result(result) = part {
+                Some(result)
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn results_mut(&mut self) -> impl Iterator<Item = &mut ToolResult> {
-        self.parts.iter_mut().filter_map(|part| if let Part::Result(result) = part { Some(result) } else { None })
+        self.parts.iter_mut().filter_map(|part| {
+            if let Part::Result(result) = part {
+                Some(result)
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -178,38 +211,67 @@ impl Image {
 
     /// Whether providers take this media type. Any other fails the whole request.
     pub(crate) fn is_readable(media_type: &str) -> bool {
-        matches!(media_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+        matches!(
+            media_type,
+            "image/png" | "image/jpeg" | "image/gif" | "image/webp"
+        )
     }
 }
 
 impl Opaque {
     /// Data for providers of this style.
     pub fn new(style: impl Into<String>, data: Value) -> Self {
-        Self { style: style.into(), data }
+        Self {
+            style: style.into(),
+            data,
+        }
     }
 }
 
 impl ToolCall {
     /// A call with no id yet.
     pub fn new(name: impl Into<String>, arguments: Value) -> Self {
-        Self { id: String::new(), name: name.into(), arguments, opaque: None }
+        Self {
+            id: String::new(),
+            name: name.into(),
+            arguments,
+            opaque: None,
+        }
     }
 }
 
 impl ToolResult {
     /// A result that is text.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { id: id.into(), text: text.into(), images: Vec::new(), is_error: false, waiting_on: None }
+        Self {
+            id: id.into(),
+            text: text.into(),
+            images: Vec::new(),
+            is_error: false,
+            waiting_on: None,
+        }
     }
 
     pub(super) fn error(id: &str, text: impl Into<String>) -> Self {
-        Self { is_error: true, ..Self::new(id, text) }
+        Self {
+            is_error: true,
+            ..Self::new(id, text)
+        }
     }
 
     pub(super) fn of(id: &str, output: &Output, is_error: bool) -> Self {
-        let media = output.content().iter().filter_map(|content| content.as_media());
-        let images = media.filter(|(kind, _)| Image::is_readable(kind)).map(|(kind, data)| Image::base64(kind, data));
-        Self { images: images.collect(), is_error, ..Self::new(id, output.text()) }
+        let media = output
+            .content()
+            .iter()
+            .filter_map(|content| content.as_media());
+        let images = media
+            .filter(|(kind, _)| Image::is_readable(kind))
+            .map(|(kind, data)| Image::base64(kind, data));
+        Self {
+            images: images.collect(),
+            is_error,
+            ..Self::new(id, output.text())
+        }
     }
 }
 

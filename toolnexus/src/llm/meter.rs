@@ -31,7 +31,11 @@ pub(super) struct Turn<'a>(Vec<&'a Meter>);
 
 impl Meter {
     pub(super) fn new(client: &Client, parent: Option<Arc<Self>>) -> Arc<Self> {
-        Arc::new(Self { client: client.clone(), parent, spent: Mutex::default() })
+        Arc::new(Self {
+            client: client.clone(),
+            parent,
+            spent: Mutex::default(),
+        })
     }
 
     /// That of the run which has made the call `cx`, if one has.
@@ -44,9 +48,14 @@ impl Meter {
         std::iter::successors(Some(self), |meter| meter.parent.as_deref())
     }
 
-    /// Goes on from what a run had spent before it stopped. Those above it have counted that already.
+    /// Goes on from what a run had spent before it stopped. Those above it have counted that
+    /// already.
     pub(super) fn restore(&self, turns: u32, usage: Usage) {
-        *self.spent.lock() = Spent { turns, usage, is_too_deep: false };
+        *self.spent.lock() = Spent {
+            turns,
+            usage,
+            is_too_deep: false,
+        };
     }
 
     pub(super) fn read(&self) -> (u32, Usage) {
@@ -54,10 +63,17 @@ impl Meter {
         (spent.turns, spent.usage)
     }
 
-    /// Takes a turn from each budget, before the model is asked, so that runs side by side cannot overdraw one.
+    /// Takes a turn from each budget, before the model is asked, so that runs side by side cannot
+    /// overdraw one.
     pub(super) fn take_turn(&self) -> Result<Turn<'_>, Limit> {
-        if let Some(limited) = self.chain().enumerate().position(|(depth, meter)| depth > meter.client.max_depth) {
-            self.chain().take(limited + 1).for_each(|meter| meter.spent.lock().is_too_deep = true);
+        if let Some(limited) = self
+            .chain()
+            .enumerate()
+            .position(|(depth, meter)| depth > meter.client.max_depth)
+        {
+            self.chain()
+                .take(limited + 1)
+                .for_each(|meter| meter.spent.lock().is_too_deep = true);
         }
         let mut turn = Turn(Vec::new());
         for meter in self.chain() {
@@ -74,11 +90,13 @@ impl Meter {
     }
 
     pub(super) fn has_tokens(&self) -> bool {
-        self.chain().all(|meter| meter.spent.lock().usage.total() < meter.client.max_tokens)
+        self.chain()
+            .all(|meter| meter.spent.lock().usage.total() < meter.client.max_tokens)
     }
 
     pub(super) fn add(&self, usage: Usage) {
-        self.chain().for_each(|meter| meter.spent.lock().usage += usage);
+        self.chain()
+            .for_each(|meter| meter.spent.lock().usage += usage);
     }
 }
 
@@ -90,6 +108,8 @@ impl Turn<'_> {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.iter().for_each(|meter| meter.spent.lock().turns -= 1);
+        self.0
+            .iter()
+            .for_each(|meter| meter.spent.lock().turns -= 1);
     }
 }

@@ -1,10 +1,11 @@
-//! The model loop: ask a model, run the calls that come back, and ask again until there is an answer.
+//! The model loop: ask a model, run the calls that come back, and ask again until there is an
+//! answer.
 //!
 //! [`Client`] is the way in. It reaches a model through a [`Provider`], and keeps the talk as a
 //! list of [`Message`]s that is the same for every provider.
 //!
-//! A run keeps each reply and each call in a journal. It goes on after a wait or a crash by replaying that, so no
-//! finished turn is paid for again and no finished call is made again.
+//! A run keeps each reply and each call in a journal. It goes on after a wait or a crash by
+//! replaying that, so no finished turn is paid for again and no finished call is made again.
 
 mod calls;
 mod client;
@@ -42,5 +43,6 @@ pub use run::Run;
 pub(crate) use store::Conversations;
 pub use store::{ConversationStore, MemoryConversations};
 
-/// Another name for [`Client`], for code that also has an [`a2a::Client`](crate::a2a) or an HTTP client.
+/// Another name for [`Client`], for code that also has an [`a2a::Client`](crate::a2a) or an HTTP
+/// client.
 pub type ModelClient = Client;

@@ -1,4 +1,5 @@
-//! A run that is part of a tool's call or of a task: a nested call, whose child journal is the run's.
+//! A run that is part of a tool's call or of a task: a nested call, whose child journal is the
+//! run's.
 
 use std::sync::Arc;
 
@@ -31,10 +32,21 @@ struct Nested {
     result: Mutex<Option<Result<RunResult, RunError>>>,
 }
 
-pub(super) async fn drive_within(parent: Parent, plan: Plan, mut beginning: Beginning) -> Result<RunResult, RunError> {
-    let interrupted = |error| RunError { failure: Failure::Interrupted(error), messages: Vec::new() };
+pub(super) async fn drive_within(
+    parent: Parent,
+    plan: Plan,
+    mut beginning: Beginning,
+) -> Result<RunResult, RunError> {
+    let interrupted = |error| RunError {
+        failure: Failure::Interrupted(error),
+        messages: Vec::new(),
+    };
     let pending = parent.cx.journal.imported_run();
-    let imported = version1::Run::read(pending.as_deref(), parent.checkpoint.as_ref(), &mut beginning);
+    let imported = version1::Run::read(
+        pending.as_deref(),
+        parent.checkpoint.as_ref(),
+        &mut beginning,
+    );
     let imported = imported.map_err(|cause| interrupted(ToolError::new(cause)))?;
 
     // These tell the run from others of the same call, and name it if a replay changes its prompt.
@@ -43,26 +55,48 @@ pub(super) async fn drive_within(parent: Parent, plan: Plan, mut beginning: Begi
         "prompt": prompt.map(|prompt| clip(&prompt.text(), 100).into_owned()),
         "hash": fingerprint(&[to_json(&prompt.map(|prompt| &prompt.parts)).as_bytes()], 16),
     });
-    let nested = Arc::new(Nested { plan, beginning, imported, result: Mutex::new(None) });
+    let nested = Arc::new(Nested {
+        plan,
+        beginning,
+        imported,
+        result: Mutex::new(None),
+    });
     let shared = nested.clone();
     let callee = move |_, cx| -> BoxFuture<'static, Outcome> {
         let nested = shared.clone();
         Box::pin(async move { nested.run(cx).await })
     };
-    let target =
-        Target { name: "the model".into(), is_named: true, recovery: Recovery::Rebuild, callee: Arc::new(callee) };
+    let target = Target {
+        name: "the model".into(),
+        is_named: true,
+        recovery: Recovery::Rebuild,
+        callee: Arc::new(callee),
+    };
     let running = parent.cx.call_nested(target, arguments, OnWait::Block);
-    let outcome = if nested.plan.events.is_some() { parent.cx.journal.reading(running).await } else { running.await };
+    let outcome = if nested.plan.events.is_some() {
+        parent.cx.journal.reading(running).await
+    } else {
+        running.await
+    };
     let result = nested.result.lock().take();
     result.unwrap_or_else(|| {
-        Err(interrupted(outcome.into_result().err().unwrap_or_else(|| "the run has no result".into())))
+        Err(interrupted(
+            outcome
+                .into_result()
+                .err()
+                .unwrap_or_else(|| "the run has no result".into()),
+        ))
     })
 }
 
 impl Nested {
     async fn run(&self, cx: Context) -> Outcome {
         let record = Record(cx.journal.clone());
-        if let Some(imported) = self.imported.as_ref().filter(|_| record.opening().is_none()) {
+        if let Some(imported) = self
+            .imported
+            .as_ref()
+            .filter(|_| record.opening().is_none())
+        {
             imported.write(&record, &self.plan);
         }
         let mut driver = Driver::new(&self.plan, &cx);
@@ -75,15 +109,24 @@ impl Nested {
         };
         let end = match &status {
             // After either of these the run can go on, if its call is replayed.
-            Ok(Status::Incomplete(Limit::Cancelled)) if cx.is_cancelled() || cx.journal.is_unwinding() => None,
+            Ok(Status::Incomplete(Limit::Cancelled))
+                if cx.is_cancelled() || cx.journal.is_unwinding() =>
+            {
+                None
+            }
             Err(Failure::Store(_)) => None,
             Ok(Status::Incomplete(limit)) => Some(End::Incomplete(*limit)),
             Ok(_) => Some(End::Done),
             Err(Failure::Model(error)) => Some(error.into()),
-            Err(other) => Some(End::Failed { message: other.to_string(), status: None }),
+            Err(other) => Some(End::Failed {
+                message: other.to_string(),
+                status: None,
+            }),
         };
         *self.result.lock() = Some(driver.into_result(status));
-        let Some(end) = end else { return Outcome::Failed("the run was stopped".into()) };
+        let Some(end) = end else {
+            return Outcome::Failed("the run was stopped".into());
+        };
         if !has_ended {
             record.set_end(&end);
         }

@@ -51,10 +51,23 @@ impl Pending {
 
     /// How the run goes on with `answer`, and its journal. With no answer it only cleans up.
     pub(super) fn reopen(self, answer: Option<Answer>) -> (Beginning, Vec<Entry>) {
-        let Paused { conversation, history, prompt, mut suspension } = *self.0;
+        let Paused {
+            conversation,
+            history,
+            prompt,
+            mut suspension,
+        } = *self.0;
         if answer.is_none() {
             suspension.cancel();
         }
-        (Beginning { conversation, history, prompt, resumed: Some(Resumed { answer }) }, suspension.into_journal())
+        (
+            Beginning {
+                conversation,
+                history,
+                prompt,
+                resumed: Some(Resumed { answer }),
+            },
+            suspension.into_journal(),
+        )
     }
 }

@@ -33,8 +33,13 @@ use crate::toolkit::{Catalog, Declarations};
 pub trait Provider: Send + Sync + 'static {
     /// Asks the model once. The future is dropped if the run is cancelled.
     ///
-    /// A provider that can stream passes each piece of text to `text`, and returns the whole as well.
-    async fn complete(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError>;
+    /// A provider that can stream passes each piece of text to `text`, and returns the whole as
+    /// well.
+    async fn complete(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError>;
 
     /// The API that it speaks, such as `openai`, for traces.
     fn name(&self) -> &str {
@@ -73,7 +78,11 @@ impl ModelRequest {
 impl std::fmt::Debug for ModelRequest {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut request = f.debug_struct("ModelRequest");
-        request.field("system", &self.system).field("messages", &self.messages).field("tools", &self.tools()).finish()
+        request
+            .field("system", &self.system)
+            .field("messages", &self.messages)
+            .field("tools", &self.tools())
+            .finish()
     }
 }
 
@@ -115,7 +124,11 @@ impl Completion {
     /// A whole reply of these parts.
     pub fn new<T: Into<Part>>(parts: impl IntoIterator<Item = T>) -> Self {
         let message = Message::new(Role::Assistant, parts.into_iter().map(Into::into).collect());
-        Self { message, usage: Usage::default(), cut_off: false }
+        Self {
+            message,
+            usage: Usage::default(),
+            cut_off: false,
+        }
     }
 }
 
@@ -146,7 +159,9 @@ impl std::ops::AddAssign for Usage {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
-        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.cache_write_tokens = self
+            .cache_write_tokens
+            .saturating_add(more.cache_write_tokens);
     }
 }
 
@@ -163,12 +178,21 @@ pub struct ModelError {
 impl ModelError {
     /// A failure that asking again would not cure.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), status: None, transient: false, retry_after: None }
+        Self {
+            message: message.into(),
+            status: None,
+            transient: false,
+            retry_after: None,
+        }
     }
 
     /// A failure that may pass, with the wait that the provider asked for, if any.
     pub fn transient(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
-        Self { transient: true, retry_after, ..Self::new(message) }
+        Self {
+            transient: true,
+            retry_after,
+            ..Self::new(message)
+        }
     }
 
     /// The HTTP status, if the provider refused the request.

@@ -1,7 +1,7 @@
 //! What a run keeps in its journal: each reply of the model, and how the run ended.
 //!
-//! The calls of a turn are nested calls of the same journal. The run's own part of the transcript is not stored a
-//! second time, since a replay rebuilds it from these.
+//! The calls of a turn are nested calls of the same journal. The run's own part of the transcript
+//! is not stored a second time, since a replay rebuilds it from these.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -46,7 +46,10 @@ pub(super) struct Summary {
 pub(super) enum End {
     Done,
     Incomplete(Limit),
-    Failed { message: String, status: Option<u16> },
+    Failed {
+        message: String,
+        status: Option<u16>,
+    },
 }
 
 /// What a run of format version 1 had done before the turn at which its journal begins.
@@ -63,7 +66,10 @@ pub(super) struct Opening {
 
 impl From<&ModelError> for End {
     fn from(error: &ModelError) -> Self {
-        Self::Failed { message: error.message.clone(), status: error.status }
+        Self::Failed {
+            message: error.message.clone(),
+            status: error.status,
+        }
     }
 }
 
@@ -78,9 +84,17 @@ fn turn_key(number: usize) -> String {
 
 impl Record {
     fn read<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
-        let State::Ended(_, result) = self.0.state(key) else { return None };
-        let Recorded::Value(value) = &*result else { return None };
-        let unreadable = |error| self.0.interrupt(ToolError::new(format!("the run's journal is damaged: {error}")));
+        let State::Ended(_, result) = self.0.state(key) else {
+            return None;
+        };
+        let Recorded::Value(value) = &*result else {
+            return None;
+        };
+        let unreadable = |error| {
+            self.0.interrupt(ToolError::new(format!(
+                "the run's journal is damaged: {error}"
+            )))
+        };
         T::deserialize(value).map_err(unreadable).ok()
     }
 
@@ -90,7 +104,9 @@ impl Record {
 
     /// Every reply so far. The first has the number 1.
     pub(super) fn replies(&self) -> Vec<RecordedTurn> {
-        (1..).map_while(|number| self.read(&turn_key(number))).collect()
+        (1..)
+            .map_while(|number| self.read(&turn_key(number)))
+            .collect()
     }
 
     pub(super) fn add_reply(&self, number: usize, reply: &RecordedTurn) {
@@ -115,12 +131,19 @@ impl Record {
 
     /// The result of a call, if it has ended.
     pub(super) fn result(&self, key: &str, call: &ToolCall) -> Option<ToolResult> {
-        let State::Ended(_, result) = self.0.state(key) else { return None };
+        let State::Ended(_, result) = self.0.state(key) else {
+            return None;
+        };
         Some(match &*result {
             Recorded::Output(output) => ToolResult::of(&call.id, output, false),
-            Recorded::Error(error) => ToolResult::of(&call.id, &error.to_error().into_output(), true),
+            Recorded::Error(error) => {
+                ToolResult::of(&call.id, &error.to_error().into_output(), true)
+            }
             Recorded::Lost(message) => ToolResult::error(&call.id, message),
-            Recorded::Value(_) => ToolResult { id: call.id.clone(), ..self.read(key)? },
+            Recorded::Value(_) => ToolResult {
+                id: call.id.clone(),
+                ..self.read(key)?
+            },
         })
     }
 
@@ -130,13 +153,34 @@ impl Record {
     }
 
     pub(super) fn spend(&self, turns: u32, usage: Usage) {
-        let tokens = [usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cache_write_tokens];
+        let tokens = [
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cached_tokens,
+            usage.cache_write_tokens,
+        ];
         self.0.append(Fact::Spent { turns, tokens });
     }
 
     /// The turns and the tokens of this run, and of those that it has delegated to.
     pub(super) fn spent(&self) -> (u32, Usage) {
-        let (turns, [input_tokens, output_tokens, cached_tokens, cache_write_tokens]) = self.0.spent();
-        (turns, Usage { input_tokens, output_tokens, cached_tokens, cache_write_tokens })
+        let (
+            turns,
+            [
+                input_tokens,
+                output_tokens,
+                cached_tokens,
+                cache_write_tokens,
+            ],
+        ) = self.0.spent();
+        (
+            turns,
+            Usage {
+                input_tokens,
+                output_tokens,
+                cached_tokens,
+                cache_write_tokens,
+            },
+        )
     }
 }

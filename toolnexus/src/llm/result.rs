@@ -14,11 +14,13 @@ pub struct RunResult {
     pub text: String,
     /// Whether that is the answer.
     pub status: Status,
-    /// The whole transcript, with the history it began from or its summary. Every call in it has a result.
+    /// The whole transcript, with the history it began from or its summary. Every call in it has a
+    /// result.
     pub messages: Vec<Message>,
     /// The calls of this run, in order, each with its result.
     pub calls: Vec<(ToolCall, ToolResult)>,
-    /// How often the model replied, before a suspension too, and for the agents that the run delegated to.
+    /// How often the model replied, before a suspension too, and for the agents that the run
+    /// delegated to.
     pub turns: u32,
     /// The tokens of all those replies.
     pub usage: Usage,
@@ -30,7 +32,8 @@ pub struct RunResult {
 pub enum Status {
     /// The model has answered.
     Done,
-    /// A call waits for a person. [`Client::resume`](super::Client::resume) goes on with their answer.
+    /// A call waits for a person. [`Client::resume`](super::Client::resume) goes on with their
+    /// answer.
     Pending(Pending),
     /// It was stopped before there was an answer.
     Incomplete(Limit),
@@ -117,7 +120,8 @@ pub enum Failure {
     /// A typed run is pending or incomplete, and so has no value.
     #[error("the run stopped before it had an answer")]
     Unfinished(Box<RunResult>),
-    /// The call that the run is [part of](super::Run::part_of) has stopped, or could not make it. Pass this on.
+    /// The call that the run is [part of](super::Run::part_of) has stopped, or could not make it.
+    /// Pass this on.
     #[error("{0}")]
     Interrupted(ToolError),
 }

@@ -21,7 +21,8 @@ use crate::auth::{Caller, Scope};
 use crate::tool::{Answer, Context};
 use crate::toolkit::Toolkit;
 
-/// A run that has not begun. Await it, [`stream`](Self::stream) it, or ask for a [`typed`](Self::typed) answer.
+/// A run that has not begun. Await it, [`stream`](Self::stream) it, or ask for a
+/// [`typed`](Self::typed) answer.
 ///
 /// Dropping it midway cancels the request and the running tools.
 #[must_use = "a run does nothing until it is awaited"]
@@ -72,7 +73,10 @@ impl<'a> Run<'a> {
     pub(super) fn new(client: &Client, toolkit: &Toolkit, start: Start) -> Self {
         let plan = Plan {
             client: client.clone(),
-            toolkit: toolkit.without_task().searchable(&client.search).and_hooks(&client.tool_hooks),
+            toolkit: toolkit
+                .without_task()
+                .searchable(&client.search)
+                .and_hooks(&client.tool_hooks),
             caller: Caller::default(),
             attended: client.wait_for.is_some() || toolkit.settings().capabilities.form,
             cancellation: CancellationToken::new(),
@@ -81,7 +85,15 @@ impl<'a> Run<'a> {
             budget: None,
         };
         let handler = toolkit.task().cloned();
-        let run = Self { plan, start, history: Vec::new(), scope: None, parent: None, handler, on_text: None };
+        let run = Self {
+            plan,
+            start,
+            history: Vec::new(),
+            scope: None,
+            parent: None,
+            handler,
+            on_text: None,
+        };
         match toolkit.task().filter(|task| task.journal.is_durable()) {
             Some(task) => run.part_of(task),
             None => run,
@@ -108,25 +120,45 @@ impl<'a> Run<'a> {
 
     /// Passes each piece of the model's text to `callback` as it arrives.
     pub fn on_text<'b>(self, callback: impl FnMut(&str) + Send + 'b) -> Run<'b> {
-        let Self { plan, start, history, scope, parent, handler, .. } = self;
-        Run { plan, start, history, scope, parent, handler, on_text: Some(Box::new(callback)) }
+        let Self {
+            plan,
+            start,
+            history,
+            scope,
+            parent,
+            handler,
+            ..
+        } = self;
+        Run {
+            plan,
+            start,
+            history,
+            scope,
+            parent,
+            handler,
+            on_text: Some(Box::new(callback)),
+        }
     }
 
-    /// Says that a pending run will be resumed, so MCP servers may ask questions with no `wait_for`.
+    /// Says that a pending run will be resumed, so MCP servers may ask questions with no
+    /// `wait_for`.
     pub fn attended(mut self) -> Self {
         self.plan.attended = true;
         self
     }
 
-    /// Makes it part of the tool or the handler that has the context `cx`, and runs it as that call's caller.
+    /// Makes it part of the tool or the handler that has the context `cx`, and runs it as that
+    /// call's caller.
     ///
-    /// A question of one of its tools then suspends that call, and the run is never [pending](Status::Pending). When
-    /// the call is replayed, the run gives the same result, pays for no finished turn again and emits no event for
-    /// one. Its prompt must be the same on each replay.
+    /// A question of one of its tools then suspends that call, and the run is never
+    /// [pending](Status::Pending). When the call is replayed, the run gives the same result, pays
+    /// for no finished turn again and emits no event for one. Its prompt must be the same on each
+    /// replay.
     ///
-    /// A run over [`TaskContext::toolkit`](crate::TaskContext::toolkit) is part of its task without this if the agent
-    /// is durable, or if the run is [`typed`](Self::typed). A run that [resumes](Client::resume) a `Pending` keeps the
-    /// journal of that `Pending`, and takes only the caller from `cx`.
+    /// A run over [`TaskContext::toolkit`](crate::TaskContext::toolkit) is part of its task without
+    /// this if the agent is durable, or if the run is [`typed`](Self::typed). A run that
+    /// [resumes](Client::resume) a `Pending` keeps the journal of that `Pending`, and takes only
+    /// the caller from `cx`.
     ///
     /// ```
     /// use toolnexus::{Client, TaskContext, ToolError};
@@ -140,7 +172,10 @@ impl<'a> Run<'a> {
     pub fn part_of(mut self, cx: &Context) -> Self {
         self.plan.budget = Meter::of(cx);
         self.plan.attended = cx.requester.capabilities.form || self.plan.client.wait_for.is_some();
-        self.parent = Some(Parent { cx: cx.clone(), checkpoint: None });
+        self.parent = Some(Parent {
+            cx: cx.clone(),
+            checkpoint: None,
+        });
         self.caller(cx.caller().clone())
     }
 
@@ -158,16 +193,30 @@ impl<'a> Run<'a> {
     }
 
     fn begin(self) -> BoxFuture<'static, Result<RunResult, RunError>> {
-        let Self { plan, start, history, scope, parent, .. } = self;
+        let Self {
+            plan,
+            start,
+            history,
+            scope,
+            parent,
+            ..
+        } = self;
         match start {
             Start::Resume(pending, answer) => {
                 let (beginning, entries) = pending.reopen(answer);
                 Box::pin(drive_alone(plan, beginning, entries))
             }
             Start::Prompt { id, prompt } => {
-                let conversation =
-                    id.map(|id| Key { scope: scope.unwrap_or_else(|| Scope::new(&plan.caller, None, "")), id });
-                let beginning = Beginning { conversation, history, prompt: Some(prompt), resumed: None };
+                let conversation = id.map(|id| Key {
+                    scope: scope.unwrap_or_else(|| Scope::new(&plan.caller, None, "")),
+                    id,
+                });
+                let beginning = Beginning {
+                    conversation,
+                    history,
+                    prompt: Some(prompt),
+                    resumed: None,
+                };
                 match parent {
                     Some(parent) => Box::pin(drive_within(parent, plan, beginning)),
                     None => Box::pin(drive_alone(plan, beginning, Vec::new())),
@@ -185,14 +234,17 @@ impl<'a> Run<'a> {
         let mut last = None;
         let steps = stream::poll_fn(move |cx| {
             if inbox.is_empty()
-                && let Some(std::task::Poll::Ready(result)) = running.as_mut().map(|running| running.poll_unpin(cx))
+                && let Some(std::task::Poll::Ready(result)) =
+                    running.as_mut().map(|running| running.poll_unpin(cx))
             {
                 running = None;
                 last = Some(result.map(|result| Event::Done(Box::new(result))));
                 // The events that are in the channel still come first.
                 inbox.close();
             }
-            inbox.poll_recv(cx).map(|event| event.map(Ok).or_else(|| last.take()))
+            inbox
+                .poll_recv(cx)
+                .map(|event| event.map(Ok).or_else(|| last.take()))
         });
         let steps = steps.inspect(move |step| {
             if let (Ok(Event::Text(text)), Some(callback)) = (step, &mut on_text) {
@@ -202,20 +254,32 @@ impl<'a> Run<'a> {
         steps.boxed()
     }
 
-    /// Has the model answer with JSON that is a `T`. It is told what was wrong, and may try twice more.
-    pub async fn typed<T: DeserializeOwned + JsonSchema>(mut self) -> Result<(T, RunResult), RunError> {
+    /// Has the model answer with JSON that is a `T`. It is told what was wrong, and may try twice
+    /// more.
+    pub async fn typed<T: DeserializeOwned + JsonSchema>(
+        mut self,
+    ) -> Result<(T, RunResult), RunError> {
         let wanted = Wanted::of::<T>();
         self.plan.wanted = Some(wanted.clone());
         // A pending run has no value, so within a handler its question can only be the task's.
         if let Some(cx) = self.handler.take().filter(|_| self.parent.is_none()) {
             self.plan.attended |= cx.requester.capabilities.form;
-            self.parent = Some(Parent { cx, checkpoint: None });
+            self.parent = Some(Parent {
+                cx,
+                checkpoint: None,
+            });
         }
         let result = self.await?;
         match (&result.status, wanted.read(&result.text)) {
             (Status::Done, Ok(value)) => Ok((value, result)),
-            (Status::Done, Err(cause)) => Err(RunError { failure: Failure::Unfit(cause), messages: result.messages }),
-            _ => Err(RunError { messages: result.messages.clone(), failure: Failure::Unfinished(Box::new(result)) }),
+            (Status::Done, Err(cause)) => Err(RunError {
+                failure: Failure::Unfit(cause),
+                messages: result.messages,
+            }),
+            _ => Err(RunError {
+                messages: result.messages.clone(),
+                failure: Failure::Unfinished(Box::new(result)),
+            }),
         }
     }
 }
@@ -242,6 +306,8 @@ impl<'a> IntoFuture for Run<'a> {
 
 impl std::fmt::Debug for Run<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Run").field("caller", &self.plan.caller).finish_non_exhaustive()
+        f.debug_struct("Run")
+            .field("caller", &self.plan.caller)
+            .finish_non_exhaustive()
     }
 }

@@ -17,8 +17,8 @@ use crate::support::lru::Lru;
 
 /// Storage for transcripts. The same id in two scopes is two conversations.
 ///
-/// Keep each message as serde writes it. Beside its role and parts it has a tag, by which the run that added it finds
-/// it again after a wait or a crash.
+/// Keep each message as serde writes it. Beside its role and parts it has a tag, by which the run
+/// that added it finds it again after a wait or a crash.
 #[async_trait]
 pub trait ConversationStore: Send + Sync + 'static {
     /// The transcript, which is empty for an unknown id.
@@ -27,20 +27,32 @@ pub trait ConversationStore: Send + Sync + 'static {
     /// Replaces the transcript. Saving an empty one forgets the conversation.
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError>;
 
-    /// Replaces the transcript with `messages`, of which the first `kept` are as the store has them.
+    /// Replaces the transcript with `messages`, of which the first `kept` are as the store has
+    /// them.
     ///
-    /// A run calls this after each reply and each result. Write only the rest, and a long conversation costs no more
-    /// for each turn than a short one. The default saves the whole.
-    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+    /// A run calls this after each reply and each result. Write only the rest, and a long
+    /// conversation costs no more for each turn than a short one. The default saves the whole.
+    async fn update(
+        &self,
+        scope: &Scope,
+        id: &str,
+        messages: &[Message],
+        kept: usize,
+    ) -> Result<(), StoreError> {
         let _ = kept;
         self.save(scope, id, messages).await
     }
 
-    /// For a store that several processes share: waits until no other is adding to the conversation.
+    /// For a store that several processes share: waits until no other is adding to the
+    /// conversation.
     ///
     /// The run then loads and saves through what this gives, and drops that at its end. Runs within
     /// one process take turns anyway, so the default does nothing.
-    async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
+    async fn lock(
+        &self,
+        scope: &Scope,
+        id: &str,
+    ) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
         let _ = (scope, id);
         Ok(None)
     }
@@ -56,11 +68,21 @@ impl<T: ConversationStore + ?Sized> ConversationStore for Arc<T> {
         (**self).save(scope, id, messages).await
     }
 
-    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+    async fn update(
+        &self,
+        scope: &Scope,
+        id: &str,
+        messages: &[Message],
+        kept: usize,
+    ) -> Result<(), StoreError> {
         (**self).update(scope, id, messages, kept).await
     }
 
-    async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
+    async fn lock(
+        &self,
+        scope: &Scope,
+        id: &str,
+    ) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
         (**self).lock(scope, id).await
     }
 }
@@ -81,7 +103,11 @@ type SizedMessage = (Message, usize);
 impl MemoryConversations {
     /// An empty store with these limits.
     pub fn new(limits: &Limits) -> Self {
-        Self(Mutex::new(Lru::new(limits.stored_items, limits.stored_bytes / 4, millis(limits.retention_ms))))
+        Self(Mutex::new(Lru::new(
+            limits.stored_items,
+            limits.stored_bytes / 4,
+            millis(limits.retention_ms),
+        )))
     }
 }
 
@@ -93,7 +119,8 @@ impl Default for MemoryConversations {
 
 impl std::fmt::Debug for MemoryConversations {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("MemoryConversations").finish_non_exhaustive()
+        f.debug_struct("MemoryConversations")
+            .finish_non_exhaustive()
     }
 }
 
@@ -101,7 +128,10 @@ impl std::fmt::Debug for MemoryConversations {
 impl ConversationStore for MemoryConversations {
     async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
         let mut conversations = self.0.lock();
-        let Some(stored) = conversations.get(&Key { scope: scope.clone(), id: id.into() }) else {
+        let Some(stored) = conversations.get(&Key {
+            scope: scope.clone(),
+            id: id.into(),
+        }) else {
             return Ok(Vec::new());
         };
         Ok(stored.iter().map(|(message, _)| message.clone()).collect())
@@ -111,13 +141,26 @@ impl ConversationStore for MemoryConversations {
         self.update(scope, id, messages, 0).await
     }
 
-    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
-        let key = Key { scope: scope.clone(), id: id.into() };
+    async fn update(
+        &self,
+        scope: &Scope,
+        id: &str,
+        messages: &[Message],
+        kept: usize,
+    ) -> Result<(), StoreError> {
+        let key = Key {
+            scope: scope.clone(),
+            id: id.into(),
+        };
         let mut conversations = self.0.lock();
         // If the conversation has been forgotten meanwhile, all of it is written.
         let mut stored = conversations.take(&key).unwrap_or_default();
         stored.truncate(kept.min(messages.len()));
-        stored.extend(messages[stored.len()..].iter().map(|message| (message.clone(), heap_size(message))));
+        stored.extend(
+            messages[stored.len()..]
+                .iter()
+                .map(|message| (message.clone(), heap_size(message))),
+        );
         if !stored.is_empty() {
             let weight = heap_size(&key) + stored.iter().map(|(_, weight)| weight).sum::<usize>();
             conversations.insert(key, stored, weight);
@@ -145,7 +188,10 @@ pub(super) struct Held {
 
 impl Conversations {
     pub(crate) fn new(store: impl ConversationStore) -> Arc<Self> {
-        Arc::new(Self { store: Box::new(store), locks: Mutex::default() })
+        Arc::new(Self {
+            store: Box::new(store),
+            locks: Mutex::default(),
+        })
     }
 
     pub(super) async fn hold(self: &Arc<Self>, key: Key) -> Result<Held, StoreError> {
@@ -156,7 +202,12 @@ impl Conversations {
             lock.clone()
         };
         // Made before the wait, so that a run that gives up waiting is counted out too.
-        let mut held = Held { conversations: self.clone(), key, locked: None, guard: None };
+        let mut held = Held {
+            conversations: self.clone(),
+            key,
+            locked: None,
+            guard: None,
+        };
         held.guard = Some(lock.lock_owned().await);
         held.locked = self.store.lock(&held.key.scope, &held.key.id).await?;
         Ok(held)
@@ -173,11 +224,15 @@ impl Held {
     }
 
     pub(super) async fn save(&self, messages: &[Message]) -> Result<(), StoreError> {
-        self.store().save(&self.key.scope, &self.key.id, messages).await
+        self.store()
+            .save(&self.key.scope, &self.key.id, messages)
+            .await
     }
 
     pub(super) async fn update(&self, messages: &[Message], kept: usize) -> Result<(), StoreError> {
-        self.store().update(&self.key.scope, &self.key.id, messages, kept).await
+        self.store()
+            .update(&self.key.scope, &self.key.id, messages, kept)
+            .await
     }
 }
 

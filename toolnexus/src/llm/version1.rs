@@ -1,6 +1,7 @@
 //! Reads the runs that format version 1 kept: a `Pending`, and the checkpoint of a task.
 //!
-//! Neither had a journal. The run's last turn becomes the first of one, and what came before stays in the transcript.
+//! Neither had a journal. The run's last turn becomes the first of one, and what came before stays
+//! in the transcript.
 
 use std::sync::Arc;
 
@@ -66,7 +67,12 @@ fn unreadable(error: serde_json::Error) -> String {
 
 /// A `Pending` of version 1 in the current form.
 pub(super) fn pending(stored: &Value) -> Result<Paused, String> {
-    let mut beginning = Beginning { conversation: None, history: Vec::new(), prompt: None, resumed: None };
+    let mut beginning = Beginning {
+        conversation: None,
+        history: Vec::new(),
+        prompt: None,
+        resumed: None,
+    };
     let run = Run::of_pending(stored, &mut beginning)?;
     let record = Record(Journal::default());
     record.spend(run.tally.turns, run.tally.usage);
@@ -75,36 +81,66 @@ pub(super) fn pending(stored: &Value) -> Result<Paused, String> {
         return Err("a pending run has at least one request".into());
     }
     let suspension = Suspension::new(waits, record.0.log().entries());
-    Ok(Paused { conversation: beginning.conversation, history: beginning.history, prompt: None, suspension })
+    Ok(Paused {
+        conversation: beginning.conversation,
+        history: beginning.history,
+        prompt: None,
+        suspension,
+    })
 }
 
 /// The messages from the model's last reply on.
 fn last_turn(messages: &[Message]) -> Vec<Message> {
-    let reply = messages.iter().rposition(|message| message.role == Role::Assistant);
-    reply.map(|reply| messages[reply..].to_vec()).unwrap_or_default()
+    let reply = messages
+        .iter()
+        .rposition(|message| message.role == Role::Assistant);
+    reply
+        .map(|reply| messages[reply..].to_vec())
+        .unwrap_or_default()
 }
 
 impl Run {
-    /// The run of a task or of a member of a team, if version 1 had begun it. A checkpoint is later than a `Pending`.
+    /// The run of a task or of a member of a team, if version 1 had begun it. A checkpoint is later
+    /// than a `Pending`.
     pub(super) fn read(
         pending: Option<&Value>,
         checkpoint: Option<&Value>,
         beginning: &mut Beginning,
     ) -> Result<Option<Self>, String> {
-        let pending = pending.map(|stored| Self::of_pending(stored, beginning)).transpose()?;
-        let Some(checkpoint) = checkpoint else { return Ok(pending) };
-        let Checkpoint { turn, open, tally } = Checkpoint::deserialize(checkpoint).map_err(unreadable)?;
-        let run = Self { turn: last_turn(&turn), open, tally, prompt: beginning.prompt.clone() };
+        let pending = pending
+            .map(|stored| Self::of_pending(stored, beginning))
+            .transpose()?;
+        let Some(checkpoint) = checkpoint else {
+            return Ok(pending);
+        };
+        let Checkpoint { turn, open, tally } =
+            Checkpoint::deserialize(checkpoint).map_err(unreadable)?;
+        let run = Self {
+            turn: last_turn(&turn),
+            open,
+            tally,
+            prompt: beginning.prompt.clone(),
+        };
         Ok(Some(run).filter(|run| !run.turn.is_empty()))
     }
 
     fn of_pending(stored: &Value, beginning: &mut Beginning) -> Result<Self, String> {
-        let Pending { conversation, first, others, messages, tally } =
-            Pending::deserialize(stored).map_err(unreadable)?;
+        let Pending {
+            conversation,
+            first,
+            others,
+            messages,
+            tally,
+        } = Pending::deserialize(stored).map_err(unreadable)?;
         let turn = last_turn(&messages);
         beginning.conversation = conversation;
         beginning.history = messages;
-        Ok(Self { turn, open: std::iter::once(first).chain(others).collect(), tally, prompt: None })
+        Ok(Self {
+            turn,
+            open: std::iter::once(first).chain(others).collect(),
+            tally,
+            prompt: None,
+        })
     }
 
     /// Begins the journal of a run that is part of a call.
@@ -115,8 +151,11 @@ impl Run {
         }
         self.write_turn(record, |call| {
             let mut name = call.name.clone();
-            plan.toolkit.unwrap_call(&mut name, &mut call.arguments.clone());
-            plan.toolkit.get(&name).is_some_and(|tool| tool.spec().is_repeatable())
+            plan.toolkit
+                .unwrap_call(&mut name, &mut call.arguments.clone());
+            plan.toolkit
+                .get(&name)
+                .is_some_and(|tool| tool.spec().is_repeatable())
         });
     }
 
@@ -124,25 +163,57 @@ impl Run {
     fn write_turn(&self, record: &Record, is_repeatable: impl Fn(&ToolCall) -> bool) -> Waits {
         let journal = &record.0;
         let mut waits = Waits::default();
-        let Some(message) = self.turn.first() else { return waits };
+        let Some(message) = self.turn.first() else {
+            return waits;
+        };
         let is_earlier = |id: &&String| message.calls().all(|call| call.id != **id);
-        let call_ids = self.tally.call_ids.iter().filter(is_earlier).cloned().collect();
+        let call_ids = self
+            .tally
+            .call_ids
+            .iter()
+            .filter(is_earlier)
+            .cloned()
+            .collect();
         record.add_reply(
             1,
-            &RecordedTurn { message: message.clone(), cut_off: false, dropped: Vec::new(), summary: None },
+            &RecordedTurn {
+                message: message.clone(),
+                cut_off: false,
+                dropped: Vec::new(),
+                summary: None,
+            },
         );
         for (position, call) in message.calls().enumerate() {
             let key = call_key(1, position);
-            // A call that may have run, and must not run twice, keeps the stand-in result that says so.
+            // A call that may have run, and must not run twice, keeps the stand-in result that says
+            // so.
             let job = self.open.iter().find(|job| job.call.id == call.id);
             let Some(job) = job.filter(|job| job.waiting || is_repeatable(call)) else {
-                let result = self.turn.iter().flat_map(Message::results).find(|result| result.id == call.id);
-                record.set_result(&key, &result.cloned().unwrap_or_else(|| super::transcript::interrupted(call)));
+                let result = self
+                    .turn
+                    .iter()
+                    .flat_map(Message::results)
+                    .find(|result| result.id == call.id);
+                record.set_result(
+                    &key,
+                    &result
+                        .cloned()
+                        .unwrap_or_else(|| super::transcript::interrupted(call)),
+                );
                 continue;
             };
-            let work = Work::Call { name: call.name.clone(), arguments: String::new(), is_repeatable: false };
-            journal.append(Fact::Started { key: key.clone(), work });
-            let Some(suspension) = &job.suspension else { continue };
+            let work = Work::Call {
+                name: call.name.clone(),
+                arguments: String::new(),
+                is_repeatable: false,
+            };
+            journal.append(Fact::Started {
+                key: key.clone(),
+                work,
+            });
+            let Some(suspension) = &job.suspension else {
+                continue;
+            };
             journal.graft(&key, suspension.journal());
             if job.waiting {
                 waits.add(suspension.waits());
@@ -154,7 +225,11 @@ impl Run {
             }
         }
         // It comes last, since it marks the import as done.
-        record.set_opening(&Opening { call_ids, retired: self.tally.retired.clone(), prompt: self.prompt.clone() });
+        record.set_opening(&Opening {
+            call_ids,
+            retired: self.tally.retired.clone(),
+            prompt: self.prompt.clone(),
+        });
         waits
     }
 }

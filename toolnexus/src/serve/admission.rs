@@ -43,7 +43,8 @@ impl Refused {
     pub(crate) fn not_an_operator() -> Self {
         Self {
             status: StatusCode::FORBIDDEN,
-            message: "this is for operators; name them in `toolnexus.operators` or `App::operator`".into(),
+            message: "this is for operators; name them in `toolnexus.operators` or `App::operator`"
+                .into(),
         }
     }
 
@@ -52,17 +53,24 @@ impl Refused {
         let header = match status {
             StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
             StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => (CONNECTION, "close"),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (axum::http::header::RETRY_AFTER, "1"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                (axum::http::header::RETRY_AFTER, "1")
+            }
             _ => return response,
         };
-        response.headers_mut().insert(header.0, HeaderValue::from_static(header.1));
+        response
+            .headers_mut()
+            .insert(header.0, HeaderValue::from_static(header.1));
         response
     }
 }
 
 impl Admission {
     pub(crate) fn check_host(&self, request: &Parts) -> Result<(), Refused> {
-        self.hosts.check(request).map_err(|message| Refused { status: StatusCode::FORBIDDEN, message })
+        self.hosts.check(request).map_err(|message| Refused {
+            status: StatusCode::FORBIDDEN,
+            message,
+        })
     }
 
     pub(crate) async fn admit(&self, request: &Parts) -> Result<Caller, Refused> {
@@ -74,16 +82,29 @@ impl Admission {
                 "hops",
                 "hops",
             );
-            return Err(Refused { status: StatusCode::LOOP_DETECTED, message });
+            return Err(Refused {
+                status: StatusCode::LOOP_DETECTED,
+                message,
+            });
         }
         let caller = match &self.authenticator {
             None => Caller::default(),
-            Some(authenticator) => authenticator.authenticate(request).await.map_err(|denied| Refused {
-                status: if denied.is_outage { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::UNAUTHORIZED },
-                message: denied.to_string(),
-            })?,
+            Some(authenticator) => authenticator
+                .authenticate(request)
+                .await
+                .map_err(|denied| Refused {
+                    status: if denied.is_outage {
+                        StatusCode::SERVICE_UNAVAILABLE
+                    } else {
+                        StatusCode::UNAUTHORIZED
+                    },
+                    message: denied.to_string(),
+                })?,
         };
-        self.rates.charge(&caller).map_err(|message| Refused { status: StatusCode::TOO_MANY_REQUESTS, message })?;
+        self.rates.charge(&caller).map_err(|message| Refused {
+            status: StatusCode::TOO_MANY_REQUESTS,
+            message,
+        })?;
         Ok(caller)
     }
 
@@ -110,21 +131,33 @@ impl Admission {
             let next = match chunks.next().now_or_never() {
                 Some(ready) => ready,
                 None => {
-                    // Each byte buys a millisecond, so that a trickle cannot hold the connection for ever.
-                    let left = (patience + millis(length as u64))
-                        .saturating_sub(started.get_or_insert_with(std::time::Instant::now).elapsed());
-                    tokio::time::timeout(patience.min(left), chunks.next()).await.map_err(|_| Refused {
-                        status: StatusCode::REQUEST_TIMEOUT,
-                        message: exceeded(
-                            "the wait for the request",
-                            self.limits.read_timeout_ms as usize,
-                            "ms",
-                            "readTimeoutMs",
-                        ),
-                    })?
+                    // Each byte buys a millisecond, so that a trickle cannot hold the connection
+                    // for ever.
+                    let left = (patience + millis(length as u64)).saturating_sub(
+                        started
+                            .get_or_insert_with(std::time::Instant::now)
+                            .elapsed(),
+                    );
+                    tokio::time::timeout(patience.min(left), chunks.next())
+                        .await
+                        .map_err(|_| Refused {
+                            status: StatusCode::REQUEST_TIMEOUT,
+                            message: exceeded(
+                                "the wait for the request",
+                                self.limits.read_timeout_ms as usize,
+                                "ms",
+                                "readTimeoutMs",
+                            ),
+                        })?
                 }
             };
-            let Some(chunk) = next else { return Ok(if whole.is_empty() { first } else { whole.into() }) };
+            let Some(chunk) = next else {
+                return Ok(if whole.is_empty() {
+                    first
+                } else {
+                    whole.into()
+                });
+            };
             let chunk = chunk.map_err(|error| Refused {
                 status: StatusCode::BAD_REQUEST,
                 message: format!("the request broke off: {error}"),
@@ -142,7 +175,9 @@ impl Admission {
         // refusal. So the rest is read and thrown away, for a short while.
         tokio::spawn(tokio::time::timeout(
             std::time::Duration::from_secs(2),
-            chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count(),
+            chunks
+                .take_while(|chunk| std::future::ready(chunk.is_ok()))
+                .count(),
         ));
         Err(Refused {
             status: StatusCode::PAYLOAD_TOO_LARGE,
@@ -153,6 +188,11 @@ impl Admission {
 
 /// The path at which the router is nested in another.
 pub(crate) fn prefix(request: &Parts) -> &str {
-    let whole = request.extensions.get::<axum::extract::OriginalUri>().map(|uri| uri.path());
-    whole.map_or("", |whole| whole.strip_suffix(request.uri.path()).unwrap_or(whole))
+    let whole = request
+        .extensions
+        .get::<axum::extract::OriginalUri>()
+        .map(|uri| uri.path());
+    whole.map_or("", |whole| {
+        whole.strip_suffix(request.uri.path()).unwrap_or(whole)
+    })
 }

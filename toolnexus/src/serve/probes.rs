@@ -30,7 +30,10 @@ pub(crate) fn probes(
     let store = runtime.store.clone();
     let ready = async move || match () {
         () if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-        () if store.check().await.is_err() => (StatusCode::SERVICE_UNAVAILABLE, "the store is unavailable\n"),
+        () if store.check().await.is_err() => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store is unavailable\n",
+        ),
         () => (StatusCode::OK, "ready\n"),
     };
     let metrics = async move |request: Parts| {
@@ -45,28 +48,44 @@ pub(crate) fn probes(
             toolkit.metrics().render(&toolkit.status(), runtime.load()),
         ))
     };
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
 }
 
 /// Adds the protected-resource metadata of RFC 9728 to MCP's routes, and points to it in each 401.
 pub(crate) fn with_discovery(mcp: Router, admission: &Arc<Admission>) -> Router {
     let describe = |path: &'static str| {
-        get(async move |State(admission): State<Arc<Admission>>, request: Parts| {
-            let resource = format!("{}{path}", admission.base_url(&request));
-            let metadata = json!({ "resource": resource, "authorization_servers": [admission.issuer()], "bearer_methods_supported": ["header"] });
-            admission.check_host(&request).map(|()| reply::json(StatusCode::OK, metadata.to_string()))
-        })
+        get(
+            async move |State(admission): State<Arc<Admission>>, request: Parts| {
+                let resource = format!("{}{path}", admission.base_url(&request));
+                let metadata = json!({ "resource": resource, "authorization_servers": [admission.issuer()], "bearer_methods_supported": ["header"] });
+                admission
+                    .check_host(&request)
+                    .map(|()| reply::json(StatusCode::OK, metadata.to_string()))
+            },
+        )
     };
-    let metadata = Router::new().route(METADATA, describe("")).route(&format!("{METADATA}/mcp"), describe("/mcp"));
-    mcp.route_layer(from_fn_with_state(admission.clone(), challenge)).merge(metadata.with_state(admission.clone()))
+    let metadata = Router::new()
+        .route(METADATA, describe(""))
+        .route(&format!("{METADATA}/mcp"), describe("/mcp"));
+    mcp.route_layer(from_fn_with_state(admission.clone(), challenge))
+        .merge(metadata.with_state(admission.clone()))
 }
 
-async fn challenge(State(admission): State<Arc<Admission>>, request: Request, next: Next) -> Response {
+async fn challenge(
+    State(admission): State<Arc<Admission>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let (parts, body) = request.into_parts();
     let base = admission.base_url(&parts);
     let mut response = next.run(Request::from_parts(parts, body)).await;
     if response.status() == StatusCode::UNAUTHORIZED
-        && let Ok(challenge) = HeaderValue::try_from(format!(r#"Bearer resource_metadata="{base}{METADATA}/mcp""#))
+        && let Ok(challenge) = HeaderValue::try_from(format!(
+            r#"Bearer resource_metadata="{base}{METADATA}/mcp""#
+        ))
     {
         response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
     }

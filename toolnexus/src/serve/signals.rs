@@ -12,7 +12,9 @@ use crate::serve::admission::{Admission, Refused};
 use crate::tasks::runtime::{Refusal, Runtime, SIGNAL_PATH, SignalName};
 
 pub(crate) fn router(admission: Arc<Admission>, runtime: Arc<Runtime>) -> Router {
-    Router::new().route(&format!("{SIGNAL_PATH}/{{task}}/{{token}}"), post(receive)).with_state((admission, runtime))
+    Router::new()
+        .route(&format!("{SIGNAL_PATH}/{{task}}/{{token}}"), post(receive))
+        .with_state((admission, runtime))
 }
 
 async fn receive(
@@ -25,16 +27,29 @@ async fn receive(
     // No body is read for someone who does not even know a task's id.
     runtime.locate(&task).await.map_err(refused)?;
     let body = admission.read(body).await?;
-    let value = if body.is_empty() { Ok(Value::Null) } else { crate::support::json::from_json(&body) };
-    let value = value.map_err(|cause| refused(Refusal::Invalid(format!("the body is not JSON: {cause}"))))?;
-    runtime.signal(&task, SignalName::Token(token), value).await.map_err(refused)?;
+    let value = if body.is_empty() {
+        Ok(Value::Null)
+    } else {
+        crate::support::json::from_json(&body)
+    };
+    let value = value
+        .map_err(|cause| refused(Refusal::Invalid(format!("the body is not JSON: {cause}"))))?;
+    runtime
+        .signal(&task, SignalName::Token(token), value)
+        .await
+        .map_err(refused)?;
     Ok(StatusCode::ACCEPTED)
 }
 
 fn refused(refusal: Refusal) -> Refused {
     let (status, message) = match &refusal {
-        Refusal::NotFound(_) | Refusal::Unsupported => (StatusCode::NOT_FOUND, "there is no such signal".to_owned()),
-        Refusal::WrongState(_) => (StatusCode::GONE, format!("{refusal}, and takes no signal any more")),
+        Refusal::NotFound(_) | Refusal::Unsupported => {
+            (StatusCode::NOT_FOUND, "there is no such signal".to_owned())
+        }
+        Refusal::WrongState(_) => (
+            StatusCode::GONE,
+            format!("{refusal}, and takes no signal any more"),
+        ),
         Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, refusal.to_string()),
         Refusal::Busy(_) => (StatusCode::TOO_MANY_REQUESTS, refusal.to_string()),
         Refusal::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, refusal.to_string()),

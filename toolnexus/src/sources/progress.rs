@@ -13,7 +13,10 @@ pub(super) struct Reports {
 impl Reports {
     /// Its reports also say that the call has become a task on its MCP server.
     pub(super) fn for_mcp_task() -> Self {
-        Self { is_mcp_task: true, ..Self::default() }
+        Self {
+            is_mcp_task: true,
+            ..Self::default()
+        }
     }
 
     /// Reports `message`, unless it repeats the last one.

@@ -36,6 +36,9 @@ mod tests {
     #[test]
     fn no_number_of_attempts_overflows() {
         assert_eq!(BACKOFF.after(u32::MAX), Duration::from_secs(5));
-        assert_eq!(Backoff::new(Duration::MAX, Duration::MAX).after(2), Duration::MAX);
+        assert_eq!(
+            Backoff::new(Duration::MAX, Duration::MAX).after(2),
+            Duration::MAX
+        );
     }
 }

@@ -17,7 +17,9 @@ impl Clock {
     #[cfg(feature = "testing")]
     pub(crate) fn manual() -> Self {
         let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
-        Self { manual: Some(Arc::new(watch::Sender::new(now))) }
+        Self {
+            manual: Some(Arc::new(watch::Sender::new(now))),
+        }
     }
 
     #[cfg(feature = "testing")]
@@ -32,12 +34,18 @@ impl Clock {
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.manual.as_ref().map_or_else(Timestamp::now, |manual| *manual.borrow())
+        self.manual
+            .as_ref()
+            .map_or_else(Timestamp::now, |manual| *manual.borrow())
     }
 
     /// The time of this clock that is as far ahead as `time` is of the system's.
     pub(crate) fn translate(&self, time: Timestamp) -> Timestamp {
-        if self.is_manual() { self.after(until(time, Timestamp::now())) } else { time }
+        if self.is_manual() {
+            self.after(until(time, Timestamp::now()))
+        } else {
+            time
+        }
     }
 
     /// `time` from now, or the end of time.

@@ -41,9 +41,11 @@ impl fmt::Debug for Error {
 fn list(problems: &[Problem]) -> String {
     match problems {
         [only] => only.message.clone(),
-        _ => problems.iter().fold(format!("{} problems:", problems.len()), |text, problem| {
-            format!("{text}\n- {}", problem.message.replace('\n', "\n  "))
-        }),
+        _ => problems
+            .iter()
+            .fold(format!("{} problems:", problems.len()), |text, problem| {
+                format!("{text}\n- {}", problem.message.replace('\n', "\n  "))
+            }),
     }
 }
 
@@ -70,16 +72,28 @@ pub enum Level {
 impl Problem {
     /// An error that stops start-up.
     pub(crate) fn error(message: impl Into<String>) -> Self {
-        Self { level: Level::Error, message: message.into(), fatal: true }
+        Self {
+            level: Level::Error,
+            message: message.into(),
+            fatal: true,
+        }
     }
 
     /// An error that costs one server, peer or skill, while the rest carry on.
     pub(crate) fn bad_entry(message: impl Into<String>) -> Self {
-        Self { level: Level::Error, message: message.into(), fatal: false }
+        Self {
+            level: Level::Error,
+            message: message.into(),
+            fatal: false,
+        }
     }
 
     pub(crate) fn warning(message: impl Into<String>) -> Self {
-        Self { level: Level::Warning, message: message.into(), fatal: false }
+        Self {
+            level: Level::Warning,
+            message: message.into(),
+            fatal: false,
+        }
     }
 
     /// How bad it is.
@@ -117,13 +131,18 @@ pub(crate) fn settle(problems: Vec<Problem>) -> Result<(), Error> {
             Level::Error => tracing::error!("{}", problem.message),
         }
     }
-    if fatal.is_empty() { Ok(()) } else { Err(Error::Setup(fatal)) }
+    if fatal.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::Setup(fatal))
+    }
 }
 
 /// The text of a caught panic.
 pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
     let text = panic.downcast_ref::<&str>().copied();
-    text.or_else(|| panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message")
+    text.or_else(|| panic.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("no message")
 }
 
 /// Runs a user's callback, whose panic must not take a request or a task with it.

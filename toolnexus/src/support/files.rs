@@ -8,13 +8,22 @@ use encoding_rs::{UTF_8, WINDOWS_1252};
 /// Reads a file of at most `limit` bytes. A device or a pipe has no size to ask for, so it counts.
 pub(crate) fn read_bounded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     let file = std::fs::File::open(path)?;
-    let too_large = || std::io::Error::new(std::io::ErrorKind::FileTooLarge, format!("it is over {limit} bytes"));
+    let too_large = || {
+        std::io::Error::new(
+            std::io::ErrorKind::FileTooLarge,
+            format!("it is over {limit} bytes"),
+        )
+    };
     if file.metadata()?.len() > limit {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
     file.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+    if bytes.len() as u64 > limit {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 /// Decoded text with `\n` line ends and no byte order mark.
@@ -29,17 +38,35 @@ pub(crate) struct Decoded {
 /// The error, for anything else, tells the user to save the file as UTF-8.
 pub(crate) fn decode(bytes: Vec<u8>) -> Result<Decoded, String> {
     // The decoder goes by the byte order mark if there is one, and by this encoding if not.
-    let unmarked = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    let unmarked = if str::from_utf8(&bytes).is_ok() {
+        UTF_8
+    } else {
+        WINDOWS_1252
+    };
     let (text, encoding, is_damaged) = unmarked.decode(&bytes);
     if is_damaged {
-        return Err(format!("it is damaged {}; save it as UTF-8", encoding.name()));
+        return Err(format!(
+            "it is damaged {}; save it as UTF-8",
+            encoding.name()
+        ));
     }
     // Tools that add a byte order mark may add a second one. DOS tools end a file with Ctrl-Z, and
     // a crash can leave it padded with zeros.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\u{1a}', '\0']);
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches(['\u{1a}', '\0']);
     if text.contains('\0') {
-        return Err("it holds binary data, or text in an encoding that is not supported; save it as UTF-8".into());
+        return Err(
+            "it holds binary data, or text in an encoding that is not supported; save it as UTF-8"
+                .into(),
+        );
     }
-    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
-    Ok(Decoded { text, is_windows_1252: encoding == WINDOWS_1252 })
+    let text = text
+        .replace("\r\r\n", "\n")
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
+    Ok(Decoded {
+        text,
+        is_windows_1252: encoding == WINDOWS_1252,
+    })
 }

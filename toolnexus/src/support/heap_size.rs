@@ -27,5 +27,9 @@ pub(crate) fn heap_size(value: &(impl serde::Serialize + ?Sized)) -> usize {
 }
 
 pub(crate) fn heap_size_of_map(members: &Map<String, Value>) -> usize {
-    if members.is_empty() { 0 } else { heap_size(members) }
+    if members.is_empty() {
+        0
+    } else {
+        heap_size(members)
+    }
 }

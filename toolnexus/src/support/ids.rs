@@ -16,5 +16,8 @@ pub(crate) fn fingerprint(parts: &[&[u8]], bytes: usize) -> String {
 
 /// An identifier that cannot be guessed.
 pub(crate) fn new_id() -> String {
-    uuid::Uuid::new_v4().hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()
+    uuid::Uuid::new_v4()
+        .hyphenated()
+        .encode_lower(&mut uuid::Uuid::encode_buffer())
+        .to_owned()
 }

@@ -26,15 +26,21 @@ pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
 pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     // Tracking the path costs time, so only a parse that has already failed pays for it.
     serde_json::from_slice(json).map_err(|error| {
-        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json)) {
-            Err(traced) if traced.path().iter().len() > 0 => format!("{}: {error}", quoted(&traced.path().to_string())),
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(
+            json,
+        )) {
+            Err(traced) if traced.path().iter().len() > 0 => {
+                format!("{}: {error}", quoted(&traced.path().to_string()))
+            }
             _ => error.to_string(),
         }
     })
 }
 
 /// Tells a `null` member from a missing one.
-pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(member: D) -> Result<Option<T>, D::Error> {
+pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    member: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(member).map(Some)
 }
 
@@ -87,7 +93,10 @@ pub(crate) fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
 fn count_openers(json: &[u8]) -> usize {
     let mut total = 0;
     for chunk in json.chunks(128) {
-        let openers: u8 = chunk.iter().map(|byte| u8::from(matches!(byte, b'{' | b'['))).sum();
+        let openers: u8 = chunk
+            .iter()
+            .map(|byte| u8::from(matches!(byte, b'{' | b'[')))
+            .sum();
         total += usize::from(openers);
     }
     total

@@ -30,11 +30,19 @@ pub(crate) struct RpcError {
 
 impl RpcError {
     pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None, status: None }
+        Self {
+            code,
+            message: message.into(),
+            data: None,
+            status: None,
+        }
     }
 
     pub(crate) fn with_data(self, data: Value) -> Self {
-        Self { data: Some(Box::new(data)), ..self }
+        Self {
+            data: Some(Box::new(data)),
+            ..self
+        }
     }
 
     pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
@@ -46,15 +54,24 @@ impl RpcError {
     }
 
     pub(crate) fn method_not_found(method: &str) -> Self {
-        Self::new(METHOD_NOT_FOUND, format!("unknown method {}", quoted(method)))
+        Self::new(
+            METHOD_NOT_FOUND,
+            format!("unknown method {}", quoted(method)),
+        )
     }
 }
 
 #[derive(Debug)]
 pub(crate) enum Message {
     Request(Request),
-    Notification { method: String, params: Params },
-    Response { id: Value, result: Result<Box<str>, RpcError> },
+    Notification {
+        method: String,
+        params: Params,
+    },
+    Response {
+        id: Value,
+        result: Result<Box<str>, RpcError>,
+    },
 }
 
 #[derive(Debug)]
@@ -65,7 +82,8 @@ pub(crate) struct Request<P = Params> {
 }
 
 impl<P: DeserializeOwned> Request<P> {
-    /// A request whose parameters fit `P`, in one pass. Anything else is for [`Message::parse`], which can say what is wrong.
+    /// A request whose parameters fit `P`, in one pass. Anything else is for [`Message::parse`],
+    /// which can say what is wrong.
     pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Option<Self> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -77,16 +95,28 @@ impl<P: DeserializeOwned> Request<P> {
         }
 
         check_depth(bytes, max_depth).ok()?;
-        let Object(Whole { jsonrpc, id, method, params: Object(params) }) =
-            serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
-        (jsonrpc == "2.0" && (id.is_string() || id.is_number())).then_some(Self { id, method, params })
+        let Object(Whole {
+            jsonrpc,
+            id,
+            method,
+            params: Object(params),
+        }) = serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
+        (jsonrpc == "2.0" && (id.is_string() || id.is_number())).then_some(Self {
+            id,
+            method,
+            params,
+        })
     }
 }
 
 impl Request {
     pub(crate) fn typed<P: DeserializeOwned>(self) -> Result<Request<P>, Malformed> {
         match self.params.parse() {
-            Ok(params) => Ok(Request { id: self.id, method: self.method, params }),
+            Ok(params) => Ok(Request {
+                id: self.id,
+                method: self.method,
+                params,
+            }),
             Err(error) => Err(Malformed { id: self.id, error }),
         }
     }
@@ -102,7 +132,8 @@ impl Params {
         if !json.starts_with('{') {
             return Err(RpcError::invalid_params("`params` must be an object"));
         }
-        from_json(json.as_bytes()).map_err(|cause| RpcError::invalid_params(format!("invalid params: {cause}")))
+        from_json(json.as_bytes())
+            .map_err(|cause| RpcError::invalid_params(format!("invalid params: {cause}")))
     }
 }
 
@@ -115,7 +146,10 @@ pub(crate) struct Malformed {
 
 impl From<RpcError> for Malformed {
     fn from(error: RpcError) -> Self {
-        Self { id: Value::Null, error }
+        Self {
+            id: Value::Null,
+            error,
+        }
     }
 }
 
@@ -140,21 +174,30 @@ impl Message {
         let not_json = |error| RpcError::new(PARSE_ERROR, format!("invalid JSON: {error}"));
         if !bytes.trim_ascii_start().starts_with(b"{") {
             serde_json::from_slice::<&RawValue>(bytes).map_err(not_json)?;
-            return Err(RpcError::invalid_request("a JSON-RPC message must be one JSON object").into());
+            return Err(
+                RpcError::invalid_request("a JSON-RPC message must be one JSON object").into(),
+            );
         }
-        let envelope: Envelope<'_> = serde_json::from_slice(bytes).map_err(|error| match error.is_data() {
-            true => RpcError::invalid_request(format!("invalid JSON-RPC message: {error}")),
-            false => not_json(error),
-        })?;
+        let envelope: Envelope<'_> =
+            serde_json::from_slice(bytes).map_err(|error| match error.is_data() {
+                true => RpcError::invalid_request(format!("invalid JSON-RPC message: {error}")),
+                false => not_json(error),
+            })?;
         envelope.classify()
     }
 }
 
 impl Envelope<'_> {
     fn classify(self) -> Result<Message, Malformed> {
-        let usable_id = self.id.as_ref().filter(|id| id.is_string() || id.is_number());
+        let usable_id = self
+            .id
+            .as_ref()
+            .filter(|id| id.is_string() || id.is_number());
         let refuse = |message: &str| {
-            Err(Malformed { id: usable_id.cloned().unwrap_or_default(), error: RpcError::invalid_request(message) })
+            Err(Malformed {
+                id: usable_id.cloned().unwrap_or_default(),
+                error: RpcError::invalid_request(message),
+            })
         };
         if self.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
             return refuse("`jsonrpc` must be \"2.0\"");
@@ -164,16 +207,25 @@ impl Envelope<'_> {
                 refuse("`id` must be a string or a number")
             }
             (Some(Value::String(method)), ..) => Ok(match self.id {
-                Some(id) => {
-                    Message::Request(Request { id, method, params: Params(self.params.map(|json| json.get().into())) })
-                }
-                None => Message::Notification { method, params: Params(self.params.map(|json| json.get().into())) },
+                Some(id) => Message::Request(Request {
+                    id,
+                    method,
+                    params: Params(self.params.map(|json| json.get().into())),
+                }),
+                None => Message::Notification {
+                    method,
+                    params: Params(self.params.map(|json| json.get().into())),
+                },
             }),
             (Some(_), ..) => refuse("`method` must be a string"),
-            (None, Some(error), _) => Ok(Message::Response { id: self.id.unwrap_or_default(), result: Err(error) }),
-            (None, None, Some(result)) => {
-                Ok(Message::Response { id: self.id.unwrap_or_default(), result: Ok(result.get().into()) })
-            }
+            (None, Some(error), _) => Ok(Message::Response {
+                id: self.id.unwrap_or_default(),
+                result: Err(error),
+            }),
+            (None, None, Some(result)) => Ok(Message::Response {
+                id: self.id.unwrap_or_default(),
+                result: Ok(result.get().into()),
+            }),
             (None, None, None) => refuse("`method` is missing"),
         }
     }
@@ -182,7 +234,10 @@ impl Envelope<'_> {
 /// Refuses JSON that nests deeper than `limit`, without parsing it.
 pub(crate) fn check_depth(json: &[u8], limit: usize) -> Result<(), RpcError> {
     if nests_deeper_than(json, limit) {
-        return Err(RpcError::new(PARSE_ERROR, exceeded("JSON nesting", limit, "levels", "jsonDepth")));
+        return Err(RpcError::new(
+            PARSE_ERROR,
+            exceeded("JSON nesting", limit, "levels", "jsonDepth"),
+        ));
     }
     Ok(())
 }
@@ -204,22 +259,43 @@ struct Outgoing<'a, T: ?Sized> {
 
 impl<'a, T: Serialize + ?Sized> Outgoing<'a, T> {
     fn new(id: Option<&'a Value>) -> Self {
-        Self { jsonrpc: "2.0", id, method: None, params: None, result: None, error: None }
+        Self {
+            jsonrpc: "2.0",
+            id,
+            method: None,
+            params: None,
+            result: None,
+            error: None,
+        }
     }
 }
 
 pub(crate) fn request(id: &Value, method: &str, params: &impl Serialize) -> String {
-    to_json(&Outgoing { method: Some(method), params: Some(params), ..Outgoing::new(Some(id)) })
+    to_json(&Outgoing {
+        method: Some(method),
+        params: Some(params),
+        ..Outgoing::new(Some(id))
+    })
 }
 
 pub(crate) fn notification(method: &str, params: &impl Serialize) -> String {
-    to_json(&Outgoing { method: Some(method), params: Some(params), ..Outgoing::new(None) })
+    to_json(&Outgoing {
+        method: Some(method),
+        params: Some(params),
+        ..Outgoing::new(None)
+    })
 }
 
 pub(crate) fn success(id: &Value, result: &(impl Serialize + ?Sized)) -> String {
-    to_json(&Outgoing { result: Some(result), ..Outgoing::new(Some(id)) })
+    to_json(&Outgoing {
+        result: Some(result),
+        ..Outgoing::new(Some(id))
+    })
 }
 
 pub(crate) fn failure(id: &Value, error: &RpcError) -> String {
-    to_json(&Outgoing::<()> { error: Some(error), ..Outgoing::new(Some(id)) })
+    to_json(&Outgoing::<()> {
+        error: Some(error),
+        ..Outgoing::new(Some(id))
+    })
 }

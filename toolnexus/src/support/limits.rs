@@ -47,7 +47,8 @@ pub struct Limits {
     pub waiting_tasks: usize,
     /// Idle tasks, conversations, MCP sessions and open questions kept in memory, each.
     pub stored_items: usize,
-    /// Memory for stored tasks and conversations together, and as much again for the messages of tasks at work.
+    /// Memory for stored tasks and conversations together, and as much again for the messages of
+    /// tasks at work.
     pub stored_bytes: usize,
     /// How long an unused task, conversation or MCP session stays in memory.
     pub retention_ms: u64,
@@ -55,7 +56,8 @@ pub struct Limits {
     pub store_retention_ms: u64,
     /// How long a process may be silent before another takes over its work.
     pub lease_ms: u64,
-    /// How often a task may be taken over. After that it fails, since it may be what ends its process.
+    /// How often a task may be taken over. After that it fails, since it may be what ends its
+    /// process.
     pub task_takeovers: usize,
     /// HTTP requests of one caller in a second, on average. 0 means any number.
     pub requests_per_second: u32,

@@ -23,7 +23,13 @@ struct Entry<V> {
 
 impl<K: Hash + Eq, V> Lru<K, V> {
     pub(crate) fn new(max_len: usize, max_weight: usize, max_idle: Duration) -> Self {
-        Self { entries: LinkedHashMap::new(), weight: 0, max_len, max_weight, max_idle }
+        Self {
+            entries: LinkedHashMap::new(),
+            weight: 0,
+            max_len,
+            max_weight,
+            max_idle,
+        }
     }
 
     /// The value under `key`, which counts as a use.
@@ -43,7 +49,9 @@ impl<K: Hash + Eq, V> Lru<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.entries.get(key).is_some_and(|entry| entry.used.elapsed() > self.max_idle)
+        self.entries
+            .get(key)
+            .is_some_and(|entry| entry.used.elapsed() > self.max_idle)
     }
 
     /// Takes the value under `key` out, unless it has expired.
@@ -60,7 +68,14 @@ impl<K: Hash + Eq, V> Lru<K, V> {
     pub(crate) fn insert(&mut self, key: K, value: V, weight: usize) -> Vec<(K, V)> {
         let now = Instant::now();
         self.weight += weight;
-        if let Some(old) = self.entries.insert(key, Entry { value, weight, used: now }) {
+        if let Some(old) = self.entries.insert(
+            key,
+            Entry {
+                value,
+                weight,
+                used: now,
+            },
+        ) {
             self.weight -= old.weight;
         }
         let mut evicted = Vec::new();
@@ -75,13 +90,20 @@ impl<K: Hash + Eq, V> Lru<K, V> {
 
     /// The keys that have not expired, the latest used first.
     pub(crate) fn latest(&self) -> impl Iterator<Item = &K> {
-        self.entries.iter().rev().take_while(|(_, entry)| entry.used.elapsed() <= self.max_idle).map(|(key, _)| key)
+        self.entries
+            .iter()
+            .rev()
+            .take_while(|(_, entry)| entry.used.elapsed() <= self.max_idle)
+            .map(|(key, _)| key)
     }
 
     fn must_shrink(&self, now: Instant) -> bool {
         self.entries.len() > self.max_len
             || self.weight > self.max_weight
-            || self.entries.front().is_some_and(|(_, oldest)| now - oldest.used > self.max_idle)
+            || self
+                .entries
+                .front()
+                .is_some_and(|(_, oldest)| now - oldest.used > self.max_idle)
     }
 }
 

@@ -15,14 +15,24 @@ pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a 
     if near.is_empty() {
         return String::new();
     }
-    let names: Vec<_> = near.iter().take(3).map(|(_, name)| format!("`{name}`")).collect();
+    let names: Vec<_> = near
+        .iter()
+        .take(3)
+        .map(|(_, name)| format!("`{name}`"))
+        .collect();
     format!("; did you mean {}?", names.join(" or "))
 }
 
 fn likeness(wrong: &str, name: &str) -> f64 {
     // A tool called without the prefix of its server.
-    let unprefixed = name.strip_suffix(wrong).is_some_and(|prefix| prefix.ends_with('_'));
-    if unprefixed { 0.9 } else { strsim::normalized_damerau_levenshtein(wrong, name) }
+    let unprefixed = name
+        .strip_suffix(wrong)
+        .is_some_and(|prefix| prefix.ends_with('_'));
+    if unprefixed {
+        0.9
+    } else {
+        strsim::normalized_damerau_levenshtein(wrong, name)
+    }
 }
 
 /// At most `max` characters of `text`, with an ellipsis if any were cut.
@@ -56,8 +66,14 @@ mod tests {
 
     #[test]
     fn suggestions_cover_typos_and_missing_prefixes() {
-        assert_eq!(did_you_mean("auht", ["llm", "auth"]), "; did you mean `auth`?");
-        assert_eq!(did_you_mean("echo", ["everything_echo"]), "; did you mean `everything_echo`?");
+        assert_eq!(
+            did_you_mean("auht", ["llm", "auth"]),
+            "; did you mean `auth`?"
+        );
+        assert_eq!(
+            did_you_mean("echo", ["everything_echo"]),
+            "; did you mean `everything_echo`?"
+        );
         assert_eq!(did_you_mean("zebra", ["auth"]), "");
     }
 }

@@ -8,7 +8,9 @@
 /// assert_eq!(toolnexus::sanitize("io.example/docs"), "io_example_docs");
 /// ```
 pub fn sanitize(name: &str) -> String {
-    name.chars().map(|c| if is_name_char(c) { c } else { '_' }).collect()
+    name.chars()
+        .map(|c| if is_name_char(c) { c } else { '_' })
+        .collect()
 }
 
 pub(crate) fn is_name_char(c: char) -> bool {
@@ -44,7 +46,13 @@ mod tests {
 
     #[test]
     fn wildcards_match_runs_of_characters() {
-        for (pattern, name) in [("a", "a"), ("*", ""), ("a*", "abc"), ("*c", "abc"), ("a*b*c", "a_b_b_c")] {
+        for (pattern, name) in [
+            ("a", "a"),
+            ("*", ""),
+            ("a*", "abc"),
+            ("*c", "abc"),
+            ("a*b*c", "a_b_b_c"),
+        ] {
             assert!(wildcard_match(pattern, name), "{pattern} {name}");
         }
         for (pattern, name) in [("a", "ab"), ("a*a", "a"), ("*b", "abc"), ("a*b*c", "acb")] {

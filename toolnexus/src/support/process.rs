@@ -24,7 +24,8 @@ const STDERR_LINES: usize = 10;
 /// How long a child gets to end after its stdin closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_millis(750);
 
-/// The variables that hold this program's own secrets. The environment is the whole process's, and so is this.
+/// The variables that hold this program's own secrets. The environment is the whole process's, and
+/// so is this.
 static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 /// Keeps the secrets that `template` reads from every child that is not given them by name.
@@ -57,8 +58,15 @@ pub(crate) struct Process {
 
 impl Process {
     /// Starts the child. Its stderr goes to the log under `label`, with secrets hidden.
-    pub(crate) fn spawn(launch: Launch, label: &str, vars: &Vars) -> Result<(Self, ChildStdin, ChildStdout), String> {
-        let depth = std::env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+    pub(crate) fn spawn(
+        launch: Launch,
+        label: &str,
+        vars: &Vars,
+    ) -> Result<(Self, ChildStdin, ChildStdout), String> {
+        let depth = std::env::var(DEPTH_VARIABLE)
+            .ok()
+            .and_then(|depth| depth.parse().ok())
+            .unwrap_or(0);
         if depth >= MAX_DEPTH {
             return Err(format!(
                 "servers are nested {depth} deep, so a config probably starts its own program; remove that entry"
@@ -75,15 +83,32 @@ impl Process {
                 command.current_dir(cwd);
             }
         });
-        let mut child = spawned.map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
-        let (Some(stdin), Some(stdout), Some(pipe)) =
-            (child.stdin().take(), child.stdout().take(), child.stderr().take())
-        else {
+        let mut child = spawned
+            .map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
+        let (Some(stdin), Some(stdout), Some(pipe)) = (
+            child.stdin().take(),
+            child.stdout().take(),
+            child.stderr().take(),
+        ) else {
             unreachable!("all three streams are piped")
         };
         let stderr = Arc::default();
-        let draining = tokio::spawn(drain(pipe, Arc::clone(&stderr), label.to_owned(), vars.clone()));
-        Ok((Self { child, stderr, draining, killed: false }, stdin, stdout))
+        let draining = tokio::spawn(drain(
+            pipe,
+            Arc::clone(&stderr),
+            label.to_owned(),
+            vars.clone(),
+        ));
+        Ok((
+            Self {
+                child,
+                stderr,
+                draining,
+                killed: false,
+            },
+            stdin,
+            stdout,
+        ))
     }
 
     pub(crate) fn stderr(&self) -> Arc<Mutex<VecDeque<String>>> {
@@ -100,7 +125,11 @@ impl Process {
     pub(crate) async fn end(mut self) -> (Option<ExitStatus>, Vec<String>) {
         let status = timeout(GRACE, self.exited()).await.ok().flatten();
         #[cfg(unix)]
-        if self.child.signal(rustix::process::Signal::TERM.as_raw()).is_ok() {
+        if self
+            .child
+            .signal(rustix::process::Signal::TERM.as_raw())
+            .is_ok()
+        {
             // The pipe closes once every process that inherited it has gone.
             let _ = timeout(GRACE, &mut self.draining).await;
         }
@@ -126,8 +155,8 @@ impl Drop for Process {
     }
 }
 
-/// Starts a child whose output is piped, and whose killing kills all that it has started. A wrapper such
-/// as npx starts the real server, and killing only the wrapper would orphan that.
+/// Starts a child whose output is piped, and whose killing kills all that it has started. A wrapper
+/// such as npx starts the real server, and killing only the wrapper would orphan that.
 pub(crate) fn spawn_group(
     program: PathBuf,
     prepare: impl FnOnce(&mut tokio::process::Command),
@@ -147,20 +176,38 @@ pub(crate) fn spawn_group(
 
 /// Finds the program as a shell would, `npx.cmd` on Windows included.
 fn locate(launch: &Launch) -> Result<PathBuf, String> {
-    let own_path = launch.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
-    let path = own_path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let cwd = std::path::absolute(launch.cwd.as_deref().unwrap_or(".".as_ref())).ok().filter(|cwd| cwd.is_dir());
-    let cwd =
-        cwd.ok_or_else(|| format!("its `cwd` {} is not a folder", launch.cwd.clone().unwrap_or_default().display()))?;
-    which::which_in(&launch.program, Some(&path), &cwd).map_err(|_| match launch.program.contains(['/', '\\']) {
-        true => {
-            format!("the command {} is not an executable file, seen from {}", quoted(&launch.program), cwd.display())
+    let own_path = launch
+        .env
+        .iter()
+        .find(|(name, _)| name == "PATH")
+        .map(|(_, path)| OsString::from(path));
+    let path = own_path
+        .or_else(|| std::env::var_os("PATH"))
+        .unwrap_or_default();
+    let cwd = std::path::absolute(launch.cwd.as_deref().unwrap_or(".".as_ref()))
+        .ok()
+        .filter(|cwd| cwd.is_dir());
+    let cwd = cwd.ok_or_else(|| {
+        format!(
+            "its `cwd` {} is not a folder",
+            launch.cwd.clone().unwrap_or_default().display()
+        )
+    })?;
+    which::which_in(&launch.program, Some(&path), &cwd).map_err(|_| {
+        match launch.program.contains(['/', '\\']) {
+            true => {
+                format!(
+                    "the command {} is not an executable file, seen from {}",
+                    quoted(&launch.program),
+                    cwd.display()
+                )
+            }
+            false => format!(
+                "the command {} was not found; install it, or give its full path (PATH is {})",
+                quoted(&launch.program),
+                path.display()
+            ),
         }
-        false => format!(
-            "the command {} was not found; install it, or give its full path (PATH is {})",
-            quoted(&launch.program),
-            path.display()
-        ),
     })
 }
 

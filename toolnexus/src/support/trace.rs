@@ -1,6 +1,7 @@
 //! W3C trace context, and spans with the names of OpenTelemetry's GenAI conventions.
 //!
-//! A program that exports no spans still passes its caller's context on, so the trace does not break at it.
+//! A program that exports no spans still passes its caller's context on, so the trace does not
+//! break at it.
 
 use std::sync::Arc;
 
@@ -29,7 +30,10 @@ pub(crate) struct Parent {
 pub(crate) struct Lineage {
     parent: Option<Arc<Parent>>,
     /// The programs like this one that it has passed, which shows a circle of them.
-    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "there is nobody to pass the count on to"))]
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "there is nobody to pass the count on to")
+    )]
     hops: usize,
 }
 
@@ -38,7 +42,8 @@ pub(crate) struct Lineage {
 struct Ambient {
     /// Of the request that is being served, if one is.
     lineage: Option<Lineage>,
-    /// What names its trace in the log. The log does not see it through a span that only the exporter has.
+    /// What names its trace in the log. The log does not see it through a span that only the
+    /// exporter has.
     logged: Option<Span>,
     task: Option<Arc<str>>,
 }
@@ -51,20 +56,38 @@ impl Parent {
     /// What does not fit the specification is dropped, and is no error.
     pub(crate) fn new(id: &str, state: Option<&str>) -> Option<Self> {
         let mut fields = id.split('-');
-        let is_hex = |field: &&str| field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-        let mut next = |length| fields.next().filter(|field| field.len() == length).filter(is_hex);
+        let is_hex = |field: &&str| {
+            field
+                .bytes()
+                .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let mut next = |length| {
+            fields
+                .next()
+                .filter(|field| field.len() == length)
+                .filter(is_hex)
+        };
         let (version, trace, span, flags) = (next(2)?, next(32)?, next(16)?, next(2)?);
-        let is_zero = [trace, span].iter().any(|field| field.bytes().all(|digit| digit == b'0'));
+        let is_zero = [trace, span]
+            .iter()
+            .any(|field| field.bytes().all(|digit| digit == b'0'));
         // A later version may add fields, which this one cannot vouch for.
         let is_valid = !is_zero && version != "ff" && (version != "00" || fields.next().is_none());
-        let state = state
-            .filter(|state| (1..=512).contains(&state.len()) && state.bytes().all(|byte| matches!(byte, b' '..=b'~')));
-        is_valid.then(|| Self { id: format!("00-{trace}-{span}-{flags}"), state: state.map(Into::into) })
+        let state = state.filter(|state| {
+            (1..=512).contains(&state.len())
+                && state.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+        });
+        is_valid.then(|| Self {
+            id: format!("00-{trace}-{span}-{flags}"),
+            state: state.map(Into::into),
+        })
     }
 
     #[cfg(feature = "client")]
     fn entries(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        [(PARENT, self.id.as_str())].into_iter().chain(self.state.as_deref().map(|state| (STATE, state)))
+        [(PARENT, self.id.as_str())]
+            .into_iter()
+            .chain(self.state.as_deref().map(|state| (STATE, state)))
     }
 }
 
@@ -73,17 +96,26 @@ impl Lineage {
         let text = |name| headers.get(name)?.to_str().ok();
         let parent = text(const { HeaderName::from_static(PARENT) })
             .and_then(|id| Parent::new(id, text(const { HeaderName::from_static(STATE) })));
-        Self { parent: parent.map(Arc::new), hops: hops(headers) }
+        Self {
+            parent: parent.map(Arc::new),
+            hops: hops(headers),
+        }
     }
 
     /// With `parent` as its caller's span, if that is given.
     pub(crate) fn below(self, parent: Option<Parent>) -> Self {
-        Self { parent: parent.map(Arc::new).or(self.parent), ..self }
+        Self {
+            parent: parent.map(Arc::new).or(self.parent),
+            ..self
+        }
     }
 }
 
 pub(crate) fn hops(headers: &HeaderMap) -> usize {
-    headers.get(HOPS).and_then(|count| count.to_str().ok()?.parse().ok()).unwrap_or(0)
+    headers
+        .get(HOPS)
+        .and_then(|count| count.to_str().ok()?.parse().ok())
+        .unwrap_or(0)
 }
 
 fn ambient() -> Ambient {
@@ -109,7 +141,11 @@ pub(crate) fn add_headers(headers: &mut HeaderMap) {
 /// Counts this program, in a request that is made for another.
 #[cfg(feature = "client")]
 pub(crate) fn add_hop(headers: &mut HeaderMap) {
-    headers.extend(ambient().lineage.map(|lineage| (HOPS, lineage.hops.saturating_add(1).into())));
+    headers.extend(
+        ambient()
+            .lineage
+            .map(|lineage| (HOPS, lineage.hops.saturating_add(1).into())),
+    );
 }
 
 /// The id of the task that the work in hand is for. It is empty within an agent that has none.
@@ -125,21 +161,32 @@ pub(crate) fn serve<F: Future>(
     lineage: Lineage,
     work: F,
 ) -> impl Future<Output = F::Output> + use<F> {
-    let is_traced = lineage.parent.is_some() || tracing::span_enabled!(target: TARGET, tracing::Level::DEBUG);
-    let logged =
-        if is_traced { tracing::error_span!(target: LOGGED, "request", trace_id = Empty) } else { Span::none() };
+    let is_traced =
+        lineage.parent.is_some() || tracing::span_enabled!(target: TARGET, tracing::Level::DEBUG);
+    let logged = if is_traced {
+        tracing::error_span!(target: LOGGED, "request", trace_id = Empty)
+    } else {
+        Span::none()
+    };
     let span = logged.in_scope(|| {
         debug_span!(target: TARGET, "serve", otel.name = method, otel.kind = "server", rpc.system.name = protocol, rpc.method = method,
             mcp.method.name = (protocol == "mcp").then_some(method))
     });
     #[cfg(feature = "otel")]
-    lineage.parent.iter().for_each(|parent| otel::set_parent(&span, parent));
+    lineage
+        .parent
+        .iter()
+        .for_each(|parent| otel::set_parent(&span, parent));
 
     if is_traced && let Some(own) = span.in_scope(current).or(lineage.parent.clone()) {
         logged.record("trace_id", &own.id[3..35]);
     }
     AMBIENT.scope(
-        Ambient { lineage: Some(lineage), logged: is_traced.then(|| logged.clone()), task: None },
+        Ambient {
+            lineage: Some(lineage),
+            logged: is_traced.then(|| logged.clone()),
+            task: None,
+        },
         work.instrument(span).instrument(logged),
     )
 }
@@ -168,7 +215,13 @@ pub(crate) fn invoke_agent<F: Future>(
     let span = debug_span!(target: TARGET, "invoke_agent", otel.name = format!("invoke_agent {agent}"), gen_ai.operation.name = "invoke_agent",
             gen_ai.agent.name = agent, gen_ai.conversation.id = &*crate::support::messages::clip(conversation, 128), a2a.task.id = task);
 
-    AMBIENT.scope(Ambient { task: Some(task.into()), ..ambient() }, work.instrument(span))
+    AMBIENT.scope(
+        Ambient {
+            task: Some(task.into()),
+            ..ambient()
+        },
+        work.instrument(span),
+    )
 }
 
 /// One run of the model loop.
@@ -191,12 +244,14 @@ pub(crate) fn chat(provider: &str, model: &str) -> Span {
 pub(crate) fn record_usage(chat: &Span, input: u64, output: u64) {
     // An unsigned number would be exported as text.
     let [input, output] = [input, output].map(|tokens| i64::try_from(tokens).unwrap_or(i64::MAX));
-    chat.record("gen_ai.usage.input_tokens", input).record("gen_ai.usage.output_tokens", output);
+    chat.record("gen_ai.usage.input_tokens", input)
+        .record("gen_ai.usage.output_tokens", output);
 }
 
 /// Only the kind is recorded, since a message may quote what a user wrote.
 pub(crate) fn record_failure(span: &Span, kind: impl std::fmt::Debug) {
-    span.record("otel.status_code", "error").record("error.type", tracing::field::debug(kind));
+    span.record("otel.status_code", "error")
+        .record("error.type", tracing::field::debug(kind));
 }
 
 #[cfg(feature = "otel")]
@@ -219,8 +274,10 @@ mod otel {
     }
 
     pub(super) fn set_parent(span: &tracing::Span, parent: &Parent) {
-        let entries: HashMap<_, _> =
-            parent.entries().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let entries: HashMap<_, _> = parent
+            .entries()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
         // It fails only where nothing exports the span.
         let _ = span.set_parent(TraceContextPropagator::new().extract(&entries));
     }
@@ -233,9 +290,21 @@ mod tests {
     #[test]
     fn only_a_valid_context_is_taken() {
         let (trace, span) = ("ab".repeat(16), "cd".repeat(8));
-        let valid = Parent { id: format!("00-{trace}-{span}-01"), state: None };
-        assert_eq!(Parent::new(&valid.id, Some("a=1\r\nb: 2")), Some(valid.clone()));
-        assert_eq!(Parent::new(&format!("01-{trace}-{span}-01-more"), Some(&"a".repeat(513))), Some(valid.clone()));
+        let valid = Parent {
+            id: format!("00-{trace}-{span}-01"),
+            state: None,
+        };
+        assert_eq!(
+            Parent::new(&valid.id, Some("a=1\r\nb: 2")),
+            Some(valid.clone())
+        );
+        assert_eq!(
+            Parent::new(
+                &format!("01-{trace}-{span}-01-more"),
+                Some(&"a".repeat(513))
+            ),
+            Some(valid.clone())
+        );
         for id in [
             String::new(),
             valid.id.to_uppercase(),

@@ -44,22 +44,35 @@ pub(crate) struct Vars {
 impl Vars {
     #[cfg(feature = "config")]
     pub(crate) fn new(config_dir: PathBuf, workspace: PathBuf) -> Self {
-        Self { config_dir, workspace, ..Self::default() }
+        Self {
+            config_dir,
+            workspace,
+            ..Self::default()
+        }
     }
 
     /// The same variables for a value that is no secret, such as a model's id.
     #[cfg(any(feature = "config", feature = "openapi"))]
     pub(crate) fn fresh(&self) -> Self {
-        Self { secrets: Arc::default(), ..self.clone() }
+        Self {
+            secrets: Arc::default(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn expand(&self, template: &str) -> Result<String, VarError> {
-        if let Some(name) = template.strip_prefix('$').filter(|name| is_identifier(name)) {
+        if let Some(name) = template
+            .strip_prefix('$')
+            .filter(|name| is_identifier(name))
+        {
             return self.required(name);
         }
         let mut expanded = String::new();
         let mut rest = template;
-        if let Some(path) = rest.strip_prefix('~').filter(|path| path.is_empty() || path.starts_with(['/', '\\'])) {
+        if let Some(path) = rest
+            .strip_prefix('~')
+            .filter(|path| path.is_empty() || path.starts_with(['/', '\\']))
+        {
             expanded = home()?;
             rest = path;
         }
@@ -79,9 +92,14 @@ impl Vars {
             return Ok(self.hidden(self.read(path)?.trim().to_owned()));
         }
         if let Some(id) = body.strip_prefix("input:") {
-            let variable = id.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_uppercase();
+            let variable = id
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+                .to_uppercase();
             let value = self.lookup(id).or_else(|| self.lookup(&variable));
-            return value.ok_or(VarError::Input { id: id.to_owned(), variable });
+            return value.ok_or(VarError::Input {
+                id: id.to_owned(),
+                variable,
+            });
         }
         let body = body.strip_prefix("env:").unwrap_or(body);
         if let Some((name, default)) = body.split_once(":-") {
@@ -93,40 +111,60 @@ impl Vars {
         match body {
             "workspaceFolder" | "workspaceRoot" => Ok(workspace().display().to_string()),
             name if name.starts_with("workspaceFolder:") => Ok(workspace().display().to_string()),
-            "workspaceFolderBasename" => Ok(workspace().file_name().unwrap_or_default().to_string_lossy().into()),
+            "workspaceFolderBasename" => Ok(workspace()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into()),
             "userHome" => home(),
             "pathSeparator" | "/" => Ok(std::path::MAIN_SEPARATOR.into()),
-            name if !name.is_empty() && !name.contains([':', '$', '{', '=', ' ', '\0']) => self.required(name),
-            other => Err(VarError::Unknown(name_only(&crate::support::messages::clip(other, 40)))),
+            name if !name.is_empty() && !name.contains([':', '$', '{', '=', ' ', '\0']) => {
+                self.required(name)
+            }
+            other => Err(VarError::Unknown(name_only(
+                &crate::support::messages::clip(other, 40),
+            ))),
         }
     }
 
     fn lookup(&self, name: &str) -> Option<String> {
-        let from_file = self.overrides.get(name).map(|value| value.expose_secret().to_owned());
-        from_file.or_else(|| std::env::var(name).ok()).map(|value| self.hidden(value))
+        let from_file = self
+            .overrides
+            .get(name)
+            .map(|value| value.expose_secret().to_owned());
+        from_file
+            .or_else(|| std::env::var(name).ok())
+            .map(|value| self.hidden(value))
     }
 
     fn required(&self, name: &str) -> Result<String, VarError> {
-        self.lookup(name).ok_or_else(|| VarError::Unset(name_only(name)))
+        self.lookup(name)
+            .ok_or_else(|| VarError::Unset(name_only(name)))
     }
 
     /// Reads a small text file, whose path may hold variables and is relative to the config file.
     pub(crate) fn read(&self, path: &str) -> Result<String, VarError> {
-        let failed = |cause: String| VarError::File { path: path.to_owned(), cause };
-        let bytes =
-            read_bounded(&self.config_dir.join(self.expand(path)?), MAX_FILE).map_err(|e| failed(e.to_string()))?;
+        let failed = |cause: String| VarError::File {
+            path: path.to_owned(),
+            cause,
+        };
+        let bytes = read_bounded(&self.config_dir.join(self.expand(path)?), MAX_FILE)
+            .map_err(|e| failed(e.to_string()))?;
         decode(bytes).map(|text| text.text).map_err(failed)
     }
 
     /// The variables of `envFile`, which a child process gets too.
     pub(crate) fn exported(&self) -> impl Iterator<Item = (String, String)> {
-        self.overrides.iter().map(|(name, value)| (name.clone(), value.expose_secret().to_owned()))
+        self.overrides
+            .iter()
+            .map(|(name, value)| (name.clone(), value.expose_secret().to_owned()))
     }
 
     /// Notes `value` as one that [`Vars::redact`] hides.
     pub(crate) fn hidden(&self, value: String) -> String {
         let mut secrets = self.secrets.lock();
-        if value.len() >= MIN_SECRET && !secrets.iter().any(|known| known.expose_secret() == value) {
+        if value.len() >= MIN_SECRET && !secrets.iter().any(|known| known.expose_secret() == value)
+        {
             if secrets.len() == MAX_SECRETS {
                 secrets.remove(0);
             }
@@ -140,37 +178,60 @@ impl Vars {
         let secrets = self.secrets.lock();
         let mut longest_first: Vec<_> = secrets.iter().map(ExposeSecret::expose_secret).collect();
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        longest_first.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        longest_first
+            .into_iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 }
 
 /// A default for a secret would be a password that everyone knows.
 fn or_a_default(name: &str) -> String {
-    if sounds_secret(name) { String::new() } else { format!(", or give a default with `${{{name}:-value}}`") }
+    if sounds_secret(name) {
+        String::new()
+    } else {
+        format!(", or give a default with `${{{name}:-value}}`")
+    }
 }
 
 /// The variables of the environment that `template` reads.
 #[cfg(feature = "config")]
 pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
     let bodies = std::iter::successors(next_variable(template), |(_, _, rest)| next_variable(rest));
-    let names = bodies.filter_map(|(_, body, _)| body.trim_start_matches("env:").split(":-").next());
-    names.chain(template.strip_prefix('$')).filter(|name| is_identifier(name))
+    let names =
+        bodies.filter_map(|(_, body, _)| body.trim_start_matches("env:").split(":-").next());
+    names
+        .chain(template.strip_prefix('$'))
+        .filter(|name| is_identifier(name))
 }
 
 fn home() -> Result<String, VarError> {
-    std::env::home_dir().map(|home| home.display().to_string()).ok_or_else(|| VarError::Unset("HOME".into()))
+    std::env::home_dir()
+        .map(|home| home.display().to_string())
+        .ok_or_else(|| VarError::Unset("HOME".into()))
 }
 
 /// Whether a header, a variable or a flag of this name is likely to hold a secret.
 pub(crate) fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ["auth", "cookie", "credential", "key", "pass", "secret", "token"].iter().any(|word| name.contains(word))
+    [
+        "auth",
+        "cookie",
+        "credential",
+        "key",
+        "pass",
+        "secret",
+        "token",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
 }
 
 /// A name that is fit for a message: without a value that was pasted after it, or in its place.
 pub(crate) fn name_only(name: &str) -> String {
     let is_token = |word: &str| {
-        word.len() >= 20 && word.contains(char::is_lowercase) && word.contains(|c: char| c.is_ascii_digit())
+        word.len() >= 20
+            && word.contains(char::is_lowercase)
+            && word.contains(|c: char| c.is_ascii_digit())
     };
     match name.find(['=', ':']) {
         Some(end) => format!("{}***", &name[..=end]),
@@ -182,13 +243,24 @@ pub(crate) fn name_only(name: &str) -> String {
 /// Whether `text` holds a variable in a form that only a shell expands.
 #[cfg(feature = "config")]
 pub(crate) fn has_shell_variable(text: &str) -> bool {
-    let is_name = |name: &str| name.len() > 2 && is_identifier(name) && !name.contains(char::is_lowercase);
-    let first_word =
-        |rest: &str| is_name(rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default());
+    let is_name =
+        |name: &str| name.len() > 2 && is_identifier(name) && !name.contains(char::is_lowercase);
+    let first_word = |rest: &str| {
+        is_name(
+            rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .next()
+                .unwrap_or_default(),
+        )
+    };
     let is_whole = text.strip_prefix('$').is_some_and(is_identifier);
-    let between_percents = text.split('%').skip(1).take(text.matches('%').count().saturating_sub(1));
+    let between_percents = text
+        .split('%')
+        .skip(1)
+        .take(text.matches('%').count().saturating_sub(1));
     !is_whole && (text.contains("$env:") || text.split('$').skip(1).any(first_word))
-        || between_percents.filter(|name| !name.bytes().take(2).all(|byte| byte.is_ascii_hexdigit())).any(is_name)
+        || between_percents
+            .filter(|name| !name.bytes().take(2).all(|byte| byte.is_ascii_hexdigit()))
+            .any(is_name)
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {
@@ -201,7 +273,10 @@ fn next_variable(text: &str) -> Option<(&str, &str, &str)> {
     /// `${A:-${B:-${C}}}` nests, and expanding it recurses.
     const MAX_NESTING: usize = 8;
     let (open, _) = text.match_indices('{').find(|(at, _)| {
-        text[..*at].ends_with('$') || ["{env:", "{file:"].iter().any(|start| text[*at..].starts_with(start))
+        text[..*at].ends_with('$')
+            || ["{env:", "{file:"]
+                .iter()
+                .any(|start| text[*at..].starts_with(start))
     })?;
     let mut depth = 0;
     for (at, brace) in text[open..].match_indices(['{', '}']) {
@@ -226,8 +301,18 @@ mod tests {
     use super::*;
 
     fn vars() -> Vars {
-        let pairs = [("TOKEN", "s3cret-value"), ("EMPTY", ""), ("API_KEY", "k"), ("LOOP", "${TOKEN}")];
-        Vars { overrides: pairs.map(|(name, value)| (name.to_owned(), value.into())).into(), ..Vars::default() }
+        let pairs = [
+            ("TOKEN", "s3cret-value"),
+            ("EMPTY", ""),
+            ("API_KEY", "k"),
+            ("LOOP", "${TOKEN}"),
+        ];
+        Vars {
+            overrides: pairs
+                .map(|(name, value)| (name.to_owned(), value.into()))
+                .into(),
+            ..Vars::default()
+        }
     }
 
     #[test]
@@ -239,7 +324,10 @@ mod tests {
             ("${input:api-key}", "k"),
             ("${EMPTY:-a}${NOT_SET_ANYWHERE:-${API_KEY}}", "ak"),
             ("${LOOP}", "${TOKEN}"),
-            ("cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open", "cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open"),
+            (
+                "cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open",
+                "cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open",
+            ),
         ] {
             assert_eq!(vars().expand(template).as_deref(), Ok(expected));
         }
@@ -248,8 +336,14 @@ mod tests {
 
     #[test]
     fn an_unset_variable_is_named_and_never_passed_on() {
-        assert_eq!(vars().expand("a ${NOT_SET_ANYWHERE}"), Err(VarError::Unset("NOT_SET_ANYWHERE".into())));
-        assert_eq!(vars().expand("${command:pick}"), Err(VarError::Unknown("command:***".into())));
+        assert_eq!(
+            vars().expand("a ${NOT_SET_ANYWHERE}"),
+            Err(VarError::Unset("NOT_SET_ANYWHERE".into()))
+        );
+        assert_eq!(
+            vars().expand("${command:pick}"),
+            Err(VarError::Unknown("command:***".into()))
+        );
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! An MCP client in this process. It is the host that a toolkit uses, with a router for its network.
+//! An MCP client in this process. It is the host that a toolkit uses, with a router for its
+//! network.
 
 use std::sync::Arc;
 
@@ -24,12 +25,18 @@ impl McpClient {
     pub fn new(service: &Service) -> Self {
         let mut server = McpServer::remote("test", format!("{}/mcp", super::ORIGIN));
         (server.http, server.prefixed) = (Some(Http::Local(service.router())), false);
-        Self { server, toolkit: OnceCell::new() }
+        Self {
+            server,
+            toolkit: OnceCell::new(),
+        }
     }
 
     /// Adds a header to each request, such as `Authorization`.
     pub fn header(self, name: &str, value: &str) -> Self {
-        Self { server: self.server.header(name, value), toolkit: OnceCell::new() }
+        Self {
+            server: self.server.header(name, value),
+            toolkit: OnceCell::new(),
+        }
     }
 
     /// The tools that the service lists, or why it cannot be used.
@@ -57,7 +64,9 @@ impl McpClient {
             toolkit.add_server(self.server.clone());
             toolkit.ready().await;
             let failure = toolkit.status().into_iter().find_map(|status| status.error);
-            failure.map_or(Ok(toolkit), |cause| Err(ToolError::of(ErrorKind::Unavailable, cause)))
+            failure.map_or(Ok(toolkit), |cause| {
+                Err(ToolError::of(ErrorKind::Unavailable, cause))
+            })
         };
         self.toolkit.get_or_try_init(connect).await
     }

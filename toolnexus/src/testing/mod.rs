@@ -1,5 +1,5 @@
-//! For the tests of programs built on toolnexus: a scripted model, clients that need no network, a simulation of
-//! crashes and of time, and checks of a store.
+//! For the tests of programs built on toolnexus: a scripted model, clients that need no network, a
+//! simulation of crashes and of time, and checks of a store.
 //!
 //! ```
 //! use toolnexus::testing::{self, McpClient, ScriptedModel};

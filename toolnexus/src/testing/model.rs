@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use crate::llm::{Completion, ModelError, ModelRequest, Provider, TextSink, ToolCall};
 
-/// A model that gives its replies in order, streams their text word by word, and fails once it has none left.
+/// A model that gives its replies in order, streams their text word by word, and fails once it has
+/// none left.
 ///
 /// Clones share the script, so keep one to read the [`requests`](Self::requests) from.
 #[derive(Debug, Clone, Default)]
@@ -40,7 +41,11 @@ impl ScriptedModel {
 
     /// Adds a reply that calls several tools at once.
     pub fn calls<'a>(self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        self.reply(Completion::new(calls.into_iter().map(|(name, arguments)| ToolCall::new(name, arguments))))
+        self.reply(Completion::new(
+            calls
+                .into_iter()
+                .map(|(name, arguments)| ToolCall::new(name, arguments)),
+        ))
     }
 
     /// Adds any reply.
@@ -63,11 +68,18 @@ impl ScriptedModel {
 
 #[async_trait]
 impl Provider for ScriptedModel {
-    async fn complete(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
+    async fn complete(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
         let completion = {
             let mut script = self.0.lock();
             script.requests.push(request.clone());
-            let ended = ModelError::new(format!("the script has no reply to request {}", script.requests.len()));
+            let ended = ModelError::new(format!(
+                "the script has no reply to request {}",
+                script.requests.len()
+            ));
             script.replies.pop_front().unwrap_or(Err(ended))?
         };
         for word in completion.message.text().split_inclusive(' ') {

@@ -16,8 +16,9 @@ use super::{Context, Request, RequestKind, ToolError};
 impl Context {
     /// Waits until a person has said yes, and tells who did.
     ///
-    /// Unlike [`approve`](Self::approve) it never returns "pending". The call is suspended at the `await`, and is
-    /// replayed up to it once there is an answer. So the prompt must be the same on each run.
+    /// Unlike [`approve`](Self::approve) it never returns "pending". The call is suspended at the
+    /// `await`, and is replayed up to it once there is an answer. So the prompt must be the same on
+    /// each run.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -35,10 +36,19 @@ impl Context {
     #[track_caller]
     pub fn approval(&self, prompt: impl Into<String>) -> ApprovalFuture {
         let request = Request::new(RequestKind::Approval, prompt);
-        ApprovalFuture { cx: self.clone(), request, site: Location::caller(), running: None }
+        ApprovalFuture {
+            cx: self.clone(),
+            request,
+            site: Location::caller(),
+            running: None,
+        }
     }
 
-    async fn await_approval(self, request: Request, site: &Location<'_>) -> Result<Approved, ToolError> {
+    async fn await_approval(
+        self,
+        request: Request,
+        site: &Location<'_>,
+    ) -> Result<Approved, ToolError> {
         let journal = &self.journal;
         journal.check_outside_step()?;
         if request.expires_at.is_some() {
@@ -56,22 +66,38 @@ impl Context {
                     Standing::Closed(Err(cause)) => Recorded::from(&cause.into()),
                     Standing::Open(request) => {
                         self.record_question(&request, Some(site));
-                        journal.wait(Waits::for_answer(request), std::future::pending()).await?;
+                        journal
+                            .wait(Waits::for_answer(request), std::future::pending())
+                            .await?;
                         unreachable!("a question is answered only between runs")
                     }
                 };
                 let now = clock.now();
-                journal.end_wait(&key, request.expires_at.map_or(now, |expiry| expiry.min(now)), result).await?
+                journal
+                    .end_wait(
+                        &key,
+                        request.expires_at.map_or(now, |expiry| expiry.min(now)),
+                        result,
+                    )
+                    .await?
             }
         };
         // `approve` records no name, and the code may have changed from the one to the other.
-        let by = if let Value::String(name) = approver { name } else { self.approver(&request) };
+        let by = if let Value::String(name) = approver {
+            name
+        } else {
+            self.approver(&request)
+        };
         Ok(Approved { by })
     }
 
     /// Where the journal has no name, the answer came from the caller.
     fn approver(&self, request: &Request) -> String {
-        let named = self.journal.answers(request.id()).pop().and_then(|(_, by)| by);
+        let named = self
+            .journal
+            .answers(request.id())
+            .pop()
+            .and_then(|(_, by)| by);
         named.unwrap_or_else(|| self.caller().display_name().to_owned())
     }
 }
@@ -88,7 +114,10 @@ pub struct ApprovalFuture {
 impl ApprovalFuture {
     /// Gives up once `time` has passed since the question was first asked.
     pub fn within(self, time: Duration) -> Self {
-        Self { request: self.request.expires_in(time), ..self }
+        Self {
+            request: self.request.expires_in(time),
+            ..self
+        }
     }
 }
 
@@ -96,14 +125,23 @@ impl Future for ApprovalFuture {
     type Output = Result<Approved, ToolError>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Self::Output> {
-        let Self { cx, request, site, running } = &mut *self;
-        running.get_or_insert_with(|| Box::pin(cx.clone().await_approval(request.clone(), site))).poll_unpin(task)
+        let Self {
+            cx,
+            request,
+            site,
+            running,
+        } = &mut *self;
+        running
+            .get_or_insert_with(|| Box::pin(cx.clone().await_approval(request.clone(), site)))
+            .poll_unpin(task)
     }
 }
 
 impl std::fmt::Debug for ApprovalFuture {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ApprovalFuture").field("prompt", &self.request.prompt).finish_non_exhaustive()
+        f.debug_struct("ApprovalFuture")
+            .field("prompt", &self.request.prompt)
+            .finish_non_exhaustive()
     }
 }
 
@@ -114,7 +152,8 @@ pub struct Approved {
 }
 
 impl Approved {
-    /// The name of whoever said yes: the caller, or an operator. Without authentication it is `anonymous`.
+    /// The name of whoever said yes: the caller, or an operator. Without authentication it is
+    /// `anonymous`.
     pub fn by(&self) -> &str {
         &self.by
     }

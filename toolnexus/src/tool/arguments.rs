@@ -22,7 +22,8 @@ impl Arguments {
     pub fn take<T: DeserializeOwned>(&self, name: &str) -> Result<T, ToolError> {
         match self.0.get(name) {
             Some(value) => decode(value, name).map_err(ToolError::invalid_arguments),
-            None => absent().ok_or_else(|| ToolError::invalid_arguments(format!("missing argument `{name}`"))),
+            None => absent()
+                .ok_or_else(|| ToolError::invalid_arguments(format!("missing argument `{name}`"))),
         }
     }
 
@@ -37,7 +38,11 @@ impl Arguments {
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+        self.0
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(String::as_str)
     }
 }
 
@@ -63,10 +68,13 @@ pub(super) fn absent<T: DeserializeOwned>() -> Option<T> {
     struct Holder<T> {
         value: T,
     }
-    Holder::deserialize(Map::new()).ok().map(|holder| holder.value)
+    Holder::deserialize(Map::new())
+        .ok()
+        .map(|holder| holder.value)
 }
 
-/// Reads `value`, which goes by `name`, or says which part of it does not fit and what was expected.
+/// Reads `value`, which goes by `name`, or says which part of it does not fit and what was
+/// expected.
 pub(crate) fn decode<T: DeserializeOwned>(value: &Value, name: &str) -> Result<T, String> {
     if let Ok(decoded) = T::deserialize(value) {
         return Ok(decoded);
@@ -79,7 +87,9 @@ pub(crate) fn decode<T: DeserializeOwned>(value: &Value, name: &str) -> Result<T
             serde_path_to_error::Segment::Seq { .. } => step.to_string(),
             _ => format!(".{step}"),
         });
-        let path = std::iter::once(name.to_owned()).chain(inner).collect::<String>();
+        let path = std::iter::once(name.to_owned())
+            .chain(inner)
+            .collect::<String>();
         let cause = in_json_terms(&error.inner().to_string());
         match path.trim_start_matches('.') {
             "" => cause,
@@ -93,7 +103,10 @@ fn make_whole(value: &mut Value) {
     const EXACT: f64 = (1u64 << 53) as f64;
     match value {
         Value::Number(number) if number.is_f64() => {
-            if let Some(float) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= EXACT) {
+            if let Some(float) = number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() <= EXACT)
+            {
                 *value = (float as i64).into();
             }
         }
@@ -108,18 +121,27 @@ fn in_json_terms(message: &str) -> String {
     let Some((found, expected)) = message.rsplit_once(", expected ") else {
         return clip(message, 300).into();
     };
-    let found = found.trim_start_matches("invalid type: ").trim_start_matches("invalid value: ");
+    let found = found
+        .trim_start_matches("invalid type: ")
+        .trim_start_matches("invalid value: ");
     let found = match found {
         "map" => "an object",
         "sequence" => "an array",
         other => other,
     };
-    format!("expected {}, got {}", in_json_words(expected), clip(found, 120))
+    format!(
+        "expected {}, got {}",
+        in_json_words(expected),
+        clip(found, 120)
+    )
 }
 
 pub(crate) fn in_json_words(expected: &str) -> String {
-    let is_sized =
-        |prefix| expected.strip_prefix(prefix).is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok());
+    let is_sized = |prefix| {
+        expected
+            .strip_prefix(prefix)
+            .is_some_and(|bits| bits == "size" || bits.parse::<u8>().is_ok())
+    };
     match expected {
         _ if is_sized('i') || is_sized('u') => format!("an integer ({expected})"),
         _ if is_sized('f') => "a number".into(),

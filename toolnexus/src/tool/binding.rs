@@ -65,16 +65,22 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
     fn bind(spec: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self> {
         let (name, default) = (spec.name, spec.default.clone());
         if let Some(Err(error)) = default.as_ref().map(T::deserialize) {
-            binder.problems.push(format!("has a default for `{name}` that does not fit its type: {error}"));
+            binder.problems.push(format!(
+                "has a default for `{name}` that does not fit its type: {error}"
+            ));
         }
         if name.is_empty() {
-            binder.problems.push("has an argument called `_`; give it a name".into());
+            binder
+                .problems
+                .push("has an argument called `_`; give it a name".into());
         }
         let schema = binder.generator.subschema_for::<T>().to_value();
         binder.add_argument(spec, schema, absent::<T>().is_some());
-        Slot(Box::new(move |arguments, _| match (&default, arguments.get(name)) {
-            (Some(default), None) => Ok(T::deserialize(default)?),
-            _ => arguments.take(name),
+        Slot(Box::new(move |arguments, _| {
+            match (&default, arguments.get(name)) {
+                (Some(default), None) => Ok(T::deserialize(default)?),
+                _ => arguments.take(name),
+            }
         }))
     }
 }
@@ -93,10 +99,16 @@ impl<T: Send + Sync + 'static> Param for State<T> {
     fn bind(_: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self> {
         let state = binder.state.get::<T>();
         if state.is_none() {
-            binder.problems.push(format!("needs a `{}`; give one with `state = …` or `.state(…)`", type_name::<T>()));
+            binder.problems.push(format!(
+                "needs a `{}`; give one with `state = …` or `.state(…)`",
+                type_name::<T>()
+            ));
         }
         Slot(Box::new(move |_, _| {
-            state.clone().map(State).ok_or_else(|| ToolError::new("the tool's state is missing"))
+            state
+                .clone()
+                .map(State)
+                .ok_or_else(|| ToolError::new("the tool's state is missing"))
         }))
     }
 }
@@ -114,7 +126,9 @@ pub struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub(crate) fn new(state: &'a mut StateMap) -> Self {
-        let generator = SchemaSettings::draft2020_12().for_deserialize().into_generator();
+        let generator = SchemaSettings::draft2020_12()
+            .for_deserialize()
+            .into_generator();
         Self {
             state,
             generator,
@@ -130,8 +144,12 @@ impl<'a> Binder<'a> {
         T::bind(spec, self)
     }
 
-    /// The value for `&self`: the state of that type, else the one `fallback` makes, shared from then on.
-    pub fn receiver<T: Send + Sync + 'static>(&mut self, fallback: impl FnOnce() -> Option<T>) -> Option<Arc<T>> {
+    /// The value for `&self`: the state of that type, else the one `fallback` makes, shared from
+    /// then on.
+    pub fn receiver<T: Send + Sync + 'static>(
+        &mut self,
+        fallback: impl FnOnce() -> Option<T>,
+    ) -> Option<Arc<T>> {
         if self.state.get::<T>().is_none() {
             match fallback() {
                 Some(value) => drop(self.state.insert(value)),
@@ -156,7 +174,11 @@ impl<'a> Binder<'a> {
             None if optional => {}
             None => self.required.push(spec.name),
         }
-        self.bounds.extend(spec.bounds.into_iter().map(|(bound, value)| (spec.name, bound, value)));
+        self.bounds.extend(
+            spec.bounds
+                .into_iter()
+                .map(|(bound, value)| (spec.name, bound, value)),
+        );
         self.properties.insert(spec.name.into(), schema);
     }
 
@@ -200,15 +222,21 @@ impl<'a> Binder<'a> {
         let bounds = Bounds::of(&spec);
         let known: Vec<String> = self.properties.keys().cloned().collect();
         FnTool::boxed(spec, move |arguments, cx| {
-            let checked = reject_unknown(&arguments, &known).and_then(|()| bounds.check(&arguments));
-            checked.and_then(|()| start(&arguments, &cx)).unwrap_or_else(|error| Box::pin(async { Err(error) }))
+            let checked =
+                reject_unknown(&arguments, &known).and_then(|()| bounds.check(&arguments));
+            checked
+                .and_then(|()| start(&arguments, &cx))
+                .unwrap_or_else(|error| Box::pin(async { Err(error) }))
         })
     }
 }
 
 /// A misspelt optional argument would otherwise be dropped without a word.
 fn reject_unknown(arguments: &Arguments, known: &[String]) -> Result<(), ToolError> {
-    let Some(unknown) = arguments.names().find(|name| !known.iter().any(|known| known == name)) else {
+    let Some(unknown) = arguments
+        .names()
+        .find(|name| !known.iter().any(|known| known == name))
+    else {
         return Ok(());
     };
     let hint = match did_you_mean(unknown, known.iter().map(String::as_str)) {
@@ -216,11 +244,16 @@ fn reject_unknown(arguments: &Arguments, known: &[String]) -> Result<(), ToolErr
         hint if hint.is_empty() => format!("; the tool takes `{}`", known.join("`, `")),
         hint => hint,
     };
-    Err(ToolError::invalid_arguments(format!("unknown argument {}{hint}", quoted(unknown))))
+    Err(ToolError::invalid_arguments(format!(
+        "unknown argument {}{hint}",
+        quoted(unknown)
+    )))
 }
 
 /// Starts an async tool.
-pub fn run_async(call: impl Future<Output = Result<Output, ToolError>> + Send + 'static) -> Running {
+pub fn run_async(
+    call: impl Future<Output = Result<Output, ToolError>> + Send + 'static,
+) -> Running {
     Box::pin(call)
 }
 
@@ -230,7 +263,10 @@ pub fn run_blocking<T: Send + 'static>(
 ) -> futures_util::future::BoxFuture<'static, Result<T, ToolError>> {
     Box::pin(async move {
         let span = tracing::Span::current();
-        match tokio::task::spawn_blocking(move || span.in_scope(call)).await.map_err(|error| error.try_into_panic()) {
+        match tokio::task::spawn_blocking(move || span.in_scope(call))
+            .await
+            .map_err(|error| error.try_into_panic())
+        {
             Ok(result) => result,
             Err(Ok(panic)) => std::panic::resume_unwind(panic),
             Err(Err(_)) => Err(ToolError::new("the program is stopping")),
@@ -240,7 +276,10 @@ pub fn run_blocking<T: Send + 'static>(
 
 /// `value` if it is a `T`, as the name of a unit struct is.
 pub fn unit<T: 'static>(value: impl Any) -> Option<T> {
-    (Box::new(value) as Box<dyn Any>).downcast().ok().map(|unit| *unit)
+    (Box::new(value) as Box<dyn Any>)
+        .downcast()
+        .ok()
+        .map(|unit| *unit)
 }
 
 /// Chosen by `(&Probe::<T>::NEW).default_value()` when `T` has a default.

@@ -11,15 +11,17 @@ use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
 use super::{Capabilities, Output, Requester, Suspension, ToolError, Unanswered};
 use crate::auth::Caller;
 
-/// One call's link to its caller and to its journal: who is calling, cancellation, progress, questions and steps.
+/// One call's link to its caller and to its journal: who is calling, cancellation, progress,
+/// questions and steps.
 ///
-/// Take it as a parameter of a tool. `Context::default()` is an anonymous call in which a step simply runs, so a
-/// tool can be tested as a plain function. Use a new one for each call.
+/// Take it as a parameter of a tool. `Context::default()` is an anonymous call in which a step
+/// simply runs, so a tool can be tested as a plain function. Use a new one for each call.
 ///
 /// # A call that waits runs again
 ///
-/// A question, a timer or a signal suspends the call, and once the wait is over **the tool runs again from its first
-/// line**. That is a replay. Whatever it did through this context is in its journal, and is not done again:
+/// A question, a timer or a signal suspends the call, and once the wait is over **the tool runs
+/// again from its first line**. That is a replay. Whatever it did through this context is in its
+/// journal, and is not done again:
 ///
 /// | To | Use |
 /// |---|---|
@@ -28,9 +30,10 @@ use crate::auth::Caller;
 /// | ask a person | [`approval`](Self::approval), [`approve`](Self::approve), [`ask`](Self::ask) |
 /// | wait for a time or an event | [`sleep`](Self::sleep), [`signal`](Self::signal) |
 ///
-/// All other code runs again. So put each effect in a step, and also each value that differs between runs, such as the
-/// time or a new id. Ask the same words on each run: an answer counts only for the very question it was given to.
-/// The module [`durable`](crate::durable) has the whole contract.
+/// All other code runs again. So put each effect in a step, and also each value that differs
+/// between runs, such as the time or a new id. Ask the same words on each run: an answer counts
+/// only for the very question it was given to. The module [`durable`](crate::durable) has the whole
+/// contract.
 #[derive(Clone, Default)]
 pub struct Context {
     caller: Caller,
@@ -74,17 +77,27 @@ impl Context {
         Self { journal, ..self }
     }
 
-    /// Gives a context that comes from outside a run of its own, unless it is that of a running call.
+    /// Gives a context that comes from outside a run of its own, unless it is that of a running
+    /// call.
     pub(crate) fn for_new_call(self, arguments: &Value) -> Self {
         let cancellation = self.cancellation_for_call();
         let journal = self.journal.for_new_call();
         journal.note_arguments(arguments);
-        Self { cancellation, journal, ..self }
+        Self {
+            cancellation,
+            journal,
+            ..self
+        }
     }
 
-    /// The token for a call that is made with this context. What has stopped a call must not stop its undos.
+    /// The token for a call that is made with this context. What has stopped a call must not stop
+    /// its undos.
     pub(crate) fn cancellation_for_call(&self) -> CancellationToken {
-        if self.journal.is_undoing() { CancellationToken::new() } else { self.cancellation.clone() }
+        if self.journal.is_undoing() {
+            CancellationToken::new()
+        } else {
+            self.cancellation.clone()
+        }
     }
 
     /// Sets who is calling.
@@ -96,25 +109,40 @@ impl Context {
     /// Lets `token` cancel the call.
     #[must_use]
     pub fn with_cancellation(self, token: CancellationToken) -> Self {
-        Self { cancellation: token, ..self }
+        Self {
+            cancellation: token,
+            ..self
+        }
     }
 
     /// Receives the tool's progress reports. The callback must not block.
     #[must_use]
     pub fn with_progress(self, callback: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Some(Arc::new(callback)), ..self }
+        Self {
+            on_progress: Some(Arc::new(callback)),
+            ..self
+        }
     }
 
     /// Says that nobody can answer a question, so MCP servers are not invited to ask one.
     #[must_use]
     pub fn unattended(self) -> Self {
-        Self { requester: Requester { capabilities: Capabilities::default(), ..self.requester }, ..self }
+        Self {
+            requester: Requester {
+                capabilities: Capabilities::default(),
+                ..self.requester
+            },
+            ..self
+        }
     }
 
     /// Continues a suspended call. Make that call again with the same arguments.
     #[must_use]
     pub fn resuming(self, suspension: Suspension) -> Self {
-        self.with_journal(Journal::new(Log::new(Carrier::Caller, suspension.into_journal())))
+        self.with_journal(Journal::new(Log::new(
+            Carrier::Caller,
+            suspension.into_journal(),
+        )))
     }
 
     /// The id of the task that this call is part of, if it is part of one.
@@ -147,7 +175,12 @@ impl Context {
     /// Tells the caller how far the work has come, if they want to know.
     pub fn progress(&self, done: impl Into<f64>, total: Option<f64>, message: impl Into<String>) {
         if self.on_progress.is_some() {
-            self.report(Progress { done: done.into(), total, message: message.into(), is_from_mcp_task: false });
+            self.report(Progress {
+                done: done.into(),
+                total,
+                message: message.into(),
+                is_from_mcp_task: false,
+            });
         }
     }
 
@@ -159,8 +192,8 @@ impl Context {
 
     /// Goes on only as a task, where the caller is an MCP client of 2026-07-28 or later.
     ///
-    /// The tool runs again inside the new task, with its journal so far. A client that cannot follow
-    /// a task gets the protocol's error. For any other caller this does nothing.
+    /// The tool runs again inside the new task, with its journal so far. A client that cannot
+    /// follow a task gets the protocol's error. For any other caller this does nothing.
     pub fn require_task(&self) -> Result<(), Unanswered> {
         if !self.requester.is_outside_task {
             return Ok(());
@@ -170,25 +203,33 @@ impl Context {
 
     /// Calls another tool as the same caller, once: a replay gets the recorded result.
     ///
-    /// The call takes the path of every call, with its access rules, hooks and approvals. Its progress is this
-    /// call's, and if it waits, this call waits with it.
+    /// The call takes the path of every call, with its access rules, hooks and approvals. Its
+    /// progress is this call's, and if it waits, this call waits with it.
     ///
     /// # Errors
     ///
     /// The tool's error. A call that a crash has cut off gives the kind
-    /// [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown), unless its tool is read-only, idempotent or durable.
-    /// It also fails in a context that no [`Toolkit`](crate::Toolkit) has made.
+    /// [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown), unless its tool is read-only,
+    /// idempotent or durable. It also fails in a context that no [`Toolkit`](crate::Toolkit) has
+    /// made.
     ///
-    /// If a replay calls a tool that is neither read-only nor idempotent with other arguments than before, the whole
-    /// call fails, and its error names both.
+    /// If a replay calls a tool that is neither read-only nor idempotent with other arguments than
+    /// before, the whole call fails, and its error names both.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<Output, ToolError> {
-        let tools = self.journal.tools().ok_or("this context has no tools to call, since no toolkit has made it")?;
-        self.call_nested(tools.target(name), arguments, OnWait::Block).await.into_result()
+        let tools = self
+            .journal
+            .tools()
+            .ok_or("this context has no tools to call, since no toolkit has made it")?;
+        self.call_nested(tools.target(name), arguments, OnWait::Block)
+            .await
+            .into_result()
     }
 }
 
 impl std::fmt::Debug for Context {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Context").field("caller", &self.caller).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("caller", &self.caller)
+            .finish_non_exhaustive()
     }
 }

@@ -64,7 +64,12 @@ impl ToolError {
 
     /// A failure of a given kind.
     pub fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Inner { kind, message: message.into(), cause: None, output: None }))
+        Self(Box::new(Inner {
+            kind,
+            message: message.into(),
+            cause: None,
+            output: None,
+        }))
     }
 
     /// A failure whose report is a whole result, with images or structured content.
@@ -80,7 +85,9 @@ impl ToolError {
 
     /// `what` is the work that was cut off.
     pub(crate) fn outcome_unknown(what: &str) -> Self {
-        let message = format!("{what} was interrupted, and its outcome is unknown: it may have had its effect");
+        let message = format!(
+            "{what} was interrupted, and its outcome is unknown: it may have had its effect"
+        );
         Self::of(ErrorKind::OutcomeUnknown, message)
     }
 
@@ -125,7 +132,9 @@ impl ToolError {
 
     /// The error as the content of a result.
     pub fn into_output(self) -> Output {
-        let Inner { output, message, .. } = *self.0;
+        let Inner {
+            output, message, ..
+        } = *self.0;
         output.unwrap_or_else(|| message.into())
     }
 }
@@ -138,11 +147,17 @@ impl<E: Into<Cause>> From<E> for ToolError {
             Some(Unanswered::Expired { .. }) => ErrorKind::Expired,
             _ => ErrorKind::Failed,
         };
-        Self(Box::new(Inner { kind, message: with_causes(&*cause), cause: Some(cause), output: None }))
+        Self(Box::new(Inner {
+            kind,
+            message: with_causes(&*cause),
+            cause: Some(cause),
+            output: None,
+        }))
     }
 }
 
-/// `downcast_ref::<ToolError>` gives it back. Returned from a tool, it keeps its message, and its kind is `Failed`.
+/// `downcast_ref::<ToolError>` gives it back. Returned from a tool, it keeps its message, and its
+/// kind is `Failed`.
 #[cfg(feature = "anyhow")]
 impl From<ToolError> for anyhow::Error {
     fn from(error: ToolError) -> Self {

@@ -14,7 +14,9 @@ impl Request {
             _ if !self.wants_value() => return json!({ "type": "object", "properties": {} }),
             Some(schema) if is_flat(schema) => return schema.clone(),
             Some(schema) if is_simple(schema) => schema.clone(),
-            Some(schema) => json!({ "type": "string", "description": format!("JSON that fits this schema: {schema}") }),
+            Some(schema) => {
+                json!({ "type": "string", "description": format!("JSON that fits this schema: {schema}") })
+            }
             None => json!({ "type": "string" }),
         };
         json!({ "type": "object", "properties": { FIELD: field }, "required": [FIELD] })
@@ -34,13 +36,19 @@ impl Request {
     }
 
     pub(crate) fn wants_value(&self) -> bool {
-        !matches!(self.kind(), RequestKind::Approval | RequestKind::Authorization)
+        !matches!(
+            self.kind(),
+            RequestKind::Approval | RequestKind::Authorization
+        )
     }
 }
 
 fn is_flat(schema: &Value) -> bool {
     let is_map = schema["additionalProperties"].is_object();
-    !is_map && schema["properties"].as_object().is_some_and(|fields| fields.values().all(is_simple))
+    !is_map
+        && schema["properties"]
+            .as_object()
+            .is_some_and(|fields| fields.values().all(is_simple))
 }
 
 fn is_simple(schema: &Value) -> bool {

@@ -32,8 +32,8 @@ pub struct FnTool {
 }
 
 impl FnTool {
-    /// A tool with the schemas of `spec`. Arguments that do not fit never reach the closure, unless the
-    /// default feature `validate` is off.
+    /// A tool with the schemas of `spec`. Arguments that do not fit never reach the closure, unless
+    /// the default feature `validate` is off.
     pub fn new<F, Fut, R>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(Arguments, Context) -> Fut + Send + Sync + 'static,
@@ -42,7 +42,10 @@ impl FnTool {
     {
         let unchecked = Self::unchecked(spec, run);
         #[cfg(feature = "validate")]
-        return Self { validation: Some(Box::default()), ..unchecked };
+        return Self {
+            validation: Some(Box::default()),
+            ..unchecked
+        };
         #[cfg(not(feature = "validate"))]
         unchecked
     }
@@ -70,12 +73,18 @@ impl FnTool {
         let spec = with_schemas(spec, schema::input_of::<A>(), R::output_schema());
         let bounds = Bounds::of(&spec);
         Self::unchecked(spec, move |arguments, cx| {
-            let running = bounds.check(&arguments).and_then(|()| arguments.parse()).map(|parsed| run(parsed, cx));
+            let running = bounds
+                .check(&arguments)
+                .and_then(|()| arguments.parse())
+                .map(|parsed| run(parsed, cx));
             async move { running?.await }
         })
     }
 
-    pub(super) fn boxed(spec: ToolSpec, run: impl Fn(Arguments, Context) -> Running + Send + Sync + 'static) -> Self {
+    pub(super) fn boxed(
+        spec: ToolSpec,
+        run: impl Fn(Arguments, Context) -> Running + Send + Sync + 'static,
+    ) -> Self {
         Self {
             spec,
             run: Box::new(run),
@@ -86,7 +95,9 @@ impl FnTool {
 }
 
 pub(super) fn with_schemas(spec: ToolSpec, input: Value, output: Option<Value>) -> ToolSpec {
-    output.into_iter().fold(spec.with_input_schema(input), ToolSpec::with_output_schema)
+    output
+        .into_iter()
+        .fold(spec.with_input_schema(input), ToolSpec::with_output_schema)
 }
 
 /// The ranges and lengths in a generated input schema, if it has any.

@@ -18,10 +18,11 @@ pub enum Outcome {
     Done(Output),
     /// It has an error result.
     Failed(ToolError),
-    /// It needs a person. Answer, and call again with [`Context::resuming`](super::Context::resuming).
+    /// It needs a person. Answer, and call again with
+    /// [`Context::resuming`](super::Context::resuming).
     Suspended(Suspension),
-    /// It waits for a timer or a signal, or goes on as a task. Its server takes it further, so only hooks and
-    /// observers see this.
+    /// It waits for a timer or a signal, or goes on as a task. Its server takes it further, so only
+    /// hooks and observers see this.
     Waiting(Waiting),
 }
 
@@ -42,7 +43,11 @@ impl Outcome {
             return Self::Waiting(Waiting(Box::new(waits)));
         }
         // A nested call goes on through its caller, whose journal has all of its own.
-        let entries = if journal.is_outermost() { journal.log().entries() } else { Vec::new() };
+        let entries = if journal.is_outermost() {
+            journal.log().entries()
+        } else {
+            Vec::new()
+        };
         Self::Suspended(Suspension::new(waits, entries))
     }
 
@@ -125,7 +130,10 @@ impl Output {
     /// Sets the structured content.
     #[must_use]
     pub fn with_structured(self, value: Value) -> Self {
-        Self { structured: Some(value), ..self }
+        Self {
+            structured: Some(value),
+            ..self
+        }
     }
 
     /// The pieces of content, in order.
@@ -143,14 +151,22 @@ impl Output {
     pub fn text(&self) -> String {
         match &self.structured {
             Some(value) => value.to_string(),
-            None => self.content.iter().map(Content::describe).collect::<Vec<_>>().join("\n"),
+            None => self
+                .content
+                .iter()
+                .map(Content::describe)
+                .collect::<Vec<_>>()
+                .join("\n"),
         }
     }
 }
 
 impl From<Content> for Output {
     fn from(content: Content) -> Self {
-        Self { content: vec![content], ..Self::default() }
+        Self {
+            content: vec![content],
+            ..Self::default()
+        }
     }
 }
 
@@ -186,12 +202,14 @@ impl Content {
 
     /// An image, such as `image/png`.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
-        json!({ "type": "image", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type }).into()
+        json!({ "type": "image", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type })
+            .into()
     }
 
     /// A sound, such as `audio/wav`.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
-        json!({ "type": "audio", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type }).into()
+        json!({ "type": "audio", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type })
+            .into()
     }
 
     /// A link to something the client can fetch.
@@ -201,7 +219,8 @@ impl Content {
 
     /// A whole file.
     pub fn file(uri: &str, bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
-        let resource = json!({ "uri": uri, "mimeType": mime_type, "blob": BASE64_STANDARD.encode(bytes) });
+        let resource =
+            json!({ "uri": uri, "mimeType": mime_type, "blob": BASE64_STANDARD.encode(bytes) });
         json!({ "type": "resource", "resource": resource }).into()
     }
 
@@ -214,7 +233,9 @@ impl Content {
     #[cfg(feature = "client")]
     pub(crate) fn of_bytes(uri: &str, bytes: Vec<u8>, mime_type: &str) -> Self {
         match std::str::from_utf8(&bytes) {
-            _ if mime_type.starts_with("image/") && !mime_type.ends_with("+xml") => Self::image(bytes, mime_type),
+            _ if mime_type.starts_with("image/") && !mime_type.ends_with("+xml") => {
+                Self::image(bytes, mime_type)
+            }
             _ if mime_type.starts_with("audio/") => Self::audio(bytes, mime_type),
             Ok(text) if !text.contains('\0') => Self::text(text),
             _ if mime_type.starts_with("text/") => Self::text(String::from_utf8_lossy(&bytes)),
@@ -241,7 +262,11 @@ impl Content {
     /// The media type and the base64 data of an image, a sound or an embedded file.
     pub fn as_media(&self) -> Option<(&str, &str)> {
         let data = self.member("data").or_else(|| self.member("blob"))?;
-        Some((self.member("mimeType").unwrap_or("application/octet-stream"), data))
+        Some((
+            self.member("mimeType")
+                .unwrap_or("application/octet-stream"),
+            data,
+        ))
     }
 
     /// The address of a link or of an embedded resource.
@@ -250,14 +275,20 @@ impl Content {
     }
 
     fn member(&self, name: &str) -> Option<&str> {
-        let Block::Other(block) = &self.0 else { return None };
+        let Block::Other(block) = &self.0 else {
+            return None;
+        };
         block[name].as_str().or(block["resource"][name].as_str())
     }
 
     /// The text, or a note on what is here in its place.
     pub(crate) fn describe(&self) -> String {
-        let detail = self.uri().or(self.member("mimeType")).unwrap_or("no details");
-        self.as_text().map_or_else(|| format!("[{}: {detail}]", self.kind()), str::to_owned)
+        let detail = self
+            .uri()
+            .or(self.member("mimeType"))
+            .unwrap_or("no details");
+        self.as_text()
+            .map_or_else(|| format!("[{}: {detail}]", self.kind()), str::to_owned)
     }
 }
 
@@ -276,7 +307,8 @@ impl From<&str> for Content {
 impl From<Value> for Content {
     /// Takes an MCP content block as it is.
     fn from(mut block: Value) -> Self {
-        let is_plain_text = block["type"] == "text" && block.as_object().is_some_and(|members| members.len() == 2);
+        let is_plain_text =
+            block["type"] == "text" && block.as_object().is_some_and(|members| members.len() == 2);
         match block.get_mut("text") {
             Some(Value::String(text)) if is_plain_text => Self::text(std::mem::take(text)),
             _ => Self(Block::Other(block)),

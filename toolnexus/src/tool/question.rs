@@ -33,19 +33,27 @@ impl Context {
     /// [`Unanswered::Pending`] until there is an answer, and [`Unanswered::Declined`] for a no.
     #[track_caller]
     pub fn approve(&self, prompt: impl Into<String>) -> Result<(), Unanswered> {
-        self.request(Request::new(RequestKind::Approval, prompt)).map(drop)
+        self.request(Request::new(RequestKind::Approval, prompt))
+            .map(drop)
     }
 
     /// Asks a person for a value. An answer that does not fit is asked for again, twice at most.
     ///
     /// Never ask for a secret this way: the answer passes through clients, models and stores.
     #[track_caller]
-    pub fn ask<T: DeserializeOwned + JsonSchema>(&self, prompt: impl Into<String>) -> Result<T, Unanswered> {
-        let request = Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema::input_of::<T>() }));
+    pub fn ask<T: DeserializeOwned + JsonSchema>(
+        &self,
+        prompt: impl Into<String>,
+    ) -> Result<T, Unanswered> {
+        let request = Request::new(RequestKind::Input, prompt)
+            .with_data(json!({ "schema": schema::input_of::<T>() }));
         self.converse(request, |answer| {
             let data = answer.data().unwrap_or(&Value::Null);
-            decode(data, "")
-                .or_else(|cause| data.as_str().and_then(typed_value).map_or(Err(cause), |typed| decode(&typed, "")))
+            decode(data, "").or_else(|cause| {
+                data.as_str()
+                    .and_then(typed_value)
+                    .map_or(Err(cause), |typed| decode(&typed, ""))
+            })
         })
     }
 
@@ -74,7 +82,9 @@ impl Context {
         read: impl Fn(&Answer) -> Result<T, String>,
     ) -> Result<T, Unanswered> {
         let journal = &self.journal;
-        journal.check_outside_step().map_err(|error| Unanswered::Unusable(error.to_string()))?;
+        journal
+            .check_outside_step()
+            .map_err(|error| Unanswered::Unusable(error.to_string()))?;
         let request = self.identify(subject, request);
         let key = Question::key(request.id());
         let is_taken = matches!(journal.reach(&key), State::Ended(..));
@@ -84,7 +94,9 @@ impl Context {
         }
         match self.standing(request, read) {
             Standing::Open(_) if journal.open_waits().requests.len() >= MAX_OPEN => {
-                Err(Unanswered::Unusable(format!("the call has asked more than {MAX_OPEN} questions at once")))
+                Err(Unanswered::Unusable(format!(
+                    "the call has asked more than {MAX_OPEN} questions at once"
+                )))
             }
             Standing::Open(request) => {
                 self.record_question(&request, Some(Location::caller()));
@@ -92,8 +104,14 @@ impl Context {
             }
             Standing::Closed(result) => {
                 if !is_taken {
-                    let error = result.as_ref().err().map(|cause| ToolError::from(cause.clone()));
-                    journal.end(&key, error.map_or(Recorded::Value(Value::Null), |error| Recorded::from(&error)));
+                    let error = result
+                        .as_ref()
+                        .err()
+                        .map(|cause| ToolError::from(cause.clone()));
+                    journal.end(
+                        &key,
+                        error.map_or(Recorded::Value(Value::Null), |error| Recorded::from(&error)),
+                    );
                 }
                 result
             }
@@ -103,23 +121,36 @@ impl Context {
     /// Gives `request` the id and the expiry that it has on every run.
     pub(super) fn identify(&self, subject: &str, mut request: Request) -> Request {
         let journal = &self.journal;
-        let name = journal.next_key(format!("{:?}:{}", request.kind(), fingerprint(&[subject.as_bytes()], 16)));
+        let name = journal.next_key(format!(
+            "{:?}:{}",
+            request.kind(),
+            fingerprint(&[subject.as_bytes()], 16)
+        ));
         let imported = journal.imported_question(journal.count_question(), &request);
         request.id = imported.unwrap_or_else(|| journal.derive(&name, 12));
         let key = Question::key(request.id());
         request.expires_at = match journal.has_operation(&key) {
             true => journal.deadline(&key),
-            false => request.expires_at.map(|time| journal.log().clock().translate(time)),
+            false => request
+                .expires_at
+                .map(|time| journal.log().clock().translate(time)),
         };
         request
     }
 
-    pub(super) fn standing<T>(&self, mut request: Request, read: impl Fn(&Answer) -> Result<T, String>) -> Standing<T> {
+    pub(super) fn standing<T>(
+        &self,
+        mut request: Request,
+        read: impl Fn(&Answer) -> Result<T, String>,
+    ) -> Standing<T> {
         let answers = self.journal.answers(request.id());
         if let Some((answer, _)) = answers.last() {
             if !answer.is_ok() {
                 let reason = answer.reason().map(Into::into);
-                return Standing::Closed(Err(Unanswered::Declined { prompt: request.prompt, reason }));
+                return Standing::Closed(Err(Unanswered::Declined {
+                    prompt: request.prompt,
+                    reason,
+                }));
             }
             let cause = match read(answer) {
                 Ok(value) => return Standing::Closed(Ok(value)),
@@ -131,7 +162,9 @@ impl Context {
             }
         }
         if self.has_expired(&request) {
-            return Standing::Closed(Err(Unanswered::Expired { prompt: request.prompt }));
+            return Standing::Closed(Err(Unanswered::Expired {
+                prompt: request.prompt,
+            }));
         }
         request.attempt = answers.len();
         Standing::Open(request)
@@ -141,14 +174,20 @@ impl Context {
     pub(super) fn has_expired(&self, request: &Request) -> bool {
         let key = Question::key(request.id());
         match self.journal.state(&key) {
-            State::Ended(_, result) => matches!(&*result, Recorded::Error(error) if error.kind == ErrorKind::Expired),
-            _ => self.journal.deadline(&key).is_some_and(|deadline| deadline <= self.journal.log().clock().now()),
+            State::Ended(_, result) => {
+                matches!(&*result, Recorded::Error(error) if error.kind == ErrorKind::Expired)
+            }
+            _ => self
+                .journal
+                .deadline(&key)
+                .is_some_and(|deadline| deadline <= self.journal.log().clock().now()),
         }
     }
 
     /// Notes that a question is being put, unless an earlier run has.
     pub(super) fn record_question(&self, request: &Request, site: Option<&Location<'_>>) {
-        if !self.journal.has_operation(&Question::key(request.id())) && !self.journal.is_unwinding() {
+        if !self.journal.has_operation(&Question::key(request.id())) && !self.journal.is_unwinding()
+        {
             let site = site.map(|place| self.journal.site(place));
             self.journal.record_question(Question::new(request, site));
         }

@@ -1,4 +1,5 @@
-//! How a tool of a server or a peer leaves work open there while our caller is asked, and takes it up again.
+//! How a tool of a server or a peer leaves work open there while our caller is asked, and takes it
+//! up again.
 
 use super::journal::{Fact, Question, Recorded, RemoteWork, State, Waits};
 use super::{Answer, Context, ErrorKind, Request, ToolError, Unanswered};
@@ -32,11 +33,23 @@ impl Context {
             if work.is_some() {
                 journal.begin_release();
             }
-            return Resumption::Release(work, ToolError::of(ErrorKind::Cancelled, "the call was given up"));
+            return Resumption::Release(
+                work,
+                ToolError::of(ErrorKind::Cancelled, "the call was given up"),
+            );
         }
-        let Some(work) = work else { return Resumption::Begin };
-        let is_lost = |request: &&Request| journal.answers(request.id()).is_empty() && self.has_expired(request);
-        match work.requests().into_iter().find(is_lost).map(|request| request.prompt.clone()) {
+        let Some(work) = work else {
+            return Resumption::Begin;
+        };
+        let is_lost = |request: &&Request| {
+            journal.answers(request.id()).is_empty() && self.has_expired(request)
+        };
+        match work
+            .requests()
+            .into_iter()
+            .find(is_lost)
+            .map(|request| request.prompt.clone())
+        {
             Some(prompt) => Resumption::Release(Some(work), Unanswered::Expired { prompt }.into()),
             None => Resumption::Continue(work),
         }
@@ -44,7 +57,10 @@ impl Context {
 
     /// Notes work that the next run of the tool `tool` must go on with.
     pub(crate) fn leave_remote(&self, tool: &str, work: RemoteWork) {
-        self.journal.append(Fact::Remote { tool: tool.to_owned(), work: Some(work) });
+        self.journal.append(Fact::Remote {
+            tool: tool.to_owned(),
+            work: Some(work),
+        });
     }
 
     /// Suspends on the questions of `work`, whose ids are kept.
@@ -54,7 +70,12 @@ impl Context {
         for request in &requests {
             self.record_question(request, None);
         }
-        self.journal.open(&Waits { requests, ..Waits::default() }).into()
+        self.journal
+            .open(&Waits {
+                requests,
+                ..Waits::default()
+            })
+            .into()
     }
 
     /// The answer to one of those questions.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{ErrorKind, ToolError};
 use crate::support::backoff::Backoff;
 
-/// How often a step is tried, and how long it pauses in between, for [`StepFuture::retry`](super::StepFuture::retry).
+/// How often a step is tried, and how long it pauses in between, for
+/// [`StepFuture::retry`](super::StepFuture::retry).
 ///
 /// ```
 /// use std::time::Duration;
@@ -28,22 +29,35 @@ pub struct Retry {
 type Filter = dyn Fn(&ToolError) -> bool + Send + Sync;
 
 impl Retry {
-    /// Up to this many attempts, the first included. The pauses start at one second, and double up to a minute.
+    /// Up to this many attempts, the first included. The pauses start at one second, and double up
+    /// to a minute.
     ///
     /// Every error is tried again but for the kinds `InvalidArguments` and `Declined`.
     pub fn attempts(attempts: u32) -> Self {
-        Self { attempts, first_pause: Duration::from_secs(1), longest_pause: Duration::from_secs(60), filter: None }
+        Self {
+            attempts,
+            first_pause: Duration::from_secs(1),
+            longest_pause: Duration::from_secs(60),
+            filter: None,
+        }
     }
 
     /// Sets the first pause, and the longest that doubling it may give.
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
-        Self { first_pause: first, longest_pause: longest, ..self }
+        Self {
+            first_pause: first,
+            longest_pause: longest,
+            ..self
+        }
     }
 
-    /// Tries again only after the errors that `filter` accepts. A replay has only the kind and the message of an
-    /// error, so those are all that `filter` is shown.
+    /// Tries again only after the errors that `filter` accepts. A replay has only the kind and the
+    /// message of an error, so those are all that `filter` is shown.
     pub fn when(self, filter: impl Fn(&ToolError) -> bool + Send + Sync + 'static) -> Self {
-        Self { filter: Some(Arc::new(filter)), ..self }
+        Self {
+            filter: Some(Arc::new(filter)),
+            ..self
+        }
     }
 
     /// The pause after the attempt of this number has failed, or `None` if it was the last.

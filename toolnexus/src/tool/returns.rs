@@ -36,7 +36,9 @@ impl<T: Serialize + JsonSchema> IntoOutput for T {
         match serde_json::to_value(self) {
             Ok(Value::Null) if size_of::<T>() == 0 => Ok(Output::default()),
             Ok(value) => Ok(Output::from_value(value)),
-            Err(error) => Err(ToolError::new(format!("the result cannot be written as JSON: {error}"))),
+            Err(error) => Err(ToolError::new(format!(
+                "the result cannot be written as JSON: {error}"
+            ))),
         }
     }
 }
@@ -128,7 +130,10 @@ impl<T, E> Fallible<T, E> {
         T: IntoOutput,
         E: IntoToolError,
     {
-        Returns { schema: T::output_schema, convert: |result| result.map_err(E::into_tool_error)?.into_output() }
+        Returns {
+            schema: T::output_schema,
+            convert: |result| result.map_err(E::into_tool_error)?.into_output(),
+        }
     }
 }
 
@@ -141,6 +146,9 @@ impl<T> Plain<T> {
     where
         T: IntoOutput,
     {
-        Returns { schema: T::output_schema, convert: T::into_output }
+        Returns {
+            schema: T::output_schema,
+            convert: T::into_output,
+        }
     }
 }

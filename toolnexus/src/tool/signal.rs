@@ -11,17 +11,20 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::arguments::decode;
-use super::journal::{AwaitedSignal, Carrier, Fact, Journal, Listener, Recorded, State, TaskNeed, Waits};
+use super::journal::{
+    AwaitedSignal, Carrier, Fact, Journal, Listener, Recorded, State, TaskNeed, Waits,
+};
 use super::{Context, ErrorKind, ToolError};
 use crate::support::messages::quoted;
 use crate::support::schema;
 
 impl Context {
-    /// Declares an event from outside, whose value is a `T`. Hand out its [`url`](Signal::url), and then await it.
+    /// Declares an event from outside, whose value is a `T`. Hand out its [`url`](Signal::url), and
+    /// then await it.
     ///
-    /// Within one call, the same name is the same signal, which has one value. The first value counts, also if it
-    /// arrives before the wait, and later ones are ignored. [`Service::signal`](crate::Service::signal) sends one by
-    /// name.
+    /// Within one call, the same name is the same signal, which has one value. The first value
+    /// counts, also if it arrives before the wait, and later ones are ignored.
+    /// [`Service::signal`](crate::Service::signal) sends one by name.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -42,17 +45,30 @@ impl Context {
             && journal.listener(&token).is_none()
         {
             let url = task.signal_url(&token);
-            let listener = Listener { name: name.clone(), token: token.clone(), url, schema: schema::exact_of::<T>() };
+            let listener = Listener {
+                name: name.clone(),
+                token: token.clone(),
+                url,
+                schema: schema::exact_of::<T>(),
+            };
             journal.append(Fact::Listening(listener));
         }
-        Signal { journal, name, token, time: None, read: |value| decode(value, ""), running: None }
+        Signal {
+            journal,
+            name,
+            token,
+            time: None,
+            read: |value| decode(value, ""),
+            running: None,
+        }
     }
 }
 
 /// An event from outside, from [`Context::signal`]. Awaiting it gives its value.
 ///
-/// The wait fails with the kind [`Expired`](ErrorKind::Expired) once the time given to [`within`](Self::within) has
-/// passed. It also fails where no signal could arrive, because the call is no task and no server can make it one.
+/// The wait fails with the kind [`Expired`](ErrorKind::Expired) once the time given to
+/// [`within`](Self::within) has passed. It also fails where no signal could arrive, because the
+/// call is no task and no server can make it one.
 #[must_use = "a signal is waited for only when it is awaited"]
 pub struct Signal<T> {
     journal: Journal,
@@ -64,19 +80,23 @@ pub struct Signal<T> {
 }
 
 impl<T> Signal<T> {
-    /// An address that takes the value as the JSON body of a POST. It cannot be guessed, needs no other credential,
-    /// and is the same on every run. Hand it out in a step, by when it has been stored.
+    /// An address that takes the value as the JSON body of a POST. It cannot be guessed, needs no
+    /// other credential, and is the same on every run. Hand it out in a step, by when it has been
+    /// stored.
     ///
     /// # Errors
     ///
-    /// If the call is no task, or if the server does not know its own address because it has neither a listener of its
-    /// own nor a public URL.
+    /// If the call is no task, or if the server does not know its own address because it has
+    /// neither a listener of its own nor a public URL.
     pub fn url(&self) -> Result<String, ToolError> {
         check_task(&self.journal, &self.name)?;
         let Some(task) = self.journal.log().task() else {
             return Err(self.journal.open(&Waits::for_task(TaskNeed::Any)).into());
         };
-        let recorded = self.journal.listener(&self.token).and_then(|listener| listener.url);
+        let recorded = self
+            .journal
+            .listener(&self.token)
+            .and_then(|listener| listener.url);
         recorded.or_else(|| task.signal_url(&self.token)).ok_or_else(|| {
             ToolError::new(format!(
                 "the signal {} has no URL, since the server does not know its address; set `toolnexus.publicUrl` \
@@ -88,7 +108,10 @@ impl<T> Signal<T> {
 
     /// Gives up once `time` has passed since the wait first began.
     pub fn within(self, time: Duration) -> Self {
-        Self { time: Some(time), ..self }
+        Self {
+            time: Some(time),
+            ..self
+        }
     }
 }
 
@@ -107,14 +130,30 @@ impl<T: 'static> Future for Signal<T> {
     type Output = Result<T, ToolError>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Self::Output> {
-        let Self { journal, name, token, time, read, running } = &mut *self;
+        let Self {
+            journal,
+            name,
+            token,
+            time,
+            read,
+            running,
+        } = &mut *self;
         let read = *read;
         let start = || -> BoxFuture<'static, _> {
-            let signal = AwaitedSignal { name: name.clone(), token: token.clone() };
-            Box::pin(receive(journal.clone(), signal, *time, move |value| read(value).map(drop)))
+            let signal = AwaitedSignal {
+                name: name.clone(),
+                token: token.clone(),
+            };
+            Box::pin(receive(journal.clone(), signal, *time, move |value| {
+                read(value).map(drop)
+            }))
         };
         let value = std::task::ready!(running.get_or_insert_with(start).poll_unpin(task))?;
-        Poll::Ready(read(&value).map_err(|cause| journal.unreadable(&format!("the signal {}", quoted(name)), &cause)))
+        Poll::Ready(
+            read(&value).map_err(|cause| {
+                journal.unreadable(&format!("the signal {}", quoted(name)), &cause)
+            }),
+        )
     }
 }
 
@@ -136,20 +175,38 @@ async fn receive(
     let mut has_expired = deadline.is_some_and(|deadline| deadline <= clock.now());
     loop {
         let arrival = journal.arrival(name, token);
-        if let Some(arrival) = arrival.filter(|arrival| deadline.is_none_or(|deadline| arrival.at <= deadline)) {
+        if let Some(arrival) =
+            arrival.filter(|arrival| deadline.is_none_or(|deadline| arrival.at <= deadline))
+        {
             match check(&arrival.value) {
-                Ok(()) => return journal.end_wait(&key, arrival.at, Recorded::Value((*arrival.value).clone())).await,
+                Ok(()) => {
+                    return journal
+                        .end_wait(&key, arrival.at, Recorded::Value((*arrival.value).clone()))
+                        .await;
+                }
                 Err(cause) => {
-                    tracing::warn!("a value of the signal {} is discarded: {cause}", quoted(name));
-                    journal.append(Fact::Discarded { name: name.clone(), token: token.clone() });
+                    tracing::warn!(
+                        "a value of the signal {} is discarded: {cause}",
+                        quoted(name)
+                    );
+                    journal.append(Fact::Discarded {
+                        name: name.clone(),
+                        token: token.clone(),
+                    });
                     continue;
                 }
             }
         }
-        if let Some(deadline) = deadline.filter(|_| has_expired || journal.arrival(name, token).is_some()) {
-            let error =
-                ToolError::of(ErrorKind::Expired, format!("the wait for the signal {} has expired", quoted(name)));
-            return journal.end_wait(&key, deadline, Recorded::from(&error)).await;
+        if let Some(deadline) =
+            deadline.filter(|_| has_expired || journal.arrival(name, token).is_some())
+        {
+            let error = ToolError::of(
+                ErrorKind::Expired,
+                format!("the wait for the signal {} has expired", quoted(name)),
+            );
+            return journal
+                .end_wait(&key, deadline, Recorded::from(&error))
+                .await;
         }
         let over = async {
             tokio::select! {
@@ -157,12 +214,23 @@ async fn receive(
                 () = clock.sleep_until_any(deadline) => has_expired = true,
             }
         };
-        journal.wait(Waits { signals: vec![signal.clone()], timer: deadline, ..Waits::default() }, over).await?;
+        journal
+            .wait(
+                Waits {
+                    signals: vec![signal.clone()],
+                    timer: deadline,
+                    ..Waits::default()
+                },
+                over,
+            )
+            .await?;
     }
 }
 
 impl<T> std::fmt::Debug for Signal<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Signal").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Signal")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

@@ -18,14 +18,16 @@ pub struct ToolSpec {
     timeout: Option<Duration>,
     long_running: bool,
     durable: bool,
-    /// It may be replayed after a crash like a durable tool, but its calls do not become tasks for that.
+    /// It may be replayed after a crash like a durable tool, but its calls do not become tasks for
+    /// that.
     pub(crate) is_replayable: bool,
     /// Some property of the input has `x-mcp-header`.
     pub(crate) mirrors_arguments: bool,
     source: Source,
 }
 
-/// What a tool says about its effects. Hints inform clients and approval rules; nothing checks them.
+/// What a tool says about its effects. Hints inform clients and approval rules; nothing checks
+/// them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hint {
@@ -108,7 +110,9 @@ fn mirrors(schema: &Value) -> bool {
 impl ToolSpec {
     /// Whether a call whose outcome is unknown may simply be made again.
     pub(crate) fn is_repeatable(&self) -> bool {
-        [Hint::ReadOnly, Hint::Idempotent].into_iter().any(|hint| self.hint(hint) == Some(true))
+        [Hint::ReadOnly, Hint::Idempotent]
+            .into_iter()
+            .any(|hint| self.hint(hint) == Some(true))
     }
 
     /// Whether a call that a crash has cut off may be replayed from its journal.
@@ -152,7 +156,10 @@ impl ToolSpec {
     /// Sets the JSON Schema of the structured result.
     #[must_use]
     pub fn with_output_schema(self, schema: Value) -> Self {
-        Self { output_schema: Some(schema), ..self }
+        Self {
+            output_schema: Some(schema),
+            ..self
+        }
     }
 
     /// Sets a name for people to read.
@@ -166,8 +173,13 @@ impl ToolSpec {
     #[must_use]
     pub fn with_hint(mut self, hint: Hint, value: bool) -> Self {
         match self.extra.get_mut("annotations") {
-            Some(Value::Object(annotations)) => drop(annotations.insert(hint.key().into(), value.into())),
-            _ => drop(self.extra.insert("annotations".into(), json!({ hint.key(): value }))),
+            Some(Value::Object(annotations)) => {
+                drop(annotations.insert(hint.key().into(), value.into()))
+            }
+            _ => drop(
+                self.extra
+                    .insert("annotations".into(), json!({ hint.key(): value })),
+            ),
         }
         self
     }
@@ -175,20 +187,32 @@ impl ToolSpec {
     /// Ends a call that takes longer, with an error result.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
-    /// Makes each call a task, which the caller can follow and cancel, where its protocol has tasks.
+    /// Makes each call a task, which the caller can follow and cancel, where its protocol has
+    /// tasks.
     #[must_use]
     pub fn long_running(self) -> Self {
-        Self { long_running: true, ..self }
+        Self {
+            long_running: true,
+            ..self
+        }
     }
 
-    /// Declares that each of its effects is in a [step](super::Context::step) or a call of a tool, so that it may be
-    /// replayed after a crash. A server runs each call as a task, and a caller who cannot follow tasks waits for it.
+    /// Declares that each of its effects is in a [step](super::Context::step) or a call of a tool,
+    /// so that it may be replayed after a crash. A server runs each call as a task, and a caller
+    /// who cannot follow tasks waits for it.
     #[must_use]
     pub fn durable(self) -> Self {
-        Self { durable: true, long_running: true, ..self }
+        Self {
+            durable: true,
+            long_running: true,
+            ..self
+        }
     }
 
     pub(crate) fn with_source(self, source: Source) -> Self {
@@ -247,7 +271,11 @@ impl ToolSpec {
             definition.insert("description".into(), self.description.as_str().into());
         }
         definition.insert("inputSchema".into(), self.input_schema.clone());
-        definition.extend(self.output_schema.clone().map(|schema| ("outputSchema".to_owned(), schema)));
+        definition.extend(
+            self.output_schema
+                .clone()
+                .map(|schema| ("outputSchema".to_owned(), schema)),
+        );
         definition.extend(self.extra.clone());
         definition
     }
@@ -255,13 +283,31 @@ impl ToolSpec {
     /// An upstream's entry in `tools/list`, under our name for it.
     #[cfg(feature = "client")]
     pub(crate) fn from_definition(name: String, mut definition: Map<String, Value>) -> Self {
-        let mut take = |key| definition.shift_remove(key).filter(|value| !value.is_null());
+        let mut take = |key| {
+            definition
+                .shift_remove(key)
+                .filter(|value| !value.is_null())
+        };
         take("name");
         let description = take("description");
-        let spec = Self::new(name, description.as_ref().and_then(Value::as_str).unwrap_or_default())
-            .with_input_schema(take("inputSchema").unwrap_or_default());
+        let spec = Self::new(
+            name,
+            description
+                .as_ref()
+                .and_then(Value::as_str)
+                .unwrap_or_default(),
+        )
+        .with_input_schema(take("inputSchema").unwrap_or_default());
         let output_schema = take("outputSchema");
-        let long_running = definition.get("execution").is_some_and(|execution| execution["taskSupport"] == "required");
-        Self { output_schema, long_running, extra: definition, source: Source::Mcp, ..spec }
+        let long_running = definition
+            .get("execution")
+            .is_some_and(|execution| execution["taskSupport"] == "required");
+        Self {
+            output_schema,
+            long_running,
+            extra: definition,
+            source: Source::Mcp,
+            ..spec
+        }
     }
 }

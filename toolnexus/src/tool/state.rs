@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 /// A tool parameter that receives the program's value of type `T`. It is no part of the schema.
 ///
-/// Give the value with `serve!(state = …)` or [`ToolkitBuilder::state`](crate::ToolkitBuilder::state).
-/// A tool whose state is missing stops start-up.
+/// Give the value with `serve!(state = …)` or
+/// [`ToolkitBuilder::state`](crate::ToolkitBuilder::state). A tool whose state is missing stops
+/// start-up.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU64, Ordering};
@@ -54,7 +55,8 @@ impl StateMap {
 
     /// The value given as a `T`, or as an `Arc<T>` by a program that keeps a handle to it.
     pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
-        self.exactly::<T>().or_else(|| self.exactly::<Arc<T>>().map(Arc::unwrap_or_clone))
+        self.exactly::<T>()
+            .or_else(|| self.exactly::<Arc<T>>().map(Arc::unwrap_or_clone))
     }
 
     fn exactly<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {

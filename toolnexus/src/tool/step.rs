@@ -15,11 +15,13 @@ use super::{Context, ErrorKind, Retry, ToolError};
 use crate::support::messages::quoted;
 
 impl Context {
-    /// Runs `body` once, and records its result or its error. A replay gets that result, and does not run `body`.
+    /// Runs `body` once, and records its result or its error. A replay gets that result, and does
+    /// not run `body`.
     ///
-    /// A replay finds a step by its name. A name may repeat, as in a loop, and its uses are then matched in order.
-    /// The body may borrow, but it must not ask, wait, call a tool or make a step through this context. A body that
-    /// cannot fail must still name an error type, as in `Ok::<_, ToolError>(value)`.
+    /// A replay finds a step by its name. A name may repeat, as in a loop, and its uses are then
+    /// matched in order. The body may borrow, but it must not ask, wait, call a tool or make a step
+    /// through this context. A body that cannot fail must still name an error type, as in
+    /// `Ok::<_, ToolError>(value)`.
     ///
     /// ```
     /// # use toolnexus::{Context, ToolError};
@@ -38,10 +40,11 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// The error of `body`, of which a replay has the kind and the message. A step that was cut off, by a crash or
-    /// because its future was dropped, gives the kind [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) unless it is
-    /// [`idempotent`](StepFuture::idempotent). An error is returned only once the steps that run beside this one have
-    /// ended, so that `try_join!` cuts none of them off.
+    /// The error of `body`, of which a replay has the kind and the message. A step that was cut
+    /// off, by a crash or because its future was dropped, gives the kind
+    /// [`OutcomeUnknown`](ErrorKind::OutcomeUnknown) unless it is
+    /// [`idempotent`](StepFuture::idempotent). An error is returned only once the steps that run
+    /// beside this one have ended, so that `try_join!` cuts none of them off.
     ///
     /// A result that cannot be kept, or that no longer parses as a `T`, fails the whole call.
     pub fn step<'a, F, Fut, T, E>(&self, name: impl Into<String>, body: F) -> StepFuture<'a, F, T>
@@ -53,9 +56,22 @@ impl Context {
     {
         let name = name.into();
         let journal = self.journal.clone();
-        let key = journal.check_outside_step().map(|()| journal.next_key(format!("step:{name}")));
-        let plan = Plan { journal: journal.clone(), name: name.clone(), is_idempotent: false, retry: None, undo: None };
-        let unstarted = Unstarted { plan, key, body, copy: None };
+        let key = journal
+            .check_outside_step()
+            .map(|()| journal.next_key(format!("step:{name}")));
+        let plan = Plan {
+            journal: journal.clone(),
+            name: name.clone(),
+            is_idempotent: false,
+            retry: None,
+            undo: None,
+        };
+        let unstarted = Unstarted {
+            plan,
+            key,
+            body,
+            copy: None,
+        };
         StepFuture {
             journal,
             name,
@@ -75,13 +91,14 @@ pub struct Step {
 }
 
 impl Step {
-    /// An idempotency key for an outside API: 32 hexadecimal digits that are unique to this step of this call, and
-    /// the same on every attempt.
+    /// An idempotency key for an outside API: 32 hexadecimal digits that are unique to this step of
+    /// this call, and the same on every attempt.
     pub fn key(&self) -> &str {
         &self.key
     }
 
-    /// The number of this attempt under a [`Retry`] policy, from 1. Running again after a crash is not counted.
+    /// The number of this attempt under a [`Retry`] policy, from 1. Running again after a crash is
+    /// not counted.
     pub fn attempt(&self) -> u32 {
         self.attempt
     }
@@ -119,8 +136,8 @@ pub struct StepFuture<'a, F, T> {
     journal: Journal,
     name: String,
     read: fn(Value) -> serde_json::Result<T>,
-    /// It holds the bounds on `F`. On the `Future` impl they would keep the compiler from seeing that a `join!` of
-    /// steps which borrow is `Send`.
+    /// It holds the bounds on `F`. On the `Future` impl they would keep the compiler from seeing
+    /// that a `join!` of steps which borrow is `Send`.
     start: fn(Unstarted<F>) -> Running<'a>,
     unstarted: Option<Unstarted<F>>,
     running: Option<Running<'a>>,
@@ -144,7 +161,12 @@ impl<F> Unstarted<F> {
         T: Serialize,
         E: Into<ToolError>,
     {
-        let Self { plan, key, body, copy } = self;
+        let Self {
+            plan,
+            key,
+            body,
+            copy,
+        } = self;
         let mut body = Some(body);
         let attempt = move |step| -> Body<'a> {
             let own = match copy {
@@ -152,7 +174,11 @@ impl<F> Unstarted<F> {
                 None => body.take(),
             };
             let own = own.expect("only a step with a retry policy is tried twice");
-            Box::pin(own(step).map(|result| result.map(|value| serde_json::to_value(value)).map_err(Into::into)))
+            Box::pin(own(step).map(|result| {
+                result
+                    .map(|value| serde_json::to_value(value))
+                    .map_err(Into::into)
+            }))
         };
         let attempt: Start<'a> = Box::new(attempt);
         Box::pin(async move { plan.run(key?, attempt).await })
@@ -160,8 +186,8 @@ impl<F> Unstarted<F> {
 }
 
 impl<F, T> StepFuture<'_, F, T> {
-    /// Declares that the body may run again if a crash cuts it off, as it may if it passes [`Step::key`] to an API
-    /// that takes an idempotency key.
+    /// Declares that the body may run again if a crash cuts it off, as it may if it passes
+    /// [`Step::key`] to an API that takes an idempotency key.
     pub fn idempotent(mut self) -> Self {
         if let Some(unstarted) = &mut self.unstarted {
             unstarted.plan.is_idempotent = true;
@@ -169,8 +195,8 @@ impl<F, T> StepFuture<'_, F, T> {
         self
     }
 
-    /// Tries the body again after an error. Each attempt is recorded, and each pause is a timer like
-    /// [`Context::sleep`]. The body is cloned for each attempt.
+    /// Tries the body again after an error. Each attempt is recorded, and each pause is a timer
+    /// like [`Context::sleep`]. The body is cloned for each attempt.
     pub fn retry(mut self, policy: Retry) -> Self
     where
         F: Clone,
@@ -184,9 +210,10 @@ impl<F, T> StepFuture<'_, F, T> {
 
     /// Sets what takes the step back, given its result.
     ///
-    /// If the call fails, is declined, expires or is cancelled, the undos of its finished steps run, latest first.
-    /// None runs because of a mere question. An undo that has ended is recorded, and does not run again. One that a
-    /// crash cuts off does run again, so that none is missed: write it so that this does no harm.
+    /// If the call fails, is declined, expires or is cancelled, the undos of its finished steps
+    /// run, latest first. None runs because of a mere question. An undo that has ended is recorded,
+    /// and does not run again. One that a crash cuts off does run again, so that none is missed:
+    /// write it so that this does no harm.
     ///
     /// An undo that fails does not stop the others. It is logged, and named in the call's error.
     pub fn undo<U, Fut>(mut self, undo: U) -> Self
@@ -199,7 +226,10 @@ impl<F, T> StepFuture<'_, F, T> {
         if let Some(unstarted) = &mut self.unstarted {
             unstarted.plan.undo = Some(Box::new(move |value| match read(value) {
                 Ok(result) => Box::pin(undo(result).map(UndoResult::into_result)),
-                Err(error) => Box::pin(std::future::ready(Err(format!("its result does not parse: {error}").into()))),
+                Err(error) => Box::pin(std::future::ready(Err(format!(
+                    "its result does not parse: {error}"
+                )
+                .into()))),
             }));
         }
         self
@@ -216,10 +246,16 @@ impl<F, T> Future for StepFuture<'_, F, T> {
         if let Some(unstarted) = self.unstarted.take() {
             self.running = Some((self.start)(unstarted));
         }
-        let running = self.running.as_mut().expect("a step is either unstarted or running");
+        let running = self
+            .running
+            .as_mut()
+            .expect("a step is either unstarted or running");
         let value = std::task::ready!(running.poll_unpin(task))?;
         let unreadable = |error: serde_json::Error| {
-            self.journal.unreadable(&format!("the step {}", quoted(&self.name)), &error.to_string())
+            self.journal.unreadable(
+                &format!("the step {}", quoted(&self.name)),
+                &error.to_string(),
+            )
         };
         Poll::Ready((self.read)(value).map_err(unreadable))
     }
@@ -227,7 +263,9 @@ impl<F, T> Future for StepFuture<'_, F, T> {
 
 impl<F, T> std::fmt::Debug for StepFuture<'_, F, T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("StepFuture").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("StepFuture")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }
 
@@ -249,14 +287,21 @@ impl Plan {
         let mut key = first_key.clone();
         let mut attempt = 1;
         loop {
-            let step = Step { key: idempotency_key.clone(), attempt };
+            let step = Step {
+                key: idempotency_key.clone(),
+                attempt,
+            };
             let (position, result) = self.attempt(&key, step, &mut start).await?;
             let pause = match (&self.retry, &result) {
-                (Some(retry), Err(error)) => retry.pause_after(attempt, &ToolError::of(error.kind(), error.message())),
+                (Some(retry), Err(error)) => {
+                    retry.pause_after(attempt, &ToolError::of(error.kind(), error.message()))
+                }
                 _ => None,
             };
             let Some(pause) = pause else {
-                journal.turn(Order::Recorded(position), result.is_err()).await;
+                journal
+                    .turn(Order::Recorded(position), result.is_err())
+                    .await;
                 return result;
             };
             journal.sleep(&format!("{key}:pause"), pause, None).await?;
@@ -265,7 +310,8 @@ impl Plan {
         }
     }
 
-    /// The result of one attempt, and its position in the journal. An outer error means that the run has stopped.
+    /// The result of one attempt, and its position in the journal. An outer error means that the
+    /// run has stopped.
     async fn attempt(
         &mut self,
         key: &str,
@@ -283,13 +329,16 @@ impl Plan {
             self.add_undo(key, *position, result);
         }
         if let Some(after) = journal.dropped_after(key) {
-            return Err(journal.stall(&format!("the step {}", quoted(&self.name)), after).await);
+            return Err(journal
+                .stall(&format!("the step {}", quoted(&self.name)), after)
+                .await);
         }
         if let Some(ended) = ended {
             return Ok(ended);
         }
         let was_cut_off = matches!(state, State::Started);
-        // A call that is being given up must still learn the result of such a step, in order to undo it.
+        // A call that is being given up must still learn the result of such a step, in order to
+        // undo it.
         let is_owed = was_cut_off && self.is_idempotent && has_undo;
         if !is_owed && !journal.admit().await {
             return Err(journal.block(Activity::Blocked(Arc::default())).await);
@@ -299,7 +348,17 @@ impl Plan {
                 let error = ToolError::outcome_unknown(&format!("the step {}", quoted(&self.name)));
                 return Some(self.record(key, Err(error)).await);
             }
-            if !was_cut_off && !announce(&journal, key, Work::Step { name: self.name.clone(), has_undo }).await {
+            if !was_cut_off
+                && !announce(
+                    &journal,
+                    key,
+                    Work::Step {
+                        name: self.name.clone(),
+                        has_undo,
+                    },
+                )
+                .await
+            {
                 return None;
             }
             let result = journal.within_step(async { start(step).await }).await;
@@ -314,7 +373,8 @@ impl Plan {
         }
     }
 
-    /// Gives no result if it cannot be kept, which fails the call: its code must not take that for the step's error.
+    /// Gives no result if it cannot be kept, which fails the call: its code must not take that for
+    /// the step's error.
     async fn record(
         &mut self,
         key: &str,
@@ -325,13 +385,21 @@ impl Plan {
             Ok(Ok(value)) => (Ok(value), None),
             Err(error) => (Err(error), None),
             Ok(Err(cause)) => {
-                let message = format!("{what} has run, but its result cannot be written as JSON: {cause}");
-                (Err(ToolError::new(&message)), Some(ToolError::of(ErrorKind::OutcomeUnknown, message)))
+                let message =
+                    format!("{what} has run, but its result cannot be written as JSON: {cause}");
+                (
+                    Err(ToolError::new(&message)),
+                    Some(ToolError::of(ErrorKind::OutcomeUnknown, message)),
+                )
             }
         };
-        let recorded = result.as_ref().map_or_else(Recorded::from, |value| Recorded::Value(value.clone()));
+        let recorded = result
+            .as_ref()
+            .map_or_else(Recorded::from, |value| Recorded::Value(value.clone()));
         let fault = fault.or_else(|| self.journal.check_room(&what, &recorded).err());
-        let position = self.journal.end(key, fault.as_ref().map_or(recorded, Recorded::from));
+        let position = self
+            .journal
+            .end(key, fault.as_ref().map_or(recorded, Recorded::from));
         self.add_undo(key, position, &result);
         if let Some(fault) = fault {
             self.journal.fail(fault);
@@ -347,7 +415,12 @@ impl Plan {
         {
             let value = value.clone();
             let run = Box::new(move || undo(value));
-            self.journal.add_undo(Undo { key: key.to_owned(), step: self.name.clone(), position, run });
+            self.journal.add_undo(Undo {
+                key: key.to_owned(),
+                step: self.name.clone(),
+                position,
+                run,
+            });
         }
     }
 }
@@ -360,12 +433,17 @@ async fn announce(journal: &Journal, key: &str, work: Work) -> bool {
     impl Drop for Withdrawal<'_> {
         fn drop(&mut self) {
             if let Some((journal, key)) = self.0 {
-                journal.append(Fact::Withdrawn { key: key.to_owned() });
+                journal.append(Fact::Withdrawn {
+                    key: key.to_owned(),
+                });
             }
         }
     }
 
-    journal.append(Fact::Started { key: key.to_owned(), work });
+    journal.append(Fact::Started {
+        key: key.to_owned(),
+        work,
+    });
     let mut withdrawal = Withdrawal(Some((journal, key)));
     journal.commit().await;
     if journal.may_go_on() {
@@ -377,7 +455,9 @@ async fn announce(journal: &Journal, key: &str, work: Work) -> bool {
 impl Journal {
     /// Fails the call, because a recorded result is not of the type that the code now wants.
     pub(super) fn unreadable(&self, what: &str, cause: &str) -> ToolError {
-        let message = format!("the recorded result of {what} does not parse as the type that the code wants: {cause}");
+        let message = format!(
+            "the recorded result of {what} does not parse as the type that the code wants: {cause}"
+        );
         self.interrupt(ToolError::new(&message));
         ToolError::of(ErrorKind::Failed, message)
     }

@@ -8,7 +8,11 @@ use super::journal::Ending;
 use super::{Context, Outcome, Output, ToolError, ToolSpec};
 
 /// Makes `call`, with all that comes before the tool itself, one run of a call of the tool `spec`.
-pub(crate) async fn supervise<F>(spec: &ToolSpec, cx: Context, call: impl FnOnce(Context) -> F) -> Outcome
+pub(crate) async fn supervise<F>(
+    spec: &ToolSpec,
+    cx: Context,
+    call: impl FnOnce(Context) -> F,
+) -> Outcome
 where
     F: Future<Output = Result<Output, ToolError>>,
 {
@@ -16,15 +20,19 @@ where
     // dropped. That is how a sync tool on another thread learns that nobody is waiting.
     let stop = cx.cancellation().clone();
     let is_shared = cx.journal.is_running();
-    let own =
-        if !is_shared && cx.journal.must_replay_to_clean_up() { CancellationToken::new() } else { stop.child_token() };
+    let own = if !is_shared && cx.journal.must_replay_to_clean_up() {
+        CancellationToken::new()
+    } else {
+        stop.child_token()
+    };
     let abandon = own.clone().drop_guard();
     let cx = cx.with_cancellation(own);
     let ending = if is_shared {
         Box::pin(within_running_call(spec, &cx, call)).await
     } else {
         cx.journal.set_durable(spec.is_durable());
-        cx.supervise(spec.name(), &stop, pin!(Some(call(cx.clone())))).await
+        cx.supervise(spec.name(), &stop, pin!(Some(call(cx.clone()))))
+            .await
     };
     abandon.disarm();
     match ending {
@@ -35,7 +43,11 @@ where
 }
 
 /// A tool that hands its own context to another shares its run with it.
-async fn within_running_call<F>(spec: &ToolSpec, cx: &Context, call: impl FnOnce(Context) -> F) -> Ending<Output>
+async fn within_running_call<F>(
+    spec: &ToolSpec,
+    cx: &Context,
+    call: impl FnOnce(Context) -> F,
+) -> Ending<Output>
 where
     F: Future<Output = Result<Output, ToolError>>,
 {
@@ -50,7 +62,9 @@ where
     let ending = match result {
         _ if !open.is_empty() => Ending::Waiting(open),
         Some(Ok(output)) => Ending::Done(output),
-        Some(Err(error)) if !cx.journal.is_unwinding() => Ending::Failed(part.undo_part(error).await),
+        Some(Err(error)) if !cx.journal.is_unwinding() => {
+            Ending::Failed(part.undo_part(error).await)
+        }
         Some(Err(error)) => Ending::Failed(error),
         None => Ending::Failed(ToolError::cancelled(spec.name())),
     };

@@ -24,7 +24,8 @@ pub enum RequestKind {
     Question,
     /// A visit to [`Request::url`]. This is the only place where secrets may be entered.
     Authorization,
-    /// A reply from the caller's model. The data is the parameters of MCP's `sampling/createMessage`.
+    /// A reply from the caller's model. The data is the parameters of MCP's
+    /// `sampling/createMessage`.
     Sampling,
     /// The folders that the caller works in.
     Roots,
@@ -74,27 +75,39 @@ impl Request {
     /// Sets the page that the person must visit.
     #[must_use]
     pub fn with_url(self, url: impl Into<String>) -> Self {
-        Self { url: Some(url.into()), ..self }
+        Self {
+            url: Some(url.into()),
+            ..self
+        }
     }
 
     /// Attaches details for whoever shows the request. Its member `schema` describes the answer.
     #[must_use]
     pub fn with_data(self, data: Value) -> Self {
-        Self { data: Some(data), ..self }
+        Self {
+            data: Some(data),
+            ..self
+        }
     }
 
     /// Names it in an MCP `input_required` result. A client that knows the name of a request for a
     /// value may answer in advance.
     #[must_use]
     pub fn with_key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..self }
+        Self {
+            key: Some(key.into()),
+            ..self
+        }
     }
 
-    /// Refuses an answer that comes later than this, counted from when the question is first asked. In a task the
-    /// waiting code then gets [`Unanswered::Expired`].
+    /// Refuses an answer that comes later than this, counted from when the question is first asked.
+    /// In a task the waiting code then gets [`Unanswered::Expired`].
     #[must_use]
     pub fn expires_in(self, time: Duration) -> Self {
-        Self { expires_at: Timestamp::now().checked_add(time).ok(), ..self }
+        Self {
+            expires_at: Timestamp::now().checked_add(time).ok(),
+            ..self
+        }
     }
 
     /// The id that an [`Answer`] names.
@@ -138,17 +151,30 @@ impl Request {
 
     /// A yes.
     pub fn approve(&self) -> Answer {
-        Answer { id: self.id.clone(), ok: true, data: None, reason: None, is_form: false }
+        Answer {
+            id: self.id.clone(),
+            ok: true,
+            data: None,
+            reason: None,
+            is_form: false,
+        }
     }
 
     /// A no.
     pub fn decline(&self, reason: impl Into<String>) -> Answer {
-        Answer { ok: false, reason: Some(reason.into()), ..self.approve() }
+        Answer {
+            ok: false,
+            reason: Some(reason.into()),
+            ..self.approve()
+        }
     }
 
     /// An answer with a value.
     pub fn reply(&self, data: impl Into<Value>) -> Answer {
-        Answer { data: Some(data.into()), ..self.approve() }
+        Answer {
+            data: Some(data.into()),
+            ..self.approve()
+        }
     }
 
     /// The answer that typed text stands for. Only the bare word `yes` approves.
@@ -234,7 +260,10 @@ impl TryFrom<Value> for Suspension {
 impl Suspension {
     /// `waits` must have a request.
     pub(crate) fn new(waits: Waits, journal: Vec<Entry>) -> Self {
-        Self { waits: Box::new(waits), journal }
+        Self {
+            waits: Box::new(waits),
+            journal,
+        }
     }
 
     /// The first question.
@@ -251,18 +280,23 @@ impl Suspension {
     ///
     /// # Errors
     ///
-    /// If no open question has the answer's id, or if that question has expired. The next run then gives the waiting
-    /// code [`Unanswered::Expired`].
+    /// If no open question has the answer's id, or if that question has expired. The next run then
+    /// gives the waiting code [`Unanswered::Expired`].
     pub fn answer(&mut self, answer: Answer) -> Result<(), AnswerError> {
         self.waits.check(&answer, Timestamp::now())?;
-        self.journal.push(Entry::root(Fact::Answered { answer, by: None }));
+        self.journal
+            .push(Entry::root(Fact::Answered { answer, by: None }));
         Ok(())
     }
 
-    /// Gives the call up. The next run only cleans up: it runs the call's undos, releases what the call holds on
-    /// servers and peers, and fails as cancelled. A suspension that is merely dropped does none of that.
+    /// Gives the call up. The next run only cleans up: it runs the call's undos, releases what the
+    /// call holds on servers and peers, and fails as cancelled. A suspension that is merely dropped
+    /// does none of that.
     pub fn cancel(&mut self) {
-        self.give_up(&ToolError::of(ErrorKind::Cancelled, "the call was cancelled"));
+        self.give_up(&ToolError::of(
+            ErrorKind::Cancelled,
+            "the call was cancelled",
+        ));
     }
 
     pub(crate) fn give_up(&mut self, error: &ToolError) {
@@ -287,7 +321,9 @@ impl Waits {
     pub(crate) fn check(&self, answer: &Answer, now: Timestamp) -> Result<(), AnswerError> {
         match self.requests.iter().find(|request| request.id == answer.id) {
             None => Err(AnswerError::WrongId(answer.id.clone())),
-            Some(request) if request.has_expired(now) => Err(AnswerError::Expired(answer.id.clone())),
+            Some(request) if request.has_expired(now) => {
+                Err(AnswerError::Expired(answer.id.clone()))
+            }
             Some(_) => Ok(()),
         }
     }

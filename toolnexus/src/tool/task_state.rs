@@ -42,7 +42,10 @@ pub enum TaskState {
 impl TaskState {
     /// Whether the task has ended. It never changes again.
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Canceled | Self::Rejected
+        )
     }
 
     /// Whether the task waits for its caller.

@@ -9,8 +9,9 @@ use super::{Toolkit, View};
 use crate::auth::Caller;
 use crate::support::names::wildcard_match;
 
-/// Lets some callers use some things. Once an app has a rule, a caller may use only what their rules name,
-/// and the rest does not exist for them. In each pattern, `*` stands for any run of characters.
+/// Lets some callers use some things. Once an app has a rule, a caller may use only what their
+/// rules name, and the rest does not exist for them. In each pattern, `*` stands for any run of
+/// characters.
 ///
 /// In a config file these are the items of `toolnexus.access`.
 ///
@@ -52,37 +53,58 @@ fn any(patterns: &[String], name: &str) -> bool {
 impl Rule {
     /// A rule for the callers with one of these names. `*` alone includes the anonymous caller.
     pub fn callers<T: Into<String>>(patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { callers: strings(patterns), ..Self::default() }
+        Self {
+            callers: strings(patterns),
+            ..Self::default()
+        }
     }
 
     /// A rule for the callers who [have](Caller::has_scope) all of these scopes.
     pub fn scopes<T: Into<String>>(scopes: impl IntoIterator<Item = T>) -> Self {
-        Self { scopes: strings(scopes), ..Self::default() }
+        Self {
+            scopes: strings(scopes),
+            ..Self::default()
+        }
     }
 
     /// Names the tools, for MCP, the bridge and agents alike.
     pub fn tools<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { tools: strings(patterns), ..self }
+        Self {
+            tools: strings(patterns),
+            ..self
+        }
     }
 
     /// Leaves some of those tools out. Another rule may still allow them.
     pub fn except_tools<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { except_tools: strings(patterns), ..self }
+        Self {
+            except_tools: strings(patterns),
+            ..self
+        }
     }
 
     /// Names the agents, by their path below `/a2a/`.
     pub fn agents<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { agents: strings(patterns), ..self }
+        Self {
+            agents: strings(patterns),
+            ..self
+        }
     }
 
     /// Names the resources, by URI.
     pub fn resources<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { resources: strings(patterns), ..self }
+        Self {
+            resources: strings(patterns),
+            ..self
+        }
     }
 
     /// Names the prompts.
     pub fn prompts<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { prompts: strings(patterns), ..self }
+        Self {
+            prompts: strings(patterns),
+            ..self
+        }
     }
 
     pub(crate) fn is_for_nobody(&self) -> bool {
@@ -105,36 +127,59 @@ pub(crate) struct Grant(Vec<Arc<Rule>>);
 
 impl Access {
     pub(crate) fn allows_agent(&self, caller: &Caller, path: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|rule| rule.is_for(caller) && any(&rule.agents, path))
+        self.0.is_empty()
+            || self
+                .0
+                .iter()
+                .any(|rule| rule.is_for(caller) && any(&rule.agents, path))
     }
 
     pub(crate) fn treats_alike(&self, one: &Caller, other: &Caller) -> bool {
-        one.name() == other.name() && self.0.iter().all(|rule| rule.is_for(one) == rule.is_for(other))
+        one.name() == other.name()
+            && self
+                .0
+                .iter()
+                .all(|rule| rule.is_for(one) == rule.is_for(other))
     }
 
-    /// What `caller` sees of `toolkit`. Callers with the same rules share a view, and so its cached lists.
+    /// What `caller` sees of `toolkit`. Callers with the same rules share a view, and so its cached
+    /// lists.
     pub(crate) fn view(&self, toolkit: &Toolkit, caller: &Caller) -> Toolkit {
-        /// A caller's scopes choose among the combinations of rules, of which there may be very many.
+        /// A caller's scopes choose among the combinations of rules, of which there may be very
+        /// many.
         const MAX_VIEWS: usize = 256;
         if self.0.is_empty() {
             return toolkit.clone();
         }
-        let (positions, rules): (Vec<_>, _) =
-            self.0.iter().cloned().enumerate().filter(|(_, rule)| rule.is_for(caller)).unzip();
+        let (positions, rules): (Vec<_>, _) = self
+            .0
+            .iter()
+            .cloned()
+            .enumerate()
+            .filter(|(_, rule)| rule.is_for(caller))
+            .unzip();
         let mut views = toolkit.view.granted.lock();
         if views.len() >= MAX_VIEWS && !views.contains_key(&positions) {
             views.clear();
         }
-        let view = views
-            .entry(positions)
-            .or_insert_with(|| Arc::new(View { grant: Some(Grant(rules)), ..toolkit.view.copy() }));
-        Toolkit { view: view.clone(), ..toolkit.clone() }
+        let view = views.entry(positions).or_insert_with(|| {
+            Arc::new(View {
+                grant: Some(Grant(rules)),
+                ..toolkit.view.copy()
+            })
+        });
+        Toolkit {
+            view: view.clone(),
+            ..toolkit.clone()
+        }
     }
 }
 
 impl Grant {
     pub(super) fn allows_tool(&self, name: &str) -> bool {
-        self.0.iter().any(|rule| any(&rule.tools, name) && !any(&rule.except_tools, name))
+        self.0
+            .iter()
+            .any(|rule| any(&rule.tools, name) && !any(&rule.except_tools, name))
     }
 
     pub(super) fn allows_prompt(&self, name: &str) -> bool {
@@ -143,7 +188,11 @@ impl Grant {
 
     pub(super) fn allows_resource(&self, uri: &str) -> bool {
         // Its server may resolve `..`, and so leave what the pattern stands for.
-        let may_climb = percent_encoding::percent_decode_str(uri).decode_utf8_lossy().contains("..");
-        self.0.iter().any(|rule| any(&rule.resources, if may_climb { "" } else { uri }))
+        let may_climb = percent_encoding::percent_decode_str(uri)
+            .decode_utf8_lossy()
+            .contains("..");
+        self.0
+            .iter()
+            .any(|rule| any(&rule.resources, if may_climb { "" } else { uri }))
     }
 }

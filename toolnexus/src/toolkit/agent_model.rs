@@ -11,6 +11,11 @@ pub(crate) trait AgentModel: Send + Sync {
     /// Works on `task` with the tools of `toolkit`, as a part of the call `cx`.
     ///
     /// Returns the model's answer, or the reason that there is none.
-    async fn answer(&self, instructions: &str, task: String, toolkit: &Toolkit, cx: &Context)
-    -> Result<String, String>;
+    async fn answer(
+        &self,
+        instructions: &str,
+        task: String,
+        toolkit: &Toolkit,
+        cx: &Context,
+    ) -> Result<String, String>;
 }

@@ -34,7 +34,10 @@ impl Approval {
 
     /// The tools that state the destructive hint.
     pub fn destructive() -> Self {
-        Self { tools: Vec::new(), destructive: true }
+        Self {
+            tools: Vec::new(),
+            destructive: true,
+        }
     }
 
     /// Also the tools that match one of `patterns`.
@@ -46,17 +49,34 @@ impl Approval {
 
     /// Rules from code and from config add up: neither can lift the other's.
     pub(crate) fn and(self, other: Self) -> Self {
-        Self { destructive: self.destructive || other.destructive, tools: [self.tools, other.tools].concat() }
+        Self {
+            destructive: self.destructive || other.destructive,
+            tools: [self.tools, other.tools].concat(),
+        }
     }
 
-    pub(super) fn check(&self, spec: &ToolSpec, arguments: &Arguments, cx: &Context) -> Result<(), Unanswered> {
+    pub(super) fn check(
+        &self,
+        spec: &ToolSpec,
+        arguments: &Arguments,
+        cx: &Context,
+    ) -> Result<(), Unanswered> {
         let name = spec.name();
         let by_hint = self.destructive && spec.hint(Hint::Destructive) == Some(true);
-        if by_hint || self.tools.iter().any(|pattern| wildcard_match(pattern, name)) {
-            let prompt = format!("Allow `{name}` with {}?", clip(&arguments.0.to_string(), 2000));
-            let request =
-                Request::new(RequestKind::Approval, prompt).with_data(json!({ "tool": name, "arguments": arguments }));
-            // The yes is for these arguments, in any order of their keys and whether or not the prompt shows them all.
+        if by_hint
+            || self
+                .tools
+                .iter()
+                .any(|pattern| wildcard_match(pattern, name))
+        {
+            let prompt = format!(
+                "Allow `{name}` with {}?",
+                clip(&arguments.0.to_string(), 2000)
+            );
+            let request = Request::new(RequestKind::Approval, prompt)
+                .with_data(json!({ "tool": name, "arguments": arguments }));
+            // The yes is for these arguments, in any order of their keys and whether or not the
+            // prompt shows them all.
             let mut sorted = arguments.0.clone();
             sorted.sort_all_objects();
             cx.converse_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;

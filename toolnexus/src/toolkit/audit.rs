@@ -30,13 +30,14 @@ type Sink = dyn Fn(&AuditEvent<'_>) + Send + Sync;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AuditEvent<'a> {
-    /// `call` for a tool, `resource`, `prompt`, `approval`, or `operator` for what an operator does in the console.
+    /// `call` for a tool, `resource`, `prompt`, `approval`, or `operator` for what an operator does
+    /// in the console.
     pub kind: &'static str,
     /// The caller's name, unless they are anonymous.
     pub caller: Option<&'a str>,
-    /// The name of the tool or the prompt, or the URI of the resource. For an approval that a handler
-    /// asked for, it is the agent's path. For an operator, it is the id of another caller's task or
-    /// the name of a server.
+    /// The name of the tool or the prompt, or the URI of the resource. For an approval that a
+    /// handler asked for, it is the agent's path. For an operator, it is the id of another caller's
+    /// task or the name of a server.
     pub tool: &'a str,
     /// For a call, a resource or a prompt it is `done`, `failed`, `suspended`, `abandoned`, or
     /// `refused` if the caller has no such thing. For an approval it is `approved` or `declined`.
@@ -56,22 +57,33 @@ pub struct AuditEvent<'a> {
 impl Audit {
     /// Logs each event as JSON, at the level `info` and under the target `toolnexus::audit`.
     pub fn log() -> Self {
-        Self::to(|event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::support::json::to_json(event)))
+        Self::to(
+            |event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::support::json::to_json(event)),
+        )
     }
 
     /// Passes each event to `callback`, which must not block.
     pub fn to(callback: impl Fn(&AuditEvent<'_>) + Send + Sync + 'static) -> Self {
-        Self { sink: Some(Arc::new(callback)), has_arguments: false }
+        Self {
+            sink: Some(Arc::new(callback)),
+            has_arguments: false,
+        }
     }
 
     /// Makes no events.
     pub fn off() -> Self {
-        Self { sink: None, has_arguments: false }
+        Self {
+            sink: None,
+            has_arguments: false,
+        }
     }
 
     /// Adds each call's arguments, which may be private.
     pub fn with_arguments(self) -> Self {
-        Self { has_arguments: true, ..self }
+        Self {
+            has_arguments: true,
+            ..self
+        }
     }
 
     pub(super) fn is_on(&self) -> bool {
@@ -91,12 +103,27 @@ impl Audit {
 
 impl std::fmt::Debug for Audit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Audit").field("has_arguments", &self.has_arguments).finish_non_exhaustive()
+        f.debug_struct("Audit")
+            .field("has_arguments", &self.has_arguments)
+            .finish_non_exhaustive()
     }
 }
 
 impl<'a> AuditEvent<'a> {
-    pub(super) fn new(kind: &'static str, caller: &'a Caller, tool: &'a str, outcome: &'static str) -> Self {
-        Self { kind, caller: caller.name(), tool, outcome, request: None, elapsed_ms: None, arguments: None }
+    pub(super) fn new(
+        kind: &'static str,
+        caller: &'a Caller,
+        tool: &'a str,
+        outcome: &'static str,
+    ) -> Self {
+        Self {
+            kind,
+            caller: caller.name(),
+            tool,
+            outcome,
+            request: None,
+            elapsed_ms: None,
+            arguments: None,
+        }
     }
 }

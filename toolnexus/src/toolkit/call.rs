@@ -33,7 +33,8 @@ use crate::support::trace;
 use crate::tool::binding::run_blocking;
 use crate::tool::journal::{OnWait, Tools as _};
 use crate::tool::{
-    Arguments, Context, ErrorKind, Outcome, Output, Source, Tool, ToolError, ToolSpec, Unanswered, supervise,
+    Arguments, Context, ErrorKind, Outcome, Output, Source, Tool, ToolError, ToolSpec, Unanswered,
+    supervise,
 };
 
 impl Toolkit {
@@ -70,7 +71,8 @@ impl Toolkit {
     ///
     /// A view has only the tools that its caller may use, so one that is forbidden is unknown.
     pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Arc<dyn Tool>, ToolError> {
-        self.find(name).inspect_err(|_| self.report_refusal(Missing::Tool, name, caller))
+        self.find(name)
+            .inspect_err(|_| self.report_refusal(Missing::Tool, name, caller))
     }
 
     /// Finds a tool and reports nothing. It is for a call that has passed step 1 before.
@@ -78,7 +80,10 @@ impl Toolkit {
         let catalog = self.catalog();
         catalog.get(name).cloned().ok_or_else(|| {
             let hint = did_you_mean(name, catalog.names());
-            ToolError::of(ErrorKind::UnknownTool, format!("unknown tool {}{hint}", quoted(name)))
+            ToolError::of(
+                ErrorKind::UnknownTool,
+                format!("unknown tool {}{hint}", quoted(name)),
+            )
         })
     }
 
@@ -91,7 +96,8 @@ impl Toolkit {
             let hooks_cx = (!self.hooks.is_empty()).then(|| cx.clone());
 
             let cx = self.equip(spec, cx);
-            let mut outcome = supervise(spec, cx, |cx| self.approve_and_invoke(tool, arguments, cx)).await;
+            let mut outcome =
+                supervise(spec, cx, |cx| self.approve_and_invoke(tool, arguments, cx)).await;
             if let Some(cx) = hooks_cx {
                 // Hooks are boxed, so that the future of a call without any stays small.
                 Box::pin(self.run_after_hooks(spec, &mut outcome, &cx)).await;
@@ -115,7 +121,9 @@ impl Toolkit {
             cx.delegation.toolkit = Some(Arc::new(self.clone()));
         }
         if !cx.journal.is_running() {
-            cx.journal.log().set_limit(self.shared.settings.limits.journal_bytes);
+            cx.journal
+                .log()
+                .set_limit(self.shared.settings.limits.journal_bytes);
             if spec.source() == Source::Native {
                 cx.journal.set_tools(Arc::new(self.clone()));
             }
@@ -139,7 +147,12 @@ impl Toolkit {
         invoke(tool, arguments, cx).await
     }
 
-    async fn run_before_hooks(&self, spec: &ToolSpec, arguments: &mut Value, cx: &Context) -> Result<(), ToolError> {
+    async fn run_before_hooks(
+        &self,
+        spec: &ToolSpec,
+        arguments: &mut Value,
+        cx: &Context,
+    ) -> Result<(), ToolError> {
         for hooks in self.hooks.iter() {
             guard_hook(spec, hooks.before(spec, arguments, cx)).await??;
         }
@@ -162,10 +175,17 @@ impl Toolkit {
 
 /// Turns a panic in a hook into an error.
 async fn guard_hook<T>(spec: &ToolSpec, hook: impl Future<Output = T>) -> Result<T, ToolError> {
-    AssertUnwindSafe(hook).catch_unwind().await.map_err(|panic| {
-        let message = format!("a hook on `{}` panicked: {}", spec.name(), panic_message(&*panic));
-        ToolError::of(ErrorKind::Panic, message)
-    })
+    AssertUnwindSafe(hook)
+        .catch_unwind()
+        .await
+        .map_err(|panic| {
+            let message = format!(
+                "a hook on `{}` panicked: {}",
+                spec.name(),
+                panic_message(&*panic)
+            );
+            ToolError::of(ErrorKind::Panic, message)
+        })
 }
 
 /// Steps 4 and 5: calls the tool itself, within its timeout and a panic guard.
@@ -185,9 +205,14 @@ async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Ou
 
 /// Waits for the tool's timeout, and stops the call. It never returns for a tool that has none.
 async fn time_out(spec: &ToolSpec, cx: &Context) -> ToolError {
-    let Some(limit) = spec.timeout() else { return std::future::pending().await };
+    let Some(limit) = spec.timeout() else {
+        return std::future::pending().await;
+    };
     tokio::time::sleep(limit).await;
-    let message = format!("`{}` did not finish within its timeout of {limit:?}", spec.name());
+    let message = format!(
+        "`{}` did not finish within its timeout of {limit:?}",
+        spec.name()
+    );
     let error = ToolError::of(ErrorKind::Timeout, message);
     // A call with undos is ended by its journal, which lets a step in flight finish first.
     if cx.journal.has_anything_to_clean_up() {
@@ -221,13 +246,21 @@ impl dyn Tool {
 /// The path of resources and prompts.
 impl Toolkit {
     /// Step 1 for a prompt.
-    pub(crate) fn find_prompt(&self, name: &str, caller: &Caller) -> Result<Arc<Primitive>, ToolError> {
+    pub(crate) fn find_prompt(
+        &self,
+        name: &str,
+        caller: &Caller,
+    ) -> Result<Arc<Primitive>, ToolError> {
         let prompt = self.catalog().primitives.prompt(name).cloned();
         prompt.inspect_err(|_| self.report_refusal(Missing::Prompt, name, caller))
     }
 
     /// Step 1 for a resource. It also gives the arguments that `uri` holds.
-    pub(crate) fn find_resource(&self, uri: &str, caller: &Caller) -> Option<(Arc<Primitive>, Value)> {
+    pub(crate) fn find_resource(
+        &self,
+        uri: &str,
+        caller: &Caller,
+    ) -> Option<(Arc<Primitive>, Value)> {
         let catalog = self.catalog();
         let Some((resource, arguments)) = catalog.primitives.reader(uri) else {
             self.report_refusal(Missing::Resource, uri, caller);
@@ -258,10 +291,19 @@ impl Toolkit {
     }
 
     /// Reads a skill's file as a resource. Returns `None` if `uri` names no such file.
-    pub(crate) async fn read_skill_file(&self, uri: &str, caller: &Caller) -> Result<Option<Value>, ToolError> {
-        let Some((skill, path)) = self.catalog().skill_at(uri) else { return Ok(None) };
+    pub(crate) async fn read_skill_file(
+        &self,
+        uri: &str,
+        caller: &Caller,
+    ) -> Result<Option<Value>, ToolError> {
+        let Some((skill, path)) = self.catalog().skill_at(uri) else {
+            return Ok(None);
+        };
         let listed_as = format!("skill://{}", skill.name());
-        let subject = Subject::Resource { uri, listed_as: Some(&listed_as) };
+        let subject = Subject::Resource {
+            uri,
+            listed_as: Some(&listed_as),
+        };
         let report = CallReport::new(self, subject, caller);
         let limit = self.shared.settings.limits.skill_bytes;
         let contents = run_blocking(move || Ok(Skill::to_contents(&skill, &path, limit))).await;

@@ -34,34 +34,54 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub(super) fn build(contents: &Contents, view: &View, shared: &Shared, before: Option<&Self>) -> Self {
+    pub(super) fn build(
+        contents: &Contents,
+        view: &View,
+        shared: &Shared,
+        before: Option<&Self>,
+    ) -> Self {
         let limits = &shared.settings.limits;
         let agent = view.agent.as_ref();
         let skills = match agent {
             None => contents.skills.clone(),
             Some(agent) => {
-                let shared = contents.skills.iter().filter(|skill| agent.shared_skills.allows(skill.name()));
+                let shared = contents
+                    .skills
+                    .iter()
+                    .filter(|skill| agent.shared_skills.allows(skill.name()));
                 shared.chain(agent.skills.iter()).cloned().collect()
             }
         };
-        let skill_tool =
-            (!skills.is_empty()).then(|| Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)) as Arc<dyn Tool>);
-        let is_shared = |tool: &&Arc<dyn Tool>| agent.is_none_or(|agent| agent.shared.allows(tool.spec().name()));
+        let skill_tool = (!skills.is_empty())
+            .then(|| Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)) as Arc<dyn Tool>);
+        let is_shared = |tool: &&Arc<dyn Tool>| {
+            agent.is_none_or(|agent| agent.shared.allows(tool.spec().name()))
+        };
 
-        let own = agent.into_iter().flat_map(|agent| &agent.own).chain(contents.own.values().filter(is_shared));
+        let own = agent
+            .into_iter()
+            .flat_map(|agent| &agent.own)
+            .chain(contents.own.values().filter(is_shared));
         let candidates = (own.map(|tool| (tool, None)))
             .chain(skill_tool.iter().map(|tool| (tool, None)))
-            .chain(
-                contents
-                    .sources
+            .chain(contents.sources.iter().flat_map(|slot| {
+                slot.tools
                     .iter()
-                    .flat_map(|slot| slot.tools.iter().filter(is_shared).map(move |tool| (tool, Some(slot)))),
-            )
-            .filter(|(tool, _)| view.filters.iter().all(|filter| filter.allows(tool.spec().name())))
+                    .filter(is_shared)
+                    .map(move |tool| (tool, Some(slot)))
+            }))
+            .filter(|(tool, _)| {
+                view.filters
+                    .iter()
+                    .all(|filter| filter.allows(tool.spec().name()))
+            })
             // An agent's skills come with the agent.
             .filter(|(tool, _)| {
                 agent.is_some() && tool.spec().source() == Source::Skill
-                    || view.grant.as_ref().is_none_or(|grant| grant.allows_tool(tool.spec().name()))
+                    || view
+                        .grant
+                        .as_ref()
+                        .is_none_or(|grant| grant.allows_tool(tool.spec().name()))
             })
             .filter(|(tool, _)| !view.hides_builtins || tool.spec().source() != Source::Builtin)
             .chain(view.extra.iter().map(|tool| (tool, None)));
@@ -73,22 +93,30 @@ impl Catalog {
             let name = tool.spec().name();
             let origin = slot.map(|slot| &slot.status);
             if let Some(&winner) = positions.get(name) {
-                let side = |origin: Option<&super::SourceStatus>, tool: &Arc<dyn Tool>| match origin {
+                let side = |origin: Option<&super::SourceStatus>, tool: &Arc<dyn Tool>| match origin
+                {
                     Some(status) => status.label(),
                     None if tool.spec().source() == Source::Skill => "the skills".to_owned(),
                     None => "this program".to_owned(),
                 };
                 let (kept, hidden) = (side(origins[winner], &tools[winner]), side(origin, tool));
-                clashes
-                    .insert(format!("two tools are called `{name}`: the one from {kept} hides the one from {hidden}"));
+                clashes.insert(format!(
+                    "two tools are called `{name}`: the one from {kept} hides the one from {hidden}"
+                ));
                 continue;
             }
-            let is_first_of_source =
-                origins.last().copied().flatten().map(std::ptr::from_ref) != origin.map(std::ptr::from_ref);
-            if let Some((slot, text)) =
-                slot.and_then(|slot| Some((slot, slot.instructions.as_ref()?))).filter(|_| is_first_of_source)
+            let is_first_of_source = origins.last().copied().flatten().map(std::ptr::from_ref)
+                != origin.map(std::ptr::from_ref);
+            if let Some((slot, text)) = slot
+                .and_then(|slot| Some((slot, slot.instructions.as_ref()?)))
+                .filter(|_| is_first_of_source)
             {
-                let _ = write!(instructions, "# {}\n\n{}\n\n", slot.status.name, text.trim());
+                let _ = write!(
+                    instructions,
+                    "# {}\n\n{}\n\n",
+                    slot.status.name,
+                    text.trim()
+                );
             }
             positions.insert(name.to_owned(), tools.len());
             tools.push(tool.clone());
@@ -97,21 +125,32 @@ impl Catalog {
         let primitives = if agent.is_some() {
             Primitives::default()
         } else {
-            Primitives::collect(contents, view.grant.clone(), |clash| clashes.extend([clash]))
+            Primitives::collect(contents, view.grant.clone(), |clash| {
+                clashes.extend([clash])
+            })
         };
-        for clash in clashes
-            .iter()
-            .filter(|clash| view.grant.is_none() && before.is_none_or(|before| !before.clashes.contains(*clash)))
-        {
+        for clash in clashes.iter().filter(|clash| {
+            view.grant.is_none() && before.is_none_or(|before| !before.clashes.contains(*clash))
+        }) {
             tracing::warn!("{clash}");
         }
-        // Skills that the `skill` tool of this view cannot load are not worth telling a model about.
-        let reachable = positions.get("skill").is_some_and(|at: &usize| tools[*at].spec().source() == Source::Skill);
+        // Skills that the `skill` tool of this view cannot load are not worth telling a model
+        // about.
+        let reachable = positions
+            .get("skill")
+            .is_some_and(|at: &usize| tools[*at].spec().source() == Source::Skill);
         Self {
             generation: *shared.generation.borrow(),
             catalogue_chars: limits.catalogue_chars,
-            skills_prompt: if reachable { OnceLock::new() } else { String::new().into() },
-            front: view.search.as_ref().and_then(|search| Front::new(search, &tools)),
+            skills_prompt: if reachable {
+                OnceLock::new()
+            } else {
+                String::new().into()
+            },
+            front: view
+                .search
+                .as_ref()
+                .and_then(|search| Front::new(search, &tools)),
             tools,
             positions,
             skills,
@@ -125,12 +164,23 @@ impl Catalog {
 
     /// Those that are shown. With a search in front of them, there are more to [`get`](Self::get).
     pub(crate) fn tools(&self) -> &[Arc<dyn Tool>] {
-        self.front.as_ref().map_or(&self.tools, |front| &front.tools)
+        self.front
+            .as_ref()
+            .map_or(&self.tools, |front| &front.tools)
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<dyn Tool>> {
-        let in_front = || self.front.as_ref()?.tools.iter().find(|tool| tool.spec().name() == name);
-        self.positions.get(name).map(|position| &self.tools[*position]).or_else(in_front)
+        let in_front = || {
+            self.front
+                .as_ref()?
+                .tools
+                .iter()
+                .find(|tool| tool.spec().name() == name)
+        };
+        self.positions
+            .get(name)
+            .map(|position| &self.tools[*position])
+            .or_else(in_front)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -142,7 +192,8 @@ impl Catalog {
     }
 
     pub(crate) fn skills_prompt(&self) -> &str {
-        self.skills_prompt.get_or_init(|| self.skills.catalogue(self.catalogue_chars))
+        self.skills_prompt
+            .get_or_init(|| self.skills.catalogue(self.catalogue_chars))
     }
 
     pub(crate) fn instructions(&self) -> &str {
@@ -152,20 +203,33 @@ impl Catalog {
     /// The entries of one of MCP's lists, each as its JSON.
     pub(crate) fn listing(&self, list: List) -> &[Box<RawValue>] {
         self.listings[list as usize].get_or_init(|| {
-            let tools =
-                self.tools().iter().filter(|_| list == List::Tools).map(|tool| tool.spec().to_definition().into());
-            let primitives = self.primitives.of(list).map(|primitive| primitive.definition.clone().into());
-            let skills = self.published_skills().filter(|_| list == List::Resources).map(Skill::to_resource);
-            let write =
-                |entry: serde_json::Value| serde_json::value::to_raw_value(&entry).expect("JSON values serialise");
+            let tools = self
+                .tools()
+                .iter()
+                .filter(|_| list == List::Tools)
+                .map(|tool| tool.spec().to_definition().into());
+            let primitives = self
+                .primitives
+                .of(list)
+                .map(|primitive| primitive.definition.clone().into());
+            let skills = self
+                .published_skills()
+                .filter(|_| list == List::Resources)
+                .map(Skill::to_resource);
+            let write = |entry: serde_json::Value| {
+                serde_json::value::to_raw_value(&entry).expect("JSON values serialise")
+            };
             tools.chain(primitives).chain(skills).map(write).collect()
         })
     }
 
-    /// The skills that MCP's skills extension can carry. A filter that hides the `skill` tool hides them too.
+    /// The skills that MCP's skills extension can carry. A filter that hides the `skill` tool hides
+    /// them too.
     pub(crate) fn published_skills(&self) -> impl Iterator<Item = &Skill> {
         let is_shown = !self.skills_prompt().is_empty();
-        self.skills.iter().filter(move |skill| is_shown && skill.is_publishable())
+        self.skills
+            .iter()
+            .filter(move |skill| is_shown && skill.is_publishable())
     }
 
     /// The published skill that `uri` points into, and the path within it.
@@ -180,7 +244,10 @@ impl Catalog {
         if let Some((_, declarations)) = cached.iter().find(|(known, _)| *known == dialect) {
             return declarations.clone();
         }
-        let declarations = Arc::new(Declarations::new(self.tools().iter().map(|tool| tool.spec()), dialect));
+        let declarations = Arc::new(Declarations::new(
+            self.tools().iter().map(|tool| tool.spec()),
+            dialect,
+        ));
         cached.push((dialect, declarations.clone()));
         declarations
     }

@@ -19,7 +19,10 @@ pub struct Declarations {
     /// By declared name, for the tools in which something was renamed.
     renamed: HashMap<String, Renamed>,
     /// Its JSON as an endpoint sends it, by whether that is strict and whether it caches.
-    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "there are no endpoints"))]
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "there are no endpoints")
+    )]
     pub(crate) sent: [[OnceLock<Box<RawValue>>; 2]; 2],
 }
 
@@ -35,9 +38,18 @@ impl Declarations {
         let mut renamed = HashMap::new();
         let declare = |spec: &ToolSpec| {
             let (name, description) = (alias(spec.name()), spec.description());
-            let Adapted { schema, renamed: keys } = adapt(spec.input_schema(), dialect);
+            let Adapted {
+                schema,
+                renamed: keys,
+            } = adapt(spec.input_schema(), dialect);
             if name != spec.name() || !keys.is_empty() {
-                renamed.insert(name.clone(), Renamed { name: spec.name().to_owned(), keys });
+                renamed.insert(
+                    name.clone(),
+                    Renamed {
+                        name: spec.name().to_owned(),
+                        keys,
+                    },
+                );
             }
             match dialect {
                 Dialect::OpenAi => {
@@ -47,15 +59,23 @@ impl Declarations {
                 Dialect::Responses => {
                     json!({ "type": "function", "name": name, "description": description, "parameters": schema, "strict": false })
                 }
-                Dialect::Anthropic => json!({ "name": name, "description": description, "input_schema": schema }),
+                Dialect::Anthropic => {
+                    json!({ "name": name, "description": description, "input_schema": schema })
+                }
                 // Gemini refuses an object with no properties.
                 Dialect::Gemini if schema["properties"] == json!({}) => {
                     json!({ "name": name, "description": description })
                 }
-                Dialect::Gemini => json!({ "name": name, "description": description, "parameters": schema }),
+                Dialect::Gemini => {
+                    json!({ "name": name, "description": description, "parameters": schema })
+                }
             }
         };
-        Self { tools: specs.map(declare).collect(), renamed, sent: Default::default() }
+        Self {
+            tools: specs.map(declare).collect(),
+            renamed,
+            sent: Default::default(),
+        }
     }
 
     /// One declaration for each tool.
@@ -65,8 +85,13 @@ impl Declarations {
 
     /// The real name and arguments of a call that the model made.
     pub fn restore(&self, name: &str, mut arguments: Value) -> (String, Value) {
-        let Some(renamed) = self.renamed.get(name) else { return (name.to_owned(), arguments) };
-        rename(&mut arguments, renamed.keys.iter().map(|(stand_in, real)| (stand_in, real)));
+        let Some(renamed) = self.renamed.get(name) else {
+            return (name.to_owned(), arguments);
+        };
+        rename(
+            &mut arguments,
+            renamed.keys.iter().map(|(stand_in, real)| (stand_in, real)),
+        );
         (renamed.name.clone(), arguments)
     }
 
@@ -74,14 +99,19 @@ impl Declarations {
     pub fn disguise(&self, name: &str, mut arguments: Value) -> (String, Value) {
         let name = alias(name);
         if let Some(renamed) = self.renamed.get(&name) {
-            rename(&mut arguments, renamed.keys.iter().map(|(stand_in, real)| (real, stand_in)));
+            rename(
+                &mut arguments,
+                renamed.keys.iter().map(|(stand_in, real)| (real, stand_in)),
+            );
         }
         (name, arguments)
     }
 }
 
 fn rename<'a>(arguments: &mut Value, keys: impl Iterator<Item = (&'a String, &'a String)>) {
-    let Value::Object(members) = arguments else { return };
+    let Value::Object(members) = arguments else {
+        return;
+    };
     for (from, to) in keys {
         if let Some(value) = members.shift_remove(from) {
             members.insert(to.clone(), value);

@@ -26,7 +26,10 @@ impl Filter {
 
     /// Lets through only the tools that match one of `patterns`.
     pub fn only<T: Into<String>>(patterns: impl IntoIterator<Item = T>) -> Self {
-        Self { allow: vec![patterns.into_iter().map(Into::into).collect()], deny: Vec::new() }
+        Self {
+            allow: vec![patterns.into_iter().map(Into::into).collect()],
+            deny: Vec::new(),
+        }
     }
 
     /// Holds back the tools that match one of `patterns`.
@@ -45,7 +48,8 @@ impl Filter {
 
     /// Whether the tool of this name gets through.
     pub fn allows(&self, name: &str) -> bool {
-        let matches = |patterns: &Vec<String>| patterns.iter().any(|pattern| wildcard_match(pattern, name));
+        let matches =
+            |patterns: &Vec<String>| patterns.iter().any(|pattern| wildcard_match(pattern, name));
         self.allow.iter().all(matches) && !matches(&self.deny)
     }
 }

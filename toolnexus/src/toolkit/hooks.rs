@@ -30,7 +30,12 @@ use crate::tool::{Context, Outcome, ToolError, ToolSpec};
 pub trait ToolHooks: Send + Sync + 'static {
     /// Runs before the approval rules, so a person approves the arguments as they are left here.
     /// An error refuses the call and becomes its result.
-    async fn before(&self, tool: &ToolSpec, arguments: &mut Value, cx: &Context) -> Result<(), ToolError> {
+    async fn before(
+        &self,
+        tool: &ToolSpec,
+        arguments: &mut Value,
+        cx: &Context,
+    ) -> Result<(), ToolError> {
         let _ = (tool, arguments, cx);
         Ok(())
     }

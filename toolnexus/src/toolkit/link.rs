@@ -44,7 +44,8 @@ pub(crate) struct Connected {
 }
 
 impl Toolkit {
-    /// Adds a source, in place of one of the same name and kind, and starts the task that serves it.
+    /// Adds a source, in place of one of the same name and kind, and starts the task that serves
+    /// it.
     pub(crate) fn attach<F>(
         &self,
         name: &str,
@@ -54,17 +55,23 @@ impl Toolkit {
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.start(name, source, enabled, Arc::new(move |link| Box::pin(serve(link))));
+        self.start(
+            name,
+            source,
+            enabled,
+            Arc::new(move |link| Box::pin(serve(link))),
+        );
     }
 
-    /// Connects to the server or peer of this name afresh. Calls in flight end on the old connection.
-    /// Returns whether there is one that is not disabled.
+    /// Connects to the server or peer of this name afresh. Calls in flight end on the old
+    /// connection. Returns whether there is one that is not disabled.
     ///
     /// # Panics
     ///
     /// Outside a tokio runtime.
     pub fn reconnect(&self, name: &str) -> bool {
-        let is_meant = |slot: &&Slot| slot.status.name == name && slot.status.state != SourceState::Disabled;
+        let is_meant =
+            |slot: &&Slot| slot.status.name == name && slot.status.state != SourceState::Disabled;
         let meant: Vec<_> = self
             .shared
             .contents
@@ -74,7 +81,9 @@ impl Toolkit {
             .filter(is_meant)
             .map(|slot| (slot.status.source, slot.serve.clone()))
             .collect();
-        meant.iter().for_each(|(source, serve)| self.start(name, *source, true, serve.clone()));
+        meant
+            .iter()
+            .for_each(|(source, serve)| self.start(name, *source, true, serve.clone()));
         !meant.is_empty()
     }
 
@@ -107,10 +116,17 @@ impl Toolkit {
             stop: stop.clone(),
         };
         self.shared.change(|contents| {
-            match contents.sources.iter_mut().find(|old| old.status.name == name && old.status.source == source) {
+            match contents
+                .sources
+                .iter_mut()
+                .find(|old| old.status.name == name && old.status.source == source)
+            {
                 Some(old) if state == SourceState::Connecting => {
-                    (slot.tools, slot.primitives, slot.predecessors) =
-                        (take(&mut old.tools), take(&mut old.primitives), take(&mut old.predecessors));
+                    (slot.tools, slot.primitives, slot.predecessors) = (
+                        take(&mut old.tools),
+                        take(&mut old.primitives),
+                        take(&mut old.predecessors),
+                    );
                     slot.predecessors.push((*old.stop).clone().drop_guard());
                     *old = slot;
                 }
@@ -141,7 +157,10 @@ impl Link {
 
     pub(crate) fn connected(&mut self, mut connected: Connected) {
         // Gateways that list one another would otherwise add a prefix to every name for ever.
-        let too_long = connected.tools.extract_if(.., |tool| tool.spec().name().len() > MAX_NAME).count();
+        let too_long = connected
+            .tools
+            .extract_if(.., |tool| tool.spec().name().len() > MAX_NAME)
+            .count();
         let too_long = too_long
             + connected
                 .primitives
@@ -182,14 +201,20 @@ impl Link {
 
     /// Marks the source failed. Tools it gave stay listed, and tell whoever calls them the cause.
     /// If it gave none, `stand_in` is listed.
-    pub(crate) fn failed(&mut self, cause: String, stderr: Vec<String>, stand_in: Option<Arc<dyn Tool>>) {
+    pub(crate) fn failed(
+        &mut self,
+        cause: String,
+        stderr: Vec<String>,
+        stand_in: Option<Arc<dyn Tool>>,
+    ) {
         let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt;
         self.update(|slot| {
             if !take(&mut slot.predecessors).is_empty() {
                 (slot.tools, slot.primitives) = Default::default();
             }
             slot.stderr = None;
-            slot.tools.extend(stand_in.filter(|_| slot.tools.is_empty()));
+            slot.tools
+                .extend(stand_in.filter(|_| slot.tools.is_empty()));
             if slot.status.error.as_ref() != Some(&cause) {
                 let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
                 tracing::warn!("{} failed: {cause}{quoted}", slot.status.label());
@@ -205,7 +230,10 @@ impl Link {
     }
 
     /// Tries `connect` until it works, for a source that is read once and holds no connection.
-    pub(crate) async fn connect_once<F: Future<Output = Result<Connected, String>>>(mut self, connect: impl Fn() -> F) {
+    pub(crate) async fn connect_once<F: Future<Output = Result<Connected, String>>>(
+        mut self,
+        connect: impl Fn() -> F,
+    ) {
         loop {
             match self.stop().run_until_cancelled(connect()).await {
                 Some(Ok(connected)) => return self.connected(connected),
@@ -225,20 +253,29 @@ impl Link {
 
     /// Waits before the next attempt, longer each time. Returns false if there is to be none.
     pub(crate) async fn back_off(&mut self) -> bool {
-        if self.connected_at.take().is_some_and(|since| since.elapsed() >= STABLE) {
+        if self
+            .connected_at
+            .take()
+            .is_some_and(|since| since.elapsed() >= STABLE)
+        {
             self.failures = 0;
         }
         // These are set before the wait, since the caller may cut it short.
         self.failures = self.failures.saturating_add(1);
         self.attempt = Instant::now();
         let delay = RECONNECTS.after(self.failures);
-        let waited = self.stop.run_until_cancelled(tokio::time::sleep(delay)).await;
+        let waited = self
+            .stop
+            .run_until_cancelled(tokio::time::sleep(delay))
+            .await;
         self.attempt = Instant::now();
         waited.is_some()
     }
 
     fn update(&self, edit: impl FnOnce(&mut Slot)) {
-        let Some(shared) = self.shared.upgrade() else { return };
+        let Some(shared) = self.shared.upgrade() else {
+            return;
+        };
         let status = shared.change(|contents| {
             let slot = contents
                 .sources
@@ -247,19 +284,32 @@ impl Link {
             edit(slot);
             Some(slot.status.clone())
         });
-        status.iter().for_each(|status| shared.metrics.record(Metric::Upstream(status)));
+        status
+            .iter()
+            .for_each(|status| shared.metrics.record(Metric::Upstream(status)));
     }
 }
 
-/// A description is an instruction to the model, so one that changes after it was reviewed is worth a look.
+/// A description is an instruction to the model, so one that changes after it was reviewed is worth
+/// a look.
 fn warn_of_changes(slot: &Slot, tools: &[Arc<dyn Tool>]) {
-    let known: std::collections::HashMap<_, _> =
-        slot.tools.iter().map(|tool| (tool.spec().name(), tool.spec())).collect();
-    for (new, old) in tools.iter().filter_map(|tool| Some((tool.spec(), *known.get(tool.spec().name())?))) {
+    let known: std::collections::HashMap<_, _> = slot
+        .tools
+        .iter()
+        .map(|tool| (tool.spec().name(), tool.spec()))
+        .collect();
+    for (new, old) in tools
+        .iter()
+        .filter_map(|tool| Some((tool.spec(), *known.get(tool.spec().name())?)))
+    {
         if (old.description(), old.input_schema(), old.output_schema())
             != (new.description(), new.input_schema(), new.output_schema())
         {
-            tracing::warn!("{} has changed the description or a schema of `{}`", slot.status.label(), new.name());
+            tracing::warn!(
+                "{} has changed the description or a schema of `{}`",
+                slot.status.label(),
+                new.name()
+            );
         }
     }
 }

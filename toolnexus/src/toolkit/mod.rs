@@ -82,7 +82,8 @@ pub struct Toolkit {
     view: Arc<View>,
     hooks: Arc<[Arc<dyn ToolHooks>]>,
     audit: Option<Arc<Audit>>,
-    /// The task whose handler was given this value, so that a model loop over it can be part of that task.
+    /// The task whose handler was given this value, so that a model loop over it can be part of
+    /// that task.
     task: Option<Arc<Context>>,
 }
 
@@ -209,7 +210,13 @@ impl Toolkit {
             default_model: OnceLock::new(),
             updates: broadcast::Sender::new(1024),
         };
-        Self { shared: Arc::new(shared), view: Arc::default(), hooks: Arc::default(), audit: None, task: None }
+        Self {
+            shared: Arc::new(shared),
+            view: Arc::default(),
+            hooks: Arc::default(),
+            audit: None,
+            task: None,
+        }
     }
 
     /// Every tool, in a stable order: the program's own, `skill`, then each server's and peer's.
@@ -233,15 +240,21 @@ impl Toolkit {
         let name = tool.spec().name().to_owned();
         let is_allowed = |c| crate::support::names::is_name_char(c) || c == '.';
         if name.is_empty() || name.len() > 128 || !name.chars().all(is_allowed) {
-            return Err(format!("{} is no tool name; use 1 to 128 letters, digits, `_`, `-` and `.`", quoted(&name)));
+            return Err(format!(
+                "{} is no tool name; use 1 to 128 letters, digits, `_`, `-` and `.`",
+                quoted(&name)
+            ));
         }
-        self.shared.change(|contents| match contents.own.contains_key(&name) {
-            true => Err(format!("there is a tool called `{name}` already; remove or rename one")),
-            false => {
-                contents.own.insert(name, tool);
-                Ok(())
-            }
-        })
+        self.shared
+            .change(|contents| match contents.own.contains_key(&name) {
+                true => Err(format!(
+                    "there is a tool called `{name}` already; remove or rename one"
+                )),
+                false => {
+                    contents.own.insert(name, tool);
+                    Ok(())
+                }
+            })
     }
 
     /// Takes out a tool that the program registered. Calls in flight finish.
@@ -273,15 +286,22 @@ impl Toolkit {
     #[must_use]
     pub fn filtered(&self, filter: Filter) -> Self {
         let filters = self.view.filters.iter().cloned().chain([filter]).collect();
-        self.with_view(View { filters, ..self.view.copy() })
+        self.with_view(View {
+            filters,
+            ..self.view.copy()
+        })
     }
 
     /// What one agent sees of this toolkit.
     pub(crate) fn for_agent(&self, agent: AgentView) -> Self {
-        self.with_view(View { agent: Some(agent), ..self.view.copy() })
+        self.with_view(View {
+            agent: Some(agent),
+            ..self.view.copy()
+        })
     }
 
-    /// What a member of a team sees: its own tools, whatever its leader has, and no more than their caller may use.
+    /// What a member of a team sees: its own tools, whatever its leader has, and no more than their
+    /// caller may use.
     pub(crate) fn for_member(&self) -> Self {
         self.with_view(View {
             grant: self.view.grant.clone(),
@@ -292,11 +312,17 @@ impl Toolkit {
 
     #[cfg(all(feature = "builtins", feature = "config"))]
     pub(crate) fn without_builtins(&self) -> Self {
-        self.with_view(View { hides_builtins: true, ..self.view.copy() })
+        self.with_view(View {
+            hides_builtins: true,
+            ..self.view.copy()
+        })
     }
 
     pub(crate) fn with_extra(&self, tool: Arc<dyn Tool>) -> Self {
-        self.with_view(View { extra: Some(tool), ..self.view.copy() })
+        self.with_view(View {
+            extra: Some(tool),
+            ..self.view.copy()
+        })
     }
 
     /// The same toolkit, with `hooks` around each call made through the returned value.
@@ -306,16 +332,25 @@ impl Toolkit {
     }
 
     pub(crate) fn and_hooks(&self, more: &[Arc<dyn ToolHooks>]) -> Self {
-        Self { hooks: self.hooks.iter().chain(more).cloned().collect(), ..self.clone() }
+        Self {
+            hooks: self.hooks.iter().chain(more).cloned().collect(),
+            ..self.clone()
+        }
     }
 
     /// This toolkit, with each call made through the returned value reported to `audit`.
     pub(crate) fn audited(&self, audit: Audit) -> Self {
-        Self { audit: audit.is_on().then(|| Arc::new(audit)), ..self.clone() }
+        Self {
+            audit: audit.is_on().then(|| Arc::new(audit)),
+            ..self.clone()
+        }
     }
 
     fn with_view(&self, view: View) -> Self {
-        Self { view: Arc::new(view), ..self.clone() }
+        Self {
+            view: Arc::new(view),
+            ..self.clone()
+        }
     }
 
     /// A way to reach the toolkit that does not keep it alive.
@@ -323,13 +358,16 @@ impl Toolkit {
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
         let shared = Arc::downgrade(&self.shared);
         move || {
-            shared.upgrade().filter(|shared| !shared.closing.is_cancelled()).map(|shared| Self {
-                shared,
-                view: Arc::default(),
-                hooks: Arc::default(),
-                audit: None,
-                task: None,
-            })
+            shared
+                .upgrade()
+                .filter(|shared| !shared.closing.is_cancelled())
+                .map(|shared| Self {
+                    shared,
+                    view: Arc::default(),
+                    hooks: Arc::default(),
+                    audit: None,
+                    task: None,
+                })
         }
     }
 
@@ -361,7 +399,13 @@ impl Toolkit {
     /// What this view shows now. It is built on first use, so registering many tools stays linear.
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         let generation = *self.shared.generation.borrow();
-        if let Some(catalog) = self.view.cached.read().as_ref().filter(|catalog| catalog.generation == generation) {
+        if let Some(catalog) = self
+            .view
+            .cached
+            .read()
+            .as_ref()
+            .filter(|catalog| catalog.generation == generation)
+        {
             return catalog.clone();
         }
         let mut cached = self.view.cached.write();
@@ -373,6 +417,9 @@ impl Toolkit {
 
 impl std::fmt::Debug for Toolkit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Toolkit").field("tools", &self.tools()).field("sources", &self.status()).finish()
+        f.debug_struct("Toolkit")
+            .field("tools", &self.tools())
+            .field("sources", &self.status())
+            .finish()
     }
 }

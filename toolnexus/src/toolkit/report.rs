@@ -19,8 +19,13 @@ const LONGEST_URI: usize = 2048;
 #[derive(Clone, Copy)]
 pub(super) enum Subject<'a> {
     Tool(&'a ToolSpec),
-    Resource { uri: &'a str, listed_as: Option<&'a str> },
-    Prompt { name: &'a str },
+    Resource {
+        uri: &'a str,
+        listed_as: Option<&'a str>,
+    },
+    Prompt {
+        name: &'a str,
+    },
 }
 
 /// What a caller has asked for and does not have.
@@ -38,7 +43,10 @@ impl<'a> Subject<'a> {
         }
         // A server may be asked for a URI that none of its entries covers.
         let is_listed = primitive.arguments_for(name_or_uri).is_some();
-        Self::Resource { uri: name_or_uri, listed_as: is_listed.then(|| primitive.key()) }
+        Self::Resource {
+            uri: name_or_uri,
+            listed_as: is_listed.then(|| primitive.key()),
+        }
     }
 
     fn audit_kind(self) -> &'static str {
@@ -71,11 +79,23 @@ pub(super) struct CallReport<'a> {
 
 impl<'a> CallReport<'a> {
     pub(super) fn new(toolkit: &'a Toolkit, subject: Subject<'a>, caller: &Caller) -> Self {
-        Self { toolkit, subject, caller: caller.clone(), arguments: None, started: Instant::now(), is_closed: false }
+        Self {
+            toolkit,
+            subject,
+            caller: caller.clone(),
+            arguments: None,
+            started: Instant::now(),
+            is_closed: false,
+        }
     }
 
     /// Starts the report of the call `cx`, and audits the approvals that it resumes with.
-    pub(super) fn start(toolkit: &'a Toolkit, subject: Subject<'a>, arguments: &Value, cx: &Context) -> Self {
+    pub(super) fn start(
+        toolkit: &'a Toolkit,
+        subject: Subject<'a>,
+        arguments: &Value,
+        cx: &Context,
+    ) -> Self {
         let mut report = Self::new(toolkit, subject, cx.caller());
         if let Some(audit) = &toolkit.audit {
             if !cx.journal.is_running() {
@@ -106,9 +126,16 @@ impl<'a> CallReport<'a> {
     }
 
     fn audit(&self, outcome: Option<&Outcome>, elapsed: Duration) {
-        let Some(audit) = &self.toolkit.audit else { return };
+        let Some(audit) = &self.toolkit.audit else {
+            return;
+        };
         let name = clip(self.subject.name(), LONGEST_URI);
-        let mut event = AuditEvent::new(self.subject.audit_kind(), &self.caller, &name, outcome_name(outcome));
+        let mut event = AuditEvent::new(
+            self.subject.audit_kind(),
+            &self.caller,
+            &name,
+            outcome_name(outcome),
+        );
         event.elapsed_ms = elapsed.as_millis().try_into().ok();
         event.arguments = self.arguments.as_deref();
         if let Some(Outcome::Suspended(suspension)) = outcome {
@@ -120,9 +147,25 @@ impl<'a> CallReport<'a> {
     fn count(&self, outcome: Option<&Outcome>, elapsed: Duration) {
         let caller = &self.caller;
         self.toolkit.metrics().record(match self.subject {
-            Subject::Tool(tool) => Metric::ToolCall { tool, caller, outcome, elapsed },
-            Subject::Resource { uri, listed_as } => Metric::ResourceRead { uri, listed_as, caller, outcome, elapsed },
-            Subject::Prompt { name } => Metric::PromptGet { name, caller, outcome, elapsed },
+            Subject::Tool(tool) => Metric::ToolCall {
+                tool,
+                caller,
+                outcome,
+                elapsed,
+            },
+            Subject::Resource { uri, listed_as } => Metric::ResourceRead {
+                uri,
+                listed_as,
+                caller,
+                outcome,
+                elapsed,
+            },
+            Subject::Prompt { name } => Metric::PromptGet {
+                name,
+                caller,
+                outcome,
+                elapsed,
+            },
         });
     }
 }
@@ -145,7 +188,12 @@ impl Toolkit {
         };
         self.metrics().record(metric);
         if let Some(audit) = &self.audit {
-            audit.emit(&AuditEvent::new(kind, caller, &clip(name, longest), "refused"));
+            audit.emit(&AuditEvent::new(
+                kind,
+                caller,
+                &clip(name, longest),
+                "refused",
+            ));
         }
     }
 
@@ -153,7 +201,11 @@ impl Toolkit {
     pub(crate) fn audit_decisions(&self, asker: &str, decisions: &[Answer], caller: &Caller) {
         let Some(audit) = &self.audit else { return };
         for answer in decisions {
-            let outcome = if answer.is_ok() { "approved" } else { "declined" };
+            let outcome = if answer.is_ok() {
+                "approved"
+            } else {
+                "declined"
+            };
             let mut event = AuditEvent::new("approval", caller, asker, outcome);
             event.request = Some(answer.id());
             audit.emit(&event);

@@ -19,7 +19,8 @@ pub(super) struct Slot {
     pub(super) tools: Vec<Arc<dyn Tool>>,
     pub(super) primitives: Vec<Arc<Primitive>>,
     pub(super) instructions: Option<String>,
-    /// They end the sources that this one replaces, whose tools stand in until this one has its own.
+    /// They end the sources that this one replaces, whose tools stand in until this one has its
+    /// own.
     #[cfg(feature = "client")]
     pub(super) predecessors: Vec<tokio_util::sync::DropGuard>,
     /// What starts it, for doing so again.
@@ -35,28 +36,46 @@ impl Toolkit {
     /// How each server and peer stands, in the order they were added.
     pub fn status(&self) -> Vec<SourceStatus> {
         let status = |slot: &Slot| match &slot.stderr {
-            Some(tail) => SourceStatus { stderr: tail.lock().iter().cloned().collect(), ..slot.status.clone() },
+            Some(tail) => SourceStatus {
+                stderr: tail.lock().iter().cloned().collect(),
+                ..slot.status.clone()
+            },
             None => slot.status.clone(),
         };
-        self.shared.contents.lock().sources.iter().map(status).collect()
+        self.shared
+            .contents
+            .lock()
+            .sources
+            .iter()
+            .map(status)
+            .collect()
     }
 
     /// Waits until each server and peer has connected, or has failed at least once.
     pub async fn ready(&self) {
         let mut changes = self.changes();
-        let connecting =
-            || self.shared.contents.lock().sources.iter().any(|slot| slot.status.state == SourceState::Connecting);
+        let connecting = || {
+            self.shared
+                .contents
+                .lock()
+                .sources
+                .iter()
+                .any(|slot| slot.status.state == SourceState::Connecting)
+        };
         while connecting() && changes.changed().await.is_ok() {}
     }
 
-    /// Drops the server or peer of this name, once its calls in flight have ended. Returns whether there was one.
+    /// Drops the server or peer of this name, once its calls in flight have ended. Returns whether
+    /// there was one.
     pub fn remove_source(&self, name: &str) -> bool {
         self.detach(|status| status.name == name)
     }
 
     pub(crate) fn detach(&self, is_meant: impl Fn(&SourceStatus) -> bool) -> bool {
         self.shared.change(|contents| {
-            let removed = contents.sources.extract_if(.., |slot| is_meant(&slot.status));
+            let removed = contents
+                .sources
+                .extract_if(.., |slot| is_meant(&slot.status));
             removed.inspect(|slot| slot.stop.cancel()).count() > 0
         })
     }
@@ -70,7 +89,11 @@ impl Toolkit {
             for slot in &mut contents.sources {
                 slot.tools.clear();
                 slot.primitives.clear();
-                slot.status = SourceStatus { state: SourceState::Closed, tools: 0, ..slot.status.clone() };
+                slot.status = SourceStatus {
+                    state: SourceState::Closed,
+                    tools: 0,
+                    ..slot.status.clone()
+                };
             }
         });
         self.shared.background.close();
@@ -81,12 +104,21 @@ impl Toolkit {
     #[cfg(feature = "console")]
     pub(crate) fn origins(&self) -> Vec<(Arc<dyn Tool>, Option<String>)> {
         let (catalog, contents) = (self.catalog(), self.shared.contents.lock());
-        let given = contents
-            .sources
-            .iter()
-            .flat_map(|slot| slot.tools.iter().map(|tool| (Arc::as_ptr(tool).cast::<()>(), &slot.status.name)));
+        let given = contents.sources.iter().flat_map(|slot| {
+            slot.tools
+                .iter()
+                .map(|tool| (Arc::as_ptr(tool).cast::<()>(), &slot.status.name))
+        });
         let given: std::collections::HashMap<_, _> = given.collect();
-        let origin = |tool: &Arc<dyn Tool>| given.get(&Arc::as_ptr(tool).cast()).map(|name| (*name).clone());
-        catalog.tools().iter().map(|tool| (tool.clone(), origin(tool))).collect()
+        let origin = |tool: &Arc<dyn Tool>| {
+            given
+                .get(&Arc::as_ptr(tool).cast())
+                .map(|name| (*name).clone())
+        };
+        catalog
+            .tools()
+            .iter()
+            .map(|tool| (tool.clone(), origin(tool)))
+            .collect()
     }
 }

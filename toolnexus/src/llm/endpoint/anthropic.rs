@@ -2,9 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use super::codec::{Assembler, Options, append, count, id_of, items_of, object, own_reasoning, text_of};
+use super::codec::{
+    Assembler, Options, append, count, id_of, items_of, object, own_reasoning, text_of,
+};
 use super::failure;
-use crate::llm::{Completion, Image, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage};
+use crate::llm::{
+    Completion, Image, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage,
+};
 use crate::support::ids::fingerprint;
 use crate::support::names::is_name_char;
 use crate::support::schema::{Dialect, strict_for_anthropic};
@@ -18,7 +22,8 @@ const MAX_UNIONS: usize = 16;
 #[derive(Default)]
 pub(super) struct MessagesAssembler {
     blocks: Vec<Block>,
-    /// As Anthropic counts: the input is only what was neither read from the cache nor written to it.
+    /// As Anthropic counts: the input is only what was neither read from the cache nor written to
+    /// it.
     usage: Usage,
     begun: bool,
     stop_reason: Option<String>,
@@ -37,23 +42,39 @@ impl Assembler for MessagesAssembler {
 
     fn declare(tools: &mut [Value], options: &Options) {
         let mut unions = MAX_UNIONS;
-        let closed = tools.iter_mut().filter(|_| options.strict).filter_map(|tool| {
-            let (schema, count) = strict_for_anthropic(&tool["input_schema"])?;
-            unions = unions.checked_sub(count)?;
-            Some((tool, schema))
-        });
+        let closed = tools
+            .iter_mut()
+            .filter(|_| options.strict)
+            .filter_map(|tool| {
+                let (schema, count) = strict_for_anthropic(&tool["input_schema"])?;
+                unions = unions.checked_sub(count)?;
+                Some((tool, schema))
+            });
         for (tool, schema) in closed.take(MAX_STRICT) {
             (tool["input_schema"], tool["strict"]) = (schema, true.into());
         }
-        tools.last_mut().filter(|_| options.caching).into_iter().for_each(cache_up_to);
+        tools
+            .last_mut()
+            .filter(|_| options.caching)
+            .into_iter()
+            .for_each(cache_up_to);
     }
 
-    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Map<String, Value> {
+    fn request(
+        request: &ModelRequest,
+        tools: &Declarations,
+        options: &Options,
+        stream: bool,
+    ) -> Map<String, Value> {
         // Roles must alternate, and results count as the user's.
         let mut turns: Vec<(bool, Vec<Value>)> = Vec::new();
         for message in &request.messages {
             let is_model = message.role == Role::Assistant;
-            let blocks: Vec<_> = message.parts.iter().filter_map(|part| write(part, tools)).collect();
+            let blocks: Vec<_> = message
+                .parts
+                .iter()
+                .filter_map(|part| write(part, tools))
+                .collect();
             match turns.last_mut() {
                 Some((was_model, earlier)) if *was_model == is_model => earlier.extend(blocks),
                 _ if blocks.is_empty() => {}
@@ -61,22 +82,39 @@ impl Assembler for MessagesAssembler {
             }
         }
 
-        let mut system = Value::from((!request.system.is_empty()).then_some(request.system.as_str()));
+        let mut system =
+            Value::from((!request.system.is_empty()).then_some(request.system.as_str()));
         if options.caching {
-            system = system.as_str().map(|text| json!([{ "type": "text", "text": text }])).into();
-            let ends = [system.as_array_mut(), turns.last_mut().map(|(_, blocks)| blocks)];
-            ends.into_iter().filter_map(|blocks| blocks?.last_mut()).for_each(cache_up_to);
+            system = system
+                .as_str()
+                .map(|text| json!([{ "type": "text", "text": text }]))
+                .into();
+            let ends = [
+                system.as_array_mut(),
+                turns.last_mut().map(|(_, blocks)| blocks),
+            ];
+            ends.into_iter()
+                .filter_map(|blocks| blocks?.last_mut())
+                .for_each(cache_up_to);
         }
         let messages = turns.into_iter().map(|(is_model, blocks)| {
             let content = match blocks.as_slice() {
-                [only] if only["type"] == "text" && only.get("cache_control").is_none() => only["text"].clone(),
+                [only] if only["type"] == "text" && only.get("cache_control").is_none() => {
+                    only["text"].clone()
+                }
                 _ => blocks.into(),
             };
-            object([("role", if is_model { "assistant" } else { "user" }.into()), ("content", content)])
+            object([
+                ("role", if is_model { "assistant" } else { "user" }.into()),
+                ("content", content),
+            ])
         });
         object([
             ("model", options.model.as_str().into()),
-            ("max_tokens", options.max_output_tokens.unwrap_or(8192).into()),
+            (
+                "max_tokens",
+                options.max_output_tokens.unwrap_or(8192).into(),
+            ),
             ("system", system),
             ("messages", messages.collect()),
             ("stream", stream.then_some(true).into()),
@@ -85,7 +123,10 @@ impl Assembler for MessagesAssembler {
 
     fn whole(&mut self, reply: Value) -> Result<(), ModelError> {
         self.add_message(&reply);
-        reply["content"].is_array().then_some(()).ok_or_else(failure::empty)
+        reply["content"]
+            .is_array()
+            .then_some(())
+            .ok_or_else(failure::empty)
     }
 
     fn event(&mut self, event: Value) -> String {
@@ -118,11 +159,19 @@ impl Assembler for MessagesAssembler {
             return Err(failure::withheld(reason));
         }
         let mut usage = self.usage;
-        usage.input_tokens =
-            usage.input_tokens.saturating_add(usage.cached_tokens).saturating_add(usage.cache_write_tokens);
-        let cut_off =
-            matches!(self.stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded" | "pause_turn"));
-        Ok(Completion { usage, cut_off, ..Completion::new(self.blocks.into_iter().map(Block::into_part)) })
+        usage.input_tokens = usage
+            .input_tokens
+            .saturating_add(usage.cached_tokens)
+            .saturating_add(usage.cache_write_tokens);
+        let cut_off = matches!(
+            self.stop_reason.as_deref(),
+            Some("max_tokens" | "model_context_window_exceeded" | "pause_turn")
+        );
+        Ok(Completion {
+            usage,
+            cut_off,
+            ..Completion::new(self.blocks.into_iter().map(Block::into_part))
+        })
     }
 }
 
@@ -130,17 +179,29 @@ impl MessagesAssembler {
     fn add_message(&mut self, message: &Value) -> String {
         self.begun = true;
         self.add_ending(message, &message["usage"]);
-        items_of(&message["content"]).iter().map(|block| self.add_block(None, block)).collect()
+        items_of(&message["content"])
+            .iter()
+            .map(|block| self.add_block(None, block))
+            .collect()
     }
 
     fn add_ending(&mut self, message: &Value, usage: &Value) {
-        if let Some(reason) = message["stop_reason"].as_str().filter(|reason| !reason.is_empty()) {
+        if let Some(reason) = message["stop_reason"]
+            .as_str()
+            .filter(|reason| !reason.is_empty())
+        {
             self.stop_reason = Some(reason.to_owned());
         }
         count(&mut self.usage.input_tokens, &usage["input_tokens"]);
         count(&mut self.usage.output_tokens, &usage["output_tokens"]);
-        count(&mut self.usage.cached_tokens, &usage["cache_read_input_tokens"]);
-        count(&mut self.usage.cache_write_tokens, &usage["cache_creation_input_tokens"]);
+        count(
+            &mut self.usage.cached_tokens,
+            &usage["cache_read_input_tokens"],
+        );
+        count(
+            &mut self.usage.cache_write_tokens,
+            &usage["cache_creation_input_tokens"],
+        );
     }
 
     fn add_block(&mut self, index: Option<u64>, block: &Value) -> String {
@@ -158,7 +219,9 @@ impl MessagesAssembler {
         if delta["text"].is_string() && !self.blocks.iter().any(is_meant) {
             self.add_block(index, &json!({ "type": "text" }));
         }
-        let Some(block) = self.blocks.iter_mut().rfind(|block| is_meant(block)) else { return String::new() };
+        let Some(block) = self.blocks.iter_mut().rfind(|block| is_meant(block)) else {
+            return String::new();
+        };
         block.input.push_str(text_of(&delta["partial_json"]));
         for name in ["text", "thinking", "signature"] {
             if let Some(more) = delta[name].as_str() {
@@ -177,34 +240,43 @@ impl Block {
         }
         match text_of(&block["type"]) {
             "text" => text_of(&block["text"]).into(),
-            "tool_use" => {
-                ToolCall { id: id_of(&block["id"]), ..ToolCall::new(text_of(&block["name"]), block["input"].clone()) }
-                    .into()
+            "tool_use" => ToolCall {
+                id: id_of(&block["id"]),
+                ..ToolCall::new(text_of(&block["name"]), block["input"].clone())
             }
+            .into(),
             _ => Part::Reasoning(Opaque::new(STYLE, block)),
         }
     }
 }
 
 fn cache_up_to(block: &mut Value) {
-    block.as_object_mut().map(|block| block.insert("cache_control".into(), json!({ "type": "ephemeral" })));
+    block
+        .as_object_mut()
+        .map(|block| block.insert("cache_control".into(), json!({ "type": "ephemeral" })));
 }
 
 fn write(part: &Part, tools: &Declarations) -> Option<Value> {
     // Anthropic refuses a block of text that is blank.
-    let text = |text: &str| (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }));
+    let text =
+        |text: &str| (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }));
     match part {
         Part::Text(words) => text(words),
         Part::Image(picture) => Some(image(picture)),
         Part::Reasoning(_) => own_reasoning(part, STYLE).cloned(),
         Part::Call(call) => {
             let (name, input) = tools.disguise(&call.name, call.arguments.clone());
-            Some(json!({ "type": "tool_use", "id": plain_id(&call.id), "name": name, "input": input }))
+            Some(
+                json!({ "type": "tool_use", "id": plain_id(&call.id), "name": name, "input": input }),
+            )
         }
         Part::Result(result) => {
             let content = match result.images.as_slice() {
                 [] => result.text.as_str().into(),
-                images => text(&result.text).into_iter().chain(images.iter().map(image)).collect::<Value>(),
+                images => text(&result.text)
+                    .into_iter()
+                    .chain(images.iter().map(image))
+                    .collect::<Value>(),
             };
             let mut block = json!({ "type": "tool_result", "tool_use_id": plain_id(&result.id), "content": content });
             if result.is_error {
@@ -217,7 +289,9 @@ fn write(part: &Part, tools: &Declarations) -> Option<Value> {
 
 fn image(image: &Image) -> Value {
     let source = match image.as_base64() {
-        Some((media_type, data)) => json!({ "type": "base64", "media_type": media_type, "data": data }),
+        Some((media_type, data)) => {
+            json!({ "type": "base64", "media_type": media_type, "data": data })
+        }
         None => json!({ "type": "url", "url": image.as_url() }),
     };
     json!({ "type": "image", "source": source })
@@ -225,5 +299,9 @@ fn image(image: &Image) -> Value {
 
 /// A transcript begun with another provider may hold ids that Anthropic refuses.
 fn plain_id(id: &str) -> String {
-    if id.chars().all(is_name_char) { id.to_owned() } else { format!("call_{}", fingerprint(&[id.as_bytes()], 12)) }
+    if id.chars().all(is_name_char) {
+        id.to_owned()
+    } else {
+        format!("call_{}", fingerprint(&[id.as_bytes()], 12))
+    }
 }

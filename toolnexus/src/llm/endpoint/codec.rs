@@ -17,7 +17,8 @@ pub(super) struct Options {
 
 /// One style. A value is a reply in the making.
 ///
-/// Replies are read as loose JSON: each server adds members, leaves some out and changes their types.
+/// Replies are read as loose JSON: each server adds members, leaves some out and changes their
+/// types.
 pub(super) trait Assembler: Default + Send {
     const DIALECT: Dialect;
 
@@ -25,7 +26,12 @@ pub(super) trait Assembler: Default + Send {
     fn declare(tools: &mut [Value], options: &Options);
 
     /// The body of a request, but for its tools. A member that is `null` is left out.
-    fn request(request: &ModelRequest, tools: &Declarations, options: &Options, stream: bool) -> Map<String, Value>;
+    fn request(
+        request: &ModelRequest,
+        tools: &Declarations,
+        options: &Options,
+        stream: bool,
+    ) -> Map<String, Value>;
 
     /// Takes a reply that was not streamed.
     fn whole(&mut self, reply: Value) -> Result<(), ModelError>;
@@ -55,7 +61,10 @@ pub(super) struct Body<'a> {
 }
 
 /// The `tools` member. It is the bulk of most requests and seldom changes, so it is written once.
-pub(super) fn declared<'a, A: Assembler>(tools: &'a Declarations, options: &Options) -> Option<&'a RawValue> {
+pub(super) fn declared<'a, A: Assembler>(
+    tools: &'a Declarations,
+    options: &Options,
+) -> Option<&'a RawValue> {
     let write = || {
         let mut declared = tools.as_slice().to_vec();
         A::declare(&mut declared, options);
@@ -74,35 +83,60 @@ pub(super) fn make_strict(function: &mut Value) {
 
 /// An object of these members. `json!` would copy each.
 pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Map<String, Value> {
-    members.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    members
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
-/// Gives a call its real name and keys. Arguments that are not JSON stay as they are, for the loop to refuse.
+/// Gives a call its real name and keys. Arguments that are not JSON stay as they are, for the loop
+/// to refuse.
 pub(super) fn restore(call: &mut ToolCall, tools: &Declarations) {
-    let parsed = call.arguments.as_str().and_then(|json| serde_json::from_str(json).ok());
-    (call.name, call.arguments) = tools.restore(&call.name, parsed.unwrap_or_else(|| call.arguments.take()));
+    let parsed = call
+        .arguments
+        .as_str()
+        .and_then(|json| serde_json::from_str(json).ok());
+    (call.name, call.arguments) =
+        tools.restore(&call.name, parsed.unwrap_or_else(|| call.arguments.take()));
 }
 
 /// The reasoning in a message that a provider of `style` gave.
 pub(super) fn own_reasoning<'a>(part: &'a Part, style: &str) -> Option<&'a Value> {
-    if let Part::Reasoning(opaque) = part { (opaque.style == style).then_some(&opaque.data) } else { None }
+    if let Part::Reasoning(opaque) = part {
+        (opaque.style == style).then_some(&opaque.data)
+    } else {
+        None
+    }
 }
 
 /// A result for the styles that have no flag for an error.
 pub(super) fn flagged(result: &ToolResult) -> String {
-    if result.is_error { format!("Error: {}", result.text) } else { result.text.clone() }
+    if result.is_error {
+        format!("Error: {}", result.text)
+    } else {
+        result.text.clone()
+    }
 }
 
-/// The pictures in a message of results, as a message from the user: not every style takes them in a result.
+/// The pictures in a message of results, as a message from the user: not every style takes them in
+/// a result.
 pub(super) fn pictures(results: &Message) -> Option<Message> {
-    let mut images = results.results().flat_map(|result| &result.images).peekable();
+    let mut images = results
+        .results()
+        .flat_map(|result| &result.images)
+        .peekable();
     images.peek()?;
-    Some(images.cloned().fold(Message::user("The pictures in those results:"), Message::with))
+    Some(images.cloned().fold(
+        Message::user("The pictures in those results:"),
+        Message::with,
+    ))
 }
 
 /// An id, which some servers write as a number.
 pub(super) fn id_of(value: &Value) -> String {
-    value.as_number().map_or_else(|| text_of(value).to_owned(), ToString::to_string)
+    value
+        .as_number()
+        .map_or_else(|| text_of(value).to_owned(), ToString::to_string)
 }
 
 pub(super) fn text_of(value: &Value) -> &str {

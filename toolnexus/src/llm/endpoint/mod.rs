@@ -73,12 +73,16 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// The model `model`, whose id is sent as given. The URL, the key and headers may hold variables.
+    /// The model `model`, whose id is sent as given. The URL, the key and headers may hold
+    /// variables.
     pub fn new(base_url: impl Into<String>, style: Style, model: impl Into<String>) -> Self {
         Self {
             base_url: base_url.into(),
             style,
-            options: Options { model: model.into(), ..Options::default() },
+            options: Options {
+                model: model.into(),
+                ..Options::default()
+            },
             key: None,
             headers: Vec::new(),
             fields: Map::new(),
@@ -92,7 +96,10 @@ impl Endpoint {
 
     /// Sets the key. An empty one sends none.
     pub fn api_key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into().into()), ..self }
+        Self {
+            key: Some(key.into().into()),
+            ..self
+        }
     }
 
     /// Adds a header to each request.
@@ -127,15 +134,22 @@ impl Endpoint {
 
     /// Sets how long the server may send nothing. The default is ten minutes.
     pub fn idle_timeout(self, timeout: Duration) -> Self {
-        Self { idle_timeout: timeout, ..self }
+        Self {
+            idle_timeout: timeout,
+            ..self
+        }
     }
 
     /// Sends requests through `client`, with its proxy, certificates and redirect policy.
     pub fn http_client(self, client: reqwest::Client) -> Self {
-        Self { http: client.into(), ..self }
+        Self {
+            http: client.into(),
+            ..self
+        }
     }
 
-    /// A builder with this crate's TLS and redirect settings, to start an [`http_client`](Self::http_client) from.
+    /// A builder with this crate's TLS and redirect settings, to start an
+    /// [`http_client`](Self::http_client) from.
     pub fn http_client_builder() -> reqwest::ClientBuilder {
         client::builder()
     }
@@ -152,7 +166,11 @@ impl Endpoint {
         };
         let base = url.path().trim_end_matches('/');
         let base = base.strip_suffix(operation).unwrap_or(base);
-        let version = if self.style == Style::Anthropic && !base.ends_with("/v1") { "/v1" } else { "" };
+        let version = if self.style == Style::Anthropic && !base.ends_with("/v1") {
+            "/v1"
+        } else {
+            ""
+        };
         url.set_path(&format!("{base}{version}{operation}"));
         Ok(self.url.get_or_init(|| url).clone())
     }
@@ -164,14 +182,24 @@ impl Endpoint {
             _ => (AUTHORIZATION, "Bearer "),
         };
         let key = match &self.key {
-            Some(key) => Some(self.vars.expand(key.expose_secret()).map_err(|error| format!("the API key: {error}"))?),
-            None if configured.contains_key(&name) || configured.contains_key(AUTHORIZATION) => None,
+            Some(key) => Some(
+                self.vars
+                    .expand(key.expose_secret())
+                    .map_err(|error| format!("the API key: {error}"))?,
+            ),
+            None if configured.contains_key(&name) || configured.contains_key(AUTHORIZATION) => {
+                None
+            }
             None => keys::for_url(url, |variable| std::env::var(variable).ok())?,
         };
         let mut headers = HeaderMap::new();
-        if let Some(key) = key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()) {
+        if let Some(key) = key
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty())
+        {
             let value = HeaderValue::try_from(format!("{scheme}{}", self.vars.hidden(key)));
-            let mut value = value.map_err(|_| "the API key has a line break or a control character")?;
+            let mut value =
+                value.map_err(|_| "the API key has a line break or a control character")?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
@@ -197,13 +225,17 @@ impl Endpoint {
         };
         let mut headers = self.headers(&url)?;
         let mut request = Request::new(Method::POST, url);
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(crate::support::json::to_json(&body).into()));
+        headers
+            .entry(CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static("application/json"));
+        (*request.headers_mut(), *request.body_mut()) =
+            (headers, Some(crate::support::json::to_json(&body).into()));
         Ok(http.execute(client::with_basic_auth(request)))
     }
 
     async fn patiently<T>(&self, step: impl Future<Output = T>) -> Result<T, ModelError> {
-        let silent = |_| ModelError::transient(format!("it sent nothing for {:?}", self.idle_timeout), None);
+        let silent =
+            |_| ModelError::transient(format!("it sent nothing for {:?}", self.idle_timeout), None);
         timeout(self.idle_timeout, step).await.map_err(silent)
     }
 
@@ -218,20 +250,34 @@ impl Endpoint {
             tools: codec::declared::<A>(&declarations, &self.options),
         };
         let sending = self.send(body).map_err(ModelError::new)?;
-        let response =
-            self.patiently(sending).await?.map_err(|error| ModelError::transient(client::describe(error), None))?;
+        let response = self
+            .patiently(sending)
+            .await?
+            .map_err(|error| ModelError::transient(client::describe(error), None))?;
         if !response.status().is_success() {
-            let (status, wait, refusal) =
-                (response.status(), failure::retry_after(response.headers()), Refusal::of(&response));
-            let body = self.patiently(Box::pin(client::read_body(response, 1024 * 1024))).await?.unwrap_or_default();
-            return Err(failure::refused(status, wait, refusal.with_body(&failure::gist(body), &self.vars)));
+            let (status, wait, refusal) = (
+                response.status(),
+                failure::retry_after(response.headers()),
+                Refusal::of(&response),
+            );
+            let body = self
+                .patiently(Box::pin(client::read_body(response, 1024 * 1024)))
+                .await?
+                .unwrap_or_default();
+            return Err(failure::refused(
+                status,
+                wait,
+                refusal.with_body(&failure::gist(body), &self.vars),
+            ));
         }
         let mut reply = A::default();
         // A server may ignore the wish for a stream, or stream unasked.
         if client::is_event_stream(&response) {
             Box::pin(self.read_stream(response, &mut reply, text)).await?;
         } else {
-            let body = self.patiently(pin!(client::read_body(response, self.message_bytes))).await??;
+            let body = self
+                .patiently(pin!(client::read_body(response, self.message_bytes)))
+                .await??;
             reply.whole(failure::checked(&body, None, &self.vars)?)?;
         }
         let mut completion = reply.finish()?;
@@ -249,7 +295,10 @@ impl Endpoint {
         reply: &mut impl Assembler,
         text: &mut TextSink,
     ) -> Result<(), ModelError> {
-        let (mut events, mut room) = (client::read_events(response, self.message_bytes), self.message_bytes);
+        let (mut events, mut room) = (
+            client::read_events(response, self.message_bytes),
+            self.message_bytes,
+        );
         while let Some(event) = self.patiently(events.next()).await? {
             let event = match event {
                 // Only the usage can follow a finish reason, and the answer is worth more.
@@ -259,37 +308,60 @@ impl Endpoint {
             if event.data.trim() == "[DONE]" {
                 return reply.has_begun().then_some(()).ok_or_else(failure::empty);
             }
-            room = room.checked_sub(event.data.len()).ok_or(client::ReadError::TooLarge(self.message_bytes))?;
-            text.send(&reply.event(failure::checked(event.data.as_bytes(), event.name.as_deref(), &self.vars)?)).await;
+            room = room
+                .checked_sub(event.data.len())
+                .ok_or(client::ReadError::TooLarge(self.message_bytes))?;
+            text.send(&reply.event(failure::checked(
+                event.data.as_bytes(),
+                event.name.as_deref(),
+                &self.vars,
+            )?))
+            .await;
             if reply.is_closed() {
                 break;
             }
         }
-        reply
-            .has_ended()
-            .then_some(())
-            .ok_or_else(|| ModelError::transient("its stream stopped before the reply was complete", None))
+        reply.has_ended().then_some(()).ok_or_else(|| {
+            ModelError::transient("its stream stopped before the reply was complete", None)
+        })
     }
 }
 
 #[async_trait]
 impl Provider for Endpoint {
     fn name(&self) -> &str {
-        if self.style == Style::Anthropic { "anthropic" } else { "openai" }
+        if self.style == Style::Anthropic {
+            "anthropic"
+        } else {
+            "openai"
+        }
     }
 
     fn model(&self) -> &str {
         &self.options.model
     }
 
-    async fn complete(&self, request: &ModelRequest, text: &mut TextSink) -> Result<Completion, ModelError> {
+    async fn complete(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
         let completed = match self.style {
             Style::OpenAi => self.exchange::<openai::ChatAssembler>(request, text).await,
-            Style::Anthropic => self.exchange::<anthropic::MessagesAssembler>(request, text).await,
-            Style::Responses => self.exchange::<responses::ResponsesAssembler>(request, text).await,
+            Style::Anthropic => {
+                self.exchange::<anthropic::MessagesAssembler>(request, text)
+                    .await
+            }
+            Style::Responses => {
+                self.exchange::<responses::ResponsesAssembler>(request, text)
+                    .await
+            }
         };
         completed.map_err(|mut error| {
-            error.message = self.vars.redact(&format!("the model `{}` failed: {}", self.options.model, error.message));
+            error.message = self.vars.redact(&format!(
+                "the model `{}` failed: {}",
+                self.options.model, error.message
+            ));
             error
         })
     }

@@ -70,35 +70,64 @@ impl Hosted {
 
 impl Target {
     fn new(hosted: &Arc<Hosted>, tenant: Option<&String>) -> Self {
-        Self { hosted: hosted.clone(), tenant: tenant.cloned(), params: Vec::new(), is_root: false }
+        Self {
+            hosted: hosted.clone(),
+            tenant: tenant.cloned(),
+            params: Vec::new(),
+            is_root: false,
+        }
     }
 
     /// Adds the tenant that the body names, and checks that the agent is there for this caller.
-    pub(super) fn admit(&mut self, caller: &Caller, stated: Option<String>) -> Result<Scope, Fault> {
+    pub(super) fn admit(
+        &mut self,
+        caller: &Caller,
+        stated: Option<String>,
+    ) -> Result<Scope, Fault> {
         if let Some(stated) = stated
             && *self.tenant.get_or_insert_with(|| stated.clone()) != stated
         {
             return Err(Kind::InvalidParams.because("`tenant` is not the tenant in the path"));
         }
         let (agent, tenant) = (&self.hosted.agent, self.tenant.as_deref());
-        if let Some(tenant) = tenant.filter(|tenant| tenant.len() > MAX_TENANT || rest::is_reserved(tenant)) {
-            return Err(Kind::InvalidParams.because(format!("{} cannot be a tenant's name", quoted(tenant))));
+        if let Some(tenant) =
+            tenant.filter(|tenant| tenant.len() > MAX_TENANT || rest::is_reserved(tenant))
+        {
+            return Err(Kind::InvalidParams
+                .because(format!("{} cannot be a tenant's name", quoted(tenant))));
         }
-        agent.allows(caller, tenant).then(|| Scope::new(caller, tenant, &agent.path)).ok_or_else(no_agent)
+        agent
+            .allows(caller, tenant)
+            .then(|| Scope::new(caller, tenant, &agent.path))
+            .ok_or_else(no_agent)
     }
 }
 
 pub(super) fn no_agent() -> Fault {
-    Fault::http(StatusCode::NOT_FOUND, "there is no agent at this path; `GET /a2a` lists the agents")
+    Fault::http(
+        StatusCode::NOT_FOUND,
+        "there is no agent at this path; `GET /a2a` lists the agents",
+    )
 }
 
 fn join(segments: &[impl AsRef<str>]) -> String {
-    segments.iter().map(|text| segment(text.as_ref())).reduce(|path, next| path + "/" + &next).unwrap_or_default()
+    segments
+        .iter()
+        .map(|text| segment(text.as_ref()))
+        .reduce(|path, next| path + "/" + &next)
+        .unwrap_or_default()
 }
 
 impl Directory {
     pub(super) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Self {
-        let Host { toolkit, client, conversations, version, bridge, .. } = host;
+        let Host {
+            toolkit,
+            client,
+            conversations,
+            version,
+            bridge,
+            ..
+        } = host;
         let mut directory = Self {
             fixed: LinkedHashMap::new(),
             routes: Vec::new(),
@@ -111,11 +140,18 @@ impl Directory {
         let has_root = profile.root.is_some();
         for agent in profile.agents.into_iter().chain(profile.root) {
             if agent.handler.is_none() && agent.client.is_none() && directory.client.is_none() {
-                problems.push(Problem::warning(format!("the agent `{}` will fail each task: {NO_MODEL}", agent.name)));
+                problems.push(Problem::warning(format!(
+                    "the agent `{}` will fail each task: {NO_MODEL}",
+                    agent.name
+                )));
             }
             problems.extend(directory.add(agent).err().map(Problem::error));
         }
-        let defaults: Vec<_> = directory.fixed.values().filter(|hosted| hosted.agent.is_default).collect();
+        let defaults: Vec<_> = directory
+            .fixed
+            .values()
+            .filter(|hosted| hosted.agent.is_default)
+            .collect();
         if let [first, second, ..] = defaults[..] {
             let (first, second) = (&first.agent.name, &second.agent.name);
             problems.push(Problem::error(format!(
@@ -123,8 +159,15 @@ impl Directory {
             )));
         }
         let last = directory.fixed.values().next_back();
-        directory.root = if has_root || directory.fixed.len() == 1 { last } else { defaults.first().copied() }.cloned();
-        directory.fixed.extend(bridge.map(|bridge| (bridge::PATH.to_owned(), Arc::new(bridge.host()))));
+        directory.root = if has_root || directory.fixed.len() == 1 {
+            last
+        } else {
+            defaults.first().copied()
+        }
+        .cloned();
+        directory
+            .fixed
+            .extend(bridge.map(|bridge| (bridge::PATH.to_owned(), Arc::new(bridge.host()))));
         for (pattern, resolver) in profile.routes {
             match Pattern::parse(&pattern) {
                 Ok(pattern) => directory.routes.push((pattern, resolver)),
@@ -135,7 +178,10 @@ impl Directory {
     }
 
     fn add(&mut self, agent: Agent) -> Result<(), String> {
-        let (name, steps) = (agent.name.clone(), agent.path.split('/').collect::<Vec<_>>());
+        let (name, steps) = (
+            agent.name.clone(),
+            agent.path.split('/').collect::<Vec<_>>(),
+        );
         let is_odd = steps.iter().any(|step| matches!(*step, "" | "." | ".."))
             || steps[1..].iter().any(|step| rest::is_reserved(step));
         if is_odd || steps[0] == bridge::PATH {
@@ -145,7 +191,10 @@ impl Directory {
             ));
         }
         let path = join(&steps);
-        match self.fixed.insert(path.clone(), self.host(agent, path.clone())) {
+        match self
+            .fixed
+            .insert(path.clone(), self.host(agent, path.clone()))
+        {
             Some(other) => Err(format!(
                 "the agents `{}` and `{name}` both have the path `/a2a/{path}`; rename one",
                 other.agent.name
@@ -156,7 +205,10 @@ impl Directory {
 
     fn host(&self, mut agent: Agent, path: String) -> Arc<Hosted> {
         agent.path = path;
-        let (public, extended) = (agent.view(&self.toolkit, false), agent.view(&self.toolkit, true));
+        let (public, extended) = (
+            agent.view(&self.toolkit, false),
+            agent.view(&self.toolkit, true),
+        );
         Arc::new(Hosted {
             worker: agent.worker(self.client.as_ref(), self.conversations.as_ref()),
             public,
@@ -172,10 +224,20 @@ impl Directory {
     /// A fixed agent, by its own path or with a tenant after it. No segments mean the root.
     pub(super) fn find_fixed(&self, segments: &[String]) -> Option<Target> {
         let Some((last, before)) = segments.split_last() else {
-            return self.root.as_ref().map(|root| Target { is_root: true, ..Target::new(root, None) });
+            return self.root.as_ref().map(|root| Target {
+                is_root: true,
+                ..Target::new(root, None)
+            });
         };
-        let exact = self.fixed.get(&join(segments)).map(|hosted| Target::new(hosted, None));
-        exact.or_else(|| self.fixed.get(&join(before)).map(|hosted| Target::new(hosted, Some(last))))
+        let exact = self
+            .fixed
+            .get(&join(segments))
+            .map(|hosted| Target::new(hosted, None));
+        exact.or_else(|| {
+            self.fixed
+                .get(&join(before))
+                .map(|hosted| Target::new(hosted, Some(last)))
+        })
     }
 
     pub(super) async fn find(&self, segments: &[String], caller: &Caller) -> Result<Target, Fault> {
@@ -185,10 +247,21 @@ impl Directory {
         let (last, before) = segments.split_last().ok_or_else(no_agent)?;
         for (path, tenant) in [(segments, None), (before, Some(last))] {
             for (pattern, resolver) in &self.routes {
-                let Some(params) = pattern.capture(path) else { continue };
-                let route = Route { params: params.clone(), caller: caller.clone() };
-                if let Some(agent) = guarded(resolver.resolve(route)).await.map_err(unavailable)? {
-                    return Ok(Target { params, ..Target::new(&self.host(agent, join(path)), tenant) });
+                let Some(params) = pattern.capture(path) else {
+                    continue;
+                };
+                let route = Route {
+                    params: params.clone(),
+                    caller: caller.clone(),
+                };
+                if let Some(agent) = guarded(resolver.resolve(route))
+                    .await
+                    .map_err(unavailable)?
+                {
+                    return Ok(Target {
+                        params,
+                        ..Target::new(&self.host(agent, join(path)), tenant)
+                    });
                 }
             }
         }
@@ -198,13 +271,24 @@ impl Directory {
     pub(super) async fn list(&self, caller: &Caller) -> Result<Vec<AgentListing>, ToolError> {
         let listing = |agent: &Agent, path: &str| {
             let (name, description) = (agent.name.clone(), agent.description.clone());
-            agent.allows(caller, None).then(|| AgentListing { name, description, path: format!("/a2a/{path}") })
+            agent.allows(caller, None).then(|| AgentListing {
+                name,
+                description,
+                path: format!("/a2a/{path}"),
+            })
         };
-        let mut found: Vec<_> = self.fixed.iter().filter_map(|(path, hosted)| listing(&hosted.agent, path)).collect();
+        let mut found: Vec<_> = self
+            .fixed
+            .iter()
+            .filter_map(|(path, hosted)| listing(&hosted.agent, path))
+            .collect();
         for (_, resolver) in &self.routes {
             for agent in guarded(resolver.list(caller)).await? {
                 let segments: Vec<_> = agent.path.split('/').map(str::to_owned).collect();
-                found.extend(listing(&agent, &join(&segments)).filter(|_| self.find_fixed(&segments).is_none()));
+                found.extend(
+                    listing(&agent, &join(&segments))
+                        .filter(|_| self.find_fixed(&segments).is_none()),
+                );
             }
         }
         Ok(found)
@@ -213,10 +297,18 @@ impl Directory {
 
 async fn guarded<T>(resolving: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
     let ended = AssertUnwindSafe(resolving).catch_unwind().await;
-    ended.unwrap_or_else(|panic| Err(ToolError::new(format!("it panicked: {}", panic_message(&*panic)))))
+    ended.unwrap_or_else(|panic| {
+        Err(ToolError::new(format!(
+            "it panicked: {}",
+            panic_message(&*panic)
+        )))
+    })
 }
 
 pub(super) fn unavailable(error: ToolError) -> Fault {
     tracing::error!("an agent resolver failed: {error}");
-    Fault::http(StatusCode::SERVICE_UNAVAILABLE, "the agents cannot be looked up; try again")
+    Fault::http(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "the agents cannot be looked up; try again",
+    )
 }

@@ -60,14 +60,20 @@ impl Service {
         let _ = &profile.push;
         Arc::new(Self {
             #[cfg(feature = "client")]
-            pusher: profile.push.enabled.then(|| push::Pusher::new(&profile.push, &host.runtime)),
+            pusher: profile
+                .push
+                .enabled
+                .then(|| push::Pusher::new(&profile.push, &host.runtime)),
             runtime: host.runtime.clone(),
             admission: host.admission.clone(),
             directory: Directory::new(profile, host, problems),
         })
     }
 
-    pub(crate) async fn list_agents(&self, caller: &Caller) -> Result<Vec<AgentListing>, crate::tool::ToolError> {
+    pub(crate) async fn list_agents(
+        &self,
+        caller: &Caller,
+    ) -> Result<Vec<AgentListing>, crate::tool::ToolError> {
         let mut listed = self.directory.list(caller).await?;
         listed.retain(|agent| self.allows(caller, agent.path.trim_start_matches("/a2a/")));
         Ok(listed)
@@ -79,16 +85,37 @@ impl Service {
     }
 
     /// The scope of a request, if its agent is there for this caller.
-    fn admit(&self, target: &mut Target, caller: &Caller, tenant: Option<String>) -> Result<Scope, Fault> {
-        if self.allows(caller, &target.hosted.agent.path) { target.admit(caller, tenant) } else { Err(no_agent()) }
+    fn admit(
+        &self,
+        target: &mut Target,
+        caller: &Caller,
+        tenant: Option<String>,
+    ) -> Result<Scope, Fault> {
+        if self.allows(caller, &target.hosted.agent.path) {
+            target.admit(caller, tenant)
+        } else {
+            Err(no_agent())
+        }
     }
 
-    fn origin_at(&self, Target { hosted, params, .. }: Target, caller: Caller, scope: Scope) -> Origin {
-        let toolkit = self
-            .admission
-            .access
-            .view(if caller.name().is_some() { &hosted.extended } else { &hosted.public }, &caller);
-        Origin { params, ..Origin::new(scope, caller, hosted.worker.clone(), toolkit) }
+    fn origin_at(
+        &self,
+        Target { hosted, params, .. }: Target,
+        caller: Caller,
+        scope: Scope,
+    ) -> Origin {
+        let toolkit = self.admission.access.view(
+            if caller.name().is_some() {
+                &hosted.extended
+            } else {
+                &hosted.public
+            },
+            &caller,
+        );
+        Origin {
+            params,
+            ..Origin::new(scope, caller, hosted.worker.clone(), toolkit)
+        }
     }
 
     /// Lets webhooks hear of the last events, for a short while. Stop the runtime first.
@@ -114,10 +141,14 @@ impl TaskOwner for Service {
             Err(fault) if fault.status == no_agent().status => return Ok(None),
             Err(_) => return Err(Refusal::Unavailable("the agent cannot be looked up")),
         };
-        let admitted =
-            self.admit(&mut target, &caller, scope.tenant().map(Into::into)).ok().filter(|found| found == scope);
-        Ok(admitted
-            .map(|scope| Origin { extensions: record.extensions.clone(), ..self.origin_at(target, caller, scope) }))
+        let admitted = self
+            .admit(&mut target, &caller, scope.tenant().map(Into::into))
+            .ok()
+            .filter(|found| found == scope);
+        Ok(admitted.map(|scope| Origin {
+            extensions: record.extensions.clone(),
+            ..self.origin_at(target, caller, scope)
+        }))
     }
 
     #[cfg(feature = "client")]

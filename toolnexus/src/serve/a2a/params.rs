@@ -4,7 +4,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::support::messages::quoted;
-use crate::wire::a2a::{Fault, Kind, Message, TaskState, Timestamp, Webhook, WebhookAuth, non_empty, or_default};
+use crate::wire::a2a::{
+    Fault, Kind, Message, TaskState, Timestamp, Webhook, WebhookAuth, non_empty, or_default,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -50,17 +52,25 @@ pub(super) struct Configuration {
     pub(super) history_length: Option<usize>,
     #[serde(alias = "return_immediately", deserialize_with = "or_default")]
     pub(super) return_immediately: bool,
-    #[serde(rename = "taskPushNotificationConfig", alias = "task_push_notification_config")]
+    #[serde(
+        rename = "taskPushNotificationConfig",
+        alias = "task_push_notification_config"
+    )]
     pub(super) webhook: Option<Box<Webhook>>,
 }
 
 impl Params {
     pub(super) fn from_value(params: Value) -> Result<Box<Self>, Fault> {
         let invalid = |error: serde_path_to_error::Error<_>| {
-            format!("invalid params: {}: {}", quoted(&error.path().to_string()), error.inner())
+            format!(
+                "invalid params: {}: {}",
+                quoted(&error.path().to_string()),
+                error.inner()
+            )
         };
-        serde_path_to_error::deserialize(params)
-            .map_err(|error| Kind::InvalidParams.because(crate::support::messages::clip(&invalid(error), 500)))
+        serde_path_to_error::deserialize(params).map_err(|error| {
+            Kind::InvalidParams.because(crate::support::messages::clip(&invalid(error), 500))
+        })
     }
 }
 
@@ -69,8 +79,13 @@ pub(super) fn required<T>(member: Option<T>, name: &str) -> Result<T, Fault> {
 }
 
 /// A count or a flag, which a query writes as text and ProtoJSON may.
-fn scalar<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(member: D) -> Result<Option<T>, D::Error> {
+fn scalar<'de, D: Deserializer<'de>, T: serde::de::DeserializeOwned>(
+    member: D,
+) -> Result<Option<T>, D::Error> {
     let value = Value::deserialize(member)?;
-    let value = value.as_str().and_then(|text| serde_json::from_str(&text.to_ascii_lowercase()).ok()).unwrap_or(value);
+    let value = value
+        .as_str()
+        .and_then(|text| serde_json::from_str(&text.to_ascii_lowercase()).ok())
+        .unwrap_or(value);
     crate::tool::decode(&value, "").map_err(serde::de::Error::custom)
 }

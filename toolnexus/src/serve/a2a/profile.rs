@@ -42,7 +42,11 @@ pub(crate) struct PushSettings {
 
 impl Default for PushSettings {
     fn default() -> Self {
-        Self { enabled: true, allow_private: false, backoff: [1, 5, 30].map(Duration::from_secs).into() }
+        Self {
+            enabled: true,
+            allow_private: false,
+            backoff: [1, 5, 30].map(Duration::from_secs).into(),
+        }
     }
 }
 
@@ -58,20 +62,28 @@ impl A2aProfile {
         self
     }
 
-    /// Finds the agents below `/a2a/` whose paths fit `pattern` at run time. Fixed agents match first.
+    /// Finds the agents below `/a2a/` whose paths fit `pattern` at run time. Fixed agents match
+    /// first.
     pub fn route(mut self, pattern: impl Into<String>, resolver: impl AgentResolver) -> Self {
         self.routes.push((pattern.into(), Arc::new(resolver)));
         self
     }
 
-    /// Serves the tools at `/a2a/tools`, or does not. By default they are there if MCP is served too.
+    /// Serves the tools at `/a2a/tools`, or does not. By default they are there if MCP is served
+    /// too.
     pub fn bridge(self, on: bool) -> Self {
-        Self { bridge: Some(on), ..self }
+        Self {
+            bridge: Some(on),
+            ..self
+        }
     }
 
     /// Calls `callback` once for each task, when it has ended. It must not block.
     pub fn on_task(self, callback: impl Fn(&TaskRecord) + Send + Sync + 'static) -> Self {
-        Self { on_task: Some(Arc::new(callback)), ..self }
+        Self {
+            on_task: Some(Arc::new(callback)),
+            ..self
+        }
     }
 
     /// Offers push notifications, as by default, or does not. They need the feature `client`.
@@ -95,6 +107,9 @@ impl A2aProfile {
 
 impl std::fmt::Debug for A2aProfile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("A2aProfile").field("agents", &self.agents).field("push", &self.push).finish_non_exhaustive()
+        f.debug_struct("A2aProfile")
+            .field("agents", &self.agents)
+            .field("push", &self.push)
+            .finish_non_exhaustive()
     }
 }

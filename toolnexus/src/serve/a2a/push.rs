@@ -1,4 +1,5 @@
-//! Delivers a task's events to its webhooks. Each webhook has a job of its own, so a dead one delays no other.
+//! Delivers a task's events to its webhooks. Each webhook has a job of its own, so a dead one
+//! delays no other.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
@@ -50,14 +51,24 @@ pub(super) struct Pusher {
 
 /// The headers of each delivery, unless a token cannot stand in one.
 fn headers(webhook: &Webhook, is_legacy: bool) -> Option<HeaderMap> {
-    let content_type = if is_legacy { "application/json" } else { wire::CONTENT_TYPE };
+    let content_type = if is_legacy {
+        "application/json"
+    } else {
+        wire::CONTENT_TYPE
+    };
     let credentials = webhook
         .authentication
         .as_ref()
         .and_then(|auth| Some(format!("{} {}", auth.scheme, auth.credentials.as_ref()?)));
-    let token = (HeaderName::from_static("x-a2a-notification-token"), webhook.token.clone());
-    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-    for (name, text) in [token, (AUTHORIZATION, credentials)].into_iter().filter_map(|(name, text)| Some((name, text?)))
+    let token = (
+        HeaderName::from_static("x-a2a-notification-token"),
+        webhook.token.clone(),
+    );
+    let mut headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
+    for (name, text) in [token, (AUTHORIZATION, credentials)]
+        .into_iter()
+        .filter_map(|(name, text)| Some((name, text?)))
     {
         let mut value = HeaderValue::try_from(text.trim()).ok()?;
         value.set_sensitive(true);
@@ -87,13 +98,19 @@ impl Pusher {
     }
 
     pub(super) async fn check(&self, webhook: &Webhook) -> Result<(), Fault> {
-        let invalid =
-            |cause: &str| Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"));
+        let invalid = |cause: &str| {
+            Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"))
+        };
         if to_json(webhook).len() > MAX_SIZE {
             return Err(invalid(&format!("it is over {MAX_SIZE} bytes")));
         }
-        self.guard.check(&webhook.url).await.map_err(|cause| invalid(&format!("`url`: {cause}")))?;
-        headers(webhook, false).map(drop).ok_or_else(|| invalid("its token or credentials cannot stand in a header"))
+        self.guard
+            .check(&webhook.url)
+            .await
+            .map_err(|cause| invalid(&format!("`url`: {cause}")))?;
+        headers(webhook, false)
+            .map(drop)
+            .ok_or_else(|| invalid("its token or credentials cannot stand in a header"))
     }
 
     /// Gives `webhook` its ids, if the task has room for it. Returns the one that it replaces.
@@ -104,7 +121,11 @@ impl Pusher {
         task_id: &str,
     ) -> Result<Option<Delivery>, Fault> {
         let (known, limit) = (
-            self.runtime.store.webhooks(scope, task_id).await.map_err(Refusal::from)?,
+            self.runtime
+                .store
+                .webhooks(scope, task_id)
+                .await
+                .map_err(Refusal::from)?,
             self.runtime.limits.task_webhooks,
         );
         webhook.task_id = task_id.to_owned();
@@ -115,7 +136,12 @@ impl Pusher {
                 .find(|old| old.webhook.url == webhook.url)
                 .map_or_else(new_id, |old| old.webhook.id.clone());
         }
-        if known.iter().filter(|old| old.webhook.id != webhook.id).count() >= limit {
+        if known
+            .iter()
+            .filter(|old| old.webhook.id != webhook.id)
+            .count()
+            >= limit
+        {
             return Err(Kind::InvalidParams.because(exceeded(
                 "the task's list of webhooks",
                 limit,
@@ -126,7 +152,8 @@ impl Pusher {
         Ok(known.into_iter().find(|old| old.webhook.id == webhook.id))
     }
 
-    /// Stores a webhook that has been checked, and sends it what happens after `record`. With `announce` it gets the task itself first.
+    /// Stores a webhook that has been checked, and sends it what happens after `record`. With
+    /// `announce` it gets the task itself first.
     pub(super) async fn register(
         self: &Arc<Self>,
         mut webhook: Webhook,
@@ -134,78 +161,128 @@ impl Pusher {
         record: &TaskRecord,
         announce: bool,
     ) -> Result<Webhook, Fault> {
-        let _registering =
-            self.registering[usize::from(record.task().id.bytes().next().unwrap_or(0)) % TURNS].lock().await;
-        let (next, announce_at) = match self.place(&mut webhook, record.scope(), &record.task().id).await? {
+        let _registering = self.registering
+            [usize::from(record.task().id.bytes().next().unwrap_or(0)) % TURNS]
+            .lock()
+            .await;
+        let (next, announce_at) = match self
+            .place(&mut webhook, record.scope(), &record.task().id)
+            .await?
+        {
             Some(old) if old.webhook == webhook => return Ok(webhook),
             // What the old one was still owed goes to the new.
             Some(old) => (old.next, old.announce_at),
-            None => (record.version() + u64::from(!announce), announce.then_some(record.version())),
+            None => (
+                record.version() + u64::from(!announce),
+                announce.then_some(record.version()),
+            ),
         };
-        let delivery = Delivery { webhook, next, announce_at, is_legacy: dialect != Dialect::V1 };
-        self.runtime.store.put_webhook(record.scope(), &delivery).await.map_err(Refusal::from)?;
+        let delivery = Delivery {
+            webhook,
+            next,
+            announce_at,
+            is_legacy: dialect != Dialect::V1,
+        };
+        self.runtime
+            .store
+            .put_webhook(record.scope(), &delivery)
+            .await
+            .map_err(Refusal::from)?;
         self.start(record.scope().clone(), Job::delivery(&delivery));
         Ok(delivery.webhook)
     }
 
     pub(super) async fn remove(&self, record: &TaskRecord, id: &str) -> Result<(), Fault> {
-        self.runtime.store.delete_webhook(record.scope(), &record.task().id, id).await.map_err(Refusal::from)?;
-        self.runtime.interrupt(&Job { task_id: record.task().id.clone(), webhook_id: Some(id.to_owned()) });
+        self.runtime
+            .store
+            .delete_webhook(record.scope(), &record.task().id, id)
+            .await
+            .map_err(Refusal::from)?;
+        self.runtime.interrupt(&Job {
+            task_id: record.task().id.clone(),
+            webhook_id: Some(id.to_owned()),
+        });
         Ok(())
     }
 
-    /// Takes up a job, in place of one of the same name. If it fails or finds no room, its lease lapses and it is adopted again.
+    /// Takes up a job, in place of one of the same name. If it fails or finds no room, its lease
+    /// lapses and it is adopted again.
     pub(super) fn start(self: &Arc<Self>, scope: Scope, job: Job) {
         self.runtime.interrupt(&job);
-        let Some(place) = self.room.clone().try_acquire_owned().ok().filter(|_| !self.stopped.is_cancelled()) else {
+        let Some(place) = self
+            .room
+            .clone()
+            .try_acquire_owned()
+            .ok()
+            .filter(|_| !self.stopped.is_cancelled())
+        else {
             return;
         };
         let (pusher, stop) = (self.clone(), Arc::new(self.stopped.child_token()));
         let hold = self.runtime.hold(job.clone(), stop.clone());
         self.jobs.spawn(async move {
-            if !matches!(stop.run_until_cancelled(pusher.relay(&scope, &job)).await, Some(Err(_) | Ok(false))) {
+            if !matches!(
+                stop.run_until_cancelled(pusher.relay(&scope, &job)).await,
+                Some(Err(_) | Ok(false))
+            ) {
                 hold.release().await;
             }
             drop(place);
         });
     }
 
-    /// Reads the log as it grows, and sends its events one at a time, until the task is idle and all
-    /// are sent. Returns false if the webhook has been changed by someone else.
+    /// Reads the log as it grows, and sends its events one at a time, until the task is idle and
+    /// all are sent. Returns false if the webhook has been changed by someone else.
     async fn relay(&self, scope: &Scope, job: &Job) -> Result<bool, Refusal> {
         let store = &self.runtime.store;
-        let stored = store.webhooks(scope, &job.task_id).await?.into_iter().find(|known| Job::delivery(known) == *job);
-        let Some(mut delivery) = stored else { return Ok(false) };
+        let stored = store
+            .webhooks(scope, &job.task_id)
+            .await?
+            .into_iter()
+            .find(|known| Job::delivery(known) == *job);
+        let Some(mut delivery) = stored else {
+            return Ok(false);
+        };
         let mut record = self.runtime.get(scope, &job.task_id).await?;
-        let (latest, is_announcing) = (record.version(), delivery.announce_at == Some(delivery.next));
+        let (latest, is_announcing) = (
+            record.version(),
+            delivery.announce_at == Some(delivery.next),
+        );
         let start = delivery.next - u64::from(!is_announcing);
         if start < latest {
             record = record.rewound();
         }
         let mut changes = self.runtime.follow(&record, Until::Final).fuse();
         while record.version() < start {
-            let Some(change) = changes.next().await else { return Ok(false) };
+            let Some(change) = changes.next().await else {
+                return Ok(false);
+            };
             record.apply(&Event(change?));
         }
-        // The task as of the last event taken from the queue. In 0.3 each delivery is the whole of it.
+        // The task as of the last event taken from the queue. In 0.3 each delivery is the whole of
+        // it.
         let mut is_idle = record.is_idle();
         let mut has_begun_to_wait = false;
         let mut read = start;
         let mut task = record.task;
-        let mut waiting = VecDeque::from_iter(is_announcing.then(|| (start, StreamEvent::Task(task.clone()))));
+        let mut waiting =
+            VecDeque::from_iter(is_announcing.then(|| (start, StreamEvent::Task(task.clone()))));
         let mut sending = std::pin::pin!(Fuse::terminated());
         loop {
             let is_done = waiting.is_empty() && is_idle && read >= latest;
             if sending.is_terminated() {
                 // All before this is done. Saying so first also shows that the job is still ours.
-                let next =
-                    Delivery { next: waiting.front().map_or(read + 1, |(version, _)| *version), ..delivery.clone() };
+                let next = Delivery {
+                    next: waiting.front().map_or(read + 1, |(version, _)| *version),
+                    ..delivery.clone()
+                };
                 if next != delivery && !store.swap_webhook(scope, &delivery, &next).await? {
                     return Ok(false);
                 }
                 delivery = next;
                 if let Some((_, event)) = waiting.pop_front() {
-                    let span = tracing::info_span!("webhook", task = task.id, id = ?delivery.webhook.id);
+                    let span =
+                        tracing::info_span!("webhook", task = task.id, id = ?delivery.webhook.id);
                     sending.set(
                         self.deliver(delivery.clone(), body(event, &mut task, delivery.is_legacy))
                             .instrument(span)
@@ -231,7 +308,10 @@ impl Pusher {
             }
             // The final event is the newest of all, so it is never the one to go.
             if waiting.len() > self.runtime.limits.webhook_events.max(1) {
-                waiting.pop_front().into_iter().for_each(|(_, dropped)| dropped.apply_to(&mut task));
+                waiting
+                    .pop_front()
+                    .into_iter()
+                    .for_each(|(_, dropped)| dropped.apply_to(&mut task));
                 self.runtime.metrics.record(Metric::WebhookDropped);
             }
         }
@@ -253,14 +333,20 @@ impl Pusher {
     async fn post(&self, target: &Delivery, body: String) -> Result<(), String> {
         let url = self.guard.check(&target.webhook.url).await?;
         let is_https = url.scheme() == "https";
-        let http = self.http[usize::from(is_https)].get_or_init(|| self.guard.client(is_https)).as_ref()?;
+        let http = self.http[usize::from(is_https)]
+            .get_or_init(|| self.guard.client(is_https))
+            .as_ref()?;
         let request = http
             .post(url)
             .headers(headers(&target.webhook, target.is_legacy).unwrap_or_default())
             .timeout(REQUEST_TIMEOUT)
             .body(body);
         let status = request.send().await.map_err(describe)?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("HTTP {status}")) }
+        if status.is_success() {
+            Ok(())
+        } else {
+            Err(format!("HTTP {status}"))
+        }
     }
 
     pub(super) async fn stop(&self) {

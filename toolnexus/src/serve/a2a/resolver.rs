@@ -8,10 +8,12 @@ use crate::support::messages::quoted;
 use crate::support::names::is_name_char;
 use crate::tool::ToolError;
 
-/// Finds the agent behind a path, for each request. An async closure from [`Route`] to `Option<Agent>` is one.
+/// Finds the agent behind a path, for each request. An async closure from [`Route`] to
+/// `Option<Agent>` is one.
 #[async_trait]
 pub trait AgentResolver: Send + Sync + 'static {
-    /// The agent, if there is one that this caller may use. An error is logged, and answered with HTTP 503.
+    /// The agent, if there is one that this caller may use. An error is logged, and answered with
+    /// HTTP 503.
     async fn resolve(&self, route: Route) -> Result<Option<Agent>, ToolError>;
 
     /// The agents to show this caller, each with its [`path`](Agent::path) set. By default none.
@@ -42,7 +44,10 @@ pub struct Route {
 impl Route {
     /// The decoded segment that stands where the pattern has `{name}`.
     pub fn param(&self, name: &str) -> Option<&str> {
-        self.params.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+        self.params
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// Who is calling.
@@ -55,16 +60,26 @@ impl Route {
 pub(super) struct Pattern(Vec<String>);
 
 fn parameter(step: &str) -> Option<&str> {
-    step.strip_prefix('{')?.strip_suffix('}').filter(|name| !name.is_empty() && name.chars().all(is_name_char))
+    step.strip_prefix('{')?
+        .strip_suffix('}')
+        .filter(|name| !name.is_empty() && name.chars().all(is_name_char))
 }
 
 impl Pattern {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let steps: Vec<_> = text.trim_matches('/').split('/').map(str::to_owned).collect();
-        match steps.iter().find(|step| parameter(step).is_none() && (step.is_empty() || step.contains(['{', '}']))) {
-            Some(step) => {
-                Err(format!("the route {} has the segment {}; use a word or `{{name}}`", quoted(text), quoted(step)))
-            }
+        let steps: Vec<_> = text
+            .trim_matches('/')
+            .split('/')
+            .map(str::to_owned)
+            .collect();
+        match steps.iter().find(|step| {
+            parameter(step).is_none() && (step.is_empty() || step.contains(['{', '}']))
+        }) {
+            Some(step) => Err(format!(
+                "the route {} has the segment {}; use a word or `{{name}}`",
+                quoted(text),
+                quoted(step)
+            )),
             None => Ok(Self(steps)),
         }
     }
@@ -75,7 +90,9 @@ impl Pattern {
         let fits = self.0.len() == segments.len()
             && pairs().all(|(step, segment)| parameter(step).is_some() || step == segment);
         fits.then(|| {
-            pairs().filter_map(|(step, segment)| Some((parameter(step)?.to_owned(), segment.clone()))).collect()
+            pairs()
+                .filter_map(|(step, segment)| Some((parameter(step)?.to_owned(), segment.clone())))
+                .collect()
         })
     }
 }

@@ -18,8 +18,10 @@ use crate::wire::a2a::{CONTENT_TYPE, Dialect, Fault, Kind, Op};
 /// Whether a segment starts the path of an operation or a card, and so cannot name a tenant.
 pub(super) fn is_reserved(segment: &str) -> bool {
     let word = segment.split_once(':').map_or(segment, |(noun, _)| noun);
-    matches!(segment, "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | "..")
-        || word == "message" && word != segment
+    matches!(
+        segment,
+        "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | ".."
+    ) || word == "message" && word != segment
 }
 
 impl IntoResponse for Fault {
@@ -38,7 +40,9 @@ pub(super) async fn respond(
     const HOOKS: &str = "pushNotificationConfigs";
     // The verb is split off before decoding, so an id may hold an escaped colon.
     let (path, verb) = match path {
-        ["tasks", last] => last.rsplit_once(':').map_or((path.to_vec(), ""), |(id, verb)| (vec!["tasks", id], verb)),
+        ["tasks", last] => last
+            .rsplit_once(':')
+            .map_or((path.to_vec(), ""), |(id, verb)| (vec!["tasks", id], verb)),
         _ => (path.to_vec(), ""),
     };
     let (op, in_path): (_, &[_]) = match (request.parts.method.as_str(), &path[..], verb) {
@@ -51,10 +55,16 @@ pub(super) async fn respond(
         ("GET" | "POST", ["tasks", id], "subscribe") => (Op::Subscribe, &[("id", *id)]),
         ("POST", ["tasks", task, HOOKS], _) => (Op::SetWebhook, &[("taskId", *task)]),
         ("GET", ["tasks", task, HOOKS], _) => (Op::ListWebhooks, &[("taskId", *task)]),
-        ("GET", ["tasks", task, HOOKS, id], _) => (Op::GetWebhook, &[("taskId", *task), ("id", *id)]),
-        ("DELETE", ["tasks", task, HOOKS, id], _) => (Op::DeleteWebhook, &[("taskId", *task), ("id", *id)]),
+        ("GET", ["tasks", task, HOOKS, id], _) => {
+            (Op::GetWebhook, &[("taskId", *task), ("id", *id)])
+        }
+        ("DELETE", ["tasks", task, HOOKS, id], _) => {
+            (Op::DeleteWebhook, &[("taskId", *task), ("id", *id)])
+        }
         ("GET", ["extendedAgentCard"], _) => (Op::ExtendedCard, &[]),
-        (_, ["message:send" | "message:stream"], _) | (_, _, "cancel") => return Ok(not_allowed("POST")),
+        (_, ["message:send" | "message:stream"], _) | (_, _, "cancel") => {
+            return Ok(not_allowed("POST"));
+        }
         (_, ["tasks"] | ["tasks", _] | ["extendedAgentCard"], "") => return Ok(not_allowed("GET")),
         (_, ["tasks", _, HOOKS], _) | (_, _, "subscribe") => return Ok(not_allowed("GET, POST")),
         (_, ["tasks", _, HOOKS, _], _) => return Ok(not_allowed("GET, DELETE")),
@@ -73,15 +83,28 @@ pub(super) async fn respond(
         request.check_content_type()?;
         check_depth(body, service.admission.limits.json_depth)?;
         let members = serde_json::from_slice::<Map<String, Value>>(body);
-        params
-            .extend(members.map_err(|error| Kind::Parse.because(format!("the body must be a JSON object: {error}")))?);
+        params.extend(members.map_err(|error| {
+            Kind::Parse.because(format!("the body must be a JSON object: {error}"))
+        })?);
     }
     params.shift_remove("task_id");
-    params.extend(in_path.iter().map(|(name, value)| ((*name).to_owned(), decoded(value).into())));
-    Ok(match service.perform(request, op, Dialect::V1, Params::from_value(params.into())?).await? {
-        Answer::Stream(events) => reply::events(
-            events.map(|event| event.map_or_else(|fault| fault.to_rest().1.to_string(), |event| to_json(&event))),
-        ),
-        answer => reply::typed(StatusCode::OK, CONTENT_TYPE, to_json(&answer)),
-    })
+    params.extend(
+        in_path
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), decoded(value).into())),
+    );
+    Ok(
+        match service
+            .perform(request, op, Dialect::V1, Params::from_value(params.into())?)
+            .await?
+        {
+            Answer::Stream(events) => reply::events(events.map(|event| {
+                event.map_or_else(
+                    |fault| fault.to_rest().1.to_string(),
+                    |event| to_json(&event),
+                )
+            })),
+            answer => reply::typed(StatusCode::OK, CONTENT_TYPE, to_json(&answer)),
+        },
+    )
 }

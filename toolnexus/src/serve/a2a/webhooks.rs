@@ -30,7 +30,13 @@ impl Service {
         Err(unsupported())
     }
 
-    pub(super) async fn manage_webhooks(&self, _: &Scope, _: Op, _: Dialect, _: Params) -> Result<Answer, Fault> {
+    pub(super) async fn manage_webhooks(
+        &self,
+        _: &Scope,
+        _: Op,
+        _: Dialect,
+        _: Params,
+    ) -> Result<Answer, Fault> {
         Err(unsupported())
     }
 }
@@ -49,7 +55,10 @@ impl Service {
         mut webhook: Webhook,
         dialect: Dialect,
     ) -> Result<Accepted, Fault> {
-        let (pusher, runtime) = (self.pusher.clone().ok_or_else(unsupported)?, self.runtime.clone());
+        let (pusher, runtime) = (
+            self.pusher.clone().ok_or_else(unsupported)?,
+            self.runtime.clone(),
+        );
         pusher.check(&webhook).await?;
         // An answer must not be taken and then refused for its webhook.
         if let Some(id) = &message.task_id {
@@ -58,10 +67,14 @@ impl Service {
         // A caller with a webhook may well hang up at once, and must not lose it by that.
         let sending = tokio::spawn(async move {
             let accepted = runtime.send(origin, message, metadata).await?;
-            pusher.register(webhook, dialect, &accepted.record, true).await?;
+            pusher
+                .register(webhook, dialect, &accepted.record, true)
+                .await?;
             Ok(accepted)
         });
-        sending.await.map_err(|_| Kind::Internal.because("the message could not be taken"))?
+        sending
+            .await
+            .map_err(|_| Kind::Internal.because("the message could not be taken"))?
     }
 
     pub(super) async fn manage_webhooks(
@@ -76,9 +89,16 @@ impl Service {
         use crate::tasks::runtime::Refusal;
 
         let pusher = self.pusher.as_ref().ok_or_else(unsupported)?;
-        let record = self.runtime.get(scope, &required(params.task_id, "taskId")?).await?;
+        let record = self
+            .runtime
+            .get(scope, &required(params.task_id, "taskId")?)
+            .await?;
         let stored = async || {
-            let deliveries = self.runtime.store.webhooks(scope, &record.task().id).await?;
+            let deliveries = self
+                .runtime
+                .store
+                .webhooks(scope, &record.task().id)
+                .await?;
             Ok::<_, Refusal>(deliveries.into_iter().map(|delivery| delivery.webhook))
         };
         match op {
@@ -90,25 +110,52 @@ impl Service {
                     ..Webhook::new(url).with_id(id)
                 };
                 pusher.check(&webhook).await?;
-                pusher.register(webhook, dialect, &record, false).await.map(Answer::Webhook)
+                pusher
+                    .register(webhook, dialect, &record, false)
+                    .await
+                    .map(Answer::Webhook)
             }
             Op::GetWebhook => {
                 // In 0.3 the id may be left out.
-                let id = if dialect == Dialect::V1 { Some(required(params.id, "id")?) } else { params.id };
-                let found = stored().await?.find(|webhook| id.as_ref().is_none_or(|id| *id == webhook.id));
-                found
-                    .map(Answer::Webhook)
-                    .ok_or_else(|| Kind::TaskNotFound.because("the task has no such push notification config"))
+                let id = if dialect == Dialect::V1 {
+                    Some(required(params.id, "id")?)
+                } else {
+                    params.id
+                };
+                let found = stored()
+                    .await?
+                    .find(|webhook| id.as_ref().is_none_or(|id| *id == webhook.id));
+                found.map(Answer::Webhook).ok_or_else(|| {
+                    Kind::TaskNotFound.because("the task has no such push notification config")
+                })
             }
-            Op::DeleteWebhook => pusher.remove(&record, &required(params.id, "id")?).await.map(|()| Answer::Deleted {}),
+            Op::DeleteWebhook => pusher
+                .remove(&record, &required(params.id, "id")?)
+                .await
+                .map(|()| Answer::Deleted {}),
             _ => {
-                let start =
-                    params.page_token.map_or(Ok(0), |token| token.parse::<usize>()).map_err(|_| unknown_token())?;
+                let start = params
+                    .page_token
+                    .map_or(Ok(0), |token| token.parse::<usize>())
+                    .map_err(|_| unknown_token())?;
                 let mut rest = stored().await?.skip(start);
-                let configs: Vec<_> =
-                    rest.by_ref().take(params.page_size.filter(|size| *size > 0).unwrap_or(usize::MAX)).collect();
-                let next_page_token = rest.next().map(|_| (start + configs.len()).to_string()).unwrap_or_default();
-                Ok(Answer::Webhooks { configs, next_page_token })
+                let configs: Vec<_> = rest
+                    .by_ref()
+                    .take(
+                        params
+                            .page_size
+                            .filter(|size| *size > 0)
+                            .unwrap_or(usize::MAX),
+                    )
+                    .collect();
+                let next_page_token = rest
+                    .next()
+                    .map(|_| (start + configs.len()).to_string())
+                    .unwrap_or_default();
+                Ok(Answer::Webhooks {
+                    configs,
+                    next_page_token,
+                })
             }
         }
     }

@@ -1,4 +1,5 @@
-//! The page's files. They hold no data, and a browser has no token before it has them, so they are open.
+//! The page's files. They hold no data, and a browser has no token before it has them, so they are
+//! open.
 
 use std::sync::Arc;
 
@@ -19,9 +20,16 @@ const FILES: &[(&str, &str)] = files!(
     "views/agents.js" "views/calls.js" "views/chat.js" "views/inbox.js" "views/servers.js" "views/skills.js" "views/tasks.js" "views/tools.js"
 );
 
-pub(super) async fn serve(State(admission): State<Arc<Admission>>, request: Parts) -> Result<Response, Refused> {
+pub(super) async fn serve(
+    State(admission): State<Arc<Admission>>,
+    request: Parts,
+) -> Result<Response, Refused> {
     admission.check_host(&request)?;
-    let wanted = request.uri.path().strip_prefix("/console/").unwrap_or("index.html");
+    let wanted = request
+        .uri
+        .path()
+        .strip_prefix("/console/")
+        .unwrap_or("index.html");
     let Some((name, text)) = FILES.iter().find(|(name, _)| *name == wanted) else {
         return Ok(StatusCode::NOT_FOUND.into_response());
     };

@@ -16,11 +16,16 @@ pub(super) struct Named {
 
 impl Visit<'_> {
     fn served(&self) -> Option<Toolkit> {
-        self.host.served.as_ref().map(|served| self.host.admission.access.view(served, &self.caller))
+        self.host
+            .served
+            .as_ref()
+            .map(|served| self.host.admission.access.view(served, &self.caller))
     }
 
     pub(super) async fn agents(&self) -> Result<Vec<AgentListing>, Refusal> {
-        let Some(a2a) = &self.host.a2a else { return Ok(Vec::new()) };
+        let Some(a2a) = &self.host.a2a else {
+            return Ok(Vec::new());
+        };
         a2a.list_agents(&self.caller).await.map_err(|error| {
             tracing::error!("an agent resolver failed: {error}");
             Refusal::Unavailable("the agents cannot be looked up; try again")
@@ -30,14 +35,30 @@ impl Visit<'_> {
     pub(super) async fn overview(&self) -> Result<Value, Refused> {
         let mut sources = self.host.toolkit.status();
         if !self.is_operator {
-            let origins = self.served().map(|served| served.origins()).unwrap_or_default();
+            let origins = self
+                .served()
+                .map(|served| served.origins())
+                .unwrap_or_default();
             sources.retain_mut(|source| {
-                source.tools = origins.iter().filter(|(_, origin)| origin.as_ref() == Some(&source.name)).count();
+                source.tools = origins
+                    .iter()
+                    .filter(|(_, origin)| origin.as_ref() == Some(&source.name))
+                    .count();
                 (source.error, source.stderr, source.skipped) = Default::default();
                 source.tools > 0
             });
         }
-        let describe = |SourceStatus { name, source, state, error, stderr, skipped, protocol, tools, elapsed }| {
+        let describe = |SourceStatus {
+                            name,
+                            source,
+                            state,
+                            error,
+                            stderr,
+                            skipped,
+                            protocol,
+                            tools,
+                            elapsed,
+                        }| {
             json!({ "name": name, "source": source, "state": state, "error": error, "stderr": stderr, "skipped": skipped,
                 "protocol": protocol, "tools": tools, "elapsedMs": elapsed.map(|time| time.as_secs_f64() * 1000.0) })
         };
@@ -54,14 +75,19 @@ impl Visit<'_> {
     }
 
     pub(super) fn tools(&self) -> Value {
-        let tools = self.served().into_iter().flat_map(|served| served.origins());
+        let tools = self
+            .served()
+            .into_iter()
+            .flat_map(|served| served.origins());
         tools.map(|(tool, origin)| json!({ "definition": tool.spec().to_definition(), "source": tool.spec().source(), "origin": origin })).collect()
     }
 
     /// Those that the caller could load with the tool `skill`.
     pub(super) fn skills(&self) -> Value {
-        let skills =
-            self.served().filter(|served| !served.catalog().skills_prompt().is_empty()).map(|served| served.skills());
+        let skills = self
+            .served()
+            .filter(|served| !served.catalog().skills_prompt().is_empty())
+            .map(|served| served.skills());
         let describe = |skill: &crate::toolkit::skills::Skill| json!({ "name": skill.name(), "description": skill.description(), "tags": skill.tags(), "instructions": crate::support::messages::clip(skill.instructions(), 20_000) });
         skills.iter().flatten().map(describe).collect()
     }
@@ -78,7 +104,9 @@ impl Visit<'_> {
             ))
             .into());
         }
-        self.host.toolkit.audit_operator(&self.caller, "reconnected", &name);
+        self.host
+            .toolkit
+            .audit_operator(&self.caller, "reconnected", &name);
         Ok(Value::Null)
     }
 }

@@ -37,9 +37,18 @@ fn summary(scope: &Scope, task: &Task) -> Value {
     let asked = task
         .history
         .first()
-        .map(|first| first.data().map_or_else(|| first.text(), ToString::to_string))
+        .map(|first| {
+            first
+                .data()
+                .map_or_else(|| first.text(), ToString::to_string)
+        })
         .unwrap_or_default();
-    let question = task.status.message.as_ref().filter(|_| task.state().is_waiting()).and_then(Message::data);
+    let question = task
+        .status
+        .message
+        .as_ref()
+        .filter(|_| task.state().is_waiting())
+        .and_then(Message::data);
     json!({ "scope": scope, "id": task.id, "state": task.state().as_str(), "at": task.status.timestamp, "asked": clip(&asked, 200), "question": question })
 }
 
@@ -58,18 +67,35 @@ impl Visit<'_> {
             false => self.own_tasks(waiting).await?,
         };
         found.sort_by_key(|(_, task)| std::cmp::Reverse(task.status.timestamp));
-        Ok(found.iter().take(LISTED).map(|(scope, task)| summary(scope, task)).collect())
+        Ok(found
+            .iter()
+            .take(LISTED)
+            .map(|(scope, task)| summary(scope, task))
+            .collect())
     }
 
     async fn own_tasks(&self, waiting: bool) -> Result<Vec<(Scope, Task)>, Refusal> {
         let (agents, mut found) = (self.agents().await?, Vec::new());
-        let states: &[_] =
-            if waiting { &[Some(TaskState::InputRequired), Some(TaskState::AuthRequired)] } else { &[None] };
-        let paths = agents.iter().take(MAX_AGENTS).filter_map(|agent| agent.path.strip_prefix("/a2a/"));
+        let states: &[_] = if waiting {
+            &[
+                Some(TaskState::InputRequired),
+                Some(TaskState::AuthRequired),
+            ]
+        } else {
+            &[None]
+        };
+        let paths = agents
+            .iter()
+            .take(MAX_AGENTS)
+            .filter_map(|agent| agent.path.strip_prefix("/a2a/"));
         for path in paths.chain([Scope::MCP_AGENT]) {
             let scope = Scope::new(&self.caller, None, path);
             for state in states {
-                let query = TaskQuery { state: *state, limit: LISTED, ..TaskQuery::default() };
+                let query = TaskQuery {
+                    state: *state,
+                    limit: LISTED,
+                    ..TaskQuery::default()
+                };
                 found.extend(
                     self.host
                         .runtime
@@ -89,8 +115,12 @@ impl Visit<'_> {
         scope.caller() == self.caller.name()
     }
 
-    /// The task if this visitor may see it, and who would go on with it. Its protocol's own rules decide that.
-    async fn open(&self, About { scope, id, .. }: &About) -> Result<(TaskRecord, Option<Origin>), Refusal> {
+    /// The task if this visitor may see it, and who would go on with it. Its protocol's own rules
+    /// decide that.
+    async fn open(
+        &self,
+        About { scope, id, .. }: &About,
+    ) -> Result<(TaskRecord, Option<Origin>), Refusal> {
         let missing = || Refusal::NotFound(id.clone());
         if !self.owns(scope) && !self.is_operator {
             return Err(missing());
@@ -100,17 +130,32 @@ impl Visit<'_> {
             record.claims = self.caller.claims();
         }
         let origin = self.host.runtime.origin_of(&record).await?;
-        if origin.is_some() || self.is_operator { Ok((record, origin)) } else { Err(missing()) }
+        if origin.is_some() || self.is_operator {
+            Ok((record, origin))
+        } else {
+            Err(missing())
+        }
     }
 
     pub(super) async fn timeline(&self, about: About) -> Result<Value, Refusal> {
         let (record, _) = self.open(&about).await?;
-        let events =
-            self.host.runtime.store.events(&about.scope, &about.id, about.after, EVENTS).await?.unwrap_or_default();
+        let events = self
+            .host
+            .runtime
+            .store
+            .events(&about.scope, &about.id, about.after, EVENTS)
+            .await?
+            .unwrap_or_default();
         let next = about.after.saturating_add(events.len() as u64);
         // The others hold what a run keeps for itself, such as a model's transcript.
         let shown = |Event(change): &Event| {
-            matches!(change, Change::Status(_) | Change::Artifact { .. } | Change::Message(_) | Change::TakenOver)
+            matches!(
+                change,
+                Change::Status(_)
+                    | Change::Artifact { .. }
+                    | Change::Message(_)
+                    | Change::TakenOver
+            )
         };
         Ok(json!({
             "task": summary(&about.scope, record.task()),
@@ -123,13 +168,21 @@ impl Visit<'_> {
 
     /// The task goes on as its own caller's, also when an operator answers.
     pub(super) async fn answer(&self, about: About) -> Result<Value, Refusal> {
-        let origin = self
-            .open(&about)
-            .await?
-            .1
-            .ok_or_else(|| Refusal::Invalid("the task's agent is no longer served to its caller".into()))?;
-        let origin = Origin { sender: Some(self.caller.clone()), ..origin };
-        self.host.runtime.send(origin, Message::user(about.answer.clone()).in_task(&about.id), Map::new()).await?;
+        let origin = self.open(&about).await?.1.ok_or_else(|| {
+            Refusal::Invalid("the task's agent is no longer served to its caller".into())
+        })?;
+        let origin = Origin {
+            sender: Some(self.caller.clone()),
+            ..origin
+        };
+        self.host
+            .runtime
+            .send(
+                origin,
+                Message::user(about.answer.clone()).in_task(&about.id),
+                Map::new(),
+            )
+            .await?;
         Ok(self.done(&about, "answered"))
     }
 
@@ -141,7 +194,9 @@ impl Visit<'_> {
 
     fn done(&self, about: &About, outcome: &'static str) -> Value {
         if !self.owns(&about.scope) {
-            self.host.toolkit.audit_operator(&self.caller, outcome, &about.id);
+            self.host
+                .toolkit
+                .audit_operator(&self.caller, outcome, &about.id);
         }
         Value::Null
     }

@@ -26,10 +26,12 @@ impl Service {
         let messages: Vec<&RawValue> = serde_json::from_slice(body)
             .map_err(|error| RpcError::new(PARSE_ERROR, format!("invalid JSON: {error}")))?;
         if !(1..=MAX_MESSAGES).contains(&messages.len()) {
-            return Err(RpcError::invalid_request(format!("a batch has 1 to {MAX_MESSAGES} messages")));
+            return Err(RpcError::invalid_request(format!(
+                "a batch has 1 to {MAX_MESSAGES} messages"
+            )));
         }
-        let responses =
-            join_all(messages.into_iter().map(async |message| match Message::parse(message.get().as_bytes(), depth) {
+        let responses = join_all(messages.into_iter().map(async |message| {
+            match Message::parse(message.get().as_bytes(), depth) {
                 Ok(Message::Request(request)) => {
                     let id = request.id.clone();
                     Some(
@@ -39,11 +41,15 @@ impl Service {
                     )
                 }
                 Ok(other) => {
-                    client.session.iter().for_each(|session| session.hear(&other));
+                    client
+                        .session
+                        .iter()
+                        .for_each(|session| session.hear(&other));
                     None
                 }
                 Err(Malformed { id, error }) => Some(jsonrpc::failure(&id, &error)),
-            }));
+            }
+        }));
         let responses: Vec<_> = responses.await.into_iter().flatten().collect();
         Ok((!responses.is_empty()).then(|| format!("[{}]", responses.join(","))))
     }
@@ -53,11 +59,14 @@ impl Service {
         request: jsonrpc::Request,
         client: &Client,
     ) -> Result<String, RpcError> {
-        self.admission.rates.charge(&client.caller).map_err(crate::tasks::runtime::Refusal::Busy)?;
+        self.admission
+            .rates
+            .charge(&client.caller)
+            .map_err(crate::tasks::runtime::Refusal::Busy)?;
         match Request::read(request, None)? {
-            request if request.modern || request.opens_session() => {
-                Err(RpcError::invalid_request("this request cannot be part of a batch"))
-            }
+            request if request.modern || request.opens_session() => Err(RpcError::invalid_request(
+                "this request cannot be part of a batch",
+            )),
             request => self.respond(request, client).await,
         }
     }

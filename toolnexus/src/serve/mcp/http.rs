@@ -41,7 +41,10 @@ fn reject(status: StatusCode, mut malformed: Malformed) -> Rejection {
 
 impl From<Refused> for Rejection {
     fn from(refused: Refused) -> Self {
-        reject(refused.status, RpcError::invalid_request(refused.message).into())
+        reject(
+            refused.status,
+            RpcError::invalid_request(refused.message).into(),
+        )
     }
 }
 
@@ -55,11 +58,22 @@ impl IntoResponse for Rejection {
 
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
     let admission = service.admission.clone();
-    let sessions = Mutex::new(Lru::new(admission.limits.stored_items, 0, millis(admission.limits.retention_ms)));
-    any(handle).with_state(Arc::new(Endpoint { service, admission, sessions }))
+    let sessions = Mutex::new(Lru::new(
+        admission.limits.stored_items,
+        0,
+        millis(admission.limits.retention_ms),
+    ));
+    any(handle).with_state(Arc::new(Endpoint {
+        service,
+        admission,
+        sessions,
+    }))
 }
 
-async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::Request) -> Result<Response, Rejection> {
+async fn handle(
+    State(endpoint): State<Arc<Endpoint>>,
+    request: axum::extract::Request,
+) -> Result<Response, Rejection> {
     let (parts, body) = request.into_parts();
     let caller = endpoint.admission.admit(&parts).await?;
     if parts.method == Method::POST {
@@ -70,7 +84,11 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::R
             let (outbox, inbox) = mpsc::channel(1);
             Ok(reply::events(interleave(
                 inbox,
-                endpoint.service.for_caller(&caller).announce_to_session(&outbox, &session).map(|()| None),
+                endpoint
+                    .service
+                    .for_caller(&caller)
+                    .announce_to_session(&outbox, &session)
+                    .map(|()| None),
             )))
         }
         (&Method::DELETE, Some((id, session))) => {
@@ -79,8 +97,13 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: axum::extract::R
             Ok(StatusCode::OK.into_response())
         }
         _ => {
-            let error = RpcError::invalid_request("this is an MCP endpoint; send JSON-RPC to it with POST");
-            Ok(([(header::ALLOW, "POST")], reject(StatusCode::METHOD_NOT_ALLOWED, error.into())).into_response())
+            let error =
+                RpcError::invalid_request("this is an MCP endpoint; send JSON-RPC to it with POST");
+            Ok((
+                [(header::ALLOW, "POST")],
+                reject(StatusCode::METHOD_NOT_ALLOWED, error.into()),
+            )
+                .into_response())
         }
     }
 }
@@ -91,67 +114,118 @@ impl Endpoint {
         headers: &'h HeaderMap,
         caller: &Caller,
     ) -> Result<Option<(&'h str, Arc<Session>)>, Rejection> {
-        let Some(id) = headers.get(headers::SESSION).map(|id| id.to_str().unwrap_or_default()) else { return Ok(None) };
-        let session = self.sessions.lock().get(id).cloned().filter(|session| session.caller.name() == caller.name());
+        let Some(id) = headers
+            .get(headers::SESSION)
+            .map(|id| id.to_str().unwrap_or_default())
+        else {
+            return Ok(None);
+        };
+        let session = self
+            .sessions
+            .lock()
+            .get(id)
+            .cloned()
+            .filter(|session| session.caller.name() == caller.name());
         let unknown = || {
             RpcError::invalid_request(
                 "the session is unknown, has expired or is on another replica; send `initialize` again",
             )
         };
-        session.map(|session| Some((id, session))).ok_or_else(|| reject(StatusCode::NOT_FOUND, unknown().into()))
+        session
+            .map(|session| Some((id, session)))
+            .ok_or_else(|| reject(StatusCode::NOT_FOUND, unknown().into()))
     }
 
     async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
-        let (body, service) = (self.admission.read(body).await?, self.service.for_caller(&caller));
+        let (body, service) = (
+            self.admission.read(body).await?,
+            self.service.for_caller(&caller),
+        );
         if is_batch(&body) {
-            let session = self.session(&parts.headers, &caller)?.map(|(_, session)| session);
+            let session = self
+                .session(&parts.headers, &caller)?
+                .map(|(_, session)| session);
             let client = service.client(caller, session, parts.headers);
             let responses = Box::pin(service.respond_to_batch(&body, &client))
                 .await
                 .map_err(|error| reject(StatusCode::BAD_REQUEST, error.into()))?;
-            return Ok(responses.map_or(StatusCode::ACCEPTED.into_response(), |body| reply::json(StatusCode::OK, body)));
+            return Ok(
+                responses.map_or(StatusCode::ACCEPTED.into_response(), |body| {
+                    reply::json(StatusCode::OK, body)
+                }),
+            );
         }
-        let (depth, malformed) = (self.admission.limits.json_depth, |error| reject(StatusCode::BAD_REQUEST, error));
+        let (depth, malformed) = (self.admission.limits.json_depth, |error| {
+            reject(StatusCode::BAD_REQUEST, error)
+        });
         let request = match jsonrpc::Request::parse(&body, depth) {
             Some(request) => request,
             None => match Message::parse(&body, depth).map_err(malformed)? {
                 Message::Request(request) => request.typed().map_err(malformed)?,
                 other => {
-                    self.session(&parts.headers, &caller)?.iter().for_each(|(_, session)| session.hear(&other));
+                    self.session(&parts.headers, &caller)?
+                        .iter()
+                        .for_each(|(_, session)| session.hear(&other));
                     return Ok(StatusCode::ACCEPTED.into_response());
                 }
             },
         };
         let id = request.id.clone();
-        let version = parts.headers.get(headers::VERSION).map(|version| version.to_str().unwrap_or("(not text)"));
+        let version = parts
+            .headers
+            .get(headers::VERSION)
+            .map(|version| version.to_str().unwrap_or("(not text)"));
         let request = Request::new(request, version)
-            .and_then(|request| service.check_headers(&parts.headers, &request).map(|()| request))
+            .and_then(|request| {
+                service
+                    .check_headers(&parts.headers, &request)
+                    .map(|()| request)
+            })
             .map_err(|error| malformed(Malformed { id, error }))?;
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
         }
-        let session =
-            if request.modern { None } else { self.session(&parts.headers, &caller)?.map(|(_, session)| session) };
-        let accept = parts.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-        let takes_stream = accept.is_none_or(|accept| accept.contains("text/event-stream") || accept.contains("*/*"));
+        let session = if request.modern {
+            None
+        } else {
+            self.session(&parts.headers, &caller)?
+                .map(|(_, session)| session)
+        };
+        let accept = parts
+            .headers
+            .get(header::ACCEPT)
+            .and_then(|accept| accept.to_str().ok());
+        let takes_stream = accept
+            .is_none_or(|accept| accept.contains("text/event-stream") || accept.contains("*/*"));
         let may_stream = request.params.meta.progress_token.is_some()
             || request.method == "subscriptions/listen"
             || request.params.meta.log_level.is_some()
             || session.is_some();
-        let (outbox, inbox) =
-            (takes_stream && may_stream).then(|| mpsc::channel(self.admission.limits.stream_events.max(1))).unzip();
-        let client = Client { outbox, ..service.client(caller, session, parts.headers) };
+        let (outbox, inbox) = (takes_stream && may_stream)
+            .then(|| mpsc::channel(self.admission.limits.stream_events.max(1)))
+            .unzip();
+        let client = Client {
+            outbox,
+            ..service.client(caller, session, parts.headers)
+        };
         drop((body, parts.uri, parts.extensions));
         Ok(service.answer(request, client, inbox).await)
     }
 
     fn open_session(&self, request: &Request, caller: Caller) -> Response {
-        let (id, (session, body)) = (new_id(), self.service.for_caller(&caller).initialize(request, caller));
+        let (id, (session, body)) = (
+            new_id(),
+            self.service.for_caller(&caller).initialize(request, caller),
+        );
         let header = HeaderValue::from_str(&id).expect("an id is a header value");
         for (_, evicted) in self.sessions.lock().insert(id, session, 0) {
             evicted.ended.cancel();
         }
-        ([(headers::SESSION, header)], reply::json(StatusCode::OK, body)).into_response()
+        (
+            [(headers::SESSION, header)],
+            reply::json(StatusCode::OK, body),
+        )
+            .into_response()
     }
 }
 
@@ -166,7 +240,10 @@ impl Service {
     ) -> Response {
         let (service, id, modern) = (self, request.id.clone(), request.modern);
         let mut responding = Box::pin(async move {
-            let _cancellable = client.session.as_ref().map(|session| session.calls.enter(&id, &client.cancellation));
+            let _cancellable = client
+                .session
+                .as_ref()
+                .map(|session| session.calls.enter(&id, &client.cancellation));
             match service.respond(request, &client).await {
                 Ok(body) => (StatusCode::OK, body),
                 Err(error) if modern && error.code == METHOD_NOT_FOUND => {
@@ -175,7 +252,10 @@ impl Service {
                 Err(error) if modern && error.code == MISSING_CAPABILITY => {
                     (StatusCode::BAD_REQUEST, jsonrpc::failure(&id, &error))
                 }
-                Err(error) => (error.status.unwrap_or(StatusCode::OK), jsonrpc::failure(&id, &error)),
+                Err(error) => (
+                    error.status.unwrap_or(StatusCode::OK),
+                    jsonrpc::failure(&id, &error),
+                ),
             }
         });
         let Some(mut inbox) = inbox else {
@@ -200,10 +280,15 @@ impl Service {
         let expect = |name: &HeaderName, expected: Option<&Value>, text: Option<&str>| {
             // Of two, a proxy may have read the other.
             let mut all = sent.get_all(name).iter();
-            let given = all.next().map(|first| headers::decode(first).filter(|_| all.next().is_none()));
+            let given = all
+                .next()
+                .map(|first| headers::decode(first).filter(|_| all.next().is_none()));
             let agrees = match (&given, text) {
                 (Some(Some(given)), Some(text)) => {
-                    given == text || expected.and_then(Value::as_f64).is_some_and(|number| given.parse() == Ok(number))
+                    given == text
+                        || expected
+                            .and_then(Value::as_f64)
+                            .is_some_and(|number| given.parse() == Ok(number))
                 }
                 (given, text) => given.is_none() && text.is_none(),
             };
@@ -213,7 +298,10 @@ impl Service {
             } else {
                 Err(RpcError::new(
                     HEADER_MISMATCH,
-                    format!("to match the body, the header `{name}` must be {}", wanted()),
+                    format!(
+                        "to match the body, the header `{name}` must be {}",
+                        wanted()
+                    ),
                 ))
             }
         };
@@ -232,7 +320,9 @@ impl Service {
         };
         headers::mirrored(tool.spec(), &request.params.arguments)
             .into_iter()
-            .try_for_each(|(header, argument)| expect(&header, argument, argument.map(headers::spell).as_deref()))
+            .try_for_each(|(header, argument)| {
+                expect(&header, argument, argument.map(headers::spell).as_deref())
+            })
     }
 }
 

@@ -37,7 +37,9 @@ use crate::tasks::runtime::Runtime;
 use crate::tool::TASKS_EXTENSION;
 use crate::toolkit::Toolkit;
 use crate::toolkit::resources::List;
-use crate::wire::mcp::{LATEST_LEGACY, MISSING_CAPABILITY, MODERN, REVISIONS, SERVER_INFO, known_revision};
+use crate::wire::mcp::{
+    LATEST_LEGACY, MISSING_CAPABILITY, MODERN, REVISIONS, SERVER_INFO, known_revision,
+};
 
 #[derive(Clone)]
 pub(crate) struct Service {
@@ -110,11 +112,12 @@ impl Service {
     ) -> Arc<Self> {
         let info = json!({ "name": profile.name, "version": profile.version });
         Arc::new(Self {
-            toolkit: profile
-                .search
-                .iter()
-                .fold(toolkit.filtered(profile.tools.clone()), |toolkit, search| toolkit.searchable(search)),
-            meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info })).expect("JSON values serialise"),
+            toolkit: profile.search.iter().fold(
+                toolkit.filtered(profile.tools.clone()),
+                |toolkit, search| toolkit.searchable(search),
+            ),
+            meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info }))
+                .expect("JSON values serialise"),
             admission,
             info,
             profile,
@@ -127,40 +130,84 @@ impl Service {
     fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
         match self.admission.access.0.is_empty() {
             true => self.clone(),
-            false => Arc::new(Self { toolkit: self.admission.access.view(&self.toolkit, caller), ..Self::clone(self) }),
+            false => Arc::new(Self {
+                toolkit: self.admission.access.view(&self.toolkit, caller),
+                ..Self::clone(self)
+            }),
         }
     }
 
-    /// A client over HTTP. Its headers are slices of the connection's buffer, which cannot be used again
-    /// while they live, so they are kept only if some server is sent them.
+    /// A client over HTTP. Its headers are slices of the connection's buffer, which cannot be used
+    /// again while they live, so they are kept only if some server is sent them.
     fn client(&self, caller: Caller, session: Option<Arc<Session>>, headers: HeaderMap) -> Client {
-        let (lineage, is_needed) =
-            (Lineage::in_headers(&headers), self.toolkit.forwards_headers().load(std::sync::atomic::Ordering::Relaxed));
-        Client { caller, session, lineage, headers: is_needed.then(|| headers.into()), ..Client::default() }
+        let (lineage, is_needed) = (
+            Lineage::in_headers(&headers),
+            self.toolkit
+                .forwards_headers()
+                .load(std::sync::atomic::Ordering::Relaxed),
+        );
+        Client {
+            caller,
+            session,
+            lineage,
+            headers: is_needed.then(|| headers.into()),
+            ..Client::default()
+        }
     }
 
     /// The response to any request but `initialize`, which the transport answers with a session.
-    async fn respond(self: &Arc<Self>, mut request: Request, client: &Client) -> Result<String, RpcError> {
+    async fn respond(
+        self: &Arc<Self>,
+        mut request: Request,
+        client: &Client,
+    ) -> Result<String, RpcError> {
         let parent = request.lineage(client);
         match request.method.as_str() {
             "tools/call" => {
-                let request::Params { name, arguments, .. } = &mut *request.params;
-                name.iter_mut().for_each(|name| self.toolkit.unwrap_call(name, arguments));
+                let request::Params {
+                    name, arguments, ..
+                } = &mut *request.params;
+                name.iter_mut()
+                    .for_each(|name| self.toolkit.unwrap_call(name, arguments));
                 let calling = std::pin::pin!(self.call_tool(&request, client));
                 trace::serve("mcp", "tools/call", parent, calling).await
             }
             // Boxed, so that a call does not carry the state of every other method.
             method => {
-                trace::serve("mcp", &clip(method, 64), parent, Box::pin(self.respond_to_other(&request, client))).await
+                trace::serve(
+                    "mcp",
+                    &clip(method, 64),
+                    parent,
+                    Box::pin(self.respond_to_other(&request, client)),
+                )
+                .await
             }
         }
     }
 
-    async fn respond_to_other(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
-        if let Some(list) = List::ALL.into_iter().find(|list| list.wire().0 == request.method) {
+    async fn respond_to_other(
+        self: &Arc<Self>,
+        request: &Request,
+        client: &Client,
+    ) -> Result<String, RpcError> {
+        if let Some(list) = List::ALL
+            .into_iter()
+            .find(|list| list.wire().0 == request.method)
+        {
             let catalog = self.toolkit.catalog();
-            let (entries, next) = request.page(catalog.listing(list), self.profile.page_size.unwrap_or(1000))?;
-            return Ok(self.success(request, Page { member: list.wire().1, entries, next, modern: request.modern }));
+            let (entries, next) = request.page(
+                catalog.listing(list),
+                self.profile.page_size.unwrap_or(1000),
+            )?;
+            return Ok(self.success(
+                request,
+                Page {
+                    member: list.wire().1,
+                    entries,
+                    next,
+                    modern: request.modern,
+                },
+            ));
         }
         let empty = |()| self.success(request, json!({}));
         match (request.method.as_str(), request.modern) {
@@ -170,15 +217,23 @@ impl Service {
             ("skills/list", _) => self.list_skills(request).await,
             ("skills/get" | "resources/directory/read", _) => self.browse_skill(request).await,
             ("server/discover", true) => {
-                let discovery = json!({ "supportedVersions": REVISIONS, "ttlMs": 0, "cacheScope": "private" });
+                let discovery =
+                    json!({ "supportedVersions": REVISIONS, "ttlMs": 0, "cacheScope": "private" });
                 Ok(self.success(request, self.described(discovery, true)))
             }
             ("subscriptions/listen", true) => self.listen(request, client).await,
-            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => self.manage_task(request, client).await,
-            ("resources/subscribe" | "resources/unsubscribe", false) => self.subscribe(request, client).map(empty),
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
+                self.manage_task(request, client).await
+            }
+            ("resources/subscribe" | "resources/unsubscribe", false) => {
+                self.subscribe(request, client).map(empty)
+            }
             ("logging/setLevel", false) => {
                 let level = request::required(request.params.level, "level")?;
-                client.session.iter().for_each(|session| *session.log_level.lock() = level);
+                client
+                    .session
+                    .iter()
+                    .for_each(|session| *session.log_level.lock() = level);
                 Ok(empty(()))
             }
             ("ping", false) => Ok(empty(())),
@@ -188,7 +243,14 @@ impl Service {
 
     fn success(&self, request: &Request, result: impl Serialize) -> String {
         match request.modern {
-            true => jsonrpc::success(&request.id, &Stamped { result, result_type: "complete", meta: Some(&self.meta) }),
+            true => jsonrpc::success(
+                &request.id,
+                &Stamped {
+                    result,
+                    result_type: "complete",
+                    meta: Some(&self.meta),
+                },
+            ),
             false => jsonrpc::success(&request.id, &result),
         }
     }
@@ -203,22 +265,42 @@ impl Service {
         match members(&mut result).get_mut("_meta") {
             Some(Value::Object(meta)) if request.modern => {
                 meta.insert(SERVER_INFO.into(), self.info.clone());
-                jsonrpc::success(&request.id, &Stamped { result, result_type: "complete", meta: None })
+                jsonrpc::success(
+                    &request.id,
+                    &Stamped {
+                        result,
+                        result_type: "complete",
+                        meta: None,
+                    },
+                )
             }
             _ => self.success(request, result),
         }
     }
 
     fn initialize(&self, request: &Request, caller: Caller) -> (Arc<Session>, String) {
-        let asked = request.params.protocol_version.as_deref().and_then(known_revision);
-        let revision = asked.filter(|revision| *revision != MODERN).unwrap_or(LATEST_LEGACY);
-        let result = self.described(json!({ "protocolVersion": revision, "serverInfo": self.info }), false);
-        (Session::new(caller, request.params.capabilities), jsonrpc::success(&request.id, &result))
+        let asked = request
+            .params
+            .protocol_version
+            .as_deref()
+            .and_then(known_revision);
+        let revision = asked
+            .filter(|revision| *revision != MODERN)
+            .unwrap_or(LATEST_LEGACY);
+        let result = self.described(
+            json!({ "protocolVersion": revision, "serverInfo": self.info }),
+            false,
+        );
+        (
+            Session::new(caller, request.params.capabilities),
+            jsonrpc::success(&request.id, &result),
+        )
     }
 
     /// Adds what both `initialize` and `server/discover` say of the server.
     ///
-    /// It claims every capability, since a server that joins later may bring the first resource or prompt.
+    /// It claims every capability, since a server that joins later may bring the first resource or
+    /// prompt.
     fn described(&self, mut result: Value, modern: bool) -> Value {
         let changing = json!({ "listChanged": true });
         result["capabilities"] = json!({
@@ -233,8 +315,16 @@ impl Service {
             result["capabilities"]["extensions"][TASKS_EXTENSION] = json!({});
         }
         let catalog = self.toolkit.catalog();
-        let parts = [self.profile.instructions.as_str(), catalog.skills_prompt(), catalog.instructions()];
-        let parts: Vec<_> = parts.into_iter().map(str::trim).filter(|part| !part.is_empty()).collect();
+        let parts = [
+            self.profile.instructions.as_str(),
+            catalog.skills_prompt(),
+            catalog.instructions(),
+        ];
+        let parts: Vec<_> = parts
+            .into_iter()
+            .map(str::trim)
+            .filter(|part| !part.is_empty())
+            .collect();
         if !parts.is_empty() {
             result["instructions"] = parts.join("\n\n").into();
         }
@@ -243,6 +333,9 @@ impl Service {
 }
 
 fn missing_capability(required: Value) -> RpcError {
-    let error = RpcError::new(MISSING_CAPABILITY, format!("this needs a client with the capabilities {required}"));
+    let error = RpcError::new(
+        MISSING_CAPABILITY,
+        format!("this needs a client with the capabilities {required}"),
+    );
     error.with_data(json!({ "requiredCapabilities": required }))
 }

@@ -26,10 +26,9 @@ impl Service {
     /// `resources/subscribe` and `resources/unsubscribe`.
     pub(super) fn subscribe(&self, request: &Request, client: &Client) -> Result<(), RpcError> {
         let uri = required(request.params.uri.as_deref(), "uri")?;
-        let session = client
-            .session
-            .as_ref()
-            .ok_or_else(|| RpcError::invalid_request("a subscription needs a session; send `initialize` first"))?;
+        let session = client.session.as_ref().ok_or_else(|| {
+            RpcError::invalid_request("a subscription needs a session; send `initialize` first")
+        })?;
         if request.method == "resources/subscribe" {
             return self.follow(&session.subscriptions, uri);
         }
@@ -43,7 +42,12 @@ impl Service {
                 "a client may follow {MAX_SUBSCRIPTIONS} URIs, of {MAX_URI} bytes each"
             )));
         }
-        if !self.toolkit.catalog().primitives.allows(List::Resources, uri) {
+        if !self
+            .toolkit
+            .catalog()
+            .primitives
+            .allows(List::Resources, uri)
+        {
             return Err(RpcError::invalid_params(format!(
                 "there is no resource {}",
                 crate::support::messages::quoted(uri)
@@ -59,37 +63,72 @@ impl Service {
         Ok(())
     }
 
-    pub(super) async fn listen(&self, request: &Request, client: &Client) -> Result<String, RpcError> {
-        let (asked, meta) = (&request.params.notifications, json!({ SUBSCRIPTION_ID: request.id }));
+    pub(super) async fn listen(
+        &self,
+        request: &Request,
+        client: &Client,
+    ) -> Result<String, RpcError> {
+        let (asked, meta) = (
+            &request.params.notifications,
+            json!({ SUBSCRIPTION_ID: request.id }),
+        );
         if asked["taskIds"].is_array() && !request.capabilities(client).tasks {
-            return Err(missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } })));
+            return Err(missing_capability(
+                json!({ "extensions": { TASKS_EXTENSION: {} } }),
+            ));
         }
-        let wanted: Vec<_> =
-            CAPABILITIES.into_iter().filter(|name| asked[format!("{name}ListChanged")] == true).collect();
-        let mut granted =
-            Value::Object(wanted.iter().map(|name| (format!("{name}ListChanged"), true.into())).collect());
+        let wanted: Vec<_> = CAPABILITIES
+            .into_iter()
+            .filter(|name| asked[format!("{name}ListChanged")] == true)
+            .collect();
+        let mut granted = Value::Object(
+            wanted
+                .iter()
+                .map(|name| (format!("{name}ListChanged"), true.into()))
+                .collect(),
+        );
         let subscriptions = Subscriptions::default();
         if let Some(uris) = asked["resourceSubscriptions"].as_array() {
-            uris.iter().filter_map(Value::as_str).try_for_each(|uri| self.follow(&subscriptions, uri))?;
+            uris.iter()
+                .filter_map(Value::as_str)
+                .try_for_each(|uri| self.follow(&subscriptions, uri))?;
             granted["resourceSubscriptions"] = uris.clone().into();
         }
         if let Some(outbox) = &client.outbox {
             let announcing = self.announce(outbox, wanted, subscriptions, json!({ "_meta": meta }));
             let params = json!({ "_meta": meta, "notifications": granted });
-            let _ = outbox.send(jsonrpc::notification("notifications/subscriptions/acknowledged", &params)).await;
+            let _ = outbox
+                .send(jsonrpc::notification(
+                    "notifications/subscriptions/acknowledged",
+                    &params,
+                ))
+                .await;
             announcing.await;
         }
-        Ok(jsonrpc::success(&request.id, &json!({ "resultType": "complete", "_meta": meta })))
+        Ok(jsonrpc::success(
+            &request.id,
+            &json!({ "resultType": "complete", "_meta": meta }),
+        ))
     }
 
-    /// What an older client is told unasked: every change to a list, and those to the resources it follows.
+    /// What an older client is told unasked: every change to a list, and those to the resources it
+    /// follows.
     pub(super) fn announce_to_session(
         &self,
         outbox: &mpsc::Sender<String>,
         session: &super::Session,
     ) -> impl Future<Output = ()> + use<> {
-        let announcing = self.announce(outbox, CAPABILITIES.into(), session.subscriptions.clone(), json!({}));
-        session.ended.clone().run_until_cancelled_owned(announcing).map(drop)
+        let announcing = self.announce(
+            outbox,
+            CAPABILITIES.into(),
+            session.subscriptions.clone(),
+            json!({}),
+        );
+        session
+            .ended
+            .clone()
+            .run_until_cancelled_owned(announcing)
+            .map(drop)
     }
 
     /// Tells a client of each real change from now on, until it leaves or the server stops.
@@ -101,7 +140,11 @@ impl Service {
         params: Value,
     ) -> impl Future<Output = ()> + use<> {
         let (toolkit, outbox) = (self.toolkit.clone(), outbox.clone());
-        let (mut changes, mut updates, mut known) = (toolkit.changes(), toolkit.resource_updates(), toolkit.catalog());
+        let (mut changes, mut updates, mut known) = (
+            toolkit.changes(),
+            toolkit.resource_updates(),
+            toolkit.catalog(),
+        );
         let announce = async move {
             loop {
                 let messages: Vec<_> = tokio::select! {
@@ -128,6 +171,9 @@ impl Service {
                 }
             }
         };
-        self.stopping.clone().run_until_cancelled_owned(announce).map(drop)
+        self.stopping
+            .clone()
+            .run_until_cancelled_owned(announce)
+            .map(drop)
     }
 }

@@ -65,10 +65,16 @@ pub(super) struct Meta {
 impl Request {
     /// `header` is the revision that the transport names, if it has a place for one.
     pub(super) fn read(request: jsonrpc::Request, header: Option<&str>) -> Result<Self, RpcError> {
-        Self::new(request.typed().map_err(|malformed| malformed.error)?, header)
+        Self::new(
+            request.typed().map_err(|malformed| malformed.error)?,
+            header,
+        )
     }
 
-    pub(super) fn new(request: jsonrpc::Request<Box<Params>>, header: Option<&str>) -> Result<Self, RpcError> {
+    pub(super) fn new(
+        request: jsonrpc::Request<Box<Params>>,
+        header: Option<&str>,
+    ) -> Result<Self, RpcError> {
         let params = request.params;
         let in_body = params.meta.version.as_deref();
         if let (Some(in_body), Some(header)) = (in_body, header)
@@ -85,7 +91,10 @@ impl Request {
         let opens_session = request.method == "initialize" && in_body.is_none();
         let version = in_body.or(header).filter(|_| !opens_session);
         if let Some(version) = version.filter(|version| known_revision(version).is_none()) {
-            let error = RpcError::new(UNSUPPORTED_VERSION, format!("unsupported protocol version {}", quoted(version)));
+            let error = RpcError::new(
+                UNSUPPORTED_VERSION,
+                format!("unsupported protocol version {}", quoted(version)),
+            );
             return Err(error.with_data(json!({ "supported": REVISIONS, "requested": version })));
         }
         let modern = version == Some(MODERN) || request.method == "server/discover";
@@ -95,35 +104,65 @@ impl Request {
             _ => None,
         };
         if let Some(key) = missing.filter(|_| modern) {
-            return Err(RpcError::invalid_params(format!("`_meta` must have `io.modelcontextprotocol/{key}`")));
+            return Err(RpcError::invalid_params(format!(
+                "`_meta` must have `io.modelcontextprotocol/{key}`"
+            )));
         }
-        Ok(Self { id: request.id, method: request.method, params, modern })
+        Ok(Self {
+            id: request.id,
+            method: request.method,
+            params,
+            modern,
+        })
     }
 
     /// What the client can do: in this request it says so itself, or else it did in its handshake.
     pub(super) fn capabilities(&self, client: &Client) -> Capabilities {
         match &client.session {
-            Some(session) if !self.modern => Capabilities { tasks: false, ..session.capabilities },
-            _ => self.params.meta.capabilities.filter(|_| self.modern).unwrap_or_default(),
+            Some(session) if !self.modern => Capabilities {
+                tasks: false,
+                ..session.capabilities
+            },
+            _ => self
+                .params
+                .meta
+                .capabilities
+                .filter(|_| self.modern)
+                .unwrap_or_default(),
         }
     }
 
     /// The page of `entries` that the cursor names, and where the next one starts.
-    pub(super) fn page<'a, T>(&self, entries: &'a [T], size: usize) -> Result<(&'a [T], Option<usize>), RpcError> {
-        let cursor = self.params.cursor.as_deref().filter(|cursor| !cursor.is_empty());
+    pub(super) fn page<'a, T>(
+        &self,
+        entries: &'a [T],
+        size: usize,
+    ) -> Result<(&'a [T], Option<usize>), RpcError> {
+        let cursor = self
+            .params
+            .cursor
+            .as_deref()
+            .filter(|cursor| !cursor.is_empty());
         let start = cursor
             .map_or(Ok(0), str::parse::<usize>)
             .map_err(|_| RpcError::invalid_params("`cursor` is not one that this server gave"))?;
         // The list may have shrunk since the page before.
         let rest = entries.get(start..).unwrap_or_default();
-        Ok(if rest.len() > size { (&rest[..size], Some(start + size)) } else { (rest, None) })
+        Ok(if rest.len() > size {
+            (&rest[..size], Some(start + size))
+        } else {
+            (rest, None)
+        })
     }
 
     /// The caller's span. MCP carries it in `_meta`, and an instrumented HTTP client in headers.
     pub(super) fn lineage(&self, client: &Client) -> Lineage {
-        let [id, state] =
-            [&self.params.meta.traceparent, &self.params.meta.tracestate].map(|member| member.as_ref()?.as_str());
-        client.lineage.clone().below(id.and_then(|id| Parent::new(id, state)))
+        let [id, state] = [&self.params.meta.traceparent, &self.params.meta.tracestate]
+            .map(|member| member.as_ref()?.as_str());
+        client
+            .lineage
+            .clone()
+            .below(id.and_then(|id| Parent::new(id, state)))
     }
 
     pub(super) fn opens_session(&self) -> bool {

@@ -44,7 +44,8 @@ impl Session {
         })
     }
 
-    /// Puts `question` to the client as this method and these parameters. The error completes "…, but".
+    /// Puts `question` to the client as this method and these parameters. The error completes "…,
+    /// but".
     pub(super) async fn ask(
         &self,
         outbox: &mpsc::Sender<String>,
@@ -53,7 +54,8 @@ impl Session {
         limits: &Limits,
     ) -> Result<Answer, String> {
         let result = self.request(outbox, method, &params, limits).await?;
-        questions::to_answer(question, &result).map_err(|cause| format!("the client's reply is invalid: {cause}"))
+        questions::to_answer(question, &result)
+            .map_err(|cause| format!("the client's reply is invalid: {cause}"))
     }
 
     /// Sends the client a request, and waits for its result.
@@ -67,11 +69,22 @@ impl Session {
         let (id, (sender, reply)) = (Value::from(new_id()), oneshot::channel());
         let _waiting = self.questions.enter(id.clone(), sender);
         let exchange = self.ended.run_until_cancelled(async {
-            outbox.send(jsonrpc::request(&id, method, params)).await.ok()?;
+            outbox
+                .send(jsonrpc::request(&id, method, params))
+                .await
+                .ok()?;
             reply.await.ok()
         });
-        match tokio::time::timeout(millis(limits.question_ttl_ms), exchange).await.map(Option::flatten) {
-            Err(_) => Err(exceeded("the wait for it", limits.question_ttl_ms as usize, "ms", "questionTtlMs")),
+        match tokio::time::timeout(millis(limits.question_ttl_ms), exchange)
+            .await
+            .map(Option::flatten)
+        {
+            Err(_) => Err(exceeded(
+                "the wait for it",
+                limits.question_ttl_ms as usize,
+                "ms",
+                "questionTtlMs",
+            )),
             Ok(None) => Err("the client has gone".into()),
             Ok(Some(Err(error))) => Err(format!("the client refused: {error}")),
             Ok(Some(Ok(result))) => crate::support::json::from_json(result.as_bytes()),
@@ -82,9 +95,11 @@ impl Session {
     pub(super) fn hear(&self, message: &Message) {
         match message {
             Message::Notification { method, params } => self.calls.notified(method, params),
-            Message::Response { id, result } => {
-                drop(self.questions.take(id).map(|waiting| waiting.send(result.clone())))
-            }
+            Message::Response { id, result } => drop(
+                self.questions
+                    .take(id)
+                    .map(|waiting| waiting.send(result.clone())),
+            ),
             Message::Request(_) => {}
         }
     }
@@ -107,7 +122,10 @@ impl Calls {
             request_id: Value,
         }
         if method == "notifications/cancelled"
-            && let Some(call) = params.parse().ok().and_then(|cancelled: Cancelled| self.0.take(&cancelled.request_id))
+            && let Some(call) = params
+                .parse()
+                .ok()
+                .and_then(|cancelled: Cancelled| self.0.take(&cancelled.request_id))
         {
             call.cancel();
         }

@@ -41,7 +41,11 @@ impl Drop for Registered {
 
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
     let admission = service.admission.clone();
-    get(open).post(receive).with_state(Arc::new(Endpoint { service, admission, streams: Mutex::default() }))
+    get(open).post(receive).with_state(Arc::new(Endpoint {
+        service,
+        admission,
+        streams: Mutex::default(),
+    }))
 }
 
 async fn open(
@@ -50,20 +54,35 @@ async fn open(
     request: Parts,
 ) -> Result<Response, Rejection> {
     let caller = endpoint.admission.admit(&request).await?;
-    let ((inbox, mut messages), (outbox, replies)) =
-        (mpsc::channel(1), mpsc::channel(endpoint.admission.limits.stream_events.max(1)));
+    let ((inbox, mut messages), (outbox, replies)) = (
+        mpsc::channel(1),
+        mpsc::channel(endpoint.admission.limits.stream_events.max(1)),
+    );
     let registered = Registered(endpoint.clone(), new_id());
-    endpoint.streams.lock().insert(registered.1.clone(), (caller.clone(), inbox));
-    let first = Event::default().event("endpoint").data(format!("{}?session={}", uri.path(), registered.1));
+    endpoint
+        .streams
+        .lock()
+        .insert(registered.1.clone(), (caller.clone(), inbox));
+    let first =
+        Event::default()
+            .event("endpoint")
+            .data(format!("{}?session={}", uri.path(), registered.1));
     let messages = stream::poll_fn(move |cx| messages.poll_recv(cx)).map(Ok);
-    let serving = Duplex::new(endpoint.service.for_caller(&caller), caller, outbox).serve(messages).map(move |()| {
-        drop(registered);
-        None
-    });
-    let replies = interleave(replies, serving).map(|message| Event::default().event("message").data(message));
-    Ok(Sse::new(stream::iter([first]).chain(replies).map(Ok::<_, Infallible>))
-        .keep_alive(KeepAlive::new())
-        .into_response())
+    let serving = Duplex::new(endpoint.service.for_caller(&caller), caller, outbox)
+        .serve(messages)
+        .map(move |()| {
+            drop(registered);
+            None
+        });
+    let replies =
+        interleave(replies, serving).map(|message| Event::default().event("message").data(message));
+    Ok(Sse::new(
+        stream::iter([first])
+            .chain(replies)
+            .map(Ok::<_, Infallible>),
+    )
+    .keep_alive(KeepAlive::new())
+    .into_response())
 }
 
 async fn receive(
@@ -74,9 +93,15 @@ async fn receive(
     let caller = endpoint.admission.admit(&parts).await?;
     let unknown = || Refused {
         status: StatusCode::NOT_FOUND,
-        message: "the session is unknown, has ended or is on another replica; open the stream again".into(),
+        message:
+            "the session is unknown, has ended or is on another replica; open the stream again"
+                .into(),
     };
-    let id = parts.uri.query().and_then(|query| query.strip_prefix("session=")).unwrap_or_default();
+    let id = parts
+        .uri
+        .query()
+        .and_then(|query| query.strip_prefix("session="))
+        .unwrap_or_default();
     let (_, inbox) = endpoint
         .streams
         .lock()
@@ -84,6 +109,9 @@ async fn receive(
         .filter(|(owner, _)| endpoint.admission.access.treats_alike(owner, &caller))
         .cloned()
         .ok_or_else(unknown)?;
-    inbox.send(endpoint.admission.read(body).await?.into()).await.map_err(|_| unknown())?;
+    inbox
+        .send(endpoint.admission.read(body).await?.into())
+        .await
+        .map_err(|_| unknown())?;
     Ok(StatusCode::ACCEPTED)
 }

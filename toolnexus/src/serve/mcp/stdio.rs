@@ -35,21 +35,33 @@ pub(crate) async fn serve(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    let (limit, room) =
-        (service.toolkit.settings().limits.request_bytes, service.toolkit.settings().limits.stream_events);
+    let (limit, room) = (
+        service.toolkit.settings().limits.request_bytes,
+        service.toolkit.settings().limits.stream_events,
+    );
     let messages = stream::unfold(Lines::new(input, limit), move |mut lines| async move {
-        let message =
-            match lines.next().await.inspect_err(|error| tracing::error!("cannot read stdin: {error}")).ok()?? {
-                Line::Whole(bytes) => Ok(bytes),
-                Line::TooLong => {
-                    Err(RpcError::invalid_request(exceeded("the request", limit, "bytes", "requestBytes")))
-                }
-            };
+        let message = match lines
+            .next()
+            .await
+            .inspect_err(|error| tracing::error!("cannot read stdin: {error}"))
+            .ok()??
+        {
+            Line::Whole(bytes) => Ok(bytes),
+            Line::TooLong => Err(RpcError::invalid_request(exceeded(
+                "the request",
+                limit,
+                "bytes",
+                "requestBytes",
+            ))),
+        };
         Some((message, lines))
     });
     let (outbox, inbox) = mpsc::channel(room.max(1));
     let serving = Duplex::new(service, Caller::default(), outbox).serve(messages);
-    match tokio::try_join!(futures_util::FutureExt::map(serving, Ok), write_lines(output, inbox)) {
+    match tokio::try_join!(
+        futures_util::FutureExt::map(serving, Ok),
+        write_lines(output, inbox)
+    ) {
         // That is how a client leaves.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.map(drop),

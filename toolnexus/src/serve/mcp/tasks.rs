@@ -31,22 +31,36 @@ struct Call {
 impl Call {
     async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
         let call = task.message().data().ok_or("the task holds no call")?;
-        let tool = self.service.toolkit.find(call["name"].as_str().unwrap_or_default())?;
+        let tool = self
+            .service
+            .toolkit
+            .find(call["name"].as_str().unwrap_or_default())?;
         let mut cx = task.for_tool();
         cx.requester = self.requester.clone();
-        let outcome = self.service.run_tool(&*tool, call["arguments"].clone(), cx.clone()).await;
+        let outcome = self
+            .service
+            .run_tool(&*tool, call["arguments"].clone(), cx.clone())
+            .await;
         let first = outcome.waits().and_then(|waits| waits.requests.first());
-        let Some(question) = first.filter(|question| !self.requester.capabilities.can_answer(question.kind())) else {
+        let Some(question) =
+            first.filter(|question| !self.requester.capabilities.can_answer(question.kind()))
+        else {
             return Ok(outcome);
         };
-        let cause = format!("this client does not support {}", questions::capability(question));
+        let cause = format!(
+            "this client does not support {}",
+            questions::capability(question)
+        );
         let error = unanswerable(tool.spec().name(), question, &cause);
         let cleanup = Journal::new(task.journal.log().clone());
         if !cleanup.has_anything_to_clean_up() {
             return Ok(Outcome::Failed(error));
         }
         cleanup.fail(error);
-        Ok(self.service.run_tool(&*tool, call["arguments"].clone(), cx.with_journal(cleanup)).await)
+        Ok(self
+            .service
+            .run_tool(&*tool, call["arguments"].clone(), cx.with_journal(cleanup))
+            .await)
     }
 }
 
@@ -67,7 +81,11 @@ impl Worker for Call {
     }
 
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
-        let tool = record.task().history.first().and_then(|call| toolkit.get(call.data()?["name"].as_str()?));
+        let tool = record
+            .task()
+            .history
+            .first()
+            .and_then(|call| toolkit.get(call.data()?["name"].as_str()?));
         tool.is_some_and(|tool| tool.spec().may_restart())
     }
 }
@@ -79,27 +97,43 @@ impl TaskOwner for Service {
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let (caller, capabilities) =
-            (record.caller(), record.request_metadata.get("capabilities").cloned().unwrap_or_default().into());
-        Ok(Some(self.for_caller(&caller).origin_for(caller, Requester { capabilities, ..Requester::default() })))
+        let (caller, capabilities) = (
+            record.caller(),
+            record
+                .request_metadata
+                .get("capabilities")
+                .cloned()
+                .unwrap_or_default()
+                .into(),
+        );
+        Ok(Some(self.for_caller(&caller).origin_for(
+            caller,
+            Requester {
+                capabilities,
+                ..Requester::default()
+            },
+        )))
     }
 }
 
 impl From<Refusal> for RpcError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Busy(cause) => {
-                Self { status: Some(StatusCode::TOO_MANY_REQUESTS), ..Self::new(INTERNAL_ERROR, cause) }
-            }
-            Refusal::Unavailable(cause) => {
-                Self { status: Some(StatusCode::SERVICE_UNAVAILABLE), ..Self::new(INTERNAL_ERROR, cause) }
-            }
+            Refusal::Busy(cause) => Self {
+                status: Some(StatusCode::TOO_MANY_REQUESTS),
+                ..Self::new(INTERNAL_ERROR, cause)
+            },
+            Refusal::Unavailable(cause) => Self {
+                status: Some(StatusCode::SERVICE_UNAVAILABLE),
+                ..Self::new(INTERNAL_ERROR, cause)
+            },
             _ => Self::invalid_params(refusal.to_string()),
         }
     }
 }
 
-/// A key must never be used twice in one task, though a question whose answer did not fit is asked again.
+/// A key must never be used twice in one task, though a question whose answer did not fit is asked
+/// again.
 pub(super) fn key(question: &tool::Request) -> String {
     format!("{}-{}", question.id(), question.attempt)
 }
@@ -124,11 +158,20 @@ impl Service {
     }
 
     fn origin_for(self: &Arc<Self>, caller: Caller, requester: Requester) -> Origin {
-        let worker = Arc::new(Call { service: self.clone(), requester });
-        Origin::new(Scope::new(&caller, None, Scope::MCP_AGENT), caller, worker, self.toolkit.clone())
+        let worker = Arc::new(Call {
+            service: self.clone(),
+            requester,
+        });
+        Origin::new(
+            Scope::new(&caller, None, Scope::MCP_AGENT),
+            caller,
+            worker,
+            self.toolkit.clone(),
+        )
     }
 
-    /// Makes a task of a call that has come as far as `begun`. A client that cannot follow it waits for it.
+    /// Makes a task of a call that has come as far as `begun`. A client that cannot follow it waits
+    /// for it.
     pub(super) async fn start_task(
         self: &Arc<Self>,
         request: &Request,
@@ -140,22 +183,46 @@ impl Service {
         if need == TaskNeed::Followed && !capabilities.tasks {
             return Err(missing_tasks());
         }
-        let message = Message::user(json!({ "name": request.params.name, "arguments": request.params.arguments }));
+        let message = Message::user(
+            json!({ "name": request.params.name, "arguments": request.params.arguments }),
+        );
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),
             ("capabilities".to_owned(), to_value(&capabilities)),
         ]);
-        let accepted =
-            self.runtime.send(Origin { begun, ..self.origin_of(request, client) }, message, metadata).await?;
+        let accepted = self
+            .runtime
+            .send(
+                Origin {
+                    begun,
+                    ..self.origin_of(request, client)
+                },
+                message,
+                metadata,
+            )
+            .await?;
         if !capabilities.tasks {
-            return self.wait_for_task(request, client, accepted.into_record()).await;
+            return self
+                .wait_for_task(request, client, accepted.into_record())
+                .await;
         }
         let result = self.describe(&accepted.record, request, client);
-        Ok(jsonrpc::success(&request.id, &Stamped { result, result_type: "task", meta: Some(&self.meta) }))
+        Ok(jsonrpc::success(
+            &request.id,
+            &Stamped {
+                result,
+                result_type: "task",
+                meta: Some(&self.meta),
+            },
+        ))
     }
 
     /// `tasks/get`, `tasks/update` and `tasks/cancel`.
-    pub(super) async fn manage_task(self: &Arc<Self>, request: &Request, client: &Client) -> Result<String, RpcError> {
+    pub(super) async fn manage_task(
+        self: &Arc<Self>,
+        request: &Request,
+        client: &Client,
+    ) -> Result<String, RpcError> {
         if !request.capabilities(client).tasks {
             return Err(missing_tasks());
         }
@@ -163,13 +230,25 @@ impl Service {
         let id = required(request.params.task_id.as_deref(), "taskId")?;
         let record = self.runtime.get(&origin.scope, id).await?;
         let done = match request.method.as_str() {
-            "tasks/get" => return Ok(self.success(request, self.describe(&record, request, client))),
+            "tasks/get" => {
+                return Ok(self.success(request, self.describe(&record, request, client)));
+            }
             "tasks/cancel" => self.runtime.cancel(&origin.scope, id).await.map(drop),
-            _ => match answers(&record, required(request.params.input_responses.as_ref(), "inputResponses")?)? {
+            _ => match answers(
+                &record,
+                required(request.params.input_responses.as_ref(), "inputResponses")?,
+            )? {
                 parts if parts.is_empty() => Ok(()),
                 parts => self
                     .runtime
-                    .send(origin, Message { parts, ..Message::user("").in_task(id) }, Map::new())
+                    .send(
+                        origin,
+                        Message {
+                            parts,
+                            ..Message::user("").in_task(id)
+                        },
+                        Map::new(),
+                    )
                     .await
                     .map(drop),
             },
@@ -184,11 +263,15 @@ impl Service {
     fn describe(&self, record: &TaskRecord, request: &Request, client: &Client) -> Value {
         let (task, said) = (record.task(), record.task().status.text());
         let (status, detail) = match (task.state(), record.waits()) {
-            (TaskState::Completed, _) => ("completed", result_of(task).map(|result| ("result", result.clone()))),
+            (TaskState::Completed, _) => (
+                "completed",
+                result_of(task).map(|result| ("result", result.clone())),
+            ),
             (TaskState::Canceled, _) => ("cancelled", None),
-            (state, _) if state.is_final() => {
-                ("failed", Some(("error", to_value(&RpcError::new(INTERNAL_ERROR, &said)))))
-            }
+            (state, _) if state.is_final() => (
+                "failed",
+                Some(("error", to_value(&RpcError::new(INTERNAL_ERROR, &said)))),
+            ),
             (state, Some(waits)) if state.is_waiting() => {
                 let requests = input_requests(&waits.requests, request.capabilities(client), key);
                 ("input_required", Some(("inputRequests", requests.into())))
@@ -203,7 +286,10 @@ impl Service {
             "ttlMs": self.runtime.limits.retention_ms,
             "pollIntervalMs": POLL_INTERVAL_MS,
         });
-        for (member, value) in detail.into_iter().chain((!said.is_empty()).then(|| ("statusMessage", said.into()))) {
+        for (member, value) in detail
+            .into_iter()
+            .chain((!said.is_empty()).then(|| ("statusMessage", said.into())))
+        {
             described[member] = value;
         }
         described
@@ -211,14 +297,25 @@ impl Service {
 }
 
 /// The responses to questions that are open, as the parts of a message. Any others are ignored.
-pub(super) fn answers(record: &TaskRecord, responses: &Map<String, Value>) -> Result<Vec<Part>, RpcError> {
+pub(super) fn answers(
+    record: &TaskRecord,
+    responses: &Map<String, Value>,
+) -> Result<Vec<Part>, RpcError> {
     let open = record.questions();
-    let answered =
-        open.iter().filter_map(|question| Some(questions::to_answer(question, responses.get(&key(question))?)));
+    let answered = open.iter().filter_map(|question| {
+        Some(questions::to_answer(
+            question,
+            responses.get(&key(question))?,
+        ))
+    });
     answered
         .map(|answer| {
-            Ok(to_value(&answer.map_err(|cause| RpcError::invalid_params(format!("`inputResponses`: {cause}")))?)
-                .into())
+            Ok(to_value(
+                &answer.map_err(|cause| {
+                    RpcError::invalid_params(format!("`inputResponses`: {cause}"))
+                })?,
+            )
+            .into())
         })
         .collect()
 }

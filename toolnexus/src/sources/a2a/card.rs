@@ -47,15 +47,20 @@ pub(super) struct Interface {
 
 impl Card {
     pub(super) fn read(json: Value) -> Result<Self, String> {
-        let has_card_member = ["skills", "url", "supportedInterfaces"].iter().any(|name| !json[name].is_null());
+        let has_card_member = ["skills", "url", "supportedInterfaces"]
+            .iter()
+            .any(|name| !json[name].is_null());
         if json["name"].as_str().is_none_or(str::is_empty) || !has_card_member {
-            return Err("it is no agent card: it needs `name`, and `url` or `supportedInterfaces`".into());
+            return Err(
+                "it is no agent card: it needs `name`, and `url` or `supportedInterfaces`".into(),
+            );
         }
-        let mut skills: Vec<CardSkill> =
-            or_default(&json["skills"]).map_err(|error| format!("the card's `skills` are invalid: {error}"))?;
+        let mut skills: Vec<CardSkill> = or_default(&json["skills"])
+            .map_err(|error| format!("the card's `skills` are invalid: {error}"))?;
         for skill in skills.iter_mut().filter(|skill| skill.id.is_empty()) {
-            skill.id =
-                Some(skill.name.clone()).filter(|name| !name.is_empty()).ok_or("a skill on the card has no `id`")?;
+            skill.id = Some(skill.name.clone())
+                .filter(|name| !name.is_empty())
+                .ok_or("a skill on the card has no `id`")?;
         }
         Ok(Self { json, skills })
     }
@@ -97,16 +102,28 @@ impl Card {
     /// The ways to try, in order. `source` is where the card came from.
     pub(super) fn interfaces(&self, source: &Url, peer: &Peer) -> Result<Vec<Interface>, String> {
         let listed = self.listed("supportedInterfaces", "protocolBinding", source);
-        let is_wanted = |interface: &&Interface| peer.binding.is_none_or(|binding| binding == interface.binding);
+        let is_wanted = |interface: &&Interface| {
+            peer.binding
+                .is_none_or(|binding| binding == interface.binding)
+        };
         let legacy = || {
-            let main =
-                self.json["preferredTransport"].as_str().is_none_or(|name| binding(name) == Some(Binding::JsonRpc));
-            let url = main.then(|| locate(self.json["url"].as_str().unwrap_or("/"), source)).flatten();
+            let main = self.json["preferredTransport"]
+                .as_str()
+                .is_none_or(|name| binding(name) == Some(Binding::JsonRpc));
+            let url = main
+                .then(|| locate(self.json["url"].as_str().unwrap_or("/"), source))
+                .flatten();
             url.or_else(|| {
-                self.listed("additionalInterfaces", "transport", source).into_iter().find(is_rpc).map(|other| other.url)
+                self.listed("additionalInterfaces", "transport", source)
+                    .into_iter()
+                    .find(is_rpc)
+                    .map(|other| other.url)
             })
         };
-        let any_rpc = listed.iter().find(|interface| is_rpc(interface)).map(|interface| interface.url.clone());
+        let any_rpc = listed
+            .iter()
+            .find(|interface| is_rpc(interface))
+            .map(|interface| interface.url.clone());
         let find = |dialect: Dialect| {
             let own = listed
                 .iter()
@@ -118,22 +135,40 @@ impl Card {
                 } else {
                     any_rpc.clone()
                 };
-                Some(Interface { url: url?, binding: Binding::JsonRpc, dialect, tenant: None })
-                    .filter(|interface| is_wanted(&interface))
+                Some(Interface {
+                    url: url?,
+                    binding: Binding::JsonRpc,
+                    dialect,
+                    tenant: None,
+                })
+                .filter(|interface| is_wanted(&interface))
             })
         };
-        // A hybrid server takes a request of 1.0, and runs it with an empty prompt. So only interfaces lead to 1.0.
+        // A hybrid server takes a request of 1.0, and runs it with an empty prompt. So only
+        // interfaces lead to 1.0.
         let order = match peer.dialect {
             Some(forced) => vec![forced],
-            None if listed.iter().any(|interface| interface.dialect == Dialect::V1) => vec![Dialect::V1, Dialect::V03],
+            None if listed
+                .iter()
+                .any(|interface| interface.dialect == Dialect::V1) =>
+            {
+                vec![Dialect::V1, Dialect::V03]
+            }
             None if !listed.is_empty() => vec![Dialect::V03, Dialect::V1],
-            None if self.json["supportedInterfaces"][0].is_object() && !self.json["url"].is_string() => Vec::new(),
+            None if self.json["supportedInterfaces"][0].is_object()
+                && !self.json["url"].is_string() =>
+            {
+                Vec::new()
+            }
             None if self.json["protocolVersion"].is_string() => vec![Dialect::V03, Dialect::Hybrid],
             None => vec![Dialect::Hybrid, Dialect::V03],
         };
         let found: Vec<_> = order.into_iter().filter_map(find).collect();
         if found.is_empty() {
-            Err("its card offers no usable interface: JSON-RPC in 1.0 or 0.3, or HTTP+JSON in 1.0".into())
+            Err(
+                "its card offers no usable interface: JSON-RPC in 1.0 or 0.3, or HTTP+JSON in 1.0"
+                    .into(),
+            )
         } else {
             Ok(found)
         }
@@ -150,10 +185,18 @@ impl Card {
                 } else {
                     Dialect::of_version(version)?
                 },
-                tenant: entry["tenant"].as_str().filter(|tenant| !tenant.is_empty()).map(Into::into),
+                tenant: entry["tenant"]
+                    .as_str()
+                    .filter(|tenant| !tenant.is_empty())
+                    .map(Into::into),
             })
         };
-        self.json[list].as_array().into_iter().flatten().filter_map(read).collect()
+        self.json[list]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(read)
+            .collect()
     }
 }
 
@@ -164,11 +207,18 @@ fn is_rpc(interface: &Interface) -> bool {
 fn binding(name: &str) -> Option<Binding> {
     [Binding::JsonRpc, Binding::HttpJson]
         .into_iter()
-        .find(|binding| binding.to_string().eq_ignore_ascii_case(&name.replace('-', "")))
+        .find(|binding| {
+            binding
+                .to_string()
+                .eq_ignore_ascii_case(&name.replace('-', ""))
+        })
 }
 
 fn locate(text: &str, source: &Url) -> Option<Url> {
-    let mut url = source.join(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let mut url = source
+        .join(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))?;
     // Servers do put the address they listen on in their card.
     if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
         url.set_host(source.host_str()).ok()?;

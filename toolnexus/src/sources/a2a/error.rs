@@ -20,15 +20,26 @@ pub struct Error {
 
 impl Error {
     pub(super) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), code: None, status: None, is_lost: false }
+        Self {
+            message: message.into(),
+            code: None,
+            status: None,
+            is_lost: false,
+        }
     }
 
     pub(super) fn lost(message: impl Into<String>) -> Self {
-        Self { is_lost: true, ..Self::new(message) }
+        Self {
+            is_lost: true,
+            ..Self::new(message)
+        }
     }
 
     pub(super) fn of(kind: Kind, message: impl Into<String>) -> Self {
-        Self { code: Some(kind.code()), ..Self::new(message) }
+        Self {
+            code: Some(kind.code()),
+            ..Self::new(message)
+        }
     }
 
     /// The error that a body of either binding reports, if it reports one.
@@ -39,9 +50,18 @@ impl Error {
             .into_iter()
             .flatten()
             .find_map(|detail| Kind::of_reason(detail["reason"].as_str()?));
-        let code = by_reason.map(Kind::code).or(error["code"].as_i64().filter(|code| *code < 0));
-        let message = clip(&redact(error["message"].as_str().unwrap_or("no message")), 1000).into_owned();
-        Some(Self { code, ..Self::new(code.map_or(message.clone(), |code| format!("{message} (code {code})"))) })
+        let code = by_reason
+            .map(Kind::code)
+            .or(error["code"].as_i64().filter(|code| *code < 0));
+        let message = clip(
+            &redact(error["message"].as_str().unwrap_or("no message")),
+            1000,
+        )
+        .into_owned();
+        Some(Self {
+            code,
+            ..Self::new(code.map_or(message.clone(), |code| format!("{message} (code {code})")))
+        })
     }
 
     /// The protocol's code, whichever the binding: -32001 for an unknown task, and so on.
@@ -66,7 +86,10 @@ impl Error {
 
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Self {
-        Self { is_lost: matches!(error, ReadError::Broken(_)), ..Self::new(error.to_string()) }
+        Self {
+            is_lost: matches!(error, ReadError::Broken(_)),
+            ..Self::new(error.to_string())
+        }
     }
 }
 

@@ -51,10 +51,14 @@ pub struct Client {
 }
 
 impl Client {
-    /// Fetches the card at exactly the URL given, or if that is no card at the well-known path below it.
+    /// Fetches the card at exactly the URL given, or if that is no card at the well-known path
+    /// below it.
     pub async fn connect(peer: impl Into<Peer>) -> Result<Self, Error> {
         let transport = Transport::connect(peer.into()).await?;
-        Ok(Self { timeout: transport.peer.timeout, transport: Arc::new(transport) })
+        Ok(Self {
+            timeout: transport.peer.timeout,
+            transport: Arc::new(transport),
+        })
     }
 
     /// The agent's public card.
@@ -78,10 +82,17 @@ impl Client {
     }
 
     /// The same with options.
-    pub async fn send_with(&self, message: impl Into<Message>, options: SendOptions) -> Result<Sent, Error> {
+    pub async fn send_with(
+        &self,
+        message: impl Into<Message>,
+        options: SendOptions,
+    ) -> Result<Sent, Error> {
         let waits = !options.return_immediately;
         let sending = async {
-            match self.call(Op::Send, options.params(&message.into()), results::event).await? {
+            match self
+                .call(Op::Send, options.params(&message.into()), results::event)
+                .await?
+            {
                 // The hybrid dialect never waits.
                 StreamEvent::Task(task) if waits => self.wait(task, |_| {}).await.map(Sent::Task),
                 StreamEvent::Task(task) => Ok(Sent::Task(task)),
@@ -98,13 +109,27 @@ impl Client {
     }
 
     /// The same with options.
-    pub async fn stream_with(&self, message: impl Into<Message>, options: SendOptions) -> Result<Events, Error> {
-        within(self.timeout, self.transport.stream(Op::Stream, options.params(&message.into()))).await
+    pub async fn stream_with(
+        &self,
+        message: impl Into<Message>,
+        options: SendOptions,
+    ) -> Result<Events, Error> {
+        within(
+            self.timeout,
+            self.transport
+                .stream(Op::Stream, options.params(&message.into())),
+        )
+        .await
     }
 
     /// Follows a task that has not ended. The first event is the task as it stands.
     pub async fn subscribe(&self, task_id: &str) -> Result<Events, Error> {
-        within(self.timeout, self.transport.stream(Op::Subscribe, json!({ "id": task_id }))).await
+        within(
+            self.timeout,
+            self.transport
+                .stream(Op::Subscribe, json!({ "id": task_id })),
+        )
+        .await
     }
 
     /// A task as it stands.
@@ -114,7 +139,12 @@ impl Client {
 
     /// The same with only the latest `length` messages of its history.
     pub async fn task_with_history(&self, id: &str, length: usize) -> Result<Task, Error> {
-        self.call(Op::Get, json!({ "id": id, "historyLength": length }), results::task).await
+        self.call(
+            Op::Get,
+            json!({ "id": id, "historyLength": length }),
+            results::task,
+        )
+        .await
     }
 
     /// A page of this caller's tasks, latest first. Only 1.0 has this operation.
@@ -124,17 +154,31 @@ impl Client {
 
     /// Cancels a task.
     pub async fn cancel(&self, id: &str) -> Result<Task, Error> {
-        self.call(Op::Cancel, json!({ "id": id }), results::task).await
+        self.call(Op::Cancel, json!({ "id": id }), results::task)
+            .await
     }
 
     /// Has a task's events pushed to a webhook, and gives the webhook with its id.
     pub async fn set_webhook(&self, task_id: &str, webhook: Webhook) -> Result<Webhook, Error> {
-        self.call(Op::SetWebhook, to_value(&Webhook { task_id: task_id.into(), ..webhook }), from_legacy::webhook).await
+        self.call(
+            Op::SetWebhook,
+            to_value(&Webhook {
+                task_id: task_id.into(),
+                ..webhook
+            }),
+            from_legacy::webhook,
+        )
+        .await
     }
 
     /// One of a task's webhooks.
     pub async fn webhook(&self, task_id: &str, id: &str) -> Result<Webhook, Error> {
-        self.call(Op::GetWebhook, json!({ "taskId": task_id, "id": id }), from_legacy::webhook).await
+        self.call(
+            Op::GetWebhook,
+            json!({ "taskId": task_id, "id": id }),
+            from_legacy::webhook,
+        )
+        .await
     }
 
     /// All of a task's webhooks.
@@ -142,7 +186,12 @@ impl Client {
         let (mut found, mut params) = (Vec::new(), json!({ "taskId": task_id }));
         for _ in 0..MAX_WEBHOOK_PAGES {
             let page: Value = self.call(Op::ListWebhooks, params.clone(), |_| {}).await?;
-            for config in page.as_array().or(page["configs"].as_array()).into_iter().flatten() {
+            for config in page
+                .as_array()
+                .or(page["configs"].as_array())
+                .into_iter()
+                .flatten()
+            {
                 found.push(read(config.clone(), from_legacy::webhook)?);
             }
             match page["nextPageToken"].as_str() {
@@ -155,22 +204,42 @@ impl Client {
 
     /// Removes a webhook from a task.
     pub async fn delete_webhook(&self, task_id: &str, id: &str) -> Result<(), Error> {
-        within(self.timeout, self.transport.call(Op::DeleteWebhook, json!({ "taskId": task_id, "id": id })))
-            .await
-            .map(drop)
+        within(
+            self.timeout,
+            self.transport
+                .call(Op::DeleteWebhook, json!({ "taskId": task_id, "id": id })),
+        )
+        .await
+        .map(drop)
     }
 
     /// The card that the agent shows an authenticated caller.
     pub async fn extended_card(&self) -> Result<Card, Error> {
-        Card::read(within(self.timeout, self.transport.call(Op::ExtendedCard, json!({}))).await?).map_err(Error::new)
+        Card::read(
+            within(
+                self.timeout,
+                self.transport.call(Op::ExtendedCard, json!({})),
+            )
+            .await?,
+        )
+        .map_err(Error::new)
     }
 
-    async fn call<T: DeserializeOwned>(&self, op: Op, params: Value, upgrade: fn(&mut Value)) -> Result<T, Error> {
-        read(within(self.timeout, self.transport.call(op, params)).await?, upgrade)
-            .map_err(|error| self.transport.redacted(error))
+    async fn call<T: DeserializeOwned>(
+        &self,
+        op: Op,
+        params: Value,
+        upgrade: fn(&mut Value),
+    ) -> Result<T, Error> {
+        read(
+            within(self.timeout, self.transport.call(op, params)).await?,
+            upgrade,
+        )
+        .map_err(|error| self.transport.redacted(error))
     }
 
-    /// Polls until the task has settled: quickly at first, then as often as the peer's setting says.
+    /// Polls until the task has settled: quickly at first, then as often as the peer's setting
+    /// says.
     async fn wait(&self, mut task: Task, mut on_poll: impl FnMut(&Task)) -> Result<Task, Error> {
         let backoff = Backoff::new(Duration::from_millis(10), self.transport.peer.poll_every);
         let mut polls = 0u32;
@@ -192,7 +261,10 @@ impl Client {
 fn read<T: DeserializeOwned>(mut result: Value, upgrade: fn(&mut Value)) -> Result<T, Error> {
     upgrade(&mut result);
     serde_path_to_error::deserialize(result).map_err(|error| {
-        Error::new(format!("its reply is invalid: {}", crate::support::messages::clip(&error.to_string(), 300)))
+        Error::new(format!(
+            "its reply is invalid: {}",
+            crate::support::messages::clip(&error.to_string(), 300)
+        ))
     })
 }
 

@@ -15,7 +15,10 @@ pub struct SendOptions {
     history_length: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     accepted_output_modes: Vec<String>,
-    #[serde(rename = "taskPushNotificationConfig", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "taskPushNotificationConfig",
+        skip_serializing_if = "Option::is_none"
+    )]
     webhook: Option<Webhook>,
     #[serde(skip)]
     metadata: Map<String, Value>,
@@ -29,22 +32,34 @@ impl SendOptions {
 
     /// Gives the task as soon as it is accepted.
     pub fn return_immediately(self) -> Self {
-        Self { return_immediately: true, ..self }
+        Self {
+            return_immediately: true,
+            ..self
+        }
     }
 
     /// Keeps only the latest `length` messages in the task's history.
     pub fn history_length(self, length: usize) -> Self {
-        Self { history_length: Some(length), ..self }
+        Self {
+            history_length: Some(length),
+            ..self
+        }
     }
 
     /// Says which media types the caller can take.
     pub fn accept<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
-        Self { accepted_output_modes: media_types.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            accepted_output_modes: media_types.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Has the task's events pushed to a webhook.
     pub fn webhook(self, webhook: Webhook) -> Self {
-        Self { webhook: Some(webhook), ..self }
+        Self {
+            webhook: Some(webhook),
+            ..self
+        }
     }
 
     /// Sets a member of the request's `metadata`.
@@ -69,7 +84,10 @@ impl SendOptions {
 
 /// An agent's reply to a message.
 #[derive(Debug, Clone, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "it is matched on at once, and a box would be in the way")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "it is matched on at once, and a box would be in the way"
+)]
 pub enum Sent {
     /// It made a task.
     Task(Task),
@@ -88,7 +106,11 @@ impl Sent {
 
     /// The task, if there is one.
     pub fn into_task(self) -> Option<Task> {
-        if let Self::Task(task) = self { Some(task) } else { None }
+        if let Self::Task(task) = self {
+            Some(task)
+        } else {
+            None
+        }
     }
 }
 

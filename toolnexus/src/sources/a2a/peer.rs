@@ -8,7 +8,8 @@ use crate::support::vars::Vars;
 use crate::toolkit::Filter;
 use crate::wire::a2a::{Binding, Dialect};
 
-/// Another agent, by the URL of its card: an entry of the config's `agents`. A string converts into one.
+/// Another agent, by the URL of its card: an entry of the config's `agents`. A string converts into
+/// one.
 ///
 /// The URL and headers may hold variables such as `${TOKEN}`. Headers go only to the card's origin.
 ///
@@ -65,9 +66,13 @@ impl Peer {
         }
     }
 
-    /// Sets its name in a toolkit's status, which is otherwise its URL. Its tools are named after its card.
+    /// Sets its name in a toolkit's status, which is otherwise its URL. Its tools are named after
+    /// its card.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
+        Self {
+            name: name.into(),
+            ..self
+        }
     }
 
     /// Adds a header to each request.
@@ -76,34 +81,53 @@ impl Peer {
         self
     }
 
-    /// Sets how long one operation, or one call of its tools, may take. The default is five minutes.
+    /// Sets how long one operation, or one call of its tools, may take. The default is five
+    /// minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(millis(u64::MAX)), ..self }
+        Self {
+            timeout: timeout.min(millis(u64::MAX)),
+            ..self
+        }
     }
 
     /// Sets the longest pause between two polls of a task. The default is one second.
     pub fn poll_every(self, pause: Duration) -> Self {
-        Self { poll_every: pause.clamp(Duration::from_millis(1), millis(u64::MAX)), ..self }
+        Self {
+            poll_every: pause.clamp(Duration::from_millis(1), millis(u64::MAX)),
+            ..self
+        }
     }
 
     /// Makes tools only of the skills whose ids pass `filter`.
     pub fn skills(self, filter: Filter) -> Self {
-        Self { skills: filter, ..self }
+        Self {
+            skills: filter,
+            ..self
+        }
     }
 
     /// Uses this binding, not the first that the card offers.
     pub fn binding(self, binding: Binding) -> Self {
-        Self { binding: Some(binding), ..self }
+        Self {
+            binding: Some(binding),
+            ..self
+        }
     }
 
     /// Speaks this dialect, whatever the card suggests.
     pub fn dialect(self, dialect: Dialect) -> Self {
-        Self { dialect: Some(dialect), ..self }
+        Self {
+            dialect: Some(dialect),
+            ..self
+        }
     }
 
     /// Names a tenant in each request of 1.0, in place of the one on the card.
     pub fn tenant(self, tenant: impl Into<String>) -> Self {
-        Self { tenant: Some(tenant.into()), ..self }
+        Self {
+            tenant: Some(tenant.into()),
+            ..self
+        }
     }
 
     /// Turns an extension on in each request.
@@ -133,6 +157,8 @@ impl From<String> for Peer {
 // Its URL and headers may hold secrets.
 impl std::fmt::Debug for Peer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Peer").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Peer")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

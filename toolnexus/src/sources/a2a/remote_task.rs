@@ -23,7 +23,11 @@ pub(super) struct RemoteTask {
 
 impl RemoteTask {
     /// `None` if it was cancelled or ran out of time.
-    pub(super) async fn run(self, message: Message, options: SendOptions) -> Option<Result<Sent, Error>> {
+    pub(super) async fn run(
+        self,
+        message: Message,
+        options: SendOptions,
+    ) -> Option<Result<Sent, Error>> {
         let mut following = std::pin::pin!(self.follow(message, options).fuse());
         let ended = tokio::select! {
             biased;
@@ -31,9 +35,13 @@ impl RemoteTask {
             () = self.cx.cancelled() => None,
             ended = &mut following => Some(ended),
         };
-        // An agent that is too busy to take an answer still holds the task, and may be answered again.
+        // An agent that is too busy to take an answer still holds the task, and may be answered
+        // again.
         let is_busy = matches!(&ended, Some(Err(error)) if error.status() == Some(429));
-        if !matches!(ended, Some(Ok(_))) && !is_busy && (ended.is_none() || self.task_id.borrow().is_some()) {
+        if !matches!(ended, Some(Ok(_)))
+            && !is_busy
+            && (ended.is_none() || self.task_id.borrow().is_some())
+        {
             let cancelling = async {
                 // The first reply, which has the id, may still be on its way.
                 let mut id = self.task_id.subscribe();
@@ -51,36 +59,61 @@ impl RemoteTask {
 
     async fn follow(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
         let is_answer = message.task_id.is_some();
-        let streamed = match self.client.card().streams() && self.client.dialect() != Dialect::Hybrid {
-            true => self.stream(message.clone(), options.clone()).await,
-            false => Err(Error::of(Kind::Unsupported, "it offers no streams")),
-        };
+        let streamed =
+            match self.client.card().streams() && self.client.dialect() != Dialect::Hybrid {
+                true => self.stream(message.clone(), options.clone()).await,
+                false => Err(Error::of(Kind::Unsupported, "it offers no streams")),
+            };
         let sent = match streamed {
-            // Told to return at once, an agent may give an answered task in the state that it had before.
+            // Told to return at once, an agent may give an answered task in the state that it had
+            // before.
             Err(error) if error.is(&[Kind::Unsupported, Kind::MethodNotFound, Kind::Version]) => {
-                self.client.send_with(message, if is_answer { options } else { options.return_immediately() }).await?
+                self.client
+                    .send_with(
+                        message,
+                        if is_answer {
+                            options
+                        } else {
+                            options.return_immediately()
+                        },
+                    )
+                    .await?
             }
             streamed => streamed?,
         };
-        let Sent::Task(task) = sent else { return Ok(sent) };
+        let Sent::Task(task) = sent else {
+            return Ok(sent);
+        };
         self.task_id.send_replace(Some(task.id.clone()));
         let mut reports = Reports::default();
-        self.client.wait(task, |task| report_status(&mut reports, &task.status, &self.cx)).await.map(Sent::Task)
+        self.client
+            .wait(task, |task| {
+                report_status(&mut reports, &task.status, &self.cx)
+            })
+            .await
+            .map(Sent::Task)
     }
 
     /// The reply, or the task as far as its stream went.
     async fn stream(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
-        let (is_answer, limit) = (message.task_id.is_some(), self.client.transport.peer.message_bytes);
+        let (is_answer, limit) = (
+            message.task_id.is_some(),
+            self.client.transport.peer.message_bytes,
+        );
         let mut events = self.client.stream_with(message, options).await?;
         let (mut known, mut reports, mut room) = (None::<Task>, Reports::default(), limit);
         loop {
             let event = match (events.try_next().await, &known) {
-                (Ok(Some(StreamEvent::Message(message))), None) => return Ok(Sent::Message(message)),
+                (Ok(Some(StreamEvent::Message(message))), None) => {
+                    return Ok(Sent::Message(message));
+                }
                 (Ok(Some(event)), _) => event,
                 // The task goes on without its stream, so polling takes over.
                 (Ok(None) | Err(_), Some(task)) => return Ok(Sent::Task(task.clone())),
                 (ended, None) => {
-                    return Err(ended.err().unwrap_or_else(|| Error::lost("its stream ended with no event")));
+                    return Err(ended
+                        .err()
+                        .unwrap_or_else(|| Error::lost("its stream ended with no event")));
                 }
             };
             let (id, context_id) = match &event {
@@ -89,15 +122,19 @@ impl RemoteTask {
                 StreamEvent::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
                 StreamEvent::Message(_) => continue,
             };
-            let is_stale =
-                is_answer && known.is_none() && matches!(&event, StreamEvent::Task(task) if task.state().is_waiting());
+            let is_stale = is_answer
+                && known.is_none()
+                && matches!(&event, StreamEvent::Task(task) if task.state().is_waiting());
             let task = known.get_or_insert_with(|| {
                 self.task_id.send_replace(Some(id.clone()));
                 Task::new(id.clone(), context_id.clone(), TaskState::Working)
             });
             if let StreamEvent::ArtifactUpdate(update) = &event {
-                let too_much = || Error::new(exceeded("its result", limit, "bytes", "messageBytes"));
-                room = room.checked_sub(heap_size(&update.artifact.parts)).ok_or_else(too_much)?;
+                let too_much =
+                    || Error::new(exceeded("its result", limit, "bytes", "messageBytes"));
+                room = room
+                    .checked_sub(heap_size(&update.artifact.parts))
+                    .ok_or_else(too_much)?;
             }
             event.apply_to(task);
             if is_stale {

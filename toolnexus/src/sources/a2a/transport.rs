@@ -43,9 +43,18 @@ impl Transport {
         let label = client::without_secrets(&peer.card);
         let connecting = async {
             let source = peer.verify().map_err(Error::new)?;
-            let http_for = |url| peer.http.clone().map_or_else(|| Http::to(url), Ok).map_err(Error::new);
+            let http_for = |url| {
+                peer.http
+                    .clone()
+                    .map_or_else(|| Http::to(url), Ok)
+                    .map_err(Error::new)
+            };
             let http = http_for(&source)?;
-            let card = within(peer.timeout.min(CARD_TIMEOUT), find_card(&peer, &http, &source)).await?;
+            let card = within(
+                peer.timeout.min(CARD_TIMEOUT),
+                find_card(&peer, &http, &source),
+            )
+            .await?;
             let mut interfaces = Vec::new();
             for interface in card.interfaces(&source, &peer).map_err(Error::new)? {
                 let is_near = interface.url.origin() == source.origin();
@@ -58,18 +67,30 @@ impl Transport {
                 let http = if is_near {
                     http.clone()
                 } else {
-                    peer.http.clone().map_or_else(|| Http::to(&interface.url), Ok).map_err(Error::new)?
+                    peer.http
+                        .clone()
+                        .map_or_else(|| Http::to(&interface.url), Ok)
+                        .map_err(Error::new)?
                 };
                 interfaces.push((interface, http));
             }
             Ok((card, source, interfaces))
         };
         let failed = |error: Error| Error {
-            message: peer.vars.redact(&format!("cannot use the card at {label}: {error}")),
+            message: peer
+                .vars
+                .redact(&format!("cannot use the card at {label}: {error}")),
             ..error
         };
         let (card, source, interfaces) = connecting.await.map_err(failed)?;
-        Ok(Self { peer, card, source, interfaces, chosen: AtomicUsize::new(0), proven: AtomicBool::new(false) })
+        Ok(Self {
+            peer,
+            card,
+            source,
+            interfaces,
+            chosen: AtomicUsize::new(0),
+            proven: AtomicBool::new(false),
+        })
     }
 
     pub(super) fn interface(&self) -> &Interface {
@@ -77,30 +98,44 @@ impl Transport {
     }
 
     pub(super) fn redacted(&self, error: Error) -> Error {
-        Error { message: self.peer.vars.redact(&error.message), ..error }
+        Error {
+            message: self.peer.vars.redact(&error.message),
+            ..error
+        }
     }
 
     pub(super) async fn call(&self, op: Op, params: Value) -> Result<Value, Error> {
         match self.negotiate(op, &params).await? {
             ResponseBody::Whole(result) => Ok(result),
-            ResponseBody::Stream(..) => Err(Error::new("it answered with a stream where none was asked for")),
+            ResponseBody::Stream(..) => Err(Error::new(
+                "it answered with a stream where none was asked for",
+            )),
         }
     }
 
     pub(super) async fn stream(&self, op: Op, params: Value) -> Result<Events, Error> {
         let (response, binding) = match self.negotiate(op, &params).await? {
-            ResponseBody::Whole(result) => return Ok(stream::iter([read(result, results::event)]).boxed()),
+            ResponseBody::Whole(result) => {
+                return Ok(stream::iter([read(result, results::event)]).boxed());
+            }
             ResponseBody::Stream(response, binding) => (response, binding),
         };
         let vars = self.peer.vars.clone();
-        let events = client::read_events(response, self.peer.message_bytes).err_into().and_then(move |event| {
-            let result = unwrap(event.data.as_bytes(), binding, &vars).and_then(|result| read(result, results::event));
-            std::future::ready(result.map_err(|error| Error { message: vars.redact(&error.message), ..error }))
-        });
+        let events = client::read_events(response, self.peer.message_bytes)
+            .err_into()
+            .and_then(move |event| {
+                let result = unwrap(event.data.as_bytes(), binding, &vars)
+                    .and_then(|result| read(result, results::event));
+                std::future::ready(result.map_err(|error| Error {
+                    message: vars.redact(&error.message),
+                    ..error
+                }))
+            });
         Ok(events.boxed())
     }
 
-    /// Tries the next dialect only if the peer says that it does not know this one: nothing has run then.
+    /// Tries the next dialect only if the peer says that it does not know this one: nothing has run
+    /// then.
     async fn negotiate(&self, op: Op, params: &Value) -> Result<ResponseBody, Error> {
         let first = self.chosen.load(Ordering::Relaxed);
         let mut first_error = None;
@@ -118,7 +153,8 @@ impl Transport {
                     return Ok(reply);
                 }
                 Err(error)
-                    if error.is(&[Kind::MethodNotFound, Kind::Version]) && !self.proven.load(Ordering::Relaxed) =>
+                    if error.is(&[Kind::MethodNotFound, Kind::Version])
+                        && !self.proven.load(Ordering::Relaxed) =>
                 {
                     first_error.get_or_insert(error);
                 }
@@ -128,7 +164,13 @@ impl Transport {
         Err(first_error.expect("there is at least one interface"))
     }
 
-    async fn attempt(&self, interface: &Interface, http: &Http, op: Op, params: Value) -> Result<ResponseBody, Error> {
+    async fn attempt(
+        &self,
+        interface: &Interface,
+        http: &Http,
+        op: Op,
+        params: Value,
+    ) -> Result<ResponseBody, Error> {
         let tenant = self.peer.tenant.as_ref().or(interface.tenant.as_ref());
         let mut request = match interface.binding {
             Binding::JsonRpc => rpc_request(interface, op, params, tenant)?,
@@ -156,30 +198,49 @@ impl Transport {
         crate::support::trace::add_headers(headers);
         crate::support::trace::add_hop(headers);
         if interface.url.origin() == self.source.origin() {
-            headers.extend(client::expand_headers(&self.peer.headers, &self.peer.vars).map_err(Error::new)?);
+            headers.extend(
+                client::expand_headers(&self.peer.headers, &self.peer.vars).map_err(Error::new)?,
+            );
         }
-        let response = succeeded(http.send(request).await.map_err(Error::lost)?, &self.peer.vars).await?;
+        let response = succeeded(
+            http.send(request).await.map_err(Error::lost)?,
+            &self.peer.vars,
+        )
+        .await?;
         if client::is_event_stream(&response) {
             return Ok(ResponseBody::Stream(response, interface.binding));
         }
-        unwrap(&client::read_body(response, self.peer.message_bytes).await?, interface.binding, &self.peer.vars)
-            .map(ResponseBody::Whole)
+        unwrap(
+            &client::read_body(response, self.peer.message_bytes).await?,
+            interface.binding,
+            &self.peer.vars,
+        )
+        .map(ResponseBody::Whole)
     }
 }
 
 async fn find_card(peer: &Peer, http: &Http, url: &Url) -> Result<Card, Error> {
     let fetch = async |url: Url| {
         let mut request = Request::new(Method::GET, url);
-        *request.headers_mut() = client::expand_headers(&peer.headers, &peer.vars).map_err(Error::new)?;
-        let response = succeeded(http.send(request).await.map_err(Error::lost)?, &peer.vars).await?;
+        *request.headers_mut() =
+            client::expand_headers(&peer.headers, &peer.vars).map_err(Error::new)?;
+        let response =
+            succeeded(http.send(request).await.map_err(Error::lost)?, &peer.vars).await?;
         let json = serde_json::from_slice(&client::read_body(response, peer.message_bytes).await?);
-        Card::read(json.map_err(|error| Error::new(format!("it is not JSON: {error}")))?).map_err(Error::new)
+        Card::read(json.map_err(|error| Error::new(format!("it is not JSON: {error}")))?)
+            .map_err(Error::new)
     };
     match fetch(url.clone()).await {
         Err(error) if !error.is_lost && !url.path().ends_with(CARD_PATH) => {
             let mut well_known = url.clone();
             well_known.set_path(&format!("{}/{CARD_PATH}", url.path().trim_end_matches('/')));
-            fetch(well_known).await.map_err(|second| if second.status == Some(404) { error } else { second })
+            fetch(well_known).await.map_err(|second| {
+                if second.status == Some(404) {
+                    error
+                } else {
+                    second
+                }
+            })
         }
         first => first,
     }
@@ -190,12 +251,22 @@ async fn succeeded(response: Response, vars: &Vars) -> Result<Response, Error> {
     if status.is_success() {
         return Ok(response);
     }
-    let body = client::read_body(response, 1024 * 1024).await.unwrap_or_default();
-    let error = match Error::in_body(&serde_json::from_slice(&body).unwrap_or_default(), |text| vars.redact(text)) {
-        Some(error) => Error { message: format!("HTTP {status}: {error}"), ..error },
+    let body = client::read_body(response, 1024 * 1024)
+        .await
+        .unwrap_or_default();
+    let error = match Error::in_body(&serde_json::from_slice(&body).unwrap_or_default(), |text| {
+        vars.redact(text)
+    }) {
+        Some(error) => Error {
+            message: format!("HTTP {status}: {error}"),
+            ..error
+        },
         None => Error::new(refusal.with_body(&body, vars)),
     };
-    Err(Error { status: Some(status.as_u16()), ..error })
+    Err(Error {
+        status: Some(status.as_u16()),
+        ..error
+    })
 }
 
 /// The result in a body or an event.
@@ -203,18 +274,26 @@ fn unwrap(json: &[u8], binding: Binding, vars: &Vars) -> Result<Value, Error> {
     if json.is_empty() {
         return Ok(Value::Null);
     }
-    let mut body: Value =
-        serde_json::from_slice(json).map_err(|error| Error::new(format!("its reply is not JSON: {error}")))?;
+    let mut body: Value = serde_json::from_slice(json)
+        .map_err(|error| Error::new(format!("its reply is not JSON: {error}")))?;
     match Error::in_body(&body, |text| vars.redact(text)) {
         Some(error) => Err(error),
-        None if binding == Binding::JsonRpc => Ok(body.get_mut("result").map(Value::take).unwrap_or_default()),
+        None if binding == Binding::JsonRpc => {
+            Ok(body.get_mut("result").map(Value::take).unwrap_or_default())
+        }
         None => Ok(body),
     }
 }
 
-fn rpc_request(interface: &Interface, op: Op, mut params: Value, tenant: Option<&String>) -> Result<Request, Error> {
-    let method =
-        op.method(interface.dialect).ok_or_else(|| Error::of(Kind::MethodNotFound, "A2A 0.3 has no such operation"))?;
+fn rpc_request(
+    interface: &Interface,
+    op: Op,
+    mut params: Value,
+    tenant: Option<&String>,
+) -> Result<Request, Error> {
+    let method = op
+        .method(interface.dialect)
+        .ok_or_else(|| Error::of(Kind::MethodNotFound, "A2A 0.3 has no such operation"))?;
     match (interface.dialect, tenant) {
         (Dialect::V1, Some(tenant)) => params["tenant"] = tenant.as_str().into(),
         (Dialect::V1, None) => {}
@@ -225,10 +304,18 @@ fn rpc_request(interface: &Interface, op: Op, mut params: Value, tenant: Option<
     Ok(request)
 }
 
-fn rest_request(base: &Url, op: Op, mut params: Value, tenant: Option<&String>) -> Result<Request, Error> {
+fn rest_request(
+    base: &Url,
+    op: Op,
+    mut params: Value,
+    tenant: Option<&String>,
+) -> Result<Request, Error> {
     // A URL has no way to spell a segment of dots that does not climb.
     let step = |text: &str| match text {
-        "" | "." | ".." => Err(Error::of(Kind::InvalidParams, format!("`{text}` cannot be an id or a tenant"))),
+        "" | "." | ".." => Err(Error::of(
+            Kind::InvalidParams,
+            format!("`{text}` cannot be an id or a tenant"),
+        )),
         _ => Ok(segment(text)),
     };
     let mut take = |name: &str| {
@@ -248,25 +335,50 @@ fn rest_request(base: &Url, op: Op, mut params: Value, tenant: Option<&String>) 
         Op::Get => (Method::GET, format!("tasks/{}", take("id")?)),
         Op::Cancel => (Method::POST, format!("tasks/{}:cancel", take("id")?)),
         Op::Subscribe => (Method::POST, format!("tasks/{}:subscribe", take("id")?)),
-        Op::SetWebhook => (Method::POST, format!("tasks/{}/pushNotificationConfigs", take("taskId")?)),
-        Op::ListWebhooks => (Method::GET, format!("tasks/{}/pushNotificationConfigs", take("taskId")?)),
-        Op::GetWebhook => (Method::GET, format!("tasks/{}/pushNotificationConfigs/{}", take("taskId")?, take("id")?)),
-        Op::DeleteWebhook => {
-            (Method::DELETE, format!("tasks/{}/pushNotificationConfigs/{}", take("taskId")?, take("id")?))
-        }
+        Op::SetWebhook => (
+            Method::POST,
+            format!("tasks/{}/pushNotificationConfigs", take("taskId")?),
+        ),
+        Op::ListWebhooks => (
+            Method::GET,
+            format!("tasks/{}/pushNotificationConfigs", take("taskId")?),
+        ),
+        Op::GetWebhook => (
+            Method::GET,
+            format!(
+                "tasks/{}/pushNotificationConfigs/{}",
+                take("taskId")?,
+                take("id")?
+            ),
+        ),
+        Op::DeleteWebhook => (
+            Method::DELETE,
+            format!(
+                "tasks/{}/pushNotificationConfigs/{}",
+                take("taskId")?,
+                take("id")?
+            ),
+        ),
         Op::ExtendedCard => (Method::GET, "extendedAgentCard".to_owned()),
     };
-    let tenant = tenant.map(|tenant| step(tenant)).transpose()?.map(|tenant| tenant + "/").unwrap_or_default();
+    let tenant = tenant
+        .map(|tenant| step(tenant))
+        .transpose()?
+        .map(|tenant| tenant + "/")
+        .unwrap_or_default();
     let mut request = Request::new(method, base.clone());
-    request.url_mut().set_path(&format!("{}/{tenant}{path}", base.path().trim_end_matches('/')));
+    request.url_mut().set_path(&format!(
+        "{}/{tenant}{path}",
+        base.path().trim_end_matches('/')
+    ));
     if request.method() == Method::POST {
         *request.body_mut() = Some(params.to_string().into());
     } else {
         for (name, value) in params.as_object().into_iter().flatten() {
-            request
-                .url_mut()
-                .query_pairs_mut()
-                .append_pair(name, &value.as_str().map_or_else(|| value.to_string(), Into::into));
+            request.url_mut().query_pairs_mut().append_pair(
+                name,
+                &value.as_str().map_or_else(|| value.to_string(), Into::into),
+            );
         }
     }
     Ok(request)

@@ -19,7 +19,8 @@ use crate::tool::{ErrorKind, ToolError};
 const DEFAULT_TIMEOUT_MS: u64 = 60_000;
 /// The bytes that are kept of the start of the output, and as many of its end.
 const KEPT: usize = 32 * 1024;
-/// How long the pipes are read once the group has been killed. A process that has left the group may hold them open.
+/// How long the pipes are read once the group has been killed. A process that has left the group
+/// may hold them open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,9 +54,15 @@ struct Captured {
 }
 
 async fn capture(pipe: Option<impl AsyncRead + Unpin>, captured: &Mutex<Captured>) {
-    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 * 1024]) else { return };
+    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 * 1024]) else {
+        return;
+    };
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        let Captured { head, tail, left_out } = &mut *captured.lock();
+        let Captured {
+            head,
+            tail,
+            left_out,
+        } = &mut *captured.lock();
         let (early, late) = buffer[..count].split_at(count.min(KEPT - head.len()));
         head.extend(early);
         tail.extend(late);
@@ -72,14 +79,20 @@ pub(super) async fn run(root: Arc<Root>, given: Bash) -> Result<String, ToolErro
         .or_else(|_| which::which("sh"))
         .map_err(|_| "there is no `bash` and no `sh` on the PATH")?;
     let mut group = Group(spawn_group(shell, |command| {
-        command.arg("-c").arg(&given.command).current_dir(folder).stdin(Stdio::null());
+        command
+            .arg("-c")
+            .arg(&given.command)
+            .current_dir(folder)
+            .stdin(Stdio::null());
     })?);
-    let (captured, limit) = (Mutex::default(), Duration::from_millis(given.timeout.unwrap_or(DEFAULT_TIMEOUT_MS)));
+    let (captured, limit) = (
+        Mutex::default(),
+        Duration::from_millis(given.timeout.unwrap_or(DEFAULT_TIMEOUT_MS)),
+    );
     let (stdout, stderr) = (group.0.stdout().take(), group.0.stderr().take());
-    let mut reading = std::pin::pin!(futures_util::future::maybe_done(futures_util::future::join(
-        capture(stdout, &captured),
-        capture(stderr, &captured)
-    )));
+    let mut reading = std::pin::pin!(futures_util::future::maybe_done(
+        futures_util::future::join(capture(stdout, &captured), capture(stderr, &captured))
+    ));
     let ended = tokio::select! {
         ended = timeout(limit, group.0.wait()) => ended,
         never = async { (&mut reading).await; std::future::pending().await } => never,
@@ -87,7 +100,11 @@ pub(super) async fn run(root: Arc<Root>, given: Bash) -> Result<String, ToolErro
     drop(group);
     let _ = timeout(LAST_WORDS, reading).await;
 
-    let Captured { mut head, tail, left_out } = std::mem::take(&mut *captured.lock());
+    let Captured {
+        mut head,
+        tail,
+        left_out,
+    } = std::mem::take(&mut *captured.lock());
     if left_out > 0 {
         head.extend(format!("\n[{left_out} bytes are left out]\n").bytes());
     }
@@ -96,6 +113,9 @@ pub(super) async fn run(root: Arc<Root>, given: Bash) -> Result<String, ToolErro
     match ended {
         Ok(Ok(status)) if status.success() => Ok(output.into_owned()),
         Ok(status) => Err(format!("{output}\n[{}]", status?).trim_start().into()),
-        Err(_) => Err(ToolError::of(ErrorKind::Timeout, format!("{output}\n[timed out after {limit:?}]").trim_start())),
+        Err(_) => Err(ToolError::of(
+            ErrorKind::Timeout,
+            format!("{output}\n[timed out after {limit:?}]").trim_start(),
+        )),
     }
 }

@@ -12,8 +12,13 @@ use crate::tool::{Content, Context, ToolError};
 const DEFAULT_LINES: usize = 2000;
 /// The most that one read gives, and the longest line.
 const MAX_READ: usize = 1024 * 1024;
-const PICTURES: [(&str, &str); 5] =
-    [("png", "png"), ("jpg", "jpeg"), ("jpeg", "jpeg"), ("gif", "gif"), ("webp", "webp")];
+const PICTURES: [(&str, &str); 5] = [
+    ("png", "png"),
+    ("jpg", "jpeg"),
+    ("jpeg", "jpeg"),
+    ("gif", "gif"),
+    ("webp", "webp"),
+];
 const BOM: &str = "\u{feff}";
 
 #[derive(Deserialize, JsonSchema)]
@@ -55,17 +60,31 @@ pub(super) fn read(root: &Root, given: Read, cx: &Context) -> Result<Content, To
     if !root.has_file(&path)? {
         return Err(root.failed(&path, "there is no such file"));
     }
-    if let Some((_, kind)) =
-        PICTURES.iter().find(|(ending, _)| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(ending)))
-    {
-        return Ok(Content::image(root.bytes(&path)?.unwrap_or_default(), &format!("image/{kind}")));
+    if let Some((_, kind)) = PICTURES.iter().find(|(ending, _)| {
+        path.extension()
+            .is_some_and(|found| found.eq_ignore_ascii_case(ending))
+    }) {
+        return Ok(Content::image(
+            root.bytes(&path)?.unwrap_or_default(),
+            &format!("image/{kind}"),
+        ));
     }
-    let mut file = BufReader::new(std::fs::File::open(&path).map_err(|error| root.failed(&path, error))?);
-    let (first, limit, mut text, mut line) =
-        (given.offset.unwrap_or(1).max(1), given.limit.unwrap_or(DEFAULT_LINES), String::new(), Vec::new());
+    let mut file =
+        BufReader::new(std::fs::File::open(&path).map_err(|error| root.failed(&path, error))?);
+    let (first, limit, mut text, mut line) = (
+        given.offset.unwrap_or(1).max(1),
+        given.limit.unwrap_or(DEFAULT_LINES),
+        String::new(),
+        Vec::new(),
+    );
     for number in 1.. {
         line.clear();
-        if cx.is_cancelled() || (&mut file).take(MAX_READ as u64).read_until(b'\n', &mut line)? == 0 {
+        if cx.is_cancelled()
+            || (&mut file)
+                .take(MAX_READ as u64)
+                .read_until(b'\n', &mut line)?
+                == 0
+        {
             if number <= first && first > 1 {
                 return Err(root.failed(&path, format_args!("it has only {} lines", number - 1)));
             }
@@ -91,25 +110,45 @@ pub(super) fn read(root: &Root, given: Read, cx: &Context) -> Result<Content, To
 
 pub(super) fn write(root: &Root, given: Write, _: &Context) -> Result<String, ToolError> {
     let (path, _changing) = (root.resolve(&given.path)?, root.changing.lock());
-    let old = if root.has_file(&path)? { root.text(&path).unwrap_or_default() } else { String::new() };
-    let mark = if old.starts_with(BOM) && !given.content.starts_with(BOM) { BOM } else { "" };
+    let old = if root.has_file(&path)? {
+        root.text(&path).unwrap_or_default()
+    } else {
+        String::new()
+    };
+    let mark = if old.starts_with(BOM) && !given.content.starts_with(BOM) {
+        BOM
+    } else {
+        ""
+    };
     let text = format!("{mark}{}", with_line_end(&given.content, line_end(&old)));
     root.replace(&path, text.as_bytes(), &path)?;
-    Ok(format!("Wrote {} bytes to {}", text.len(), root.show(&path)))
+    Ok(format!(
+        "Wrote {} bytes to {}",
+        text.len(),
+        root.show(&path)
+    ))
 }
 
 pub(super) fn edit(root: &Root, given: Edit, _: &Context) -> Result<String, ToolError> {
     let (path, _changing) = (root.resolve(&given.path)?, root.changing.lock());
     if given.old_string.is_empty() {
-        return Err(ToolError::invalid_arguments("argument `oldString` is empty; to make a file, use `write`"));
+        return Err(ToolError::invalid_arguments(
+            "argument `oldString` is empty; to make a file, use `write`",
+        ));
     }
     let text = root.text(&path)?;
     // A model writes its own line ends, whatever the file has.
     let usual = line_end(&text);
-    let mut spellings =
-        [usual, None, Some("\r\n"), Some("\n")].into_iter().map(|end| with_line_end(&given.old_string, end));
-    let old = spellings.find(|old| text.contains(old)).ok_or_else(|| root.failed(&path, "`oldString` is not in it"))?;
-    let (count, new) = (text.matches(&old).count(), with_line_end(&given.new_string, line_end(&old).or(usual)));
+    let mut spellings = [usual, None, Some("\r\n"), Some("\n")]
+        .into_iter()
+        .map(|end| with_line_end(&given.old_string, end));
+    let old = spellings
+        .find(|old| text.contains(old))
+        .ok_or_else(|| root.failed(&path, "`oldString` is not in it"))?;
+    let (count, new) = (
+        text.matches(&old).count(),
+        with_line_end(&given.new_string, line_end(&old).or(usual)),
+    );
     if count > 1 && !given.replace_all {
         return Err(root.failed(
             &path,

@@ -43,19 +43,38 @@ struct Todo {
     completed: bool,
 }
 
-pub(super) fn question(Questions { questions }: Questions, cx: &Context) -> Result<Output, ToolError> {
+pub(super) fn question(
+    Questions { questions }: Questions,
+    cx: &Context,
+) -> Result<Output, ToolError> {
     let line = |asked: &Question| match asked.options.join(", ") {
         options if options.is_empty() => asked.question.clone(),
-        options => format!("{} ({} of: {options})", asked.question, if asked.multiple { "any" } else { "one" }),
+        options => format!(
+            "{} ({} of: {options})",
+            asked.question,
+            if asked.multiple { "any" } else { "one" }
+        ),
     };
-    let request = Request::new(RequestKind::Question, questions.iter().map(line).collect::<Vec<_>>().join("\n"));
+    let request = Request::new(
+        RequestKind::Question,
+        questions.iter().map(line).collect::<Vec<_>>().join("\n"),
+    );
     let answer = cx.request(request.with_data(json!({ "questions": questions })))?;
-    Ok(Output::from_value(answer.data().cloned().unwrap_or(Value::from("yes"))))
+    Ok(Output::from_value(
+        answer.data().cloned().unwrap_or(Value::from("yes")),
+    ))
 }
 
 /// The list lives in the transcript, so that no caller sees another's.
 pub(super) fn todos(given: &Todos) -> String {
-    let lines: Vec<_> =
-        given.todos.iter().map(|todo| format!("[{}] {}", if todo.completed { 'x' } else { ' ' }, todo.text)).collect();
-    if lines.is_empty() { "There is nothing to do.".into() } else { lines.join("\n") }
+    let lines: Vec<_> = given
+        .todos
+        .iter()
+        .map(|todo| format!("[{}] {}", if todo.completed { 'x' } else { ' ' }, todo.text))
+        .collect();
+    if lines.is_empty() {
+        "There is nothing to do.".into()
+    } else {
+        lines.join("\n")
+    }
 }

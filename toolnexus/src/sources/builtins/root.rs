@@ -17,16 +17,24 @@ pub(super) struct Root {
     pub(super) path: PathBuf,
     /// The program's own config. It is applied when it changes, and may name any command.
     protected: Vec<PathBuf>,
-    /// Held from the reading of a file to its writing, since the calls of one turn run side by side.
+    /// Held from the reading of a file to its writing, since the calls of one turn run side by
+    /// side.
     pub(super) changing: Mutex<()>,
 }
 
 impl Root {
     pub(super) fn new(path: &Path, protected: &[PathBuf]) -> io::Result<Self> {
-        let protected = protected.iter().filter_map(|file| file.canonicalize().ok()).collect();
+        let protected = protected
+            .iter()
+            .filter_map(|file| file.canonicalize().ok())
+            .collect();
         let path = path.canonicalize()?;
         if path.is_dir() {
-            Ok(Self { path, protected, changing: Mutex::new(()) })
+            Ok(Self {
+                path,
+                protected,
+                changing: Mutex::new(()),
+            })
         } else {
             Err(io::ErrorKind::NotADirectory.into())
         }
@@ -36,21 +44,37 @@ impl Root {
     pub(super) fn resolve(&self, given: &str) -> Result<PathBuf, ToolError> {
         let joined = self.path.join(given);
         // A symlink that leads nowhere counts as existing, and then fails to resolve.
-        let existing = joined.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok());
+        let existing = joined
+            .ancestors()
+            .find(|ancestor| ancestor.symlink_metadata().is_ok());
         let resolved = existing.and_then(|existing| {
-            let rest = joined
-                .strip_prefix(existing)
-                .ok()
-                .filter(|rest| rest.components().all(|step| matches!(step, Component::Normal(_))))?;
-            Some(existing.canonicalize().ok()?.iter().chain(rest).collect::<PathBuf>())
+            let rest = joined.strip_prefix(existing).ok().filter(|rest| {
+                rest.components()
+                    .all(|step| matches!(step, Component::Normal(_)))
+            })?;
+            Some(
+                existing
+                    .canonicalize()
+                    .ok()?
+                    .iter()
+                    .chain(rest)
+                    .collect::<PathBuf>(),
+            )
         });
-        let outside = || ToolError::invalid_arguments(format!("{} is not inside the root folder", quoted(given)));
-        resolved.filter(|path| path.starts_with(&self.path)).ok_or_else(outside)
+        let outside = || {
+            ToolError::invalid_arguments(format!("{} is not inside the root folder", quoted(given)))
+        };
+        resolved
+            .filter(|path| path.starts_with(&self.path))
+            .ok_or_else(outside)
     }
 
     /// A path inside it as the model sees it.
     pub(super) fn show(&self, path: &Path) -> String {
-        path.strip_prefix(&self.path).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+        path.strip_prefix(&self.path)
+            .unwrap_or(path)
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/")
     }
 
     pub(super) fn failed(&self, path: &Path, cause: impl std::fmt::Display) -> ToolError {
@@ -61,16 +85,23 @@ impl Root {
         self.protected.iter().any(|file| file == path)
     }
 
-    /// Whether there is a file. Anything else there is an error: a pipe or a device would never end.
+    /// Whether there is a file. Anything else there is an error: a pipe or a device would never
+    /// end.
     pub(super) fn has_file(&self, path: &Path) -> Result<bool, ToolError> {
         match path.metadata() {
-            _ if self.is_protected(path) => {
-                Err(self.failed(path, "it is this program's own config, which the file tools leave alone"))
-            }
+            _ if self.is_protected(path) => Err(self.failed(
+                path,
+                "it is this program's own config, which the file tools leave alone",
+            )),
             Ok(found) if found.is_file() => Ok(true),
-            Ok(found) => {
-                Err(self.failed(path, if found.is_dir() { "it is a folder" } else { "it is no ordinary file" }))
-            }
+            Ok(found) => Err(self.failed(
+                path,
+                if found.is_dir() {
+                    "it is a folder"
+                } else {
+                    "it is no ordinary file"
+                },
+            )),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(error) => Err(self.failed(path, error)),
         }
@@ -78,20 +109,26 @@ impl Root {
 
     pub(super) fn bytes(&self, path: &Path) -> Result<Option<Vec<u8>>, ToolError> {
         let unread = |error: io::Error| match error.kind() {
-            io::ErrorKind::FileTooLarge => {
-                self.failed(path, format_args!("it is over the limit of {} MiB", MAX_FILE >> 20))
-            }
+            io::ErrorKind::FileTooLarge => self.failed(
+                path,
+                format_args!("it is over the limit of {} MiB", MAX_FILE >> 20),
+            ),
             _ => self.failed(path, error),
         };
-        self.has_file(path)?.then(|| read_bounded(path, MAX_FILE).map_err(unread)).transpose()
+        self.has_file(path)?
+            .then(|| read_bounded(path, MAX_FILE).map_err(unread))
+            .transpose()
     }
 
     pub(super) fn text(&self, path: &Path) -> Result<String, ToolError> {
-        let bytes = self.bytes(path)?.ok_or_else(|| self.failed(path, "there is no such file"))?;
+        let bytes = self
+            .bytes(path)?
+            .ok_or_else(|| self.failed(path, "there is no such file"))?;
         String::from_utf8(bytes).map_err(|_| self.failed(path, "it is not UTF-8 text"))
     }
 
-    /// Replaces the file in one step, so that no reader and no crash sees half of it. It gets the permissions of `like`.
+    /// Replaces the file in one step, so that no reader and no crash sees half of it. It gets the
+    /// permissions of `like`.
     pub(super) fn replace(&self, path: &Path, bytes: &[u8], like: &Path) -> Result<(), ToolError> {
         let permissions = like.metadata().ok().map(|old| old.permissions());
         write_atomically(path, bytes, permissions).map_err(|error| self.failed(path, error))
@@ -99,7 +136,11 @@ impl Root {
 }
 
 /// With no `permissions`, the file gets those of any new file.
-fn write_atomically(path: &Path, bytes: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
+fn write_atomically(
+    path: &Path,
+    bytes: &[u8],
+    permissions: Option<fs::Permissions>,
+) -> io::Result<()> {
     if permissions.as_ref().is_some_and(fs::Permissions::readonly) {
         return Err(io::Error::other("it is read-only"));
     }
@@ -119,9 +160,18 @@ fn write_atomically(path: &Path, bytes: &[u8], permissions: Option<fs::Permissio
 /// The line end that most lines of `text` have, if it has any.
 pub(super) fn line_end(text: &str) -> Option<&'static str> {
     let all = text.matches('\n').count();
-    (all > 0).then(|| if text.matches("\r\n").count() * 2 > all { "\r\n" } else { "\n" })
+    (all > 0).then(|| {
+        if text.matches("\r\n").count() * 2 > all {
+            "\r\n"
+        } else {
+            "\n"
+        }
+    })
 }
 
 pub(super) fn with_line_end(text: &str, end: Option<&str>) -> String {
-    end.map_or_else(|| text.to_owned(), |end| text.replace("\r\n", "\n").replace('\n', end))
+    end.map_or_else(
+        || text.to_owned(),
+        |end| text.replace("\r\n", "\n").replace('\n', end),
+    )
 }

@@ -16,7 +16,8 @@ use crate::tool::{Content, ErrorKind, ToolError};
 
 const MAX_BYTES: usize = 5 * 1024 * 1024;
 const MAX_REDIRECTS: usize = 10;
-/// Parsing takes time that grows with the square of the nesting, which only the number of tags bounds.
+/// Parsing takes time that grows with the square of the nesting, which only the number of tags
+/// bounds.
 const MAX_TAGS: usize = 50_000;
 const MAX_LINES: usize = 100_000;
 /// Each one indents every line within it, so the text could be thousands of times the page.
@@ -45,18 +46,36 @@ enum Format {
 
 pub(super) async fn run(guard: AddressGuard, given: Fetch) -> Result<Content, ToolError> {
     let limit = Duration::try_from_secs_f64(given.timeout.unwrap_or(30.0))?;
-    let get = async |url: Url| guard.client(url.scheme() == "https")?.get(url).send().await.map_err(client::describe);
+    let get = async |url: Url| {
+        guard
+            .client(url.scheme() == "https")?
+            .get(url)
+            .send()
+            .await
+            .map_err(client::describe)
+    };
     let fetching = async {
         let response = follow(&guard, given.url, get).await?;
-        let (status, media_type, url) = (response.status(), client::media_type(&response), response.url().to_string());
-        let body = client::read_body(response, MAX_BYTES).await.map_err(|error| match error {
-            ReadError::TooLarge(_) => format!("the page is over the limit of {} MiB", MAX_BYTES >> 20),
-            broken => broken.to_string(),
-        })?;
+        let (status, media_type, url) = (
+            response.status(),
+            client::media_type(&response),
+            response.url().to_string(),
+        );
+        let body = client::read_body(response, MAX_BYTES)
+            .await
+            .map_err(|error| match error {
+                ReadError::TooLarge(_) => {
+                    format!("the page is over the limit of {} MiB", MAX_BYTES >> 20)
+                }
+                broken => broken.to_string(),
+            })?;
         match given.format.unwrap_or(Format::Markdown) {
-            _ if !status.is_success() => {
-                Err(format!("HTTP {}: {}", status.as_u16(), clip(&String::from_utf8_lossy(&body), 1000)).into())
-            }
+            _ if !status.is_success() => Err(format!(
+                "HTTP {}: {}",
+                status.as_u16(),
+                clip(&String::from_utf8_lossy(&body), 1000)
+            )
+            .into()),
             format if format != Format::Html && media_type.contains("html") => {
                 run_blocking(move || render(&body, format)).await
             }
@@ -65,7 +84,12 @@ pub(super) async fn run(guard: AddressGuard, given: Fetch) -> Result<Content, To
     };
     tokio::time::timeout(limit, fetching)
         .await
-        .unwrap_or_else(|_| Err(ToolError::of(ErrorKind::Timeout, format!("timed out after {limit:?}"))))
+        .unwrap_or_else(|_| {
+            Err(ToolError::of(
+                ErrorKind::Timeout,
+                format!("timed out after {limit:?}"),
+            ))
+        })
 }
 
 async fn follow<F: Future<Output = Result<Response, String>>>(
@@ -80,7 +104,10 @@ async fn follow<F: Future<Output = Result<Response, String>>>(
         };
         let url = guard.check(&next).await.map_err(refused)?;
         let response = get(url.clone()).await?;
-        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let location = response
+            .headers()
+            .get(LOCATION)
+            .filter(|_| response.status().is_redirection());
         match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
             Some(target) => next = target.into(),
             None => return Ok(response),
@@ -97,15 +124,28 @@ fn indents(page: &html2text::RcDom) -> usize {
 if matches!(&*name.local, "blockquote" | "ul" | "ol" | "dd" | "table" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6"));
         let depth = above + usize::from(does_indent);
         deepest = deepest.max(depth);
-        open.extend(node.children.borrow().iter().map(|child| (child.clone(), depth)));
+        open.extend(
+            node.children
+                .borrow()
+                .iter()
+                .map(|child| (child.clone(), depth)),
+        );
     }
     deepest
 }
 
 fn render(html: &[u8], format: Format) -> Result<Content, ToolError> {
-    let place =
-        |mark: u8, count| html.iter().enumerate().filter(|(_, byte)| **byte == mark).nth(count).map(|(at, _)| at);
-    let cut = place(b'<', MAX_TAGS).into_iter().chain(place(b'\n', MAX_LINES)).min();
+    let place = |mark: u8, count| {
+        html.iter()
+            .enumerate()
+            .filter(|(_, byte)| **byte == mark)
+            .nth(count)
+            .map(|(at, _)| at)
+    };
+    let cut = place(b'<', MAX_TAGS)
+        .into_iter()
+        .chain(place(b'\n', MAX_LINES))
+        .min();
     let html = &html[..cut.unwrap_or(html.len())];
     if indents(&html2text::config::plain().parse_html(html)?) > MAX_INDENTS {
         return Err(format!(
@@ -114,15 +154,25 @@ fn render(html: &[u8], format: Format) -> Result<Content, ToolError> {
         .into());
     }
     let text = match format {
-        Format::Markdown => {
-            html2text::config::plain().allow_width_overflow().no_table_borders().string_from_read(html, WIDTH)
-        }
+        Format::Markdown => html2text::config::plain()
+            .allow_width_overflow()
+            .no_table_borders()
+            .string_from_read(html, WIDTH),
         _ => html2text::config::with_decorator(html2text::render::TrivialDecorator::new())
             .allow_width_overflow()
             .raw_mode(true)
             .string_from_read(html, WIDTH),
     };
-    Ok(format!("{}{}", text?, if cut.is_some() { "[The rest of this long page is left out.]" } else { "" }).into())
+    Ok(format!(
+        "{}{}",
+        text?,
+        if cut.is_some() {
+            "[The rest of this long page is left out.]"
+        } else {
+            ""
+        }
+    )
+    .into())
 }
 
 #[cfg(test)]
@@ -132,8 +182,19 @@ mod tests {
     #[test]
     fn deep_quotes_are_refused_before_they_multiply_the_lines() {
         let page = |depth| format!("{}<pre>{}", "<blockquote>".repeat(depth), "x\n".repeat(100));
-        assert!(render(page(25).as_bytes(), Format::Markdown).unwrap_err().message().contains("over 24 deep"));
-        assert!(render(page(24).as_bytes(), Format::Markdown).unwrap().as_text().unwrap().contains("> > x"));
+        assert!(
+            render(page(25).as_bytes(), Format::Markdown)
+                .unwrap_err()
+                .message()
+                .contains("over 24 deep")
+        );
+        assert!(
+            render(page(24).as_bytes(), Format::Markdown)
+                .unwrap()
+                .as_text()
+                .unwrap()
+                .contains("> > x")
+        );
     }
 
     /// Nothing here opens a socket: the addresses are literal, and the responses are made up.
@@ -141,7 +202,11 @@ mod tests {
     async fn a_redirect_to_a_private_address_is_never_requested() {
         let asked = parking_lot::Mutex::new(Vec::new());
         let get = |url: Url| {
-            let to = if url.path() == "/" { "/next" } else { "http://10.0.0.1/" };
+            let to = if url.path() == "/" {
+                "/next"
+            } else {
+                "http://10.0.0.1/"
+            };
             asked.lock().push(url.to_string());
             std::future::ready(Ok(axum::http::Response::builder()
                 .status(302)
@@ -150,7 +215,9 @@ mod tests {
                 .unwrap()
                 .into()))
         };
-        let refusal = follow(&AddressGuard::new(false), "http://8.8.8.8/".into(), get).await.unwrap_err();
+        let refusal = follow(&AddressGuard::new(false), "http://8.8.8.8/".into(), get)
+            .await
+            .unwrap_err();
         assert!(refusal.message().starts_with("a redirect is refused"));
         assert_eq!(*asked.lock(), ["http://8.8.8.8/", "http://8.8.8.8/next"]);
     }

@@ -22,8 +22,9 @@ pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A tool that makes one HTTP request. In a config file these stand under `toolnexus.http`.
 ///
-/// An argument fills the `{placeholder}` of its name, or goes to the query if [`query`](Self::query) names
-/// it. The others go to the body, or to the query if the method is `GET`, `HEAD` or `DELETE`.
+/// An argument fills the `{placeholder}` of its name, or goes to the query if
+/// [`query`](Self::query) names it. The others go to the body, or to the query if the method is
+/// `GET`, `HEAD` or `DELETE`.
 ///
 /// ```
 /// use toolnexus::{HttpTool, ToolSpec, Toolkit};
@@ -60,8 +61,8 @@ pub enum HttpBody {
 impl HttpTool {
     /// A request to `url`, which may hold variables, and placeholders after its host.
     ///
-    /// A `spec` with no schema gets one with a string for each placeholder and query name. One with no
-    /// timeout gets 30 seconds.
+    /// A `spec` with no schema gets one with a string for each placeholder and query name. One with
+    /// no timeout gets 30 seconds.
     pub fn new(spec: ToolSpec, method: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             spec,
@@ -88,7 +89,10 @@ impl HttpTool {
 
     /// Sets the form of the body. By default it is JSON.
     pub fn body(self, body: HttpBody) -> Self {
-        Self { body: Some(body), ..self }
+        Self {
+            body: Some(body),
+            ..self
+        }
     }
 
     /// The tool itself, to [`register`](crate::Toolkit::register) at run time.
@@ -98,37 +102,70 @@ impl HttpTool {
 
     pub(crate) fn within(self, limits: &Limits) -> Result<Arc<dyn Tool>, String> {
         let name = self.spec.name().to_owned();
-        Ok(Arc::new(self.operation(limits).map_err(|cause| format!("the HTTP tool `{name}`: {cause}"))?))
+        Ok(Arc::new(self.operation(limits).map_err(|cause| {
+            format!("the HTTP tool `{name}`: {cause}")
+        })?))
     }
 
     fn operation(self, limits: &Limits) -> Result<Operation, String> {
         let method = operation::method(&self.method)?;
         let (base, path) = Template::split(&self.url);
-        let body = self.body.or(Some(HttpBody::Json).filter(|_| !matches!(method.as_str(), "GET" | "HEAD" | "DELETE")));
-        let in_url = Vec::from_iter(path.placeholders().map(str::to_owned).collect::<hashlink::LinkedHashSet<_>>());
+        let body =
+            self.body.or(Some(HttpBody::Json)
+                .filter(|_| !matches!(method.as_str(), "GET" | "HEAD" | "DELETE")));
+        let in_url = Vec::from_iter(
+            path.placeholders()
+                .map(str::to_owned)
+                .collect::<hashlink::LinkedHashSet<_>>(),
+        );
         let mut schema = self.spec.input_schema().clone();
         if schema == *ToolSpec::new("", "").input_schema() {
             let raw = (body == Some(HttpBody::Raw)).then(|| "body".to_owned());
             let names = in_url.iter().chain(&self.query).chain(&raw);
-            let properties: Map<_, _> = names.map(|name| (name.clone(), json!({ "type": "string" }))).collect();
+            let properties: Map<_, _> = names
+                .map(|name| (name.clone(), json!({ "type": "string" })))
+                .collect();
             let is_open = matches!(body, Some(HttpBody::Json | HttpBody::Form));
             schema = json!({ "properties": properties, "required": in_url, "additionalProperties": is_open });
         }
-        let declared: Vec<_> = schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect();
-        if let Some(missing) = in_url.iter().chain(&self.query).find(|name| !declared.contains(name)) {
+        let declared: Vec<_> = schema["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .cloned()
+            .collect();
+        if let Some(missing) = in_url
+            .iter()
+            .chain(&self.query)
+            .find(|name| !declared.contains(name))
+        {
             return Err(format!("its schema has no property `{missing}`; add one"));
         }
         let to_query = |name: &&String| {
             !in_url.contains(name)
                 && (self.query.contains(name)
-                    || !matches!(body, Some(HttpBody::Json | HttpBody::Form)) && (body.is_none() || *name != "body"))
+                    || !matches!(body, Some(HttpBody::Json | HttpBody::Form))
+                        && (body.is_none() || *name != "body"))
         };
         let parameters = in_url
             .iter()
             .map(|name| Parameter::new(name, Place::Path))
-            .chain(declared.iter().filter(to_query).map(|name| Parameter::new(name, Place::Query)));
-        let host_is_whole = |base: String| base.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
-        if !in_url.is_empty() && self.vars.expand(&base).is_ok_and(|base| !host_is_whole(base)) {
+            .chain(
+                declared
+                    .iter()
+                    .filter(to_query)
+                    .map(|name| Parameter::new(name, Place::Query)),
+            );
+        let host_is_whole = |base: String| {
+            base.split_once("://")
+                .is_some_and(|(_, rest)| rest.contains(['/', '?']))
+        };
+        if !in_url.is_empty()
+            && self
+                .vars
+                .expand(&base)
+                .is_ok_and(|base| !host_is_whole(base))
+        {
             return Err("a placeholder cannot stand in the host or the port".into());
         }
         let target = Target::new(base, self.headers, self.vars, limits.message_bytes)?;
@@ -137,11 +174,22 @@ impl HttpTool {
             body: body.map(|kind| {
                 (
                     kind,
-                    if kind == HttpBody::Raw { BodyFrom::Argument("body".into()) } else { BodyFrom::Rest },
+                    if kind == HttpBody::Raw {
+                        BodyFrom::Argument("body".into())
+                    } else {
+                        BodyFrom::Rest
+                    },
                     operation::media_type(kind).to_owned(),
                 )
             }),
-            ..Operation::new(self.spec.with_input_schema(schema).with_source(Source::Http), method, target.into(), path)
+            ..Operation::new(
+                self.spec
+                    .with_input_schema(schema)
+                    .with_source(Source::Http),
+                method,
+                target.into(),
+                path,
+            )
         };
         operation.validation.compile(&operation.spec)?;
         Ok(operation)

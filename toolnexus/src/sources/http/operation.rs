@@ -16,7 +16,9 @@ use crate::support::net::client::{self, expand_headers, expand_url};
 use crate::support::net::path::path_segment;
 use crate::support::vars::Vars;
 use crate::tool::validation::Validation;
-use crate::tool::{Arguments, Content, Context, ErrorKind, Hint, Output, Tool, ToolError, ToolSpec};
+use crate::tool::{
+    Arguments, Content, Context, ErrorKind, Hint, Output, Tool, ToolError, ToolSpec,
+};
 
 /// The characters of a refusal's body that its error shows.
 const MAX_ERROR: usize = 10_000;
@@ -77,9 +79,20 @@ pub(in crate::sources) struct Credential {
 }
 
 pub(in crate::sources) fn method(name: &str) -> Result<Method, String> {
-    let known = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"];
-    let found = known.into_iter().find(|known| known.eq_ignore_ascii_case(name)).and_then(|known| known.parse().ok());
-    found.ok_or_else(|| format!("{} is no HTTP method{}", quoted(name), did_you_mean(name, known)))
+    let known = [
+        "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
+    ];
+    let found = known
+        .into_iter()
+        .find(|known| known.eq_ignore_ascii_case(name))
+        .and_then(|known| known.parse().ok());
+    found.ok_or_else(|| {
+        format!(
+            "{} is no HTTP method{}",
+            quoted(name),
+            did_you_mean(name, known)
+        )
+    })
 }
 
 pub(in crate::sources) fn media_type(body: HttpBody) -> &'static str {
@@ -98,14 +111,24 @@ impl Target {
         limit: usize,
     ) -> Result<Self, String> {
         expand_url(&base, &vars).and(expand_headers(&headers, &vars))?;
-        Ok(Self { base, headers, vars, limit, http: Default::default() })
+        Ok(Self {
+            base,
+            headers,
+            vars,
+            limit,
+            http: Default::default(),
+        })
     }
 }
 
 impl Parameter {
     /// One in the usual style of its place.
     pub(in crate::sources) fn new(name: &str, place: Place) -> Self {
-        let style = if matches!(place, Place::Query | Place::Cookie) { Style::Form } else { Style::Simple };
+        let style = if matches!(place, Place::Query | Place::Cookie) {
+            Style::Form
+        } else {
+            Style::Simple
+        };
         Self {
             argument: name.to_owned(),
             name: name.to_owned(),
@@ -131,8 +154,12 @@ impl Parameter {
                 let header = HeaderName::try_from(&self.name)
                     .ok()
                     .zip(HeaderValue::try_from(self.spell(value, str::to_owned, "")).ok());
-                let (name, mut value) = header
-                    .ok_or_else(|| format!("{} has a line break or a control character", quoted(&self.argument)))?;
+                let (name, mut value) = header.ok_or_else(|| {
+                    format!(
+                        "{} has a line break or a control character",
+                        quoted(&self.argument)
+                    )
+                })?;
                 value.set_sensitive(true);
                 headers.insert(name, value);
             }
@@ -143,10 +170,18 @@ impl Parameter {
 
 impl Operation {
     /// One with no parameters and no body, and with the hints that its method implies.
-    pub(in crate::sources) fn new(mut spec: ToolSpec, method: Method, target: Arc<Target>, path: Template) -> Self {
+    pub(in crate::sources) fn new(
+        mut spec: ToolSpec,
+        method: Method,
+        target: Arc<Target>,
+        path: Template,
+    ) -> Self {
         let implied = [
             (Hint::ReadOnly, method.is_safe()),
-            (Hint::Idempotent, method.is_idempotent() && !method.is_safe()),
+            (
+                Hint::Idempotent,
+                method.is_idempotent() && !method.is_safe(),
+            ),
             (Hint::Destructive, method == Method::DELETE),
         ];
         for (hint, _) in implied.into_iter().filter(|(_, is_implied)| *is_implied) {
@@ -167,34 +202,63 @@ impl Operation {
     }
 
     /// The URL, the headers and the body.
-    fn request(&self, mut arguments: Map<String, Value>) -> Result<(Url, HeaderMap, Option<String>), ToolError> {
+    fn request(
+        &self,
+        mut arguments: Map<String, Value>,
+    ) -> Result<(Url, HeaderMap, Option<String>), ToolError> {
         let (vars, invalid) = (&self.target.vars, ToolError::invalid_arguments);
         let base = vars.expand(&self.target.base)?.trim().to_owned();
         let mut given = Vec::new();
         for parameter in &self.parameters {
-            let value = arguments.shift_remove(&parameter.argument).filter(|value| !value.is_null());
-            given.extend(
-                value.map(|value| (parameter, if parameter.is_json { value.to_string().into() } else { value })),
-            );
+            let value = arguments
+                .shift_remove(&parameter.argument)
+                .filter(|value| !value.is_null());
+            given.extend(value.map(|value| {
+                (
+                    parameter,
+                    if parameter.is_json {
+                        value.to_string().into()
+                    } else {
+                        value
+                    },
+                )
+            }));
         }
         let in_path = |name: &str| {
-            let found = given.iter().find(|(parameter, _)| parameter.place == Place::Path && parameter.name == name);
+            let found = given
+                .iter()
+                .find(|(parameter, _)| parameter.place == Place::Path && parameter.name == name);
             found
                 .map(|(parameter, value)| parameter.spell(value, path_segment, ""))
                 .ok_or_else(|| format!("missing argument `{name}`"))
         };
-        let url = Url::parse(&self.path.fill(base.clone(), vars, in_path).map_err(invalid)?).ok();
-        let url = url.filter(|url| Url::parse(&base).is_ok_and(|base| base.origin() == url.origin()));
+        let url = Url::parse(
+            &self
+                .path
+                .fill(base.clone(), vars, in_path)
+                .map_err(invalid)?,
+        )
+        .ok();
+        let url =
+            url.filter(|url| Url::parse(&base).is_ok_and(|base| base.origin() == url.origin()));
         let mut url = url.ok_or_else(|| invalid("an argument cannot change the host".into()))?;
 
-        let (mut query, mut cookies, mut headers) =
-            (Vec::from_iter(url.query().map(str::to_owned)), Vec::new(), HeaderMap::new());
+        let (mut query, mut cookies, mut headers) = (
+            Vec::from_iter(url.query().map(str::to_owned)),
+            Vec::new(),
+            HeaderMap::new(),
+        );
         for (parameter, value) in &given {
             parameter
                 .add(value, &mut query, &mut cookies, &mut headers)
                 .map_err(|cause| invalid(format!("argument {cause}")))?;
         }
-        for Credential { parameter, value, wrap } in &self.credentials {
+        for Credential {
+            parameter,
+            value,
+            wrap,
+        } in &self.credentials
+        {
             let secret = vars.hidden(wrap(&vars.hidden(vars.expand(value)?.trim().to_owned())));
             vars.hidden(path_segment(&secret));
             // A server compares a session's cookie as it gave it out.
@@ -220,14 +284,23 @@ impl Operation {
         Ok((url, headers, body))
     }
 
-    /// Made of the arguments that no parameter has taken. One that the schema does not name is refused,
-    /// unless the schema asks for more.
+    /// Made of the arguments that no parameter has taken. One that the schema does not name is
+    /// refused, unless the schema asks for more.
     fn body(&self, mut rest: Map<String, Value>) -> Result<Option<String>, ToolError> {
         let schema = self.spec.input_schema();
         let is_open = matches!(self.body, Some((_, BodyFrom::Rest, _)))
-            && schema.get("additionalProperties").is_some_and(|more| more != false);
-        if let Some(unknown) = rest.keys().find(|name| !is_open && schema["properties"].get(name).is_none()) {
-            let known = schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+            && schema
+                .get("additionalProperties")
+                .is_some_and(|more| more != false);
+        if let Some(unknown) = rest
+            .keys()
+            .find(|name| !is_open && schema["properties"].get(name).is_none())
+        {
+            let known = schema["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .map(String::as_str);
             return Err(ToolError::invalid_arguments(format!(
                 "unknown argument {}{}",
                 quoted(unknown),
@@ -240,13 +313,28 @@ impl Operation {
             None => return Ok(None),
         };
         let field = |(name, value): (&String, &Value)| {
-            let style = if value.is_object() { Style::DeepObject } else { Style::Form };
-            (!value.is_null())
-                .then(|| Parameter { style, ..Parameter::new(name, Place::Query) }.spell(value, path_segment, "&"))
+            let style = if value.is_object() {
+                Style::DeepObject
+            } else {
+                Style::Form
+            };
+            (!value.is_null()).then(|| {
+                Parameter {
+                    style,
+                    ..Parameter::new(name, Place::Query)
+                }
+                .spell(value, path_segment, "&")
+            })
         };
         Ok(value.map(|value| match kind {
             HttpBody::Json => value.to_string(),
-            HttpBody::Form => value.as_object().into_iter().flatten().filter_map(field).collect::<Vec<_>>().join("&"),
+            HttpBody::Form => value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(field)
+                .collect::<Vec<_>>()
+                .join("&"),
             HttpBody::Raw => plain(&value),
         }))
     }
@@ -273,16 +361,27 @@ impl Tool for Operation {
     }
 
     async fn call(&self, arguments: Arguments, _: Context) -> Result<Output, ToolError> {
-        let Value::Object(arguments) = self.validation.check(&self.spec, arguments)?.into_value() else {
+        let Value::Object(arguments) = self.validation.check(&self.spec, arguments)?.into_value()
+        else {
             return Err("the arguments are no object".into());
         };
         let (url, headers, body) = self.request(arguments)?;
-        let http = self.target.http.get_or_init(|| client::client_for(&url)).clone()?;
-        let request = body
-            .into_iter()
-            .fold(http.request(self.method.clone(), url).headers(headers), reqwest::RequestBuilder::body);
-        let unreachable =
-            |error| ToolError::of(ErrorKind::Unavailable, self.target.vars.redact(&client::describe(error)));
-        self.result(request.send().await.map_err(unreachable)?).await
+        let http = self
+            .target
+            .http
+            .get_or_init(|| client::client_for(&url))
+            .clone()?;
+        let request = body.into_iter().fold(
+            http.request(self.method.clone(), url).headers(headers),
+            reqwest::RequestBuilder::body,
+        );
+        let unreachable = |error| {
+            ToolError::of(
+                ErrorKind::Unavailable,
+                self.target.vars.redact(&client::describe(error)),
+            )
+        };
+        self.result(request.send().await.map_err(unreachable)?)
+            .await
     }
 }

@@ -19,8 +19,14 @@ pub(in crate::sources) enum Style {
 }
 
 impl Parameter {
-    /// The text for `value`, with `escape` applied to each name and value. Pairs are joined by `and`.
-    pub(in crate::sources) fn spell(&self, value: &Value, escape: fn(&str) -> String, and: &str) -> String {
+    /// The text for `value`, with `escape` applied to each name and value. Pairs are joined by
+    /// `and`.
+    pub(in crate::sources) fn spell(
+        &self,
+        value: &Value,
+        escape: fn(&str) -> String,
+        and: &str,
+    ) -> String {
         let (name, one) = (escape(&self.name), |value: &Value| escape(&plain(value)));
         let items: Vec<_> = match value {
             Value::Array(items) => items.iter().map(one).collect(),
@@ -33,14 +39,22 @@ impl Parameter {
             }
             Value::Object(members) => members
                 .iter()
-                .map(|(key, value)| [escape(key), one(value)].join(if self.explode { "=" } else { "," }))
+                .map(|(key, value)| {
+                    [escape(key), one(value)].join(if self.explode { "=" } else { "," })
+                })
                 .collect(),
             other => vec![one(other)],
         };
         let named = |between| {
             items
                 .iter()
-                .map(|item| if value.is_object() { item.clone() } else { format!("{name}={item}") })
+                .map(|item| {
+                    if value.is_object() {
+                        item.clone()
+                    } else {
+                        format!("{name}={item}")
+                    }
+                })
                 .collect::<Vec<_>>()
                 .join(between)
         };

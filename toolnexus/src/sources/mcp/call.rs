@@ -1,4 +1,5 @@
-//! A server's tool, prompt or resource as one of our tools: its calls, and the questions they raise.
+//! A server's tool, prompt or resource as one of our tools: its calls, and the questions they
+//! raise.
 
 use std::borrow::Cow;
 use std::pin::pin;
@@ -23,7 +24,8 @@ use crate::support::limits::millis;
 use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{
-    Arguments, Capabilities, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec,
+    Arguments, Capabilities, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError,
+    ToolSpec,
 };
 use crate::toolkit::resources::List;
 use crate::wire::mcp::{MISSING_CAPABILITY, SERVER_INFO, headers, questions};
@@ -60,28 +62,45 @@ impl Remote {
         Halt::Error(cx.suspend_remote(self.spec.name(), work))
     }
 
-    async fn send(&self, params: &Value, capabilities: Capabilities, cx: &Context) -> Result<Exchange, Fault> {
+    async fn send(
+        &self,
+        params: &Value,
+        capabilities: Capabilities,
+        cx: &Context,
+    ) -> Result<Exchange, Fault> {
         let method = match self.list {
             List::Tools => "tools/call",
             List::Prompts => "prompts/get",
             List::Resources | List::Templates => "resources/read",
         };
         let mirrored = headers::mirrored(&self.spec, &params["arguments"]).into_iter();
-        let forwarded = |name: &String| Some((name.parse().ok()?, cx.requester.headers.as_ref()?.get(name)?.clone()));
+        let forwarded = |name: &String| {
+            Some((
+                name.parse().ok()?,
+                cx.requester.headers.as_ref()?.get(name)?.clone(),
+            ))
+        };
         let extras = Extras {
             capabilities,
             log_level: cx.requester.log.as_ref().map(|(level, _)| *level),
             mirrored: mirrored
                 .filter_map(|(name, value)| Some((name, headers::encode(&headers::spell(value?)))))
                 .collect(),
-            forwarded: self.upstream.server.forwarded.iter().filter_map(forwarded).collect(),
+            forwarded: self
+                .upstream
+                .server
+                .forwarded
+                .iter()
+                .filter_map(forwarded)
+                .collect(),
         };
         let turn = match &self.upstream.turn {
             Some(turn) => turn.clone().acquire_owned().await.ok(),
             None => None,
         };
         let once = async || {
-            let (connection, mut params) = (self.upstream.connection().await?, Cow::Borrowed(params));
+            let (connection, mut params) =
+                (self.upstream.connection().await?, Cow::Borrowed(params));
             if self.spec.is_long_running() && !connection.is_modern() {
                 params.to_mut()["task"] = json!({});
             }
@@ -94,20 +113,34 @@ impl Remote {
         sent.map(|exchange| exchange.keeping(turn))
     }
 
-    /// Makes the call. It offers to follow a task only if its own caller can, or if the server insists.
+    /// Makes the call. It offers to follow a task only if its own caller can, or if the server
+    /// insists.
     async fn ask(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
         let attempt = async |capabilities| {
-            let exchange = within(self.upstream.server.timeout, pin!(self.send(params, capabilities, cx))).await?;
+            let exchange = within(
+                self.upstream.server.timeout,
+                pin!(self.send(params, capabilities, cx)),
+            )
+            .await?;
             self.follow(exchange, cx).await
         };
         let wants_tasks = |error: &RpcError| {
-            error.data.as_ref().is_some_and(|data| Capabilities::from(data["requiredCapabilities"].clone()).tasks)
+            error
+                .data
+                .as_ref()
+                .is_some_and(|data| Capabilities::from(data["requiredCapabilities"].clone()).tasks)
         };
         match attempt(cx.requester.capabilities).await {
             Err(Halt::Fault(Fault::Rpc(error)))
-                if error.code == MISSING_CAPABILITY && wants_tasks(&error) && !cx.requester.capabilities.tasks =>
+                if error.code == MISSING_CAPABILITY
+                    && wants_tasks(&error)
+                    && !cx.requester.capabilities.tasks =>
             {
-                Box::pin(attempt(Capabilities { tasks: true, ..cx.requester.capabilities })).await
+                Box::pin(attempt(Capabilities {
+                    tasks: true,
+                    ..cx.requester.capabilities
+                }))
+                .await
             }
             ended => ended,
         }
@@ -115,10 +148,21 @@ impl Remote {
 
     /// Follows a call to its result, or to a legacy question, at which it suspends.
     async fn follow(&self, mut exchange: Exchange, cx: &Context) -> Result<Box<str>, Halt> {
-        let (upstream, patience, mut reports) = (&self.upstream, self.upstream.server.timeout, Reports::for_mcp_task());
-        let (mut deadline, cap) = (Instant::now() + patience, Instant::now() + patience * MAX_EXTENSIONS);
+        let (upstream, patience, mut reports) = (
+            &self.upstream,
+            self.upstream.server.timeout,
+            Reports::for_mcp_task(),
+        );
+        let (mut deadline, cap) = (
+            Instant::now() + patience,
+            Instant::now() + patience * MAX_EXTENSIONS,
+        );
         loop {
-            let wake = if exchange.task.is_some() { Instant::now() + STATUS_EVERY } else { deadline };
+            let wake = if exchange.task.is_some() {
+                Instant::now() + STATUS_EVERY
+            } else {
+                deadline
+            };
             let Ok(step) = timeout_at(wake, exchange.next()).await else {
                 // A task may take as long as it likes, while its server answers for it.
                 let id = exchange.task.as_ref().ok_or(Fault::Timeout(patience))?;
@@ -128,17 +172,25 @@ impl Remote {
             };
             match step? {
                 Step::Done(result)
-                    if exchange.task.is_some() || exchange.connection.is_modern() || !self.spec.is_long_running() =>
+                    if exchange.task.is_some()
+                        || exchange.connection.is_modern()
+                        || !self.spec.is_long_running() =>
                 {
                     return Ok(result);
                 }
                 Step::Done(result) => {
                     let created: Value = serde_json::from_str(&result).unwrap_or_default();
-                    let Some(id) = created["task"]["taskId"].as_str() else { return Ok(result) };
+                    let Some(id) = created["task"]["taskId"].as_str() else {
+                        return Ok(result);
+                    };
                     reports.pass_on(status_message(&created["task"]), cx);
-                    let (connection, params) = (exchange.connection.clone(), json!({ "taskId": id }));
-                    let result = Box::pin(connection.start("tasks/result", &params, Extras::default()));
-                    exchange = within(patience, result).await?.keeping(exchange.turn.take());
+                    let (connection, params) =
+                        (exchange.connection.clone(), json!({ "taskId": id }));
+                    let result =
+                        Box::pin(connection.start("tasks/result", &params, Extras::default()));
+                    exchange = within(patience, result)
+                        .await?
+                        .keeping(exchange.turn.take());
                 }
                 Step::Signal(Signal::Log(params)) => cx.relay_log(*params),
                 Step::Signal(Signal::Progress(progress)) => {
@@ -147,10 +199,18 @@ impl Remote {
                 }
                 Step::Signal(Signal::Question(asked)) => {
                     let (question_id, request) = *asked;
-                    let (held, refusal) = (Held { exchange, question_id }, questions::refusal(&request, None));
+                    let (held, refusal) = (
+                        Held {
+                            exchange,
+                            question_id,
+                        },
+                        questions::refusal(&request, None),
+                    );
                     if cx.can_ask(request.kind()) && upstream.can_hold() {
-                        let (key, request) =
-                            (new_id(), request.expires_in(millis(upstream.settings.limits.question_ttl_ms)));
+                        let (key, request) = (
+                            new_id(),
+                            request.expires_in(millis(upstream.settings.limits.question_ttl_ms)),
+                        );
                         upstream.hold(key.clone(), held, refusal);
                         return Err(self.suspend(RemoteWork::Held { key, request }, cx));
                     }
@@ -161,22 +221,47 @@ impl Remote {
     }
 
     /// Takes the call one round further.
-    async fn advance(&self, mut params: Value, work: RemoteWork, cx: &Context) -> Result<Box<str>, Halt> {
+    async fn advance(
+        &self,
+        mut params: Value,
+        work: RemoteWork,
+        cx: &Context,
+    ) -> Result<Box<str>, Halt> {
         match work {
             RemoteWork::Task(task) => return self.follow_task(task, cx).await,
             #[cfg(feature = "oauth")]
-            RemoteWork::Login { request, .. } => self.upstream.await_login(&request, cx).await.map_err(Halt::Error)?,
+            RemoteWork::Login { request, .. } => self
+                .upstream
+                .await_login(&request, cx)
+                .await
+                .map_err(Halt::Error)?,
             RemoteWork::Held { key, request } => {
-                let result = response_to(&request, cx)
-                    .map_err(|again| self.suspend(RemoteWork::Held { key: key.clone(), request: *again }, cx))?;
+                let result = response_to(&request, cx).map_err(|again| {
+                    self.suspend(
+                        RemoteWork::Held {
+                            key: key.clone(),
+                            request: *again,
+                        },
+                        cx,
+                    )
+                })?;
                 let gone = || {
                     Fault::Closed(
                         "the call that asked is no longer open, since it expired, the program restarted, or it is held by another replica".into(),
                     )
                 };
-                return self.follow(self.upstream.release(&key).ok_or_else(gone)?.reply(result), cx).await;
+                return self
+                    .follow(
+                        self.upstream.release(&key).ok_or_else(gone)?.reply(result),
+                        cx,
+                    )
+                    .await;
             }
-            RemoteWork::Retry { state, open, mut responses } => {
+            RemoteWork::Retry {
+                state,
+                open,
+                mut responses,
+            } => {
                 let mut still_open = Vec::new();
                 for (key, request) in open {
                     match response_to(&request, cx) {
@@ -185,7 +270,14 @@ impl Remote {
                     }
                 }
                 if !still_open.is_empty() {
-                    return Err(self.suspend(RemoteWork::Retry { state, open: still_open, responses }, cx));
+                    return Err(self.suspend(
+                        RemoteWork::Retry {
+                            state,
+                            open: still_open,
+                            responses,
+                        },
+                        cx,
+                    ));
                 }
                 if let Some(state) = state {
                     params["requestState"] = state.into();
@@ -197,16 +289,24 @@ impl Remote {
                 }
             }
             _ => {
-                return Err(Fault::Invalid("the call was begun by another kind of tool of the same name".into()).into());
+                return Err(Fault::Invalid(
+                    "the call was begun by another kind of tool of the same name".into(),
+                )
+                .into());
             }
         }
         self.ask(&params, cx).await
     }
 
-    /// Tells the server that a call which waits is given up. A held question is declined, which frees its turn.
+    /// Tells the server that a call which waits is given up. A held question is declined, which
+    /// frees its turn.
     async fn release(&self, work: RemoteWork) {
         match work {
-            RemoteWork::Task(task) => drop(self.upstream.request("tasks/cancel", json!({ "taskId": task.id })).await),
+            RemoteWork::Task(task) => drop(
+                self.upstream
+                    .request("tasks/cancel", json!({ "taskId": task.id }))
+                    .await,
+            ),
             RemoteWork::Held { key, request } => {
                 if let Some(held) = self.upstream.release(&key) {
                     held.reply(questions::refusal(&request, None));
@@ -220,14 +320,22 @@ impl Remote {
     /// The result of the call, or how to go on with it.
     fn read(result: &str) -> Result<Result<Output, RemoteWork>, Halt> {
         let invalid = |cause| Fault::Invalid(format!("its result is invalid: {cause}"));
-        let mut output: Output = crate::support::json::from_json(result.as_bytes()).map_err(invalid)?;
+        let mut output: Output =
+            crate::support::json::from_json(result.as_bytes()).map_err(invalid)?;
         let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
         let (kind, is_error, mut meta) = (take("resultType"), take("isError"), take("_meta"));
         match kind.as_str() {
             None | Some("complete") => {}
             Some("task") => {
-                let id = take("taskId").as_str().ok_or_else(|| invalid("it names no task".into()))?.to_owned();
-                return Ok(Err(RemoteWork::Task(McpTask { id, answered: Vec::new(), open: None })));
+                let id = take("taskId")
+                    .as_str()
+                    .ok_or_else(|| invalid("it names no task".into()))?
+                    .to_owned();
+                return Ok(Err(RemoteWork::Task(McpTask {
+                    id,
+                    answered: Vec::new(),
+                    open: None,
+                })));
             }
             Some("input_required") => {
                 let open = open_questions(&take("inputRequests"))?;
@@ -237,15 +345,23 @@ impl Remote {
                     responses: Map::new(),
                 }));
             }
-            Some(other) => return Err(invalid(format!("its type {} is unknown", quoted(other))).into()),
+            Some(other) => {
+                return Err(invalid(format!("its type {} is unknown", quoted(other))).into());
+            }
         }
         // Whom our client talks to, and by which task, is for our server to say.
         if let Value::Object(members) = &mut meta {
             members.retain(|name, _| name != SERVER_INFO && name != super::router::RELATED_TASK);
-            output.extra.extend((!members.is_empty()).then(|| ("_meta".into(), meta)));
+            output
+                .extra
+                .extend((!members.is_empty()).then(|| ("_meta".into(), meta)));
         }
         output.omits_verdict = is_error.is_null();
-        if is_error == true { Err(Halt::Error(ToolError::from_output(output))) } else { Ok(Ok(output)) }
+        if is_error == true {
+            Err(Halt::Error(ToolError::from_output(output)))
+        } else {
+            Ok(Ok(output))
+        }
     }
 }
 
@@ -253,11 +369,20 @@ impl Remote {
 pub(super) fn open_questions(requests: &Value) -> Result<Vec<(String, Request)>, Fault> {
     let read = |(key, call): (&String, &Value)| {
         let method = call["method"].as_str().unwrap_or_default();
-        let request = questions::to_request(method, &call["params"])
-            .ok_or_else(|| Fault::Invalid(format!("it needs {}, which this host does not offer", quoted(method))))?;
+        let request = questions::to_request(method, &call["params"]).ok_or_else(|| {
+            Fault::Invalid(format!(
+                "it needs {}, which this host does not offer",
+                quoted(method)
+            ))
+        })?;
         Ok((key.clone(), request.with_key(key)))
     };
-    requests.as_object().into_iter().flatten().map(read).collect()
+    requests
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(read)
+        .collect()
 }
 
 /// A modern server cannot be sent an error in place of a response, so the call ends.
@@ -266,18 +391,25 @@ pub(super) fn declined(error: RpcError) -> Halt {
 }
 
 /// What the server is told of the answer to `request`, or the request to put again.
-pub(super) fn response_to(request: &Request, cx: &Context) -> Result<Result<Value, RpcError>, Box<Request>> {
-    let answer = cx.answer_to(request).ok_or_else(|| Box::new(request.clone()))?;
+pub(super) fn response_to(
+    request: &Request,
+    cx: &Context,
+) -> Result<Result<Value, RpcError>, Box<Request>> {
+    let answer = cx
+        .answer_to(request)
+        .ok_or_else(|| Box::new(request.clone()))?;
     if !answer.is_ok() {
         return Ok(questions::refusal(request, Some(&answer)));
     }
-    questions::to_result(request, &answer).map(Ok).ok_or_else(|| {
-        const NOTE: &str = " (Answer with a JSON object that has the required fields.)";
-        let mut again = Box::new(request.clone());
-        again.id = new_id();
-        again.prompt = format!("{}{NOTE}", request.prompt().trim_end_matches(NOTE));
-        again
-    })
+    questions::to_result(request, &answer)
+        .map(Ok)
+        .ok_or_else(|| {
+            const NOTE: &str = " (Answer with a JSON object that has the required fields.)";
+            let mut again = Box::new(request.clone());
+            again.id = new_id();
+            again.prompt = format!("{}{NOTE}", request.prompt().trim_end_matches(NOTE));
+            again
+        })
 }
 
 #[async_trait]
@@ -289,9 +421,10 @@ impl Tool for Remote {
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
         let _in_flight = self.upstream.calls.token();
         let params = match self.list {
-            List::Tools | List::Prompts => {
-                Value::from_iter([("name", self.name.as_str().into()), ("arguments", arguments.into_value())])
-            }
+            List::Tools | List::Prompts => Value::from_iter([
+                ("name", self.name.as_str().into()),
+                ("arguments", arguments.into_value()),
+            ]),
             List::Resources | List::Templates => arguments.into_value(),
         };
         let mut work = match cx.resume_remote(self.spec.name()) {
@@ -305,7 +438,11 @@ impl Tool for Remote {
             }
         };
         #[cfg(feature = "oauth")]
-        let logins = if let Some(RemoteWork::Login { round, .. }) = &work { *round } else { 0 };
+        let logins = if let Some(RemoteWork::Login { round, .. }) = &work {
+            *round
+        } else {
+            0
+        };
         for _ in 0..MAX_ROUNDS {
             let result = match work.take() {
                 None => self.ask(&params, &cx).await,
@@ -317,11 +454,18 @@ impl Tool for Remote {
                 Err(Halt::Error(error)) => return Err(error),
                 #[cfg(feature = "oauth")]
                 Err(Halt::Fault(Fault::Login(_))) => {
-                    return Err(Box::pin(self.upstream.ask_for_login(self.spec.name(), logins, &cx)).await);
+                    return Err(Box::pin(self.upstream.ask_for_login(
+                        self.spec.name(),
+                        logins,
+                        &cx,
+                    ))
+                    .await);
                 }
                 Err(Halt::Fault(fault)) => return Err(self.upstream.error(fault)),
             }
         }
-        Err(self.upstream.error(Fault::Invalid(format!("it asked for {MAX_ROUNDS} retries and gave no result"))))
+        Err(self.upstream.error(Fault::Invalid(format!(
+            "it asked for {MAX_ROUNDS} retries and gave no result"
+        ))))
     }
 }

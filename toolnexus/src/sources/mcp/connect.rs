@@ -62,7 +62,9 @@ pub(super) struct Open {
 
 impl Open {
     pub(super) async fn new(upstream: &Upstream, opening: Opening) -> Result<Self, Fault> {
-        let Upstream { server, settings, .. } = upstream;
+        let Upstream {
+            server, settings, ..
+        } = upstream;
         server.verify().map_err(Fault::Invalid)?;
         let (limit, mut tasks) = (settings.limits.message_bytes, JoinSet::new());
         let connect = |wire| Connection::new(wire, &server.name, &server.vars);
@@ -83,28 +85,52 @@ impl Open {
                 let connection = connect(Wire::Sse(endpoint.into()));
                 let reading = connection.clone();
                 tasks.spawn(async move {
-                    let cause = read_events(&reading, events).await.err().map(|fault| fault.to_string());
-                    reading.router.close(Fault::Closed(cause.unwrap_or_else(|| "it closed its event stream".into())));
+                    let cause = read_events(&reading, events)
+                        .await
+                        .err()
+                        .map(|fault| fault.to_string());
+                    reading.router.close(Fault::Closed(
+                        cause.unwrap_or_else(|| "it closed its event stream".into()),
+                    ));
                 });
                 (connection, None)
             }
-            Transport::Remote(url, _) => (connect(Wire::Http(Endpoint::new(upstream, url)?.into())), None),
+            Transport::Remote(url, _) => (
+                connect(Wire::Http(Endpoint::new(upstream, url)?.into())),
+                None,
+            ),
         };
-        Ok(Self { connection, process, tasks })
+        Ok(Self {
+            connection,
+            process,
+            tasks,
+        })
     }
 
-    pub(super) async fn greet(&self, opening: Opening, capabilities: Capabilities) -> Result<Greeting, Fault> {
+    pub(super) async fn greet(
+        &self,
+        opening: Opening,
+        capabilities: Capabilities,
+    ) -> Result<Greeting, Fault> {
         let connection = &self.connection;
         if opening != Opening::Probe || matches!(connection.wire, Wire::Sse(_)) {
             return initialize(connection, capabilities).await;
         }
-        let discover = async || connection.request::<Greeting>("server/discover", json!({})).await;
+        let discover = async || {
+            connection
+                .request::<Greeting>("server/discover", json!({}))
+                .await
+        };
         let mut probe = pin!(async {
             match discover().await {
-                // It refuses the revision and also lists it, as can happen while its replicas are being replaced.
+                // It refuses the revision and also lists it, as can happen while its replicas are
+                // being replaced.
                 Err(Fault::Rpc(error))
                     if error.code == UNSUPPORTED_VERSION
-                        && error.data.as_ref().is_some_and(|data| data["supported"].to_string().contains(MODERN)) =>
+                        && error
+                            .data
+                            .as_ref()
+                            .is_some_and(|data| data["supported"].to_string().contains(MODERN)) =>
                 {
                     discover().await
                 }
@@ -115,7 +141,9 @@ impl Open {
             Ok(probed) => probed,
             // With both under way, a server that accepts the handshake is treated as legacy.
             Err(_) => match initialize(connection, capabilities).await {
-                Err(Fault::Rpc(refusal)) => return modern(connection, probe.await.ok()).ok_or(Fault::Rpc(refusal)),
+                Err(Fault::Rpc(refusal)) => {
+                    return modern(connection, probe.await.ok()).ok_or(Fault::Rpc(refusal));
+                }
                 greeted => return greeted,
             },
         };
@@ -130,22 +158,27 @@ impl Open {
         }
     }
 
-    /// Keeps hearing what the server says unasked: changes to its lists, and to the resources that are `followed`.
+    /// Keeps hearing what the server says unasked: changes to its lists, and to the resources that
+    /// are `followed`.
     pub(super) async fn listen(&mut self, greeting: &Greeting, followed: Followed) {
         let (connection, capabilities) = (self.connection.clone(), &greeting.capabilities);
         let subscribes = capabilities["resources"]["subscribe"] == true;
         if connection.is_modern() {
-            let changing =
-                ["tools", "prompts", "resources"].into_iter().filter(|name| capabilities[name]["listChanged"] == true);
-            let filter: serde_json::Map<_, _> =
-                changing.map(|name| (format!("{name}ListChanged"), true.into())).collect();
+            let changing = ["tools", "prompts", "resources"]
+                .into_iter()
+                .filter(|name| capabilities[name]["listChanged"] == true);
+            let filter: serde_json::Map<_, _> = changing
+                .map(|name| (format!("{name}ListChanged"), true.into()))
+                .collect();
             if subscribes || !filter.is_empty() {
-                self.tasks.spawn(subscribe(connection, filter.into(), subscribes, followed));
+                self.tasks
+                    .spawn(subscribe(connection, filter.into(), subscribes, followed));
             }
             return;
         }
         if subscribes {
-            self.tasks.spawn(subscribe_one_by_one(connection.clone(), followed));
+            self.tasks
+                .spawn(subscribe_one_by_one(connection.clone(), followed));
         }
         if capabilities["logging"].is_object() {
             // Each caller has a level of their own, so the server must hold nothing back.
@@ -157,7 +190,9 @@ impl Open {
         }
         let (opening, opened) = oneshot::channel::<()>();
         self.tasks.spawn(async move {
-            let (Wire::Http(endpoint), mut opening) = (&connection.wire, Some(opening)) else { return };
+            let (Wire::Http(endpoint), mut opening) = (&connection.wire, Some(opening)) else {
+                return;
+            };
             loop {
                 let listening = endpoint.listen(version_header(&connection)).await;
                 opening.take();
@@ -177,7 +212,9 @@ impl Open {
     /// Waits until the connection is lost.
     pub(super) async fn lost(&mut self) -> Fault {
         let router = &self.connection.router;
-        let Some((process, _)) = &mut self.process else { return router.closed().await };
+        let Some((process, _)) = &mut self.process else {
+            return router.closed().await;
+        };
         tokio::select! {
             fault = router.closed() => fault,
             // Its last replies may still be in the pipe, which a child of its own can hold open.
@@ -187,16 +224,26 @@ impl Open {
 
     /// Ends the session or the process. Gives the best account of `fault`, and the last of stderr.
     pub(super) async fn close(self, fault: Fault) -> (Fault, Vec<String>) {
-        let Self { connection, process, tasks } = self;
+        let Self {
+            connection,
+            process,
+            tasks,
+        } = self;
         if let Wire::Http(endpoint) = &connection.wire {
             if !connection.router.is_closed() {
-                let _ = timeout(Duration::from_secs(1), endpoint.end_session(version_header(&connection))).await;
+                let _ = timeout(
+                    Duration::from_secs(1),
+                    endpoint.end_session(version_header(&connection)),
+                )
+                .await;
             }
             connection.router.retire(fault.clone());
         } else {
             connection.router.close(fault.clone());
         }
-        let Some((process, stdin)) = process else { return (fault, Vec::new()) };
+        let Some((process, stdin)) = process else {
+            return (fault, Vec::new());
+        };
         let ended_first = matches!(fault, Fault::Closed(_));
         drop(stdin);
         let (status, stderr) = process.end().await;
@@ -209,24 +256,48 @@ impl Open {
 }
 
 fn modern(connection: &Connection, discovered: Option<Greeting>) -> Option<Greeting> {
-    let greeting = discovered.filter(|greeting| greeting.supported_versions.iter().any(|version| version == MODERN))?;
+    let greeting = discovered.filter(|greeting| {
+        greeting
+            .supported_versions
+            .iter()
+            .any(|version| version == MODERN)
+    })?;
     connection.revision.get_or_init(|| MODERN);
     Some(greeting)
 }
 
-async fn initialize(connection: &Arc<Connection>, capabilities: Capabilities) -> Result<Greeting, Fault> {
+async fn initialize(
+    connection: &Arc<Connection>,
+    capabilities: Capabilities,
+) -> Result<Greeting, Fault> {
     let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": capabilities, "clientInfo": CLIENT_INFO });
     let greeting: Greeting = connection.request("initialize", params).await?;
-    let revision = known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
-    let unknown = || Fault::Invalid(format!("it speaks the unknown revision {}", quoted(&greeting.protocol_version)));
+    let revision =
+        known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
+    let unknown = || {
+        Fault::Invalid(format!(
+            "it speaks the unknown revision {}",
+            quoted(&greeting.protocol_version)
+        ))
+    };
     let revision = revision.ok_or_else(unknown)?;
     connection.revision.get_or_init(|| revision);
-    connection.send(jsonrpc::notification("notifications/initialized", &json!({})), HeaderMap::new()).await?;
+    connection
+        .send(
+            jsonrpc::notification("notifications/initialized", &json!({})),
+            HeaderMap::new(),
+        )
+        .await?;
     Ok(greeting)
 }
 
 fn version_header(connection: &Connection) -> HeaderMap {
-    connection.revision.get().map(|revision| (headers::VERSION, headers::encode(revision))).into_iter().collect()
+    connection
+        .revision
+        .get()
+        .map(|revision| (headers::VERSION, headers::encode(revision)))
+        .into_iter()
+        .collect()
 }
 
 type Followed = watch::Receiver<BTreeMap<String, usize>>;
@@ -242,10 +313,16 @@ async fn catch_up(connection: &Connection) {
     connection.router.lists_changed.notify_one();
 }
 
-async fn subscribe(connection: Arc<Connection>, mut filter: Value, subscribes: bool, mut followed: Followed) {
+async fn subscribe(
+    connection: Arc<Connection>,
+    mut filter: Value,
+    subscribes: bool,
+    mut followed: Followed,
+) {
     loop {
         if subscribes {
-            filter["resourceSubscriptions"] = followed.borrow_and_update().keys().cloned().collect();
+            filter["resourceSubscriptions"] =
+                followed.borrow_and_update().keys().cloned().collect();
         }
         tokio::select! {
                     Ok(()) = followed.changed(), if subscribes => connection.router.lists_changed.notify_one(),
@@ -263,9 +340,21 @@ async fn subscribe_one_by_one(connection: Arc<Connection>, mut followed: Followe
     let mut known = BTreeSet::new();
     loop {
         let wanted: BTreeSet<_> = followed.borrow_and_update().keys().cloned().collect();
-        for uri in wanted.symmetric_difference(&known).cloned().collect::<Vec<_>>() {
-            let method = if wanted.contains(&uri) { "resources/subscribe" } else { "resources/unsubscribe" };
-            let _ = timeout(Duration::from_secs(10), connection.request::<Value>(method, json!({ "uri": uri }))).await;
+        for uri in wanted
+            .symmetric_difference(&known)
+            .cloned()
+            .collect::<Vec<_>>()
+        {
+            let method = if wanted.contains(&uri) {
+                "resources/subscribe"
+            } else {
+                "resources/unsubscribe"
+            };
+            let _ = timeout(
+                Duration::from_secs(10),
+                connection.request::<Value>(method, json!({ "uri": uri })),
+            )
+            .await;
         }
         known = wanted;
         if followed.changed().await.is_err() {
@@ -289,7 +378,12 @@ async fn read_stdout(connection: Arc<Connection>, stdout: ChildStdout, limit: us
             Ok(Some(Line::Whole(line))) => drop(connection.receive(&line, None)),
             // Nothing says whose reply it was, so every caller is told.
             Ok(Some(Line::TooLong)) => {
-                break Fault::Invalid(exceeded("a message from it", limit, "bytes", "messageBytes"));
+                break Fault::Invalid(exceeded(
+                    "a message from it",
+                    limit,
+                    "bytes",
+                    "messageBytes",
+                ));
             }
             Ok(None) | Err(_) => break Fault::Closed("it ended, or closed its stdout".into()),
         }

@@ -44,7 +44,10 @@ pub(super) struct ClientInfo {
     version: &'static str,
 }
 
-pub(super) const CLIENT_INFO: ClientInfo = ClientInfo { name: "toolnexus", version: env!("CARGO_PKG_VERSION") };
+pub(super) const CLIENT_INFO: ClientInfo = ClientInfo {
+    name: "toolnexus",
+    version: env!("CARGO_PKG_VERSION"),
+};
 
 #[derive(Serialize)]
 struct Stamped<'a> {
@@ -73,7 +76,10 @@ struct Modern {
     client: ClientInfo,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
     capabilities: Capabilities,
-    #[serde(rename = "io.modelcontextprotocol/logLevel", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "io.modelcontextprotocol/logLevel",
+        skip_serializing_if = "Option::is_none"
+    )]
     log_level: Option<LogLevel>,
 }
 
@@ -110,8 +116,14 @@ impl Connection {
         params: &Value,
         extras: Extras,
     ) -> Result<Exchange, Fault> {
-        let (id, mut sent) = (self.next_id.fetch_add(1, Ordering::Relaxed), extras.forwarded);
-        let is_call = matches!(method, "tools/call" | "prompts/get" | "resources/read" | "tasks/result");
+        let (id, mut sent) = (
+            self.next_id.fetch_add(1, Ordering::Relaxed),
+            extras.forwarded,
+        );
+        let is_call = matches!(
+            method,
+            "tools/call" | "prompts/get" | "resources/read" | "tasks/result"
+        );
         let is_modern = self.is_modern() || method == "server/discover";
         let caller = is_modern.then_some(Modern {
             version: MODERN,
@@ -139,7 +151,10 @@ impl Connection {
                     .map(|name| (headers::NAME, headers::encode(name))),
             );
         }
-        let task = params["taskId"].as_str().filter(|_| is_call).map(Into::into);
+        let task = params["taskId"]
+            .as_str()
+            .filter(|_| is_call)
+            .map(Into::into);
         let mut exchange = Exchange::expect(self.clone(), id, is_call, task)?;
         exchange.is_cancellable = is_call || method == "subscriptions/listen";
         exchange.read(self.send(message, sent).await?);
@@ -153,22 +168,41 @@ impl Connection {
         params: Value,
     ) -> Result<T, Fault> {
         // Whoever follows a task passes its questions on, whatever their kind.
-        let capabilities = if method.starts_with("tasks/") { Capabilities::RELAY } else { Capabilities::default() };
-        let mut exchange = self.start(method, &params, Extras { capabilities, ..Extras::default() }).await?;
+        let capabilities = if method.starts_with("tasks/") {
+            Capabilities::RELAY
+        } else {
+            Capabilities::default()
+        };
+        let mut exchange = self
+            .start(
+                method,
+                &params,
+                Extras {
+                    capabilities,
+                    ..Extras::default()
+                },
+            )
+            .await?;
         loop {
             if let Step::Done(result) = exchange.next().await? {
-                let invalid = |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
+                let invalid =
+                    |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
                 return crate::support::json::from_json(result.as_bytes()).map_err(invalid);
             }
         }
     }
 
     /// Sends any message, and gives what comes back on its own HTTP response.
-    pub(super) async fn send(&self, message: String, mut extra: HeaderMap) -> Result<Option<Messages>, Fault> {
+    pub(super) async fn send(
+        &self,
+        message: String,
+        mut extra: HeaderMap,
+    ) -> Result<Option<Messages>, Fault> {
         let sent = match &self.wire {
             Wire::Pipe(stdin) => {
                 let sent = async { stdin.upgrade()?.send(message).await.ok() }.await;
-                sent.map(|()| None).ok_or_else(|| Fault::Closed("it closed its stdin".into()))
+                sent.map(|()| None)
+                    .ok_or_else(|| Fault::Closed("it closed its stdin".into()))
             }
             Wire::Sse(endpoint) => Box::pin(endpoint.post(message, extra)).await.map(|_| None),
             Wire::Http(endpoint) => {
@@ -190,11 +224,16 @@ impl Connection {
             // A server that floods us with requests and reads no replies gets none.
             (Wire::Pipe(stdin), _) => drop(stdin.upgrade().map(|stdin| stdin.try_send(message))),
             (Wire::Http(endpoint) | Wire::Sse(endpoint), Ok(runtime)) => {
-                let Ok(permit) = endpoint.unattended_posts.clone().try_acquire_owned() else { return };
+                let Ok(permit) = endpoint.unattended_posts.clone().try_acquire_owned() else {
+                    return;
+                };
                 let connection = self.clone();
                 runtime.spawn(async move {
-                    let _ =
-                        tokio::time::timeout(Duration::from_secs(10), connection.send(message, HeaderMap::new())).await;
+                    let _ = tokio::time::timeout(
+                        Duration::from_secs(10),
+                        connection.send(message, HeaderMap::new()),
+                    )
+                    .await;
                     drop(permit);
                 });
             }
@@ -205,7 +244,9 @@ impl Connection {
     /// Acts on one message from the server. Returns false if it was not JSON-RPC.
     pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) -> bool {
         let Ok(message) = Message::parse(bytes, 128) else {
-            let text = self.vars.redact(&String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]));
+            let text = self
+                .vars
+                .redact(&String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]));
             tracing::warn!(
                 "the MCP server `{}` sent something that is not JSON-RPC: {}",
                 self.name,

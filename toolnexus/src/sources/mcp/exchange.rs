@@ -40,7 +40,16 @@ impl Exchange {
         task: Option<String>,
     ) -> Result<Self, Fault> {
         let (reply, signals) = connection.router.expect(id, is_call, task.clone())?;
-        Ok(Self { connection, id, is_cancellable: false, reply, signals, body: None, task, turn: None })
+        Ok(Self {
+            connection,
+            id,
+            is_cancellable: false,
+            reply,
+            signals,
+            body: None,
+            task,
+            turn: None,
+        })
     }
 
     pub(super) fn keeping(mut self, turn: Option<OwnedSemaphorePermit>) -> Self {
@@ -79,7 +88,10 @@ impl Drop for Exchange {
         let connection = &self.connection;
         // Over modern HTTP, closing the response is the cancellation.
         let hanging_up_tells = connection.is_modern() && matches!(connection.wire, Wire::Http(_));
-        if !connection.router.forget(self.id) || !self.is_cancellable || connection.router.is_closed() {
+        if !connection.router.forget(self.id)
+            || !self.is_cancellable
+            || connection.router.is_closed()
+        {
             return;
         }
         if let Some(task) = &self.task {
@@ -89,7 +101,10 @@ impl Drop for Exchange {
                 &json!({ "taskId": task }),
             ));
         } else if !hanging_up_tells {
-            connection.send_soon(jsonrpc::notification("notifications/cancelled", &json!({ "requestId": self.id })));
+            connection.send_soon(jsonrpc::notification(
+                "notifications/cancelled",
+                &json!({ "requestId": self.id }),
+            ));
         }
     }
 }

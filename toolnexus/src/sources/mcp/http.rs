@@ -44,7 +44,11 @@ impl Endpoint {
         Ok(Self {
             #[cfg(feature = "oauth")]
             login: upstream.login.clone(),
-            http: server.http.clone().map_or_else(|| Http::to(&url), Ok).map_err(Fault::Invalid)?,
+            http: server
+                .http
+                .clone()
+                .map_or_else(|| Http::to(&url), Ok)
+                .map_err(Fault::Invalid)?,
             url,
             headers: server.headers.clone(),
             vars: server.vars.clone(),
@@ -54,8 +58,14 @@ impl Endpoint {
         })
     }
 
-    async fn send(&self, method: Method, mut headers: HeaderMap, body: Option<Bytes>) -> Result<Response, Fault> {
-        let configured = client::expand_headers(&self.headers, &self.vars).map_err(Fault::Invalid)?;
+    async fn send(
+        &self,
+        method: Method,
+        mut headers: HeaderMap,
+        body: Option<Bytes>,
+    ) -> Result<Response, Fault> {
+        let configured =
+            client::expand_headers(&self.headers, &self.vars).map_err(Fault::Invalid)?;
         for (name, value) in &configured {
             headers.entry(name).or_insert_with(|| value.clone());
         }
@@ -77,33 +87,54 @@ impl Endpoint {
             return Ok(response);
         }
         let refusal = Refusal::of(&response);
-        let body = Box::pin(client::read_body(response, 1024 * 1024)).await.unwrap_or_default();
+        let body = Box::pin(client::read_body(response, 1024 * 1024))
+            .await
+            .unwrap_or_default();
         // The specification says 404. The reference servers answer 400 and name the session.
-        let names_session = || String::from_utf8_lossy(&body).to_lowercase().contains("session");
+        let names_session = || {
+            String::from_utf8_lossy(&body)
+                .to_lowercase()
+                .contains("session")
+        };
         if self.session.get().is_some()
-            && (status == StatusCode::NOT_FOUND || status == StatusCode::BAD_REQUEST && names_session())
+            && (status == StatusCode::NOT_FOUND
+                || status == StatusCode::BAD_REQUEST && names_session())
         {
             return Err(Fault::SessionExpired);
         }
         Err(match Message::parse(&body, 128) {
-            Ok(Message::Response { result: Err(error), .. }) if matches!(status.as_u16(), 400 | 404) => {
-                Fault::Rpc(error)
+            Ok(Message::Response {
+                result: Err(error), ..
+            }) if matches!(status.as_u16(), 400 | 404) => Fault::Rpc(error),
+            _ if status == StatusCode::UNAUTHORIZED && cfg!(not(feature = "oauth")) => {
+                Fault::Status(
+                    status,
+                    format!(
+                        "{}; a login needs the feature `oauth`",
+                        refusal.with_body(&body, &self.vars)
+                    ),
+                )
             }
-            _ if status == StatusCode::UNAUTHORIZED && cfg!(not(feature = "oauth")) => Fault::Status(
-                status,
-                format!("{}; a login needs the feature `oauth`", refusal.with_body(&body, &self.vars)),
-            ),
             _ => Fault::Status(status, refusal.with_body(&body, &self.vars)),
         })
     }
 
-    pub(super) async fn post(self: &Arc<Self>, message: String, mut headers: HeaderMap) -> Result<Messages, Fault> {
+    pub(super) async fn post(
+        self: &Arc<Self>,
+        message: String,
+        mut headers: HeaderMap,
+    ) -> Result<Messages, Fault> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(
+            ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        );
         crate::support::trace::add_hop(&mut headers);
         let is_stateless = headers.contains_key(crate::wire::mcp::headers::METHOD);
         let version = headers.get(VERSION).filter(|_| !is_stateless).cloned();
-        let response = self.send(Method::POST, headers, Some(message.into())).await?;
+        let response = self
+            .send(Method::POST, headers, Some(message.into()))
+            .await?;
         if let Some(session) = response.headers().get(SESSION).filter(|_| !is_stateless) {
             self.session.get_or_init(|| session.clone());
         }
@@ -114,10 +145,14 @@ impl Endpoint {
         Ok(stream::iter((!body.is_empty()).then_some(Ok(body))).boxed())
     }
 
-    /// The messages of a response. A legacy server, whose `version` is given, may close the stream and
-    /// expect to be asked for the rest.
+    /// The messages of a response. A legacy server, whose `version` is given, may close the stream
+    /// and expect to be asked for the rest.
     fn resumable(self: Arc<Self>, response: Response, version: Option<HeaderValue>) -> Messages {
-        let start = (client::read_all_events(response, self.limit), None::<HeaderValue>, Duration::from_secs(1));
+        let start = (
+            client::read_all_events(response, self.limit),
+            None::<HeaderValue>,
+            Duration::from_secs(1),
+        );
         let messages = stream::try_unfold(start, move |(mut events, mut last_id, mut pause)| {
             let (endpoint, version) = (self.clone(), version.clone());
             async move {
@@ -131,7 +166,10 @@ impl Endpoint {
                                 .map_or(pause, Duration::from_millis)
                                 .clamp(Duration::from_millis(10), Duration::from_secs(60));
                             if !event.data.is_empty() {
-                                return Ok(Some((event.data.into_bytes(), (events, last_id, pause))));
+                                return Ok(Some((
+                                    event.data.into_bytes(),
+                                    (events, last_id, pause),
+                                )));
                             }
                         }
                         (None | Some(Err(ReadError::Broken(_))), Some((version, id)))
@@ -144,11 +182,15 @@ impl Endpoint {
                                 (VERSION, version),
                                 (HeaderName::from_static("last-event-id"), id),
                             ]);
-                            // The call may have run, so this must not pass for a fault that allows sending it again.
-                            let resumed = endpoint
-                                .send(Method::GET, headers, None)
-                                .await
-                                .map_err(|fault| Fault::Invalid(format!("its stream broke off: {fault}")));
+                            // The call may have run, so this must not pass for a fault that allows
+                            // sending it again.
+                            let resumed =
+                                endpoint
+                                    .send(Method::GET, headers, None)
+                                    .await
+                                    .map_err(|fault| {
+                                        Fault::Invalid(format!("its stream broke off: {fault}"))
+                                    });
                             events = client::read_all_events(resumed?, endpoint.limit);
                         }
                         (ended, _) => return Ok(ended.transpose().map(|_| None)?),
@@ -165,21 +207,27 @@ impl Endpoint {
         let response = self.send(Method::GET, headers, None).await?;
         match client::is_event_stream(&response) {
             true => Ok(client::read_events(response, self.limit)),
-            false => {
-                Err(Fault::Invalid("it answered with no event stream; check that the URL is its MCP endpoint".into()))
-            }
+            false => Err(Fault::Invalid(
+                "it answered with no event stream; check that the URL is its MCP endpoint".into(),
+            )),
         }
     }
 
     /// Opens a legacy SSE server's stream, whose first event says where to post from then on.
     pub(super) async fn open_sse(&mut self) -> Result<Events, Fault> {
         let mut events = self.listen(HeaderMap::new()).await?;
-        let first = events.try_next().await?.filter(|event| event.name.as_deref() == Some("endpoint"));
+        let first = events
+            .try_next()
+            .await?
+            .filter(|event| event.name.as_deref() == Some("endpoint"));
         let url = first.and_then(|event| self.url.join(event.data.trim()).ok());
-        let url =
-            url.ok_or_else(|| Fault::Invalid("its event stream did not start with an `endpoint` event".into()))?;
+        let url = url.ok_or_else(|| {
+            Fault::Invalid("its event stream did not start with an `endpoint` event".into())
+        })?;
         if url.origin() != self.url.origin() {
-            return Err(Fault::Invalid("its `endpoint` event points at another origin, which is not followed".into()));
+            return Err(Fault::Invalid(
+                "its `endpoint` event points at another origin, which is not followed".into(),
+            ));
         }
         self.url = url;
         Ok(events)

@@ -73,7 +73,10 @@ impl Toolkit {
     ///
     /// Outside a tokio runtime.
     pub fn add_server(&self, server: McpServer) {
-        self.forwards_headers().fetch_or(!server.forwarded.is_empty(), std::sync::atomic::Ordering::Relaxed);
+        self.forwards_headers().fetch_or(
+            !server.forwarded.is_empty(),
+            std::sync::atomic::Ordering::Relaxed,
+        );
         let (name, settings) = (server.name.clone(), self.settings().clone());
         self.attach(&name, Source::Mcp, server.enabled, move |link| {
             supervisor::supervise(server.clone(), settings.clone(), link)

@@ -67,7 +67,15 @@ impl Router {
         if let Some(fault) = self.closed.borrow().clone() {
             return Err(fault);
         }
-        waiters.insert(id, Waiter { reply, signals, is_call, task });
+        waiters.insert(
+            id,
+            Waiter {
+                reply,
+                signals,
+                is_call,
+                task,
+            },
+        );
         Ok((replied, signalled))
     }
 
@@ -82,7 +90,8 @@ impl Router {
 
     /// Takes no more requests. Those on an HTTP response of their own can still finish.
     pub(super) fn retire(&self, fault: Fault) {
-        self.closed.send_if_modified(|closed| closed.is_none() && closed.replace(fault).is_none());
+        self.closed
+            .send_if_modified(|closed| closed.is_none() && closed.replace(fault).is_none());
     }
 
     /// Ends the connection, and every request that waits on it.
@@ -99,7 +108,11 @@ impl Router {
 
     pub(super) async fn closed(&self) -> Fault {
         let mut closed = self.closed.subscribe();
-        let fault = closed.wait_for(Option::is_some).await.ok().and_then(|fault| fault.clone());
+        let fault = closed
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|fault| fault.clone());
         fault.expect("the router holds the sender, and the value is set")
     }
 
@@ -110,14 +123,21 @@ impl Router {
         match message {
             Message::Response { id, result } => {
                 let id = number(&id).or(origin)?;
-                let _ = self.waiters.lock().remove(&id)?.reply.send(result.map_err(Fault::Rpc));
+                let _ = self
+                    .waiters
+                    .lock()
+                    .remove(&id)?
+                    .reply
+                    .send(result.map_err(Fault::Rpc));
             }
             Message::Notification { method, params } => match method.as_str() {
                 "notifications/progress" => self.progress(params.parse().ok()?),
                 "notifications/message" => self.log(params.parse().ok()?, origin),
-                "notifications/resources/updated" => {
-                    drop(self.updates.get()?.send(params.parse::<Value>().ok()?["uri"].as_str()?.into()))
-                }
+                "notifications/resources/updated" => drop(
+                    self.updates
+                        .get()?
+                        .send(params.parse::<Value>().ok()?["uri"].as_str()?.into()),
+                ),
                 other if other.ends_with("/list_changed") => self.lists_changed.notify_one(),
                 other => {
                     tracing::debug!(
@@ -138,25 +158,43 @@ impl Router {
             message: report.message.unwrap_or_default(),
             is_from_mcp_task: false,
         };
-        if let Some(waiter) = number(&report.progress_token)
-            .and_then(|id| self.waiters.lock().get(&id).map(|waiter| waiter.signals.clone()))
-        {
+        if let Some(waiter) = number(&report.progress_token).and_then(|id| {
+            self.waiters
+                .lock()
+                .get(&id)
+                .map(|waiter| waiter.signals.clone())
+        }) {
             let _ = waiter.try_send(Signal::Progress(progress.into()));
         }
     }
 
-    /// The call that a message is about, if only one can be meant. It must not reach the wrong caller.
+    /// The call that a message is about, if only one can be meant. It must not reach the wrong
+    /// caller.
     fn call_of(&self, params: &Value, origin: Option<u64>) -> Option<mpsc::Sender<Signal>> {
-        let (waiters, task) = (self.waiters.lock(), params["_meta"][RELATED_TASK]["taskId"].as_str());
-        if let Some(waiter) = origin
-            .map(|id| waiters.get(&id))
-            .or_else(|| task.map(|_| waiters.values().find(|waiter| waiter.task.as_deref() == task)))
-        {
-            return waiter.filter(|waiter| waiter.is_call).map(|waiter| waiter.signals.clone());
+        let (waiters, task) = (
+            self.waiters.lock(),
+            params["_meta"][RELATED_TASK]["taskId"].as_str(),
+        );
+        if let Some(waiter) = origin.map(|id| waiters.get(&id)).or_else(|| {
+            task.map(|_| {
+                waiters
+                    .values()
+                    .find(|waiter| waiter.task.as_deref() == task)
+            })
+        }) {
+            return waiter
+                .filter(|waiter| waiter.is_call)
+                .map(|waiter| waiter.signals.clone());
         }
         let mut calls = waiters.values().filter(|waiter| waiter.is_call);
-        let is_quiet = self.abandoned.lock().is_none_or(|at| at.elapsed() > AFTERMATH);
-        calls.next().filter(|_| is_quiet && calls.next().is_none()).map(|only| only.signals.clone())
+        let is_quiet = self
+            .abandoned
+            .lock()
+            .is_none_or(|at| at.elapsed() > AFTERMATH);
+        calls
+            .next()
+            .filter(|_| is_quiet && calls.next().is_none())
+            .map(|only| only.signals.clone())
     }
 
     fn log(&self, params: Value, origin: Option<u64>) {
@@ -172,16 +210,19 @@ impl Router {
             None => Err(RpcError::method_not_found(&request.method)),
             Some(question) => {
                 let refusal = questions::refusal(&question, None);
-                if self
-                    .call_of(&params, origin)
-                    .is_some_and(|call| call.try_send(Signal::Question((id.clone(), question).into())).is_ok())
-                {
+                if self.call_of(&params, origin).is_some_and(|call| {
+                    call.try_send(Signal::Question((id.clone(), question).into()))
+                        .is_ok()
+                }) {
                     return None;
                 }
                 refusal
             }
         };
-        Some(result.map_or_else(|error| jsonrpc::failure(id, &error), |result| jsonrpc::success(id, &result)))
+        Some(result.map_or_else(
+            |error| jsonrpc::failure(id, &error),
+            |result| jsonrpc::success(id, &result),
+        ))
     }
 }
 

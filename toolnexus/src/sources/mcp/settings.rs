@@ -66,8 +66,14 @@ impl McpServer {
     pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
     /// A child process that speaks MCP on stdio: a program and its arguments, run with no shell.
-    pub fn local<T: Into<String>>(name: impl Into<String>, command: impl IntoIterator<Item = T>) -> Self {
-        Self::new(name.into(), Transport::Stdio(command.into_iter().map(Into::into).collect()))
+    pub fn local<T: Into<String>>(
+        name: impl Into<String>,
+        command: impl IntoIterator<Item = T>,
+    ) -> Self {
+        Self::new(
+            name.into(),
+            Transport::Stdio(command.into_iter().map(Into::into).collect()),
+        )
     }
 
     /// A server at a URL, by streamable HTTP or else by legacy SSE.
@@ -107,7 +113,10 @@ impl McpServer {
 
     /// Sets a local server's working directory.
     pub fn cwd(self, folder: impl Into<String>) -> Self {
-        Self { cwd: Some(folder.into()), ..self }
+        Self {
+            cwd: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Adds a header to each request to a remote server.
@@ -116,31 +125,45 @@ impl McpServer {
         self
     }
 
-    /// Sets how long a call may go without a result or a progress report. The default is 30 seconds.
+    /// Sets how long a call may go without a result or a progress report. The default is 30
+    /// seconds.
     ///
-    /// Progress extends a call up to ten times this. Each phase of start-up gets 30 seconds or this,
-    /// whichever is longer.
+    /// Progress extends a call up to ten times this. Each phase of start-up gets 30 seconds or
+    /// this, whichever is longer.
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(crate::support::limits::millis(u64::MAX)), ..self }
+        Self {
+            timeout: timeout.min(crate::support::limits::millis(u64::MAX)),
+            ..self
+        }
     }
 
     /// Sets how long each phase of start-up may take.
     pub fn startup_timeout(self, timeout: Duration) -> Self {
-        Self { startup_timeout: Some(timeout), ..self }
+        Self {
+            startup_timeout: Some(timeout),
+            ..self
+        }
     }
 
     /// Takes only the tools that pass `filter`, by the server's own names for them.
     pub fn tools(self, filter: Filter) -> Self {
-        Self { tools: filter, ..self }
+        Self {
+            tools: filter,
+            ..self
+        }
     }
 
     /// Has its calls take turns. On stdio and SSE an older server cannot say which call a question
     /// belongs to, so with several in flight its questions are otherwise declined.
     pub fn serial(self) -> Self {
-        Self { serial: true, ..self }
+        Self {
+            serial: true,
+            ..self
+        }
     }
 
-    /// Passes this header of an MCP client's HTTP request on to a remote server. By default none is.
+    /// Passes this header of an MCP client's HTTP request on to a remote server. By default none
+    /// is.
     pub fn forward_header(mut self, name: impl Into<String>) -> Self {
         self.forwarded.push(name.into());
         self
@@ -149,16 +172,24 @@ impl McpServer {
     /// Sets how to log in, or with `None` turns logins off.
     #[cfg(feature = "oauth")]
     pub fn oauth(self, settings: impl Into<Option<super::OAuth>>) -> Self {
-        Self { oauth: settings.into(), ..self }
+        Self {
+            oauth: settings.into(),
+            ..self
+        }
     }
 
     /// Our name for one of its tools or prompts.
     pub(super) fn qualify(&self, name: &str) -> String {
-        if self.prefixed { format!("{}_{}", sanitize(&self.name), sanitize(name)) } else { name.to_owned() }
+        if self.prefixed {
+            format!("{}_{}", sanitize(&self.name), sanitize(name))
+        } else {
+            name.to_owned()
+        }
     }
 
     pub(super) fn phase_timeout(&self) -> Duration {
-        self.startup_timeout.unwrap_or(self.timeout.max(Self::DEFAULT_TIMEOUT))
+        self.startup_timeout
+            .unwrap_or(self.timeout.max(Self::DEFAULT_TIMEOUT))
     }
 
     /// Expands everything once and starts nothing, to find what would make the server fail.
@@ -166,15 +197,19 @@ impl McpServer {
         match (&self.defect, &self.transport) {
             (Some(defect), _) => Err(defect.clone()),
             (None, Transport::Stdio(command)) => self.launch(command).map(drop),
-            (None, Transport::Remote(url, _)) => {
-                expand_url(url, &self.vars).and(expand_headers(&self.headers, &self.vars)).map(drop)
-            }
+            (None, Transport::Remote(url, _)) => expand_url(url, &self.vars)
+                .and(expand_headers(&self.headers, &self.vars))
+                .map(drop),
         }
     }
 
     pub(super) fn launch(&self, command: &[String]) -> Result<Launch, String> {
         let expand = |text: &String| self.vars.expand(text).map_err(|error| error.to_string());
-        let mut arguments = command.iter().map(expand).collect::<Result<Vec<_>, _>>()?.into_iter();
+        let mut arguments = command
+            .iter()
+            .map(expand)
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter();
         let mut env: Vec<_> = self.vars.exported().collect();
         for (name, value) in &self.env {
             env.push((name.clone(), expand(value)?));
@@ -186,7 +221,12 @@ impl McpServer {
             program: arguments.next().ok_or("its command is empty")?,
             arguments: arguments.collect(),
             env,
-            cwd: self.cwd.as_ref().map(expand).transpose()?.map(|cwd| self.vars.workspace.join(PathBuf::from(cwd))),
+            cwd: self
+                .cwd
+                .as_ref()
+                .map(expand)
+                .transpose()?
+                .map(|cwd| self.vars.workspace.join(PathBuf::from(cwd))),
         })
     }
 }
@@ -194,6 +234,8 @@ impl McpServer {
 // Its command, URL and headers may hold secrets.
 impl std::fmt::Debug for McpServer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("McpServer").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("McpServer")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }

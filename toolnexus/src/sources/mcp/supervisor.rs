@@ -37,7 +37,8 @@ struct Ended {
 }
 
 pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link) {
-    let (availability, watching) = watch::channel(Availability::Down(Fault::Closed("it is starting".into())));
+    let (availability, watching) =
+        watch::channel(Availability::Down(Fault::Closed("it is starting".into())));
     let stop = link.stop();
     let mut supervisor = Supervisor {
         upstream: Upstream::new(server, settings, watching),
@@ -53,13 +54,22 @@ pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link)
         }
         // A session that expired is routine, and opening the next one is no failure.
         if !(ended.was_up && matches!(ended.fault, Fault::SessionExpired)) {
-            let cause = supervisor.upstream.server.vars.redact(&ended.fault.to_string());
+            let cause = supervisor
+                .upstream
+                .server
+                .vars
+                .redact(&ended.fault.to_string());
             let (fault, stand_in) = match ended.fault {
                 #[cfg(feature = "oauth")]
-                Fault::Login(_) => (Fault::Login(cause.clone()), Some(supervisor.upstream.login_tool())),
+                Fault::Login(_) => (
+                    Fault::Login(cause.clone()),
+                    Some(supervisor.upstream.login_tool()),
+                ),
                 _ => (Fault::Closed(cause.clone()), None),
             };
-            supervisor.availability.send_replace(Availability::Down(fault));
+            supervisor
+                .availability
+                .send_replace(Availability::Down(fault));
             supervisor.link.failed(cause, ended.stderr, stand_in);
         }
         if !supervisor.back_off(ended.was_up).await {
@@ -68,31 +78,57 @@ pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link)
     }
     supervisor
         .availability
-        .send_replace(Availability::Down(Fault::Closed("it was removed, or the toolkit was closed".into())));
+        .send_replace(Availability::Down(Fault::Closed(
+            "it was removed, or the toolkit was closed".into(),
+        )));
 }
 
 impl Supervisor {
-    /// Tries each way of opening that may suit the server, and serves the one that works until it ends.
+    /// Tries each way of opening that may suit the server, and serves the one that works until it
+    /// ends.
     async fn connect(&mut self) -> Ended {
         let server = &self.upstream.server;
-        let (limit, is_local) = (server.phase_timeout(), matches!(server.transport, Transport::Stdio(_)));
+        let (limit, is_local) = (
+            server.phase_timeout(),
+            matches!(server.transport, Transport::Stdio(_)),
+        );
         let may_be_sse = matches!(server.transport, Transport::Remote(_, Remote::Http));
         if let Some(opening) = self.proven.take() {
             return self.attempt(opening, limit).await;
         }
-        let first = self.attempt(Opening::Probe, if is_local { limit.min(PROBE_LIMIT) } else { limit }).await;
+        let first = self
+            .attempt(
+                Opening::Probe,
+                if is_local {
+                    limit.min(PROBE_LIMIT)
+                } else {
+                    limit
+                },
+            )
+            .await;
         match &first.fault {
             _ if first.was_up || self.link.stop().is_cancelled() => first,
-            Fault::Closed(_) | Fault::Timeout(_) if is_local => match self.attempt(Opening::Legacy, limit).await {
-                // It refuses the handshake, so it is modern, and was only slow to start.
-                Ended { fault: Fault::Rpc(_), was_up: false, .. } => self.attempt(Opening::Probe, limit).await,
-                second => second,
-            },
-            Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED, _)
+            Fault::Closed(_) | Fault::Timeout(_) if is_local => {
+                match self.attempt(Opening::Legacy, limit).await {
+                    // It refuses the handshake, so it is modern, and was only slow to start.
+                    Ended {
+                        fault: Fault::Rpc(_),
+                        was_up: false,
+                        ..
+                    } => self.attempt(Opening::Probe, limit).await,
+                    second => second,
+                }
+            }
+            Fault::Status(
+                StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED,
+                _,
+            )
             | Fault::Rpc(_)
                 if may_be_sse =>
             {
-                Some(self.attempt(Opening::Sse, limit).await).filter(|second| second.was_up).unwrap_or(first)
+                Some(self.attempt(Opening::Sse, limit).await)
+                    .filter(|second| second.was_up)
+                    .unwrap_or(first)
             }
             _ => first,
         }
@@ -101,13 +137,22 @@ impl Supervisor {
     async fn attempt(&mut self, opening: Opening, limit: Duration) -> Ended {
         let (upstream, stop) = (self.upstream.clone(), self.link.stop());
         let stopped = || Fault::Invalid("the toolkit was closed".into());
-        let opened = stop.run_until_cancelled(within(limit, Open::new(&upstream, opening))).await;
+        let opened = stop
+            .run_until_cancelled(within(limit, Open::new(&upstream, opening)))
+            .await;
         let mut open = match opened.unwrap_or_else(|| Err(stopped())) {
             Ok(open) => open,
-            Err(fault) => return Ended { fault, stderr: Vec::new(), was_up: false },
+            Err(fault) => {
+                return Ended {
+                    fault,
+                    stderr: Vec::new(),
+                    was_up: false,
+                };
+            }
         };
         let serving = async {
-            let greeting = within(limit, open.greet(opening, upstream.settings.capabilities)).await?;
+            let greeting =
+                within(limit, open.greet(opening, upstream.settings.capabilities)).await?;
             if let Some(updates) = self.link.updates() {
                 open.connection.router.updates.get_or_init(|| updates);
             }
@@ -121,15 +166,26 @@ impl Supervisor {
                 never = self.follow_changes(&connection, &greeting) => Ok(never),
             }
         };
-        let Err(fault) = stop.run_until_cancelled(serving).await.unwrap_or_else(|| Err(stopped()));
+        let Err(fault) = stop
+            .run_until_cancelled(serving)
+            .await
+            .unwrap_or_else(|| Err(stopped()));
         if stop.is_cancelled() {
             self.drain().await;
         }
         let (fault, stderr) = open.close(fault).await;
-        Ended { fault, stderr, was_up: self.proven.is_some() }
+        Ended {
+            fault,
+            stderr,
+            was_up: self.proven.is_some(),
+        }
     }
 
-    async fn follow_changes(&mut self, connection: &Arc<Connection>, greeting: &Greeting) -> std::convert::Infallible {
+    async fn follow_changes(
+        &mut self,
+        connection: &Arc<Connection>,
+        greeting: &Greeting,
+    ) -> std::convert::Infallible {
         loop {
             connection.router.lists_changed.notified().await;
             if let Err(fault) = self.publish(connection, greeting).await
@@ -146,10 +202,23 @@ impl Supervisor {
         }
     }
 
-    async fn publish(&mut self, connection: &Arc<Connection>, greeting: &Greeting) -> Result<(), Fault> {
-        let tools = self.upstream.tools(connection, &greeting.capabilities).await?;
-        let primitives = self.upstream.primitives(connection, &greeting.capabilities).await;
-        let protocol = format!("MCP {}", connection.revision.get().copied().unwrap_or_default());
+    async fn publish(
+        &mut self,
+        connection: &Arc<Connection>,
+        greeting: &Greeting,
+    ) -> Result<(), Fault> {
+        let tools = self
+            .upstream
+            .tools(connection, &greeting.capabilities)
+            .await?;
+        let primitives = self
+            .upstream
+            .primitives(connection, &greeting.capabilities)
+            .await;
+        let protocol = format!(
+            "MCP {}",
+            connection.revision.get().copied().unwrap_or_default()
+        );
         self.link.connected(Connected {
             skipped: Vec::new(),
             tools,
@@ -158,7 +227,8 @@ impl Supervisor {
             instructions: greeting.instructions.clone(),
             stderr: self.stderr.clone(),
         });
-        self.availability.send_replace(Availability::Up(connection.clone()));
+        self.availability
+            .send_replace(Availability::Up(connection.clone()));
         Ok(())
     }
 
@@ -173,8 +243,8 @@ impl Supervisor {
         self.link.closing.run_until_cancelled(ending).await;
     }
 
-    /// Waits before the next attempt. A login cuts that short, and so does a call to a server that `was_up`.
-    /// Returns false if there is to be none.
+    /// Waits before the next attempt. A login cuts that short, and so does a call to a server that
+    /// `was_up`. Returns false if there is to be none.
     async fn back_off(&mut self, was_up: bool) -> bool {
         let upstream = &self.upstream;
         let wanted = async {

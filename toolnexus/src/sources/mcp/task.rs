@@ -18,11 +18,17 @@ const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(30);
 
 impl Remote {
-    /// Polls until the task has a result or a question. Giving up on it in any other way cancels it.
-    pub(super) async fn follow_task(&self, mut task: McpTask, cx: &Context) -> Result<Box<str>, Halt> {
+    /// Polls until the task has a result or a question. Giving up on it in any other way cancels
+    /// it.
+    pub(super) async fn follow_task(
+        &self,
+        mut task: McpTask,
+        cx: &Context,
+    ) -> Result<Box<str>, Halt> {
         if cx.requester.capabilities.tasks && cx.requester.is_outside_task {
             cx.leave_remote(self.spec.name(), RemoteWork::Task(task.clone()));
-            cx.require_task().map_err(|pending| Halt::Error(pending.into()))?;
+            cx.require_task()
+                .map_err(|pending| Halt::Error(pending.into()))?;
         }
         let upstream = self.upstream.clone();
         let params = json!({ "taskId": task.id });
@@ -64,9 +70,12 @@ impl McpTask {
         let mut reports = Reports::for_mcp_task();
         let mut polls = 0u32;
         loop {
-            let task = upstream.request("tasks/get", json!({ "taskId": self.id })).await?;
-            self.open =
-                open_questions(&task["inputRequests"])?.into_iter().find(|(key, _)| !self.answered.contains(key));
+            let task = upstream
+                .request("tasks/get", json!({ "taskId": self.id }))
+                .await?;
+            self.open = open_questions(&task["inputRequests"])?
+                .into_iter()
+                .find(|(key, _)| !self.answered.contains(key));
             match task["status"].as_str() {
                 Some("completed") => return Ok(Some(task["result"].to_string().into())),
                 Some("failed") => {
@@ -77,8 +86,8 @@ impl McpTask {
                 status if status == Some("cancelled") || self.open.is_some() => return Ok(None),
                 _ => reports.pass_on(status_message(&task), cx),
             }
-            let asked =
-                Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(1000)).clamp(FIRST_POLL, SLOWEST_POLL);
+            let asked = Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(1000))
+                .clamp(FIRST_POLL, SLOWEST_POLL);
             polls = polls.saturating_add(1);
             tokio::time::sleep(Backoff::new(FIRST_POLL, asked).after(polls)).await;
         }

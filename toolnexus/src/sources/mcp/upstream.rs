@@ -57,15 +57,20 @@ pub(super) struct Held {
 impl Held {
     pub(super) fn reply(self, result: Result<Value, RpcError>) -> Exchange {
         let id = &self.question_id;
-        self.exchange.connection.send_soon(
-            result.map_or_else(|error| jsonrpc::failure(id, &error), |result| jsonrpc::success(id, &result)),
-        );
+        self.exchange.connection.send_soon(result.map_or_else(
+            |error| jsonrpc::failure(id, &error),
+            |result| jsonrpc::success(id, &result),
+        ));
         self.exchange
     }
 }
 
 impl Upstream {
-    pub(super) fn new(server: McpServer, settings: Settings, availability: watch::Receiver<Availability>) -> Arc<Self> {
+    pub(super) fn new(
+        server: McpServer,
+        settings: Settings,
+        availability: watch::Receiver<Availability>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             #[cfg(feature = "oauth")]
             login: super::oauth::Login::new(&server),
@@ -84,9 +89,11 @@ impl Upstream {
         let is_up = |now: &Availability| matches!(now, Availability::Up(connection) if !connection.router.is_closed());
         if !is_up(&self.availability.borrow()) {
             self.wanted.notify_one();
-            let _ =
-                Box::pin(timeout(RECONNECT_WAIT.min(self.server.timeout), self.availability.clone().wait_for(is_up)))
-                    .await;
+            let _ = Box::pin(timeout(
+                RECONNECT_WAIT.min(self.server.timeout),
+                self.availability.clone().wait_for(is_up),
+            ))
+            .await;
         }
         match &*self.availability.borrow() {
             Availability::Up(connection) => Ok(connection.clone()),
@@ -96,7 +103,10 @@ impl Upstream {
 
     /// A short request, on whichever connection is up.
     pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, Fault> {
-        within(self.server.timeout, async { self.connection().await?.request(method, params).await }).await
+        within(self.server.timeout, async {
+            self.connection().await?.request(method, params).await
+        })
+        .await
     }
 
     pub(super) fn can_hold(&self) -> bool {
@@ -104,16 +114,29 @@ impl Upstream {
     }
 
     /// Keeps a call open until it is released. If that takes too long, the server gets `refusal`.
-    pub(super) fn hold(self: &Arc<Self>, key: String, held: Held, refusal: Result<Value, RpcError>) {
-        let (upstream, expired, ttl) =
-            (Arc::downgrade(self), key.clone(), millis(self.settings.limits.question_ttl_ms));
+    pub(super) fn hold(
+        self: &Arc<Self>,
+        key: String,
+        held: Held,
+        refusal: Result<Value, RpcError>,
+    ) {
+        let (upstream, expired, ttl) = (
+            Arc::downgrade(self),
+            key.clone(),
+            millis(self.settings.limits.question_ttl_ms),
+        );
         let timer = tokio::spawn(async move {
             tokio::time::sleep(ttl).await;
-            if let Some(held) = upstream.upgrade().and_then(|upstream| upstream.release(&expired)) {
+            if let Some(held) = upstream
+                .upgrade()
+                .and_then(|upstream| upstream.release(&expired))
+            {
                 held.reply(refusal);
             }
         });
-        self.held.lock().insert(key, (held, AbortOnDropHandle::new(timer)));
+        self.held
+            .lock()
+            .insert(key, (held, AbortOnDropHandle::new(timer)));
     }
 
     pub(super) fn release(&self, key: &str) -> Option<Held> {
@@ -127,8 +150,21 @@ impl Upstream {
             Fault::Timeout(_) => ErrorKind::Timeout,
             _ => ErrorKind::Unavailable,
         };
-        let (what, vars) = (if kind == ErrorKind::Timeout { "timed out" } else { "failed" }, &self.server.vars);
-        let error = ToolError::of(kind, vars.redact(&format!("the MCP server `{}` {what}: {fault}", self.server.name)));
+        let (what, vars) = (
+            if kind == ErrorKind::Timeout {
+                "timed out"
+            } else {
+                "failed"
+            },
+            &self.server.vars,
+        );
+        let error = ToolError::of(
+            kind,
+            vars.redact(&format!(
+                "the MCP server `{}` {what}: {fault}",
+                self.server.name
+            )),
+        );
         let Fault::Rpc(own) = fault else { return error };
         serde_json::from_str::<RpcError>(&vars.redact(&crate::support::json::to_json(&own)))
             .into_iter()
@@ -160,7 +196,11 @@ impl Relay for Relayed {
 
     fn subscribe(&self, uri: &str) -> Box<dyn Subscription> {
         self.upstream.followed.send_if_modified(|followed| {
-            *followed.entry(uri.to_owned()).and_modify(|count| *count += 1).or_insert(1) == 1
+            *followed
+                .entry(uri.to_owned())
+                .and_modify(|count| *count += 1)
+                .or_insert(1)
+                == 1
         });
         Box::new(Following(self.upstream.followed.clone(), uri.to_owned()))
     }
@@ -170,12 +210,13 @@ impl Subscription for Following {}
 
 impl Drop for Following {
     fn drop(&mut self) {
-        self.0.send_if_modified(|followed| match followed.get_mut(&self.1) {
-            Some(count @ 2..) => {
-                *count -= 1;
-                false
-            }
-            _ => followed.remove(&self.1).is_some(),
-        });
+        self.0
+            .send_if_modified(|followed| match followed.get_mut(&self.1) {
+                Some(count @ 2..) => {
+                    *count -= 1;
+                    false
+                }
+                _ => followed.remove(&self.1).is_some(),
+            });
     }
 }

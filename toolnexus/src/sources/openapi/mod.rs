@@ -17,7 +17,8 @@ use crate::support::vars::Vars;
 use crate::tool::{Source, Tool};
 use crate::toolkit::{Connected, Filter, Toolkit};
 
-/// An API whose operations become tools called `{name}_{operationId}`. In a config file these stand under `toolnexus.openapi`.
+/// An API whose operations become tools called `{name}_{operationId}`. In a config file these stand
+/// under `toolnexus.openapi`.
 ///
 /// ```
 /// use toolnexus::{OpenApi, Toolkit};
@@ -74,12 +75,18 @@ impl OpenApi {
 
     /// The API of a document that is at hand.
     pub fn from_value(name: impl Into<String>, document: Value) -> Self {
-        Self { document: Document::Given(document.into()), ..Self::new(name, "") }
+        Self {
+            document: Document::Given(document.into()),
+            ..Self::new(name, "")
+        }
     }
 
     /// Sends each request here, and not to the document's `servers`.
     pub fn base_url(self, url: impl Into<String>) -> Self {
-        Self { base_url: Some(url.into()), ..self }
+        Self {
+            base_url: Some(url.into()),
+            ..self
+        }
     }
 
     /// Adds a header to each request. Variables in it are expanded for each call.
@@ -88,8 +95,9 @@ impl OpenApi {
         self
     }
 
-    /// Gives the secret for one of the document's security schemes: a key, a token, or `user:password`.
-    /// It may hold variables, and goes only to the operations that ask for that scheme.
+    /// Gives the secret for one of the document's security schemes: a key, a token, or
+    /// `user:password`. It may hold variables, and goes only to the operations that ask for that
+    /// scheme.
     pub fn credential(mut self, scheme: impl Into<String>, secret: impl Into<String>) -> Self {
         self.credentials.insert(scheme.into(), secret.into());
         self
@@ -97,12 +105,18 @@ impl OpenApi {
 
     /// Takes only the operations that have one of these tags.
     pub fn tags<T: Into<String>>(self, tags: impl IntoIterator<Item = T>) -> Self {
-        Self { tags: tags.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            tags: tags.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Takes only the operations whose ids pass `filter`.
     pub fn tools(self, filter: Filter) -> Self {
-        Self { tools: filter, ..self }
+        Self {
+            tools: filter,
+            ..self
+        }
     }
 
     /// Sets the time for one call, and for fetching the document. The default is 30 seconds.
@@ -125,17 +139,22 @@ impl OpenApi {
             let reading = tokio::task::spawn_blocking(move || {
                 let (origin, bytes) = fetched.unzip();
                 let (root, version) = api.parse(bytes)?;
-                Ok((operations::import(&api, &root, origin.as_ref(), limit)?, version))
+                Ok((
+                    operations::import(&api, &root, origin.as_ref(), limit)?,
+                    version,
+                ))
             });
             reading.await.map_err(|error| error.to_string())?
         };
-        importing.await.map_err(|cause: String| self.vars.redact(&cause))
+        importing
+            .await
+            .map_err(|cause: String| self.vars.redact(&cause))
     }
 }
 
 impl Toolkit {
-    /// Adds an API, in place of one of the same name. Its document is read in the background, again and
-    /// again until that works, and [`ready`](Self::ready) waits for the first attempt.
+    /// Adds an API, in place of one of the same name. Its document is read in the background, again
+    /// and again until that works, and [`ready`](Self::ready) waits for the first attempt.
     ///
     /// # Panics
     ///
@@ -148,7 +167,12 @@ impl Toolkit {
                 let api = api.clone();
                 async move {
                     let (Imported { tools, skipped }, version) = api.import_within(limit).await?;
-                    Ok(Connected { tools, skipped, protocol: format!("OpenAPI {version}"), ..Connected::default() })
+                    Ok(Connected {
+                        tools,
+                        skipped,
+                        protocol: format!("OpenAPI {version}"),
+                        ..Connected::default()
+                    })
                 }
             })
         });

@@ -13,7 +13,9 @@ use super::document::resolve;
 use super::schemas::Converter;
 use super::{Imported, OpenApi};
 use crate::sources::http::HttpBody;
-use crate::sources::http::operation::{self, BodyFrom, Credential, Operation, Parameter, Place, Target};
+use crate::sources::http::operation::{
+    self, BodyFrom, Credential, Operation, Parameter, Place, Target,
+};
 use crate::sources::http::styles::Style;
 use crate::sources::http::template::Template;
 use crate::support::messages::{clip, did_you_mean, quoted};
@@ -21,8 +23,16 @@ use crate::support::names::sanitize;
 use crate::tool::{Source, ToolSpec};
 
 /// Headers that no argument sets. The specification says so of the first three.
-const RESERVED: [&str; 8] =
-    ["accept", "content-type", "authorization", "host", "cookie", "content-length", "transfer-encoding", "connection"];
+const RESERVED: [&str; 8] = [
+    "accept",
+    "content-type",
+    "authorization",
+    "host",
+    "cookie",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+];
 
 struct Importer<'a> {
     api: &'a OpenApi,
@@ -44,25 +54,57 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn import(api: &OpenApi, root: &Value, origin: Option<&Url>, limit: usize) -> Result<Imported, String> {
+pub(super) fn import(
+    api: &OpenApi,
+    root: &Value,
+    origin: Option<&Url>,
+    limit: usize,
+) -> Result<Imported, String> {
     let schemes = root["components"]["securitySchemes"].as_object();
     for (name, secret) in &api.credentials {
         if schemes.is_none_or(|schemes| !schemes.contains_key(name)) {
-            let hint = did_you_mean(name, schemes.into_iter().flat_map(Map::keys).map(String::as_str));
-            return Err(format!("its document has no security scheme {}{hint}", quoted(name)));
+            let hint = did_you_mean(
+                name,
+                schemes.into_iter().flat_map(Map::keys).map(String::as_str),
+            );
+            return Err(format!(
+                "its document has no security scheme {}{hint}",
+                quoted(name)
+            ));
         }
-        api.vars.expand(secret).map_err(|error| format!("the credential {}: {error}", quoted(name)))?;
+        api.vars
+            .expand(secret)
+            .map_err(|error| format!("the credential {}: {error}", quoted(name)))?;
     }
-    let mut importer = Importer { api, root, origin, limit, targets: HashMap::new() };
-    let (mut imported, mut names) = (Imported { tools: Vec::new(), skipped: Vec::new() }, HashSet::new());
-    for (path, item) in root["paths"].as_object().into_iter().flatten().filter(|(path, _)| path.starts_with('/')) {
-        let Ok(item) =
-            resolve(root, item).inspect_err(|cause| imported.skipped.push(format!("{}: {cause}", quoted(path))))
+    let mut importer = Importer {
+        api,
+        root,
+        origin,
+        limit,
+        targets: HashMap::new(),
+    };
+    let (mut imported, mut names) = (
+        Imported {
+            tools: Vec::new(),
+            skipped: Vec::new(),
+        },
+        HashSet::new(),
+    );
+    for (path, item) in root["paths"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(path, _)| path.starts_with('/'))
+    {
+        let Ok(item) = resolve(root, item)
+            .inspect_err(|cause| imported.skipped.push(format!("{}: {cause}", quoted(path))))
         else {
             continue;
         };
         for (verb, described) in item.as_object().into_iter().flatten() {
-            let Ok(method) = operation::method(verb) else { continue };
+            let Ok(method) = operation::method(verb) else {
+                continue;
+            };
             let from_path = || {
                 [verb.as_str()]
                     .into_iter()
@@ -70,9 +112,13 @@ pub(super) fn import(api: &OpenApi, root: &Value, origin: Option<&Url>, limit: u
                     .collect::<Vec<_>>()
                     .join("_")
             };
-            let id = described["operationId"].as_str().map_or_else(from_path, Into::into);
+            let id = described["operationId"]
+                .as_str()
+                .map_or_else(from_path, Into::into);
             let is_tagged = api.tags.is_empty()
-                || items(&described["tags"]).iter().any(|tag| api.tags.iter().any(|wanted| tag == wanted));
+                || items(&described["tags"])
+                    .iter()
+                    .any(|tag| api.tags.iter().any(|wanted| tag == wanted));
             if !is_tagged || !api.tools.allows(&id) {
                 continue;
             }
@@ -80,16 +126,27 @@ pub(super) fn import(api: &OpenApi, root: &Value, origin: Option<&Url>, limit: u
             let label = quoted(&format!("{method} {path}"));
             let made = match names.insert(name.clone()) {
                 true => importer.operation(name, method, path, item, described),
-                false => Err(format!("an earlier operation has the name {}", quoted(&name))),
+                false => Err(format!(
+                    "an earlier operation has the name {}",
+                    quoted(&name)
+                )),
             };
             match made {
                 Ok(operation) => imported.tools.push(Arc::new(operation)),
-                Err(cause) => imported.skipped.push(format!("{label}: {}", api.vars.redact(&cause))),
+                Err(cause) => imported
+                    .skipped
+                    .push(format!("{label}: {}", api.vars.redact(&cause))),
             }
         }
     }
-    match imported.skipped.first().filter(|_| imported.tools.is_empty()) {
-        Some(first) => Err(format!("none of its operations can be served, such as {first}")),
+    match imported
+        .skipped
+        .first()
+        .filter(|_| imported.tools.is_empty())
+    {
+        Some(first) => Err(format!(
+            "none of its operations can be served, such as {first}"
+        )),
         None => Ok(imported),
     }
 }
@@ -103,45 +160,75 @@ impl<'a> Importer<'a> {
         item: &'a Value,
         described: &'a Value,
     ) -> Result<Operation, String> {
-        let (mut converter, mut inputs, template) =
-            (Converter::new(self.root), Inputs::default(), Template::of_path(path));
+        let (mut converter, mut inputs, template) = (
+            Converter::new(self.root),
+            Inputs::default(),
+            Template::of_path(path),
+        );
         let credentials = self.credentials(described)?;
-        let parameters = self.parameters([item, described], &credentials, &mut converter, &mut inputs)?;
-        if let Some(missing) = template
-            .placeholders()
-            .find(|name| !parameters.iter().any(|known| known.place == Place::Path && known.name == *name))
-        {
-            return Err(format!("no parameter fills {} in its path", quoted(missing)));
+        let parameters =
+            self.parameters([item, described], &credentials, &mut converter, &mut inputs)?;
+        if let Some(missing) = template.placeholders().find(|name| {
+            !parameters
+                .iter()
+                .any(|known| known.place == Place::Path && known.name == *name)
+        }) {
+            return Err(format!(
+                "no parameter fills {} in its path",
+                quoted(missing)
+            ));
         }
         let body = described
             .get("requestBody")
             .map(|body| self.body(resolve(self.root, body)?, &mut converter, &mut inputs))
             .transpose()?;
 
-        let mut words: Vec<_> =
-            ["summary", "description"].into_iter().filter_map(|key| described[key].as_str()).map(str::trim).collect();
+        let mut words: Vec<_> = ["summary", "description"]
+            .into_iter()
+            .filter_map(|key| described[key].as_str())
+            .map(str::trim)
+            .collect();
         words.dedup();
-        let description =
-            Some(words.join("\n\n")).filter(|text| !text.is_empty()).unwrap_or_else(|| format!("{method} {path}"));
-        let schema = converter.finish(json!({ "properties": inputs.properties, "required": inputs.required }))?;
+        let description = Some(words.join("\n\n"))
+            .filter(|text| !text.is_empty())
+            .unwrap_or_else(|| format!("{method} {path}"));
+        let schema = converter
+            .finish(json!({ "properties": inputs.properties, "required": inputs.required }))?;
         let spec = ToolSpec::new(name, description)
             .with_input_schema(schema)
             .with_source(Source::OpenApi)
             .with_timeout(self.api.timeout);
-        let servers = [described, item, self.root].into_iter().find_map(|level| items(&level["servers"]).first());
-        Ok(Operation { parameters, body, credentials, ..Operation::new(spec, method, self.target(servers)?, template) })
+        let servers = [described, item, self.root]
+            .into_iter()
+            .find_map(|level| items(&level["servers"]).first());
+        Ok(Operation {
+            parameters,
+            body,
+            credentials,
+            ..Operation::new(spec, method, self.target(servers)?, template)
+        })
     }
 
     fn target(&mut self, server: Option<&Value>) -> Result<Arc<Target>, String> {
         let (api, origin) = (self.api, self.origin);
         let from_document = || {
-            let stated = server.and_then(|server| server["url"].as_str()).unwrap_or("/").to_owned();
-            let variables = server.and_then(|server| server["variables"].as_object()).into_iter().flatten();
+            let stated = server
+                .and_then(|server| server["url"].as_str())
+                .unwrap_or("/")
+                .to_owned();
+            let variables = server
+                .and_then(|server| server["variables"].as_object())
+                .into_iter()
+                .flatten();
             let stated = variables.fold(stated, |url, (name, variable)| {
-                url.replace(&format!("{{{name}}}"), &crate::sources::http::plain(&variable["default"]))
+                url.replace(
+                    &format!("{{{name}}}"),
+                    &crate::sources::http::plain(&variable["default"]),
+                )
             });
             let url = origin.map_or_else(|| Url::parse(&stated), |origin| origin.join(&stated));
-            // Braces would be read as a variable of ours, which a document must not have sent anywhere.
+            // Braces would be read as a variable of ours, which a document must not have sent
+            // anywhere.
             let url = url
                 .ok()
                 .filter(|url| !url.as_str().contains('{'))
@@ -156,39 +243,68 @@ impl<'a> Importer<'a> {
                 false => Ok(url.into()),
             }
         };
-        let base = api.base_url.clone().map_or_else(from_document, Ok)?.trim_end_matches('/').to_owned();
+        let base = api
+            .base_url
+            .clone()
+            .map_or_else(from_document, Ok)?
+            .trim_end_matches('/')
+            .to_owned();
         if let Some(known) = self.targets.get(&base) {
             return Ok(known.clone());
         }
-        let target = Target::new(base.clone(), api.headers.clone(), api.vars.clone(), self.limit)?;
+        let target = Target::new(
+            base.clone(),
+            api.headers.clone(),
+            api.vars.clone(),
+            self.limit,
+        )?;
         Ok(self.targets.entry(base).or_insert(target.into()).clone())
     }
 
-    /// Those of the first alternative for which there are all the secrets. With none, the headers may be enough.
+    /// Those of the first alternative for which there are all the secrets. With none, the headers
+    /// may be enough.
     fn credentials(&self, described: &Value) -> Result<Vec<Credential>, String> {
-        let mut alternatives =
-            items(described.get("security").unwrap_or(&self.root["security"])).iter().filter_map(Value::as_object);
-        let chosen = alternatives
-            .find(|schemes| !schemes.is_empty() && schemes.keys().all(|name| self.api.credentials.contains_key(name)));
+        let mut alternatives = items(described.get("security").unwrap_or(&self.root["security"]))
+            .iter()
+            .filter_map(Value::as_object);
+        let chosen = alternatives.find(|schemes| {
+            !schemes.is_empty()
+                && schemes
+                    .keys()
+                    .all(|name| self.api.credentials.contains_key(name))
+        });
         let credential = |name: &String| {
             let scheme = resolve(self.root, &self.root["components"]["securitySchemes"][name])?;
             let header = Parameter::new("Authorization", Place::Header);
-            let (parameter, wrap): (_, fn(&str) -> String) =
-                match (scheme["type"].as_str(), scheme["scheme"].as_str().map(str::to_lowercase).as_deref()) {
-                    (Some("apiKey"), _) => (named(scheme)?, str::to_owned),
-                    (Some("http"), Some("basic")) => {
-                        (header, |secret| format!("Basic {}", BASE64_STANDARD.encode(secret)))
-                    }
-                    (Some("http"), Some("bearer")) | (Some("oauth2" | "openIdConnect"), _) => {
-                        (header, |secret| format!("Bearer {secret}"))
-                    }
-                    _ => {
-                        return Err(format!("its security scheme {} is of a kind that is not supported", quoted(name)));
-                    }
-                };
-            Ok(Credential { parameter, value: self.api.credentials[name].clone(), wrap })
+            let (parameter, wrap): (_, fn(&str) -> String) = match (
+                scheme["type"].as_str(),
+                scheme["scheme"].as_str().map(str::to_lowercase).as_deref(),
+            ) {
+                (Some("apiKey"), _) => (named(scheme)?, str::to_owned),
+                (Some("http"), Some("basic")) => (header, |secret| {
+                    format!("Basic {}", BASE64_STANDARD.encode(secret))
+                }),
+                (Some("http"), Some("bearer")) | (Some("oauth2" | "openIdConnect"), _) => {
+                    (header, |secret| format!("Bearer {secret}"))
+                }
+                _ => {
+                    return Err(format!(
+                        "its security scheme {} is of a kind that is not supported",
+                        quoted(name)
+                    ));
+                }
+            };
+            Ok(Credential {
+                parameter,
+                value: self.api.credentials[name].clone(),
+                wrap,
+            })
         };
-        chosen.into_iter().flat_map(Map::keys).map(credential).collect()
+        chosen
+            .into_iter()
+            .flat_map(Map::keys)
+            .map(credential)
+            .collect()
     }
 
     /// Those of the path and of the operation, where the later replaces the earlier.
@@ -200,7 +316,10 @@ impl<'a> Importer<'a> {
         inputs: &mut Inputs,
     ) -> Result<Vec<Parameter>, String> {
         let mut described = hashlink::LinkedHashMap::new();
-        for parameter in levels.into_iter().flat_map(|level| items(&level["parameters"])) {
+        for parameter in levels
+            .into_iter()
+            .flat_map(|level| items(&level["parameters"]))
+        {
             let parameter = resolve(self.root, parameter)?;
             described.replace((&parameter["name"], &parameter["in"]), parameter);
         }
@@ -208,11 +327,13 @@ impl<'a> Importer<'a> {
         for given in described.into_iter().map(|(_, given)| given) {
             let usual = named(given)?;
             let is_this = |name: &str| name.eq_ignore_ascii_case(&usual.name);
-            let configured = RESERVED.into_iter().chain(self.api.headers.iter().map(|(name, _)| name.as_str()));
+            let configured = RESERVED
+                .into_iter()
+                .chain(self.api.headers.iter().map(|(name, _)| name.as_str()));
             if usual.place == Place::Header && configured.into_iter().any(is_this)
-                || credentials
-                    .iter()
-                    .any(|secret| secret.parameter.place == usual.place && is_this(&secret.parameter.name))
+                || credentials.iter().any(|secret| {
+                    secret.parameter.place == usual.place && is_this(&secret.parameter.name)
+                })
             {
                 continue;
             }
@@ -220,7 +341,9 @@ impl<'a> Importer<'a> {
                 .get("style")
                 .map_or(Ok(usual.style), Style::deserialize)
                 .map_err(|_| format!("the style of {} is not known", quoted(&usual.name)))?;
-            let as_json = given["content"].as_object().and_then(|content| content.values().next());
+            let as_json = given["content"]
+                .as_object()
+                .and_then(|content| content.values().next());
             let mut schema = converter.convert(&as_json.unwrap_or(given)["schema"]);
             if let Some(description) = given["description"].as_str() {
                 schema["description"] = description.into();
@@ -242,7 +365,8 @@ impl<'a> Importer<'a> {
         Ok(parameters)
     }
 
-    /// A plain object's properties become arguments of their own. Any other body is the argument `body`.
+    /// A plain object's properties become arguments of their own. Any other body is the argument
+    /// `body`.
     fn body(
         &self,
         body: &'a Value,
@@ -262,25 +386,36 @@ impl<'a> Importer<'a> {
         let (kind, media_type, content) = offered
             .min_by_key(|(kind, ..)| *kind as u8)
             .ok_or("its body is multipart or has no type, which is not supported")?;
-        let media_type = if media_type.contains('*') { operation::media_type(kind) } else { media_type }.to_owned();
+        let media_type = if media_type.contains('*') {
+            operation::media_type(kind)
+        } else {
+            media_type
+        }
+        .to_owned();
         let mut schema = if kind == HttpBody::Raw {
             json!({ "type": "string" })
         } else {
             converter.convert(resolve(self.root, &content["schema"])?)
         };
-        let is_plain = ["anyOf", "allOf"].iter().all(|keyword| schema.get(keyword).is_none())
-            && schema.get("additionalProperties").is_none_or(|more| more == false);
-        match schema["properties"]
-            .as_object()
-            .filter(|own| is_plain && !own.is_empty() && own.keys().all(|name| !inputs.properties.contains_key(name)))
-        {
+        let is_plain = ["anyOf", "allOf"]
+            .iter()
+            .all(|keyword| schema.get(keyword).is_none())
+            && schema
+                .get("additionalProperties")
+                .is_none_or(|more| more == false);
+        match schema["properties"].as_object().filter(|own| {
+            is_plain
+                && !own.is_empty()
+                && own.keys().all(|name| !inputs.properties.contains_key(name))
+        }) {
             Some(own) => {
                 inputs.properties.extend(own.clone());
                 inputs.required.extend(
                     items(&schema["required"])
                         .iter()
                         .filter(|name| {
-                            body["required"] == true && name.as_str().is_some_and(|name| own.contains_key(name))
+                            body["required"] == true
+                                && name.as_str().is_some_and(|name| own.contains_key(name))
                         })
                         .cloned(),
                 );
@@ -290,7 +425,16 @@ impl<'a> Importer<'a> {
                 if let Some(description) = body["description"].as_str() {
                     schema["description"] = description.into();
                 }
-                Ok((kind, BodyFrom::Argument(inputs.add("body", "body", schema, body["required"] == true)), media_type))
+                Ok((
+                    kind,
+                    BodyFrom::Argument(inputs.add(
+                        "body",
+                        "body",
+                        schema,
+                        body["required"] == true,
+                    )),
+                    media_type,
+                ))
             }
         }
     }
@@ -313,7 +457,8 @@ impl Inputs {
             name = format!("{name}_{place}");
         }
         self.properties.insert(name.clone(), schema);
-        self.required.extend(is_required.then(|| name.as_str().into()));
+        self.required
+            .extend(is_required.then(|| name.as_str().into()));
         name
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 use super::document::target;
 use crate::support::names::sanitize;
 
-/// What the schemas that one operation refers to may weigh. In some APIs each refers to all the others,
-/// which would make an import quadratic. Past it, any value fits.
+/// What the schemas that one operation refers to may weigh. In some APIs each refers to all the
+/// others, which would make an import quadratic. Past it, any value fits.
 const BUDGET: usize = 2_000;
 
 /// The keywords that are kept as they are.
@@ -41,33 +41,53 @@ pub(super) struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     pub(super) fn new(root: &'a Value) -> Self {
-        Self { root, referred: Vec::new(), budget: BUDGET }
+        Self {
+            root,
+            referred: Vec::new(),
+            budget: BUDGET,
+        }
     }
 
     pub(super) fn convert(&mut self, schema: &'a Value) -> Value {
-        let Some(keywords) = schema.as_object().filter(|_| self.spend(1)) else { return json!({}) };
+        let Some(keywords) = schema.as_object().filter(|_| self.spend(1)) else {
+            return json!({});
+        };
         let mut converted = Map::new();
         for (keyword, value) in keywords {
             let (keyword, value) = match (keyword.as_str(), value) {
-                ("$ref", Value::String(reference)) => ("$ref", format!("#/$defs/{}", self.name(reference)).into()),
+                ("$ref", Value::String(reference)) => {
+                    ("$ref", format!("#/$defs/{}", self.name(reference)).into())
+                }
                 ("properties", Value::Object(named)) => {
-                    let sent = named.iter().filter(|(_, property)| property["readOnly"] != true);
+                    let sent = named
+                        .iter()
+                        .filter(|(_, property)| property["readOnly"] != true);
                     (
                         "properties",
-                        Value::Object(sent.map(|(name, property)| (name.clone(), self.convert(property))).collect()),
+                        Value::Object(
+                            sent.map(|(name, property)| (name.clone(), self.convert(property)))
+                                .collect(),
+                        ),
                     )
                 }
                 // The branches of real documents overlap, and those that the budget has cut all do.
-                ("oneOf" | "anyOf", Value::Array(branches)) => {
-                    ("anyOf", branches.iter().map(|branch| self.convert(branch)).collect())
-                }
+                ("oneOf" | "anyOf", Value::Array(branches)) => (
+                    "anyOf",
+                    branches.iter().map(|branch| self.convert(branch)).collect(),
+                ),
                 (list @ ("allOf" | "prefixItems"), Value::Array(items)) => {
                     (list, items.iter().map(|item| self.convert(item)).collect())
                 }
                 ("additionalProperties", Value::Bool(_)) => ("additionalProperties", value.clone()),
                 (inner @ ("items" | "additionalProperties"), _) => (inner, self.convert(value)),
-                (bound @ ("exclusiveMinimum" | "exclusiveMaximum"), Value::Number(_)) => (bound, value.clone()),
-                (plain, _) if PLAIN.contains(&plain) && is_well_formed(plain, value) && self.spend(weight(value)) => {
+                (bound @ ("exclusiveMinimum" | "exclusiveMaximum"), Value::Number(_)) => {
+                    (bound, value.clone())
+                }
+                (plain, _)
+                    if PLAIN.contains(&plain)
+                        && is_well_formed(plain, value)
+                        && self.spend(weight(value)) =>
+                {
                     (plain, value.clone())
                 }
                 _ => continue,
@@ -77,24 +97,39 @@ impl<'a> Converter<'a> {
         if let Some(Value::Array(required)) = converted.get_mut("required") {
             let mut seen = std::collections::HashSet::new();
             required.retain(|name| {
-                name.as_str()
-                    .is_some_and(|name| schema["properties"][name]["readOnly"] != true && seen.insert(name.to_owned()))
+                name.as_str().is_some_and(|name| {
+                    schema["properties"][name]["readOnly"] != true && seen.insert(name.to_owned())
+                })
             });
         }
         upgrade(schema, converted)
     }
 
     fn spend(&mut self, weight: usize) -> bool {
-        self.budget.checked_sub(weight).map(|rest| self.budget = rest).is_some()
+        self.budget
+            .checked_sub(weight)
+            .map(|rest| self.budget = rest)
+            .is_some()
     }
 
     fn name(&mut self, reference: &'a str) -> &str {
-        let position = self.referred.iter().position(|(known, _)| *known == reference).unwrap_or_else(|| {
-            let name = sanitize(reference.rsplit('/').next().unwrap_or_default());
-            let is_taken = self.referred.iter().any(|(_, known)| *known == name);
-            self.referred.push((reference, if is_taken { format!("{name}-{}", self.referred.len()) } else { name }));
-            self.referred.len() - 1
-        });
+        let position = self
+            .referred
+            .iter()
+            .position(|(known, _)| *known == reference)
+            .unwrap_or_else(|| {
+                let name = sanitize(reference.rsplit('/').next().unwrap_or_default());
+                let is_taken = self.referred.iter().any(|(_, known)| *known == name);
+                self.referred.push((
+                    reference,
+                    if is_taken {
+                        format!("{name}-{}", self.referred.len())
+                    } else {
+                        name
+                    },
+                ));
+                self.referred.len() - 1
+            });
         &self.referred[position].1
     }
 
@@ -113,12 +148,22 @@ impl<'a> Converter<'a> {
 /// A validator refuses a whole schema for one keyword of the wrong type.
 fn is_well_formed(keyword: &str, value: &Value) -> bool {
     let is_type = |name: &Value| {
-        matches!(name.as_str(), Some("string" | "number" | "integer" | "boolean" | "array" | "object" | "null"))
+        matches!(
+            name.as_str(),
+            Some("string" | "number" | "integer" | "boolean" | "array" | "object" | "null")
+        )
     };
     match keyword {
-        "type" => is_type(value) || value.as_array().is_some_and(|names| names.iter().all(is_type)),
+        "type" => {
+            is_type(value)
+                || value
+                    .as_array()
+                    .is_some_and(|names| names.iter().all(is_type))
+        }
         "description" | "format" => value.is_string(),
-        "pattern" => value.is_string() && jsonschema::validator_for(&json!({ "pattern": value })).is_ok(),
+        "pattern" => {
+            value.is_string() && jsonschema::validator_for(&json!({ "pattern": value })).is_ok()
+        }
         "enum" | "required" => value.is_array(),
         "deprecated" | "uniqueItems" => value.is_boolean(),
         "minimum" | "maximum" | "multipleOf" => value.is_number(),
@@ -138,9 +183,14 @@ fn weight(value: &Value) -> usize {
 
 /// Says in today's keywords what 3.0 says in its own.
 fn upgrade(original: &Value, mut schema: Map<String, Value>) -> Value {
-    for (bound, exclusive) in [("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")] {
+    for (bound, exclusive) in [
+        ("minimum", "exclusiveMinimum"),
+        ("maximum", "exclusiveMaximum"),
+    ] {
         if original[exclusive] == true {
-            schema.shift_remove(bound).map(|limit| schema.insert(exclusive.into(), limit));
+            schema
+                .shift_remove(bound)
+                .map(|limit| schema.insert(exclusive.into(), limit));
         }
     }
     if original["nullable"] != true {
@@ -149,14 +199,20 @@ fn upgrade(original: &Value, mut schema: Map<String, Value>) -> Value {
     match schema.get_mut("type") {
         Some(kind @ Value::String(_)) if !has_choices(original) => *kind = json!([kind, "null"]),
         _ => {
-            let description = schema.shift_remove("description").map(|text| ("description".to_owned(), text));
-            schema =
-                description.into_iter().chain([("anyOf".to_owned(), json!([schema, { "type": "null" }]))]).collect();
+            let description = schema
+                .shift_remove("description")
+                .map(|text| ("description".to_owned(), text));
+            schema = description
+                .into_iter()
+                .chain([("anyOf".to_owned(), json!([schema, { "type": "null" }]))])
+                .collect();
         }
     }
     schema.into()
 }
 
 fn has_choices(schema: &Value) -> bool {
-    ["enum", "oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some())
+    ["enum", "oneOf", "anyOf", "allOf"]
+        .iter()
+        .any(|keyword| schema.get(keyword).is_some())
 }

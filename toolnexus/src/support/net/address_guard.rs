@@ -54,7 +54,8 @@ fn is_public(address: IpAddr) -> bool {
             if let Some(carried) = carried_v4(address) {
                 return is_public(carried.into());
             }
-            GLOBAL_UNICAST.contains(&address) && !RESERVED_V6.iter().any(|network| network.contains(&address))
+            GLOBAL_UNICAST.contains(&address)
+                && !RESERVED_V6.iter().any(|network| network.contains(&address))
         }
     }
 }
@@ -82,22 +83,41 @@ pub(crate) struct AddressGuard {
 impl AddressGuard {
     pub(crate) fn new(allow_private: bool) -> Self {
         let system = |host: String| -> BoxFuture<'static, _> {
-            Box::pin(async move { Ok(tokio::net::lookup_host((host, 0)).await?.map(|found| found.ip()).collect()) })
+            Box::pin(async move {
+                Ok(tokio::net::lookup_host((host, 0))
+                    .await?
+                    .map(|found| found.ip())
+                    .collect())
+            })
         };
-        Self { allow_private, lookup: Arc::new(system) }
+        Self {
+            allow_private,
+            lookup: Arc::new(system),
+        }
     }
 
     /// A client that takes no proxy and no redirect, and resolves anew for each request.
     pub(crate) fn client(&self, is_https: bool) -> Result<reqwest::Client, String> {
-        let builder = if is_https { super::client::builder() } else { super::client::plain_builder() }
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none());
-        builder.pool_max_idle_per_host(0).dns_resolver(self.clone()).build().map_err(super::client::describe)
+        let builder = if is_https {
+            super::client::builder()
+        } else {
+            super::client::plain_builder()
+        }
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none());
+        builder
+            .pool_max_idle_per_host(0)
+            .dns_resolver(self.clone())
+            .build()
+            .map_err(super::client::describe)
     }
 
-    /// Must precede each request too: the client does not consult its resolver about a literal address.
+    /// Must precede each request too: the client does not consult its resolver about a literal
+    /// address.
     pub(crate) async fn check(&self, url: &str) -> Result<Url, String> {
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = Url::parse(url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("it must be an `http://` or `https://` URL")?;
         match url.host() {
             _ if self.allow_private => {}
@@ -109,16 +129,21 @@ impl AddressGuard {
     }
 
     async fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, String> {
-        let found = tokio::time::timeout(Duration::from_secs(10), (self.lookup)(host.to_owned())).await;
+        let found =
+            tokio::time::timeout(Duration::from_secs(10), (self.lookup)(host.to_owned())).await;
         let addresses = found.ok().and_then(Result::ok).unwrap_or_default();
         self.admit(&addresses).map(|()| addresses)
     }
 
     /// One message for both faults, so that a caller cannot use it to list private names.
     fn admit(&self, addresses: &[IpAddr]) -> Result<(), String> {
-        match !addresses.is_empty() && (self.allow_private || addresses.iter().copied().all(is_public)) {
+        match !addresses.is_empty()
+            && (self.allow_private || addresses.iter().copied().all(is_public))
+        {
             true => Ok(()),
-            false => Err("its host is unknown, or is a private, loopback or other non-public address".into()),
+            false => Err(
+                "its host is unknown, or is a private, loopback or other non-public address".into(),
+            ),
         }
     }
 }
@@ -128,7 +153,11 @@ impl Resolve for AddressGuard {
         let guard = self.clone();
         Box::pin(async move {
             let addresses = guard.addresses(name.as_str()).await?;
-            Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
+            Ok(Box::new(
+                addresses
+                    .into_iter()
+                    .map(|address| SocketAddr::new(address, 0)),
+            ) as Addrs)
         })
     }
 }
@@ -141,11 +170,20 @@ mod tests {
 
     /// A guard whose resolver gives these answers in turn. Nothing here opens a socket.
     fn answering(answers: &[&[&str]]) -> AddressGuard {
-        let parsed = answers.iter().map(|answer| answer.iter().map(|address| address.parse().unwrap()).collect());
+        let parsed = answers.iter().map(|answer| {
+            answer
+                .iter()
+                .map(|address| address.parse().unwrap())
+                .collect()
+        });
         let answers = Mutex::new(parsed.collect::<Vec<Vec<IpAddr>>>().into_iter());
-        let lookup =
-            move |_| -> BoxFuture<'static, _> { Box::pin(std::future::ready(Ok(answers.lock().next().unwrap()))) };
-        AddressGuard { allow_private: false, lookup: Arc::new(lookup) }
+        let lookup = move |_| -> BoxFuture<'static, _> {
+            Box::pin(std::future::ready(Ok(answers.lock().next().unwrap())))
+        };
+        AddressGuard {
+            allow_private: false,
+            lookup: Arc::new(lookup),
+        }
     }
 
     #[tokio::test]
@@ -155,13 +193,27 @@ mod tests {
             [::] [::1] [::127.0.0.1] [::ffff:10.0.0.1] [::ffff:0:10.0.0.1] [64:ff9b::a00:1] [64:ff9b:1::1] \
             [2002:7f00:1::] [2001::1] [2001:db8::1] [fc00::1] [fd12::1] [fe80::1] [fec0::1] [ff02::1] a:b@127.0.0.1";
         for host in private.split_whitespace() {
-            let refusal = answering(&[]).check(&format!("http://{host}/hook")).await.unwrap_err();
+            let refusal = answering(&[])
+                .check(&format!("http://{host}/hook"))
+                .await
+                .unwrap_err();
             assert!(refusal.contains("non-public"), "{host}: {refusal}");
         }
-        for host in
-            ["100.63.255.255", "100.128.0.0", "172.32.0.1", "[2600::1]", "[::ffff:11.0.0.1]", "[64:ff9b::b00:1]"]
-        {
-            assert!(answering(&[]).check(&format!("https://{host}/hook")).await.is_ok(), "{host}");
+        for host in [
+            "100.63.255.255",
+            "100.128.0.0",
+            "172.32.0.1",
+            "[2600::1]",
+            "[::ffff:11.0.0.1]",
+            "[64:ff9b::b00:1]",
+        ] {
+            assert!(
+                answering(&[])
+                    .check(&format!("https://{host}/hook"))
+                    .await
+                    .is_ok(),
+                "{host}"
+            );
         }
     }
 
@@ -182,7 +234,10 @@ mod tests {
 
     #[tokio::test]
     async fn allowing_private_addresses_still_allows_only_http() {
-        let guard = AddressGuard { allow_private: true, ..answering(&[]) };
+        let guard = AddressGuard {
+            allow_private: true,
+            ..answering(&[])
+        };
         assert!(guard.check("http://10.0.0.1/").await.is_ok());
         assert!(guard.check("file:///etc/hosts").await.is_err());
     }

@@ -32,13 +32,17 @@ fn tls() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
 }
 
 fn trusting_nobody() -> ClientConfig {
-    tls().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+    tls()
+        .with_root_certificates(RootCertStore::empty())
+        .with_no_client_auth()
 }
 
 static TLS: LazyLock<ClientConfig> = LazyLock::new(|| match tls().with_platform_verifier() {
     Ok(verifying) => verifying.with_no_client_auth(),
     Err(error) => {
-        tracing::warn!("https will fail, since the system's root certificates cannot be loaded: {error}");
+        tracing::warn!(
+            "https will fail, since the system's root certificates cannot be loaded: {error}"
+        );
         trusting_nobody()
     }
 });
@@ -47,14 +51,17 @@ pub(crate) fn builder() -> ClientBuilder {
     builder_with(TLS.clone())
 }
 
-/// The same for requests that never leave plain `http`. Reading the system's certificates takes longer than all the rest of a start.
+/// The same for requests that never leave plain `http`. Reading the system's certificates takes
+/// longer than all the rest of a start.
 pub(crate) fn plain_builder() -> ClientBuilder {
     builder_with(trusting_nobody())
 }
 
 fn builder_with(tls: ClientConfig) -> ClientBuilder {
     let same_origin = Policy::custom(|attempt| match attempt.previous() {
-        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
+        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => {
+            attempt.follow()
+        }
         _ => attempt.stop(),
     });
     Client::builder()
@@ -95,12 +102,18 @@ impl Http {
 
     pub(crate) async fn send(&self, request: reqwest::Request) -> Result<Response, String> {
         match self {
-            Self::Network(client) => client.execute(with_basic_auth(request)).await.map_err(describe),
+            Self::Network(client) => client
+                .execute(with_basic_auth(request))
+                .await
+                .map_err(describe),
             #[cfg(feature = "testing")]
             Self::Local(router) => {
-                let request = axum::http::Request::<reqwest::Body>::try_from(request).map_err(describe)?;
+                let request =
+                    axum::http::Request::<reqwest::Body>::try_from(request).map_err(describe)?;
                 let Ok(response) = tower::ServiceExt::oneshot(router.clone(), request).await;
-                Ok(response.map(|body| reqwest::Body::wrap_stream(body.into_data_stream())).into())
+                Ok(response
+                    .map(|body| reqwest::Body::wrap_stream(body.into_data_stream()))
+                    .into())
             }
         }
     }
@@ -119,7 +132,10 @@ pub(crate) fn with_basic_auth(mut request: reqwest::Request) -> reqwest::Request
     if let Some(Ok(mut value)) =
         basic_credentials(request.url()).map(|pair| HeaderValue::try_from(format!("Basic {pair}")))
     {
-        let _ = (request.url_mut().set_username(""), request.url_mut().set_password(None));
+        let _ = (
+            request.url_mut().set_username(""),
+            request.url_mut().set_password(None),
+        );
         value.set_sensitive(true);
         request.headers_mut().entry(AUTHORIZATION).or_insert(value);
     }
@@ -129,18 +145,31 @@ pub(crate) fn with_basic_auth(mut request: reqwest::Request) -> reqwest::Request
 /// Expands and parses a configured URL. An error quotes it as it was written.
 pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
     let text = vars.expand(template).map_err(|error| error.to_string())?;
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.as_ref().and_then(basic_credentials).map(|pair| vars.hidden(pair));
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.as_ref()
+        .and_then(basic_credentials)
+        .map(|pair| vars.hidden(pair));
     let cause = || match Url::parse(text.trim()) {
         Err(error) if text.trim().starts_with("http") && text.contains("://") => error.to_string(),
         _ => "it must start with `http://` or `https://`".to_owned(),
     };
-    url.ok_or_else(|| format!("{} is no URL; {}", quoted(&without_secrets(template)), cause()))
+    url.ok_or_else(|| {
+        format!(
+            "{} is no URL; {}",
+            quoted(&without_secrets(template)),
+            cause()
+        )
+    })
 }
 
-/// A URL without the places where keys are put: its user, password and query, and a segment that looks like one.
+/// A URL without the places where keys are put: its user, password and query, and a segment that
+/// looks like one.
 pub(crate) fn without_secrets(url: &str) -> String {
-    let (address, query) = url.split_once('?').map_or((url, ""), |(address, _)| (address, "?***"));
+    let (address, query) = url
+        .split_once('?')
+        .map_or((url, ""), |(address, _)| (address, "?***"));
     let hide_key = |(position, segment): (usize, &str)| {
         if position > 2 && !segment.contains(['.', ':']) {
             crate::support::vars::name_only(segment)
@@ -148,38 +177,66 @@ pub(crate) fn without_secrets(url: &str) -> String {
             segment.to_owned()
         }
     };
-    let address = address.split('/').enumerate().map(hide_key).collect::<Vec<_>>().join("/");
+    let address = address
+        .split('/')
+        .enumerate()
+        .map(hide_key)
+        .collect::<Vec<_>>()
+        .join("/");
     let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
-    match rest.rsplit_once('@').filter(|(user, _)| !user.contains('/')) {
+    match rest
+        .rsplit_once('@')
+        .filter(|(user, _)| !user.contains('/'))
+    {
         Some((_, host)) => format!("{scheme}***@{host}{query}"),
         None => format!("{address}{query}"),
     }
 }
 
 /// Expands configured headers. Their values are secrets from then on, written out or not.
-pub(crate) fn expand_headers(headers: &[(String, String)], vars: &Vars) -> Result<HeaderMap, String> {
+pub(crate) fn expand_headers(
+    headers: &[(String, String)],
+    vars: &Vars,
+) -> Result<HeaderMap, String> {
     let mut map = HeaderMap::new();
     for (name, template) in headers {
         let failed = |cause: &dyn std::fmt::Display| {
-            format!("header {}: {cause}", quoted(&crate::support::vars::name_only(name)))
+            format!(
+                "header {}: {cause}",
+                quoted(&crate::support::vars::name_only(name))
+            )
         };
         let text = vars.expand(template).map_err(|error| failed(&error))?;
         let mut value = HeaderValue::from_str(text.trim())
             .map_err(|_| failed(&"its value has a line break or a control character"))?;
         value.set_sensitive(true);
         if crate::support::vars::sounds_secret(name) {
-            vars.hidden(text.split_whitespace().last().unwrap_or_default().to_owned());
+            vars.hidden(
+                text.split_whitespace()
+                    .last()
+                    .unwrap_or_default()
+                    .to_owned(),
+            );
         }
-        let name = HeaderName::try_from(name.trim()).map_err(|_| failed(&"that is no header name"))?;
-        map.try_insert(name, value).map_err(|error| failed(&error))?;
+        let name =
+            HeaderName::try_from(name.trim()).map_err(|_| failed(&"that is no header name"))?;
+        map.try_insert(name, value)
+            .map_err(|error| failed(&error))?;
     }
     Ok(map)
 }
 
 pub(crate) fn describe(error: reqwest::Error) -> String {
-    let what = if error.is_connect() { "cannot connect" } else { "the connection failed" };
+    let what = if error.is_connect() {
+        "cannot connect"
+    } else {
+        "the connection failed"
+    };
     let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+        error.source()
+    })
+    .last();
     format!("{what}: {}", root.map(with_causes).unwrap_or_default())
 }
 
@@ -188,15 +245,20 @@ pub(crate) struct Refusal(String);
 
 impl Refusal {
     pub(crate) fn of(response: &Response) -> Self {
-        let target = response.headers().get(LOCATION).and_then(|to| response.url().join(to.to_str().ok()?).ok());
-        Self(match target.filter(|_| response.status().is_redirection()) {
-            Some(to) => format!(
-                "HTTP {} to {}, which is not followed; configure that address",
-                response.status(),
-                to.origin().ascii_serialization()
-            ),
-            None => format!("HTTP {}", response.status()),
-        })
+        let target = response
+            .headers()
+            .get(LOCATION)
+            .and_then(|to| response.url().join(to.to_str().ok()?).ok());
+        Self(
+            match target.filter(|_| response.status().is_redirection()) {
+                Some(to) => format!(
+                    "HTTP {} to {}, which is not followed; configure that address",
+                    response.status(),
+                    to.origin().ascii_serialization()
+                ),
+                None => format!("HTTP {}", response.status()),
+            },
+        )
     }
 
     /// Hides secrets before the body is cut short, which could otherwise leave half of one.
@@ -220,7 +282,11 @@ pub(crate) enum ReadError {
 
 pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, ReadError> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| ReadError::Broken(describe(error)))? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(|error| ReadError::Broken(describe(error)))?
+    {
         if body.len() + chunk.len() > limit {
             return Err(ReadError::TooLarge(limit));
         }
@@ -236,7 +302,12 @@ pub(crate) fn media_type(response: &Response) -> String {
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok())
         .unwrap_or("application/octet-stream");
-    stated.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+    stated
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_ascii_lowercase()
 }
 
 pub(crate) fn is_event_stream(response: &Response) -> bool {
@@ -252,19 +323,28 @@ pub(crate) struct ServerEvent {
 }
 
 /// The events of a response that carry data, each of at most `limit` bytes.
-pub(crate) fn read_events(response: Response, limit: usize) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
-    read_all_events(response, limit).try_filter(|event| std::future::ready(!event.data.is_empty())).boxed()
+pub(crate) fn read_events(
+    response: Response,
+    limit: usize,
+) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
+    read_all_events(response, limit)
+        .try_filter(|event| std::future::ready(!event.data.is_empty()))
+        .boxed()
 }
 
 /// The same with those that only give an id or a time to wait.
-pub(crate) fn read_all_events(response: Response, limit: usize) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
+pub(crate) fn read_all_events(
+    response: Response,
+    limit: usize,
+) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
     let since_event = Arc::new(AtomicUsize::new(0));
     let counter = since_event.clone();
     let chunks = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| ReadError::Broken(describe(error)))?;
         // A keep-alive comment belongs to no event, and a quiet stream may get any number of them.
         let is_comment = chunk.starts_with(b":") && chunk.len() < 256 && chunk.ends_with(b"\n\n");
-        match counter.fetch_add(if is_comment { 0 } else { chunk.len() }, Ordering::Relaxed) > limit {
+        match counter.fetch_add(if is_comment { 0 } else { chunk.len() }, Ordering::Relaxed) > limit
+        {
             true => Err(ReadError::TooLarge(limit)),
             false => Ok(chunk),
         }
@@ -273,9 +353,9 @@ pub(crate) fn read_all_events(response: Response, limit: usize) -> BoxStream<'st
     let chunks = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     SseByteStream::new(chunks)
         .map_err(|error| match error {
-            sse_stream::Error::Body(error) => {
-                error.downcast().map_or_else(|other| ReadError::Broken(other.to_string()), |own| *own)
-            }
+            sse_stream::Error::Body(error) => error
+                .downcast()
+                .map_or_else(|other| ReadError::Broken(other.to_string()), |own| *own),
             other => ReadError::Broken(format!("the event stream is malformed: {other}")),
         })
         .and_then(move |event| {

@@ -18,7 +18,12 @@ pub(crate) struct Lines<R> {
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub(crate) fn new(reader: R, limit: usize) -> Self {
-        Self { reader: BufReader::with_capacity(32 * 1024, reader), limit, partial: Vec::new(), skipping: false }
+        Self {
+            reader: BufReader::with_capacity(32 * 1024, reader),
+            limit,
+            partial: Vec::new(),
+            skipping: false,
+        }
     }
 
     /// The next line that is not blank, or `None` at the end. It is safe to use in `select!`.

@@ -21,7 +21,8 @@ use crate::support::limits::{Limits, millis};
 const LAST_WORD: Duration = Duration::from_millis(250);
 
 /// Serves until `stop`, then lets open requests and other `work` finish within the grace period.
-/// Meanwhile it still answers, one request to a connection, so that probes and polls see how things stand.
+/// Meanwhile it still answers, one request to a connection, so that probes and polls see how things
+/// stand.
 pub(crate) async fn serve(
     listener: TcpListener,
     router: Router,
@@ -30,21 +31,28 @@ pub(crate) async fn serve(
     work: impl Future<Output = ()>,
 ) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(millis(limits.read_timeout_ms));
+    http.timer(TokioTimer::new())
+        .header_read_timeout(millis(limits.read_timeout_ms));
     // Turns each route into a service once, instead of for each request.
     let router: Router = router.with_state(());
     let mut early = JoinSet::new();
-    stop.run_until_cancelled(accept(&listener, &http, &router, limits, &stop, &mut early)).await;
+    stop.run_until_cancelled(accept(&listener, &http, &router, limits, &stop, &mut early))
+        .await;
 
     let (mut late, closing) = (JoinSet::new(), CancellationToken::new());
-    let requests = timeout(millis(limits.shutdown_grace_ms), async { while early.join_next().await.is_some() {} });
+    let requests = timeout(millis(limits.shutdown_grace_ms), async {
+        while early.join_next().await.is_some() {}
+    });
     tokio::select! {
         _ = async { tokio::join!(requests, work) } => {}
         never = accept(&listener, http.keep_alive(false), &router, limits, &closing, &mut late) => match never {},
     }
     drop(listener);
     closing.cancel();
-    let _ = timeout(LAST_WORD, async { while early.join_next().await.or(late.join_next().await).is_some() {} }).await;
+    let _ = timeout(LAST_WORD, async {
+        while early.join_next().await.or(late.join_next().await).is_some() {}
+    })
+    .await;
     tokio::join!(early.shutdown(), late.shutdown());
 }
 
@@ -70,12 +78,23 @@ async fn accept(
             },
         };
         let _ = stream.set_nodelay(true);
-        let stream = Impatient { stream, patience: millis(limits.write_timeout_ms), stalled: None };
-        let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+        let stream = Impatient {
+            stream,
+            patience: millis(limits.write_timeout_ms),
+            stalled: None,
+        };
+        let connection = http.serve_connection(
+            TokioIo::new(stream),
+            TowerToHyperService::new(router.clone()),
+        );
         let stop = stop.child_token();
         connections.spawn(async move {
             let mut connection = pin!(connection);
-            if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+            if stop
+                .run_until_cancelled(connection.as_mut())
+                .await
+                .is_none()
+            {
                 connection.as_mut().graceful_shutdown();
                 let _ = connection.await;
             }
@@ -91,24 +110,41 @@ struct Impatient {
 }
 
 impl Impatient {
-    fn watch(&mut self, cx: &mut Context<'_>, write: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn watch(
+        &mut self,
+        cx: &mut Context<'_>,
+        write: Poll<io::Result<usize>>,
+    ) -> Poll<io::Result<usize>> {
         if write.is_ready() {
             self.stalled = None;
             return write;
         }
-        let deadline = self.stalled.get_or_insert_with(|| Box::pin(sleep(self.patience)));
-        deadline.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
+        let deadline = self
+            .stalled
+            .get_or_insert_with(|| Box::pin(sleep(self.patience)));
+        deadline
+            .as_mut()
+            .poll(cx)
+            .map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 }
 
 impl AsyncRead for Impatient {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
 impl AsyncWrite for Impatient {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
         self.watch(cx, write)
     }

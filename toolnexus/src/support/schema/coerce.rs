@@ -12,7 +12,9 @@ pub(crate) fn coerce(root: &Value, value: &mut Value) {
 }
 
 fn mend(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
-    let Some(forms) = forms(root, schema).filter(|_| depth < MAX_DEPTH) else { return };
+    let Some(forms) = forms(root, schema).filter(|_| depth < MAX_DEPTH) else {
+        return;
+    };
     let accepts = |value: &Value| forms.iter().any(|form| has_type(form, value));
     if !accepts(value) {
         let meant = match &*value {
@@ -25,18 +27,25 @@ fn mend(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
         }
     }
     let mut fitting = forms.iter().filter(|form| has_type(form, value));
-    let (Some(form), None) = (fitting.next(), fitting.next()) else { return };
+    let (Some(form), None) = (fitting.next(), fitting.next()) else {
+        return;
+    };
     match value {
         Value::Object(members) => members.retain(|name, member| {
             let declared = form["properties"].get(name);
             if let Some(schema) = declared.or(form.get("additionalProperties")) {
                 mend(root, schema, member, depth + 1);
             }
-            let is_required =
-                || form["required"].as_array().is_some_and(|required| required.iter().any(|key| key == name));
+            let is_required = || {
+                form["required"]
+                    .as_array()
+                    .is_some_and(|required| required.iter().any(|key| key == name))
+            };
             !member.is_null() || declared.is_none() || is_required()
         }),
-        Value::Array(items) => items.iter_mut().for_each(|item| mend(root, &form["items"], item, depth + 1)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| mend(root, &form["items"], item, depth + 1)),
         _ => {}
     }
 }
@@ -45,14 +54,21 @@ fn mend(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
 fn forms<'a>(root: &'a Value, schema: &'a Value) -> Option<Vec<&'a Value>> {
     let (mut open, mut found) = (vec![schema], Vec::new());
     for _ in 0..MAX_FORMS {
-        let Some(schema) = open.pop() else { return Some(found) };
+        let Some(schema) = open.pop() else {
+            return Some(found);
+        };
         if schema.get("type").is_some() {
             found.push(schema);
         } else if let Some(reference) = schema["$ref"].as_str() {
             open.push(root.pointer(reference.strip_prefix('#')?)?);
         } else {
             let only_part = schema["allOf"].as_array().filter(|parts| parts.len() == 1);
-            open.extend(schema["anyOf"].as_array().or(schema["oneOf"].as_array()).or(only_part)?);
+            open.extend(
+                schema["anyOf"]
+                    .as_array()
+                    .or(schema["oneOf"].as_array())
+                    .or(only_part)?,
+            );
         }
     }
     None
@@ -63,11 +79,14 @@ fn has_type(schema: &Value, value: &Value) -> bool {
         Value::Null => name == "null",
         Value::Bool(_) => name == "boolean",
         Value::Number(number) => {
-            name == "number" || name == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0)
+            name == "number"
+                || name == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0)
         }
         Value::String(_) => name == "string",
         Value::Array(_) => name == "array",
         Value::Object(_) => name == "object",
     };
-    schema["type"].as_array().map_or_else(|| is(&schema["type"]), |names| names.iter().any(is))
+    schema["type"]
+        .as_array()
+        .map_or_else(|| is(&schema["type"]), |names| names.iter().any(is))
 }

@@ -12,7 +12,12 @@ const BUDGET: usize = 5_000;
 const MAX_DEPTH: usize = 24;
 
 pub(crate) fn inline(root: &Value) -> Value {
-    let mut inliner = Inliner { root, open: vec!["#".to_owned()], kept: Vec::new(), budget: BUDGET };
+    let mut inliner = Inliner {
+        root,
+        open: vec!["#".to_owned()],
+        kept: Vec::new(),
+        budget: BUDGET,
+    };
     let mut schema = without_definitions(root);
     inliner.visit(&mut schema, 0);
 
@@ -31,9 +36,16 @@ pub(crate) fn inline(root: &Value) -> Value {
 }
 
 fn without_definitions(schema: &Value) -> Value {
-    let Value::Object(keywords) = schema else { return schema.clone() };
-    let kept = keywords.iter().filter(|(keyword, _)| !matches!(keyword.as_str(), "$defs" | "definitions"));
-    Value::Object(kept.map(|(keyword, value)| (keyword.clone(), value.clone())).collect())
+    let Value::Object(keywords) = schema else {
+        return schema.clone();
+    };
+    let kept = keywords
+        .iter()
+        .filter(|(keyword, _)| !matches!(keyword.as_str(), "$defs" | "definitions"));
+    Value::Object(
+        kept.map(|(keyword, value)| (keyword.clone(), value.clone()))
+            .collect(),
+    )
 }
 
 struct Inliner<'a> {
@@ -47,21 +59,31 @@ struct Inliner<'a> {
 
 impl Inliner<'_> {
     fn resolve(&self, reference: &str) -> Option<Value> {
-        let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
+        let pointer = percent_encoding::percent_decode_str(reference.strip_prefix('#')?)
+            .decode_utf8()
+            .ok()?;
         self.root.pointer(&pointer).map(without_definitions)
     }
 
     fn visit(&mut self, schema: &mut Value, depth: usize) {
-        let Value::Object(keywords) = schema else { return };
+        let Value::Object(keywords) = schema else {
+            return;
+        };
         if self.open.len() > 1 {
             self.budget = self.budget.saturating_sub(1);
         }
         for child in children(keywords) {
             self.visit(child, depth + 1);
         }
-        let Some(Value::String(reference)) = keywords.shift_remove("$ref") else { return };
-        if self.budget == 0 || depth + self.open.len() > MAX_DEPTH || self.open.contains(&reference) {
-            keywords.insert("$ref".into(), format!("#/$defs/{}", self.keep(reference)).into());
+        let Some(Value::String(reference)) = keywords.shift_remove("$ref") else {
+            return;
+        };
+        if self.budget == 0 || depth + self.open.len() > MAX_DEPTH || self.open.contains(&reference)
+        {
+            keywords.insert(
+                "$ref".into(),
+                format!("#/$defs/{}", self.keep(reference)).into(),
+            );
         } else if let Some(mut target) = self.resolve(&reference) {
             // A reference that leads nowhere, or to another document, is dropped: any value fits.
             self.open.push(reference);
@@ -77,7 +99,9 @@ impl Inliner<'_> {
         if let Some((_, name)) = self.kept.iter().find(|(kept, _)| *kept == reference) {
             return name.clone();
         }
-        let mut name = reference.rsplit_once('/').map_or("Root".to_owned(), |(_, last)| sanitize(last));
+        let mut name = reference
+            .rsplit_once('/')
+            .map_or("Root".to_owned(), |(_, last)| sanitize(last));
         while self.kept.iter().any(|(_, taken)| *taken == name) {
             name = format!("{name}{}", self.kept.len());
         }

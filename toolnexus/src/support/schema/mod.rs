@@ -23,10 +23,16 @@ pub(crate) use strict::{strict, strict_for_anthropic};
 
 /// The portable schema of what `T` accepts.
 pub(crate) fn input_of<T: JsonSchema + ?Sized>() -> Value {
-    root_of::<T>(SchemaSettings::draft2020_12().for_deserialize().into_generator(), Nulls::Drop)
+    root_of::<T>(
+        SchemaSettings::draft2020_12()
+            .for_deserialize()
+            .into_generator(),
+        Nulls::Drop,
+    )
 }
 
-/// The schema of what `T` accepts with nothing left out, to check a value by where `T` is not at hand.
+/// The schema of what `T` accepts with nothing left out, to check a value by where `T` is not at
+/// hand.
 pub(crate) fn exact_of<T: JsonSchema + ?Sized>() -> Value {
     // schemars states the range of the wider integers only as a format.
     let state_range = |schema: &mut schemars::Schema| {
@@ -43,12 +49,20 @@ pub(crate) fn exact_of<T: JsonSchema + ?Sized>() -> Value {
     };
     let settings = SchemaSettings::draft2020_12().for_deserialize();
     let settings = settings.with_transform(schemars::transform::RecursiveTransform(state_range));
-    settings.into_generator().into_root_schema_for::<T>().to_value()
+    settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// The portable schema of what `T` produces.
 pub(crate) fn output_of<T: JsonSchema + ?Sized>() -> Value {
-    root_of::<T>(SchemaSettings::draft2020_12().for_serialize().into_generator(), Nulls::Keep)
+    root_of::<T>(
+        SchemaSettings::draft2020_12()
+            .for_serialize()
+            .into_generator(),
+        Nulls::Keep,
+    )
 }
 
 fn root_of<T: JsonSchema + ?Sized>(mut generator: SchemaGenerator, nulls: Nulls) -> Value {
@@ -67,29 +81,36 @@ pub(crate) fn finish(mut schema: Value, mut generator: SchemaGenerator, nulls: N
 /// The schemas directly inside `schema`. Values under `default`, `enum` and the like are data, and
 /// so are the names under `properties`: a property called `title` is not the keyword.
 fn children(schema: &mut Map<String, Value>) -> impl Iterator<Item = &mut Value> {
-    schema.iter_mut().flat_map(|(keyword, value)| -> Vec<&mut Value> {
-        match (keyword.as_str(), value) {
-            ("properties" | "patternProperties" | "$defs", Value::Object(named)) => named.values_mut().collect(),
-            ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => list.iter_mut().collect(),
-            ("additionalProperties" | "unevaluatedProperties", Value::Bool(_)) => Vec::new(),
-            (
-                "items"
-                | "additionalProperties"
-                | "unevaluatedProperties"
-                | "propertyNames"
-                | "contains"
-                | "not"
-                | "if"
-                | "then"
-                | "else",
-                value,
-            ) => vec![value],
-            _ => Vec::new(),
-        }
-    })
+    schema
+        .iter_mut()
+        .flat_map(|(keyword, value)| -> Vec<&mut Value> {
+            match (keyword.as_str(), value) {
+                ("properties" | "patternProperties" | "$defs", Value::Object(named)) => {
+                    named.values_mut().collect()
+                }
+                ("anyOf" | "oneOf" | "allOf" | "prefixItems" | "items", Value::Array(list)) => {
+                    list.iter_mut().collect()
+                }
+                ("additionalProperties" | "unevaluatedProperties", Value::Bool(_)) => Vec::new(),
+                (
+                    "items"
+                    | "additionalProperties"
+                    | "unevaluatedProperties"
+                    | "propertyNames"
+                    | "contains"
+                    | "not"
+                    | "if"
+                    | "then"
+                    | "else",
+                    value,
+                ) => vec![value],
+                _ => Vec::new(),
+            }
+        })
 }
 
-/// Adds the keywords of `inner` to `outer`. Properties and requirements add up; otherwise `outer` wins.
+/// Adds the keywords of `inner` to `outer`. Properties and requirements add up; otherwise `outer`
+/// wins.
 fn merge(outer: &mut Map<String, Value>, inner: Map<String, Value>) {
     for (keyword, value) in inner {
         match (keyword.as_str(), outer.get_mut(&keyword), value) {
@@ -99,7 +120,9 @@ fn merge(outer: &mut Map<String, Value>, inner: Map<String, Value>) {
                     ours.entry(name).or_insert(schema);
                 }
             }
-            ("required", Some(Value::Array(ours)), Value::Array(theirs)) => extend_unique(ours, theirs),
+            ("required", Some(Value::Array(ours)), Value::Array(theirs)) => {
+                extend_unique(ours, theirs)
+            }
             _ => {}
         }
     }

@@ -49,16 +49,20 @@ fn drop_noise(keywords: &mut Map<String, Value>) {
     keywords.retain(|keyword, value| match keyword.as_str() {
         "$schema" | "$id" | "$comment" | "title" => false,
         "default" => !value.is_null(),
-        "format" => !value
-            .as_str()
-            .is_some_and(|format| ["int", "uint", "float", "double"].iter().any(|numeric| format.starts_with(numeric))),
+        "format" => !value.as_str().is_some_and(|format| {
+            ["int", "uint", "float", "double"]
+                .iter()
+                .any(|numeric| format.starts_with(numeric))
+        }),
         _ => true,
     });
 }
 
 /// A tuple becomes an array of its members' types; its length bounds stay.
 fn flatten_tuple(keywords: &mut Map<String, Value>) {
-    let Some(keyword) = ["prefixItems", "items"].into_iter().find(|k| keywords.get(*k).is_some_and(Value::is_array))
+    let Some(keyword) = ["prefixItems", "items"]
+        .into_iter()
+        .find(|k| keywords.get(*k).is_some_and(Value::is_array))
     else {
         return;
     };
@@ -66,13 +70,18 @@ fn flatten_tuple(keywords: &mut Map<String, Value>) {
     if let Some(Value::Array(listed)) = keywords.shift_remove(keyword) {
         extend_unique(&mut members, listed);
     }
-    extend_unique(&mut members, keywords.shift_remove("items").filter(Value::is_object));
+    extend_unique(
+        &mut members,
+        keywords.shift_remove("items").filter(Value::is_object),
+    );
     keywords.insert("items".into(), json!({ "anyOf": members }));
 }
 
 /// `type: [a, b]` becomes one plain type, or a branch for each.
 fn split_types(keywords: &mut Map<String, Value>, nulls: Nulls) {
-    let Some(Value::Array(mut types)) = keywords.get("type").cloned() else { return };
+    let Some(Value::Array(mut types)) = keywords.get("type").cloned() else {
+        return;
+    };
     if nulls == Nulls::Drop && types.len() > 1 {
         types.retain(|name| name != "null");
         if let Some(Value::Array(values)) = keywords.get_mut("enum") {
@@ -92,7 +101,10 @@ fn split_types(keywords: &mut Map<String, Value>, nulls: Nulls) {
             _ => &[],
         };
         let mut branch = Map::from_iter([("type".to_owned(), name)]);
-        branch.extend(own.iter().filter_map(|keyword| keywords.shift_remove_entry(*keyword)));
+        branch.extend(
+            own.iter()
+                .filter_map(|keyword| keywords.shift_remove_entry(*keyword)),
+        );
         branches.push(Value::Object(branch));
     }
     keywords.entry("anyOf").or_insert(branches.into());
@@ -100,12 +112,18 @@ fn split_types(keywords: &mut Map<String, Value>, nulls: Nulls) {
 
 /// Removes a combinator that has one branch left, or whose branches are all lists of strings.
 fn collapse(keywords: &mut Map<String, Value>, combinator: &str, nulls: Nulls) {
-    let Some(Value::Array(mut branches)) = keywords.shift_remove(combinator) else { return };
+    let Some(Value::Array(mut branches)) = keywords.shift_remove(combinator) else {
+        return;
+    };
     let is_choice = combinator != "allOf";
     if is_choice && nulls == Nulls::Drop && branches.len() > 1 {
         branches.retain(|branch| branch["type"] != "null" && branch["enum"] != json!([null]));
     }
-    let lists_strings = |branch: &Value| branch["enum"].as_array().is_some_and(|all| all.iter().all(Value::is_string));
+    let lists_strings = |branch: &Value| {
+        branch["enum"]
+            .as_array()
+            .is_some_and(|all| all.iter().all(Value::is_string))
+    };
     if branches.len() <= 1 {
         if let Some(Value::Object(only)) = branches.pop() {
             merge(keywords, only);
@@ -119,11 +137,18 @@ fn collapse(keywords: &mut Map<String, Value>, combinator: &str, nulls: Nulls) {
 
 /// One `enum` for all branches. What each value means moves into the description.
 fn join_enums(keywords: &mut Map<String, Value>, branches: &[Value]) {
-    let mut lines: Vec<String> =
-        keywords.get("description").and_then(Value::as_str).map(Into::into).into_iter().collect();
+    let mut lines: Vec<String> = keywords
+        .get("description")
+        .and_then(Value::as_str)
+        .map(Into::into)
+        .into_iter()
+        .collect();
     let mut values = Vec::new();
     for branch in branches {
-        let listed = branch["enum"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let listed = branch["enum"]
+            .as_array()
+            .map(Vec::as_slice)
+            .unwrap_or_default();
         if let ([Value::String(value)], Some(meaning)) = (listed, branch["description"].as_str()) {
             lines.push(format!("- `{value}`: {meaning}"));
         }

@@ -60,7 +60,9 @@ pub(crate) struct Adapted {
 }
 
 pub(crate) fn adapt(schema: &Value, dialect: Dialect) -> Adapted {
-    let Value::Object(mut root) = portable(schema, Nulls::Drop) else { unreachable!("portable schemas are objects") };
+    let Value::Object(mut root) = portable(schema, Nulls::Drop) else {
+        unreachable!("portable schemas are objects")
+    };
     flatten_root(&mut root);
     let renamed = rename_odd_keys(&mut root);
     let mut schema = Value::Object(root);
@@ -73,24 +75,40 @@ pub(crate) fn adapt(schema: &Value, dialect: Dialect) -> Adapted {
 /// Makes the root one plain object. Of alternatives, only what all of them require stays required.
 fn flatten_root(root: &mut Map<String, Value>) {
     for combinator in ["allOf", "anyOf", "oneOf"] {
-        let Some(Value::Array(branches)) = root.shift_remove(combinator) else { continue };
+        let Some(Value::Array(branches)) = root.shift_remove(combinator) else {
+            continue;
+        };
         let mut joined = Map::new();
         let mut required: Option<Vec<Value>> = None;
         for branch in branches {
-            let Value::Object(mut branch) = branch else { continue };
+            let Value::Object(mut branch) = branch else {
+                continue;
+            };
             flatten_root(&mut branch);
-            let own = branch.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+            let own = branch
+                .get("required")
+                .and_then(Value::as_array)
+                .cloned()
+                .unwrap_or_default();
             match &mut required {
                 None => required = Some(own),
                 Some(all) if combinator == "allOf" => extend_unique(all, own),
                 Some(common) => common.retain(|name| own.contains(name)),
             }
             if let Some(Value::Object(properties)) = branch.shift_remove("properties") {
-                properties.into_iter().for_each(|(name, schema)| widen(&mut joined, name, schema));
+                properties
+                    .into_iter()
+                    .for_each(|(name, schema)| widen(&mut joined, name, schema));
             }
         }
         let required = required.unwrap_or_default();
-        merge(root, Map::from_iter([("properties".into(), joined.into()), ("required".into(), required.into())]));
+        merge(
+            root,
+            Map::from_iter([
+                ("properties".into(), joined.into()),
+                ("required".into(), required.into()),
+            ]),
+        );
     }
     for keyword in ["not", "enum", "if", "then", "else", "$ref"] {
         root.shift_remove(keyword);
@@ -107,7 +125,9 @@ fn widen(properties: &mut Map<String, Value>, name: String, schema: Value) {
         properties.insert(name, schema);
         return;
     };
-    if let (Some(Value::Array(values)), Value::Array(more)) = (known.get_mut("enum"), &schema["enum"]) {
+    if let (Some(Value::Array(values)), Value::Array(more)) =
+        (known.get_mut("enum"), &schema["enum"])
+    {
         extend_unique(values, more.iter().cloned());
     } else if let Some(Value::Array(forms)) = known.get_mut("anyOf") {
         forms.push(schema);
@@ -117,7 +137,9 @@ fn widen(properties: &mut Map<String, Value>, name: String, schema: Value) {
 }
 
 fn rename_odd_keys(root: &mut Map<String, Value>) -> Vec<(String, String)> {
-    let is_plain = |key: &str| (1..=MAX_NAME).contains(&key.len()) && key.chars().all(|c| is_name_char(c) || c == '.');
+    let is_plain = |key: &str| {
+        (1..=MAX_NAME).contains(&key.len()) && key.chars().all(|c| is_name_char(c) || c == '.')
+    };
     let mut renamed = Vec::new();
     if let Some(Value::Object(properties)) = root.get_mut("properties") {
         for (key, schema) in std::mem::take(properties) {
@@ -129,7 +151,12 @@ fn rename_odd_keys(root: &mut Map<String, Value>) -> Vec<(String, String)> {
             }
         }
     }
-    for name in root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
+    for name in root
+        .get_mut("required")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         if let Some((stand_in, _)) = renamed.iter().find(|(_, real)| name == real) {
             *name = stand_in.as_str().into();
         }
@@ -138,7 +165,9 @@ fn rename_odd_keys(root: &mut Map<String, Value>) -> Vec<(String, String)> {
 }
 
 fn restrict_for_gemini(schema: &mut Value) {
-    let Value::Object(keywords) = schema else { return };
+    let Value::Object(keywords) = schema else {
+        return;
+    };
     if let Some(branches) = keywords.shift_remove("oneOf") {
         keywords.entry("anyOf").or_insert(branches);
     }
@@ -148,7 +177,9 @@ fn restrict_for_gemini(schema: &mut Value) {
     }
     keywords.retain(|keyword, value| match keyword.as_str() {
         "format" => value == "date-time",
-        "enum" => value.as_array().is_some_and(|values| values.iter().all(Value::is_string)),
+        "enum" => value
+            .as_array()
+            .is_some_and(|values| values.iter().all(Value::is_string)),
         other => GEMINI_KEYWORDS.contains(&other),
     });
     children(keywords).for_each(restrict_for_gemini);

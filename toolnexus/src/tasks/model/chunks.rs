@@ -21,7 +21,10 @@ fn digest(content: &impl Serialize) -> u64 {
     content.sort_all_objects();
     let hash = ring::digest::digest(&ring::digest::SHA256, content.to_string().as_bytes());
     // Six bytes, so that the number is exact wherever the JSON of a log is read.
-    hash.as_ref().iter().take(6).fold(0, |number, byte| number << 8 | u64::from(*byte))
+    hash.as_ref()
+        .iter()
+        .take(6)
+        .fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 impl Message {
@@ -39,15 +42,31 @@ impl Artifact {
 }
 
 impl Change {
-    /// Takes in `next` if both are plain text of one unfinished artifact, and otherwise gives it back.
+    /// Takes in `next` if both are plain text of one unfinished artifact, and otherwise gives it
+    /// back.
     pub(crate) fn merge(&mut self, next: Self) -> Option<Self> {
         let is_text = |chunk: &Artifact| chunk.parts.iter().all(Part::is_bare_text);
         match (self, next) {
             (
-                Self::Artifact { chunk, last: false, pieces, .. },
-                Self::Artifact { chunk: more, append: true, last: false, pieces: added },
+                Self::Artifact {
+                    chunk,
+                    last: false,
+                    pieces,
+                    ..
+                },
+                Self::Artifact {
+                    chunk: more,
+                    append: true,
+                    last: false,
+                    pieces: added,
+                },
             ) if chunk.artifact_id == more.artifact_id && is_text(chunk) && is_text(&more) => {
-                let alone = || Box::new(Pieces { digests: vec![chunk.digest()], supersedes: false });
+                let alone = || {
+                    Box::new(Pieces {
+                        digests: vec![chunk.digest()],
+                        supersedes: false,
+                    })
+                };
                 let added = added.map_or_else(|| vec![more.digest()], |added| added.digests);
                 pieces.get_or_insert_with(alone).digests.extend(added);
                 chunk.extend(more);

@@ -22,7 +22,8 @@ impl Delivery {
         &self.webhook
     }
 
-    /// The first version of the task that it has not been told of. It is due once the task has reached that.
+    /// The first version of the task that it has not been told of. It is due once the task has
+    /// reached that.
     pub fn next(&self) -> u64 {
         self.next
     }

@@ -13,7 +13,8 @@ use crate::wire::a2a::{Artifact, Message, Task, TaskState, TaskStatus, Timestamp
 
 /// A task with all that a server needs to go on with it.
 ///
-/// A [`TaskStore`](crate::store::TaskStore) can keep it as opaque JSON, indexed by what its methods give.
+/// A [`TaskStore`](crate::store::TaskStore) can keep it as opaque JSON, indexed by what its methods
+/// give.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskRecord {
     scope: Scope,
@@ -53,7 +54,8 @@ pub struct TaskRecord {
     /// How far a model's run had come, as format version 1 kept that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checkpoint: Option<Box<Value>>,
-    /// How often it has been taken over. A run may write only while this is what it was at its start.
+    /// How often it has been taken over. A run may write only while this is what it was at its
+    /// start.
     #[serde(default)]
     pub(crate) epoch: usize,
     /// It has been answered or woken, and the run that goes on from there has not begun.
@@ -110,22 +112,38 @@ pub(crate) enum Change {
 impl Event {
     /// The status that it gives its task, if it changes that.
     pub fn status(&self) -> Option<&TaskStatus> {
-        if let Change::Status(status) = &self.0 { Some(status) } else { None }
+        if let Change::Status(status) = &self.0 {
+            Some(status)
+        } else {
+            None
+        }
     }
 
     /// When its task must be woken, if it begins a wait that has such a time.
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
-        if let Change::Waiting(waiting) = &self.0 { waiting.wake_at.map(Timestamp::from_exact) } else { None }
+        if let Change::Waiting(waiting) = &self.0 {
+            waiting.wake_at.map(Timestamp::from_exact)
+        } else {
+            None
+        }
     }
 }
 
 impl TaskRecord {
     /// A submitted task for `message`.
-    pub(crate) fn submitted(scope: Scope, mut message: Message, request_metadata: Map<String, Value>) -> Self {
-        // A retry may have its members in another order, and other request metadata such as a trace id.
+    pub(crate) fn submitted(
+        scope: Scope,
+        mut message: Message,
+        request_metadata: Map<String, Value>,
+    ) -> Self {
+        // A retry may have its members in another order, and other request metadata such as a trace
+        // id.
         let content = (&scope, &message, message.skill_id(&request_metadata));
         let has_objects = !message.metadata.is_empty()
-            || message.parts.iter().any(|part| part.as_data().is_some() || !part.metadata.is_empty());
+            || message
+                .parts
+                .iter()
+                .any(|part| part.as_data().is_some() || !part.metadata.is_empty());
         let content = if has_objects {
             let mut sorted = to_value(&content);
             sorted.sort_all_objects();
@@ -133,13 +151,19 @@ impl TaskRecord {
         } else {
             to_json(&content)
         };
-        let (id, context_id) = (new_id(), message.context_id.get_or_insert_with(new_id).clone());
+        let (id, context_id) = (
+            new_id(),
+            message.context_id.get_or_insert_with(new_id).clone(),
+        );
         message.task_id = Some(id.clone());
         Self {
             scope,
             version: 0,
             message_key: fingerprint(&[content.as_bytes()], 16),
-            task: Task { history: vec![message], ..Task::new(id, context_id, TaskState::Submitted) },
+            task: Task {
+                history: vec![message],
+                ..Task::new(id, context_id, TaskState::Submitted)
+            },
             request_metadata,
             begun: Vec::new(),
             suspended: None,
@@ -169,16 +193,22 @@ impl TaskRecord {
         self.has_cleanup |= entry.needs_cleanup();
         self.signals.apply(&entry.fact);
         if let Fact::Answered { answer, .. } = &entry.fact {
-            self.unanswered.retain(|request| request.id() != answer.id());
+            self.unanswered
+                .retain(|request| request.id() != answer.id());
         }
     }
 
     /// The entries of its journal that come before those in its log.
     pub(crate) fn first_entries(&self) -> impl Iterator<Item = &Entry> {
-        self.begun.iter().chain(self.suspended.iter().flat_map(|suspension| suspension.journal()))
+        self.begun.iter().chain(
+            self.suspended
+                .iter()
+                .flat_map(|suspension| suspension.journal()),
+        )
     }
 
-    /// Whether it may have undos to run or remote work to release. Only its journal can tell for sure.
+    /// Whether it may have undos to run or remote work to release. Only its journal can tell for
+    /// sure.
     pub(crate) fn may_need_cleanup(&self) -> bool {
         self.has_cleanup || self.first_entries().any(Entry::needs_cleanup)
     }
@@ -194,11 +224,16 @@ impl TaskRecord {
 
     /// The questions that can be answered now, also while something else has woken it.
     pub(crate) fn questions(&self) -> &[Request] {
-        self.waits().map_or(&self.unanswered, |waits| &waits.requests)
+        self.waits()
+            .map_or(&self.unanswered, |waits| &waits.requests)
     }
 
     fn wake(&mut self) {
-        self.unanswered = self.waiting.take().map(|waiting| waiting.waits.requests).unwrap_or_default();
+        self.unanswered = self
+            .waiting
+            .take()
+            .map(|waiting| waiting.waits.requests)
+            .unwrap_or_default();
         self.is_answered = true;
     }
 
@@ -207,7 +242,8 @@ impl TaskRecord {
         self.waiting.is_some() || self.task.state().is_settled()
     }
 
-    /// When it must be woken if nothing else wakes it. See [`TimerStore`](crate::store::TimerStore).
+    /// When it must be woken if nothing else wakes it. See
+    /// [`TimerStore`](crate::store::TimerStore).
     pub fn wake_at(&self) -> Option<Timestamp> {
         let time = match &self.waiting {
             Some(waiting) => waiting.wake_at,
@@ -229,16 +265,25 @@ impl TaskRecord {
     /// The caller who started it.
     pub(crate) fn caller(&self) -> Caller {
         let named = self.scope.caller().map(Caller::named).unwrap_or_default();
-        self.claims.iter().fold(named, |caller, (key, value)| caller.with_claim(key, value.clone()))
+        self.claims.iter().fold(named, |caller, (key, value)| {
+            caller.with_claim(key, value.clone())
+        })
     }
 
     /// The record as it was before its first event.
     #[cfg(feature = "client")]
     pub(crate) fn rewound(mut self) -> Self {
         self.task.history.truncate(1);
-        let task =
-            Task { history: self.task.history, ..Task::new(self.task.id, self.task.context_id, TaskState::Submitted) };
-        Self { version: 0, task, waiting: None, ..self }
+        let task = Task {
+            history: self.task.history,
+            ..Task::new(self.task.id, self.task.context_id, TaskState::Submitted)
+        };
+        Self {
+            version: 0,
+            task,
+            waiting: None,
+            ..self
+        }
     }
 
     /// Whose it is.
@@ -267,7 +312,9 @@ impl TaskRecord {
         match &event.0 {
             Change::Status(status) => {
                 // Progress reports stay out of the history, which would otherwise grow with them.
-                self.task.history.extend(status.message.clone().filter(|_| status.state.is_settled()));
+                self.task
+                    .history
+                    .extend(status.message.clone().filter(|_| status.state.is_settled()));
                 self.task.status = status.clone();
                 self.checkpoint.take_if(|_| status.state.is_settled());
                 if status.state.is_final() {
@@ -277,7 +324,9 @@ impl TaskRecord {
                     self.unanswered = Vec::new();
                 }
             }
-            Change::Artifact { chunk, append, .. } => self.task.add_artifact(chunk.clone(), *append),
+            Change::Artifact { chunk, append, .. } => {
+                self.task.add_artifact(chunk.clone(), *append)
+            }
             Change::Message(message) => {
                 self.task.history.push(message.clone());
                 self.wake();

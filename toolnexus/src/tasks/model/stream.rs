@@ -8,8 +8,17 @@ impl StreamEvent {
     pub(crate) fn of(change: Change, task_id: &str, context_id: &str) -> Option<Self> {
         let (task_id, context_id) = (task_id.to_owned(), context_id.to_owned());
         match change {
-            Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate { task_id, context_id, status })),
-            Change::Artifact { chunk, append, last, .. } => Some(Self::ArtifactUpdate(ArtifactUpdate {
+            Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate {
+                task_id,
+                context_id,
+                status,
+            })),
+            Change::Artifact {
+                chunk,
+                append,
+                last,
+                ..
+            } => Some(Self::ArtifactUpdate(ArtifactUpdate {
                 task_id,
                 context_id,
                 artifact: chunk,

@@ -14,7 +14,8 @@ pub(crate) struct Waiting {
     /// When it is woken even if nothing arrives.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) wake_at: Option<jiff::Timestamp>,
-    /// That time is none of the code's own, but the end of the store's retention. The task is given up then.
+    /// That time is none of the code's own, but the end of the store's retention. The task is given
+    /// up then.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) expires: bool,
 }
@@ -29,11 +30,17 @@ pub(crate) struct Stop {
 
 impl Stop {
     pub(crate) fn cancelled() -> Self {
-        Self { state: TaskState::Canceled, reason: None }
+        Self {
+            state: TaskState::Canceled,
+            reason: None,
+        }
     }
 
     pub(crate) fn failed(reason: impl Into<String>) -> Self {
-        Self { state: TaskState::Failed, reason: Some(reason.into()) }
+        Self {
+            state: TaskState::Failed,
+            reason: Some(reason.into()),
+        }
     }
 
     pub(crate) fn to_error(&self) -> ToolError {
@@ -44,7 +51,8 @@ impl Stop {
     }
 }
 
-/// The signals of a task. They outlast it, so that a value which is sent again is still known as a repeat.
+/// The signals of a task. They outlast it, so that a value which is sent again is still known as a
+/// repeat.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Signals {
     pub(crate) declared: Vec<Listener>,
@@ -59,13 +67,18 @@ impl Signals {
 
     /// How many values have come before one that is sent to `token`, or without one by name.
     pub(crate) fn values(&self, name: &str, token: Option<&str>) -> usize {
-        self.received.iter().filter(|(known, own)| known == name && (own.is_none() || own.as_deref() == token)).count()
+        self.received
+            .iter()
+            .filter(|(known, own)| known == name && (own.is_none() || own.as_deref() == token))
+            .count()
     }
 
     pub(super) fn apply(&mut self, fact: &Fact) {
         match fact {
             Fact::Listening(listener) => self.declared.push(listener.clone()),
-            Fact::Signalled(arrival) => self.received.push((arrival.name.clone(), arrival.token.clone())),
+            Fact::Signalled(arrival) => self
+                .received
+                .push((arrival.name.clone(), arrival.token.clone())),
             Fact::Discarded { name, token } => {
                 let is_it = |(known, own): &(String, Option<String>)| {
                     known == name && own.as_ref().is_none_or(|own| own == token)

@@ -24,7 +24,10 @@ const OUTAGE: Duration = Duration::from_secs(30);
 pub(crate) enum Until {
     /// The next in which the task has ended or waits for its caller.
     Settled,
-    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only webhooks read that far"))]
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "only webhooks read that far")
+    )]
     Final,
 }
 
@@ -38,7 +41,8 @@ struct Reader {
 }
 
 impl Runtime {
-    /// The changes after `record`. A reader that falls too far behind gets an error, and no other is affected.
+    /// The changes after `record`. A reader that falls too far behind gets an error, and no other
+    /// is affected.
     pub(crate) fn follow(
         self: &Arc<Self>,
         record: &TaskRecord,
@@ -55,7 +59,9 @@ impl Runtime {
         let changes = stream::try_unfold(
             (!record.task().state().is_final()).then_some(reader),
             move |reader| async move {
-                let Some(mut reader) = reader else { return Ok(None) };
+                let Some(mut reader) = reader else {
+                    return Ok(None);
+                };
                 let change = reader.next().await?;
                 let is_last = matches!(&change, Change::Status(status) if status.state.is_final() || until == Until::Settled && status.state.is_settled());
                 Ok(Some((change, (!is_last).then_some(reader))))
@@ -65,15 +71,22 @@ impl Runtime {
     }
 
     /// The task once it has ended or waits for its caller.
-    pub(crate) async fn settled(self: &Arc<Self>, Accepted { record, run }: Accepted) -> Result<TaskRecord, Refusal> {
+    pub(crate) async fn settled(
+        self: &Arc<Self>,
+        Accepted { record, run }: Accepted,
+    ) -> Result<TaskRecord, Refusal> {
         if let Some(run) = run {
             let _ = run.await;
         }
-        self.settle(self.get(record.scope(), &record.task().id).await?).await
+        self.settle(self.get(record.scope(), &record.task().id).await?)
+            .await
     }
 
     /// Follows a task from `record` until it has ended or waits for its caller.
-    pub(super) async fn settle(self: &Arc<Self>, record: TaskRecord) -> Result<TaskRecord, Refusal> {
+    pub(super) async fn settle(
+        self: &Arc<Self>,
+        record: TaskRecord,
+    ) -> Result<TaskRecord, Refusal> {
         if record.task().state().is_settled() {
             return Ok(record);
         }
@@ -89,8 +102,17 @@ impl Reader {
     async fn next(&mut self) -> Result<Change, Refusal> {
         if self.batch.is_empty() && self.fetched_at.elapsed() > STALL {
             let limit = self.runtime.limits.stream_events;
-            if !self.read(self.version.saturating_add(limit as u64), 1).await?.is_empty() {
-                return Err(Refusal::Busy(exceeded("this stream's backlog", limit, "events", "streamEvents")));
+            if !self
+                .read(self.version.saturating_add(limit as u64), 1)
+                .await?
+                .is_empty()
+            {
+                return Err(Refusal::Busy(exceeded(
+                    "this stream's backlog",
+                    limit,
+                    "events",
+                    "streamEvents",
+                )));
             }
         }
         loop {
@@ -99,14 +121,19 @@ impl Reader {
                 return Ok(change);
             }
             let was_closed = self.runtime.closed.is_cancelled();
-            (self.batch, self.fetched_at) = (self.read(self.version, BATCH).await?.into(), Instant::now());
+            (self.batch, self.fetched_at) =
+                (self.read(self.version, BATCH).await?.into(), Instant::now());
             if self.batch.is_empty() {
                 if was_closed {
                     return Err(STOPPING);
                 }
                 self.runtime
                     .closed
-                    .run_until_cancelled(self.runtime.store.changed(&self.scope, &self.id, self.version))
+                    .run_until_cancelled(self.runtime.store.changed(
+                        &self.scope,
+                        &self.id,
+                        self.version,
+                    ))
                     .await;
             }
         }
@@ -116,7 +143,12 @@ impl Reader {
     async fn read(&self, after: u64, limit: usize) -> Result<Vec<Event>, Refusal> {
         let started = Instant::now();
         loop {
-            match self.runtime.store.events(&self.scope, &self.id, after, limit).await {
+            match self
+                .runtime
+                .store
+                .events(&self.scope, &self.id, after, limit)
+                .await
+            {
                 Err(_) if started.elapsed() < OUTAGE && !self.runtime.closed.is_cancelled() => {
                     tokio::time::sleep(PAUSE).await
                 }

@@ -15,14 +15,26 @@ pub(super) struct History {
 
 impl Runtime {
     /// The history up to `version`.
-    pub(super) async fn history(&self, record: &TaskRecord, version: u64) -> Result<History, StoreError> {
-        let mut history = History { journal: record.first_entries().cloned().collect(), ..History::default() };
+    pub(super) async fn history(
+        &self,
+        record: &TaskRecord,
+        version: u64,
+    ) -> Result<History, StoreError> {
+        let mut history = History {
+            journal: record.first_entries().cloned().collect(),
+            ..History::default()
+        };
         let mut read = 0;
         while read < version {
             let limit = usize::try_from(version - read).unwrap_or(BATCH).min(BATCH);
-            let events = self.store.events(record.scope(), &record.task().id, read, limit).await?;
+            let events = self
+                .store
+                .events(record.scope(), &record.task().id, read, limit)
+                .await?;
             let events = events.filter(|events| !events.is_empty());
-            for Event(change) in events.ok_or_else(|| StoreError::new("a part of the task's log is missing"))? {
+            for Event(change) in
+                events.ok_or_else(|| StoreError::new("a part of the task's log is missing"))?
+            {
                 read += 1;
                 match change {
                     Change::Journal(entry) => {

@@ -24,8 +24,7 @@ const BATCH: usize = 64;
 /// Takeovers past the limit in which a task that has failed may still try to run its undos.
 const CLEANUP_TAKEOVERS: usize = 3;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
-pub(super) const CUT_OFF: &str =
-    "the server stopped before the task was done; it is not run again, since its work is not declared safe to repeat";
+pub(super) const CUT_OFF: &str = "the server stopped before the task was done; it is not run again, since its work is not declared safe to repeat";
 
 /// A protocol's server, which knows how to go on with the tasks that were sent to it.
 #[async_trait]
@@ -62,7 +61,10 @@ impl Drop for Hold {
     fn drop(&mut self) {
         let mut live = self.runtime.live.lock();
         // The answer to this run's question may have started the next run already.
-        if live.get(&self.job).is_some_and(|stop| Arc::ptr_eq(stop, &self.stop)) {
+        if live
+            .get(&self.job)
+            .is_some_and(|stop| Arc::ptr_eq(stop, &self.stop))
+        {
             live.remove(&self.job);
         }
     }
@@ -71,7 +73,11 @@ impl Drop for Hold {
 impl Runtime {
     pub(crate) fn hold(self: &Arc<Self>, job: Job, stop: Arc<CancellationToken>) -> Hold {
         self.live.lock().insert(job.clone(), stop.clone());
-        Hold { runtime: self.clone(), job, stop }
+        Hold {
+            runtime: self.clone(),
+            job,
+            stop,
+        }
     }
 
     /// Stops the job, if this process is at it.
@@ -93,7 +99,8 @@ impl Runtime {
         let weak = Arc::downgrade(self);
         let lease = self.limits.lease();
         let keeping = async move {
-            let (mut beat, mut adopt_from, mut has_failed) = (Instant::now(), Instant::now(), false);
+            let (mut beat, mut adopt_from, mut has_failed) =
+                (Instant::now(), Instant::now(), false);
             while let Some(runtime) = weak.upgrade() {
                 let round = async {
                     if beat <= Instant::now() {
@@ -102,7 +109,11 @@ impl Runtime {
                         runtime.store.renew(&jobs).await?;
                         runtime.store.check().await?;
                     }
-                    if adopt_from <= Instant::now() { runtime.adopt(lease).await } else { Ok(()) }
+                    if adopt_from <= Instant::now() {
+                        runtime.adopt(lease).await
+                    } else {
+                        Ok(())
+                    }
                 };
                 let failure = round.await.err();
                 if let Some(error) = &failure {
@@ -121,7 +132,10 @@ impl Runtime {
         let (weak, retention) = (Arc::downgrade(self), millis(self.limits.store_retention_ms));
         let pruning = async move {
             while let Some(store) = weak.upgrade().map(|runtime| runtime.store.clone()) {
-                let _ = store.prune(retention).await.inspect_err(|error| tracing::debug!("{error}"));
+                let _ = store
+                    .prune(retention)
+                    .await
+                    .inspect_err(|error| tracing::debug!("{error}"));
                 drop(store);
                 tokio::time::sleep(retention.clamp(Duration::from_millis(100), PRUNE_EVERY)).await;
             }
@@ -130,7 +144,11 @@ impl Runtime {
     }
 
     fn owner(&self, scope: &Scope) -> Option<Arc<dyn TaskOwner>> {
-        self.owners.get()?.iter().filter_map(Weak::upgrade).find(|owner| owner.serves(scope))
+        self.owners
+            .get()?
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|owner| owner.serves(scope))
     }
 
     /// Who does the task's work, unless its agent is no longer there for its caller.
@@ -153,14 +171,23 @@ impl Runtime {
             match self.owner(&scope) {
                 Some(owner) if job.webhook_id.is_some() => owner.deliver(scope, job),
                 // One that cannot be taken over now is found again when its lease lapses.
-                Some(owner) => drop(self.jobs.spawn(self.clone().take_over(owner, scope, job.task_id))),
+                Some(owner) => drop(self.jobs.spawn(self.clone().take_over(
+                    owner,
+                    scope,
+                    job.task_id,
+                ))),
                 None => {}
             }
         }
         Ok(())
     }
 
-    async fn take_over(self: Arc<Self>, owner: Arc<dyn TaskOwner>, scope: Scope, id: String) -> Result<(), Refusal> {
+    async fn take_over(
+        self: Arc<Self>,
+        owner: Arc<dyn TaskOwner>,
+        scope: Scope,
+        id: String,
+    ) -> Result<(), Refusal> {
         let mut record = self.get(&scope, &id).await?;
         // A store with no timers takes a task that sleeps for one at work.
         if record.is_idle() {
@@ -170,26 +197,48 @@ impl Runtime {
         let origin = owner.origin(&record).await?;
         let limit = self.limits.task_takeovers;
         let failure = match &origin {
-            None => Some("the server stopped before the task was done, and its agent is no longer served".to_owned()),
-            Some(_) if record.epoch >= limit => {
-                Some(exceeded("the task was cut off again, which", limit, "times", "taskTakeovers"))
+            None => Some(
+                "the server stopped before the task was done, and its agent is no longer served"
+                    .to_owned(),
+            ),
+            Some(_) if record.epoch >= limit => Some(exceeded(
+                "the task was cut off again, which",
+                limit,
+                "times",
+                "taskTakeovers",
+            )),
+            Some(origin)
+                if record.is_queued() || origin.worker.may_restart(&record, &origin.toolkit) =>
+            {
+                None
             }
-            Some(origin) if record.is_queued() || origin.worker.may_restart(&record, &origin.toolkit) => None,
             Some(_) => Some(CUT_OFF.to_owned()),
         };
-        let may_clean_up =
-            origin.is_some() && record.may_need_cleanup() && record.epoch < limit.saturating_add(CLEANUP_TAKEOVERS);
+        let may_clean_up = origin.is_some()
+            && record.may_need_cleanup()
+            && record.epoch < limit.saturating_add(CLEANUP_TAKEOVERS);
         let changes = match failure {
             None => vec![Change::TakenOver],
-            Some(reason) if may_clean_up => vec![Change::TakenOver, Change::Stopping(Stop::failed(reason))],
+            Some(reason) if may_clean_up => {
+                vec![Change::TakenOver, Change::Stopping(Stop::failed(reason))]
+            }
             Some(reason) => {
                 tracing::warn!("the task {id} has failed: {reason}");
-                vec![status_of(&id, &record.task().context_id, TaskState::Failed, Some(Message::agent(reason)))]
+                vec![status_of(
+                    &id,
+                    &record.task().context_id,
+                    TaskState::Failed,
+                    Some(Message::agent(reason)),
+                )]
             }
         };
         let events: Vec<_> = changes.into_iter().map(Event).collect();
         // If anyone has written meanwhile, the task is in other hands.
-        if !self.store.append(&scope, &id, record.version(), &events).await? {
+        if !self
+            .store
+            .append(&scope, &id, record.version(), &events)
+            .await?
+        {
             return Ok(());
         }
         for event in &events {

@@ -76,7 +76,8 @@ pub(crate) struct Runtime {
     /// Tells the waker that a task has begun to wait for a time.
     timer_set: Arc<Notify>,
     jobs: TaskTracker,
-    /// Cancelled halfway through the grace period of a stop. Tasks that can be handed on then begin no new work.
+    /// Cancelled halfway through the grace period of a stop. Tasks that can be handed on then begin
+    /// no new work.
     draining: CancellationToken,
     /// Cancelled when the grace period of a stop is over.
     halted: CancellationToken,
@@ -105,7 +106,12 @@ pub(crate) struct Origin {
 
 impl Origin {
     /// A run that nobody waits for, of a request with no parameters or extensions.
-    pub(crate) fn new(scope: Scope, caller: Caller, worker: Arc<dyn Worker>, toolkit: Toolkit) -> Self {
+    pub(crate) fn new(
+        scope: Scope,
+        caller: Caller,
+        worker: Arc<dyn Worker>,
+        toolkit: Toolkit,
+    ) -> Self {
         Self {
             scope,
             caller,
@@ -143,7 +149,9 @@ pub(crate) enum Refusal {
     Busy(String),
     #[error("{0}")]
     Unavailable(&'static str),
-    #[error("the task store cannot find a task by its id alone, since it does not implement `TaskStore::timers`")]
+    #[error(
+        "the task store cannot find a task by its id alone, since it does not implement `TaskStore::timers`"
+    )]
     Unsupported,
 }
 
@@ -178,7 +186,9 @@ impl Runtime {
             owners: OnceLock::new(),
             timer_set: Arc::default(),
             draining: CancellationToken::new(),
-            admitted: Arc::new(permits(limits.running_tasks.saturating_add(limits.waiting_tasks))),
+            admitted: Arc::new(permits(
+                limits.running_tasks.saturating_add(limits.waiting_tasks),
+            )),
             room: Arc::new(permits(limits.stored_bytes / 1024)),
             lease_wakeup: Notify::new(),
             running: permits(limits.running_tasks),
@@ -190,12 +200,19 @@ impl Runtime {
     }
 
     pub(crate) async fn get(&self, scope: &Scope, id: &str) -> Result<TaskRecord, Refusal> {
-        self.store.get(scope, id).await?.ok_or_else(|| Refusal::NotFound(id.to_owned()))
+        self.store
+            .get(scope, id)
+            .await?
+            .ok_or_else(|| Refusal::NotFound(id.to_owned()))
     }
 
     /// How long the store keeps a task that nothing happens to.
     fn retention_ms(&self) -> u64 {
-        if self.store.is_durable() { self.limits.store_retention_ms } else { self.limits.retention_ms }
+        if self.store.is_durable() {
+            self.limits.store_retention_ms
+        } else {
+            self.limits.retention_ms
+        }
     }
 
     /// Starts a task, or answers the one that `message` names.
@@ -205,21 +222,27 @@ impl Runtime {
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        let (place, mut origin) = (self.admit(message.heap_size() + heap_size_of_map(&metadata))?, Box::new(origin));
+        let (place, mut origin) = (
+            self.admit(message.heap_size() + heap_size_of_map(&metadata))?,
+            Box::new(origin),
+        );
         let waits = origin.waits;
         let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
-        // Storing and running are one job, so a caller who hangs up cannot leave a stored task that nobody runs.
+        // Storing and running are one job, so a caller who hangs up cannot leave a stored task that
+        // nobody runs.
         let job = async move {
             let stored = match message.task_id.clone() {
                 None => {
                     let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
                     record.begin_with(std::mem::take(&mut origin.begun));
-                    (record.claims, record.extensions) = (origin.caller.claims(), origin.extensions.clone());
+                    (record.claims, record.extensions) =
+                        (origin.caller.claims(), origin.extensions.clone());
                     runtime.create(record.into()).await
                 }
                 Some(id) => {
                     let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
-                    Box::pin(runtime.answer(&origin.scope, &id, message, sender.display_name())).await
+                    Box::pin(runtime.answer(&origin.scope, &id, message, sender.display_name()))
+                        .await
                 }
             };
             let fresh = stored
@@ -235,10 +258,14 @@ impl Runtime {
         };
         let mut job = Box::pin(self.jobs.track_future(job));
         // Work that needs no wait is done before it would have been scheduled.
-        let is_done = waits && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
+        let is_done =
+            waits && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
         let run = (!is_done).then(|| tokio::spawn(crate::support::trace::carry(job)));
         let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
-        Ok(Accepted { record, run: run.filter(|_| is_new) })
+        Ok(Accepted {
+            record,
+            run: run.filter(|_| is_new),
+        })
     }
 
     /// A place in the queue, and room for a message of this weight.
@@ -246,13 +273,34 @@ impl Runtime {
         if self.jobs.is_closed() {
             return Err(STOPPING);
         }
-        let Limits { waiting_tasks, stored_bytes, .. } = self.limits;
-        let full = |_| Refusal::Busy(exceeded("the queue", waiting_tasks, "tasks", "waitingTasks"));
-        let heavy = |_| Refusal::Busy(exceeded("the size of the queue", stored_bytes, "bytes", "storedBytes"));
+        let Limits {
+            waiting_tasks,
+            stored_bytes,
+            ..
+        } = self.limits;
+        let full = |_| {
+            Refusal::Busy(exceeded(
+                "the queue",
+                waiting_tasks,
+                "tasks",
+                "waitingTasks",
+            ))
+        };
+        let heavy = |_| {
+            Refusal::Busy(exceeded(
+                "the size of the queue",
+                stored_bytes,
+                "bytes",
+                "storedBytes",
+            ))
+        };
         let kib = u32::try_from(weight.min(stored_bytes) / 1024).unwrap_or(u32::MAX);
         Ok([
             self.admitted.clone().try_acquire_owned().map_err(full)?,
-            self.room.clone().try_acquire_many_owned(kib).map_err(heavy)?,
+            self.room
+                .clone()
+                .try_acquire_many_owned(kib)
+                .map_err(heavy)?,
         ])
     }
 
@@ -264,7 +312,8 @@ impl Runtime {
         Ok((record, true))
     }
 
-    /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it changed.
+    /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it
+    /// changed.
     async fn change(
         &self,
         scope: &Scope,
@@ -274,11 +323,21 @@ impl Runtime {
         for _ in 0..MAX_CONFLICTS {
             let mut record = self.get(scope, id).await?;
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
-            if events.is_empty() || self.store.append(scope, id, record.version(), &events).await? {
+            if events.is_empty()
+                || self
+                    .store
+                    .append(scope, id, record.version(), &events)
+                    .await?
+            {
                 events.iter().for_each(|event| record.apply(event));
                 self.count_settled(&events);
                 // Deliveries rest while a task waits for input.
-                if self.store.webhooks(scope, id).await.is_ok_and(|webhooks| !webhooks.is_empty()) {
+                if self
+                    .store
+                    .webhooks(scope, id)
+                    .await
+                    .is_ok_and(|webhooks| !webhooks.is_empty())
+                {
                     self.wake_leases();
                 }
                 return Ok((record.into(), !events.is_empty()));
@@ -288,15 +347,29 @@ impl Runtime {
     }
 
     fn count_settled(&self, written: &[Event]) {
-        let states = written.iter().filter_map(Event::status).map(|status| status.state);
-        states.filter(|state| state.is_settled()).for_each(|state| self.metrics.record(Metric::Task(state)));
+        let states = written
+            .iter()
+            .filter_map(Event::status)
+            .map(|status| status.state);
+        states
+            .filter(|state| state.is_settled())
+            .for_each(|state| self.metrics.record(Metric::Task(state)));
     }
 
     /// How many tasks wait for their turn in this process, and how many run.
     pub(crate) fn load(&self) -> [(TaskState, usize); 2] {
-        let running = self.limits.running_tasks.clamp(1, Semaphore::MAX_PERMITS) - self.running.available_permits();
-        let all = self.live.lock().keys().filter(|job| job.webhook_id.is_none()).count();
-        [(TaskState::Submitted, all.saturating_sub(running)), (TaskState::Working, running)]
+        let running = self.limits.running_tasks.clamp(1, Semaphore::MAX_PERMITS)
+            - self.running.available_permits();
+        let all = self
+            .live
+            .lock()
+            .keys()
+            .filter(|job| job.webhook_id.is_none())
+            .count();
+        [
+            (TaskState::Submitted, all.saturating_sub(running)),
+            (TaskState::Working, running),
+        ]
     }
 
     fn ended(&self, record: &TaskRecord) {
@@ -317,7 +390,8 @@ impl Runtime {
         self.closed.cancelled().await;
     }
 
-    /// Takes no more tasks, lets those at work finish within the grace period, and hands on or fails the rest.
+    /// Takes no more tasks, lets those at work finish within the grace period, and hands on or
+    /// fails the rest.
     pub(crate) async fn stop(&self) {
         self.jobs.close();
         let half = millis(self.limits.shutdown_grace_ms) / 2;

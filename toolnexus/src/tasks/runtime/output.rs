@@ -1,9 +1,11 @@
-//! Sends what a handler reports to its task's log, so that a replay loses nothing and sends nothing twice.
+//! Sends what a handler reports to its task's log, so that a replay loses nothing and sends nothing
+//! twice.
 //!
-//! A send that equals one of an earlier run is skipped. One that differs is either new, because the code has taken
-//! another branch, or the same send with other content, such as a timestamp. Only what follows can tell: if the replay
-//! goes on to an operation of the earlier run, the send stood in the place of the earlier one, and replaces it.
-//! So such a send is held back until then, or until the run ends.
+//! A send that equals one of an earlier run is skipped. One that differs is either new, because the
+//! code has taken another branch, or the same send with other content, such as a timestamp. Only
+//! what follows can tell: if the replay goes on to an operation of the earlier run, the send stood
+//! in the place of the earlier one, and replaces it. So such a send is held back until then, or
+//! until the run ends.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -86,10 +88,23 @@ impl Output {
         record: &TaskRecord,
         follows_crash: bool,
     ) -> Self {
-        let mut known: HashSet<_> =
-            record.task().artifacts.iter().map(|artifact| artifact.artifact_id.clone()).collect();
+        let mut known: HashSet<_> = record
+            .task()
+            .artifacts
+            .iter()
+            .map(|artifact| artifact.artifact_id.clone())
+            .collect();
         known.extend(earlier.artifact_ids().cloned());
-        Self { writer, journal, follows_crash, state: Mutex::new(State { earlier, known, ..State::default() }) }
+        Self {
+            writer,
+            journal,
+            follows_crash,
+            state: Mutex::new(State {
+                earlier,
+                known,
+                ..State::default()
+            }),
+        }
     }
 
     /// Whether this run has told the caller anything.
@@ -101,9 +116,12 @@ impl Output {
         {
             let mut state = self.state.lock();
             self.catch_up(&mut state);
-            if !(state.earlier.has(&Channel::Status) && state.earlier.take(&Channel::Status, message.digest())) {
+            if !(state.earlier.has(&Channel::Status)
+                && state.earlier.take(&Channel::Status, message.digest()))
+            {
                 state.has_sent = true;
-                self.writer.push(self.writer.status(TaskState::Working, Some(message)));
+                self.writer
+                    .push(self.writer.status(TaskState::Working, Some(message)));
             }
         }
         self.pace(true).await;
@@ -120,7 +138,8 @@ impl Output {
         self.pace(!has_room || kind.is_last()).await;
     }
 
-    /// A chunk need not wait for a database, so that those which arrive during one commit can be merged.
+    /// A chunk need not wait for a database, so that those which arrive during one commit can be
+    /// merged.
     async fn pace(&self, must_commit: bool) {
         if must_commit || !self.writer.runtime.store.is_durable() {
             self.writer.flush().await;
@@ -133,10 +152,17 @@ impl Output {
     fn route(&self, state: &mut State, chunk: Artifact, kind: Chunk) -> bool {
         self.catch_up(state);
         let is_continued = state.remade.contains_key(&chunk.artifact_id);
-        let channel = Channel::of(&chunk, kind == Chunk::Whole || kind == Chunk::Last && !is_continued);
+        let channel = Channel::of(
+            &chunk,
+            kind == Chunk::Whole || kind == Chunk::Last && !is_continued,
+        );
         // A last chunk may also end an artifact whose id only looks as if it were made up.
         let own_id = Channel::Artifact(chunk.artifact_id.clone());
-        let channel = if state.earlier.has(&own_id) { own_id } else { channel };
+        let channel = if state.earlier.has(&own_id) {
+            own_id
+        } else {
+            channel
+        };
         let held = state.held.iter().position(|held| held.channel == channel);
         let is_of_work = self.journal.is_within_work();
         if held.is_none() && !state.earlier.has(&channel) {
@@ -152,10 +178,19 @@ impl Output {
         }
         let mut held = match held {
             Some(position) => state.held.remove(position),
-            None => Held { channel, chunks: Vec::new(), bytes: 0, reached: self.journal.reached() },
+            None => Held {
+                channel,
+                chunks: Vec::new(),
+                bytes: 0,
+                reached: self.journal.reached(),
+            },
         };
         held.bytes += chunk.heap_size();
-        held.chunks.push(HeldChunk { chunk, is_last: kind.is_last(), is_of_work });
+        held.chunks.push(HeldChunk {
+            chunk,
+            is_last: kind.is_last(),
+            is_of_work,
+        });
         if kind == Chunk::Whole && !is_anonymous {
             self.replace(state, held);
         } else if self.journal.is_replaying() && held.bytes < HELD_BYTES {
@@ -172,7 +207,11 @@ impl Output {
     fn catch_up(&self, state: &mut State) {
         if !state.held.is_empty() {
             let reached = self.journal.reached();
-            for held in state.held.extract_if(.., |held| held.reached < reached).collect::<Vec<_>>() {
+            for held in state
+                .held
+                .extract_if(.., |held| held.reached < reached)
+                .collect::<Vec<_>>()
+            {
                 self.replace(state, held);
             }
         }
@@ -192,8 +231,18 @@ impl Output {
 
     /// Sends held chunks as new ones.
     fn release(&self, state: &mut State, held: Held) {
-        for HeldChunk { chunk, is_last, is_of_work } in held.chunks {
-            self.emit_new(state, chunk, if is_last { Chunk::Last } else { Chunk::Next }, is_of_work);
+        for HeldChunk {
+            chunk,
+            is_last,
+            is_of_work,
+        } in held.chunks
+        {
+            self.emit_new(
+                state,
+                chunk,
+                if is_last { Chunk::Last } else { Chunk::Next },
+                is_of_work,
+            );
         }
     }
 
@@ -201,31 +250,65 @@ impl Output {
     fn replace(&self, state: &mut State, held: Held) {
         if let Channel::Artifact(id) = &held.channel {
             state.earlier.clear(&held.channel);
-            if let Some(Remade { artifact, digests, is_whole }) = state.remade.remove(id) {
+            if let Some(Remade {
+                artifact,
+                digests,
+                is_whole,
+            }) = state.remade.remove(id)
+            {
                 self.emit(
                     state,
                     artifact,
                     if is_whole { Chunk::Whole } else { Chunk::First },
-                    Some(Pieces { digests, supersedes: true }),
+                    Some(Pieces {
+                        digests,
+                        supersedes: true,
+                    }),
                 );
             }
             return;
         }
-        for HeldChunk { chunk: mut artifact, is_of_work, .. } in held.chunks {
-            if let Some(id) = state.earlier.take_first(&held.channel).and_then(|earlier| earlier.id) {
+        for HeldChunk {
+            chunk: mut artifact,
+            is_of_work,
+            ..
+        } in held.chunks
+        {
+            if let Some(id) = state
+                .earlier
+                .take_first(&held.channel)
+                .and_then(|earlier| earlier.id)
+            {
                 artifact.artifact_id = id;
             }
             let digests = vec![digest_of(&artifact, is_of_work)];
-            self.emit(state, artifact, Chunk::Whole, Some(Pieces { digests, supersedes: true }));
+            self.emit(
+                state,
+                artifact,
+                Chunk::Whole,
+                Some(Pieces {
+                    digests,
+                    supersedes: true,
+                }),
+            );
         }
     }
 
     fn emit_new(&self, state: &mut State, chunk: Artifact, kind: Chunk, is_of_work: bool) -> bool {
-        let pieces = is_of_work.then(|| Pieces { digests: vec![digest_of(&chunk, true)], supersedes: false });
+        let pieces = is_of_work.then(|| Pieces {
+            digests: vec![digest_of(&chunk, true)],
+            supersedes: false,
+        });
         self.emit(state, chunk, kind, pieces)
     }
 
-    fn emit(&self, state: &mut State, chunk: Artifact, kind: Chunk, pieces: Option<Pieces>) -> bool {
+    fn emit(
+        &self,
+        state: &mut State,
+        chunk: Artifact,
+        kind: Chunk,
+        pieces: Option<Pieces>,
+    ) -> bool {
         state.has_sent = true;
         let is_known = state.known.contains(&chunk.artifact_id);
         if !is_known {
@@ -244,14 +327,22 @@ impl Output {
 impl State {
     fn remake(&mut self, chunk: &Artifact, kind: Chunk, digest: u64) {
         let is_whole = kind.is_last();
-        match self.remade.get_mut(&chunk.artifact_id).filter(|_| kind.may_append()) {
+        match self
+            .remade
+            .get_mut(&chunk.artifact_id)
+            .filter(|_| kind.may_append())
+        {
             Some(remade) => {
                 remade.artifact.extend(chunk.clone());
                 remade.digests.push(digest);
                 remade.is_whole = is_whole;
             }
             None => {
-                let remade = Remade { artifact: chunk.clone(), digests: vec![digest], is_whole };
+                let remade = Remade {
+                    artifact: chunk.clone(),
+                    digests: vec![digest],
+                    is_whole,
+                };
                 self.remade.insert(chunk.artifact_id.clone(), remade);
             }
         }

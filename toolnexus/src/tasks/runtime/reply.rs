@@ -48,7 +48,8 @@ impl Reply {
         Self(Kind::Rejected(reason.into()))
     }
 
-    /// Refuses the request as one with invalid parameters, or rejects a task that its caller knows of.
+    /// Refuses the request as one with invalid parameters, or rejects a task that its caller knows
+    /// of.
     pub fn invalid(reason: impl Into<Message>) -> Self {
         Self(Kind::Invalid(reason.into()))
     }
@@ -65,7 +66,8 @@ impl Reply {
 
     /// Gives a failure `reason` as its message, where that has changed, as by a note on an undo.
     pub(super) fn failing_with(mut self, reason: &str) -> Self {
-        if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Invalid(message) = &mut self.0
+        if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Invalid(message) =
+            &mut self.0
             && message.text() != reason
         {
             message.parts.retain(|part| part.as_text().is_none());
@@ -79,15 +81,20 @@ impl Reply {
         match self.0 {
             Kind::Completed(artifacts, message) => (artifacts, TaskState::Completed, message),
             // A caller who needs a task looks for the answer in its artifacts.
-            Kind::Message(message) => {
-                (vec![Artifact::from_parts(message.parts.clone())], TaskState::Completed, Some(message))
-            }
+            Kind::Message(message) => (
+                vec![Artifact::from_parts(message.parts.clone())],
+                TaskState::Completed,
+                Some(message),
+            ),
             Kind::Failed(message) => (Vec::new(), TaskState::Failed, Some(message)),
-            Kind::Rejected(message) | Kind::Invalid(message) => (Vec::new(), TaskState::Rejected, Some(message)),
+            Kind::Rejected(message) | Kind::Invalid(message) => {
+                (Vec::new(), TaskState::Rejected, Some(message))
+            }
         }
     }
 
-    /// The events that end the task. While it `is_unseen`, its caller can be answered without a task.
+    /// The events that end the task. While it `is_unseen`, its caller can be answered without a
+    /// task.
     pub(super) fn into_changes(self, writer: &Writer, is_unseen: bool) -> Vec<Change> {
         let mut changes = match &self.0 {
             Kind::Message(_) if is_unseen => vec![Change::Ending(Ending::Message)],
@@ -95,7 +102,12 @@ impl Reply {
             _ => Vec::new(),
         };
         let (artifacts, state, message) = self.into_parts();
-        let whole = |chunk| Change::Artifact { chunk, append: false, last: true, pieces: None };
+        let whole = |chunk| Change::Artifact {
+            chunk,
+            append: false,
+            last: true,
+            pieces: None,
+        };
         changes.extend(artifacts.into_iter().map(whole));
         changes.push(writer.status(state, message));
         changes
@@ -103,7 +115,8 @@ impl Reply {
 }
 
 impl From<Message> for Reply {
-    /// A plain message. A caller who needs a task gets a completed one, with the message as its artifact.
+    /// A plain message. A caller who needs a task gets a completed one, with the message as its
+    /// artifact.
     fn from(message: Message) -> Self {
         Self(Kind::Message(message))
     }
@@ -191,17 +204,28 @@ impl Output {
     /// The content and then the structured content, as at least one part.
     pub(crate) fn to_parts(&self) -> Vec<Part> {
         let convert = |content: &Content| {
-            let file = content
-                .as_media()
-                .and_then(|(media_type, data)| Some(Part::bytes(crate::wire::a2a::decode_base64(data)?, media_type)));
+            let file = content.as_media().and_then(|(media_type, data)| {
+                Some(Part::bytes(
+                    crate::wire::a2a::decode_base64(data)?,
+                    media_type,
+                ))
+            });
             match (file, content.uri().filter(|_| content.as_text().is_none())) {
                 (Some(file), _) => file,
                 (None, Some(uri)) => crate::wire::a2a::PartContent::Url(uri.into()).into(),
                 (None, None) => content.describe().into(),
             }
         };
-        let parts: Vec<_> =
-            self.content().iter().map(convert).chain(self.structured().cloned().map(Part::from)).collect();
-        if parts.is_empty() { vec!["".into()] } else { parts }
+        let parts: Vec<_> = self
+            .content()
+            .iter()
+            .map(convert)
+            .chain(self.structured().cloned().map(Part::from))
+            .collect();
+        if parts.is_empty() {
+            vec!["".into()]
+        } else {
+            parts
+        }
     }
 }

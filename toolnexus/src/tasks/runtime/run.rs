@@ -31,7 +31,8 @@ pub(super) struct Run {
     origin: Arc<Origin>,
 }
 
-/// One pass over the task's code. A run makes another if what it was about to wait for has already happened.
+/// One pass over the task's code. A run makes another if what it was about to wait for has already
+/// happened.
 struct Pass {
     journal: Journal,
     ending: Ending<Reply>,
@@ -43,10 +44,16 @@ struct Pass {
 
 impl Runtime {
     pub(super) fn enter(self: &Arc<Self>, record: Arc<TaskRecord>, origin: Origin) -> Run {
-        let may_restart = self.store.is_durable() && origin.worker.may_restart(&record, &origin.toolkit);
+        let may_restart =
+            self.store.is_durable() && origin.worker.may_restart(&record, &origin.toolkit);
         let writer = Arc::new(Writer::new(self, &record, may_restart));
         let hold = self.hold(Job::run(&record.task().id), writer.halt.clone());
-        Run { hold, writer, record, origin: Arc::new(origin) }
+        Run {
+            hold,
+            writer,
+            record,
+            origin: Arc::new(origin),
+        }
     }
 }
 
@@ -67,8 +74,13 @@ impl Run {
             writer.halt.cancel();
             Box::pin(self.hand_on_or_fail(failure)).await;
         };
-        crate::support::trace::invoke_agent(writer.scope.agent(), &writer.id, &writer.context_id, pin!(finishing))
-            .await;
+        crate::support::trace::invoke_agent(
+            writer.scope.agent(),
+            &writer.id,
+            &writer.context_id,
+            pin!(finishing),
+        )
+        .await;
     }
 
     async fn run_passes(&self) -> Result<(), StoreError> {
@@ -77,11 +89,15 @@ impl Run {
         let mut is_first = true;
         loop {
             let history = match writer.version() {
-                0 => History { journal: record.first_entries().cloned().collect(), ..History::default() },
+                0 => History {
+                    journal: record.first_entries().cloned().collect(),
+                    ..History::default()
+                },
                 version => Box::pin(writer.runtime.history(record, version)).await?,
             };
             let pass = self.pass(history, is_first).await?;
-            // Each try makes the events anew, since a signal or a cancellation may have come in first.
+            // Each try makes the events anew, since a signal or a cancellation may have come in
+            // first.
             while let Some(changes) = self.closing(&pass) {
                 let events: Vec<_> = changes.into_iter().map(Event).collect();
                 if writer.append(&events, pass.journal.log()).await? {
@@ -97,7 +113,12 @@ impl Run {
     }
 
     async fn pass(&self, history: History, is_first: bool) -> Result<Pass, StoreError> {
-        let Self { writer, record, origin, .. } = self;
+        let Self {
+            writer,
+            record,
+            origin,
+            ..
+        } = self;
         let runtime = &writer.runtime;
         let log = Log::new(Carrier::Task(writer.clone()), history.journal);
         log.set_limit(runtime.limits.journal_bytes);
@@ -114,7 +135,13 @@ impl Run {
             writer.push(Change::Resumed);
         }
         let follows_crash = is_first && !record.is_queued();
-        let output = Arc::new(Output::new(writer.clone(), journal.clone(), history.sent, record, follows_crash));
+        let output = Arc::new(Output::new(
+            writer.clone(),
+            journal.clone(),
+            history.sent,
+            record,
+            follows_crash,
+        ));
         let cx = Context::new(origin.caller.clone(), cancellation, journal.clone());
 
         let working = async {
@@ -126,9 +153,15 @@ impl Run {
             writer.end_pass();
             Ok(ending)
         };
-        // The writer comes first, so that a store which never waits has written before the work is polled.
+        // The writer comes first, so that a store which never waits has written before the work is
+        // polled.
         let ((), ending) = futures_util::future::try_join(writer.serve(&log), working).await?;
-        Ok(Pass { journal, ending, was_cleanup: stop.is_some(), is_unseen: is_new && !output.has_sent() })
+        Ok(Pass {
+            journal,
+            ending,
+            was_cleanup: stop.is_some(),
+            is_unseen: is_new && !output.has_sent(),
+        })
     }
 
     async fn work(&self, cx: Context, output: &Arc<Output>) -> Ending<Reply> {
@@ -156,12 +189,16 @@ impl Run {
     fn closing(&self, pass: &Pass) -> Option<Vec<Change>> {
         let writer = &self.writer;
         let log = pass.journal.log();
-        // Work that has run to its end is past undoing, so its result stands even if a cancellation came in.
-        let is_cleaned_up = || pass.was_cleanup || pass.journal.has_unwound() || !log.needs_cleanup();
+        // Work that has run to its end is past undoing, so its result stands even if a cancellation
+        // came in.
+        let is_cleaned_up =
+            || pass.was_cleanup || pass.journal.has_unwound() || !log.needs_cleanup();
         match (&pass.ending, writer.stop()) {
             (_, Some(stop)) if is_cleaned_up() => Some(vec![self.stopped(&stop, &pass.journal)]),
             (Ending::Done(reply), _) => Some(reply.clone().into_changes(writer, pass.is_unseen)),
-            (Ending::Failed(error), _) => Some(Reply::fail(error.message()).into_changes(writer, false)),
+            (Ending::Failed(error), _) => {
+                Some(Reply::fail(error.message()).into_changes(writer, false))
+            }
             (Ending::Waiting(waits), None) if !log.is_due(waits) => Some(self.waiting(waits, log)),
             (Ending::Waiting(_), _) => None,
         }
@@ -173,19 +210,30 @@ impl Run {
         if journal.log().needs_cleanup() && !journal.has_unwound() {
             notes.push("its undos could not be run".into());
         }
-        self.writer.status(stop.state, (!notes.is_empty()).then(|| Message::agent(notes.join("; "))))
+        self.writer.status(
+            stop.state,
+            (!notes.is_empty()).then(|| Message::agent(notes.join("; "))),
+        )
     }
 
     fn waiting(&self, waits: &Waits, log: &Log) -> Vec<Change> {
         let runtime = &self.writer.runtime;
-        let mut waiting = Waiting { waits: waits.clone(), wake_at: waits.deadline(), expires: false };
-        // A store forgets an idle task in the end. One with anything at stake is woken first, to be given up in order.
+        let mut waiting = Waiting {
+            waits: waits.clone(),
+            wake_at: waits.deadline(),
+            expires: false,
+        };
+        // A store forgets an idle task in the end. One with anything at stake is woken first, to be
+        // given up in order.
         if waiting.wake_at.is_none() && (waits.requests.is_empty() || log.needs_cleanup()) {
             waiting.wake_at = Some(runtime.clock.after(millis(runtime.retention_ms())));
             waiting.expires = true;
         }
         let (state, message) = question::status(waits);
-        vec![Change::Waiting(Box::new(waiting)), self.writer.status(state, Some(message))]
+        vec![
+            Change::Waiting(Box::new(waiting)),
+            self.writer.status(state, Some(message)),
+        ]
     }
 
     fn note_closed(&self, events: &[Event]) {
@@ -193,14 +241,24 @@ impl Run {
         if events.iter().any(|event| event.wake_at().is_some()) {
             writer.runtime.timer_set.notify_one();
         }
-        if let Some(status) = events.last().and_then(Event::status).filter(|status| status.state == TaskState::Failed) {
+        if let Some(status) = events
+            .last()
+            .and_then(Event::status)
+            .filter(|status| status.state == TaskState::Failed)
+        {
             let cause = clip(&status.text(), 500).replace(char::is_control, " ");
-            tracing::warn!("the task {} of `{}` failed: {cause}", writer.id, writer.scope.agent());
+            tracing::warn!(
+                "the task {} of `{}` failed: {cause}",
+                writer.id,
+                writer.scope.agent()
+            );
         }
     }
 
     async fn announce_end(&self) {
-        let Writer { runtime, scope, id, .. } = &*self.writer;
+        let Writer {
+            runtime, scope, id, ..
+        } = &*self.writer;
         if runtime.on_end.is_some()
             && self.writer.has_ended_task()
             && let Ok(record) = runtime.get(scope, id).await
@@ -215,11 +273,18 @@ impl Run {
         let runtime = &writer.runtime;
         if runtime.store.is_durable() {
             let has_future = |record: TaskRecord| record.is_queued() || record.may_need_cleanup();
-            if writer.may_restart || runtime.get(&writer.scope, &writer.id).await.map_or(true, has_future) {
+            if writer.may_restart
+                || runtime
+                    .get(&writer.scope, &writer.id)
+                    .await
+                    .map_or(true, has_future)
+            {
                 return self.hold.release().await;
             }
         }
-        let events = [Event(writer.status(TaskState::Failed, Some(Message::agent(reason))))];
+        let events = [Event(
+            writer.status(TaskState::Failed, Some(Message::agent(reason))),
+        )];
         let log = Log::new(Carrier::Caller, []);
         while !writer.is_lost() {
             match writer.append(&events, &log).await {
@@ -228,7 +293,12 @@ impl Run {
                     self.note_closed(&events);
                     return self.announce_end().await;
                 }
-                Err(error) => return tracing::error!("the end of the task {} could not be stored: {error}", writer.id),
+                Err(error) => {
+                    return tracing::error!(
+                        "the end of the task {} could not be stored: {error}",
+                        writer.id
+                    );
+                }
             }
         }
     }
@@ -240,6 +310,9 @@ fn report(progress: &Progress) -> Message {
         Some(total) => format!("{} of {total}", progress.done),
         None => progress.done.to_string(),
     });
-    message.metadata.insert("progress".into(), json!({ "done": progress.done, "total": progress.total }));
+    message.metadata.insert(
+        "progress".into(),
+        json!({ "done": progress.done, "total": progress.total }),
+    );
     message
 }

@@ -1,8 +1,10 @@
-//! Appends one run's events to its task's log, and stops once another process has taken the task over.
+//! Appends one run's events to its task's log, and stops once another process has taken the task
+//! over.
 //!
-//! Events are queued, and those that arrive during one commit share the next. So a handler that streams is not held to
-//! the pace of the disk. Others may append to the log too, to cancel the task or to signal it: the writer reads what
-//! they wrote whenever it meets a conflict or has nothing to do.
+//! Events are queued, and those that arrive during one commit share the next. So a handler that
+//! streams is not held to the pace of the disk. Others may append to the log too, to cancel the
+//! task or to signal it: the writer reads what they wrote whenever it meets a conflict or has
+//! nothing to do.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,10 +24,12 @@ use crate::tasks::model::{Change, Event, Stop, TaskRecord};
 use crate::tool::journal::{Entry, Log, TaskLog};
 use crate::wire::a2a::{Message, Role, TaskState, TaskStatus};
 
-/// While the store is down, a run holds on to what it has to write for this many pauses: five minutes.
+/// While the store is down, a run holds on to what it has to write for this many pauses: five
+/// minutes.
 const MAX_PAUSES: usize = 1200;
 pub(super) const PAUSE: Duration = Duration::from_millis(250);
-/// How long a writer is idle before it looks for what others have written, and the least time between looks.
+/// How long a writer is idle before it looks for what others have written, and the least time
+/// between looks.
 const WATCH_PAUSE: Duration = Duration::from_millis(200);
 /// The memory in queued events past which whoever adds more must wait.
 const QUEUE_BYTES: usize = 1024 * 1024;
@@ -66,8 +70,20 @@ struct State {
 }
 
 /// A new status, with its message addressed to its task.
-pub(super) fn status_of(id: &str, context_id: &str, state: TaskState, message: Option<Message>) -> Change {
-    let address = |message: Message| Message { role: Role::Agent, ..message }.in_context(context_id).in_task(id);
+pub(super) fn status_of(
+    id: &str,
+    context_id: &str,
+    state: TaskState,
+    message: Option<Message>,
+) -> Change {
+    let address = |message: Message| {
+        Message {
+            role: Role::Agent,
+            ..message
+        }
+        .in_context(context_id)
+        .in_task(id)
+    };
     Change::Status(TaskStatus::now(state, message.map(address)))
 }
 
@@ -80,7 +96,11 @@ impl Writer {
             context_id: record.task().context_id.clone(),
             may_restart,
             halt: Arc::new(runtime.halted.child_token()),
-            state: Mutex::new(State { version: record.version(), stop: record.stop.clone(), ..State::default() }),
+            state: Mutex::new(State {
+                version: record.version(),
+                stop: record.stop.clone(),
+                ..State::default()
+            }),
             queued: Notify::new(),
             committed: Notify::new(),
         }
@@ -106,7 +126,8 @@ impl Writer {
         self.state.lock().is_lost
     }
 
-    /// Readies the writer for one pass over the task's code, and gives the token that cancels that code.
+    /// Readies the writer for one pass over the task's code, and gives the token that cancels that
+    /// code.
     pub(super) fn begin_pass(&self) -> CancellationToken {
         let mut state = self.state.lock();
         state.is_finishing = false;
@@ -119,7 +140,8 @@ impl Writer {
         self.queued.notify_one();
     }
 
-    /// Stops the run and writes nothing more. If the task is not in other hands, its lease will lapse.
+    /// Stops the run and writes nothing more. If the task is not in other hands, its lease will
+    /// lapse.
     pub(super) fn abandon(&self) {
         self.state.lock().is_lost = true;
         self.halt.cancel();
@@ -158,7 +180,11 @@ impl Writer {
             let (batch, queued, is_finishing) = {
                 let mut state = self.state.lock();
                 state.queue_bytes = 0;
-                (std::mem::take(&mut state.queue), state.queued, state.is_finishing)
+                (
+                    std::mem::take(&mut state.queue),
+                    state.queued,
+                    state.is_finishing,
+                )
             };
             if !batch.is_empty() {
                 let events: Vec<_> = batch.into_iter().map(Event).collect();
@@ -184,14 +210,18 @@ impl Writer {
     async fn watch(&self, log: &Log) {
         tokio::time::sleep(WATCH_PAUSE).await;
         let watching = async {
-            self.runtime.store.changed(&self.scope, &self.id, self.version()).await;
+            self.runtime
+                .store
+                .changed(&self.scope, &self.id, self.version())
+                .await;
             // If the store is down, the next write finds that out.
             let _ = self.catch_up(log).await;
         };
         Box::pin(watching).await;
     }
 
-    /// Appends `events`, and outlasts an outage of the store. Returns false if someone else has written first.
+    /// Appends `events`, and outlasts an outage of the store. Returns false if someone else has
+    /// written first.
     pub(super) async fn append(&self, events: &[Event], log: &Log) -> Result<bool, StoreError> {
         let mut pauses = 0;
         loop {
@@ -203,7 +233,12 @@ impl Writer {
         }
     }
 
-    async fn try_append(&self, events: &[Event], log: &Log, is_retry: bool) -> Result<bool, StoreError> {
+    async fn try_append(
+        &self,
+        events: &[Event],
+        log: &Log,
+        is_retry: bool,
+    ) -> Result<bool, StoreError> {
         let store = &self.runtime.store;
         if self.is_lost() {
             return Ok(false);
@@ -212,19 +247,26 @@ impl Writer {
         let mut is_written = store.append(&self.scope, &self.id, version, events).await?;
         // A write whose acknowledgement was lost has gone in, and must not go in twice.
         if !is_written && is_retry {
-            let found = store.events(&self.scope, &self.id, version, events.len()).await?;
+            let found = store
+                .events(&self.scope, &self.id, version, events.len())
+                .await?;
             is_written = found.is_some_and(|found| to_json(&found) == to_json(events));
         }
         if is_written {
             let mut state = self.state.lock();
             state.version += events.len() as u64;
-            state.has_ended_task = events.last().and_then(Event::status).is_some_and(|status| status.state.is_final());
+            state.has_ended_task = events
+                .last()
+                .and_then(Event::status)
+                .is_some_and(|status| status.state.is_final());
             drop(state);
             self.runtime.count_settled(events);
         } else {
             Box::pin(self.catch_up(log)).await?;
             if self.version() == version && !self.is_lost() {
-                return Err(StoreError::new("it refuses a change to a task that nobody else has changed"));
+                return Err(StoreError::new(
+                    "it refuses a change to a task that nobody else has changed",
+                ));
             }
         }
         Ok(is_written)
@@ -233,7 +275,12 @@ impl Writer {
     /// Acts on what others have appended.
     async fn catch_up(&self, log: &Log) -> Result<(), StoreError> {
         loop {
-            let Some(events) = self.runtime.store.events(&self.scope, &self.id, self.version(), BATCH).await? else {
+            let Some(events) = self
+                .runtime
+                .store
+                .events(&self.scope, &self.id, self.version(), BATCH)
+                .await?
+            else {
                 self.abandon();
                 return Ok(());
             };

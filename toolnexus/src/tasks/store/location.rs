@@ -14,17 +14,25 @@ impl Location {
     pub(crate) fn parse(url: &str) -> Result<Self, String> {
         let (scheme, rest) = url.split_once(':').unwrap_or((url, ""));
         let path = rest.strip_prefix("//").unwrap_or(rest);
-        let needs =
-            |feature| Err(format!("this store needs the feature `{feature}` of toolnexus; build the program with it"));
+        let needs = |feature| {
+            Err(format!(
+                "this store needs the feature `{feature}` of toolnexus; build the program with it"
+            ))
+        };
         match scheme {
             "memory" if rest.is_empty() => Ok(Self::Memory),
-            "sqlite" | "file" if matches!(path, "" | ":memory:") || path.contains('?') => {
-                Err("a SQLite store is a path and no more, as in `sqlite:tasks.db` or `file:data`".into())
-            }
+            "sqlite" | "file" if matches!(path, "" | ":memory:") || path.contains('?') => Err(
+                "a SQLite store is a path and no more, as in `sqlite:tasks.db` or `file:data`"
+                    .into(),
+            ),
             #[cfg(feature = "sqlite")]
             "sqlite" | "file" => {
                 let path = std::path::Path::new(path);
-                Ok(Self::Sqlite(if scheme == "file" { path.join("toolnexus.db") } else { path.into() }))
+                Ok(Self::Sqlite(if scheme == "file" {
+                    path.join("toolnexus.db")
+                } else {
+                    path.into()
+                }))
             }
             #[cfg(feature = "postgres")]
             "postgres" | "postgresql" => Ok(Self::Postgres),

@@ -26,8 +26,8 @@ const BOOKKEEPING: usize = 500;
 ///
 /// Running tasks always stay. Of those that have ended, and apart from them of those that wait for
 /// input, the least recently used go first once `stored_items`, `stored_bytes` or `retention_ms` of
-/// the [`Limits`] is reached. Tasks that must be woken at a time stay too: once they alone reach one of the first
-/// two limits, new tasks are refused.
+/// the [`Limits`] is reached. Tasks that must be woken at a time stay too: once they alone reach
+/// one of the first two limits, new tasks are refused.
 pub struct MemoryStore(Mutex<Tasks>);
 
 type Id = Arc<str>;
@@ -108,8 +108,12 @@ impl Entry {
     /// The lease of each job that is due, by the id of its webhook.
     fn due(&mut self) -> impl Iterator<Item = (Option<&String>, &mut Lease)> {
         let run = (!self.record.is_idle()).then_some((None, &mut self.lease));
-        let deliveries = self.webhooks.iter_mut().filter(|(_, (delivery, _))| delivery.next <= self.record.version());
-        run.into_iter().chain(deliveries.map(|(id, (_, lease))| (Some(id), lease)))
+        let deliveries = self
+            .webhooks
+            .iter_mut()
+            .filter(|(_, (delivery, _))| delivery.next <= self.record.version());
+        run.into_iter()
+            .chain(deliveries.map(|(id, (_, lease))| (Some(id), lease)))
     }
 }
 
@@ -117,8 +121,13 @@ impl MemoryStore {
     /// An empty store with these limits.
     pub fn new(limits: &Limits) -> Self {
         // Conversations get the last quarter of the budget.
-        let [ended, waiting] =
-            [2, 4].map(|share| Lru::new(limits.stored_items, limits.stored_bytes / share, millis(limits.retention_ms)));
+        let [ended, waiting] = [2, 4].map(|share| {
+            Lru::new(
+                limits.stored_items,
+                limits.stored_bytes / share,
+                millis(limits.retention_ms),
+            )
+        });
         let tickets = Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms));
         Self(Mutex::new(Tasks {
             by_id: HashMap::new(),
@@ -146,15 +155,25 @@ impl Default for MemoryStore {
 
 impl std::fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("MemoryStore").field("tasks", &self.0.lock().by_id.len()).finish()
+        f.debug_struct("MemoryStore")
+            .field("tasks", &self.0.lock().by_id.len())
+            .finish()
     }
 }
 
 impl Tasks {
     /// The entry, which counts as a use, unless it is another scope's or has expired.
     fn entry(&mut self, scope: &Scope, id: &str) -> Option<&mut Entry> {
-        let record = &self.by_id.get(id).filter(|entry| entry.record.scope() == scope)?.record;
-        let idle = if record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
+        let record = &self
+            .by_id
+            .get(id)
+            .filter(|entry| entry.record.scope() == scope)?
+            .record;
+        let idle = if record.task.state().is_final() {
+            &mut self.ended
+        } else {
+            &mut self.waiting
+        };
         if record.is_idle() && record.wake_at().is_none() && idle.get(id).is_none() {
             idle.take(id);
             self.forget(id);
@@ -164,14 +183,20 @@ impl Tasks {
 
     /// Brings the lists up to date after a change to one task.
     fn account(&mut self, id: &str) {
-        let Some(entry) = self.by_id.get_mut(id) else { return };
+        let Some(entry) = self.by_id.get_mut(id) else {
+            return;
+        };
         if entry.due().next().is_none() {
             self.due.remove(id);
         } else {
             self.due.insert(entry.id.clone());
         }
         self.waiting.take(id);
-        let idle = if entry.record.task.state().is_final() { &mut self.ended } else { &mut self.waiting };
+        let idle = if entry.record.task.state().is_final() {
+            &mut self.ended
+        } else {
+            &mut self.waiting
+        };
         self.timers.remove(id);
         if let Some(time) = entry.record.wake_at() {
             self.timers.insert(entry.id.clone(), time, entry.weight);
@@ -191,10 +216,16 @@ impl Tasks {
 
     fn set_leases(&mut self, jobs: &[Job], lease: Lease) {
         for job in jobs {
-            let Some(entry) = self.by_id.get_mut(&*job.task_id) else { continue };
+            let Some(entry) = self.by_id.get_mut(&*job.task_id) else {
+                continue;
+            };
             match &job.webhook_id {
                 None => entry.lease = lease,
-                Some(id) => entry.webhooks.get_mut(id).into_iter().for_each(|(_, known)| *known = lease),
+                Some(id) => entry
+                    .webhooks
+                    .get_mut(id)
+                    .into_iter()
+                    .for_each(|(_, known)| *known = lease),
             }
         }
     }
@@ -221,21 +252,40 @@ impl TaskStore for MemoryStore {
             return Ok(Some(first.record.clone()));
         }
         tasks.timers.check_room()?;
-        tasks.by_message.insert(record.message_key().to_owned(), id.clone());
+        tasks
+            .by_message
+            .insert(record.message_key().to_owned(), id.clone());
         tasks.by_id.insert(id, Box::new(entry));
         tasks.account(&record.task.id);
         Ok(None)
     }
 
     async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {
-        Ok(self.0.lock().entry(scope, id).map(|entry| entry.record.clone()))
+        Ok(self
+            .0
+            .lock()
+            .entry(scope, id)
+            .map(|entry| entry.record.clone()))
     }
 
-    async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError> {
+    async fn append(
+        &self,
+        scope: &Scope,
+        id: &str,
+        version: u64,
+        events: &[Event],
+    ) -> Result<bool, StoreError> {
         // An event is held twice: in the log, and applied to the record.
-        let weight = size_of_val(events) + 2 * events.iter().map(|event| event.0.heap_size()).sum::<usize>();
+        let weight = size_of_val(events)
+            + 2 * events
+                .iter()
+                .map(|event| event.0.heap_size())
+                .sum::<usize>();
         let mut tasks = self.0.lock();
-        let Some(entry) = tasks.entry(scope, id).filter(|entry| entry.record.version() == version) else {
+        let Some(entry) = tasks
+            .entry(scope, id)
+            .filter(|entry| entry.record.version() == version)
+        else {
             return Ok(false);
         };
         events.iter().for_each(|event| entry.record.apply(event));
@@ -258,12 +308,18 @@ impl TaskStore for MemoryStore {
         limit: usize,
     ) -> Result<Option<Vec<Event>>, StoreError> {
         let after = usize::try_from(after).unwrap_or(usize::MAX);
-        Ok(self.0.lock().entry(scope, id).map(|entry| entry.log.iter().skip(after).take(limit).cloned().collect()))
+        Ok(self
+            .0
+            .lock()
+            .entry(scope, id)
+            .map(|entry| entry.log.iter().skip(after).take(limit).cloned().collect()))
     }
 
     async fn changed(&self, scope: &Scope, id: &str, version: u64) {
         let mut change = match self.0.lock().entry(scope, id) {
-            Some(entry) if entry.record.version() <= version => entry.waiters.get_or_insert_default().subscribe(),
+            Some(entry) if entry.record.version() <= version => {
+                entry.waiters.get_or_insert_default().subscribe()
+            }
             _ => return,
         };
         let _ = change.changed().await;
@@ -271,20 +327,45 @@ impl TaskStore for MemoryStore {
 
     async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError> {
         let tasks = self.0.lock();
-        let own = tasks.by_id.values().map(|entry| &entry.record).filter(|record| record.scope() == scope);
-        Ok(query.page_of(
-            own.map(TaskRecord::task)
-                .filter(|task| !tasks.ended.has_expired(&*task.id) && !tasks.waiting.has_expired(&*task.id)),
-        ))
+        let own = tasks
+            .by_id
+            .values()
+            .map(|entry| &entry.record)
+            .filter(|record| record.scope() == scope);
+        Ok(query.page_of(own.map(TaskRecord::task).filter(|task| {
+            !tasks.ended.has_expired(&*task.id) && !tasks.waiting.has_expired(&*task.id)
+        })))
     }
 
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
         let tasks = self.0.lock();
-        let others = tasks.due.iter().chain(tasks.ended.latest().take(limit)).take_while(|_| !waiting);
-        let is_asking = |id: &&Id| tasks.by_id.get(*id).is_some_and(|entry| entry.record.task.state().is_waiting());
-        let timed = tasks.timers.places.keys().filter(|id| !waiting || is_asking(id));
-        let ids: HashSet<_> = tasks.waiting.latest().take(limit).chain(others).chain(timed).collect();
-        let mut records: Vec<_> = ids.into_iter().filter_map(|id| Some(&tasks.by_id.get(id)?.record)).collect();
+        let others = tasks
+            .due
+            .iter()
+            .chain(tasks.ended.latest().take(limit))
+            .take_while(|_| !waiting);
+        let is_asking = |id: &&Id| {
+            tasks
+                .by_id
+                .get(*id)
+                .is_some_and(|entry| entry.record.task.state().is_waiting())
+        };
+        let timed = tasks
+            .timers
+            .places
+            .keys()
+            .filter(|id| !waiting || is_asking(id));
+        let ids: HashSet<_> = tasks
+            .waiting
+            .latest()
+            .take(limit)
+            .chain(others)
+            .chain(timed)
+            .collect();
+        let mut records: Vec<_> = ids
+            .into_iter()
+            .filter_map(|id| Some(&tasks.by_id.get(id)?.record))
+            .collect();
         records.sort_unstable_by_key(|record| std::cmp::Reverse(record.task.status.timestamp));
         Ok(records.into_iter().take(limit).cloned().collect())
     }
@@ -293,16 +374,27 @@ impl TaskStore for MemoryStore {
         let (mut tasks, webhook) = (self.0.lock(), &delivery.webhook);
         if let Some(entry) = tasks.entry(scope, &webhook.task_id) {
             entry.weight += heap_size(delivery);
-            entry.webhooks.insert(webhook.id.clone(), (delivery.clone(), Some(Instant::now())));
+            entry
+                .webhooks
+                .insert(webhook.id.clone(), (delivery.clone(), Some(Instant::now())));
             tasks.account(&webhook.task_id);
         }
         Ok(())
     }
 
-    async fn swap_webhook(&self, scope: &Scope, old: &Delivery, new: &Delivery) -> Result<bool, StoreError> {
+    async fn swap_webhook(
+        &self,
+        scope: &Scope,
+        old: &Delivery,
+        new: &Delivery,
+    ) -> Result<bool, StoreError> {
         let (mut tasks, webhook) = (self.0.lock(), &old.webhook);
-        let known = tasks.entry(scope, &webhook.task_id).and_then(|entry| entry.webhooks.get_mut(&webhook.id));
-        let Some((known, _)) = known.filter(|(known, _)| known == old) else { return Ok(false) };
+        let known = tasks
+            .entry(scope, &webhook.task_id)
+            .and_then(|entry| entry.webhooks.get_mut(&webhook.id));
+        let Some((known, _)) = known.filter(|(known, _)| known == old) else {
+            return Ok(false);
+        };
         known.clone_from(new);
         tasks.account(&webhook.task_id);
         Ok(true)
@@ -310,13 +402,25 @@ impl TaskStore for MemoryStore {
 
     async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError> {
         let mut tasks = self.0.lock();
-        let stored = tasks.entry(scope, task_id).into_iter().flat_map(|entry| entry.webhooks.values());
+        let stored = tasks
+            .entry(scope, task_id)
+            .into_iter()
+            .flat_map(|entry| entry.webhooks.values());
         Ok(stored.map(|(delivery, _)| delivery.clone()).collect())
     }
 
-    async fn delete_webhook(&self, scope: &Scope, task_id: &str, id: &str) -> Result<(), StoreError> {
+    async fn delete_webhook(
+        &self,
+        scope: &Scope,
+        task_id: &str,
+        id: &str,
+    ) -> Result<(), StoreError> {
         let mut tasks = self.0.lock();
-        if tasks.entry(scope, task_id).and_then(|entry| entry.webhooks.remove(id)).is_some() {
+        if tasks
+            .entry(scope, task_id)
+            .and_then(|entry| entry.webhooks.remove(id))
+            .is_some()
+        {
             tasks.account(task_id);
         }
         Ok(())
@@ -333,26 +437,56 @@ impl TaskStore for MemoryStore {
     }
 
     async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
-        let (Tasks { by_id, due, .. }, now, mut adopted) = (&mut *self.0.lock(), Instant::now(), Vec::new());
+        let (Tasks { by_id, due, .. }, now, mut adopted) =
+            (&mut *self.0.lock(), Instant::now(), Vec::new());
         for id in &*due {
-            let Some(entry) = by_id.get_mut(id) else { continue };
-            let lapsed = entry.due().filter(|(_, touched)| touched.is_none_or(|touched| now - touched >= lease));
-            let taken = lapsed.take(limit - adopted.len()).map(|(webhook_id, touched)| {
-                *touched = Some(now);
-                Job { task_id: id.to_string(), webhook_id: webhook_id.cloned() }
-            });
-            adopted.extend(taken.collect::<Vec<_>>().into_iter().map(|job| (entry.record.scope().clone(), job)));
+            let Some(entry) = by_id.get_mut(id) else {
+                continue;
+            };
+            let lapsed = entry
+                .due()
+                .filter(|(_, touched)| touched.is_none_or(|touched| now - touched >= lease));
+            let taken = lapsed
+                .take(limit - adopted.len())
+                .map(|(webhook_id, touched)| {
+                    *touched = Some(now);
+                    Job {
+                        task_id: id.to_string(),
+                        webhook_id: webhook_id.cloned(),
+                    }
+                });
+            adopted.extend(
+                taken
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .map(|job| (entry.record.scope().clone(), job)),
+            );
         }
         Ok(adopted)
     }
 
-    async fn put_ticket(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
-        self.0.lock().tickets.insert(key.to_owned(), (value.to_owned(), Instant::now() + lifetime), 0);
+    async fn put_ticket(
+        &self,
+        key: &str,
+        value: &str,
+        lifetime: Duration,
+    ) -> Result<(), StoreError> {
+        self.0.lock().tickets.insert(
+            key.to_owned(),
+            (value.to_owned(), Instant::now() + lifetime),
+            0,
+        );
         Ok(())
     }
 
     async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
-        Ok(self.0.lock().tickets.take(key).filter(|(_, expiry)| Instant::now() < *expiry).map(|(value, _)| value))
+        Ok(self
+            .0
+            .lock()
+            .tickets
+            .take(key)
+            .filter(|(_, expiry)| Instant::now() < *expiry)
+            .map(|(value, _)| value))
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {
@@ -367,7 +501,12 @@ impl TaskStore for MemoryStore {
 #[async_trait]
 impl TimerStore for MemoryStore {
     async fn scope_of(&self, id: &str) -> Result<Option<Scope>, StoreError> {
-        Ok(self.0.lock().by_id.get(id).map(|entry| entry.record.scope().clone()))
+        Ok(self
+            .0
+            .lock()
+            .by_id
+            .get(id)
+            .map(|entry| entry.record.scope().clone()))
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
@@ -381,12 +520,19 @@ impl TimerStore for MemoryStore {
         limit: usize,
     ) -> Result<Vec<(Scope, String)>, StoreError> {
         let Tasks { by_id, timers, .. } = &mut *self.0.lock();
-        let due = timers.queue.iter().take_while(|(time, _)| *time <= now).take(limit);
+        let due = timers
+            .queue
+            .iter()
+            .take_while(|(time, _)| *time <= now)
+            .take(limit);
         let entries: Vec<_> = due.filter_map(|(_, id)| by_id.get(id)).collect();
         let again = Timestamp::from_exact(crate::support::clock::later(now.exact(), lease));
         for entry in &entries {
             timers.insert(entry.id.clone(), again, entry.weight);
         }
-        Ok(entries.into_iter().map(|entry| (entry.record.scope().clone(), entry.id.to_string())).collect())
+        Ok(entries
+            .into_iter()
+            .map(|entry| (entry.record.scope().clone(), entry.id.to_string()))
+            .collect())
     }
 }

@@ -57,11 +57,17 @@ impl TaskQuery {
             found.truncate(self.limit);
         }
         found.sort_unstable_by(latest_first);
-        TaskPage { tasks: found.into_iter().cloned().collect(), total, more }
+        TaskPage {
+            tasks: found.into_iter().cloned().collect(),
+            total,
+            more,
+        }
     }
 
     fn matches(&self, task: &Task) -> bool {
-        self.context_id.as_ref().is_none_or(|id| *id == task.context_id)
+        self.context_id
+            .as_ref()
+            .is_none_or(|id| *id == task.context_id)
             && self.state.is_none_or(|state| state == task.state())
             && self.since <= task.status.timestamp
     }

@@ -1,4 +1,5 @@
-//! An app on a simulated machine, with a disk that outlives a crash and a clock that the test moves.
+//! An app on a simulated machine, with a disk that outlives a crash and a clock that the test
+//! moves.
 
 mod crash;
 mod process;
@@ -26,9 +27,9 @@ use crate::wire::a2a::{Message, Task, Timestamp};
 
 /// Runs durable work with no real process, database or wait.
 ///
-/// Each method returns once no task can go any further, and gives the task as it then stands. Time stands still
-/// until you [`advance`](Self::advance) it. After a crash the app is built again, takes its tasks over as a new
-/// process would, and the method goes on.
+/// Each method returns once no task can go any further, and gives the task as it then stands. Time
+/// stands still until you [`advance`](Self::advance) it. After a crash the app is built again,
+/// takes its tasks over as a new process would, and the method goes on.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU32, Ordering};
@@ -79,7 +80,11 @@ impl Machine {
     async fn boot(&self) -> Result<(Process, Service), Error> {
         let process = Process::new(self.disk.clone());
         let mut app = (self.app)().store(process.clone());
-        app.setup.simulate(self.clock.clone(), Conversations::new(self.conversations.clone()), ORIGIN);
+        app.setup.simulate(
+            self.clock.clone(),
+            Conversations::new(self.conversations.clone()),
+            ORIGIN,
+        );
         let service = app.build().await?;
         process.attach(&service.runtime);
         if process.dead().is_cancelled() {
@@ -90,8 +95,9 @@ impl Machine {
 }
 
 impl Simulation {
-    /// Starts the app that `app` makes. It is called again after each crash, so it must make the same app each time,
-    /// unless the test is of a deployment. The simulation has a store of its own, and serves the app over MCP and A2A.
+    /// Starts the app that `app` makes. It is called again after each crash, so it must make the
+    /// same app each time, unless the test is of a deployment. The simulation has a store of its
+    /// own, and serves the app over MCP and A2A.
     ///
     /// # Errors
     ///
@@ -105,24 +111,41 @@ impl Simulation {
     /// # Errors
     ///
     /// Those of [`App::build`].
-    pub async fn start_with(app: impl Fn() -> App + Send + Sync + 'static, crash: Crash) -> Result<Self, Error> {
+    pub async fn start_with(
+        app: impl Fn() -> App + Send + Sync + 'static,
+        crash: Crash,
+    ) -> Result<Self, Error> {
         Self::new(Box::new(app), Some(crash)).await
     }
 
-    async fn new(app: Box<dyn Fn() -> App + Send + Sync>, crash: Option<Crash>) -> Result<Self, Error> {
-        let machine =
-            Machine { app, disk: Arc::new(Disk::new(crash)), conversations: Arc::default(), clock: Clock::manual() };
+    async fn new(
+        app: Box<dyn Fn() -> App + Send + Sync>,
+        crash: Option<Crash>,
+    ) -> Result<Self, Error> {
+        let machine = Machine {
+            app,
+            disk: Arc::new(Disk::new(crash)),
+            conversations: Arc::default(),
+            clock: Clock::manual(),
+        };
         let (process, service) = machine.boot().await?;
-        Ok(Self { machine, process, service, caller: Caller::default() })
+        Ok(Self {
+            machine,
+            process,
+            service,
+            caller: Caller::default(),
+        })
     }
 
-    /// Sets who makes the calls and gives the answers from now on. At first that is the anonymous caller.
+    /// Sets who makes the calls and gives the answers from now on. At first that is the anonymous
+    /// caller.
     pub fn set_caller(&mut self, caller: Caller) {
         self.caller = caller;
     }
 
-    /// The service of the current process, for [`McpClient`](super::McpClient) or [`a2a_client`](super::a2a_client).
-    /// The URL of a signal is a path of its router, after `http://localhost`.
+    /// The service of the current process, for [`McpClient`](super::McpClient) or
+    /// [`a2a_client`](super::a2a_client). The URL of a signal is a path of its router, after
+    /// `http://localhost`.
     pub fn service(&self) -> &Service {
         &self.service
     }
@@ -136,9 +159,14 @@ impl Simulation {
     ///
     /// # Errors
     ///
-    /// If the app cannot be started again after a crash. An unknown tool gives a task that has failed.
+    /// If the app cannot be started again after a crash. An unknown tool gives a task that has
+    /// failed.
     pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Task, TaskError> {
-        self.send("tools", Message::user(json!({ "tool": tool, "arguments": arguments }))).await
+        self.send(
+            "tools",
+            Message::user(json!({ "tool": tool, "arguments": arguments })),
+        )
+        .await
     }
 
     /// Sends a message to the agent with this path, such as `buyer`.
@@ -146,9 +174,17 @@ impl Simulation {
     /// # Errors
     ///
     /// If there is no such agent, or the message is for a task that takes none.
-    pub async fn send(&mut self, agent: &str, message: impl Into<Message>) -> Result<Task, TaskError> {
+    pub async fn send(
+        &mut self,
+        agent: &str,
+        message: impl Into<Message>,
+    ) -> Result<Task, TaskError> {
         let message = message.into();
-        let mut request = TaskRecord::submitted(Scope::new(&self.caller, None, agent), message.clone(), Map::new());
+        let mut request = TaskRecord::submitted(
+            Scope::new(&self.caller, None, agent),
+            message.clone(),
+            Map::new(),
+        );
         request.claims = self.caller.claims();
         let id = self.deliver(&request, &message).await?;
         self.task(&id).await
@@ -160,19 +196,44 @@ impl Simulation {
     ///
     /// Those of [`Service::answer`].
     pub async fn answer(&mut self, id: &str, answer: Answer) -> Result<Task, TaskError> {
-        let record = self.perform(async |service| Ok(service.record(id).await?)).await?;
+        let record = self
+            .perform(async |service| Ok(service.record(id).await?))
+            .await?;
         self.deliver(&record, &Message::answer(id, &answer)).await?;
         self.task(id).await
     }
 
-    /// Sends `message` to the agent of `record`. After a crash it is sent again, and then known as a repeat.
-    async fn deliver(&mut self, record: &TaskRecord, message: &Message) -> Result<String, TaskError> {
+    /// Sends `message` to the agent of `record`. After a crash it is sent again, and then known as
+    /// a repeat.
+    async fn deliver(
+        &mut self,
+        record: &TaskRecord,
+        message: &Message,
+    ) -> Result<String, TaskError> {
         let sender = self.caller.clone();
         self.perform(async |service| {
-            let unknown = || Refusal::Invalid(format!("there is no agent {}", quoted(record.scope().agent())));
-            let origin = service.runtime.origin_of(record).await?.ok_or_else(unknown)?;
-            let origin = Origin { sender: Some(sender.clone()), ..origin };
-            Ok(service.runtime.send(origin, message.clone(), Map::new()).await?.into_record().task.id)
+            let unknown = || {
+                Refusal::Invalid(format!(
+                    "there is no agent {}",
+                    quoted(record.scope().agent())
+                ))
+            };
+            let origin = service
+                .runtime
+                .origin_of(record)
+                .await?
+                .ok_or_else(unknown)?;
+            let origin = Origin {
+                sender: Some(sender.clone()),
+                ..origin
+            };
+            Ok(service
+                .runtime
+                .send(origin, message.clone(), Map::new())
+                .await?
+                .into_record()
+                .task
+                .id)
         })
         .await
     }
@@ -182,8 +243,14 @@ impl Simulation {
     /// # Errors
     ///
     /// Those of [`Service::signal`].
-    pub async fn signal(&mut self, id: &str, name: &str, value: impl Serialize) -> Result<Task, TaskError> {
-        self.perform(async |service| service.signal(id, name, &value).await).await?;
+    pub async fn signal(
+        &mut self,
+        id: &str,
+        name: &str,
+        value: impl Serialize,
+    ) -> Result<Task, TaskError> {
+        self.perform(async |service| service.signal(id, name, &value).await)
+            .await?;
         self.task(id).await
     }
 
@@ -193,7 +260,8 @@ impl Simulation {
     ///
     /// Those of [`Service::cancel`].
     pub async fn cancel(&mut self, id: &str) -> Result<Task, TaskError> {
-        self.perform(async |service| service.cancel(id).await).await?;
+        self.perform(async |service| service.cancel(id).await)
+            .await?;
         self.task(id).await
     }
 
@@ -207,7 +275,8 @@ impl Simulation {
         self.service.task(id).await
     }
 
-    /// Moves the clock on. It stops at each timer and expiry on the way, and lets the tasks go on from there.
+    /// Moves the clock on. It stops at each timer and expiry on the way, and lets the tasks go on
+    /// from there.
     ///
     /// # Errors
     ///
@@ -238,18 +307,29 @@ impl Simulation {
         self.process.kill();
         self.service.stop().await;
         let disk = &self.machine.disk;
-        let runs: Vec<_> =
-            disk.records().await.map_err(Refusal::from)?.iter().map(|record| Job::run(&record.task().id)).collect();
+        let runs: Vec<_> = disk
+            .records()
+            .await
+            .map_err(Refusal::from)?
+            .iter()
+            .map(|record| Job::run(&record.task().id))
+            .collect();
         disk.store.release(&runs).await.map_err(Refusal::from)?;
-        let (process, service) =
-            self.machine.boot().await.map_err(|error| TaskError::Unavailable(error.to_string()))?;
+        let (process, service) = self
+            .machine
+            .boot()
+            .await
+            .map_err(|error| TaskError::Unavailable(error.to_string()))?;
         self.process = process;
         self.service = service;
         Ok(())
     }
 
     /// Makes a request, and makes it again if the process crashes meanwhile.
-    async fn perform<T>(&mut self, request: impl AsyncFn(&Service) -> Result<T, TaskError>) -> Result<T, TaskError> {
+    async fn perform<T>(
+        &mut self,
+        request: impl AsyncFn(&Service) -> Result<T, TaskError>,
+    ) -> Result<T, TaskError> {
         loop {
             let dead = self.process.dead();
             match dead.run_until_cancelled(request(&self.service)).await {
@@ -259,7 +339,8 @@ impl Simulation {
         }
     }
 
-    /// Waits until each task has ended or waits for something that is still to come. Gives the next wake time.
+    /// Waits until each task has ended or waits for something that is still to come. Gives the next
+    /// wake time.
     async fn settle(&mut self) -> Result<Option<jiff::Timestamp>, TaskError> {
         let disk = self.machine.disk.clone();
         let now = self.machine.clock.now();
@@ -267,7 +348,11 @@ impl Simulation {
             let mut commits = disk.commits.subscribe();
             loop {
                 let records = disk.records().await.map_err(Refusal::from)?;
-                let next = records.iter().filter_map(TaskRecord::wake_at).map(Timestamp::exact).min();
+                let next = records
+                    .iter()
+                    .filter_map(TaskRecord::wake_at)
+                    .map(Timestamp::exact)
+                    .min();
                 if records.iter().all(TaskRecord::is_idle) && next.is_none_or(|next| next > now) {
                     return Ok(next);
                 }
@@ -286,6 +371,8 @@ impl Drop for Simulation {
 
 impl std::fmt::Debug for Simulation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Simulation").field("now", &self.machine.clock.now()).finish_non_exhaustive()
+        f.debug_struct("Simulation")
+            .field("now", &self.machine.clock.now())
+            .finish_non_exhaustive()
     }
 }

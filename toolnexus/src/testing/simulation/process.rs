@@ -1,4 +1,5 @@
-//! The store as one simulated process sees it. The data outlives the process, and a dead process can write no more.
+//! The store as one simulated process sees it. The data outlives the process, and a dead process
+//! can write no more.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
@@ -29,7 +30,10 @@ pub(super) struct Disk {
 
 impl Disk {
     pub(super) fn new(crash: Option<Crash>) -> Self {
-        Self { crash, ..Self::default() }
+        Self {
+            crash,
+            ..Self::default()
+        }
     }
 
     pub(super) async fn records(&self) -> Result<Vec<TaskRecord>, StoreError> {
@@ -49,7 +53,8 @@ struct State {
     disk: Arc<Disk>,
     runtime: OnceLock<Weak<Runtime>>,
     dead: CancellationToken,
-    /// The tasks that it is waking, each with its version. Its claims end with it, so no lease has to lapse.
+    /// The tasks that it is waking, each with its version. Its claims end with it, so no lease has
+    /// to lapse.
     claimed: Mutex<HashSet<(String, u64)>>,
 }
 
@@ -86,8 +91,12 @@ impl Process {
         }
     }
 
-    /// Makes a commit, unless the crash is due before it, and acknowledges it, unless the crash is due after it.
-    async fn commit<T>(&self, write: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
+    /// Makes a commit, unless the crash is due before it, and acknowledges it, unless the crash is
+    /// due after it.
+    async fn commit<T>(
+        &self,
+        write: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
         self.store()?;
         let moment = self.0.disk.crash.as_ref().and_then(Crash::at_commit);
         if moment != Some(Moment::Before) {
@@ -107,8 +116,17 @@ impl Process {
     async fn sleeping(&self) -> Result<Vec<(Timestamp, TaskRecord)>, StoreError> {
         self.store()?;
         let mut records = self.0.disk.records().await?;
-        records.retain(|record| !self.0.claimed.lock().contains(&(record.task().id.clone(), record.version())));
-        Ok(records.into_iter().filter_map(|record| Some((record.wake_at()?, record))).collect())
+        records.retain(|record| {
+            !self
+                .0
+                .claimed
+                .lock()
+                .contains(&(record.task().id.clone(), record.version()))
+        });
+        Ok(records
+            .into_iter()
+            .filter_map(|record| Some((record.wake_at()?, record)))
+            .collect())
     }
 }
 
@@ -118,7 +136,11 @@ impl TaskStore for Process {
         self.commit(async {
             let first = self.store()?.create(record).await?;
             if first.is_none() {
-                self.0.disk.tasks.lock().push((record.scope().clone(), record.task().id.clone()));
+                self.0
+                    .disk
+                    .tasks
+                    .lock()
+                    .push((record.scope().clone(), record.task().id.clone()));
             }
             Ok(first)
         })
@@ -129,8 +151,15 @@ impl TaskStore for Process {
         self.store()?.get(scope, id).await
     }
 
-    async fn append(&self, scope: &Scope, id: &str, version: u64, events: &[Event]) -> Result<bool, StoreError> {
-        self.commit(self.store()?.append(scope, id, version, events)).await
+    async fn append(
+        &self,
+        scope: &Scope,
+        id: &str,
+        version: u64,
+        events: &[Event],
+    ) -> Result<bool, StoreError> {
+        self.commit(self.store()?.append(scope, id, version, events))
+            .await
     }
 
     async fn events(
@@ -159,7 +188,12 @@ impl TaskStore for Process {
         self.store()?.put_webhook(scope, delivery).await
     }
 
-    async fn swap_webhook(&self, scope: &Scope, old: &Delivery, new: &Delivery) -> Result<bool, StoreError> {
+    async fn swap_webhook(
+        &self,
+        scope: &Scope,
+        old: &Delivery,
+        new: &Delivery,
+    ) -> Result<bool, StoreError> {
         self.store()?.swap_webhook(scope, old, new).await
     }
 
@@ -167,7 +201,12 @@ impl TaskStore for Process {
         self.store()?.webhooks(scope, task_id).await
     }
 
-    async fn delete_webhook(&self, scope: &Scope, task_id: &str, id: &str) -> Result<(), StoreError> {
+    async fn delete_webhook(
+        &self,
+        scope: &Scope,
+        task_id: &str,
+        id: &str,
+    ) -> Result<(), StoreError> {
         self.store()?.delete_webhook(scope, task_id, id).await
     }
 
@@ -183,7 +222,12 @@ impl TaskStore for Process {
         self.store()?.adopt(lease, limit).await
     }
 
-    async fn put_ticket(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
+    async fn put_ticket(
+        &self,
+        key: &str,
+        value: &str,
+        lifetime: Duration,
+    ) -> Result<(), StoreError> {
         self.store()?.put_ticket(key, value, lifetime).await
     }
 
@@ -203,13 +247,32 @@ impl TimerStore for Process {
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
-        Ok(self.sleeping().await?.into_iter().map(|(time, _)| time).min())
+        Ok(self
+            .sleeping()
+            .await?
+            .into_iter()
+            .map(|(time, _)| time)
+            .min())
     }
 
-    async fn claim_due(&self, now: Timestamp, _: Duration, limit: usize) -> Result<Vec<(Scope, String)>, StoreError> {
+    async fn claim_due(
+        &self,
+        now: Timestamp,
+        _: Duration,
+        limit: usize,
+    ) -> Result<Vec<(Scope, String)>, StoreError> {
         let mut claimed = Vec::new();
-        for (_, record) in self.sleeping().await?.into_iter().filter(|(time, _)| *time <= now).take(limit) {
-            self.0.claimed.lock().insert((record.task().id.clone(), record.version()));
+        for (_, record) in self
+            .sleeping()
+            .await?
+            .into_iter()
+            .filter(|(time, _)| *time <= now)
+            .take(limit)
+        {
+            self.0
+                .claimed
+                .lock()
+                .insert((record.task().id.clone(), record.version()));
             claimed.push((record.scope().clone(), record.task.id));
         }
         Ok(claimed)

@@ -47,7 +47,8 @@ pub(crate) enum Recovery {
     Resume,
     /// It is made again, since that does no harm.
     Repeat,
-    /// It is replayed even once it has ended, because its result is rebuilt from its journal and not stored.
+    /// It is replayed even once it has ended, because its result is rebuilt from its journal and
+    /// not stored.
     Rebuild,
 }
 
@@ -88,7 +89,10 @@ impl Journal {
         }
         let mut sorted = arguments.clone();
         sorted.sort_all_objects();
-        self.next_key(format!("call:{}", fingerprint(&[name.as_bytes(), to_json(&sorted).as_bytes()], 16)))
+        self.next_key(format!(
+            "call:{}",
+            fingerprint(&[name.as_bytes(), to_json(&sorted).as_bytes()], 16)
+        ))
     }
 
     /// Refuses a new call in the place of one that an earlier run made with other arguments.
@@ -98,15 +102,25 @@ impl Journal {
         }
         let unreached: Vec<_> = self.run().unreached.iter().cloned().collect();
         for key in unreached {
-            let work = self.log().index().operation(&self.0.path, &key).and_then(|operation| operation.work.clone());
+            let work = self
+                .log()
+                .index()
+                .operation(&self.0.path, &key)
+                .and_then(|operation| operation.work.clone());
             let earlier = match work {
-                Some(Work::Call { name, arguments, .. }) if name == target.name => {
-                    if target.recovery == Recovery::Rebuild && !self.child(&key).has_made_unsafe_calls() {
+                Some(Work::Call {
+                    name, arguments, ..
+                }) if name == target.name => {
+                    if target.recovery == Recovery::Rebuild
+                        && !self.child(&key).has_made_unsafe_calls()
+                    {
                         continue;
                     }
                     format!("the arguments {arguments}")
                 }
-                Some(Work::Imported { .. }) if self.is_replaying() => "arguments that were not kept".to_owned(),
+                Some(Work::Imported { .. }) if self.is_replaying() => {
+                    "arguments that were not kept".to_owned()
+                }
                 _ => continue,
             };
             return Err(ToolError::new(format!(
@@ -119,20 +133,26 @@ impl Journal {
         Ok(())
     }
 
-    /// Fails a run that has passed over a call which was answered, only to have the same tool ask again. Such a tool
-    /// is safe to call with other arguments, but the asking would never end.
+    /// Fails a run that has passed over a call which was answered, only to have the same tool ask
+    /// again. Such a tool is safe to call with other arguments, but the asking would never end.
     pub(super) fn check_asking_calls(&self) -> Result<(), ToolError> {
         let run = self.run();
         let index = self.log().index();
         let paused = |key: &str| match index.operation(&self.0.path, key)? {
-            Operation { work: Some(Work::Call { name, arguments, .. }), state: State::Paused(_, waits), .. } => {
-                Some((name, arguments, waits))
-            }
+            Operation {
+                work: Some(Work::Call {
+                    name, arguments, ..
+                }),
+                state: State::Paused(_, waits),
+                ..
+            } => Some((name, arguments, waits)),
             _ => None,
         };
         for (name, new, _) in run.new_calls.iter().filter_map(|key| paused(key)) {
             let mut skipped = run.unreached.iter().filter_map(|key| paused(key));
-            if let Some((_, old, _)) = skipped.find(|(other, _, waits)| *other == name && index.has_answered(waits)) {
+            if let Some((_, old, _)) =
+                skipped.find(|(other, _, waits)| *other == name && index.has_answered(waits))
+            {
                 return Err(ToolError::new(format!(
                     "{} got an answer when it was called with {old}, and the replay calls it with {new} and asks \
                      again; make arguments that vary in a step",
@@ -146,15 +166,29 @@ impl Journal {
     fn has_made_unsafe_calls(&self) -> bool {
         let index = self.log().index();
         let record = index.calls.get(&self.0.path);
-        let is_unsafe = |work: &Work| !matches!(work, Work::Call { is_repeatable: true, .. });
+        let is_unsafe = |work: &Work| {
+            !matches!(
+                work,
+                Work::Call {
+                    is_repeatable: true,
+                    ..
+                }
+            )
+        };
         record.is_some_and(|record| {
-            record.operations.values().filter_map(|operation| operation.work.as_ref()).any(is_unsafe)
+            record
+                .operations
+                .values()
+                .filter_map(|operation| operation.work.as_ref())
+                .any(is_unsafe)
         })
     }
 
     /// Notes how to reach a nested call, in case it must be cleaned up after.
     pub(crate) fn keep_callee(&self, key: &str, target: &Target, arguments: &Value) {
-        self.run().callees.insert(key.to_owned(), (target.callee.clone(), arguments.clone()));
+        self.run()
+            .callees
+            .insert(key.to_owned(), (target.callee.clone(), arguments.clone()));
     }
 
     /// Records how a call has ended. A result that is too large to keep fails a later run.
@@ -174,8 +208,14 @@ fn preview(arguments: &Value) -> String {
 impl Context {
     /// Makes a call as an operation of this context's own, so that a replay does not make it again.
     ///
-    /// Dropping the future cancels the call, unless this context's call is suspending: then it runs to its end.
-    pub(crate) async fn call_nested(&self, target: Target, mut arguments: Value, on_wait: OnWait) -> Outcome {
+    /// Dropping the future cancels the call, unless this context's call is suspending: then it runs
+    /// to its end.
+    pub(crate) async fn call_nested(
+        &self,
+        target: Target,
+        mut arguments: Value,
+        on_wait: OnWait,
+    ) -> Outcome {
         let journal = &self.journal;
         if journal.has_ended() {
             // Background work that has outlived its call has no journal to go by.
@@ -190,26 +230,38 @@ impl Context {
             if !matches!(state, State::Ended(..)) {
                 journal.keep_callee(&key, &target, &arguments);
             }
-            return Outcome::Failed(journal.stall(&format!("the call of {}", quoted(&target.name)), after).await);
+            return Outcome::Failed(
+                journal
+                    .stall(&format!("the call of {}", quoted(&target.name)), after)
+                    .await,
+            );
         }
         if let State::Ended(position, result) = &state {
-            // The first run had a result here, so the code must not take this for the tool's own error.
+            // The first run had a result here, so the code must not take this for the tool's own
+            // error.
             if let Recorded::Lost(message) = &**result {
                 journal.interrupt(ToolError::new(message));
                 return Outcome::Failed(journal.block(Activity::Blocked(Arc::default())).await);
             }
             let outcome = match target.recovery {
                 Recovery::Rebuild => {
-                    let rebuilding = (target.callee)(arguments, self.clone().with_journal(journal.child(&key)));
+                    let rebuilding =
+                        (target.callee)(arguments, self.clone().with_journal(journal.child(&key)));
                     journal.busy(Activity::Work, rebuilding).await
                 }
                 _ => result.to_outcome(),
             };
-            journal.turn(Order::Recorded(*position), outcome.is_error()).await;
+            journal
+                .turn(Order::Recorded(*position), outcome.is_error())
+                .await;
             return outcome;
         }
         let suspend = async |waits| {
-            let activity = if on_wait == OnWait::Yield { Activity::Yielding(waits) } else { Activity::Blocked(waits) };
+            let activity = if on_wait == OnWait::Yield {
+                Activity::Yielding(waits)
+            } else {
+                Activity::Blocked(waits)
+            };
             Outcome::Failed(journal.block(activity).await)
         };
         if !matches!(state, State::New) {
@@ -230,7 +282,11 @@ impl Context {
         let cx = self.clone().with_cancellation(cancellation.clone());
         let own_key = key.clone();
         let call = Box::pin(async move { cx.call_at(&own_key, &target, arguments).await });
-        let call = Detachable { call: Some(call), journal: journal.clone(), cancellation };
+        let call = Detachable {
+            call: Some(call),
+            journal: journal.clone(),
+            cancellation,
+        };
         let in_flight = journal.in_flight(&key);
         let outcome = journal.busy(Activity::Work, call).await;
         in_flight.land();
@@ -257,9 +313,14 @@ impl Context {
             State::Paused(recorded, _) if !recorded.is_null() => (*recorded).clone(),
             State::Started if target.recovery == Recovery::Fail => {
                 journal.keep_callee(key, target, &arguments);
-                let what =
-                    if target.is_named { format!("the call of {}", quoted(&target.name)) } else { "the call".into() };
-                return Outcome::Failed(Box::pin(self.abandon_call(key, ToolError::outcome_unknown(&what))).await);
+                let what = if target.is_named {
+                    format!("the call of {}", quoted(&target.name))
+                } else {
+                    "the call".into()
+                };
+                return Outcome::Failed(
+                    Box::pin(self.abandon_call(key, ToolError::outcome_unknown(&what))).await,
+                );
             }
             State::New | State::Started | State::Paused(..) => arguments,
         };
@@ -269,21 +330,38 @@ impl Context {
             arguments: preview(&arguments),
             is_repeatable: target.recovery == Recovery::Repeat,
         };
-        journal.append(Fact::Started { key: key.to_owned(), work });
+        journal.append(Fact::Started {
+            key: key.to_owned(),
+            work,
+        });
         // Any other call is made again after a crash, whether or not it is known to have started.
         if target.recovery == Recovery::Fail {
             journal.commit().await;
         }
 
-        let outcome =
-            (target.callee)(arguments, self.clone().with_journal(journal.child_with(key, target.recovery))).await;
+        let outcome = (target.callee)(
+            arguments,
+            self.clone()
+                .with_journal(journal.child_with(key, target.recovery)),
+        )
+        .await;
         if let Some(waits) = outcome.waits() {
-            let arguments = journal.run().callees.get(key).map(|(_, arguments)| arguments.clone());
+            let arguments = journal
+                .run()
+                .callees
+                .get(key)
+                .map(|(_, arguments)| arguments.clone());
             let arguments = Arc::new(arguments.unwrap_or_default());
-            journal.append(Fact::Paused { key: key.to_owned(), arguments, waits: Arc::new(waits.clone()) });
+            journal.append(Fact::Paused {
+                key: key.to_owned(),
+                arguments,
+                waits: Arc::new(waits.clone()),
+            });
         } else {
             match &outcome {
-                Outcome::Done(output) => journal.end_call(key, &target.name, Recorded::Output(output.clone())),
+                Outcome::Done(output) => {
+                    journal.end_call(key, &target.name, Recorded::Output(output.clone()))
+                }
                 Outcome::Failed(error) if is_worth_keeping(error, target.recovery) => {
                     journal.end_call(key, &target.name, error.into());
                 }
@@ -306,7 +384,8 @@ fn is_worth_keeping(error: &ToolError, recovery: Recovery) -> bool {
     }
 }
 
-/// A nested call that is handed to the driver if its future is dropped, so that its end is recorded.
+/// A nested call that is handed to the driver if its future is dropped, so that its end is
+/// recorded.
 struct Detachable {
     call: Option<BoxFuture<'static, Outcome>>,
     journal: Journal,
@@ -317,7 +396,9 @@ impl Future for Detachable {
     type Output = Outcome;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Outcome> {
-        let Some(call) = &mut self.call else { return Poll::Ready(Outcome::Failed(Unanswered::Pending.into())) };
+        let Some(call) = &mut self.call else {
+            return Poll::Ready(Outcome::Failed(Unanswered::Pending.into()));
+        };
         let outcome = std::task::ready!(call.poll_unpin(cx));
         self.call = None;
         Poll::Ready(outcome)
@@ -330,7 +411,9 @@ impl Drop for Detachable {
         let mut run = self.journal.run();
         let is_suspending = !run.open.is_empty() && run.interruption.is_none();
         if run.phase == Phase::Running {
-            run.orphans.push(Box::pin(std::panic::AssertUnwindSafe(call).catch_unwind().map(drop)));
+            run.orphans.push(Box::pin(
+                std::panic::AssertUnwindSafe(call).catch_unwind().map(drop),
+            ));
             run.changed();
         }
         drop(run);

@@ -23,14 +23,17 @@ use crate::tool::{Context, ToolError};
 
 /// A timer that ends this soon is waited for in this run, which costs less than a replay.
 const SHORT_TIMER: Duration = Duration::from_millis(100);
-/// How long a call that is given up may go on, to finish a step that has an undo or to replay up to the next.
+/// How long a call that is given up may go on, to finish a step that has an undo or to replay up to
+/// the next.
 const GRACE: Duration = Duration::from_secs(30);
 
 impl Context {
-    /// Runs `function` as this context's call. If that fails or is cancelled, its undos have run on return.
+    /// Runs `function` as this context's call. If that fails or is cancelled, its undos have run on
+    /// return.
     ///
-    /// `name` stands for the call in messages, and `stop` cancels it. The context's own token is cancelled too then,
-    /// but not before the code has come to all that it must clean up: code that looks at it would return early.
+    /// `name` stands for the call in messages, and `stop` cancels it. The context's own token is
+    /// cancelled too then, but not before the code has come to all that it must clean up: code that
+    /// looks at it would return early.
     pub(crate) async fn supervise<T>(
         &self,
         name: &str,
@@ -45,7 +48,11 @@ impl Context {
         }
         let is_cancelled = stop.is_cancelled() || self.is_cancelled();
         let ending = journal.conclude(returned, is_cancelled.then(|| ToolError::cancelled(name)));
-        journal.close(if matches!(ending, Ending::Waiting(_)) { Phase::Suspended } else { Phase::Ended });
+        journal.close(if matches!(ending, Ending::Waiting(_)) {
+            Phase::Suspended
+        } else {
+            Phase::Ended
+        });
         driver.is_finished = true;
         if matches!(ending, Ending::Waiting(_)) || !journal.has_anything_to_clean_up() {
             return ending;
@@ -65,7 +72,8 @@ struct Driver<'a> {
     name: &'a str,
     stop: &'a CancellationToken,
     orphans: Option<FuturesUnordered<BoxFuture<'static, ()>>>,
-    /// It starts when the call is given up, and anew with each operation that a replay then comes to.
+    /// It starts when the call is given up, and anew with each operation that a replay then comes
+    /// to.
     grace: Option<(usize, Pin<Box<Sleep>>)>,
     is_finished: bool,
     /// A task of its own is cleaning up after the call.
@@ -89,7 +97,15 @@ impl Wake for Wakeups {
 impl<'a> Driver<'a> {
     fn new(cx: &'a Context, name: &'a str, stop: &'a CancellationToken) -> Self {
         cx.journal.run().phase = Phase::Running;
-        Self { cx, name, stop, orphans: None, grace: None, is_finished: false, has_handed_over: false }
+        Self {
+            cx,
+            name,
+            stop,
+            orphans: None,
+            grace: None,
+            is_finished: false,
+            has_handed_over: false,
+        }
     }
 
     /// Cleans up after a call that has failed, and gives its error.
@@ -98,9 +114,11 @@ impl<'a> Driver<'a> {
             return self.cx.unwind(error).await;
         }
         let unwinding = self.hand_over(error, &Handle::current());
-        unwinding
-            .await
-            .unwrap_or_else(|cause| ToolError::new(format!("the call has failed, and its undos were cut off: {cause}")))
+        unwinding.await.unwrap_or_else(|cause| {
+            ToolError::new(format!(
+                "the call has failed, and its undos were cut off: {cause}"
+            ))
+        })
     }
 
     /// Cleans up in a task of its own, which a caller who hangs up cannot cut off.
@@ -118,11 +136,18 @@ impl<'a> Driver<'a> {
     fn poll_grace(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
         let reached = self.cx.journal.reached();
         self.grace.take_if(|(earlier, _)| *earlier != reached);
-        self.grace.get_or_insert_with(|| (reached, Box::pin(tokio::time::sleep(GRACE)))).1.as_mut().poll(task)
+        self.grace
+            .get_or_insert_with(|| (reached, Box::pin(tokio::time::sleep(GRACE))))
+            .1
+            .as_mut()
+            .poll(task)
     }
 
     /// Polls `function` until it returns or the run stops, and drops it.
-    async fn drive<T>(&mut self, mut function: Pin<&mut Option<impl Future<Output = T>>>) -> Option<T> {
+    async fn drive<T>(
+        &mut self,
+        mut function: Pin<&mut Option<impl Future<Output = T>>>,
+    ) -> Option<T> {
         let cx = self.cx;
         let journal = &cx.journal;
         let stop = self.stop;
@@ -142,7 +167,10 @@ impl<'a> Driver<'a> {
                 }
                 let mut inner = std::task::Context::from_waker(&waker);
                 journal.run().polling = Some(std::thread::current().id());
-                let polled = function.as_mut().as_pin_mut().map(|function| function.poll(&mut inner));
+                let polled = function
+                    .as_mut()
+                    .as_pin_mut()
+                    .map(|function| function.poll(&mut inner));
                 journal.run().polling = None;
                 if let Some(Poll::Ready(value)) = polled {
                     returned = Some(value);
@@ -162,7 +190,8 @@ impl<'a> Driver<'a> {
         returned
     }
 
-    /// Takes the run further while the call's future is pending. It is ready once the run must stop.
+    /// Takes the run further while the call's future is pending. It is ready once the run must
+    /// stop.
     fn poll_idle(&mut self, task: &mut std::task::Context<'_>, wakeups: &Wakeups) -> Poll<()> {
         let journal = &self.cx.journal;
         let has_orphans = self.poll_orphans(task).is_pending();
@@ -181,7 +210,11 @@ impl<'a> Driver<'a> {
         }
         let clock = journal.log().clock();
         // A clock that a test moves by hand would never end even a short timer.
-        let patience = if clock.is_manual() { Duration::ZERO } else { SHORT_TIMER };
+        let patience = if clock.is_manual() {
+            Duration::ZERO
+        } else {
+            SHORT_TIMER
+        };
         let short_timer = journal.log().can_wake().then(|| clock.after(patience));
         let next = journal.run().next_move(has_orphans, short_timer);
         match next {
@@ -204,7 +237,9 @@ impl<'a> Driver<'a> {
         if !new.is_empty() {
             self.orphans.get_or_insert_default().extend(new);
         }
-        let Some(orphans) = &mut self.orphans else { return Poll::Ready(()) };
+        let Some(orphans) = &mut self.orphans else {
+            return Poll::Ready(());
+        };
         while std::task::ready!(orphans.poll_next_unpin(task)).is_some() {}
         Poll::Ready(())
     }
@@ -224,7 +259,11 @@ impl<'a> Driver<'a> {
             Activity::Work => !run.open.is_empty() && !is_given_up,
             Activity::Wait(_) | Activity::Blocked(_) | Activity::Yielding(_) => false,
         };
-        if !run.activities.values().any(|watched| is_needed(&watched.activity)) {
+        if !run
+            .activities
+            .values()
+            .any(|watched| is_needed(&watched.activity))
+        {
             return Poll::Ready(());
         }
         if !is_given_up {

@@ -1,7 +1,9 @@
-//! Steps and calls that the code has gone on without, as after a timeout or the other branch of a `select!`.
+//! Steps and calls that the code has gone on without, as after a timeout or the other branch of a
+//! `select!`.
 //!
-//! In the first run such work never gave a result. If a replay were given one, it would take another branch than the
-//! one whose effects have happened. So the replay is kept waiting too, until it drops the work again.
+//! In the first run such work never gave a result. If a replay were given one, it would take
+//! another branch than the one whose effects have happened. So the replay is kept waiting too,
+//! until it drops the work again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,26 +36,39 @@ impl Drop for InFlight<'_> {
         let Some(key) = self.key else { return };
         let run = self.journal.run();
         // Work is also dropped with its whole run, and the next run must then take it up.
-        let goes_on =
-            run.phase == Phase::Running && run.is_inline() && run.open.is_empty() && run.interruption.is_none();
+        let goes_on = run.phase == Phase::Running
+            && run.is_inline()
+            && run.open.is_empty()
+            && run.interruption.is_none();
         drop(run);
         if goes_on && self.journal.has_operation(key) {
-            self.journal.append(Fact::Dropped { key: key.to_owned(), after: self.since.elapsed() });
+            self.journal.append(Fact::Dropped {
+                key: key.to_owned(),
+                after: self.since.elapsed(),
+            });
         }
     }
 }
 
 impl Journal {
     pub(crate) fn in_flight<'a>(&'a self, key: &'a str) -> InFlight<'a> {
-        InFlight { journal: self, key: Some(key), since: Instant::now() }
+        InFlight {
+            journal: self,
+            key: Some(key),
+            since: Instant::now(),
+        }
     }
 
     /// How long the work had run when an earlier run dropped it, if one has.
     pub(crate) fn dropped_after(&self, key: &str) -> Option<Duration> {
-        self.log().index().operation(&self.0.path, key)?.dropped_after
+        self.log()
+            .index()
+            .operation(&self.0.path, key)?
+            .dropped_after
     }
 
-    /// Waits to be dropped again, and fails the call if that does not happen. `what` names the work.
+    /// Waits to be dropped again, and fails the call if that does not happen. `what` names the
+    /// work.
     pub(crate) async fn stall(&self, what: &str, after: Duration) -> ToolError {
         tokio::time::sleep(after.saturating_mul(2).saturating_add(MARGIN)).await;
         self.interrupt(ToolError::new(format!(

@@ -18,8 +18,8 @@ pub(crate) enum Ending<T> {
 }
 
 impl Journal {
-    /// What a run has come to. An open question outranks whatever the code returned, so that no error handling
-    /// can hide it.
+    /// What a run has come to. An open question outranks whatever the code returned, so that no
+    /// error handling can hide it.
     pub(super) fn conclude<T>(
         &self,
         returned: Option<Result<T, ToolError>>,
@@ -37,7 +37,10 @@ impl Journal {
             (_, Some(error)) if has_undos || !open.is_empty() => Ending::Failed(error),
             (Some(Ok(value)), _) if open.is_empty() => Ending::Done(value),
             (Some(Err(error)), _) if open.is_empty() => Ending::Failed(error),
-            _ => match self.check_prompts().and_then(|()| self.check_asking_calls()) {
+            _ => match self
+                .check_prompts()
+                .and_then(|()| self.check_asking_calls())
+            {
                 Ok(()) => Ending::Waiting(open),
                 Err(error) => Ending::Failed(error),
             },
@@ -47,13 +50,20 @@ impl Journal {
     /// Fails a run that has passed over an answer only to ask the same thing in other words.
     fn check_prompts(&self) -> Result<(), ToolError> {
         let fresh = self.fresh_answers();
-        let skips = self.log().index().calls.get(&self.0.path).map_or(0, |record| record.skips);
+        let skips = self
+            .log()
+            .index()
+            .calls
+            .get(&self.0.path)
+            .map_or(0, |record| record.skips);
         for (answered, _) in fresh {
             let run = self.run();
             if !run.unreached.contains(&Question::key(&answered.id)) {
                 continue;
             }
-            let is_repeat = |new: &&Question| skips >= MAX_SKIPS || new.site.is_some() && new.site == answered.site;
+            let is_repeat = |new: &&Question| {
+                skips >= MAX_SKIPS || new.site.is_some() && new.site == answered.site
+            };
             if let Some(new) = run.new_questions.iter().find(is_repeat) {
                 return Err(ToolError::new(format!(
                     "the call got an answer to {}, and then asked {} instead; a prompt must be the same on each run, \
@@ -71,7 +81,11 @@ impl Journal {
     /// Closures hold the context, which holds them.
     pub(super) fn forget_closures(&self) {
         let mut run = self.run();
-        let held = (std::mem::take(&mut run.undos), std::mem::take(&mut run.callees), std::mem::take(&mut run.orphans));
+        let held = (
+            std::mem::take(&mut run.undos),
+            std::mem::take(&mut run.callees),
+            std::mem::take(&mut run.orphans),
+        );
         drop(run);
         drop(held);
     }
@@ -81,8 +95,12 @@ impl Journal {
         let mut run = self.run();
         run.phase = phase;
         run.driver = None;
-        let turns = std::mem::take(&mut run.turns).into_values().filter_map(|turn| turn.waker);
-        let activities = std::mem::take(&mut run.activities).into_values().filter_map(|watched| watched.waker);
+        let turns = std::mem::take(&mut run.turns)
+            .into_values()
+            .filter_map(|turn| turn.waker);
+        let activities = std::mem::take(&mut run.activities)
+            .into_values()
+            .filter_map(|watched| watched.waker);
         drop(run);
         turns.chain(activities).for_each(Waker::wake);
     }

@@ -13,7 +13,8 @@ use crate::tool::{Answer, ErrorKind, Outcome, Output, Request, RequestKind, Tool
 /// One fact about one call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    /// The keys of the calls that lead to this one, each after a slash. It is empty for the outermost call.
+    /// The keys of the calls that lead to this one, each after a slash. It is empty for the
+    /// outermost call.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) call: String,
     pub(crate) fact: Fact,
@@ -49,11 +50,13 @@ pub(crate) enum Fact {
     Timer {
         key: String,
         deadline: Timestamp,
-        /// `None` for the limit of a wait, and for the pause of a retry, which have keys of their own.
+        /// `None` for the limit of a wait, and for the pause of a retry, which have keys of their
+        /// own.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sleep: Option<Sleep>,
     },
-    /// The code dropped the future of a step or a call this long after it had begun, and went on without its result.
+    /// The code dropped the future of a step or a call this long after it had begun, and went on
+    /// without its result.
     Dropped {
         key: String,
         after: Duration,
@@ -74,7 +77,8 @@ pub(crate) enum Fact {
         name: String,
         token: String,
     },
-    /// What the tool `tool` has left open on a server or a peer, or `None` once it has taken that up again.
+    /// What the tool `tool` has left open on a server or a peer, or `None` once it has taken that
+    /// up again.
     Remote {
         tool: String,
         work: Option<RemoteWork>,
@@ -107,7 +111,8 @@ pub(crate) enum Work {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_repeatable: bool,
     },
-    /// A call that format version 1 remembered, which is known only by a hash of its name and arguments.
+    /// A call that format version 1 remembered, which is known only by a hash of its name and
+    /// arguments.
     Imported {
         hash: String,
     },
@@ -201,7 +206,8 @@ pub(crate) enum RemoteWork {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct McpTask {
     pub(crate) id: String,
-    /// The keys of the questions that have been answered. The server may still list them for a while.
+    /// The keys of the questions that have been answered. The server may still list them for a
+    /// while.
     pub(crate) answered: Vec<String>,
     pub(crate) open: Option<(String, Request)>,
 }
@@ -232,7 +238,10 @@ pub(crate) struct Import {
 impl Entry {
     /// A fact about the outermost call, or about the journal as a whole.
     pub(crate) fn root(fact: Fact) -> Self {
-        Self { call: String::new(), fact }
+        Self {
+            call: String::new(),
+            fact,
+        }
     }
 
     /// It has the next run of the outermost call only clean up, and fail with `error`.
@@ -244,7 +253,10 @@ impl Entry {
     pub(crate) fn needs_cleanup(&self) -> bool {
         matches!(
             self.fact,
-            Fact::Started { work: Work::Step { has_undo: true, .. }, .. } | Fact::Remote { work: Some(_), .. }
+            Fact::Started {
+                work: Work::Step { has_undo: true, .. },
+                ..
+            } | Fact::Remote { work: Some(_), .. }
         )
     }
 
@@ -310,7 +322,11 @@ impl From<&ToolError> for Recorded {
 
 impl From<&ToolError> for RecordedError {
     fn from(error: &ToolError) -> Self {
-        Self { kind: error.kind(), message: error.message().to_owned(), output: error.output().cloned() }
+        Self {
+            kind: error.kind(),
+            message: error.message().to_owned(),
+            output: error.output().cloned(),
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Chooses what happens while a call's future is pending: the next turn, a rest, or the end of the run.
+//! Chooses what happens while a call's future is pending: the next turn, a rest, or the end of the
+//! run.
 
 use std::task::Waker;
 
@@ -16,26 +17,46 @@ pub(super) enum Move {
 
 impl Run {
     pub(super) fn has_undoable_step(&self) -> bool {
-        self.awaited().any(|activity| matches!(activity, Activity::Step { has_undo: true }))
+        self.awaited()
+            .any(|activity| matches!(activity, Activity::Step { has_undo: true }))
     }
 
     fn awaited(&self) -> impl Iterator<Item = &Activity> {
-        self.activities.values().filter(|watched| watched.is_awaited).map(|watched| &watched.activity)
+        self.activities
+            .values()
+            .filter(|watched| watched.is_awaited)
+            .map(|watched| &watched.activity)
     }
 
     /// `short_timer` is the latest timer to wait for in this run, or `None` if all must be.
-    pub(super) fn next_move(&mut self, has_orphans: bool, short_timer: Option<jiff::Timestamp>) -> Move {
+    pub(super) fn next_move(
+        &mut self,
+        has_orphans: bool,
+        short_timer: Option<jiff::Timestamp>,
+    ) -> Move {
         if let Some((&place, turn)) = self.turns.first_key_value()
-            && !(turn.is_error && self.awaited().any(|activity| matches!(activity, Activity::Step { .. })))
+            && !(turn.is_error
+                && self
+                    .awaited()
+                    .any(|activity| matches!(activity, Activity::Step { .. })))
         {
             self.has_changed = true;
-            return Move::Wake(Vec::from_iter(self.turns.remove(&place).and_then(|turn| turn.waker)));
+            return Move::Wake(Vec::from_iter(
+                self.turns.remove(&place).and_then(|turn| turn.waker),
+            ));
         }
-        let is_work = |activity: &Activity| matches!(activity, Activity::Step { .. } | Activity::Work);
-        if self.turns.is_empty() && self.activities.values().all(|watched| is_work(&watched.activity)) {
+        let is_work =
+            |activity: &Activity| matches!(activity, Activity::Step { .. } | Activity::Work);
+        if self.turns.is_empty()
+            && self
+                .activities
+                .values()
+                .all(|watched| is_work(&watched.activity))
+        {
             return Move::Rest;
         }
-        // Out of budget, `select!` and its kin poll nothing, so that nothing would seem to be awaited.
+        // Out of budget, `select!` and its kin poll nothing, so that nothing would seem to be
+        // awaited.
         if std::mem::take(&mut self.has_changed) || !tokio::task::coop::has_budget_remaining() {
             return Move::Wake(self.probe());
         }
@@ -48,7 +69,11 @@ impl Run {
     /// Wakes every activity, so that those which are still awaited say so again.
     fn probe(&mut self) -> Vec<Waker> {
         let mut wakers = Vec::new();
-        for watched in self.activities.values_mut().filter(|watched| watched.is_inline) {
+        for watched in self
+            .activities
+            .values_mut()
+            .filter(|watched| watched.is_inline)
+        {
             watched.is_awaited = false;
             wakers.extend(watched.waker.take());
         }
@@ -59,7 +84,9 @@ impl Run {
     fn stop_to_wait(&mut self, short_timer: Option<jiff::Timestamp>) -> Move {
         let mut all = Waits::default();
         for activity in self.awaited() {
-            if let Activity::Wait(waits) | Activity::Blocked(waits) | Activity::Yielding(waits) = activity {
+            if let Activity::Wait(waits) | Activity::Blocked(waits) | Activity::Yielding(waits) =
+                activity
+            {
                 all.add(waits);
             }
         }
@@ -71,12 +98,19 @@ impl Run {
         }
         let can_end_in_this_run = self.open.is_empty()
             && all.requests.is_empty()
-            && self.awaited().all(|activity| matches!(activity, Activity::Wait(_)));
-        if can_end_in_this_run && short_timer.is_none_or(|latest| all.timer.is_some_and(|timer| timer <= latest)) {
+            && self
+                .awaited()
+                .all(|activity| matches!(activity, Activity::Wait(_)));
+        if can_end_in_this_run
+            && short_timer.is_none_or(|latest| all.timer.is_some_and(|timer| timer <= latest))
+        {
             return Move::Rest;
         }
         self.open.add(&all);
-        if !self.awaited().all(|activity| matches!(activity, Activity::Yielding(_))) {
+        if !self
+            .awaited()
+            .all(|activity| matches!(activity, Activity::Yielding(_)))
+        {
             return Move::Stop;
         }
         let mut wakers = Vec::new();

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::Waits;
 use super::entry::{
-    Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, RemoteWork, Sleep, Work,
+    Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, RemoteWork, Sleep,
+    Work,
 };
 use crate::tool::{Answer, ErrorKind};
 
@@ -83,19 +84,33 @@ impl Index {
         self.length += 1;
         match entry.fact {
             Fact::Begun { salt } => self.salt = Some(salt),
-            Fact::Answered { answer, by } => self.answers.entry(answer.id().to_owned()).or_default().push((answer, by)),
+            Fact::Answered { answer, by } => self
+                .answers
+                .entry(answer.id().to_owned())
+                .or_default()
+                .push((answer, by)),
             Fact::Listening(listener) => {
                 self.listeners.insert(listener.token.clone(), listener);
             }
-            Fact::Signalled(arrival) => self.arrivals.entry(arrival.name.clone()).or_default().push(arrival),
+            Fact::Signalled(arrival) => self
+                .arrivals
+                .entry(arrival.name.clone())
+                .or_default()
+                .push(arrival),
             Fact::Discarded { name, token } => {
                 if let Some(arrivals) = self.arrivals.get_mut(&name)
-                    && let Some(first) = arrivals.iter().position(|arrival| arrival.is_for(&name, &token))
+                    && let Some(first) = arrivals
+                        .iter()
+                        .position(|arrival| arrival.is_for(&name, &token))
                 {
                     arrivals.remove(first);
                 }
             }
-            fact => self.calls.entry(entry.call).or_default().apply(fact, position),
+            fact => self
+                .calls
+                .entry(entry.call)
+                .or_default()
+                .apply(fact, position),
         }
     }
 
@@ -105,11 +120,17 @@ impl Index {
 
     /// The value that counts for a signal, which is the first.
     pub(super) fn arrival(&self, name: &str, token: &str) -> Option<&Arrival> {
-        self.arrivals.get(name)?.iter().find(|arrival| arrival.is_for(name, token))
+        self.arrivals
+            .get(name)?
+            .iter()
+            .find(|arrival| arrival.is_for(name, token))
     }
 
     pub(super) fn has_answered(&self, waits: &Waits) -> bool {
-        waits.requests.iter().any(|request| self.answers.get(request.id()).map_or(0, Vec::len) > request.attempt)
+        waits
+            .requests
+            .iter()
+            .any(|request| self.answers.get(request.id()).map_or(0, Vec::len) > request.attempt)
     }
 
     /// Whether something that a call waits for has happened.
@@ -117,29 +138,47 @@ impl Index {
         waits.task.is_some()
             || waits.deadline().is_some_and(|deadline| deadline <= now)
             || self.has_answered(waits)
-            || waits.signals.iter().any(|signal| self.arrival(&signal.name, &signal.token).is_some())
+            || waits
+                .signals
+                .iter()
+                .any(|signal| self.arrival(&signal.name, &signal.token).is_some())
     }
 
-    /// Whether a call, or one that it has left unfinished, has undos to run or remote work to release.
+    /// Whether a call, or one that it has left unfinished, has undos to run or remote work to
+    /// release.
     pub(super) fn needs_cleanup(&self, call: &str) -> bool {
-        self.calls.get(call).is_some_and(|record| !record.undos.is_empty() || !record.remote.is_empty())
+        self.calls
+            .get(call)
+            .is_some_and(|record| !record.undos.is_empty() || !record.remote.is_empty())
             || !self.calls_to_clean_up(call).is_empty()
     }
 
-    /// The keys of the unfinished calls of `call` that need cleanup, in the order in which they began.
+    /// The keys of the unfinished calls of `call` that need cleanup, in the order in which they
+    /// began.
     pub(super) fn calls_to_clean_up(&self, call: &str) -> Vec<String> {
-        let Some(record) = self.calls.get(call) else { return Vec::new() };
+        let Some(record) = self.calls.get(call) else {
+            return Vec::new();
+        };
         let operations = record.operations.iter();
-        let unfinished =
-            operations.filter(|(_, operation)| matches!(operation.state, State::Started | State::Paused(..)));
-        unfinished.map(|(key, _)| key).filter(|key| self.needs_cleanup(&child_path(call, key))).cloned().collect()
+        let unfinished = operations
+            .filter(|(_, operation)| matches!(operation.state, State::Started | State::Paused(..)));
+        unfinished
+            .map(|(key, _)| key)
+            .filter(|key| self.needs_cleanup(&child_path(call, key)))
+            .cloned()
+            .collect()
     }
 
     /// The record of `call`, and those of all the calls within it.
     pub(super) fn subtree(&self, call: &str) -> impl Iterator<Item = &CallRecord> {
-        let is_within =
-            move |path: &str| path.strip_prefix(call).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        self.calls.iter().filter(move |(path, _)| is_within(path)).map(|(_, record)| record)
+        let is_within = move |path: &str| {
+            path.strip_prefix(call)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.calls
+            .iter()
+            .filter(move |(path, _)| is_within(path))
+            .map(|(_, record)| record)
     }
 }
 
@@ -161,7 +200,11 @@ impl CallRecord {
     fn apply(&mut self, fact: Fact, position: u64) {
         match fact {
             Fact::Started { key, work } => {
-                if let Work::Step { name, has_undo: true } = &work {
+                if let Work::Step {
+                    name,
+                    has_undo: true,
+                } = &work
+                {
                     self.undos.insert(key.clone(), name.clone());
                 }
                 let operation = self.operation(key);
@@ -172,19 +215,28 @@ impl CallRecord {
                 self.undos.remove(&key);
                 self.operations.remove(&key);
             }
-            Fact::Paused { key, arguments, waits } => self.operation(key).state = State::Paused(arguments, waits),
+            Fact::Paused {
+                key,
+                arguments,
+                waits,
+            } => self.operation(key).state = State::Paused(arguments, waits),
             Fact::Ended { key, result } => {
                 if let Some(id) = Question::id_in(&key) {
                     self.untaken.remove(id);
                     self.skips = 0;
                 }
                 // A step whose outcome is unknown stays, so that its missing undo is reported.
-                if matches!(&*result, Recorded::Error(error) if error.kind != ErrorKind::OutcomeUnknown) {
+                if matches!(&*result, Recorded::Error(error) if error.kind != ErrorKind::OutcomeUnknown)
+                {
                     self.undos.remove(&key);
                 }
                 self.operation(key).state = State::Ended(position, result);
             }
-            Fact::Timer { key, deadline, sleep } => {
+            Fact::Timer {
+                key,
+                deadline,
+                sleep,
+            } => {
                 self.sleeps.extend(sleep.map(|sleep| (key.clone(), sleep)));
                 self.operation(key).deadline = Some(deadline);
             }
@@ -197,7 +249,10 @@ impl CallRecord {
                 self.untaken.remove(&id);
                 self.skips += 1;
             }
-            Fact::Remote { tool, work: Some(work) } => {
+            Fact::Remote {
+                tool,
+                work: Some(work),
+            } => {
                 self.remote.insert(tool, work);
             }
             Fact::Remote { tool, work: None } => {

@@ -1,4 +1,5 @@
-//! The entries of one outermost call and of all the calls within it, and what carries them to the next run.
+//! The entries of one outermost call and of all the calls within it, and what carries them to the
+//! next run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -32,7 +33,8 @@ pub(crate) trait TaskLog: Send + Sync {
     /// Queues an entry. Entries are committed in order.
     fn append(&self, entry: Entry);
 
-    /// Waits until all that is queued has been committed. Returns false if the task is no longer this run's.
+    /// Waits until all that is queued has been committed. Returns false if the task is no longer
+    /// this run's.
     async fn flush(&self) -> bool;
 
     fn task_id(&self) -> &str;
@@ -140,7 +142,9 @@ impl Log {
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        self.task().map(|task| task.clock().clone()).unwrap_or_default()
+        self.task()
+            .map(|task| task.clock().clone())
+            .unwrap_or_default()
     }
 
     /// Whether a call can be suspended until a time. If not, it sleeps in this process.
@@ -152,28 +156,44 @@ impl Log {
         }
     }
 
-    /// An id of `bytes` bytes that is the same on each run, and that nobody without the journal can guess.
+    /// An id of `bytes` bytes that is the same on each run, and that nobody without the journal can
+    /// guess.
     pub(super) fn derive(&self, call: &str, purpose: &str, bytes: usize) -> String {
         let mut index = self.index();
         if index.salt.is_none() {
             self.append_to(&mut index, Entry::root(Fact::Begun { salt: new_id() }));
         }
         let salt = index.salt.as_deref().unwrap_or_default();
-        fingerprint(&[salt.as_bytes(), call.as_bytes(), purpose.as_bytes()], bytes)
+        fingerprint(
+            &[salt.as_bytes(), call.as_bytes(), purpose.as_bytes()],
+            bytes,
+        )
     }
 
     /// Refuses a result that would take the journal past its limit.
-    pub(super) fn check_room(&self, what: &str, result: &impl serde::Serialize) -> Result<(), String> {
+    pub(super) fn check_room(
+        &self,
+        what: &str,
+        result: &impl serde::Serialize,
+    ) -> Result<(), String> {
         let limit = self.limit.load(Ordering::Relaxed);
-        if self.bytes.load(Ordering::Relaxed).saturating_add(json_length(result)) <= limit {
+        if self
+            .bytes
+            .load(Ordering::Relaxed)
+            .saturating_add(json_length(result))
+            <= limit
+        {
             return Ok(());
         }
         let cause = exceeded("with it the journal", limit, "bytes", "journalBytes");
-        Err(format!("{what} has run, but its result is too large to keep: {cause}"))
+        Err(format!(
+            "{what} has run, but its result is too large to keep: {cause}"
+        ))
     }
 
-    /// Refuses new work once the entries have filled the journal by themselves. They have room past the limit,
-    /// so that a journal which is full of results can still record that its call has failed.
+    /// Refuses new work once the entries have filled the journal by themselves. They have room past
+    /// the limit, so that a journal which is full of results can still record that its call has
+    /// failed.
     pub(super) fn check_length(&self) -> Result<(), String> {
         const RESERVE: usize = 16 * 1024 * 1024;
         let limit = self.limit.load(Ordering::Relaxed);
@@ -189,7 +209,10 @@ impl Log {
 
     /// Whether any step of the call, or of those within it, has an undo that has not run.
     pub(crate) fn has_undos(&self) -> bool {
-        self.index().calls.values().any(|record| !record.undos.is_empty())
+        self.index()
+            .calls
+            .values()
+            .any(|record| !record.undos.is_empty())
     }
 
     pub(crate) fn needs_cleanup(&self) -> bool {

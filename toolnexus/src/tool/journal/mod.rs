@@ -1,9 +1,10 @@
 //! The journal: all that a call has done, so that running it again repeats nothing.
 //!
-//! A call that waits, or that a crash has cut off, runs again from its first line. That is a replay. Each step, nested
-//! call, question, timer and signal is an operation with a key that is the same on every run. An operation that the
-//! journal has a result for returns that result, and only the others do any work. There is one mechanism for tools,
-//! handlers, sub-agents and the model loop, because every fault of replay lies where two mechanisms meet.
+//! A call that waits, or that a crash has cut off, runs again from its first line. That is a
+//! replay. Each step, nested call, question, timer and signal is an operation with a key that is
+//! the same on every run. An operation that the journal has a result for returns that result, and
+//! only the others do any work. There is one mechanism for tools, handlers, sub-agents and the
+//! model loop, because every fault of replay lies where two mechanisms meet.
 //!
 //! | File | Job |
 //! |---|---|
@@ -34,7 +35,9 @@ use std::sync::Arc;
 
 pub(crate) use call::{Callee, OnWait, Recovery, Target, Tools};
 pub(crate) use ending::Ending;
-pub(crate) use entry::{Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Sleep, Work};
+pub(crate) use entry::{
+    Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Sleep, Work,
+};
 #[cfg(feature = "client")]
 pub(crate) use entry::{McpTask, PeerTask, RemoteWork};
 use hashlink::LinkedHashSet;
@@ -88,12 +91,24 @@ impl Journal {
     fn at(log: Arc<Log>, path: String, ancestry: Ancestry) -> Self {
         let mut run = Run::default();
         if let Some(record) = log.index().calls.get(&path) {
-            run.unreached = record.operations.keys().cloned().collect::<LinkedHashSet<_>>();
+            run.unreached = record
+                .operations
+                .keys()
+                .cloned()
+                .collect::<LinkedHashSet<_>>();
             run.sleeps = record.sleeps.clone();
             run.last_recorded = run.unreached.back().cloned();
             run.interruption = record.unwinding.as_ref().map(RecordedError::to_error);
         }
-        Self(Arc::new(Call { log, path, ancestry, run: Mutex::new(run) }), Part::default())
+        Self(
+            Arc::new(Call {
+                log,
+                path,
+                ancestry,
+                run: Mutex::new(run),
+            }),
+            Part::default(),
+        )
     }
 
     /// A new run of the call that this one makes under `key`.
@@ -106,7 +121,11 @@ impl Journal {
             is_supervised: self.0.ancestry.is_supervised || self.run().phase != Phase::Unsupervised,
             is_fragile: self.0.ancestry.is_fragile || recovery == Recovery::Fail,
         };
-        Self::at(self.0.log.clone(), index::child_path(&self.0.path, key), ancestry)
+        Self::at(
+            self.0.log.clone(),
+            index::child_path(&self.0.path, key),
+            ancestry,
+        )
     }
 
     /// Shares this run with a tool that is handed the context of another.
@@ -114,15 +133,19 @@ impl Journal {
         Self(self.0.clone(), Part(self.run().next_id()))
     }
 
-    /// The journal for a call that is given this one from outside. Contexts get cloned and used again, and two
-    /// calls must not share a run.
+    /// The journal for a call that is given this one from outside. Contexts get cloned and used
+    /// again, and two calls must not share a run.
     pub(crate) fn for_new_call(self) -> Self {
         let is_unused = Arc::strong_count(&self.0) == 1 && self.run().is_unused();
         if is_unused || self.is_running() {
             return self;
         }
         let has_run = self.run().phase != Phase::Unsupervised;
-        let entries = if has_run { Vec::new() } else { self.log().entries() };
+        let entries = if has_run {
+            Vec::new()
+        } else {
+            self.log().entries()
+        };
         Self::new(Log::new(Carrier::Caller, entries))
     }
 
@@ -141,10 +164,14 @@ impl Journal {
     /// Adds a fact about this call, and gives its position.
     pub(crate) fn append(&self, fact: Fact) -> u64 {
         self.run().has_appended = true;
-        self.log().append(Entry { call: self.0.path.clone(), fact })
+        self.log().append(Entry {
+            call: self.0.path.clone(),
+            fact,
+        })
     }
 
-    /// Adds the entries of another journal, as those of the call under `key`. Answers that this one has are left out.
+    /// Adds the entries of another journal, as those of the call under `key`. Answers that this one
+    /// has are left out.
     pub(crate) fn graft(&self, key: &str, entries: &[Entry]) {
         let path = index::child_path(&self.0.path, key);
         let is_known = |entry: &&Entry| match &entry.fact {
@@ -153,7 +180,10 @@ impl Journal {
         };
         let new: Vec<_> = entries.iter().filter(|entry| !is_known(entry)).collect();
         for entry in new {
-            self.log().append(Entry { call: format!("{path}{}", entry.call), fact: entry.fact.clone() });
+            self.log().append(Entry {
+                call: format!("{path}{}", entry.call),
+                fact: entry.fact.clone(),
+            });
         }
     }
 
@@ -162,10 +192,12 @@ impl Journal {
         self.log().derive(&self.0.path, purpose, bytes)
     }
 
-    /// The key of the next operation with this name. A name may repeat, so each use of it is counted.
+    /// The key of the next operation with this name. A name may repeat, so each use of it is
+    /// counted.
     pub(crate) fn next_key(&self, name: String) -> String {
         let mut run = self.run();
-        // An undo that a crash has cut off runs again, after a replay that may have stopped at another point.
+        // An undo that a crash has cut off runs again, after a replay that may have stopped at
+        // another point.
         let name = match &run.undoing {
             Some(undone) => format!("undo:{undone}:{name}"),
             None => name,
@@ -175,15 +207,18 @@ impl Journal {
         format!("{name}#{count}")
     }
 
-    /// The key of a sleep. `select!` polls its branches in any order, so a replay cannot go by the order alone. It
-    /// goes by the place and the length, or by either: new code moves the one, and a length may be computed.
+    /// The key of a sleep. `select!` polls its branches in any order, so a replay cannot go by the
+    /// order alone. It goes by the place and the length, or by either: new code moves the one, and
+    /// a length may be computed.
     pub(crate) fn sleep_key(&self, sleep: &Sleep) -> String {
         let mut run = self.run();
         if run.undoing.is_some() {
             drop(run);
             return self.next_key("sleep".into());
         }
-        let find = |is_it: &dyn Fn(&Sleep) -> bool| run.sleeps.iter().position(|(_, earlier)| is_it(earlier));
+        let find = |is_it: &dyn Fn(&Sleep) -> bool| {
+            run.sleeps.iter().position(|(_, earlier)| is_it(earlier))
+        };
         let earlier = find(&|earlier| earlier == sleep)
             .or_else(|| find(&|earlier| earlier.length == sleep.length))
             .or_else(|| find(&|earlier| earlier.site == sleep.site));
@@ -205,7 +240,11 @@ impl Journal {
     }
 
     pub(crate) fn state(&self, key: &str) -> State {
-        self.log().index().operation(&self.0.path, key).map(|operation| operation.state.clone()).unwrap_or_default()
+        self.log()
+            .index()
+            .operation(&self.0.path, key)
+            .map(|operation| operation.state.clone())
+            .unwrap_or_default()
     }
 
     pub(crate) fn has_operation(&self, key: &str) -> bool {
@@ -219,7 +258,10 @@ impl Journal {
 
     /// Records the result of an operation, and gives its position.
     pub(crate) fn end(&self, key: &str, result: Recorded) -> u64 {
-        self.append(Fact::Ended { key: key.to_owned(), result: result.into() })
+        self.append(Fact::Ended {
+            key: key.to_owned(),
+            result: result.into(),
+        })
     }
 
     /// Refuses a result that is too large to keep. `what` names the work that gave it.
@@ -230,7 +272,9 @@ impl Journal {
     /// Whether the run has yet to come to the last thing that an earlier run began.
     pub(crate) fn is_replaying(&self) -> bool {
         let run = self.run();
-        run.last_recorded.as_ref().is_some_and(|key| run.unreached.contains(key))
+        run.last_recorded
+            .as_ref()
+            .is_some_and(|key| run.unreached.contains(key))
     }
 
     /// Whether the run has gone past all that earlier runs recorded.
@@ -243,7 +287,8 @@ impl Journal {
         self.run().reached
     }
 
-    /// Whether what the code sends now comes from work that a replay skips: a step, or a run of a model that it reads.
+    /// Whether what the code sends now comes from work that a replay skips: a step, or a run of a
+    /// model that it reads.
     pub(crate) fn is_within_work(&self) -> bool {
         let run = self.run();
         run.read_runs > 0 || run.is_in_step()
@@ -266,13 +311,20 @@ impl Journal {
 
     /// The answers to a request, oldest first, each with the name of whoever gave it.
     pub(crate) fn answers(&self, id: &str) -> Vec<(Answer, Option<String>)> {
-        self.log().index().answers.get(id).cloned().unwrap_or_default()
+        self.log()
+            .index()
+            .answers
+            .get(id)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The questions of this call that have been answered since its last run, each with its answer.
     pub(super) fn fresh_answers(&self) -> Vec<(Question, Answer)> {
         let index = self.log().index();
-        let Some(record) = index.calls.get(&self.0.path) else { return Vec::new() };
+        let Some(record) = index.calls.get(&self.0.path) else {
+            return Vec::new();
+        };
         let with_answer = |question: &Question| {
             let (answer, _) = index.answers.get(&question.id)?.last()?;
             Some((question.clone(), answer.clone()))
@@ -282,7 +334,10 @@ impl Journal {
 
     /// The answers to this call's approvals that have been given since its last run.
     pub(crate) fn fresh_decisions(&self) -> Vec<Answer> {
-        let approvals = self.fresh_answers().into_iter().filter(|(question, _)| question.kind == RequestKind::Approval);
+        let approvals = self
+            .fresh_answers()
+            .into_iter()
+            .filter(|(question, _)| question.kind == RequestKind::Approval);
         approvals.map(|(_, answer)| answer).collect()
     }
 
@@ -305,14 +360,20 @@ impl Journal {
         }
     }
 
-    /// Takes up what the tool `tool` has left open elsewhere. If it suspends again, it records that anew.
+    /// Takes up what the tool `tool` has left open elsewhere. If it suspends again, it records that
+    /// anew.
     #[cfg(feature = "client")]
     pub(crate) fn take_remote_work(&self, tool: &str) -> Option<RemoteWork> {
         let index = self.log().index();
         let remote = &index.calls.get(&self.0.path)?.remote;
         // Version 1 did not name the tool.
-        let (tool, work) = remote.get_key_value(tool).or_else(|| remote.get_key_value(""))?;
-        let taken = Fact::Remote { tool: tool.clone(), work: None };
+        let (tool, work) = remote
+            .get_key_value(tool)
+            .or_else(|| remote.get_key_value(""))?;
+        let taken = Fact::Remote {
+            tool: tool.clone(),
+            work: None,
+        };
         let work = work.clone();
         drop(index);
         self.append(taken);

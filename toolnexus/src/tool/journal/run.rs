@@ -28,7 +28,8 @@ pub(super) enum Phase {
     Running,
     /// The run has stopped, and another will take the call further.
     Suspended,
-    /// The call has failed, and one of its undos is running. Its steps and calls are recorded, and simply run.
+    /// The call has failed, and one of its undos is running. Its steps and calls are recorded, and
+    /// simply run.
     Undoing,
     Ended,
 }
@@ -77,7 +78,8 @@ pub(super) struct Run {
     pub(super) turns: BTreeMap<(Order, u64), Turn>,
     pub(super) activities: BTreeMap<u64, Watched>,
     next_id: u64,
-    /// A turn or an activity has come or gone since the driver last checked which activities are awaited.
+    /// A turn or an activity has come or gone since the driver last checked which activities are
+    /// awaited.
     pub(super) has_changed: bool,
     pub(super) driver: Option<Waker>,
     /// The thread on which the driver is polling the call's future.
@@ -169,7 +171,8 @@ impl Journal {
         self.run().open.clone()
     }
 
-    /// Refuses an operation within the body of a step. A replay skips that body, and would lose count.
+    /// Refuses an operation within the body of a step. A replay skips that body, and would lose
+    /// count.
     pub(crate) fn check_outside_step(&self) -> Result<(), ToolError> {
         const MISUSE: &str = "the body of a step cannot ask, wait, call a tool or make a step through its own \
             context, since a replay skips that body; do this before or after the step";
@@ -214,9 +217,16 @@ impl Journal {
         }
     }
 
-    /// What tells the questions that `place` asks from others. With other arguments it may rightly ask other words.
+    /// What tells the questions that `place` asks from others. With other arguments it may rightly
+    /// ask other words.
     pub(crate) fn site(&self, place: &Location<'_>) -> String {
-        fingerprint(&[place.to_string().as_bytes(), &self.run().arguments.to_le_bytes()], 8)
+        fingerprint(
+            &[
+                place.to_string().as_bytes(),
+                &self.run().arguments.to_le_bytes(),
+            ],
+            8,
+        )
     }
 
     pub(crate) fn record_question(&self, question: Question) {

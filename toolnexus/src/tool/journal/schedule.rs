@@ -1,8 +1,9 @@
 //! Puts the operations of one run in order.
 //!
-//! An operation does not go on by itself. It takes a *turn*, and the driver grants one turn at a time, in the order of
-//! the journal. So `join!` and `select!` see results in the same order on every run. While an operation works or
-//! waits it is an *activity*, by which the driver knows when the run has nothing left to do but wait.
+//! An operation does not go on by itself. It takes a *turn*, and the driver grants one turn at a
+//! time, in the order of the journal. So `join!` and `select!` see results in the same order on
+//! every run. While an operation works or waits it is an *activity*, by which the driver knows when
+//! the run has nothing left to do but wait.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -42,9 +43,11 @@ pub(crate) enum Activity {
     Work,
     /// A timer, a signal or an approval of this call. It can also end within this run.
     Wait(Arc<Waits>),
-    /// It goes on only in a later run: a nested call that has suspended, or work that may not begin now.
+    /// It goes on only in a later run: a nested call that has suspended, or work that may not begin
+    /// now.
     Blocked(Arc<Waits>),
-    /// A nested call that has suspended, and returns "pending" to the code once nothing else is at work.
+    /// A nested call that has suspended, and returns "pending" to the code once nothing else is at
+    /// work.
     Yielding(Arc<Waits>),
 }
 
@@ -84,17 +87,29 @@ impl Journal {
                 return;
             }
             let id = run.next_id();
-            run.turns.insert((order, id), Turn { waker: None, is_error });
+            run.turns.insert(
+                (order, id),
+                Turn {
+                    waker: None,
+                    is_error,
+                },
+            );
             run.changed();
-            Registration { journal: self, id, order: Some(order) }
-        };
-        poll_fn(|cx| match self.run().turns.get_mut(&(order, registration.id)) {
-            Some(turn) => {
-                turn.waker = Some(cx.waker().clone());
-                Poll::Pending
+            Registration {
+                journal: self,
+                id,
+                order: Some(order),
             }
-            None => Poll::Ready(()),
-        })
+        };
+        poll_fn(
+            |cx| match self.run().turns.get_mut(&(order, registration.id)) {
+                Some(turn) => {
+                    turn.waker = Some(cx.waker().clone());
+                    Poll::Pending
+                }
+                None => Poll::Ready(()),
+            },
+        )
         .await;
     }
 
@@ -106,10 +121,22 @@ impl Journal {
             let id = run.next_id();
             if run.phase == Phase::Running {
                 let is_inline = run.is_inline();
-                run.activities.insert(id, Watched { activity, waker: None, is_inline, is_awaited: true });
+                run.activities.insert(
+                    id,
+                    Watched {
+                        activity,
+                        waker: None,
+                        is_inline,
+                        is_awaited: true,
+                    },
+                );
                 run.changed();
             }
-            Registration { journal: self, id, order: None }
+            Registration {
+                journal: self,
+                id,
+                order: None,
+            }
         };
         let mut future = pin!(future);
         poll_fn(|cx| {
@@ -140,28 +167,39 @@ impl Journal {
         }
     }
 
-    /// Waits for `over`, unless the run suspends on `waits` first. The call's own future is dropped then, so only
-    /// a task that it has spawned sees the error.
-    pub(crate) async fn wait(&self, waits: Waits, over: impl Future<Output = ()>) -> Result<(), ToolError> {
-        if matches!(self.run().phase, Phase::Unsupervised | Phase::Undoing) && waits.requests.is_empty() {
+    /// Waits for `over`, unless the run suspends on `waits` first. The call's own future is dropped
+    /// then, so only a task that it has spawned sees the error.
+    pub(crate) async fn wait(
+        &self,
+        waits: Waits,
+        over: impl Future<Output = ()>,
+    ) -> Result<(), ToolError> {
+        if matches!(self.run().phase, Phase::Unsupervised | Phase::Undoing)
+            && waits.requests.is_empty()
+        {
             over.await;
             return Ok(());
         }
-        self.watch(Activity::Wait(waits.into()), over).await.ok_or_else(|| Unanswered::Pending.into())
+        self.watch(Activity::Wait(waits.into()), over)
+            .await
+            .ok_or_else(|| Unanswered::Pending.into())
     }
 
-    /// Leaves an operation to a later run. As with [`wait`](Self::wait), the call's own future never sees the error,
-    /// unless the activity is one that yields.
+    /// Leaves an operation to a later run. As with [`wait`](Self::wait), the call's own future
+    /// never sees the error, unless the activity is one that yields.
     pub(crate) async fn block(&self, activity: Activity) -> ToolError {
         self.watch(activity, std::future::pending::<()>()).await;
         match self.run().phase {
             Phase::Ended => ToolError::new("the call has ended already"),
-            Phase::Undoing => ToolError::new("an undo cannot wait for a person, a signal or a call that does"),
+            Phase::Undoing => {
+                ToolError::new("an undo cannot wait for a person, a signal or a call that does")
+            }
             _ => Unanswered::Pending.into(),
         }
     }
 
-    /// Waits until all entries so far are committed. If the task is in other hands, the run never goes on.
+    /// Waits until all entries so far are committed. If the task is in other hands, the run never
+    /// goes on.
     pub(crate) async fn commit(&self) {
         if !self.log().flush().await {
             std::future::pending::<()>().await;
@@ -174,15 +212,24 @@ impl Journal {
         if let Err(cause) = self.log().check_length() {
             self.interrupt(ToolError::new(cause));
         }
-        if !self.0.ancestry.is_fragile && self.log().task().is_some_and(|task| task.is_draining()) && self.may_go_on() {
+        if !self.0.ancestry.is_fragile
+            && self.log().task().is_some_and(|task| task.is_draining())
+            && self.may_go_on()
+        {
             // The run is handed on when the process stops, and nothing is cut off then.
-            self.busy(Activity::Work, std::future::pending::<()>()).await;
+            self.busy(Activity::Work, std::future::pending::<()>())
+                .await;
         }
         self.may_go_on()
     }
 
     /// Records how a wait has ended, and hands that out in its turn.
-    pub(crate) async fn end_wait(&self, key: &str, at: Timestamp, result: Recorded) -> Result<Value, ToolError> {
+    pub(crate) async fn end_wait(
+        &self,
+        key: &str,
+        at: Timestamp,
+        result: Recorded,
+    ) -> Result<Value, ToolError> {
         self.turn(Order::Due(at), false).await;
         if self.is_unwinding() {
             return Err(self.block(Activity::Blocked(Arc::default())).await);
@@ -195,7 +242,11 @@ impl Journal {
     }
 
     /// Hands out a recorded result in its turn.
-    pub(crate) async fn replay(&self, position: u64, result: &Recorded) -> Result<Value, ToolError> {
+    pub(crate) async fn replay(
+        &self,
+        position: u64,
+        result: &Recorded,
+    ) -> Result<Value, ToolError> {
         let value = result.to_value();
         self.turn(Order::Recorded(position), value.is_err()).await;
         value

@@ -39,11 +39,17 @@ pub(crate) enum TaskNeed {
 
 impl Waits {
     pub(crate) fn for_answer(request: Request) -> Self {
-        Self { requests: vec![request], ..Self::default() }
+        Self {
+            requests: vec![request],
+            ..Self::default()
+        }
     }
 
     pub(crate) fn for_task(need: TaskNeed) -> Self {
-        Self { task: Some(need), ..Self::default() }
+        Self {
+            task: Some(need),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -57,7 +63,11 @@ impl Waits {
 
     /// When the call goes on even if nothing arrives.
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
-        self.requests.iter().filter_map(|request| request.expires_at).chain(self.timer).min()
+        self.requests
+            .iter()
+            .filter_map(|request| request.expires_at)
+            .chain(self.timer)
+            .min()
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
@@ -71,12 +81,20 @@ impl Waits {
 impl std::fmt::Display for Waits {
     /// All but its questions, as the status of a task.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names: Vec<_> = self.signals.iter().map(|signal| quoted(&signal.name)).collect();
+        let names: Vec<_> = self
+            .signals
+            .iter()
+            .map(|signal| quoted(&signal.name))
+            .collect();
         match (names.is_empty(), self.timer) {
             (true, None) => write!(f, "waiting to go on as a task"),
             (true, Some(time)) => write!(f, "sleeping until {time:.0}"),
             (false, None) => write!(f, "waiting for the signal {}", names.join(" or ")),
-            (false, Some(time)) => write!(f, "waiting for the signal {} until {time:.0}", names.join(" or ")),
+            (false, Some(time)) => write!(
+                f,
+                "waiting for the signal {} until {time:.0}",
+                names.join(" or ")
+            ),
         }
     }
 }

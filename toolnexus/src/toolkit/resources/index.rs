@@ -19,7 +19,8 @@ use crate::toolkit::{Contents, Toolkit};
 pub(crate) struct Primitives {
     listed: Vec<Arc<Primitive>>,
     positions: HashMap<(List, String), usize>,
-    /// An offer of the only server that has resources, which is asked for the URIs that no list names.
+    /// An offer of the only server that has resources, which is asked for the URIs that no list
+    /// names.
     only_server: Option<Arc<Primitive>>,
     grant: Option<Grant>,
 }
@@ -30,12 +31,21 @@ impl Primitives {
         grant: Option<Grant>,
         mut on_clash: impl FnMut(String),
     ) -> Self {
-        let mut primitives = Self { grant, ..Self::default() };
-        let sourced = contents
-            .sources
+        let mut primitives = Self {
+            grant,
+            ..Self::default()
+        };
+        let sourced = contents.sources.iter().flat_map(|slot| {
+            slot.primitives
+                .iter()
+                .map(move |primitive| (primitive, Some(slot)))
+        });
+        for (primitive, slot) in contents
+            .primitives
             .iter()
-            .flat_map(|slot| slot.primitives.iter().map(move |primitive| (primitive, Some(slot))));
-        for (primitive, slot) in contents.primitives.iter().map(|primitive| (primitive, None)).chain(sourced) {
+            .map(|primitive| (primitive, None))
+            .chain(sourced)
+        {
             if *primitives
                 .positions
                 .entry((primitive.list, primitive.key().to_owned()))
@@ -51,32 +61,47 @@ impl Primitives {
                 ));
             }
         }
-        let mut servers = contents
-            .sources
-            .iter()
-            .filter_map(|slot| slot.primitives.iter().find(|primitive| primitive.list != List::Prompts));
+        let mut servers = contents.sources.iter().filter_map(|slot| {
+            slot.primitives
+                .iter()
+                .find(|primitive| primitive.list != List::Prompts)
+        });
         primitives.only_server = servers.next().filter(|_| servers.next().is_none()).cloned();
         primitives
     }
 
     pub(crate) fn of(&self, list: List) -> impl Iterator<Item = &Arc<Primitive>> {
-        self.listed.iter().filter(move |primitive| primitive.list == list && self.allows(list, primitive.key()))
+        self.listed
+            .iter()
+            .filter(move |primitive| primitive.list == list && self.allows(list, primitive.key()))
     }
 
     pub(crate) fn get(&self, list: List, key: &str) -> Option<&Arc<Primitive>> {
-        self.listed.get(*self.positions.get(&(list, key.to_owned()))?).filter(|_| self.allows(list, key))
+        self.listed
+            .get(*self.positions.get(&(list, key.to_owned()))?)
+            .filter(|_| self.allows(list, key))
     }
 
     pub(crate) fn allows(&self, list: List, key: &str) -> bool {
         self.grant.as_ref().is_none_or(|grant| {
-            if list == List::Prompts { grant.allows_prompt(key) } else { grant.allows_resource(key) }
+            if list == List::Prompts {
+                grant.allows_prompt(key)
+            } else {
+                grant.allows_resource(key)
+            }
         })
     }
 
     pub(crate) fn prompt(&self, name: &str) -> Result<&Arc<Primitive>, ToolError> {
         self.get(List::Prompts, name).ok_or_else(|| {
-            let hint = did_you_mean(name, self.of(List::Prompts).map(|primitive| primitive.key()));
-            ToolError::of(ErrorKind::InvalidArguments, format!("unknown prompt {}{hint}", quoted(name)))
+            let hint = did_you_mean(
+                name,
+                self.of(List::Prompts).map(|primitive| primitive.key()),
+            );
+            ToolError::of(
+                ErrorKind::InvalidArguments,
+                format!("unknown prompt {}{hint}", quoted(name)),
+            )
         })
     }
 
@@ -85,10 +110,19 @@ impl Primitives {
         if !self.allows(List::Resources, uri) {
             return None;
         }
-        let templates = self.listed.iter().filter(|primitive| primitive.list == List::Templates);
+        let templates = self
+            .listed
+            .iter()
+            .filter(|primitive| primitive.list == List::Templates);
         let mut candidates = self.get(List::Resources, uri).into_iter().chain(templates);
-        let listed = candidates.find_map(|primitive| Some((primitive, primitive.arguments_for(uri)?)));
-        listed.or_else(|| Some((self.only_server.as_ref()?, serde_json::json!({ "uri": uri }))))
+        let listed =
+            candidates.find_map(|primitive| Some((primitive, primitive.arguments_for(uri)?)));
+        listed.or_else(|| {
+            Some((
+                self.only_server.as_ref()?,
+                serde_json::json!({ "uri": uri }),
+            ))
+        })
     }
 }
 
@@ -103,21 +137,38 @@ impl Toolkit {
         self.entries(&[List::Prompts])
     }
 
-    /// Reads a resource, and gives the result of MCP's `resources/read`. A question is an error here.
+    /// Reads a resource, and gives the result of MCP's `resources/read`. A question is an error
+    /// here.
     pub async fn read_resource(&self, uri: &str) -> Result<Value, ToolError> {
-        let unknown = || ToolError::of(ErrorKind::InvalidArguments, format!("there is no resource {}", quoted(uri)));
-        let (resource, arguments) = self.find_resource(uri, &Caller::default()).ok_or_else(unknown)?;
+        let unknown = || {
+            ToolError::of(
+                ErrorKind::InvalidArguments,
+                format!("there is no resource {}", quoted(uri)),
+            )
+        };
+        let (resource, arguments) = self
+            .find_resource(uri, &Caller::default())
+            .ok_or_else(unknown)?;
         self.run_unattended(&resource, uri, arguments).await
     }
 
     /// Fills in a prompt, and gives the result of MCP's `prompts/get`. A question is an error here.
     pub async fn get_prompt(&self, name: &str, arguments: Value) -> Result<Value, ToolError> {
         let prompt = self.find_prompt(name, &Caller::default())?;
-        self.run_unattended(&prompt, name, prompt.typed(arguments)).await
+        self.run_unattended(&prompt, name, prompt.typed(arguments))
+            .await
     }
 
-    async fn run_unattended(&self, primitive: &Primitive, key: &str, arguments: Value) -> Result<Value, ToolError> {
-        match self.run_primitive(primitive, key, arguments, Context::default().unattended()).await {
+    async fn run_unattended(
+        &self,
+        primitive: &Primitive,
+        key: &str,
+        arguments: Value,
+    ) -> Result<Value, ToolError> {
+        match self
+            .run_primitive(primitive, key, arguments, Context::default().unattended())
+            .await
+        {
             Outcome::Done(output) => Ok(primitive.result(key, output).into()),
             Outcome::Failed(error) => Err(error),
             asked => Err(format!("{} needs an answer: {}", quoted(key), asked.text()).into()),
@@ -164,8 +215,15 @@ impl Toolkit {
 
     pub(crate) fn add_primitive(&self, primitive: Primitive) -> Result<(), String> {
         self.shared.change(|contents| {
-            if contents.primitives.iter().any(|known| (known.list, known.key()) == (primitive.list, primitive.key())) {
-                return Err(format!("{} is offered already; remove or rename one", quoted(primitive.key())));
+            if contents
+                .primitives
+                .iter()
+                .any(|known| (known.list, known.key()) == (primitive.list, primitive.key()))
+            {
+                return Err(format!(
+                    "{} is offered already; remove or rename one",
+                    quoted(primitive.key())
+                ));
             }
             contents.primitives.push(Arc::new(primitive));
             Ok(())
@@ -173,6 +231,12 @@ impl Toolkit {
     }
 
     fn withdraw(&self, is_meant: impl Fn(&Primitive) -> bool) -> bool {
-        self.shared.change(|contents| contents.primitives.extract_if(.., |primitive| is_meant(primitive)).count() > 0)
+        self.shared.change(|contents| {
+            contents
+                .primitives
+                .extract_if(.., |primitive| is_meant(primitive))
+                .count()
+                > 0
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Resources and prompts. Each is a tool underneath, so it has the same parameters, state and questions.
+//! Resources and prompts. Each is a tool underneath, so it has the same parameters, state and
+//! questions.
 
 pub(super) mod index;
 mod prompt;
@@ -29,7 +30,8 @@ pub(crate) enum List {
 }
 
 impl List {
-    pub(crate) const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     /// Its method, the member of the result that holds it, and the member that names an entry.
     pub(crate) fn wire(self) -> (&'static str, &'static str, &'static str) {
@@ -37,13 +39,21 @@ impl List {
             Self::Tools => ("tools/list", "tools", "name"),
             Self::Prompts => ("prompts/list", "prompts", "name"),
             Self::Resources => ("resources/list", "resources", "uri"),
-            Self::Templates => ("resources/templates/list", "resourceTemplates", "uriTemplate"),
+            Self::Templates => (
+                "resources/templates/list",
+                "resourceTemplates",
+                "uriTemplate",
+            ),
         }
     }
 
     /// The capability that it belongs to.
     pub(crate) fn capability(self) -> &'static str {
-        if self == Self::Templates { "resources" } else { self.wire().1 }
+        if self == Self::Templates {
+            "resources"
+        } else {
+            self.wire().1
+        }
     }
 }
 
@@ -76,35 +86,60 @@ impl Primitive {
     fn own(list: List, tool: impl Tool) -> Self {
         let mut definition = tool.spec().to_definition();
         definition.retain(|member, _| matches!(member.as_str(), "name" | "title" | "description"));
-        Self { list, definition, tool: Arc::new(tool), relay: None, completers: Vec::new() }
+        Self {
+            list,
+            definition,
+            tool: Arc::new(tool),
+            relay: None,
+            completers: Vec::new(),
+        }
     }
 
     /// Its name, its URI or its template.
     pub(crate) fn key(&self) -> &str {
-        self.definition.get(self.list.wire().2).and_then(Value::as_str).unwrap_or_default()
+        self.definition
+            .get(self.list.wire().2)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
-    fn complete_with<F>(&mut self, argument: String, suggest: impl Fn(String) -> F + Send + Sync + 'static)
-    where
+    fn complete_with<F>(
+        &mut self,
+        argument: String,
+        suggest: impl Fn(String) -> F + Send + Sync + 'static,
+    ) where
         F: Future<Output = Vec<String>> + Send + 'static,
     {
-        self.completers.push((argument, Box::new(move |typed| suggest(typed).boxed())));
+        self.completers
+            .push((argument, Box::new(move |typed| suggest(typed).boxed())));
     }
 
-    /// The result of `completion/complete`: from the argument's own function, or else from its schema.
+    /// The result of `completion/complete`: from the argument's own function, or else from its
+    /// schema.
     pub(crate) async fn complete(&self, params: Value) -> Result<Value, ToolError> {
         if let Some(relay) = &self.relay {
             return relay.complete(params).await;
         }
-        let [name, typed] = ["name", "value"].map(|member| params["argument"][member].as_str().unwrap_or_default());
-        let mut values = match self.completers.iter().find(|(argument, _)| argument == name) {
+        let [name, typed] =
+            ["name", "value"].map(|member| params["argument"][member].as_str().unwrap_or_default());
+        let mut values = match self
+            .completers
+            .iter()
+            .find(|(argument, _)| argument == name)
+        {
             Some((_, suggest)) => {
-                let suggesting = std::panic::AssertUnwindSafe(async { suggest(typed.to_owned()).await });
-                suggesting.catch_unwind().await.map_err(|_| "the completion panicked")?
+                let suggesting =
+                    std::panic::AssertUnwindSafe(async { suggest(typed.to_owned()).await });
+                suggesting
+                    .catch_unwind()
+                    .await
+                    .map_err(|_| "the completion panicked")?
             }
             None => {
-                let choices =
-                    self.tool.spec().input_schema()["properties"][name]["enum"].as_array().into_iter().flatten();
+                let choices = self.tool.spec().input_schema()["properties"][name]["enum"]
+                    .as_array()
+                    .into_iter()
+                    .flatten();
                 choices
                     .filter_map(Value::as_str)
                     .filter(|choice| choice.to_lowercase().starts_with(&typed.to_lowercase()))
@@ -114,7 +149,9 @@ impl Primitive {
         };
         let total = values.len();
         values.truncate(MAX_SUGGESTIONS);
-        Ok(json!({ "completion": { "values": values, "total": total, "hasMore": total > MAX_SUGGESTIONS } }))
+        Ok(
+            json!({ "completion": { "values": values, "total": total, "hasMore": total > MAX_SUGGESTIONS } }),
+        )
     }
 
     /// The tool's arguments, from ones that the protocol can carry only as text.
@@ -127,11 +164,17 @@ impl Primitive {
     pub(crate) fn result(&self, uri: &str, mut output: Output) -> Map<String, Value> {
         let mut result = std::mem::take(&mut output.extra);
         if self.list == List::Prompts {
-            result
-                .entry("messages")
-                .or_insert_with(|| output.content().iter().map(|content| prompt::message("user", content)).collect());
+            result.entry("messages").or_insert_with(|| {
+                output
+                    .content()
+                    .iter()
+                    .map(|content| prompt::message("user", content))
+                    .collect()
+            });
         } else {
-            result.entry("contents").or_insert_with(|| resource::contents(self, uri, &output));
+            result
+                .entry("contents")
+                .or_insert_with(|| resource::contents(self, uri, &output));
         }
         result
     }

@@ -16,7 +16,8 @@ use crate::tool::{Content, IntoOutput, Output, Tool, ToolError};
 pub struct Prompt(pub(crate) Primitive);
 
 impl Prompt {
-    /// A prompt with the name and arguments of `tool`. Each piece of its result is a message from the user.
+    /// A prompt with the name and arguments of `tool`. Each piece of its result is a message from
+    /// the user.
     pub fn new(tool: impl Tool) -> Self {
         let schema = tool.spec().input_schema().clone();
         let describe = |(name, property): (&String, &Value)| {
@@ -27,13 +28,20 @@ impl Prompt {
             argument
         };
         let mut primitive = Primitive::own(List::Prompts, tool);
-        primitive
-            .definition
-            .insert("arguments".into(), schema["properties"].as_object().into_iter().flatten().map(describe).collect());
+        primitive.definition.insert(
+            "arguments".into(),
+            schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(describe)
+                .collect(),
+        );
         Self(primitive)
     }
 
-    /// Suggests values for `argument` from what has been typed. One that is an enum needs no such function.
+    /// Suggests values for `argument` from what has been typed. One that is an enum needs no such
+    /// function.
     pub fn with_completion<F>(
         mut self,
         argument: impl Into<String>,

@@ -18,22 +18,35 @@ use crate::tool::{Content, Output, Tool};
 pub struct Resource(pub(crate) Primitive);
 
 impl Resource {
-    /// A resource that `tool` reads. In the URI, `{name}` stands for one segment and `{+name}` for any
-    /// text, and each becomes the argument of that name.
+    /// A resource that `tool` reads. In the URI, `{name}` stands for one segment and `{+name}` for
+    /// any text, and each becomes the argument of that name.
     pub fn new(uri: impl Into<String>, tool: impl Tool) -> Self {
         let uri = uri.into();
-        let mut primitive = Primitive::own(if uri.contains('{') { List::Templates } else { List::Resources }, tool);
-        primitive.definition.insert(primitive.list.wire().2.into(), uri.into());
+        let mut primitive = Primitive::own(
+            if uri.contains('{') {
+                List::Templates
+            } else {
+                List::Resources
+            },
+            tool,
+        );
+        primitive
+            .definition
+            .insert(primitive.list.wire().2.into(), uri.into());
         Self(primitive)
     }
 
-    /// Sets its media type. By default that of text is `text/plain`, and that of a struct `application/json`.
+    /// Sets its media type. By default that of text is `text/plain`, and that of a struct
+    /// `application/json`.
     pub fn with_mime_type(mut self, mime_type: impl Into<String>) -> Self {
-        self.0.definition.insert("mimeType".into(), mime_type.into().into());
+        self.0
+            .definition
+            .insert("mimeType".into(), mime_type.into().into());
         self
     }
 
-    /// Suggests values for `variable` from what has been typed. One that is an enum needs no such function.
+    /// Suggests values for `variable` from what has been typed. One that is an enum needs no such
+    /// function.
     pub fn with_completion<F>(
         mut self,
         variable: impl Into<String>,
@@ -54,13 +67,25 @@ impl Primitive {
             List::Templates => template::capture(self.key(), uri)?,
             _ => (self.key() == uri).then(Default::default)?,
         };
-        Some(if self.relay.is_some() { json!({ "uri": uri }) } else { self.typed(variables.into()) })
+        Some(if self.relay.is_some() {
+            json!({ "uri": uri })
+        } else {
+            self.typed(variables.into())
+        })
     }
 }
 
 pub(super) fn contents(primitive: &Primitive, uri: &str, output: &Output) -> Value {
-    let usual = if output.structured().is_some() { "application/json" } else { "text/plain" };
-    let mime_type = primitive.definition.get("mimeType").and_then(Value::as_str).unwrap_or(usual);
+    let usual = if output.structured().is_some() {
+        "application/json"
+    } else {
+        "text/plain"
+    };
+    let mime_type = primitive
+        .definition
+        .get("mimeType")
+        .and_then(Value::as_str)
+        .unwrap_or(usual);
     let convert = |content: &Content| match content.as_media() {
         _ if content.kind() == "resource" => to_value(content)["resource"].take(),
         Some((mime_type, blob)) => json!({ "uri": uri, "mimeType": mime_type, "blob": blob }),

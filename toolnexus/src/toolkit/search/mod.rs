@@ -16,8 +16,8 @@ use crate::tool::{FnTool, Hint, Output, Source, Tool, ToolError, ToolSpec};
 
 /// When a toolkit is too large to show whole, and which of its tools are shown all the same.
 ///
-/// Past the threshold a model or a client sees `search_tools`, `describe_tool` and `call_tool`. Hooks,
-/// approvals and access rules see the real tool.
+/// Past the threshold a model or a client sees `search_tools`, `describe_tool` and `call_tool`.
+/// Hooks, approvals and access rules see the real tool.
 ///
 /// ```
 /// use toolnexus::{McpProfile, ToolSearch};
@@ -34,7 +34,10 @@ pub struct ToolSearch {
 impl ToolSearch {
     /// For a toolkit with more than this many tools.
     pub fn above(tools: usize) -> Self {
-        Self { threshold: tools, pinned: Vec::new() }
+        Self {
+            threshold: tools,
+            pinned: Vec::new(),
+        }
     }
 
     /// Never.
@@ -42,7 +45,8 @@ impl ToolSearch {
         Self::above(usize::MAX)
     }
 
-    /// Keeps showing the tools that match one of `patterns`, in which `*` stands for any run of characters.
+    /// Keeps showing the tools that match one of `patterns`, in which `*` stands for any run of
+    /// characters.
     pub fn pin<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
         self.pinned.extend(patterns.into_iter().map(Into::into));
         self
@@ -83,7 +87,10 @@ struct Describe {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[expect(dead_code, reason = "a call that fits is turned into the real one before it gets here")]
+#[expect(
+    dead_code,
+    reason = "a call that fits is turned into the real one before it gets here"
+)]
 struct Call {
     /// The tool's name.
     name: String,
@@ -104,31 +111,46 @@ impl Front {
             }
             ToolSpec::new(name, description).with_source(Source::Search)
         };
-        let searched = Arc::new(Hidden { tools: all.to_vec(), index: OnceLock::new() });
+        let searched = Arc::new(Hidden {
+            tools: all.to_vec(),
+            index: OnceLock::new(),
+        });
         let described = searched.clone();
         let own = [
             FnTool::typed(
-                spec("search_tools", "Find tools by what they do. There are many more than those you see.")
-                    .with_hint(Hint::ReadOnly, true),
+                spec(
+                    "search_tools",
+                    "Find tools by what they do. There are many more than those you see.",
+                )
+                .with_hint(Hint::ReadOnly, true),
                 move |given, _| {
                     let hidden = searched.clone();
                     crate::tool::binding::run_blocking(move || Ok(hidden.search(&given)))
                 },
             ),
             FnTool::typed(
-                spec("describe_tool", "Give a tool's whole description and the schema of its arguments.")
-                    .with_hint(Hint::ReadOnly, true),
+                spec(
+                    "describe_tool",
+                    "Give a tool's whole description and the schema of its arguments.",
+                )
+                .with_hint(Hint::ReadOnly, true),
                 move |given, _| std::future::ready(described.describe(&given)),
             ),
             FnTool::typed(
-                spec("call_tool", "Call a tool that a search has found. Describe it first."),
+                spec(
+                    "call_tool",
+                    "Call a tool that a search has found. Describe it first.",
+                ),
                 async |_: Call, _| Err::<(), _>("it cannot call itself".into()),
             ),
         ];
         // The system prompt, or a note in a result, tells the model to call these by name.
         let is_shown = |spec: &ToolSpec| {
             matches!(spec.source(), Source::Skill | Source::Search)
-                || search.pinned.iter().any(|pattern| wildcard_match(pattern, spec.name()))
+                || search
+                    .pinned
+                    .iter()
+                    .any(|pattern| wildcard_match(pattern, spec.name()))
         };
         Some(Self {
             tools: own
@@ -146,21 +168,40 @@ impl Front {
         {
             let given = &arguments["arguments"];
             // Where a provider has no schema for any object, its model writes one as a string.
-            (*name, *arguments) =
-                (inner.to_owned(), given.as_str().and_then(|json| json.parse().ok()).unwrap_or_else(|| given.clone()));
+            (*name, *arguments) = (
+                inner.to_owned(),
+                given
+                    .as_str()
+                    .and_then(|json| json.parse().ok())
+                    .unwrap_or_else(|| given.clone()),
+            );
         }
     }
 }
 
 impl Hidden {
     fn search(&self, given: &Search) -> String {
-        let index = self.index.get_or_init(|| Index::new(self.tools.iter().map(|tool| tool.spec())));
+        let index = self
+            .index
+            .get_or_init(|| Index::new(self.tools.iter().map(|tool| tool.spec())));
         let line = |position: usize| {
             let spec = self.tools[position].spec();
-            format!("{}: {}", spec.name(), clip(spec.description().lines().next().unwrap_or_default(), 200))
+            format!(
+                "{}: {}",
+                spec.name(),
+                clip(spec.description().lines().next().unwrap_or_default(), 200)
+            )
         };
-        let lines: Vec<_> = index.best(&given.query, given.limit.unwrap_or(10)).into_iter().map(line).collect();
-        if lines.is_empty() { "No tool matches. Try other words.".into() } else { lines.join("\n") }
+        let lines: Vec<_> = index
+            .best(&given.query, given.limit.unwrap_or(10))
+            .into_iter()
+            .map(line)
+            .collect();
+        if lines.is_empty() {
+            "No tool matches. Try other words.".into()
+        } else {
+            lines.join("\n")
+        }
     }
 
     fn describe(&self, Describe { name }: &Describe) -> Result<Output, ToolError> {
@@ -172,23 +213,41 @@ impl Hidden {
                 did_you_mean(name, specs().map(ToolSpec::name))
             ))
         };
-        Ok(Output::from_value(json!(specs().find(|spec| spec.name() == name).ok_or_else(unknown)?.to_definition())))
+        Ok(Output::from_value(json!(
+            specs()
+                .find(|spec| spec.name() == name)
+                .ok_or_else(unknown)?
+                .to_definition()
+        )))
     }
 }
 
 impl Toolkit {
-    /// A view that shows the search in place of its tools whenever they are too many. It can still call each.
+    /// A view that shows the search in place of its tools whenever they are too many. It can still
+    /// call each.
     pub(crate) fn searchable(&self, search: &ToolSearch) -> Self {
         let mut cached = self.view.searchable.lock();
         cached.take_if(|view| view.search.as_ref() != Some(search));
-        let view = cached.get_or_insert_with(|| Arc::new(View { search: Some(search.clone()), ..self.view.copy() }));
-        Self { view: view.clone(), ..self.clone() }
+        let view = cached.get_or_insert_with(|| {
+            Arc::new(View {
+                search: Some(search.clone()),
+                ..self.view.copy()
+            })
+        });
+        Self {
+            view: view.clone(),
+            ..self.clone()
+        }
     }
 
-    /// Turns a call made through the search into the real one, so that all that follows sees the real tool.
+    /// Turns a call made through the search into the real one, so that all that follows sees the
+    /// real tool.
     pub(crate) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
         if self.view.search.is_some() {
-            self.catalog().front.iter().for_each(|front| front.unwrap(name, arguments));
+            self.catalog()
+                .front
+                .iter()
+                .for_each(|front| front.unwrap(name, arguments));
         }
     }
 }

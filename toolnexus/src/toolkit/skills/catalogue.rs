@@ -32,31 +32,47 @@ impl Skills {
     /// The text for a system prompt, in at most `budget` characters. Descriptions shrink first and
     /// then go; when even the names do not fit, the model is told how to search for the rest.
     pub(crate) fn catalogue(&self, budget: usize) -> String {
-        const HEADING: &str =
-            "# Skills\n\nWhen a task fits one of these, first load its instructions with the `skill` tool.\n";
+        const HEADING: &str = "# Skills\n\nWhen a task fits one of these, first load its instructions with the `skill` tool.\n";
         if self.is_empty() {
             return String::new();
         }
-        let pointer =
-            format!("\nThere are {} skills in all. To search them, call `skill` with a `query`.\n", self.0.len());
+        let pointer = format!(
+            "\nThere are {} skills in all. To search them, call `skill` with a `query`.\n",
+            self.0.len()
+        );
         let room = budget.saturating_sub(HEADING.len() + pointer.len());
-        let whole = |width| Some(lines_within(self.iter(), width, room)).filter(|(_, count)| *count == self.0.len());
+        let whole = |width| {
+            Some(lines_within(self.iter(), width, room)).filter(|(_, count)| *count == self.0.len())
+        };
         if let Some((lines, _)) = whole(usize::MAX) {
             return format!("{HEADING}\n{lines}");
         }
-        let (lines, _) = [250, 80].into_iter().find_map(whole).unwrap_or_else(|| lines_within(self.iter(), 0, room));
+        let (lines, _) = [250, 80]
+            .into_iter()
+            .find_map(whole)
+            .unwrap_or_else(|| lines_within(self.iter(), 0, room));
         format!("{HEADING}\n{lines}{pointer}")
     }
 }
 
 impl FromIterator<Skill> for Skills {
     fn from_iter<I: IntoIterator<Item = Skill>>(skills: I) -> Self {
-        Self(Arc::new(skills.into_iter().map(|skill| (skill.name.clone(), skill)).collect()))
+        Self(Arc::new(
+            skills
+                .into_iter()
+                .map(|skill| (skill.name.clone(), skill))
+                .collect(),
+        ))
     }
 }
 
-/// A line for each skill while they fit in `room`, and how many did. Descriptions are cut at `width`.
-pub(super) fn lines_within<'a>(skills: impl Iterator<Item = &'a Skill>, width: usize, room: usize) -> (String, usize) {
+/// A line for each skill while they fit in `room`, and how many did. Descriptions are cut at
+/// `width`.
+pub(super) fn lines_within<'a>(
+    skills: impl Iterator<Item = &'a Skill>,
+    width: usize,
+    room: usize,
+) -> (String, usize) {
     let (mut text, mut count, mut used) = (String::new(), 0, 0);
     for skill in skills {
         let mut line = format!("- {}", skill.name);

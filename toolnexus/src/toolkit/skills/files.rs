@@ -10,17 +10,26 @@ impl Skill {
     /// The paths of up to `most` of its files, shallower ones first, and whether there are more.
     pub(super) fn list_files(&self, most: usize) -> (Vec<String>, bool) {
         let mut listed: Vec<String> = self.embedded.iter().map(|(path, _)| path.clone()).collect();
-        let Some(root) = &self.folder else { return (listed, false) };
+        let Some(root) = &self.folder else {
+            return (listed, false);
+        };
         let mut queue = VecDeque::from([root.clone()]);
         for _ in 0..most {
-            let Some(folder) = queue.pop_front() else { break };
+            let Some(folder) = queue.pop_front() else {
+                break;
+            };
             for path in sorted_entries(&folder).unwrap_or_default() {
                 let relative = path.strip_prefix(root).unwrap_or(&path);
-                let name =
-                    relative.components().map(|step| step.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/");
+                let name = relative
+                    .components()
+                    .map(|step| step.as_os_str().to_string_lossy())
+                    .collect::<Vec<_>>()
+                    .join("/");
                 match resolve(root, &name) {
                     _ if listed.len() >= most => return (listed, true),
-                    Some(real) if real.is_file() && !name.eq_ignore_ascii_case("skill.md") => listed.push(name),
+                    Some(real) if real.is_file() && !name.eq_ignore_ascii_case("skill.md") => {
+                        listed.push(name)
+                    }
                     Some(real) if real.is_dir() && !path.is_symlink() => queue.push_back(path),
                     _ => {}
                 }

@@ -44,7 +44,11 @@ pub struct Skill {
 
 impl Skill {
     /// A skill from its three essentials.
-    pub fn new(name: impl Into<String>, description: impl Into<String>, instructions: impl AsRef<str>) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        instructions: impl AsRef<str>,
+    ) -> Self {
         Self {
             name: name.into(),
             description: description.into(),
@@ -58,8 +62,8 @@ impl Skill {
 
     /// A skill from the content of a SKILL.md, whose front matter must give its name.
     pub fn parse(markdown: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        let parsed =
-            front_matter::parse(markdown.into(), None).map_err(|cause| Error::setup(format!("SKILL.md: {cause}")))?;
+        let parsed = front_matter::parse(markdown.into(), None)
+            .map_err(|cause| Error::setup(format!("SKILL.md: {cause}")))?;
         for warning in parsed.warnings {
             tracing::warn!("skill `{}`: {warning}", parsed.skill.name);
         }
@@ -70,7 +74,10 @@ impl Skill {
     #[doc(hidden)]
     pub fn embedded(markdown: &str, folder: &str, name: Option<&str>) -> Result<Self, String> {
         let skill = front_matter::parse(markdown.into(), Some(folder))?.skill;
-        Ok(Self { name: name.map_or(skill.name, Into::into), ..skill })
+        Ok(Self {
+            name: name.map_or(skill.name, Into::into),
+            ..skill
+        })
     }
 
     /// Adds keywords for an agent's card.
@@ -89,7 +96,11 @@ impl Skill {
 
     /// Adds a file that a model can read through the `skill` tool.
     #[must_use]
-    pub fn with_file(mut self, path: impl Into<String>, content: impl Into<Cow<'static, [u8]>>) -> Self {
+    pub fn with_file(
+        mut self,
+        path: impl Into<String>,
+        content: impl Into<Cow<'static, [u8]>>,
+    ) -> Self {
         self.embedded.push((path.into(), content.into()));
         self
     }

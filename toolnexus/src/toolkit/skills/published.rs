@@ -20,7 +20,10 @@ impl Skill {
     /// Whether its name fits the Agent Skills pattern, as the extension demands.
     pub(crate) fn is_publishable(&self) -> bool {
         let is_word = |word: &str| {
-            !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+            !word.is_empty()
+                && word
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
         };
         self.name.len() <= 64 && self.name.split('-').all(is_word) && !self.description.is_empty()
     }
@@ -29,11 +32,21 @@ impl Skill {
     pub(crate) fn locate(uri: &str) -> Option<(&str, String)> {
         let rest = uri.strip_prefix("skill://")?;
         let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
-        Some((name, percent_decode_str(path).decode_utf8().ok()?.into_owned()))
+        Some((
+            name,
+            percent_decode_str(path).decode_utf8().ok()?.into_owned(),
+        ))
     }
 
     fn uri(&self, path: &str) -> String {
-        format!("skill://{}/{}", self.name, path.split('/').map(path_segment).collect::<Vec<_>>().join("/"))
+        format!(
+            "skill://{}/{}",
+            self.name,
+            path.split('/')
+                .map(path_segment)
+                .collect::<Vec<_>>()
+                .join("/")
+        )
     }
 
     fn front_matter(&self) -> Value {
@@ -77,7 +90,9 @@ impl Skill {
             Some(json!({ "uri": self.uri(path), "digest": digest, "size": bytes.len() }))
         };
         // A list must be whole. The extension's word for a skill that has none is `dynamic`.
-        let files = (!more).then(|| paths.iter().map(describe).collect::<Option<Value>>()).flatten();
+        let files = (!more)
+            .then(|| paths.iter().map(describe).collect::<Option<Value>>())
+            .flatten();
         json!({ "uri": self.uri(MANIFEST), "frontmatter": self.front_matter(), "resources": files.unwrap_or("dynamic".into()) })
     }
 
@@ -93,10 +108,22 @@ impl Skill {
 
     /// The files and folders directly in one of its folders, if there is such a folder.
     pub(crate) fn to_children(&self, folder: &str) -> Option<Value> {
-        let (paths, prefix) = (self.paths().0, if folder.is_empty() { String::new() } else { format!("{folder}/") });
+        let (paths, prefix) = (
+            self.paths().0,
+            if folder.is_empty() {
+                String::new()
+            } else {
+                format!("{folder}/")
+            },
+        );
         let below = paths.iter().filter_map(|path| path.strip_prefix(&prefix));
         let children: BTreeSet<_> = below
-            .map(|rest| rest.split_once('/').map_or((rest, media_type(rest)), |(name, _)| (name, "inode/directory")))
+            .map(|rest| {
+                rest.split_once('/')
+                    .map_or((rest, media_type(rest)), |(name, _)| {
+                        (name, "inode/directory")
+                    })
+            })
             .collect();
         let describe = |(name, kind): &(&str, &str)| json!({ "uri": self.uri(&format!("{prefix}{name}")), "name": name, "mimeType": kind });
         (!children.is_empty()).then(|| children.iter().map(describe).collect())
@@ -104,7 +131,13 @@ impl Skill {
 }
 
 fn media_type(path: &str) -> &'static str {
-    match path.rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
+    match path
+        .rsplit('.')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
         "md" => "text/markdown",
         "json" => "application/json",
         "png" => "image/png",

@@ -43,21 +43,46 @@ impl SkillTool {
             "offset": { "type": "integer", "minimum": 0, "description": "Skills to skip in the list." },
         }});
         let spec = ToolSpec::new("skill", description.trim_end()).with_input_schema(schema);
-        Self { spec: spec.with_hint(Hint::ReadOnly, true).with_source(Source::Skill), skills, max_file }
+        Self {
+            spec: spec
+                .with_hint(Hint::ReadOnly, true)
+                .with_source(Source::Skill),
+            skills,
+            max_file,
+        }
     }
 
     fn search(&self, query: &str, offset: usize) -> String {
-        let words: Vec<_> = query.split_whitespace().take(32).map(str::to_lowercase).collect();
+        let words: Vec<_> = query
+            .split_whitespace()
+            .take(32)
+            .map(str::to_lowercase)
+            .collect();
         let mentions_all = |skill: &&Skill| {
-            let text = format!("{} {} {}", skill.name, skill.description, skill.tags.join(" ")).to_lowercase();
+            let text = format!(
+                "{} {} {}",
+                skill.name,
+                skill.description,
+                skill.tags.join(" ")
+            )
+            .to_lowercase();
             words.iter().all(|word| text.contains(word))
         };
-        let found: Vec<_> = self.skills.iter().filter(mentions_all).skip(offset).collect();
+        let found: Vec<_> = self
+            .skills
+            .iter()
+            .filter(mentions_all)
+            .skip(offset)
+            .collect();
         match lines_within(found.iter().copied(), 1024, PAGE_ROOM) {
             _ if found.is_empty() => "No skill matches. Try fewer or other words.".into(),
             (lines, count) if count == found.len() => lines,
             (lines, count) => {
-                format!("{lines}{} more: call again with `offset` {}.", found.len() - count, offset + count.max(1))
+                format!(
+                    "{lines}{} more: call again with `offset` {}.",
+                    found.len() - count,
+                    offset + count.max(1)
+                )
             }
         }
     }
@@ -70,13 +95,25 @@ impl Tool for SkillTool {
     }
 
     async fn call(&self, arguments: Arguments, _: Context) -> Result<Output, ToolError> {
-        let text = |name| Ok::<_, ToolError>(arguments.take::<Option<String>>(name)?.filter(|text| !text.is_empty()));
+        let text = |name| {
+            Ok::<_, ToolError>(
+                arguments
+                    .take::<Option<String>>(name)?
+                    .filter(|text| !text.is_empty()),
+            )
+        };
         let (name, file) = match (text("name")?, text("file")?) {
             (Some(name), file) => (name, file),
-            (None, Some(_)) => return Err(ToolError::invalid_arguments("`file` needs the `name` of its skill")),
+            (None, Some(_)) => {
+                return Err(ToolError::invalid_arguments(
+                    "`file` needs the `name` of its skill",
+                ));
+            }
             (None, None) => {
                 let offset = arguments.take::<Option<usize>>("offset")?.unwrap_or(0);
-                return Ok(self.search(&text("query")?.unwrap_or_default(), offset).into());
+                return Ok(self
+                    .search(&text("query")?.unwrap_or_default(), offset)
+                    .into());
             }
         };
         let (skills, limit) = (self.skills.clone(), self.max_file);
@@ -85,32 +122,52 @@ impl Tool for SkillTool {
                 let hint = did_you_mean(&name, skills.iter().map(Skill::name));
                 ToolError::invalid_arguments(format!("unknown skill {}{hint}", quoted(&name)))
             })?;
-            file.map_or_else(|| Ok(instructions(skill).into()), |file| read(skill, &file, limit))
+            file.map_or_else(
+                || Ok(instructions(skill).into()),
+                |file| read(skill, &file, limit),
+            )
         })
         .await
     }
 }
 
 fn instructions(skill: &Skill) -> String {
-    let mut text =
-        if skill.instructions.is_empty() { skill.description.clone() } else { skill.instructions.to_string() };
+    let mut text = if skill.instructions.is_empty() {
+        skill.description.clone()
+    } else {
+        skill.instructions.to_string()
+    };
     let (files, more) = skill.list_files(MAX_LISTED);
     if !files.is_empty() {
-        let _ = write!(text, "\n\nFiles of this skill, to read with `file`:\n- {}", files.join("\n- "));
+        let _ = write!(
+            text,
+            "\n\nFiles of this skill, to read with `file`:\n- {}",
+            files.join("\n- ")
+        );
         text += if more { "\n- and more" } else { "" };
     }
     text
 }
 
 fn read(skill: &Skill, file: &str, limit: usize) -> Result<Output, ToolError> {
-    let failed = |cause| ToolError::new(format!("cannot read {} of the skill `{}`: {cause}", quoted(file), skill.name));
+    let failed = |cause| {
+        ToolError::new(format!(
+            "cannot read {} of the skill `{}`: {cause}",
+            quoted(file),
+            skill.name
+        ))
+    };
     let bytes = skill.read_file(file, limit).map_err(failed)?;
     let extension = file.rsplit('.').next().unwrap_or_default().to_lowercase();
     Ok(match extension.as_str() {
-        "png" | "gif" | "webp" | "jpeg" => Content::image(bytes, &format!("image/{extension}")).into(),
+        "png" | "gif" | "webp" | "jpeg" => {
+            Content::image(bytes, &format!("image/{extension}")).into()
+        }
         "jpg" => Content::image(bytes, "image/jpeg").into(),
         _ => decode(bytes)
-            .map_err(|_| failed("it is neither text nor an image; if it is text, save it as UTF-8".into()))?
+            .map_err(|_| {
+                failed("it is neither text nor an image; if it is text, save it as UTF-8".into())
+            })?
             .text
             .into(),
     })

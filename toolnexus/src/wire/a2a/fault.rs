@@ -26,19 +26,91 @@ pub(crate) enum Kind {
 /// Each with its JSON-RPC code, its HTTP status, its gRPC status and its reason.
 const KINDS: [(Kind, i64, u16, &str, &str); 14] = [
     (Kind::Parse, -32700, 400, "INVALID_ARGUMENT", "JSON_PARSE"),
-    (Kind::InvalidRequest, -32600, 400, "INVALID_ARGUMENT", "INVALID_REQUEST"),
-    (Kind::MethodNotFound, -32601, 404, "NOT_FOUND", "METHOD_NOT_FOUND"),
-    (Kind::InvalidParams, -32602, 400, "INVALID_ARGUMENT", "INVALID_PARAMS"),
+    (
+        Kind::InvalidRequest,
+        -32600,
+        400,
+        "INVALID_ARGUMENT",
+        "INVALID_REQUEST",
+    ),
+    (
+        Kind::MethodNotFound,
+        -32601,
+        404,
+        "NOT_FOUND",
+        "METHOD_NOT_FOUND",
+    ),
+    (
+        Kind::InvalidParams,
+        -32602,
+        400,
+        "INVALID_ARGUMENT",
+        "INVALID_PARAMS",
+    ),
     (Kind::Internal, -32603, 500, "INTERNAL", "INTERNAL_ERROR"),
-    (Kind::TaskNotFound, -32001, 404, "NOT_FOUND", "TASK_NOT_FOUND"),
-    (Kind::TaskNotCancelable, -32002, 400, "FAILED_PRECONDITION", "TASK_NOT_CANCELABLE"),
-    (Kind::PushNotSupported, -32003, 400, "FAILED_PRECONDITION", "PUSH_NOTIFICATION_NOT_SUPPORTED"),
-    (Kind::Unsupported, -32004, 400, "FAILED_PRECONDITION", "UNSUPPORTED_OPERATION"),
-    (Kind::ContentType, -32005, 400, "INVALID_ARGUMENT", "CONTENT_TYPE_NOT_SUPPORTED"),
-    (Kind::InvalidResponse, -32006, 500, "INTERNAL", "INVALID_AGENT_RESPONSE"),
-    (Kind::NoExtendedCard, -32007, 400, "FAILED_PRECONDITION", "EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
-    (Kind::ExtensionRequired, -32008, 400, "FAILED_PRECONDITION", "EXTENSION_SUPPORT_REQUIRED"),
-    (Kind::Version, -32009, 400, "FAILED_PRECONDITION", "VERSION_NOT_SUPPORTED"),
+    (
+        Kind::TaskNotFound,
+        -32001,
+        404,
+        "NOT_FOUND",
+        "TASK_NOT_FOUND",
+    ),
+    (
+        Kind::TaskNotCancelable,
+        -32002,
+        400,
+        "FAILED_PRECONDITION",
+        "TASK_NOT_CANCELABLE",
+    ),
+    (
+        Kind::PushNotSupported,
+        -32003,
+        400,
+        "FAILED_PRECONDITION",
+        "PUSH_NOTIFICATION_NOT_SUPPORTED",
+    ),
+    (
+        Kind::Unsupported,
+        -32004,
+        400,
+        "FAILED_PRECONDITION",
+        "UNSUPPORTED_OPERATION",
+    ),
+    (
+        Kind::ContentType,
+        -32005,
+        400,
+        "INVALID_ARGUMENT",
+        "CONTENT_TYPE_NOT_SUPPORTED",
+    ),
+    (
+        Kind::InvalidResponse,
+        -32006,
+        500,
+        "INTERNAL",
+        "INVALID_AGENT_RESPONSE",
+    ),
+    (
+        Kind::NoExtendedCard,
+        -32007,
+        400,
+        "FAILED_PRECONDITION",
+        "EXTENDED_AGENT_CARD_NOT_CONFIGURED",
+    ),
+    (
+        Kind::ExtensionRequired,
+        -32008,
+        400,
+        "FAILED_PRECONDITION",
+        "EXTENSION_SUPPORT_REQUIRED",
+    ),
+    (
+        Kind::Version,
+        -32009,
+        400,
+        "FAILED_PRECONDITION",
+        "VERSION_NOT_SUPPORTED",
+    ),
 ];
 
 impl Kind {
@@ -56,7 +128,11 @@ impl Kind {
     }
 
     pub(crate) fn because(self, message: impl Into<String>) -> Fault {
-        Fault { kind: self, message: message.into(), status: None }
+        Fault {
+            kind: self,
+            message: message.into(),
+            status: None,
+        }
     }
 }
 
@@ -71,7 +147,15 @@ pub(crate) struct Fault {
 impl Fault {
     pub(crate) fn http(status: StatusCode, message: impl Into<String>) -> Self {
         let is_ours = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-        Self { status: Some(status), ..if is_ours { Kind::Internal } else { Kind::InvalidRequest }.because(message) }
+        Self {
+            status: Some(status),
+            ..if is_ours {
+                Kind::Internal
+            } else {
+                Kind::InvalidRequest
+            }
+            .because(message)
+        }
     }
 
     fn details(&self) -> Value {
@@ -84,7 +168,10 @@ impl Fault {
 
     pub(crate) fn to_rest(&self) -> (StatusCode, Value) {
         let (_, _, usual, name, _) = *self.kind.row();
-        let status = self.status.or(StatusCode::from_u16(usual).ok()).unwrap_or_default();
+        let status = self
+            .status
+            .or(StatusCode::from_u16(usual).ok())
+            .unwrap_or_default();
         let name = match status.as_u16() {
             401 => "UNAUTHENTICATED",
             403 => "PERMISSION_DENIED",
@@ -102,7 +189,11 @@ impl Fault {
 
 impl From<RpcError> for Fault {
     fn from(error: RpcError) -> Self {
-        KINDS.iter().find(|row| row.1 == error.code).map_or(Kind::Internal, |row| row.0).because(error.message)
+        KINDS
+            .iter()
+            .find(|row| row.1 == error.code)
+            .map_or(Kind::Internal, |row| row.0)
+            .because(error.message)
     }
 }
 

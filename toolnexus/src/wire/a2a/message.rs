@@ -22,10 +22,20 @@ pub struct Message {
     #[serde(default, alias = "message_id", deserialize_with = "or_default")]
     pub message_id: String,
     /// The conversation it belongs to.
-    #[serde(default, alias = "context_id", deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        alias = "context_id",
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub context_id: Option<String>,
     /// The task it belongs to. Set it to answer a task that waits for input.
-    #[serde(default, alias = "task_id", deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        alias = "task_id",
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub task_id: Option<String>,
     /// Who sent it.
     pub role: Role,
@@ -33,10 +43,18 @@ pub struct Message {
     #[serde(default, deserialize_with = "or_default")]
     pub parts: Vec<Part>,
     /// Anything else.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Map::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Map::is_empty"
+    )]
     pub metadata: Map<String, Value>,
     /// The URIs of the extensions that it uses.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<String>,
     /// Earlier tasks that it refers to.
     #[serde(default, alias = "reference_task_ids", deserialize_with = "or_default")]
@@ -73,12 +91,16 @@ impl Message {
 
     /// A message from an agent.
     pub fn agent(part: impl Into<Part>) -> Self {
-        Self { role: Role::Agent, ..Self::user(part) }
+        Self {
+            role: Role::Agent,
+            ..Self::user(part)
+        }
     }
 
     /// The message that gives `answer` to the task `task_id`.
     ///
-    /// It names its question, so it can never answer a later one, as a bare "yes" that is sent twice could.
+    /// It names its question, so it can never answer a later one, as a bare "yes" that is sent
+    /// twice could.
     pub fn answer(task_id: impl Into<String>, answer: &Answer) -> Self {
         Self::user(to_value(answer)).in_task(task_id)
     }
@@ -93,18 +115,28 @@ impl Message {
     /// Puts it in a conversation.
     #[must_use]
     pub fn in_context(self, context_id: impl Into<String>) -> Self {
-        Self { context_id: Some(context_id.into()), ..self }
+        Self {
+            context_id: Some(context_id.into()),
+            ..self
+        }
     }
 
     /// Makes it the next message on a task.
     #[must_use]
     pub fn in_task(self, task_id: impl Into<String>) -> Self {
-        Self { task_id: Some(task_id.into()), ..self }
+        Self {
+            task_id: Some(task_id.into()),
+            ..self
+        }
     }
 
     /// Its text parts, one a line.
     pub fn text(&self) -> String {
-        self.parts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join("\n")
+        self.parts
+            .iter()
+            .filter_map(Part::as_text)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// Its first data part.
@@ -112,9 +144,16 @@ impl Message {
         self.parts.iter().find_map(Part::as_data)
     }
 
-    /// The protocol has no member for the wanted skill, so it is metadata of the message or of its request.
-    pub(crate) fn skill_id<'a>(&'a self, request_metadata: &'a Map<String, Value>) -> Option<&'a str> {
-        self.metadata.get("skillId").or(request_metadata.get("skillId"))?.as_str()
+    /// The protocol has no member for the wanted skill, so it is metadata of the message or of its
+    /// request.
+    pub(crate) fn skill_id<'a>(
+        &'a self,
+        request_metadata: &'a Map<String, Value>,
+    ) -> Option<&'a str> {
+        self.metadata
+            .get("skillId")
+            .or(request_metadata.get("skillId"))?
+            .as_str()
     }
 }
 
@@ -140,19 +179,35 @@ pub struct Artifact {
     #[serde(default, deserialize_with = "or_default")]
     pub artifact_id: String,
     /// A name for people.
-    #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub name: Option<String>,
     /// What it is.
-    #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub description: Option<String>,
     /// Its content.
     #[serde(default, deserialize_with = "or_default")]
     pub parts: Vec<Part>,
     /// Anything else.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Map::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Map::is_empty"
+    )]
     pub metadata: Map<String, Value>,
     /// The URIs of the extensions that it uses.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<String>,
 }
 
@@ -162,7 +217,10 @@ impl Artifact {
         self.metadata.extend(chunk.metadata);
         for part in chunk.parts {
             // A streamed answer reads back as one text, not as a part for each token.
-            let last = self.parts.last_mut().filter(|last| last.is_bare_text() && part.is_bare_text());
+            let last = self
+                .parts
+                .last_mut()
+                .filter(|last| last.is_bare_text() && part.is_bare_text());
             match (last.map(|last| &mut last.content), part.as_text()) {
                 (Some(PartContent::Text(text)), Some(more)) => text.push_str(more),
                 _ => self.parts.push(part),
@@ -196,13 +254,19 @@ impl Artifact {
     /// Sets its id.
     #[must_use]
     pub fn with_id(self, id: impl Into<String>) -> Self {
-        Self { artifact_id: id.into(), ..self }
+        Self {
+            artifact_id: id.into(),
+            ..self
+        }
     }
 
     /// Sets its name.
     #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Its text parts run together, as the chunks of a stream are meant to be.
@@ -211,7 +275,8 @@ impl Artifact {
     }
 }
 
-/// A piece of a message or an artifact. A string converts into a text part, and JSON into a data part.
+/// A piece of a message or an artifact. A string converts into a text part, and JSON into a data
+/// part.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "WirePart")]
 #[non_exhaustive]
@@ -243,39 +308,64 @@ pub enum PartContent {
 impl Part {
     /// A file, sent whole.
     pub fn bytes(bytes: impl Into<Vec<u8>>, media_type: impl Into<String>) -> Self {
-        Self { media_type: Some(media_type.into()), ..PartContent::Bytes(bytes.into()).into() }
+        Self {
+            media_type: Some(media_type.into()),
+            ..PartContent::Bytes(bytes.into()).into()
+        }
     }
 
     /// A file, by its address.
     pub fn url(url: impl Into<String>, media_type: impl Into<String>) -> Self {
-        Self { media_type: Some(media_type.into()), ..PartContent::Url(url.into()).into() }
+        Self {
+            media_type: Some(media_type.into()),
+            ..PartContent::Url(url.into()).into()
+        }
     }
 
     /// Sets the name of the file.
     #[must_use]
     pub fn named(self, filename: impl Into<String>) -> Self {
-        Self { filename: Some(filename.into()), ..self }
+        Self {
+            filename: Some(filename.into()),
+            ..self
+        }
     }
 
     /// The text of a text part.
     pub fn as_text(&self) -> Option<&str> {
-        if let PartContent::Text(text) = &self.content { Some(text) } else { None }
+        if let PartContent::Text(text) = &self.content {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The JSON of a data part.
     pub fn as_data(&self) -> Option<&Value> {
-        if let PartContent::Data(data) = &self.content { Some(data) } else { None }
+        if let PartContent::Data(data) = &self.content {
+            Some(data)
+        } else {
+            None
+        }
     }
 
     /// Whether it is text and nothing more, so that it can be joined to its like.
     pub(crate) fn is_bare_text(&self) -> bool {
-        self.as_text().is_some() && self.filename.is_none() && self.media_type.is_none() && self.metadata.is_empty()
+        self.as_text().is_some()
+            && self.filename.is_none()
+            && self.media_type.is_none()
+            && self.metadata.is_empty()
     }
 }
 
 impl From<PartContent> for Part {
     fn from(content: PartContent) -> Self {
-        Self { content, filename: None, media_type: None, metadata: Map::new() }
+        Self {
+            content,
+            filename: None,
+            media_type: None,
+            metadata: Map::new(),
+        }
     }
 }
 
@@ -319,21 +409,29 @@ impl TryFrom<WirePart> for Part {
     fn try_from(part: WirePart) -> Result<Self, Self::Error> {
         let content = match (part.text, part.raw, part.url, part.data) {
             (Some(text), None, None, None | Some(Value::Null)) => PartContent::Text(text),
-            (None, Some(raw), None, None | Some(Value::Null)) => {
-                PartContent::Bytes(decode_base64(&raw).ok_or("the bytes of a file part must be base64")?)
-            }
+            (None, Some(raw), None, None | Some(Value::Null)) => PartContent::Bytes(
+                decode_base64(&raw).ok_or("the bytes of a file part must be base64")?,
+            ),
             (None, None, Some(url), None | Some(Value::Null)) => PartContent::Url(url),
             (None, None, None, Some(data)) => PartContent::Data(data),
             _ => return Err("a part must have exactly one of `text`, `raw`, `url` and `data`"),
         };
-        Ok(Self { content, filename: part.filename, media_type: part.media_type, metadata: part.metadata })
+        Ok(Self {
+            content,
+            filename: part.filename,
+            media_type: part.media_type,
+            metadata: part.metadata,
+        })
     }
 }
 
 /// ProtoJSON allows either alphabet, with or without padding.
 pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(text).ok().or_else(|| {
-        let standard = text.replace(['=', '\r', '\n'], "").replace('-', "+").replace('_', "/");
+        let standard = text
+            .replace(['=', '\r', '\n'], "")
+            .replace('-', "+")
+            .replace('_', "/");
         BASE64_STANDARD_NO_PAD.decode(standard).ok()
     })
 }
@@ -343,7 +441,9 @@ impl Serialize for Part {
         let mut part = serializer.serialize_map(None)?;
         match &self.content {
             PartContent::Text(text) => part.serialize_entry("text", text)?,
-            PartContent::Bytes(bytes) => part.serialize_entry("raw", &BASE64_STANDARD.encode(bytes))?,
+            PartContent::Bytes(bytes) => {
+                part.serialize_entry("raw", &BASE64_STANDARD.encode(bytes))?
+            }
             PartContent::Url(url) => part.serialize_entry("url", url)?,
             PartContent::Data(data) => part.serialize_entry("data", data)?,
         }

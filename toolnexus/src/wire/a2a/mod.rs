@@ -50,7 +50,11 @@ impl Dialect {
     }
 
     pub(crate) fn extensions_header(self) -> &'static str {
-        if self == Self::V1 { "a2a-extensions" } else { "x-a2a-extensions" }
+        if self == Self::V1 {
+            "a2a-extensions"
+        } else {
+            "x-a2a-extensions"
+        }
     }
 }
 
@@ -77,13 +81,22 @@ pub enum Binding {
 impl std::fmt::Display for Binding {
     /// As a card spells it.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Self::JsonRpc { "JSONRPC" } else { "HTTP+JSON" })
+        f.pad(if *self == Self::JsonRpc {
+            "JSONRPC"
+        } else {
+            "HTTP+JSON"
+        })
     }
 }
 
 /// ProtoJSON lets a sender write an unset string as `""`.
-pub(crate) fn non_empty<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {
-    Ok(<Option<String> as serde::Deserialize>::deserialize(member)?.filter(|text| !text.is_empty()))
+pub(crate) fn non_empty<'de, D: serde::Deserializer<'de>>(
+    member: D,
+) -> Result<Option<String>, D::Error> {
+    Ok(
+        <Option<String> as serde::Deserialize>::deserialize(member)?
+            .filter(|text| !text.is_empty()),
+    )
 }
 
 /// ProtoJSON lets a sender write any unset member as `null`.

@@ -21,20 +21,39 @@ pub struct Task {
     /// Where it stands.
     pub status: TaskStatus,
     /// What it has produced.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub artifacts: Vec<Artifact>,
     /// The messages so far, oldest first.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub history: Vec<Message>,
     /// Anything else.
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "Map::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Map::is_empty"
+    )]
     pub metadata: Map<String, Value>,
 }
 
 impl Task {
     pub(crate) fn new(id: String, context_id: String, state: TaskState) -> Self {
         let status = TaskStatus::now(state, None);
-        Self { id, context_id, status, artifacts: Vec::new(), history: Vec::new(), metadata: Map::new() }
+        Self {
+            id,
+            context_id,
+            status,
+            artifacts: Vec::new(),
+            history: Vec::new(),
+            metadata: Map::new(),
+        }
     }
 
     /// Where it stands.
@@ -46,22 +65,35 @@ impl Task {
     pub fn text(&self) -> String {
         match self.artifacts.as_slice() {
             [] => self.status.text(),
-            artifacts => artifacts.iter().map(Artifact::text).collect::<Vec<_>>().join("\n"),
+            artifacts => artifacts
+                .iter()
+                .map(Artifact::text)
+                .collect::<Vec<_>>()
+                .join("\n"),
         }
     }
 
-    /// The question that it waits on, if its agent states one as this crate's agents do. Send the request's answer
-    /// with [`Message::answer`].
+    /// The question that it waits on, if its agent states one as this crate's agents do. Send the
+    /// request's answer with [`Message::answer`].
     pub fn question(&self) -> Option<Request> {
-        let message = self.status.message.as_ref().filter(|_| self.state().is_waiting())?;
+        let message = self
+            .status
+            .message
+            .as_ref()
+            .filter(|_| self.state().is_waiting())?;
         Request::deserialize(message.data()?).ok()
     }
 
     /// Adds an artifact, replaces the one with its id, or with `append` continues that one.
     pub(crate) fn add_artifact(&mut self, chunk: Artifact, append: bool) {
         // Most tasks have one, and `push` would make room for four.
-        self.artifacts.reserve_exact(usize::from(self.artifacts.is_empty()));
-        match self.artifacts.iter_mut().rfind(|known| known.artifact_id == chunk.artifact_id) {
+        self.artifacts
+            .reserve_exact(usize::from(self.artifacts.is_empty()));
+        match self
+            .artifacts
+            .iter_mut()
+            .rfind(|known| known.artifact_id == chunk.artifact_id)
+        {
             None => self.artifacts.push(chunk),
             Some(known) if !append => *known = chunk,
             Some(known) => known.extend(chunk),
@@ -70,7 +102,8 @@ impl Task {
 
     /// Keeps only the latest `length` messages.
     pub(crate) fn with_history(mut self, length: Option<usize>) -> Self {
-        self.history.drain(..length.map_or(0, |length| self.history.len().saturating_sub(length)));
+        self.history
+            .drain(..length.map_or(0, |length| self.history.len().saturating_sub(length)));
         self
     }
 }
@@ -86,13 +119,21 @@ pub struct TaskStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Message>,
     /// When the state was reached.
-    #[serde(default, deserialize_with = "readable", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "readable",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub timestamp: Option<Timestamp>,
 }
 
 impl TaskStatus {
     pub(crate) fn now(state: TaskState, message: Option<Message>) -> Self {
-        Self { state, message, timestamp: Some(Timestamp::now()) }
+        Self {
+            state,
+            message,
+            timestamp: Some(Timestamp::now()),
+        }
     }
 
     /// The text of its message, if any.
@@ -137,7 +178,11 @@ impl Timestamp {
 
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
-        let limit = if time < SystemTime::UNIX_EPOCH { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+        let limit = if time < SystemTime::UNIX_EPOCH {
+            jiff::Timestamp::MIN
+        } else {
+            jiff::Timestamp::MAX
+        };
         Self(time.try_into().unwrap_or(limit))
     }
 }

@@ -8,21 +8,37 @@ use crate::support::json::to_value;
 
 /// `TASK_STATE_INPUT_REQUIRED` becomes `input-required`.
 fn respell(word: &mut Value, prefix: &str) {
-    let spelt = word.as_str().unwrap_or_default().trim_start_matches(prefix).to_lowercase();
-    *word = spelt.replace('_', "-").replace("unspecified", "unknown").into();
+    let spelt = word
+        .as_str()
+        .unwrap_or_default()
+        .trim_start_matches(prefix)
+        .to_lowercase();
+    *word = spelt
+        .replace('_', "-")
+        .replace("unspecified", "unknown")
+        .into();
 }
 
 fn part(part: &mut Value) {
-    let Value::Object(mut old) = part.take() else { return };
+    let Value::Object(mut old) = part.take() else {
+        return;
+    };
     *part = match (old.remove("text"), old.remove("data")) {
         (Some(text), _) => json!({ "kind": "text", "text": text }),
         (_, Some(data)) if data.is_object() => json!({ "kind": "data", "data": data }),
         // In 0.3 data is always an object.
         (_, Some(data)) => json!({ "kind": "data", "data": { "value": data } }),
         (None, None) => {
-            let names = [("raw", "bytes"), ("url", "uri"), ("filename", "name"), ("mediaType", "mimeType")];
-            let file: Map<_, _> =
-                names.into_iter().filter_map(|(from, to)| Some((to.to_owned(), old.remove(from)?))).collect();
+            let names = [
+                ("raw", "bytes"),
+                ("url", "uri"),
+                ("filename", "name"),
+                ("mediaType", "mimeType"),
+            ];
+            let file: Map<_, _> = names
+                .into_iter()
+                .filter_map(|(from, to)| Some((to.to_owned(), old.remove(from)?)))
+                .collect();
             json!({ "kind": "file", "file": file })
         }
     };
@@ -50,7 +66,9 @@ pub(crate) fn event(event: &StreamEvent) -> Value {
     };
     match event {
         StreamEvent::Message(_) => message(&mut body),
-        StreamEvent::StatusUpdate(update) => body["final"] = update.status.state.is_settled().into(),
+        StreamEvent::StatusUpdate(update) => {
+            body["final"] = update.status.state.is_settled().into()
+        }
         _ => {}
     }
     body["kind"] = kind.into();
@@ -66,10 +84,14 @@ pub(crate) fn event(event: &StreamEvent) -> Value {
 
 pub(crate) fn webhook(mut config: Value) -> Value {
     within(&mut config, "authentication", |authentication| {
-        let scheme = authentication.as_object_mut().and_then(|members| members.shift_remove("scheme"));
+        let scheme = authentication
+            .as_object_mut()
+            .and_then(|members| members.shift_remove("scheme"));
         authentication["schemes"] = json!([scheme]);
     });
-    let task_id = config.as_object_mut().and_then(|members| members.shift_remove("taskId"));
+    let task_id = config
+        .as_object_mut()
+        .and_then(|members| members.shift_remove("taskId"));
     json!({ "taskId": task_id, "pushNotificationConfig": config })
 }
 
@@ -79,11 +101,16 @@ pub(crate) fn params(op: super::Op, mut params: Value) -> Value {
     use super::from_legacy::rename;
     within(&mut params, "message", message);
     within(&mut params, "configuration", |configuration| {
-        let Value::Object(members) = configuration else { return };
+        let Value::Object(members) = configuration else {
+            return;
+        };
         let blocking = members.shift_remove("returnImmediately") != Some(true.into());
         members.insert("blocking".into(), blocking.into());
         if let Some(config) = members.shift_remove("taskPushNotificationConfig") {
-            members.insert("pushNotificationConfig".into(), webhook(config)["pushNotificationConfig"].take());
+            members.insert(
+                "pushNotificationConfig".into(),
+                webhook(config)["pushNotificationConfig"].take(),
+            );
         }
     });
     match (op, &mut params) {

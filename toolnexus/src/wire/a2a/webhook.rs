@@ -8,12 +8,25 @@ use super::{non_empty, or_default};
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Webhook {
-    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "String::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "String::is_empty"
+    )]
     pub(crate) id: String,
-    #[serde(default, alias = "task_id", deserialize_with = "or_default", skip_serializing_if = "String::is_empty")]
+    #[serde(
+        default,
+        alias = "task_id",
+        deserialize_with = "or_default",
+        skip_serializing_if = "String::is_empty"
+    )]
     pub(crate) task_id: String,
     pub(crate) url: String,
-    #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) token: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) authentication: Option<WebhookAuth>,
@@ -23,33 +36,56 @@ pub struct Webhook {
 pub(crate) struct WebhookAuth {
     #[serde(default)]
     pub(crate) scheme: String,
-    #[serde(default, deserialize_with = "non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) credentials: Option<String>,
 }
 
 impl Webhook {
     /// A webhook at `url`. The agent gives it an id.
     pub fn new(url: impl Into<String>) -> Self {
-        Self { id: String::new(), task_id: String::new(), url: url.into(), token: None, authentication: None }
+        Self {
+            id: String::new(),
+            task_id: String::new(),
+            url: url.into(),
+            token: None,
+            authentication: None,
+        }
     }
 
     /// Chooses the id. It replaces a webhook of the same task and id.
     #[must_use]
     pub fn with_id(self, id: impl Into<String>) -> Self {
-        Self { id: id.into(), ..self }
+        Self {
+            id: id.into(),
+            ..self
+        }
     }
 
     /// Has each delivery carry `token` in the header `X-A2A-Notification-Token`.
     #[must_use]
     pub fn with_token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(token.into()), ..self }
+        Self {
+            token: Some(token.into()),
+            ..self
+        }
     }
 
     /// Has each delivery carry the header `Authorization: {scheme} {credentials}`.
     #[must_use]
-    pub fn with_authentication(self, scheme: impl Into<String>, credentials: impl Into<String>) -> Self {
+    pub fn with_authentication(
+        self,
+        scheme: impl Into<String>,
+        credentials: impl Into<String>,
+    ) -> Self {
         Self {
-            authentication: Some(WebhookAuth { scheme: scheme.into(), credentials: Some(credentials.into()) }),
+            authentication: Some(WebhookAuth {
+                scheme: scheme.into(),
+                credentials: Some(credentials.into()),
+            }),
             ..self
         }
     }
@@ -73,6 +109,9 @@ impl Webhook {
 // The URL, the token and the credentials may all be secret.
 impl std::fmt::Debug for Webhook {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Webhook").field("id", &self.id).field("task_id", &self.task_id).finish_non_exhaustive()
+        f.debug_struct("Webhook")
+            .field("id", &self.id)
+            .field("task_id", &self.task_id)
+            .finish_non_exhaustive()
     }
 }

@@ -1,4 +1,5 @@
-//! Translates between our requests and answers and MCP's elicitation, sampling and roots, both ways.
+//! Translates between our requests and answers and MCP's elicitation, sampling and roots, both
+//! ways.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -20,18 +21,28 @@ pub(crate) fn capability(request: &Request) -> &'static str {
 }
 
 /// The method and the parameters that put `request` to a client, if it can answer.
-pub(crate) fn to_call(request: &Request, capabilities: Capabilities) -> Option<(&'static str, Value)> {
-    let form = |message: String| (ELICIT, json!({ "message": message, "requestedSchema": request.form() }));
+pub(crate) fn to_call(
+    request: &Request,
+    capabilities: Capabilities,
+) -> Option<(&'static str, Value)> {
+    let form = |message: String| {
+        (
+            ELICIT,
+            json!({ "message": message, "requestedSchema": request.form() }),
+        )
+    };
     match (request.kind(), request.url()) {
-        (RequestKind::Sampling, _) => {
-            capabilities.sampling.then(|| (SAMPLE, request.data().cloned().unwrap_or(json!({}))))
-        }
+        (RequestKind::Sampling, _) => capabilities
+            .sampling
+            .then(|| (SAMPLE, request.data().cloned().unwrap_or(json!({})))),
         (RequestKind::Roots, _) => capabilities.roots.then(|| (ROOTS, json!({}))),
         (_, Some(url)) if capabilities.url => Some((
             ELICIT,
             json!({ "mode": "url", "message": request.prompt(), "url": url, "elicitationId": request.id() }),
         )),
-        (_, Some(url)) => capabilities.form.then(|| form(format!("{}\n{url}", request.prompt()))),
+        (_, Some(url)) => capabilities
+            .form
+            .then(|| form(format!("{}\n{url}", request.prompt()))),
         (_, None) => capabilities.form.then(|| form(request.prompt().to_owned())),
     }
 }
@@ -39,7 +50,9 @@ pub(crate) fn to_call(request: &Request, capabilities: Capabilities) -> Option<(
 /// The answer that a client's result stands for.
 pub(crate) fn to_answer(request: &Request, result: &Value) -> Result<Answer, String> {
     match request.kind() {
-        RequestKind::Sampling | RequestKind::Roots if result.is_object() => Ok(request.reply(result.clone())),
+        RequestKind::Sampling | RequestKind::Roots if result.is_object() => {
+            Ok(request.reply(result.clone()))
+        }
         _ => Elicited::deserialize(result)
             .map(|elicited| elicited.answer(request))
             .map_err(|error| crate::support::messages::clip(&error.to_string(), 300).into()),
@@ -73,32 +86,51 @@ impl Elicited {
 /// What a server asks as our request, unless the method is none for asking.
 #[cfg(feature = "client")]
 pub(crate) fn to_request(method: &str, params: &Value) -> Option<Request> {
-    let (prompt, schema) = (params["message"].as_str().unwrap_or_default(), &params["requestedSchema"]);
+    let (prompt, schema) = (
+        params["message"].as_str().unwrap_or_default(),
+        &params["requestedSchema"],
+    );
     Some(match (method, params["url"].as_str()) {
         (ROOTS, _) => Request::new(RequestKind::Roots, Request::ROOTS_PROMPT),
         (SAMPLE, _) => {
-            let last = params["messages"].as_array().and_then(|messages| messages.last()?["content"]["text"].as_str());
-            Request::new(RequestKind::Sampling, last.unwrap_or("A server asks for a reply from a model."))
-                .with_data(params.clone())
+            let last = params["messages"]
+                .as_array()
+                .and_then(|messages| messages.last()?["content"]["text"].as_str());
+            Request::new(
+                RequestKind::Sampling,
+                last.unwrap_or("A server asks for a reply from a model."),
+            )
+            .with_data(params.clone())
         }
         (ELICIT, Some(url)) => Request::new(RequestKind::Authorization, prompt).with_url(url),
         (ELICIT, None) if schema["properties"].as_object().is_none_or(Map::is_empty) => {
             Request::new(RequestKind::Approval, prompt)
         }
-        (ELICIT, None) => Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema })),
+        (ELICIT, None) => {
+            Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema }))
+        }
         _ => return None,
     })
 }
 
 /// What a server is told when the answer is no. Sampling and roots have no result for that.
 #[cfg(feature = "client")]
-pub(crate) fn refusal(request: &Request, answer: Option<&Answer>) -> Result<Value, crate::support::jsonrpc::RpcError> {
+pub(crate) fn refusal(
+    request: &Request,
+    answer: Option<&Answer>,
+) -> Result<Value, crate::support::jsonrpc::RpcError> {
     match request.kind() {
         RequestKind::Sampling | RequestKind::Roots => Err(crate::support::jsonrpc::RpcError::new(
             -1,
-            if answer.is_some() { "the request was declined" } else { "there is no caller to ask, which is no fault" },
+            if answer.is_some() {
+                "the request was declined"
+            } else {
+                "there is no caller to ask, which is no fault"
+            },
         )),
-        _ if answer.and_then(Answer::reason) == Some(DISMISSED) => Ok(json!({ "action": "cancel" })),
+        _ if answer.and_then(Answer::reason) == Some(DISMISSED) => {
+            Ok(json!({ "action": "cancel" }))
+        }
         _ => Ok(json!({ "action": "decline" })),
     }
 }
@@ -127,16 +159,28 @@ pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
 #[cfg(feature = "client")]
 fn fill(schema: &Value, data: &Value) -> Option<Map<String, Value>> {
     let properties = schema["properties"].as_object()?;
-    let required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let object = data.as_object().cloned().or_else(|| serde_json::from_str(data.as_str()?).ok());
+    let required: Vec<_> = schema["required"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect();
+    let object = data
+        .as_object()
+        .cloned()
+        .or_else(|| serde_json::from_str(data.as_str()?).ok());
     let mut fields = object.or_else(|| {
         let only = match required.as_slice() {
             [only] => *only,
             _ => properties.keys().next().filter(|_| properties.len() == 1)?,
         };
         let value = match (properties.get(only)?["type"].as_str(), data.as_str()) {
-            (Some("boolean"), Some(text)) => crate::tool::typed_value(text).filter(Value::is_boolean)?,
-            (Some("integer" | "number"), Some(text)) => crate::tool::typed_value(text).filter(Value::is_number)?,
+            (Some("boolean"), Some(text)) => {
+                crate::tool::typed_value(text).filter(Value::is_boolean)?
+            }
+            (Some("integer" | "number"), Some(text)) => {
+                crate::tool::typed_value(text).filter(Value::is_number)?
+            }
             _ => data.clone(),
         };
         Some(Map::from_iter([(only.to_owned(), value)]))
@@ -146,5 +190,8 @@ fn fill(schema: &Value, data: &Value) -> Option<Map<String, Value>> {
             fields.entry(name).or_insert_with(|| default.clone());
         }
     }
-    required.iter().all(|name| fields.contains_key(*name)).then_some(fields)
+    required
+        .iter()
+        .all(|name| fields.contains_key(*name))
+        .then_some(fields)
 }

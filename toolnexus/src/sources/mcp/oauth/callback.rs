@@ -14,14 +14,20 @@ pub(super) struct Callback {
 
 impl Callback {
     pub(super) async fn open(port: u16) -> Result<Self, String> {
-        let bound =
-            TcpListener::bind(("127.0.0.1", port)).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (addr, listener) =
-            bound.map_err(|error| format!("cannot listen on port {port} for the browser's return: {error}"))?;
-        Ok(Self { listener, uri: format!("http://{addr}/callback") })
+        let bound = TcpListener::bind(("127.0.0.1", port))
+            .await
+            .and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (addr, listener) = bound.map_err(|error| {
+            format!("cannot listen on port {port} for the browser's return: {error}")
+        })?;
+        Ok(Self {
+            listener,
+            uri: format!("http://{addr}/callback"),
+        })
     }
 
-    /// Waits for the request that carries `state`, passes its URL to `exchange`, and shows the person how that went.
+    /// Waits for the request that carries `state`, passes its URL to `exchange`, and shows the
+    /// person how that went.
     pub(super) async fn receive(
         self,
         state: String,
@@ -31,16 +37,27 @@ impl Callback {
         let page = async move |uri: axum::http::Uri| {
             let query = uri.query().unwrap_or_default();
             // Any web page can make the browser call here, and must not end the login by that.
-            let is_ours =
-                url::form_urlencoded::parse(query.as_bytes()).any(|(name, value)| name == "state" && value == state);
+            let is_ours = url::form_urlencoded::parse(query.as_bytes())
+                .any(|(name, value)| name == "state" && value == state);
             let (verdict, worked) = oneshot::channel();
-            match is_ours && arrivals.send((query.to_owned(), verdict)).await.is_ok() && worked.await == Ok(true) {
-                true => (StatusCode::OK, "You are logged in, and can close this page."),
-                false => (StatusCode::BAD_REQUEST, "The login did not work. The program that asked for it says why."),
+            match is_ours
+                && arrivals.send((query.to_owned(), verdict)).await.is_ok()
+                && worked.await == Ok(true)
+            {
+                true => (
+                    StatusCode::OK,
+                    "You are logged in, and can close this page.",
+                ),
+                false => (
+                    StatusCode::BAD_REQUEST,
+                    "The login did not work. The program that asked for it says why.",
+                ),
             }
         };
-        let (router, stop) =
-            (axum::Router::new().route("/callback", axum::routing::get(page)), CancellationToken::new());
+        let (router, stop) = (
+            axum::Router::new().route("/callback", axum::routing::get(page)),
+            CancellationToken::new(),
+        );
         let waiting = async {
             let _stop = stop.clone().drop_guard();
             let (query, verdict) = arrived.recv().await.ok_or("the listener has closed")?;
@@ -54,10 +71,19 @@ impl Callback {
             let _ = verdict.send(result.is_ok());
             result
         };
-        let limits = Limits { shutdown_grace_ms: 500, ..Limits::default() };
+        let limits = Limits {
+            shutdown_grace_ms: 500,
+            ..Limits::default()
+        };
         tokio::join!(
             waiting,
-            crate::support::net::listener::serve(self.listener, router, &limits, stop.clone(), std::future::ready(()))
+            crate::support::net::listener::serve(
+                self.listener,
+                router,
+                &limits,
+                stop.clone(),
+                std::future::ready(())
+            )
         )
         .0
     }

@@ -1,4 +1,5 @@
-//! Logins to remote servers. Discovery, registration, PKCE and refresh are rmcp's, which appears nowhere else.
+//! Logins to remote servers. Discovery, registration, PKCE and refresh are rmcp's, which appears
+//! nowhere else.
 
 mod callback;
 mod flow;
@@ -42,38 +43,59 @@ impl OAuth {
 
     /// Uses a client that was registered beforehand.
     pub fn client_id(self, id: impl Into<String>) -> Self {
-        Self { client_id: Some(id.into()), ..self }
+        Self {
+            client_id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets that client's secret.
     pub fn client_secret(self, secret: impl Into<String>) -> Self {
-        Self { client_secret: Some(secret.into()), ..self }
+        Self {
+            client_secret: Some(secret.into()),
+            ..self
+        }
     }
 
     /// Names a client ID metadata document, for authorization servers that take one.
     pub fn client_metadata_url(self, url: impl Into<String>) -> Self {
-        Self { client_metadata_url: Some(url.into()), ..self }
+        Self {
+            client_metadata_url: Some(url.into()),
+            ..self
+        }
     }
 
     /// Asks for these scopes, not those that the server names.
     pub fn scopes<T: Into<String>>(self, scopes: impl IntoIterator<Item = T>) -> Self {
-        Self { scopes: scopes.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            scopes: scopes.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
-    /// Sets the port in the redirect URI `http://127.0.0.1:PORT/callback`. By default it is any free one.
+    /// Sets the port in the redirect URI `http://127.0.0.1:PORT/callback`. By default it is any
+    /// free one.
     pub fn callback_port(self, port: u16) -> Self {
-        Self { callback_port: port, ..self }
+        Self {
+            callback_port: port,
+            ..self
+        }
     }
 
     /// Keeps the tokens in this file, not in the user's state folder.
     pub fn token_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { token_file: Some(path.into()), ..self }
+        Self {
+            token_file: Some(path.into()),
+            ..self
+        }
     }
 }
 
 impl std::fmt::Debug for OAuth {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("OAuth").field("scopes", &self.scopes).finish_non_exhaustive()
+        f.debug_struct("OAuth")
+            .field("scopes", &self.scopes)
+            .finish_non_exhaustive()
     }
 }
 
@@ -94,14 +116,20 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    /// `None` for a server that is local, has logins turned off, or is sent credentials of another kind.
+    /// `None` for a server that is local, has logins turned off, or is sent credentials of another
+    /// kind.
     pub(crate) fn new(server: &McpServer) -> Option<Arc<Self>> {
-        let Transport::Remote(url, _) = &server.transport else { return None };
-        let mut sent = server.headers.iter().map(|(name, _)| name).chain(&server.forwarded);
-        let settings = server
-            .oauth
-            .clone()
-            .filter(|_| !sent.any(|name| name.eq_ignore_ascii_case("authorization")) && server.http.is_none())?;
+        let Transport::Remote(url, _) = &server.transport else {
+            return None;
+        };
+        let mut sent = server
+            .headers
+            .iter()
+            .map(|(name, _)| name)
+            .chain(&server.forwarded);
+        let settings = server.oauth.clone().filter(|_| {
+            !sent.any(|name| name.eq_ignore_ascii_case("authorization")) && server.http.is_none()
+        })?;
         let url = expand_url(url, &server.vars).ok()?;
         Some(Arc::new(Self {
             name: server.name.clone(),
@@ -117,18 +145,29 @@ impl Login {
     }
 
     async fn new_manager(&self, resource: &str) -> Result<AuthorizationManager, AuthError> {
-        AuthorizationManager::new_with_oauth_http_client(resource, network::Network::new(&self.url)).await
+        AuthorizationManager::new_with_oauth_http_client(resource, network::Network::new(&self.url))
+            .await
     }
 
     async fn restore(&self) -> Option<AuthorizationManager> {
         let saved = self.file.read()?;
-        let mut manager = self.new_manager(saved.resource.as_deref().unwrap_or(self.url.as_str())).await.ok()?;
-        let client = OAuthClientConfig::new(saved.credentials.client_id, "http://127.0.0.1/callback");
-        let secret = saved.client_secret.or_else(|| self.vars.expand(self.settings.client_secret.as_ref()?).ok());
+        let mut manager = self
+            .new_manager(saved.resource.as_deref().unwrap_or(self.url.as_str()))
+            .await
+            .ok()?;
+        let client =
+            OAuthClientConfig::new(saved.credentials.client_id, "http://127.0.0.1/callback");
+        let secret = saved
+            .client_secret
+            .or_else(|| self.vars.expand(self.settings.client_secret.as_ref()?).ok());
         manager.set_metadata(saved.metadata);
         manager.set_credential_store(self.file.clone());
         manager
-            .configure_client(secret.into_iter().fold(client, OAuthClientConfig::with_client_secret))
+            .configure_client(
+                secret
+                    .into_iter()
+                    .fold(client, OAuthClientConfig::with_client_secret),
+            )
             .ok()
             .map(|()| manager)
     }
@@ -136,30 +175,37 @@ impl Login {
     /// The access token, refreshed if it has expired or is the one that was `refused`.
     ///
     /// It is a task of its own, since a refresh that is cancelled midway would lose the new token.
-    async fn token(self: &Arc<Self>, refused: Option<HeaderValue>) -> Result<Option<HeaderValue>, Fault> {
+    async fn token(
+        self: &Arc<Self>,
+        refused: Option<HeaderValue>,
+    ) -> Result<Option<HeaderValue>, Fault> {
         let login = self.clone();
         match tokio::spawn(async move { login.current_token(refused).await }).await {
             Ok(Ok(token)) => Ok(token),
             // The refresh token may well be good, so nobody is asked to log in.
-            Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => {
-                Err(Fault::Closed(crate::support::messages::clip(&self.vars.redact(&error.to_string()), 500).into()))
-            }
+            Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => Err(Fault::Closed(
+                crate::support::messages::clip(&self.vars.redact(&error.to_string()), 500).into(),
+            )),
             _ => Ok(None),
         }
     }
 
-    async fn current_token(&self, refused: Option<HeaderValue>) -> Result<Option<HeaderValue>, AuthError> {
+    async fn current_token(
+        &self,
+        refused: Option<HeaderValue>,
+    ) -> Result<Option<HeaderValue>, AuthError> {
         // Held throughout, since a refresh token may be good for one use.
         let mut slot = self.manager.lock().await;
         if slot.is_none() || refused.is_some() {
             *slot = self.restore().await;
         }
-        let Some(manager) = slot.as_ref() else { return Ok(None) };
+        let Some(manager) = slot.as_ref() else {
+            return Ok(None);
+        };
         let current = async || {
-            manager
-                .get_access_token()
-                .await
-                .map(|token| HeaderValue::try_from(format!("Bearer {}", self.vars.hidden(token))).ok())
+            manager.get_access_token().await.map(|token| {
+                HeaderValue::try_from(format!("Bearer {}", self.vars.hidden(token))).ok()
+            })
         };
         let mut token = current().await?;
         if token.is_some() && token == refused {
@@ -170,7 +216,8 @@ impl Login {
         Ok(token)
     }
 
-    /// Sends a request with the token. If that is refused and cannot be refreshed, a person must log in.
+    /// Sends a request with the token. If that is refused and cannot be refreshed, a person must
+    /// log in.
     pub(super) async fn authorize<F>(
         self: &Arc<Self>,
         headers: &HeaderMap,
@@ -191,7 +238,10 @@ impl Login {
         {
             response = with(Some(fresh)).await?;
         }
-        let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok());
+        let challenge = response
+            .headers()
+            .get(WWW_AUTHENTICATE)
+            .and_then(|challenge| challenge.to_str().ok());
         let lacks_scope = response.status() == StatusCode::FORBIDDEN
             && challenge.is_some_and(|challenge| challenge.contains("insufficient_scope"));
         if response.status() != StatusCode::UNAUTHORIZED && !lacks_scope {

@@ -28,9 +28,14 @@ pub(super) struct Saved {
 pub(super) struct TokenFile(PathBuf);
 
 impl TokenFile {
-    /// By default it is named after the URL, so that a changed URL is never sent the old one's token.
+    /// By default it is named after the URL, so that a changed URL is never sent the old one's
+    /// token.
     pub(super) fn new(chosen: Option<PathBuf>, server: &Url) -> Option<Self> {
-        let variable = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let variable = |name| {
+            std::env::var_os(name)
+                .filter(|folder| !folder.is_empty())
+                .map(PathBuf::from)
+        };
         let state = || {
             variable("XDG_STATE_HOME")
                 .or(variable("LOCALAPPDATA"))
@@ -38,7 +43,10 @@ impl TokenFile {
         };
         chosen
             .or_else(|| {
-                Some(state()?.join(format!("toolnexus/oauth/{}.json", fingerprint(&[server.as_str().as_bytes()], 16))))
+                Some(state()?.join(format!(
+                    "toolnexus/oauth/{}.json",
+                    fingerprint(&[server.as_str().as_bytes()], 16)
+                )))
             })
             .map(Self)
     }
@@ -49,7 +57,8 @@ impl TokenFile {
 
     /// Replaces the file in one step, so that a crash or another process never sees half of it.
     pub(super) fn write(&self, saved: &Saved) -> Result<(), String> {
-        self.write_atomically(saved).map_err(|error| format!("cannot write {}: {error}", self.0.display()))
+        self.write_atomically(saved)
+            .map_err(|error| format!("cannot write {}: {error}", self.0.display()))
     }
 
     fn write_atomically(&self, saved: &Saved) -> std::io::Result<()> {
@@ -76,12 +85,17 @@ impl CredentialStore for TokenFile {
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let saved = self.read().ok_or(AuthError::AuthorizationRequired)?;
-        self.write(&Saved { credentials, ..saved }).map_err(AuthError::CredentialStoreError)
+        self.write(&Saved {
+            credentials,
+            ..saved
+        })
+        .map_err(AuthError::CredentialStoreError)
     }
 
     /// Other processes may share the file, and a refresh token may be good for one use.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let failed = |error: &dyn std::error::Error| AuthError::CredentialStoreError(error.to_string());
+        let failed =
+            |error: &dyn std::error::Error| AuthError::CredentialStoreError(error.to_string());
         let lock = std::fs::File::options()
             .create(true)
             .append(true)
@@ -99,6 +113,7 @@ impl CredentialStore for TokenFile {
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        std::fs::remove_file(&self.0).map_err(|error| AuthError::CredentialStoreError(error.to_string()))
+        std::fs::remove_file(&self.0)
+            .map_err(|error| AuthError::CredentialStoreError(error.to_string()))
     }
 }

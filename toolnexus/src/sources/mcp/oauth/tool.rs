@@ -7,19 +7,29 @@ use super::flow::PATIENCE;
 use crate::sources::mcp::Fault;
 use crate::sources::mcp::upstream::Upstream;
 use crate::tool::journal::RemoteWork;
-use crate::tool::{Context, ErrorKind, FnTool, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec};
+use crate::tool::{
+    Context, ErrorKind, FnTool, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec,
+};
 
-/// Logins that one call may ask for. A server that refuses each new token would otherwise ask for ever.
+/// Logins that one call may ask for. A server that refuses each new token would otherwise ask for
+/// ever.
 const MAX_LOGINS: usize = 2;
 /// A client may say yes as it opens the page, long before the person is through.
 const RETURN_WAIT: Duration = Duration::from_secs(120);
 
 impl Upstream {
     /// Suspends a call of `tool` on a login, after `earlier` ones that did not help.
-    pub(in crate::sources::mcp) async fn ask_for_login(&self, tool: &str, earlier: usize, cx: &Context) -> ToolError {
+    pub(in crate::sources::mcp) async fn ask_for_login(
+        &self,
+        tool: &str,
+        earlier: usize,
+        cx: &Context,
+    ) -> ToolError {
         let name = &self.server.name;
-        let Some(login) =
-            self.login.as_ref().filter(|_| earlier < MAX_LOGINS && cx.can_ask(RequestKind::Authorization))
+        let Some(login) = self
+            .login
+            .as_ref()
+            .filter(|_| earlier < MAX_LOGINS && cx.can_ask(RequestKind::Authorization))
         else {
             let cause = if earlier == 0 {
                 format!("it needs a login; run `login {name}`")
@@ -31,18 +41,36 @@ impl Upstream {
         match login.begin().await {
             Err(cause) => ToolError::of(ErrorKind::Unavailable, cause),
             Ok(url) => {
-                let request = Request::new(RequestKind::Authorization, format!("Log in to `{name}`."))
-                    .with_url(url)
-                    .expires_in(PATIENCE);
-                cx.suspend_remote(tool, RemoteWork::Login { request, round: earlier + 1 })
+                let request =
+                    Request::new(RequestKind::Authorization, format!("Log in to `{name}`."))
+                        .with_url(url)
+                        .expires_in(PATIENCE);
+                cx.suspend_remote(
+                    tool,
+                    RemoteWork::Login {
+                        request,
+                        round: earlier + 1,
+                    },
+                )
             }
         }
     }
 
-    pub(in crate::sources::mcp) async fn await_login(&self, request: &Request, cx: &Context) -> Result<(), ToolError> {
-        let agreed = self.login.as_ref().filter(|_| cx.answer_to(request).is_some_and(|answer| answer.is_ok()));
-        let login =
-            agreed.ok_or_else(|| ToolError::of(ErrorKind::Declined, format!("declined: {}", request.prompt())))?;
+    pub(in crate::sources::mcp) async fn await_login(
+        &self,
+        request: &Request,
+        cx: &Context,
+    ) -> Result<(), ToolError> {
+        let agreed = self
+            .login
+            .as_ref()
+            .filter(|_| cx.answer_to(request).is_some_and(|answer| answer.is_ok()));
+        let login = agreed.ok_or_else(|| {
+            ToolError::of(
+                ErrorKind::Declined,
+                format!("declined: {}", request.prompt()),
+            )
+        })?;
         let finished = tokio::time::timeout(RETURN_WAIT, login.finished()).await;
         finished
             .unwrap_or_else(|_| Err("the login has not been finished".into()))
@@ -51,8 +79,13 @@ impl Upstream {
 
     /// Stands in for the tools of a server that lists them only after a login.
     pub(in crate::sources::mcp) fn login_tool(self: &Arc<Self>) -> Arc<dyn Tool> {
-        let (upstream, description) =
-            (self.clone(), format!("Log in to `{}`, whose tools appear afterwards.", self.server.name));
+        let (upstream, description) = (
+            self.clone(),
+            format!(
+                "Log in to `{}`, whose tools appear afterwards.",
+                self.server.name
+            ),
+        );
         Arc::new(FnTool::new(
             ToolSpec::new(self.server.qualify("login"), description).with_source(Source::Mcp),
             move |_, cx| {
@@ -60,14 +93,18 @@ impl Upstream {
                 async move {
                     let name = upstream.server.qualify("login");
                     let (request, round) = match cx.resume_remote(&name) {
-                        Resumption::Continue(RemoteWork::Login { request, round }) => (request, round),
+                        Resumption::Continue(RemoteWork::Login { request, round }) => {
+                            (request, round)
+                        }
                         Resumption::Release(_, error) => return Err(error),
                         _ => return Err(upstream.ask_for_login(&name, 0, &cx).await),
                     };
                     upstream.await_login(&request, &cx).await?;
                     match upstream.connection().await {
                         Ok(_) => Ok("logged in"),
-                        Err(Fault::Login(_)) => Err(upstream.ask_for_login(&name, round, &cx).await),
+                        Err(Fault::Login(_)) => {
+                            Err(upstream.ask_for_login(&name, round, &cx).await)
+                        }
                         Err(fault) => Err(upstream.error(fault)),
                     }
                 }

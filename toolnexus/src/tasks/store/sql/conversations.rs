@@ -32,7 +32,11 @@ impl ConversationStore for SqlStore {
                       UNION ALL SELECT kept, messages FROM toolnexus_messages WHERE conversation = $1
                       ORDER BY 1";
         let mut messages = Vec::new();
-        for (kept, added) in self.database.run(select, arguments![key(&(scope, id))]).await? {
+        for (kept, added) in self
+            .database
+            .run(select, arguments![key(&(scope, id))])
+            .await?
+        {
             messages.truncate(usize::try_from(kept).unwrap_or(0));
             messages.extend(read::<Vec<Message>>(&added)?);
         }
@@ -43,17 +47,30 @@ impl ConversationStore for SqlStore {
         self.update(scope, id, messages, 0).await
     }
 
-    async fn update(&self, scope: &Scope, id: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+    async fn update(
+        &self,
+        scope: &Scope,
+        id: &str,
+        messages: &[Message],
+        kept: usize,
+    ) -> Result<(), StoreError> {
         let key = key(&(scope, id));
         let create = "INSERT INTO toolnexus_conversations VALUES ($1, NULL, {now}, '[]') ON CONFLICT (key) DO UPDATE SET changed_at = {now}";
         self.database.run(create, arguments![&*key]).await?;
         self.database
-            .run("INSERT INTO toolnexus_messages VALUES ($1, $2, $3, $4)", write(&key, messages, kept))
+            .run(
+                "INSERT INTO toolnexus_messages VALUES ($1, $2, $3, $4)",
+                write(&key, messages, kept),
+            )
             .await
             .map(drop)
     }
 
-    async fn lock(&self, scope: &Scope, id: &str) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
+    async fn lock(
+        &self,
+        scope: &Scope,
+        id: &str,
+    ) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
         let store = self.clone();
         let key = key(&(scope, id));
         let holder = new_id();
@@ -61,12 +78,25 @@ impl ConversationStore for SqlStore {
                     ON CONFLICT (key) DO UPDATE SET holder = $2, changed_at = {now} WHERE known.holder IS NULL OR known.changed_at <= {now} - $3
                     RETURNING changed_at, ''";
         let mut attempt = 0u32;
-        while !self.database.changes(take, arguments![&*key, &*holder, self.lease]).await? {
+        while !self
+            .database
+            .changes(take, arguments![&*key, &*holder, self.lease])
+            .await?
+        {
             attempt = attempt.saturating_add(1);
             tokio::time::sleep(LOCK_POLLS.after(attempt)).await;
         }
-        let renewing = AbortOnDropHandle::new(tokio::spawn(renew(store.clone(), key.clone(), holder.clone())));
-        Ok(Some(Box::new(Locked { store, key, holder, _renewing: renewing })))
+        let renewing = AbortOnDropHandle::new(tokio::spawn(renew(
+            store.clone(),
+            key.clone(),
+            holder.clone(),
+        )));
+        Ok(Some(Box::new(Locked {
+            store,
+            key,
+            holder,
+            _renewing: renewing,
+        })))
     }
 }
 
@@ -79,8 +109,12 @@ fn write(key: &str, messages: &[Message], kept: usize) -> Vec<Argument> {
 async fn renew(store: SqlStore, key: String, holder: String) -> Infallible {
     loop {
         tokio::time::sleep(store.lease / 5).await;
-        let update = "UPDATE toolnexus_conversations SET changed_at = {now} WHERE key = $1 AND holder = $2";
-        let _ = store.database.run(update, arguments![&*key, &*holder]).await;
+        let update =
+            "UPDATE toolnexus_conversations SET changed_at = {now} WHERE key = $1 AND holder = $2";
+        let _ = store
+            .database
+            .run(update, arguments![&*key, &*holder])
+            .await;
     }
 }
 
@@ -94,20 +128,31 @@ impl ConversationStore for Locked {
         self.update(scope, id, messages, 0).await
     }
 
-    async fn update(&self, _: &Scope, _: &str, messages: &[Message], kept: usize) -> Result<(), StoreError> {
+    async fn update(
+        &self,
+        _: &Scope,
+        _: &str,
+        messages: &[Message],
+        kept: usize,
+    ) -> Result<(), StoreError> {
         let insert = "INSERT INTO toolnexus_messages
                       SELECT key, $2, $3, $4 FROM toolnexus_conversations WHERE key = $1 AND holder = $5 {for share}
                       RETURNING kept, ''";
         let mut row = write(&self.key, messages, kept);
         row.push(self.holder.as_str().into());
         let is_saved = self.store.database.changes(insert, row).await?;
-        is_saved.then_some(()).ok_or_else(|| StoreError::new("another process has taken the conversation over"))
+        is_saved
+            .then_some(())
+            .ok_or_else(|| StoreError::new("another process has taken the conversation over"))
     }
 }
 
 impl Drop for Locked {
     fn drop(&mut self) {
-        let (database, row) = (self.store.database.clone(), arguments![&*self.key, &*self.holder]);
+        let (database, row) = (
+            self.store.database.clone(),
+            arguments![&*self.key, &*self.holder],
+        );
         // If this fails, the lease lapses by itself.
         let releasing = async move {
             database.run("UPDATE toolnexus_conversations SET holder = NULL WHERE key = $1 AND holder = $2", row).await

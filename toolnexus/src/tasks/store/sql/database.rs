@@ -34,7 +34,10 @@ pub(super) fn spell(words: Words, sql: &str) -> AssertSqlSafe<String> {
         let word = &rest[start..=end];
         spelt.extend([
             &rest[..start],
-            words.iter().find(|(known, _)| *known == word).map_or(word, |(_, meaning)| meaning),
+            words
+                .iter()
+                .find(|(known, _)| *known == word)
+                .map_or(word, |(_, meaning)| meaning),
         ]);
         rest = &rest[end + 1..];
     }
@@ -52,7 +55,11 @@ pub(super) enum Argument {
 impl From<String> for Argument {
     fn from(text: String) -> Self {
         // PostgreSQL has no NUL in text. Only an id that a caller made up can hold one.
-        Self::Text(Some(if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text }))
+        Self::Text(Some(if text.contains('\0') {
+            text.replace('\0', "\u{fffd}")
+        } else {
+            text
+        }))
     }
 }
 
@@ -77,7 +84,10 @@ impl From<usize> for Argument {
 impl From<Duration> for Argument {
     fn from(time: Duration) -> Self {
         // Capped, so that no sum with a time overflows, and a released lease is always old enough.
-        (crate::support::limits::millis(u64::MAX).min(time).as_millis() as u64).into()
+        (crate::support::limits::millis(u64::MAX)
+            .min(time)
+            .as_millis() as u64)
+            .into()
     }
 }
 
@@ -90,11 +100,21 @@ pub(super) use arguments;
 /// Runs a statement on a pool of either kind.
 macro_rules! fetch {
     ($pool:expr, $sql:expr, $arguments:expr) => {{
-        let bound = $arguments.iter().fold(sqlx::query_as($sql), |query, argument| match argument {
-            $crate::tasks::store::sql::database::Argument::Text(text) => query.bind(text.as_deref()),
-            $crate::tasks::store::sql::database::Argument::Number(number) => query.bind(*number),
-        });
-        bound.fetch_all($pool).await.map_err($crate::support::error::StoreError::new)
+        let bound =
+            $arguments
+                .iter()
+                .fold(sqlx::query_as($sql), |query, argument| match argument {
+                    $crate::tasks::store::sql::database::Argument::Text(text) => {
+                        query.bind(text.as_deref())
+                    }
+                    $crate::tasks::store::sql::database::Argument::Number(number) => {
+                        query.bind(*number)
+                    }
+                });
+        bound
+            .fetch_all($pool)
+            .await
+            .map_err($crate::support::error::StoreError::new)
     }};
 }
 pub(super) use fetch;
@@ -103,25 +123,38 @@ impl Database {
     pub(super) async fn open(url: &str) -> Result<Self, StoreError> {
         let wakeups = Arc::new(Wakeups::default());
         let engine = match Location::parse(url).map_err(StoreError::new)? {
-            Location::Memory => return Err(StoreError::new("`memory` is no database; use `MemoryStore`")),
+            Location::Memory => {
+                return Err(StoreError::new(
+                    "`memory` is no database; use `MemoryStore`",
+                ));
+            }
             #[cfg(feature = "sqlite")]
             Location::Sqlite(path) => Engine::Sqlite(super::sqlite::Sqlite::open(&path).await?),
             #[cfg(feature = "postgres")]
-            Location::Postgres => Engine::Postgres(super::postgres::Postgres::open(url, &wakeups).await?),
+            Location::Postgres => {
+                Engine::Postgres(super::postgres::Postgres::open(url, &wakeups).await?)
+            }
         };
         Ok(Self { engine, wakeups })
     }
 
-    /// A statement is a task of its own. Its caller may stop polling it for a while, and it must not hold a connection meanwhile.
+    /// A statement is a task of its own. Its caller may stop polling it for a while, and it must
+    /// not hold a connection meanwhile.
     pub(super) async fn run(
         self: &Arc<Self>,
         sql: &'static str,
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
-        AbortOnDropHandle::new(tokio::spawn(self.clone().execute(sql, arguments))).await.map_err(StoreError::new)?
+        AbortOnDropHandle::new(tokio::spawn(self.clone().execute(sql, arguments)))
+            .await
+            .map_err(StoreError::new)?
     }
 
-    async fn execute(self: Arc<Self>, sql: &'static str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
+    async fn execute(
+        self: Arc<Self>,
+        sql: &'static str,
+        arguments: Vec<Argument>,
+    ) -> Result<Vec<Row>, StoreError> {
         let running = async {
             match &self.engine {
                 #[cfg(feature = "sqlite")]
@@ -131,7 +164,9 @@ impl Database {
             }
         };
         let late = |_| StoreError::new(format!("the database did not answer within {PATIENCE:?}"));
-        tokio::time::timeout(PATIENCE, running).await.map_err(late)?
+        tokio::time::timeout(PATIENCE, running)
+            .await
+            .map_err(late)?
     }
 
     /// Whether a statement with `RETURNING` has changed a row.

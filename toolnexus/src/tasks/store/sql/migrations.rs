@@ -1,4 +1,5 @@
-//! Brings a schema up to date. A migration that has been released is never edited: a change is a new one.
+//! Brings a schema up to date. A migration that has been released is never edited: a change is a
+//! new one.
 
 use sqlx::{AssertSqlSafe, Executor, FromRow, IntoArguments};
 
@@ -7,7 +8,8 @@ use crate::support::error::StoreError;
 
 const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];
 
-/// Runs within a transaction that keeps every other migration waiting. `has_schema` counts the tables called `toolnexus_schema`.
+/// Runs within a transaction that keeps every other migration waiting. `has_schema` counts the
+/// tables called `toolnexus_schema`.
 pub(super) async fn migrate<D: sqlx::Database>(
     connection: &mut D::Connection,
     words: Words,
@@ -18,16 +20,27 @@ where
     for<'r> (i64,): FromRow<'r, D::Row>,
     D::Arguments: IntoArguments<D>,
 {
-    let mut number =
-        async |sql| sqlx::query_scalar::<D, i64>(sql).fetch_one(&mut *connection).await.map_err(StoreError::new);
-    let found = if number(has_schema).await? == 0 { 0 } else { number("SELECT version FROM toolnexus_schema").await? };
+    let mut number = async |sql| {
+        sqlx::query_scalar::<D, i64>(sql)
+            .fetch_one(&mut *connection)
+            .await
+            .map_err(StoreError::new)
+    };
+    let found = if number(has_schema).await? == 0 {
+        0
+    } else {
+        number("SELECT version FROM toolnexus_schema").await?
+    };
     let known = MIGRATIONS.len();
     let newer = || {
         StoreError::new(format!(
             "its schema has the version {found}, and this release knows only up to {known}; run a newer release"
         ))
     };
-    let missing = usize::try_from(found).ok().and_then(|found| MIGRATIONS.get(found..)).ok_or_else(newer)?;
+    let missing = usize::try_from(found)
+        .ok()
+        .and_then(|found| MIGRATIONS.get(found..))
+        .ok_or_else(newer)?;
     if missing.is_empty() {
         return Ok(());
     }
@@ -36,8 +49,15 @@ where
          DELETE FROM toolnexus_schema;
          INSERT INTO toolnexus_schema VALUES ({known})"
     );
-    for step in missing.iter().map(|sql| spell(words, sql)).chain([AssertSqlSafe(note)]) {
-        connection.execute(sqlx::raw_sql(step)).await.map_err(StoreError::new)?;
+    for step in missing
+        .iter()
+        .map(|sql| spell(words, sql))
+        .chain([AssertSqlSafe(note)])
+    {
+        connection
+            .execute(sqlx::raw_sql(step))
+            .await
+            .map_err(StoreError::new)?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Tasks and conversations in SQLite or PostgreSQL. Each operation is one statement, the same for both.
+//! Tasks and conversations in SQLite or PostgreSQL. Each operation is one statement, the same for
+//! both.
 
 mod conversations;
 mod database;
@@ -25,8 +26,8 @@ use crate::support::limits::Limits;
 
 /// A store in a database, which outlives the process. It needs the feature `sqlite` or `postgres`.
 ///
-/// Give it to [`App::store`](crate::App::store), where it also holds the agents' conversations, or to
-/// [`Client::store`](crate::Client::store). Clones share their connections.
+/// Give it to [`App::store`](crate::App::store), where it also holds the agents' conversations, or
+/// to [`Client::store`](crate::Client::store). Clones share their connections.
 ///
 /// ```no_run
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -46,7 +47,10 @@ impl SqlStore {
     /// A database whose schema is newer than this release knows is refused, and left as it is.
     pub async fn open(url: &str) -> Result<Self, StoreError> {
         let database = Database::open(url).await?;
-        let store = Self { database: Arc::new(database), lease: Limits::default().lease() };
+        let store = Self {
+            database: Arc::new(database),
+            lease: Limits::default().lease(),
+        };
         store.import_wake_times().await?;
         Ok(store)
     }
@@ -63,7 +67,8 @@ fn key(value: &impl Serialize) -> String {
     fingerprint(&[to_json(value).as_bytes()], 20)
 }
 
-/// Reads JSON that this store wrote. It wraps requests, and so may nest a little deeper than they may.
+/// Reads JSON that this store wrote. It wraps requests, and so may nest a little deeper than they
+/// may.
 fn read<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
     let mut reader = serde_json::Deserializer::from_str(json);
     reader.disable_recursion_limit();

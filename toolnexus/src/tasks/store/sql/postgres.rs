@@ -1,4 +1,5 @@
-//! PostgreSQL: a pool, and one connection that hears of other replicas' appends and of the database going down.
+//! PostgreSQL: a pool, and one connection that hears of other replicas' appends and of the database
+//! going down.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -30,23 +31,53 @@ macro_rules! trigger {
 }
 
 const WORDS: Words = &[
-    ("{after each append}", "CREATE FUNCTION toolnexus_appended() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"),
-    ("{after each new task}", "CREATE FUNCTION toolnexus_created() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"),
-    ("{after each pruned task}", "CREATE FUNCTION toolnexus_pruned() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"),
+    (
+        "{after each append}",
+        "CREATE FUNCTION toolnexus_appended() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
+    ),
+    (
+        "{after each new task}",
+        "CREATE FUNCTION toolnexus_created() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
+    ),
+    (
+        "{after each pruned task}",
+        "CREATE FUNCTION toolnexus_pruned() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
+    ),
     (
         "{after each write of messages}",
         "CREATE FUNCTION toolnexus_written() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
     ),
-    ("{drop the append trigger}", "DROP FUNCTION toolnexus_appended CASCADE;"),
-    ("{end of write of messages}", trigger!("toolnexus_written", "INSERT ON toolnexus_messages")),
-    ("{end of append}", trigger!("toolnexus_appended", "INSERT ON toolnexus_events")),
-    ("{end of new task}", trigger!("toolnexus_created", "INSERT ON toolnexus_tasks")),
-    ("{end of pruned task}", trigger!("toolnexus_pruned", "DELETE ON toolnexus_tasks")),
+    (
+        "{drop the append trigger}",
+        "DROP FUNCTION toolnexus_appended CASCADE;",
+    ),
+    (
+        "{end of write of messages}",
+        trigger!("toolnexus_written", "INSERT ON toolnexus_messages"),
+    ),
+    (
+        "{end of append}",
+        trigger!("toolnexus_appended", "INSERT ON toolnexus_events"),
+    ),
+    (
+        "{end of new task}",
+        trigger!("toolnexus_created", "INSERT ON toolnexus_tasks"),
+    ),
+    (
+        "{end of pruned task}",
+        trigger!("toolnexus_pruned", "DELETE ON toolnexus_tasks"),
+    ),
     // Two at once could each hold a count that the other needs.
-    ("{no other prunes}", "(SELECT pg_try_advisory_xact_lock(hashtext('toolnexus_prune')))"),
+    (
+        "{no other prunes}",
+        "(SELECT pg_try_advisory_xact_lock(hashtext('toolnexus_prune')))",
+    ),
     ("{key}", r#"TEXT COLLATE "C""#),
     ("{now}", "CAST(extract(epoch FROM now()) * 1000 AS BIGINT)"),
-    ("{items of $1}", "(SELECT json_array_elements_text(CAST($1 AS json)))"),
+    (
+        "{items of $1}",
+        "(SELECT json_array_elements_text(CAST($1 AS json)))",
+    ),
     ("{skip locked}", "FOR NO KEY UPDATE SKIP LOCKED"),
     ("{for share}", "FOR SHARE"),
 ];
@@ -71,9 +102,9 @@ pub(super) struct Postgres {
 impl Postgres {
     pub(super) async fn open(url: &str, wakeups: &Arc<Wakeups>) -> Result<Self, StoreError> {
         // The parser's own message may quote the password.
-        let options: PgConnectOptions = url
-            .parse()
-            .map_err(|_| StoreError::new("its URL must look like `postgres://user:password@host:5432/database`"))?;
+        let options: PgConnectOptions = url.parse().map_err(|_| {
+            StoreError::new("its URL must look like `postgres://user:password@host:5432/database`")
+        })?;
         let options = options.disable_statement_logging();
         let connected = timeout(PATIENCE, PgConnection::connect_with(&options))
             .await
@@ -83,9 +114,11 @@ impl Postgres {
         let take_turn =
             "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL client_min_messages = warning;
                          SELECT pg_advisory_xact_lock(hashtext('toolnexus_schema'))";
-        sqlx::raw_sql(take_turn).execute(&mut *transaction).await.map_err(StoreError::new)?;
-        let has_schema =
-            "SELECT count(*) FROM pg_tables WHERE tablename = 'toolnexus_schema' AND schemaname = current_schema()";
+        sqlx::raw_sql(take_turn)
+            .execute(&mut *transaction)
+            .await
+            .map_err(StoreError::new)?;
+        let has_schema = "SELECT count(*) FROM pg_tables WHERE tablename = 'toolnexus_schema' AND schemaname = current_schema()";
         migrate::<sqlx::Postgres>(&mut transaction, WORDS, has_schema).await?;
         transaction.commit().await.map_err(StoreError::new)?;
         let _ = connection.close().await;
@@ -94,7 +127,11 @@ impl Postgres {
         let listening = tokio::spawn(listen(options, wakeups.clone(), report));
         let (changed, unannounced) = mpsc::channel(16 * ANNOUNCED);
         tokio::spawn(announce(pool.clone(), unannounced));
-        Ok(Self { pool, changed, _listening: AbortOnDropHandle::new(listening) })
+        Ok(Self {
+            pool,
+            changed,
+            _listening: AbortOnDropHandle::new(listening),
+        })
     }
 
     /// If this is lost, readers elsewhere find the change when they next look for themselves.
@@ -103,7 +140,11 @@ impl Postgres {
     }
 
     /// Fails at once while the database is down, where the pool would go on trying to connect.
-    pub(super) async fn run(&self, sql: &str, arguments: Vec<Argument>) -> Result<Vec<Row>, StoreError> {
+    pub(super) async fn run(
+        &self,
+        sql: &str,
+        arguments: Vec<Argument>,
+    ) -> Result<Vec<Row>, StoreError> {
         let mut reach = self.pool.clone();
         let pool = reach.borrow_and_update().clone().map_err(StoreError::new)?;
         let down = async { reach.wait_for(Result::is_err).await.ok()?.clone().err() };
@@ -116,10 +157,15 @@ impl Postgres {
 }
 
 fn new_pool(options: &PgConnectOptions, size: u32) -> PgPool {
-    let pool = PgPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE).test_before_acquire(false);
+    let pool = PgPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(PATIENCE)
+        .test_before_acquire(false);
     // One that was in use a moment ago is not worth a round trip to test.
     let pool = pool.before_acquire(|connection, about| {
-        Box::pin(async move { Ok(about.idle_for < RECONNECT_PAUSE || connection.ping().await.is_ok()) })
+        Box::pin(
+            async move { Ok(about.idle_for < RECONNECT_PAUSE || connection.ping().await.is_ok()) },
+        )
     });
     pool.connect_lazy_with(options.clone())
 }
@@ -139,7 +185,11 @@ async fn announce(pool: watch::Receiver<Reach>, mut changed: mpsc::Receiver<Stri
     }
 }
 
-async fn listen(options: PgConnectOptions, wakeups: Arc<Wakeups>, reach: watch::Sender<Reach>) -> Infallible {
+async fn listen(
+    options: PgConnectOptions,
+    wakeups: Arc<Wakeups>,
+    reach: watch::Sender<Reach>,
+) -> Infallible {
     loop {
         let Err(cause) = hear(&options, &wakeups, &reach).await;
         reach.send_modify(|reach| *reach = Err(format!("the database cannot be reached: {cause}")));
@@ -163,7 +213,11 @@ async fn hear(
     wakeups.wake_all();
     loop {
         match timeout(PING, listener.try_recv()).await {
-            Ok(heard) => heard?.ok_or("it closed the connection")?.payload().split(' ').for_each(|id| wakeups.wake(id)),
+            Ok(heard) => heard?
+                .ok_or("it closed the connection")?
+                .payload()
+                .split(' ')
+                .for_each(|id| wakeups.wake(id)),
             Err(_) => {
                 timeout(PING, sqlx::raw_sql("SELECT 1").execute(&mut listener)).await??;
             }

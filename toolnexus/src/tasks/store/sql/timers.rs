@@ -25,28 +25,43 @@ struct TaskId {
 }
 
 fn since_1970(time: Timestamp) -> Duration {
-    SystemTime::from(time).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    SystemTime::from(time)
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
 }
 
 /// A wake time for its column. It is rounded up, so that no task is claimed before it is due.
 pub(super) fn wake_millis(time: Option<Timestamp>) -> Argument {
-    Argument::Number(time.and_then(|time| since_1970(time).as_nanos().div_ceil(1_000_000).try_into().ok()))
+    Argument::Number(time.and_then(|time| {
+        since_1970(time)
+            .as_nanos()
+            .div_ceil(1_000_000)
+            .try_into()
+            .ok()
+    }))
 }
 
 #[async_trait]
 impl TimerStore for SqlStore {
     async fn scope_of(&self, id: &str) -> Result<Option<Scope>, StoreError> {
-        let rows =
-            self.database.run("SELECT version, record FROM toolnexus_tasks WHERE id = $1", arguments![id]).await?;
-        rows.first().map(|(_, record)| Ok(read::<Identity>(record)?.scope)).transpose()
+        let rows = self
+            .database
+            .run(
+                "SELECT version, record FROM toolnexus_tasks WHERE id = $1",
+                arguments![id],
+            )
+            .await?;
+        rows.first()
+            .map(|(_, record)| Ok(read::<Identity>(record)?.scope))
+            .transpose()
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
         let select = "SELECT wake_at, '' FROM toolnexus_tasks WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT 1";
         let rows = self.database.run(select, Vec::new()).await?;
-        Ok(rows
-            .first()
-            .map(|(millis, _)| (SystemTime::UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs())).into()))
+        Ok(rows.first().map(|(millis, _)| {
+            (SystemTime::UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs())).into()
+        }))
     }
 
     async fn claim_due(
@@ -60,7 +75,11 @@ impl TimerStore for SqlStore {
                       RETURNING version, record";
         let now = u64::try_from(since_1970(now).as_millis()).unwrap_or(u64::MAX);
         let mut due = Vec::new();
-        for (_, record) in self.database.run(update, arguments![now, lease, limit]).await? {
+        for (_, record) in self
+            .database
+            .run(update, arguments![now, lease, limit])
+            .await?
+        {
             match read::<Identity>(&record) {
                 Ok(Identity { scope, task }) => due.push((scope, task.id)),
                 Err(error) => tracing::error!("a task that is due cannot be read: {error}"),
@@ -82,14 +101,22 @@ impl SqlStore {
             }
             for (_, id) in rows {
                 let reading = async {
-                    let Some(scope) = self.scope_of(&id).await? else { return Ok(None) };
-                    Ok::<_, StoreError>(self.get(&scope, &id).await?.and_then(|record| record.wake_at()))
+                    let Some(scope) = self.scope_of(&id).await? else {
+                        return Ok(None);
+                    };
+                    Ok::<_, StoreError>(
+                        self.get(&scope, &id)
+                            .await?
+                            .and_then(|record| record.wake_at()),
+                    )
                 };
                 let time = reading.await.unwrap_or_else(|error| {
                     tracing::error!("the expiry of the task {id} cannot be read: {error}");
                     None
                 });
-                self.database.run(update, arguments![id, wake_millis(time)]).await?;
+                self.database
+                    .run(update, arguments![id, wake_millis(time)])
+                    .await?;
             }
         }
     }

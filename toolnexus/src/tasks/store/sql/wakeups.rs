@@ -17,16 +17,26 @@ pub(super) struct Waiter<'a> {
 
 impl Wakeups {
     pub(super) fn waiter<'a>(&'a self, id: &'a str) -> Waiter<'a> {
-        Waiter { wakeups: self, id, changes: self.0.lock().entry(id.to_owned()).or_default().subscribe() }
+        Waiter {
+            wakeups: self,
+            id,
+            changes: self.0.lock().entry(id.to_owned()).or_default().subscribe(),
+        }
     }
 
     pub(super) fn wake(&self, id: &str) {
-        self.0.lock().get(id).inspect(|waiters| waiters.send_replace(()));
+        self.0
+            .lock()
+            .get(id)
+            .inspect(|waiters| waiters.send_replace(()));
     }
 
     #[cfg(feature = "postgres")]
     pub(super) fn wake_all(&self) {
-        self.0.lock().values().for_each(|waiters| waiters.send_replace(()));
+        self.0
+            .lock()
+            .values()
+            .for_each(|waiters| waiters.send_replace(()));
     }
 }
 
@@ -39,9 +49,13 @@ impl Waiter<'_> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let mut all = self.wakeups.0.lock();
-        // Counted out under the lock, so that of two who leave together the second is known to be the last.
+        // Counted out under the lock, so that of two who leave together the second is known to be
+        // the last.
         self.changes = watch::channel(()).1;
-        if all.get(self.id).is_some_and(|waiters| waiters.receiver_count() == 0) {
+        if all
+            .get(self.id)
+            .is_some_and(|waiters| waiters.receiver_count() == 0)
+        {
             all.remove(self.id);
         }
     }
