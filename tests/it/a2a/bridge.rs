@@ -1,204 +1,270 @@
-//! The toolkit as an agent.
+//! The bridge, which serves the toolkit as an agent at `/a2a/tools`.
 
 use futures_util::TryStreamExt as _;
-use toolnexus::a2a::{Client, PartContent, SendOptions, Sent, StreamEvent, TaskState};
+use toolnexus::a2a::{Client, PartContent, SendOptions, StreamEvent, TaskState};
 use toolnexus::{Filter, McpProfile, Message, Server, Value, json};
 
-use super::{EVERY, FULL, outline, peer, sketch, task};
+use super::common::client::{
+    ALL_PROTOCOLS, HYBRID, JSON_RPC_V1, Protocol, STANDARD_PROTOCOLS, connect, plain_message, task,
+};
+use super::common::codes::INVALID_PARAMS;
+use super::common::events::{Event, read_to_end};
 use crate::support::{assert_has, both, builder, mock, serve, soon};
 
-fn call(tool: &str, arguments: Value) -> Message {
+fn tool_call(tool: &str, arguments: Value) -> Message {
     Message::user(json!({ "tool": tool, "arguments": arguments }))
 }
 
-async fn bridges(server: &Server) -> Vec<Client> {
-    futures_util::future::try_join_all(
-        EVERY.map(|way| Client::connect(peer(server, "/a2a/tools", way))),
-    )
-    .await
-    .unwrap()
+fn add_2_and_40() -> Message {
+    tool_call("add", json!({ "a": 2, "b": 40 }))
+}
+
+async fn connect_to_bridge(server: &Server, protocol: Protocol) -> Client {
+    connect(server, "/a2a/tools", protocol).await
 }
 
 #[tokio::test]
-async fn each_tool_of_mcp_is_a_skill_with_its_schema() {
-    let server =
-        serve(both(builder()).mcp(McpProfile::new().tools(Filter::only(["add", "flip"])))).await;
-    let bridge = bridges(&server).await.remove(0);
-    assert_eq!(
-        bridge
-            .card()
-            .skills()
-            .iter()
-            .map(|skill| &skill.id)
-            .collect::<Vec<_>>(),
-        ["add", "flip"]
-    );
-    let schemas = &bridge.card().as_json()["capabilities"]["extensions"][0]["params"]["tools"];
-    assert_eq!(
-        schemas["add"]["inputSchema"],
-        *server
-            .service()
-            .toolkit()
-            .get("add")
-            .unwrap()
-            .spec()
-            .input_schema()
-    );
-    assert_has(
-        bridge.send(call("whoami", json!({}))).await.unwrap_err(),
-        &["unknown tool"],
-    );
+async fn the_bridge_has_only_the_tools_that_mcp_serves() {
+    let mcp = McpProfile::new().tools(Filter::only(["add", "flip"]));
+    let server = serve(both(builder()).mcp(mcp)).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+
+    let skills = bridge.card().skills();
+    let skill_ids: Vec<_> = skills.iter().map(|skill| &skill.id).collect();
+    assert_eq!(skill_ids, ["add", "flip"]);
+
+    let result = bridge.send(tool_call("whoami", json!({}))).await;
+    assert_has(result.unwrap_err(), &["unknown tool"]);
 }
 
 #[tokio::test]
-async fn a_call_is_answered_by_a_message_and_a_bad_one_by_invalid_params() {
+async fn the_card_has_the_input_schema_of_a_tool() {
     let server = serve(both(builder())).await;
-    let bridges = bridges(&server).await;
-    for bridge in &bridges[..FULL.len()] {
-        assert!(
-            matches!(bridge.send(call("add", json!({ "a": 2, "b": 40 }))).await.unwrap(), Sent::Message(reply) if reply.parts == ["42".into()])
-        );
-        assert_eq!(
-            outline(
-                bridge
-                    .stream(call("add", json!({ "a": 2, "b": 40 })))
-                    .await
-                    .unwrap()
-            )
-            .await
-            .1,
-            ["message 42"]
-        );
-        assert_eq!(
-            bridge
-                .send_with(r#"{"a": 2, "b": 40}"#, SendOptions::new().skill("add"))
-                .await
-                .unwrap()
-                .text(),
-            "42"
-        );
+    let add = server.service().toolkit().get("add").unwrap();
+
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+
+    let extension = &bridge.card().as_json()["capabilities"]["extensions"][0];
+    let schema = &extension["params"]["tools"]["add"]["inputSchema"];
+    assert_eq!(schema, add.spec().input_schema());
+}
+
+#[tokio::test]
+async fn a_call_is_answered_by_a_message() {
+    let server = serve(both(builder())).await;
+    for protocol in STANDARD_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+
+        let reply = plain_message(bridge.send(add_2_and_40()).await);
+
+        assert_eq!(reply.parts, ["42".into()], "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_streamed_call_is_answered_by_a_message() {
+    let server = serve(both(builder())).await;
+    for protocol in STANDARD_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+
+        let stream = bridge.stream(add_2_and_40()).await.unwrap();
+
+        let events = read_to_end(stream).await.events;
+        assert_eq!(events, [Event::Message("42".into())], "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_hybrid_clients_call_is_answered_by_a_task() {
+    let server = serve(both(builder())).await;
+    let bridge = connect_to_bridge(&server, HYBRID).await;
+
+    let done = task(bridge.send(add_2_and_40()).await);
+
+    assert_eq!(done.text(), "42");
+}
+
+#[tokio::test]
+async fn a_call_may_name_the_tool_as_a_skill_with_its_arguments_as_text() {
+    let server = serve(both(builder())).await;
+    for protocol in STANDARD_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+
+        let options = SendOptions::new().skill("add");
+        let reply = bridge.send_with(r#"{"a": 2, "b": 40}"#, options).await;
+
+        assert_eq!(reply.unwrap().text(), "42", "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_call_is_invalid_params_with_its_cause() {
+    let server = serve(both(builder())).await;
+    let code = INVALID_PARAMS.to_string();
+    for protocol in STANDARD_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
         for (message, cause) in [
             (
-                call("add", json!({ "a": "two" })),
+                tool_call("add", json!({ "a": "two" })),
                 "argument `a`: expected an integer",
             ),
-            (call("ad", json!({})), "did you mean `add`"),
+            (tool_call("ad", json!({})), "did you mean `add`"),
             (Message::user(json!({ "a": "two" })), "`tool` is missing"),
             (Message::user("hello"), "holds no JSON"),
         ] {
-            assert_has(
-                bridge.send(message.clone()).await.unwrap_err(),
-                &[cause, "-32602"],
-            );
-            assert_has(
-                bridge.stream(message).await.err().unwrap(),
-                &[cause, "-32602"],
-            );
+            let send_error = bridge.send(message.clone()).await.unwrap_err();
+            let stream_error = bridge.stream(message).await.err().expect("an error");
+
+            assert_has(send_error, &[cause, &code]);
+            assert_has(stream_error, &[cause, &code]);
         }
     }
-    assert_eq!(
-        task(
-            bridges[3]
-                .send(call("add", json!({ "a": 2, "b": 40 })))
-                .await
-        )
-        .text(),
-        "42"
-    );
 }
 
 #[tokio::test]
-async fn structured_results_and_pictures_become_parts() {
+async fn a_structured_result_becomes_a_data_part() {
     let server = serve(both(builder())).await;
-    let bridge = bridges(&server).await.remove(0);
-    let Sent::Message(flipped) = bridge
-        .send(call("flip", json!({ "point": { "x": 1, "y": 2 } })))
-        .await
-        .unwrap()
-    else {
-        panic!()
-    };
-    assert_eq!(flipped.data(), Some(&json!({ "x": 2, "y": 1 })));
-    let Sent::Message(picture) = bridge.send(call("picture", json!({}))).await.unwrap() else {
-        panic!()
-    };
-    assert_eq!(picture.parts[1].content, PartContent::Bytes(b"png".into()));
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+
+    let call = tool_call("flip", json!({ "point": { "x": 1, "y": 2 } }));
+    let reply = plain_message(bridge.send(call).await);
+
+    assert_eq!(reply.data(), Some(&json!({ "x": 2, "y": 1 })));
 }
 
 #[tokio::test]
-async fn an_error_or_a_panic_fails_a_task_and_a_question_holds_one() {
-    let server = serve(both(builder().server(mock(&[])))).await;
-    for bridge in bridges(&server).await {
-        for (tool, said) in [
+async fn an_image_becomes_a_part_with_bytes() {
+    let server = serve(both(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+
+    let reply = plain_message(bridge.send(tool_call("picture", json!({}))).await);
+
+    assert_eq!(reply.parts[1].content, PartContent::Bytes(b"png".into()));
+}
+
+#[tokio::test]
+async fn a_tools_error_or_panic_gives_a_failed_task() {
+    let server = serve(both(builder())).await;
+    for protocol in ALL_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+        for (tool, reason) in [
             ("refuse", "out of stock"),
             ("explode", "`explode` panicked: boom"),
         ] {
-            let failed = task(bridge.send(call(tool, json!({}))).await);
-            assert_eq!(
-                (failed.state(), failed.text()),
-                (TaskState::Failed, said.into())
-            );
+            let failed = task(bridge.send(tool_call(tool, json!({}))).await);
+
+            assert_eq!(failed.state(), TaskState::Failed, "{tool} in {protocol:?}");
+            assert_eq!(failed.text(), reason, "{tool} in {protocol:?}");
         }
-        for (tool, answers, result) in [
-            ("enrol", &["Ann", "41"][..], "Ann is 41"),
-            ("up_ask", &["red"], r#""colour":"red""#),
-        ] {
-            let mut latest = task(bridge.send(call(tool, json!({}))).await);
-            for answer in answers {
-                assert_eq!(latest.state(), TaskState::InputRequired);
-                latest = task(bridge.send(Message::user(*answer).in_task(latest.id)).await);
-            }
-            assert_has(latest.text(), &[result]);
-        }
+    }
+}
+
+#[tokio::test]
+async fn a_tools_questions_are_answered_on_its_task() {
+    let server = serve(both(builder())).await;
+    for protocol in ALL_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+
+        let asks_name = task(bridge.send(tool_call("enrol", json!({}))).await);
+        assert_eq!(asks_name.state(), TaskState::InputRequired, "{protocol:?}");
+
+        let name = Message::user("Ann").in_task(asks_name.id);
+        let asks_age = task(bridge.send(name).await);
+        assert_eq!(asks_age.state(), TaskState::InputRequired, "{protocol:?}");
+
+        let age = Message::user("41").in_task(asks_age.id);
+        let done = task(bridge.send(age).await);
+        assert_eq!(done.text(), "Ann is 41", "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_upstream_mcp_servers_question_is_answered_on_the_task() {
+    let server = serve(both(builder().server(mock(&[])))).await;
+    for protocol in ALL_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+
+        let asked = task(bridge.send(tool_call("up_ask", json!({}))).await);
+        assert_eq!(asked.state(), TaskState::InputRequired, "{protocol:?}");
+
+        let done = task(bridge.send(Message::user("red").in_task(asked.id)).await);
+        assert_has(done.text(), &[r#""colour":"red""#]);
     }
     server.stop().await;
 }
 
 #[tokio::test]
-async fn a_long_running_tool_is_a_task_with_progress_and_cancellation() {
+async fn a_long_running_tool_gives_a_task() {
     let server = serve(both(builder())).await;
-    for bridge in &bridges(&server).await[..FULL.len()] {
-        assert_eq!(
-            task(bridge.send(call("steps", json!({ "count": 2 }))).await).text(),
-            "done"
-        );
-        let (mut events, mut seen) = (
-            bridge.stream(call("hang", json!({}))).await.unwrap(),
-            Vec::new(),
-        );
-        while let Some(event) = soon(events.try_next()).await.unwrap() {
-            seen.push(sketch(&event));
-            if let StreamEvent::StatusUpdate(update) = event
-                && let Some(report) = update.status.message
-            {
-                assert_eq!(
-                    report.metadata["progress"],
-                    json!({ "done": 1.0, "total": 2.0 })
-                );
-                bridge.cancel(&update.task_id).await.unwrap();
-            }
-        }
-        assert_eq!(
-            seen,
-            ["task submitted", "working", "working halfway", "canceled"]
-        );
+    for protocol in STANDARD_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+
+        let done = task(bridge.send(tool_call("steps", json!({ "count": 2 }))).await);
+
+        assert_eq!(done.text(), "done", "{protocol:?}");
     }
 }
 
 #[tokio::test]
-async fn only_a_clear_yes_approves() {
+async fn a_long_running_tool_streams_its_progress_until_it_is_cancelled() {
     let server = serve(both(builder())).await;
-    let (bridge, yes) = (bridges(&server).await.remove(0), json!({ "ok": true }));
-    for (answer, is_clear) in [
-        (Message::user(yes.clone()), true),
-        (Message::user(" Yes "), true),
-        (Message::user("yes, but later"), false),
-        (Message::user(json!({ "ok": true, "data": "no" })), false),
-        (Message::user(json!({ "ok": true, "data": false })), false),
-        (Message::user(json!({ "ok": false })).with(yes), false),
+    for protocol in STANDARD_PROTOCOLS {
+        let bridge = connect_to_bridge(&server, protocol).await;
+        let mut stream = bridge.stream(tool_call("hang", json!({}))).await.unwrap();
+
+        // The tool never ends, so the test cancels it as soon as it has reported progress.
+        let mut events = Vec::new();
+        while let Some(event) = soon(stream.try_next()).await.unwrap() {
+            events.push(Event::from(&event));
+            if let StreamEvent::StatusUpdate(update) = event
+                && let Some(report) = update.status.message
+            {
+                let halfway = json!({ "done": 1.0, "total": 2.0 });
+                assert_eq!(report.metadata["progress"], halfway, "{protocol:?}");
+                bridge.cancel(&update.task_id).await.unwrap();
+            }
+        }
+
+        let expected = [
+            Event::Task(TaskState::Submitted),
+            Event::Status(TaskState::Working),
+            Event::StatusWithText(TaskState::Working, "halfway".into()),
+            Event::Status(TaskState::Canceled),
+        ];
+        assert_eq!(events, expected, "{protocol:?}");
+    }
+}
+
+/// Calls the tool `delete`, gives `answer` to its request for approval, and returns its result.
+async fn delete_with_answer(bridge: &Client, answer: &Message) -> String {
+    let asked = task(bridge.send(tool_call("delete", json!({ "id": "7" }))).await);
+    let ended = task(bridge.send(answer.clone().in_task(asked.id)).await);
+    ended.text()
+}
+
+#[tokio::test]
+async fn a_clear_yes_approves_a_call() {
+    let server = serve(both(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+    for answer in [Message::user(json!({ "ok": true })), Message::user(" Yes ")] {
+        let result = delete_with_answer(&bridge, &answer).await;
+
+        assert_eq!(result, "deleted 7", "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_ambiguous_answer_does_not_approve_a_call() {
+    let server = serve(both(builder())).await;
+    let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
+    for answer in [
+        Message::user("yes, but later"),
+        Message::user(json!({ "ok": true, "data": "no" })),
+        Message::user(json!({ "ok": true, "data": false })),
+        Message::user(json!({ "ok": false })).with(json!({ "ok": true })),
     ] {
-        let asked = task(bridge.send(call("delete", json!({ "id": "7" }))).await);
-        let ended = task(bridge.send(answer.clone().in_task(asked.id)).await);
-        assert_eq!(ended.text() == "deleted 7", is_clear, "{answer:?}");
+        let result = delete_with_answer(&bridge, &answer).await;
+
+        assert_ne!(result, "deleted 7", "{answer:?}");
     }
 }

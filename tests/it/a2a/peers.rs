@@ -1,368 +1,283 @@
-//! Other agents as tools: ours, and scripted ones with the habits of real ones.
+//! Other agents as tools: ours, and mocks with the habits of other frameworks.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
-use axum::http::HeaderMap;
-use axum::routing::{get, post};
-use toolnexus::a2a::{Client, Dialect};
+use axum::routing::get;
+use axum::{Json, Router};
+use toolnexus::a2a::Client;
 use toolnexus::{
-    CancellationToken, Context, Peer, RequestKind, SourceState, Toolkit, Value, agent_tools, json,
+    CancellationToken, Context, Outcome, Peer, RequestKind, SourceState, Suspension, TaskContext,
+    Tool, Toolkit, Value, agent_tools, json,
 };
 
-use super::{EVERY, FULL, Stage, peer};
+use super::common::agents::{self, Worker, serve_agents};
+use super::common::client::{ALL_PROTOCOLS, STANDARD_PROTOCOLS, peer};
+use super::common::mock_peer::{
+    MockPeer, speaks_hybrid, task_in_state, unversioned_card, v03_card,
+};
 use crate::support::{assert_has, closed_port, names, soon, spawn, suspended, until};
 
-type Log = Arc<Mutex<Vec<(HeaderMap, Value)>>>;
-
-/// A peer whose card is `card` with a name and a skill. `answer` gives the result of a call, or its
-/// code.
-async fn scripted(
-    mut card: Value,
-    answer: fn(&str, &Value) -> Result<Value, i64>,
-) -> (String, Log) {
-    (card["name"], card["skills"]) = ("the librarian".into(), json!([{ "id": "search.books" }]));
-    let log = Log::default();
-    let seen = log.clone();
-    let rpc = async move |headers: HeaderMap, Json(call): Json<Value>| {
-        seen.lock().unwrap().push((headers, call.clone()));
-        Json(
-            match answer(call["method"].as_str().unwrap(), &call["params"]) {
-                Ok(result) => json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }),
-                Err(code) => {
-                    json!({ "jsonrpc": "2.0", "id": call["id"], "error": { "code": code, "message": "no" } })
-                }
-            },
-        )
-    };
-    let router = axum::Router::new()
-        .route("/.well-known/agent-card.json", get(Json(card)))
-        .route("/rpc", post(rpc))
-        .route("/", get("a page"));
-    (spawn(router).await, log)
+/// Returns the tool for the first skill of a peer.
+async fn first_tool(peer: impl Into<Peer>) -> Arc<dyn Tool> {
+    agent_tools(peer).await.unwrap().remove(0)
 }
 
-fn methods(log: &Log) -> Vec<String> {
-    log.lock()
-        .unwrap()
-        .iter()
-        .map(|(_, call)| call["method"].as_str().unwrap().to_owned())
-        .collect()
+/// Returns the arguments with which a peer's tool sends the message `hi`.
+fn say_hi() -> Value {
+    json!({ "task": "hi" })
 }
 
-fn in_state(state: &str) -> Value {
-    json!({ "id": "T", "status": { "state": state, "timestamp": 5 }, "artifacts": [{ "parts": [{ "kind": "text", "text": "found" }] }] })
-}
-
-fn hybrid(method: &str, _: &Value) -> Result<Value, i64> {
-    match method {
-        "SendMessage" => Ok(in_state("submitted")),
-        "GetTask" => Ok(in_state("completed")),
-        _ => Err(-32601),
-    }
-}
-
-fn legacy(method: &str, _: &Value) -> Result<Value, i64> {
-    if method == "message/send" {
-        Ok(in_state("completed"))
-    } else {
-        Err(-32009)
-    }
+/// Calls a tool again, with a suspension that has been answered.
+async fn resume(tool: &Arc<dyn Tool>, suspension: Suspension) -> Outcome {
+    let cx = Context::default().resuming(suspension);
+    tool.execute_with(say_hi(), cx).await
 }
 
 #[tokio::test]
-async fn the_card_suggests_a_dialect_and_a_refusal_moves_on_to_the_next_for_good() {
-    let offers = |version: &str| json!({ "supportedInterfaces": [{ "url": "/x", "protocolBinding": "GRPC" }, { "url": "/rpc", "protocolBinding": "JSONRPC", "protocolVersion": version }] });
-    let (versioned, bare) = (
-        json!({ "url": "/rpc", "protocolVersion": "0.3.0" }),
-        json!({ "url": "/rpc" }),
-    );
-    let current: fn(&str, &Value) -> _ = |method, _| {
-        if method == "SendMessage" {
-            Ok(json!({ "task": in_state("TASK_STATE_COMPLETED") }))
-        } else {
-            Err(-32601)
-        }
-    };
-    for (card, server, first, settled, calls) in [
-        (
-            offers(""),
-            legacy as fn(&str, &Value) -> _,
-            Dialect::V1,
-            Dialect::V03,
-            &["SendMessage", "message/send", "message/send"][..],
-        ),
-        (
-            offers("0.3"),
-            current,
-            Dialect::V03,
-            Dialect::V1,
-            &["message/send", "SendMessage", "SendMessage"],
-        ),
-        (
-            versioned,
-            hybrid,
-            Dialect::V03,
-            Dialect::Hybrid,
-            &[
-                "message/send",
-                "SendMessage",
-                "GetTask",
-                "SendMessage",
-                "GetTask",
-            ],
-        ),
-        (
-            bare,
-            legacy,
-            Dialect::Hybrid,
-            Dialect::V03,
-            &["SendMessage", "message/send", "message/send"],
-        ),
-    ] {
-        let (url, log) = scripted(card, server).await;
-        let client = Client::connect(url).await.unwrap();
-        assert_eq!(client.dialect(), first);
-        for _ in 0..2 {
-            assert_eq!(
-                client.tools()[0]
-                    .execute(json!({ "task": "whales" }))
-                    .await
-                    .text(),
-                "found"
-            );
-        }
-        assert_eq!(
-            (client.dialect(), methods(&log)),
-            (settled, calls.iter().map(|call| call.to_string()).collect())
-        );
-    }
-    let (url, log) = scripted(json!({ "url": "/rpc" }), |_, _| Err(-32603)).await;
-    assert_has(
-        Client::connect(url)
-            .await
-            .unwrap()
-            .send("hi")
-            .await
-            .unwrap_err(),
-        &["-32603"],
-    );
-    assert_eq!(methods(&log).len(), 1);
+async fn a_skill_becomes_a_tool_that_requires_a_task() {
+    let librarian = MockPeer::start(unversioned_card(), speaks_hybrid).await;
+
+    let tool = first_tool(librarian.url).await;
+
+    assert_eq!(tool.spec().name(), "the_librarian_search_books");
+    assert_eq!(tool.spec().source().to_string(), "a2a");
+    assert_eq!(tool.spec().input_schema()["required"], json!(["task"]));
+    let without_task = tool.execute(json!({})).await;
+    assert_eq!(without_task.text(), "missing argument `task`");
 }
 
 #[tokio::test]
-async fn agent_tools_gives_one_self_contained_tool_for_each_skill() {
-    let (url, log) = scripted(json!({ "url": "/rpc" }), hybrid).await;
-    let tool = agent_tools(Peer::new(url).header("X-Key", "k"))
-        .await
-        .unwrap()
-        .remove(0);
-    assert_eq!(
-        (
-            tool.spec().name(),
-            tool.spec().source().to_string(),
-            &tool.spec().input_schema()["required"]
-        ),
-        ("the_librarian_search_books", "a2a".into(), &json!(["task"]))
-    );
-    assert_eq!(
-        tool.execute(json!({})).await.text(),
-        "missing argument `task`"
-    );
+async fn a_peers_tool_keeps_its_skill_dialect_and_headers_in_another_toolkit() {
+    let librarian = MockPeer::start(unversioned_card(), speaks_hybrid).await;
+    let tool = first_tool(Peer::new(&librarian.url).header("X-Key", "k")).await;
     let toolkit = Toolkit::default();
     toolkit.register(tool).unwrap();
-    assert_eq!(
-        toolkit
-            .execute("the_librarian_search_books", json!({ "task": "whales" }))
-            .await
-            .text(),
-        "found"
-    );
-    let (headers, call) = log.lock().unwrap().remove(0);
-    assert_eq!(
-        (
-            headers.get("a2a-version"),
-            headers["x-key"].to_str().unwrap()
-        ),
-        (None, "k")
-    );
-    let params = &call["params"];
-    assert_eq!(
-        [
-            &params["metadata"]["skillId"],
-            &params["message"]["role"],
-            &params["message"]["parts"][0]["kind"]
-        ],
-        ["search.books", "user", "text"]
-    );
+
+    let outcome = toolkit
+        .execute("the_librarian_search_books", say_hi())
+        .await;
+
+    assert_eq!(outcome.text(), "found");
+    let request = &librarian.requests()[0];
+    assert_eq!(request.headers.get("a2a-version"), None);
+    assert_eq!(request.headers["x-key"], "k");
+    assert_eq!(request.params["metadata"]["skillId"], "search.books");
+    assert_eq!(request.params["message"]["role"], "user");
+    assert_eq!(request.params["message"]["parts"][0]["kind"], "text");
 }
 
 #[tokio::test]
 async fn a_configured_header_does_not_follow_a_card_to_another_origin() {
-    let (elsewhere, log) = scripted(json!({}), hybrid).await;
-    let (url, _) = scripted(json!({ "url": format!("{elsewhere}/rpc") }), hybrid).await;
-    Client::connect(Peer::new(url).header("X-Key", "k"))
-        .await
-        .unwrap()
-        .send("hi")
-        .await
-        .unwrap();
-    assert!(
-        log.lock()
-            .unwrap()
-            .iter()
-            .all(|(headers, _)| !headers.contains_key("x-key"))
-    );
+    let other_origin = MockPeer::start(json!({}), speaks_hybrid).await;
+    let card = json!({ "url": format!("{}/rpc", other_origin.url) });
+    let card_origin = MockPeer::start(card, speaks_hybrid).await;
+    let peer = Peer::new(card_origin.url).header("X-Key", "k");
+    let client = Client::connect(peer).await.unwrap();
+
+    client.send("hi").await.unwrap();
+
+    let requests = other_origin.requests();
+    assert!(!requests.is_empty());
+    for request in requests {
+        assert_eq!(request.headers.get("x-key"), None, "{}", request.method);
+    }
 }
 
 #[tokio::test]
-async fn an_unusable_card_is_an_error_alone_and_a_failed_peer_in_a_toolkit() {
-    let page = spawn(axum::Router::new().route("/card", get("<html>")).route(
-        "/odd",
-        get(Json(
-            json!({ "name": "x", "url": "/", "skills": [{ "id": "a" }, 7] }),
-        )),
-    ))
-    .await;
+async fn an_unusable_card_is_an_error_with_its_cause() {
+    let bad_skills = json!({ "name": "x", "url": "/", "skills": [{ "id": "a" }, 7] });
+    let router = Router::new()
+        .route("/html", get("<html>"))
+        .route("/bad-skills", get(Json(bad_skills)));
+    let origin = spawn(router).await;
+
     for (url, cause) in [
         (closed_port(), "cannot connect"),
-        (format!("{page}/card"), "not JSON"),
-        (format!("{page}/odd"), "`skills` are invalid"),
-        ("nowhere".into(), "no URL"),
+        (format!("{origin}/html"), "not JSON"),
+        (format!("{origin}/bad-skills"), "`skills` are invalid"),
+        ("nowhere".to_owned(), "no URL"),
     ] {
         assert_has(agent_tools(url).await.unwrap_err(), &[cause]);
     }
-    let server = Stage::new().serve().await;
-    let agents = json!({ "gone": { "card": closed_port() }, "ours": { "card": server.url(), "pollEvery": 50 }, "off": { "card": page, "enabled": false } });
-    let toolkit = Toolkit::builder()
-        .config(json!({ "agents": agents }))
-        .build()
-        .await
-        .unwrap();
-    assert_eq!(
-        toolkit
-            .status()
-            .iter()
-            .map(|status| status.state)
-            .collect::<Vec<_>>(),
-        [
-            SourceState::Failed,
-            SourceState::Connected,
-            SourceState::Disabled
-        ]
-    );
-    toolkit.add_peer(scripted(json!({ "url": "/rpc" }), hybrid).await.0);
-    toolkit.ready().await;
-    assert!(toolkit.remove_source("gone"));
-    assert_eq!(names(&toolkit), ["Actor_act", "the_librarian_search_books"]);
 }
 
 #[tokio::test]
-async fn our_agents_results_failures_and_questions_cross_in_each_way() {
-    for way in EVERY {
-        let server = Stage::new().serve().await;
-        let tool = agent_tools(peer(&server, "", way).binding(way.0))
-            .await
-            .unwrap()
-            .remove(0);
-        let run = async |text: &str, cx| tool.execute_with(json!({ "task": text }), cx).await;
-        for (text, result) in [
-            ("hi", "echo: hi"),
-            ("say hi", "hi"),
-            ("where", r#"Some("act")"#),
-            (
-                "fail",
-                "the agent `Actor` ended its task as failed: it broke",
-            ),
-        ] {
-            assert_has(run(text, Context::default()).await.text(), &[result]);
-        }
-        let mut cx = Context::default();
-        for (kind, answer) in [(RequestKind::Input, "Ann"), (RequestKind::Approval, "yes")] {
-            let mut suspension = suspended(run("ask", cx).await);
-            assert_eq!(suspension.request().kind(), kind);
-            suspension
-                .answer(suspension.request().reply_with_text(answer))
-                .unwrap();
-            cx = Context::default().resuming(suspension);
-        }
-        assert_eq!(run("ask", cx).await.text(), "before Ann 0 deleted 7");
+async fn a_toolkit_tracks_its_peers_as_they_fail_connect_come_and_go() {
+    let server = serve_agents([agents::echo()]).await;
+    let config = json!({
+        "agents": {
+            "gone": { "card": closed_port() },
+            "ours": { "card": server.url(), "pollEvery": 50 },
+            "off": { "card": closed_port(), "enabled": false },
+        },
+    });
+
+    let toolkit = Toolkit::builder().config(config).build().await.unwrap();
+    let states: Vec<_> = toolkit.status().iter().map(|peer| peer.state).collect();
+    let expected = [
+        SourceState::Failed,
+        SourceState::Connected,
+        SourceState::Disabled,
+    ];
+    assert_eq!(states, expected);
+
+    let librarian = MockPeer::start(unversioned_card(), speaks_hybrid).await;
+    toolkit.add_peer(librarian.url);
+    toolkit.ready().await;
+    assert!(toolkit.remove_source("gone"));
+    let expected = ["Echo_assist", "the_librarian_search_books"];
+    assert_eq!(names(&toolkit), expected);
+}
+
+#[tokio::test]
+async fn an_agents_artifact_is_the_tools_result() {
+    let server = serve_agents([agents::echo()]).await;
+    for protocol in ALL_PROTOCOLS {
+        let tool = first_tool(peer(&server, "", protocol)).await;
+
+        let outcome = tool.execute(say_hi()).await;
+
+        assert_eq!(outcome.text(), "echo: hi", "{protocol:?}");
     }
+}
+
+#[tokio::test]
+async fn an_agents_plain_reply_is_the_tools_result() {
+    let server = serve_agents([agents::greeter()]).await;
+    for protocol in ALL_PROTOCOLS {
+        let tool = first_tool(peer(&server, "", protocol)).await;
+
+        let outcome = tool.execute(say_hi()).await;
+
+        assert_eq!(outcome.text(), "hello", "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_learns_which_skill_was_called() {
+    let agent = agents::named("Reporter")
+        .handler(async |task: TaskContext| task.skill_id().unwrap_or("no skill").to_owned());
+    let server = serve_agents([agent]).await;
+    for protocol in ALL_PROTOCOLS {
+        let tool = first_tool(peer(&server, "", protocol)).await;
+
+        let outcome = tool.execute(say_hi()).await;
+
+        assert_eq!(outcome.text(), "assist", "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_agents_failure_is_the_tools_error() {
+    let server = serve_agents([agents::failing()]).await;
+    for protocol in ALL_PROTOCOLS {
+        let tool = first_tool(peer(&server, "", protocol)).await;
+
+        let outcome = tool.execute(say_hi()).await;
+
+        let expected = "the agent `Failing` ended its task as failed: it broke";
+        assert_eq!(outcome.text(), expected, "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_agents_questions_suspend_the_tool_with_their_kind() {
+    for protocol in ALL_PROTOCOLS {
+        let server = serve_agents([agents::asker()]).await;
+        let tool = first_tool(peer(&server, "", protocol)).await;
+
+        let mut first = suspended(tool.execute(say_hi()).await);
+        assert_eq!(first.request().kind(), RequestKind::Input, "{protocol:?}");
+        let name = first.request().reply_with_text("Ann");
+        first.answer(name).unwrap();
+
+        let mut second = suspended(resume(&tool, first).await);
+        let kind = second.request().kind();
+        assert_eq!(kind, RequestKind::Approval, "{protocol:?}");
+        let approval = second.request().reply_with_text("yes");
+        second.answer(approval).unwrap();
+
+        let text = resume(&tool, second).await.text();
+        assert_eq!(text, "Hello Ann, ticket 1: deleted 7", "{protocol:?}");
+    }
+}
+
+/// Responds as a peer of another framework does, which asks its question only in words.
+fn asks_which_whale(_method: &str, params: &Value) -> Result<Value, i64> {
+    if params["message"]["taskId"] == "T" {
+        return Ok(task_in_state("completed"));
+    }
+    Ok(json!({
+        "id": "T",
+        "contextId": "C",
+        "status": {
+            "state": "input-required",
+            "message": { "parts": [{ "text": "Which whale?" }] },
+        },
+    }))
 }
 
 #[tokio::test]
 async fn a_foreign_peers_question_is_answered_in_text_on_the_same_task() {
-    let asking = |_: &str, params: &Value| {
-        let question = json!({ "id": "T", "contextId": "C", "status": { "state": "input-required", "message": { "parts": [{ "text": "Which whale?" }] } } });
-        Ok(if params["message"]["taskId"] == "T" {
-            in_state("completed")
-        } else {
-            question
-        })
-    };
-    let (url, log) = scripted(json!({ "url": "/rpc", "protocolVersion": "0.3.0" }), asking).await;
-    let tool = agent_tools(url).await.unwrap().remove(0);
-    let asked = suspended(tool.execute(json!({ "task": "find" })).await);
-    assert_eq!(
-        (asked.request().kind(), asked.request().prompt()),
-        (RequestKind::Question, "Which whale?")
-    );
-    for (answer, result) in [
-        (asked.request().reply("white"), "found"),
-        (asked.request().decline("busy"), "got no answer"),
-    ] {
-        let mut suspension = asked.clone();
-        suspension.answer(answer).unwrap();
-        assert_has(
-            tool.execute_with(
-                json!({ "task": "find" }),
-                Context::default().resuming(suspension),
-            )
-            .await
-            .text(),
-            &[result],
-        );
-    }
-    assert_eq!(
-        methods(&log),
-        ["message/send", "message/send", "tasks/cancel"]
-    );
-    assert_has(
-        &log.lock().unwrap()[1].1,
-        &[r#""contextId":"C""#, r#""text":"white""#],
-    );
+    let librarian = MockPeer::start(v03_card(), asks_which_whale).await;
+    let tool = first_tool(librarian.url.as_str()).await;
+
+    let mut suspension = suspended(tool.execute(say_hi()).await);
+    assert_eq!(suspension.request().kind(), RequestKind::Question);
+    assert_eq!(suspension.request().prompt(), "Which whale?");
+
+    let answer = suspension.request().reply("white");
+    suspension.answer(answer).unwrap();
+    assert_eq!(resume(&tool, suspension).await.text(), "found");
+
+    assert_eq!(librarian.methods(), ["message/send", "message/send"]);
+    let message = &librarian.requests()[1].params["message"];
+    assert_eq!(message["contextId"], "C");
+    assert_eq!(message["parts"][0]["text"], "white");
 }
 
 #[tokio::test]
-async fn a_cancellation_or_a_timeout_cancels_the_remote_task() {
-    for way in FULL {
-        let stage = Stage::new();
-        let (server, token) = (stage.serve().await, CancellationToken::new());
+async fn declining_a_foreign_peers_question_cancels_its_task() {
+    let librarian = MockPeer::start(v03_card(), asks_which_whale).await;
+    let tool = first_tool(librarian.url.as_str()).await;
+    let mut suspension = suspended(tool.execute(say_hi()).await);
+
+    let refusal = suspension.request().decline("busy");
+    suspension.answer(refusal).unwrap();
+    let outcome = resume(&tool, suspension).await;
+
+    assert_has(outcome.text(), &["got no answer"]);
+    assert_eq!(librarian.methods(), ["message/send", "tasks/cancel"]);
+}
+
+#[tokio::test]
+async fn cancelling_the_call_cancels_the_remote_task() {
+    for protocol in STANDARD_PROTOCOLS {
+        let worker = Worker::without_chunks();
+        let server = serve_agents([worker.agent()]).await;
+        let tool = first_tool(peer(&server, "", protocol)).await;
+        // The call is cancelled as soon as the remote task reports progress.
+        let token = CancellationToken::new();
         let cx = Context::default()
             .with_cancellation(token.clone())
             .with_progress(move |_| token.cancel());
-        let tool = agent_tools(peer(&server, "", way)).await.unwrap().remove(0);
-        assert_has(
-            soon(tool.execute_with(json!({ "task": "wait" }), cx))
-                .await
-                .text(),
-            &["cancelled"],
-        );
-        soon(stage.saw_cancel.cancelled()).await;
+
+        let text = soon(tool.execute_with(say_hi(), cx)).await.text();
+
+        assert!(text.contains("cancelled"), "{protocol:?}: {text}");
+        worker.wait_for_cancellation().await;
     }
-    let (url, log) = scripted(
-        json!({ "url": "/rpc", "protocolVersion": "0.3.0" }),
-        |_, _| Ok(in_state("working")),
-    )
-    .await;
-    let tool = agent_tools(Peer::new(url).timeout(Duration::from_secs(1)))
-        .await
-        .unwrap()
-        .remove(0);
-    assert_has(
-        tool.execute(json!({ "task": "find" })).await.text(),
-        &["timed out after 1s"],
-    );
-    until(async || methods(&log).contains(&"tasks/cancel".to_owned())).await;
+}
+
+#[tokio::test]
+async fn a_timeout_cancels_the_remote_task() {
+    let never_done = MockPeer::start(v03_card(), |_, _| Ok(task_in_state("working"))).await;
+    let peer = Peer::new(&never_done.url).timeout(Duration::from_secs(1));
+    let tool = first_tool(peer).await;
+
+    let outcome = tool.execute(say_hi()).await;
+
+    assert_has(outcome.text(), &["timed out after 1s"]);
+    until(async || never_done.methods().contains(&"tasks/cancel".to_owned())).await;
 }

@@ -2,328 +2,304 @@
 //! socket.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode};
-use tokio::sync::{mpsc, oneshot};
-use toolnexus::a2a::{SendOptions, StreamEvent, TaskState, Webhook};
-use toolnexus::{A2aProfile, Server, Value, json};
+use axum::http::StatusCode;
+use toolnexus::a2a::{Client, Error, SendOptions, Task, TaskState, Webhook};
+use toolnexus::{Agent, App, Message, Server, json};
 
-use super::{FULL, Stage, code, connect, outline, sketch, task, waiting};
-use crate::support::{assert_has, builder, http, serve, soon, spawn, until};
+use super::common::agents::{self, Worker, profile_with, serve_agents, start_paused_task};
+use super::common::client::{
+    JSON_RPC_V1, JSON_RPC_V03, REST_V1, STANDARD_PROTOCOLS, V1_PROTOCOLS, connect, error_code, task,
+};
+use super::common::codes::{PUSH_NOT_SUPPORTED, TASK_NOT_FOUND};
+use super::common::events::{Event, read_to_end};
+use super::common::receiver::Receiver;
+use crate::support::{assert_has, builder, http, serve, until};
 
-struct Delivery {
-    headers: HeaderMap,
-    body: Value,
-    status: oneshot::Sender<StatusCode>,
+/// Serves agents that may push to loopback, and that retry a failed delivery twice with no wait.
+async fn serve_with_push(agents: impl IntoIterator<Item = Agent>) -> Server {
+    let profile = profile_with(agents)
+        .allow_private_push_urls(true)
+        .push_retry_backoff([Duration::ZERO; 2]);
+    serve(App::new(builder()).a2a(profile)).await
 }
 
-/// A webhook whose every reply is up to the test.
-struct Receiver {
-    url: String,
-    deliveries: mpsc::UnboundedReceiver<Delivery>,
+async fn send_hi_with_webhook(client: &Client, webhook: Webhook) -> Task {
+    let options = SendOptions::new().webhook(webhook);
+    task(client.send_with("hi", options).await)
 }
 
-impl Receiver {
-    async fn start() -> Self {
-        let (sender, deliveries) = mpsc::unbounded_channel();
-        let receive = async move |headers, body: String| {
-            let (status, chosen) = oneshot::channel();
-            let _ = sender.send(Delivery {
-                headers,
-                body: serde_json::from_str(&body).unwrap(),
-                status,
-            });
-            (
-                chosen.await.unwrap_or(StatusCode::OK),
-                [("location", "/elsewhere")],
-            )
-        };
-        Self {
-            url: spawn(axum::Router::new().route("/hook", axum::routing::post(receive))).await
-                + "/hook",
-            deliveries,
-        }
-    }
-
-    async fn next(&mut self) -> Delivery {
-        soon(self.deliveries.recv()).await.unwrap()
-    }
-
-    /// Accepts each event up to the last.
-    async fn drain(&mut self) -> Vec<String> {
-        let mut seen: Vec<String> = Vec::new();
-        while seen.last().is_none_or(|last| last != "completed") {
-            seen.push(sketch(
-                &serde_json::from_value::<StreamEvent>(self.next().await.body).unwrap(),
-            ));
-        }
-        seen
-    }
-}
-
-async fn pushing(stage: &Arc<Stage>) -> Server {
-    serve(
-        stage.app(
-            builder(),
-            A2aProfile::new()
-                .allow_private_push_urls(true)
-                .push_retry_backoff([Duration::ZERO; 2]),
-        ),
-    )
-    .await
-}
-
-async fn metric(server: &Server, name: &str) -> u32 {
-    let text = http()
-        .get(format!("{}/metrics", server.url()))
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap();
-    text.lines()
-        .find_map(|line| line.strip_prefix(&format!("toolnexus_webhook_events_{name}_total ")))
-        .unwrap()
-        .parse()
-        .unwrap()
+/// Reads the value of a counter from `/metrics`.
+async fn counter(server: &Server, name: &str) -> u32 {
+    let request = http().get(format!("{}/metrics", server.url()));
+    let metrics = request.send().await.unwrap().text().await.unwrap();
+    let prefix = format!("{name} ");
+    let value = metrics.lines().find_map(|line| line.strip_prefix(&prefix));
+    value.expect("the counter exists").parse().unwrap()
 }
 
 #[tokio::test]
-async fn a_webhook_gets_the_events_in_order_with_its_credentials() {
-    let server = pushing(&Stage::new()).await;
-    for way in FULL {
+async fn a_delivery_has_the_credentials_of_its_webhook() {
+    let server = serve_with_push([agents::echo()]).await;
+    for protocol in STANDARD_PROTOCOLS {
+        let client = connect(&server, "/a2a/echo", protocol).await;
         let mut receiver = Receiver::start().await;
-        let webhook = Webhook::new(&receiver.url)
+        let webhook = receiver
+            .webhook()
             .with_token("t-1")
             .with_authentication("Bearer", "c-1");
-        connect(&server, way)
-            .await
-            .send_with("hi", SendOptions::new().webhook(webhook))
-            .await
-            .unwrap();
-        let Delivery { headers, body, .. } = receiver.next().await;
-        assert_eq!(
-            [
-                &headers["x-a2a-notification-token"],
-                &headers["authorization"]
-            ],
-            ["t-1", "Bearer c-1"]
-        );
-        if way == FULL[2] {
-            let mut next = async || receiver.next().await.body;
-            let bodies = [body, next().await, next().await, next().await];
-            assert_eq!(
-                bodies.each_ref().map(|task| &task["status"]["state"]),
-                ["submitted", "working", "working", "completed"]
-            );
-            assert_eq!(
-                bodies[3]["artifacts"][0]["parts"],
-                json!([{ "kind": "text", "text": "echo: hi" }])
-            );
-        } else {
-            assert_eq!(
-                (
-                    headers["content-type"].to_str().unwrap(),
-                    &body["task"]["status"]["state"]
-                ),
-                ("application/a2a+json", &json!("TASK_STATE_SUBMITTED"))
-            );
-            assert_eq!(
-                receiver.drain().await,
-                ["working", "=echo: hi.", "completed"]
-            );
-        }
+
+        send_hi_with_webhook(&client, webhook).await;
+
+        let headers = receiver.next().await.headers;
+        assert_eq!(headers["x-a2a-notification-token"], "t-1", "{protocol:?}");
+        assert_eq!(headers["authorization"], "Bearer c-1", "{protocol:?}");
     }
 }
 
 #[tokio::test]
-async fn a_repeated_message_tells_its_webhook_how_the_first_task_stands() {
-    let (server, mut receiver) = (pushing(&Stage::new()).await, Receiver::start().await);
-    let (agent, message) = (
-        connect(&server, FULL[0]).await,
-        toolnexus::Message::user("hi"),
-    );
-    agent.send(message.clone()).await.unwrap();
-    let first = task(
-        agent
-            .send_with(
-                message,
-                SendOptions::new().webhook(Webhook::new(&receiver.url)),
-            )
-            .await,
-    );
-    assert_eq!(receiver.next().await.body, json!({ "task": first }));
-}
+async fn a_v1_webhook_gets_the_events_in_order() {
+    let server = serve_with_push([agents::echo()]).await;
+    for protocol in V1_PROTOCOLS {
+        let client = connect(&server, "/a2a/echo", protocol).await;
+        let mut receiver = Receiver::start().await;
 
-#[tokio::test]
-async fn webhooks_can_be_added_read_and_removed() {
-    let stage = Stage::new();
-    let server = pushing(&stage).await;
-    for way in FULL {
-        let (agent, mut kept, mut removed) = (
-            connect(&server, way).await,
-            Receiver::start().await,
-            Receiver::start().await,
-        );
-        let id = waiting(&agent, "wait").await;
-        let first = agent
-            .set_webhook(
-                &id,
-                Webhook::new(&removed.url)
-                    .with_id("/a/b")
-                    .with_authentication("Basic", "c"),
-            )
-            .await
-            .unwrap();
-        let second = agent
-            .set_webhook(&id, Webhook::new(&kept.url))
-            .await
-            .unwrap();
-        assert_eq!(
-            (
-                first.id(),
-                first.task_id(),
-                &agent.webhook(&id, second.id()).await.unwrap()
-            ),
-            ("/a/b", id.as_str(), &second)
-        );
-        assert_eq!(agent.webhooks(&id).await.unwrap(), [first, second.clone()]);
-        for _ in 0..2 {
-            agent.delete_webhook(&id, "/a/b").await.unwrap();
-        }
-        assert_eq!(
-            (
-                agent.webhooks(&id).await.unwrap(),
-                code(agent.webhook(&id, "/a/b").await)
-            ),
-            (vec![second], -32001)
-        );
-        stage.go.add_permits(1);
-        assert_has(
-            kept.next().await.body.to_string().to_lowercase(),
-            &["completed"],
-        );
-        assert!(removed.deliveries.try_recv().is_err());
+        send_hi_with_webhook(&client, receiver.webhook()).await;
+
+        let first = receiver.next().await;
+        let content_type = &first.headers["content-type"];
+        assert_eq!(content_type, "application/a2a+json", "{protocol:?}");
+        let state = &first.body["task"]["status"]["state"];
+        assert_eq!(state, "TASK_STATE_SUBMITTED", "{protocol:?}");
+        first.respond(StatusCode::OK);
+
+        let rest = receiver.accept_until_completed().await;
+        let expected = [
+            Event::Status(TaskState::Working),
+            Event::whole_artifact("echo: hi"),
+            Event::Status(TaskState::Completed),
+        ];
+        assert_eq!(rest, expected, "{protocol:?}");
     }
 }
 
 #[tokio::test]
-async fn a_failed_delivery_is_retried_and_a_redirect_is_not_followed() {
-    let (server, mut receiver) = (pushing(&Stage::new()).await, Receiver::start().await);
-    connect(&server, FULL[0])
-        .await
-        .send_with(
-            "hi",
-            SendOptions::new().webhook(Webhook::new(&receiver.url)),
-        )
-        .await
-        .unwrap();
-    let mut attempts = Vec::new();
-    for status in [500, 307, 429, 503] {
-        let delivery = receiver.next().await;
-        attempts.push(
-            delivery
-                .body
-                .as_object()
-                .unwrap()
-                .keys()
-                .next()
-                .unwrap()
-                .clone(),
-        );
-        delivery
-            .status
-            .send(StatusCode::from_u16(status).unwrap())
-            .unwrap();
+async fn a_v03_webhook_gets_the_whole_task_for_each_event() {
+    let server = serve_with_push([agents::echo()]).await;
+    let client = connect(&server, "/a2a/echo", JSON_RPC_V03).await;
+    let mut receiver = Receiver::start().await;
+
+    send_hi_with_webhook(&client, receiver.webhook()).await;
+
+    assert_eq!(receiver.accept().await["status"]["state"], "submitted");
+    assert_eq!(receiver.accept().await["status"]["state"], "working");
+    // The third event is the artifact, which leaves the state as it is.
+    assert_eq!(receiver.accept().await["status"]["state"], "working");
+    let last = receiver.accept().await;
+    assert_eq!(last["status"]["state"], "completed");
+    let parts = json!([{ "kind": "text", "text": "echo: hi" }]);
+    assert_eq!(last["artifacts"][0]["parts"], parts);
+}
+
+#[tokio::test]
+async fn the_webhook_of_a_repeated_message_gets_the_first_task() {
+    let server = serve_with_push([agents::echo()]).await;
+    let client = connect(&server, "/a2a/echo", JSON_RPC_V1).await;
+    let mut receiver = Receiver::start().await;
+    let message = Message::user("hi");
+    client.send(message.clone()).await.unwrap();
+
+    let options = SendOptions::new().webhook(receiver.webhook());
+    let first_task = task(client.send_with(message, options).await);
+
+    assert_eq!(receiver.accept().await, json!({ "task": first_task }));
+}
+
+#[tokio::test]
+async fn webhooks_can_be_added_read_and_deleted() {
+    let worker = Worker::without_chunks();
+    let server = serve_with_push([worker.agent()]).await;
+    for protocol in STANDARD_PROTOCOLS {
+        let client = connect(&server, "/a2a/worker", protocol).await;
+        let deleted_receiver = Receiver::start().await;
+        let mut kept_receiver = Receiver::start().await;
+        let id = start_paused_task(&client).await;
+
+        // The first webhook has an id with slashes, which the REST binding must escape.
+        let webhook = deleted_receiver
+            .webhook()
+            .with_id("/a/b")
+            .with_authentication("Basic", "c");
+        let deleted = client.set_webhook(&id, webhook).await.unwrap();
+        assert_eq!(deleted.id(), "/a/b", "{protocol:?}");
+        assert_eq!(deleted.task_id(), id, "{protocol:?}");
+
+        // The second webhook gets its id from the server.
+        let webhook = kept_receiver.webhook();
+        let kept = client.set_webhook(&id, webhook).await.unwrap();
+        let read_back = client.webhook(&id, kept.id()).await.unwrap();
+        assert_eq!(read_back, kept, "{protocol:?}");
+        let listed = client.webhooks(&id).await.unwrap();
+        assert_eq!(listed, [deleted, kept.clone()], "{protocol:?}");
+
+        // Deleting is idempotent.
+        client.delete_webhook(&id, "/a/b").await.unwrap();
+        client.delete_webhook(&id, "/a/b").await.unwrap();
+        assert_eq!(client.webhooks(&id).await.unwrap(), [kept], "{protocol:?}");
+        let result = client.webhook(&id, "/a/b").await;
+        assert_eq!(error_code(result), TASK_NOT_FOUND, "{protocol:?}");
+
+        // Only the remaining webhook learns that the task completed. Dialects differ in case.
+        worker.resume_one();
+        let body = kept_receiver.accept().await.to_string().to_lowercase();
+        assert!(body.contains("completed"), "{protocol:?}: {body}");
+        assert!(deleted_receiver.is_empty(), "{protocol:?}");
     }
-    assert_eq!(attempts, ["task", "task", "task", "statusUpdate"]);
-    assert_eq!(
-        receiver.drain().await,
-        ["working", "=echo: hi.", "completed"]
-    );
+}
+
+#[tokio::test]
+async fn a_delivery_that_fails_or_is_redirected_is_retried_until_its_attempts_run_out() {
+    let server = serve_with_push([agents::echo()]).await;
+    let client = connect(&server, "/a2a/echo", JSON_RPC_V1).await;
+    let mut receiver = Receiver::start().await;
+    send_hi_with_webhook(&client, receiver.webhook()).await;
+
+    // All three attempts at the first event fail, so it is given up.
+    for status in [
+        StatusCode::INTERNAL_SERVER_ERROR,
+        StatusCode::TEMPORARY_REDIRECT,
+        StatusCode::TOO_MANY_REQUESTS,
+    ] {
+        let attempt = receiver.next().await;
+        let expected = Event::Task(TaskState::Submitted);
+        assert_eq!(attempt.event(), expected, "the attempt that gets {status}");
+        attempt.respond(status);
+    }
+
+    // The second event fails once, and so arrives again.
+    let attempt = receiver.next().await;
+    assert_eq!(attempt.event(), Event::Status(TaskState::Working));
+    attempt.respond(StatusCode::SERVICE_UNAVAILABLE);
+    let expected = [
+        Event::Status(TaskState::Working),
+        Event::whole_artifact("echo: hi"),
+        Event::Status(TaskState::Completed),
+    ];
+    assert_eq!(receiver.accept_until_completed().await, expected);
+
     until(async || {
-        (
-            metric(&server, "failed").await,
-            metric(&server, "delivered").await,
-        ) == (1, 3)
+        let failed = counter(&server, "toolnexus_webhook_events_failed_total").await;
+        let delivered = counter(&server, "toolnexus_webhook_events_delivered_total").await;
+        failed == 1 && delivered == 3
     })
     .await;
 }
 
 #[tokio::test]
-async fn a_stuck_webhook_delays_nothing_and_loses_its_oldest_events_but_never_the_last() {
-    let stage = Stage::new();
-    let (server, mut stuck, mut healthy) = (
-        pushing(&stage).await,
-        Receiver::start().await,
-        Receiver::start().await,
-    );
-    let agent = connect(&server, FULL[0]).await;
-    let id = waiting(&agent, "wait 150x1").await;
-    agent
-        .set_webhook(&id, Webhook::new(&stuck.url))
-        .await
-        .unwrap();
-    let events = agent.subscribe(&id).await.unwrap();
-    stage.go.add_permits(1);
-    let held = stuck.next().await;
-    assert_eq!(outline(events).await.1.len(), 152);
-    agent
-        .send_with("hi", SendOptions::new().webhook(Webhook::new(&healthy.url)))
-        .await
-        .unwrap();
-    assert_eq!(healthy.drain().await.len(), 4);
-    until(async || metric(&server, "dropped").await == 50).await;
-    drop(held);
-    let rest = stuck.drain().await;
-    assert_eq!((rest.len(), rest[0].as_str()), (100, "+51"));
+async fn a_stuck_webhook_loses_its_oldest_events_without_delaying_anything_else() {
+    let worker = Worker::with_chunks(150);
+    let server = serve_with_push([worker.agent(), agents::echo()]).await;
+    let client = connect(&server, "/a2a/worker", JSON_RPC_V1).await;
+    let mut stuck = Receiver::start().await;
+    let id = start_paused_task(&client).await;
+    client.set_webhook(&id, stuck.webhook()).await.unwrap();
+    let stream = client.subscribe(&id).await.unwrap();
+
+    // The webhook gets the first chunk, and does not respond.
+    worker.resume_one();
+    let unanswered = stuck.next().await;
+
+    // A subscriber still gets the task, 150 chunks and the final status.
+    assert_eq!(read_to_end(stream).await.events.len(), 152);
+
+    // The webhook of another task gets its four events too.
+    let mut healthy = Receiver::start().await;
+    let echo_client = connect(&server, "/a2a/echo", JSON_RPC_V1).await;
+    send_hi_with_webhook(&echo_client, healthy.webhook()).await;
+    assert_eq!(healthy.accept_until_completed().await.len(), 4);
+
+    // Of the 150 events behind the first chunk, only the latest 100 are kept.
+    until(async || counter(&server, "toolnexus_webhook_events_dropped_total").await == 50).await;
+    unanswered.respond(StatusCode::OK);
+    let rest = stuck.accept_until_completed().await;
+    assert_eq!(rest.len(), 100);
+    assert_eq!(rest[0], Event::next_chunk("51"));
+}
+
+/// Sends a message with a webhook to the agent `Echo`, and returns the error that refuses it.
+async fn refusal_of(server: &Server, webhook: Webhook) -> Error {
+    let client = connect(server, "/a2a/echo", JSON_RPC_V1).await;
+    let options = SendOptions::new().webhook(webhook);
+    client.send_with("hi", options).await.unwrap_err()
 }
 
 #[tokio::test]
-async fn unfit_webhooks_are_refused_before_any_task_starts() {
-    let (stage, receiver) = (Stage::new(), Receiver::start().await);
-    let (guarded, open) = (stage.serve().await, pushing(&stage).await);
-    let off = serve(stage.app(
-        builder().config(json!({ "toolnexus": { "push": { "enabled": false } } })),
-        A2aProfile::new(),
-    ))
-    .await;
-    for (server, webhook, cause) in [
-        (&guarded, Webhook::new(&receiver.url), "non-public"),
-        (&open, Webhook::new("file:///etc/hosts"), "`http://`"),
-        (
-            &open,
-            Webhook::new(&receiver.url).with_token("a\r\nX: b"),
-            "header",
-        ),
-        (&off, Webhook::new(&receiver.url), "-32003"),
-    ] {
-        assert_has(
-            connect(server, FULL[0])
-                .await
-                .send_with("hi", SendOptions::new().webhook(webhook))
-                .await
-                .unwrap_err(),
-            &[cause],
-        );
-    }
-    assert_eq!(stage.runs.load(std::sync::atomic::Ordering::Relaxed), 0);
+async fn by_default_a_private_url_is_refused_before_the_task_starts() {
+    let runs = Arc::new(AtomicU32::new(0));
+    let server = serve_agents([agents::counting_echo(&runs)]).await;
+    let receiver = Receiver::start().await;
 
-    let agent = connect(&open, FULL[1]).await;
-    let asked = task(agent.send("ask").await);
+    let error = refusal_of(&server, receiver.webhook()).await;
+
+    assert_has(error, &["non-public"]);
+    assert_eq!(runs.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test]
+async fn a_url_that_is_not_http_is_refused_before_the_task_starts() {
+    let runs = Arc::new(AtomicU32::new(0));
+    let server = serve_with_push([agents::counting_echo(&runs)]).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let webhook = Webhook::new(format!("file://{}", file.path().display()));
+
+    let error = refusal_of(&server, webhook).await;
+
+    assert_has(error, &["`http://`"]);
+    assert_eq!(runs.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test]
+async fn a_token_with_a_line_break_is_refused_before_the_task_starts() {
+    let runs = Arc::new(AtomicU32::new(0));
+    let server = serve_with_push([agents::counting_echo(&runs)]).await;
+    let receiver = Receiver::start().await;
+
+    let error = refusal_of(&server, receiver.webhook().with_token("a\r\nX: b")).await;
+
+    assert_has(error, &["header"]);
+    assert_eq!(runs.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test]
+async fn with_push_disabled_a_webhook_is_refused_before_the_task_starts() {
+    let runs = Arc::new(AtomicU32::new(0));
+    let config = json!({ "toolnexus": { "push": { "enabled": false } } });
+    let profile = profile_with([agents::counting_echo(&runs)]);
+    let server = serve(App::new(builder().config(config)).a2a(profile)).await;
+    let receiver = Receiver::start().await;
+
+    let error = refusal_of(&server, receiver.webhook()).await;
+
+    assert_has(error, &[&PUSH_NOT_SUPPORTED.to_string()]);
+    assert_eq!(runs.load(Ordering::Relaxed), 0);
+}
+
+#[tokio::test]
+async fn a_task_has_at_most_16_webhooks() {
+    let server = serve_with_push([agents::asker()]).await;
+    let client = connect(&server, "/a2a/asker", REST_V1).await;
+    let receiver = Receiver::start().await;
+    let asked = task(client.send("hi").await);
     assert_eq!(asked.state(), TaskState::InputRequired);
-    let add = async |n: u32| {
-        agent
-            .set_webhook(
-                &asked.id,
-                Webhook::new(&receiver.url).with_id(n.to_string()),
-            )
-            .await
-    };
-    for n in 0..16 {
-        add(n).await.unwrap();
+
+    for number in 1..=16 {
+        let webhook = receiver.webhook().with_id(number.to_string());
+        client.set_webhook(&asked.id, webhook).await.unwrap();
     }
-    assert_has(add(16).await.unwrap_err(), &["taskWebhooks"]);
+
+    let one_too_many = receiver.webhook().with_id("17");
+    let result = client.set_webhook(&asked.id, one_too_many).await;
+    assert_has(result.unwrap_err(), &["taskWebhooks"]);
 }

@@ -1,253 +1,272 @@
 //! Many agents, tenants and callers on one listener.
 
-use std::sync::Arc;
-
-use toolnexus::a2a::{AgentResolver, Client, ListOptions, Route, Webhook};
+use toolnexus::a2a::{AgentResolver, Client, Dialect, Error, ListOptions, Route};
 use toolnexus::{
-    A2aProfile, Agent, App, Caller, Denied, Message, Peer, Server, Skill, ToolError, async_trait,
+    Agent, App, Caller, Message, Peer, Server, TaskContext, ToolError, Value, async_trait, json,
 };
 
-use super::{EVERY, FULL, Stage, code, peer, task};
-use crate::support::{assert_has, builder, http, reply, serve};
+use super::common::agents::{self, app_with, profile_with, token_is_name};
+use super::common::client::{
+    ALL_PROTOCOLS, JSON_RPC_V1, STANDARD_PROTOCOLS, V1_PROTOCOLS, error_code, peer, task,
+};
+use super::common::codes::{INVALID_PARAMS, TASK_NOT_FOUND};
+use super::common::receiver::Receiver;
+use crate::support::{builder, http, reply, serve};
 
-/// Each caller has the agent `bot` in the organisation of their own name.
-struct Bots(Arc<Stage>);
+/// Makes an agent that replies with the caller, the tenant and the route's `org`, as JSON text.
+fn route_reporter(name: &str) -> Agent {
+    agents::named(name).handler(async |task: TaskContext| {
+        let route = json!({
+            "caller": task.caller().name(),
+            "tenant": task.tenant(),
+            "org": task.param("org"),
+        });
+        route.to_string()
+    })
+}
+
+/// Gives each caller the agent `bot` in the organisation of their own name, and fails to look up
+/// the agent `broken`.
+struct BotResolver;
 
 #[async_trait]
-impl AgentResolver for Bots {
+impl AgentResolver for BotResolver {
     async fn resolve(&self, route: Route) -> Result<Option<Agent>, ToolError> {
+        let is_own_org = route.param("org") == route.caller().name();
         match route.param("agent_key") {
             Some("broken") => Err("db://secret is down".into()),
-            key => Ok(
-                (key == Some("bot") && route.param("org") == route.caller().name())
-                    .then(|| self.0.agent("Bot")),
-            ),
+            Some("bot") if is_own_org => Ok(Some(route_reporter("Bot"))),
+            _ => Ok(None),
         }
     }
 
     async fn list(&self, caller: &Caller) -> Result<Vec<Agent>, ToolError> {
-        Ok(caller
-            .name()
-            .map(|name| self.0.agent("Bot").path(format!("{name}/bot")))
-            .into_iter()
-            .collect())
+        match caller.name() {
+            Some(name) => Ok(vec![route_reporter("Bot").path(format!("{name}/bot"))]),
+            None => Ok(Vec::new()),
+        }
     }
 }
 
-async fn crowded() -> Server {
-    let stage = Stage::new();
-    let profile = A2aProfile::new()
-        .agent(
-            stage
-                .agent("Actor")
-                .extended_skill(Skill::new("secret", "For members.", "")),
-        )
-        .agent(
-            stage
-                .agent("Tasks")
-                .allow(|caller, tenant| caller.name() == Some("ann") && tenant != Some("rival")),
-        )
-        .route("{org}/{agent_key}", Bots(stage));
-    let anyone =
-        |token: Option<&str>| Ok::<_, Denied>(token.map(Caller::named).unwrap_or_default());
-    serve(App::new(builder()).a2a(profile).authenticate(anyone)).await
+/// Serves three kinds of agent:
+///
+/// - `/a2a/desk` is for everyone.
+/// - `/a2a/tasks` is for Ann, unless her tenant is `rival`. Its name is also a word in the paths of
+///   the REST binding.
+/// - `/a2a/{org}/{agent_key}` is resolved by [`BotResolver`].
+async fn serve_routes() -> Server {
+    let for_ann = route_reporter("Tasks")
+        .allow(|caller, tenant| caller.name() == Some("ann") && tenant != Some("rival"));
+    let profile =
+        profile_with([route_reporter("Desk"), for_ann]).route("{org}/{agent_key}", BotResolver);
+    serve(App::new(builder()).a2a(profile).authenticate(token_is_name)).await
 }
 
-async fn as_caller(peer: Peer, name: &str) -> Result<Client, toolnexus::a2a::Error> {
-    Client::connect(peer.header("Authorization", format!("Bearer {name}"))).await
+async fn connect_as(caller: &str, peer: Peer) -> Result<Client, Error> {
+    Client::connect(peer.header("Authorization", format!("Bearer {caller}"))).await
+}
+
+/// Sends a message to a [`route_reporter`], and returns its report.
+async fn reported_route(caller: &str, peer: Peer) -> Result<Value, Error> {
+    let client = connect_as(caller, peer).await.unwrap();
+    let report = client.send("hi").await?.text();
+    Ok(report.parse().unwrap())
 }
 
 #[tokio::test]
-async fn fixed_agents_match_first_then_tenants_then_routes() {
-    let server = crowded().await;
-    for way in EVERY {
-        for (path, caller, place) in [
-            ("/a2a/actor", "ann", r#"Some("ann") None None"#),
-            (
-                "/a2a/actor/bot",
-                "actor",
-                r#"Some("actor") Some("bot") None"#,
-            ),
-            (
-                "/a2a/tasks/a%2Fb c",
-                "ann",
-                r#"Some("ann") Some("a/b c") None"#,
-            ),
-            ("/a2a/ann/bot", "ann", r#"Some("ann") None Some("ann")"#),
-        ] {
-            assert_has(
-                as_caller(peer(&server, path, way), caller)
-                    .await
-                    .unwrap()
-                    .send("where")
-                    .await
-                    .unwrap()
-                    .text(),
-                &[place],
-            );
-        }
+async fn a_fixed_agents_own_path_has_no_tenant() {
+    let server = serve_routes().await;
+    for protocol in ALL_PROTOCOLS {
+        let peer = peer(&server, "/a2a/desk", protocol);
+
+        let route = reported_route("ann", peer).await.unwrap();
+
+        let expected = json!({ "caller": "ann", "tenant": null, "org": null });
+        assert_eq!(route, expected, "{protocol:?}");
     }
-    for (path, caller, status) in [
-        ("/a2a/ann/bot", "bob", 404),
-        ("/a2a/tasks", "bob", 404),
-        ("/a2a/tasks/rival", "ann", 404),
-        ("/", "ann", 404),
-        ("/a2a/ann/broken", "ann", 503),
+}
+
+#[tokio::test]
+async fn a_fixed_agent_with_a_tenant_matches_before_a_route() {
+    let server = serve_routes().await;
+    for protocol in ALL_PROTOCOLS {
+        // For a caller named `desk`, the resolver would also find an agent at this path.
+        let peer = peer(&server, "/a2a/desk/bot", protocol);
+
+        let route = reported_route("desk", peer).await.unwrap();
+
+        let expected = json!({ "caller": "desk", "tenant": "bot", "org": null });
+        assert_eq!(route, expected, "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_tenant_in_the_path_is_percent_decoded() {
+    let server = serve_routes().await;
+    for protocol in ALL_PROTOCOLS {
+        let peer = peer(&server, "/a2a/tasks/a%2Fb c", protocol);
+
+        let route = reported_route("ann", peer).await.unwrap();
+
+        let expected = json!({ "caller": "ann", "tenant": "a/b c", "org": null });
+        assert_eq!(route, expected, "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_route_passes_its_parameters_to_the_agent() {
+    let server = serve_routes().await;
+    for protocol in ALL_PROTOCOLS {
+        let peer = peer(&server, "/a2a/ann/bot", protocol);
+
+        let route = reported_route("ann", peer).await.unwrap();
+
+        let expected = json!({ "caller": "ann", "tenant": null, "org": "ann" });
+        assert_eq!(route, expected, "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_path_with_no_agent_for_the_caller_is_a_404() {
+    let server = serve_routes().await;
+    for (caller, path) in [
+        ("bob", "/a2a/ann/bot"),
+        ("bob", "/a2a/tasks"),
+        ("ann", "/a2a/tasks/rival"),
+        // With several agents and no default among them, the root has none.
+        ("ann", "/"),
     ] {
-        let refusal = as_caller(peer(&server, path, FULL[0]), caller)
-            .await
-            .unwrap_err();
-        assert!(
-            refusal.status() == Some(status) && !refusal.to_string().contains("secret"),
-            "{path}: {refusal}"
-        );
+        let peer = peer(&server, path, JSON_RPC_V1);
+
+        let error = connect_as(caller, peer).await.unwrap_err();
+
+        assert_eq!(error.status(), Some(404), "{caller} at {path}: {error}");
+        assert!(!error.to_string().contains("secret"), "{path}: {error}");
     }
 }
 
 #[tokio::test]
-async fn a_tenant_may_be_named_in_the_request_instead() {
-    let server = crowded().await;
-    let send = async |path, way, tenant| {
-        as_caller(peer(&server, path, way).tenant(tenant), "ann")
-            .await
-            .unwrap()
-            .send("where")
-            .await
-    };
-    for way in [FULL[0], FULL[1]] {
-        for path in ["/a2a/actor", "/a2a/ann/bot"] {
-            assert_has(
-                send(path, way, "acme").await.unwrap().text(),
-                &[r#"Some("acme")"#],
-            );
+async fn a_resolvers_error_is_a_503_that_hides_the_cause() {
+    let server = serve_routes().await;
+    let peer = peer(&server, "/a2a/ann/broken", JSON_RPC_V1);
+
+    let error = connect_as("ann", peer).await.unwrap_err();
+
+    assert_eq!(error.status(), Some(503), "{error}");
+    assert!(!error.to_string().contains("secret"), "{error}");
+}
+
+#[tokio::test]
+async fn a_tenant_may_be_named_in_the_request_instead_of_the_path() {
+    let server = serve_routes().await;
+    for protocol in V1_PROTOCOLS {
+        for path in ["/a2a/desk", "/a2a/ann/bot"] {
+            let peer = peer(&server, path, protocol).tenant("acme");
+
+            let route = reported_route("ann", peer).await.unwrap();
+
+            assert_eq!(route["tenant"], "acme", "{path} in {protocol:?}");
         }
-        assert_eq!(
-            send("/a2a/tasks", way, "rival").await.unwrap_err().status(),
-            Some(404)
-        );
     }
-    assert_eq!(
-        (
-            code(send("/a2a/actor/acme", FULL[0], "other").await),
-            code(send("/a2a/actor", FULL[0], "tasks").await)
-        ),
-        (-32602, -32602)
-    );
+}
+
+#[tokio::test]
+async fn an_agents_rule_also_applies_to_a_tenant_in_the_request() {
+    let server = serve_routes().await;
+    for protocol in V1_PROTOCOLS {
+        let peer = peer(&server, "/a2a/tasks", protocol).tenant("rival");
+
+        let error = reported_route("ann", peer).await.unwrap_err();
+
+        assert_eq!(error.status(), Some(404), "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn different_tenants_in_the_path_and_the_request_are_invalid_params() {
+    let server = serve_routes().await;
+    let peer = peer(&server, "/a2a/desk/acme", JSON_RPC_V1).tenant("other");
+
+    let result = reported_route("ann", peer).await;
+
+    assert_eq!(error_code(result), INVALID_PARAMS);
+}
+
+#[tokio::test]
+async fn a_word_of_the_rest_binding_is_invalid_as_a_tenant() {
+    let server = serve_routes().await;
+    let peer = peer(&server, "/a2a/desk", JSON_RPC_V1).tenant("tasks");
+
+    let result = reported_route("ann", peer).await;
+
+    assert_eq!(error_code(result), INVALID_PARAMS);
 }
 
 #[tokio::test]
 async fn each_caller_is_shown_the_agents_they_may_use() {
-    let server = crowded().await;
-    for (name, paths) in [
-        ("ann", &["/a2a/actor", "/a2a/tasks", "/a2a/ann/bot"][..]),
-        ("bob", &["/a2a/actor", "/a2a/bob/bot"]),
+    let server = serve_routes().await;
+    for (name, expected) in [
+        ("ann", vec!["/a2a/desk", "/a2a/tasks", "/a2a/ann/bot"]),
+        ("bob", vec!["/a2a/desk", "/a2a/bob/bot"]),
     ] {
-        let listed = server
-            .service()
-            .list_agents(&Caller::named(name))
-            .await
-            .unwrap();
-        assert_eq!(
-            listed.iter().map(|agent| &agent.path).collect::<Vec<_>>(),
-            paths
-        );
-        let shown = reply(
-            http()
-                .get(format!("{}/a2a", server.url()))
-                .bearer_auth(name),
-        )
-        .await
-        .1;
-        assert_eq!(shown["agents"].as_array().unwrap().len(), paths.len());
-        as_caller(
-            shown["agents"][paths.len() - 1]["card"]
-                .as_str()
-                .unwrap()
-                .into(),
-            name,
-        )
-        .await
-        .unwrap();
+        let caller = Caller::named(name);
+        let listings = server.service().list_agents(&caller).await.unwrap();
+        let paths: Vec<_> = listings.iter().map(|agent| &agent.path).collect();
+        assert_eq!(paths, expected, "{name}");
+
+        let request = http().get(format!("{}/a2a", server.url()));
+        let (_, body) = reply(request.bearer_auth(name)).await;
+        let shown = body["agents"].as_array().unwrap();
+        assert_eq!(shown.len(), expected.len(), "{name}");
+
+        // The link to the card works for the agent that the resolver listed.
+        let card_url = shown.last().unwrap()["card"].as_str().unwrap();
+        connect_as(name, Peer::new(card_url)).await.unwrap();
     }
 }
 
 #[tokio::test]
-async fn another_callers_tenants_or_agents_task_is_not_found() {
-    let server = crowded().await;
-    for way in FULL {
-        let (owner, message) = (
-            as_caller(peer(&server, "/a2a/actor/acme", way), "ann")
-                .await
-                .unwrap(),
-            Message::user("ask"),
-        );
+async fn a_task_does_not_exist_for_another_caller_tenant_or_agent() {
+    let agents = [agents::asker(), route_reporter("Tasks")];
+    let server = serve(app_with(agents).authenticate(token_is_name)).await;
+    let receiver = Receiver::start().await;
+    for protocol in STANDARD_PROTOCOLS {
+        let owners_peer = peer(&server, "/a2a/asker/acme", protocol);
+        let owner = connect_as("ann", owners_peer).await.unwrap();
+        let message = Message::user("hi");
         let id = task(owner.send(message.clone()).await).id;
-        for (path, caller) in [
-            ("/a2a/actor/acme", "bob"),
-            ("/a2a/actor/other", "ann"),
-            ("/a2a/actor", "ann"),
-            ("/a2a/tasks/acme", "ann"),
+
+        for (caller, path) in [
+            ("bob", "/a2a/asker/acme"),
+            ("ann", "/a2a/asker/other"),
+            ("ann", "/a2a/asker"),
+            ("ann", "/a2a/tasks/acme"),
         ] {
-            let other = as_caller(peer(&server, path, way), caller).await.unwrap();
+            let case = format!("{caller} at {path} in {protocol:?}");
+            let others_peer = peer(&server, path, protocol);
+            let other = connect_as(caller, others_peer).await.unwrap();
+
             let answer = other.send(Message::user("yes").in_task(&id)).await;
-            let hook = other
-                .set_webhook(&id, Webhook::new("http://127.0.0.1:9"))
-                .await;
-            let codes = [
-                code(other.task(&id).await),
-                code(other.cancel(&id).await),
-                code(other.subscribe(&id).await),
-                code(other.webhooks(&id).await),
-                code(answer),
-                code(hook),
-            ];
-            assert_eq!(codes, [-32001; 6]);
-            assert_ne!(task(other.send(message.clone()).await).id, id);
-            if way != FULL[2] {
-                assert!(
-                    other
-                        .tasks(ListOptions::new())
-                        .await
-                        .unwrap()
-                        .tasks
-                        .iter()
-                        .all(|task| task.id != id)
-                );
+            assert_eq!(error_code(answer), TASK_NOT_FOUND, "{case}");
+            let set_webhook = other.set_webhook(&id, receiver.webhook()).await;
+            assert_eq!(error_code(set_webhook), TASK_NOT_FOUND, "{case}");
+            let get = other.task(&id).await;
+            assert_eq!(error_code(get), TASK_NOT_FOUND, "{case}");
+            let cancel = other.cancel(&id).await;
+            assert_eq!(error_code(cancel), TASK_NOT_FOUND, "{case}");
+            let subscribe = other.subscribe(&id).await;
+            assert_eq!(error_code(subscribe), TASK_NOT_FOUND, "{case}");
+            let list_webhooks = other.webhooks(&id).await;
+            assert_eq!(error_code(list_webhooks), TASK_NOT_FOUND, "{case}");
+
+            // The owner's message is no duplicate here, so it starts a new task.
+            let own_task = task(other.send(message.clone()).await);
+            assert_ne!(own_task.id, id, "{case}");
+
+            if protocol.dialect == Dialect::V1 {
+                let list = other.tasks(ListOptions::new()).await.unwrap();
+                assert!(list.tasks.iter().all(|task| task.id != id), "{case}");
             }
         }
-    }
-}
-
-#[tokio::test]
-async fn the_extended_card_is_for_authenticated_callers() {
-    let server = crowded().await;
-    for way in FULL {
-        let anonymous = Client::connect(peer(&server, "/a2a/actor", way))
-            .await
-            .unwrap();
-        assert_eq!(
-            (
-                anonymous.card().skills().len(),
-                anonymous.extended_card().await.unwrap_err().status()
-            ),
-            (1, Some(401))
-        );
-        let card = as_caller(peer(&server, "/a2a/actor", way), "ann")
-            .await
-            .unwrap()
-            .extended_card()
-            .await
-            .unwrap();
-        assert_eq!(card.skills()[1].id, "secret");
-        assert_eq!(
-            code(
-                as_caller(peer(&server, "/a2a/tasks", way), "ann")
-                    .await
-                    .unwrap()
-                    .extended_card()
-                    .await
-            ),
-            -32007
-        );
     }
 }

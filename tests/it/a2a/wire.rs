@@ -1,343 +1,290 @@
 //! The server's exact JSON, with no client of ours in between.
 
 use futures_util::StreamExt as _;
-use toolnexus::a2a::Extension;
-use toolnexus::{A2aProfile, Server, Value, json};
+use reqwest::RequestBuilder;
+use toolnexus::{Server, Value, json};
 
-use super::Stage;
-use crate::support::{assert_has, builder, events, http, reply, serve, tokens, until};
+use super::common::agents::{self, serve_agents};
+use super::common::client::json_rpc;
+use super::common::codes::{
+    INVALID_PARAMS, METHOD_NOT_FOUND, NO_EXTENDED_CARD, PARSE_ERROR, TASK_NOT_FOUND,
+    VERSION_NOT_SUPPORTED,
+};
+use crate::support::{assert_has, events, http, reply, until};
 
-fn rpc(server: &Server, version: &str, method: &str, params: Value) -> reqwest::RequestBuilder {
-    let request = http()
-        .post(format!("{}/a2a/actor", server.url()))
-        .json(&json!({ "jsonrpc": "2.0", "id": "1", "method": method, "params": params }));
-    if version.is_empty() {
-        request
-    } else {
-        request.header("A2A-Version", version)
+/// A server with the agent `Echo`, for which raw requests can be built.
+struct EchoServer {
+    server: Server,
+    agent_url: String,
+}
+
+impl EchoServer {
+    async fn start() -> Self {
+        let server = serve_agents([agents::echo()]).await;
+        let agent_url = format!("{}/a2a/echo", server.url());
+        Self { server, agent_url }
+    }
+
+    /// Builds a JSON-RPC request with an `A2A-Version` header.
+    fn versioned(&self, version: &str, method: &str, params: Value) -> RequestBuilder {
+        json_rpc(&self.agent_url, Some(version), method, params)
+    }
+
+    /// Builds a JSON-RPC request with no `A2A-Version` header.
+    fn unversioned(&self, method: &str, params: Value) -> RequestBuilder {
+        json_rpc(&self.agent_url, None, method, params)
+    }
+
+    fn rest_get(&self, path: &str) -> RequestBuilder {
+        http().get(format!("{}/{path}", self.agent_url))
+    }
+
+    fn rest_post(&self, path: &str) -> RequestBuilder {
+        http().post(format!("{}/{path}", self.agent_url))
     }
 }
 
-fn current(id: &str) -> Value {
-    json!({ "message": { "role": "ROLE_USER", "messageId": id, "parts": [{ "text": "hi" }] } })
+/// Returns the parameters that send `hi` in the form of A2A 1.0.
+fn v1_message() -> Value {
+    json!({ "message": { "role": "ROLE_USER", "messageId": "1", "parts": [{ "text": "hi" }] } })
 }
 
-fn legacy(id: &str) -> Value {
-    json!({ "message": { "role": "user", "messageId": id, "parts": [{ "kind": "text", "text": "hi" }] } })
+/// Returns the parameters that send `hi` in the form of A2A 0.3.
+fn v03_message() -> Value {
+    json!({
+        "message": {
+            "role": "user",
+            "messageId": "1",
+            "parts": [{ "kind": "text", "text": "hi" }],
+        },
+    })
+}
+
+async fn result_of(request: RequestBuilder) -> Value {
+    let (_, mut body) = reply(request).await;
+    body["result"].take()
 }
 
 #[tokio::test]
-async fn each_dialect_has_its_own_shape() {
-    let server = Stage::new().serve().await;
-    let task = reply(rpc(&server, "1.0", "SendMessage", current("1")))
-        .await
-        .1["result"]["task"]
-        .take();
-    assert_eq!(
-        (&task["status"]["state"], &task["artifacts"][0]["parts"]),
-        (
-            &json!("TASK_STATE_COMPLETED"),
-            &json!([{ "text": "echo: hi" }])
-        )
-    );
+async fn a_v1_task_is_wrapped_and_has_upper_case_enums() {
+    let echo = EchoServer::start().await;
 
-    let task = reply(rpc(&server, "", "message/send", legacy("2"))).await.1["result"].take();
-    assert_eq!(
-        [
-            &task["kind"],
-            &task["status"]["state"],
-            &task["history"][0]["role"],
-            &task["history"][0]["kind"]
-        ],
-        ["task", "completed", "user", "message"]
-    );
-    let stream = events(
-        rpc(&server, "0.3", "message/stream", legacy("3"))
-            .send()
-            .await
-            .unwrap(),
-    );
-    let kinds: Vec<_> = stream
-        .map(|event| format!("{} {}", event["result"]["kind"], event["result"]["final"]))
-        .collect()
-        .await;
-    assert_eq!(
-        kinds,
-        [
-            r#""task" null"#,
-            r#""status-update" false"#,
-            r#""artifact-update" null"#,
-            r#""status-update" true"#
-        ]
-    );
+    let result = result_of(echo.versioned("1.0", "SendMessage", v1_message())).await;
 
-    let task = reply(rpc(&server, "", "SendMessage", legacy("4"))).await.1["result"].take();
+    let task = &result["task"];
+    assert_eq!(task["status"]["state"], "TASK_STATE_COMPLETED");
+    let parts = json!([{ "text": "echo: hi" }]);
+    assert_eq!(task["artifacts"][0]["parts"], parts);
+}
+
+#[tokio::test]
+async fn a_v03_task_has_kinds_and_lower_case_enums() {
+    let echo = EchoServer::start().await;
+
+    let task = result_of(echo.unversioned("message/send", v03_message())).await;
+
+    assert_eq!(task["kind"], "task");
+    assert_eq!(task["status"]["state"], "completed");
+    assert_eq!(task["history"][0]["role"], "user");
+    assert_eq!(task["history"][0]["kind"], "message");
+}
+
+#[tokio::test]
+async fn a_v03_stream_marks_its_last_status_update_as_final() {
+    let echo = EchoServer::start().await;
+
+    let request = echo.versioned("0.3", "message/stream", v03_message());
+    let events: Vec<Value> = events(request.send().await.unwrap()).collect().await;
+
+    let mut kinds = Vec::new();
+    for event in events {
+        let result = &event["result"];
+        kinds.push(json!({ "kind": result["kind"], "final": result["final"] }));
+    }
+    let expected = [
+        json!({ "kind": "task", "final": null }),
+        json!({ "kind": "status-update", "final": false }),
+        json!({ "kind": "artifact-update", "final": null }),
+        json!({ "kind": "status-update", "final": true }),
+    ];
+    assert_eq!(kinds, expected);
+}
+
+#[tokio::test]
+async fn a_hybrid_task_is_returned_at_once_and_then_polled() {
+    let echo = EchoServer::start().await;
+
+    let task = result_of(echo.unversioned("SendMessage", v03_message())).await;
     assert_eq!(task["status"]["state"], "submitted");
-    let get = async || {
-        reply(rpc(&server, "", "GetTask", json!({ "id": task["id"] })))
-            .await
-            .1["result"]
-            .take()
-    };
-    until(async || get().await["status"]["state"] == "completed").await;
-    assert_eq!(
-        get().await["artifacts"][0]["parts"],
-        json!([{ "kind": "text", "text": "echo: hi" }])
-    );
+
+    let poll = async || result_of(echo.unversioned("GetTask", json!({ "id": task["id"] }))).await;
+    until(async || poll().await["status"]["state"] == "completed").await;
+    let parts = json!([{ "kind": "text", "text": "echo: hi" }]);
+    assert_eq!(poll().await["artifacts"][0]["parts"], parts);
 }
 
 #[tokio::test]
-async fn a_request_that_fits_no_dialect_or_is_malformed_gets_its_code_and_its_cause() {
-    let server = Stage::new().serve().await;
-    let message = |members: Value| json!({ "message": members });
-    for (version, method, params, code, cause) in [
-        ("2.0", "SendMessage", current("1"), -32009, "`2.0`"),
-        ("1.0", "message/send", legacy("1"), -32009, "0.3"),
-        ("", "SendMessage", current("1"), -32009, "A2A-Version"),
-        ("0.3", "ListTasks", json!({}), -32009, "A2A-Version"),
-        ("1.0", "Nonsense", json!({}), -32601, "Nonsense"),
-        ("", "tasks/nonsense", json!({}), -32601, "nonsense"),
-        ("", "GetTask", json!({ "id": "x" }), -32001, "`x`"),
-        ("1.0", "GetTask", json!({}), -32602, "`id`"),
-        (
-            "1.0",
-            "GetTask",
-            json!({ "id": "x", "historyLength": -1 }),
-            -32602,
-            "historyLength",
-        ),
-        ("1.0", "GetTask", json!([]), -32602, "object"),
-        ("1.0", "SendMessage", json!({}), -32602, "`message`"),
-        ("1.0", "SendMessage", current(""), -32602, "messageId"),
-        (
-            "1.0",
-            "SendMessage",
-            message(json!({ "role": "ROLE_USER", "messageId": "1", "parts": [] })),
-            -32602,
-            "parts",
-        ),
-        (
-            "1.0",
-            "SendMessage",
-            message(json!({ "role": "ROLE_USER", "messageId": "1", "parts": [{ "raw": "?" }] })),
-            -32602,
-            "base64",
-        ),
-        (
-            "",
-            "message/send",
-            message(json!({ "role": 1, "parts": [7] })),
-            -32602,
-            "message.role",
-        ),
-        (
-            "",
-            "message/send",
-            json!({ "message": [], "configuration": { "pushNotificationConfig": 1 } }),
-            -32602,
-            "message",
-        ),
-        (
-            "1.0",
-            "GetExtendedAgentCard",
-            json!({}),
-            -32007,
-            "no extended card",
-        ),
-    ] {
-        let (status, body) = reply(rpc(&server, version, method, params)).await;
-        assert_eq!(
-            (status, &body["id"], &body["error"]["code"]),
-            (200, &json!("1"), &json!(code)),
-            "{body}"
-        );
-        assert_has(&body["error"]["message"], &[cause]);
-    }
-    let by_query = http()
-        .post(format!("{}/?A2A-Version=1.0", server.url()))
+async fn the_version_may_be_given_in_the_query() {
+    let echo = EchoServer::start().await;
+    let request = http()
+        .post(format!("{}/?A2A-Version=1.0", echo.server.url()))
         .json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ListTasks" }));
-    assert_eq!(
-        reply(by_query).await.1["result"],
-        json!({ "tasks": [], "nextPageToken": "", "pageSize": 50, "totalSize": 0 })
-    );
-    assert_eq!(
-        reply(http().post(server.url()).body("{")).await.1["error"]["code"],
-        -32700
-    );
+
+    let result = result_of(request).await;
+
+    let empty_list = json!({ "tasks": [], "nextPageToken": "", "pageSize": 50, "totalSize": 0 });
+    assert_eq!(result, empty_list);
+}
+
+/// Asserts that a request gets HTTP 200 and a JSON-RPC error whose message contains `cause`.
+async fn assert_rpc_error(request: RequestBuilder, code: i64, cause: &str) {
+    let (status, body) = reply(request).await;
+    assert_eq!(status, 200, "{cause}: {body}");
+    assert_eq!(body["id"], "1", "{cause}: {body}");
+    assert_eq!(body["error"]["code"], code, "{cause}: {body}");
+    assert_has(&body["error"]["message"], &[cause]);
+}
+
+#[tokio::test]
+async fn a_request_that_fits_no_dialect_is_version_not_supported() {
+    let echo = EchoServer::start().await;
+
+    let unknown_version = echo.versioned("2.0", "SendMessage", v1_message());
+    assert_rpc_error(unknown_version, VERSION_NOT_SUPPORTED, "`2.0`").await;
+
+    let v03_method_in_v1 = echo.versioned("1.0", "message/send", v03_message());
+    assert_rpc_error(v03_method_in_v1, VERSION_NOT_SUPPORTED, "0.3").await;
+
+    let v1_without_header = echo.unversioned("SendMessage", v1_message());
+    assert_rpc_error(v1_without_header, VERSION_NOT_SUPPORTED, "A2A-Version").await;
+
+    let v1_method_in_v03 = echo.versioned("0.3", "ListTasks", json!({}));
+    assert_rpc_error(v1_method_in_v03, VERSION_NOT_SUPPORTED, "A2A-Version").await;
+}
+
+#[tokio::test]
+async fn an_unknown_method_is_named_in_its_error() {
+    let echo = EchoServer::start().await;
+
+    let in_v1 = echo.versioned("1.0", "Nonsense", json!({}));
+    assert_rpc_error(in_v1, METHOD_NOT_FOUND, "Nonsense").await;
+
+    let in_v03 = echo.unversioned("tasks/nonsense", json!({}));
+    assert_rpc_error(in_v03, METHOD_NOT_FOUND, "nonsense").await;
+}
+
+#[tokio::test]
+async fn an_unknown_task_is_named_in_its_error() {
+    let echo = EchoServer::start().await;
+
+    let request = echo.unversioned("GetTask", json!({ "id": "x" }));
+
+    assert_rpc_error(request, TASK_NOT_FOUND, "`x`").await;
+}
+
+#[tokio::test]
+async fn a_missing_extended_card_is_named_in_its_error() {
+    let echo = EchoServer::start().await;
+
+    let request = echo.versioned("1.0", "GetExtendedAgentCard", json!({}));
+
+    assert_rpc_error(request, NO_EXTENDED_CARD, "no extended card").await;
+}
+
+#[tokio::test]
+async fn malformed_parameters_of_get_task_are_invalid_params_with_their_cause() {
+    let echo = EchoServer::start().await;
+    for (params, cause) in [
+        (json!({}), "`id`"),
+        (json!({ "id": "x", "historyLength": -1 }), "historyLength"),
+        (json!([]), "object"),
+    ] {
+        let request = echo.versioned("1.0", "GetTask", params);
+
+        assert_rpc_error(request, INVALID_PARAMS, cause).await;
+    }
+}
+
+#[tokio::test]
+async fn a_malformed_v1_message_is_invalid_params_with_its_cause() {
+    let echo = EchoServer::start().await;
+    let message_with = |field: &str, value: Value| {
+        let mut params = v1_message();
+        params["message"][field] = value;
+        params
+    };
+    for (params, cause) in [
+        (json!({}), "`message`"),
+        (message_with("messageId", json!("")), "messageId"),
+        (message_with("parts", json!([])), "parts"),
+        (message_with("parts", json!([{ "raw": "?" }])), "base64"),
+    ] {
+        let request = echo.versioned("1.0", "SendMessage", params);
+
+        assert_rpc_error(request, INVALID_PARAMS, cause).await;
+    }
+}
+
+#[tokio::test]
+async fn a_malformed_v03_message_is_invalid_params_with_its_cause() {
+    let echo = EchoServer::start().await;
+
+    let params = json!({ "message": { "role": 1, "parts": [7] } });
+    let bad_members = echo.unversioned("message/send", params);
+    assert_rpc_error(bad_members, INVALID_PARAMS, "message.role").await;
+
+    let params = json!({ "message": [], "configuration": { "pushNotificationConfig": 1 } });
+    let no_objects = echo.unversioned("message/send", params);
+    assert_rpc_error(no_objects, INVALID_PARAMS, "message").await;
+}
+
+#[tokio::test]
+async fn a_body_that_is_not_json_is_a_parse_error() {
+    let echo = EchoServer::start().await;
+
+    let (_, body) = reply(http().post(echo.server.url()).body("{")).await;
+
+    assert_eq!(body["error"]["code"], PARSE_ERROR);
+}
+
+/// Asserts that a request gets `expected_status`, and an error body with that status and `reason`.
+async fn assert_rest_error(request: RequestBuilder, expected_status: u16, reason: &str) {
+    let (status, body) = reply(request).await;
+    assert_eq!(status, expected_status, "{reason}: {body}");
+    assert_eq!(body["error"]["code"], expected_status, "{reason}: {body}");
+    assert_eq!(body["error"]["details"][0]["reason"], reason, "{body}");
 }
 
 #[tokio::test]
 async fn rest_errors_have_their_status_and_reason() {
-    let server = Stage::new().serve().await;
-    let request = |method: &str, path: &str| {
-        http().request(
-            method.parse().unwrap(),
-            format!("{}/a2a/actor/{path}", server.url()),
-        )
-    };
-    let id = reply(request("POST", "message:send").json(&current("1")))
-        .await
-        .1["task"]["id"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    for (request, status, reason) in [
-        (request("GET", "tasks/none"), 404, "TASK_NOT_FOUND"),
-        (
-            request("POST", &format!("tasks/{id}:cancel")),
-            400,
-            "TASK_NOT_CANCELABLE",
-        ),
-        (
-            request("GET", &format!("tasks/{id}:subscribe")),
-            400,
-            "UNSUPPORTED_OPERATION",
-        ),
-        (request("GET", "tasks?pageSize=many"), 400, "INVALID_PARAMS"),
-        (
-            request("GET", "tasks").header("A2A-Version", "9"),
-            400,
-            "VERSION_NOT_SUPPORTED",
-        ),
-        (
-            request("POST", "message:send")
-                .header("content-type", "text/xml")
-                .body("<a/>"),
-            415,
-            "CONTENT_TYPE_NOT_SUPPORTED",
-        ),
-        (request("GET", "message:send"), 405, "INVALID_REQUEST"),
-        (request("POST", "tasks/x:explode"), 404, "METHOD_NOT_FOUND"),
-    ] {
-        let (got, body) = reply(request).await;
-        assert_eq!(
-            (
-                got,
-                &body["error"]["code"],
-                &body["error"]["details"][0]["reason"]
-            ),
-            (status, &json!(status), &json!(reason))
-        );
-    }
-}
+    let echo = EchoServer::start().await;
+    let (_, body) = reply(echo.rest_post("message:send").json(&v1_message())).await;
+    let completed_id = body["task"]["id"].as_str().unwrap();
 
-#[tokio::test]
-async fn one_card_serves_every_client_and_can_be_cached() {
-    let server = serve(
-        Stage::new()
-            .app(builder(), A2aProfile::new())
-            .authenticate(tokens()),
-    )
-    .await;
-    let get = |path: &str| http().get(format!("{}{path}", server.url()));
-    let (url, card) = (
-        format!("{}/a2a/actor", server.url()),
-        reply(get("/a2a/actor/agent-card.json")).await.1,
-    );
-    let interface = |binding, version| json!({ "url": url, "protocolBinding": binding, "protocolVersion": version });
-    assert_eq!(
-        card["supportedInterfaces"],
-        json!([
-            interface("JSONRPC", "1.0"),
-            interface("HTTP+JSON", "1.0"),
-            interface("JSONRPC", "0.3")
-        ])
-    );
-    assert_eq!(
-        [
-            &card["url"],
-            &card["protocolVersion"],
-            &card["preferredTransport"]
-        ],
-        [&url, "0.3.0", "JSONRPC"]
-    );
-    assert_eq!(
-        card["skills"],
-        json!([{ "id": "act", "name": "act", "description": "Acts.", "tags": [] }])
-    );
-    assert_eq!(
-        card["securitySchemes"]["bearer"],
-        json!({ "type": "http", "scheme": "bearer", "httpAuthSecurityScheme": { "scheme": "bearer" } })
-    );
-    assert!(card["security"].is_array() && card["securityRequirements"].is_array());
+    let unknown_task = echo.rest_get("tasks/none");
+    assert_rest_error(unknown_task, 404, "TASK_NOT_FOUND").await;
 
-    let response = get("/a2a/actor/.well-known/agent-card.json")
-        .send()
-        .await
-        .unwrap();
-    assert_has(
-        response.headers()["cache-control"].to_str().unwrap(),
-        &["max-age"],
-    );
-    assert_eq!(
-        reply(
-            get("/a2a/actor/agent-card.json").header("if-none-match", &response.headers()["etag"])
-        )
-        .await
-        .0,
-        304
-    );
+    let cancel = echo.rest_post(&format!("tasks/{completed_id}:cancel"));
+    assert_rest_error(cancel, 400, "TASK_NOT_CANCELABLE").await;
 
-    let public = serve(
-        Stage::new()
-            .app(builder(), A2aProfile::new())
-            .public_url("https://agents.example/v1/"),
-    )
-    .await;
-    assert_eq!(
-        reply(http().get(format!("{}/.well-known/agent-card.json", public.url())))
-            .await
-            .1["url"],
-        "https://agents.example/v1/"
-    );
-}
+    let subscribe = echo.rest_get(&format!("tasks/{completed_id}:subscribe"));
+    assert_rest_error(subscribe, 400, "UNSUPPORTED_OPERATION").await;
 
-#[tokio::test]
-async fn extensions_and_media_types_are_checked() {
-    let agent = Stage::new()
-        .agent("Actor")
-        .extension(Extension::required("urn:a"))
-        .extension(Extension::optional("urn:b"))
-        .input_modes(["text/*"]);
-    let server = serve(toolnexus::App::new(builder()).a2a(A2aProfile::new().agent(agent))).await;
-    let send = |part: Value| {
-        rpc(
-            &server,
-            "1.0",
-            "SendMessage",
-            json!({ "message": { "role": "ROLE_USER", "messageId": "1", "parts": [part] } }),
-        )
-    };
-    assert_eq!(
-        reply(send(json!({ "text": "where" }))).await.1["error"]["code"],
-        -32008
-    );
-    assert_eq!(
-        reply(
-            send(json!({ "raw": "", "mediaType": "image/png" })).header("A2A-Extensions", "urn:a")
-        )
-        .await
-        .1["error"]["code"],
-        -32005
-    );
-    let response = send(json!({ "text": "where" }))
-        .header("A2A-Extensions", "urn:unknown, urn:a")
-        .send()
-        .await
-        .unwrap();
-    assert_eq!(response.headers()["a2a-extensions"], "urn:a");
-    assert_has(response.text().await.unwrap(), &[r#"[\"urn:a\"]"#]);
-    for way in super::FULL {
-        let agent = toolnexus::a2a::Client::connect(
-            super::peer(&server, "", way)
-                .extension("urn:a")
-                .extension("urn:b"),
-        )
-        .await
-        .unwrap();
-        assert_has(
-            agent.send("where").await.unwrap().text(),
-            &[r#"["urn:a", "urn:b"]"#],
-        );
-    }
+    let bad_query = echo.rest_get("tasks?pageSize=many");
+    assert_rest_error(bad_query, 400, "INVALID_PARAMS").await;
+
+    let unknown_version = echo.rest_get("tasks").header("A2A-Version", "9");
+    assert_rest_error(unknown_version, 400, "VERSION_NOT_SUPPORTED").await;
+
+    let xml = echo
+        .rest_post("message:send")
+        .header("content-type", "text/xml")
+        .body("<a/>");
+    assert_rest_error(xml, 415, "CONTENT_TYPE_NOT_SUPPORTED").await;
+
+    let wrong_http_method = echo.rest_get("message:send");
+    assert_rest_error(wrong_http_method, 405, "INVALID_REQUEST").await;
+
+    let unknown_verb = echo.rest_post("tasks/x:explode");
+    assert_rest_error(unknown_verb, 404, "METHOD_NOT_FOUND").await;
 }

@@ -1,0 +1,140 @@
+//! An agent's card, and its extended card.
+
+use toolnexus::a2a::Client;
+use toolnexus::{Server, Skill, Value, json};
+
+use super::common::agents::{self, app_with, token_is_name};
+use super::common::client::{Protocol, STANDARD_PROTOCOLS, connect, error_code, peer};
+use super::common::codes::NO_EXTENDED_CARD;
+use crate::support::{assert_has, http, reply, serve, tokens};
+
+async fn serve_with_tokens() -> Server {
+    serve(app_with([agents::echo()]).authenticate(tokens())).await
+}
+
+fn get(server: &Server, path: &str) -> reqwest::RequestBuilder {
+    http().get(format!("{}{path}", server.url()))
+}
+
+async fn echo_card(server: &Server) -> Value {
+    let (_, card) = reply(get(server, "/a2a/echo/agent-card.json")).await;
+    card
+}
+
+#[tokio::test]
+async fn one_card_has_the_endpoint_in_the_forms_of_v1_and_v03() {
+    let server = serve_with_tokens().await;
+    let url = format!("{}/a2a/echo", server.url());
+
+    let card = echo_card(&server).await;
+
+    let interfaces = json!([
+        { "url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0" },
+        { "url": url, "protocolBinding": "HTTP+JSON", "protocolVersion": "1.0" },
+        { "url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3" },
+    ]);
+    assert_eq!(card["supportedInterfaces"], interfaces);
+    assert_eq!(card["url"], url);
+    assert_eq!(card["protocolVersion"], "0.3.0");
+    assert_eq!(card["preferredTransport"], "JSONRPC");
+}
+
+#[tokio::test]
+async fn one_card_has_the_security_scheme_in_the_forms_of_v1_and_v03() {
+    let server = serve_with_tokens().await;
+
+    let card = echo_card(&server).await;
+
+    let scheme = json!({
+        "type": "http",
+        "scheme": "bearer",
+        "httpAuthSecurityScheme": { "scheme": "bearer" },
+    });
+    assert_eq!(card["securitySchemes"]["bearer"], scheme);
+    assert!(card["security"].is_array(), "{card}");
+    assert!(card["securityRequirements"].is_array(), "{card}");
+}
+
+#[tokio::test]
+async fn the_card_lists_the_agents_skills() {
+    let server = serve_with_tokens().await;
+
+    let card = echo_card(&server).await;
+
+    let skill = json!({ "id": "assist", "name": "assist", "description": "Assists.", "tags": [] });
+    assert_eq!(card["skills"], json!([skill]));
+}
+
+#[tokio::test]
+async fn the_card_can_be_cached() {
+    let server = serve_with_tokens().await;
+
+    let request = get(&server, "/a2a/echo/.well-known/agent-card.json");
+    let response = request.send().await.unwrap();
+    let cache_control = response.headers()["cache-control"].to_str().unwrap();
+    assert_has(cache_control, &["max-age"]);
+
+    let etag = &response.headers()["etag"];
+    let revalidation = get(&server, "/a2a/echo/agent-card.json").header("if-none-match", etag);
+    let (status, _) = reply(revalidation).await;
+    assert_eq!(status, 304);
+}
+
+#[tokio::test]
+async fn the_card_has_the_public_url_if_one_is_set() {
+    let app = app_with([agents::echo()]).public_url("https://agents.example/v1/");
+    let server = serve(app).await;
+
+    let (_, card) = reply(get(&server, "/.well-known/agent-card.json")).await;
+
+    assert_eq!(card["url"], "https://agents.example/v1/");
+}
+
+/// Serves `Echo`, which has the extended skill `secret`, and `Greeter`, which has none. A request
+/// without a token is let in as anonymous.
+async fn serve_with_extended_skill() -> Server {
+    let echo = agents::echo().extended_skill(Skill::new("secret", "For members.", ""));
+    serve(app_with([echo, agents::greeter()]).authenticate(token_is_name)).await
+}
+
+async fn connect_as_ann(server: &Server, path: &str, protocol: Protocol) -> Client {
+    let peer = peer(server, path, protocol).header("Authorization", "Bearer ann");
+    Client::connect(peer).await.unwrap()
+}
+
+#[tokio::test]
+async fn an_anonymous_caller_cannot_see_an_extended_skill() {
+    let server = serve_with_extended_skill().await;
+    for protocol in STANDARD_PROTOCOLS {
+        let client = connect(&server, "/a2a/echo", protocol).await;
+
+        let error = client.extended_card().await.unwrap_err();
+
+        assert_eq!(error.status(), Some(401), "{protocol:?}");
+        assert_eq!(client.card().skills().len(), 1, "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_authenticated_caller_gets_the_extended_card() {
+    let server = serve_with_extended_skill().await;
+    for protocol in STANDARD_PROTOCOLS {
+        let client = connect_as_ann(&server, "/a2a/echo", protocol).await;
+
+        let card = client.extended_card().await.unwrap();
+
+        assert_eq!(card.skills()[1].id, "secret", "{protocol:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_without_extended_skills_has_no_extended_card() {
+    let server = serve_with_extended_skill().await;
+    for protocol in STANDARD_PROTOCOLS {
+        let client = connect_as_ann(&server, "/a2a/greeter", protocol).await;
+
+        let result = client.extended_card().await;
+
+        assert_eq!(error_code(result), NO_EXTENDED_CARD, "{protocol:?}");
+    }
+}
