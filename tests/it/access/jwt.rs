@@ -2,215 +2,290 @@
 
 use std::sync::{Arc, Mutex};
 
-use axum::Json;
 use axum::http::HeaderMap;
 use axum::routing::get;
+use axum::{Json, Router};
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use ring::rand::SystemRandom;
 use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as P256, EcdsaKeyPair, KeyPair as _};
-use toolnexus::{Jwt, Server, Value, json};
+use toolnexus::{A2aProfile, Agent, Jwt, Server, Value, json};
 
 use crate::mcp::legacy;
 use crate::support::{assert_has, both, builder, closed_port, http, reply, serve, spawn};
 
-struct Key(&'static str, EcdsaKeyPair);
+/// A time in 2001, in seconds since the epoch.
+const PAST: u64 = 1_000_000_000;
+/// A time in 2096, in seconds since the epoch.
+const FUTURE: u64 = 4_000_000_000;
 
-impl Key {
-    fn new(id: &'static str) -> Self {
+struct SigningKey {
+    id: &'static str,
+    pair: EcdsaKeyPair,
+}
+
+impl SigningKey {
+    fn generate(id: &'static str) -> Self {
         let random = SystemRandom::new();
-        Self(
-            id,
-            EcdsaKeyPair::from_pkcs8(
-                &P256,
-                EcdsaKeyPair::generate_pkcs8(&P256, &random)
-                    .unwrap()
-                    .as_ref(),
-                &random,
-            )
-            .unwrap(),
-        )
+        let pkcs8 = EcdsaKeyPair::generate_pkcs8(&P256, &random).unwrap();
+        let pair = EcdsaKeyPair::from_pkcs8(&P256, pkcs8.as_ref(), &random).unwrap();
+        Self { id, pair }
     }
 
-    fn public(&self) -> Value {
-        let (x, y) = self.1.public_key().as_ref()[1..].split_at(32);
-        json!({ "kid": self.0, "kty": "EC", "crv": "P-256", "x": BASE64.encode(x), "y": BASE64.encode(y) })
+    fn public_jwk(&self) -> Value {
+        // The public key is one byte that names its format, and then two coordinates.
+        let (x, y) = self.pair.public_key().as_ref()[1..].split_at(32);
+        json!({
+            "kid": self.id,
+            "kty": "EC",
+            "crv": "P-256",
+            "x": BASE64.encode(x),
+            "y": BASE64.encode(y),
+        })
     }
 
-    fn sign(&self, algorithm: &str, claims: &Value) -> String {
-        let message = [json!({ "alg": algorithm, "kid": self.0 }), claims.clone()]
-            .map(|part| BASE64.encode(part.to_string()))
-            .join(".");
-        format!(
-            "{message}.{}",
-            BASE64.encode(
-                self.1
-                    .sign(&SystemRandom::new(), message.as_bytes())
-                    .unwrap()
-            )
-        )
+    fn sign(&self, claims: &Value) -> String {
+        self.sign_naming_algorithm("ES256", claims)
+    }
+
+    /// Signs with ES256, whichever `algorithm` the token's header names.
+    fn sign_naming_algorithm(&self, algorithm: &str, claims: &Value) -> String {
+        let header = BASE64.encode(json!({ "alg": algorithm, "kid": self.id }).to_string());
+        let payload = BASE64.encode(claims.to_string());
+        let message = format!("{header}.{payload}");
+        let signature = self.pair.sign(&SystemRandom::new(), message.as_bytes());
+        format!("{message}.{}", BASE64.encode(signature.unwrap()))
     }
 }
 
-async fn issuer(keys: &Arc<Mutex<Value>>) -> String {
-    let keys = keys.clone();
-    let metadata = async |headers: HeaderMap| {
-        Json(json!({ "jwks_uri": format!("http://{}/keys", headers["host"].to_str().unwrap()) }))
-    };
-    let router = axum::Router::new().route("/.well-known/openid-configuration", get(metadata));
-    spawn(router.route(
-        "/keys",
-        get(async move || Json(json!({ "keys": *keys.lock().unwrap() }))),
-    ))
-    .await
+/// An OpenID provider that publishes its public keys at `/keys`.
+struct Issuer {
+    url: String,
+    jwks: Arc<Mutex<Value>>,
 }
 
-async fn whoami(server: &Server, token: &str) -> (u16, String) {
-    let (status, body) =
-        reply(legacy(server.url(), "tools/call", json!({ "name": "whoami" })).bearer_auth(token))
-            .await;
-    (
-        status,
-        body["result"]["content"][0]["text"]
-            .as_str()
-            .or(body["error"]["message"].as_str())
-            .unwrap()
-            .to_owned(),
-    )
+impl Issuer {
+    async fn start(jwks: Value) -> Self {
+        let jwks = Arc::new(Mutex::new(jwks));
+        let published = jwks.clone();
+        let keys = async move || Json(json!({ "keys": *published.lock().unwrap() }));
+        let metadata = async |headers: HeaderMap| {
+            let host = headers["host"].to_str().unwrap();
+            Json(json!({ "jwks_uri": format!("http://{host}/keys") }))
+        };
+        let router = Router::new()
+            .route("/.well-known/openid-configuration", get(metadata))
+            .route("/keys", get(keys));
+        let url = spawn(router).await;
+        Self { url, jwks }
+    }
+
+    async fn with_key(key: &SigningKey) -> Self {
+        Self::start(json!([key.public_jwk()])).await
+    }
+
+    fn rotate_to(&self, key: &SigningKey) {
+        *self.jwks.lock().unwrap() = json!([key.public_jwk()]);
+    }
 }
 
-fn claims(issuer: &str) -> Value {
-    json!({ "iss": issuer, "aud": ["other", "us"], "sub": "ann", "exp": 4_000_000_000_u64 })
-}
-
-#[tokio::test]
-async fn only_a_token_of_the_issuer_for_us_and_for_now_gets_in_and_keys_rotate() {
-    let (old, new, forged) = (Key::new("old"), Key::new("new"), Key::new("old"));
-    let keys = Arc::new(Mutex::new(json!([old.public()])));
-    let issuer = issuer(&keys).await;
-    let auth =
-        json!({ "tokens": { "ci": "ci-token" }, "jwt": { "issuer": issuer, "audience": "us" } });
-    let server = serve(both(
-        builder().config(json!({ "toolnexus": { "auth": auth } })),
-    ))
-    .await;
-    let (good, with) = (claims(&issuer), |claim: &str, value: Value| {
-        let mut claims = claims(&issuer);
-        claims[claim] = value;
-        old.sign("ES256", &claims)
+/// Serves for the audience `us`. The server accepts the issuer's JWTs, and the fixed token of `ci`.
+async fn serve_trusting(issuer: &Issuer) -> Server {
+    let auth = json!({
+        "tokens": { "ci": "ci-token" },
+        "jwt": { "issuer": issuer.url, "audience": "us" },
     });
-    assert_eq!(
-        [
-            whoami(&server, &old.sign("ES256", &good)).await,
-            whoami(&server, "ci-token").await
-        ],
-        [(200, "ann".into()), (200, "ci".into())]
-    );
-    for (token, cause) in [
-        (
-            with("iss", "https://other.example".into()),
-            "another issuer",
-        ),
-        (with("aud", "other".into()), "another audience"),
-        (with("aud", Value::Null), "another audience"),
-        (with("exp", 1_000_000_000.into()), "has expired"),
-        (with("exp", "4000000000".into()), "has no expiry"),
-        (with("nbf", 4_000_000_000_u64.into()), "not valid yet"),
-        (with("nbf", "4000000000".into()), "not valid yet"),
-        (with("sub", "ci".into()), "a caller with a fixed token"),
-        (with("sub", "".into()), "names no caller"),
-        (forged.sign("ES256", &good), "not signed"),
-        (old.sign("none", &good), "not signed"),
-        (old.sign("HS256", &good), "not signed"),
-        (new.sign("ES256", &good), "not signed"),
-        ("a.b.c".into(), "not known"),
-    ] {
-        let (status, said) = whoami(&server, &token).await;
-        assert_has(format!("{status} {said}"), &["401", cause]);
-    }
-    *keys.lock().unwrap() = json!([new.public()]);
-    assert_eq!(
-        (
-            whoami(&server, &new.sign("ES256", &good)).await.0,
-            whoami(&server, &old.sign("ES256", &good)).await.0
-        ),
-        (200, 401)
-    );
+    let config = json!({ "toolnexus": { "auth": auth } });
+    serve(both(builder().config(config))).await
+}
+
+/// Returns claims that let Ann in.
+fn valid_claims(issuer_url: &str) -> Value {
+    json!({ "iss": issuer_url, "aud": ["other", "us"], "sub": "ann", "exp": FUTURE })
+}
+
+struct Response {
+    status: u16,
+    /// The caller's name, or the message of the error.
+    text: String,
+}
+
+async fn whoami(server: &Server, token: &str) -> Response {
+    let call = legacy(server.url(), "tools/call", json!({ "name": "whoami" }));
+    let (status, body) = reply(call.bearer_auth(token)).await;
+    let name = body["result"]["content"][0]["text"].as_str();
+    let error = body["error"]["message"].as_str();
+    let text = name.or(error).unwrap().to_owned();
+    Response { status, text }
 }
 
 #[tokio::test]
-async fn clients_are_told_where_to_get_a_token_and_an_issuer_that_is_down_is_a_503() {
-    let (issuer, agent) = (
-        closed_port(),
-        toolnexus::A2aProfile::new().agent(toolnexus::Agent::new("Desk")),
-    );
-    let server = serve(
-        both(builder())
-            .a2a(agent)
-            .authenticate(Jwt::new(&issuer, "us")),
-    )
-    .await;
-    let refused = legacy(server.url(), "ping", json!({}))
-        .send()
-        .await
-        .unwrap();
-    let url = refused.headers()["www-authenticate"]
-        .to_str()
-        .unwrap()
-        .strip_prefix("Bearer resource_metadata=")
-        .unwrap()
-        .trim_matches('"');
-    let metadata = reply(http().get(url)).await.1;
-    assert_eq!(
-        [&metadata["resource"], &metadata["authorization_servers"][0]],
-        [&format!("{}/mcp", server.url()), &issuer]
-    );
-    let card = reply(http().get(format!("{}/a2a/desk/agent-card.json", server.url())))
-        .await
-        .1;
-    assert_has(
-        &card["securitySchemes"]["bearer"]["httpAuthSecurityScheme"],
-        &["JWT", &issuer],
-    );
-    assert_eq!(
-        whoami(&server, &Key::new("k").sign("ES256", &claims(&issuer)))
-            .await
-            .0,
-        503
-    );
+async fn a_valid_jwt_and_a_fixed_token_each_name_their_caller() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+    let jwt = key.sign(&valid_claims(&issuer.url));
 
-    let plain = json!({ "toolnexus": { "auth": { "jwt": { "issuer": "http://id.example", "audience": "us" } } } });
-    assert_has(
-        both(builder().config(plain)).build().await.unwrap_err(),
-        &["must be an `https` URL"],
-    );
+    for (token, caller) in [(jwt.as_str(), "ann"), ("ci-token", "ci")] {
+        let response = whoami(&server, token).await;
+
+        assert_eq!(response.status, 200, "{caller}");
+        assert_eq!(response.text, caller);
+    }
+}
+
+#[tokio::test]
+async fn a_jwt_with_a_wrong_claim_is_refused_with_the_cause() {
+    let key = SigningKey::generate("key");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+    for (claim, value, cause) in [
+        ("iss", json!("https://other.example"), "another issuer"),
+        ("aud", json!("other"), "another audience"),
+        ("aud", json!(null), "another audience"),
+        ("exp", json!(PAST), "has expired"),
+        ("exp", json!(FUTURE.to_string()), "has no expiry"),
+        ("nbf", json!(FUTURE), "not valid yet"),
+        ("nbf", json!(FUTURE.to_string()), "not valid yet"),
+        ("sub", json!("ci"), "a caller with a fixed token"),
+        ("sub", json!(""), "names no caller"),
+    ] {
+        let mut claims = valid_claims(&issuer.url);
+        claims[claim] = value;
+
+        let response = whoami(&server, &key.sign(&claims)).await;
+
+        assert_eq!(response.status, 401, "{claims}");
+        assert_has(response.text, &[cause]);
+    }
+}
+
+#[tokio::test]
+async fn a_jwt_that_the_issuer_did_not_sign_is_refused() {
+    let key = SigningKey::generate("key");
+    let other_key_with_same_id = SigningKey::generate("key");
+    let unpublished_key = SigningKey::generate("unpublished");
+    let issuer = Issuer::with_key(&key).await;
+    let server = serve_trusting(&issuer).await;
+    let claims = valid_claims(&issuer.url);
+    for (case, token) in [
+        ("a forged key", other_key_with_same_id.sign(&claims)),
+        ("an unknown key", unpublished_key.sign(&claims)),
+        ("no algorithm", key.sign_naming_algorithm("none", &claims)),
+        ("an HMAC", key.sign_naming_algorithm("HS256", &claims)),
+    ] {
+        let response = whoami(&server, &token).await;
+
+        assert_eq!(response.status, 401, "{case}");
+        assert_has(response.text, &["not signed"]);
+    }
+}
+
+#[tokio::test]
+async fn a_token_that_is_no_jwt_is_refused_as_unknown() {
+    let issuer = Issuer::with_key(&SigningKey::generate("key")).await;
+    let server = serve_trusting(&issuer).await;
+
+    let response = whoami(&server, "a.b.c").await;
+
+    assert_eq!(response.status, 401);
+    assert_has(response.text, &["not known"]);
+}
+
+#[tokio::test]
+async fn the_server_follows_a_rotation_of_the_issuers_keys() {
+    let old_key = SigningKey::generate("old");
+    let new_key = SigningKey::generate("new");
+    let issuer = Issuer::with_key(&old_key).await;
+    let server = serve_trusting(&issuer).await;
+    let old_token = old_key.sign(&valid_claims(&issuer.url));
+    let new_token = new_key.sign(&valid_claims(&issuer.url));
+    assert_eq!(whoami(&server, &old_token).await.status, 200);
+    assert_eq!(whoami(&server, &new_token).await.status, 401);
+
+    issuer.rotate_to(&new_key);
+
+    assert_eq!(whoami(&server, &new_token).await.status, 200);
+    assert_eq!(whoami(&server, &old_token).await.status, 401);
+}
+
+#[tokio::test]
+async fn an_mcp_client_is_told_where_to_get_a_token() {
+    let issuer_url = closed_port();
+    let server = serve(both(builder()).authenticate(Jwt::new(&issuer_url, "us"))).await;
+
+    let ping = legacy(server.url(), "ping", json!({}));
+    let refusal = ping.send().await.unwrap();
+    let challenge = refusal.headers()["www-authenticate"].to_str().unwrap();
+    let quoted_url = challenge.strip_prefix("Bearer resource_metadata=").unwrap();
+
+    let (_, metadata) = reply(http().get(quoted_url.trim_matches('"'))).await;
+    assert_eq!(metadata["resource"], format!("{}/mcp", server.url()));
+    assert_eq!(metadata["authorization_servers"][0], issuer_url);
+}
+
+#[tokio::test]
+async fn an_agents_card_says_where_to_get_a_token() {
+    let issuer_url = closed_port();
+    let app = both(builder())
+        .a2a(A2aProfile::new().agent(Agent::new("Desk")))
+        .authenticate(Jwt::new(&issuer_url, "us"));
+    let server = serve(app).await;
+
+    let card_url = format!("{}/a2a/desk/agent-card.json", server.url());
+    let (_, card) = reply(http().get(card_url)).await;
+
+    let scheme = &card["securitySchemes"]["bearer"]["httpAuthSecurityScheme"];
+    assert_has(scheme, &["JWT", &issuer_url]);
+}
+
+#[tokio::test]
+async fn an_issuer_that_is_down_is_a_503() {
+    let issuer_url = closed_port();
+    let server = serve(both(builder()).authenticate(Jwt::new(&issuer_url, "us"))).await;
+    let token = SigningKey::generate("key").sign(&valid_claims(&issuer_url));
+
+    let response = whoami(&server, &token).await;
+
+    assert_eq!(response.status, 503);
+}
+
+#[tokio::test]
+async fn an_issuer_on_plain_http_stops_start_up() {
+    let jwt = json!({ "issuer": "http://id.example", "audience": "us" });
+    let config = json!({ "toolnexus": { "auth": { "jwt": jwt } } });
+
+    let error = both(builder().config(config)).build().await.unwrap_err();
+
+    assert_has(error, &["must be an `https` URL"]);
+}
+
+/// Replaces the claims of a JWT, and keeps its header and its signature.
+fn with_claims(token: &str, claims: &Value) -> String {
+    let (header, _) = token.split_once('.').unwrap();
+    let (_, signature) = token.rsplit_once('.').unwrap();
+    let payload = BASE64.encode(claims.to_string());
+    format!("{header}.{payload}.{signature}")
 }
 
 #[tokio::test]
 #[ignore = "needs the tokens that tests/interop/run has PyJWT make"]
 async fn tokens_of_another_library_pass_in_each_algorithm() {
-    let made: Value = crate::interop::variable("PYJWT_TOKENS").parse().unwrap();
-    let keys = format!(
-        "{}/keys",
-        issuer(&Arc::new(Mutex::new(made["keys"].clone()))).await
-    );
-    let server =
-        serve(both(builder()).authenticate(Jwt::new("https://id.example", "us").jwks_url(keys)))
-            .await;
-    assert_eq!(made["tokens"].as_object().unwrap().len(), 9);
-    for (algorithm, token) in made["tokens"].as_object().unwrap() {
+    let from_pyjwt: Value = crate::interop::variable("PYJWT_TOKENS").parse().unwrap();
+    let issuer = Issuer::start(from_pyjwt["keys"].clone()).await;
+    let jwt = Jwt::new("https://id.example", "us").jwks_url(format!("{}/keys", issuer.url));
+    let server = serve(both(builder()).authenticate(jwt)).await;
+    let tokens = from_pyjwt["tokens"].as_object().unwrap();
+    assert_eq!(tokens.len(), 9);
+
+    for (algorithm, token) in tokens {
+        // The subject of each token is the name of its algorithm.
         let token = token.as_str().unwrap();
-        assert_eq!(whoami(&server, token).await, (200, algorithm.clone()));
-        let (header, _) = token.split_once('.').unwrap();
-        let claims = BASE64.encode(claims("https://id.example").to_string());
-        assert_eq!(
-            whoami(
-                &server,
-                &[header, &claims, token.rsplit_once('.').unwrap().1].join(".")
-            )
-            .await
-            .0,
-            401
-        );
+        let response = whoami(&server, token).await;
+        assert_eq!(response.status, 200, "{algorithm}");
+        assert_eq!(response.text, *algorithm);
+
+        let tampered = with_claims(token, &valid_claims("https://id.example"));
+        assert_eq!(whoami(&server, &tampered).await.status, 401, "{algorithm}");
     }
 }
