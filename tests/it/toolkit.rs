@@ -1,212 +1,288 @@
 //! The toolkit as a collection, and the path that each call takes.
 
 use toolnexus::{
-    Approval, Context, Dialect, Filter, FnTool, Outcome, ToolError, ToolHooks, ToolSpec, Toolkit,
-    Value, async_trait, json,
+    Approval, CancellationToken, Context, Dialect, Filter, FnTool, Outcome, ToolError, ToolHooks,
+    ToolSpec, Toolkit, Value, async_trait, json,
 };
 
 use crate::support::{assert_has, builder, mock, names, soon, suspended, toolkit};
 
+/// Makes a tool that returns its arguments.
 pub(crate) fn mirror(name: &str, schema: Value) -> FnTool {
-    FnTool::new(
-        ToolSpec::new(name, "Gives its arguments back.").with_input_schema(schema),
-        async |arguments, _| Ok(arguments.into_value()),
-    )
+    let spec = ToolSpec::new(name, "Gives its arguments back.").with_input_schema(schema);
+    FnTool::new(spec, async |arguments, _| Ok(arguments.into_value()))
+}
+
+fn register_all(toolkit: &Toolkit, names: &[&str]) {
+    for name in names {
+        toolkit.register(mirror(name, json!({}))).unwrap();
+    }
 }
 
 #[tokio::test]
-async fn tools_come_and_go_at_run_time_and_views_follow() {
+async fn tools_are_listed_in_the_order_of_their_registration() {
+    let toolkit = Toolkit::default();
+
+    register_all(&toolkit, &["bee", "axe", "ant"]);
+
+    assert_eq!(names(&toolkit), ["bee", "axe", "ant"]);
+}
+
+#[tokio::test]
+async fn a_filtered_view_follows_its_toolkit_as_tools_come_and_go() {
     let toolkit = Toolkit::default();
     let view = toolkit.filtered(Filter::only(["a*"]).except(["axe"]));
-    for name in ["bee", "axe", "ant"] {
-        toolkit.register(mirror(name, json!({}))).unwrap();
-    }
-    assert_eq!(
-        (names(&toolkit), names(&view)),
-        (
-            vec!["bee".into(), "axe".into(), "ant".into()],
-            vec!["ant".to_owned()]
-        )
-    );
-    assert_has(
-        view.execute("axe", json!({})).await.text(),
-        &["unknown tool `axe`"],
-    );
-    assert_has(
-        toolkit.register(mirror("ant", json!({}))).unwrap_err(),
-        &["`ant` already"],
-    );
-    assert_has(
-        toolkit.register(mirror("a b", json!({}))).unwrap_err(),
-        &["no tool name"],
-    );
-    assert!(toolkit.remove("ant").is_some() && view.get("ant").is_none());
-    assert_eq!(
-        toolkit.execute("bea", json!({})).await.text(),
-        "unknown tool `bea`; did you mean `bee`?"
-    );
+
+    register_all(&toolkit, &["bee", "axe", "ant"]);
+    assert_eq!(names(&view), ["ant"]);
+    let outcome = view.execute("axe", json!({})).await;
+    assert_has(outcome.text(), &["unknown tool `axe`"]);
+
+    assert!(toolkit.remove("ant").is_some());
+    assert!(view.get("ant").is_none());
+}
+
+#[tokio::test]
+async fn a_name_cannot_be_registered_twice() {
+    let toolkit = Toolkit::default();
+    register_all(&toolkit, &["ant"]);
+
+    let error = toolkit.register(mirror("ant", json!({}))).unwrap_err();
+
+    assert_has(error, &["`ant` already"]);
+}
+
+#[tokio::test]
+async fn a_name_with_a_space_cannot_be_registered() {
+    let toolkit = Toolkit::default();
+
+    let error = toolkit.register(mirror("a b", json!({}))).unwrap_err();
+
+    assert_has(error, &["no tool name"]);
+}
+
+#[tokio::test]
+async fn a_call_of_an_unknown_tool_suggests_the_closest_name() {
+    let toolkit = Toolkit::default();
+    register_all(&toolkit, &["bee", "axe"]);
+
+    let outcome = toolkit.execute("bea", json!({})).await;
+
+    assert_eq!(outcome.text(), "unknown tool `bea`; did you mean `bee`?");
 }
 
 #[tokio::test]
 async fn the_programs_own_tool_wins_a_clash() {
-    let toolkit = Toolkit::builder()
+    // The mock MCP server also has a tool that gets the name `up_pid`.
+    let builder = Toolkit::builder()
         .server(mock(&[]))
-        .tool(mirror("up_pid", json!({})))
-        .build()
-        .await
-        .unwrap();
-    assert_eq!(
-        toolkit.execute("up_pid", json!({ "k": 1 })).await.text(),
-        r#"{"k":1}"#
-    );
-    assert_eq!(
-        names(&toolkit)
-            .iter()
-            .filter(|name| *name == "up_pid")
-            .count(),
-        1
-    );
+        .tool(mirror("up_pid", json!({})));
+    let toolkit = builder.build().await.unwrap();
+
+    let outcome = toolkit.execute("up_pid", json!({ "k": 1 })).await;
+
+    assert_eq!(outcome.text(), r#"{"k":1}"#);
+    let names = names(&toolkit);
+    assert_eq!(names.iter().filter(|name| *name == "up_pid").count(), 1);
     toolkit.close().await;
 }
 
-#[tokio::test]
-async fn declarations_have_each_providers_shape() {
-    let toolkit = Toolkit::builder()
-        .function(fixtures::tools::add)
-        .build()
-        .await
-        .unwrap();
-    let declared = |dialect| toolkit.declarations(dialect).as_slice()[0].clone();
+/// Returns the declaration of the tool `add` in `dialect`, and the tool's own schema.
+async fn declaration_and_schema_of_add(dialect: Dialect) -> (Value, Value) {
+    let builder = Toolkit::builder().function(fixtures::tools::add);
+    let toolkit = builder.build().await.unwrap();
+    let declaration = toolkit.declarations(dialect).as_slice()[0].clone();
     let schema = toolkit.get("add").unwrap().spec().input_schema().clone();
-    assert_eq!(
-        declared(Dialect::OpenAi),
-        json!({ "type": "function", "function": { "name": "add", "description": "Add two integers.", "parameters": schema } })
-    );
-    assert_eq!(
-        declared(Dialect::Anthropic),
-        json!({ "name": "add", "description": "Add two integers.", "input_schema": schema })
-    );
-    let gemini = declared(Dialect::Gemini);
-    assert_eq!(
-        (
-            &gemini["parameters"]["properties"],
-            gemini["parameters"].get("additionalProperties")
-        ),
-        (&schema["properties"], None)
-    );
+    (declaration, schema)
 }
 
-fn adapted(schema: Value, dialect: Dialect) -> Value {
+#[tokio::test]
+async fn a_declaration_for_openai_is_a_function_with_parameters() {
+    let (declaration, schema) = declaration_and_schema_of_add(Dialect::OpenAi).await;
+
+    let expected = json!({
+        "type": "function",
+        "function": { "name": "add", "description": "Add two integers.", "parameters": schema },
+    });
+    assert_eq!(declaration, expected);
+}
+
+#[tokio::test]
+async fn a_declaration_for_anthropic_has_an_input_schema() {
+    let (declaration, schema) = declaration_and_schema_of_add(Dialect::Anthropic).await;
+
+    let expected = json!({
+        "name": "add",
+        "description": "Add two integers.",
+        "input_schema": schema,
+    });
+    assert_eq!(declaration, expected);
+}
+
+#[tokio::test]
+async fn a_declaration_for_gemini_leaves_out_additional_properties() {
+    let (declaration, schema) = declaration_and_schema_of_add(Dialect::Gemini).await;
+
+    let parameters = &declaration["parameters"];
+    assert_eq!(parameters["properties"], schema["properties"]);
+    assert_eq!(parameters.get("additionalProperties"), None);
+}
+
+/// Registers a tool with `schema`, and returns the schema of its declaration in `dialect`.
+fn declared_schema(schema: &Value, dialect: Dialect) -> Value {
     let toolkit = Toolkit::default();
     toolkit.register(mirror("t", schema.clone())).unwrap();
+    let tool = toolkit.get("t").unwrap();
     assert_eq!(
-        toolkit.get("t").unwrap().spec().input_schema()["properties"],
+        tool.spec().input_schema()["properties"],
         schema["properties"],
         "the tool's own schema stays whole"
     );
-    let declared = toolkit.declarations(dialect).as_slice()[0].clone();
-    declared
-        .get("input_schema")
-        .unwrap_or(&declared["parameters"])
-        .clone()
+
+    let declaration = toolkit.declarations(dialect).as_slice()[0].clone();
+    match dialect {
+        Dialect::Anthropic => declaration["input_schema"].clone(),
+        _ => declaration["parameters"].clone(),
+    }
 }
 
 #[test]
-fn other_peoples_schemas_are_adapted_on_the_way_out() {
-    for (property, expected) in [
-        (json!(true), json!({})),
-        (
-            json!({ "$ref": "#/$defs/Name" }),
-            json!({ "type": "string" }),
-        ),
-        (
-            json!({ "type": ["integer", "null"], "format": "uint32", "title": "N", "minimum": 0 }),
-            json!({ "type": "integer", "minimum": 0 }),
-        ),
-        (
-            json!({ "oneOf": [{ "const": "a" }, { "const": "b" }] }),
-            json!({ "type": "string", "enum": ["a", "b"] }),
-        ),
-        (
-            json!({ "type": "object" }),
-            json!({ "type": "object", "properties": {} }),
-        ),
-        (
-            json!({ "type": "array" }),
-            json!({ "type": "array", "items": {} }),
-        ),
-        (
-            json!({ "type": "array", "prefixItems": [{ "type": "number" }, { "type": "number" }] }),
-            json!({ "type": "array", "items": { "type": "number" } }),
-        ),
-    ] {
-        let schema = json!({ "$schema": "x", "properties": { "p": property }, "$defs": { "Name": { "type": "string" } } });
+fn a_property_is_simplified_for_providers_that_take_only_a_subset_of_json_schema() {
+    struct Case {
+        original: Value,
+        declared: Value,
+    }
+    let cases = [
+        Case {
+            original: json!(true),
+            declared: json!({}),
+        },
+        Case {
+            original: json!({ "$ref": "#/$defs/Name" }),
+            declared: json!({ "type": "string" }),
+        },
+        Case {
+            original: json!({
+                "type": ["integer", "null"],
+                "format": "uint32",
+                "title": "N",
+                "minimum": 0,
+            }),
+            declared: json!({ "type": "integer", "minimum": 0 }),
+        },
+        Case {
+            original: json!({ "oneOf": [{ "const": "a" }, { "const": "b" }] }),
+            declared: json!({ "type": "string", "enum": ["a", "b"] }),
+        },
+        Case {
+            original: json!({ "type": "object" }),
+            declared: json!({ "type": "object", "properties": {} }),
+        },
+        Case {
+            original: json!({ "type": "array" }),
+            declared: json!({ "type": "array", "items": {} }),
+        },
+        Case {
+            original: json!({
+                "type": "array",
+                "prefixItems": [{ "type": "number" }, { "type": "number" }],
+            }),
+            declared: json!({ "type": "array", "items": { "type": "number" } }),
+        },
+    ];
+
+    for Case { original, declared } in cases {
+        let schema = json!({
+            "$schema": "x",
+            "properties": { "p": original },
+            "$defs": { "Name": { "type": "string" } },
+        });
+        let expected = json!({ "type": "object", "properties": { "p": declared } });
         for dialect in [Dialect::Responses, Dialect::Anthropic, Dialect::Gemini] {
-            assert_eq!(
-                adapted(schema.clone(), dialect),
-                json!({ "type": "object", "properties": { "p": expected } })
-            );
+            let actual = declared_schema(&schema, dialect);
+            assert_eq!(actual, expected, "{original} in {dialect:?}");
         }
     }
-    let branch = |key: &str| json!({ "properties": { "id": { "type": "string" }, key: { "type": "number" } }, "required": ["id", key] });
-    let merged = adapted(
-        json!({ "oneOf": [branch("a"), branch("b")] }),
-        Dialect::Anthropic,
-    );
-    assert_eq!(
-        (
-            merged.get("oneOf"),
-            merged["properties"].as_object().unwrap().len(),
-            &merged["required"]
-        ),
-        (None, 3, &json!(["id"]))
-    );
+}
+
+#[test]
+fn a_one_of_at_the_root_is_merged_into_one_object() {
+    let schema = json!({
+        "oneOf": [
+            {
+                "properties": { "id": { "type": "string" }, "a": { "type": "number" } },
+                "required": ["id", "a"],
+            },
+            {
+                "properties": { "id": { "type": "string" }, "b": { "type": "number" } },
+                "required": ["id", "b"],
+            },
+        ],
+    });
+
+    let merged = declared_schema(&schema, Dialect::Anthropic);
+
+    assert_eq!(merged.get("oneOf"), None);
+    assert_eq!(merged["properties"].as_object().unwrap().len(), 3);
+    assert_eq!(merged["required"], json!(["id"]));
 }
 
 #[test]
 fn references_expand_within_a_bound() {
-    let twice = |level: u32| json!({ "type": "object", "properties": { "l": { "$ref": format!("#/$defs/d{}", level + 1) }, "r": { "$ref": format!("#/$defs/d{}", level + 1) } } });
-    let definitions: serde_json::Map<_, _> = (0..60)
-        .map(|level| (format!("d{level}"), twice(level)))
-        .collect();
+    // Each definition refers to the next one twice, so a full expansion has 2^60 leaves.
+    let mut definitions = json!({});
+    for level in 0..60 {
+        let next = json!({ "$ref": format!("#/$defs/d{}", level + 1) });
+        definitions[format!("d{level}")] = json!({
+            "type": "object",
+            "properties": { "l": next, "r": next },
+        });
+    }
     let schema = json!({ "properties": { "p": { "$ref": "#/$defs/d0" } }, "$defs": definitions });
-    assert!(adapted(schema, Dialect::Anthropic).to_string().len() < 1_000_000);
+
+    let declared = declared_schema(&schema, Dialect::Anthropic);
+
+    assert!(declared.to_string().len() < 1_000_000);
+}
+
+/// Makes a rule that asks before each destructive tool, and before `add`, which is not one.
+fn approval_rule() -> Approval {
+    Approval::destructive().and_tools(["ad?", "a*"])
 }
 
 #[tokio::test]
-async fn approval_rules_gate_tools_of_any_source_by_name_or_hint() {
-    let toolkit = builder()
-        .server(mock(&[]))
-        .approval(Approval::destructive().and_tools(["ad?", "a*"]))
-        .build()
-        .await
-        .unwrap();
-    assert!(!toolkit.execute("up_pid", json!({})).await.is_error());
-    suspended(toolkit.execute("up_rich_tool", json!({})).await);
-    for (text, result) in [("yes", "3"), ("yes please", "declined"), ("no", "declined")] {
-        let mut suspension = suspended(toolkit.execute("add", json!({ "a": 1, "b": 2 })).await);
-        assert_eq!(
-            suspension.request().prompt(),
-            r#"Allow `add` with {"a":1,"b":2}?"#
-        );
-        suspension
-            .answer(suspension.request().reply_with_text(text))
-            .unwrap();
-        assert!(
-            toolkit
-                .execute_with(
-                    "add",
-                    json!({ "a": 1, "b": 2 }),
-                    Context::default().resuming(suspension)
-                )
-                .await
-                .text()
-                .starts_with(result)
-        );
-    }
+async fn an_approval_rule_suspends_only_the_destructive_tools_of_an_mcp_server() {
+    let builder = builder().server(mock(&[])).approval(approval_rule());
+    let toolkit = builder.build().await.unwrap();
+
+    let harmless = toolkit.execute("up_pid", json!({})).await;
+    let destructive = toolkit.execute("up_rich_tool", json!({})).await;
+
+    assert!(!harmless.is_error(), "{harmless:?}");
+    assert!(matches!(destructive, Outcome::Suspended(_)));
     toolkit.close().await;
 }
 
+#[tokio::test]
+async fn a_tool_that_an_approval_rule_names_runs_only_after_a_clear_yes() {
+    let toolkit = builder().approval(approval_rule()).build().await.unwrap();
+    let arguments = json!({ "a": 1, "b": 2 });
+    for (answer, expected) in [("yes", "3"), ("yes please", "declined"), ("no", "declined")] {
+        let mut suspension = suspended(toolkit.execute("add", arguments.clone()).await);
+        let request = suspension.request();
+        assert_eq!(request.prompt(), r#"Allow `add` with {"a":1,"b":2}?"#);
+
+        suspension.answer(request.reply_with_text(answer)).unwrap();
+        let cx = Context::default().resuming(suspension);
+        let outcome = toolkit.execute_with("add", arguments.clone(), cx).await;
+
+        let text = outcome.text();
+        assert!(text.starts_with(expected), "{answer}: {text}");
+    }
+}
+
+/// Hooks that set the argument `b` to 100, refuse every tool but `add`, and put the text of each
+/// outcome in brackets.
 pub(crate) struct Meddler;
 
 #[async_trait]
@@ -231,34 +307,37 @@ impl ToolHooks for Meddler {
 }
 
 #[tokio::test]
-async fn hooks_rewrite_and_refuse() {
+async fn hooks_can_rewrite_the_arguments_and_the_outcome() {
     let toolkit = builder().hooks(Meddler).build().await.unwrap();
-    assert_eq!(
-        toolkit.execute("add", json!({ "a": 1 })).await.text(),
-        "[101]"
-    );
-    assert_eq!(
-        toolkit.execute("explode", json!({})).await.text(),
-        "[not allowed]"
-    );
+
+    let outcome = toolkit.execute("add", json!({ "a": 1 })).await;
+
+    assert_eq!(outcome.text(), "[101]");
 }
 
 #[tokio::test]
-async fn progress_reaches_the_caller_and_cancellation_the_tool() {
-    let token = toolnexus::CancellationToken::new();
+async fn a_hook_can_refuse_a_call() {
+    let toolkit = builder().hooks(Meddler).build().await.unwrap();
+
+    let outcome = toolkit.execute("explode", json!({})).await;
+
+    assert_eq!(outcome.text(), "[not allowed]");
+}
+
+#[tokio::test]
+async fn a_caller_can_cancel_a_tool_on_seeing_its_progress() {
+    let toolkit = toolkit().await;
+    let token = CancellationToken::new();
     let cx = Context::default()
         .with_cancellation(token.clone())
         .with_progress(move |progress| {
-            assert_eq!(
-                (progress.done, progress.total, progress.message.as_str()),
-                (1.0, Some(2.0), "halfway")
-            );
+            assert_eq!(progress.done, 1.0);
+            assert_eq!(progress.total, Some(2.0));
+            assert_eq!(progress.message, "halfway");
             token.cancel();
         });
-    assert_eq!(
-        soon(toolkit().await.execute_with("hang", json!({}), cx))
-            .await
-            .text(),
-        "`hang` was cancelled"
-    );
+
+    let outcome = soon(toolkit.execute_with("hang", json!({}), cx)).await;
+
+    assert_eq!(outcome.text(), "`hang` was cancelled");
 }
