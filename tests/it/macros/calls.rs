@@ -1,0 +1,81 @@
+//! Calls of a function that fails, panics, takes too long or blocks its thread.
+
+use std::sync::Barrier;
+
+use futures_util::future::join;
+use toolnexus::{ErrorKind, State, Toolkit, json, tool};
+
+use super::{failure, tool_of};
+use crate::support::{soon, toolkit};
+
+#[tokio::test]
+async fn a_returned_error_is_a_failure() {
+    let toolkit = toolkit().await;
+
+    let error = failure(toolkit.execute("refuse", json!({})).await);
+
+    assert_eq!(error.kind(), ErrorKind::Failed);
+    assert_eq!(error.to_string(), "out of stock");
+}
+
+#[tokio::test]
+async fn a_panic_is_a_failure() {
+    let toolkit = toolkit().await;
+
+    let error = failure(toolkit.execute("explode", json!({})).await);
+
+    assert_eq!(error.kind(), ErrorKind::Panic);
+    assert_eq!(error.to_string(), "`explode` panicked: boom");
+}
+
+/// Hides a `Result` from the macro, which sees only the names of types.
+type Fallible = Result<u8, std::num::ParseIntError>;
+
+#[tool]
+fn parse(text: String) -> Fallible {
+    text.parse()
+}
+
+#[tokio::test]
+async fn an_error_of_any_type_behind_an_alias_is_a_failure() {
+    let parse = tool_of(parse).await;
+
+    let error = failure(parse.execute(json!({ "text": "x" })).await);
+
+    assert_eq!(error.to_string(), "invalid digit found in string");
+}
+
+#[tool(timeout = "2m")]
+async fn never_ends() {
+    std::future::pending().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_is_a_failure() {
+    let never_ends = tool_of(never_ends).await;
+
+    let error = failure(never_ends.execute(json!({})).await);
+
+    assert_eq!(error.kind(), ErrorKind::Timeout);
+    let expected = "`never_ends` did not finish within its timeout of 120s";
+    assert_eq!(error.to_string(), expected);
+}
+
+#[tool]
+fn meet(State(barrier): State<Barrier>) -> bool {
+    barrier.wait().is_leader()
+}
+
+#[tokio::test]
+async fn sync_tools_do_not_block_the_runtime() {
+    let builder = Toolkit::builder().function(meet).state(Barrier::new(2));
+    let toolkit = builder.build().await.unwrap();
+
+    // Each call blocks until the other has started, and the runtime has only one thread.
+    let first_call = toolkit.execute("meet", json!({}));
+    let second_call = toolkit.execute("meet", json!({}));
+    let (first, second) = soon(join(first_call, second_call)).await;
+
+    // A barrier makes exactly one of its threads the leader.
+    assert_ne!(first.text(), second.text());
+}

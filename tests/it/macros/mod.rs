@@ -1,0 +1,28 @@
+//! What the attributes `#[tool]`, `#[data]`, `#[skill]` and `#[agent]` make of plain Rust.
+
+mod agents;
+mod calls;
+mod methods;
+mod questions;
+mod signatures;
+mod skills;
+mod start_up;
+
+use std::sync::Arc;
+
+use toolnexus::{Outcome, Tool, ToolError, Toolkit};
+
+/// Returns the tool that `#[tool]` made of `function`.
+async fn tool_of<F: 'static>(function: F) -> Arc<dyn Tool> {
+    let toolkit = Toolkit::builder().function(function).build().await.unwrap();
+    toolkit.tools().remove(0)
+}
+
+/// Unwraps an outcome that must be a failure.
+#[track_caller]
+fn failure(outcome: Outcome) -> ToolError {
+    match outcome {
+        Outcome::Failed(error) => error,
+        other => panic!("expected a failure, but got {other:?}"),
+    }
+}
