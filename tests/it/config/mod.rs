@@ -1,4 +1,5 @@
-//! Config files, through `check --offline --json`.
+//! Config files, as `check --offline --json` reads them. That command starts no server and connects
+//! to no URL.
 
 mod forms;
 mod mistakes;
@@ -7,36 +8,38 @@ use toolnexus::Value;
 
 use crate::support::{program, run, write};
 
+/// What the command `check` found.
 struct Report {
+    /// The exit status of the program.
     status: i32,
+    /// An array with an object for each server that was read.
     servers: Value,
-    /// One a line, without the fixture's own warning that it has no model.
+    /// One line for each problem, with its level and its message.
     problems: String,
 }
 
+/// Checks config files, each given as its name and its content. The environment variable
+/// `SET_TOKEN` is set to `value-from-env`.
 async fn check(files: &[(&str, &[u8])]) -> Report {
     let folder = tempfile::tempdir().unwrap();
     let mut command = program(folder.path(), &["check", "--offline", "--json"]);
+    command.env("SET_TOKEN", "value-from-env");
     for (name, content) in files {
         write(folder.path(), name, content);
         command.args(["--config", name]);
     }
-    let ended = run(command.env("SET_TOKEN", "value-from-env"), "").await;
+
+    let ended = run(&mut command, "").await;
+
     let report = ended.json();
-    let problems = report["problems"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|problem| {
-            format!(
-                "{}: {}",
-                problem["level"],
-                problem["message"].as_str().unwrap()
-            )
-        });
-    let problems: Vec<_> = problems
-        .filter(|problem| !problem.contains("no model is configured"))
-        .collect();
+    let mut problems = Vec::new();
+    for problem in report["problems"].as_array().unwrap() {
+        let message = problem["message"].as_str().unwrap();
+        // The fixture has an agent that needs a model, so it gives this warning for any file.
+        if !message.contains("no model is configured") {
+            problems.push(format!("{}: {message}", problem["level"]));
+        }
+    }
     Report {
         status: ended.status,
         servers: report["servers"].clone(),
@@ -44,6 +47,7 @@ async fn check(files: &[(&str, &[u8])]) -> Report {
     }
 }
 
+/// Checks one file named `mcp.json`, whose content is `text`.
 async fn check_json(text: impl ToString) -> Report {
     check(&[("mcp.json", text.to_string().as_bytes())]).await
 }
