@@ -1,152 +1,176 @@
-//! What a waiting task holds on servers and peers is released when it is cancelled or expires.
+//! What a waiting task holds on servers and peers is kept across a restart, and released when the
+//! task is cancelled or expires.
 
 use toolnexus::a2a::{self, ListOptions, TaskState};
 use toolnexus::testing::Simulation;
 use toolnexus::{
-    A2aProfile, Agent, App, McpServer, Server, Skill, TaskContext, ToolError, Toolkit, json,
+    A2aProfile, Agent, App, Limits, McpServer, Message, Server, Skill, TaskContext, ToolError,
+    Toolkit, ToolkitBuilder, json,
 };
 
-use super::{HOUR, World, after, approve, completed, failed};
+use super::HOUR;
+use super::simulation::{advance, approve, cancel, expect_completed, expect_failed};
+use super::world::World;
+use crate::a2a::task;
 use crate::support::{assert_has, both, mock, serve, soon, until};
 
-/// A peer whose tool here is `Vendor_sell`, and a server whose tool is `up_book`. Both ask after a
-/// step with an undo.
-async fn vendor(world: &World) -> Server {
+/// The buyer's names for the vendor's tool `book`: through its A2A agent, and through MCP.
+const REMOTE_TOOLS: [&str; 2] = ["Vendor_sell", "up_book"];
+
+/// Serves the tool `book` over MCP, and an agent that calls it over A2A.
+async fn start_vendor(world: &World) -> Server {
     let agent = Agent::over_toolkit("Vendor")
         .skill(Skill::new("sell", "Sells.", ""))
         .handler(async |task: TaskContext| task.call("book", json!({})).await);
     serve(both(world.tools()).a2a(A2aProfile::new().agent(agent))).await
 }
 
-/// An agent that calls the tool which its message names, and gives up after an hour.
+/// Calls the tool that the message names, and gives up after an hour.
 async fn buy(task: TaskContext) -> Result<String, ToolError> {
-    let name = task.text();
+    let tool = task.text();
     tokio::select! {
-        output = task.call(&name, json!({ "task": "a seat" })) => Ok(output?.text()),
-        slept = task.sleep(HOUR) => slept.and(Err("too late".into())),
+        output = task.call(&tool, json!({ "task": "a seat" })) => Ok(output?.text()),
+        slept = task.sleep(HOUR) => {
+            slept?;
+            Err("too late".into())
+        }
     }
 }
 
-async fn buyer(vendor: &Server) -> Simulation {
+/// Simulates the agent `buyer`, which has `vendor` both as a peer and as the MCP server `up`.
+async fn start_buyer(vendor: &Server) -> Simulation {
     let url = vendor.url().to_owned();
     let app = move || {
         let toolkit = Toolkit::builder()
             .peer(url.as_str())
             .server(McpServer::remote("up", format!("{url}/mcp")));
-        App::new(toolkit)
-            .a2a(A2aProfile::new().agent(Agent::over_toolkit("Buyer").durable().handler(buy)))
+        let buyer = Agent::over_toolkit("Buyer").durable().handler(buy);
+        App::new(toolkit).a2a(A2aProfile::new().agent(buyer))
     };
     Simulation::start(app).await.unwrap()
 }
 
+async fn assert_all_tasks_are_cancelled(vendor: &Server) {
+    let client = a2a::Client::connect(vendor.url()).await.unwrap();
+    for task in client.tasks(ListOptions::new()).await.unwrap().tasks {
+        assert_eq!(task.state(), TaskState::Canceled);
+    }
+}
+
 #[tokio::test]
 async fn remote_work_goes_on_after_a_restart() {
-    for tool in ["Vendor_sell", "up_book"] {
+    for tool in REMOTE_TOOLS {
         let world = World::default();
-        let vendor = vendor(&world).await;
-        let mut simulation = buyer(&vendor).await;
+        let vendor = start_vendor(&world).await;
+        let mut simulation = start_buyer(&vendor).await;
         let task = soon(simulation.send("buyer", tool)).await.unwrap();
+
         simulation.restart().await.unwrap();
-        assert_eq!(completed(&approve(&mut simulation, &task).await), "booked");
+        let task = approve(&mut simulation, &task).await;
+
+        assert_eq!(expect_completed(&task), "booked");
         assert_eq!(world.effects(), ["seat"]);
     }
 }
 
 #[tokio::test]
-async fn a_peers_task_and_a_servers_task_are_cancelled_with_ours() {
-    for tool in ["Vendor_sell", "up_book"] {
-        for expires in [false, true] {
-            let world = World::default();
-            let vendor = vendor(&world).await;
-            let mut simulation = buyer(&vendor).await;
-            let task = soon(simulation.send("buyer", tool)).await.unwrap();
-            assert_eq!(task.status.text(), "Keep the seat?");
-            simulation.restart().await.unwrap();
-            if expires {
-                assert_eq!(
-                    failed(&after(&mut simulation, HOUR, &task).await),
-                    "too late"
-                );
-            } else {
-                assert_eq!(
-                    soon(simulation.cancel(&task.id)).await.unwrap().state(),
-                    TaskState::Canceled
-                );
-            }
-            assert_eq!(world.effects(), ["seat", "undo seat"], "{tool}");
-            let theirs = a2a::Client::connect(vendor.url())
-                .await
-                .unwrap()
-                .tasks(ListOptions::new())
-                .await
-                .unwrap()
-                .tasks;
-            assert!(
-                theirs
-                    .iter()
-                    .all(|task| task.state() == TaskState::Canceled)
-            );
-        }
+async fn a_remote_task_is_cancelled_when_its_caller_is() {
+    for tool in REMOTE_TOOLS {
+        let world = World::default();
+        let vendor = start_vendor(&world).await;
+        let mut simulation = start_buyer(&vendor).await;
+        let task = soon(simulation.send("buyer", tool)).await.unwrap();
+        assert_eq!(task.status.text(), "Keep the seat?");
+        simulation.restart().await.unwrap();
+
+        cancel(&mut simulation, &task).await;
+
+        assert_eq!(world.effects(), ["seat", "undo seat"], "{tool}");
+        assert_all_tasks_are_cancelled(&vendor).await;
     }
 }
 
 #[tokio::test]
-async fn a_held_question_is_declined_and_its_turn_freed_when_its_task_is_cancelled() {
-    let app = || App::new(Toolkit::builder().server(mock(&["counting"]).serial()));
-    let mut simulation = Simulation::start(app).await.unwrap();
-    let task = soon(simulation.call("up_ask", json!({}))).await.unwrap();
-    assert_eq!(task.status.text(), "Which colour?");
-    assert_eq!(
-        soon(simulation.cancel(&task.id)).await.unwrap().state(),
-        TaskState::Canceled
-    );
-    assert_eq!(
-        completed(&soon(simulation.call("up_extra0", json!({}))).await.unwrap()),
-        "1"
-    );
+async fn a_remote_task_is_cancelled_when_its_caller_gives_up() {
+    for tool in REMOTE_TOOLS {
+        let world = World::default();
+        let vendor = start_vendor(&world).await;
+        let mut simulation = start_buyer(&vendor).await;
+        let task = soon(simulation.send("buyer", tool)).await.unwrap();
+        assert_eq!(task.status.text(), "Keep the seat?");
+        simulation.restart().await.unwrap();
+
+        let task = advance(&mut simulation, HOUR, &task).await;
+
+        assert_eq!(expect_failed(&task), "too late");
+        assert_eq!(world.effects(), ["seat", "undo seat"], "{tool}");
+        assert_all_tasks_are_cancelled(&vendor).await;
+    }
 }
 
 #[tokio::test]
-async fn a_held_question_that_expires_ends_its_task_and_frees_its_turn() {
-    let mut limits = toolnexus::Limits::default();
-    limits.question_ttl_ms = 200;
-    let server = serve(both(
-        Toolkit::builder()
-            .server(mock(&["counting"]).serial())
-            .limits(limits),
-    ))
-    .await;
-    let bridge = a2a::Client::connect(format!("{}/a2a/tools", server.url()))
-        .await
-        .unwrap();
-    let call = |tool| toolnexus::Message::user(json!({ "tool": tool }));
-    let id = crate::a2a::task(bridge.send(call("up_ask")).await).id;
-    until(async || bridge.task(&id).await.unwrap().state().is_final()).await;
-    assert_has(
-        failed(&bridge.task(&id).await.unwrap()),
-        &["expired", "Which colour?"],
-    );
-    assert_eq!(
-        soon(bridge.send(call("up_extra0"))).await.unwrap().text(),
-        "1"
-    );
-}
-
-#[tokio::test]
-async fn a_peers_question_that_is_put_again_takes_the_next_answer() {
+async fn a_question_that_a_peer_asks_again_takes_the_next_answer() {
     let agent = Agent::new("Vendor")
         .skill(Skill::new("sell", "Sells.", ""))
         .handler(async |task: TaskContext| {
-            task.ask::<u32>("How many?")
-                .map(|count| format!("{count} sold"))
+            let count = task.ask::<u32>("How many?")?;
+            Ok::<_, ToolError>(format!("{count} sold"))
         });
     let vendor = serve(both(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
-    let mut simulation = buyer(&vendor).await;
-    let mut task = soon(simulation.send("buyer", "Vendor_sell")).await.unwrap();
-    for text in ["some", "3"] {
-        task = soon(simulation.answer(&task.id, task.question().unwrap().reply(text)))
-            .await
-            .unwrap();
-    }
-    assert_eq!(completed(&task), "3 sold");
+    let mut simulation = start_buyer(&vendor).await;
+    let task = soon(simulation.send("buyer", "Vendor_sell")).await.unwrap();
+
+    let not_a_number = task.question().unwrap().reply("some");
+    let task = soon(simulation.answer(&task.id, not_a_number))
+        .await
+        .unwrap();
+    let three = task.question().unwrap().reply("3");
+    let task = soon(simulation.answer(&task.id, three)).await.unwrap();
+
+    assert_eq!(expect_completed(&task), "3 sold");
+}
+
+/// The tool of `serial_server` that returns how many of its questions were declined.
+const COUNT_DECLINED: &str = "up_extra0";
+
+/// A toolkit with an MCP server that takes one call at a time. Its tool `up_ask` keeps a call open
+/// while it asks, so no other call gets through until that question is closed.
+fn serial_server() -> ToolkitBuilder {
+    Toolkit::builder().server(mock(&["counting"]).serial())
+}
+
+#[tokio::test]
+async fn cancelling_a_task_declines_a_servers_open_question_and_frees_the_server() {
+    let mut simulation = Simulation::start(|| App::new(serial_server()))
+        .await
+        .unwrap();
+    let task = soon(simulation.call("up_ask", json!({}))).await.unwrap();
+    assert_eq!(task.status.text(), "Which colour?");
+
+    cancel(&mut simulation, &task).await;
+
+    let declined = soon(simulation.call(COUNT_DECLINED, json!({})))
+        .await
+        .unwrap();
+    assert_eq!(expect_completed(&declined), "1");
+}
+
+#[tokio::test]
+async fn a_servers_open_question_that_expires_fails_its_task_and_frees_the_server() {
+    let mut limits = Limits::default();
+    limits.question_ttl_ms = 200;
+    let server = serve(both(serial_server().limits(limits))).await;
+    let bridge = a2a::Client::connect(format!("{}/a2a/tools", server.url()))
+        .await
+        .unwrap();
+    let ask = Message::user(json!({ "tool": "up_ask" }));
+    let id = task(bridge.send(ask).await).id;
+
+    until(async || bridge.task(&id).await.unwrap().state().is_final()).await;
+
+    let expired = bridge.task(&id).await.unwrap();
+    assert_has(expect_failed(&expired), &["expired", "Which colour?"]);
+    let count_declined = Message::user(json!({ "tool": COUNT_DECLINED }));
+    let declined = soon(bridge.send(count_declined)).await.unwrap();
+    assert_eq!(declined.text(), "1");
 }

@@ -1,0 +1,115 @@
+//! Tasks that start under old code and are replayed under new code.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use toolnexus::a2a::Task;
+use toolnexus::{Context, ToolError};
+
+use super::HOUR;
+use super::simulation::{advance, approve, expect_completed, expect_failed, start_flow};
+use super::world::World;
+use crate::support::assert_has;
+
+/// The version of a flow's code that is deployed.
+#[derive(Clone, Copy)]
+enum Version {
+    Old,
+    New,
+}
+
+/// Starts the old version of `flow`, restarts with the new one, and approves the task's question.
+async fn approve_after_deployment<F>(
+    world: &World,
+    flow: impl Fn(Version, World, Context) -> F + Clone + Send + Sync + 'static,
+) -> Task
+where
+    F: Future<Output = Result<String, ToolError>> + Send + 'static,
+{
+    let deployed = Arc::new(AtomicBool::new(false));
+    let deployed_in_app = deployed.clone();
+    let app = world.flow_app(move |world, cx| {
+        if deployed_in_app.load(Ordering::Relaxed) {
+            flow(Version::New, world, cx)
+        } else {
+            flow(Version::Old, world, cx)
+        }
+    });
+    let (mut simulation, task) = start_flow(app).await;
+
+    deployed.store(true, Ordering::Relaxed);
+    simulation.restart().await.unwrap();
+    approve(&mut simulation, &task).await
+}
+
+#[tokio::test]
+async fn a_new_step_runs_and_a_removed_one_is_ignored() {
+    let world = World::default();
+    let task = approve_after_deployment(&world, async |version, world, cx| {
+        let names = match version {
+            Version::Old => ["first", "removed", "second"],
+            Version::New => ["added", "second", "first"],
+        };
+        for name in names {
+            assert_eq!(world.step(&cx, name).await?, name);
+        }
+        cx.approval("Go on?").await?;
+        world.step(&cx, "last").await
+    })
+    .await;
+
+    assert_eq!(expect_completed(&task), "last");
+    assert_eq!(
+        world.effects(),
+        ["first", "removed", "second", "added", "last"]
+    );
+}
+
+#[tokio::test]
+async fn a_result_that_no_longer_parses_fails_the_task_and_names_the_step() {
+    let world = World::default();
+    let task = approve_after_deployment(&world, async |version, world, cx| {
+        match version {
+            Version::Old => {
+                world.step(&cx, "quote").await?;
+            }
+            Version::New => {
+                let quote_a_number = async |_| {
+                    world.act("again").await?;
+                    Ok::<u32, ToolError>(7)
+                };
+                // The task must fail even though its code ignores the error.
+                let _ = cx.step("quote", quote_a_number).await;
+            }
+        }
+        cx.approval("Go on?").await?;
+        world.step(&cx, "last").await
+    })
+    .await;
+
+    assert_has(
+        expect_failed(&task),
+        &["the step `quote`", "does not parse", "u32"],
+    );
+    assert_eq!(world.effects(), ["quote"]);
+}
+
+#[tokio::test]
+async fn a_sleep_that_has_moved_to_another_line_keeps_its_timer() {
+    let world = World::default();
+    let app = world.flow_app(async |world, cx| {
+        if world.count("deploy") == 0 {
+            cx.sleep(2 * HOUR).await?;
+            return Ok("old".into());
+        }
+        cx.sleep(2 * HOUR).await?;
+        Ok("new".into())
+    });
+    let (mut simulation, task) = start_flow(app).await;
+    simulation.advance(HOUR).await.unwrap();
+
+    world.act("deploy").await.unwrap();
+    let task = advance(&mut simulation, HOUR, &task).await;
+
+    assert_eq!(expect_completed(&task), "new");
+}
