@@ -1,4 +1,8 @@
+//! Clients that stall, send too much or fill the disk.
+
+use futures_util::future::join_all;
 use futures_util::{StreamExt as _, stream};
+use reqwest::{Body, Client, RequestBuilder};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::net::TcpStream;
 use toolnexus::{Message, Value, json};
@@ -6,182 +10,237 @@ use toolnexus::{Message, Value, json};
 use super::Program;
 use crate::support::{assert_has, http, reply, soon, until};
 
+/// The head of a request, without the blank line that would end it.
+const UNFINISHED_HEAD: &str = "POST /mcp HTTP/1.1\r\nhost: localhost\r\n";
+
+/// One path for each part of the server that reads a request's body.
+const PATHS_WITH_A_BODY: [&str; 4] = [
+    "mcp",
+    "a2a/echo",
+    "a2a/echo/message:send",
+    "console/api/timeline",
+];
+
 impl Program {
-    async fn limited(limits: Value) -> Self {
-        Self::start(json!({ "toolnexus": { "limits": limits } }), "").await
+    async fn with_limits(limits: Value) -> Self {
+        Self::start(json!({ "toolnexus": { "limits": limits } })).await
     }
 
-    async fn open(&self, start: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://"))
-            .await
-            .unwrap();
+    /// Opens a raw connection, and writes `start` to it.
+    async fn connect(&self, start: &str) -> TcpStream {
+        let address = self.url.trim_start_matches("http://");
+        let mut stream = TcpStream::connect(address).await.unwrap();
         stream.write_all(start.as_bytes()).await.unwrap();
         stream
     }
 
-    fn send(
-        &self,
-        client: &reqwest::Client,
-        agent: &str,
-        message: Message,
-        waits: bool,
-    ) -> reqwest::RequestBuilder {
-        let body = json!({ "message": message, "configuration": { "returnImmediately": !waits } });
+    /// Posts `body` to `path`, and returns the text of the response.
+    async fn post(&self, path: &str, body: impl Into<Body>) -> String {
+        let request = http()
+            .post(format!("{}/{path}", self.url))
+            .header("x-toolnexus-console", "1");
+        let response = request.body(body).send().await.unwrap();
+        response.text().await.unwrap()
+    }
+
+    /// The request that starts a task of `agent`, and does not wait for it.
+    fn submit(&self, client: &Client, agent: &str, message: Message) -> RequestBuilder {
+        let body = json!({ "message": message, "configuration": { "returnImmediately": true } });
         client
             .post(format!("{}/a2a/{agent}/message:send", self.url))
             .json(&body)
     }
 }
 
-/// All that the server says before it hangs up.
-async fn last_words(mut stream: TcpStream) -> String {
-    let mut said = Vec::new();
-    let _ = soon(stream.read_to_end(&mut said)).await;
-    String::from_utf8_lossy(&said).into()
+/// The start of a request that announces a body of `length` bytes, and has only the first.
+fn unfinished_body(length: usize) -> String {
+    format!("{UNFINISHED_HEAD}content-length: {length}\r\n\r\n{{")
+}
+
+/// Reads all that the server sends before it closes the connection.
+async fn read_until_closed(mut stream: TcpStream) -> String {
+    let mut received = Vec::new();
+    // A reset closes the connection too, so an error is fine.
+    let _ = soon(stream.read_to_end(&mut received)).await;
+    String::from_utf8_lossy(&received).into()
+}
+
+/// Writes `bytes` again and again, until the server closes the connection.
+async fn write_until_closed(mut stream: TcpStream, bytes: &[u8]) {
+    soon(async { while stream.write_all(bytes).await.is_ok() {} }).await;
 }
 
 #[tokio::test]
-async fn connections_that_stall_or_half_close_are_dropped() {
-    let program = Program::limited(json!({ "readTimeoutMs": 300 })).await;
-    let head = "POST /mcp HTTP/1.1\r\nhost: localhost\r\n";
-    let body = format!("{head}content-length: 100\r\n\r\n{{");
+async fn connections_that_stall_before_the_end_of_their_head_are_dropped() {
+    let program = Program::with_limits(json!({ "readTimeoutMs": 300 })).await;
     let mut stalled = Vec::new();
-    for start in ["", head].repeat(100) {
-        stalled.push(program.open(start).await);
-    }
-    let (paused, mut half_closed) = (program.open(&body).await, program.open(&body).await);
-    half_closed.shutdown().await.unwrap();
-    program.still_serves().await;
-    assert_has(last_words(paused).await, &["408", "readTimeoutMs"]);
-    assert_has(last_words(half_closed).await, &["400", "broke off"]);
-    for stream in stalled {
-        assert!(!last_words(stream).await.contains("200"));
+    for _ in 0..100 {
+        stalled.push(program.connect("").await);
+        stalled.push(program.connect(UNFINISHED_HEAD).await);
     }
 
-    // A byte now and then never makes a pause, and must not hold the connection either.
-    let mut dripping = program
-        .open(&format!("{head}content-length: 100000\r\n\r\n{{"))
-        .await;
+    program.assert_still_serves().await;
+    for stream in stalled {
+        assert!(!read_until_closed(stream).await.contains("200"));
+    }
+    program.assert_still_serves().await;
+}
+
+#[tokio::test]
+async fn a_body_that_stalls_gets_408() {
+    let program = Program::with_limits(json!({ "readTimeoutMs": 300 })).await;
+
+    let stalled = program.connect(&unfinished_body(100)).await;
+
+    program.assert_still_serves().await;
+    assert_has(read_until_closed(stalled).await, &["408", "readTimeoutMs"]);
+}
+
+#[tokio::test]
+async fn a_body_that_ends_early_gets_400() {
+    let program = Program::with_limits(json!({ "readTimeoutMs": 300 })).await;
+
+    let mut half_closed = program.connect(&unfinished_body(100)).await;
+    half_closed.shutdown().await.unwrap();
+
+    program.assert_still_serves().await;
+    assert_has(read_until_closed(half_closed).await, &["400", "broke off"]);
+}
+
+#[tokio::test]
+async fn a_body_that_arrives_a_byte_at_a_time_is_dropped() {
+    let program = Program::with_limits(json!({ "readTimeoutMs": 300 })).await;
+    let mut dripping = program.connect(&unfinished_body(100_000)).await;
+
+    // `until` pauses between writes for much less than the timeout, so the body never stalls.
     until(async || dripping.write_all(b" ").await.is_err()).await;
-    program.still_serves().await;
+
+    program.assert_still_serves().await;
 }
 
 #[tokio::test]
 async fn a_client_that_never_reads_is_dropped() {
-    let program = Program::limited(json!({ "writeTimeoutMs": 300 })).await;
-    let request = "GET /a2a/tools/agent-card.json HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(100);
-    let mut deaf = program.open("").await;
-    soon(async { while deaf.write_all(request.as_bytes()).await.is_ok() {} }).await;
-    program.still_serves().await;
+    let program = Program::with_limits(json!({ "writeTimeoutMs": 300 })).await;
+    let requests = "GET /a2a/tools/agent-card.json HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(100);
+
+    write_until_closed(program.connect("").await, requests.as_bytes()).await;
+
+    program.assert_still_serves().await;
 }
 
 #[tokio::test]
-async fn endless_bodies_huge_headers_and_deep_nesting_are_refused_on_every_route() {
-    let program = Program::limited(json!({ "requestBytes": 1 << 20 })).await;
-    let client = http();
-    for path in [
-        "mcp",
-        "a2a/echo",
-        "a2a/echo/message:send",
-        "console/api/timeline",
-    ] {
-        let post = || {
-            client
-                .post(format!("{}/{path}", program.url))
-                .header("x-toolnexus-console", "1")
-        };
-        let endless = reqwest::Body::wrap_stream(
-            stream::repeat_with(|| std::io::Result::Ok(vec![b' '; 1 << 16])).take(1 << 14),
-        );
-        for (request, expected) in [
-            (post().body(endless), "requestBytes"),
-            (
-                post().body(format!(
-                    r#"{{"jsonrpc":"2.0","id":1,"method":"x","params":{{"a":{}"#,
-                    "[".repeat(500_000)
-                )),
-                "jsonDepth",
-            ),
-        ] {
-            assert_has(
-                request.send().await.unwrap().text().await.unwrap(),
-                &[expected],
-            );
-        }
+async fn an_endless_body_is_refused_on_every_route() {
+    let program = Program::with_limits(json!({ "requestBytes": 1 << 20 })).await;
+
+    for path in PATHS_WITH_A_BODY {
+        let chunks = stream::repeat_with(|| std::io::Result::Ok(vec![b' '; 1 << 16]));
+        let gigabyte = Body::wrap_stream(chunks.take(1 << 14));
+        assert_has(program.post(path, gigabyte).await, &["requestBytes"]);
     }
-    let mut long_winded = program.open("GET /a2a HTTP/1.1\r\nx-long: ").await;
-    soon(async { while long_winded.write_all(&[b'a'; 1 << 16]).await.is_ok() {} }).await;
-    program.still_serves().await;
+
+    program.assert_still_serves().await;
+}
+
+#[tokio::test]
+async fn deeply_nested_json_is_refused_on_every_route() {
+    let program = Program::with_limits(json!({ "requestBytes": 1 << 20 })).await;
+    let start = r#"{"jsonrpc":"2.0","id":1,"method":"x","params":{"a":"#;
+    let body = format!("{start}{}", "[".repeat(500_000));
+
+    for path in PATHS_WITH_A_BODY {
+        assert_has(program.post(path, body.clone()).await, &["jsonDepth"]);
+    }
+
+    program.assert_still_serves().await;
+}
+
+#[tokio::test]
+async fn a_client_that_sends_an_endless_header_is_dropped() {
+    let program = Program::with_limits(json!({ "requestBytes": 1 << 20 })).await;
+    let stream = program.connect("GET /a2a HTTP/1.1\r\nx-long: ").await;
+
+    write_until_closed(stream, &[b'a'; 1 << 16]).await;
+
+    program.assert_still_serves().await;
 }
 
 #[tokio::test]
 async fn a_flood_of_tasks_is_refused_past_the_limits() {
-    let program = Program::limited(json!({ "runningTasks": 50, "waitingTasks": 450 })).await;
+    let program = Program::with_limits(json!({ "runningTasks": 50, "waitingTasks": 450 })).await;
     let client = http();
-    let hang = async |_| {
-        reply(program.send(
-            &client,
-            "tools",
-            Message::user(json!({ "tool": "hang" })),
-            false,
-        ))
-        .await
-        .0
+    let submit_endless_task = async |_| {
+        let hang = Message::user(json!({ "tool": "hang" }));
+        let (status, _) = reply(program.submit(&client, "tools", hang)).await;
+        status
     };
+
     let statuses: Vec<_> = stream::iter(0..1500)
-        .map(hang)
+        .map(submit_endless_task)
         .buffer_unordered(32)
         .collect()
         .await;
-    assert_eq!(
-        [200, 429].map(|status| statuses.iter().filter(|given| **given == status).count()),
-        [500, 1000]
-    );
-    program.still_serves().await;
+
+    let accepted = statuses.iter().filter(|status| **status == 200).count();
+    let refused = statuses.iter().filter(|status| **status == 429).count();
+    assert_eq!(accepted, 500);
+    assert_eq!(refused, 1000);
+    program.assert_still_serves().await;
+}
+
+/// Starts a task of 2,000 bytes, and returns the status and the body of the response.
+async fn submit_large_task(program: &Program, client: &Client) -> (u16, Value) {
+    reply(program.submit(client, "echo", Message::user("x".repeat(2000)))).await
+}
+
+/// Starts tasks, eight at a time, until one gets 503. Returns the ids of those that were
+/// acknowledged.
+async fn fill_the_disk(program: &Program, client: &Client) -> Vec<String> {
+    let mut acknowledged = Vec::new();
+    let mut is_full = false;
+    while !is_full {
+        let batch = (0..8).map(|_| submit_large_task(program, client));
+        for (status, body) in join_all(batch).await {
+            match status {
+                200 => acknowledged.push(body["task"]["id"].as_str().unwrap().to_owned()),
+                503 => is_full = true,
+                _ => panic!("{status} {body}"),
+            }
+        }
+    }
+    acknowledged
+}
+
+fn lift_file_size_limit(program: &Program) {
+    let pid = program.child.id().unwrap().to_string();
+    let status = std::process::Command::new("prlimit")
+        .args(["--pid", &pid, "--fsize=unlimited:"])
+        .status()
+        .unwrap();
+    assert!(status.success());
 }
 
 #[tokio::test]
 async fn a_full_disk_is_a_503_and_loses_nothing_that_was_acknowledged() {
     let config = json!({ "toolnexus": { "store": "sqlite:tasks.db" } });
-    let program = Program::start(config, "trap '' XFSZ; ulimit -S -f 4000;").await;
-    let (client, mut acknowledged) = (http(), Vec::new());
-    let send = async |_| {
-        reply(program.send(&client, "echo", Message::user("x".repeat(2000)), false)).await
-    };
-    soon(async {
-        let mut is_full = false;
-        while !is_full {
-            for (status, body) in stream::iter(0..8)
-                .map(send)
-                .buffer_unordered(8)
-                .collect::<Vec<_>>()
-                .await
-            {
-                assert!([200, 503].contains(&status), "{status} {body}");
-                is_full |= status == 503;
-                acknowledged.extend(body["task"]["id"].as_str().map(str::to_owned));
-            }
-        }
-    })
-    .await;
-    program.still_serves().await;
+    // A limit on the size of files stands for a full disk. With SIGXFSZ ignored, a write past that
+    // limit fails instead of killing the process.
+    let small_disk = ["trap '' XFSZ", "ulimit -S -f 4000"];
+    let program = Program::start_with_shell_setup(config, &small_disk).await;
+    let client = http();
 
-    let pid = program.child.id().unwrap().to_string();
-    assert!(
-        std::process::Command::new("prlimit")
-            .args(["--pid", &pid, "--fsize=unlimited:"])
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert!(send(0).await.0 == 200 && !acknowledged.is_empty());
+    let acknowledged = soon(fill_the_disk(&program, &client)).await;
+    assert!(!acknowledged.is_empty());
+    program.assert_still_serves().await;
+
+    lift_file_size_limit(&program);
+    let (status, _) = submit_large_task(&program, &client).await;
+    assert_eq!(status, 200);
     for id in acknowledged {
-        let state = async || {
-            reply(client.get(format!("{}/a2a/echo/tasks/{id}", program.url)))
-                .await
-                .1["status"]["state"]
-                .take()
-        };
-        until(async || state().await == "TASK_STATE_COMPLETED").await;
+        let url = format!("{}/a2a/echo/tasks/{id}", program.url);
+        until(async || {
+            let (_, task) = reply(client.get(&url)).await;
+            task["status"]["state"] == "TASK_STATE_COMPLETED"
+        })
+        .await;
     }
 }

@@ -1,161 +1,225 @@
+//! Servers, agents and models whose replies never end, or that call each other in a circle.
+
 use std::convert::Infallible;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse as _, Response};
+use axum::routing::get;
 use axum::{Json, Router};
 use futures_util::{StreamExt as _, stream};
-use toolnexus::{A2aProfile, Agent, McpServer, Message, Peer, TaskContext, Toolkit, Value, json};
+use toolnexus::{
+    A2aProfile, Agent, McpServer, Message, Peer, Server, TaskContext, Toolkit, Value, json,
+};
 
 use super::Program;
 use crate::mcp::{call, text_of};
-use crate::support::{assert_has, both, http, reply, serve, soon, spawn, until};
+use crate::support::{assert_has, both, builder, http, reply, serve, soon, spawn, until};
 
-/// It ends after a gigabyte, which is more than the program may hold.
+const MESSAGE_BYTES: usize = 1 << 20;
+
+/// A response of `start`, and then `piece` again and again. It ends only after a gigabyte, which is
+/// more than the program may hold.
 fn endless(media_type: &'static str, start: &'static str, piece: &str) -> Response {
-    let piece = axum::body::Bytes::from(piece.repeat((1 << 16) / piece.len()));
-    let chunks = stream::iter([start.into()]).chain(stream::repeat(piece).take(1 << 14));
-    (
-        [("content-type", media_type)],
-        Body::from_stream(chunks.map(Ok::<_, Infallible>)),
-    )
-        .into_response()
+    let chunk = Bytes::from(piece.repeat((1 << 16) / piece.len()));
+    let chunks = stream::iter([start.into()]).chain(stream::repeat(chunk).take(1 << 14));
+    let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
+    ([("content-type", media_type)], body).into_response()
 }
 
-/// An MCP server whose tools' replies never end. With `pages`, neither does its list.
-async fn server(pages: bool) -> String {
-    let answer = async move |Json(request): Json<Value>| {
-        let result = match (
-            request["method"].as_str().unwrap(),
-            request["params"]["name"].as_str(),
-        ) {
-            ("server/discover", _) => {
-                json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } })
-            }
-            ("tools/list", _) if pages => {
-                json!({ "tools": [{ "name": "x".repeat(100), "description": "y".repeat(5000) }], "nextCursor": request["id"].to_string() })
-            }
-            ("tools/list", _) => json!({ "tools": [{ "name": "body" }, { "name": "event" }] }),
-            (_, Some("body")) => return endless("application/json", "[", "0,"),
-            _ => return endless("text/event-stream", "data: ", "x"),
-        };
-        Json(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })).into_response()
-    };
-    spawn(Router::new().fallback(answer)).await
+async fn endless_json() -> Response {
+    endless("application/json", "[", "0,")
+}
+
+fn rpc_result(request: &Value, result: Value) -> Response {
+    Json(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })).into_response()
+}
+
+fn discovery_result(request: &Value) -> Response {
+    let server = json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } });
+    rpc_result(request, server)
+}
+
+/// An MCP server whose tool `body` replies with endless JSON, and `event` with an endless event.
+async fn mcp_with_endless_replies(Json(request): Json<Value>) -> Response {
+    match request["method"].as_str().unwrap() {
+        "server/discover" => discovery_result(&request),
+        "tools/list" => rpc_result(
+            &request,
+            json!({ "tools": [{ "name": "body" }, { "name": "event" }] }),
+        ),
+        _ if request["params"]["name"] == "body" => endless_json().await,
+        _ => endless("text/event-stream", "data: ", "x"),
+    }
+}
+
+/// An MCP server whose list of tools always has another page.
+async fn mcp_with_endless_pages(Json(request): Json<Value>) -> Response {
+    match request["method"].as_str().unwrap() {
+        "server/discover" => discovery_result(&request),
+        "tools/list" => {
+            let tool = json!({ "name": "x".repeat(100), "description": "y".repeat(5000) });
+            let page = json!({ "tools": [tool], "nextCursor": request["id"].to_string() });
+            rpc_result(&request, page)
+        }
+        _ => endless("text/event-stream", "data: ", "x"),
+    }
+}
+
+/// The card of an agent with the skill `ask`, which is on the same host as its card.
+async fn agent_card(headers: HeaderMap) -> Json<Value> {
+    let host = headers["host"].to_str().unwrap();
+    Json(json!({
+        "name": "peer",
+        "supportedInterfaces": [{
+            "url": format!("http://{host}/rpc"),
+            "protocolBinding": "JSONRPC",
+            "protocolVersion": "1.0",
+        }],
+        "skills": [{ "id": "ask" }],
+    }))
 }
 
 #[tokio::test]
-async fn replies_and_lists_without_end_are_cut_off() {
-    let card = async |headers: HeaderMap| {
-        let interface = json!({ "url": format!("http://{}/rpc", headers["host"].to_str().unwrap()), "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
-        Json(
-            json!({ "name": "peer", "supportedInterfaces": [interface], "skills": [{ "id": "ask" }] }),
-        )
-    };
-    let words = "data: {\"choices\":[{\"delta\":{\"content\":\"and so on \"}}]}\n\n";
-    let others = Router::new()
-        .route("/card", axum::routing::get(card))
-        .route(
-            "/v1/chat/completions",
-            axum::routing::post(async || endless("text/event-stream", "", words)),
-        );
-    let others = spawn(others.fallback(async || endless("application/json", "[", "0,"))).await;
-    let config = json!({
-        "mcpServers": { "up": { "url": server(false).await }, "pages": { "url": server(true).await }, "line": { "command": ["cat", "/dev/zero"] } },
-        "agents": { "peer": { "card": format!("{others}/card") }, "card": { "card": others } },
-        "toolnexus": { "llm": { "baseUrl": format!("{others}/v1"), "model": "m" }, "http": { "get": { "url": others } }, "limits": { "messageBytes": 1 << 20 } },
-    });
-    let program = Program::start(config, "").await;
-    for (name, arguments) in [
+async fn an_endless_reply_to_a_tool_call_is_cut_off() {
+    let mcp_url = spawn(Router::new().fallback(mcp_with_endless_replies)).await;
+    let url = spawn(
+        Router::new()
+            .route("/card", get(agent_card))
+            .fallback(endless_json),
+    )
+    .await;
+    let program = Program::start(json!({
+        "mcpServers": { "up": { "url": mcp_url } },
+        "agents": { "peer": { "card": format!("{url}/card") } },
+        "toolnexus": {
+            "http": { "get": { "url": url } },
+            "limits": { "messageBytes": MESSAGE_BYTES },
+        },
+    }))
+    .await;
+
+    for (tool, arguments) in [
         ("up_body", json!({})),
         ("up_event", json!({})),
         ("get", json!({})),
         ("peer_ask", json!({ "task": "hi" })),
     ] {
-        assert_has(
-            text_of(&call(&program.url, name, arguments).await),
-            &["messageBytes"],
-        );
+        let result = call(&program.url, tool, arguments).await;
+        assert_has(text_of(&result), &["messageBytes"]);
     }
-    let asked = http()
+
+    program.assert_still_serves().await;
+}
+
+async fn endless_completion() -> Response {
+    let delta = json!({ "choices": [{ "delta": { "content": "and so on " } }] });
+    endless("text/event-stream", "", &format!("data: {delta}\n\n"))
+}
+
+#[tokio::test]
+async fn an_endless_reply_of_a_model_fails_its_task() {
+    let url = spawn(Router::new().fallback(endless_completion)).await;
+    let program = Program::start(json!({
+        "toolnexus": {
+            "llm": { "baseUrl": format!("{url}/v1"), "model": "m" },
+            "limits": { "messageBytes": MESSAGE_BYTES },
+        },
+    }))
+    .await;
+
+    let request = http()
         .post(format!("{}/a2a/maths-tutor/message:send", program.url))
         .json(&json!({ "message": Message::user("hi") }));
-    assert_has(reply(asked).await.1, &["TASK_STATE_FAILED", "messageBytes"]);
-    for (name, cause) in [
-        ("pages", "does not end"),
-        ("line", "messageBytes"),
-        ("card", "messageBytes"),
-    ] {
-        let overview = || {
-            http()
-                .post(format!("{}/console/api/overview", program.url))
-                .header("x-toolnexus-console", "1")
-        };
-        let is_meant =
-            |source: &Value| source["name"] == name && source["error"].to_string().contains(cause);
-        until(async || {
-            reply(overview()).await.1["sources"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(is_meant)
-        })
-        .await;
-    }
-    program.still_serves().await;
+    let (_, task) = reply(request).await;
+
+    assert_has(task, &["TASK_STATE_FAILED", "messageBytes"]);
+    program.assert_still_serves().await;
+}
+
+/// Waits until the console shows the source `name` with an error that mentions `cause`.
+async fn wait_for_source_error(program: &Program, name: &str, cause: &str) {
+    until(async || {
+        let request = http()
+            .post(format!("{}/console/api/overview", program.url))
+            .header("x-toolnexus-console", "1");
+        let (_, overview) = reply(request).await;
+        let sources = overview["sources"].as_array().unwrap();
+        sources
+            .iter()
+            .any(|source| source["name"] == name && source["error"].to_string().contains(cause))
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_source_that_never_finishes_describing_itself_is_shown_as_failed() {
+    let pages_url = spawn(Router::new().fallback(mcp_with_endless_pages)).await;
+    let card_url = spawn(Router::new().fallback(endless_json)).await;
+
+    let program = Program::start(json!({
+        "mcpServers": {
+            "pages": { "url": pages_url },
+            "line": { "command": ["cat", "/dev/zero"] },
+        },
+        "agents": { "card": { "card": card_url } },
+        "toolnexus": { "limits": { "messageBytes": MESSAGE_BYTES } },
+    }))
+    .await;
+
+    wait_for_source_error(&program, "pages", "does not end").await;
+    wait_for_source_error(&program, "line", "messageBytes").await;
+    wait_for_source_error(&program, "card", "messageBytes").await;
+    program.assert_still_serves().await;
+}
+
+/// Serves the agent `name`, which passes each task on to the tool `next`.
+async fn start_forwarder(name: &str, next: &'static str) -> Server {
+    let forward = move |task: TaskContext| async move {
+        task.call(next, json!({ "task": "Your turn." })).await
+    };
+    let agent = Agent::over_toolkit(name).handler(forward);
+    serve(both(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await
+}
+
+async fn add_peer(server: &Server, peer: &Server) {
+    let toolkit = server.service().toolkit();
+    toolkit.add_peer(Peer::new(peer.url()));
+    toolkit.ready().await;
 }
 
 #[tokio::test]
 async fn agents_that_call_each_other_in_a_circle_are_stopped() {
-    let start = async |name, other: &'static str| {
-        let pass_on = move |task: TaskContext| async move {
-            task.call(other, json!({ "task": "Your turn." })).await
-        };
-        serve(
-            both(Toolkit::builder())
-                .a2a(A2aProfile::new().agent(Agent::over_toolkit(name).handler(pass_on))),
-        )
-        .await
-    };
-    let (ping, pong) = (
-        start("ping", "pong_ask").await,
-        start("pong", "ping_ask").await,
-    );
-    for (one, other) in [(&ping, &pong), (&pong, &ping)] {
-        one.service().toolkit().add_peer(Peer::new(other.url()));
-        one.service().toolkit().ready().await;
-    }
-    assert_has(
-        soon(
-            ping.service()
-                .toolkit()
-                .execute("pong_ask", json!({ "task": "Go." })),
-        )
-        .await
-        .text(),
-        &["circle", "hops"],
-    );
+    let ping = start_forwarder("ping", "pong_ask").await;
+    let pong = start_forwarder("pong", "ping_ask").await;
+    add_peer(&ping, &pong).await;
+    add_peer(&pong, &ping).await;
+
+    let toolkit = ping.service().toolkit();
+    let outcome = soon(toolkit.execute("pong_ask", json!({ "task": "Go." }))).await;
+
+    assert_has(outcome.text(), &["circle", "hops"]);
+}
+
+fn add_upstream(gateway: &Server, name: &str, upstream: &Server) {
+    let server = McpServer::remote(name, format!("{}/mcp", upstream.url()));
+    gateway.service().toolkit().add_server(server);
+}
+
+/// What `gateway` says about the tools of its upstream server that it has skipped.
+fn skipped_tools(gateway: &Server) -> String {
+    gateway.service().toolkit().status()[0].skipped.concat()
 }
 
 #[tokio::test]
-async fn gateways_that_list_each_other_come_to_rest() {
-    let (one, other) = (
-        serve(both(crate::support::builder())).await,
-        serve(both(Toolkit::builder())).await,
-    );
-    one.service().toolkit().add_server(McpServer::remote(
-        "the-other-gateway",
-        format!("{}/mcp", other.url()),
-    ));
-    other.service().toolkit().add_server(McpServer::remote(
-        "the-first-gateway",
-        format!("{}/mcp", one.url()),
-    ));
-    let left_out = || {
-        [&one, &other]
-            .map(|server| server.service().toolkit().status()[0].skipped.concat())
-            .concat()
-    };
-    until(async || !left_out().is_empty()).await;
-    assert_has(left_out(), &["circle"]);
+async fn gateways_that_list_each_other_skip_the_tools_that_go_in_a_circle() {
+    let first = serve(both(builder())).await;
+    let second = serve(both(Toolkit::builder())).await;
+
+    add_upstream(&first, "the-other-gateway", &second);
+    add_upstream(&second, "the-first-gateway", &first);
+
+    let skipped = || skipped_tools(&first) + &skipped_tools(&second);
+    until(async || !skipped().is_empty()).await;
+    assert_has(skipped(), &["circle"]);
 }
