@@ -4,126 +4,142 @@ use futures_util::future::try_join_all;
 use toolnexus::a2a::TaskState;
 use toolnexus::{Message, SqlStore, json};
 
-use super::office::Office;
-use super::{execute, postgres, sqlite};
+use super::cluster::{Cluster, SQLITE, recall, submit};
+use super::databases::{create_postgres, execute, sqlite_url};
 use crate::a2a::task;
-use crate::support::{assert_has, closed_port, program, run, until};
+use crate::support::{assert_has, closed_port, program, run, until, write};
 
-async fn migrates_once_and_refuses_a_newer_schema(url: &str) {
-    try_join_all([(); 6].map(|()| SqlStore::open(url)))
+/// The A2A error code for a task that does not exist.
+const TASK_NOT_FOUND: i64 = -32001;
+
+/// Opens a new database six times at once. A migration that ran twice would fail.
+async fn check_concurrent_opens(url: &str) {
+    try_join_all((0..6).map(|_| SqlStore::open(url)))
         .await
         .unwrap();
+}
+
+async fn check_newer_schema_is_refused(url: &str) {
+    SqlStore::open(url).await.unwrap();
     execute(
         url,
         "UPDATE toolnexus_schema SET version = 99 WHERE version = 2",
     )
     .await;
+
+    // The second attempt shows that the first has left the version as it was.
     for _ in 0..2 {
-        assert_has(
-            SqlStore::open(url).await.unwrap_err(),
-            &["the version 99", "run a newer release"],
-        );
+        let error = SqlStore::open(url).await.unwrap_err();
+        assert_has(error, &["the version 99", "run a newer release"]);
     }
 }
 
 #[tokio::test]
-async fn sqlite_migrates_once_and_leaves_a_newer_schema_untouched() {
-    let [folder, newer] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    migrates_once_and_refuses_a_newer_schema(&sqlite(folder.path())).await;
-    #[cfg(unix)]
-    assert_eq!(
-        std::os::unix::fs::PermissionsExt::mode(
-            &folder
-                .path()
-                .join("tasks.db")
-                .metadata()
-                .unwrap()
-                .permissions()
-        ) & 0o777,
-        0o600
-    );
-
-    execute(
-        &sqlite(newer.path()),
-        "CREATE TABLE toolnexus_schema (version); INSERT INTO toolnexus_schema VALUES (99)",
-    )
-    .await;
-    let bytes = || std::fs::read(newer.path().join("tasks.db")).unwrap();
-    let before = bytes();
-    assert!(SqlStore::open(&sqlite(newer.path())).await.is_err() && bytes() == before);
+async fn sqlite_migrates_once_when_it_is_opened_concurrently() {
+    let folder = tempfile::tempdir().unwrap();
+    check_concurrent_opens(&sqlite_url(folder.path())).await;
 }
 
 #[tokio::test]
 #[ignore = "needs the server that tests/interop/postgres starts"]
-async fn postgres_migrates_once_and_refuses_a_newer_schema() {
-    migrates_once_and_refuses_a_newer_schema(&postgres("versions").await).await;
+async fn postgres_migrates_once_when_it_is_opened_concurrently() {
+    check_concurrent_opens(&create_postgres("migration").await).await;
+}
+
+#[tokio::test]
+async fn sqlite_refuses_a_newer_schema() {
+    let folder = tempfile::tempdir().unwrap();
+    check_newer_schema_is_refused(&sqlite_url(folder.path())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the server that tests/interop/postgres starts"]
+async fn postgres_refuses_a_newer_schema() {
+    check_newer_schema_is_refused(&create_postgres("versions").await).await;
+}
+
+#[tokio::test]
+async fn sqlite_leaves_a_file_with_a_newer_schema_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = sqlite_url(folder.path());
+    execute(&url, "CREATE TABLE toolnexus_schema (version)").await;
+    execute(&url, "INSERT INTO toolnexus_schema VALUES (99)").await;
+    let file = folder.path().join("tasks.db");
+    let before = std::fs::read(&file).unwrap();
+
+    assert!(SqlStore::open(&url).await.is_err());
+
+    assert!(
+        std::fs::read(&file).unwrap() == before,
+        "the file has changed"
+    );
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_new_sqlite_file_is_private_to_its_owner() {
+    use std::os::unix::fs::PermissionsExt as _;
+
+    let folder = tempfile::tempdir().unwrap();
+
+    SqlStore::open(&sqlite_url(folder.path())).await.unwrap();
+
+    let metadata = folder.path().join("tasks.db").metadata().unwrap();
+    assert_eq!(metadata.permissions().mode() & 0o777, 0o600);
 }
 
 #[tokio::test]
 async fn a_store_that_cannot_be_used_stops_start_up_and_shows_no_password() {
     let folder = tempfile::tempdir().unwrap();
-    crate::support::write(
+    write(
         folder.path(),
         "notes.txt",
         "These are notes, and no database at all.",
     );
+    let unknown_scheme = closed_port().replace("http://", "mysql://me:hunter2@");
+    let nothing_listens = closed_port().replace("http://", "postgres://me:hunter2@");
+
     for (url, cause) in [
-        ("sqlite:notes.txt".to_owned(), "not a database"),
+        ("sqlite:notes.txt", "not a database"),
         (
-            "sqlite:notes.txt/tasks.db".to_owned(),
+            "sqlite:notes.txt/tasks.db",
             "cannot open notes.txt/tasks.db",
         ),
-        ("sqlite::memory:".to_owned(), "is a path"),
-        ("mysql://me:hunter2@db".to_owned(), "`mysql` is not known"),
-        ("postgres://me:hunter2@[".to_owned(), "must look like"),
-        (
-            closed_port().replace("http://", "postgres://me:hunter2@"),
-            "refused",
-        ),
+        ("sqlite::memory:", "is a path"),
+        (&unknown_scheme, "`mysql` is not known"),
+        ("postgres://me:hunter2@[", "must look like"),
+        (&nothing_listens, "refused"),
     ] {
-        let ended = run(&mut program(folder.path(), &["--store", &url]), "").await;
+        let ended = run(&mut program(folder.path(), &["--store", url]), "").await;
+
+        assert_eq!(ended.status, 1, "{url}");
         assert_has(&ended.stderr, &[cause]);
-        assert!(ended.status == 1 && !ended.stderr.contains("hunter2"));
+        assert!(!ended.stderr.contains("hunter2"), "{url}");
     }
 }
 
 #[tokio::test]
-async fn idle_tasks_and_conversations_are_pruned_and_work_is_not() {
-    let office = Office::new("sqlite:tasks.db", json!({ "storeRetentionMs": 500 })).await;
-    let replica = office.start().await;
+async fn retention_deletes_idle_tasks_and_conversations_but_no_running_task() {
+    let cluster = Cluster::new(SQLITE, json!({ "storeRetentionMs": 500 })).await;
+    let replica = cluster.start_replica().await;
     let clerk = replica.agent("clerk").await;
-    let stuck = task(
-        clerk
-            .send_with(
-                "stuck",
-                toolnexus::a2a::SendOptions::new().return_immediately(),
-            )
-            .await,
-    )
-    .id;
+    let running = submit(&clerk, "stuck").await;
     clerk
-        .send(Message::user("one").in_context("c"))
+        .send(Message::user("one").in_context("chat"))
         .await
         .unwrap();
-    // This one is younger than the conversation, so it goes no sooner.
-    let last = task(clerk.send("two").await).id;
+    // This task is younger than the conversation, so it is deleted no sooner.
+    let youngest = task(clerk.send("two").await).id;
+
     until(async || {
-        clerk
-            .task(&last)
-            .await
-            .is_err_and(|error| error.code() == Some(-32001))
+        let found = clerk.task(&youngest).await;
+        found.is_err_and(|error| error.code() == Some(TASK_NOT_FOUND))
     })
     .await;
+
+    assert_eq!(recall(&clerk, "chat").await, "recall");
     assert_eq!(
-        clerk
-            .send(Message::user("recall").in_context("c"))
-            .await
-            .unwrap()
-            .text(),
-        "recall"
-    );
-    assert_eq!(
-        clerk.task(&stuck).await.unwrap().state(),
+        clerk.task(&running).await.unwrap().state(),
         TaskState::Working
     );
 }

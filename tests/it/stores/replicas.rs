@@ -1,37 +1,63 @@
-//! Two processes on one store, of which either can answer.
+//! Several processes on one store, of which any can serve any request.
 
 use futures_util::TryStreamExt as _;
 use futures_util::future::join_all;
-use toolnexus::a2a::{ListOptions, SendOptions, TaskState};
-use toolnexus::{Message, Value, json};
+use toolnexus::a2a::{Client, ListOptions, SendOptions, StreamEvent, TaskState};
+use toolnexus::{Message, json};
 
-use super::office::{Office, settled};
-use super::{control_postgres, postgres};
+use super::cluster::{Cluster, Replica, SQLITE, answer, input_responses, recall, settled, submit};
+use super::databases::{create_postgres, start_postgres, stop_postgres};
 use crate::a2a::{outline, task};
-use crate::mcp::{accept, modern, result, text_of};
+use crate::mcp::tasks::{reached, tasked};
+use crate::mcp::{self, modern, result, text_of};
 use crate::support::{assert_has, http, reply, soon, until};
 
-async fn either_answers(store: &str) {
-    let office = Office::new(store, json!({})).await;
-    let (a, b) = tokio::join!(office.start(), office.start());
-    let (here, there) = (a.agent("clerk").await, b.agent("clerk").await);
+/// Two replicas, each with a client of its agent `clerk`.
+struct Pair {
+    cluster: Cluster,
+    first: Replica,
+    second: Replica,
+    first_clerk: Client,
+    second_clerk: Client,
+}
 
-    let asked = task(
-        here.send_with("ask", SendOptions::new().webhook(office.webhook.clone()))
-            .await,
-    );
+/// Runs each check of a pair. They share one, because processes are slow to start.
+async fn check_either_replica_answers(store: &str) {
+    let cluster = Cluster::new(store, json!({})).await;
+    let (first, second) = tokio::join!(cluster.start_replica(), cluster.start_replica());
+    let pair = Pair {
+        first_clerk: first.agent("clerk").await,
+        second_clerk: second.agent("clerk").await,
+        cluster,
+        first,
+        second,
+    };
+
+    a_task_is_listed_and_answered_on_the_other_replica(&pair).await;
+    a_stream_has_each_event_once(&pair).await;
+    a_message_sent_to_both_replicas_runs_once(&pair).await;
+    concurrent_turns_all_reach_their_conversation(&pair).await;
+    a_cancellation_reaches_a_run_on_the_other_replica(&pair).await;
+    a_request_state_works_once_on_either_replica(&pair).await;
+    an_mcp_task_is_answered_on_the_other_replica(&pair).await;
+}
+
+async fn a_task_is_listed_and_answered_on_the_other_replica(pair: &Pair) {
+    let options = SendOptions::new().webhook(pair.cluster.webhook.clone());
+    let asked = task(pair.first_clerk.send_with("ask", options).await);
+    let listed = pair
+        .second_clerk
+        .tasks(ListOptions::new().artifacts())
+        .await
+        .unwrap();
+    assert_eq!(listed.tasks[0], asked);
+    let subscription = pair.first_clerk.subscribe(&asked.id).await.unwrap();
+
+    let ended = answer(&pair.second_clerk, &asked.id, "yes").await;
+
+    let (_, events) = soon(outline(subscription)).await;
     assert_eq!(
-        there
-            .tasks(ListOptions::new().artifacts())
-            .await
-            .unwrap()
-            .tasks[0],
-        asked
-    );
-    let events = here.subscribe(&asked.id).await.unwrap();
-    let done = task(there.send(Message::user("yes").in_task(&asked.id)).await);
-    assert_eq!(
-        soon(outline(events)).await.1,
+        events,
         [
             "task input-required",
             "working",
@@ -39,190 +65,165 @@ async fn either_answers(store: &str) {
             "completed"
         ]
     );
-    assert_eq!(office.deliveries(&done).await.len(), 6);
+    assert_eq!(pair.cluster.deliveries(&ended).await.len(), 6);
+}
 
-    let streamed = soon(outline(here.stream("recall").await.unwrap())).await.1;
+async fn a_stream_has_each_event_once(pair: &Pair) {
+    let stream = pair.first_clerk.stream("recall").await.unwrap();
+
+    let (_, events) = soon(outline(stream)).await;
+
     assert_eq!(
-        streamed,
+        events,
         ["task submitted", "working", "=recall", "+.", "completed"]
     );
+}
 
-    let twice = Message::user("same");
-    let (first, second) = tokio::join!(here.send(twice.clone()), there.send(twice));
-    assert_eq!((task(first), office.runs("charge same")), (task(second), 1));
-    join_all(
-        [&here, &there, &here, &there]
-            .map(|clerk| clerk.send(Message::user("turn").in_context("c"))),
-    )
-    .await;
+async fn a_message_sent_to_both_replicas_runs_once(pair: &Pair) {
+    let message = Message::user("same");
+
+    let (first, second) = tokio::join!(
+        pair.first_clerk.send(message.clone()),
+        pair.second_clerk.send(message)
+    );
+
+    assert_eq!(task(first), task(second));
+    assert_eq!(pair.cluster.runs("charge same"), 1);
+}
+
+async fn concurrent_turns_all_reach_their_conversation(pair: &Pair) {
+    let mut turns = Vec::new();
+    for _ in 0..2 {
+        for clerk in [&pair.first_clerk, &pair.second_clerk] {
+            turns.push(clerk.send(Message::user("turn").in_context("busy")));
+        }
+    }
+
+    join_all(turns).await;
+
     assert_eq!(
-        there
-            .send(Message::user("recall").in_context("c"))
-            .await
-            .unwrap()
-            .text(),
+        recall(&pair.second_clerk, "busy").await,
         "turn, turn, turn, turn, recall"
     );
+}
 
-    // The run holds its conversation, so the next one in it shows that the cancellation has reached
-    // it.
-    let stuck = here
-        .stream(Message::user("stuck").in_context("d"))
-        .await
-        .unwrap()
-        .try_next()
-        .await
-        .unwrap();
-    let Some(toolnexus::a2a::StreamEvent::Task(stuck)) = stuck else {
-        panic!("{stuck:?}")
+async fn a_cancellation_reaches_a_run_on_the_other_replica(pair: &Pair) {
+    let message = Message::user("stuck").in_context("blocked");
+    let mut stream = pair.first_clerk.stream(message).await.unwrap();
+    let first_event = stream.try_next().await.unwrap();
+    drop(stream);
+    let Some(StreamEvent::Task(stuck)) = first_event else {
+        panic!("a stream starts with its task: {first_event:?}");
     };
-    office.has_begun(&["charge stuck"]).await;
-    assert_eq!(
-        there.cancel(&stuck.id).await.unwrap().state(),
-        TaskState::Canceled
-    );
-    assert_eq!(
-        soon(there.send(Message::user("recall").in_context("d")))
-            .await
-            .unwrap()
-            .text(),
-        "stuck, recall"
-    );
+    pair.cluster.wait_until_started(&["charge stuck"]).await;
 
-    let able = |url: &str, method, mut params: Value| {
-        params["_meta"]["capabilities"] =
-            json!({ "elicitation": {}, "extensions": { "io.modelcontextprotocol/tasks": {} } });
-        modern(url, method, params)
-    };
+    let cancelled = pair.second_clerk.cancel(&stuck.id).await.unwrap();
+
+    assert_eq!(cancelled.state(), TaskState::Canceled);
+    // A run locks its conversation, so this one can start only once the stuck one has stopped.
+    assert_eq!(recall(&pair.second_clerk, "blocked").await, "stuck, recall");
+}
+
+async fn a_request_state_works_once_on_either_replica(pair: &Pair) {
     let mut call = json!({ "name": "delete", "arguments": { "id": "7" } });
-    let asked = result(able(&a.url, "tools/call", call.clone())).await;
-    let key = asked["inputRequests"]
-        .as_object()
-        .unwrap()
-        .keys()
-        .next()
-        .unwrap();
-    (call["requestState"], call["inputResponses"]) = (
-        asked["requestState"].clone(),
-        json!({ key: accept(json!({})) }),
-    );
-    assert_eq!(
-        text_of(&result(able(&b.url, "tools/call", call.clone())).await),
-        "deleted 7"
-    );
-    assert_has(
-        reply(able(&a.url, "tools/call", call)).await.1,
-        &["used already"],
-    );
+    let asked = result(tasked(&pair.first.url, "tools/call", call.clone())).await;
+    call["requestState"] = asked["requestState"].clone();
+    call["inputResponses"] = input_responses(&asked, json!({}));
 
-    let id =
-        result(able(&a.url, "tools/call", json!({ "name": "interview" }))).await["taskId"].take();
-    let get = async |url| result(able(url, "tasks/get", json!({ "taskId": id }))).await;
-    until(async || get(&b.url).await["status"] == "input_required").await;
-    let key = get(&b.url).await["inputRequests"]
-        .as_object()
-        .unwrap()
-        .keys()
-        .next()
-        .unwrap()
-        .clone();
-    result(able(
-        &b.url,
-        "tasks/update",
-        json!({ "taskId": id, "inputResponses": { key: accept(json!({ "value": "Ann" })) } }),
-    ))
-    .await;
-    until(async || get(&a.url).await["result"]["content"][0]["text"] == "hired Ann").await;
+    let answered = result(tasked(&pair.second.url, "tools/call", call.clone())).await;
+    let (_, repeated) = reply(tasked(&pair.first.url, "tools/call", call)).await;
+
+    assert_eq!(text_of(&answered), "deleted 7");
+    assert_has(repeated, &["used already"]);
+}
+
+async fn an_mcp_task_is_answered_on_the_other_replica(pair: &Pair) {
+    let id = mcp::tasks::start(&pair.first.url, "interview", json!({})).await;
+    let asked = reached(&pair.second.url, &id, "status", "input_required").await;
+
+    let responses = input_responses(&asked, json!({ "value": "Ann" }));
+    let update = json!({ "taskId": id, "inputResponses": responses });
+    result(tasked(&pair.second.url, "tasks/update", update)).await;
+
+    let ended = reached(&pair.first.url, &id, "status", "completed").await;
+    assert_eq!(text_of(&ended["result"]), "hired Ann");
+}
+
+#[tokio::test]
+async fn either_replica_answers_on_sqlite() {
+    check_either_replica_answers(SQLITE).await;
+}
+
+#[tokio::test]
+#[ignore = "needs the server that tests/interop/postgres starts"]
+async fn either_replica_answers_on_postgres() {
+    check_either_replica_answers(&create_postgres("either").await).await;
 }
 
 #[tokio::test]
 #[ignore = "needs the server that tests/interop/postgres starts"]
 async fn more_webhooks_than_connections_to_postgres_all_get_their_events() {
-    let office = Office::new(&postgres("webhooks").await, json!({})).await;
-    let replica = office.start().await;
+    const TASKS: usize = 8;
+    const WEBHOOKS_PER_TASK: usize = 16;
+    let cluster = Cluster::new(&create_postgres("webhooks").await, json!({})).await;
+    let replica = cluster.start_replica().await;
     let counter = replica.agent("counter").await;
     let mut ids = Vec::new();
-    for _ in 0..8 {
-        let id = task(
-            counter
-                .send_with("stuck", SendOptions::new().return_immediately())
-                .await,
-        )
-        .id;
-        for n in 0..16 {
-            counter
-                .set_webhook(&id, office.webhook.clone().with_id(n.to_string()))
-                .await
-                .unwrap();
+    for _ in 0..TASKS {
+        let id = submit(&counter, "stuck").await;
+        for number in 0..WEBHOOKS_PER_TASK {
+            let webhook = cluster.webhook.clone().with_id(number.to_string());
+            counter.set_webhook(&id, webhook).await.unwrap();
         }
         ids.push(id);
     }
-    office.let_go();
+
+    cluster.release_stuck_jobs();
+
     for id in ids {
-        let done = settled(&counter, &id).await;
+        let ended = settled(&counter, &id).await;
+        let final_status = json!(ended.status);
         until(async || {
-            office
-                .deliveries(&done)
-                .await
+            let events = cluster.deliveries(&ended).await;
+            let final_events = events
                 .iter()
-                .filter(|event| event["status"] == json!(done.status))
-                .count()
-                == 16
+                .filter(|event| event["status"] == final_status);
+            final_events.count() == WEBHOOKS_PER_TASK
         })
         .await;
     }
-}
-
-#[tokio::test]
-async fn either_process_answers_on_sqlite() {
-    either_answers("sqlite:tasks.db").await;
-}
-
-#[tokio::test]
-#[ignore = "needs the server that tests/interop/postgres starts"]
-async fn either_process_answers_on_postgres() {
-    either_answers(&postgres("either").await).await;
 }
 
 #[cfg(unix)]
 #[tokio::test]
 #[ignore = "needs the server that tests/interop/postgres starts"]
 async fn a_paused_replica_on_postgres_cannot_write_over_the_one_that_took_over() {
-    use crate::support::signal;
-
-    let office = Office::new(&postgres("paused").await, json!({ "leaseMs": 500 })).await;
-    let mut paused = office.start().await;
-    let mut ids = Vec::new();
-    for name in ["clerk", "courier", "counter"] {
-        let message = Message::user("stuck").in_context("c");
-        ids.push((
-            name,
-            task(
-                paused
-                    .agent(name)
-                    .await
-                    .send_with(message, SendOptions::new().return_immediately())
-                    .await,
-            )
-            .id,
-        ));
+    let cluster = Cluster::new(&create_postgres("paused").await, json!({ "leaseMs": 500 })).await;
+    let mut paused = cluster.start_replica().await;
+    let mut started = Vec::new();
+    for agent in ["clerk", "courier", "counter"] {
+        let message = Message::user("stuck").in_context("chat");
+        let id = submit(&paused.agent(agent).await, message).await;
+        started.push((agent, id));
     }
-    office
-        .has_begun(&["charge stuck", "ship stuck", "count stuck"])
+    cluster
+        .wait_until_started(&["charge stuck", "ship stuck", "count stuck"])
         .await;
-    signal("STOP", paused.child.id().unwrap()).await;
-    office.let_go();
-    let other = office.start().await;
-    let all = async || {
-        join_all(
-            ids.iter()
-                .map(async |(name, id)| settled(&other.agent(name).await, id).await),
-        )
-        .await
+
+    paused.signal("STOP").await;
+    cluster.release_stuck_jobs();
+    let successor = cluster.start_replica().await;
+    let settled_tasks = async || {
+        let mut tasks = Vec::new();
+        for (agent, id) in &started {
+            tasks.push(settled(&successor.agent(agent).await, id).await);
+        }
+        tasks
     };
-    let before = all().await;
+    let taken_over = settled_tasks().await;
+    let states: Vec<_> = taken_over.iter().map(|task| task.state()).collect();
     assert_eq!(
-        before.iter().map(|task| task.state()).collect::<Vec<_>>(),
+        states,
         [
             TaskState::Completed,
             TaskState::Failed,
@@ -230,62 +231,51 @@ async fn a_paused_replica_on_postgres_cannot_write_over_the_one_that_took_over()
         ]
     );
 
-    signal("CONT", paused.child.id().unwrap()).await;
-    signal("TERM", paused.child.id().unwrap()).await;
-    soon(paused.child.wait()).await.unwrap();
-    assert_eq!(
-        (
-            all().await,
-            office.runs("charge stuck"),
-            office.runs("ship stuck")
-        ),
-        (before, 1, 1)
-    );
+    // Once the paused replica has exited, it has tried every write that it was going to make.
+    paused.signal("CONT").await;
+    paused.signal("TERM").await;
+    paused.wait_for_exit().await;
+
+    assert_eq!(settled_tasks().await, taken_over);
+    assert_eq!(cluster.runs("charge stuck"), 1);
+    assert_eq!(cluster.runs("ship stuck"), 1);
+}
+
+async fn readiness(replica: &Replica) -> u16 {
+    let (status, _) = reply(http().get(format!("{}/readyz", replica.url))).await;
+    status
 }
 
 #[tokio::test]
 #[ignore = "needs the server that tests/interop/postgres starts"]
 async fn while_postgres_is_down_requests_get_503_and_then_work_goes_on() {
-    let office = Office::new(&postgres("outage").await, json!({})).await;
-    let replica = office.start().await;
-    let (courier, ready) = (replica.agent("courier").await, async || {
-        reply(http().get(format!("{}/readyz", replica.url))).await.0
-    });
-    let id = task(
-        courier
-            .send_with("stuck", SendOptions::new().return_immediately())
-            .await,
-    )
-    .id;
-    office.has_begun(&["ship stuck"]).await;
-    let events = courier.subscribe(&id).await.unwrap();
+    let cluster = Cluster::new(&create_postgres("outage").await, json!({})).await;
+    let replica = cluster.start_replica().await;
+    let courier = replica.agent("courier").await;
+    let id = submit(&courier, "stuck").await;
+    cluster.wait_until_started(&["ship stuck"]).await;
+    let subscription = courier.subscribe(&id).await.unwrap();
 
-    control_postgres("stop").await;
-    office.let_go();
-    let refusals = [
-        courier.send("lost").await.err(),
-        courier.task(&id).await.err(),
-    ];
-    let question = json!({ "name": "enrol", "_meta": { "capabilities": { "elicitation": {} } } });
-    let statuses = (
-        ready().await,
-        reply(modern(&replica.url, "tools/call", question)).await.0,
-    );
-    let sum = crate::mcp::call(&replica.url, "add", json!({ "a": 1, "b": 2 })).await;
-    control_postgres("start").await;
-    assert_eq!(
-        (
-            refusals.map(|refusal| refusal?.status()),
-            statuses,
-            text_of(&sum)
-        ),
-        ([Some(503); 2], (503, 503), "3")
-    );
+    // The assertions come after the restart, so that a failure leaves the server up for other
+    // tests.
+    stop_postgres().await;
+    cluster.release_stuck_jobs();
+    let new_task = courier.send("lost").await;
+    let lookup = courier.task(&id).await;
+    let readiness_when_down = readiness(&replica).await;
+    let enrol = json!({ "name": "enrol", "_meta": { "capabilities": { "elicitation": {} } } });
+    let (status_of_asking_call, _) = reply(modern(&replica.url, "tools/call", enrol)).await;
+    let sum = mcp::call(&replica.url, "add", json!({ "a": 1, "b": 2 })).await;
+    start_postgres().await;
 
-    until(async || ready().await == 200).await;
-    assert_eq!(
-        soon(outline(events)).await.1,
-        ["task working", "=ship done.", "completed"]
-    );
-    assert_eq!(office.ledger(), ["ship stuck"]);
+    assert_eq!(new_task.unwrap_err().status(), Some(503));
+    assert_eq!(lookup.unwrap_err().status(), Some(503));
+    assert_eq!(readiness_when_down, 503);
+    assert_eq!(status_of_asking_call, 503);
+    assert_eq!(text_of(&sum), "3", "a call that needs no store still works");
+
+    until(async || readiness(&replica).await == 200).await;
+    let (_, events) = soon(outline(subscription)).await;
+    assert_eq!(events, ["task working", "=ship done.", "completed"]);
+    assert_eq!(cluster.ledger(), ["ship stuck"]);
 }

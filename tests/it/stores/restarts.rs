@@ -1,116 +1,135 @@
-//! Each kind of task across a crash, and across a drain.
+//! What becomes of each kind of task when its process is killed or drained, and started again.
 
-use toolnexus::a2a::{SendOptions, TaskState};
+use toolnexus::a2a::{SendOptions, Task, TaskState};
 use toolnexus::{Message, json};
 
-use super::office::{Office, Replica, settled};
+use super::cluster::{Cluster, Replica, SQLITE, answer, recall, settled, submit};
+use super::model::APPROVED_ANSWER;
 use crate::a2a::task;
-use crate::support::{assert_has, http, reply, signal, soon, until};
+use crate::support::{assert_has, http, reply, until};
 
-async fn begin(replica: &Replica, agent: &str, message: impl Into<Message>) -> String {
-    task(
-        replica
-            .agent(agent)
-            .await
-            .send_with(message, SendOptions::new().return_immediately())
-            .await,
-    )
-    .id
-}
+/// A crash, and an orderly shutdown.
+const STOP_SIGNALS: [&str; 2] = ["KILL", "TERM"];
 
 #[tokio::test]
-async fn finished_tasks_conversations_questions_and_deliveries_outlive_a_crash() {
-    let office = Office::new("file:data", json!({ "webhookEvents": 1 })).await;
-    let mut replica = office.start().await;
+async fn tasks_and_their_conversation_go_on_after_a_crash_as_if_there_had_been_none() {
+    let cluster = Cluster::new(SQLITE, json!({})).await;
+    let mut replica = cluster.start_replica().await;
     let clerk = replica.agent("clerk").await;
-    office.inbox.lock().unwrap().is_closed = true;
-    let done = task(
-        clerk
-            .send_with(
-                Message::user("one").in_context("c"),
-                SendOptions::new().webhook(office.webhook.clone()),
-            )
-            .await,
-    );
-    let asked = task(clerk.send(Message::user("ask").in_context("c")).await);
+    let finished = task(clerk.send(Message::user("one").in_context("chat")).await);
+    let asking = task(clerk.send(Message::user("ask").in_context("chat")).await);
+
     replica.kill().await;
+    let replica = cluster.start_replica().await;
 
-    office.inbox.lock().unwrap().is_closed = false;
-    let replica = office.start().await;
     let clerk = replica.agent("clerk").await;
+    assert_eq!(clerk.task(&finished.id).await.unwrap(), finished);
+    assert_eq!(clerk.task(&asking.id).await.unwrap(), asking);
     assert_eq!(
-        [
-            clerk.task(&done.id).await.unwrap(),
-            clerk.task(&asked.id).await.unwrap()
-        ],
-        [done.clone(), asked.clone()]
+        answer(&clerk, &asking.id, "yes").await.text(),
+        APPROVED_ANSWER
     );
+    assert_eq!(recall(&clerk, "chat").await, "one, ask, recall");
     assert_eq!(
-        clerk
-            .send(Message::user("yes").in_task(asked.id))
-            .await
-            .unwrap()
-            .text(),
-        "peek done, charge done, deleted 7"
+        cluster.ledger().len(),
+        4,
+        "each job peeks once and charges once"
     );
-    assert_eq!(
-        clerk
-            .send(Message::user("recall").in_context("c"))
-            .await
-            .unwrap()
-            .text(),
-        "one, ask, recall"
-    );
-    assert_eq!(office.ledger().len(), 4);
-    let states: Vec<_> = office
-        .deliveries(&done)
-        .await
-        .iter()
-        .map(|event| event["status"]["state"].clone())
-        .collect();
-    assert_eq!(
-        json!(states),
-        json!([
-            "TASK_STATE_SUBMITTED",
-            "TASK_STATE_WORKING",
-            null,
-            "TASK_STATE_COMPLETED"
-        ])
-    );
-    assert!(office.folder.path().join("data/toolnexus.db").is_file());
 }
 
 #[tokio::test]
-async fn work_that_is_cut_off_runs_again_only_if_that_is_safe() {
-    for stop in ["KILL", "TERM"] {
-        // No lease lapses in this test: a process that is alone knows that the others are gone.
-        let office = Office::new(
-            "sqlite:tasks.db",
-            json!({ "leaseMs": 3_600_000, "shutdownGraceMs": 50, "runningTasks": 5 }),
-        )
-        .await;
-        let mut replica = office.start().await;
-        let call =
-            |tool| Message::user(json!({ "tool": tool, "arguments": { "job": "stuck call" } }));
-        let unsafe_to_repeat = "not declared safe to repeat";
-        let cases = [
-            (
-                "clerk",
-                "stuck".into(),
-                "peek done, Error: the call was interrupted, and its outcome is unknown",
-            ),
-            ("courier", "stuck".into(), unsafe_to_repeat),
-            ("counter", "stuck".into(), "1234"),
-            ("tools", call("charge"), unsafe_to_repeat),
-            ("tools", call("peek"), "peek done"),
-            ("courier", "queued".into(), "ship done"),
-        ];
-        let mut ids = Vec::new();
-        for (agent, message, _) in &cases {
-            ids.push(begin(&replica, agent, message.clone()).await);
-        }
-        office
-            .has_begun(&[
+async fn events_that_a_webhook_has_not_taken_are_delivered_after_a_crash() {
+    let cluster = Cluster::new(SQLITE, json!({ "webhookEvents": 1 })).await;
+    let mut replica = cluster.start_replica().await;
+    let clerk = replica.agent("clerk").await;
+    cluster.set_webhook_down(true);
+    let options = SendOptions::new().webhook(cluster.webhook.clone());
+    let finished = task(clerk.send_with("one", options).await);
+
+    replica.kill().await;
+    cluster.set_webhook_down(false);
+    let _replica = cluster.start_replica().await;
+
+    let events = cluster.deliveries(&finished).await;
+    let states: Vec<_> = events
+        .iter()
+        .map(|event| event["status"]["state"].as_str())
+        .collect();
+    // The third event is the artifact, which has no state.
+    assert_eq!(
+        states,
+        [
+            Some("TASK_STATE_SUBMITTED"),
+            Some("TASK_STATE_WORKING"),
+            None,
+            Some("TASK_STATE_COMPLETED")
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_file_url_keeps_tasks_across_a_crash_in_a_database_in_that_folder() {
+    let cluster = Cluster::new("file:data", json!({})).await;
+    let mut replica = cluster.start_replica().await;
+    let finished = task(replica.agent("clerk").await.send("one").await);
+
+    replica.kill().await;
+    let replica = cluster.start_replica().await;
+
+    let clerk = replica.agent("clerk").await;
+    assert_eq!(clerk.task(&finished.id).await.unwrap(), finished);
+    assert!(cluster.folder.path().join("data/toolnexus.db").is_file());
+}
+
+/// A task that was started on one replica, and is looked up on a later one.
+struct Started {
+    agent: &'static str,
+    id: String,
+}
+
+impl Started {
+    async fn on(replica: &Replica, agent: &'static str, message: impl Into<Message>) -> Self {
+        let id = submit(&replica.agent(agent).await, message).await;
+        Self { agent, id }
+    }
+
+    async fn settled_on(&self, replica: &Replica) -> Task {
+        settled(&replica.agent(self.agent).await, &self.id).await
+    }
+}
+
+fn stuck_call(tool: &str) -> Message {
+    Message::user(json!({ "tool": tool, "arguments": { "job": "stuck call" } }))
+}
+
+#[track_caller]
+fn assert_completed_with(task: Task, text: &str) {
+    assert_eq!(task.state(), TaskState::Completed, "{task:?}");
+    assert_has(task.text(), &[text]);
+}
+
+#[track_caller]
+fn assert_failed_as_unsafe(task: Task) {
+    assert_eq!(task.state(), TaskState::Failed, "{task:?}");
+    assert_has(task.text(), &["not declared safe to repeat"]);
+}
+
+#[tokio::test]
+async fn interrupted_work_runs_again_only_if_that_is_safe() {
+    for stop in STOP_SIGNALS {
+        // No lease expires in this test: a process that is alone knows that the others are gone.
+        let limits = json!({ "leaseMs": 3_600_000, "shutdownGraceMs": 50, "runningTasks": 5 });
+        let cluster = Cluster::new(SQLITE, limits).await;
+        let mut replica = cluster.start_replica().await;
+        let model_run = Started::on(&replica, "clerk", "stuck").await;
+        let unsafe_handler = Started::on(&replica, "courier", "stuck").await;
+        let safe_handler = Started::on(&replica, "counter", "stuck").await;
+        let unsafe_call = Started::on(&replica, "tools", stuck_call("charge")).await;
+        let safe_call = Started::on(&replica, "tools", stuck_call("peek")).await;
+        // The five running slots are taken, so this one does not start.
+        let queued = Started::on(&replica, "courier", "queued").await;
+        cluster
+            .wait_until_started(&[
                 "peek stuck",
                 "charge stuck",
                 "ship stuck",
@@ -119,122 +138,119 @@ async fn work_that_is_cut_off_runs_again_only_if_that_is_safe() {
                 "peek stuck call",
             ])
             .await;
-        signal(stop, replica.child.id().unwrap()).await;
-        soon(replica.child.wait()).await.unwrap();
 
-        office.let_go();
-        let replica = office.start().await;
-        for ((agent, _, expected), id) in cases.iter().zip(ids) {
-            let ended = settled(&replica.agent(agent).await, &id).await;
-            assert_has(ended.text(), &[expected]);
-            assert_eq!(
-                ended.state() == TaskState::Failed,
-                *expected == unsafe_to_repeat
-            );
-        }
-        let lines = [
+        replica.signal(stop).await;
+        replica.wait_for_exit().await;
+        cluster.release_stuck_jobs();
+        let replica = cluster.start_replica().await;
+
+        assert_completed_with(
+            model_run.settled_on(&replica).await,
+            "peek done, Error: the call was interrupted, and its outcome is unknown",
+        );
+        assert_failed_as_unsafe(unsafe_handler.settled_on(&replica).await);
+        assert_completed_with(safe_handler.settled_on(&replica).await, "1234");
+        assert_failed_as_unsafe(unsafe_call.settled_on(&replica).await);
+        assert_completed_with(safe_call.settled_on(&replica).await, "peek done");
+        assert_completed_with(queued.settled_on(&replica).await, "ship done");
+        for line in [
             "charge stuck",
             "ship stuck",
             "charge stuck call",
             "ship queued",
-            "peek stuck",
-            "peek stuck call",
-        ];
+        ] {
+            assert_eq!(cluster.runs(line), 1, "{line} after {stop}");
+        }
+        for line in ["peek stuck", "peek stuck call"] {
+            assert_eq!(cluster.runs(line), 2, "{line} after {stop}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn answered_tasks_finish_after_a_restart_whether_or_not_they_had_resumed() {
+    for stop in STOP_SIGNALS {
+        let limits = json!({ "shutdownGraceMs": 50, "runningTasks": 1 });
+        let cluster = Cluster::new(SQLITE, limits).await;
+        let mut replica = cluster.start_replica().await;
+        let counter = replica.agent("counter").await;
+        let courier = replica.agent("courier").await;
+        // Both ask first. The counter then gets stuck after its third chunk, in the only running
+        // slot, so the courier has its answer but does not resume.
+        let resumed = task(counter.send("confirm at 3").await).id;
+        let queued = task(courier.send("confirm").await).id;
+        submit(&counter, Message::user("yes").in_task(&resumed)).await;
+        cluster.wait_until_started(&["count confirm stuck"]).await;
+        submit(&courier, Message::user("yes").in_task(&queued)).await;
+
+        replica.signal(stop).await;
+        replica.wait_for_exit().await;
+        cluster.release_stuck_jobs();
+        let replica = cluster.start_replica().await;
+
+        let counted = settled(&replica.agent("counter").await, &resumed).await;
         assert_eq!(
-            lines.map(|line| office.runs(line)),
-            [1, 1, 1, 1, 2, 2],
-            "{stop}"
+            counted.text(),
+            "1234",
+            "no chunk is sent twice after {stop}"
         );
+        let shipped = settled(&replica.agent("courier").await, &queued).await;
+        assert_eq!(shipped.text(), "ship done", "{stop}");
     }
 }
 
 #[tokio::test]
-async fn a_task_that_is_cut_off_again_and_again_fails() {
-    let office = Office::new("sqlite:tasks.db", json!({ "taskTakeovers": 1 })).await;
-    let mut replica = office.start().await;
-    let id = begin(&replica, "counter", "stuck").await;
+async fn a_task_that_is_taken_over_too_often_fails() {
+    let cluster = Cluster::new(SQLITE, json!({ "taskTakeovers": 1 })).await;
+    let mut replica = cluster.start_replica().await;
+    let counting = Started::on(&replica, "counter", "stuck").await;
+
     for runs in [1, 2] {
-        until(async || office.runs("count stuck") == runs).await;
+        until(async || cluster.runs("count stuck") == runs).await;
         replica.kill().await;
-        replica = office.start().await;
+        replica = cluster.start_replica().await;
     }
-    assert_has(
-        settled(&replica.agent("counter").await, &id)
-            .await
-            .status
-            .text(),
-        &["taskTakeovers"],
-    );
+
+    let ended = counting.settled_on(&replica).await;
+    assert_has(ended.status.text(), &["taskTakeovers"]);
 }
 
-#[tokio::test]
-async fn a_drain_turns_readyz_false_and_lets_running_work_finish() {
-    let office = Office::new("sqlite:tasks.db", json!({ "shutdownGraceMs": 60_000 })).await;
-    let mut replica = office.start().await;
-    let (courier, id) = (
-        replica.agent("courier").await,
-        begin(&replica, "courier", "stuck").await,
-    );
-    signal("TERM", replica.child.id().unwrap()).await;
+/// Sends the replica SIGTERM, and waits until it says that it is not ready.
+async fn start_draining(replica: &Replica) {
+    replica.signal("TERM").await;
     until(async || {
-        http()
-            .get(format!("{}/readyz", replica.url))
-            .send()
-            .await
-            .is_ok_and(|response| response.status() == 503)
+        let response = http().get(format!("{}/readyz", replica.url)).send().await;
+        response.is_ok_and(|response| response.status() == 503)
     })
     .await;
-    assert_eq!(
-        reply(http().get(format!("{}/healthz", replica.url)))
-            .await
-            .0,
-        200
-    );
-    until(async || courier.send("late").await.unwrap_err().status() == Some(503)).await;
-    assert_eq!(courier.task(&id).await.unwrap().state(), TaskState::Working);
-    office.let_go();
-    assert!(soon(replica.child.wait()).await.unwrap().success());
-    assert_eq!(
-        office
-            .start()
-            .await
-            .agent("courier")
-            .await
-            .task(&id)
-            .await
-            .unwrap()
-            .text(),
-        "ship done"
-    );
 }
 
 #[tokio::test]
-async fn an_answered_task_that_had_not_gone_on_runs_and_one_that_had_sends_no_chunk_twice() {
-    for stop in ["KILL", "TERM"] {
-        let office = Office::new(
-            "sqlite:tasks.db",
-            json!({ "shutdownGraceMs": 50, "runningTasks": 1 }),
-        )
-        .await;
-        let mut replica = office.start().await;
-        let mut ids = Vec::new();
-        for (agent, text) in [("counter", "confirm at 3"), ("courier", "confirm")] {
-            ids.push((agent, task(replica.agent(agent).await.send(text).await).id));
-        }
-        for (agent, id) in &ids {
-            begin(&replica, agent, Message::user("yes").in_task(id)).await;
-            office.has_begun(&["count confirm stuck"]).await;
-        }
-        signal(stop, replica.child.id().unwrap()).await;
-        soon(replica.child.wait()).await.unwrap();
-        office.let_go();
-        let replica = office.start().await;
-        for ((agent, id), expected) in ids.iter().zip(["1234", "ship done"]) {
-            assert_eq!(
-                settled(&replica.agent(agent).await, id).await.text(),
-                expected,
-                "{stop}"
-            );
-        }
-    }
+async fn a_draining_process_stays_healthy_and_refuses_only_new_tasks() {
+    let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": 60_000 })).await;
+    let replica = cluster.start_replica().await;
+    let courier = replica.agent("courier").await;
+    let id = submit(&courier, "stuck").await;
+
+    start_draining(&replica).await;
+
+    let (health, _) = reply(http().get(format!("{}/healthz", replica.url))).await;
+    assert_eq!(health, 200);
+    until(async || courier.send("late").await.unwrap_err().status() == Some(503)).await;
+    assert_eq!(courier.task(&id).await.unwrap().state(), TaskState::Working);
+}
+
+#[tokio::test]
+async fn a_draining_process_lets_running_work_finish_before_it_exits() {
+    let cluster = Cluster::new(SQLITE, json!({ "shutdownGraceMs": 60_000 })).await;
+    let mut replica = cluster.start_replica().await;
+    let id = submit(&replica.agent("courier").await, "stuck").await;
+    start_draining(&replica).await;
+
+    cluster.release_stuck_jobs();
+
+    assert!(replica.wait_for_exit().await.success());
+    let replica = cluster.start_replica().await;
+    let courier = replica.agent("courier").await;
+    assert_eq!(courier.task(&id).await.unwrap().text(), "ship done");
 }
