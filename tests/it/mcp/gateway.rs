@@ -1,268 +1,337 @@
-//! What a client sees through a gateway, for each pairing of old and new.
+//! What a client sees through a gateway, for each pairing of legacy and modern.
+
+use std::future::ready;
 
 use axum::http::HeaderMap;
+use axum::middleware::map_request;
 use futures_util::StreamExt as _;
-use toolnexus::{Context, McpServer, Outcome, Server, Toolkit, Value, json};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use toolnexus::{
+    A2aProfile, Agent, App, Context, McpServer, Outcome, Server, Skill, TaskContext, Toolkit,
+    Value, json,
+};
 
-use super::{Client, Heard, accept, everything, hosting, modern, result, text, text_of};
+use super::client::{Client, Exchange};
+use super::requests::{accept, modern, result, text_of};
+use super::setup::{everything, execute_text, gateway_to, host};
 use crate::support::{
     assert_has, both, builder, mock, serve, soon, spawn, suspended, tokens, until,
 };
 
-/// A server, and a gateway to it as an old server and as a new one.
-async fn pairings() -> (Server, [Server; 2]) {
-    let direct = serve(both(everything())).await;
-    let gateway = async |path| {
-        serve(both(Toolkit::builder().server(McpServer::remote(
-            "up",
-            format!("{}{path}", direct.url()),
-        ))))
-        .await
-    };
-    let gateways = [gateway("/mcp/sse").await, gateway("/mcp").await];
-    let revisions = gateways.each_ref().map(|gateway| {
-        gateway
-            .service()
-            .toolkit()
-            .status()
-            .remove(0)
-            .protocol
-            .unwrap()
-    });
-    assert_eq!(revisions, ["MCP 2025-11-25", "MCP 2026-07-28"]);
-    (direct, gateways)
+/// The MCP revision that a gateway speaks to its one upstream server.
+fn upstream_revision(gateway: &Server) -> String {
+    let status = gateway.service().toolkit().status().remove(0);
+    status.protocol.unwrap()
 }
 
-/// Takes out what must differ: the prefix, and ids that are new for each call.
-fn plain(heard: &Heard) -> Value {
-    json!([heard.end, heard.before])
-        .to_string()
-        .replace("up_", "")
-        .parse()
-        .unwrap()
+/// Starts two gateways to `server`: one is its legacy client, and the other its modern client.
+async fn legacy_and_modern_gateways(server: &Server) -> [Server; 2] {
+    // Only the legacy revisions have the HTTP+SSE transport.
+    let legacy = gateway_to(McpServer::remote("up", format!("{}/mcp/sse", server.url()))).await;
+    let modern = gateway_to(McpServer::remote("up", format!("{}/mcp", server.url()))).await;
+    assert_eq!(upstream_revision(&legacy), "MCP 2025-11-25");
+    assert_eq!(upstream_revision(&modern), "MCP 2026-07-28");
+    [legacy, modern]
 }
 
-#[tokio::test]
-async fn lists_results_progress_logs_and_questions_are_the_same_as_without_it() {
-    let (direct, gateways) = pairings().await;
-    let meta = json!({ "progressToken": "p", "io.modelcontextprotocol/logLevel": "info" });
-    let sampled =
-        json!({ "role": "assistant", "model": "m", "content": { "type": "text", "text": "code" } });
-    let call = |name: &str, arguments, answers: &[Value]| {
-        (
-            "tools/call",
-            json!({ "name": format!("up_{name}"), "arguments": arguments, "_meta": meta }),
-            answers.to_vec(),
-        )
-    };
-    let mut requests = vec![
-        call("picture", json!({}), &[]),
-        call("flip", json!({ "point": { "x": 1, "y": 2 } }), &[]),
-        call("refuse", json!({}), &[]),
-        call("add", json!({ "a": "two" }), &[]),
-        call("steps", json!({ "count": 3 }), &[]),
-        call("edit", json!({ "id": 1 }), &[]),
-        call(
-            "enrol",
-            json!({}),
-            &[
-                accept(json!({ "value": "Ann" })),
-                accept(json!({ "value": 41 })),
-            ],
-        ),
-        call(
-            "delete",
-            json!({ "id": "7" }),
-            &[json!({ "action": "decline" })],
-        ),
-        call(
-            "delete",
-            json!({ "id": "7" }),
-            &[json!({ "action": "cancel" })],
-        ),
-        call(
-            "survey",
-            json!({}),
-            &[json!({ "roots": [{ "uri": "file:///a" }] }), sampled],
-        ),
-        ("resources/read", json!({ "uri": "notes://7" }), vec![]),
-        ("resources/read", json!({ "uri": "map://picture" }), vec![]),
-        (
-            "prompts/get",
-            json!({ "name": "up_review", "arguments": { "code": "x", "tone": "gentle" } }),
-            vec![],
-        ),
-        ("prompts/get", json!({ "name": "up_review" }), vec![]),
-        (
-            "completion/complete",
-            json!({ "ref": { "type": "ref/prompt", "name": "up_review" }, "argument": { "name": "tone", "value": "" } }),
-            vec![],
-        ),
-    ];
-    requests.extend(
-        [
-            "tools/list",
-            "prompts/list",
-            "resources/list",
-            "resources/templates/list",
-        ]
-        .map(|list| (list, json!({}), vec![])),
-    );
-    for gateway in &gateways {
-        for (near, far) in Client::both(direct.url())
-            .await
-            .iter()
-            .zip(Client::both(gateway.url()).await)
-        {
-            for (method, params, answers) in &requests {
-                let expected = near
-                    .converse(
-                        method,
-                        params.to_string().replace("up_", "").parse().unwrap(),
-                        answers,
-                    )
-                    .await;
-                assert!(expected.before.len() >= answers.len());
-                assert_eq!(
-                    plain(&far.converse(method, params.clone(), answers).await),
-                    plain(&expected),
-                    "{method} {params}"
-                );
+/// A request to make both directly and through a gateway, and the answers to its questions.
+struct Request {
+    method: &'static str,
+    /// The parameters as the server takes them, with no prefix on the name of a tool or a prompt.
+    params: Value,
+    answers: Vec<Value>,
+}
+
+impl Request {
+    fn new(method: &'static str, params: Value) -> Self {
+        Self {
+            method,
+            params,
+            answers: Vec::new(),
+        }
+    }
+
+    /// Builds a tool call that asks for progress and for log lines.
+    fn call(name: &str, arguments: Value) -> Self {
+        let params = json!({
+            "name": name,
+            "arguments": arguments,
+            "_meta": { "progressToken": "p", "io.modelcontextprotocol/logLevel": "info" },
+        });
+        Self::new("tools/call", params)
+    }
+
+    fn answer(mut self, answer: Value) -> Self {
+        self.answers.push(answer);
+        self
+    }
+
+    /// Returns the parameters as the gateway takes them, with `up_` before a tool or a prompt.
+    fn gateway_params(&self) -> Value {
+        let mut params = self.params.clone();
+        for pointer in ["/name", "/ref/name"] {
+            if let Some(Value::String(name)) = params.pointer_mut(pointer) {
+                name.insert_str(0, "up_");
+            }
+        }
+        params
+    }
+}
+
+/// Takes the gateway's prefix out of an exchange, since that is the one thing that must differ.
+fn without_prefix(exchange: &Exchange) -> Value {
+    let whole = json!({ "before": exchange.before, "end": exchange.end });
+    whole.to_string().replace("up_", "").parse().unwrap()
+}
+
+/// Asserts that a client of either era gets the same from either gateway as from the server.
+async fn assert_same_through_a_gateway(requests: &[Request]) {
+    let server = serve(both(everything())).await;
+    for gateway in legacy_and_modern_gateways(&server).await {
+        let revision = upstream_revision(&gateway);
+        let direct_clients = Client::both(server.url()).await;
+        let gateway_clients = Client::both(gateway.url()).await;
+
+        for (direct, indirect) in direct_clients.iter().zip(&gateway_clients) {
+            for request in requests {
+                let Request {
+                    method,
+                    params,
+                    answers,
+                } = request;
+                let case = format!("{direct}, {revision} upstream: {method} {params}");
+
+                let expected = direct.converse(method, params.clone(), answers).await;
+                let prefixed = request.gateway_params();
+                let actual = indirect.converse(method, prefixed, answers).await;
+
+                assert!(expected.before.len() >= answers.len(), "{case}");
+                assert_eq!(without_prefix(&actual), without_prefix(&expected), "{case}");
             }
         }
     }
 }
 
 #[tokio::test]
+async fn lists_are_the_same_as_without_a_gateway() {
+    assert_same_through_a_gateway(&[
+        Request::new("tools/list", json!({})),
+        Request::new("prompts/list", json!({})),
+        Request::new("resources/list", json!({})),
+        Request::new("resources/templates/list", json!({})),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn tool_results_are_the_same_as_without_a_gateway() {
+    assert_same_through_a_gateway(&[
+        Request::call("picture", json!({})),
+        Request::call("flip", json!({ "point": { "x": 1, "y": 2 } })),
+        Request::call("refuse", json!({})),
+        Request::call("add", json!({ "a": "two" })),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn notifications_of_a_call_are_the_same_as_without_a_gateway() {
+    let reports_progress = Request::call("steps", json!({ "count": 3 }));
+    let logs = Request::call("edit", json!({ "id": 1 }));
+
+    assert_same_through_a_gateway(&[reports_progress, logs]).await;
+}
+
+#[tokio::test]
+async fn questions_are_the_same_as_without_a_gateway() {
+    let roots = json!({ "roots": [{ "uri": "file:///a" }] });
+    let sampled = json!({
+        "role": "assistant",
+        "model": "m",
+        "content": { "type": "text", "text": "code" },
+    });
+
+    assert_same_through_a_gateway(&[
+        Request::call("enrol", json!({}))
+            .answer(accept(json!({ "value": "Ann" })))
+            .answer(accept(json!({ "value": 41 }))),
+        Request::call("delete", json!({ "id": "7" })).answer(json!({ "action": "decline" })),
+        Request::call("delete", json!({ "id": "7" })).answer(json!({ "action": "cancel" })),
+        Request::call("survey", json!({}))
+            .answer(roots)
+            .answer(sampled),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn resources_are_the_same_as_without_a_gateway() {
+    assert_same_through_a_gateway(&[
+        Request::new("resources/read", json!({ "uri": "notes://7" })),
+        Request::new("resources/read", json!({ "uri": "map://picture" })),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn prompts_are_the_same_as_without_a_gateway() {
+    let valid = json!({ "name": "review", "arguments": { "code": "x", "tone": "gentle" } });
+    let without_arguments = json!({ "name": "review" });
+    let completion = json!({
+        "ref": { "type": "ref/prompt", "name": "review" },
+        "argument": { "name": "tone", "value": "" },
+    });
+
+    assert_same_through_a_gateway(&[
+        Request::new("prompts/get", valid),
+        Request::new("prompts/get", without_arguments),
+        Request::new("completion/complete", completion),
+    ])
+    .await;
+}
+
+#[tokio::test]
 async fn a_subscription_reaches_the_server() {
-    let (direct, gateways) = pairings().await;
+    let server = serve(both(everything())).await;
+    let gateways = legacy_and_modern_gateways(&server).await;
+
     for gateway in &gateways {
         for client in Client::both(gateway.url()).await {
-            let mut heard = client.follow("notes://2").await;
-            // Nothing says when the gateway has subscribed in its turn.
-            let updating = until(async || {
-                direct.service().toolkit().resource_updated("notes://2");
+            let mut notifications = client.subscribe("notes://2").await;
+
+            // Nothing says when the gateway has subscribed in its turn, so the update is repeated.
+            let keep_updating = until(async || {
+                server.service().toolkit().resource_updated("notes://2");
                 false
             });
-            tokio::select! {
-                update = heard.next() => assert_eq!(update.unwrap()["params"]["uri"], "notes://2"),
-                () = updating => {}
-            }
+            let update = tokio::select! {
+                update = notifications.next() => update.unwrap(),
+                () = keep_updating => unreachable!("its condition never holds"),
+            };
+
+            assert_eq!(update["params"]["uri"], "notes://2", "{client}");
         }
     }
 }
 
 #[tokio::test]
 async fn a_client_that_hangs_up_cancels_the_upstream_call() {
-    let gateway = serve(both(Toolkit::builder().server(mock(&[])))).await;
-    let slow = modern(
-        gateway.url(),
-        "tools/call",
-        json!({ "name": "up_slow", "_meta": { "progressToken": 1 } }),
-    );
-    drop(slow.send().await.unwrap());
-    until(async || text(gateway.service().toolkit(), "up_cancelled").await == "1").await;
+    let gateway = gateway_to(mock(&[])).await;
+    let params = json!({ "name": "up_slow", "_meta": { "progressToken": 1 } });
+    let request = modern(gateway.url(), "tools/call", params);
+    let response = request.send().await.unwrap();
+
+    drop(response);
+
+    // The mock's tool `cancelled` counts the cancellations that it has received.
+    let toolkit = gateway.service().toolkit();
+    until(async || execute_text(toolkit, "up_cancelled").await == "1").await;
     gateway.stop().await;
 }
 
-async fn answer(toolkit: &Toolkit, outcome: Outcome, colour: &str) -> String {
-    let mut asked = suspended(outcome);
-    asked.answer(asked.request().reply(colour)).unwrap();
-    soon(toolkit.execute_with("up_ask", json!({}), Context::default().resuming(asked)))
-        .await
-        .text()
+/// Resumes a call of the mock's tool `ask` with `colour`, and returns its echo of the answer.
+async fn answer_colour(toolkit: &Toolkit, outcome: Outcome, colour: &str) -> String {
+    let mut suspension = suspended(outcome);
+    let answer = suspension.request().reply(colour);
+    suspension.answer(answer).unwrap();
+
+    let cx = Context::default().resuming(suspension);
+    let resumed = soon(toolkit.execute_with("up_ask", json!({}), cx)).await;
+    resumed.text()
 }
 
 #[tokio::test]
-async fn a_question_that_may_be_anothers_is_declined() {
-    let toolkit = hosting(mock(&[])).await;
+async fn a_question_that_may_belong_to_another_call_is_declined() {
+    let toolkit = host(mock(&[])).await;
     let first = soon(toolkit.execute("up_ask", json!({}))).await;
-    assert_has(text(&toolkit, "up_ask").await, &["decline"]);
-    assert_has(answer(&toolkit, first, "red").await, &["red"]);
+
+    // A question on stdio does not name its call, and the first call is still open.
+    let second = execute_text(&toolkit, "up_ask").await;
+
+    assert_has(second, &["decline"]);
+    assert_has(answer_colour(&toolkit, first, "red").await, &["red"]);
     toolkit.close().await;
 }
 
 #[tokio::test]
 async fn a_serial_server_puts_each_question_to_its_own_caller() {
-    let toolkit = hosting(mock(&[]).serial()).await;
-    let ask = async |colour| {
-        assert_has(
-            answer(
-                &toolkit,
-                soon(toolkit.execute("up_ask", json!({}))).await,
-                colour,
-            )
-            .await,
-            &[colour],
-        )
+    let toolkit = host(mock(&[]).serial()).await;
+    let call_and_answer = async |colour| {
+        let outcome = soon(toolkit.execute("up_ask", json!({}))).await;
+        answer_colour(&toolkit, outcome, colour).await
     };
-    tokio::join!(ask("red"), ask("green"), ask("blue"));
+
+    let (red, green, blue) = tokio::join!(
+        call_and_answer("red"),
+        call_and_answer("green"),
+        call_and_answer("blue"),
+    );
+
+    assert_has(red, &["red"]);
+    assert_has(green, &["green"]);
+    assert_has(blue, &["blue"]);
     toolkit.close().await;
+}
+
+/// Serves the usual tools, and returns their MCP URL and the headers of each call of one.
+async fn server_that_records_headers() -> (String, UnboundedReceiver<HeaderMap>) {
+    let (sender, receiver) = unbounded_channel();
+    let record = move |request: axum::extract::Request| {
+        if request.headers().contains_key("mcp-name") {
+            sender.send(request.headers().clone()).unwrap();
+        }
+        ready(request)
+    };
+    let router = both(builder()).router().await.unwrap();
+    let url = spawn(router.layer(map_request(record))).await;
+    (format!("{url}/mcp"), receiver)
 }
 
 #[tokio::test]
 async fn only_named_headers_are_forwarded() {
-    let (sender, mut seen) = tokio::sync::mpsc::unbounded_channel();
-    let record = move |request: axum::extract::Request| {
-        sender.send(request.headers().clone()).unwrap();
-        request
-    };
-    let router = both(builder()).router().await.unwrap();
-    let url = spawn(router.layer(axum::middleware::map_request(move |request| {
-        std::future::ready(record(request))
-    })))
-    .await;
-    let servers = json!({ "plain": { "url": format!("{url}/mcp") }, "told": { "url": format!("{url}/mcp"), "forwardHeaders": ["X-Team"] } });
-    let gateway = serve(
-        both(Toolkit::builder().config(json!({ "mcpServers": servers }))).authenticate(tokens()),
-    )
-    .await;
-    for (name, team) in [("plain_whoami", None), ("told_whoami", Some("red"))] {
-        result(
-            modern(gateway.url(), "tools/call", json!({ "name": name }))
-                .bearer_auth("ann-token")
-                .header("x-team", "red"),
-        )
-        .await;
-        let sent: HeaderMap = std::iter::from_fn(|| seen.try_recv().ok())
-            .find(|sent| sent.contains_key("mcp-name"))
-            .unwrap();
-        assert_eq!(
-            (
-                sent.get("x-team").map(|team| team.to_str().unwrap()),
-                sent.get("authorization")
-            ),
-            (team, None)
-        );
-        assert_eq!(sent.get_all("mcp-protocol-version").iter().count(), 1);
+    let (url, mut recorded) = server_that_records_headers().await;
+    let config = json!({
+        "mcpServers": {
+            "plain": { "url": url },
+            "forwarding": { "url": url, "forwardHeaders": ["X-Team"] },
+        },
+    });
+    let gateway = serve(both(Toolkit::builder().config(config)).authenticate(tokens())).await;
+
+    for (tool, expected_team) in [("plain_whoami", None), ("forwarding_whoami", Some("red"))] {
+        let request = modern(gateway.url(), "tools/call", json!({ "name": tool }))
+            .bearer_auth("ann-token")
+            .header("x-team", "red");
+        result(request).await;
+
+        let headers = recorded.try_recv().unwrap();
+        let team = headers.get("x-team").map(|team| team.to_str().unwrap());
+        assert_eq!(team, expected_team, "{tool}");
+        assert_eq!(headers.get("authorization"), None, "{tool}");
+        let versions = headers.get_all("mcp-protocol-version");
+        assert_eq!(versions.iter().count(), 1, "{tool}");
     }
 }
 
 #[tokio::test]
 async fn a_question_of_an_a2a_peer_reaches_mcp_clients() {
-    let hire = async |task: toolnexus::TaskContext| {
-        task.ask::<String>("Name?")
-            .map(|name| format!("hired {name}"))
+    let hire = async |task: TaskContext| {
+        let name = task.ask::<String>("Name?");
+        name.map(|name| format!("hired {name}"))
     };
-    let agent = toolnexus::Agent::new("Desk")
-        .skill(toolnexus::Skill::new("hire", "Hires.", ""))
+    let agent = Agent::new("Desk")
+        .skill(Skill::new("hire", "Hires.", ""))
         .handler(hire);
-    let peer = serve(
-        toolnexus::App::new(Toolkit::builder()).a2a(toolnexus::A2aProfile::new().agent(agent)),
-    )
-    .await;
-    let gateway = serve(both(
-        Toolkit::builder().peer(format!("{}/a2a/desk", peer.url())),
-    ))
-    .await;
+    let peer = serve(App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
+    let peer_url = format!("{}/a2a/desk", peer.url());
+    let gateway = serve(both(Toolkit::builder().peer(peer_url))).await;
+
     for client in Client::both(gateway.url()).await {
         let params = json!({ "name": "Desk_hire", "arguments": { "task": "go" } });
-        let heard = client
-            .converse("tools/call", params, &[accept(json!({ "value": "Ann" }))])
-            .await;
-        assert_eq!(
-            (heard.before[0]["message"].as_str(), text_of(&heard.end)),
-            (Some("Name?"), "hired Ann")
-        );
+        let answer = accept(json!({ "value": "Ann" }));
+        let exchange = client.converse("tools/call", params, &[answer]).await;
+
+        assert_eq!(exchange.before[0]["message"], "Name?", "{client}");
+        assert_eq!(text_of(&exchange.end), "hired Ann", "{client}");
     }
 }

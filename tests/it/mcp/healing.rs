@@ -1,147 +1,185 @@
-//! A host whose servers change, forget it or die.
+//! A host whose servers change their tools, forget its session or die.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use axum::Json;
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::IntoResponse as _;
-use futures_util::StreamExt as _;
+use axum::response::{IntoResponse as _, Response};
+use axum::routing::post;
+use axum::{Json, Router};
 use toolnexus::{McpServer, Value, json};
 
-use super::{Client, call, hosting, text};
-use crate::support::{MOCK, assert_has, listening, program, soon, spawn, write};
+use super::client::Client;
+use super::requests::{call, next_message};
+use super::setup::{execute_text, host, write_mock_config};
+use crate::support::{assert_has, listening, program, soon, spawn};
 
-#[tokio::test]
-async fn an_expired_session_is_opened_again_and_the_call_runs_once() {
-    let (session, runs) = (Arc::new(AtomicU32::new(1)), Arc::new(AtomicU32::new(0)));
-    let current = session.clone();
-    let answer = async move |headers: HeaderMap, Json(request): Json<Value>| {
-        let current = current.load(Ordering::Relaxed).to_string();
-        let result = match request["method"].as_str().unwrap() {
+/// A legacy server that knows one session at a time. Its tool `count` returns its earlier runs.
+#[derive(Default)]
+struct ExpiringServer {
+    session: AtomicU32,
+    runs: AtomicU32,
+}
+
+impl ExpiringServer {
+    fn expire_session(&self) {
+        self.session.fetch_add(1, Ordering::Relaxed);
+    }
+
+    async fn handle(
+        State(server): State<Arc<Self>>,
+        headers: HeaderMap,
+        Json(request): Json<Value>,
+    ) -> Response {
+        let method = request["method"].as_str().unwrap();
+        let session = server.session.load(Ordering::Relaxed).to_string();
+        let in_session = headers
+            .get("mcp-session-id")
+            .is_some_and(|id| id == &session);
+        if method != "initialize" && !in_session {
+            return StatusCode::NOT_FOUND.into_response();
+        }
+
+        let result = match method {
             "initialize" => {
                 json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} } })
-            }
-            _ if headers
-                .get("mcp-session-id")
-                .is_none_or(|id| id != &current) =>
-            {
-                return StatusCode::NOT_FOUND.into_response();
             }
             "tools/list" => {
                 json!({ "tools": [{ "name": "count", "inputSchema": { "type": "object" } }] })
             }
             "tools/call" => {
-                json!({ "content": [{ "type": "text", "text": runs.fetch_add(1, Ordering::Relaxed).to_string() }] })
+                let earlier_runs = server.runs.fetch_add(1, Ordering::Relaxed);
+                json!({ "content": [{ "type": "text", "text": earlier_runs.to_string() }] })
             }
             _ => return StatusCode::ACCEPTED.into_response(),
         };
-        (
-            [("mcp-session-id", current)],
-            Json(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })),
-        )
-            .into_response()
-    };
-    let toolkit = hosting(McpServer::remote(
-        "up",
-        spawn(axum::Router::new().route("/", axum::routing::post(answer))).await,
-    ))
-    .await;
-    for expected in ["0", "1", "2"] {
-        assert_eq!(text(&toolkit, "up_count").await, expected);
-        session.fetch_add(1, Ordering::Relaxed);
+        let response = json!({ "jsonrpc": "2.0", "id": request["id"], "result": result });
+        ([("mcp-session-id", session)], Json(response)).into_response()
     }
 }
 
 #[tokio::test]
-async fn clients_hear_only_of_a_real_change_and_a_new_description_is_logged() {
-    let folder = tempfile::tempdir().unwrap();
-    write(
-        folder.path(),
-        "mcp.json",
-        json!({ "mcpServers": { "up": { "command": [MOCK] } } }).to_string(),
-    );
-    let (_child, url, mut log) = listening(&mut program(folder.path(), &[])).await;
-    let [_, client] = Client::both(&url).await;
-    let mut heard = client.follow("notes://1").await;
-    for name in ["up_announce", "up_grow"] {
-        call(&url, name, json!({})).await;
+async fn an_expired_session_is_opened_again_and_the_call_runs_once() {
+    let server = Arc::new(ExpiringServer::default());
+    let router = Router::new()
+        .route("/", post(ExpiringServer::handle))
+        .with_state(server.clone());
+    let toolkit = host(McpServer::remote("up", spawn(router).await)).await;
+
+    for earlier_runs in ["0", "1", "2"] {
+        assert_eq!(execute_text(&toolkit, "up_count").await, earlier_runs);
+        server.expire_session();
     }
-    assert_eq!(
-        soon(heard.next()).await.unwrap()["method"],
-        "notifications/tools/list_changed"
-    );
-    assert_has(client.get("tools/list", json!({})).await, &["up_extra0"]);
+}
+
+#[tokio::test]
+async fn clients_are_notified_only_if_the_tool_list_has_really_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    write_mock_config(folder.path());
+    let (_gateway, url, _log) = listening(&mut program(folder.path(), &[])).await;
+    let client = Client::modern(&url);
+    let mut notifications = client.subscribe("notes://1").await;
+
+    // Both tools have the mock announce a changed list, but only `grow` adds a tool to it.
     call(&url, "up_announce", json!({})).await;
-    // It answers in order, so once this is done the list has been asked for again.
+    call(&url, "up_grow", json!({})).await;
+    let first = next_message(&mut notifications).await;
+    assert_eq!(first["method"], "notifications/tools/list_changed");
+    assert_has(client.get("tools/list", json!({})).await, &["up_extra0"]);
+
+    // The mock answers in order, so by the end of `slow` the list has been asked for again.
+    call(&url, "up_announce", json!({})).await;
     call(&url, "up_slow", json!({})).await;
+
+    // A notification of the unchanged list would have come before that of this edit.
     call(&url, "edit", json!({ "id": 1 })).await;
-    assert_eq!(
-        soon(heard.next()).await.unwrap()["method"],
-        "notifications/resources/updated"
-    );
-    while !soon(log.recv())
-        .await
-        .unwrap()
-        .contains("has changed the description or a schema of `up_pid`")
-    {}
+    let second = next_message(&mut notifications).await;
+    assert_eq!(second["method"], "notifications/resources/updated");
+}
+
+#[tokio::test]
+async fn a_changed_description_is_logged() {
+    let folder = tempfile::tempdir().unwrap();
+    write_mock_config(folder.path());
+    let (_gateway, url, mut log) = listening(&mut program(folder.path(), &[])).await;
+
+    // The mock's descriptions include its number of extra tools, which `grow` raises.
+    call(&url, "up_grow", json!({})).await;
+
+    loop {
+        let line = soon(log.recv()).await.unwrap();
+        if line.contains("has changed the description or a schema of `up_pid`") {
+            break;
+        }
+    }
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn after_a_hundred_kills_under_load_every_call_has_ended_and_nothing_has_leaked() {
+    use futures_util::future::join_all;
+    use toolnexus::CancellationToken;
+
+    use super::requests::text_of;
     use crate::support::{is_running, signal, until};
 
+    const KILLS: usize = 100;
+    const CALLERS: usize = 4;
+
     let folder = tempfile::tempdir().unwrap();
-    let config = json!({ "mcpServers": { "up": { "command": [MOCK] } } });
-    write(folder.path(), "mcp.json", config.to_string());
+    write_mock_config(folder.path());
     let (gateway, url, _log) = listening(&mut program(folder.path(), &[])).await;
-    let descriptors = || {
-        std::fs::read_dir(format!("/proc/{}/fd", gateway.id().unwrap()))
-            .unwrap()
-            .count()
+    let descriptor_folder = format!("/proc/{}/fd", gateway.id().unwrap());
+    let open_descriptors = || std::fs::read_dir(&descriptor_folder).unwrap().count();
+    let descriptors_at_start = open_descriptors();
+    let call_text = async |tool| {
+        let result = soon(call(&url, tool, json!({}))).await;
+        text_of(&result).to_owned()
     };
-    let (at_first, done) = (descriptors(), toolnexus::CancellationToken::new());
-    let ask = async |name| super::text_of(&soon(call(&url, name, json!({}))).await).to_owned();
-    let load = async || {
+    let is_pid = |text: &str| text.parse::<u32>().is_ok();
+
+    let kills_done = CancellationToken::new();
+    let keep_calling = async || {
         let mut calls = 0;
-        while !done.is_cancelled() {
-            let said = ask("up_pid").await;
-            assert!(
-                said.parse::<u32>().is_ok() || said.contains("the MCP server `up` failed"),
-                "{said}"
-            );
+        while !kills_done.is_cancelled() {
+            let text = call_text("up_pid").await;
+            let failed = text.contains("the MCP server `up` failed");
+            assert!(is_pid(&text) || failed, "{text}");
             calls += 1;
         }
         calls
     };
-    let killing = async {
-        let mut pids = Vec::new();
-        while pids.len() < 200 {
-            let (server, child) = (ask("up_pid").await, ask("up_spawn").await);
-            if [&server, &child]
-                .iter()
-                .all(|pid| pid.parse::<u32>().is_ok())
-                && !pids.contains(&server)
-            {
+    let mut servers = Vec::new();
+    let mut children = Vec::new();
+    let keep_killing = async {
+        while servers.len() < KILLS {
+            // Each server starts a child before it is killed, and the host must end that too.
+            let server = call_text("up_pid").await;
+            let child = call_text("up_spawn").await;
+            let is_new = !servers.contains(&server) && !children.contains(&server);
+            if is_pid(&server) && is_pid(&child) && is_new {
                 signal("KILL", &server).await;
-                pids.extend([server, child]);
+                servers.push(server);
+                children.push(child);
             }
         }
-        done.cancel();
-        pids
+        kills_done.cancel();
     };
-    let (pids, calls) = tokio::join!(
-        killing,
-        futures_util::future::join_all([(); 4].map(|()| load()))
-    );
-    assert!(calls.iter().all(|calls| *calls > 0));
-    until(async || ask("up_pid").await.parse::<u32>().is_ok()).await;
-    until(async || descriptors() <= at_first && !pids.iter().any(|pid| is_running(pid))).await;
-    assert!(
-        pids.iter()
-            .step_by(2)
-            .all(|server| std::fs::metadata(format!("/proc/{server}")).is_err()),
-        "a zombie is left"
-    );
+    let callers = join_all((0..CALLERS).map(|_| keep_calling()));
+    let ((), calls_by_caller) = tokio::join!(keep_killing, callers);
+
+    for calls in calls_by_caller {
+        assert!(calls > 0);
+    }
+    until(async || is_pid(&call_text("up_pid").await)).await;
+    until(async || {
+        let any_running = servers.iter().chain(&children).any(|pid| is_running(pid));
+        !any_running && open_descriptors() <= descriptors_at_start
+    })
+    .await;
+    for server in servers {
+        let entry = std::fs::metadata(format!("/proc/{server}"));
+        assert!(entry.is_err(), "the server {server} is left as a zombie");
+    }
 }

@@ -1,222 +1,301 @@
 //! The host, against real child processes and sockets.
 
+use std::path::Path;
 use std::time::Duration;
 
-use axum::http::HeaderMap;
+use axum::Router;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::Redirect;
-use toolnexus::{Context, McpServer, SourceState, Toolkit, json};
+use tokio::sync::mpsc::unbounded_channel;
+use toolnexus::{Context, McpServer, Server, SourceState, SourceStatus, Toolkit, json};
 
-use super::{call, hosting, legacy, result, text};
+use super::requests::{call, legacy, result};
+use super::setup::{execute_text, gateway_to, host, upstream};
 use crate::support::{
     FIXTURE, MOCK, assert_has, both, builder, closed_port, mock, names, serve, soon, spawn, tokens,
-    until,
+    until, write,
 };
 
-#[tokio::test]
-async fn servers_of_each_kind_join_and_one_that_fails_costs_no_other() {
-    let remote = serve(both(builder())).await;
-    let servers = json!({
-        "old": { "type": "local", "command": [MOCK] },
-        "new": { "command": [FIXTURE, "--stdio"] },
-        "web.site": { "type": "remote", "url": format!("{}/mcp", remote.url()) },
-        "dead": { "command": [MOCK, "die"] },
-        "missing": { "command": "no-such-program", "env": { "PATH": "/nowhere" } },
-        "gone": { "url": closed_port() },
-        "endless": { "command": [MOCK, "endless"] },
+/// Hosts three servers that work, of which one is `remote`, and four that fail.
+async fn host_working_and_failing_servers(remote: &Server) -> Toolkit {
+    let config = json!({
+        "mcpServers": {
+            "old": { "type": "local", "command": [MOCK] },
+            "new": { "command": [FIXTURE, "--stdio"] },
+            "web.site": { "type": "remote", "url": format!("{}/mcp", remote.url()) },
+            "dead": { "command": [MOCK, "die"] },
+            "missing": { "command": "no-such-program", "env": { "PATH": "/nowhere" } },
+            "gone": { "url": closed_port() },
+            "endless": { "command": [MOCK, "endless"] },
+        },
     });
-    let toolkit = Toolkit::builder()
-        .config(json!({ "mcpServers": servers }))
-        .build()
-        .await
-        .unwrap();
+    let toolkit = Toolkit::builder().config(config).build().await.unwrap();
     soon(toolkit.ready()).await;
-    let said: Vec<_> = toolkit
-        .status()
-        .into_iter()
-        .map(|status| {
-            format!(
-                "{} {:?}",
-                status.error.or(status.protocol).unwrap(),
-                status.stderr
-            )
-        })
-        .collect();
-    let expected: [&[_]; 7] = [
-        &["2025-06-18"],
-        &["2026-07-28"],
-        &["2026-07-28"],
-        &["exit status: 3", "no licence"],
-        &["`no-such-program`", "/nowhere"],
-        &["cannot connect"],
-        &["does not end"],
-    ];
-    said.iter()
-        .zip(expected)
-        .for_each(|(said, expected)| assert_has(said, expected));
-    for name in ["new_add", "web_site_add"] {
-        assert_eq!(
-            toolkit
-                .execute(name, json!({ "a": 2, "b": 3 }))
-                .await
-                .text(),
-            "5"
-        );
+    toolkit
+}
+
+fn status_of(toolkit: &Toolkit, server: &str) -> SourceStatus {
+    let mut statuses = toolkit.status().into_iter();
+    statuses.find(|status| status.name == server).unwrap()
+}
+
+fn error_of(toolkit: &Toolkit, server: &str) -> String {
+    status_of(toolkit, server).error.expect("an error")
+}
+
+#[tokio::test]
+async fn servers_of_each_kind_join_although_others_fail() {
+    let remote = serve(both(builder())).await;
+    let toolkit = host_working_and_failing_servers(&remote).await;
+
+    for (server, revision) in [
+        ("old", "2025-06-18"),
+        ("new", "2026-07-28"),
+        ("web.site", "2026-07-28"),
+    ] {
+        let status = status_of(&toolkit, server);
+        assert_eq!(status.error, None, "{server}");
+        assert_has(status.protocol.unwrap(), &[revision]);
+    }
+    for tool in ["new_add", "web_site_add"] {
+        let sum = toolkit.execute(tool, json!({ "a": 2, "b": 3 })).await;
+        assert_eq!(sum.text(), "5", "{tool}");
     }
     toolkit.close().await;
-    assert!(
-        names(&toolkit).is_empty()
-            && toolkit
-                .status()
-                .iter()
-                .all(|status| status.state == SourceState::Closed)
+}
+
+#[tokio::test]
+async fn the_status_lists_every_server_with_the_cause_of_its_failure() {
+    let remote = serve(both(builder())).await;
+    let toolkit = host_working_and_failing_servers(&remote).await;
+
+    let statuses = toolkit.status();
+    let listed: Vec<_> = statuses.iter().map(|status| &status.name).collect();
+    let in_config_order = [
+        "old", "new", "web.site", "dead", "missing", "gone", "endless",
+    ];
+    assert_eq!(listed, in_config_order);
+
+    assert_has(error_of(&toolkit, "dead"), &["exit status: 3"]);
+    let stderr = status_of(&toolkit, "dead").stderr.join("\n");
+    assert_has(stderr, &["no licence"]);
+    assert_has(
+        error_of(&toolkit, "missing"),
+        &["`no-such-program`", "/nowhere"],
     );
+    assert_has(error_of(&toolkit, "gone"), &["cannot connect"]);
+    assert_has(error_of(&toolkit, "endless"), &["does not end"]);
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn closing_the_toolkit_closes_every_server() {
+    let remote = serve(both(builder())).await;
+    let toolkit = host_working_and_failing_servers(&remote).await;
+
+    toolkit.close().await;
+
+    assert!(names(&toolkit).is_empty());
+    for status in toolkit.status() {
+        assert_eq!(status.state, SourceState::Closed, "{}", status.name);
+    }
 }
 
 #[tokio::test]
 async fn a_slow_server_does_not_hold_up_start_up() {
-    let config = json!({ "mcpServers": { "slow": { "command": [MOCK, "sleep"] } }, "toolnexus": { "limits": { "startupWaitMs": 1 } } });
-    let toolkit = soon(Toolkit::builder().config(config).server(mock(&[])).build())
-        .await
-        .unwrap();
+    let config = json!({
+        "mcpServers": { "slow": { "command": [MOCK, "sleep"] } },
+        "toolnexus": { "limits": { "startupWaitMs": 1 } },
+    });
+    let builder = Toolkit::builder().config(config).server(mock(&[]));
+
+    let toolkit = soon(builder.build()).await.unwrap();
+
     until(async || toolkit.get("up_pid").is_some()).await;
-    assert_eq!(toolkit.status()[1].state, SourceState::Connecting);
+    let slow = &toolkit.status()[1];
+    assert_eq!(slow.name, "slow");
+    assert_eq!(slow.state, SourceState::Connecting);
     toolkit.close().await;
 }
 
 #[tokio::test]
-async fn noise_on_stdout_a_full_stderr_and_an_exit_on_the_probe_are_survived() {
-    for fault in ["noisy", "strict"] {
-        let toolkit = hosting(mock(&[fault])).await;
-        assert_eq!(text(&toolkit, "up_cancelled").await, "0", "{fault}");
-        toolkit.close().await;
-    }
+async fn a_server_that_writes_noise_to_stdout_and_floods_stderr_works() {
+    let toolkit = host(mock(&["noisy"])).await;
+
+    assert_eq!(execute_text(&toolkit, "up_cancelled").await, "0");
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn a_server_that_exits_on_the_probe_for_the_modern_revision_works() {
+    let toolkit = host(mock(&["strict"])).await;
+
+    assert_eq!(execute_text(&toolkit, "up_cancelled").await, "0");
+    toolkit.close().await;
 }
 
 #[tokio::test]
 async fn a_crashed_server_is_started_again_and_its_call_is_not_replayed() {
-    let toolkit = hosting(mock(&[])).await;
-    let first = text(&toolkit, "up_pid").await;
-    assert_has(
-        text(&toolkit, "up_crash").await,
-        &["the MCP server `up` failed"],
-    );
-    until(async || toolkit.status()[0].state == SourceState::Failed).await;
-    until(async || toolkit.status()[0].state == SourceState::Connected).await;
-    let second = text(&toolkit, "up_pid").await;
-    assert!(
-        second != first
-            && second.parse::<u32>().is_ok()
-            && second == text(&toolkit, "up_pid").await
-    );
+    let toolkit = host(mock(&[])).await;
+    let first_pid = execute_text(&toolkit, "up_pid").await;
+
+    let crash = execute_text(&toolkit, "up_crash").await;
+    assert_has(crash, &["the MCP server `up` failed"]);
+    until(async || status_of(&toolkit, "up").state == SourceState::Failed).await;
+    until(async || status_of(&toolkit, "up").state == SourceState::Connected).await;
+
+    let second_pid = execute_text(&toolkit, "up_pid").await;
+    assert!(second_pid.parse::<u32>().is_ok(), "{second_pid}");
+    assert_ne!(second_pid, first_pid);
+
+    // A replay of the call would crash the second process too.
+    assert_eq!(execute_text(&toolkit, "up_pid").await, second_pid);
     toolkit.close().await;
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn dropping_the_toolkit_ends_the_whole_process_group() {
-    let toolkit = hosting(mock(&["linger"])).await;
-    let pids = [
-        text(&toolkit, "up_pid").await,
-        text(&toolkit, "up_spawn").await,
-    ];
-    assert!(pids.iter().all(|pid| crate::support::is_running(pid)));
+    use crate::support::is_running;
+
+    // With `linger`, the mock stays on after its stdin has closed.
+    let toolkit = host(mock(&["linger"])).await;
+    let server = execute_text(&toolkit, "up_pid").await;
+    let child = execute_text(&toolkit, "up_spawn").await;
+    assert!(is_running(&server));
+    assert!(is_running(&child));
+
     drop(toolkit);
-    until(async || !pids.iter().any(|pid| crate::support::is_running(pid))).await;
+
+    until(async || !is_running(&server) && !is_running(&child)).await;
 }
 
 #[tokio::test]
-async fn a_silent_call_times_out_and_is_cancelled_and_progress_extends_the_time() {
-    let toolkit = hosting(mock(&[]).timeout(Duration::from_secs(1))).await;
-    assert_has(text(&toolkit, "up_silent").await, &["timed out", "1s"]);
-    assert_eq!(text(&toolkit, "up_cancelled").await, "1");
-    let (sender, mut reports) = tokio::sync::mpsc::unbounded_channel();
-    let cx = Context::default().with_progress(move |progress| sender.send(progress.done).unwrap());
-    assert_eq!(
-        toolkit.execute_with("up_slow", json!({}), cx).await.text(),
-        "slow but sure"
-    );
-    assert_eq!((reports.len(), reports.try_recv()), (8, Ok(1.0)));
+async fn a_silent_call_times_out_and_is_cancelled() {
+    let toolkit = host(mock(&[]).timeout(Duration::from_secs(1))).await;
+
+    let failure = execute_text(&toolkit, "up_silent").await;
+
+    assert_has(failure, &["timed out", "1s"]);
+    // The same process still answers, and has counted one cancellation.
+    assert_eq!(execute_text(&toolkit, "up_cancelled").await, "1");
     toolkit.close().await;
 }
 
 #[tokio::test]
-async fn definitions_results_and_instructions_pass_through_whole() {
-    let gateway = serve(both(Toolkit::builder().server(mock(&[])))).await;
-    let definition = json!({
-        "name": "up_rich_tool", "title": "Rich", "description": "Has it all.", "annotations": { "destructiveHint": true }, "future": [1], "_meta": { "k": 1 },
-        "inputSchema": { "type": "object", "oneOf": [{ "required": ["a"] }, { "required": ["b"] }] }, "outputSchema": { "type": "object" },
+async fn progress_extends_the_timeout_of_a_call() {
+    let toolkit = host(mock(&[]).timeout(Duration::from_secs(1))).await;
+    let (sender, mut reports) = unbounded_channel();
+    let cx = Context::default().with_progress(move |progress| sender.send(progress.done).unwrap());
+
+    // The call takes eight steps of 200 ms, and reports each.
+    let outcome = toolkit.execute_with("up_slow", json!({}), cx).await;
+
+    assert_eq!(outcome.text(), "slow but sure");
+    assert_eq!(reports.len(), 8);
+    assert_eq!(reports.try_recv(), Ok(1.0));
+    toolkit.close().await;
+}
+
+#[tokio::test]
+async fn a_definition_passes_through_whole() {
+    let gateway = gateway_to(mock(&[])).await;
+
+    let listed = result(legacy(gateway.url(), "tools/list", json!({}))).await;
+
+    let expected = json!({
+        "name": "up_rich_tool",
+        "title": "Rich",
+        "description": "Has it all.",
+        "annotations": { "destructiveHint": true },
+        "inputSchema": {
+            "type": "object",
+            "oneOf": [{ "required": ["a"] }, { "required": ["b"] }],
+        },
+        "outputSchema": { "type": "object" },
+        "_meta": { "k": 1 },
+        "future": [1],
     });
-    assert_eq!(
-        result(legacy(gateway.url(), "tools/list", json!({}))).await["tools"][0],
-        definition
-    );
-    let called = call(gateway.url(), "up_rich_tool", json!({})).await;
-    assert_eq!(
-        (
-            &called["content"][0]["annotations"],
-            &called["content"][1]["uri"]
-        ),
-        (&json!({ "priority": 1 }), &json!("x://y"))
-    );
-    assert_eq!(
-        (&called["structuredContent"], &called["_meta"]["k"]),
-        (&json!({ "n": 2 }), &json!(1))
-    );
-    assert_eq!(
-        text(gateway.service().toolkit(), "up_rich_tool").await,
-        r#"{"n":2}"#
-    );
-    assert_eq!(
-        result(legacy(gateway.url(), "initialize", json!({}))).await["instructions"],
-        "# up\n\nBe gentle."
-    );
+    assert_eq!(listed["tools"][0], expected);
     gateway.stop().await;
 }
 
 #[tokio::test]
-async fn a_header_is_expanded_for_each_call_and_hidden_in_errors() {
-    let (folder, remote) = (
-        tempfile::tempdir().unwrap(),
-        serve(both(builder()).authenticate(tokens())).await,
-    );
-    let file = crate::support::write(folder.path(), "token", "ann-token");
-    let header = format!("Bearer {{file:{}}}", file.display());
-    let toolkit = hosting(
-        McpServer::remote("up", format!("{}/mcp", remote.url())).header("Authorization", &header),
-    )
-    .await;
-    assert_eq!(text(&toolkit, "up_whoami").await, "ann");
-    std::fs::write(&file, "bob-token").unwrap();
-    assert_eq!(text(&toolkit, "up_whoami").await, "bob");
+async fn a_result_passes_through_whole() {
+    let gateway = gateway_to(mock(&[])).await;
 
-    let echo = async |headers: HeaderMap| {
-        (
-            axum::http::StatusCode::FORBIDDEN,
-            format!("bad {:?}", headers["authorization"]),
-        )
+    let result = call(gateway.url(), "up_rich_tool", json!({})).await;
+
+    let content = &result["content"];
+    assert_eq!(content[0]["annotations"], json!({ "priority": 1 }));
+    assert_eq!(content[1]["uri"], "x://y");
+    assert_eq!(result["structuredContent"], json!({ "n": 2 }));
+    assert_eq!(result["_meta"]["k"], 1);
+    gateway.stop().await;
+}
+
+#[tokio::test]
+async fn the_text_of_a_structured_result_is_its_json() {
+    let gateway = gateway_to(mock(&[])).await;
+
+    let text = execute_text(gateway.service().toolkit(), "up_rich_tool").await;
+
+    assert_eq!(text, r#"{"n":2}"#);
+    gateway.stop().await;
+}
+
+#[tokio::test]
+async fn instructions_pass_through_under_the_name_of_their_server() {
+    let gateway = gateway_to(mock(&[])).await;
+
+    let initialized = result(legacy(gateway.url(), "initialize", json!({}))).await;
+
+    assert_eq!(initialized["instructions"], "# up\n\nBe gentle.");
+    gateway.stop().await;
+}
+
+/// Has the host send the content of `file` as its bearer token.
+fn with_token_from(file: &Path, server: McpServer) -> McpServer {
+    let value = format!("Bearer {{file:{}}}", file.display());
+    server.header("Authorization", &value)
+}
+
+#[tokio::test]
+async fn a_header_is_expanded_for_each_call() {
+    let remote = serve(both(builder()).authenticate(tokens())).await;
+    let folder = tempfile::tempdir().unwrap();
+    let file = write(folder.path(), "token", "ann-token");
+    let toolkit = host(with_token_from(&file, upstream(&remote))).await;
+    assert_eq!(execute_text(&toolkit, "up_whoami").await, "ann");
+
+    std::fs::write(&file, "bob-token").unwrap();
+
+    assert_eq!(execute_text(&toolkit, "up_whoami").await, "bob");
+}
+
+#[tokio::test]
+async fn an_expanded_header_is_redacted_in_errors() {
+    let echo_token = async |headers: HeaderMap| {
+        let body = format!("bad {:?}", headers["authorization"]);
+        (StatusCode::FORBIDDEN, body)
     };
-    let toolkit = hosting(
-        McpServer::remote("up", spawn(axum::Router::new().fallback(echo)).await)
-            .header("Authorization", &header),
-    )
-    .await;
-    assert_has(
-        toolkit.status()[0].error.as_ref().unwrap(),
-        &["HTTP 403", "Bearer ***"],
-    );
+    let url = spawn(Router::new().fallback(echo_token)).await;
+    let folder = tempfile::tempdir().unwrap();
+    let file = write(folder.path(), "token", "bob-token");
+
+    let toolkit = host(with_token_from(&file, McpServer::remote("up", url))).await;
+
+    assert_has(error_of(&toolkit, "up"), &["HTTP 403", "Bearer ***"]);
 }
 
 #[tokio::test]
 async fn a_redirect_to_another_origin_is_not_followed() {
     let target = serve(both(builder())).await;
-    let to = format!("{}/mcp", target.url());
-    let toolkit = hosting(McpServer::remote(
-        "up",
-        spawn(axum::Router::new().fallback(async move || Redirect::temporary(&to))).await,
-    ))
-    .await;
-    assert_has(
-        toolkit.status()[0].error.as_ref().unwrap(),
-        &["HTTP 307", "not followed"],
-    );
+    let target_url = format!("{}/mcp", target.url());
+    let redirect = async move || Redirect::temporary(&target_url);
+    let url = spawn(Router::new().fallback(redirect)).await;
+
+    let toolkit = host(McpServer::remote("up", url)).await;
+
+    assert_has(error_of(&toolkit, "up"), &["HTTP 307", "not followed"]);
 }

@@ -1,205 +1,174 @@
 //! OAuth logins to a remote server.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::path::{Path, PathBuf};
 
-use axum::extract::{Form, Query, Request};
-use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::{Next, from_fn};
-use axum::response::{IntoResponse as _, Redirect};
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt as _, BufReader};
-use toolnexus::{Context, McpServer, OAuth, RequestKind, Value, json};
+use tokio::process::Command;
+use toolnexus::llm::Endpoint;
+use toolnexus::{Context, McpServer, OAuth, RequestKind, Toolkit, json};
 
-use super::{hosting, text};
-use crate::support::{assert_has, both, builder, program, run, soon, spawn, suspended, write};
+use super::authorization_server::AuthorizationServer;
+use super::setup::{execute_text, host};
+use crate::support::{assert_has, program, run, soon, suspended, write};
 
-/// At this number the authorization server is down.
-const OUTAGE: u32 = 100;
-
-type Fields = HashMap<String, String>;
-
-fn origin(headers: &HeaderMap) -> String {
-    format!("http://{}", headers["host"].to_str().unwrap())
-}
-
-/// A server that is its own authorization server. Only the tokens with the counter's number are
-/// good.
-async fn guarded() -> (String, Arc<AtomicU32>) {
-    let counter = Arc::new(AtomicU32::new(0));
-    let (checked, issued) = (counter.clone(), counter.clone());
-    let check = move |request: Request, next: Next| {
-        let good = format!("Bearer access-{}", checked.load(Ordering::Relaxed));
-        async move {
-            if request
-                .headers()
-                .get("authorization")
-                .is_some_and(|given| given == &good)
-            {
-                return next.run(request).await;
-            }
-            let challenge = format!(
-                r#"Bearer resource_metadata="{}/resource""#,
-                origin(request.headers())
-            );
-            (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response()
-        }
-    };
-    let resource = async |headers: HeaderMap| {
-        Json(json!({ "resource": origin(&headers), "authorization_servers": [origin(&headers)] }))
-    };
-    let metadata = async |headers: HeaderMap| {
-        let at = |path| origin(&headers) + path;
-        Json(json!({
-            "issuer": at(""), "authorization_endpoint": at("/authorize"), "token_endpoint": at("/token"), "registration_endpoint": at("/register"),
-            "response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"],
-        }))
-    };
-    let register = async |Json(client): Json<Value>| {
-        Json(json!({ "client_id": "c", "redirect_uris": client["redirect_uris"] }))
-    };
-    let authorize = async |Query(asked): Query<Fields>| {
-        Redirect::to(&format!(
-            "{}?code=c0de&state={}",
-            asked["redirect_uri"], asked["state"]
-        ))
-    };
-    let token = async move |Form(asked): Form<Fields>| {
-        let n = issued.load(Ordering::Relaxed);
-        assert!(
-            !asked["resource"].ends_with("/mcp"),
-            "the resource is the one in the metadata"
-        );
-        if n == OUTAGE {
-            return Err((StatusCode::SERVICE_UNAVAILABLE, Json(json!({}))));
-        }
-        match asked
-            .get("refresh_token")
-            .map_or(asked.contains_key("code_verifier"), |token| {
-                *token == format!("refresh-{}", n - 1)
-            }) {
-            true => Ok(Json(
-                json!({ "access_token": format!("access-{n}"), "refresh_token": format!("refresh-{n}"), "token_type": "Bearer" }),
-            )),
-            false => Err((
-                StatusCode::BAD_REQUEST,
-                Json(json!({ "error": "invalid_grant" })),
-            )),
-        }
-    };
-    let open = Router::new()
-        .route("/resource", get(resource))
-        .route("/.well-known/oauth-authorization-server", get(metadata));
-    let open = open
-        .route("/register", post(register))
-        .route("/authorize", get(authorize))
-        .route("/token", post(token));
-    let router = open.merge(
-        both(builder())
-            .router()
-            .await
-            .unwrap()
-            .route_layer(from_fn(check)),
-    );
-    (spawn(router).await + "/mcp", counter)
-}
-
+/// Opens a page as a browser would, and returns the HTTP status after its redirects.
 async fn visit(page: &str) -> u16 {
-    let browser = toolnexus::llm::Endpoint::http_client_builder()
+    let browser = Endpoint::http_client_builder()
         .no_proxy()
-        .redirect(reqwest::redirect::Policy::limited(2));
-    soon(browser.build().unwrap().get(page).send())
-        .await
-        .unwrap()
-        .status()
-        .as_u16()
+        .redirect(reqwest::redirect::Policy::limited(2))
+        .build()
+        .unwrap();
+    let response = soon(browser.get(page).send()).await.unwrap();
+    response.status().as_u16()
+}
+
+fn token_file(folder: &TempDir) -> PathBuf {
+    folder.path().join("state/tokens.json")
+}
+
+/// Hosts `server` as `up`, with its tokens kept in `folder`.
+async fn host_with_oauth(server: &AuthorizationServer, folder: &TempDir) -> Toolkit {
+    let oauth = OAuth::new().token_file(token_file(folder));
+    host(McpServer::remote("up", &server.mcp_url).oauth(oauth)).await
+}
+
+/// Calls a tool that must suspend for a login, logs in, and returns the text of the resumed call.
+async fn call_and_log_in(toolkit: &Toolkit, tool: &str) -> String {
+    let mut suspension = suspended(soon(toolkit.execute(tool, json!({}))).await);
+    assert_eq!(suspension.request().kind(), RequestKind::Authorization);
+
+    // A callback with another state is refused, and does not spoil the real one.
+    let page = suspension.request().url().unwrap();
+    let page_with_wrong_state = page.replace("state=", "state=x");
+    assert_eq!(visit(&page_with_wrong_state).await, 400);
+    assert_eq!(visit(page).await, 200);
+
+    suspension.answer(suspension.request().approve()).unwrap();
+    let cx = Context::default().resuming(suspension);
+    soon(toolkit.execute_with(tool, json!({}), cx)).await.text()
+}
+
+/// Asserts that the server takes a call, with no further login.
+async fn assert_logged_in(toolkit: &Toolkit) {
+    // The token is checked in front of the app, so the tool itself sees no caller.
+    assert_eq!(execute_text(toolkit, "up_whoami").await, "anonymous");
 }
 
 #[tokio::test]
-async fn a_login_is_a_suspension_and_its_tokens_are_refreshed_and_kept() {
-    let ((url, counter), folder) = (guarded().await, tempfile::tempdir().unwrap());
-    let file = folder.path().join("state/tokens.json");
-    let server = McpServer::remote("up", url).oauth(OAuth::new().token_file(&file));
-    let toolkit = hosting(server.clone()).await;
-    let log_in = async |name| {
-        let mut asked = suspended(soon(toolkit.execute(name, json!({}))).await);
-        assert_eq!(asked.request().kind(), RequestKind::Authorization);
-        let page = asked.request().url().unwrap();
-        assert_eq!(
-            (
-                visit(&page.replace("state=", "state=x")).await,
-                visit(page).await
-            ),
-            (400, 200)
-        );
-        asked.answer(asked.request().approve()).unwrap();
-        soon(toolkit.execute_with(name, json!({}), Context::default().resuming(asked)))
-            .await
-            .text()
-    };
-    assert_has(
-        toolkit
-            .execute_with("up_login", json!({}), Context::default().unattended())
-            .await
-            .text(),
-        &["run `login up`"],
-    );
-    assert_eq!(log_in("up_login").await, "logged in");
-    #[cfg(unix)]
-    assert_eq!(
-        std::os::unix::fs::PermissionsExt::mode(&file.metadata().unwrap().permissions()) & 0o777,
-        0o600
-    );
+async fn a_login_is_a_suspension_only_for_a_caller_that_can_answer() {
+    let server = AuthorizationServer::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let toolkit = host_with_oauth(&server, &folder).await;
 
+    let unattended = Context::default().unattended();
+    let refused = toolkit
+        .execute_with("up_login", json!({}), unattended)
+        .await;
+    assert_has(refused.text(), &["run `login up`"]);
+
+    assert_eq!(call_and_log_in(&toolkit, "up_login").await, "logged in");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_its_owner_can_read_the_token_file() {
+    use std::os::unix::fs::PermissionsExt as _;
+
+    let server = AuthorizationServer::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let toolkit = host_with_oauth(&server, &folder).await;
+
+    call_and_log_in(&toolkit, "up_login").await;
+
+    let permissions = token_file(&folder).metadata().unwrap().permissions();
+    assert_eq!(permissions.mode() & 0o777, 0o600);
+}
+
+#[tokio::test]
+async fn expired_tokens_are_refreshed_and_kept_for_a_later_host() {
+    let server = AuthorizationServer::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let toolkit = host_with_oauth(&server, &folder).await;
+    call_and_log_in(&toolkit, "up_login").await;
+
+    // The second refresh works only with the refresh token that the first one got.
     for _ in 0..2 {
-        counter.fetch_add(1, Ordering::Relaxed);
-        assert_eq!(text(&toolkit, "up_whoami").await, "anonymous");
+        server.expire_access_token();
+        assert_logged_in(&toolkit).await;
     }
-    assert_eq!(text(&hosting(server).await, "up_whoami").await, "anonymous");
-    let before = counter.swap(OUTAGE, Ordering::Relaxed);
-    assert!(
-        soon(toolkit.execute("up_whoami", json!({})))
-            .await
-            .is_error(),
-        "a refresh that fails for now needs no login"
-    );
-    counter.store(before + 1, Ordering::Relaxed);
-    assert_eq!(text(&toolkit, "up_whoami").await, "anonymous");
-    counter.fetch_add(2, Ordering::Relaxed);
-    assert_eq!(log_in("up_whoami").await, "anonymous");
+
+    let later_toolkit = host_with_oauth(&server, &folder).await;
+    assert_logged_in(&later_toolkit).await;
 }
 
 #[tokio::test]
-async fn the_command_logs_in_for_later_runs() {
-    let ((url, _), folder) = (guarded().await, tempfile::tempdir().unwrap());
-    write(
-        folder.path(),
-        "mcp.json",
-        json!({ "mcpServers": { "up": { "url": url } } }).to_string(),
-    );
-    let command = |arguments| {
-        let mut command = program(folder.path(), arguments);
-        command.env("XDG_STATE_HOME", folder.path());
-        command
-    };
-    assert_has(
-        run(&mut command(&["login", "upp"]), "").await.stderr,
-        &["did you mean `up`"],
-    );
-    let mut login = command(&["login", "up"]).spawn().unwrap();
-    let page = soon(
-        BufReader::new(login.stdout.take().unwrap())
-            .lines()
-            .next_line(),
-    )
-    .await
-    .unwrap()
-    .unwrap();
+async fn a_refresh_that_fails_during_an_outage_needs_no_new_login() {
+    let server = AuthorizationServer::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let toolkit = host_with_oauth(&server, &folder).await;
+    call_and_log_in(&toolkit, "up_login").await;
+
+    server.start_outage();
+    server.expire_access_token();
+    let outcome = soon(toolkit.execute("up_whoami", json!({}))).await;
+    assert!(outcome.is_error(), "{outcome:?}");
+
+    server.end_outage();
+    assert_logged_in(&toolkit).await;
+}
+
+#[tokio::test]
+async fn a_call_suspends_for_a_new_login_once_the_refresh_token_is_refused() {
+    let server = AuthorizationServer::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let toolkit = host_with_oauth(&server, &folder).await;
+    call_and_log_in(&toolkit, "up_login").await;
+    assert_logged_in(&toolkit).await;
+
+    server.expire_both_tokens();
+
+    assert_eq!(call_and_log_in(&toolkit, "up_whoami").await, "anonymous");
+}
+
+/// Makes a folder whose `mcp.json` names `server` as `up`.
+fn folder_with_config(server: &AuthorizationServer) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "mcpServers": { "up": { "url": server.mcp_url } } });
+    write(folder.path(), "mcp.json", config.to_string());
+    folder
+}
+
+/// Builds a command of the `fixture` program that keeps its tokens in `folder`.
+fn command(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = program(folder, arguments);
+    command.env("XDG_STATE_HOME", folder);
+    command
+}
+
+#[tokio::test]
+async fn the_login_command_suggests_a_server_for_a_misspelt_name() {
+    let server = AuthorizationServer::start().await;
+    let folder = folder_with_config(&server);
+
+    let ended = run(&mut command(folder.path(), &["login", "upp"]), "").await;
+
+    assert_has(ended.stderr, &["did you mean `up`"]);
+}
+
+#[tokio::test]
+async fn the_login_command_logs_in_for_later_runs() {
+    let server = AuthorizationServer::start().await;
+    let folder = folder_with_config(&server);
+
+    let mut login = command(folder.path(), &["login", "up"]).spawn().unwrap();
+    let mut stdout = BufReader::new(login.stdout.take().unwrap()).lines();
+    let page = soon(stdout.next_line()).await.unwrap().unwrap();
     assert_eq!(visit(&page).await, 200);
-    assert!(soon(login.wait()).await.unwrap().success());
-    let called = run(&mut command(&["call", "up_whoami"]), "").await;
+    let status = soon(login.wait()).await.unwrap();
+    assert!(status.success());
+
+    let called = run(&mut command(folder.path(), &["call", "up_whoami"]), "").await;
     assert_eq!(called.stdout, "anonymous\n");
-    assert!(!called.stderr.contains("access-0"));
+    assert!(!called.stderr.contains("access-0"), "the token is logged");
 }

@@ -1,262 +1,274 @@
-//! Resources, prompts, completion and skills, to clients old and new.
+//! Resources, prompts, completion, skills and paging, for legacy and modern clients.
 
 use fixtures::offers::note;
-use futures_util::StreamExt as _;
-use toolnexus::{App, FnTool, McpProfile, Prompt, ToolSpec, Value, json};
+use tempfile::TempDir;
+use toolnexus::{App, McpProfile, Server, Value, json};
 
-use super::{Client, everything};
-use crate::support::{assert_has, both, serve, soon, write};
+use super::client::Client;
+use super::setup::{everything, prompt};
+use crate::support::{assert_has, both, names, serve, write};
+
+async fn read(client: &Client, uri: &str) -> Value {
+    client.get("resources/read", json!({ "uri": uri })).await
+}
+
+async fn get_prompt(client: &Client, name: &str, arguments: Value) -> Value {
+    let params = json!({ "name": name, "arguments": arguments });
+    client.get("prompts/get", params).await
+}
 
 #[tokio::test]
-async fn resources_are_listed_and_read_as_text_json_or_bytes() {
+async fn resources_and_their_templates_are_listed() {
     let server = serve(both(everything())).await;
-    for (client, missing) in Client::both(server.url())
-        .await
-        .iter()
-        .zip([-32002, -32602])
-    {
-        assert_eq!(
-            client.get("resources/list", json!({})).await["resources"][0],
-            json!({ "name": "origin", "title": "Origin", "description": "Where the map starts.", "uri": "map://origin" })
-        );
+    let origin = json!({
+        "name": "origin",
+        "title": "Origin",
+        "description": "Where the map starts.",
+        "uri": "map://origin",
+    });
+
+    for client in Client::both(server.url()).await {
+        let resources = client.get("resources/list", json!({})).await;
+        assert_eq!(resources["resources"][0], origin, "{client}");
+
         let templates = client.get("resources/templates/list", json!({})).await;
-        assert_eq!(
-            templates["resourceTemplates"][0]["uriTemplate"],
-            "notes://{id}"
-        );
-        for expected in [
-            json!({ "uri": "notes://7", "mimeType": "text/markdown", "text": "# Note 7" }),
-            json!({ "uri": "map://origin", "mimeType": "application/json", "text": r#"{"x":0,"y":0}"# }),
-            json!({ "uri": "map://picture", "mimeType": "image/png", "blob": "cG5n" }),
-        ] {
-            assert_eq!(
-                client
-                    .get("resources/read", json!({ "uri": expected["uri"] }))
-                    .await["contents"],
-                json!([expected])
-            );
-        }
-        assert_eq!(
-            client
-                .get("resources/read", json!({ "uri": "notes://7/8" }))
-                .await["code"],
-            missing
-        );
-        assert_has(
-            client
-                .get("resources/read", json!({ "uri": "notes://seven" }))
-                .await,
-            &["-32602", "`id`"],
-        );
+        let template = &templates["resourceTemplates"][0];
+        assert_eq!(template["uriTemplate"], "notes://{id}", "{client}");
     }
+}
+
+#[tokio::test]
+async fn a_resource_is_read_as_text_json_or_bytes() {
+    let server = serve(both(everything())).await;
+    let contents = [
+        json!({ "uri": "notes://7", "mimeType": "text/markdown", "text": "# Note 7" }),
+        json!({
+            "uri": "map://origin",
+            "mimeType": "application/json",
+            "text": r#"{"x":0,"y":0}"#,
+        }),
+        json!({ "uri": "map://picture", "mimeType": "image/png", "blob": "cG5n" }),
+    ];
+
+    for client in Client::both(server.url()).await {
+        for expected in &contents {
+            let result = read(&client, expected["uri"].as_str().unwrap()).await;
+            assert_eq!(result["contents"], json!([expected]), "{client}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_missing_resource_gets_the_error_code_of_the_clients_revision() {
+    let server = serve(both(everything())).await;
+    let [legacy, modern] = Client::both(server.url()).await;
+
+    assert_eq!(read(&legacy, "notes://7/8").await["code"], -32002);
+    assert_eq!(read(&modern, "notes://7/8").await["code"], -32602);
+}
+
+#[tokio::test]
+async fn a_uri_variable_of_the_wrong_type_is_named_in_the_error() {
+    let server = serve(both(everything())).await;
+
+    for client in Client::both(server.url()).await {
+        let error = read(&client, "notes://seven").await;
+        assert_has(error, &["-32602", "`id`"]);
+    }
+}
+
+#[tokio::test]
+async fn a_resource_function_can_still_be_called_directly() {
     assert_eq!(note(3).await, "# Note 3");
 }
 
 #[tokio::test]
-async fn a_prompt_takes_text_for_typed_arguments_and_completes_them() {
+async fn a_prompt_is_listed_with_its_arguments() {
     let server = serve(both(everything())).await;
+    let expected = json!({ "name": "code", "required": true, "description": "What to look at." });
+
     for client in Client::both(server.url()).await {
         let listed = client.get("prompts/list", json!({})).await;
-        assert_eq!(
-            listed["prompts"][0]["arguments"][0],
-            json!({ "name": "code", "required": true, "description": "What to look at." })
-        );
-        let get = async |name: &str, arguments| {
-            client
-                .get(
-                    "prompts/get",
-                    json!({ "name": name, "arguments": arguments }),
-                )
-                .await
-        };
-        let turn =
-            |role, text| json!({ "role": role, "content": { "type": "text", "text": text } });
-        assert_eq!(
-            get(
-                "review",
-                json!({ "code": "7", "tone": "blunt", "rounds": "2" })
-            )
-            .await["messages"],
-            json!([
-                turn("user", "Review 7 2 times."),
-                turn("assistant", "I will be Blunt.")
-            ])
-        );
-        assert_has(
-            get("review", json!({ "tone": "blunt" })).await,
-            &["-32602", "`code`"],
-        );
-        assert_has(
-            get("reveiw", json!({})).await,
-            &["-32602", "did you mean `review`"],
-        );
-        for (reference, name, typed, expected) in [
-            (
-                json!({ "type": "ref/prompt", "name": "review" }),
-                "tone",
-                "B",
-                json!(["blunt"]),
-            ),
-            (
-                json!({ "type": "ref/resource", "uri": "notes://{id}" }),
-                "id",
-                "1",
-                json!(["1", "12"]),
-            ),
-        ] {
-            let params = json!({ "ref": reference, "argument": { "name": name, "value": typed } });
-            assert_eq!(
-                client.get("completion/complete", params).await["completion"]["values"],
-                expected
-            );
-        }
+        assert_eq!(listed["prompts"][0]["arguments"][0], expected, "{client}");
     }
 }
 
 #[tokio::test]
-async fn a_subscriber_hears_of_its_own_resource_and_of_a_new_prompt() {
+async fn a_prompt_takes_text_for_typed_arguments() {
     let server = serve(both(everything())).await;
-    let toolkit = server.service().toolkit();
-    for (client, name) in Client::both(server.url())
-        .await
-        .iter()
-        .zip(["first", "second"])
-    {
-        let mut heard = client.follow("notes://2").await;
-        for id in [1, 2] {
-            assert!(
-                !toolkit
-                    .execute("edit", json!({ "id": id }))
-                    .await
-                    .is_error()
-            );
-        }
-        assert_eq!(
-            soon(heard.next()).await.unwrap()["params"]["uri"],
-            "notes://2"
-        );
-        toolkit
-            .add_prompt(Prompt::new(FnTool::new(
-                ToolSpec::new(name, ""),
-                async |_, _| Ok("hi"),
-            )))
-            .unwrap();
-        assert_eq!(
-            soon(heard.next()).await.unwrap()["method"],
-            "notifications/prompts/list_changed"
-        );
+    let expected = json!([
+        { "role": "user", "content": { "type": "text", "text": "Review 7 2 times." } },
+        { "role": "assistant", "content": { "type": "text", "text": "I will be Blunt." } },
+    ]);
+
+    for client in Client::both(server.url()).await {
+        let arguments = json!({ "code": "7", "tone": "blunt", "rounds": "2" });
+        let prompt = get_prompt(&client, "review", arguments).await;
+        assert_eq!(prompt["messages"], expected, "{client}");
     }
-    assert!(
-        toolkit.remove_prompt("first")
-            && !toolkit.remove_prompt("first")
-            && toolkit.remove_resource("notes://{id}")
-    );
-    assert_eq!((toolkit.prompts().len(), toolkit.resources().len()), (2, 2));
-    assert_has(
-        toolkit.read_resource("notes://1").await.unwrap_err(),
-        &["there is no resource"],
-    );
+}
+
+#[tokio::test]
+async fn a_missing_argument_of_a_prompt_is_named_in_the_error() {
+    let server = serve(both(everything())).await;
+
+    for client in Client::both(server.url()).await {
+        let error = get_prompt(&client, "review", json!({ "tone": "blunt" })).await;
+        assert_has(error, &["-32602", "`code`"]);
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_prompt_gets_a_suggestion() {
+    let server = serve(both(everything())).await;
+
+    for client in Client::both(server.url()).await {
+        let error = get_prompt(&client, "reveiw", json!({})).await;
+        assert_has(error, &["-32602", "did you mean `review`"]);
+    }
+}
+
+#[tokio::test]
+async fn an_enum_argument_of_a_prompt_is_completed_from_its_variants() {
+    let server = serve(both(everything())).await;
+    let params = json!({
+        "ref": { "type": "ref/prompt", "name": "review" },
+        "argument": { "name": "tone", "value": "B" },
+    });
+
+    for client in Client::both(server.url()).await {
+        let result = client.get("completion/complete", params.clone()).await;
+        assert_eq!(result["completion"]["values"], json!(["blunt"]), "{client}");
+    }
+}
+
+#[tokio::test]
+async fn a_uri_variable_is_completed_by_its_own_function() {
+    let server = serve(both(everything())).await;
+    let params = json!({
+        "ref": { "type": "ref/resource", "uri": "notes://{id}" },
+        "argument": { "name": "id", "value": "1" },
+    });
+
+    for client in Client::both(server.url()).await {
+        let result = client.get("completion/complete", params.clone()).await;
+        let values = &result["completion"]["values"];
+        assert_eq!(*values, json!(["1", "12"]), "{client}");
+    }
+}
+
+#[tokio::test]
+async fn a_removed_resource_can_no_longer_be_read() {
+    let toolkit = everything().build().await.unwrap();
+
+    assert!(toolkit.remove_resource("notes://{id}"));
+
+    assert_eq!(toolkit.resources().len(), 2);
+    let error = toolkit.read_resource("notes://1").await.unwrap_err();
+    assert_has(error, &["there is no resource"]);
+}
+
+#[tokio::test]
+async fn an_added_prompt_can_be_removed_once() {
+    let toolkit = everything().build().await.unwrap();
+    toolkit.add_prompt(prompt("first")).unwrap();
+    toolkit.add_prompt(prompt("second")).unwrap();
+
+    assert!(toolkit.remove_prompt("first"));
+    assert!(!toolkit.remove_prompt("first"));
+
+    // The prompts `review` and `second` are left.
+    assert_eq!(toolkit.prompts().len(), 2);
+}
+
+const PAGE_SIZE: usize = 4;
+
+async fn serve_in_pages() -> Server {
+    serve(App::new(everything()).mcp(McpProfile::new().page_size(PAGE_SIZE))).await
 }
 
 #[tokio::test]
 async fn the_pages_of_a_list_add_up_to_it() {
-    let server = serve(App::new(everything()).mcp(McpProfile::new().page_size(4))).await;
+    let server = serve_in_pages().await;
+
     for client in Client::both(server.url()).await {
-        let (mut names, mut params) = (Vec::new(), Some(json!({})));
-        while let Some(next) = params {
-            let page = client.get("tools/list", next).await;
-            assert!(page["tools"].as_array().unwrap().len() <= 4);
-            names.extend(
-                page["tools"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|tool| tool["name"].clone()),
-            );
-            params = page
-                .get("nextCursor")
-                .map(|cursor| json!({ "cursor": cursor }));
+        let mut listed = Vec::new();
+        let mut params = json!({});
+        loop {
+            let page = client.get("tools/list", params).await;
+            let tools = page["tools"].as_array().unwrap();
+            assert!(tools.len() <= PAGE_SIZE, "{client}");
+            listed.extend(tools.iter().map(|tool| tool["name"].clone()));
+
+            match page.get("nextCursor") {
+                Some(cursor) => params = json!({ "cursor": cursor }),
+                None => break,
+            }
         }
-        assert_eq!(names, crate::support::names(server.service().toolkit()));
-        assert_eq!(
-            client.get("tools/list", json!({ "cursor": "x" })).await["code"],
-            -32602
-        );
+
+        assert_eq!(listed, names(server.service().toolkit()), "{client}");
     }
 }
 
 #[tokio::test]
-async fn a_client_gets_the_log_lines_of_its_own_level() {
-    let server = serve(both(everything())).await;
-    let [old, new] = Client::both(server.url()).await;
-    let lines = async |client: &Client, meta| {
-        let heard = client
-            .converse(
-                "tools/call",
-                json!({ "name": "edit", "arguments": { "id": 1 }, "_meta": meta }),
-                &[],
-            )
-            .await;
-        heard
-            .before
-            .iter()
-            .map(|line| line["data"].clone())
-            .collect::<Value>()
-    };
-    assert_eq!(lines(&old, json!({})).await, json!(["overwriting"]));
-    old.get("logging/setLevel", json!({ "level": "debug" }))
-        .await;
-    assert_eq!(
-        lines(&old, json!({})).await,
-        json!(["opening", "overwriting"])
-    );
-    assert_eq!(lines(&new, json!({})).await, json!([]));
-    assert_eq!(
-        lines(
-            &new,
-            json!({ "io.modelcontextprotocol/logLevel": "notice" })
-        )
-        .await,
-        json!(["overwriting"])
-    );
+async fn an_invalid_cursor_is_refused() {
+    let server = serve_in_pages().await;
+
+    for client in Client::both(server.url()).await {
+        let error = client.get("tools/list", json!({ "cursor": "x" })).await;
+        assert_eq!(error["code"], -32602, "{client}");
+    }
+}
+
+/// Serves the skill `tea` from a folder that also holds a file `secret`, outside the skill.
+async fn serve_tea_skill() -> (Server, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let skill = "---\nname: tea\ndescription: Brews.\n---\nBoil.";
+    write(folder.path(), "skills/tea/SKILL.md", skill);
+    write(folder.path(), "skills/tea/kinds/green.md", "80 degrees");
+    write(folder.path(), "secret", "no");
+
+    let builder = everything().skills(folder.path().join("skills"));
+    (serve(both(builder)).await, folder)
 }
 
 #[tokio::test]
-async fn a_skill_is_offered_with_its_own_files_and_no_others() {
-    let folder = tempfile::tempdir().unwrap();
-    write(
-        folder.path(),
-        "skills/tea/SKILL.md",
-        "---\nname: tea\ndescription: Brews.\n---\nBoil.",
-    );
-    write(folder.path(), "skills/tea/kinds/green.md", "80 degrees");
-    write(folder.path(), "secret", "no");
-    let server = serve(both(everything().skills(folder.path().join("skills")))).await;
+async fn a_listed_skill_can_be_fetched_by_its_uri() {
+    let (server, _folder) = serve_tea_skill().await;
+
     for client in Client::both(server.url()).await {
-        let skill = client.get("skills/list", json!({})).await["skills"][0].take();
-        assert_eq!(
-            [&skill["uri"], &skill["frontmatter"]["description"]],
-            ["skill://tea/SKILL.md", "Brews."]
-        );
-        assert_eq!(
-            client
-                .get("skills/get", json!({ "uri": skill["uri"] }))
-                .await["skill"],
-            skill
-        );
-        let children = client
-            .get(
-                "resources/directory/read",
-                json!({ "uri": "skill://tea/kinds" }),
-            )
-            .await;
-        let read = async |uri: &Value| client.get("resources/read", json!({ "uri": uri })).await;
-        assert_eq!(
-            read(&children["resources"][0]["uri"]).await["contents"][0]["text"],
-            "80 degrees"
-        );
+        let listed = client.get("skills/list", json!({})).await;
+        let skill = &listed["skills"][0];
+        assert_eq!(skill["uri"], "skill://tea/SKILL.md", "{client}");
+        assert_eq!(skill["frontmatter"]["description"], "Brews.", "{client}");
+
+        let params = json!({ "uri": skill["uri"] });
+        let fetched = client.get("skills/get", params).await;
+        assert_eq!(fetched["skill"], *skill, "{client}");
+    }
+}
+
+#[tokio::test]
+async fn the_files_of_a_skill_are_resources() {
+    let (server, _folder) = serve_tea_skill().await;
+
+    for client in Client::both(server.url()).await {
+        let params = json!({ "uri": "skill://tea/kinds" });
+        let directory = client.get("resources/directory/read", params).await;
+        let uri = directory["resources"][0]["uri"].as_str().unwrap();
+
+        let file = read(&client, uri).await;
+        assert_eq!(file["contents"][0]["text"], "80 degrees", "{client}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_outside_a_skill_cannot_be_read() {
+    let (server, _folder) = serve_tea_skill().await;
+
+    for client in Client::both(server.url()).await {
         for uri in ["skill://tea/../../secret", "skill://tea/..%2F..%2Fsecret"] {
-            assert_has(read(&uri.into()).await, &["there is no resource"]);
+            assert_has(read(&client, uri).await, &["there is no resource"]);
         }
     }
 }

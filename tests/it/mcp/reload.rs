@@ -1,69 +1,80 @@
 //! A config that changes while it is in use.
 
+use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::{Context, Toolkit, Value, json};
 
-use super::text;
+use super::setup::execute_text;
 use crate::support::{MOCK, assert_has, soon, until, write};
 
-fn config(servers: &[(&str, &str)]) -> String {
-    let entry = |(name, value): &(&str, &str)| {
-        (
-            (*name).to_owned(),
-            json!({ "command": [MOCK], "env": { "VALUE": value } }),
-        )
-    };
-    json!({ "mcpServers": servers.iter().map(entry).collect::<Value>() }).to_string()
+/// The config entry of a mock server whose tool `env` reports `value`.
+fn mock_entry(value: &str) -> Value {
+    json!({ "command": [MOCK], "env": { "VALUE": value } })
+}
+
+/// The text of a config that has one mock server, named `name`.
+fn config_with_server(name: &str) -> String {
+    json!({ "mcpServers": { name: mock_entry("1") } }).to_string()
 }
 
 #[tokio::test]
-async fn an_edit_applies_by_itself_and_a_call_in_flight_ends_well() {
+async fn an_edit_applies_by_itself_and_lets_calls_in_flight_finish() {
+    let before = json!({
+        "mcpServers": {
+            "kept": mock_entry("1"),
+            "changed": mock_entry("old"),
+            "gone": mock_entry("1"),
+        },
+    });
+    let after = json!({
+        "mcpServers": {
+            "kept": mock_entry("1"),
+            "changed": mock_entry("newer"),
+            "added": mock_entry("1"),
+        },
+    });
     let folder = tempfile::tempdir().unwrap();
-    let file = write(
-        folder.path(),
-        "mcp.json",
-        config(&[("kept", "1"), ("changed", "old"), ("gone", "1")]),
-    );
+    let file = write(folder.path(), "mcp.json", before.to_string());
     let toolkit = Toolkit::builder().config(file).build().await.unwrap();
-    let (kept, (sender, mut reports)) = (
-        text(&toolkit, "kept_pid").await,
-        tokio::sync::mpsc::unbounded_channel(),
-    );
-    let slow = |name| {
+    let kept_pid = execute_text(&toolkit, "kept_pid").await;
+
+    // Each call sends its tool's name whenever it reports progress.
+    let (sender, mut reports) = unbounded_channel();
+    let call = |tool| {
         let sender = sender.clone();
-        toolkit.execute_with(
-            name,
-            json!({}),
-            Context::default().with_progress(move |_| sender.send(name).unwrap()),
-        )
+        let cx = Context::default().with_progress(move |_| sender.send(tool).unwrap());
+        toolkit.execute_with(tool, json!({}), cx)
     };
-    let editing = async {
-        let first = reports.recv().await;
-        while reports.recv().await == first {}
-        write(
-            folder.path(),
-            "mcp.json",
-            config(&[("kept", "1"), ("changed", "newer"), ("added", "1")]),
-        );
+    let edit = async {
+        // Both calls are in flight once a second name has been reported.
+        let first_name = reports.recv().await;
+        while reports.recv().await == first_name {}
+
+        write(folder.path(), "mcp.json", after.to_string());
         until(async || toolkit.get("added_pid").is_some() && toolkit.get("gone_pid").is_none())
             .await;
     };
     let (changed, gone, ()) =
-        soon(async { tokio::join!(slow("changed_slow"), slow("gone_slow"), editing) }).await;
-    assert_eq!([changed.text(), gone.text()], ["slow but sure"; 2]);
-    until(async || text(&toolkit, "changed_env").await.contains("newer")).await;
-    assert_eq!(text(&toolkit, "kept_pid").await, kept);
+        soon(async { tokio::join!(call("changed_slow"), call("gone_slow"), edit) }).await;
+
+    assert_eq!(changed.text(), "slow but sure");
+    assert_eq!(gone.text(), "slow but sure");
+    until(async || {
+        let environment = execute_text(&toolkit, "changed_env").await;
+        environment.contains("newer")
+    })
+    .await;
+    assert_eq!(execute_text(&toolkit, "kept_pid").await, kept_pid);
     toolkit.close().await;
 }
 
 #[tokio::test]
-async fn a_broken_edit_keeps_what_there_was() {
+async fn a_broken_edit_keeps_the_running_server() {
     let folder = tempfile::tempdir().unwrap();
-    let toolkit = Toolkit::builder()
-        .config(write(folder.path(), "mcp.json", config(&[("up", "1")])))
-        .build()
-        .await
-        .unwrap();
-    let pid = text(&toolkit, "up_pid").await;
+    let file = write(folder.path(), "mcp.json", config_with_server("up"));
+    let toolkit = Toolkit::builder().config(file).build().await.unwrap();
+    let pid = execute_text(&toolkit, "up_pid").await;
+
+    // A fault in the file as a whole fails the reload.
     for (edit, cause) in [
         (r#"{"mcpServers": {"#, "mcp.json: line 1"),
         ("", "missing or empty"),
@@ -72,42 +83,37 @@ async fn a_broken_edit_keeps_what_there_was() {
         write(folder.path(), "mcp.json", edit);
         assert_has(toolkit.reload().unwrap_err(), &[cause]);
     }
-    write(
-        folder.path(),
-        "mcp.json",
-        r#"{"mcpServers": {"up": {"command": 7}}}"#,
-    );
+
+    // A fault in one server's entry does not.
+    let broken_entry = r#"{"mcpServers": {"up": {"command": 7}}}"#;
+    write(folder.path(), "mcp.json", broken_entry);
     toolkit.reload().unwrap();
-    assert_eq!(text(&toolkit, "up_pid").await, pid);
+
+    assert_eq!(execute_text(&toolkit, "up_pid").await, pid);
     toolkit.close().await;
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn sighup_reads_the_config_again() {
+    use super::requests::{legacy, result};
     use crate::support::{listening, program, signal};
 
     let folder = tempfile::tempdir().unwrap();
-    let file = write(folder.path(), "mcp.json", config(&[("aa", "1")]));
+    let file = write(folder.path(), "mcp.json", config_with_server("aa"));
     let (child, url, _log) = listening(&mut program(folder.path(), &[])).await;
-    // With the old size and time, nothing but the signal tells of the edit.
-    let (time, draft) = (
-        file.metadata().unwrap().modified().unwrap(),
-        write(folder.path(), "draft", config(&[("bb", "1")])),
-    );
-    std::fs::File::options()
-        .write(true)
-        .open(&draft)
-        .unwrap()
-        .set_modified(time)
-        .unwrap();
+
+    // The new file has the old size and time, so that nothing but the signal tells of the edit.
+    let modified = file.metadata().unwrap().modified().unwrap();
+    let draft = write(folder.path(), "draft", config_with_server("bb"));
+    let opened = std::fs::File::options().write(true).open(&draft).unwrap();
+    opened.set_modified(modified).unwrap();
     std::fs::rename(draft, file).unwrap();
     signal("HUP", child.id().unwrap()).await;
+
     until(async || {
-        super::result(super::legacy(&url, "tools/list", json!({})))
-            .await
-            .to_string()
-            .contains("bb_pid")
+        let listed = result(legacy(&url, "tools/list", json!({}))).await;
+        listed.to_string().contains("bb_pid")
     })
     .await;
 }

@@ -1,150 +1,165 @@
 //! The tasks extension, as a server and as a host.
 
 use futures_util::TryStreamExt as _;
+use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::a2a::{self, StreamEvent, TaskState};
-use toolnexus::{McpServer, Message, Toolkit, Value, json};
+use toolnexus::{FnTool, Message, Server, ToolError, ToolSpec, Value, json};
 
-use super::{accept, call, everything, modern, result, text_of};
+use super::requests::{accept, call, error, modern, result, text_of};
+use super::setup::{everything, gateway_to, upstream};
 use crate::a2a::task;
-use crate::support::{assert_has, both, reply, serve, soon, tokens, until};
+use crate::support::{assert_has, both, serve, soon, tokens, until};
 
+/// Builds a request of a modern client that supports tasks and elicitation.
 pub(crate) fn tasked(url: &str, method: &str, mut params: Value) -> reqwest::RequestBuilder {
     params["_meta"]["capabilities"] =
         json!({ "elicitation": {}, "extensions": { "io.modelcontextprotocol/tasks": {} } });
     modern(url, method, params)
 }
 
+/// Calls a tool that must become a task, and returns the task's id.
 pub(crate) async fn start(url: &str, name: &str, arguments: Value) -> Value {
-    let created = result(tasked(
-        url,
-        "tools/call",
-        json!({ "name": name, "arguments": arguments }),
-    ))
-    .await;
+    let params = json!({ "name": name, "arguments": arguments });
+    let created = result(tasked(url, "tools/call", params)).await;
     assert_eq!(created["resultType"], "task");
     created["taskId"].clone()
 }
 
-/// The task, once `member` of it is `value`.
+/// Polls a task until its `member` is `value`, and returns the task.
 pub(crate) async fn reached(url: &str, id: &Value, member: &str, value: &str) -> Value {
     let get = async || result(tasked(url, "tasks/get", json!({ "taskId": id }))).await;
     until(async || get().await[member] == value).await;
     get().await
 }
 
+/// Starts a server, and a gateway that has the same tools with the prefix `up_`.
+async fn server_and_gateway() -> (Server, Server) {
+    let server = serve(both(everything())).await;
+    let gateway = gateway_to(upstream(&server)).await;
+    (server, gateway)
+}
+
 #[tokio::test]
-async fn a_long_running_call_is_a_task_directly_and_through_a_gateway() {
-    let direct = serve(both(everything())).await;
-    let gateway = serve(both(
-        Toolkit::builder().server(McpServer::remote("up", format!("{}/mcp", direct.url()))),
-    ))
-    .await;
-    for (url, prefix) in [(direct.url(), ""), (gateway.url(), "up_")] {
-        let id = start(url, &format!("{prefix}steps"), json!({ "count": 2 })).await;
-        assert_eq!(
-            text_of(&reached(url, &id, "status", "completed").await["result"]),
-            "done"
-        );
-        assert_eq!(
-            text_of(&call(url, &format!("{prefix}steps"), json!({ "count": 2 })).await),
-            "done"
-        );
+async fn a_long_running_call_is_a_task_for_a_client_that_supports_tasks() {
+    let (server, gateway) = server_and_gateway().await;
 
-        let id = start(url, &format!("{prefix}interview"), json!({})).await;
-        let asked = reached(url, &id, "status", "input_required").await;
-        let key = asked["inputRequests"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .next()
-            .unwrap();
-        result(tasked(
-            url,
-            "tasks/update",
-            json!({ "taskId": id, "inputResponses": { key: accept(json!({ "value": "Ann" })) } }),
-        ))
-        .await;
-        assert_eq!(
-            text_of(&reached(url, &id, "status", "completed").await["result"]),
-            "hired Ann"
-        );
+    for (url, tool) in [(server.url(), "steps"), (gateway.url(), "up_steps")] {
+        let id = start(url, tool, json!({ "count": 2 })).await;
 
-        let id = start(url, &format!("{prefix}hang"), json!({})).await;
+        let completed = reached(url, &id, "status", "completed").await;
+        assert_eq!(text_of(&completed["result"]), "done", "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_long_running_call_is_an_ordinary_call_for_a_client_without_tasks() {
+    let (server, gateway) = server_and_gateway().await;
+
+    for (url, tool) in [(server.url(), "steps"), (gateway.url(), "up_steps")] {
+        let result = call(url, tool, json!({ "count": 2 })).await;
+
+        assert_eq!(text_of(&result), "done", "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_task_waits_for_input_and_goes_on_with_the_answer() {
+    let (server, gateway) = server_and_gateway().await;
+
+    for (url, tool) in [(server.url(), "interview"), (gateway.url(), "up_interview")] {
+        let id = start(url, tool, json!({})).await;
+        let waiting = reached(url, &id, "status", "input_required").await;
+        let questions = waiting["inputRequests"].as_object().unwrap();
+        let key = questions.keys().next().unwrap();
+
+        let answer = accept(json!({ "value": "Ann" }));
+        let params = json!({ "taskId": id, "inputResponses": { key: answer } });
+        result(tasked(url, "tasks/update", params)).await;
+
+        let completed = reached(url, &id, "status", "completed").await;
+        assert_eq!(text_of(&completed["result"]), "hired Ann", "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_task_shows_its_progress_until_it_is_cancelled() {
+    let (server, gateway) = server_and_gateway().await;
+
+    for (url, tool) in [(server.url(), "hang"), (gateway.url(), "up_hang")] {
+        let id = start(url, tool, json!({})).await;
         reached(url, &id, "statusMessage", "halfway").await;
+
         result(tasked(url, "tasks/cancel", json!({ "taskId": id }))).await;
+
         reached(url, &id, "status", "cancelled").await;
     }
 }
 
 #[tokio::test]
-async fn a_task_is_only_its_callers() {
+async fn a_task_is_hidden_from_other_callers() {
     let server = serve(both(everything()).authenticate(tokens())).await;
-    let created = result(
-        tasked(server.url(), "tools/call", json!({ "name": "hang" })).bearer_auth("ann-token"),
-    )
-    .await;
+    let request = tasked(server.url(), "tools/call", json!({ "name": "hang" }));
+    let anns_task = result(request.bearer_auth("ann-token")).await;
+
     for method in ["tasks/get", "tasks/update", "tasks/cancel"] {
-        let request = tasked(
-            server.url(),
-            method,
-            json!({ "taskId": created["taskId"], "inputResponses": {} }),
-        );
-        assert_has(
-            reply(request.bearer_auth("bob-token")).await.1,
-            &["there is no task"],
-        );
+        let params = json!({ "taskId": anns_task["taskId"], "inputResponses": {} });
+        let request = tasked(server.url(), method, params).bearer_auth("bob-token");
+
+        assert_has(error(request).await, &["there is no task"]);
     }
 }
 
+/// Connects to the A2A agent through which `gateway` offers its tools.
+async fn connect_to_bridge(gateway: &Server) -> a2a::Client {
+    let url = format!("{}/a2a/tools", gateway.url());
+    a2a::Client::connect(url).await.unwrap()
+}
+
 #[tokio::test]
-async fn an_upstream_task_becomes_an_a2a_task_with_progress_input_and_cancellation() {
-    let (sender, mut cancelled) = tokio::sync::mpsc::unbounded_channel();
-    let spec = toolnexus::ToolSpec::new("watch", "").long_running();
-    let watch = toolnexus::FnTool::new(spec, move |_, cx| {
-        let (sender, token) = (sender.clone(), cx.cancellation().clone());
+async fn an_upstream_task_that_needs_input_becomes_an_a2a_task_that_does() {
+    let (_server, gateway) = server_and_gateway().await;
+    let bridge = connect_to_bridge(&gateway).await;
+
+    let call = Message::user(json!({ "tool": "up_interview" }));
+    let waiting = task(bridge.send(call).await);
+    assert_eq!(waiting.state(), TaskState::InputRequired);
+    assert_eq!(waiting.status.text(), "Name?");
+
+    let answer = Message::user("Ann").in_task(waiting.id);
+    let completed = task(bridge.send(answer).await);
+    assert_eq!(completed.text(), "hired Ann");
+}
+
+#[tokio::test]
+async fn cancelling_an_a2a_task_cancels_its_upstream_task() {
+    // The tool reports progress, never ends, and tells the test when it is cancelled.
+    let (sender, mut cancellations) = unbounded_channel();
+    let spec = ToolSpec::new("watch", "").long_running();
+    let watch = FnTool::new(spec, move |_, cx| {
+        let sender = sender.clone();
+        let token = cx.cancellation().clone();
         tokio::spawn(async move {
             token.cancelled().await;
             sender.send(())
         });
         cx.progress(1, None, "watching");
-        std::future::pending::<Result<(), toolnexus::ToolError>>()
+        std::future::pending::<Result<(), ToolError>>()
     });
-    let upstream = serve(both(everything().tool(watch))).await;
-    let gateway = serve(both(
-        Toolkit::builder().server(McpServer::remote("up", format!("{}/mcp", upstream.url()))),
-    ))
-    .await;
-    let bridge = a2a::Client::connect(format!("{}/a2a/tools", gateway.url()))
-        .await
-        .unwrap();
+    let server = serve(both(everything().tool(watch))).await;
+    let gateway = gateway_to(upstream(&server)).await;
+    let bridge = connect_to_bridge(&gateway).await;
 
-    let asked = task(
-        bridge
-            .send(Message::user(json!({ "tool": "up_interview" })))
-            .await,
-    );
-    assert_eq!(
-        (asked.state(), asked.status.text()),
-        (TaskState::InputRequired, "Name?".into())
-    );
-    assert_eq!(
-        task(bridge.send(Message::user("Ann").in_task(asked.id)).await).text(),
-        "hired Ann"
-    );
-
-    let mut events = bridge
-        .stream(Message::user(json!({ "tool": "up_watch" })))
-        .await
-        .unwrap();
+    // The upstream task's progress arrives as a status update, which shows that it is running.
+    let call = Message::user(json!({ "tool": "up_watch" }));
+    let mut events = bridge.stream(call).await.unwrap();
     while let Some(event) = soon(events.try_next()).await.unwrap() {
         if let StreamEvent::StatusUpdate(update) = event
             && update.status.text() == "watching"
         {
-            assert_eq!(
-                bridge.cancel(&update.task_id).await.unwrap().state(),
-                TaskState::Canceled
-            );
+            let cancelled = bridge.cancel(&update.task_id).await.unwrap();
+            assert_eq!(cancelled.state(), TaskState::Canceled);
         }
     }
-    soon(cancelled.recv()).await.unwrap();
+
+    soon(cancellations.recv()).await.unwrap();
 }

@@ -2,62 +2,111 @@
 
 use toolnexus::{Context, Server, Toolkit, Value, json};
 
-use super::everything;
+use super::requests::text_of;
+use super::setup::{everything, execute_text};
 use crate::support::{assert_has, both, http, reply, serve, soon, suspended, tokens};
+
+async fn post_batch(server: &Server, batch: &[Value]) -> (u16, Value) {
+    reply(http().post(format!("{}/mcp", server.url())).json(batch)).await
+}
+
+fn add_one_and_two() -> Value {
+    json!({
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "tools/call",
+        "params": { "name": "add", "arguments": { "a": 1, "b": 2 } },
+    })
+}
+
+fn notification() -> Value {
+    json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })
+}
 
 #[tokio::test]
 async fn a_batch_gets_one_response_for_each_request() {
     let server = serve(both(everything())).await;
-    let post = async |batch| reply(http().post(format!("{}/mcp", server.url())).json(&batch)).await;
-    let add = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "add", "arguments": { "a": 1, "b": 2 } } });
-    let note = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
-    let (_, responses) = post(json!([add, note, 7])).await;
-    assert_eq!(
-        (
-            super::text_of(&responses[0]["result"]),
-            &responses[1]["error"]["code"]
-        ),
-        ("3", &json!(-32600))
-    );
-    assert_eq!(
-        (
-            post(json!([note])).await.0,
-            post(json!([])).await.0,
-            post(json!(vec![add; 101])).await.0
-        ),
-        (202, 400, 400)
-    );
+    let invalid_request = json!(7);
+
+    let batch = [add_one_and_two(), notification(), invalid_request];
+    let (_, responses) = post_batch(&server, &batch).await;
+
+    assert_eq!(text_of(&responses[0]["result"]), "3");
+    assert_eq!(responses[1]["error"]["code"], -32600);
 }
 
 #[tokio::test]
-async fn the_sse_transport_carries_calls_and_questions_and_is_found_without_a_type() {
-    let server = serve(both(everything()).authenticate(tokens())).await;
-    for kind in ["sse", "remote"] {
-        let entry = json!({ "type": kind, "url": format!("{}/mcp/sse", server.url()), "headers": { "Authorization": "Bearer ann-token" } });
-        let toolkit = Toolkit::builder()
-            .config(json!({ "mcpServers": { "up": entry } }))
-            .attended()
-            .build()
-            .await
-            .unwrap();
-        assert_eq!(
-            super::text(&toolkit, "up_whoami").await,
-            "ann",
-            "{:?}",
-            toolkit.status()
-        );
-        let mut asked = suspended(soon(toolkit.execute("up_delete", json!({ "id": "7" }))).await);
-        asked.answer(asked.request().approve()).unwrap();
-        let resumed = toolkit.execute_with(
-            "up_delete",
-            json!({ "id": "7" }),
-            Context::default().resuming(asked),
-        );
-        assert_eq!(soon(resumed).await.text(), "deleted 7");
+async fn a_batch_of_only_notifications_is_accepted() {
+    let server = serve(both(everything())).await;
+
+    let (status, _) = post_batch(&server, &[notification()]).await;
+
+    assert_eq!(status, 202);
+}
+
+#[tokio::test]
+async fn an_empty_or_oversized_batch_is_refused() {
+    let server = serve(both(everything())).await;
+
+    for size in [0, 101] {
+        let (status, _) = post_batch(&server, &vec![add_one_and_two(); size]).await;
+
+        assert_eq!(status, 400, "a batch of {size}");
     }
 }
 
-/// Opens a stream, and gives a way to post a `ping` to it with any token.
+/// The values of `type` in a config that reach an HTTP+SSE server. With `remote`, the host has to
+/// detect the transport.
+const SSE_TYPES: [&str; 2] = ["sse", "remote"];
+
+/// Hosts the HTTP+SSE endpoint of `server` as `up`, with Ann's token.
+async fn host_over_sse(server: &Server, config_type: &str) -> Toolkit {
+    let config = json!({
+        "mcpServers": {
+            "up": {
+                "type": config_type,
+                "url": format!("{}/mcp/sse", server.url()),
+                "headers": { "Authorization": "Bearer ann-token" },
+            },
+        },
+    });
+    let builder = Toolkit::builder().config(config).attended();
+    builder.build().await.unwrap()
+}
+
+#[tokio::test]
+async fn the_sse_transport_carries_a_call() {
+    let server = serve(both(everything()).authenticate(tokens())).await;
+
+    for config_type in SSE_TYPES {
+        let toolkit = host_over_sse(&server, config_type).await;
+
+        let caller = execute_text(&toolkit, "up_whoami").await;
+
+        assert_eq!(caller, "ann", "{config_type}: {:?}", toolkit.status());
+    }
+}
+
+#[tokio::test]
+async fn the_sse_transport_carries_a_question() {
+    let server = serve(both(everything()).authenticate(tokens())).await;
+    let arguments = json!({ "id": "7" });
+
+    for config_type in SSE_TYPES {
+        let toolkit = host_over_sse(&server, config_type).await;
+        let outcome = soon(toolkit.execute("up_delete", arguments.clone())).await;
+        let mut suspension = suspended(outcome);
+
+        suspension.answer(suspension.request().approve()).unwrap();
+        let cx = Context::default().resuming(suspension);
+        let resumed = soon(toolkit.execute_with("up_delete", arguments.clone(), cx)).await;
+
+        assert_eq!(resumed.text(), "deleted 7", "{config_type}");
+    }
+}
+
+/// Opens an HTTP+SSE stream with `token`. Returns the stream, which must be kept, and a function
+/// that posts a `ping` to its session with any token.
 pub(crate) async fn open_sse(
     server: &Server,
     token: &str,
@@ -65,36 +114,30 @@ pub(crate) async fn open_sse(
     reqwest::Response,
     impl AsyncFn(&str) -> (u16, Value) + use<>,
 ) {
-    let mut stream = http()
-        .get(format!("{}/mcp/sse", server.url()))
-        .bearer_auth(token)
-        .send()
-        .await
-        .unwrap();
-    let first = String::from_utf8(stream.chunk().await.unwrap().unwrap().into()).unwrap();
-    let url = format!(
-        "{}{}",
-        server.url(),
-        first
-            .lines()
-            .find_map(|line| line.strip_prefix("data: "))
-            .unwrap()
-    );
-    (stream, async move |token: &str| {
-        reply(
-            http()
-                .post(&url)
-                .bearer_auth(token)
-                .json(&json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" })),
-        )
-        .await
-    })
+    let request = http().get(format!("{}/mcp/sse", server.url()));
+    let mut stream = request.bearer_auth(token).send().await.unwrap();
+
+    // The first event gives the path to which the client posts its messages.
+    let chunk = stream.chunk().await.unwrap().unwrap();
+    let mut lines = std::str::from_utf8(&chunk).unwrap().lines();
+    let path = lines.find_map(|line| line.strip_prefix("data: ")).unwrap();
+    let url = format!("{}{path}", server.url());
+
+    let ping = async move |token: &str| {
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": "ping" });
+        reply(http().post(&url).bearer_auth(token).json(&message)).await
+    };
+    (stream, ping)
 }
 
 #[tokio::test]
 async fn another_caller_cannot_post_to_an_sse_stream() {
     let server = serve(both(everything()).authenticate(tokens())).await;
     let (_stream, ping) = open_sse(&server, "ann-token").await;
-    assert_has(ping("bob-token").await.1, &["the session is unknown"]);
-    assert_eq!(ping("ann-token").await.0, 202);
+
+    let (_, bobs_response) = ping("bob-token").await;
+    assert_has(bobs_response, &["the session is unknown"]);
+
+    let (anns_status, _) = ping("ann-token").await;
+    assert_eq!(anns_status, 202);
 }
