@@ -1,6 +1,12 @@
 //! The console, metrics and traces.
 
+// Helpers.
+mod collector;
+
+// Tests.
 mod browser;
 mod console;
 mod metrics;
+#[cfg(unix)]
+mod spans;
 mod traces;

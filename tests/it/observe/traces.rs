@@ -1,234 +1,132 @@
-use std::sync::{Arc, Mutex};
+//! When a program exports traces, and how one that exports none passes the trace context on.
 
-use axum::body::Bytes;
+use axum::Router;
 use axum::http::HeaderMap;
-use toolnexus::{HttpTool, McpServer, Message, Peer, ToolSpec, Toolkit, Value, json};
+use reqwest::RequestBuilder;
+use toolnexus::{HttpTool, McpServer, Peer, Server, ToolSpec, Toolkit, Value, json};
 
-use crate::llm::provider::{Provider, calls, says};
+use super::collector::{Collector, traceparent};
 use crate::mcp::{modern, result, text_of};
-use crate::support::{
-    assert_has, both, http, listening, program, reply, run, serve, soon, spawn, write,
-};
+use crate::support::{assert_has, both, program, run, serve, spawn};
 
-const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
-const SPAN: &str = "b7ad6b7169203331";
+/// Runs `call whoami` with the collector's URL and one more environment variable, and returns the
+/// program's stderr.
+async fn call_with_variable(collector: &Collector, name: &str, value: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = program(folder.path(), &["call", "whoami"]);
+    command
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url)
+        .env(name, value);
 
-fn traceparent() -> String {
-    format!("00-{TRACE}-{SPAN}-01")
+    let ended = run(&mut command, "").await;
+    assert_eq!(ended.stdout, "anonymous\n");
+    ended.stderr
 }
 
-/// A collector's URL, and the requests that it gets.
-async fn collector() -> (String, Arc<Mutex<Vec<(HeaderMap, Bytes)>>>) {
-    let received = Arc::<Mutex<Vec<_>>>::default();
-    let noted = received.clone();
-    let take =
-        async move |headers: HeaderMap, body: Bytes| noted.lock().unwrap().push((headers, body));
-    (
-        spawn(axum::Router::new().route("/v1/traces", axum::routing::post(take))).await,
-        received,
-    )
-}
-
-fn attribute(holder: &Value, key: &str) -> String {
-    let found = holder["attributes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|attribute| attribute["key"] == key);
-    found
-        .map(|found| found["value"].to_string())
-        .unwrap_or_default()
-}
-
-#[cfg(unix)]
 #[tokio::test]
-async fn one_trace_goes_through_the_loop_and_a_second_program() {
-    let (folder, (endpoint, received)) = (tempfile::tempdir().unwrap(), collector().await);
-    let start = async |name, arguments: &[&str]| {
-        let variables = [
-            ("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint),
-            ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
-            ("OTEL_SERVICE_NAME", name),
-        ];
-        listening(program(folder.path(), arguments).envs(variables)).await
-    };
-    let (back, back_url, _) = start("back", &[]).await;
-    let provider = Provider::start([
-        calls("up_refuse", "{}"),
-        calls("Echo_echo", r#"{"task":"hi"}"#),
-        says("done"),
-    ])
-    .await;
-    let config = json!({
-        "mcpServers": { "up": { "url": format!("{back_url}/mcp") } },
-        "agents": { "peer": { "card": format!("{back_url}/a2a/echo") } },
-        "a2a": { "name": "Front" },
-        "toolnexus": { "llm": { "baseUrl": provider.url, "model": "m" }, "auth": { "tokens": { "ann": "ann-token" } } },
-    });
-    write(folder.path(), "front.json", config.to_string());
-    let (front, url, mut log) =
-        start("front", &["--config", "front.json", "--log-format", "json"]).await;
+async fn a_short_command_exports_protobuf_before_it_ends() {
+    let collector = Collector::start().await;
 
-    let request = http()
-        .post(format!("{url}/a2a/front/message:send"))
-        .bearer_auth("ann-token")
-        .header("traceparent", traceparent());
-    assert_has(
-        reply(request.json(&json!({ "message": Message::user("private words") })))
-            .await
-            .1,
-        &["done"],
-    );
-    assert_has(provider.header("traceparent").unwrap(), &[TRACE]);
-    let line: Value = soon(log.recv()).await.unwrap().parse().unwrap();
-    assert_eq!(
-        (&line["target"], &line["spans"][0]["trace_id"]),
-        (&json!("toolnexus::audit"), &json!(TRACE))
-    );
-    for mut child in [front, back] {
-        crate::support::signal("TERM", child.id().unwrap()).await;
-        assert!(soon(child.wait()).await.unwrap().success());
+    call_with_variable(&collector, "OTEL_EXPORTER_OTLP_HEADERS", "x-key=7").await;
+
+    let exports = collector.exports();
+    assert_eq!(exports.len(), 1);
+    assert_eq!(exports[0].headers["content-type"], "application/x-protobuf");
+    assert_eq!(exports[0].headers["x-key"], "7");
+    let body = String::from_utf8_lossy(&exports[0].body);
+    assert_has(body, &["execute_tool whoami", "toolnexus-tests"]);
+}
+
+#[tokio::test]
+async fn an_unsupported_protocol_is_reported_and_nothing_is_exported() {
+    let collector = Collector::start().await;
+
+    let stderr = call_with_variable(&collector, "OTEL_EXPORTER_OTLP_PROTOCOL", "grpc").await;
+
+    assert_has(stderr, &["no traces are exported", "`http/protobuf`"]);
+    assert!(collector.exports().is_empty());
+}
+
+#[tokio::test]
+async fn a_disabled_sdk_exports_nothing() {
+    let collector = Collector::start().await;
+
+    call_with_variable(&collector, "OTEL_SDK_DISABLED", "true").await;
+
+    assert!(collector.exports().is_empty());
+}
+
+/// Three servers that export nothing. The first calls the second over MCP, which calls the third
+/// over A2A, whose HTTP tool calls an endpoint that echoes the trace context.
+struct Chain {
+    first: Server,
+    _second: Server,
+    _third: Server,
+}
+
+impl Chain {
+    async fn start() -> Self {
+        let echo_url = spawn(Router::new().fallback(echo_trace_context)).await;
+        let echo = HttpTool::new(ToolSpec::new("echo", ""), "GET", echo_url);
+        let third = serve(both(Toolkit::builder().http(echo))).await;
+
+        let peer = Peer::new(format!("{}/a2a/tools", third.url()));
+        let second = serve(both(Toolkit::builder().peer(peer))).await;
+
+        let upstream = McpServer::remote("up", format!("{}/mcp", second.url()));
+        let first = serve(both(Toolkit::builder().server(upstream))).await;
+        Self {
+            first,
+            _second: second,
+            _third: third,
+        }
     }
 
-    let mut spans = Vec::new();
-    for (_, body) in received.lock().unwrap().iter() {
-        assert!(!String::from_utf8_lossy(body).contains("private words"));
-        let batch = &serde_json::from_slice::<Value>(body).unwrap()["resourceSpans"][0];
-        let service = if attribute(&batch["resource"], "service.name").contains("front") {
-            "front"
-        } else {
-            "back"
-        };
-        spans.extend(
-            batch["scopeSpans"][0]["spans"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter(|span| span["traceId"] == TRACE)
-                .map(|span| (service, span.clone())),
-        );
+    /// Builds a call that goes through the whole chain, with `meta` as its `_meta`.
+    fn call(&self, meta: Value) -> RequestBuilder {
+        let params = json!({
+            "name": "up_toolnexus_echo",
+            "arguments": { "task": "{}" },
+            "_meta": meta,
+        });
+        modern(self.first.url(), "tools/call", params)
     }
-    let named = |service, name: &str| {
-        &spans
-            .iter()
-            .find(|(of, span)| *of == service && span["name"] == name)
-            .unwrap_or_else(|| panic!("no {name}: {spans:?}"))
-            .1
-    };
-    let ancestry = |span| {
-        let parent = |span: &&Value| {
-            spans
-                .iter()
-                .map(|(_, other)| other)
-                .find(|other| other["spanId"] == span["parentSpanId"])
-        };
-        std::iter::successors(Some(span), parent)
-            .map(|span| span["name"].as_str().unwrap())
-            .collect::<Vec<_>>()
-            .join(" < ")
-    };
-    let top = "run < invoke_agent front < SendMessage";
-    assert_eq!(
-        ancestry(named("back", "execute_tool refuse")),
-        format!("execute_tool refuse < tools/call < execute_tool up_refuse < {top}")
-    );
-    assert_has(
-        ancestry(named("back", "invoke_agent echo")),
-        &[&format!("execute_tool Echo_echo < {top}")],
-    );
-    assert_eq!(named("front", "SendMessage")["parentSpanId"], SPAN);
-    assert_has(
-        attribute(named("front", "chat m"), "gen_ai.provider.name"),
-        &["openai"],
-    );
-    assert_has(
-        attribute(named("front", "chat m"), "gen_ai.usage.input_tokens"),
-        &["intValue"],
-    );
-    assert_has(
-        attribute(named("back", "execute_tool refuse"), "gen_ai.tool.name"),
-        &["refuse"],
-    );
-    assert_eq!(named("back", "execute_tool refuse")["status"]["code"], 2);
+}
+
+async fn echo_trace_context(headers: HeaderMap) -> String {
+    let parent = headers.get("traceparent");
+    let state = headers.get("tracestate");
+    format!("traceparent: {parent:?}, tracestate: {state:?}")
 }
 
 #[tokio::test]
-async fn a_short_command_sends_protobuf_before_it_ends() {
-    let (folder, (endpoint, received)) = (tempfile::tempdir().unwrap(), collector().await);
-    let call = async |variables: &[(&str, &str)]| {
-        let mut command = program(folder.path(), &["call", "whoami"]);
-        let ended = run(
-            command
-                .env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)
-                .envs(variables.iter().copied()),
-            "",
-        )
-        .await;
-        assert_eq!(ended.stdout, "anonymous\n");
-        ended.stderr
-    };
-    assert_has(
-        call(&[("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")]).await,
-        &["no traces are exported", "`http/protobuf`"],
-    );
-    call(&[("OTEL_SDK_DISABLED", "true")]).await;
-    call(&[("OTEL_EXPORTER_OTLP_HEADERS", "x-key=7")]).await;
-    let [(headers, body)] = &received.lock().unwrap()[..] else {
-        panic!("one of the three exports")
-    };
-    assert_eq!(
-        [&headers["content-type"], &headers["x-key"]],
-        ["application/x-protobuf", "7"]
-    );
-    assert_has(
-        String::from_utf8_lossy(body),
-        &["execute_tool whoami", "toolnexus-tests"],
-    );
+async fn a_trace_context_in_the_metadata_is_passed_on() {
+    let chain = Chain::start().await;
+    let meta = json!({ "traceparent": traceparent(), "tracestate": "a=1" });
+
+    let echoed = result(chain.call(meta)).await;
+
+    assert_has(text_of(&echoed), &[&traceparent(), "a=1"]);
 }
 
 #[tokio::test]
-async fn programs_that_export_nothing_pass_the_context_on() {
-    let echo = async |headers: HeaderMap| {
-        format!(
-            "{:?}",
-            ["traceparent", "tracestate"].map(|name| headers.get(name))
-        )
-    };
-    let seen = HttpTool::new(
-        ToolSpec::new("seen", ""),
-        "GET",
-        spawn(axum::Router::new().fallback(echo)).await,
-    );
-    let last = serve(both(Toolkit::builder().http(seen))).await;
-    let middle = serve(both(
-        Toolkit::builder().peer(Peer::new(format!("{}/a2a/tools", last.url()))),
-    ))
-    .await;
-    let first = serve(both(
-        Toolkit::builder().server(McpServer::remote("up", format!("{}/mcp", middle.url()))),
-    ))
-    .await;
-    let call = |meta| {
-        modern(
-            first.url(),
-            "tools/call",
-            json!({ "name": "up_toolnexus_seen", "arguments": { "task": "{}" }, "_meta": meta }),
-        )
-    };
+async fn a_trace_context_in_a_header_is_passed_on() {
+    let chain = Chain::start().await;
+    let request = chain.call(json!({})).header("traceparent", traceparent());
 
-    let stated = result(call(
-        json!({ "traceparent": traceparent(), "tracestate": "a=1" }),
-    ))
-    .await;
-    assert_has(text_of(&stated), &[&traceparent(), "a=1"]);
-    assert_has(
-        text_of(&result(call(json!({})).header("traceparent", traceparent())).await),
-        &[&traceparent()],
-    );
-    for odd in [json!(7), json!("00-x\r\nx-admin: 1")] {
-        assert_eq!(
-            text_of(&result(call(json!({ "traceparent": odd }))).await),
-            "[None, None]"
-        );
+    let echoed = result(request).await;
+
+    assert_has(text_of(&echoed), &[&traceparent()]);
+}
+
+#[tokio::test]
+async fn a_malformed_trace_context_is_dropped() {
+    let chain = Chain::start().await;
+
+    for malformed in [json!(7), json!("00-x\r\nx-admin: 1")] {
+        let echoed = result(chain.call(json!({ "traceparent": malformed }))).await;
+
+        let expected = "traceparent: None, tracestate: None";
+        assert_eq!(text_of(&echoed), expected, "{malformed}");
     }
 }

@@ -1,0 +1,109 @@
+//! Tools, skills and upstream servers in the console, under access rules.
+
+use fixtures::tools::PACKING;
+use toolnexus::{McpServer, Rule, Server, ToolkitBuilder, json};
+
+use super::Console;
+use crate::mcp::modern;
+use crate::support::{MOCK, assert_has, both, builder, mock, reply, serve, tokens, until};
+
+/// Serves `toolkit` with Ann as its operator. Its one rule gives Bob `refuse` and the tools of the
+/// server `up`, and gives Ann nothing.
+async fn serve_with_rule(toolkit: ToolkitBuilder) -> Server {
+    let app = both(toolkit)
+        .console(true)
+        .authenticate(tokens())
+        .operator("ann")
+        .allow(Rule::callers(["bob"]).tools(["refuse", "up_*"]));
+    serve(app).await
+}
+
+/// Adds two servers to the usual tools: `up` writes a log, and `broken` prints a secret and exits.
+fn with_noisy_and_broken_servers() -> ToolkitBuilder {
+    let broken = McpServer::local("broken", [MOCK, "die"]).env("SECRET", "hunter2hunter2");
+    builder().server(mock(&["noisy"])).server(broken)
+}
+
+#[tokio::test]
+async fn an_operator_sees_every_server_and_its_log_without_secrets() {
+    let server = serve_with_rule(with_noisy_and_broken_servers()).await;
+
+    let overview = Console::of(&server, "ann").get("overview").await;
+
+    let sources = overview["sources"].to_string();
+    assert_has(&sources, &["a line of log"]);
+    assert_has(&sources, &["no licence for", r#""state":"failed""#]);
+    assert!(!sources.contains("hunter2"), "{sources}");
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn another_caller_sees_only_the_servers_of_their_tools_and_no_log() {
+    let server = serve_with_rule(with_noisy_and_broken_servers()).await;
+
+    let overview = Console::of(&server, "bob").get("overview").await;
+
+    let sources = overview["sources"].as_array().unwrap();
+    assert_eq!(sources.len(), 1);
+    assert_eq!(sources[0]["state"], "connected");
+    assert_eq!(sources[0]["stderr"], json!([]));
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn the_rules_decide_which_tools_and_skills_are_listed_even_for_an_operator() {
+    let server = serve_with_rule(builder().server(mock(&[])).skill_of::<PACKING>()).await;
+    let ann = Console::of(&server, "ann");
+    let bob = Console::of(&server, "bob");
+
+    let bobs_tools = bob.get("tools").await;
+    assert_eq!(bobs_tools[0]["definition"]["name"], "refuse");
+    assert_eq!(bobs_tools[1]["origin"], "up");
+    assert_eq!(bob.get("skills").await, json!([]));
+    assert_eq!(ann.get("tools").await, json!([]));
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn a_caller_sees_the_error_of_their_own_call() {
+    let server = serve_with_rule(builder()).await;
+    let call = modern(server.url(), "tools/call", json!({ "name": "refuse" }));
+    reply(call.bearer_auth("bob-token")).await;
+
+    let log = Console::of(&server, "bob").get("calls").await;
+
+    assert_eq!(log["calls"][0]["error"], "out of stock");
+}
+
+/// Returns the id of the process that now runs the server `up`.
+async fn upstream_pid(server: &Server) -> u32 {
+    let toolkit = server.service().toolkit();
+    let outcome = toolkit.execute("up_pid", json!({})).await;
+    outcome.text().parse().unwrap()
+}
+
+#[tokio::test]
+async fn only_an_operator_can_reconnect_a_server() {
+    let server = serve_with_rule(builder().server(mock(&[]))).await;
+    let ann = Console::of(&server, "ann");
+    let bob = Console::of(&server, "bob");
+    let first_pid = upstream_pid(&server).await;
+
+    let up = json!({ "name": "up" });
+    assert_eq!(bob.status("reconnect", &up).await, 403);
+    assert_eq!(ann.status("reconnect", &up).await, 200);
+
+    until(async || upstream_pid(&server).await != first_pid).await;
+    server.stop().await;
+}
+
+#[tokio::test]
+async fn an_unknown_server_cannot_be_reconnected() {
+    let server = serve_with_rule(builder().server(mock(&[]))).await;
+    let ann = Console::of(&server, "ann");
+
+    let status = ann.status("reconnect", &json!({ "name": "none" })).await;
+
+    assert_eq!(status, 400);
+    server.stop().await;
+}

@@ -1,0 +1,187 @@
+//! Tasks and calls in the console: an operator has everyone's, and any other caller only their own.
+
+use std::sync::{Arc, Mutex};
+
+use toolnexus::{Audit, Message, Server, Value, json};
+
+use super::Console;
+use crate::support::{assert_has, both, builder, http, reply, serve, tokens, until};
+
+#[derive(Debug, PartialEq)]
+struct AuditEntry {
+    kind: &'static str,
+    caller: Option<String>,
+    outcome: &'static str,
+}
+
+/// A server on which Ann, an operator, and Bob each have a task that waits for an approval.
+struct TwoTasks {
+    _server: Server,
+    ann: Console,
+    bob: Console,
+    /// Ann's task as the console lists it. Its `scope` and `id` name it in an operation.
+    anns_task: Value,
+    bobs_task: Value,
+    audit_log: Arc<Mutex<Vec<AuditEntry>>>,
+}
+
+impl TwoTasks {
+    async fn start() -> Self {
+        let audit_log = Arc::new(Mutex::new(Vec::new()));
+        let recorded = audit_log.clone();
+        let audit = Audit::to(move |event| {
+            recorded.lock().unwrap().push(AuditEntry {
+                kind: event.kind,
+                caller: event.caller.map(str::to_owned),
+                outcome: event.outcome,
+            });
+        });
+        let app = both(builder())
+            .console(true)
+            .authenticate(tokens())
+            .operator("ann")
+            .audit(audit);
+        let server = serve(app).await;
+
+        // Ann goes first, since as an operator she would also be shown Bob's task.
+        let anns_task = start_waiting_task(&server, "ann").await;
+        let bobs_task = start_waiting_task(&server, "bob").await;
+        Self {
+            ann: Console::of(&server, "ann"),
+            bob: Console::of(&server, "bob"),
+            _server: server,
+            anns_task,
+            bobs_task,
+            audit_log,
+        }
+    }
+
+    /// Has Ann approve Bob's task, and waits until it has completed.
+    async fn approve_bobs_task_as_ann(&self) {
+        let question_id = &self.bobs_task["question"]["id"];
+        let approval = approval(&self.bobs_task, question_id);
+        assert_eq!(self.ann.status("answer", &approval).await, 200);
+
+        until(async || self.bobs_timeline().await["task"]["state"] == "completed").await;
+    }
+
+    async fn bobs_timeline(&self) -> Value {
+        self.bob.get_with("timeline", &self.bobs_task).await
+    }
+}
+
+/// Has `caller` delete the record of their own name through the A2A bridge, and returns the task.
+async fn start_waiting_task(server: &Server, caller: &str) -> Value {
+    let message = Message::user(json!({ "tool": "delete", "arguments": { "id": caller } }));
+    let request = http()
+        .post(format!("{}/a2a/tools/message:send", server.url()))
+        .bearer_auth(format!("{caller}-token"))
+        .json(&json!({ "message": message }));
+    reply(request).await;
+
+    let console = Console::of(server, caller);
+    let waiting = console.get_with("tasks", &json!({ "waiting": true })).await;
+    waiting[0].clone()
+}
+
+/// Builds the body of the operation `answer` that approves one question of `task`.
+fn approval(task: &Value, question_id: &Value) -> Value {
+    let mut body = task.clone();
+    body["answer"] = json!({ "id": question_id, "ok": true });
+    body
+}
+
+#[tokio::test]
+async fn only_an_operator_is_shown_the_tasks_of_other_callers() {
+    let scene = TwoTasks::start().await;
+
+    let shown_to_ann = scene.ann.get("tasks").await;
+    let shown_to_bob = scene.bob.get("tasks").await;
+
+    assert_eq!(shown_to_ann.as_array().unwrap().len(), 2);
+    assert_eq!(shown_to_bob.as_array().unwrap().len(), 1);
+}
+
+/// Adds up the calls in each time slot of a call log's totals.
+fn total_calls(log: &Value) -> u64 {
+    let slots = log["totals"].as_array().unwrap().iter();
+    slots.map(|slot| slot["calls"].as_u64().unwrap()).sum()
+}
+
+#[tokio::test]
+async fn only_an_operator_is_shown_the_calls_of_other_callers() {
+    let scene = TwoTasks::start().await;
+
+    let shown_to_ann = scene.ann.get("calls").await;
+    assert_eq!(shown_to_ann["calls"].as_array().unwrap().len(), 2);
+    assert_eq!(total_calls(&shown_to_ann), 2);
+
+    let shown_to_bob = scene.bob.get("calls").await;
+    assert_eq!(shown_to_bob["calls"].as_array().unwrap().len(), 1);
+    assert_eq!(total_calls(&shown_to_bob), 1);
+}
+
+#[tokio::test]
+async fn a_caller_cannot_read_answer_or_cancel_the_task_of_another() {
+    let scene = TwoTasks::start().await;
+    let in_bobs_scope = json!({ "scope": scene.bobs_task["scope"], "id": scene.anns_task["id"] });
+
+    for operation in ["timeline", "answer", "cancel"] {
+        for task in [&scene.anns_task, &in_bobs_scope] {
+            let status = scene.bob.status(operation, task).await;
+            assert_eq!(status, 404, "{operation} {task}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_answer_to_another_question_is_refused_and_leaves_the_task_waiting() {
+    let scene = TwoTasks::start().await;
+
+    let stale = approval(&scene.bobs_task, &json!("an earlier question"));
+    assert_eq!(scene.ann.status("answer", &stale).await, 400);
+
+    scene.approve_bobs_task_as_ann().await;
+}
+
+#[tokio::test]
+async fn a_timeline_shows_the_result_but_not_the_journal() {
+    let scene = TwoTasks::start().await;
+    scene.approve_bobs_task_as_ann().await;
+
+    let timeline = scene.bobs_timeline().await.to_string();
+
+    assert_has(&timeline, &["deleted bob"]);
+    // The journal of every run starts with a salt.
+    assert!(!timeline.contains("salt"), "{timeline}");
+}
+
+#[tokio::test]
+async fn an_operators_answer_is_audited_and_the_call_stays_its_callers() {
+    let scene = TwoTasks::start().await;
+
+    scene.approve_bobs_task_as_ann().await;
+
+    let anns_answer = AuditEntry {
+        kind: "operator",
+        caller: Some("ann".to_owned()),
+        outcome: "answered",
+    };
+    let bobs_call = AuditEntry {
+        kind: "call",
+        caller: Some("bob".to_owned()),
+        outcome: "done",
+    };
+    let audit_log = scene.audit_log.lock().unwrap();
+    assert!(audit_log.contains(&anns_answer), "{audit_log:?}");
+    assert!(audit_log.contains(&bobs_call), "{audit_log:?}");
+}
+
+#[tokio::test]
+async fn a_waiting_task_can_be_cancelled_but_a_completed_one_cannot() {
+    let scene = TwoTasks::start().await;
+    scene.approve_bobs_task_as_ann().await;
+
+    assert_eq!(scene.bob.status("cancel", &scene.bobs_task).await, 409);
+    assert_eq!(scene.ann.status("cancel", &scene.anns_task).await, 200);
+}
