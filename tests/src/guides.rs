@@ -1,10 +1,22 @@
-//! Compiles and runs the Rust in the README and the guides.
+//! Compiles and runs the Rust in the README and the guides, as doctests.
 
-macro_rules! guides {
-    ($($name:ident: $path:literal),*) => {$(
-        #[doc = include_str!(concat!("../../", $path))]
-        mod $name {}
-    )*};
-}
+#[doc = include_str!("../../README.md")]
+mod readme {}
 
-guides!(readme: "README.md", tools: "docs/tools.md", durable: "docs/durable.md", serving: "docs/serving.md", models: "docs/models.md", a2a: "docs/a2a.md", mcp: "docs/mcp.md");
+#[doc = include_str!("../../docs/tools.md")]
+mod tools {}
+
+#[doc = include_str!("../../docs/durable.md")]
+mod durable {}
+
+#[doc = include_str!("../../docs/serving.md")]
+mod serving {}
+
+#[doc = include_str!("../../docs/models.md")]
+mod models {}
+
+#[doc = include_str!("../../docs/a2a.md")]
+mod a2a {}
+
+#[doc = include_str!("../../docs/mcp.md")]
+mod mcp {}

@@ -1,5 +1,7 @@
 //! Tools, skills and agents that the tests serve, in their own process and through the `fixture`
 //! binary.
+//!
+//! The doc comment of an annotated item is the description that clients get, and tests compare it.
 
 pub mod agents;
 pub mod offers;

@@ -6,15 +6,15 @@ use crate::tools::Point;
 
 /// One of the team's notes.
 #[resource(uri = "notes://{id}", mime_type = "text/markdown")]
-pub async fn note(#[param(complete = ids)] id: u32) -> String {
+pub async fn note(#[param(complete = complete_note_id)] id: u32) -> String {
     format!("# Note {id}")
 }
 
-async fn ids(typed: String) -> Vec<String> {
+async fn complete_note_id(typed: String) -> Vec<String> {
     ["1", "12", "2"]
-        .map(String::from)
         .into_iter()
         .filter(|id| id.starts_with(&typed))
+        .map(String::from)
         .collect()
 }
 
@@ -65,11 +65,14 @@ pub async fn edit(id: u32, cx: Context) {
 /// Ask the caller's model about the caller's folders.
 #[tool]
 pub async fn survey(cx: Context) -> Result<String, ToolError> {
-    Ok(cx.sample(&format!("What is in {}?", cx.roots()?.join(", ")), 50)?)
+    let folders = cx.roots()?.join(", ");
+    let max_tokens = 50;
+    Ok(cx.sample(&format!("What is in {folders}?"), max_tokens)?)
 }
 
 /// Ask for a name, from within a task.
 #[tool(long_running)]
 pub async fn interview(cx: Context) -> Result<String, ToolError> {
-    Ok(format!("hired {}", cx.ask::<String>("Name?")?))
+    let name: String = cx.ask("Name?")?;
+    Ok(format!("hired {name}"))
 }

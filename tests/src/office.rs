@@ -1,4 +1,4 @@
-//! Work that leaves a mark each time it runs, for the tests that kill its process.
+//! Tools and agents that record each run in a file, for the tests that kill their process.
 
 use std::io::{Result, Write as _};
 use std::time::Duration;
@@ -8,8 +8,10 @@ use toolnexus::{Part, TaskContext, agent, tool};
 
 use crate::tools::delete;
 
-/// Adds a line to the file `ledger`, and then takes its time. A job with `stuck` in its name goes
-/// on once there is a file `go`.
+/// Appends the line `WHAT JOB` to the file `ledger`, and then waits for a moment.
+///
+/// If `job` contains `stuck`, it waits until there is a file `go`. That gives a test the time to
+/// kill the process in the middle of the work.
 pub(crate) async fn work(what: &str, job: &str) -> Result<String> {
     let line = format!("{what} {job}\n");
     std::fs::File::options()
@@ -65,12 +67,12 @@ async fn count(task: TaskContext) -> Result<()> {
             task.approve("Go on?").map_err(std::io::Error::other)?;
         }
         // The name tells the chunks of one run from those of another.
-        task.chunk(
-            "count",
-            Part::from(n.to_string()).named(Timestamp::now().to_string()),
-        )
-        .await;
-        work("count", &task.text().replace(&format!("at {n}"), "stuck")).await?;
+        let chunk = Part::from(n.to_string()).named(Timestamp::now().to_string());
+        task.chunk("count", chunk).await;
+
+        // A message with `at 3` in it gets stuck at the number 3.
+        let job = task.text().replace(&format!("at {n}"), "stuck");
+        work("count", &job).await?;
     }
     Ok(())
 }

@@ -2,107 +2,116 @@
 
 use std::error::Error;
 
-use toolnexus::{Context, McpServer, OAuth, Outcome, Request, RequestKind, Toolkit, Value, json};
+use toolnexus::llm::Endpoint;
+use toolnexus::{
+    Answer, Context, McpServer, OAuth, Outcome, Request, RequestKind, Toolkit, Value, json,
+};
 
-/// Questions that one call may put before the client gives up on it.
-const MAX_QUESTIONS: usize = 8;
+/// The rounds of questions that one call may put before the client gives up on it.
+const MAX_ROUNDS: usize = 8;
+
+/// The tool that the host offers in place of a server's own, until the user has logged in.
+const LOGIN_TOOL: &str = "up_login";
 
 pub(crate) async fn run(url: &str) -> Result<(), Box<dyn Error>> {
-    let given: Value =
-        std::env::var("MCP_CONFORMANCE_CONTEXT").map_or(Ok(Value::Null), |json| json.parse())?;
-    let mut oauth =
-        OAuth::new().client_metadata_url("https://conformance-test.local/client-metadata.json");
-    if let Some((id, secret)) = given["client_id"]
-        .as_str()
-        .zip(given["client_secret"].as_str())
-    {
-        oauth = oauth.client_id(id).client_secret(secret);
-    }
+    // The suite passes a scenario's credentials, and the calls that it expects, as JSON.
+    let scenario = match std::env::var("MCP_CONFORMANCE_CONTEXT") {
+        Ok(json) => json.parse()?,
+        Err(_) => Value::Null,
+    };
+
     // Scenarios reuse ports, so each run keeps its own tokens.
     let folder = tempfile::tempdir()?;
-    let server =
-        McpServer::remote("up", url).oauth(oauth.token_file(folder.path().join("tokens.json")));
-    let toolkit = &Toolkit::builder().server(server).attended().build().await?;
+    let oauth = oauth_for(&scenario).token_file(folder.path().join("tokens.json"));
+    let server = McpServer::remote("up", url).oauth(oauth);
+    let toolkit = Toolkit::builder().server(server).attended().build().await?;
     toolkit.ready().await;
-    if toolkit.get("up_login").is_some() {
-        call(toolkit, "up_login", json!({})).await?;
+    if toolkit.get(LOGIN_TOOL).is_some() {
+        call(&toolkit, LOGIN_TOOL, json!({})).await?;
     }
     eprintln!("{:?}", toolkit.status());
 
-    if let Some(calls) = given["toolCalls"].as_array() {
-        for wanted in calls {
-            call(
-                toolkit,
-                &format!("up_{}", wanted["name"].as_str().unwrap_or_default()),
-                wanted["arguments"].clone(),
-            )
-            .await?;
-        }
-    } else if let Some(tool) = toolkit.get("up_json_schema_2020_12_tool") {
-        call(
-            toolkit,
-            "up_json_schema_echo",
-            json!({ "schema": tool.spec().input_schema() }),
-        )
-        .await?;
-    } else {
-        for tool in toolkit
-            .tools()
-            .iter()
-            .map(|tool| tool.spec())
-            .filter(|spec| spec.name() != "up_login")
-        {
-            call(toolkit, tool.name(), example(tool.input_schema())).await?;
-        }
-    }
-    for name in toolkit
-        .prompts()
-        .iter()
-        .filter_map(|prompt| prompt["name"].as_str())
-    {
-        eprintln!("{name}: {:?}", toolkit.get_prompt(name, json!({})).await);
-    }
-    for uri in toolkit
-        .resources()
-        .iter()
-        .filter_map(|resource| resource["uri"].as_str())
-    {
-        eprintln!("{uri}: {:?}", toolkit.read_resource(uri).await);
-    }
+    call_tools(&toolkit, &scenario).await?;
+    read_prompts_and_resources(&toolkit).await;
     toolkit.close().await;
     Ok(())
 }
 
-/// A value for each required member of an object.
+fn oauth_for(scenario: &Value) -> OAuth {
+    let mut oauth =
+        OAuth::new().client_metadata_url("https://conformance-test.local/client-metadata.json");
+    if let Some(id) = scenario["client_id"].as_str()
+        && let Some(secret) = scenario["client_secret"].as_str()
+    {
+        oauth = oauth.client_id(id).client_secret(secret);
+    }
+    oauth
+}
+
+/// Makes the calls that the scenario expects, or else calls every tool with example arguments.
+async fn call_tools(toolkit: &Toolkit, scenario: &Value) -> Result<(), Box<dyn Error>> {
+    if let Some(expected_calls) = scenario["toolCalls"].as_array() {
+        for expected in expected_calls {
+            let name = format!("up_{}", expected["name"].as_str().unwrap_or_default());
+            call(toolkit, &name, expected["arguments"].clone()).await?;
+        }
+    } else if let Some(tool) = toolkit.get("up_json_schema_2020_12_tool") {
+        // This scenario wants the schema back, to check that the client has kept all of it.
+        let arguments = json!({ "schema": tool.spec().input_schema() });
+        call(toolkit, "up_json_schema_echo", arguments).await?;
+    } else {
+        for tool in toolkit.tools().iter() {
+            let spec = tool.spec();
+            if spec.name() != LOGIN_TOOL {
+                call(toolkit, spec.name(), example(spec.input_schema())).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn read_prompts_and_resources(toolkit: &Toolkit) {
+    for prompt in toolkit.prompts() {
+        if let Some(name) = prompt["name"].as_str() {
+            eprintln!("{name}: {:?}", toolkit.get_prompt(name, json!({})).await);
+        }
+    }
+    for resource in toolkit.resources() {
+        if let Some(uri) = resource["uri"].as_str() {
+            eprintln!("{uri}: {:?}", toolkit.read_resource(uri).await);
+        }
+    }
+}
+
+/// Makes a value of a schema's type. An object gets only its required members.
 fn example(schema: &Value) -> Value {
     match schema["type"].as_str() {
         Some("number" | "integer") => 2.into(),
         Some("boolean") => true.into(),
         Some("string") => "text".into(),
         _ => {
-            let required = schema["required"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str);
-            Value::Object(
-                required
-                    .map(|name| (name.into(), example(&schema["properties"][name])))
-                    .collect(),
-            )
+            let mut object = json!({});
+            if let Some(required) = schema["required"].as_array() {
+                for name in required.iter().filter_map(Value::as_str) {
+                    object[name] = example(&schema["properties"][name]);
+                }
+            }
+            object
         }
     }
 }
 
+/// Calls a tool, and resumes it with an answer to each of its questions.
 async fn call(toolkit: &Toolkit, name: &str, arguments: Value) -> Result<(), Box<dyn Error>> {
     let mut cx = Context::default();
-    for _ in 0..MAX_QUESTIONS {
+    for _ in 0..MAX_ROUNDS {
         let outcome = toolkit.execute_with(name, arguments.clone(), cx).await;
         eprintln!("{name}: {}", outcome.text());
         let Outcome::Suspended(mut suspension) = outcome else {
             break;
         };
-        for request in suspension.requests().cloned().collect::<Vec<_>>() {
+        let requests: Vec<_> = suspension.requests().cloned().collect();
+        for request in requests {
             suspension.answer(agree(&request).await?)?;
         }
         cx = Context::default().resuming(suspension);
@@ -110,19 +119,20 @@ async fn call(toolkit: &Toolkit, name: &str, arguments: Value) -> Result<(), Box
     Ok(())
 }
 
-async fn agree(request: &Request) -> Result<toolnexus::Answer, Box<dyn Error>> {
-    if let Some(page) = request
-        .url()
-        .filter(|_| request.kind() == RequestKind::Authorization)
+/// Logs in, fills in a form or approves, whichever `request` asks for.
+async fn agree(request: &Request) -> Result<Answer, Box<dyn Error>> {
+    if request.kind() == RequestKind::Authorization
+        && let Some(page) = request.url()
     {
         // The suite's login page asks nothing, and sends the browser straight back.
-        let browser = toolnexus::llm::Endpoint::http_client_builder()
+        let browser = Endpoint::http_client_builder()
             .no_proxy()
-            .redirect(reqwest::redirect::Policy::limited(3));
-        browser.build()?.get(page).send().await?;
+            .redirect(reqwest::redirect::Policy::limited(3))
+            .build()?;
+        browser.get(page).send().await?;
     }
-    Ok(request.schema().map_or_else(
-        || request.approve(),
-        |schema| request.reply(example(schema)),
-    ))
+    match request.schema() {
+        Some(schema) => Ok(request.reply(example(schema))),
+        None => Ok(request.approve()),
+    }
 }

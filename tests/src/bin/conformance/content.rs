@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolnexus::{Content, Context, FnTool, LogLevel, Output, ToolSpec, json, tool};
+use toolnexus::{Content, Context, FnTool, LogLevel, Output, ToolSpec, Value, json, tool};
 
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -74,24 +74,43 @@ async fn test_tool_with_progress(cx: Context) -> &'static str {
     "reported"
 }
 
-pub(crate) fn with_own_schemas() -> [FnTool; 2] {
-    let text = json!({ "type": "string" });
-    let contact = json!({
+/// Makes a tool whose schema has keywords of JSON Schema 2020-12 that a server must not drop.
+pub(crate) fn json_schema_tool() -> FnTool {
+    let schema = json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
-        "$defs": { "address": { "$anchor": "addressDef", "type": "object", "properties": { "city": text } } },
-        "properties": { "address": { "$ref": "#/$defs/address" }, "contactMethod": text, "phone": text, "email": text },
+        "$defs": {
+            "address": {
+                "$anchor": "addressDef",
+                "type": "object",
+                "properties": { "city": { "type": "string" } },
+            },
+        },
+        "properties": {
+            "address": { "$ref": "#/$defs/address" },
+            "contactMethod": { "type": "string" },
+            "phone": { "type": "string" },
+            "email": { "type": "string" },
+        },
         "allOf": [{ "anyOf": [{ "required": ["phone"] }, { "required": ["email"] }] }],
         "if": { "properties": { "contactMethod": { "const": "phone" } } },
         "then": { "required": ["phone"] },
         "else": { "required": ["email"] },
         "additionalProperties": false,
     });
-    let routed = json!({ "type": "object", "properties": { "region": { "type": "string", "x-mcp-header": "Region" } } });
-    [("json_schema_2020_12_tool", contact), ("routed", routed)].map(|(name, schema)| {
-        FnTool::new(
-            ToolSpec::new(name, "Has a schema of its own.").with_input_schema(schema),
-            async |_, _| Ok("taken"),
-        )
-    })
+    tool_with_schema("json_schema_2020_12_tool", schema)
+}
+
+/// Makes a tool with an argument that a client must repeat in an HTTP header.
+pub(crate) fn header_tool() -> FnTool {
+    let schema = json!({
+        "type": "object",
+        "properties": { "region": { "type": "string", "x-mcp-header": "Region" } },
+    });
+    tool_with_schema("routed", schema)
+}
+
+fn tool_with_schema(name: &str, schema: Value) -> FnTool {
+    let spec = ToolSpec::new(name, "Has a schema of its own.").with_input_schema(schema);
+    FnTool::new(spec, async |_, _| Ok("taken"))
 }

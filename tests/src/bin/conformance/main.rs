@@ -19,14 +19,15 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     if let Some(url) = std::env::args().nth(1) {
         return client::run(&url).await;
     }
+
+    // Two tools change the toolkit that they are part of, which exists only once it is served.
     let served = Arc::new(OnceLock::<Toolkit>::new());
     let builder = Toolkit::builder()
         .discover()
         .state(served.clone())
-        .skill(offers::skill());
-    let builder = content::with_own_schemas()
-        .into_iter()
-        .fold(builder, toolnexus::ToolkitBuilder::tool);
+        .skill(offers::skill())
+        .tool(content::json_schema_tool())
+        .tool(content::header_tool());
     let server = App::new(builder)
         .mcp(McpProfile::new())
         .serve("127.0.0.1:0")
@@ -36,6 +37,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::future::pending().await
 }
 
+/// Makes the tool, or the prompt, that is added and removed to change a list.
 fn passing() -> FnTool {
     FnTool::new(ToolSpec::new("passing", "Comes and goes."), async |_, _| {
         Ok("here")

@@ -3,7 +3,7 @@
 use toolnexus::{Content, Context, Output, Skill, ToolError, Value, json, prompt, resource};
 
 use crate::content::image;
-use crate::questions::field;
+use crate::questions::ask_field;
 
 /// Some text.
 #[resource(uri = "test://static-text")]
@@ -58,19 +58,13 @@ async fn test_prompt_with_image() -> Output {
 /// A line that depends on an answer.
 #[prompt]
 async fn test_input_required_result_prompt(cx: Context) -> Result<String, ToolError> {
-    Ok(format!(
-        "Keep to {}.",
-        field(&cx, "user_context", "context", "string")?
-    ))
+    let context = ask_field(&cx, "user_context", "context", "string")?;
+    Ok(format!("Keep to {context}."))
 }
 
 pub(crate) fn skill() -> Skill {
-    let skill = Skill::new(
-        "packing",
-        "Packs a bag for a trip.",
-        "Go through `lists/clothes.md`.",
-    );
-    skill
+    let instructions = "Go through `lists/clothes.md`.";
+    Skill::new("packing", "Packs a bag for a trip.", instructions)
         .with_file("lists/clothes.md", &b"- socks\n"[..])
         .with_file("map.png", &b"\x89PNG\r\n\x1a\n"[..])
 }

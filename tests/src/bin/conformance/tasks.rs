@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use toolnexus::{Context, ToolError, tool};
 
-use crate::questions::{field, test_input_required_result_elicitation};
+use crate::questions::{ask_field, test_input_required_result_elicitation};
 
 /// Greet at once.
 #[tool]
@@ -46,10 +46,9 @@ async fn confirm_delete(filename: Option<String>, cx: Context) -> Result<String,
 /// Ask two things at once from within a task.
 #[tool(long_running)]
 async fn multi_input(cx: Context) -> Result<String, ToolError> {
-    let (name, confirmed) = (
-        field(&cx, "name", "name", "string"),
-        field(&cx, "confirm", "confirm", "boolean"),
-    );
+    // Both questions are asked before the first `?`, so that they reach the client together.
+    let name = ask_field(&cx, "name", "name", "string");
+    let confirmed = ask_field(&cx, "confirm", "confirm", "boolean");
     Ok(format!("{} {}", name?, confirmed?))
 }
 
