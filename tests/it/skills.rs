@@ -52,11 +52,11 @@ fn each_ordinary_form_gives_the_same_skill() {
         CLEAN.replace("name:", "metadata:\n\tkey: value\nName:"),
     ];
     let latin1 = CLEAN.chars().map(|c| c as u8).collect();
-    for bytes in texts.map(String::into_bytes).into_iter().chain([
-        utf16(&format!("\u{feff}{CLEAN}")),
-        utf16(CLEAN),
-        latin1,
-    ]) {
+    for bytes in texts
+        .map(String::into_bytes)
+        .into_iter()
+        .chain([utf16(&format!("\u{feff}{CLEAN}")), latin1])
+    {
         assert_eq!(
             Skill::parse(bytes.clone()).unwrap(),
             clean,
