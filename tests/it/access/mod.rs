@@ -5,4 +5,5 @@ mod common;
 mod jwt;
 mod matrix;
 mod rate_limit;
+mod resources;
 mod rules;
