@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 SIGNATURE = re.compile(r'<(?:pre class="rust item-decl"|h[34] class="code-header")>(.*?)</(?:pre|h[34])>', re.DOTALL)
+REEXPORT = re.compile(r'<dt id="reexport\.(\w+)">(.*?)</dt>', re.DOTALL)
 # Every type has these, or rustc decides them.
 IMPLIED = re.compile(r"\b(Freeze|StructuralPartialEq|Unpin|UnsafeUnpin|RefUnwindSafe|UnwindSafe) for")
 
@@ -19,23 +20,43 @@ def text(markup: str) -> str:
     return " ".join(html.unescape(re.sub(r"<[^>]+>", "", markup.replace("<div", " <div"))).split())
 
 
+def name_of(docs: Path, page: Path) -> str:
+    """The path of the item on `page`, such as `a2a::Card` for `a2a/struct.Card.html`."""
+    return "::".join([*page.relative_to(docs).parts[:-1], page.name.split(".")[1]])
+
+
 def items(docs: Path) -> Iterator[str]:
+    """Each declaration, method and trait implementation, after the path of its item."""
     for page in sorted(docs.rglob("*.*.html")):
-        name = "::".join([*page.relative_to(docs).parts[:-1], page.name.split(".")[1]])
         own = re.split(r'id="(?:blanket-implementations|implementors|foreign-impls)"', page.read_text())[0]
+        own = re.sub(r'id="deref-methods.*?(?=<h2 id=")', "", own, flags=re.DOTALL)
         in_trait_impl = False
-        for signature in map(
-            text, SIGNATURE.findall(re.sub(r'id="deref-methods.*?(?=<h2 id=")', "", own, flags=re.DOTALL))
-        ):
-            is_impl = signature.startswith("impl")
-            in_trait_impl = " for " in signature if is_impl else in_trait_impl
-            if is_impl == in_trait_impl and not IMPLIED.search(signature):
-                yield f"{name}: {signature}"
+        for signature in map(text, SIGNATURE.findall(own)):
+            if signature.startswith("impl"):
+                in_trait_impl = " for " in signature
+                is_listed = in_trait_impl and not IMPLIED.search(signature)
+            else:
+                # The methods of a trait's implementation are listed with the trait.
+                is_listed = not in_trait_impl
+            if is_listed:
+                yield f"{name_of(docs, page)}: {signature}"
+
+
+def reexports(docs: Path) -> Iterator[str]:
+    """Each name that a module has from another one, with the page that documents it."""
+    for index in sorted(docs.rglob("index.html")):
+        module = index.parent.relative_to(docs).parts
+        for name, statement in REEXPORT.findall(index.read_text()):
+            link = re.search(r'href="([^":]+\.html)"', statement)
+            target = name_of(docs, (index.parent / link[1]).resolve()) if link else text(statement)
+            yield f"{'::'.join([*module, name])}: = {target}"
 
 
 def flags(program: str, command: list[str]) -> Iterator[str]:
+    """The flags of a command, and then those of its subcommands."""
     said = subprocess.check_output([program, *command, "-h"], text=True)
-    yield f"{' '.join(['toolnexus', *command])}: {' '.join(sorted(set(re.findall(r'(?m)^ +(?:-., )?(--[a-z-]+)', said))))}"
+    found = set(re.findall(r"(?m)^ +(?:-., )?(--[a-z-]+)", said))
+    yield f"{' '.join(['toolnexus', *command])}: {' '.join(sorted(found))}"
     for name in re.findall(r"(?m)^  ([a-z]+)  ", said):
         if not command and name != "help":
             yield from flags(program, [name])
@@ -54,7 +75,8 @@ def keys(schema: Any, name: str) -> Iterator[str]:
 
 def main(docs: str, program: str) -> None:
     schema = json.loads(subprocess.check_output([program, "schema"]))
-    print(*items(Path(docs)), *flags(program, []), *keys(schema, "config"), sep="\n")
+    root = Path(docs).resolve()
+    print(*items(root), *reexports(root), *flags(program, []), *keys(schema, "config"), sep="\n")
 
 
 main(*sys.argv[1:])
