@@ -1,116 +1,259 @@
-//! Imports run one way, through the rows that `docs/architecture.md` gives.
+//! Imports in `toolnexus/src` run one way, through the folders that `docs/architecture.md` lists.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-fn sources(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(|path| {
-            if path.is_dir() {
-                sources(&path)
-            } else {
-                vec![path]
+const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
+
+/// The folders whose own modules must not import each other in a circle either.
+const GROUPS: [&str; 4] = ["wire", "sources", "tasks", "serve"];
+
+/// The only files that may erase a type or downcast, each with its reason. None of them does so to
+/// reach a later folder.
+const MAY_ERASE_TYPES: [(&str, &str); 3] = [
+    ("support/error.rs", "the payload of a panic is `dyn Any`"),
+    ("tool/state.rs", "it holds the user's own types"),
+    ("tool/binding.rs", "it makes the user's own types"),
+];
+
+/// A file of the library, without its comments and its unit tests.
+struct SourceFile {
+    /// The path below `toolnexus/src`.
+    path: String,
+    code: String,
+}
+
+impl SourceFile {
+    fn new(path: &str, text: &str) -> Self {
+        let before_tests = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let lines: Vec<_> = before_tests
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"))
+            .collect();
+        Self {
+            path: path.to_owned(),
+            code: lines.join("\n"),
+        }
+    }
+
+    /// The path of its module, such as `["serve", "mcp"]` for `serve/mcp/mod.rs`.
+    fn module(&self) -> Vec<&str> {
+        let without_extension = self.path.trim_end_matches(".rs");
+        without_extension
+            .trim_end_matches("/mod")
+            .split('/')
+            .collect()
+    }
+
+    /// Each path that it names through `crate::` or `super::`, from the root of the crate.
+    fn imports(&self) -> Vec<Vec<&str>> {
+        let mut imports = Vec::new();
+        for written in written_paths(&self.code) {
+            let mut resolved = self.module();
+            for segment in written {
+                match segment {
+                    "crate" => resolved.clear(),
+                    "super" => resolved.truncate(resolved.len() - 1),
+                    name => resolved.push(name),
+                }
             }
-        })
-        .filter(|path| path.extension().is_some_and(|kind| kind == "rs"))
+            imports.push(resolved);
+        }
+        imports
+    }
+}
+
+/// The segments of each path in `code` that starts with `crate` or `super`. A group such as
+/// `crate::{a, b}` gives a path for each member.
+fn written_paths(code: &str) -> Vec<Vec<&str>> {
+    let mut paths = Vec::new();
+    let starts = code
+        .match_indices("crate::")
+        .chain(code.match_indices("super::"));
+    for (start, _) in starts {
+        if code[..start].ends_with("::") {
+            continue;
+        }
+        let prefix = leading_path(&code[start..]);
+        let members = match code[start + prefix.len()..].strip_prefix('{') {
+            Some(group) => group.split('}').next().unwrap().split(',').collect(),
+            None => vec![""],
+        };
+        for member in members {
+            let member = leading_path(member.trim_start());
+            let segments = prefix.split("::").chain(member.split("::"));
+            paths.push(segments.filter(|segment| !segment.is_empty()).collect());
+        }
+    }
+    paths
+}
+
+fn leading_path(text: &str) -> &str {
+    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    text.split(|c| !is_in_path(c)).next().unwrap()
+}
+
+/// Every file in a folder of the library. `lib.rs` and `bin/` stand above all folders.
+fn library() -> Vec<SourceFile> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../toolnexus/src");
+    let mut files = Vec::new();
+    let mut folders = vec![root.clone()];
+    while let Some(folder) = folders.pop() {
+        for entry in folder.read_dir().unwrap() {
+            let path = entry.unwrap().path();
+            let relative = path.strip_prefix(&root).unwrap().to_str().unwrap();
+            let relative = relative.replace('\\', "/");
+            if relative == "lib.rs" || relative == "bin" || relative.ends_with("/tests.rs") {
+                continue;
+            }
+            if path.is_dir() {
+                folders.push(path);
+            } else if relative.ends_with(".rs") {
+                let text = std::fs::read_to_string(path).unwrap();
+                files.push(SourceFile::new(&relative, &text));
+            }
+        }
+    }
+    assert!(files.len() > 100, "the library's files are found");
+    files
+}
+
+/// The first cell of each row of the table under `heading` in the architecture page.
+fn first_column(heading: &str) -> Vec<&'static str> {
+    let (_, section) = ARCHITECTURE.split_once(heading).unwrap();
+    let section = section.split("\n#").next().unwrap();
+    let rows = section.lines().filter_map(|line| line.strip_prefix("| `"));
+    rows.map(|row| row.split('`').next().unwrap()).collect()
+}
+
+/// The folders, in the order in which they may import each other.
+fn folders() -> Vec<&'static str> {
+    let cells = first_column("## Folders\n");
+    cells
+        .iter()
+        .map(|cell| cell.trim_end_matches('/'))
         .collect()
 }
 
-fn rows() -> BTreeMap<&'static str, u32> {
-    let cells = include_str!("../../docs/architecture.md")
-        .lines()
-        .filter_map(|line| line.strip_prefix("| ")?.split_once(" | "));
-    let rows = cells.filter_map(|(number, modules)| Some((number.parse().ok()?, modules)));
-    rows.flat_map(|(row, modules)| {
-        modules
-            .split('`')
-            .skip(1)
-            .step_by(2)
-            .map(move |module| (module, row))
-    })
-    .collect()
-}
-
-/// Each path that `code` names from the crate's root, up to its first group.
-fn imports(code: &str) -> Vec<String> {
-    let code: String = code
-        .split("#[cfg(test)]")
-        .take(1)
-        .flat_map(str::lines)
-        .filter(|line| !line.trim_start().starts_with("//"))
-        .collect();
-    let path = |text: &str| {
-        text.trim_start()
-            .chars()
-            .take_while(|c| c.is_alphanumeric() || "_:".contains(*c))
-            .collect::<String>()
-    };
-    let named = |rest: &str| match rest.strip_prefix('{') {
-        Some(group) => group
-            .split('}')
-            .take(1)
-            .flat_map(|group| group.split(','))
-            .map(path)
-            .collect(),
-        None => vec![path(rest)],
-    };
-    code.split("crate::").skip(1).flat_map(named).collect()
-}
-
-#[test]
-fn a_module_imports_from_no_later_row_and_in_no_circle() {
-    let (rows, root) = (
-        rows(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../toolnexus/src"),
-    );
-    let module_of = |path: &str| {
-        rows.keys()
-            .copied()
-            .find(|module| format!("{path}::").starts_with(&format!("{module}::")))
-    };
-    let (mut edges, mut faults) = (BTreeSet::new(), BTreeSet::new());
-    for file in sources(&root) {
-        let path = file
-            .strip_prefix(&root)
-            .unwrap()
-            .with_extension("")
-            .iter()
-            .map(|step| step.to_str().unwrap())
-            .collect::<Vec<_>>()
-            .join("::");
-        // These only gather their modules' names.
-        if ["lib", "bin::toolnexus", "a2a::mod", "mcp::mod"].contains(&path.as_str()) {
+/// What `file` imports from later folders, or through a name at the root of the crate.
+fn upward_imports(file: &SourceFile) -> Vec<String> {
+    let folders = folders();
+    let position = |name: &str| folders.iter().position(|folder| *folder == name);
+    let own = position(file.module()[0])
+        .unwrap_or_else(|| panic!("{} is in no folder of the table", file.path));
+    let mut upward = Vec::new();
+    for import in file.imports() {
+        let Some(folder) = import.first() else {
             continue;
+        };
+        if position(folder).is_none_or(|imported| imported > own) {
+            upward.push(format!("{} imports {}", file.path, import.join("::")));
         }
-        let own = module_of(&path).unwrap_or_else(|| panic!("{path} is in no row"));
-        for import in imports(&std::fs::read_to_string(&file).unwrap()) {
-            // What `a2a` and `mcp` themselves export comes from their servers, or from rows above
-            // those.
-            match module_of(&import)
-                .or_else(|| module_of(&format!("{}::server", import.split("::").next()?)))
+    }
+    upward
+}
+
+/// The imports between the modules of `group` that are part of a circle, or lead to one.
+fn circles<'a>(group: &str, files: &'a [SourceFile]) -> BTreeSet<(&'a str, &'a str)> {
+    let mut edges = BTreeSet::new();
+    for file in files {
+        for import in file.imports() {
+            if let ([own_group, from, ..], [imported_group, to, ..]) = (&*file.module(), &*import)
+                && *own_group == group
+                && *imported_group == group
+                && from != to
             {
-                Some(used) if rows[used] <= rows[own] => {
-                    edges.extend((used != own).then_some((own, used)))
-                }
-                _ => faults.extend([format!("{path} imports {import}")]),
+                edges.insert((*from, *to));
             }
         }
     }
-    assert!(edges.len() > 100, "the imports are found");
-    // What is left once every module that leads nowhere is gone is a circle, or leads to one.
-    while let Some(edge) = edges
-        .iter()
-        .find(|(_, used)| edges.iter().all(|(user, _)| user != used))
-        .copied()
-    {
-        edges.remove(&edge);
+    // An import of a module that imports nothing is in no circle. Remove those until none is left.
+    loop {
+        let importers: BTreeSet<_> = edges.iter().map(|(from, _)| *from).collect();
+        let count = edges.len();
+        edges.retain(|(_, to)| importers.contains(to));
+        if edges.len() == count {
+            return edges;
+        }
     }
-    assert!(
-        faults.is_empty() && edges.is_empty(),
-        "{faults:#?} {edges:?}"
-    );
+}
+
+fn erases_a_type(file: &SourceFile) -> bool {
+    let mut words = file.code.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let names_any = file.code.contains("dyn Any") || file.code.contains("any::Any");
+    // Looking for one kind of error among the causes of another is not an erased dependency.
+    let reads_causes = file.code.contains(".source()");
+    names_any || (!reads_causes && words.any(|word| word.starts_with("downcast")))
+}
+
+#[test]
+fn no_folder_imports_from_a_later_one() {
+    let upward: Vec<_> = library().iter().flat_map(upward_imports).collect();
+    assert!(upward.is_empty(), "{upward:#?}");
+}
+
+#[test]
+fn an_upward_import_is_found_however_it_is_written() {
+    for code in [
+        "use crate::serve::mcp::Service;",
+        "use crate::{\n    auth::Caller,\n    app::App,\n};",
+        "use super::super::toolkit::Toolkit;",
+        "fn f() { crate::Toolkit::default(); }",
+    ] {
+        let file = SourceFile::new("tool/context.rs", code);
+        assert_eq!(upward_imports(&file).len(), 1, "{code}");
+    }
+}
+
+#[test]
+fn the_modules_of_a_group_import_each_other_in_no_circle() {
+    let files = library();
+    for group in GROUPS {
+        assert_eq!(circles(group, &files), BTreeSet::new(), "in {group}");
+    }
+}
+
+#[test]
+fn a_circle_within_a_group_is_found() {
+    let files = [
+        SourceFile::new("serve/mcp/call.rs", "use crate::serve::{a2a, admission};"),
+        SourceFile::new("serve/a2a/mod.rs", "use super::mcp::Service;"),
+    ];
+    let expected = BTreeSet::from([("a2a", "mcp"), ("mcp", "a2a")]);
+    assert_eq!(circles("serve", &files), expected);
+}
+
+#[test]
+fn only_the_listed_files_erase_a_type() {
+    let files = library();
+    let erasing = files.iter().filter(|file| erases_a_type(file));
+    let found: BTreeSet<_> = erasing.map(|file| file.path.as_str()).collect();
+    let allowed = BTreeSet::from(MAY_ERASE_TYPES.map(|(path, _reason)| path));
+    assert_eq!(found, allowed);
+}
+
+#[test]
+fn each_value_that_is_carried_for_a_later_folder_is_documented() {
+    let files = library();
+    let mut markers = BTreeSet::new();
+    for file in &files {
+        for rest in file.code.split("impl Carried for ").skip(1) {
+            markers.insert(leading_path(rest));
+        }
+    }
+    let documented = BTreeSet::from_iter(first_column("### Carried values\n"));
+    assert_eq!(markers, documented);
+}
+
+#[test]
+fn each_file_that_the_architecture_page_names_exists() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../toolnexus/src");
+    let in_backticks = ARCHITECTURE.split('`').skip(1).step_by(2);
+    let named: Vec<_> = in_backticks.filter(|text| text.ends_with(".rs")).collect();
+    assert!(named.len() > 20, "the page follows requests through files");
+    let missing: Vec<_> = named
+        .iter()
+        .filter(|file| !root.join(file).exists())
+        .collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
