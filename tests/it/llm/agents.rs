@@ -1,27 +1,45 @@
-//! A2A tasks done by the model loop.
+//! A2A tasks that the model loop carries out.
 
 use fixtures::agents::Tutor;
 use toolnexus::a2a::{self, SendOptions, TaskState};
 use toolnexus::llm::{Completion, ModelError, Part, ToolCall};
-use toolnexus::testing::{self, ScriptedModel};
+use toolnexus::testing::{ScriptedModel, a2a_client};
 use toolnexus::{A2aProfile, App, Message, Service, Skill, json};
 
-use super::runs::client;
+use super::helpers::client_of;
 use crate::a2a::{outline, task};
 use crate::support::{assert_has, builder, mock};
 
-async fn tutor(model: &ScriptedModel) -> (Service, a2a::Client) {
+/// Serves the agent `Tutor` on `model`, beside tools and a skill that are not the tutor's.
+async fn serve_tutor(model: &ScriptedModel) -> (Service, a2a::Client) {
     let builder = builder()
         .agent_of::<Tutor>()
         .server(mock(&[]))
         .skill(Skill::new("other", "Not the tutor's.", ""));
-    let service = App::new(builder)
+    let app = App::new(builder)
         .a2a(A2aProfile::new())
-        .client(client(model).system("Be kind."))
-        .build()
-        .await
-        .unwrap();
-    let agent = testing::a2a_client(&service, "/").await.unwrap();
+        .client(client_of(model).system("Be kind."));
+    let service = app.build().await.unwrap();
+    let agent = a2a_client(&service, "/").await.unwrap();
+    (service, agent)
+}
+
+/// Serves an agent that a config declares, with one of the toolkit's two skills and no model.
+async fn serve_agent_without_model() -> (Service, a2a::Client) {
+    let config = json!({
+        "a2a": {
+            "name": "Desk",
+            "version": "3",
+            "skills": ["b"],
+            "provider": { "organization": "O", "url": "u" },
+        },
+    });
+    let builder = builder()
+        .skill(Skill::new("a", "A.", ""))
+        .skill(Skill::new("b", "B.", ""))
+        .config(config);
+    let service = App::new(builder).build().await.unwrap();
+    let agent = a2a_client(&service, "/").await.unwrap();
     (service, agent)
 }
 
@@ -30,22 +48,16 @@ async fn the_model_sees_only_the_agents_own_tools_and_skills() {
     let model = ScriptedModel::new()
         .call("add", json!({ "a": 2, "b": 40 }))
         .text("42");
-    let (service, agent) = tutor(&model).await;
-    let done = task(
-        agent
-            .send_with("Sum?", SendOptions::new().skill("packing"))
-            .await,
-    );
-    assert_eq!(
-        (done.state(), done.artifacts[0].text()),
-        (TaskState::Completed, "42".into())
-    );
+    let (service, agent) = serve_tutor(&model).await;
+
+    let options = SendOptions::new().skill("packing");
+    let done = task(agent.send_with("Sum?", options).await);
+
+    assert_eq!(done.state(), TaskState::Completed);
+    assert_eq!(done.artifacts[0].text(), "42");
     let request = &model.requests()[0];
-    let names: Vec<_> = request
-        .tools()
-        .iter()
-        .map(|tool| tool.spec().name())
-        .collect();
+    let tools = request.tools();
+    let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
     assert_eq!(names[..4], ["add", "delete", "skill", "up_rich_tool"]);
     assert_has(
         &request.system,
@@ -60,47 +72,54 @@ async fn the_model_sees_only_the_agents_own_tools_and_skills() {
 }
 
 #[tokio::test]
-async fn a_context_is_a_conversation() {
+async fn the_tasks_of_one_context_share_a_conversation() {
     let model = ScriptedModel::new()
         .text("Noted.")
         .text("42")
         .text("No idea.");
-    let (service, agent) = tutor(&model).await;
-    let first = task(
-        agent
-            .send(
-                Message::user("remember")
-                    .with(json!({ "n": 42 }))
-                    .with(toolnexus::Part::bytes("png", "image/png")),
-            )
-            .await,
-    );
-    agent
-        .send(Message::user("Which?").in_context(first.context_id))
-        .await
-        .unwrap();
-    agent.send("Which?").await.unwrap();
-    assert_eq!(
-        model
-            .requests()
-            .iter()
-            .map(|request| request.messages.len())
-            .collect::<Vec<_>>(),
-        [1, 3, 1]
-    );
-    let prompt = &model.requests()[0].messages[0];
-    assert!(prompt.text() == "remember\n{\"n\":42}" && matches!(prompt.parts[2], Part::Image(_)));
+    let (service, agent) = serve_tutor(&model).await;
+
+    let first = task(agent.send("remember 42").await);
+    let in_same_context = Message::user("Which?").in_context(first.context_id);
+    agent.send(in_same_context).await.unwrap();
+    let in_new_context = Message::user("Which?");
+    agent.send(in_new_context).await.unwrap();
+
+    let requests = model.requests();
+    let message_counts: Vec<_> = requests.iter().map(|sent| sent.messages.len()).collect();
+    assert_eq!(message_counts, [1, 3, 1]);
     service.stop().await;
 }
 
 #[tokio::test]
-async fn a_stream_carries_the_text_and_the_artifact_ends_as_the_answer_alone() {
-    let preamble = Completion::new([
-        Part::from("Wait"),
-        ToolCall::new("add", json!({ "a": 2, "b": 40 })).into(),
-    ]);
-    let (service, agent) = tutor(&ScriptedModel::new().reply(preamble).text("It is 42")).await;
-    let (id, events) = outline(agent.stream("Sum?").await.unwrap()).await;
+async fn the_text_data_and_image_of_a_message_reach_the_model() {
+    let model = ScriptedModel::new().text("Noted.");
+    let (service, agent) = serve_tutor(&model).await;
+    let message = Message::user("remember")
+        .with(json!({ "n": 42 }))
+        .with(toolnexus::Part::bytes("png", "image/png"));
+
+    agent.send(message).await.unwrap();
+
+    let prompt = &model.requests()[0].messages[0];
+    assert_eq!(prompt.text(), "remember\n{\"n\":42}");
+    assert!(matches!(prompt.parts[2], Part::Image(_)));
+    service.stop().await;
+}
+
+#[tokio::test]
+async fn a_stream_carries_all_the_text_but_the_artifact_keeps_only_the_answer() {
+    let call = ToolCall::new("add", json!({ "a": 2, "b": 40 }));
+    let text_before_call = Completion::new([Part::from("Wait"), call.into()]);
+    let model = ScriptedModel::new()
+        .reply(text_before_call)
+        .text("It is 42");
+    let (service, agent) = serve_tutor(&model).await;
+
+    let stream = agent.stream("Sum?").await.unwrap();
+    let (id, events) = outline(stream).await;
+
+    // A chunk with `=` replaces the artifact, one with `+` appends to it, and `.` marks the last.
     assert_eq!(
         events,
         [
@@ -120,62 +139,59 @@ async fn a_stream_carries_the_text_and_the_artifact_ends_as_the_answer_alone() {
 }
 
 #[tokio::test]
-async fn a_question_makes_the_task_wait_and_the_answer_goes_on_from_there() {
+async fn a_task_waits_for_the_answer_to_each_question_of_its_tools() {
     let model = ScriptedModel::new()
         .calls([("delete", json!({ "id": "7" })), ("up_ask", json!({}))])
         .text("Gone.");
-    let (service, agent) = tutor(&model).await;
-    let mut latest = task(agent.send("Delete 7").await);
-    for (question, answer) in [("Delete 7?", "yes"), ("Which colour?", "red")] {
-        assert_eq!(
-            (latest.state(), latest.status.text()),
-            (TaskState::InputRequired, question.into())
-        );
-        latest = task(agent.send(Message::user(answer).in_task(latest.id)).await);
-    }
-    assert_eq!(
-        (latest.state(), latest.text(), model.requests().len()),
-        (TaskState::Completed, "Gone.".into(), 2)
-    );
-    assert_has(
-        format!("{:?}", model.requests()[1].messages),
-        &["deleted 7", "red"],
-    );
+    let (service, agent) = serve_tutor(&model).await;
+
+    let first = task(agent.send("Delete 7").await);
+    assert_eq!(first.state(), TaskState::InputRequired);
+    assert_eq!(first.status.text(), "Delete 7?");
+
+    let second = task(agent.send(Message::user("yes").in_task(first.id)).await);
+    assert_eq!(second.state(), TaskState::InputRequired);
+    assert_eq!(second.status.text(), "Which colour?");
+
+    let done = task(agent.send(Message::user("red").in_task(second.id)).await);
+    assert_eq!(done.state(), TaskState::Completed);
+    assert_eq!(done.text(), "Gone.");
+
+    let requests = model.requests();
+    assert_eq!(requests.len(), 2);
+    assert_has(format!("{:?}", requests[1].messages), &["deleted 7", "red"]);
     service.stop().await;
 }
 
 #[tokio::test]
-async fn a_failing_or_missing_model_fails_the_task_and_the_card_is_still_served() {
-    let (service, agent) = tutor(&ScriptedModel::new().fail(ModelError::new("no credit"))).await;
-    let failed = task(agent.send("Sum?").await);
-    assert_eq!(
-        (failed.state(), failed.text()),
-        (TaskState::Failed, "no credit".into())
-    );
-    service.stop().await;
+async fn a_failing_model_fails_the_task() {
+    let model = ScriptedModel::new().fail(ModelError::new("no credit"));
+    let (service, agent) = serve_tutor(&model).await;
 
-    let block = json!({ "a2a": { "name": "Desk", "version": "3", "skills": ["b"], "provider": { "organization": "O", "url": "u" } } });
-    let service = App::new(
-        builder()
-            .skill(Skill::new("a", "A.", ""))
-            .skill(Skill::new("b", "B.", ""))
-            .config(block),
-    )
-    .build()
-    .await
-    .unwrap();
-    let agent = testing::a2a_client(&service, "/").await.unwrap();
-    assert_eq!(
-        (
-            agent.card().name(),
-            agent.card().version(),
-            agent.card().skills().len(),
-            agent.card().skills()[0].id.as_str()
-        ),
-        ("Desk", "3", 1, "b")
-    );
-    assert_has(
-        task(agent.send("Sum?").await).text(),
-        &["no model is configured", "toolnexus.llm"],
-    );
+    let failed = task(agent.send("Sum?").await);
+
+    assert_eq!(failed.state(), TaskState::Failed);
+    assert_eq!(failed.text(), "no credit");
+    service.stop().await;
+}
+
+#[tokio::test]
+async fn an_agent_without_a_model_still_serves_its_card() {
+    let (_service, agent) = serve_agent_without_model().await;
+
+    let card = agent.card();
+
+    assert_eq!(card.name(), "Desk");
+    assert_eq!(card.version(), "3");
+    assert_eq!(card.skills().len(), 1);
+    assert_eq!(card.skills()[0].id, "b");
+}
+
+#[tokio::test]
+async fn a_task_of_an_agent_without_a_model_says_what_to_configure() {
+    let (_service, agent) = serve_agent_without_model().await;
+
+    let failed = task(agent.send("Sum?").await);
+
+    assert_has(failed.text(), &["no model is configured", "toolnexus.llm"]);
 }

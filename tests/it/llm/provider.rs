@@ -1,4 +1,4 @@
-//! A provider over HTTP that follows a script, and the replies to script it with.
+//! A mock of a model provider's HTTP API, and the responses to script it with.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -13,17 +13,39 @@ use toolnexus::{Client, Value, json};
 
 use crate::support::{soon, spawn, toolkit};
 
+/// One HTTP response in the script of a [`Provider`].
 #[derive(Clone)]
-pub(crate) struct Reply {
+pub(crate) struct ScriptedResponse {
     pub(crate) status: u16,
     pub(crate) headers: Vec<(&'static str, &'static str)>,
     pub(crate) chunks: Vec<Vec<u8>>,
-    /// Whether the connection breaks after the chunks.
+    /// True if the connection breaks after the chunks, so that the body never ends properly.
     pub(crate) breaks: bool,
 }
 
-pub(crate) fn whole(body: Value) -> Reply {
-    Reply {
+impl ScriptedResponse {
+    fn into_response(self) -> Response {
+        let mut chunks: Vec<_> = self.chunks.into_iter().map(Ok).collect();
+        if self.breaks {
+            chunks.push(Err(std::io::Error::other("broken")));
+        }
+        // Yielding makes the server write each chunk on its own.
+        let body = stream::iter(chunks).then(async |chunk| {
+            tokio::task::yield_now().await;
+            chunk
+        });
+
+        let mut response = Response::builder().status(self.status);
+        for (name, value) in self.headers {
+            response = response.header(name, value);
+        }
+        response.body(Body::from_stream(body)).unwrap()
+    }
+}
+
+/// Returns a response whose whole body is one JSON value.
+pub(crate) fn whole(body: Value) -> ScriptedResponse {
+    ScriptedResponse {
         status: 200,
         headers: vec![("content-type", "application/json")],
         chunks: vec![body.to_string().into()],
@@ -31,146 +53,131 @@ pub(crate) fn whole(body: Value) -> Reply {
     }
 }
 
-/// A stream. A string is sent as it is, and anything else as the data of an event.
-pub(crate) fn streamed(events: impl IntoIterator<Item = Value>) -> Reply {
-    let chunks = events
-        .into_iter()
-        .map(|event| {
-            event
-                .as_str()
-                .map_or_else(|| format!("data: {event}\n\n"), Into::into)
-                .into()
-        })
-        .collect();
-    Reply {
+/// Returns a response that streams server-sent events, each in a chunk of its own.
+pub(crate) fn streamed(events: impl IntoIterator<Item = String>) -> ScriptedResponse {
+    ScriptedResponse {
         status: 200,
         headers: vec![("content-type", "text/event-stream")],
-        chunks,
+        chunks: events.into_iter().map(String::into_bytes).collect(),
         breaks: false,
     }
 }
 
-pub(crate) fn done() -> Value {
-    "data: [DONE]\n\n".into()
+/// Returns a server-sent event that carries `data`.
+pub(crate) fn event(data: Value) -> String {
+    format!("data: {data}\n\n")
 }
 
-pub(crate) fn delta(delta: Value) -> Value {
-    json!({ "choices": [{ "delta": delta }] })
+/// Returns the event that ends a stream in the OpenAI style.
+pub(crate) fn done_event() -> String {
+    "data: [DONE]\n\n".to_owned()
 }
 
-pub(crate) fn says(text: &str) -> Reply {
+/// Returns an event in the OpenAI style that adds `delta` to the message.
+pub(crate) fn delta_event(delta: Value) -> String {
+    event(json!({ "choices": [{ "delta": delta }] }))
+}
+
+/// Returns a response in the OpenAI style in which the model answers with `text`.
+pub(crate) fn says(text: &str) -> ScriptedResponse {
     whole(json!({ "choices": [{ "message": { "content": text }, "finish_reason": "stop" }] }))
 }
 
-pub(crate) fn calls(name: &str, arguments: &str) -> Reply {
+/// Returns a response in the OpenAI style in which the model calls a tool, with the call id `c1`.
+pub(crate) fn calls(name: &str, arguments: &str) -> ScriptedResponse {
     let call = json!({ "id": "c1", "function": { "name": name, "arguments": arguments } });
     whole(json!({ "choices": [{ "message": { "tool_calls": [call] }, "finish_reason": "stop" }] }))
 }
 
-/// The answer `ok` in any style.
-pub(crate) fn ok() -> Reply {
-    let output =
-        json!([{ "type": "message", "content": [{ "type": "output_text", "text": "ok" }] }]);
-    whole(
-        json!({ "choices": [{ "message": { "content": "ok" } }], "content": [{ "type": "text", "text": "ok" }], "output": output }),
-    )
+/// Returns a response that every style reads as the answer `ok`.
+pub(crate) fn says_ok() -> ScriptedResponse {
+    whole(json!({
+        "choices": [{ "message": { "content": "ok" } }],
+        "content": [{ "type": "text", "text": "ok" }],
+        "output": [{ "type": "message", "content": [{ "type": "output_text", "text": "ok" }] }],
+    }))
 }
 
+/// Returns a response that reports an error with an HTTP status.
+pub(crate) fn http_error(status: u16, message: &str) -> ScriptedResponse {
+    ScriptedResponse {
+        status,
+        ..whole(json!({ "error": { "message": message } }))
+    }
+}
+
+/// A server that records each request, and answers it with the next response of its script.
 pub(crate) struct Provider {
     pub(crate) url: String,
-    pub(crate) requests: Arc<Mutex<Vec<(Parts, Value)>>>,
+    requests: Arc<Mutex<Vec<RecordedRequest>>>,
+}
+
+struct RecordedRequest {
+    head: Parts,
+    body: Value,
 }
 
 impl Provider {
-    pub(crate) async fn start(script: impl IntoIterator<Item = Reply>) -> Self {
-        let (script, requests) = (
-            Arc::new(Mutex::new(VecDeque::from_iter(script))),
-            Arc::<Mutex<Vec<_>>>::default(),
-        );
-        let seen = requests.clone();
-        let answer = async move |parts: Parts, body: Bytes| {
-            seen.lock()
-                .unwrap()
-                .push((parts, serde_json::from_slice(&body).unwrap()));
-            let reply = script.lock().unwrap().pop_front().unwrap_or(Reply {
-                status: 418,
-                ..whole(json!("the script has ended"))
-            });
-            let chunks = reply
-                .chunks
-                .into_iter()
-                .map(Ok)
-                .chain(reply.breaks.then(|| Err(std::io::Error::other("broken"))));
-            // Yielding has each chunk written on its own.
-            let body = Body::from_stream(stream::iter(chunks).then(async |chunk| {
-                tokio::task::yield_now().await;
-                chunk
-            }));
-            reply
-                .headers
-                .into_iter()
-                .fold(
-                    Response::builder().status(reply.status),
-                    |response, (name, value)| response.header(name, value),
-                )
-                .body(body)
-                .unwrap()
+    pub(crate) async fn start(script: impl IntoIterator<Item = ScriptedResponse>) -> Self {
+        let script = Arc::new(Mutex::new(VecDeque::from_iter(script)));
+        let requests = Arc::new(Mutex::new(Vec::new()));
+
+        let recorded = requests.clone();
+        let handler = async move |head: Parts, body: Bytes| {
+            let body = serde_json::from_slice(&body).unwrap();
+            let request = RecordedRequest { head, body };
+            recorded.lock().unwrap().push(request);
+
+            let next = script.lock().unwrap().pop_front();
+            let response = next.unwrap_or_else(|| http_error(418, "the script has ended"));
+            response.into_response()
         };
-        Self {
-            url: spawn(axum::Router::new().fallback(answer)).await,
-            requests,
-        }
+        let url = spawn(axum::Router::new().fallback(handler)).await;
+        Self { url, requests }
     }
 
     pub(crate) fn endpoint(&self, style: Style) -> Endpoint {
         Endpoint::new(&self.url, style, "Some/Model:1")
     }
 
+    /// Returns a client of this provider that does not wait between retries.
     pub(crate) fn client(&self, style: Style) -> Client {
-        Client::with_provider(self.endpoint(style)).model_hooks(NoWait)
+        Client::with_provider(self.endpoint(style)).model_hooks(RetryWithoutDelay)
     }
 
-    /// A streaming run over the usual tools.
+    /// Makes a streaming run with the prompt `hi` and the fixture tools.
     pub(crate) async fn run(&self, style: Style) -> Result<RunResult, RunError> {
-        soon(
-            self.client(style)
-                .run("hi", &toolkit().await)
-                .on_text(|_| {}),
-        )
-        .await
+        let toolkit = toolkit().await;
+        let run = self.client(style).run("hi", &toolkit).on_text(|_| {});
+        soon(run).await
     }
 
+    /// Returns the body of each request so far.
     pub(crate) fn bodies(&self) -> Vec<Value> {
-        self.requests
-            .lock()
-            .unwrap()
+        let requests = self.requests.lock().unwrap();
+        requests
             .iter()
-            .map(|(_, body)| body.clone())
+            .map(|request| request.body.clone())
             .collect()
     }
 
+    /// Returns a header of the first request.
     pub(crate) fn header(&self, name: &str) -> Option<String> {
-        self.requests.lock().unwrap()[0]
-            .0
-            .headers
-            .get(name)
-            .map(|value| value.to_str().unwrap().to_owned())
+        let requests = self.requests.lock().unwrap();
+        let value = requests[0].head.headers.get(name)?;
+        Some(value.to_str().unwrap().to_owned())
+    }
+
+    /// Returns the path and the query of the first request.
+    pub(crate) fn uri(&self) -> String {
+        self.requests.lock().unwrap()[0].head.uri.to_string()
     }
 }
 
-struct NoWait;
+struct RetryWithoutDelay;
 
-impl ModelHooks for NoWait {
+impl ModelHooks for RetryWithoutDelay {
     fn retry(&self, _: &ModelError, _: u32, planned: Option<Duration>) -> Option<Duration> {
         planned.map(|_| Duration::ZERO)
     }
-}
-
-/// Each call of a run as `name arguments = result`.
-pub(crate) fn summary(result: &RunResult) -> Vec<String> {
-    result
-        .calls
-        .iter()
-        .map(|(call, result)| format!("{} {} = {}", call.name, call.arguments, result.text))
-        .collect()
 }

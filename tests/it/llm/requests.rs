@@ -1,73 +1,79 @@
-//! What each style sends.
+//! The requests that each style sends.
 
 use toolnexus::llm::{Endpoint, Image, Message, Style};
-use toolnexus::{Client, Skill, Toolkit, json};
+use toolnexus::{Client, Dialect, FnTool, Skill, ToolSpec, Toolkit, Value, json};
 
-use super::provider::{Provider, calls, ok, summary, whole};
+use super::helpers::describe_calls;
+use super::provider::{Provider, calls, says_ok, whole};
 use crate::support::{assert_has, toolkit};
 use crate::toolkit::mirror;
 
+/// Makes a run with the prompt `hi` at `endpoint`.
+async fn send_hi(endpoint: Endpoint, toolkit: &Toolkit) {
+    let client = Client::with_provider(endpoint);
+    client.run("hi", toolkit).await.unwrap();
+}
+
 #[tokio::test]
-async fn each_style_has_its_path_and_a_bare_request_has_nothing_extra() {
-    let hi = json!([{ "role": "user", "content": "hi" }]);
-    for (style, base, path, rest) in [
-        (
-            Style::OpenAi,
-            "/v1/",
-            "/v1/chat/completions",
-            json!({ "messages": hi }),
-        ),
-        (
-            Style::Anthropic,
-            "",
-            "/v1/messages",
-            json!({ "messages": hi, "max_tokens": 8192 }),
-        ),
-        (
-            Style::Anthropic,
-            "/v1",
-            "/v1/messages",
-            json!({ "messages": hi, "max_tokens": 8192 }),
-        ),
-        (
-            Style::Responses,
-            "/v1?api-version=2",
-            "/v1/responses?api-version=2",
-            json!({ "input": hi, "store": false }),
-        ),
-    ] {
-        let provider = Provider::start([ok()]).await;
-        assert_eq!(
-            Client::new(format!("{}{base}", provider.url), style, "A/b")
-                .run("hi", &Toolkit::default())
-                .await
-                .unwrap()
-                .text,
-            "ok"
-        );
-        let mut expected = rest;
-        expected["model"] = "A/b".into();
-        assert_eq!(
-            (
-                provider.bodies(),
-                provider.header("authorization"),
-                provider.header("x-api-key")
-            ),
-            (vec![expected], None, None)
-        );
-        assert_eq!(provider.requests.lock().unwrap()[0].0.uri, path);
+async fn a_plain_request_goes_to_the_path_of_its_style_with_nothing_extra() {
+    struct Case {
+        style: Style,
+        base_path: &'static str,
+        expected_uri: &'static str,
+        expected_body: Value,
+    }
+    let messages = json!([{ "role": "user", "content": "hi" }]);
+    let cases = [
+        Case {
+            style: Style::OpenAi,
+            base_path: "/v1/",
+            expected_uri: "/v1/chat/completions",
+            expected_body: json!({ "model": "A/b", "messages": messages }),
+        },
+        Case {
+            style: Style::Anthropic,
+            base_path: "",
+            expected_uri: "/v1/messages",
+            expected_body: json!({ "model": "A/b", "messages": messages, "max_tokens": 8192 }),
+        },
+        Case {
+            style: Style::Anthropic,
+            base_path: "/v1",
+            expected_uri: "/v1/messages",
+            expected_body: json!({ "model": "A/b", "messages": messages, "max_tokens": 8192 }),
+        },
+        Case {
+            style: Style::Responses,
+            base_path: "/v1?api-version=2",
+            expected_uri: "/v1/responses?api-version=2",
+            expected_body: json!({ "model": "A/b", "input": messages, "store": false }),
+        },
+    ];
+    for case in cases {
+        let provider = Provider::start([says_ok()]).await;
+        let base_url = format!("{}{}", provider.url, case.base_path);
+        let client = Client::new(base_url, case.style, "A/b");
+
+        let result = client.run("hi", &Toolkit::default()).await.unwrap();
+
+        let name = format!("{:?} at `{}`", case.style, case.base_path);
+        assert_eq!(result.text, "ok", "{name}");
+        assert_eq!(provider.uri(), case.expected_uri, "{name}");
+        assert_eq!(provider.bodies(), [case.expected_body], "{name}");
+        assert_eq!(provider.header("authorization"), None, "{name}");
+        assert_eq!(provider.header("x-api-key"), None, "{name}");
     }
 }
 
 #[tokio::test]
-async fn keys_headers_fields_and_an_injected_client_are_used() {
-    for (style, header, value) in [
+async fn the_options_of_an_endpoint_shape_its_requests() {
+    for (style, key_header, key_value) in [
         (Style::OpenAi, "authorization", "Bearer k"),
         (Style::Anthropic, "x-api-key", "k"),
         (Style::Responses, "authorization", "Bearer k"),
     ] {
-        let provider = Provider::start([ok()]).await;
-        let http = Endpoint::http_client_builder()
+        let provider = Provider::start([says_ok()]).await;
+        let http_client = Endpoint::http_client_builder()
             .no_proxy()
             .user_agent("mine")
             .build()
@@ -78,197 +84,190 @@ async fn keys_headers_fields_and_an_injected_client_are_used() {
             .header("X-Team", "a")
             .field("seed", json!(7))
             .field("model", json!(null))
-            .http_client(http);
-        Client::with_provider(endpoint)
-            .run("hi", &Toolkit::default())
-            .await
-            .unwrap();
-        assert_eq!(
-            [header, "x-team", "user-agent"].map(|name| provider.header(name).unwrap()),
-            [value, "a", "mine"]
-        );
-        assert_eq!(
-            (
-                &provider.bodies()[0]["seed"],
-                provider.bodies()[0].get("model")
-            ),
-            (&json!(7), None)
-        );
+            .http_client(http_client);
+
+        send_hi(endpoint, &Toolkit::default()).await;
+
+        assert_eq!(provider.header(key_header).unwrap(), key_value, "{style:?}");
+        assert_eq!(provider.header("x-team").unwrap(), "a", "{style:?}");
+        assert_eq!(provider.header("user-agent").unwrap(), "mine", "{style:?}");
+        let body = &provider.bodies()[0];
+        assert_eq!(body["seed"], 7, "{style:?}");
+        assert_eq!(body.get("model"), None, "{style:?}");
     }
 }
 
-#[tokio::test]
-async fn the_system_prompt_is_the_users_and_then_the_catalogue_and_can_be_cached() {
-    let (provider, toolkit) = (Provider::start([ok()]).await, toolkit().await);
+/// Returns the body of a request to Anthropic that has a system prompt, a skill and prompt caching.
+async fn cached_request(toolkit: &Toolkit) -> Value {
     toolkit.add_skill(Skill::new("pack", "Packs a bag.", ""));
-    Client::with_provider(provider.endpoint(Style::Anthropic).prompt_caching(true))
-        .system("Be brief.")
-        .run("hi", &toolkit)
-        .await
-        .unwrap();
-    let body = &provider.bodies()[0];
-    assert_eq!(
-        body["system"][0]["text"],
-        format!("Be brief.\n\n{}", toolkit.skills_prompt())
-    );
-    for end in [
-        &body["system"][0],
-        body["tools"].as_array().unwrap().last().unwrap(),
-        &body["messages"][0]["content"][0],
-    ] {
-        assert_eq!(end["cache_control"], json!({ "type": "ephemeral" }));
-    }
+    let provider = Provider::start([says_ok()]).await;
+    let endpoint = provider.endpoint(Style::Anthropic).prompt_caching(true);
+    let client = Client::with_provider(endpoint).system("Be brief.");
+    client.run("hi", toolkit).await.unwrap();
+    provider.bodies().remove(0)
+}
+
+#[tokio::test]
+async fn the_catalogue_of_skills_follows_the_users_system_prompt() {
+    let toolkit = toolkit().await;
+
+    let body = cached_request(&toolkit).await;
+
+    let expected = format!("Be brief.\n\n{}", toolkit.skills_prompt());
+    assert_eq!(body["system"][0]["text"], expected);
+}
+
+#[tokio::test]
+async fn prompt_caching_marks_the_end_of_the_system_prompt_the_tools_and_the_messages() {
+    let body = cached_request(&toolkit().await).await;
+
+    let marker = json!({ "type": "ephemeral" });
+    let last_tool = body["tools"].as_array().unwrap().last().unwrap();
+    assert_eq!(body["system"][0]["cache_control"], marker);
+    assert_eq!(last_tool["cache_control"], marker);
+    assert_eq!(body["messages"][0]["content"][0]["cache_control"], marker);
     assert_eq!(body.to_string().matches("cache_control").count(), 3);
 }
 
 #[tokio::test]
-async fn one_transcript_with_images_calls_and_errors_suits_every_style() {
-    let (first, toolkit) = (
-        Provider::start([calls("picture", ""), calls("refuse", "{}"), ok()]).await,
-        toolkit().await,
-    );
+async fn a_saved_transcript_with_images_calls_and_errors_can_be_sent_in_every_style() {
+    let toolkit = toolkit().await;
+    let provider = Provider::start([calls("picture", ""), calls("refuse", "{}"), says_ok()]).await;
+    let client = provider.client(Style::OpenAi);
     let prompt = Message::user("Look").with(Image::bytes("jpg", "image/jpeg"));
-    let history = first
-        .client(Style::OpenAi)
-        .run(prompt, &toolkit)
-        .await
-        .unwrap()
-        .messages;
-    let history: Vec<Message> =
-        serde_json::from_str(&serde_json::to_string(&history).unwrap()).unwrap();
-    for (style, pieces) in [
-        (
-            Style::OpenAi,
-            [
-                r#"{"url":"data:image/jpeg;base64,anBn"}"#,
-                r#"{"url":"data:image/png;base64,cG5n"}"#,
-                r#""content":"Error: out of stock""#,
-                r#""tool_call_id":"c1""#,
-            ],
-        ),
-        (
-            Style::Anthropic,
-            [
-                r#""media_type":"image/jpeg","data":"anBn""#,
-                r#""data":"cG5n""#,
-                r#""content":"out of stock","is_error":true"#,
-                r#""tool_use_id":"c1""#,
-            ],
-        ),
-        (
-            Style::Responses,
-            [
-                r#""input_image","image_url":"data:image/jpeg"#,
-                "cG5n",
-                r#""output":"Error: out of stock""#,
-                r#"{"type":"message","role":"assistant""#,
-            ],
-        ),
+    let first_run = client.run(prompt, &toolkit).await.unwrap();
+    let saved = serde_json::to_string(&first_run.messages).unwrap();
+
+    let openai = [
+        r#"{"url":"data:image/jpeg;base64,anBn"}"#,
+        r#"{"url":"data:image/png;base64,cG5n"}"#,
+        r#""content":"Error: out of stock""#,
+        r#""tool_call_id":"c1""#,
+    ];
+    let anthropic = [
+        r#""media_type":"image/jpeg","data":"anBn""#,
+        r#""data":"cG5n""#,
+        r#""content":"out of stock","is_error":true"#,
+        r#""tool_use_id":"c1""#,
+    ];
+    let responses = [
+        r#""input_image","image_url":"data:image/jpeg"#,
+        "cG5n",
+        r#""output":"Error: out of stock""#,
+        r#"{"type":"message","role":"assistant""#,
+    ];
+    for (style, expected) in [
+        (Style::OpenAi, openai),
+        (Style::Anthropic, anthropic),
+        (Style::Responses, responses),
     ] {
-        let provider = Provider::start([ok()]).await;
-        provider
-            .client(style)
-            .run("And?", &toolkit)
-            .history(history.clone())
-            .await
-            .unwrap();
-        assert_has(&provider.bodies()[0], &pieces);
+        let provider = Provider::start([says_ok()]).await;
+        let client = provider.client(style);
+        let history: Vec<Message> = serde_json::from_str(&saved).unwrap();
+
+        client.run("And?", &toolkit).history(history).await.unwrap();
+
+        assert_has(&provider.bodies()[0], &expected);
     }
 }
 
 #[tokio::test]
-async fn names_and_keys_that_providers_refuse_are_mapped_there_and_back() {
-    let (toolkit, name) = (Toolkit::default(), format!("1st.{}", "long".repeat(20)));
-    toolkit
-        .register(mirror(
-            &name,
-            json!({ "properties": { "filter[a b]": { "type": "string" } } }),
-        ))
-        .unwrap();
-    let declared = toolkit
-        .declarations(toolnexus::Dialect::Anthropic)
-        .as_slice()[0]
-        .clone();
-    let (alias, key) = (
-        declared["name"].as_str().unwrap(),
-        declared["input_schema"]["properties"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .next()
-            .unwrap(),
-    );
-    assert!(alias.len() <= 64 && alias.starts_with("_1st_long") && key.starts_with("filter_a_b_"));
+async fn names_and_keys_that_providers_refuse_get_aliases_that_are_mapped_back() {
+    let name = format!("1st.{}", "long".repeat(20));
+    let schema = json!({ "properties": { "filter[a b]": { "type": "string" } } });
+    let toolkit = Toolkit::default();
+    toolkit.register(mirror(&name, schema)).unwrap();
 
-    let call = json!({ "type": "tool_use", "id": "t", "name": alias, "input": { key: "x" } });
-    let provider = Provider::start([whole(json!({ "content": [call] })), ok()]).await;
-    let result = provider
-        .client(Style::Anthropic)
-        .run("hi", &toolkit)
-        .await
-        .unwrap();
-    assert_eq!(
-        summary(&result),
-        [format!(
-            r#"{name} {{"filter[a b]":"x"}} = {{"filter[a b]":"x"}}"#
-        )]
-    );
+    let declarations = toolkit.declarations(Dialect::Anthropic);
+    let declared = &declarations.as_slice()[0];
+    let name_alias = declared["name"].as_str().unwrap();
+    let properties = declared["input_schema"]["properties"].as_object().unwrap();
+    let key_alias = properties.keys().next().unwrap();
+    assert!(name_alias.len() <= 64, "{name_alias}");
+    assert!(name_alias.starts_with("_1st_long"), "{name_alias}");
+    assert!(key_alias.starts_with("filter_a_b_"), "{key_alias}");
+
+    let call = json!({
+        "type": "tool_use",
+        "id": "t",
+        "name": name_alias,
+        "input": { key_alias: "x" },
+    });
+    let provider = Provider::start([whole(json!({ "content": [call] })), says_ok()]).await;
+    let client = provider.client(Style::Anthropic);
+    let result = client.run("hi", &toolkit).await.unwrap();
+
+    // The tool sees the real name and key, and the provider goes on seeing the aliases.
+    let arguments = r#"{"filter[a b]":"x"}"#;
+    let expected = format!("{name} {arguments} = {arguments}");
+    assert_eq!(describe_calls(&result), [expected]);
     assert_eq!(provider.bodies()[1]["messages"][1]["content"][0], call);
 }
 
+/// Returns how two tools are declared in the Responses style. Strict mode can express the schema of
+/// the first, but not that of the second, whose property has no type.
+async fn declare_typed_and_untyped_tool(strict: bool) -> Value {
+    let typed = json!({ "properties": { "a": { "type": "string" } } });
+    let untyped = json!({ "properties": { "a": {} } });
+    let toolkit = Toolkit::default();
+    toolkit.register(mirror("typed", typed)).unwrap();
+    toolkit.register(mirror("untyped", untyped)).unwrap();
+    let provider = Provider::start([says_ok()]).await;
+
+    send_hi(provider.endpoint(Style::Responses).strict(strict), &toolkit).await;
+
+    provider.bodies()[0]["tools"].take()
+}
+
 #[tokio::test]
-async fn strict_mode_is_opt_in_and_only_for_schemas_that_can_be_closed() {
-    let (provider, toolkit) = (Provider::start([ok(), ok()]).await, Toolkit::default());
-    toolkit
-        .register(mirror(
-            "closed",
-            json!({ "properties": { "a": { "type": "string" } } }),
-        ))
-        .unwrap();
-    toolkit
-        .register(mirror("open", json!({ "properties": { "a": {} } })))
-        .unwrap();
-    for strict in [false, true] {
-        Client::with_provider(provider.endpoint(Style::Responses).strict(strict))
-            .run("hi", &toolkit)
-            .await
-            .unwrap();
-    }
-    let bodies = provider.bodies();
+async fn no_tool_is_strict_while_strict_mode_is_off() {
+    let tools = declare_typed_and_untyped_tool(false).await;
+
+    assert_eq!(tools[0]["strict"], false);
+}
+
+#[tokio::test]
+async fn strict_mode_applies_only_to_schemas_that_can_be_closed() {
+    let tools = declare_typed_and_untyped_tool(true).await;
+
+    assert_eq!(tools[0]["strict"], true);
+    assert_eq!(tools[1]["strict"], false);
     assert_eq!(
-        [
-            &bodies[0]["tools"][0]["strict"],
-            &bodies[1]["tools"][0]["strict"],
-            &bodies[1]["tools"][1]["strict"]
-        ],
-        [false, true, false]
-    );
-    let nullable = json!({ "a": { "anyOf": [{ "type": "string" }, { "type": "null" }] } });
-    assert_eq!(
-        bodies[1]["tools"][0]["parameters"],
-        json!({ "type": "object", "properties": nullable, "required": ["a"], "additionalProperties": false })
+        tools[0]["parameters"],
+        json!({
+            "type": "object",
+            "properties": { "a": { "anyOf": [{ "type": "string" }, { "type": "null" }] } },
+            "required": ["a"],
+            "additionalProperties": false,
+        })
     );
 }
 
 #[tokio::test]
-async fn strict_tools_stay_within_what_anthropic_takes() {
-    let toolkit = toolnexus::Toolkit::default();
-    for n in 0..40 {
-        let required: &[_] = if n < 18 { &[] } else { &["n"] };
-        let schema = json!({ "properties": { "n": { "type": "integer", "minimum": 0 } }, "required": required });
-        let spec = toolnexus::ToolSpec::new(format!("tool_{n}"), "").with_input_schema(schema);
-        toolkit
-            .register(toolnexus::FnTool::new(spec, async |_, _| Ok(())))
-            .unwrap();
+async fn strict_tools_stay_within_the_limits_of_anthropic() {
+    // The first 18 tools have an optional parameter, for which a strict schema needs an `anyOf`.
+    let toolkit = Toolkit::default();
+    for index in 0..40 {
+        let required = if index < 18 { json!([]) } else { json!(["n"]) };
+        let schema = json!({
+            "properties": { "n": { "type": "integer", "minimum": 0 } },
+            "required": required,
+        });
+        let spec = ToolSpec::new(format!("tool_{index}"), "").with_input_schema(schema);
+        let tool = FnTool::new(spec, async |_, _| Ok(()));
+        toolkit.register(tool).unwrap();
     }
-    let provider = Provider::start([ok()]).await;
-    Client::with_provider(provider.endpoint(Style::Anthropic).strict(true))
-        .run("hi", &toolkit)
-        .await
-        .unwrap();
-    let tools = provider.bodies()[0]["tools"].take();
-    let strict: Vec<_> = (0..40).filter(|n| tools[n]["strict"] == true).collect();
-    assert_eq!(strict, Vec::from_iter((0..16).chain(18..22)));
+    let provider = Provider::start([says_ok()]).await;
+
+    send_hi(provider.endpoint(Style::Anthropic).strict(true), &toolkit).await;
+
+    // One request may have 16 `anyOf` and 20 strict tools.
+    let tools = &provider.bodies()[0]["tools"];
+    let is_strict = |index: &usize| tools[index]["strict"] == true;
+    let strict_indexes: Vec<_> = (0..40).filter(is_strict).collect();
+    let expected: Vec<_> = (0..16).chain(18..22).collect();
+    assert_eq!(strict_indexes, expected);
+    // A strict schema may have no bounds, so they move into the description.
     assert_eq!(
         tools[18]["input_schema"]["properties"]["n"],
         json!({ "type": "integer", "description": "(minimum: 0)" })
@@ -277,17 +276,23 @@ async fn strict_tools_stay_within_what_anthropic_takes() {
 
 #[tokio::test]
 async fn the_phase_of_a_message_is_sent_back() {
-    let said = json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "Adding." }], "phase": "commentary" });
-    let call =
-        json!({ "type": "function_call", "call_id": "c", "name": "whoami", "arguments": "{}" });
-    let provider = Provider::start([
-        super::provider::whole(json!({ "output": [said, call] })),
-        ok(),
-    ])
-    .await;
+    let message = json!({
+        "type": "message",
+        "role": "assistant",
+        "content": [{ "type": "output_text", "text": "Adding." }],
+        "phase": "commentary",
+    });
+    let call = json!({
+        "type": "function_call",
+        "call_id": "c",
+        "name": "whoami",
+        "arguments": "{}",
+    });
+    let provider = Provider::start([whole(json!({ "output": [message, call] })), says_ok()]).await;
+
     provider.run(Style::Responses).await.unwrap();
-    assert_eq!(
-        provider.bodies()[1]["input"].as_array().unwrap()[1..3],
-        [said, call]
-    );
+
+    let input = &provider.bodies()[1]["input"];
+    assert_eq!(input[1], message);
+    assert_eq!(input[2], call);
 }

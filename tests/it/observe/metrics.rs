@@ -13,7 +13,7 @@ use toolnexus::{
 };
 
 use crate::interop::variable;
-use crate::llm::provider::{Provider, Reply, calls, whole};
+use crate::llm::provider::{Provider, ScriptedResponse, calls, whole};
 use crate::mcp::modern;
 use crate::support::{
     MOCK, assert_has, both, builder, http, mock, reply, run, serve, soon, tokens,
@@ -42,7 +42,7 @@ fn with_upstreams() -> ToolkitBuilder {
 
 /// Makes an app with the agent `Tutor`, whose model fails once, calls `add` and then answers.
 async fn tutor_app(toolkit: ToolkitBuilder) -> App {
-    let unavailable = Reply {
+    let unavailable = ScriptedResponse {
         status: 503,
         ..whole(json!("busy"))
     };
