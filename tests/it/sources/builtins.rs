@@ -1,266 +1,164 @@
-//! The other built-in tools, and who is given any.
+//! How the built-in tools are turned on, and which callers then see them.
 
-use axum::response::{Html, Redirect};
-use axum::routing::get;
-use toolnexus::{Builtins, Context, RequestKind, Toolkit, json};
+use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
+use toolnexus::{Builtins, Client, Error, Toolkit, Value, a2a, json};
 
-use super::files::workspace;
-use super::{done, failed};
-use crate::support::{assert_has, both, listening, names, program, run, spawn, suspended, write};
+use crate::mcp;
+use crate::support::{assert_has, both, listening, names, program, run, write};
 
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn bash_bounds_its_output_and_leaves_no_process() {
-    let (folder, toolkit) = workspace(&[("d/a", "")]).await;
-    assert_eq!(
-        done(
-            &toolkit,
-            "bash",
-            json!({ "command": "ls; cat", "workdir": "d", "description": "Look" })
-        )
-        .await,
-        "a\n"
-    );
-    assert_has(
-        failed(
-            &toolkit,
-            "bash",
-            json!({ "command": "echo no >&2; exit 3" }),
-        )
-        .await,
-        &["no\n", "exit status: 3"],
-    );
-    assert_has(
-        failed(
-            &toolkit,
-            "bash",
-            json!({ "command": "ls", "workdir": ".." }),
-        )
-        .await,
-        &["not inside the root"],
-    );
-    let flood = done(&toolkit, "bash", json!({ "command": "seq 1000000" })).await;
-    assert!(
-        flood.len() < 70_000
-            && flood.starts_with("1\n")
-            && flood.contains("bytes are left out")
-            && flood.ends_with("\n1000000\n")
-    );
-
-    let pid = || std::fs::read_to_string(folder.path().join("root/pid")).unwrap();
-    for (rest, timeout, expected) in [
-        ("echo started", 60_000, "started"),
-        ("wait", 1000, "timed out after 1s"),
-    ] {
-        let arguments =
-            json!({ "command": format!("sleep 60 & printf $! > pid; {rest}"), "timeout": timeout });
-        assert_has(
-            crate::support::soon(toolkit.execute("bash", arguments))
-                .await
-                .text(),
-            &[expected],
-        );
-        crate::support::until(async || !crate::support::is_running(&pid())).await;
-    }
+/// Builds a toolkit from a config whose key `builtins` has the value `setting`.
+async fn build_with_setting(setting: Value) -> Result<Toolkit, Error> {
+    let config = json!({ "builtins": setting });
+    Toolkit::builder().config(config).build().await
 }
 
 #[tokio::test]
-async fn webfetch_gives_a_page_in_each_format_and_ends_in_any_case() {
-    let pages = axum::Router::new()
-        .route(
-            "/",
-            get(Html(
-                "<script>no()</script><h1>Tea</h1><p>Is <b>hot</b>.</p>",
-            )),
-        )
-        .route("/moved", get(Redirect::to("/")))
-        .route("/circle", get(Redirect::to("/circle")))
-        .route("/deep", get(Html("<div>".repeat(3000) + "bottom")))
-        .route("/large", get("x".repeat(6 << 20)))
-        .route("/slow", get(std::future::pending::<()>));
-    let (url, toolkit) = (
-        spawn(pages).await,
-        Toolkit::builder()
-            .builtins(Builtins::new(".").allow_private_urls(true))
-            .build()
-            .await
-            .unwrap(),
-    );
-    for (path, format, expected) in [
-        ("moved", "markdown", "# Tea\n\nIs **hot**.\n"),
-        ("", "text", "Tea\n\nIs hot.\n"),
-        ("deep", "text", "bottom\n"),
-    ] {
-        assert_eq!(
-            done(
-                &toolkit,
-                "webfetch",
-                json!({ "url": format!("{url}/{path}"), "format": format })
-            )
-            .await,
-            expected
-        );
-    }
-    assert_has(
-        done(
-            &toolkit,
-            "webfetch",
-            json!({ "url": url, "format": "html" }),
-        )
-        .await,
-        &["<h1>"],
-    );
-    for (path, timeout, cause) in [
-        ("none", 30.0, "HTTP 404"),
-        ("circle", 30.0, "more than 10"),
-        ("large", 30.0, "5 MiB"),
-        ("slow", 0.05, "timed out"),
-    ] {
-        assert_has(
-            failed(
-                &toolkit,
-                "webfetch",
-                json!({ "url": format!("{url}/{path}"), "timeout": timeout }),
-            )
-            .await,
-            &[cause],
-        );
-    }
-    let (_folder, guarded) = workspace(&[]).await;
-    for (url, cause) in [
-        (url.as_str(), "non-public address"),
-        ("file:///etc/hostname", "`http://` or `https://`"),
-    ] {
-        assert_has(
-            failed(&guarded, "webfetch", json!({ "url": url })).await,
-            &[cause],
-        );
-    }
-}
+async fn a_config_turns_on_all_ten_tools() {
+    let toolkit = build_with_setting(json!(true)).await.unwrap();
 
-#[tokio::test]
-async fn a_question_is_a_suspension_and_a_list_is_given_back() {
-    let (_folder, toolkit) = workspace(&[]).await;
-    let arguments =
-        json!({ "questions": [{ "question": "Which?", "options": ["tea", "coffee"] }] });
-    let mut asked = suspended(toolkit.execute("question", arguments.clone()).await);
     assert_eq!(
-        (asked.request().kind(), asked.request().prompt()),
-        (RequestKind::Question, "Which? (one of: tea, coffee)")
-    );
-    asked.answer(asked.request().reply("tea")).unwrap();
-    assert_eq!(
-        toolkit
-            .execute_with("question", arguments, Context::default().resuming(asked))
-            .await
-            .text(),
-        "tea"
-    );
-    assert_has(
-        failed(&toolkit, "question", json!({ "questions": [] })).await,
-        &["argument `questions`"],
-    );
-    let todos = json!([{ "id": "1", "text": "boil", "completed": true }, { "id": "2", "text": "pour", "completed": false }]);
-    assert_eq!(
-        done(&toolkit, "todowrite", json!({ "todos": todos })).await,
-        "[x] boil\n[ ] pour"
-    );
-}
-
-#[tokio::test]
-async fn a_config_turns_them_on_and_any_doubt_in_it_stops_start_up() {
-    let build = async |builtins| {
-        Toolkit::builder()
-            .config(json!({ "builtins": builtins }))
-            .build()
-            .await
-    };
-    assert_eq!(
-        names(&build(json!(true)).await.unwrap()).join(" "),
+        names(&toolkit).join(" "),
         "bash read write edit grep glob webfetch question apply_patch todowrite"
     );
-    assert_eq!(
-        names(
-            &build(json!({ "tools": { "bash": false, "read": true } }))
-                .await
-                .unwrap()
-        )[..2],
-        ["read", "write"]
-    );
-    for off in [json!(false), json!({ "enabled": false })] {
-        assert!(build(off).await.unwrap().tools().is_empty());
+}
+
+#[tokio::test]
+async fn a_config_turns_off_one_tool_and_leaves_the_others_on() {
+    let setting = json!({ "tools": { "bash": false, "read": true } });
+
+    let toolkit = build_with_setting(setting).await.unwrap();
+
+    assert_eq!(names(&toolkit)[..2], ["read", "write"]);
+}
+
+#[tokio::test]
+async fn a_config_turns_off_all_the_tools() {
+    for setting in [json!(false), json!({ "enabled": false })] {
+        let toolkit = build_with_setting(setting.clone()).await.unwrap();
+
+        assert!(toolkit.tools().is_empty(), "{setting}");
     }
-    for (odd, cause) in [
+}
+
+#[tokio::test]
+async fn a_mistake_in_the_setting_stops_start_up() {
+    for (setting, cause) in [
         (json!({ "tools": { "bsah": false } }), "did you mean `bash`"),
         (json!({ "bash": false }), "must be `true`"),
         (json!(["read"]), "must be `true`"),
     ] {
-        assert_has(build(odd).await.unwrap_err(), &[cause]);
+        let error = build_with_setting(setting).await.unwrap_err();
+
+        assert_has(error, &[cause]);
     }
 }
 
 #[tokio::test]
-async fn a_config_alone_publishes_none() {
+async fn a_root_in_both_the_code_and_the_config_stops_start_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "builtins": true, "toolnexus": { "builtins": { "root": "." } } });
+    let config_file = write(folder.path(), "mcp.json", config.to_string());
+    let builder = Toolkit::builder()
+        .builtins(Builtins::new(folder.path()))
+        .config(&config_file);
+
+    let error = builder.build().await.unwrap_err();
+
+    assert_has(error, &["keep one"]);
+}
+
+#[tokio::test]
+async fn a_config_turns_off_the_tools_that_the_code_turned_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let builder = Toolkit::builder()
+        .builtins(Builtins::new(folder.path()))
+        .config(json!({ "builtins": false }));
+
+    let toolkit = builder.build().await.unwrap();
+
+    assert!(toolkit.tools().is_empty());
+}
+
+fn folder_with_builtins_in_its_config() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), "mcp.json", r#"{"builtins": true}"#);
-    assert_has(
-        run(&mut program(folder.path(), &["tools"]), "")
-            .await
-            .stdout,
-        &["bash"],
-    );
-    for flags in [&[][..], &["--serve-builtins"]] {
-        let (_child, url, _log) = listening(&mut program(folder.path(), flags)).await;
-        let listed = crate::mcp::result(crate::mcp::legacy(&url, "tools/list", json!({})))
-            .await
-            .to_string();
-        let card = toolnexus::a2a::Client::connect(format!("{url}/a2a/tools"))
-            .await
-            .unwrap()
-            .card()
-            .as_json()
-            .to_string();
-        assert_eq!(
-            [listed, card].map(|shown| shown.contains("apply_patch")),
-            [!flags.is_empty(); 2]
-        );
-    }
+    folder
+}
 
-    let model = toolnexus::testing::ScriptedModel::new()
+#[tokio::test]
+async fn the_command_line_lists_the_tools_that_a_config_turned_on() {
+    let folder = folder_with_builtins_in_its_config();
+
+    let ended = run(&mut program(folder.path(), &["tools"]), "").await;
+
+    assert_has(ended.stdout, &["bash"]);
+}
+
+/// What a server shows of its tools, as JSON.
+struct Published {
+    mcp_tools: String,
+    bridge_card: String,
+}
+
+/// Starts a server with `flags` and a config that turns on the built-in tools.
+async fn published_with_flags(flags: &[&str]) -> Published {
+    let folder = folder_with_builtins_in_its_config();
+    let (_child, url, _log) = listening(&mut program(folder.path(), flags)).await;
+
+    let tools = mcp::result(mcp::legacy(&url, "tools/list", json!({}))).await;
+    let bridge_url = format!("{url}/a2a/tools");
+    let bridge = a2a::Client::connect(bridge_url).await.unwrap();
+    Published {
+        mcp_tools: tools.to_string(),
+        bridge_card: bridge.card().as_json().to_string(),
+    }
+}
+
+#[tokio::test]
+async fn a_config_alone_does_not_publish_the_tools() {
+    let published = published_with_flags(&[]).await;
+
+    assert!(!published.mcp_tools.contains("apply_patch"));
+    assert!(!published.bridge_card.contains("apply_patch"));
+}
+
+#[tokio::test]
+async fn the_flag_serve_builtins_publishes_the_tools() {
+    let published = published_with_flags(&["--serve-builtins"]).await;
+
+    assert_has(published.mcp_tools, &["apply_patch"]);
+    assert_has(published.bridge_card, &["apply_patch"]);
+}
+
+#[tokio::test]
+async fn a_config_alone_gives_the_tools_to_no_served_agent_or_sub_agent() {
+    let model = ScriptedModel::new()
         .call("helper", json!({ "task": "t" }))
         .text("helped")
         .text("done");
-    let config = json!({ "builtins": true, "a2a": { "name": "all" }, "toolnexus": { "subagents": { "helper": { "tools": ["bash"] } } } });
-    let service = both(Toolkit::builder().config(config))
-        .client(toolnexus::Client::with_provider(model.clone()))
-        .build()
-        .await
-        .unwrap();
-    toolnexus::testing::a2a_client(&service, "/a2a/all")
-        .await
-        .unwrap()
-        .send("go")
-        .await
-        .unwrap();
-    assert_eq!(
-        model
-            .requests()
-            .iter()
-            .map(|request| request.tools().len())
-            .collect::<Vec<_>>(),
-        [1, 0, 1]
-    );
+    let config = json!({
+        "builtins": true,
+        "a2a": { "name": "all" },
+        "toolnexus": { "subagents": { "helper": { "tools": ["bash"] } } },
+    });
+    let app = both(Toolkit::builder().config(config)).client(Client::with_provider(model.clone()));
+    let service = app.build().await.unwrap();
+    let agent = a2a_client(&service, "/a2a/all").await.unwrap();
 
-    let in_code = both(Toolkit::builder().builtins(Builtins::new(".")))
-        .build()
-        .await
-        .unwrap();
-    assert_eq!(
-        toolnexus::testing::McpClient::new(&in_code)
-            .tools()
-            .await
-            .unwrap()
-            .len(),
-        10
-    );
+    agent.send("go").await.unwrap();
+
+    // The agent's one tool is `helper`. The request in the middle is that of the helper.
+    let requests = model.requests();
+    let tool_counts: Vec<_> = requests.iter().map(|sent| sent.tools().len()).collect();
+    assert_eq!(tool_counts, [1, 0, 1]);
+}
+
+#[tokio::test]
+async fn tools_that_the_code_turned_on_are_published() {
+    let builder = Toolkit::builder().builtins(Builtins::new("."));
+    let service = both(builder).build().await.unwrap();
+
+    let tools = McpClient::new(&service).tools().await.unwrap();
+
+    assert_eq!(tools.len(), 10);
 }

@@ -1,127 +1,147 @@
-//! Long conversations under a budget.
+//! Compaction, which replaces the older messages of a long conversation with a summary.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use toolnexus::llm::{
-    Completion, Message, ModelError, ModelRequest, Provider, Role, Status, TextSink, ToolCall,
+    Completion, Limit, Message, ModelError, ModelRequest, Provider, Role, Status, TextSink,
+    ToolCall,
 };
+use toolnexus::testing::ScriptedModel;
 use toolnexus::{Client, FnTool, ToolSpec, Toolkit, async_trait, json};
 
-const BUDGET: usize = 1000;
+const BUDGET_TOKENS: usize = 1000;
+const BYTES_PER_TOKEN: usize = 4;
+const SUMMARY: &str = "the word is tea";
 
-/// Makes some calls of random sizes in each run, and checks each request.
-struct Chatty(Mutex<fastrand::Rng>, Arc<Mutex<Vec<String>>>);
+/// A model that makes a random number of calls of `fill`, and checks each request that it gets.
+///
+/// It answers a request for a summary with [`SUMMARY`]. It ends a run by quoting the start of the
+/// first message, so that a test can see whether the summary is there.
+struct RandomModel {
+    random: Mutex<fastrand::Rng>,
+    /// The text of each request for a summary.
+    summarized: Arc<Mutex<Vec<String>>>,
+}
 
 #[async_trait]
-impl Provider for Chatty {
+impl Provider for RandomModel {
     async fn complete(
         &self,
         request: &ModelRequest,
         _: &mut TextSink,
     ) -> Result<Completion, ModelError> {
-        let texts = request.messages.iter().flat_map(|message| {
-            message
-                .results()
-                .map(|result| result.text.clone())
-                .chain([message.text()])
-        });
-        assert!(
-            texts.map(|text| text.len()).sum::<usize>() <= BUDGET * 4,
-            "a request is over the budget"
-        );
-        if request.tools().is_empty() {
-            self.1.lock().unwrap().push(request.messages[0].text());
-            return Ok(Completion::new(["the word is tea"]));
+        assert_within_budget(&request.messages);
+        let first_message = request.messages[0].text();
+
+        let asks_for_summary = request.tools().is_empty();
+        if asks_for_summary {
+            self.summarized.lock().unwrap().push(first_message);
+            return Ok(Completion::new([SUMMARY]));
         }
+
         assert_eq!(request.messages[0].role, Role::User);
-        for pair in request.messages.windows(2) {
-            assert!(
-                pair[0]
-                    .calls()
-                    .map(|call| &call.id)
-                    .eq(pair[1].results().map(|result| &result.id)),
-                "a call is parted from its result"
-            );
+        assert_results_follow_their_calls(&request.messages);
+
+        let mut random = self.random.lock().unwrap();
+        let call_count = random.usize(..4);
+        if call_count == 0 {
+            let quote: String = first_message.chars().take(80).collect();
+            return Ok(Completion::new([quote]));
         }
-        let mut random = self.0.lock().unwrap();
-        Ok(match random.usize(..4) {
-            0 => Completion::new([request.messages[0]
-                .text()
-                .chars()
-                .take(80)
-                .collect::<String>()]),
-            calls => Completion::new(
-                (0..calls).map(|_| ToolCall::new("fill", json!({ "n": random.usize(..250) }))),
-            ),
-        })
+        let mut calls = Vec::new();
+        for _ in 0..call_count {
+            calls.push(ToolCall::new("fill", json!({ "n": random.usize(..250) })));
+        }
+        Ok(Completion::new(calls))
     }
+}
+
+fn assert_within_budget(messages: &[Message]) {
+    let mut bytes = 0;
+    for message in messages {
+        bytes += message.text().len();
+        for result in message.results() {
+            bytes += result.text.len();
+        }
+    }
+    assert!(
+        bytes <= BUDGET_TOKENS * BYTES_PER_TOKEN,
+        "a request of {bytes} bytes is over the budget"
+    );
+}
+
+fn assert_results_follow_their_calls(messages: &[Message]) {
+    for pair in messages.windows(2) {
+        let call_ids: Vec<_> = pair[0].calls().map(|call| &call.id).collect();
+        let result_ids: Vec<_> = pair[1].results().map(|result| &result.id).collect();
+        assert_eq!(call_ids, result_ids, "a call is separated from its result");
+    }
+}
+
+/// Returns a toolkit whose tool `fill` returns `n` characters, and counts its calls in `counter`.
+async fn toolkit_with_fill(counter: Arc<AtomicUsize>) -> Toolkit {
+    let fill = FnTool::new(ToolSpec::new("fill", ""), move |arguments, _| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        let text = arguments.take("n").map(|n| "é".repeat(n));
+        std::future::ready(text)
+    });
+    Toolkit::builder().tool(fill).build().await.unwrap()
 }
 
 #[tokio::test]
 async fn a_conversation_stays_under_its_budget_and_no_call_loses_its_result() {
-    let calls = Arc::new(Mutex::new(0));
-    let counted = calls.clone();
-    let fill = FnTool::new(ToolSpec::new("fill", ""), move |arguments, _| {
-        *counted.lock().unwrap() += 1;
-        std::future::ready(arguments.take("n").map(|n| "é".repeat(n)))
-    });
-    let toolkit = Toolkit::builder().tool(fill).build().await.unwrap();
+    let fill_calls = Arc::new(AtomicUsize::new(0));
+    let toolkit = toolkit_with_fill(fill_calls.clone()).await;
+    let long_history = [
+        Message::user("Remember tea."),
+        Message::assistant("ok ".repeat(5000)),
+    ];
+
     for seed in 0..20 {
-        let summed = Arc::new(Mutex::new(Vec::new()));
-        let client = Client::with_provider(Chatty(
-            Mutex::new(fastrand::Rng::with_seed(seed)),
-            summed.clone(),
-        ))
-        .compact_above(BUDGET)
-        .max_turns(200);
-        let history = [
-            Message::user("Remember tea."),
-            Message::assistant("ok ".repeat(5000)),
-        ];
+        let summarized = Arc::new(Mutex::new(Vec::new()));
+        let model = RandomModel {
+            random: Mutex::new(fastrand::Rng::with_seed(seed)),
+            summarized: summarized.clone(),
+        };
+        let client = Client::with_provider(model)
+            .compact_above(BUDGET_TOKENS)
+            .max_turns(200);
+
         for _ in 0..8 {
-            let result = client
-                .ask("c", "Go on.", &toolkit)
-                .history(history.clone())
-                .await
-                .unwrap();
-            assert_eq!(
-                (result.status, result.calls.len()),
-                (Status::Done, std::mem::take(&mut *calls.lock().unwrap()))
-            );
-            assert!(
-                result.text.ends_with("the word is tea")
-                    && result.messages == client.messages("c").await.unwrap()
-            );
+            let run = client.ask("c", "Go on.", &toolkit);
+            let result = run.history(long_history.clone()).await.unwrap();
+
+            assert_eq!(result.status, Status::Done, "seed {seed}");
+            let calls_in_this_run = fill_calls.swap(0, Ordering::Relaxed);
+            assert_eq!(result.calls.len(), calls_in_this_run, "seed {seed}");
+            assert!(result.text.ends_with(SUMMARY), "seed {seed}");
+            let stored = client.messages("c").await.unwrap();
+            assert_eq!(result.messages, stored, "seed {seed}");
         }
-        let summed = summed.lock().unwrap();
-        assert!(
-            summed[0].contains("Remember tea.")
-                && summed[1..]
-                    .iter()
-                    .all(|older| older.contains("the word is tea"))
-        );
+
+        // The first summary is made from the history, and each later one builds on the one before.
+        let summarized = summarized.lock().unwrap();
+        assert!(summarized[0].contains("Remember tea."), "seed {seed}");
+        for text in &summarized[1..] {
+            assert!(text.contains(SUMMARY), "seed {seed}");
+        }
     }
 }
 
 #[tokio::test]
-async fn summing_up_stops_at_the_limit_of_tokens() {
+async fn summarizing_stops_at_max_tokens() {
     let mut summary = Completion::new(["brief"]);
     summary.usage.input_tokens = 600;
-    let model = toolnexus::testing::ScriptedModel::new()
-        .reply(summary.clone())
-        .reply(summary);
+    let model = ScriptedModel::new().reply(summary.clone()).reply(summary);
     let client = Client::with_provider(model.clone())
-        .compact_above(BUDGET)
+        .compact_above(BUDGET_TOKENS)
         .max_tokens(1000);
-    let result = client
-        .run("Go on.", &Toolkit::default())
-        .history([Message::user("long ".repeat(100_000))])
-        .await
-        .unwrap();
-    assert!(
-        matches!(
-            result.status,
-            Status::Incomplete(toolnexus::llm::Limit::Tokens)
-        ) && model.requests().len() == 2
-    );
+    let huge_history = [Message::user("long ".repeat(100_000))];
+
+    let run = client.run("Go on.", &Toolkit::default());
+    let result = run.history(huge_history).await.unwrap();
+
+    assert_eq!(result.status, Status::Incomplete(Limit::Tokens));
+    assert_eq!(model.requests().len(), 2);
 }

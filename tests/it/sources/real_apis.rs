@@ -2,25 +2,35 @@
 
 use std::sync::{Arc, Mutex};
 
+use axum::body::Bytes;
+use axum::extract::DefaultBodyLimit;
 use toolnexus::llm::Style;
 use toolnexus::testing::{McpClient, ScriptedModel};
-use toolnexus::{Client, OpenApi, ToolSearch, Toolkit, Value, json};
+use toolnexus::{Client, OpenApi, Service, ToolSearch, Toolkit, json, sanitize};
 
 use crate::interop::variable;
 use crate::support::{assert_has, both, spawn};
 
+/// Serves the operations of the FastAPI service as tools.
+async fn serve_shop() -> Service {
+    let api = json!({
+        "document": format!("{}/openapi.json", variable("SHOP")),
+        "credentials": { "APIKeyHeader": "let-me-in" },
+    });
+    let config = json!({ "toolnexus": { "openapi": { "shop": api } } });
+    let app = both(Toolkit::builder().config(config));
+    app.build().await.unwrap()
+}
+
 #[tokio::test]
 #[ignore = "needs the service that tests/interop/run starts"]
 async fn the_operations_of_a_fastapi_service_work_through_mcp() {
-    let api = json!({ "document": format!("{}/openapi.json", variable("SHOP")), "credentials": { "APIKeyHeader": "let-me-in" } });
-    let service =
-        both(Toolkit::builder().config(json!({ "toolnexus": { "openapi": { "shop": api } } })))
-            .build()
-            .await
-            .unwrap();
+    let service = serve_shop().await;
     let client = McpClient::new(&service);
     let parts = json!([{ "name": "lid", "parts": [{ "name": "knob" }] }]);
-    for (name, arguments, expected) in [
+
+    // The order matters: the first call stores the item that later calls read and delete.
+    for (tool, arguments, expected) in [
         (
             "shop_put_item",
             json!({ "key": "tea pot", "name": "pot", "price": 9.5, "parts": parts }),
@@ -58,105 +68,125 @@ async fn the_operations_of_a_fastapi_service_work_through_mcp() {
         ),
         ("shop_delete_item", json!({ "key": "tea pot" }), "HTTP 204"),
     ] {
-        assert_has(client.call(name, arguments).await.text(), &[expected]);
+        assert_has(client.call(tool, arguments).await.text(), &[expected]);
     }
-    assert_has(
-        service.toolkit().status()[0].skipped.concat(),
-        &["`POST /photos`", "multipart"],
-    );
 }
 
 #[tokio::test]
-#[ignore = "needs the description that tests/interop/run installs"]
-async fn a_thousand_tools_make_a_small_request_and_can_be_found() {
-    let imported = OpenApi::new("github", variable("GITHUB_API"))
-        .import()
-        .await
-        .unwrap();
-    println!(
-        "{} tools; left out: {:?}",
-        imported.tools.len(),
-        imported.skipped
-    );
+#[ignore = "needs the service that tests/interop/run starts"]
+async fn the_file_upload_of_a_fastapi_service_is_reported_as_skipped() {
+    let service = serve_shop().await;
+
+    let skipped = service.toolkit().status()[0].skipped.concat();
+
+    assert_has(skipped, &["`POST /photos`", "multipart"]);
+}
+
+/// A query for `search_tools`, and the tool that it should find.
+struct Search {
+    query: &'static str,
+    wanted_tool: String,
+}
+
+fn searches() -> Vec<Search> {
+    let mut searches = Vec::new();
+    for line in include_str!("../../interop/queries.tsv").lines() {
+        if let Some((query, operation_id)) = line.split_once('\t') {
+            let wanted_tool = format!("github_{}", sanitize(operation_id));
+            searches.push(Search { query, wanted_tool });
+        }
+    }
+    searches
+}
+
+/// Imports GitHub's API, and checks that each operation becomes a tool whose schema compiles.
+/// Returns 1000 of those tools, among them each one that `searches` should find.
+async fn thousand_github_tools(searches: &[Search]) -> Toolkit {
+    let api = OpenApi::new("github", variable("GITHUB_API"));
+    let imported = api.import().await.unwrap();
+    let count = imported.tools.len();
+    println!("{count} tools; left out: {:?}", imported.skipped);
     assert!(imported.skipped.is_empty());
-    let queries: Vec<_> = include_str!("../../interop/queries.tsv")
-        .lines()
-        .filter_map(|line| line.split_once('\t'))
-        .collect();
-    let wanted: Vec<_> = queries
-        .iter()
-        .map(|(_, id)| format!("github_{}", toolnexus::sanitize(id)))
-        .collect();
-    let (mut others, toolkit) = (0..1000 - wanted.len(), Toolkit::default());
+
+    let toolkit = Toolkit::default();
+    let mut room_for_others = 1000 - searches.len();
     for tool in imported.tools {
-        // A refusal of arguments shows that the schema compiles, and sends nothing.
-        assert_has(
-            tool.execute(json!({ "no such": 1 }))
-                .await
-                .text()
-                .replace("required", "argument"),
-            &["argument"],
+        // A refusal of the arguments shows that the schema compiles, and sends no request.
+        let refusal = tool.execute(json!({ "no such": 1 })).await.text();
+        assert!(
+            refusal.contains("argument") || refusal.contains("required"),
+            "{refusal}"
         );
-        if wanted.iter().any(|name| name == tool.spec().name()) || others.next().is_some() {
+
+        let name = tool.spec().name();
+        if searches.iter().any(|search| search.wanted_tool == name) {
+            toolkit.register(tool).unwrap();
+        } else if room_for_others > 0 {
+            room_for_others -= 1;
             toolkit.register(tool).unwrap();
         }
     }
-    assert!(toolkit.tools().len() == 1000 && wanted.iter().all(|name| toolkit.get(name).is_some()));
 
-    let sizes = Arc::new(Mutex::new(Vec::new()));
-    let noted = sizes.clone();
-    let note = async move |body: axum::body::Bytes| {
-        noted.lock().unwrap().push(body.len());
-        axum::Json::<Value>(
-            json!({ "choices": [{ "message": { "content": "hi" }, "finish_reason": "stop" }] }),
-        )
-    };
-    let client = Client::new(
-        spawn(
-            axum::Router::new()
-                .fallback(note)
-                .layer(axum::extract::DefaultBodyLimit::disable()),
-        )
-        .await,
-        Style::OpenAi,
-        "m",
-    );
-    for search in [ToolSearch::off(), ToolSearch::default()] {
-        client
-            .clone()
-            .tool_search(search)
-            .run("Open an issue.", &toolkit)
-            .await
-            .unwrap();
+    assert_eq!(toolkit.tools().len(), 1000);
+    for Search { wanted_tool, .. } in searches {
+        assert!(toolkit.get(wanted_tool).is_some(), "{wanted_tool}");
     }
-    let model = ScriptedModel::new()
-        .calls(
-            queries
-                .iter()
-                .map(|(query, _)| ("search_tools", json!({ "query": query, "limit": 5 }))),
-        )
-        .text("done");
-    let found = Client::with_provider(model)
-        .run("go", &toolkit)
-        .await
-        .unwrap()
-        .calls;
-    let hits = found
+    toolkit
+}
+
+/// Returns the size in bytes of the first request that a run sends to its provider.
+async fn first_request_size(toolkit: &Toolkit, tool_search: ToolSearch) -> usize {
+    let sizes = Arc::new(Mutex::new(Vec::new()));
+    let recorded = sizes.clone();
+    let record_size = async move |body: Bytes| {
+        recorded.lock().unwrap().push(body.len());
+        let choice = json!({ "message": { "content": "hi" }, "finish_reason": "stop" });
+        axum::Json(json!({ "choices": [choice] }))
+    };
+    let provider = axum::Router::new()
+        .fallback(record_size)
+        .layer(DefaultBodyLimit::disable());
+    let client = Client::new(spawn(provider).await, Style::OpenAi, "m").tool_search(tool_search);
+
+    client.run("Open an issue.", toolkit).await.unwrap();
+
+    sizes.lock().unwrap()[0]
+}
+
+/// Returns how many of `searches` have their tool among the first five results.
+async fn count_top_five_hits(toolkit: &Toolkit, searches: &[Search]) -> usize {
+    let calls = searches
         .iter()
-        .zip(&wanted)
-        .filter(|((_, result), name)| {
-            result
-                .text
-                .lines()
-                .any(|line| line.starts_with(&format!("{name}:")))
-        })
-        .count();
-    let sizes = sizes.lock().unwrap();
+        .map(|search| ("search_tools", json!({ "query": search.query, "limit": 5 })));
+    let client = Client::with_provider(ScriptedModel::new().calls(calls).text("done"));
+    let run = client.run("go", toolkit).await.unwrap();
+
+    let mut hits = 0;
+    for (search, (_, result)) in searches.iter().zip(&run.calls) {
+        let prefix = format!("{}:", search.wanted_tool);
+        if result.text.lines().any(|line| line.starts_with(&prefix)) {
+            hits += 1;
+        }
+    }
+    hits
+}
+
+/// One test makes both measurements, because the import is slow.
+#[tokio::test]
+#[ignore = "needs the description that tests/interop/run installs"]
+async fn a_thousand_tools_make_a_small_request_and_can_be_found() {
+    let searches = searches();
+    let toolkit = thousand_github_tools(&searches).await;
+
+    let full_size = first_request_size(&toolkit, ToolSearch::off()).await;
+    let size_with_search = first_request_size(&toolkit, ToolSearch::default()).await;
+    let hits = count_top_five_hits(&toolkit, &searches).await;
+
     println!(
-        "the first request has {} bytes, and with the search {}; {hits} of {} are in the top five",
-        sizes[0],
-        sizes[1],
-        wanted.len()
+        "the first request has {full_size} bytes, and with the search {size_with_search}; \
+         {hits} of {} are in the top five",
+        searches.len()
     );
-    assert!(sizes[1] * 20 <= sizes[0] && hits * 2 > wanted.len());
+    assert!(size_with_search * 20 <= full_size);
+    assert!(hits * 2 > searches.len());
 }

@@ -1,128 +1,174 @@
-//! The search that stands for a large toolkit.
+//! Tool search, which replaces a large toolkit with `search_tools`, `describe_tool` and
+//! `call_tool`.
 
 use toolnexus::llm::Status;
 use toolnexus::testing::{McpClient, ScriptedModel};
-use toolnexus::{Approval, Client, Context, Rule, ToolSearch, json};
+use toolnexus::{Approval, Client, Context, Rule, Service, ToolSearch, Value, json};
 
-use crate::support::{assert_has, both, builder, names, suspended, tokens};
+use super::helpers::offered_tools;
+use crate::support::{assert_has, both, builder, names, suspended, tokens, toolkit};
 
-#[tokio::test]
-async fn past_the_threshold_a_model_sees_a_small_stable_set_and_approvals_see_the_real_tool() {
-    let toolkit = builder()
-        .approval(Approval::tools(["add"]))
-        .build()
-        .await
-        .unwrap();
-    let model = ScriptedModel::new()
-        .calls([
-            (
-                "search_tools",
-                json!({ "query": "adding an integer", "limit": 1 }),
-            ),
-            ("search_tools", json!({ "query": "addend" })),
-            ("search_tools", json!({ "query": "zebra" })),
-        ])
-        .calls([
-            ("describe_tool", json!({ "name": "add" })),
-            ("describe_tool", json!({ "name": "ad" })),
-            ("call_tool", json!({})),
-            ("call_tool", json!({ "name": "ad" })),
-        ])
-        .call(
-            "call_tool",
-            json!({ "name": "add", "arguments": r#"{"a": "2", "b": 3}"# }),
-        )
-        .text("5");
-    let client =
-        Client::with_provider(model.clone()).tool_search(ToolSearch::above(9).pin(["who*"]));
-    let Status::Pending(pending) = client.run("go", &toolkit).await.unwrap().status else {
-        panic!()
-    };
-    assert_has(pending.request().prompt(), &["Allow `add`"]);
-    let answer = pending.request().approve();
-    let results = client
-        .resume(pending, answer, &toolkit)
-        .await
-        .unwrap()
-        .calls;
-    let expected = [
-        "add: Add two integers.",
-        "add: Add",
-        "No tool matches",
-        "The first addend.",
-        "did you mean `add`",
-        "`name`",
-        "did you mean `add`",
-        "5",
-    ];
-    assert_eq!(results.len(), expected.len());
-    results
-        .iter()
-        .zip(expected)
-        .for_each(|((_, result), expected)| assert_has(&result.text, &[expected]));
+/// Returns a client whose threshold is just below the ten fixture tools, and which pins `whoami`.
+fn searching_client(model: &ScriptedModel) -> Client {
+    Client::with_provider(model.clone()).tool_search(ToolSearch::above(9).pin(["who*"]))
+}
+
+/// Checks that the model was offered the same few tools in each request, whatever it had found.
+#[track_caller]
+fn assert_offered_only_search_and_pinned_tools(model: &ScriptedModel) {
     for request in model.requests() {
         assert_eq!(
-            request
-                .tools()
-                .iter()
-                .map(|tool| tool.spec().name())
-                .collect::<Vec<_>>(),
+            offered_tools(&request),
             ["search_tools", "describe_tool", "call_tool", "whoami"]
         );
     }
+}
 
+/// Has a model make one call, and returns the text of its result.
+async fn result_of_call(tool: &str, arguments: Value) -> String {
+    let model = ScriptedModel::new().call(tool, arguments).text("ok");
+    let client = searching_client(&model);
+
+    let run = client.run("go", &toolkit().await).await.unwrap();
+
+    assert_offered_only_search_and_pinned_tools(&model);
+    assert_eq!(run.calls.len(), 1);
+    let (_, result) = &run.calls[0];
+    result.text.clone()
+}
+
+#[tokio::test]
+async fn at_the_threshold_a_model_is_offered_every_tool() {
     let model = ScriptedModel::new().text("hi");
-    Client::with_provider(model.clone())
-        .tool_search(ToolSearch::above(10))
-        .run("go", &toolkit)
-        .await
-        .unwrap();
+    let client = Client::with_provider(model.clone()).tool_search(ToolSearch::above(10));
+
+    client.run("go", &toolkit().await).await.unwrap();
+
     assert_eq!(model.requests()[0].tools().len(), 10);
 }
 
 #[tokio::test]
-async fn a_gateway_offers_the_same_within_each_callers_rules() {
+async fn search_tools_finds_a_tool_by_its_description() {
+    let arguments = json!({ "query": "adding an integer", "limit": 1 });
+
+    let found = result_of_call("search_tools", arguments).await;
+
+    assert_has(found, &["add: Add two integers."]);
+}
+
+#[tokio::test]
+async fn search_tools_finds_a_tool_by_the_description_of_a_parameter() {
+    let found = result_of_call("search_tools", json!({ "query": "addend" })).await;
+
+    assert_has(found, &["add: Add"]);
+}
+
+#[tokio::test]
+async fn search_tools_says_when_nothing_matches() {
+    let found = result_of_call("search_tools", json!({ "query": "zebra" })).await;
+
+    assert_has(found, &["No tool matches"]);
+}
+
+#[tokio::test]
+async fn describe_tool_gives_the_schema() {
+    let description = result_of_call("describe_tool", json!({ "name": "add" })).await;
+
+    assert_has(description, &["The first addend."]);
+}
+
+#[tokio::test]
+async fn a_misspelt_tool_name_gets_a_suggestion() {
+    for tool in ["describe_tool", "call_tool"] {
+        let error = result_of_call(tool, json!({ "name": "ad" })).await;
+
+        assert_has(error, &["did you mean `add`"]);
+    }
+}
+
+#[tokio::test]
+async fn call_tool_needs_a_name() {
+    let error = result_of_call("call_tool", json!({})).await;
+
+    assert_has(error, &["`name`"]);
+}
+
+#[tokio::test]
+async fn an_approval_applies_to_the_tool_behind_call_tool() {
+    let builder = builder().approval(Approval::tools(["add"]));
+    let toolkit = builder.build().await.unwrap();
+    // The arguments and the number in them are strings, as a model may send them.
+    let call = json!({ "name": "add", "arguments": r#"{"a": "2", "b": 3}"# });
+    let model = ScriptedModel::new().call("call_tool", call).text("5");
+    let client = searching_client(&model);
+
+    let status = client.run("go", &toolkit).await.unwrap().status;
+    let Status::Pending(pending) = status else {
+        panic!("not pending: {status:?}");
+    };
+    assert_has(pending.request().prompt(), &["Allow `add`"]);
+
+    let approval = pending.request().approve();
+    let run = client.resume(pending, approval, &toolkit).await.unwrap();
+    assert_eq!(run.calls.len(), 1);
+    let (_, result) = &run.calls[0];
+    assert_eq!(result.text, "5");
+    assert_offered_only_search_and_pinned_tools(&model);
+}
+
+/// Serves the fixture tools with a threshold of two. Ann may use all but `flip`, and Bob only
+/// `add`.
+async fn serve_gateway() -> Service {
     let config = json!({ "toolnexus": { "toolSearch": { "threshold": 2, "gateway": true } } });
     let app = both(builder().config(config))
         .authenticate(tokens())
-        .allow(Rule::callers(["ann"]).tools(["*"]).except_tools(["flip"]));
-    let service = app
-        .allow(Rule::callers(["bob"]).tools(["add"]))
-        .build()
-        .await
-        .unwrap();
-    let [ann, bob] = ["ann", "bob"].map(|name| {
-        McpClient::new(&service).header("Authorization", &format!("Bearer {name}-token"))
-    });
-    assert_eq!(
-        [
-            names(ann.toolkit().await.unwrap()),
-            names(bob.toolkit().await.unwrap())
-        ],
-        [
-            &["search_tools", "describe_tool", "call_tool"][..],
-            &["add"]
-        ]
-    );
-    assert!(
-        !ann.call("search_tools", json!({ "query": "flip swap axes" }))
-            .await
-            .text()
-            .contains("flip")
-    );
+        .allow(Rule::callers(["ann"]).tools(["*"]).except_tools(["flip"]))
+        .allow(Rule::callers(["bob"]).tools(["add"]));
+    app.build().await.unwrap()
+}
+
+fn client_as(caller: &str, gateway: &Service) -> McpClient {
+    McpClient::new(gateway).header("Authorization", &format!("Bearer {caller}-token"))
+}
+
+#[tokio::test]
+async fn a_gateway_applies_the_threshold_to_the_tools_of_each_caller() {
+    let gateway = serve_gateway().await;
+    let ann = client_as("ann", &gateway);
+    let bob = client_as("bob", &gateway);
+
+    let anns_tools = names(ann.toolkit().await.unwrap());
+    let bobs_tools = names(bob.toolkit().await.unwrap());
+
+    assert_eq!(anns_tools, ["search_tools", "describe_tool", "call_tool"]);
+    assert_eq!(bobs_tools, ["add"]);
+}
+
+#[tokio::test]
+async fn a_gateway_hides_a_tool_that_the_caller_may_not_use() {
+    let gateway = serve_gateway().await;
+    let ann = client_as("ann", &gateway);
+
+    let query = json!({ "query": "flip swap axes" });
+    let found = ann.call("search_tools", query).await.text();
+    assert!(!found.contains("flip"), "{found}");
+
     for tool in ["describe_tool", "call_tool"] {
-        assert_has(
-            ann.call(tool, json!({ "name": "flip" })).await.text(),
-            &["unknown tool `flip`"],
-        );
+        let outcome = ann.call(tool, json!({ "name": "flip" })).await;
+        assert_has(outcome.text(), &["unknown tool `flip`"]);
     }
+}
+
+#[tokio::test]
+async fn a_gateway_passes_on_the_question_of_the_tool_behind_call_tool() {
+    let gateway = serve_gateway().await;
+    let ann = client_as("ann", &gateway);
     let arguments = json!({ "name": "delete", "arguments": { "id": "7" } });
-    let mut asked = suspended(ann.call("call_tool", arguments.clone()).await);
-    asked.answer(asked.request().approve()).unwrap();
-    assert_eq!(
-        ann.call_with("call_tool", arguments, Context::default().resuming(asked))
-            .await
-            .text(),
-        "deleted 7"
-    );
+
+    let mut suspension = suspended(ann.call("call_tool", arguments.clone()).await);
+    suspension.answer(suspension.request().approve()).unwrap();
+    let cx = Context::default().resuming(suspension);
+    let outcome = ann.call_with("call_tool", arguments, cx).await;
+
+    assert_eq!(outcome.text(), "deleted 7");
 }
