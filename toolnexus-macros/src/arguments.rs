@@ -4,7 +4,7 @@ use proc_macro2::{Ident, TokenStream};
 use syn::ext::IdentExt as _;
 use syn::parse::{Parse, ParseStream, Parser as _};
 use syn::punctuated::Punctuated;
-use syn::{Expr, ExprLit, Lit, LitStr, Token};
+use syn::{Expr, Lit, LitStr, Token};
 
 use crate::errors::Errors;
 
@@ -13,19 +13,27 @@ pub(crate) struct Argument {
     pub(crate) form: Form,
 }
 
+/// What follows the key of an argument.
 pub(crate) enum Form {
+    /// Nothing, as in `read_only`.
     Flag,
+    /// A value, as in `name = "add"`.
     Value(Box<Expr>),
+    /// Tokens in parentheses, as in `tags("a", "b")`.
     List(TokenStream),
+}
+
+/// An argument that is written as `name`, `name = true` or `name = false`.
+pub(crate) struct Flag {
+    pub(crate) key: Ident,
+    pub(crate) value: bool,
 }
 
 impl Parse for Argument {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let key = input.call(Ident::parse_any).map_err(|error| {
-            syn::Error::new(
-                error.span(),
-                "each argument has a name, as in `name = \"…\"`",
-            )
+            let message = "each argument has a name, as in `name = \"…\"`";
+            syn::Error::new(error.span(), message)
         })?;
         let form = if input.parse::<Option<Token![=]>>()?.is_some() {
             Form::Value(input.parse()?)
@@ -40,97 +48,107 @@ impl Parse for Argument {
     }
 }
 
-/// Each getter takes its argument out, and reports one that has the wrong form.
+/// The arguments that have not been read yet.
+///
+/// Each getter removes its argument. If the argument has the wrong form, the getter reports an
+/// error that shows its `example`, and acts as if the argument were absent.
 pub(crate) struct Arguments<'e> {
     given: Vec<Argument>,
+    /// The names that getters have asked for, which are suggested for an unknown argument.
     known: Vec<&'static str>,
     pub(crate) errors: &'e mut Errors,
 }
 
 impl<'e> Arguments<'e> {
     pub(crate) fn new(tokens: TokenStream, errors: &'e mut Errors) -> Self {
-        let given = errors.keep(Punctuated::<Argument, Token![,]>::parse_terminated.parse2(tokens));
+        let given = errors.ok_or_report(comma_separated(tokens));
         Self {
-            given: given.into_iter().flatten().collect(),
+            given: given.unwrap_or_default(),
             known: Vec::new(),
             errors,
         }
-    }
-
-    pub(crate) fn all(&mut self, name: &'static str) -> Vec<Argument> {
-        self.known.push(name);
-        self.given
-            .extract_if(.., |argument| argument.key == name)
-            .collect()
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
         self.given.iter().any(|argument| argument.key == name)
     }
 
+    fn take_all(&mut self, name: &'static str) -> Vec<Argument> {
+        self.known.push(name);
+        self.given
+            .extract_if(.., |argument| argument.key == name)
+            .collect()
+    }
+
+    /// Takes an argument in any form, and reports each repetition of it.
     pub(crate) fn take(&mut self, name: &'static str) -> Option<Argument> {
-        let mut given = self.all(name).into_iter();
+        let mut given = self.take_all(name).into_iter();
         let first = given.next();
-        given.for_each(|again| {
-            self.errors
-                .add(again.key, format!("`{name}` is given twice; remove one"))
-        });
+        for repeated in given {
+            let message = format!("`{name}` is given twice; remove one");
+            self.errors.add(repeated.key, message);
+        }
         first
     }
 
+    /// Returns the value of an argument that has already been taken.
     pub(crate) fn value_of(&mut self, argument: Argument, example: &str) -> Option<Expr> {
         let Form::Value(value) = argument.form else {
-            self.errors.add(
-                &argument.key,
-                format!("write `{} = {example}`", argument.key),
-            );
+            let message = format!("write `{} = {example}`", argument.key);
+            self.errors.add(&argument.key, message);
             return None;
         };
         Some(*value)
     }
 
+    /// Takes `name = expression`.
     pub(crate) fn value(&mut self, name: &'static str, example: &str) -> Option<Expr> {
-        self.take(name)
-            .and_then(|argument| self.value_of(argument, example))
+        let argument = self.take(name)?;
+        self.value_of(argument, example)
     }
 
+    /// Takes each `name = expression`, for an argument that may be repeated.
+    pub(crate) fn values(&mut self, name: &'static str, example: &str) -> Vec<Expr> {
+        self.take_all(name)
+            .into_iter()
+            .filter_map(|argument| self.value_of(argument, example))
+            .collect()
+    }
+
+    /// Takes `name = "text"`.
     pub(crate) fn string(&mut self, name: &'static str, example: &str) -> Option<LitStr> {
         let value = self.value(name, &format!("\"{example}\""))?;
         let text = as_string(&value);
         if text.is_none() {
-            self.errors.add(
-                value,
-                format!("`{name}` takes a string, as in `{name} = \"{example}\"`"),
-            );
+            let message = format!("`{name}` takes a string, as in `{name} = \"{example}\"`");
+            self.errors.add(value, message);
         }
         text
     }
 
-    /// `name`, or `name = true` or `false`, with its key.
-    pub(crate) fn flag(&mut self, name: &'static str) -> Option<(Ident, bool)> {
+    /// Takes `name`, `name = true` or `name = false`.
+    pub(crate) fn flag(&mut self, name: &'static str) -> Option<Flag> {
         let Argument { key, form } = self.take(name)?;
-        let value = if let Form::Value(value) = &form {
-            Some(&**value)
-        } else {
-            None
+        let value = match &form {
+            Form::Flag => Some(true),
+            Form::Value(value) => as_bool(value),
+            Form::List(_) => None,
         };
-        match (&form, value) {
-            (Form::Flag, _) => return Some((key, true)),
-            (
-                _,
-                Some(Expr::Lit(ExprLit {
-                    lit: Lit::Bool(flag),
-                    ..
-                })),
-            ) => return Some((key, flag.value)),
-            _ => self
-                .errors
-                .add(key, format!("write `{name}` alone, or `{name} = false`")),
-        }
-        None
+        let Some(value) = value else {
+            let message = format!("write `{name}` alone, or `{name} = false`");
+            self.errors.add(key, message);
+            return None;
+        };
+        Some(Flag { key, value })
     }
 
-    pub(crate) fn tokens(
+    /// Takes a flag, and returns true if it is given and is not `false`.
+    pub(crate) fn is_enabled(&mut self, name: &'static str) -> bool {
+        self.flag(name).is_some_and(|flag| flag.value)
+    }
+
+    /// Takes `name(…)`, and returns its key and the tokens in its parentheses.
+    pub(crate) fn parenthesized(
         &mut self,
         name: &'static str,
         example: &str,
@@ -143,53 +161,70 @@ impl<'e> Arguments<'e> {
         Some((key, tokens))
     }
 
+    /// Takes `name(expression, …)`.
     pub(crate) fn list(&mut self, name: &'static str, example: &str) -> Vec<Expr> {
-        let items = self
-            .tokens(name, example)
-            .map(|(_, tokens)| Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens));
-        items
-            .and_then(|items| self.errors.keep(items))
-            .into_iter()
-            .flatten()
-            .collect()
+        let Some((_, tokens)) = self.parenthesized(name, example) else {
+            return Vec::new();
+        };
+        let items = self.errors.ok_or_report(comma_separated(tokens));
+        items.unwrap_or_default()
     }
 
+    /// Takes `name("text", …)`.
     pub(crate) fn strings(&mut self, name: &'static str, example: &str) -> Vec<LitStr> {
-        let items = self.list(name, &format!("\"{example}\""));
-        for item in items.iter().filter(|item| as_string(item).is_none()) {
-            self.errors.add(
-                item,
-                format!("`{name}` takes strings, as in `{name}(\"{example}\")`"),
-            );
+        let mut strings = Vec::new();
+        for item in self.list(name, &format!("\"{example}\"")) {
+            if let Some(text) = as_string(&item) {
+                strings.push(text);
+            } else {
+                let message = format!("`{name}` takes strings, as in `{name}(\"{example}\")`");
+                self.errors.add(item, message);
+            }
         }
-        items.iter().filter_map(as_string).collect()
+        strings
     }
 
     /// Reports each argument that no getter took.
     pub(crate) fn finish(self) {
         for Argument { key, .. } in self.given {
             let word = key.to_string();
-            let is_near = |name: &&&str| {
-                strsim::normalized_damerau_levenshtein(name, &word.to_lowercase()) >= 0.6
-                    || word.starts_with(**name)
-            };
-            let cure = match self.known.iter().find(is_near) {
-                Some(near) => format!("did you mean `{near}`?"),
+            let advice = match self.known.iter().find(|name| resembles(&word, name)) {
+                Some(name) => format!("did you mean `{name}`?"),
                 None => format!("use `{}`", self.known.join("`, `")),
             };
-            self.errors
-                .add(key, format!("unknown argument `{word}`; {cure}"));
+            let message = format!("unknown argument `{word}`; {advice}");
+            self.errors.add(key, message);
         }
     }
 }
 
+/// Returns true if `word` is likely a misspelling of `name`, or a longer form of it.
+fn resembles(word: &str, name: &str) -> bool {
+    let similarity = strsim::normalized_damerau_levenshtein(name, &word.to_lowercase());
+    similarity >= 0.6 || word.starts_with(name)
+}
+
+fn comma_separated<T: Parse>(tokens: TokenStream) -> syn::Result<Vec<T>> {
+    let items = Punctuated::<T, Token![,]>::parse_terminated.parse2(tokens)?;
+    Ok(items.into_iter().collect())
+}
+
+fn as_bool(expr: &Expr) -> Option<bool> {
+    if let Expr::Lit(literal) = expr
+        && let Lit::Bool(flag) = &literal.lit
+    {
+        return Some(flag.value);
+    }
+    None
+}
+
 pub(crate) fn as_string(expr: &Expr) -> Option<LitStr> {
     match expr {
-        Expr::Lit(ExprLit {
-            lit: Lit::Str(text),
-            ..
-        }) => Some(text.clone()),
-        // What a `macro_rules!` passes on.
+        Expr::Lit(literal) => match &literal.lit {
+            Lit::Str(text) => Some(text.clone()),
+            _ => None,
+        },
+        // A `macro_rules!` wraps each expression that it passes on in an invisible group.
         Expr::Group(group) => as_string(&group.expr),
         _ => None,
     }

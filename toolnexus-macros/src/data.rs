@@ -1,18 +1,19 @@
-//! `#[data]`: the three derives, through toolnexus's own copies of their crates.
+//! `#[data]`, which derives `Serialize`, `Deserialize` and `JsonSchema`.
+//!
+//! The derives come from toolnexus's re-exports, so the user needs neither serde nor schemars as a
+//! dependency.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::punctuated::Punctuated;
-use syn::{Data, DeriveInput, Path, Token};
+use syn::{Attribute, Data, DeriveInput, Path, Token};
 
 use crate::errors::{Errors, misplaced};
 
 pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let Some(input) = syn::parse2::<DeriveInput>(item.clone())
-        .ok()
-        .filter(|input| !matches!(input.data, Data::Union(_)))
-    else {
-        return misplaced(&item, "`#[data]` goes on a struct or an enum");
+    let input = match syn::parse2::<DeriveInput>(item.clone()) {
+        Ok(input) if !matches!(input.data, Data::Union(_)) => input,
+        _ => return misplaced(&item, "`#[data]` goes on a struct or an enum"),
     };
     let mut errors = Errors::default();
     if !arguments.is_empty() {
@@ -21,33 +22,20 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
             "`#[data]` takes no arguments; put them in `#[serde(…)]` or `#[schemars(…)]` below it",
         );
     }
-    let lists = input
-        .attrs
-        .iter()
-        .filter(|attribute| attribute.path().is_ident("derive"));
-    let derived: Vec<_> = lists
-        .filter_map(|list| {
-            list.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated)
-                .ok()
-        })
-        .flatten()
-        .collect();
-    let derives = [
+
+    let already_derived = derived_traits(&input.attrs);
+    let mut missing = Vec::new();
+    for (name, path) in [
         ("Serialize", quote!(serde::Serialize)),
         ("Deserialize", quote!(serde::Deserialize)),
         ("JsonSchema", quote!(schemars::JsonSchema)),
-    ];
-    let is_derived = |name: &str| {
-        derived
-            .iter()
-            .filter_map(|path| path.segments.last())
-            .any(|last| last.ident == name)
-    };
-    let missing = derives
-        .into_iter()
-        .filter(|(name, _)| !is_derived(name))
-        .map(|(_, path)| path);
-    let errors = errors.or_else(TokenStream::new);
+    ] {
+        if !already_derived.iter().any(|derived| derived == name) {
+            missing.push(path);
+        }
+    }
+
+    let errors = errors.into_compile_errors();
     quote! {
         #errors
         #[derive(#(::toolnexus::__private::#missing),*)]
@@ -55,4 +43,25 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
         #[schemars(crate = "::toolnexus::__private::schemars")]
         #item
     }
+}
+
+/// Returns the last segment of each path in a `#[derive(…)]`.
+fn derived_traits(attributes: &[Attribute]) -> Vec<String> {
+    let mut names = Vec::new();
+    for attribute in attributes {
+        if !attribute.path().is_ident("derive") {
+            continue;
+        }
+        // The compiler reports a list that is malformed.
+        let Ok(paths) = attribute.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated)
+        else {
+            continue;
+        };
+        for path in paths {
+            if let Some(last) = path.segments.last() {
+                names.push(last.ident.to_string());
+            }
+        }
+    }
+    names
 }

@@ -9,29 +9,42 @@ use quote::{ToTokens, quote};
 pub(crate) struct Errors(Vec<syn::Error>);
 
 impl Errors {
+    /// Adds an error that points at the tokens `at`.
     pub(crate) fn add(&mut self, at: impl ToTokens, message: impl Display) {
         self.0.push(syn::Error::new_spanned(at, message));
     }
 
-    pub(crate) fn keep<T>(&mut self, result: syn::Result<T>) -> Option<T> {
-        result.map_err(|error| self.0.push(error)).ok()
+    /// Returns the value of `result`, or adds its error and returns `None`.
+    pub(crate) fn ok_or_report<T>(&mut self, result: syn::Result<T>) -> Option<T> {
+        match result {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.0.push(error);
+                None
+            }
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The errors if there are any, and otherwise what `expand` makes.
-    pub(crate) fn or_else(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
+    /// Returns a `compile_error!` for each error.
+    pub(crate) fn into_compile_errors(self) -> TokenStream {
+        self.0.iter().map(syn::Error::to_compile_error).collect()
+    }
+
+    /// Returns the errors if there are any, and otherwise the code that `expand` generates.
+    pub(crate) fn or_expand(self, expand: impl FnOnce() -> TokenStream) -> TokenStream {
         if self.is_empty() {
             expand()
         } else {
-            self.0.iter().map(syn::Error::to_compile_error).collect()
+            self.into_compile_errors()
         }
     }
 }
 
-/// An item that the macro cannot stand on, unchanged, with an error at the attribute.
+/// Reports that an attribute is on the wrong kind of item, and emits that item unchanged.
 pub(crate) fn misplaced(item: &TokenStream, message: &str) -> TokenStream {
     quote!(::core::compile_error!(#message); #item)
 }

@@ -16,6 +16,6 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Errors::default();
     let agent = parse::agent(arguments, definition, &mut errors);
     validate::agent(&agent, &mut errors);
-    let registration = errors.or_else(|| expand::agent(&agent));
+    let registration = errors.or_expand(|| expand::agent(&agent));
     quote!(#item #registration)
 }

@@ -13,8 +13,7 @@ pub(super) struct Agent {
     pub(super) description: Option<LitStr>,
     pub(super) version: Option<LitStr>,
     pub(super) path: Option<LitStr>,
-    /// The organisation and its URL.
-    pub(super) provider: Option<(LitStr, LitStr)>,
+    pub(super) provider: Option<Provider>,
     pub(super) instructions: Option<Expr>,
     pub(super) tools: Members,
     pub(super) skills: Members,
@@ -25,25 +24,27 @@ pub(super) struct Agent {
     pub(super) is_durable: bool,
 }
 
-/// Annotated items by their paths, and others by patterns for their names.
+/// The organisation that offers an agent, as its card shows it.
+pub(super) struct Provider {
+    pub(super) organization: LitStr,
+    pub(super) url: LitStr,
+}
+
+/// The items in `tools(…)`, `skills(…)` or `team(…)`.
 #[derive(Default)]
 pub(super) struct Members {
+    /// Annotated items, which are named by their Rust paths.
     pub(super) paths: Vec<ExprPath>,
+    /// Patterns such as `"files_*"`, which are matched against names at run time.
     pub(super) patterns: Vec<LitStr>,
 }
 
 pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Errors) -> Agent {
     let mut arguments = Arguments::new(tokens, errors);
-    let own_name = || {
-        LitStr::new(
-            &definition.ident.unraw().to_string(),
-            definition.ident.span(),
-        )
-    };
+    let ident = &definition.ident;
+    let struct_name = LitStr::new(&ident.unraw().to_string(), ident.span());
     let agent = Agent {
-        name: arguments
-            .string("name", "Help desk")
-            .unwrap_or_else(own_name),
+        name: arguments.string("name", "Help desk").unwrap_or(struct_name),
         description: arguments.string("description", "Answers questions."),
         version: arguments.string("version", "1.0.0"),
         path: arguments.string("path", "help-desk"),
@@ -52,43 +53,47 @@ pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Er
         tools: members(&mut arguments, "tools", "add, \"files_*\""),
         skills: members(&mut arguments, "skills", "REFUND, \"billing-*\""),
         team: members(&mut arguments, "team", "Critic, \"researcher\""),
-        handler: arguments.value("handler", &format!("{}::reply", definition.ident)),
-        is_default: arguments.flag("default").is_some_and(|(_, value)| value),
-        is_idempotent: arguments.flag("idempotent").is_some_and(|(_, value)| value),
-        is_durable: arguments.flag("durable").is_some_and(|(_, value)| value),
+        handler: arguments.value("handler", &format!("{ident}::reply")),
+        is_default: arguments.is_enabled("default"),
+        is_idempotent: arguments.is_enabled("idempotent"),
+        is_durable: arguments.is_enabled("durable"),
         definition,
     };
     arguments.finish();
     agent
 }
 
-fn provider(arguments: &mut Arguments<'_>) -> Option<(LitStr, LitStr)> {
-    const FORM: &str = "organization = \"…\", url = \"…\"";
-    let (key, tokens) = arguments.tokens("provider", FORM)?;
+fn provider(arguments: &mut Arguments<'_>) -> Option<Provider> {
+    const EXAMPLE: &str = "organization = \"…\", url = \"…\"";
+    let (key, tokens) = arguments.parenthesized("provider", EXAMPLE)?;
     let mut inner = Arguments::new(tokens, arguments.errors);
-    let both = inner
-        .string("organization", "Example")
-        .zip(inner.string("url", "https://example.com"));
+    let organization = inner.string("organization", "Example");
+    let url = inner.string("url", "https://example.com");
     inner.finish();
-    if both.is_none() && arguments.errors.is_empty() {
-        arguments.errors.add(
-            key,
-            format!("a provider needs both, as in `provider({FORM})`"),
-        );
+
+    if let Some(organization) = organization
+        && let Some(url) = url
+    {
+        return Some(Provider { organization, url });
     }
-    both
+    // An earlier error may be about the missing half, and one mistake gives one message.
+    if arguments.errors.is_empty() {
+        let message = format!("a provider needs both, as in `provider({EXAMPLE})`");
+        arguments.errors.add(key, message);
+    }
+    None
 }
 
 fn members(arguments: &mut Arguments<'_>, name: &'static str, example: &str) -> Members {
     let mut members = Members::default();
     for item in arguments.list(name, example) {
-        match (as_string(&item), item) {
-            (Some(pattern), _) => members.patterns.push(pattern),
-            (None, Expr::Path(path)) => members.paths.push(path),
-            (None, other) => arguments.errors.add(
-                other,
-                format!("`{name}` takes paths and strings, as in `{name}({example})`"),
-            ),
+        if let Some(pattern) = as_string(&item) {
+            members.patterns.push(pattern);
+        } else if let Expr::Path(path) = item {
+            members.paths.push(path);
+        } else {
+            let message = format!("`{name}` takes paths and strings, as in `{name}({example})`");
+            arguments.errors.add(item, message);
         }
     }
     members

@@ -1,4 +1,4 @@
-//! What an agent may not be, where the tokens alone can tell.
+//! Reports the mistakes in an agent that its tokens alone can show.
 
 use heck::ToKebabCase as _;
 use syn::Expr;
@@ -7,43 +7,50 @@ use super::parse::Agent;
 use crate::errors::Errors;
 
 pub(super) fn agent(agent: &Agent, errors: &mut Errors) {
-    let definition = &agent.definition;
-    if !definition.generics.params.is_empty() {
+    let generics = &agent.definition.generics;
+    if !generics.params.is_empty() {
         errors.add(
-            &definition.generics,
+            generics,
             "an agent cannot be generic; wrap one concrete type in a struct of its own",
         );
     }
-    let path = agent.path.as_ref().map_or_else(
-        || agent.name.value().to_kebab_case(),
-        |path| path.value().trim_matches('/').to_owned(),
-    );
+    check_path(agent, errors);
+    check_handler(agent, errors);
+}
+
+/// Checks the URL path of the agent, which comes from its name unless `path` is given.
+fn check_path(agent: &Agent, errors: &mut Errors) {
+    let path = match &agent.path {
+        Some(path) => path.value().trim_matches('/').to_owned(),
+        None => agent.name.value().to_kebab_case(),
+    };
     let source = agent.path.as_ref().unwrap_or(&agent.name);
     match path.split('/').next() {
-        Some("tools") => errors.add(source, "`/a2a/tools` is the bridge; give the agent another `name` or `path`"),
-        Some("") => {
-            errors.add(source, "this leaves nothing for the agent's path; give a `name` or a `path` with letters in it")
-        }
+        Some("tools") => errors.add(
+            source,
+            "`/a2a/tools` is the bridge; give the agent another `name` or `path`",
+        ),
+        Some("") => errors.add(
+            source,
+            "this leaves nothing for the agent's path; \
+             give a `name` or a `path` with letters in it",
+        ),
         _ => {}
     }
-    if let Some(handler) = agent
-        .handler
-        .as_ref()
-        .filter(|handler| !matches!(handler, Expr::Path(_)))
-    {
+}
+
+fn check_handler(agent: &Agent, errors: &mut Errors) {
+    let Some(handler) = &agent.handler else {
+        return;
+    };
+    if !matches!(handler, Expr::Path(_)) {
+        let ident = &agent.definition.ident;
         errors.add(
             handler,
-            format!(
-                "name the function with no quotes or call, as in `handler = {}::reply`",
-                definition.ident
-            ),
+            format!("name the function with no quotes or call, as in `handler = {ident}::reply`"),
         );
     }
-    if let Some(instructions) = agent
-        .instructions
-        .as_ref()
-        .filter(|_| agent.handler.is_some())
-    {
+    if let Some(instructions) = &agent.instructions {
         errors.add(
             instructions,
             "instructions are for a model, and this agent has a handler instead; remove one",

@@ -3,14 +3,15 @@
 use heck::ToKebabCase as _;
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::LitStr;
 
+use super::file::SkillFile;
 use super::parse::{Constant, Skill};
-use super::validate::File;
-use crate::generated::{description, register};
+use crate::generated::{Registration, description, option};
 
-/// The constant, and a type of the same name. A constant has no identity that `skills(NAME)` could
-/// name.
-pub(super) fn items(constant: &Constant, file: Option<&File>) -> TokenStream {
+/// Returns the constant, and an empty type of the same name. A constant has no `TypeId`, so the
+/// type is what identifies the skill in `#[agent(skills(NAME))]`.
+pub(super) fn items(constant: &Constant, file: Option<&SkillFile>) -> TokenStream {
     let Constant {
         attributes,
         visibility,
@@ -18,10 +19,15 @@ pub(super) fn items(constant: &Constant, file: Option<&File>) -> TokenStream {
         written_type,
         value,
     } = constant;
-    let value = match (value, file.map(|file| file.path.to_string_lossy())) {
-        (Some(value), _) => quote!(#value),
-        (None, Some(path)) => quote!(::core::include_str!(#path)),
-        (None, None) => quote!(""),
+    let value = if let Some(value) = value {
+        quote!(#value)
+    } else if let Some(file) = file {
+        let path = file.path.to_string_lossy();
+        quote!(::core::include_str!(#path))
+    } else {
+        // An error has been reported. The placeholder keeps each use of the constant from adding
+        // another.
+        quote!("")
     };
     quote! {
         #(#attributes)*
@@ -36,54 +42,54 @@ pub(super) fn items(constant: &Constant, file: Option<&File>) -> TokenStream {
     }
 }
 
-pub(super) fn registration(skill: &Skill, file: Option<&File>) -> TokenStream {
-    let Skill {
-        constant: Constant {
-            ident, attributes, ..
-        },
-        tags,
-        examples,
-        ..
-    } = skill;
-    let stated = skill.name.as_ref().map(syn::LitStr::value);
-    let name = stated
-        .clone()
-        .or(file.map(|file| file.name.clone()))
-        .unwrap_or_else(|| ident.to_string().to_kebab_case());
+pub(super) fn registration(skill: &Skill, file: Option<&SkillFile>) -> TokenStream {
+    let ident = &skill.constant.ident;
+    let name = if let Some(name) = &skill.name {
+        name.value()
+    } else if let Some(file) = file {
+        file.name.clone()
+    } else {
+        ident.to_string().to_kebab_case()
+    };
     let base = match file {
-        Some(File {
-            path, folder_name, ..
-        }) => {
-            let (stated, names) = (
-                stated.iter(),
-                skill
-                    .resources
-                    .iter()
-                    .map(|name| name.value().trim_start_matches("./").to_owned()),
-            );
-            let paths = names
-                .clone()
-                .map(|name| path.with_file_name(name).to_string_lossy().into_owned());
-            quote! {
-                ::toolnexus::Skill::embedded(#ident, #folder_name, ::core::option::Option::None #(.or(::core::option::Option::Some(#stated)))*)?
-                    #(.with_file(#names, ::core::include_bytes!(#paths).as_slice()))*
-            }
-        }
+        Some(file) => embedded_skill(skill, file),
         None => {
-            let description = description(skill.description.as_ref(), attributes);
+            let description = description(skill.description.as_ref(), &skill.constant.attributes);
             quote!(::toolnexus::Skill::new(#name, #description, #ident))
         }
     };
-    let definition = quote! {
+
+    let tags = &skill.tags;
+    let examples = &skill.examples;
+    let make_function = quote! {
         fn __toolnexus_make() -> ::core::result::Result<::toolnexus::Skill, ::std::string::String> {
-            ::core::result::Result::Ok(#base.with_tags::<&str>([#(#tags),*]).with_examples::<&str>([#(#examples),*]))
+            ::core::result::Result::Ok(
+                #base.with_tags::<&str>([#(#tags),*]).with_examples::<&str>([#(#examples),*])
+            )
         }
     };
-    register(
+    let registration = Registration {
         ident,
-        &name,
-        &quote!(::toolnexus::__private::skill_id::<#ident>()),
-        "Skill",
-        &definition,
-    )
+        name,
+        id: quote!(::toolnexus::__private::skill_id::<#ident>()),
+        make_variant: "Skill",
+        make_function,
+    };
+    registration.expand()
+}
+
+/// Returns an expression for a skill whose SKILL.md and resources are embedded in the program.
+fn embedded_skill(skill: &Skill, file: &SkillFile) -> TokenStream {
+    let ident = &skill.constant.ident;
+    let folder_name = &file.folder_name;
+    let explicit_name = option(skill.name.as_ref().map(LitStr::value));
+    let mut embedded = quote!(::toolnexus::Skill::embedded(#ident, #folder_name, #explicit_name)?);
+    for resource in &skill.resources {
+        let written = resource.value();
+        let name = written.trim_start_matches("./");
+        let path = file.path.with_file_name(name);
+        let path = path.to_string_lossy();
+        embedded.extend(quote!(.with_file(#name, ::core::include_bytes!(#path).as_slice())));
+    }
+    embedded
 }

@@ -1,6 +1,7 @@
 //! `#[skill]`, on a constant that holds the instructions or stands for a SKILL.md.
 
 mod expand;
+mod file;
 mod parse;
 mod validate;
 
@@ -20,6 +21,6 @@ pub(crate) fn run(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let skill = parse::skill(arguments, constant, &mut errors);
     let file = validate::skill(&skill, &mut errors);
     let items = expand::items(&skill.constant, file.as_ref());
-    let registration = errors.or_else(|| expand::registration(&skill, file.as_ref()));
+    let registration = errors.or_expand(|| expand::registration(&skill, file.as_ref()));
     quote!(#items #registration)
 }

@@ -18,17 +18,16 @@ pub(super) struct Constant {
 
 impl Parse for Constant {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
-        let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
-        let (_, ident, _, written_type) = (
-            input.parse::<Token![const]>()?,
-            input.parse()?,
-            input.parse::<Token![:]>()?,
-            input.parse()?,
-        );
-        let value = input
-            .parse::<Option<Token![=]>>()?
-            .map(|_| input.parse())
-            .transpose()?;
+        let attributes = input.call(Attribute::parse_outer)?;
+        let visibility = input.parse()?;
+        input.parse::<Token![const]>()?;
+        let ident = input.parse()?;
+        input.parse::<Token![:]>()?;
+        let written_type = input.parse()?;
+        let value = match input.parse::<Option<Token![=]>>()? {
+            Some(_) => Some(input.parse()?),
+            None => None,
+        };
         input.parse::<Token![;]>()?;
         Ok(Self {
             attributes,

@@ -1,283 +1,238 @@
 //! The code that registers a tool, and binds its parameters and its result.
+//!
+//! The generated function `__toolnexus_make` runs when a toolkit is built. It declares each
+//! parameter to a `Binder`, which builds the input schema and returns a slot for it. On each call,
+//! a closure takes each value from its slot and calls the user's function.
 
-use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens as _, quote, quote_spanned};
 use syn::spanned::Spanned as _;
-use syn::{GenericArgument, PathArguments, ReturnType, Type};
+use syn::{ReturnType, Type};
 
 use super::Kind;
-use super::parse::{Param, Tool};
-use crate::arguments::Form;
-use crate::generated::{local, receiver, register};
+use super::parse::{Bound, Param, ParamDefault, Tool};
+use super::types::{outside_function, pass_as, plain_name, stored_type};
+use crate::generated::{Registration, local, option, receiver};
 
 pub(super) fn tool(tool: &Tool) -> TokenStream {
-    let (ident, conditions) = (&tool.signature.ident, &tool.conditions);
-    let [binder, this, arguments, cx] = ["binder", "this", "arguments", "cx"].map(local);
-    let function = tool
-        .self_type
-        .as_ref()
-        .map_or_else(|| quote!(#ident), |owner| quote!(<#owner>::#ident));
-    let slots: Vec<_> = (0..tool.params.len())
-        .map(|position| local(&format!("slot{position}")))
-        .collect();
-    let (bindings, passed): (Vec<_>, Vec<_>) = tool
-        .params
-        .iter()
-        .zip(&slots)
-        .map(|(param, slot)| bind(tool, param, &binder, slot))
-        .unzip();
-
-    let owner = tool
-        .self_type
-        .as_ref()
-        .filter(|_| tool.signature.receiver().is_some());
-    let find_this = owner
-        .map(|owner| receiver(&binder, owner, &unit_value(owner)))
-        .map(|found| quote!(let #this = #found?;));
-    let (clone_this, pass_this) = owner
-        .map(|_| (quote!(let #this = #this.clone();), quote!(&#this,)))
-        .unzip();
-
-    let (output, at) = match &tool.signature.output {
-        ReturnType::Default => (quote!(()), ident.span()),
-        ReturnType::Type(_, output) => (detach(output.to_token_stream(), tool), output.span()),
+    let function = function_path(tool);
+    let registration = Registration {
+        ident: &tool.signature.ident,
+        name: tool.uri.as_ref().unwrap_or(&tool.name).value(),
+        id: quote!(::toolnexus::__private::id_of(&#function)),
+        make_variant: match tool.kind {
+            Kind::Tool => "Tool",
+            Kind::Resource => "Resource",
+            Kind::Prompt => "Prompt",
+        },
+        make_function: make_function(tool),
     };
-    let returns =
-        quote_spanned!(at=> (&::toolnexus::__private::Probe::<#output>::NEW).shape().returns());
-    let call = quote!(#function(#pass_this #(#passed),*));
-    let start = match tool.signature.asyncness {
-        Some(_) => {
-            quote_spanned!(ident.span()=> ::toolnexus::__private::run_async(async move { #returns.convert(#call.await) }))
-        }
-        None => {
-            quote_spanned!(ident.span()=> ::toolnexus::__private::run_blocking(move || #returns.convert(#call)))
-        }
+    let registration = registration.expand();
+    let cfgs = &tool.cfgs;
+    quote!(#(#cfgs)* #registration)
+}
+
+/// Returns the path of the user's function or method.
+fn function_path(tool: &Tool) -> TokenStream {
+    let ident = &tool.signature.ident;
+    match &tool.self_type {
+        Some(self_type) => quote!(<#self_type>::#ident),
+        None => quote!(#ident),
+    }
+}
+
+/// Returns the definition of `__toolnexus_make`.
+fn make_function(tool: &Tool) -> TokenStream {
+    let binder = local("binder");
+    let this = local("this");
+    let arguments = local("arguments");
+    let cx = local("cx");
+    let made = local("made");
+
+    let mut call_arguments = TokenStream::new();
+    let mut find_receiver = None;
+    let mut clone_receiver = None;
+    if let Some(self_type) = &tool.self_type
+        && tool.signature.receiver().is_some()
+    {
+        let receiver = receiver(&binder, self_type, &unit_value(self_type));
+        find_receiver = Some(quote!(let #this = #receiver?;));
+        clone_receiver = Some(quote!(let #this = #this.clone();));
+        call_arguments.extend(quote!(&#this,));
+    }
+
+    let mut slots = Vec::new();
+    let mut declarations = Vec::new();
+    let mut values = Vec::new();
+    for (position, param) in tool.params.iter().enumerate() {
+        let slot = local(&format!("slot{position}"));
+        declarations.push(declare_param(tool, param, &binder, &slot));
+        values.push(pass_as(&param.input.ty, &slot));
+        slots.push(slot);
+    }
+    call_arguments.extend(quote!(#(#values),*));
+
+    let context_check = tool.durable.as_ref().map(|key| require_context(tool, key));
+    let spec = spec(tool);
+    let returns = returns(tool);
+    let start_call = start_call(tool, &call_arguments, &returns);
+    let made_type = match tool.kind {
+        Kind::Tool => quote!(FnTool),
+        Kind::Resource => quote!(Resource),
+        Kind::Prompt => quote!(Prompt),
     };
-    let (spec, made) = (spec(tool), local("made"));
-    let (make, made_type, wrapped) = wrap(tool, &made);
-    let needs_context = tool.durable.as_ref().map(|key| require_context(tool, key));
-    let definition = quote! {
-        fn __toolnexus_make(#binder: &mut ::toolnexus::__private::Binder<'_>) -> ::core::option::Option<::toolnexus::#made_type> {
+    let wrapped = wrap(tool, &made);
+    quote! {
+        fn __toolnexus_make(
+            #binder: &mut ::toolnexus::__private::Binder<'_>
+        ) -> ::core::option::Option<::toolnexus::#made_type> {
             use ::toolnexus::__private::{PlainShape as _, ResultShape as _};
-            #needs_context
-            #(#bindings)*
-            #find_this
+            #context_check
+            #(#declarations)*
+            #find_receiver
             let #made = #binder.finish(#spec, #returns, move |#arguments, #cx| {
                 #(let #slots = #slots.take(#arguments, #cx)?;)*
-                #clone_this
-                ::core::result::Result::Ok(#start)
+                #clone_receiver
+                ::core::result::Result::Ok(#start_call)
             });
             ::core::option::Option::Some(#wrapped)
         }
-    };
-    let name = tool.uri.as_ref().unwrap_or(&tool.name).value();
-    let registration = register(
-        ident,
-        &name,
-        &quote!(::toolnexus::__private::id_of(&#function)),
-        make,
-        &definition,
-    );
-    quote!(#(#conditions)* #registration)
-}
-
-/// The variant of `Make`, its type, and the expression that makes one of the tool `made`.
-fn wrap(tool: &Tool, made: &Ident) -> (&'static str, TokenStream, TokenStream) {
-    let (uri, mime_type) = (&tool.uri, tool.mime_type.iter());
-    let completions = tool.params.iter().filter_map(|param| {
-        let (name, suggest) = (&param.name, param.complete.as_ref()?);
-        Some(quote_spanned!(suggest.span()=> .with_completion(#name, #suggest)))
-    });
-    match tool.kind {
-        Kind::Tool => ("Tool", quote!(FnTool), quote!(#made)),
-        Kind::Prompt => (
-            "Prompt",
-            quote!(Prompt),
-            quote!(::toolnexus::Prompt::new(#made) #(#completions)*),
-        ),
-        Kind::Resource => (
-            "Resource",
-            quote!(Resource),
-            quote!(::toolnexus::Resource::new(#uri, #made) #(.with_mime_type(#mime_type))* #(#completions)*),
-        ),
     }
 }
 
-fn spec(tool: &Tool) -> TokenStream {
-    let Tool {
-        name, description, ..
-    } = tool;
-    let (title, timeout_ms) = (tool.title.iter(), tool.timeout_ms.iter());
-    let hints = tool.hints.iter().map(|(_, variant, value)| {
-        let variant = Ident::new(variant, Span::call_site());
-        quote!(.with_hint(::toolnexus::Hint::#variant, #value))
-    });
-    let long_running = tool.long_running.then(|| quote!(.long_running()));
-    let durable = tool.durable.as_ref().map(|_| quote!(.durable()));
-    quote! {
-        ::toolnexus::ToolSpec::new(#name, #description)
-            #(.with_title(#title))* #(#hints)* #(.with_timeout(::core::time::Duration::from_millis(#timeout_ms)))*
-            #long_running #durable
-    }
-}
-
-/// Refuses a durable tool that has no `Context`. It goes by the types, so that an alias counts.
-fn require_context(tool: &Tool, key: &Ident) -> TokenStream {
-    const MESSAGE: &str = "a durable tool runs again after a crash, so its effects must be in steps; add a parameter \
-        `cx: toolnexus::Context` and use `cx.step`, or remove `durable`";
-    let types = tool.params.iter().map(|param| stored_type(tool, param));
-    quote_spanned! {key.span()=>
-        const _: () = ::core::assert!(false #(|| <#types as ::toolnexus::__private::Param>::IS_CONTEXT)*, #MESSAGE);
-    }
-}
-
-/// The type that a parameter's value has before it is lent to the function.
-fn stored_type(tool: &Tool, param: &Param) -> TokenStream {
-    let written = &*param.input.ty;
-    let stored = match (referent(written), option_of(written).and_then(referent)) {
-        (Some(inner), _) => owned(inner),
-        (_, Some(inner)) => {
-            let owned = owned(inner);
-            quote_spanned!(written.span()=> ::core::option::Option<#owned>)
+/// Returns an expression for the value that knows the schema of the function's result, and how to
+/// convert that result.
+fn returns(tool: &Tool) -> TokenStream {
+    let (output, span) = match &tool.signature.output {
+        ReturnType::Default => (quote!(()), tool.signature.ident.span()),
+        ReturnType::Type(_, written) => {
+            let output = outside_function(written.to_token_stream(), tool.self_type.as_ref());
+            (output, written.span())
         }
-        _ => written.to_token_stream(),
     };
-    detach(stored, tool)
+    quote_spanned!(span=> (&::toolnexus::__private::Probe::<#output>::NEW).shape().returns())
 }
 
-/// The statement that declares a parameter, and the expression that passes its value.
-fn bind(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> (TokenStream, TokenStream) {
-    let Param {
-        name, description, ..
-    } = param;
-    let written = &*param.input.ty;
-    let passed = match (referent(written), option_of(written).and_then(referent)) {
-        (Some(_), _) => quote!(&#slot),
-        (_, Some(inner)) if is_unsized(inner) => quote!(#slot.as_deref()),
-        (_, Some(_)) => quote!(#slot.as_ref()),
-        _ => quote!(#slot),
+/// Returns an expression for the future of one call. A function that is not `async` may block, so
+/// it runs on a thread for blocking work.
+fn start_call(tool: &Tool, arguments: &TokenStream, returns: &TokenStream) -> TokenStream {
+    let function = function_path(tool);
+    let call = quote!(#function(#arguments));
+    let span = tool.signature.ident.span();
+    if tool.signature.asyncness.is_some() {
+        quote_spanned! {span=>
+            ::toolnexus::__private::run_async(async move { #returns.convert(#call.await) })
+        }
+    } else {
+        quote_spanned! {span=>
+            ::toolnexus::__private::run_blocking(move || #returns.convert(#call))
+        }
+    }
+}
+
+/// Returns an expression that wraps the `FnTool` in the variable `made` as its kind requires.
+fn wrap(tool: &Tool, made: &Ident) -> TokenStream {
+    let mut wrapped = match tool.kind {
+        Kind::Tool => return quote!(#made),
+        Kind::Prompt => quote!(::toolnexus::Prompt::new(#made)),
+        Kind::Resource => {
+            let uri = &tool.uri;
+            quote!(::toolnexus::Resource::new(#uri, #made))
+        }
     };
-    let owned = stored_type(tool, param);
-    let default = param.default.iter().map(|default| match default {
-        Form::Value(value) => quote_spanned!(value.span()=> ::toolnexus::__private::constant(#value)),
-        _ => quote_spanned!(written.span()=> ::toolnexus::__private::constant(<#owned as ::core::default::Default>::default())),
-    });
+    if let Some(mime_type) = &tool.mime_type {
+        wrapped.extend(quote!(.with_mime_type(#mime_type)));
+    }
+    for param in &tool.params {
+        if let Some(complete) = &param.complete {
+            let name = &param.name;
+            wrapped.extend(quote_spanned!(complete.span()=> .with_completion(#name, #complete)));
+        }
+    }
+    wrapped
+}
+
+/// Returns an expression for the `ToolSpec`, to which the binder adds the schemas.
+fn spec(tool: &Tool) -> TokenStream {
+    let name = &tool.name;
+    let description = &tool.description;
+    let mut spec = quote!(::toolnexus::ToolSpec::new(#name, #description));
+    if let Some(title) = &tool.title {
+        spec.extend(quote!(.with_title(#title)));
+    }
+    for hint in &tool.hints {
+        let variant = Ident::new(hint.variant, Span::call_site());
+        let value = hint.flag.value;
+        spec.extend(quote!(.with_hint(::toolnexus::Hint::#variant, #value)));
+    }
+    if let Some(timeout_ms) = tool.timeout_ms {
+        spec.extend(quote!(.with_timeout(::core::time::Duration::from_millis(#timeout_ms))));
+    }
+    if tool.long_running {
+        spec.extend(quote!(.long_running()));
+    }
+    if tool.durable.is_some() {
+        spec.extend(quote!(.durable()));
+    }
+    spec
+}
+
+/// Returns a compile-time assertion that a durable tool has a `Context` parameter. The compiler
+/// makes this check and the macro does not, so that an alias of `Context` counts.
+fn require_context(tool: &Tool, key: &Ident) -> TokenStream {
+    const MESSAGE: &str = "a durable tool runs again after a crash, \
+        so its effects must be in steps; \
+        add a parameter `cx: toolnexus::Context` and use `cx.step`, or remove `durable`";
+    let types = tool
+        .params
+        .iter()
+        .map(|param| stored_type(&param.input.ty, tool.self_type.as_ref()));
+    quote_spanned! {key.span()=>
+        const _: () = ::core::assert!(
+            false #(|| <#types as ::toolnexus::__private::Param>::IS_CONTEXT)*,
+            #MESSAGE
+        );
+    }
+}
+
+/// Returns the statement that declares a parameter to the binder, and keeps its slot in `slot`.
+fn declare_param(tool: &Tool, param: &Param, binder: &Ident, slot: &Ident) -> TokenStream {
+    let name = &param.name;
+    let description = &param.description;
+    let written = &*param.input.ty;
+    let stored = stored_type(written, tool.self_type.as_ref());
+    let default = option(param.default.as_ref().map(|default| match default {
+        ParamDefault::Value(value) => quote_spanned! {value.span()=>
+            ::toolnexus::__private::constant(#value)
+        },
+        ParamDefault::OfType => quote_spanned! {written.span()=>
+            ::toolnexus::__private::constant(<#stored as ::core::default::Default>::default())
+        },
+    }));
     let bounds = param
         .bounds
         .iter()
-        .map(|(bound, value)| quote!((#bound, ::toolnexus::__private::constant(#value))));
-    let binding = quote! {
-        let #slot = #binder.param::<#owned>(::toolnexus::__private::ParamSpec {
+        .map(|Bound { name, value }| quote!((#name, ::toolnexus::__private::constant(#value))));
+    quote! {
+        let #slot = #binder.param::<#stored>(::toolnexus::__private::ParamSpec {
             name: #name,
             description: #description,
-            default: ::core::option::Option::None #(.or(::core::option::Option::Some(#default)))*,
+            default: #default,
             bounds: ::std::vec![#(#bounds),*],
         });
-    };
-    (binding, passed)
-}
-
-fn peel(written: &Type) -> &Type {
-    match written {
-        Type::Group(group) => peel(&group.elem),
-        Type::Paren(paren) => peel(&paren.elem),
-        other => other,
     }
 }
 
-fn referent(written: &Type) -> Option<&Type> {
-    if let Type::Reference(reference) = peel(written) {
-        Some(peel(&reference.elem))
-    } else {
-        None
-    }
-}
-
-fn option_of(written: &Type) -> Option<&Type> {
-    let Type::Path(path) = peel(written) else {
-        return None;
-    };
-    let PathArguments::AngleBracketed(generics) = &path
-        .path
-        .segments
-        .last()
-        .filter(|last| last.ident == "Option")?
-        .arguments
-    else {
-        return None;
-    };
-    if let GenericArgument::Type(inner) = generics.args.first()? {
-        Some(inner)
-    } else {
-        None
-    }
-}
-
-fn is_unsized(borrowed: &Type) -> bool {
-    match borrowed {
-        Type::Path(path) => path
-            .path
-            .segments
-            .last()
-            .is_some_and(|last| last.ident == "str" || last.ident == "Path"),
-        other => matches!(other, Type::Slice(_)),
-    }
-}
-
-/// The type to deserialise for a parameter that borrows a `borrowed`.
-fn owned(borrowed: &Type) -> TokenStream {
-    match borrowed {
-        Type::Slice(slice) => {
-            let item = &slice.elem;
-            quote_spanned!(borrowed.span()=> ::std::vec::Vec<#item>)
-        }
-        _ if is_unsized(borrowed) => {
-            quote_spanned!(borrowed.span()=> <#borrowed as ::std::borrow::ToOwned>::Owned)
-        }
-        other => other.to_token_stream(),
-    }
-}
-
-/// A type as it is spelt outside its function: with no `Self`, and none of the function's
-/// lifetimes.
-fn detach(tokens: TokenStream, tool: &Tool) -> TokenStream {
-    let mut follows_tick = false;
-    let respell = |token: TokenTree| {
-        let is_lifetime = std::mem::replace(
-            &mut follows_tick,
-            matches!(&token, TokenTree::Punct(mark) if mark.as_char() == '\''),
-        );
-        match token {
-            TokenTree::Ident(word) if is_lifetime && word != "static" => {
-                vec![Ident::new("_", word.span()).into()]
-            }
-            TokenTree::Ident(word) if word == "Self" && tool.self_type.is_some() => {
-                tool.self_type.to_token_stream().into_iter().collect()
-            }
-            TokenTree::Group(group) => {
-                let mut detached = Group::new(group.delimiter(), detach(group.stream(), tool));
-                detached.set_span(group.span());
-                vec![detached.into()]
-            }
-            other => vec![other],
-        }
-    };
-    tokens.into_iter().flat_map(respell).collect()
-}
-
-/// The value of `owner` if it is a unit struct, which its `impl` does not show.
+/// Returns an expression that is `Some` of the value of `self_type` if that is a unit struct.
 ///
-/// The glob brings in the module's value of that name, if there is one. If not, the function stands
-/// in.
-fn unit_value(owner: &Type) -> TokenStream {
-    let name = if let Type::Path(path) = peel(owner) {
-        path.path.get_ident()
-    } else {
-        None
-    };
-    let Some(name) = name.map(|name| Ident::new(&name.to_string(), Span::call_site())) else {
+/// An `impl` does not show whether it is, so name resolution decides. The glob import brings in the
+/// module's value of that name, which a unit struct has. If there is none, the name refers to the
+/// empty function instead, and `unit` returns `None` because its type is another.
+fn unit_value(self_type: &Type) -> TokenStream {
+    let Some(name) = plain_name(self_type) else {
         return quote!(::core::option::Option::None);
     };
+    let name = Ident::new(&name.to_string(), Span::call_site());
     quote! {{
         #[allow(non_snake_case, dead_code)]
         fn #name() {}

@@ -1,15 +1,16 @@
-//! Reads a tool's attributes, and takes out those that the compiler would refuse.
+//! Reads a tool's attributes, and removes those that the compiler would refuse.
 
 use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens as _, quote};
 use syn::ext::IdentExt as _;
 use syn::{Attribute, Expr, FnArg, LitStr, Meta, Pat, PatType, Signature, Type};
 
 use super::Kind;
-use crate::arguments::{Arguments, Form};
+use crate::arguments::{Arguments, Flag, Form};
 use crate::errors::Errors;
 use crate::generated::{description, is_doc};
 
-/// Each hint's argument, and its variant of `Hint`.
+/// The argument for each hint, and its variant of `toolnexus::Hint`.
 const HINTS: [(&str, &str); 4] = [
     ("read_only", "ReadOnly"),
     ("destructive", "Destructive"),
@@ -22,13 +23,15 @@ pub(super) struct Tool {
     pub(super) uri: Option<LitStr>,
     pub(super) mime_type: Option<LitStr>,
     pub(super) signature: Signature,
+    /// The type of the `impl`, for a method.
     pub(super) self_type: Option<Type>,
-    /// A method's `cfg`s have not been applied yet.
-    pub(super) conditions: Vec<Attribute>,
+    /// The `#[cfg]` attributes. Those of a method have not been applied when the macro on its
+    /// `impl` runs, so the generated code has to repeat them.
+    pub(super) cfgs: Vec<Attribute>,
     pub(super) name: LitStr,
     pub(super) title: Option<LitStr>,
     pub(super) description: TokenStream,
-    pub(super) hints: Vec<(Ident, &'static str, bool)>,
+    pub(super) hints: Vec<Hint>,
     pub(super) timeout_ms: Option<u64>,
     pub(super) long_running: bool,
     /// The argument `durable`, if it is given and true.
@@ -36,45 +39,62 @@ pub(super) struct Tool {
     pub(super) params: Vec<Param>,
 }
 
+pub(super) struct Hint {
+    /// The variant of `toolnexus::Hint`.
+    pub(super) variant: &'static str,
+    pub(super) flag: Flag,
+}
+
 pub(super) struct Param {
     pub(super) input: PatType,
-    /// Its name on the wire, if its pattern or `rename` gives one. That of `_` is empty.
+    /// The name in the schema, if the pattern or `rename` gives one. It is empty for `_`.
     pub(super) name: Option<LitStr>,
     pub(super) description: TokenStream,
-    pub(super) default: Option<Form>,
-    pub(super) bounds: Vec<(&'static str, Expr)>,
+    pub(super) default: Option<ParamDefault>,
+    pub(super) bounds: Vec<Bound>,
+    /// The function that suggests values for this parameter.
     pub(super) complete: Option<Expr>,
 }
 
-/// Takes `#[tool]` or one of its kin off a method, and gives its arguments.
-pub(super) fn take_marker(
+pub(super) enum ParamDefault {
+    /// `#[param(default)]`, which uses the type's `Default`.
+    OfType,
+    /// `#[param(default = 10)]`.
+    Value(Box<Expr>),
+}
+
+/// A limit on a parameter, such as `min = 1`.
+pub(super) struct Bound {
+    pub(super) name: &'static str,
+    pub(super) value: Expr,
+}
+
+/// Removes `#[tool]`, `#[resource]` or `#[prompt]` from the attributes of a method, and returns its
+/// kind and its arguments.
+pub(super) fn take_attribute(
     attributes: &mut Vec<Attribute>,
     errors: &mut Errors,
 ) -> Option<(Kind, TokenStream)> {
-    let kind_of = |attribute: &Attribute| {
-        Kind::ALL.into_iter().find(|kind| {
-            attribute
-                .path()
-                .segments
-                .last()
-                .is_some_and(|last| last.ident == kind.attribute())
-        })
-    };
-    let mut markers = attributes.extract_if(.., |attribute| kind_of(attribute).is_some());
-    let first = markers.next()?;
-    markers.for_each(|again| {
+    let mut taken = attributes.extract_if(.., |attribute| kind_of(attribute).is_some());
+    let first = taken.next()?;
+    for extra in taken {
         errors.add(
-            again,
+            extra,
             "a method is one tool, resource or prompt; remove this attribute",
-        )
-    });
-    Some((kind_of(&first)?, inside(first)))
+        );
+    }
+    Some((kind_of(&first)?, arguments_of(first)))
 }
 
-fn inside(attribute: Attribute) -> TokenStream {
+fn kind_of(attribute: &Attribute) -> Option<Kind> {
+    let name = &attribute.path().segments.last()?.ident;
+    Kind::ALL.into_iter().find(|kind| name == kind.attribute())
+}
+
+fn arguments_of(attribute: Attribute) -> TokenStream {
     match attribute.meta {
         Meta::List(list) => list.tokens,
-        Meta::NameValue(pair) => quote::ToTokens::into_token_stream(pair.value),
+        Meta::NameValue(pair) => pair.value.into_token_stream(),
         Meta::Path(_) => TokenStream::new(),
     }
 }
@@ -87,72 +107,107 @@ pub(super) fn tool(
     self_type: Option<&Type>,
     errors: &mut Errors,
 ) -> Tool {
+    // An error for an unknown argument lists the known ones in the order in which they are read.
     let mut arguments = Arguments::new(tokens, errors);
-    let name = arguments
-        .string("name", "add")
-        .unwrap_or_else(|| name_of(&signature.ident));
-    let (title, stated) = (
-        arguments.string("title", "Add numbers"),
-        arguments.string("description", "Add two integers."),
-    );
-    let [uri, mime_type] =
-        [("uri", "notes://{id}"), ("mime_type", "text/markdown")].map(|(name, example)| {
-            (kind == Kind::Resource)
-                .then(|| arguments.string(name, example))
-                .flatten()
-        });
-    let hints = HINTS
-        .into_iter()
-        .filter(|_| kind == Kind::Tool)
-        .filter_map(|(name, variant)| {
-            arguments
-                .flag(name)
-                .map(|(key, value)| (key, variant, value))
-        })
-        .collect();
-    let timeout_ms = arguments
-        .string("timeout", "30s")
-        .and_then(|text| arguments.errors.keep(milliseconds(&text)));
-    let long_running = kind == Kind::Tool
-        && arguments
-            .flag("long_running")
-            .is_some_and(|(_, value)| value);
-    // Only a tool is told of it as a choice, but the others are told why they cannot have it.
-    let is_read = kind == Kind::Tool || arguments.has("durable");
-    let durable = is_read
-        .then(|| arguments.flag("durable"))
-        .flatten()
-        .and_then(|(key, value)| value.then_some(key));
-    arguments.finish();
-    let typed = signature.inputs.iter_mut().filter_map(|input| {
-        if let FnArg::Typed(typed) = input {
-            Some(typed)
-        } else {
-            None
+    let name = arguments.string("name", "add");
+    let title = arguments.string("title", "Add numbers");
+    let explicit_description = arguments.string("description", "Add two integers.");
+    let mut uri = None;
+    let mut mime_type = None;
+    let mut hints = Vec::new();
+    match kind {
+        Kind::Tool => hints = take_hints(&mut arguments),
+        Kind::Resource => {
+            uri = arguments.string("uri", "notes://{id}");
+            mime_type = arguments.string("mime_type", "text/markdown");
         }
-    });
+        Kind::Prompt => {}
+    }
+    let timeout_ms = take_timeout(&mut arguments);
+    let long_running = kind == Kind::Tool && arguments.is_enabled("long_running");
+    let durable = take_durable(kind, &mut arguments);
+    arguments.finish();
+
+    let mut params = Vec::new();
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(input) = input {
+            params.push(param(input, errors));
+        }
+    }
+    let cfgs = attributes
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("cfg"))
+        .cloned()
+        .collect();
+
     Tool {
         kind,
         uri,
         mime_type,
-        params: typed.map(|input| param(input, errors)).collect(),
         signature: signature.clone(),
         self_type: self_type.cloned(),
-        conditions: attributes
-            .iter()
-            .filter(|attribute| attribute.path().is_ident("cfg"))
-            .cloned()
-            .collect(),
-        description: description(stated.as_ref(), attributes),
-        name,
+        cfgs,
+        name: name.unwrap_or_else(|| name_of(&signature.ident)),
         title,
+        description: description(explicit_description.as_ref(), attributes),
         hints,
         timeout_ms,
         long_running,
         durable,
+        params,
     }
 }
 
+fn take_hints(arguments: &mut Arguments<'_>) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    for (name, variant) in HINTS {
+        if let Some(flag) = arguments.flag(name) {
+            hints.push(Hint { variant, flag });
+        }
+    }
+    hints
+}
+
+fn take_timeout(arguments: &mut Arguments<'_>) -> Option<u64> {
+    let text = arguments.string("timeout", "30s")?;
+    let timeout_ms = milliseconds(&text.value());
+    if timeout_ms.is_none() {
+        arguments.errors.add(
+            text,
+            "a timeout is a number above zero with its unit, \
+             as in \"500ms\", \"30s\", \"5m\" or \"1h\"",
+        );
+    }
+    timeout_ms
+}
+
+/// Parses a duration such as `1.5s`. Returns `None` if it is malformed or not above zero.
+fn milliseconds(duration: &str) -> Option<u64> {
+    let unit_start = duration.find(char::is_alphabetic)?;
+    let (count, unit) = duration.split_at(unit_start);
+    let count: f64 = count.trim().parse().ok()?;
+    let unit_ms = match unit {
+        "ms" => 1.0,
+        "s" => 1000.0,
+        "m" => 60_000.0,
+        "h" => 3_600_000.0,
+        _ => return None,
+    };
+    let total_ms = (count * unit_ms).round() as u64;
+    (total_ms > 0).then_some(total_ms)
+}
+
+fn take_durable(kind: Kind, arguments: &mut Arguments<'_>) -> Option<Ident> {
+    // A resource or a prompt reads `durable` only if it is given. That keeps it out of their list
+    // of known arguments, and still lets validation explain why they cannot have it.
+    if kind != Kind::Tool && !arguments.has("durable") {
+        return None;
+    }
+    let flag = arguments.flag("durable")?;
+    flag.value.then_some(flag.key)
+}
+
+/// Reads a parameter, and removes its doc comments and its `#[param]` attributes.
 fn param(input: &mut PatType, errors: &mut Errors) -> Param {
     let docs: Vec<_> = input
         .attrs
@@ -161,34 +216,38 @@ fn param(input: &mut PatType, errors: &mut Errors) -> Param {
     let lists = input
         .attrs
         .extract_if(.., |attribute| attribute.path().is_ident("param"))
-        .map(inside)
+        .map(arguments_of)
         .filter(|list| !list.is_empty());
-    let mut arguments = Arguments::new(quote::quote!(#(#lists),*), errors);
-    let default = arguments
-        .take("default")
-        .and_then(|argument| match argument.form {
-            Form::Flag => Some(Form::Flag),
-            _ => arguments
-                .value_of(argument, "10")
-                .map(|value| Form::Value(value.into())),
-        });
-    let name = arguments
-        .string("rename", "userId")
-        .or_else(|| name_in(&input.pat));
-    let bounds = ["min", "max", "min_len", "max_len"]
-        .into_iter()
-        .filter_map(|bound| Some((bound, arguments.value(bound, "1")?)))
-        .collect();
+
+    let mut arguments = Arguments::new(quote!(#(#lists),*), errors);
+    let default = take_default(&mut arguments);
+    let rename = arguments.string("rename", "userId");
+    let mut bounds = Vec::new();
+    for name in ["min", "max", "min_len", "max_len"] {
+        if let Some(value) = arguments.value(name, "1") {
+            bounds.push(Bound { name, value });
+        }
+    }
     let complete = arguments.value("complete", "suggest");
     arguments.finish();
+
     Param {
-        complete,
         input: input.clone(),
-        name,
+        name: rename.or_else(|| name_in(&input.pat)),
         description: description(None, &docs),
         default,
         bounds,
+        complete,
     }
+}
+
+fn take_default(arguments: &mut Arguments<'_>) -> Option<ParamDefault> {
+    let argument = arguments.take("default")?;
+    if matches!(argument.form, Form::Flag) {
+        return Some(ParamDefault::OfType);
+    }
+    let value = arguments.value_of(argument, "10")?;
+    Some(ParamDefault::Value(Box::new(value)))
 }
 
 fn name_of(ident: &Ident) -> LitStr {
@@ -199,28 +258,8 @@ fn name_in(pattern: &Pat) -> Option<LitStr> {
     match pattern {
         Pat::Ident(binding) => Some(name_of(&binding.ident)),
         Pat::Wild(wild) => Some(LitStr::new("", wild.underscore_token.span)),
-        // As in `State(db): State<Db>`.
+        // A wrapper such as `State(db): State<Db>` has the name inside it.
         Pat::TupleStruct(wrapper) if wrapper.elems.len() == 1 => name_in(&wrapper.elems[0]),
         _ => None,
     }
-}
-
-fn milliseconds(text: &LitStr) -> syn::Result<u64> {
-    let value = text.value();
-    let (count, unit) = value.split_at(value.find(char::is_alphabetic).unwrap_or(value.len()));
-    let scale = [("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 3.6e6)]
-        .into_iter()
-        .find(|(name, _)| *name == unit);
-    let time = count
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(scale)
-        .map(|(count, (_, scale))| (count * scale).round() as u64);
-    time.filter(|time| *time > 0).ok_or_else(|| {
-        syn::Error::new(
-            text.span(),
-            "a timeout is a number above zero with its unit, as in \"500ms\", \"30s\", \"5m\" or \"1h\"",
-        )
-    })
 }

@@ -1,6 +1,6 @@
-//! What a tool may not be, where the tokens alone can tell. Types are the compiler's to check.
+//! Reports the mistakes in a tool that its tokens alone can show. The compiler checks the types.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Expr, GenericParam, ItemImpl, Lit, ReceiverKind, Safety, Type, UnOp};
 
@@ -8,7 +8,7 @@ use super::Kind;
 use super::parse::{Param, Tool};
 use crate::errors::Errors;
 
-pub(super) fn block(
+pub(super) fn impl_block(
     block: &ItemImpl,
     arguments: &TokenStream,
     tools: &[Tool],
@@ -36,15 +36,13 @@ pub(super) fn block(
             "no method here is a tool; put `#[tool]` on each one that should be",
         );
     }
-    for (position, tool) in tools
-        .iter()
-        .enumerate()
-        .filter(|(_, tool)| tool.conditions.is_empty())
-    {
-        if tools[..position]
+
+    for (position, tool) in tools.iter().enumerate() {
+        let is_duplicate = tools[..position]
             .iter()
-            .any(|earlier| (earlier.kind, earlier.name.value()) == (tool.kind, tool.name.value()))
-        {
+            .any(|earlier| earlier.kind == tool.kind && earlier.name.value() == tool.name.value());
+        // Two methods may share a name if a `#[cfg]` leaves only one of them in the build.
+        if is_duplicate && tool.cfgs.is_empty() {
             errors.add(
                 &tool.name,
                 "another tool in this `impl` has this name; give one another with `name = \"…\"`",
@@ -54,79 +52,122 @@ pub(super) fn block(
 }
 
 pub(super) fn tool(tool: &Tool, errors: &mut Errors) {
+    check_name(tool, errors);
+    check_hints(tool, errors);
+    check_durable(tool, errors);
+    check_signature(tool, errors);
+    match tool.kind {
+        Kind::Tool => check_no_completions(tool, errors),
+        Kind::Resource => check_uri(tool, errors),
+        Kind::Prompt => {}
+    }
+    for (position, param) in tool.params.iter().enumerate() {
+        check_param(param, errors);
+        check_bounds(param, errors);
+        check_name_is_unique(param, &tool.params[..position], errors);
+    }
+}
+
+fn check_name(tool: &Tool, errors: &mut Errors) {
     let name = tool.name.value();
-    if name.is_empty()
-        || name.len() > 128
-        || !name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
-    {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if name.is_empty() || name.len() > 128 || !name.chars().all(is_allowed) {
         errors.add(
             &tool.name,
-            "a tool's name has 1 to 128 ASCII letters, digits, `_`, `-` and `.`; give such a `name = \"…\"`",
+            "a tool's name has 1 to 128 ASCII letters, digits, `_`, `-` and `.`; \
+             give such a `name = \"…\"`",
         );
     }
-    let stated = |variant| tool.hints.iter().find(|hint| hint.1 == variant && hint.2);
-    if let (Some(_), Some((key, ..))) = (stated("ReadOnly"), stated("Destructive")) {
+}
+
+fn check_hints(tool: &Tool, errors: &mut Errors) {
+    if enabled_hint(tool, "ReadOnly").is_some()
+        && let Some(destructive) = enabled_hint(tool, "Destructive")
+    {
         errors.add(
-            key,
+            destructive,
             "a tool cannot be both `read_only` and `destructive`; remove one",
         );
     }
-    if let Some(key) = &tool.durable {
-        if tool.kind != Kind::Tool {
-            errors.add(
-                key,
-                "only a tool's call can run as a task; remove `durable`, or make this a `#[tool]`",
-            );
-        } else if tool.signature.asyncness.is_none() {
-            errors.add(
-                tool.signature.fn_token,
-                "a durable tool awaits its steps; write `async fn`",
-            );
-        }
-    }
-    signature(tool, errors);
-    if tool.kind == Kind::Resource {
-        uri(tool, errors);
-    }
-    for complete in tool
-        .params
-        .iter()
-        .filter_map(|param| param.complete.as_ref())
-        .filter(|_| tool.kind == Kind::Tool)
-    {
+}
+
+/// Returns the key of a hint's argument, if it is given and true.
+fn enabled_hint<'a>(tool: &'a Tool, variant: &str) -> Option<&'a Ident> {
+    let hint = tool.hints.iter().find(|hint| hint.variant == variant)?;
+    hint.flag.value.then_some(&hint.flag.key)
+}
+
+fn check_durable(tool: &Tool, errors: &mut Errors) {
+    let Some(key) = &tool.durable else { return };
+    if tool.kind != Kind::Tool {
         errors.add(
-            complete,
-            "MCP completes only the arguments of prompts and resources; remove `complete`",
+            key,
+            "only a tool's call can run as a task; remove `durable`, or make this a `#[tool]`",
+        );
+    } else if tool.signature.asyncness.is_none() {
+        errors.add(
+            tool.signature.fn_token,
+            "a durable tool awaits its steps; write `async fn`",
         );
     }
-    for (position, own) in tool.params.iter().enumerate() {
-        param(own, errors);
-        let is_taken = |name: &&syn::LitStr| {
-            tool.params[..position].iter().any(|earlier| {
-                earlier
-                    .name
-                    .as_ref()
-                    .is_some_and(|other| other.value() == name.value())
-            })
-        };
-        if let Some(name) = own
-            .name
-            .as_ref()
-            .filter(|name| !name.value().is_empty())
-            .filter(is_taken)
-        {
+}
+
+fn check_signature(tool: &Tool, errors: &mut Errors) {
+    let signature = &tool.signature;
+    if let Safety::Unsafe(token) = &signature.safety {
+        errors.add(
+            token,
+            "a tool cannot be `unsafe`, since anyone may call it; wrap it in a safe function",
+        );
+    }
+    let mut generics = signature.generics.params.iter();
+    if let Some(generic) = generics.find(|generic| !matches!(generic, GenericParam::Lifetime(_))) {
+        errors.add(
+            generic,
+            "a tool cannot be generic, since it has one schema; use concrete types",
+        );
+    }
+    if let Some(token) = find_impl_keyword(signature.output.to_token_stream()) {
+        errors.add(
+            token,
+            "a tool's result needs a concrete type for its schema; \
+             name the type, and write `async fn` for a future",
+        );
+    }
+
+    let Some(receiver) = signature.receiver() else {
+        return;
+    };
+    let is_shared_reference = matches!(receiver.kind, ReceiverKind::Reference(_, _, None));
+    if tool.self_type.is_none() {
+        let attribute = tool.kind.attribute();
+        errors.add(
+            receiver,
+            format!("a method needs `#[{attribute}]` on its `impl` as well; add it there"),
+        );
+    } else if !is_shared_reference {
+        errors.add(
+            receiver,
+            "a tool's calls run side by side, so it takes `&self`; \
+             keep what changes in a `Mutex` or an atomic",
+        );
+    }
+}
+
+fn check_no_completions(tool: &Tool, errors: &mut Errors) {
+    for param in &tool.params {
+        if let Some(complete) = &param.complete {
             errors.add(
-                name,
-                "another parameter has this name; change one with `#[param(rename = \"…\")]`",
+                complete,
+                "MCP completes only the arguments of prompts and resources; remove `complete`",
             );
         }
     }
 }
 
-fn uri(resource: &Tool, errors: &mut Errors) {
+fn check_uri(resource: &Tool, errors: &mut Errors) {
     let Some(uri) = &resource.uri else {
+        // An earlier error may be about a misspelt `uri`, and one mistake gives one message.
         if errors.is_empty() {
             errors.add(
                 &resource.signature.ident,
@@ -135,29 +176,19 @@ fn uri(resource: &Tool, errors: &mut Errors) {
         }
         return;
     };
+
     let text = uri.value();
-    if !text.contains(':')
-        || text.contains(char::is_whitespace)
-        || text.matches('{').count() != text.matches('}').count()
-    {
-        return errors.add(
+    let has_balanced_braces = text.matches('{').count() == text.matches('}').count();
+    if !text.contains(':') || text.contains(char::is_whitespace) || !has_balanced_braces {
+        errors.add(
             uri,
             "a URI has a scheme, no spaces and closed braces, as in \"notes://{id}\"",
         );
+        return;
     }
-    let expressions = text
-        .split('{')
-        .skip(1)
-        .filter_map(|rest| rest.split('}').next());
-    for variable in
-        expressions.flat_map(|expression| expression.trim_start_matches(['+', '?', '&']).split(','))
-    {
-        if !resource
-            .params
-            .iter()
-            .filter_map(|param| param.name.as_ref())
-            .any(|name| name.value() == variable)
-        {
+
+    for variable in template_variables(&text) {
+        if !has_param_named(&resource.params, variable) {
             errors.add(
                 uri,
                 format!("no parameter takes `{{{variable}}}`; add one called `{variable}`"),
@@ -166,101 +197,92 @@ fn uri(resource: &Tool, errors: &mut Errors) {
     }
 }
 
-fn signature(tool: &Tool, errors: &mut Errors) {
-    let signature = &tool.signature;
-    if let Safety::Unsafe(token) = &signature.safety {
-        errors.add(
-            token,
-            "a tool cannot be `unsafe`, since anyone may call it; wrap it in a safe function",
-        );
+/// Returns the variables of a URI template, such as `id`, `a` and `b` in `notes://{id}{?a,b}`.
+fn template_variables(template: &str) -> Vec<&str> {
+    let mut variables = Vec::new();
+    for after_brace in template.split('{').skip(1) {
+        let end = after_brace.find('}').unwrap_or(after_brace.len());
+        let names = after_brace[..end].trim_start_matches(['+', '?', '&']);
+        variables.extend(names.split(','));
     }
-    if let Some(generic) = signature
-        .generics
-        .params
+    variables
+}
+
+fn has_param_named(params: &[Param], name: &str) -> bool {
+    params
         .iter()
-        .find(|generic| !matches!(generic, GenericParam::Lifetime(_)))
-    {
+        .filter_map(|param| param.name.as_ref())
+        .any(|candidate| candidate.value() == name)
+}
+
+fn check_name_is_unique(param: &Param, earlier: &[Param], errors: &mut Errors) {
+    let Some(name) = &param.name else { return };
+    let is_wildcard = name.value().is_empty();
+    if !is_wildcard && has_param_named(earlier, &name.value()) {
         errors.add(
-            generic,
-            "a tool cannot be generic, since it has one schema; use concrete types",
+            name,
+            "another parameter has this name; change one with `#[param(rename = \"…\")]`",
         );
-    }
-    if let Some(token) = find_impl(signature.output.to_token_stream()) {
-        errors.add(
-            token,
-            "a tool's result needs a concrete type for its schema; name the type, and write `async fn` for a future",
-        );
-    }
-    match signature.receiver() {
-        Some(receiver) if tool.self_type.is_none() => errors.add(
-            receiver,
-            format!(
-                "a method needs `#[{}]` on its `impl` as well; add it there",
-                tool.kind.attribute()
-            ),
-        ),
-        Some(receiver) if !matches!(receiver.kind, ReceiverKind::Reference(_, _, None)) => {
-            errors.add(
-                receiver,
-                "a tool's calls run side by side, so it takes `&self`; keep what changes in a `Mutex` or an atomic",
-            );
-        }
-        _ => {}
     }
 }
 
-fn param(param: &Param, errors: &mut Errors) {
+fn check_param(param: &Param, errors: &mut Errors) {
     if param.name.is_none() {
         errors.add(
             &param.input.pat,
-            "this parameter has no name for the schema; use a plain name, or add `#[param(rename = \"…\")]`",
+            "this parameter has no name for the schema; \
+             use a plain name, or add `#[param(rename = \"…\")]`",
         );
     }
-    if let Some(token) = find_impl(param.input.ty.to_token_stream()) {
+    if let Some(token) = find_impl_keyword(param.input.ty.to_token_stream()) {
         errors.add(
             token,
             "a parameter needs a concrete type for its schema; name the type",
         );
     }
-    if matches!(&*param.input.ty, Type::Reference(reference) if reference.mutability.is_some()) {
+    if let Type::Reference(reference) = &*param.input.ty
+        && reference.mutability.is_some()
+    {
         errors.add(
             &param.input.ty,
             "a parameter cannot be `&mut`; take it by value, or share a `Mutex` as `State<T>`",
         );
     }
-    for (low, high) in [("min", "max"), ("min_len", "max_len")] {
-        let bound = |name| {
-            param
-                .bounds
-                .iter()
-                .find(|(bound, _)| *bound == name)
-                .map(|(_, value)| value)
-        };
-        if let Some((least, most)) = bound(low).zip(bound(high))
-            && number(least)
-                .zip(number(most))
-                .is_some_and(|(least, most)| least > most)
+}
+
+fn check_bounds(param: &Param, errors: &mut Errors) {
+    for (min_name, max_name) in [("min", "max"), ("min_len", "max_len")] {
+        if let Some(min) = find_bound(param, min_name)
+            && let Some(max) = find_bound(param, max_name)
+            && let Some(min_number) = as_number(min)
+            && let Some(max_number) = as_number(max)
+            && min_number > max_number
         {
             errors.add(
-                most,
-                format!("`{high}` is below `{low}`, so no value fits; swap them"),
+                max,
+                format!("`{max_name}` is below `{min_name}`, so no value fits; swap them"),
             );
         }
     }
-    for (bound, value) in &param.bounds {
-        if matches!(value, Expr::Lit(_)) && number(value).is_none() {
-            errors.add(
-                value,
-                format!("`{bound}` takes a number, as in `{bound} = 1`"),
-            );
+    for bound in &param.bounds {
+        if matches!(bound.value, Expr::Lit(_)) && as_number(&bound.value).is_none() {
+            let name = bound.name;
+            let message = format!("`{name}` takes a number, as in `{name} = 1`");
+            errors.add(&bound.value, message);
         }
     }
 }
 
-fn number(expr: &Expr) -> Option<f64> {
+fn find_bound<'a>(param: &'a Param, name: &str) -> Option<&'a Expr> {
+    let bound = param.bounds.iter().find(|bound| bound.name == name)?;
+    Some(&bound.value)
+}
+
+/// Returns the value of a numeric literal, which may be negated.
+fn as_number(expr: &Expr) -> Option<f64> {
     match expr {
         Expr::Unary(negated) if matches!(negated.op, UnOp::Neg(_)) => {
-            number(&negated.expr).map(|value| -value)
+            as_number(&negated.expr).map(|value| -value)
         }
         Expr::Lit(literal) => match &literal.lit {
             Lit::Int(value) => value.base10_parse().ok(),
@@ -271,10 +293,11 @@ fn number(expr: &Expr) -> Option<f64> {
     }
 }
 
-fn find_impl(tokens: TokenStream) -> Option<TokenTree> {
+/// Finds the `impl` of an `impl Trait` at any depth of a type.
+fn find_impl_keyword(tokens: TokenStream) -> Option<TokenTree> {
     tokens.into_iter().find_map(|token| match &token {
         TokenTree::Ident(word) if word == "impl" => Some(token),
-        TokenTree::Group(group) => find_impl(group.stream()),
+        TokenTree::Group(group) => find_impl_keyword(group.stream()),
         _ => None,
     })
 }
