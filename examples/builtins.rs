@@ -1,6 +1,6 @@
 //! The built-in file tools, kept inside a folder of their own.
 
-use toolnexus::{Builtins, Filter, Toolkit, json};
+use toolnexus::{Builtins, Filter, Toolkit, Value, json};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -9,19 +9,19 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builtins = Builtins::new(&root).tools(Filter::all().except(["bash", "webfetch"]));
     let toolkit = Toolkit::builder().builtins(builtins).build().await?;
 
-    for (name, arguments) in [
-        (
-            "write",
-            json!({ "path": "notes/today.md", "content": "Buy coffee.\n" }),
-        ),
-        (
-            "edit",
-            json!({ "path": "notes/today.md", "oldString": "coffee", "newString": "tea" }),
-        ),
-        ("grep", json!({ "pattern": "Buy .*" })),
-        ("read", json!({ "path": "../outside.txt" })),
-    ] {
-        println!("{name}: {}", toolkit.execute(name, arguments).await.text());
-    }
-    Ok(std::fs::remove_dir_all(root)?)
+    let write = json!({ "path": "notes/today.md", "content": "Buy coffee.\n" });
+    call(&toolkit, "write", write).await;
+    let edit = json!({ "path": "notes/today.md", "oldString": "coffee", "newString": "tea" });
+    call(&toolkit, "edit", edit).await;
+    call(&toolkit, "grep", json!({ "pattern": "Buy .*" })).await;
+    // This call is refused, because its path leaves the root.
+    call(&toolkit, "read", json!({ "path": "../outside.txt" })).await;
+
+    std::fs::remove_dir_all(root)?;
+    Ok(())
+}
+
+async fn call(toolkit: &Toolkit, name: &str, arguments: Value) {
+    let outcome = toolkit.execute(name, arguments).await;
+    println!("{name}: {}", outcome.text());
 }

@@ -1,7 +1,9 @@
 //! One HTTP request as a tool. The service that it calls is started here, on loopback.
 
+use axum::Router;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use axum::routing::get;
 use toolnexus::{HttpTool, ToolSpec, Toolkit, json};
 
 async fn order(Path(id): Path<String>) -> (StatusCode, String) {
@@ -15,32 +17,24 @@ async fn order(Path(id): Path<String>) -> (StatusCode, String) {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let shop = format!("http://{}", listener.local_addr()?);
-    tokio::spawn(
-        axum::serve(
-            listener,
-            axum::Router::new().route("/orders/{id}", axum::routing::get(order)),
-        )
-        .into_future(),
-    );
+    let routes = Router::new().route("/orders/{id}", get(order));
+    tokio::spawn(axum::serve(listener, routes).into_future());
 
-    let tool = HttpTool::new(
-        ToolSpec::new("order", "Look up an order."),
-        "GET",
-        format!("{shop}/orders/{{id}}"),
-    )
-    .header("Authorization", "Bearer ${SHOP_TOKEN:-demo}");
+    // The placeholder `{id}` in the URL becomes the tool's argument.
+    let spec = ToolSpec::new("order", "Look up an order.");
+    let tool = HttpTool::new(spec, "GET", format!("{shop}/orders/{{id}}"))
+        .header("Authorization", "Bearer ${SHOP_TOKEN:-demo}");
     let toolkit = Toolkit::builder().http(tool).build().await?;
 
-    // The second stays one segment of the path, and the third does not fit the schema.
     for arguments in [
         json!({ "id": "7" }),
+        // This id is percent-encoded, so it stays one segment of the path.
         json!({ "id": "7/items?admin=1" }),
+        // These arguments do not fit the schema, so no request is sent.
         json!({}),
     ] {
-        println!(
-            "{arguments} gives: {}",
-            toolkit.execute("order", arguments.clone()).await.text()
-        );
+        let outcome = toolkit.execute("order", arguments.clone()).await;
+        println!("{arguments} gives: {}", outcome.text());
     }
     Ok(())
 }

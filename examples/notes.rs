@@ -3,21 +3,28 @@
 //! The app's own page is `/notes`. MCP is at `/ai/mcp`, and A2A at `/ai/a2a/tools`:
 //!
 //! ```sh
-//! curl 127.0.0.1:8080/ai/a2a/tools/message:send -H 'A2A-Version: 1.0' --json '{"message": {"messageId": "1",
-//!   "role": "ROLE_USER", "parts": [{"data": {"tool": "add_note", "arguments": {"text": "Buy milk"}}}]}}'
+//! curl 127.0.0.1:8080/ai/a2a/tools/message:send -H 'A2A-Version: 1.0' \
+//!   --json '{"message": {"messageId": "1", "role": "ROLE_USER",
+//!     "parts": [{"data": {"tool": "add_note", "arguments": {"text": "Buy milk"}}}]}}'
 //! curl 127.0.0.1:8080/notes
 //! ```
 //!
-//! `delete_note` waits for a yes. Its task is in SQLite too, so the answer may come after a
+//! `delete_note` waits for approval. Its task is in SQLite too, so the answer may come after a
 //! restart.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::get};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use toolnexus::{A2aProfile, App, Context, McpProfile, SqlStore, ToolError, Toolkit, data, tool};
+
+/// AUTOINCREMENT never gives an id out twice, so a late approval cannot delete a newer note.
+const CREATE_TABLE: &str =
+    "CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL)";
 
 #[data]
 struct Note {
@@ -26,20 +33,20 @@ struct Note {
 }
 
 #[derive(Clone)]
-struct Notes(SqlitePool);
+struct Notes {
+    pool: SqlitePool,
+}
 
 #[tool]
 impl Notes {
     async fn open(file: PathBuf) -> sqlx::Result<Self> {
         let options = SqliteConnectOptions::new()
             .filename(file)
-            .create_if_missing(true);
-        let pool = SqlitePool::connect_with(options.journal_mode(SqliteJournalMode::Wal)).await?;
-        // AUTOINCREMENT never gives an id out twice, so a late approval cannot delete a newer note.
-        sqlx::query("CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY AUTOINCREMENT, text TEXT NOT NULL)")
-            .execute(&pool)
-            .await?;
-        Ok(Self(pool))
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal);
+        let pool = SqlitePool::connect_with(options).await?;
+        sqlx::query(CREATE_TABLE).execute(&pool).await?;
+        Ok(Self { pool })
     }
 
     /// Save a note.
@@ -50,7 +57,7 @@ impl Notes {
     ) -> sqlx::Result<Note> {
         let inserted = sqlx::query("INSERT INTO notes (text) VALUES (?)")
             .bind(&text)
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         Ok(Note {
             id: inserted.last_insert_rowid(),
@@ -65,16 +72,13 @@ impl Notes {
         /// Only the notes that contain this text.
         containing: Option<&str>,
     ) -> sqlx::Result<Vec<Note>> {
-        let rows = sqlx::query_as(
-            "SELECT id, text FROM notes WHERE instr(text, ?) ORDER BY id DESC LIMIT 100",
-        )
-        .bind(containing.unwrap_or_default())
-        .fetch_all(&self.0)
-        .await?;
-        Ok(rows
-            .into_iter()
-            .map(|(id, text)| Note { id, text })
-            .collect())
+        let sql = "SELECT id, text FROM notes WHERE instr(text, ?) ORDER BY id DESC LIMIT 100";
+        let rows = sqlx::query_as(sql)
+            .bind(containing.unwrap_or_default())
+            .fetch_all(&self.pool)
+            .await?;
+        let notes = rows.into_iter().map(|(id, text)| Note { id, text });
+        Ok(notes.collect())
     }
 
     /// Delete a note, once a person agrees.
@@ -82,7 +86,7 @@ impl Notes {
     async fn delete_note(&self, id: i64, cx: Context) -> Result<String, ToolError> {
         let text: Option<String> = sqlx::query_scalar("SELECT text FROM notes WHERE id = ?")
             .bind(id)
-            .fetch_optional(&self.0)
+            .fetch_optional(&self.pool)
             .await?;
         let text = text.ok_or_else(|| format!("there is no note {id}"))?;
         // The answer runs the tool again from its first line, so nothing is written before the
@@ -90,13 +94,13 @@ impl Notes {
         cx.approve(format!("Delete {text:?}?"))?;
         sqlx::query("DELETE FROM notes WHERE id = ?")
             .bind(id)
-            .execute(&self.0)
+            .execute(&self.pool)
             .await?;
         Ok(format!("deleted note {id}"))
     }
 }
 
-/// A route of the app's own. A tool is still a plain method.
+/// Handles the app's own route `/notes`. A tool is still a plain method, so a handler can call it.
 async fn list(State(notes): State<Notes>) -> Result<Json<Vec<Note>>, StatusCode> {
     notes
         .find_notes(None)
@@ -131,10 +135,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .with_state(notes.clone())
         .nest("/ai", service.router());
 
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let shutdown = async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -148,6 +150,6 @@ async fn main() -> Result<(), Box<dyn Error>> {
     axum::serve(listener, app)
         .with_graceful_shutdown(shutdown)
         .await?;
-    notes.0.close().await;
+    notes.pool.close().await;
     Ok(())
 }

@@ -26,7 +26,7 @@ paths:
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let document = format!("http://{}/openapi.yaml", listener.local_addr()?);
+    let document_url = format!("http://{}/openapi.yaml", listener.local_addr()?);
     let add_note = async |Json(note): Json<Value>| Json(json!({ "kept": note["text"] }));
     let api = Router::new()
         .route("/openapi.yaml", get(DOCUMENT))
@@ -34,20 +34,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tokio::spawn(axum::serve(listener, api).into_future());
 
     let toolkit = Toolkit::builder()
-        .openapi(OpenApi::new("notes", document))
+        .openapi(OpenApi::new("notes", document_url))
         .build()
         .await?;
     for tool in toolkit.tools() {
         println!("{}: {}", tool.spec().name(), tool.spec().description());
     }
     for text in ["Buy tea.", "This one is longer than the document allows."] {
-        println!(
-            "{}",
-            toolkit
-                .execute("notes_add_note", json!({ "text": text }))
-                .await
-                .text()
-        );
+        let arguments = json!({ "text": text });
+        let outcome = toolkit.execute("notes_add_note", arguments).await;
+        println!("{}", outcome.text());
     }
     Ok(())
 }

@@ -8,8 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use toolnexus::a2a::{self, TaskState};
 use toolnexus::testing::ScriptedModel;
-use toolnexus::{A2aProfile, Agent, App, Client, Context, Message, Skill, State, TaskContext};
-use toolnexus::{ToolError, Toolkit, agent, json, skill, tool};
+use toolnexus::{
+    A2aProfile, Agent, App, Client, Context, Message, Skill, State, TaskContext, ToolError,
+    Toolkit, agent, json, skill, tool,
+};
 
 /// The orders that have been refunded.
 #[derive(Clone, Default)]
@@ -60,8 +62,9 @@ fn script() -> ScriptedModel {
         .call("skill", json!({ "name": "missing-parcel" }))
         .call("Courier_track", json!({ "task": "order 1042" }))
         .call("billing", json!({ "task": "Refund order 1042." }))
-        .call("refund", json!({ "order": 1042 })) // Billing
-        .text("Order 1042 is refunded.") // Billing
+        // Billing gives the next two replies, and then Support goes on.
+        .call("refund", json!({ "order": 1042 }))
+        .text("Order 1042 is refunded.")
         .text("Your parcel was lost, so we have refunded you.")
 }
 
@@ -72,26 +75,23 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .serve("127.0.0.1:0")
         .await?;
 
-    let (model, ledger) = (script(), Ledger::default());
-    let desk = App::new(
-        Toolkit::builder()
-            .discover()
-            .state(ledger.clone())
-            .peer(peer.url()),
-    )
-    .a2a(A2aProfile::new())
-    .client(Client::with_provider(model.clone()))
-    .serve("127.0.0.1:0")
-    .await?;
+    let model = script();
+    let ledger = Ledger::default();
+    let toolkit = Toolkit::builder()
+        .discover()
+        .state(ledger.clone())
+        .peer(peer.url());
+    let desk = App::new(toolkit)
+        .a2a(A2aProfile::new())
+        .client(Client::with_provider(model.clone()))
+        .serve("127.0.0.1:0")
+        .await?;
     let support = a2a::Client::connect(format!("{}/a2a/support", desk.url())).await?;
 
     let complaint = "Order 1042 never arrived.";
     println!("customer: {complaint}");
-    let task = support
-        .send(complaint)
-        .await?
-        .into_task()
-        .ok_or("the reply is not a task")?;
+    let reply = support.send(complaint).await?;
+    let task = reply.into_task().ok_or("the reply is not a task")?;
     println!("support ({}): {}", task.state(), task.status.text());
     assert_eq!(task.state(), TaskState::InputRequired);
     assert!(
@@ -101,22 +101,16 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     println!("customer: yes");
     let yes = task.question().ok_or("the task asks nothing")?.approve();
-    let task = support
-        .send(Message::answer(task.id, &yes))
-        .await?
-        .into_task()
-        .ok_or("the task is gone")?;
+    let reply = support.send(Message::answer(task.id, &yes)).await?;
+    let task = reply.into_task().ok_or("the task is gone")?;
     println!("support ({}): {}", task.state(), task.text());
     assert_eq!(task.state(), TaskState::Completed);
     assert_eq!(ledger.refunds(), [1042]);
 
     // A script goes on whatever its tools return, so check what the model was told.
-    let transcript = model
-        .requests()
-        .pop()
-        .ok_or("the model was never asked")?
-        .messages;
-    let results: Vec<_> = transcript
+    let last_request = model.requests().pop().ok_or("the model was never asked")?;
+    let results: Vec<_> = last_request
+        .messages
         .iter()
         .flat_map(|message| message.results())
         .map(|result| &result.text)

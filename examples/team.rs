@@ -19,7 +19,8 @@ struct Writer;
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // The first and the last reply are the writer's. It never sees the critic's call.
+    // The first and the last reply are the writer's, and the two between them are the critic's. The
+    // writer never sees the critic's call of `count_words`.
     let model = ScriptedModel::new()
         .call(
             "critic",
@@ -28,16 +29,15 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .call("count_words", json!({ "text": "Tea, any time" }))
         .text("Three words will do.")
         .text("Tea, any time");
-    let app = App::new(Toolkit::builder().discover()).a2a(A2aProfile::new());
-    let service = app
+    let service = App::new(Toolkit::builder().discover())
+        .a2a(A2aProfile::new())
         .client(Client::with_provider(model.clone()))
         .build()
         .await?;
 
-    let answer = a2a_client(&service, "/a2a/writer")
-        .await?
-        .send("A slogan for a tea shop, please.")
-        .await?;
+    let writer = a2a_client(&service, "/a2a/writer").await?;
+    let answer = writer.send("A slogan for a tea shop, please.").await?;
+
     for request in model.requests() {
         println!(
             "{} messages for: {}",

@@ -9,13 +9,13 @@ use toolnexus::{Context, ToolError, tool};
 const DAY: Duration = Duration::from_secs(86_400);
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 /// The time in which a delivery can be disputed. A real one would be days.
-const DISPUTE: Duration = Duration::from_millis(500);
+const DISPUTE_PERIOD: Duration = Duration::from_millis(500);
 
 /// Stands in for the APIs of a budget, a vendor and a bank. Each request to them is a line in one
 /// file.
 #[derive(Debug, Clone)]
 pub(crate) struct Purchasing {
-    /// That file.
+    /// The file in which the requests are recorded.
     pub(crate) ledger: PathBuf,
 }
 
@@ -32,16 +32,18 @@ impl Purchasing {
     /// Buy something for the caller's department.
     #[tool(durable)]
     async fn buy(&self, item: &str, cents: u64, cx: Context) -> Result<String, ToolError> {
-        // The budget takes an idempotency key, so this step may run again after a crash.
+        // The undo outlives this call's borrows, so it owns copies of what it needs.
         let budget = self.clone();
+        let reserved_item = item.to_owned();
+        let release =
+            async move |hold: String| budget.request("release", &reserved_item, &hold).await;
+
+        // The budget takes an idempotency key, so this step may run again after a crash.
         cx.step("reserve", async |step| {
             self.request("reserve", item, step.key()).await
         })
         .idempotent()
-        .undo({
-            let item = item.to_owned();
-            async move |hold: String| budget.request("release", &item, &hold).await
-        })
+        .undo(release)
         .await?;
 
         let approved = cx
@@ -57,9 +59,10 @@ impl Purchasing {
             .await?;
         let tracking = shipped.within(WEEK).await?;
 
-        cx.sleep(DISPUTE).await?;
+        cx.sleep(DISPUTE_PERIOD).await?;
 
-        // The bank takes no key. If a crash cuts this step off, it fails and does not pay twice.
+        // The bank takes no idempotency key. If a crash interrupts this step, the step fails
+        // instead of paying twice.
         cx.step("pay", async |_| {
             self.request("pay", item, &cents.to_string()).await
         })
@@ -70,7 +73,7 @@ impl Purchasing {
         ))
     }
 
-    /// Notes a request, takes a moment as a real API would, and gives `detail` back as its receipt.
+    /// Records a request, takes a moment as a real API would, and returns `detail` as its receipt.
     async fn request(&self, what: &str, item: &str, detail: &str) -> std::io::Result<String> {
         let mut ledger = std::fs::File::options()
             .append(true)
