@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::arguments::decode;
 use super::form::typed_value;
 use super::journal::{Question, Recorded, State, Waits};
-use super::{Answer, Context, ErrorKind, Request, RequestKind, ToolError, Unanswered};
+use super::{Answer, Context, ErrorKind, Request, RequestKind, ToolError};
 use crate::support::ids::fingerprint;
 use crate::support::schema;
 
@@ -192,4 +192,32 @@ impl Context {
             self.journal.record_question(Question::new(request, site));
         }
     }
+}
+
+/// Why a question gave no usable answer. Pass it on with `?`.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unanswered {
+    /// Nobody has answered yet. The call suspends whatever the tool does with this.
+    #[error("waiting for an answer")]
+    Pending,
+    /// The person said no.
+    #[error("declined: {prompt}{}", .reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default())]
+    #[non_exhaustive]
+    Declined {
+        /// What was asked.
+        prompt: String,
+        /// Why, if they said.
+        reason: Option<String>,
+    },
+    /// Several answers in a row did not fit, or the tool keeps asking.
+    #[error("{0}")]
+    Unusable(String),
+    /// No answer came in time.
+    #[error("expired with no answer: {prompt}")]
+    #[non_exhaustive]
+    Expired {
+        /// What was asked.
+        prompt: String,
+    },
 }

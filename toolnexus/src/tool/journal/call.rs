@@ -9,60 +9,14 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::index::Operation;
+use super::divergence::preview;
 use super::run::Phase;
 use super::schedule::{Activity, Order};
-use super::{Fact, Journal, Recorded, State, Work};
+use super::{Fact, Journal, Recorded, Recovery, State, Target, Work};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::messages::{clip, quoted};
-use crate::tool::{Context, ErrorKind, Outcome, ToolError, ToolSpec, Unanswered};
-
-/// Makes a call in the given context.
-pub(crate) type Callee = Arc<dyn Fn(Value, Context) -> BoxFuture<'static, Outcome> + Send + Sync>;
-
-/// The tools that a running call may call in turn.
-pub(crate) trait Tools: Send + Sync {
-    fn has(&self, name: &str) -> bool;
-
-    /// If there is no such tool, calling the target gives the error that says so.
-    fn target(&self, name: &str) -> Target;
-}
-
-#[derive(Clone)]
-pub(crate) struct Target {
-    pub(crate) name: String,
-    /// Whether its errors must name it. A model sees them beside its call.
-    pub(crate) is_named: bool,
-    pub(crate) recovery: Recovery,
-    pub(crate) callee: Callee,
-}
-
-/// What becomes of a call that a crash has cut off.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Recovery {
-    /// It ends with an error that says that its outcome is unknown.
-    Fail,
-    /// It is replayed, since all its effects are in its own journal.
-    Resume,
-    /// It is made again, since that does no harm.
-    Repeat,
-    /// It is replayed even once it has ended, because its result is rebuilt from its journal and
-    /// not stored.
-    Rebuild,
-}
-
-impl Recovery {
-    pub(crate) fn of(spec: &ToolSpec) -> Self {
-        if spec.is_repeatable() {
-            Self::Repeat
-        } else if spec.is_resumable() {
-            Self::Resume
-        } else {
-            Self::Fail
-        }
-    }
-}
+use crate::tool::{Context, ErrorKind, Outcome, ToolError, Unanswered};
 
 /// What the calling code sees of a nested call that suspends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,14 +28,6 @@ pub(crate) enum OnWait {
 }
 
 impl Journal {
-    pub(crate) fn set_tools(&self, tools: Arc<dyn Tools>) {
-        self.run().tools = Some(tools);
-    }
-
-    pub(crate) fn tools(&self) -> Option<Arc<dyn Tools>> {
-        self.run().tools.clone()
-    }
-
     /// The key of the next call of `name` with these arguments, whatever the order of their keys.
     fn call_key(&self, name: &str, arguments: &mut Value) -> String {
         if let Some(key) = self.imported_call(name, arguments) {
@@ -93,95 +39,6 @@ impl Journal {
             "call:{}",
             fingerprint(&[name.as_bytes(), to_json(&sorted).as_bytes()], 16)
         ))
-    }
-
-    /// Refuses a new call in the place of one that an earlier run made with other arguments.
-    fn check_divergence(&self, target: &Target, arguments: &Value) -> Result<(), ToolError> {
-        if target.recovery == Recovery::Repeat || self.is_undoing() {
-            return Ok(());
-        }
-        let unreached: Vec<_> = self.run().unreached.iter().cloned().collect();
-        for key in unreached {
-            let work = self
-                .log()
-                .index()
-                .operation(&self.0.path, &key)
-                .and_then(|operation| operation.work.clone());
-            let earlier = match work {
-                Some(Work::Call {
-                    name, arguments, ..
-                }) if name == target.name => {
-                    if target.recovery == Recovery::Rebuild
-                        && !self.child(&key).has_made_unsafe_calls()
-                    {
-                        continue;
-                    }
-                    format!("the arguments {arguments}")
-                }
-                Some(Work::Imported { .. }) if self.is_replaying() => {
-                    "arguments that were not kept".to_owned()
-                }
-                _ => continue,
-            };
-            return Err(ToolError::new(format!(
-                "{} was called with {earlier}, and the replay calls it with {}; it is not called again, since it is \
-                 neither read-only nor idempotent; make arguments that vary in a step",
-                quoted(&target.name),
-                preview(arguments)
-            )));
-        }
-        Ok(())
-    }
-
-    /// Fails a run that has passed over a call which was answered, only to have the same tool ask
-    /// again. Such a tool is safe to call with other arguments, but the asking would never end.
-    pub(super) fn check_asking_calls(&self) -> Result<(), ToolError> {
-        let run = self.run();
-        let index = self.log().index();
-        let paused = |key: &str| match index.operation(&self.0.path, key)? {
-            Operation {
-                work: Some(Work::Call {
-                    name, arguments, ..
-                }),
-                state: State::Paused(_, waits),
-                ..
-            } => Some((name, arguments, waits)),
-            _ => None,
-        };
-        for (name, new, _) in run.new_calls.iter().filter_map(|key| paused(key)) {
-            let mut skipped = run.unreached.iter().filter_map(|key| paused(key));
-            if let Some((_, old, _)) =
-                skipped.find(|(other, _, waits)| *other == name && index.has_answered(waits))
-            {
-                return Err(ToolError::new(format!(
-                    "{} got an answer when it was called with {old}, and the replay calls it with {new} and asks \
-                     again; make arguments that vary in a step",
-                    quoted(name)
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    fn has_made_unsafe_calls(&self) -> bool {
-        let index = self.log().index();
-        let record = index.calls.get(&self.0.path);
-        let is_unsafe = |work: &Work| {
-            !matches!(
-                work,
-                Work::Call {
-                    is_repeatable: true,
-                    ..
-                }
-            )
-        };
-        record.is_some_and(|record| {
-            record
-                .operations
-                .values()
-                .filter_map(|operation| operation.work.as_ref())
-                .any(is_unsafe)
-        })
     }
 
     /// Notes how to reach a nested call, in case it must be cleaned up after.
@@ -199,10 +56,6 @@ impl Journal {
         };
         self.end(key, result);
     }
-}
-
-fn preview(arguments: &Value) -> String {
-    clip(&to_json(arguments), 300).into_owned()
 }
 
 impl Context {

@@ -3,12 +3,8 @@
 use std::task::Waker;
 
 use super::run::Phase;
-use super::{Fact, Journal, Question, Waits};
-use crate::support::messages::quoted;
+use super::{Journal, Waits};
 use crate::tool::ToolError;
-
-/// Answers in a row that may go unused before the call is taken to be asking for ever.
-const MAX_SKIPS: usize = 2;
 
 /// How one run of a call has ended.
 pub(crate) enum Ending<T> {
@@ -45,37 +41,6 @@ impl Journal {
                 Err(error) => Ending::Failed(error),
             },
         }
-    }
-
-    /// Fails a run that has passed over an answer only to ask the same thing in other words.
-    fn check_prompts(&self) -> Result<(), ToolError> {
-        let fresh = self.fresh_answers();
-        let skips = self
-            .log()
-            .index()
-            .calls
-            .get(&self.0.path)
-            .map_or(0, |record| record.skips);
-        for (answered, _) in fresh {
-            let run = self.run();
-            if !run.unreached.contains(&Question::key(&answered.id)) {
-                continue;
-            }
-            let is_repeat = |new: &&Question| {
-                skips >= MAX_SKIPS || new.site.is_some() && new.site == answered.site
-            };
-            if let Some(new) = run.new_questions.iter().find(is_repeat) {
-                return Err(ToolError::new(format!(
-                    "the call got an answer to {}, and then asked {} instead; a prompt must be the same on each run, \
-                     so make what varies in a step",
-                    quoted(&answered.prompt),
-                    quoted(&new.prompt)
-                )));
-            }
-            drop(run);
-            self.append(Fact::Skipped { id: answered.id });
-        }
-        Ok(())
     }
 
     /// Closures hold the context, which holds them.

@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::Waits;
 use super::entry::{
-    Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, RemoteWork, Sleep,
-    Work,
+    Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, Sleep, Work,
 };
+use super::remote_work::RemoteWork;
 use crate::tool::{Answer, ErrorKind};
 
 #[derive(Default)]

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::entry::{Import, PeerTask, RemoteWork};
+use super::entry::Import;
 use super::index::child_path;
+use super::remote_work::{PeerTask, RemoteWork};
 use super::{Entry, Fact, Journal, Question, Recorded, RecordedError, Waits, Work};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;

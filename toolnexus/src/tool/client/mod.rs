@@ -1,0 +1,10 @@
+//! The client behind a call.
+
+mod capabilities;
+mod notifications;
+mod requester;
+mod sampling;
+
+pub(crate) use capabilities::{Capabilities, TASKS_EXTENSION};
+pub use notifications::LogLevel;
+pub(crate) use requester::Requester;

@@ -1,0 +1,37 @@
+//! What a call knows of its client.
+
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use serde_json::Value;
+
+use super::{Capabilities, LogLevel};
+
+/// What a call knows of the client that has requested it, apart from who the caller is.
+#[derive(Clone)]
+pub(crate) struct Requester {
+    pub(crate) capabilities: Capabilities,
+    /// The least level that is wanted, and what takes the parameters of each message.
+    pub(crate) log: Option<(LogLevel, Arc<Log>)>,
+    /// The headers of the caller's HTTP request.
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "there is no server to forward them to")
+    )]
+    pub(crate) headers: Option<Arc<HeaderMap>>,
+    /// True if the client's revision of MCP has tasks, but this call is not running as one.
+    pub(crate) is_outside_task: bool,
+}
+
+type Log = dyn Fn(Value) + Send + Sync;
+
+impl Default for Requester {
+    fn default() -> Self {
+        Self {
+            capabilities: Capabilities::PERSON,
+            log: None,
+            headers: None,
+            is_outside_task: false,
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! One piece of a result.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use serde::ser::SerializeMap as _;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// One piece of a result. It serialises as an MCP content block.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(from = "Value")]
+pub struct Content(Block);
+
+#[derive(Debug, Clone, PartialEq)]
+enum Block {
+    Text(String),
+    /// Anything else stays JSON, so that a gateway drops nothing it does not know.
+    Other(Value),
+}
+
+impl Content {
+    /// Plain text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self(Block::Text(text.into()))
+    }
+
+    /// An image, such as `image/png`.
+    pub fn image(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
+        json!({ "type": "image", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type })
+            .into()
+    }
+
+    /// A sound, such as `audio/wav`.
+    pub fn audio(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
+        json!({ "type": "audio", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type })
+            .into()
+    }
+
+    /// A link to something the client can fetch.
+    pub fn link(uri: &str, name: &str) -> Self {
+        json!({ "type": "resource_link", "uri": uri, "name": name }).into()
+    }
+
+    /// A whole file.
+    pub fn file(uri: &str, bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
+        let resource =
+            json!({ "uri": uri, "mimeType": mime_type, "blob": BASE64_STANDARD.encode(bytes) });
+        json!({ "type": "resource", "resource": resource }).into()
+    }
+
+    /// A whole file of text.
+    pub fn text_file(uri: &str, text: &str, mime_type: &str) -> Self {
+        json!({ "type": "resource", "resource": { "uri": uri, "mimeType": mime_type, "text": text } }).into()
+    }
+
+    /// Bytes as a picture, a sound, text or else a file, by their media type and by what they are.
+    #[cfg(feature = "client")]
+    pub(crate) fn of_bytes(uri: &str, bytes: Vec<u8>, mime_type: &str) -> Self {
+        match std::str::from_utf8(&bytes) {
+            _ if mime_type.starts_with("image/") && !mime_type.ends_with("+xml") => {
+                Self::image(bytes, mime_type)
+            }
+            _ if mime_type.starts_with("audio/") => Self::audio(bytes, mime_type),
+            Ok(text) if !text.contains('\0') => Self::text(text),
+            _ if mime_type.starts_with("text/") => Self::text(String::from_utf8_lossy(&bytes)),
+            _ => Self::file(uri, bytes, mime_type),
+        }
+    }
+
+    /// The MCP type of the block: `text`, `image`, `audio`, `resource_link` or `resource`.
+    pub fn kind(&self) -> &str {
+        match &self.0 {
+            Block::Text(_) => "text",
+            Block::Other(block) => block["type"].as_str().unwrap_or("unknown"),
+        }
+    }
+
+    /// The text of a text block or of an embedded text resource.
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.0 {
+            Block::Text(text) => Some(text),
+            Block::Other(_) => self.member("text"),
+        }
+    }
+
+    /// The media type and the base64 data of an image, a sound or an embedded file.
+    pub fn as_media(&self) -> Option<(&str, &str)> {
+        let data = self.member("data").or_else(|| self.member("blob"))?;
+        Some((
+            self.member("mimeType")
+                .unwrap_or("application/octet-stream"),
+            data,
+        ))
+    }
+
+    /// The address of a link or of an embedded resource.
+    pub fn uri(&self) -> Option<&str> {
+        self.member("uri")
+    }
+
+    fn member(&self, name: &str) -> Option<&str> {
+        let Block::Other(block) = &self.0 else {
+            return None;
+        };
+        block[name].as_str().or(block["resource"][name].as_str())
+    }
+
+    /// The text, or a note on what is here in its place.
+    pub(crate) fn describe(&self) -> String {
+        let detail = self
+            .uri()
+            .or(self.member("mimeType"))
+            .unwrap_or("no details");
+        self.as_text()
+            .map_or_else(|| format!("[{}: {detail}]", self.kind()), str::to_owned)
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&str> for Content {
+    fn from(text: &str) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<Value> for Content {
+    /// Takes an MCP content block as it is.
+    fn from(mut block: Value) -> Self {
+        let is_plain_text =
+            block["type"] == "text" && block.as_object().is_some_and(|members| members.len() == 2);
+        match block.get_mut("text") {
+            Some(Value::String(text)) if is_plain_text => Self::text(std::mem::take(text)),
+            _ => Self(Block::Other(block)),
+        }
+    }
+}
+
+impl Serialize for Content {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Block::Other(block) => block.serialize(serializer),
+            Block::Text(text) => {
+                let mut block = serializer.serialize_map(Some(2))?;
+                block.serialize_entry("type", "text")?;
+                block.serialize_entry("text", text)?;
+                block.end()
+            }
+        }
+    }
+}
