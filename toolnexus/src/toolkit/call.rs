@@ -31,7 +31,7 @@ use crate::support::error::panic_message;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::trace;
 use crate::tool::binding::run_blocking;
-use crate::tool::journal::{OnWait, Tools as _};
+use crate::tool::journal::{OnWait, Recovery, Target, Tools};
 use crate::tool::{
     Arguments, Context, ErrorKind, Outcome, Output, Source, Tool, ToolError, ToolSpec, Unanswered,
     supervise,
@@ -64,6 +64,17 @@ impl Toolkit {
         match self.find_for(name, cx.caller()) {
             Ok(tool) => self.run(&*tool, arguments, cx).await,
             Err(error) => Outcome::Failed(error),
+        }
+    }
+
+    /// Turns a call made through the search into the real one, so that all that follows sees the
+    /// real tool.
+    pub(crate) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
+        if self.view.search.is_some() {
+            self.catalog()
+                .front
+                .iter()
+                .for_each(|front| front.unwrap(name, arguments));
         }
     }
 
@@ -239,6 +250,33 @@ impl dyn Tool {
         match Arguments::try_from(arguments) {
             Ok(arguments) => supervise(self.spec(), cx, |cx| invoke(self, arguments, cx)).await,
             Err(error) => Outcome::Failed(error),
+        }
+    }
+}
+
+impl Tools for Toolkit {
+    fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    fn target(&self, name: &str) -> Target {
+        // A tool that is missing now may have been there when an earlier run called it.
+        let recovery = self
+            .get(name)
+            .map_or(Recovery::Fail, |tool| Recovery::of(tool.spec()));
+        let called = Arc::new((self.without_task(), name.to_owned()));
+        let callee = move |arguments, cx| -> futures_util::future::BoxFuture<'static, _> {
+            let called = called.clone();
+            Box::pin(async move {
+                let (toolkit, name) = &*called;
+                toolkit.find_and_run(name, arguments, cx).await
+            })
+        };
+        Target {
+            name: name.to_owned(),
+            is_named: true,
+            recovery,
+            callee: Arc::new(callee),
         }
     }
 }

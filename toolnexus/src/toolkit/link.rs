@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::sources::Tail;
-use super::{Metric, Shared, Slot, SourceState, SourceStatus, Toolkit};
+use super::{Metric, Shared, Slot, SourceState, SourceStatus};
 use crate::support::backoff::Backoff;
-use crate::tool::{Source, Tool};
+use crate::tool::Tool;
 use crate::toolkit::resources::{List, Primitive};
 
 const MAX_NAME: usize = 200;
@@ -22,14 +22,14 @@ pub(super) type Serve = dyn Fn(Link) -> futures_util::future::BoxFuture<'static,
 
 /// A source's hold on its slot. It does not keep the toolkit alive.
 pub(crate) struct Link {
-    shared: Weak<Shared>,
-    stop: Arc<CancellationToken>,
+    pub(super) shared: Weak<Shared>,
+    pub(super) stop: Arc<CancellationToken>,
     /// Cancelled only when the toolkit closes, which does not wait for calls in flight.
     pub(crate) closing: CancellationToken,
-    attempt: Instant,
-    connected_at: Option<Instant>,
+    pub(super) attempt: Instant,
+    pub(super) connected_at: Option<Instant>,
     /// How often connecting has failed since the last connection that was stable.
-    failures: u32,
+    pub(super) failures: u32,
 }
 
 #[derive(Default)]
@@ -41,112 +41,6 @@ pub(crate) struct Connected {
     pub(crate) protocol: String,
     pub(crate) instructions: Option<String>,
     pub(crate) stderr: Option<Tail>,
-}
-
-impl Toolkit {
-    /// Adds a source, in place of one of the same name and kind, and starts the task that serves
-    /// it.
-    pub(crate) fn attach<F>(
-        &self,
-        name: &str,
-        source: Source,
-        enabled: bool,
-        serve: impl Fn(Link) -> F + Send + Sync + 'static,
-    ) where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        self.start(
-            name,
-            source,
-            enabled,
-            Arc::new(move |link| Box::pin(serve(link))),
-        );
-    }
-
-    /// Connects to the server or peer of this name afresh. Calls in flight end on the old
-    /// connection. Returns whether there is one that is not disabled.
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime.
-    pub fn reconnect(&self, name: &str) -> bool {
-        let is_meant =
-            |slot: &&Slot| slot.status.name == name && slot.status.state != SourceState::Disabled;
-        let meant: Vec<_> = self
-            .shared
-            .contents
-            .lock()
-            .sources
-            .iter()
-            .filter(is_meant)
-            .map(|slot| (slot.status.source, slot.serve.clone()))
-            .collect();
-        meant
-            .iter()
-            .for_each(|(source, serve)| self.start(name, *source, true, serve.clone()));
-        !meant.is_empty()
-    }
-
-    fn start(&self, name: &str, source: Source, enabled: bool, serve: Arc<Serve>) {
-        let stop = Arc::new(self.shared.closing.child_token());
-        let state = match enabled {
-            _ if stop.is_cancelled() => SourceState::Closed,
-            true => SourceState::Connecting,
-            false => SourceState::Disabled,
-        };
-        let status = SourceStatus {
-            name: name.into(),
-            source,
-            state,
-            error: None,
-            stderr: Vec::new(),
-            skipped: Vec::new(),
-            protocol: None,
-            tools: 0,
-            elapsed: None,
-        };
-        let mut slot = Slot {
-            status,
-            tools: Vec::new(),
-            primitives: Vec::new(),
-            instructions: None,
-            predecessors: Vec::new(),
-            serve: serve.clone(),
-            stderr: None,
-            stop: stop.clone(),
-        };
-        self.shared.change(|contents| {
-            match contents
-                .sources
-                .iter_mut()
-                .find(|old| old.status.name == name && old.status.source == source)
-            {
-                Some(old) if state == SourceState::Connecting => {
-                    (slot.tools, slot.primitives, slot.predecessors) = (
-                        take(&mut old.tools),
-                        take(&mut old.primitives),
-                        take(&mut old.predecessors),
-                    );
-                    slot.predecessors.push((*old.stop).clone().drop_guard());
-                    *old = slot;
-                }
-                Some(old) => std::mem::replace(old, slot).stop.cancel(),
-                None => contents.sources.push(slot),
-            }
-        });
-        if state == SourceState::Connecting {
-            let shared = Arc::downgrade(&self.shared);
-            let link = Link {
-                shared,
-                stop,
-                closing: self.shared.closing.clone(),
-                attempt: Instant::now(),
-                connected_at: None,
-                failures: 0,
-            };
-            self.shared.background.spawn(serve(link));
-        }
-    }
 }
 
 impl Link {

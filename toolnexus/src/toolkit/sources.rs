@@ -1,12 +1,20 @@
 //! The servers and peers of a toolkit.
 
 use std::collections::VecDeque;
+#[cfg(feature = "client")]
+use std::mem::take;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+#[cfg(feature = "client")]
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "client")]
+use super::link::{Link, Serve};
 use super::{SourceState, SourceStatus, Toolkit};
+#[cfg(feature = "client")]
+use crate::tool::Source;
 use crate::tool::Tool;
 use crate::toolkit::resources::Primitive;
 
@@ -120,5 +128,112 @@ impl Toolkit {
             .iter()
             .map(|tool| (tool.clone(), origin(tool)))
             .collect()
+    }
+}
+
+#[cfg(feature = "client")]
+impl Toolkit {
+    /// Adds a source, in place of one of the same name and kind, and starts the task that serves
+    /// it.
+    pub(crate) fn attach<F>(
+        &self,
+        name: &str,
+        source: Source,
+        enabled: bool,
+        serve: impl Fn(Link) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.start(
+            name,
+            source,
+            enabled,
+            Arc::new(move |link| Box::pin(serve(link))),
+        );
+    }
+
+    /// Connects to the server or peer of this name afresh. Calls in flight end on the old
+    /// connection. Returns whether there is one that is not disabled.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn reconnect(&self, name: &str) -> bool {
+        let is_meant =
+            |slot: &&Slot| slot.status.name == name && slot.status.state != SourceState::Disabled;
+        let meant: Vec<_> = self
+            .shared
+            .contents
+            .lock()
+            .sources
+            .iter()
+            .filter(is_meant)
+            .map(|slot| (slot.status.source, slot.serve.clone()))
+            .collect();
+        meant
+            .iter()
+            .for_each(|(source, serve)| self.start(name, *source, true, serve.clone()));
+        !meant.is_empty()
+    }
+
+    fn start(&self, name: &str, source: Source, enabled: bool, serve: Arc<Serve>) {
+        let stop = Arc::new(self.shared.closing.child_token());
+        let state = match enabled {
+            _ if stop.is_cancelled() => SourceState::Closed,
+            true => SourceState::Connecting,
+            false => SourceState::Disabled,
+        };
+        let status = SourceStatus {
+            name: name.into(),
+            source,
+            state,
+            error: None,
+            stderr: Vec::new(),
+            skipped: Vec::new(),
+            protocol: None,
+            tools: 0,
+            elapsed: None,
+        };
+        let mut slot = Slot {
+            status,
+            tools: Vec::new(),
+            primitives: Vec::new(),
+            instructions: None,
+            predecessors: Vec::new(),
+            serve: serve.clone(),
+            stderr: None,
+            stop: stop.clone(),
+        };
+        self.shared.change(|contents| {
+            match contents
+                .sources
+                .iter_mut()
+                .find(|old| old.status.name == name && old.status.source == source)
+            {
+                Some(old) if state == SourceState::Connecting => {
+                    (slot.tools, slot.primitives, slot.predecessors) = (
+                        take(&mut old.tools),
+                        take(&mut old.primitives),
+                        take(&mut old.predecessors),
+                    );
+                    slot.predecessors.push((*old.stop).clone().drop_guard());
+                    *old = slot;
+                }
+                Some(old) => std::mem::replace(old, slot).stop.cancel(),
+                None => contents.sources.push(slot),
+            }
+        });
+        if state == SourceState::Connecting {
+            let shared = Arc::downgrade(&self.shared);
+            let link = Link {
+                shared,
+                stop,
+                closing: self.shared.closing.clone(),
+                attempt: Instant::now(),
+                connected_at: None,
+                failures: 0,
+            };
+            self.shared.background.spawn(serve(link));
+        }
     }
 }

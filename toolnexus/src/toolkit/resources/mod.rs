@@ -2,180 +2,138 @@
 //! questions.
 
 pub(super) mod index;
+mod primitive;
 mod prompt;
 mod resource;
 mod template;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures_util::FutureExt as _;
-use futures_util::future::BoxFuture;
+#[cfg(feature = "client")]
+pub(crate) use primitive::Relay;
+pub(crate) use primitive::{List, Primitive, Subscription};
 pub use prompt::{Prompt, PromptMessages};
 pub use resource::Resource;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
+use tokio::sync::broadcast;
 
-use crate::tool::{Output, Tool, ToolError};
+use super::Toolkit;
+use crate::auth::Caller;
+use crate::support::error::Error;
+use crate::support::messages::quoted;
+use crate::tool::{Context, ErrorKind, Outcome, ToolError};
 
-/// The most suggestions that the protocol allows in one reply.
-const MAX_SUGGESTIONS: usize = 100;
-
-/// The lists that an MCP server has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum List {
-    Tools,
-    Prompts,
-    Resources,
-    Templates,
-}
-
-impl List {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
-
-    /// Its method, the member of the result that holds it, and the member that names an entry.
-    pub(crate) fn wire(self) -> (&'static str, &'static str, &'static str) {
-        match self {
-            Self::Tools => ("tools/list", "tools", "name"),
-            Self::Prompts => ("prompts/list", "prompts", "name"),
-            Self::Resources => ("resources/list", "resources", "uri"),
-            Self::Templates => (
-                "resources/templates/list",
-                "resourceTemplates",
-                "uriTemplate",
-            ),
-        }
+impl Toolkit {
+    /// The resources, and then the templates, each as its entry in MCP's list.
+    pub fn resources(&self) -> Vec<Value> {
+        self.entries(&[List::Resources, List::Templates])
     }
 
-    /// The capability that it belongs to.
-    pub(crate) fn capability(self) -> &'static str {
-        if self == Self::Templates {
-            "resources"
-        } else {
-            self.wire().1
-        }
-    }
-}
-
-/// A resource, a template or a prompt.
-pub(crate) struct Primitive {
-    pub(crate) list: List,
-    /// Its entry in that list.
-    pub(crate) definition: Map<String, Value>,
-    pub(crate) tool: Arc<dyn Tool>,
-    /// The server behind it, if it is not the program's own.
-    pub(crate) relay: Option<Arc<dyn Relay>>,
-    pub(crate) completers: Vec<(String, Box<Completer>)>,
-}
-
-type Completer = dyn Fn(String) -> BoxFuture<'static, Vec<String>> + Send + Sync;
-
-/// What an upstream server does for its offers, beside giving them.
-#[async_trait]
-pub(crate) trait Relay: Send + Sync {
-    async fn complete(&self, params: Value) -> Result<Value, ToolError>;
-
-    /// Keeps the server reporting changes to `uri` for as long as the result lives.
-    fn subscribe(&self, uri: &str) -> Box<dyn Subscription>;
-}
-
-/// A subscription to a resource of an upstream server. Dropping it unsubscribes.
-pub(crate) trait Subscription: Send {}
-
-impl Primitive {
-    fn own(list: List, tool: impl Tool) -> Self {
-        let mut definition = tool.spec().to_definition();
-        definition.retain(|member, _| matches!(member.as_str(), "name" | "title" | "description"));
-        Self {
-            list,
-            definition,
-            tool: Arc::new(tool),
-            relay: None,
-            completers: Vec::new(),
-        }
+    /// The prompts, each as its entry in MCP's list.
+    pub fn prompts(&self) -> Vec<Value> {
+        self.entries(&[List::Prompts])
     }
 
-    /// Its name, its URI or its template.
-    pub(crate) fn key(&self) -> &str {
-        self.definition
-            .get(self.list.wire().2)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    }
-
-    fn complete_with<F>(
-        &mut self,
-        argument: String,
-        suggest: impl Fn(String) -> F + Send + Sync + 'static,
-    ) where
-        F: Future<Output = Vec<String>> + Send + 'static,
-    {
-        self.completers
-            .push((argument, Box::new(move |typed| suggest(typed).boxed())));
-    }
-
-    /// The result of `completion/complete`: from the argument's own function, or else from its
-    /// schema.
-    pub(crate) async fn complete(&self, params: Value) -> Result<Value, ToolError> {
-        if let Some(relay) = &self.relay {
-            return relay.complete(params).await;
-        }
-        let [name, typed] =
-            ["name", "value"].map(|member| params["argument"][member].as_str().unwrap_or_default());
-        let mut values = match self
-            .completers
-            .iter()
-            .find(|(argument, _)| argument == name)
-        {
-            Some((_, suggest)) => {
-                let suggesting =
-                    std::panic::AssertUnwindSafe(async { suggest(typed.to_owned()).await });
-                suggesting
-                    .catch_unwind()
-                    .await
-                    .map_err(|_| "the completion panicked")?
-            }
-            None => {
-                let choices = self.tool.spec().input_schema()["properties"][name]["enum"]
-                    .as_array()
-                    .into_iter()
-                    .flatten();
-                choices
-                    .filter_map(Value::as_str)
-                    .filter(|choice| choice.to_lowercase().starts_with(&typed.to_lowercase()))
-                    .map(Into::into)
-                    .collect()
-            }
+    /// Reads a resource, and gives the result of MCP's `resources/read`. A question is an error
+    /// here.
+    pub async fn read_resource(&self, uri: &str) -> Result<Value, ToolError> {
+        let unknown = || {
+            ToolError::of(
+                ErrorKind::InvalidArguments,
+                format!("there is no resource {}", quoted(uri)),
+            )
         };
-        let total = values.len();
-        values.truncate(MAX_SUGGESTIONS);
-        Ok(
-            json!({ "completion": { "values": values, "total": total, "hasMore": total > MAX_SUGGESTIONS } }),
-        )
+        let (resource, arguments) = self
+            .find_resource(uri, &Caller::default())
+            .ok_or_else(unknown)?;
+        self.run_unattended(&resource, uri, arguments).await
     }
 
-    /// The tool's arguments, from ones that the protocol can carry only as text.
-    pub(crate) fn typed(&self, mut arguments: Value) -> Value {
-        crate::support::schema::coerce(self.tool.spec().input_schema(), &mut arguments);
-        arguments
+    /// Fills in a prompt, and gives the result of MCP's `prompts/get`. A question is an error here.
+    pub async fn get_prompt(&self, name: &str, arguments: Value) -> Result<Value, ToolError> {
+        let prompt = self.find_prompt(name, &Caller::default())?;
+        self.run_unattended(&prompt, name, prompt.typed(arguments))
+            .await
     }
 
-    /// The result of `prompts/get`, or of `resources/read` for `uri`.
-    pub(crate) fn result(&self, uri: &str, mut output: Output) -> Map<String, Value> {
-        let mut result = std::mem::take(&mut output.extra);
-        if self.list == List::Prompts {
-            result.entry("messages").or_insert_with(|| {
-                output
-                    .content()
-                    .iter()
-                    .map(|content| prompt::message("user", content))
-                    .collect()
-            });
-        } else {
-            result
-                .entry("contents")
-                .or_insert_with(|| resource::contents(self, uri, &output));
+    async fn run_unattended(
+        &self,
+        primitive: &Primitive,
+        key: &str,
+        arguments: Value,
+    ) -> Result<Value, ToolError> {
+        match self
+            .run_primitive(primitive, key, arguments, Context::default().unattended())
+            .await
+        {
+            Outcome::Done(output) => Ok(primitive.result(key, output).into()),
+            Outcome::Failed(error) => Err(error),
+            asked => Err(format!("{} needs an answer: {}", quoted(key), asked.text()).into()),
         }
-        result
+    }
+
+    fn entries(&self, lists: &[List]) -> Vec<Value> {
+        let catalog = self.catalog();
+        lists
+            .iter()
+            .flat_map(|list| catalog.primitives.of(*list))
+            .map(|primitive| primitive.definition.clone().into())
+            .collect()
+    }
+
+    /// Adds a resource for MCP clients. Fails if the program has one with that URI already.
+    pub fn add_resource(&self, resource: Resource) -> Result<(), Error> {
+        self.add_primitive(resource.0).map_err(Error::setup)
+    }
+
+    /// Adds a prompt for MCP clients. Fails if the program has one of that name already.
+    pub fn add_prompt(&self, prompt: Prompt) -> Result<(), Error> {
+        self.add_primitive(prompt.0).map_err(Error::setup)
+    }
+
+    /// Takes out the program's resource with this URI or template. Returns whether there was one.
+    pub fn remove_resource(&self, uri: &str) -> bool {
+        self.withdraw(|primitive| primitive.list != List::Prompts && primitive.key() == uri)
+    }
+
+    /// Takes out the program's prompt of this name. Returns whether there was one.
+    pub fn remove_prompt(&self, name: &str) -> bool {
+        self.withdraw(|primitive| primitive.list == List::Prompts && primitive.key() == name)
+    }
+
+    /// Tells the clients that subscribe to `uri` that its content has changed.
+    pub fn resource_updated(&self, uri: &str) {
+        let _ = self.shared.updates.send(uri.into());
+    }
+
+    pub(crate) fn resource_updates(&self) -> broadcast::Receiver<Arc<str>> {
+        self.shared.updates.subscribe()
+    }
+
+    pub(crate) fn add_primitive(&self, primitive: Primitive) -> Result<(), String> {
+        self.shared.change(|contents| {
+            if contents
+                .primitives
+                .iter()
+                .any(|known| (known.list, known.key()) == (primitive.list, primitive.key()))
+            {
+                return Err(format!(
+                    "{} is offered already; remove or rename one",
+                    quoted(primitive.key())
+                ));
+            }
+            contents.primitives.push(Arc::new(primitive));
+            Ok(())
+        })
+    }
+
+    fn withdraw(&self, is_meant: impl Fn(&Primitive) -> bool) -> bool {
+        self.shared.change(|contents| {
+            contents
+                .primitives
+                .extract_if(.., |primitive| is_meant(primitive))
+                .count()
+                > 0
+        })
     }
 }

@@ -9,7 +9,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Toolkit, View};
 use crate::support::messages::{clip, did_you_mean, quoted};
 use crate::support::names::wildcard_match;
 use crate::tool::{FnTool, Hint, Output, Source, Tool, ToolError, ToolSpec};
@@ -219,35 +218,5 @@ impl Hidden {
                 .ok_or_else(unknown)?
                 .to_definition()
         )))
-    }
-}
-
-impl Toolkit {
-    /// A view that shows the search in place of its tools whenever they are too many. It can still
-    /// call each.
-    pub(crate) fn searchable(&self, search: &ToolSearch) -> Self {
-        let mut cached = self.view.searchable.lock();
-        cached.take_if(|view| view.search.as_ref() != Some(search));
-        let view = cached.get_or_insert_with(|| {
-            Arc::new(View {
-                search: Some(search.clone()),
-                ..self.view.copy()
-            })
-        });
-        Self {
-            view: view.clone(),
-            ..self.clone()
-        }
-    }
-
-    /// Turns a call made through the search into the real one, so that all that follows sees the
-    /// real tool.
-    pub(crate) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
-        if self.view.search.is_some() {
-            self.catalog()
-                .front
-                .iter()
-                .for_each(|front| front.unwrap(name, arguments));
-        }
     }
 }
