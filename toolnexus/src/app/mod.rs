@@ -1,33 +1,37 @@
 //! Builds a toolkit, and serves it over MCP and A2A on one listener.
 
+mod assemble;
 mod builder;
 #[cfg(feature = "config")]
 pub(crate) mod configured;
+mod plan;
 pub(crate) mod registry;
 #[cfg(feature = "config")]
 mod reload;
+mod selection;
 mod server;
 mod service;
+mod setup;
+#[cfg(feature = "client")]
+mod sources;
 mod tasks;
 
 use std::sync::Arc;
 
-pub(crate) use builder::Plan;
 pub use builder::ToolkitBuilder;
+pub(crate) use plan::Plan;
 pub use server::Server;
 pub use service::Service;
+pub(crate) use setup::Setup;
 pub use tasks::TaskError;
 
 use crate::auth::Authenticator;
 use crate::llm::{Client, ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
-use crate::support::clock::Clock;
 use crate::support::error::{Error, Problem, settle};
-use crate::support::limits::Limits;
 use crate::tasks::store::TaskStore;
-use crate::toolkit::metrics::OnMetric;
-use crate::toolkit::{Access, Audit, Metric, Rule, Toolkit};
+use crate::toolkit::{Audit, Metric, Rule, Toolkit};
 
 /// Serves a toolkit. [`serve!`](crate::serve) is this with both protocols and a command line.
 ///
@@ -60,43 +64,6 @@ impl Default for Source {
         Self::Builder(Box::default())
     }
 }
-
-/// All of an app but its toolkit.
-#[derive(Default)]
-pub(crate) struct Setup {
-    mcp: Option<McpProfile>,
-    a2a: Option<A2aProfile>,
-    pub(crate) client: Option<Client>,
-    store: Option<Arc<dyn TaskStore>>,
-    /// The URL of a database that has yet to be opened, and then becomes `store`.
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    database_url: Option<secrecy::SecretString>,
-    conversations: Option<Arc<Conversations>>,
-    authenticator: Option<Arc<dyn Authenticator>>,
-    access: Access,
-    operators: Vec<Rule>,
-    audit: Option<Audit>,
-    observers: Vec<Arc<OnMetric>>,
-    #[cfg(feature = "console")]
-    has_console: bool,
-    allowed_hosts: Vec<String>,
-    public_url: Option<String>,
-    /// Where this machine reaches the app's own listener.
-    listener_url: Option<String>,
-    clock: Clock,
-    allow_anonymous: bool,
-    no_probes: bool,
-    serves_builtins: bool,
-    /// Is given the toolkit before its servers start.
-    pub(crate) on_planned: Option<fn(&Toolkit)>,
-    on_listening: Option<Box<OnListening>>,
-    /// The name and the version for whatever states none.
-    pub(crate) program: Option<(String, String)>,
-    #[cfg(feature = "config")]
-    pub(crate) flags: configured::Flags,
-}
-
-type OnListening = dyn FnOnce(&Server) + Send + Sync;
 
 impl From<ToolkitBuilder> for App {
     fn from(builder: ToolkitBuilder) -> Self {
@@ -332,77 +299,6 @@ impl App {
                 .get_or_init(|| Box::new(client));
         }
         (plan, setup)
-    }
-}
-
-impl Setup {
-    /// Opens the database, unless start-up is going to fail anyway.
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
-    async fn with_database(mut self, problems: &mut Vec<Problem>) -> Self {
-        use secrecy::ExposeSecret as _;
-
-        if let Some(url) = self.database_url.take()
-            && !problems.iter().any(Problem::is_fatal)
-        {
-            match crate::tasks::store::sql::SqlStore::open(url.expose_secret()).await {
-                Ok(database) => self.store = Some(Arc::new(database)),
-                Err(error) => problems.push(Problem::error(error.to_string())),
-            }
-        }
-        self
-    }
-
-    /// Where the agents keep their conversations, if not in the memory of their clients.
-    fn choose_conversations(
-        &self,
-        limits: &Limits,
-        problems: &mut Vec<Problem>,
-    ) -> Option<Arc<Conversations>> {
-        if self.conversations.is_some() {
-            return self.conversations.clone();
-        }
-        let store = self.store.as_ref()?;
-        if let Some(conversations) = store.conversation_store(limits) {
-            return Some(Conversations::new(conversations));
-        }
-        if store.is_durable() && self.has_model_without_store() {
-            problems.push(Problem::warning(
-                "the task store has no place for conversations, so agents keep theirs in memory and lose them \
-                 at a restart; give a store to `App::conversations`, or implement `TaskStore::conversation_store`",
-            ));
-        }
-        None
-    }
-
-    /// Whether the app or one of its agents has a client that was given no store of conversations.
-    fn has_model_without_store(&self) -> bool {
-        let Some(profile) = &self.a2a else {
-            return false;
-        };
-        let own_clients = profile
-            .agents
-            .iter()
-            .filter_map(|agent| agent.client.as_ref());
-        own_clients
-            .chain(&self.client)
-            .any(|client| !client.has_own_store())
-    }
-
-    /// Has the app go by this clock, keep these conversations, and serve each tool over both
-    /// protocols.
-    #[cfg(feature = "testing")]
-    pub(crate) fn simulate(&mut self, clock: Clock, conversations: Arc<Conversations>, url: &str) {
-        self.clock = clock;
-        self.conversations = Some(conversations);
-        self.listener_url = Some(url.to_owned());
-        self.mcp.get_or_insert_default();
-        self.a2a.get_or_insert_default().bridge = Some(true);
-    }
-
-    fn program(&self) -> (String, String) {
-        self.program
-            .clone()
-            .unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))
     }
 }
 

@@ -1,0 +1,125 @@
+//! All of an app but its toolkit.
+
+use std::sync::Arc;
+
+use super::Server;
+#[cfg(feature = "config")]
+use super::configured;
+use crate::auth::Authenticator;
+use crate::llm::{Client, Conversations};
+use crate::serve::a2a::A2aProfile;
+use crate::serve::mcp::McpProfile;
+use crate::support::clock::Clock;
+use crate::support::error::Problem;
+use crate::support::limits::Limits;
+use crate::tasks::store::TaskStore;
+use crate::toolkit::metrics::OnMetric;
+use crate::toolkit::{Access, Audit, Rule, Toolkit};
+
+/// All of an app but its toolkit.
+#[derive(Default)]
+pub(crate) struct Setup {
+    pub(super) mcp: Option<McpProfile>,
+    pub(super) a2a: Option<A2aProfile>,
+    pub(crate) client: Option<Client>,
+    pub(super) store: Option<Arc<dyn TaskStore>>,
+    /// The URL of a database that has yet to be opened, and then becomes `store`.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(super) database_url: Option<secrecy::SecretString>,
+    pub(super) conversations: Option<Arc<Conversations>>,
+    pub(super) authenticator: Option<Arc<dyn Authenticator>>,
+    pub(super) access: Access,
+    pub(super) operators: Vec<Rule>,
+    pub(super) audit: Option<Audit>,
+    pub(super) observers: Vec<Arc<OnMetric>>,
+    #[cfg(feature = "console")]
+    pub(super) has_console: bool,
+    pub(super) allowed_hosts: Vec<String>,
+    pub(super) public_url: Option<String>,
+    /// Where this machine reaches the app's own listener.
+    pub(super) listener_url: Option<String>,
+    pub(super) clock: Clock,
+    pub(super) allow_anonymous: bool,
+    pub(super) no_probes: bool,
+    pub(super) serves_builtins: bool,
+    /// Is given the toolkit before its servers start.
+    pub(crate) on_planned: Option<fn(&Toolkit)>,
+    pub(super) on_listening: Option<Box<OnListening>>,
+    /// The name and the version for whatever states none.
+    pub(crate) program: Option<(String, String)>,
+    #[cfg(feature = "config")]
+    pub(crate) flags: configured::Flags,
+}
+
+type OnListening = dyn FnOnce(&Server) + Send + Sync;
+
+impl Setup {
+    /// Opens the database, unless start-up is going to fail anyway.
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(super) async fn with_database(mut self, problems: &mut Vec<Problem>) -> Self {
+        use secrecy::ExposeSecret as _;
+
+        if let Some(url) = self.database_url.take()
+            && !problems.iter().any(Problem::is_fatal)
+        {
+            match crate::tasks::store::sql::SqlStore::open(url.expose_secret()).await {
+                Ok(database) => self.store = Some(Arc::new(database)),
+                Err(error) => problems.push(Problem::error(error.to_string())),
+            }
+        }
+        self
+    }
+
+    /// Where the agents keep their conversations, if not in the memory of their clients.
+    pub(super) fn choose_conversations(
+        &self,
+        limits: &Limits,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Arc<Conversations>> {
+        if self.conversations.is_some() {
+            return self.conversations.clone();
+        }
+        let store = self.store.as_ref()?;
+        if let Some(conversations) = store.conversation_store(limits) {
+            return Some(Conversations::new(conversations));
+        }
+        if store.is_durable() && self.has_model_without_store() {
+            problems.push(Problem::warning(
+                "the task store has no place for conversations, so agents keep theirs in memory and lose them \
+                 at a restart; give a store to `App::conversations`, or implement `TaskStore::conversation_store`",
+            ));
+        }
+        None
+    }
+
+    /// Whether the app or one of its agents has a client that was given no store of conversations.
+    fn has_model_without_store(&self) -> bool {
+        let Some(profile) = &self.a2a else {
+            return false;
+        };
+        let own_clients = profile
+            .agents
+            .iter()
+            .filter_map(|agent| agent.client.as_ref());
+        own_clients
+            .chain(&self.client)
+            .any(|client| !client.has_own_store())
+    }
+
+    /// Has the app go by this clock, keep these conversations, and serve each tool over both
+    /// protocols.
+    #[cfg(feature = "testing")]
+    pub(crate) fn simulate(&mut self, clock: Clock, conversations: Arc<Conversations>, url: &str) {
+        self.clock = clock;
+        self.conversations = Some(conversations);
+        self.listener_url = Some(url.to_owned());
+        self.mcp.get_or_insert_default();
+        self.a2a.get_or_insert_default().bridge = Some(true);
+    }
+
+    pub(super) fn program(&self) -> (String, String) {
+        self.program
+            .clone()
+            .unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))
+    }
+}
