@@ -6,8 +6,8 @@ use futures_util::StreamExt as _;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::Fault;
 use super::connection::{Connection, Wire};
+use super::fault::Fault;
 use super::http::Messages;
 use super::router::{ServerResponse, Signal};
 use crate::support::jsonrpc;

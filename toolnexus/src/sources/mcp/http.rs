@@ -11,7 +11,7 @@ use reqwest::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 use url::Url;
 
-use super::Fault;
+use super::fault::Fault;
 use super::upstream::Upstream;
 use crate::support::jsonrpc::Message;
 use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};

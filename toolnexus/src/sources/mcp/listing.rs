@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::call::Remote;
+use super::Transport;
 use super::connection::Connection;
-use super::upstream::{Relayed, Upstream};
-use super::{Fault, Transport};
+use super::fault::Fault;
+use super::relay::Relayed;
+use super::remote_tool::Remote;
+use super::upstream::Upstream;
 use crate::sources::timeout::within;
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::support::messages::quoted;

@@ -2,68 +2,40 @@
 //!
 //! Definitions and results stay raw JSON from end to end, so a gateway drops nothing.
 
+mod answers;
+mod attempt;
 mod call;
 mod connect;
 mod connection;
 mod exchange;
+mod fault;
+mod handshake;
 mod http;
 mod listing;
 #[cfg(feature = "oauth")]
+mod login;
+mod notifications;
+#[cfg(feature = "oauth")]
 pub(crate) mod oauth;
+#[cfg(feature = "oauth")]
+mod oauth_settings;
+mod relay;
+mod remote_tool;
+mod request;
+mod result;
 mod router;
 mod settings;
 mod supervisor;
 mod task;
 mod upstream;
 
-#[cfg(feature = "oauth")]
-pub use oauth::OAuth;
-pub use settings::McpServer;
-pub(crate) use settings::{Remote, Transport};
-
-use crate::sources::timeout::TimedOut;
-use crate::support::jsonrpc::RpcError;
-use crate::support::net::client::ReadError;
 use crate::tool::Source;
 use crate::toolkit::Toolkit;
 
-/// Why a request to a server has no result.
-#[derive(Debug, Clone, thiserror::Error)]
-enum Fault {
-    /// The server's own answer.
-    #[error("{0}")]
-    Rpc(RpcError),
-    /// An HTTP status that came with no JSON-RPC error.
-    #[error("{1}")]
-    Status(reqwest::StatusCode, String),
-    /// The request was not run, so it is safe to send again on a new connection.
-    #[error("its session has expired")]
-    SessionExpired,
-    /// The connection is lost. The request may have run.
-    #[error("{0}")]
-    Closed(String),
-    /// This request failed, but others may not.
-    #[error("{0}")]
-    Invalid(String),
-    /// The request was not run, and will be once a person has logged in.
-    #[cfg(feature = "oauth")]
-    #[error("{0}")]
-    Login(String),
-    #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
-    Timeout(std::time::Duration),
-}
-
-impl From<ReadError> for Fault {
-    fn from(error: ReadError) -> Self {
-        Self::Invalid(error.to_string())
-    }
-}
-
-impl From<TimedOut> for Fault {
-    fn from(TimedOut(limit): TimedOut) -> Self {
-        Self::Timeout(limit)
-    }
-}
+#[cfg(feature = "oauth")]
+pub use oauth_settings::OAuth;
+pub use settings::McpServer;
+pub(crate) use settings::{Remote, Transport};
 
 impl Toolkit {
     /// Adds an MCP server, in place of one of the same name. It connects in the background, and

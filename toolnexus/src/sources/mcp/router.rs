@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 
-use super::Fault;
+use super::fault::Fault;
 use crate::support::jsonrpc::{self, Message, RpcError};
 use crate::tool::{Progress, Request};
 use crate::wire::mcp::questions;

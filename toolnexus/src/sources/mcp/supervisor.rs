@@ -6,10 +6,12 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use tokio::sync::watch;
 
-use super::connect::{Greeting, Open, Opening};
+use super::connect::{Open, Opening};
 use super::connection::Connection;
+use super::fault::Fault;
+use super::handshake::Greeting;
 use super::upstream::{Availability, Upstream};
-use super::{Fault, McpServer, Remote, Transport};
+use super::{McpServer, Remote, Transport};
 use crate::sources::timeout::within;
 use crate::toolkit::{Connected, Link, Settings, Tail};
 

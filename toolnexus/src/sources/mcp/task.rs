@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 
-use super::Fault;
-use super::call::{Halt, Remote, declined, open_questions, response_to};
+use super::answers::{open_questions, response_to};
+use super::fault::Fault;
+use super::remote_tool::{Halt, Remote};
 use super::upstream::Upstream;
 use crate::sources::progress::Reports;
 use crate::support::backoff::Backoff;

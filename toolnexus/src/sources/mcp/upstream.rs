@@ -4,22 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::McpServer;
 use super::connection::Connection;
 use super::exchange::Exchange;
-use super::{Fault, McpServer};
+use super::fault::Fault;
 use crate::sources::timeout::within;
 use crate::support::jsonrpc::{self, INVALID_PARAMS, RpcError};
 use crate::support::limits::millis;
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::Settings;
-use crate::toolkit::resources::{Relay, Subscription};
 
 /// How long a call waits for a server that is being restarted.
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
@@ -169,54 +168,5 @@ impl Upstream {
         serde_json::from_str::<RpcError>(&vars.redact(&crate::support::json::to_json(&own)))
             .into_iter()
             .fold(error, ToolError::caused_by)
-    }
-}
-
-/// The way from one offer to its server, which knows a prompt by a name of its own.
-pub(super) struct Relayed {
-    pub(super) upstream: Arc<Upstream>,
-    pub(super) name: String,
-}
-
-struct Following(watch::Sender<BTreeMap<String, usize>>, String);
-
-#[async_trait]
-impl Relay for Relayed {
-    async fn complete(&self, mut params: Value) -> Result<Value, ToolError> {
-        if let Some(name) = params["ref"].get_mut("name") {
-            *name = self.name.as_str().into();
-        }
-        match self.upstream.request("completion/complete", params).await {
-            Err(Fault::Rpc(error)) if error.code == jsonrpc::METHOD_NOT_FOUND => {
-                Ok(serde_json::json!({ "completion": { "values": [] } }))
-            }
-            completed => completed.map_err(|fault| self.upstream.error(fault)),
-        }
-    }
-
-    fn subscribe(&self, uri: &str) -> Box<dyn Subscription> {
-        self.upstream.followed.send_if_modified(|followed| {
-            *followed
-                .entry(uri.to_owned())
-                .and_modify(|count| *count += 1)
-                .or_insert(1)
-                == 1
-        });
-        Box::new(Following(self.upstream.followed.clone(), uri.to_owned()))
-    }
-}
-
-impl Subscription for Following {}
-
-impl Drop for Following {
-    fn drop(&mut self) {
-        self.0
-            .send_if_modified(|followed| match followed.get_mut(&self.1) {
-                Some(count @ 2..) => {
-                    *count -= 1;
-                    false
-                }
-                _ => followed.remove(&self.1).is_some(),
-            });
     }
 }

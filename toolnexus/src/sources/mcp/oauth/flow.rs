@@ -10,19 +10,13 @@ use rmcp::transport::auth::{
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Login;
 use super::callback::Callback;
+use super::login::{Flow, Login};
 use super::tokens::Saved;
 use crate::support::messages::{clip, with_causes};
 
 /// How long the person may take.
-pub(super) const PATIENCE: Duration = Duration::from_secs(600);
-
-pub(super) struct Flow {
-    url: String,
-    ended: watch::Receiver<Option<Result<(), String>>>,
-    _waiting: AbortOnDropHandle<()>,
-}
+pub(in crate::sources::mcp) const PATIENCE: Duration = Duration::from_secs(600);
 
 impl Login {
     /// The URL at which the person logs in. Callers who ask meanwhile get the same one.

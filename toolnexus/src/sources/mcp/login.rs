@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::flow::PATIENCE;
-use crate::sources::mcp::Fault;
-use crate::sources::mcp::upstream::Upstream;
+use super::fault::Fault;
+use super::oauth::PATIENCE;
+use super::upstream::Upstream;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
     Context, ErrorKind, FnTool, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec,
@@ -19,7 +19,7 @@ const RETURN_WAIT: Duration = Duration::from_secs(120);
 
 impl Upstream {
     /// Suspends a call of `tool` on a login, after `earlier` ones that did not help.
-    pub(in crate::sources::mcp) async fn ask_for_login(
+    pub(super) async fn ask_for_login(
         &self,
         tool: &str,
         earlier: usize,
@@ -56,7 +56,7 @@ impl Upstream {
         }
     }
 
-    pub(in crate::sources::mcp) async fn await_login(
+    pub(super) async fn await_login(
         &self,
         request: &Request,
         cx: &Context,
@@ -78,7 +78,7 @@ impl Upstream {
     }
 
     /// Stands in for the tools of a server that lists them only after a login.
-    pub(in crate::sources::mcp) fn login_tool(self: &Arc<Self>) -> Arc<dyn Tool> {
+    pub(super) fn login_tool(self: &Arc<Self>) -> Arc<dyn Tool> {
         let (upstream, description) = (
             self.clone(),
             format!(
