@@ -8,16 +8,17 @@ use serde::Deserialize as _;
 use serde_json::json;
 use tokio::sync::watch;
 
+use super::output::output;
 use super::remote_task::{CANCEL_WAIT, RemoteTask};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
 use crate::support::names::sanitize;
 use crate::tool::journal::{PeerTask, RemoteWork};
 use crate::tool::{
-    Arguments, Content, Context, ErrorKind, Output, Request, RequestKind, Resumption, Source, Tool,
+    Arguments, Context, ErrorKind, Output, Request, RequestKind, Resumption, Source, Tool,
     ToolError, ToolSpec,
 };
 use crate::toolkit::{Connected, Toolkit};
-use crate::wire::a2a::{Kind, Message, Part, PartContent, Task, TaskState};
+use crate::wire::a2a::{Kind, Message, Part, Task, TaskState};
 
 /// Fetches a peer's card, and gives one tool for each of its skills, named
 /// `{card name}_{skill id}`.
@@ -271,56 +272,4 @@ impl Tool for PeerTool {
             )),
         }
     }
-}
-
-/// The text of each group of parts, one a line, and then the files among them.
-fn output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) -> Output {
-    let (mut lines, mut files) = (Vec::new(), Vec::new());
-    for parts in groups {
-        let text: String = parts.iter().filter_map(Part::as_text).collect();
-        // The bridge gives a structured result both as text and as data.
-        let data: Vec<_> = parts
-            .iter()
-            .filter_map(Part::as_data)
-            .map(ToString::to_string)
-            .filter(|json| *json != text)
-            .collect();
-        lines.extend(
-            Some(text)
-                .filter(|text| !text.is_empty())
-                .into_iter()
-                .chain(data),
-        );
-        files.extend(parts.iter().filter_map(file));
-    }
-    let text = if lines.is_empty() && !files.is_empty() {
-        Output::default()
-    } else {
-        lines.join("\n").into()
-    };
-    files.into_iter().fold(text, Output::with)
-}
-
-fn file(part: &Part) -> Option<Content> {
-    let (name, media_type) = (
-        part.filename.as_deref().unwrap_or("file"),
-        part.media_type
-            .as_deref()
-            .unwrap_or("application/octet-stream"),
-    );
-    Some(match &part.content {
-        PartContent::Url(url) => Content::link(url, name),
-        PartContent::Bytes(bytes) if media_type.starts_with("image/") => {
-            Content::image(bytes, media_type)
-        }
-        PartContent::Bytes(bytes) if media_type.starts_with("audio/") => {
-            Content::audio(bytes, media_type)
-        }
-        PartContent::Bytes(bytes) => Content::file(
-            &format!("file:///{}", crate::wire::a2a::segment(name)),
-            bytes,
-            media_type,
-        ),
-        PartContent::Text(_) | PartContent::Data(_) => return None,
-    })
 }

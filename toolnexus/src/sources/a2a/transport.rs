@@ -10,15 +10,14 @@ use serde_json::Value;
 use tracing::Instrument as _;
 use url::Url;
 
-use super::card::Interface;
-use super::{Card, Error, Events, Peer, read};
+use super::interface::Interface;
+use super::reply::{Events, read, succeeded, unwrap};
+use super::request::{rest_request, rpc_request};
+use super::{Card, Error, Peer};
 use crate::sources::timeout::within;
-use crate::support::ids::new_id;
-use crate::support::jsonrpc;
-use crate::support::net::client::{self, Http, Refusal};
-use crate::support::vars::Vars;
+use crate::support::net::client::{self, Http};
 use crate::wire::a2a::from_legacy::results;
-use crate::wire::a2a::{Binding, CARD_PATH, Dialect, Kind, Op, VERSION_HEADER, segment, to_legacy};
+use crate::wire::a2a::{Binding, CARD_PATH, Dialect, Kind, Op, VERSION_HEADER};
 
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -244,142 +243,4 @@ async fn find_card(peer: &Peer, http: &Http, url: &Url) -> Result<Card, Error> {
         }
         first => first,
     }
-}
-
-async fn succeeded(response: Response, vars: &Vars) -> Result<Response, Error> {
-    let (status, refusal) = (response.status(), Refusal::of(&response));
-    if status.is_success() {
-        return Ok(response);
-    }
-    let body = client::read_body(response, 1024 * 1024)
-        .await
-        .unwrap_or_default();
-    let error = match Error::in_body(&serde_json::from_slice(&body).unwrap_or_default(), |text| {
-        vars.redact(text)
-    }) {
-        Some(error) => Error {
-            message: format!("HTTP {status}: {error}"),
-            ..error
-        },
-        None => Error::new(refusal.with_body(&body, vars)),
-    };
-    Err(Error {
-        status: Some(status.as_u16()),
-        ..error
-    })
-}
-
-/// The result in a body or an event.
-fn unwrap(json: &[u8], binding: Binding, vars: &Vars) -> Result<Value, Error> {
-    if json.is_empty() {
-        return Ok(Value::Null);
-    }
-    let mut body: Value = serde_json::from_slice(json)
-        .map_err(|error| Error::new(format!("its reply is not JSON: {error}")))?;
-    match Error::in_body(&body, |text| vars.redact(text)) {
-        Some(error) => Err(error),
-        None if binding == Binding::JsonRpc => {
-            Ok(body.get_mut("result").map(Value::take).unwrap_or_default())
-        }
-        None => Ok(body),
-    }
-}
-
-fn rpc_request(
-    interface: &Interface,
-    op: Op,
-    mut params: Value,
-    tenant: Option<&String>,
-) -> Result<Request, Error> {
-    let method = op
-        .method(interface.dialect)
-        .ok_or_else(|| Error::of(Kind::MethodNotFound, "A2A 0.3 has no such operation"))?;
-    match (interface.dialect, tenant) {
-        (Dialect::V1, Some(tenant)) => params["tenant"] = tenant.as_str().into(),
-        (Dialect::V1, None) => {}
-        _ => params = to_legacy::params(op, params),
-    }
-    let mut request = Request::new(Method::POST, interface.url.clone());
-    *request.body_mut() = Some(jsonrpc::request(&new_id().into(), method, &params).into());
-    Ok(request)
-}
-
-fn rest_request(
-    base: &Url,
-    op: Op,
-    mut params: Value,
-    tenant: Option<&String>,
-) -> Result<Request, Error> {
-    // A URL has no way to spell a segment of dots that does not climb.
-    let step = |text: &str| match text {
-        "" | "." | ".." => Err(Error::of(
-            Kind::InvalidParams,
-            format!("`{text}` cannot be an id or a tenant"),
-        )),
-        _ => Ok(segment(text)),
-    };
-    let mut take = |name: &str| {
-        step(
-            params
-                .as_object_mut()
-                .and_then(|members| members.shift_remove(name))
-                .unwrap_or_default()
-                .as_str()
-                .unwrap_or_default(),
-        )
-    };
-    let (method, path) = match op {
-        Op::Send => (Method::POST, "message:send".to_owned()),
-        Op::Stream => (Method::POST, "message:stream".to_owned()),
-        Op::List => (Method::GET, "tasks".to_owned()),
-        Op::Get => (Method::GET, format!("tasks/{}", take("id")?)),
-        Op::Cancel => (Method::POST, format!("tasks/{}:cancel", take("id")?)),
-        Op::Subscribe => (Method::POST, format!("tasks/{}:subscribe", take("id")?)),
-        Op::SetWebhook => (
-            Method::POST,
-            format!("tasks/{}/pushNotificationConfigs", take("taskId")?),
-        ),
-        Op::ListWebhooks => (
-            Method::GET,
-            format!("tasks/{}/pushNotificationConfigs", take("taskId")?),
-        ),
-        Op::GetWebhook => (
-            Method::GET,
-            format!(
-                "tasks/{}/pushNotificationConfigs/{}",
-                take("taskId")?,
-                take("id")?
-            ),
-        ),
-        Op::DeleteWebhook => (
-            Method::DELETE,
-            format!(
-                "tasks/{}/pushNotificationConfigs/{}",
-                take("taskId")?,
-                take("id")?
-            ),
-        ),
-        Op::ExtendedCard => (Method::GET, "extendedAgentCard".to_owned()),
-    };
-    let tenant = tenant
-        .map(|tenant| step(tenant))
-        .transpose()?
-        .map(|tenant| tenant + "/")
-        .unwrap_or_default();
-    let mut request = Request::new(method, base.clone());
-    request.url_mut().set_path(&format!(
-        "{}/{tenant}{path}",
-        base.path().trim_end_matches('/')
-    ));
-    if request.method() == Method::POST {
-        *request.body_mut() = Some(params.to_string().into());
-    } else {
-        for (name, value) in params.as_object().into_iter().flatten() {
-            request.url_mut().query_pairs_mut().append_pair(
-                name,
-                &value.as_str().map_or_else(|| value.to_string(), Into::into),
-            );
-        }
-    }
-    Ok(request)
 }
