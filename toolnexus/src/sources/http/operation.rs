@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap};
 use reqwest::{Method, Response};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::styles::Style;
+use super::DEFAULT_TIMEOUT;
+use super::body::{BodyFrom, HttpBody};
+use super::operation::{Operation, Target};
+use super::parameter::{Parameter, Place, Style, plain};
 use super::template::Template;
-use super::{DEFAULT_TIMEOUT, HttpBody, plain};
 use crate::support::messages::{clip, did_you_mean, quoted};
 use crate::support::net::client::{self, expand_headers, expand_url};
 use crate::support::net::path::path_segment;
@@ -19,6 +21,8 @@ use crate::tool::validation::Validation;
 use crate::tool::{
     Arguments, Content, Context, ErrorKind, Hint, Output, Tool, ToolError, ToolSpec,
 };
+
+pub(in crate::sources) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The characters of a refusal's body that its error shows.
 const MAX_ERROR: usize = 10_000;
@@ -43,31 +47,6 @@ pub(in crate::sources) struct Operation {
     /// With its media type.
     pub(in crate::sources) body: Option<(HttpBody, BodyFrom, String)>,
     pub(in crate::sources) credentials: Vec<Credential>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(in crate::sources) enum Place {
-    Path,
-    Query,
-    Header,
-    Cookie,
-}
-
-pub(in crate::sources) struct Parameter {
-    pub(in crate::sources) argument: String,
-    pub(in crate::sources) name: String,
-    pub(in crate::sources) place: Place,
-    pub(in crate::sources) style: Style,
-    pub(in crate::sources) explode: bool,
-    /// Its value is sent as JSON.
-    pub(in crate::sources) is_json: bool,
-}
-
-pub(in crate::sources) enum BodyFrom {
-    Argument(String),
-    /// The arguments that are no parameter.
-    Rest,
 }
 
 /// A secret that each request carries.
@@ -95,14 +74,6 @@ pub(in crate::sources) fn method(name: &str) -> Result<Method, String> {
     })
 }
 
-pub(in crate::sources) fn media_type(body: HttpBody) -> &'static str {
-    match body {
-        HttpBody::Json => "application/json",
-        HttpBody::Form => "application/x-www-form-urlencoded",
-        HttpBody::Raw => "text/plain; charset=utf-8",
-    }
-}
-
 impl Target {
     pub(in crate::sources) fn new(
         base: String,
@@ -118,53 +89,6 @@ impl Target {
             limit,
             http: Default::default(),
         })
-    }
-}
-
-impl Parameter {
-    /// One in the usual style of its place.
-    pub(in crate::sources) fn new(name: &str, place: Place) -> Self {
-        let style = if matches!(place, Place::Query | Place::Cookie) {
-            Style::Form
-        } else {
-            Style::Simple
-        };
-        Self {
-            argument: name.to_owned(),
-            name: name.to_owned(),
-            place,
-            style,
-            explode: style == Style::Form,
-            is_json: false,
-        }
-    }
-
-    fn add(
-        &self,
-        value: &Value,
-        query: &mut Vec<String>,
-        cookies: &mut Vec<String>,
-        headers: &mut HeaderMap,
-    ) -> Result<(), String> {
-        match self.place {
-            Place::Path => {}
-            Place::Query => query.push(self.spell(value, path_segment, "&")),
-            Place::Cookie => cookies.push(self.spell(value, path_segment, "; ")),
-            Place::Header => {
-                let header = HeaderName::try_from(&self.name)
-                    .ok()
-                    .zip(HeaderValue::try_from(self.spell(value, str::to_owned, "")).ok());
-                let (name, mut value) = header.ok_or_else(|| {
-                    format!(
-                        "{} has a line break or a control character",
-                        quoted(&self.argument)
-                    )
-                })?;
-                value.set_sensitive(true);
-                headers.insert(name, value);
-            }
-        }
-        Ok(())
     }
 }
 

@@ -1,21 +1,12 @@
-//! Gets a document, parses it, and follows references within it.
+//! Gets a document, and parses it.
 
-use std::sync::Arc;
-
-use serde_json::Value;
 use url::Url;
 
-use super::{Document, OpenApi};
-use crate::support::files::{decode, read_bounded};
-use crate::support::messages::{clip, quoted};
-use crate::support::net::client::{self, Refusal, expand_headers, expand_url};
+use super::settings::{Document, OpenApi};
 
 const MAX_BYTES: usize = 32 * 1024 * 1024;
 /// The YAML scanner takes time that grows with the square of the nesting.
 const MAX_YAML_NESTING: isize = 1000;
-/// References in a row. More are a circle.
-const MAX_HOPS: usize = 32;
-
 impl OpenApi {
     /// The document and its URL, if it is at one.
     pub(super) async fn fetch(&self) -> Result<Option<(Url, Vec<u8>)>, String> {
@@ -75,7 +66,10 @@ impl OpenApi {
                 parse(read_bounded(&path, MAX_BYTES as u64).map_err(unread)?)?.into()
             }
         };
-        match root.get("openapi").map(crate::sources::http::plain) {
+        match root
+            .get("openapi")
+            .map(crate::sources::http::parameter::plain)
+        {
             Some(version) if version.starts_with("3.") => Ok((root, clip(&version, 10).into())),
             _ if root.get("swagger").is_some() => {
                 Err("it is a Swagger 2 document; convert it to OpenAPI 3".into())
@@ -136,27 +130,4 @@ fn with_huge_integers_as_floats(yaml: &str) -> String {
             }
         })
         .collect()
-}
-
-/// What one reference points at.
-pub(super) fn target<'a>(root: &'a Value, reference: &str) -> Result<&'a Value, String> {
-    let pointer = reference.strip_prefix('#').ok_or_else(|| {
-        format!(
-            "it refers to another document, {}; bundle them into one",
-            quoted(reference)
-        )
-    })?;
-    let found = root.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy());
-    found.ok_or_else(|| format!("its reference {} leads nowhere", quoted(reference)))
-}
-
-/// `node`, or what its references lead to.
-pub(super) fn resolve<'a>(root: &'a Value, mut node: &'a Value) -> Result<&'a Value, String> {
-    for _ in 0..MAX_HOPS {
-        let Some(reference) = node["$ref"].as_str() else {
-            return Ok(node);
-        };
-        node = target(root, reference)?;
-    }
-    Err("its references go round in a circle".into())
 }

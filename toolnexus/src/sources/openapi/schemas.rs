@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::document::target;
+use super::references::target;
 use crate::support::names::sanitize;
 
 /// What the schemas that one operation refers to may weigh. In some APIs each refers to all the

@@ -1,0 +1,116 @@
+//! The settings of one API.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::sources::http::operation::DEFAULT_TIMEOUT;
+use crate::support::vars::Vars;
+use crate::toolkit::Filter;
+
+/// An API whose operations become tools called `{name}_{operationId}`. In a config file these stand
+/// under `toolnexus.openapi`.
+///
+/// ```
+/// use toolnexus::{OpenApi, Toolkit};
+///
+/// let shop = OpenApi::new("shop", "https://shop.example/openapi.json").credential("apiKey", "${SHOP_KEY}").tags(["orders"]);
+/// let builder = Toolkit::builder().openapi(shop);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct OpenApi {
+    pub(crate) name: String,
+    pub(super) document: Document,
+    pub(super) base_url: Option<String>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) credentials: BTreeMap<String, String>,
+    pub(super) tags: Vec<String>,
+    pub(super) tools: Filter,
+    pub(super) timeout: Duration,
+    pub(crate) vars: Vars,
+}
+
+#[derive(Clone)]
+pub(super) enum Document {
+    /// A URL or a path, which may hold variables.
+    At(String),
+    Given(Arc<Value>),
+}
+
+impl OpenApi {
+    /// The API of the JSON or YAML document at a URL or a path.
+    pub fn new(name: impl Into<String>, document: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            document: Document::At(document.into()),
+            base_url: None,
+            headers: Vec::new(),
+            credentials: BTreeMap::new(),
+            tags: Vec::new(),
+            tools: Filter::all(),
+            timeout: DEFAULT_TIMEOUT,
+            vars: Vars::default(),
+        }
+    }
+
+    /// The API of a document that is at hand.
+    pub fn from_value(name: impl Into<String>, document: Value) -> Self {
+        Self {
+            document: Document::Given(document.into()),
+            ..Self::new(name, "")
+        }
+    }
+
+    /// Sends each request here, and not to the document's `servers`.
+    pub fn base_url(self, url: impl Into<String>) -> Self {
+        Self {
+            base_url: Some(url.into()),
+            ..self
+        }
+    }
+
+    /// Adds a header to each request. Variables in it are expanded for each call.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gives the secret for one of the document's security schemes: a key, a token, or
+    /// `user:password`. It may hold variables, and goes only to the operations that ask for that
+    /// scheme.
+    pub fn credential(mut self, scheme: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.credentials.insert(scheme.into(), secret.into());
+        self
+    }
+
+    /// Takes only the operations that have one of these tags.
+    pub fn tags<T: Into<String>>(self, tags: impl IntoIterator<Item = T>) -> Self {
+        Self {
+            tags: tags.into_iter().map(Into::into).collect(),
+            ..self
+        }
+    }
+
+    /// Takes only the operations whose ids pass `filter`.
+    pub fn tools(self, filter: Filter) -> Self {
+        Self {
+            tools: filter,
+            ..self
+        }
+    }
+
+    /// Sets the time for one call, and for fetching the document. The default is 30 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+}
+
+// Its URLs, headers and credentials may hold secrets.
+impl std::fmt::Debug for OpenApi {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("OpenApi").field(&self.name).finish()
+    }
+}
