@@ -8,8 +8,10 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 
-use super::jwks::{Keys, has_signed};
-use super::{Authenticator, Caller, Denied, required_token};
+use super::authenticator::required_token;
+use super::jwks::Keys;
+use super::signature::has_signed;
+use super::{Authenticator, Caller, Denied};
 
 /// The seconds by which the issuer's clock may differ from ours.
 const LEEWAY: f64 = 30.0;
