@@ -9,3 +9,4 @@ pub(crate) mod lines;
 pub(crate) mod listener;
 pub(crate) mod path;
 pub(crate) mod reply;
+mod write_timeout;

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{children, merge};
+use super::keywords::{children, merge};
 use crate::support::names::sanitize;
 
 /// Schema nodes that references may add. A few dozen definitions that each use the next one twice

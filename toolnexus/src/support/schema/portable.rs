@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::inline::inline;
-use super::{children, extend_unique, merge};
+use super::keywords::{children, extend_unique, merge};
 
 /// What to do with `null` as an alternative.
 #[derive(Clone, Copy, PartialEq, Eq)]

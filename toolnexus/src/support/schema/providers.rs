@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Nulls, children, extend_unique, merge, portable};
+use super::keywords::{children, extend_unique, merge};
+use super::portable::{Nulls, portable};
 use crate::support::ids::fingerprint;
 use crate::support::names::{is_name_char, sanitize};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::children;
+use super::keywords::children;
 
 /// `schema` with every member required and no others allowed. An optional member becomes nullable.
 ///

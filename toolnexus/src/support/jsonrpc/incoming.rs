@@ -1,65 +1,13 @@
-//! The JSON-RPC 2.0 envelope, shared by MCP and A2A in both directions.
+//! Parses JSON-RPC messages.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::support::json::{Object, from_json, nests_deeper_than, present, to_json};
+use super::error::{PARSE_ERROR, RpcError};
+use crate::support::json::{Object, from_json, nests_deeper_than, present};
 use crate::support::limits::exceeded;
-use crate::support::messages::quoted;
-
-pub(crate) const PARSE_ERROR: i64 = -32700;
-pub(crate) const INVALID_REQUEST: i64 = -32600;
-pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
-pub(crate) const INVALID_PARAMS: i64 = -32602;
-pub(crate) const INTERNAL_ERROR: i64 = -32603;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message} (code {code})")]
-pub(crate) struct RpcError {
-    pub(crate) code: i64,
-    #[serde(default)]
-    pub(crate) message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) data: Option<Box<Value>>,
-    /// The HTTP status that goes with it, if that is not 200.
-    #[serde(skip)]
-    pub(crate) status: Option<axum::http::StatusCode>,
-}
-
-impl RpcError {
-    pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
-        Self {
-            code,
-            message: message.into(),
-            data: None,
-            status: None,
-        }
-    }
-
-    pub(crate) fn with_data(self, data: Value) -> Self {
-        Self {
-            data: Some(Box::new(data)),
-            ..self
-        }
-    }
-
-    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
-        Self::new(INVALID_REQUEST, message)
-    }
-
-    pub(crate) fn invalid_params(message: impl Into<String>) -> Self {
-        Self::new(INVALID_PARAMS, message)
-    }
-
-    pub(crate) fn method_not_found(method: &str) -> Self {
-        Self::new(
-            METHOD_NOT_FOUND,
-            format!("unknown method {}", quoted(method)),
-        )
-    }
-}
 
 #[derive(Debug)]
 pub(crate) enum Message {
@@ -240,62 +188,4 @@ pub(crate) fn check_depth(json: &[u8], limit: usize) -> Result<(), RpcError> {
         ));
     }
     Ok(())
-}
-
-#[derive(Serialize)]
-struct Outgoing<'a, T: ?Sized> {
-    jsonrpc: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<&'a Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    params: Option<&'a T>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<&'a T>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a RpcError>,
-}
-
-impl<'a, T: Serialize + ?Sized> Outgoing<'a, T> {
-    fn new(id: Option<&'a Value>) -> Self {
-        Self {
-            jsonrpc: "2.0",
-            id,
-            method: None,
-            params: None,
-            result: None,
-            error: None,
-        }
-    }
-}
-
-pub(crate) fn request(id: &Value, method: &str, params: &impl Serialize) -> String {
-    to_json(&Outgoing {
-        method: Some(method),
-        params: Some(params),
-        ..Outgoing::new(Some(id))
-    })
-}
-
-pub(crate) fn notification(method: &str, params: &impl Serialize) -> String {
-    to_json(&Outgoing {
-        method: Some(method),
-        params: Some(params),
-        ..Outgoing::new(None)
-    })
-}
-
-pub(crate) fn success(id: &Value, result: &(impl Serialize + ?Sized)) -> String {
-    to_json(&Outgoing {
-        result: Some(result),
-        ..Outgoing::new(Some(id))
-    })
-}
-
-pub(crate) fn failure(id: &Value, error: &RpcError) -> String {
-    to_json(&Outgoing::<()> {
-        error: Some(error),
-        ..Outgoing::new(Some(id))
-    })
 }

@@ -137,29 +137,3 @@ pub(crate) fn settle(problems: Vec<Problem>) -> Result<(), Error> {
         Err(Error::Setup(fatal))
     }
 }
-
-/// The text of a caught panic.
-pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
-    let text = panic.downcast_ref::<&str>().copied();
-    text.or_else(|| panic.downcast_ref::<String>().map(String::as_str))
-        .unwrap_or("no message")
-}
-
-/// Runs a user's callback, whose panic must not take a request or a task with it.
-pub(crate) fn shield(name: &str, callback: impl FnOnce()) {
-    if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(callback)) {
-        tracing::error!("the `{name}` callback panicked: {}", panic_message(&*panic));
-    }
-}
-
-/// The store could not do what was asked. Callers get HTTP 503, and the cause goes to the log.
-#[derive(Debug, thiserror::Error)]
-#[error("the store failed: {0}")]
-pub struct StoreError(#[source] Box<dyn std::error::Error + Send + Sync>);
-
-impl StoreError {
-    /// Wraps the error of a database, or a message.
-    pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        Self(cause.into())
-    }
-}

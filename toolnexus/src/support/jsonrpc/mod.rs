@@ -1,0 +1,9 @@
+//! The JSON-RPC 2.0 envelope, shared by MCP and A2A in both directions.
+
+mod error;
+mod incoming;
+mod outgoing;
+
+pub(crate) use error::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, PARSE_ERROR, RpcError};
+pub(crate) use incoming::{Malformed, Message, Params, Request, check_depth};
+pub(crate) use outgoing::{failure, notification, request, success};
