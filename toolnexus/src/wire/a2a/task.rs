@@ -1,11 +1,9 @@
 //! A task as its caller sees it.
 
-use std::time::SystemTime;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Artifact, Message, or_default};
+use super::{Artifact, Message, Timestamp, or_default};
 use crate::tool::{Request, TaskState};
 
 /// A unit of work that an agent has taken on.
@@ -145,50 +143,4 @@ impl TaskStatus {
 /// Peers write times with no zone, or as numbers. That is no reason to lose their task.
 fn readable<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Timestamp::deserialize(Value::deserialize(member)?).ok())
-}
-
-/// A moment, written as RFC 3339 in UTC. It converts to and from [`SystemTime`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Timestamp(jiff::Timestamp);
-
-impl Timestamp {
-    /// The present, to the microsecond, which every client and database can hold.
-    pub fn now() -> Self {
-        let now = jiff::Timestamp::now();
-        Self(jiff::Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now))
-    }
-}
-
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        time.0.into()
-    }
-}
-
-impl Timestamp {
-    pub(crate) fn from_exact(time: jiff::Timestamp) -> Self {
-        Self(time)
-    }
-
-    pub(crate) fn exact(self) -> jiff::Timestamp {
-        self.0
-    }
-}
-
-impl From<SystemTime> for Timestamp {
-    fn from(time: SystemTime) -> Self {
-        let limit = if time < SystemTime::UNIX_EPOCH {
-            jiff::Timestamp::MIN
-        } else {
-            jiff::Timestamp::MAX
-        };
-        Self(time.try_into().unwrap_or(limit))
-    }
-}
-
-impl std::fmt::Display for Timestamp {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
-    }
 }

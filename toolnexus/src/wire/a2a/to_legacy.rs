@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::StreamEvent;
-use super::from_legacy::{each, within};
+use super::rewrite::{each, within};
 use crate::support::json::to_value;
 
 /// `TASK_STATE_INPUT_REQUIRED` becomes `input-required`.
@@ -98,7 +98,7 @@ pub(crate) fn webhook(mut config: Value) -> Value {
 #[cfg(feature = "client")]
 pub(crate) fn params(op: super::Op, mut params: Value) -> Value {
     use super::Op;
-    use super::from_legacy::rename;
+    use super::rewrite::rename;
     within(&mut params, "message", message);
     within(&mut params, "configuration", |configuration| {
         let Value::Object(members) = configuration else {

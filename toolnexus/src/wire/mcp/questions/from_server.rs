@@ -1,90 +1,11 @@
-//! Translates between our requests and answers and MCP's elicitation, sampling and roots, both
-//! ways.
+//! Reads the questions that a server asks, and writes the answers.
 
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::tool::{Answer, Capabilities, Request, RequestKind};
-
-const ELICIT: &str = "elicitation/create";
-const SAMPLE: &str = "sampling/createMessage";
-const ROOTS: &str = "roots/list";
-const DISMISSED: &str = "the user dismissed the question";
-
-/// The capability that a client needs to answer `request`.
-pub(crate) fn capability(request: &Request) -> &'static str {
-    match request.kind() {
-        RequestKind::Sampling => "sampling",
-        RequestKind::Roots => "roots",
-        _ => "elicitation",
-    }
-}
-
-/// The method and the parameters that put `request` to a client, if it can answer.
-pub(crate) fn to_call(
-    request: &Request,
-    capabilities: Capabilities,
-) -> Option<(&'static str, Value)> {
-    let form = |message: String| {
-        (
-            ELICIT,
-            json!({ "message": message, "requestedSchema": request.form() }),
-        )
-    };
-    match (request.kind(), request.url()) {
-        (RequestKind::Sampling, _) => capabilities
-            .sampling
-            .then(|| (SAMPLE, request.data().cloned().unwrap_or(json!({})))),
-        (RequestKind::Roots, _) => capabilities.roots.then(|| (ROOTS, json!({}))),
-        (_, Some(url)) if capabilities.url => Some((
-            ELICIT,
-            json!({ "mode": "url", "message": request.prompt(), "url": url, "elicitationId": request.id() }),
-        )),
-        (_, Some(url)) => capabilities
-            .form
-            .then(|| form(format!("{}\n{url}", request.prompt()))),
-        (_, None) => capabilities.form.then(|| form(request.prompt().to_owned())),
-    }
-}
-
-/// The answer that a client's result stands for.
-pub(crate) fn to_answer(request: &Request, result: &Value) -> Result<Answer, String> {
-    match request.kind() {
-        RequestKind::Sampling | RequestKind::Roots if result.is_object() => {
-            Ok(request.reply(result.clone()))
-        }
-        _ => Elicited::deserialize(result)
-            .map(|elicited| elicited.answer(request))
-            .map_err(|error| crate::support::messages::clip(&error.to_string(), 300).into()),
-    }
-}
-
-#[derive(Deserialize)]
-struct Elicited {
-    action: Action,
-    content: Option<Map<String, Value>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Action {
-    Accept,
-    Decline,
-    Cancel,
-}
-
-impl Elicited {
-    fn answer(self, request: &Request) -> Answer {
-        match self.action {
-            Action::Accept => request.reply_with_form(self.content.unwrap_or_default()),
-            Action::Decline => request.decline("the user declined"),
-            Action::Cancel => request.decline(DISMISSED),
-        }
-    }
-}
+use super::{DISMISSED, ELICIT, ROOTS, SAMPLE};
+use crate::tool::{Answer, Request, RequestKind};
 
 /// What a server asks as our request, unless the method is none for asking.
-#[cfg(feature = "client")]
 pub(crate) fn to_request(method: &str, params: &Value) -> Option<Request> {
     let (prompt, schema) = (
         params["message"].as_str().unwrap_or_default(),
@@ -114,7 +35,6 @@ pub(crate) fn to_request(method: &str, params: &Value) -> Option<Request> {
 }
 
 /// What a server is told when the answer is no. Sampling and roots have no result for that.
-#[cfg(feature = "client")]
 pub(crate) fn refusal(
     request: &Request,
     answer: Option<&Answer>,
@@ -136,7 +56,6 @@ pub(crate) fn refusal(
 }
 
 /// An answer that is not a no as the result that a server wants, or `None` if it does not fit.
-#[cfg(feature = "client")]
 pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
     let nothing = json!({});
     let data = answer.data().unwrap_or(&nothing);
@@ -156,7 +75,6 @@ pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
 }
 
 /// The fields of a form from an object, from its JSON, or from the value of its one needed field.
-#[cfg(feature = "client")]
 fn fill(schema: &Value, data: &Value) -> Option<Map<String, Value>> {
     let properties = schema["properties"].as_object()?;
     let required: Vec<_> = schema["required"]
