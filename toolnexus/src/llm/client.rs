@@ -3,20 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
 
-use super::run::Start;
 use super::store::Conversations;
-use super::{
-    Completion, Conversation, ConversationStore, MemoryConversations, Message, ModelError,
-    ModelRequest, Pending, Provider, Run, Status,
-};
+use super::{ConversationStore, MemoryConversations, Message, ModelHooks, Provider};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
-use crate::tool::{Answer, Context, Request};
-use crate::toolkit::{AgentModel, ToolHooks, ToolSearch, Toolkit};
+use crate::tool::{Answer, Request};
+use crate::toolkit::{ToolHooks, ToolSearch};
 
 /// Drives a model against a toolkit. Clones are cheap, and share their conversations.
 ///
@@ -52,36 +47,6 @@ pub struct Client {
 }
 
 type WaitFor = dyn Fn(Request) -> BoxFuture<'static, Answer> + Send + Sync;
-
-/// Observes, rewrites or refuses each exchange with the model. An error ends the run.
-#[async_trait]
-pub trait ModelHooks: Send + Sync + 'static {
-    /// Runs before each turn. A change holds for this request alone, not for the transcript.
-    async fn before(&self, request: &mut ModelRequest) -> Result<(), ModelError> {
-        let _ = request;
-        Ok(())
-    }
-
-    /// Runs on each reply before it joins the transcript. Streamed text has gone out by then.
-    async fn after(&self, completion: &mut Completion) -> Result<(), ModelError> {
-        let _ = completion;
-        Ok(())
-    }
-
-    /// How long to wait before asking again after the `attempt`th failure, or `None` to fail.
-    ///
-    /// `planned` is what would happen otherwise. Once text has reached the caller, nothing is
-    /// retried and this is not called.
-    fn retry(
-        &self,
-        error: &ModelError,
-        attempt: u32,
-        planned: Option<Duration>,
-    ) -> Option<Duration> {
-        let _ = (error, attempt);
-        planned
-    }
-}
 
 impl Client {
     /// A client of the model `model` at an HTTP endpoint. For a key, headers and the like, build an
@@ -249,50 +214,6 @@ impl Client {
         self.conversations().load(&Scope::default(), id).await
     }
 
-    /// A run that remembers nothing. Await it, or choose options on it first.
-    pub fn run(&self, prompt: impl Into<Message>, toolkit: &Toolkit) -> Run<'static> {
-        self.ask(None, prompt, toolkit)
-    }
-
-    /// A run that continues the conversation `id`, and saves it. With no id it is
-    /// [`run`](Self::run).
-    ///
-    /// Runs on one conversation take turns, so none may be started by a tool of another.
-    pub fn ask<'i>(
-        &self,
-        id: impl Into<Option<&'i str>>,
-        prompt: impl Into<Message>,
-        toolkit: &Toolkit,
-    ) -> Run<'static> {
-        Run::new(
-            self,
-            toolkit,
-            Start::Prompt {
-                id: id.into().map(Into::into),
-                prompt: prompt.into(),
-            },
-        )
-    }
-
-    /// Goes on with a pending run. Calls that had finished do not run again.
-    pub fn resume(&self, pending: Pending, answer: Answer, toolkit: &Toolkit) -> Run<'static> {
-        Run::new(self, toolkit, Start::Resume(pending, Some(answer)))
-    }
-
-    /// Gives a pending run up, as when its question has expired. It ends as
-    /// [cancelled](super::Limit::Cancelled).
-    ///
-    /// The calls that wait run their undos, and release what they hold on servers and peers. Those
-    /// of a `Pending` that is merely dropped do not.
-    pub fn cancel(&self, pending: Pending, toolkit: &Toolkit) -> Run<'static> {
-        Run::new(self, toolkit, Start::Resume(pending, None))
-    }
-
-    /// A new conversation, as a value.
-    pub fn conversation(&self, toolkit: &Toolkit) -> Conversation {
-        Conversation::new(self.clone(), toolkit.clone())
-    }
-
     /// This client as one agent uses it: with its instructions added, and its questions left to its
     /// caller.
     pub(crate) fn for_agent(&self, instructions: &str) -> Self {
@@ -311,24 +232,6 @@ impl Client {
             ..self.clone()
         }
         .system("")
-    }
-}
-
-#[async_trait]
-impl AgentModel for Client {
-    async fn answer(
-        &self,
-        instructions: &str,
-        task: String,
-        toolkit: &Toolkit,
-        cx: &Context,
-    ) -> Result<String, String> {
-        let run = self.for_agent(instructions).run(task, toolkit).part_of(cx);
-        let result = run.await.map_err(|error| error.to_string())?;
-        match result.status {
-            Status::Incomplete(limit) => Err(limit.to_string()),
-            _ => Ok(result.text),
-        }
     }
 }
 

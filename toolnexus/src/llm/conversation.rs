@@ -16,6 +16,13 @@ pub struct Conversation {
     id: String,
 }
 
+impl Client {
+    /// A new conversation, as a value.
+    pub fn conversation(&self, toolkit: &Toolkit) -> Conversation {
+        Conversation::new(self.clone(), toolkit.clone())
+    }
+}
+
 impl Conversation {
     pub(super) fn new(client: Client, toolkit: Toolkit) -> Self {
         Self {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tracing::Instrument as _;
 
-use super::run::Plan;
+use super::plan::Plan;
 use super::{Completion, ModelError, ModelRequest, TextSink, Usage};
 use crate::support::backoff::Backoff;
 use crate::support::trace;

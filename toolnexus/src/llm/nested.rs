@@ -7,9 +7,10 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::drive::{Beginning, Driver, Stop};
+use super::beginning::Beginning;
+use super::driver::{Driver, Stop};
+use super::plan::Plan;
 use super::record::{End, Record};
-use super::run::Plan;
 use super::{Failure, Limit, RunError, RunResult, Status, version1};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::drive::{Beginning, Resumed};
+use super::beginning::{Beginning, Resumed};
 use super::store::Key;
 use super::{Message, version1};
 use crate::tool::journal::Entry;

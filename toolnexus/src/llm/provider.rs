@@ -1,13 +1,11 @@
 //! What the loop needs of a model.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::{Event, Message, Part, Role};
+use super::{Event, Message, ModelError, Part, Role, Usage};
 use crate::support::schema::Dialect;
 use crate::tool::Tool;
 use crate::toolkit::{Catalog, Declarations};
@@ -129,84 +127,5 @@ impl Completion {
             usage: Usage::default(),
             cut_off: false,
         }
-    }
-}
-
-/// Tokens used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Usage {
-    /// All the tokens sent, cached or not.
-    pub input_tokens: u64,
-    /// All the tokens made, reasoning included.
-    pub output_tokens: u64,
-    /// Those of the input that were read from the provider's cache.
-    pub cached_tokens: u64,
-    /// Those of the input that were written to it.
-    pub cache_write_tokens: u64,
-}
-
-impl Usage {
-    /// Input and output together.
-    pub fn total(self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-impl std::ops::AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
-        self.cache_write_tokens = self
-            .cache_write_tokens
-            .saturating_add(more.cache_write_tokens);
-    }
-}
-
-/// A model gave no reply. The message holds no key.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct ModelError {
-    pub(super) message: String,
-    pub(super) status: Option<u16>,
-    transient: bool,
-    retry_after: Option<Duration>,
-}
-
-impl ModelError {
-    /// A failure that asking again would not cure.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            status: None,
-            transient: false,
-            retry_after: None,
-        }
-    }
-
-    /// A failure that may pass, with the wait that the provider asked for, if any.
-    pub fn transient(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
-        Self {
-            transient: true,
-            retry_after,
-            ..Self::new(message)
-        }
-    }
-
-    /// The HTTP status, if the provider refused the request.
-    pub fn status(&self) -> Option<u16> {
-        self.status
-    }
-
-    /// Whether it may pass.
-    pub fn is_transient(&self) -> bool {
-        self.transient
-    }
-
-    /// How long the provider asked to be left alone.
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
     }
 }

@@ -1,8 +1,6 @@
 //! How a run goes, and how it ends.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Message, ModelError, Pending, ToolCall, ToolResult, Usage};
+use super::{Limit, Message, ModelError, Pending, ToolCall, ToolResult, Usage};
 use crate::support::error::StoreError;
 use crate::tool::{AnswerError, Request, ToolError};
 
@@ -37,41 +35,6 @@ pub enum Status {
     Pending(Pending),
     /// It was stopped before there was an answer.
     Incomplete(Limit),
-}
-
-/// What stopped a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub enum Limit {
-    /// [`Client::max_turns`](super::Client::max_turns).
-    Turns,
-    /// [`Client::max_tokens`](super::Client::max_tokens).
-    Tokens,
-    /// [`Client::timeout`](super::Client::timeout).
-    Time,
-    /// The provider's limit on one reply cut off the answer, or a call twice in a row.
-    Output,
-    /// [`Client::max_depth`](super::Client::max_depth).
-    Depth,
-    /// The caller's cancellation.
-    Cancelled,
-    /// Its journal is full, or cannot be read.
-    Journal,
-}
-
-impl std::fmt::Display for Limit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Turns => "the run reached its limit of turns (`toolnexus.llm.maxTurns`)",
-            Self::Tokens => "the run reached its limit of tokens (`toolnexus.llm.maxTokens`)",
-            Self::Time => "the run reached its limit of time (`toolnexus.llm.timeoutMs`)",
-            Self::Output => "the model's reply was cut off (`toolnexus.llm.maxOutputTokens`)",
-            Self::Depth => "the run reached its limit of delegations within one another (`toolnexus.llm.maxDepth`)",
-            Self::Cancelled => "the run was cancelled",
-            Self::Journal => "the run's journal is full (`toolnexus.limits.journalBytes`) or cannot be read",
-        })
-    }
 }
 
 /// One step of a run, from [`Run::stream`](super::Run::stream).

@@ -1,7 +1,6 @@
 //! One run: its options, and the three ways to take its result.
 
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
@@ -12,8 +11,10 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::drive::{Beginning, drive_alone};
+use super::beginning::Beginning;
 use super::nested::{Parent, drive_within};
+use super::plan::Plan;
+use super::standalone::drive_alone;
 use super::store::Key;
 use super::typed::Wanted;
 use super::{Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
@@ -47,26 +48,6 @@ pub(super) enum Start {
     },
     /// With no answer, the run is given up.
     Resume(Pending, Option<Answer>),
-}
-
-pub(super) struct Plan {
-    pub(super) client: Client,
-    pub(super) toolkit: Toolkit,
-    pub(super) caller: Caller,
-    pub(super) attended: bool,
-    pub(super) cancellation: CancellationToken,
-    pub(super) events: Option<mpsc::Sender<Event>>,
-    pub(super) wanted: Option<Wanted>,
-    /// That of the run which has delegated to this one.
-    pub(super) budget: Option<Arc<Meter>>,
-}
-
-impl Plan {
-    pub(super) async fn emit(&self, event: impl FnOnce() -> Event) {
-        if let Some(events) = &self.events {
-            let _ = events.send(event()).await;
-        }
-    }
 }
 
 impl<'a> Run<'a> {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::drive::Beginning;
+use super::beginning::Beginning;
 use super::pending::Paused;
+use super::plan::Plan;
 use super::record::{Opening, Record, RecordedTurn, call_key};
-use super::run::Plan;
 use super::store::Key;
 use super::{Message, Role, ToolCall, ToolResult, Usage};
 use crate::tool::Suspension;

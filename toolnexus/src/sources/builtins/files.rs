@@ -6,7 +6,8 @@ use std::io::{BufRead as _, BufReader, Read as _};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::root::{Root, line_end, with_line_end};
+use super::line_ends::{line_end, with_line_end};
+use super::root::Root;
 use crate::tool::{Content, Context, ToolError};
 
 const DEFAULT_LINES: usize = 2000;

@@ -4,9 +4,12 @@
 mod bash;
 mod files;
 mod find;
+mod html;
+mod line_ends;
 mod patch;
 mod question;
 mod root;
+mod todo;
 mod webfetch;
 
 use std::path::PathBuf;
@@ -144,7 +147,7 @@ impl Builtins {
                     reads,
                     "Write down the whole list of things to do, as it stands now.",
                 ),
-                async |given, _| Ok(question::todos(&given)),
+                async |given, _| Ok(todo::todos(&given)),
             ),
         ];
         Ok(all

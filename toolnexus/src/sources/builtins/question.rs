@@ -1,4 +1,4 @@
-//! `question` and `todowrite`.
+//! `question`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,21 +28,6 @@ struct Question {
     multiple: bool,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Todos {
-    /// Every item, done or not.
-    todos: Vec<Todo>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Todo {
-    #[expect(dead_code, reason = "it is for the model to tell its items apart")]
-    id: String,
-    text: String,
-    completed: bool,
-}
-
 pub(super) fn question(
     Questions { questions }: Questions,
     cx: &Context,
@@ -63,18 +48,4 @@ pub(super) fn question(
     Ok(Output::from_value(
         answer.data().cloned().unwrap_or(Value::from("yes")),
     ))
-}
-
-/// The list lives in the transcript, so that no caller sees another's.
-pub(super) fn todos(given: &Todos) -> String {
-    let lines: Vec<_> = given
-        .todos
-        .iter()
-        .map(|todo| format!("[{}] {}", if todo.completed { 'x' } else { ' ' }, todo.text))
-        .collect();
-    if lines.is_empty() {
-        "There is nothing to do.".into()
-    } else {
-        lines.join("\n")
-    }
 }

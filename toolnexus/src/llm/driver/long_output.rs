@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Message;
+use crate::llm::Message;
 use crate::support::messages::quoted;
 use crate::tool::{FnTool, Hint, Source, ToolError, ToolSpec};
 use crate::toolkit::Toolkit;

@@ -3,31 +3,15 @@
 use futures_util::{StreamExt as _, stream};
 use tokio::sync::Mutex;
 
-use super::drive::{Driver, Stop};
-use super::record::{End, call_key};
-use super::run::Plan;
-use super::transcript::{interrupted, waiting};
-use super::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult, Usage};
+use super::state::{Driver, Stop};
+use super::turn::Turn;
+use crate::llm::plan::Plan;
+use crate::llm::record::{End, call_key};
+use crate::llm::transcript::{interrupted, waiting};
+use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult};
 use crate::support::schema::coerce;
 use crate::tool::journal::{Fact, State, Target, Tools as _, Waits};
 use crate::tool::{AnswerError, Context, Outcome};
-use crate::toolkit::Toolkit;
-
-/// A reply that has joined the transcript.
-pub(super) struct Turn {
-    pub(super) calls: Vec<ToolCall>,
-    pub(super) cut_off: bool,
-    /// The name of the first of its calls that was cut off or was not JSON.
-    pub(super) dropped: Option<String>,
-    /// `None` if it is replayed.
-    pub(super) fresh: Option<Fresh>,
-}
-
-pub(super) struct Fresh {
-    /// The tools that the model was offered.
-    pub(super) toolkit: Toolkit,
-    pub(super) usage: Usage,
-}
 
 /// A call that has not ended.
 struct Open<'a> {

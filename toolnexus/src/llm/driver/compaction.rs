@@ -1,8 +1,8 @@
 //! Keeps a long conversation under a budget, by having the model sum up its older part.
 
-use super::drive::Driver;
-use super::record::Summary;
-use super::{Message, ModelError, ModelRequest, Part, Role, TextSink};
+use super::state::Driver;
+use crate::llm::record::Summary;
+use crate::llm::{Message, ModelError, ModelRequest, Part, Role, TextSink};
 use crate::support::messages::clip;
 use crate::toolkit::Toolkit;
 

@@ -7,14 +7,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::record::{Opening, RecordedTurn, Summary};
-use super::store::Held;
-use super::transcript::repair;
-use super::{Message, Role, ToolCall, ToolResult};
+use crate::llm::record::{Opening, RecordedTurn, Summary};
+use crate::llm::store::Held;
+use crate::llm::transcript::repair;
+use crate::llm::{Message, Role, ToolCall, ToolResult};
 use crate::support::error::StoreError;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(in crate::llm) struct History {
     messages: Vec<Message>,
     /// Where the messages begin that the run's journal accounts for.
     own_from: usize,
@@ -151,7 +151,7 @@ impl History {
     }
 
     /// The messages before the run's own.
-    pub(super) fn base(&self) -> &[Message] {
+    pub(in crate::llm) fn base(&self) -> &[Message] {
         &self.messages[..self.own_from]
     }
 

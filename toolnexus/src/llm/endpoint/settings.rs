@@ -1,0 +1,152 @@
+//! The settings of an endpoint.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use secrecy::SecretString;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::codec::Options;
+use crate::support::limits::Limits;
+use crate::support::net::client;
+use crate::support::vars::Vars;
+
+/// The API that a server speaks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum), value(rename_all = "lower"))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Style {
+    /// OpenAI's chat completions, and all that imitates it.
+    #[default]
+    OpenAi,
+    /// Anthropic's messages.
+    Anthropic,
+    /// OpenAI's Responses.
+    Responses,
+}
+
+/// A model at a URL.
+///
+/// With no [`api_key`](Self::api_key) it takes the usual variable of the provider whose host the
+/// URL names, such as `OPENAI_API_KEY`. Any other host is sent no key.
+///
+/// ```
+/// use toolnexus::llm::{Endpoint, Style};
+/// use toolnexus::{Client, json};
+///
+/// let endpoint = Endpoint::new("https://llm.example/v1", Style::OpenAi, "large")
+///     .api_key("${LLM_KEY}")
+///     .field("temperature", json!(0));
+/// let client = Client::with_provider(endpoint);
+/// ```
+#[must_use]
+pub struct Endpoint {
+    pub(super) base_url: String,
+    pub(super) style: Style,
+    pub(super) options: Options,
+    pub(super) key: Option<SecretString>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) fields: Map<String, Value>,
+    pub(super) idle_timeout: Duration,
+    pub(super) url: OnceLock<Url>,
+    pub(super) http: OnceLock<reqwest::Client>,
+    pub(crate) vars: Vars,
+    pub(crate) message_bytes: usize,
+}
+
+impl Endpoint {
+    /// The model `model`, whose id is sent as given. The URL, the key and headers may hold
+    /// variables.
+    pub fn new(base_url: impl Into<String>, style: Style, model: impl Into<String>) -> Self {
+        Self {
+            base_url: base_url.into(),
+            style,
+            options: Options {
+                model: model.into(),
+                ..Options::default()
+            },
+            key: None,
+            headers: Vec::new(),
+            fields: Map::new(),
+            idle_timeout: Duration::from_secs(600),
+            url: OnceLock::new(),
+            http: OnceLock::new(),
+            vars: Vars::default(),
+            message_bytes: Limits::default().message_bytes,
+        }
+    }
+
+    /// Sets the key. An empty one sends none.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self {
+            key: Some(key.into().into()),
+            ..self
+        }
+    }
+
+    /// Adds a header to each request.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets a member of each request's body, such as `temperature`. `null` removes one.
+    pub fn field(mut self, name: impl Into<String>, value: Value) -> Self {
+        self.fields.insert(name.into(), value);
+        self
+    }
+
+    /// Limits the tokens of one reply. Anthropic needs a limit, which is 8,192 unless set.
+    pub fn max_output_tokens(mut self, tokens: u64) -> Self {
+        self.options.max_output_tokens = Some(tokens);
+        self
+    }
+
+    /// Marks the tools, the system prompt and the transcript for Anthropic's prompt cache.
+    pub fn prompt_caching(mut self, on: bool) -> Self {
+        self.options.caching = on;
+        self
+    }
+
+    /// Has the provider hold calls to their schemas, for each tool whose schema can be closed.
+    pub fn strict(mut self, on: bool) -> Self {
+        self.options.strict = on;
+        self
+    }
+
+    /// Sets how long the server may send nothing. The default is ten minutes.
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        Self {
+            idle_timeout: timeout,
+            ..self
+        }
+    }
+
+    /// Sends requests through `client`, with its proxy, certificates and redirect policy.
+    pub fn http_client(self, client: reqwest::Client) -> Self {
+        Self {
+            http: client.into(),
+            ..self
+        }
+    }
+
+    /// A builder with this crate's TLS and redirect settings, to start an
+    /// [`http_client`](Self::http_client) from.
+    pub fn http_client_builder() -> reqwest::ClientBuilder {
+        client::builder()
+    }
+}
+
+// The URL and the headers may hold secrets.
+impl std::fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("style", &self.style)
+            .field("model", &self.options.model)
+            .finish_non_exhaustive()
+    }
+}
