@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
-use super::directory::Hosted;
+use super::paths::PATH;
+use super::target::Hosted;
 use crate::agent::{Agent, Extension};
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
@@ -14,7 +15,6 @@ use crate::tool::{ErrorKind, Tool, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Message;
 
-pub(super) const PATH: &str = "tools";
 const FORM: &str = r#"send a data part such as {"tool": "add", "arguments": {"a": 2, "b": 40}}"#;
 
 pub(crate) struct Bridge {

@@ -3,11 +3,12 @@
 use axum::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH, VARY};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::directory::Target;
-use super::{Service, bridge};
+use super::bridge;
+use super::service::Service;
+use super::target::Target;
 use crate::auth::Caller;
 use crate::serve::admission::prefix;
 use crate::support::ids::fingerprint;

@@ -8,19 +8,20 @@ use futures_util::FutureExt as _;
 use hashlink::LinkedHashMap;
 use serde::Serialize;
 
-use super::resolver::Pattern;
-use super::{A2aProfile, AgentResolver, Host, Route, bridge, rest};
+use super::faults::no_agent;
+use super::host::Host;
+use super::paths::{PATH, is_reserved, join};
+use super::profile::A2aProfile;
+use super::resolver::{AgentResolver, Pattern, Route};
+use super::target::{Hosted, Target};
 use crate::agent::{Agent, NO_MODEL};
-use crate::auth::{Caller, Scope};
+use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
 use crate::support::error::{Problem, panic_message};
 use crate::support::messages::quoted;
-use crate::tasks::runtime::Worker;
 use crate::tool::ToolError;
 use crate::toolkit::Toolkit;
-use crate::wire::a2a::{Fault, Kind, segment};
-
-const MAX_TENANT: usize = 256;
+use crate::wire::a2a::Fault;
 
 pub(super) struct Directory {
     fixed: LinkedHashMap<String, Arc<Hosted>>,
@@ -33,23 +34,6 @@ pub(super) struct Directory {
     pub(super) version: String,
 }
 
-/// An agent that is ready for work. Its path is as it stands in a URL.
-pub(super) struct Hosted {
-    pub(super) agent: Agent,
-    pub(super) worker: Arc<dyn Worker>,
-    pub(super) public: Toolkit,
-    /// With the skills of authenticated callers.
-    pub(super) extended: Toolkit,
-}
-
-/// The agent that one request is for.
-pub(super) struct Target {
-    pub(super) hosted: Arc<Hosted>,
-    pub(super) tenant: Option<String>,
-    pub(super) params: Vec<(String, String)>,
-    pub(super) is_root: bool,
-}
-
 /// An agent that a caller may use.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -60,62 +44,6 @@ pub struct AgentListing {
     pub description: String,
     /// Where it is served, such as `/a2a/echo`.
     pub path: String,
-}
-
-impl Hosted {
-    pub(super) fn is_bridge(&self) -> bool {
-        self.agent.path == bridge::PATH
-    }
-}
-
-impl Target {
-    fn new(hosted: &Arc<Hosted>, tenant: Option<&String>) -> Self {
-        Self {
-            hosted: hosted.clone(),
-            tenant: tenant.cloned(),
-            params: Vec::new(),
-            is_root: false,
-        }
-    }
-
-    /// Adds the tenant that the body names, and checks that the agent is there for this caller.
-    pub(super) fn admit(
-        &mut self,
-        caller: &Caller,
-        stated: Option<String>,
-    ) -> Result<Scope, Fault> {
-        if let Some(stated) = stated
-            && *self.tenant.get_or_insert_with(|| stated.clone()) != stated
-        {
-            return Err(Kind::InvalidParams.because("`tenant` is not the tenant in the path"));
-        }
-        let (agent, tenant) = (&self.hosted.agent, self.tenant.as_deref());
-        if let Some(tenant) =
-            tenant.filter(|tenant| tenant.len() > MAX_TENANT || rest::is_reserved(tenant))
-        {
-            return Err(Kind::InvalidParams
-                .because(format!("{} cannot be a tenant's name", quoted(tenant))));
-        }
-        agent
-            .allows(caller, tenant)
-            .then(|| Scope::new(caller, tenant, &agent.path))
-            .ok_or_else(no_agent)
-    }
-}
-
-pub(super) fn no_agent() -> Fault {
-    Fault::http(
-        StatusCode::NOT_FOUND,
-        "there is no agent at this path; `GET /a2a` lists the agents",
-    )
-}
-
-fn join(segments: &[impl AsRef<str>]) -> String {
-    segments
-        .iter()
-        .map(|text| segment(text.as_ref()))
-        .reduce(|path, next| path + "/" + &next)
-        .unwrap_or_default()
 }
 
 impl Directory {
@@ -167,7 +95,7 @@ impl Directory {
         .cloned();
         directory
             .fixed
-            .extend(bridge.map(|bridge| (bridge::PATH.to_owned(), Arc::new(bridge.host()))));
+            .extend(bridge.map(|bridge| (PATH.to_owned(), Arc::new(bridge.host()))));
         for (pattern, resolver) in profile.routes {
             match Pattern::parse(&pattern) {
                 Ok(pattern) => directory.routes.push((pattern, resolver)),
@@ -183,8 +111,8 @@ impl Directory {
             agent.path.split('/').collect::<Vec<_>>(),
         );
         let is_odd = steps.iter().any(|step| matches!(*step, "" | "." | ".."))
-            || steps[1..].iter().any(|step| rest::is_reserved(step));
-        if is_odd || steps[0] == bridge::PATH {
+            || steps[1..].iter().any(|step| is_reserved(step));
+        if is_odd || steps[0] == PATH {
             return Err(format!(
                 "the agent `{name}` cannot have the path {}, which is empty or reserved; give it another",
                 quoted(&agent.path)

@@ -5,22 +5,21 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
-use axum::http::header::{ALLOW, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::{any, get, post};
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::directory::unavailable;
-use super::operations::Request;
-use super::{Service, jsonrpc, rest};
+use super::directory::{AgentListing, unavailable};
+use super::faults::not_allowed;
+use super::paths::{decoded, is_reserved};
+use super::request::Request;
+use super::service::Service;
+use super::{jsonrpc, rest};
 use crate::auth::Caller;
-use crate::serve::admission::Refused;
-use crate::support::messages::quoted;
 use crate::support::net::reply;
-use crate::wire::a2a::{CARD_PATH, Dialect, Fault, Kind, VERSION_HEADER};
+use crate::wire::a2a::{CARD_PATH, Dialect, Fault};
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     let mut router = Router::new()
@@ -36,19 +35,13 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
     router.with_state(service)
 }
 
-impl From<Refused> for Fault {
-    fn from(refused: Refused) -> Self {
-        Self::http(refused.status, refused.message)
-    }
-}
-
 async fn list(State(service): State<Arc<Service>>, request: Parts) -> Result<Response, Fault> {
     let agents = service
         .list_agents(&service.admission.admit(&request).await?)
         .await
         .map_err(unavailable)?;
     let base = service.admission.base_url(&request);
-    let entry = |agent: super::AgentListing| {
+    let entry = |agent: AgentListing| {
         let url = format!("{base}{}", agent.path);
         json!({ "name": agent.name, "description": agent.description, "path": agent.path, "card": format!("{url}/{CARD_PATH}"), "url": url })
     };
@@ -71,7 +64,7 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
         steps
             .iter()
             .skip(1)
-            .position(|step| rest::is_reserved(step))
+            .position(|step| is_reserved(step))
             .map_or(steps.len(), |at| at + 1),
     );
     let (agent, operation) = if below.is_some() {
@@ -103,10 +96,6 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
             Err(fault) => fault.into_response(),
         },
     }
-}
-
-pub(super) fn decoded(step: &str) -> String {
-    percent_decode_str(step).decode_utf8_lossy().into_owned()
 }
 
 fn extensions_of(request: &Request<'_>) -> Option<HeaderValue> {
@@ -193,68 +182,5 @@ impl Service {
             &self.card(&target, request, &caller, false),
             &request.headers,
         ))
-    }
-}
-
-pub(super) fn not_allowed(allowed: &'static str) -> Response {
-    (
-        [(ALLOW, allowed)],
-        Fault::http(
-            StatusCode::METHOD_NOT_ALLOWED,
-            format!("this path takes {allowed}"),
-        ),
-    )
-        .into_response()
-}
-
-impl Request<'_> {
-    /// The version that the header or the query names, if either does.
-    pub(super) fn version(&self) -> Result<Option<Dialect>, Fault> {
-        let in_header = self
-            .parts
-            .headers
-            .get(VERSION_HEADER)
-            .map(|version| String::from_utf8_lossy(version.as_bytes()));
-        let version = in_header.or_else(|| {
-            self.query()
-                .find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER))
-                .map(|(_, value)| value)
-        });
-        let Some(version) = version.filter(|version| !version.trim().is_empty()) else {
-            return Ok(None);
-        };
-        let unknown = || {
-            Kind::Version.because(format!(
-                "the A2A version {} is not supported; use 1.0 or 0.3",
-                quoted(&version)
-            ))
-        };
-        Dialect::of_version(&version).map(Some).ok_or_else(unknown)
-    }
-
-    pub(super) fn query(&self) -> url::form_urlencoded::Parse<'_> {
-        url::form_urlencoded::parse(self.parts.uri.query().unwrap_or_default().as_bytes())
-    }
-
-    /// Lets JSON through, and also what curl calls any body that is given no type.
-    pub(super) fn check_content_type(&self) -> Result<(), Fault> {
-        let stated = self
-            .parts
-            .headers
-            .get(CONTENT_TYPE)
-            .map(|stated| String::from_utf8_lossy(stated.as_bytes()).to_ascii_lowercase());
-        match stated
-            .filter(|stated| !stated.contains("json") && !stated.contains("x-www-form-urlencoded"))
-        {
-            Some(other) => {
-                let mut fault = Kind::ContentType.because(format!(
-                    "the body must be `application/json`, not {}",
-                    quoted(&other)
-                ));
-                fault.status = Some(StatusCode::UNSUPPORTED_MEDIA_TYPE);
-                Err(fault)
-            }
-            None => Ok(()),
-        }
     }
 }

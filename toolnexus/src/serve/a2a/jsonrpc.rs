@@ -5,9 +5,10 @@ use axum::response::Response;
 use futures_util::StreamExt as _;
 use serde_json::Value;
 
-use super::Service;
-use super::operations::{Answer, Request};
+use super::answer::Answer;
 use super::params::Params;
+use super::request::Request;
+use super::service::Service;
 use crate::serve::admission::Refused;
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{self, Message, RpcError};

@@ -1,160 +1,31 @@
 //! Serves agents over A2A. `jsonrpc` and `rest` are the two bindings of the same `operations`.
 
+mod answer;
 mod bridge;
 mod card;
 mod directory;
+mod faults;
+mod host;
 mod http;
 mod jsonrpc;
 mod operations;
 mod params;
+mod paths;
 mod profile;
 #[cfg(feature = "client")]
 mod push;
+mod request;
 mod resolver;
 mod rest;
 mod send;
+mod service;
+mod target;
 mod webhooks;
-
-use std::sync::Arc;
 
 pub(crate) use bridge::Bridge;
 pub use directory::AgentListing;
-use directory::{Directory, Target, no_agent};
+pub(crate) use host::Host;
 pub(crate) use http::router;
 pub use profile::A2aProfile;
 pub use resolver::{AgentResolver, Route};
-
-use crate::auth::{Caller, Scope};
-use crate::llm::{Client, Conversations};
-use crate::serve::admission::Admission;
-use crate::support::error::Problem;
-use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Origin, Refusal, Runtime, TaskOwner};
-use crate::toolkit::Toolkit;
-use crate::wire::a2a::Fault;
-
-pub(crate) struct Service {
-    directory: Directory,
-    runtime: Arc<Runtime>,
-    admission: Arc<Admission>,
-    #[cfg(feature = "client")]
-    pusher: Option<Arc<push::Pusher>>,
-}
-
-/// What the app shares with its A2A server.
-pub(crate) struct Host {
-    pub(crate) toolkit: Toolkit,
-    pub(crate) client: Option<Client>,
-    /// Those in the app's database, if it has one.
-    pub(crate) conversations: Option<Arc<Conversations>>,
-    pub(crate) runtime: Arc<Runtime>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) bridge: Option<Bridge>,
-    /// For the cards of agents that state none.
-    pub(crate) version: String,
-}
-
-impl Service {
-    pub(crate) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Arc<Self> {
-        #[cfg(not(feature = "client"))]
-        let _ = &profile.push;
-        Arc::new(Self {
-            #[cfg(feature = "client")]
-            pusher: profile
-                .push
-                .enabled
-                .then(|| push::Pusher::new(&profile.push, &host.runtime)),
-            runtime: host.runtime.clone(),
-            admission: host.admission.clone(),
-            directory: Directory::new(profile, host, problems),
-        })
-    }
-
-    pub(crate) async fn list_agents(
-        &self,
-        caller: &Caller,
-    ) -> Result<Vec<AgentListing>, crate::tool::ToolError> {
-        let mut listed = self.directory.list(caller).await?;
-        listed.retain(|agent| self.allows(caller, agent.path.trim_start_matches("/a2a/")));
-        Ok(listed)
-    }
-
-    /// The bridge is there for everyone, with the tools that they may use.
-    fn allows(&self, caller: &Caller, path: &str) -> bool {
-        path == bridge::PATH || self.admission.access.allows_agent(caller, path)
-    }
-
-    /// The scope of a request, if its agent is there for this caller.
-    fn admit(
-        &self,
-        target: &mut Target,
-        caller: &Caller,
-        tenant: Option<String>,
-    ) -> Result<Scope, Fault> {
-        if self.allows(caller, &target.hosted.agent.path) {
-            target.admit(caller, tenant)
-        } else {
-            Err(no_agent())
-        }
-    }
-
-    fn origin_at(
-        &self,
-        Target { hosted, params, .. }: Target,
-        caller: Caller,
-        scope: Scope,
-    ) -> Origin {
-        let toolkit = self.admission.access.view(
-            if caller.name().is_some() {
-                &hosted.extended
-            } else {
-                &hosted.public
-            },
-            &caller,
-        );
-        Origin {
-            params,
-            ..Origin::new(scope, caller, hosted.worker.clone(), toolkit)
-        }
-    }
-
-    /// Lets webhooks hear of the last events, for a short while. Stop the runtime first.
-    pub(crate) async fn stop(&self) {
-        #[cfg(feature = "client")]
-        if let Some(pusher) = &self.pusher {
-            pusher.stop().await;
-        }
-    }
-}
-
-#[async_trait::async_trait]
-impl TaskOwner for Service {
-    fn serves(&self, scope: &Scope) -> bool {
-        !scope.is_mcp()
-    }
-
-    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let (caller, scope) = (record.caller(), record.scope());
-        let segments: Vec<_> = scope.agent().split('/').map(http::decoded).collect();
-        let mut target = match self.directory.find(&segments, &caller).await {
-            Ok(target) => target,
-            Err(fault) if fault.status == no_agent().status => return Ok(None),
-            Err(_) => return Err(Refusal::Unavailable("the agent cannot be looked up")),
-        };
-        let admitted = self
-            .admit(&mut target, &caller, scope.tenant().map(Into::into))
-            .ok()
-            .filter(|found| found == scope);
-        Ok(admitted.map(|scope| Origin {
-            extensions: record.extensions.clone(),
-            ..self.origin_at(target, caller, scope)
-        }))
-    }
-
-    #[cfg(feature = "client")]
-    fn deliver(&self, scope: Scope, job: crate::tasks::store::Job) {
-        if let Some(pusher) = &self.pusher {
-            pusher.start(scope, job);
-        }
-    }
-}
+pub(crate) use service::Service;

@@ -1,70 +1,23 @@
 //! What each operation does, whichever binding and dialect asked for it.
 
 use axum::http::StatusCode;
-use axum::http::request::Parts;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use futures_util::stream::BoxStream;
-use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Service;
-use super::directory::Target;
+use super::answer::Answer;
+use super::faults::unknown_token;
 use super::params::{Params, required};
-use crate::auth::{Caller, Scope};
+use super::request::Request;
+use super::service::Service;
+use crate::auth::Scope;
 use crate::support::json::to_json;
 use crate::support::trace;
 use crate::tasks::runtime::Refusal;
 use crate::tasks::store::TaskQuery;
-use crate::wire::a2a::{Dialect, Fault, Kind, Op, StreamEvent, Task, TaskState, Webhook};
+use crate::wire::a2a::{Dialect, Fault, Kind, Op, Task, TaskState};
 
 const MAX_PAGE: usize = 100;
-
-/// An HTTP request that has been let in.
-pub(super) struct Request<'a> {
-    pub(super) parts: &'a Parts,
-    pub(super) caller: Caller,
-    pub(super) target: Target,
-    /// Those of the agent's extensions that it turns on.
-    pub(super) extensions: Vec<String>,
-}
-
-/// The result of an operation. It serialises as 1.0 has it.
-#[derive(Serialize)]
-#[serde(untagged)]
-#[cfg_attr(
-    not(feature = "client"),
-    expect(dead_code, reason = "there are no webhooks to answer with")
-)]
-pub(super) enum Answer {
-    Sent(StreamEvent),
-    Task(Task),
-    Webhook(Webhook),
-    #[serde(rename_all = "camelCase")]
-    Webhooks {
-        configs: Vec<Webhook>,
-        next_page_token: String,
-    },
-    Deleted {},
-    Json(Value),
-    #[serde(skip)]
-    Stream(BoxStream<'static, Result<StreamEvent, Fault>>),
-}
-
-impl From<Refusal> for Fault {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::NotFound(_) => Kind::TaskNotFound.because(refusal.to_string()),
-            Refusal::WrongState(_) => Kind::Unsupported.because(format!(
-                "{refusal}, and only a task that waits for input takes a message"
-            )),
-            Refusal::Unsupported => Kind::Unsupported.because(refusal.to_string()),
-            Refusal::Invalid(cause) => Kind::InvalidParams.because(cause),
-            Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
-            Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),
-        }
-    }
-}
 
 impl Service {
     pub(super) async fn perform(
@@ -177,8 +130,4 @@ impl Service {
         card.map(Answer::Json)
             .ok_or_else(|| Kind::NoExtendedCard.because("this agent has no extended card"))
     }
-}
-
-pub(super) fn unknown_token() -> Fault {
-    Kind::InvalidParams.because("`pageToken` is not one that this server gave")
 }

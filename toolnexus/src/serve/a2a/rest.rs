@@ -1,35 +1,20 @@
 //! The HTTP+JSON binding.
 
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use futures_util::StreamExt as _;
 use serde_json::{Map, Value};
 
-use super::Service;
-use super::http::{decoded, not_allowed};
-use super::operations::{Answer, Request};
+use super::answer::Answer;
+use super::faults::not_allowed;
 use super::params::Params;
-use crate::serve::admission::Refused;
+use super::paths::decoded;
+use super::request::Request;
+use super::service::Service;
 use crate::support::json::to_json;
 use crate::support::jsonrpc::check_depth;
 use crate::support::net::reply;
 use crate::wire::a2a::{CONTENT_TYPE, Dialect, Fault, Kind, Op};
-
-/// Whether a segment starts the path of an operation or a card, and so cannot name a tenant.
-pub(super) fn is_reserved(segment: &str) -> bool {
-    let word = segment.split_once(':').map_or(segment, |(noun, _)| noun);
-    matches!(
-        segment,
-        "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | ".."
-    ) || word == "message" && word != segment
-}
-
-impl IntoResponse for Fault {
-    fn into_response(self) -> Response {
-        let (status, body) = self.to_rest();
-        Refused::decorate(status, reply::typed(status, CONTENT_TYPE, body.to_string()))
-    }
-}
 
 pub(super) async fn respond(
     service: &Service,

@@ -5,9 +5,11 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryStreamExt as _};
 
-use super::operations::{Answer, Request};
+use super::answer::Answer;
+use super::bridge;
 use super::params::{Params, required};
-use super::{Service, bridge};
+use super::request::Request;
+use super::service::Service;
 use crate::auth::Scope;
 use crate::support::ids::new_id;
 use crate::support::messages::quoted;

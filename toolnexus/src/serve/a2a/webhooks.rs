@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value};
 
-use super::Service;
-use super::operations::Answer;
+use super::answer::Answer;
 use super::params::Params;
+use super::service::Service;
 use crate::auth::Scope;
 use crate::tasks::runtime::{Accepted, Origin};
 use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, Webhook};
@@ -84,7 +84,7 @@ impl Service {
         dialect: Dialect,
         params: Params,
     ) -> Result<Answer, Fault> {
-        use super::operations::unknown_token;
+        use super::faults::unknown_token;
         use super::params::required;
         use crate::tasks::runtime::Refusal;
 

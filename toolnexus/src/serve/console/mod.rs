@@ -5,6 +5,7 @@ mod assets;
 mod calls;
 mod overview;
 mod tasks;
+mod visit;
 
 use std::sync::Arc;
 
@@ -20,35 +21,15 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use serde::de::DeserializeOwned;
 
-use crate::serve::a2a;
-use crate::serve::admission::{Admission, Refused};
+use super::visit::Visit;
+use crate::serve::admission::Refused;
 use crate::support::jsonrpc;
 use crate::support::net::reply;
-use crate::tasks::runtime::{Refusal, Runtime};
-use crate::toolkit::Toolkit;
+use crate::tasks::runtime::Refusal;
 
 /// No markup can be made from text, and nothing is loaded from elsewhere or sent there.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; \
     media-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
-
-/// What the app shares with its console.
-pub(crate) struct Host {
-    pub(crate) name: String,
-    pub(crate) version: String,
-    pub(crate) toolkit: Toolkit,
-    /// The part of it that is at `/mcp`, if that is mounted.
-    pub(crate) served: Option<Toolkit>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) runtime: Arc<Runtime>,
-    pub(crate) a2a: Option<Arc<a2a::Service>>,
-}
-
-/// One request's view of the app.
-struct Visit<'a> {
-    host: &'a Host,
-    caller: crate::auth::Caller,
-    is_operator: bool,
-}
 
 pub(crate) fn router(host: Host) -> Router {
     let log = Arc::new(calls::Log::default());

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::value::RawValue;
 
-use super::{Client, Request, Service};
+use super::client::Client;
+use super::request::Request;
+use super::service::Service;
 use crate::support::jsonrpc::{self, Malformed, Message, PARSE_ERROR, RpcError};
 
 const MAX_MESSAGES: usize = 100;

@@ -8,8 +8,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::batch::is_batch;
-use super::session::Calls;
-use super::{Client, Request, Service, Session};
+use super::client::Client;
+use super::request::Request;
+use super::service::Service;
+use super::session::{Calls, Session};
 use crate::auth::Caller;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, Malformed, Message, RpcError};
 use crate::support::limits::{exceeded, millis};

@@ -5,25 +5,27 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any};
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::batch::is_batch;
-use super::{Client, Request, Service, Session};
+use super::client::Client;
+use super::interleave::interleave;
+use super::request::Request;
+use super::service::Service;
+use super::session::Session;
 use crate::auth::Caller;
 use crate::serve::admission::{Admission, Refused};
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::limits::millis;
 use crate::support::lru::Lru;
-use crate::support::messages::quoted;
 use crate::support::net::reply;
-use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, headers};
+use crate::wire::mcp::{MISSING_CAPABILITY, headers};
 
 struct Endpoint {
     service: Arc<Service>,
@@ -271,76 +273,4 @@ impl Service {
             },
         }
     }
-
-    /// A proxy may have routed by these headers, so they must say what the body says.
-    fn check_headers(&self, sent: &HeaderMap, request: &Request) -> Result<(), RpcError> {
-        if !request.modern {
-            return Ok(());
-        }
-        let expect = |name: &HeaderName, expected: Option<&Value>, text: Option<&str>| {
-            // Of two, a proxy may have read the other.
-            let mut all = sent.get_all(name).iter();
-            let given = all
-                .next()
-                .map(|first| headers::decode(first).filter(|_| all.next().is_none()));
-            let agrees = match (&given, text) {
-                (Some(Some(given)), Some(text)) => {
-                    given == text
-                        || expected
-                            .and_then(Value::as_f64)
-                            .is_some_and(|number| given.parse() == Ok(number))
-                }
-                (given, text) => given.is_none() && text.is_none(),
-            };
-            let wanted = || text.map_or("absent".to_owned(), quoted);
-            if agrees {
-                Ok(())
-            } else {
-                Err(RpcError::new(
-                    HEADER_MISMATCH,
-                    format!(
-                        "to match the body, the header `{name}` must be {}",
-                        wanted()
-                    ),
-                ))
-            }
-        };
-        expect(&headers::VERSION, None, Some(crate::wire::mcp::MODERN))?;
-        expect(&headers::METHOD, None, Some(&request.method))?;
-        let named = headers::named_by(&request.method).and_then(|member| match member {
-            "uri" => request.params.uri.as_deref(),
-            "taskId" => request.params.task_id.as_deref(),
-            _ => request.params.name.as_deref(),
-        });
-        let Some(name) = named else { return Ok(()) };
-        expect(&headers::NAME, None, Some(name))?;
-        let catalog = self.toolkit.catalog();
-        let Some(tool) = catalog.get(name).filter(|_| request.method == "tools/call") else {
-            return Ok(());
-        };
-        headers::mirrored(tool.spec(), &request.params.arguments)
-            .into_iter()
-            .try_for_each(|(header, argument)| {
-                expect(&header, argument, argument.map(headers::spell).as_deref())
-            })
-    }
-}
-
-/// The messages that `work` sends while it runs, and then the one it ends with.
-pub(super) fn interleave(
-    inbox: mpsc::Receiver<String>,
-    work: impl Future<Output = Option<String>> + Send + 'static,
-) -> impl Stream<Item = String> {
-    let work = Box::pin(futures_util::future::maybe_done(work));
-    stream::unfold((inbox, work), |(mut inbox, mut work)| async move {
-        let message = tokio::select! {
-            biased;
-            Some(message) = inbox.recv() => message,
-            () = async { if !futures_util::future::FusedFuture::is_terminated(&work) { work.as_mut().await } } => {
-                inbox.close();
-                inbox.try_recv().ok().or_else(|| work.as_mut().take_output().flatten())?
-            }
-        };
-        Some((message, (inbox, work)))
-    })
 }

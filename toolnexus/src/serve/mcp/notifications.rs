@@ -1,26 +1,22 @@
 //! Tells clients of changed lists and changed resources.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use futures_util::FutureExt as _;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::request::required;
-use super::{Client, Request, Service, missing_capability};
+use super::client::Client;
+use super::request::{Request, required};
+use super::response::missing_capability;
+use super::service::Service;
+use super::session::{Session, Subscriptions};
 use crate::support::jsonrpc::{self, RpcError};
 use crate::tool::TASKS_EXTENSION;
-use crate::toolkit::resources::{List, Subscription};
+use crate::toolkit::resources::List;
 use crate::wire::mcp::SUBSCRIPTION_ID;
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
 const MAX_URI: usize = 8 * 1024;
 const CAPABILITIES: [&str; 3] = ["tools", "prompts", "resources"];
-
-/// The URIs that one client follows, each with what keeps its server reporting on it.
-pub(super) type Subscriptions = Arc<Mutex<HashMap<String, Option<Box<dyn Subscription>>>>>;
 
 impl Service {
     /// `resources/subscribe` and `resources/unsubscribe`.
@@ -116,7 +112,7 @@ impl Service {
     pub(super) fn announce_to_session(
         &self,
         outbox: &mpsc::Sender<String>,
-        session: &super::Session,
+        session: &Session,
     ) -> impl Future<Output = ()> + use<> {
         let announcing = self.announce(
             outbox,

@@ -6,12 +6,11 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Client;
+use super::client::Client;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
 use crate::tool::{Capabilities, LogLevel};
-use crate::wire::a2a::or_default;
 use crate::wire::mcp::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
 
 pub(super) struct Request {

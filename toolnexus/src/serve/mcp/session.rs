@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::FutureExt as _;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::notifications::Subscriptions;
 use crate::auth::Caller;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::tool::{Answer, Capabilities, LogLevel, Request};
+use crate::toolkit::resources::Subscription;
 use crate::wire::mcp::questions;
 
 type ClientResponse = Result<Box<str>, RpcError>;
@@ -159,3 +160,6 @@ impl<T> Drop for Entered<T> {
         self.0.take(&self.1);
     }
 }
+
+/// The URIs that one client follows, each with what keeps its server reporting on it.
+pub(super) type Subscriptions = Arc<Mutex<HashMap<String, Option<Box<dyn Subscription>>>>>;

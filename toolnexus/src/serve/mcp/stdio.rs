@@ -7,8 +7,8 @@ use futures_util::stream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 
-use super::Service;
 use super::duplex::Duplex;
+use super::service::Service;
 use crate::auth::Caller;
 use crate::support::jsonrpc::RpcError;
 use crate::support::limits::exceeded;

@@ -8,10 +8,15 @@ use std::sync::Arc;
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use serde_json::{Map, Value};
 
-use super::call::{CallResult, progress_sink, unanswerable};
+use super::client::Client;
+use super::context::progress_sink;
+use super::input::unanswerable;
+use super::request::Request;
+use super::response::CallResult;
 use super::seal::Carried;
-use super::tasks::{answers, key, result_of};
-use super::{Client, Request, Service};
+use super::service::Service;
+use super::task_input::{answers, key};
+use super::worker::result_of;
 use crate::auth::Scope;
 use crate::support::json::to_value;
 use crate::support::jsonrpc::RpcError;

@@ -1,0 +1,60 @@
+//! The errors that several operations or bindings share.
+
+use axum::http::StatusCode;
+use axum::http::header::{ALLOW, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+
+use crate::serve::admission::Refused;
+use crate::support::net::reply;
+use crate::tasks::runtime::Refusal;
+use crate::wire::a2a::{Fault, Kind};
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotFound(_) => Kind::TaskNotFound.because(refusal.to_string()),
+            Refusal::WrongState(_) => Kind::Unsupported.because(format!(
+                "{refusal}, and only a task that waits for input takes a message"
+            )),
+            Refusal::Unsupported => Kind::Unsupported.because(refusal.to_string()),
+            Refusal::Invalid(cause) => Kind::InvalidParams.because(cause),
+            Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
+            Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),
+        }
+    }
+}
+
+pub(super) fn unknown_token() -> Fault {
+    Kind::InvalidParams.because("`pageToken` is not one that this server gave")
+}
+
+impl From<Refused> for Fault {
+    fn from(refused: Refused) -> Self {
+        Self::http(refused.status, refused.message)
+    }
+}
+
+pub(super) fn not_allowed(allowed: &'static str) -> Response {
+    (
+        [(ALLOW, allowed)],
+        Fault::http(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("this path takes {allowed}"),
+        ),
+    )
+        .into_response()
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let (status, body) = self.to_rest();
+        Refused::decorate(status, reply::typed(status, CONTENT_TYPE, body.to_string()))
+    }
+}
+
+pub(super) fn no_agent() -> Fault {
+    Fault::http(
+        StatusCode::NOT_FOUND,
+        "there is no agent at this path; `GET /a2a` lists the agents",
+    )
+}

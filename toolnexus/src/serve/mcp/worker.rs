@@ -1,0 +1,144 @@
+//! Runs a tool call as a task.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::client::Client;
+use super::input::unanswerable;
+use super::request::Request;
+use super::response::CallResult;
+use super::service::Service;
+use crate::auth::{Caller, Scope};
+use crate::support::json::to_value;
+use crate::tasks::model::TaskRecord;
+use crate::tasks::runtime::{Origin, Refusal, Reply, TaskContext, TaskOwner, Worker};
+use crate::tool::journal::{Ending, Journal};
+use crate::tool::{ErrorKind, Outcome, Requester, ToolError};
+use crate::toolkit::Toolkit;
+use crate::wire::a2a::Task;
+use crate::wire::mcp::questions;
+
+/// Runs the call in a task's message. Its result, an error result too, is the task's one artifact.
+struct Call {
+    service: Arc<Service>,
+    requester: Requester,
+}
+
+impl Call {
+    async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
+        let call = task.message().data().ok_or("the task holds no call")?;
+        let tool = self
+            .service
+            .toolkit
+            .find(call["name"].as_str().unwrap_or_default())?;
+        let mut cx = task.for_tool();
+        cx.requester = self.requester.clone();
+        let outcome = self
+            .service
+            .run_tool(&*tool, call["arguments"].clone(), cx.clone())
+            .await;
+        let first = outcome.waits().and_then(|waits| waits.requests.first());
+        let Some(question) =
+            first.filter(|question| !self.requester.capabilities.can_answer(question.kind()))
+        else {
+            return Ok(outcome);
+        };
+        let cause = format!(
+            "this client does not support {}",
+            questions::capability(question)
+        );
+        let error = unanswerable(tool.spec().name(), question, &cause);
+        let cleanup = Journal::new(task.journal.log().clone());
+        if !cleanup.has_anything_to_clean_up() {
+            return Ok(Outcome::Failed(error));
+        }
+        cleanup.fail(error);
+        Ok(self
+            .service
+            .run_tool(&*tool, call["arguments"].clone(), cx.with_journal(cleanup))
+            .await)
+    }
+}
+
+#[async_trait]
+impl Worker for Call {
+    async fn work(&self, task: TaskContext) -> Ending<Reply> {
+        let outcome = match self.run(&task).await {
+            Ok(outcome) => outcome,
+            Err(error) => return Ending::Failed(error),
+        };
+        if let Some(waits) = outcome.waits() {
+            return Ending::Waiting(waits.clone());
+        }
+        match outcome.into_result() {
+            Err(error) if error.kind() == ErrorKind::Panic => Ending::Failed(error),
+            result => Ending::Done(to_value(&CallResult::from(result)).into()),
+        }
+    }
+
+    fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
+        let tool = record
+            .task()
+            .history
+            .first()
+            .and_then(|call| toolkit.get(call.data()?["name"].as_str()?));
+        tool.is_some_and(|tool| tool.spec().may_restart())
+    }
+}
+
+#[async_trait]
+impl TaskOwner for Service {
+    fn serves(&self, scope: &Scope) -> bool {
+        scope.is_mcp()
+    }
+
+    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
+        let (caller, capabilities) = (
+            record.caller(),
+            record
+                .request_metadata
+                .get("capabilities")
+                .cloned()
+                .unwrap_or_default()
+                .into(),
+        );
+        Ok(Some(self.for_caller(&caller).origin_for(
+            caller,
+            Requester {
+                capabilities,
+                ..Requester::default()
+            },
+        )))
+    }
+}
+
+/// The result of the call, once its task is completed.
+pub(super) fn result_of(task: &Task) -> Option<&Value> {
+    task.artifacts.first()?.parts.first()?.as_data()
+}
+
+impl Service {
+    pub(super) fn origin_of(self: &Arc<Self>, request: &Request, client: &Client) -> Origin {
+        let requester = Requester {
+            capabilities: request.capabilities(client),
+            headers: client.headers.clone(),
+            ..Requester::default()
+        };
+        self.origin_for(client.caller.clone(), requester)
+    }
+
+    fn origin_for(self: &Arc<Self>, caller: Caller, requester: Requester) -> Origin {
+        let worker = Arc::new(Call {
+            service: self.clone(),
+            requester,
+        });
+        Origin::new(
+            Scope::new(&caller, None, Scope::MCP_AGENT),
+            caller,
+            worker,
+            self.toolkit.clone(),
+        )
+    }
+}
