@@ -1,13 +1,13 @@
 //! The errors that several operations or bindings share.
 
 use axum::http::StatusCode;
-use axum::http::header::{ALLOW, CONTENT_TYPE};
+use axum::http::header::ALLOW;
 use axum::response::{IntoResponse, Response};
 
 use crate::serve::admission::Refused;
 use crate::support::net::reply;
 use crate::tasks::runtime::Refusal;
-use crate::wire::a2a::{Fault, Kind};
+use crate::wire::a2a::{CONTENT_TYPE, Fault, Kind};
 
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {

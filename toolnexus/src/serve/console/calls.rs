@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::visit::Visit;
+use super::host::Visit;
 use crate::auth::Caller;
 use crate::support::messages::clip;
 use crate::tool::{Outcome, Source};

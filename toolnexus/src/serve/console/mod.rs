@@ -3,9 +3,9 @@
 
 mod assets;
 mod calls;
+mod host;
 mod overview;
 mod tasks;
-mod visit;
 
 use std::sync::Arc;
 
@@ -21,11 +21,13 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use serde::de::DeserializeOwned;
 
-use super::visit::Visit;
 use crate::serve::admission::Refused;
 use crate::support::jsonrpc;
 use crate::support::net::reply;
 use crate::tasks::runtime::Refusal;
+
+pub(crate) use host::Host;
+use host::Visit;
 
 /// No markup can be made from text, and nothing is loaded from elsewhere or sent there.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; \

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::visit::Visit;
+use super::host::Visit;
 use crate::serve::a2a::AgentListing;
 use crate::serve::admission::Refused;
 use crate::tasks::runtime::Refusal;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::visit::Visit;
+use super::host::Visit;
 use crate::auth::Scope;
 use crate::support::messages::clip;
 use crate::tasks::model::{Change, Event, TaskRecord};

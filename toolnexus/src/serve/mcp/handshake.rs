@@ -10,7 +10,7 @@ use super::session::Session;
 use crate::auth::Caller;
 use crate::support::jsonrpc;
 use crate::tool::TASKS_EXTENSION;
-use crate::wire::mcp::{LATEST_LEGACY, MODERN};
+use crate::wire::mcp::{LATEST_LEGACY, MODERN, known_revision};
 
 impl Service {
     pub(super) fn initialize(&self, request: &Request, caller: Caller) -> (Arc<Session>, String) {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
+use crate::support::messages::quoted;
 use crate::wire::mcp::{HEADER_MISMATCH, headers};
 
 impl Service {

@@ -11,6 +11,7 @@ use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
 use crate::tool::{Capabilities, LogLevel};
+use crate::wire::a2a::or_default;
 use crate::wire::mcp::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
 
 pub(super) struct Request {

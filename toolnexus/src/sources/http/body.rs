@@ -1,6 +1,5 @@
 //! How arguments become the body of a request.
 
-use operation::BodyFrom;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

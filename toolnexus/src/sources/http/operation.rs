@@ -1,6 +1,7 @@
 //! From a call's arguments to a request, and from its response to a result.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap};
@@ -8,9 +9,7 @@ use reqwest::{Method, Response};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::DEFAULT_TIMEOUT;
 use super::body::{BodyFrom, HttpBody};
-use super::operation::{Operation, Target};
 use super::parameter::{Parameter, Place, Style, plain};
 use super::template::Template;
 use crate::support::messages::{clip, did_you_mean, quoted};

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Map, json};
 
-use super::body::{self, HttpBody};
-use super::operation::{self, Operation};
+use super::body::{self, BodyFrom, HttpBody};
+use super::operation::{self, Operation, Target};
 use super::parameter::{Parameter, Place};
 use super::template::Template;
 use crate::support::error::Error;
 use crate::support::limits::Limits;
 use crate::support::vars::Vars;
-use crate::tool::{Tool, ToolSpec};
+use crate::tool::{Source, Tool, ToolSpec};
 
 /// A tool that makes one HTTP request. In a config file these stand under `toolnexus.http`.
 ///

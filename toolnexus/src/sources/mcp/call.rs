@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::answers::response_to;
+use super::answers::{declined, response_to};
 use super::fault::Fault;
 use super::remote_tool::{Halt, Remote};
 use crate::tool::journal::RemoteWork;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 
-use super::answers::{open_questions, response_to};
+use super::answers::{declined, open_questions, response_to};
 use super::fault::Fault;
 use super::remote_tool::{Halt, Remote};
 use super::upstream::Upstream;

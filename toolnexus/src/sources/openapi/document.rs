@@ -1,8 +1,14 @@
 //! Gets a document, and parses it.
 
+use std::sync::Arc;
+
+use serde_json::Value;
 use url::Url;
 
 use super::settings::{Document, OpenApi};
+use crate::support::files::{decode, read_bounded};
+use crate::support::messages::clip;
+use crate::support::net::client::{self, Refusal, expand_headers, expand_url};
 
 const MAX_BYTES: usize = 32 * 1024 * 1024;
 /// The YAML scanner takes time that grows with the square of the nesting.

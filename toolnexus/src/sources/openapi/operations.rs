@@ -16,7 +16,7 @@ use crate::sources::http::parameter::Place;
 use crate::sources::http::template::Template;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::names::sanitize;
-use crate::tool::{Source, ToolSpec};
+use crate::tool::{Source, Tool, ToolSpec};
 
 /// What came of a document.
 #[derive(Debug)]

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{Response, StatusCode};
 use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -9,6 +11,7 @@ use url::Url;
 
 use super::network;
 use super::tokens::TokenFile;
+use crate::sources::mcp::fault::Fault;
 use crate::sources::mcp::{McpServer, OAuth, Transport};
 use crate::support::net::client::expand_url;
 use crate::support::vars::Vars;

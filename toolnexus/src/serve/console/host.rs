@@ -1,4 +1,4 @@
-//! One request's view of the app.
+//! What the console is given by the app, and the caller that one request comes from.
 
 use std::sync::Arc;
 
