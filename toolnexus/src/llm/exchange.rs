@@ -66,7 +66,7 @@ impl Plan {
             attempt = attempt.saturating_add(1);
             let error = match self.attempt(&request, text).await {
                 Ok(completion) => break completion,
-                Err(error) if text.used => return Err(error),
+                Err(error) if text.has_sent_text() => return Err(error),
                 Err(error) => error,
             };
             let planned = Some(
@@ -88,7 +88,7 @@ impl Plan {
         for hooks in client.model_hooks.iter().rev() {
             hooks.after(&mut completion).await?;
         }
-        if !text.used {
+        if !text.has_sent_text() {
             text.send(&completion.message.text()).await;
         }
         Ok(completion)

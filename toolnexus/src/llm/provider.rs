@@ -1,4 +1,4 @@
-//! What the loop needs of a model.
+//! The trait through which the loop reaches a model, with its request and reply types.
 
 use std::sync::Arc;
 
@@ -10,64 +10,191 @@ use crate::support::schema::Dialect;
 use crate::tool::Tool;
 use crate::toolkit::{Catalog, Declarations};
 
-/// A model, over HTTP or in this process. Retries, limits and tool calls are the loop's job.
+/// A language model, reached over HTTP or running in this process.
+///
+/// A provider turns one [`ModelRequest`] into one [`Completion`]. The loop does everything else:
+/// it keeps the transcript, runs the tools, retries failures and enforces the limits. Pass a
+/// provider to [`Client::with_provider`](super::Client::with_provider).
+///
+/// One provider serves all runs of a client and of its clones, so [`complete`](Self::complete) is
+/// called concurrently. Each request carries the whole transcript, so a provider needs no state
+/// between requests.
+///
+/// # The request
+///
+/// - A message with tool calls is always followed by one [`Role::Tool`] message, which has exactly
+///   one result for each call, in the same order. Otherwise roles need not alternate, so merge
+///   adjacent messages if your API demands that they do.
+/// - The transcript may have been started with another provider. Send back your own [`Opaque`]
+///   data unchanged, and skip any whose `style` is not yours.
+/// - [`ModelRequest::declarations`] gives the tools in the JSON of a common API. It replaces tool
+///   names and argument keys that the API would reject. If you use it, pass the calls in the
+///   transcript through [`Declarations::disguise`], and the calls in the reply through
+///   [`Declarations::restore`].
+/// - With [`Client::compact_above`](super::Client::compact_above), some requests ask for a summary
+///   of the transcript. They offer no tools, and their text is not streamed to the caller.
+///
+/// # The reply
+///
+/// - Return the text, the reasoning and the tool calls as [`Part`]s, in the order in which the
+///   model produced them. A reply with no calls is the run's final answer.
+/// - A call's id may be empty or a duplicate. The loop then generates one.
+/// - A call's arguments may be a JSON object or a string that contains one. `null` and an empty
+///   string mean no arguments. Pass malformed arguments on as they are: the loop drops that call,
+///   and asks the model to make it again.
+/// - Set [`Completion::cut_off`] if the limit on output tokens ended the reply, so that a truncated
+///   call is not run and a truncated answer is not taken for a complete one.
+///
+/// # Streaming
+///
+/// Streaming is optional. If [`TextSink::is_wanted`] is true, pass each new piece of text to
+/// [`TextSink::send`] as it arrives. Send neither reasoning nor tool calls. The returned
+/// [`Completion`] must still contain the whole text, because only that enters the transcript. If
+/// you send nothing, the loop gives the caller the whole text as one piece.
+///
+/// # Retries
+///
+/// Make one attempt for each call of `complete`, and classify its failure:
+///
+/// - [`ModelError::transient`] is for failures such as a rate limit, an overload or a broken
+///   connection. The loop sends the same request again, up to
+///   [`Client::retries`](super::Client::retries) times. It waits for the error's `retry_after`, or
+///   else backs off exponentially with jitter, for at most 32 seconds. If `retry_after` is longer
+///   than two minutes, the run fails at once.
+/// - [`ModelError::new`] is for all other failures. It fails the run with
+///   [`Failure::Model`](super::Failure::Model).
+///
+/// [`ModelHooks::retry`](super::ModelHooks::retry) can override either decision. A request is never
+/// retried after some of its text has been streamed to the caller, who would see that text twice.
+///
+/// # Cancellation and timeouts
+///
+/// When a run is cancelled, times out or is dropped, the future of `complete` is dropped at
+/// whichever `.await` it has reached. Tie any work that you spawn to that future, and move blocking
+/// inference off the async runtime. The loop sets no timeout on a single request, so a provider
+/// that can hang should set its own, and report it as a transient error.
+///
+/// # Usage
+///
+/// Set [`Completion::usage`] to the tokens of this one request, not to a running total. Count
+/// cached tokens in [`Usage::input_tokens`] and reasoning in [`Usage::output_tokens`]. The loop
+/// adds the requests up for [`RunResult::usage`](super::RunResult::usage), for metrics and for
+/// [`Client::max_tokens`](super::Client::max_tokens), which never stops a run if usage is left at
+/// zero. An attempt that fails or is cancelled counts no tokens.
+///
+/// # Replay
+///
+/// The loop records each reply and its usage in the run's journal before it runs the reply's calls.
+/// A run that resumes after a question, or a durable run that recovers from a crash, replays those
+/// replies without calling the provider and without streaming their text again. A provider
+/// therefore need not be deterministic. A request whose reply had not been recorded is sent again,
+/// so a provider may see the same request more than once.
+///
+/// A run that is [part of](super::Run::part_of) a call also records the error that ended it. A
+/// replay of that call gets the same error message, and does not call the provider.
+///
+/// # Example
+///
+/// This provider calls the first tool that it is offered, and then streams its answer.
 ///
 /// ```
-/// use toolnexus::llm::{Completion, ModelError, ModelRequest, Provider, TextSink};
-/// use toolnexus::{Client, async_trait};
+/// use toolnexus::llm::{Completion, ModelError, ModelRequest, Provider, Role, TextSink, ToolCall};
+/// use toolnexus::{Client, Toolkit, async_trait, json};
 ///
-/// struct Parrot;
+/// struct Echo;
 ///
 /// #[async_trait]
-/// impl Provider for Parrot {
-///     async fn complete(&self, request: &ModelRequest, _: &mut TextSink) -> Result<Completion, ModelError> {
-///         Ok(Completion::new([request.messages.last().map(|last| last.text()).unwrap_or_default()]))
+/// impl Provider for Echo {
+///     async fn complete(
+///         &self,
+///         request: &ModelRequest,
+///         text: &mut TextSink,
+///     ) -> Result<Completion, ModelError> {
+///         let Some(last) = request.messages.last() else {
+///             return Err(ModelError::new("the transcript is empty"));
+///         };
+///         if last.role == Role::User
+///             && let Some(tool) = request.tools().first()
+///         {
+///             let call = ToolCall::new(tool.spec().name(), json!({}));
+///             return Ok(Completion::new([call]));
+///         }
+///
+///         let answer = match last.results().next() {
+///             Some(result) => format!("The tool said: {}", result.text),
+///             None => format!("You said: {}", last.text()),
+///         };
+///         for word in answer.split_inclusive(' ') {
+///             text.send(word).await;
+///         }
+///
+///         let mut completion = Completion::new([answer.as_str()]);
+///         completion.usage.output_tokens = answer.split(' ').count() as u64;
+///         Ok(completion)
+///     }
+///
+///     fn model(&self) -> &str {
+///         "echo-1"
 ///     }
 /// }
 ///
-/// let client = Client::with_provider(Parrot);
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = Client::with_provider(Echo);
+/// let result = client.run("hello", &Toolkit::default()).await?;
+/// assert_eq!(result.text, "You said: hello");
+/// assert_eq!(result.usage.output_tokens, 3);
+/// # Ok(()) }
 /// ```
+///
+/// [`Opaque`]: super::Opaque
 #[async_trait]
 pub trait Provider: Send + Sync + 'static {
-    /// Asks the model once. The future is dropped if the run is cancelled.
+    /// Sends one request to the model, and returns its whole reply.
     ///
-    /// A provider that can stream passes each piece of text to `text`, and returns the whole as
-    /// well.
+    /// A provider that can stream also passes each piece of text to `text` as it arrives. The
+    /// future is dropped if the run is cancelled.
+    ///
+    /// # Errors
+    ///
+    /// Return [`ModelError::transient`] if the same request may succeed later, and
+    /// [`ModelError::new`] if it will not. The message is logged and passed to the caller, so it
+    /// must not contain an API key or any other secret.
     async fn complete(
         &self,
         request: &ModelRequest,
         text: &mut TextSink,
     ) -> Result<Completion, ModelError>;
 
-    /// The API that it speaks, such as `openai`, for traces.
+    /// The name of the provider's API in traces, such as `openai`. The default is `custom`.
     fn name(&self) -> &str {
         "custom"
     }
 
-    /// The model's id, for metrics and traces.
+    /// The model's id in metrics and traces. The default is `unknown`.
     fn model(&self) -> &str {
         "unknown"
     }
 }
 
-/// One question to a model.
+/// One request to a model: the system prompt, the transcript and the tools.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ModelRequest {
-    /// The system prompt. It may be empty.
+    /// The system prompt, which may be empty.
     pub system: String,
-    /// The transcript so far. Every call in it has its result.
+    /// The transcript so far, oldest message first. Every call in it has a result. Results are
+    /// truncated to about [`Client::output_chars`](super::Client::output_chars) characters.
     pub messages: Vec<Message>,
     pub(super) catalog: Arc<Catalog>,
 }
 
 impl ModelRequest {
-    /// The tools on offer.
+    /// The tools that the model may call in its reply.
     pub fn tools(&self) -> &[Arc<dyn Tool>] {
         self.catalog.tools()
     }
 
-    /// The same in the shape of one provider.
+    /// The tools that the model may call, as JSON declarations for the API that `dialect` names.
     pub fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {
         self.catalog.declarations(dialect)
     }
@@ -75,8 +202,7 @@ impl ModelRequest {
 
 impl std::fmt::Debug for ModelRequest {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let mut request = f.debug_struct("ModelRequest");
-        request
+        f.debug_struct("ModelRequest")
             .field("system", &self.system)
             .field("messages", &self.messages)
             .field("tools", &self.tools())
@@ -84,46 +210,67 @@ impl std::fmt::Debug for ModelRequest {
     }
 }
 
-/// Where a provider passes text as it arrives.
+/// Carries the text of a reply from a [`Provider`] to the caller as it arrives.
 #[derive(Debug)]
 pub struct TextSink {
-    pub(super) events: Option<mpsc::Sender<Event>>,
-    pub(super) used: bool,
+    events: Option<mpsc::Sender<Event>>,
+    used: bool,
 }
 
 impl TextSink {
-    /// Whether anyone is reading. If not, a provider need not stream.
+    /// Creates a sink that sends its text to `events`, or discards it if that is `None`.
+    pub(super) fn new(events: Option<mpsc::Sender<Event>>) -> Self {
+        Self {
+            events,
+            used: false,
+        }
+    }
+
+    /// Whether any text has been sent to the caller.
+    pub(super) fn has_sent_text(&self) -> bool {
+        self.used
+    }
+
+    /// Whether the caller reads the text as it arrives. If not, a provider need not stream.
     pub fn is_wanted(&self) -> bool {
         self.events.is_some()
     }
 
-    /// Passes on a piece of text, and waits if the reader is behind.
+    /// Sends the next piece of text, and waits while the caller has not yet read the previous one.
+    ///
+    /// Does nothing if `text` is empty or if streaming is not [wanted](Self::is_wanted).
     pub async fn send(&mut self, text: &str) {
-        if let Some(events) = self.events.as_ref().filter(|_| !text.is_empty()) {
+        if let Some(events) = &self.events
+            && !text.is_empty()
+        {
             self.used = true;
             let _ = events.send(Event::Text(text.to_owned())).await;
         }
     }
 }
 
-/// A model's reply.
+/// A model's reply to one request.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Completion {
-    /// Its text, reasoning and calls.
+    /// The reply's text, reasoning and tool calls.
     pub message: Message,
-    /// What it cost.
+    /// The tokens of this request and its reply.
     pub usage: Usage,
-    /// Whether the token limit ended it. A call at its end is then never run.
+    /// Whether the limit on output tokens ended the reply.
+    ///
+    /// If so, the reply's last call is not run, and the model is asked to make it again. A reply
+    /// that is cut off and has no calls stops the run with [`Limit::Output`](super::Limit::Output).
     pub cut_off: bool,
 }
 
 impl Completion {
-    /// A whole reply of these parts.
+    /// Creates a reply from its parts. It has no usage and is not cut off until you set those
+    /// fields.
     pub fn new<T: Into<Part>>(parts: impl IntoIterator<Item = T>) -> Self {
-        let message = Message::new(Role::Assistant, parts.into_iter().map(Into::into).collect());
+        let parts = parts.into_iter().map(Into::into).collect();
         Self {
-            message,
+            message: Message::new(Role::Assistant, parts),
             usage: Usage::default(),
             cut_off: false,
         }

@@ -90,13 +90,7 @@ impl Driver<'_> {
             };
             let reply = self
                 .plan
-                .exchange(
-                    request,
-                    &mut TextSink {
-                        events: None,
-                        used: false,
-                    },
-                )
+                .exchange(request, &mut TextSink::new(None))
                 .await?;
             self.meter.add(reply.usage);
             self.record.spend(0, reply.usage);

@@ -140,10 +140,7 @@ impl Driver<'_> {
             .map(Wanted::instructions)
             .unwrap_or_default();
         let system = paragraphs([&plan.client.system, catalog.skills_prompt(), &format]);
-        let mut text = TextSink {
-            events: plan.events.clone(),
-            used: false,
-        };
+        let mut text = TextSink::new(plan.events.clone());
         let mut completion = plan
             .exchange(
                 ModelRequest {
