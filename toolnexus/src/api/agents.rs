@@ -1,8 +1,8 @@
 //! Writing agents: an [`Agent`], the [`TaskContext`] of its handler, and the handler's [`Reply`].
 //!
-//! An agent takes a [`Message`] and works on it as a task. The work is done by a handler, which is
-//! your own function, or else by a model with the agent's tools and skills. Most agents are structs
-//! with [`#[agent]`](macro@crate::agent) on them.
+//! An agent receives a [`Message`] and works on it as a task. If the agent has a handler, which is
+//! your own function, the handler does the work. Otherwise a model does it with the agent's tools
+//! and skills. Most agents are structs marked with [`#[agent]`](macro@crate::agent).
 //!
 //! To call another program's agent, see [`a2a`](crate::a2a).
 

@@ -1,9 +1,15 @@
-//! Where tasks are kept.
+//! Storage for tasks.
 //!
 //! A task is a versioned [`TaskRecord`] plus an ordered log of [`Event`]s. It changes only by
 //! compare-and-swap, so a finished task never changes again, and streams and webhooks read the log
-//! at their own pace. [`MemoryStore`] is the default, and `SqlStore` outlives the process.
-//! Implement [`TaskStore`] for another, and test it with `testing::check_task_store`.
+//! at their own pace.
+//!
+//! - [`MemoryStore`] is the default. Its tasks are lost when the process ends.
+//! - `SqlStore` keeps tasks in SQLite or PostgreSQL, with the feature `sqlite` or `postgres`.
+//! - For another database, implement [`TaskStore`] and [`TimerStore`], whose pages give the whole
+//!   contract. Test the result with `testing::check_task_store`.
+//!
+//! Give the store to [`App::store`](crate::App::store).
 
 pub use crate::auth::scope::Scope;
 pub use crate::support::error::StoreError;
