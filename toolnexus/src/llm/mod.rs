@@ -13,6 +13,7 @@ mod conversation;
 mod driver;
 #[cfg(feature = "client")]
 mod endpoint;
+mod event;
 mod exchange;
 mod hooks;
 mod limit;
@@ -38,6 +39,7 @@ pub use client::Client;
 pub use conversation::Conversation;
 #[cfg(feature = "client")]
 pub use endpoint::{Endpoint, Style};
+pub use event::Event;
 pub use hooks::ModelHooks;
 pub use limit::Limit;
 pub use message::{Image, Message, Opaque, Part, Role, ToolCall, ToolResult};
@@ -45,7 +47,7 @@ pub(crate) use meter::Meter;
 pub use model_error::ModelError;
 pub use pending::Pending;
 pub use provider::{Completion, ModelRequest, Provider, TextSink};
-pub use result::{Event, Failure, RunError, RunResult, Status};
+pub use result::{Failure, RunError, RunResult, Status};
 pub use run::Run;
 pub(crate) use store::Conversations;
 pub use store::{ConversationStore, MemoryConversations};

@@ -11,7 +11,7 @@ use super::beginning::Beginning;
 use super::driver::{Driver, Stop};
 use super::plan::Plan;
 use super::record::{End, Record};
-use super::{Failure, Limit, RunError, RunResult, Status, version1};
+use super::{Failure, Limit, RunError, RunResult, Status, ToolCall, version1};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::messages::clip;
@@ -91,6 +91,24 @@ pub(super) async fn drive_within(
 }
 
 impl Nested {
+    /// Starts the run's journal with what format version 1 had stored.
+    fn import(&self, imported: &version1::Run, record: &Record) {
+        // The usage of a delegated run is already included in that of the run above it.
+        if self.plan.budget.is_none() {
+            imported.write_usage(record);
+        }
+
+        let toolkit = &self.plan.toolkit;
+        let is_repeatable = |call: &ToolCall| {
+            let mut name = call.name.clone();
+            toolkit.unwrap_call(&mut name, &mut call.arguments.clone());
+            toolkit
+                .get(&name)
+                .is_some_and(|tool| tool.spec().is_repeatable())
+        };
+        imported.write_turn(record, is_repeatable);
+    }
+
     async fn run(&self, cx: Context) -> Outcome {
         let record = Record(cx.journal.clone());
         if let Some(imported) = self
@@ -98,7 +116,7 @@ impl Nested {
             .as_ref()
             .filter(|_| record.opening().is_none())
         {
-            imported.write(&record, &self.plan);
+            self.import(imported, &record);
         }
         let mut driver = Driver::new(&self.plan, &cx);
         let has_ended = driver.end.is_some();

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Message;
 use super::beginning::{Beginning, Resumed};
 use super::store::Key;
-use super::{Message, version1};
 use crate::tool::journal::Entry;
 use crate::tool::{Answer, Request, Suspension};
 
@@ -13,6 +13,7 @@ use crate::tool::{Answer, Request, Suspension};
 ///
 /// Keep it where callers cannot change it: it holds the calls that an answer approves.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+// The conversion is in `version1.rs`, because it also accepts that format.
 #[serde(try_from = "Value")]
 pub struct Pending(pub(super) Box<Paused>);
 
@@ -24,18 +25,6 @@ pub(super) struct Paused {
     pub(super) prompt: Option<Message>,
     /// The open questions, and the run's journal.
     pub(super) suspension: Suspension,
-}
-
-impl TryFrom<Value> for Pending {
-    type Error = String;
-
-    fn try_from(stored: Value) -> Result<Self, String> {
-        let paused = match stored.get("tally") {
-            Some(_) => version1::pending(&stored)?,
-            None => Paused::deserialize(stored).map_err(|error| error.to_string())?,
-        };
-        Ok(Self(Box::new(paused)))
-    }
 }
 
 impl Pending {

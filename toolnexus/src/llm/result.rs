@@ -2,7 +2,7 @@
 
 use super::{Limit, Message, ModelError, Pending, ToolCall, ToolResult, Usage};
 use crate::support::error::StoreError;
-use crate::tool::{AnswerError, Request, ToolError};
+use crate::tool::{AnswerError, ToolError};
 
 /// What a run came to.
 #[derive(Debug, Clone, PartialEq)]
@@ -35,24 +35,6 @@ pub enum Status {
     Pending(Pending),
     /// It was stopped before there was an answer.
     Incomplete(Limit),
-}
-
-/// One step of a run, from [`Run::stream`](super::Run::stream).
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub enum Event {
-    /// A piece of the model's text.
-    Text(String),
-    /// The model has finished a reply, which cost this.
-    Usage(Usage),
-    /// A call starts.
-    ToolCall(ToolCall),
-    /// A call has ended.
-    ToolResult(ToolResult),
-    /// A call needs a person.
-    Pending(Request),
-    /// The run has stopped. This is always the last event.
-    Done(Box<RunResult>),
 }
 
 /// A run failed. What it had done until then is not lost.

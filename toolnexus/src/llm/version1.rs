@@ -9,8 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::beginning::Beginning;
-use super::pending::Paused;
-use super::plan::Plan;
+use super::pending::{self, Paused};
 use super::record::{Opening, Record, RecordedTurn, call_key};
 use super::store::Key;
 use super::{Message, Role, ToolCall, ToolResult, Usage};
@@ -65,8 +64,22 @@ fn unreadable(error: serde_json::Error) -> String {
     format!("a run of format version 1 cannot be read: {error}")
 }
 
-/// A `Pending` of version 1 in the current form.
-pub(super) fn pending(stored: &Value) -> Result<Paused, String> {
+impl TryFrom<Value> for pending::Pending {
+    type Error = String;
+
+    fn try_from(stored: Value) -> Result<Self, String> {
+        let is_version1 = stored.get("tally").is_some();
+        let paused = if is_version1 {
+            upgrade_pending(&stored)?
+        } else {
+            Paused::deserialize(stored).map_err(|error| error.to_string())?
+        };
+        Ok(Self(Box::new(paused)))
+    }
+}
+
+/// Converts a `Pending` of version 1 to the current format.
+fn upgrade_pending(stored: &Value) -> Result<Paused, String> {
     let mut beginning = Beginning {
         conversation: None,
         history: Vec::new(),
@@ -75,7 +88,7 @@ pub(super) fn pending(stored: &Value) -> Result<Paused, String> {
     };
     let run = Run::of_pending(stored, &mut beginning)?;
     let record = Record(Journal::default());
-    record.spend(run.tally.turns, run.tally.usage);
+    run.write_usage(&record);
     let waits = run.write_turn(&record, |_| false);
     if waits.requests.is_empty() {
         return Err("a pending run has at least one request".into());
@@ -143,24 +156,18 @@ impl Run {
         })
     }
 
-    /// Begins the journal of a run that is part of a call.
-    pub(super) fn write(&self, record: &Record, plan: &Plan) {
-        // The tally of the run above has this one's in it.
-        if plan.budget.is_none() {
-            record.spend(self.tally.turns, self.tally.usage);
-        }
-        self.write_turn(record, |call| {
-            let mut name = call.name.clone();
-            plan.toolkit
-                .unwrap_call(&mut name, &mut call.arguments.clone());
-            plan.toolkit
-                .get(&name)
-                .is_some_and(|tool| tool.spec().is_repeatable())
-        });
+    /// Records the turns and the tokens that the run had used.
+    pub(super) fn write_usage(&self, record: &Record) {
+        record.spend(self.tally.turns, self.tally.usage);
     }
 
-    /// Gives what its calls wait for.
-    fn write_turn(&self, record: &Record, is_repeatable: impl Fn(&ToolCall) -> bool) -> Waits {
+    /// Records the run's last turn as the first turn of its journal, and returns what the calls of
+    /// that turn wait for.
+    pub(super) fn write_turn(
+        &self,
+        record: &Record,
+        is_repeatable: impl Fn(&ToolCall) -> bool,
+    ) -> Waits {
         let journal = &record.0;
         let mut waits = Waits::default();
         let Some(message) = self.turn.first() else {
