@@ -7,7 +7,6 @@
 //! A run keeps each reply and each call in a journal. It goes on after a wait or a crash by
 //! replaying that, so no finished turn is paid for again and no finished call is made again.
 
-mod beginning;
 mod client;
 mod conversation;
 mod driver;
@@ -16,6 +15,7 @@ mod endpoint;
 mod event;
 mod exchange;
 mod hooks;
+mod input;
 mod limit;
 mod message;
 mod meter;

@@ -7,8 +7,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::beginning::Beginning;
 use super::driver::{Driver, Stop};
+use super::input::Beginning;
 use super::plan::Plan;
 use super::record::{End, Record};
 use super::{Failure, Limit, RunError, RunResult, Status, ToolCall, version1};

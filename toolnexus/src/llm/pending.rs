@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Message;
-use super::beginning::{Beginning, Resumed};
+use super::input::{Beginning, Resumed};
 use super::store::Key;
 use crate::tool::journal::Entry;
 use crate::tool::{Answer, Request, Suspension};

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::beginning::Beginning;
+use super::input::Beginning;
 use super::nested::{Parent, drive_within};
 use super::plan::Plan;
 use super::standalone::drive_alone;

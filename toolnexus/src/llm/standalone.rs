@@ -1,7 +1,7 @@
 //! A run that has a journal of its own.
 
-use super::beginning::Beginning;
 use super::driver::{Driver, Stop};
+use super::input::Beginning;
 use super::pending::Paused;
 use super::plan::Plan;
 use super::{Pending, RunError, RunResult, Status};

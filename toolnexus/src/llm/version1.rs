@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::beginning::Beginning;
+use super::input::Beginning;
 use super::pending::{self, Paused};
 use super::record::{Opening, Record, RecordedTurn, call_key};
 use super::store::Key;

@@ -4,6 +4,7 @@
 mod calls;
 mod compaction;
 mod history;
+mod identity;
 mod long_output;
 mod opening;
 mod state;
@@ -15,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(super) use state::{Driver, Stop};
 use tracing::Instrument as _;
 
-use super::beginning::Beginning;
+use super::input::Beginning;
 use super::typed::Wanted;
 use super::{Failure, Limit};
 use crate::support::messages::quoted;

@@ -1,9 +1,10 @@
 //! Opens a run: loads its conversation, and adds the prompt or the answer.
 
-use super::history::{History, Identity};
+use super::history::History;
+use super::identity::Identity;
 use super::state::Driver;
 use crate::llm::Failure;
-use crate::llm::beginning::{Beginning, Resumed};
+use crate::llm::input::{Beginning, Resumed};
 use crate::llm::record::{RecordedTurn, call_key};
 use crate::tool::journal::{Fact, State, Waits};
 use crate::tool::{Answer, AnswerError};
