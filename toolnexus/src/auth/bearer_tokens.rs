@@ -4,41 +4,56 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use axum::http::request::Parts;
+use ring::digest::SHA256_OUTPUT_LEN;
 
 use super::authenticator::required_token;
 use super::{Authenticator, Caller, Denied};
 use crate::support::ids::fingerprint;
 
-/// Authentication by a fixed bearer token for each caller.
+/// An [`Authenticator`] with a fixed bearer token for each caller.
+///
+/// In a config file this is `toolnexus.auth.tokens`.
+///
+/// ```
+/// use toolnexus::{App, BearerTokens};
+///
+/// let tokens = BearerTokens::new().with("ci", "a-long-random-token");
+/// let app = App::default().authenticate(tokens);
+/// ```
 #[derive(Default)]
 pub struct BearerTokens {
-    /// Keyed by a hash, so that the time a lookup takes says nothing about any token.
+    /// The callers by the hash of their token, so that the time a lookup takes reveals nothing
+    /// about any token.
     callers: HashMap<String, Caller>,
 }
 
 impl BearerTokens {
-    /// No tokens: everyone is refused.
+    /// Creates an authenticator with no tokens, which refuses every request.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Lets `token` in as the caller `name`. An empty token lets nobody in.
+    /// Accepts `token` as the credentials of the caller `name`.
+    ///
+    /// Whitespace around the token is ignored, and an empty token is never accepted. If the same
+    /// token is added twice, the later name replaces the earlier one.
     #[must_use]
     pub fn with(mut self, name: impl Into<String>, token: &str) -> Self {
-        self.callers.insert(Self::key(token), Caller::named(name));
+        self.callers.insert(Self::hash(token), Caller::named(name));
         self
     }
 
-    fn key(token: &str) -> String {
-        fingerprint(&[token.trim().as_bytes()], 32)
+    fn hash(token: &str) -> String {
+        fingerprint(&[token.trim().as_bytes()], SHA256_OUTPUT_LEN)
     }
 }
 
 #[async_trait]
 impl Authenticator for BearerTokens {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
+        let token = required_token(request)?;
         self.callers
-            .get(&Self::key(required_token(request)?))
+            .get(&Self::hash(token))
             .cloned()
             .ok_or_else(|| Denied::new("the bearer token is not known"))
     }

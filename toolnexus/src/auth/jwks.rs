@@ -1,120 +1,155 @@
-//! An issuer's public keys: fetched, kept fresh, and used to check a signature.
+//! Fetches and caches the public keys of a JWT issuer, its JSON Web Key Set.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use url::Url;
 
+use crate::support::json::from_json;
+use crate::support::messages::quoted;
 use crate::support::net::client;
 use crate::support::net::hosts::is_loopback;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_BYTES: usize = 1024 * 1024;
-/// A key that its issuer has withdrawn works for this long at most, while the issuer can be
-/// reached.
-const FRESH_FOR: Duration = Duration::from_secs(300);
-/// The least time between two fetches, whatever keys the tokens name.
-const FETCH_PAUSE: Duration = Duration::from_secs(1);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
+/// How long cached keys are used before they are fetched again. A key that its issuer has withdrawn
+/// works for this long at most, as long as the issuer can be reached.
+const CACHE_TTL: Duration = Duration::from_secs(300);
+/// The least time between two fetches, however many tokens name an unknown key.
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The cached keys of one issuer.
 #[derive(Default)]
-pub(super) struct Keys {
-    known: Mutex<Option<(Arc<[Value]>, Instant)>>,
-    /// When the last fetch ended.
-    fetching: Arc<tokio::sync::Mutex<Option<Instant>>>,
+pub(super) struct KeyCache {
+    cached: Mutex<Option<KeySet>>,
+    /// When the last fetch ended, whether or not it succeeded. The lock is held during a fetch, so
+    /// that only one runs at a time.
+    last_fetch: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
-impl Keys {
-    /// The keys, fetched anew if they are old or lack the one called `id`. The old ones stay if
-    /// that fails.
-    pub(super) async fn with(
-        self: &Arc<Self>,
-        id: &Value,
-        issuer: &str,
-        url: Option<&str>,
-    ) -> Option<Arc<[Value]>> {
-        let (known, asked) = (self.known.lock().clone(), Instant::now());
-        let mut fetched = match known
-            .filter(|(keys, _)| id.is_null() || keys.iter().any(|key| key["kid"] == *id))
-        {
-            Some((keys, at)) if at.elapsed() < FRESH_FOR => return Some(keys),
-            // One request waits for the refresh, and the others go on with what there is.
-            Some((keys, _)) => match self
-                .fetching
-                .clone()
-                .try_lock_owned()
-                .ok()
-                .filter(|last| last.is_none_or(|last| last.elapsed() > TIMEOUT))
-            {
-                Some(fetching) => fetching,
-                None => return Some(keys),
-            },
-            None => self.fetching.clone().lock_owned().await,
-        };
-        if fetched.is_none_or(|last| last < asked) {
-            let (keys, issuer, url) = (self.clone(), issuer.to_owned(), url.map(str::to_owned));
-            // A task of its own, so that a request that hangs up cannot keep old keys alive.
-            let refresh = tokio::spawn(async move {
-                tokio::time::sleep_until(fetched.map_or(asked, |last| last + FETCH_PAUSE)).await;
-                match fetch(&issuer, url.as_deref()).await {
-                    Ok(found) => *keys.known.lock() = Some((found, Instant::now())),
-                    Err(cause) => tracing::error!("cannot fetch the keys of {issuer}: {cause}"),
-                }
-                *fetched = Some(Instant::now());
-            });
-            let _ = refresh.await;
-        }
-        self.known.lock().as_ref().map(|(keys, _)| keys.clone())
+#[derive(Clone)]
+struct KeySet {
+    keys: Arc<[Value]>,
+    fetched_at: Instant,
+}
+
+impl KeySet {
+    /// Whether the set can check a token with this `kid`. A token with none may use any key.
+    fn covers(&self, key_id: &Value) -> bool {
+        key_id.is_null() || self.keys.iter().any(|key| key["kid"] == *key_id)
     }
 }
 
-/// A URL from which keys can be trusted.
-pub(super) fn secure_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).ok().filter(|url| {
-        url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
-    });
-    url.ok_or_else(|| {
-        format!(
-            "{} must be an `https` URL",
-            crate::support::messages::quoted(&client::without_secrets(text))
-        )
-    })
+impl KeyCache {
+    /// Returns the issuer's keys, after fetching them if the cached ones are stale or lack
+    /// `key_id`.
+    ///
+    /// If the fetch fails, the cached keys are returned. `None` means that no fetch has succeeded.
+    pub(super) async fn get(
+        self: &Arc<Self>,
+        key_id: &Value,
+        issuer: &str,
+        jwks_url: Option<&str>,
+    ) -> Option<Arc<[Value]>> {
+        let cached = self.cached.lock().clone();
+        let asked_at = Instant::now();
+
+        let mut last_fetch = match cached.filter(|set| set.covers(key_id)) {
+            Some(set) if set.fetched_at.elapsed() < CACHE_TTL => return Some(set.keys),
+            // One request waits for the refresh, and the others go on with the stale keys.
+            Some(stale) => match self.try_start_refresh() {
+                Some(last_fetch) => last_fetch,
+                None => return Some(stale.keys),
+            },
+            None => self.last_fetch.clone().lock_owned().await,
+        };
+
+        // A fetch that ended while this request waited for the lock serves this request too.
+        if last_fetch.is_none_or(|ended_at| ended_at < asked_at) {
+            let cache = self.clone();
+            let issuer = issuer.to_owned();
+            let jwks_url = jwks_url.map(str::to_owned);
+            // The fetch is a task of its own, so that a client cannot keep stale keys in use by
+            // disconnecting before it ends.
+            let refresh = tokio::spawn(async move {
+                let start = last_fetch.map_or(asked_at, |ended_at| ended_at + MIN_FETCH_INTERVAL);
+                tokio::time::sleep_until(start).await;
+                cache.refresh(&issuer, jwks_url.as_deref()).await;
+                *last_fetch = Some(Instant::now());
+            });
+            let _ = refresh.await;
+        }
+
+        self.cached.lock().as_ref().map(|set| set.keys.clone())
+    }
+
+    /// Takes the lock for a refresh of stale keys, unless a fetch is running or has only just
+    /// ended.
+    fn try_start_refresh(&self) -> Option<OwnedMutexGuard<Option<Instant>>> {
+        let last_fetch = self.last_fetch.clone().try_lock_owned().ok()?;
+        let is_due = last_fetch.is_none_or(|ended_at| ended_at.elapsed() > FETCH_TIMEOUT);
+        is_due.then_some(last_fetch)
+    }
+
+    /// Replaces the cached keys. A failure is logged, and leaves them as they are.
+    async fn refresh(&self, issuer: &str, jwks_url: Option<&str>) {
+        match fetch_keys(issuer, jwks_url).await {
+            Ok(keys) => {
+                let fetched_at = Instant::now();
+                *self.cached.lock() = Some(KeySet { keys, fetched_at });
+            }
+            Err(cause) => tracing::error!("cannot fetch the keys of {issuer}: {cause}"),
+        }
+    }
 }
 
-async fn get(url: &str) -> Result<Value, String> {
+/// Parses a URL from which keys can be trusted: `https`, or `http` on loopback.
+pub(super) fn secure_url(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if url.scheme() == "https" => Ok(url),
+        Ok(url) if url.scheme() == "http" && url.host_str().is_some_and(is_loopback) => Ok(url),
+        _ => Err(format!(
+            "{} must be an `https` URL",
+            quoted(&client::without_secrets(text))
+        )),
+    }
+}
+
+/// Fetches the keys from `jwks_url`, or else from where the issuer's OpenID configuration says.
+async fn fetch_keys(issuer: &str, jwks_url: Option<&str>) -> Result<Arc<[Value]>, String> {
+    let document = match jwks_url {
+        Some(url) => fetch_json(url).await?,
+        None => {
+            let issuer = issuer.trim_end_matches('/');
+            let metadata_url = format!("{issuer}/.well-known/openid-configuration");
+            let metadata = fetch_json(&metadata_url).await?;
+            let url = metadata["jwks_uri"]
+                .as_str()
+                .ok_or("its metadata has no `jwks_uri`")?;
+            fetch_json(url).await?
+        }
+    };
+    let keys = document["keys"]
+        .as_array()
+        .ok_or("the document has no `keys`")?;
+    Ok(keys.as_slice().into())
+}
+
+async fn fetch_json(url: &str) -> Result<Value, String> {
     let url = secure_url(url)?;
     let response = client::client_for(&url)?
         .get(url)
-        .timeout(TIMEOUT)
+        .timeout(FETCH_TIMEOUT)
         .send()
         .await
-        .and_then(reqwest::Response::error_for_status);
-    let body = client::read_body(response.map_err(client::describe)?, MAX_BYTES)
+        .and_then(reqwest::Response::error_for_status)
+        .map_err(client::describe)?;
+    let body = client::read_body(response, MAX_DOCUMENT_BYTES)
         .await
         .map_err(|error| error.to_string())?;
-    crate::support::json::from_json(&body)
-}
-
-async fn fetch(issuer: &str, url: Option<&str>) -> Result<Arc<[Value]>, String> {
-    let set = match url {
-        Some(url) => get(url).await?,
-        None => {
-            let metadata = get(&format!(
-                "{}/.well-known/openid-configuration",
-                issuer.trim_end_matches('/')
-            ))
-            .await?;
-            get(metadata["jwks_uri"]
-                .as_str()
-                .ok_or("its metadata has no `jwks_uri`")?)
-            .await?
-        }
-    };
-    Ok(set["keys"]
-        .as_array()
-        .ok_or("the document has no `keys`")?
-        .as_slice()
-        .into())
+    from_json(&body)
 }

@@ -1,4 +1,4 @@
-//! Callers known by a JWT from one issuer.
+//! Authenticates callers by a JWT from one issuer.
 
 use std::sync::Arc;
 
@@ -9,23 +9,32 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 
 use super::authenticator::required_token;
-use super::jwks::Keys;
+use super::jwks::KeyCache;
 use super::signature::has_signed;
 use super::{Authenticator, Caller, Denied};
 
 /// The seconds by which the issuer's clock may differ from ours.
-const LEEWAY: f64 = 30.0;
+const LEEWAY_SECONDS: f64 = 30.0;
 
-/// Authentication by a JWT, checked against its issuer's public keys, its audience and its expiry.
+/// An [`Authenticator`] for the JWTs of one issuer.
 ///
-/// The caller's name is the claim `sub`, and they have every claim of the token. A key that is not
-/// known yet is fetched, so the issuer can rotate its keys. In a config file this is
-/// `toolnexus.auth.jwt`.
+/// It checks the signature against the issuer's public keys, and then the claims `iss`, `aud`,
+/// `exp` and `nbf`. A token must have `exp`, and the clocks may differ by 30 seconds. The accepted
+/// algorithms are RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384 and EdDSA.
+///
+/// The caller's name is the claim `sub`, and the caller has every claim of the token.
+///
+/// Keys are fetched on first use and cached for five minutes. A token that names an unknown key
+/// causes another fetch, so the issuer can rotate its keys. If a fetch fails, the cached keys stay
+/// in use, and if there are none the client gets HTTP 503.
+///
+/// In a config file this is `toolnexus.auth.jwt`.
 ///
 /// ```
 /// use toolnexus::{App, Jwt};
 ///
-/// let app = App::default().authenticate(Jwt::new("https://id.example.com", "https://tools.example.com/mcp"));
+/// let jwt = Jwt::new("https://id.example.com", "https://tools.example.com/mcp");
+/// let app = App::default().authenticate(jwt);
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -34,14 +43,16 @@ pub struct Jwt {
     audience: String,
     jwks_url: Option<String>,
     name_claim: String,
-    /// Names that belong to the callers of another authenticator.
+    /// Names that belong to the callers of another authenticator. A token with one is refused.
     pub(crate) taken: Vec<String>,
-    keys: Arc<Keys>,
+    keys: Arc<KeyCache>,
 }
 
 impl Jwt {
-    /// Takes the tokens that `issuer` has made for `audience`. Its keys are found through its
-    /// OpenID configuration.
+    /// Accepts the tokens that `issuer` has issued for `audience`.
+    ///
+    /// The keys are found through the issuer's OpenID configuration, unless [`Jwt::jwks_url`] is
+    /// set.
     pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
         Self {
             issuer: issuer.into(),
@@ -53,7 +64,7 @@ impl Jwt {
         }
     }
 
-    /// Takes the keys from this URL, which must be `https` or on loopback.
+    /// Fetches the keys from this URL, which must be `https`, or `http` on loopback.
     pub fn jwks_url(self, url: impl Into<String>) -> Self {
         Self {
             jwks_url: Some(url.into()),
@@ -62,7 +73,10 @@ impl Jwt {
         }
     }
 
-    /// Names callers by this claim. No two people may ever have the same value in it.
+    /// Takes the caller's name from this claim. The default is `sub`.
+    ///
+    /// No two people may ever have the same value in it, because tasks and conversations belong to
+    /// the name.
     pub fn name_claim(self, claim: impl Into<String>) -> Self {
         Self {
             name_claim: claim.into(),
@@ -70,88 +84,129 @@ impl Jwt {
         }
     }
 
+    /// Checks the settings, so that a mistake in a config file is reported at start-up.
     #[cfg(feature = "config")]
     pub(crate) fn verify(self) -> Result<Self, String> {
         super::jwks::secure_url(self.jwks_url.as_ref().unwrap_or(&self.issuer))?;
         if self.audience.is_empty() {
-            Err("`audience` is empty".into())
-        } else {
-            Ok(self)
+            return Err("`audience` is empty".into());
         }
+        Ok(self)
     }
 
-    fn caller(&self, claims: Value) -> Result<Caller, &'static str> {
-        let now = jiff::Timestamp::now().as_second() as f64;
-        let is_for_us = claims["aud"] == self.audience
-            || claims["aud"]
-                .as_array()
-                .is_some_and(|all| all.iter().any(|one| *one == self.audience));
-        let name = match () {
-            () if claims["iss"] != self.issuer => Err("is from another issuer"),
-            () if !is_for_us => Err("is for another audience"),
-            () if claims["exp"].as_f64().ok_or("has no expiry")? + LEEWAY < now => {
-                Err("has expired")
-            }
-            () if claims
-                .get("nbf")
-                .is_some_and(|start| start.as_f64().is_none_or(|start| start - LEEWAY > now)) =>
-            {
-                Err("is not valid yet")
-            }
-            () if self
-                .taken
-                .iter()
-                .any(|name| claims[&self.name_claim] == *name) =>
-            {
-                Err("has the name of a caller with a fixed token")
-            }
-            () => claims[&self.name_claim]
-                .as_str()
-                .filter(|name| !name.is_empty())
-                .ok_or("names no caller"),
+    /// Checks the claims of a token whose signature is valid, and returns its caller.
+    ///
+    /// The error completes a sentence that starts with "the token".
+    fn caller(&self, claims: &Value) -> Result<Caller, &'static str> {
+        if claims["iss"] != self.issuer {
+            return Err("is from another issuer");
+        }
+        if !self.is_our_audience(&claims["aud"]) {
+            return Err("is for another audience");
+        }
+        check_validity_period(claims)?;
+
+        let name = &claims[&self.name_claim];
+        if self.taken.iter().any(|taken| name == taken) {
+            return Err("has the name of a caller with a fixed token");
+        }
+        let Some(name) = name.as_str().filter(|name| !name.is_empty()) else {
+            return Err("names no caller");
         };
-        let all = claims.as_object().into_iter().flatten();
-        Ok(all.fold(Caller::named(name?), |caller, (key, value)| {
-            caller.with_claim(key, value.clone())
-        }))
+
+        let mut caller = Caller::named(name);
+        if let Value::Object(claims) = claims {
+            for (key, value) in claims {
+                caller = caller.with_claim(key, value.clone());
+            }
+        }
+        Ok(caller)
+    }
+
+    /// Whether the claim `aud`, which is one string or an array of them, has our audience.
+    fn is_our_audience(&self, claim: &Value) -> bool {
+        match claim {
+            Value::Array(audiences) => audiences.iter().any(|audience| *audience == self.audience),
+            audience => *audience == self.audience,
+        }
     }
 }
 
-/// The header, the claims, what is signed, and the signature.
-fn split(token: &str) -> Option<(Value, Value, &str, Vec<u8>)> {
-    let (message, signature) = token.rsplit_once('.')?;
-    let (header, claims) = message.split_once('.')?;
-    let json = |part| serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(part).ok()?).ok();
-    Some((
-        json(header)?,
-        json(claims)?,
-        message,
-        BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?,
-    ))
+/// Checks `exp`, which is required, and `nbf`, which is optional.
+fn check_validity_period(claims: &Value) -> Result<(), &'static str> {
+    let now = jiff::Timestamp::now().as_second() as f64;
+
+    let expiry = claims["exp"].as_f64().ok_or("has no expiry")?;
+    if expiry + LEEWAY_SECONDS < now {
+        return Err("has expired");
+    }
+    if let Some(not_before) = claims.get("nbf")
+        && not_before
+            .as_f64()
+            .is_none_or(|start| start - LEEWAY_SECONDS > now)
+    {
+        return Err("is not valid yet");
+    }
+    Ok(())
+}
+
+/// A JWT that has been decoded but not verified.
+struct Token<'a> {
+    header: Value,
+    claims: Value,
+    /// The encoded header and claims, which is the text that the signature covers.
+    signed_text: &'a str,
+    signature: Vec<u8>,
+}
+
+impl<'a> Token<'a> {
+    fn decode(text: &'a str) -> Option<Self> {
+        let (signed_text, signature) = text.rsplit_once('.')?;
+        let (header, claims) = signed_text.split_once('.')?;
+        Some(Self {
+            header: decode_json(header)?,
+            claims: decode_json(claims)?,
+            signed_text,
+            signature: BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?,
+        })
+    }
+
+    /// Whether the key that the token names has signed it. If it names none, every key is tried.
+    fn is_signed_by(&self, keys: &[Value]) -> bool {
+        // `crit` lists extensions that a verifier must understand, and none is supported here.
+        if self.header.get("crit").is_some() {
+            return false;
+        }
+
+        let key_id = &self.header["kid"];
+        let algorithm = self.header["alg"].as_str().unwrap_or_default();
+        keys.iter()
+            .filter(|key| key_id.is_null() || key["kid"] == *key_id)
+            .any(|key| has_signed(key, algorithm, self.signed_text.as_bytes(), &self.signature))
+    }
+}
+
+fn decode_json(segment: &str) -> Option<Value> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(segment).ok()?;
+    serde_json::from_slice(&json).ok()
 }
 
 #[async_trait]
 impl Authenticator for Jwt {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
-        let (header, claims, message, signature) = split(required_token(request)?)
+        let token = Token::decode(required_token(request)?)
             .ok_or_else(|| Denied::new("the bearer token is not known"))?;
+
         let keys = self
             .keys
-            .with(&header["kid"], &self.issuer, self.jwks_url.as_deref())
-            .await;
-        let keys = keys
+            .get(&token.header["kid"], &self.issuer, self.jwks_url.as_deref())
+            .await
             .ok_or_else(|| Denied::unavailable("the issuer's keys cannot be fetched; try again"))?;
-        let mut named = keys
-            .iter()
-            .filter(|key| header["kid"].is_null() || key["kid"] == header["kid"]);
-        let algorithm = header["alg"].as_str().unwrap_or_default();
-        // `crit` names extensions that a reader must understand, and this one knows none.
-        if header.get("crit").is_some()
-            || !named.any(|key| has_signed(key, algorithm, message.as_bytes(), &signature))
-        {
+        if !token.is_signed_by(&keys) {
             return Err(Denied::new("the token is not signed by its issuer"));
         }
-        self.caller(claims)
+
+        self.caller(&token.claims)
             .map_err(|cause| Denied::new(format!("the token {cause}")))
     }
 

@@ -1,4 +1,21 @@
-//! Who is calling: one hook for MCP and A2A alike.
+//! Authentication: finds out who sent each HTTP request.
+//!
+//! MCP, A2A and the console reach the same tools and tasks, so they must agree on who is calling.
+//! One [`Authenticator`] therefore runs before any protocol reads the request, and gives a
+//! [`Caller`]. Everything after it works with that caller and needs no credentials: access rules,
+//! rate limits, the audit log, and the ownership of tasks and conversations. A new kind of
+//! credential takes one trait implementation, and no change to a protocol.
+//!
+//! | To authenticate by | Use |
+//! |---|---|
+//! | a fixed token for each caller | [`BearerTokens`] |
+//! | a JWT from an identity provider | `Jwt`, with the feature `jwt` |
+//! | your own check of the bearer token | a closure |
+//! | anything else in the request | your own [`Authenticator`] |
+//!
+//! Install one with [`App::authenticate`](crate::App::authenticate). Without one, every request
+//! comes from the anonymous caller. What a caller may then use is decided by access
+//! [`Rule`](crate::Rule)s.
 
 mod authenticator;
 mod bearer_tokens;

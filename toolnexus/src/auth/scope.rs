@@ -1,4 +1,4 @@
-//! The key under which tasks and conversations are kept apart.
+//! The key that isolates one caller's tasks and conversations from another's.
 
 use std::sync::Arc;
 
@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Caller;
 
-/// Whose a task or a conversation is. Outside its scope it does not exist.
+/// The owner of a task or a conversation: a caller, a tenant and an agent.
+///
+/// A lookup in any other scope must behave as if the task or conversation did not exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scope {
     caller: Option<Arc<str>>,
@@ -15,11 +17,11 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Stands in place of the agent in the scope of an MCP task. No agent's path starts with a
-    /// slash.
+    /// The agent in the scope of an MCP task, which has no real agent. It cannot collide with one,
+    /// because no agent's path starts with a slash.
     pub(crate) const MCP_AGENT: &str = "/mcp";
 
-    /// The scope of this caller's work with this agent.
+    /// Creates the scope of `caller`'s work with the agent whose path below `/a2a` is `agent`.
     pub fn new(caller: &Caller, tenant: Option<&str>, agent: &str) -> Self {
         Self {
             caller: caller.name().map(Into::into),
@@ -28,7 +30,7 @@ impl Scope {
         }
     }
 
-    /// The caller's name, unless they are anonymous.
+    /// The caller's name, or `None` for the anonymous caller.
     pub fn caller(&self) -> Option<&str> {
         self.caller.as_deref()
     }
@@ -38,7 +40,7 @@ impl Scope {
         self.tenant.as_deref()
     }
 
-    /// Whether this is the scope of a tool's call over MCP, and not of an agent's work.
+    /// Whether this is the scope of a tool call over MCP, as opposed to an agent's task.
     pub(crate) fn is_mcp(&self) -> bool {
         &*self.agent == Self::MCP_AGENT
     }
