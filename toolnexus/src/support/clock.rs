@@ -1,4 +1,4 @@
-//! The time that timers and expiry go by. It is the system's, unless a test sets it by hand.
+//! The clock for timers and expiry. It is the system clock, unless a test moves it manually.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,13 @@ use tokio::sync::watch;
 
 #[derive(Clone, Default)]
 pub(crate) struct Clock {
-    /// Its time, if it stands still until it is moved.
+    /// The time of a manual clock, which stands still until it is moved. It is `None` for the
+    /// system clock.
     manual: Option<Arc<watch::Sender<Timestamp>>>,
 }
 
 impl Clock {
-    /// A clock that stands at the current second.
+    /// Creates a manual clock, set to the current second.
     #[cfg(feature = "testing")]
     pub(crate) fn manual() -> Self {
         let now = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
@@ -22,6 +23,8 @@ impl Clock {
         }
     }
 
+    /// Moves a manual clock forward to `time`. It never moves back, and the system clock is not
+    /// affected.
     #[cfg(feature = "testing")]
     pub(crate) fn move_to(&self, time: Timestamp) {
         if let Some(manual) = &self.manual {
@@ -34,12 +37,14 @@ impl Clock {
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.manual
-            .as_ref()
-            .map_or_else(Timestamp::now, |manual| *manual.borrow())
+        match &self.manual {
+            Some(manual) => *manual.borrow(),
+            None => Timestamp::now(),
+        }
     }
 
-    /// The time of this clock that is as far ahead as `time` is of the system's.
+    /// Converts a time of the system clock to this clock. A time that is an hour ahead of the
+    /// system clock gives one that is an hour ahead of this clock.
     pub(crate) fn translate(&self, time: Timestamp) -> Timestamp {
         if self.is_manual() {
             self.after(until(time, Timestamp::now()))
@@ -48,19 +53,21 @@ impl Clock {
         }
     }
 
-    /// `time` from now, or the end of time.
-    pub(crate) fn after(&self, time: Duration) -> Timestamp {
-        later(self.now(), time)
+    /// The time that is `delay` from now, or the latest possible time if that overflows.
+    pub(crate) fn after(&self, delay: Duration) -> Timestamp {
+        later(self.now(), delay)
     }
 
     pub(crate) async fn sleep_until(&self, deadline: Timestamp) {
         match &self.manual {
-            Some(manual) => drop(manual.subscribe().wait_for(|now| *now >= deadline).await),
+            Some(manual) => {
+                let _ = manual.subscribe().wait_for(|now| *now >= deadline).await;
+            }
             None => tokio::time::sleep(until(deadline, self.now())).await,
         }
     }
 
-    /// With no deadline it never returns.
+    /// Sleeps until `deadline`, or forever if there is none.
     pub(crate) async fn sleep_until_any(&self, deadline: Option<Timestamp>) {
         match deadline {
             Some(deadline) => self.sleep_until(deadline).await,
@@ -69,11 +76,12 @@ impl Clock {
     }
 }
 
+/// How long it is from `now` until `time`, or zero if `time` has passed.
 fn until(time: Timestamp, now: Timestamp) -> Duration {
     Duration::try_from(time.duration_since(now)).unwrap_or_default()
 }
 
-/// `by` after `time`, or the end of time.
-pub(crate) fn later(time: Timestamp, by: Duration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
+/// Adds `delay` to `time`, and gives the latest possible time if that overflows.
+pub(crate) fn later(time: Timestamp, delay: Duration) -> Timestamp {
+    time.checked_add(delay).unwrap_or(Timestamp::MAX)
 }

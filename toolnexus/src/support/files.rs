@@ -5,7 +5,10 @@ use std::path::Path;
 
 use encoding_rs::{UTF_8, WINDOWS_1252};
 
-/// Reads a file of at most `limit` bytes. A device or a pipe has no size to ask for, so it counts.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+const CTRL_Z: char = '\u{1a}';
+
+/// Reads a file, and fails if it has more than `limit` bytes.
 pub(crate) fn read_bounded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     let file = std::fs::File::open(path)?;
     let too_large = || {
@@ -17,50 +20,54 @@ pub(crate) fn read_bounded(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> 
     if file.metadata()?.len() > limit {
         return Err(too_large());
     }
+
+    // A device or a pipe reports no size, so the bytes are also counted as they are read.
     let mut bytes = Vec::new();
     file.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        Err(too_large())
-    } else {
-        Ok(bytes)
+        return Err(too_large());
     }
+    Ok(bytes)
 }
 
 /// Decoded text with `\n` line ends and no byte order mark.
 pub(crate) struct Decoded {
     pub(crate) text: String,
-    /// Any bytes can be read as Windows-1252, so the user should hear that this was done.
+    /// True if the text was read as Windows-1252. Any bytes are valid in that encoding, so it is a
+    /// guess that the user should be warned about.
     pub(crate) is_windows_1252: bool,
 }
 
 /// Decodes UTF-8, UTF-16 with a byte order mark, or Windows-1252.
 ///
-/// The error, for anything else, tells the user to save the file as UTF-8.
+/// For anything else, the error tells the user to save the file as UTF-8.
 pub(crate) fn decode(bytes: Vec<u8>) -> Result<Decoded, String> {
-    // The decoder goes by the byte order mark if there is one, and by this encoding if not.
-    let unmarked = if str::from_utf8(&bytes).is_ok() {
+    // The decoder follows the byte order mark if there is one, and uses this encoding if not.
+    let fallback = if str::from_utf8(&bytes).is_ok() {
         UTF_8
     } else {
         WINDOWS_1252
     };
-    let (text, encoding, is_damaged) = unmarked.decode(&bytes);
+    let (text, encoding, is_damaged) = fallback.decode(&bytes);
     if is_damaged {
         return Err(format!(
             "it is damaged {}; save it as UTF-8",
             encoding.name()
         ));
     }
+
     // Tools that add a byte order mark may add a second one. DOS tools end a file with Ctrl-Z, and
     // a crash can leave it padded with zeros.
     let text = text
-        .trim_start_matches('\u{feff}')
-        .trim_end_matches(['\u{1a}', '\0']);
+        .trim_start_matches(BYTE_ORDER_MARK)
+        .trim_end_matches([CTRL_Z, '\0']);
     if text.contains('\0') {
         return Err(
             "it holds binary data, or text in an encoding that is not supported; save it as UTF-8"
                 .into(),
         );
     }
+
     let text = text
         .replace("\r\r\n", "\n")
         .replace("\r\n", "\n")

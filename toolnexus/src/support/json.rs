@@ -9,15 +9,18 @@ use serde_json::Value;
 
 use crate::support::messages::quoted;
 
-/// Compact JSON of one of this crate's wire types, all of which have string keys and cannot fail.
+/// Enough bytes for a typical message, so that its buffer is not reallocated as it grows.
+const TYPICAL_MESSAGE_BYTES: usize = 768;
+
+/// Serializes one of this crate's wire types to compact JSON. They all have string keys, so this
+/// cannot fail.
 pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
-    // Room for a usual message, so that it is not moved as it grows.
-    let mut json = Vec::with_capacity(768);
+    let mut json = Vec::with_capacity(TYPICAL_MESSAGE_BYTES);
     serde_json::to_writer(&mut json, value).expect("wire types serialise");
     String::from_utf8(json).expect("JSON is UTF-8")
 }
 
-/// The same as a tree.
+/// Serializes one of this crate's wire types to a [`Value`]. Like [`to_json`], this cannot fail.
 pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
     serde_json::to_value(value).expect("wire types serialise")
 }
@@ -26,9 +29,8 @@ pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
 pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     // Tracking the path costs time, so only a parse that has already failed pays for it.
     serde_json::from_slice(json).map_err(|error| {
-        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(
-            json,
-        )) {
+        let mut deserializer = serde_json::Deserializer::from_slice(json);
+        match serde_path_to_error::deserialize::<_, T>(&mut deserializer) {
             Err(traced) if traced.path().iter().len() > 0 => {
                 format!("{}: {error}", quoted(&traced.path().to_string()))
             }
@@ -37,21 +39,23 @@ pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     })
 }
 
-/// Tells a `null` member from a missing one.
+/// Deserializes a member as `Some` even if it is `null`. Use it with `#[serde(default,
+/// deserialize_with = "present")]` to tell a `null` member from a missing one.
 pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     member: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(member).map(Some)
 }
 
-/// A struct that must be written as an object. serde would take an array too.
+/// Deserializes the struct `T` only from a JSON object. On its own, serde would also accept an
+/// array of the fields.
 pub(crate) struct Object<T>(pub(crate) T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        struct Members<T>(PhantomData<T>);
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ObjectVisitor<T>(PhantomData<T>);
 
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Members<T> {
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
             type Value = Object<T>;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -62,22 +66,25 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
                 T::deserialize(MapAccessDeserializer::new(members)).map(Object)
             }
         }
-        json.deserialize_map(Members(PhantomData))
+
+        deserializer.deserialize_map(ObjectVisitor(PhantomData))
     }
 }
 
 /// Whether arrays and objects nest more than `limit` levels deep. It does not parse the JSON.
 pub(crate) fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
+    // Most messages have too few brackets to nest that deep, and counting is quicker than a scan.
     if count_openers(json) <= limit {
         return false;
     }
+
     let mut depth = 0usize;
     let mut in_string = false;
-    let mut escaped = false;
+    let mut is_escaped = false;
     for byte in json {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' if in_string => escaped = true,
+            _ if is_escaped => is_escaped = false,
+            b'\\' if in_string => is_escaped = true,
             b'"' => in_string = !in_string,
             _ if in_string => {}
             b'{' | b'[' if depth == limit => return true,
@@ -89,7 +96,8 @@ pub(crate) fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
     false
 }
 
-/// Counts `{` and `[`. The count of each chunk fits a byte, which lets the compiler vectorise it.
+/// Counts the bytes `{` and `[`. The count of each chunk fits in a `u8`, which lets the compiler
+/// vectorise the loop.
 fn count_openers(json: &[u8]) -> usize {
     let mut total = 0;
     for chunk in json.chunks(128) {

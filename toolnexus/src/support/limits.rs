@@ -6,7 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MIB: usize = 1024 * 1024;
+const MINUTE_MS: u64 = 60_000;
+const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
+
+/// The default of [`Limits::journal_bytes`].
 pub(crate) const JOURNAL_BYTES: usize = 64 * MIB;
+/// The shortest lease, so that renewing one never becomes a busy loop.
+const MIN_LEASE_MS: u64 = 100;
+/// The longest duration, ten years, so that adding one to an instant cannot overflow.
+const MAX_DURATION_MS: u64 = 10 * 365 * DAY_MS;
 
 /// Bounds on what callers, servers and peers can make a program hold.
 ///
@@ -78,9 +86,9 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// `lease_ms`, but at least 100 ms, so that renewing a lease never becomes a busy loop.
+    /// The duration of a lease: `lease_ms`, but at least [`MIN_LEASE_MS`].
     pub(crate) fn lease(&self) -> Duration {
-        millis(self.lease_ms.max(100))
+        millis(self.lease_ms.max(MIN_LEASE_MS))
     }
 }
 
@@ -96,13 +104,13 @@ impl Default for Limits {
             skill_bytes: 2 * MIB,
             catalogue_chars: 16_000,
             startup_wait_ms: 10_000,
-            question_ttl_ms: 15 * 60_000,
+            question_ttl_ms: 15 * MINUTE_MS,
             running_tasks: 1024,
             waiting_tasks: 10_000,
             stored_items: 100_000,
             stored_bytes: 256 * MIB,
-            retention_ms: 24 * 3_600_000,
-            store_retention_ms: 30 * 24 * 3_600_000,
+            retention_ms: DAY_MS,
+            store_retention_ms: 30 * DAY_MS,
             lease_ms: 10_000,
             task_takeovers: 20,
             requests_per_second: 0,
@@ -117,12 +125,13 @@ impl Default for Limits {
     }
 }
 
-/// A setting in milliseconds, capped at ten years so that adding it to an instant cannot overflow.
+/// Converts a setting in milliseconds to a duration that is safe to add to an instant.
 pub(crate) fn millis(setting: u64) -> Duration {
-    Duration::from_millis(setting.min(10 * 365 * 24 * 3_600_000))
+    Duration::from_millis(setting.min(MAX_DURATION_MS))
 }
 
-/// The refusal of something that is past a limit, which names the limit and its setting.
+/// The error message for something that is over a limit. It names the limit and the setting that
+/// changes it.
 pub(crate) fn exceeded(what: &str, limit: usize, unit: &str, setting: &str) -> String {
     format!("{what} is over the limit of {limit} {unit} (`toolnexus.limits.{setting}`)")
 }

@@ -3,39 +3,48 @@
 use std::borrow::Cow;
 use std::fmt::Write as _;
 
-/// ``; did you mean `x`?`` for up to three known names close to `wrong`, or nothing.
+/// The most characters of outside text that are quoted or compared.
+const MAX_QUOTED_CHARS: usize = 128;
+const MAX_SUGGESTIONS: usize = 3;
+/// How similar a name must be to be suggested, from 0 for unrelated to 1 for equal.
+const MIN_SIMILARITY: f64 = 0.6;
+/// The similarity of a tool's name to the same name without the prefix of its server.
+const MISSING_PREFIX_SIMILARITY: f64 = 0.9;
+
+/// Returns ``; did you mean `x`?`` with the known names that are closest to `wrong`, to append to a
+/// message. Returns an empty string if none is close.
 pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let wrong = clip(wrong, 128).to_lowercase();
-    let mut near: Vec<_> = known
+    let wrong = clip(wrong, MAX_QUOTED_CHARS).to_lowercase();
+    let mut candidates: Vec<_> = known
         .into_iter()
-        .map(|name| (likeness(&wrong, &name.to_lowercase()), name))
-        .filter(|(score, _)| *score >= 0.6)
+        .map(|name| (similarity(&wrong, &name.to_lowercase()), name))
+        .filter(|(score, _)| *score >= MIN_SIMILARITY)
         .collect();
-    near.sort_by(|a, b| b.0.total_cmp(&a.0));
-    if near.is_empty() {
+    if candidates.is_empty() {
         return String::new();
     }
-    let names: Vec<_> = near
+
+    candidates.sort_by(|(left, _), (right, _)| right.total_cmp(left));
+    let names: Vec<_> = candidates
         .iter()
-        .take(3)
+        .take(MAX_SUGGESTIONS)
         .map(|(_, name)| format!("`{name}`"))
         .collect();
     format!("; did you mean {}?", names.join(" or "))
 }
 
-fn likeness(wrong: &str, name: &str) -> f64 {
-    // A tool called without the prefix of its server.
-    let unprefixed = name
+fn similarity(wrong: &str, name: &str) -> f64 {
+    let lacks_prefix = name
         .strip_suffix(wrong)
         .is_some_and(|prefix| prefix.ends_with('_'));
-    if unprefixed {
-        0.9
+    if lacks_prefix {
+        MISSING_PREFIX_SIMILARITY
     } else {
         strsim::normalized_damerau_levenshtein(wrong, name)
     }
 }
 
-/// At most `max` characters of `text`, with an ellipsis if any were cut.
+/// Truncates `text` to `max` characters, and adds an ellipsis if any were cut.
 pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
@@ -43,12 +52,14 @@ pub(crate) fn clip(text: &str, max: usize) -> Cow<'_, str> {
     }
 }
 
-/// Outside text in backticks, short enough and safe to put in a message or a log line.
+/// Puts untrusted text in backticks for a message or a log line. The text is truncated, and its
+/// control characters become spaces.
 pub(crate) fn quoted(text: &str) -> String {
-    format!("`{}`", clip(text, 128).replace(char::is_control, " "))
+    let text = clip(text, MAX_QUOTED_CHARS).replace(char::is_control, " ");
+    format!("`{text}`")
 }
 
-/// An error followed by each of its causes that it does not already spell out.
+/// Formats an error, followed by each of its sources that the text does not already contain.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()) {
@@ -65,15 +76,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn suggestions_cover_typos_and_missing_prefixes() {
+    fn a_name_with_a_typo_gets_a_suggestion() {
         assert_eq!(
             did_you_mean("auht", ["llm", "auth"]),
             "; did you mean `auth`?"
         );
+    }
+
+    #[test]
+    fn a_name_without_its_prefix_gets_a_suggestion() {
         assert_eq!(
             did_you_mean("echo", ["everything_echo"]),
             "; did you mean `everything_echo`?"
         );
+    }
+
+    #[test]
+    fn an_unrelated_name_gets_no_suggestion() {
         assert_eq!(did_you_mean("zebra", ["auth"]), "");
     }
 }

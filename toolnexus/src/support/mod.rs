@@ -1,5 +1,11 @@
 //! General code that knows nothing of tools: errors, limits, JSON, schemas, networking, processes,
 //! variables and tracing.
+//!
+//! The MCP and A2A servers, their clients and the model providers meet the same problems: they have
+//! to bound what they read, keep secrets out of messages, and pass trace context on. Each problem
+//! is solved once here, so that a limit or a safeguard holds for every protocol. This is the lowest
+//! folder. It imports from no other, so any other can import from it without making a cycle. Code
+//! that needs to know what a tool, a task or an agent is belongs in a later folder.
 
 pub(crate) mod backoff;
 pub(crate) mod carried;

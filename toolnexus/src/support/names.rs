@@ -9,28 +9,37 @@
 /// ```
 pub fn sanitize(name: &str) -> String {
     name.chars()
-        .map(|c| if is_name_char(c) { c } else { '_' })
+        .map(|character| {
+            if is_name_char(character) {
+                character
+            } else {
+                '_'
+            }
+        })
         .collect()
 }
 
-pub(crate) fn is_name_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+/// Whether a character is allowed in a tool's name.
+pub(crate) fn is_name_char(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-/// `HTTPHelpDesk 2` gives `http-help-desk-2`.
+/// Converts a name to kebab case: `HTTPHelpDesk 2` gives `http-help-desk-2`.
 pub(crate) fn kebab_case(name: &str) -> String {
     heck::ToKebabCase::to_kebab_case(name)
 }
 
-/// Whether `name` fits `pattern`, in which `*` stands for any run of characters.
+/// Whether `name` matches `pattern`, in which `*` stands for any run of characters.
 pub(crate) fn wildcard_match(pattern: &str, name: &str) -> bool {
     let mut pieces = pattern.split('*');
     let Some(mut rest) = pieces.next().and_then(|first| name.strip_prefix(first)) else {
         return false;
     };
     let Some(last) = pieces.next_back() else {
+        // The pattern has no `*`, so it must be the whole name.
         return rest.is_empty();
     };
+
     for piece in pieces {
         match rest.split_once(piece) {
             Some((_, after)) => rest = after,
@@ -55,6 +64,10 @@ mod tests {
         ] {
             assert!(wildcard_match(pattern, name), "{pattern} {name}");
         }
+    }
+
+    #[test]
+    fn the_text_around_wildcards_must_match_in_full_and_in_order() {
         for (pattern, name) in [("a", "ab"), ("a*a", "a"), ("*b", "abc"), ("a*b*c", "acb")] {
             assert!(!wildcard_match(pattern, name), "{pattern} {name}");
         }

@@ -1,4 +1,4 @@
-//! What can go wrong while a toolkit or a server is put together.
+//! The errors and warnings that come up while a toolkit or a server is set up.
 
 use std::fmt;
 
@@ -9,7 +9,7 @@ use serde::Serialize;
 #[non_exhaustive]
 pub enum Error {
     /// The program or its config is wrong. Every problem found is listed, not just the first.
-    #[error("{}", list(.0))]
+    #[error("{}", list_problems(.0))]
     Setup(Vec<Problem>),
     /// The listener could not be opened.
     #[error("cannot listen on {addr}: {source}")]
@@ -26,6 +26,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// A setup error with a single fatal problem.
     pub(crate) fn setup(message: impl Into<String>) -> Self {
         Self::Setup(vec![Problem::error(message)])
     }
@@ -38,27 +39,29 @@ impl fmt::Debug for Error {
     }
 }
 
-fn list(problems: &[Problem]) -> String {
-    match problems {
-        [only] => only.message.clone(),
-        _ => problems
-            .iter()
-            .fold(format!("{} problems:", problems.len()), |text, problem| {
-                format!("{text}\n- {}", problem.message.replace('\n', "\n  "))
-            }),
+fn list_problems(problems: &[Problem]) -> String {
+    if let [only] = problems {
+        return only.message.clone();
     }
+
+    let mut text = format!("{} problems:", problems.len());
+    for problem in problems {
+        text.push_str("\n- ");
+        text.push_str(&problem.message.replace('\n', "\n  "));
+    }
+    text
 }
 
-/// One finding about a program, its config or its skills.
+/// An error or a warning about a program, its config or its skills.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Problem {
     level: Level,
     message: String,
     #[serde(skip)]
-    fatal: bool,
+    is_fatal: bool,
 }
 
-/// How bad a [`Problem`] is.
+/// The severity of a [`Problem`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -75,16 +78,16 @@ impl Problem {
         Self {
             level: Level::Error,
             message: message.into(),
-            fatal: true,
+            is_fatal: true,
         }
     }
 
-    /// An error that costs one server, peer or skill, while the rest carry on.
+    /// An error that disables one server, peer or skill, but does not stop start-up.
     pub(crate) fn bad_entry(message: impl Into<String>) -> Self {
         Self {
             level: Level::Error,
             message: message.into(),
-            fatal: false,
+            is_fatal: false,
         }
     }
 
@@ -92,23 +95,23 @@ impl Problem {
         Self {
             level: Level::Warning,
             message: message.into(),
-            fatal: false,
+            is_fatal: false,
         }
     }
 
-    /// How bad it is.
+    /// The severity of the problem.
     pub fn level(&self) -> Level {
         self.level
     }
 
-    /// What is wrong, where, and what to do.
+    /// A message that says what is wrong, where, and what to do about it.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// Whether it stops start-up. An error in one server, peer or skill does not.
+    /// Whether the problem stops start-up. An error in one server, peer or skill does not.
     pub fn is_fatal(&self) -> bool {
-        self.fatal
+        self.is_fatal
     }
 }
 
@@ -122,15 +125,16 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Logs the problems that can be lived with, and fails with all the others.
+/// Logs the problems that are not fatal, and returns the fatal ones, if any, as one error.
 pub(crate) fn settle(problems: Vec<Problem>) -> Result<(), Error> {
-    let (fatal, minor): (Vec<_>, Vec<_>) = problems.into_iter().partition(Problem::is_fatal);
-    for problem in minor {
+    let (fatal, non_fatal): (Vec<_>, Vec<_>) = problems.into_iter().partition(Problem::is_fatal);
+    for problem in non_fatal {
         match problem.level {
             Level::Warning => tracing::warn!("{}", problem.message),
             Level::Error => tracing::error!("{}", problem.message),
         }
     }
+
     if fatal.is_empty() {
         Ok(())
     } else {
