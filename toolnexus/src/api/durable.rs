@@ -1,8 +1,9 @@
 //! Durable work: steps, undo, timers and signals, in any tool or handler.
 //!
 //! A call that waits, or that a crash has cut off, runs again from its first line. That is a
-//! *replay*. The call's *journal* has all that it did through its [`Context`](crate::Context), so a
-//! replay is given the recorded results and repeats none of that work.
+//! *replay*. The call's *journal* records everything that it did through its
+//! [`Context`](crate::Context), so a replay is given the recorded results and repeats none of that
+//! work.
 //!
 //! ```
 //! use std::time::Duration;
@@ -23,36 +24,37 @@
 //!
 //!     let shipped = cx.signal::<String>("shipped");
 //!     let url = shipped.url()?;
-//!     cx.step("order", |step| async move { order(step.key(), &url).await }).idempotent().await?;
+//!     cx.step("order", |step| async move { order(step.key(), &url).await })
+//!         .idempotent()
+//!         .await?;
 //!     let tracking = shipped.within(7 * DAY).await?;
 //!     Ok(format!("{tracking}, approved by {}", approved.by()))
 //! }
 //! ```
 //!
-//! # What replay asks of the code
+//! # What the code must do
 //!
-//! - Put every effect in a [step](crate::Context::step) or a [call](crate::Context::call). All
-//!   other code runs again.
-//! - Make every value that differs between runs in a step, such as the time, a random id or a
+//! - Put every effect in a [step](crate::Context::step) or a [nested call](crate::Context::call).
+//!   All other code runs again.
+//! - Compute every value that differs between runs in a step, such as the time, a random id or a
 //!   lookup.
-//! - Ask the same words on each run.
+//! - Use the same prompt for a question on each run.
 //! - Wait with [`sleep`](crate::Context::sleep) and [`signal`](crate::Context::signal). A run stops
-//!   once it only waits for these or for a person, and whatever else it was awaiting beside them is
-//!   dropped.
-//! - Keep a step's future until it has ended. One that is dropped is cut off, as by a crash.
+//!   once it waits only for these or for a person, and any other future beside them is dropped.
+//! - Await each step until it has ended. A step whose future is dropped is cut off, as by a crash.
 //!
-//! # What is promised
+//! # What the framework guarantees
 //!
-//! - A step or a call that has ended never runs again.
-//! - One that was cut off runs again only if it is declared safe to repeat. Otherwise it gives an
-//!   error of the kind [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+//! - A step or a nested call that has ended never runs again.
+//! - One that was cut off runs again only if it is declared safe to repeat. Otherwise it fails with
+//!   [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
 //! - A replay is given the results in the order of the first run, so `join!` and `select!` take the
-//!   same course.
+//!   same branches.
 //! - When a call fails, is declined, expires or is cancelled, each [undo](StepFuture::undo) runs at
 //!   least once.
 //!
-//! Only a task in a database outlives a crash. The guide `docs/durable.md` has a full example and
-//! the details.
+//! Only a task in a database outlives a crash. [`Context`](crate::Context) documents the whole
+//! contract, and the guide `docs/durable.md` has a full example.
 
 pub use crate::tool::{
     ApprovalFuture, Approved, Retry, Signal, Step, StepFuture, UndoResult, Waiting,

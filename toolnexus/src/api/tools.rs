@@ -6,8 +6,10 @@
 //!
 //! Most tools are functions with [`#[tool]`](macro@crate::tool) on them. [`FnTool`] makes one from
 //! a closure. A call ends in an [`Outcome`]: an [`Output`], a [`ToolError`], or a [`Suspension`]
-//! while it waits for a person's [`Answer`]. For tools with side effects, see
-//! [`durable`](crate::durable).
+//! while it waits for a person's [`Answer`].
+//!
+//! [`Tool`] and [`Context`] each document what the framework guarantees and what a tool must do.
+//! For tools with side effects, see [`durable`](crate::durable).
 
 pub use crate::tool::{
     Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput,

@@ -1,4 +1,25 @@
-//! The one thing that every source gives and every consumer calls.
+//! The [`Tool`] trait, and everything that one call of a tool takes and returns.
+//!
+//! A Rust function, a tool of an MCP server, a skill of an A2A peer and a whole agent all implement
+//! the same trait, and MCP clients, A2A clients and the model loop all call through it. Each source
+//! and each consumer is therefore written once, and not once for each pairing. This module depends
+//! on none of them.
+//!
+//! A call may have to wait for a person for days, so waiting is an [`Outcome`] and not a pending
+//! future. The call is dropped, and is later replayed from its [`journal`]. Every consumer can pass
+//! such an outcome on in its own protocol, which is how a question crosses a chain of servers.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `contract`, `spec`, `context` | The trait, a tool's description, and the context of a call |
+//! | `arguments`, `validation` | The input of a call |
+//! | `outcome`, `output`, `content`, `error` | The result of a call |
+//! | `function`, `binding`, `returns`, `state` | Tools made from closures and by `#[tool]` |
+//! | `question`, `approval`, `request`, `form`, `suspension` | Asking a person |
+//! | `step`, `retry`, `timer`, `signal` | Durable operations |
+//! | `journal`, `supervise` | Recording those operations, and replaying a call |
+//! | `client`, `remote`, `delegation` | A call's links to its client, to a server and to an agent |
+//! | `task_state` | The states of a call that runs as a task |
 
 mod approval;
 mod arguments;

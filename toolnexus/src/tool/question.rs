@@ -1,4 +1,7 @@
-//! Questions for a person, which return "pending" until they have an answer.
+//! Questions for a person, which return [`Unanswered::Pending`] until they have an answer.
+//!
+//! These methods do not await, so a tool that is not async can use them. A question's id is derived
+//! from its kind and its prompt, which is how a replay finds the answer.
 
 use std::panic::Location;
 
@@ -13,33 +16,52 @@ use super::{Answer, Context, ErrorKind, Request, RequestKind, ToolError};
 use crate::support::ids::fingerprint;
 use crate::support::schema;
 
-/// Questions that one run may leave open at once.
+/// The most questions that one run may leave open at once.
 const MAX_OPEN: usize = 64;
-/// Answers that may fail to fit one question.
+/// The most answers that one question may get, if none of them fits.
 const MAX_ATTEMPTS: usize = 3;
+/// The length of the hash of a question's subject.
+const SUBJECT_HASH_BYTES: usize = 16;
+/// The length of a question's id.
+const ID_BYTES: usize = 12;
 
-/// Where a question stands.
-pub(super) enum Standing<T> {
-    /// The request to put, perhaps again.
+/// Whether a question still needs an answer.
+pub(super) enum QuestionStatus<T> {
+    /// The request must be sent, for the first time or after an answer that did not fit.
     Open(Request),
+    /// The question has been answered or declined, or can no longer be answered.
     Closed(Result<T, Unanswered>),
 }
 
 impl Context {
-    /// Goes on only once a person has said yes. [`approval`](Self::approval) is the awaited form.
+    /// Asks a person for approval, and returns `Ok` once they have given it.
+    ///
+    /// The prompt must be the same on each run. [`approval`](Self::approval) is the awaited form,
+    /// which can also expire and tells who approved.
     ///
     /// # Errors
     ///
-    /// [`Unanswered::Pending`] until there is an answer, and [`Unanswered::Declined`] for a no.
+    /// - [`Unanswered::Pending`] until there is an answer. Pass it on with `?`.
+    /// - [`Unanswered::Declined`] if the person declines.
+    /// - [`Unanswered::Unusable`] within the body of a step, or if 64 questions are open already.
     #[track_caller]
     pub fn approve(&self, prompt: impl Into<String>) -> Result<(), Unanswered> {
         self.request(Request::new(RequestKind::Approval, prompt))
             .map(drop)
     }
 
-    /// Asks a person for a value. An answer that does not fit is asked for again, twice at most.
+    /// Asks a person for a value. If the answer is not a `T`, the question is asked again, twice at
+    /// most.
     ///
-    /// Never ask for a secret this way: the answer passes through clients, models and stores.
+    /// The prompt must be the same on each run. Never ask for a secret this way: the answer passes
+    /// through clients, models and stores.
+    ///
+    /// # Errors
+    ///
+    /// - [`Unanswered::Pending`] until there is an answer. Pass it on with `?`.
+    /// - [`Unanswered::Declined`] if the person declines.
+    /// - [`Unanswered::Unusable`] after three answers that do not fit, within the body of a step,
+    ///   or if 64 questions are open already.
     #[track_caller]
     pub fn ask<T: DeserializeOwned + JsonSchema>(
         &self,
@@ -47,71 +69,76 @@ impl Context {
     ) -> Result<T, Unanswered> {
         let request = Request::new(RequestKind::Input, prompt)
             .with_data(json!({ "schema": schema::input_of::<T>() }));
-        self.converse(request, |answer| {
-            let data = answer.data().unwrap_or(&Value::Null);
-            decode(data, "").or_else(|cause| {
-                data.as_str()
-                    .and_then(typed_value)
-                    .map_or(Err(cause), |typed| decode(&typed, ""))
-            })
-        })
+        self.ask_and_parse(request, parse_value)
     }
 
-    /// Puts any kind of request to a person, and gives their answer if it was not a no.
+    /// Sends any kind of request to a person, and returns their answer.
+    ///
+    /// The prompt must be the same on each run. The answer's data is not checked against the
+    /// request's schema.
+    ///
+    /// # Errors
+    ///
+    /// - [`Unanswered::Pending`] until there is an answer. Pass it on with `?`.
+    /// - [`Unanswered::Declined`] if the person declines.
+    /// - [`Unanswered::Expired`] if the time given to [`Request::expires_in`] has passed.
+    /// - [`Unanswered::Unusable`] within the body of a step, or if 64 questions are open already.
     #[track_caller]
     pub fn request(&self, request: Request) -> Result<Answer, Unanswered> {
-        self.converse(request, |answer| Ok(answer.clone()))
+        self.ask_and_parse(request, |answer| Ok(answer.clone()))
     }
 
+    /// Asks a question that is identified by its prompt. If `parse` rejects the answer, the
+    /// question is asked again with the reason.
     #[track_caller]
-    pub(super) fn converse<T>(
+    pub(super) fn ask_and_parse<T>(
         &self,
         request: Request,
-        read: impl Fn(&Answer) -> Result<T, String>,
+        parse: impl Fn(&Answer) -> Result<T, String>,
     ) -> Result<T, Unanswered> {
         let subject = request.prompt.clone();
-        self.converse_about(&subject, request, read)
+        self.converse_about(&subject, request, parse)
     }
 
-    /// Asks a question that is told from others by `subject`, and not by its prompt.
+    /// Asks a question that is identified by `subject`, so that its prompt may differ between runs.
     #[track_caller]
     pub(crate) fn converse_about<T>(
         &self,
         subject: &str,
         request: Request,
-        read: impl Fn(&Answer) -> Result<T, String>,
+        parse: impl Fn(&Answer) -> Result<T, String>,
     ) -> Result<T, Unanswered> {
         let journal = &self.journal;
         journal
             .check_outside_step()
             .map_err(|error| Unanswered::Unusable(error.to_string()))?;
-        let request = self.identify(subject, request);
+
+        let request = self.with_stable_id(subject, request);
         let key = Question::key(request.id());
-        let is_taken = matches!(journal.reach(&key), State::Ended(..));
-        // A call that is being given up goes no further than it had come.
-        if journal.is_unwinding() && journal.has_operation(&key) && !is_taken {
+        let has_ended = matches!(journal.reach(&key), State::Ended(..));
+        // A call that is unwinding must not get further than its earlier runs did.
+        if journal.is_unwinding() && journal.has_operation(&key) && !has_ended {
             return Err(Unanswered::Pending);
         }
-        match self.standing(request, read) {
-            Standing::Open(_) if journal.open_waits().requests.len() >= MAX_OPEN => {
+
+        match self.question_status(request, parse) {
+            QuestionStatus::Open(_) if journal.open_waits().requests.len() >= MAX_OPEN => {
                 Err(Unanswered::Unusable(format!(
                     "the call has asked more than {MAX_OPEN} questions at once"
                 )))
             }
-            Standing::Open(request) => {
+            QuestionStatus::Open(request) => {
                 self.record_question(&request, Some(Location::caller()));
                 Err(journal.open(&Waits::for_answer(request)))
             }
-            Standing::Closed(result) => {
-                if !is_taken {
-                    let error = result
-                        .as_ref()
-                        .err()
-                        .map(|cause| ToolError::from(cause.clone()));
-                    journal.end(
-                        &key,
-                        error.map_or(Recorded::Value(Value::Null), |error| Recorded::from(&error)),
-                    );
+            QuestionStatus::Closed(result) => {
+                if !has_ended {
+                    // The value is not recorded, because a replay parses the answer again.
+                    let recorded = match &result {
+                        Ok(_) => Recorded::Value(Value::Null),
+                        Err(cause) => Recorded::from(&ToolError::from(cause.clone())),
+                    };
+                    journal.end(&key, recorded);
                 }
                 result
             }
@@ -119,58 +146,61 @@ impl Context {
     }
 
     /// Gives `request` the id and the expiry that it has on every run.
-    pub(super) fn identify(&self, subject: &str, mut request: Request) -> Request {
+    pub(super) fn with_stable_id(&self, subject: &str, mut request: Request) -> Request {
         let journal = &self.journal;
-        let name = journal.next_key(format!(
-            "{:?}:{}",
-            request.kind(),
-            fingerprint(&[subject.as_bytes()], 16)
-        ));
-        let imported = journal.imported_question(journal.count_question(), &request);
-        request.id = imported.unwrap_or_else(|| journal.derive(&name, 12));
+        let subject_hash = fingerprint(&[subject.as_bytes()], SUBJECT_HASH_BYTES);
+        let name = journal.next_key(format!("{:?}:{subject_hash}", request.kind()));
+        let imported_id = journal.imported_question(journal.count_question(), &request);
+        request.id = imported_id.unwrap_or_else(|| journal.derive(&name, ID_BYTES));
+
         let key = Question::key(request.id());
-        request.expires_at = match journal.has_operation(&key) {
-            true => journal.deadline(&key),
-            false => request
+        request.expires_at = if journal.has_operation(&key) {
+            journal.deadline(&key)
+        } else {
+            request
                 .expires_at
-                .map(|time| journal.log().clock().translate(time)),
+                .map(|time| journal.log().clock().translate(time))
         };
         request
     }
 
-    pub(super) fn standing<T>(
+    /// Works out the status of a question from its latest answer and its expiry.
+    pub(super) fn question_status<T>(
         &self,
         mut request: Request,
-        read: impl Fn(&Answer) -> Result<T, String>,
-    ) -> Standing<T> {
+        parse: impl Fn(&Answer) -> Result<T, String>,
+    ) -> QuestionStatus<T> {
         let answers = self.journal.answers(request.id());
         if let Some((answer, _)) = answers.last() {
             if !answer.is_ok() {
                 let reason = answer.reason().map(Into::into);
-                return Standing::Closed(Err(Unanswered::Declined {
+                return QuestionStatus::Closed(Err(Unanswered::Declined {
                     prompt: request.prompt,
                     reason,
                 }));
             }
-            let cause = match read(answer) {
-                Ok(value) => return Standing::Closed(Ok(value)),
+
+            let cause = match parse(answer) {
+                Ok(value) => return QuestionStatus::Closed(Ok(value)),
                 Err(cause) => cause,
             };
             request.prompt = format!("{} (That answer did not fit: {cause}.)", request.prompt);
             if answers.len() >= MAX_ATTEMPTS {
-                return Standing::Closed(Err(Unanswered::Unusable(request.prompt)));
+                return QuestionStatus::Closed(Err(Unanswered::Unusable(request.prompt)));
             }
         }
+
         if self.has_expired(&request) {
-            return Standing::Closed(Err(Unanswered::Expired {
+            return QuestionStatus::Closed(Err(Unanswered::Expired {
                 prompt: request.prompt,
             }));
         }
         request.attempt = answers.len();
-        Standing::Open(request)
+        QuestionStatus::Open(request)
     }
 
-    /// A question that nobody has been asked yet has not expired, however short its time.
+    /// Returns true if the question has expired. One that has not been asked yet never has, however
+    /// short its time limit.
     pub(super) fn has_expired(&self, request: &Request) -> bool {
         let key = Question::key(request.id());
         match self.journal.state(&key) {
@@ -184,40 +214,62 @@ impl Context {
         }
     }
 
-    /// Notes that a question is being put, unless an earlier run has.
-    pub(super) fn record_question(&self, request: &Request, site: Option<&Location<'_>>) {
-        if !self.journal.has_operation(&Question::key(request.id())) && !self.journal.is_unwinding()
-        {
-            let site = site.map(|place| self.journal.site(place));
-            self.journal.record_question(Question::new(request, site));
+    /// Records that a question is being asked, unless it is recorded or the call is unwinding.
+    pub(super) fn record_question(&self, request: &Request, location: Option<&Location<'_>>) {
+        let journal = &self.journal;
+        if journal.has_operation(&Question::key(request.id())) || journal.is_unwinding() {
+            return;
         }
+        let site = location.map(|location| journal.site(location));
+        journal.record_question(Question::new(request, site));
     }
 }
 
-/// Why a question gave no usable answer. Pass it on with `?`.
+/// Parses the data of an answer as a `T`, or else as text that a person has typed for a `T`.
+fn parse_value<T: DeserializeOwned>(answer: &Answer) -> Result<T, String> {
+    let data = answer.data().unwrap_or(&Value::Null);
+    let cause = match decode(data, "") {
+        Ok(value) => return Ok(value),
+        Err(cause) => cause,
+    };
+    match data.as_str().and_then(typed_value) {
+        Some(typed) => decode(&typed, ""),
+        None => Err(cause),
+    }
+}
+
+/// The reason why a question has no usable answer. Pass it on with `?`.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Unanswered {
-    /// Nobody has answered yet. The call suspends whatever the tool does with this.
+    /// Nobody has answered yet. The call suspends, whatever the tool does with this error.
     #[error("waiting for an answer")]
     Pending,
-    /// The person said no.
-    #[error("declined: {prompt}{}", .reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default())]
+    /// The person declined.
+    #[error("declined: {prompt}{}", in_parentheses(.reason.as_deref()))]
     #[non_exhaustive]
     Declined {
-        /// What was asked.
+        /// The prompt of the question.
         prompt: String,
-        /// Why, if they said.
+        /// The person's reason, if they gave one.
         reason: Option<String>,
     },
-    /// Several answers in a row did not fit, or the tool keeps asking.
+    /// Several answers in a row did not fit, too many questions are open, or the question was asked
+    /// within the body of a step.
     #[error("{0}")]
     Unusable(String),
     /// No answer came in time.
     #[error("expired with no answer: {prompt}")]
     #[non_exhaustive]
     Expired {
-        /// What was asked.
+        /// The prompt of the question.
         prompt: String,
     },
+}
+
+fn in_parentheses(reason: Option<&str>) -> String {
+    match reason {
+        Some(reason) => format!(" ({reason})"),
+        None => String::new(),
+    }
 }

@@ -1,4 +1,4 @@
-//! Events from outside that a task waits for.
+//! Signals: events from outside that a task waits for.
 
 use std::pin::Pin;
 use std::task::Poll;
@@ -18,13 +18,16 @@ use super::{Context, ErrorKind, ToolError};
 use crate::support::messages::quoted;
 use crate::support::schema;
 
+/// The length of the secret token in a signal's URL.
+const TOKEN_BYTES: usize = 16;
+
 impl Context {
-    /// Declares an event from outside, whose value is a `T`. Hand out its [`url`](Signal::url), and
-    /// then await it.
+    /// Declares a signal: an event from outside, whose value is a `T`. Send its
+    /// [`url`](Signal::url) to whoever will report the event, and then await the signal.
     ///
     /// Within one call, the same name is the same signal, which has one value. The first value
-    /// counts, also if it arrives before the wait, and later ones are ignored.
-    /// [`Service::signal`](crate::Service::signal) sends one by name.
+    /// counts, even if it arrives before the wait, and later ones are ignored.
+    /// [`Service::signal`](crate::Service::signal) sends a value by name.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -37,10 +40,17 @@ impl Context {
     ///     shipped.within(Duration::from_secs(7 * 86_400)).await
     /// }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// Awaiting the signal fails with [`Expired`](ErrorKind::Expired) once the time given to
+    /// [`within`](Signal::within) has passed. It also fails if the call cannot become a task, if
+    /// the task's store has no timers, and within the body of a step.
     pub fn signal<T: DeserializeOwned + JsonSchema>(&self, name: impl Into<String>) -> Signal<T> {
         let journal = self.journal.clone();
         let name = name.into();
-        let token = journal.derive(&format!("signal:{name}"), 16);
+        let token = journal.derive(&format!("signal:{name}"), TOKEN_BYTES);
+
         if let Some(task) = journal.log().task()
             && journal.listener(&token).is_none()
         {
@@ -53,73 +63,82 @@ impl Context {
             };
             journal.append(Fact::Listening(listener));
         }
+
         Signal {
             journal,
             name,
             token,
-            time: None,
-            read: |value| decode(value, ""),
+            time_limit: None,
+            parse: |value| decode(value, ""),
             running: None,
         }
     }
 }
 
-/// An event from outside, from [`Context::signal`]. Awaiting it gives its value.
+/// An event from outside, from [`Context::signal`]. Awaiting it returns its value.
 ///
-/// The wait fails with the kind [`Expired`](ErrorKind::Expired) once the time given to
+/// The wait fails with [`Expired`](ErrorKind::Expired) once the time given to
 /// [`within`](Self::within) has passed. It also fails where no signal could arrive, because the
-/// call is no task and no server can make it one.
+/// call is not a task and no server can make it one.
 #[must_use = "a signal is waited for only when it is awaited"]
 pub struct Signal<T> {
     journal: Journal,
     name: String,
     token: String,
-    time: Option<Duration>,
-    read: fn(&Value) -> Result<T, String>,
+    time_limit: Option<Duration>,
+    parse: fn(&Value) -> Result<T, String>,
     running: Option<BoxFuture<'static, Result<Value, ToolError>>>,
 }
 
 impl<T> Signal<T> {
-    /// An address that takes the value as the JSON body of a POST. It cannot be guessed, needs no
-    /// other credential, and is the same on every run. Hand it out in a step, by when it has been
-    /// stored.
+    /// Returns the URL that accepts the signal's value as the JSON body of a POST.
+    ///
+    /// The URL cannot be guessed, needs no other credential, and is the same on every run. Send it
+    /// out from within a step, because the signal has been stored by the time that a step's body
+    /// runs.
     ///
     /// # Errors
     ///
-    /// If the call is no task, or if the server does not know its own address because it has
-    /// neither a listener of its own nor a public URL.
+    /// Fails if the call cannot become a task, if the task's store has no timers, or if the server
+    /// does not know its own address because it has neither a listener of its own nor a public URL.
+    ///
+    /// A call that has yet to become a task gets a "pending" error. Pass it on with `?`, and the
+    /// call is replayed as a task.
     pub fn url(&self) -> Result<String, ToolError> {
-        check_task(&self.journal, &self.name)?;
+        check_can_arrive(&self.journal, &self.name)?;
         let Some(task) = self.journal.log().task() else {
+            // The server turns the call into a task, and the replay gets the URL.
             return Err(self.journal.open(&Waits::for_task(TaskNeed::Any)).into());
         };
-        let recorded = self
-            .journal
-            .listener(&self.token)
-            .and_then(|listener| listener.url);
-        recorded.or_else(|| task.signal_url(&self.token)).ok_or_else(|| {
+
+        let listener = self.journal.listener(&self.token);
+        if let Some(recorded) = listener.and_then(|listener| listener.url) {
+            return Ok(recorded);
+        }
+        task.signal_url(&self.token).ok_or_else(|| {
             ToolError::new(format!(
-                "the signal {} has no URL, since the server does not know its address; set `toolnexus.publicUrl` \
-                 or `App::public_url`",
+                "the signal {} has no URL, since the server does not know its address; set \
+                 `toolnexus.publicUrl` or `App::public_url`",
                 quoted(&self.name)
             ))
         })
     }
 
-    /// Gives up once `time` has passed since the wait first began.
+    /// Sets a time limit, counted from when the wait first began. By default there is none.
     pub fn within(self, time: Duration) -> Self {
         Self {
-            time: Some(time),
+            time_limit: Some(time),
             ..self
         }
     }
 }
 
-fn check_task(journal: &Journal, name: &str) -> Result<(), ToolError> {
+/// Fails if nothing could deliver the signal `name` to this call.
+fn check_can_arrive(journal: &Journal, name: &str) -> Result<(), ToolError> {
     if matches!(journal.log().carrier(), Carrier::Caller) {
         return Err(ToolError::new(format!(
-            "the signal {} cannot arrive, since this call is no task; call the tool through a server, or in a test \
-             through `testing::Simulation`",
+            "the signal {} cannot arrive, since this call is no task; call the tool through a \
+             server, or in a test through `testing::Simulation`",
             quoted(name)
         )));
     }
@@ -130,101 +149,95 @@ impl<T: 'static> Future for Signal<T> {
     type Output = Result<T, ToolError>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Self::Output> {
-        let Self {
-            journal,
-            name,
-            token,
-            time,
-            read,
-            running,
-        } = &mut *self;
-        let read = *read;
-        let start = || -> BoxFuture<'static, _> {
+        let this = &mut *self;
+        let parse = this.parse;
+        let running = this.running.get_or_insert_with(|| {
             let signal = AwaitedSignal {
-                name: name.clone(),
-                token: token.clone(),
+                name: this.name.clone(),
+                token: this.token.clone(),
             };
-            Box::pin(receive(journal.clone(), signal, *time, move |value| {
-                read(value).map(drop)
-            }))
-        };
-        let value = std::task::ready!(running.get_or_insert_with(start).poll_unpin(task))?;
-        Poll::Ready(
-            read(&value).map_err(|cause| {
-                journal.unreadable(&format!("the signal {}", quoted(name)), &cause)
-            }),
-        )
+            let check = move |value: &Value| parse(value).map(drop);
+            Box::pin(receive(
+                this.journal.clone(),
+                signal,
+                this.time_limit,
+                check,
+            ))
+        });
+
+        let value = std::task::ready!(running.poll_unpin(task))?;
+        Poll::Ready(parse(&value).map_err(|cause| {
+            let what = format!("the signal {}", quoted(&this.name));
+            this.journal.unreadable(&what, &cause)
+        }))
     }
 }
 
+/// Waits for the first value of `signal` that passes `check`, and records how the wait has ended.
 async fn receive(
     journal: Journal,
     signal: AwaitedSignal,
-    time: Option<Duration>,
+    time_limit: Option<Duration>,
     check: impl Fn(&Value) -> Result<(), String>,
 ) -> Result<Value, ToolError> {
     let AwaitedSignal { name, token } = &signal;
     journal.check_outside_step()?;
-    check_task(&journal, name)?;
+    check_can_arrive(&journal, name)?;
+
     let key = journal.next_key(format!("signal:{name}"));
     if let State::Ended(position, result) = journal.reach(&key) {
         return journal.replay(position, &result).await;
     }
-    let deadline = time.map(|time| journal.start_timer(&key, time, None));
+
+    let deadline = time_limit.map(|time| journal.start_timer(&key, time, None));
     let clock = journal.log().clock();
     let mut has_expired = deadline.is_some_and(|deadline| deadline <= clock.now());
     loop {
-        let arrival = journal.arrival(name, token);
-        if let Some(arrival) =
-            arrival.filter(|arrival| deadline.is_none_or(|deadline| arrival.at <= deadline))
+        if let Some(arrival) = journal.arrival(name, token)
+            && deadline.is_none_or(|deadline| arrival.at <= deadline)
         {
-            match check(&arrival.value) {
-                Ok(()) => {
-                    return journal
-                        .end_wait(&key, arrival.at, Recorded::Value((*arrival.value).clone()))
-                        .await;
-                }
-                Err(cause) => {
-                    tracing::warn!(
-                        "a value of the signal {} is discarded: {cause}",
-                        quoted(name)
-                    );
-                    journal.append(Fact::Discarded {
-                        name: name.clone(),
-                        token: token.clone(),
-                    });
-                    continue;
-                }
+            if let Err(cause) = check(&arrival.value) {
+                discard(&journal, &signal, &cause);
+                continue;
             }
+            let value = Recorded::Value((*arrival.value).clone());
+            return journal.end_wait(&key, arrival.at, value).await;
         }
-        if let Some(deadline) =
-            deadline.filter(|_| has_expired || journal.arrival(name, token).is_some())
+
+        // A value that has arrived after the deadline also shows that the deadline has passed.
+        if let Some(deadline) = deadline
+            && (has_expired || journal.arrival(name, token).is_some())
         {
-            let error = ToolError::of(
-                ErrorKind::Expired,
-                format!("the wait for the signal {} has expired", quoted(name)),
-            );
-            return journal
-                .end_wait(&key, deadline, Recorded::from(&error))
-                .await;
+            let message = format!("the wait for the signal {} has expired", quoted(name));
+            let error = Recorded::from(&ToolError::of(ErrorKind::Expired, message));
+            return journal.end_wait(&key, deadline, error).await;
         }
-        let over = async {
+
+        let waits = Waits {
+            signals: vec![signal.clone()],
+            timer: deadline,
+            ..Waits::default()
+        };
+        let arrival_or_deadline = async {
             tokio::select! {
                 () = journal.arrived(name, token) => {}
                 () = clock.sleep_until_any(deadline) => has_expired = true,
             }
         };
-        journal
-            .wait(
-                Waits {
-                    signals: vec![signal.clone()],
-                    timer: deadline,
-                    ..Waits::default()
-                },
-                over,
-            )
-            .await?;
+        journal.wait(waits, arrival_or_deadline).await?;
     }
+}
+
+/// Discards the first value of `signal`, which does not fit, so that the next one counts.
+fn discard(journal: &Journal, signal: &AwaitedSignal, cause: &str) {
+    tracing::warn!(
+        "a value of the signal {} is discarded: {cause}",
+        quoted(&signal.name)
+    );
+    journal.append(Fact::Discarded {
+        name: signal.name.clone(),
+        token: signal.token.clone(),
+    });
 }
 
 impl<T> std::fmt::Debug for Signal<T> {

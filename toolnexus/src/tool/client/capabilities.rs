@@ -1,17 +1,21 @@
-//! What the party behind a call can answer, and what it wants to hear.
+//! The kinds of request that the client behind a call can answer, and whether it supports tasks.
 
+use serde::ser::SerializeMap as _;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::tool::{Context, RequestKind};
 
+/// The name of MCP's tasks extension.
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// An MCP client's capabilities, as far as they matter to a call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Value")]
 pub(crate) struct Capabilities {
+    /// The client supports elicitation with a form.
     pub(crate) form: bool,
+    /// The client supports elicitation with a URL for the person to visit.
     pub(crate) url: bool,
     pub(crate) sampling: bool,
     pub(crate) roots: bool,
@@ -19,58 +23,57 @@ pub(crate) struct Capabilities {
 }
 
 impl From<Value> for Capabilities {
-    /// An empty `elicitation` means forms.
     fn from(capabilities: Value) -> Self {
-        let (modes, has) = (&capabilities["elicitation"], Value::is_object);
+        let elicitation = &capabilities["elicitation"];
+        let url = elicitation["url"].is_object();
+        // An `elicitation` that names no mode means forms.
+        let form = elicitation["form"].is_object() || (elicitation.is_object() && !url);
         Self {
-            form: has(&modes["form"]) || has(modes) && !has(&modes["url"]),
-            url: has(&modes["url"]),
-            sampling: has(&capabilities["sampling"]),
-            roots: has(&capabilities["roots"]),
-            tasks: has(&capabilities["extensions"][TASKS_EXTENSION]),
+            form,
+            url,
+            sampling: capabilities["sampling"].is_object(),
+            roots: capabilities["roots"].is_object(),
+            tasks: capabilities["extensions"][TASKS_EXTENSION].is_object(),
         }
     }
 }
 
 impl Serialize for Capabilities {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        /// An object with an empty one for each name that is offered.
-        struct Offered<'a>(&'a [(&'a str, bool)]);
-
-        impl Serialize for Offered<'_> {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_map(
-                    self.0
-                        .iter()
-                        .filter(|(_, has)| *has)
-                        .map(|(name, _)| (name, Offered(&[]))),
-                )
-            }
+        let mut map = serializer.serialize_map(None)?;
+        if self.sampling {
+            map.serialize_entry("sampling", &Flags::NONE)?;
         }
-        let all = [
-            ("sampling", self.sampling, Offered(&[])),
-            ("roots", self.roots, Offered(&[])),
-            (
-                "elicitation",
-                self.form || self.url,
-                Offered(&[("form", self.form), ("url", self.url)]),
-            ),
-            (
-                "extensions",
-                self.tasks,
-                Offered(&[(TASKS_EXTENSION, true)]),
-            ),
-        ];
-        serializer.collect_map(
-            all.iter()
-                .filter(|(_, has, _)| *has)
-                .map(|(name, _, inner)| (name, inner)),
-        )
+        if self.roots {
+            map.serialize_entry("roots", &Flags::NONE)?;
+        }
+        if self.form || self.url {
+            let modes = Flags(&[("form", self.form), ("url", self.url)]);
+            map.serialize_entry("elicitation", &modes)?;
+        }
+        if self.tasks {
+            map.serialize_entry("extensions", &Flags(&[(TASKS_EXTENSION, self.tasks)]))?;
+        }
+        map.end()
+    }
+}
+
+/// Named flags in MCP's form: an object with an empty object for each flag that is set.
+struct Flags<'a>(&'a [(&'a str, bool)]);
+
+impl Flags<'_> {
+    const NONE: Self = Self(&[]);
+}
+
+impl Serialize for Flags<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let set = self.0.iter().filter(|(_, is_set)| *is_set);
+        serializer.collect_map(set.map(|(name, _)| (name, Flags::NONE)))
     }
 }
 
 impl Capabilities {
-    /// Someone who can be asked things, with no model and no workspace.
+    /// The capabilities of a person, who can answer questions but has no model and no roots.
     pub(crate) const PERSON: Self = Self {
         form: true,
         url: true,
@@ -79,7 +82,7 @@ impl Capabilities {
         tasks: false,
     };
 
-    /// A gateway, which passes each request on to its own caller.
+    /// The capabilities of a gateway, which passes each request on to its own caller.
     pub(crate) const RELAY: Self = Self {
         sampling: true,
         roots: true,
@@ -97,7 +100,7 @@ impl Capabilities {
 }
 
 impl Context {
-    /// Whether the caller can answer a request of this kind.
+    /// Returns true if the caller can answer a request of this kind.
     pub fn can_ask(&self, kind: RequestKind) -> bool {
         self.requester.capabilities.can_answer(kind)
     }

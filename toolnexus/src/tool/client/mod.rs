@@ -1,4 +1,5 @@
-//! The client behind a call.
+//! The client behind a call: its capabilities, and the requests and notifications that it can be
+//! sent.
 
 mod capabilities;
 mod notifications;

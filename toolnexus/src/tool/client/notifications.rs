@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::tool::Context;
 
-/// How much a log message matters, from least to most.
+/// The severity of a log message for an MCP client, from lowest to highest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "these are the levels of syslog")]
@@ -21,31 +21,27 @@ pub enum LogLevel {
 }
 
 impl Context {
-    /// Sends a message to an MCP client that wants this level. For the program's own log use
-    /// `tracing`.
+    /// Sends a log message to the calling MCP client, if it wants messages of this level. For the
+    /// program's own log, use `tracing`.
     pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
         self.relay_log(json!({ "level": level, "data": data.into() }));
     }
 
-    /// Tells the MCP clients that subscribe to the resource `uri` that its content has changed.
+    /// Notifies the MCP clients that subscribe to the resource `uri` that its content has changed.
     pub fn resource_updated(&self, uri: &str) {
         if let Some(updates) = &self.resource_updates {
-            // It is no error that nobody subscribes.
+            // Sending fails only if nobody subscribes, which is fine.
             let _ = updates.send(uri.into());
         }
     }
 
+    /// Sends the parameters of an MCP log notification to the client, if it wants their level.
     pub(crate) fn relay_log(&self, params: Value) {
-        let is_wanted = |least: &LogLevel| {
-            LogLevel::deserialize(&params["level"]).is_ok_and(|level| level >= *least)
+        let Some((lowest_level, send)) = &self.requester.log else {
+            return;
         };
-        if let Some((_, log)) = self
-            .requester
-            .log
-            .as_ref()
-            .filter(|(least, _)| is_wanted(least))
-        {
-            log(params);
+        if LogLevel::deserialize(&params["level"]).is_ok_and(|level| level >= *lowest_level) {
+            send(params);
         }
     }
 }

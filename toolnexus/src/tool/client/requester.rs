@@ -11,8 +11,9 @@ use super::{Capabilities, LogLevel};
 #[derive(Clone)]
 pub(crate) struct Requester {
     pub(crate) capabilities: Capabilities,
-    /// The least level that is wanted, and what takes the parameters of each message.
-    pub(crate) log: Option<(LogLevel, Arc<Log>)>,
+    /// The lowest level that the client wants, and the callback that sends it the parameters of
+    /// each log message.
+    pub(crate) log: Option<(LogLevel, Arc<SendLog>)>,
     /// The headers of the caller's HTTP request.
     #[cfg_attr(
         not(feature = "client"),
@@ -23,7 +24,7 @@ pub(crate) struct Requester {
     pub(crate) is_outside_task: bool,
 }
 
-type Log = dyn Fn(Value) + Send + Sync;
+type SendLog = dyn Fn(Value) + Send + Sync;
 
 impl Default for Requester {
     fn default() -> Self {

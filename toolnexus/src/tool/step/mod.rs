@@ -1,4 +1,7 @@
 //! Steps: work that runs once, however often its call is replayed.
+//!
+//! This file is the typed API. It erases a step's types and passes it to [`plan`], so that the code
+//! which records and retries a step is compiled only once.
 
 mod plan;
 
@@ -7,7 +10,7 @@ use std::task::Poll;
 
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
-use plan::{Plan, Start};
+use plan::{Attempt, Plan, StartAttempt, UndoFn};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -21,8 +24,8 @@ impl Context {
     /// not run `body`.
     ///
     /// A replay finds a step by its name. A name may repeat, as in a loop, and its uses are then
-    /// matched in order. The body may borrow, but it must not ask, wait, call a tool or make a step
-    /// through this context. A body that cannot fail must still name an error type, as in
+    /// matched in order. The body may borrow, but it must not ask, wait, call a tool or start a
+    /// step through this context. A body that cannot fail must still name an error type, as in
     /// `Ok::<_, ToolError>(value)`.
     ///
     /// ```
@@ -42,13 +45,16 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// The error of `body`, of which a replay has the kind and the message. A step that was cut
-    /// off, by a crash or because its future was dropped, gives the kind
-    /// [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown) unless it is
-    /// [`idempotent`](StepFuture::idempotent). An error is returned only once the steps that run
-    /// beside this one have ended, so that `try_join!` cuts none of them off.
+    /// - Returns the error of `body`. A replay gets its kind and its message, but not its source.
+    /// - Returns [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown) if a crash has cut the step
+    ///   off, unless it is [`idempotent`](StepFuture::idempotent).
     ///
-    /// A result that cannot be kept, or that no longer parses as a `T`, fails the whole call.
+    /// An error is returned only once all concurrent steps have ended, so that `try_join!` cuts
+    /// none of them off. A step whose future is dropped is cut off, and its undo cannot run.
+    ///
+    /// The whole call fails if the result cannot be written as JSON, is too large for the limit
+    /// `journalBytes` or no longer parses as a `T`, and if the step is started within the body of
+    /// another.
     pub fn step<'a, F, Fut, T, E>(&self, name: impl Into<String>, body: F) -> StepFuture<'a, F, T>
     where
         F: FnOnce(Step) -> Fut + Send + 'a,
@@ -61,6 +67,7 @@ impl Context {
         let key = journal
             .check_outside_step()
             .map(|()| journal.next_key(format!("step:{name}")));
+
         let plan = Plan {
             journal: journal.clone(),
             name: name.clone(),
@@ -72,12 +79,12 @@ impl Context {
             plan,
             key,
             body,
-            copy: None,
+            clone_body: None,
         };
         StepFuture {
             journal,
             name,
-            read: T::deserialize,
+            parse: T::deserialize,
             start: Unstarted::start,
             unstarted: Some(unstarted),
             running: None,
@@ -85,7 +92,7 @@ impl Context {
     }
 }
 
-/// What the body of a step is told of its step.
+/// The argument of a step's body: its idempotency key and the number of the attempt.
 #[derive(Debug, Clone)]
 pub struct Step {
     key: String,
@@ -93,14 +100,14 @@ pub struct Step {
 }
 
 impl Step {
-    /// An idempotency key for an outside API: 32 hexadecimal digits that are unique to this step of
-    /// this call, and the same on every attempt.
+    /// Returns an idempotency key for an outside API: 32 hexadecimal digits that are unique to this
+    /// step of this call, and the same on every attempt.
     pub fn key(&self) -> &str {
         &self.key
     }
 
-    /// The number of this attempt under a [`Retry`] policy, from 1. Running again after a crash is
-    /// not counted.
+    /// Returns the number of this attempt under a [`Retry`] policy, starting at 1. Running again
+    /// after a crash does not count as an attempt.
     pub fn attempt(&self) -> u32 {
         self.attempt
     }
@@ -109,10 +116,15 @@ impl Step {
 /// What an undo may return: `()`, or a `Result` with any error that a tool may return.
 #[diagnostic::on_unimplemented(
     message = "an undo cannot return `{Self}`",
-    note = "return `()`, or a `Result` whose error is a `toolnexus::ToolError`, a `String` or a `std::error::Error`"
+    note = "return `()`, or a `Result` whose error is a `toolnexus::ToolError`, a `String` or \
+            a `std::error::Error`"
 )]
 pub trait UndoResult {
-    /// Whether the undo has worked.
+    /// Converts the value into the result of the undo.
+    ///
+    /// # Errors
+    ///
+    /// Returns the undo's error if it has failed.
     fn into_result(self) -> Result<(), ToolError>;
 }
 
@@ -128,31 +140,30 @@ impl<T, E: Into<ToolError>> UndoResult for Result<T, E> {
     }
 }
 
-/// One attempt. The inner error is that of a result which cannot be written as JSON.
-type Body<'a> = BoxFuture<'a, Result<serde_json::Result<Value>, ToolError>>;
-type UndoFn = Box<dyn FnOnce(Value) -> BoxFuture<'static, Result<(), ToolError>> + Send>;
-
-/// A step that has not begun, from [`Context::step`]. Choose its options, and await it.
+/// The future that [`Context::step`] returns. Set the step's options on it, and then await it.
 #[must_use = "a step does nothing until it is awaited"]
 pub struct StepFuture<'a, F, T> {
     journal: Journal,
     name: String,
-    read: fn(Value) -> serde_json::Result<T>,
-    /// It holds the bounds on `F`. On the `Future` impl they would keep the compiler from seeing
-    /// that a `join!` of steps which borrow is `Send`.
+    parse: fn(Value) -> serde_json::Result<T>,
+    /// This function pointer carries the bounds on `F`. On the `Future` impl they would keep the
+    /// compiler from seeing that a `join!` of steps which borrow is `Send`.
     start: fn(Unstarted<F>) -> Running<'a>,
+    /// The step until its first poll, after which it is in `running`.
     unstarted: Option<Unstarted<F>>,
     running: Option<Running<'a>>,
 }
 
 type Running<'a> = BoxFuture<'a, Result<Value, ToolError>>;
 
+/// A step whose options can still be set.
 struct Unstarted<F> {
     plan: Plan,
+    /// The step's key in the journal, or the error for a step within the body of another.
     key: Result<String, ToolError>,
     body: F,
-    /// Makes a body for each attempt, where there is a retry policy.
-    copy: Option<fn(&F) -> F>,
+    /// Clones the body for each attempt. It is set only if the step has a retry policy.
+    clone_body: Option<fn(&F) -> F>,
 }
 
 impl<F> Unstarted<F> {
@@ -167,29 +178,31 @@ impl<F> Unstarted<F> {
             plan,
             key,
             body,
-            copy,
+            clone_body,
         } = self;
-        let mut body = Some(body);
-        let attempt = move |step| -> Body<'a> {
-            let own = match copy {
-                Some(copy) => body.as_ref().map(copy),
-                None => body.take(),
+
+        let mut original = Some(body);
+        let start_attempt: StartAttempt<'a> = Box::new(move |step| -> Attempt<'a> {
+            let body = match clone_body {
+                Some(clone_body) => original.as_ref().map(clone_body),
+                None => original.take(),
             };
-            let own = own.expect("only a step with a retry policy is tried twice");
-            Box::pin(own(step).map(|result| {
-                result
-                    .map(|value| serde_json::to_value(value))
-                    .map_err(Into::into)
+            let body = body.expect("only a step with a retry policy is tried twice");
+            Box::pin(body(step).map(|result| match result {
+                Ok(value) => Ok(serde_json::to_value(value)),
+                Err(error) => Err(error.into()),
             }))
-        };
-        let attempt: Start<'a> = Box::new(attempt);
-        Box::pin(async move { plan.run(key?, attempt).await })
+        });
+        Box::pin(async move { plan.run(key?, start_attempt).await })
     }
 }
 
 impl<F, T> StepFuture<'_, F, T> {
-    /// Declares that the body may run again if a crash cuts it off, as it may if it passes
-    /// [`Step::key`] to an API that takes an idempotency key.
+    /// Declares that the body may run again if a crash cuts it off.
+    ///
+    /// Use it if the body only reads, or passes [`Step::key`] to an API that takes an idempotency
+    /// key. By default, a step that was cut off fails with
+    /// [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown).
     pub fn idempotent(mut self) -> Self {
         if let Some(unstarted) = &mut self.unstarted {
             unstarted.plan.is_idempotent = true;
@@ -197,25 +210,27 @@ impl<F, T> StepFuture<'_, F, T> {
         self
     }
 
-    /// Tries the body again after an error. Each attempt is recorded, and each pause is a timer
-    /// like [`Context::sleep`]. The body is cloned for each attempt.
+    /// Retries the body after an error. By default a step has one attempt.
+    ///
+    /// Each attempt is recorded, and each pause is a timer like [`Context::sleep`]. The body is
+    /// cloned for each attempt.
     pub fn retry(mut self, policy: Retry) -> Self
     where
         F: Clone,
     {
         if let Some(unstarted) = &mut self.unstarted {
             unstarted.plan.retry = Some(policy);
-            unstarted.copy = Some(F::clone);
+            unstarted.clone_body = Some(F::clone);
         }
         self
     }
 
-    /// Sets what takes the step back, given its result.
+    /// Sets the function that reverses the step. It is given the step's result.
     ///
     /// If the call fails, is declined, expires or is cancelled, the undos of its finished steps
-    /// run, latest first. None runs because of a mere question. An undo that has ended is recorded,
-    /// and does not run again. One that a crash cuts off does run again, so that none is missed:
-    /// write it so that this does no harm.
+    /// run, latest first. A suspension alone runs none of them. An undo that has ended is recorded,
+    /// and does not run again. One that a crash cuts off does run again, so that none is missed: it
+    /// must be safe to run twice. An undo cannot wait for a person or a signal.
     ///
     /// An undo that fails does not stop the others. It is logged, and named in the call's error.
     pub fn undo<U, Fut>(mut self, undo: U) -> Self
@@ -224,15 +239,16 @@ impl<F, T> StepFuture<'_, F, T> {
         Fut: Future<Output: UndoResult> + Send + 'static,
         T: 'static,
     {
-        let read = self.read;
+        let parse = self.parse;
         if let Some(unstarted) = &mut self.unstarted {
-            unstarted.plan.undo = Some(Box::new(move |value| match read(value) {
+            let erased: UndoFn = Box::new(move |value| match parse(value) {
                 Ok(result) => Box::pin(undo(result).map(UndoResult::into_result)),
-                Err(error) => Box::pin(std::future::ready(Err(format!(
-                    "its result does not parse: {error}"
-                )
-                .into()))),
-            }));
+                Err(error) => {
+                    let message = format!("its result does not parse: {error}");
+                    Box::pin(std::future::ready(Err(message.into())))
+                }
+            });
+            unstarted.plan.undo = Some(erased);
         }
         self
     }
@@ -252,14 +268,12 @@ impl<F, T> Future for StepFuture<'_, F, T> {
             .running
             .as_mut()
             .expect("a step is either unstarted or running");
+
         let value = std::task::ready!(running.poll_unpin(task))?;
-        let unreadable = |error: serde_json::Error| {
-            self.journal.unreadable(
-                &format!("the step {}", quoted(&self.name)),
-                &error.to_string(),
-            )
-        };
-        Poll::Ready((self.read)(value).map_err(unreadable))
+        Poll::Ready((self.parse)(value).map_err(|error| {
+            let what = format!("the step {}", quoted(&self.name));
+            self.journal.unreadable(&what, &error.to_string())
+        }))
     }
 }
 
