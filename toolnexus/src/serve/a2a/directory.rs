@@ -8,11 +8,11 @@ use futures_util::FutureExt as _;
 use hashlink::LinkedHashMap;
 use serde::Serialize;
 
-use super::faults::no_agent;
+use super::errors::no_agent;
 use super::host::Host;
 use super::paths::{PATH, is_reserved, join};
-use super::profile::A2aProfile;
 use super::resolver::{AgentResolver, Pattern, Route};
+use super::settings::A2aProfile;
 use super::target::{Hosted, Target};
 use crate::agent::{Agent, NO_MODEL};
 use crate::auth::Caller;

@@ -12,7 +12,7 @@ use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 
 use super::directory::{AgentListing, unavailable};
-use super::faults::not_allowed;
+use super::errors::not_allowed;
 use super::paths::{decoded, is_reserved};
 use super::request::Request;
 use super::service::Service;

@@ -5,9 +5,9 @@ use axum::response::Response;
 use futures_util::StreamExt as _;
 use serde_json::Value;
 
-use super::answer::Answer;
 use super::params::Params;
 use super::request::Request;
+use super::result::Answer;
 use super::service::Service;
 use crate::serve::admission::Refused;
 use crate::support::json::to_value;

@@ -1,24 +1,24 @@
 //! Serves agents over A2A. `jsonrpc` and `rest` are the two bindings of the same `operations`.
 
-mod answer;
 mod bridge;
 mod card;
 mod directory;
-mod faults;
+mod errors;
 mod host;
 mod http;
 mod jsonrpc;
 mod operations;
 mod params;
 mod paths;
-mod profile;
 #[cfg(feature = "client")]
 mod push;
 mod request;
 mod resolver;
 mod rest;
+mod result;
 mod send;
 mod service;
+mod settings;
 mod target;
 mod webhooks;
 
@@ -26,6 +26,6 @@ pub(crate) use bridge::Bridge;
 pub use directory::AgentListing;
 pub(crate) use host::Host;
 pub(crate) use http::router;
-pub use profile::A2aProfile;
 pub use resolver::{AgentResolver, Route};
 pub(crate) use service::Service;
+pub use settings::A2aProfile;

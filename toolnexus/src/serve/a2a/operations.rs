@@ -5,10 +5,10 @@ use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::json;
 
-use super::answer::Answer;
-use super::faults::unknown_token;
+use super::errors::unknown_token;
 use super::params::{Params, required};
 use super::request::Request;
+use super::result::Answer;
 use super::service::Service;
 use crate::auth::Scope;
 use crate::support::json::to_json;

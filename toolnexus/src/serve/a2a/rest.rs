@@ -5,11 +5,11 @@ use axum::response::Response;
 use futures_util::StreamExt as _;
 use serde_json::{Map, Value};
 
-use super::answer::Answer;
-use super::faults::not_allowed;
+use super::errors::not_allowed;
 use super::params::Params;
 use super::paths::decoded;
 use super::request::Request;
+use super::result::Answer;
 use super::service::Service;
 use crate::support::json::to_json;
 use crate::support::jsonrpc::check_depth;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryStreamExt as _};
 
-use super::answer::Answer;
 use super::bridge;
 use super::params::{Params, required};
 use super::request::Request;
+use super::result::Answer;
 use super::service::Service;
 use crate::auth::Scope;
 use crate::support::ids::new_id;

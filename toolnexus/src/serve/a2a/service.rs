@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::directory::{AgentListing, Directory};
-use super::faults::no_agent;
+use super::errors::no_agent;
 use super::host::Host;
 use super::paths::{PATH, decoded};
-use super::profile::A2aProfile;
+use super::settings::A2aProfile;
 use super::target::Target;
 use crate::auth::{Caller, Scope};
 use crate::serve::admission::Admission;

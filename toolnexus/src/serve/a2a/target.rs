@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::faults::no_agent;
+use super::errors::no_agent;
 use super::paths::{PATH, is_reserved};
 use crate::agent::Agent;
 use crate::auth::{Caller, Scope};

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::answer::Answer;
 use super::params::Params;
+use super::result::Answer;
 use super::service::Service;
 use crate::auth::Scope;
 use crate::tasks::runtime::{Accepted, Origin};
@@ -84,7 +84,7 @@ impl Service {
         dialect: Dialect,
         params: Params,
     ) -> Result<Answer, Fault> {
-        use super::faults::unknown_token;
+        use super::errors::unknown_token;
         use super::params::required;
         use crate::tasks::runtime::Refusal;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::client::Client;
-use super::converse::Reached;
+use super::replay::Reached;
 use super::request::{Request, required};
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;

@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 
 use super::batch::is_batch;
 use super::client::Client;
-use super::interleave::interleave;
 use super::request::Request;
+use super::response_stream::interleave;
 use super::service::Service;
 use super::session::Session;
 use crate::auth::Caller;

@@ -4,8 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use super::request::Request;
+use super::request_state::{self, Carried};
 use super::response::Stamped;
-use super::seal::{self, Carried};
 use super::service::Service;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
@@ -19,7 +19,7 @@ pub(super) fn binding(request: &Request, client: &Client) -> Vec<u8> {
     } else {
         &params.name
     };
-    seal::binding(
+    request_state::binding(
         &client.caller,
         &format!("{} {}", request.method, name.as_deref().unwrap_or_default()),
         &params.arguments,

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::client::Client;
+use super::errors::missing_capability;
 use super::request::{Request, required};
-use super::response::missing_capability;
 use super::service::Service;
 use super::session::{Session, Subscriptions};
 use crate::support::jsonrpc::{self, RpcError};

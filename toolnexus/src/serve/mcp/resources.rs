@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use super::converse::Reached;
+use super::errors::{LEGACY_NOT_FOUND, not_found};
+use super::replay::Reached;
 use super::request::{Request, required};
-use super::response::{LEGACY_NOT_FOUND, not_found};
 use super::service::Service;
 use crate::support::jsonrpc::{INTERNAL_ERROR, INVALID_PARAMS, RpcError};
 use crate::support::messages::quoted;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
-use super::profile::{CallEvent, McpProfile};
 use super::session::Session;
+use super::settings::{CallEvent, McpProfile};
 use crate::auth::Caller;
 use crate::serve::admission::Admission;
 use crate::support::error::shield;

@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value};
 
+use super::errors::not_found;
 use super::request::{Request, required};
-use super::response::{Page, not_found};
+use super::response::Page;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
 use crate::tool::ToolError;

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use super::duplex::Duplex;
 use super::http::Rejection;
-use super::interleave::interleave;
+use super::response_stream::interleave;
 use super::service::Service;
 use crate::auth::Caller;
 use crate::serve::admission::{Admission, Refused};

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
+use super::errors::missing_tasks;
 use super::input::input_requests;
 use super::request::{Request, required};
-use super::response::{Stamped, missing_tasks};
+use super::response::Stamped;
 use super::service::Service;
 use super::task_input::{answers, key};
-use super::worker::result_of;
+use super::task_worker::result_of;
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, RpcError};
 use crate::tasks::model::TaskRecord;

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::client::Client;
 use super::context::context;
+use super::errors::{missing_capability, missing_tasks};
 use super::input::{binding, key, record, take, unanswerable};
 use super::request::Request;
-use super::response::{missing_capability, missing_tasks};
-use super::seal::Carried;
+use super::request_state::Carried;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
 use crate::tool::journal::{Carrier, Entry, Journal, Log, TaskNeed};
