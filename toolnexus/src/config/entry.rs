@@ -9,7 +9,6 @@ use super::tree::{Member, Node, plain};
 use crate::support::limits::millis;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::vars::name_only;
-use crate::toolkit::Filter;
 
 pub(super) struct Entry<'a, 'r, 't> {
     /// Such as ``the server `files` ``.
@@ -302,25 +301,6 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         Some(time.min(millis(u64::MAX)))
     }
 
-    pub(super) fn filter(&mut self) -> Filter {
-        let mut filter = Filter::all();
-        for member in self.all(&["tools"]) {
-            match tool_filter(member) {
-                Some(own) => filter = filter.and(own),
-                None => self.fail(
-                    member.at,
-                    "`tools` must be a list of names, or map names to `true` or `false`",
-                ),
-            }
-        }
-        for member in self.all(&["includeTools", "enabled_tools", "allowedTools"]) {
-            filter = filter.and(Filter::only(self.list(member)));
-        }
-        self.all(&["excludeTools", "disabledTools"])
-            .into_iter()
-            .fold(filter, |filter, member| filter.except(self.list(member)))
-    }
-
     /// Warns of each member that was not taken, unless it is among `ignored`. Returns whether the
     /// entry is usable.
     pub(super) fn finish(mut self, ignored: &[&'static str]) -> bool {
@@ -337,42 +317,4 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         }
         !self.is_broken
     }
-}
-
-/// A list is an allowlist. In a map any `true` makes it one, and only `false` a drop list.
-pub(super) fn tool_filter(member: &Member) -> Option<Filter> {
-    if !matches!(member.node, Node::Map(_)) {
-        let names = member.text().map_or_else(
-            || member.items().iter().map(Member::text).collect(),
-            |name| Some(vec![name]),
-        );
-        return names.filter(|_| member.flag().is_none()).map(Filter::only);
-    }
-    // Codex keeps other settings of each tool here.
-    let verdict = |tool: &Member| {
-        if matches!(tool.node, Node::Map(_)) {
-            Some(tool.get("enabled").and_then(Member::flag).filter(|on| !on))
-        } else {
-            tool.flag().map(Some)
-        }
-    };
-    let verdicts = member
-        .members()
-        .iter()
-        .map(|tool| Some((&tool.key, verdict(tool)?)))
-        .collect::<Option<Vec<_>>>()?;
-    let named = |wanted| {
-        verdicts
-            .iter()
-            .filter(move |(_, verdict)| *verdict == Some(wanted))
-            .map(|(name, _)| *name)
-    };
-    Some(
-        if named(true).next().is_some() {
-            Filter::only(named(true))
-        } else {
-            Filter::all()
-        }
-        .except(named(false)),
-    )
 }

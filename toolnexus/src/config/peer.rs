@@ -5,7 +5,8 @@ use std::path::Path;
 use super::entry::Entry;
 use super::report::Report;
 use super::tree::Member;
-use super::{server, vars_for};
+use super::vars::vars_for;
+use super::{filter, headers};
 use crate::sources::a2a::Peer;
 
 pub(super) fn read(
@@ -27,12 +28,12 @@ pub(super) fn read(
     }
     let mut peer = Peer::new(card.unwrap_or_default())
         .name(name)
-        .skills(entry.filter());
+        .skills(filter::read(&mut entry));
     (peer.origin, peer.vars, peer.enabled, peer.headers) = (
         entry.origin(),
         vars_for(path),
         entry.enabled(),
-        server::headers(&mut entry),
+        headers::read(&mut entry),
     );
     peer = entry
         .duration(&["timeout"], false)

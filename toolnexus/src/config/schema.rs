@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::own::{A2aBlock, McpServerBlock, Settings};
+use super::settings::{A2aBlock, McpServerBlock, Settings};
 
 pub(crate) fn generate() -> Value {
     schemars::generate::SchemaSettings::draft07()

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::entry::Entry;
 use super::report::Report;
 use super::tree::{Member, Node, plain};
-use super::{command, env_file, vars_for};
+use super::vars::vars_for;
+use super::{command, env_file, filter, headers};
 use crate::sources::mcp::{McpServer, Remote, Transport};
 use crate::support::messages::{did_you_mean, quoted};
 
@@ -75,13 +76,13 @@ pub(super) fn read(
         entry.origin(),
         vars_for(path),
         entry.enabled(),
-        entry.filter(),
+        filter::read(&mut entry),
     );
     server.env = entry.pairs(&["env", "environment"], '=');
     server.cwd = entry
         .text(&["cwd", "workingDirectory"])
         .map(|(_, folder)| folder);
-    server.headers = headers(&mut entry);
+    server.headers = headers::read(&mut entry);
     let timeout = entry
         .duration(&["timeout"], counts_seconds)
         .or(entry.duration(&["timeoutMs"], false));
@@ -214,22 +215,4 @@ fn oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
             "`oauth` is ignored, since this program is built without the feature `oauth`",
         );
     }
-}
-
-pub(super) fn headers(entry: &mut Entry<'_, '_, '_>) -> Vec<(String, String)> {
-    let mut headers = entry.pairs(&["headers", "http_headers"], ':');
-    headers.extend(
-        entry
-            .pairs(&["env_http_headers"], ':')
-            .into_iter()
-            // Codex sends such a header only if its variable is set.
-            .filter(|(_, variable)| std::env::var_os(variable).is_some())
-            .map(|(name, variable)| (name, format!("${{{variable}}}"))),
-    );
-    let token = entry
-        .text(&["bearer_token_env_var"])
-        .map(|(_, variable)| format!("${{{variable}}}"));
-    let token = token.or(entry.text(&["bearer_token"]).map(|(_, token)| token));
-    headers.extend(token.map(|token| ("Authorization".to_owned(), format!("Bearer {token}"))));
-    headers
 }

@@ -1,8 +1,13 @@
 //! Finds the servers, the peers and our own blocks, wherever each host keeps them.
 
+mod misplaced;
+mod shape;
+
 use std::path::Path;
 
 use hashlink::LinkedHashMap;
+use misplaced::refuse_misplaced;
+use shape::{is_foreign, is_server, resembles_server};
 
 use super::report::Report;
 use super::tree::{Member, Node, plain};
@@ -24,72 +29,6 @@ pub(super) struct Found<'a> {
     has_wrapper: bool,
     allowed: Option<Vec<&'a str>>,
     excluded: Vec<&'a str>,
-}
-
-/// Whether it says how to reach a server.
-fn is_server(member: &Member) -> bool {
-    ["command", "url", "serverUrl", "httpUrl", "uri", "transport"]
-        .iter()
-        .any(|key| member.get(key).is_some())
-}
-
-/// Whether it is another program's setting that only happens to have a `command`, such as a status
-/// line.
-fn is_foreign(member: &Member) -> bool {
-    member.key.contains('.') && member.get("args").is_none() && member.get("url").is_none()
-        || ["statusLine", "fileSuggestion", "formatter", "terminal"]
-            .iter()
-            .any(|key| member.is(key))
-        || member.get("type").and_then(Member::text) == Some("command")
-}
-
-/// Refuses our settings anywhere but in their block, where they would have no effect.
-fn refuse_misplaced(parent: &Member, depth: usize, report: &mut Report<'_>) {
-    for member in parent
-        .members()
-        .iter()
-        .filter(|member| depth > 0 || !member.is("toolnexus"))
-    {
-        let holds_settings = ["auth", "approval", "access"]
-            .iter()
-            .any(|key| member.get(key).is_some());
-        if member
-            .key
-            .to_lowercase()
-            .strip_prefix("toolnexus.")
-            .is_some_and(|_| !resembles_server(member))
-        {
-            report.fatal(
-                member.at,
-                format_args!(
-                    r#"{} has no effect; nest it, as in "toolnexus": {{…}}"#,
-                    quoted(&member.key)
-                ),
-            );
-        } else if member.is("toolnexus") && holds_settings && !is_server(member) {
-            report.fatal(
-                member.at,
-                format_args!(
-                    "`toolnexus` stands inside {}; move it to the top level",
-                    quoted(&parent.key)
-                ),
-            );
-        } else if depth < 4 {
-            refuse_misplaced(member, depth + 1, report);
-        }
-    }
-}
-
-/// Whether it was meant as one, though it may be broken.
-fn resembles_server(member: &Member) -> bool {
-    let is_typo = |inner: &Member| {
-        strsim::damerau_levenshtein(
-            &plain(&crate::support::messages::clip(&inner.key, 20)),
-            "command",
-        ) == 1
-            && !inner.is("commands")
-    };
-    is_server(member) || member.get("args").is_some() || member.members().iter().any(is_typo)
 }
 
 pub(super) fn survey<'a>(root: &'a Member, path: &Path, report: &mut Report<'_>) -> Found<'a> {

@@ -1,0 +1,168 @@
+//! The blocks `toolnexus`, `a2a` and `mcpServer`, as one file has them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::auth::Auth;
+use super::sources::{Api, BuiltinSettings, Http, Search, SubAgent};
+use crate::llm::Style;
+use crate::support::limits::Limits;
+use crate::support::vars::Vars;
+use crate::toolkit::{Approval, Filter, Rule};
+
+/// The settings of toolnexus itself.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(in crate::config) struct Settings {
+    /// The model behind `chat`, and behind agents with no handler.
+    pub(super) llm: Option<Llm>,
+    /// Folders of skills, relative to this file.
+    pub(super) skills: Vec<String>,
+    /// Tools that make one HTTP request, by name.
+    pub(super) http: BTreeMap<String, Http>,
+    /// APIs by name. Their operations become tools called `{name}_{operationId}`.
+    pub(super) openapi: BTreeMap<String, Api>,
+    /// Agents that are tools, by name.
+    pub(super) subagents: BTreeMap<String, SubAgent>,
+    /// Settings of the built-in tools. The top-level `builtins` turns them on.
+    pub(super) builtins: Option<BuiltinSettings>,
+    /// A search in place of a large toolkit's tools.
+    pub(super) tool_search: Option<Search>,
+    /// Who may call.
+    pub(super) auth: Option<Auth>,
+    /// What each caller may use. With no rules, everything.
+    pub(super) access: Vec<Rule>,
+    /// Who may see and do everything in the console, and read `/metrics` whatever the rules are.
+    pub(super) operators: Operators,
+    /// Whether to serve the web console. It needs the feature `console`.
+    pub(super) console: Option<bool>,
+    /// An event in the log for each call and approval.
+    pub(super) audit: Option<AuditSettings>,
+    /// Where tasks are kept: `memory`, `sqlite:FILE`, `file:DIR` or `postgres://…`.
+    pub(super) store: Option<String>,
+    /// Bounds on size, count and time.
+    pub(super) limits: Option<Limits>,
+    /// The tools that wait for a person's yes.
+    pub(super) approval: Approval,
+    /// Names beside loopback's that `Host` and `Origin` may have. `*` stands for any run of
+    /// characters.
+    pub(super) allowed_hosts: Vec<String>,
+    /// The URL at which callers reach this server, for agents' cards.
+    pub(super) public_url: Option<String>,
+    /// A2A push notifications.
+    pub(super) push: Option<Push>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Operators {
+    /// The callers with one of these names. `*` stands for any run of characters.
+    pub(super) callers: Vec<String>,
+    /// Also the callers who have all of these scopes.
+    pub(super) scopes: Vec<String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AuditSettings {
+    /// Whether there are audit events. There are once this block is given, or authentication is on.
+    pub(crate) enabled: Option<bool>,
+    /// Whether they have each call's arguments.
+    pub(crate) arguments: bool,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Llm {
+    /// Such as `https://api.openai.com/v1`.
+    pub(crate) base_url: Option<String>,
+    /// The API that the server speaks.
+    pub(crate) style: Option<Style>,
+    /// The model's id, sent as given.
+    pub(crate) model: Option<String>,
+    /// By default the provider's usual variable.
+    pub(crate) api_key: Option<String>,
+    /// Extra headers.
+    pub(crate) headers: BTreeMap<String, String>,
+    /// Extra members of each request, such as `temperature`.
+    pub(crate) fields: Map<String, Value>,
+    /// The system prompt.
+    pub(crate) system: String,
+    /// Replies of the model in one run.
+    pub(crate) max_turns: Option<u32>,
+    /// Tokens in one run, input and output together.
+    pub(crate) max_tokens: Option<u64>,
+    /// How deep agents may delegate within one another.
+    pub(crate) max_depth: Option<usize>,
+    /// The tokens past which the older part of a conversation is summed up.
+    pub(crate) compact_above: Option<usize>,
+    /// Tokens in one reply.
+    pub(crate) max_output_tokens: Option<u64>,
+    /// The time for one run.
+    pub(crate) timeout_ms: Option<u64>,
+    /// Repeats of a request that failed in a way that may pass.
+    pub(crate) retries: Option<u32>,
+    /// Calls of one turn that run at once.
+    pub(crate) parallel_calls: Option<usize>,
+    /// Characters of a tool's result that the model sees at once.
+    pub(crate) output_chars: Option<usize>,
+    /// Use Anthropic's prompt cache.
+    pub(crate) prompt_caching: bool,
+    /// Have the provider hold calls to their schemas.
+    pub(crate) strict: bool,
+    #[serde(skip)]
+    pub(crate) vars: Vars,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Push {
+    /// Whether callers may register webhooks.
+    pub(crate) enabled: Option<bool>,
+    /// Whether webhooks may be at private and loopback addresses.
+    pub(crate) allow_private_urls: Option<bool>,
+    /// The wait before each retry of a delivery.
+    pub(crate) retry_backoff_ms: Option<Vec<u64>>,
+}
+
+/// The toolkit as an A2A agent, run by the model.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct A2aBlock {
+    /// The name on the card.
+    pub(crate) name: Option<String>,
+    /// What the agent does.
+    pub(crate) description: Option<String>,
+    /// The version on the card.
+    pub(crate) version: Option<String>,
+    /// Who offers the agent.
+    pub(crate) provider: Option<Provider>,
+    /// The names of its skills. By default it has all.
+    pub(crate) skills: Option<Vec<String>>,
+    /// Where tasks are kept.
+    pub(super) store: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Provider {
+    pub(crate) organization: String,
+    pub(crate) url: String,
+}
+
+/// How this program presents itself as an MCP server.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct McpServerBlock {
+    /// The server's name.
+    pub(crate) name: Option<String>,
+    /// The server's version.
+    pub(crate) version: Option<String>,
+    /// The tools to serve: a list of names, or names mapped to `true` or `false`.
+    pub(super) tools: Value,
+    #[serde(skip)]
+    pub(crate) filter: Filter,
+}
