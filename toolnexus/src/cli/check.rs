@@ -48,7 +48,7 @@ pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &Cancellat
         let statuses = stop.run_until_cancelled(first_results(&toolkit)).await;
         toolkit.close().await;
         let Some(statuses) = statuses else {
-            return super::INTERRUPTED;
+            return super::status::INTERRUPTED;
         };
         for row in &mut rows {
             row.status = statuses

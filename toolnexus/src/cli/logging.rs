@@ -6,6 +6,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::env::variable;
+
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(super) enum Format {
     #[default]
@@ -52,13 +54,6 @@ pub(super) fn start(program: &'static str, level: Level, format: Format) -> impl
         }
     };
     || flush.into_iter().for_each(|flush| flush())
-}
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name)
-        .ok()
-        .map(|value| value.trim().to_owned())
-        .filter(|value| !value.is_empty())
 }
 
 fn wants_traces() -> bool {

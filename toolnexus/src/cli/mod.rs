@@ -3,11 +3,14 @@
 mod args;
 mod chat;
 mod check;
+mod env;
 mod logging;
 mod login;
 #[cfg(feature = "otel")]
 mod otlp;
+mod serve;
 mod signals;
+mod status;
 mod terminal;
 mod tools;
 
@@ -15,6 +18,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use args::{Args, Command, Common, Serve};
+use status::INTERRUPTED;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -29,8 +33,6 @@ use crate::toolkit::Toolkit;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 const DEFAULT_CONFIG: &str = "mcp.json";
-/// By custom, the status of a program that was interrupted.
-const INTERRUPTED: i32 = 130;
 
 /// What `serve!()` was given.
 pub struct Program<'a> {
@@ -98,7 +100,7 @@ async fn execute(program: Program<'_>, command: Command, common: Common) -> Resu
         &stop,
     );
     match command {
-        Command::Serve(options) => serve(app, options, addr, &stop).await,
+        Command::Serve(options) => serve::run(app, options, addr, &stop).await,
         Command::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
         Command::Tools { json } => {
             let (plan, _) = prepare(app)?;
@@ -203,33 +205,4 @@ async fn with_toolkit(
     let status = stop.run_until_cancelled(command(&toolkit)).await;
     toolkit.close().await;
     status.unwrap_or(INTERRUPTED)
-}
-
-async fn serve(
-    mut app: App,
-    options: Serve,
-    default_addr: String,
-    stop: &CancellationToken,
-) -> Result<i32, Error> {
-    app.setup.on_planned = Some(signals::reload_on_hangup);
-    if options.serve_builtins {
-        app = app.serve_builtins();
-    }
-    if options.stdio {
-        return app.serve_stdio_until(stop.cancelled()).await.map(|()| 0);
-    }
-    app.setup.flags.public_url = options.public_url;
-    app = options.allow_host.into_iter().fold(app, App::allow_host);
-    let app = if options.allow_anonymous {
-        app.allow_anonymous()
-    } else {
-        app
-    };
-    let server = app.serve(options.addr.unwrap_or(default_addr)).await?;
-    if !stop.is_cancelled() {
-        terminal::note(format_args!("listening on http://{}", server.addr()));
-    }
-    stop.cancelled().await;
-    server.stop().await;
-    Ok(0)
 }

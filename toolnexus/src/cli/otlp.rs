@@ -11,7 +11,7 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
 
-use super::logging::variable;
+use super::env::variable;
 use crate::support::net::client;
 
 /// Installs the export beside `log`. Gives what sends the last spans.

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{INTERRUPTED, terminal};
+use super::status::INTERRUPTED;
+use super::terminal;
 use crate::support::messages::clip;
 use crate::tool::{AnswerError, Context, Outcome};
 use crate::toolkit::Toolkit;
