@@ -1,4 +1,8 @@
-//! Child processes that end with everything they started.
+//! Starts child processes, and stops each together with every process that it has started.
+//!
+//! A wrapper such as `npx` starts the real server as its own child, and killing only the wrapper
+//! would orphan that server. So each child gets a process group on Unix, and a job object on
+//! Windows.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -17,31 +21,40 @@ use crate::support::messages::{clip, quoted};
 use crate::support::net::lines::{Line, Lines};
 use crate::support::vars::Vars;
 
-/// Counts how many programs like this one stand above a child.
+/// The environment variable that counts how many toolnexus programs are ancestors of a process.
 const DEPTH_VARIABLE: &str = "TOOLNEXUS_DEPTH";
+/// The depth at which no child is started, since a config is probably starting its own program.
 const MAX_DEPTH: u32 = 4;
-const STDERR_LINES: usize = 10;
-/// How long a child gets to end after its stdin closes, and again after SIGTERM.
-const GRACE: Duration = Duration::from_millis(750);
+/// How many of the last lines of a child's stderr are kept for error messages.
+const STDERR_TAIL_LINES: usize = 10;
+/// A longer line of stderr is replaced by a placeholder.
+const MAX_STDERR_LINE_BYTES: usize = 64 * 1024;
+/// How much of a line of stderr is logged and kept.
+const MAX_LOGGED_CHARS: usize = 500;
+/// How long a child gets to exit after its stdin closes, and again after SIGTERM.
+const GRACE_PERIOD: Duration = Duration::from_millis(750);
 
-/// The variables that hold this program's own secrets. The environment is the whole process's, and
-/// so is this.
+/// The names of the environment variables that hold this program's own secrets, which children do
+/// not inherit. It is a global because the environment is one too.
 static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// Keeps the secrets that `template` reads from every child that is not given them by name.
+/// Stops children from inheriting the environment variables that `template` reads. A child whose
+/// own `env` sets one of them still gets it.
 #[cfg(feature = "config")]
 pub(crate) fn withhold(template: &str) {
     let mut withheld = WITHHELD.lock();
-    withheld.extend(
-        crate::support::vars::names_in(template)
-            .filter(|name| !matches!(*name, "HOME" | "PATH" | "USER"))
-            .map(Into::into),
-    );
+    for name in crate::support::vars::names_in(template) {
+        // These may be part of the path of a secret's file, and children need them.
+        if !matches!(name, "HOME" | "PATH" | "USER") {
+            withheld.push(name.into());
+        }
+    }
     withheld.sort();
     withheld.dedup();
 }
 
-/// What to start, with its variables expanded. No shell is involved.
+/// The command line and environment of a child, with variables already expanded. No shell is
+/// involved.
 pub(crate) struct Launch {
     pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
@@ -49,11 +62,13 @@ pub(crate) struct Launch {
     pub(crate) cwd: Option<PathBuf>,
 }
 
+/// A running child. Dropping it kills the child and its descendants.
 pub(crate) struct Process {
     child: Box<dyn ChildWrapper>,
-    stderr: Arc<Mutex<VecDeque<String>>>,
-    draining: JoinHandle<()>,
-    killed: bool,
+    stderr_tail: Arc<Mutex<VecDeque<String>>>,
+    /// The task that reads stderr. It finishes when the pipe closes.
+    stderr_reader: JoinHandle<()>,
+    is_killed: bool,
 }
 
 impl Process {
@@ -63,15 +78,14 @@ impl Process {
         label: &str,
         vars: &Vars,
     ) -> Result<(Self, ChildStdin, ChildStdout), String> {
-        let depth = std::env::var(DEPTH_VARIABLE)
-            .ok()
-            .and_then(|depth| depth.parse().ok())
-            .unwrap_or(0);
+        let depth = nesting_depth();
         if depth >= MAX_DEPTH {
             return Err(format!(
-                "servers are nested {depth} deep, so a config probably starts its own program; remove that entry"
+                "servers are nested {depth} deep, so a config probably starts its own program; \
+                 remove that entry"
             ));
         }
+
         let program = locate(&launch)?;
         let spawned = spawn_group(program, |command| {
             command
@@ -85,64 +99,68 @@ impl Process {
         });
         let mut child = spawned
             .map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
-        let (Some(stdin), Some(stdout), Some(pipe)) = (
-            child.stdin().take(),
-            child.stdout().take(),
-            child.stderr().take(),
-        ) else {
-            unreachable!("all three streams are piped")
-        };
-        let stderr = Arc::default();
-        let draining = tokio::spawn(drain(
-            pipe,
-            Arc::clone(&stderr),
+
+        let stdin = child.stdin().take().expect("stdin is piped");
+        let stdout = child.stdout().take().expect("stdout is piped");
+        let stderr = child.stderr().take().expect("stderr is piped");
+
+        let stderr_tail = Arc::default();
+        let stderr_reader = tokio::spawn(read_stderr(
+            stderr,
+            Arc::clone(&stderr_tail),
             label.to_owned(),
             vars.clone(),
         ));
-        Ok((
-            Self {
-                child,
-                stderr,
-                draining,
-                killed: false,
-            },
-            stdin,
-            stdout,
-        ))
+        let process = Self {
+            child,
+            stderr_tail,
+            stderr_reader,
+            is_killed: false,
+        };
+        Ok((process, stdin, stdout))
     }
 
+    /// The last lines of the child's stderr, which are updated as it writes more.
     pub(crate) fn stderr(&self) -> Arc<Mutex<VecDeque<String>>> {
-        self.stderr.clone()
+        self.stderr_tail.clone()
     }
 
+    /// Waits for the child to exit. Returns `None` if its status cannot be read.
     pub(crate) async fn exited(&mut self) -> Option<ExitStatus> {
         self.child.wait().await.ok()
     }
 
-    /// Ends the process group, gently first. Close its stdin before.
+    /// Stops the process group: waits for the child to exit, then sends SIGTERM on Unix, and then
+    /// kills it. Close the child's stdin first, which asks it to exit.
     ///
-    /// Gives the child's exit status if it ended unprompted, and the last lines of its stderr.
+    /// Returns the child's exit status if it exited before any signal, and the last lines of its
+    /// stderr.
     pub(crate) async fn end(mut self) -> (Option<ExitStatus>, Vec<String>) {
-        let status = timeout(GRACE, self.exited()).await.ok().flatten();
+        let status = timeout(GRACE_PERIOD, self.exited()).await.ok().flatten();
+
         #[cfg(unix)]
         if self
             .child
             .signal(rustix::process::Signal::TERM.as_raw())
             .is_ok()
         {
-            // The pipe closes once every process that inherited it has gone.
-            let _ = timeout(GRACE, &mut self.draining).await;
+            // The pipe closes once every process that inherited it has exited.
+            let _ = timeout(GRACE_PERIOD, &mut self.stderr_reader).await;
         }
+
         self.kill();
-        let _ = timeout(GRACE, self.exited()).await;
-        if !self.draining.is_finished() {
-            let _ = timeout(GRACE, &mut self.draining).await;
+        let _ = timeout(GRACE_PERIOD, self.exited()).await;
+        if !self.stderr_reader.is_finished() {
+            let _ = timeout(GRACE_PERIOD, &mut self.stderr_reader).await;
         }
-        (status, std::mem::take(&mut *self.stderr.lock()).into())
+
+        let stderr_tail = std::mem::take(&mut *self.stderr_tail.lock());
+        (status, stderr_tail.into())
     }
 
     fn kill(&mut self) {
-        if !std::mem::replace(&mut self.killed, true) {
+        if !self.is_killed {
+            self.is_killed = true;
             let _ = self.child.start_kill();
         }
     }
@@ -151,20 +169,20 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        self.draining.abort();
+        self.stderr_reader.abort();
     }
 }
 
-/// Starts a child whose output is piped, and whose killing kills all that it has started. A wrapper
-/// such as npx starts the real server, and killing only the wrapper would orphan that.
+/// Starts a child with piped stdout and stderr in a process group of its own, so that killing it
+/// kills its descendants too.
 pub(crate) fn spawn_group(
     program: PathBuf,
     prepare: impl FnOnce(&mut tokio::process::Command),
 ) -> std::io::Result<Box<dyn ChildWrapper>> {
     let mut command = CommandWrap::with_new(program, |command| {
-        WITHHELD.lock().iter().for_each(|name| {
+        for name in WITHHELD.lock().iter() {
             command.env_remove(name);
-        });
+        }
         prepare(command.stdout(Stdio::piped()).stderr(Stdio::piped()))
     });
     #[cfg(unix)]
@@ -174,55 +192,71 @@ pub(crate) fn spawn_group(
     command.spawn()
 }
 
-/// Finds the program as a shell would, `npx.cmd` on Windows included.
-fn locate(launch: &Launch) -> Result<PathBuf, String> {
-    let own_path = launch
-        .env
-        .iter()
-        .find(|(name, _)| name == "PATH")
-        .map(|(_, path)| OsString::from(path));
-    let path = own_path
-        .or_else(|| std::env::var_os("PATH"))
-        .unwrap_or_default();
-    let cwd = std::path::absolute(launch.cwd.as_deref().unwrap_or(".".as_ref()))
+/// How many toolnexus programs are ancestors of this process.
+fn nesting_depth() -> u32 {
+    std::env::var(DEPTH_VARIABLE)
         .ok()
-        .filter(|cwd| cwd.is_dir());
-    let cwd = cwd.ok_or_else(|| {
-        format!(
-            "its `cwd` {} is not a folder",
-            launch.cwd.clone().unwrap_or_default().display()
-        )
-    })?;
-    which::which_in(&launch.program, Some(&path), &cwd).map_err(|_| {
-        match launch.program.contains(['/', '\\']) {
-            true => {
-                format!(
-                    "the command {} is not an executable file, seen from {}",
-                    quoted(&launch.program),
-                    cwd.display()
-                )
-            }
-            false => format!(
-                "the command {} was not found; install it, or give its full path (PATH is {})",
-                quoted(&launch.program),
-                path.display()
-            ),
+        .and_then(|depth| depth.parse().ok())
+        .unwrap_or(0)
+}
+
+/// Finds the program as a shell would, which on Windows includes finding `npx.cmd` for `npx`.
+fn locate(launch: &Launch) -> Result<PathBuf, String> {
+    let search_path = match launch.env.iter().find(|(name, _)| name == "PATH") {
+        Some((_, path)) => OsString::from(path),
+        None => std::env::var_os("PATH").unwrap_or_default(),
+    };
+    let cwd = working_directory(launch)?;
+
+    which::which_in(&launch.program, Some(&search_path), &cwd).map_err(|_| {
+        let program = quoted(&launch.program);
+        let is_path = launch.program.contains(['/', '\\']);
+        if is_path {
+            format!(
+                "the command {program} is not an executable file, seen from {}",
+                cwd.display()
+            )
+        } else {
+            format!(
+                "the command {program} was not found; install it, or give its full path \
+                 (PATH is {})",
+                search_path.display()
+            )
         }
     })
 }
 
-/// Reads stderr as it comes: a full pipe would hang the child.
-async fn drain(pipe: ChildStderr, tail: Arc<Mutex<VecDeque<String>>>, label: String, vars: Vars) {
-    let mut lines = Lines::new(pipe, 64 * 1024);
+/// The absolute path of the folder in which the child runs.
+fn working_directory(launch: &Launch) -> Result<PathBuf, String> {
+    let cwd = launch.cwd.as_deref().unwrap_or(".".as_ref());
+    match std::path::absolute(cwd) {
+        Ok(cwd) if cwd.is_dir() => Ok(cwd),
+        _ => Err(format!(
+            "its `cwd` {} is not a folder",
+            launch.cwd.clone().unwrap_or_default().display()
+        )),
+    }
+}
+
+/// Logs each line of a child's stderr, and keeps the last ones in `tail`. The pipe must be read all
+/// the time, because the child would block once it is full.
+async fn read_stderr(
+    pipe: ChildStderr,
+    tail: Arc<Mutex<VecDeque<String>>>,
+    label: String,
+    vars: Vars,
+) {
+    let mut lines = Lines::new(pipe, MAX_STDERR_LINE_BYTES);
     while let Ok(Some(line)) = lines.next().await {
         let text = match line {
             Line::Whole(bytes) => vars.redact(String::from_utf8_lossy(&bytes).trim_end()),
             Line::TooLong => "(a very long line)".to_owned(),
         };
-        let text = clip(&text, 500).replace(char::is_control, " ");
+        let text = clip(&text, MAX_LOGGED_CHARS).replace(char::is_control, " ");
         tracing::info!("{label}: {text}");
+
         let mut tail = tail.lock();
-        if tail.len() == STDERR_LINES {
+        if tail.len() == STDERR_TAIL_LINES {
             tail.pop_front();
         }
         tail.push_back(text);

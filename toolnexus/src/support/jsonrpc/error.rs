@@ -11,6 +11,7 @@ pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
 pub(crate) const INVALID_PARAMS: i64 = -32602;
 pub(crate) const INTERNAL_ERROR: i64 = -32603;
 
+/// The `error` member of a JSON-RPC response.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message} (code {code})")]
 pub(crate) struct RpcError {
@@ -19,7 +20,7 @@ pub(crate) struct RpcError {
     pub(crate) message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) data: Option<Box<Value>>,
-    /// The HTTP status that goes with it, if that is not 200.
+    /// The HTTP status of the response that carries this error, if it is not 200.
     #[serde(skip)]
     pub(crate) status: Option<axum::http::StatusCode>,
 }

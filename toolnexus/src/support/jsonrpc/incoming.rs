@@ -9,6 +9,9 @@ use super::error::{PARSE_ERROR, RpcError};
 use crate::support::json::{Object, from_json, nests_deeper_than, present};
 use crate::support::limits::exceeded;
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A JSON-RPC message of any kind.
 #[derive(Debug)]
 pub(crate) enum Message {
     Request(Request),
@@ -18,10 +21,12 @@ pub(crate) enum Message {
     },
     Response {
         id: Value,
+        /// The unparsed JSON of the result, or the error.
         result: Result<Box<str>, RpcError>,
     },
 }
 
+/// A JSON-RPC request. By default its parameters are not yet parsed.
 #[derive(Debug)]
 pub(crate) struct Request<P = Params> {
     pub(crate) id: Value,
@@ -30,12 +35,14 @@ pub(crate) struct Request<P = Params> {
 }
 
 impl<P: DeserializeOwned> Request<P> {
-    /// A request whose parameters fit `P`, in one pass. Anything else is for [`Message::parse`],
-    /// which can say what is wrong.
+    /// Parses a well-formed request and its parameters in one pass. This is the fast path.
+    ///
+    /// Returns `None` for anything else. The caller then falls back on [`Message::parse`], which
+    /// reads any message and says what is wrong with a bad one.
     pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Option<Self> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
-        struct Whole<'a, P> {
+        struct TypedEnvelope<'a, P> {
             jsonrpc: &'a str,
             id: Value,
             method: String,
@@ -43,21 +50,21 @@ impl<P: DeserializeOwned> Request<P> {
         }
 
         check_depth(bytes, max_depth).ok()?;
-        let Object(Whole {
-            jsonrpc,
-            id,
-            method,
-            params: Object(params),
-        }) = serde_json::from_str(str::from_utf8(bytes).ok()?).ok()?;
-        (jsonrpc == "2.0" && (id.is_string() || id.is_number())).then_some(Self {
-            id,
-            method,
-            params,
+        let json = str::from_utf8(bytes).ok()?;
+        let Object(envelope): Object<TypedEnvelope<'_, P>> = serde_json::from_str(json).ok()?;
+        if envelope.jsonrpc != "2.0" || !is_valid_id(&envelope.id) {
+            return None;
+        }
+        Some(Self {
+            id: envelope.id,
+            method: envelope.method,
+            params: envelope.params.0,
         })
     }
 }
 
 impl Request {
+    /// Parses the parameters of this request as `P`.
     pub(crate) fn typed<P: DeserializeOwned>(self) -> Result<Request<P>, Malformed> {
         match self.params.parse() {
             Ok(params) => Ok(Request {
@@ -75,6 +82,11 @@ impl Request {
 pub(crate) struct Params(Option<Box<str>>);
 
 impl Params {
+    fn from_raw(json: Option<&RawValue>) -> Self {
+        Self(json.map(|json| json.get().into()))
+    }
+
+    /// Parses the parameters as `T`. Missing parameters count as an empty object.
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
         let json = self.0.as_deref().unwrap_or("{}");
         if !json.starts_with('{') {
@@ -85,9 +97,10 @@ impl Params {
     }
 }
 
-/// A message that is not JSON-RPC, with the id to answer under.
+/// A message that is not valid, with the error to answer it with.
 #[derive(Debug)]
 pub(crate) struct Malformed {
+    /// The id of the message, or `null` if it has no valid one.
     pub(crate) id: Value,
     pub(crate) error: RpcError,
 }
@@ -101,6 +114,7 @@ impl From<RpcError> for Malformed {
     }
 }
 
+/// The members of any message, typed loosely so that a wrong one gets a precise error.
 #[derive(Deserialize)]
 struct Envelope<'a> {
     #[serde(borrow)]
@@ -116,67 +130,72 @@ struct Envelope<'a> {
 }
 
 impl Message {
+    /// Parses one message. A batch is refused, so a caller that supports batches splits them first.
     pub(crate) fn parse(bytes: &[u8], max_depth: usize) -> Result<Self, Malformed> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
         check_depth(bytes, max_depth)?;
+
         let not_json = |error| RpcError::new(PARSE_ERROR, format!("invalid JSON: {error}"));
         if !bytes.trim_ascii_start().starts_with(b"{") {
+            // Invalid JSON and valid JSON of the wrong type have different error codes.
             serde_json::from_slice::<&RawValue>(bytes).map_err(not_json)?;
             return Err(
                 RpcError::invalid_request("a JSON-RPC message must be one JSON object").into(),
             );
         }
-        let envelope: Envelope<'_> =
-            serde_json::from_slice(bytes).map_err(|error| match error.is_data() {
-                true => RpcError::invalid_request(format!("invalid JSON-RPC message: {error}")),
-                false => not_json(error),
-            })?;
-        envelope.classify()
+
+        let envelope: Envelope<'_> = serde_json::from_slice(bytes).map_err(|error| {
+            if error.is_data() {
+                RpcError::invalid_request(format!("invalid JSON-RPC message: {error}"))
+            } else {
+                not_json(error)
+            }
+        })?;
+        envelope.into_message()
     }
 }
 
 impl Envelope<'_> {
-    fn classify(self) -> Result<Message, Malformed> {
-        let usable_id = self
-            .id
-            .as_ref()
-            .filter(|id| id.is_string() || id.is_number());
+    /// Decides from its members which kind of message this is.
+    fn into_message(self) -> Result<Message, Malformed> {
+        let valid_id = self.id.as_ref().filter(|id| is_valid_id(id));
         let refuse = |message: &str| {
             Err(Malformed {
-                id: usable_id.cloned().unwrap_or_default(),
+                id: valid_id.cloned().unwrap_or_default(),
                 error: RpcError::invalid_request(message),
             })
         };
         if self.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
             return refuse("`jsonrpc` must be \"2.0\"");
         }
-        match (self.method, self.error, self.result) {
-            (Some(Value::String(_)), ..) if self.id.is_some() && usable_id.is_none() => {
-                refuse("`id` must be a string or a number")
+
+        match self.method {
+            Some(Value::String(method)) => {
+                if self.id.is_some() && valid_id.is_none() {
+                    return refuse("`id` must be a string or a number");
+                }
+                let params = Params::from_raw(self.params);
+                Ok(match self.id {
+                    Some(id) => Message::Request(Request { id, method, params }),
+                    None => Message::Notification { method, params },
+                })
             }
-            (Some(Value::String(method)), ..) => Ok(match self.id {
-                Some(id) => Message::Request(Request {
-                    id,
-                    method,
-                    params: Params(self.params.map(|json| json.get().into())),
-                }),
-                None => Message::Notification {
-                    method,
-                    params: Params(self.params.map(|json| json.get().into())),
-                },
-            }),
-            (Some(_), ..) => refuse("`method` must be a string"),
-            (None, Some(error), _) => Ok(Message::Response {
-                id: self.id.unwrap_or_default(),
-                result: Err(error),
-            }),
-            (None, None, Some(result)) => Ok(Message::Response {
-                id: self.id.unwrap_or_default(),
-                result: Ok(result.get().into()),
-            }),
-            (None, None, None) => refuse("`method` is missing"),
+            Some(_) => refuse("`method` must be a string"),
+            None => {
+                let result = match (self.error, self.result) {
+                    (Some(error), _) => Err(error),
+                    (None, Some(result)) => Ok(result.get().into()),
+                    (None, None) => return refuse("`method` is missing"),
+                };
+                let id = self.id.unwrap_or_default();
+                Ok(Message::Response { id, result })
+            }
         }
     }
+}
+
+fn is_valid_id(id: &Value) -> bool {
+    id.is_string() || id.is_number()
 }
 
 /// Refuses JSON that nests deeper than `limit`, without parsing it.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::error::RpcError;
 use crate::support::json::to_json;
 
+/// Any JSON-RPC message. Each kind sets only the members that it has.
 #[derive(Serialize)]
 struct Outgoing<'a, T: ?Sized> {
     jsonrpc: &'static str,

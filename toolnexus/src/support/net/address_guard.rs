@@ -1,4 +1,7 @@
-//! Keeps requests to addresses that a caller chose away from private networks.
+//! Guards against server-side request forgery, by refusing URLs that lead to a private network.
+//!
+//! It is for URLs that a caller or a model chooses, such as that of a webhook. Without it they
+//! could make this program send requests to hosts that they cannot reach themselves.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -9,6 +12,10 @@ use futures_util::future::BoxFuture;
 use ipnet::{Ipv4Net, Ipv6Net};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
+
+use super::client;
+
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The IPv4 networks that are not the public internet.
 const RESERVED_V4: [Ipv4Net; 14] = [
@@ -38,21 +45,21 @@ const RESERVED_V6: [Ipv6Net; 3] = [
     v6([0x3fff, 0], 20),     // documentation
 ];
 
-const fn v4([a, b, c, d]: [u8; 4], prefix: u8) -> Ipv4Net {
-    Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, d), prefix)
+const fn v4(octets: [u8; 4], prefix: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(Ipv4Addr::from_bits(u32::from_be_bytes(octets)), prefix)
 }
 
 /// The network whose address starts with these two groups.
-const fn v6([a, b]: [u16; 2], prefix: u8) -> Ipv6Net {
-    Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), prefix)
+const fn v6([first, second]: [u16; 2], prefix: u8) -> Ipv6Net {
+    Ipv6Net::new_assert(Ipv6Addr::new(first, second, 0, 0, 0, 0, 0, 0), prefix)
 }
 
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => !RESERVED_V4.iter().any(|network| network.contains(&address)),
         IpAddr::V6(address) => {
-            if let Some(carried) = carried_v4(address) {
-                return is_public(carried.into());
+            if let Some(embedded) = embedded_v4(address) {
+                return is_public(embedded.into());
             }
             GLOBAL_UNICAST.contains(&address)
                 && !RESERVED_V6.iter().any(|network| network.contains(&address))
@@ -60,8 +67,8 @@ fn is_public(address: IpAddr) -> bool {
     }
 }
 
-/// The IPv4 address that a NAT64 or 6to4 address leads to.
-fn carried_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
+/// The IPv4 address that a NAT64 (`64:ff9b::/96`) or 6to4 (`2002::/16`) address leads to.
+fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
             Some((u32::from(high) << 16 | u32::from(low)).into())
@@ -70,10 +77,13 @@ fn carried_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     }
 }
 
+/// Resolves a host name. Tests replace the resolver of the system with their own.
 type Lookup = dyn Fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> + Send + Sync;
 
-/// Checks URLs. It is also its client's resolver, so a connection goes to the very addresses that
-/// passed, however the name's owner changes their answer in between.
+/// Checks that a URL leads only to public addresses.
+///
+/// The guard is also the DNS resolver of its HTTP client. A connection therefore goes to the same
+/// addresses that passed the check, which defeats DNS rebinding.
 #[derive(Clone)]
 pub(crate) struct AddressGuard {
     allow_private: bool,
@@ -82,82 +92,96 @@ pub(crate) struct AddressGuard {
 
 impl AddressGuard {
     pub(crate) fn new(allow_private: bool) -> Self {
-        let system = |host: String| -> BoxFuture<'static, _> {
-            Box::pin(async move {
-                Ok(tokio::net::lookup_host((host, 0))
-                    .await?
-                    .map(|found| found.ip())
-                    .collect())
-            })
-        };
         Self {
             allow_private,
-            lookup: Arc::new(system),
+            lookup: Arc::new(system_lookup),
         }
     }
 
-    /// A client that takes no proxy and no redirect, and resolves anew for each request.
+    /// Builds a client that resolves names through this guard.
+    ///
+    /// It uses no proxy, follows no redirect and reuses no connection, so each request resolves its
+    /// host again.
     pub(crate) fn client(&self, is_https: bool) -> Result<reqwest::Client, String> {
         let builder = if is_https {
-            super::client::builder()
+            client::builder()
         } else {
-            super::client::plain_builder()
-        }
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none());
+            client::plain_builder()
+        };
         builder
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
             .pool_max_idle_per_host(0)
             .dns_resolver(self.clone())
             .build()
-            .map_err(super::client::describe)
+            .map_err(client::describe)
     }
 
-    /// Must precede each request too: the client does not consult its resolver about a literal
-    /// address.
+    /// Parses `url`, and checks its scheme and the addresses of its host.
+    ///
+    /// Call this before each request, even with the guard's own client, which does not consult its
+    /// resolver about a literal IP address.
     pub(crate) async fn check(&self, url: &str) -> Result<Url, String> {
         let url = Url::parse(url)
             .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("it must be an `http://` or `https://` URL")?;
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or("it must be an `http://` or `https://` URL")?;
+        if self.allow_private {
+            return Ok(url);
+        }
+
         match url.host() {
-            _ if self.allow_private => {}
-            Some(Host::Ipv4(address)) => self.admit(&[address.into()])?,
-            Some(Host::Ipv6(address)) => self.admit(&[address.into()])?,
-            _ => drop(self.addresses(url.host_str().unwrap_or_default()).await?),
+            Some(Host::Ipv4(address)) => self.check_addresses(&[address.into()])?,
+            Some(Host::Ipv6(address)) => self.check_addresses(&[address.into()])?,
+            _ => {
+                self.resolve_checked(url.host_str().unwrap_or_default())
+                    .await?;
+            }
         }
         Ok(url)
     }
 
-    async fn addresses(&self, host: &str) -> Result<Vec<IpAddr>, String> {
-        let found =
-            tokio::time::timeout(Duration::from_secs(10), (self.lookup)(host.to_owned())).await;
-        let addresses = found.ok().and_then(Result::ok).unwrap_or_default();
-        self.admit(&addresses).map(|()| addresses)
+    /// Resolves `host`, and returns its addresses if all of them are allowed.
+    async fn resolve_checked(&self, host: &str) -> Result<Vec<IpAddr>, String> {
+        let lookup = (self.lookup)(host.to_owned());
+        let addresses = match tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await {
+            Ok(Ok(addresses)) => addresses,
+            Ok(Err(_)) | Err(_) => Vec::new(),
+        };
+        self.check_addresses(&addresses)?;
+        Ok(addresses)
     }
 
-    /// One message for both faults, so that a caller cannot use it to list private names.
-    fn admit(&self, addresses: &[IpAddr]) -> Result<(), String> {
-        match !addresses.is_empty()
-            && (self.allow_private || addresses.iter().copied().all(is_public))
-        {
-            true => Ok(()),
-            false => Err(
+    /// Refuses a host that has no address, or has one that is not allowed. Both get the same
+    /// message, so that a caller cannot use it to find out which private names exist.
+    fn check_addresses(&self, addresses: &[IpAddr]) -> Result<(), String> {
+        let are_allowed = self.allow_private || addresses.iter().copied().all(is_public);
+        if addresses.is_empty() || !are_allowed {
+            return Err(
                 "its host is unknown, or is a private, loopback or other non-public address".into(),
-            ),
+            );
         }
+        Ok(())
     }
+}
+
+fn system_lookup(host: String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>> {
+    Box::pin(async move {
+        let sockets = tokio::net::lookup_host((host, 0)).await?;
+        Ok(sockets.map(|socket| socket.ip()).collect())
+    })
 }
 
 impl Resolve for AddressGuard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
         Box::pin(async move {
-            let addresses = guard.addresses(name.as_str()).await?;
-            Ok(Box::new(
-                addresses
-                    .into_iter()
-                    .map(|address| SocketAddr::new(address, 0)),
-            ) as Addrs)
+            let addresses = guard.resolve_checked(name.as_str()).await?;
+            // The client replaces port 0 with the port of the URL.
+            let sockets = addresses
+                .into_iter()
+                .map(|address| SocketAddr::new(address, 0));
+            Ok(Box::new(sockets) as Addrs)
         })
     }
 }
@@ -187,11 +211,13 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn literal_addresses_are_refused_in_every_spelling() {
-        let private = "127.0.0.1 127.1 2130706433 0x7f.1 0177.0.0.1 0.0.0.0 10.1.2.3 100.64.0.0 100.127.255.255 \
-            169.254.1.1 172.16.0.1 172.31.255.255 192.0.0.8 192.168.1.1 198.19.0.1 224.0.0.1 255.255.255.255 \
-            [::] [::1] [::127.0.0.1] [::ffff:10.0.0.1] [::ffff:0:10.0.0.1] [64:ff9b::a00:1] [64:ff9b:1::1] \
-            [2002:7f00:1::] [2001::1] [2001:db8::1] [fc00::1] [fd12::1] [fe80::1] [fec0::1] [ff02::1] a:b@127.0.0.1";
+    async fn private_literal_addresses_are_refused_in_every_spelling() {
+        let private = "\
+            127.0.0.1 127.1 2130706433 0x7f.1 0177.0.0.1 0.0.0.0 10.1.2.3 100.64.0.0 \
+            100.127.255.255 169.254.1.1 172.16.0.1 172.31.255.255 192.0.0.8 192.168.1.1 \
+            198.19.0.1 224.0.0.1 255.255.255.255 [::] [::1] [::127.0.0.1] [::ffff:10.0.0.1] \
+            [::ffff:0:10.0.0.1] [64:ff9b::a00:1] [64:ff9b:1::1] [2002:7f00:1::] [2001::1] \
+            [2001:db8::1] [fc00::1] [fd12::1] [fe80::1] [fec0::1] [ff02::1] a:b@127.0.0.1";
         for host in private.split_whitespace() {
             let refusal = answering(&[])
                 .check(&format!("http://{host}/hook"))
@@ -199,6 +225,10 @@ mod tests {
                 .unwrap_err();
             assert!(refusal.contains("non-public"), "{host}: {refusal}");
         }
+    }
+
+    #[tokio::test]
+    async fn public_literal_addresses_are_allowed() {
         for host in [
             "100.63.255.255",
             "100.128.0.0",
@@ -207,22 +237,27 @@ mod tests {
             "[::ffff:11.0.0.1]",
             "[64:ff9b::b00:1]",
         ] {
-            assert!(
-                answering(&[])
-                    .check(&format!("https://{host}/hook"))
-                    .await
-                    .is_ok(),
-                "{host}"
-            );
+            let url = format!("https://{host}/hook");
+            assert!(answering(&[]).check(&url).await.is_ok(), "{host}");
         }
     }
 
     #[tokio::test]
-    async fn a_name_is_refused_if_any_of_its_addresses_is_private_or_it_has_none() {
-        let guard = answering(&[&["11.0.0.1", "10.0.0.1"], &[], &["11.0.0.1"]]);
-        assert!(guard.check("https://hooks.test/").await.is_err());
-        assert!(guard.check("https://hooks.test/").await.is_err());
+    async fn a_name_with_only_public_addresses_is_allowed() {
+        let guard = answering(&[&["11.0.0.1"]]);
         assert!(guard.check("https://hooks.test/").await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_name_with_any_private_address_is_refused() {
+        let guard = answering(&[&["11.0.0.1", "10.0.0.1"]]);
+        assert!(guard.check("https://hooks.test/").await.is_err());
+    }
+
+    #[tokio::test]
+    async fn a_name_with_no_address_is_refused() {
+        let guard = answering(&[&[]]);
+        assert!(guard.check("https://hooks.test/").await.is_err());
     }
 
     #[tokio::test]

@@ -1,6 +1,8 @@
-//! Which `Host` and `Origin` headers a server answers to.
+//! Checks the `Host` and `Origin` headers of a request.
 //!
-//! A web page can point its own name at 127.0.0.1, or post to it. These headers give it away.
+//! A web page can reach a local server by pointing its own name at 127.0.0.1 (DNS rebinding), or by
+//! posting to it from another origin. The browser puts the page's name in these headers, so such a
+//! request can be refused.
 
 use std::net::IpAddr;
 
@@ -9,48 +11,47 @@ use axum::http::request::Parts;
 use url::Url;
 
 use crate::support::messages::quoted;
-use crate::support::names::wildcard_match;
+use crate::support::names::{is_name_char, wildcard_match};
 
+/// The host names that a server answers to, and the URL at which its clients reach it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Hosts {
-    /// Names beside those of loopback, in lower case. `*` stands for any run of characters.
+    /// The names that are allowed besides those of loopback, in lower case. `*` stands for any run
+    /// of characters.
     allowed: Vec<String>,
-    /// The server listens on a network, where it goes by names that it cannot know.
-    any_host: bool,
-    /// Where callers reach the router's root, with no slash at the end.
+    /// True if the server listens on a network and was given no names. It cannot know the names
+    /// that it has there, so any `Host` passes. `Origin` is still checked.
+    allows_any_host: bool,
+    /// The URL at which clients reach the root of the router, with no trailing slash.
     public_url: Option<String>,
 }
 
 impl Hosts {
-    /// People write a name with its scheme or its port too. Neither is checked.
+    /// Allows loopback and the names in `allowed`. `on_network` is true if the server listens on an
+    /// address other than loopback.
     pub(crate) fn new(allowed: &[String], on_network: bool) -> Self {
-        let name = |given: &String| {
-            let authority = given
-                .split_once("://")
-                .map_or(given.as_str(), |(_, rest)| rest)
-                .trim_end_matches('/');
-            host_name(authority)
-                .unwrap_or(authority)
-                .to_ascii_lowercase()
-        };
         Self {
-            allowed: allowed.iter().map(name).collect(),
-            any_host: on_network && allowed.is_empty(),
+            allowed: allowed.iter().map(|entry| bare_name(entry)).collect(),
+            allows_any_host: on_network && allowed.is_empty(),
             public_url: None,
         }
     }
 
+    /// Sets the URL at which clients reach the server, and allows its host.
     pub(crate) fn set_public_url(&mut self, text: &str) -> Result<(), String> {
         let url = Url::parse(text)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-        let url = url.ok_or_else(|| {
-            format!(
+        let Some(url) = url else {
+            return Err(format!(
                 "the public URL {} must look like `https://agents.example.com`",
                 quoted(text)
-            )
-        })?;
-        self.allowed.extend(url.host_str().map(str::to_owned));
+            ));
+        };
+
+        if let Some(host) = url.host_str() {
+            self.allowed.push(host.to_owned());
+        }
         self.public_url = Some(url.as_str().trim_end_matches('/').to_owned());
         Ok(())
     }
@@ -59,28 +60,37 @@ impl Hosts {
         self.public_url.as_deref()
     }
 
+    /// Refuses a request whose `Host` or `Origin` is not allowed. Either header may be absent.
     pub(crate) fn check(&self, request: &Parts) -> Result<(), String> {
-        const CURE: &str = "is not allowed; name it in `toolnexus.allowedHosts`, `--allow-host` or `App::allow_host`";
-        if let Some(host) = authority(request) {
-            let name = host_name(host);
-            if name.is_none_or(|name| !self.any_host && !self.knows(name)) {
-                return Err(format!("the host {} {CURE}", quoted(host)));
-            }
+        const NOT_ALLOWED: &str = "is not allowed; name it in `toolnexus.allowedHosts`, \
+                                   `--allow-host` or `App::allow_host`";
+
+        if let Some(host) = authority(request)
+            && !self.allows_host(host)
+        {
+            return Err(format!("the host {} {NOT_ALLOWED}", quoted(host)));
         }
         if let Some(origin) = request.headers.get(ORIGIN) {
             let origin = String::from_utf8_lossy(origin.as_bytes());
-            if !origin
-                .split_once("://")
-                .and_then(|(_, host)| host_name(host))
-                .is_some_and(|name| self.knows(name))
-            {
-                return Err(format!("the origin {} {CURE}", quoted(&origin)));
+            if !self.allows_origin(&origin) {
+                return Err(format!("the origin {} {NOT_ALLOWED}", quoted(&origin)));
             }
         }
         Ok(())
     }
 
-    fn knows(&self, name: &str) -> bool {
+    fn allows_host(&self, authority: &str) -> bool {
+        host_name(authority).is_some_and(|name| self.allows_any_host || self.allows_name(name))
+    }
+
+    fn allows_origin(&self, origin: &str) -> bool {
+        let Some((_scheme, authority)) = origin.split_once("://") else {
+            return false;
+        };
+        host_name(authority).is_some_and(|name| self.allows_name(name))
+    }
+
+    fn allows_name(&self, name: &str) -> bool {
         is_loopback(name)
             || self
                 .allowed
@@ -88,33 +98,46 @@ impl Hosts {
                 .any(|pattern| wildcard_match(pattern, &name.to_ascii_lowercase()))
     }
 
-    /// The URL at which this caller reaches the router, which is mounted at `prefix`.
+    /// The URL at which the sender of `request` reaches the router, which is mounted at `prefix`.
     pub(crate) fn base_url(&self, request: &Parts, prefix: &str) -> String {
-        self.public_url.clone().unwrap_or_else(|| {
-            let secure = request
-                .headers
-                .get("x-forwarded-proto")
-                .is_some_and(|scheme| scheme == "https");
-            let host = authority(request).unwrap_or("localhost");
-            // Dialling the unspecified address reaches loopback on some systems and nothing on
-            // others.
-            let host = host
-                .strip_prefix("0.0.0.0")
-                .map_or_else(|| host.to_owned(), |port| format!("127.0.0.1{port}"));
-            format!("{}://{host}{prefix}", if secure { "https" } else { "http" })
-        })
+        if let Some(public_url) = &self.public_url {
+            return public_url.clone();
+        }
+
+        let scheme = match request.headers.get("x-forwarded-proto") {
+            Some(forwarded) if forwarded == "https" => "https",
+            _ => "http",
+        };
+        let host = authority(request).unwrap_or("localhost");
+        // A connection to the unspecified address reaches loopback on some systems, and fails on
+        // others.
+        match host.strip_prefix("0.0.0.0") {
+            Some(port) => format!("{scheme}://127.0.0.1{port}{prefix}"),
+            None => format!("{scheme}://{host}{prefix}"),
+        }
     }
 }
 
-fn authority(request: &Parts) -> Option<&str> {
-    let header = request
-        .headers
-        .get(HOST)
-        .map(|host| host.to_str().unwrap_or("(not text)"));
-    header.or_else(|| request.uri.authority().map(|authority| authority.as_str()))
+/// Reduces a configured host to its name in lower case. People also write a scheme or a port, and
+/// neither is checked.
+fn bare_name(entry: &str) -> String {
+    let authority = entry
+        .split_once("://")
+        .map_or(entry, |(_scheme, rest)| rest)
+        .trim_end_matches('/');
+    let name = host_name(authority).unwrap_or(authority);
+    name.to_ascii_lowercase()
 }
 
-/// The name in `name[:port]`, if that is all there is.
+/// The `name[:port]` that a request is addressed to, from its `Host` header or else its URI.
+fn authority(request: &Parts) -> Option<&str> {
+    match request.headers.get(HOST) {
+        Some(host) => Some(host.to_str().unwrap_or("(not text)")),
+        None => request.uri.authority().map(|authority| authority.as_str()),
+    }
+}
+
+/// The name in `name[:port]`, or `None` if `authority` has any other form.
 fn host_name(authority: &str) -> Option<&str> {
     let name = match authority.rsplit_once(':') {
         Some((name, port)) if port.bytes().all(|digit| digit.is_ascii_digit()) => name,
@@ -123,11 +146,13 @@ fn host_name(authority: &str) -> Option<&str> {
     let is_name = !name.is_empty()
         && name
             .chars()
-            .all(|c| crate::support::names::is_name_char(c) || c == '.');
-    (is_name || address(name).is_some_and(|_| name.starts_with('['))).then_some(name)
+            .all(|character| is_name_char(character) || character == '.');
+    let is_bracketed_address = name.starts_with('[') && parse_address(name).is_some();
+    (is_name || is_bracketed_address).then_some(name)
 }
 
-fn address(host: &str) -> Option<IpAddr> {
+/// Parses an IP address, which may be in brackets as in a URL.
+fn parse_address(host: &str) -> Option<IpAddr> {
     host.strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
         .unwrap_or(host)
@@ -135,7 +160,8 @@ fn address(host: &str) -> Option<IpAddr> {
         .ok()
 }
 
+/// Whether `host` is `localhost` or a loopback address. The name is not resolved.
 pub(crate) fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || address(host).is_some_and(|ip| ip.to_canonical().is_loopback())
+        || parse_address(host).is_some_and(|address| address.to_canonical().is_loopback())
 }

@@ -1,5 +1,6 @@
-//! Accepts connections, and drops those that stall.
+//! Accepts HTTP connections, drops those that stall, and shuts down gracefully.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -12,15 +13,20 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::write_timeout::Impatient;
+use super::write_timeout::WriteTimeout;
 use crate::support::limits::{Limits, millis};
 
-/// How long those who waited for a task have to hear that it was stopped.
-const LAST_WORD: Duration = Duration::from_millis(250);
+/// How long connections stay open after the grace period, so that clients who were waiting for a
+/// task can be told that it was stopped.
+const FINAL_RESPONSE_TIMEOUT: Duration = Duration::from_millis(250);
+/// The delay after a failure to accept a connection.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// Serves until `stop`, then lets open requests and other `work` finish within the grace period.
-/// Meanwhile it still answers, one request to a connection, so that probes and polls see how things
-/// stand.
+/// Serves `router` until `stop` is cancelled, and then shuts down gracefully.
+///
+/// Open requests get the grace period to finish, and the shutdown also waits for `work`. Until then
+/// new connections are still accepted, for one request each, so that health probes and clients that
+/// poll see the current state.
 pub(crate) async fn serve(
     listener: TcpListener,
     router: Router,
@@ -33,27 +39,45 @@ pub(crate) async fn serve(
         .header_read_timeout(millis(limits.read_timeout_ms));
     // Turns each route into a service once, instead of for each request.
     let router: Router = router.with_state(());
-    let mut early = JoinSet::new();
-    stop.run_until_cancelled(accept(&listener, &http, &router, limits, &stop, &mut early))
-        .await;
 
-    let (mut late, closing) = (JoinSet::new(), CancellationToken::new());
-    let requests = timeout(millis(limits.shutdown_grace_ms), async {
-        while early.join_next().await.is_some() {}
+    // Serve as usual.
+    let mut connections = JoinSet::new();
+    let serving = accept(&listener, &http, &router, limits, &stop, &mut connections);
+    stop.run_until_cancelled(serving).await;
+
+    // Let open requests and other work finish, and answer new requests in the meantime.
+    let mut late_connections = JoinSet::new();
+    let stop_late = CancellationToken::new();
+    let open_requests = timeout(millis(limits.shutdown_grace_ms), async {
+        while connections.join_next().await.is_some() {}
     });
+    http.keep_alive(false);
+    let serving_late = accept(
+        &listener,
+        &http,
+        &router,
+        limits,
+        &stop_late,
+        &mut late_connections,
+    );
     tokio::select! {
-        _ = async { tokio::join!(requests, work) } => {}
-        never = accept(&listener, http.keep_alive(false), &router, limits, &closing, &mut late) => match never {},
+        _ = async { tokio::join!(open_requests, work) } => {}
+        never = serving_late => match never {},
     }
+
+    // Let the last responses go out, and abort the connections that are left.
     drop(listener);
-    closing.cancel();
-    let _ = timeout(LAST_WORD, async {
-        while early.join_next().await.or(late.join_next().await).is_some() {}
+    stop_late.cancel();
+    let _ = timeout(FINAL_RESPONSE_TIMEOUT, async {
+        while connections.join_next().await.is_some() {}
+        while late_connections.join_next().await.is_some() {}
     })
     .await;
-    tokio::join!(early.shutdown(), late.shutdown());
+    tokio::join!(connections.shutdown(), late_connections.shutdown());
 }
 
+/// Accepts connections until it is dropped, and serves each as a task in `connections`. Once `stop`
+/// is cancelled, each connection closes after its current request.
 async fn accept(
     listener: &TcpListener,
     http: &http1::Builder,
@@ -61,38 +85,35 @@ async fn accept(
     limits: &Limits,
     stop: &CancellationToken,
     connections: &mut JoinSet<()>,
-) -> std::convert::Infallible {
+) -> Infallible {
     loop {
         let stream = tokio::select! {
+            // Remove finished connections, so that the set does not grow.
             Some(_) = connections.join_next() => continue,
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => stream,
                 Err(error) => {
-                    // Most likely out of descriptors, which trying again at once would not cure.
+                    // The likely cause is a lack of file descriptors, so retrying at once is
+                    // pointless.
                     tracing::warn!("cannot accept a connection: {error}");
-                    sleep(Duration::from_millis(100)).await;
+                    sleep(ACCEPT_RETRY_DELAY).await;
                     continue;
                 }
             },
         };
+
         let _ = stream.set_nodelay(true);
-        let stream = Impatient {
-            stream,
-            patience: millis(limits.write_timeout_ms),
-            stalled: None,
-        };
+        let stream = WriteTimeout::new(stream, millis(limits.write_timeout_ms));
         let connection = http.serve_connection(
             TokioIo::new(stream),
             TowerToHyperService::new(router.clone()),
         );
+
         let stop = stop.child_token();
         connections.spawn(async move {
             let mut connection = pin!(connection);
-            if stop
-                .run_until_cancelled(connection.as_mut())
-                .await
-                .is_none()
-            {
+            let finished = stop.run_until_cancelled(connection.as_mut()).await;
+            if finished.is_none() {
                 connection.as_mut().graceful_shutdown();
                 let _ = connection.await;
             }

@@ -1,4 +1,4 @@
-//! Sockets, HTTP and line streams, each within its limits.
+//! Sockets, HTTP and line-delimited streams, with limits on size and time.
 
 #[cfg(feature = "client")]
 pub(crate) mod address_guard;

@@ -1,4 +1,4 @@
-//! The two kinds of HTTP response that both protocols use.
+//! Builds the HTTP responses that both protocols use: a whole body, or a stream of events.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -10,10 +10,14 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt};
 
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// A response with a JSON body.
 pub(crate) fn json(status: StatusCode, body: String) -> Response {
     typed(status, "application/json", body)
 }
 
+/// A response with a body of the given content type.
 pub(crate) fn typed(status: StatusCode, content_type: &'static str, body: String) -> Response {
     let mut response = Response::new(Body::from(body));
     *response.status_mut() = status;
@@ -23,10 +27,11 @@ pub(crate) fn typed(status: StatusCode, content_type: &'static str, body: String
     response
 }
 
-/// Server-sent events, one for each message, pulled as fast as the client reads them.
+/// A response of server-sent events, one for each message. Messages are pulled only as fast as the
+/// client reads them.
 pub(crate) fn events(messages: impl Stream<Item = String> + Send + 'static) -> Response {
     let events = messages.map(|message| Ok::<_, Infallible>(Event::default().data(message)));
-    let stream = Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(15)));
-    // nginx holds a response back until it is whole, unless told not to.
+    let stream = Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE_INTERVAL));
+    // nginx buffers a response unless this header tells it not to.
     ([("x-accel-buffering", "no")], stream).into_response()
 }

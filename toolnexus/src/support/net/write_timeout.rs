@@ -9,26 +9,37 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-/// A socket whose writes fail once the other side has read nothing for a while.
-pub(super) struct Impatient {
-    pub(super) stream: TcpStream,
-    pub(super) patience: Duration,
-    pub(super) stalled: Option<Pin<Box<Sleep>>>,
+/// A socket whose writes fail once the other side has read nothing for `timeout`.
+pub(super) struct WriteTimeout {
+    stream: TcpStream,
+    timeout: Duration,
+    /// The timer that runs while a write is blocked.
+    deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl Impatient {
-    fn watch(
+impl WriteTimeout {
+    pub(super) fn new(stream: TcpStream, timeout: Duration) -> Self {
+        Self {
+            stream,
+            timeout,
+            deadline: None,
+        }
+    }
+
+    /// Passes on the result of polling a write, or fails it if it has been blocked for too long.
+    fn apply_timeout(
         &mut self,
         cx: &mut Context<'_>,
         write: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         if write.is_ready() {
-            self.stalled = None;
+            self.deadline = None;
             return write;
         }
+
         let deadline = self
-            .stalled
-            .get_or_insert_with(|| Box::pin(sleep(self.patience)));
+            .deadline
+            .get_or_insert_with(|| Box::pin(sleep(self.timeout)));
         deadline
             .as_mut()
             .poll(cx)
@@ -36,7 +47,7 @@ impl Impatient {
     }
 }
 
-impl AsyncRead for Impatient {
+impl AsyncRead for WriteTimeout {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -46,14 +57,14 @@ impl AsyncRead for Impatient {
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for WriteTimeout {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.watch(cx, write)
+        self.apply_timeout(cx, write)
     }
 
     fn poll_write_vectored(
@@ -62,7 +73,7 @@ impl AsyncWrite for Impatient {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.watch(cx, write)
+        self.apply_timeout(cx, write)
     }
 
     fn is_write_vectored(&self) -> bool {

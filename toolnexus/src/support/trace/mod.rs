@@ -1,7 +1,8 @@
 //! W3C trace context, and spans with the names of OpenTelemetry's GenAI conventions.
 //!
-//! A program that exports no spans still passes its caller's context on, so the trace does not
-//! break at it.
+//! The context of the request that is being served is kept in a task-local, so that the code
+//! between a server and an outgoing request does not have to pass it along. A program that exports
+//! no spans still forwards its caller's context, so that it does not break the trace.
 
 mod lineage;
 #[cfg(feature = "otel")]
@@ -19,17 +20,22 @@ pub(crate) use spans::{TARGET, chat, execute_tool, record_failure, record_usage,
 use tracing::field::Empty;
 use tracing::{Instrument as _, Span, debug_span};
 
-const LOGGED: &str = "toolnexus::log";
+use crate::support::messages::clip;
 
-/// What the work in hand is part of.
+/// The target of the span that adds the trace id to log lines.
+const LOG_TARGET: &str = "toolnexus::log";
+/// How much of a conversation's id, which the caller chooses, is recorded on a span.
+const MAX_CONVERSATION_ID_CHARS: usize = 128;
+
+/// The request and the task that the running code works for.
 #[derive(Clone, Default)]
 struct Ambient {
-    /// Of the request that is being served, if one is.
+    /// The lineage of the request that is being served, if there is one.
     lineage: Option<Lineage>,
-    /// What names its trace in the log. The log does not see it through a span that only the
-    /// exporter has.
-    logged: Option<Span>,
-    task: Option<Arc<str>>,
+    /// The span that adds the trace id to log lines. It is kept here because the log cannot find it
+    /// through a span that only the exporter sees.
+    log_span: Option<Span>,
+    task_id: Option<Arc<str>>,
 }
 
 tokio::task_local! {
@@ -40,7 +46,8 @@ fn ambient() -> Ambient {
     AMBIENT.try_with(Clone::clone).unwrap_or_default()
 }
 
-/// What a request that is sent now is part of.
+/// The trace context to send with an outgoing request: that of the current span if it is exported,
+/// or else that of the request being served.
 pub(crate) fn current() -> Option<Arc<Parent>> {
     #[cfg(feature = "otel")]
     if let Some(exported) = otel::current() {
@@ -49,30 +56,37 @@ pub(crate) fn current() -> Option<Arc<Parent>> {
     ambient().lineage?.parent
 }
 
+/// Adds the current trace context to the headers of an outgoing request.
 #[cfg(feature = "client")]
 pub(crate) fn add_headers(headers: &mut HeaderMap) {
-    for (name, value) in current().iter().flat_map(|parent| parent.entries()) {
-        value.parse().map(|value| headers.insert(name, value)).ok();
+    let Some(parent) = current() else {
+        return;
+    };
+    for (name, value) in parent.entries() {
+        if let Ok(value) = value.parse() {
+            headers.insert(name, value);
+        }
     }
 }
 
-/// Counts this program, in a request that is made for another.
+/// Adds the hop count, which includes this program, to the headers of an outgoing request. It adds
+/// nothing unless an incoming request is being served.
 #[cfg(feature = "client")]
 pub(crate) fn add_hop(headers: &mut HeaderMap) {
-    headers.extend(
-        ambient()
-            .lineage
-            .map(|lineage| (HOPS, lineage.hops.saturating_add(1).into())),
-    );
+    if let Some(lineage) = ambient().lineage {
+        headers.append(HOPS, lineage.hops.saturating_add(1).into());
+    }
 }
 
-/// The id of the task that the work in hand is for. It is empty within an agent that has none.
+/// The id of the task that the running code works for. It is empty within an agent that runs
+/// without a task.
 #[cfg(feature = "console")]
 pub(crate) fn task() -> Option<Arc<str>> {
-    ambient().task
+    ambient().task_id
 }
 
-/// Runs a request below its caller's span. If it has a trace, each line that it logs names that.
+/// Runs the handling of a request in a span that is a child of its caller's span. If the request is
+/// part of a trace, each line that it logs has the trace id.
 pub(crate) fn serve<F: Future>(
     protocol: &str,
     method: &str,
@@ -81,63 +95,75 @@ pub(crate) fn serve<F: Future>(
 ) -> impl Future<Output = F::Output> + use<F> {
     let is_traced =
         lineage.parent.is_some() || tracing::span_enabled!(target: TARGET, tracing::Level::DEBUG);
-    let logged = if is_traced {
-        tracing::error_span!(target: LOGGED, "request", trace_id = Empty)
+    let log_span = if is_traced {
+        tracing::error_span!(target: LOG_TARGET, "request", trace_id = Empty)
     } else {
         Span::none()
     };
-    let span = logged.in_scope(|| {
-        debug_span!(target: TARGET, "serve", otel.name = method, otel.kind = "server", rpc.system.name = protocol, rpc.method = method,
-            mcp.method.name = (protocol == "mcp").then_some(method))
+
+    let span = log_span.in_scope(|| {
+        debug_span!(
+            target: TARGET,
+            "serve",
+            otel.name = method,
+            otel.kind = "server",
+            rpc.system.name = protocol,
+            rpc.method = method,
+            mcp.method.name = (protocol == "mcp").then_some(method)
+        )
     });
     #[cfg(feature = "otel")]
-    lineage
-        .parent
-        .iter()
-        .for_each(|parent| otel::set_parent(&span, parent));
-
-    if is_traced && let Some(own) = span.in_scope(current).or(lineage.parent.clone()) {
-        logged.record("trace_id", &own.id[3..35]);
+    if let Some(parent) = &lineage.parent {
+        otel::set_parent(&span, parent);
     }
-    AMBIENT.scope(
-        Ambient {
-            lineage: Some(lineage),
-            logged: is_traced.then(|| logged.clone()),
-            task: None,
-        },
-        work.instrument(span).instrument(logged),
-    )
+
+    if is_traced && let Some(context) = span.in_scope(current).or(lineage.parent.clone()) {
+        log_span.record("trace_id", context.trace_id());
+    }
+
+    let ambient = Ambient {
+        lineage: Some(lineage),
+        log_span: is_traced.then(|| log_span.clone()),
+        task_id: None,
+    };
+    AMBIENT.scope(ambient, work.instrument(span).instrument(log_span))
 }
 
-/// Keeps work that is spawned in the trace of whoever spawns it.
+/// Wraps a future that is about to be spawned, so that it stays in the current trace.
 pub(crate) fn carry<F: Future>(work: F) -> impl Future<Output = F::Output> {
     let ambient = ambient();
-    let logged = ambient.logged.clone().unwrap_or_else(Span::none);
-    AMBIENT.scope(ambient, work.in_current_span().instrument(logged))
+    let log_span = ambient.log_span.clone().unwrap_or_else(Span::none);
+    AMBIENT.scope(ambient, work.in_current_span().instrument(log_span))
 }
 
-/// Runs an agent that is called as a tool.
+/// Runs an agent that is called as a tool. It keeps the task id of its caller, and gets an empty
+/// one if the caller has none.
 pub(crate) fn delegate<F: Future>(work: F) -> impl Future<Output = F::Output> {
     let mut ambient = ambient();
-    ambient.task.get_or_insert_default();
+    ambient.task_id.get_or_insert_default();
     AMBIENT.scope(ambient, work)
 }
 
-/// Runs the work of a task.
+/// Runs an agent's work on a task in an `invoke_agent` span.
 pub(crate) fn invoke_agent<F: Future>(
     agent: &str,
     task: &str,
     conversation: &str,
     work: F,
 ) -> impl Future<Output = F::Output> + use<F> {
-    let span = debug_span!(target: TARGET, "invoke_agent", otel.name = format!("invoke_agent {agent}"), gen_ai.operation.name = "invoke_agent",
-            gen_ai.agent.name = agent, gen_ai.conversation.id = &*crate::support::messages::clip(conversation, 128), a2a.task.id = task);
+    let span = debug_span!(
+        target: TARGET,
+        "invoke_agent",
+        otel.name = format!("invoke_agent {agent}"),
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.name = agent,
+        gen_ai.conversation.id = &*clip(conversation, MAX_CONVERSATION_ID_CHARS),
+        a2a.task.id = task
+    );
 
-    AMBIENT.scope(
-        Ambient {
-            task: Some(task.into()),
-            ..ambient()
-        },
-        work.instrument(span),
-    )
+    let ambient = Ambient {
+        task_id: Some(task.into()),
+        ..ambient()
+    };
+    AMBIENT.scope(ambient, work.instrument(span))
 }

@@ -10,18 +10,23 @@ use tracing_opentelemetry::OpenTelemetrySpanExt as _;
 
 use super::lineage::{PARENT, Parent, STATE};
 
+/// The trace context of the active OpenTelemetry span, if there is one.
 pub(super) fn current() -> Option<Parent> {
-    Context::map_current(|context| context.has_active_span().then_some(()))?;
+    if !Context::map_current(|context| context.has_active_span()) {
+        return None;
+    }
+
     let mut entries = HashMap::new();
     TraceContextPropagator::new().inject(&mut entries);
     Parent::new(entries.get(PARENT)?, entries.get(STATE).map(String::as_str))
 }
 
+/// Makes `span` a child of a span in another process.
 pub(super) fn set_parent(span: &tracing::Span, parent: &Parent) {
     let entries: HashMap<_, _> = parent
         .entries()
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .collect();
-    // It fails only where nothing exports the span.
+    // This fails only if the span is not exported, and then its parent does not matter.
     let _ = span.set_parent(TraceContextPropagator::new().extract(&entries));
 }

@@ -1,4 +1,8 @@
-//! Variables in config values, expanded only when a value is used, and kept out of messages.
+//! Expands the variables in config values, and redacts their values from messages.
+//!
+//! A config value stays a template such as `Bearer ${TOKEN}` until it is used, so a token that is
+//! rotated on disk is read again. Any expanded value may be a secret, so [`Vars`] remembers each
+//! one and can remove it from an error or a log line.
 
 mod secrets;
 mod syntax;
@@ -11,22 +15,30 @@ use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 pub(crate) use secrets::{name_only, sounds_secret};
 pub(crate) use syntax::is_identifier;
-use syntax::next_variable;
+use syntax::split_at_variable;
 #[cfg(feature = "config")]
 pub(crate) use syntax::{has_shell_variable, names_in};
 
 use crate::support::files::{decode, read_bounded};
+use crate::support::messages::clip;
 
 /// The largest file that `{file:…}` or `envFile` may name.
-const MAX_FILE: u64 = 1024 * 1024;
-/// Shorter values, such as `1` or `info`, are no secrets, and hiding them would garble messages.
-const MIN_SECRET: usize = 6;
-/// A token that is rotated on disk gives a new value each time. Only the latest are remembered.
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+/// The most that the variables of one template may expand to.
+const MAX_EXPANDED_BYTES: usize = 4 * 1024 * 1024;
+/// Shorter values, such as `1` or `info`, are not secrets, and redacting them would garble
+/// messages.
+const MIN_SECRET_BYTES: usize = 6;
+/// How many secrets are remembered. A token that is rotated on disk gives a new value each time, so
+/// the oldest are dropped.
 const MAX_SECRETS: usize = 256;
+/// How much of an unknown variable an error quotes.
+const MAX_QUOTED_CHARS: usize = 40;
 
+/// Why a template could not be expanded.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum VarError {
-    #[error("the variable `{0}` is not set; set it{cure}", cure = or_a_default(.0))]
+    #[error("the variable `{0}` is not set; set it{hint}", hint = default_hint(.0))]
     Unset(String),
     #[error("`${{input:{id}}}` is taken from the environment; set `{variable}`")]
     Input { id: String, variable: String },
@@ -38,14 +50,16 @@ pub(crate) enum VarError {
     File { path: String, cause: String },
 }
 
-/// Where one config entry takes its variables from. Clones share what they have learnt to hide.
+/// The variables of one config entry. Clones share the list of secrets to redact.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Vars {
     /// The folder that relative paths start from.
     pub(crate) config_dir: PathBuf,
+    /// The value of `${workspaceFolder}`.
     pub(crate) workspace: PathBuf,
-    /// From `envFile`. They win over the environment.
+    /// The variables from `envFile`, which take precedence over the environment.
     pub(crate) overrides: HashMap<String, SecretString>,
+    /// The values that [`Vars::redact`] removes, oldest first.
     secrets: Arc<Mutex<Vec<SecretString>>>,
 }
 
@@ -59,7 +73,8 @@ impl Vars {
         }
     }
 
-    /// The same variables for a value that is no secret, such as a model's id.
+    /// A copy with an empty list of secrets of its own. Use it to expand a value that is not a
+    /// secret, such as the id of a model, so that this value is not redacted from messages.
     #[cfg(any(feature = "config", feature = "openapi"))]
     pub(crate) fn fresh(&self) -> Self {
         Self {
@@ -68,53 +83,55 @@ impl Vars {
         }
     }
 
+    /// Replaces the variables in `template` with their values.
+    ///
+    /// `${…}`, `{env:…}` and `{file:…}` are expanded anywhere, `$NAME` only if it is the whole
+    /// template, and `~` only at the start of a path. A value is not expanded again.
     pub(crate) fn expand(&self, template: &str) -> Result<String, VarError> {
-        if let Some(name) = template
-            .strip_prefix('$')
-            .filter(|name| is_identifier(name))
+        if let Some(name) = template.strip_prefix('$')
+            && is_identifier(name)
         {
             return self.required(name);
         }
+
         let mut expanded = String::new();
         let mut rest = template;
-        if let Some(path) = rest
-            .strip_prefix('~')
-            .filter(|path| path.is_empty() || path.starts_with(['/', '\\']))
+        if let Some(path) = rest.strip_prefix('~')
+            && (path.is_empty() || path.starts_with(['/', '\\']))
         {
             expanded = home()?;
             rest = path;
         }
-        while let Some((before, body, after)) = next_variable(rest) {
-            expanded += before;
-            expanded += &self.evaluate(body)?;
-            if expanded.len() as u64 > 4 * MAX_FILE {
+
+        while let Some(split) = split_at_variable(rest) {
+            expanded += split.before;
+            expanded += &self.evaluate(split.body)?;
+            if expanded.len() > MAX_EXPANDED_BYTES {
                 return Err(VarError::TooLong);
             }
-            rest = after;
+            rest = split.after;
         }
         Ok(expanded + rest)
     }
 
+    /// The value of one variable. `body` is the text between its braces.
     fn evaluate(&self, body: &str) -> Result<String, VarError> {
         if let Some(path) = body.strip_prefix("file:") {
             return Ok(self.hidden(self.read(path)?.trim().to_owned()));
         }
         if let Some(id) = body.strip_prefix("input:") {
-            let variable = id
-                .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-                .to_uppercase();
-            let value = self.lookup(id).or_else(|| self.lookup(&variable));
-            return value.ok_or(VarError::Input {
-                id: id.to_owned(),
-                variable,
-            });
+            return self.input(id);
         }
+
         let body = body.strip_prefix("env:").unwrap_or(body);
         if let Some((name, default)) = body.split_once(":-") {
-            // As in a shell, the default also stands in for an empty value.
-            let value = self.lookup(name).filter(|value| !value.is_empty());
-            return value.map_or_else(|| self.expand(default), Ok);
+            // As in a shell, the default also replaces an empty value.
+            return match self.lookup(name) {
+                Some(value) if !value.is_empty() => Ok(value),
+                _ => self.expand(default),
+            };
         }
+
         let workspace = || std::path::absolute(self.workspace.join(".")).unwrap_or_default();
         match body {
             "workspaceFolder" | "workspaceRoot" => Ok(workspace().display().to_string()),
@@ -129,20 +146,30 @@ impl Vars {
             name if !name.is_empty() && !name.contains([':', '$', '{', '=', ' ', '\0']) => {
                 self.required(name)
             }
-            other => Err(VarError::Unknown(name_only(
-                &crate::support::messages::clip(other, 40),
-            ))),
+            other => Err(VarError::Unknown(name_only(&clip(other, MAX_QUOTED_CHARS)))),
         }
     }
 
+    /// The value of `${input:id}`, for which an editor would prompt its user. Here it comes from
+    /// the environment: `api-key` is looked up as written, and then as `API_KEY`.
+    fn input(&self, id: &str) -> Result<String, VarError> {
+        let variable = id
+            .replace(|character: char| !character.is_ascii_alphanumeric(), "_")
+            .to_uppercase();
+        let value = self.lookup(id).or_else(|| self.lookup(&variable));
+        value.ok_or(VarError::Input {
+            id: id.to_owned(),
+            variable,
+        })
+    }
+
+    /// Reads a variable from `envFile` or else the environment, and records its value as a secret.
     fn lookup(&self, name: &str) -> Option<String> {
-        let from_file = self
-            .overrides
-            .get(name)
-            .map(|value| value.expose_secret().to_owned());
-        from_file
-            .or_else(|| std::env::var(name).ok())
-            .map(|value| self.hidden(value))
+        let value = match self.overrides.get(name) {
+            Some(value) => value.expose_secret().to_owned(),
+            None => std::env::var(name).ok()?,
+        };
+        Some(self.hidden(value))
     }
 
     fn required(&self, name: &str) -> Result<String, VarError> {
@@ -156,9 +183,10 @@ impl Vars {
             path: path.to_owned(),
             cause,
         };
-        let bytes = read_bounded(&self.config_dir.join(self.expand(path)?), MAX_FILE)
-            .map_err(|e| failed(e.to_string()))?;
-        decode(bytes).map(|text| text.text).map_err(failed)
+        let full_path = self.config_dir.join(self.expand(path)?);
+        let bytes =
+            read_bounded(&full_path, MAX_FILE_BYTES).map_err(|error| failed(error.to_string()))?;
+        decode(bytes).map(|decoded| decoded.text).map_err(failed)
     }
 
     /// The variables of `envFile`, which a child process gets too.
@@ -168,10 +196,11 @@ impl Vars {
             .map(|(name, value)| (name.clone(), value.expose_secret().to_owned()))
     }
 
-    /// Notes `value` as one that [`Vars::redact`] hides.
+    /// Records `value` as a secret for [`Vars::redact`] to remove, and returns it unchanged.
     pub(crate) fn hidden(&self, value: String) -> String {
         let mut secrets = self.secrets.lock();
-        if value.len() >= MIN_SECRET && !secrets.iter().any(|known| known.expose_secret() == value)
+        if value.len() >= MIN_SECRET_BYTES
+            && !secrets.iter().any(|known| known.expose_secret() == value)
         {
             if secrets.len() == MAX_SECRETS {
                 secrets.remove(0);
@@ -181,19 +210,26 @@ impl Vars {
         value
     }
 
-    /// `text` without any value that has been expanded. Servers do echo tokens in errors and logs.
+    /// Replaces each recorded secret in `text` with `***`. Servers do echo tokens in their errors
+    /// and logs.
     pub(crate) fn redact(&self, text: &str) -> String {
         let secrets = self.secrets.lock();
+        // If one secret contains another, replacing the shorter first would leave part of the
+        // longer one.
         let mut longest_first: Vec<_> = secrets.iter().map(ExposeSecret::expose_secret).collect();
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        longest_first
-            .into_iter()
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+
+        let mut redacted = text.to_owned();
+        for secret in longest_first {
+            redacted = redacted.replace(secret, "***");
+        }
+        redacted
     }
 }
 
-/// A default for a secret would be a password that everyone knows.
-fn or_a_default(name: &str) -> String {
+/// Suggests giving an unset variable a default, unless it seems to be a secret. A default for a
+/// secret would be a password that everyone knows.
+fn default_hint(name: &str) -> String {
     if sounds_secret(name) {
         String::new()
     } else {
@@ -234,23 +270,37 @@ mod tests {
             ("$API_KEY", "k"),
             ("${input:api-key}", "k"),
             ("${EMPTY:-a}${NOT_SET_ANYWHERE:-${API_KEY}}", "ak"),
-            ("${LOOP}", "${TOKEN}"),
-            (
-                "cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open",
-                "cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open",
-            ),
         ] {
             assert_eq!(vars().expand(template).as_deref(), Ok(expected));
         }
+    }
+
+    #[test]
+    fn a_value_is_not_expanded_again() {
+        assert_eq!(vars().expand("${LOOP}").as_deref(), Ok("${TOKEN}"));
+    }
+
+    #[test]
+    fn text_that_only_resembles_a_variable_is_left_alone() {
+        let text = "cost $5, a $API_KEY, {\"json\": 1}, ~x, ${open";
+        assert_eq!(vars().expand(text).as_deref(), Ok(text));
+    }
+
+    #[test]
+    fn a_leading_tilde_is_the_home_folder() {
         assert_eq!(vars().expand("~/a"), vars().expand("${userHome}/a"));
     }
 
     #[test]
-    fn an_unset_variable_is_named_and_never_passed_on() {
+    fn an_unset_variable_is_an_error_that_names_it() {
         assert_eq!(
             vars().expand("a ${NOT_SET_ANYWHERE}"),
             Err(VarError::Unset("NOT_SET_ANYWHERE".into()))
         );
+    }
+
+    #[test]
+    fn an_unknown_kind_of_variable_is_an_error_that_hides_its_argument() {
         assert_eq!(
             vars().expand("${command:pick}"),
             Err(VarError::Unknown("command:***".into()))
@@ -258,7 +308,7 @@ mod tests {
     }
 
     #[test]
-    fn expanded_values_are_hidden_afterwards() {
+    fn expanded_values_are_redacted_afterwards() {
         let vars = vars();
         vars.expand("${TOKEN}").unwrap();
         assert_eq!(vars.redact("bad token s3cret-value"), "bad token ***");

@@ -1,68 +1,119 @@
 //! Finds the variables in a text.
 
-/// The variables of the environment that `template` reads.
-#[cfg(feature = "config")]
-pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
-    let bodies = std::iter::successors(next_variable(template), |(_, _, rest)| next_variable(rest));
-    let names =
-        bodies.filter_map(|(_, body, _)| body.trim_start_matches("env:").split(":-").next());
-    names
-        .chain(template.strip_prefix('$'))
-        .filter(|name| is_identifier(name))
-}
+/// How deeply variables may nest, as in `${A:-${B:-${C}}}`. Expanding them recurses.
+const MAX_NESTING: usize = 8;
 
-/// Whether `text` holds a variable in a form that only a shell expands.
-#[cfg(feature = "config")]
-pub(crate) fn has_shell_variable(text: &str) -> bool {
-    let is_name =
-        |name: &str| name.len() > 2 && is_identifier(name) && !name.contains(char::is_lowercase);
-    let first_word = |rest: &str| {
-        is_name(
-            rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-                .next()
-                .unwrap_or_default(),
-        )
-    };
-    let is_whole = text.strip_prefix('$').is_some_and(is_identifier);
-    let between_percents = text
-        .split('%')
-        .skip(1)
-        .take(text.matches('%').count().saturating_sub(1));
-    !is_whole && (text.contains("$env:") || text.split('$').skip(1).any(first_word))
-        || between_percents
-            .filter(|name| !name.bytes().take(2).all(|byte| byte.is_ascii_hexdigit()))
-            .any(is_name)
-}
-
-pub(crate) fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+/// A text, split around one variable.
+pub(super) struct Split<'a> {
+    pub(super) before: &'a str,
+    /// The text between the variable's braces.
+    pub(super) body: &'a str,
+    pub(super) after: &'a str,
 }
 
 /// Splits `text` around its first `${…}`, `{env:…}` or `{file:…}`.
-pub(super) fn next_variable(text: &str) -> Option<(&str, &str, &str)> {
-    /// `${A:-${B:-${C}}}` nests, and expanding it recurses.
-    const MAX_NESTING: usize = 8;
-    let (open, _) = text.match_indices('{').find(|(at, _)| {
-        text[..*at].ends_with('$')
-            || ["{env:", "{file:"]
-                .iter()
-                .any(|start| text[*at..].starts_with(start))
-    })?;
+///
+/// Returns `None` if there is none, or if the first is not closed or nests too deeply.
+pub(super) fn split_at_variable(text: &str) -> Option<Split<'_>> {
+    let open = find_opening_brace(text)?;
+    let close = open + find_closing_brace(&text[open..])?;
+    let before = &text[..open];
+    Some(Split {
+        before: before.strip_suffix('$').unwrap_or(before),
+        body: &text[open + 1..close],
+        after: &text[close + 1..],
+    })
+}
+
+/// The position of the first `{` that opens a variable.
+fn find_opening_brace(text: &str) -> Option<usize> {
+    for (position, _) in text.match_indices('{') {
+        let (before, rest) = text.split_at(position);
+        if before.ends_with('$') || rest.starts_with("{env:") || rest.starts_with("{file:") {
+            return Some(position);
+        }
+    }
+    None
+}
+
+/// The position of the `}` that matches the `{` with which `text` starts.
+fn find_closing_brace(text: &str) -> Option<usize> {
     let mut depth = 0;
-    for (at, brace) in text[open..].match_indices(['{', '}']) {
+    for (position, brace) in text.match_indices(['{', '}']) {
         depth = if brace == "{" { depth + 1 } else { depth - 1 };
         if depth == 0 {
-            let before = &text[..open];
-            return Some((
-                before.strip_suffix('$').unwrap_or(before),
-                &text[open + 1..open + at],
-                &text[open + at + 1..],
-            ));
+            return Some(position);
         }
         if depth > MAX_NESTING {
             break;
         }
     }
     None
+}
+
+/// The names of the environment variables that `template` reads.
+#[cfg(feature = "config")]
+pub(crate) fn names_in(template: &str) -> impl Iterator<Item = &str> {
+    let mut names = Vec::new();
+    let mut rest = template;
+    while let Some(split) = split_at_variable(rest) {
+        let body = split.body.trim_start_matches("env:");
+        let name = body.split_once(":-").map_or(body, |(name, _default)| name);
+        names.push(name);
+        rest = split.after;
+    }
+    if let Some(name) = template.strip_prefix('$') {
+        names.push(name);
+    }
+    names.into_iter().filter(|name| is_identifier(name))
+}
+
+/// Whether `text` holds a variable in a form that only a shell expands: `$NAME` within other text,
+/// `$env:NAME` or `%NAME%`.
+#[cfg(feature = "config")]
+pub(crate) fn has_shell_variable(text: &str) -> bool {
+    has_dollar_variable(text) || has_percent_variable(text)
+}
+
+#[cfg(feature = "config")]
+fn has_dollar_variable(text: &str) -> bool {
+    // A `$NAME` that is the whole text is expanded without a shell.
+    if text.strip_prefix('$').is_some_and(is_identifier) {
+        return false;
+    }
+    text.contains("$env:")
+        || text.split('$').skip(1).any(|after_dollar| {
+            let end = after_dollar.find(|character| !is_identifier_char(character));
+            looks_like_variable_name(&after_dollar[..end.unwrap_or(after_dollar.len())])
+        })
+}
+
+#[cfg(feature = "config")]
+fn has_percent_variable(text: &str) -> bool {
+    // The first piece and the last are not between two percent signs.
+    let mut pieces = text.split('%');
+    pieces.next();
+    pieces.next_back();
+
+    pieces.any(|piece| {
+        let is_percent_encoding = piece.bytes().take(2).all(|byte| byte.is_ascii_hexdigit());
+        !is_percent_encoding && looks_like_variable_name(piece)
+    })
+}
+
+/// Whether `word` is an upper-case identifier that is long enough not to be one by chance.
+#[cfg(feature = "config")]
+fn looks_like_variable_name(word: &str) -> bool {
+    const MIN_LENGTH: usize = 3;
+    word.len() >= MIN_LENGTH && is_identifier(word) && !word.contains(char::is_lowercase)
+}
+
+/// Whether `name` matches `[A-Za-z_][A-Za-z0-9_]*`.
+pub(crate) fn is_identifier(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.chars().all(is_identifier_char)
+}
+
+fn is_identifier_char(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
 }

@@ -12,6 +12,10 @@ use sse_stream::SseByteStream;
 
 use super::errors::{ReadError, describe};
 
+/// A chunk of an event stream must be shorter than this to count as a keep-alive comment.
+const MAX_KEEP_ALIVE_BYTES: usize = 256;
+
+/// Reads a whole body of at most `limit` bytes.
 pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, ReadError> {
     let mut body = Vec::new();
     while let Some(chunk) = response
@@ -27,14 +31,14 @@ pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Ve
     Ok(body)
 }
 
-/// In lower case, and without its parameters.
+/// The media type of a response, in lower case and without parameters such as `charset`.
 pub(crate) fn media_type(response: &Response) -> String {
-    let stated = response
+    let content_type = response
         .headers()
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok())
         .unwrap_or("application/octet-stream");
-    stated
+    content_type
         .split(';')
         .next()
         .unwrap_or_default()
@@ -46,15 +50,17 @@ pub(crate) fn is_event_stream(response: &Response) -> bool {
     media_type(response) == "text/event-stream"
 }
 
+/// One server-sent event.
 pub(crate) struct ServerEvent {
     pub(crate) name: Option<String>,
-    /// Empty if there is none, or only blanks.
+    /// The data of the event. It is empty if the event has none, or only whitespace.
     pub(crate) data: String,
     pub(crate) id: Option<String>,
+    /// How many milliseconds the server asks the client to wait before it reconnects.
     pub(crate) retry: Option<u64>,
 }
 
-/// The events of a response that carry data, each of at most `limit` bytes.
+/// Reads the events of a response that have data. Each may have at most `limit` bytes.
 pub(crate) fn read_events(
     response: Response,
     limit: usize,
@@ -64,34 +70,36 @@ pub(crate) fn read_events(
         .boxed()
 }
 
-/// The same with those that only give an id or a time to wait.
+/// Reads all the events of a response, including those that have only an id or a retry delay. Each
+/// may have at most `limit` bytes.
 pub(crate) fn read_all_events(
     response: Response,
     limit: usize,
 ) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
-    let since_event = Arc::new(AtomicUsize::new(0));
-    let counter = since_event.clone();
+    // The parser buffers an event until its end, so the bytes are counted before they reach it.
+    let bytes_since_event = Arc::new(AtomicUsize::new(0));
+    let counter = bytes_since_event.clone();
     let chunks = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| ReadError::Broken(describe(error)))?;
         // A keep-alive comment belongs to no event, and a quiet stream may get any number of them.
-        let is_comment = chunk.starts_with(b":") && chunk.len() < 256 && chunk.ends_with(b"\n\n");
-        match counter.fetch_add(if is_comment { 0 } else { chunk.len() }, Ordering::Relaxed) > limit
-        {
-            true => Err(ReadError::TooLarge(limit)),
-            false => Ok(chunk),
+        let length = if is_keep_alive(&chunk) {
+            0
+        } else {
+            chunk.len()
+        };
+        let buffered_before = counter.fetch_add(length, Ordering::Relaxed);
+        if buffered_before > limit {
+            return Err(ReadError::TooLarge(limit));
         }
+        Ok(chunk)
     });
     // Some servers leave out the blank line after their last event.
     let chunks = chunks.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+
     SseByteStream::new(chunks)
-        .map_err(|error| match error {
-            sse_stream::Error::Body(error) => error
-                .downcast()
-                .map_or_else(|other| ReadError::Broken(other.to_string()), |own| *own),
-            other => ReadError::Broken(format!("the event stream is malformed: {other}")),
-        })
+        .map_err(to_read_error)
         .and_then(move |event| {
-            since_event.store(0, Ordering::Relaxed);
+            bytes_since_event.store(0, Ordering::Relaxed);
             std::future::ready(match event.data.filter(|data| !data.trim().is_empty()) {
                 Some(data) if data.len() > limit => Err(ReadError::TooLarge(limit)),
                 data => Ok(ServerEvent {
@@ -103,4 +111,19 @@ pub(crate) fn read_all_events(
             })
         })
         .boxed()
+}
+
+fn is_keep_alive(chunk: &[u8]) -> bool {
+    chunk.starts_with(b":") && chunk.len() < MAX_KEEP_ALIVE_BYTES && chunk.ends_with(b"\n\n")
+}
+
+fn to_read_error(error: sse_stream::Error) -> ReadError {
+    match error {
+        // The parser boxes the errors of the stream that it reads, which are already `ReadError`s.
+        sse_stream::Error::Body(error) => match error.downcast::<ReadError>() {
+            Ok(error) => *error,
+            Err(other) => ReadError::Broken(other.to_string()),
+        },
+        other => ReadError::Broken(format!("the event stream is malformed: {other}")),
+    }
 }

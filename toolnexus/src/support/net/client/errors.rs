@@ -2,54 +2,71 @@
 
 use reqwest::Response;
 use reqwest::header::LOCATION;
+use url::Url;
 
 use crate::support::limits::exceeded;
-use crate::support::messages::{clip, with_causes};
+use crate::support::messages::clip;
 use crate::support::vars::Vars;
 
+/// How much of the body of a refusal is searched for secrets. The rest is dropped.
+const MAX_REDACTED_BYTES: usize = 16 * 1024;
+/// How much of the body of a refusal goes into the message.
+const MAX_EXCERPT_CHARS: usize = 300;
+
+/// Describes a failed request by its root cause. The URL is left out, since it may hold a secret.
 pub(crate) fn describe(error: reqwest::Error) -> String {
-    let what = if error.is_connect() {
+    let summary = if error.is_connect() {
         "cannot connect"
     } else {
         "the connection failed"
     };
+
     let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-        error.source()
-    })
-    .last();
-    format!("{what}: {}", root.map(with_causes).unwrap_or_default())
+    let mut root_cause: &dyn std::error::Error = &error;
+    while let Some(source) = root_cause.source() {
+        root_cause = source;
+    }
+    format!("{summary}: {root_cause}")
 }
 
-/// What to say of an unwanted response, after its body has been read.
+/// The description of a response with an unwanted status.
+///
+/// Reading the body consumes a response, so the message is built in two steps: [`Refusal::of`]
+/// before the body is read, and [`Refusal::with_body`] after.
 pub(crate) struct Refusal(String);
 
 impl Refusal {
+    /// Describes the status of a response, and the target of a redirect that was not followed.
     pub(crate) fn of(response: &Response) -> Self {
-        let target = response
-            .headers()
-            .get(LOCATION)
-            .and_then(|to| response.url().join(to.to_str().ok()?).ok());
-        Self(
-            match target.filter(|_| response.status().is_redirection()) {
-                Some(to) => format!(
-                    "HTTP {} to {}, which is not followed; configure that address",
-                    response.status(),
-                    to.origin().ascii_serialization()
-                ),
-                None => format!("HTTP {}", response.status()),
-            },
-        )
-    }
-
-    /// Hides secrets before the body is cut short, which could otherwise leave half of one.
-    pub(crate) fn with_body(self, body: &[u8], vars: &Vars) -> String {
-        let text = vars.redact(&String::from_utf8_lossy(&body[..body.len().min(16 * 1024)]));
-        match text.split_whitespace().collect::<Vec<_>>().join(" ") {
-            text if text.is_empty() => self.0,
-            text => format!("{}: {}", self.0, clip(&text, 300)),
+        let status = response.status();
+        match redirect_target(response) {
+            Some(target) => Self(format!(
+                "HTTP {status} to {}, which is not followed; configure that address",
+                target.origin().ascii_serialization()
+            )),
+            None => Self(format!("HTTP {status}")),
         }
     }
+
+    /// Completes the message with the start of the body, on one line.
+    pub(crate) fn with_body(self, body: &[u8], vars: &Vars) -> String {
+        // Secrets are redacted before the excerpt is cut, which could otherwise leave half of one.
+        let body = &body[..body.len().min(MAX_REDACTED_BYTES)];
+        let text = vars.redact(&String::from_utf8_lossy(body));
+        let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        if line.is_empty() {
+            return self.0;
+        }
+        format!("{}: {}", self.0, clip(&line, MAX_EXCERPT_CHARS))
+    }
+}
+
+fn redirect_target(response: &Response) -> Option<Url> {
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get(LOCATION)?.to_str().ok()?;
+    response.url().join(location).ok()
 }
 
 /// Why a body could not be read.

@@ -1,4 +1,7 @@
-//! Outgoing HTTP: bounded replies, no redirect to another origin, and no secret in an error.
+//! Builds the clients for outgoing HTTP.
+//!
+//! A request often carries credentials, and its server is not trusted. So a response is read only
+//! up to a limit, a redirect to another origin is not followed, and errors leave secrets out.
 
 mod body;
 mod errors;
@@ -20,43 +23,55 @@ use url::Url;
 
 use super::hosts::is_loopback;
 
-/// A TLS setup of our own leaves the process-wide crypto provider for the program to choose.
+const MAX_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is below the five seconds after which Node and uvicorn close an idle connection.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Starts a TLS config that names its own crypto provider, which leaves the process-wide provider
+/// for the program to choose.
 #[allow(deprecated, reason = "the other provider needs cmake to build")]
-fn tls() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
+fn tls_builder() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
     ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("ring supports the default protocol versions")
 }
 
-fn trusting_nobody() -> ClientConfig {
-    tls()
+/// A TLS config that trusts no certificate, so every `https` request fails.
+fn tls_without_roots() -> ClientConfig {
+    tls_builder()
         .with_root_certificates(RootCertStore::empty())
         .with_no_client_auth()
 }
 
-static TLS: LazyLock<ClientConfig> = LazyLock::new(|| match tls().with_platform_verifier() {
-    Ok(verifying) => verifying.with_no_client_auth(),
-    Err(error) => {
-        tracing::warn!(
-            "https will fail, since the system's root certificates cannot be loaded: {error}"
-        );
-        trusting_nobody()
-    }
-});
+/// The TLS config that trusts the system's root certificates, which are loaded on first use.
+static TLS: LazyLock<ClientConfig> =
+    LazyLock::new(|| match tls_builder().with_platform_verifier() {
+        Ok(verifying) => verifying.with_no_client_auth(),
+        Err(error) => {
+            tracing::warn!(
+                "https will fail, since the system's root certificates cannot be loaded: {error}"
+            );
+            tls_without_roots()
+        }
+    });
 
+/// A client builder for `http` and `https`.
 pub(crate) fn builder() -> ClientBuilder {
     builder_with(TLS.clone())
 }
 
-/// The same for requests that never leave plain `http`. Reading the system's certificates takes
-/// longer than all the rest of a start.
+/// A client builder for plain `http` only. It does not load the system's certificates, which takes
+/// longer than all the rest of start-up.
 pub(crate) fn plain_builder() -> ClientBuilder {
-    builder_with(trusting_nobody())
+    builder_with(tls_without_roots())
 }
 
 fn builder_with(tls: ClientConfig) -> ClientBuilder {
     let same_origin = Policy::custom(|attempt| match attempt.previous() {
-        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => {
+        [first, rest @ ..]
+            if rest.len() < MAX_REDIRECTS && first.origin() == attempt.url().origin() =>
+        {
             attempt.follow()
         }
         _ => attempt.stop(),
@@ -64,9 +79,8 @@ fn builder_with(tls: ClientConfig) -> ClientBuilder {
     Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10))
-        // Below the five seconds after which Node and uvicorn close an idle connection.
-        .pool_idle_timeout(Duration::from_secs(4))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(POOL_IDLE_TIMEOUT)
         .redirect(same_origin)
         .referer(false)
 }
@@ -76,15 +90,18 @@ pub(crate) fn client_for(url: &Url) -> Result<Client, String> {
     builder_for(url).build().map_err(describe)
 }
 
+/// A client builder for `url`. It uses the proxy that the environment names, but not for loopback.
 pub(crate) fn builder_for(url: &Url) -> ClientBuilder {
-    match url.host_str().is_some_and(is_loopback) {
-        true if url.scheme() == "http" => plain_builder().no_proxy(),
-        true => builder().no_proxy(),
-        false => builder(),
+    if !url.host_str().is_some_and(is_loopback) {
+        builder()
+    } else if url.scheme() == "http" {
+        plain_builder().no_proxy()
+    } else {
+        builder().no_proxy()
     }
 }
 
-/// What carries a request: the network, or in tests a router in this process.
+/// The transport of a request: the network, or in tests a router in this process.
 #[derive(Clone)]
 pub(crate) enum Http {
     Network(Client),
@@ -93,6 +110,7 @@ pub(crate) enum Http {
 }
 
 impl Http {
+    /// The network transport for requests to `url`.
     pub(crate) fn to(url: &Url) -> Result<Self, String> {
         client_for(url).map(Self::Network)
     }

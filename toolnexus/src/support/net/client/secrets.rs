@@ -1,5 +1,7 @@
 //! Handles the URLs and headers that may hold secrets.
 
+use std::fmt::Display;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
@@ -7,107 +9,106 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::support::messages::quoted;
-use crate::support::vars::Vars;
+use crate::support::vars::{Vars, name_only, sounds_secret};
 
-/// The user and the password in a URL, as basic authentication spells them.
+/// The user and the password of a URL, encoded for HTTP basic authentication.
 fn basic_credentials(url: &Url) -> Option<String> {
-    (!url.username().is_empty() || url.password().is_some()).then(|| {
-        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>())
-    })
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let decoded: Vec<u8> = percent_decode_str(&pair).collect();
+    Some(BASE64_STANDARD.encode(decoded))
 }
 
-/// Moves them to a header. Left in the URL they would never be sent, and hyper would log them.
+/// Moves the user and the password from a request's URL to its `Authorization` header, unless that
+/// is already set. Left in the URL they would never be sent, and hyper would log them.
 pub(crate) fn with_basic_auth(mut request: reqwest::Request) -> reqwest::Request {
-    if let Some(Ok(mut value)) =
-        basic_credentials(request.url()).map(|pair| HeaderValue::try_from(format!("Basic {pair}")))
+    if let Some(credentials) = basic_credentials(request.url())
+        && let Ok(mut value) = HeaderValue::try_from(format!("Basic {credentials}"))
     {
-        let _ = (
-            request.url_mut().set_username(""),
-            request.url_mut().set_password(None),
-        );
+        let _ = request.url_mut().set_username("");
+        let _ = request.url_mut().set_password(None);
         value.set_sensitive(true);
         request.headers_mut().entry(AUTHORIZATION).or_insert(value);
     }
     request
 }
 
-/// Expands and parses a configured URL. An error quotes it as it was written.
+/// Expands and parses a configured URL. An error quotes the template, and not its expansion.
 pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
     let text = vars.expand(template).map_err(|error| error.to_string())?;
-    let url = Url::parse(text.trim())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.as_ref()
-        .and_then(basic_credentials)
-        .map(|pair| vars.hidden(pair));
-    let cause = || match Url::parse(text.trim()) {
-        Err(error) if text.trim().starts_with("http") && text.contains("://") => error.to_string(),
+    let text = text.trim();
+
+    let cause = match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => {
+            // A server may echo the `Authorization` header in which these are sent.
+            if let Some(credentials) = basic_credentials(&url) {
+                vars.hidden(credentials);
+            }
+            return Ok(url);
+        }
+        Err(error) if text.starts_with("http") && text.contains("://") => error.to_string(),
         _ => "it must start with `http://` or `https://`".to_owned(),
     };
-    url.ok_or_else(|| {
-        format!(
-            "{} is no URL; {}",
-            quoted(&without_secrets(template)),
-            cause()
-        )
-    })
+    let shown = quoted(&without_secrets(template));
+    Err(format!("{shown} is no URL; {cause}"))
 }
 
-/// A URL without the places where keys are put: its user, password and query, and a segment that
-/// looks like one.
+/// Redacts the parts of a URL in which people put keys: the user and password, the query, and any
+/// path segment that looks like a key. The URL need not be valid.
 pub(crate) fn without_secrets(url: &str) -> String {
-    let (address, query) = url
-        .split_once('?')
-        .map_or((url, ""), |(address, _)| (address, "?***"));
-    let hide_key = |(position, segment): (usize, &str)| {
-        if position > 2 && !segment.contains(['.', ':']) {
-            crate::support::vars::name_only(segment)
-        } else {
-            segment.to_owned()
-        }
+    let (address, query) = match url.split_once('?') {
+        Some((address, _query)) => (address, "?***"),
+        None => (url, ""),
     };
-    let address = address
-        .split('/')
-        .enumerate()
-        .map(hide_key)
-        .collect::<Vec<_>>()
-        .join("/");
-    let (scheme, rest) = address.split_at(address.find("://").map_or(0, |at| at + 3));
-    match rest
-        .rsplit_once('@')
-        .filter(|(user, _)| !user.contains('/'))
-    {
-        Some((_, host)) => format!("{scheme}***@{host}{query}"),
-        None => format!("{address}{query}"),
+    let address = without_keys_in_path(address);
+
+    let scheme_end = address.find("://").map_or(0, |start| start + "://".len());
+    let (scheme, rest) = address.split_at(scheme_end);
+    match rest.rsplit_once('@') {
+        Some((user, host)) if !user.contains('/') => format!("{scheme}***@{host}{query}"),
+        _ => format!("{address}{query}"),
     }
 }
 
-/// Expands configured headers. Their values are secrets from then on, written out or not.
+fn without_keys_in_path(address: &str) -> String {
+    /// Splitting `scheme://host/path` at each slash gives this many pieces before the path.
+    const PIECES_BEFORE_PATH: usize = 3;
+
+    let mut pieces = Vec::new();
+    for (position, piece) in address.split('/').enumerate() {
+        if position >= PIECES_BEFORE_PATH && !piece.contains(['.', ':']) {
+            pieces.push(name_only(piece));
+        } else {
+            pieces.push(piece.to_owned());
+        }
+    }
+    pieces.join("/")
+}
+
+/// Expands configured headers, and marks their values as sensitive.
+///
+/// The value of a header whose name suggests a secret is redacted from later messages, even if it
+/// is written in the config and comes from no variable.
 pub(crate) fn expand_headers(
     headers: &[(String, String)],
     vars: &Vars,
 ) -> Result<HeaderMap, String> {
     let mut map = HeaderMap::new();
     for (name, template) in headers {
-        let failed = |cause: &dyn std::fmt::Display| {
-            format!(
-                "header {}: {cause}",
-                quoted(&crate::support::vars::name_only(name))
-            )
-        };
+        let failed = |cause: &dyn Display| format!("header {}: {cause}", quoted(&name_only(name)));
+
         let text = vars.expand(template).map_err(|error| failed(&error))?;
         let mut value = HeaderValue::from_str(text.trim())
             .map_err(|_| failed(&"its value has a line break or a control character"))?;
         value.set_sensitive(true);
-        if crate::support::vars::sounds_secret(name) {
-            vars.hidden(
-                text.split_whitespace()
-                    .last()
-                    .unwrap_or_default()
-                    .to_owned(),
-            );
+        if sounds_secret(name) {
+            // The secret is the last word, since a scheme such as `Bearer` may come first.
+            let secret = text.split_whitespace().last().unwrap_or_default();
+            vars.hidden(secret.to_owned());
         }
+
         let name =
             HeaderName::try_from(name.trim()).map_err(|_| failed(&"that is no header name"))?;
         map.try_insert(name, value)
