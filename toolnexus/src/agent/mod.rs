@@ -1,21 +1,23 @@
 //! An agent: what its card says, what it may use, and who does its work.
 
+mod access;
+mod extension;
 pub(crate) mod handler;
 mod member;
 mod model;
+mod worker;
 
 use std::sync::Arc;
 
-use handler::{Handler, HandlerWorker, IntoHandler};
-use serde_json::{Map, Value};
+pub use extension::Extension;
+use handler::{Handler, IntoHandler};
+pub(crate) use model::NO_MODEL;
 
 use crate::auth::Caller;
-use crate::llm::{Client, Conversations};
-use crate::support::names::{kebab_case, wildcard_match};
-use crate::tasks::runtime::Worker;
+use crate::llm::Client;
+use crate::support::names::kebab_case;
 use crate::tool::Tool;
 use crate::toolkit::skills::Skill;
-use crate::toolkit::{AgentView, Filter, Toolkit};
 
 /// An agent to serve over A2A. [`#[agent]`](macro@crate::agent) makes one from a struct.
 ///
@@ -57,44 +59,6 @@ pub struct Agent {
 }
 
 type Allow = dyn Fn(&Caller, Option<&str>) -> bool + Send + Sync;
-
-/// An extension of A2A that an agent supports.
-#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Extension {
-    /// What a request names to turn it on.
-    pub uri: String,
-    /// How the agent uses it.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub description: String,
-    /// Whether a message that does not turn it on is refused.
-    pub required: bool,
-    /// Its settings.
-    #[serde(
-        deserialize_with = "crate::wire::a2a::or_default",
-        skip_serializing_if = "Map::is_empty"
-    )]
-    pub params: Map<String, Value>,
-}
-
-impl Extension {
-    /// An extension that callers may turn on.
-    pub fn optional(uri: impl Into<String>) -> Self {
-        Self {
-            uri: uri.into(),
-            ..Self::default()
-        }
-    }
-
-    /// An extension that callers must turn on.
-    pub fn required(uri: impl Into<String>) -> Self {
-        Self {
-            required: true,
-            ..Self::optional(uri)
-        }
-    }
-}
 
 impl Agent {
     /// An agent with no tools and no skills. Its path is its name in kebab case.
@@ -296,80 +260,7 @@ impl Agent {
             ..self
         }
     }
-
-    pub(crate) fn allows(&self, caller: &Caller, tenant: Option<&str>) -> bool {
-        self.allow.as_ref().is_none_or(|rule| rule(caller, tenant))
-    }
-
-    /// What it sees of `toolkit`, for an anonymous caller or with its extended skills too.
-    pub(crate) fn view(&self, toolkit: &Toolkit, extended: bool) -> Toolkit {
-        toolkit.for_agent(AgentView {
-            own: self.tools.clone(),
-            shared: Filter::only(&self.tool_patterns),
-            skills: self
-                .skills
-                .iter()
-                .chain(self.extended_skills.iter().filter(|_| extended))
-                .cloned()
-                .collect(),
-            shared_skills: Filter::only(&self.skill_patterns),
-        })
-    }
-
-    pub(crate) fn takes(&self, media_type: &str) -> bool {
-        let essence = media_type
-            .split(';')
-            .next()
-            .unwrap_or_default()
-            .trim()
-            .to_ascii_lowercase();
-        self.input_modes.is_empty()
-            || self
-                .input_modes
-                .iter()
-                .any(|mode| wildcard_match(mode, &essence))
-    }
-
-    fn system_prompt(&self) -> &str {
-        if self.instructions.is_empty() {
-            &self.description
-        } else {
-            &self.instructions
-        }
-    }
-
-    fn handler_worker(&self, handler: &Handler) -> HandlerWorker {
-        HandlerWorker {
-            handler: handler.clone(),
-            is_durable: self.is_durable,
-            is_idempotent: self.is_idempotent,
-        }
-    }
-
-    /// Its handler, or else the model loop on its own client or on `shared`.
-    pub(crate) fn worker(
-        &self,
-        shared: Option<&Client>,
-        conversations: Option<&Arc<Conversations>>,
-    ) -> Arc<dyn Worker> {
-        if let Some(handler) = &self.handler {
-            return Arc::new(self.handler_worker(handler));
-        }
-        let client = self
-            .client
-            .as_ref()
-            .or(shared)
-            .map(|client| client.for_agent(self.system_prompt()));
-        Arc::new(model::ModelWorker(client.map(|client| {
-            conversations
-                .cloned()
-                .into_iter()
-                .fold(client, Client::or_conversations)
-        })))
-    }
 }
-
-pub(crate) use model::NO_MODEL;
 
 impl std::fmt::Debug for Agent {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

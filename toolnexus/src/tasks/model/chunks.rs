@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Change;
 use crate::support::json::to_value;
-use crate::wire::a2a::{Artifact, Message, Part};
+use crate::wire::a2a::{Artifact, Message};
 
 /// The sends that one event of an artifact stands for, where that is not simply its own chunk.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,41 +37,5 @@ impl Artifact {
     /// A digest of its content, without its id.
     pub(crate) fn digest(&self) -> u64 {
         digest(&(&self.name, &self.description, &self.parts, &self.metadata))
-    }
-}
-
-impl Change {
-    /// Takes in `next` if both are plain text of one unfinished artifact, and otherwise gives it
-    /// back.
-    pub(crate) fn merge(&mut self, next: Self) -> Option<Self> {
-        let is_text = |chunk: &Artifact| chunk.parts.iter().all(Part::is_bare_text);
-        match (self, next) {
-            (
-                Self::Artifact {
-                    chunk,
-                    last: false,
-                    pieces,
-                    ..
-                },
-                Self::Artifact {
-                    chunk: more,
-                    append: true,
-                    last: false,
-                    pieces: added,
-                },
-            ) if chunk.artifact_id == more.artifact_id && is_text(chunk) && is_text(&more) => {
-                let alone = || {
-                    Box::new(Pieces {
-                        digests: vec![chunk.digest()],
-                        supersedes: false,
-                    })
-                };
-                let added = added.map_or_else(|| vec![more.digest()], |added| added.digests);
-                pieces.get_or_insert_with(alone).digests.extend(added);
-                chunk.extend(more);
-                None
-            }
-            (_, next) => Some(next),
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod chunks;
 mod delivery;
+mod event;
 mod heap_size;
 mod record;
 mod stream;
@@ -9,6 +10,7 @@ mod waiting;
 
 pub(crate) use chunks::Pieces;
 pub use delivery::Delivery;
-pub(crate) use record::{Change, Ending};
-pub use record::{Event, TaskRecord};
+pub use event::Event;
+pub(crate) use event::{Change, Ending};
+pub use record::TaskRecord;
 pub(crate) use waiting::{Signals, Stop, Waiting};

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Pieces, Signals, Stop, Waiting};
+use super::{Change, Ending, Event, Signals, Stop, Waiting};
 use crate::auth::{Caller, Scope};
 use crate::support::ids::{fingerprint, new_id};
 use crate::support::json::{to_json, to_value};
 use crate::tool::journal::{Entry, Fact, Waits};
 use crate::tool::{Request, Suspension};
-use crate::wire::a2a::{Artifact, Message, Task, TaskState, TaskStatus, Timestamp};
+use crate::wire::a2a::{Message, Task, TaskState, Timestamp};
 
 /// A task with all that a server needs to go on with it.
 ///
@@ -61,72 +61,6 @@ pub struct TaskRecord {
     /// It has been answered or woken, and the run that goes on from there has not begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_answered: bool,
-}
-
-/// How to tell a caller who waited for the task, when not by the task itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Ending {
-    /// The status message is the whole answer.
-    Message,
-    /// The request was invalid, and the status message says why.
-    Invalid,
-}
-
-/// One entry in a task's log. It is opaque JSON to a store.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Event(pub(crate) Change);
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Change {
-    Status(TaskStatus),
-    Artifact {
-        chunk: Artifact,
-        append: bool,
-        last: bool,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        pieces: Option<Box<Pieces>>,
-    },
-    /// The caller's next message.
-    Message(Message),
-    Journal(Box<Entry>),
-    /// The run has stopped to wait. A status follows.
-    Waiting(Box<Waiting>),
-    /// A timer, a signal or a stop has ended the wait. A status follows.
-    Woken,
-    /// The task is given up, and ends once it has cleaned up.
-    Stopping(Stop),
-    Ending(Ending),
-    /// Only format version 1 wrote this.
-    Suspended(Box<Suspension>),
-    /// Only format version 1 wrote this.
-    Checkpoint(Box<Value>),
-    /// Another run takes the place of one that was cut off.
-    TakenOver,
-    /// The run after a wait begins.
-    Resumed,
-}
-
-impl Event {
-    /// The status that it gives its task, if it changes that.
-    pub fn status(&self) -> Option<&TaskStatus> {
-        if let Change::Status(status) = &self.0 {
-            Some(status)
-        } else {
-            None
-        }
-    }
-
-    /// When its task must be woken, if it begins a wait that has such a time.
-    pub(crate) fn wake_at(&self) -> Option<Timestamp> {
-        if let Change::Waiting(waiting) = &self.0 {
-            waiting.wake_at.map(Timestamp::from_exact)
-        } else {
-            None
-        }
-    }
 }
 
 impl TaskRecord {

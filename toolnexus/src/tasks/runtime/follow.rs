@@ -8,8 +8,9 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryStreamExt as _};
 use tokio::time::Instant;
 
+use super::refusal::STOPPING;
 use super::writer::PAUSE;
-use super::{Accepted, Refusal, Runtime, STOPPING};
+use super::{Accepted, Refusal, Runtime};
 use crate::auth::Scope;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Event, TaskRecord};

@@ -1,47 +1,52 @@
 //! Runs tasks, for A2A and MCP alike. No task depends on the connection that started it.
 
+mod answer;
+mod cancel;
+mod change;
 mod context;
 mod follow;
 mod history;
 mod leases;
 mod output;
 mod question;
+mod refusal;
 mod reply;
 mod run;
+mod send;
 mod sent;
-mod waking;
+mod shutdown;
+mod signals;
+mod takeover;
+mod timers;
 mod writer;
 
 use std::sync::{Arc, OnceLock, Weak};
-use std::task::Poll;
 
 use async_trait::async_trait;
-pub use context::TaskContext;
 use foldhash::HashMap;
-pub(crate) use follow::Until;
-pub(crate) use leases::TaskOwner;
-pub(crate) use output::Chunk;
 use parking_lot::Mutex;
-pub use reply::{IntoReply, Reply};
-use serde_json::{Map, Value};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::task::JoinHandle;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use waking::{SIGNAL_PATH, SignalName};
+pub use context::TaskContext;
+pub(crate) use follow::Until;
+pub(crate) use output::Chunk;
+pub(crate) use refusal::Refusal;
+pub use reply::{IntoReply, Reply};
+pub(crate) use send::Accepted;
+pub(crate) use signals::{SIGNAL_PATH, SignalName};
+pub(crate) use takeover::TaskOwner;
 
 use crate::auth::{Caller, Scope};
 use crate::support::clock::Clock;
-use crate::support::error::{StoreError, shield};
-use crate::support::heap_size::heap_size_of_map;
-use crate::support::limits::{Limits, exceeded, millis};
-use crate::support::messages::quoted;
-use crate::tasks::model::{Change, Event, TaskRecord};
+use crate::support::error::shield;
+use crate::support::limits::Limits;
+use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::store::{Job, TaskStore};
 use crate::tool::journal::{Ending, Entry};
 use crate::toolkit::{Metric, Metrics, Toolkit};
-use crate::wire::a2a::{Message, TaskState};
+use crate::wire::a2a::TaskState;
 
 /// What does a task's work. After a wait or a crash it is called again, with the same journal.
 #[async_trait]
@@ -127,46 +132,6 @@ impl Origin {
     }
 }
 
-/// A message that is in the store.
-pub(crate) struct Accepted {
-    /// The task as it stood then.
-    pub(crate) record: Arc<TaskRecord>,
-    /// The run that the message started, unless it is over. A repeated message starts none.
-    run: Option<JoinHandle<()>>,
-}
-
-/// Why the runtime did not do what was asked.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error("there is no task {}", quoted(.0))]
-    NotFound(String),
-    #[error("the task is {0}")]
-    WrongState(TaskState),
-    #[error("{0}")]
-    Invalid(String),
-    /// A limit is reached for now.
-    #[error("{0}")]
-    Busy(String),
-    #[error("{0}")]
-    Unavailable(&'static str),
-    #[error(
-        "the task store cannot find a task by its id alone, since it does not implement `TaskStore::timers`"
-    )]
-    Unsupported,
-}
-
-impl From<StoreError> for Refusal {
-    /// The cause may name a database's address, so it goes only to the log.
-    fn from(error: StoreError) -> Self {
-        tracing::error!("{error}");
-        Self::Unavailable("the task store is unavailable; try again")
-    }
-}
-
-/// Lost races in a row after which a change is given up.
-const MAX_CONFLICTS: usize = 1000;
-const STOPPING: Refusal = Refusal::Unavailable("the server is stopping; try again");
-
 impl Runtime {
     pub(crate) fn new(
         store: Arc<dyn TaskStore>,
@@ -215,137 +180,6 @@ impl Runtime {
         }
     }
 
-    /// Starts a task, or answers the one that `message` names.
-    pub(crate) async fn send(
-        self: &Arc<Self>,
-        origin: Origin,
-        message: Message,
-        metadata: Map<String, Value>,
-    ) -> Result<Accepted, Refusal> {
-        let (place, mut origin) = (
-            self.admit(message.heap_size() + heap_size_of_map(&metadata))?,
-            Box::new(origin),
-        );
-        let waits = origin.waits;
-        let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
-        // Storing and running are one job, so a caller who hangs up cannot leave a stored task that
-        // nobody runs.
-        let job = async move {
-            let stored = match message.task_id.clone() {
-                None => {
-                    let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
-                    record.begin_with(std::mem::take(&mut origin.begun));
-                    (record.claims, record.extensions) =
-                        (origin.caller.claims(), origin.extensions.clone());
-                    runtime.create(record.into()).await
-                }
-                Some(id) => {
-                    let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
-                    Box::pin(runtime.answer(&origin.scope, &id, message, sender.display_name()))
-                        .await
-                }
-            };
-            let fresh = stored
-                .as_ref()
-                .ok()
-                .filter(|(_, is_new)| *is_new)
-                .map(|(record, _)| runtime.enter(record.clone(), *origin));
-            let _ = acknowledge.send(stored);
-            if let Some(run) = fresh {
-                run.finish().await;
-            }
-            drop(place);
-        };
-        let mut job = Box::pin(self.jobs.track_future(job));
-        // Work that needs no wait is done before it would have been scheduled.
-        let is_done =
-            waits && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
-        let run = (!is_done).then(|| tokio::spawn(crate::support::trace::carry(job)));
-        let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
-        Ok(Accepted {
-            record,
-            run: run.filter(|_| is_new),
-        })
-    }
-
-    /// A place in the queue, and room for a message of this weight.
-    fn admit(&self, weight: usize) -> Result<[OwnedSemaphorePermit; 2], Refusal> {
-        if self.jobs.is_closed() {
-            return Err(STOPPING);
-        }
-        let Limits {
-            waiting_tasks,
-            stored_bytes,
-            ..
-        } = self.limits;
-        let full = |_| {
-            Refusal::Busy(exceeded(
-                "the queue",
-                waiting_tasks,
-                "tasks",
-                "waitingTasks",
-            ))
-        };
-        let heavy = |_| {
-            Refusal::Busy(exceeded(
-                "the size of the queue",
-                stored_bytes,
-                "bytes",
-                "storedBytes",
-            ))
-        };
-        let kib = u32::try_from(weight.min(stored_bytes) / 1024).unwrap_or(u32::MAX);
-        Ok([
-            self.admitted.clone().try_acquire_owned().map_err(full)?,
-            self.room
-                .clone()
-                .try_acquire_many_owned(kib)
-                .map_err(heavy)?,
-        ])
-    }
-
-    async fn create(&self, record: Arc<TaskRecord>) -> Result<(Arc<TaskRecord>, bool), Refusal> {
-        if let Some(first) = self.store.create(&record).await? {
-            return Ok((first.into(), false));
-        }
-        self.metrics.record(Metric::Task(TaskState::Submitted));
-        Ok((record, true))
-    }
-
-    /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it
-    /// changed.
-    async fn change(
-        &self,
-        scope: &Scope,
-        id: &str,
-        mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
-    ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
-        for _ in 0..MAX_CONFLICTS {
-            let mut record = self.get(scope, id).await?;
-            let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
-            if events.is_empty()
-                || self
-                    .store
-                    .append(scope, id, record.version(), &events)
-                    .await?
-            {
-                events.iter().for_each(|event| record.apply(event));
-                self.count_settled(&events);
-                // Deliveries rest while a task waits for input.
-                if self
-                    .store
-                    .webhooks(scope, id)
-                    .await
-                    .is_ok_and(|webhooks| !webhooks.is_empty())
-                {
-                    self.wake_leases();
-                }
-                return Ok((record.into(), !events.is_empty()));
-            }
-        }
-        Err(Refusal::Unavailable("the task keeps changing; try again"))
-    }
-
     fn count_settled(&self, written: &[Event]) {
         let states = written
             .iter()
@@ -376,37 +210,5 @@ impl Runtime {
         if let Some(on_end) = &self.on_end {
             shield("on_task", || on_end(record));
         }
-    }
-
-    /// Ends every run at once and writes nothing more, as a crash would.
-    #[cfg(feature = "testing")]
-    pub(crate) fn halt(&self) {
-        self.jobs.close();
-        self.halted.cancel();
-        self.closed.cancel();
-    }
-
-    pub(crate) async fn stopped(&self) {
-        self.closed.cancelled().await;
-    }
-
-    /// Takes no more tasks, lets those at work finish within the grace period, and hands on or
-    /// fails the rest.
-    pub(crate) async fn stop(&self) {
-        self.jobs.close();
-        let half = millis(self.limits.shutdown_grace_ms) / 2;
-        let _ = tokio::time::timeout(half, self.jobs.wait()).await;
-        self.draining.cancel();
-        if tokio::time::timeout(half, self.jobs.wait()).await.is_err() {
-            self.halted.cancel();
-            let _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.jobs.wait()).await;
-        }
-        self.closed.cancel();
-    }
-}
-
-impl Accepted {
-    pub(crate) fn into_record(self) -> TaskRecord {
-        Arc::unwrap_or_clone(self.record)
     }
 }

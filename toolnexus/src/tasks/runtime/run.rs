@@ -9,8 +9,9 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::history::History;
-use super::leases::{CUT_OFF, Hold};
+use super::leases::Hold;
 use super::output::Output;
+use super::takeover::CUT_OFF;
 use super::writer::Writer;
 use super::{Origin, Reply, Runtime, TaskContext, question};
 use crate::support::error::{StoreError, panic_message};

@@ -5,6 +5,7 @@
 //! operations that fit one short atomic write. No lock or transaction spans two calls, so a replica
 //! that crashes or is paused cannot block the others.
 
+mod job;
 #[cfg(any(feature = "config", feature = "sqlite", feature = "postgres"))]
 mod location;
 mod memory;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+pub use job::Job;
 #[cfg(any(feature = "config", feature = "sqlite", feature = "postgres"))]
 pub(crate) use location::Location;
 pub use memory::MemoryStore;
@@ -31,39 +33,6 @@ use crate::tasks::model::{Delivery, Event, TaskRecord};
 
 /// How long the default [`TaskStore::changed`] sleeps.
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(50);
-
-/// Work that one process at a time should do: the run of a task, or the deliveries to one of its
-/// webhooks.
-///
-/// A run is *due* unless its task [is idle](TaskRecord::is_idle). Deliveries are due while
-/// [`Delivery::next`] is at most the task's version. Each job has a lease, which is described under
-/// [Jobs and leases](TaskStore#jobs-and-leases).
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub struct Job {
-    /// The task's id.
-    pub task_id: String,
-    /// The webhook's id, or `None` if the job is the task's run.
-    pub webhook_id: Option<String>,
-}
-
-impl Job {
-    /// Returns the job that runs the task `task_id`.
-    pub fn run(task_id: impl Into<String>) -> Self {
-        Self {
-            task_id: task_id.into(),
-            webhook_id: None,
-        }
-    }
-
-    /// Returns the job that delivers a task's events to the webhook of `delivery`.
-    pub fn delivery(delivery: &Delivery) -> Self {
-        Self {
-            task_id: delivery.webhook.task_id.clone(),
-            webhook_id: Some(delivery.webhook.id.clone()),
-        }
-    }
-}
 
 /// Storage for tasks, their events and their webhooks, which several processes may share.
 ///

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::database::{Argument, arguments};
+use super::statement::{Argument, arguments};
 use super::{SqlStore, key, read};
 use crate::auth::Scope;
 use crate::llm::{ConversationStore, Message};

@@ -3,7 +3,7 @@
 
 use sqlx::{AssertSqlSafe, Executor, FromRow, IntoArguments};
 
-use super::database::{Words, spell};
+use super::statement::{Words, spell};
 use crate::support::error::StoreError;
 
 const MIGRATIONS: [&str; 2] = [include_str!("schema/1.sql"), include_str!("schema/2.sql")];

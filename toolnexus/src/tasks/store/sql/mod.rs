@@ -3,14 +3,19 @@
 
 mod conversations;
 mod database;
+mod leases;
+mod listing;
 mod migrations;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod retention;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod statement;
 mod tasks;
 mod timers;
 mod wakeups;
+mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -11,8 +11,8 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::database::{Argument, PATIENCE, Row, Words, fetch, spell};
 use super::migrations::migrate;
+use super::statement::{Argument, PATIENCE, Row, Words, fetch, spell};
 use super::wakeups::Wakeups;
 use crate::support::error::StoreError;
 

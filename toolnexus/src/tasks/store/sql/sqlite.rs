@@ -8,8 +8,8 @@ use std::time::Duration;
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
 use tokio::sync::{mpsc, oneshot};
 
-use super::database::{Argument, PATIENCE, Row, Words, fetch, spell};
 use super::migrations::migrate;
+use super::statement::{Argument, PATIENCE, Row, Words, fetch, spell};
 use crate::support::error::StoreError;
 
 const WORDS: Words = &[

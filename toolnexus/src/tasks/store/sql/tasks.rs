@@ -1,13 +1,13 @@
 //! Tasks, their events, their webhooks and their leases as statements.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
-use super::database::{Argument, arguments};
+use super::listing::micros;
+use super::statement::{Argument, arguments};
 use super::timers::wake_millis;
 use super::{SqlStore, key, read};
 use crate::auth::Scope;
@@ -17,7 +17,6 @@ use crate::support::json::to_json;
 use crate::support::limits::Limits;
 use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
-use crate::wire::a2a::Timestamp;
 
 /// A read stores the record anew if it had to apply more than this many appends, or bytes of them,
 /// and those outweigh the record. So all the snapshots of a task together are no larger than about
@@ -25,66 +24,7 @@ use crate::wire::a2a::Timestamp;
 const SNAPSHOT_AFTER_APPENDS: usize = 32;
 const SNAPSHOT_AFTER_BYTES: usize = 256 * 1024;
 
-/// The statements that count and that page the tasks of a listing. Each choice of filters has its
-/// own, since a plan that is made for any would use no index.
-macro_rules! listing {
-    ($filters:literal) => {
-        (
-            concat!("SELECT count(*), '' FROM toolnexus_tasks WHERE scope = $1 AND status_at >= $4 AND ", $filters),
-            concat!(
-                "SELECT status_at, id FROM toolnexus_tasks WHERE scope = $1 AND status_at >= $4 AND ",
-                $filters,
-                " AND (status_at, id) < ($5, $6) ORDER BY status_at DESC, id DESC LIMIT $7"
-            ),
-        )
-    };
-}
-
-fn micros(time: Option<Timestamp>) -> u64 {
-    let since_1970 = time.and_then(|time| {
-        SystemTime::from(time)
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .ok()
-    });
-    since_1970.map_or(0, |time| {
-        time.as_nanos()
-            .div_ceil(1000)
-            .try_into()
-            .unwrap_or(u64::MAX)
-    })
-}
-
-fn webhook_key(task_id: &str, id: &str) -> String {
-    key(&(task_id, id))
-}
-
 impl SqlStore {
-    /// Sets the leases of `jobs` to now, or releases them.
-    async fn touch(&self, jobs: &[Job], is_held: bool) -> Result<(), StoreError> {
-        let runs: Vec<_> = jobs
-            .iter()
-            .filter(|job| job.webhook_id.is_none())
-            .map(|job| job.task_id.clone())
-            .collect();
-        let deliveries: Vec<_> = jobs
-            .iter()
-            .filter_map(|job| Some(webhook_key(&job.task_id, job.webhook_id.as_ref()?)))
-            .collect();
-        // A row that is locked is being written to, which touches it as well.
-        let statements = [
-            (runs, "UPDATE toolnexus_tasks SET touched = {now} * $2
-                    WHERE id IN (SELECT id FROM toolnexus_tasks WHERE id IN {items of $1} AND touched IS NOT NULL {skip locked})"),
-            (deliveries, "UPDATE toolnexus_webhooks SET touched = {now} * $2
-                          WHERE key IN (SELECT key FROM toolnexus_webhooks WHERE key IN {items of $1} {skip locked})"),
-        ];
-        for (keys, sql) in statements.into_iter().filter(|(keys, _)| !keys.is_empty()) {
-            self.database
-                .run(sql, arguments![to_json(&keys), u64::from(is_held)])
-                .await?;
-        }
-        Ok(())
-    }
-
     async fn version(&self, scope: &Scope, id: &str) -> Result<Option<i64>, StoreError> {
         let rows = self
             .database
@@ -247,103 +187,15 @@ impl TaskStore for SqlStore {
     }
 
     async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError> {
-        let filters = || {
-            let (context, state) = (
-                query.context_id.as_ref().map(key),
-                query.state.map(|state| state.to_string()),
-            );
-            arguments![
-                key(scope),
-                Argument::Text(context),
-                Argument::Text(state),
-                micros(query.since)
-            ]
-        };
-        let (count, select) = match (&query.context_id, query.state) {
-            (Some(_), _) => listing!("context = $2 AND ($3 IS NULL OR state = $3)"),
-            (None, Some(_)) => listing!("$2 IS NULL AND state = $3"),
-            (None, None) => listing!("$2 IS NULL AND $3 IS NULL"),
-        };
-        let kept = "SELECT CAST(COALESCE(sum(tasks), 0) AS BIGINT), '' FROM toolnexus_counts WHERE scope = $1";
-        let total = match query {
-            TaskQuery {
-                context_id: None,
-                state: None,
-                since: None,
-                ..
-            } => self.database.run(kept, arguments![key(scope)]).await?,
-            _ => self.database.run(count, filters()).await?,
-        };
-        let (time, id) = query
-            .before
-            .as_ref()
-            .map_or((u64::MAX, ""), |(time, id)| (micros(*time), id));
-
-        let rows = self
-            .database
-            .run(
-                select,
-                filters()
-                    .into_iter()
-                    .chain(arguments![time, id, query.limit.saturating_add(1)])
-                    .collect(),
-            )
-            .await?;
-        let more = rows.len() > query.limit;
-        let records = stream::iter(rows)
-            .take(query.limit)
-            .map(async |(_, id)| self.get(scope, &id).await)
-            .buffered(4);
-        let tasks = records
-            .try_collect::<Vec<_>>()
-            .await?
-            .into_iter()
-            .flatten()
-            .map(|record| record.task)
-            .collect();
-        Ok(TaskPage::new(
-            tasks,
-            total.first().map_or(0, |(total, _)| *total as usize),
-            more,
-        ))
+        self.select_page(scope, query).await
     }
 
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
-        let select = match waiting {
-            true => "SELECT changed_at, record FROM toolnexus_tasks WHERE state IN ('input-required', 'auth-required')
-                ORDER BY changed_at DESC LIMIT $1",
-            false => "SELECT * FROM (SELECT changed_at, record FROM toolnexus_tasks WHERE touched IS NULL ORDER BY changed_at DESC LIMIT $1) AS idle
-                UNION ALL SELECT changed_at, record FROM toolnexus_tasks WHERE touched IS NOT NULL ORDER BY 1 DESC LIMIT $1",
-        };
-        let current = async |(_, snapshot): (_, String)| {
-            let snapshot: TaskRecord = read(&snapshot)?;
-            self.get(snapshot.scope(), &snapshot.task.id).await
-        };
-        let records = stream::iter(self.database.run(select, arguments![limit]).await?)
-            .map(current)
-            .buffered(4);
-        Ok(records
-            .try_collect::<Vec<_>>()
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+        self.select_latest(waiting, limit).await
     }
 
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
-        let (task_id, id) = (delivery.webhook.task_id(), delivery.webhook.id());
-        let insert = "INSERT INTO toolnexus_webhooks
-                      SELECT id, $3, $4, version, {now}, $5, $6 FROM toolnexus_tasks WHERE id = $1 AND scope = $2 {for share}
-                      ON CONFLICT (key) DO UPDATE SET next_version = $4, touched = {now}, delivery = $6";
-        let row = arguments![
-            task_id,
-            key(scope),
-            webhook_key(task_id, id),
-            delivery.next(),
-            to_json(&(scope, task_id, id)),
-            to_json(delivery)
-        ];
-        self.database.run(insert, row).await.map(drop)
+        self.upsert_webhook(scope, delivery).await
     }
 
     async fn swap_webhook(
@@ -352,35 +204,11 @@ impl TaskStore for SqlStore {
         old: &Delivery,
         new: &Delivery,
     ) -> Result<bool, StoreError> {
-        let (task_id, id) = (old.webhook.task_id(), old.webhook.id());
-        let update = "UPDATE toolnexus_webhooks SET next_version = $4, delivery = $5
-                      WHERE key = $1 AND delivery = $3 AND (SELECT scope FROM toolnexus_tasks WHERE id = task_id) = $2 RETURNING next_version, ''";
-        self.database
-            .changes(
-                update,
-                arguments![
-                    webhook_key(task_id, id),
-                    key(scope),
-                    to_json(old),
-                    new.next(),
-                    to_json(new)
-                ],
-            )
-            .await
+        self.update_webhook(scope, old, new).await
     }
 
     async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError> {
-        let select = "SELECT next_version, delivery FROM toolnexus_webhooks JOIN toolnexus_tasks ON id = task_id WHERE id = $1 AND scope = $2";
-        let rows = self
-            .database
-            .run(select, arguments![task_id, key(scope)])
-            .await?;
-        let mut deliveries = rows
-            .iter()
-            .map(|(_, delivery)| read(delivery))
-            .collect::<Result<Vec<Delivery>, _>>()?;
-        deliveries.sort_by(|a, b| a.webhook.id.cmp(&b.webhook.id));
-        Ok(deliveries)
+        self.select_webhooks(scope, task_id).await
     }
 
     async fn delete_webhook(
@@ -389,11 +217,7 @@ impl TaskStore for SqlStore {
         task_id: &str,
         id: &str,
     ) -> Result<(), StoreError> {
-        let delete = "DELETE FROM toolnexus_webhooks WHERE key = $1 AND (SELECT scope FROM toolnexus_tasks WHERE id = task_id) = $2";
-        self.database
-            .run(delete, arguments![webhook_key(task_id, id), key(scope)])
-            .await
-            .map(drop)
+        self.remove_webhook(scope, task_id, id).await
     }
 
     async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError> {
@@ -405,33 +229,7 @@ impl TaskStore for SqlStore {
     }
 
     async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
-        let runs = "UPDATE toolnexus_tasks SET touched = {now}
-                    WHERE id IN (SELECT id FROM toolnexus_tasks WHERE touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
-                    RETURNING version, record";
-        let mut adopted = Vec::new();
-        for (_, record) in self.database.run(runs, arguments![lease, limit]).await? {
-            let record: TaskRecord = read(&record)?;
-            adopted.push((record.scope().clone(), Job::run(record.task.id)));
-        }
-        let deliveries = "UPDATE toolnexus_webhooks SET touched = {now}
-                          WHERE key IN (SELECT key FROM toolnexus_webhooks
-                              WHERE next_version <= task_version AND touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
-                          RETURNING next_version, job";
-        for (_, job) in self
-            .database
-            .run(deliveries, arguments![lease, limit - adopted.len()])
-            .await?
-        {
-            let (scope, task_id, id) = read(&job)?;
-            adopted.push((
-                scope,
-                Job {
-                    task_id,
-                    webhook_id: Some(id),
-                },
-            ));
-        }
-        Ok(adopted)
+        self.claim_abandoned(lease, limit).await
     }
 
     async fn put_ticket(
@@ -458,26 +256,7 @@ impl TaskStore for SqlStore {
     }
 
     async fn prune(&self, retention: Duration) -> Result<(), StoreError> {
-        // A little at a time, so that no other writer waits long. Deliveries that are owed keep
-        // their task for a week more, and a run keeps its conversation unless it has been silent
-        // for a day.
-        for delete in [
-            "DELETE FROM toolnexus_tasks WHERE {no other prunes} AND id IN
-             (SELECT id FROM toolnexus_tasks WHERE touched IS NULL AND wake_at IS NULL AND changed_at <= {now} - $1 AND (changed_at <= {now} - $1 - 604800000
-                  OR NOT EXISTS (SELECT 1 FROM toolnexus_webhooks WHERE task_id = id AND next_version <= task_version))
-              LIMIT 500 {skip locked}) RETURNING version, ''",
-            "DELETE FROM toolnexus_conversations WHERE key IN
-             (SELECT key FROM toolnexus_conversations WHERE changed_at <= {now} - $1 AND (holder IS NULL OR changed_at <= {now} - 86400000) LIMIT 500 {skip locked}) RETURNING changed_at, ''",
-        ] {
-            while self.database.changes(delete, arguments![retention]).await? {}
-        }
-        self.database
-            .run(
-                "DELETE FROM toolnexus_tickets WHERE expires_at <= {now}",
-                Vec::new(),
-            )
-            .await
-            .map(drop)
+        self.delete_expired(retention).await
     }
 
     fn conversation_store(&self, limits: &Limits) -> Option<Arc<dyn ConversationStore>> {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::database::{Argument, arguments};
+use super::statement::{Argument, arguments};
 use super::{SqlStore, read};
 use crate::auth::Scope;
 use crate::support::error::StoreError;

@@ -1,20 +1,25 @@
 //! Tasks in memory, within limits.
 
+mod entry;
+mod tables;
+mod timers;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use foldhash::{HashMap, HashMapExt as _, HashSet, HashSetExt as _};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::entry::{Entry, Id};
+use self::tables::Tasks;
+use self::timers::Timers;
 use super::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::support::heap_size::heap_size;
-use crate::support::limits::{Limits, exceeded, millis};
+use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::wire::a2a::Timestamp;
@@ -29,93 +34,6 @@ const BOOKKEEPING: usize = 500;
 /// the [`Limits`] is reached. Tasks that must be woken at a time stay too: once they alone reach
 /// one of the first two limits, new tasks are refused.
 pub struct MemoryStore(Mutex<Tasks>);
-
-type Id = Arc<str>;
-
-struct Tasks {
-    by_id: HashMap<Id, Box<Entry>>,
-    by_message: HashMap<String, Id>,
-    ended: Lru<Id, ()>,
-    waiting: Lru<Id, ()>,
-    /// The ids of the tasks that have a job due.
-    due: HashSet<Id>,
-    timers: Timers,
-    /// Each value with its expiry.
-    tickets: Lru<String, (String, Instant)>,
-}
-
-/// The tasks that must be woken at a time.
-struct Timers {
-    queue: BTreeSet<(Timestamp, Id)>,
-    /// The place of each in the queue, and its weight.
-    places: HashMap<Id, (Timestamp, usize)>,
-    weight: usize,
-    max_len: usize,
-    max_weight: usize,
-}
-
-impl Timers {
-    fn insert(&mut self, id: Id, time: Timestamp, weight: usize) {
-        self.remove(&id);
-        self.weight += weight;
-        self.queue.insert((time, id.clone()));
-        self.places.insert(id, (time, weight));
-    }
-
-    fn remove(&mut self, id: &str) {
-        if let Some((id, (time, weight))) = self.places.remove_entry(id) {
-            self.queue.remove(&(time, id));
-            self.weight -= weight;
-        }
-    }
-
-    fn check_room(&self) -> Result<(), StoreError> {
-        if self.places.len() >= self.max_len.max(1) {
-            return Err(StoreError::new(exceeded(
-                "the list of tasks with a timer",
-                self.max_len,
-                "tasks",
-                "storedItems",
-            )));
-        }
-        if self.weight > self.max_weight {
-            return Err(StoreError::new(exceeded(
-                "the size of the tasks with a timer",
-                self.max_weight,
-                "bytes",
-                "storedBytes",
-            )));
-        }
-        Ok(())
-    }
-}
-
-struct Entry {
-    id: Id,
-    record: TaskRecord,
-    log: Vec<Event>,
-    lease: Lease,
-    webhooks: BTreeMap<String, (Delivery, Lease)>,
-    weight: usize,
-    /// Dropped at each change, which wakes all who wait.
-    waiters: Option<watch::Sender<()>>,
-}
-
-/// When a job was last touched, unless it has been released.
-type Lease = Option<Instant>;
-
-impl Entry {
-    /// The lease of each job that is due, by the id of its webhook.
-    fn due(&mut self) -> impl Iterator<Item = (Option<&String>, &mut Lease)> {
-        let run = (!self.record.is_idle()).then_some((None, &mut self.lease));
-        let deliveries = self
-            .webhooks
-            .iter_mut()
-            .filter(|(_, (delivery, _))| delivery.next <= self.record.version());
-        run.into_iter()
-            .chain(deliveries.map(|(id, (_, lease))| (Some(id), lease)))
-    }
-}
 
 impl MemoryStore {
     /// An empty store with these limits.
@@ -158,76 +76,6 @@ impl std::fmt::Debug for MemoryStore {
         f.debug_struct("MemoryStore")
             .field("tasks", &self.0.lock().by_id.len())
             .finish()
-    }
-}
-
-impl Tasks {
-    /// The entry, which counts as a use, unless it is another scope's or has expired.
-    fn entry(&mut self, scope: &Scope, id: &str) -> Option<&mut Entry> {
-        let record = &self
-            .by_id
-            .get(id)
-            .filter(|entry| entry.record.scope() == scope)?
-            .record;
-        let idle = if record.task.state().is_final() {
-            &mut self.ended
-        } else {
-            &mut self.waiting
-        };
-        if record.is_idle() && record.wake_at().is_none() && idle.get(id).is_none() {
-            idle.take(id);
-            self.forget(id);
-        }
-        self.by_id.get_mut(id).map(|entry| &mut **entry)
-    }
-
-    /// Brings the lists up to date after a change to one task.
-    fn account(&mut self, id: &str) {
-        let Some(entry) = self.by_id.get_mut(id) else {
-            return;
-        };
-        if entry.due().next().is_none() {
-            self.due.remove(id);
-        } else {
-            self.due.insert(entry.id.clone());
-        }
-        self.waiting.take(id);
-        let idle = if entry.record.task.state().is_final() {
-            &mut self.ended
-        } else {
-            &mut self.waiting
-        };
-        self.timers.remove(id);
-        if let Some(time) = entry.record.wake_at() {
-            self.timers.insert(entry.id.clone(), time, entry.weight);
-        } else if entry.record.is_idle() {
-            for (evicted, ()) in idle.insert(entry.id.clone(), (), entry.weight) {
-                self.forget(&evicted);
-            }
-        }
-    }
-
-    fn forget(&mut self, id: &str) {
-        if let Some(entry) = self.by_id.remove(id) {
-            self.by_message.remove(entry.record.message_key());
-            self.due.remove(id);
-        }
-    }
-
-    fn set_leases(&mut self, jobs: &[Job], lease: Lease) {
-        for job in jobs {
-            let Some(entry) = self.by_id.get_mut(&*job.task_id) else {
-                continue;
-            };
-            match &job.webhook_id {
-                None => entry.lease = lease,
-                Some(id) => entry
-                    .webhooks
-                    .get_mut(id)
-                    .into_iter()
-                    .for_each(|(_, known)| *known = lease),
-            }
-        }
     }
 }
 
