@@ -1,4 +1,4 @@
-//! Which calls wait for a person's yes, whatever their source.
+//! Rules for which tool calls must wait for a person's approval.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,6 +7,9 @@ use serde_json::json;
 use crate::support::messages::clip;
 use crate::support::names::wildcard_match;
 use crate::tool::{Arguments, Context, Hint, Request, RequestKind, ToolSpec, Unanswered};
+
+/// How much of a call's arguments the prompt for its approval shows.
+const MAX_PROMPT_ARGUMENT_CHARS: usize = 2000;
 
 /// The tools that run only once a person has approved the call.
 ///
@@ -27,12 +30,14 @@ pub struct Approval {
 }
 
 impl Approval {
-    /// The tools that match one of `patterns`, in which `*` stands for any run of characters.
+    /// Requires approval for the tools whose names match one of `patterns`.
+    ///
+    /// In a pattern, `*` stands for any run of characters.
     pub fn tools<T: Into<String>>(patterns: impl IntoIterator<Item = T>) -> Self {
         Self::default().and_tools(patterns)
     }
 
-    /// The tools that state the destructive hint.
+    /// Requires approval for the tools that set [`Hint::Destructive`] to true.
     pub fn destructive() -> Self {
         Self {
             tools: Vec::new(),
@@ -40,14 +45,14 @@ impl Approval {
         }
     }
 
-    /// Also the tools that match one of `patterns`.
+    /// Also requires approval for the tools whose names match one of `patterns`.
     #[must_use]
     pub fn and_tools<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
         self.tools.extend(patterns.into_iter().map(Into::into));
         self
     }
 
-    /// Rules from code and from config add up: neither can lift the other's.
+    /// Combines two sets of rules, so that neither code nor config can lift the other's.
     pub(crate) fn and(self, other: Self) -> Self {
         Self {
             destructive: self.destructive || other.destructive,
@@ -55,32 +60,39 @@ impl Approval {
         }
     }
 
+    fn applies_to(&self, spec: &ToolSpec) -> bool {
+        if self.destructive && spec.hint(Hint::Destructive) == Some(true) {
+            return true;
+        }
+        self.tools
+            .iter()
+            .any(|pattern| wildcard_match(pattern, spec.name()))
+    }
+
+    /// Asks for approval if the tool needs it. Returns `Ok` once the call may go ahead.
     pub(super) fn check(
         &self,
         spec: &ToolSpec,
         arguments: &Arguments,
         cx: &Context,
     ) -> Result<(), Unanswered> {
-        let name = spec.name();
-        let by_hint = self.destructive && spec.hint(Hint::Destructive) == Some(true);
-        if by_hint
-            || self
-                .tools
-                .iter()
-                .any(|pattern| wildcard_match(pattern, name))
-        {
-            let prompt = format!(
-                "Allow `{name}` with {}?",
-                clip(&arguments.0.to_string(), 2000)
-            );
-            let request = Request::new(RequestKind::Approval, prompt)
-                .with_data(json!({ "tool": name, "arguments": arguments }));
-            // The yes is for these arguments, in any order of their keys and whether or not the
-            // prompt shows them all.
-            let mut sorted = arguments.0.clone();
-            sorted.sort_all_objects();
-            cx.converse_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;
+        if !self.applies_to(spec) {
+            return Ok(());
         }
+
+        let name = spec.name();
+        let prompt = format!(
+            "Allow `{name}` with {}?",
+            clip(&arguments.0.to_string(), MAX_PROMPT_ARGUMENT_CHARS)
+        );
+        let request = Request::new(RequestKind::Approval, prompt)
+            .with_data(json!({ "tool": name, "arguments": arguments }));
+
+        // The approval covers exactly these arguments, even those that the prompt cuts off. The
+        // keys are sorted so that their order does not matter.
+        let mut sorted = arguments.0.clone();
+        sorted.sort_all_objects();
+        cx.converse_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;
         Ok(())
     }
 }

@@ -7,13 +7,20 @@ use serde_json::Value;
 
 use crate::auth::Caller;
 use crate::support::error::shield;
+use crate::support::json::to_json;
 
-/// Where the audit events of an app go. With authentication on, they are logged by default.
+/// Where an app sends its [`AuditEvent`]s. Set it with [`App::audit`](crate::App::audit).
+///
+/// The default is [`Audit::log`] if the app authenticates its callers, and [`Audit::off`]
+/// otherwise.
 ///
 /// ```
 /// use toolnexus::{App, Audit};
 ///
-/// let app = App::default().audit(Audit::to(|event| eprintln!("{:?} {} {}", event.caller, event.tool, event.outcome)));
+/// let audit = Audit::to(|event| {
+///     eprintln!("{:?} {} {}", event.caller, event.tool, event.outcome);
+/// });
+/// let app = App::default().audit(audit);
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -24,8 +31,10 @@ pub struct Audit {
 
 type Sink = dyn Fn(&AuditEvent<'_>) + Send + Sync;
 
-/// One line of the audit: a call, a read of a resource or a request for a prompt that has ended or
-/// stopped at a question, a decision on an approval, or an action of an operator.
+/// One entry in the audit log.
+///
+/// An event is emitted when a tool call, a read of a resource or a request for a prompt ends or is
+/// suspended, when a person decides on an approval, and when an operator takes an action.
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -39,17 +48,20 @@ pub struct AuditEvent<'a> {
     /// handler asked for, it is the agent's path. For an operator, it is the id of another caller's
     /// task or the name of a server.
     pub tool: &'a str,
-    /// For a call, a resource or a prompt it is `done`, `failed`, `suspended`, `abandoned`, or
-    /// `refused` if the caller has no such thing. For an approval it is `approved` or `declined`.
-    /// For an operator it is `answered`, `canceled` or `reconnected`.
+    /// How it ended, in a word that depends on [`kind`](Self::kind):
+    ///
+    /// - For a call, a resource or a prompt: `done`, `failed`, `suspended`, `abandoned`, or
+    ///   `refused` if it does not exist or the caller may not use it.
+    /// - For an approval: `approved` or `declined`.
+    /// - For an operator: `answered`, `canceled` or `reconnected`.
     pub outcome: &'static str,
-    /// The id of the request that a call stopped at, or that was decided.
+    /// The id of the question at which a call was suspended, or of the approval that was decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<&'a str>,
-    /// How long a call ran.
+    /// How long the call ran, in milliseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elapsed_ms: Option<u64>,
-    /// A call's arguments, if they are asked for.
+    /// The arguments as the caller gave them, if [`Audit::with_arguments`] is set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<&'a Value>,
 }
@@ -57,12 +69,14 @@ pub struct AuditEvent<'a> {
 impl Audit {
     /// Logs each event as JSON, at the level `info` and under the target `toolnexus::audit`.
     pub fn log() -> Self {
-        Self::to(
-            |event| tracing::info!(target: "toolnexus::audit", "audit {}", crate::support::json::to_json(event)),
-        )
+        Self::to(|event| {
+            tracing::info!(target: "toolnexus::audit", "audit {}", to_json(event));
+        })
     }
 
-    /// Passes each event to `callback`, which must not block.
+    /// Passes each event to `callback`.
+    ///
+    /// The callback runs as a part of the call, so it must not block. A panic in it is caught.
     pub fn to(callback: impl Fn(&AuditEvent<'_>) + Send + Sync + 'static) -> Self {
         Self {
             sink: Some(Arc::new(callback)),
@@ -70,7 +84,7 @@ impl Audit {
         }
     }
 
-    /// Makes no events.
+    /// Turns the audit off.
     pub fn off() -> Self {
         Self {
             sink: None,
@@ -78,7 +92,8 @@ impl Audit {
         }
     }
 
-    /// Adds each call's arguments, which may be private.
+    /// Includes each call's arguments in its event. They are left out by default, since they may be
+    /// private.
     pub fn with_arguments(self) -> Self {
         Self {
             has_arguments: true,

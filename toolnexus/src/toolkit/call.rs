@@ -1,13 +1,13 @@
 //! The path of every call, from any consumer to any source.
 //!
-//! A rule that only some calls pass is no rule, so there is one path, and this file is all of it.
-//! The steps stand in the order in which a call meets them:
+//! A rule is enforced only if no call can bypass it, so there is one path, and this file holds all
+//! of it. The steps appear in the order in which a call takes them:
 //!
 //! 1. **Access.** The tool is looked up in the caller's view of the toolkit.
 //! 2. **Hooks.** The program's `before` hooks may rewrite the arguments or refuse the call.
 //! 3. **Approval.** The approval rules may suspend the call until a person agrees.
 //! 4. **Timeout** and 5. **panic guard.** The tool runs inside both, and the `after` hooks follow.
-//! 6. **Audit** and 7. **metrics.** The call is reported, even if its caller has hung up.
+//! 6. **Audit** and 7. **metrics.** The call is reported, even if its caller has disconnected.
 //!
 //! Steps 2 to 5 run under the call's journal, so that each of them can ask a question.
 //!
@@ -19,6 +19,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt as _;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tracing::Instrument as _;
 
@@ -40,17 +41,21 @@ use crate::tool::{
 impl Toolkit {
     /// Calls a tool as the anonymous caller.
     ///
-    /// Every way that the call can end is an [`Outcome`]. An unknown name, arguments that do not
-    /// fit, a refusal, a timeout and a panic each give [`Outcome::Failed`] with their own
-    /// [`ErrorKind`]. A question gives [`Outcome::Suspended`].
+    /// Every way that the call can end is an [`Outcome`]. An unknown name, invalid arguments, a
+    /// refusal, a timeout and a panic all give [`Outcome::Failed`], and its [`ErrorKind`] says what
+    /// went wrong. A question or a pending approval gives [`Outcome::Suspended`].
+    ///
+    /// See [the steps of a call](Self#the-steps-of-a-call) for what happens around the tool.
     pub async fn execute(&self, name: &str, arguments: Value) -> Outcome {
         self.execute_with(name, arguments, Context::default()).await
     }
 
-    /// Calls a tool with a caller, cancellation, progress or the answers to earlier questions.
+    /// Calls a tool with a [`Context`], which can carry a caller, a cancellation token, a receiver
+    /// of progress, and the answers to earlier questions.
     ///
-    /// It ends in the same ways as [`execute`](Self::execute). Given the context of a durable tool
-    /// or handler, the call is a part of that one, as with [`Context::call`].
+    /// The call ends in the same ways as one made with [`execute`](Self::execute). If `cx` is the
+    /// context of a running durable tool or handler, the call is recorded in its journal, as with
+    /// [`Context::call`].
     pub async fn execute_with(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
         if cx.journal.is_running() && cx.journal.is_durable() {
             // The journal records the call, and makes it through `find_and_run`.
@@ -60,6 +65,7 @@ impl Toolkit {
         self.find_and_run(name, arguments, cx).await
     }
 
+    /// Takes a call through all seven steps.
     pub(super) async fn find_and_run(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
         match self.find_for(name, cx.caller()) {
             Ok(tool) => self.run(&*tool, arguments, cx).await,
@@ -67,26 +73,25 @@ impl Toolkit {
         }
     }
 
-    /// Turns a call made through the search into the real one, so that all that follows sees the
-    /// real tool.
+    /// Rewrites a call of tool search's `call_tool` into the call that it stands for, so that every
+    /// step sees the real tool. Any other call is left as it is.
     pub(crate) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
-        if self.view.search.is_some() {
-            self.catalog()
-                .front
-                .iter()
-                .for_each(|front| front.unwrap(name, arguments));
+        if self.view.search.is_some()
+            && let Some(listing) = &self.catalog().search_listing
+        {
+            listing.unwrap_call(name, arguments);
         }
     }
 
-    /// Step 1: finds the tool that `caller` wants to call, and reports a refusal.
+    /// Step 1: finds the tool that `caller` wants to call, and reports a refusal if there is none.
     ///
-    /// A view has only the tools that its caller may use, so one that is forbidden is unknown.
+    /// A view has only the tools that its caller may use, so a forbidden tool is an unknown one.
     pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Arc<dyn Tool>, ToolError> {
         self.find(name)
             .inspect_err(|_| self.report_refusal(Missing::Tool, name, caller))
     }
 
-    /// Finds a tool and reports nothing. It is for a call that has passed step 1 before.
+    /// Finds a tool without reporting a refusal, for a call that has already passed step 1.
     pub(crate) fn find(&self, name: &str) -> Result<Arc<dyn Tool>, ToolError> {
         let catalog = self.catalog();
         catalog.get(name).cloned().ok_or_else(|| {
@@ -118,6 +123,7 @@ impl Toolkit {
             report.finish(&outcome);
             outcome
         });
+
         let outcome = call.instrument(span.clone()).await;
         if let Outcome::Failed(error) = &outcome {
             trace::record_failure(&span, error.kind());
@@ -125,16 +131,18 @@ impl Toolkit {
         outcome
     }
 
-    /// Gives a call its ways back to this toolkit.
+    /// Adds to `cx` what the tool needs from this toolkit: a way to announce resource updates, the
+    /// limit on its journal, and the toolkit itself if the tool may call others.
     fn equip(&self, spec: &ToolSpec, mut cx: Context) -> Context {
-        cx.resource_updates = Some(self.shared.updates.clone());
+        cx.resource_updates = Some(self.shared.resource_updates.clone());
         if spec.source() == Source::Agent {
             cx.delegation.toolkit = Some(Arc::new(self.clone()));
         }
+
+        // A journal that is already running has been set up by whoever started it.
         if !cx.journal.is_running() {
-            cx.journal
-                .log()
-                .set_limit(self.shared.settings.limits.journal_bytes);
+            let journal_bytes = self.shared.settings.limits.journal_bytes;
+            cx.journal.log().set_limit(journal_bytes);
             if spec.source() == Source::Native {
                 cx.journal.set_tools(Arc::new(self.clone()));
             }
@@ -142,7 +150,7 @@ impl Toolkit {
         cx
     }
 
-    /// Steps 2 to 5. A person approves the arguments as the hooks have left them.
+    /// Steps 2 to 5. Approval follows the hooks, so a person approves the rewritten arguments.
     async fn approve_and_invoke(
         &self,
         tool: &dyn Tool,
@@ -158,6 +166,7 @@ impl Toolkit {
         invoke(tool, arguments, cx).await
     }
 
+    /// Step 2: runs the `before` hooks in the order in which they were added, until one fails.
     async fn run_before_hooks(
         &self,
         spec: &ToolSpec,
@@ -167,13 +176,16 @@ impl Toolkit {
         for hooks in self.hooks.iter() {
             guard_hook(spec, hooks.before(spec, arguments, cx)).await??;
         }
-        // A hook's open question stops the call, whatever the hook did with its error.
+
+        // If a hook has asked a question that is still open, the call is suspended, even if the
+        // hook ignored the error that told it so.
         if !cx.journal.open_waits().is_empty() {
             return Err(Unanswered::Pending.into());
         }
         Ok(())
     }
 
+    /// Runs the `after` hooks in reverse order. A panic in one fails the call and skips the rest.
     async fn run_after_hooks(&self, spec: &ToolSpec, outcome: &mut Outcome, cx: &Context) {
         for hooks in self.hooks.iter().rev() {
             if let Err(error) = guard_hook(spec, hooks.after(spec, outcome, cx)).await {
@@ -202,7 +214,7 @@ async fn guard_hook<T>(spec: &ToolSpec, hook: impl Future<Output = T>) -> Result
 /// Steps 4 and 5: calls the tool itself, within its timeout and a panic guard.
 async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
     let spec = tool.spec();
-    // The async block also guards what a tool does before it returns its future.
+    // The async block puts the code that runs before the tool returns its future inside the guard.
     let call = AssertUnwindSafe(async { tool.call(arguments, cx.clone()).await }).catch_unwind();
     tokio::select! {
         biased;
@@ -214,18 +226,23 @@ async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Ou
     }
 }
 
-/// Waits for the tool's timeout, and stops the call. It never returns for a tool that has none.
+/// Waits for the tool's timeout, cancels the call, and returns the error for it.
+///
+/// It never returns if the tool has no timeout, or if the journal has to end the call instead.
 async fn time_out(spec: &ToolSpec, cx: &Context) -> ToolError {
     let Some(limit) = spec.timeout() else {
         return std::future::pending().await;
     };
     tokio::time::sleep(limit).await;
+
     let message = format!(
         "`{}` did not finish within its timeout of {limit:?}",
         spec.name()
     );
     let error = ToolError::of(ErrorKind::Timeout, message);
-    // A call with undos is ended by its journal, which lets a step in flight finish first.
+
+    // A call that has steps to undo is ended by its journal, which first lets a step in flight
+    // finish.
     if cx.journal.has_anything_to_clean_up() {
         cx.journal.interrupt(error);
         return std::future::pending().await;
@@ -243,8 +260,11 @@ impl dyn Tool {
         self.execute_with(arguments, Context::default()).await
     }
 
-    /// Calls this tool on its own, with a caller, cancellation, progress or the answers to earlier
-    /// questions.
+    /// Calls this tool outside any toolkit, with a [`Context`] that can carry a caller, a
+    /// cancellation token, a receiver of progress, and the answers to earlier questions.
+    ///
+    /// The call has its timeout and a panic guard, but no access rules, hooks, approval rules,
+    /// audit or metrics.
     pub async fn execute_with(&self, arguments: Value, cx: Context) -> Outcome {
         let cx = cx.for_new_call(&arguments);
         match Arguments::try_from(arguments) {
@@ -264,14 +284,17 @@ impl Tools for Toolkit {
         let recovery = self
             .get(name)
             .map_or(Recovery::Fail, |tool| Recovery::of(tool.spec()));
-        let called = Arc::new((self.without_task(), name.to_owned()));
-        let callee = move |arguments, cx| -> futures_util::future::BoxFuture<'static, _> {
-            let called = called.clone();
+
+        // The tool is looked up again at each call, since it may have been replaced or removed.
+        let toolkit_and_name = Arc::new((self.without_task(), name.to_owned()));
+        let callee = move |arguments, cx| -> BoxFuture<'static, _> {
+            let toolkit_and_name = toolkit_and_name.clone();
             Box::pin(async move {
-                let (toolkit, name) = &*called;
+                let (toolkit, name) = &*toolkit_and_name;
                 toolkit.find_and_run(name, arguments, cx).await
             })
         };
+
         Target {
             name: name.to_owned(),
             is_named: true,
@@ -281,9 +304,9 @@ impl Tools for Toolkit {
     }
 }
 
-/// The path of resources and prompts.
+// Resources and prompts take the same path, without steps 2 and 3.
 impl Toolkit {
-    /// Step 1 for a prompt.
+    /// Step 1 for a prompt: finds it, and reports a refusal if there is none.
     pub(crate) fn find_prompt(
         &self,
         name: &str,
@@ -293,7 +316,9 @@ impl Toolkit {
         prompt.inspect_err(|_| self.report_refusal(Missing::Prompt, name, caller))
     }
 
-    /// Step 1 for a resource. It also gives the arguments that `uri` holds.
+    /// Step 1 for a resource: finds it, and reports a refusal if there is none.
+    ///
+    /// Also returns the arguments for reading it, which are taken from `uri`.
     pub(crate) fn find_resource(
         &self,
         uri: &str,
@@ -343,11 +368,12 @@ impl Toolkit {
             listed_as: Some(&listed_as),
         };
         let report = CallReport::new(self, subject, caller);
+
         let limit = self.shared.settings.limits.skill_bytes;
         let contents = run_blocking(move || Ok(Skill::to_contents(&skill, &path, limit))).await;
         match &contents {
             Ok(Some(_)) => report.finish(&Outcome::Done(Output::default())),
-            // The URI may still be that of an ordinary resource, which is reported in its turn.
+            // The URI may still be that of an ordinary resource, whose read is reported instead.
             Ok(None) => report.discard(),
             Err(error) => {
                 let copy = ToolError::of(error.kind(), error.message());

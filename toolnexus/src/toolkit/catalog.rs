@@ -1,186 +1,118 @@
-//! An unchanging snapshot of what a toolkit shows, with everything derived from it cached.
+//! An immutable snapshot of what one view of a toolkit shows.
+//!
+//! Every request lists or looks up tools, while the tools themselves rarely change. So merging the
+//! sources, resolving clashes and applying filters happen once, here. What is derived from the
+//! result, such as the JSON of a listing, is computed on first use and cached. No cache needs to be
+//! invalidated, because a change to the toolkit replaces the whole catalog.
 
 use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::{HashMap, HashMapExt as _};
+use foldhash::HashMap;
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
+use super::resources::List;
 use super::resources::index::Primitives;
-use super::search::Front;
-use super::{Contents, Declarations, Shared, View};
+use super::search::SearchListing;
+use super::skills::{Skill, SkillTool, Skills};
+use super::{Contents, Declarations, Shared, Slot, View};
 use crate::support::schema::Dialect;
 use crate::tool::{Source, Tool};
-use crate::toolkit::resources::List;
-use crate::toolkit::skills::{Skill, SkillTool, Skills};
 
+/// The tools, skills, resources and prompts of one view, at one moment.
 pub(crate) struct Catalog {
+    /// The generation of the contents that this was built from.
     pub(super) generation: u64,
     tools: Vec<Arc<dyn Tool>>,
+    /// The index in `tools` of each name.
     positions: HashMap<String, usize>,
-    pub(super) front: Option<Front>,
+    /// What is listed in place of `tools`, if there are too many of them.
+    pub(super) search_listing: Option<SearchListing>,
     skills: Skills,
-    catalogue_chars: usize,
-    /// What the servers say about their use, each under its name.
+    /// False if there are no skills, or if the `skill` tool is filtered out or hidden by a clash.
+    has_skill_tool: bool,
+    /// The most characters that the skills prompt may have.
+    skills_prompt_chars: usize,
+    /// The instructions of the MCP servers, each under a heading with the server's name.
     instructions: String,
-    /// Clashes that have been logged.
+    /// A message for each name clash. The next catalog logs only those that are not among them.
     clashes: HashSet<String>,
-    skills_prompt: OnceLock<String>,
     pub(crate) primitives: Primitives,
+
+    // These are computed on first use.
+    skills_prompt: OnceLock<String>,
     listings: [OnceLock<Vec<Box<RawValue>>>; List::ALL.len()],
     declarations: Mutex<Vec<(Dialect, Arc<Declarations>)>>,
 }
 
 impl Catalog {
+    /// Builds the catalog of `view`. `previous` is the stale catalog that it replaces.
     pub(super) fn build(
         contents: &Contents,
         view: &View,
         shared: &Shared,
-        before: Option<&Self>,
+        previous: Option<&Self>,
     ) -> Self {
         let limits = &shared.settings.limits;
-        let agent = view.agent.as_ref();
-        let skills = match agent {
-            None => contents.skills.clone(),
-            Some(agent) => {
-                let shared = contents
-                    .skills
-                    .iter()
-                    .filter(|skill| agent.shared_skills.allows(skill.name()));
-                shared.chain(agent.skills.iter()).cloned().collect()
-            }
+        let skills = visible_skills(contents, view);
+        let skill_tool: Option<Arc<dyn Tool>> = if skills.is_empty() {
+            None
+        } else {
+            Some(Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)))
         };
-        let skill_tool = (!skills.is_empty())
-            .then(|| Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)) as Arc<dyn Tool>);
-        let is_shared = |tool: &&Arc<dyn Tool>| {
-            agent.is_none_or(|agent| agent.shared.allows(tool.spec().name()))
-        };
+        let mut merged = MergedTools::collect(contents, view, skill_tool.as_ref());
 
-        let own = agent
-            .into_iter()
-            .flat_map(|agent| &agent.own)
-            .chain(contents.own.values().filter(is_shared));
-        let candidates = (own.map(|tool| (tool, None)))
-            .chain(skill_tool.iter().map(|tool| (tool, None)))
-            .chain(contents.sources.iter().flat_map(|slot| {
-                slot.tools
-                    .iter()
-                    .filter(is_shared)
-                    .map(move |tool| (tool, Some(slot)))
-            }))
-            .filter(|(tool, _)| {
-                view.filters
-                    .iter()
-                    .all(|filter| filter.allows(tool.spec().name()))
-            })
-            // An agent's skills come with the agent.
-            .filter(|(tool, _)| {
-                agent.is_some() && tool.spec().source() == Source::Skill
-                    || view
-                        .grant
-                        .as_ref()
-                        .is_none_or(|grant| grant.allows_tool(tool.spec().name()))
-            })
-            .filter(|(tool, _)| !view.hides_builtins || tool.spec().source() != Source::Builtin)
-            .chain(view.extra.iter().map(|tool| (tool, None)));
-
-        let (mut tools, mut origins, mut positions, mut clashes) =
-            (Vec::new(), Vec::new(), HashMap::new(), HashSet::new());
-        let mut instructions = String::new();
-        for (tool, slot) in candidates {
-            let name = tool.spec().name();
-            let origin = slot.map(|slot| &slot.status);
-            if let Some(&winner) = positions.get(name) {
-                let side = |origin: Option<&super::SourceStatus>, tool: &Arc<dyn Tool>| match origin
-                {
-                    Some(status) => status.label(),
-                    None if tool.spec().source() == Source::Skill => "the skills".to_owned(),
-                    None => "this program".to_owned(),
-                };
-                let (kept, hidden) = (side(origins[winner], &tools[winner]), side(origin, tool));
-                clashes.insert(format!(
-                    "two tools are called `{name}`: the one from {kept} hides the one from {hidden}"
-                ));
-                continue;
-            }
-            let is_first_of_source = origins.last().copied().flatten().map(std::ptr::from_ref)
-                != origin.map(std::ptr::from_ref);
-            if let Some((slot, text)) = slot
-                .and_then(|slot| Some((slot, slot.instructions.as_ref()?)))
-                .filter(|_| is_first_of_source)
-            {
-                let _ = write!(
-                    instructions,
-                    "# {}\n\n{}\n\n",
-                    slot.status.name,
-                    text.trim()
-                );
-            }
-            positions.insert(name.to_owned(), tools.len());
-            tools.push(tool.clone());
-            origins.push(origin);
-        }
-        let primitives = if agent.is_some() {
+        // Resources and prompts are for MCP clients, so an agent has none.
+        let primitives = if view.agent.is_some() {
             Primitives::default()
         } else {
-            Primitives::collect(contents, view.grant.clone(), |clash| {
-                clashes.extend([clash])
-            })
+            Primitives::collect(contents, view.grant.clone(), &mut merged.clashes)
         };
-        for clash in clashes.iter().filter(|clash| {
-            view.grant.is_none() && before.is_none_or(|before| !before.clashes.contains(*clash))
-        }) {
-            tracing::warn!("{clash}");
+
+        // The view of each caller would only repeat the same warnings.
+        if view.grant.is_none() {
+            warn_of_new_clashes(&merged.clashes, previous);
         }
-        // Skills that the `skill` tool of this view cannot load are not worth telling a model
-        // about.
-        let reachable = positions
-            .get("skill")
-            .is_some_and(|at: &usize| tools[*at].spec().source() == Source::Skill);
+
+        let search_listing = view
+            .search
+            .as_ref()
+            .and_then(|search| SearchListing::new(search, &merged.tools));
         Self {
             generation: *shared.generation.borrow(),
-            catalogue_chars: limits.catalogue_chars,
-            skills_prompt: if reachable {
-                OnceLock::new()
-            } else {
-                String::new().into()
-            },
-            front: view
-                .search
-                .as_ref()
-                .and_then(|search| Front::new(search, &tools)),
-            tools,
-            positions,
+            has_skill_tool: merged.has_skill_tool(),
+            tools: merged.tools,
+            positions: merged.positions,
+            search_listing,
             skills,
-            instructions,
-            clashes,
+            skills_prompt_chars: limits.catalogue_chars,
+            instructions: merged.instructions,
+            clashes: merged.clashes,
             primitives,
+            skills_prompt: OnceLock::new(),
             listings: Default::default(),
             declarations: Mutex::default(),
         }
     }
 
-    /// Those that are shown. With a search in front of them, there are more to [`get`](Self::get).
+    /// Returns the tools that are listed. If tool search is active, [`get`](Self::get) finds more.
     pub(crate) fn tools(&self) -> &[Arc<dyn Tool>] {
-        self.front
-            .as_ref()
-            .map_or(&self.tools, |front| &front.tools)
+        match &self.search_listing {
+            Some(listing) => &listing.tools,
+            None => &self.tools,
+        }
     }
 
+    /// Finds a tool by name, whether it is listed or has to be searched for.
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<dyn Tool>> {
-        let in_front = || {
-            self.front
-                .as_ref()?
-                .tools
-                .iter()
-                .find(|tool| tool.spec().name() == name)
-        };
-        self.positions
-            .get(name)
-            .map(|position| &self.tools[*position])
-            .or_else(in_front)
+        if let Some(&position) = self.positions.get(name) {
+            return Some(&self.tools[position]);
+        }
+        let listing = self.search_listing.as_ref()?;
+        listing.tools.iter().find(|tool| tool.spec().name() == name)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -191,64 +123,192 @@ impl Catalog {
         &self.skills
     }
 
+    /// Returns the text that tells a model about the skills.
+    ///
+    /// It is empty if this view has no `skill` tool, since the model could not load them.
     pub(crate) fn skills_prompt(&self) -> &str {
+        if !self.has_skill_tool {
+            return "";
+        }
         self.skills_prompt
-            .get_or_init(|| self.skills.catalogue(self.catalogue_chars))
+            .get_or_init(|| self.skills.catalogue(self.skills_prompt_chars))
     }
 
     pub(crate) fn instructions(&self) -> &str {
         &self.instructions
     }
 
-    /// The entries of one of MCP's lists, each as its JSON.
+    /// Returns the entries of one of MCP's lists, each already serialized as JSON.
     pub(crate) fn listing(&self, list: List) -> &[Box<RawValue>] {
-        self.listings[list as usize].get_or_init(|| {
-            let tools = self
-                .tools()
-                .iter()
-                .filter(|_| list == List::Tools)
-                .map(|tool| tool.spec().to_definition().into());
-            let primitives = self
-                .primitives
-                .of(list)
-                .map(|primitive| primitive.definition.clone().into());
-            let skills = self
-                .published_skills()
-                .filter(|_| list == List::Resources)
-                .map(Skill::to_resource);
-            let write = |entry: serde_json::Value| {
-                serde_json::value::to_raw_value(&entry).expect("JSON values serialise")
-            };
-            tools.chain(primitives).chain(skills).map(write).collect()
-        })
+        self.listings[list as usize].get_or_init(|| self.serialize_listing(list))
     }
 
-    /// The skills that MCP's skills extension can carry. A filter that hides the `skill` tool hides
-    /// them too.
+    fn serialize_listing(&self, list: List) -> Vec<Box<RawValue>> {
+        let serialize = |entry: Value| to_raw_value(&entry).expect("JSON values serialise");
+        let mut entries = Vec::new();
+
+        if list == List::Tools {
+            for tool in self.tools() {
+                entries.push(serialize(tool.spec().to_definition().into()));
+            }
+        }
+        for primitive in self.primitives.of(list) {
+            entries.push(serialize(primitive.definition.clone().into()));
+        }
+        if list == List::Resources {
+            for skill in self.published_skills() {
+                entries.push(serialize(skill.to_resource()));
+            }
+        }
+        entries
+    }
+
+    /// Returns the skills that are served through MCP's skills extension.
+    ///
+    /// A filter that hides the `skill` tool hides these too.
     pub(crate) fn published_skills(&self) -> impl Iterator<Item = &Skill> {
-        let is_shown = !self.skills_prompt().is_empty();
         self.skills
             .iter()
-            .filter(move |skill| is_shown && skill.is_publishable())
+            .filter(|skill| self.has_skill_tool && skill.is_publishable())
     }
 
-    /// The published skill that `uri` points into, and the path within it.
+    /// Returns the published skill that `uri` points into, and the path within that skill.
     pub(crate) fn skill_at(&self, uri: &str) -> Option<(Skill, String)> {
         let (name, path) = Skill::locate(uri)?;
         let skill = self.published_skills().find(|skill| skill.name() == name)?;
         Some((skill.clone(), path))
     }
 
+    /// Returns the listed tools as a model provider wants them declared.
     pub(crate) fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {
         let mut cached = self.declarations.lock();
         if let Some((_, declarations)) = cached.iter().find(|(known, _)| *known == dialect) {
             return declarations.clone();
         }
-        let declarations = Arc::new(Declarations::new(
-            self.tools().iter().map(|tool| tool.spec()),
-            dialect,
-        ));
+
+        let specs = self.tools().iter().map(|tool| tool.spec());
+        let declarations = Arc::new(Declarations::new(specs, dialect));
         cached.push((dialect, declarations.clone()));
         declarations
+    }
+}
+
+/// Returns the skills of a view. An agent's own skill replaces a shared one of the same name.
+fn visible_skills(contents: &Contents, view: &View) -> Skills {
+    let Some(agent) = &view.agent else {
+        return contents.skills.clone();
+    };
+    let shared = contents
+        .skills
+        .iter()
+        .filter(|skill| agent.shared_skills.allows(skill.name()));
+    shared.chain(agent.skills.iter()).cloned().collect()
+}
+
+fn warn_of_new_clashes(clashes: &HashSet<String>, previous: Option<&Catalog>) {
+    for clash in clashes {
+        let is_known = previous.is_some_and(|previous| previous.clashes.contains(clash));
+        if !is_known {
+            tracing::warn!("{clash}");
+        }
+    }
+}
+
+/// The tools of a view, merged into one list in which each name occurs once.
+#[derive(Default)]
+struct MergedTools<'a> {
+    tools: Vec<Arc<dyn Tool>>,
+    /// The source of each tool in `tools`, or `None` for one of the program's own.
+    slots: Vec<Option<&'a Slot>>,
+    positions: HashMap<String, usize>,
+    clashes: HashSet<String>,
+    /// The instructions of each source that has at least one tool in the list.
+    instructions: String,
+}
+
+impl<'a> MergedTools<'a> {
+    /// Adds the tools that `view` shows, in order of precedence.
+    fn collect(contents: &'a Contents, view: &View, skill_tool: Option<&Arc<dyn Tool>>) -> Self {
+        let mut merged = Self::default();
+        let mut add_if_allowed = |tool: &Arc<dyn Tool>, slot: Option<&'a Slot>| {
+            if view.allows(tool.spec()) {
+                merged.add(tool, slot);
+            }
+        };
+
+        if let Some(agent) = &view.agent {
+            for tool in &agent.own {
+                add_if_allowed(tool, None);
+            }
+        }
+        for tool in contents.own_tools.values() {
+            if view.shares_with_agent(tool.spec()) {
+                add_if_allowed(tool, None);
+            }
+        }
+        if let Some(tool) = skill_tool {
+            add_if_allowed(tool, None);
+        }
+        for slot in &contents.sources {
+            for tool in &slot.tools {
+                if view.shares_with_agent(tool.spec()) {
+                    add_if_allowed(tool, Some(slot));
+                }
+            }
+        }
+
+        if let Some(tool) = &view.extra_tool {
+            merged.add(tool, None);
+        }
+        merged
+    }
+
+    /// Appends a tool, or records a clash if its name is taken.
+    fn add(&mut self, tool: &Arc<dyn Tool>, slot: Option<&'a Slot>) {
+        let name = tool.spec().name();
+        if let Some(&position) = self.positions.get(name) {
+            let kept = describe_origin(&*self.tools[position], self.slots[position]);
+            let hidden = describe_origin(&**tool, slot);
+            self.clashes.insert(format!(
+                "two tools are called `{name}`: the one from {kept} hides the one from {hidden}"
+            ));
+            return;
+        }
+
+        if let Some(slot) = slot
+            && let Some(instructions) = &slot.instructions
+            && !self.is_last_tool_from(slot)
+        {
+            let heading = &slot.status.name;
+            let _ = write!(
+                self.instructions,
+                "# {heading}\n\n{}\n\n",
+                instructions.trim()
+            );
+        }
+
+        self.positions.insert(name.to_owned(), self.tools.len());
+        self.tools.push(tool.clone());
+        self.slots.push(slot);
+    }
+
+    fn is_last_tool_from(&self, slot: &Slot) -> bool {
+        matches!(self.slots.last(), Some(Some(last)) if std::ptr::eq(*last, slot))
+    }
+
+    /// Whether the tool called `skill` is the one that loads skills.
+    fn has_skill_tool(&self) -> bool {
+        self.positions
+            .get("skill")
+            .is_some_and(|&position| self.tools[position].spec().source() == Source::Skill)
+    }
+}
+
+/// Says where a tool comes from, for the message about a clash.
+fn describe_origin(tool: &dyn Tool, slot: Option<&Slot>) -> String {
+    match slot {
+        Some(slot) => slot.status.label(),
+        None if tool.spec().source() == Source::Skill => "the skills".to_owned(),
+        None => "this program".to_owned(),
     }
 }

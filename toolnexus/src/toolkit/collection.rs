@@ -1,54 +1,70 @@
-//! The tools and skills of a toolkit.
+//! Lists, adds and removes the tools and skills of a toolkit.
 
 use std::sync::Arc;
 
 use super::{Catalog, Declarations, Dialect, Skill, Toolkit};
 use crate::support::error::Error;
 use crate::support::messages::quoted;
+use crate::support::names::is_name_char;
 use crate::tool::Tool;
 
+/// The longest name that one of the program's own tools may have.
+const MAX_NAME_BYTES: usize = 128;
+
 impl Toolkit {
-    /// Every tool, in a stable order: the program's own, `skill`, then each server's and peer's.
+    /// Returns the tools of this view.
+    ///
+    /// The order is stable: the program's own tools, then `skill`, then the tools of each source.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         self.catalog().tools().to_vec()
     }
 
-    /// The tool of this name.
+    /// Returns the tool with this name, if this view has one.
+    ///
+    /// Calling the returned tool directly bypasses the toolkit's hooks, approval rules, audit and
+    /// metrics. Use [`execute`](Self::execute) to apply them.
     pub fn get(&self, name: &str) -> Option<Arc<dyn Tool>> {
         self.catalog().get(name).cloned()
     }
 
-    /// Adds a tool. It hides a server's or a peer's tool of the same name.
+    /// Adds a tool of the program's own. It hides any tool of the same name from a source.
     ///
-    /// Fails if the name is not usable, or if the program has registered it already.
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] if the program has already registered a tool with this name, or if
+    /// the name is not 1 to 128 ASCII letters, digits, `_`, `-` and `.`.
     pub fn register(&self, tool: impl Tool) -> Result<(), Error> {
         self.insert(Arc::new(tool)).map_err(Error::setup)
     }
 
+    /// Adds a tool as [`register`](Self::register) does, with a plain message as the error.
     pub(crate) fn insert(&self, tool: Arc<dyn Tool>) -> Result<(), String> {
         let name = tool.spec().name().to_owned();
-        let is_allowed = |c| crate::support::names::is_name_char(c) || c == '.';
-        if name.is_empty() || name.len() > 128 || !name.chars().all(is_allowed) {
+        if !is_valid_tool_name(&name) {
             return Err(format!(
-                "{} is no tool name; use 1 to 128 letters, digits, `_`, `-` and `.`",
+                "{} is no tool name; use 1 to {MAX_NAME_BYTES} letters, digits, `_`, `-` and `.`",
                 quoted(&name)
             ));
         }
-        self.shared
-            .change(|contents| match contents.own.contains_key(&name) {
-                true => Err(format!(
+
+        self.shared.change(|contents| {
+            if contents.own_tools.contains_key(&name) {
+                return Err(format!(
                     "there is a tool called `{name}` already; remove or rename one"
-                )),
-                false => {
-                    contents.own.insert(name, tool);
-                    Ok(())
-                }
-            })
+                ));
+            }
+            contents.own_tools.insert(name, tool);
+            Ok(())
+        })
     }
 
-    /// Takes out a tool that the program registered. Calls in flight finish.
+    /// Removes one of the program's own tools, and returns it. Calls in flight run to their end.
+    ///
+    /// Returns `None` if the program has no tool with this name. To hide a tool that comes from a
+    /// source, use [`filtered`](Self::filtered).
     pub fn remove(&self, name: &str) -> Option<Arc<dyn Tool>> {
-        self.shared.change(|contents| contents.own.remove(name))
+        self.shared
+            .change(|contents| contents.own_tools.remove(name))
     }
 
     /// Adds a skill, replacing one of the same name.
@@ -56,36 +72,47 @@ impl Toolkit {
         self.shared.change(|contents| contents.skills.insert(skill));
     }
 
-    /// Every skill, sorted by name.
+    /// Returns every skill, sorted by name.
     pub fn skills(&self) -> Vec<Skill> {
         self.catalog().skills().iter().cloned().collect()
     }
 
-    /// The skills' names and descriptions as text for a system prompt. Empty if there are none.
+    /// Returns the names and descriptions of the skills, as text for a system prompt.
+    ///
+    /// The text is empty if there are no skills, or if this view hides the `skill` tool.
     pub fn skills_prompt(&self) -> String {
         self.catalog().skills_prompt().to_owned()
     }
 
-    /// The tools as one model provider wants them declared.
+    /// Returns the tools of this view in the form that a model provider expects in a request.
+    ///
+    /// The result is cached until the toolkit changes.
     pub fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {
         self.catalog().declarations(dialect)
     }
 
-    /// What this view shows now. It is built on first use, so registering many tools stays linear.
+    /// Returns a snapshot of what this view shows.
+    ///
+    /// It is rebuilt on first use after a change rather than at each change, so that registering
+    /// many tools takes linear time.
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         let generation = *self.shared.generation.borrow();
-        if let Some(catalog) = self
-            .view
-            .cached
-            .read()
-            .as_ref()
-            .filter(|catalog| catalog.generation == generation)
+        if let Some(catalog) = &*self.view.cached_catalog.read()
+            && catalog.generation == generation
         {
             return catalog.clone();
         }
-        let mut cached = self.view.cached.write();
+
+        let mut cached = self.view.cached_catalog.write();
         let contents = self.shared.contents.lock();
         let catalog = Catalog::build(&contents, &self.view, &self.shared, cached.as_deref());
         cached.insert(Arc::new(catalog)).clone()
     }
+}
+
+fn is_valid_tool_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name
+            .chars()
+            .all(|character| is_name_char(character) || character == '.')
 }

@@ -2,7 +2,9 @@
 
 use crate::support::names::wildcard_match;
 
-/// Lets tools through by name. In a pattern, `*` stands for any run of characters.
+/// Selects tools by name. In a pattern, `*` stands for any run of characters.
+///
+/// The default filter allows every tool.
 ///
 /// ```
 /// use toolnexus::Filter;
@@ -15,16 +17,17 @@ use crate::support::names::wildcard_match;
 pub struct Filter {
     /// A name must match a pattern in each of these lists.
     allow: Vec<Vec<String>>,
+    /// A name must match none of these patterns.
     deny: Vec<String>,
 }
 
 impl Filter {
-    /// Lets every tool through.
+    /// Returns a filter that allows every tool.
     pub fn all() -> Self {
         Self::default()
     }
 
-    /// Lets through only the tools that match one of `patterns`.
+    /// Returns a filter that allows only the tools whose names match one of `patterns`.
     pub fn only<T: Into<String>>(patterns: impl IntoIterator<Item = T>) -> Self {
         Self {
             allow: vec![patterns.into_iter().map(Into::into).collect()],
@@ -32,21 +35,21 @@ impl Filter {
         }
     }
 
-    /// Holds back the tools that match one of `patterns`.
+    /// Excludes the tools whose names match one of `patterns`, even if they are otherwise allowed.
     #[must_use]
     pub fn except<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
         self.deny.extend(patterns.into_iter().map(Into::into));
         self
     }
 
-    /// Lets through only what both filters do.
+    /// Returns a filter that allows only the tools that both filters allow.
     #[must_use]
     pub fn and(mut self, other: Self) -> Self {
         self.allow.extend(other.allow);
         self.except(other.deny)
     }
 
-    /// Whether the tool of this name gets through.
+    /// Returns whether the filter allows the tool with this name.
     pub fn allows(&self, name: &str) -> bool {
         let matches =
             |patterns: &Vec<String>| patterns.iter().any(|pattern| wildcard_match(pattern, name));

@@ -1,15 +1,19 @@
-//! The program's own code around each call.
+//! Hooks: the program's own code, run before and after each tool call.
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::tool::{Context, Outcome, ToolError, ToolSpec};
 
-/// Observes, rewrites or refuses calls, whatever their source.
+/// Middleware that observes, rewrites or refuses tool calls, whatever the source of the tool.
 ///
-/// On a [`Toolkit`](Toolkit::with_hooks) they see the calls of every consumer, and on a
-/// [`Client`](crate::Client::tool_hooks) those of its model. A call that suspends passes through
-/// them again when it is resumed.
+/// Hooks that are added to a [`Toolkit`](crate::Toolkit::with_hooks) see the calls of every
+/// consumer. Hooks that are added to a [`Client`](crate::Client::tool_hooks) see only the calls of
+/// its model. They do not see reads of resources or requests for prompts.
+///
+/// With several hooks, the `before` methods run in the order in which the hooks were added, and the
+/// `after` methods in reverse. A call that is suspended passes through the hooks again when it is
+/// resumed. A panic in a hook fails the call with [`ErrorKind::Panic`](crate::ErrorKind::Panic).
 ///
 /// ```
 /// use toolnexus::{Context, ToolError, ToolHooks, ToolSpec, Value, async_trait};
@@ -18,18 +22,30 @@ use crate::tool::{Context, Outcome, ToolError, ToolSpec};
 ///
 /// #[async_trait]
 /// impl ToolHooks for AdminsOnly {
-///     async fn before(&self, tool: &ToolSpec, _: &mut Value, cx: &Context) -> Result<(), ToolError> {
-///         match tool.name().starts_with("admin_") && cx.caller().claim("admin").is_none() {
-///             true => Err("only an administrator may do that".into()),
-///             false => Ok(()),
+///     async fn before(
+///         &self,
+///         tool: &ToolSpec,
+///         _arguments: &mut Value,
+///         cx: &Context,
+///     ) -> Result<(), ToolError> {
+///         let is_admin = cx.caller().claim("admin").is_some();
+///         if tool.name().starts_with("admin_") && !is_admin {
+///             return Err("only an administrator may do that".into());
 ///         }
+///         Ok(())
 ///     }
 /// }
 /// ```
 #[async_trait]
 pub trait ToolHooks: Send + Sync + 'static {
-    /// Runs before the approval rules, so a person approves the arguments as they are left here.
-    /// An error refuses the call and becomes its result.
+    /// Runs before the tool, and may rewrite its arguments. By default it does nothing.
+    ///
+    /// The approval rules are checked afterwards, so a person approves the rewritten arguments.
+    ///
+    /// # Errors
+    ///
+    /// Return an error to refuse the call. The tool and the remaining `before` hooks do not run,
+    /// and the error becomes the outcome of the call.
     async fn before(
         &self,
         tool: &ToolSpec,
@@ -40,7 +56,10 @@ pub trait ToolHooks: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Runs after every call, a refused one included.
+    /// Runs once the call has an outcome, and may replace it. By default it does nothing.
+    ///
+    /// It also runs for a call that a hook refused, that failed, or that was suspended. It does not
+    /// run if the tool is unknown, or if the call's future is dropped.
     async fn after(&self, tool: &ToolSpec, outcome: &mut Outcome, cx: &Context) {
         let _ = (tool, outcome, cx);
     }

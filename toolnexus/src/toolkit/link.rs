@@ -1,40 +1,49 @@
-//! How a server or a peer, in a task of its own, keeps its place in a toolkit up to date.
+//! The handle through which a source's background task updates its slot in the toolkit.
 
-use std::mem::take;
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+use tokio::sync::broadcast;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::resources::{List, Primitive};
 use super::sources::Tail;
-use super::{Metric, Shared, Slot, SourceState, SourceStatus};
+use super::{Metric, Shared, Slot, SourceState};
 use crate::support::backoff::Backoff;
 use crate::tool::Tool;
-use crate::toolkit::resources::{List, Primitive};
 
-const MAX_NAME: usize = 200;
-const RECONNECTS: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
-/// A connection that lasted this long was sound, so the next retry is quick again.
-const STABLE: Duration = Duration::from_secs(10);
+/// The longest name that a source's tool or prompt may have.
+const MAX_NAME_BYTES: usize = 200;
+const RECONNECT_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
+/// A connection that lasts this long counts as stable, which resets the backoff.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
-pub(super) type Serve = dyn Fn(Link) -> futures_util::future::BoxFuture<'static, ()> + Send + Sync;
+/// Makes the background task of a source.
+pub(super) type RunSource = dyn Fn(Link) -> BoxFuture<'static, ()> + Send + Sync;
 
-/// A source's hold on its slot. It does not keep the toolkit alive.
+/// A source's handle to its slot. It does not keep the toolkit alive.
 pub(crate) struct Link {
-    pub(super) shared: Weak<Shared>,
-    pub(super) stop: Arc<CancellationToken>,
-    /// Cancelled only when the toolkit closes, which does not wait for calls in flight.
+    shared: Weak<Shared>,
+    stop: Arc<CancellationToken>,
+    /// Cancelled when the toolkit closes, but not when the source is only removed. Closing does not
+    /// wait for calls in flight.
     pub(crate) closing: CancellationToken,
-    pub(super) attempt: Instant,
-    pub(super) connected_at: Option<Instant>,
-    /// How often connecting has failed since the last connection that was stable.
-    pub(super) failures: u32,
+    /// When the latest attempt to connect began.
+    attempt_started: Instant,
+    /// When that attempt succeeded, if it has.
+    connected_at: Option<Instant>,
+    /// How often connecting has failed since the last stable connection.
+    failures: u32,
 }
 
+/// What a source provides once it has connected.
 #[derive(Default)]
 pub(crate) struct Connected {
-    /// What it has that cannot be served, each with the reason.
+    /// The items of the source that cannot be served, each with the reason.
     pub(crate) skipped: Vec<String>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) primitives: Vec<Arc<Primitive>>,
@@ -43,28 +52,55 @@ pub(crate) struct Connected {
     pub(crate) stderr: Option<Tail>,
 }
 
+impl Connected {
+    /// Removes the tools and prompts whose names are too long, and notes that in `skipped`.
+    ///
+    /// Without this limit, gateways that list one another would add prefixes to names forever.
+    fn skip_overlong_names(&mut self) {
+        let is_overlong = |tool: &dyn Tool| tool.spec().name().len() > MAX_NAME_BYTES;
+        let count_before = self.tools.len() + self.primitives.len();
+
+        self.tools.retain(|tool| !is_overlong(&**tool));
+        self.primitives
+            .retain(|primitive| primitive.list != List::Prompts || !is_overlong(&*primitive.tool));
+
+        let removed = count_before - self.tools.len() - self.primitives.len();
+        if removed > 0 {
+            self.skipped.push(format!(
+                "{removed} whose names have over {MAX_NAME_BYTES} characters; \
+                 gateways may be listing one another in a circle"
+            ));
+        }
+    }
+}
+
 impl Link {
-    /// Cancelled when the source is removed or the toolkit closes.
+    /// Returns a link to the slot that holds the same `stop` token.
+    pub(super) fn new(shared: &Arc<Shared>, stop: Arc<CancellationToken>) -> Self {
+        Self {
+            shared: Arc::downgrade(shared),
+            stop,
+            closing: shared.closing.clone(),
+            attempt_started: Instant::now(),
+            connected_at: None,
+            failures: 0,
+        }
+    }
+
+    /// Returns a token that is cancelled when the source is removed or the toolkit closes.
     pub(crate) fn stop(&self) -> CancellationToken {
         (*self.stop).clone()
     }
 
+    /// Marks the source as connected, and replaces what it provides.
+    ///
+    /// A source that stays connected calls this again whenever its lists change.
     pub(crate) fn connected(&mut self, mut connected: Connected) {
-        // Gateways that list one another would otherwise add a prefix to every name for ever.
-        let too_long = connected
-            .tools
-            .extract_if(.., |tool| tool.spec().name().len() > MAX_NAME)
-            .count();
-        let too_long = too_long
-            + connected
-                .primitives
-                .extract_if(.., |primitive| {
-                    primitive.tool.spec().name().len() > MAX_NAME && primitive.list == List::Prompts
-                })
-                .count();
-        connected.skipped.extend((too_long > 0).then(|| format!("{too_long} whose names have over {MAX_NAME} characters; gateways may be listing one another in a circle")));
-        let elapsed = *self.connected_at.get_or_insert_with(Instant::now) - self.attempt;
-        self.update(|slot| {
+        connected.skip_overlong_names();
+        let connected_at = *self.connected_at.get_or_insert_with(Instant::now);
+        let elapsed = connected_at - self.attempt_started;
+
+        self.update_slot(|slot| {
             if slot.status.state != SourceState::Connected {
                 tracing::info!(
                     "{} gives {} tools ({})",
@@ -76,54 +112,66 @@ impl Link {
             for skipped in &connected.skipped {
                 tracing::warn!("{} leaves out {skipped}", slot.status.label());
             }
-            slot.status = SourceStatus {
-                skipped: connected.skipped,
-                state: SourceState::Connected,
-                error: None,
-                stderr: Vec::new(),
-                protocol: Some(connected.protocol),
-                tools: connected.tools.len(),
-                elapsed: Some(elapsed),
-                ..slot.status.clone()
-            };
-            warn_of_changes(slot, &connected.tools);
-            (slot.tools, slot.primitives) = (connected.tools, connected.primitives);
+            warn_of_changed_tools(slot, &connected.tools);
+
+            slot.status.state = SourceState::Connected;
+            slot.status.error = None;
+            slot.status.stderr = Vec::new();
+            slot.status.skipped = connected.skipped;
+            slot.status.protocol = Some(connected.protocol);
+            slot.status.tools = connected.tools.len();
+            slot.status.elapsed = Some(elapsed);
+
+            slot.tools = connected.tools;
+            slot.primitives = connected.primitives;
             slot.predecessors.clear();
-            (slot.instructions, slot.stderr) = (connected.instructions, connected.stderr);
+            slot.instructions = connected.instructions;
+            slot.stderr = connected.stderr;
         });
     }
 
-    /// Marks the source failed. Tools it gave stay listed, and tell whoever calls them the cause.
-    /// If it gave none, `stand_in` is listed.
+    /// Marks the source as failed.
+    ///
+    /// The tools that it has provided stay listed, and calling one gives the cause of the failure.
+    /// If it has provided none, `placeholder` is listed instead.
     pub(crate) fn failed(
         &mut self,
         cause: String,
         stderr: Vec<String>,
-        stand_in: Option<Arc<dyn Tool>>,
+        placeholder: Option<Arc<dyn Tool>>,
     ) {
-        let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt;
-        self.update(|slot| {
-            if !take(&mut slot.predecessors).is_empty() {
-                (slot.tools, slot.primitives) = Default::default();
+        let elapsed = self.connected_at.unwrap_or_else(Instant::now) - self.attempt_started;
+
+        self.update_slot(|slot| {
+            // Tools that were taken over from a replaced connection go away with that connection.
+            if !slot.predecessors.is_empty() {
+                slot.predecessors.clear();
+                slot.tools = Vec::new();
+                slot.primitives = Vec::new();
             }
             slot.stderr = None;
-            slot.tools
-                .extend(stand_in.filter(|_| slot.tools.is_empty()));
+            if slot.tools.is_empty()
+                && let Some(placeholder) = placeholder
+            {
+                slot.tools.push(placeholder);
+            }
+
+            // A retry that fails for the same reason is not logged again.
             if slot.status.error.as_ref() != Some(&cause) {
                 let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
                 tracing::warn!("{} failed: {cause}{quoted}", slot.status.label());
             }
-            slot.status = SourceStatus {
-                state: SourceState::Failed,
-                error: Some(cause),
-                stderr,
-                elapsed: Some(elapsed),
-                ..slot.status.clone()
-            };
+
+            slot.status.state = SourceState::Failed;
+            slot.status.error = Some(cause);
+            slot.status.stderr = stderr;
+            slot.status.elapsed = Some(elapsed);
         });
     }
 
-    /// Tries `connect` until it works, for a source that is read once and holds no connection.
+    /// Retries `connect` until it succeeds or the source is stopped.
+    ///
+    /// This is the whole background task of a source that is read once and holds no connection.
     pub(crate) async fn connect_once<F: Future<Output = Result<Connected, String>>>(
         mut self,
         connect: impl Fn() -> F,
@@ -132,6 +180,7 @@ impl Link {
             match self.stop().run_until_cancelled(connect()).await {
                 Some(Ok(connected)) => return self.connected(connected),
                 Some(Err(cause)) => self.failed(cause, Vec::new(), None),
+                // The source was stopped, which `back_off` reports below.
                 None => {}
             }
             if !self.back_off().await {
@@ -140,33 +189,39 @@ impl Link {
         }
     }
 
-    /// What passes on the URIs of the source's resources as they change.
-    pub(crate) fn updates(&self) -> Option<tokio::sync::broadcast::Sender<Arc<str>>> {
-        self.shared.upgrade().map(|shared| shared.updates.clone())
+    /// Returns the channel on which the source announces the URIs of resources that have changed.
+    pub(crate) fn updates(&self) -> Option<broadcast::Sender<Arc<str>>> {
+        let shared = self.shared.upgrade()?;
+        Some(shared.resource_updates.clone())
     }
 
-    /// Waits before the next attempt, longer each time. Returns false if there is to be none.
+    /// Waits before the next attempt to connect, longer after each failure.
+    ///
+    /// Returns `false` if the source has been stopped and must not try again.
     pub(crate) async fn back_off(&mut self) -> bool {
-        if self
-            .connected_at
-            .take()
-            .is_some_and(|since| since.elapsed() >= STABLE)
+        if let Some(connected_at) = self.connected_at.take()
+            && connected_at.elapsed() >= STABLE_AFTER
         {
             self.failures = 0;
         }
-        // These are set before the wait, since the caller may cut it short.
+
+        // These are set before the wait, since the caller may drop this future to retry sooner.
         self.failures = self.failures.saturating_add(1);
-        self.attempt = Instant::now();
-        let delay = RECONNECTS.after(self.failures);
+        self.attempt_started = Instant::now();
+
+        let delay = RECONNECT_BACKOFF.after(self.failures);
         let waited = self
             .stop
             .run_until_cancelled(tokio::time::sleep(delay))
             .await;
-        self.attempt = Instant::now();
+        self.attempt_started = Instant::now();
         waited.is_some()
     }
 
-    fn update(&self, edit: impl FnOnce(&mut Slot)) {
+    /// Edits the source's slot and records its new status as a metric.
+    ///
+    /// The edit is skipped if the source has been stopped or replaced.
+    fn update_slot(&self, edit: impl FnOnce(&mut Slot)) {
         let Some(shared) = self.shared.upgrade() else {
             return;
         };
@@ -178,27 +233,33 @@ impl Link {
             edit(slot);
             Some(slot.status.clone())
         });
-        status
-            .iter()
-            .for_each(|status| shared.metrics.record(Metric::Upstream(status)));
+
+        // Observers may use the toolkit, so they are called after its lock has been released.
+        if let Some(status) = &status {
+            shared.metrics.record(Metric::Upstream(status));
+        }
     }
 }
 
-/// A description is an instruction to the model, so one that changes after it was reviewed is worth
-/// a look.
-fn warn_of_changes(slot: &Slot, tools: &[Arc<dyn Tool>]) {
-    let known: std::collections::HashMap<_, _> = slot
+/// Logs a warning for each of `new_tools` whose description or schemas differ from the slot's.
+///
+/// A description is an instruction to the model, so a change after it was reviewed deserves a look.
+fn warn_of_changed_tools(slot: &Slot, new_tools: &[Arc<dyn Tool>]) {
+    let old_specs: HashMap<_, _> = slot
         .tools
         .iter()
         .map(|tool| (tool.spec().name(), tool.spec()))
         .collect();
-    for (new, old) in tools
-        .iter()
-        .filter_map(|tool| Some((tool.spec(), *known.get(tool.spec().name())?)))
-    {
-        if (old.description(), old.input_schema(), old.output_schema())
-            != (new.description(), new.input_schema(), new.output_schema())
-        {
+
+    for tool in new_tools {
+        let new = tool.spec();
+        let Some(old) = old_specs.get(new.name()) else {
+            continue;
+        };
+        let has_changed = old.description() != new.description()
+            || old.input_schema() != new.input_schema()
+            || old.output_schema() != new.output_schema();
+        if has_changed {
             tracing::warn!(
                 "{} has changed the description or a schema of `{}`",
                 slot.status.label(),

@@ -1,4 +1,18 @@
-//! The one collection of tools that every consumer reads.
+//! The collection of tools that the MCP server, the A2A agents and the model loop all share.
+//!
+//! Tools come from many sources: Rust functions, MCP servers, A2A peers and HTTP APIs. They also
+//! have several consumers. If each consumer reached each source directly, every pair would need its
+//! own access rules, approvals, timeouts and audit, and one that lacked them would be a way around
+//! the rest. So every source puts its tools in one [`Toolkit`], and every consumer calls them
+//! through it, along a single path.
+//!
+//! Consumers that should see different tools get different *views* of the same toolkit. Tools are
+//! listed and called far more often than they change, so each view caches a snapshot of what it
+//! shows, and rebuilds it on first use after a change.
+//!
+//! [`Toolkit`] documents the whole contract. The other items here configure the calls
+//! ([`Filter`], [`Rule`], [`ToolHooks`], [`Approval`], [`ToolSearch`]) or report on them
+//! ([`Audit`], [`Metric`], [`SourceStatus`]).
 
 mod access;
 mod agent_model;
@@ -24,47 +38,52 @@ mod view;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-pub(crate) use access::Access;
-pub use access::Rule;
-pub(crate) use agent_model::AgentModel;
-pub use approval::Approval;
-pub use audit::{Audit, AuditEvent};
-pub(crate) use catalog::Catalog;
-pub use declarations::Declarations;
-pub use filter::Filter;
 use hashlink::LinkedHashMap;
-pub use hooks::ToolHooks;
-#[cfg(feature = "client")]
-pub(crate) use link::{Connected, Link};
-pub use metrics::Metric;
-pub(crate) use metrics::Metrics;
 use parking_lot::Mutex;
-pub use search::ToolSearch;
-pub use status::{SourceState, SourceStatus};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::support::carried::Carried;
 use crate::support::limits::Limits;
-pub use crate::support::schema::Dialect;
 use crate::tool::{CallingToolkit, Capabilities, Context, Tool};
-use crate::toolkit::resources::Primitive;
-pub use skills::Skill;
+use resources::Primitive;
 use skills::Skills;
 use sources::Slot;
+use view::View;
+
+pub use crate::support::schema::Dialect;
+pub use access::Rule;
+pub use approval::Approval;
+pub use audit::{Audit, AuditEvent};
+pub use declarations::Declarations;
+pub use filter::Filter;
+pub use hooks::ToolHooks;
+pub use metrics::Metric;
+pub use search::ToolSearch;
+pub use skills::Skill;
+pub use status::{SourceState, SourceStatus};
+
+pub(crate) use access::Access;
+pub(crate) use agent_model::AgentModel;
+pub(crate) use catalog::Catalog;
+#[cfg(feature = "client")]
+pub(crate) use link::{Connected, Link};
+pub(crate) use metrics::Metrics;
 #[cfg(feature = "client")]
 pub(crate) use sources::Tail;
 pub(crate) use view::AgentView;
-use view::View;
 
-/// The program's own tools and skills, merged with those of its MCP servers and A2A peers.
+/// How many resource updates a subscriber may fall behind by before it misses some.
+const RESOURCE_UPDATE_CAPACITY: usize = 1024;
+
+/// A live collection of tools from any number of sources, and the way to call them.
 ///
-/// Clones share everything, and tools may come and go while it is in use. Make one with
-/// [`Toolkit::builder`].
+/// Make one with [`Toolkit::builder`]. Then call its tools with [`execute`](Self::execute), serve
+/// it with an [`App`](crate::App), or give it to a model with a [`Client`](crate::Client).
 ///
 /// ```
-/// use toolnexus::{Toolkit, json, tool};
+/// use toolnexus::{ErrorKind, Filter, Outcome, Toolkit, json, tool};
 ///
 /// /// Add two integers.
 /// #[tool]
@@ -74,57 +93,148 @@ use view::View;
 ///
 /// # #[tokio::main] async fn main() -> Result<(), toolnexus::Error> {
 /// let toolkit = Toolkit::builder().function(add).build().await?;
-/// assert_eq!(toolkit.execute("add", json!({ "a": 2, "b": 3 })).await.text(), "5");
+///
+/// let outcome = toolkit.execute("add", json!({ "a": 2, "b": 3 })).await;
+/// assert_eq!(outcome.text(), "5");
+///
+/// // A tool that a view leaves out cannot be called through that view.
+/// let view = toolkit.filtered(Filter::all().except(["add"]));
+/// let outcome = view.execute("add", json!({ "a": 2, "b": 3 })).await;
+/// assert!(matches!(outcome, Outcome::Failed(error) if error.kind() == ErrorKind::UnknownTool));
+///
+/// toolkit.close().await;
 /// # Ok(()) }
 /// ```
+///
+/// # What it holds
+///
+/// - The program's own tools, from the builder and from [`register`](Self::register).
+/// - [Skills](Skill). While there are any, the toolkit has a tool called `skill` that loads them.
+/// - Resources and prompts for MCP clients.
+/// - *Sources*: MCP servers, A2A peers and OpenAPI documents. Each connects in a background task,
+///   which keeps its tools up to date and retries with backoff after a failure. A source that fails
+///   does not affect the others. [`status`](Self::status) reports on each of them.
+///
+/// # Names and clashes
+///
+/// The name of one of the program's own tools has 1 to 128 ASCII letters, digits, `_`, `-` and
+/// `.`. By default the tools of an MCP server are named `{server}_{tool}`, and those of an A2A peer
+/// `{agent}_{skill}`, with each part passed through [`sanitize`](crate::sanitize).
+///
+/// Tools are listed in a stable order: the program's own, then `skill`, then those of each source
+/// in the order in which the sources were added. If two have the same name, the first hides the
+/// second and a warning is logged. That is not an error, because a source can change its tools at
+/// any time. Registering two of the program's own tools under one name is an error.
+///
+/// # Clones and views
+///
+/// Cloning is cheap, and all clones share the same contents. A tool that is added or removed
+/// through one clone is added or removed for all of them.
+///
+/// [`filtered`](Self::filtered) returns a *view*, which lists and calls only some of the tools.
+/// [`with_hooks`](Self::with_hooks) returns a value with more hooks. The filter or the hooks apply
+/// to the returned value and to whatever is derived from it, and the original is unaffected. Both
+/// values still share the contents, so a view follows later changes, and a change made through a
+/// view is a change to the whole toolkit.
+///
+/// # The steps of a call
+///
+/// Every call takes these steps in this order, whoever makes it and wherever the tool runs:
+///
+/// 1. **Access.** The tool is looked up in the view. An app gives each caller a view with only what
+///    its [`Rule`]s allow, so a forbidden tool fails in the same way as one that does not exist.
+/// 2. **Hooks.** Each [`ToolHooks::before`] may rewrite the arguments or refuse the call.
+/// 3. **Approval.** If an [`Approval`] rule matches, the call is suspended until a person agrees.
+/// 4. **Timeout.** The tool runs, for no longer than its timeout if it has one.
+/// 5. **Panic guard.** A panic in the tool becomes an error. Each [`ToolHooks::after`] then sees
+///    the outcome, and may replace it.
+/// 6. **Audit.** If the call came through an app with an [`Audit`], an event is emitted.
+/// 7. **Metrics.** A [`Metric`] is recorded.
+///
+/// A call returns an [`Outcome`](crate::Outcome) rather than a `Result`, since it may also be
+/// suspended at a question. When it is resumed, it passes through the hooks again. A call whose
+/// future is dropped is still reported in steps 6 and 7, as abandoned.
+///
+/// Reading a resource and getting a prompt take the same steps, without hooks and approval.
+///
+/// # Concurrency
+///
+/// A toolkit is `Send` and `Sync`, and every method takes `&self`. It holds no lock while a tool
+/// runs and sets no limit on concurrent calls, so one tool may run many times at once, and a tool
+/// may call or change its own toolkit.
+///
+/// The contents may change at any time. Each listing is a consistent snapshot, and a call keeps the
+/// tool that it looked up, even if that tool is removed or replaced before the call ends.
+///
+/// # Reloading
+///
+/// A toolkit that was built from config files watches them. When one changes, the MCP servers and
+/// A2A peers whose entries changed are added, reconnected or removed, and calls in flight finish on
+/// their old connections. Other settings take effect at the next start. A file that does not parse
+/// changes nothing. `Toolkit::reload`, which needs the feature `config`, reloads on demand.
+///
+/// # Shutdown
+///
+/// [`close`](Self::close) disconnects every source, for all clones, and waits for child processes
+/// to exit. It does not wait for calls in flight. Dropping the last clone also disconnects the
+/// sources, but waits for nothing. An app closes a toolkit that it built itself, and leaves open
+/// one that it was given.
 #[derive(Clone)]
 pub struct Toolkit {
     shared: Arc<Shared>,
     view: Arc<View>,
     hooks: Arc<[Arc<dyn ToolHooks>]>,
     audit: Option<Arc<Audit>>,
-    /// The task whose handler was given this value, so that a model loop over it can be part of
+    /// The task whose handler was given this value. A model loop over this value becomes a part of
     /// that task.
     task: Option<Arc<Context>>,
 }
 
+/// The state that all clones and views of a toolkit share.
 struct Shared {
     contents: Mutex<Contents>,
     /// Counts changes to the contents, so that each view knows when its catalog is stale.
     generation: watch::Sender<u64>,
     settings: Settings,
     metrics: Arc<Metrics>,
-    /// Some server is sent headers of its callers.
+    /// Whether any MCP server has been set up to receive the HTTP headers of callers.
     forwards_headers: AtomicBool,
+    /// Cancelled when the toolkit is closed or its last clone is dropped.
     closing: CancellationToken,
+    /// The tasks that keep the sources connected.
     background: TaskTracker,
     /// What the builder has found for whoever serves the toolkit, such as the program's agents.
     builder_output: OnceLock<<BuilderOutput as Carried>::Value>,
-    /// The app's model, for agents that are called as tools and have no other.
+    /// The app's model, for agents that are called as tools and have no model of their own.
     default_model: OnceLock<Box<dyn AgentModel>>,
-    /// The URIs of resources whose content has changed.
-    updates: broadcast::Sender<Arc<str>>,
+    /// Broadcasts the URIs of resources whose content has changed.
+    resource_updates: broadcast::Sender<Arc<str>>,
 }
 
-/// Stands for what a builder leaves in its toolkit for an app.
+/// Marks the value that a builder leaves in its toolkit for an app. See [`Carried`].
 pub(crate) enum BuilderOutput {}
 
 impl Carried for CallingToolkit {
     type Value = Arc<Toolkit>;
 }
 
+/// The settings that are fixed when a toolkit is built.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) limits: Limits,
     pub(crate) approval: Approval,
-    /// What older MCP servers are told that they may ask.
+    /// The client capabilities that are declared to MCP servers which learn them only as they
+    /// connect.
     pub(crate) capabilities: Capabilities,
 }
 
+/// Everything that a toolkit holds, before any view has filtered it.
 #[derive(Default)]
 struct Contents {
-    own: LinkedHashMap<String, Arc<dyn Tool>>,
+    /// The program's own tools by name, in the order in which they were registered.
+    own_tools: LinkedHashMap<String, Arc<dyn Tool>>,
     skills: Skills,
+    /// The program's own resources and prompts.
     primitives: Vec<Arc<Primitive>>,
     sources: Vec<Slot>,
 }
@@ -136,6 +246,7 @@ impl Drop for Shared {
 }
 
 impl Shared {
+    /// Edits the contents under their lock, and marks the catalog of every view as stale.
     fn change<T>(&self, edit: impl FnOnce(&mut Contents) -> T) -> T {
         let mut contents = self.contents.lock();
         let result = edit(&mut contents);
@@ -145,7 +256,7 @@ impl Shared {
 }
 
 impl Default for Toolkit {
-    /// An empty toolkit.
+    /// Returns an empty toolkit with the default limits.
     fn default() -> Self {
         Self::with_settings(Settings::default())
     }
@@ -163,10 +274,15 @@ impl Toolkit {
             background: TaskTracker::new(),
             builder_output: OnceLock::new(),
             default_model: OnceLock::new(),
-            updates: broadcast::Sender::new(1024),
+            resource_updates: broadcast::Sender::new(RESOURCE_UPDATE_CAPACITY),
         };
+        Self::from_shared(Arc::new(shared))
+    }
+
+    /// Returns a toolkit that shows all of `shared`, with no hooks and no audit.
+    fn from_shared(shared: Arc<Shared>) -> Self {
         Self {
-            shared: Arc::new(shared),
+            shared,
             view: Arc::default(),
             hooks: Arc::default(),
             audit: None,
@@ -174,21 +290,18 @@ impl Toolkit {
         }
     }
 
-    /// A way to reach the toolkit that does not keep it alive.
+    /// Returns a weak handle: a function that gives the toolkit until it is closed or dropped.
+    ///
+    /// The toolkit that it gives has none of this value's filters, hooks or audit.
     #[cfg(feature = "config")]
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
-        let shared = Arc::downgrade(&self.shared);
+        let weak = Arc::downgrade(&self.shared);
         move || {
-            shared
-                .upgrade()
-                .filter(|shared| !shared.closing.is_cancelled())
-                .map(|shared| Self {
-                    shared,
-                    view: Arc::default(),
-                    hooks: Arc::default(),
-                    audit: None,
-                    task: None,
-                })
+            let shared = weak.upgrade()?;
+            if shared.closing.is_cancelled() {
+                return None;
+            }
+            Some(Self::from_shared(shared))
         }
     }
 
@@ -212,7 +325,7 @@ impl Toolkit {
         &self.shared.default_model
     }
 
-    /// Wakes after any change, including those that this view does not show.
+    /// Returns a receiver that wakes after every change, even one that this view does not show.
     pub(crate) fn changes(&self) -> watch::Receiver<u64> {
         self.shared.generation.subscribe()
     }

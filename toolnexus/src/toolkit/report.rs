@@ -11,16 +11,17 @@ use crate::auth::Caller;
 use crate::support::messages::clip;
 use crate::tool::{Answer, Context, Outcome, ToolSpec};
 
-/// A caller chooses the names that it asks for, so the audit shows only this many characters.
-const LONGEST_NAME: usize = 128;
-const LONGEST_URI: usize = 2048;
+// A caller chooses the names and URIs that it asks for, so the audit truncates them.
+const MAX_NAME_CHARS: usize = 128;
+const MAX_URI_CHARS: usize = 2048;
 
-/// What a caller has asked for.
+/// The tool, resource or prompt that a caller has asked for.
 #[derive(Clone, Copy)]
 pub(super) enum Subject<'a> {
     Tool(&'a ToolSpec),
     Resource {
         uri: &'a str,
+        /// The URI or template under which the resource is listed, if it is listed.
         listed_as: Option<&'a str>,
     },
     Prompt {
@@ -28,12 +29,37 @@ pub(super) enum Subject<'a> {
     },
 }
 
-/// What a caller has asked for and does not have.
+/// The kind of thing that a caller has asked for and that their view does not have.
 #[derive(Clone, Copy)]
 pub(super) enum Missing {
     Tool,
     Resource,
     Prompt,
+}
+
+impl Missing {
+    fn metric(self) -> Metric<'static> {
+        match self {
+            Self::Tool => Metric::UnknownTool,
+            Self::Resource => Metric::UnknownResource,
+            Self::Prompt => Metric::UnknownPrompt,
+        }
+    }
+
+    fn audit_kind(self) -> &'static str {
+        match self {
+            Self::Tool => "call",
+            Self::Resource => "resource",
+            Self::Prompt => "prompt",
+        }
+    }
+
+    fn max_name_chars(self) -> usize {
+        match self {
+            Self::Tool | Self::Prompt => MAX_NAME_CHARS,
+            Self::Resource => MAX_URI_CHARS,
+        }
+    }
 }
 
 impl<'a> Subject<'a> {
@@ -66,7 +92,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// A call under way. If this is dropped before it is finished, the call is reported as abandoned.
+/// Reports one call. If it is dropped before it is finished, the call is reported as abandoned.
 pub(super) struct CallReport<'a> {
     toolkit: &'a Toolkit,
     subject: Subject<'a>,
@@ -74,7 +100,8 @@ pub(super) struct CallReport<'a> {
     /// The arguments as the caller gave them, if the audit shows arguments.
     arguments: Option<Box<Value>>,
     started: Instant,
-    is_closed: bool,
+    /// Whether the report has been made or discarded, so that dropping it does nothing.
+    is_reported: bool,
 }
 
 impl<'a> CallReport<'a> {
@@ -85,7 +112,7 @@ impl<'a> CallReport<'a> {
             caller: caller.clone(),
             arguments: None,
             started: Instant::now(),
-            is_closed: false,
+            is_reported: false,
         }
     }
 
@@ -99,7 +126,7 @@ impl<'a> CallReport<'a> {
         let mut report = Self::new(toolkit, subject, cx.caller());
         if let Some(audit) = &toolkit.audit {
             if !cx.journal.is_running() {
-                let name = clip(subject.name(), LONGEST_URI);
+                let name = clip(subject.name(), MAX_URI_CHARS);
                 toolkit.audit_decisions(&name, &cx.journal.fresh_decisions(), cx.caller());
             }
             if audit.shows_arguments() {
@@ -110,26 +137,27 @@ impl<'a> CallReport<'a> {
     }
 
     pub(super) fn finish(mut self, outcome: &Outcome) {
-        self.close(Some(outcome));
+        self.report(Some(outcome));
     }
 
-    /// Reports nothing.
+    /// Drops the report without reporting anything.
     pub(super) fn discard(mut self) {
-        self.is_closed = true;
+        self.is_reported = true;
     }
 
-    fn close(&mut self, outcome: Option<&Outcome>) {
-        self.is_closed = true;
+    /// Reports the call. An `outcome` of `None` means that it was abandoned.
+    fn report(&mut self, outcome: Option<&Outcome>) {
+        self.is_reported = true;
         let elapsed = self.started.elapsed();
-        self.audit(outcome, elapsed);
-        self.count(outcome, elapsed);
+        self.emit_audit_event(outcome, elapsed);
+        self.record_metric(outcome, elapsed);
     }
 
-    fn audit(&self, outcome: Option<&Outcome>, elapsed: Duration) {
+    fn emit_audit_event(&self, outcome: Option<&Outcome>, elapsed: Duration) {
         let Some(audit) = &self.toolkit.audit else {
             return;
         };
-        let name = clip(self.subject.name(), LONGEST_URI);
+        let name = clip(self.subject.name(), MAX_URI_CHARS);
         let mut event = AuditEvent::new(
             self.subject.audit_kind(),
             &self.caller,
@@ -144,9 +172,9 @@ impl<'a> CallReport<'a> {
         audit.emit(&event);
     }
 
-    fn count(&self, outcome: Option<&Outcome>, elapsed: Duration) {
+    fn record_metric(&self, outcome: Option<&Outcome>, elapsed: Duration) {
         let caller = &self.caller;
-        self.toolkit.metrics().record(match self.subject {
+        let metric = match self.subject {
             Subject::Tool(tool) => Metric::ToolCall {
                 tool,
                 caller,
@@ -166,14 +194,15 @@ impl<'a> CallReport<'a> {
                 outcome,
                 elapsed,
             },
-        });
+        };
+        self.toolkit.metrics().record(metric);
     }
 }
 
 impl Drop for CallReport<'_> {
     fn drop(&mut self) {
-        if !self.is_closed {
-            self.close(None);
+        if !self.is_reported {
+            self.report(None);
         }
     }
 }
@@ -181,17 +210,13 @@ impl Drop for CallReport<'_> {
 impl Toolkit {
     /// Reports that `caller` has asked for something that its view does not have.
     pub(super) fn report_refusal(&self, missing: Missing, name: &str, caller: &Caller) {
-        let (metric, kind, longest) = match missing {
-            Missing::Tool => (Metric::UnknownTool, "call", LONGEST_NAME),
-            Missing::Resource => (Metric::UnknownResource, "resource", LONGEST_URI),
-            Missing::Prompt => (Metric::UnknownPrompt, "prompt", LONGEST_NAME),
-        };
-        self.metrics().record(metric);
+        self.metrics().record(missing.metric());
         if let Some(audit) = &self.audit {
+            let name = clip(name, missing.max_name_chars());
             audit.emit(&AuditEvent::new(
-                kind,
+                missing.audit_kind(),
                 caller,
-                &clip(name, longest),
+                &name,
                 "refused",
             ));
         }

@@ -1,4 +1,8 @@
-//! The servers and peers of a toolkit.
+//! The sources of a toolkit: its MCP servers, A2A peers and APIs.
+//!
+//! Each source has a [`Slot`] in the toolkit's contents, and a background task that connects to it
+//! and keeps the slot up to date. Listing tools therefore never waits for the network, and a source
+//! that is slow or down does not delay the others.
 
 use std::collections::VecDeque;
 #[cfg(feature = "client")]
@@ -6,183 +10,208 @@ use std::mem::take;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-#[cfg(feature = "client")]
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+#[cfg(feature = "client")]
+use tokio_util::sync::DropGuard;
 
 #[cfg(feature = "client")]
-use super::link::{Link, Serve};
+use super::link::{Link, RunSource};
+use super::resources::Primitive;
 use super::{SourceState, SourceStatus, Toolkit};
 #[cfg(feature = "client")]
 use crate::tool::Source;
 use crate::tool::Tool;
-use crate::toolkit::resources::Primitive;
 
-/// The last lines that a process has written.
+/// The last lines that a child process has written to stderr.
 pub(crate) type Tail = Arc<Mutex<VecDeque<String>>>;
 
-/// One server or peer.
+/// What a toolkit holds for one source.
 pub(super) struct Slot {
     pub(super) status: SourceStatus,
     pub(super) tools: Vec<Arc<dyn Tool>>,
     pub(super) primitives: Vec<Arc<Primitive>>,
+    /// What the server says about how to use it.
     pub(super) instructions: Option<String>,
-    /// They end the sources that this one replaces, whose tools stand in until this one has its
-    /// own.
+    /// Guards for the connections that this source replaces. Their tools stay in use until this
+    /// source has connected or failed, and dropping the guards then stops them.
     #[cfg(feature = "client")]
-    pub(super) predecessors: Vec<tokio_util::sync::DropGuard>,
-    /// What starts it, for doing so again.
+    pub(super) predecessors: Vec<DropGuard>,
+    /// Makes the source's background task. It is kept so that the source can be reconnected.
     #[cfg(feature = "client")]
-    pub(super) serve: Arc<super::link::Serve>,
-    /// Of a child process that is running.
+    pub(super) run: Arc<RunSource>,
+    /// The live stderr of the source's child process, while one is running.
     pub(super) stderr: Option<Tail>,
-    /// Ends its connection. Its identity tells the slot from a later one of the same name.
+    /// Stops the background task. The address of this `Arc` also tells the slot apart from a later
+    /// one with the same name.
     pub(super) stop: Arc<CancellationToken>,
 }
 
+impl Slot {
+    /// Returns the status, with the latest stderr of a child process that is running.
+    fn current_status(&self) -> SourceStatus {
+        let mut status = self.status.clone();
+        if let Some(tail) = &self.stderr {
+            status.stderr = tail.lock().iter().cloned().collect();
+        }
+        status
+    }
+}
+
 impl Toolkit {
-    /// How each server and peer stands, in the order they were added.
+    /// Returns the status of each source, in the order in which they were added.
     pub fn status(&self) -> Vec<SourceStatus> {
-        let status = |slot: &Slot| match &slot.stderr {
-            Some(tail) => SourceStatus {
-                stderr: tail.lock().iter().cloned().collect(),
-                ..slot.status.clone()
-            },
-            None => slot.status.clone(),
-        };
-        self.shared
-            .contents
-            .lock()
-            .sources
-            .iter()
-            .map(status)
-            .collect()
+        let contents = self.shared.contents.lock();
+        contents.sources.iter().map(Slot::current_status).collect()
     }
 
-    /// Waits until each server and peer has connected, or has failed at least once.
+    /// Waits until each source has connected, or has failed at least once.
+    ///
+    /// Use [`status`](Self::status) afterwards to see which of them connected.
     pub async fn ready(&self) {
         let mut changes = self.changes();
-        let connecting = || {
-            self.shared
-                .contents
-                .lock()
-                .sources
-                .iter()
-                .any(|slot| slot.status.state == SourceState::Connecting)
-        };
-        while connecting() && changes.changed().await.is_ok() {}
+        while self.is_any_source_connecting() {
+            if changes.changed().await.is_err() {
+                return;
+            }
+        }
     }
 
-    /// Drops the server or peer of this name, once its calls in flight have ended. Returns whether
-    /// there was one.
+    fn is_any_source_connecting(&self) -> bool {
+        let contents = self.shared.contents.lock();
+        contents
+            .sources
+            .iter()
+            .any(|slot| slot.status.state == SourceState::Connecting)
+    }
+
+    /// Removes the source with this name, and returns whether there was one.
+    ///
+    /// Its tools disappear at once. Its connection is closed when its calls in flight have ended.
     pub fn remove_source(&self, name: &str) -> bool {
         self.detach(|status| status.name == name)
     }
 
-    pub(crate) fn detach(&self, is_meant: impl Fn(&SourceStatus) -> bool) -> bool {
+    /// Removes and stops the sources that match, and returns whether there were any.
+    pub(crate) fn detach(&self, should_remove: impl Fn(&SourceStatus) -> bool) -> bool {
         self.shared.change(|contents| {
             let removed = contents
                 .sources
-                .extract_if(.., |slot| is_meant(&slot.status));
-            removed.inspect(|slot| slot.stop.cancel()).count() > 0
+                .extract_if(.., |slot| should_remove(&slot.status));
+            let mut has_removed = false;
+            for slot in removed {
+                slot.stop.cancel();
+                has_removed = true;
+            }
+            has_removed
         })
     }
 
-    /// Disconnects every server and peer, and waits until the child processes have ended.
+    /// Disconnects every source, and waits until their child processes have exited.
     ///
-    /// Dropping the last clone does the same without waiting.
+    /// This affects all clones and views, and it does not wait for calls in flight. The tools of
+    /// the sources disappear, and config files are no longer watched. The program's own tools can
+    /// still be called.
+    ///
+    /// Dropping the last clone also disconnects the sources, but without waiting.
     pub async fn close(&self) {
         self.shared.closing.cancel();
         self.shared.change(|contents| {
             for slot in &mut contents.sources {
                 slot.tools.clear();
                 slot.primitives.clear();
-                slot.status = SourceStatus {
-                    state: SourceState::Closed,
-                    tools: 0,
-                    ..slot.status.clone()
-                };
+                slot.status.state = SourceState::Closed;
+                slot.status.tools = 0;
             }
         });
+
         self.shared.background.close();
         self.shared.background.wait().await;
     }
 
-    /// Each tool of this view with the name of the server or peer that gives it.
+    /// Returns each tool of this view with the name of its source, if it comes from one.
     #[cfg(feature = "console")]
     pub(crate) fn origins(&self) -> Vec<(Arc<dyn Tool>, Option<String>)> {
-        let (catalog, contents) = (self.catalog(), self.shared.contents.lock());
-        let given = contents.sources.iter().flat_map(|slot| {
-            slot.tools
-                .iter()
-                .map(|tool| (Arc::as_ptr(tool).cast::<()>(), &slot.status.name))
-        });
-        let given: std::collections::HashMap<_, _> = given.collect();
-        let origin = |tool: &Arc<dyn Tool>| {
-            given
-                .get(&Arc::as_ptr(tool).cast())
-                .map(|name| (*name).clone())
+        let catalog = self.catalog();
+        let contents = self.shared.contents.lock();
+
+        // Tools are matched by address, since several sources may have a tool of the same name.
+        let address = |tool: &Arc<dyn Tool>| Arc::as_ptr(tool).cast::<()>();
+        let mut source_names = std::collections::HashMap::new();
+        for slot in &contents.sources {
+            for tool in &slot.tools {
+                source_names.insert(address(tool), slot.status.name.as_str());
+            }
+        }
+
+        let with_origin = |tool: &Arc<dyn Tool>| {
+            let source_name = source_names.get(&address(tool)).copied();
+            (tool.clone(), source_name.map(str::to_owned))
         };
-        catalog
-            .tools()
-            .iter()
-            .map(|tool| (tool.clone(), origin(tool)))
-            .collect()
+        catalog.tools().iter().map(with_origin).collect()
     }
 }
 
 #[cfg(feature = "client")]
 impl Toolkit {
-    /// Adds a source, in place of one of the same name and kind, and starts the task that serves
-    /// it.
+    /// Adds a source, replacing one of the same name and kind.
+    ///
+    /// If the source is enabled, `run` is spawned as its background task.
     pub(crate) fn attach<F>(
         &self,
         name: &str,
         source: Source,
-        enabled: bool,
-        serve: impl Fn(Link) -> F + Send + Sync + 'static,
+        is_enabled: bool,
+        run: impl Fn(Link) -> F + Send + Sync + 'static,
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.start(
+        let state = if is_enabled {
+            SourceState::Connecting
+        } else {
+            SourceState::Disabled
+        };
+        self.start_source(
             name,
             source,
-            enabled,
-            Arc::new(move |link| Box::pin(serve(link))),
+            state,
+            Arc::new(move |link| Box::pin(run(link))),
         );
     }
 
-    /// Connects to the server or peer of this name afresh. Calls in flight end on the old
-    /// connection. Returns whether there is one that is not disabled.
+    /// Opens a new connection to the source with this name, in the background.
+    ///
+    /// Calls in flight finish on the old connection. Returns `false` if there is no such source, or
+    /// if it is disabled.
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Panics if it is called outside a tokio runtime.
     pub fn reconnect(&self, name: &str) -> bool {
-        let is_meant =
-            |slot: &&Slot| slot.status.name == name && slot.status.state != SourceState::Disabled;
-        let meant: Vec<_> = self
-            .shared
-            .contents
-            .lock()
-            .sources
-            .iter()
-            .filter(is_meant)
-            .map(|slot| (slot.status.source, slot.serve.clone()))
-            .collect();
-        meant
-            .iter()
-            .for_each(|(source, serve)| self.start(name, *source, true, serve.clone()));
-        !meant.is_empty()
+        // Sources of different kinds can have the same name.
+        let mut matching = Vec::new();
+        for slot in &self.shared.contents.lock().sources {
+            if slot.status.name == name && slot.status.state != SourceState::Disabled {
+                matching.push((slot.status.source, slot.run.clone()));
+            }
+        }
+
+        for (source, run) in &matching {
+            self.start_source(name, *source, SourceState::Connecting, run.clone());
+        }
+        !matching.is_empty()
     }
 
-    fn start(&self, name: &str, source: Source, enabled: bool, serve: Arc<Serve>) {
+    /// Gives a source a new slot in `state`, and spawns its task if that state is `Connecting`.
+    ///
+    /// In a toolkit that has been closed, the state is `Closed` instead.
+    fn start_source(&self, name: &str, source: Source, state: SourceState, run: Arc<RunSource>) {
         let stop = Arc::new(self.shared.closing.child_token());
-        let state = match enabled {
-            _ if stop.is_cancelled() => SourceState::Closed,
-            true => SourceState::Connecting,
-            false => SourceState::Disabled,
+        let state = if stop.is_cancelled() {
+            SourceState::Closed
+        } else {
+            state
         };
+
         let status = SourceStatus {
             name: name.into(),
             source,
@@ -194,46 +223,46 @@ impl Toolkit {
             tools: 0,
             elapsed: None,
         };
-        let mut slot = Slot {
+        let slot = Slot {
             status,
             tools: Vec::new(),
             primitives: Vec::new(),
             instructions: None,
             predecessors: Vec::new(),
-            serve: serve.clone(),
+            run: run.clone(),
             stderr: None,
             stop: stop.clone(),
         };
-        self.shared.change(|contents| {
-            match contents
-                .sources
-                .iter_mut()
-                .find(|old| old.status.name == name && old.status.source == source)
-            {
-                Some(old) if state == SourceState::Connecting => {
-                    (slot.tools, slot.primitives, slot.predecessors) = (
-                        take(&mut old.tools),
-                        take(&mut old.primitives),
-                        take(&mut old.predecessors),
-                    );
-                    slot.predecessors.push((*old.stop).clone().drop_guard());
-                    *old = slot;
-                }
-                Some(old) => std::mem::replace(old, slot).stop.cancel(),
-                None => contents.sources.push(slot),
-            }
-        });
+        self.shared
+            .change(|contents| add_or_replace(&mut contents.sources, slot));
+
         if state == SourceState::Connecting {
-            let shared = Arc::downgrade(&self.shared);
-            let link = Link {
-                shared,
-                stop,
-                closing: self.shared.closing.clone(),
-                attempt: Instant::now(),
-                connected_at: None,
-                failures: 0,
-            };
-            self.shared.background.spawn(serve(link));
+            let link = Link::new(&self.shared, stop);
+            self.shared.background.spawn(run(link));
         }
+    }
+}
+
+/// Puts `slot` in the place of the one with the same name and kind, or else at the end.
+#[cfg(feature = "client")]
+fn add_or_replace(slots: &mut Vec<Slot>, mut slot: Slot) {
+    let existing = slots
+        .iter_mut()
+        .find(|old| old.status.name == slot.status.name && old.status.source == slot.status.source);
+
+    match existing {
+        // The old connection keeps serving its tools until the new one has connected or failed.
+        Some(old) if slot.status.state == SourceState::Connecting => {
+            slot.tools = take(&mut old.tools);
+            slot.primitives = take(&mut old.primitives);
+            slot.predecessors = take(&mut old.predecessors);
+            slot.predecessors.push((*old.stop).clone().drop_guard());
+            *old = slot;
+        }
+        Some(old) => {
+            let replaced = std::mem::replace(old, slot);
+            replaced.stop.cancel();
+        }
+        None => slots.push(slot),
     }
 }

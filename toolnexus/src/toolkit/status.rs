@@ -1,4 +1,4 @@
-//! How a server or a peer stands.
+//! The connection status of a toolkit's sources.
 
 use std::time::Duration;
 
@@ -6,49 +6,51 @@ use serde::Serialize;
 
 use crate::tool::Source;
 
-/// How one MCP server or A2A peer stands. No expanded variable appears in it.
+/// The status of one MCP server, A2A peer or API, from [`Toolkit::status`](super::Toolkit::status).
+///
+/// It never contains the value of an expanded variable, which may be a secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SourceStatus {
-    /// Its name in the config.
+    /// The name of the source, as given in the config or in code.
     pub name: String,
-    /// Whether it is a server, a peer or an API.
+    /// Whether the source is an MCP server, an A2A peer or an API.
     pub source: Source,
-    /// Whether it is connected.
+    /// Whether the source is connected.
     pub state: SourceState,
-    /// Why it failed.
+    /// Why the source failed, if it has.
     pub error: Option<String>,
     /// The last lines that a child process wrote to stderr.
     pub stderr: Vec<String>,
-    /// The operations of an API that cannot be served, each with the reason.
+    /// The items that cannot be served, such as operations of an API, each with the reason.
     pub skipped: Vec<String>,
     /// The MCP revision or A2A dialect in use.
     pub protocol: Option<String>,
-    /// How many tools it gives.
+    /// The number of tools that the source provides.
     pub tools: usize,
     /// How long the latest attempt to connect took.
     pub elapsed: Option<Duration>,
 }
 
-/// Whether a server or a peer is connected.
+/// The state of the connection to a source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SourceState {
-    /// The first attempt is under way.
+    /// The first attempt to connect is under way.
     Connecting,
-    /// Its tools can be called.
+    /// The source is connected, and its tools can be called.
     Connected,
-    /// It cannot be reached. It is tried again, less and less often.
+    /// The source cannot be reached. It is retried with a growing delay.
     Failed,
-    /// The config turns it off.
+    /// The config turns the source off.
     Disabled,
     /// The toolkit was closed.
     Closed,
 }
 
 impl SourceStatus {
-    /// Such as ``the MCP server `files` ``.
+    /// Names the source for a message, as in ``the MCP server `files` ``.
     pub(crate) fn label(&self) -> String {
         let kind = match self.source {
             Source::A2a => "A2A peer",

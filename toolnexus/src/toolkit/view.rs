@@ -1,80 +1,120 @@
-//! Views of a toolkit.
+//! Views: `Toolkit` values that share the same contents but show different parts of them.
+//!
+//! Filters, access rules and an agent's own tools could each be checked on every listing and every
+//! call. They are instead applied once, when a view builds its [`Catalog`]. Listing and calling
+//! then read the same snapshot, so they cannot disagree about what is allowed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use super::access::Grant;
 use super::skills::Skills;
-use super::{Audit, Catalog, Filter, ToolHooks, ToolSearch, Toolkit, access};
-use crate::tool::{Context, Tool};
+use super::{Audit, Catalog, Filter, ToolHooks, ToolSearch, Toolkit};
+use crate::tool::{Context, Source, Tool, ToolSpec};
 
-/// The part of the contents that one `Toolkit` value shows.
+/// Decides which part of the contents a `Toolkit` value shows, and caches the result.
 #[derive(Default)]
 pub(super) struct View {
+    /// A tool must pass all of these filters.
     pub(super) filters: Vec<Filter>,
+    /// Set if this is the view of one agent.
     pub(super) agent: Option<AgentView>,
-    /// Listed last, whatever the filters say.
-    pub(super) extra: Option<Arc<dyn Tool>>,
-    /// What one caller may use.
-    pub(super) grant: Option<access::Grant>,
+    /// A tool that is listed last, whatever the filters and access rules say.
+    pub(super) extra_tool: Option<Arc<dyn Tool>>,
+    /// The access rules of the caller. `None` means that no rules apply.
+    pub(super) grant: Option<Grant>,
     pub(super) search: Option<ToolSearch>,
     pub(super) hides_builtins: bool,
-    pub(super) cached: RwLock<Option<Arc<Catalog>>>,
-    /// The view of this one with the latest search.
-    pub(super) searchable: Mutex<Option<Arc<Self>>>,
-    /// The views of this one for callers, by the positions of their rules.
-    pub(super) granted: Mutex<std::collections::HashMap<Vec<usize>, Arc<Self>>>,
+
+    /// The catalog that was built last, which may be stale.
+    pub(super) cached_catalog: RwLock<Option<Arc<Catalog>>>,
+    /// The view that [`Toolkit::searchable`] last derived from this one.
+    pub(super) cached_search_view: Mutex<Option<Arc<Self>>>,
+    /// The views derived from this one for callers, keyed by the indices of their access rules.
+    pub(super) cached_caller_views: Mutex<HashMap<Vec<usize>, Arc<Self>>>,
 }
 
+/// The tools and skills of one agent.
 #[derive(Clone)]
 pub(crate) struct AgentView {
-    /// Tools that only this agent has.
+    /// The tools that only this agent has.
     pub(crate) own: Vec<Arc<dyn Tool>>,
-    /// Which of the toolkit's tools it has as well.
+    /// Selects the toolkit's tools that the agent also has.
     pub(crate) shared: Filter,
-    /// Skills that only this agent has.
+    /// The skills that only this agent has.
     pub(crate) skills: Skills,
-    /// Which of the toolkit's skills it has as well.
+    /// Selects the toolkit's skills that the agent also has.
     pub(crate) shared_skills: Filter,
 }
 
 impl View {
-    pub(super) fn copy(&self) -> Self {
+    /// Returns a copy with empty caches, as the base of a view that differs from this one.
+    pub(super) fn clone_uncached(&self) -> Self {
         Self {
             filters: self.filters.clone(),
             agent: self.agent.clone(),
-            extra: self.extra.clone(),
+            extra_tool: self.extra_tool.clone(),
             grant: self.grant.clone(),
             search: self.search.clone(),
             hides_builtins: self.hides_builtins,
-            searchable: Mutex::default(),
-            cached: RwLock::default(),
-            granted: Mutex::default(),
+            cached_catalog: RwLock::default(),
+            cached_search_view: Mutex::default(),
+            cached_caller_views: Mutex::default(),
         }
+    }
+
+    /// Whether the filters, the access rules and the setting for built-in tools all allow a tool.
+    pub(super) fn allows(&self, spec: &ToolSpec) -> bool {
+        let name = spec.name();
+        if !self.filters.iter().all(|filter| filter.allows(name)) {
+            return false;
+        }
+        if self.hides_builtins && spec.source() == Source::Builtin {
+            return false;
+        }
+
+        // A caller who may use an agent needs no further rule for that agent's skills.
+        if self.agent.is_some() && spec.source() == Source::Skill {
+            return true;
+        }
+        self.grant
+            .as_ref()
+            .is_none_or(|grant| grant.allows_tool(name))
+    }
+
+    /// Whether this view's agent has the given tool of the toolkit. True if there is no agent.
+    pub(super) fn shares_with_agent(&self, spec: &ToolSpec) -> bool {
+        self.agent
+            .as_ref()
+            .is_none_or(|agent| agent.shared.allows(spec.name()))
     }
 }
 
 impl Toolkit {
-    /// A live view that shows, and can call, only the tools that `filter` lets through.
+    /// Returns a view that lists, and can call, only the tools that `filter` allows.
+    ///
+    /// The view follows later changes to the toolkit. Filtering a view narrows it further.
     #[must_use]
     pub fn filtered(&self, filter: Filter) -> Self {
-        let filters = self.view.filters.iter().cloned().chain([filter]).collect();
-        self.with_view(View {
-            filters,
-            ..self.view.copy()
-        })
+        let mut view = self.view.clone_uncached();
+        view.filters.push(filter);
+        self.with_view(view)
     }
 
-    /// What one agent sees of this toolkit.
+    /// Returns the view of one agent.
     pub(crate) fn for_agent(&self, agent: AgentView) -> Self {
         self.with_view(View {
             agent: Some(agent),
-            ..self.view.copy()
+            ..self.view.clone_uncached()
         })
     }
 
-    /// What a member of a team sees: its own tools, whatever its leader has, and no more than their
-    /// caller may use.
+    /// Returns the base of the view for a member of this agent's team.
+    ///
+    /// A member chooses its tools regardless of which ones its leader has, so the leader's filters
+    /// are dropped. The limits on what their caller may use are kept.
     pub(crate) fn for_member(&self) -> Self {
         self.with_view(View {
             grant: self.view.grant.clone(),
@@ -83,27 +123,33 @@ impl Toolkit {
         })
     }
 
+    /// Returns a view without the built-in tools.
     #[cfg(all(feature = "builtins", feature = "config"))]
     pub(crate) fn without_builtins(&self) -> Self {
         self.with_view(View {
             hides_builtins: true,
-            ..self.view.copy()
+            ..self.view.clone_uncached()
         })
     }
 
+    /// Returns a view that also has `tool`, whatever its filters and access rules say.
     pub(crate) fn with_extra(&self, tool: Arc<dyn Tool>) -> Self {
         self.with_view(View {
-            extra: Some(tool),
-            ..self.view.copy()
+            extra_tool: Some(tool),
+            ..self.view.clone_uncached()
         })
     }
 
-    /// The same toolkit, with `hooks` around each call made through the returned value.
+    /// Returns a clone of this toolkit that runs `hooks` around each call made through it.
+    ///
+    /// The new hooks run inside any that this value already has: their `before` runs last, and
+    /// their `after` runs first.
     #[must_use]
     pub fn with_hooks(&self, hooks: impl ToolHooks) -> Self {
         self.and_hooks(&[Arc::new(hooks)])
     }
 
+    /// Returns a clone with the hooks in `more` added after those that it already has.
     pub(crate) fn and_hooks(&self, more: &[Arc<dyn ToolHooks>]) -> Self {
         Self {
             hooks: self.hooks.iter().chain(more).cloned().collect(),
@@ -111,7 +157,7 @@ impl Toolkit {
         }
     }
 
-    /// This toolkit, with each call made through the returned value reported to `audit`.
+    /// Returns a clone that reports each call made through it to `audit`.
     pub(crate) fn audited(&self, audit: Audit) -> Self {
         Self {
             audit: audit.is_on().then(|| Arc::new(audit)),
@@ -126,24 +172,27 @@ impl Toolkit {
         }
     }
 
-    /// A view that shows the search in place of its tools whenever they are too many. It can still
-    /// call each.
+    /// Returns a view that lists the search tools in place of its own whenever it has too many.
+    ///
+    /// Every tool can still be called by name. The view is cached, so that repeated calls with the
+    /// same `search` share one catalog and one search index.
     pub(crate) fn searchable(&self, search: &ToolSearch) -> Self {
-        let mut cached = self.view.searchable.lock();
+        let mut cached = self.view.cached_search_view.lock();
         cached.take_if(|view| view.search.as_ref() != Some(search));
         let view = cached.get_or_insert_with(|| {
             Arc::new(View {
                 search: Some(search.clone()),
-                ..self.view.copy()
+                ..self.view.clone_uncached()
             })
         });
+
         Self {
             view: view.clone(),
             ..self.clone()
         }
     }
 
-    /// This toolkit as the handler that runs in `task` is given it.
+    /// Returns the clone that is given to the handler which runs in `task`.
     pub(crate) fn for_task(&self, task: Context) -> Self {
         Self {
             task: Some(Arc::new(task)),
@@ -151,6 +200,7 @@ impl Toolkit {
         }
     }
 
+    /// Returns a clone that belongs to no task.
     pub(crate) fn without_task(&self) -> Self {
         Self {
             task: None,
@@ -158,7 +208,7 @@ impl Toolkit {
         }
     }
 
-    /// The context of the handler that was given this toolkit, while that handler runs.
+    /// Returns the context of the handler that was given this toolkit, while that handler runs.
     pub(crate) fn task(&self) -> Option<&Context> {
         self.task
             .as_deref()

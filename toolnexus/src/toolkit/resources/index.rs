@@ -1,100 +1,102 @@
-//! A toolkit's resources and prompts.
+//! Looks up the resources and prompts of one view by name or URI.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::{List, Primitive};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::Contents;
 use crate::toolkit::access::Grant;
-use crate::toolkit::resources::{List, Primitive};
 
-/// The program's own and each server's, in that order. Of two with one key the first counts.
+/// The resources, templates and prompts of a view.
+///
+/// The program's own come first, and then those of each server. If two in the same list have the
+/// same key, the first hides the second.
 #[derive(Default)]
 pub(crate) struct Primitives {
     listed: Vec<Arc<Primitive>>,
+    /// The index in `listed` of each key in each list.
     positions: HashMap<(List, String), usize>,
-    /// An offer of the only server that has resources, which is asked for the URIs that no list
-    /// names.
-    only_server: Option<Arc<Primitive>>,
+    /// If exactly one server has resources, this is one of them. A URI that matches nothing listed
+    /// is read from that server through it.
+    fallback_reader: Option<Arc<Primitive>>,
+    /// The caller's access rules, which are checked at each lookup.
     grant: Option<Grant>,
 }
 
 impl Primitives {
+    /// Indexes the primitives in `contents`, and adds a message to `clashes` for each one of a
+    /// server that is hidden.
     pub(in crate::toolkit) fn collect(
         contents: &Contents,
         grant: Option<Grant>,
-        mut on_clash: impl FnMut(String),
+        clashes: &mut HashSet<String>,
     ) -> Self {
         let mut primitives = Self {
+            fallback_reader: fallback_reader(contents),
             grant,
             ..Self::default()
         };
-        let sourced = contents.sources.iter().flat_map(|slot| {
-            slot.primitives
-                .iter()
-                .map(move |primitive| (primitive, Some(slot)))
-        });
-        for (primitive, slot) in contents
-            .primitives
-            .iter()
-            .map(|primitive| (primitive, None))
-            .chain(sourced)
-        {
-            if *primitives
-                .positions
-                .entry((primitive.list, primitive.key().to_owned()))
-                .or_insert(primitives.listed.len())
-                == primitives.listed.len()
-            {
-                primitives.listed.push(primitive.clone());
-            } else if let Some(slot) = slot {
-                on_clash(format!(
-                    "{} is offered twice, and the one from {} is hidden",
-                    quoted(primitive.key()),
-                    slot.status.label()
-                ));
+
+        for primitive in &contents.primitives {
+            primitives.insert(primitive);
+        }
+        for slot in &contents.sources {
+            for primitive in &slot.primitives {
+                if !primitives.insert(primitive) {
+                    clashes.insert(format!(
+                        "{} is offered twice, and the one from {} is hidden",
+                        quoted(primitive.key()),
+                        slot.status.label()
+                    ));
+                }
             }
         }
-        let mut servers = contents.sources.iter().filter_map(|slot| {
-            slot.primitives
-                .iter()
-                .find(|primitive| primitive.list != List::Prompts)
-        });
-        primitives.only_server = servers.next().filter(|_| servers.next().is_none()).cloned();
         primitives
     }
 
+    /// Adds a primitive unless its key is taken, and returns whether it was added.
+    fn insert(&mut self, primitive: &Arc<Primitive>) -> bool {
+        let key = (primitive.list, primitive.key().to_owned());
+        let Entry::Vacant(entry) = self.positions.entry(key) else {
+            return false;
+        };
+        entry.insert(self.listed.len());
+        self.listed.push(primitive.clone());
+        true
+    }
+
+    /// Returns the entries of `list` that the caller may use.
     pub(crate) fn of(&self, list: List) -> impl Iterator<Item = &Arc<Primitive>> {
         self.listed
             .iter()
             .filter(move |primitive| primitive.list == list && self.allows(list, primitive.key()))
     }
 
+    /// Returns the entry of `list` with this key, if the caller may use it.
     pub(crate) fn get(&self, list: List, key: &str) -> Option<&Arc<Primitive>> {
-        self.listed
-            .get(*self.positions.get(&(list, key.to_owned()))?)
-            .filter(|_| self.allows(list, key))
+        let position = *self.positions.get(&(list, key.to_owned()))?;
+        self.listed.get(position).filter(|_| self.allows(list, key))
     }
 
+    /// Whether the caller's access rules allow this name or URI, whether or not it is listed.
     pub(crate) fn allows(&self, list: List, key: &str) -> bool {
-        self.grant.as_ref().is_none_or(|grant| {
-            if list == List::Prompts {
-                grant.allows_prompt(key)
-            } else {
-                grant.allows_resource(key)
-            }
-        })
+        match &self.grant {
+            None => true,
+            Some(grant) if list == List::Prompts => grant.allows_prompt(key),
+            Some(grant) => grant.allows_resource(key),
+        }
     }
 
+    /// Finds a prompt. The error for an unknown name suggests similar ones.
     pub(crate) fn prompt(&self, name: &str) -> Result<&Arc<Primitive>, ToolError> {
         self.get(List::Prompts, name).ok_or_else(|| {
-            let hint = did_you_mean(
-                name,
-                self.of(List::Prompts).map(|primitive| primitive.key()),
-            );
+            let known = self.of(List::Prompts).map(|primitive| primitive.key());
+            let hint = did_you_mean(name, known);
             ToolError::of(
                 ErrorKind::InvalidArguments,
                 format!("unknown prompt {}{hint}", quoted(name)),
@@ -102,23 +104,43 @@ impl Primitives {
         })
     }
 
-    /// What reads `uri`, and the arguments for it.
+    /// Returns the primitive that reads `uri`, and the arguments to call it with.
+    ///
+    /// A resource with exactly this URI is tried first, then each template, and then the fallback.
     pub(crate) fn reader(&self, uri: &str) -> Option<(&Arc<Primitive>, Value)> {
         if !self.allows(List::Resources, uri) {
             return None;
         }
-        let templates = self
-            .listed
-            .iter()
-            .filter(|primitive| primitive.list == List::Templates);
-        let mut candidates = self.get(List::Resources, uri).into_iter().chain(templates);
-        let listed =
-            candidates.find_map(|primitive| Some((primitive, primitive.arguments_for(uri)?)));
-        listed.or_else(|| {
-            Some((
-                self.only_server.as_ref()?,
-                serde_json::json!({ "uri": uri }),
-            ))
-        })
+
+        if let Some(resource) = self.get(List::Resources, uri)
+            && let Some(arguments) = resource.arguments_for(uri)
+        {
+            return Some((resource, arguments));
+        }
+        for primitive in &self.listed {
+            if primitive.list == List::Templates
+                && let Some(arguments) = primitive.arguments_for(uri)
+            {
+                return Some((primitive, arguments));
+            }
+        }
+
+        let fallback = self.fallback_reader.as_ref()?;
+        Some((fallback, json!({ "uri": uri })))
     }
+}
+
+/// Returns a resource or template of the only server that has any, if there is exactly one.
+fn fallback_reader(contents: &Contents) -> Option<Arc<Primitive>> {
+    let mut one_per_server = contents.sources.iter().filter_map(|slot| {
+        slot.primitives
+            .iter()
+            .find(|primitive| primitive.list != List::Prompts)
+    });
+
+    let first = one_per_server.next()?;
+    if one_per_server.next().is_some() {
+        return None;
+    }
+    Some(first.clone())
 }

@@ -1,4 +1,7 @@
-//! A few tools that stand for a large toolkit: search it, describe one, call one.
+//! Tool search: three tools that are listed in place of a large toolkit.
+//!
+//! A long list of tools fills a model's context, and some providers reject one. With tool search
+//! the model finds a tool, reads its schema and calls it, while the list itself stays short.
 
 mod index;
 
@@ -11,12 +14,21 @@ use serde_json::{Map, Value, json};
 
 use crate::support::messages::{clip, did_you_mean, quoted};
 use crate::support::names::wildcard_match;
+use crate::tool::binding::run_blocking;
 use crate::tool::{FnTool, Hint, Output, Source, Tool, ToolError, ToolSpec};
 
-/// When a toolkit is too large to show whole, and which of its tools are shown all the same.
+const DEFAULT_THRESHOLD: usize = 100;
+/// How many tools a search returns if it names no limit.
+const DEFAULT_RESULT_LIMIT: usize = 10;
+/// How much of a tool's description a search result shows.
+const MAX_SUMMARY_CHARS: usize = 200;
+/// The index of `call_tool` in [`SearchListing::tools`].
+const CALL_TOOL_INDEX: usize = 2;
+
+/// Sets when a toolkit is too large to list in full, and which of its tools stay listed anyway.
 ///
-/// Past the threshold a model or a client sees `search_tools`, `describe_tool` and `call_tool`.
-/// Hooks, approvals and access rules see the real tool.
+/// Above the threshold, a model or a client sees `search_tools`, `describe_tool` and `call_tool` in
+/// place of the other tools. Hooks, approval rules and access rules still see the real tool.
 ///
 /// ```
 /// use toolnexus::{McpProfile, ToolSearch};
@@ -31,7 +43,7 @@ pub struct ToolSearch {
 }
 
 impl ToolSearch {
-    /// For a toolkit with more than this many tools.
+    /// Uses tool search whenever there are more than this many tools.
     pub fn above(tools: usize) -> Self {
         Self {
             threshold: tools,
@@ -39,36 +51,51 @@ impl ToolSearch {
         }
     }
 
-    /// Never.
+    /// Never uses tool search, so that every tool is listed.
     pub fn off() -> Self {
         Self::above(usize::MAX)
     }
 
-    /// Keeps showing the tools that match one of `patterns`, in which `*` stands for any run of
-    /// characters.
+    /// Keeps listing the tools whose names match one of `patterns`.
+    ///
+    /// In a pattern, `*` stands for any run of characters.
     pub fn pin<T: Into<String>>(mut self, patterns: impl IntoIterator<Item = T>) -> Self {
         self.pinned.extend(patterns.into_iter().map(Into::into));
         self
     }
-}
 
-impl Default for ToolSearch {
-    /// Above 100 tools. Some providers refuse a request with more than 128.
-    fn default() -> Self {
-        Self::above(100)
+    /// Whether a tool is listed even while tool search is active.
+    fn keeps_listed(&self, spec: &ToolSpec) -> bool {
+        // The system prompt, or a note in a result, tells the model to call these tools by name.
+        if matches!(spec.source(), Source::Skill | Source::Search) {
+            return true;
+        }
+        self.pinned
+            .iter()
+            .any(|pattern| wildcard_match(pattern, spec.name()))
     }
 }
 
-/// What is shown in place of all the tools.
-pub(super) struct Front {
-    /// The three tools of the search come first.
+impl Default for ToolSearch {
+    /// Uses tool search above 100 tools, since some providers reject a request with more than 128.
+    fn default() -> Self {
+        Self::above(DEFAULT_THRESHOLD)
+    }
+}
+
+/// The short list of tools that is shown while tool search is active.
+pub(super) struct SearchListing {
+    /// `search_tools`, `describe_tool` and `call_tool`, followed by the tools that stay listed.
     pub(super) tools: Vec<Arc<dyn Tool>>,
 }
 
-struct Hidden {
+/// All the tools of a view, with an index that is built at the first search.
+struct SearchableTools {
     tools: Vec<Arc<dyn Tool>>,
     index: OnceLock<Index>,
 }
+
+// The next three structs are the arguments of the search tools. Models read their doc comments.
 
 #[derive(Deserialize, JsonSchema)]
 struct Search {
@@ -97,105 +124,104 @@ struct Call {
     arguments: Option<Map<String, Value>>,
 }
 
-impl Front {
-    /// `None` if there are few enough tools to show.
+impl SearchListing {
+    /// Returns `None` if there are few enough tools to list them all.
     pub(super) fn new(search: &ToolSearch, all: &[Arc<dyn Tool>]) -> Option<Self> {
         if all.len() <= search.threshold {
             return None;
         }
-        let spec = |name: &str, description: &str| {
-            let mut name = name.to_owned();
-            while all.iter().any(|tool| tool.spec().name() == name) {
-                name.push('_');
-            }
-            ToolSpec::new(name, description).with_source(Source::Search)
-        };
-        let searched = Arc::new(Hidden {
+
+        let searchable = Arc::new(SearchableTools {
             tools: all.to_vec(),
             index: OnceLock::new(),
         });
-        let described = searched.clone();
-        let own = [
-            FnTool::typed(
-                spec(
-                    "search_tools",
-                    "Find tools by what they do. There are many more than those you see.",
-                )
-                .with_hint(Hint::ReadOnly, true),
-                move |given, _| {
-                    let hidden = searched.clone();
-                    crate::tool::binding::run_blocking(move || Ok(hidden.search(&given)))
-                },
-            ),
-            FnTool::typed(
-                spec(
-                    "describe_tool",
-                    "Give a tool's whole description and the schema of its arguments.",
-                )
-                .with_hint(Hint::ReadOnly, true),
-                move |given, _| std::future::ready(described.describe(&given)),
-            ),
-            FnTool::typed(
-                spec(
-                    "call_tool",
-                    "Call a tool that a search has found. Describe it first.",
-                ),
-                async |_: Call, _| Err::<(), _>("it cannot call itself".into()),
-            ),
+        let mut tools: Vec<Arc<dyn Tool>> = vec![
+            Arc::new(search_tool(searchable.clone())),
+            Arc::new(describe_tool(searchable)),
+            Arc::new(call_tool(all)),
         ];
-        // The system prompt, or a note in a result, tells the model to call these by name.
-        let is_shown = |spec: &ToolSpec| {
-            matches!(spec.source(), Source::Skill | Source::Search)
-                || search
-                    .pinned
-                    .iter()
-                    .any(|pattern| wildcard_match(pattern, spec.name()))
-        };
-        Some(Self {
-            tools: own
-                .into_iter()
-                .map(|tool| Arc::new(tool) as _)
-                .chain(all.iter().filter(|tool| is_shown(tool.spec())).cloned())
-                .collect(),
-        })
+
+        let still_listed = all.iter().filter(|tool| search.keeps_listed(tool.spec()));
+        tools.extend(still_listed.cloned());
+        Some(Self { tools })
     }
 
-    /// Turns a call of `call_tool` into the call that it stands for.
-    pub(super) fn unwrap(&self, name: &mut String, arguments: &mut Value) {
-        if self.tools[2].spec().name() == name
-            && let Some(inner) = arguments["name"].as_str()
-        {
-            let given = &arguments["arguments"];
-            // Where a provider has no schema for any object, its model writes one as a string.
-            (*name, *arguments) = (
-                inner.to_owned(),
-                given
-                    .as_str()
-                    .and_then(|json| json.parse().ok())
-                    .unwrap_or_else(|| given.clone()),
-            );
+    /// Rewrites a call of `call_tool` into the call that it stands for.
+    pub(super) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
+        if self.tools[CALL_TOOL_INDEX].spec().name() != name {
+            return;
         }
+        let Some(inner_name) = arguments["name"].as_str() else {
+            return;
+        };
+
+        // If a provider's schemas cannot express "any object", its model writes one as a string.
+        let given = &arguments["arguments"];
+        let parsed = given.as_str().and_then(|json| json.parse().ok());
+        let inner_arguments = parsed.unwrap_or_else(|| given.clone());
+
+        *name = inner_name.to_owned();
+        *arguments = inner_arguments;
     }
 }
 
-impl Hidden {
-    fn search(&self, given: &Search) -> String {
-        let index = self
-            .index
-            .get_or_init(|| Index::new(self.tools.iter().map(|tool| tool.spec())));
-        let line = |position: usize| {
+fn search_tool(searchable: Arc<SearchableTools>) -> FnTool {
+    let description = "Find tools by what they do. There are many more than those you see.";
+    let spec = unique_spec("search_tools", description, &searchable.tools);
+    FnTool::typed(spec.with_hint(Hint::ReadOnly, true), move |arguments, _| {
+        let searchable = searchable.clone();
+        run_blocking(move || Ok(searchable.search(&arguments)))
+    })
+}
+
+fn describe_tool(searchable: Arc<SearchableTools>) -> FnTool {
+    let description = "Give a tool's whole description and the schema of its arguments.";
+    let spec = unique_spec("describe_tool", description, &searchable.tools);
+    FnTool::typed(spec.with_hint(Hint::ReadOnly, true), move |arguments, _| {
+        std::future::ready(searchable.describe(&arguments))
+    })
+}
+
+/// Makes `call_tool`. A valid call of it is rewritten by [`SearchListing::unwrap_call`], so its
+/// body runs only if it is asked to call itself.
+fn call_tool(all: &[Arc<dyn Tool>]) -> FnTool {
+    let description = "Call a tool that a search has found. Describe it first.";
+    let spec = unique_spec("call_tool", description, all);
+    FnTool::typed(spec, async |_: Call, _| {
+        Err::<(), _>("it cannot call itself".into())
+    })
+}
+
+/// Makes the spec of a search tool, adding underscores to `name` until none of `all` has it.
+fn unique_spec(name: &str, description: &str, all: &[Arc<dyn Tool>]) -> ToolSpec {
+    let mut name = name.to_owned();
+    while all.iter().any(|tool| tool.spec().name() == name) {
+        name.push('_');
+    }
+    ToolSpec::new(name, description).with_source(Source::Search)
+}
+
+impl SearchableTools {
+    fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.iter().map(|tool| tool.spec())
+    }
+
+    /// Returns a line for each matching tool, with the best match first.
+    fn search(&self, arguments: &Search) -> String {
+        let index = self.index.get_or_init(|| Index::new(self.specs()));
+        let limit = arguments.limit.unwrap_or(DEFAULT_RESULT_LIMIT);
+
+        let mut lines = Vec::new();
+        for position in index.best_matches(&arguments.query, limit) {
             let spec = self.tools[position].spec();
-            format!(
+            let summary = spec.description().lines().next().unwrap_or_default();
+            lines.push(format!(
                 "{}: {}",
                 spec.name(),
-                clip(spec.description().lines().next().unwrap_or_default(), 200)
-            )
-        };
-        let lines: Vec<_> = index
-            .best(&given.query, given.limit.unwrap_or(10))
-            .into_iter()
-            .map(line)
-            .collect();
+                clip(summary, MAX_SUMMARY_CHARS)
+            ));
+        }
+
         if lines.is_empty() {
             "No tool matches. Try other words.".into()
         } else {
@@ -203,20 +229,13 @@ impl Hidden {
         }
     }
 
+    /// Returns a tool's definition as MCP lists it.
     fn describe(&self, Describe { name }: &Describe) -> Result<Output, ToolError> {
-        let specs = || self.tools.iter().map(|tool| tool.spec());
-        let unknown = || {
-            ToolError::invalid_arguments(format!(
-                "unknown tool {}{}",
-                quoted(name),
-                did_you_mean(name, specs().map(ToolSpec::name))
-            ))
+        let Some(spec) = self.specs().find(|spec| spec.name() == name) else {
+            let hint = did_you_mean(name, self.specs().map(ToolSpec::name));
+            let message = format!("unknown tool {}{hint}", quoted(name));
+            return Err(ToolError::invalid_arguments(message));
         };
-        Ok(Output::from_value(json!(
-            specs()
-                .find(|spec| spec.name() == name)
-                .ok_or_else(unknown)?
-                .to_definition()
-        )))
+        Ok(Output::from_value(json!(spec.to_definition())))
     }
 }
