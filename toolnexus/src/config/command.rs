@@ -1,86 +1,109 @@
-//! A server's command line, from each way of writing one.
+//! Reads a server's command line, which may be a list, one string, or `command` with `args`.
 
 use std::path::Path;
 
 use super::entry::Entry;
 use super::tree::Node;
+use crate::support::vars::is_identifier;
 
-/// The program and its arguments. Empty if the entry has no command.
+/// Words that only a shell understands. No shell is used to start a server.
+const SHELL_OPERATORS: [&str; 7] = ["&&", "||", "|", ";", ">", "<", "2>&1"];
+
+/// Returns the program followed by its arguments, or nothing if the entry has no command.
 pub(super) fn read(entry: &mut Entry<'_, '_, '_>) -> Vec<String> {
-    let mut words = Vec::new();
-    if let Some(member) = entry.take(&["command", "path", "cmd"]) {
-        words = entry.list(member);
-        match &mut words[..] {
-            [only] if is_command_line(only.trim()) => {
-                words = split(entry, member.at, "command", &words[0])
-            }
-            [program, ..] => *program = program.trim().trim_matches('"').to_owned(),
-            [] => {}
-        }
-    }
-    let arguments = entry
-        .take(&["args", "arguments"])
-        .map(|member| match &member.node {
-            Node::Text(line) => {
-                let line = entry.checked(member.at, line);
-                split(entry, member.at, "args", &line)
-            }
-            _ => entry.list(member),
-        });
+    let mut words = read_command(entry);
+    let arguments = read_arguments(entry);
+
     if words.first().is_none_or(String::is_empty) {
-        Vec::new()
+        return Vec::new();
+    }
+    words.extend(arguments);
+    words
+}
+
+fn read_command(entry: &mut Entry<'_, '_, '_>) -> Vec<String> {
+    let Some(member) = entry.take(&["command", "path", "cmd"]) else {
+        return Vec::new();
+    };
+
+    let mut words = entry.list(member);
+    if let [line] = &words[..]
+        && is_command_line(line.trim())
+    {
+        return split_and_report(entry, member.offset, "command", line);
+    }
+    if let Some(program) = words.first_mut() {
+        *program = program.trim().trim_matches('"').to_owned();
+    }
+    words
+}
+
+fn read_arguments(entry: &mut Entry<'_, '_, '_>) -> Vec<String> {
+    let Some(member) = entry.take(&["args", "arguments"]) else {
+        return Vec::new();
+    };
+
+    if let Node::Text(line) = &member.node {
+        entry.check_value(member.offset, line);
+        split_and_report(entry, member.offset, "args", line)
     } else {
-        [words, arguments.unwrap_or_default()].concat()
+        entry.list(member)
     }
 }
 
-/// Whether `text` has arguments in it, and is not just a path with a space.
+/// Whether `text` is a program with arguments, rather than a path that has a space in it.
 fn is_command_line(text: &str) -> bool {
-    let words = words(text).unwrap_or_default();
+    let words = split_words(text).unwrap_or_default();
     let [first, rest @ ..] = &words[..] else {
         return false;
     };
-    let is_program = text.starts_with(['"', '\''])
+
+    let starts_with_program = text.starts_with(['"', '\''])
         || !first.contains(['/', '\\', '$'])
         || Path::new(first).is_file();
     let has_option = rest
         .iter()
         .any(|word| word.len() > 1 && word.starts_with('-'));
-    !rest.is_empty() && !Path::new(text).exists() && (is_program || has_option)
+    !rest.is_empty() && !Path::new(text).exists() && (starts_with_program || has_option)
 }
 
-fn split(entry: &mut Entry<'_, '_, '_>, at: usize, key: &str, line: &str) -> Vec<String> {
-    let Some(words) = words(line) else {
+/// Splits `line`, which is the value of `key`, into words. A line that needs a shell makes the
+/// entry fail, and any other line with several words gets a warning.
+fn split_and_report(
+    entry: &mut Entry<'_, '_, '_>,
+    offset: usize,
+    key: &str,
+    line: &str,
+) -> Vec<String> {
+    let Some(words) = split_words(line) else {
         entry.fail(
-            at,
+            offset,
             format_args!(
                 "`{key}` has a quote that is never closed; give each argument as an item of `args`"
             ),
         );
         return Vec::new();
     };
-    let is_assignment = |word: &String| {
-        key == "command"
-            && word
-                .split_once('=')
-                .is_some_and(|(name, _)| crate::support::vars::is_identifier(name))
-    };
+
     if words
         .iter()
-        .any(|word| matches!(word.as_str(), "&&" | "||" | "|" | ";" | ">" | "<" | "2>&1"))
+        .any(|word| SHELL_OPERATORS.contains(&word.as_str()))
     {
         entry.fail(
-            at,
-            format_args!(r#"`{key}` needs a shell, and none is used; write `"command": "sh", "args": ["-c", "…"]`"#),
+            offset,
+            format_args!(
+                "`{key}` needs a shell, and none is used; \
+                 write `\"command\": \"sh\", \"args\": [\"-c\", \"…\"]`"
+            ),
         );
-    } else if words.first().is_some_and(is_assignment) {
+    } else if key == "command" && words.first().is_some_and(|word| is_assignment(word)) {
         entry.fail(
-            at,
+            offset,
             "`command` starts by setting a variable, as only a shell can; move that to `env`",
         );
     } else if words.len() > 1 {
         entry.warn(
-            at,
+            offset,
             format_args!(
                 "`{key}` is split into {} words; give each argument as an item of `args`",
                 words.len()
@@ -90,27 +113,45 @@ fn split(entry: &mut Entry<'_, '_, '_>, at: usize, key: &str, line: &str) -> Vec
     words
 }
 
-/// Splits at spaces outside quotes and variables. A backslash stays, since it is more often part of
-/// a Windows path.
-fn words(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote, mut depth) = (Vec::new(), None::<String>, None, 0usize);
+/// Whether `word` has the form `NAME=value`.
+fn is_assignment(word: &str) -> bool {
+    word.split_once('=')
+        .is_some_and(|(name, _)| is_identifier(name))
+}
+
+/// Splits `line` at whitespace outside quotes and outside the braces of variables. Returns `None`
+/// if a quote is never closed.
+///
+/// A backslash escapes nothing, because it is more often part of a Windows path.
+fn split_words(line: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    // This is `None` between words. An empty pair of quotes makes a word that is empty.
+    let mut word: Option<String> = None;
+    let mut open_quote = None;
+    let mut brace_depth = 0usize;
+
     for c in line.chars() {
-        match c {
-            _ if quote == Some(c) => quote = None,
-            '"' | '\'' if quote.is_none() && depth == 0 => {
-                (quote, _) = (Some(c), word.get_or_insert_default())
+        let is_enclosed = open_quote.is_some() || brace_depth > 0;
+        if open_quote == Some(c) {
+            open_quote = None;
+        } else if !is_enclosed && matches!(c, '"' | '\'') {
+            open_quote = Some(c);
+            word.get_or_insert_default();
+        } else if !is_enclosed && c.is_whitespace() {
+            words.extend(word.take());
+        } else {
+            match c {
+                '{' => brace_depth += 1,
+                '}' => brace_depth = brace_depth.saturating_sub(1),
+                _ => {}
             }
-            _ if c.is_whitespace() && quote.is_none() && depth == 0 => words.extend(word.take()),
-            _ => {
-                depth = if c == '{' {
-                    depth + 1
-                } else {
-                    depth.saturating_sub(usize::from(c == '}'))
-                };
-                word.get_or_insert_default().push(c);
-            }
+            word.get_or_insert_default().push(c);
         }
     }
+
+    if open_quote.is_some() {
+        return None;
+    }
     words.extend(word);
-    quote.is_none().then_some(words)
+    Some(words)
 }

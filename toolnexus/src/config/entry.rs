@@ -1,314 +1,309 @@
-//! Takes the members of one server's or peer's entry by any of their names, in any of their forms.
+//! Reads the members of one server's or peer's entry, however a host spells them.
+//!
+//! Hosts give the same setting different names and forms, so a reader asks for it by all of its
+//! names. Asking removes the member from the entry. Whatever is left at the end is unknown, and
+//! gets a warning that suggests one of the names that were asked for.
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::time::Duration;
 
+use super::paste::is_invisible;
 use super::report::Report;
-use super::tree::{Member, Node, plain};
-use crate::support::limits::millis;
+use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
-use crate::support::vars::name_only;
+use crate::support::vars::{has_shell_variable, name_only};
 
-pub(super) struct Entry<'a, 'r, 't> {
-    /// Such as ``the server `files` ``.
+/// An entry that is being read.
+pub(super) struct Entry<'tree, 'report, 'file> {
+    /// Starts each message about the entry, such as ``the server `files` ``.
     label: String,
-    pub(super) at: usize,
-    /// The members not yet taken, by plain key.
-    unread: Vec<(String, &'a Member)>,
-    /// Every name that was asked for, to suggest one in place of a typo.
-    known: Vec<&'static str>,
-    report: &'r mut Report<'t>,
+    pub(super) offset: usize,
+    /// The members that have not been taken yet, each with its normalized key.
+    unread: Vec<(String, &'tree Member)>,
+    /// Every name that was asked for, so that one can be suggested in place of a typo.
+    known_names: Vec<&'static str>,
+    report: &'report mut Report<'file>,
     is_broken: bool,
 }
 
-impl<'a, 'r, 't> Entry<'a, 'r, 't> {
+impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
+    /// Starts to read `member`. Messages call it a `kind`, which is `server` or `agent`.
     pub(super) fn new(
         kind: &str,
         name: &str,
-        member: &'a Member,
-        report: &'r mut Report<'t>,
+        member: &'tree Member,
+        report: &'report mut Report<'file>,
     ) -> Self {
-        let label = format!("the {kind} {}", quoted(name));
         let mut entry = Self {
-            label,
-            at: member.at,
+            label: format!("the {kind} {}", quoted(name)),
+            offset: member.offset,
             unread: Vec::new(),
-            known: Vec::new(),
+            known_names: Vec::new(),
             report,
             is_broken: false,
         };
-        entry.include(member);
+        entry.add_members_of(member);
         entry
     }
 
-    /// Reads the members of `inner` as if they stood in the entry itself.
-    pub(super) fn include(&mut self, inner: &'a Member) {
-        let given = inner
-            .members()
-            .iter()
-            .filter(|member| !member.is_comment() && !matches!(member.node, Node::Null));
-        self.unread
-            .extend(given.map(|member| (plain(&member.key), member)));
-    }
-
-    /// The same for the member `name`, if it is an object.
-    pub(super) fn flatten(&mut self, name: &str) {
-        let found = self
-            .unread
-            .iter()
-            .position(|(_, member)| member.is(name) && matches!(member.node, Node::Map(_)));
-        if let Some((_, inner)) = found.map(|at| self.unread.remove(at)) {
-            self.include(inner);
+    fn add_members_of(&mut self, parent: &'tree Member) {
+        for member in parent.members() {
+            if !member.is_comment() && !member.is_null() {
+                self.unread.push((normalize(&member.key), member));
+            }
         }
     }
 
-    pub(super) fn has(&self, name: &str) -> bool {
-        self.unread.iter().any(|(_, member)| member.is(name))
+    /// If the member `name` is an object, replaces it with its own members.
+    pub(super) fn flatten(&mut self, name: &str) {
+        let position = self
+            .unread
+            .iter()
+            .position(|(_, member)| member.is(name) && member.is_map());
+        if let Some(position) = position {
+            let (_, object) = self.unread.remove(position);
+            self.add_members_of(object);
+        }
     }
 
-    pub(super) fn fail(&mut self, at: usize, cause: impl Display) {
+    /// Whether a member with one of `names` has not been taken yet.
+    pub(super) fn has_any(&self, names: &[&str]) -> bool {
+        self.unread
+            .iter()
+            .any(|(_, member)| names.iter().any(|name| member.is(name)))
+    }
+
+    /// Reports an error, and marks the entry as unusable.
+    pub(super) fn fail(&mut self, offset: usize, cause: impl Display) {
         self.is_broken = true;
         self.report
-            .bad_entry(at, format_args!("{}: {cause}", self.label));
+            .bad_entry(offset, format_args!("{}: {cause}", self.label));
     }
 
-    pub(super) fn warn(&mut self, at: usize, cause: impl Display) {
+    /// Fails the entry because `member` does not have the `expected` form, such as `a string`.
+    pub(super) fn fail_type(&mut self, member: &Member, expected: &str) {
+        self.fail(
+            member.offset,
+            format_args!("{} must be {expected}", quoted(&member.key)),
+        );
+    }
+
+    pub(super) fn warn(&mut self, offset: usize, cause: impl Display) {
         self.report
-            .warning(at, format_args!("{}: {cause}", self.label));
+            .warning(offset, format_args!("{}: {cause}", self.label));
     }
 
-    pub(super) fn origin(&self) -> String {
-        self.report.place(self.at)
+    /// The file and line of the entry.
+    pub(super) fn location(&self) -> String {
+        self.report.location(self.offset)
     }
 
-    /// Every member with one of `names`.
-    pub(super) fn all(&mut self, names: &[&'static str]) -> Vec<&'a Member> {
-        self.known.extend(names);
-        let names: Vec<_> = names.iter().map(|name| plain(name)).collect();
+    /// Takes every member that has one of `names`.
+    pub(super) fn take_all(&mut self, names: &[&'static str]) -> Vec<&'tree Member> {
+        self.known_names.extend(names);
+        let names: Vec<_> = names.iter().map(|name| normalize(name)).collect();
         self.unread
             .extract_if(.., |(key, _)| names.contains(key))
             .map(|(_, member)| member)
             .collect()
     }
 
-    /// The last member with one of `names`, as a JSON parser would have it.
-    pub(super) fn take(&mut self, names: &[&'static str]) -> Option<&'a Member> {
-        let mut given = self.all(names);
-        let last = given.pop()?;
-        if let Some(earlier) = given
-            .into_iter()
-            .find(|earlier| earlier.to_value() != last.to_value())
-        {
+    /// Takes every member that has one of `names`, and returns the last, as a JSON parser would.
+    /// An earlier member with a different value gets a warning.
+    pub(super) fn take(&mut self, names: &[&'static str]) -> Option<&'tree Member> {
+        let mut members = self.take_all(names);
+        let last = members.pop()?;
+
+        let overridden = members
+            .iter()
+            .find(|earlier| earlier.to_value() != last.to_value());
+        if let Some(overridden) = overridden {
             self.warn(
-                last.at,
+                last.offset,
                 format_args!(
                     "{} replaces the {} before it; remove one",
                     quoted(&last.key),
-                    quoted(&earlier.key)
+                    quoted(&overridden.key)
                 ),
             );
         }
         Some(last)
     }
 
-    fn expect<T>(&mut self, member: &Member, value: Option<T>, form: &str) -> Option<T> {
-        if value.is_none() {
-            self.fail(
-                member.at,
-                format_args!("{} must be {form}", quoted(&member.key)),
-            );
-        }
-        value
+    /// Takes a string, and trims it. A blank string counts as absent.
+    pub(super) fn text(&mut self, names: &[&'static str]) -> Option<String> {
+        self.text_with_offset(names).map(|(text, _)| text)
     }
 
-    /// A string that is not blank, with its place.
-    pub(super) fn text(&mut self, names: &[&'static str]) -> Option<(usize, String)> {
+    /// Takes a string as [`text`](Self::text) does, and also returns the offset of its member.
+    pub(super) fn text_with_offset(&mut self, names: &[&'static str]) -> Option<(String, usize)> {
         let member = self.take(names)?;
-        let text = self.expect(member, member.text(), "a string")?;
-        Some((member.at, self.checked(member.at, text.trim()))).filter(|(_, text)| !text.is_empty())
+        let Some(text) = member.text().map(str::trim) else {
+            self.fail_type(member, "a string");
+            return None;
+        };
+
+        self.check_value(member.offset, text);
+        if text.is_empty() {
+            return None;
+        }
+        Some((text.to_owned(), member.offset))
     }
 
-    /// `text`, after a look for the damage that is valid JSON.
-    pub(super) fn checked(&mut self, at: usize, text: &str) -> String {
-        let is_windows_path =
-            text.get(1..2) == Some(":") || text.starts_with('.') || text.contains('\\');
-        if is_windows_path
-            && !text.contains(' ')
-            && text.contains(['\t', '\n', '\r', '\u{8}', '\u{c}'])
-        {
-            self.fail(at, "a path has `\\n`, `\\t` or the like, which JSON reads as a control character; double each backslash, or use `/`");
-        }
-        if text.starts_with(['—', '–'])
-            && text
-                .chars()
-                .nth(1)
-                .is_some_and(|c| c.is_ascii_alphabetic() || c == '-')
-        {
-            self.warn(
-                at,
-                "a value starts with a long dash, which a word processor makes of `-` or `--`; type it again",
+    /// Reports the common kinds of damage to a string that still leave the file valid JSON.
+    pub(super) fn check_value(&mut self, offset: usize, text: &str) {
+        if is_unescaped_windows_path(text) {
+            self.fail(
+                offset,
+                "a path has `\\n`, `\\t` or the like, which JSON reads as a control character; \
+                 double each backslash, or use `/`",
             );
         }
-        if text.contains(super::paste::is_invisible) {
+        if is_option_with_long_dash(text) {
             self.warn(
-                at,
+                offset,
+                "a value starts with a long dash, which a word processor makes of `-` or `--`; \
+                 type it again",
+            );
+        }
+        if text.contains(is_invisible) {
+            self.warn(
+                offset,
                 "a value has an invisible character in it; type it again",
             );
         }
-        if text == "System.Object[]" || text.starts_with("@{") && text.ends_with('}') {
-            self.fail(at, "PowerShell has flattened a value; write the file again with `ConvertTo-Json -Depth 10`");
+        if is_flattened_by_powershell(text) {
+            self.fail(
+                offset,
+                "PowerShell has flattened a value; \
+                 write the file again with `ConvertTo-Json -Depth 10`",
+            );
         }
-        if crate::support::vars::has_shell_variable(text) {
-            self.warn(at, "a value has `$NAME`, `$env:NAME` or `%NAME%`, which is passed as typed; for a variable write `${NAME}`");
+        if has_shell_variable(text) {
+            self.warn(
+                offset,
+                "a value has `$NAME`, `$env:NAME` or `%NAME%`, which is passed as typed; \
+                 for a variable write `${NAME}`",
+            );
         }
-        text.to_owned()
     }
 
+    /// Takes a boolean.
     pub(super) fn flag(&mut self, names: &[&'static str]) -> Option<bool> {
         let member = self.take(names)?;
-        self.expect(member, member.flag(), "`true` or `false`")
+        let flag = member.flag();
+        if flag.is_none() {
+            self.fail_type(member, "`true` or `false`");
+        }
+        flag
     }
 
+    /// Takes `enabled` and `disabled`, and returns `true` unless one of them turns the entry off.
     pub(super) fn enabled(&mut self) -> bool {
-        let (enabled, disabled) = (
-            self.flag(&["enabled", "isActive"]),
-            self.flag(&["disabled"]),
-        );
+        let enabled = self.flag(&["enabled", "isActive"]);
+        let disabled = self.flag(&["disabled"]);
         if enabled.is_some() && enabled == disabled {
             self.warn(
-                self.at,
+                self.offset,
                 "`enabled` and `disabled` disagree, so it is off; remove one",
             );
         }
         enabled != Some(false) && disabled != Some(true)
     }
 
-    /// A list of strings, or one string.
+    /// Reads `member` as a list of strings. A single string counts as a list of one.
     pub(super) fn list(&mut self, member: &Member) -> Vec<String> {
-        let texts = match &member.node {
-            Node::List(items) => items
-                .iter()
-                .map(|item| Some((item.at, item.text()?)))
-                .collect(),
-            _ => member.text().map(|text| vec![(member.at, text)]),
+        let items = match &member.node {
+            Node::List(items) => items,
+            _ => std::slice::from_ref(member),
         };
-        self.expect(member, texts, "a list of strings")
-            .into_iter()
-            .flatten()
-            .map(|(at, text)| self.checked(at, text))
-            .collect()
+        let texts: Option<Vec<_>> = items.iter().map(Member::text).collect();
+        let Some(texts) = texts else {
+            self.fail_type(member, "a list of strings");
+            return Vec::new();
+        };
+
+        for (item, text) in items.iter().zip(&texts) {
+            self.check_value(item.offset, text);
+        }
+        texts.into_iter().map(str::to_owned).collect()
     }
 
-    /// Names with values: an object, or a list of `NAME=value` with this `separator`.
+    /// Takes names with values, such as environment variables or headers.
+    ///
+    /// They can be an object, or a list. An item of a list is an object with `name` and `value`, or
+    /// a string in which `separator` follows the name.
     pub(super) fn pairs(
         &mut self,
         names: &[&'static str],
         separator: char,
     ) -> Vec<(String, String)> {
         let mut pairs = Vec::new();
-        for member in self.all(names) {
-            self.expect(
-                member,
-                member.text().is_none().then_some(()),
-                "an object of names and values",
-            );
-            for item in member.items() {
-                let named = item
-                    .get("name")
-                    .and_then(Member::text)
-                    .zip(item.get("value").and_then(Member::text));
-                match item
-                    .text()
-                    .and_then(|text| text.split_once(separator))
-                    .or(named)
-                {
-                    Some((name, value)) => {
-                        pairs.push((name.trim().to_owned(), value.trim_start().to_owned()))
-                    }
-                    None => self.fail(
-                        item.at,
-                        format_args!(
-                            "each item of {} must be `NAME{separator}value`",
-                            quoted(&member.key)
-                        ),
-                    ),
-                }
-            }
-            let mut seen = HashSet::new();
-            for pair in member
-                .members()
-                .iter()
-                .filter(|pair| !matches!(pair.node, Node::Null) && !pair.key.starts_with("//"))
-            {
-                if !seen.insert(&pair.key) {
-                    self.warn(
-                        pair.at,
-                        format_args!(
-                            "{} is given twice, and the last counts; remove one",
-                            quoted(&pair.key)
-                        ),
-                    );
-                }
-                let value = self
-                    .expect(pair, pair.text(), "a string")
-                    .map(|value| self.checked(pair.at, value));
-                pairs.extend(value.map(|value| (pair.key.trim().to_owned(), value)));
+        for member in self.take_all(names) {
+            match member.node {
+                Node::List(_) => pairs.extend(self.pairs_from_list(member, separator)),
+                Node::Map(_) => pairs.extend(self.pairs_from_object(member)),
+                _ => self.fail_type(member, "an object of names and values"),
             }
         }
         pairs
     }
 
-    /// A number of milliseconds or of `seconds`, or a string with its unit.
-    pub(super) fn duration(&mut self, names: &[&'static str], seconds: bool) -> Option<Duration> {
-        let member = self.take(names)?;
-        let text = member.text().unwrap_or_default().trim();
-        let bare = text.parse::<f64>().ok();
-        let with_unit = || {
-            text.parse::<jiff::SignedDuration>()
-                .ok()
-                .and_then(|time| time.try_into().ok())
-        };
-        let time = bare.map_or_else(with_unit, |count| {
-            Duration::try_from_secs_f64(if seconds { count } else { count / 1000.0 }).ok()
-        });
-        let unit = if seconds { "seconds" } else { "milliseconds" };
-        let time = self.expect(
-            member,
-            time,
-            &format!("a number of {unit}, or a time such as \"90s\""),
-        )?;
-        if time.is_zero() {
-            self.warn(
-                member.at,
-                format_args!(
-                    "{} is 0 {unit}, so the default holds; remove it, or give a time",
-                    quoted(&member.key)
+    fn pairs_from_list(&mut self, list: &Member, separator: char) -> Vec<(String, String)> {
+        let mut pairs = Vec::new();
+        for item in list.items() {
+            match split_pair(item, separator) {
+                Some((name, value)) => {
+                    pairs.push((name.trim().to_owned(), value.trim_start().to_owned()));
+                }
+                None => self.fail(
+                    item.offset,
+                    format_args!(
+                        "each item of {} must be `NAME{separator}value`",
+                        quoted(&list.key)
+                    ),
                 ),
-            );
-            return None;
+            }
         }
-        if let Some(count) =
-            bare.filter(|count| !seconds && *count < 1000.0 && member.is("timeout"))
-        {
-            self.warn(
-                member.at,
-                format_args!(
-                    "`timeout` is {count} milliseconds; if you mean seconds, write \"{count}s\""
-                ),
-            );
+        pairs
+    }
+
+    fn pairs_from_object(&mut self, object: &Member) -> Vec<(String, String)> {
+        let mut pairs = Vec::new();
+        let mut seen = HashSet::new();
+        for pair in object.members() {
+            if pair.is_null() || pair.is_slash_comment() {
+                continue;
+            }
+            if !seen.insert(&pair.key) {
+                self.warn(
+                    pair.offset,
+                    format_args!(
+                        "{} is given twice, and the last counts; remove one",
+                        quoted(&pair.key)
+                    ),
+                );
+            }
+
+            match pair.text() {
+                Some(value) => {
+                    self.check_value(pair.offset, value);
+                    pairs.push((pair.key.trim().to_owned(), value.to_owned()));
+                }
+                None => self.fail_type(pair, "a string"),
+            }
         }
-        Some(time.min(millis(u64::MAX)))
+        pairs
     }
 
     /// Warns of each member that was not taken, unless it is among `ignored`. Returns whether the
     /// entry is usable.
     pub(super) fn finish(mut self, ignored: &[&'static str]) -> bool {
-        self.all(ignored);
+        self.take_all(ignored);
         for (_, member) in std::mem::take(&mut self.unread) {
-            let hint = did_you_mean(&member.key, self.known.iter().copied());
+            let hint = did_you_mean(&member.key, self.known_names.iter().copied());
             self.warn(
-                member.at,
+                member.offset,
                 format_args!(
                     "the key {} is not known, and is ignored{hint}",
                     quoted(&name_only(&member.key))
@@ -317,4 +312,32 @@ impl<'a, 'r, 't> Entry<'a, 'r, 't> {
         }
         !self.is_broken
     }
+}
+
+/// The name and the value in one item of a list of pairs.
+fn split_pair(item: &Member, separator: char) -> Option<(&str, &str)> {
+    if let Some(text) = item.text() {
+        return text.split_once(separator);
+    }
+    let name = item.get("name")?.text()?;
+    let value = item.get("value")?.text()?;
+    Some((name, value))
+}
+
+/// Whether `text` looks like a path such as `C:\new`, in which JSON has read `\n` as an escape.
+fn is_unescaped_windows_path(text: &str) -> bool {
+    let has_drive_letter = text.get(1..2) == Some(":");
+    let is_path = has_drive_letter || text.starts_with('.') || text.contains('\\');
+    is_path && !text.contains(' ') && text.contains(['\t', '\n', '\r', '\u{8}', '\u{c}'])
+}
+
+/// Whether `text` looks like an option whose leading hyphen has become an en dash or an em dash.
+fn is_option_with_long_dash(text: &str) -> bool {
+    text.strip_prefix(['—', '–'])
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '-'))
+}
+
+/// Whether `text` is what `ConvertTo-Json` writes for a list or an object below its depth limit.
+fn is_flattened_by_powershell(text: &str) -> bool {
+    text == "System.Object[]" || (text.starts_with("@{") && text.ends_with('}'))
 }

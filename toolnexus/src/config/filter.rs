@@ -1,63 +1,73 @@
-//! Which tools of a server or a peer are used.
+//! Reads the keys that choose which tools of a server or a peer are used.
 
 use super::entry::Entry;
-use super::tree::{Member, Node};
+use super::tree::Member;
 use crate::toolkit::Filter;
 
+/// Takes all of the entry's keys that filter tools. A tool is used only if each of them allows it.
 pub(super) fn read(entry: &mut Entry<'_, '_, '_>) -> Filter {
     let mut filter = Filter::all();
-    for member in entry.all(&["tools"]) {
-        match tool_filter(member) {
-            Some(own) => filter = filter.and(own),
+    for member in entry.take_all(&["tools"]) {
+        match from_tools(member) {
+            Some(tools) => filter = filter.and(tools),
             None => entry.fail(
-                member.at,
+                member.offset,
                 "`tools` must be a list of names, or map names to `true` or `false`",
             ),
         }
     }
-    for member in entry.all(&["includeTools", "enabled_tools", "allowedTools"]) {
+    for member in entry.take_all(&["includeTools", "enabled_tools", "allowedTools"]) {
         filter = filter.and(Filter::only(entry.list(member)));
     }
-    entry
-        .all(&["excludeTools", "disabledTools"])
-        .into_iter()
-        .fold(filter, |filter, member| filter.except(entry.list(member)))
+    for member in entry.take_all(&["excludeTools", "disabledTools"]) {
+        filter = filter.except(entry.list(member));
+    }
+    filter
 }
 
-/// A list is an allowlist. In a map any `true` makes it one, and only `false` a drop list.
-pub(super) fn tool_filter(member: &Member) -> Option<Filter> {
-    if !matches!(member.node, Node::Map(_)) {
-        let names = member.text().map_or_else(
-            || member.items().iter().map(Member::text).collect(),
-            |name| Some(vec![name]),
-        );
-        return names.filter(|_| member.flag().is_none()).map(Filter::only);
+/// Reads the value of a `tools` key, or returns `None` if it is malformed.
+///
+/// A name or a list of names is an allowlist. A map of names to booleans is an allowlist if it has
+/// any `true`, and a denylist otherwise.
+pub(super) fn from_tools(tools: &Member) -> Option<Filter> {
+    if tools.is_map() {
+        return from_map(tools);
     }
-    // Codex keeps other settings of each tool here.
-    let verdict = |tool: &Member| {
-        if matches!(tool.node, Node::Map(_)) {
-            Some(tool.get("enabled").and_then(Member::flag).filter(|on| !on))
-        } else {
-            tool.flag().map(Some)
-        }
-    };
-    let verdicts = member
-        .members()
-        .iter()
-        .map(|tool| Some((&tool.key, verdict(tool)?)))
-        .collect::<Option<Vec<_>>>()?;
-    let named = |wanted| {
-        verdicts
+    if tools.flag().is_some() {
+        return None;
+    }
+
+    let names: Vec<_> = match tools.text() {
+        Some(name) => vec![name],
+        None => tools
+            .items()
             .iter()
-            .filter(move |(_, verdict)| *verdict == Some(wanted))
-            .map(|(name, _)| *name)
+            .map(Member::text)
+            .collect::<Option<_>>()?,
     };
-    Some(
-        if named(true).next().is_some() {
-            Filter::only(named(true))
+    Some(Filter::only(names))
+}
+
+fn from_map(tools: &Member) -> Option<Filter> {
+    let mut allowed = Vec::new();
+    let mut denied = Vec::new();
+    for tool in tools.members() {
+        if tool.is_map() {
+            // Codex keeps other settings of a tool in such an object, so it makes no allowlist.
+            if tool.get("enabled").and_then(Member::flag) == Some(false) {
+                denied.push(&tool.key);
+            }
+        } else if tool.flag()? {
+            allowed.push(&tool.key);
         } else {
-            Filter::all()
+            denied.push(&tool.key);
         }
-        .except(named(false)),
-    )
+    }
+
+    let filter = if allowed.is_empty() {
+        Filter::all()
+    } else {
+        Filter::only(allowed)
+    };
+    Some(filter.except(denied))
 }

@@ -1,21 +1,31 @@
-//! The HTTP headers of a server or a peer.
+//! Reads the HTTP headers of a server or a peer.
 
 use super::entry::Entry;
 
+/// Takes the headers and the bearer token of an entry. Variables in the values stay unexpanded.
 pub(super) fn read(entry: &mut Entry<'_, '_, '_>) -> Vec<(String, String)> {
     let mut headers = entry.pairs(&["headers", "http_headers"], ':');
-    headers.extend(
-        entry
-            .pairs(&["env_http_headers"], ':')
-            .into_iter()
-            // Codex sends such a header only if its variable is set.
-            .filter(|(_, variable)| std::env::var_os(variable).is_some())
-            .map(|(name, variable)| (name, format!("${{{variable}}}"))),
-    );
-    let token = entry
-        .text(&["bearer_token_env_var"])
-        .map(|(_, variable)| format!("${{{variable}}}"));
-    let token = token.or(entry.text(&["bearer_token"]).map(|(_, token)| token));
-    headers.extend(token.map(|token| ("Authorization".to_owned(), format!("Bearer {token}"))));
+
+    for (name, variable) in entry.pairs(&["env_http_headers"], ':') {
+        // Codex sends such a header only if its variable is set.
+        if std::env::var_os(&variable).is_some() {
+            headers.push((name, reference_to(&variable)));
+        }
+    }
+
+    let token_variable = entry.text(&["bearer_token_env_var"]);
+    let literal_token = entry.text(&["bearer_token"]);
+    if let Some(token) = token_variable
+        .as_deref()
+        .map(reference_to)
+        .or(literal_token)
+    {
+        headers.push(("Authorization".to_owned(), format!("Bearer {token}")));
+    }
     headers
+}
+
+/// The template `${variable}`.
+fn reference_to(variable: &str) -> String {
+    format!("${{{variable}}}")
 }

@@ -1,10 +1,13 @@
-//! [`Config`]: where one config comes from.
+//! [`Config`]: a config file, or its contents given in code.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-/// A config file, or the same as a value. A path and a JSON value convert into one.
+/// A config file, or the contents of one as a JSON value.
+///
+/// A `Config` is made with `into` from a path or from a [`serde_json::Value`]. A string counts as
+/// a path. The conversion reads nothing: a file is read when the toolkit is built.
 #[derive(Clone)]
 pub struct Config(pub(super) Origin);
 
@@ -15,12 +18,11 @@ pub(super) enum Origin {
 }
 
 impl Config {
-    /// The file, if it is one.
+    /// The path of the file, or `None` for a JSON value.
     pub(crate) fn path(&self) -> Option<&Path> {
-        if let Origin::File(path) = &self.0 {
-            Some(path)
-        } else {
-            None
+        match &self.0 {
+            Origin::File(path) => Some(path),
+            Origin::Value(_) => None,
         }
     }
 }
@@ -43,7 +45,7 @@ macro_rules! from_paths {
 
 from_paths!(&str, String, &String, &Path, PathBuf, &PathBuf);
 
-// A value may hold secrets.
+// Shows only the path, because a JSON value may hold secrets.
 impl std::fmt::Debug for Config {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Config").field(&self.path()).finish()

@@ -7,81 +7,129 @@ use hashlink::LinkedHashMap;
 
 use super::input::{Config, Origin};
 use super::report::Report;
-use super::{layout, peer, server, settings, syntax, tree};
+use super::tree::Member;
+use super::{layout, peer, server, settings, syntax};
 use crate::sources::a2a::Peer;
 use crate::sources::mcp::McpServer;
 use crate::support::error::Problem;
 use crate::support::files::{decode, read_bounded};
 use crate::support::ids::fingerprint;
+use crate::support::messages::quoted;
 
-const MAX_FILE: u64 = 32 * 1024 * 1024;
+const MAX_FILE_MIB: u64 = 32;
+const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
+const FINGERPRINT_BYTES: usize = 16;
 
-/// What all the config files say together.
+/// The merged contents of all config files.
 #[derive(Default)]
 pub(crate) struct Loaded {
     pub(crate) servers: LinkedHashMap<String, McpServer>,
     pub(crate) peers: LinkedHashMap<String, Peer>,
+    /// The settings of toolnexus itself.
     pub(crate) own: settings::Merged,
     pub(crate) prints: Prints,
 }
 
-/// A hash of each entry, broken ones included, and of our own blocks, to tell what an edit has
-/// changed.
+/// The fingerprints by which a reload tells what an edit has changed.
+///
+/// Broken entries have one too, so that they are not mistaken for entries that were deleted.
 #[derive(Default, Clone)]
 pub(crate) struct Prints {
     pub(crate) servers: HashMap<String, String>,
     pub(crate) peers: HashMap<String, String>,
+    /// One for each block of settings, in the order in which the blocks were read.
     pub(crate) own: Vec<String>,
 }
 
-/// Reads `configs` in order. Of two entries with one name the later counts, in the place of the
-/// earlier.
+/// Reads `configs` in order, and adds whatever is wrong with them to `problems`.
+///
+/// If two entries have the same name, the later one replaces the earlier and takes its position.
 pub(crate) fn load(configs: &[Config], problems: &mut Vec<Problem>) -> Loaded {
     let mut loaded = Loaded::default();
     for Config(origin) in configs {
         match origin {
-            Origin::Value(value) => read(
-                Path::new("config"),
-                &format!("{value:#}"),
-                &mut loaded,
-                problems,
-            ),
-            Origin::File(path) => match text_of(path, problems) {
-                Ok(text) => read(path, &text, &mut loaded, problems),
+            Origin::Value(value) => {
+                loaded.add_config(Path::new("config"), &format!("{value:#}"), problems);
+            }
+            Origin::File(path) => match read_file(path, problems) {
+                Ok(text) => loaded.add_config(path, &text, problems),
                 Err(cause) => problems.push(Problem::error(format!("{}: {cause}", path.display()))),
             },
         }
     }
-    let servers = loaded
-        .servers
-        .values()
-        .filter(|server| server.enabled)
-        .map(|server| ("server", &server.name, &server.origin, server.verify()));
-    let peers = loaded
-        .peers
-        .values()
-        .filter(|peer| peer.enabled)
-        .map(|peer| ("agent", &peer.name, &peer.origin, peer.verify().map(drop)));
-    for (kind, name, origin, verdict) in servers.chain(peers) {
-        problems.extend(verdict.err().map(|cause| {
-            Problem::bad_entry(format!(
-                "{origin}: the {kind} {}: {cause}",
-                crate::support::messages::quoted(name)
-            ))
-        }));
-    }
+
+    loaded.verify(problems);
     loaded
 }
 
-fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
-    let bytes = read_bounded(path, MAX_FILE).map_err(|error| match error.kind() {
-        std::io::ErrorKind::FileTooLarge => format!(
-            "it is over the limit of {} MiB for a config file",
-            MAX_FILE >> 20
-        ),
+impl Loaded {
+    /// Parses the `text` of the config at `path`, and merges it over the earlier ones.
+    fn add_config(&mut self, path: &Path, text: &str, problems: &mut Vec<Problem>) {
+        let Some((text, root)) = syntax::parse(path, text, problems) else {
+            return;
+        };
+        let mut report = Report::new(path, &text, problems);
+        let layout = layout::find(&root, path, &mut report);
+
+        for (name, member) in &layout.servers {
+            let is_disabled = layout.disables(name);
+            let server = server::read(name, member, path, &mut report).map(|server| McpServer {
+                enabled: server.enabled && !is_disabled,
+                ..server
+            });
+            let hash = format!("{} {is_disabled}", fingerprint_of(member, path));
+            self.prints.servers.insert(name.clone(), hash);
+            replace_entry(&mut self.servers, name, server);
+        }
+
+        for (name, member) in &layout.peers {
+            let peer = peer::read(name, member, path, &mut report);
+            self.prints
+                .peers
+                .insert(name.clone(), fingerprint_of(member, path));
+            replace_entry(&mut self.peers, name, peer);
+        }
+
+        for block in &layout.settings {
+            self.prints.own.push(fingerprint_of(block, path));
+        }
+        self.own.read(&layout.settings, path, &mut report);
+    }
+
+    /// Reports each enabled server and peer that cannot be used as it is configured.
+    fn verify(&self, problems: &mut Vec<Problem>) {
+        for server in self.servers.values().filter(|server| server.enabled) {
+            if let Err(cause) = server.verify() {
+                problems.push(Problem::bad_entry(format!(
+                    "{}: the server {}: {cause}",
+                    server.origin,
+                    quoted(&server.name)
+                )));
+            }
+        }
+
+        for peer in self.peers.values().filter(|peer| peer.enabled) {
+            if let Err(cause) = peer.verify() {
+                problems.push(Problem::bad_entry(format!(
+                    "{}: the agent {}: {cause}",
+                    peer.origin,
+                    quoted(&peer.name)
+                )));
+            }
+        }
+    }
+}
+
+/// Reads and decodes the file at `path`. The error says why it cannot be read.
+fn read_file(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
+    let bytes = read_bounded(path, MAX_FILE_BYTES).map_err(|error| match error.kind() {
+        std::io::ErrorKind::FileTooLarge => {
+            format!("it is over the limit of {MAX_FILE_MIB} MiB for a config file")
+        }
         _ if path.is_dir() => "it is a folder; name the config file in it".to_owned(),
         _ => format!("cannot read it: {error}"),
     })?;
+
     let decoded = decode(bytes)?;
     if decoded.is_windows_1252 {
         problems.push(Problem::warning(format!(
@@ -92,49 +140,16 @@ fn text_of(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String> {
     Ok(decoded.text)
 }
 
-fn read(path: &Path, text: &str, loaded: &mut Loaded, problems: &mut Vec<Problem>) {
-    let Some((text, root)) = syntax::parse(path, text, problems) else {
-        return;
-    };
-    let mut report = Report::new(path, &text, problems);
-    let found = layout::survey(&root, path, &mut report);
-    let print = |member: &tree::Member| {
-        fingerprint(
-            &[
-                path.as_os_str().as_encoded_bytes(),
-                member.to_value().to_string().as_bytes(),
-            ],
-            16,
-        )
-    };
-    for (name, member) in &found.servers {
-        let server = server::read(name, member, path, &mut report).map(|server| McpServer {
-            enabled: server.enabled && !found.is_off(name),
-            ..server
-        });
-        loaded.prints.servers.insert(
-            name.clone(),
-            format!("{} {}", print(member), found.is_off(name)),
-        );
-        put(&mut loaded.servers, name, server);
-    }
-    for (name, member) in &found.peers {
-        loaded.prints.peers.insert(name.clone(), print(member));
-        put(
-            &mut loaded.peers,
-            name,
-            peer::read(name, member, path, &mut report),
-        );
-    }
-    loaded
-        .prints
-        .own
-        .extend(found.own.iter().map(|block| print(block)));
-    loaded.own.read(&found.own, path, &mut report);
+/// Hashes an entry or a block together with the path of its file.
+fn fingerprint_of(member: &Member, path: &Path) -> String {
+    let json = member.to_value().to_string();
+    let parts = [path.as_os_str().as_encoded_bytes(), json.as_bytes()];
+    fingerprint(&parts, FINGERPRINT_BYTES)
 }
 
-/// An entry that is broken still displaces the earlier one, which its author meant to replace.
-fn put<T>(entries: &mut LinkedHashMap<String, T>, name: &str, entry: Option<T>) {
+/// Replaces the entry called `name`. A broken entry, given as `None`, still removes the earlier
+/// one, because its author meant to replace that.
+fn replace_entry<T>(entries: &mut LinkedHashMap<String, T>, name: &str, entry: Option<T>) {
     match entry {
         Some(entry) => entries.replace(name.to_owned(), entry),
         None => entries.remove(name),
@@ -146,57 +161,91 @@ mod tests {
     use super::*;
     use crate::config::env_file;
 
-    const SEEDS: [&str; 3] = [
-        r#"{"mcpServers": {"a": {"command": "x 'y z'", "args": ["${A:-${B}}", 1.5], "env": {"K": "é"}, "timeout": "9s", "tools": {"t": true}},
-            "b": {"type": "sse", "url": "http://h/", "headers": ["K: v"]}}, "agents": {"p": {"card": "http://h"}}, /* c */
-            "toolnexus": {"auth": {"tokens": {"c": "t"}}, "limits": {"jsonDepth": 1}}, "a2a": {"name": "n"}, "mcpServer": {"tools": []}}"#,
-        "[mcp_servers.a]\ncommand = 'x'\nargs = [\"y\"]\ntool_timeout_sec = 1e9\n[toolnexus.llm]\nmodel = 1979-05-27",
-        "---\nname: a\ndescription: >-\n  b: c\ntags: [x, &y z, *y]\nmetadata:\n\tk: \"v\"\n---\nBody",
-    ];
-    const PIECES: [&str; 24] = [
+    const JSON_SEED: &str = r#"{"mcpServers": {
+        "a": {"command": "x 'y z'", "args": ["${A:-${B}}", 1.5], "env": {"K": "é"},
+            "timeout": "9s", "tools": {"t": true}},
+        "b": {"type": "sse", "url": "http://h/", "headers": ["K: v"]}},
+        "agents": {"p": {"card": "http://h"}}, /* c */
+        "toolnexus": {"auth": {"tokens": {"c": "t"}}, "limits": {"jsonDepth": 1}},
+        "a2a": {"name": "n"}, "mcpServer": {"tools": []}}"#;
+    const TOML_SEED: &str = "[mcp_servers.a]\ncommand = 'x'\nargs = [\"y\"]\n\
+        tool_timeout_sec = 1e9\n[toolnexus.llm]\nmodel = 1979-05-27";
+    const SKILL_SEED: &str = "---\nname: a\ndescription: >-\n  b: c\ntags: [x, &y z, *y]\n\
+        metadata:\n\tk: \"v\"\n---\nBody";
+
+    /// Text that means something to one of the parsers.
+    const TOKENS: [&str; 24] = [
         "{", "}", "[", "]", "\"", "'", "\\", ",", ":", "\n", "\r", "\0", "“", "\u{a0}", "\u{feff}",
         "🦀", "```", "${", "---", "//", "null", "-1e999", " ", "=",
     ];
 
-    #[test]
-    fn no_input_panics_the_config_reader_or_the_skill_reader() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let (mut servers, mut skills) = (0, 0);
-        for round in 0..6000 {
-            let mut bytes = SEEDS[round % SEEDS.len()]
-                .replace('\n', ["\n", " "][round % 7 / 6])
-                .into_bytes();
-            for _ in 0..random.usize(1..5) {
-                let start = random.usize(..=bytes.len());
-                let end = bytes.len().min(start + random.usize(..6));
-                let piece = match random.u8(..8) {
-                    0 => vec![random.u8(..)],
-                    1 => bytes[random.usize(..=start)..end].to_vec(),
-                    2 => PIECES[random.usize(..PIECES.len())].repeat(200).into(),
-                    _ => PIECES[random.usize(..PIECES.len())].into(),
-                };
-                bytes.splice(start..end, piece);
-            }
-            skills += usize::from(crate::Skill::parse(bytes.clone()).is_ok());
-            if let Ok(decoded) = decode(bytes) {
-                let mut loaded = Loaded::default();
-                read(
-                    Path::new("mcp.json"),
-                    &decoded.text,
-                    &mut loaded,
-                    &mut Vec::new(),
-                );
-                servers += loaded
-                    .servers
-                    .values()
-                    .filter(|server| server.verify().is_ok())
-                    .count();
-                let _ = env_file::parse(&decoded.text);
-            }
+    /// Replaces a few short ranges of `seed` with random content.
+    fn mutate(seed: String, random: &mut fastrand::Rng) -> Vec<u8> {
+        let mut bytes = seed.into_bytes();
+        for _ in 0..random.usize(1..5) {
+            let start = random.usize(..=bytes.len());
+            let end = bytes.len().min(start + random.usize(..6));
+            let replacement = match random.u8(..8) {
+                0 => vec![random.u8(..)],
+                1 => bytes[random.usize(..=start)..end].to_vec(),
+                2 => TOKENS[random.usize(..TOKENS.len())].repeat(200).into(),
+                _ => TOKENS[random.usize(..TOKENS.len())].into(),
+            };
+            bytes.splice(start..end, replacement);
         }
+        bytes
+    }
+
+    /// Damaged copies of the seeds, the same on every run. Every seventh is put on a single line.
+    fn mutated_inputs() -> impl Iterator<Item = Vec<u8>> {
+        let seeds = [JSON_SEED, TOML_SEED, SKILL_SEED];
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..6000).map(move |round| {
+            let line_break = if round % 7 == 6 { " " } else { "\n" };
+            let seed = seeds[round % seeds.len()].replace('\n', line_break);
+            mutate(seed, &mut random)
+        })
+    }
+
+    fn mutated_texts() -> impl Iterator<Item = String> {
+        mutated_inputs().filter_map(|bytes| Some(decode(bytes).ok()?.text))
+    }
+
+    #[test]
+    fn no_input_panics_the_config_reader() {
+        let mut usable = 0;
+        for text in mutated_texts() {
+            let mut loaded = Loaded::default();
+            loaded.add_config(Path::new("mcp.json"), &text, &mut Vec::new());
+            usable += loaded
+                .servers
+                .values()
+                .filter(|server| server.verify().is_ok())
+                .count();
+        }
+
         assert!(
-            servers > 100 && skills > 100,
-            "the mutations must leave some inputs readable: {servers} {skills}"
+            usable > 100,
+            "the mutations left only {usable} servers usable"
         );
+    }
+
+    #[test]
+    fn no_input_panics_the_skill_reader() {
+        let readable = mutated_inputs()
+            .filter_map(|bytes| crate::Skill::parse(bytes).ok())
+            .count();
+
+        assert!(
+            readable > 100,
+            "the mutations left only {readable} skills readable"
+        );
+    }
+
+    #[test]
+    fn no_input_panics_the_env_file_reader() {
+        for text in mutated_texts() {
+            let _ = env_file::parse(&text);
+        }
     }
 }

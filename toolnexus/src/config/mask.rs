@@ -1,9 +1,14 @@
-//! Hides secrets in a line of a config file.
+//! Hides secrets in a line of a config file, so that a message can quote the line.
 
-use super::tree::plain;
+use super::tree::normalize;
+use crate::support::vars::name_only;
 
-/// The keys whose values are never secret. Of a command only the first word is shown.
-const HARMLESS: [&str; 10] = [
+const MASK: &str = "***";
+const QUOTES: [char; 2] = ['"', '\''];
+
+/// The keys whose values are never secret. Only the first word of the value is shown, because the
+/// arguments of a command may be secret.
+const HARMLESS_KEYS: [&str; 10] = [
     "command",
     "type",
     "transport",
@@ -16,44 +21,70 @@ const HARMLESS: [&str; 10] = [
     "name",
 ];
 
-/// A line with its keys and punctuation, and `***` for each value that might be a secret.
+/// Keeps the keys and the punctuation of `line`, and writes `***` for each value that might be a
+/// secret.
 ///
-/// The line may be broken, so its quotes prove nothing: a word is shown only for a positive reason.
+/// The line may be malformed, so its quotes cannot be trusted to tell keys from values. Every word
+/// is therefore masked unless there is a reason to show it.
 pub(super) fn mask(line: &str) -> String {
-    let is_mark = |c: char| c.is_whitespace() || "\"'{}[],:=".contains(c);
-    let (mut masked, mut rest, mut is_harmless) = (String::new(), line, false);
-    let is_table = line.starts_with('[')
-        && line.ends_with(']')
-        && line[1..].starts_with(char::is_alphabetic)
-        && !line.contains(',');
-    while let Some(start) = rest.find(|c| !is_mark(c)) {
-        let (marks, tail) = rest.split_at(start);
-        let (word, after) = tail.split_at(tail.find(is_mark).unwrap_or(tail.len()));
-        let is_first = rest.len() == line.len();
-        let is_quoted_key = marks.ends_with(['"', '\''])
-            && after
-                .strip_prefix(['"', '\''])
-                .is_some_and(|after| after.trim_start().starts_with([':', '=']));
-        let is_bare_key =
-            is_first && marks.is_empty() && (after.starts_with(": ") || after.starts_with(" ="));
-        let is_literal = matches!(
-            word.to_lowercase().as_str(),
-            "true" | "false" | "null" | "none" | "..." | "//" | "#"
-        );
-        let is_key =
-            (is_quoted_key || is_bare_key) && crate::support::vars::name_only(word) == word;
-        let is_shown = is_key || is_literal || is_table || is_harmless && !after.starts_with('=');
-        is_harmless = is_key && HARMLESS.contains(&plain(word).as_str());
-        // The words of one value make one mask.
-        if is_shown || !masked.ends_with("***") || marks.contains(['"', '\'', ',']) {
-            masked.extend([marks, if is_shown { word } else { "***" }]);
+    let is_table_header = is_toml_table_header(line);
+    let mut masked = String::new();
+    let mut rest = line;
+    let mut follows_harmless_key = false;
+
+    while let Some(word_start) = rest.find(|c| !is_punctuation(c)) {
+        let (punctuation, tail) = rest.split_at(word_start);
+        let (word, after) = tail.split_at(tail.find(is_punctuation).unwrap_or(tail.len()));
+
+        let starts_line = tail.len() == line.len();
+        let is_bare_key = starts_line && (after.starts_with(": ") || after.starts_with(" ="));
+        // A secret that was pasted in place of a key is not shown either.
+        let is_key = (is_bare_key || is_quoted_key(punctuation, after)) && name_only(word) == word;
+        let is_harmless_value = follows_harmless_key && !after.starts_with('=');
+        follows_harmless_key = is_key && HARMLESS_KEYS.contains(&normalize(word).as_str());
+
+        // The words of one value share one mask.
+        let continues_value = masked.ends_with(MASK) && !punctuation.contains(['"', '\'', ',']);
+        if is_key || is_harmless_value || is_table_header || is_literal(word) {
+            masked.extend([punctuation, word]);
+        } else if !continues_value {
+            masked.extend([punctuation, MASK]);
         }
         rest = after;
     }
-    // The brace that ends a variable belongs to its mask.
-    (masked + rest)
+    masked.push_str(rest);
+
+    // The brace that closes a variable such as `${KEY}` belongs to its mask.
+    masked
         .replace("***}\"", "***\"")
         .replace(char::is_control, " ")
+}
+
+fn is_punctuation(c: char) -> bool {
+    c.is_whitespace() || "\"'{}[],:=".contains(c)
+}
+
+fn is_toml_table_header(line: &str) -> bool {
+    line.starts_with('[')
+        && line.ends_with(']')
+        && line[1..].starts_with(char::is_alphabetic)
+        && !line.contains(',')
+}
+
+/// Whether the word between `before` and `after` is in quotes and is followed by `:` or `=`.
+fn is_quoted_key(before: &str, after: &str) -> bool {
+    before.ends_with(QUOTES)
+        && after
+            .strip_prefix(QUOTES)
+            .is_some_and(|after| after.trim_start().starts_with([':', '=']))
+}
+
+/// Whether `word` is a keyword, an ellipsis or the start of a comment.
+fn is_literal(word: &str) -> bool {
+    matches!(
+        word.to_lowercase().as_str(),
+        "true" | "false" | "null" | "none" | "..." | "//" | "#"
+    )
 }
 
 #[cfg(test)]
@@ -61,28 +92,44 @@ mod tests {
     use super::mask;
 
     #[test]
-    fn keys_stay_and_values_go_even_where_the_quotes_are_broken() {
-        for (line, expected) in [
-            (
-                r#""files": {"command": "demo --key hunter2", "args": ["hunter2"]}"#,
-                r#""files": {"command": "demo ***", "args": ["***"]}"#,
-            ),
-            (
-                r#""Authorization": "Bearer hunter2"#,
-                r#""Authorization": "***"#,
-            ),
-            (
-                r#""PIN": hunter2", "on": true"#,
-                r#""PIN": ***", "on": true"#,
-            ),
-            (
-                r#""url": "https://me:hunter2@host/?k=hunter2","#,
-                r#""url": "***","#,
-            ),
-            (r#"bearer_token = 'hunter2'"#, r#"bearer_token = '***'"#),
-            ("[mcp_servers.files]", "[mcp_servers.files]"),
-        ] {
-            assert_eq!(mask(line), expected);
-        }
+    fn a_command_shows_its_program_but_not_its_arguments() {
+        assert_eq!(
+            mask(r#""files": {"command": "demo --key hunter2", "args": ["hunter2"]}"#),
+            r#""files": {"command": "demo ***", "args": ["***"]}"#
+        );
+    }
+
+    #[test]
+    fn a_value_with_no_closing_quote_is_masked() {
+        assert_eq!(
+            mask(r#""Authorization": "Bearer hunter2"#),
+            r#""Authorization": "***"#
+        );
+    }
+
+    #[test]
+    fn a_value_with_no_opening_quote_is_masked() {
+        assert_eq!(
+            mask(r#""PIN": hunter2", "on": true"#),
+            r#""PIN": ***", "on": true"#
+        );
+    }
+
+    #[test]
+    fn a_url_is_masked_as_a_whole() {
+        assert_eq!(
+            mask(r#""url": "https://me:hunter2@host/?k=hunter2","#),
+            r#""url": "***","#
+        );
+    }
+
+    #[test]
+    fn a_toml_key_is_shown_without_its_value() {
+        assert_eq!(mask("bearer_token = 'hunter2'"), "bearer_token = '***'");
+    }
+
+    #[test]
+    fn a_toml_table_header_is_shown() {
+        assert_eq!(mask("[mcp_servers.files]"), "[mcp_servers.files]");
     }
 }

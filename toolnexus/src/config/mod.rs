@@ -1,9 +1,25 @@
-//! Reads config files as the programs that people come from write them.
+//! Reads config files, including those that were written for other MCP hosts.
 //!
-//! `syntax` gives a tree, `layout` finds the servers in it, `server` and `peer` read one entry
-//! each, and `settings` reads the strict settings of this crate.
+//! Most people already have a file for Claude, VS Code, Codex or a similar host, and it should work
+//! here unchanged. Those hosts disagree on syntax, key names and units, and their files hold many
+//! settings that are not ours. So servers and peers are read leniently, and a broken entry costs
+//! only that entry. The settings under `toolnexus` are read strictly instead: they decide who may
+//! call what, so any mistake there stops start-up.
+//!
+//! A file is parsed into a tree that keeps positions and duplicate keys, rather than straight into
+//! structs. That lets one run report every problem, each with its line.
+//!
+//! [`load`](load::load) takes each file through these steps:
+//!
+//! 1. [`syntax`] parses the text into a [`tree`], and tries the repairs in [`paste`] if it must.
+//! 2. [`layout`] finds the servers, the peers and the blocks of settings in the tree.
+//! 3. [`server`] and [`peer`] read one entry each, with the help of [`entry`].
+//! 4. [`settings`] reads the blocks that configure toolnexus itself.
+//!
+//! Each step sends its problems to a [`report`], which quotes the line with secrets masked.
 
 mod command;
+mod duration;
 mod entry;
 mod env_file;
 mod filter;

@@ -1,64 +1,78 @@
-//! Undoes what copying from a page, a README or a shell does to a file. Lines keep their numbers.
+//! Repairs the damage that copying from a web page, a README or a shell does to a config file.
+//!
+//! No repair changes the number of a line, so that messages still point into the user's own file.
 
-/// Gives the text with one kind of damage undone, if it has any.
-type Repair = fn(&str) -> Option<String>;
+/// The fix for one kind of damage.
+pub(super) struct Repair {
+    /// Returns the repaired text, or `None` if the text does not have this damage.
+    pub(super) apply: fn(&str) -> Option<String>,
+    /// What the user is told if the repair was needed.
+    pub(super) warning: &'static str,
+}
 
-/// Tried in turn while the file does not parse, each with what its user is told.
-pub(super) const REPAIRS: [(Repair, &str); 6] = [
-    (
-        unfence,
-        "it stands in a Markdown code fence; remove the lines with ``` and any words around them",
-    ),
-    (
-        unquote,
-        "it stands between single quotes, as `echo` on Windows leaves them; remove those",
-    ),
-    (
-        decode_entities,
-        "it has `&quot;` for its quotes; copy it again from the page as shown",
-    ),
-    (
-        plain_spaces,
-        "it has no-break or invisible spaces; replace them with plain ones",
-    ),
-    (
-        straighten_quotes,
-        "it has curly quotes; replace them with straight ones",
-    ),
-    (embrace, "it lacks its outer braces; add `{` and `}`"),
+/// The repairs, which are applied in this order until the file parses.
+pub(super) const REPAIRS: [Repair; 6] = [
+    Repair {
+        apply: remove_code_fence,
+        warning: "it stands in a Markdown code fence; \
+                  remove the lines with ``` and any words around them",
+    },
+    Repair {
+        apply: remove_outer_quotes,
+        warning: "it stands between single quotes, as `echo` on Windows leaves them; remove those",
+    },
+    Repair {
+        apply: decode_html_entities,
+        warning: "it has `&quot;` for its quotes; copy it again from the page as shown",
+    },
+    Repair {
+        apply: replace_unusual_spaces,
+        warning: "it has no-break or invisible spaces; replace them with plain ones",
+    },
+    Repair {
+        apply: straighten_quotes,
+        warning: "it has curly quotes; replace them with straight ones",
+    },
+    Repair {
+        apply: add_outer_braces,
+        warning: "it lacks its outer braces; add `{` and `}`",
+    },
 ];
 
-fn unfence(text: &str) -> Option<String> {
-    let fences: Vec<_> = text
+/// Blanks every line that is not inside the code fence. Either of the two fences may be missing.
+fn remove_code_fence(text: &str) -> Option<String> {
+    let mut fences = text
         .lines()
         .enumerate()
         .filter(|(_, line)| line.trim_start().starts_with("```"))
-        .map(|(at, _)| at)
-        .take(3)
-        .collect();
-    let inside = match fences[..] {
-        [open, close] => open + 1..close,
-        [open] if text.trim_start().starts_with("```") => open + 1..usize::MAX,
-        [close] => 0..close,
-        _ => return None,
+        .map(|(number, _)| number);
+    let first = fences.next()?;
+    let second = fences.next();
+    if fences.next().is_some() {
+        return None;
+    }
+
+    let inside = match second {
+        Some(second) => first + 1..second,
+        None if text.trim_start().starts_with("```") => first + 1..usize::MAX,
+        None => 0..first,
     };
-    Some(
-        text.lines()
-            .enumerate()
-            .map(|(at, line)| if inside.contains(&at) { line } else { "" })
-            .collect::<Vec<_>>()
-            .join("\n"),
-    )
+    let lines: Vec<_> = text
+        .lines()
+        .enumerate()
+        .map(|(number, line)| if inside.contains(&number) { line } else { "" })
+        .collect();
+    Some(lines.join("\n"))
 }
 
-fn unquote(text: &str) -> Option<String> {
-    text.trim_end()
-        .strip_prefix("'{")?
-        .strip_suffix("}'")
-        .map(|inner| format!(" {{{inner}}}"))
+fn remove_outer_quotes(text: &str) -> Option<String> {
+    let inner = text.trim_end().strip_prefix("'{")?.strip_suffix("}'")?;
+    // A space takes the place of the first quote, so that columns keep their numbers.
+    Some(format!(" {{{inner}}}"))
 }
 
-fn decode_entities(text: &str) -> Option<String> {
+fn decode_html_entities(text: &str) -> Option<String> {
+    // `&amp;` comes last, so that nothing is decoded twice.
     const ENTITIES: [(&str, &str); 6] = [
         ("&quot;", "\""),
         ("&#39;", "'"),
@@ -67,49 +81,62 @@ fn decode_entities(text: &str) -> Option<String> {
         ("&nbsp;", " "),
         ("&amp;", "&"),
     ];
-    (text.contains("&quot;") && !text.contains('"')).then(|| {
-        ENTITIES
-            .iter()
-            .fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
-    })
+
+    if !text.contains("&quot;") || text.contains('"') {
+        return None;
+    }
+    let mut decoded = text.to_owned();
+    for (entity, character) in ENTITIES {
+        decoded = decoded.replace(entity, character);
+    }
+    Some(decoded)
 }
 
+/// Whether `c` is a zero-width character, a mark of text direction or a soft hyphen.
 pub(super) fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' | '\u{ad}')
+    matches!(
+        c,
+        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{feff}' | '\u{ad}'
+    )
 }
 
-fn plain_spaces(text: &str) -> Option<String> {
-    let is_odd = |c: char| is_invisible(c) || c.is_whitespace() && !c.is_ascii();
-    map_outside_strings(text, |c| if is_odd(c) { ' ' } else { c })
+/// Replaces invisible characters and non-ASCII spaces with plain spaces, except inside strings.
+fn replace_unusual_spaces(text: &str) -> Option<String> {
+    let mut repaired = String::with_capacity(text.len());
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+
+    for c in text.chars() {
+        match c {
+            '\n' => {
+                is_in_string = false;
+                is_escaped = false;
+            }
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = is_in_string,
+            '"' => is_in_string = !is_in_string,
+            _ => {}
+        }
+        let is_unusual = is_invisible(c) || (c.is_whitespace() && !c.is_ascii());
+        repaired.push(if is_unusual && !is_in_string { ' ' } else { c });
+    }
+
+    (repaired != text).then_some(repaired)
 }
 
+/// Replaces every curly quote, even one that seems to be inside a string. An editor that curls
+/// quotes as they are typed leaves strings with one straight and one curly quote.
 fn straighten_quotes(text: &str) -> Option<String> {
     let is_curly = |c| matches!(c, '“' | '”' | '„' | '‟' | '″');
-    // An editor that curls quotes as they are typed leaves strings with one of each kind.
     text.contains(is_curly)
         .then(|| text.replace(is_curly, "\""))
 }
 
-/// The text with `change` applied outside its strings, if that changes anything.
-fn map_outside_strings(text: &str, change: impl Fn(char) -> char) -> Option<String> {
-    let (mut in_string, mut escaped) = (false, false);
-    let mapped = text.chars().map(|c| {
-        match c {
-            '\n' => (in_string, escaped) = (false, false),
-            _ if escaped => escaped = false,
-            '\\' => escaped = in_string,
-            '"' => in_string = !in_string,
-            _ => {}
-        }
-        if in_string { c } else { change(c) }
-    });
-    Some(mapped.collect()).filter(|mapped| mapped != text)
-}
-
-fn embrace(text: &str) -> Option<String> {
-    let first = text
+fn add_outer_braces(text: &str) -> Option<String> {
+    let first_line = text
         .lines()
         .map(str::trim)
         .find(|line| !line.is_empty() && !line.starts_with("//"))?;
-    (first.starts_with('"') && first.contains(':')).then(|| format!("{{{text}\n}}"))
+    let starts_with_key = first_line.starts_with('"') && first_line.contains(':');
+    starts_with_key.then(|| format!("{{{text}\n}}"))
 }

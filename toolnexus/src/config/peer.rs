@@ -1,7 +1,8 @@
-//! One entry of `agents`.
+//! Reads one entry of `agents` as an A2A peer.
 
 use std::path::Path;
 
+use super::duration::{self, Unit};
 use super::entry::Entry;
 use super::report::Report;
 use super::tree::Member;
@@ -9,6 +10,11 @@ use super::vars::vars_for;
 use super::{filter, headers};
 use crate::sources::a2a::Peer;
 
+/// Keys that have no effect here, and get no warning.
+const IGNORED_KEYS: [&str; 2] = ["name", "description"];
+
+/// Reads the peer called `name`, from an object or from just the URL of its card. Returns `None`
+/// if the entry is broken.
 pub(super) fn read(
     name: &str,
     member: &Member,
@@ -16,36 +22,35 @@ pub(super) fn read(
     report: &mut Report<'_>,
 ) -> Option<Peer> {
     let mut entry = Entry::new("agent", name, member, report);
-    let card = member
-        .text()
-        .map(str::to_owned)
-        .or(entry.text(&["card", "url"]).map(|(_, card)| card));
+    let card = match member.text() {
+        Some(url) => Some(url.to_owned()),
+        None => entry.text(&["card", "url"]),
+    };
     if card.is_none() {
         entry.fail(
-            member.at,
+            member.offset,
             "it has no `card`; give the URL of the agent's card",
         );
     }
+
     let mut peer = Peer::new(card.unwrap_or_default())
         .name(name)
         .skills(filter::read(&mut entry));
-    (peer.origin, peer.vars, peer.enabled, peer.headers) = (
-        entry.origin(),
-        vars_for(path),
-        entry.enabled(),
-        headers::read(&mut entry),
-    );
-    peer = entry
-        .duration(&["timeout"], false)
-        .into_iter()
-        .fold(peer, Peer::timeout);
-    peer = entry
-        .duration(&["pollEvery"], false)
-        .into_iter()
-        .fold(peer, Peer::poll_every);
-    peer = entry
-        .text(&["tenant"])
-        .into_iter()
-        .fold(peer, |peer, (_, tenant)| peer.tenant(tenant));
-    entry.finish(&["name", "description"]).then_some(peer)
+    peer.origin = entry.location();
+    peer.vars = vars_for(path);
+    peer.enabled = entry.enabled();
+    peer.headers = headers::read(&mut entry);
+
+    if let Some(timeout) = duration::read(&mut entry, &["timeout"], Unit::Milliseconds) {
+        peer = peer.timeout(timeout);
+    }
+    if let Some(interval) = duration::read(&mut entry, &["pollEvery"], Unit::Milliseconds) {
+        peer = peer.poll_every(interval);
+    }
+    if let Some(tenant) = entry.text(&["tenant"]) {
+        peer = peer.tenant(tenant);
+    }
+
+    let is_usable = entry.finish(&IGNORED_KEYS);
+    is_usable.then_some(peer)
 }

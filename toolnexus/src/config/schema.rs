@@ -1,7 +1,9 @@
 //! The JSON Schema of a config file, for completion in editors.
 //!
-//! It shows one spelling of each key. The readers take those of other hosts too, so it forbids no
-//! key outside `toolnexus`.
+//! The schema shows one spelling of each key. The readers accept the spellings of other hosts too,
+//! so the schema forbids no key outside `toolnexus`.
+//!
+//! The names and doc comments of the types in this file are published as part of the schema.
 
 #![expect(dead_code, reason = "these types are described, and never built")]
 
@@ -12,6 +14,7 @@ use serde_json::Value;
 
 use super::settings::{A2aBlock, McpServerBlock, Settings};
 
+/// Generates the schema, in draft 7 of JSON Schema.
 pub(crate) fn generate() -> Value {
     schemars::generate::SchemaSettings::draft07()
         .into_generator()

@@ -1,17 +1,18 @@
-//! One entry of `mcpServers`, in the form of any host.
+//! Reads one entry of `mcpServers` as an MCP server, in the format of any host.
 
 use std::path::Path;
 
+use super::duration::{self, Unit};
 use super::entry::Entry;
 use super::report::Report;
-use super::tree::{Member, Node, plain};
+use super::tree::{Member, normalize};
 use super::vars::vars_for;
 use super::{command, env_file, filter, headers};
 use crate::sources::mcp::{McpServer, Remote, Transport};
 use crate::support::messages::{did_you_mean, quoted};
 
-/// Keys that matter only to another host's own interface.
-const IGNORED: [&str; 22] = [
+/// Keys that matter only to another host. They have no effect here, and get no warning.
+const IGNORED_KEYS: [&str; 22] = [
     "autoApprove",
     "alwaysAllow",
     "name",
@@ -36,6 +37,7 @@ const IGNORED: [&str; 22] = [
     "supports_parallel_tool_calls",
 ];
 
+/// Reads the server called `name`. Returns `None` if the entry is broken or cannot be used here.
 pub(super) fn read(
     name: &str,
     member: &Member,
@@ -43,153 +45,193 @@ pub(super) fn read(
     report: &mut Report<'_>,
 ) -> Option<McpServer> {
     let mut entry = Entry::new("server", name, member, report);
-    if !matches!(member.node, Node::Map(_)) || name.trim().is_empty() {
+    if !member.is_map() || name.trim().is_empty() {
         entry.fail(
-            member.at,
+            member.offset,
             "an entry needs a name, and an object with `command` or `url`",
         );
         return None;
     }
-    if member.get("settings").is_some() && !["command", "url"].iter().any(|key| entry.has(key)) {
+    if member.has("settings") && !entry.has_any(&["command", "url"]) {
         entry.warn(
-            member.at,
+            member.offset,
             "it is left out, since only its editor's extension can start it; give it a `command`",
         );
         return None;
     }
-    let file = path
+
+    let timeout_unit = timeout_unit(&entry, path);
+    for key in ["transport", "command", "requestInit"] {
+        entry.flatten(key);
+    }
+
+    let mut server = McpServer::new(name.to_owned(), read_transport(&mut entry));
+    server.origin = entry.location();
+    server.vars = vars_for(path);
+    server.enabled = entry.enabled();
+    server.tools = filter::read(&mut entry);
+    server.env = entry.pairs(&["env", "environment"], '=');
+    server.cwd = entry.text(&["cwd", "workingDirectory"]);
+    server.headers = headers::read(&mut entry);
+    read_timeouts(&mut entry, &mut server, timeout_unit);
+    server.serial = entry.flag(&["serial"]).unwrap_or(false);
+    server.forwarded = match entry.take(&["forwardHeaders"]) {
+        Some(names) => entry.list(names),
+        None => Vec::new(),
+    };
+    read_oauth(&mut entry, &mut server);
+    read_env_file(&mut entry, &mut server);
+
+    let is_usable = entry.finish(&IGNORED_KEYS);
+    is_usable.then_some(server)
+}
+
+/// The unit of a bare number under `timeout`. Cline and Roo count seconds, and are recognized by
+/// the names of their files or by their own keys.
+fn timeout_unit(entry: &Entry<'_, '_, '_>, path: &Path) -> Unit {
+    let file_name = path
         .file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .to_lowercase();
-    let is_cline_file = file.ends_with("mcp_settings.json") || path.ends_with(".roo/mcp.json");
-    let counts_seconds = is_cline_file
-        || ["autoApprove", "alwaysAllow", "transportType"]
-            .iter()
-            .any(|key| entry.has(key));
-    ["transport", "command", "requestInit"]
-        .into_iter()
-        .for_each(|key| entry.flatten(key));
+    let is_cline_file = file_name.ends_with("mcp_settings.json") || path.ends_with(".roo/mcp.json");
 
-    let mut server = McpServer::new(name.to_owned(), transport(&mut entry));
-    (server.origin, server.vars, server.enabled, server.tools) = (
-        entry.origin(),
-        vars_for(path),
-        entry.enabled(),
-        filter::read(&mut entry),
-    );
-    server.env = entry.pairs(&["env", "environment"], '=');
-    server.cwd = entry
-        .text(&["cwd", "workingDirectory"])
-        .map(|(_, folder)| folder);
-    server.headers = headers::read(&mut entry);
-    let timeout = entry
-        .duration(&["timeout"], counts_seconds)
-        .or(entry.duration(&["timeoutMs"], false));
-    server.timeout = timeout
-        .or(entry.duration(&["tool_timeout_sec"], true))
-        .unwrap_or(server.timeout);
-    server.startup_timeout = entry
-        .duration(&["startupTimeout", "startup_timeout_ms"], false)
-        .or(entry.duration(&["startup_timeout_sec"], true));
-    server.serial = entry.flag(&["serial"]).unwrap_or(false);
-    server.forwarded = entry
-        .take(&["forwardHeaders"])
-        .map(|names| entry.list(names))
-        .unwrap_or_default();
-    oauth(&mut entry, &mut server);
-    if let Some((_, file)) = entry.text(&["envFile"]) {
-        match server
-            .vars
-            .read(&file)
-            .map_err(|error| error.to_string())
-            .and_then(|text| env_file::parse(&text))
-        {
-            Ok(variables) => server.vars.overrides = variables,
-            Err(cause) => server.defect = Some(format!("its `envFile`: {cause}")),
-        }
+    if is_cline_file || entry.has_any(&["autoApprove", "alwaysAllow", "transportType"]) {
+        Unit::Seconds
+    } else {
+        Unit::Milliseconds
     }
-    entry.finish(&IGNORED).then_some(server)
 }
 
-fn transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
-    let (stated, command) = (
-        entry.text(&["type", "transport", "transportType"]),
-        command::read(entry),
+/// Takes every spelling of the two timeouts, so that one that loses is not reported as unknown.
+fn read_timeouts(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer, timeout_unit: Unit) {
+    let timeout = duration::read(entry, &["timeout"], timeout_unit);
+    let timeout_ms = duration::read(entry, &["timeoutMs"], Unit::Milliseconds);
+    let timeout_sec = duration::read(entry, &["tool_timeout_sec"], Unit::Seconds);
+    if let Some(timeout) = timeout.or(timeout_ms).or(timeout_sec) {
+        server.timeout = timeout;
+    }
+
+    let startup_ms = duration::read(
+        entry,
+        &["startupTimeout", "startup_timeout_ms"],
+        Unit::Milliseconds,
     );
-    let url = entry
-        .text(&["url", "serverUrl", "httpUrl", "baseUrl", "uri"])
-        .map(|(at, url)| {
-            if url.contains("&amp;") {
-                entry.warn(
-                    at,
-                    "its URL has `&amp;`, as a web page writes `&`; write `&`",
-                );
-            }
-            url
-        });
-    let (at, kind) = stated
-        .as_ref()
-        .map_or((entry.at, None), |(at, kind)| (*at, Some(plain(kind))));
-    let cause = match (kind.as_deref(), url, command.is_empty()) {
-        (Some("stdio" | "local"), _, false) | (None, None, false) => {
-            return Transport::Stdio(command);
-        }
-        (
-            Some(
-                "http" | "https" | "remote" | "streamablehttp" | "streamable" | "httpstream"
-                | "url",
-            ),
-            Some(url),
-            _,
-        )
-        | (None, Some(url), true) => {
-            return Transport::Remote(url, Remote::Http);
-        }
-        (Some("sse"), Some(url), _) => return Transport::Remote(url, Remote::Sse),
-        (None, Some(_), false) => {
-            "it has both `command` and `url`; remove one, or say which counts with `type`"
-                .to_owned()
-        }
-        (None, None, true) => "it has neither `command` nor `url`; give one".to_owned(),
-        (Some("stdio" | "local"), ..) => {
-            "its type is local, but it has no `command`; give one, or change `type` to `http`"
-                .to_owned()
-        }
-        (Some("http" | "remote" | "streamablehttp" | "sse"), ..) => {
-            "its type is remote, but it has no `url`; give one, or change `type` to `stdio`"
-                .to_owned()
-        }
-        (Some(other), ..) => {
-            format!(
-                "the type {} is none of `stdio`, `http` and `sse`{}",
-                quoted(other),
-                did_you_mean(other, ["stdio", "http", "sse", "local", "remote"])
-            )
-        }
+    let startup_sec = duration::read(entry, &["startup_timeout_sec"], Unit::Seconds);
+    server.startup_timeout = startup_ms.or(startup_sec);
+}
+
+/// Loads the variables in the entry's `envFile`. A file that cannot be read is recorded as a defect
+/// of the server, and does not make the entry fail.
+fn read_env_file(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
+    let Some(file) = entry.text(&["envFile"]) else {
+        return;
     };
-    entry.fail(at, cause);
-    Transport::Stdio(Vec::new())
+
+    let text = server.vars.read(&file).map_err(|error| error.to_string());
+    match text.and_then(|text| env_file::parse(&text)) {
+        Ok(variables) => server.vars.overrides = variables,
+        Err(cause) => server.defect = Some(format!("its `envFile`: {cause}")),
+    }
+}
+
+/// Takes `type`, `command` and `url`. If they make no transport, the entry fails, and a placeholder
+/// is returned so that the other keys can still be checked.
+fn read_transport(entry: &mut Entry<'_, '_, '_>) -> Transport {
+    let stated_type = entry.text_with_offset(&["type", "transport", "transportType"]);
+    let command = command::read(entry);
+    let url = read_url(entry);
+
+    let (transport, offset) = match stated_type {
+        Some((name, offset)) => (transport_of_type(&normalize(&name), command, url), offset),
+        None => (infer_transport(command, url), entry.offset),
+    };
+    transport.unwrap_or_else(|cause| {
+        entry.fail(offset, cause);
+        Transport::Stdio(Vec::new())
+    })
+}
+
+fn read_url(entry: &mut Entry<'_, '_, '_>) -> Option<String> {
+    let (url, offset) =
+        entry.text_with_offset(&["url", "serverUrl", "httpUrl", "baseUrl", "uri"])?;
+    if url.contains("&amp;") {
+        entry.warn(
+            offset,
+            "its URL has `&amp;`, as a web page writes `&`; write `&`",
+        );
+    }
+    Some(url)
+}
+
+/// The transport of an entry that has no `type`.
+fn infer_transport(command: Vec<String>, url: Option<String>) -> Result<Transport, String> {
+    let has_command = !command.is_empty();
+    match url {
+        None if has_command => Ok(Transport::Stdio(command)),
+        None => Err("it has neither `command` nor `url`; give one".into()),
+        Some(_) if has_command => Err(
+            "it has both `command` and `url`; remove one, or say which counts with `type`".into(),
+        ),
+        Some(url) => Ok(Transport::Remote(url, Remote::Http)),
+    }
+}
+
+/// The transport of an entry whose normalized `type` is `name`.
+fn transport_of_type(
+    name: &str,
+    command: Vec<String>,
+    url: Option<String>,
+) -> Result<Transport, String> {
+    match (name, url) {
+        ("stdio" | "local", _) if command.is_empty() => Err(
+            "its type is local, but it has no `command`; give one, or change `type` to `http`"
+                .into(),
+        ),
+        ("stdio" | "local", _) => Ok(Transport::Stdio(command)),
+        (
+            "http" | "https" | "remote" | "streamablehttp" | "streamable" | "httpstream" | "url",
+            Some(url),
+        ) => Ok(Transport::Remote(url, Remote::Http)),
+        ("sse", Some(url)) => Ok(Transport::Remote(url, Remote::Sse)),
+        ("http" | "remote" | "streamablehttp" | "sse", None) => Err(
+            "its type is remote, but it has no `url`; give one, or change `type` to `stdio`".into(),
+        ),
+        _ => Err(format!(
+            "the type {} is none of `stdio`, `http` and `sse`{}",
+            quoted(name),
+            did_you_mean(name, ["stdio", "http", "sse", "local", "remote"])
+        )),
+    }
 }
 
 #[cfg(feature = "oauth")]
-fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
+fn read_oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
+    /// Lets the operating system choose a free port.
+    const ANY_PORT: u16 = 0;
+
     let Some(block) = entry.take(&["oauth"]) else {
         return;
     };
-    if block.flag().or(block.get("enabled").and_then(Member::flag)) == Some(false) {
-        return server.oauth = None;
+    let enabled = block.flag().or(block.get("enabled").and_then(Member::flag));
+    if enabled == Some(false) {
+        server.oauth = None;
+        return;
     }
+
     let text = |name| block.get(name).and_then(Member::text).map(str::to_owned);
-    let scopes = block
-        .get("scopes")
-        .or(block.get("scope"))
-        .map(|scopes| entry.list(scopes))
-        .unwrap_or_default();
-    let callback_port = text("callbackPort").map_or(Ok(0), |port| port.parse());
-    if callback_port.is_err() {
-        entry.fail(block.at, "`oauth.callbackPort` must be a port's number");
-    }
+    let scopes = match block.get("scopes").or(block.get("scope")) {
+        Some(scopes) => entry.list(scopes),
+        None => Vec::new(),
+    };
+    let callback_port = match text("callbackPort") {
+        Some(port) => port.parse().unwrap_or_else(|_| {
+            entry.fail(block.offset, "`oauth.callbackPort` must be a port's number");
+            ANY_PORT
+        }),
+        None => ANY_PORT,
+    };
+
     server.oauth = Some(crate::sources::mcp::OAuth {
         client_id: text("clientId"),
         client_secret: text("clientSecret"),
@@ -199,19 +241,18 @@ fn oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
             .flat_map(|scopes| scopes.split_whitespace())
             .map(Into::into)
             .collect(),
-        callback_port: callback_port.unwrap_or(0),
+        callback_port,
         token_file: None,
     });
 }
 
 #[cfg(not(feature = "oauth"))]
-fn oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
-    if let Some(block) = entry
-        .take(&["oauth"])
-        .filter(|block| block.flag() != Some(false))
+fn read_oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
+    if let Some(block) = entry.take(&["oauth"])
+        && block.flag() != Some(false)
     {
         entry.warn(
-            block.at,
+            block.offset,
             "`oauth` is ignored, since this program is built without the feature `oauth`",
         );
     }

@@ -1,4 +1,4 @@
-//! From text to a tree: JSON with comments and trailing commas, or TOML.
+//! Parses a config file into a tree. The file is TOML, or JSON with comments and trailing commas.
 
 use std::path::Path;
 
@@ -10,18 +10,35 @@ use super::paste;
 use super::report::Report;
 use super::tree::{Member, Node};
 use crate::support::error::Problem;
+use crate::support::json::nests_deeper_than;
+use crate::support::names::is_name_char;
 
 const MAX_DEPTH: usize = 128;
-/// Each takes some hundred bytes while it is parsed, though it may take two in the file.
+
+/// Bounds the parser's memory. A value can take two bytes in the file, but takes a few hundred
+/// while it is parsed.
 const MAX_VALUES: usize = 2_000_000;
 
-struct Broken {
-    at: usize,
-    cause: String,
+struct SyntaxError {
+    offset: usize,
+    /// What is wrong, followed by advice on how to fix it.
+    message: String,
 }
 
-/// The tree, with the text that its offsets are in. A file that cannot be read stops start-up,
-/// since it may hold the settings that keep callers out.
+/// Which quotes the JSON parser accepts.
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    /// Keys and strings must be in double quotes.
+    Strict,
+    /// Single quotes and unquoted keys are accepted too.
+    Loose,
+}
+
+/// Parses `text`, and repairs it if necessary. Returns the repaired text, which the offsets in the
+/// tree refer to, and the root of the tree.
+///
+/// A file that cannot be parsed stops start-up, because it may hold the settings that keep callers
+/// out.
 pub(super) fn parse(
     path: &Path,
     text: &str,
@@ -34,89 +51,107 @@ pub(super) fn parse(
         )));
         return None;
     }
-    let read = |text: &str| {
-        if is_toml(path, text) {
-            toml(text)
-        } else {
-            json(text, false)
-        }
-    };
-    let (mut text, mut repairs) = (text.to_owned(), Vec::new());
-    let mut parsed = read(&text);
-    for (repair, what) in paste::REPAIRS {
-        if let Some(repaired) = parsed.is_err().then(|| repair(&text)).flatten() {
-            (parsed, text) = (read(&repaired), repaired);
-            repairs.push(what);
-        }
-    }
-    if let Some(root) = (parsed.is_err() && !is_toml(path, &text))
-        .then(|| json(&text, true).ok())
-        .flatten()
-    {
-        parsed = Ok(root);
-        repairs.push("it has single quotes, or keys with no quotes; use double quotes");
-    }
+
+    let mut text = text.to_owned();
+    let mut warnings = Vec::new();
+    let parsed = parse_with_repairs(path, &mut text, &mut warnings);
+
     let mut report = Report::new(path, &text, problems);
     match parsed {
         Ok(node) => {
-            repairs
-                .into_iter()
-                .for_each(|what| report.file_warning(what));
-            Some((
-                text,
-                Member {
-                    key: String::new(),
-                    at: 0,
-                    node,
-                },
-            ))
+            for warning in warnings {
+                report.file_warning(warning);
+            }
+            let root = Member {
+                key: String::new(),
+                offset: 0,
+                node,
+            };
+            Some((text, root))
         }
-        Err(Broken { at, cause }) => {
-            report.syntax(at, &cause);
+        Err(error) => {
+            report.syntax_error(error.offset, &error.message);
             None
         }
     }
 }
 
+/// Repairs `text` step by step until it parses, and adds a warning for each repair.
+fn parse_with_repairs(
+    path: &Path,
+    text: &mut String,
+    warnings: &mut Vec<&'static str>,
+) -> Result<Node, SyntaxError> {
+    let mut parsed = parse_json_or_toml(path, text);
+    for repair in paste::REPAIRS {
+        if parsed.is_ok() {
+            break;
+        }
+        if let Some(repaired) = (repair.apply)(text) {
+            *text = repaired;
+            warnings.push(repair.warning);
+            parsed = parse_json_or_toml(path, text);
+        }
+    }
+
+    if parsed.is_err()
+        && !is_toml(path, text)
+        && let Ok(root) = parse_json(text, Quoting::Loose)
+    {
+        warnings.push("it has single quotes, or keys with no quotes; use double quotes");
+        return Ok(root);
+    }
+    parsed
+}
+
+fn parse_json_or_toml(path: &Path, text: &str) -> Result<Node, SyntaxError> {
+    if is_toml(path, text) {
+        parse_toml(text)
+    } else {
+        parse_json(text, Quoting::Strict)
+    }
+}
+
+/// Tells TOML from JSON by the first line that has content, and by the file's extension.
 fn is_toml(path: &Path, text: &str) -> bool {
-    let first = text
+    let first_line = text
         .lines()
         .map(str::trim)
         .find(|line| !line.is_empty() && !line.starts_with('#'))
         .unwrap_or_default();
-    let is_word = |word: &str| {
-        !word.is_empty()
-            && word
-                .chars()
-                .all(|c| crate::support::names::is_name_char(c) || c == '.')
-    };
-    let is_table = first
+
+    let has_toml_extension = path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let starts_with_table = first_line
         .strip_prefix('[')
         .is_some_and(|rest| rest.starts_with(char::is_alphabetic));
-    let by_name = path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        && !first.starts_with('{');
-    by_name
-        || is_table
-        || first
-            .split_once('=')
-            .is_some_and(|(key, _)| is_word(key.trim()))
+    let starts_with_assignment = first_line
+        .split_once('=')
+        .is_some_and(|(key, _)| is_bare_toml_key(key.trim()));
+
+    (has_toml_extension && !first_line.starts_with('{'))
+        || starts_with_table
+        || starts_with_assignment
 }
 
-fn json(text: &str, loose: bool) -> Result<Node, Broken> {
-    let too_deep = || Broken {
-        at: 0,
-        cause: format!("it nests deeper than the limit of {MAX_DEPTH} levels"),
-    };
-    if crate::support::json::nests_deeper_than(text.as_bytes(), MAX_DEPTH) {
-        return Err(too_deep());
+fn is_bare_toml_key(key: &str) -> bool {
+    !key.is_empty() && key.chars().all(|c| is_name_char(c) || c == '.')
+}
+
+fn parse_json(text: &str, quoting: Quoting) -> Result<Node, SyntaxError> {
+    if nests_deeper_than(text.as_bytes(), MAX_DEPTH) {
+        return Err(SyntaxError {
+            offset: 0,
+            message: format!("it nests deeper than the limit of {MAX_DEPTH} levels"),
+        });
     }
+
     let options = ParseOptions {
         allow_comments: true,
         allow_trailing_commas: true,
-        allow_loose_object_property_names: loose,
-        allow_single_quoted_strings: loose,
+        allow_loose_object_property_names: quoting == Quoting::Loose,
+        allow_single_quoted_strings: quoting == Quoting::Loose,
         allow_missing_commas: false,
         allow_hexadecimal_numbers: false,
         allow_unary_plus_numbers: false,
@@ -125,60 +160,52 @@ fn json(text: &str, loose: bool) -> Result<Node, Broken> {
         allow_extended_string_escapes: false,
     };
     match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options) {
+        // A file with no value in it counts as an empty object.
         Ok(parsed) => Ok(parsed.value.map_or(Node::Map(Vec::new()), from_json)),
         Err(error) => {
-            let (at, cause) = (error.range().start, error.kind().to_string());
-            Err(Broken {
-                at,
-                cause: format!(
-                    "{}; {}",
-                    cause.to_lowercase(),
-                    cure(text, at, &cause.to_lowercase())
-                ),
+            let offset = error.range().start;
+            let cause = error.kind().to_string().to_lowercase();
+            let advice = json_advice(text, offset, &cause);
+            Err(SyntaxError {
+                offset,
+                message: format!("{cause}; {advice}"),
             })
         }
     }
 }
 
-fn cure(text: &str, at: usize, cause: &str) -> &'static str {
-    let (before, rest) = text.split_at_checked(at).unwrap_or((text, ""));
-    let is_first = before.trim().is_empty();
-    match () {
-        () if rest.starts_with("...") || rest.starts_with('…') => {
-            "remove the `...` that stands for something left out"
-        }
-        () if ["<<<<<<<", "=======", ">>>>>>>"]
-            .iter()
-            .any(|mark| rest.starts_with(mark)) =>
-        {
-            "resolve the merge conflict"
-        }
-        () if rest.starts_with('<') && is_first => "this is a web page; save the raw file instead",
-        () if rest.starts_with("{\\rtf") || text.starts_with("{\\rtf") => {
-            "this is rich text; save it as plain text"
-        }
-        () if rest.starts_with('#') => "start a comment with `//`",
-        () if is_first => "a config file is one JSON object, or TOML",
-        () if ["True", "False", "None"]
-            .iter()
-            .any(|word| rest.starts_with(word)) =>
-        {
-            "write `true`, `false` or `null` in lower case"
-        }
-        () if cause.contains("escape") || cause.contains("hex") => {
-            "double each backslash of a Windows path, or use `/`"
-        }
-        () if cause.contains("comma") && !cause.contains("unexpected") => {
-            "add a comma after the value before"
-        }
-        () if cause.contains("more than one") || cause.contains("multiple") => {
-            "join the objects into one, or remove the extra brace"
-        }
-        () if cause.contains("string") => "check the double quotes on this line",
-        () if cause.contains("unterminated") => {
-            "add the closing bracket; the file may have been cut short"
-        }
-        () => "check the quotes, commas and brackets here",
+/// Guesses the fix for a JSON error from the text at `offset`, or else from the parser's `cause`.
+fn json_advice(text: &str, offset: usize, cause: &str) -> &'static str {
+    let (before, rest) = text.split_at_checked(offset).unwrap_or((text, ""));
+    let is_at_start = before.trim().is_empty();
+    let is_at_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| rest.starts_with(prefix));
+
+    if is_at_any(&["...", "…"]) {
+        "remove the `...` that stands for something left out"
+    } else if is_at_any(&["<<<<<<<", "=======", ">>>>>>>"]) {
+        "resolve the merge conflict"
+    } else if rest.starts_with('<') && is_at_start {
+        "this is a web page; save the raw file instead"
+    } else if rest.starts_with("{\\rtf") || text.starts_with("{\\rtf") {
+        "this is rich text; save it as plain text"
+    } else if rest.starts_with('#') {
+        "start a comment with `//`"
+    } else if is_at_start {
+        "a config file is one JSON object, or TOML"
+    } else if is_at_any(&["True", "False", "None"]) {
+        "write `true`, `false` or `null` in lower case"
+    } else if cause.contains("escape") || cause.contains("hex") {
+        "double each backslash of a Windows path, or use `/`"
+    } else if cause.contains("comma") && !cause.contains("unexpected") {
+        "add a comma after the value before"
+    } else if cause.contains("more than one") || cause.contains("multiple") {
+        "join the objects into one, or remove the extra brace"
+    } else if cause.contains("string") {
+        "check the double quotes on this line"
+    } else if cause.contains("unterminated") {
+        "add the closing bracket; the file may have been cut short"
+    } else {
+        "check the quotes, commas and brackets here"
     }
 }
 
@@ -193,14 +220,14 @@ fn from_json(value: ast::Value<'_>) -> Node {
                 .into_iter()
                 .map(|item| Member {
                     key: String::new(),
-                    at: item.start(),
+                    offset: item.start(),
                     node: from_json(item),
                 })
                 .collect(),
         ),
         ast::Value::Object(map) => {
             let member = |property: ast::ObjectProp<'_>| Member {
-                at: property.start(),
+                offset: property.start(),
                 key: property.name.into_string(),
                 node: from_json(property.value),
             };
@@ -209,23 +236,28 @@ fn from_json(value: ast::Value<'_>) -> Node {
     }
 }
 
-fn toml(text: &str) -> Result<Node, Broken> {
-    DeTable::parse(text)
-        .map(|table| from_toml(DeValue::Table(table.into_inner())))
-        .map_err(|error| {
+fn parse_toml(text: &str) -> Result<Node, SyntaxError> {
+    match DeTable::parse(text) {
+        Ok(table) => Ok(from_toml(DeValue::Table(table.into_inner()))),
+        Err(error) => {
             let cause = error.message().replace('\n', ", ");
-            let cure = match () {
-                () if cause.contains("escape") || cause.contains("unicode") => {
-                    "put a Windows path in single quotes"
-                }
-                () if cause.contains("duplicate") => "remove one of the two",
-                () => "check the TOML on this line",
-            };
-            Broken {
-                at: error.span().map_or(0, |span| span.start),
-                cause: format!("{cause}; {cure}"),
-            }
-        })
+            Err(SyntaxError {
+                offset: error.span().map_or(0, |span| span.start),
+                message: format!("{cause}; {}", toml_advice(&cause)),
+            })
+        }
+    }
+}
+
+/// Guesses the fix for a TOML error from the parser's `cause`.
+fn toml_advice(cause: &str) -> &'static str {
+    if cause.contains("escape") || cause.contains("unicode") {
+        "put a Windows path in single quotes"
+    } else if cause.contains("duplicate") {
+        "remove one of the two"
+    } else {
+        "check the TOML on this line"
+    }
 }
 
 fn from_toml(value: DeValue<'_>) -> Node {
@@ -240,14 +272,14 @@ fn from_toml(value: DeValue<'_>) -> Node {
                 .into_iter()
                 .map(|item| Member {
                     key: String::new(),
-                    at: item.span().start,
+                    offset: item.span().start,
                     node: from_toml(item.into_inner()),
                 })
                 .collect(),
         ),
         DeValue::Table(table) => {
             let members = table.into_iter().map(|(key, value)| Member {
-                at: key.span().start,
+                offset: key.span().start,
                 key: key.into_inner().into_owned(),
                 node: from_toml(value.into_inner()),
             });

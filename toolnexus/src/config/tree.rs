@@ -1,27 +1,29 @@
-//! A parsed file that remembers where each thing stands, and keeps keys that are given twice.
+//! A parsed config file. Unlike a JSON value, it keeps positions and duplicate keys.
 
 use serde_json::Value;
 
+/// A value in the file.
 pub(super) enum Node {
     Null,
     Bool(bool),
-    /// As it was written: the argument `3.10` is not `3.1`.
+    /// A number as it was written, because the argument `3.10` is not the same as `3.1`.
     Number(String),
     Text(String),
     List(Vec<Member>),
     Map(Vec<Member>),
 }
 
-/// A member of a map, or with no key an item of a list.
+/// A value with its key and its position.
 pub(super) struct Member {
+    /// The key is empty for an item of a list, and for the root.
     pub(super) key: String,
-    /// Its offset in the text.
-    pub(super) at: usize,
+    /// The byte offset in the file's text at which the member starts.
+    pub(super) offset: usize,
     pub(super) node: Node,
 }
 
-/// A key without what hosts and hands disagree on: case, separators and stray spaces.
-pub(super) fn plain(key: &str) -> String {
+/// Strips from a key what hosts and people disagree on: case, separators and stray spaces.
+pub(super) fn normalize(key: &str) -> String {
     key.chars()
         .filter(|c| c.is_alphanumeric() || *c == '$')
         .flat_map(char::to_lowercase)
@@ -29,40 +31,61 @@ pub(super) fn plain(key: &str) -> String {
 }
 
 impl Member {
+    /// Whether the key is `name`, once both are [normalized](normalize).
     pub(super) fn is(&self, name: &str) -> bool {
-        self.key == name || plain(&self.key) == plain(name)
+        self.key == name || normalize(&self.key) == normalize(name)
     }
 
-    /// The members of a map. Anything else has none.
+    pub(super) fn is_map(&self) -> bool {
+        matches!(self.node, Node::Map(_))
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.node, Node::Null)
+    }
+
+    /// The members of a map. Any other value has none.
     pub(super) fn members(&self) -> &[Self] {
-        if let Node::Map(members) = &self.node {
-            members
-        } else {
-            &[]
+        match &self.node {
+            Node::Map(members) => members,
+            _ => &[],
         }
     }
 
+    /// The items of a list. Any other value has none.
     pub(super) fn items(&self) -> &[Self] {
-        if let Node::List(items) = &self.node {
-            items
-        } else {
-            &[]
+        match &self.node {
+            Node::List(items) => items,
+            _ => &[],
         }
     }
 
+    /// The last member of this map whose key [is](Self::is) `name`.
     pub(super) fn get(&self, name: &str) -> Option<&Self> {
         self.members().iter().rfind(|member| member.is(name))
     }
 
-    /// A string, or a number or a boolean as one.
+    /// Whether this map has a member called `name`.
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    /// Whether this map has a member with one of `names`.
+    pub(super) fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.has(name))
+    }
+
+    /// The text of a string, a number or a boolean.
     pub(super) fn text(&self) -> Option<&str> {
         match &self.node {
             Node::Text(text) | Node::Number(text) => Some(text),
-            Node::Bool(flag) => Some(if *flag { "true" } else { "false" }),
+            Node::Bool(true) => Some("true"),
+            Node::Bool(false) => Some("false"),
             _ => None,
         }
     }
 
+    /// The value as a boolean, in any of the usual spellings.
     pub(super) fn flag(&self) -> Option<bool> {
         match self.text()?.trim().to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Some(true),
@@ -71,15 +94,27 @@ impl Member {
         }
     }
 
-    /// JSON has no comments, so people write them as members.
-    pub(super) fn is_comment(&self) -> bool {
-        let key = plain(&self.key);
-        self.key.starts_with("//")
-            || self.key.starts_with('#')
-            || self.key.starts_with(['_', '$'])
-                && (key.contains("comment") || self.text().is_some())
+    /// Whether the value turns a block off by being `false` or `null`.
+    pub(super) fn is_off(&self) -> bool {
+        self.flag() == Some(false) || self.is_null()
     }
 
+    /// Whether the member stands in for a comment, which plain JSON does not have.
+    pub(super) fn is_comment(&self) -> bool {
+        if self.is_slash_comment() || self.key.starts_with('#') {
+            return true;
+        }
+        self.key.starts_with(['_', '$'])
+            && (normalize(&self.key).contains("comment") || self.text().is_some())
+    }
+
+    /// Whether the key starts with `//`. Where a key such as `_NAME` could be real, this is the
+    /// only form of comment.
+    pub(super) fn is_slash_comment(&self) -> bool {
+        self.key.starts_with("//")
+    }
+
+    /// Converts the value to JSON. Of duplicate keys, the last one wins.
     pub(super) fn to_value(&self) -> Value {
         match &self.node {
             Node::Null => Value::Null,

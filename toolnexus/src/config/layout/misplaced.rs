@@ -1,43 +1,55 @@
 //! Refuses settings of toolnexus that are outside their block.
+//!
+//! Such settings would have no effect, which could leave a server open that its owner believes to
+//! be protected.
 
 use super::shape::{is_server, resembles_server};
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::support::messages::quoted;
 
-/// Refuses our settings anywhere but in their block, where they would have no effect.
-pub(super) fn refuse_misplaced(parent: &Member, depth: usize, report: &mut Report<'_>) {
-    for member in parent
-        .members()
-        .iter()
-        .filter(|member| depth > 0 || !member.is("toolnexus"))
-    {
-        let holds_settings = ["auth", "approval", "access"]
-            .iter()
-            .any(|key| member.get(key).is_some());
-        if member
-            .key
-            .to_lowercase()
-            .strip_prefix("toolnexus.")
-            .is_some_and(|_| !resembles_server(member))
-        {
+/// How many levels below the top one are searched.
+const MAX_DEPTH: usize = 4;
+
+/// Reports a fatal error for each key such as `toolnexus.auth`, and for each `toolnexus` block that
+/// is not at the top level.
+pub(super) fn refuse_misplaced(root: &Member, report: &mut Report<'_>) {
+    search(root, 0, report);
+}
+
+fn search(parent: &Member, depth: usize, report: &mut Report<'_>) {
+    for member in parent.members() {
+        if depth == 0 && member.is("toolnexus") {
+            continue;
+        }
+
+        if is_dotted_setting(member) {
             report.fatal(
-                member.at,
+                member.offset,
                 format_args!(
                     r#"{} has no effect; nest it, as in "toolnexus": {{…}}"#,
                     quoted(&member.key)
                 ),
             );
-        } else if member.is("toolnexus") && holds_settings && !is_server(member) {
+        } else if is_settings_block(member) {
             report.fatal(
-                member.at,
+                member.offset,
                 format_args!(
                     "`toolnexus` stands inside {}; move it to the top level",
                     quoted(&parent.key)
                 ),
             );
-        } else if depth < 4 {
-            refuse_misplaced(member, depth + 1, report);
+        } else if depth < MAX_DEPTH {
+            search(member, depth + 1, report);
         }
     }
+}
+
+fn is_dotted_setting(member: &Member) -> bool {
+    member.key.to_lowercase().starts_with("toolnexus.") && !resembles_server(member)
+}
+
+/// Whether `member` is a block of security settings, rather than a server called `toolnexus`.
+fn is_settings_block(member: &Member) -> bool {
+    member.is("toolnexus") && member.has_any(&["auth", "approval", "access"]) && !is_server(member)
 }

@@ -1,4 +1,4 @@
-//! `toolnexus.auth`.
+//! Builds an authenticator from `toolnexus.auth`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::auth::{Authenticator, BearerTokens};
 use crate::support::messages::quoted;
+use crate::support::process::withhold;
 use crate::support::vars::Vars;
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,13 +39,37 @@ struct Jwt {
 }
 
 impl Auth {
+    /// Builds the authenticator. The error says what is wrong with the block.
     pub(super) fn build(self, vars: &Vars) -> Result<Arc<dyn Authenticator>, String> {
-        let (mut tokens, mut seen) = (BearerTokens::new(), HashSet::new());
+        let tokens = self.bearer_tokens(vars)?;
+        match self.jwt {
+            None if self.tokens.is_empty() => {
+                Err("`tokens` is empty; add a caller or `jwt`, or remove `auth`".into())
+            }
+            None => Ok(Arc::new(tokens)),
+            #[cfg(feature = "jwt")]
+            Some(jwt) => {
+                let token_callers = self.tokens.into_keys().collect();
+                let jwt = jwt.build(token_callers, vars)?;
+                Ok(Arc::new((tokens, jwt.verify()?)))
+            }
+            #[cfg(not(feature = "jwt"))]
+            Some(_) => {
+                Err("`jwt` needs the feature `jwt` of toolnexus; build the program with it".into())
+            }
+        }
+    }
+
+    /// Expands each caller's token, and keeps the variables that it uses from child processes.
+    fn bearer_tokens(&self, vars: &Vars) -> Result<BearerTokens, String> {
+        let mut tokens = BearerTokens::new();
+        let mut seen = HashSet::new();
         for (name, template) in &self.tokens {
-            crate::support::process::withhold(template);
+            withhold(template);
             let token = vars
                 .expand(template)
                 .map_err(|cause| format!("the token of {}: {cause}", quoted(name)))?;
+
             if token.trim().is_empty() || !seen.insert(token.trim().to_owned()) {
                 return Err(format!(
                     "the token of {} is empty or is another caller's too; give each their own",
@@ -53,38 +78,24 @@ impl Auth {
             }
             tokens = tokens.with(name, &token);
         }
-        match self.jwt {
-            None if seen.is_empty() => {
-                Err("`tokens` is empty; add a caller or `jwt`, or remove `auth`".into())
-            }
-            None => Ok(Arc::new(tokens)),
-            #[cfg(not(feature = "jwt"))]
-            Some(_) => {
-                Err("`jwt` needs the feature `jwt` of toolnexus; build the program with it".into())
-            }
-            #[cfg(feature = "jwt")]
-            Some(given) => {
-                let expand =
-                    |text: &String| vars.fresh().expand(text).map_err(|error| error.to_string());
-                let mut jwt =
-                    crate::auth::Jwt::new(expand(&given.issuer)?, expand(&given.audience)?);
-                jwt.taken = self.tokens.into_keys().collect();
-                let jwt = given
-                    .jwks_url
-                    .as_ref()
-                    .map(expand)
-                    .transpose()?
-                    .into_iter()
-                    .fold(jwt, crate::auth::Jwt::jwks_url);
-                Ok(Arc::new((
-                    tokens,
-                    given
-                        .name_claim
-                        .into_iter()
-                        .fold(jwt, crate::auth::Jwt::name_claim)
-                        .verify()?,
-                )))
-            }
+        Ok(tokens)
+    }
+}
+
+#[cfg(feature = "jwt")]
+impl Jwt {
+    /// Builds an authenticator that refuses a JWT with the name of one of `token_callers`.
+    fn build(self, token_callers: Vec<String>, vars: &Vars) -> Result<crate::auth::Jwt, String> {
+        let expand = |text: &str| vars.fresh().expand(text).map_err(|error| error.to_string());
+
+        let mut jwt = crate::auth::Jwt::new(expand(&self.issuer)?, expand(&self.audience)?);
+        jwt.taken = token_callers;
+        if let Some(url) = &self.jwks_url {
+            jwt = jwt.jwks_url(expand(url)?);
         }
+        if let Some(claim) = self.name_claim {
+            jwt = jwt.name_claim(claim);
+        }
+        Ok(jwt)
     }
 }

@@ -1,4 +1,4 @@
-//! The blocks `toolnexus`, `a2a` and `mcpServer`, as one file has them.
+//! The types that the blocks `toolnexus`, `a2a` and `mcpServer` of one file deserialize into.
 
 use std::collections::BTreeMap;
 

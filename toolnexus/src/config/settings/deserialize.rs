@@ -8,21 +8,44 @@ use serde_json::Value;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::support::messages::{did_you_mean, quoted};
+use crate::tool::in_json_words;
 
-/// A block whose format is shared with other libraries, which may know more keys.
-pub(super) fn lenient<T: DeserializeOwned + Default>(
+/// Deserializes `value`, which is the JSON of `block` or of some of its members. On failure, it
+/// reports a fatal error at the key that is wrong.
+pub(super) fn deserialize<T: DeserializeOwned>(
     block: &Member,
-    known: &[&str],
+    value: Value,
     report: &mut Report<'_>,
 ) -> Option<T> {
-    for member in block
-        .members()
-        .iter()
-        .filter(|member| !known.contains(&member.key.as_str()) && !member.is_comment())
-    {
-        let hint = did_you_mean(&member.key, known.iter().copied());
+    let error = match serde_path_to_error::deserialize(value) {
+        Ok(settings) => return Some(settings),
+        Err(error) => error,
+    };
+
+    let member = member_at(block, error.path());
+    let cause = describe_error(error.inner(), &member.key);
+    let path = format!("{}.{}", block.key, error.path());
+    report.fatal(
+        member.offset,
+        format_args!("{}: {cause}", quoted(path.trim_end_matches('.'))),
+    );
+    None
+}
+
+/// Deserializes a block whose format is shared with other libraries. They may know more keys, so an
+/// unknown key only gets a warning. The value `true` stands for the defaults.
+pub(super) fn deserialize_lenient<T: DeserializeOwned + Default>(
+    block: &Member,
+    known_keys: &[&str],
+    report: &mut Report<'_>,
+) -> Option<T> {
+    for member in block.members() {
+        if known_keys.contains(&member.key.as_str()) || member.is_comment() {
+            continue;
+        }
+        let hint = did_you_mean(&member.key, known_keys.iter().copied());
         report.warning(
-            member.at,
+            member.offset,
             format_args!(
                 "`{}`: the key {} is not known, and is ignored{hint}",
                 block.key,
@@ -30,68 +53,60 @@ pub(super) fn lenient<T: DeserializeOwned + Default>(
             ),
         );
     }
+
     if block.flag() == Some(true) {
         Some(T::default())
     } else {
-        typed(block, block.to_value(), report)
+        deserialize(block, block.to_value(), report)
     }
 }
 
-pub(super) fn refuse_repeats(parent: &Member, report: &mut Report<'_>) {
+/// Reports a fatal error for each duplicate key in `parent` and in the objects nested in it.
+pub(super) fn refuse_duplicate_keys(parent: &Member, report: &mut Report<'_>) {
     let mut seen = HashSet::new();
-    for member in parent
-        .members()
-        .iter()
-        .filter(|member| !member.key.starts_with("//"))
-    {
+    for member in parent.members() {
+        if member.is_slash_comment() {
+            continue;
+        }
         if !seen.insert(&member.key) {
             report.fatal(
-                member.at,
+                member.offset,
                 format_args!("{} is given twice; remove one", quoted(&member.key)),
             );
         }
-        refuse_repeats(member, report);
+        refuse_duplicate_keys(member, report);
     }
 }
 
-/// Reads `value`, which is `block` or a part of it, or reports the key that is wrong.
-pub(super) fn typed<T: DeserializeOwned>(
-    block: &Member,
-    value: Value,
-    report: &mut Report<'_>,
-) -> Option<T> {
-    let error = match serde_path_to_error::deserialize(value) {
-        Ok(read) => return Some(read),
-        Err(error) => error,
-    };
-    let culprit = error.path().iter().fold(block, |parent, step| {
-        parent
-            .members()
-            .iter()
-            .rfind(|member| member.key == step.to_string())
-            .unwrap_or(parent)
-    });
-    let message = error.inner().to_string();
-    // serde quotes the value that it found, which may be a secret.
-    let cause = match message.rsplit_once(", expected ") {
-        Some((found, expected)) if found.starts_with("unknown field") => {
-            let hint = did_you_mean(&culprit.key, expected.split('`').skip(1).step_by(2));
-            format!(
-                "unknown key{}",
-                if hint.is_empty() {
-                    format!("; expected {expected}")
-                } else {
-                    hint
-                }
-            )
+/// The innermost member of `block` that `path` leads to.
+fn member_at<'a>(block: &'a Member, path: &serde_path_to_error::Path) -> &'a Member {
+    let mut current = block;
+    for segment in path {
+        let key = segment.to_string();
+        if let Some(member) = current.members().iter().rfind(|member| member.key == key) {
+            current = member;
         }
-        Some((_, expected)) => format!("expected {}", crate::tool::in_json_words(expected)),
-        None => message.replace("field", "key"),
+    }
+    current
+}
+
+/// Rewords serde's error about the member called `key`. It leaves out the value that serde quotes,
+/// which may be a secret.
+fn describe_error(error: &serde_json::Error, key: &str) -> String {
+    let message = error.to_string();
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
+        return message.replace("field", "key");
     };
-    let key = format!("{}.{}", block.key, error.path());
-    report.fatal(
-        culprit.at,
-        format_args!("{}: {cause}", quoted(key.trim_end_matches('.'))),
-    );
-    None
+    if !found.starts_with("unknown field") {
+        return format!("expected {}", in_json_words(expected));
+    }
+
+    // serde lists the known keys in backticks, so every second piece is a key.
+    let known_keys = expected.split('`').skip(1).step_by(2);
+    let hint = did_you_mean(key, known_keys);
+    if hint.is_empty() {
+        format!("unknown key; expected {expected}")
+    } else {
+        format!("unknown key{hint}")
+    }
 }

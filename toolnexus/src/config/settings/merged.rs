@@ -1,37 +1,52 @@
-//! Merges the settings of several files.
+//! Reads the blocks of settings in each file, and merges them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::blocks::{A2aBlock, AuditSettings, Llm, McpServerBlock, Push, Settings};
-use super::deserialize::{lenient, refuse_repeats, typed};
+use super::builtins;
+use super::deserialize::{deserialize, deserialize_lenient, refuse_duplicate_keys};
 use super::sources::{Search, Sources};
 use crate::auth::Authenticator;
-use crate::config::filter::tool_filter;
+use crate::config::filter;
 use crate::config::report::Report;
-use crate::config::tree::{Member, Node};
+use crate::config::tree::Member;
 use crate::config::vars::vars_for;
 use crate::support::limits::Limits;
 use crate::support::messages::quoted;
+use crate::support::process::withhold;
 use crate::support::vars::Vars;
 use crate::toolkit::{Approval, Rule};
 
-/// The settings of all files. Lists and limits add up, and otherwise a later key replaces an
-/// earlier.
+const A2A_KEYS: [&str; 6] = [
+    "name",
+    "description",
+    "version",
+    "provider",
+    "skills",
+    "store",
+];
+const MCP_SERVER_KEYS: [&str; 3] = ["name", "version", "tools"];
+
+/// The settings of all config files together.
+///
+/// Lists and limits accumulate. For any other key, a later file replaces an earlier one.
 #[derive(Clone, Default)]
 pub(crate) struct Merged {
     pub(crate) llm: Option<Llm>,
     pub(crate) skills: Vec<PathBuf>,
     pub(crate) sources: Sources,
     pub(crate) search: Option<Search>,
-    pub(crate) auth: Option<std::sync::Arc<dyn Authenticator>>,
+    pub(crate) auth: Option<Arc<dyn Authenticator>>,
     pub(crate) access: Vec<Rule>,
     pub(crate) operators: Vec<Rule>,
     pub(crate) console: Option<bool>,
     pub(crate) audit: Option<AuditSettings>,
     pub(crate) store: Option<String>,
+    /// Only the limits that a file states, so that the others keep their values from the code.
     limits: Map<String, Value>,
     pub(crate) approval: Approval,
     pub(crate) allowed_hosts: Vec<String>,
@@ -42,185 +57,164 @@ pub(crate) struct Merged {
 }
 
 impl Merged {
-    /// `base` with the limits that the files state.
+    /// Returns `base` with each limit that a file states overridden.
     pub(crate) fn limits_over(&self, base: Limits) -> Limits {
-        let Ok(Value::Object(mut all)) = serde_json::to_value(&base) else {
+        let Ok(Value::Object(mut limits)) = serde_json::to_value(&base) else {
             return base;
         };
-        all.extend(self.limits.clone());
-        Limits::deserialize(all).unwrap_or(base)
+        limits.extend(self.limits.clone());
+        Limits::deserialize(limits).unwrap_or(base)
     }
 
+    /// Merges in the `blocks` of settings from the file at `path`.
     pub(in crate::config) fn read(
         &mut self,
         blocks: &[&Member],
         path: &Path,
         report: &mut Report<'_>,
     ) {
-        for (position, block) in blocks.iter().enumerate() {
-            if blocks[..position]
-                .iter()
-                .any(|earlier| earlier.is(&block.key))
-            {
-                return report.fatal(
-                    block.at,
+        for (index, block) in blocks.iter().enumerate() {
+            if blocks[..index].iter().any(|earlier| earlier.is(&block.key)) {
+                report.fatal(
+                    block.offset,
                     format_args!("{} is given twice; join the two", quoted(&block.key)),
                 );
+                return;
             }
-            let is_off = block.flag() == Some(false) || matches!(block.node, Node::Null);
+
             if block.is("toolnexus") {
-                self.read_settings(block, &vars_for(path), report);
+                self.read_toolnexus(block, &vars_for(path), report);
             } else if block.is("builtins") {
-                self.sources.read_builtins(block, report);
-            } else if is_off {
-                // It asks for nothing.
+                builtins::read(block, &mut self.sources, report);
+            } else if block.is_off() {
+                // An `a2a` or `mcpServer` that is off leaves that of an earlier file in place.
             } else if block.is("a2a") {
-                self.a2a = lenient(
-                    block,
-                    &[
-                        "name",
-                        "description",
-                        "version",
-                        "provider",
-                        "skills",
-                        "store",
-                    ],
-                    report,
-                );
-                match self
-                    .a2a
-                    .as_ref()
-                    .and_then(|a2a| a2a.store.as_ref())
-                    .map(|url| store_url(url, &vars_for(path)))
-                    .transpose()
-                {
-                    Ok(url) => self.store = url.or(self.store.take()),
-                    Err(cause) => report.fatal(block.at, format_args!("`a2a.store`: {cause}")),
-                }
+                self.read_a2a(block, &vars_for(path), report);
             } else {
-                self.mcp_server = mcp_server(block, report);
+                self.mcp_server = read_mcp_server(block, report);
             }
         }
     }
 
-    fn read_settings(&mut self, block: &Member, vars: &Vars, report: &mut Report<'_>) {
-        if !matches!(block.node, Node::Map(_)) {
-            return report.fatal(block.at, "`toolnexus` must be an object");
-        }
-        refuse_repeats(block, report);
-        // One at a time, so that every mistake is reported at once.
-        for member in block
-            .members()
-            .iter()
-            .filter(|member| !member.key.starts_with("//"))
+    fn read_a2a(&mut self, block: &Member, vars: &Vars, report: &mut Report<'_>) {
+        self.a2a = deserialize_lenient(block, &A2A_KEYS, report);
+
+        if let Some(a2a) = &self.a2a
+            && let Some(template) = &a2a.store
         {
-            let value = match member.to_value() {
-                Value::String(only) if matches!(member.key.as_str(), "skills" | "allowedHosts") => {
-                    vec![only].into()
-                }
-                Value::Bool(on) if member.key == "audit" => serde_json::json!({ "enabled": on }),
-                Value::Null if member.key == "auth" => Map::new().into(),
-                value => value,
-            };
-            let Some(given) = typed(
-                block,
-                Map::from_iter([(member.key.clone(), value)]).into(),
-                report,
-            ) else {
+            match store_url(template, vars) {
+                Ok(url) => self.store = Some(url),
+                Err(cause) => report.fatal(block.offset, format_args!("`a2a.store`: {cause}")),
+            }
+        }
+    }
+
+    fn read_toolnexus(&mut self, block: &Member, vars: &Vars, report: &mut Report<'_>) {
+        if !block.is_map() {
+            report.fatal(block.offset, "`toolnexus` must be an object");
+            return;
+        }
+        refuse_duplicate_keys(block, report);
+
+        // serde stops at its first error. Each member is deserialized alone, so that one run
+        // reports the mistakes in all of them.
+        for member in block.members() {
+            if member.is_slash_comment() {
+                continue;
+            }
+            let alone = Map::from_iter([(member.key.clone(), expand_shorthand(member))]);
+            let Some(settings) = deserialize(block, alone.into(), report) else {
                 continue;
             };
-            if let Err(cause) = self.add(given, member, vars) {
+            if let Err(cause) = self.merge(settings, member, vars) {
                 report.fatal(
-                    member.at,
+                    member.offset,
                     format_args!("`toolnexus.{}`: {cause}", member.key),
                 );
             }
         }
     }
 
-    fn add(&mut self, given: Settings, member: &Member, vars: &Vars) -> Result<(), String> {
-        let expand = |text: &String| vars.expand(text).map_err(|error| error.to_string());
-        given
-            .llm
-            .iter()
-            .flat_map(|llm| &llm.api_key)
-            .for_each(|key| crate::support::process::withhold(key));
-        self.llm = given
-            .llm
-            .map(|llm| Llm {
-                vars: vars.clone(),
-                ..llm
-            })
-            .or(self.llm.take());
-        self.push = given.push.unwrap_or(std::mem::take(&mut self.push));
-        self.approval = std::mem::take(&mut self.approval).and(given.approval);
-        self.store = given
-            .store
-            .as_ref()
-            .map(|url| store_url(url, vars))
-            .transpose()?
-            .or(self.store.take());
-        self.public_url = given
-            .public_url
-            .as_ref()
-            .map(expand)
-            .transpose()?
-            .or(self.public_url.take());
-        self.allowed_hosts.extend(
-            given
-                .allowed_hosts
-                .iter()
-                .map(expand)
-                .collect::<Result<Vec<_>, _>>()?,
-        );
-        for folder in &given.skills {
-            self.skills.push(vars.config_dir.join(expand(folder)?));
+    /// Merges in one `member` of `toolnexus`. The `settings` were deserialized from that member
+    /// alone, so all their other fields have their defaults.
+    fn merge(&mut self, settings: Settings, member: &Member, vars: &Vars) -> Result<(), String> {
+        self.merge_serving(&settings, vars)?;
+        if settings.limits.is_some() {
+            for limit in member.members() {
+                self.limits.insert(limit.key.clone(), limit.to_value());
+            }
         }
-        if given.limits.is_some() {
-            self.limits.extend(
-                member
-                    .members()
-                    .iter()
-                    .map(|limit| (limit.key.clone(), limit.to_value())),
-            );
+
+        // The model.
+        if let Some(mut llm) = settings.llm {
+            if let Some(api_key) = &llm.api_key {
+                withhold(api_key);
+            }
+            llm.vars = vars.clone();
+            self.llm = Some(llm);
         }
-        self.auth = given
-            .auth
-            .map(|auth| auth.build(vars))
-            .transpose()?
-            .or(self.auth.take());
-        self.search = given.tool_search.or(self.search.take());
-        given
-            .http
-            .into_iter()
-            .for_each(|(name, tool)| self.sources.add_http(name, tool, vars));
-        given
-            .openapi
-            .into_iter()
-            .try_for_each(|(name, api)| self.sources.add_api(name, api, vars))?;
-        given
-            .subagents
-            .into_iter()
-            .for_each(|(name, agent)| self.sources.add_agent(name, agent));
-        given
-            .builtins
-            .into_iter()
-            .try_for_each(|settings| self.sources.set_builtins(settings, vars))?;
-        self.audit = given.audit.or(self.audit.take());
-        if member.is("access") && given.access.is_empty() {
+
+        // Skills and tools.
+        for folder in &settings.skills {
+            self.skills
+                .push(vars.config_dir.join(expand(folder, vars)?));
+        }
+        for (name, tool) in settings.http {
+            self.sources.add_http(name, tool, vars);
+        }
+        for (name, api) in settings.openapi {
+            self.sources.add_api(name, api, vars)?;
+        }
+        for (name, agent) in settings.subagents {
+            self.sources.add_agent(name, agent);
+        }
+        if let Some(builtins) = settings.builtins {
+            self.sources.configure_builtins(builtins, vars)?;
+        }
+        if let Some(search) = settings.tool_search {
+            self.search = Some(search);
+        }
+
+        // Who may do what.
+        if let Some(auth) = settings.auth {
+            self.auth = Some(auth.build(vars)?);
+        }
+        if member.is("access") && settings.access.is_empty() {
             return Err(
                 "it has no rule, which would allow everything; add one, or remove it".into(),
             );
         }
-        self.access.extend(given.access);
+        self.access.extend(settings.access);
+        self.approval = std::mem::take(&mut self.approval).and(settings.approval);
         let operators = [
-            Rule::callers(given.operators.callers),
-            Rule::scopes(given.operators.scopes),
+            Rule::callers(settings.operators.callers),
+            Rule::scopes(settings.operators.scopes),
         ];
         self.operators
             .extend(operators.into_iter().filter(|rule| !rule.is_for_nobody()));
-        self.console = given.console.or(self.console);
-        if given.console == Some(true) && cfg!(not(feature = "console")) {
+        Ok(())
+    }
+
+    /// Merges in the settings that concern only a program that serves its toolkit.
+    fn merge_serving(&mut self, settings: &Settings, vars: &Vars) -> Result<(), String> {
+        if let Some(template) = &settings.store {
+            self.store = Some(store_url(template, vars)?);
+        }
+        if let Some(template) = &settings.public_url {
+            self.public_url = Some(expand(template, vars)?);
+        }
+        let hosts = settings.allowed_hosts.iter().map(|host| expand(host, vars));
+        self.allowed_hosts
+            .extend(hosts.collect::<Result<Vec<_>, _>>()?);
+        if let Some(push) = &settings.push {
+            self.push = push.clone();
+        }
+        if let Some(audit) = &settings.audit {
+            self.audit = Some(audit.clone());
+        }
+
+        self.console = settings.console.or(self.console);
+        if settings.console == Some(true) && cfg!(not(feature = "console")) {
             return Err(
                 "it needs the feature `console` of toolnexus; build the program with it".into(),
             );
@@ -229,51 +223,68 @@ impl Merged {
     }
 }
 
-/// A store's URL, with a path in it taken from the config's folder.
-fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
-    let url = vars.expand(template).map_err(|error| error.to_string())?;
-    Ok(match url.split_once(':') {
-        Some((scheme @ ("sqlite" | "file"), path)) if !matches!(path, "" | ":memory:") => {
-            format!(
-                "{scheme}:{}",
-                vars.config_dir
-                    .join(path.strip_prefix("//").unwrap_or(path))
-                    .display()
-            )
-        }
-        _ => {
-            crate::support::process::withhold(template);
-            url
-        }
-    })
+/// The value of a member of `toolnexus`, with any short form written out in full.
+fn expand_shorthand(member: &Member) -> Value {
+    match (member.key.as_str(), member.to_value()) {
+        ("skills" | "allowedHosts", Value::String(item)) => json!([item]),
+        ("audit", Value::Bool(enabled)) => json!({ "enabled": enabled }),
+        // An empty block is refused, whereas `null` would silently mean no authentication.
+        ("auth", Value::Null) => json!({}),
+        (_, value) => value,
+    }
 }
 
-fn mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock> {
-    if block.members().iter().any(|member| {
-        member
-            .get("command")
-            .or(member.get("url"))
-            .is_some_and(|value| value.flag().is_none())
-    }) {
+fn expand(template: &str, vars: &Vars) -> Result<String, String> {
+    vars.expand(template).map_err(|error| error.to_string())
+}
+
+/// Expands the URL of a store. A relative path in it is resolved against the config's folder.
+fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
+    let url = expand(template, vars)?;
+
+    if let Some((scheme @ ("sqlite" | "file"), path)) = url.split_once(':')
+        && !matches!(path, "" | ":memory:")
+    {
+        let path = vars
+            .config_dir
+            .join(path.strip_prefix("//").unwrap_or(path));
+        return Ok(format!("{scheme}:{}", path.display()));
+    }
+
+    // The URL of a database may hold a password, which child processes must not inherit.
+    withhold(template);
+    Ok(url)
+}
+
+fn read_mcp_server(block: &Member, report: &mut Report<'_>) -> Option<McpServerBlock> {
+    if block.members().iter().any(is_server_entry) {
         report.bad_entry(
-            block.at,
-            "`mcpServer` describes this program's own server; for a list of servers write `mcpServers`",
+            block.offset,
+            "`mcpServer` describes this program's own server; \
+             for a list of servers write `mcpServers`",
         );
         return None;
     }
-    let read: McpServerBlock = lenient(block, &["name", "version", "tools"], report)?;
-    let Some(tools) = block.get("tools").filter(|_| !read.tools.is_null()) else {
-        return Some(read);
-    };
-    let filter = tool_filter(tools);
-    if filter.is_none() {
-        report.fatal(
-            tools.at,
-            "`mcpServer.tools` must be a list of names, or map names to `true` or `false`",
-        );
+
+    let mut server: McpServerBlock = deserialize_lenient(block, &MCP_SERVER_KEYS, report)?;
+    if let Some(tools) = block.get("tools")
+        && !server.tools.is_null()
+    {
+        let Some(filter) = filter::from_tools(tools) else {
+            report.fatal(
+                tools.offset,
+                "`mcpServer.tools` must be a list of names, or map names to `true` or `false`",
+            );
+            return None;
+        };
+        server.filter = filter;
     }
-    Some(McpServerBlock {
-        filter: filter?,
-        ..read
-    })
+    Some(server)
+}
+
+/// Whether `member` looks like an entry of `mcpServers`. A boolean under `command` or `url` does
+/// not count, because that may turn a tool of that name on or off.
+fn is_server_entry(member: &Member) -> bool {
+    let target = member.get("command").or(member.get("url"));
+    target.is_some_and(|target| target.flag().is_none())
 }

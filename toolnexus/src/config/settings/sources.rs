@@ -1,4 +1,4 @@
-//! The sources that stand under `toolnexus`.
+//! The sources of tools under `toolnexus`: HTTP tools, OpenAPI documents and sub-agents.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -106,76 +106,80 @@ pub(crate) struct Search {
 
 impl Search {
     pub(crate) fn to_search(&self) -> ToolSearch {
-        self.threshold
-            .map(ToolSearch::above)
-            .unwrap_or_default()
-            .pin(&self.pinned)
+        let search = match self.threshold {
+            Some(threshold) => ToolSearch::above(threshold),
+            None => ToolSearch::default(),
+        };
+        search.pin(&self.pinned)
     }
 }
 
-/// Those of all files. Of two with one name the later counts.
+/// The sources of tools from all config files. If two have the same name, the later one wins.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
     pub(crate) http: LinkedHashMap<String, HttpTool>,
     #[cfg(feature = "openapi")]
     pub(crate) apis: LinkedHashMap<String, crate::sources::openapi::OpenApi>,
     pub(crate) agents: LinkedHashMap<String, Agent>,
-    /// The built-in tools that are on, if any are.
+    /// The built-in tools that the config turns on, if it turns any on.
     pub(crate) builtins: Option<Filter>,
+    /// Whether the config turns the built-in tools off, even if the program's code adds them.
     pub(crate) forbids_builtins: bool,
+    /// The folder that the built-in file tools are confined to.
     pub(crate) root: Option<PathBuf>,
+    /// Whether the built-in `webfetch` may reach private and loopback addresses.
     pub(crate) allow_private_urls: bool,
 }
 
 impl Sources {
-    pub(super) fn add_http(&mut self, name: String, given: Http, vars: &Vars) {
-        let spec = given.input_schema.map(Value::from).into_iter().fold(
-            ToolSpec::new(&name, given.description),
-            ToolSpec::with_input_schema,
-        );
-        let spec = given
-            .timeout_ms
-            .map(millis)
-            .into_iter()
-            .fold(spec, ToolSpec::with_timeout);
-        let tool =
-            HttpTool::new(spec, given.method.unwrap_or("GET".into()), given.url).query(given.query);
-        let mut tool = given.headers.into_iter().fold(
-            given.body.into_iter().fold(tool, HttpTool::body),
-            |tool, (name, value)| tool.header(name, value),
-        );
+    pub(super) fn add_http(&mut self, name: String, settings: Http, vars: &Vars) {
+        let mut spec = ToolSpec::new(&name, settings.description);
+        if let Some(schema) = settings.input_schema {
+            spec = spec.with_input_schema(Value::from(schema));
+        }
+        if let Some(timeout_ms) = settings.timeout_ms {
+            spec = spec.with_timeout(millis(timeout_ms));
+        }
+
+        let method = settings.method.unwrap_or("GET".into());
+        let mut tool = HttpTool::new(spec, method, settings.url).query(settings.query);
+        if let Some(body) = settings.body {
+            tool = tool.body(body);
+        }
+        for (header, value) in settings.headers {
+            tool = tool.header(header, value);
+        }
         tool.vars = vars.fresh();
+
         self.http.replace(name, tool);
     }
 
     #[cfg(feature = "openapi")]
-    pub(super) fn add_api(&mut self, name: String, given: Api, vars: &Vars) -> Result<(), String> {
-        use crate::sources::openapi::OpenApi;
-        let filter = given
-            .include_tools
-            .map(Filter::only)
-            .unwrap_or_default()
-            .except(given.exclude_tools);
-        let mut api = given.base_url.into_iter().fold(
-            OpenApi::new(&name, given.document)
-                .tags(given.tags)
-                .tools(filter),
-            OpenApi::base_url,
-        );
-        api = given
-            .timeout_ms
-            .map(millis)
-            .into_iter()
-            .fold(api, OpenApi::timeout);
-        api = given
-            .headers
-            .into_iter()
-            .fold(api, |api, (name, value)| api.header(name, value));
-        api = given
-            .credentials
-            .into_iter()
-            .fold(api, |api, (scheme, secret)| api.credential(scheme, secret));
+    pub(super) fn add_api(
+        &mut self,
+        name: String,
+        settings: Api,
+        vars: &Vars,
+    ) -> Result<(), String> {
+        let included = settings.include_tools.map(Filter::only).unwrap_or_default();
+        let mut api = crate::sources::openapi::OpenApi::new(&name, settings.document)
+            .tags(settings.tags)
+            .tools(included.except(settings.exclude_tools));
+
+        if let Some(url) = settings.base_url {
+            api = api.base_url(url);
+        }
+        if let Some(timeout_ms) = settings.timeout_ms {
+            api = api.timeout(millis(timeout_ms));
+        }
+        for (header, value) in settings.headers {
+            api = api.header(header, value);
+        }
+        for (scheme, secret) in settings.credentials {
+            api = api.credential(scheme, secret);
+        }
         api.vars = vars.fresh();
+
         self.apis.replace(name, api);
         Ok(())
     }
@@ -185,31 +189,33 @@ impl Sources {
         Err("it needs the feature `openapi` of toolnexus; build the program with it".into())
     }
 
-    pub(super) fn add_agent(&mut self, name: String, given: SubAgent) {
+    pub(super) fn add_agent(&mut self, name: String, settings: SubAgent) {
         let agent = Agent::new(&name)
             .path(&name)
-            .description(given.description)
-            .instructions(given.instructions);
-        self.agents.replace(
-            name,
-            agent.tools_named(given.tools).skills_named(given.skills),
-        );
+            .description(settings.description)
+            .instructions(settings.instructions)
+            .tools_named(settings.tools)
+            .skills_named(settings.skills);
+        self.agents.replace(name, agent);
     }
 
-    pub(super) fn set_builtins(
+    /// Applies `toolnexus.builtins`, which configures the built-in tools but does not turn them on.
+    pub(super) fn configure_builtins(
         &mut self,
-        given: BuiltinSettings,
+        settings: BuiltinSettings,
         vars: &Vars,
     ) -> Result<(), String> {
-        let root = given
-            .root
-            .map(|root| vars.fresh().expand(&root))
-            .transpose()
-            .map_err(|error| error.to_string())?;
-        (self.root, self.allow_private_urls) = (
-            root.map(|root| vars.config_dir.join(root)),
-            given.allow_private_urls,
-        );
+        self.root = match settings.root {
+            Some(root) => {
+                let root = vars
+                    .fresh()
+                    .expand(&root)
+                    .map_err(|error| error.to_string())?;
+                Some(vars.config_dir.join(root))
+            }
+            None => None,
+        };
+        self.allow_private_urls = settings.allow_private_urls;
         Ok(())
     }
 }
