@@ -58,7 +58,7 @@ impl Open {
                 (connection, Some((process, sender)))
             }
             Transport::Remote(url, kind) if *kind == Remote::Sse || opening == Opening::Sse => {
-                let mut endpoint = Endpoint::new(upstream, url)?;
+                let mut endpoint = endpoint(upstream, url)?;
                 let events = endpoint.open_sse().await?;
                 let connection = connect(Wire::Sse(endpoint.into()));
                 let reading = connection.clone();
@@ -73,10 +73,9 @@ impl Open {
                 });
                 (connection, None)
             }
-            Transport::Remote(url, _) => (
-                connect(Wire::Http(Endpoint::new(upstream, url)?.into())),
-                None,
-            ),
+            Transport::Remote(url, _) => {
+                (connect(Wire::Http(endpoint(upstream, url)?.into())), None)
+            }
         };
         Ok(Self {
             connection,
@@ -129,6 +128,14 @@ impl Open {
             None => (fault, stderr),
         }
     }
+}
+
+fn endpoint(upstream: &Upstream, url: &str) -> Result<Endpoint, Fault> {
+    let limit = upstream.settings.limits.message_bytes;
+    let endpoint = Endpoint::new(&upstream.server, url, limit)?;
+    #[cfg(feature = "oauth")]
+    let endpoint = endpoint.with_login(upstream.login.clone());
+    Ok(endpoint)
 }
 
 pub(super) fn version_header(connection: &Connection) -> HeaderMap {

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use super::fault::Fault;
-use super::upstream::Upstream;
+use super::settings::McpServer;
 use crate::support::jsonrpc::Message;
 use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};
 use crate::support::vars::Vars;
@@ -38,12 +38,11 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn new(upstream: &Upstream, url: &str) -> Result<Self, Fault> {
-        let (server, limit) = (&upstream.server, upstream.settings.limits.message_bytes);
+    pub(super) fn new(server: &McpServer, url: &str, limit: usize) -> Result<Self, Fault> {
         let url = client::expand_url(url, &server.vars).map_err(Fault::Invalid)?;
         Ok(Self {
             #[cfg(feature = "oauth")]
-            login: upstream.login.clone(),
+            login: None,
             http: server
                 .http
                 .clone()
@@ -56,6 +55,12 @@ impl Endpoint {
             limit,
             unattended_posts: Arc::new(Semaphore::new(256)),
         })
+    }
+
+    /// Authorizes each request with the token of `login`, if there is one.
+    #[cfg(feature = "oauth")]
+    pub(super) fn with_login(self, login: Option<Arc<super::oauth::Login>>) -> Self {
+        Self { login, ..self }
     }
 
     async fn send(
