@@ -1,4 +1,8 @@
-//! What the code that `#[tool]` generates calls to turn a function into a tool.
+//! The runtime half of `#[tool]`, which turns a function into a tool.
+//!
+//! A macro sees only the names of types, and cannot tell an argument from a `State` or a `Context`
+//! behind an alias. So the generated code hands each parameter to a [`Binder`], and the trait
+//! [`Param`] decides by its type.
 
 use std::any::{Any, type_name};
 use std::sync::Arc;
@@ -19,9 +23,9 @@ use crate::support::schema::{self, Nulls};
 /// What the macro knows of one parameter.
 #[derive(Default)]
 pub struct ParamSpec {
-    /// Its name on the wire.
+    /// The parameter's name in the arguments.
     pub name: &'static str,
-    /// Its doc comment.
+    /// The parameter's doc comment.
     pub description: String,
     /// The value of `default`.
     pub default: Option<Value>,
@@ -29,18 +33,18 @@ pub struct ParamSpec {
     pub bounds: Vec<(&'static str, Value)>,
 }
 
-/// A default or a bound as JSON.
+/// Converts a default or a bound to JSON.
 pub fn constant(value: impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
 
-/// Produces one parameter for each call.
+/// Extracts the value of one parameter from each call.
 pub struct Slot<T>(Box<Extract<T>>);
 
 type Extract<T> = dyn Fn(&Arguments, &Context) -> Result<T, ToolError> + Send + Sync;
 
 impl<T> Slot<T> {
-    /// The parameter's value in this call.
+    /// Returns the parameter's value in this call.
     pub fn take(&self, arguments: &Arguments, cx: &Context) -> Result<T, ToolError> {
         (self.0)(arguments, cx)
     }
@@ -50,10 +54,11 @@ impl<T> Slot<T> {
 #[diagnostic::on_unimplemented(
     message = "a tool cannot take `{Self}` as a parameter",
     label = "neither JSON data, `State<T>` nor `Context`",
-    note = "put `#[toolnexus::data]` on your own struct or enum; for a value shared by all calls, take `State<{Self}>`"
+    note = "put `#[toolnexus::data]` on your own struct or enum; for a value shared by all \
+            calls, take `State<{Self}>`"
 )]
 pub trait Param: Sized {
-    /// Whether it is the call's `Context`.
+    /// True if the parameter is the call's `Context`.
     const IS_CONTEXT: bool = false;
 
     /// Adds the parameter to the tool being defined.
@@ -63,7 +68,8 @@ pub trait Param: Sized {
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
     fn bind(spec: ParamSpec, binder: &mut Binder<'_>) -> Slot<Self> {
-        let (name, default) = (spec.name, spec.default.clone());
+        let name = spec.name;
+        let default = spec.default.clone();
         if let Some(Err(error)) = default.as_ref().map(T::deserialize) {
             binder.problems.push(format!(
                 "has a default for `{name}` that does not fit its type: {error}"
@@ -74,8 +80,11 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Param for T {
                 .problems
                 .push("has an argument called `_`; give it a name".into());
         }
+
         let schema = binder.generator.subschema_for::<T>().to_value();
-        binder.add_argument(spec, schema, absent::<T>().is_some());
+        let is_optional = absent::<T>().is_some();
+        binder.add_argument(spec, schema, is_optional);
+
         Slot(Box::new(move |arguments, _| {
             match (&default, arguments.get(name)) {
                 (Some(default), None) => Ok(T::deserialize(default)?),
@@ -119,9 +128,33 @@ pub struct Binder<'a> {
     generator: SchemaGenerator,
     properties: Map<String, Value>,
     required: Vec<&'static str>,
-    bounds: Vec<(&'static str, &'static str, Value)>,
-    /// Each continues a sentence that starts with the item's name.
+    bounds: Vec<Bound>,
+    /// The mistakes found so far. Each continues a sentence that starts with the item's name.
     pub(crate) problems: Vec<String>,
+}
+
+/// One bound on one argument, such as `#[param(max = 100)]`.
+struct Bound {
+    argument: &'static str,
+    /// One of `min`, `max`, `min_len` and `max_len`.
+    kind: &'static str,
+    value: Value,
+}
+
+impl Bound {
+    /// Returns the JSON Schema keyword for this bound, or `None` if it does not apply to the type
+    /// of `property`.
+    fn keyword(&self, property: &Value) -> Option<&'static str> {
+        match (self.kind, property["type"].as_str()?) {
+            ("min", "integer" | "number") => Some("minimum"),
+            ("max", "integer" | "number") => Some("maximum"),
+            ("min_len", "string") => Some("minLength"),
+            ("max_len", "string") => Some("maxLength"),
+            ("min_len", "array") => Some("minItems"),
+            ("max_len", "array") => Some("maxItems"),
+            _ => None,
+        }
+    }
 }
 
 impl<'a> Binder<'a> {
@@ -144,17 +177,20 @@ impl<'a> Binder<'a> {
         T::bind(spec, self)
     }
 
-    /// The value for `&self`: the state of that type, else the one `fallback` makes, shared from
-    /// then on.
+    /// Returns the value for `&self`, which is the state of that type. If there is none, the value
+    /// that `fallback` makes is added to the state, and so is shared from then on.
     pub fn receiver<T: Send + Sync + 'static>(
         &mut self,
         fallback: impl FnOnce() -> Option<T>,
     ) -> Option<Arc<T>> {
         if self.state.get::<T>().is_none() {
             match fallback() {
-                Some(value) => drop(self.state.insert(value)),
+                Some(value) => {
+                    self.state.insert(value);
+                }
                 None => self.problems.push(format!(
-                    "needs a `{}` for `&self`; give one with `state = …` or `.state(…)`, or implement `Default`",
+                    "needs a `{}` for `&self`; give one with `state = …` or `.state(…)`, or \
+                     implement `Default`",
                     type_name::<T>()
                 )),
             }
@@ -162,7 +198,8 @@ impl<'a> Binder<'a> {
         self.state.get()
     }
 
-    fn add_argument(&mut self, spec: ParamSpec, mut schema: Value, optional: bool) {
+    fn add_argument(&mut self, spec: ParamSpec, mut schema: Value, is_optional: bool) {
+        // The schema of any JSON value is `true`, which cannot hold a description.
         if !schema.is_object() {
             schema = json!({});
         }
@@ -171,14 +208,17 @@ impl<'a> Binder<'a> {
         }
         match spec.default {
             Some(default) => schema["default"] = default,
-            None if optional => {}
+            None if is_optional => {}
             None => self.required.push(spec.name),
         }
-        self.bounds.extend(
-            spec.bounds
-                .into_iter()
-                .map(|(bound, value)| (spec.name, bound, value)),
-        );
+
+        for (kind, value) in spec.bounds {
+            self.bounds.push(Bound {
+                argument: spec.name,
+                kind,
+                value,
+            });
+        }
         self.properties.insert(spec.name.into(), schema);
     }
 
@@ -189,24 +229,18 @@ impl<'a> Binder<'a> {
         }
         root["additionalProperties"] = false.into();
         let mut root = schema::finish(root, self.generator.clone(), Nulls::Drop);
-        // Only now is each type known, behind its references and its `Option`.
-        for (name, bound, value) in std::mem::take(&mut self.bounds) {
-            let property = &mut root["properties"][name];
-            let keyword = match (bound, property["type"].as_str()) {
-                ("min", Some("integer" | "number")) => "minimum",
-                ("max", Some("integer" | "number")) => "maximum",
-                ("min_len", Some("string")) => "minLength",
-                ("max_len", Some("string")) => "maxLength",
-                ("min_len", Some("array")) => "minItems",
-                ("max_len", Some("array")) => "maxItems",
-                _ => {
-                    self.problems.push(format!(
-                        "has `{bound}` on `{name}`; `min` and `max` are for numbers, `min_len` and `max_len` for strings and lists"
-                    ));
-                    continue;
-                }
-            };
-            property[keyword] = value;
+
+        // The bounds come last, because references and `Option`s hide each type until `finish`.
+        for bound in std::mem::take(&mut self.bounds) {
+            let property = &mut root["properties"][bound.argument];
+            match bound.keyword(property) {
+                Some(keyword) => property[keyword] = bound.value,
+                None => self.problems.push(format!(
+                    "has `{}` on `{}`; `min` and `max` are for numbers, `min_len` and `max_len` \
+                     for strings and lists",
+                    bound.kind, bound.argument
+                )),
+            }
         }
         root
     }
@@ -222,16 +256,19 @@ impl<'a> Binder<'a> {
         let bounds = Bounds::of(&spec);
         let known: Vec<String> = self.properties.keys().cloned().collect();
         FnTool::boxed(spec, move |arguments, cx| {
-            let checked =
-                reject_unknown(&arguments, &known).and_then(|()| bounds.check(&arguments));
-            checked
-                .and_then(|()| start(&arguments, &cx))
-                .unwrap_or_else(|error| Box::pin(async { Err(error) }))
+            let started = reject_unknown(&arguments, &known)
+                .and_then(|()| bounds.check(&arguments))
+                .and_then(|()| start(&arguments, &cx));
+            match started {
+                Ok(running) => running,
+                Err(error) => Box::pin(async { Err(error) }),
+            }
         })
     }
 }
 
-/// A misspelt optional argument would otherwise be dropped without a word.
+/// Fails on an argument that the tool does not take. A misspelt optional argument would otherwise
+/// be silently ignored.
 fn reject_unknown(arguments: &Arguments, known: &[String]) -> Result<(), ToolError> {
     let Some(unknown) = arguments
         .names()
@@ -239,10 +276,14 @@ fn reject_unknown(arguments: &Arguments, known: &[String]) -> Result<(), ToolErr
     else {
         return Ok(());
     };
-    let hint = match did_you_mean(unknown, known.iter().map(String::as_str)) {
-        _ if known.is_empty() => "; the tool takes none".to_owned(),
-        hint if hint.is_empty() => format!("; the tool takes `{}`", known.join("`, `")),
-        hint => hint,
+
+    let suggestion = did_you_mean(unknown, known.iter().map(String::as_str));
+    let hint = if known.is_empty() {
+        "; the tool takes none".to_owned()
+    } else if suggestion.is_empty() {
+        format!("; the tool takes `{}`", known.join("`, `"))
+    } else {
+        suggestion
     };
     Err(ToolError::invalid_arguments(format!(
         "unknown argument {}{hint}",
@@ -263,18 +304,20 @@ pub fn run_blocking<T: Send + 'static>(
 ) -> futures_util::future::BoxFuture<'static, Result<T, ToolError>> {
     Box::pin(async move {
         let span = tracing::Span::current();
-        match tokio::task::spawn_blocking(move || span.in_scope(call))
-            .await
-            .map_err(|error| error.try_into_panic())
-        {
-            Ok(result) => result,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            Err(Err(_)) => Err(ToolError::new("the program is stopping")),
+        let error = match tokio::task::spawn_blocking(move || span.in_scope(call)).await {
+            Ok(result) => return result,
+            Err(error) => error,
+        };
+        match error.try_into_panic() {
+            // The call's panic guard is on this task, so the panic must continue here.
+            Ok(panic) => std::panic::resume_unwind(panic),
+            Err(_) => Err(ToolError::new("the program is stopping")),
         }
     })
 }
 
-/// `value` if it is a `T`, as the name of a unit struct is.
+/// Returns `value` if it is a `T`. Generated code passes the name of a type as `value`, which is a
+/// `T` for a unit struct.
 pub fn unit<T: 'static>(value: impl Any) -> Option<T> {
     (Box::new(value) as Box<dyn Any>)
         .downcast()
@@ -282,9 +325,9 @@ pub fn unit<T: 'static>(value: impl Any) -> Option<T> {
         .map(|unit| *unit)
 }
 
-/// Chosen by `(&Probe::<T>::NEW).default_value()` when `T` has a default.
+/// The trait that `(&Probe::<T>::NEW).default_value()` selects when `T` implements `Default`.
 pub trait HasDefault<T: Default> {
-    /// That default.
+    /// Returns the default value of `T`.
     fn default_value(&self) -> Option<T> {
         Some(T::default())
     }
@@ -292,9 +335,10 @@ pub trait HasDefault<T: Default> {
 
 impl<T: Default> HasDefault<T> for Probe<T> {}
 
-/// Chosen otherwise.
+/// The trait that `(&Probe::<T>::NEW).default_value()` selects when `T` does not implement
+/// `Default`.
 pub trait NoDefault<T> {
-    /// Nothing.
+    /// Returns `None`, since `T` has no default value.
     fn default_value(&self) -> Option<T> {
         None
     }

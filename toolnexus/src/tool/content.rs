@@ -14,60 +14,66 @@ pub struct Content(Block);
 #[derive(Debug, Clone, PartialEq)]
 enum Block {
     Text(String),
-    /// Anything else stays JSON, so that a gateway drops nothing it does not know.
+    /// Any other block stays JSON, so that a gateway keeps the members that it does not know.
     Other(Value),
 }
 
 impl Content {
-    /// Plain text.
+    /// Creates plain text.
     pub fn text(text: impl Into<String>) -> Self {
         Self(Block::Text(text.into()))
     }
 
-    /// An image, such as `image/png`.
+    /// Creates an image with a media type such as `image/png`.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
         json!({ "type": "image", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type })
             .into()
     }
 
-    /// A sound, such as `audio/wav`.
+    /// Creates a sound with a media type such as `audio/wav`.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
         json!({ "type": "audio", "data": BASE64_STANDARD.encode(bytes), "mimeType": mime_type })
             .into()
     }
 
-    /// A link to something the client can fetch.
+    /// Creates a link to a resource that the client can fetch.
     pub fn link(uri: &str, name: &str) -> Self {
         json!({ "type": "resource_link", "uri": uri, "name": name }).into()
     }
 
-    /// A whole file.
+    /// Creates an embedded binary file.
     pub fn file(uri: &str, bytes: impl AsRef<[u8]>, mime_type: &str) -> Self {
         let resource =
             json!({ "uri": uri, "mimeType": mime_type, "blob": BASE64_STANDARD.encode(bytes) });
         json!({ "type": "resource", "resource": resource }).into()
     }
 
-    /// A whole file of text.
+    /// Creates an embedded text file.
     pub fn text_file(uri: &str, text: &str, mime_type: &str) -> Self {
-        json!({ "type": "resource", "resource": { "uri": uri, "mimeType": mime_type, "text": text } }).into()
+        let resource = json!({ "uri": uri, "mimeType": mime_type, "text": text });
+        json!({ "type": "resource", "resource": resource }).into()
     }
 
-    /// Bytes as a picture, a sound, text or else a file, by their media type and by what they are.
+    /// Creates an image, a sound, text or else an embedded file, depending on the media type and on
+    /// whether the bytes are text.
     #[cfg(feature = "client")]
     pub(crate) fn of_bytes(uri: &str, bytes: Vec<u8>, mime_type: &str) -> Self {
+        // An XML image, such as an SVG, is text.
+        if mime_type.starts_with("image/") && !mime_type.ends_with("+xml") {
+            return Self::image(bytes, mime_type);
+        }
+        if mime_type.starts_with("audio/") {
+            return Self::audio(bytes, mime_type);
+        }
+
         match std::str::from_utf8(&bytes) {
-            _ if mime_type.starts_with("image/") && !mime_type.ends_with("+xml") => {
-                Self::image(bytes, mime_type)
-            }
-            _ if mime_type.starts_with("audio/") => Self::audio(bytes, mime_type),
             Ok(text) if !text.contains('\0') => Self::text(text),
             _ if mime_type.starts_with("text/") => Self::text(String::from_utf8_lossy(&bytes)),
             _ => Self::file(uri, bytes, mime_type),
         }
     }
 
-    /// The MCP type of the block: `text`, `image`, `audio`, `resource_link` or `resource`.
+    /// Returns the MCP type of the block: `text`, `image`, `audio`, `resource_link` or `resource`.
     pub fn kind(&self) -> &str {
         match &self.0 {
             Block::Text(_) => "text",
@@ -75,7 +81,7 @@ impl Content {
         }
     }
 
-    /// The text of a text block or of an embedded text resource.
+    /// Returns the text of a text block or of an embedded text resource.
     pub fn as_text(&self) -> Option<&str> {
         match &self.0 {
             Block::Text(text) => Some(text),
@@ -83,21 +89,21 @@ impl Content {
         }
     }
 
-    /// The media type and the base64 data of an image, a sound or an embedded file.
+    /// Returns the media type and the base64 data of an image, a sound or an embedded file.
     pub fn as_media(&self) -> Option<(&str, &str)> {
         let data = self.member("data").or_else(|| self.member("blob"))?;
-        Some((
-            self.member("mimeType")
-                .unwrap_or("application/octet-stream"),
-            data,
-        ))
+        let mime_type = self
+            .member("mimeType")
+            .unwrap_or("application/octet-stream");
+        Some((mime_type, data))
     }
 
-    /// The address of a link or of an embedded resource.
+    /// Returns the URI of a link or of an embedded resource.
     pub fn uri(&self) -> Option<&str> {
         self.member("uri")
     }
 
+    /// Returns a string member of the block, or of the resource that it embeds.
     fn member(&self, name: &str) -> Option<&str> {
         let Block::Other(block) = &self.0 else {
             return None;
@@ -105,14 +111,16 @@ impl Content {
         block[name].as_str().or(block["resource"][name].as_str())
     }
 
-    /// The text, or a note on what is here in its place.
+    /// Returns the text, or a placeholder that names the kind of content.
     pub(crate) fn describe(&self) -> String {
+        if let Some(text) = self.as_text() {
+            return text.to_owned();
+        }
         let detail = self
             .uri()
             .or(self.member("mimeType"))
             .unwrap_or("no details");
-        self.as_text()
-            .map_or_else(|| format!("[{}: {detail}]", self.kind()), str::to_owned)
+        format!("[{}: {detail}]", self.kind())
     }
 }
 
@@ -131,6 +139,7 @@ impl From<&str> for Content {
 impl From<Value> for Content {
     /// Takes an MCP content block as it is.
     fn from(mut block: Value) -> Self {
+        // A block with more than `type` and `text`, such as annotations, must stay whole.
         let is_plain_text =
             block["type"] == "text" && block.as_object().is_some_and(|members| members.len() == 2);
         match block.get_mut("text") {

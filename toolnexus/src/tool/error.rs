@@ -1,4 +1,4 @@
-//! How a call fails.
+//! The error of a call, and its kinds.
 
 use std::error::Error;
 use std::fmt;
@@ -8,10 +8,11 @@ use crate::support::messages::with_causes;
 
 type Cause = Box<dyn Error + Send + Sync>;
 
-/// The failure of one call. Its message goes to the model or client, who may try again differently.
+/// The failure of one call. Its message is shown to the model or the client, which may then try
+/// again differently.
 ///
 /// Any error, `String` or `&str` converts into it, so `?` works in a tool. As with `anyhow::Error`,
-/// that is why it does not implement [`std::error::Error`] itself.
+/// that conversion is why it cannot implement [`std::error::Error`] itself.
 #[derive(Debug)]
 pub struct ToolError(Box<Inner>);
 
@@ -20,7 +21,7 @@ struct Inner {
     kind: ErrorKind,
     message: String,
     cause: Option<Cause>,
-    /// An error result with more to it than a message, as an MCP server may send.
+    /// The full error result, if it has more than a message, as one from an MCP server may.
     output: Option<Output>,
 }
 
@@ -31,19 +32,19 @@ struct Inner {
 pub enum ErrorKind {
     /// The tool itself reported a failure.
     Failed,
-    /// The arguments do not fit. The tool did not run.
+    /// The arguments do not fit what the tool takes. The tool did not run.
     InvalidArguments,
     /// No tool has that name.
     UnknownTool,
-    /// A person or a rule said no.
+    /// A person or a rule declined the call.
     Declined,
-    /// The time ran out. The tool may have had its effect.
+    /// The timeout expired. The tool may have had its effect.
     Timeout,
-    /// The caller gave up. The tool may have had its effect.
+    /// The caller cancelled the call. The tool may have had its effect.
     Cancelled,
     /// The tool panicked.
     Panic,
-    /// The server or peer behind the tool could not be reached, or broke off.
+    /// The server or peer behind the tool could not be reached, or the connection broke.
     Unavailable,
     /// A question or a signal got no answer in time.
     Expired,
@@ -52,17 +53,18 @@ pub enum ErrorKind {
 }
 
 impl ToolError {
-    /// A failure with this message.
+    /// Creates an error of the kind [`Failed`](ErrorKind::Failed).
     pub fn new(message: impl Into<String>) -> Self {
         Self::of(ErrorKind::Failed, message)
     }
 
-    /// The arguments do not fit. Name the argument, and say what was expected.
+    /// Creates an error of the kind [`InvalidArguments`](ErrorKind::InvalidArguments). The message
+    /// should name the argument and say what was expected.
     pub fn invalid_arguments(message: impl Into<String>) -> Self {
         Self::of(ErrorKind::InvalidArguments, message)
     }
 
-    /// A failure of a given kind.
+    /// Creates an error of the given kind.
     pub fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Inner {
             kind,
@@ -72,7 +74,8 @@ impl ToolError {
         }))
     }
 
-    /// A failure whose report is a whole result, with images or structured content.
+    /// Creates an error of the kind [`Failed`](ErrorKind::Failed) from a whole result, which may
+    /// have images or structured content. Its message is the text of that result.
     pub fn from_output(output: Output) -> Self {
         let mut error = Self::new(output.text());
         error.0.output = Some(output);
@@ -83,7 +86,7 @@ impl ToolError {
         Self::of(ErrorKind::Cancelled, format!("`{name}` was cancelled"))
     }
 
-    /// `what` is the work that was cut off.
+    /// Creates the error for work that was cut off. `what` names that work.
     pub(crate) fn outcome_unknown(what: &str) -> Self {
         let message = format!(
             "{what} was interrupted, and its outcome is unknown: it may have had its effect"
@@ -115,22 +118,22 @@ impl ToolError {
         self
     }
 
-    /// Why the call failed.
+    /// Returns why the call failed.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// What the caller is told.
+    /// Returns the message that the caller is shown.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
-    /// The error that this one was made from.
+    /// Returns the error that this one was converted from, if any.
     pub fn source(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
         self.0.cause.as_deref()
     }
 
-    /// The error as the content of a result.
+    /// Converts the error into the content of an error result.
     pub fn into_output(self) -> Output {
         let Inner {
             output, message, ..
@@ -156,8 +159,8 @@ impl<E: Into<Cause>> From<E> for ToolError {
     }
 }
 
-/// `downcast_ref::<ToolError>` gives it back. Returned from a tool, it keeps its message, and its
-/// kind is `Failed`.
+/// Wraps the error so that `downcast_ref::<ToolError>` finds it. If a tool returns the wrapper, the
+/// message is kept, but the kind becomes `Failed`.
 #[cfg(feature = "anyhow")]
 impl From<ToolError> for anyhow::Error {
     fn from(error: ToolError) -> Self {

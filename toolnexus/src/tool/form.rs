@@ -1,4 +1,4 @@
-//! A request as a flat form of simple fields, which is all that MCP elicitation can show.
+//! Presents a request as a flat form of simple fields, which is all that MCP elicitation can show.
 
 use serde_json::{Map, Value, json};
 
@@ -8,33 +8,39 @@ use super::{Answer, Request, RequestKind};
 const FIELD: &str = "value";
 
 impl Request {
-    /// The schema of the form.
+    /// Returns the JSON Schema of the form for this request.
     pub(crate) fn form(&self) -> Value {
+        if !self.wants_value() {
+            return json!({ "type": "object", "properties": {} });
+        }
+
         let field = match self.schema() {
-            _ if !self.wants_value() => return json!({ "type": "object", "properties": {} }),
-            Some(schema) if is_flat(schema) => return schema.clone(),
-            Some(schema) if is_simple(schema) => schema.clone(),
-            Some(schema) => {
-                json!({ "type": "string", "description": format!("JSON that fits this schema: {schema}") })
-            }
+            Some(schema) if is_flat_object(schema) => return schema.clone(),
+            Some(schema) if is_simple_field(schema) => schema.clone(),
+            Some(schema) => json!({
+                "type": "string",
+                "description": format!("JSON that fits this schema: {schema}"),
+            }),
             None => json!({ "type": "string" }),
         };
         json!({ "type": "object", "properties": { FIELD: field }, "required": [FIELD] })
     }
 
-    /// The answer that a submitted form stands for.
+    /// Returns the answer for a submitted form.
     pub(crate) fn reply_with_form(&self, mut fields: Map<String, Value>) -> Answer {
-        match self.schema() {
-            _ if !self.wants_value() => self.approve(),
-            Some(schema) if is_flat(schema) => {
-                let mut answer = self.reply(fields);
-                answer.is_form = true;
-                answer
-            }
-            _ => self.reply(fields.remove(FIELD)),
+        if !self.wants_value() {
+            return self.approve();
         }
+        if !self.schema().is_some_and(is_flat_object) {
+            return self.reply(fields.remove(FIELD));
+        }
+
+        let mut answer = self.reply(fields);
+        answer.is_form = true;
+        answer
     }
 
+    /// Returns true if the answer is a value, and not just a yes or a no.
     pub(crate) fn wants_value(&self) -> bool {
         !matches!(
             self.kind(),
@@ -43,15 +49,17 @@ impl Request {
     }
 }
 
-fn is_flat(schema: &Value) -> bool {
+/// Returns true if `schema` describes an object with fixed members that are all simple fields.
+fn is_flat_object(schema: &Value) -> bool {
     let is_map = schema["additionalProperties"].is_object();
     !is_map
         && schema["properties"]
             .as_object()
-            .is_some_and(|fields| fields.values().all(is_simple))
+            .is_some_and(|fields| fields.values().all(is_simple_field))
 }
 
-fn is_simple(schema: &Value) -> bool {
+/// Returns true if `schema` describes a scalar or a multiple choice.
+fn is_simple_field(schema: &Value) -> bool {
     match schema["type"].as_str() {
         Some("string" | "number" | "integer" | "boolean") => true,
         Some("array") => {
@@ -62,11 +70,12 @@ fn is_simple(schema: &Value) -> bool {
     }
 }
 
-/// The value that typed text stands for. Someone at a chat box can send nothing but text.
+/// Parses text that a person has typed: `yes` or `no` as a boolean, and anything else as JSON. A
+/// person in a chat can send nothing but text.
 pub(crate) fn typed_value(text: &str) -> Option<Value> {
     match text.trim().to_lowercase().as_str() {
-        "yes" => Some(true.into()),
-        "no" => Some(false.into()),
+        "yes" => Some(Value::Bool(true)),
+        "no" => Some(Value::Bool(false)),
         _ => serde_json::from_str(text).ok(),
     }
 }

@@ -10,6 +10,7 @@ use super::{Arguments, Context, IntoOutput, Output, Tool, ToolError, ToolSpec};
 use crate::support::messages::quoted;
 use crate::support::schema;
 
+/// A running call of a tool.
 pub(super) type Running = BoxFuture<'static, Result<Output, ToolError>>;
 
 /// A tool made from a closure, with no macro.
@@ -26,13 +27,15 @@ pub(super) type Running = BoxFuture<'static, Result<Output, ToolError>>;
 pub struct FnTool {
     spec: ToolSpec,
     run: Box<dyn Fn(Arguments, Context) -> Running + Send + Sync>,
-    /// For a schema that was written by hand.
+    /// Checks the arguments against a schema that was written by hand.
     #[cfg(feature = "validate")]
     validation: Option<Box<super::validation::Validation>>,
 }
 
 impl FnTool {
-    /// A tool with the schemas of `spec`. Arguments that do not fit never reach the closure, unless
+    /// Creates a tool with the schemas of `spec`.
+    ///
+    /// Arguments that do not fit the input schema fail the call and never reach the closure, unless
     /// the default feature `validate` is off.
     pub fn new<F, Fut, R>(spec: ToolSpec, run: F) -> Self
     where
@@ -50,6 +53,7 @@ impl FnTool {
         unchecked
     }
 
+    /// Creates a tool that leaves the checking of its arguments to the closure.
     pub(crate) fn unchecked<F, Fut, R>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(Arguments, Context) -> Fut + Send + Sync + 'static,
@@ -62,7 +66,11 @@ impl FnTool {
         })
     }
 
-    /// A tool whose schemas come from the closure's argument struct and its result.
+    /// Creates a tool whose schemas are generated from the closure's argument struct and its
+    /// result.
+    ///
+    /// Arguments that do not parse as an `A`, or that exceed the bounds in its schema, fail the
+    /// call and never reach the closure.
     pub fn typed<F, A, Fut, R>(spec: ToolSpec, run: F) -> Self
     where
         F: Fn(A, Context) -> Fut + Send + Sync + 'static,
@@ -94,18 +102,23 @@ impl FnTool {
     }
 }
 
+/// Sets the input schema of `spec`, and its output schema if there is one.
 pub(super) fn with_schemas(spec: ToolSpec, input: Value, output: Option<Value>) -> ToolSpec {
-    output
-        .into_iter()
-        .fold(spec.with_input_schema(input), ToolSpec::with_output_schema)
+    let spec = spec.with_input_schema(input);
+    match output {
+        Some(output) => spec.with_output_schema(output),
+        None => spec,
+    }
 }
 
-/// The ranges and lengths in a generated input schema, if it has any.
+/// Checks the ranges and lengths of a generated input schema, which serde does not. It holds the
+/// schema only if that has any.
 pub(super) struct Bounds(Option<Value>);
 
 impl Bounds {
     pub(super) fn of(spec: &ToolSpec) -> Self {
-        Self(schema::has_bounds(spec.input_schema()).then(|| spec.input_schema().clone()))
+        let input = spec.input_schema();
+        Self(schema::has_bounds(input).then(|| input.clone()))
     }
 
     pub(super) fn check(&self, arguments: &Arguments) -> Result<(), ToolError> {

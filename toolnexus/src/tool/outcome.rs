@@ -1,26 +1,26 @@
-//! How a call has ended.
+//! The outcome of a call: a result, an error or a wait.
 
 use super::journal::{Journal, Waits};
 use super::{Output, Suspension, ToolError, Unanswered};
 
-/// How a call ended.
+/// How one run of a call has ended: with a result, with an error, or by stopping to wait.
 #[derive(Debug)]
 #[must_use]
 #[non_exhaustive]
 pub enum Outcome {
-    /// It has a result.
+    /// The call has succeeded.
     Done(Output),
-    /// It has an error result.
+    /// The call has failed.
     Failed(ToolError),
-    /// It needs a person. Answer, and call again with
+    /// The call waits for a person. Record their answer, and call the tool again with
     /// [`Context::resuming`](super::Context::resuming).
     Suspended(Suspension),
-    /// It waits for a timer or a signal, or goes on as a task. Its server takes it further, so only
-    /// hooks and observers see this.
+    /// The call waits for a timer or a signal, or is becoming a task. Its server resumes it, so
+    /// only hooks and observers see this outcome.
     Waiting(Waiting),
 }
 
-/// What a call waits for, where that is no person. It displays as a short sentence.
+/// What a call waits for, when it is not waiting for a person. It displays as a short sentence.
 #[derive(Debug, Clone)]
 pub struct Waiting(Box<Waits>);
 
@@ -31,12 +31,13 @@ impl std::fmt::Display for Waiting {
 }
 
 impl Outcome {
-    /// The outcome of a run of the call `journal` that has stopped to wait.
+    /// Returns the outcome of a run that has stopped for `waits`. `journal` is that of its call.
     pub(crate) fn waiting(waits: Waits, journal: Journal) -> Self {
         if waits.requests.is_empty() {
             return Self::Waiting(Waiting(Box::new(waits)));
         }
-        // A nested call goes on through its caller, whose journal has all of its own.
+
+        // A nested call is resumed through its caller, whose journal includes its entries.
         let entries = if journal.is_outermost() {
             journal.log().entries()
         } else {
@@ -45,7 +46,7 @@ impl Outcome {
         Self::Suspended(Suspension::new(waits, entries))
     }
 
-    /// A wait becomes the error [`Unanswered::Pending`].
+    /// Converts the outcome into a `Result`, in which a wait is the error [`Unanswered::Pending`].
     pub(crate) fn into_result(self) -> Result<Output, ToolError> {
         match self {
             Self::Done(output) => Ok(output),
@@ -54,7 +55,7 @@ impl Outcome {
         }
     }
 
-    /// What the call waits for, unless it has ended.
+    /// Returns what the call waits for, or `None` if it has ended.
     pub(crate) fn waits(&self) -> Option<&Waits> {
         match self {
             Self::Done(_) | Self::Failed(_) => None,
@@ -63,7 +64,8 @@ impl Outcome {
         }
     }
 
-    /// The result, the error's message or the question, as one string.
+    /// Returns the outcome as one string: the result, the error's message, the first question's
+    /// prompt or a description of the wait.
     pub fn text(&self) -> String {
         match self {
             Self::Done(output) => output.text(),
@@ -73,7 +75,7 @@ impl Outcome {
         }
     }
 
-    /// Whether it failed. A suspension is no failure.
+    /// Returns true if the call has failed. A call that waits has not.
     pub fn is_error(&self) -> bool {
         matches!(self, Self::Failed(_))
     }

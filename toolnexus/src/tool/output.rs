@@ -1,11 +1,11 @@
-//! What a call gives back.
+//! The result of a call.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Content;
 
-/// A result: content for a model to read, and perhaps the same as JSON for a program.
+/// The result of a call: content for a model to read, and optionally structured JSON for a program.
 ///
 /// Return it from a tool to mix text with images, audio or links.
 ///
@@ -21,17 +21,17 @@ pub struct Output {
     content: Vec<Content>,
     #[serde(rename = "structuredContent", skip_serializing_if = "Option::is_none")]
     structured: Option<Value>,
-    /// An upstream's `_meta`, and members that this crate does not know.
+    /// The `_meta` of an upstream server's result, and the members that this crate does not know.
     #[serde(flatten)]
     pub(crate) extra: Map<String, Value>,
-    /// An upstream left `isError` out, and so does a gateway.
+    /// True if an upstream server left `isError` out, so that a gateway leaves it out too.
     #[serde(skip)]
     pub(crate) omits_verdict: bool,
 }
 
 impl Output {
-    /// A value as a tool would return it: a string or a scalar is text, and an object is structured
-    /// content with its JSON as text.
+    /// Converts a value as if a tool had returned it. An object becomes structured content with its
+    /// JSON as text, and any other value becomes text.
     pub fn from_value(value: Value) -> Self {
         match value {
             Value::String(text) => text.into(),
@@ -56,18 +56,19 @@ impl Output {
         }
     }
 
-    /// The pieces of content, in order.
+    /// Returns the pieces of content, in order.
     pub fn content(&self) -> &[Content] {
         &self.content
     }
 
-    /// The structured content.
+    /// Returns the structured content, if there is any.
     pub fn structured(&self) -> Option<&Value> {
         self.structured.as_ref()
     }
 
-    /// The result as one string: the structured JSON if there is any, else the content, one piece
-    /// a line, with a short note in place of each piece that is not text.
+    /// Returns the result as one string. That is the structured content as JSON, if there is any.
+    /// Otherwise it is the content, one piece a line, with a short placeholder for each piece that
+    /// is not text.
     pub fn text(&self) -> String {
         match &self.structured {
             Some(value) => value.to_string(),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::support::ids::new_id;
 use crate::support::messages::quoted;
 
-/// What kind of thing a [`Request`] asks for.
+/// What a [`Request`] asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -22,14 +22,18 @@ pub enum RequestKind {
     Question,
     /// A visit to [`Request::url`]. This is the only place where secrets may be entered.
     Authorization,
-    /// A reply from the caller's model. The data is the parameters of MCP's
+    /// A reply from the caller's model. The request's data holds the parameters of MCP's
     /// `sampling/createMessage`.
     Sampling,
     /// The folders that the caller works in.
     Roots,
 }
 
-/// A question for a person.
+/// A question for a person, or for the client that they use.
+///
+/// A tool sends one with [`Context::request`](super::Context::request). The caller finds it in a
+/// [`Suspension`](super::Suspension), and makes an [`Answer`] with [`approve`](Self::approve),
+/// [`decline`](Self::decline) or [`reply`](Self::reply).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -44,7 +48,7 @@ pub struct Request {
     pub(crate) expires_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<String>,
-    /// How many answers it has had that did not fit.
+    /// The number of answers so far that did not fit.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) attempt: usize,
 }
@@ -56,7 +60,7 @@ fn is_zero(number: &usize) -> bool {
 impl Request {
     pub(crate) const ROOTS_PROMPT: &str = "Which folders may be used? Give one URI a line.";
 
-    /// A request of this kind, to pass to [`Context::request`](super::Context::request).
+    /// Creates a request of this kind, to pass to [`Context::request`](super::Context::request).
     pub fn new(kind: RequestKind, prompt: impl Into<String>) -> Self {
         Self {
             id: new_id(),
@@ -88,8 +92,8 @@ impl Request {
         }
     }
 
-    /// Names it in an MCP `input_required` result. A client that knows the name of a request for a
-    /// value may answer in advance.
+    /// Sets the request's key in an MCP `input_required` result. A client that knows the key of a
+    /// request for a value may answer it in advance.
     #[must_use]
     pub fn with_key(self, key: impl Into<String>) -> Self {
         Self {
@@ -98,8 +102,9 @@ impl Request {
         }
     }
 
-    /// Refuses an answer that comes later than this, counted from when the question is first asked.
-    /// In a task the waiting code then gets [`Unanswered::Expired`](super::Unanswered::Expired).
+    /// Sets a time limit, counted from when the question is first asked. A later answer is
+    /// rejected, and in a task the tool then gets
+    /// [`Unanswered::Expired`](super::Unanswered::Expired). By default a request does not expire.
     #[must_use]
     pub fn expires_in(self, time: Duration) -> Self {
         Self {
@@ -108,37 +113,37 @@ impl Request {
         }
     }
 
-    /// The id that an [`Answer`] names.
+    /// Returns the id by which an [`Answer`] refers to this request.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// What is asked for.
+    /// Returns what the request asks for.
     pub fn kind(&self) -> RequestKind {
         self.kind
     }
 
-    /// The words to show.
+    /// Returns the text to show to the person.
     pub fn prompt(&self) -> &str {
         &self.prompt
     }
 
-    /// The page to visit.
+    /// Returns the page that the person must visit, if there is one.
     pub fn url(&self) -> Option<&str> {
         self.url.as_deref()
     }
 
-    /// Further details.
+    /// Returns the details for whoever shows the request, if there are any.
     pub fn data(&self) -> Option<&Value> {
         self.data.as_ref()
     }
 
-    /// The JSON Schema of the wanted value.
+    /// Returns the JSON Schema of the requested value, if there is one.
     pub fn schema(&self) -> Option<&Value> {
         self.data.as_ref()?.get("schema")
     }
 
-    /// When it stops being answerable.
+    /// Returns the time after which an answer is rejected, if there is one.
     pub fn expires_at(&self) -> Option<SystemTime> {
         self.expires_at.map(Into::into)
     }
@@ -147,7 +152,7 @@ impl Request {
         self.expires_at.is_some_and(|expiry| expiry < now)
     }
 
-    /// A yes.
+    /// Returns an answer that approves this request.
     pub fn approve(&self) -> Answer {
         Answer {
             id: self.id.clone(),
@@ -158,7 +163,7 @@ impl Request {
         }
     }
 
-    /// A no.
+    /// Returns an answer that declines this request.
     pub fn decline(&self, reason: impl Into<String>) -> Answer {
         Answer {
             ok: false,
@@ -167,7 +172,7 @@ impl Request {
         }
     }
 
-    /// An answer with a value.
+    /// Returns an answer that gives a value for this request.
     pub fn reply(&self, data: impl Into<Value>) -> Answer {
         Answer {
             data: Some(data.into()),
@@ -175,12 +180,20 @@ impl Request {
         }
     }
 
-    /// The answer that typed text stands for. Only the bare word `yes` approves.
+    /// Returns the answer for text that a person has typed.
+    ///
+    /// If the request asks for a value, the text is that value. Otherwise the word `yes` on its own
+    /// approves, in any letter case, and any other text declines.
     pub fn reply_with_text(&self, text: &str) -> Answer {
-        match self.kind {
-            _ if self.wants_value() => self.reply(text),
-            _ if text.trim().eq_ignore_ascii_case("yes") => self.approve(),
-            _ => self.decline(format!("the answer was {}, not `yes`", quoted(text.trim()))),
+        if self.wants_value() {
+            return self.reply(text);
+        }
+
+        let text = text.trim();
+        if text.eq_ignore_ascii_case("yes") {
+            self.approve()
+        } else {
+            self.decline(format!("the answer was {}, not `yes`", quoted(text)))
         }
     }
 }
@@ -194,28 +207,29 @@ pub struct Answer {
     data: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
-    /// The data is a form as its client submitted it, to which no default may be added.
+    /// True if the data is a form exactly as its client submitted it, so that no default may be
+    /// added.
     #[serde(default, rename = "form", skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_form: bool,
 }
 
 impl Answer {
-    /// The id of the request it answers.
+    /// Returns the id of the request that this answers.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// Whether the person agreed, or gave a value.
+    /// Returns true if the person approved or gave a value, and false if they declined.
     pub fn is_ok(&self) -> bool {
         self.ok
     }
 
-    /// The value given.
+    /// Returns the value that the person gave, if any.
     pub fn data(&self) -> Option<&Value> {
         self.data.as_ref()
     }
 
-    /// Why the person declined.
+    /// Returns why the person declined, if they said.
     pub fn reason(&self) -> Option<&str> {
         self.reason.as_deref()
     }

@@ -1,4 +1,4 @@
-//! When a step that has failed is tried again.
+//! The retry policy of a step.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,14 +6,17 @@ use std::time::Duration;
 use super::{ErrorKind, ToolError};
 use crate::support::backoff::Backoff;
 
-/// How often a step is tried, and how long it pauses in between, for
-/// [`StepFuture::retry`](super::StepFuture::retry).
+const DEFAULT_FIRST_PAUSE: Duration = Duration::from_secs(1);
+const DEFAULT_LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// A policy for [`StepFuture::retry`](super::StepFuture::retry): how many attempts a step gets, and
+/// how long it pauses between them.
 ///
 /// ```
 /// use std::time::Duration;
 /// use toolnexus::durable::Retry;
 ///
-/// let patient = Retry::attempts(8)
+/// let policy = Retry::attempts(8)
 ///     .backoff(Duration::from_secs(5), Duration::from_secs(600))
 ///     .when(|error| error.message().contains("503"));
 /// ```
@@ -29,20 +32,21 @@ pub struct Retry {
 type Filter = dyn Fn(&ToolError) -> bool + Send + Sync;
 
 impl Retry {
-    /// Up to this many attempts, the first included. The pauses start at one second, and double up
-    /// to a minute.
+    /// Allows up to this many attempts, including the first.
     ///
-    /// Every error is tried again but for the kinds `InvalidArguments` and `Declined`.
+    /// By default the pauses start at one second and double up to a minute, and every error is
+    /// retried except for the kinds `InvalidArguments` and `Declined`. The kind `OutcomeUnknown` is
+    /// never retried.
     pub fn attempts(attempts: u32) -> Self {
         Self {
             attempts,
-            first_pause: Duration::from_secs(1),
-            longest_pause: Duration::from_secs(60),
+            first_pause: DEFAULT_FIRST_PAUSE,
+            longest_pause: DEFAULT_LONGEST_PAUSE,
             filter: None,
         }
     }
 
-    /// Sets the first pause, and the longest that doubling it may give.
+    /// Sets the first pause, and the limit up to which later pauses double.
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
         Self {
             first_pause: first,
@@ -51,8 +55,8 @@ impl Retry {
         }
     }
 
-    /// Tries again only after the errors that `filter` accepts. A replay has only the kind and the
-    /// message of an error, so those are all that `filter` is shown.
+    /// Retries only the errors that `filter` accepts. A replay has only the kind and the message of
+    /// an error, so those are all that `filter` is shown.
     pub fn when(self, filter: impl Fn(&ToolError) -> bool + Send + Sync + 'static) -> Self {
         Self {
             filter: Some(Arc::new(filter)),
@@ -60,16 +64,21 @@ impl Retry {
         }
     }
 
-    /// The pause after the attempt of this number has failed, or `None` if it was the last.
+    /// Returns the pause after the failed attempt of this number, or `None` if it was the last.
     pub(super) fn pause_after(&self, attempt: u32, error: &ToolError) -> Option<Duration> {
-        let is_worth_it = match (&self.filter, error.kind()) {
+        if !self.is_retryable(error) || attempt >= self.attempts {
+            return None;
+        }
+        Some(Backoff::new(self.first_pause, self.longest_pause).after(attempt))
+    }
+
+    fn is_retryable(&self, error: &ToolError) -> bool {
+        match (&self.filter, error.kind()) {
             // The attempt may have had its effect.
             (_, ErrorKind::OutcomeUnknown) => false,
             (Some(filter), _) => filter(error),
             (None, kind) => !matches!(kind, ErrorKind::InvalidArguments | ErrorKind::Declined),
-        };
-        let backoff = Backoff::new(self.first_pause, self.longest_pause);
-        (is_worth_it && attempt < self.attempts).then(|| backoff.after(attempt))
+        }
     }
 }
 

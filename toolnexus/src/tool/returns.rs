@@ -14,15 +14,20 @@ use crate::support::schema;
 #[diagnostic::on_unimplemented(
     message = "a tool cannot return `{Self}`",
     label = "not a result that can be sent as JSON",
-    note = "put `#[toolnexus::data]` on your own struct or enum, or return a `String` or a `toolnexus::Output`"
+    note = "put `#[toolnexus::data]` on your own struct or enum, or return a `String` or \
+            a `toolnexus::Output`"
 )]
 pub trait IntoOutput {
-    /// The schema of the structured content, if every value of this type has some.
+    /// Returns the schema of the structured content, if every value of this type has some.
     fn output_schema() -> Option<Value> {
         None
     }
 
-    /// The value as a result.
+    /// Converts the value into the result of a call.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the value cannot be written as JSON.
     fn into_output(self) -> Result<Output, ToolError>;
 }
 
@@ -34,6 +39,7 @@ impl<T: Serialize + JsonSchema> IntoOutput for T {
 
     fn into_output(self) -> Result<Output, ToolError> {
         match serde_json::to_value(self) {
+            // `()` has no content, but `None` is the text `null`.
             Ok(Value::Null) if size_of::<T>() == 0 => Ok(Output::default()),
             Ok(value) => Ok(Output::from_value(value)),
             Err(error) => Err(ToolError::new(format!(
@@ -61,10 +67,11 @@ impl IntoOutput for Content {
 #[diagnostic::on_unimplemented(
     message = "a tool cannot fail with `{Self}`",
     label = "not an error type",
-    note = "use `toolnexus::ToolError`, a `String`, or a type that implements `std::error::Error + Send + Sync`"
+    note = "use `toolnexus::ToolError`, a `String`, or a type that implements \
+            `std::error::Error + Send + Sync`"
 )]
 pub trait IntoToolError {
-    /// The error as an error result.
+    /// Converts the error into the error of a call.
     fn into_tool_error(self) -> ToolError;
 }
 
@@ -75,7 +82,7 @@ impl<E: Into<ToolError>> IntoToolError for E {
     }
 }
 
-/// How to describe and convert the return type `R`.
+/// The output schema and the conversion for the return type `R`.
 pub struct Returns<R> {
     pub(super) schema: fn() -> Option<Value>,
     convert: fn(R) -> Result<Output, ToolError>,
@@ -88,9 +95,9 @@ impl<R> Returns<R> {
     }
 }
 
-/// Stands for a type, so that method resolution can choose by it.
+/// A marker for the type `T`, with which generated code selects an impl by autoref specialization.
 ///
-/// `Result` itself serialises, so a single blanket impl would turn `Err("x")` into the success
+/// `Result` itself serializes, so a single blanket impl would turn `Err("x")` into the success
 /// `{"Err":"x"}`. `(&Probe::<R>::NEW).shape()` finds the impl for `Result` first, under any alias,
 /// and falls back to the one that needs a further `&`.
 pub struct Probe<T>(PhantomData<fn() -> T>);
@@ -100,9 +107,9 @@ impl<T> Probe<T> {
     pub const NEW: Self = Self(PhantomData);
 }
 
-/// Chosen for a `Result`.
+/// The trait that method resolution selects for the probe of a `Result`.
 pub trait ResultShape<T, E> {
-    /// The converter for this shape.
+    /// Returns the shape of the probed type.
     fn shape(&self) -> Fallible<T, E> {
         Fallible(PhantomData)
     }
@@ -110,9 +117,9 @@ pub trait ResultShape<T, E> {
 
 impl<T, E> ResultShape<T, E> for Probe<Result<T, E>> {}
 
-/// Chosen for any other type.
+/// The trait that method resolution selects for the probe of any type but `Result`.
 pub trait PlainShape<T> {
-    /// The converter for this shape.
+    /// Returns the shape of the probed type.
     fn shape(&self) -> Plain<T> {
         Plain(PhantomData)
     }
@@ -120,11 +127,12 @@ pub trait PlainShape<T> {
 
 impl<T> PlainShape<T> for &Probe<T> {}
 
-/// The shape of a `Result`.
+/// The shape of a return type that is a `Result`.
 pub struct Fallible<T, E>(PhantomData<fn() -> (T, E)>);
 
 impl<T, E> Fallible<T, E> {
-    /// The bounds are here, not on the impl, so that a bad type gives their message.
+    /// Returns the schema and the conversion. The bounds are on this method, not on the impl, so
+    /// that an unsuitable type gets their `on_unimplemented` message.
     pub fn returns(self) -> Returns<Result<T, E>>
     where
         T: IntoOutput,
@@ -137,11 +145,12 @@ impl<T, E> Fallible<T, E> {
     }
 }
 
-/// The shape of any other type.
+/// The shape of a return type that is not a `Result`.
 pub struct Plain<T>(PhantomData<fn() -> T>);
 
 impl<T> Plain<T> {
-    /// See [`Fallible::returns`].
+    /// Returns the schema and the conversion. The bounds are on this method, not on the impl, so
+    /// that an unsuitable type gets their `on_unimplemented` message.
     pub fn returns(self) -> Returns<T>
     where
         T: IntoOutput,

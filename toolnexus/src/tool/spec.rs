@@ -1,4 +1,4 @@
-//! What a tool says about itself.
+//! A tool's description of itself: its name, schemas, hints and options.
 
 use std::time::Duration;
 
@@ -13,35 +13,36 @@ pub struct ToolSpec {
     input_schema: Value,
     output_schema: Option<Value>,
     /// The other members of an MCP definition, such as `title`, `annotations` and `_meta`. They
-    /// stay JSON so that an upstream's definition passes through whole.
+    /// stay JSON so that the definition from an upstream server passes through unchanged.
     extra: Map<String, Value>,
     timeout: Option<Duration>,
-    long_running: bool,
-    durable: bool,
-    /// It may be replayed after a crash like a durable tool, but its calls do not become tasks for
-    /// that.
+    is_long_running: bool,
+    is_durable: bool,
+    /// True if a call may be replayed after a crash, like that of a durable tool. Unlike
+    /// `is_durable`, this does not make its calls tasks.
     pub(crate) is_replayable: bool,
-    /// Some property of the input has `x-mcp-header`.
+    /// True if some property of the input has `x-mcp-header`, so that it is also sent as a header.
     pub(crate) mirrors_arguments: bool,
     source: Source,
 }
 
-/// What a tool says about its effects. Hints inform clients and approval rules; nothing checks
-/// them.
+/// A tool's statement about its effects. Hints inform clients, approval rules and the recovery from
+/// a crash. Nothing checks that they are true.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Hint {
-    /// It changes nothing.
+    /// The tool changes nothing.
     ReadOnly,
-    /// It may delete or overwrite.
+    /// The tool may delete or overwrite data.
     Destructive,
-    /// Calling it twice is the same as calling it once.
+    /// Calling the tool twice has the same effect as calling it once.
     Idempotent,
-    /// It reaches an open set of outside things, such as the web.
+    /// The tool reaches an open set of outside systems, such as the web.
     OpenWorld,
 }
 
 impl Hint {
+    /// Returns the hint's name in MCP's `annotations`.
     fn key(self) -> &'static str {
         match self {
             Self::ReadOnly => "readOnlyHint",
@@ -73,7 +74,7 @@ pub enum Source {
     Builtin,
     /// An agent of this program.
     Agent,
-    /// A tool for searching a large toolkit, or for reading on in a long result.
+    /// A tool for searching a large toolkit, or for reading the rest of a long result.
     Search,
 }
 
@@ -99,33 +100,18 @@ impl std::fmt::Display for Source {
     }
 }
 
-fn mirrors(schema: &Value) -> bool {
-    schema["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(Map::values)
-        .any(|property| property.get("x-mcp-header").is_some() || mirrors(property))
+/// Returns true if a property of `schema`, at any depth, has `x-mcp-header`.
+fn has_header_property(schema: &Value) -> bool {
+    let Some(properties) = schema["properties"].as_object() else {
+        return false;
+    };
+    properties
+        .values()
+        .any(|property| property.get("x-mcp-header").is_some() || has_header_property(property))
 }
 
 impl ToolSpec {
-    /// Whether a call whose outcome is unknown may simply be made again.
-    pub(crate) fn is_repeatable(&self) -> bool {
-        [Hint::ReadOnly, Hint::Idempotent]
-            .into_iter()
-            .any(|hint| self.hint(hint) == Some(true))
-    }
-
-    /// Whether a call that a crash has cut off may be replayed from its journal.
-    pub(crate) fn is_resumable(&self) -> bool {
-        self.durable || self.is_replayable
-    }
-
-    /// Whether a task that is a call of it goes on after a crash.
-    pub(crate) fn may_restart(&self) -> bool {
-        self.is_repeatable() || self.is_resumable()
-    }
-
-    /// A tool that takes no arguments.
+    /// Creates the spec of a tool that takes no arguments, and has no hints and no timeout.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -134,21 +120,22 @@ impl ToolSpec {
             output_schema: None,
             extra: Map::new(),
             timeout: None,
-            long_running: false,
-            durable: false,
+            is_long_running: false,
+            is_durable: false,
             is_replayable: false,
             mirrors_arguments: false,
             source: Source::Native,
         }
     }
 
-    /// Sets the JSON Schema of the arguments. Its root is always `type: object`.
+    /// Sets the JSON Schema of the arguments. The `type` of its root is set to `object`. A schema
+    /// that is not a JSON object is ignored.
     #[must_use]
     pub fn with_input_schema(mut self, schema: Value) -> Self {
         if let Value::Object(mut root) = schema {
             root.insert("type".into(), "object".into());
             self.input_schema = root.into();
-            self.mirrors_arguments = mirrors(&self.input_schema);
+            self.mirrors_arguments = has_header_property(&self.input_schema);
         }
         self
     }
@@ -169,22 +156,20 @@ impl ToolSpec {
         self
     }
 
-    /// States a hint, as true or as false.
+    /// Sets a hint to true or to false. A hint that is not set is left out of the definition.
     #[must_use]
     pub fn with_hint(mut self, hint: Hint, value: bool) -> Self {
-        match self.extra.get_mut("annotations") {
-            Some(Value::Object(annotations)) => {
-                drop(annotations.insert(hint.key().into(), value.into()))
-            }
-            _ => drop(
-                self.extra
-                    .insert("annotations".into(), json!({ hint.key(): value })),
-            ),
+        if let Some(Value::Object(annotations)) = self.extra.get_mut("annotations") {
+            annotations.insert(hint.key().into(), value.into());
+        } else {
+            let annotations = json!({ hint.key(): value });
+            self.extra.insert("annotations".into(), annotations);
         }
         self
     }
 
-    /// Ends a call that takes longer, with an error result.
+    /// Sets how long each run of a call may take before the call fails with
+    /// [`Timeout`](super::ErrorKind::Timeout). By default there is no limit.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self {
@@ -193,24 +178,26 @@ impl ToolSpec {
         }
     }
 
-    /// Makes each call a task, which the caller can follow and cancel, where its protocol has
+    /// Makes each call a task that the caller can follow and cancel, if the caller's protocol has
     /// tasks.
     #[must_use]
     pub fn long_running(self) -> Self {
         Self {
-            long_running: true,
+            is_long_running: true,
             ..self
         }
     }
 
-    /// Declares that each of its effects is in a [step](super::Context::step) or a call of a tool,
-    /// so that it may be replayed after a crash. A server runs each call as a task, and a caller
-    /// who cannot follow tasks waits for it.
+    /// Declares that each of the tool's effects is in a [step](super::Context::step) or a [nested
+    /// call](super::Context::call), so that it may be replayed after a crash.
+    ///
+    /// This implies [`long_running`](Self::long_running). A server runs each call as a task, and a
+    /// caller who cannot follow tasks waits for it.
     #[must_use]
     pub fn durable(self) -> Self {
         Self {
-            durable: true,
-            long_running: true,
+            is_durable: true,
+            is_long_running: true,
             ..self
         }
     }
@@ -219,95 +206,105 @@ impl ToolSpec {
         Self { source, ..self }
     }
 
-    /// The name to call it by.
+    /// Returns the name by which the tool is called.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What it does, written for a model.
+    /// Returns the description of what the tool does, which is written for a model.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// The JSON Schema of its arguments.
+    /// Returns the JSON Schema of the arguments.
     pub fn input_schema(&self) -> &Value {
         &self.input_schema
     }
 
-    /// The JSON Schema of its structured result, if it has one.
+    /// Returns the JSON Schema of the structured result, if the tool has one.
     pub fn output_schema(&self) -> Option<&Value> {
         self.output_schema.as_ref()
     }
 
-    /// The value of a hint, if the tool states it.
+    /// Returns the value of a hint, or `None` if the tool does not state it.
     pub fn hint(&self, hint: Hint) -> Option<bool> {
         self.extra.get("annotations")?.get(hint.key())?.as_bool()
     }
 
-    /// How long one call may take.
+    /// Returns how long each run of a call may take, or `None` if there is no limit.
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout
     }
 
-    /// Whether its calls become tasks.
+    /// Returns true if the tool's calls become tasks.
     pub fn is_long_running(&self) -> bool {
-        self.long_running
+        self.is_long_running
     }
 
-    /// Whether it is [`durable`](Self::durable).
+    /// Returns true if the tool is [`durable`](Self::durable).
     pub fn is_durable(&self) -> bool {
-        self.durable
+        self.is_durable
     }
 
-    /// Where it comes from.
+    /// Returns where the tool comes from.
     pub fn source(&self) -> Source {
         self.source
     }
 
-    /// The entry for this tool in an MCP `tools/list`.
+    /// Returns true if a call whose outcome is unknown may simply be made again.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.hint(Hint::ReadOnly) == Some(true) || self.hint(Hint::Idempotent) == Some(true)
+    }
+
+    /// Returns true if a call that a crash has cut off may be replayed from its journal.
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.is_durable || self.is_replayable
+    }
+
+    /// Returns true if a task that calls this tool runs again after a crash.
+    pub(crate) fn may_restart(&self) -> bool {
+        self.is_repeatable() || self.is_resumable()
+    }
+
+    /// Returns the entry for this tool in an MCP `tools/list`.
     pub(crate) fn to_definition(&self) -> Map<String, Value> {
-        let mut definition = Map::from_iter([("name".to_owned(), self.name.as_str().into())]);
+        let mut definition = Map::new();
+        definition.insert("name".into(), self.name.as_str().into());
         if !self.description.is_empty() {
             definition.insert("description".into(), self.description.as_str().into());
         }
         definition.insert("inputSchema".into(), self.input_schema.clone());
-        definition.extend(
-            self.output_schema
-                .clone()
-                .map(|schema| ("outputSchema".to_owned(), schema)),
-        );
+        if let Some(schema) = &self.output_schema {
+            definition.insert("outputSchema".into(), schema.clone());
+        }
         definition.extend(self.extra.clone());
         definition
     }
 
-    /// An upstream's entry in `tools/list`, under our name for it.
+    /// Reads an entry of an upstream server's `tools/list`. `name` replaces the server's own name
+    /// for the tool.
     #[cfg(feature = "client")]
     pub(crate) fn from_definition(name: String, mut definition: Map<String, Value>) -> Self {
-        let mut take = |key| {
+        let mut remove = |key| {
             definition
                 .shift_remove(key)
                 .filter(|value| !value.is_null())
         };
-        take("name");
-        let description = take("description");
-        let spec = Self::new(
-            name,
-            description
-                .as_ref()
-                .and_then(Value::as_str)
-                .unwrap_or_default(),
-        )
-        .with_input_schema(take("inputSchema").unwrap_or_default());
-        let output_schema = take("outputSchema");
-        let long_running = definition
+        remove("name");
+        let description = remove("description").unwrap_or_default();
+        let input_schema = remove("inputSchema").unwrap_or_default();
+        let output_schema = remove("outputSchema");
+        let is_long_running = definition
             .get("execution")
             .is_some_and(|execution| execution["taskSupport"] == "required");
+
+        let description = description.as_str().unwrap_or_default();
         Self {
             output_schema,
-            long_running,
+            is_long_running,
             extra: definition,
             source: Source::Mcp,
-            ..spec
+            ..Self::new(name, description).with_input_schema(input_schema)
         }
     }
 }

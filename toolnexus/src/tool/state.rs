@@ -4,11 +4,12 @@ use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// A tool parameter that receives the program's value of type `T`. It is no part of the schema.
+/// A tool parameter that receives the program's shared value of type `T`. It is not part of the
+/// tool's input schema.
 ///
-/// Give the value with `serve!(state = …)` or
-/// [`ToolkitBuilder::state`](crate::ToolkitBuilder::state). A tool whose state is missing stops
-/// start-up.
+/// Provide the value with `serve!(state = …)` or
+/// [`ToolkitBuilder::state`](crate::ToolkitBuilder::state). Start-up fails if the state of a tool
+/// is missing.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU64, Ordering};
@@ -44,22 +45,24 @@ impl<T> std::ops::Deref for State<T> {
     }
 }
 
+/// The program's shared values, at most one of each type.
 #[derive(Default, Clone)]
 pub(crate) struct StateMap(HashMap<TypeId, Arc<dyn Any + Send + Sync>>);
 
 impl StateMap {
-    /// Returns false if there was a value of this type already.
+    /// Stores `value`. Returns false if it has replaced another value of its type.
     pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) -> bool {
         self.0.insert(TypeId::of::<T>(), Arc::new(value)).is_none()
     }
 
-    /// The value given as a `T`, or as an `Arc<T>` by a program that keeps a handle to it.
+    /// Returns the value that was stored as a `T`, or as an `Arc<T>` by a program that keeps a
+    /// handle to it.
     pub(crate) fn get<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
-        self.exactly::<T>()
-            .or_else(|| self.exactly::<Arc<T>>().map(Arc::unwrap_or_clone))
+        self.get_exact::<T>()
+            .or_else(|| self.get_exact::<Arc<T>>().map(Arc::unwrap_or_clone))
     }
 
-    fn exactly<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+    fn get_exact<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         self.0.get(&TypeId::of::<T>())?.clone().downcast().ok()
     }
 }

@@ -7,7 +7,8 @@ use tokio_util::sync::CancellationToken;
 use super::journal::Ending;
 use super::{Context, Outcome, Output, ToolError, ToolSpec};
 
-/// Makes `call`, with all that comes before the tool itself, one run of a call of the tool `spec`.
+/// Runs `call` as one run of a call of the tool `spec`. `call` includes everything that may ask a
+/// question: the hooks, the approval rules and the tool itself.
 pub(crate) async fn supervise<F>(
     spec: &ToolSpec,
     cx: Context,
@@ -16,25 +17,28 @@ pub(crate) async fn supervise<F>(
 where
     F: Future<Output = Result<Output, ToolError>>,
 {
-    // The tool gets a token of its own, cancelled however the call ends early, even by being
-    // dropped. That is how a sync tool on another thread learns that nobody is waiting.
     let stop = cx.cancellation().clone();
-    let is_shared = cx.journal.is_running();
-    let own = if !is_shared && cx.journal.must_replay_to_clean_up() {
+    let shares_run = cx.journal.is_running();
+    // The tool gets a token of its own, which is also cancelled if this future is dropped. That is
+    // how a sync tool on another thread learns that nobody is waiting.
+    let tool_token = if !shares_run && cx.journal.must_replay_to_clean_up() {
+        // The tool must not see a cancellation before the replay has reached its undos.
         CancellationToken::new()
     } else {
         stop.child_token()
     };
-    let abandon = own.clone().drop_guard();
-    let cx = cx.with_cancellation(own);
-    let ending = if is_shared {
+    let cancel_on_drop = tool_token.clone().drop_guard();
+    let cx = cx.with_cancellation(tool_token);
+
+    let ending = if shares_run {
         Box::pin(within_running_call(spec, &cx, call)).await
     } else {
         cx.journal.set_durable(spec.is_durable());
         cx.supervise(spec.name(), &stop, pin!(Some(call(cx.clone()))))
             .await
     };
-    abandon.disarm();
+    cancel_on_drop.disarm();
+
     match ending {
         Ending::Done(output) => Outcome::Done(output),
         Ending::Failed(error) => Outcome::Failed(error),
@@ -42,7 +46,8 @@ where
     }
 }
 
-/// A tool that hands its own context to another shares its run with it.
+/// Runs a tool that has been given the context of another, running tool. The two share one run, but
+/// each has its own undos.
 async fn within_running_call<F>(
     spec: &ToolSpec,
     cx: &Context,
@@ -51,23 +56,23 @@ async fn within_running_call<F>(
 where
     F: Future<Output = Result<Output, ToolError>>,
 {
-    let part = cx.journal.for_part();
-    let call = call(cx.clone().with_journal(part.clone()));
-    // In a call that is being given up, a step in flight may still finish.
-    let result = match cx.journal.is_unwinding() {
-        true => Some(call.await),
-        false => cx.cancellation().run_until_cancelled(call).await,
+    let participant = cx.journal.for_participant();
+    let call = call(cx.clone().with_journal(participant.clone()));
+    let result = if cx.journal.is_unwinding() {
+        // A step in flight may still have to finish, so the cancellation must not drop it.
+        Some(call.await)
+    } else {
+        cx.cancellation().run_until_cancelled(call).await
     };
+
     let open = cx.journal.open_waits();
     let ending = match result {
         _ if !open.is_empty() => Ending::Waiting(open),
         Some(Ok(output)) => Ending::Done(output),
-        Some(Err(error)) if !cx.journal.is_unwinding() => {
-            Ending::Failed(part.undo_part(error).await)
-        }
-        Some(Err(error)) => Ending::Failed(error),
+        Some(Err(error)) if cx.journal.is_unwinding() => Ending::Failed(error),
+        Some(Err(error)) => Ending::Failed(participant.undo_participant(error).await),
         None => Ending::Failed(ToolError::cancelled(spec.name())),
     };
-    part.leave_undos_to(&cx.journal);
+    participant.transfer_undos_to(&cx.journal);
     ending
 }

@@ -1,4 +1,4 @@
-//! A call that stopped to ask a person, and the answer that lets it go on.
+//! A call that has stopped to ask a person, and the recording of their answer.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,14 +8,17 @@ use super::journal::{Entry, Fact, Waits, version1};
 use super::{Answer, ErrorKind, Request, ToolError};
 use crate::support::messages::quoted;
 
-/// A call that waits for a person, with the journal that it needs to be run again.
+/// A call that waits for a person, with the journal that its replay needs.
 ///
-/// It can be stored and answered in another process. Keep it where callers cannot change it: it
-/// holds the approvals given so far, and the results of the call's steps.
+/// Record an answer with [`answer`](Self::answer), and call the tool again with
+/// [`Context::resuming`](super::Context::resuming).
+///
+/// A suspension can be serialized, and answered in another process. Store it where callers cannot
+/// change it: it holds the approvals given so far, and the results of the call's steps.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Suspension {
-    /// It has at least one request.
+    /// What the call waits for, which includes at least one request.
     waits: Box<Waits>,
     journal: Vec<Entry>,
 }
@@ -30,11 +33,14 @@ impl TryFrom<Value> for Suspension {
             journal: Vec<Entry>,
         }
 
-        let read = match stored.get("journal") {
-            Some(_) => Current::deserialize(stored).map(|current| (current.waits, current.journal)),
-            None => version1::Suspension::deserialize(stored).map(version1::Suspension::import),
+        // Format version 1 had no journal.
+        let parsed = if stored.get("journal").is_some() {
+            Current::deserialize(stored).map(|current| (current.waits, current.journal))
+        } else {
+            version1::Suspension::deserialize(stored).map(version1::Suspension::import)
         };
-        let (waits, journal) = read.map_err(|error| error.to_string())?;
+        let (waits, journal) = parsed.map_err(|error| error.to_string())?;
+
         if waits.requests.is_empty() {
             return Err("a suspension has at least one request".into());
         }
@@ -43,7 +49,7 @@ impl TryFrom<Value> for Suspension {
 }
 
 impl Suspension {
-    /// `waits` must have a request.
+    /// Creates a suspension. `waits` must have at least one request.
     pub(crate) fn new(waits: Waits, journal: Vec<Entry>) -> Self {
         Self {
             waits: Box::new(waits),
@@ -51,22 +57,25 @@ impl Suspension {
         }
     }
 
-    /// The first question.
+    /// Returns the first open question.
     pub fn request(&self) -> &Request {
         &self.waits.requests[0]
     }
 
-    /// Every question. There are several if the tool asked again before it gave up its run.
+    /// Returns every open question. There are several if the tool asked more than one before its
+    /// run stopped.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
         self.waits.requests.iter()
     }
 
-    /// Records the answer to one of the questions. Those left open are asked again by the next run.
+    /// Records the answer to one of the questions. The next run asks again those that are still
+    /// open.
     ///
     /// # Errors
     ///
-    /// If no open question has the answer's id, or if that question has expired. The next run then
-    /// gives the waiting code [`Unanswered::Expired`](super::Unanswered::Expired).
+    /// - [`AnswerError::WrongId`] if no open question has the answer's id.
+    /// - [`AnswerError::Expired`] if that question has expired. The next run then gives the tool
+    ///   [`Unanswered::Expired`](super::Unanswered::Expired).
     pub fn answer(&mut self, answer: Answer) -> Result<(), AnswerError> {
         self.waits.check(&answer, Timestamp::now())?;
         self.journal
@@ -74,9 +83,10 @@ impl Suspension {
         Ok(())
     }
 
-    /// Gives the call up. The next run only cleans up: it runs the call's undos, releases what the
-    /// call holds on servers and peers, and fails as cancelled. A suspension that is merely dropped
-    /// does none of that.
+    /// Marks the call as cancelled. Resume it afterwards, so that it can clean up.
+    ///
+    /// That next run only runs the call's undos, releases what the call holds on servers and peers,
+    /// and fails as cancelled. A suspension that is merely dropped does none of that.
     pub fn cancel(&mut self) {
         self.give_up(&ToolError::of(
             ErrorKind::Cancelled,
@@ -84,6 +94,7 @@ impl Suspension {
         ));
     }
 
+    /// Makes the next run only clean up, and then fail with `error`.
     pub(crate) fn give_up(&mut self, error: &ToolError) {
         self.journal.push(Entry::giving_up(error));
     }
@@ -102,7 +113,7 @@ impl Suspension {
 }
 
 impl Waits {
-    /// Whether `answer` is for one of these questions, and in time.
+    /// Checks that `answer` is for one of these questions, and that the question has not expired.
     pub(crate) fn check(&self, answer: &Answer, now: Timestamp) -> Result<(), AnswerError> {
         match self.requests.iter().find(|request| request.id == answer.id) {
             None => Err(AnswerError::WrongId(answer.id.clone())),
@@ -114,7 +125,7 @@ impl Waits {
     }
 }
 
-/// Why an [`Answer`] was not taken.
+/// The reason why an [`Answer`] was rejected.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AnswerError {

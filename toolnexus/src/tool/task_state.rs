@@ -5,42 +5,42 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Where a task stands.
+/// The state of a task.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum TaskState {
-    /// A peer did not say.
+    /// The peer that owns the task did not report its state.
     #[default]
     #[serde(rename = "TASK_STATE_UNSPECIFIED", alias = "TASK_STATE_UNKNOWN")]
     Unknown,
-    /// Accepted, and waiting for its turn.
+    /// The task has been accepted, and is queued.
     #[serde(rename = "TASK_STATE_SUBMITTED")]
     Submitted,
-    /// Running.
+    /// The task is running, or waits for a timer or a signal.
     #[serde(rename = "TASK_STATE_WORKING")]
     Working,
-    /// Waiting for the next message.
+    /// The task waits for the next message from its caller.
     #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
     InputRequired,
-    /// Waiting for a person to log in somewhere, and then for the next message.
+    /// The task waits for a person to log in somewhere, and then for the next message.
     #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
     AuthRequired,
-    /// Done.
+    /// The task has succeeded.
     #[serde(rename = "TASK_STATE_COMPLETED")]
     Completed,
-    /// Ended by an error.
+    /// The task has ended with an error.
     #[serde(rename = "TASK_STATE_FAILED")]
     Failed,
-    /// Ended by its caller.
+    /// The task has been cancelled.
     #[serde(rename = "TASK_STATE_CANCELED", alias = "TASK_STATE_CANCELLED")]
     Canceled,
-    /// Refused by the agent.
+    /// The agent has refused the task.
     #[serde(rename = "TASK_STATE_REJECTED")]
     Rejected,
 }
 
 impl TaskState {
-    /// Whether the task has ended. It never changes again.
+    /// Returns true if the task has ended. Its state then never changes again.
     pub fn is_final(self) -> bool {
         matches!(
             self,
@@ -48,12 +48,12 @@ impl TaskState {
         )
     }
 
-    /// Whether the task waits for its caller.
+    /// Returns true if the task waits for its caller.
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::InputRequired | Self::AuthRequired)
     }
 
-    /// Whether nothing more happens unless the caller acts.
+    /// Returns true if the task has ended or waits for its caller.
     pub fn is_settled(self) -> bool {
         self.is_final() || self.is_waiting()
     }

@@ -1,50 +1,57 @@
-//! Checks arguments against a schema that no Rust type stands behind.
+//! Validates JSON against a schema, where there is no Rust type to parse it into.
 
 use std::sync::OnceLock;
 
-use jsonschema::Validator;
+use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use super::{Arguments, ToolError, ToolSpec};
 use crate::support::messages::{clip, quoted};
 
-/// Mistakes that one refusal names.
-const MAX_SHOWN: usize = 5;
+/// The most mistakes that one error names.
+const MAX_MISTAKES: usize = 5;
+/// The length to which the description of one mistake is clipped.
+const MAX_MESSAGE_LENGTH: usize = 300;
+/// The length to which a rejected value is clipped in a message.
+const MAX_VALUE_LENGTH: usize = 80;
 
-/// It is compiled on first use, since most tools of a large toolkit are never called.
+/// The validator of one tool's input schema. It is compiled on first use, since most tools of a
+/// large toolkit are never called.
 #[derive(Default)]
 pub(crate) struct Validation(OnceLock<Result<Validator, String>>);
 
-/// Checks a value against a schema from [`exact_of`](crate::schema::exact_of).
+/// Checks a value against a schema from [`exact_of`](crate::support::schema::exact_of).
 pub(crate) fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
     let options = jsonschema::options().should_validate_formats(true);
     let validator = options.build(schema).map_err(|error| error.to_string())?;
+
     validator.validate(value).map_err(|error| {
         let cause = error.masked_with("the value").to_string();
+        let cause = clip(&cause, MAX_MESSAGE_LENGTH);
         match error.instance_path().to_string().as_str() {
-            "" => clip(&cause, 300).into_owned(),
-            path => format!("at {}, {}", quoted(path), clip(&cause, 300)),
+            "" => cause.into_owned(),
+            path => format!("at {}, {cause}", quoted(path)),
         }
     })
 }
 
 impl Validation {
-    /// Why the schema cannot be used, if so. A reference to another document is never fetched.
+    /// Returns the validator for the input schema of `spec`, or why that schema is invalid. A
+    /// reference to another document is never fetched.
     pub(crate) fn compile(&self, spec: &ToolSpec) -> Result<&Validator, &String> {
-        let invalid = |error: jsonschema::ValidationError<'_>| {
-            format!(
-                "the schema of `{}` is invalid: {}",
-                spec.name(),
-                clip(&error.to_string(), 300)
-            )
-        };
-        self.0
-            .get_or_init(|| jsonschema::validator_for(spec.input_schema()).map_err(invalid))
-            .as_ref()
+        let compiled = self.0.get_or_init(|| {
+            jsonschema::validator_for(spec.input_schema()).map_err(|error| {
+                format!(
+                    "the schema of `{}` is invalid: {}",
+                    spec.name(),
+                    clip(&error.to_string(), MAX_MESSAGE_LENGTH)
+                )
+            })
+        });
+        compiled.as_ref()
     }
 
-    /// Models send `null` for an argument that they mean to leave out, so one that does not fit is
-    /// taken out.
+    /// Checks the arguments, and returns them without the `null`s that the schema rejects.
     pub(crate) fn check(
         &self,
         spec: &ToolSpec,
@@ -54,34 +61,12 @@ impl Validation {
         if validator.is_valid(&arguments) {
             return Ok(Arguments(arguments));
         }
-        let unfit: Vec<_> = validator
-            .iter_errors(&arguments)
-            .map(|error| error.instance_path().to_string())
-            .collect();
-        if let Value::Object(members) = &mut arguments {
-            members.retain(|name, value| !value.is_null() || !unfit.contains(&format!("/{name}")));
-        }
-        let describe = |error: jsonschema::ValidationError<'_>| match error
-            .instance_path()
-            .to_string()
-            .trim_start_matches('/')
-        {
-            "" => clip(&error.masked_with("the arguments").to_string(), 300).into_owned(),
-            path => format!(
-                "argument {}: {}",
-                quoted(&path.replace('/', ".")),
-                clip(
-                    &error
-                        .masked_with(clip(&error.instance().to_string(), 80))
-                        .to_string(),
-                    300
-                )
-            ),
-        };
+
+        remove_rejected_nulls(validator, &mut arguments);
         let mistakes: Vec<_> = validator
             .iter_errors(&arguments)
-            .take(MAX_SHOWN)
-            .map(describe)
+            .take(MAX_MISTAKES)
+            .map(|error| describe_mistake(&error))
             .collect();
         if mistakes.is_empty() {
             Ok(Arguments(arguments))
@@ -89,4 +74,35 @@ impl Validation {
             Err(ToolError::invalid_arguments(mistakes.join("; ")))
         }
     }
+}
+
+/// Removes each argument that is a `null` which the schema rejects. Models send `null` for an
+/// argument that they mean to leave out.
+fn remove_rejected_nulls(validator: &Validator, arguments: &mut Value) {
+    let rejected: Vec<_> = validator
+        .iter_errors(arguments)
+        .map(|error| error.instance_path().to_string())
+        .collect();
+    if let Value::Object(members) = arguments {
+        members.retain(|name, value| !value.is_null() || !rejected.contains(&format!("/{name}")));
+    }
+}
+
+fn describe_mistake(error: &ValidationError<'_>) -> String {
+    let pointer = error.instance_path().to_string();
+    let path = pointer.trim_start_matches('/');
+    if path.is_empty() {
+        let cause = error.masked_with("the arguments").to_string();
+        return clip(&cause, MAX_MESSAGE_LENGTH).into_owned();
+    }
+
+    let value = error.instance().to_string();
+    let cause = error
+        .masked_with(clip(&value, MAX_VALUE_LENGTH))
+        .to_string();
+    format!(
+        "argument {}: {}",
+        quoted(&path.replace('/', ".")),
+        clip(&cause, MAX_MESSAGE_LENGTH)
+    )
 }

@@ -131,7 +131,7 @@ impl Journal {
     }
 
     /// Shares this run with a tool that is handed the context of another.
-    pub(crate) fn for_part(&self) -> Self {
+    pub(crate) fn for_participant(&self) -> Self {
         Self(self.0.clone(), Part(self.run().next_id()))
     }
 

@@ -151,7 +151,7 @@ impl Journal {
 
     /// Runs the undos of a tool that shares its run with another and has failed. Gives its `error`,
     /// with a note on each undo that did not work.
-    pub(crate) async fn undo_part(&self, error: ToolError) -> ToolError {
+    pub(crate) async fn undo_participant(&self, error: ToolError) -> ToolError {
         let undos = self
             .run()
             .undos
@@ -162,7 +162,7 @@ impl Journal {
     }
 
     /// Makes the undos of such a tool that has returned those of its `caller`.
-    pub(crate) fn leave_undos_to(&self, caller: &Self) {
+    pub(crate) fn transfer_undos_to(&self, caller: &Self) {
         for (part, _) in self
             .run()
             .undos
