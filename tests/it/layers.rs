@@ -5,15 +5,37 @@ use std::path::Path;
 
 const ARCHITECTURE: &str = include_str!("../../docs/architecture.md");
 
-/// The folders whose own modules must not import each other in a circle either.
-const GROUPS: [&str; 4] = ["wire", "sources", "tasks", "serve"];
+/// The folders whose own modules must not import each other in a circle either. In the others, one
+/// type has its methods in several files, which need each other.
+const GROUPS: [&str; 14] = [
+    "support",
+    "auth",
+    "wire",
+    "sources",
+    "sources/a2a",
+    "sources/http",
+    "sources/mcp",
+    "sources/openapi",
+    "llm",
+    "tasks",
+    "serve",
+    "serve/a2a",
+    "serve/mcp",
+    "cli",
+];
 
 /// The only files that may erase a type or downcast, each with its reason. None of them does so to
 /// reach a later folder.
-const MAY_ERASE_TYPES: [(&str, &str); 3] = [
-    ("support/error.rs", "the payload of a panic is `dyn Any`"),
+const MAY_ERASE_TYPES: [(&str, &str); 6] = [
+    (
+        "support/error/panics.rs",
+        "the payload of a panic is `dyn Any`",
+    ),
     ("tool/state.rs", "it holds the user's own types"),
     ("tool/binding.rs", "it makes the user's own types"),
+    ("tool/error.rs", "it looks at the cause of a user's error"),
+    ("serve/mcp/errors.rs", "it looks at the cause of an error"),
+    ("support/net/client/body.rs", "a library boxes our error"),
 ];
 
 /// A file of the library, without its comments and its unit tests.
@@ -88,9 +110,16 @@ fn written_paths(code: &str) -> Vec<Vec<&str>> {
     paths
 }
 
+fn is_in_path(c: char) -> bool {
+    c.is_alphanumeric() || c == '_' || c == ':'
+}
+
 fn leading_path(text: &str) -> &str {
-    let is_in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
     text.split(|c| !is_in_path(c)).next().unwrap()
+}
+
+fn words(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
 
 /// Every file in a folder of the library. `lib.rs` and `bin/` stand above all folders.
@@ -153,20 +182,86 @@ fn upward_imports(file: &SourceFile) -> Vec<String> {
     upward
 }
 
-/// The imports between the modules of `group` that are part of a circle, or lead to one.
-fn circles<'a>(group: &str, files: &'a [SourceFile]) -> BTreeSet<(&'a str, &'a str)> {
-    let mut edges = BTreeSet::new();
-    for file in files {
-        for import in file.imports() {
-            if let ([own_group, from, ..], [imported_group, to, ..]) = (&*file.module(), &*import)
-                && *own_group == group
-                && *imported_group == group
-                && from != to
+/// A folder, with the files in it and below it.
+struct Group<'a> {
+    path: Vec<&'a str>,
+    files: Vec<&'a SourceFile>,
+}
+
+impl<'a> Group<'a> {
+    fn new(folder: &'a str, library: &'a [SourceFile]) -> Self {
+        let path: Vec<_> = folder.split('/').collect();
+        let files: Vec<_> = library
+            .iter()
+            .filter(|file| file.module().starts_with(&path))
+            .collect();
+        assert!(files.len() > 1, "{folder} is a folder of the library");
+        Self { path, files }
+    }
+
+    /// The module of this group that `file` belongs to. The group's `mod.rs` is called `mod`.
+    fn member_of(&self, file: &'a SourceFile) -> &'a str {
+        file.module().get(self.path.len()).unwrap_or(&"mod")
+    }
+
+    fn members(&self) -> BTreeSet<&'a str> {
+        self.files.iter().map(|file| self.member_of(file)).collect()
+    }
+
+    /// The statements of the group's `mod.rs`, without their semicolons.
+    fn root_statements(&self) -> impl Iterator<Item = &'a str> {
+        let root = self.files.iter().find(|file| file.module() == self.path);
+        root.map_or("", |file| &file.code).split(';')
+    }
+
+    /// The member that `name` is, or that `mod.rs` takes it from. Else `mod.rs` defines it itself.
+    fn owner_of(&self, name: &str) -> &'a str {
+        let members = self.members();
+        if let Some(member) = members.get(name) {
+            return member;
+        }
+        for statement in self.root_statements() {
+            if let Some((_, used)) = statement.split_once("use ")
+                && words(used).any(|word| word == name)
+                && let Some(member) = words(used).next().and_then(|first| members.get(first))
             {
-                edges.insert((*from, *to));
+                return member;
             }
         }
+        "mod"
     }
+
+    /// Each pair of members of which the first imports from the second.
+    fn imports(&self) -> BTreeSet<(&'a str, &'a str)> {
+        let mut pairs = BTreeSet::new();
+        for file in &self.files {
+            for import in file.imports() {
+                if let Some([name, ..]) = import.strip_prefix(self.path.as_slice()) {
+                    pairs.insert((self.member_of(file), self.owner_of(name)));
+                }
+            }
+        }
+        // `mod.rs` names its modules without `super::`. Re-exporting from one is no use of it.
+        for statement in self.root_statements() {
+            if statement.contains("pub use ") || statement.contains(") use ") {
+                continue;
+            }
+            for path in statement.split(|c| !is_in_path(c)) {
+                if let Some((first, _)) = path.split_once("::")
+                    && let Some(member) = self.members().get(first)
+                {
+                    pairs.insert(("mod", member));
+                }
+            }
+        }
+        pairs.retain(|(from, to)| from != to);
+        pairs
+    }
+}
+
+/// The imports between the modules of `folder` that are part of a circle, or lead to one.
+fn circles<'a>(folder: &'a str, library: &'a [SourceFile]) -> BTreeSet<(&'a str, &'a str)> {
+    let mut edges = Group::new(folder, library).imports();
     // An import of a module that imports nothing is in no circle. Remove those until none is left.
     loop {
         let importers: BTreeSet<_> = edges.iter().map(|(from, _)| *from).collect();
@@ -179,11 +274,9 @@ fn circles<'a>(group: &str, files: &'a [SourceFile]) -> BTreeSet<(&'a str, &'a s
 }
 
 fn erases_a_type(file: &SourceFile) -> bool {
-    let mut words = file.code.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let downcasts = words(&file.code).any(|word| word.starts_with("downcast"));
     let names_any = file.code.contains("dyn Any") || file.code.contains("any::Any");
-    // Looking for one kind of error among the causes of another is not an erased dependency.
-    let reads_causes = file.code.contains(".source()");
-    names_any || (!reads_causes && words.any(|word| word.starts_with("downcast")))
+    names_any || downcasts
 }
 
 #[test]
@@ -221,6 +314,30 @@ fn a_circle_within_a_group_is_found() {
     ];
     let expected = BTreeSet::from([("a2a", "mcp"), ("mcp", "a2a")]);
     assert_eq!(circles("serve", &files), expected);
+}
+
+#[test]
+fn a_circle_through_a_reexport_is_found() {
+    let files = [
+        SourceFile::new("llm/mod.rs", "pub use client::{Client, ModelClient};"),
+        SourceFile::new("llm/client.rs", "use super::meter::Meter;"),
+        SourceFile::new("llm/meter.rs", "use super::Client;"),
+    ];
+    let expected = BTreeSet::from([("client", "meter"), ("meter", "client")]);
+    assert_eq!(circles("llm", &files), expected);
+}
+
+#[test]
+fn a_circle_through_the_root_of_a_group_is_found() {
+    let files = [
+        SourceFile::new(
+            "cli/mod.rs",
+            "const STATUS: u8 = 1; fn run() { check::run(); }",
+        ),
+        SourceFile::new("cli/check.rs", "use super::STATUS;"),
+    ];
+    let expected = BTreeSet::from([("check", "mod"), ("mod", "check")]);
+    assert_eq!(circles("cli", &files), expected);
 }
 
 #[test]
