@@ -8,7 +8,9 @@ use toolnexus::{
 };
 
 use crate::mcp::{call, legacy, text_of};
-use crate::support::{assert_has, both, builder, http, reply, serve, soon, spawn, tokens};
+use crate::support::{
+    assert_has, builder, http, mcp_and_a2a, reply, serve, spawn, tokens, with_timeout,
+};
 
 fn get(server: &Server, path: &str) -> reqwest::RequestBuilder {
     http().get(format!("{}{path}", server.url()))
@@ -101,7 +103,7 @@ async fn the_a2a_profile_without_probes_mounts_only_the_agents() {
 
 #[tokio::test]
 async fn both_profiles_together_also_mount_the_bridge() {
-    let app = both(tools_and_agent());
+    let app = mcp_and_a2a(tools_and_agent());
 
     let expected = RouteStatuses {
         mcp: 405,
@@ -115,7 +117,7 @@ async fn both_profiles_together_also_mount_the_bridge() {
 
 #[tokio::test]
 async fn the_bridge_is_not_the_default_agent() {
-    let app_without_agent = both(builder());
+    let app_without_agent = mcp_and_a2a(builder());
 
     let expected = RouteStatuses {
         mcp: 405,
@@ -152,14 +154,14 @@ async fn an_mcp_server_section_in_the_config_mounts_mcp() {
 
 #[tokio::test]
 async fn the_servers_url_has_the_real_port() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     assert_eq!(server.url(), format!("http://127.0.0.1:{}", server.port()));
 }
 
 #[tokio::test]
 async fn an_address_that_is_in_use_stops_start_up() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     let error = App::default().serve(server.addr()).await.unwrap_err();
 
@@ -168,10 +170,10 @@ async fn an_address_that_is_in_use_stops_start_up() {
 
 #[tokio::test]
 async fn stopping_the_server_closes_its_listener() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let url = server.url().to_owned();
 
-    soon(server.stop()).await;
+    with_timeout(server.stop()).await;
 
     let error = http().get(url).send().await.unwrap_err();
     assert!(error.is_connect(), "{error}");
@@ -206,7 +208,7 @@ async fn start_up_lists_the_problems_of_every_part_together() {
 
 #[tokio::test]
 async fn a_foreign_host_or_origin_is_refused() {
-    let server = serve(both(builder()).allow_host("https://tools.example:8443")).await;
+    let server = serve(mcp_and_a2a(builder()).allow_host("https://tools.example:8443")).await;
     for (header, value, expected) in [
         ("host", "rebound.example", 403),
         ("origin", "https://evil.example", 403),
@@ -224,7 +226,7 @@ async fn a_foreign_host_or_origin_is_refused() {
 
 #[tokio::test]
 async fn an_address_beyond_loopback_needs_authentication() {
-    let error = both(builder()).serve("0.0.0.0:0").await.unwrap_err();
+    let error = mcp_and_a2a(builder()).serve("0.0.0.0:0").await.unwrap_err();
 
     assert_has(error, &["--allow-anonymous"]);
 }
@@ -237,9 +239,12 @@ fn apps_with_authentication() -> [(&'static str, App); 3] {
     };
     let config = json!({ "toolnexus": { "auth": { "tokens": { "ann": "ann-token" } } } });
     [
-        ("BearerTokens", both(builder()).authenticate(tokens())),
-        ("a closure", both(builder()).authenticate(closure)),
-        ("the config", both(builder().config(config))),
+        (
+            "BearerTokens",
+            mcp_and_a2a(builder()).authenticate(tokens()),
+        ),
+        ("a closure", mcp_and_a2a(builder()).authenticate(closure)),
+        ("the config", mcp_and_a2a(builder().config(config))),
     ]
 }
 
@@ -299,7 +304,7 @@ async fn post_bad_body(body: String) -> Vec<(u16, String)> {
     let mut limits = Limits::default();
     limits.request_bytes = 5000;
     let config = json!({ "toolnexus": { "limits": { "jsonDepth": 20 } } });
-    let server = serve(both(builder().limits(limits).config(config))).await;
+    let server = serve(mcp_and_a2a(builder().limits(limits).config(config))).await;
 
     let mut errors = Vec::new();
     for path in ["/mcp", "/a2a/tools", "/a2a/tools/message:send"] {
@@ -337,7 +342,7 @@ async fn malformed_json_gets_an_error_with_its_position() {
 
 #[tokio::test]
 async fn cards_have_the_right_urls_when_the_router_is_nested_in_another_app() {
-    let app = both(Toolkit::builder().agent_of::<Echo>());
+    let app = mcp_and_a2a(Toolkit::builder().agent_of::<Echo>());
     let router = app.router().await.unwrap();
     let url = spawn(axum::Router::new().nest("/ai", router)).await;
     for path in ["/ai", "/ai/a2a/echo"] {

@@ -269,7 +269,7 @@ async fn a_config_that_launches_its_own_program_stops_at_a_small_depth() {
 #[tokio::test]
 async fn a_signal_stops_the_server_cleanly_with_no_child_left() {
     use crate::mcp::{call, text_of};
-    use crate::support::{is_running, listening, signal, soon, until};
+    use crate::support::{is_running, listening, signal, wait_until, with_timeout};
 
     // Given `linger`, the mock does not exit by itself when its input ends.
     let lingering = json!({ "command": [MOCK, "linger"] });
@@ -283,9 +283,9 @@ async fn a_signal_stops_the_server_cleanly_with_no_child_left() {
 
         signal(signal_name, server.id().unwrap()).await;
 
-        let status = soon(server.wait()).await.unwrap();
+        let status = with_timeout(server.wait()).await.unwrap();
         assert!(status.success(), "{signal_name}: {status}");
-        until(async || !is_running(&child) && !is_running(&grandchild)).await;
+        wait_until(async || !is_running(&child) && !is_running(&grandchild)).await;
     }
 }
 

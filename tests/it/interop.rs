@@ -10,7 +10,7 @@ use toolnexus::a2a::{
 use toolnexus::{Context, Outcome, Peer, json};
 
 use crate::a2a::task;
-use crate::support::{closed_port, soon, suspended};
+use crate::support::{closed_port, suspended, with_timeout};
 
 const TASK_NOT_FOUND: i64 = -32001;
 
@@ -62,7 +62,7 @@ const TARGETS: [Target; 3] = [
 async fn search(agent: &Client, text: &str, cx: Context) -> Outcome {
     let tool = agent.tools().remove(0);
     assert_eq!(tool.spec().name(), "librarian_search");
-    soon(tool.execute_with(json!({ "task": text }), cx)).await
+    with_timeout(tool.execute_with(json!({ "task": text }), cx)).await
 }
 
 /// Starts a task that keeps working, and returns its id.
@@ -136,7 +136,7 @@ async fn a_stream_has_the_task_its_status_changes_and_each_chunk() {
         let agent = target.connect().await;
 
         let stream = agent.stream("moby").await.unwrap();
-        let events: Vec<_> = soon(stream.try_collect()).await.unwrap();
+        let events: Vec<_> = with_timeout(stream.try_collect()).await.unwrap();
 
         let [
             StreamEvent::Task(created),
@@ -196,7 +196,7 @@ async fn cancelling_a_task_ends_a_subscription_to_it() {
         let cancelled = agent.cancel(&id).await.unwrap();
 
         assert_eq!(cancelled.state(), TaskState::Canceled);
-        soon(events.try_collect::<Vec<_>>()).await.unwrap();
+        with_timeout(events.try_collect::<Vec<_>>()).await.unwrap();
     }
 }
 

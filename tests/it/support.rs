@@ -16,8 +16,9 @@ use toolnexus::{
 pub(crate) const FIXTURE: &str = env!("CARGO_BIN_EXE_fixture");
 pub(crate) const MOCK: &str = env!("CARGO_BIN_EXE_mock");
 /// Only a test that is going to fail waits this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Asserts that `text` contains each of `pieces`.
 #[track_caller]
 pub(crate) fn assert_has(text: impl ToString, pieces: &[&str]) {
     let text = text.to_string();
@@ -26,15 +27,16 @@ pub(crate) fn assert_has(text: impl ToString, pieces: &[&str]) {
     }
 }
 
-pub(crate) async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future)
+/// Awaits `future`, and fails the test instead of hanging.
+pub(crate) async fn with_timeout<T>(future: impl IntoFuture<Output = T>) -> T {
+    tokio::time::timeout(TIMEOUT, future)
         .await
         .expect("it happens in time")
 }
 
 /// Waits for something that sends no event.
-pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
-    soon(async {
+pub(crate) async fn wait_until(mut condition: impl AsyncFnMut() -> bool) {
+    with_timeout(async {
         while !condition().await {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
@@ -42,17 +44,16 @@ pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
     .await;
 }
 
+/// A builder with the fixture's tools.
 pub(crate) fn builder() -> ToolkitBuilder {
-    let plain = Toolkit::builder()
+    Toolkit::builder()
         .function(tools::add)
         .function(tools::flip)
         .function(tools::refuse)
-        .function(tools::explode);
-    let asking = plain
+        .function(tools::explode)
         .function(tools::delete)
         .function(tools::enrol)
-        .function(tools::whoami);
-    asking
+        .function(tools::whoami)
         .function(tools::hang)
         .function(tools::steps)
         .function(tools::picture)
@@ -62,6 +63,7 @@ pub(crate) async fn toolkit() -> Toolkit {
     builder().build().await.unwrap()
 }
 
+/// The names of the tools in `toolkit`.
 pub(crate) fn names(toolkit: &Toolkit) -> Vec<String> {
     toolkit
         .tools()
@@ -70,6 +72,7 @@ pub(crate) fn names(toolkit: &Toolkit) -> Vec<String> {
         .collect()
 }
 
+/// The scripted stdio server, named `up`, with the faults that its arguments name.
 pub(crate) fn mock(faults: &[&str]) -> McpServer {
     McpServer::local("up", [&[MOCK], faults].concat())
 }
@@ -82,12 +85,13 @@ pub(crate) fn suspended(outcome: Outcome) -> Suspension {
     }
 }
 
-pub(crate) fn both(builder: ToolkitBuilder) -> App {
+pub(crate) fn mcp_and_a2a(builder: ToolkitBuilder) -> App {
     App::new(builder)
         .mcp(McpProfile::new())
         .a2a(A2aProfile::new())
 }
 
+/// Bearer tokens for the callers `ann` and `bob`.
 pub(crate) fn tokens() -> BearerTokens {
     BearerTokens::new()
         .with("ann", "ann-token")
@@ -108,29 +112,23 @@ pub(crate) async fn spawn(router: axum::Router) -> String {
 
 /// The URL of a port that was just given up, so that nothing listens on it.
 pub(crate) fn closed_port() -> String {
-    format!(
-        "http://{}",
-        std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-    )
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    format!("http://{}", listener.local_addr().unwrap())
 }
 
 pub(crate) fn http() -> reqwest::Client {
     toolnexus::llm::Endpoint::http_client_builder()
         .no_proxy()
-        .timeout(PATIENCE)
+        .timeout(TIMEOUT)
         .build()
         .unwrap()
 }
 
+/// Sends a request, and returns the status and the JSON body, or null for any other body.
 pub(crate) async fn reply(request: reqwest::RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
-    (
-        response.status().as_u16(),
-        response.json().await.unwrap_or_default(),
-    )
+    let status = response.status().as_u16();
+    (status, response.json().await.unwrap_or_default())
 }
 
 /// The JSON in each server-sent event.
@@ -153,6 +151,7 @@ pub(crate) fn events(response: reqwest::Response) -> impl Stream<Item = Value> +
     events.boxed()
 }
 
+/// Writes a file below `folder`, with any folders that it needs, and returns its path.
 pub(crate) fn write(folder: &Path, path: &str, content: impl AsRef<[u8]>) -> std::path::PathBuf {
     let path = folder.join(path);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -175,6 +174,7 @@ pub(crate) fn program(folder: &Path, arguments: &[&str]) -> Command {
     command
 }
 
+/// The exit status and the output of a program.
 pub(crate) struct Ended {
     pub(crate) status: i32,
     pub(crate) stdout: String,
@@ -188,15 +188,15 @@ impl Ended {
     }
 }
 
+/// Runs a program to its end, with `input` on its stdin.
 pub(crate) async fn run(command: &mut Command, input: &str) -> Ended {
     let mut child = command.spawn().unwrap();
-    let _ = child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(input.as_bytes())
-        .await;
-    let output = soon(child.wait_with_output()).await.unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    // The program may end without reading its input.
+    let _ = stdin.write_all(input.as_bytes()).await;
+    drop(stdin);
+
+    let output = with_timeout(child.wait_with_output()).await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ended {
         status: output.status.code().unwrap(),
@@ -210,21 +210,16 @@ pub(crate) async fn listening(
     command: &mut Command,
 ) -> (Child, String, tokio::sync::mpsc::UnboundedReceiver<String>) {
     let mut child = command.spawn().unwrap();
-    let (mut lines, (sender, mut log)) = (
-        BufReader::new(child.stderr.take().unwrap()).lines(),
-        tokio::sync::mpsc::unbounded_channel(),
-    );
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    let (sender, mut log) = tokio::sync::mpsc::unbounded_channel();
     tokio::spawn(async move {
         while let Ok(Some(line)) = lines.next_line().await {
             let _ = sender.send(line);
         }
     });
     loop {
-        if let Some(url) = soon(log.recv())
-            .await
-            .expect("it starts")
-            .strip_prefix("listening on ")
-        {
+        let line = with_timeout(log.recv()).await.expect("it starts");
+        if let Some(url) = line.strip_prefix("listening on ") {
             return (child, url.to_owned(), log);
         }
     }
@@ -233,14 +228,9 @@ pub(crate) async fn listening(
 /// Signals a process that the test started.
 #[cfg(unix)]
 pub(crate) async fn signal(name: &str, pid: impl ToString) {
-    assert!(
-        Command::new("sh")
-            .args(["-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()])
-            .status()
-            .await
-            .unwrap()
-            .success()
-    );
+    let mut kill = Command::new("sh");
+    kill.args(["-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()]);
+    assert!(kill.status().await.unwrap().success());
 }
 
 /// A zombie counts as ended: reaping an orphan is up to the machine's init.

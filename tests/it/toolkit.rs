@@ -5,7 +5,7 @@ use toolnexus::{
     ToolSpec, Toolkit, Value, async_trait, json,
 };
 
-use crate::support::{assert_has, builder, mock, names, soon, suspended, toolkit};
+use crate::support::{assert_has, builder, mock, names, suspended, toolkit, with_timeout};
 
 /// Makes a tool that returns its arguments.
 pub(crate) fn mirror(name: &str, schema: Value) -> FnTool {
@@ -337,7 +337,7 @@ async fn a_caller_can_cancel_a_tool_on_seeing_its_progress() {
             token.cancel();
         });
 
-    let outcome = soon(toolkit.execute_with("hang", json!({}), cx)).await;
+    let outcome = with_timeout(toolkit.execute_with("hang", json!({}), cx)).await;
 
     assert_eq!(outcome.text(), "`hang` was cancelled");
 }

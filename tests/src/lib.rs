@@ -9,6 +9,7 @@ pub mod office;
 #[path = "../../examples/purchasing/workflow.rs"]
 mod purchasing;
 pub mod released;
+pub mod store;
 pub mod tools;
 
 #[cfg(doctest)]

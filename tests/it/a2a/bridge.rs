@@ -9,7 +9,7 @@ use super::common::client::{
 };
 use super::common::codes::INVALID_PARAMS;
 use super::common::events::{Event, read_to_end};
-use crate::support::{assert_has, both, builder, mock, serve, soon};
+use crate::support::{assert_has, builder, mcp_and_a2a, mock, serve, with_timeout};
 
 fn tool_call(tool: &str, arguments: Value) -> Message {
     Message::user(json!({ "tool": tool, "arguments": arguments }))
@@ -26,7 +26,7 @@ async fn connect_to_bridge(server: &Server, protocol: Protocol) -> Client {
 #[tokio::test]
 async fn the_bridge_has_only_the_tools_that_mcp_serves() {
     let mcp = McpProfile::new().tools(Filter::only(["add", "flip"]));
-    let server = serve(both(builder()).mcp(mcp)).await;
+    let server = serve(mcp_and_a2a(builder()).mcp(mcp)).await;
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
 
     let skills = bridge.card().skills();
@@ -39,7 +39,7 @@ async fn the_bridge_has_only_the_tools_that_mcp_serves() {
 
 #[tokio::test]
 async fn the_card_has_the_input_schema_of_a_tool() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let add = server.service().toolkit().get("add").unwrap();
 
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
@@ -51,7 +51,7 @@ async fn the_card_has_the_input_schema_of_a_tool() {
 
 #[tokio::test]
 async fn a_call_is_answered_by_a_message() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in STANDARD_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
 
@@ -63,7 +63,7 @@ async fn a_call_is_answered_by_a_message() {
 
 #[tokio::test]
 async fn a_streamed_call_is_answered_by_a_message() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in STANDARD_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
 
@@ -76,7 +76,7 @@ async fn a_streamed_call_is_answered_by_a_message() {
 
 #[tokio::test]
 async fn a_hybrid_clients_call_is_answered_by_a_task() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let bridge = connect_to_bridge(&server, HYBRID).await;
 
     let done = task(bridge.send(add_2_and_40()).await);
@@ -86,7 +86,7 @@ async fn a_hybrid_clients_call_is_answered_by_a_task() {
 
 #[tokio::test]
 async fn a_call_may_name_the_tool_as_a_skill_with_its_arguments_as_text() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in STANDARD_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
 
@@ -99,7 +99,7 @@ async fn a_call_may_name_the_tool_as_a_skill_with_its_arguments_as_text() {
 
 #[tokio::test]
 async fn a_bad_call_is_invalid_params_with_its_cause() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let code = INVALID_PARAMS.to_string();
     for protocol in STANDARD_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
@@ -123,7 +123,7 @@ async fn a_bad_call_is_invalid_params_with_its_cause() {
 
 #[tokio::test]
 async fn a_structured_result_becomes_a_data_part() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
 
     let call = tool_call("flip", json!({ "point": { "x": 1, "y": 2 } }));
@@ -134,7 +134,7 @@ async fn a_structured_result_becomes_a_data_part() {
 
 #[tokio::test]
 async fn an_image_becomes_a_part_with_bytes() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
 
     let reply = plain_message(bridge.send(tool_call("picture", json!({}))).await);
@@ -144,7 +144,7 @@ async fn an_image_becomes_a_part_with_bytes() {
 
 #[tokio::test]
 async fn a_tools_error_or_panic_gives_a_failed_task() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in ALL_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
         for (tool, reason) in [
@@ -161,7 +161,7 @@ async fn a_tools_error_or_panic_gives_a_failed_task() {
 
 #[tokio::test]
 async fn a_tools_questions_are_answered_on_its_task() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in ALL_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
 
@@ -180,7 +180,7 @@ async fn a_tools_questions_are_answered_on_its_task() {
 
 #[tokio::test]
 async fn an_upstream_mcp_servers_question_is_answered_on_the_task() {
-    let server = serve(both(builder().server(mock(&[])))).await;
+    let server = serve(mcp_and_a2a(builder().server(mock(&[])))).await;
     for protocol in ALL_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
 
@@ -195,7 +195,7 @@ async fn an_upstream_mcp_servers_question_is_answered_on_the_task() {
 
 #[tokio::test]
 async fn a_long_running_tool_gives_a_task() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in STANDARD_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
 
@@ -207,14 +207,14 @@ async fn a_long_running_tool_gives_a_task() {
 
 #[tokio::test]
 async fn a_long_running_tool_streams_its_progress_until_it_is_cancelled() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     for protocol in STANDARD_PROTOCOLS {
         let bridge = connect_to_bridge(&server, protocol).await;
         let mut stream = bridge.stream(tool_call("hang", json!({}))).await.unwrap();
 
         // The tool never ends, so the test cancels it as soon as it has reported progress.
         let mut events = Vec::new();
-        while let Some(event) = soon(stream.try_next()).await.unwrap() {
+        while let Some(event) = with_timeout(stream.try_next()).await.unwrap() {
             events.push(Event::from(&event));
             if let StreamEvent::StatusUpdate(update) = event
                 && let Some(report) = update.status.message
@@ -244,7 +244,7 @@ async fn delete_with_answer(bridge: &Client, answer: &Message) -> String {
 
 #[tokio::test]
 async fn a_clear_yes_approves_a_call() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
     for answer in [Message::user(json!({ "ok": true })), Message::user(" Yes ")] {
         let result = delete_with_answer(&bridge, &answer).await;
@@ -255,7 +255,7 @@ async fn a_clear_yes_approves_a_call() {
 
 #[tokio::test]
 async fn an_ambiguous_answer_does_not_approve_a_call() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let bridge = connect_to_bridge(&server, JSON_RPC_V1).await;
     for answer in [
         Message::user("yes, but later"),

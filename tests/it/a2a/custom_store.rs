@@ -1,23 +1,22 @@
-//! Tasks in a store that a user of the library wrote.
+//! Tasks and conversations in stores that a user of the library wrote.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
+use fixtures::store::CustomStore;
 use toolnexus::a2a::TaskState;
-use toolnexus::store::{
-    self, Delivery, Job, MemoryStore, Scope, StoreError, TaskPage, TaskQuery, TaskRecord, TaskStore,
-};
-use toolnexus::{Message, async_trait, json};
+use toolnexus::llm::{ConversationStore, MemoryConversations};
+use toolnexus::testing::{ScriptedModel, a2a_client};
+use toolnexus::{Agent, App, Message, ModelClient};
 
 use super::common::agents::{self, app_with};
 use super::common::client::{JSON_RPC_V1, connect, task};
 use super::common::events::{Event, read_to_end};
-use crate::support::serve;
+use crate::support::{assert_has, program, run, serve};
 
 #[tokio::test]
 async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
-    let store = FlakyStore::default();
+    let store = CustomStore::default();
     let is_down = store.is_down.clone();
     let server = serve(app_with([agents::asker()]).store(store)).await;
     let client = connect(&server, "/a2a/asker", JSON_RPC_V1).await;
@@ -41,108 +40,91 @@ async fn an_outage_of_a_users_store_is_a_503_after_which_its_tasks_go_on() {
     assert_eq!(read_to_end(stream).await.events, expected);
 }
 
-/// A store that can be switched off. It has only the required methods, so it cannot wake a reader,
-/// and it passes records and events through JSON as a database would.
-#[derive(Default)]
-struct FlakyStore {
-    inner: MemoryStore,
-    is_down: Arc<AtomicBool>,
+/// Starts an app with one model agent, sends it one message in the context `trip`, and stops it.
+/// Returns the messages that the model was shown.
+async fn talk_once(configure: impl FnOnce(App) -> App, text: &str) -> Vec<String> {
+    let model = ScriptedModel::new().text("Noted.");
+    let app = app_with([Agent::new("Talker")]).client(ModelClient::with_provider(model.clone()));
+    let service = configure(app).build().await.unwrap();
+    let agent = a2a_client(&service, "/a2a/talker").await.unwrap();
+
+    let message = Message::user(text).in_context("trip");
+    agent.send(message).await.unwrap();
+    service.stop().await;
+
+    let shown = &model.requests()[0].messages;
+    shown.iter().map(|message| message.text()).collect()
 }
 
-impl FlakyStore {
-    fn connection(&self) -> Result<&MemoryStore, StoreError> {
-        if self.is_down.load(Ordering::Relaxed) {
-            Err(StoreError::new("db://secret is down"))
-        } else {
-            Ok(&self.inner)
-        }
+fn store_offering(conversations: &Arc<MemoryConversations>) -> CustomStore {
+    CustomStore {
+        conversations: Some(conversations.clone() as Arc<dyn ConversationStore>),
+        ..CustomStore::default()
     }
 }
 
-#[async_trait]
-impl TaskStore for FlakyStore {
-    async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
-        let record = serde_json::from_value(json!(record)).unwrap();
-        self.connection()?.create(&record).await
-    }
+#[tokio::test]
+async fn a_conversation_outlives_its_app_in_the_store_given_for_conversations() {
+    let conversations = Arc::new(MemoryConversations::default());
+    let configure = |app: App| {
+        app.store(CustomStore::default())
+            .conversations(conversations.clone())
+    };
 
-    async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {
-        self.connection()?.get(scope, id).await
-    }
+    talk_once(configure, "first").await;
+    let shown = talk_once(configure, "second").await;
 
-    async fn append(
-        &self,
-        scope: &Scope,
-        id: &str,
-        version: u64,
-        events: &[store::Event],
-    ) -> Result<bool, StoreError> {
-        let events: Vec<store::Event> = serde_json::from_value(json!(events)).unwrap();
-        self.connection()?.append(scope, id, version, &events).await
-    }
+    assert_eq!(shown, ["first", "Noted.", "second"]);
+}
 
-    async fn events(
-        &self,
-        scope: &Scope,
-        id: &str,
-        after: u64,
-        limit: usize,
-    ) -> Result<Option<Vec<store::Event>>, StoreError> {
-        self.connection()?.events(scope, id, after, limit).await
-    }
+#[tokio::test]
+async fn a_conversation_outlives_its_app_in_the_place_that_the_task_store_offers() {
+    let conversations = Arc::new(MemoryConversations::default());
+    let configure = |app: App| app.store(store_offering(&conversations));
 
-    async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError> {
-        self.connection()?.list(scope, query).await
-    }
+    talk_once(configure, "first").await;
+    let shown = talk_once(configure, "second").await;
 
-    async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
-        self.connection()?.put_webhook(scope, delivery).await
-    }
+    assert_eq!(shown, ["first", "Noted.", "second"]);
+}
 
-    async fn swap_webhook(
-        &self,
-        scope: &Scope,
-        old: &Delivery,
-        new: &Delivery,
-    ) -> Result<bool, StoreError> {
-        self.connection()?.swap_webhook(scope, old, new).await
-    }
+#[tokio::test]
+async fn the_store_given_for_conversations_wins_over_the_task_stores_offer() {
+    let offered = Arc::new(MemoryConversations::default());
+    let given = Arc::new(MemoryConversations::default());
+    let with_both = |app: App| {
+        app.conversations(given.clone())
+            .store(store_offering(&offered))
+    };
+    talk_once(with_both, "first").await;
 
-    async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError> {
-        self.connection()?.webhooks(scope, task_id).await
-    }
+    let in_offered = talk_once(|app| app.conversations(offered.clone()), "second").await;
+    let in_given = talk_once(|app| app.conversations(given.clone()), "second").await;
 
-    async fn delete_webhook(
-        &self,
-        scope: &Scope,
-        task_id: &str,
-        id: &str,
-    ) -> Result<(), StoreError> {
-        self.connection()?.delete_webhook(scope, task_id, id).await
-    }
+    assert_eq!(in_offered, ["second"]);
+    assert_eq!(in_given, ["first", "Noted.", "second"]);
+}
 
-    async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError> {
-        self.connection()?.renew(jobs).await
-    }
+/// The problems that `check` finds in the fixture, when it has a model and the named stores.
+async fn problems_with(stores: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = program(folder.path(), &["check", "--offline", "--json"]);
+    command.env("FIXTURE_STORES", stores);
+    run(&mut command, "").await.json()["problems"].to_string()
+}
 
-    async fn release(&self, jobs: &[Job]) -> Result<(), StoreError> {
-        self.connection()?.release(jobs).await
-    }
+#[tokio::test]
+async fn a_durable_task_store_without_a_place_for_conversations_gets_a_warning() {
+    let problems = problems_with("tasks").await;
 
-    async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
-        self.connection()?.adopt(lease, limit).await
-    }
+    assert_has(problems, &["warning", "in memory", "`App::conversations`"]);
+}
 
-    async fn put_ticket(
-        &self,
-        key: &str,
-        value: &str,
-        lifetime: Duration,
-    ) -> Result<(), StoreError> {
-        self.connection()?.put_ticket(key, value, lifetime).await
-    }
+#[tokio::test]
+async fn the_warning_ends_once_conversations_have_a_store() {
+    let problems = problems_with("tasks and conversations").await;
 
-    async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
-        self.connection()?.take_ticket(key).await
-    }
+    // The other warning about this store shows that the app has looked at it.
+    assert_has(&problems, &["`TaskStore::timers`"]);
+    assert!(!problems.contains("conversations"), "{problems}");
 }

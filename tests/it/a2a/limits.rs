@@ -10,7 +10,7 @@ use super::common::agents::{self, Worker, profile_with, start_paused_task};
 use super::common::client::{JSON_RPC_V1, connect, error_code, task};
 use super::common::codes::TASK_NOT_FOUND;
 use super::common::events::{Event, read_to_end};
-use crate::support::{assert_has, builder, http, serve, soon, until};
+use crate::support::{assert_has, builder, http, serve, wait_until, with_timeout};
 
 fn app_with_limits(limits: Value, agents: impl IntoIterator<Item = Agent>) -> App {
     let config = json!({ "toolnexus": { "limits": limits } });
@@ -66,9 +66,9 @@ async fn tasks_past_the_limits_wait_and_then_get_429() {
     let queued_state = async || client.task(&queued.id).await.unwrap().state();
     assert_eq!(queued_state().await, TaskState::Submitted);
     worker.resume_one();
-    until(async || queued_state().await == TaskState::Working).await;
+    wait_until(async || queued_state().await == TaskState::Working).await;
     worker.resume_one();
-    until(async || queued_state().await == TaskState::Completed).await;
+    wait_until(async || queued_state().await == TaskState::Completed).await;
 }
 
 #[tokio::test]
@@ -99,7 +99,7 @@ async fn a_task_with_too_many_events_fails() {
 
     worker.resume_one();
 
-    let events = soon(read_to_end(stream)).await.events;
+    let events = with_timeout(read_to_end(stream)).await.events;
     let Some(Event::StatusWithText(TaskState::Failed, reason)) = events.last() else {
         panic!("the task did not fail: {events:?}");
     };

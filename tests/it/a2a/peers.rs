@@ -16,7 +16,7 @@ use super::common::client::{ALL_PROTOCOLS, STANDARD_PROTOCOLS, peer};
 use super::common::mock_peer::{
     MockPeer, speaks_hybrid, task_in_state, unversioned_card, v03_card,
 };
-use crate::support::{assert_has, closed_port, names, soon, spawn, suspended, until};
+use crate::support::{assert_has, closed_port, names, spawn, suspended, wait_until, with_timeout};
 
 /// Returns the tool for the first skill of a peer.
 async fn first_tool(peer: impl Into<Peer>) -> Arc<dyn Tool> {
@@ -263,7 +263,7 @@ async fn cancelling_the_call_cancels_the_remote_task() {
             .with_cancellation(token.clone())
             .with_progress(move |_| token.cancel());
 
-        let text = soon(tool.execute_with(say_hi(), cx)).await.text();
+        let text = with_timeout(tool.execute_with(say_hi(), cx)).await.text();
 
         assert!(text.contains("cancelled"), "{protocol:?}: {text}");
         worker.wait_for_cancellation().await;
@@ -279,5 +279,5 @@ async fn a_timeout_cancels_the_remote_task() {
     let outcome = tool.execute(say_hi()).await;
 
     assert_has(outcome.text(), &["timed out after 1s"]);
-    until(async || never_done.methods().contains(&"tasks/cancel".to_owned())).await;
+    wait_until(async || never_done.methods().contains(&"tasks/cancel".to_owned())).await;
 }

@@ -16,7 +16,7 @@ use super::common::client::{
 use super::common::codes::{PUSH_NOT_SUPPORTED, TASK_NOT_FOUND};
 use super::common::events::{Event, read_to_end};
 use super::common::receiver::Receiver;
-use crate::support::{assert_has, builder, http, serve, until};
+use crate::support::{assert_has, builder, http, serve, wait_until};
 
 /// Serves agents that may push to loopback, and that retry a failed delivery twice with no wait.
 async fn serve_with_push(agents: impl IntoIterator<Item = Agent>) -> Server {
@@ -189,7 +189,7 @@ async fn a_delivery_that_fails_or_is_redirected_is_retried_until_its_attempts_ru
     ];
     assert_eq!(receiver.accept_until_completed().await, expected);
 
-    until(async || {
+    wait_until(async || {
         let failed = counter(&server, "toolnexus_webhook_events_failed_total").await;
         let delivered = counter(&server, "toolnexus_webhook_events_delivered_total").await;
         failed == 1 && delivered == 3
@@ -221,7 +221,8 @@ async fn a_stuck_webhook_loses_its_oldest_events_without_delaying_anything_else(
     assert_eq!(healthy.accept_until_completed().await.len(), 4);
 
     // Of the 150 events behind the first chunk, only the latest 100 are kept.
-    until(async || counter(&server, "toolnexus_webhook_events_dropped_total").await == 50).await;
+    wait_until(async || counter(&server, "toolnexus_webhook_events_dropped_total").await == 50)
+        .await;
     unanswered.respond(StatusCode::OK);
     let rest = stuck.accept_until_completed().await;
     assert_eq!(rest.len(), 100);

@@ -7,7 +7,7 @@ use super::common::agents::{self, Worker, serve_agents, start_paused_task};
 use super::common::client::{JSON_RPC_V1, STANDARD_PROTOCOLS, connect, error_code, task};
 use super::common::codes::{TASK_NOT_FOUND, UNSUPPORTED_OPERATION};
 use super::common::events::{Event, read_to_end};
-use crate::support::soon;
+use crate::support::with_timeout;
 
 #[tokio::test]
 async fn a_stream_has_the_task_its_progress_and_its_chunks() {
@@ -76,7 +76,7 @@ async fn all_subscribers_see_the_same_events_even_if_one_leaves() {
 
     drop(streams.pop());
     worker.resume_one();
-    let transcripts = soon(join_all(streams.into_iter().map(read_to_end))).await;
+    let transcripts = with_timeout(join_all(streams.into_iter().map(read_to_end))).await;
 
     // A stream has the task, 500 chunks and the final status.
     let first = &transcripts[0];

@@ -10,7 +10,7 @@ use super::common::codes::{
     INVALID_PARAMS, METHOD_NOT_FOUND, NO_EXTENDED_CARD, PARSE_ERROR, TASK_NOT_FOUND,
     VERSION_NOT_SUPPORTED,
 };
-use crate::support::{assert_has, events, http, reply, until};
+use crate::support::{assert_has, events, http, reply, wait_until};
 
 /// A server with the agent `Echo`, for which raw requests can be built.
 struct EchoServer {
@@ -118,7 +118,7 @@ async fn a_hybrid_task_is_returned_at_once_and_then_polled() {
     assert_eq!(task["status"]["state"], "submitted");
 
     let poll = async || result_of(echo.unversioned("GetTask", json!({ "id": task["id"] }))).await;
-    until(async || poll().await["status"]["state"] == "completed").await;
+    wait_until(async || poll().await["status"]["state"] == "completed").await;
     let parts = json!([{ "kind": "text", "text": "echo: hi" }]);
     assert_eq!(poll().await["artifacts"][0]["parts"], parts);
 }

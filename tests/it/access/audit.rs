@@ -8,7 +8,8 @@ use super::common::connect;
 use crate::a2a::task;
 use crate::mcp::{legacy, modern};
 use crate::support::{
-    assert_has, both, builder, http, listening, program, reply, serve, soon, tokens, until, write,
+    assert_has, builder, http, listening, mcp_and_a2a, program, reply, serve, tokens, wait_until,
+    with_timeout, write,
 };
 
 /// A server that records its audit events, and on which Ann makes every request.
@@ -29,7 +30,7 @@ impl AuditedServer {
             recorded.lock().unwrap().push(line);
         });
         let desk = Agent::new("Desk").handler(async |task: TaskContext| task.approve("Go?"));
-        let app = both(builder())
+        let app = mcp_and_a2a(builder())
             .a2a(A2aProfile::new().agent(desk))
             .authenticate(tokens())
             .audit(audit);
@@ -48,7 +49,7 @@ impl AuditedServer {
 
     /// Asserts that exactly the `expected` events arrive, each as its kind, tool and outcome.
     async fn assert_events(&self, expected: &[&str]) {
-        until(async || self.events.lock().unwrap().len() >= expected.len()).await;
+        wait_until(async || self.events.lock().unwrap().len() >= expected.len()).await;
         assert_eq!(*self.events.lock().unwrap(), expected);
     }
 }
@@ -122,7 +123,7 @@ async fn log_line_of_a_call(settings: Value) -> String {
 
     let params = json!({ "name": "add", "arguments": { "a": 1, "b": 2 } });
     reply(legacy(&url, "tools/call", params).bearer_auth("ci-token")).await;
-    soon(log.recv()).await.unwrap()
+    with_timeout(log.recv()).await.unwrap()
 }
 
 const LOGGED_CALL: &str = r#"audit {"kind":"call","caller":"ci","tool":"add","outcome":"done""#;

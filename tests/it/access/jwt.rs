@@ -12,7 +12,7 @@ use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as P256, EcdsaKeyPair, Key
 use toolnexus::{A2aProfile, Agent, Jwt, Server, Value, json};
 
 use crate::mcp::legacy;
-use crate::support::{assert_has, both, builder, closed_port, http, reply, serve, spawn};
+use crate::support::{assert_has, builder, closed_port, http, mcp_and_a2a, reply, serve, spawn};
 
 /// A time in 2001, in seconds since the epoch.
 const PAST: u64 = 1_000_000_000;
@@ -96,7 +96,7 @@ async fn serve_trusting(issuer: &Issuer) -> Server {
         "jwt": { "issuer": issuer.url, "audience": "us" },
     });
     let config = json!({ "toolnexus": { "auth": auth } });
-    serve(both(builder().config(config))).await
+    serve(mcp_and_a2a(builder().config(config))).await
 }
 
 /// Returns claims that let Ann in.
@@ -212,7 +212,7 @@ async fn the_server_follows_a_rotation_of_the_issuers_keys() {
 #[tokio::test]
 async fn an_mcp_client_is_told_where_to_get_a_token() {
     let issuer_url = closed_port();
-    let server = serve(both(builder()).authenticate(Jwt::new(&issuer_url, "us"))).await;
+    let server = serve(mcp_and_a2a(builder()).authenticate(Jwt::new(&issuer_url, "us"))).await;
 
     let ping = legacy(server.url(), "ping", json!({}));
     let refusal = ping.send().await.unwrap();
@@ -227,7 +227,7 @@ async fn an_mcp_client_is_told_where_to_get_a_token() {
 #[tokio::test]
 async fn an_agents_card_says_where_to_get_a_token() {
     let issuer_url = closed_port();
-    let app = both(builder())
+    let app = mcp_and_a2a(builder())
         .a2a(A2aProfile::new().agent(Agent::new("Desk")))
         .authenticate(Jwt::new(&issuer_url, "us"));
     let server = serve(app).await;
@@ -242,7 +242,7 @@ async fn an_agents_card_says_where_to_get_a_token() {
 #[tokio::test]
 async fn an_issuer_that_is_down_is_a_503() {
     let issuer_url = closed_port();
-    let server = serve(both(builder()).authenticate(Jwt::new(&issuer_url, "us"))).await;
+    let server = serve(mcp_and_a2a(builder()).authenticate(Jwt::new(&issuer_url, "us"))).await;
     let token = SigningKey::generate("key").sign(&valid_claims(&issuer_url));
 
     let response = whoami(&server, &token).await;
@@ -255,7 +255,10 @@ async fn an_issuer_on_plain_http_stops_start_up() {
     let jwt = json!({ "issuer": "http://id.example", "audience": "us" });
     let config = json!({ "toolnexus": { "auth": { "jwt": jwt } } });
 
-    let error = both(builder().config(config)).build().await.unwrap_err();
+    let error = mcp_and_a2a(builder().config(config))
+        .build()
+        .await
+        .unwrap_err();
 
     assert_has(error, &["must be an `https` URL"]);
 }
@@ -274,7 +277,7 @@ async fn tokens_of_another_library_pass_in_each_algorithm() {
     let from_pyjwt: Value = crate::interop::variable("PYJWT_TOKENS").parse().unwrap();
     let issuer = Issuer::start(from_pyjwt["keys"].clone()).await;
     let jwt = Jwt::new("https://id.example", "us").jwks_url(format!("{}/keys", issuer.url));
-    let server = serve(both(builder()).authenticate(jwt)).await;
+    let server = serve(mcp_and_a2a(builder()).authenticate(jwt)).await;
     let tokens = from_pyjwt["tokens"].as_object().unwrap();
     assert_eq!(tokens.len(), 9);
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use toolnexus::a2a::Client;
 use toolnexus::{Message, Service, json, testing};
 
-use crate::support::{assert_has, both, builder, tokens};
+use crate::support::{assert_has, builder, mcp_and_a2a, tokens};
 
 async fn connect_to_bridge(service: &Service, token: &str) -> Client {
     let peer = testing::peer(service, "/a2a/tools/agent-card.json")
@@ -33,7 +33,7 @@ async fn calls_until_limited(bridge: &Client) -> u32 {
 async fn each_caller_has_a_rate_of_their_own() {
     let limits = json!({ "requestsPerSecond": 2, "requestBurst": 6 });
     let config = json!({ "toolnexus": { "limits": limits } });
-    let app = both(builder().config(config)).authenticate(tokens());
+    let app = mcp_and_a2a(builder().config(config)).authenticate(tokens());
     let service = app.build().await.unwrap();
     let ann = connect_to_bridge(&service, "ann-token").await;
     let bob = connect_to_bridge(&service, "bob-token").await;

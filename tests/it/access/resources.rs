@@ -9,7 +9,7 @@ use toolnexus::{
 };
 
 use crate::mcp::{legacy, modern};
-use crate::support::{assert_has, http, reply, serve, tokens, until};
+use crate::support::{assert_has, http, reply, serve, tokens, wait_until};
 
 /// Reports its progress, and never ends.
 #[resource(uri = "slow://feed")]
@@ -84,7 +84,7 @@ impl AuditedServer {
 
     /// Asserts that exactly the `expected` events arrive, each as caller, kind, name and outcome.
     async fn assert_events(&self, expected: &[&str]) {
-        until(async || self.events.lock().unwrap().len() >= expected.len()).await;
+        wait_until(async || self.events.lock().unwrap().len() >= expected.len()).await;
         assert_eq!(*self.events.lock().unwrap(), expected);
     }
 }
@@ -153,7 +153,7 @@ async fn an_approval_that_a_resource_asks_for_is_audited() {
         let (_, response) = reply(request.bearer_auth("ann-token")).await;
         response["result"].clone()
     };
-    let meta = json!({ "io.modelcontextprotocol/clientCapabilities": { "elicitation": {} } });
+    let meta = json!({ "capabilities": { "elicitation": {} } });
 
     let asked = read(json!({ "uri": "payroll://all", "_meta": meta })).await;
     let key = asked["inputRequests"]

@@ -8,7 +8,7 @@ use toolnexus::{
 use super::common::connect;
 use crate::mcp::transports::open_sse;
 use crate::mcp::{everything, legacy};
-use crate::support::{assert_has, both, names, reply, serve};
+use crate::support::{assert_has, mcp_and_a2a, names, reply, serve};
 
 fn caller_of_token(token: Option<&str>) -> Result<Caller, Denied> {
     let caller = |name: &str, scope: &str| Ok(Caller::named(name).with_claim("scope", scope));
@@ -45,7 +45,7 @@ fn app_with_rules(model: ScriptedModel) -> App {
     let profile = A2aProfile::new()
         .agent(Agent::over_toolkit("Desk"))
         .agent(Agent::over_toolkit("Vault"));
-    both(everything().config(json!({ "toolnexus": { "access": rules } })))
+    mcp_and_a2a(everything().config(json!({ "toolnexus": { "access": rules } })))
         .a2a(profile)
         .client(Client::with_provider(model))
         .authenticate(caller_of_token)
@@ -250,7 +250,10 @@ async fn rules_in_the_config_that_would_not_mean_what_they_say_stop_start_up() {
     ] {
         let config = json!({ "toolnexus": { "access": rules } });
 
-        let error = both(everything().config(config)).build().await.unwrap_err();
+        let error = mcp_and_a2a(everything().config(config))
+            .build()
+            .await
+            .unwrap_err();
 
         assert_has(error, &[cause]);
     }
@@ -267,7 +270,7 @@ async fn a_rule_with_an_empty_list_of_scopes_stops_start_up() {
 
 #[tokio::test]
 async fn a_token_with_fewer_scopes_cannot_use_the_stream_of_one_with_more() {
-    let app = both(everything())
+    let app = mcp_and_a2a(everything())
         .allow(Rule::scopes(["write"]).tools(["*"]))
         .authenticate(caller_of_token);
     let server = serve(app).await;

@@ -7,7 +7,7 @@ use toolnexus::{Agent, CancellationToken, Context, Message, ToolError, ToolSpec,
 use super::simulation::{cancel, start_clerk, start_flow};
 use super::undo::BOTH_UNDONE;
 use super::world::World;
-use crate::support::{assert_has, soon, suspended, until};
+use crate::support::{assert_has, suspended, wait_until, with_timeout};
 
 /// Its step `a` logs the task's id, and finishes only once the task is cancelled and `release` is
 /// triggered. The step `b` comes next.
@@ -40,13 +40,13 @@ async fn a_cancellation_lets_a_step_in_flight_finish_and_undoes_it() {
     let client = McpClient::new(&service);
 
     let cancel_during_the_step = async {
-        until(async || !world.effects().is_empty()).await;
+        wait_until(async || !world.effects().is_empty()).await;
         let task_id = &world.effects()[0];
         let (task, ()) = tokio::join!(service.cancel(task_id), async { release.cancel() });
         assert_eq!(task.unwrap().state(), TaskState::Canceled);
     };
     let call = client.call("flow", json!({}));
-    let (outcome, ()) = soon(async { tokio::join!(call, cancel_during_the_step) }).await;
+    let (outcome, ()) = with_timeout(async { tokio::join!(call, cancel_during_the_step) }).await;
 
     assert_has(outcome.text(), &["cancelled"]);
     assert_eq!(world.effects()[1..], ["a", "undo a"]);
@@ -68,7 +68,7 @@ async fn a_step_with_no_undo_that_a_cancellation_interrupts_is_named() {
     let call = Message::user(json!({ "tool": "flow" }));
     let options = SendOptions::new().return_immediately();
     bridge.send_with(call, options).await.unwrap();
-    until(async || world.effects().len() == 2).await;
+    wait_until(async || world.effects().len() == 2).await;
     let task_id = &world.effects()[1];
 
     let task = service.cancel(task_id).await.unwrap();
@@ -140,7 +140,7 @@ async fn drop_call_at(effect: &str, world: &World, toolkit: &Toolkit) {
     };
     tokio::select! {
         outcome = toolkit.execute("flow", json!({})) => panic!("the call ended: {outcome:?}"),
-        () = soon(reached) => {}
+        () = with_timeout(reached) => {}
     }
 }
 
@@ -156,10 +156,10 @@ async fn a_call_that_its_caller_drops_is_undone() {
 
     tokio::select! {
         outcome = toolkit.execute("flow", json!({})) => panic!("the call ended: {outcome:?}"),
-        () = until(async || world.count("waiting") == 1) => {}
+        () = wait_until(async || world.count("waiting") == 1) => {}
     }
 
-    until(async || world.count("undo a") == 1).await;
+    wait_until(async || world.count("undo a") == 1).await;
 }
 
 /// Takes a seat and then fails. Its undo has two effects, so a test can see whether it finished.
@@ -199,7 +199,7 @@ async fn dropping_a_call_interrupts_none_of_its_undos_or_those_of_nested_calls()
 
         drop_call_at(dropped_at, &world, &toolkit).await;
 
-        until(async || world.count("undo a") == 1).await;
+        wait_until(async || world.count("undo a") == 1).await;
         let effects = world.effects();
         let last_effects = ["seat is free", "undo b", "undo a"].map(String::from);
         assert!(effects.ends_with(&last_effects), "{effects:?}");
@@ -220,13 +220,13 @@ async fn the_call_command_runs_its_undos_on_sigint() {
     let _open_stdin = child.stdin.take();
     let stderr = child.stderr.as_mut().unwrap();
     let mut start_of_question = [0; 5];
-    soon(stderr.read_exact(&mut start_of_question))
+    with_timeout(stderr.read_exact(&mut start_of_question))
         .await
         .unwrap();
 
     signal("INT", child.id().unwrap()).await;
 
-    assert_eq!(soon(child.wait()).await.unwrap().code(), Some(130));
+    assert_eq!(with_timeout(child.wait()).await.unwrap().code(), Some(130));
     let ledger = std::fs::read_to_string(folder.path().join("ledger")).unwrap();
     let actions: Vec<_> = ledger
         .lines()

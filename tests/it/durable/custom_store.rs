@@ -18,7 +18,7 @@ use super::HOUR;
 use super::simulation::{expect_completed, expect_failed};
 use super::world::{World, not_durable};
 use crate::a2a::{outline, task};
-use crate::support::{assert_has, soon};
+use crate::support::{assert_has, with_timeout};
 
 /// A store with only the methods that the first release required. It counts its commits.
 #[derive(Clone, Default)]
@@ -148,7 +148,7 @@ async fn a_task_with_steps_a_sleep_and_a_question_completes() {
     let world = World::default();
     let app = world.clerk_app(Agent::durable, step_sleep_ask_step);
     let running = start(app()).await;
-    let asked = task(soon(running.clerk.send("job")).await);
+    let asked = task(with_timeout(running.clerk.send("job")).await);
 
     let yes = Message::answer(&asked.id, &asked.question().unwrap().approve());
     let ended = task(running.clerk.send(yes).await);
@@ -162,7 +162,7 @@ async fn a_cancelled_task_is_undone() {
     let world = World::default();
     let app = world.clerk_app(Agent::durable, step_sleep_ask_step);
     let running = start(app()).await;
-    let asked = task(soon(running.clerk.send("job")).await);
+    let asked = task(with_timeout(running.clerk.send("job")).await);
 
     let ended = running.clerk.cancel(&asked.id).await.unwrap();
 
@@ -176,7 +176,7 @@ async fn reading_a_task_by_its_id_alone_is_unsupported() {
         world.step(&task, "a").await
     });
     let running = start(app()).await;
-    let ended = task(soon(running.clerk.send("job")).await);
+    let ended = task(with_timeout(running.clerk.send("job")).await);
 
     let error = running.service.task(&ended.id).await.unwrap_err();
 
@@ -190,7 +190,7 @@ async fn a_signal_fails_and_names_the_missing_method() {
     });
     let running = start(app()).await;
 
-    let ended = task(soon(running.clerk.send("job")).await);
+    let ended = task(with_timeout(running.clerk.send("job")).await);
 
     assert_has(
         expect_failed(&ended),
@@ -206,7 +206,7 @@ async fn an_approval_that_can_expire_fails_and_names_the_missing_method() {
     });
     let running = start(app()).await;
 
-    let ended = task(soon(running.clerk.send("job")).await);
+    let ended = task(with_timeout(running.clerk.send("job")).await);
 
     assert_has(
         expect_failed(&ended),
@@ -227,7 +227,7 @@ async fn chunks_that_arrive_during_a_commit_are_merged_and_not_sent_again_on_rep
     let running = start(app()).await;
     let all_numbers: String = (0..10_000).map(|number| format!("{number} ")).collect();
 
-    let (id, events) = soon(outline(running.clerk.stream("job").await.unwrap())).await;
+    let (id, events) = with_timeout(outline(running.clerk.stream("job").await.unwrap())).await;
 
     // In an outline, the text of a chunk follows `=` or `+`.
     let streamed: String = events

@@ -17,7 +17,9 @@ use super::service::{wait_for_end, wait_until_it_awaits_signal};
 use super::world::World;
 use crate::a2a::{outline, task};
 use crate::mcp::{self, Client, accept, legacy, modern, result, text_of};
-use crate::support::{assert_has, both, events, http, mock, reply, serve, soon, spawn, until};
+use crate::support::{
+    assert_has, events, http, mcp_and_a2a, mock, reply, serve, spawn, wait_until, with_timeout,
+};
 
 /// Long enough that a sleep suspends its call. A shorter one is waited out within one run.
 const NAP: Duration = Duration::from_millis(150);
@@ -55,12 +57,12 @@ async fn start_shop(world: &World) -> Server {
         .tool(world.tool(ToolSpec::new("plain", ""), purchase))
         .tool(world.tool(ToolSpec::new("wait", "").durable(), wait))
         .tool(world.tool(ToolSpec::new("nap", ""), nap));
-    serve(both(tools).a2a(A2aProfile::new().allow_private_push_urls(true))).await
+    serve(mcp_and_a2a(tools).a2a(A2aProfile::new().allow_private_push_urls(true))).await
 }
 
 /// Waits until the tool `wait` awaits its signal, and returns the id of its task.
 async fn id_of_waiting_task(server: &Server, world: &World) -> String {
-    until(async || world.effects().len() == 2).await;
+    wait_until(async || world.effects().len() == 2).await;
     let id = world.effects().remove(1);
     wait_until_it_awaits_signal(server, &id, "go").await;
     id
@@ -97,7 +99,7 @@ impl Session {
         tool: &str,
     ) -> impl futures_util::Stream<Item = Value> + Unpin + use<> {
         let mut messages = events(self.call(tool).send().await.unwrap());
-        let first = soon(messages.next()).await.unwrap();
+        let first = with_timeout(messages.next()).await.unwrap();
         assert_eq!(first["method"], "elicitation/create");
         messages
     }
@@ -208,7 +210,7 @@ async fn a_plain_tool_is_undone_if_its_request_state_never_comes_back() {
     let world = World::default();
     let app = world.app(|world| {
         let plain = world.tool(ToolSpec::new("plain", ""), purchase);
-        both(world.tools().tool(plain))
+        mcp_and_a2a(world.tools().tool(plain))
     });
     let mut simulation = Simulation::start(app).await.unwrap();
     let url = spawn(simulation.service().router()).await;
@@ -266,20 +268,20 @@ async fn a_legacy_client_that_cancels_while_it_is_asked_has_its_call_undone() {
 
     session.cancel_call().await;
 
-    until(async || world.count("undo reserve") == 1).await;
+    wait_until(async || world.count("undo reserve") == 1).await;
     server.stop().await;
 }
 
 #[tokio::test]
 async fn a_legacy_client_that_cancels_while_it_is_asked_declines_the_upstream_question() {
     let tools = World::default().tools().server(mock(&["counting"]));
-    let server = serve(both(tools)).await;
+    let server = serve(mcp_and_a2a(tools)).await;
     let session = Session::open(server.url(), json!({ "elicitation": {} })).await;
     let _open_call = session.call_until_asked("up_ask").await;
 
     session.cancel_call().await;
 
-    until(async || {
+    wait_until(async || {
         // This tool of the mock returns how many of its questions were declined.
         let declined = mcp::call(server.url(), "up_extra0", json!({})).await;
         text_of(&declined) == "1"
@@ -340,11 +342,11 @@ async fn a_legacy_client_that_does_not_answer_in_time_is_told_that_the_question_
             cx.approval("Now?").within(NAP).await?;
             Ok("in time".into())
         });
-        let server = serve(both(world.tools().tool(hasty))).await;
+        let server = serve(mcp_and_a2a(world.tools().tool(hasty))).await;
         let session = Session::open(server.url(), json!({ "elicitation": {} })).await;
 
         let response = session.call("hasty").send().await.unwrap();
-        let messages: Vec<Value> = soon(events(response).collect()).await;
+        let messages: Vec<Value> = with_timeout(events(response).collect()).await;
 
         let last = messages.last().unwrap();
         assert_eq!(text_of(&last["result"]), "expired with no answer: Now?");
@@ -354,7 +356,7 @@ async fn a_legacy_client_that_does_not_answer_in_time_is_told_that_the_question_
 
 #[tokio::test]
 async fn a_legacy_client_that_is_being_asked_gets_an_error_when_the_service_stops() {
-    let service = both(World::default().tools()).build().await.unwrap();
+    let service = mcp_and_a2a(World::default().tools()).build().await.unwrap();
     let url = spawn(service.router()).await;
     let session = Session::open(&url, json!({ "elicitation": {} })).await;
     let mut messages = session.call_until_asked("book").await;
@@ -362,7 +364,7 @@ async fn a_legacy_client_that_is_being_asked_gets_an_error_when_the_service_stop
     service.stop().await;
 
     assert_has(
-        soon(messages.next()).await.unwrap(),
+        with_timeout(messages.next()).await.unwrap(),
         &["the server is stopping"],
     );
 }
@@ -391,7 +393,7 @@ async fn an_a2a_stream_and_a_webhook_follow_a_task_through_its_sleep() {
     let asked = task(bridge.send_with(call, options).await);
 
     let yes = Message::answer(&asked.id, &asked.question().unwrap().approve());
-    let (_, streamed) = soon(outline(bridge.stream(yes).await.unwrap())).await;
+    let (_, streamed) = with_timeout(outline(bridge.stream(yes).await.unwrap())).await;
 
     assert!(
         streamed[1].starts_with("working sleeping until"),
@@ -401,6 +403,6 @@ async fn an_a2a_stream_and_a_webhook_follow_a_task_through_its_sleep() {
         streamed[2..],
         ["working", "=approved by anonymous.", "completed"]
     );
-    until(async || pushed_states.count("TASK_STATE_COMPLETED") == 1).await;
+    wait_until(async || pushed_states.count("TASK_STATE_COMPLETED") == 1).await;
     assert_eq!(world.effects(), ["reserve", "order"]);
 }

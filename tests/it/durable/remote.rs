@@ -12,7 +12,7 @@ use super::HOUR;
 use super::simulation::{advance, approve, cancel, expect_completed, expect_failed};
 use super::world::World;
 use crate::a2a::task;
-use crate::support::{assert_has, both, mock, serve, soon, until};
+use crate::support::{assert_has, mcp_and_a2a, mock, serve, wait_until, with_timeout};
 
 /// The buyer's names for the vendor's tool `book`: through its A2A agent, and through MCP.
 const REMOTE_TOOLS: [&str; 2] = ["Vendor_sell", "up_book"];
@@ -22,7 +22,7 @@ async fn start_vendor(world: &World) -> Server {
     let agent = Agent::over_toolkit("Vendor")
         .skill(Skill::new("sell", "Sells.", ""))
         .handler(async |task: TaskContext| task.call("book", json!({})).await);
-    serve(both(world.tools()).a2a(A2aProfile::new().agent(agent))).await
+    serve(mcp_and_a2a(world.tools()).a2a(A2aProfile::new().agent(agent))).await
 }
 
 /// Calls the tool that the message names, and gives up after an hour.
@@ -63,7 +63,7 @@ async fn remote_work_goes_on_after_a_restart() {
         let world = World::default();
         let vendor = start_vendor(&world).await;
         let mut simulation = start_buyer(&vendor).await;
-        let task = soon(simulation.send("buyer", tool)).await.unwrap();
+        let task = with_timeout(simulation.send("buyer", tool)).await.unwrap();
 
         simulation.restart().await.unwrap();
         let task = approve(&mut simulation, &task).await;
@@ -79,7 +79,7 @@ async fn a_remote_task_is_cancelled_when_its_caller_is() {
         let world = World::default();
         let vendor = start_vendor(&world).await;
         let mut simulation = start_buyer(&vendor).await;
-        let task = soon(simulation.send("buyer", tool)).await.unwrap();
+        let task = with_timeout(simulation.send("buyer", tool)).await.unwrap();
         assert_eq!(task.status.text(), "Keep the seat?");
         simulation.restart().await.unwrap();
 
@@ -96,7 +96,7 @@ async fn a_remote_task_is_cancelled_when_its_caller_gives_up() {
         let world = World::default();
         let vendor = start_vendor(&world).await;
         let mut simulation = start_buyer(&vendor).await;
-        let task = soon(simulation.send("buyer", tool)).await.unwrap();
+        let task = with_timeout(simulation.send("buyer", tool)).await.unwrap();
         assert_eq!(task.status.text(), "Keep the seat?");
         simulation.restart().await.unwrap();
 
@@ -116,16 +116,20 @@ async fn a_question_that_a_peer_asks_again_takes_the_next_answer() {
             let count = task.ask::<u32>("How many?")?;
             Ok::<_, ToolError>(format!("{count} sold"))
         });
-    let vendor = serve(both(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
+    let vendor = serve(mcp_and_a2a(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
     let mut simulation = start_buyer(&vendor).await;
-    let task = soon(simulation.send("buyer", "Vendor_sell")).await.unwrap();
+    let task = with_timeout(simulation.send("buyer", "Vendor_sell"))
+        .await
+        .unwrap();
 
     let not_a_number = task.question().unwrap().reply("some");
-    let task = soon(simulation.answer(&task.id, not_a_number))
+    let task = with_timeout(simulation.answer(&task.id, not_a_number))
         .await
         .unwrap();
     let three = task.question().unwrap().reply("3");
-    let task = soon(simulation.answer(&task.id, three)).await.unwrap();
+    let task = with_timeout(simulation.answer(&task.id, three))
+        .await
+        .unwrap();
 
     assert_eq!(expect_completed(&task), "3 sold");
 }
@@ -144,12 +148,14 @@ async fn cancelling_a_task_declines_a_servers_open_question_and_frees_the_server
     let mut simulation = Simulation::start(|| App::new(serial_server()))
         .await
         .unwrap();
-    let task = soon(simulation.call("up_ask", json!({}))).await.unwrap();
+    let task = with_timeout(simulation.call("up_ask", json!({})))
+        .await
+        .unwrap();
     assert_eq!(task.status.text(), "Which colour?");
 
     cancel(&mut simulation, &task).await;
 
-    let declined = soon(simulation.call(COUNT_DECLINED, json!({})))
+    let declined = with_timeout(simulation.call(COUNT_DECLINED, json!({})))
         .await
         .unwrap();
     assert_eq!(expect_completed(&declined), "1");
@@ -159,18 +165,18 @@ async fn cancelling_a_task_declines_a_servers_open_question_and_frees_the_server
 async fn a_servers_open_question_that_expires_fails_its_task_and_frees_the_server() {
     let mut limits = Limits::default();
     limits.question_ttl_ms = 200;
-    let server = serve(both(serial_server().limits(limits))).await;
+    let server = serve(mcp_and_a2a(serial_server().limits(limits))).await;
     let bridge = a2a::Client::connect(format!("{}/a2a/tools", server.url()))
         .await
         .unwrap();
     let ask = Message::user(json!({ "tool": "up_ask" }));
     let id = task(bridge.send(ask).await).id;
 
-    until(async || bridge.task(&id).await.unwrap().state().is_final()).await;
+    wait_until(async || bridge.task(&id).await.unwrap().state().is_final()).await;
 
     let expired = bridge.task(&id).await.unwrap();
     assert_has(expect_failed(&expired), &["expired", "Which colour?"]);
     let count_declined = Message::user(json!({ "tool": COUNT_DECLINED }));
-    let declined = soon(bridge.send(count_declined)).await.unwrap();
+    let declined = with_timeout(bridge.send(count_declined)).await.unwrap();
     assert_eq!(declined.text(), "1");
 }

@@ -10,7 +10,7 @@ use toolnexus::{
 use super::simulation::expect_completed;
 use super::world::World;
 use crate::a2a::task;
-use crate::support::{serve, tokens, until};
+use crate::support::{serve, tokens, wait_until};
 
 async fn connect_as_ann(server: &Server, agent: &str) -> Client {
     let peer = Peer::new(format!("{}/a2a/{agent}", server.url()))
@@ -26,13 +26,13 @@ pub(super) async fn call_flow_as_ann(server: &Server) -> Task {
 
 pub(super) async fn wait_for_end(server: &Server, id: &str) -> Task {
     let service = server.service();
-    until(async || service.task(id).await.unwrap().state().is_final()).await;
+    wait_until(async || service.task(id).await.unwrap().state().is_final()).await;
     service.task(id).await.unwrap()
 }
 
 /// Waits until the task's status says that it waits for the signal `name`.
 pub(super) async fn wait_until_it_awaits_signal(server: &Server, id: &str, name: &str) {
-    until(async || {
+    wait_until(async || {
         let task = server.service().task(id).await.unwrap();
         task.status.text().contains(&format!("`{name}`"))
     })
@@ -175,7 +175,7 @@ async fn a_task_that_a_signal_has_woken_takes_one_answer_that_names_its_open_que
     let service = server.service();
     let asked = call_flow_as_ann(&server).await;
     service.signal(&asked.id, "remind", ()).await.unwrap();
-    until(async || world.count("remind") == 1).await;
+    wait_until(async || world.count("remind") == 1).await;
 
     let bridge = testing::a2a_client(service, "/a2a/tools").await.unwrap();
     let bare_yes = bridge.send(Message::user("yes").in_task(&asked.id)).await;

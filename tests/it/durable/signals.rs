@@ -8,7 +8,7 @@ use super::service::{call_flow_as_ann, wait_for_end};
 use super::simulation::{approve, expect_completed, expect_failed, start_flow};
 use super::world::World;
 use crate::a2a::task;
-use crate::support::{assert_has, http, serve, soon, spawn, tokens};
+use crate::support::{assert_has, http, serve, spawn, tokens, with_timeout};
 
 /// Logs the URL of its signal, asks, and only then waits for the signal. Returns the signal's
 /// value.
@@ -233,7 +233,7 @@ async fn a_signal_reaches_a_task_that_is_running() {
     });
     let server = serve(app()).await;
 
-    let task = soon(call_flow_as_ann(&server)).await;
+    let task = with_timeout(call_flow_as_ann(&server)).await;
 
     assert_eq!(expect_completed(&task), "heard");
 }

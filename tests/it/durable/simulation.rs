@@ -6,14 +6,16 @@ use toolnexus::a2a::{Task, TaskState};
 use toolnexus::testing::Simulation;
 use toolnexus::{App, json};
 
-use crate::support::soon;
+use crate::support::with_timeout;
 
 /// Simulates `app` and calls its tool `flow`. Returns once the task waits or has ended.
 pub(super) async fn start_flow(
     app: impl Fn() -> App + Send + Sync + 'static,
 ) -> (Simulation, Task) {
     let mut simulation = Simulation::start(app).await.unwrap();
-    let task = soon(simulation.call("flow", json!({}))).await.unwrap();
+    let task = with_timeout(simulation.call("flow", json!({})))
+        .await
+        .unwrap();
     (simulation, task)
 }
 
@@ -23,7 +25,7 @@ pub(super) async fn start_clerk(
     app: impl Fn() -> App + Send + Sync + 'static,
 ) -> (Simulation, Task) {
     let mut simulation = Simulation::start(app).await.unwrap();
-    let task = soon(simulation.send("clerk", "job")).await.unwrap();
+    let task = with_timeout(simulation.send("clerk", "job")).await.unwrap();
     (simulation, task)
 }
 
@@ -32,7 +34,7 @@ pub(super) async fn approve(simulation: &mut Simulation, task: &Task) -> Task {
     let Some(question) = task.question() else {
         panic!("the task asks nothing: {task:?}");
     };
-    soon(simulation.answer(&task.id, question.approve()))
+    with_timeout(simulation.answer(&task.id, question.approve()))
         .await
         .unwrap()
 }
@@ -40,7 +42,9 @@ pub(super) async fn approve(simulation: &mut Simulation, task: &Task) -> Task {
 /// Declines the task's question with the reason `no`. Returns the task as it then stands.
 pub(super) async fn decline(simulation: &mut Simulation, task: &Task) -> Task {
     let answer = task.question().unwrap().decline("no");
-    soon(simulation.answer(&task.id, answer)).await.unwrap()
+    with_timeout(simulation.answer(&task.id, answer))
+        .await
+        .unwrap()
 }
 
 /// Approves each question until the task has none.
@@ -53,13 +57,13 @@ pub(super) async fn approve_all(simulation: &mut Simulation, mut task: Task) -> 
 
 /// Moves the clock on by `time`. Returns the task as it then stands.
 pub(super) async fn advance(simulation: &mut Simulation, time: Duration, task: &Task) -> Task {
-    soon(simulation.advance(time)).await.unwrap();
+    with_timeout(simulation.advance(time)).await.unwrap();
     simulation.task(&task.id).await.unwrap()
 }
 
 /// Cancels the task, and asserts that it ends as cancelled.
 pub(super) async fn cancel(simulation: &mut Simulation, task: &Task) {
-    let task = soon(simulation.cancel(&task.id)).await.unwrap();
+    let task = with_timeout(simulation.cancel(&task.id)).await.unwrap();
     assert_eq!(task.state(), TaskState::Canceled);
 }
 

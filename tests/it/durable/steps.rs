@@ -13,7 +13,7 @@ use toolnexus::{
 use super::simulation::{approve, decline, expect_completed, expect_failed, start_flow};
 use super::unique_number;
 use super::world::World;
-use crate::support::{assert_has, both, suspended};
+use crate::support::{assert_has, mcp_and_a2a, suspended};
 
 #[tokio::test]
 async fn steps_and_sleeps_simply_run_in_a_plain_function() {
@@ -237,7 +237,7 @@ fn app_with_small_journal(world: &World, flow: FnTool) -> App {
     let export = world.tool(ToolSpec::new("export", ""), |world, _, _| export(world));
     let mut limits = Limits::default();
     limits.journal_bytes = 4000;
-    both(Toolkit::builder().tool(export).tool(flow).limits(limits))
+    mcp_and_a2a(Toolkit::builder().tool(export).tool(flow).limits(limits))
 }
 
 const TOO_LARGE: [&str; 4] = ["`export`", "too large to keep", "4000", "journalBytes"];
@@ -333,7 +333,7 @@ async fn a_tool_that_is_not_durable_is_undone_after_a_crash_instead_of_resumed()
                 world.undoable_step(&cx, "hold").await?;
                 world.step(&cx, "pay").await
             });
-            both(Toolkit::builder().tool(flow))
+            mcp_and_a2a(Toolkit::builder().tool(flow))
         });
         let mut simulation = Simulation::start_with(app, crash).await.unwrap();
 
@@ -371,7 +371,7 @@ async fn pay_anyhow(cx: Context) -> anyhow::Result<String> {
 
 #[tokio::test]
 async fn steps_and_waits_work_in_a_tool_that_returns_anyhow_errors() {
-    let app = || both(Toolkit::builder().function(pay_anyhow));
+    let app = || mcp_and_a2a(Toolkit::builder().function(pay_anyhow));
     let mut simulation = Simulation::start(app).await.unwrap();
     let task = simulation.call("pay_anyhow", json!({})).await.unwrap();
 

@@ -6,7 +6,7 @@ use toolnexus::{App, Context, ToolError, ToolSpec, Toolkit, json};
 use super::simulation::{approve, expect_completed, expect_failed, start_flow};
 use super::world::World;
 use super::{HOUR, SECOND};
-use crate::support::{assert_has, both};
+use crate::support::{assert_has, mcp_and_a2a};
 
 /// The ways in which a flow can journal its work.
 #[derive(Debug, Clone, Copy)]
@@ -52,7 +52,7 @@ fn shop(world: &World, work: Work) -> App {
         ship_or_refund(world, cx, work)
     });
     let slow = world.tool(ToolSpec::new("slow", ""), |world, _, _| slow_once(world));
-    both(Toolkit::builder().tool(flow).tool(slow))
+    mcp_and_a2a(Toolkit::builder().tool(flow).tool(slow))
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use super::simulation::{
 };
 use super::world::{World, not_durable};
 use super::{HOUR, PAST_RETENTION};
-use crate::support::{assert_has, soon};
+use crate::support::{assert_has, with_timeout};
 
 /// The effects of the steps `a` and `b`, once both have been undone.
 pub(super) const BOTH_UNDONE: [&str; 4] = ["a", "b", "undo b", "undo a"];
@@ -107,7 +107,7 @@ async fn a_call_is_undone_whichever_way_it_fails() {
         });
         let toolkit = Toolkit::builder().tool(flow).build().await.unwrap();
 
-        let outcome = soon(toolkit.execute("flow", json!({}))).await;
+        let outcome = with_timeout(toolkit.execute("flow", json!({}))).await;
 
         assert!(
             matches!(&outcome, Outcome::Failed(error) if error.kind() == kind),

@@ -12,7 +12,7 @@ use toolnexus::{
 use super::simulation::{advance, approve, approve_all, expect_completed, start_clerk, start_flow};
 use super::world::{World, not_durable};
 use super::{HOUR, SECOND, unique_number};
-use crate::support::{assert_has, both, soon};
+use crate::support::{assert_has, mcp_and_a2a, with_timeout};
 
 #[tokio::test]
 async fn a_timer_counts_from_its_first_run_at_every_crash() {
@@ -45,16 +45,20 @@ async fn a_task_that_sleeps_or_waits_holds_no_running_slot() {
         let mut limits = Limits::default();
         limits.running_tasks = 1;
         limits.waiting_tasks = 100;
-        both(Toolkit::builder().tool(flow).limits(limits))
+        mcp_and_a2a(Toolkit::builder().tool(flow).limits(limits))
     });
     let mut simulation = Simulation::start(app).await.unwrap();
 
     // These are more tasks than the two limits allow together.
     let mut tasks = Vec::new();
     for _ in 0..150 {
-        tasks.push(soon(simulation.call("flow", json!({}))).await.unwrap());
+        tasks.push(
+            with_timeout(simulation.call("flow", json!({})))
+                .await
+                .unwrap(),
+        );
     }
-    soon(simulation.advance(HOUR)).await.unwrap();
+    with_timeout(simulation.advance(HOUR)).await.unwrap();
 
     for task in tasks {
         let task = simulation.signal(&task.id, "go", "gone").await.unwrap();

@@ -7,7 +7,7 @@ use toolnexus::{
     ToolSpec, Toolkit, ToolkitBuilder,
 };
 
-use crate::support::both;
+use crate::support::mcp_and_a2a;
 
 /// Stands for the outside world. It logs each side effect, so that a test can see what ran and how
 /// often. Clones share the log, which outlives a simulated crash.
@@ -120,7 +120,7 @@ impl World {
             let body = body.clone();
             let spec = ToolSpec::new("flow", "").durable();
             let flow = world.tool(spec, move |world, _, cx| body(world, cx));
-            both(world.tools().tool(flow))
+            mcp_and_a2a(world.tools().tool(flow))
         })
     }
 

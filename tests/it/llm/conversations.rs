@@ -7,7 +7,7 @@ use toolnexus::testing::ScriptedModel;
 use toolnexus::{Caller, CancellationToken, Toolkit, async_trait, json};
 
 use super::helpers::{client_of, result_texts};
-use crate::support::{assert_has, soon, toolkit};
+use crate::support::{assert_has, toolkit, with_timeout};
 
 fn texts(messages: &[Message]) -> Vec<String> {
     messages.iter().map(Message::text).collect()
@@ -126,7 +126,7 @@ async fn a_cancelled_call_gets_a_result_in_its_conversation() {
     let run = client.ask("c", "Go", &toolkit).cancellation(token.clone());
     let mut events = run.stream();
     let mut cancelled = None;
-    while let Some(event) = soon(events.next()).await {
+    while let Some(event) = with_timeout(events.next()).await {
         match event.unwrap() {
             Event::ToolCall(_) => token.cancel(),
             Event::Done(result) => cancelled = Some(result),

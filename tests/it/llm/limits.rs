@@ -9,7 +9,7 @@ use toolnexus::testing::ScriptedModel;
 use toolnexus::{CancellationToken, Client, FnTool, ToolSpec, Toolkit, json};
 
 use super::helpers::{call_using_15_tokens, client_of, result_texts};
-use crate::support::{assert_has, soon, spawn, toolkit};
+use crate::support::{assert_has, spawn, toolkit, with_timeout};
 
 /// Returns a toolkit whose tool `meet` waits until three calls of it are running. Each call then
 /// sleeps for its `seconds`, and returns that number.
@@ -128,10 +128,10 @@ async fn cancellation_closes_the_request_to_the_provider() {
     let toolkit = Toolkit::default();
 
     let run = client.run("hi", &toolkit).cancellation(cancel_run);
-    let result = soon(run).await.unwrap();
+    let result = with_timeout(run).await.unwrap();
 
     assert_eq!(result.status, Status::Incomplete(Limit::Cancelled));
-    soon(request_closed.cancelled()).await;
+    with_timeout(request_closed.cancelled()).await;
 }
 
 #[tokio::test]

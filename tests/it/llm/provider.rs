@@ -11,7 +11,7 @@ use futures_util::{StreamExt as _, stream};
 use toolnexus::llm::{Endpoint, ModelError, ModelHooks, RunError, RunResult, Style};
 use toolnexus::{Client, Value, json};
 
-use crate::support::{soon, spawn, toolkit};
+use crate::support::{spawn, toolkit, with_timeout};
 
 /// One HTTP response in the script of a [`Provider`].
 #[derive(Clone)]
@@ -149,7 +149,7 @@ impl Provider {
     pub(crate) async fn run(&self, style: Style) -> Result<RunResult, RunError> {
         let toolkit = toolkit().await;
         let run = self.client(style).run("hi", &toolkit).on_text(|_| {});
-        soon(run).await
+        with_timeout(run).await
     }
 
     /// Returns the body of each request so far.

@@ -12,7 +12,7 @@ use toolnexus::{
 };
 
 use super::helpers::{client_of, describe_calls, result_texts};
-use crate::support::{assert_has, both, builder, mock, serve, toolkit};
+use crate::support::{assert_has, builder, mcp_and_a2a, mock, serve, toolkit};
 
 /// Returns the state of a suspended run after a round trip through JSON, as another process would
 /// get it.
@@ -170,7 +170,7 @@ fn host_old_and_new_server(modern: &Server) -> ToolkitBuilder {
 
 #[tokio::test]
 async fn the_elicitation_of_an_old_or_a_new_server_reaches_wait_for() {
-    let modern = serve(both(builder())).await;
+    let modern = serve(mcp_and_a2a(builder())).await;
     let host = host_old_and_new_server(&modern).attended();
     let toolkit = host.build().await.unwrap();
     let model = ScriptedModel::new()
@@ -195,7 +195,7 @@ async fn the_elicitation_of_an_old_or_a_new_server_reaches_wait_for() {
 
 #[tokio::test]
 async fn elicitation_is_not_advertised_when_nobody_can_answer() {
-    let modern = serve(both(builder())).await;
+    let modern = serve(mcp_and_a2a(builder())).await;
     let toolkit = host_old_and_new_server(&modern).build().await.unwrap();
     let model = ScriptedModel::new()
         .call("up_capabilities", json!({}))

@@ -6,7 +6,7 @@ use futures_util::future::join;
 use toolnexus::{ErrorKind, State, Toolkit, json, tool};
 
 use super::{failure, tool_of};
-use crate::support::{soon, toolkit};
+use crate::support::{toolkit, with_timeout};
 
 #[tokio::test]
 async fn a_returned_error_is_a_failure() {
@@ -74,7 +74,7 @@ async fn sync_tools_do_not_block_the_runtime() {
     // Each call blocks until the other has started, and the runtime has only one thread.
     let first_call = toolkit.execute("meet", json!({}));
     let second_call = toolkit.execute("meet", json!({}));
-    let (first, second) = soon(join(first_call, second_call)).await;
+    let (first, second) = with_timeout(join(first_call, second_call)).await;
 
     // A barrier makes exactly one of its threads the leader.
     assert_ne!(first.text(), second.text());

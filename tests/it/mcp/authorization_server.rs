@@ -12,7 +12,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use toolnexus::{Value, json};
 
-use crate::support::{both, builder, spawn};
+use crate::support::{builder, mcp_and_a2a, spawn};
 
 /// Serves the usual tools to a caller that has the current access token.
 ///
@@ -32,7 +32,7 @@ struct Tokens {
 impl AuthorizationServer {
     pub(super) async fn start() -> Self {
         let tokens = Arc::new(Tokens::default());
-        let mcp = both(builder()).router().await.unwrap();
+        let mcp = mcp_and_a2a(builder()).router().await.unwrap();
         let protected = mcp.route_layer(from_fn_with_state(tokens.clone(), require_token));
         let router = Router::new()
             .route("/resource", get(resource_metadata))

@@ -9,7 +9,7 @@ use toolnexus::{Value, json};
 
 use super::requests::accept;
 use crate::interop::variable;
-use crate::support::{assert_has, program, soon, write};
+use crate::support::{assert_has, program, with_timeout, write};
 
 /// A client on stdio that reads raw JSON, so that it can hide no difference.
 struct StdioClient {
@@ -61,7 +61,7 @@ impl StdioClient {
     }
 
     async fn receive(&mut self) -> Value {
-        let line = soon(self.lines.next_line()).await.unwrap();
+        let line = with_timeout(self.lines.next_line()).await.unwrap();
         line.expect("another message").parse().unwrap()
     }
 

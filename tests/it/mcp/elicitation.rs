@@ -9,11 +9,11 @@ use super::requests::{
     accept, error, initialize, legacy, modern, next_message, post_in_session, result, stream,
     text_of,
 };
-use crate::support::{assert_has, both, builder, serve, suspended, tokens};
+use crate::support::{assert_has, builder, mcp_and_a2a, serve, suspended, tokens};
 
 #[tokio::test]
 async fn a_legacy_client_gets_each_question_as_a_request() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let session = initialize(server.url(), json!({ "elicitation": {} })).await;
     let request = legacy(server.url(), "tools/call", json!({ "name": "enrol" }));
     let mut messages = stream(request.header("mcp-session-id", &session)).await;
@@ -53,7 +53,7 @@ fn with_first_character_changed(text: &str) -> String {
 
 #[tokio::test]
 async fn request_state_is_good_once_for_one_caller_and_one_call() {
-    let server = serve(both(builder()).authenticate(tokens())).await;
+    let server = serve(mcp_and_a2a(builder()).authenticate(tokens())).await;
 
     // The first call returns a question, and the state to send back with the answer.
     let first_call = modern(server.url(), "tools/call", delete_params("7"));
@@ -91,7 +91,7 @@ async fn request_state_is_good_once_for_one_caller_and_one_call() {
 
 #[tokio::test(start_paused = true)]
 async fn request_state_expires() {
-    let service = both(builder()).build().await.unwrap();
+    let service = mcp_and_a2a(builder()).build().await.unwrap();
     let client = McpClient::new(&service);
     let arguments = json!({ "id": "7" });
     let mut suspension = suspended(client.call("delete", arguments.clone()).await);

@@ -15,7 +15,8 @@ use super::client::{Client, Exchange};
 use super::requests::{accept, modern, result, text_of};
 use super::setup::{everything, execute_text, gateway_to, host};
 use crate::support::{
-    assert_has, both, builder, mock, serve, soon, spawn, suspended, tokens, until,
+    assert_has, builder, mcp_and_a2a, mock, serve, spawn, suspended, tokens, wait_until,
+    with_timeout,
 };
 
 /// The MCP revision that a gateway speaks to its one upstream server.
@@ -86,7 +87,7 @@ fn without_prefix(exchange: &Exchange) -> Value {
 
 /// Asserts that a client of either era gets the same from either gateway as from the server.
 async fn assert_same_through_a_gateway(requests: &[Request]) {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     for gateway in legacy_and_modern_gateways(&server).await {
         let revision = upstream_revision(&gateway);
         let direct_clients = Client::both(server.url()).await;
@@ -192,7 +193,7 @@ async fn prompts_are_the_same_as_without_a_gateway() {
 
 #[tokio::test]
 async fn a_subscription_reaches_the_server() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let gateways = legacy_and_modern_gateways(&server).await;
 
     for gateway in &gateways {
@@ -200,7 +201,7 @@ async fn a_subscription_reaches_the_server() {
             let mut notifications = client.subscribe("notes://2").await;
 
             // Nothing says when the gateway has subscribed in its turn, so the update is repeated.
-            let keep_updating = until(async || {
+            let keep_updating = wait_until(async || {
                 server.service().toolkit().resource_updated("notes://2");
                 false
             });
@@ -225,7 +226,7 @@ async fn a_client_that_hangs_up_cancels_the_upstream_call() {
 
     // The mock's tool `cancelled` counts the cancellations that it has received.
     let toolkit = gateway.service().toolkit();
-    until(async || execute_text(toolkit, "up_cancelled").await == "1").await;
+    wait_until(async || execute_text(toolkit, "up_cancelled").await == "1").await;
     gateway.stop().await;
 }
 
@@ -236,14 +237,14 @@ async fn answer_colour(toolkit: &Toolkit, outcome: Outcome, colour: &str) -> Str
     suspension.answer(answer).unwrap();
 
     let cx = Context::default().resuming(suspension);
-    let resumed = soon(toolkit.execute_with("up_ask", json!({}), cx)).await;
+    let resumed = with_timeout(toolkit.execute_with("up_ask", json!({}), cx)).await;
     resumed.text()
 }
 
 #[tokio::test]
 async fn a_question_that_may_belong_to_another_call_is_declined() {
     let toolkit = host(mock(&[])).await;
-    let first = soon(toolkit.execute("up_ask", json!({}))).await;
+    let first = with_timeout(toolkit.execute("up_ask", json!({}))).await;
 
     // A question on stdio does not name its call, and the first call is still open.
     let second = execute_text(&toolkit, "up_ask").await;
@@ -257,7 +258,7 @@ async fn a_question_that_may_belong_to_another_call_is_declined() {
 async fn a_serial_server_puts_each_question_to_its_own_caller() {
     let toolkit = host(mock(&[]).serial()).await;
     let call_and_answer = async |colour| {
-        let outcome = soon(toolkit.execute("up_ask", json!({}))).await;
+        let outcome = with_timeout(toolkit.execute("up_ask", json!({}))).await;
         answer_colour(&toolkit, outcome, colour).await
     };
 
@@ -282,7 +283,7 @@ async fn server_that_records_headers() -> (String, UnboundedReceiver<HeaderMap>)
         }
         ready(request)
     };
-    let router = both(builder()).router().await.unwrap();
+    let router = mcp_and_a2a(builder()).router().await.unwrap();
     let url = spawn(router.layer(map_request(record))).await;
     (format!("{url}/mcp"), receiver)
 }
@@ -296,7 +297,8 @@ async fn only_named_headers_are_forwarded() {
             "forwarding": { "url": url, "forwardHeaders": ["X-Team"] },
         },
     });
-    let gateway = serve(both(Toolkit::builder().config(config)).authenticate(tokens())).await;
+    let gateway =
+        serve(mcp_and_a2a(Toolkit::builder().config(config)).authenticate(tokens())).await;
 
     for (tool, expected_team) in [("plain_whoami", None), ("forwarding_whoami", Some("red"))] {
         let request = modern(gateway.url(), "tools/call", json!({ "name": tool }))
@@ -324,7 +326,7 @@ async fn a_question_of_an_a2a_peer_reaches_mcp_clients() {
         .handler(hire);
     let peer = serve(App::new(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await;
     let peer_url = format!("{}/a2a/desk", peer.url());
-    let gateway = serve(both(Toolkit::builder().peer(peer_url))).await;
+    let gateway = serve(mcp_and_a2a(Toolkit::builder().peer(peer_url))).await;
 
     for client in Client::both(gateway.url()).await {
         let params = json!({ "name": "Desk_hire", "arguments": { "task": "go" } });

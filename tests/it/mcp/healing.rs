@@ -13,7 +13,7 @@ use toolnexus::{McpServer, Value, json};
 use super::client::Client;
 use super::requests::{call, next_message};
 use super::setup::{execute_text, host, write_mock_config};
-use crate::support::{assert_has, listening, program, soon, spawn};
+use crate::support::{assert_has, listening, program, spawn, with_timeout};
 
 /// A legacy server that knows one session at a time. Its tool `count` returns its earlier runs.
 #[derive(Default)]
@@ -108,7 +108,7 @@ async fn a_changed_description_is_logged() {
     call(&url, "up_grow", json!({})).await;
 
     loop {
-        let line = soon(log.recv()).await.unwrap();
+        let line = with_timeout(log.recv()).await.unwrap();
         if line.contains("has changed the description or a schema of `up_pid`") {
             break;
         }
@@ -122,7 +122,7 @@ async fn after_a_hundred_kills_under_load_every_call_has_ended_and_nothing_has_l
     use toolnexus::CancellationToken;
 
     use super::requests::text_of;
-    use crate::support::{is_running, signal, until};
+    use crate::support::{is_running, signal, wait_until};
 
     const KILLS: usize = 100;
     const CALLERS: usize = 4;
@@ -134,7 +134,7 @@ async fn after_a_hundred_kills_under_load_every_call_has_ended_and_nothing_has_l
     let open_descriptors = || std::fs::read_dir(&descriptor_folder).unwrap().count();
     let descriptors_at_start = open_descriptors();
     let call_text = async |tool| {
-        let result = soon(call(&url, tool, json!({}))).await;
+        let result = with_timeout(call(&url, tool, json!({}))).await;
         text_of(&result).to_owned()
     };
     let is_pid = |text: &str| text.parse::<u32>().is_ok();
@@ -172,8 +172,8 @@ async fn after_a_hundred_kills_under_load_every_call_has_ended_and_nothing_has_l
     for calls in calls_by_caller {
         assert!(calls > 0);
     }
-    until(async || is_pid(&call_text("up_pid").await)).await;
-    until(async || {
+    wait_until(async || is_pid(&call_text("up_pid").await)).await;
+    wait_until(async || {
         let any_running = servers.iter().chain(&children).any(|pid| is_running(pid));
         !any_running && open_descriptors() <= descriptors_at_start
     })

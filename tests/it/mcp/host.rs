@@ -12,8 +12,8 @@ use toolnexus::{Context, McpServer, Server, SourceState, SourceStatus, Toolkit, 
 use super::requests::{call, legacy, result};
 use super::setup::{execute_text, gateway_to, host, upstream};
 use crate::support::{
-    FIXTURE, MOCK, assert_has, both, builder, closed_port, mock, names, serve, soon, spawn, tokens,
-    until, write,
+    FIXTURE, MOCK, assert_has, builder, closed_port, mcp_and_a2a, mock, names, serve, spawn,
+    tokens, wait_until, with_timeout, write,
 };
 
 /// Hosts three servers that work, of which one is `remote`, and four that fail.
@@ -30,7 +30,7 @@ async fn host_working_and_failing_servers(remote: &Server) -> Toolkit {
         },
     });
     let toolkit = Toolkit::builder().config(config).build().await.unwrap();
-    soon(toolkit.ready()).await;
+    with_timeout(toolkit.ready()).await;
     toolkit
 }
 
@@ -45,7 +45,7 @@ fn error_of(toolkit: &Toolkit, server: &str) -> String {
 
 #[tokio::test]
 async fn servers_of_each_kind_join_although_others_fail() {
-    let remote = serve(both(builder())).await;
+    let remote = serve(mcp_and_a2a(builder())).await;
     let toolkit = host_working_and_failing_servers(&remote).await;
 
     for (server, revision) in [
@@ -66,7 +66,7 @@ async fn servers_of_each_kind_join_although_others_fail() {
 
 #[tokio::test]
 async fn the_status_lists_every_server_with_the_cause_of_its_failure() {
-    let remote = serve(both(builder())).await;
+    let remote = serve(mcp_and_a2a(builder())).await;
     let toolkit = host_working_and_failing_servers(&remote).await;
 
     let statuses = toolkit.status();
@@ -90,7 +90,7 @@ async fn the_status_lists_every_server_with_the_cause_of_its_failure() {
 
 #[tokio::test]
 async fn closing_the_toolkit_closes_every_server() {
-    let remote = serve(both(builder())).await;
+    let remote = serve(mcp_and_a2a(builder())).await;
     let toolkit = host_working_and_failing_servers(&remote).await;
 
     toolkit.close().await;
@@ -109,9 +109,9 @@ async fn a_slow_server_does_not_hold_up_start_up() {
     });
     let builder = Toolkit::builder().config(config).server(mock(&[]));
 
-    let toolkit = soon(builder.build()).await.unwrap();
+    let toolkit = with_timeout(builder.build()).await.unwrap();
 
-    until(async || toolkit.get("up_pid").is_some()).await;
+    wait_until(async || toolkit.get("up_pid").is_some()).await;
     let slow = &toolkit.status()[1];
     assert_eq!(slow.name, "slow");
     assert_eq!(slow.state, SourceState::Connecting);
@@ -141,8 +141,8 @@ async fn a_crashed_server_is_started_again_and_its_call_is_not_replayed() {
 
     let crash = execute_text(&toolkit, "up_crash").await;
     assert_has(crash, &["the MCP server `up` failed"]);
-    until(async || status_of(&toolkit, "up").state == SourceState::Failed).await;
-    until(async || status_of(&toolkit, "up").state == SourceState::Connected).await;
+    wait_until(async || status_of(&toolkit, "up").state == SourceState::Failed).await;
+    wait_until(async || status_of(&toolkit, "up").state == SourceState::Connected).await;
 
     let second_pid = execute_text(&toolkit, "up_pid").await;
     assert!(second_pid.parse::<u32>().is_ok(), "{second_pid}");
@@ -167,7 +167,7 @@ async fn dropping_the_toolkit_ends_the_whole_process_group() {
 
     drop(toolkit);
 
-    until(async || !is_running(&server) && !is_running(&child)).await;
+    wait_until(async || !is_running(&server) && !is_running(&child)).await;
 }
 
 #[tokio::test]
@@ -262,7 +262,7 @@ fn with_token_from(file: &Path, server: McpServer) -> McpServer {
 
 #[tokio::test]
 async fn a_header_is_expanded_for_each_call() {
-    let remote = serve(both(builder()).authenticate(tokens())).await;
+    let remote = serve(mcp_and_a2a(builder()).authenticate(tokens())).await;
     let folder = tempfile::tempdir().unwrap();
     let file = write(folder.path(), "token", "ann-token");
     let toolkit = host(with_token_from(&file, upstream(&remote))).await;
@@ -290,7 +290,7 @@ async fn an_expanded_header_is_redacted_in_errors() {
 
 #[tokio::test]
 async fn a_redirect_to_another_origin_is_not_followed() {
-    let target = serve(both(builder())).await;
+    let target = serve(mcp_and_a2a(builder())).await;
     let target_url = format!("{}/mcp", target.url());
     let redirect = async move || Redirect::temporary(&target_url);
     let url = spawn(Router::new().fallback(redirect)).await;

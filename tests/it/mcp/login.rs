@@ -10,7 +10,7 @@ use toolnexus::{Context, McpServer, OAuth, RequestKind, Toolkit, json};
 
 use super::authorization_server::AuthorizationServer;
 use super::setup::{execute_text, host};
-use crate::support::{assert_has, program, run, soon, suspended, write};
+use crate::support::{assert_has, program, run, suspended, with_timeout, write};
 
 /// Opens a page as a browser would, and returns the HTTP status after its redirects.
 async fn visit(page: &str) -> u16 {
@@ -19,7 +19,7 @@ async fn visit(page: &str) -> u16 {
         .redirect(reqwest::redirect::Policy::limited(2))
         .build()
         .unwrap();
-    let response = soon(browser.get(page).send()).await.unwrap();
+    let response = with_timeout(browser.get(page).send()).await.unwrap();
     response.status().as_u16()
 }
 
@@ -35,7 +35,7 @@ async fn host_with_oauth(server: &AuthorizationServer, folder: &TempDir) -> Tool
 
 /// Calls a tool that must suspend for a login, logs in, and returns the text of the resumed call.
 async fn call_and_log_in(toolkit: &Toolkit, tool: &str) -> String {
-    let mut suspension = suspended(soon(toolkit.execute(tool, json!({}))).await);
+    let mut suspension = suspended(with_timeout(toolkit.execute(tool, json!({}))).await);
     assert_eq!(suspension.request().kind(), RequestKind::Authorization);
 
     // A callback with another state is refused, and does not spoil the real one.
@@ -46,7 +46,9 @@ async fn call_and_log_in(toolkit: &Toolkit, tool: &str) -> String {
 
     suspension.answer(suspension.request().approve()).unwrap();
     let cx = Context::default().resuming(suspension);
-    soon(toolkit.execute_with(tool, json!({}), cx)).await.text()
+    with_timeout(toolkit.execute_with(tool, json!({}), cx))
+        .await
+        .text()
 }
 
 /// Asserts that the server takes a call, with no further login.
@@ -111,7 +113,7 @@ async fn a_refresh_that_fails_during_an_outage_needs_no_new_login() {
 
     server.start_outage();
     server.expire_access_token();
-    let outcome = soon(toolkit.execute("up_whoami", json!({}))).await;
+    let outcome = with_timeout(toolkit.execute("up_whoami", json!({}))).await;
     assert!(outcome.is_error(), "{outcome:?}");
 
     server.end_outage();
@@ -163,9 +165,9 @@ async fn the_login_command_logs_in_for_later_runs() {
 
     let mut login = command(folder.path(), &["login", "up"]).spawn().unwrap();
     let mut stdout = BufReader::new(login.stdout.take().unwrap()).lines();
-    let page = soon(stdout.next_line()).await.unwrap().unwrap();
+    let page = with_timeout(stdout.next_line()).await.unwrap().unwrap();
     assert_eq!(visit(&page).await, 200);
-    let status = soon(login.wait()).await.unwrap();
+    let status = with_timeout(login.wait()).await.unwrap();
     assert!(status.success());
 
     let called = run(&mut command(folder.path(), &["call", "up_whoami"]), "").await;

@@ -7,12 +7,12 @@ use super::requests::{
     initialize, legacy, listen_in_session, modern, next_message, post_in_session, stream, text_of,
 };
 use super::setup::{everything, prompt};
-use crate::support::{assert_has, both, builder, serve, soon};
+use crate::support::{assert_has, builder, mcp_and_a2a, serve, with_timeout};
 use crate::toolkit::mirror;
 
 #[tokio::test]
 async fn a_legacy_client_gets_progress_and_then_cancels_the_call_by_notification() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let session = initialize(server.url(), json!({})).await;
 
     let params = json!({ "name": "hang", "_meta": { "progressToken": "p" } });
@@ -45,7 +45,7 @@ async fn log_lines(client: &Client, meta: Value) -> Vec<Value> {
 
 #[tokio::test]
 async fn a_client_gets_the_log_lines_of_its_own_level() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let [legacy, modern] = Client::both(server.url()).await;
 
     // A legacy client sets a level for its session.
@@ -63,7 +63,7 @@ async fn a_client_gets_the_log_lines_of_its_own_level() {
 
 #[tokio::test]
 async fn legacy_and_modern_clients_are_notified_of_a_new_tool() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let session = initialize(server.url(), json!({})).await;
     let mut legacy_stream = stream(listen_in_session(server.url(), &session)).await;
     let params = json!({ "notifications": { "toolsListChanged": true } });
@@ -80,12 +80,12 @@ async fn legacy_and_modern_clients_are_notified_of_a_new_tool() {
     assert_eq!(to_modern["method"], "notifications/tools/list_changed");
 
     // The open streams must not keep the server from stopping.
-    soon(server.stop()).await;
+    with_timeout(server.stop()).await;
 }
 
 #[tokio::test]
 async fn a_subscriber_is_notified_of_only_its_own_resource_and_of_a_new_prompt() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let toolkit = server.service().toolkit();
     let [legacy, modern] = Client::both(server.url()).await;
 

@@ -6,7 +6,7 @@ use toolnexus::{App, McpProfile, Server, Value, json};
 
 use super::client::Client;
 use super::setup::{everything, prompt};
-use crate::support::{assert_has, both, names, serve, write};
+use crate::support::{assert_has, mcp_and_a2a, names, serve, write};
 
 async fn read(client: &Client, uri: &str) -> Value {
     client.get("resources/read", json!({ "uri": uri })).await
@@ -19,7 +19,7 @@ async fn get_prompt(client: &Client, name: &str, arguments: Value) -> Value {
 
 #[tokio::test]
 async fn resources_and_their_templates_are_listed() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let origin = json!({
         "name": "origin",
         "title": "Origin",
@@ -39,7 +39,7 @@ async fn resources_and_their_templates_are_listed() {
 
 #[tokio::test]
 async fn a_resource_is_read_as_text_json_or_bytes() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let contents = [
         json!({ "uri": "notes://7", "mimeType": "text/markdown", "text": "# Note 7" }),
         json!({
@@ -60,7 +60,7 @@ async fn a_resource_is_read_as_text_json_or_bytes() {
 
 #[tokio::test]
 async fn a_missing_resource_gets_the_error_code_of_the_clients_revision() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let [legacy, modern] = Client::both(server.url()).await;
 
     assert_eq!(read(&legacy, "notes://7/8").await["code"], -32002);
@@ -69,7 +69,7 @@ async fn a_missing_resource_gets_the_error_code_of_the_clients_revision() {
 
 #[tokio::test]
 async fn a_uri_variable_of_the_wrong_type_is_named_in_the_error() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
 
     for client in Client::both(server.url()).await {
         let error = read(&client, "notes://seven").await;
@@ -84,7 +84,7 @@ async fn a_resource_function_can_still_be_called_directly() {
 
 #[tokio::test]
 async fn a_prompt_is_listed_with_its_arguments() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let expected = json!({ "name": "code", "required": true, "description": "What to look at." });
 
     for client in Client::both(server.url()).await {
@@ -95,7 +95,7 @@ async fn a_prompt_is_listed_with_its_arguments() {
 
 #[tokio::test]
 async fn a_prompt_takes_text_for_typed_arguments() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let expected = json!([
         { "role": "user", "content": { "type": "text", "text": "Review 7 2 times." } },
         { "role": "assistant", "content": { "type": "text", "text": "I will be Blunt." } },
@@ -110,7 +110,7 @@ async fn a_prompt_takes_text_for_typed_arguments() {
 
 #[tokio::test]
 async fn a_missing_argument_of_a_prompt_is_named_in_the_error() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
 
     for client in Client::both(server.url()).await {
         let error = get_prompt(&client, "review", json!({ "tone": "blunt" })).await;
@@ -120,7 +120,7 @@ async fn a_missing_argument_of_a_prompt_is_named_in_the_error() {
 
 #[tokio::test]
 async fn a_misspelt_prompt_gets_a_suggestion() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
 
     for client in Client::both(server.url()).await {
         let error = get_prompt(&client, "reveiw", json!({})).await;
@@ -130,7 +130,7 @@ async fn a_misspelt_prompt_gets_a_suggestion() {
 
 #[tokio::test]
 async fn an_enum_argument_of_a_prompt_is_completed_from_its_variants() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let params = json!({
         "ref": { "type": "ref/prompt", "name": "review" },
         "argument": { "name": "tone", "value": "B" },
@@ -144,7 +144,7 @@ async fn an_enum_argument_of_a_prompt_is_completed_from_its_variants() {
 
 #[tokio::test]
 async fn a_uri_variable_is_completed_by_its_own_function() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let params = json!({
         "ref": { "type": "ref/resource", "uri": "notes://{id}" },
         "argument": { "name": "id", "value": "1" },
@@ -229,7 +229,7 @@ async fn serve_tea_skill() -> (Server, TempDir) {
     write(folder.path(), "secret", "no");
 
     let builder = everything().skills(folder.path().join("skills"));
-    (serve(both(builder)).await, folder)
+    (serve(mcp_and_a2a(builder)).await, folder)
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use toolnexus::{Context, Toolkit, Value, json};
 
 use super::setup::execute_text;
-use crate::support::{MOCK, assert_has, soon, until, write};
+use crate::support::{MOCK, assert_has, wait_until, with_timeout, write};
 
 /// The config entry of a mock server whose tool `env` reports `value`.
 fn mock_entry(value: &str) -> Value {
@@ -50,15 +50,17 @@ async fn an_edit_applies_by_itself_and_lets_calls_in_flight_finish() {
         while reports.recv().await == first_name {}
 
         write(folder.path(), "mcp.json", after.to_string());
-        until(async || toolkit.get("added_pid").is_some() && toolkit.get("gone_pid").is_none())
-            .await;
+        wait_until(async || {
+            toolkit.get("added_pid").is_some() && toolkit.get("gone_pid").is_none()
+        })
+        .await;
     };
     let (changed, gone, ()) =
-        soon(async { tokio::join!(call("changed_slow"), call("gone_slow"), edit) }).await;
+        with_timeout(async { tokio::join!(call("changed_slow"), call("gone_slow"), edit) }).await;
 
     assert_eq!(changed.text(), "slow but sure");
     assert_eq!(gone.text(), "slow but sure");
-    until(async || {
+    wait_until(async || {
         let environment = execute_text(&toolkit, "changed_env").await;
         environment.contains("newer")
     })
@@ -111,7 +113,7 @@ async fn sighup_reads_the_config_again() {
     std::fs::rename(draft, file).unwrap();
     signal("HUP", child.id().unwrap()).await;
 
-    until(async || {
+    wait_until(async || {
         let listed = result(legacy(&url, "tools/list", json!({}))).await;
         listed.to_string().contains("bb_pid")
     })

@@ -4,7 +4,7 @@ use futures_util::{Stream, StreamExt as _};
 use reqwest::RequestBuilder;
 use toolnexus::{Value, json};
 
-use crate::support::{events, http, reply, soon};
+use crate::support::{events, http, reply, with_timeout};
 
 const MODERN_REVISION: &str = "2026-07-28";
 
@@ -57,7 +57,9 @@ pub(super) async fn stream(request: RequestBuilder) -> impl Stream<Item = Value>
 
 /// Waits for the next message of a stream that must not have ended.
 pub(super) async fn next_message(messages: &mut (impl Stream<Item = Value> + Unpin)) -> Value {
-    soon(messages.next()).await.expect("another message")
+    with_timeout(messages.next())
+        .await
+        .expect("another message")
 }
 
 /// Calls a tool as a modern client, and returns the result.

@@ -6,7 +6,7 @@ use reqwest::RequestBuilder;
 use toolnexus::{App, Filter, McpProfile, Server, json};
 
 use super::requests::{call, error, legacy, modern, result, text_of};
-use crate::support::{assert_has, both, builder, http, reply, serve};
+use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve};
 
 const PARSE_ERROR: i64 = -32700;
 const INVALID_REQUEST: i64 = -32600;
@@ -17,7 +17,7 @@ const UNSUPPORTED_REVISION: i64 = -32022;
 
 #[tokio::test]
 async fn initialize_agrees_to_a_known_revision_and_otherwise_offers_the_last_legacy_one() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     for (requested, agreed) in [
         ("2024-11-05", "2024-11-05"),
@@ -34,7 +34,7 @@ async fn initialize_agrees_to_a_known_revision_and_otherwise_offers_the_last_leg
 
 #[tokio::test]
 async fn the_default_name_of_a_server_is_toolnexus() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     let initialized = result(legacy(server.url(), "initialize", json!({}))).await;
 
@@ -43,7 +43,7 @@ async fn the_default_name_of_a_server_is_toolnexus() {
 
 #[tokio::test]
 async fn discovery_offers_the_modern_revision_first() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     let discovered = result(modern(server.url(), "server/discover", json!({}))).await;
 
@@ -53,7 +53,7 @@ async fn discovery_offers_the_modern_revision_first() {
 
 #[tokio::test]
 async fn a_number_is_returned_as_text_content() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     let params = json!({ "name": "add", "arguments": { "a": 2, "b": 3 } });
     let sum = result(legacy(server.url(), "tools/call", params)).await;
@@ -64,7 +64,7 @@ async fn a_number_is_returned_as_text_content() {
 
 #[tokio::test]
 async fn a_struct_is_returned_as_structured_content() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     let flipped = call(server.url(), "flip", json!({ "point": { "x": 1, "y": 2 } })).await;
 
@@ -73,7 +73,7 @@ async fn a_struct_is_returned_as_structured_content() {
 
 #[tokio::test]
 async fn a_failed_call_is_an_error_result_that_gives_the_cause() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
 
     for (tool, arguments, cause) in [
         ("add", json!({ "a": "two" }), "argument `a`"),
@@ -101,7 +101,7 @@ struct BadRequest {
 
 #[tokio::test]
 async fn bad_requests_get_the_protocols_own_errors() {
-    let server = serve(both(builder())).await;
+    let server = serve(mcp_and_a2a(builder())).await;
     let url = server.url();
     let post_raw = |body: &'static str| http().post(format!("{url}/mcp")).body(body);
     let call_add = || legacy(url, "tools/call", json!({ "name": "add" }));

@@ -5,7 +5,7 @@ use std::path::Path;
 use fixtures::offers;
 use toolnexus::{FnTool, McpServer, Prompt, Server, ToolSpec, Toolkit, ToolkitBuilder, json};
 
-use crate::support::{MOCK, both, builder, serve, soon, write};
+use crate::support::{MOCK, builder, mcp_and_a2a, serve, with_timeout, write};
 
 /// The usual tools, with resources, prompts and the tools that go with them.
 pub(crate) fn everything() -> ToolkitBuilder {
@@ -37,7 +37,7 @@ pub(super) async fn host(server: McpServer) -> Toolkit {
 
 /// Serves the tools of `server`, and no others, over MCP and A2A.
 pub(super) async fn gateway_to(server: McpServer) -> Server {
-    serve(both(Toolkit::builder().server(server))).await
+    serve(mcp_and_a2a(Toolkit::builder().server(server))).await
 }
 
 /// Writes an `mcp.json` that has the `fixture` program host the mock server as `up`.
@@ -48,5 +48,5 @@ pub(super) fn write_mock_config(folder: &Path) {
 
 /// Calls a tool without arguments, and returns the text of its result or its error.
 pub(super) async fn execute_text(toolkit: &Toolkit, name: &str) -> String {
-    soon(toolkit.execute(name, json!({}))).await.text()
+    with_timeout(toolkit.execute(name, json!({}))).await.text()
 }

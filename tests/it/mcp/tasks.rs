@@ -8,7 +8,7 @@ use toolnexus::{FnTool, Message, Server, ToolError, ToolSpec, Value, json};
 use super::requests::{accept, call, error, modern, result, text_of};
 use super::setup::{everything, gateway_to, upstream};
 use crate::a2a::task;
-use crate::support::{assert_has, both, serve, soon, tokens, until};
+use crate::support::{assert_has, mcp_and_a2a, serve, tokens, wait_until, with_timeout};
 
 /// Builds a request of a modern client that supports tasks and elicitation.
 pub(crate) fn tasked(url: &str, method: &str, mut params: Value) -> reqwest::RequestBuilder {
@@ -28,13 +28,13 @@ pub(crate) async fn start(url: &str, name: &str, arguments: Value) -> Value {
 /// Polls a task until its `member` is `value`, and returns the task.
 pub(crate) async fn reached(url: &str, id: &Value, member: &str, value: &str) -> Value {
     let get = async || result(tasked(url, "tasks/get", json!({ "taskId": id }))).await;
-    until(async || get().await[member] == value).await;
+    wait_until(async || get().await[member] == value).await;
     get().await
 }
 
 /// Starts a server, and a gateway that has the same tools with the prefix `up_`.
 async fn server_and_gateway() -> (Server, Server) {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let gateway = gateway_to(upstream(&server)).await;
     (server, gateway)
 }
@@ -97,7 +97,7 @@ async fn a_task_shows_its_progress_until_it_is_cancelled() {
 
 #[tokio::test]
 async fn a_task_is_hidden_from_other_callers() {
-    let server = serve(both(everything()).authenticate(tokens())).await;
+    let server = serve(mcp_and_a2a(everything()).authenticate(tokens())).await;
     let request = tasked(server.url(), "tools/call", json!({ "name": "hang" }));
     let anns_task = result(request.bearer_auth("ann-token")).await;
 
@@ -145,14 +145,14 @@ async fn cancelling_an_a2a_task_cancels_its_upstream_task() {
         cx.progress(1, None, "watching");
         std::future::pending::<Result<(), ToolError>>()
     });
-    let server = serve(both(everything().tool(watch))).await;
+    let server = serve(mcp_and_a2a(everything().tool(watch))).await;
     let gateway = gateway_to(upstream(&server)).await;
     let bridge = connect_to_bridge(&gateway).await;
 
     // The upstream task's progress arrives as a status update, which shows that it is running.
     let call = Message::user(json!({ "tool": "up_watch" }));
     let mut events = bridge.stream(call).await.unwrap();
-    while let Some(event) = soon(events.try_next()).await.unwrap() {
+    while let Some(event) = with_timeout(events.try_next()).await.unwrap() {
         if let StreamEvent::StatusUpdate(update) = event
             && update.status.text() == "watching"
         {
@@ -161,5 +161,5 @@ async fn cancelling_an_a2a_task_cancels_its_upstream_task() {
         }
     }
 
-    soon(cancellations.recv()).await.unwrap();
+    with_timeout(cancellations.recv()).await.unwrap();
 }

@@ -4,7 +4,9 @@ use toolnexus::{Context, Server, Toolkit, Value, json};
 
 use super::requests::text_of;
 use super::setup::{everything, execute_text};
-use crate::support::{assert_has, both, http, reply, serve, soon, suspended, tokens};
+use crate::support::{
+    assert_has, http, mcp_and_a2a, reply, serve, suspended, tokens, with_timeout,
+};
 
 async fn post_batch(server: &Server, batch: &[Value]) -> (u16, Value) {
     reply(http().post(format!("{}/mcp", server.url())).json(batch)).await
@@ -25,7 +27,7 @@ fn notification() -> Value {
 
 #[tokio::test]
 async fn a_batch_gets_one_response_for_each_request() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
     let invalid_request = json!(7);
 
     let batch = [add_one_and_two(), notification(), invalid_request];
@@ -37,7 +39,7 @@ async fn a_batch_gets_one_response_for_each_request() {
 
 #[tokio::test]
 async fn a_batch_of_only_notifications_is_accepted() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
 
     let (status, _) = post_batch(&server, &[notification()]).await;
 
@@ -46,7 +48,7 @@ async fn a_batch_of_only_notifications_is_accepted() {
 
 #[tokio::test]
 async fn an_empty_or_oversized_batch_is_refused() {
-    let server = serve(both(everything())).await;
+    let server = serve(mcp_and_a2a(everything())).await;
 
     for size in [0, 101] {
         let (status, _) = post_batch(&server, &vec![add_one_and_two(); size]).await;
@@ -76,7 +78,7 @@ async fn host_over_sse(server: &Server, config_type: &str) -> Toolkit {
 
 #[tokio::test]
 async fn the_sse_transport_carries_a_call() {
-    let server = serve(both(everything()).authenticate(tokens())).await;
+    let server = serve(mcp_and_a2a(everything()).authenticate(tokens())).await;
 
     for config_type in SSE_TYPES {
         let toolkit = host_over_sse(&server, config_type).await;
@@ -89,17 +91,17 @@ async fn the_sse_transport_carries_a_call() {
 
 #[tokio::test]
 async fn the_sse_transport_carries_a_question() {
-    let server = serve(both(everything()).authenticate(tokens())).await;
+    let server = serve(mcp_and_a2a(everything()).authenticate(tokens())).await;
     let arguments = json!({ "id": "7" });
 
     for config_type in SSE_TYPES {
         let toolkit = host_over_sse(&server, config_type).await;
-        let outcome = soon(toolkit.execute("up_delete", arguments.clone())).await;
+        let outcome = with_timeout(toolkit.execute("up_delete", arguments.clone())).await;
         let mut suspension = suspended(outcome);
 
         suspension.answer(suspension.request().approve()).unwrap();
         let cx = Context::default().resuming(suspension);
-        let resumed = soon(toolkit.execute_with("up_delete", arguments.clone(), cx)).await;
+        let resumed = with_timeout(toolkit.execute_with("up_delete", arguments.clone(), cx)).await;
 
         assert_eq!(resumed.text(), "deleted 7", "{config_type}");
     }
@@ -132,7 +134,7 @@ pub(crate) async fn open_sse(
 
 #[tokio::test]
 async fn another_caller_cannot_post_to_an_sse_stream() {
-    let server = serve(both(everything()).authenticate(tokens())).await;
+    let server = serve(mcp_and_a2a(everything()).authenticate(tokens())).await;
     let (_stream, ping) = open_sse(&server, "ann-token").await;
 
     let (_, bobs_response) = ping("bob-token").await;

@@ -17,7 +17,7 @@ use toolnexus::{
 };
 
 use crate::interop::variable;
-use crate::support::{MOCK, both, builder, mock, serve, spawn, tokens};
+use crate::support::{MOCK, builder, mcp_and_a2a, mock, serve, spawn, tokens};
 
 /// HTML that the page must show as text wherever it appears.
 const MARKUP: &str = r#"<img src=x onerror="document.title='run'"><b>bold</b>"#;
@@ -122,7 +122,7 @@ async fn serve_full_app() -> Server {
         .server(mock(&["noisy"]))
         .server(broken)
         .approval(Approval::tools(["flip"]));
-    let app = both(toolkit)
+    let app = mcp_and_a2a(toolkit)
         .a2a(A2aProfile::new().agent(clerk()).agent(teller(may_finish)))
         .console(true)
         .authenticate(tokens())

@@ -16,7 +16,7 @@ use crate::interop::variable;
 use crate::llm::provider::{Provider, ScriptedResponse, calls, whole};
 use crate::mcp::modern;
 use crate::support::{
-    MOCK, assert_has, both, builder, http, mock, reply, run, serve, soon, tokens,
+    MOCK, assert_has, builder, http, mcp_and_a2a, mock, reply, run, serve, tokens, with_timeout,
 };
 
 /// The name of a server that fails to start. It has characters that a label must escape.
@@ -52,7 +52,7 @@ async fn tutor_app(toolkit: ToolkitBuilder) -> App {
     }));
     let provider = Provider::start([unavailable, calls("add", r#"{"a":2,"b":3}"#), answer]).await;
 
-    both(toolkit)
+    mcp_and_a2a(toolkit)
         .a2a(A2aProfile::new().agent(Agent::over_toolkit("Tutor")))
         .client(provider.client(Style::OpenAi))
 }
@@ -289,7 +289,7 @@ async fn tool_names_beyond_the_limit_share_one_label() {
         let name = format!("tool_{number}");
         let tool = FnTool::new(ToolSpec::new(&name, ""), async |_, _| Ok(()));
         toolkit.register(tool).unwrap();
-        let outcome = soon(toolkit.execute(&name, json!({}))).await;
+        let outcome = with_timeout(toolkit.execute(&name, json!({}))).await;
         assert!(!outcome.is_error(), "{outcome:?}");
         toolkit.remove(&name);
     }
@@ -301,7 +301,7 @@ async fn tool_names_beyond_the_limit_share_one_label() {
 #[tokio::test]
 async fn with_access_rules_the_metrics_are_for_operators() {
     let config = json!({ "toolnexus": { "operators": { "callers": ["ann"] } } });
-    let app = both(Toolkit::builder().config(config))
+    let app = mcp_and_a2a(Toolkit::builder().config(config))
         .authenticate(tokens())
         .allow(Rule::callers(["*"]).tools(["*"]));
     let server = serve(app).await;

@@ -10,7 +10,7 @@ use toolnexus::{Message, Value, json};
 
 use super::collector::{CALLER_SPAN_ID, Collector, Export, TRACE_ID, traceparent};
 use crate::llm::provider::{Provider, calls, says};
-use crate::support::{assert_has, http, listening, program, reply, signal, soon, write};
+use crate::support::{assert_has, http, listening, program, reply, signal, with_timeout, write};
 
 const USER_MESSAGE: &str = "private words";
 
@@ -67,12 +67,16 @@ async fn observe_one_request() -> Observed {
         .json(&json!({ "message": Message::user(USER_MESSAGE) }));
     let (_, response) = reply(request).await;
     assert_has(response, &["done"]);
-    let log_line = soon(front_log.recv()).await.unwrap().parse().unwrap();
+    let log_line = with_timeout(front_log.recv())
+        .await
+        .unwrap()
+        .parse()
+        .unwrap();
 
     // A program exports its remaining spans as it shuts down.
     for mut child in [front, back] {
         signal("TERM", child.id().unwrap()).await;
-        let status = soon(child.wait()).await.unwrap();
+        let status = with_timeout(child.wait()).await.unwrap();
         assert!(status.success());
     }
     Observed {

@@ -7,7 +7,7 @@ use toolnexus::{HttpTool, McpServer, Peer, Server, ToolSpec, Toolkit, Value, jso
 
 use super::collector::{Collector, traceparent};
 use crate::mcp::{modern, result, text_of};
-use crate::support::{assert_has, both, program, run, serve, spawn};
+use crate::support::{assert_has, mcp_and_a2a, program, run, serve, spawn};
 
 /// Runs `call whoami` with the collector's URL and one more environment variable, and returns the
 /// program's stderr.
@@ -68,13 +68,13 @@ impl Chain {
     async fn start() -> Self {
         let echo_url = spawn(Router::new().fallback(echo_trace_context)).await;
         let echo = HttpTool::new(ToolSpec::new("echo", ""), "GET", echo_url);
-        let third = serve(both(Toolkit::builder().http(echo))).await;
+        let third = serve(mcp_and_a2a(Toolkit::builder().http(echo))).await;
 
         let peer = Peer::new(format!("{}/a2a/tools", third.url()));
-        let second = serve(both(Toolkit::builder().peer(peer))).await;
+        let second = serve(mcp_and_a2a(Toolkit::builder().peer(peer))).await;
 
         let upstream = McpServer::remote("up", format!("{}/mcp", second.url()));
-        let first = serve(both(Toolkit::builder().server(upstream))).await;
+        let first = serve(mcp_and_a2a(Toolkit::builder().server(upstream))).await;
         Self {
             first,
             _second: second,

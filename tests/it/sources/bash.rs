@@ -3,7 +3,7 @@
 use toolnexus::json;
 
 use super::helpers::Workspace;
-use crate::support::{assert_has, is_running, until};
+use crate::support::{assert_has, is_running, wait_until};
 
 #[tokio::test]
 async fn a_command_runs_in_its_workdir_with_no_input() {
@@ -52,7 +52,7 @@ async fn a_long_output_keeps_only_its_start_and_its_end() {
 /// Waits for the end of the process whose id a command has written to the file `pid`.
 async fn wait_until_background_process_ends(workspace: &Workspace) {
     let pid = workspace.text_on_disk("pid");
-    until(async || !is_running(&pid)).await;
+    wait_until(async || !is_running(&pid)).await;
 }
 
 #[tokio::test]

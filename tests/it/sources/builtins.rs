@@ -4,7 +4,7 @@ use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
 use toolnexus::{Builtins, Client, Error, Toolkit, Value, a2a, json};
 
 use crate::mcp;
-use crate::support::{assert_has, both, listening, names, program, run, write};
+use crate::support::{assert_has, listening, mcp_and_a2a, names, program, run, write};
 
 /// Builds a toolkit from a config whose key `builtins` has the value `setting`.
 async fn build_with_setting(setting: Value) -> Result<Toolkit, Error> {
@@ -141,7 +141,8 @@ async fn a_config_alone_gives_the_tools_to_no_served_agent_or_sub_agent() {
         "a2a": { "name": "all" },
         "toolnexus": { "subagents": { "helper": { "tools": ["bash"] } } },
     });
-    let app = both(Toolkit::builder().config(config)).client(Client::with_provider(model.clone()));
+    let app =
+        mcp_and_a2a(Toolkit::builder().config(config)).client(Client::with_provider(model.clone()));
     let service = app.build().await.unwrap();
     let agent = a2a_client(&service, "/a2a/all").await.unwrap();
 
@@ -156,7 +157,7 @@ async fn a_config_alone_gives_the_tools_to_no_served_agent_or_sub_agent() {
 #[tokio::test]
 async fn tools_that_the_code_turned_on_are_published() {
     let builder = Toolkit::builder().builtins(Builtins::new("."));
-    let service = both(builder).build().await.unwrap();
+    let service = mcp_and_a2a(builder).build().await.unwrap();
 
     let tools = McpClient::new(&service).tools().await.unwrap();
 

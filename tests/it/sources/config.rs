@@ -5,7 +5,7 @@ use toolnexus::testing::{McpClient, ScriptedModel, a2a_client};
 use toolnexus::{Client, Message, Service, Toolkit, Value, json};
 
 use super::helpers::spawn_echo_server;
-use crate::support::{assert_has, both, write};
+use crate::support::{assert_has, mcp_and_a2a, write};
 
 /// Serves a config with an HTTP tool, an OpenAPI document, a sub-agent and the built-in tools.
 async fn serve_each_kind_of_source() -> (TempDir, Service) {
@@ -27,7 +27,7 @@ async fn serve_each_kind_of_source() -> (TempDir, Service) {
 
     // The sub-agent runs on this model when it is called over MCP, and again over the bridge.
     let model = ScriptedModel::new().text("flawless").text("flawless");
-    let app = both(Toolkit::builder().config(&config_file))
+    let app = mcp_and_a2a(Toolkit::builder().config(&config_file))
         .client(Client::with_provider(model))
         .serve_builtins();
     (folder, app.build().await.unwrap())

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use toolnexus::llm::ModelRequest;
 use toolnexus::{Builtins, Outcome, Toolkit, Value, json};
 
-use crate::support::{soon, spawn, write};
+use crate::support::{spawn, with_timeout, write};
 
 /// Starts a server that answers with the request it got, as `{ line, headers, body }`, and returns
 /// its URL. The path `/status/N` answers with the status N, and `/slow` never answers.
@@ -34,7 +34,7 @@ async fn echo(method: Method, uri: Uri, headers: HeaderMap, body: String) -> Res
 
 /// Makes a call that must succeed, and returns the text of its output.
 pub(super) async fn output_of(toolkit: &Toolkit, name: &str, arguments: Value) -> String {
-    match soon(toolkit.execute(name, arguments.clone())).await {
+    match with_timeout(toolkit.execute(name, arguments.clone())).await {
         Outcome::Done(output) => output.text(),
         other => panic!("{name} {arguments}: {other:?}"),
     }
@@ -42,7 +42,7 @@ pub(super) async fn output_of(toolkit: &Toolkit, name: &str, arguments: Value) -
 
 /// Makes a call that must fail, and returns its error as `Kind: message`.
 pub(super) async fn error_of(toolkit: &Toolkit, name: &str, arguments: Value) -> String {
-    match soon(toolkit.execute(name, arguments.clone())).await {
+    match with_timeout(toolkit.execute(name, arguments.clone())).await {
         Outcome::Failed(error) => format!("{:?}: {error}", error.kind()),
         other => panic!("{name} {arguments}: {other:?}"),
     }

@@ -9,7 +9,7 @@ use toolnexus::testing::{McpClient, ScriptedModel};
 use toolnexus::{Client, OpenApi, Service, ToolSearch, Toolkit, json, sanitize};
 
 use crate::interop::variable;
-use crate::support::{assert_has, both, spawn};
+use crate::support::{assert_has, mcp_and_a2a, spawn};
 
 /// Serves the operations of the FastAPI service as tools.
 async fn serve_shop() -> Service {
@@ -18,7 +18,7 @@ async fn serve_shop() -> Service {
         "credentials": { "APIKeyHeader": "let-me-in" },
     });
     let config = json!({ "toolnexus": { "openapi": { "shop": api } } });
-    let app = both(Toolkit::builder().config(config));
+    let app = mcp_and_a2a(Toolkit::builder().config(config));
     app.build().await.unwrap()
 }
 

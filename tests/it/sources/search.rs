@@ -6,7 +6,7 @@ use toolnexus::testing::{McpClient, ScriptedModel};
 use toolnexus::{Approval, Client, Context, Rule, Service, ToolSearch, Value, json};
 
 use super::helpers::offered_tools;
-use crate::support::{assert_has, both, builder, names, suspended, tokens, toolkit};
+use crate::support::{assert_has, builder, mcp_and_a2a, names, suspended, tokens, toolkit};
 
 /// Returns a client whose threshold is just below the ten fixture tools, and which pins `whoami`.
 fn searching_client(model: &ScriptedModel) -> Client {
@@ -120,7 +120,7 @@ async fn an_approval_applies_to_the_tool_behind_call_tool() {
 /// `add`.
 async fn serve_gateway() -> Service {
     let config = json!({ "toolnexus": { "toolSearch": { "threshold": 2, "gateway": true } } });
-    let app = both(builder().config(config))
+    let app = mcp_and_a2a(builder().config(config))
         .authenticate(tokens())
         .allow(Rule::callers(["ann"]).tools(["*"]).except_tools(["flip"]))
         .allow(Rule::callers(["bob"]).tools(["add"]));

@@ -18,7 +18,7 @@ use toolnexus::{
 
 use super::helpers::{error_of, offered_tools};
 use crate::a2a::task;
-use crate::support::{assert_has, builder, soon};
+use crate::support::{assert_has, builder, with_timeout};
 
 /// Finds faults.
 #[agent(tools(delete))]
@@ -160,14 +160,17 @@ async fn members_that_ran_in_parallel_repeat_no_work_after_a_question() {
     ]);
     let client = Client::with_provider(CallsEveryTool);
 
-    let status = soon(client.run("go", &toolkit)).await.unwrap().status;
+    let status = with_timeout(client.run("go", &toolkit))
+        .await
+        .unwrap()
+        .status;
     let Status::Pending(pending) = status else {
         panic!("not pending: {status:?}");
     };
     let answer = pending.request().reply("Ann");
     let restored = serde_json::from_value(json!(pending)).unwrap();
     let resumed = client.resume(restored, answer, &toolkit);
-    let result = soon(resumed).await.unwrap();
+    let result = with_timeout(resumed).await.unwrap();
 
     assert_eq!(result.text, "((met) (met hello Ann))");
     // The caller, `a` and `b` take two turns each.
@@ -197,7 +200,7 @@ fn assert_stopped_after(run: &RunResult, limit: Limit, turns: u32) {
 async fn max_turns_counts_the_turns_of_every_member() {
     let client = Client::with_provider(CallsEveryTool).max_turns(5);
 
-    let run = soon(client.run("go", &wide_team())).await.unwrap();
+    let run = with_timeout(client.run("go", &wide_team())).await.unwrap();
 
     assert_stopped_after(&run, Limit::Turns, 5);
 }
@@ -206,7 +209,7 @@ async fn max_turns_counts_the_turns_of_every_member() {
 async fn max_tokens_counts_the_tokens_of_every_member() {
     let client = client_with_many_turns().max_tokens(20).parallel_calls(1);
 
-    let run = soon(client.run("go", &wide_team())).await.unwrap();
+    let run = with_timeout(client.run("go", &wide_team())).await.unwrap();
 
     assert_stopped_after(&run, Limit::Tokens, 2);
 }
@@ -216,7 +219,7 @@ async fn max_depth_stops_a_member_that_calls_itself() {
     let toolkit = toolkit_of([Agent::new("again").tools_named(["again"])]);
     let client = client_with_many_turns().max_depth(2);
 
-    let run = soon(client.run("go", &toolkit)).await.unwrap();
+    let run = with_timeout(client.run("go", &toolkit)).await.unwrap();
 
     assert_stopped_after(&run, Limit::Depth, 3);
 }
@@ -226,7 +229,7 @@ async fn the_timeout_stops_a_member_that_never_answers() {
     let toolkit = toolkit_of([Agent::new("stuck").handler(|_| std::future::pending::<()>())]);
     let client = client_with_many_turns().timeout(Duration::from_millis(50));
 
-    let run = soon(client.run("go", &toolkit)).await.unwrap();
+    let run = with_timeout(client.run("go", &toolkit)).await.unwrap();
 
     assert_stopped_after(&run, Limit::Time, 1);
 }
@@ -253,10 +256,10 @@ async fn cancellation_reaches_the_member_of_a_member() {
     let client = Client::with_provider(CallsEveryTool);
 
     let run = client.run("go", &toolkit).cancellation(cancel_run);
-    let result = soon(run).await.unwrap();
+    let result = with_timeout(run).await.unwrap();
 
     assert_eq!(result.status, Status::Incomplete(Limit::Cancelled));
-    soon(leaf_noticed.cancelled()).await;
+    with_timeout(leaf_noticed.cancelled()).await;
 }
 
 #[tokio::test]

@@ -25,7 +25,7 @@ use toolnexus::{Message, Value, json};
 use super::model;
 use crate::a2a::task;
 use crate::mcp::accept;
-use crate::support::{listening, program, soon, spawn, until, write};
+use crate::support::{listening, program, spawn, wait_until, with_timeout, write};
 
 /// The URL of a SQLite file in the cluster's folder.
 pub(super) const SQLITE: &str = "sqlite:tasks.db";
@@ -119,7 +119,7 @@ impl Cluster {
     }
 
     pub(super) async fn wait_until_started(&self, lines: &[&str]) {
-        until(async || lines.iter().all(|line| self.runs(line) > 0)).await;
+        wait_until(async || lines.iter().all(|line| self.runs(line) > 0)).await;
     }
 
     /// Lets every job with `stuck` in its name go on, now and later.
@@ -136,7 +136,7 @@ impl Cluster {
     /// Waits until the webhook has received the task's present status, and returns all its events.
     pub(super) async fn deliveries(&self, task: &Task) -> Vec<Value> {
         let status = json!(task.status);
-        until(async || {
+        wait_until(async || {
             self.received(&task.id)
                 .iter()
                 .any(|event| event["status"] == status)
@@ -171,7 +171,7 @@ impl Replica {
 
     /// Kills the process as `kill -9` does, and waits for its end.
     pub(super) async fn kill(&mut self) {
-        soon(self.child.kill()).await.unwrap();
+        with_timeout(self.child.kill()).await.unwrap();
     }
 
     /// Sends the process a signal, such as `TERM`.
@@ -182,7 +182,7 @@ impl Replica {
 
     #[cfg(unix)]
     pub(super) async fn wait_for_exit(&mut self) -> std::process::ExitStatus {
-        soon(self.child.wait()).await.unwrap()
+        with_timeout(self.child.wait()).await.unwrap()
     }
 }
 
@@ -194,7 +194,7 @@ pub(super) async fn submit(agent: &Client, message: impl Into<Message>) -> Strin
 
 /// Waits until the task has ended or needs input, and returns it.
 pub(super) async fn settled(agent: &Client, id: &str) -> Task {
-    until(async || agent.task(id).await.unwrap().state().is_settled()).await;
+    wait_until(async || agent.task(id).await.unwrap().state().is_settled()).await;
     agent.task(id).await.unwrap()
 }
 
@@ -206,7 +206,7 @@ pub(super) async fn answer(agent: &Client, id: &str, text: &str) -> Task {
 /// Has the fake model list the prompts of a conversation. The last is always `recall`.
 pub(super) async fn recall(clerk: &Client, context: &str) -> String {
     let message = Message::user("recall").in_context(context);
-    soon(clerk.send(message)).await.unwrap().text()
+    with_timeout(clerk.send(message)).await.unwrap().text()
 }
 
 /// The `inputResponses` that answer the question in an MCP result or task with `content`.

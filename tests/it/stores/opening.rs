@@ -7,7 +7,7 @@ use toolnexus::{Message, SqlStore, json};
 use super::cluster::{Cluster, SQLITE, recall, submit};
 use super::databases::{create_postgres, execute, sqlite_url};
 use crate::a2a::task;
-use crate::support::{assert_has, closed_port, program, run, until, write};
+use crate::support::{assert_has, closed_port, program, run, wait_until, write};
 
 /// The A2A error code for a task that does not exist.
 const TASK_NOT_FOUND: i64 = -32001;
@@ -131,7 +131,7 @@ async fn retention_deletes_idle_tasks_and_conversations_but_no_running_task() {
     // This task is younger than the conversation, so it is deleted no sooner.
     let youngest = task(clerk.send("two").await).id;
 
-    until(async || {
+    wait_until(async || {
         let found = clerk.task(&youngest).await;
         found.is_err_and(|error| error.code() == Some(TASK_NOT_FOUND))
     })

@@ -10,7 +10,7 @@ use super::databases::{create_postgres, start_postgres, stop_postgres};
 use crate::a2a::{outline, task};
 use crate::mcp::tasks::{reached, tasked};
 use crate::mcp::{self, modern, result, text_of};
-use crate::support::{assert_has, http, reply, soon, until};
+use crate::support::{assert_has, http, reply, wait_until, with_timeout};
 
 /// Two replicas, each with a client of its agent `clerk`.
 struct Pair {
@@ -55,7 +55,7 @@ async fn a_task_is_listed_and_answered_on_the_other_replica(pair: &Pair) {
 
     let ended = answer(&pair.second_clerk, &asked.id, "yes").await;
 
-    let (_, events) = soon(outline(subscription)).await;
+    let (_, events) = with_timeout(outline(subscription)).await;
     assert_eq!(
         events,
         [
@@ -71,7 +71,7 @@ async fn a_task_is_listed_and_answered_on_the_other_replica(pair: &Pair) {
 async fn a_stream_has_each_event_once(pair: &Pair) {
     let stream = pair.first_clerk.stream("recall").await.unwrap();
 
-    let (_, events) = soon(outline(stream)).await;
+    let (_, events) = with_timeout(outline(stream)).await;
 
     assert_eq!(
         events,
@@ -183,7 +183,7 @@ async fn more_webhooks_than_connections_to_postgres_all_get_their_events() {
     for id in ids {
         let ended = settled(&counter, &id).await;
         let final_status = json!(ended.status);
-        until(async || {
+        wait_until(async || {
             let events = cluster.deliveries(&ended).await;
             let final_events = events
                 .iter()
@@ -274,8 +274,8 @@ async fn while_postgres_is_down_requests_get_503_and_then_work_goes_on() {
     assert_eq!(status_of_asking_call, 503);
     assert_eq!(text_of(&sum), "3", "a call that needs no store still works");
 
-    until(async || readiness(&replica).await == 200).await;
-    let (_, events) = soon(outline(subscription)).await;
+    wait_until(async || readiness(&replica).await == 200).await;
+    let (_, events) = with_timeout(outline(subscription)).await;
     assert_eq!(events, ["task working", "=ship done.", "completed"]);
     assert_eq!(cluster.ledger(), ["ship stuck"]);
 }

@@ -6,7 +6,7 @@ use toolnexus::{Message, json};
 use super::cluster::{Cluster, Replica, SQLITE, answer, recall, settled, submit};
 use super::model::APPROVED_ANSWER;
 use crate::a2a::task;
-use crate::support::{assert_has, http, reply, until};
+use crate::support::{assert_has, http, reply, wait_until};
 
 /// A crash, and an orderly shutdown.
 const STOP_SIGNALS: [&str; 2] = ["KILL", "TERM"];
@@ -206,7 +206,7 @@ async fn a_task_that_is_taken_over_too_often_fails() {
     let counting = Started::on(&replica, "counter", "stuck").await;
 
     for runs in [1, 2] {
-        until(async || cluster.runs("count stuck") == runs).await;
+        wait_until(async || cluster.runs("count stuck") == runs).await;
         replica.kill().await;
         replica = cluster.start_replica().await;
     }
@@ -218,7 +218,7 @@ async fn a_task_that_is_taken_over_too_often_fails() {
 /// Sends the replica SIGTERM, and waits until it says that it is not ready.
 async fn start_draining(replica: &Replica) {
     replica.signal("TERM").await;
-    until(async || {
+    wait_until(async || {
         let response = http().get(format!("{}/readyz", replica.url)).send().await;
         response.is_ok_and(|response| response.status() == 503)
     })
@@ -236,7 +236,7 @@ async fn a_draining_process_stays_healthy_and_refuses_only_new_tasks() {
 
     let (health, _) = reply(http().get(format!("{}/healthz", replica.url))).await;
     assert_eq!(health, 200);
-    until(async || courier.send("late").await.unwrap_err().status() == Some(503)).await;
+    wait_until(async || courier.send("late").await.unwrap_err().status() == Some(503)).await;
     assert_eq!(courier.task(&id).await.unwrap().state(), TaskState::Working);
 }
 

@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 use toolnexus::{Message, Value, json};
 
 use super::Program;
-use crate::support::{assert_has, http, reply, soon, until};
+use crate::support::{assert_has, http, reply, wait_until, with_timeout};
 
 /// The head of a request, without the blank line that would end it.
 const UNFINISHED_HEAD: &str = "POST /mcp HTTP/1.1\r\nhost: localhost\r\n";
@@ -61,13 +61,13 @@ fn unfinished_body(length: usize) -> String {
 async fn read_until_closed(mut stream: TcpStream) -> String {
     let mut received = Vec::new();
     // A reset closes the connection too, so an error is fine.
-    let _ = soon(stream.read_to_end(&mut received)).await;
+    let _ = with_timeout(stream.read_to_end(&mut received)).await;
     String::from_utf8_lossy(&received).into()
 }
 
 /// Writes `bytes` again and again, until the server closes the connection.
 async fn write_until_closed(mut stream: TcpStream, bytes: &[u8]) {
-    soon(async { while stream.write_all(bytes).await.is_ok() {} }).await;
+    with_timeout(async { while stream.write_all(bytes).await.is_ok() {} }).await;
 }
 
 #[tokio::test]
@@ -113,7 +113,7 @@ async fn a_body_that_arrives_a_byte_at_a_time_is_dropped() {
     let mut dripping = program.connect(&unfinished_body(100_000)).await;
 
     // `until` pauses between writes for much less than the timeout, so the body never stalls.
-    until(async || dripping.write_all(b" ").await.is_err()).await;
+    wait_until(async || dripping.write_all(b" ").await.is_err()).await;
 
     program.assert_still_serves().await;
 }
@@ -228,7 +228,7 @@ async fn a_full_disk_is_a_503_and_loses_nothing_that_was_acknowledged() {
     let program = Program::start_with_shell_setup(config, &small_disk).await;
     let client = http();
 
-    let acknowledged = soon(fill_the_disk(&program, &client)).await;
+    let acknowledged = with_timeout(fill_the_disk(&program, &client)).await;
     assert!(!acknowledged.is_empty());
     program.assert_still_serves().await;
 
@@ -237,7 +237,7 @@ async fn a_full_disk_is_a_503_and_loses_nothing_that_was_acknowledged() {
     assert_eq!(status, 200);
     for id in acknowledged {
         let url = format!("{}/a2a/echo/tasks/{id}", program.url);
-        until(async || {
+        wait_until(async || {
             let (_, task) = reply(client.get(&url)).await;
             task["status"]["state"] == "TASK_STATE_COMPLETED"
         })

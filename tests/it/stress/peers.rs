@@ -14,7 +14,9 @@ use toolnexus::{
 
 use super::Program;
 use crate::mcp::{call, text_of};
-use crate::support::{assert_has, both, builder, http, reply, serve, soon, spawn, until};
+use crate::support::{
+    assert_has, builder, http, mcp_and_a2a, reply, serve, spawn, wait_until, with_timeout,
+};
 
 const MESSAGE_BYTES: usize = 1 << 20;
 
@@ -139,7 +141,7 @@ async fn an_endless_reply_of_a_model_fails_its_task() {
 
 /// Waits until the console shows the source `name` with an error that mentions `cause`.
 async fn wait_for_source_error(program: &Program, name: &str, cause: &str) {
-    until(async || {
+    wait_until(async || {
         let request = http()
             .post(format!("{}/console/api/overview", program.url))
             .header("x-toolnexus-console", "1");
@@ -179,7 +181,7 @@ async fn start_forwarder(name: &str, next: &'static str) -> Server {
         task.call(next, json!({ "task": "Your turn." })).await
     };
     let agent = Agent::over_toolkit(name).handler(forward);
-    serve(both(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await
+    serve(mcp_and_a2a(Toolkit::builder()).a2a(A2aProfile::new().agent(agent))).await
 }
 
 async fn add_peer(server: &Server, peer: &Server) {
@@ -196,7 +198,7 @@ async fn agents_that_call_each_other_in_a_circle_are_stopped() {
     add_peer(&pong, &ping).await;
 
     let toolkit = ping.service().toolkit();
-    let outcome = soon(toolkit.execute("pong_ask", json!({ "task": "Go." }))).await;
+    let outcome = with_timeout(toolkit.execute("pong_ask", json!({ "task": "Go." }))).await;
 
     assert_has(outcome.text(), &["circle", "hops"]);
 }
@@ -213,13 +215,13 @@ fn skipped_tools(gateway: &Server) -> String {
 
 #[tokio::test]
 async fn gateways_that_list_each_other_skip_the_tools_that_go_in_a_circle() {
-    let first = serve(both(builder())).await;
-    let second = serve(both(Toolkit::builder())).await;
+    let first = serve(mcp_and_a2a(builder())).await;
+    let second = serve(mcp_and_a2a(Toolkit::builder())).await;
 
     add_upstream(&first, "the-other-gateway", &second);
     add_upstream(&second, "the-first-gateway", &first);
 
     let skipped = || skipped_tools(&first) + &skipped_tools(&second);
-    until(async || !skipped().is_empty()).await;
+    wait_until(async || !skipped().is_empty()).await;
     assert_has(skipped(), &["circle"]);
 }

@@ -10,7 +10,9 @@ use toolnexus::{Message, Value, json};
 
 use super::capped_command;
 use crate::mcp::modern;
-use crate::support::{MOCK, assert_has, closed_port, http, listening, run, signal, soon, spawn};
+use crate::support::{
+    MOCK, assert_has, closed_port, http, listening, run, signal, spawn, with_timeout,
+};
 
 /// Every secret starts with this.
 const PLANTED: &str = "planted";
@@ -119,8 +121,8 @@ async fn output_of_server(folder: &Path, config: &Value) -> String {
     }
 
     signal("TERM", child.id().unwrap()).await;
-    soon(child.wait()).await.unwrap();
-    while let Some(line) = soon(log.recv()).await {
+    with_timeout(child.wait()).await.unwrap();
+    while let Some(line) = with_timeout(log.recv()).await {
         output += &line;
     }
     output

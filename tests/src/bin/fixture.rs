@@ -1,11 +1,14 @@
 //! A `serve!()` program whose items all come from another crate.
 //!
 //! With the variable `FIXTURE_RUNTIME` set to `multi` or `single`, it calls `serve!()` from within
-//! a Tokio runtime of that kind.
+//! a Tokio runtime of that kind. With `FIXTURE_STORES` set to `tasks` or `tasks and conversations`,
+//! it has a model, and stores of its own for those.
 
-// The linker leaves out a crate that the program never names.
-use fixtures as _;
+use fixtures::store::CustomStore;
 use tokio::runtime::{Builder, Runtime};
+use toolnexus::llm::MemoryConversations;
+use toolnexus::testing::ScriptedModel;
+use toolnexus::{App, ModelClient};
 
 fn main() {
     let runtime = match std::env::var("FIXTURE_RUNTIME").as_deref() {
@@ -17,5 +20,22 @@ fn main() {
 }
 
 fn serve() {
-    toolnexus::serve!(addr = "127.0.0.1:0")
+    toolnexus::serve!(addr = "127.0.0.1:0", with = add_stores)
+}
+
+fn add_stores(app: App) -> App {
+    let Ok(stores) = std::env::var("FIXTURE_STORES") else {
+        return app;
+    };
+    let tasks = CustomStore {
+        is_durable: true,
+        ..CustomStore::default()
+    };
+    let model = ModelClient::with_provider(ScriptedModel::new());
+    let app = app.client(model).store(tasks);
+    match stores.as_str() {
+        "tasks" => app,
+        "tasks and conversations" => app.conversations(MemoryConversations::default()),
+        other => panic!("FIXTURE_STORES cannot be `{other}`"),
+    }
 }

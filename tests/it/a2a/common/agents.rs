@@ -11,7 +11,7 @@ use toolnexus::{
     TaskContext, ToolError, ToolSpec, json,
 };
 
-use crate::support::{builder, serve, soon};
+use crate::support::{builder, serve, with_timeout};
 
 pub(crate) fn profile_with(agents: impl IntoIterator<Item = Agent>) -> A2aProfile {
     let mut profile = A2aProfile::new();
@@ -144,7 +144,7 @@ impl Worker {
 
     /// Waits until the handler of some task has noticed that it was cancelled.
     pub(crate) async fn wait_for_cancellation(&self) {
-        soon(self.saw_cancellation.cancelled()).await;
+        with_timeout(self.saw_cancellation.cancelled()).await;
     }
 }
 
@@ -152,7 +152,10 @@ impl Worker {
 pub(crate) async fn start_paused_task(client: &Client) -> String {
     let mut stream = client.stream("work").await.unwrap();
     loop {
-        let event = soon(stream.try_next()).await.unwrap().expect("an event");
+        let event = with_timeout(stream.try_next())
+            .await
+            .unwrap()
+            .expect("an event");
         if let StreamEvent::StatusUpdate(update) = event
             && update.status.text() == "paused"
         {

@@ -8,7 +8,7 @@ use toolnexus::Value;
 use toolnexus::a2a::{StreamEvent, TaskState, Webhook};
 
 use super::events::Event;
-use crate::support::{soon, spawn};
+use crate::support::{spawn, with_timeout};
 
 /// One push notification. Its sender waits until the test responds to it, or drops it, which
 /// responds with 200.
@@ -63,7 +63,7 @@ impl Receiver {
     }
 
     pub(crate) async fn next(&mut self) -> Delivery {
-        soon(self.deliveries.recv()).await.unwrap()
+        with_timeout(self.deliveries.recv()).await.unwrap()
     }
 
     /// Accepts the next delivery, and returns its body.

@@ -15,7 +15,7 @@ use super::workflow::{Kind, Op, Workflow};
 use crate::durable::HOUR;
 use crate::durable::simulation::{advance, approve};
 use crate::durable::world::World;
-use crate::support::soon;
+use crate::support::with_timeout;
 
 /// Where a trial suspends. By default it never does.
 #[derive(Clone, Copy, Default)]
@@ -88,7 +88,7 @@ impl Trial {
             None => Simulation::start(app).await.unwrap(),
         };
 
-        let mut task = soon(simulation.send("clerk", "job")).await.unwrap();
+        let mut task = with_timeout(simulation.send("clerk", "job")).await.unwrap();
         // Each operation waits at most once, and there may be one extra question.
         let max_waits = workflow.op_count + 1;
         for _ in 0..max_waits {
@@ -336,7 +336,9 @@ async fn end_wait(simulation: &mut Simulation, task: &Task) -> Task {
     }
     // The status of a task that waits for a signal has the signal's name in backticks.
     match task.status.text().split('`').nth(1) {
-        Some(signal) => soon(simulation.signal(&task.id, signal, ())).await.unwrap(),
+        Some(signal) => with_timeout(simulation.signal(&task.id, signal, ()))
+            .await
+            .unwrap(),
         None => advance(simulation, HOUR, task).await,
     }
 }

@@ -5,10 +5,10 @@ use reqwest::RequestBuilder;
 use toolnexus::{App, Rule, Server, Toolkit, Value, json};
 
 use super::request;
-use crate::support::{assert_has, both, builder, http, reply, serve, spawn, tokens};
+use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, spawn, tokens};
 
 async fn serve_console() -> Server {
-    serve(both(builder()).console(true).authenticate(tokens())).await
+    serve(mcp_and_a2a(builder()).console(true).authenticate(tokens())).await
 }
 
 fn anns_overview(server: &Server) -> RequestBuilder {
@@ -104,7 +104,7 @@ async fn anonymous_overview(app: App) -> Value {
 
 #[tokio::test]
 async fn only_a_private_app_without_rules_makes_everyone_an_operator() {
-    let app = || both(Toolkit::builder()).console(true);
+    let app = || mcp_and_a2a(Toolkit::builder()).console(true);
 
     let private = anonymous_overview(app()).await;
     assert_eq!(private["operator"], true);
@@ -119,7 +119,7 @@ async fn only_a_private_app_without_rules_makes_everyone_an_operator() {
 #[tokio::test]
 async fn the_config_turns_off_a_console_that_the_code_turned_on() {
     let config = json!({ "toolnexus": { "console": false } });
-    let app = both(Toolkit::builder().config(config)).console(true);
+    let app = mcp_and_a2a(Toolkit::builder().config(config)).console(true);
 
     let overview = anonymous_overview(app).await;
 

@@ -5,12 +5,14 @@ use toolnexus::{McpServer, Rule, Server, ToolkitBuilder, json};
 
 use super::Console;
 use crate::mcp::modern;
-use crate::support::{MOCK, assert_has, both, builder, mock, reply, serve, tokens, until};
+use crate::support::{
+    MOCK, assert_has, builder, mcp_and_a2a, mock, reply, serve, tokens, wait_until,
+};
 
 /// Serves `toolkit` with Ann as its operator. Its one rule gives Bob `refuse` and the tools of the
 /// server `up`, and gives Ann nothing.
 async fn serve_with_rule(toolkit: ToolkitBuilder) -> Server {
-    let app = both(toolkit)
+    let app = mcp_and_a2a(toolkit)
         .console(true)
         .authenticate(tokens())
         .operator("ann")
@@ -93,7 +95,7 @@ async fn only_an_operator_can_reconnect_a_server() {
     assert_eq!(bob.status("reconnect", &up).await, 403);
     assert_eq!(ann.status("reconnect", &up).await, 200);
 
-    until(async || upstream_pid(&server).await != first_pid).await;
+    wait_until(async || upstream_pid(&server).await != first_pid).await;
     server.stop().await;
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use toolnexus::{Audit, Message, Server, Value, json};
 
 use super::Console;
-use crate::support::{assert_has, both, builder, http, reply, serve, tokens, until};
+use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, tokens, wait_until};
 
 #[derive(Debug, PartialEq)]
 struct AuditEntry {
@@ -36,7 +36,7 @@ impl TwoTasks {
                 outcome: event.outcome,
             });
         });
-        let app = both(builder())
+        let app = mcp_and_a2a(builder())
             .console(true)
             .authenticate(tokens())
             .operator("ann")
@@ -62,7 +62,7 @@ impl TwoTasks {
         let approval = approval(&self.bobs_task, question_id);
         assert_eq!(self.ann.status("answer", &approval).await, 200);
 
-        until(async || self.bobs_timeline().await["task"]["state"] == "completed").await;
+        wait_until(async || self.bobs_timeline().await["task"]["state"] == "completed").await;
     }
 
     async fn bobs_timeline(&self) -> Value {

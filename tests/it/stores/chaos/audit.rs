@@ -8,7 +8,7 @@ use toolnexus::{Caller, SqlStore, Value, json};
 
 use super::jobs::{AGENTS, Acknowledged, Subscription};
 use crate::stores::cluster::{Cluster, Replica, settled};
-use crate::support::soon;
+use crate::support::with_timeout;
 
 /// How many tasks were in the situations that the test is about.
 #[derive(Debug, Default)]
@@ -112,7 +112,7 @@ async fn assert_subscriber_missed_nothing(
     logged: &[Value],
     mut task: Task,
 ) {
-    let updates = soon(subscription.updates).await.unwrap();
+    let updates = with_timeout(subscription.updates).await.unwrap();
 
     let mut received = Vec::new();
     for update in &updates {

@@ -10,7 +10,7 @@ use crate::mcp::{result, text_of};
 use crate::stores::cluster::{Cluster, Replica, answer, input_responses, recall};
 use crate::stores::databases::{create_postgres, execute, sqlite_url};
 use crate::stores::model::APPROVED_ANSWER;
-use crate::support::{assert_has, until, write};
+use crate::support::{assert_has, wait_until, write};
 
 /// Has tasks that were finished, waiting and running, a conversation and a webhook.
 const DATABASE: &[u8] = include_bytes!("../../../databases/version-1.db");
@@ -214,7 +214,7 @@ async fn tool_calls_resume_at_their_questions(replica: &Replica) {
 async fn an_expired_question_fails_its_task(replica: &Replica) {
     let bridge = replica.agent("tools").await;
 
-    until(async || task_in(&bridge, "expired").await.state() == TaskState::Failed).await;
+    wait_until(async || task_in(&bridge, "expired").await.state() == TaskState::Failed).await;
 
     let expired = task_in(&bridge, "expired").await;
     assert_has(expired.status.text(), &["expired with no answer: Now?"]);

@@ -8,7 +8,7 @@ use crate::a2a::task;
 use crate::stores::cluster::{Replica, SQLITE, recall, signal_path, submit};
 use crate::stores::databases::{execute, sqlite_url};
 use crate::stores::model::APPROVED_ANSWER;
-use crate::support::{assert_has, http, until};
+use crate::support::{assert_has, http, wait_until};
 
 const DATABASE: &[u8] = include_bytes!("../../../databases/version-2.db");
 
@@ -78,7 +78,7 @@ async fn start_approved_purchase(bridge: &Client, item: &str) -> Task {
 }
 
 async fn wait_for_status(agent: &Client, id: &str, text: &str) {
-    until(async || agent.task(id).await.unwrap().status.text().contains(text)).await;
+    wait_until(async || agent.task(id).await.unwrap().status.text().contains(text)).await;
 }
 
 async fn send_tracking_number(replica: &Replica, signal_path: &str) {
@@ -155,6 +155,6 @@ async fn end_the_waiting_purchases(replica: &Replica) {
         let id = &listed.tasks[0].id;
         // This fails if the file is so old that the wait has expired. The undos run either way.
         let _ = bridge.cancel(id).await;
-        until(async || bridge.task(id).await.unwrap().state().is_final()).await;
+        wait_until(async || bridge.task(id).await.unwrap().state().is_final()).await;
     }
 }
