@@ -28,7 +28,9 @@ static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").unwra
 /// Add two integers, once a person agrees.
 #[tool]
 async fn add(a: i32, b: Option<i32>, cx: Context) -> Result<i64, ToolError> {
-    b.map(|_| cx.approve("Add?")).transpose()?;
+    if b.is_some() {
+        cx.approve("Add?")?;
+    }
     Ok(i64::from(a) + i64::from(b.unwrap_or(0)))
 }
 
@@ -42,50 +44,40 @@ static ROUTER: LazyLock<Router> = LazyLock::new(|| {
         .discover()
         .limits(limits)
         .skill(Skill::new("s", "A skill.", "Text."));
-    RUNTIME
-        .block_on(
-            App::new(toolkit)
-                .mcp(McpProfile::new())
-                .a2a(agents)
-                .router(),
-        )
-        .unwrap()
+    let app = App::new(toolkit).mcp(McpProfile::new()).a2a(agents);
+    RUNTIME.block_on(app.router()).unwrap()
 });
 
 fn post(path: &str, headers: &[(&str, &str)], body: &[u8]) {
-    let request = headers
-        .iter()
-        .fold(axum::http::Request::post(path), |request, (name, value)| {
-            request.header(*name, *value)
-        });
-    let answering = ROUTER
-        .clone()
-        .oneshot(request.body(Body::from(body.to_vec())).unwrap());
+    let mut request = axum::http::Request::post(path);
+    for (name, value) in headers {
+        request = request.header(*name, *value);
+    }
+    let request = request.body(Body::from(body.to_vec())).unwrap();
+    let exchange = async {
+        let response = ROUTER.clone().oneshot(request).await.unwrap();
+        axum::body::to_bytes(response.into_body(), usize::MAX).await
+    };
+    // The router starts on the runtime, so it cannot be started from inside it.
+    LazyLock::force(&ROUTER);
     RUNTIME.block_on(async {
-        let reading =
-            async { axum::body::to_bytes(answering.await.unwrap().into_body(), usize::MAX).await };
         // A subscription stays open.
-        let _ = tokio::time::timeout(Duration::from_millis(20), reading).await;
+        let _ = tokio::time::timeout(Duration::from_millis(20), exchange).await;
     });
 }
 
 static REPLY: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
-/// One for each style, all of a provider on loopback that sends `REPLY`.
+/// A client for each style. All ask one provider on loopback, which sends `REPLY`.
 static CLIENTS: LazyLock<[Client; 3]> = LazyLock::new(|| {
     let reply = async || {
         let reply = REPLY.lock().unwrap().clone();
-        (
-            [(
-                "content-type",
-                if reply.starts_with(b"{") {
-                    "application/json"
-                } else {
-                    "text/event-stream"
-                },
-            )],
-            reply,
-        )
+        let content_type = if reply.starts_with(b"{") {
+            "application/json"
+        } else {
+            "text/event-stream"
+        };
+        ([("content-type", content_type)], reply)
     };
     let listener = RUNTIME
         .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
@@ -101,13 +93,10 @@ static CLIENTS: LazyLock<[Client; 3]> = LazyLock::new(|| {
 
 fn assemble(reply: &[u8]) {
     *REPLY.lock().unwrap() = reply.to_vec();
+    let toolkit = Toolkit::default();
     for client in &*CLIENTS {
-        let _ = RUNTIME.block_on(
-            client
-                .run("hi", &Toolkit::default())
-                .on_text(|_| {})
-                .into_future(),
-        );
+        let run = client.run("hi", &toolkit).on_text(|_| {});
+        let _ = RUNTIME.block_on(run.into_future());
     }
 }
 
@@ -117,42 +106,28 @@ fn read_config(text: &[u8]) {
     for name in ["mcp.json", "config.toml"] {
         let file = FOLDER.path().join(name);
         std::fs::write(&file, text).unwrap();
-        assert!(
-            RUNTIME
-                .block_on(
-                    Toolkit::builder()
-                        .config(file)
-                        .config(FOLDER.path().join("missing.json"))
-                        .build()
-                )
-                .is_err()
-        );
+        let missing = FOLDER.path().join("missing.json");
+        let builder = Toolkit::builder().config(file).config(missing);
+        assert!(RUNTIME.block_on(builder.build()).is_err());
     }
 }
 
 fn adapt(schema: &[u8]) {
-    let (Ok(schema), toolkit) = (serde_json::from_slice(schema), Toolkit::default()) else {
+    let Ok(schema) = serde_json::from_slice(schema) else {
         return;
     };
-    toolkit
-        .register(FnTool::new(
-            ToolSpec::new("t", "").with_input_schema(schema),
-            async |_, _| Ok(()),
-        ))
-        .unwrap();
+    let spec = ToolSpec::new("t", "").with_input_schema(schema);
+    let tool = FnTool::new(spec, async |_, _| Ok(()));
+    let toolkit = Toolkit::default();
+    toolkit.register(tool).unwrap();
     for dialect in [
         Dialect::OpenAi,
         Dialect::Responses,
         Dialect::Anthropic,
         Dialect::Gemini,
     ] {
-        assert_eq!(
-            toolkit.declarations(dialect).as_slice()[0]
-                .to_string()
-                .chars()
-                .next(),
-            Some('{')
-        );
+        let declaration = toolkit.declarations(dialect).as_slice()[0].to_string();
+        assert!(declaration.starts_with('{'));
     }
 }
 
@@ -163,25 +138,16 @@ fn patch(text: &[u8]) {
     std::fs::write(root.path().join("a"), BEFORE).unwrap();
     let builder = Toolkit::builder()
         .builtins(Builtins::new(root.path()).tools(Filter::only(["apply_patch"])));
-    let arguments = json!({ "patchText": format!("*** Begin Patch\n{}\n*** End Patch", String::from_utf8_lossy(text)) });
-    if RUNTIME
-        .block_on(async {
-            builder
-                .build()
-                .await
-                .unwrap()
-                .execute("apply_patch", arguments)
-                .await
-        })
-        .is_error()
-    {
-        assert_eq!(
-            (
-                root.path().read_dir().unwrap().count(),
-                &*std::fs::read_to_string(root.path().join("a")).unwrap()
-            ),
-            (1, BEFORE)
-        );
+    let toolkit = RUNTIME.block_on(builder.build()).unwrap();
+    let text = String::from_utf8_lossy(text);
+    let arguments = json!({ "patchText": format!("*** Begin Patch\n{text}\n*** End Patch") });
+
+    let outcome = RUNTIME.block_on(toolkit.execute("apply_patch", arguments));
+
+    if outcome.is_error() {
+        assert_eq!(root.path().read_dir().unwrap().count(), 1);
+        let after = std::fs::read_to_string(root.path().join("a")).unwrap();
+        assert_eq!(after, BEFORE);
     }
 }
 

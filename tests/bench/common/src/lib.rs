@@ -13,15 +13,17 @@ pub fn setting(name: &str) -> usize {
 }
 
 pub fn add_schema() -> Value {
-    json!({ "type": "object", "properties": { "a": { "type": "integer" }, "b": { "type": "integer" } }, "required": ["a", "b"] })
+    json!({
+        "type": "object",
+        "properties": { "a": { "type": "integer" }, "b": { "type": "integer" } },
+        "required": ["a", "b"],
+    })
 }
 
 pub fn sum(arguments: &Value) -> String {
-    ["a", "b"]
-        .map(|name| arguments[name].as_i64().expect("an integer"))
-        .iter()
-        .sum::<i64>()
-        .to_string()
+    let a = arguments["a"].as_i64().expect("an integer");
+    let b = arguments["b"].as_i64().expect("an integer");
+    (a + b).to_string()
 }
 
 /// The name, description and schema of each tool beside `add`, so that there are `TOOLS` in all.
@@ -46,13 +48,9 @@ pub fn further_tools() -> impl Iterator<Item = (String, String, Value)> {
 /// `HISTORY` messages, each with whether it is the user's.
 pub fn history() -> impl Iterator<Item = (bool, String)> {
     (1..=setting("HISTORY")).map(|n| {
-        (
-            n % 2 == 1,
-            format!(
-                "{} That was message {n}.",
-                "Some words of an earlier turn. ".repeat(6)
-            ),
-        )
+        let is_users = n % 2 == 1;
+        let filler = "Some words of an earlier turn. ".repeat(6);
+        (is_users, format!("{filler} That was message {n}."))
     })
 }
 

@@ -8,92 +8,159 @@ use anyhow::Result;
 
 use crate::program::{LOAD_CORE, SERVER_CORE, folder, output};
 
+// In each program, `TOOLS` stands for its tools. In each tool, `N` stands for its number.
 const OURS: &str = "TOOLS fn main() { toolnexus::serve!() }";
-const OUR_TOOL: &str =
-    "/// Adds.\n#[toolnexus::tool] async fn add_N(a: i64, b: i64) -> i64 { a + b + N }\n";
-const LIGHT: &str = r#"TOOLS
-    #[tokio::main] async fn main() -> Result<(), toolnexus::Error> {
-        let app = toolnexus::App::new(toolnexus::Toolkit::builder().discover()).mcp(toolnexus::McpProfile::new());
+const OURS_WITHOUT_FEATURES: &str = r#"
+    TOOLS
+
+    #[tokio::main]
+    async fn main() -> Result<(), toolnexus::Error> {
+        let toolkit = toolnexus::Toolkit::builder().discover();
+        let app = toolnexus::App::new(toolkit).mcp(toolnexus::McpProfile::new());
         let _server = app.serve("127.0.0.1:0").await?;
         std::future::pending().await
     }"#;
+const OUR_TOOL: &str = "
+    /// Adds.
+    #[toolnexus::tool]
+    async fn add_N(a: i64, b: i64) -> i64 { a + b + N }
+";
 const RMCP: &str = r#"
-    use rmcp::{handler::server::wrapper::Parameters, transport::streamable_http_server::{session::local::LocalSessionManager, *}, *};
-    #[derive(serde::Deserialize, schemars::JsonSchema)] struct Addends { a: i64, b: i64 }
-    struct Server;
-    #[tool_router] impl Server { TOOLS }
-    #[tool_handler] impl ServerHandler for Server {}
-    #[tokio::main] async fn main() -> std::io::Result<()> {
-        let service = StreamableHttpService::new(|| Ok(Server), LocalSessionManager::default().into(), Default::default());
-        axum::serve(tokio::net::TcpListener::bind("127.0.0.1:0").await?, axum::Router::new().route_service("/mcp", service)).await
-    }"#;
-const RMCP_TOOL: &str = "/// Adds.\n#[tool] async fn add_N(&self, Parameters(Addends { a, b }): Parameters<Addends>) -> String { (a + b + N).to_string() }\n";
-const TOKIO: &str = "tokio = { version = '1', features = ['macros', 'rt-multi-thread', 'net'] }";
+    use rmcp::handler::server::wrapper::Parameters;
+    use rmcp::transport::streamable_http_server::{session::local::LocalSessionManager, *};
+    use rmcp::*;
 
-pub fn compare() -> Result<()> {
-    let ours = format!(
-        "toolnexus = {{ path = '{}'",
-        folder("BENCH_ROOT").join("toolnexus").display()
-    );
-    let rmcp = "rmcp = { version = '3.16', features = ['transport-streamable-http-server'] }\naxum = '0.8'\nserde = '1'";
-    println!(
-        "\n| Debug build on two cores | Crates | Clean, s | After an edit to one of 100 tools, s |\n|---|--:|--:|--:|"
-    );
-    for (name, dependencies, program, tool) in [
-        ("toolnexus", format!("{ours} }}"), OURS, OUR_TOOL),
-        (
-            "toolnexus, no default features",
-            format!("{ours}, default-features = false }}\n{TOKIO}"),
-            LIGHT,
-            OUR_TOOL,
-        ),
-        ("rmcp", format!("{rmcp}\n{TOKIO}"), RMCP, RMCP_TOOL),
-    ] {
-        let project = tempfile::tempdir()?;
-        let manifest = "[package]\nname = 'smallest'\nedition = '2024'\n[[bin]]\nname = 'smallest'\npath = 'main.rs'\n[dependencies]\n";
-        std::fs::write(
-            project.path().join("Cargo.toml"),
-            format!("{manifest}{dependencies}"),
-        )?;
-        let cargo = |arguments: &[&str]| {
-            let mut command = Command::new("taskset");
-            command
-                .args(["--cpu-list", &format!("{SERVER_CORE},{LOAD_CORE}"), "cargo"])
-                .args(arguments);
-            output(
-                command
-                    .current_dir(&project)
-                    .env_remove("CARGO_TARGET_DIR")
-                    .env_remove("CARGO_INCREMENTAL"),
-            )
-        };
-        let build = |count: usize, edit: usize| {
-            let tools: String = (1..=count)
-                .map(|n| tool.replace('N', &n.to_string()))
-                .collect();
-            std::fs::write(
-                project.path().join("main.rs"),
-                program.replace("TOOLS", &tools.replacen("b + 1", &format!("b + {edit}"), 1)),
-            )?;
-            let started = Instant::now();
-            cargo(&["build"]).map(|_| started.elapsed().as_secs_f64())
-        };
-        cargo(&["fetch"])?;
-        let clean = build(1, 1)?;
-        let tree = cargo(&["tree", "--prefix", "none", "--edges", "normal,build"])?;
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Addends { a: i64, b: i64 }
+
+    struct Server;
+
+    #[tool_router]
+    impl Server { TOOLS }
+
+    #[tool_handler]
+    impl ServerHandler for Server {}
+
+    #[tokio::main]
+    async fn main() -> std::io::Result<()> {
+        let sessions = LocalSessionManager::default().into();
+        let service = StreamableHttpService::new(|| Ok(Server), sessions, Default::default());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        axum::serve(listener, axum::Router::new().route_service("/mcp", service)).await
+    }"#;
+const RMCP_TOOL: &str = "
+    /// Adds.
+    #[tool]
+    async fn add_N(&self, Parameters(Addends { a, b }): Parameters<Addends>) -> String {
+        (a + b + N).to_string()
+    }
+";
+
+/// The start of each program's manifest, up to its dependencies.
+const MANIFEST: &str = "
+    [package]
+    name = 'smallest'
+    edition = '2024'
+
+    [[bin]]
+    name = 'smallest'
+    path = 'main.rs'
+
+    [dependencies]
+";
+const TOKIO: &str = "tokio = { version = '1', features = ['macros', 'rt-multi-thread', 'net'] }";
+const RMCP_DEPENDENCIES: &str = "
+    rmcp = { version = '3.16', features = ['transport-streamable-http-server'] }
+    axum = '0.8'
+    serde = '1'
+";
+
+/// A Cargo project in a folder of its own.
+struct Project {
+    folder: tempfile::TempDir,
+    program: &'static str,
+    tool: &'static str,
+}
+
+impl Project {
+    fn new(dependencies: &str, program: &'static str, tool: &'static str) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let manifest = format!("{MANIFEST}{dependencies}");
+        std::fs::write(folder.path().join("Cargo.toml"), manifest)?;
+        Ok(Self {
+            folder,
+            program,
+            tool,
+        })
+    }
+
+    fn cargo(&self, arguments: &[&str]) -> Result<String> {
+        let mut command = Command::new("taskset");
+        command
+            .args(["--cpu-list", &format!("{SERVER_CORE},{LOAD_CORE}"), "cargo"])
+            .args(arguments)
+            .current_dir(&self.folder)
+            .env_remove("CARGO_TARGET_DIR")
+            .env_remove("CARGO_INCREMENTAL");
+        output(&mut command)
+    }
+
+    /// Builds the program with `count` tools, of which the first adds `edit`. Returns the seconds.
+    fn build(&self, count: usize, edit: usize) -> Result<f64> {
+        let tools: String = (1..=count)
+            .map(|number| self.tool.replace('N', &number.to_string()))
+            .collect();
+        let edited = tools.replacen("b + 1", &format!("b + {edit}"), 1);
+        let source = self.program.replace("TOOLS", &edited);
+        std::fs::write(self.folder.path().join("main.rs"), source)?;
+
+        let started = Instant::now();
+        self.cargo(&["build"])?;
+        Ok(started.elapsed().as_secs_f64())
+    }
+
+    /// Counts the dependencies that are compiled, by name and version.
+    fn count_crates(&self) -> Result<usize> {
+        let tree = self.cargo(&["tree", "--prefix", "none", "--edges", "normal,build"])?;
         let crates: BTreeSet<Vec<_>> = tree
             .lines()
             .skip(1)
             .map(|line| line.split(' ').take(2).collect())
             .collect();
-        let edits = (1..=4)
-            .map(|edit| build(100, edit))
-            .collect::<Result<Vec<_>>>()?;
-        println!(
-            "| {name} | {} | {clean:.0} | {:.1} |",
-            crates.len(),
-            crate::median(edits.into_iter().skip(1))
-        );
+        Ok(crates.len())
     }
-    Ok(())
+
+    fn measure(self, name: &str) -> Result<()> {
+        self.cargo(&["fetch"])?;
+        let clean = self.build(1, 1)?;
+        let crates = self.count_crates()?;
+
+        // The first build with a hundred tools is not an edit, and is left out.
+        self.build(100, 1)?;
+        let edits = [
+            self.build(100, 2)?,
+            self.build(100, 3)?,
+            self.build(100, 4)?,
+        ];
+        let edit = crate::median(edits);
+        println!("| {name} | {crates} | {clean:.0} | {edit:.1} |");
+        Ok(())
+    }
+}
+
+pub fn compare() -> Result<()> {
+    let library = folder("BENCH_ROOT").join("toolnexus");
+    let path = library.display();
+    let ours = format!("toolnexus = {{ path = '{path}' }}");
+    let bare = format!("toolnexus = {{ path = '{path}', default-features = false }}\n{TOKIO}");
+    let rmcp = format!("{RMCP_DEPENDENCIES}{TOKIO}");
+
+    println!(
+        "\n| Debug build on two cores | Crates | Clean, s | After an edit to one of 100 tools, s |"
+    );
+    println!("|---|--:|--:|--:|");
+    Project::new(&ours, OURS, OUR_TOOL)?.measure("toolnexus")?;
+    Project::new(&bare, OURS_WITHOUT_FEATURES, OUR_TOOL)?
+        .measure("toolnexus, no default features")?;
+    Project::new(&rmcp, RMCP, RMCP_TOOL)?.measure("rmcp")
 }

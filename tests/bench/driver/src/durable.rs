@@ -12,11 +12,11 @@ const SLEEPERS: usize = 100_000;
 const STEPS_A_TASK: usize = 100;
 const TURNS: usize = 600;
 
-/// A message to the agent at `path`, with `options` beside it and `members` in it.
+/// A message to the agent at `path`. `options` is JSON text that goes beside the message, and
+/// `members` is JSON text that goes inside it.
 fn send(path: &'static str, options: &str, members: &str, expected: &str) -> Work {
-    let message = format!(
-        r#"{{"messageId":"message-{{n}}",{members}"role":"ROLE_USER","parts":[{{"text":"hello"}}]}}"#
-    );
+    let content = r#""role":"ROLE_USER","parts":[{"text":"hello"}]"#;
+    let message = format!(r#"{{"messageId":"message-{{n}}",{members}{content}}}"#);
     Work::A2a {
         path,
         method: "SendMessage",
@@ -25,83 +25,88 @@ fn send(path: &'static str, options: &str, members: &str, expected: &str) -> Wor
     }
 }
 
-/// The seconds that one request takes, and the kB that the program writes meanwhile.
-async fn once(program: &Program, work: &Work) -> Result<(f64, f64)> {
+/// What one request cost.
+struct Cost {
+    seconds: f64,
+    written_kb: f64,
+}
+
+async fn send_once(program: &Program, work: &Work) -> Result<Cost> {
     let before = program.written_bytes()?;
     let started = Instant::now();
     load(&program.addr, work, 1, |count| count == 0).await?;
-    Ok((
-        started.elapsed().as_secs_f64(),
-        (program.written_bytes()? - before) / 1000.0,
-    ))
+    Ok(Cost {
+        seconds: started.elapsed().as_secs_f64(),
+        written_kb: (program.written_bytes()? - before) / 1000.0,
+    })
+}
+
+async fn start(url: &str) -> Result<Program> {
+    let launch = Launch::of("ours-durable").args(&["--store", url]);
+    launch.start().await
 }
 
 pub async fn measure() -> Result<()> {
     let folder = tempfile::tempdir_in(crate::program::folder("CARGO_TARGET_DIR"))?;
-    let stores = [
-        ("SQLite", format!("file:{}", folder.path().display())),
-        (
-            "PostgreSQL",
-            format!("{}/durable", std::env::var("POSTGRES")?),
-        ),
-    ];
-    for (name, url) in stores {
-        let program = Launch::of("ours-durable")
-            .args(&["--store", &url])
-            .start()
-            .await?;
+    let sqlite = format!("file:{}", folder.path().display());
+    let postgres = format!("{}/durable", std::env::var("POSTGRES")?);
+    for (name, url) in [("SQLite", sqlite), ("PostgreSQL", postgres)] {
+        let program = start(&url).await?;
         println!(
             "\nOn {name}. What is written counts files and responses, and so only SQLite's writes."
         );
-
-        let (seconds, written) =
-            once(&program, &send("/a2a/streamer", "", "", "9998 9999 ")).await?;
-        println!("10,000 chunks: {seconds:.2} s, and {written:.0} kB written.");
-
-        let mut turns = Vec::new();
-        for turn in 0..TURNS {
-            let expected = format!("heard {} messages", 2 * turn + 1);
-            turns.push(
-                once(
-                    &program,
-                    &send("/a2a/talker", "", r#""contextId":"long","#, &expected),
-                )
-                .await?,
-            );
-        }
-        for (which, some) in [("first", &turns[..50]), ("last", &turns[TURNS - 50..])] {
-            let ms = crate::median(some.iter().map(|(seconds, _)| seconds * 1000.0));
-            let written = crate::median(some.iter().map(|(_, written)| *written));
-            println!(
-                "Each of the {which} 50 of {TURNS} turns: {ms:.1} ms, and {written:.0} kB written."
-            );
-        }
-
-        for connections in [1, CONNECTIONS] {
-            let before = program.cpu_us()?;
-            let started = Instant::now();
-            let work = send("/a2a/stepper", "", "", "sum 4950");
-            let steps = (STEPS_A_TASK
-                * load_for(&program.addr, &work, connections, Duration::from_secs(5))
-                    .await?
-                    .len()) as f64;
-            let rate = steps / started.elapsed().as_secs_f64();
-            let cpu_us = (program.cpu_us()? - before) / steps;
-            println!(
-                "Steps in {connections} tasks at a time: {rate:.0} a second, and {cpu_us:.0} µs of CPU each."
-            );
-        }
+        chunks(&program).await?;
+        conversation(&program).await?;
+        steps(&program).await?;
         program.stop().await?;
         sleepers(&url).await?;
     }
     Ok(())
 }
 
+async fn chunks(program: &Program) -> Result<()> {
+    let cost = send_once(program, &send("/a2a/streamer", "", "", "9998 9999 ")).await?;
+    println!(
+        "10,000 chunks: {:.2} s, and {:.0} kB written.",
+        cost.seconds, cost.written_kb
+    );
+    Ok(())
+}
+
+async fn conversation(program: &Program) -> Result<()> {
+    let mut turns = Vec::new();
+    for turn in 0..TURNS {
+        let expected = format!("heard {} messages", 2 * turn + 1);
+        let work = send("/a2a/talker", "", r#""contextId":"long","#, &expected);
+        turns.push(send_once(program, &work).await?);
+    }
+    for (which, costs) in [("first", &turns[..50]), ("last", &turns[TURNS - 50..])] {
+        let ms = crate::median(costs.iter().map(|cost| cost.seconds * 1000.0));
+        let kb = crate::median(costs.iter().map(|cost| cost.written_kb));
+        println!("Each of the {which} 50 of {TURNS} turns: {ms:.1} ms, and {kb:.0} kB written.");
+    }
+    Ok(())
+}
+
+async fn steps(program: &Program) -> Result<()> {
+    let work = send("/a2a/stepper", "", "", "sum 4950");
+    for connections in [1, CONNECTIONS] {
+        let before = program.cpu_us()?;
+        let started = Instant::now();
+        let tasks = load_for(&program.addr, &work, connections, Duration::from_secs(5)).await?;
+        let steps = (STEPS_A_TASK * tasks.len()) as f64;
+        let rate = steps / started.elapsed().as_secs_f64();
+        let cpu_us = (program.cpu_us()? - before) / steps;
+        println!(
+            "Steps in {connections} tasks at a time: {rate:.0} a second, and {cpu_us:.0} µs of CPU \
+             each."
+        );
+    }
+    Ok(())
+}
+
 async fn sleepers(url: &str) -> Result<()> {
-    let program = Launch::of("ours-durable")
-        .args(&["--store", url])
-        .start()
-        .await?;
+    let program = start(url).await?;
     let work = send(
         "/a2a/sleeper",
         r#""configuration":{"returnImmediately":true},"#,
@@ -117,14 +122,17 @@ async fn sleepers(url: &str) -> Result<()> {
     }
     let before = program.cpu_us()?;
     tokio::time::sleep(Duration::from_secs(5)).await;
+    // One per cent of a core for five seconds is 50,000 µs.
     let idle = (program.cpu_us()? - before) / 50_000.0;
-    let (seconds, _) = once(&program, &send("/a2a/stepper", "", "", "sum 4950")).await?;
+    let stepping = send("/a2a/stepper", "", "", "sum 4950");
+    let seconds = send_once(&program, &stepping).await?.seconds;
     println!(
         "MB after each {} tasks that sleep: {sizes:.1?}.",
         SLEEPERS / 4
     );
     println!(
-        "With all asleep it uses {idle:.1}% of a core, and a task of {STEPS_A_TASK} steps takes {seconds:.2} s."
+        "With all asleep it uses {idle:.1}% of a core, and a task of {STEPS_A_TASK} steps takes \
+         {seconds:.2} s."
     );
     program.stop().await
 }

@@ -59,24 +59,26 @@ impl Connection {
 }
 
 fn is_whole(message: &[u8]) -> Result<bool> {
-    let (Some(first), mut headers) = (memchr::memchr(b'\n', message), [httparse::EMPTY_HEADER; 32])
+    let Some(first_line_end) = memchr::memchr(b'\n', message) else {
+        return Ok(false);
+    };
+    let rest = &message[first_line_end + 1..];
+    let mut headers = [httparse::EMPTY_HEADER; 32];
+    let httparse::Status::Complete((headers_length, headers)) =
+        httparse::parse_headers(rest, &mut headers)?
     else {
         return Ok(false);
     };
-    let httparse::Status::Complete((head, headers)) =
-        httparse::parse_headers(&message[first + 1..], &mut headers)?
-    else {
-        return Ok(false);
-    };
-    Ok(
-        match headers
-            .iter()
-            .find(|header| header.name.eq_ignore_ascii_case("content-length"))
-        {
-            Some(length) => {
-                message.len() - first - 1 - head >= std::str::from_utf8(length.value)?.parse()?
-            }
-            None => message.ends_with(b"\r\n0\r\n\r\n"),
-        },
-    )
+
+    let content_length = headers
+        .iter()
+        .find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    match content_length {
+        Some(header) => {
+            let expected: usize = std::str::from_utf8(header.value)?.parse()?;
+            Ok(rest.len() - headers_length >= expected)
+        }
+        // A chunked body ends with an empty chunk.
+        None => Ok(message.ends_with(b"\r\n0\r\n\r\n")),
+    }
 }

@@ -9,8 +9,12 @@ use futures_util::future::try_join_all;
 
 use crate::http::{Connection, has};
 
-const META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"io.modelcontextprotocol/clientCapabilities":{}}"#;
-const PATIENCE: Duration = Duration::from_secs(3600);
+const META: &str = concat!(
+    r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","#,
+    r#""io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"},"#,
+    r#""io.modelcontextprotocol/clientCapabilities":{}}"#,
+);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub enum Work {
@@ -30,53 +34,68 @@ pub enum Work {
     },
 }
 
+/// One HTTP request, and the pieces that its answer must hold.
+pub struct Request {
+    pub head: String,
+    pub body: String,
+    expected: Vec<String>,
+}
+
+/// The parameters of the `n`th A2A message.
 pub fn message(n: u64) -> String {
+    let parts = format!(r#"[{{"text":"hello {n}."}}]"#);
+    format!(r#"{{"message":{{"messageId":"message-{n}","role":"ROLE_USER","parts":{parts}}}}}"#)
+}
+
+fn mcp_head(method: &str) -> String {
     format!(
-        r#"{{"message":{{"messageId":"message-{n}","role":"ROLE_USER","parts":[{{"text":"hello {n}."}}]}}}}"#
+        "POST /mcp HTTP/1.1\r\n\
+         host: 127.0.0.1\r\n\
+         accept: application/json, text/event-stream\r\n\
+         mcp-protocol-version: 2026-07-28\r\n\
+         mcp-method: {method}\r\n"
     )
 }
 
+fn a2a_head(path: &str) -> String {
+    format!("POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\na2a-version: 1.0\r\n")
+}
+
 impl Work {
-    /// The head and the body of the `n`th request, and what its answer must hold.
-    pub fn request(&self, n: u64) -> (String, String, Vec<String>) {
+    /// The `n`th request.
+    pub fn request(&self, n: u64) -> Request {
         let envelope = |method, params: &str| {
             format!(r#"{{"jsonrpc":"2.0","id":{n},"method":"{method}","params":{params}}}"#)
         };
-        let mcp = |method| {
-            format!(
-                "POST /mcp HTTP/1.1\r\nhost: 127.0.0.1\r\naccept: application/json, text/event-stream\r\nmcp-protocol-version: 2026-07-28\r\nmcp-method: {method}\r\n"
-            )
-        };
-        let a2a = |path| format!("POST {path} HTTP/1.1\r\nhost: 127.0.0.1\r\na2a-version: 1.0\r\n");
         match self {
-            Self::Call(name) => (
-                format!("{}mcp-name: {name}\r\n", mcp("tools/call")),
-                envelope(
-                    "tools/call",
-                    &format!(r#"{{"name":"{name}","arguments":{{"a":{n},"b":3}},{META}}}"#),
-                ),
-                vec![format!(r#""text":"{}""#, n + 3)],
-            ),
-            Self::List(count) => (
-                mcp("tools/list"),
-                envelope("tools/list", &format!("{{{META}}}")),
-                vec![format!(r#""tool_{}""#, count - 1)],
-            ),
-            Self::Send(path) => (
-                a2a(path),
-                envelope("SendMessage", &message(n)),
-                vec![format!("echo: hello {n}."), "TASK_STATE_COMPLETED".into()],
-            ),
+            Self::Call(name) => {
+                let params = format!(r#"{{"name":"{name}","arguments":{{"a":{n},"b":3}},{META}}}"#);
+                Request {
+                    head: format!("{}mcp-name: {name}\r\n", mcp_head("tools/call")),
+                    body: envelope("tools/call", &params),
+                    expected: vec![format!(r#""text":"{}""#, n + 3)],
+                }
+            }
+            Self::List(count) => Request {
+                head: mcp_head("tools/list"),
+                body: envelope("tools/list", &format!("{{{META}}}")),
+                expected: vec![format!(r#""tool_{}""#, count - 1)],
+            },
+            Self::Send(path) => Request {
+                head: a2a_head(path),
+                body: envelope("SendMessage", &message(n)),
+                expected: vec![format!("echo: hello {n}."), "TASK_STATE_COMPLETED".into()],
+            },
             Self::A2a {
                 path,
                 method,
                 params,
                 expected,
-            } => (
-                a2a(path),
-                envelope(method, &params.replace("{n}", &n.to_string())),
-                vec![expected.clone()],
-            ),
+            } => Request {
+                head: a2a_head(path),
+                body: envelope(method, &params.replace("{n}", &n.to_string())),
+                expected: vec![expected.clone()],
+            },
         }
     }
 }
@@ -87,8 +106,8 @@ pub fn next_number() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Sends requests while `goes_on` says so of the count so far. Gives the time of each, in order of
-/// size.
+/// Sends requests for as long as `goes_on`, which is given the count so far, returns true. Returns
+/// their latencies, sorted.
 pub async fn load(
     addr: &str,
     work: &Work,
@@ -99,10 +118,13 @@ pub async fn load(
     let client = async |_| {
         let mut connection = Connection::to(addr).await?;
         while goes_on(times.borrow().len()) {
-            let ((head, body, expected), started) = (work.request(next_number()), Instant::now());
-            connection.write(&head, &body).await?;
+            let request = work.request(next_number());
+            let started = Instant::now();
+            connection.write(&request.head, &request.body).await?;
             let answer = connection.read().await?;
             times.borrow_mut().push(started.elapsed());
+
+            let expected = &request.expected;
             let is_right = answer.starts_with(b"HTTP/1.1 200")
                 && expected.iter().all(|piece| has(answer, piece));
             ensure!(
@@ -113,7 +135,7 @@ pub async fn load(
         }
         Ok(())
     };
-    tokio::time::timeout(PATIENCE, try_join_all((0..connections).map(client))).await??;
+    tokio::time::timeout(TIMEOUT, try_join_all((0..connections).map(client))).await??;
     let mut times = times.into_inner();
     times.sort_unstable();
     Ok(times)

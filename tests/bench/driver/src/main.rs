@@ -14,20 +14,16 @@ use anyhow::{Context as _, Result, bail};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let cpu = std::fs::read_to_string("/proc/cpuinfo")?;
-    println!(
-        "\n{}",
-        cpu.lines()
-            .find_map(|line| line.strip_prefix("model name\t: "))
-            .unwrap_or("an unknown processor")
-    );
-    let own = std::process::id().to_string();
-    program::output(std::process::Command::new("taskset").args([
-        "--pid",
-        "--cpu-list",
-        program::LOAD_CORE,
-        &own,
-    ]))?;
+    let cpu_info = std::fs::read_to_string("/proc/cpuinfo")?;
+    let processor = cpu_info
+        .lines()
+        .find_map(|line| line.strip_prefix("model name\t: "));
+    println!("\n{}", processor.unwrap_or("an unknown processor"));
+
+    let pid = std::process::id().to_string();
+    let mut pin = std::process::Command::new("taskset");
+    program::output(pin.args(["--pid", "--cpu-list", program::LOAD_CORE, &pid]))?;
+
     for part in std::env::args().skip(1) {
         let measured = match part.as_str() {
             "mcp" => contests::mcp().await,

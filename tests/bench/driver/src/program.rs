@@ -10,10 +10,10 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 pub const SERVER_CORE: &str = "0";
-/// Also that of upstream servers and of the provider.
+/// The core of the driver, of upstream servers and of the provider.
 pub const LOAD_CORE: &str = "1";
 
-/// How to start one.
+/// How to start a contestant.
 #[derive(Clone)]
 pub struct Launch {
     command: Vec<String>,
@@ -149,8 +149,9 @@ impl Program {
 
     /// User and system time, of all its threads and none of its children.
     pub fn cpu_us(&self) -> Result<f64> {
-        const US_A_TICK: f64 = 10_000.0;
+        const US_PER_TICK: f64 = 10_000.0;
         let stat = self.read("stat")?;
+        // `utime` and `stime` are the 12th and 13th fields after the name of the command.
         let ticks = stat
             .rsplit(") ")
             .next()
@@ -159,7 +160,7 @@ impl Program {
             .skip(11)
             .take(2)
             .map(str::parse::<f64>);
-        Ok(ticks.sum::<Result<f64, _>>()? * US_A_TICK)
+        Ok(ticks.sum::<Result<f64, _>>()? * US_PER_TICK)
     }
 
     /// All that it has passed to `write`.
@@ -172,7 +173,7 @@ impl Program {
             .parse()?)
     }
 
-    /// `VmRSS` for now, and `VmHWM` for its peak.
+    /// A figure of `/proc/PID/status`, such as `VmRSS` for its memory or `VmHWM` for the peak.
     pub fn megabytes(&self, which: &str) -> Result<f64> {
         let status = self.read("status")?;
         let kib = status

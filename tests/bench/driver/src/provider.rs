@@ -10,10 +10,18 @@ use crate::http::{Connection, has};
 fn reply(message: Value, reason: &str) -> String {
     let usage = json!({ "prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30 });
     let choice = json!({ "index": 0, "message": message, "finish_reason": reason });
-    json!({ "id": "reply", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage }).to_string()
+    let completion = json!({
+        "id": "reply",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "m",
+        "choices": [choice],
+        "usage": usage,
+    });
+    completion.to_string()
 }
 
-/// Gives its URL. It refuses a request that lacks one of `needed`.
+/// Starts the provider and returns its URL. It refuses a request that lacks one of `needed`.
 pub async fn start(needed: Vec<String>) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}/v1", listener.local_addr()?);
@@ -26,7 +34,10 @@ pub async fn start(needed: Vec<String>) -> Result<String> {
 }
 
 async fn serve(stream: tokio::net::TcpStream, needed: Vec<String>) -> Result<()> {
-    let call = |id, arguments| json!({ "id": id, "type": "function", "function": { "name": "add", "arguments": arguments } });
+    let call = |id, arguments| {
+        let function = json!({ "name": "add", "arguments": arguments });
+        json!({ "id": id, "type": "function", "function": function })
+    };
     let calls = [
         call("call_1", r#"{"a":2,"b":3}"#),
         call("call_2", r#"{"a":4,"b":5}"#),
@@ -42,13 +53,14 @@ async fn serve(stream: tokio::net::TcpStream, needed: Vec<String>) -> Result<()>
     let mut connection = Connection::new(stream)?;
     loop {
         let request = connection.read().await?;
-        let (status, body) = match has(request, "tool_call_id") {
-            _ if !needed.iter().all(|piece| has(request, piece)) => {
-                (400, "a tool or a message is missing")
-            }
-            false => (200, &*calling),
-            true if has(request, r#""5""#) && has(request, r#""9""#) => (200, &*answering),
-            true => (400, "a result is wrong"),
+        let (status, body) = if !needed.iter().all(|piece| has(request, piece)) {
+            (400, "a tool or a message is missing")
+        } else if !has(request, "tool_call_id") {
+            (200, calling.as_str())
+        } else if has(request, r#""5""#) && has(request, r#""9""#) {
+            (200, answering.as_str())
+        } else {
+            (400, "a result is wrong")
         };
         connection
             .write(&format!("HTTP/1.1 {status} \r\n"), body)

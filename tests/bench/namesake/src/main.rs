@@ -55,7 +55,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         api_key: "none".into(),
         ..Default::default()
     });
-    let message = |(is_users, text)| json!({ "role": if is_users { "user" } else { "assistant" }, "content": text });
+    let message = |(is_users, text)| {
+        let role = if is_users { "user" } else { "assistant" };
+        json!({ "role": role, "content": text })
+    };
     let history: Vec<_> = bench_common::history().map(message).collect();
     bench_common::run_on_demand(async || {
         client

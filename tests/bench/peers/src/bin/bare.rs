@@ -23,9 +23,11 @@ struct Arguments {
 
 async fn call(Json(Request { id, params }): Json<Request>) -> Json<Value> {
     let sum = params.arguments.a + params.arguments.b;
-    Json(
-        json!({ "jsonrpc": "2.0", "id": id, "result": { "content": [{ "type": "text", "text": sum.to_string() }] } }),
-    )
+    Json(json!({
+        "jsonrpc": "2.0",
+        "id": id,
+        "result": { "content": [{ "type": "text", "text": sum.to_string() }] },
+    }))
 }
 
 #[tokio::main(flavor = "current_thread")]
