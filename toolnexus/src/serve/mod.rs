@@ -1,4 +1,18 @@
 //! The servers, and the checks that a request passes before it reaches one.
+//!
+//! One program speaks several protocols, and a caller must have the same identity, rights and
+//! limits in all of them. The servers therefore share one toolkit, one task runtime and one
+//! `Admission`, and each adds only the translation to and from its own protocol. The MCP and A2A
+//! servers do not depend on each other. `app` builds the shared parts and merges the routes.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `admission` | Checks the host, caller, rate and size of an HTTP request |
+//! | `mcp` | Serves tools, prompts, resources and skills over MCP, on HTTP and stdio |
+//! | `a2a` | Serves agents over A2A |
+//! | `console` | Serves the web console |
+//! | `probes` | Serves the health probes, the metrics and the OAuth resource metadata |
+//! | `signals` | Receives the signals that tasks wait for |
 
 pub(crate) mod a2a;
 pub(crate) mod admission;

@@ -1,4 +1,4 @@
-//! The routes beside the protocols: probes, metrics, and where to get a token.
+//! The routes that belong to no protocol: health probes, metrics and OAuth resource metadata.
 
 use std::sync::Arc;
 
@@ -18,9 +18,12 @@ use crate::support::net::reply;
 use crate::tasks::runtime::Runtime;
 use crate::toolkit::{Metrics, Toolkit};
 
-const METADATA: &str = "/.well-known/oauth-protected-resource";
+const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-/// An orchestrator probes by address and with no token, so only the metrics pass the gate.
+/// The routes `/healthz`, `/readyz` and `/metrics`.
+///
+/// An orchestrator probes by IP address and with no token, so only `/metrics` goes through
+/// admission.
 pub(crate) fn probes(
     admission: Arc<Admission>,
     toolkit: Toolkit,
@@ -28,18 +31,23 @@ pub(crate) fn probes(
     stopping: CancellationToken,
 ) -> Router {
     let store = runtime.store.clone();
-    let ready = async move || match () {
-        () if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-        () if store.check().await.is_err() => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the store is unavailable\n",
-        ),
-        () => (StatusCode::OK, "ready\n"),
+    let ready = async move || {
+        if stopping.is_cancelled() {
+            (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
+        } else if store.check().await.is_err() {
+            (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the store is unavailable\n",
+            )
+        } else {
+            (StatusCode::OK, "ready\n")
+        }
     };
+
     let metrics = async move |request: Parts| {
         let caller = admission.admit(&request).await?;
         // The labels name tools and servers that the rules may hide from this caller.
-        if !admission.access.0.is_empty() && !admission.is_operator(&caller) {
+        if admission.has_access_rules() && !admission.is_operator(&caller) {
             return Err(Refused::not_an_operator());
         }
         Ok(reply::typed(
@@ -48,6 +56,7 @@ pub(crate) fn probes(
             toolkit.metrics().render(&toolkit.status(), runtime.load()),
         ))
     };
+
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
@@ -56,25 +65,37 @@ pub(crate) fn probes(
 
 /// Adds the protected-resource metadata of RFC 9728 to MCP's routes, and points to it in each 401.
 pub(crate) fn with_discovery(mcp: Router, admission: &Arc<Admission>) -> Router {
-    let describe = |path: &'static str| {
+    let describe = |resource_path: &'static str| {
         get(
             async move |State(admission): State<Arc<Admission>>, request: Parts| {
-                let resource = format!("{}{path}", admission.base_url(&request));
-                let metadata = json!({ "resource": resource, "authorization_servers": [admission.issuer()], "bearer_methods_supported": ["header"] });
-                admission
-                    .check_host(&request)
-                    .map(|()| reply::json(StatusCode::OK, metadata.to_string()))
+                resource_metadata(&admission, &request, resource_path)
             },
         )
     };
     let metadata = Router::new()
-        .route(METADATA, describe(""))
-        .route(&format!("{METADATA}/mcp"), describe("/mcp"));
-    mcp.route_layer(from_fn_with_state(admission.clone(), challenge))
+        .route(METADATA_PATH, describe(""))
+        .route(&format!("{METADATA_PATH}/mcp"), describe("/mcp"));
+    mcp.route_layer(from_fn_with_state(admission.clone(), add_challenge))
         .merge(metadata.with_state(admission.clone()))
 }
 
-async fn challenge(
+/// Tells a client which authorization server issues tokens for the resource at `resource_path`.
+fn resource_metadata(
+    admission: &Admission,
+    request: &Parts,
+    resource_path: &str,
+) -> Result<Response, Refused> {
+    admission.check_host(request)?;
+    let metadata = json!({
+        "resource": format!("{}{resource_path}", admission.base_url(request)),
+        "authorization_servers": [admission.issuer()],
+        "bearer_methods_supported": ["header"],
+    });
+    Ok(reply::json(StatusCode::OK, metadata.to_string()))
+}
+
+/// Middleware that points the `WWW-Authenticate` header of a 401 response at the metadata.
+async fn add_challenge(
     State(admission): State<Arc<Admission>>,
     request: Request,
     next: Next,
@@ -84,7 +105,7 @@ async fn challenge(
     let mut response = next.run(Request::from_parts(parts, body)).await;
     if response.status() == StatusCode::UNAUTHORIZED
         && let Ok(challenge) = HeaderValue::try_from(format!(
-            r#"Bearer resource_metadata="{base}{METADATA}/mcp""#
+            r#"Bearer resource_metadata="{base}{METADATA_PATH}/mcp""#
         ))
     {
         response.headers_mut().insert(WWW_AUTHENTICATE, challenge);

@@ -1,4 +1,7 @@
-//! The route behind the URL of a signal. Its token is the credential, so there is no other.
+//! The route that receives a task's signals over HTTP.
+//!
+//! The token in a signal's URL is the credential, so the sender is not authenticated in any other
+//! way.
 
 use std::sync::Arc;
 
@@ -9,6 +12,7 @@ use axum::routing::post;
 use serde_json::Value;
 
 use crate::serve::admission::{Admission, Refused};
+use crate::support::json::from_json;
 use crate::tasks::runtime::{Refusal, Runtime, SIGNAL_PATH, SignalName};
 
 pub(crate) fn router(admission: Arc<Admission>, runtime: Arc<Runtime>) -> Router {
@@ -19,29 +23,31 @@ pub(crate) fn router(admission: Arc<Admission>, runtime: Arc<Runtime>) -> Router
 
 async fn receive(
     State((admission, runtime)): State<(Arc<Admission>, Arc<Runtime>)>,
-    Path((task, token)): Path<(String, String)>,
+    Path((task_id, token)): Path<(String, String)>,
     request: Request,
 ) -> Result<StatusCode, Refused> {
     let (parts, body) = request.into_parts();
     admission.check_host(&parts)?;
-    // No body is read for someone who does not even know a task's id.
-    runtime.locate(&task).await.map_err(refused)?;
-    let body = admission.read(body).await?;
+
+    // The task is looked up first, so that no body is read from a sender who knows no task's id.
+    runtime.locate(&task_id).await.map_err(to_http_error)?;
+    let body = admission.read_body(body).await?;
     let value = if body.is_empty() {
-        Ok(Value::Null)
+        Value::Null
     } else {
-        crate::support::json::from_json(&body)
+        from_json(&body).map_err(|cause| {
+            to_http_error(Refusal::Invalid(format!("the body is not JSON: {cause}")))
+        })?
     };
-    let value = value
-        .map_err(|cause| refused(Refusal::Invalid(format!("the body is not JSON: {cause}"))))?;
+
     runtime
-        .signal(&task, SignalName::Token(token), value)
+        .signal(&task_id, SignalName::Token(token), value)
         .await
-        .map_err(refused)?;
+        .map_err(to_http_error)?;
     Ok(StatusCode::ACCEPTED)
 }
 
-fn refused(refusal: Refusal) -> Refused {
+fn to_http_error(refusal: Refusal) -> Refused {
     let (status, message) = match &refusal {
         Refusal::NotFound(_) | Refusal::Unsupported => {
             (StatusCode::NOT_FOUND, "there is no such signal".to_owned())

@@ -10,7 +10,7 @@ use super::bridge;
 use super::service::Service;
 use super::target::Target;
 use crate::auth::Caller;
-use crate::serve::admission::prefix;
+use crate::serve::admission::mount_path;
 use crate::support::ids::fingerprint;
 use crate::support::net::reply;
 use crate::toolkit::skills::Skill;
@@ -27,7 +27,11 @@ impl Service {
         // axum gives a nested router its prefix as `/`, and not the prefix with a slash after it.
         let (base, slash) = (
             self.admission.base_url(request),
-            if prefix(request).is_empty() { "/" } else { "" },
+            if mount_path(request).is_empty() {
+                "/"
+            } else {
+                ""
+            },
         );
         let (hosted, agent) = (&target.hosted, &target.hosted.agent);
         let tenant = target

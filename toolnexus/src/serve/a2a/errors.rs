@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::http::header::ALLOW;
 use axum::response::{IntoResponse, Response};
 
-use crate::serve::admission::Refused;
+use crate::serve::admission::{Refused, with_status_headers};
 use crate::support::net::reply;
 use crate::tasks::runtime::Refusal;
 use crate::wire::a2a::{CONTENT_TYPE, Fault, Kind};
@@ -48,7 +48,7 @@ pub(super) fn not_allowed(allowed: &'static str) -> Response {
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
         let (status, body) = self.to_rest();
-        Refused::decorate(status, reply::typed(status, CONTENT_TYPE, body.to_string()))
+        with_status_headers(status, reply::typed(status, CONTENT_TYPE, body.to_string()))
     }
 }
 

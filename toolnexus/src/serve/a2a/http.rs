@@ -148,7 +148,7 @@ impl Service {
                 target,
                 extensions,
             },
-            self.admission.read(body).await?,
+            self.admission.read_body(body).await?,
         ))
     }
 

@@ -9,7 +9,7 @@ use super::params::Params;
 use super::request::Request;
 use super::result::Answer;
 use super::service::Service;
-use crate::serve::admission::Refused;
+use crate::serve::admission::with_status_headers;
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{self, Message, RpcError};
 use crate::support::messages::quoted;
@@ -73,7 +73,7 @@ fn read(request: &Request<'_>, body: &[u8], max_depth: usize) -> (Value, Result<
 
 pub(super) fn refuse(id: &Value, fault: &Fault) -> Response {
     let status = fault.status.unwrap_or(StatusCode::OK);
-    Refused::decorate(
+    with_status_headers(
         status,
         reply::json(status, jsonrpc::failure(id, &fault.to_rpc())),
     )

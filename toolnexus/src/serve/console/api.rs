@@ -28,7 +28,7 @@ pub(super) async fn answer(
             is_operator: host.admission.is_operator(&caller),
             caller,
         },
-        host.admission.read(body).await?,
+        host.admission.read_body(body).await?,
     );
     jsonrpc::check_depth(&body, host.admission.limits.json_depth).map_err(|error| Refused {
         status: StatusCode::BAD_REQUEST,

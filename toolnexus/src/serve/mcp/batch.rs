@@ -9,6 +9,7 @@ use super::client::Client;
 use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc::{self, Malformed, Message, PARSE_ERROR, RpcError};
+use crate::tasks::runtime::Refusal;
 
 const MAX_MESSAGES: usize = 100;
 
@@ -17,14 +18,15 @@ pub(super) fn is_batch(body: &[u8]) -> bool {
 }
 
 impl Service {
-    /// The array of responses, unless the batch holds no request.
+    /// Handles the messages of a batch concurrently. Returns the JSON array of responses, or `None`
+    /// if no message needs one.
     pub(super) async fn respond_to_batch(
         self: &Arc<Self>,
         body: &[u8],
         client: &Client,
     ) -> Result<Option<String>, RpcError> {
-        let depth = self.toolkit.settings().limits.json_depth;
-        jsonrpc::check_depth(body, depth)?;
+        let max_depth = self.toolkit.settings().limits.json_depth;
+        jsonrpc::check_depth(body, max_depth)?;
         let messages: Vec<&RawValue> = serde_json::from_slice(body)
             .map_err(|error| RpcError::new(PARSE_ERROR, format!("invalid JSON: {error}")))?;
         if !(1..=MAX_MESSAGES).contains(&messages.len()) {
@@ -32,28 +34,38 @@ impl Service {
                 "a batch has 1 to {MAX_MESSAGES} messages"
             )));
         }
-        let responses = join_all(messages.into_iter().map(async |message| {
-            match Message::parse(message.get().as_bytes(), depth) {
-                Ok(Message::Request(request)) => {
-                    let id = request.id.clone();
-                    Some(
-                        self.respond_within_batch(request, client)
-                            .await
-                            .unwrap_or_else(|error| jsonrpc::failure(&id, &error)),
-                    )
-                }
-                Ok(other) => {
-                    client
-                        .session
-                        .iter()
-                        .for_each(|session| session.hear(&other));
-                    None
-                }
-                Err(Malformed { id, error }) => Some(jsonrpc::failure(&id, &error)),
+
+        let handling = messages
+            .into_iter()
+            .map(|message| self.handle_batch_message(message, client, max_depth));
+        let responses: Vec<_> = join_all(handling).await.into_iter().flatten().collect();
+        if responses.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(format!("[{}]", responses.join(","))))
+    }
+
+    /// Handles one message of a batch, and returns its response if it needs one.
+    async fn handle_batch_message(
+        self: &Arc<Self>,
+        message: &RawValue,
+        client: &Client,
+        max_depth: usize,
+    ) -> Option<String> {
+        match Message::parse(message.get().as_bytes(), max_depth) {
+            Ok(Message::Request(request)) => {
+                let id = request.id.clone();
+                let response = self.respond_within_batch(request, client).await;
+                Some(response.unwrap_or_else(|error| jsonrpc::failure(&id, &error)))
             }
-        }));
-        let responses: Vec<_> = responses.await.into_iter().flatten().collect();
-        Ok((!responses.is_empty()).then(|| format!("[{}]", responses.join(","))))
+            Ok(message) => {
+                if let Some(session) = &client.session {
+                    session.receive(&message);
+                }
+                None
+            }
+            Err(Malformed { id, error }) => Some(jsonrpc::failure(&id, &error)),
+        }
     }
 
     async fn respond_within_batch(
@@ -61,15 +73,18 @@ impl Service {
         request: jsonrpc::Request,
         client: &Client,
     ) -> Result<String, RpcError> {
+        // Each request counts against the rate limit, so that a batch is no way around it.
         self.admission
             .rates
             .charge(&client.caller)
-            .map_err(crate::tasks::runtime::Refusal::Busy)?;
-        match Request::read(request, None)? {
-            request if request.modern || request.opens_session() => Err(RpcError::invalid_request(
+            .map_err(Refusal::Busy)?;
+
+        let request = Request::from_untyped(request)?;
+        if request.is_modern || request.opens_session() {
+            return Err(RpcError::invalid_request(
                 "this request cannot be part of a batch",
-            )),
-            request => self.respond(request, client).await,
+            ));
         }
+        self.respond(request, client).await
     }
 }

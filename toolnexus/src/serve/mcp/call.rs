@@ -1,9 +1,9 @@
-//! Runs a tool, a prompt or a resource for a client, with its progress, its log and its questions.
+//! `tools/call`: runs a tool within the request, or starts a task for it.
 
 use std::sync::Arc;
 
 use super::client::Client;
-use super::replay::Reached;
+use super::replay::CallState;
 use super::request::{Request, required};
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
@@ -20,26 +20,29 @@ impl Service {
             .toolkit
             .find_for(name, &client.caller)
             .map_err(|error| RpcError::invalid_params(error.message()))?;
-        let follows_tasks = request.capabilities(client).tasks;
-        let is_task = tool.spec().is_durable() || tool.spec().is_long_running() && follows_tasks;
-        let reached = if is_task && request.params.request_state.is_none() {
-            Reached::Task {
-                begun: Vec::new(),
+
+        let supports_tasks = request.capabilities(client).tasks;
+        let spec = tool.spec();
+        let starts_as_task = spec.is_durable() || (spec.is_long_running() && supports_tasks);
+        let state = if starts_as_task && request.params.request_state.is_none() {
+            CallState::NeedsTask {
+                journal: Vec::new(),
                 need: TaskNeed::Any,
             }
         } else {
-            self.converse(request, client, name, |cx| {
-                self.run_tool(&*tool, request.params.arguments.clone(), cx)
-            })
-            .await?
+            let run = |cx| self.run_tool(&*tool, request.params.arguments.clone(), cx);
+            self.run_with_replay(request, client, name, run).await?
         };
-        match reached {
-            Reached::End(result) => Ok(self.call_result(request, result.into())),
-            Reached::Questions(response) => Ok(response),
-            Reached::Task { begun, need } => {
-                Box::pin(self.start_task(request, client, begun, need)).await
+
+        match state {
+            CallState::Ended(result) => Ok(self.call_result(request, result.into())),
+            CallState::InputRequired { response } => Ok(response),
+            CallState::NeedsTask { journal, need } => {
+                Box::pin(self.start_task(request, client, journal, need)).await
             }
-            Reached::WaitsFor(id) => Box::pin(self.resume_waiting(request, client, &id)).await,
+            CallState::RunningAsTask { task_id } => {
+                Box::pin(self.resume_waiting(request, client, &task_id)).await
+            }
         }
     }
 }

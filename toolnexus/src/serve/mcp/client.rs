@@ -10,15 +10,19 @@ use super::session::Session;
 use crate::auth::Caller;
 use crate::support::trace::Lineage;
 
-/// The client behind one request.
+/// Who sent a request, and how to reach them while it runs.
 #[derive(Clone, Default)]
 pub(super) struct Client {
     pub(super) caller: Caller,
+    /// The session of a legacy client that has sent `initialize`.
     pub(super) session: Option<Arc<Session>>,
-    /// Takes messages that go to the client before the response does.
+    /// Carries messages to the client ahead of the response. It is `None` if the response cannot be
+    /// streamed.
     pub(super) outbox: Option<mpsc::Sender<String>>,
+    /// Cancels this request.
     pub(super) cancellation: CancellationToken,
+    /// The HTTP headers, if the toolkit forwards them to an upstream server.
     pub(super) headers: Option<Arc<HeaderMap>>,
-    /// As its HTTP request states it.
+    /// The trace context and hop count from the HTTP headers.
     pub(super) lineage: Lineage,
 }

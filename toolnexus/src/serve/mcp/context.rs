@@ -1,4 +1,4 @@
-//! Builds the context of a call.
+//! Builds the `Context` of a call, which sends the call's progress and log to the client.
 
 use std::sync::Arc;
 
@@ -8,25 +8,22 @@ use super::client::Client;
 use super::request::Request;
 use crate::support::jsonrpc;
 use crate::tool::journal::Journal;
-use crate::tool::{Context, Progress, Requester};
+use crate::tool::{Context, LogLevel, Progress, Requester};
 
+/// Progress below this magnitude converts to an integer exactly, if it has no fraction.
+const MAX_EXACT_INTEGER: f64 = 1e15;
+
+/// Builds the context for one run of a tool, prompt or resource.
 pub(super) fn context(request: &Request, client: &Client, journal: Journal) -> Context {
     let mut cx = Context::new(client.caller.clone(), client.cancellation.clone(), journal);
     cx.requester = Requester {
         capabilities: request.capabilities(client),
         headers: client.headers.clone(),
-        is_outside_task: request.modern && request.method == "tools/call",
+        is_outside_task: request.is_modern && request.method == "tools/call",
         ..Requester::default()
     };
-    let level = if request.modern {
-        request.params.meta.log_level
-    } else {
-        client
-            .session
-            .as_ref()
-            .map(|session| *session.log_level.lock())
-    };
-    if let Some(level) = level
+
+    if let Some(level) = log_level(request, client)
         && let Some(notify) = notifier(client)
     {
         cx.requester.log = Some((
@@ -34,15 +31,28 @@ pub(super) fn context(request: &Request, client: &Client, journal: Journal) -> C
             Arc::new(move |params| notify("notifications/message", &params)),
         ));
     }
+
     match progress_sink(request, client) {
         Some(sink) => cx.with_progress(sink),
         None => cx,
     }
 }
 
-/// Sends a notification. A client that is behind loses it, and does not hold up the tool.
+/// The lowest level that the client wants logged. A modern client states it in each request, and a
+/// legacy client sets it for its session.
+fn log_level(request: &Request, client: &Client) -> Option<LogLevel> {
+    if request.is_modern {
+        return request.params.meta.log_level;
+    }
+    let session = client.session.as_ref()?;
+    Some(*session.log_level.lock())
+}
+
+/// Returns a function that sends the client a notification, if the response can be streamed.
+///
+/// If the outbox is full the notification is dropped, so that a slow client cannot block the tool.
 fn notifier(client: &Client) -> Option<impl Fn(&str, &Value) + Send + Sync + use<>> {
-    // Weak, so that a tool that keeps its context cannot keep the response open.
+    // The sender is weak, so that a tool that keeps its context cannot keep the response open.
     let outbox = client.outbox.as_ref()?.downgrade();
     Some(move |method: &str, params: &Value| {
         if let Some(outbox) = outbox.upgrade() {
@@ -51,40 +61,43 @@ fn notifier(client: &Client) -> Option<impl Fn(&str, &Value) + Send + Sync + use
     })
 }
 
-/// Takes reports of progress, if the client wants them.
+/// Returns a function that sends progress to the client, if the request has a progress token.
 pub(super) fn progress_sink(
     request: &Request,
     client: &Client,
 ) -> Option<impl Fn(Progress) + Send + Sync + use<>> {
     let token = request.params.meta.progress_token.clone()?;
     let notify = notifier(client)?;
-    let reported = request
+    let last_progress = request
         .params
         .meta
-        .reported
+        .last_progress
         .get_or_init(Arc::default)
         .clone();
     Some(move |progress: Progress| {
-        *reported.lock() = Some(progress.done);
-        notify("notifications/progress", &report(&token, progress));
+        *last_progress.lock() = Some(progress.done);
+        notify("notifications/progress", &progress_params(&token, progress));
     })
 }
 
-fn report(token: &Value, progress: Progress) -> Value {
-    // A whole number stays one, as the server behind a gateway wrote it.
-    let number = |value: f64| {
-        if value.fract() == 0.0 && value.abs() < 1e15 {
-            json!(value as i64)
-        } else {
-            json!(value)
-        }
-    };
-    let mut params = json!({ "progressToken": token, "progress": number(progress.done) });
+/// The parameters of `notifications/progress`.
+fn progress_params(token: &Value, progress: Progress) -> Value {
+    let mut params = json!({ "progressToken": token, "progress": to_number(progress.done) });
     if let Some(total) = progress.total {
-        params["total"] = number(total);
+        params["total"] = to_number(total);
     }
     if !progress.message.is_empty() {
         params["message"] = progress.message.into();
     }
     params
+}
+
+/// Writes a whole number without a fraction, so that a gateway passes on the integer that its
+/// upstream server sent.
+fn to_number(value: f64) -> Value {
+    if value.fract() == 0.0 && value.abs() < MAX_EXACT_INTEGER {
+        json!(value as i64)
+    } else {
+        json!(value)
+    }
 }

@@ -1,8 +1,10 @@
-//! One client on a channel that stays open both ways, as stdio and the HTTP+SSE transport are.
+//! Serves one client over a connection that stays open in both directions, as on stdio and the
+//! HTTP+SSE transport.
 
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt as _};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -16,15 +18,18 @@ use crate::auth::Caller;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, Malformed, Message, RpcError};
 use crate::support::limits::{exceeded, millis};
 
+/// The state of one connection. Each request runs in a Tokio task of its own.
 pub(super) struct Duplex {
     service: Arc<Service>,
     caller: Caller,
+    /// Carries every message to the client.
     outbox: mpsc::Sender<String>,
+    /// The session from the client's latest `initialize`, if it has sent one.
     session: Option<Arc<Session>>,
     calls: Calls,
     running: JoinSet<()>,
-    /// Ends the subscriptions, which would otherwise outlast the input.
-    hung_up: CancellationToken,
+    /// Cancelled when the input ends, to stop the subscriptions that would otherwise outlive it.
+    disconnected: CancellationToken,
 }
 
 impl Duplex {
@@ -36,68 +41,78 @@ impl Duplex {
             session: None,
             calls: Calls::default(),
             running: JoinSet::new(),
-            hung_up: CancellationToken::new(),
+            disconnected: CancellationToken::new(),
         }
     }
 
-    /// Serves until the messages end or the server stops, and then lets running calls finish.
+    /// Serves until the messages end or the server stops, and then gives running calls the shutdown
+    /// grace period to finish.
     pub(super) async fn serve(mut self, messages: impl Stream<Item = Result<Vec<u8>, RpcError>>) {
-        let mut messages =
-            std::pin::pin!(messages.take_until(self.service.stopping.clone().cancelled_owned()));
+        let stopping = self.service.stopping.clone().cancelled_owned();
+        let mut messages = std::pin::pin!(messages.take_until(stopping));
         while let Some(message) = messages.next().await {
+            // Finished requests are removed, so that they do not count against the limit.
             while self.running.try_join_next().is_some() {}
-            let handled = message
-                .map_err(Malformed::from)
-                .and_then(|bytes| self.receive(bytes));
-            if let Some(reply) = handled
-                .unwrap_or_else(|Malformed { id, error }| Some(jsonrpc::failure(&id, &error)))
-            {
-                let _ = self.outbox.send(reply).await;
-            }
+
+            let handled = match message {
+                Ok(bytes) => self.receive(bytes),
+                Err(error) => Err(error.into()),
+            };
+            let reply = match handled {
+                Ok(Some(reply)) => reply,
+                Ok(None) => continue,
+                Err(Malformed { id, error }) => jsonrpc::failure(&id, &error),
+            };
+            let _ = self.outbox.send(reply).await;
         }
-        self.hung_up.cancel();
-        self.session
-            .iter()
-            .for_each(|session| session.ended.cancel());
+
+        self.disconnected.cancel();
+        if let Some(session) = &self.session {
+            session.ended.cancel();
+        }
         let grace = millis(self.service.toolkit.settings().limits.shutdown_grace_ms);
-        let _ = tokio::time::timeout(grace, async {
-            while self.running.join_next().await.is_some() {}
-        })
-        .await;
+        let all_finished = async { while self.running.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(grace, all_finished).await;
     }
 
-    /// Acts on one message, and gives the reply if there is one at once.
+    /// Handles one message. Returns the reply only if it is ready at once, since a spawned request
+    /// sends its own.
     fn receive(&mut self, bytes: Vec<u8>) -> Result<Option<String>, Malformed> {
         if is_batch(&bytes) {
-            let (service, client, outbox) =
-                (self.service.clone(), self.client()?, self.outbox.clone());
-            self.running.spawn(async move {
-                let responses = service.respond_to_batch(&bytes, &client).await;
-                if let Some(reply) =
-                    responses.unwrap_or_else(|error| Some(jsonrpc::failure(&().into(), &error)))
-                {
-                    let _ = outbox.send(reply).await;
-                }
-            });
+            self.spawn_batch(bytes)?;
             return Ok(None);
         }
+
         match Message::parse(&bytes, self.service.toolkit.settings().limits.json_depth)? {
             Message::Request(request) => {
                 let id = request.id.clone();
-                return Request::read(request, None)
-                    .and_then(|request| self.start(request))
-                    .map_err(|error| Malformed { id, error });
+                self.receive_request(request)
+                    .map_err(|error| Malformed { id, error })
             }
-            Message::Notification { method, params } => self.calls.notified(&method, &params),
-            response => self
-                .session
-                .iter()
-                .for_each(|session| session.hear(&response)),
+            Message::Notification { method, params } => {
+                self.calls.receive_notification(&method, &params);
+                Ok(None)
+            }
+            response => {
+                if let Some(session) = &self.session {
+                    session.receive(&response);
+                }
+                Ok(None)
+            }
         }
+    }
+
+    fn receive_request(&mut self, request: jsonrpc::Request) -> Result<Option<String>, RpcError> {
+        let request = Request::from_untyped(request)?;
+        if request.opens_session() {
+            return Ok(Some(self.open_session(&request)));
+        }
+        self.spawn_request(request)?;
         Ok(None)
     }
 
-    fn client(&self) -> Result<Client, RpcError> {
+    /// Describes the client for one more request, or fails if too many are in flight.
+    fn admit_request(&self) -> Result<Client, RpcError> {
         let limit = self.service.toolkit.settings().limits.running_tasks;
         if self.running.len() > limit {
             return Err(RpcError::new(
@@ -113,44 +128,63 @@ impl Duplex {
         })
     }
 
-    fn start(&mut self, request: Request) -> Result<Option<String>, RpcError> {
-        if request.opens_session() {
-            let (session, reply) = self.service.initialize(&request, self.caller.clone());
-            self.running
-                .spawn(self.service.announce_to_session(&self.outbox, &session));
-            self.session
-                .replace(session)
-                .inspect(|earlier| earlier.ended.cancel());
-            return Ok(Some(reply));
+    /// Opens a session in place of any earlier one, and returns the response to `initialize`.
+    fn open_session(&mut self, request: &Request) -> String {
+        let (session, reply) = self.service.initialize(request, self.caller.clone());
+        self.running
+            .spawn(self.service.notify_session(&self.outbox, &session));
+        if let Some(earlier) = self.session.replace(session) {
+            earlier.ended.cancel();
         }
-        let (service, outbox, id, mut client) = (
-            self.service.clone(),
-            self.outbox.clone(),
-            request.id.clone(),
-            self.client()?,
-        );
-        if request.method == "subscriptions/listen" {
-            client.cancellation = self.hung_up.child_token();
-        }
-        let cancellable = self.calls.enter(&id, &client.cancellation);
+        reply
+    }
+
+    fn spawn_batch(&mut self, bytes: Vec<u8>) -> Result<(), RpcError> {
+        let client = self.admit_request()?;
+        let service = self.service.clone();
+        let outbox = self.outbox.clone();
         self.running.spawn(async move {
-            // A tool's call ends by itself when it is cancelled, once it has cleaned up.
-            let stop = if request.method == "tools/call" {
+            let reply = match service.respond_to_batch(&bytes, &client).await {
+                Ok(Some(responses)) => responses,
+                Ok(None) => return,
+                Err(error) => jsonrpc::failure(&Value::Null, &error),
+            };
+            let _ = outbox.send(reply).await;
+        });
+        Ok(())
+    }
+
+    fn spawn_request(&mut self, request: Request) -> Result<(), RpcError> {
+        let mut client = self.admit_request()?;
+        if request.method == "subscriptions/listen" {
+            client.cancellation = self.disconnected.child_token();
+        }
+        let service = self.service.clone();
+        let outbox = self.outbox.clone();
+        let id = request.id.clone();
+        let registration = self.calls.register(&id, &client.cancellation);
+
+        self.running.spawn(async move {
+            // A cancelled tool call ends by itself once it has cleaned up, so it gets a token that
+            // is never cancelled. Any other request is simply dropped.
+            let abort = if request.method == "tools/call" {
                 CancellationToken::new()
             } else {
                 client.cancellation.clone()
             };
-            let response = stop
+            let response = abort
                 .run_until_cancelled(service.respond(request, &client))
                 .await;
-            drop(cancellable);
+            drop(registration);
+
             // A cancelled request gets no response.
-            if let Some(response) = response.filter(|_| !client.cancellation.is_cancelled()) {
-                let _ = outbox
-                    .send(response.unwrap_or_else(|error| jsonrpc::failure(&id, &error)))
-                    .await;
+            if let Some(response) = response
+                && !client.cancellation.is_cancelled()
+            {
+                let reply = response.unwrap_or_else(|error| jsonrpc::failure(&id, &error));
+                let _ = outbox.send(reply).await;
             }
         });
-        Ok(None)
+        Ok(())
     }
 }

@@ -10,12 +10,30 @@ use crate::tasks::runtime::Refusal;
 use crate::tool::{ErrorKind, TASKS_EXTENSION, ToolError};
 use crate::wire::mcp::MISSING_CAPABILITY;
 
+/// The code of a missing resource in the revisions before 2026-07-28.
+pub(super) const LEGACY_NOT_FOUND: i64 = -32002;
+
+/// The error for a client that lacks the `required` capabilities.
 pub(super) fn missing_capability(required: Value) -> RpcError {
-    let error = RpcError::new(
-        MISSING_CAPABILITY,
-        format!("this needs a client with the capabilities {required}"),
-    );
-    error.with_data(json!({ "requiredCapabilities": required }))
+    let message = format!("this needs a client with the capabilities {required}");
+    RpcError::new(MISSING_CAPABILITY, message)
+        .with_data(json!({ "requiredCapabilities": required }))
+}
+
+/// The error for a client that lacks the tasks extension.
+pub(super) fn missing_tasks_capability() -> RpcError {
+    missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } }))
+}
+
+/// The error for a URI at which there is no resource.
+pub(super) fn not_found(request: &Request, uri: &str) -> RpcError {
+    let code = if request.is_modern || request.method != "resources/read" {
+        INVALID_PARAMS
+    } else {
+        LEGACY_NOT_FOUND
+    };
+    RpcError::new(code, format!("there is no resource {}", quoted(uri)))
+        .with_data(json!({ "uri": uri }))
 }
 
 impl From<Refusal> for RpcError {
@@ -34,40 +52,20 @@ impl From<Refusal> for RpcError {
     }
 }
 
-pub(super) fn missing_tasks() -> RpcError {
-    missing_capability(json!({ "extensions": { TASKS_EXTENSION: {} } }))
-}
-
 impl From<ToolError> for RpcError {
-    /// A server's own error is passed on as it is.
+    /// Passes the JSON-RPC error of an upstream server on unchanged, if that is the cause.
     fn from(error: ToolError) -> Self {
-        let own = || {
-            Self::new(
-                if error.kind() == ErrorKind::InvalidArguments {
-                    INVALID_PARAMS
-                } else {
-                    INTERNAL_ERROR
-                },
-                error.message(),
-            )
-        };
-        error
+        if let Some(upstream) = error
             .source()
-            .and_then(|cause| cause.downcast_ref())
-            .cloned()
-            .unwrap_or_else(own)
+            .and_then(|cause| cause.downcast_ref::<Self>())
+        {
+            return upstream.clone();
+        }
+        let code = if error.kind() == ErrorKind::InvalidArguments {
+            INVALID_PARAMS
+        } else {
+            INTERNAL_ERROR
+        };
+        Self::new(code, error.message())
     }
 }
-
-pub(super) fn not_found(request: &Request, uri: &str) -> RpcError {
-    let code = if request.modern || request.method != "resources/read" {
-        INVALID_PARAMS
-    } else {
-        LEGACY_NOT_FOUND
-    };
-    RpcError::new(code, format!("there is no resource {}", quoted(uri)))
-        .with_data(json!({ "uri": uri }))
-}
-
-/// What the revisions before 2026-07-28 call a missing resource.
-pub(super) const LEGACY_NOT_FOUND: i64 = -32002;

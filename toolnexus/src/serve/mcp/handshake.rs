@@ -1,4 +1,4 @@
-//! Tells a client what the server is and can do.
+//! `initialize` and `server/discover`, which tell a client what the server is and can do.
 
 use std::sync::Arc;
 
@@ -10,45 +10,47 @@ use super::session::Session;
 use crate::auth::Caller;
 use crate::support::jsonrpc;
 use crate::tool::TASKS_EXTENSION;
-use crate::wire::mcp::{LATEST_LEGACY, MODERN, known_revision};
+use crate::wire::mcp::{LATEST_LEGACY, MODERN, REVISIONS, known_revision};
 
 impl Service {
+    /// Opens a session for a legacy client. Returns the session and the response.
     pub(super) fn initialize(&self, request: &Request, caller: Caller) -> (Arc<Session>, String) {
-        let asked = request
-            .params
-            .protocol_version
-            .as_deref()
-            .and_then(known_revision);
-        let revision = asked
+        let requested = request.params.protocol_version.as_deref();
+        let revision = requested
+            .and_then(known_revision)
             .filter(|revision| *revision != MODERN)
             .unwrap_or(LATEST_LEGACY);
-        let result = self.described(
-            json!({ "protocolVersion": revision, "serverInfo": self.info }),
-            false,
-        );
-        (
-            Session::new(caller, request.params.capabilities),
-            jsonrpc::success(&request.id, &result),
-        )
+        let mut result = json!({ "protocolVersion": revision, "serverInfo": self.server_info });
+        self.describe_server(&mut result);
+
+        let session = Session::new(caller, request.params.capabilities);
+        (session, jsonrpc::success(&request.id, &result))
     }
 
-    /// Adds what both `initialize` and `server/discover` say of the server.
+    /// Responds to a modern client's `server/discover`.
+    pub(super) fn discover(&self, request: &Request) -> String {
+        let mut result =
+            json!({ "supportedVersions": REVISIONS, "ttlMs": 0, "cacheScope": "private" });
+        self.describe_server(&mut result);
+        result["capabilities"]["extensions"][TASKS_EXTENSION] = json!({});
+        self.success(request, result)
+    }
+
+    /// Adds the capabilities and instructions that clients of both eras are told of.
     ///
-    /// It claims every capability, since a server that joins later may bring the first resource or
-    /// prompt.
-    pub(super) fn described(&self, mut result: Value, modern: bool) -> Value {
-        let changing = json!({ "listChanged": true });
+    /// The server claims every capability, since an upstream server that connects later may bring
+    /// the first resource or prompt.
+    fn describe_server(&self, result: &mut Value) {
+        let list_changed = json!({ "listChanged": true });
         result["capabilities"] = json!({
-            "tools": changing,
-            "prompts": changing,
+            "tools": list_changed,
+            "prompts": list_changed,
             "resources": { "listChanged": true, "subscribe": true },
             "completions": {},
             "logging": {},
             "extensions": { "io.modelcontextprotocol/skills": { "directoryRead": true } },
         });
-        if modern {
-            result["capabilities"]["extensions"][TASKS_EXTENSION] = json!({});
-        }
+
         let catalog = self.toolkit.catalog();
         let parts = [
             self.profile.instructions.as_str(),
@@ -63,6 +65,5 @@ impl Service {
         if !parts.is_empty() {
             result["instructions"] = parts.join("\n\n").into();
         }
-        result
     }
 }

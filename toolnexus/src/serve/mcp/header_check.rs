@@ -1,4 +1,6 @@
-//! Checks the headers that mirror the body of a request.
+//! Checks that the headers which mirror the body of a modern request agree with it.
+
+use std::borrow::Cow;
 
 use axum::http::{HeaderMap, HeaderName};
 use serde_json::Value;
@@ -7,63 +9,88 @@ use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
 use crate::support::messages::quoted;
-use crate::wire::mcp::{HEADER_MISMATCH, headers};
+use crate::wire::mcp::{HEADER_MISMATCH, MODERN, headers};
 
 impl Service {
-    /// A proxy may have routed by these headers, so they must say what the body says.
+    /// Rejects a modern request whose headers differ from its body, because a proxy may have routed
+    /// or allowed it by those headers.
     pub(super) fn check_headers(
         &self,
         sent: &HeaderMap,
         request: &Request,
     ) -> Result<(), RpcError> {
-        if !request.modern {
+        if !request.is_modern {
             return Ok(());
         }
-        let expect = |name: &HeaderName, expected: Option<&Value>, text: Option<&str>| {
-            // Of two, a proxy may have read the other.
-            let mut all = sent.get_all(name).iter();
-            let given = all
-                .next()
-                .map(|first| headers::decode(first).filter(|_| all.next().is_none()));
-            let agrees = match (&given, text) {
-                (Some(Some(given)), Some(text)) => {
-                    given == text
-                        || expected
-                            .and_then(Value::as_f64)
-                            .is_some_and(|number| given.parse() == Ok(number))
-                }
-                (given, text) => given.is_none() && text.is_none(),
-            };
-            let wanted = || text.map_or("absent".to_owned(), quoted);
-            if agrees {
-                Ok(())
-            } else {
-                Err(RpcError::new(
-                    HEADER_MISMATCH,
-                    format!(
-                        "to match the body, the header `{name}` must be {}",
-                        wanted()
-                    ),
-                ))
-            }
-        };
-        expect(&headers::VERSION, None, Some(crate::wire::mcp::MODERN))?;
-        expect(&headers::METHOD, None, Some(&request.method))?;
-        let named = headers::named_by(&request.method).and_then(|member| match member {
-            "uri" => request.params.uri.as_deref(),
-            "taskId" => request.params.task_id.as_deref(),
-            _ => request.params.name.as_deref(),
-        });
-        let Some(name) = named else { return Ok(()) };
-        expect(&headers::NAME, None, Some(name))?;
-        let catalog = self.toolkit.catalog();
-        let Some(tool) = catalog.get(name).filter(|_| request.method == "tools/call") else {
+        check_text(sent, &headers::VERSION, MODERN)?;
+        check_text(sent, &headers::METHOD, &request.method)?;
+
+        let Some(name) = mirrored_name(request) else {
             return Ok(());
         };
-        headers::mirrored(tool.spec(), &request.params.arguments)
-            .into_iter()
-            .try_for_each(|(header, argument)| {
-                expect(&header, argument, argument.map(headers::spell).as_deref())
-            })
+        check_text(sent, &headers::NAME, name)?;
+
+        if request.method == "tools/call"
+            && let Some(tool) = self.toolkit.catalog().get(name)
+        {
+            for (header, argument) in headers::mirrored(tool.spec(), &request.params.arguments) {
+                check_argument(sent, &header, argument)?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// The parameter that the header `Mcp-Name` mirrors, if the method has one and it is present.
+fn mirrored_name(request: &Request) -> Option<&str> {
+    match headers::named_by(&request.method)? {
+        "uri" => request.params.uri.as_deref(),
+        "taskId" => request.params.task_id.as_deref(),
+        _ => request.params.name.as_deref(),
+    }
+}
+
+fn check_text(sent: &HeaderMap, header: &HeaderName, expected: &str) -> Result<(), RpcError> {
+    match single_value(sent, header) {
+        Some(value) if value == expected => Ok(()),
+        _ => Err(mismatch(header, &quoted(expected))),
+    }
+}
+
+/// Checks the header that mirrors a tool's argument. It must be absent if the argument is, and may
+/// spell a number differently, such as `1.0` for `1`.
+fn check_argument(
+    sent: &HeaderMap,
+    header: &HeaderName,
+    argument: Option<&Value>,
+) -> Result<(), RpcError> {
+    let Some(argument) = argument else {
+        if sent.contains_key(header) {
+            return Err(mismatch(header, "absent"));
+        }
+        return Ok(());
+    };
+
+    if let Some(number) = argument.as_f64()
+        && let Some(value) = single_value(sent, header)
+        && value.parse() == Ok(number)
+    {
+        return Ok(());
+    }
+    check_text(sent, header, &headers::spell(argument))
+}
+
+/// The decoded value of a header that was sent exactly once. A repeated header never matches,
+/// because a proxy may have read the other value.
+fn single_value<'a>(sent: &'a HeaderMap, header: &HeaderName) -> Option<Cow<'a, str>> {
+    let mut values = sent.get_all(header).iter();
+    match (values.next(), values.next()) {
+        (Some(value), None) => headers::decode(value),
+        _ => None,
+    }
+}
+
+fn mismatch(header: &HeaderName, expected: &str) -> RpcError {
+    let message = format!("to match the body, the header `{header}` must be {expected}");
+    RpcError::new(HEADER_MISMATCH, message)
 }

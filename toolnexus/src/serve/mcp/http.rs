@@ -1,4 +1,4 @@
-//! The streamable HTTP transport, with sessions for the revisions that have them.
+//! The streamable HTTP transport, with sessions for legacy clients.
 
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use tokio::sync::mpsc;
 
 use super::batch::is_batch;
 use super::client::Client;
-use super::request::Request;
-use super::response_stream::interleave;
+use super::request::{Params, Request};
+use super::response_stream::response_stream;
 use super::service::Service;
 use super::session::Session;
 use crate::auth::Caller;
-use crate::serve::admission::{Admission, Refused};
+use crate::serve::admission::{Admission, Refused, with_status_headers};
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::limits::millis;
@@ -30,23 +30,28 @@ use crate::wire::mcp::{MISSING_CAPABILITY, headers};
 struct Endpoint {
     service: Arc<Service>,
     admission: Arc<Admission>,
+    /// The sessions of legacy clients, by id. They exist in this process only.
     sessions: Mutex<Lru<String, Arc<Session>>>,
 }
 
-/// A JSON-RPC error under an HTTP status of its own.
+/// A JSON-RPC error that is sent with an HTTP error status.
 pub(super) struct Rejection(Malformed);
 
-fn reject(status: StatusCode, mut malformed: Malformed) -> Rejection {
-    malformed.error.status = Some(status);
-    Rejection(malformed)
+impl Rejection {
+    fn new(status: StatusCode, error: impl Into<Malformed>) -> Self {
+        let mut malformed = error.into();
+        malformed.error.status = Some(status);
+        Self(malformed)
+    }
+
+    fn bad_request(error: impl Into<Malformed>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, error)
+    }
 }
 
 impl From<Refused> for Rejection {
     fn from(refused: Refused) -> Self {
-        reject(
-            refused.status,
-            RpcError::invalid_request(refused.message).into(),
-        )
+        Self::new(refused.status, RpcError::invalid_request(refused.message))
     }
 }
 
@@ -54,10 +59,18 @@ impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
         let Self(Malformed { id, error }) = self;
         let status = error.status.unwrap_or(StatusCode::BAD_REQUEST);
-        Refused::decorate(status, reply::json(status, jsonrpc::failure(&id, &error)))
+        json_response(status, jsonrpc::failure(&id, &error))
     }
 }
 
+/// The body of a POST that is not a batch.
+enum Posted {
+    Request(jsonrpc::Request<Box<Params>>),
+    /// A notification, or the response to a request of the server's.
+    Other(Message),
+}
+
+/// The handler for `/mcp`.
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
     let admission = service.admission.clone();
     let sessions = Mutex::new(Lru::new(
@@ -81,196 +94,223 @@ async fn handle(
     if parts.method == Method::POST {
         return endpoint.post(parts, body, caller).await;
     }
+
     match (&parts.method, endpoint.session(&parts.headers, &caller)?) {
-        (&Method::GET, Some((_, session))) => {
-            let (outbox, inbox) = mpsc::channel(1);
-            Ok(reply::events(interleave(
-                inbox,
-                endpoint
-                    .service
-                    .for_caller(&caller)
-                    .announce_to_session(&outbox, &session)
-                    .map(|()| None),
-            )))
-        }
-        (&Method::DELETE, Some((id, session))) => {
-            endpoint.sessions.lock().take(id);
+        (&Method::GET, Some(session)) => Ok(endpoint.stream_notifications(&session, &caller)),
+        (&Method::DELETE, Some(session)) => {
+            if let Some(id) = session_id(&parts.headers) {
+                endpoint.sessions.lock().take(id);
+            }
             session.ended.cancel();
             Ok(StatusCode::OK.into_response())
         }
         _ => {
             let error =
                 RpcError::invalid_request("this is an MCP endpoint; send JSON-RPC to it with POST");
-            Ok((
-                [(header::ALLOW, "POST")],
-                reject(StatusCode::METHOD_NOT_ALLOWED, error.into()),
-            )
-                .into_response())
+            let rejection = Rejection::new(StatusCode::METHOD_NOT_ALLOWED, error);
+            Ok(([(header::ALLOW, "POST")], rejection).into_response())
         }
     }
 }
 
 impl Endpoint {
-    fn session<'h>(
-        &self,
-        headers: &'h HeaderMap,
-        caller: &Caller,
-    ) -> Result<Option<(&'h str, Arc<Session>)>, Rejection> {
-        let Some(id) = headers
-            .get(headers::SESSION)
-            .map(|id| id.to_str().unwrap_or_default())
-        else {
-            return Ok(None);
-        };
-        let session = self
-            .sessions
-            .lock()
-            .get(id)
-            .cloned()
-            .filter(|session| session.caller.name() == caller.name());
-        let unknown = || {
-            RpcError::invalid_request(
-                "the session is unknown, has expired or is on another replica; send `initialize` again",
-            )
-        };
-        session
-            .map(|session| Some((id, session)))
-            .ok_or_else(|| reject(StatusCode::NOT_FOUND, unknown().into()))
-    }
-
     async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
-        let (body, service) = (
-            self.admission.read(body).await?,
-            self.service.for_caller(&caller),
-        );
+        let body = self.admission.read_body(body).await?;
+        let service = self.service.for_caller(&caller);
+
         if is_batch(&body) {
-            let session = self
-                .session(&parts.headers, &caller)?
-                .map(|(_, session)| session);
+            let session = self.session(&parts.headers, &caller)?;
             let client = service.client(caller, session, parts.headers);
-            let responses = Box::pin(service.respond_to_batch(&body, &client))
-                .await
-                .map_err(|error| reject(StatusCode::BAD_REQUEST, error.into()))?;
-            return Ok(
-                responses.map_or(StatusCode::ACCEPTED.into_response(), |body| {
-                    reply::json(StatusCode::OK, body)
-                }),
-            );
+            let responses = Box::pin(service.respond_to_batch(&body, &client)).await;
+            return Ok(match responses.map_err(Rejection::bad_request)? {
+                Some(responses) => reply::json(StatusCode::OK, responses),
+                None => StatusCode::ACCEPTED.into_response(),
+            });
         }
-        let (depth, malformed) = (self.admission.limits.json_depth, |error| {
-            reject(StatusCode::BAD_REQUEST, error)
-        });
-        let request = match jsonrpc::Request::parse(&body, depth) {
-            Some(request) => request,
-            None => match Message::parse(&body, depth).map_err(malformed)? {
-                Message::Request(request) => request.typed().map_err(malformed)?,
-                other => {
-                    self.session(&parts.headers, &caller)?
-                        .iter()
-                        .for_each(|(_, session)| session.hear(&other));
-                    return Ok(StatusCode::ACCEPTED.into_response());
+
+        let request = match self.parse(&body).map_err(Rejection::bad_request)? {
+            Posted::Request(request) => validate(request, &parts.headers, &service)?,
+            Posted::Other(message) => {
+                if let Some(session) = self.session(&parts.headers, &caller)? {
+                    session.receive(&message);
                 }
-            },
+                return Ok(StatusCode::ACCEPTED.into_response());
+            }
         };
-        let id = request.id.clone();
-        let version = parts
-            .headers
-            .get(headers::VERSION)
-            .map(|version| version.to_str().unwrap_or("(not text)"));
-        let request = Request::new(request, version)
-            .and_then(|request| {
-                service
-                    .check_headers(&parts.headers, &request)
-                    .map(|()| request)
-            })
-            .map_err(|error| malformed(Malformed { id, error }))?;
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
         }
-        let session = if request.modern {
+
+        let session = if request.is_modern {
             None
         } else {
             self.session(&parts.headers, &caller)?
-                .map(|(_, session)| session)
         };
-        let accept = parts
-            .headers
-            .get(header::ACCEPT)
-            .and_then(|accept| accept.to_str().ok());
-        let takes_stream = accept
-            .is_none_or(|accept| accept.contains("text/event-stream") || accept.contains("*/*"));
-        let may_stream = request.params.meta.progress_token.is_some()
-            || request.method == "subscriptions/listen"
-            || request.params.meta.log_level.is_some()
-            || session.is_some();
-        let (outbox, inbox) = (takes_stream && may_stream)
-            .then(|| mpsc::channel(self.admission.limits.stream_events.max(1)))
-            .unzip();
+        // A client with a session can be sent log messages and questions during any request.
+        let may_stream = session.is_some() || asks_for_notifications(&request);
+        let (outbox, inbox) = if may_stream && accepts_event_stream(&parts.headers) {
+            let (outbox, inbox) = mpsc::channel(self.admission.limits.stream_events.max(1));
+            (Some(outbox), Some(inbox))
+        } else {
+            (None, None)
+        };
         let client = Client {
             outbox,
             ..service.client(caller, session, parts.headers)
         };
+
+        // These can hold slices of the connection's buffer, which is reusable once they are gone.
         drop((body, parts.uri, parts.extensions));
-        Ok(service.answer(request, client, inbox).await)
+        Ok(service.respond_over_http(request, client, inbox).await)
+    }
+
+    fn parse(&self, body: &[u8]) -> Result<Posted, Malformed> {
+        let max_depth = self.admission.limits.json_depth;
+        // A well-formed request is parsed in one pass. The slower parser can say what is wrong.
+        if let Some(request) = jsonrpc::Request::parse(body, max_depth) {
+            return Ok(Posted::Request(request));
+        }
+        match Message::parse(body, max_depth)? {
+            Message::Request(request) => Ok(Posted::Request(request.typed()?)),
+            message => Ok(Posted::Other(message)),
+        }
+    }
+
+    /// The session that the headers name, if they name one. Another caller's session is rejected
+    /// in the same way as an unknown one.
+    fn session(
+        &self,
+        headers: &HeaderMap,
+        caller: &Caller,
+    ) -> Result<Option<Arc<Session>>, Rejection> {
+        let Some(id) = session_id(headers) else {
+            return Ok(None);
+        };
+        let session = self.sessions.lock().get(id).cloned();
+        match session {
+            Some(session) if session.caller.name() == caller.name() => Ok(Some(session)),
+            _ => {
+                let error = RpcError::invalid_request(
+                    "the session is unknown, has expired or is on another replica; \
+                     send `initialize` again",
+                );
+                Err(Rejection::new(StatusCode::NOT_FOUND, error))
+            }
+        }
     }
 
     fn open_session(&self, request: &Request, caller: Caller) -> Response {
-        let (id, (session, body)) = (
-            new_id(),
-            self.service.for_caller(&caller).initialize(request, caller),
-        );
-        let header = HeaderValue::from_str(&id).expect("an id is a header value");
+        let id = new_id();
+        let (session, body) = self.service.for_caller(&caller).initialize(request, caller);
+        let id_header = HeaderValue::from_str(&id).expect("an id is a header value");
+
         for (_, evicted) in self.sessions.lock().insert(id, session, 0) {
             evicted.ended.cancel();
         }
-        (
-            [(headers::SESSION, header)],
-            reply::json(StatusCode::OK, body),
-        )
-            .into_response()
+
+        let response = reply::json(StatusCode::OK, body);
+        ([(headers::SESSION, id_header)], response).into_response()
+    }
+
+    /// Responds to a GET with the stream of a session's change notifications.
+    fn stream_notifications(&self, session: &Session, caller: &Caller) -> Response {
+        let (outbox, inbox) = mpsc::channel(1);
+        let notifying = self
+            .service
+            .for_caller(caller)
+            .notify_session(&outbox, session);
+        reply::events(response_stream(inbox, notifying.map(|()| None)))
     }
 }
 
 impl Service {
-    /// Plain JSON, unless something must reach the client before the response. The call runs inside
-    /// the HTTP exchange, so a client that hangs up cancels it.
-    async fn answer(
+    /// Responds with plain JSON, or with an event stream if a message must reach the client before
+    /// the response does.
+    ///
+    /// The call runs inside the HTTP exchange, so a client that disconnects cancels it.
+    async fn respond_over_http(
         self: Arc<Self>,
         request: Request,
         client: Client,
         inbox: Option<mpsc::Receiver<String>>,
     ) -> Response {
-        let (service, id, modern) = (self, request.id.clone(), request.modern);
+        let id = request.id.clone();
+        let is_modern = request.is_modern;
         let mut responding = Box::pin(async move {
-            let _cancellable = client
+            let _registration = client
                 .session
                 .as_ref()
-                .map(|session| session.calls.enter(&id, &client.cancellation));
-            match service.respond(request, &client).await {
+                .map(|session| session.calls.register(&id, &client.cancellation));
+            match self.respond(request, &client).await {
                 Ok(body) => (StatusCode::OK, body),
-                Err(error) if modern && error.code == METHOD_NOT_FOUND => {
-                    (StatusCode::NOT_FOUND, jsonrpc::failure(&id, &error))
+                Err(error) => {
+                    let status = match error.code {
+                        METHOD_NOT_FOUND if is_modern => StatusCode::NOT_FOUND,
+                        MISSING_CAPABILITY if is_modern => StatusCode::BAD_REQUEST,
+                        _ => error.status.unwrap_or(StatusCode::OK),
+                    };
+                    (status, jsonrpc::failure(&id, &error))
                 }
-                Err(error) if modern && error.code == MISSING_CAPABILITY => {
-                    (StatusCode::BAD_REQUEST, jsonrpc::failure(&id, &error))
-                }
-                Err(error) => (
-                    error.status.unwrap_or(StatusCode::OK),
-                    jsonrpc::failure(&id, &error),
-                ),
             }
         });
+
         let Some(mut inbox) = inbox else {
             let (status, body) = responding.await;
-            return Refused::decorate(status, reply::json(status, body));
+            return json_response(status, body);
         };
         tokio::select! {
             biased;
-            Some(first) = inbox.recv() => reply::events(stream::iter([first]).chain(interleave(inbox, responding.map(|(_, body)| Some(body))))),
-            (status, body) = &mut responding => match inbox.is_empty() {
-                true => Refused::decorate(status, reply::json(status, body)),
-                false => reply::events(interleave(inbox, std::future::ready(Some(body)))),
-            },
+            Some(first) = inbox.recv() => {
+                let rest = response_stream(inbox, responding.map(|(_, body)| Some(body)));
+                reply::events(stream::iter([first]).chain(rest))
+            }
+            (status, body) = &mut responding => {
+                if inbox.is_empty() {
+                    json_response(status, body)
+                } else {
+                    reply::events(response_stream(inbox, std::future::ready(Some(body))))
+                }
+            }
         }
     }
+}
+
+/// Checks a request's revision, and the headers that must agree with its body.
+fn validate(
+    request: jsonrpc::Request<Box<Params>>,
+    sent: &HeaderMap,
+    service: &Service,
+) -> Result<Request, Rejection> {
+    let id = request.id.clone();
+    let version = sent
+        .get(headers::VERSION)
+        .map(|version| version.to_str().unwrap_or("(not text)"));
+    let checked = Request::new(request, version).and_then(|request| {
+        service.check_headers(sent, &request)?;
+        Ok(request)
+    });
+    checked.map_err(|error| Rejection::bad_request(Malformed { id, error }))
+}
+
+fn session_id(sent: &HeaderMap) -> Option<&str> {
+    let id = sent.get(headers::SESSION)?;
+    Some(id.to_str().unwrap_or_default())
+}
+
+fn asks_for_notifications(request: &Request) -> bool {
+    let meta = &request.params.meta;
+    meta.progress_token.is_some()
+        || meta.log_level.is_some()
+        || request.method == "subscriptions/listen"
+}
+
+fn accepts_event_stream(sent: &HeaderMap) -> bool {
+    let accept = sent
+        .get(header::ACCEPT)
+        .and_then(|accept| accept.to_str().ok());
+    accept.is_none_or(|accept| accept.contains("text/event-stream") || accept.contains("*/*"))
+}
+
+fn json_response(status: StatusCode, body: String) -> Response {
+    with_status_headers(status, reply::json(status, body))
 }

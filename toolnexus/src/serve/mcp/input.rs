@@ -1,40 +1,26 @@
-//! Puts questions to a client, and reads its responses.
+//! Writes a call's questions as `inputRequests`, and reads the client's `inputResponses`.
 
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use super::request::Request;
-use super::request_state::{self, Carried};
-use super::response::Stamped;
+use super::request_state::{RequestState, binding};
 use super::service::Service;
-use crate::support::jsonrpc::{self, RpcError};
+use crate::support::jsonrpc::RpcError;
 use crate::support::messages::quoted;
 use crate::tool::{self, Answer, AnswerError, Capabilities, Suspension, ToolError};
 use crate::wire::mcp::questions;
 
-pub(super) fn binding(request: &Request, client: &Client) -> Vec<u8> {
-    let params = &request.params;
-    let name = if request.method == "resources/read" {
-        &params.uri
-    } else {
-        &params.name
-    };
-    request_state::binding(
-        &client.caller,
-        &format!("{} {}", request.method, name.as_deref().unwrap_or_default()),
-        &params.arguments,
-    )
-}
-
-/// Records an answer. One that is late does not count, and the next run tells the waiting code of
-/// the expiry.
-pub(super) fn take(suspension: &mut Suspension, answer: Answer) -> Result<(), String> {
+/// Records an answer in the journal. A late answer is ignored, and the next run tells the waiting
+/// code that its question expired.
+pub(super) fn record_answer(suspension: &mut Suspension, answer: Answer) -> Result<(), String> {
     match suspension.answer(answer) {
         Ok(()) | Err(AnswerError::Expired(_)) => Ok(()),
         Err(error) => Err(error.to_string()),
     }
 }
 
+/// The error of a call to `name` whose question cannot be answered because of `cause`.
 pub(super) fn unanswerable(name: &str, question: &tool::Request, cause: &str) -> ToolError {
     let url = question
         .url()
@@ -47,11 +33,12 @@ pub(super) fn unanswerable(name: &str, question: &tool::Request, cause: &str) ->
     ))
 }
 
-pub(super) fn key(question: &tool::Request) -> &str {
+/// The key of a question in `inputRequests` and `inputResponses`, for a call that is not a task.
+pub(super) fn input_key(question: &tool::Request) -> &str {
     question.key.as_deref().unwrap_or(question.id())
 }
 
-/// The questions that the client can answer, each under its key.
+/// Builds `inputRequests` from the questions that the client is able to answer.
 pub(super) fn input_requests(
     requests: &[tool::Request],
     capabilities: Capabilities,
@@ -65,9 +52,9 @@ pub(super) fn input_requests(
     requests.iter().filter_map(entry).collect()
 }
 
-/// Adds the client's responses to the answers, and says whether there were any. A question that it
-/// skipped is asked again.
-pub(super) fn record(
+/// Records the client's responses to the questions that pass `may_answer`, and returns whether
+/// there were any. A question that the client skipped is asked again.
+pub(super) fn record_responses(
     suspension: &mut Suspension,
     responses: Option<&Map<String, Value>>,
     may_answer: fn(&tool::Request) -> bool,
@@ -75,43 +62,36 @@ pub(super) fn record(
     let Some(responses) = responses else {
         return Ok(false);
     };
+
     let answered: Vec<_> = suspension
         .requests()
         .filter(|question| may_answer(question))
-        .filter_map(|question| Some((question.clone(), responses.get(key(question))?)))
+        .filter_map(|question| Some((question.clone(), responses.get(input_key(question))?)))
         .collect();
     for (question, response) in &answered {
-        let recorded =
-            questions::to_answer(question, response).and_then(|answer| take(suspension, answer));
-        recorded.map_err(|cause| {
-            RpcError::invalid_params(format!(
-                "`inputResponses` {}: {cause}",
-                quoted(key(question))
-            ))
-        })?;
+        let invalid = |cause: String| {
+            let key = quoted(input_key(question));
+            RpcError::invalid_params(format!("`inputResponses` {key}: {cause}"))
+        };
+        let answer = questions::to_answer(question, response).map_err(invalid)?;
+        record_answer(suspension, answer).map_err(invalid)?;
     }
     Ok(!answered.is_empty())
 }
 
 impl Service {
-    /// The response that puts `requests` to a modern client, each under its `key`.
+    /// Writes the response that asks a modern client `requests`, and hands it `state` to send back.
     pub(super) async fn input_required(
         &self,
         request: &Request,
         client: &Client,
         requests: &[tool::Request],
         key: impl Fn(&tool::Request) -> String,
-        state: &Carried,
+        state: &RequestState,
     ) -> Result<String, RpcError> {
         let requests = input_requests(requests, request.capabilities(client), key);
-        let result = json!({ "inputRequests": requests, "requestState": self.seal(state, &binding(request, client)).await? });
-        Ok(jsonrpc::success(
-            &request.id,
-            &Stamped {
-                result,
-                result_type: "input_required",
-                meta: Some(&self.meta),
-            },
-        ))
+        let sealed = self.seal(state, &binding(request, client)).await?;
+        let result = json!({ "inputRequests": requests, "requestState": sealed });
+        Ok(self.modern_success(request, "input_required", result))
     }
 }

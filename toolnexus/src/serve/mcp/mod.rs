@@ -1,4 +1,30 @@
-//! Serves a toolkit over MCP, in every revision. The transports are `http`, `sse` and `stdio`.
+//! Serves a toolkit over MCP, in every revision of the protocol.
+//!
+//! MCP has two eras. A *legacy* client (any revision before 2026-07-28) opens a session with
+//! `initialize`, and the server can send it requests of its own. A *modern* client has no session:
+//! each request states the client's capabilities, and a call that needs an answer returns
+//! `input_required` and is sent again. So that each method is written once, every transport reduces
+//! a message of either era to one `Request` and one `Client`, and passes them to `dispatch`.
+//!
+//! The path from `http` through `dispatch`, `call` and `replay` is benchmarked. Rare branches are
+//! boxed to keep the future of a plain tool call small, and the rest avoids allocation.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `settings`, `service` | The public settings, and the state that all requests share |
+//! | `http`, `sse`, `stdio` | The three transports |
+//! | `duplex` | The message loop that `sse` and `stdio` share |
+//! | `batch`, `header_check`, `response_stream` | Batches, mirrored headers, streamed responses |
+//! | `request`, `client`, `session` | What is asked, who asks, and a legacy client's session |
+//! | `dispatch` | Routes a request by its method |
+//! | `handshake` | `initialize` and `server/discover` |
+//! | `call`, `resources`, `skills` | The methods for tools, prompts and resources, and skills |
+//! | `notifications` | Subscriptions and change notifications |
+//! | `context`, `replay` | Builds a call's context, and replays the call after each answer |
+//! | `input`, `request_state` | A call's questions, and the state that a modern client carries |
+//! | `tasks`, `task_input` | The methods of the tasks extension, and a task's questions |
+//! | `task_worker`, `task_wait` | Runs a call as a task, and waits for it on a client's behalf |
+//! | `response`, `errors` | Results and errors |
 
 mod batch;
 mod call;

@@ -1,41 +1,44 @@
-//! Tells clients of changed lists and changed resources.
+//! Notifies clients of changed lists, and of changes to the resources that they subscribe to.
 
 use futures_util::FutureExt as _;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::client::Client;
-use super::errors::missing_capability;
+use super::errors::missing_tasks_capability;
 use super::request::{Request, required};
 use super::service::Service;
 use super::session::{Session, Subscriptions};
 use crate::support::jsonrpc::{self, RpcError};
-use crate::tool::TASKS_EXTENSION;
+use crate::support::messages::quoted;
+use crate::toolkit::Catalog;
 use crate::toolkit::resources::List;
 use crate::wire::mcp::SUBSCRIPTION_ID;
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
-const MAX_URI: usize = 8 * 1024;
-const CAPABILITIES: [&str; 3] = ["tools", "prompts", "resources"];
+const MAX_URI_BYTES: usize = 8 * 1024;
+
+/// The capabilities that have a `list_changed` notification.
+const LIST_CAPABILITIES: [&str; 3] = ["tools", "prompts", "resources"];
 
 impl Service {
-    /// `resources/subscribe` and `resources/unsubscribe`.
+    /// Handles a legacy client's `resources/subscribe` and `resources/unsubscribe`.
     pub(super) fn subscribe(&self, request: &Request, client: &Client) -> Result<(), RpcError> {
         let uri = required(request.params.uri.as_deref(), "uri")?;
         let session = client.session.as_ref().ok_or_else(|| {
             RpcError::invalid_request("a subscription needs a session; send `initialize` first")
         })?;
         if request.method == "resources/subscribe" {
-            return self.follow(&session.subscriptions, uri);
+            return self.add_subscription(&session.subscriptions, uri);
         }
         session.subscriptions.lock().remove(uri);
         Ok(())
     }
 
-    fn follow(&self, subscriptions: &Subscriptions, uri: &str) -> Result<(), RpcError> {
-        if subscriptions.lock().len() >= MAX_SUBSCRIPTIONS || uri.len() > MAX_URI {
+    fn add_subscription(&self, subscriptions: &Subscriptions, uri: &str) -> Result<(), RpcError> {
+        if subscriptions.lock().len() >= MAX_SUBSCRIPTIONS || uri.len() > MAX_URI_BYTES {
             return Err(RpcError::invalid_params(format!(
-                "a client may follow {MAX_SUBSCRIPTIONS} URIs, of {MAX_URI} bytes each"
+                "a client may follow {MAX_SUBSCRIPTIONS} URIs, of {MAX_URI_BYTES} bytes each"
             )));
         }
         if !self
@@ -44,11 +47,10 @@ impl Service {
             .primitives
             .allows(List::Resources, uri)
         {
-            return Err(RpcError::invalid_params(format!(
-                "there is no resource {}",
-                crate::support::messages::quoted(uri)
-            )));
+            let message = format!("there is no resource {}", quoted(uri));
+            return Err(RpcError::invalid_params(message));
         }
+
         let upstream = self
             .toolkit
             .catalog()
@@ -59,105 +61,99 @@ impl Service {
         Ok(())
     }
 
+    /// Handles a modern client's `subscriptions/listen`. It acknowledges what the client will be
+    /// sent, and then sends notifications until the client disconnects or the server stops.
     pub(super) async fn listen(
         &self,
         request: &Request,
         client: &Client,
     ) -> Result<String, RpcError> {
-        let (asked, meta) = (
-            &request.params.notifications,
-            json!({ SUBSCRIPTION_ID: request.id }),
-        );
-        if asked["taskIds"].is_array() && !request.capabilities(client).tasks {
-            return Err(missing_capability(
-                json!({ "extensions": { TASKS_EXTENSION: {} } }),
-            ));
+        let requested = &request.params.notifications;
+        if requested["taskIds"].is_array() && !request.capabilities(client).tasks {
+            return Err(missing_tasks_capability());
         }
-        let wanted: Vec<_> = CAPABILITIES
-            .into_iter()
-            .filter(|name| asked[format!("{name}ListChanged")] == true)
-            .collect();
-        let mut granted = Value::Object(
-            wanted
-                .iter()
-                .map(|name| (format!("{name}ListChanged"), true.into()))
-                .collect(),
-        );
+
+        let mut granted = json!({});
+        let mut capabilities = Vec::new();
+        for capability in LIST_CAPABILITIES {
+            let member = format!("{capability}ListChanged");
+            if requested[&member] == true {
+                granted[member] = true.into();
+                capabilities.push(capability);
+            }
+        }
+
         let subscriptions = Subscriptions::default();
-        if let Some(uris) = asked["resourceSubscriptions"].as_array() {
-            uris.iter()
-                .filter_map(Value::as_str)
-                .try_for_each(|uri| self.follow(&subscriptions, uri))?;
+        if let Some(uris) = requested["resourceSubscriptions"].as_array() {
+            for uri in uris.iter().filter_map(Value::as_str) {
+                self.add_subscription(&subscriptions, uri)?;
+            }
             granted["resourceSubscriptions"] = uris.clone().into();
         }
+
+        let meta = json!({ SUBSCRIPTION_ID: request.id });
         if let Some(outbox) = &client.outbox {
-            let announcing = self.announce(outbox, wanted, subscriptions, json!({ "_meta": meta }));
-            let params = json!({ "_meta": meta, "notifications": granted });
-            let _ = outbox
-                .send(jsonrpc::notification(
-                    "notifications/subscriptions/acknowledged",
-                    &params,
-                ))
-                .await;
-            announcing.await;
+            // Watching starts before the acknowledgement, so that no change after it is missed.
+            let listener = Listener {
+                capabilities,
+                subscriptions,
+                params: json!({ "_meta": meta }),
+            };
+            let notifying = self.notify(outbox, listener);
+            let acknowledgement = jsonrpc::notification(
+                "notifications/subscriptions/acknowledged",
+                &json!({ "_meta": meta, "notifications": granted }),
+            );
+            let _ = outbox.send(acknowledgement).await;
+            notifying.await;
         }
-        Ok(jsonrpc::success(
-            &request.id,
-            &json!({ "resultType": "complete", "_meta": meta }),
-        ))
+
+        let result = json!({ "resultType": "complete", "_meta": meta });
+        Ok(jsonrpc::success(&request.id, &result))
     }
 
-    /// What an older client is told unasked: every change to a list, and those to the resources it
-    /// follows.
-    pub(super) fn announce_to_session(
+    /// Notifies a legacy client, until its session ends, of every change to a list and of changes
+    /// to the resources that it subscribes to.
+    pub(super) fn notify_session(
         &self,
         outbox: &mpsc::Sender<String>,
         session: &Session,
     ) -> impl Future<Output = ()> + use<> {
-        let announcing = self.announce(
-            outbox,
-            CAPABILITIES.into(),
-            session.subscriptions.clone(),
-            json!({}),
-        );
+        let listener = Listener {
+            capabilities: LIST_CAPABILITIES.into(),
+            subscriptions: session.subscriptions.clone(),
+            params: json!({}),
+        };
+        let notifying = self.notify(outbox, listener);
         session
             .ended
             .clone()
-            .run_until_cancelled_owned(announcing)
+            .run_until_cancelled_owned(notifying)
             .map(drop)
     }
 
-    /// Tells a client of each real change from now on, until it leaves or the server stops.
-    fn announce(
+    /// Returns a future that sends notifications until the client disconnects or the server stops.
+    /// It covers every change after this call, even one that precedes its first poll.
+    fn notify(
         &self,
         outbox: &mpsc::Sender<String>,
-        wanted: Vec<&'static str>,
-        followed: Subscriptions,
-        params: Value,
+        listener: Listener,
     ) -> impl Future<Output = ()> + use<> {
-        let (toolkit, outbox) = (self.toolkit.clone(), outbox.clone());
-        let (mut changes, mut updates, mut known) = (
-            toolkit.changes(),
-            toolkit.resource_updates(),
-            toolkit.catalog(),
-        );
-        let announce = async move {
+        let toolkit = self.toolkit.clone();
+        let outbox = outbox.clone();
+        let mut changes = toolkit.changes();
+        let mut updates = toolkit.resource_updates();
+        let mut catalog = toolkit.catalog();
+
+        let notifying = async move {
             loop {
-                let messages: Vec<_> = tokio::select! {
+                let messages = tokio::select! {
                     Ok(()) = changes.changed() => {
-                        let before = std::mem::replace(&mut known, toolkit.catalog());
-                        let differs = |list: List| !before.listing(list).iter().map(|entry| entry.get()).eq(known.listing(list).iter().map(|entry| entry.get()));
-                        let changed = wanted.iter().filter(|name| List::ALL.into_iter().any(|list| list.capability() == **name && differs(list)));
-                        changed.map(|name| jsonrpc::notification(&format!("notifications/{name}/list_changed"), &params)).collect()
+                        let previous = std::mem::replace(&mut catalog, toolkit.catalog());
+                        listener.list_notifications(&previous, &catalog)
                     }
                     update = updates.recv() => {
-                        let updated = |uri: &String| {
-                            let mut params = params.clone();
-                            params["uri"] = uri.as_str().into();
-                            jsonrpc::notification("notifications/resources/updated", &params)
-                        };
-                        // After falling behind, any of them may have changed.
-                        followed.lock().keys().filter(|uri| update.as_deref().map_or(true, |changed| changed == *uri)).map(updated).collect()
+                        listener.resource_notifications(update.as_deref().ok())
                     }
                 };
                 for message in messages {
@@ -169,7 +165,59 @@ impl Service {
         };
         self.stopping
             .clone()
-            .run_until_cancelled_owned(announce)
+            .run_until_cancelled_owned(notifying)
             .map(drop)
     }
+}
+
+/// What one client wants to be notified of.
+struct Listener {
+    /// The capabilities whose lists the client watches.
+    capabilities: Vec<&'static str>,
+    subscriptions: Subscriptions,
+    /// The parameters that every notification carries.
+    params: Value,
+}
+
+impl Listener {
+    /// Writes a notification for each watched capability whose lists differ between the catalogs.
+    /// They are compared because the toolkit also signals changes that this client cannot see.
+    fn list_notifications(&self, previous: &Catalog, current: &Catalog) -> Vec<String> {
+        let mut messages = Vec::new();
+        for &capability in &self.capabilities {
+            let has_changed = List::ALL
+                .into_iter()
+                .any(|list| list.capability() == capability && differs(list, previous, current));
+            if has_changed {
+                let method = format!("notifications/{capability}/list_changed");
+                messages.push(jsonrpc::notification(&method, &self.params));
+            }
+        }
+        messages
+    }
+
+    /// Writes the notification for an updated resource, if the client subscribes to it.
+    ///
+    /// `None` means that the receiver fell behind and missed updates. Any resource may then have
+    /// changed, so each subscription gets a notification.
+    fn resource_notifications(&self, updated_uri: Option<&str>) -> Vec<String> {
+        let mut messages = Vec::new();
+        for uri in self.subscriptions.lock().keys() {
+            if updated_uri.is_none_or(|updated| updated == uri) {
+                let mut params = self.params.clone();
+                params["uri"] = uri.as_str().into();
+                messages.push(jsonrpc::notification(
+                    "notifications/resources/updated",
+                    &params,
+                ));
+            }
+        }
+        messages
+    }
+}
+
+fn differs(list: List, previous: &Catalog, current: &Catalog) -> bool {
+    let previous = previous.listing(list).iter().map(|entry| entry.get());
+    let current = current.listing(list).iter().map(|entry| entry.get());
+    previous.ne(current)
 }

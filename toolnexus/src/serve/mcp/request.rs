@@ -1,4 +1,4 @@
-//! Reads a request, and decides which era of the protocol it belongs to.
+//! Parses a request, and decides whether it is of the modern revision or a legacy one.
 
 use std::sync::{Arc, OnceLock};
 
@@ -14,11 +14,13 @@ use crate::tool::{Capabilities, LogLevel};
 use crate::wire::a2a::or_default;
 use crate::wire::mcp::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
 
+/// A request whose protocol revision has been checked.
 pub(super) struct Request {
     pub(super) id: Value,
     pub(super) method: String,
     pub(super) params: Box<Params>,
-    pub(super) modern: bool,
+    /// Whether the request is of the modern revision, which has no sessions.
+    pub(super) is_modern: bool,
 }
 
 /// The parameters of every method in one struct, so that a request is parsed once.
@@ -44,6 +46,7 @@ pub(super) struct Params {
     pub(super) capabilities: Capabilities,
 }
 
+/// The members of a request's `_meta` that the server reads.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Meta {
@@ -55,121 +58,142 @@ pub(super) struct Meta {
     pub(super) log_level: Option<LogLevel>,
     #[serde(rename = "progressToken")]
     pub(super) progress_token: Option<Value>,
-    /// The progress that the client has last been told of.
+    /// The last progress that was sent to the client for this request. It is not part of the
+    /// message.
     #[serde(skip)]
-    pub(super) reported: OnceLock<Arc<Mutex<Option<f64>>>>,
+    pub(super) last_progress: OnceLock<Arc<Mutex<Option<f64>>>>,
     traceparent: Option<Box<Value>>,
     tracestate: Option<Box<Value>>,
 }
 
+impl Meta {
+    /// Checks for the members that the modern revision requires in every request.
+    fn check_modern_members(&self) -> Result<(), RpcError> {
+        let missing = if self.version.is_none() {
+            "protocolVersion"
+        } else if self.capabilities.is_none() {
+            "clientCapabilities"
+        } else {
+            return Ok(());
+        };
+        Err(RpcError::invalid_params(format!(
+            "`_meta` must have `io.modelcontextprotocol/{missing}`"
+        )))
+    }
+}
+
 impl Request {
-    /// `header` is the revision that the transport names, if it has a place for one.
-    pub(super) fn read(request: jsonrpc::Request, header: Option<&str>) -> Result<Self, RpcError> {
-        Self::new(
-            request.typed().map_err(|malformed| malformed.error)?,
-            header,
-        )
+    /// Parses the parameters of a request that has no version header, as on stdio or in a batch.
+    pub(super) fn from_untyped(request: jsonrpc::Request) -> Result<Self, RpcError> {
+        let request = request.typed().map_err(|malformed| malformed.error)?;
+        Self::new(request, None)
     }
 
+    /// Checks the revision that a request states, in its body and in `version_header`.
     pub(super) fn new(
         request: jsonrpc::Request<Box<Params>>,
-        header: Option<&str>,
+        version_header: Option<&str>,
     ) -> Result<Self, RpcError> {
-        let params = request.params;
-        let in_body = params.meta.version.as_deref();
-        if let (Some(in_body), Some(header)) = (in_body, header)
-            && in_body != header
-        {
-            let message = format!(
-                "the header MCP-Protocol-Version says {}, but `_meta` says {}",
-                quoted(header),
-                quoted(in_body)
-            );
-            return Err(RpcError::new(HEADER_MISMATCH, message));
-        }
-        // A handshake settles the revision itself, whatever its header says.
-        let opens_session = request.method == "initialize" && in_body.is_none();
-        let version = in_body.or(header).filter(|_| !opens_session);
-        if let Some(version) = version.filter(|version| known_revision(version).is_none()) {
-            let error = RpcError::new(
-                UNSUPPORTED_VERSION,
-                format!("unsupported protocol version {}", quoted(version)),
-            );
-            return Err(error.with_data(json!({ "supported": REVISIONS, "requested": version })));
-        }
-        let modern = version == Some(MODERN) || request.method == "server/discover";
-        let missing = match (in_body, params.meta.capabilities) {
-            (None, _) => Some("protocolVersion"),
-            (_, None) => Some("clientCapabilities"),
-            _ => None,
-        };
-        if let Some(key) = missing.filter(|_| modern) {
-            return Err(RpcError::invalid_params(format!(
-                "`_meta` must have `io.modelcontextprotocol/{key}`"
-            )));
+        let version = stated_version(&request, version_header)?;
+        let is_modern = version == Some(MODERN) || request.method == "server/discover";
+        if is_modern {
+            request.params.meta.check_modern_members()?;
         }
         Ok(Self {
             id: request.id,
             method: request.method,
-            params,
-            modern,
+            params: request.params,
+            is_modern,
         })
     }
 
-    /// What the client can do: in this request it says so itself, or else it did in its handshake.
+    /// The client's capabilities. A modern client states them in each request, and a legacy client
+    /// stated them in `initialize`.
     pub(super) fn capabilities(&self, client: &Client) -> Capabilities {
+        if self.is_modern {
+            return self.params.meta.capabilities.unwrap_or_default();
+        }
         match &client.session {
-            Some(session) if !self.modern => Capabilities {
+            // The tasks extension is served to modern clients only.
+            Some(session) => Capabilities {
                 tasks: false,
                 ..session.capabilities
             },
-            _ => self
-                .params
-                .meta
-                .capabilities
-                .filter(|_| self.modern)
-                .unwrap_or_default(),
+            None => Capabilities::default(),
         }
     }
 
-    /// The page of `entries` that the cursor names, and where the next one starts.
+    /// Returns the page of `entries` that the cursor points to, and the offset of the next page if
+    /// there is one.
     pub(super) fn page<'a, T>(
         &self,
         entries: &'a [T],
         size: usize,
     ) -> Result<(&'a [T], Option<usize>), RpcError> {
-        let cursor = self
-            .params
-            .cursor
-            .as_deref()
-            .filter(|cursor| !cursor.is_empty());
-        let start = cursor
-            .map_or(Ok(0), str::parse::<usize>)
-            .map_err(|_| RpcError::invalid_params("`cursor` is not one that this server gave"))?;
-        // The list may have shrunk since the page before.
+        let start = match self.params.cursor.as_deref() {
+            None | Some("") => 0,
+            Some(cursor) => cursor.parse::<usize>().map_err(|_| {
+                RpcError::invalid_params("`cursor` is not one that this server gave")
+            })?,
+        };
+
+        // The list may have shrunk since the previous page.
         let rest = entries.get(start..).unwrap_or_default();
-        Ok(if rest.len() > size {
-            (&rest[..size], Some(start + size))
+        if rest.len() > size {
+            Ok((&rest[..size], Some(start + size)))
         } else {
-            (rest, None)
-        })
+            Ok((rest, None))
+        }
     }
 
-    /// The caller's span. MCP carries it in `_meta`, and an instrumented HTTP client in headers.
+    /// The caller's trace context. MCP carries it in `_meta`, which takes precedence over the
+    /// headers that an instrumented HTTP client adds.
     pub(super) fn lineage(&self, client: &Client) -> Lineage {
-        let [id, state] = [&self.params.meta.traceparent, &self.params.meta.tracestate]
-            .map(|member| member.as_ref()?.as_str());
-        client
-            .lineage
-            .clone()
-            .below(id.and_then(|id| Parent::new(id, state)))
+        let meta = &self.params.meta;
+        let traceparent = meta.traceparent.as_deref().and_then(Value::as_str);
+        let tracestate = meta.tracestate.as_deref().and_then(Value::as_str);
+        let parent = traceparent.and_then(|traceparent| Parent::new(traceparent, tracestate));
+        client.lineage.clone().below(parent)
     }
 
     pub(super) fn opens_session(&self) -> bool {
-        self.method == "initialize" && !self.modern
+        self.method == "initialize" && !self.is_modern
     }
 }
 
+/// The revision that a request states, if any. The body and the header must agree on a known one.
+fn stated_version<'a>(
+    request: &'a jsonrpc::Request<Box<Params>>,
+    in_header: Option<&'a str>,
+) -> Result<Option<&'a str>, RpcError> {
+    let in_body = request.params.meta.version.as_deref();
+    if let (Some(in_body), Some(in_header)) = (in_body, in_header)
+        && in_body != in_header
+    {
+        let message = format!(
+            "the header MCP-Protocol-Version says {}, but `_meta` says {}",
+            quoted(in_header),
+            quoted(in_body)
+        );
+        return Err(RpcError::new(HEADER_MISMATCH, message));
+    }
+
+    // A legacy handshake negotiates the revision itself, whatever its header says.
+    if request.method == "initialize" && in_body.is_none() {
+        return Ok(None);
+    }
+
+    match in_body.or(in_header) {
+        Some(version) if known_revision(version).is_none() => {
+            let message = format!("unsupported protocol version {}", quoted(version));
+            let data = json!({ "supported": REVISIONS, "requested": version });
+            Err(RpcError::new(UNSUPPORTED_VERSION, message).with_data(data))
+        }
+        version => Ok(version),
+    }
+}
+
+/// Unwraps the parameter called `name`, or fails with "invalid params".
 pub(super) fn required<T>(member: Option<T>, name: &str) -> Result<T, RpcError> {
     member.ok_or_else(|| RpcError::invalid_params(format!("`{name}` is missing")))
 }

@@ -1,17 +1,20 @@
-//! `requestState`: a suspension that the client carries, but can neither read, change nor reuse.
+//! Encrypts `requestState`: a suspended call that the client carries, but cannot read, change or
+//! reuse.
 //!
-//! Each state has a key of its own, which waits in the store under a hash of the state and of what
-//! it is valid for. So any replica can open it, and only once.
+//! Each state is encrypted with a key of its own. The key is kept in the task store under a ticket,
+//! which is a hash of the encrypted state and of the request that it is valid for. Any replica can
+//! therefore decrypt the state, and because taking the key deletes it, only once.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Service;
-use crate::auth::Caller;
+use super::client::Client;
+use super::request::Request;
+use super::service::Service;
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::jsonrpc::RpcError;
@@ -19,106 +22,127 @@ use crate::support::limits::millis;
 use crate::tasks::runtime::Refusal;
 use crate::tool::Suspension;
 
-/// What a state holds.
+const KEY_BYTES: usize = 32;
+const TICKET_BYTES: usize = 32;
+
+/// The contents of a `requestState`.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-pub(super) enum Carried {
-    /// The call is a task, for which the client waits.
-    Task {
-        task_id: String,
-    },
+pub(super) enum RequestState {
+    /// The call runs as this task, and the client waits for its result.
+    Task { task_id: String },
+    /// The call is suspended, and the client holds its only journal.
     Call(Suspension),
 }
 
-/// What a state is valid for: one caller, one tool, and its arguments in any order of keys.
-pub(super) fn binding(caller: &Caller, tool: &str, arguments: &Value) -> Vec<u8> {
-    let mut arguments = if arguments.is_null() {
+/// Identifies what a state is valid for: one caller, one method, one tool, prompt or resource, and
+/// the same arguments in any order of keys.
+pub(super) fn binding(request: &Request, client: &Client) -> Vec<u8> {
+    let params = &request.params;
+    let name = if request.method == "resources/read" {
+        &params.uri
+    } else {
+        &params.name
+    };
+    let target = format!("{} {}", request.method, name.as_deref().unwrap_or_default());
+
+    let mut arguments = if params.arguments.is_null() {
         json!({})
     } else {
-        arguments.clone()
+        params.arguments.clone()
     };
     arguments.sort_all_objects();
-    to_json(&(caller.name(), tool, arguments)).into_bytes()
-}
 
-fn ticket(state: &str, binding: &[u8]) -> String {
-    fingerprint(&[state.as_bytes(), binding], 32)
-}
-
-/// A key seals one message, so its nonce need not vary.
-fn cipher(key: &[u8]) -> Option<(LessSafeKey, Nonce)> {
-    Some((
-        LessSafeKey::new(UnboundKey::new(&CHACHA20_POLY1305, key).ok()?),
-        Nonce::assume_unique_for_key([0; NONCE_LEN]),
-    ))
-}
-
-fn unseal(state: &str, key: &str) -> Option<Carried> {
-    let ((cipher, nonce), mut sealed) = (
-        cipher(&BASE64_URL_SAFE_NO_PAD.decode(key).ok()?)?,
-        BASE64_URL_SAFE_NO_PAD.decode(state).ok()?,
-    );
-    serde_json::from_slice(
-        cipher
-            .open_in_place(nonce, Aad::empty(), &mut sealed)
-            .ok()?,
-    )
-    .ok()
+    to_json(&(client.caller.name(), target, arguments)).into_bytes()
 }
 
 impl Service {
-    pub(super) async fn seal(&self, carried: &Carried, binding: &[u8]) -> Result<String, Refusal> {
-        let key: [u8; 32] = generate(&SystemRandom::new())
+    /// Encrypts `state` for the client to carry, and stores its key.
+    pub(super) async fn seal(
+        &self,
+        state: &RequestState,
+        binding: &[u8],
+    ) -> Result<String, Refusal> {
+        let key: [u8; KEY_BYTES] = generate(&SystemRandom::new())
             .expect("the system gives random bytes")
             .expose();
-        let ((cipher, nonce), mut sealed) = (
-            cipher(&key).expect("the key has the cipher's length"),
-            to_json(carried).into_bytes(),
-        );
-        cipher
-            .seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed)
-            .expect("a suspension is far below the cipher's limit");
-        let state = BASE64_URL_SAFE_NO_PAD.encode(sealed);
-        self.deposit(
-            &ticket(&state, binding),
-            &BASE64_URL_SAFE_NO_PAD.encode(key),
-        )
-        .await
-        .map(|()| state)
+        let sealed = encrypt(state, &key);
+        let encoded_key = BASE64_URL_SAFE_NO_PAD.encode(key);
+        self.store_key(&ticket(&sealed, binding), &encoded_key)
+            .await?;
+        Ok(sealed)
     }
 
-    async fn deposit(&self, ticket: &str, key: &str) -> Result<(), Refusal> {
-        Ok(self
-            .runtime
-            .store
-            .put_ticket(ticket, key, millis(self.runtime.limits.question_ttl_ms))
-            .await?)
-    }
-
-    /// Opens a state and uses it up, unless `answer` fails: a malformed reply can be sent again.
+    /// Decrypts a state, passes it to `add_answers`, and deletes its key so that it cannot be
+    /// used again.
+    ///
+    /// If `add_answers` fails the key is put back, so that the client can correct a malformed
+    /// response and retry.
     pub(super) async fn unseal(
         &self,
-        state: &str,
+        sealed: &str,
         binding: &[u8],
-        answer: impl FnOnce(&mut Carried) -> Result<(), RpcError>,
-    ) -> Result<Carried, RpcError> {
-        let ticket = ticket(state, binding);
-        let key = self
-            .runtime
-            .store
-            .take_ticket(&ticket)
-            .await
-            .map_err(Refusal::from)?
-            .unwrap_or_default();
-        let mut carried = unseal(state, &key).ok_or_else(|| {
-            RpcError::invalid_params(
-                "`requestState` was not issued for this caller, tool and arguments, has expired or was used already; if it was, the call has gone on, and one without it starts over",
-            )
-        })?;
-        if let Err(error) = answer(&mut carried) {
-            self.deposit(&ticket, &key).await?;
+        add_answers: impl FnOnce(&mut RequestState) -> Result<(), RpcError>,
+    ) -> Result<RequestState, RpcError> {
+        let ticket = ticket(sealed, binding);
+        let stored = self.runtime.store.take_ticket(&ticket).await;
+        // A missing key fails to decrypt, as a wrong one does.
+        let encoded_key = stored.map_err(Refusal::from)?.unwrap_or_default();
+        let Some(mut state) = decrypt(sealed, &encoded_key) else {
+            return Err(RpcError::invalid_params(
+                "`requestState` was not issued for this caller, tool and arguments, has expired or \
+                 was used already; if it was, the call has gone on, and one without it starts over",
+            ));
+        };
+
+        if let Err(error) = add_answers(&mut state) {
+            self.store_key(&ticket, &encoded_key).await?;
             return Err(error);
         }
-        Ok(carried)
+        Ok(state)
     }
+
+    async fn store_key(&self, ticket: &str, encoded_key: &str) -> Result<(), Refusal> {
+        let ttl = millis(self.runtime.limits.question_ttl_ms);
+        self.runtime
+            .store
+            .put_ticket(ticket, encoded_key, ttl)
+            .await?;
+        Ok(())
+    }
+}
+
+/// The name under which the key of a sealed state is stored.
+fn ticket(sealed: &str, binding: &[u8]) -> String {
+    fingerprint(&[sealed.as_bytes(), binding], TICKET_BYTES)
+}
+
+fn encrypt(state: &RequestState, key: &[u8; KEY_BYTES]) -> String {
+    let mut buffer = to_json(state).into_bytes();
+    cipher(key)
+        .expect("the key has the cipher's length")
+        .seal_in_place_append_tag(nonce(), Aad::empty(), &mut buffer)
+        .expect("a suspension is far below the cipher's limit");
+    BASE64_URL_SAFE_NO_PAD.encode(buffer)
+}
+
+fn decrypt(sealed: &str, encoded_key: &str) -> Option<RequestState> {
+    let key = BASE64_URL_SAFE_NO_PAD.decode(encoded_key).ok()?;
+    let cipher = cipher(&key)?;
+    let mut buffer = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
+    let json = cipher
+        .open_in_place(nonce(), Aad::empty(), &mut buffer)
+        .ok()?;
+    serde_json::from_slice(json).ok()
+}
+
+/// Returns `None` if `key` has the wrong length.
+fn cipher(key: &[u8]) -> Option<LessSafeKey> {
+    let key = UnboundKey::new(&CHACHA20_POLY1305, key).ok()?;
+    Some(LessSafeKey::new(key))
+}
+
+/// Each key encrypts only one message, so a constant nonce is safe.
+fn nonce() -> Nonce {
+    Nonce::assume_unique_for_key([0; NONCE_LEN])
 }

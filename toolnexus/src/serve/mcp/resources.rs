@@ -1,10 +1,10 @@
-//! Prompts, resources, their completion, and the skills extension.
+//! The methods that get a prompt, read a resource, and complete their arguments.
 
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use super::errors::{LEGACY_NOT_FOUND, not_found};
-use super::replay::Reached;
+use super::replay::CallState;
 use super::request::{Request, required};
 use super::service::Service;
 use crate::support::jsonrpc::{INTERNAL_ERROR, INVALID_PARAMS, RpcError};
@@ -12,6 +12,7 @@ use crate::support::messages::quoted;
 use crate::tool::ToolError;
 use crate::toolkit::resources::{List, Primitive};
 
+/// The code by which a legacy server says that the user must visit a URL first.
 const LEGACY_NEEDS_URL: i64 = -32042;
 
 impl Service {
@@ -22,14 +23,9 @@ impl Service {
     ) -> Result<String, RpcError> {
         let name = required(request.params.name.as_deref(), "name")?;
         let prompt = self.toolkit.find_prompt(name, &client.caller)?;
-        self.give(
-            request,
-            client,
-            &prompt,
-            name,
-            prompt.typed(request.params.arguments.clone()),
-        )
-        .await
+        let arguments = prompt.typed(request.params.arguments.clone());
+        self.respond_with_primitive(request, client, &prompt, name, arguments)
+            .await
     }
 
     pub(super) async fn read_resource(
@@ -39,19 +35,20 @@ impl Service {
     ) -> Result<String, RpcError> {
         let uri = required(request.params.uri.as_deref(), "uri")?;
         if let Some(contents) = self.toolkit.read_skill_file(uri, &client.caller).await? {
-            return Ok(self.fresh(
-                request,
-                Map::from_iter([("contents".into(), json!([contents]))]),
-            ));
+            let result = Map::from_iter([("contents".into(), json!([contents]))]);
+            return Ok(self.uncached_success(request, result));
         }
+
         let (resource, arguments) = self
             .toolkit
             .find_resource(uri, &client.caller)
             .ok_or_else(|| not_found(request, uri))?;
-        self.give(request, client, &resource, uri, arguments).await
+        self.respond_with_primitive(request, client, &resource, uri, arguments)
+            .await
     }
 
-    async fn give(
+    /// Runs a prompt or a resource, and writes its response.
+    async fn respond_with_primitive(
         &self,
         request: &Request,
         client: &Client,
@@ -59,60 +56,66 @@ impl Service {
         name: &str,
         arguments: Value,
     ) -> Result<String, RpcError> {
-        // An older server's own error may have a code that the modern revision has retired.
-        let current = |error: ToolError| match RpcError::from(error) {
-            error if request.modern && error.code == LEGACY_NOT_FOUND => RpcError {
-                code: INVALID_PARAMS,
-                ..error
-            },
-            error if request.modern && error.code == LEGACY_NEEDS_URL => RpcError {
-                code: INTERNAL_ERROR,
-                ..error
-            },
-            error => error,
+        let run = |cx| {
+            self.toolkit
+                .run_primitive(primitive, name, arguments.clone(), cx)
         };
-        match self
-            .converse(request, client, name, |cx| {
-                self.toolkit
-                    .run_primitive(primitive, name, arguments.clone(), cx)
-            })
-            .await?
-        {
-            Reached::End(Err(error)) => Err(current(error)),
-            Reached::End(Ok(output)) if primitive.list == List::Prompts => Ok(
-                self.success_with_meta(request, primitive.result(name, output), |result| result)
-            ),
-            Reached::End(Ok(output)) => Ok(self.fresh(request, primitive.result(name, output))),
-            Reached::Questions(response) => Ok(response),
-            Reached::Task { .. } | Reached::WaitsFor(_) => Err(RpcError::new(
+        match self.run_with_replay(request, client, name, run).await? {
+            CallState::Ended(Ok(output)) => {
+                let result = primitive.result(name, output);
+                if primitive.list == List::Prompts {
+                    Ok(self.success_with_meta(request, result, |result| result))
+                } else {
+                    Ok(self.uncached_success(request, result))
+                }
+            }
+            CallState::Ended(Err(error)) => Err(error_for_revision(error, request)),
+            CallState::InputRequired { response } => Ok(response),
+            CallState::NeedsTask { .. } | CallState::RunningAsTask { .. } => Err(RpcError::new(
                 INTERNAL_ERROR,
                 "only a tool's call can become a task",
             )),
         }
     }
 
+    /// Responds to `completion/complete`.
     pub(super) async fn complete(&self, request: &Request) -> Result<String, RpcError> {
-        let (catalog, params) = (self.toolkit.catalog(), &request.params);
-        let (lists, key) = match params.reference["name"].as_str() {
-            Some(name) => (&[List::Prompts][..], name),
-            None => (
-                &[List::Templates, List::Resources][..],
-                required(params.reference["uri"].as_str(), "ref")?,
-            ),
+        let catalog = self.toolkit.catalog();
+        let params = &request.params;
+        let (lists, key): (&[List], _) = match params.reference["name"].as_str() {
+            Some(name) => (&[List::Prompts], name),
+            None => {
+                let uri = required(params.reference["uri"].as_str(), "ref")?;
+                (&[List::Templates, List::Resources], uri)
+            }
         };
-        let primitive = lists
+        let found = lists
             .iter()
             .find_map(|list| catalog.primitives.get(*list, key));
-        let primitive = primitive.ok_or_else(|| {
-            RpcError::invalid_params(format!("there is no prompt or template {}", quoted(key)))
-        })?;
-        let mut asked = json!({ "ref": params.reference, "argument": params.argument });
+        let Some(primitive) = found else {
+            let message = format!("there is no prompt or template {}", quoted(key));
+            return Err(RpcError::invalid_params(message));
+        };
+
+        let mut query = json!({ "ref": params.reference, "argument": params.argument });
         if params.context.is_object() {
-            asked["context"] = params.context.clone();
+            query["context"] = params.context.clone();
         }
-        Ok(self.success(
-            request,
-            json!({ "completion": primitive.complete(asked).await?["completion"] }),
-        ))
+        let result = primitive.complete(query).await?;
+        Ok(self.success(request, json!({ "completion": result["completion"] })))
     }
+}
+
+/// Converts an error for the client. An error from a legacy upstream server may have a code that
+/// the modern revision has retired, which a modern client must not get.
+fn error_for_revision(error: ToolError, request: &Request) -> RpcError {
+    let mut error = RpcError::from(error);
+    if request.is_modern {
+        error.code = match error.code {
+            LEGACY_NOT_FOUND => INVALID_PARAMS,
+            LEGACY_NEEDS_URL => INTERNAL_ERROR,
+            code => code,
+        };
+    }
+    error
 }

@@ -1,9 +1,9 @@
-//! Writes results.
+//! Writes successful responses, in the form that the request's revision expects.
 
 use serde::Serialize;
 use serde::ser::SerializeMap as _;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::request::Request;
 use super::service::Service;
@@ -14,20 +14,22 @@ use crate::wire::mcp::SERVER_INFO;
 /// A result with the members that the modern revision adds to it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Stamped<'a, T> {
+struct ModernResult<'a, T> {
     #[serde(flatten)]
-    pub(super) result: T,
-    pub(super) result_type: &'static str,
+    result: T,
+    result_type: &'static str,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    pub(super) meta: Option<&'a RawValue>,
+    meta: Option<&'a RawValue>,
 }
 
-/// One page of a list, under the name `member`.
+/// One page of a list.
 pub(super) struct Page<'a, T> {
+    /// The name of the member that holds the entries, such as `tools`.
     pub(super) member: &'static str,
     pub(super) entries: &'a [T],
+    /// The offset of the next page, if there is one.
     pub(super) next: Option<usize>,
-    pub(super) modern: bool,
+    pub(super) is_modern: bool,
 }
 
 impl<T: Serialize> Serialize for Page<'_, T> {
@@ -37,8 +39,8 @@ impl<T: Serialize> Serialize for Page<'_, T> {
         if let Some(next) = self.next {
             page.serialize_entry("nextCursor", &next.to_string())?;
         }
-        if self.modern {
-            // Entries come and go at run time, so no client may keep a list.
+        if self.is_modern {
+            // Entries come and go at run time, so no client may cache a list.
             page.serialize_entry("ttlMs", &0)?;
             page.serialize_entry("cacheScope", "private")?;
         }
@@ -46,78 +48,97 @@ impl<T: Serialize> Serialize for Page<'_, T> {
     }
 }
 
-impl Service {
-    pub(super) fn success(&self, request: &Request, result: impl Serialize) -> String {
-        match request.modern {
-            true => jsonrpc::success(
-                &request.id,
-                &Stamped {
-                    result,
-                    result_type: "complete",
-                    meta: Some(&self.meta),
-                },
-            ),
-            false => jsonrpc::success(&request.id, &result),
-        }
-    }
-
-    /// The same for a result that may have a `_meta` of its own, among `members`.
-    pub(super) fn success_with_meta<T: Serialize>(
-        &self,
-        request: &Request,
-        mut result: T,
-        members: fn(&mut T) -> &mut serde_json::Map<String, Value>,
-    ) -> String {
-        match members(&mut result).get_mut("_meta") {
-            Some(Value::Object(meta)) if request.modern => {
-                meta.insert(SERVER_INFO.into(), self.info.clone());
-                jsonrpc::success(
-                    &request.id,
-                    &Stamped {
-                        result,
-                        result_type: "complete",
-                        meta: None,
-                    },
-                )
-            }
-            _ => self.success(request, result),
-        }
-    }
-}
-
+/// The result of `tools/call`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct CallResult {
     #[serde(flatten)]
     output: Output,
+    /// This is `None` only if an upstream server left `isError` out of the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     is_error: Option<bool>,
 }
 
 impl From<Result<Output, ToolError>> for CallResult {
     fn from(result: Result<Output, ToolError>) -> Self {
-        let is_error = result.as_ref().map_or(Some(true), |output| {
-            (!output.omits_verdict).then_some(false)
-        });
+        let is_error = match &result {
+            Ok(output) if output.omits_verdict => None,
+            Ok(_) => Some(false),
+            Err(_) => Some(true),
+        };
         Self {
-            is_error,
             output: result.unwrap_or_else(ToolError::into_output),
+            is_error,
         }
     }
 }
 
 impl Service {
+    /// Writes the response for a result that has no `_meta` of its own.
+    pub(super) fn success(&self, request: &Request, result: impl Serialize) -> String {
+        if request.is_modern {
+            self.modern_success(request, "complete", result)
+        } else {
+            jsonrpc::success(&request.id, &result)
+        }
+    }
+
+    pub(super) fn empty_success(&self, request: &Request) -> String {
+        self.success(request, json!({}))
+    }
+
+    /// Writes a modern response with the given `resultType`.
+    pub(super) fn modern_success(
+        &self,
+        request: &Request,
+        result_type: &'static str,
+        result: impl Serialize,
+    ) -> String {
+        let result = ModernResult {
+            result,
+            result_type,
+            meta: Some(&self.result_meta),
+        };
+        jsonrpc::success(&request.id, &result)
+    }
+
+    /// Writes the response for a result that may have a `_meta` of its own, to which a modern
+    /// response adds the server's info. `members` returns the map in which to look for it.
+    pub(super) fn success_with_meta<T: Serialize>(
+        &self,
+        request: &Request,
+        mut result: T,
+        members: fn(&mut T) -> &mut Map<String, Value>,
+    ) -> String {
+        match members(&mut result).get_mut("_meta") {
+            Some(Value::Object(meta)) if request.is_modern => {
+                meta.insert(SERVER_INFO.into(), self.server_info.clone());
+                let result = ModernResult {
+                    result,
+                    result_type: "complete",
+                    meta: None,
+                };
+                jsonrpc::success(&request.id, &result)
+            }
+            _ => self.success(request, result),
+        }
+    }
+
+    /// Writes the response to `tools/call`.
     pub(super) fn call_result(&self, request: &Request, result: CallResult) -> String {
         self.success_with_meta(request, result, |result| &mut result.output.extra)
     }
-}
 
-impl Service {
-    /// A result that a modern client is told not to keep, unless its server said otherwise.
-    pub(super) fn fresh(&self, request: &Request, mut result: Map<String, Value>) -> String {
-        if request.modern {
+    /// Writes a response that a modern client is told not to cache, unless an upstream server gave
+    /// the result a `ttlMs`. A legacy client gets no caching members at all.
+    pub(super) fn uncached_success(
+        &self,
+        request: &Request,
+        mut result: Map<String, Value>,
+    ) -> String {
+        if request.is_modern {
             result.entry("ttlMs").or_insert(0.into());
-            // Whatever a server allows, this one may have let in only some callers.
+            // An upstream server may allow shared caches, but this one may admit only some callers.
             result.insert("cacheScope".into(), "private".into());
         } else {
             result.retain(|member, _| !matches!(member.as_str(), "ttlMs" | "cacheScope"));

@@ -1,21 +1,34 @@
-//! Makes one stream of a response and the messages before it.
+//! Joins a response and the messages that precede it into one stream.
 
+use futures_util::future::{FusedFuture as _, maybe_done};
 use futures_util::{Stream, stream};
 use tokio::sync::mpsc;
 
-/// The messages that `work` sends while it runs, and then the one it ends with.
-pub(super) fn interleave(
+/// Yields the messages that arrive in `inbox` while `work` runs, and then the output of `work`.
+///
+/// Polling the stream drives `work`, so dropping the stream cancels it.
+pub(super) fn response_stream(
     inbox: mpsc::Receiver<String>,
     work: impl Future<Output = Option<String>> + Send + 'static,
 ) -> impl Stream<Item = String> {
-    let work = Box::pin(futures_util::future::maybe_done(work));
+    let work = Box::pin(maybe_done(work));
     stream::unfold((inbox, work), |(mut inbox, mut work)| async move {
+        let finished = async {
+            // `MaybeDone` panics if it is polled after its output has been taken.
+            if !work.is_terminated() {
+                work.as_mut().await;
+            }
+        };
         let message = tokio::select! {
             biased;
             Some(message) = inbox.recv() => message,
-            () = async { if !futures_util::future::FusedFuture::is_terminated(&work) { work.as_mut().await } } => {
+            () = finished => {
+                // Messages that were sent before the work finished go out ahead of its output.
                 inbox.close();
-                inbox.try_recv().ok().or_else(|| work.as_mut().take_output().flatten())?
+                match inbox.try_recv() {
+                    Ok(message) => message,
+                    Err(_) => work.as_mut().take_output().flatten()?,
+                }
             }
         };
         Some((message, (inbox, work)))

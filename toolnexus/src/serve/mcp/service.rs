@@ -1,6 +1,7 @@
 //! The state that every request to the MCP server shares.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use axum::http::HeaderMap;
@@ -20,16 +21,18 @@ use crate::tool::{Context, Outcome, Tool};
 use crate::toolkit::Toolkit;
 use crate::wire::mcp::SERVER_INFO;
 
+/// The MCP server, which all transports share.
 #[derive(Clone)]
 pub(crate) struct Service {
     pub(super) toolkit: Toolkit,
     pub(super) profile: McpProfile,
     pub(super) runtime: Arc<Runtime>,
-    pub(super) info: Value,
-    /// The `_meta` of a modern result.
-    pub(super) meta: Box<RawValue>,
+    /// The server's name and version.
+    pub(super) server_info: Value,
+    /// The `_meta` of a modern result, serialised once.
+    pub(super) result_meta: Box<RawValue>,
     pub(super) admission: Arc<Admission>,
-    /// Ends the streams that would otherwise stay open for ever.
+    /// Cancelled at shutdown, to end the streams that would otherwise stay open for ever.
     pub(super) stopping: CancellationToken,
 }
 
@@ -41,72 +44,74 @@ impl Service {
         admission: Arc<Admission>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
-        let info = json!({ "name": profile.name, "version": profile.version });
+        let mut toolkit = toolkit.filtered(profile.tools.clone());
+        if let Some(search) = &profile.search {
+            toolkit = toolkit.searchable(search);
+        }
+
+        let server_info = json!({ "name": profile.name, "version": profile.version });
+        let result_meta = serde_json::value::to_raw_value(&json!({ SERVER_INFO: server_info }))
+            .expect("JSON values serialise");
+
         Arc::new(Self {
-            toolkit: profile.search.iter().fold(
-                toolkit.filtered(profile.tools.clone()),
-                |toolkit, search| toolkit.searchable(search),
-            ),
-            meta: serde_json::value::to_raw_value(&json!({ SERVER_INFO: info }))
-                .expect("JSON values serialise"),
-            admission,
-            info,
+            toolkit,
             profile,
             runtime,
+            server_info,
+            result_meta,
+            admission,
             stopping,
         })
     }
 
-    /// The server as one caller sees it.
+    /// Returns the server with only what the access rules let `caller` use.
     pub(super) fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
-        match self.admission.access.0.is_empty() {
-            true => self.clone(),
-            false => Arc::new(Self {
-                toolkit: self.admission.access.view(&self.toolkit, caller),
-                ..Self::clone(self)
-            }),
+        if !self.admission.has_access_rules() {
+            return self.clone();
         }
+        Arc::new(Self {
+            toolkit: self.admission.access.view(&self.toolkit, caller),
+            ..Self::clone(self)
+        })
     }
 
-    /// A client over HTTP. Its headers are slices of the connection's buffer, which cannot be used
-    /// again while they live, so they are kept only if some server is sent them.
+    /// Describes the client behind an HTTP request.
+    ///
+    /// The headers are slices of the connection's buffer, which cannot be reused while they live.
+    /// They are therefore kept only if the toolkit forwards them to an upstream server.
     pub(super) fn client(
         &self,
         caller: Caller,
         session: Option<Arc<Session>>,
         headers: HeaderMap,
     ) -> Client {
-        let (lineage, is_needed) = (
-            Lineage::in_headers(&headers),
-            self.toolkit
-                .forwards_headers()
-                .load(std::sync::atomic::Ordering::Relaxed),
-        );
+        let lineage = Lineage::in_headers(&headers);
+        let forwards_headers = self.toolkit.forwards_headers().load(Ordering::Relaxed);
         Client {
             caller,
             session,
             lineage,
-            headers: is_needed.then(|| headers.into()),
+            headers: forwards_headers.then(|| headers.into()),
             ..Client::default()
         }
     }
 
+    /// Runs a tool once, and reports the run to the `on_call` callback if there is one.
     pub(super) async fn run_tool(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
-        let observed = self
-            .profile
-            .on_call
-            .as_ref()
-            .map(|on_call| (on_call, cx.caller().clone(), Instant::now()));
+        let Some(on_call) = &self.profile.on_call else {
+            return self.toolkit.run(tool, arguments, cx).await;
+        };
+
+        let caller = cx.caller().clone();
+        let started = Instant::now();
         let outcome = self.toolkit.run(tool, arguments, cx).await;
-        if let Some((on_call, caller, started)) = observed {
-            let event = CallEvent {
-                name: tool.spec().name(),
-                caller: &caller,
-                outcome: &outcome,
-                elapsed: started.elapsed(),
-            };
-            shield("on_call", || on_call(event));
-        }
+        let event = CallEvent {
+            name: tool.spec().name(),
+            caller: &caller,
+            outcome: &outcome,
+            elapsed: started.elapsed(),
+        };
+        shield("on_call", || on_call(event));
         outcome
     }
 }

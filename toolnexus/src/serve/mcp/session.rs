@@ -1,4 +1,4 @@
-//! What a server remembers of one client between messages.
+//! The session of a legacy client, and the requests that are in flight in each direction.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,24 +11,27 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::Caller;
 use crate::support::ids::new_id;
+use crate::support::json::from_json;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::tool::{Answer, Capabilities, LogLevel, Request};
 use crate::toolkit::resources::Subscription;
 use crate::wire::mcp::questions;
 
+/// The JSON of a client's result, or the client's error.
 type ClientResponse = Result<Box<str>, RpcError>;
 
-/// A legacy client, from its `initialize` on.
+/// What the server remembers of a legacy client after its `initialize`.
 pub(super) struct Session {
     pub(super) caller: Caller,
     pub(super) capabilities: Capabilities,
     pub(super) calls: Calls,
+    /// Cancelled when the session is deleted, evicted or replaced, or its connection closes.
     pub(super) ended: CancellationToken,
     pub(super) log_level: Mutex<LogLevel>,
     pub(super) subscriptions: Subscriptions,
-    /// Our requests that wait for their response.
-    questions: Registry<oneshot::Sender<ClientResponse>>,
+    /// The server's requests to the client that still await a response.
+    pending_requests: Registry<oneshot::Sender<ClientResponse>>,
 }
 
 impl Session {
@@ -40,12 +43,13 @@ impl Session {
             ended: CancellationToken::new(),
             log_level: Mutex::new(LogLevel::Info),
             subscriptions: Subscriptions::default(),
-            questions: Registry::default(),
+            pending_requests: Registry::default(),
         })
     }
 
-    /// Puts `question` to the client as this method and these parameters. The error completes "…,
-    /// but".
+    /// Asks the client `question`, as a request with this method and these parameters.
+    ///
+    /// The error is a clause that completes the sentence "The tool needs an answer, but …".
     pub(super) async fn ask(
         &self,
         outbox: &mpsc::Sender<String>,
@@ -66,8 +70,9 @@ impl Session {
         params: &Value,
         limits: &Limits,
     ) -> Result<Value, String> {
-        let (id, (sender, reply)) = (Value::from(new_id()), oneshot::channel());
-        let _waiting = self.questions.enter(id.clone(), sender);
+        let id = Value::from(new_id());
+        let (sender, reply) = oneshot::channel();
+        let _registration = self.pending_requests.register(id.clone(), sender);
         let exchange = self.ended.run_until_cancelled(async {
             outbox
                 .send(jsonrpc::request(&id, method, params))
@@ -75,6 +80,7 @@ impl Session {
                 .ok()?;
             reply.await.ok()
         });
+
         match tokio::time::timeout(millis(limits.question_ttl_ms), exchange)
             .await
             .map(Option::flatten)
@@ -87,55 +93,65 @@ impl Session {
             )),
             Ok(None) => Err("the client has gone".into()),
             Ok(Some(Err(error))) => Err(format!("the client refused: {error}")),
-            Ok(Some(Ok(result))) => crate::support::json::from_json(result.as_bytes()),
+            Ok(Some(Ok(result))) => from_json(result.as_bytes()),
         }
     }
 
-    /// Acts on a notification or a response.
-    pub(super) fn hear(&self, message: &Message) {
+    /// Handles a notification or a response from the client.
+    pub(super) fn receive(&self, message: &Message) {
         match message {
-            Message::Notification { method, params } => self.calls.notified(method, params),
-            Message::Response { id, result } => drop(
-                self.questions
-                    .take(id)
-                    .map(|waiting| waiting.send(result.clone())),
-            ),
+            Message::Notification { method, params } => {
+                self.calls.receive_notification(method, params);
+            }
+            Message::Response { id, result } => {
+                if let Some(sender) = self.pending_requests.take(id) {
+                    let _ = sender.send(result.clone());
+                }
+            }
             Message::Request(_) => {}
         }
     }
 }
 
-/// The requests in flight, which a notification can cancel.
+/// The client's requests that are in flight, which `notifications/cancelled` can cancel.
 #[derive(Default)]
 pub(super) struct Calls(Registry<CancellationToken>);
 
 impl Calls {
-    /// Keeps the call cancellable while the guard lives.
-    pub(super) fn enter(&self, id: &Value, cancellation: &CancellationToken) -> impl Send + use<> {
-        self.0.enter(id.clone(), cancellation.clone())
+    /// Makes a request cancellable by its id until the returned guard is dropped.
+    pub(super) fn register(
+        &self,
+        id: &Value,
+        cancellation: &CancellationToken,
+    ) -> impl Send + use<> {
+        self.0.register(id.clone(), cancellation.clone())
     }
 
-    pub(super) fn notified(&self, method: &str, params: &Params) {
+    /// Cancels the request that a `notifications/cancelled` names, and ignores other notifications.
+    pub(super) fn receive_notification(&self, method: &str, params: &Params) {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Cancelled {
             request_id: Value,
         }
+
         if method == "notifications/cancelled"
-            && let Some(call) = params
-                .parse()
-                .ok()
-                .and_then(|cancelled: Cancelled| self.0.take(&cancelled.request_id))
+            && let Ok(Cancelled { request_id }) = params.parse()
+            && let Some(call) = self.0.take(&request_id)
         {
             call.cancel();
         }
     }
 }
 
-/// Values by request id, each removed when its guard drops.
+/// A map by request id, whose entries are removed when their `Registration` is dropped.
 struct Registry<T>(Arc<Mutex<HashMap<Value, T>>>);
 
-struct Entered<T>(Registry<T>, Value);
+/// Removes its entry from a registry when dropped.
+struct Registration<T> {
+    registry: Registry<T>,
+    id: Value,
+}
 
 impl<T> Default for Registry<T> {
     fn default() -> Self {
@@ -144,9 +160,12 @@ impl<T> Default for Registry<T> {
 }
 
 impl<T> Registry<T> {
-    fn enter(&self, id: Value, value: T) -> Entered<T> {
+    fn register(&self, id: Value, value: T) -> Registration<T> {
         self.0.lock().insert(id.clone(), value);
-        Entered(Self(self.0.clone()), id)
+        Registration {
+            registry: Self(self.0.clone()),
+            id,
+        }
     }
 
     fn take(&self, id: &Value) -> Option<T> {
@@ -154,11 +173,12 @@ impl<T> Registry<T> {
     }
 }
 
-impl<T> Drop for Entered<T> {
+impl<T> Drop for Registration<T> {
     fn drop(&mut self) {
-        self.0.take(&self.1);
+        self.registry.take(&self.id);
     }
 }
 
-/// The URIs that one client follows, each with what keeps its server reporting on it.
+/// The URIs that one client subscribes to. A resource of an upstream server has a guard that keeps
+/// the upstream subscription alive.
 pub(super) type Subscriptions = Arc<Mutex<HashMap<String, Option<Box<dyn Subscription>>>>>;

@@ -1,4 +1,4 @@
-//! How a toolkit presents itself over MCP.
+//! The public settings of the MCP server.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,8 +7,9 @@ use crate::auth::Caller;
 use crate::tool::Outcome;
 use crate::toolkit::{Filter, ToolSearch};
 
-/// The settings of the MCP server at `/mcp` and on stdio. The config's `mcpServer` block overrides
-/// its name and version, and narrows its tools.
+/// The settings of the MCP server at `/mcp` and on stdio.
+///
+/// The `mcpServer` block of a config file overrides the name and version, and narrows the tools.
 ///
 /// ```
 /// use toolnexus::{Filter, McpProfile};
@@ -32,23 +33,26 @@ pub struct McpProfile {
 
 type OnCall = dyn Fn(CallEvent<'_>) + Send + Sync;
 
-/// A `tools/call` that has ended, or has stopped at a question.
+/// One run of a tool, as reported to [`McpProfile::on_call`].
+///
+/// The run has either ended or been suspended, for example to ask a question.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct CallEvent<'a> {
     /// The tool's name.
     pub name: &'a str,
-    /// Who called it.
+    /// The caller of the tool.
     pub caller: &'a Caller,
-    /// How it went.
+    /// The tool's output, error or suspension.
     pub outcome: &'a Outcome,
-    /// How long it ran.
+    /// How long the run took.
     pub elapsed: Duration,
 }
 
 impl McpProfile {
-    /// Every tool, under the name `toolnexus`. With `serve!()` the name and version are your
-    /// crate's.
+    /// Creates the default settings, which serve every tool under the server name `toolnexus`.
+    ///
+    /// With `serve!()`, the default name and version are those of your crate.
     pub fn new() -> Self {
         Self::default()
     }
@@ -69,7 +73,7 @@ impl McpProfile {
         }
     }
 
-    /// Serves only the tools that pass `filter`. The others cannot be called either.
+    /// Serves only the tools that pass `filter`. The others are neither listed nor callable.
     pub fn tools(self, filter: Filter) -> Self {
         Self {
             tools: filter,
@@ -77,8 +81,9 @@ impl McpProfile {
         }
     }
 
-    /// Lists a search in place of the tools when they are too many. By default every tool is
-    /// listed.
+    /// Lists a tool search in place of the tools when there are too many of them.
+    ///
+    /// By default every tool is listed.
     pub fn tool_search(self, search: ToolSearch) -> Self {
         Self {
             search: Some(search),
@@ -86,8 +91,9 @@ impl McpProfile {
         }
     }
 
-    /// Tells clients how to use the server. The skills' catalogue and the upstreams' instructions
-    /// follow it.
+    /// Sets the instructions that tell clients how to use the server. By default there are none.
+    ///
+    /// The catalogue of skills and the instructions of upstream servers are appended to them.
     pub fn instructions(self, text: impl Into<String>) -> Self {
         Self {
             instructions: text.into(),
@@ -95,7 +101,9 @@ impl McpProfile {
         }
     }
 
-    /// Sets how many entries one page of a list has. The default is 1,000.
+    /// Sets the most entries on one page of a list. The default is 1,000, and 0 counts as 1.
+    ///
+    /// A page of skills never has more than 100 entries.
     pub fn page_size(self, entries: usize) -> Self {
         Self {
             page_size: Some(entries.max(1)),
@@ -103,7 +111,9 @@ impl McpProfile {
         }
     }
 
-    /// Calls `callback` after each run of a tool, before the response is sent. It must not block.
+    /// Calls `callback` after each run of a tool, before the response is sent.
+    ///
+    /// The callback runs on the async runtime, so it must not block.
     pub fn on_call(self, callback: impl Fn(CallEvent<'_>) + Send + Sync + 'static) -> Self {
         Self {
             on_call: Some(Arc::new(callback)),

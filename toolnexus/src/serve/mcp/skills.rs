@@ -1,4 +1,4 @@
-//! The skills extension.
+//! The methods of MCP's skills extension.
 
 use serde_json::{Map, Value};
 
@@ -7,79 +7,75 @@ use super::request::{Request, required};
 use super::response::Page;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
-use crate::tool::ToolError;
 use crate::tool::binding::run_blocking;
 use crate::toolkit::skills::Skill;
 
-/// Fewer than in other lists, since each entry has a digest of every file.
-const SKILLS_PAGE: usize = 100;
+/// A page of skills is shorter than other pages, since each entry has a digest of every file.
+const MAX_PAGE_SIZE: usize = 100;
 
 impl Service {
+    /// Responds to `skills/list`.
     pub(super) async fn list_skills(&self, request: &Request) -> Result<String, RpcError> {
-        let (catalog, limit) = (
-            self.toolkit.catalog(),
-            self.toolkit.settings().limits.skill_bytes,
-        );
-        let skills: Vec<_> = catalog.published_skills().collect();
-        let (page, next) = request.page(
-            &skills,
-            self.profile
-                .page_size
-                .unwrap_or(SKILLS_PAGE)
-                .min(SKILLS_PAGE),
-        )?;
-        let page: Vec<Skill> = page.iter().copied().cloned().collect();
-        let entries = run_blocking(move || {
-            Ok(page
+        let catalog = self.toolkit.catalog();
+        let published: Vec<_> = catalog.published_skills().collect();
+        let page_size = self.profile.page_size.unwrap_or(MAX_PAGE_SIZE);
+        let (skills, next) = request.page(&published, page_size.min(MAX_PAGE_SIZE))?;
+
+        // An entry may read the skill's files, so the entries are built on a blocking thread.
+        let skills: Vec<Skill> = skills.iter().copied().cloned().collect();
+        let max_bytes = self.toolkit.settings().limits.skill_bytes;
+        let entries: Vec<_> = run_blocking(move || {
+            Ok(skills
                 .iter()
-                .map(|skill| skill.to_entry(limit))
-                .collect::<Vec<_>>())
+                .map(|skill| skill.to_entry(max_bytes))
+                .collect())
         })
         .await?;
-        Ok(self.success(
-            request,
-            Page {
-                member: "skills",
-                entries: &entries,
-                next,
-                modern: request.modern,
-            },
-        ))
-    }
 
-    /// `skills/get` and `resources/directory/read`.
-    pub(super) async fn browse_skill(&self, request: &Request) -> Result<String, RpcError> {
-        let uri = required(request.params.uri.as_deref(), "uri")?;
-        let (member, found) = match request.method.as_str() {
-            "skills/get" => (
-                "skill",
-                self.in_skill(uri, |skill, path, limit| {
-                    (path == "SKILL.md").then(|| skill.to_entry(limit))
-                })
-                .await?,
-            ),
-            _ => (
-                "resources",
-                self.in_skill(uri, |skill, path, _| skill.to_children(path))
-                    .await?,
-            ),
+        let page = Page {
+            member: "skills",
+            entries: &entries,
+            next,
+            is_modern: request.is_modern,
         };
-        Ok(self.fresh(
-            request,
-            Map::from_iter([(member.into(), found.ok_or_else(|| not_found(request, uri))?)]),
-        ))
+        Ok(self.success(request, page))
     }
 
-    /// What `read` finds at `uri`, if that is in one of the skills. It may use the disk.
-    async fn in_skill(
+    /// Responds to `skills/get`, whose URI must be that of a skill's `SKILL.md`.
+    pub(super) async fn get_skill(&self, request: &Request) -> Result<String, RpcError> {
+        self.respond_from_skill(request, "skill", |skill, path, max_bytes| {
+            (path == "SKILL.md").then(|| skill.to_entry(max_bytes))
+        })
+        .await
+    }
+
+    /// Responds to `resources/directory/read`.
+    pub(super) async fn read_skill_directory(&self, request: &Request) -> Result<String, RpcError> {
+        self.respond_from_skill(request, "resources", |skill, path, _| {
+            skill.to_children(path)
+        })
+        .await
+    }
+
+    /// Responds with what `read` finds at the request's URI, under the name `member`.
+    ///
+    /// `read` gets the skill, the path within it and the limit `skillBytes`. It runs on a blocking
+    /// thread, so it may use the disk.
+    async fn respond_from_skill(
         &self,
-        uri: &str,
+        request: &Request,
+        member: &str,
         read: fn(&Skill, &str, usize) -> Option<Value>,
-    ) -> Result<Option<Value>, ToolError> {
+    ) -> Result<String, RpcError> {
+        let uri = required(request.params.uri.as_deref(), "uri")?;
         let Some((skill, path)) = self.toolkit.catalog().skill_at(uri) else {
-            return Ok(None);
+            return Err(not_found(request, uri));
         };
-        let limit = self.toolkit.settings().limits.skill_bytes;
-        run_blocking(move || Ok(read(&skill, &path, limit))).await
+
+        let max_bytes = self.toolkit.settings().limits.skill_bytes;
+        let Some(found) = run_blocking(move || Ok(read(&skill, &path, max_bytes))).await? else {
+            return Err(not_found(request, uri));
+        };
+        Ok(self.uncached_success(request, Map::from_iter([(member.into(), found)])))
     }
 }

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use super::duplex::Duplex;
 use super::http::Rejection;
-use super::response_stream::interleave;
+use super::response_stream::response_stream;
 use super::service::Service;
 use crate::auth::Caller;
 use crate::serve::admission::{Admission, Refused};
@@ -25,94 +25,112 @@ use crate::support::ids::new_id;
 struct Endpoint {
     service: Arc<Service>,
     admission: Arc<Admission>,
-    /// Where the messages of each open stream go, and whose it is.
-    streams: Mutex<HashMap<String, (Caller, Inbox)>>,
+    /// The open event streams, by session id.
+    connections: Mutex<HashMap<String, Connection>>,
 }
 
-type Inbox = mpsc::Sender<Vec<u8>>;
+struct Connection {
+    /// The caller that opened the stream.
+    owner: Caller,
+    /// Carries the bodies of the client's POSTs to the loop that serves the stream.
+    incoming: mpsc::Sender<Vec<u8>>,
+}
 
-/// Forgets a stream once its client has left.
-struct Registered(Arc<Endpoint>, String);
+/// Removes a connection from its endpoint when dropped.
+struct Registration {
+    endpoint: Arc<Endpoint>,
+    session_id: String,
+}
 
-impl Drop for Registered {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.streams.lock().remove(&self.1);
+        self.endpoint.connections.lock().remove(&self.session_id);
     }
 }
 
+/// The handler for `/mcp/sse`.
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
     let admission = service.admission.clone();
     get(open).post(receive).with_state(Arc::new(Endpoint {
         service,
         admission,
-        streams: Mutex::default(),
+        connections: Mutex::default(),
     }))
 }
 
+/// Opens the event stream. Its first event tells the client where to post its messages.
 async fn open(
     State(endpoint): State<Arc<Endpoint>>,
     OriginalUri(uri): OriginalUri,
     request: Parts,
 ) -> Result<Response, Rejection> {
     let caller = endpoint.admission.admit(&request).await?;
-    let ((inbox, mut messages), (outbox, replies)) = (
-        mpsc::channel(1),
-        mpsc::channel(endpoint.admission.limits.stream_events.max(1)),
-    );
-    let registered = Registered(endpoint.clone(), new_id());
+    let (incoming, mut posted) = mpsc::channel(1);
+    let (outbox, replies) = mpsc::channel(endpoint.admission.limits.stream_events.max(1));
+
+    let session_id = new_id();
+    let post_url = format!("{}?session={session_id}", uri.path());
+    let connection = Connection {
+        owner: caller.clone(),
+        incoming,
+    };
     endpoint
-        .streams
+        .connections
         .lock()
-        .insert(registered.1.clone(), (caller.clone(), inbox));
-    let first =
-        Event::default()
-            .event("endpoint")
-            .data(format!("{}?session={}", uri.path(), registered.1));
-    let messages = stream::poll_fn(move |cx| messages.poll_recv(cx)).map(Ok);
+        .insert(session_id.clone(), connection);
+    let registration = Registration {
+        endpoint: endpoint.clone(),
+        session_id,
+    };
+
+    let messages = stream::poll_fn(move |cx| posted.poll_recv(cx)).map(Ok);
     let serving = Duplex::new(endpoint.service.for_caller(&caller), caller, outbox)
         .serve(messages)
+        // The closure owns the registration, so it is also dropped if the client disconnects.
         .map(move |()| {
-            drop(registered);
+            drop(registration);
             None
         });
-    let replies =
-        interleave(replies, serving).map(|message| Event::default().event("message").data(message));
-    Ok(Sse::new(
-        stream::iter([first])
-            .chain(replies)
-            .map(Ok::<_, Infallible>),
-    )
-    .keep_alive(KeepAlive::new())
-    .into_response())
+
+    let first = Event::default().event("endpoint").data(post_url);
+    let rest = response_stream(replies, serving)
+        .map(|message| Event::default().event("message").data(message));
+    let events = stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
+    Ok(Sse::new(events)
+        .keep_alive(KeepAlive::new())
+        .into_response())
 }
 
+/// Passes a posted message to its connection. Any reply goes out on the event stream.
 async fn receive(
     State(endpoint): State<Arc<Endpoint>>,
     request: axum::extract::Request,
 ) -> Result<StatusCode, Rejection> {
     let (parts, body) = request.into_parts();
     let caller = endpoint.admission.admit(&parts).await?;
-    let unknown = || Refused {
-        status: StatusCode::NOT_FOUND,
-        message:
-            "the session is unknown, has ended or is on another replica; open the stream again"
-                .into(),
+
+    let query = parts.uri.query().unwrap_or_default();
+    let session_id = query.strip_prefix("session=").unwrap_or_default();
+    // The stream serves its owner's view of the toolkit, so the sender must have the same rights.
+    let access = &endpoint.admission.access;
+    let incoming = match endpoint.connections.lock().get(session_id) {
+        Some(connection) if access.treats_alike(&connection.owner, &caller) => {
+            connection.incoming.clone()
+        }
+        _ => return Err(unknown_session().into()),
     };
-    let id = parts
-        .uri
-        .query()
-        .and_then(|query| query.strip_prefix("session="))
-        .unwrap_or_default();
-    let (_, inbox) = endpoint
-        .streams
-        .lock()
-        .get(id)
-        .filter(|(owner, _)| endpoint.admission.access.treats_alike(owner, &caller))
-        .cloned()
-        .ok_or_else(unknown)?;
-    inbox
-        .send(endpoint.admission.read(body).await?.into())
+
+    let body = endpoint.admission.read_body(body).await?;
+    incoming
+        .send(body.into())
         .await
-        .map_err(|_| unknown())?;
+        .map_err(|_| unknown_session())?;
     Ok(StatusCode::ACCEPTED)
+}
+
+fn unknown_session() -> Refused {
+    Refused::new(
+        StatusCode::NOT_FOUND,
+        "the session is unknown, has ended or is on another replica; open the stream again",
+    )
 }

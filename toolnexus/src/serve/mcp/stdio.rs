@@ -1,9 +1,9 @@
-//! The stdio transport: one client, one message a line.
+//! The stdio transport, which serves one client with one message on each line.
 
 use std::io;
 use std::sync::Arc;
 
-use futures_util::stream;
+use futures_util::{FutureExt as _, Stream, stream};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
 
@@ -24,6 +24,7 @@ pub(crate) fn claim_stdout() -> io::Result<impl AsyncWrite + Unpin> {
     Ok(tokio::fs::File::from_std(protocol.into()))
 }
 
+/// Returns stdout itself, which is redirected only on Unix.
 #[cfg(not(unix))]
 pub(crate) fn claim_stdout() -> io::Result<impl AsyncWrite + Unpin> {
     Ok(tokio::io::stdout())
@@ -35,35 +36,36 @@ pub(crate) async fn serve(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    let (limit, room) = (
-        service.toolkit.settings().limits.request_bytes,
-        service.toolkit.settings().limits.stream_events,
-    );
-    let messages = stream::unfold(Lines::new(input, limit), move |mut lines| async move {
-        let message = match lines
-            .next()
-            .await
-            .inspect_err(|error| tracing::error!("cannot read stdin: {error}"))
-            .ok()??
-        {
-            Line::Whole(bytes) => Ok(bytes),
-            Line::TooLong => Err(RpcError::invalid_request(exceeded(
-                "the request",
-                limit,
-                "bytes",
-                "requestBytes",
-            ))),
-        };
-        Some((message, lines))
-    });
-    let (outbox, inbox) = mpsc::channel(room.max(1));
+    let limits = &service.toolkit.settings().limits;
+    let messages = read_messages(input, limits.request_bytes);
+    let (outbox, replies) = mpsc::channel(limits.stream_events.max(1));
+
     let serving = Duplex::new(service, Caller::default(), outbox).serve(messages);
-    match tokio::try_join!(
-        futures_util::FutureExt::map(serving, Ok),
-        write_lines(output, inbox)
-    ) {
-        // That is how a client leaves.
+    match tokio::try_join!(serving.map(Ok), write_lines(output, replies)) {
+        // A client that exits closes the pipe, which is a normal way to end.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.map(drop),
     }
+}
+
+/// Yields each line of `input`, or an error in place of a line that is over `max_bytes`.
+fn read_messages(
+    input: impl AsyncRead + Unpin,
+    max_bytes: usize,
+) -> impl Stream<Item = Result<Vec<u8>, RpcError>> {
+    stream::unfold(Lines::new(input, max_bytes), move |mut lines| async move {
+        let message = match lines.next().await {
+            Ok(Some(Line::Whole(bytes))) => Ok(bytes),
+            Ok(Some(Line::TooLong)) => {
+                let cause = exceeded("the request", max_bytes, "bytes", "requestBytes");
+                Err(RpcError::invalid_request(cause))
+            }
+            Ok(None) => return None,
+            Err(error) => {
+                tracing::error!("cannot read stdin: {error}");
+                return None;
+            }
+        };
+        Some((message, lines))
+    })
 }

@@ -1,4 +1,4 @@
-//! Reads the responses to the questions of a task.
+//! Turns a client's `inputResponses` into the message that answers a task's questions.
 
 use serde_json::{Map, Value};
 
@@ -6,35 +6,39 @@ use crate::support::json::to_value;
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::TaskRecord;
 use crate::tool;
-use crate::wire::a2a::Part;
+use crate::wire::a2a::{Message, Part};
 use crate::wire::mcp::questions;
 
-/// A key must never be used twice in one task, though a question whose answer did not fit is asked
-/// again.
-pub(super) fn key(question: &tool::Request) -> String {
+/// The key of a task's question in `inputRequests` and `inputResponses`.
+///
+/// A key must never be used twice in one task. A question is asked again if its answer was invalid,
+/// so the key includes the attempt.
+pub(super) fn input_key(question: &tool::Request) -> String {
     format!("{}-{}", question.id(), question.attempt)
 }
 
-/// The responses to questions that are open, as the parts of a message. Any others are ignored.
-pub(super) fn answers(
+/// Converts the responses to the task's open questions into message parts. Other responses are
+/// ignored.
+pub(super) fn answer_parts(
     record: &TaskRecord,
     responses: &Map<String, Value>,
 ) -> Result<Vec<Part>, RpcError> {
-    let open = record.questions();
-    let answered = open.iter().filter_map(|question| {
-        Some(questions::to_answer(
-            question,
-            responses.get(&key(question))?,
-        ))
-    });
-    answered
-        .map(|answer| {
-            Ok(to_value(
-                &answer.map_err(|cause| {
-                    RpcError::invalid_params(format!("`inputResponses`: {cause}"))
-                })?,
-            )
-            .into())
-        })
-        .collect()
+    let mut parts = Vec::new();
+    for question in record.questions().iter() {
+        let Some(response) = responses.get(&input_key(question)) else {
+            continue;
+        };
+        let answer = questions::to_answer(question, response)
+            .map_err(|cause| RpcError::invalid_params(format!("`inputResponses`: {cause}")))?;
+        parts.push(to_value(&answer).into());
+    }
+    Ok(parts)
+}
+
+/// The message that carries answers to a task.
+pub(super) fn answer_message(task_id: &str, parts: Vec<Part>) -> Message {
+    Message {
+        parts,
+        ..Message::user("").in_task(task_id)
+    }
 }

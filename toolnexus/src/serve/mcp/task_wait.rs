@@ -1,7 +1,7 @@
-//! A call that runs as a task, for a client that cannot follow tasks and so waits for the result.
+//! Waits for a task on behalf of a client that does not support tasks.
 //!
-//! The client sees an ordinary call: progress, questions and a result. If it hangs up, the task
-//! goes on. Only `notifications/cancelled` cancels it.
+//! The client sees an ordinary call: progress, questions and a result. If it disconnects, the task
+//! keeps running. Only `notifications/cancelled` cancels it.
 
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use super::client::Client;
 use super::context::progress_sink;
 use super::input::unanswerable;
 use super::request::Request;
-use super::request_state::Carried;
+use super::request_state::RequestState;
 use super::response::CallResult;
 use super::service::Service;
-use super::task_input::{answers, key};
+use super::task_input::{answer_message, answer_parts, input_key};
 use super::task_worker::result_of;
 use crate::auth::Scope;
 use crate::support::json::to_value;
@@ -23,17 +23,18 @@ use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Until};
 use crate::tool::{Progress, ToolError};
-use crate::wire::a2a::{Message, Part, TaskState};
+use crate::wire::a2a::{Part, TaskState};
 use crate::wire::mcp::questions;
 
-/// Cancels the task if its request has been cancelled, which drops the request's future.
-struct Cancellation<'a> {
+/// Cancels the task when the wait ends, if the request has been cancelled. It is a drop guard
+/// because a cancelled request's future may be dropped instead of finishing.
+struct CancelOnDrop<'a> {
     service: &'a Service,
     client: &'a Client,
     task_id: String,
 }
 
-impl Drop for Cancellation<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if self.client.cancellation.is_cancelled() {
             let runtime = self.service.runtime.clone();
@@ -45,7 +46,8 @@ impl Drop for Cancellation<'_> {
 }
 
 impl Service {
-    /// Gives the responses in `request` to the task that its `requestState` names, and waits on.
+    /// Passes the request's `inputResponses` to the task that its `requestState` names, and goes on
+    /// waiting for the task.
     pub(super) async fn resume_waiting(
         self: &Arc<Self>,
         request: &Request,
@@ -55,39 +57,35 @@ impl Service {
         let scope = Scope::new(&client.caller, None, Scope::MCP_AGENT);
         let record = self.runtime.get(&scope, id).await?;
         let parts = match &request.params.input_responses {
-            Some(responses) => answers(&record, responses)?,
+            Some(responses) => answer_parts(&record, responses)?,
             None => Vec::new(),
         };
         let record = self.answer_task(request, client, record, parts).await?;
         self.wait_for_task(request, client, record).await
     }
 
-    /// Gives the response to `request` once the task has ended, or once a modern client must answer
-    /// a question.
+    /// Returns the response to `request` once the task has ended, or once it has a question for a
+    /// modern client. A legacy client is asked over its session in the meantime.
     pub(super) async fn wait_for_task(
         self: &Arc<Self>,
         request: &Request,
         client: &Client,
         mut record: TaskRecord,
     ) -> Result<String, RpcError> {
-        let _cancellation = Cancellation {
+        let _cancel_on_drop = CancelOnDrop {
             service: self,
             client,
             task_id: record.task().id.clone(),
         };
-        let respond =
-            |result: Result<_, ToolError>| self.call_result(request, CallResult::from(result));
+        let failure = |error: ToolError| self.call_result(request, CallResult::from(Err(error)));
+
         loop {
-            let Some(settled) = client
-                .cancellation
-                .run_until_cancelled(self.settle(request, client, record))
-                .await
-            else {
-                return Ok(respond(Err(ToolError::cancelled(
-                    request.params.name.as_deref().unwrap_or_default(),
-                ))));
+            let settling = self.follow_until_settled(request, client, record);
+            let Some(settled) = client.cancellation.run_until_cancelled(settling).await else {
+                return Ok(failure(ToolError::cancelled(tool_name(request))));
             };
             record = settled?;
+
             let task = record.task();
             match task.state() {
                 TaskState::Completed => {
@@ -98,56 +96,49 @@ impl Service {
                     return Ok(self.success_with_meta(request, result, |result| result));
                 }
                 TaskState::Canceled if task.status.message.is_none() => {
-                    return Ok(respond(Err("the call was cancelled".into())));
+                    return Ok(failure("the call was cancelled".into()));
                 }
-                state if state.is_final() => return Ok(respond(Err(task.status.text().into()))),
-                _ if request.modern => {
+                state if state.is_final() => return Ok(failure(task.status.text().into())),
+                _ if request.is_modern => {
                     let requests = record.waits().map_or(&[][..], |waits| &waits.requests);
-                    let state = Carried::Task {
+                    let state = RequestState::Task {
                         task_id: task.id.clone(),
                     };
                     return self
-                        .input_required(request, client, requests, key, &state)
+                        .input_required(request, client, requests, input_key, &state)
                         .await;
                 }
                 _ => match self.ask_session(request, client, &record).await {
                     Ok(parts) => record = self.answer_task(request, client, record, parts).await?,
-                    Err(error) => return Ok(respond(Err(error))),
+                    Err(error) => return Ok(failure(error)),
                 },
             }
         }
     }
 
-    /// Follows the task until it has ended or asks something, and passes its progress on.
-    async fn settle(
+    /// Follows the task until it has ended or asks a question, and forwards its progress.
+    async fn follow_until_settled(
         &self,
         request: &Request,
         client: &Client,
         mut record: TaskRecord,
     ) -> Result<TaskRecord, Refusal> {
         let sink = progress_sink(request, client);
-        // A call that has become a task is replayed there, and reports again what it had reported
-        // before.
-        let before = request
-            .params
-            .meta
-            .reported
-            .get()
-            .and_then(|reported| *reported.lock());
-        let is_new = |progress: &Progress| before.is_none_or(|before| progress.done > before);
+        // A call that became a task is replayed in the task, and so repeats the progress that the
+        // client has already been sent.
+        let last_progress = request.params.meta.last_progress.get();
+        let already_sent = last_progress.and_then(|done| *done.lock());
+
         let mut changes = self.runtime.follow(&record, Until::Settled);
         while !record.task().state().is_settled() {
             let Some(change) = changes.try_next().await? else {
                 break;
             };
             let event = Event(change);
-            if let (Some(sink), Some(progress)) = (
-                &sink,
-                event
-                    .status()
-                    .and_then(|status| progress_in(status.message.as_ref()?))
-                    .filter(is_new),
-            ) {
+            if let Some(sink) = &sink
+                && let Some(progress) = progress_in(&event)
+                && already_sent.is_none_or(|sent| progress.done > sent)
+            {
                 sink(progress);
             }
             record.apply(&event);
@@ -155,8 +146,9 @@ impl Service {
         Ok(record)
     }
 
-    /// Puts the task's first question to an older client. Gives no answer if the task goes on
-    /// without one.
+    /// Asks a legacy client the task's first question, and returns the answer as message parts.
+    ///
+    /// Returns no parts if the task moves on without the answer, or the request is cancelled.
     async fn ask_session(
         &self,
         request: &Request,
@@ -166,6 +158,7 @@ impl Service {
         let Some(question) = record.waits().and_then(|waits| waits.requests.first()) else {
             return Ok(Vec::new());
         };
+
         let asking = async {
             let call = questions::to_call(question, request.capabilities(client));
             let (Some(call), Some(session), Some(outbox)) = (call, &client.session, &client.outbox)
@@ -186,30 +179,29 @@ impl Service {
             .boxed();
         let cause = tokio::select! {
             // The question has expired, or someone else has answered it.
-            status = statuses.try_next() => return Ok(status.map(|_| Vec::new())?),
+            status = statuses.try_next() => {
+                status?;
+                return Ok(Vec::new());
+            }
             () = client.cancellation.cancelled() => return Ok(Vec::new()),
             answer = asking => match answer {
                 Ok(answer) => return Ok(vec![to_value(&answer).into()]),
                 Err(cause) => cause,
             },
         };
-        // Nobody will read the result of a client that has gone, but someone may still answer in
-        // the console.
-        if client
-            .session
-            .as_ref()
-            .is_none_or(|session| !session.ended.is_cancelled())
-        {
+
+        // The task cannot get its answer from this client, so it is cancelled. But if the session
+        // has ended the task is left waiting, since someone may still answer it in the console.
+        let session = client.session.as_ref();
+        let has_session_ended = session.is_some_and(|session| session.ended.is_cancelled());
+        if !has_session_ended {
             let _ = self.runtime.cancel(record.scope(), &record.task().id).await;
         }
-        Err(unanswerable(
-            request.params.name.as_deref().unwrap_or_default(),
-            question,
-            &cause,
-        ))
+        Err(unanswerable(tool_name(request), question, &cause))
     }
 
-    /// The task after it has been given these answers. It may have gone on without them.
+    /// Sends the task these answers, and returns its latest record. It is not an error if the task
+    /// has moved on without them.
     async fn answer_task(
         self: &Arc<Self>,
         request: &Request,
@@ -219,15 +211,9 @@ impl Service {
     ) -> Result<TaskRecord, Refusal> {
         let id = &record.task().id;
         if !parts.is_empty() {
-            let message = Message {
-                parts,
-                ..Message::user("").in_task(id)
-            };
-            match self
-                .runtime
-                .send(self.origin_of(request, client), message, Map::new())
-                .await
-            {
+            let message = answer_message(id, parts);
+            let origin = self.origin_of(request, client);
+            match self.runtime.send(origin, message, Map::new()).await {
                 Ok(accepted) => return Ok(accepted.into_record()),
                 Err(Refusal::WrongState(_) | Refusal::Invalid(_)) => {}
                 Err(refusal) => return Err(refusal),
@@ -237,7 +223,13 @@ impl Service {
     }
 }
 
-fn progress_in(message: &Message) -> Option<Progress> {
+fn tool_name(request: &Request) -> &str {
+    request.params.name.as_deref().unwrap_or_default()
+}
+
+/// The progress that a task's event reports, if it reports any.
+fn progress_in(event: &Event) -> Option<Progress> {
+    let message = event.status()?.message.as_ref()?;
     let progress = message.metadata.get("progress")?;
     Some(Progress {
         done: progress["done"].as_f64()?,

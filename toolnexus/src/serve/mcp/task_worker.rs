@@ -20,13 +20,16 @@ use crate::toolkit::Toolkit;
 use crate::wire::a2a::Task;
 use crate::wire::mcp::questions;
 
-/// Runs the call in a task's message. Its result, an error result too, is the task's one artifact.
-struct Call {
+/// Runs the tool call that a task's message holds. The call's result becomes the task's only
+/// artifact, even if it is an error result.
+struct CallWorker {
     service: Arc<Service>,
     requester: Requester,
 }
 
-impl Call {
+impl CallWorker {
+    /// Runs the tool. If it asks a question that the client cannot answer, the call fails, after
+    /// one more run if it has to clean up.
     async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
         let call = task.message().data().ok_or("the task holds no call")?;
         let tool = self
@@ -39,12 +42,14 @@ impl Call {
             .service
             .run_tool(&*tool, call["arguments"].clone(), cx.clone())
             .await;
-        let first = outcome.waits().and_then(|waits| waits.requests.first());
-        let Some(question) =
-            first.filter(|question| !self.requester.capabilities.can_answer(question.kind()))
+
+        let first_question = outcome.waits().and_then(|waits| waits.requests.first());
+        let Some(question) = first_question
+            .filter(|question| !self.requester.capabilities.can_answer(question.kind()))
         else {
             return Ok(outcome);
         };
+
         let cause = format!(
             "this client does not support {}",
             questions::capability(question)
@@ -63,7 +68,7 @@ impl Call {
 }
 
 #[async_trait]
-impl Worker for Call {
+impl Worker for CallWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         let outcome = match self.run(&task).await {
             Ok(outcome) => outcome,
@@ -79,13 +84,18 @@ impl Worker for Call {
     }
 
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
-        let tool = record
-            .task()
-            .history
-            .first()
-            .and_then(|call| toolkit.get(call.data()?["name"].as_str()?));
-        tool.is_some_and(|tool| tool.spec().may_restart())
+        let Some(name) = called_tool(record.task()) else {
+            return false;
+        };
+        toolkit
+            .get(name)
+            .is_some_and(|tool| tool.spec().may_restart())
     }
+}
+
+/// The name of the tool that a task calls.
+fn called_tool(task: &Task) -> Option<&str> {
+    task.history.first()?.data()?["name"].as_str()
 }
 
 #[async_trait]
@@ -95,22 +105,13 @@ impl TaskOwner for Service {
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let (caller, capabilities) = (
-            record.caller(),
-            record
-                .request_metadata
-                .get("capabilities")
-                .cloned()
-                .unwrap_or_default()
-                .into(),
-        );
-        Ok(Some(self.for_caller(&caller).origin_for(
-            caller,
-            Requester {
-                capabilities,
-                ..Requester::default()
-            },
-        )))
+        let caller = record.caller();
+        let capabilities = record.request_metadata.get("capabilities").cloned();
+        let requester = Requester {
+            capabilities: capabilities.unwrap_or_default().into(),
+            ..Requester::default()
+        };
+        Ok(Some(self.for_caller(&caller).origin_for(caller, requester)))
     }
 }
 
@@ -120,6 +121,7 @@ pub(super) fn result_of(task: &Task) -> Option<&Value> {
 }
 
 impl Service {
+    /// Describes to the runtime whose task this request starts or answers, and how to run it.
     pub(super) fn origin_of(self: &Arc<Self>, request: &Request, client: &Client) -> Origin {
         let requester = Requester {
             capabilities: request.capabilities(client),
@@ -130,7 +132,7 @@ impl Service {
     }
 
     fn origin_for(self: &Arc<Self>, caller: Caller, requester: Requester) -> Origin {
-        let worker = Arc::new(Call {
+        let worker = Arc::new(CallWorker {
             service: self.clone(),
             requester,
         });
