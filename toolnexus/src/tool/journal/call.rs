@@ -1,5 +1,6 @@
 //! Nested calls. Each is an operation of its caller, and has a child journal of its own.
 
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -11,58 +12,32 @@ use tokio_util::sync::CancellationToken;
 
 use super::divergence::preview;
 use super::run::Phase;
-use super::schedule::{Activity, Order};
-use super::{Fact, Journal, Recorded, Recovery, State, Target, Work};
+use super::schedule::{Activity, Delivery, Order};
+use super::{Fact, Journal, Recorded, Recovery, State, Target, Waits, Work};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::messages::{clip, quoted};
 use crate::tool::{Context, ErrorKind, Outcome, ToolError, Unanswered};
 
+/// The length of the hash of a call's name and arguments, in its key.
+const KEY_HASH_BYTES: usize = 16;
+/// The length to which the name of a tool is clipped in the journal.
+const MAX_NAME_LENGTH: usize = 128;
+
 /// What the calling code sees of a nested call that suspends.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OnWait {
-    /// Nothing: the call returns only in a later run, with its result.
+    /// The call stays pending, and returns its result in a later run.
     Block,
-    /// The error [`Unanswered::Pending`], once nothing else is at work.
+    /// The call returns the error [`Unanswered::Pending`] once nothing else is running.
     Yield,
 }
 
-impl Journal {
-    /// The key of the next call of `name` with these arguments, whatever the order of their keys.
-    fn call_key(&self, name: &str, arguments: &mut Value) -> String {
-        if let Some(key) = self.imported_call(name, arguments) {
-            return key;
-        }
-        let mut sorted = arguments.clone();
-        sorted.sort_all_objects();
-        self.next_key(format!(
-            "call:{}",
-            fingerprint(&[name.as_bytes(), to_json(&sorted).as_bytes()], 16)
-        ))
-    }
-
-    /// Notes how to reach a nested call, in case it must be cleaned up after.
-    pub(crate) fn keep_callee(&self, key: &str, target: &Target, arguments: &Value) {
-        self.run()
-            .callees
-            .insert(key.to_owned(), (target.callee.clone(), arguments.clone()));
-    }
-
-    /// Records how a call has ended. A result that is too large to keep fails a later run.
-    fn end_call(&self, key: &str, name: &str, result: Recorded) {
-        let result = match self.check_room(&quoted(name), &result) {
-            Ok(()) => result,
-            Err(error) => Recorded::Lost(error.to_string()),
-        };
-        self.end(key, result);
-    }
-}
-
 impl Context {
-    /// Makes a call as an operation of this context's own, so that a replay does not make it again.
+    /// Makes a call as an operation of this context's call, so that a replay does not repeat it.
     ///
-    /// Dropping the future cancels the call, unless this context's call is suspending: then it runs
-    /// to its end.
+    /// Dropping the future cancels the nested call, unless this context's call is suspending. In
+    /// that case the nested call runs to its end.
     pub(crate) async fn call_nested(
         &self,
         target: Target,
@@ -71,205 +46,289 @@ impl Context {
     ) -> Outcome {
         let journal = &self.journal;
         if journal.has_ended() {
-            // Background work that has outlived its call has no journal to go by.
+            // This is background work that has outlived its call, so it gets a new journal.
             return (target.callee)(arguments, self.clone().with_journal(Journal::default())).await;
         }
         if let Err(error) = journal.check_outside_step() {
             return Outcome::Failed(error);
         }
+
         let key = journal.call_key(&target.name, &mut arguments);
         let state = journal.reach(&key);
         if let Some(after) = journal.dropped_after(&key) {
             if !matches!(state, State::Ended(..)) {
                 journal.keep_callee(&key, &target, &arguments);
             }
-            return Outcome::Failed(
-                journal
-                    .stall(&format!("the call of {}", quoted(&target.name)), after)
-                    .await,
-            );
+            let what = describe_call(&target);
+            return Outcome::Failed(journal.wait_to_be_dropped(&what, after).await);
         }
-        if let State::Ended(position, result) = &state {
-            // The first run had a result here, so the code must not take this for the tool's own
-            // error.
-            if let Recorded::Lost(message) = &**result {
-                journal.interrupt(ToolError::new(message));
-                return Outcome::Failed(journal.block(Activity::Blocked(Arc::default())).await);
-            }
-            let outcome = match target.recovery {
-                Recovery::Rebuild => {
-                    let rebuilding =
-                        (target.callee)(arguments, self.clone().with_journal(journal.child(&key)));
-                    journal.busy(Activity::Work, rebuilding).await
-                }
-                _ => result.to_outcome(),
-            };
-            journal
-                .turn(Order::Recorded(*position), outcome.is_error())
+        if let State::Ended(position, recorded) = &state {
+            return self
+                .replay_call(&key, &target, arguments, *position, recorded)
                 .await;
-            return outcome;
         }
-        let suspend = async |waits| {
-            let activity = if on_wait == OnWait::Yield {
-                Activity::Yielding(waits)
-            } else {
-                Activity::Blocked(waits)
-            };
-            Outcome::Failed(journal.block(activity).await)
-        };
-        if !matches!(state, State::New) {
+
+        let is_new = matches!(state, State::New);
+        if !is_new {
             journal.keep_callee(&key, &target, &arguments);
         }
         if !journal.admit().await {
-            return suspend(Arc::default()).await;
+            return journal.suspend_call(on_wait, Arc::default()).await;
         }
-        if matches!(state, State::New) {
+        if is_new {
             if let Err(error) = journal.check_divergence(&target, &arguments) {
                 journal.interrupt(error);
-                return suspend(Arc::default()).await;
+                return journal.suspend_call(on_wait, Arc::default()).await;
             }
             journal.run().new_calls.push(key.clone());
         }
+        self.run_call(&key, target, arguments, on_wait).await
+    }
 
+    /// Returns the outcome of a call that ended in an earlier run, in its turn.
+    async fn replay_call(
+        &self,
+        key: &str,
+        target: &Target,
+        arguments: Value,
+        position: u64,
+        recorded: &Recorded,
+    ) -> Outcome {
+        let journal = &self.journal;
+        if let Recorded::Lost(message) = recorded {
+            // The first run got a result here, so the code must not see this as the tool's error.
+            journal.interrupt(ToolError::new(message));
+            return Outcome::Failed(journal.defer().await);
+        }
+
+        let outcome = if target.recovery == Recovery::Rebuild {
+            let cx = self.clone().with_journal(journal.child(key));
+            let rebuilding = (target.callee)(arguments, cx);
+            journal.busy(Activity::Work, rebuilding).await
+        } else {
+            recorded.to_outcome()
+        };
+
+        let delivery = Delivery::result(outcome.is_error());
+        journal.turn(Order::Recorded(position), delivery).await;
+        outcome
+    }
+
+    /// Starts or continues a call that has been admitted, and returns its outcome in its turn.
+    async fn run_call(
+        &self,
+        key: &str,
+        target: Target,
+        arguments: Value,
+        on_wait: OnWait,
+    ) -> Outcome {
+        let journal = &self.journal;
         let cancellation = self.cancellation_for_call().child_token();
         let cx = self.clone().with_cancellation(cancellation.clone());
-        let own_key = key.clone();
-        let call = Box::pin(async move { cx.call_at(&own_key, &target, arguments).await });
-        let call = Detachable {
+        let owned_key = key.to_owned();
+        let call = Box::pin(async move { cx.call_at(&owned_key, &target, arguments).await });
+        let call = OrphanOnDrop {
             call: Some(call),
             journal: journal.clone(),
             cancellation,
         };
-        let in_flight = journal.in_flight(&key);
+
+        let in_flight = journal.in_flight(key);
         let outcome = journal.busy(Activity::Work, call).await;
-        in_flight.land();
+        in_flight.finish();
         if let Some(waits) = outcome.waits() {
-            return suspend(Arc::new(waits.clone())).await;
+            return journal.suspend_call(on_wait, Arc::new(waits.clone())).await;
         }
-        let order = match journal.state(&key) {
+
+        let order = match journal.state(key) {
             State::Ended(position, _) => Order::Recorded(position),
             _ => Order::New,
         };
-        journal.turn(order, outcome.is_error()).await;
+        let delivery = Delivery::result(outcome.is_error());
+        journal.turn(order, delivery).await;
         outcome
     }
 
-    /// Takes the call under `key` as far as it can go, and records where it has come to.
+    /// Runs the nested call `key` until it ends or suspends, and records that. Unlike
+    /// [`call_nested`](Self::call_nested), it leaves the key and the scheduling to its caller.
     pub(crate) async fn call_at(&self, key: &str, target: &Target, arguments: Value) -> Outcome {
         let journal = &self.journal;
         let arguments = match journal.state(key) {
-            State::Ended(_, result) => return result.to_outcome(),
-            State::Paused(arguments, waits) if !journal.log().is_due(&waits) => {
-                journal.keep_callee(key, target, &arguments);
+            State::Ended(_, recorded) => return recorded.to_outcome(),
+            State::Paused(recorded_arguments, waits) if !journal.log().is_due(&waits) => {
+                journal.keep_callee(key, target, &recorded_arguments);
                 return Outcome::waiting((*waits).clone(), journal.child(key));
             }
-            State::Paused(recorded, _) if !recorded.is_null() => (*recorded).clone(),
+            // The arguments are null for a call that was imported from format version 1.
+            State::Paused(recorded_arguments, _) if !recorded_arguments.is_null() => {
+                (*recorded_arguments).clone()
+            }
             State::Started if target.recovery == Recovery::Fail => {
                 journal.keep_callee(key, target, &arguments);
-                let what = if target.is_named {
-                    format!("the call of {}", quoted(&target.name))
+                let error = if target.is_named {
+                    ToolError::outcome_unknown(&describe_call(target))
                 } else {
-                    "the call".into()
+                    ToolError::outcome_unknown("the call")
                 };
-                return Outcome::Failed(
-                    Box::pin(self.abandon_call(key, ToolError::outcome_unknown(&what))).await,
-                );
+                return Outcome::Failed(Box::pin(self.abandon_call(key, error)).await);
             }
             State::New | State::Started | State::Paused(..) => arguments,
         };
+
         journal.keep_callee(key, target, &arguments);
-        let work = Work::Call {
-            name: clip(&target.name, 128).into_owned(),
-            arguments: preview(&arguments),
-            is_repeatable: target.recovery == Recovery::Repeat,
-        };
-        journal.append(Fact::Started {
-            key: key.to_owned(),
-            work,
-        });
-        // Any other call is made again after a crash, whether or not it is known to have started.
+        journal.record_call_start(key, target, &arguments);
+        // Any other call is made again after a crash, whether or not its start was committed.
         if target.recovery == Recovery::Fail {
             journal.commit().await;
         }
 
-        let outcome = (target.callee)(
-            arguments,
-            self.clone()
-                .with_journal(journal.child_with(key, target.recovery)),
-        )
-        .await;
-        if let Some(waits) = outcome.waits() {
-            let arguments = journal
-                .run()
-                .callees
-                .get(key)
-                .map(|(_, arguments)| arguments.clone());
-            let arguments = Arc::new(arguments.unwrap_or_default());
-            journal.append(Fact::Paused {
-                key: key.to_owned(),
-                arguments,
-                waits: Arc::new(waits.clone()),
-            });
-        } else {
-            match &outcome {
-                Outcome::Done(output) => {
-                    journal.end_call(key, &target.name, Recorded::Output(output.clone()))
-                }
-                Outcome::Failed(error) if is_worth_keeping(error, target.recovery) => {
-                    journal.end_call(key, &target.name, error.into());
-                }
-                _ => return outcome,
-            }
-            let ended = journal.run().callees.remove(key);
-            drop(ended);
+        let child = journal.child_with(key, target.recovery);
+        let outcome = (target.callee)(arguments, self.clone().with_journal(child)).await;
+
+        let is_recorded = journal.record_call_outcome(key, target, &outcome);
+        if is_recorded {
+            journal.commit().await;
         }
-        journal.commit().await;
         outcome
     }
 }
 
-/// A call that may simply be made again need not stay failed because its caller once gave up on it.
-fn is_worth_keeping(error: &ToolError, recovery: Recovery) -> bool {
+impl Journal {
+    /// Returns the key of the next call of `name` with these arguments. The order of their members
+    /// does not matter.
+    fn call_key(&self, name: &str, arguments: &mut Value) -> String {
+        if let Some(key) = self.imported_call(name, arguments) {
+            return key;
+        }
+
+        let mut sorted = arguments.clone();
+        sorted.sort_all_objects();
+        let json = to_json(&sorted);
+        let hash = fingerprint(&[name.as_bytes(), json.as_bytes()], KEY_HASH_BYTES);
+        self.next_key(format!("call:{hash}"))
+    }
+
+    /// Remembers how to make a nested call, in case it must be replayed to run its undos.
+    pub(crate) fn keep_callee(&self, key: &str, target: &Target, arguments: &Value) {
+        self.run()
+            .callees
+            .insert(key.to_owned(), (target.callee.clone(), arguments.clone()));
+    }
+
+    /// Leaves a nested call to a later run, in the way that `on_wait` asks for.
+    async fn suspend_call(&self, on_wait: OnWait, waits: Arc<Waits>) -> Outcome {
+        let activity = match on_wait {
+            OnWait::Block => Activity::Blocked(waits),
+            OnWait::Yield => Activity::Yielding(waits),
+        };
+        Outcome::Failed(self.block(activity).await)
+    }
+
+    fn record_call_start(&self, key: &str, target: &Target, arguments: &Value) {
+        let work = Work::Call {
+            name: clip(&target.name, MAX_NAME_LENGTH).into_owned(),
+            arguments: preview(arguments),
+            is_repeatable: target.recovery == Recovery::Repeat,
+        };
+        self.append(Fact::Started {
+            key: key.to_owned(),
+            work,
+        });
+    }
+
+    /// Records that a call has suspended or ended. Returns false if its error is not one to record.
+    fn record_call_outcome(&self, key: &str, target: &Target, outcome: &Outcome) -> bool {
+        if let Some(waits) = outcome.waits() {
+            self.record_call_pause(key, waits);
+            return true;
+        }
+
+        let result = match outcome {
+            Outcome::Done(output) => Recorded::Output(output.clone()),
+            Outcome::Failed(error) if should_record_error(error, target.recovery) => error.into(),
+            _ => return false,
+        };
+        self.record_call_end(key, &target.name, result);
+        true
+    }
+
+    fn record_call_pause(&self, key: &str, waits: &Waits) {
+        let arguments = match self.run().callees.get(key) {
+            Some((_, arguments)) => arguments.clone(),
+            None => Value::Null,
+        };
+        self.append(Fact::Paused {
+            key: key.to_owned(),
+            arguments: Arc::new(arguments),
+            waits: Arc::new(waits.clone()),
+        });
+    }
+
+    /// Records the result of a call. One that is too large to store is recorded as lost, which
+    /// fails a replay that needs it.
+    fn record_call_end(&self, key: &str, name: &str, result: Recorded) {
+        let result = match self.check_room(&quoted(name), &result) {
+            Ok(()) => result,
+            Err(error) => Recorded::Lost(error.to_string()),
+        };
+        self.end(key, result);
+
+        // The callee is dropped after the lock is released, since its destructor may need it.
+        let callee = self.run().callees.remove(key);
+        drop(callee);
+    }
+}
+
+/// Names a call for an error message.
+fn describe_call(target: &Target) -> String {
+    format!("the call of {}", quoted(&target.name))
+}
+
+/// Returns true if a replay must get this error, and not make the call again.
+fn should_record_error(error: &ToolError, recovery: Recovery) -> bool {
     match recovery {
         Recovery::Fail | Recovery::Resume => true,
+        // A call that is safe to repeat need not stay failed because it was once cancelled.
         Recovery::Repeat => error.kind() != ErrorKind::Cancelled,
         Recovery::Rebuild => false,
     }
 }
 
-/// A nested call that is handed to the driver if its future is dropped, so that its end is
-/// recorded.
-struct Detachable {
+/// A nested call that is handed to the driver as an orphan if its future is dropped, so that its
+/// end is still recorded.
+struct OrphanOnDrop {
+    /// It is `None` once the call has returned.
     call: Option<BoxFuture<'static, Outcome>>,
     journal: Journal,
     cancellation: CancellationToken,
 }
 
-impl Future for Detachable {
+impl Future for OrphanOnDrop {
     type Output = Outcome;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut std::task::Context<'_>) -> Poll<Outcome> {
+    fn poll(mut self: Pin<&mut Self>, task: &mut std::task::Context<'_>) -> Poll<Outcome> {
         let Some(call) = &mut self.call else {
             return Poll::Ready(Outcome::Failed(Unanswered::Pending.into()));
         };
-        let outcome = std::task::ready!(call.poll_unpin(cx));
+        let outcome = std::task::ready!(call.poll_unpin(task));
         self.call = None;
         Poll::Ready(outcome)
     }
 }
 
-impl Drop for Detachable {
+impl Drop for OrphanOnDrop {
     fn drop(&mut self) {
         let Some(call) = self.call.take() else { return };
+
         let mut run = self.journal.run();
         let is_suspending = !run.open.is_empty() && run.interruption.is_none();
         if run.phase == Phase::Running {
-            run.orphans.push(Box::pin(
-                std::panic::AssertUnwindSafe(call).catch_unwind().map(drop),
-            ));
-            run.changed();
+            let orphan = AssertUnwindSafe(call).catch_unwind().map(drop);
+            run.orphans.push(Box::pin(orphan));
+            run.notify_driver();
         }
         drop(run);
+
         if !is_suspending {
             self.cancellation.cancel();
         }

@@ -1,4 +1,8 @@
 //! Polls one run of a call, grants its operations their turns, and decides when the run stops.
+//!
+//! An operation cannot suspend the call by itself, because work beside it in a `join!` may still be
+//! running. Only the future that polls the whole call can see that nothing is left but waits. That
+//! future is the driver.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -11,29 +15,33 @@ use futures_util::StreamExt as _;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::task::AtomicWaker;
+use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::idle::Move;
+use super::idle::IdleAction;
 use super::run::Phase;
+use super::schedule::TrackedActivity;
 use super::{Activity, Ending};
+use crate::support::trace;
 use crate::tool::{Context, ToolError};
 
 /// A timer that ends this soon is waited for in this run, which costs less than a replay.
 const SHORT_TIMER: Duration = Duration::from_millis(100);
-/// How long a call that is given up may go on, to finish a step that has an undo or to replay up to
-/// the next.
+/// How long a call that is unwinding may take to finish a step that has an undo, or to replay up to
+/// its next operation.
 const GRACE: Duration = Duration::from_secs(30);
 
 impl Context {
-    /// Runs `function` as this context's call. If that fails or is cancelled, its undos have run on
-    /// return.
+    /// Runs `function` as this context's call. If the call fails or is cancelled, its undos have
+    /// run by the time this returns.
     ///
-    /// `name` stands for the call in messages, and `stop` cancels it. The context's own token is
-    /// cancelled too then, but not before the code has come to all that it must clean up: code that
-    /// looks at it would return early.
+    /// `function` is in an `Option` so that it can be dropped in place. `name` names the call in
+    /// messages, and `stop` cancels it. The context's own token is then cancelled too, but only
+    /// once the code has reached everything that it must clean up, since code that checks the token
+    /// would return early.
     pub(crate) async fn supervise<T>(
         &self,
         name: &str,
@@ -44,19 +52,22 @@ impl Context {
         let mut driver = Driver::new(self, name, stop);
         let returned = driver.drive(function).await;
         if driver.has_work_left() {
-            Box::pin(poll_fn(|cx| driver.poll_rest(cx))).await;
+            Box::pin(poll_fn(|task| driver.poll_remaining_work(task))).await;
         }
+
         let is_cancelled = stop.is_cancelled() || self.is_cancelled();
         let ending = journal.conclude(returned, is_cancelled.then(|| ToolError::cancelled(name)));
-        journal.close(if matches!(ending, Ending::Waiting(_)) {
+        let is_waiting = matches!(ending, Ending::Waiting(_));
+        journal.close(if is_waiting {
             Phase::Suspended
         } else {
             Phase::Ended
         });
         driver.is_finished = true;
-        if matches!(ending, Ending::Waiting(_)) || !journal.has_anything_to_clean_up() {
+        if is_waiting || !journal.has_anything_to_clean_up() {
             return ending;
         }
+
         match ending {
             Ending::Failed(error) => Ending::Failed(Box::pin(driver.unwind(error)).await),
             done => {
@@ -71,16 +82,25 @@ struct Driver<'a> {
     cx: &'a Context,
     name: &'a str,
     stop: &'a CancellationToken,
+    /// The nested calls whose futures the code has dropped. It is `None` until there is one.
     orphans: Option<FuturesUnordered<BoxFuture<'static, ()>>>,
-    /// It starts when the call is given up, and anew with each operation that a replay then comes
-    /// to.
-    grace: Option<(usize, Pin<Box<Sleep>>)>,
+    grace: Option<GracePeriod>,
+    /// True once the run is closed. If the driver is dropped before that, the call was abandoned.
     is_finished: bool,
-    /// A task of its own is cleaning up after the call.
-    has_handed_over: bool,
+    /// True if a spawned task is unwinding the call, and so still needs its closures.
+    has_spawned_unwinding: bool,
 }
 
-/// Tells whether the call's future has asked to be polled again, in which case it is not idle.
+/// The time limit of a call that is unwinding. It restarts whenever the replay reaches another
+/// recorded operation.
+struct GracePeriod {
+    /// How many recorded operations the run had reached when the period began.
+    reached: usize,
+    timer: Pin<Box<Sleep>>,
+}
+
+/// The waker of the call's future. It notes whether that future has asked to be polled again, in
+/// which case the future is not idle.
 #[derive(Default)]
 struct Wakeups {
     is_woken: AtomicBool,
@@ -104,46 +124,12 @@ impl<'a> Driver<'a> {
             orphans: None,
             grace: None,
             is_finished: false,
-            has_handed_over: false,
+            has_spawned_unwinding: false,
         }
     }
 
-    /// Cleans up after a call that has failed, and gives its error.
-    async fn unwind(&mut self, error: ToolError) -> ToolError {
-        if !self.cx.journal.cleans_up_when_dropped() {
-            return self.cx.unwind(error).await;
-        }
-        let unwinding = self.hand_over(error, &Handle::current());
-        unwinding.await.unwrap_or_else(|cause| {
-            ToolError::new(format!(
-                "the call has failed, and its undos were cut off: {cause}"
-            ))
-        })
-    }
-
-    /// Cleans up in a task of its own, which a caller who hangs up cannot cut off.
-    fn hand_over(&mut self, error: ToolError, runtime: &Handle) -> JoinHandle<ToolError> {
-        self.has_handed_over = true;
-        let cx = self.cx.clone();
-        runtime.spawn(crate::support::trace::carry(async move {
-            let error = cx.unwind(error).await;
-            cx.journal.forget_closures();
-            error
-        }))
-    }
-
-    /// It is ready once the call that is given up has taken too long over one thing.
-    fn poll_grace(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
-        let reached = self.cx.journal.reached();
-        self.grace.take_if(|(earlier, _)| *earlier != reached);
-        self.grace
-            .get_or_insert_with(|| (reached, Box::pin(tokio::time::sleep(GRACE))))
-            .1
-            .as_mut()
-            .poll(task)
-    }
-
-    /// Polls `function` until it returns or the run stops, and drops it.
+    /// Polls `function` until it returns or the run stops, and then drops it. Returns `None` if it
+    /// has not returned.
     async fn drive<T>(
         &mut self,
         mut function: Pin<&mut Option<impl Future<Output = T>>>,
@@ -154,6 +140,7 @@ impl<'a> Driver<'a> {
         if stop.is_cancelled() {
             journal.interrupt(ToolError::cancelled(self.name));
         }
+
         let mut returned = None;
         if !journal.is_unwinding() || journal.must_replay_to_clean_up() {
             let wakeups = Arc::new(Wakeups::default());
@@ -165,17 +152,12 @@ impl<'a> Driver<'a> {
                 if stop.is_cancelled() && !journal.must_replay_to_clean_up() {
                     cx.cancellation().cancel();
                 }
-                let mut inner = std::task::Context::from_waker(&waker);
-                journal.run().polling = Some(std::thread::current().id());
-                let polled = function
-                    .as_mut()
-                    .as_pin_mut()
-                    .map(|function| function.poll(&mut inner));
-                journal.run().polling = None;
-                if let Some(Poll::Ready(value)) = polled {
+
+                if let Poll::Ready(value) = self.poll_function(function.as_mut(), &waker) {
                     returned = Some(value);
                     return Poll::Ready(());
                 }
+
                 if !journal.is_unwinding() && cancellation.as_mut().poll(task).is_ready() {
                     journal.interrupt(ToolError::cancelled(self.name));
                 }
@@ -183,6 +165,7 @@ impl<'a> Driver<'a> {
             })
             .await;
         }
+
         if journal.is_unwinding() {
             cx.cancellation().cancel();
         }
@@ -190,37 +173,47 @@ impl<'a> Driver<'a> {
         returned
     }
 
-    /// Takes the run further while the call's future is pending. It is ready once the run must
-    /// stop.
+    /// Polls the call's future once, and notes the thread so that its operations count as inline.
+    fn poll_function<T>(
+        &self,
+        function: Pin<&mut Option<impl Future<Output = T>>>,
+        waker: &Waker,
+    ) -> Poll<T> {
+        let journal = &self.cx.journal;
+        journal.run().polling_thread = Some(std::thread::current().id());
+        let polled = match function.as_pin_mut() {
+            Some(function) => function.poll(&mut std::task::Context::from_waker(waker)),
+            None => Poll::Pending,
+        };
+        journal.run().polling_thread = None;
+        polled
+    }
+
+    /// Advances the run while the call's future is pending. It is ready once the run must stop.
     fn poll_idle(&mut self, task: &mut std::task::Context<'_>, wakeups: &Wakeups) -> Poll<()> {
         let journal = &self.cx.journal;
         let has_orphans = self.poll_orphans(task).is_pending();
+
         if journal.is_unwinding() {
             let must_replay = journal.must_replay_to_clean_up();
             if !must_replay {
                 self.cx.cancellation().cancel();
             }
-            let is_needed = must_replay || journal.run().has_undoable_step();
-            if !is_needed || self.poll_grace(task).is_ready() {
+            let must_keep_running = must_replay || journal.run().has_undoable_step();
+            if !must_keep_running || self.poll_grace(task).is_ready() {
                 return Poll::Ready(());
             }
         }
         if wakeups.is_woken.load(Ordering::Relaxed) {
             return Poll::Pending;
         }
-        let clock = journal.log().clock();
-        // A clock that a test moves by hand would never end even a short timer.
-        let patience = if clock.is_manual() {
-            Duration::ZERO
-        } else {
-            SHORT_TIMER
-        };
-        let short_timer = journal.log().can_wake().then(|| clock.after(patience));
-        let next = journal.run().next_move(has_orphans, short_timer);
-        match next {
-            Move::Rest => Poll::Pending,
-            Move::Stop => Poll::Ready(()),
-            Move::Wake(wakers) => {
+
+        let short_timer_limit = self.short_timer_limit();
+        let action = journal.run().next_action(has_orphans, short_timer_limit);
+        match action {
+            IdleAction::Park => Poll::Pending,
+            IdleAction::Stop => Poll::Ready(()),
+            IdleAction::Wake(wakers) => {
                 wakers.into_iter().for_each(Waker::wake);
                 task.waker().wake_by_ref();
                 Poll::Pending
@@ -228,15 +221,45 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// It is ready when there are none.
+    /// Returns the latest deadline of a timer that is waited for in this run, or `None` if nothing
+    /// could wake the call, so that every timer must be.
+    fn short_timer_limit(&self) -> Option<Timestamp> {
+        let log = self.cx.journal.log();
+        if !log.can_wake() {
+            return None;
+        }
+
+        let clock = log.clock();
+        // A clock that a test advances manually would never end even a short timer.
+        let longest = if clock.is_manual() {
+            Duration::ZERO
+        } else {
+            SHORT_TIMER
+        };
+        Some(clock.after(longest))
+    }
+
+    /// Polls the grace period, and starts or restarts it if needed. It is ready once that is over.
+    fn poll_grace(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
+        let reached = self.cx.journal.reached();
+        self.grace.take_if(|grace| grace.reached != reached);
+        let grace = self.grace.get_or_insert_with(|| GracePeriod {
+            reached,
+            timer: Box::pin(tokio::time::sleep(GRACE)),
+        });
+        grace.timer.as_mut().poll(task)
+    }
+
+    /// Registers the driver's waker, and polls the orphans. It is ready when none is left.
     fn poll_orphans(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
         let mut run = self.cx.journal.run();
-        run.driver = Some(task.waker().clone());
-        let new = std::mem::take(&mut run.orphans);
+        run.driver_waker = Some(task.waker().clone());
+        let new_orphans = std::mem::take(&mut run.orphans);
         drop(run);
-        if !new.is_empty() {
-            self.orphans.get_or_insert_default().extend(new);
+        if !new_orphans.is_empty() {
+            self.orphans.get_or_insert_default().extend(new_orphans);
         }
+
         let Some(orphans) = &mut self.orphans else {
             return Poll::Ready(());
         };
@@ -249,28 +272,52 @@ impl<'a> Driver<'a> {
         self.orphans.is_some() || !run.orphans.is_empty() || !run.activities.is_empty()
     }
 
-    /// Takes the work that has outlived the call's future to its end, so that it is recorded.
-    fn poll_rest(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
+    /// Waits for the work that has outlived the call's future, so that its results are recorded.
+    /// That work is in orphans, and in tasks that the code has spawned.
+    fn poll_remaining_work(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
         std::task::ready!(self.poll_orphans(task));
+
         let run = self.cx.journal.run();
-        let is_given_up = run.interruption.is_some() || self.stop.is_cancelled();
-        let is_needed = |activity: &Activity| match activity {
-            Activity::Step { has_undo } => *has_undo || !is_given_up,
-            Activity::Work => !run.open.is_empty() && !is_given_up,
+        let is_unwinding = run.interruption.is_some() || self.stop.is_cancelled();
+        let must_finish = |tracked: &TrackedActivity| match tracked.activity {
+            Activity::Step { has_undo } => has_undo || !is_unwinding,
+            Activity::Work => !run.open.is_empty() && !is_unwinding,
             Activity::Wait(_) | Activity::Blocked(_) | Activity::Yielding(_) => false,
         };
-        if !run
-            .activities
-            .values()
-            .any(|watched| is_needed(&watched.activity))
-        {
+        if !run.activities.values().any(must_finish) {
             return Poll::Ready(());
         }
-        if !is_given_up {
+        if !is_unwinding {
             return Poll::Pending;
         }
+
         drop(run);
         self.poll_grace(task)
+    }
+
+    /// Cleans up after a call that has failed, and returns its error.
+    async fn unwind(&mut self, error: ToolError) -> ToolError {
+        if !self.cx.journal.cleans_up_when_dropped() {
+            return self.cx.unwind(error).await;
+        }
+
+        let unwinding = self.spawn_unwinding(error, &Handle::current());
+        unwinding.await.unwrap_or_else(|cause| {
+            ToolError::new(format!(
+                "the call has failed, and its undos were cut off: {cause}"
+            ))
+        })
+    }
+
+    /// Cleans up in a spawned task, which a caller who disconnects cannot cut off.
+    fn spawn_unwinding(&mut self, error: ToolError, runtime: &Handle) -> JoinHandle<ToolError> {
+        self.has_spawned_unwinding = true;
+        let cx = self.cx.clone();
+        runtime.spawn(trace::carry(async move {
+            let error = cx.unwind(error).await;
+            cx.journal.drop_closures();
+            error
+        }))
     }
 }
 
@@ -284,13 +331,14 @@ impl Drop for Driver<'_> {
                 && journal.has_anything_to_clean_up()
                 && let Ok(runtime) = Handle::try_current()
             {
-                // The calls in flight must be gone before they are cleaned up after.
+                // The nested calls in flight must be dropped before their cleanup begins.
                 self.orphans = None;
-                self.hand_over(ToolError::cancelled(self.name), &runtime);
+                self.spawn_unwinding(ToolError::cancelled(self.name), &runtime);
             }
         }
-        if !self.has_handed_over {
-            journal.forget_closures();
+
+        if !self.has_spawned_unwinding {
+            journal.drop_closures();
         }
     }
 }

@@ -1,80 +1,87 @@
-//! Steps and calls that the code has gone on without, as after a timeout or the other branch of a
-//! `select!`.
+//! Steps and calls whose futures the code has dropped, as after a timeout or in the losing branch
+//! of a `select!`.
 //!
-//! In the first run such work never gave a result. If a replay were given one, it would take
-//! another branch than the one whose effects have happened. So the replay is kept waiting too,
-//! until it drops the work again.
+//! In the first run such work never returned a result. If a replay were given one, it would take
+//! another branch than the one whose effects have happened. So the work stays pending in the replay
+//! too, until the code drops it again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::run::Phase;
-use super::schedule::Activity;
 use super::{Fact, Journal};
 use crate::tool::ToolError;
 
-/// How much longer than twice the first run's time a replay may take to drop the work.
+/// A replay must drop the work within this multiple of the first run's time, plus [`MARGIN`].
+const TIME_FACTOR: u32 = 2;
 const MARGIN: Duration = Duration::from_secs(2);
 
-/// Records that work was dropped, unless it is told that the work has given its result.
+/// A guard that records a step or a call as dropped, unless [`finish`](Self::finish) is called.
 pub(crate) struct InFlight<'a> {
     journal: &'a Journal,
-    key: Option<&'a str>,
-    since: Instant,
+    key: &'a str,
+    started: Instant,
+    is_finished: bool,
 }
 
 impl InFlight<'_> {
-    pub(crate) fn land(mut self) {
-        self.key = None;
+    /// Notes that the work has returned its result.
+    pub(crate) fn finish(mut self) {
+        self.is_finished = true;
     }
 }
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        let Some(key) = self.key else { return };
+        if self.is_finished {
+            return;
+        }
+
+        // Work is also dropped along with its whole run, and the next run must then continue it.
         let run = self.journal.run();
-        // Work is also dropped with its whole run, and the next run must then take it up.
-        let goes_on = run.phase == Phase::Running
+        let is_dropped_by_code = run.phase == Phase::Running
             && run.is_inline()
             && run.open.is_empty()
             && run.interruption.is_none();
         drop(run);
-        if goes_on && self.journal.has_operation(key) {
+
+        if is_dropped_by_code && self.journal.has_operation(self.key) {
             self.journal.append(Fact::Dropped {
-                key: key.to_owned(),
-                after: self.since.elapsed(),
+                key: self.key.to_owned(),
+                after: self.started.elapsed(),
             });
         }
     }
 }
 
 impl Journal {
+    /// Returns the guard for the operation `key`, which is about to begin its work.
     pub(crate) fn in_flight<'a>(&'a self, key: &'a str) -> InFlight<'a> {
         InFlight {
             journal: self,
-            key: Some(key),
-            since: Instant::now(),
+            key,
+            started: Instant::now(),
+            is_finished: false,
         }
     }
 
-    /// How long the work had run when an earlier run dropped it, if one has.
+    /// Returns how long the operation had been running when an earlier run dropped it, if one did.
     pub(crate) fn dropped_after(&self, key: &str) -> Option<Duration> {
         self.log()
             .index()
-            .operation(&self.0.path, key)?
+            .operation(self.path(), key)?
             .dropped_after
     }
 
-    /// Waits to be dropped again, and fails the call if that does not happen. `what` names the
-    /// work.
-    pub(crate) async fn stall(&self, what: &str, after: Duration) -> ToolError {
-        tokio::time::sleep(after.saturating_mul(2).saturating_add(MARGIN)).await;
+    /// Stays pending in place of work that an earlier run dropped `after` it had begun, and fails
+    /// the call if the replay does not drop it too. `what` names the work.
+    pub(crate) async fn wait_to_be_dropped(&self, what: &str, after: Duration) -> ToolError {
+        tokio::time::sleep(after.saturating_mul(TIME_FACTOR).saturating_add(MARGIN)).await;
         self.interrupt(ToolError::new(format!(
-            "an earlier run dropped {what} and went on without it, but the replay waits for it; race work against \
-             `cx.sleep` or `cx.signal`, which a replay ends in the same way"
+            "an earlier run dropped {what} and went on without it, but the replay waits for it; \
+             race work against `cx.sleep` or `cx.signal`, which a replay ends in the same way"
         )));
-        self.block(Activity::Blocked(Arc::default())).await
+        self.defer().await
     }
 }

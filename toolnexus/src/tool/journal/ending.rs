@@ -1,4 +1,4 @@
-//! Decides what a run has come to, and closes it.
+//! Decides the result of a run, and closes the run.
 
 use std::task::Waker;
 
@@ -14,8 +14,10 @@ pub(crate) enum Ending<T> {
 }
 
 impl Journal {
-    /// What a run has come to. An open question outranks whatever the code returned, so that no
-    /// error handling can hide it.
+    /// Decides how the run has ended. `returned` is `None` if the call's future was dropped, and
+    /// `cancellation` is the error to use if the call was cancelled.
+    ///
+    /// An open question outranks whatever the code returned, so that no error handling can hide it.
     pub(super) fn conclude<T>(
         &self,
         returned: Option<Result<T, ToolError>>,
@@ -25,47 +27,50 @@ impl Journal {
         if let Some(error) = run.interruption.take() {
             return Ending::Failed(error);
         }
+
         let open = std::mem::take(&mut run.open);
         let has_undos = !run.undos.is_empty();
         drop(run);
+
         match (returned, cancellation) {
             // Code that sees the cancellation may return early, with its work half done.
             (_, Some(error)) if has_undos || !open.is_empty() => Ending::Failed(error),
             (Some(Ok(value)), _) if open.is_empty() => Ending::Done(value),
             (Some(Err(error)), _) if open.is_empty() => Ending::Failed(error),
-            _ => match self
-                .check_prompts()
-                .and_then(|()| self.check_asking_calls())
-            {
+            _ => match self.check_repeated_questions() {
                 Ok(()) => Ending::Waiting(open),
                 Err(error) => Ending::Failed(error),
             },
         }
     }
 
-    /// Closures hold the context, which holds them.
-    pub(super) fn forget_closures(&self) {
+    /// Drops the closures and futures that the run holds. They hold the context, which holds the
+    /// run, so they would otherwise never be freed.
+    pub(super) fn drop_closures(&self) {
         let mut run = self.run();
-        let held = (
-            std::mem::take(&mut run.undos),
-            std::mem::take(&mut run.callees),
-            std::mem::take(&mut run.orphans),
-        );
+        let undos = std::mem::take(&mut run.undos);
+        let callees = std::mem::take(&mut run.callees);
+        let orphans = std::mem::take(&mut run.orphans);
+
+        // Their destructors may lock the run.
         drop(run);
-        drop(held);
+        drop(undos);
+        drop(callees);
+        drop(orphans);
     }
 
-    /// Ends the run. What still waits in a task that the code has spawned gets an error.
+    /// Ends the run in `phase`, and wakes its operations. One that still waits in a task that the
+    /// code has spawned gets an error.
     pub(super) fn close(&self, phase: Phase) {
         let mut run = self.run();
         run.phase = phase;
-        run.driver = None;
+        run.driver_waker = None;
         let turns = std::mem::take(&mut run.turns)
             .into_values()
             .filter_map(|turn| turn.waker);
         let activities = std::mem::take(&mut run.activities)
             .into_values()
-            .filter_map(|watched| watched.waker);
+            .filter_map(|tracked| tracked.waker);
         drop(run);
         turns.chain(activities).for_each(Waker::wake);
     }

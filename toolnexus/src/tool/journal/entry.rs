@@ -1,4 +1,7 @@
-//! The entries of a journal. They are stored as JSON, so a released form must stay readable.
+//! The entries of a journal.
+//!
+//! They are stored as JSON, in task stores and in suspensions that callers keep. Every form that
+//! has been released must stay readable, so the serialized names in this file must not change.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,95 +12,86 @@ use serde_json::Value;
 
 use super::Waits;
 use super::remote_work::RemoteWork;
+use crate::support::messages::clip;
 use crate::tool::{Answer, ErrorKind, Outcome, Output, Request, RequestKind, ToolError};
+
+/// The length to which the prompt of a question is clipped in the journal.
+const MAX_PROMPT_LENGTH: usize = 200;
 
 /// One fact about one call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    /// The keys of the calls that lead to this one, each after a slash. It is empty for the
-    /// outermost call.
+    /// The path of the call: the keys of the nested calls that lead to it, each after a slash. It
+    /// is empty for the outermost call.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) call: String,
     pub(crate) fact: Fact,
 }
 
-/// A `key` names one operation of a call: a step, a nested call, a timer, a wait or a question.
+/// Something that has happened in a call.
+///
+/// A `key` names one operation of the call: a step, a nested call, a timer, a wait or a question.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(crate) enum Fact {
-    /// The secret from which the ids of questions, idempotency keys and signal tokens are derived.
-    Begun {
-        salt: String,
-    },
-    /// It is committed before the work begins. If nothing follows it, a crash has cut the work off.
-    Started {
-        key: String,
-        work: Work,
-    },
-    /// A step was given up after `Started`, but before its body had begun.
-    Withdrawn {
-        key: String,
-    },
-    /// A nested call has suspended. It goes on with these very arguments.
+    /// The journal has got its salt: the secret from which the ids of questions, idempotency keys
+    /// and signal tokens are derived.
+    Begun { salt: String },
+    /// A step or a nested call is about to begin. If no later fact has its key, the work was cut
+    /// off.
+    Started { key: String, work: Work },
+    /// A step was stopped after `Started`, but before its body had begun.
+    Withdrawn { key: String },
+    /// A nested call has suspended. It is resumed with exactly these arguments.
     Paused {
         key: String,
         arguments: Arc<Value>,
         waits: Arc<Waits>,
     },
-    Ended {
-        key: String,
-        result: Arc<Recorded>,
-    },
+    /// An operation has ended with this result.
+    Ended { key: String, result: Arc<Recorded> },
+    /// A sleep, the pause of a retry or the time limit of a wait has been given its deadline.
     Timer {
         key: String,
         deadline: Timestamp,
-        /// `None` for the limit of a wait, and for the pause of a retry, which have keys of their
-        /// own.
+        /// What identifies a sleep. It is `None` for the time limit of a wait and for the pause of
+        /// a retry, whose keys are the same on each run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sleep: Option<Sleep>,
     },
-    /// The code dropped the future of a step or a call this long after it had begun, and went on
+    /// The code dropped the future of a step or a call this long after it had begun, and continued
     /// without its result.
-    Dropped {
-        key: String,
-        after: Duration,
-    },
+    Dropped { key: String, after: Duration },
+    /// A question has been asked for the first time.
     Asked(Question),
-    Answered {
-        answer: Answer,
-        by: Option<String>,
-    },
-    /// A run did not come to a question that had been answered.
-    Skipped {
-        id: String,
-    },
+    /// A question has been answered. `by` names who answered, and `None` stands for the caller.
+    Answered { answer: Answer, by: Option<String> },
+    /// A run did not reach the question `id`, which had been answered.
+    Skipped { id: String },
+    /// The code has declared a signal.
     Listening(Listener),
+    /// A value has arrived for a signal.
     Signalled(Arrival),
-    /// The value of a signal did not parse, so the next one counts.
-    Discarded {
-        name: String,
-        token: String,
-    },
-    /// What the tool `tool` has left open on a server or a peer, or `None` once it has taken that
-    /// up again.
+    /// The first value of a signal did not parse, so the next one counts.
+    Discarded { name: String, token: String },
+    /// The tool `tool` has left `work` open on a server or a peer. `None` means that it has taken
+    /// that work up again.
     Remote {
         tool: String,
         work: Option<RemoteWork>,
     },
-    /// Replies of a model, with their input, output, cached and cache-write tokens.
-    Spent {
-        turns: u32,
-        tokens: [u64; 4],
-    },
-    /// The call has failed, and its undos are about to run. No later run may take it forward.
+    /// A model has replied `turns` times. `tokens` holds the input, output, cached and cache-write
+    /// tokens, in that order.
+    Spent { turns: u32, tokens: [u64; 4] },
+    /// The call has failed, and its undos are about to run. A later run may only clean up.
     Unwinding(RecordedError),
-    Undone {
-        key: String,
-        error: Option<String>,
-    },
+    /// The undo of the step `key` has ended. `error` says why, if it has failed or could not run.
+    Undone { key: String, error: Option<String> },
+    /// The call was suspended in format version 1, and has been converted.
     Imported(Import),
 }
 
+/// The description of a step or a nested call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(crate) enum Work {
@@ -105,27 +99,29 @@ pub(crate) enum Work {
         name: String,
         has_undo: bool,
     },
-    /// `arguments` is the start of their JSON, for messages.
+    /// A nested call. `arguments` is only the start of their JSON, for messages.
     Call {
         name: String,
         arguments: String,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_repeatable: bool,
     },
-    /// A call that format version 1 remembered, which is known only by a hash of its name and
-    /// arguments.
+    /// A call from format version 1, which is known only by a hash of its name and arguments.
     Imported {
         hash: String,
     },
 }
 
+/// The result of an operation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Recorded {
+    /// The value of a step or of a wait.
     Value(Value),
+    /// The result of a nested call.
     Output(Output),
     Error(RecordedError),
-    /// The result of a call was too large to keep, as this message says.
+    /// The result of a nested call was too large to store, as this message says.
     Lost(String),
 }
 
@@ -138,6 +134,7 @@ pub(crate) struct RecordedError {
     pub(crate) output: Option<Output>,
 }
 
+/// The record of a question that has been asked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Question {
@@ -145,17 +142,17 @@ pub(crate) struct Question {
     pub(crate) kind: RequestKind,
     /// The start of the prompt, for messages.
     pub(crate) prompt: String,
-    /// A hash of the place in the source that asked it.
+    /// A hash of the location in the source that asked the question.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) site: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) expires_at: Option<Timestamp>,
 }
 
-/// What a replay knows a sleep by, since it has no name.
+/// What a replay matches a sleep by, since a sleep has no name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sleep {
-    /// A hash of its place in the source.
+    /// A hash of the sleep's location in the source.
     pub(crate) site: String,
     pub(crate) length: Duration,
 }
@@ -166,27 +163,28 @@ pub(crate) struct Listener {
     pub(crate) name: String,
     pub(crate) token: String,
     pub(crate) url: Option<String>,
-    /// What its value must fit.
+    /// The JSON Schema of the value.
     pub(crate) schema: Value,
 }
 
-/// The value of a signal.
+/// A value that has arrived for a signal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Arrival {
     pub(crate) name: String,
-    /// `None` if it was sent by name, to every signal of that name in the task.
+    /// The token of the signal. It is `None` if the value was sent by name, to every signal of that
+    /// name in the task.
     pub(crate) token: Option<String>,
     pub(crate) value: Arc<Value>,
     pub(crate) at: Timestamp,
 }
 
-/// What is needed to go on with a call that format version 1 had suspended.
+/// What is needed to resume a call that was suspended in format version 1.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Import {
     pub(crate) salt: String,
     /// How many questions the call had asked before the code that has this salt began.
     pub(crate) offset: usize,
-    /// How many questions that code had come to.
+    /// How many questions the code that has this salt had reached.
     pub(crate) asked: usize,
     /// A pending run of the model loop, which only the loop can read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -194,7 +192,7 @@ pub(crate) struct Import {
 }
 
 impl Entry {
-    /// A fact about the outermost call, or about the journal as a whole.
+    /// Creates an entry about the outermost call, or about the journal as a whole.
     pub(crate) fn root(fact: Fact) -> Self {
         Self {
             call: String::new(),
@@ -202,12 +200,14 @@ impl Entry {
         }
     }
 
-    /// It has the next run of the outermost call only clean up, and fail with `error`.
+    /// Creates the entry that makes the next run of the outermost call only clean up, and fail with
+    /// `error`.
     pub(crate) fn giving_up(error: &ToolError) -> Self {
         Self::root(Fact::Unwinding(error.into()))
     }
 
-    /// Whether it records something that must be undone or released if its task is given up.
+    /// Returns true if the entry records something that must be undone or released if its task
+    /// fails.
     pub(crate) fn needs_cleanup(&self) -> bool {
         matches!(
             self.fact,
@@ -218,7 +218,7 @@ impl Entry {
         )
     }
 
-    /// Whether someone other than the running code has written it.
+    /// Returns true if the entry is written by someone other than the running code.
     pub(crate) fn is_from_outside(&self) -> bool {
         matches!(self.fact, Fact::Answered { .. } | Fact::Signalled(_))
     }
@@ -235,18 +235,18 @@ impl Question {
         Self {
             id: request.id.clone(),
             kind: request.kind(),
-            prompt: crate::support::messages::clip(request.prompt(), 200).into_owned(),
+            prompt: clip(request.prompt(), MAX_PROMPT_LENGTH).into_owned(),
             site,
             expires_at: request.expires_at,
         }
     }
 
-    /// The key of the question with this id.
+    /// Returns the key of the question with this id.
     pub(crate) fn key(id: &str) -> String {
         format!("ask:{id}")
     }
 
-    /// The id of the question that `key` names, if it names one.
+    /// Returns the id of the question that `key` names, if it names one.
     pub(super) fn id_in(key: &str) -> Option<&str> {
         key.strip_prefix("ask:")
     }

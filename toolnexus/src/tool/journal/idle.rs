@@ -1,123 +1,150 @@
-//! Chooses what happens while a call's future is pending: the next turn, a rest, or the end of the
+//! Decides what the driver does while a call's future is pending: grant a turn, wait, or stop the
 //! run.
 
 use std::task::Waker;
 
+use jiff::Timestamp;
+
 use super::Waits;
 use super::run::Run;
-use super::schedule::Activity;
+use super::schedule::{Activity, Delivery, Turn};
 
 /// What the driver does once the call's future is idle.
-pub(super) enum Move {
-    /// Something is at work, and will wake the driver.
-    Rest,
+pub(super) enum IdleAction {
+    /// Wait to be woken by something that the call is awaiting.
+    Park,
+    /// Wake these operations, and poll the call again.
     Wake(Vec<Waker>),
+    /// Stop the run, and drop the call's future.
     Stop,
 }
 
 impl Run {
+    /// Returns true if a step that has an undo is in flight.
     pub(super) fn has_undoable_step(&self) -> bool {
         self.awaited()
             .any(|activity| matches!(activity, Activity::Step { has_undo: true }))
     }
 
+    /// Returns the activities whose futures the code is still polling.
     fn awaited(&self) -> impl Iterator<Item = &Activity> {
         self.activities
             .values()
-            .filter(|watched| watched.is_awaited)
-            .map(|watched| &watched.activity)
+            .filter(|tracked| tracked.is_awaited)
+            .map(|tracked| &tracked.activity)
     }
 
-    /// `short_timer` is the latest timer to wait for in this run, or `None` if all must be.
-    pub(super) fn next_move(
+    /// Chooses the driver's next action.
+    ///
+    /// A timer that ends by `short_timer_limit` is waited for in this run. The limit is `None` if
+    /// nothing could wake the call, so that every timer must be.
+    pub(super) fn next_action(
         &mut self,
         has_orphans: bool,
-        short_timer: Option<jiff::Timestamp>,
-    ) -> Move {
-        if let Some((&place, turn)) = self.turns.first_key_value()
-            && !(turn.is_error
-                && self
-                    .awaited()
-                    .any(|activity| matches!(activity, Activity::Step { .. })))
-        {
-            self.has_changed = true;
-            return Move::Wake(Vec::from_iter(
-                self.turns.remove(&place).and_then(|turn| turn.waker),
-            ));
+        short_timer_limit: Option<Timestamp>,
+    ) -> IdleAction {
+        if let Some(turn) = self.grant_next_turn() {
+            return IdleAction::Wake(Vec::from_iter(turn.waker));
         }
-        let is_work =
-            |activity: &Activity| matches!(activity, Activity::Step { .. } | Activity::Work);
-        if self.turns.is_empty()
-            && self
-                .activities
-                .values()
-                .all(|watched| is_work(&watched.activity))
-        {
-            return Move::Rest;
+
+        let mut activities = self.activities.values();
+        if self.turns.is_empty() && activities.all(|tracked| tracked.activity.is_work()) {
+            return IdleAction::Park;
         }
-        // Out of budget, `select!` and its kin poll nothing, so that nothing would seem to be
-        // awaited.
+
+        // Once tokio's cooperative budget is used up, `select!` polls none of its branches. The
+        // last probe would then have found nothing awaited, so it is repeated.
         if std::mem::take(&mut self.has_changed) || !tokio::task::coop::has_budget_remaining() {
-            return Move::Wake(self.probe());
+            return IdleAction::Wake(self.probe());
         }
-        if has_orphans || self.awaited().any(is_work) {
-            return Move::Rest;
+
+        if has_orphans || self.awaited().any(Activity::is_work) {
+            return IdleAction::Park;
         }
-        self.stop_to_wait(short_timer)
+        self.suspend_or_park(short_timer_limit)
     }
 
-    /// Wakes every activity, so that those which are still awaited say so again.
+    /// Removes the first turn from the queue, unless it would deliver an error while a step is in
+    /// flight.
+    fn grant_next_turn(&mut self) -> Option<Turn> {
+        let (&place, turn) = self.turns.first_key_value()?;
+        let is_step = |activity: &Activity| matches!(activity, Activity::Step { .. });
+        if turn.delivery == Delivery::Error && self.awaited().any(is_step) {
+            return None;
+        }
+
+        self.has_changed = true;
+        self.turns.remove(&place)
+    }
+
+    /// Marks each activity of the call's own future as not awaited, and returns their wakers. Those
+    /// that the code still polls then mark themselves as awaited again.
     fn probe(&mut self) -> Vec<Waker> {
         let mut wakers = Vec::new();
-        for watched in self
-            .activities
-            .values_mut()
-            .filter(|watched| watched.is_inline)
-        {
-            watched.is_awaited = false;
-            wakers.extend(watched.waker.take());
+        for tracked in self.activities.values_mut() {
+            if tracked.is_inline {
+                tracked.is_awaited = false;
+                wakers.extend(tracked.waker.take());
+            }
         }
         wakers
     }
 
-    /// Nothing is at work, so whatever is awaited is a wait.
-    fn stop_to_wait(&mut self, short_timer: Option<jiff::Timestamp>) -> Move {
-        let mut all = Waits::default();
-        for activity in self.awaited() {
-            if let Activity::Wait(waits) | Activity::Blocked(waits) | Activity::Yielding(waits) =
-                activity
-            {
-                all.add(waits);
-            }
-        }
+    /// Chooses the action for a run in which every awaited activity is a wait.
+    fn suspend_or_park(&mut self, short_timer_limit: Option<Timestamp>) -> IdleAction {
         if self.awaited().next().is_none() {
-            return Move::Rest;
+            // The code is awaiting a future that the journal does not know.
+            return IdleAction::Park;
         }
         if self.interruption.is_some() {
-            return Move::Stop;
+            return IdleAction::Stop;
         }
+
+        let mut all_waits = Waits::default();
+        for waits in self.awaited().filter_map(Activity::waits) {
+            all_waits.add(waits);
+        }
+        if self.should_wait_in_this_run(&all_waits, short_timer_limit) {
+            return IdleAction::Park;
+        }
+
+        self.open.add(&all_waits);
+        let is_yielding = |activity: &Activity| matches!(activity, Activity::Yielding(_));
+        if self.awaited().all(is_yielding) {
+            IdleAction::Wake(self.remove_awaited())
+        } else {
+            IdleAction::Stop
+        }
+    }
+
+    /// Returns true if `waits` can end without a replay, and either will end soon or cannot be
+    /// woken from outside.
+    fn should_wait_in_this_run(&self, waits: &Waits, short_timer_limit: Option<Timestamp>) -> bool {
         let can_end_in_this_run = self.open.is_empty()
-            && all.requests.is_empty()
+            && waits.requests.is_empty()
             && self
                 .awaited()
                 .all(|activity| matches!(activity, Activity::Wait(_)));
-        if can_end_in_this_run
-            && short_timer.is_none_or(|latest| all.timer.is_some_and(|timer| timer <= latest))
-        {
-            return Move::Rest;
+        if !can_end_in_this_run {
+            return false;
         }
-        self.open.add(&all);
-        if !self
-            .awaited()
-            .all(|activity| matches!(activity, Activity::Yielding(_)))
-        {
-            return Move::Stop;
+
+        match short_timer_limit {
+            Some(limit) => waits.timer.is_some_and(|timer| timer <= limit),
+            None => true,
         }
+    }
+
+    /// Removes the awaited activities and returns their wakers. Each returns "pending" to the code
+    /// when it is next polled.
+    fn remove_awaited(&mut self) -> Vec<Waker> {
         let mut wakers = Vec::new();
-        self.activities.retain(|_, watched| {
-            wakers.extend(watched.waker.take_if(|_| watched.is_awaited));
-            !watched.is_awaited
+        self.activities.retain(|_, tracked| {
+            if tracked.is_awaited {
+                wakers.extend(tracked.waker.take());
+            }
+            !tracked.is_awaited
         });
-        Move::Wake(wakers)
+        wakers
     }
 }

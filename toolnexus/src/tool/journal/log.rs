@@ -1,5 +1,8 @@
-//! The entries of one outermost call and of all the calls within it, and what carries them to the
-//! next run.
+//! The entries of one outermost call and of all its nested calls, and where they are kept between
+//! runs.
+//!
+//! Appending is synchronous and only queues an entry, so that destructors and code that is not
+//! async can record facts. Code that must not proceed before an entry is stored awaits a flush.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,50 +18,58 @@ use crate::support::clock::Clock;
 use crate::support::ids::{fingerprint, new_id};
 use crate::support::limits::{JOURNAL_BYTES, exceeded};
 
-/// What takes a journal from one run to the next.
+/// How far the entries may grow past the limit on results, so that a journal which is full of
+/// results can still record that its call has failed.
+const RESERVE_BYTES: usize = 16 * 1024 * 1024;
+
+/// Who keeps a journal from one run to the next.
 #[derive(Clone, Default)]
 pub(crate) enum Carrier {
-    /// The caller, in a `Suspension` or a `Pending`.
+    /// The program's own code keeps it, in a `Suspension` or a `Pending`.
     #[default]
     Caller,
-    /// The caller of a server, which stands ready to make a task of the call.
+    /// A server or its client keeps it, and the server can turn the call into a task.
     Server,
-    /// The log of a task. This is the only carrier that outlives a crash.
+    /// A task's log keeps it. This is the only carrier that outlives a crash.
     Task(Arc<dyn TaskLog>),
 }
 
-/// A task, as the journal of its work sees it.
+/// What a journal needs from the task that it belongs to.
 #[async_trait]
 pub(crate) trait TaskLog: Send + Sync {
     /// Queues an entry. Entries are committed in order.
     fn append(&self, entry: Entry);
 
-    /// Waits until all that is queued has been committed. Returns false if the task is no longer
-    /// this run's.
+    /// Waits until everything that is queued has been committed. Returns false if this run no
+    /// longer owns the task.
     async fn flush(&self) -> bool;
 
     fn task_id(&self) -> &str;
 
     fn clock(&self) -> &Clock;
 
-    /// The address of a signal, if the server knows its own.
+    /// Returns the URL of a signal, if the server knows its own address.
     fn signal_url(&self, token: &str) -> Option<String>;
 
-    /// Whether the task's store can wake it by time, and find it by its id.
+    /// Returns true if the task's store can wake it at a given time, and find it by its id.
     fn keeps_timers(&self) -> bool;
 
-    /// Whether the process is about to stop, so that new work is better left to the next one.
+    /// Returns true if the process is about to stop, so that new work is better left to the next
+    /// one.
     fn is_draining(&self) -> bool;
 }
 
+/// The append-only log that the journals of one outermost call and its nested calls share.
 pub(crate) struct Log {
     index: Mutex<Index>,
-    /// The entries themselves, unless a task keeps them.
+    /// The entries themselves. This stays empty if a task keeps them.
     entries: Mutex<Vec<Entry>>,
     carrier: Carrier,
-    /// The length of the entries as JSON.
+    /// The total length of the entries as JSON.
     bytes: AtomicUsize,
+    /// The limit `journalBytes`.
     limit: AtomicUsize,
+    /// Notified when the value of a signal arrives.
     pub(super) signalled: Notify,
 }
 
@@ -82,7 +93,7 @@ impl Log {
         self.limit.store(bytes, Ordering::Relaxed);
     }
 
-    /// Takes in an entry that its carrier has already.
+    /// Adds an entry that the carrier has stored already.
     pub(crate) fn absorb(&self, entry: Entry) {
         let is_signal = matches!(entry.fact, Fact::Signalled(_));
         self.apply(&mut self.index(), entry);
@@ -91,12 +102,13 @@ impl Log {
         }
     }
 
-    /// Adds an entry, and gives its position.
+    /// Appends a new entry, and returns its position.
     pub(crate) fn append(&self, entry: Entry) -> u64 {
         self.append_to(&mut self.index(), entry)
     }
 
-    /// The index stays locked throughout, so that the task's log has the entries in the same order.
+    /// Appends an entry under the lock of the index, so that the task's log gets the entries in the
+    /// same order as the index.
     fn append_to(&self, index: &mut Index, entry: Entry) -> u64 {
         let position = index.length;
         if let Some(task) = self.task() {
@@ -114,6 +126,7 @@ impl Log {
         index.apply(entry);
     }
 
+    /// Waits until all entries are committed. Returns false if this run no longer owns the task.
     pub(crate) async fn flush(&self) -> bool {
         match self.task() {
             Some(task) => task.flush().await,
@@ -125,7 +138,7 @@ impl Log {
         self.index.lock()
     }
 
-    /// The entries for a caller to carry. A task's journal gives none.
+    /// Returns the entries for a caller to keep. It returns none if a task keeps them.
     pub(crate) fn entries(&self) -> Vec<Entry> {
         self.entries.lock().clone()
     }
@@ -147,7 +160,8 @@ impl Log {
             .unwrap_or_default()
     }
 
-    /// Whether a call can be suspended until a time. If not, it sleeps in this process.
+    /// Returns true if a call can be suspended and woken at a given time. If not, it sleeps in this
+    /// process.
     pub(super) fn can_wake(&self) -> bool {
         match &self.carrier {
             Carrier::Caller => false,
@@ -156,8 +170,8 @@ impl Log {
         }
     }
 
-    /// An id of `bytes` bytes that is the same on each run, and that nobody without the journal can
-    /// guess.
+    /// Derives an id of `bytes` bytes that is the same on each run, and that nobody without the
+    /// journal can guess.
     pub(super) fn derive(&self, call: &str, purpose: &str, bytes: usize) -> String {
         let mut index = self.index();
         if index.salt.is_none() {
@@ -170,56 +184,56 @@ impl Log {
         )
     }
 
-    /// Refuses a result that would take the journal past its limit.
+    /// Fails if `result` would take the journal past its limit. `what` names the work that returned
+    /// it.
     pub(super) fn check_room(
         &self,
         what: &str,
         result: &impl serde::Serialize,
     ) -> Result<(), String> {
         let limit = self.limit.load(Ordering::Relaxed);
-        if self
-            .bytes
-            .load(Ordering::Relaxed)
-            .saturating_add(json_length(result))
-            <= limit
-        {
+        let used = self.bytes.load(Ordering::Relaxed);
+        if used.saturating_add(json_length(result)) <= limit {
             return Ok(());
         }
+
         let cause = exceeded("with it the journal", limit, "bytes", "journalBytes");
         Err(format!(
             "{what} has run, but its result is too large to keep: {cause}"
         ))
     }
 
-    /// Refuses new work once the entries have filled the journal by themselves. They have room past
-    /// the limit, so that a journal which is full of results can still record that its call has
-    /// failed.
+    /// Fails once the entries have used up both the limit and the reserve, so that no new work
+    /// begins.
     pub(super) fn check_length(&self) -> Result<(), String> {
-        const RESERVE: usize = 16 * 1024 * 1024;
         let limit = self.limit.load(Ordering::Relaxed);
-        if self.bytes.load(Ordering::Relaxed) <= limit.saturating_add(RESERVE) {
+        if self.bytes.load(Ordering::Relaxed) <= limit.saturating_add(RESERVE_BYTES) {
             return Ok(());
         }
         Err(exceeded("the journal", limit, "bytes", "journalBytes"))
     }
 
+    /// Returns true if something in `waits` has happened.
     pub(crate) fn is_due(&self, waits: &Waits) -> bool {
         self.index().is_due(waits, self.clock().now())
     }
 
-    /// Whether any step of the call, or of those within it, has an undo that has not run.
+    /// Returns true if a step of any call in this log has an undo that has not run.
     pub(crate) fn has_undos(&self) -> bool {
         self.index()
             .calls
             .values()
-            .any(|record| !record.undos.is_empty())
+            .any(|record| !record.pending_undos.is_empty())
     }
 
+    /// Returns true if the outermost call, or an unfinished call nested in it, has undos to run or
+    /// remote work to release.
     pub(crate) fn needs_cleanup(&self) -> bool {
         self.index().needs_cleanup("")
     }
 }
 
+/// Returns the length of `value` as JSON, without allocating that JSON.
 fn json_length(value: &impl serde::Serialize) -> usize {
     struct Counter(usize);
 
@@ -235,7 +249,7 @@ fn json_length(value: &impl serde::Serialize) -> usize {
     }
 
     let mut counter = Counter(0);
-    // Neither the counter nor an entry can fail to be written.
+    // The counter never fails, and entries always serialize.
     let _ = serde_json::to_writer(&mut counter, value);
     counter.0
 }

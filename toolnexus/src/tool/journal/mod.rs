@@ -1,21 +1,35 @@
-//! The journal: all that a call has done, so that running it again repeats nothing.
+//! The journal: a record of everything that a call has done, so that running it again repeats
+//! nothing.
 //!
-//! A call that waits, or that a crash has cut off, runs again from its first line. That is a
-//! replay. Each step, nested call, question, timer and signal is an operation with a key that is
-//! the same on every run. An operation that the journal has a result for returns that result, and
-//! only the others do any work. There is one mechanism for tools, handlers, sub-agents and the
-//! model loop, because every fault of replay lies where two mechanisms meet.
+//! A future cannot be stored, and a call may wait for days or lose its process. So a call that
+//! waits, or that a crash has cut off, runs again from its first line. That is a replay. Each step,
+//! nested call, question, timer and signal is an operation, with a key that is the same on every
+//! run. An operation whose result is in the journal returns that result, and only the others do any
+//! work.
 //!
-//! | File | Job |
+//! Tools, handlers, sub-agents and the model loop all share this one mechanism. They nest in each
+//! other, and with a mechanism for each, every boundary between two would be a place to repeat or
+//! lose work.
+//!
+//! | Term | Meaning |
 //! |---|---|
-//! | `entry`, `waits` | What is stored |
-//! | `log`, `index` | The entries of a call and of those within it, and their sum |
-//! | `run`, `schedule` | The state of one run, and the order in which its operations go on |
-//! | `driver`, `idle`, `ending` | Polling that run, when it stops, and what it has come to |
-//! | `call` | Nested calls, each with a child journal |
-//! | `dropped` | Steps and calls that the code has gone on without |
-//! | `undo` | Cleaning up after a call that fails |
-//! | `version1` | Reading what the first release stored |
+//! | run | One execution of a call's code, from its first line until it returns or is dropped |
+//! | driver | The future that polls a run, and decides when it stops |
+//! | to unwind | To clean up after a call that has failed or been cancelled, by running its undos |
+//! | cut off | Started with no recorded result, because of a crash or a dropped future |
+//! | orphan | A nested call whose future has been dropped, which the driver polls to its end |
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `entry`, `waits`, `remote_work` | The stored format |
+//! | `log`, `index`, `operations` | The entries of a call and of its nested calls, and lookups in them |
+//! | `run`, `schedule` | The state of one run, and the order in which its operations proceed |
+//! | `driver`, `idle`, `ending` | Polling a run, deciding when it stops, and its result |
+//! | `call`, `target` | Nested calls, each with a child journal |
+//! | `dropped` | Steps and calls whose futures the code has dropped |
+//! | `divergence` | Detecting a replay that differs from an earlier run |
+//! | `undo` | Unwinding |
+//! | `version1` | Reading format version 1 |
 
 mod call;
 mod divergence;
@@ -42,37 +56,42 @@ pub(crate) use ending::Ending;
 pub(crate) use entry::{
     Arrival, Entry, Fact, Listener, Question, Recorded, RecordedError, Sleep, Work,
 };
-use hashlink::LinkedHashSet;
 pub(crate) use index::State;
 pub(crate) use log::{Carrier, Log, TaskLog};
 use parking_lot::{Mutex, MutexGuard};
 #[cfg(feature = "client")]
 pub(crate) use remote_work::{McpTask, PeerTask, RemoteWork};
 use run::{Phase, Run};
-pub(crate) use schedule::{Activity, Order};
+pub(crate) use schedule::{Activity, Delivery, Order};
 pub(crate) use target::{Callee, Recovery, Target, Tools};
 pub(super) use undo::Undo;
 pub(crate) use waits::{AwaitedSignal, TaskNeed, Waits};
 
 /// The journal of one call, as one run of that call uses it. Clones share the run.
 #[derive(Clone)]
-pub(crate) struct Journal(Arc<Call>, Part);
-
-/// Tells apart the tools that share one run, because one has handed its context to another.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Part(u64);
-
-/// What the calls around a nested call mean for it.
-#[derive(Clone, Copy, Default)]
-struct Ancestry {
-    /// One of them has a driver, and so cleans up after this call if both are dropped.
-    is_supervised: bool,
-    /// This call or one of them would not go on after a crash.
-    is_fragile: bool,
+pub(crate) struct Journal {
+    call: Arc<Call>,
+    participant: Participant,
 }
 
+/// Identifies one of the tools that share a run because one has passed its context to another.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Participant(u64);
+
+/// What a nested call inherits from the calls around it.
+#[derive(Clone, Copy, Default)]
+struct Ancestry {
+    /// True if an enclosing call has a driver, and so cleans up after this one if both are dropped.
+    is_supervised: bool,
+    /// True if this call or an enclosing one would fail after a crash, and not be replayed.
+    fails_on_crash: bool,
+}
+
+/// One run of one call.
 struct Call {
+    /// The entries, which the outermost call shares with all its nested calls.
     log: Arc<Log>,
+    /// The path of the call in that log, as in [`Entry::call`].
     path: String,
     ancestry: Ancestry,
     run: Mutex<Run>,
@@ -85,63 +104,65 @@ impl Default for Journal {
 }
 
 impl Journal {
-    /// A new run of the outermost call of `log`.
+    /// Starts a new run of the outermost call of `log`.
     pub(crate) fn new(log: Arc<Log>) -> Self {
         Self::at(log, String::new(), Ancestry::default())
     }
 
+    /// Starts a new run of the call at `path`.
     fn at(log: Arc<Log>, path: String, ancestry: Ancestry) -> Self {
         let mut run = Run::default();
         if let Some(record) = log.index().calls.get(&path) {
-            run.unreached = record
-                .operations
-                .keys()
-                .cloned()
-                .collect::<LinkedHashSet<_>>();
-            run.sleeps = record.sleeps.clone();
+            run.unreached = record.operations.keys().cloned().collect();
+            run.unreached_sleeps = record.sleeps.clone();
             run.last_recorded = run.unreached.back().cloned();
             run.interruption = record.unwinding.as_ref().map(RecordedError::to_error);
         }
-        Self(
-            Arc::new(Call {
-                log,
-                path,
-                ancestry,
-                run: Mutex::new(run),
-            }),
-            Part::default(),
-        )
+
+        let call = Call {
+            log,
+            path,
+            ancestry,
+            run: Mutex::new(run),
+        };
+        Self {
+            call: Arc::new(call),
+            participant: Participant::default(),
+        }
     }
 
-    /// A new run of the call that this one makes under `key`.
+    /// Starts a new run of the nested call `key`.
     pub(crate) fn child(&self, key: &str) -> Self {
         self.child_with(key, Recovery::Resume)
     }
 
     fn child_with(&self, key: &str, recovery: Recovery) -> Self {
+        let inherited = self.call.ancestry;
         let ancestry = Ancestry {
-            is_supervised: self.0.ancestry.is_supervised || self.run().phase != Phase::Unsupervised,
-            is_fragile: self.0.ancestry.is_fragile || recovery == Recovery::Fail,
+            is_supervised: inherited.is_supervised || self.run().phase != Phase::Unsupervised,
+            fails_on_crash: inherited.fails_on_crash || recovery == Recovery::Fail,
         };
-        Self::at(
-            self.0.log.clone(),
-            index::child_path(&self.0.path, key),
-            ancestry,
-        )
+        let path = index::child_path(self.path(), key);
+        Self::at(self.log().clone(), path, ancestry)
     }
 
-    /// Shares this run with a tool that is handed the context of another.
+    /// Returns a handle to this same run, for a tool that is given the context of another.
     pub(crate) fn for_participant(&self) -> Self {
-        Self(self.0.clone(), Part(self.run().next_id()))
+        Self {
+            call: self.call.clone(),
+            participant: Participant(self.run().next_id()),
+        }
     }
 
-    /// The journal for a call that is given this one from outside. Contexts get cloned and used
-    /// again, and two calls must not share a run.
+    /// Returns the journal for a new call whose context has this one. Callers clone and reuse
+    /// contexts, and two calls must not share a run.
     pub(crate) fn for_new_call(self) -> Self {
-        let is_unused = Arc::strong_count(&self.0) == 1 && self.run().is_unused();
+        let is_unused = Arc::strong_count(&self.call) == 1 && self.run().is_unused();
         if is_unused || self.is_running() {
             return self;
         }
+
+        // The entries of a journal that has not run yet are those of a suspension to resume.
         let has_run = self.run().phase != Phase::Unsupervised;
         let entries = if has_run {
             Vec::new()
@@ -152,36 +173,43 @@ impl Journal {
     }
 
     pub(crate) fn log(&self) -> &Arc<Log> {
-        &self.0.log
+        &self.call.log
     }
 
+    fn path(&self) -> &str {
+        &self.call.path
+    }
+
+    /// Locks the state of the run. Code that also needs the log's index must lock the run first.
     fn run(&self) -> MutexGuard<'_, Run> {
-        self.0.run.lock()
+        self.call.run.lock()
     }
 
     pub(crate) fn is_outermost(&self) -> bool {
-        self.0.path.is_empty()
+        self.path().is_empty()
     }
 
-    /// Adds a fact about this call, and gives its position.
+    /// Appends a fact about this call, and returns its position in the log.
     pub(crate) fn append(&self, fact: Fact) -> u64 {
         self.run().has_appended = true;
         self.log().append(Entry {
-            call: self.0.path.clone(),
+            call: self.path().to_owned(),
             fact,
         })
     }
 
-    /// Adds the entries of another journal, as those of the call under `key`. Answers that this one
-    /// has are left out.
+    /// Appends the entries of another journal as those of the nested call `key`. Answers to
+    /// questions that are already answered here are left out.
     pub(crate) fn graft(&self, key: &str, entries: &[Entry]) {
-        let path = index::child_path(&self.0.path, key);
-        let is_known = |entry: &&Entry| match &entry.fact {
+        let path = index::child_path(self.path(), key);
+        let is_known = |entry: &Entry| match &entry.fact {
             Fact::Answered { answer, .. } => !self.answers(answer.id()).is_empty(),
             _ => false,
         };
-        let new: Vec<_> = entries.iter().filter(|entry| !is_known(entry)).collect();
-        for entry in new {
+
+        // They are filtered first, so that one appended answer does not hide a later one.
+        let new_entries: Vec<_> = entries.iter().filter(|entry| !is_known(entry)).collect();
+        for entry in new_entries {
             self.log().append(Entry {
                 call: format!("{path}{}", entry.call),
                 fact: entry.fact.clone(),
@@ -189,8 +217,9 @@ impl Journal {
         }
     }
 
-    /// An id that is this call's own for `purpose`, the same on each run, and not to be guessed.
+    /// Derives an id of `bytes` bytes that is unique to this call and `purpose`. It is the same on
+    /// each run, and cannot be guessed.
     pub(crate) fn derive(&self, purpose: &str, bytes: usize) -> String {
-        self.log().derive(&self.0.path, purpose, bytes)
+        self.log().derive(self.path(), purpose, bytes)
     }
 }

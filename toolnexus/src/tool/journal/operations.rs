@@ -1,78 +1,90 @@
-//! Finds the operations of a call in its journal.
+//! Gives the operations of a call their keys, and looks them up in its journal.
 
 use jiff::Timestamp;
 
 #[cfg(feature = "client")]
 use super::RemoteWork;
+use super::run::Run;
 use super::{Arrival, Fact, Journal, Listener, Question, Recorded, Sleep, State, index};
 use crate::tool::{Answer, RequestKind, ToolError};
 
+impl Run {
+    /// Finds the unreached sleep of an earlier run that matches `sleep`, and returns its key.
+    ///
+    /// `select!` polls its branches in any order, so the order alone cannot identify a sleep. The
+    /// site and the length do. Failing that, either of them will do, since a change to the code
+    /// moves the site, and a length may be computed.
+    fn take_matching_sleep(&mut self, sleep: &Sleep) -> Option<String> {
+        let earlier = || self.unreached_sleeps.iter().map(|(_, earlier)| earlier);
+        let position = earlier()
+            .position(|earlier| earlier == sleep)
+            .or_else(|| earlier().position(|earlier| earlier.length == sleep.length))
+            .or_else(|| earlier().position(|earlier| earlier.site == sleep.site))?;
+        let (key, _) = self.unreached_sleeps.remove(position)?;
+        Some(key)
+    }
+}
+
 impl Journal {
-    /// The key of the next operation with this name. A name may repeat, so each use of it is
-    /// counted.
+    /// Returns the key of the next operation with this name. A name may repeat, so the key includes
+    /// the number of its use.
     pub(crate) fn next_key(&self, name: String) -> String {
         let mut run = self.run();
-        // An undo that a crash has cut off runs again, after a replay that may have stopped at
-        // another point.
+        // The operations of an undo are numbered apart. An undo that a crash has cut off runs again
+        // after a replay that may have stopped at another point, with other counts.
         let name = match &run.undoing {
-            Some(undone) => format!("undo:{undone}:{name}"),
+            Some(step_key) => format!("undo:{step_key}:{name}"),
             None => name,
         };
-        let count = run.counts.entry(name.clone()).or_default();
+        let count = run.name_counts.entry(name.clone()).or_default();
         *count += 1;
         format!("{name}#{count}")
     }
 
-    /// The key of a sleep. `select!` polls its branches in any order, so a replay cannot go by the
-    /// order alone. It goes by the place and the length, or by either: new code moves the one, and
-    /// a length may be computed.
+    /// Returns the key of a sleep: that of the matching sleep of an earlier run, or else a new one.
     pub(crate) fn sleep_key(&self, sleep: &Sleep) -> String {
         let mut run = self.run();
         if run.undoing.is_some() {
             drop(run);
             return self.next_key("sleep".into());
         }
-        let find = |is_it: &dyn Fn(&Sleep) -> bool| {
-            run.sleeps.iter().position(|(_, earlier)| is_it(earlier))
-        };
-        let earlier = find(&|earlier| earlier == sleep)
-            .or_else(|| find(&|earlier| earlier.length == sleep.length))
-            .or_else(|| find(&|earlier| earlier.site == sleep.site));
-        match earlier.and_then(|position| run.sleeps.remove(position)) {
-            Some((key, _)) => key,
-            // The length of the journal sets it apart from the sleeps of earlier runs.
+
+        match run.take_matching_sleep(sleep) {
+            Some(key) => key,
+            // The length of the journal sets the key apart from those of earlier runs.
             None => format!("sleep#{}.{}", self.log().index().length, run.next_id()),
         }
     }
 
-    /// Notes that the run has come to an operation, and tells how far earlier runs have taken it.
+    /// Notes that the run has reached the operation `key`, and returns its recorded state.
     pub(crate) fn reach(&self, key: &str) -> State {
         let mut run = self.run();
         if run.unreached.remove(key) {
-            run.reached += 1;
+            run.reached_count += 1;
         }
         drop(run);
         self.state(key)
     }
 
+    /// Returns the recorded state of the operation `key`, without counting it as reached.
     pub(crate) fn state(&self, key: &str) -> State {
         self.log()
             .index()
-            .operation(&self.0.path, key)
+            .operation(self.path(), key)
             .map(|operation| operation.state.clone())
             .unwrap_or_default()
     }
 
     pub(crate) fn has_operation(&self, key: &str) -> bool {
-        self.log().index().operation(&self.0.path, key).is_some()
+        self.log().index().operation(self.path(), key).is_some()
     }
 
-    /// The deadline that an operation was given when a run first came to it.
+    /// Returns the deadline that an operation was given when a run first reached it.
     pub(crate) fn deadline(&self, key: &str) -> Option<Timestamp> {
-        self.log().index().operation(&self.0.path, key)?.deadline
+        self.log().index().operation(self.path(), key)?.deadline
     }
 
-    /// Records the result of an operation, and gives its position.
+    /// Records the result of an operation, and returns its position in the log.
     pub(crate) fn end(&self, key: &str, result: Recorded) -> u64 {
         self.append(Fact::Ended {
             key: key.to_owned(),
@@ -80,12 +92,12 @@ impl Journal {
         })
     }
 
-    /// Refuses a result that is too large to keep. `what` names the work that gave it.
+    /// Fails if `result` is too large to store. `what` names the work that returned it.
     pub(crate) fn check_room(&self, what: &str, result: &Recorded) -> Result<(), ToolError> {
         self.log().check_room(what, result).map_err(ToolError::new)
     }
 
-    /// Whether the run has yet to come to the last thing that an earlier run began.
+    /// Returns true if the run has yet to reach the last operation that an earlier run began.
     pub(crate) fn is_replaying(&self) -> bool {
         let run = self.run();
         run.last_recorded
@@ -93,39 +105,41 @@ impl Journal {
             .is_some_and(|key| run.unreached.contains(key))
     }
 
-    /// Whether the run has gone past all that earlier runs recorded.
+    /// Returns true if the run has finished replaying, and has recorded something of its own.
     pub(crate) fn is_past_replay(&self) -> bool {
         !self.is_replaying() && self.run().has_appended
     }
 
-    /// How many operations of earlier runs this run has come to.
+    /// Returns how many operations of earlier runs this run has reached.
     pub(crate) fn reached(&self) -> usize {
-        self.run().reached
+        self.run().reached_count
     }
 
-    /// Whether what the code sends now comes from work that a replay skips: a step, or a run of a
-    /// model that it reads.
+    /// Returns true if output that the code sends at this point comes from work that a replay
+    /// skips: the body of a step, or a run of a model whose events it reads.
     pub(crate) fn is_within_work(&self) -> bool {
         let run = self.run();
-        run.read_runs > 0 || run.is_in_step()
+        run.model_runs_being_read > 0 || run.is_in_step()
     }
 
-    /// Polls a run of a model whose events the code reads.
-    pub(crate) async fn reading<T>(&self, run: impl Future<Output = T>) -> T {
-        struct Reading<'a>(&'a Journal);
+    /// Polls a run of a model whose events the code reads. Until it ends or is dropped,
+    /// [`is_within_work`](Self::is_within_work) returns true.
+    pub(crate) async fn reading<T>(&self, model_run: impl Future<Output = T>) -> T {
+        struct DecrementOnDrop<'a>(&'a Journal);
 
-        impl Drop for Reading<'_> {
+        impl Drop for DecrementOnDrop<'_> {
             fn drop(&mut self) {
-                self.0.run().read_runs -= 1;
+                self.0.run().model_runs_being_read -= 1;
             }
         }
 
-        self.run().read_runs += 1;
-        let _reading = Reading(self);
-        run.await
+        self.run().model_runs_being_read += 1;
+        let _decrement = DecrementOnDrop(self);
+        model_run.await
     }
 
-    /// The answers to a request, oldest first, each with the name of whoever gave it.
+    /// Returns the answers to the request `id`, oldest first, each with the name of whoever gave
+    /// it.
     pub(crate) fn answers(&self, id: &str) -> Vec<(Answer, Option<String>)> {
         self.log()
             .index()
@@ -135,39 +149,43 @@ impl Journal {
             .unwrap_or_default()
     }
 
-    /// The questions of this call that have been answered since its last run, each with its answer.
+    /// Returns this call's questions that have been answered since its last run, each with its
+    /// latest answer.
     pub(super) fn fresh_answers(&self) -> Vec<(Question, Answer)> {
         let index = self.log().index();
-        let Some(record) = index.calls.get(&self.0.path) else {
+        let Some(record) = index.calls.get(self.path()) else {
             return Vec::new();
         };
         let with_answer = |question: &Question| {
             let (answer, _) = index.answers.get(&question.id)?.last()?;
             Some((question.clone(), answer.clone()))
         };
-        record.untaken.values().filter_map(with_answer).collect()
+        record.unconsumed.values().filter_map(with_answer).collect()
     }
 
-    /// The answers to this call's approvals that have been given since its last run.
+    /// Returns the answers that this call's approvals have been given since its last run.
     pub(crate) fn fresh_decisions(&self) -> Vec<Answer> {
-        let approvals = self
-            .fresh_answers()
+        self.fresh_answers()
             .into_iter()
-            .filter(|(question, _)| question.kind == RequestKind::Approval);
-        approvals.map(|(_, answer)| answer).collect()
+            .filter(|(question, _)| question.kind == RequestKind::Approval)
+            .map(|(_, answer)| answer)
+            .collect()
     }
 
+    /// Returns the declaration of the signal with this token.
     pub(crate) fn listener(&self, token: &str) -> Option<Listener> {
         self.log().index().listeners.get(token).cloned()
     }
 
+    /// Returns the first value that has arrived for a signal.
     pub(crate) fn arrival(&self, name: &str, token: &str) -> Option<Arrival> {
         self.log().index().arrival(name, token).cloned()
     }
 
-    /// Waits in this process for the value of a signal.
+    /// Waits in this process until a value has arrived for a signal.
     pub(crate) async fn arrived(&self, name: &str, token: &str) {
         loop {
+            // Subscribing before the check means that no arrival is missed in between.
             let signalled = self.log().signalled.notified();
             if self.arrival(name, token).is_some() {
                 return;
@@ -176,13 +194,13 @@ impl Journal {
         }
     }
 
-    /// Takes up what the tool `tool` has left open elsewhere. If it suspends again, it records that
-    /// anew.
+    /// Takes the work that `tool` has left open on a server or a peer, and records that it is
+    /// taken. If the tool suspends again, it must record the work again.
     #[cfg(feature = "client")]
     pub(crate) fn take_remote_work(&self, tool: &str) -> Option<RemoteWork> {
         let index = self.log().index();
-        let remote = &index.calls.get(&self.0.path)?.remote;
-        // Version 1 did not name the tool.
+        let remote = &index.calls.get(self.path())?.remote;
+        // Work that was imported from format version 1 has an empty tool name.
         let (tool, work) = remote
             .get_key_value(tool)
             .or_else(|| remote.get_key_value(""))?;
@@ -192,14 +210,16 @@ impl Journal {
         };
         let work = work.clone();
         drop(index);
+
         self.append(taken);
         Some(work)
     }
 
-    /// The turns and the tokens that models have used within this call.
+    /// Returns the turns and the tokens that models have used in this call and its nested calls.
+    /// The tokens are in the order of [`Fact::Spent`].
     pub(crate) fn spent(&self) -> (u32, [u64; 4]) {
         let mut total = index::CallRecord::default();
-        for record in self.log().index().subtree(&self.0.path) {
+        for record in self.log().index().subtree(self.path()) {
             total.spend(record.turns, record.tokens);
         }
         (total.turns, total.tokens)

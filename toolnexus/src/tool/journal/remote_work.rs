@@ -1,4 +1,4 @@
-//! Work that a call has left open on a server or a peer.
+//! Work that a call has left open on a server or a peer. It is part of the stored format.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -8,7 +8,8 @@ use crate::tool::Request;
 /// Work on a server or a peer that waits for an answer from our caller.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum RemoteWork {
-    /// An MCP call of 2026-07-28, which is made again with the responses.
+    /// An MCP call of revision 2026-07-28, which is sent again with the server's `state` and the
+    /// `responses`. `open` has the unanswered questions, each with its key.
     Retry {
         state: Option<String>,
         open: Vec<(String, Request)>,
@@ -16,7 +17,8 @@ pub(crate) enum RemoteWork {
     },
     /// An MCP call that has become a task.
     Task(McpTask),
-    /// An older MCP call. It stays open on its connection, where it is held under `key`.
+    /// An MCP call of an older revision. It stays open on its connection, which holds it under
+    /// `key`.
     Held {
         key: String,
         request: Request,
@@ -29,12 +31,14 @@ pub(crate) enum RemoteWork {
     Peer(PeerTask),
 }
 
+/// A task on an MCP server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct McpTask {
     pub(crate) id: String,
     /// The keys of the questions that have been answered. The server may still list them for a
     /// while.
     pub(crate) answered: Vec<String>,
+    /// The question that waits for an answer, with its key.
     pub(crate) open: Option<(String, Request)>,
 }
 
@@ -44,6 +48,6 @@ pub(crate) struct PeerTask {
     pub(crate) task_id: String,
     pub(crate) context_id: String,
     pub(crate) request: Request,
-    /// The id of the peer's own request, if it is an agent like ours.
+    /// The id of the peer's own request, if the peer is a toolnexus agent.
     pub(crate) remote_id: Option<String>,
 }

@@ -1,9 +1,9 @@
 //! Puts the operations of one run in order.
 //!
-//! An operation does not go on by itself. It takes a *turn*, and the driver grants one turn at a
-//! time, in the order of the journal. So `join!` and `select!` see results in the same order on
-//! every run. While an operation works or waits it is an *activity*, by which the driver knows when
-//! the run has nothing left to do but wait.
+//! An operation does not proceed by itself. It waits for a *turn*, and the driver grants one turn
+//! at a time, in the order of the journal. So `join!` and `select!` see results in the same order
+//! on every run. While an operation works or waits it is an *activity*, from which the driver can
+//! tell when the run has nothing left to do but wait.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -17,178 +17,222 @@ use super::run::Phase;
 use super::{Journal, Recorded, Waits};
 use crate::tool::{ToolError, Unanswered};
 
-/// The place of a turn in the queue.
+/// The place of a turn in the queue. The variants are granted in the order in which they stand.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Order {
-    /// A result, by its position in the journal.
+    /// A recorded result, ordered by its position in the journal.
     Recorded(u64),
-    /// A wait that is over but has no result yet, by the time at which it was over.
+    /// A wait that is over but has no recorded result yet, ordered by when it ended.
     Due(Timestamp),
-    /// New work, which begins only after all that is recorded has been replayed.
+    /// New work, which begins only after the recorded results have been replayed.
     New,
 }
 
-pub(super) struct Turn {
-    pub(super) waker: Option<Waker>,
-    /// It hands out an error, which `try_join!` answers by dropping the steps beside it.
-    pub(super) is_error: bool,
+/// What an operation returns to the code when it gets its turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// The operation only moves on to its next stage.
+    Nothing,
+    Success,
+    /// An error makes `try_join!` drop the steps beside it, so it waits until those have ended.
+    Error,
 }
 
+impl Delivery {
+    pub(crate) fn result(is_error: bool) -> Self {
+        if is_error { Self::Error } else { Self::Success }
+    }
+}
+
+/// An operation that waits for its turn. The driver grants the turn by removing it from the queue.
+pub(super) struct Turn {
+    pub(super) waker: Option<Waker>,
+    pub(super) delivery: Delivery,
+}
+
+/// What an operation is doing while its future is pending.
 #[derive(Clone)]
 pub(crate) enum Activity {
-    Step {
-        has_undo: bool,
-    },
-    /// A nested call, or a write to the task's log.
+    /// The body of a step is running.
+    Step { has_undo: bool },
+    /// A nested call, or a write to the task's log, is running.
     Work,
-    /// A timer, a signal or an approval of this call. It can also end within this run.
+    /// A timer, a signal or an approval of this call is awaited. It may end within this run.
     Wait(Arc<Waits>),
-    /// It goes on only in a later run: a nested call that has suspended, or work that may not begin
-    /// now.
+    /// The operation continues only in a later run. It is a nested call that has suspended, or work
+    /// that may not begin in this run.
     Blocked(Arc<Waits>),
-    /// A nested call that has suspended, and returns "pending" to the code once nothing else is at
-    /// work.
+    /// A nested call has suspended, and returns "pending" to the code once nothing else is running.
     Yielding(Arc<Waits>),
 }
 
-pub(super) struct Watched {
+impl Activity {
+    /// Returns true if the operation is running, and false if it is waiting.
+    pub(super) fn is_work(&self) -> bool {
+        matches!(self, Self::Step { .. } | Self::Work)
+    }
+
+    /// Returns what the operation waits for, or `None` if it is running.
+    pub(super) fn waits(&self) -> Option<&Waits> {
+        match self {
+            Self::Step { .. } | Self::Work => None,
+            Self::Wait(waits) | Self::Blocked(waits) | Self::Yielding(waits) => Some(waits),
+        }
+    }
+}
+
+/// An activity, with what the driver knows of its future.
+pub(super) struct TrackedActivity {
     pub(super) activity: Activity,
     pub(super) waker: Option<Waker>,
-    /// It is polled by the call's own future, and not by a task that the call has spawned.
+    /// True if the call's own future polls it, and false if a task that the call has spawned does.
     pub(super) is_inline: bool,
-    /// False once the code has set its future aside without dropping it.
+    /// False once the code has stopped polling its future without dropping it.
     pub(super) is_awaited: bool,
 }
 
-/// Takes a turn or an activity out of its run when its future is dropped.
+/// Removes a turn or an activity from its run when the operation's future ends or is dropped.
 struct Registration<'a> {
     journal: &'a Journal,
     id: u64,
-    order: Option<Order>,
+    kind: RegistrationKind,
+}
+
+enum RegistrationKind {
+    Turn(Order),
+    Activity,
 }
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
         let mut run = self.journal.run();
-        match self.order {
-            Some(order) => drop(run.turns.remove(&(order, self.id))),
-            None => drop(run.activities.remove(&self.id)),
+        match self.kind {
+            RegistrationKind::Turn(order) => {
+                run.turns.remove(&(order, self.id));
+            }
+            RegistrationKind::Activity => {
+                run.activities.remove(&self.id);
+            }
         }
-        run.changed();
+        run.notify_driver();
     }
 }
 
 impl Journal {
-    /// Waits until the driver lets an operation go on.
-    pub(crate) async fn turn(&self, order: Order, is_error: bool) {
-        let registration = {
-            let mut run = self.run();
-            if run.phase != Phase::Running {
-                return;
-            }
-            let id = run.next_id();
-            run.turns.insert(
-                (order, id),
-                Turn {
-                    waker: None,
-                    is_error,
-                },
-            );
-            run.changed();
-            Registration {
-                journal: self,
-                id,
-                order: Some(order),
-            }
+    /// Waits until the driver lets an operation proceed. It returns at once if no driver is polling
+    /// the run.
+    pub(crate) async fn turn(&self, order: Order, delivery: Delivery) {
+        let Some(registration) = self.register_turn(order, delivery) else {
+            return;
         };
-        poll_fn(
-            |cx| match self.run().turns.get_mut(&(order, registration.id)) {
-                Some(turn) => {
-                    turn.waker = Some(cx.waker().clone());
-                    Poll::Pending
-                }
-                None => Poll::Ready(()),
-            },
-        )
+        poll_fn(|task| {
+            let mut run = self.run();
+            let Some(turn) = run.turns.get_mut(&(order, registration.id)) else {
+                return Poll::Ready(());
+            };
+            turn.waker = Some(task.waker().clone());
+            Poll::Pending
+        })
         .await;
     }
 
-    /// Polls `future` as an activity. Gives `None` if that is a wait which the driver has given up.
-    async fn watch<T>(&self, activity: Activity, future: impl Future<Output = T>) -> Option<T> {
-        let is_wait = !matches!(activity, Activity::Step { .. } | Activity::Work);
-        let registration = {
-            let mut run = self.run();
-            let id = run.next_id();
-            if run.phase == Phase::Running {
-                let is_inline = run.is_inline();
-                run.activities.insert(
-                    id,
-                    Watched {
-                        activity,
-                        waker: None,
-                        is_inline,
-                        is_awaited: true,
-                    },
-                );
-                run.changed();
-            }
-            Registration {
-                journal: self,
-                id,
-                order: None,
-            }
+    fn register_turn(&self, order: Order, delivery: Delivery) -> Option<Registration<'_>> {
+        let mut run = self.run();
+        if run.phase != Phase::Running {
+            return None;
+        }
+
+        let id = run.next_id();
+        let turn = Turn {
+            waker: None,
+            delivery,
         };
+        run.turns.insert((order, id), turn);
+        run.notify_driver();
+        Some(Registration {
+            journal: self,
+            id,
+            kind: RegistrationKind::Turn(order),
+        })
+    }
+
+    /// Polls `future` as an activity. Returns `None` if the activity is a wait that cannot end in
+    /// this run, because the driver has removed it or there is no driver.
+    async fn track<T>(&self, activity: Activity, future: impl Future<Output = T>) -> Option<T> {
+        let is_work = activity.is_work();
+        let registration = self.register_activity(activity);
         let mut future = pin!(future);
-        poll_fn(|cx| {
-            if let Poll::Ready(value) = future.as_mut().poll(cx) {
+        poll_fn(|task| {
+            if let Poll::Ready(value) = future.as_mut().poll(task) {
                 return Poll::Ready(Some(value));
             }
+
             let mut run = self.run();
             let is_inline = run.is_inline();
             match run.activities.get_mut(&registration.id) {
-                Some(watched) => {
-                    watched.waker = Some(cx.waker().clone());
-                    watched.is_inline = is_inline;
-                    watched.is_awaited = true;
+                Some(tracked) => {
+                    tracked.waker = Some(task.waker().clone());
+                    tracked.is_inline = is_inline;
+                    tracked.is_awaited = true;
                     Poll::Pending
                 }
-                None if is_wait => Poll::Ready(None),
-                None => Poll::Pending,
+                None if is_work => Poll::Pending,
+                None => Poll::Ready(None),
             }
         })
         .await
     }
 
+    fn register_activity(&self, activity: Activity) -> Registration<'_> {
+        let mut run = self.run();
+        let id = run.next_id();
+        if run.phase == Phase::Running {
+            let tracked = TrackedActivity {
+                activity,
+                waker: None,
+                is_inline: run.is_inline(),
+                is_awaited: true,
+            };
+            run.activities.insert(id, tracked);
+            run.notify_driver();
+        }
+        Registration {
+            journal: self,
+            id,
+            kind: RegistrationKind::Activity,
+        }
+    }
+
     /// Polls `work`, and keeps the run from suspending meanwhile.
     pub(crate) async fn busy<T>(&self, activity: Activity, work: impl Future<Output = T>) -> T {
-        match self.watch(activity, work).await {
+        match self.track(activity, work).await {
             Some(value) => value,
             None => unreachable!("only a wait is given up"),
         }
     }
 
-    /// Waits for `over`, unless the run suspends on `waits` first. The call's own future is dropped
-    /// then, so only a task that it has spawned sees the error.
+    /// Waits for `event`, unless the run suspends on `waits` first. The call's own future is
+    /// dropped in that case, so only a task that it has spawned sees the error.
     pub(crate) async fn wait(
         &self,
         waits: Waits,
-        over: impl Future<Output = ()>,
+        event: impl Future<Output = ()>,
     ) -> Result<(), ToolError> {
-        if matches!(self.run().phase, Phase::Unsupervised | Phase::Undoing)
-            && waits.requests.is_empty()
-        {
-            over.await;
+        let can_suspend = !matches!(self.run().phase, Phase::Unsupervised | Phase::Undoing);
+        if !can_suspend && waits.requests.is_empty() {
+            event.await;
             return Ok(());
         }
-        self.watch(Activity::Wait(waits.into()), over)
+
+        self.track(Activity::Wait(waits.into()), event)
             .await
             .ok_or_else(|| Unanswered::Pending.into())
     }
 
     /// Leaves an operation to a later run. As with [`wait`](Self::wait), the call's own future
-    /// never sees the error, unless the activity is one that yields.
-    pub(crate) async fn block(&self, activity: Activity) -> ToolError {
-        self.watch(activity, std::future::pending::<()>()).await;
+    /// never sees the error, unless the activity is [`Activity::Yielding`].
+    pub(super) async fn block(&self, activity: Activity) -> ToolError {
+        self.track(activity, std::future::pending::<()>()).await;
         match self.run().phase {
             Phase::Ended => ToolError::new("the call has ended already"),
             Phase::Undoing => {
@@ -198,57 +242,68 @@ impl Journal {
         }
     }
 
-    /// Waits until all entries so far are committed. If the task is in other hands, the run never
-    /// goes on.
+    /// Blocks an operation that waits for nothing itself, but may not proceed in this run.
+    pub(crate) async fn defer(&self) -> ToolError {
+        self.block(Activity::Blocked(Arc::default())).await
+    }
+
+    /// Waits until all entries so far are committed. It never returns if another run has taken the
+    /// task over.
     pub(crate) async fn commit(&self) {
-        if !self.log().flush().await {
+        let still_owns_task = self.log().flush().await;
+        if !still_owns_task {
             std::future::pending::<()>().await;
         }
     }
 
-    /// Waits until new work may begin. Returns false if that is for a later run.
+    /// Waits until new work may begin. Returns false if the work must be left to a later run.
     pub(crate) async fn admit(&self) -> bool {
-        self.turn(Order::New, false).await;
+        self.turn(Order::New, Delivery::Nothing).await;
         if let Err(cause) = self.log().check_length() {
             self.interrupt(ToolError::new(cause));
         }
-        if !self.0.ancestry.is_fragile
+
+        if !self.call.ancestry.fails_on_crash
             && self.log().task().is_some_and(|task| task.is_draining())
-            && self.may_go_on()
+            && self.may_proceed()
         {
-            // The run is handed on when the process stops, and nothing is cut off then.
+            // The process is stopping. Waiting here hands the task over with no work cut off.
             self.busy(Activity::Work, std::future::pending::<()>())
                 .await;
         }
-        self.may_go_on()
+        self.may_proceed()
     }
 
-    /// Records how a wait has ended, and hands that out in its turn.
+    /// Records and commits the result of the wait `key`, and returns that result in its turn.
     pub(crate) async fn end_wait(
         &self,
         key: &str,
-        at: Timestamp,
-        result: Recorded,
+        ended_at: Timestamp,
+        recorded: Recorded,
     ) -> Result<Value, ToolError> {
-        self.turn(Order::Due(at), false).await;
+        self.turn(Order::Due(ended_at), Delivery::Nothing).await;
         if self.is_unwinding() {
-            return Err(self.block(Activity::Blocked(Arc::default())).await);
+            return Err(self.defer().await);
         }
-        let value = result.to_value();
-        let position = self.end(key, result);
+
+        let result = recorded.to_value();
+        let position = self.end(key, recorded);
         self.busy(Activity::Work, self.commit()).await;
-        self.turn(Order::Recorded(position), value.is_err()).await;
-        value
+
+        let delivery = Delivery::result(result.is_err());
+        self.turn(Order::Recorded(position), delivery).await;
+        result
     }
 
-    /// Hands out a recorded result in its turn.
+    /// Returns a recorded result in its turn.
     pub(crate) async fn replay(
         &self,
         position: u64,
-        result: &Recorded,
+        recorded: &Recorded,
     ) -> Result<Value, ToolError> {
-        let value = result.to_value();
-        self.turn(Order::Recorded(position), value.is_err()).await;
-        value
+        let result = recorded.to_value();
+        let delivery = Delivery::result(result.is_err());
+        self.turn(Order::Recorded(position), delivery).await;
+        result
     }
 }

@@ -1,4 +1,4 @@
-//! What a nested call is made to.
+//! The target of a nested call: how to call it, and how to recover the call after a crash.
 
 use std::sync::Arc;
 
@@ -8,37 +8,40 @@ use serde_json::Value;
 use super::Journal;
 use crate::tool::{Context, Outcome, ToolSpec};
 
-/// Makes a call in the given context.
+/// A function that makes a call with the given arguments and context.
 pub(crate) type Callee = Arc<dyn Fn(Value, Context) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
 /// The tools that a running call may call in turn.
 pub(crate) trait Tools: Send + Sync {
     fn has(&self, name: &str) -> bool;
 
-    /// If there is no such tool, calling the target gives the error that says so.
+    /// Returns the target for the tool `name`. If there is no such tool, calling the target fails
+    /// with the error that says so.
     fn target(&self, name: &str) -> Target;
 }
 
+/// A tool or a run of a model that can be called as a nested call.
 #[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) name: String,
-    /// Whether its errors must name it. A model sees them beside its call.
+    /// True if errors must name the target. It is false for a model's call, since the model sees
+    /// the error next to that call.
     pub(crate) is_named: bool,
     pub(crate) recovery: Recovery,
     pub(crate) callee: Callee,
 }
 
-/// What becomes of a call that a crash has cut off.
+/// What happens to a nested call that a crash has cut off.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Recovery {
-    /// It ends with an error that says that its outcome is unknown.
+    /// The call fails with an error that says that its outcome is unknown.
     Fail,
-    /// It is replayed, since all its effects are in its own journal.
+    /// The call is replayed, since all its effects are in its own journal.
     Resume,
-    /// It is made again, since that does no harm.
+    /// The call is made again, since it is read-only or idempotent.
     Repeat,
-    /// It is replayed even once it has ended, because its result is rebuilt from its journal and
-    /// not stored.
+    /// The call is replayed even after it has ended, because its result is not stored but rebuilt
+    /// from its journal.
     Rebuild,
 }
 

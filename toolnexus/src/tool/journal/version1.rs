@@ -1,5 +1,7 @@
-//! Reads the suspensions of format version 1, which had answers by position and a memo in place of
-//! a journal.
+//! Reads the suspensions of format version 1, and converts them into journals.
+//!
+//! That format has no journal. It identifies a question by its number in the run, and keeps the
+//! results of nested calls in a *memo*. Stored tasks and suspensions may still be in it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,16 +15,23 @@ use super::remote_work::{PeerTask, RemoteWork};
 use super::{Entry, Fact, Journal, Question, Recorded, RecordedError, Waits, Work};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
-use crate::tool::{Answer, ErrorKind, Output, Request};
+use crate::tool::{Answer, ErrorKind, Output, Request, ToolError};
 
-/// The most orders of their keys in which the arguments of one call are looked for.
+/// The most key orders that are tried when matching the arguments of one call. It is 7!, which is
+/// every order of an object with seven members.
 const MAX_ORDERS: usize = 5040;
-/// The most bytes that are hashed in that search.
-const MAX_HASHED: usize = 64 * 1024 * 1024;
+/// The most bytes that are hashed when matching the arguments of one call.
+const MAX_HASHED_BYTES: usize = 64 * 1024 * 1024;
+/// The length of a question's id in format version 1.
+const QUESTION_ID_BYTES: usize = 12;
+/// The length of the hash of a call's name and arguments in format version 1.
+const CALL_HASH_BYTES: usize = 16;
 
+/// A suspension in format version 1.
 #[derive(Deserialize)]
 pub(crate) struct Suspension {
     request: Request,
+    /// The open questions after the first.
     #[serde(default)]
     more: Vec<Request>,
     #[serde(default)]
@@ -30,9 +39,11 @@ pub(crate) struct Suspension {
     #[serde(default)]
     memo: Option<Memo>,
     salt: String,
+    /// How many questions the run had reached.
     asked: usize,
 }
 
+/// The state that a suspended call has saved, which depends on its kind of tool.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Memo {
@@ -40,11 +51,15 @@ enum Memo {
     Calls(Vec<(String, Call)>),
     /// The handler of a sub-agent, and its artifacts, which a replay makes again.
     Member(Option<Box<Suspension>>, serde::de::IgnoredAny),
+    /// The open work of a tool of an MCP server.
     Mcp(RemoteWork),
+    /// The open task of a tool of an A2A peer.
     Peer(PeerTask),
+    /// A pending run of the model loop.
     Run(Value),
 }
 
+/// The state of one nested call of a handler.
 #[derive(Deserialize)]
 enum Call {
     Done(Output),
@@ -52,24 +67,26 @@ enum Call {
     Waiting(Box<Suspension>),
 }
 
+/// Builds the entries of a journal from a suspension and those nested in it.
 #[derive(Default)]
 struct Importer {
     entries: Vec<Entry>,
-    /// By the id of their request. Each level that a question passed through kept its answers, the
-    /// outermost in full.
+    /// The answers, by the id of their request. Each level that a question passed through has a
+    /// copy, and the outermost copy is complete.
     answers: HashMap<String, Vec<Answer>>,
 }
 
 impl Suspension {
-    /// Its open questions, and the journal that stands for the rest.
+    /// Returns the open questions, and a journal with the rest of the suspension.
     pub(crate) fn import(self) -> (Waits, Vec<Entry>) {
         let mut importer = Importer::default();
-        let waits = importer.add(self, "", 0);
-        let answers = importer.answers.into_values().flatten();
-        importer
-            .entries
-            .extend(answers.map(|answer| Entry::root(Fact::Answered { answer, by: None })));
-        (waits, importer.entries)
+        let waits = importer.add_suspension(self, "", 0);
+
+        let mut entries = importer.entries;
+        for answer in importer.answers.into_values().flatten() {
+            entries.push(Entry::root(Fact::Answered { answer, by: None }));
+        }
+        (waits, entries)
     }
 }
 
@@ -81,83 +98,50 @@ impl Importer {
         });
     }
 
-    fn add(&mut self, suspension: Suspension, call: &str, offset: usize) -> Waits {
-        let Suspension {
-            request,
-            more,
-            answers,
-            memo,
-            salt,
-            asked,
-        } = suspension;
-        let mut requests: Vec<_> = std::iter::once(request).chain(more).collect();
+    /// Imports the suspension of the call at the path `call`, and returns what it waits for.
+    /// `offset` is the number of questions that the call had asked before this suspension's code.
+    fn add_suspension(&mut self, suspension: Suspension, call: &str, offset: usize) -> Waits {
+        let mut requests = vec![suspension.request];
+        requests.extend(suspension.more);
         for request in &mut requests {
-            request.attempt = answers
-                .iter()
-                .filter(|answer| answer.id() == request.id())
-                .count();
+            let answers = suspension.answers.iter();
+            request.attempt = answers.filter(|answer| answer.id() == request.id()).count();
         }
-        let mut by_id: HashMap<_, Vec<_>> = HashMap::new();
-        for answer in answers {
-            by_id
-                .entry(answer.id().to_owned())
-                .or_default()
-                .push(answer);
-        }
-        for (id, given) in by_id {
-            self.answers.entry(id).or_insert(given);
-        }
+        self.add_answers(suspension.answers);
 
-        let mut own = requests.clone();
-        let mut run = None;
-        match memo {
+        // A request that came from a nested call is recorded there, and not as this call's own.
+        let mut own_requests = requests.clone();
+        let mut pending_run = None;
+        match suspension.memo {
             None | Some(Memo::Member(None, _)) => {}
             Some(Memo::Calls(calls)) => {
-                for (number, (hash, made)) in calls.into_iter().enumerate() {
-                    let waits = self.add_call(call, format!("imported#{number}"), hash, made);
-                    own.retain(|request| {
-                        waits
-                            .requests
-                            .iter()
-                            .all(|nested| nested.id() != request.id())
-                    });
+                for (number, (hash, state)) in calls.into_iter().enumerate() {
+                    let waits = self.add_call(call, format!("imported#{number}"), hash, state);
+                    for nested in &waits.requests {
+                        own_requests.retain(|request| request.id() != nested.id());
+                    }
                 }
             }
             Some(Memo::Member(Some(handler), _)) => {
-                self.add(*handler, call, offset + asked);
-                own.clear();
+                self.add_suspension(*handler, call, offset + suspension.asked);
+                own_requests.clear();
             }
-            Some(Memo::Mcp(work)) => self.push(
-                call,
-                Fact::Remote {
-                    tool: String::new(),
-                    work: Some(work),
-                },
-            ),
-            Some(Memo::Peer(task)) => {
-                self.push(
-                    call,
-                    Fact::Remote {
-                        tool: String::new(),
-                        work: Some(RemoteWork::Peer(task)),
-                    },
-                );
-            }
+            Some(Memo::Mcp(work)) => self.add_remote_work(call, work),
+            Some(Memo::Peer(task)) => self.add_remote_work(call, RemoteWork::Peer(task)),
             Some(Memo::Run(pending)) => {
-                run = Some(Arc::new(pending));
-                own.clear();
+                pending_run = Some(Arc::new(pending));
+                own_requests.clear();
             }
         }
-        self.push(
-            call,
-            Fact::Imported(Import {
-                salt,
-                offset,
-                asked,
-                run,
-            }),
-        );
-        for request in own {
+
+        let import = Import {
+            salt: suspension.salt,
+            offset,
+            asked: suspension.asked,
+            run: pending_run,
+        };
+        self.push(call, Fact::Imported(import));
+        for request in own_requests {
             self.push(call, Fact::Asked(Question::new(&request, None)));
         }
         Waits {
@@ -166,15 +150,36 @@ impl Importer {
         }
     }
 
-    fn add_call(&mut self, parent: &str, key: String, hash: String, made: Call) -> Waits {
-        self.push(
-            parent,
-            Fact::Started {
-                key: key.clone(),
-                work: Work::Imported { hash },
-            },
-        );
-        let result = match made {
+    /// Keeps the answers to each request, unless an outer level has given those already.
+    fn add_answers(&mut self, answers: Vec<Answer>) {
+        let mut by_id: HashMap<_, Vec<_>> = HashMap::new();
+        for answer in answers {
+            let id = answer.id().to_owned();
+            by_id.entry(id).or_default().push(answer);
+        }
+        for (id, answers) in by_id {
+            self.answers.entry(id).or_insert(answers);
+        }
+    }
+
+    fn add_remote_work(&mut self, call: &str, work: RemoteWork) {
+        // Format version 1 does not name the tool.
+        let fact = Fact::Remote {
+            tool: String::new(),
+            work: Some(work),
+        };
+        self.push(call, fact);
+    }
+
+    /// Imports one nested call of the call at `parent`, and returns what it waits for.
+    fn add_call(&mut self, parent: &str, key: String, hash: String, state: Call) -> Waits {
+        let started = Fact::Started {
+            key: key.clone(),
+            work: Work::Imported { hash },
+        };
+        self.push(parent, started);
+
+        let result = match state {
             Call::Done(output) => Recorded::Output(output),
             Call::Failed(kind, message) => Recorded::Error(RecordedError {
                 kind,
@@ -182,25 +187,19 @@ impl Importer {
                 output: None,
             }),
             Call::Waiting(suspension) => {
-                let waits = self.add(*suspension, &child_path(parent, &key), 0);
-                self.push(
-                    parent,
-                    Fact::Paused {
-                        key,
-                        arguments: Arc::default(),
-                        waits: Arc::new(waits.clone()),
-                    },
-                );
+                let waits = self.add_suspension(*suspension, &child_path(parent, &key), 0);
+                let paused = Fact::Paused {
+                    key,
+                    arguments: Arc::new(Value::Null),
+                    waits: Arc::new(waits.clone()),
+                };
+                self.push(parent, paused);
                 return waits;
             }
         };
-        self.push(
-            parent,
-            Fact::Ended {
-                key,
-                result: Arc::new(result),
-            },
-        );
+
+        let result = Arc::new(result);
+        self.push(parent, Fact::Ended { key, result });
         Waits::default()
     }
 }
@@ -210,69 +209,86 @@ impl Journal {
         self.log()
             .index()
             .calls
-            .get(&self.0.path)
+            .get(self.path())
             .map(|record| record.imports.clone())
             .unwrap_or_default()
     }
 
-    /// The id that version 1 gave `request` as the question of this number, if it was asked then.
+    /// Returns the id that format version 1 gave to `request` as the question of this number, if it
+    /// was asked in that format.
     pub(crate) fn imported_question(&self, number: usize, request: &Request) -> Option<String> {
-        self.imports().into_iter().find_map(|import| {
-            let number = number
-                .checked_sub(import.offset)
-                .filter(|number| *number <= import.asked)?;
+        for import in self.imports() {
+            let Some(number) = number.checked_sub(import.offset) else {
+                continue;
+            };
+            if number > import.asked {
+                continue;
+            }
+
             let identity = format!("{number} {:?} {}", request.kind(), request.prompt());
-            let id = fingerprint(&[import.salt.as_bytes(), identity.as_bytes()], 12);
-            (self.has_operation(&Question::key(&id)) || !self.answers(&id).is_empty()).then_some(id)
-        })
+            let parts = [import.salt.as_bytes(), identity.as_bytes()];
+            let id = fingerprint(&parts, QUESTION_ID_BYTES);
+            if self.has_operation(&Question::key(&id)) || !self.answers(&id).is_empty() {
+                return Some(id);
+            }
+        }
+        None
     }
 
-    /// The pending run of the model loop that version 1 kept for this call.
+    /// Returns the pending run of the model loop that was imported for this call.
     pub(crate) fn imported_run(&self) -> Option<Arc<Value>> {
         self.imports().into_iter().find_map(|import| import.run)
     }
 
-    /// The keys and the hashes of the calls from version 1 that this run has not come to.
+    /// Returns the key and the hash of each imported call that this run has not reached.
     fn imported_calls(&self) -> Vec<(String, String)> {
         if self.imports().is_empty() {
             return Vec::new();
         }
         let unreached: Vec<_> = self.run().unreached.iter().cloned().collect();
         let index = self.log().index();
-        let with_hash = |key: String| match &index.operation(&self.0.path, &key)?.work {
+        let with_hash = |key: String| match &index.operation(self.path(), &key)?.work {
             Some(Work::Imported { hash }) => Some((key, hash.clone())),
             _ => None,
         };
         unreached.into_iter().filter_map(with_hash).collect()
     }
 
-    /// The journal of the one call that version 1 made for this one. The bridge now is that call
-    /// itself.
+    /// Returns the journal of this call's one imported nested call.
+    ///
+    /// It is for the A2A bridge to a tool. Format version 1 has the tool's call nested in the
+    /// bridge's, whereas the bridge runs the tool as its own call.
     pub(crate) fn imported_child(&self) -> Option<Self> {
         let (key, _) = self.imported_calls().into_iter().next()?;
         let child = self.child(&key);
         if let Some(error) = &self.run().interruption {
-            child.interrupt(crate::tool::ToolError::of(error.kind(), error.message()));
+            child.interrupt(ToolError::of(error.kind(), error.message()));
         }
         Some(child)
     }
 
-    /// The key under which version 1 remembered this call. It hashed the arguments with their keys
-    /// in the order of that run, so the other orders are tried too, and `arguments` is left in the
-    /// one that matches.
+    /// Returns the key of the imported call with this name and these arguments.
+    ///
+    /// Format version 1 hashed the arguments with their keys in the order that they had in that
+    /// run. So the other orders are tried too, and `arguments` is left in the one that matches.
     pub(super) fn imported_call(&self, name: &str, arguments: &mut Value) -> Option<String> {
         let calls = self.imported_calls();
         if calls.is_empty() {
             return None;
         }
-        let mut candidate = arguments.clone();
+
         // Large arguments get fewer tries, which bounds the hashing.
-        for number in 0..(MAX_HASHED / to_json(arguments).len()).clamp(1, MAX_ORDERS) {
+        let max_orders = (MAX_HASHED_BYTES / to_json(arguments).len()).clamp(1, MAX_ORDERS);
+        let mut candidate = arguments.clone();
+        for order in 0..max_orders {
             candidate.clone_from(arguments);
-            if reorder(&mut candidate, number) > 0 {
+            let has_tried_every_order = reorder(&mut candidate, order) > 0;
+            if has_tried_every_order {
                 break;
             }
-            let hash = fingerprint(&[name.as_bytes(), to_json(&candidate).as_bytes()], 16);
+
+            let json = to_json(&candidate);
+            let hash = fingerprint(&[name.as_bytes(), json.as_bytes()], CALL_HASH_BYTES);
             if let Some((key, _)) = calls.iter().find(|(_, known)| *known == hash) {
                 *arguments = candidate;
                 return Some(key.clone());
@@ -282,9 +298,11 @@ impl Journal {
     }
 }
 
-/// Puts the keys of every object in `value` into the order that `number` stands for, where 0 is the
-/// order they have. Each choice of the next key uses up one digit of the number. What is left is
-/// above 0 once the orders have run out.
+/// Puts the keys of every object in `value` into the permutation that `number` encodes, where 0 is
+/// their present order.
+///
+/// `number` is read in a mixed radix, and each choice of the next key uses one digit. Returns the
+/// digits that are left, which are above 0 if `number` is past the last permutation.
 fn reorder(value: &mut Value, mut number: usize) -> usize {
     match value {
         Value::Object(members) => {
@@ -299,9 +317,12 @@ fn reorder(value: &mut Value, mut number: usize) -> usize {
             *members = ordered;
             number
         }
-        Value::Array(items) => items
-            .iter_mut()
-            .fold(number, |number, item| reorder(item, number)),
+        Value::Array(items) => {
+            for item in items {
+                number = reorder(item, number);
+            }
+            number
+        }
         _ => number,
     }
 }

@@ -6,17 +6,19 @@ use serde::{Deserialize, Serialize};
 use crate::support::messages::quoted;
 use crate::tool::Request;
 
-/// Any one of these lets the call go on.
+/// Everything that a suspended call waits for. Any one of these resumes the call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Waits {
+    /// The questions that wait for an answer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) requests: Vec<Request>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) signals: Vec<AwaitedSignal>,
-    /// The earliest end of a sleep, or of a wait for a signal.
+    /// The earliest deadline of a sleep, or of a wait for a signal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) timer: Option<Timestamp>,
+    /// Set if the call continues only once it has become a task.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) task: Option<TaskNeed>,
 }
@@ -27,13 +29,13 @@ pub(crate) struct AwaitedSignal {
     pub(crate) token: String,
 }
 
-/// The call goes on only once it has become a task.
+/// The kind of task that a call must become. The later variant is the stricter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum TaskNeed {
-    /// A caller who cannot follow tasks waits for it.
+    /// Any task will do. A caller who cannot follow tasks waits for its result.
     Any,
-    /// The caller must be able to follow it.
+    /// The caller must be able to follow the task.
     Followed,
 }
 
@@ -56,12 +58,12 @@ impl Waits {
         self.requests.is_empty() && !self.needs_task()
     }
 
-    /// Whether it waits for something that only a task can wait for.
+    /// Returns true if the call waits for something that only a task can wait for.
     pub(crate) fn needs_task(&self) -> bool {
         !self.signals.is_empty() || self.timer.is_some() || self.task.is_some()
     }
 
-    /// When the call goes on even if nothing arrives.
+    /// Returns the time at which the call resumes even if nothing arrives.
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
         self.requests
             .iter()
@@ -70,31 +72,37 @@ impl Waits {
             .min()
     }
 
+    /// Adds the waits of `other`, keeping the earlier timer and the stricter need for a task.
     pub(crate) fn add(&mut self, other: &Self) {
         self.requests.extend_from_slice(&other.requests);
         self.signals.extend_from_slice(&other.signals);
-        self.timer = self.timer.into_iter().chain(other.timer).min();
+        self.timer = match (self.timer, other.timer) {
+            (Some(own), Some(other)) => Some(own.min(other)),
+            (own, other) => own.or(other),
+        };
         self.task = self.task.max(other.task);
     }
 }
 
 impl std::fmt::Display for Waits {
-    /// All but its questions, as the status of a task.
+    /// Describes the signals and the timer, for the status of a task. Questions are left out.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.signals.is_empty() {
+            return match self.timer {
+                Some(time) => write!(f, "sleeping until {time:.0}"),
+                None => write!(f, "waiting to go on as a task"),
+            };
+        }
+
         let names: Vec<_> = self
             .signals
             .iter()
             .map(|signal| quoted(&signal.name))
             .collect();
-        match (names.is_empty(), self.timer) {
-            (true, None) => write!(f, "waiting to go on as a task"),
-            (true, Some(time)) => write!(f, "sleeping until {time:.0}"),
-            (false, None) => write!(f, "waiting for the signal {}", names.join(" or ")),
-            (false, Some(time)) => write!(
-                f,
-                "waiting for the signal {} until {time:.0}",
-                names.join(" or ")
-            ),
+        write!(f, "waiting for the signal {}", names.join(" or "))?;
+        if let Some(time) = self.timer {
+            write!(f, " until {time:.0}")?;
         }
+        Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! Runs the attempts of a step, and records each of them in the journal.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -8,7 +7,7 @@ use serde_json::Value;
 
 use super::Step;
 use crate::support::messages::quoted;
-use crate::tool::journal::{Activity, Fact, Journal, Order, Recorded, State, Undo, Work};
+use crate::tool::journal::{Activity, Delivery, Fact, Journal, Order, Recorded, State, Undo, Work};
 use crate::tool::{ErrorKind, Retry, ToolError};
 
 /// The length of [`Step::key`], which has two hexadecimal digits for each byte.
@@ -61,9 +60,8 @@ impl Plan {
             };
             let EndedAttempt { position, result } = self.attempt(&key, step, &mut start).await?;
             let Some(pause) = self.pause_before_retry(attempt, &result) else {
-                journal
-                    .turn(Order::Recorded(position), result.is_err())
-                    .await;
+                let delivery = Delivery::result(result.is_err());
+                journal.turn(Order::Recorded(position), delivery).await;
                 return result;
             };
 
@@ -107,7 +105,7 @@ impl Plan {
             });
         }
         if let Some(after) = journal.dropped_after(key) {
-            return Err(journal.stall(&self.describe(), after).await);
+            return Err(journal.wait_to_be_dropped(&self.describe(), after).await);
         }
         if let Some(replayed) = replayed {
             return Ok(replayed);
@@ -117,7 +115,7 @@ impl Plan {
         // Such a step runs even while the call is unwinding, because its undo needs its result.
         let is_needed_for_undo = was_cut_off && self.is_idempotent && has_undo;
         if !is_needed_for_undo && !journal.admit().await {
-            return Err(journal.block(Activity::Blocked(Arc::default())).await);
+            return Err(journal.defer().await);
         }
 
         let work = async {
@@ -137,11 +135,11 @@ impl Plan {
         };
         let in_flight = journal.in_flight(key);
         let ended = journal.busy(Activity::Step { has_undo }, work).await;
-        in_flight.land();
+        in_flight.finish();
 
         match ended {
             Some(ended) => Ok(ended),
-            None => Err(journal.block(Activity::Blocked(Arc::default())).await),
+            None => Err(journal.defer().await),
         }
     }
 
@@ -220,7 +218,7 @@ async fn commit_start(journal: &Journal, key: &str, work: Work) -> bool {
     };
     journal.commit().await;
 
-    let may_run = journal.may_go_on();
+    let may_run = journal.may_proceed();
     guard.is_armed = !may_run;
     may_run
 }
