@@ -44,7 +44,7 @@ static WITHHELD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 pub(crate) fn withhold(template: &str) {
     let mut withheld = WITHHELD.lock();
     for name in crate::support::vars::names_in(template) {
-        // These may be part of the path of a secret's file, and children need them.
+        // These are not secrets, and children need them.
         if !matches!(name, "HOME" | "PATH" | "USER") {
             withheld.push(name.into());
         }

@@ -4,6 +4,8 @@ mod error;
 mod incoming;
 mod outgoing;
 
-pub(crate) use error::{INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, PARSE_ERROR, RpcError};
+pub(crate) use error::{
+    INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, RpcError,
+};
 pub(crate) use incoming::{Malformed, Message, Params, Request, check_depth};
 pub(crate) use outgoing::{failure, notification, request, success};

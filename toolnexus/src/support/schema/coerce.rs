@@ -1,92 +1,122 @@
-//! Mends the slips that models make in arguments, where the schema leaves no doubt of the intent.
+//! Corrects the mistakes that models make in arguments, where the schema leaves no doubt about what
+//! they meant.
 
 use serde_json::Value;
 
-/// References and alternatives that are followed for one value. A schema may refer to itself.
-const MAX_FORMS: usize = 64;
+use super::keywords::items_of;
+
+/// How many references and alternatives are followed for one value, since a schema may refer to
+/// itself.
+const MAX_STEPS: usize = 64;
+/// Values that are nested deeper are left as they are.
 const MAX_DEPTH: usize = 64;
 
-/// Unquotes values that cannot be strings, and removes `null` for a member that may be left out.
+/// Corrects `value` in place to fit the schema `root`.
+///
+/// - A string is parsed as JSON, if the schema rejects a string and accepts the result.
+/// - An integer becomes a string, if the schema rejects the integer and accepts a string.
+/// - An optional member that is `null` is removed.
 pub(crate) fn coerce(root: &Value, value: &mut Value) {
-    mend(root, root, value, 0);
+    coerce_at(root, root, value, 0);
 }
 
-fn mend(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
-    let Some(forms) = forms(root, schema).filter(|_| depth < MAX_DEPTH) else {
+fn coerce_at(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
+    if depth >= MAX_DEPTH {
+        return;
+    }
+    let Some(alternatives) = typed_alternatives(root, schema) else {
         return;
     };
-    let accepts = |value: &Value| forms.iter().any(|form| has_type(form, value));
-    if !accepts(value) {
-        let meant = match &*value {
-            Value::String(text) => serde_json::from_str(text).ok(),
-            Value::Number(number) if !number.is_f64() => Some(number.to_string().into()),
-            _ => None,
-        };
-        if let Some(meant) = meant.filter(accepts) {
-            *value = meant;
-        }
+
+    let accepts = |value: &Value| alternatives.iter().any(|schema| has_type(schema, value));
+    if !accepts(value)
+        && let Some(converted) = convert(value)
+        && accepts(&converted)
+    {
+        *value = converted;
     }
-    let mut fitting = forms.iter().filter(|form| has_type(form, value));
-    let (Some(form), None) = (fitting.next(), fitting.next()) else {
+
+    // The contents are corrected only if there is no doubt about which alternative applies.
+    let mut matching = alternatives.iter().filter(|schema| has_type(schema, value));
+    let (Some(schema), None) = (matching.next(), matching.next()) else {
         return;
     };
     match value {
         Value::Object(members) => members.retain(|name, member| {
-            let declared = form["properties"].get(name);
-            if let Some(schema) = declared.or(form.get("additionalProperties")) {
-                mend(root, schema, member, depth + 1);
+            let declared = schema["properties"].get(name);
+            if let Some(member_schema) = declared.or(schema.get("additionalProperties")) {
+                coerce_at(root, member_schema, member, depth + 1);
             }
-            let is_required = || {
-                form["required"]
-                    .as_array()
-                    .is_some_and(|required| required.iter().any(|key| key == name))
-            };
-            !member.is_null() || declared.is_none() || is_required()
+            let is_optional_null =
+                member.is_null() && declared.is_some() && !requires(schema, name);
+            !is_optional_null
         }),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| mend(root, &form["items"], item, depth + 1)),
+        Value::Array(items) => {
+            for item in items {
+                coerce_at(root, &schema["items"], item, depth + 1);
+            }
+        }
         _ => {}
     }
 }
 
-/// The typed schemas that a value may fit, or `None` if it may be anything.
-fn forms<'a>(root: &'a Value, schema: &'a Value) -> Option<Vec<&'a Value>> {
-    let (mut open, mut found) = (vec![schema], Vec::new());
-    for _ in 0..MAX_FORMS {
-        let Some(schema) = open.pop() else {
-            return Some(found);
+/// What a model may have meant by a value of the wrong type: the JSON in a string, or an integer as
+/// a string.
+fn convert(value: &Value) -> Option<Value> {
+    match value {
+        Value::String(text) => serde_json::from_str(text).ok(),
+        Value::Number(number) if !number.is_f64() => Some(number.to_string().into()),
+        _ => None,
+    }
+}
+
+fn requires(schema: &Value, name: &str) -> bool {
+    items_of(&schema["required"])
+        .iter()
+        .any(|required| required == name)
+}
+
+/// Follows references and alternatives down to the schemas that have a `type`.
+///
+/// Returns `None` if any of them has no type, since the value may then be anything.
+fn typed_alternatives<'a>(root: &'a Value, schema: &'a Value) -> Option<Vec<&'a Value>> {
+    let mut pending = vec![schema];
+    let mut typed = Vec::new();
+    for _ in 0..MAX_STEPS {
+        let Some(schema) = pending.pop() else {
+            return Some(typed);
         };
         if schema.get("type").is_some() {
-            found.push(schema);
+            typed.push(schema);
         } else if let Some(reference) = schema["$ref"].as_str() {
-            open.push(root.pointer(reference.strip_prefix('#')?)?);
+            pending.push(root.pointer(reference.strip_prefix('#')?)?);
         } else {
-            let only_part = schema["allOf"].as_array().filter(|parts| parts.len() == 1);
-            open.extend(
-                schema["anyOf"]
-                    .as_array()
-                    .or(schema["oneOf"].as_array())
-                    .or(only_part)?,
-            );
+            let single_part = schema["allOf"].as_array().filter(|parts| parts.len() == 1);
+            let branches = schema["anyOf"].as_array().or(schema["oneOf"].as_array());
+            pending.extend(branches.or(single_part)?);
         }
     }
     None
 }
 
+/// Whether `value` has the `type` of `schema`, or one of its types.
 fn has_type(schema: &Value, value: &Value) -> bool {
-    let is = |name: &Value| match value {
-        Value::Null => name == "null",
-        Value::Bool(_) => name == "boolean",
+    match &schema["type"] {
+        Value::Array(type_names) => type_names.iter().any(|name| is_of_type(value, name)),
+        type_name => is_of_type(value, type_name),
+    }
+}
+
+fn is_of_type(value: &Value, type_name: &Value) -> bool {
+    match value {
+        Value::Null => type_name == "null",
+        Value::Bool(_) => type_name == "boolean",
         Value::Number(number) => {
-            name == "number"
-                || name == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0)
+            let is_whole = number.as_f64().is_some_and(|float| float.fract() == 0.0);
+            type_name == "number" || (type_name == "integer" && is_whole)
         }
-        Value::String(_) => name == "string",
-        Value::Array(_) => name == "array",
-        Value::Object(_) => name == "object",
-    };
-    schema["type"]
-        .as_array()
-        .map_or_else(|| is(&schema["type"]), |names| names.iter().any(is))
+        Value::String(_) => type_name == "string",
+        Value::Array(_) => type_name == "array",
+        Value::Object(_) => type_name == "object",
+    }
 }

@@ -1,64 +1,63 @@
 //! Generates the schema of a Rust type.
 
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
 use super::portable::{Nulls, portable};
 
-/// The portable schema of what `T` accepts.
+/// The portable schema of the JSON that `T` is deserialized from.
 pub(crate) fn input_of<T: JsonSchema + ?Sized>() -> Value {
-    root_of::<T>(
-        SchemaSettings::draft2020_12()
-            .for_deserialize()
-            .into_generator(),
-        Nulls::Drop,
-    )
+    let settings = SchemaSettings::draft2020_12().for_deserialize();
+    portable_of::<T>(settings, Nulls::Drop)
 }
 
-/// The schema of what `T` accepts with nothing left out, to check a value by where `T` is not at
-/// hand.
+/// The portable schema of the JSON that `T` is serialized to.
+pub(crate) fn output_of<T: JsonSchema + ?Sized>() -> Value {
+    let settings = SchemaSettings::draft2020_12().for_serialize();
+    portable_of::<T>(settings, Nulls::Keep)
+}
+
+/// The full schema of the JSON that `T` is deserialized from, with nothing simplified. It is for
+/// validating a value in code that does not have the type `T`.
 pub(crate) fn exact_of<T: JsonSchema + ?Sized>() -> Value {
-    // schemars states the range of the wider integers only as a format.
-    let state_range = |schema: &mut schemars::Schema| {
-        let (least, most): (Value, Value) = match schema.get("format").and_then(Value::as_str) {
-            Some("int32") => (i32::MIN.into(), i32::MAX.into()),
-            Some("uint32") => (0.into(), u32::MAX.into()),
-            Some("int64" | "int") => (i64::MIN.into(), i64::MAX.into()),
-            Some("uint64" | "uint") => (0.into(), u64::MAX.into()),
-            _ => return,
-        };
-        let keywords = schema.ensure_object();
-        keywords.entry("minimum").or_insert(least);
-        keywords.entry("maximum").or_insert(most);
-    };
-    let settings = SchemaSettings::draft2020_12().for_deserialize();
-    let settings = settings.with_transform(schemars::transform::RecursiveTransform(state_range));
-    settings
+    SchemaSettings::draft2020_12()
+        .for_deserialize()
+        .with_transform(RecursiveTransform(add_integer_range))
         .into_generator()
         .into_root_schema_for::<T>()
         .to_value()
 }
 
-/// The portable schema of what `T` produces.
-pub(crate) fn output_of<T: JsonSchema + ?Sized>() -> Value {
-    root_of::<T>(
-        SchemaSettings::draft2020_12()
-            .for_serialize()
-            .into_generator(),
-        Nulls::Keep,
-    )
+/// Adds `minimum` and `maximum` to the wider integers, whose range schemars states only as a
+/// `format`.
+fn add_integer_range(schema: &mut Schema) {
+    let format = schema.get("format").and_then(Value::as_str);
+    let (minimum, maximum): (Value, Value) = match format {
+        Some("int32") => (i32::MIN.into(), i32::MAX.into()),
+        Some("uint32") => (0.into(), u32::MAX.into()),
+        Some("int64" | "int") => (i64::MIN.into(), i64::MAX.into()),
+        Some("uint64" | "uint") => (0.into(), u64::MAX.into()),
+        _ => return,
+    };
+    let keywords = schema.ensure_object();
+    keywords.entry("minimum").or_insert(minimum);
+    keywords.entry("maximum").or_insert(maximum);
 }
 
-fn root_of<T: JsonSchema + ?Sized>(mut generator: SchemaGenerator, nulls: Nulls) -> Value {
+fn portable_of<T: JsonSchema + ?Sized>(settings: SchemaSettings, nulls: Nulls) -> Value {
+    let mut generator = settings.into_generator();
     let schema = generator.subschema_for::<T>().to_value();
     finish(schema, generator, nulls)
 }
 
-/// Joins a schema with the definitions its generator collected, and makes the whole portable.
+/// Adds the definitions that `generator` has collected to `schema`, and makes the result portable.
 pub(crate) fn finish(mut schema: Value, mut generator: SchemaGenerator, nulls: Nulls) -> Value {
     if let Value::Object(root) = &mut schema {
-        root.insert("$defs".into(), generator.take_definitions(true).into());
+        let apply_transforms = true;
+        let definitions = generator.take_definitions(apply_transforms);
+        root.insert("$defs".into(), definitions.into());
     }
     portable(&schema, nulls)
 }

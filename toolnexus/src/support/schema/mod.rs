@@ -1,4 +1,17 @@
 //! JSON Schemas that every client and model provider accepts, and checks of values against them.
+//!
+//! A valid schema is not always a usable one. Clients and providers each support a different subset
+//! of JSON Schema, and a provider may refuse a whole request over one keyword of one tool. So a
+//! schema is rewritten in stages, each a function from JSON to JSON, which works as well for the
+//! schema of another server's tool as for one that is generated from a Rust type:
+//!
+//! 1. `generate` derives the schema of a Rust type.
+//! 2. `portable` inlines references and removes the constructs that commonly cause trouble. This is
+//!    the form in which generated schemas are published.
+//! 3. `providers` adapts any schema to one provider, and `strict` to a provider's strict mode.
+//!
+//! Arguments come back the other way. `coerce` corrects the mistakes that models commonly make in
+//! them, and `bounds` enforces the ranges and lengths that deserializing does not check.
 
 mod bounds;
 mod coerce;

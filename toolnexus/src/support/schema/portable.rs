@@ -1,19 +1,22 @@
-//! Rewrites a schema without the constructs that clients and providers stumble over.
+//! Rewrites a schema without the constructs that some clients and providers do not support.
 
 use serde_json::{Map, Value, json};
 
 use super::inline::inline;
-use super::keywords::{children, extend_unique, merge};
+use super::keywords::{children, extend_unique, is_list_of_strings, items_of, merge};
 
-/// What to do with `null` as an alternative.
+/// What to do with `null` where it is one of several alternatives.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Nulls {
-    /// For input: an optional value is one that may be left out.
+    /// Remove it. This is for input, where an optional value can be left out instead.
     Drop,
-    /// For output: clients check results against the schema, and `None` is written as `null`.
+    /// Keep it. This is for output, since `None` is written as `null` and clients check results
+    /// against the schema.
     Keep,
 }
 
+/// Returns `schema` with its references inlined and its constructs simplified. The result is always
+/// an object.
 pub(crate) fn portable(schema: &Value, nulls: Nulls) -> Value {
     let mut schema = inline(schema);
     simplify(&mut schema, nulls);
@@ -21,63 +24,79 @@ pub(crate) fn portable(schema: &Value, nulls: Nulls) -> Value {
 }
 
 fn simplify(schema: &mut Value, nulls: Nulls) {
-    let keywords = match schema {
-        Value::Object(keywords) => keywords,
-        Value::Bool(false) => return *schema = json!({ "not": {} }),
-        _ => return *schema = json!({}),
+    let Value::Object(keywords) = schema else {
+        // `true` and `false` are schemas too, and become the objects that mean the same.
+        *schema = match schema {
+            Value::Bool(false) => json!({ "not": {} }),
+            _ => json!({}),
+        };
+        return;
     };
-    drop_noise(keywords);
+
+    remove_annotations(keywords);
     flatten_tuple(keywords);
     split_types(keywords, nulls);
     for child in children(keywords) {
         simplify(child, nulls);
     }
+
     if let Some(constant) = keywords.shift_remove("const") {
         keywords.insert("enum".into(), json!([constant]));
     }
     for combinator in ["anyOf", "oneOf", "allOf"] {
         collapse(keywords, combinator, nulls);
     }
-    match keywords.get("type").and_then(Value::as_str) {
-        Some("object") => drop(keywords.entry("properties").or_insert_with(|| json!({}))),
-        Some("array") => drop(keywords.entry("items").or_insert_with(|| json!({}))),
-        _ => {}
-    }
+    add_empty_contents(keywords);
 }
 
-fn drop_noise(keywords: &mut Map<String, Value>) {
+/// Gives an object its `properties` and an array its `items`, which some providers insist on.
+fn add_empty_contents(keywords: &mut Map<String, Value>) {
+    let keyword = match keywords.get("type").and_then(Value::as_str) {
+        Some("object") => "properties",
+        Some("array") => "items",
+        _ => return,
+    };
+    keywords.entry(keyword).or_insert_with(|| json!({}));
+}
+
+/// Removes the keywords that tell a model nothing.
+fn remove_annotations(keywords: &mut Map<String, Value>) {
     keywords.retain(|keyword, value| match keyword.as_str() {
         "$schema" | "$id" | "$comment" | "title" => false,
         "default" => !value.is_null(),
-        "format" => !value.as_str().is_some_and(|format| {
-            ["int", "uint", "float", "double"]
-                .iter()
-                .any(|numeric| format.starts_with(numeric))
-        }),
+        "format" => !value.as_str().is_some_and(is_numeric_format),
         _ => true,
     });
 }
 
-/// A tuple becomes an array of its members' types; its length bounds stay.
+/// Whether a `format` names a type of number, as `uint8` does.
+fn is_numeric_format(format: &str) -> bool {
+    ["int", "uint", "float", "double"]
+        .iter()
+        .any(|prefix| format.starts_with(prefix))
+}
+
+/// Turns a tuple into an array whose items may have any of the tuple's types. The bounds on its
+/// length stay.
 fn flatten_tuple(keywords: &mut Map<String, Value>) {
+    // Older drafts list a tuple's types under `items`.
     let Some(keyword) = ["prefixItems", "items"]
         .into_iter()
-        .find(|k| keywords.get(*k).is_some_and(Value::is_array))
+        .find(|keyword| keywords.get(*keyword).is_some_and(Value::is_array))
     else {
         return;
     };
+
     let mut members = Vec::new();
     if let Some(Value::Array(listed)) = keywords.shift_remove(keyword) {
         extend_unique(&mut members, listed);
     }
-    extend_unique(
-        &mut members,
-        keywords.shift_remove("items").filter(Value::is_object),
-    );
+    let further_items = keywords.shift_remove("items").filter(Value::is_object);
+    extend_unique(&mut members, further_items);
     keywords.insert("items".into(), json!({ "anyOf": members }));
 }
 
-/// `type: [a, b]` becomes one plain type, or a branch for each.
+/// Turns a list of types into a single type, or into an `anyOf` with a branch for each.
 fn split_types(keywords: &mut Map<String, Value>, nulls: Nulls) {
     let Some(Value::Array(mut types)) = keywords.get("type").cloned() else {
         return;
@@ -92,25 +111,27 @@ fn split_types(keywords: &mut Map<String, Value>, nulls: Nulls) {
         keywords.insert("type".into(), only.clone());
         return;
     }
+
     keywords.shift_remove("type");
     let mut branches = Vec::new();
     for name in types {
-        let own: &[&str] = match name.as_str() {
+        let keywords_of_type: &[&str] = match name.as_str() {
             Some("object") => &["properties", "required", "additionalProperties"],
             Some("array") => &["items"],
             _ => &[],
         };
         let mut branch = Map::from_iter([("type".to_owned(), name)]);
-        branch.extend(
-            own.iter()
-                .filter_map(|keyword| keywords.shift_remove_entry(*keyword)),
-        );
+        for keyword in keywords_of_type {
+            if let Some((keyword, value)) = keywords.shift_remove_entry(*keyword) {
+                branch.insert(keyword, value);
+            }
+        }
         branches.push(Value::Object(branch));
     }
     keywords.entry("anyOf").or_insert(branches.into());
 }
 
-/// Removes a combinator that has one branch left, or whose branches are all lists of strings.
+/// Removes a combinator that has one branch left, or whose branches are all enums of strings.
 fn collapse(keywords: &mut Map<String, Value>, combinator: &str, nulls: Nulls) {
     let Some(Value::Array(mut branches)) = keywords.shift_remove(combinator) else {
         return;
@@ -119,41 +140,38 @@ fn collapse(keywords: &mut Map<String, Value>, combinator: &str, nulls: Nulls) {
     if is_choice && nulls == Nulls::Drop && branches.len() > 1 {
         branches.retain(|branch| branch["type"] != "null" && branch["enum"] != json!([null]));
     }
-    let lists_strings = |branch: &Value| {
-        branch["enum"]
-            .as_array()
-            .is_some_and(|all| all.iter().all(Value::is_string))
-    };
+
+    let is_string_enum = |branch: &Value| is_list_of_strings(&branch["enum"]);
     if branches.len() <= 1 {
         if let Some(Value::Object(only)) = branches.pop() {
             merge(keywords, only);
         }
-    } else if is_choice && branches.iter().all(lists_strings) {
+    } else if is_choice && branches.iter().all(is_string_enum) {
         join_enums(keywords, &branches);
     } else {
         keywords.insert(combinator.into(), branches.into());
     }
 }
 
-/// One `enum` for all branches. What each value means moves into the description.
+/// Joins the branches into one `enum`. The description of each value moves into the description of
+/// the whole.
 fn join_enums(keywords: &mut Map<String, Value>, branches: &[Value]) {
-    let mut lines: Vec<String> = keywords
-        .get("description")
-        .and_then(Value::as_str)
-        .map(Into::into)
-        .into_iter()
-        .collect();
+    let mut lines = Vec::new();
+    if let Some(Value::String(description)) = keywords.get("description") {
+        lines.push(description.clone());
+    }
+
     let mut values = Vec::new();
     for branch in branches {
-        let listed = branch["enum"]
-            .as_array()
-            .map(Vec::as_slice)
-            .unwrap_or_default();
-        if let ([Value::String(value)], Some(meaning)) = (listed, branch["description"].as_str()) {
+        let listed = items_of(&branch["enum"]);
+        if let [Value::String(value)] = listed
+            && let Some(meaning) = branch["description"].as_str()
+        {
             lines.push(format!("- `{value}`: {meaning}"));
         }
         values.extend_from_slice(listed);
     }
+
     keywords.insert("type".into(), "string".into());
     keywords.insert("enum".into(), values.into());
     if !lines.is_empty() {

@@ -1,104 +1,143 @@
-//! The closed form of a schema that a provider's strict mode demands.
+//! Rewrites a schema to the closed form that a provider's strict mode demands.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::keywords::children;
+use super::keywords::{children, required_names};
 
-/// `schema` with every member required and no others allowed. An optional member becomes nullable.
+/// A schema must have one of these keywords, or else it accepts any value.
+const TYPING_KEYWORDS: [&str; 4] = ["type", "anyOf", "$ref", "enum"];
+/// The keywords that have no equivalent in strict mode.
+const UNSUPPORTED_KEYWORDS: [&str; 4] = ["allOf", "not", "if", "patternProperties"];
+/// The keywords that are passed to Anthropic's strict mode.
+const ANTHROPIC_KEYWORDS: [&str; 9] = [
+    "type",
+    "anyOf",
+    "enum",
+    "const",
+    "description",
+    "properties",
+    "required",
+    "additionalProperties",
+    "items",
+];
+
+/// Returns `schema` with every member required and no others allowed. An optional member becomes
+/// nullable.
 ///
-/// `None` if that would change what the tool accepts, as it would for a map or a free-form value.
+/// Returns `None` if that would change what the tool accepts, as it would for a map or a free-form
+/// value.
 pub(crate) fn strict(schema: &Value) -> Option<Value> {
     let mut schema = schema.clone();
-    close(&mut schema, true).map(|()| schema)
+    close(schema.as_object_mut()?)?;
+    Some(schema)
 }
 
-fn close(schema: &mut Value, is_root: bool) -> Option<()> {
-    let keywords = schema.as_object_mut()?;
+/// Closes a schema and all its subschemas, or returns `None` if one cannot be closed.
+fn close(keywords: &mut Map<String, Value>) -> Option<()> {
     keywords.shift_remove("default");
     if let Some(branches) = keywords.shift_remove("oneOf") {
         keywords.insert("anyOf".into(), branches);
     }
-    let is_described = ["type", "anyOf", "$ref", "enum"]
-        .iter()
-        .any(|keyword| keywords.contains_key(*keyword));
-    let is_open = keywords
-        .get("additionalProperties")
-        .is_some_and(|others| others != false);
-    if !is_described
-        || is_open
-        || ["allOf", "not", "if", "patternProperties"]
-            .iter()
-            .any(|k| keywords.contains_key(*k))
-    {
+    if !can_close(keywords) {
         return None;
     }
-    children(keywords).try_for_each(|child| close(child, false))?;
-    let required = keywords
-        .get("required")
-        .and_then(Value::as_array)
-        .cloned()
-        .unwrap_or_default();
-    if let Some(Value::Object(properties)) = keywords.get_mut("properties") {
-        if properties.is_empty() && !is_root {
+
+    for child in children(keywords) {
+        let child = child.as_object_mut()?;
+        // At the root, no properties means a tool without parameters. Anywhere else it means a
+        // free-form object.
+        if has_empty_properties(child) {
             return None;
         }
-        for (_, property) in properties
-            .iter_mut()
-            .filter(|(name, _)| !required.iter().any(|key| key == *name))
-        {
-            *property = json!({ "anyOf": [property.take(), { "type": "null" }] });
-        }
-        let names: Vec<_> = properties.keys().cloned().collect();
-        keywords.insert("required".into(), names.into());
-        keywords.insert("additionalProperties".into(), false.into());
+        close(child)?;
     }
+    require_all_properties(keywords);
     Some(())
 }
 
-/// The same with what Anthropic's strict mode refuses told in descriptions instead, and its count
-/// of `anyOf`.
-pub(crate) fn strict_for_anthropic(schema: &Value) -> Option<(Value, usize)> {
-    let mut schema = strict(schema)?;
-    loosen(&mut schema).map(|unions| (schema, unions))
+fn can_close(keywords: &Map<String, Value>) -> bool {
+    let has_keyword = |keyword: &&str| keywords.contains_key(*keyword);
+    let allows_other_members = keywords
+        .get("additionalProperties")
+        .is_some_and(|others| others != false);
+
+    TYPING_KEYWORDS.iter().any(has_keyword)
+        && !UNSUPPORTED_KEYWORDS.iter().any(has_keyword)
+        && !allows_other_members
 }
 
-fn loosen(schema: &mut Value) -> Option<usize> {
-    const KEPT: [&str; 9] = [
-        "type",
-        "anyOf",
-        "enum",
-        "const",
-        "description",
-        "properties",
-        "required",
-        "additionalProperties",
-        "items",
-    ];
-    // Only a type that holds itself is left as a reference, and it takes none of those.
-    let keywords = schema
-        .as_object_mut()
-        .filter(|keywords| !keywords.contains_key("$ref"))?;
-    let mut told = Vec::new();
-    keywords.retain(|keyword, value| {
-        KEPT.contains(&keyword.as_str()) || {
-            told.push(format!("{keyword}: {value}"));
-            false
+fn has_empty_properties(keywords: &Map<String, Value>) -> bool {
+    keywords
+        .get("properties")
+        .and_then(Value::as_object)
+        .is_some_and(Map::is_empty)
+}
+
+/// Requires every property of an object, makes the optional ones nullable, and forbids others.
+fn require_all_properties(keywords: &mut Map<String, Value>) {
+    let required = required_names(keywords);
+    let Some(Value::Object(properties)) = keywords.get_mut("properties") else {
+        return;
+    };
+    for (name, property) in properties.iter_mut() {
+        if !required.iter().any(|required| required == name) {
+            *property = json!({ "anyOf": [property.take(), { "type": "null" }] });
         }
-    });
-    if !told.is_empty() {
-        let before = keywords
-            .get("description")
-            .and_then(Value::as_str)
-            .unwrap_or_default();
-        keywords.insert(
-            "description".into(),
-            format!("{before} ({})", told.join(", ")).trim().into(),
-        );
     }
+
+    let names: Vec<_> = properties.keys().cloned().collect();
+    keywords.insert("required".into(), names.into());
+    keywords.insert("additionalProperties".into(), false.into());
+}
+
+/// Returns the [`strict`] form of `schema` for Anthropic, and the number of unions in it, which
+/// Anthropic limits.
+///
+/// The keywords that Anthropic's strict mode refuses are moved into descriptions. Returns `None` if
+/// the schema has no strict form or is recursive.
+pub(crate) fn strict_for_anthropic(schema: &Value) -> Option<(Value, usize)> {
+    let mut schema = strict(schema)?;
+    let unions = restrict_for_anthropic(&mut schema)?;
+    Some((schema, unions))
+}
+
+/// Restricts a schema and all its subschemas, and returns the number of unions in them.
+fn restrict_for_anthropic(schema: &mut Value) -> Option<usize> {
+    let keywords = schema.as_object_mut()?;
+    // Only a recursive type is left as a reference, and Anthropic does not accept those.
+    if keywords.contains_key("$ref") {
+        return None;
+    }
+    move_unsupported_to_description(keywords);
+
     let is_union =
         keywords.contains_key("anyOf") || keywords.get("type").is_some_and(Value::is_array);
-    children(keywords)
-        .map(loosen)
-        .chain([Some(usize::from(is_union))])
-        .sum()
+    let mut unions = usize::from(is_union);
+    for child in children(keywords) {
+        unions += restrict_for_anthropic(child)?;
+    }
+    Some(unions)
+}
+
+/// Removes the keywords that Anthropic refuses, and appends them to the description so that the
+/// model still sees them.
+fn move_unsupported_to_description(keywords: &mut Map<String, Value>) {
+    let mut removed = Vec::new();
+    keywords.retain(|keyword, value| {
+        let is_supported = ANTHROPIC_KEYWORDS.contains(&keyword.as_str());
+        if !is_supported {
+            removed.push(format!("{keyword}: {value}"));
+        }
+        is_supported
+    });
+    if removed.is_empty() {
+        return;
+    }
+
+    let original = keywords
+        .get("description")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    let description = format!("{original} ({})", removed.join(", "));
+    keywords.insert("description".into(), description.trim().into());
 }
