@@ -1,4 +1,4 @@
-//! What a task produces.
+//! The artifacts that a task produces.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -6,39 +6,39 @@ use serde_json::{Map, Value};
 use super::{Part, PartContent, non_empty, or_default};
 use crate::support::ids::new_id;
 
-/// Something a task has produced.
+/// An output of a task, such as a text, a file or structured data.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Artifact {
-    /// Unique within its task.
+    /// The id of the artifact, which is unique within its task.
     #[serde(default, deserialize_with = "or_default")]
     pub artifact_id: String,
-    /// A name for people.
+    /// A human-readable name.
     #[serde(
         default,
         deserialize_with = "non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub name: Option<String>,
-    /// What it is.
+    /// A human-readable description.
     #[serde(
         default,
         deserialize_with = "non_empty",
         skip_serializing_if = "Option::is_none"
     )]
     pub description: Option<String>,
-    /// Its content.
+    /// The content of the artifact.
     #[serde(default, deserialize_with = "or_default")]
     pub parts: Vec<Part>,
-    /// Anything else.
+    /// Additional data, whose meaning is up to the application or an extension.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "Map::is_empty"
     )]
     pub metadata: Map<String, Value>,
-    /// The URIs of the extensions that it uses.
+    /// The URIs of the extensions that the artifact uses.
     #[serde(
         default,
         deserialize_with = "or_default",
@@ -48,23 +48,7 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    /// Continues it with `chunk`.
-    pub(crate) fn extend(&mut self, chunk: Self) {
-        self.metadata.extend(chunk.metadata);
-        for part in chunk.parts {
-            // A streamed answer reads back as one text, not as a part for each token.
-            let last = self
-                .parts
-                .last_mut()
-                .filter(|last| last.is_bare_text() && part.is_bare_text());
-            match (last.map(|last| &mut last.content), part.as_text()) {
-                (Some(PartContent::Text(text)), Some(more)) => text.push_str(more),
-                _ => self.parts.push(part),
-            }
-        }
-    }
-
-    /// An artifact of one part, with a new id.
+    /// Creates an artifact with one part and a new id.
     pub fn new(part: impl Into<Part>) -> Self {
         Self::from_parts(vec![part.into()])
     }
@@ -87,7 +71,7 @@ impl Artifact {
         self
     }
 
-    /// Sets its id.
+    /// Sets the id. An artifact with the id of an earlier one in the same task replaces it.
     #[must_use]
     pub fn with_id(self, id: impl Into<String>) -> Self {
         Self {
@@ -96,7 +80,7 @@ impl Artifact {
         }
     }
 
-    /// Sets its name.
+    /// Sets the human-readable name.
     #[must_use]
     pub fn named(self, name: impl Into<String>) -> Self {
         Self {
@@ -105,8 +89,28 @@ impl Artifact {
         }
     }
 
-    /// Its text parts run together, as the chunks of a stream are meant to be.
+    /// The text parts, joined with no separator, because they may be the chunks of one streamed
+    /// text.
     pub fn text(&self) -> String {
         self.parts.iter().filter_map(Part::as_text).collect()
+    }
+
+    /// Appends the parts and the metadata of `chunk`.
+    pub(crate) fn extend(&mut self, chunk: Self) {
+        self.metadata.extend(chunk.metadata);
+        for part in chunk.parts {
+            // Plain text is joined, so that a streamed answer reads back as one part and not as a
+            // part for each token.
+            if let Some(last) = self.parts.last_mut()
+                && last.is_bare_text()
+                && part.is_bare_text()
+                && let PartContent::Text(text) = &mut last.content
+                && let Some(more) = part.as_text()
+            {
+                text.push_str(more);
+            } else {
+                self.parts.push(part);
+            }
+        }
     }
 }

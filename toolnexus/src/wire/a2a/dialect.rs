@@ -1,6 +1,6 @@
 //! The versions of A2A, and its bindings to HTTP.
 
-/// A way of speaking A2A.
+/// A version of the A2A protocol, or a variant of one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {
@@ -8,7 +8,8 @@ pub enum Dialect {
     V1,
     /// Version 0.3.
     V03,
-    /// The method names of 1.0 with the bodies of 0.3, and no streams.
+    /// The method names of 1.0 with the bodies of 0.3, and no streaming. The toolnexus libraries in
+    /// other languages speak it.
     Hybrid,
 }
 
@@ -23,11 +24,11 @@ impl Dialect {
         }
     }
 
+    /// The HTTP header that lists the extensions that a request activates.
     pub(crate) fn extensions_header(self) -> &'static str {
-        if self == Self::V1 {
-            "a2a-extensions"
-        } else {
-            "x-a2a-extensions"
+        match self {
+            Self::V1 => "a2a-extensions",
+            Self::V03 | Self::Hybrid => "x-a2a-extensions",
         }
     }
 }
@@ -46,19 +47,18 @@ impl std::fmt::Display for Dialect {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binding {
-    /// Each is a JSON-RPC request to one URL.
+    /// Every operation is a JSON-RPC request to the same URL.
     JsonRpc,
-    /// Each has a method and a path of its own. Only 1.0 is spoken this way.
+    /// Every operation has its own HTTP method and path. This binding is used only with 1.0.
     HttpJson,
 }
 
 impl std::fmt::Display for Binding {
-    /// As a card spells it.
+    /// Writes the name that the binding has on an agent card.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Self::JsonRpc {
-            "JSONRPC"
-        } else {
-            "HTTP+JSON"
+        f.pad(match self {
+            Self::JsonRpc => "JSONRPC",
+            Self::HttpJson => "HTTP+JSON",
         })
     }
 }

@@ -1,21 +1,21 @@
-//! What a stream and a webhook carry.
+//! The events that a stream or a webhook delivers.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Artifact, Message, Task, TaskStatus, or_default};
 
-/// One event of a stream. It serialises as A2A 1.0 does.
+/// One event of a stream. It serializes to the JSON of A2A 1.0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum StreamEvent {
-    /// The task as it stands. A stream about a task starts with this.
+    /// The current state of the whole task. A stream about a task starts with this.
     Task(Task),
-    /// The whole answer, from an agent that made no task.
+    /// The whole answer of an agent that did not create a task.
     Message(Message),
     /// The task's status has changed.
     StatusUpdate(StatusUpdate),
-    /// The task has an artifact, or more of one.
+    /// The task has produced an artifact, or another chunk of one.
     ArtifactUpdate(ArtifactUpdate),
 }
 
@@ -24,12 +24,12 @@ pub enum StreamEvent {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct StatusUpdate {
-    /// The task.
+    /// The id of the task.
     pub task_id: String,
-    /// Its conversation.
+    /// The id of the task's conversation.
     #[serde(default, deserialize_with = "or_default")]
     pub context_id: String,
-    /// Where it stands now.
+    /// The new status.
     pub status: TaskStatus,
 }
 
@@ -38,23 +38,26 @@ pub struct StatusUpdate {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ArtifactUpdate {
-    /// The task.
+    /// The id of the task.
     pub task_id: String,
-    /// Its conversation.
+    /// The id of the task's conversation.
     #[serde(default, deserialize_with = "or_default")]
     pub context_id: String,
-    /// The content.
+    /// The artifact, or the chunk.
     pub artifact: Artifact,
-    /// Whether it continues the artifact with its id, or else replaces it.
+    /// True if this chunk continues the artifact with the same id, and false if it replaces it.
     #[serde(default, deserialize_with = "or_default")]
     pub append: bool,
-    /// Whether the artifact is now whole.
+    /// True if this is the last chunk of the artifact.
     #[serde(default, deserialize_with = "or_default")]
     pub last_chunk: bool,
 }
 
 impl StreamEvent {
-    /// Brings `task` up to date with this event.
+    /// Updates `task` with this event.
+    ///
+    /// A `Task` event replaces it, and a `Message` event is added to its history. The ids in the
+    /// event are not checked against those of the task.
     pub fn apply_to(self, task: &mut Task) {
         match self {
             Self::Task(whole) => *task = whole,

@@ -8,17 +8,18 @@ use crate::support::ids::new_id;
 use crate::support::json::to_value;
 use crate::tool::Answer;
 
-/// One turn in the talk between a client and an agent.
+/// One turn in the conversation between a client and an agent.
 ///
-/// A handler that returns one answers with a plain message instead of a task.
+/// A handler that returns a `Message` answers with a plain message instead of a task.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Message {
-    /// Chosen by the sender. The same message sent twice is acted on once.
+    /// The id of the message, which its sender chooses. A message that is sent twice with the same
+    /// id is acted on once.
     #[serde(default, alias = "message_id", deserialize_with = "or_default")]
     pub message_id: String,
-    /// The conversation it belongs to.
+    /// The id of the conversation that the message belongs to.
     #[serde(
         default,
         alias = "context_id",
@@ -26,7 +27,8 @@ pub struct Message {
         skip_serializing_if = "Option::is_none"
     )]
     pub context_id: Option<String>,
-    /// The task it belongs to. Set it to answer a task that waits for input.
+    /// The id of the task that the message belongs to. Set it to answer a task that is waiting for
+    /// input.
     #[serde(
         default,
         alias = "task_id",
@@ -34,26 +36,26 @@ pub struct Message {
         skip_serializing_if = "Option::is_none"
     )]
     pub task_id: Option<String>,
-    /// Who sent it.
+    /// Whether the client or the agent sent the message.
     pub role: Role,
-    /// What it says.
+    /// The content of the message.
     #[serde(default, deserialize_with = "or_default")]
     pub parts: Vec<Part>,
-    /// Anything else.
+    /// Additional data, whose meaning is up to the application or an extension.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "Map::is_empty"
     )]
     pub metadata: Map<String, Value>,
-    /// The URIs of the extensions that it uses.
+    /// The URIs of the extensions that the message uses.
     #[serde(
         default,
         deserialize_with = "or_default",
         skip_serializing_if = "Vec::is_empty"
     )]
     pub extensions: Vec<String>,
-    /// Earlier tasks that it refers to.
+    /// The ids of earlier tasks that the message refers to.
     #[serde(default, alias = "reference_task_ids", deserialize_with = "or_default")]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reference_task_ids: Vec<String>,
@@ -72,7 +74,7 @@ pub enum Role {
 }
 
 impl Message {
-    /// A message from a client.
+    /// Creates a message from a client, with one part and a new id.
     pub fn user(part: impl Into<Part>) -> Self {
         Self {
             message_id: new_id(),
@@ -86,7 +88,7 @@ impl Message {
         }
     }
 
-    /// A message from an agent.
+    /// Creates a message from an agent, with one part and a new id.
     pub fn agent(part: impl Into<Part>) -> Self {
         Self {
             role: Role::Agent,
@@ -94,10 +96,10 @@ impl Message {
         }
     }
 
-    /// The message that gives `answer` to the task `task_id`.
+    /// Creates the message that gives `answer` to the task `task_id`.
     ///
-    /// It names its question, so it can never answer a later one, as a bare "yes" that is sent
-    /// twice could.
+    /// The message names the question that it answers. Unlike a bare "yes", it therefore cannot
+    /// answer a later question if it is sent twice.
     pub fn answer(task_id: impl Into<String>, answer: &Answer) -> Self {
         Self::user(to_value(answer)).in_task(task_id)
     }
@@ -109,7 +111,7 @@ impl Message {
         self
     }
 
-    /// Puts it in a conversation.
+    /// Puts the message in the conversation `context_id`.
     #[must_use]
     pub fn in_context(self, context_id: impl Into<String>) -> Self {
         Self {
@@ -118,7 +120,7 @@ impl Message {
         }
     }
 
-    /// Makes it the next message on a task.
+    /// Addresses the message to the existing task `task_id`.
     #[must_use]
     pub fn in_task(self, task_id: impl Into<String>) -> Self {
         Self {
@@ -127,7 +129,7 @@ impl Message {
         }
     }
 
-    /// Its text parts, one a line.
+    /// The text parts of the message, joined with newlines.
     pub fn text(&self) -> String {
         self.parts
             .iter()
@@ -136,13 +138,13 @@ impl Message {
             .join("\n")
     }
 
-    /// Its first data part.
+    /// The JSON of the first data part, if there is one.
     pub fn data(&self) -> Option<&Value> {
         self.parts.iter().find_map(Part::as_data)
     }
 
-    /// The protocol has no member for the wanted skill, so it is metadata of the message or of its
-    /// request.
+    /// The skill that the sender asks for. A2A has no member for it, so it is read from `skillId`
+    /// in the metadata of the message, or else in that of its request.
     pub(crate) fn skill_id<'a>(
         &'a self,
         request_metadata: &'a Map<String, Value>,
@@ -155,13 +157,15 @@ impl Message {
 }
 
 impl From<String> for Message {
-    /// A message from a client. As a handler's report it becomes the agent's.
+    /// Creates a text message from a client. If a handler sends it as a status message, its role
+    /// becomes the agent's.
     fn from(text: String) -> Self {
         Self::user(text)
     }
 }
 
 impl From<&str> for Message {
+    /// Creates a text message from a client.
     fn from(text: &str) -> Self {
         Self::user(text)
     }

@@ -1,4 +1,12 @@
-//! What the A2A client and server both know of the wire. The model inside is that of 1.0.
+//! The types, operations and errors of A2A, shared by its client and its server.
+//!
+//! Agents in use speak three [`Dialect`]s: 1.0, 0.3 and a hybrid of the two. A set of types for
+//! each would put a branch wherever a task or a message is handled. So there is one typed model,
+//! that of 1.0, and the older dialects are rewrites of its JSON at the edge: [`from_legacy`] before
+//! parsing, and [`to_legacy`] after serializing.
+//!
+//! The types are written here because the official crates speak only 1.0 and need protoc to build.
+//! They accept the alternative spellings that ProtoJSON allows, and always write the canonical one.
 
 mod artifact;
 mod dialect;
@@ -31,6 +39,9 @@ pub(crate) use webhook::WebhookAuth;
 pub(crate) use crate::support::net::path::path_segment as segment;
 pub use crate::tool::TaskState;
 
+/// The media type of the HTTP+JSON binding.
 pub(crate) const CONTENT_TYPE: &str = "application/a2a+json";
+/// The header in which a request names its version of A2A.
 pub(crate) const VERSION_HEADER: &str = "a2a-version";
+/// The path of an agent's card, relative to the agent's URL.
 pub(crate) const CARD_PATH: &str = ".well-known/agent-card.json";

@@ -1,7 +1,8 @@
-//! The operations, and their names in each dialect.
+//! The operations of A2A, and their JSON-RPC methods in each dialect.
 
 use super::Dialect;
 
+/// An operation that a client can ask of an agent, in any dialect or binding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Op {
     Send,
@@ -17,55 +18,65 @@ pub(crate) enum Op {
     ExtendedCard,
 }
 
-/// Each with its JSON-RPC method in 1.0 and in 0.3.
-const METHODS: [(Op, &str, Option<&str>); 11] = [
-    (Op::Send, "SendMessage", Some("message/send")),
-    (Op::Stream, "SendStreamingMessage", Some("message/stream")),
-    (Op::Get, "GetTask", Some("tasks/get")),
-    (Op::List, "ListTasks", None),
-    (Op::Cancel, "CancelTask", Some("tasks/cancel")),
-    (Op::Subscribe, "SubscribeToTask", Some("tasks/resubscribe")),
-    (
-        Op::SetWebhook,
-        "CreateTaskPushNotificationConfig",
-        Some("tasks/pushNotificationConfig/set"),
-    ),
-    (
-        Op::GetWebhook,
-        "GetTaskPushNotificationConfig",
-        Some("tasks/pushNotificationConfig/get"),
-    ),
-    (
-        Op::ListWebhooks,
-        "ListTaskPushNotificationConfigs",
-        Some("tasks/pushNotificationConfig/list"),
-    ),
-    (
-        Op::DeleteWebhook,
-        "DeleteTaskPushNotificationConfig",
-        Some("tasks/pushNotificationConfig/delete"),
-    ),
-    (
-        Op::ExtendedCard,
-        "GetExtendedAgentCard",
-        Some("agent/getAuthenticatedExtendedCard"),
-    ),
-];
-
 impl Op {
+    const ALL: [Self; 11] = [
+        Self::Send,
+        Self::Stream,
+        Self::Get,
+        Self::List,
+        Self::Cancel,
+        Self::Subscribe,
+        Self::SetWebhook,
+        Self::GetWebhook,
+        Self::ListWebhooks,
+        Self::DeleteWebhook,
+        Self::ExtendedCard,
+    ];
+
+    /// The operation that a JSON-RPC method of any dialect stands for.
     pub(crate) fn named(method: &str) -> Option<Self> {
-        METHODS
-            .iter()
-            .find(|(_, current, legacy)| *current == method || *legacy == Some(method))
-            .map(|(op, ..)| *op)
+        Self::ALL
+            .into_iter()
+            .find(|op| op.v1_method() == method || op.v03_method() == Some(method))
     }
 
+    /// The JSON-RPC method of this operation, or `None` if `dialect` does not have it.
     pub(crate) fn method(self, dialect: Dialect) -> Option<&'static str> {
-        let (_, current, legacy) = METHODS.iter().find(|(op, ..)| *op == self)?;
-        if dialect == Dialect::V03 {
-            *legacy
-        } else {
-            Some(current)
+        match dialect {
+            Dialect::V1 | Dialect::Hybrid => Some(self.v1_method()),
+            Dialect::V03 => self.v03_method(),
+        }
+    }
+
+    fn v1_method(self) -> &'static str {
+        match self {
+            Self::Send => "SendMessage",
+            Self::Stream => "SendStreamingMessage",
+            Self::Get => "GetTask",
+            Self::List => "ListTasks",
+            Self::Cancel => "CancelTask",
+            Self::Subscribe => "SubscribeToTask",
+            Self::SetWebhook => "CreateTaskPushNotificationConfig",
+            Self::GetWebhook => "GetTaskPushNotificationConfig",
+            Self::ListWebhooks => "ListTaskPushNotificationConfigs",
+            Self::DeleteWebhook => "DeleteTaskPushNotificationConfig",
+            Self::ExtendedCard => "GetExtendedAgentCard",
+        }
+    }
+
+    fn v03_method(self) -> Option<&'static str> {
+        match self {
+            Self::Send => Some("message/send"),
+            Self::Stream => Some("message/stream"),
+            Self::Get => Some("tasks/get"),
+            Self::List => None,
+            Self::Cancel => Some("tasks/cancel"),
+            Self::Subscribe => Some("tasks/resubscribe"),
+            Self::SetWebhook => Some("tasks/pushNotificationConfig/set"),
+            Self::GetWebhook => Some("tasks/pushNotificationConfig/get"),
+            Self::ListWebhooks => Some("tasks/pushNotificationConfig/list"),
+            Self::DeleteWebhook => Some("tasks/pushNotificationConfig/delete"),
+            Self::ExtendedCard => Some("agent/getAuthenticatedExtendedCard"),
         }
     }
 }

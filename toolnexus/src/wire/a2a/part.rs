@@ -15,13 +15,13 @@ use crate::support::json::present;
 #[serde(try_from = "WirePart")]
 #[non_exhaustive]
 pub struct Part {
-    /// The content.
+    /// The text, file or data that the part holds.
     pub content: PartContent,
-    /// The name of a file.
+    /// The name of the file, if the part is one.
     pub filename: Option<String>,
-    /// Such as `image/png`.
+    /// The media type of the content, such as `image/png`.
     pub media_type: Option<String>,
-    /// Anything else.
+    /// Additional data, whose meaning is up to the application or an extension.
     pub metadata: Map<String, Value>,
 }
 
@@ -33,14 +33,14 @@ pub enum PartContent {
     Text(String),
     /// The bytes of a file.
     Bytes(Vec<u8>),
-    /// The address of a file. Nothing here fetches it.
+    /// The URL of a file. This crate never fetches it.
     Url(String),
-    /// JSON.
+    /// Structured data, as JSON.
     Data(Value),
 }
 
 impl Part {
-    /// A file, sent whole.
+    /// Creates a part that holds the bytes of a file.
     pub fn bytes(bytes: impl Into<Vec<u8>>, media_type: impl Into<String>) -> Self {
         Self {
             media_type: Some(media_type.into()),
@@ -48,7 +48,7 @@ impl Part {
         }
     }
 
-    /// A file, by its address.
+    /// Creates a part that refers to a file by its URL.
     pub fn url(url: impl Into<String>, media_type: impl Into<String>) -> Self {
         Self {
             media_type: Some(media_type.into()),
@@ -65,7 +65,7 @@ impl Part {
         }
     }
 
-    /// The text of a text part.
+    /// The text of a text part, or `None` for any other part.
     pub fn as_text(&self) -> Option<&str> {
         if let PartContent::Text(text) = &self.content {
             Some(text)
@@ -74,7 +74,7 @@ impl Part {
         }
     }
 
-    /// The JSON of a data part.
+    /// The JSON of a data part, or `None` for any other part.
     pub fn as_data(&self) -> Option<&Value> {
         if let PartContent::Data(data) = &self.content {
             Some(data)
@@ -83,7 +83,8 @@ impl Part {
         }
     }
 
-    /// Whether it is text and nothing more, so that it can be joined to its like.
+    /// Whether the part is text with no filename, media type or metadata. Two such parts can be
+    /// joined without losing anything.
     pub(crate) fn is_bare_text(&self) -> bool {
         self.as_text().is_some()
             && self.filename.is_none()
@@ -121,6 +122,7 @@ impl From<Value> for Part {
     }
 }
 
+/// A part as its JSON has it, before the check that it has exactly one kind of content.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a part")]
 struct WirePart {
@@ -141,6 +143,7 @@ impl TryFrom<WirePart> for Part {
     type Error = &'static str;
 
     fn try_from(part: WirePart) -> Result<Self, Self::Error> {
+        // `"data": null` counts as unset beside other content, and as the data `null` on its own.
         let content = match (part.text, part.raw, part.url, part.data) {
             (Some(text), None, None, None | Some(Value::Null)) => PartContent::Text(text),
             (None, Some(raw), None, None | Some(Value::Null)) => PartContent::Bytes(

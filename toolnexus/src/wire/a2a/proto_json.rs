@@ -2,33 +2,35 @@
 
 use base64::Engine as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use serde::{Deserialize, Deserializer};
 
-/// ProtoJSON lets a sender write an unset string as `""`.
-pub(crate) fn non_empty<'de, D: serde::Deserializer<'de>>(
-    member: D,
-) -> Result<Option<String>, D::Error> {
-    Ok(
-        <Option<String> as serde::Deserialize>::deserialize(member)?
-            .filter(|text| !text.is_empty()),
-    )
+/// Deserializes `""` as `None`, since ProtoJSON lets a sender write an unset string that way.
+pub(crate) fn non_empty<'de, D: Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {
+    let text = Option::<String>::deserialize(member)?;
+    Ok(text.filter(|text| !text.is_empty()))
 }
 
-/// ProtoJSON lets a sender write any unset member as `null`.
+/// Deserializes `null` as the default, since ProtoJSON lets a sender write any unset member that
+/// way.
 pub(crate) fn or_default<'de, D, T>(member: D) -> Result<T, D::Error>
 where
-    D: serde::Deserializer<'de>,
-    T: serde::Deserialize<'de> + Default,
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
 {
-    Ok(<Option<T> as serde::Deserialize>::deserialize(member)?.unwrap_or_default())
+    let value = Option::<T>::deserialize(member)?;
+    Ok(value.unwrap_or_default())
 }
 
-/// ProtoJSON allows either alphabet, with or without padding.
+/// Decodes base64 in the standard or the URL-safe alphabet, with or without padding, all of which
+/// ProtoJSON allows.
 pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(text).ok().or_else(|| {
-        let standard = text
-            .replace(['=', '\r', '\n'], "")
-            .replace('-', "+")
-            .replace('_', "/");
-        BASE64_STANDARD_NO_PAD.decode(standard).ok()
-    })
+    if let Ok(bytes) = BASE64_STANDARD.decode(text) {
+        return Some(bytes);
+    }
+
+    let standard = text
+        .replace(['=', '\r', '\n'], "")
+        .replace('-', "+")
+        .replace('_', "/");
+    BASE64_STANDARD_NO_PAD.decode(standard).ok()
 }

@@ -11,14 +11,14 @@ use crate::tool::{Request, TaskState};
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Task {
-    /// Chosen by the agent.
+    /// The id of the task, which the agent chooses.
     pub id: String,
-    /// The conversation it belongs to.
+    /// The id of the conversation that the task belongs to.
     #[serde(default, deserialize_with = "or_default")]
     pub context_id: String,
-    /// Where it stands.
+    /// The current state, with the message that goes with it.
     pub status: TaskStatus,
-    /// What it has produced.
+    /// The artifacts that the task has produced so far.
     #[serde(
         default,
         deserialize_with = "or_default",
@@ -32,7 +32,7 @@ pub struct Task {
         skip_serializing_if = "Vec::is_empty"
     )]
     pub history: Vec<Message>,
-    /// Anything else.
+    /// Additional data, whose meaning is up to the application or an extension.
     #[serde(
         default,
         deserialize_with = "or_default",
@@ -54,12 +54,13 @@ impl Task {
         }
     }
 
-    /// Where it stands.
+    /// The current state of the task.
     pub fn state(&self) -> TaskState {
         self.status.state
     }
 
-    /// The text of its artifacts, one a line, or with no artifact that of its status message.
+    /// The text of the artifacts, joined with newlines. If the task has no artifact, it is the text
+    /// of the status message.
     pub fn text(&self) -> String {
         match self.artifacts.as_slice() {
             [] => self.status.text(),
@@ -71,42 +72,48 @@ impl Task {
         }
     }
 
-    /// The question that it waits on, if its agent states one as this crate's agents do. Send the
-    /// request's answer with [`Message::answer`].
+    /// The question that the task is waiting on. Send its answer with [`Message::answer`].
+    ///
+    /// Returns `None` if the task is not waiting, or if its agent does not put the question in a
+    /// data part as toolnexus agents do.
     pub fn question(&self) -> Option<Request> {
-        let message = self
-            .status
-            .message
-            .as_ref()
-            .filter(|_| self.state().is_waiting())?;
+        if !self.state().is_waiting() {
+            return None;
+        }
+        let message = self.status.message.as_ref()?;
         Request::deserialize(message.data()?).ok()
     }
 
-    /// Adds an artifact, replaces the one with its id, or with `append` continues that one.
+    /// Adds an artifact. If one has the same id, `chunk` continues it when `append` is true, and
+    /// replaces it otherwise.
     pub(crate) fn add_artifact(&mut self, chunk: Artifact, append: bool) {
-        // Most tasks have one, and `push` would make room for four.
-        self.artifacts
-            .reserve_exact(usize::from(self.artifacts.is_empty()));
-        match self
+        // Most tasks have one artifact, and the first `push` would allocate room for four.
+        if self.artifacts.is_empty() {
+            self.artifacts.reserve_exact(1);
+        }
+
+        let existing = self
             .artifacts
             .iter_mut()
-            .rfind(|known| known.artifact_id == chunk.artifact_id)
-        {
+            .rfind(|artifact| artifact.artifact_id == chunk.artifact_id);
+        match existing {
             None => self.artifacts.push(chunk),
-            Some(known) if !append => *known = chunk,
-            Some(known) => known.extend(chunk),
+            Some(artifact) if append => artifact.extend(chunk),
+            Some(artifact) => *artifact = chunk,
         }
     }
 
-    /// Keeps only the latest `length` messages.
+    /// Keeps only the latest `length` messages of the history, or all of them for `None`.
     pub(crate) fn with_history(mut self, length: Option<usize>) -> Self {
-        self.history
-            .drain(..length.map_or(0, |length| self.history.len().saturating_sub(length)));
+        if let Some(length) = length {
+            let excess = self.history.len().saturating_sub(length);
+            self.history.drain(..excess);
+        }
         self
     }
 }
 
-/// The state of a task, with the agent's words about it.
+/// The state of a task, with the agent's message about it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskStatus {
@@ -119,7 +126,7 @@ pub struct TaskStatus {
     /// When the state was reached.
     #[serde(
         default,
-        deserialize_with = "readable",
+        deserialize_with = "lenient_timestamp",
         skip_serializing_if = "Option::is_none"
     )]
     pub timestamp: Option<Timestamp>,
@@ -134,13 +141,16 @@ impl TaskStatus {
         }
     }
 
-    /// The text of its message, if any.
+    /// The text of the status message, or an empty string if there is none.
     pub fn text(&self) -> String {
         self.message.as_ref().map(Message::text).unwrap_or_default()
     }
 }
 
-/// Peers write times with no zone, or as numbers. That is no reason to lose their task.
-fn readable<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<Timestamp>, D::Error> {
+/// Deserializes an invalid timestamp as `None`. Some peers write times with no zone, or as numbers,
+/// and that should not make their whole task unreadable.
+fn lenient_timestamp<'de, D: serde::Deserializer<'de>>(
+    member: D,
+) -> Result<Option<Timestamp>, D::Error> {
     Ok(Timestamp::deserialize(Value::deserialize(member)?).ok())
 }

@@ -4,26 +4,19 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-/// A moment, written as RFC 3339 in UTC. It converts to and from [`SystemTime`].
+/// A point in time, written as RFC 3339 in UTC. It converts to and from [`SystemTime`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Timestamp(jiff::Timestamp);
 
 impl Timestamp {
-    /// The present, to the microsecond, which every client and database can hold.
+    /// The current time, truncated to microseconds, which every client and database can represent.
     pub fn now() -> Self {
         let now = jiff::Timestamp::now();
         Self(jiff::Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now))
     }
-}
 
-impl From<Timestamp> for SystemTime {
-    fn from(time: Timestamp) -> Self {
-        time.0.into()
-    }
-}
-
-impl Timestamp {
+    /// Wraps a time without truncating it.
     pub(crate) fn from_exact(time: jiff::Timestamp) -> Self {
         Self(time)
     }
@@ -33,7 +26,14 @@ impl Timestamp {
     }
 }
 
+impl From<Timestamp> for SystemTime {
+    fn from(time: Timestamp) -> Self {
+        time.0.into()
+    }
+}
+
 impl From<SystemTime> for Timestamp {
+    /// Converts a system time. One that is out of range becomes the earliest or latest timestamp.
     fn from(time: SystemTime) -> Self {
         let limit = if time < SystemTime::UNIX_EPOCH {
             jiff::Timestamp::MIN

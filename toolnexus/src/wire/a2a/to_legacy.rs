@@ -1,62 +1,58 @@
-//! Rewrites the JSON of 1.0, as this crate's types write it, as that of 0.3.
+//! Rewrites the JSON of A2A 1.0, as this crate's types write it, to that of 0.3.
 
 use serde_json::{Map, Value, json};
 
 use super::StreamEvent;
-use super::rewrite::{each, within};
+use super::rewrite::{FILE_MEMBERS, rewrite_items, rewrite_member};
 use crate::support::json::to_value;
 
-/// `TASK_STATE_INPUT_REQUIRED` becomes `input-required`.
-fn respell(word: &mut Value, prefix: &str) {
-    let spelt = word
-        .as_str()
-        .unwrap_or_default()
+/// Rewrites the value of an enum: `TASK_STATE_INPUT_REQUIRED` becomes `input-required`.
+fn enum_value(value: &mut Value, prefix: &str) {
+    let name = value.as_str().unwrap_or_default();
+    *value = name
         .trim_start_matches(prefix)
-        .to_lowercase();
-    *word = spelt
+        .to_lowercase()
         .replace('_', "-")
         .replace("unspecified", "unknown")
         .into();
 }
 
+/// Rewrites a part. In 0.3 it has a `kind`, and the members of a file are nested under `file`.
 fn part(part: &mut Value) {
-    let Value::Object(mut old) = part.take() else {
+    let Value::Object(mut members) = part.take() else {
         return;
     };
-    *part = match (old.remove("text"), old.remove("data")) {
+    *part = match (members.remove("text"), members.remove("data")) {
         (Some(text), _) => json!({ "kind": "text", "text": text }),
         (_, Some(data)) if data.is_object() => json!({ "kind": "data", "data": data }),
         // In 0.3 data is always an object.
         (_, Some(data)) => json!({ "kind": "data", "data": { "value": data } }),
         (None, None) => {
-            let names = [
-                ("raw", "bytes"),
-                ("url", "uri"),
-                ("filename", "name"),
-                ("mediaType", "mimeType"),
-            ];
-            let file: Map<_, _> = names
-                .into_iter()
-                .filter_map(|(from, to)| Some((to.to_owned(), old.remove(from)?)))
-                .collect();
+            let mut file = Map::new();
+            for (name, legacy_name) in FILE_MEMBERS {
+                if let Some(value) = members.remove(name) {
+                    file.insert(legacy_name.to_owned(), value);
+                }
+            }
             json!({ "kind": "file", "file": file })
         }
     };
-    if let Some(metadata) = old.remove("metadata") {
+    if let Some(metadata) = members.remove("metadata") {
         part["metadata"] = metadata;
     }
 }
 
 fn message(message: &mut Value) {
     message["kind"] = "message".into();
-    respell(&mut message["role"], "ROLE_");
-    each(message, "parts", part);
+    enum_value(&mut message["role"], "ROLE_");
+    rewrite_items(message, "parts", part);
 }
 
 fn artifact(artifact: &mut Value) {
-    each(artifact, "parts", part);
+    rewrite_items(artifact, "parts", part);
 }
 
+/// The JSON of an event in 0.3, where it has a `kind` instead of a wrapping object.
 pub(crate) fn event(event: &StreamEvent) -> Value {
     let (kind, mut body) = match event {
         StreamEvent::Task(task) => ("task", to_value(task)),
@@ -72,47 +68,41 @@ pub(crate) fn event(event: &StreamEvent) -> Value {
         _ => {}
     }
     body["kind"] = kind.into();
-    within(&mut body, "status", |status| {
-        respell(&mut status["state"], "TASK_STATE_");
-        within(status, "message", message);
+
+    rewrite_member(&mut body, "status", |status| {
+        enum_value(&mut status["state"], "TASK_STATE_");
+        rewrite_member(status, "message", message);
     });
-    within(&mut body, "artifact", artifact);
-    each(&mut body, "artifacts", artifact);
-    each(&mut body, "history", message);
+    rewrite_member(&mut body, "artifact", artifact);
+    rewrite_items(&mut body, "artifacts", artifact);
+    rewrite_items(&mut body, "history", message);
     body
 }
 
+/// Rewrites a webhook. In 0.3 it is nested beside the id of its task, and has a list of
+/// authentication schemes.
 pub(crate) fn webhook(mut config: Value) -> Value {
-    within(&mut config, "authentication", |authentication| {
+    rewrite_member(&mut config, "authentication", |authentication| {
         let scheme = authentication
             .as_object_mut()
             .and_then(|members| members.shift_remove("scheme"));
         authentication["schemes"] = json!([scheme]);
     });
+
     let task_id = config
         .as_object_mut()
         .and_then(|members| members.shift_remove("taskId"));
     json!({ "taskId": task_id, "pushNotificationConfig": config })
 }
 
+/// Rewrites the parameters of a request that the client sends.
 #[cfg(feature = "client")]
 pub(crate) fn params(op: super::Op, mut params: Value) -> Value {
     use super::Op;
     use super::rewrite::rename;
-    within(&mut params, "message", message);
-    within(&mut params, "configuration", |configuration| {
-        let Value::Object(members) = configuration else {
-            return;
-        };
-        let blocking = members.shift_remove("returnImmediately") != Some(true.into());
-        members.insert("blocking".into(), blocking.into());
-        if let Some(config) = members.shift_remove("taskPushNotificationConfig") {
-            members.insert(
-                "pushNotificationConfig".into(),
-                webhook(config)["pushNotificationConfig"].take(),
-            );
-        }
-    });
+
+    rewrite_member(&mut params, "message", message);
+    rewrite_member(&mut params, "configuration", send_configuration);
     match (op, &mut params) {
         (Op::SetWebhook, _) => return webhook(params),
         (Op::GetWebhook | Op::ListWebhooks | Op::DeleteWebhook, Value::Object(members)) => {
@@ -122,4 +112,20 @@ pub(crate) fn params(op: super::Op, mut params: Value) -> Value {
         _ => {}
     }
     params
+}
+
+/// Rewrites the `configuration` of a send. In 0.3, `blocking` is the opposite of
+/// `returnImmediately`.
+#[cfg(feature = "client")]
+fn send_configuration(configuration: &mut Value) {
+    let Value::Object(members) = configuration else {
+        return;
+    };
+    let is_blocking = members.shift_remove("returnImmediately") != Some(Value::Bool(true));
+    members.insert("blocking".into(), is_blocking.into());
+
+    if let Some(config) = members.shift_remove("taskPushNotificationConfig") {
+        let config = webhook(config)["pushNotificationConfig"].take();
+        members.insert("pushNotificationConfig".into(), config);
+    }
 }

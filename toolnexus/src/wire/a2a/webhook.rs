@@ -1,10 +1,10 @@
-//! Where a task's events are pushed.
+//! The webhooks to which a task's events are pushed.
 
 use serde::{Deserialize, Serialize};
 
 use super::{non_empty, or_default};
 
-/// A URL that is sent each event of a task: A2A's push notification config.
+/// A URL to which an agent posts each event of a task. A2A calls this a push notification config.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Webhook {
@@ -32,6 +32,7 @@ pub struct Webhook {
     pub(crate) authentication: Option<WebhookAuth>,
 }
 
+/// The two halves of the `Authorization` header that each delivery carries.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct WebhookAuth {
     #[serde(default)]
@@ -45,7 +46,7 @@ pub(crate) struct WebhookAuth {
 }
 
 impl Webhook {
-    /// A webhook at `url`. The agent gives it an id.
+    /// Creates a webhook for `url`. The agent assigns its id, unless [`Webhook::with_id`] sets one.
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             id: String::new(),
@@ -56,7 +57,7 @@ impl Webhook {
         }
     }
 
-    /// Chooses the id. It replaces a webhook of the same task and id.
+    /// Sets the id. The webhook replaces any that the same task has with this id.
     #[must_use]
     pub fn with_id(self, id: impl Into<String>) -> Self {
         Self {
@@ -65,7 +66,7 @@ impl Webhook {
         }
     }
 
-    /// Has each delivery carry `token` in the header `X-A2A-Notification-Token`.
+    /// Sets a token that each delivery carries in the header `X-A2A-Notification-Token`.
     #[must_use]
     pub fn with_token(self, token: impl Into<String>) -> Self {
         Self {
@@ -74,7 +75,7 @@ impl Webhook {
         }
     }
 
-    /// Has each delivery carry the header `Authorization: {scheme} {credentials}`.
+    /// Makes each delivery carry the header `Authorization: {scheme} {credentials}`.
     #[must_use]
     pub fn with_authentication(
         self,
@@ -90,17 +91,17 @@ impl Webhook {
         }
     }
 
-    /// Its id, unique within its task.
+    /// The id of the webhook, which is unique within its task. It is empty until one is assigned.
     pub fn id(&self) -> &str {
         &self.id
     }
 
-    /// The task it belongs to.
+    /// The id of the task that the webhook belongs to. It is empty in a newly created webhook.
     pub fn task_id(&self) -> &str {
         &self.task_id
     }
 
-    /// Where events go.
+    /// The URL to which events are posted.
     pub fn url(&self) -> &str {
         &self.url
     }

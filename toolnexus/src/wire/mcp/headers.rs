@@ -14,32 +14,42 @@ pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id")
 pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub(crate) const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
-fn wrapped(text: &str) -> Option<&str> {
-    text.strip_prefix("=?base64?")?.strip_suffix("?=")
+/// The keyword with which a property of a tool's schema asks to be mirrored in a header.
+const HEADER_KEYWORD: &str = "x-mcp-header";
+
+const BASE64_PREFIX: &str = "=?base64?";
+const BASE64_SUFFIX: &str = "?=";
+
+/// The base64 in a header value of the form `=?base64?…?=`.
+fn base64_payload(text: &str) -> Option<&str> {
+    text.strip_prefix(BASE64_PREFIX)?
+        .strip_suffix(BASE64_SUFFIX)
 }
 
-/// Any text as a header value: itself if it is plain ASCII, else wrapped in base64.
+/// Encodes any text as a header value. Text that a header cannot carry unchanged is wrapped in
+/// base64, and so is text that already looks wrapped.
 #[cfg(feature = "client")]
 pub(crate) fn encode(text: &str) -> HeaderValue {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
-        && wrapped(text).is_none();
-    let safe = if is_plain {
+        && base64_payload(text).is_none();
+    let encoded = if is_plain {
         text.to_owned()
     } else {
-        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+        let payload = BASE64_STANDARD.encode(text);
+        format!("{BASE64_PREFIX}{payload}{BASE64_SUFFIX}")
     };
-    HeaderValue::try_from(safe).expect("visible ASCII is a header value")
+    HeaderValue::try_from(encoded).expect("visible ASCII is a header value")
 }
 
+/// Decodes a header value that may be wrapped in base64. Returns `None` if it is malformed.
 pub(crate) fn decode(value: &HeaderValue) -> Option<Cow<'_, str>> {
     let text = value.to_str().ok()?;
-    match wrapped(text) {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?)
-            .ok()
-            .map(Cow::Owned),
-        None => Some(text.into()),
-    }
+    let Some(payload) = base64_payload(text) else {
+        return Some(Cow::Borrowed(text));
+    };
+    let bytes = BASE64_STANDARD.decode(payload).ok()?;
+    String::from_utf8(bytes).ok().map(Cow::Owned)
 }
 
 /// The member of a request's parameters that the header `Mcp-Name` mirrors.
@@ -52,32 +62,39 @@ pub(crate) fn named_by(method: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether each `x-mcp-header` in `schema` is a header's name, is unique, and stands on a plain
-/// value.
+/// Whether each `x-mcp-header` in `schema` is a valid header name, is unique, and is on a property
+/// whose type a header can carry. `seen` collects the names, and starts empty.
 #[cfg(feature = "client")]
 pub(crate) fn are_valid(schema: &Value, seen: &mut Vec<HeaderName>) -> bool {
-    schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .all(|(_, property)| {
-            let Some(stated) = property.get("x-mcp-header") else {
-                return are_valid(property, seen);
-            };
-            let name = stated
-                .as_str()
-                .and_then(|name| name.parse().ok())
-                .filter(|name| !seen.contains(name));
-            name.map(|name| seen.push(name)).is_some()
-                && !matches!(
-                    property["type"].as_str(),
-                    Some("object" | "array" | "null" | "number")
-                )
-        })
+    let Some(properties) = schema["properties"].as_object() else {
+        return true;
+    };
+    properties
+        .values()
+        .all(|property| is_valid_property(property, seen))
 }
 
-/// Each header that a tool's schema asks for with `x-mcp-header`, and the argument it mirrors if
-/// given.
+#[cfg(feature = "client")]
+fn is_valid_property(property: &Value, seen: &mut Vec<HeaderName>) -> bool {
+    let Some(declared) = property.get(HEADER_KEYWORD) else {
+        return are_valid(property, seen);
+    };
+    let Some(name) = declared.as_str().and_then(|name| name.parse().ok()) else {
+        return false;
+    };
+    if seen.contains(&name) {
+        return false;
+    }
+    seen.push(name);
+
+    !matches!(
+        property["type"].as_str(),
+        Some("object" | "array" | "null" | "number")
+    )
+}
+
+/// Each header that a tool's schema asks for with `x-mcp-header`, with the argument that it
+/// mirrors. An argument that is missing or `null` is `None`.
 pub(crate) fn mirrored<'a>(
     spec: &ToolSpec,
     arguments: &'a Value,
@@ -93,22 +110,26 @@ fn mirrored_within<'a>(
     schema: &Value,
     arguments: &'a Value,
 ) -> Vec<(HeaderName, Option<&'a Value>)> {
-    let mut found = Vec::new();
-    for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-        if let Some(name) = property["x-mcp-header"]
-            .as_str()
-            .and_then(|name| format!("mcp-param-{name}").parse().ok())
+    let mut headers = Vec::new();
+    let Some(properties) = schema["properties"].as_object() else {
+        return headers;
+    };
+    for (key, property) in properties {
+        if let Some(suffix) = property[HEADER_KEYWORD].as_str()
+            && let Ok(name) = format!("mcp-param-{suffix}").parse()
         {
-            found.push((name, arguments.get(key).filter(|value| !value.is_null())));
+            let argument = arguments.get(key).filter(|value| !value.is_null());
+            headers.push((name, argument));
         }
-        found.extend(mirrored_within(property, &arguments[key]));
+        headers.extend(mirrored_within(property, &arguments[key]));
     }
-    found
+    headers
 }
 
-/// An argument as its header spells it.
+/// The text of an argument in its header: a string as it is, and any other value as JSON.
 pub(crate) fn spell(argument: &Value) -> Cow<'_, str> {
-    argument
-        .as_str()
-        .map_or_else(|| argument.to_string().into(), Cow::Borrowed)
+    match argument {
+        Value::String(text) => Cow::Borrowed(text),
+        other => Cow::Owned(other.to_string()),
+    }
 }

@@ -3,113 +3,146 @@
 use serde_json::{Map, Value, json};
 
 use super::{DISMISSED, ELICIT, ROOTS, SAMPLE};
-use crate::tool::{Answer, Request, RequestKind};
+use crate::support::jsonrpc::RpcError;
+use crate::tool::{Answer, Request, RequestKind, typed_value};
 
-/// What a server asks as our request, unless the method is none for asking.
+/// The error code with which an MCP client rejects a request.
+const REJECTED: i64 = -1;
+
+/// Converts a server's request to a [`Request`]. Returns `None` if `method` does not ask a
+/// question.
 pub(crate) fn to_request(method: &str, params: &Value) -> Option<Request> {
-    let (prompt, schema) = (
-        params["message"].as_str().unwrap_or_default(),
-        &params["requestedSchema"],
-    );
-    Some(match (method, params["url"].as_str()) {
-        (ROOTS, _) => Request::new(RequestKind::Roots, Request::ROOTS_PROMPT),
-        (SAMPLE, _) => {
-            let last = params["messages"]
-                .as_array()
-                .and_then(|messages| messages.last()?["content"]["text"].as_str());
-            Request::new(
-                RequestKind::Sampling,
-                last.unwrap_or("A server asks for a reply from a model."),
-            )
-            .with_data(params.clone())
-        }
-        (ELICIT, Some(url)) => Request::new(RequestKind::Authorization, prompt).with_url(url),
-        (ELICIT, None) if schema["properties"].as_object().is_none_or(Map::is_empty) => {
-            Request::new(RequestKind::Approval, prompt)
-        }
-        (ELICIT, None) => {
-            Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema }))
-        }
-        _ => return None,
-    })
-}
-
-/// What a server is told when the answer is no. Sampling and roots have no result for that.
-pub(crate) fn refusal(
-    request: &Request,
-    answer: Option<&Answer>,
-) -> Result<Value, crate::support::jsonrpc::RpcError> {
-    match request.kind() {
-        RequestKind::Sampling | RequestKind::Roots => Err(crate::support::jsonrpc::RpcError::new(
-            -1,
-            if answer.is_some() {
-                "the request was declined"
-            } else {
-                "there is no caller to ask, which is no fault"
-            },
-        )),
-        _ if answer.and_then(Answer::reason) == Some(DISMISSED) => {
-            Ok(json!({ "action": "cancel" }))
-        }
-        _ => Ok(json!({ "action": "decline" })),
+    match method {
+        ROOTS => Some(Request::new(RequestKind::Roots, Request::ROOTS_PROMPT)),
+        SAMPLE => Some(sampling_request(params)),
+        ELICIT => Some(elicitation_request(params)),
+        _ => None,
     }
 }
 
-/// An answer that is not a no as the result that a server wants, or `None` if it does not fit.
-pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
-    let nothing = json!({});
-    let data = answer.data().unwrap_or(&nothing);
-    Some(match (request.kind(), request.schema(), data.as_str()) {
-        (RequestKind::Sampling, _, Some(text)) => {
-            json!({ "role": "assistant", "content": { "type": "text", "text": text }, "model": "unknown" })
-        }
-        (RequestKind::Roots, _, Some(text)) => {
-            json!({ "roots": text.lines().map(|uri| json!({ "uri": uri.trim() })).collect::<Value>() })
-        }
-        (RequestKind::Sampling | RequestKind::Roots, ..) => data.as_object()?.clone().into(),
-        (RequestKind::Authorization, ..) => json!({ "action": "accept" }),
-        (_, None, _) => json!({ "action": "accept", "content": {} }),
-        _ if answer.is_form => json!({ "action": "accept", "content": data }),
-        (_, Some(schema), _) => json!({ "action": "accept", "content": fill(schema, data)? }),
-    })
+/// A sampling request, whose prompt is the text of its last message.
+fn sampling_request(params: &Value) -> Request {
+    let prompt = params["messages"]
+        .as_array()
+        .and_then(|messages| messages.last())
+        .and_then(|message| message["content"]["text"].as_str())
+        .unwrap_or("A server asks for a reply from a model.");
+    Request::new(RequestKind::Sampling, prompt).with_data(params.clone())
 }
 
-/// The fields of a form from an object, from its JSON, or from the value of its one needed field.
-fn fill(schema: &Value, data: &Value) -> Option<Map<String, Value>> {
+/// An elicitation with a URL asks for authorization, one with an empty form for approval, and any
+/// other for input.
+fn elicitation_request(params: &Value) -> Request {
+    let prompt = params["message"].as_str().unwrap_or_default();
+    let schema = &params["requestedSchema"];
+
+    if let Some(url) = params["url"].as_str() {
+        Request::new(RequestKind::Authorization, prompt).with_url(url)
+    } else if schema["properties"].as_object().is_none_or(Map::is_empty) {
+        Request::new(RequestKind::Approval, prompt)
+    } else {
+        Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema }))
+    }
+}
+
+/// The response for a server whose request was declined. `answer` is `None` if there was nobody to
+/// ask.
+///
+/// Sampling and roots have no result that means no, so they get an error.
+pub(crate) fn refusal(request: &Request, answer: Option<&Answer>) -> Result<Value, RpcError> {
+    if matches!(request.kind(), RequestKind::Sampling | RequestKind::Roots) {
+        let message = match answer {
+            Some(_) => "the request was declined",
+            None => "there is no caller to ask, which is no fault",
+        };
+        return Err(RpcError::new(REJECTED, message));
+    }
+
+    let is_dismissed = answer.and_then(Answer::reason) == Some(DISMISSED);
+    let action = if is_dismissed { "cancel" } else { "decline" };
+    Ok(json!({ "action": action }))
+}
+
+/// Converts an answer that accepts `request` to the result that the server expects. Returns `None`
+/// if the answer does not fit the request.
+pub(crate) fn to_result(request: &Request, answer: &Answer) -> Option<Value> {
+    let empty = json!({});
+    let data = answer.data().unwrap_or(&empty);
+
+    match (request.kind(), data) {
+        (RequestKind::Sampling, Value::String(text)) => Some(json!({
+            "role": "assistant",
+            "content": { "type": "text", "text": text },
+            "model": "unknown",
+        })),
+        (RequestKind::Roots, Value::String(text)) => {
+            let roots: Value = text
+                .lines()
+                .map(|uri| json!({ "uri": uri.trim() }))
+                .collect();
+            Some(json!({ "roots": roots }))
+        }
+        (RequestKind::Sampling | RequestKind::Roots, _) => data.is_object().then(|| data.clone()),
+        (RequestKind::Authorization, _) => Some(json!({ "action": "accept" })),
+        _ => {
+            let content = match request.schema() {
+                None => json!({}),
+                Some(_) if answer.is_form => data.clone(),
+                Some(schema) => fill_form(schema, data)?.into(),
+            };
+            Some(json!({ "action": "accept", "content": content }))
+        }
+    }
+}
+
+/// Fills in a form from a free-form answer, which may be an object, the JSON text of one, or the
+/// value of the only field that is needed.
+///
+/// Missing fields get their defaults. Returns `None` if a required field is still missing.
+fn fill_form(schema: &Value, data: &Value) -> Option<Map<String, Value>> {
     let properties = schema["properties"].as_object()?;
-    let required: Vec<_> = schema["required"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect();
-    let object = data
-        .as_object()
-        .cloned()
-        .or_else(|| serde_json::from_str(data.as_str()?).ok());
-    let mut fields = object.or_else(|| {
-        let only = match required.as_slice() {
-            [only] => *only,
-            _ => properties.keys().next().filter(|_| properties.len() == 1)?,
-        };
-        let value = match (properties.get(only)?["type"].as_str(), data.as_str()) {
-            (Some("boolean"), Some(text)) => {
-                crate::tool::typed_value(text).filter(Value::is_boolean)?
-            }
-            (Some("integer" | "number"), Some(text)) => {
-                crate::tool::typed_value(text).filter(Value::is_number)?
-            }
-            _ => data.clone(),
-        };
-        Some(Map::from_iter([(only.to_owned(), value)]))
-    })?;
+    let required: Vec<&str> = match &schema["required"] {
+        Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
+        _ => Vec::new(),
+    };
+
+    let mut fields = as_object(data).or_else(|| as_only_field(properties, &required, data))?;
     for (name, property) in properties {
         if let Some(default) = property.get("default") {
             fields.entry(name).or_insert_with(|| default.clone());
         }
     }
-    required
-        .iter()
-        .all(|name| fields.contains_key(*name))
-        .then_some(fields)
+
+    let is_complete = required.iter().all(|name| fields.contains_key(*name));
+    is_complete.then_some(fields)
+}
+
+/// Reads an answer that is an object, or the JSON text of one.
+fn as_object(data: &Value) -> Option<Map<String, Value>> {
+    match data {
+        Value::Object(fields) => Some(fields.clone()),
+        Value::String(text) => serde_json::from_str(text).ok(),
+        _ => None,
+    }
+}
+
+/// Reads an answer as the value of a form's only required field, or else of its only field.
+fn as_only_field(
+    properties: &Map<String, Value>,
+    required: &[&str],
+    data: &Value,
+) -> Option<Map<String, Value>> {
+    let name = match required {
+        [only] => *only,
+        _ if properties.len() == 1 => properties.keys().next()?,
+        _ => return None,
+    };
+
+    let field_type = properties.get(name)?["type"].as_str();
+    let value = match (field_type, data.as_str()) {
+        (Some("boolean"), Some(text)) => typed_value(text).filter(Value::is_boolean)?,
+        (Some("integer" | "number"), Some(text)) => typed_value(text).filter(Value::is_number)?,
+        _ => data.clone(),
+    };
+    Some(Map::from_iter([(name.to_owned(), value)]))
 }

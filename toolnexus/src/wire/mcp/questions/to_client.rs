@@ -1,10 +1,14 @@
-//! Writes the questions that are put to a client, and reads the answers.
+//! Writes the questions that the server asks a client, and reads the answers.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{DISMISSED, ELICIT, ROOTS, SAMPLE};
+use crate::support::messages::clip;
 use crate::tool::{Answer, Capabilities, Request, RequestKind};
+
+/// How much of the error about a malformed answer is kept, since it may quote the answer.
+const MAX_ERROR_CHARS: usize = 300;
 
 /// The capability that a client needs to answer `request`.
 pub(crate) fn capability(request: &Request) -> &'static str {
@@ -15,45 +19,60 @@ pub(crate) fn capability(request: &Request) -> &'static str {
     }
 }
 
-/// The method and the parameters that put `request` to a client, if it can answer.
+/// The method and the parameters with which to ask a client `request`. Returns `None` if the client
+/// lacks the capability to answer it.
 pub(crate) fn to_call(
     request: &Request,
     capabilities: Capabilities,
 ) -> Option<(&'static str, Value)> {
-    let form = |message: String| {
-        (
-            ELICIT,
-            json!({ "message": message, "requestedSchema": request.form() }),
-        )
-    };
-    match (request.kind(), request.url()) {
-        (RequestKind::Sampling, _) => capabilities
-            .sampling
-            .then(|| (SAMPLE, request.data().cloned().unwrap_or(json!({})))),
-        (RequestKind::Roots, _) => capabilities.roots.then(|| (ROOTS, json!({}))),
-        (_, Some(url)) if capabilities.url => Some((
-            ELICIT,
-            json!({ "mode": "url", "message": request.prompt(), "url": url, "elicitationId": request.id() }),
-        )),
-        (_, Some(url)) => capabilities
-            .form
-            .then(|| form(format!("{}\n{url}", request.prompt()))),
-        (_, None) => capabilities.form.then(|| form(request.prompt().to_owned())),
+    match request.kind() {
+        RequestKind::Sampling if capabilities.sampling => {
+            let params = request.data().cloned().unwrap_or(json!({}));
+            Some((SAMPLE, params))
+        }
+        RequestKind::Roots if capabilities.roots => Some((ROOTS, json!({}))),
+        RequestKind::Sampling | RequestKind::Roots => None,
+        _ => Some((ELICIT, elicitation_params(request, capabilities)?)),
     }
 }
 
-/// The answer that a client's result stands for.
+fn elicitation_params(request: &Request, capabilities: Capabilities) -> Option<Value> {
+    if let Some(url) = request.url()
+        && capabilities.url
+    {
+        return Some(json!({
+            "mode": "url",
+            "message": request.prompt(),
+            "url": url,
+            "elicitationId": request.id(),
+        }));
+    }
+    if !capabilities.form {
+        return None;
+    }
+
+    // A client that cannot open a URL is shown it in the message of a form.
+    let message = match request.url() {
+        Some(url) => format!("{}\n{url}", request.prompt()),
+        None => request.prompt().to_owned(),
+    };
+    Some(json!({ "message": message, "requestedSchema": request.form() }))
+}
+
+/// Converts a client's result to the answer to `request`, or says why it is malformed.
 pub(crate) fn to_answer(request: &Request, result: &Value) -> Result<Answer, String> {
     match request.kind() {
         RequestKind::Sampling | RequestKind::Roots if result.is_object() => {
             Ok(request.reply(result.clone()))
         }
-        _ => Elicited::deserialize(result)
-            .map(|elicited| elicited.answer(request))
-            .map_err(|error| crate::support::messages::clip(&error.to_string(), 300).into()),
+        _ => match Elicited::deserialize(result) {
+            Ok(elicited) => Ok(elicited.answer(request)),
+            Err(error) => Err(clip(&error.to_string(), MAX_ERROR_CHARS).into()),
+        },
     }
 }
 
+/// The result of an elicitation.
 #[derive(Deserialize)]
 struct Elicited {
     action: Action,
