@@ -1,29 +1,32 @@
-//! How far the deliveries to one webhook have come.
+//! A stored webhook, with the progress of its deliveries.
 
 use serde::{Deserialize, Serialize};
 
 use crate::wire::a2a::Webhook;
 
-/// A webhook as it is stored, with how far its deliveries have come. It is opaque JSON to a store.
+/// A stored webhook, with the progress of its deliveries.
+///
+/// A [`TaskStore`](crate::store::TaskStore) keeps it as opaque JSON, indexed by the ids in
+/// [`webhook`](Self::webhook) and by [`next`](Self::next).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Delivery {
     pub(crate) webhook: Webhook,
     pub(crate) next: u64,
-    /// The version at which it is sent the task itself, before any event.
+    /// The version at which the webhook is sent the whole task, before any event.
     pub(crate) announce_at: Option<u64>,
-    /// It was registered in 0.3, and is sent the whole task each time.
+    /// Whether the webhook was registered over A2A 0.3, and so is sent the whole task each time.
     pub(crate) is_legacy: bool,
 }
 
 impl Delivery {
-    /// Where the events go.
+    /// Returns the webhook, which has its own id and its task's id.
     pub fn webhook(&self) -> &Webhook {
         &self.webhook
     }
 
-    /// The first version of the task that it has not been told of. It is due once the task has
-    /// reached that.
+    /// Returns the first version of the task that has not been delivered. The deliveries are due
+    /// while the task's version is at least this.
     pub fn next(&self) -> u64 {
         self.next
     }

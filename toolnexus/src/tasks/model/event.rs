@@ -5,57 +5,69 @@ use serde_json::Value;
 
 use super::{Pieces, Stop, Waiting};
 use crate::tool::Suspension;
-use crate::tool::journal::Entry;
-use crate::wire::a2a::{Artifact, Message, Part, TaskStatus, Timestamp};
+use crate::tool::journal::{Entry, Fact};
+use crate::wire::a2a::{Artifact, Message, Part, TaskState, TaskStatus, Timestamp};
 
-/// How to tell a caller who waited for the task, when not by the task itself.
+/// A response that a caller who waited for the task gets in place of the task itself.
+///
+/// It is possible only while the caller has not been told that a task exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Ending {
-    /// The status message is the whole answer.
+pub(crate) enum DirectResponse {
+    /// The caller gets the status message as a plain message.
     Message,
-    /// The request was invalid, and the status message says why.
+    /// The caller gets an "invalid parameters" error, with the status message as its text.
     Invalid,
 }
 
-/// One entry in a task's log. It is opaque JSON to a store.
+/// One entry in a task's log.
+///
+/// A [`TaskStore`](crate::store::TaskStore) keeps it as opaque JSON, and uses
+/// [`TaskRecord::apply`](crate::store::TaskRecord::apply) to learn its effect.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Event(pub(crate) Change);
 
+/// The content of an [`Event`]. The names of the variants and fields are part of the stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Change {
+    /// The task has a new status.
     Status(TaskStatus),
+    /// The task has sent an artifact, or a chunk of one.
     Artifact {
         chunk: Artifact,
+        /// Whether the chunk continues the artifact with its id, instead of replacing it.
         append: bool,
+        /// Whether the chunk completes its artifact.
         last: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pieces: Option<Box<Pieces>>,
     },
-    /// The caller's next message.
+    /// The caller has answered, which ends the wait.
     Message(Message),
+    /// An entry of the journal from which the work is replayed.
     Journal(Box<Entry>),
     /// The run has stopped to wait. A status follows.
     Waiting(Box<Waiting>),
     /// A timer, a signal or a stop has ended the wait. A status follows.
     Woken,
-    /// The task is given up, and ends once it has cleaned up.
+    /// The task is being stopped, and ends once it has cleaned up.
     Stopping(Stop),
-    Ending(Ending),
-    /// Only format version 1 wrote this.
+    /// The caller is to get a direct response instead of the task. The final status follows.
+    Ending(DirectResponse),
+    /// The state of suspended work. Only format version 1 writes this.
     Suspended(Box<Suspension>),
-    /// Only format version 1 wrote this.
+    /// The state of a model's run. Only format version 1 writes this.
     Checkpoint(Box<Value>),
-    /// Another run takes the place of one that was cut off.
+    /// A new run replaces one that was interrupted. The old run stops when it reads this.
     TakenOver,
-    /// The run after a wait begins.
+    /// The run that follows a wait has begun.
     Resumed,
 }
 
 impl Event {
-    /// The status that it gives its task, if it changes that.
+    /// Returns the task's new status, or `None` if this event does not change the status.
     pub fn status(&self) -> Option<&TaskStatus> {
         if let Change::Status(status) = &self.0 {
             Some(status)
@@ -64,7 +76,7 @@ impl Event {
         }
     }
 
-    /// When its task must be woken, if it begins a wait that has such a time.
+    /// Returns the wake time of the wait that this event begins, if it begins one that has any.
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
         if let Change::Waiting(waiting) = &self.0 {
             waiting.wake_at.map(Timestamp::from_exact)
@@ -75,37 +87,49 @@ impl Event {
 }
 
 impl Change {
-    /// Takes in `next` if both are plain text of one unfinished artifact, and otherwise gives it
-    /// back.
+    /// Returns a change to the status `working`, with no message.
+    pub(crate) fn working() -> Self {
+        Self::Status(TaskStatus::now(TaskState::Working, None))
+    }
+
+    /// Returns a change that records `fact` in the journal of the task's outermost call.
+    pub(crate) fn root_entry(fact: Fact) -> Self {
+        Self::Journal(Box::new(Entry::root(fact)))
+    }
+
+    /// Merges `next` into this change if both are plain text chunks of the same unfinished
+    /// artifact. Otherwise it returns `next` unchanged.
     pub(crate) fn merge(&mut self, next: Self) -> Option<Self> {
+        let Self::Artifact {
+            chunk,
+            last: false,
+            pieces,
+            ..
+        } = self
+        else {
+            return Some(next);
+        };
         let is_text = |chunk: &Artifact| chunk.parts.iter().all(Part::is_bare_text);
-        match (self, next) {
-            (
-                Self::Artifact {
-                    chunk,
-                    last: false,
-                    pieces,
-                    ..
-                },
-                Self::Artifact {
-                    chunk: more,
-                    append: true,
-                    last: false,
-                    pieces: added,
-                },
-            ) if chunk.artifact_id == more.artifact_id && is_text(chunk) && is_text(&more) => {
-                let alone = || {
-                    Box::new(Pieces {
-                        digests: vec![chunk.digest()],
-                        supersedes: false,
-                    })
+        match next {
+            Self::Artifact {
+                chunk: next_chunk,
+                append: true,
+                last: false,
+                pieces: next_pieces,
+            } if chunk.artifact_id == next_chunk.artifact_id
+                && is_text(chunk)
+                && is_text(&next_chunk) =>
+            {
+                let next_digests = match next_pieces {
+                    Some(next_pieces) => next_pieces.digests,
+                    None => vec![next_chunk.digest()],
                 };
-                let added = added.map_or_else(|| vec![more.digest()], |added| added.digests);
-                pieces.get_or_insert_with(alone).digests.extend(added);
-                chunk.extend(more);
+                let pieces = pieces.get_or_insert_with(|| Box::new(Pieces::single(chunk.digest())));
+                pieces.digests.extend(next_digests);
+                chunk.extend(next_chunk);
                 None
             }
-            (_, next) => Some(next),
+            unmerged => Some(unmerged),
         }
     }
 }

@@ -1,34 +1,32 @@
-//! About how much memory the parts of a task take, for the limits on what is kept.
+//! Estimates the memory that the parts of a task take, to enforce the limits on storage.
 
 use super::{Change, TaskRecord};
 use crate::support::heap_size::{heap_size, heap_size_of_map};
 use crate::wire::a2a::{Artifact, Message, Part, PartContent};
 
-/// What an allocator adds to each block.
-const BLOCK: usize = 16;
+/// The bytes that an allocator adds to each allocation.
+const ALLOCATION_OVERHEAD: usize = 16;
 
 fn heap_size_of_strings<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
     texts
         .into_iter()
-        .map(|text| size_of::<String>() + BLOCK + text.len())
+        .map(|text| size_of::<String>() + ALLOCATION_OVERHEAD + text.len())
         .sum()
 }
 
-fn heap_size_of_parts(parts: &[Part]) -> usize {
-    let held = |part: &Part| match &part.content {
-        PartContent::Text(text) | PartContent::Url(text) => BLOCK + text.len(),
-        PartContent::Bytes(bytes) => BLOCK + bytes.len(),
+fn heap_size_of_part(part: &Part) -> usize {
+    let content = match &part.content {
+        PartContent::Text(text) | PartContent::Url(text) => ALLOCATION_OVERHEAD + text.len(),
+        PartContent::Bytes(bytes) => ALLOCATION_OVERHEAD + bytes.len(),
         PartContent::Data(data) => heap_size(data),
     };
-    let beside = |part: &Part| {
-        heap_size_of_strings(part.filename.iter().chain(&part.media_type))
-            + heap_size_of_map(&part.metadata)
-    };
-    size_of_val(parts)
-        + parts
-            .iter()
-            .map(|part| held(part) + beside(part))
-            .sum::<usize>()
+    content
+        + heap_size_of_strings(part.filename.iter().chain(&part.media_type))
+        + heap_size_of_map(&part.metadata)
+}
+
+fn heap_size_of_parts(parts: &[Part]) -> usize {
+    size_of_val(parts) + parts.iter().map(heap_size_of_part).sum::<usize>()
 }
 
 impl Message {
@@ -79,7 +77,7 @@ impl Artifact {
 }
 
 impl Change {
-    /// That of what it holds.
+    /// Estimates the memory of what the change holds, without the `Change` itself.
     pub(crate) fn heap_size(&self) -> usize {
         match self {
             Self::Status(status) => status.message.as_ref().map_or(0, Message::heap_size),
@@ -92,40 +90,35 @@ impl Change {
 
 impl TaskRecord {
     pub(crate) fn heap_size(&self) -> usize {
-        let (task, scope) = (&self.task, self.scope());
-        let names = [
+        let task = &self.task;
+        let scope = self.scope();
+        let mut bytes = size_of::<Self>();
+
+        let keys = [
             scope.caller(),
             scope.tenant(),
             Some(scope.agent()),
             Some(self.message_key()),
-        ]
-        .into_iter()
-        .flatten();
-        let said = task
-            .history
-            .iter()
-            .chain(&task.status.message)
-            .map(Message::heap_size)
-            .chain(task.artifacts.iter().map(Artifact::heap_size));
-        let members = [&task.metadata, &self.request_metadata, &self.claims].map(heap_size_of_map);
-        let kept = self
-            .suspended
-            .iter()
-            .map(heap_size)
-            .chain(self.checkpoint.iter().map(heap_size))
-            .chain(self.begun.iter().map(heap_size));
-        let texts = heap_size_of_strings(
-            [&task.id, &task.context_id]
-                .into_iter()
-                .chain(&self.extensions),
-        );
-        size_of::<Self>()
-            + texts
-            + names
-                .map(|name| BLOCK + name.len())
-                .chain(said)
-                .chain(members)
-                .chain(kept)
-                .sum::<usize>()
+        ];
+        for key in keys.into_iter().flatten() {
+            bytes += ALLOCATION_OVERHEAD + key.len();
+        }
+        bytes += heap_size_of_strings([&task.id, &task.context_id]);
+        bytes += heap_size_of_strings(&self.extensions);
+
+        for message in task.history.iter().chain(&task.status.message) {
+            bytes += message.heap_size();
+        }
+        for artifact in &task.artifacts {
+            bytes += artifact.heap_size();
+        }
+        for map in [&task.metadata, &self.request_metadata, &self.claims] {
+            bytes += heap_size_of_map(map);
+        }
+
+        bytes += self.suspended.as_ref().map_or(0, heap_size);
+        bytes += self.checkpoint.as_ref().map_or(0, heap_size);
+        bytes += self.begun.iter().map(heap_size).sum::<usize>();
+        bytes
     }
 }

@@ -1,99 +1,90 @@
-//! A task as it is stored: a versioned record, changed only by appending to its event log.
+//! The record of a task: the state that results from applying its log of events.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Change, Ending, Event, Signals, Stop, Waiting};
+use super::{Change, DirectResponse, Event, Signals, Stop, Waiting};
 use crate::auth::{Caller, Scope};
 use crate::support::ids::{fingerprint, new_id};
 use crate::support::json::{to_json, to_value};
 use crate::tool::journal::{Entry, Fact, Waits};
 use crate::tool::{Request, Suspension};
-use crate::wire::a2a::{Message, Task, TaskState, Timestamp};
+use crate::wire::a2a::{Message, Task, TaskState, TaskStatus, Timestamp};
 
-/// A task with all that a server needs to go on with it.
+/// The length of the hash in a message key.
+const MESSAGE_KEY_BYTES: usize = 16;
+
+/// A task, with everything that a server needs to continue it.
 ///
-/// A [`TaskStore`](crate::store::TaskStore) can keep it as opaque JSON, indexed by what its methods
-/// give.
+/// A [`TaskStore`](crate::store::TaskStore) can keep it as opaque JSON, and index it by what its
+/// methods return. It changes only by [applying](Self::apply) the events of the task's log.
+// The names of the fields are part of the stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TaskRecord {
     scope: Scope,
     version: u64,
     message_key: String,
     pub(crate) task: Task,
-    /// The `metadata` of the request that started it.
+    /// The `metadata` of the request that started the task.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) request_metadata: Map<String, Value>,
-    /// The journal of its work before that became a task. All later entries are only in its log.
+    /// The journal entries from before the work became a task. Later entries are only in the log.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) begun: Vec<Entry>,
-    /// Where format version 1 had left its work.
+    /// The suspended work of a task that was stored in format version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) suspended: Option<Box<Suspension>>,
+    /// What the task waits for, while it is suspended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     waiting: Option<Box<Waiting>>,
-    /// The questions that were still open when its last wait ended.
+    /// The questions that were still open when the last wait ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unanswered: Vec<Request>,
     #[serde(default, skip_serializing_if = "Signals::is_empty")]
     pub(crate) signals: Signals,
-    /// Its journal has had a step with an undo, or remote work.
+    /// Whether the journal has ever recorded a step with an undo, or remote work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_cleanup: bool,
-    /// It is being given up.
+    /// Set once the task is being stopped. The first request to stop it wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stop: Option<Stop>,
+    /// Set if a caller who waits for the task is to get something other than the task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) ending: Option<Ending>,
-    /// The claims of the caller who started it, for a process that takes it over.
+    pub(crate) ending: Option<DirectResponse>,
+    /// The claims of the caller who started the task, for a process that takes it over.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) claims: Map<String, Value>,
-    /// The extensions that the same request turned on.
+    /// The extensions that the first request turned on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<String>,
-    /// How far a model's run had come, as format version 1 kept that.
+    /// The progress of a model's run, for a task that was stored in format version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checkpoint: Option<Box<Value>>,
-    /// How often it has been taken over. A run may write only while this is what it was at its
-    /// start.
+    /// The number of times that the task has been taken over. A run may write only while this has
+    /// the value that it had when the run began.
     #[serde(default)]
     pub(crate) epoch: usize,
-    /// It has been answered or woken, and the run that goes on from there has not begun.
+    /// Whether the task has been answered or woken, and the run that resumes it has not begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_answered: bool,
 }
 
 impl TaskRecord {
-    /// A submitted task for `message`.
+    /// Creates the record of a new task for `message`, in the state `submitted`.
     pub(crate) fn submitted(
         scope: Scope,
         mut message: Message,
         request_metadata: Map<String, Value>,
     ) -> Self {
-        // A retry may have its members in another order, and other request metadata such as a trace
-        // id.
-        let content = (&scope, &message, message.skill_id(&request_metadata));
-        let has_objects = !message.metadata.is_empty()
-            || message
-                .parts
-                .iter()
-                .any(|part| part.as_data().is_some() || !part.metadata.is_empty());
-        let content = if has_objects {
-            let mut sorted = to_value(&content);
-            sorted.sort_all_objects();
-            to_json(&sorted)
-        } else {
-            to_json(&content)
-        };
-        let (id, context_id) = (
-            new_id(),
-            message.context_id.get_or_insert_with(new_id).clone(),
-        );
+        let message_key = message_key(&scope, &message, &request_metadata);
+        let id = new_id();
+        let context_id = message.context_id.get_or_insert_with(new_id).clone();
         message.task_id = Some(id.clone());
+
         Self {
             scope,
             version: 0,
-            message_key: fingerprint(&[content.as_bytes()], 16),
+            message_key,
             task: Task {
                 history: vec![message],
                 ..Task::new(id, context_id, TaskState::Submitted)
@@ -115,15 +106,16 @@ impl TaskRecord {
         }
     }
 
-    /// Has its work go on from a journal.
+    /// Sets the journal of the work that was done before it became a task.
     pub(crate) fn begin_with(&mut self, journal: Vec<Entry>) {
         for entry in &journal {
-            self.note(entry);
+            self.apply_entry(entry);
         }
         self.begun = journal;
     }
 
-    fn note(&mut self, entry: &Entry) {
+    /// Updates what the record derives from the journal. The entry itself is not kept here.
+    fn apply_entry(&mut self, entry: &Entry) {
         self.has_cleanup |= entry.needs_cleanup();
         self.signals.apply(&entry.fact);
         if let Fact::Answered { answer, .. } = &entry.fact {
@@ -132,22 +124,22 @@ impl TaskRecord {
         }
     }
 
-    /// The entries of its journal that come before those in its log.
+    /// Returns the journal entries that come before those in the log.
     pub(crate) fn first_entries(&self) -> impl Iterator<Item = &Entry> {
-        self.begun.iter().chain(
-            self.suspended
-                .iter()
-                .flat_map(|suspension| suspension.journal()),
-        )
+        let from_version_1 = self
+            .suspended
+            .iter()
+            .flat_map(|suspension| suspension.journal());
+        self.begun.iter().chain(from_version_1)
     }
 
-    /// Whether it may have undos to run or remote work to release. Only its journal can tell for
-    /// sure.
+    /// Returns whether the task may have undos to run or remote work to release. Only its whole
+    /// journal can tell for sure.
     pub(crate) fn may_need_cleanup(&self) -> bool {
         self.has_cleanup || self.first_entries().any(Entry::needs_cleanup)
     }
 
-    /// What it waits for, unless it is at work or has ended.
+    /// Returns what the task waits for, or `None` if it is running or has ended.
     pub(crate) fn waits(&self) -> Option<&Waits> {
         match (&self.waiting, &self.suspended) {
             (Some(waiting), _) => Some(&waiting.waits),
@@ -156,7 +148,8 @@ impl TaskRecord {
         }
     }
 
-    /// The questions that can be answered now, also while something else has woken it.
+    /// Returns the open questions. They stay open while something else, such as a timer, has woken
+    /// the task.
     pub(crate) fn questions(&self) -> &[Request] {
         self.waits()
             .map_or(&self.unanswered, |waits| &waits.requests)
@@ -171,13 +164,14 @@ impl TaskRecord {
         self.is_answered = true;
     }
 
-    /// Whether it has no run to do: it has ended, waits for input, sleeps or waits for a signal.
+    /// Returns whether the task needs no run, because it has ended, waits for input, sleeps or
+    /// waits for a signal.
     pub fn is_idle(&self) -> bool {
         self.waiting.is_some() || self.task.state().is_settled()
     }
 
-    /// When it must be woken if nothing else wakes it. See
-    /// [`TimerStore`](crate::store::TimerStore).
+    /// Returns when the task must be woken if nothing else wakes it first. A
+    /// [`TimerStore`](crate::store::TimerStore) indexes tasks by this time.
     pub fn wake_at(&self) -> Option<Timestamp> {
         let time = match &self.waiting {
             Some(waiting) => waiting.wake_at,
@@ -186,25 +180,27 @@ impl TaskRecord {
         time.map(Timestamp::from_exact)
     }
 
-    /// Whether it is given up at that time, and not just woken.
+    /// Returns whether the task fails at its wake time, instead of resuming.
     pub(crate) fn is_expiring(&self) -> bool {
         self.waiting.as_ref().is_some_and(|waiting| waiting.expires)
     }
 
-    /// Whether its run has yet to begin, so that nothing can have been cut off.
+    /// Returns whether the task's next run has yet to begin, so that no work can have been
+    /// interrupted.
     pub(crate) fn is_queued(&self) -> bool {
         self.is_answered || self.task.state() == TaskState::Submitted
     }
 
-    /// The caller who started it.
+    /// Returns the caller who started the task.
     pub(crate) fn caller(&self) -> Caller {
-        let named = self.scope.caller().map(Caller::named).unwrap_or_default();
-        self.claims.iter().fold(named, |caller, (key, value)| {
-            caller.with_claim(key, value.clone())
-        })
+        let mut caller = self.scope.caller().map(Caller::named).unwrap_or_default();
+        for (key, value) in &self.claims {
+            caller = caller.with_claim(key, value.clone());
+        }
+        caller
     }
 
-    /// The record as it was before its first event.
+    /// Returns the record with its version and its task as they were before the first event.
     #[cfg(feature = "client")]
     pub(crate) fn rewound(mut self) -> Self {
         self.task.history.truncate(1);
@@ -220,44 +216,34 @@ impl TaskRecord {
         }
     }
 
-    /// Whose it is.
+    /// Returns the scope that the task belongs to. It never changes.
     pub fn scope(&self) -> &Scope {
         &self.scope
     }
 
-    /// The task as its caller sees it.
+    /// Returns the task as its caller sees it.
     pub fn task(&self) -> &Task {
         &self.task
     }
 
-    /// The number of events applied so far.
+    /// Returns the number of events applied so far.
     pub fn version(&self) -> u64 {
         self.version
     }
 
-    /// A hash of the scope and of the message that started it. No two stored tasks share one.
+    /// Returns a hash of the scope and of the message that started the task.
+    ///
+    /// It is the idempotency key of [`TaskStore::create`](crate::store::TaskStore::create), so no
+    /// two stored tasks share one. It never changes.
     pub fn message_key(&self) -> &str {
         &self.message_key
     }
 
-    /// Applies the next event of the log, and counts it in the version.
+    /// Applies the next event of the log, and raises the version by one.
     pub fn apply(&mut self, event: &Event) {
         self.version += 1;
         match &event.0 {
-            Change::Status(status) => {
-                // Progress reports stay out of the history, which would otherwise grow with them.
-                self.task
-                    .history
-                    .extend(status.message.clone().filter(|_| status.state.is_settled()));
-                self.task.status = status.clone();
-                self.checkpoint.take_if(|_| status.state.is_settled());
-                if status.state.is_final() {
-                    self.begun = Vec::new();
-                    self.suspended = None;
-                    self.waiting = None;
-                    self.unanswered = Vec::new();
-                }
-            }
+            Change::Status(status) => self.apply_status(status),
             Change::Artifact { chunk, append, .. } => {
                 self.task.add_artifact(chunk.clone(), *append)
             }
@@ -265,7 +251,7 @@ impl TaskRecord {
                 self.task.history.push(message.clone());
                 self.wake();
             }
-            Change::Journal(entry) => self.note(entry),
+            Change::Journal(entry) => self.apply_entry(entry),
             Change::Waiting(waiting) => {
                 self.waiting = Some(waiting.clone());
                 self.unanswered = Vec::new();
@@ -281,4 +267,47 @@ impl TaskRecord {
             Change::TakenOver => self.epoch += 1,
         }
     }
+
+    /// Applies the next events of the log, in order.
+    pub(crate) fn apply_all(&mut self, events: &[Event]) {
+        for event in events {
+            self.apply(event);
+        }
+    }
+
+    fn apply_status(&mut self, status: &TaskStatus) {
+        self.task.status = status.clone();
+        if status.state.is_settled() {
+            // Progress reports stay out of the history, which would otherwise grow with them.
+            self.task.history.extend(status.message.clone());
+            self.checkpoint = None;
+        }
+        if status.state.is_final() {
+            self.begun = Vec::new();
+            self.suspended = None;
+            self.waiting = None;
+            self.unanswered = Vec::new();
+        }
+    }
+}
+
+/// Returns the hash by which a message that is sent again is recognized.
+///
+/// A retry may have its object keys in another order, and other request metadata such as a trace
+/// id. So keys are sorted, and only the skill id is taken from the request's metadata.
+fn message_key(scope: &Scope, message: &Message, request_metadata: &Map<String, Value>) -> String {
+    let content = (scope, message, message.skill_id(request_metadata));
+    let has_objects = !message.metadata.is_empty()
+        || message
+            .parts
+            .iter()
+            .any(|part| part.as_data().is_some() || !part.metadata.is_empty());
+    let json = if has_objects {
+        let mut sorted = to_value(&content);
+        sorted.sort_all_objects();
+        to_json(&sorted)
+    } else {
+        to_json(&content)
+    };
+    fingerprint(&[json.as_bytes()], MESSAGE_KEY_BYTES)
 }

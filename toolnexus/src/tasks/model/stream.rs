@@ -4,9 +4,10 @@ use super::Change;
 use crate::wire::a2a::{ArtifactUpdate, StatusUpdate, StreamEvent};
 
 impl StreamEvent {
-    /// An entry of a task's log as its callers see it, if they do.
+    /// Converts an entry of a task's log to a stream event, or returns `None` if it is internal.
     pub(crate) fn of(change: Change, task_id: &str, context_id: &str) -> Option<Self> {
-        let (task_id, context_id) = (task_id.to_owned(), context_id.to_owned());
+        let task_id = task_id.to_owned();
+        let context_id = context_id.to_owned();
         match change {
             Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate {
                 task_id,

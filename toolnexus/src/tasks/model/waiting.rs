@@ -1,4 +1,4 @@
-//! What a task's record keeps of its waits, so that it can be woken without a replay.
+//! The waits, signals and pending stop in a task's record, by which it is woken without a replay.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,21 +6,21 @@ use crate::tool::journal::{Fact, Listener, Waits};
 use crate::tool::{ErrorKind, ToolError};
 use crate::wire::a2a::TaskState;
 
-/// A task that has no run, because it waits.
+/// What a suspended task waits for. The task has no run until the wait ends.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Waiting {
     pub(crate) waits: Waits,
-    /// When it is woken even if nothing arrives.
+    /// When the task is woken even if nothing arrives.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) wake_at: Option<jiff::Timestamp>,
-    /// That time is none of the code's own, but the end of the store's retention. The task is given
-    /// up then.
+    /// Whether `wake_at` is the end of the store's retention, and not a deadline that the code set.
+    /// If so, the task fails at that time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) expires: bool,
 }
 
-/// How a task that is being given up ends, once it has cleaned up.
+/// A request to stop a task: the state in which it ends once it has cleaned up, and why.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stop {
     pub(crate) state: TaskState,
@@ -43,6 +43,7 @@ impl Stop {
         }
     }
 
+    /// Returns the error with which the task's code is interrupted.
     pub(crate) fn to_error(&self) -> ToolError {
         match &self.reason {
             Some(reason) => ToolError::new(reason),
@@ -51,12 +52,13 @@ impl Stop {
     }
 }
 
-/// The signals of a task. They outlast it, so that a value which is sent again is still known as a
-/// repeat.
+/// The signals of a task. They are kept after it has ended, so that a value which is sent again is
+/// still recognized as a repeat.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Signals {
+    /// The signals that the task's code has declared.
     pub(crate) declared: Vec<Listener>,
-    /// For each value, the name of its signal, and its token unless it was sent by name.
+    /// For each value received, the name of its signal, and its token unless it was sent by name.
     received: Vec<(String, Option<String>)>,
 }
 
@@ -65,11 +67,11 @@ impl Signals {
         self.declared.is_empty() && self.received.is_empty()
     }
 
-    /// How many values have come before one that is sent to `token`, or without one by name.
-    pub(crate) fn values(&self, name: &str, token: Option<&str>) -> usize {
+    /// Counts the values that the signal `name` has received, either by name or through `token`.
+    pub(crate) fn count_received(&self, name: &str, token: Option<&str>) -> usize {
         self.received
             .iter()
-            .filter(|(known, own)| known == name && (own.is_none() || own.as_deref() == token))
+            .filter(|received| is_for(received, name, token))
             .count()
     }
 
@@ -80,14 +82,22 @@ impl Signals {
                 .received
                 .push((arrival.name.clone(), arrival.token.clone())),
             Fact::Discarded { name, token } => {
-                let is_it = |(known, own): &(String, Option<String>)| {
-                    known == name && own.as_ref().is_none_or(|own| own == token)
-                };
-                if let Some(first) = self.received.iter().position(is_it) {
+                let first = self
+                    .received
+                    .iter()
+                    .position(|received| is_for(received, name, Some(token)));
+                if let Some(first) = first {
                     self.received.remove(first);
                 }
             }
             _ => {}
         }
     }
+}
+
+/// Returns whether a received value belongs to the signal with this name and token. A value that
+/// was sent by name belongs to every signal of that name.
+fn is_for(received: &(String, Option<String>), name: &str, token: Option<&str>) -> bool {
+    let (received_name, received_token) = received;
+    received_name == name && (received_token.is_none() || received_token.as_deref() == token)
 }

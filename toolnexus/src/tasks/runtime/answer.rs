@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::change::{entry, working};
 use super::{Refusal, Runtime, question};
 use crate::auth::Scope;
 use crate::tasks::model::{Change, TaskRecord};
@@ -50,7 +49,7 @@ impl Runtime {
             let mut changes = Vec::from_iter(was_waiting.then(|| Change::Message(message.clone())));
             for answer in question::answers(&open.requests, &message).map_err(Refusal::Invalid)? {
                 match open.check(&answer, self.clock.now()) {
-                    Ok(()) => changes.push(entry(Fact::Answered {
+                    Ok(()) => changes.push(Change::root_entry(Fact::Answered {
                         answer,
                         by: Some(by.to_owned()),
                     })),
@@ -60,7 +59,7 @@ impl Runtime {
                     Err(error) => return Err(Refusal::Invalid(error.to_string())),
                 }
             }
-            changes.extend(was_waiting.then(working));
+            changes.extend(was_waiting.then(Change::working));
             Ok(changes)
         };
         let (record, has_changed) = self.change(scope, id, plan).await?;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::change::working;
 use super::writer::status_of;
 use super::{Refusal, Runtime};
 use crate::auth::Scope;
@@ -58,6 +57,6 @@ pub(super) fn give_up(record: &TaskRecord, stop: Stop) -> Vec<Change> {
     match (&record.stop, record.waits()) {
         (Some(_), _) => Vec::new(),
         (None, None) => vec![Change::Stopping(stop)],
-        (None, Some(_)) => vec![Change::Stopping(stop), Change::Woken, working()],
+        (None, Some(_)) => vec![Change::Stopping(stop), Change::Woken, Change::working()],
     }
 }

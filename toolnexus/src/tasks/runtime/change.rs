@@ -7,19 +7,9 @@ use super::{Refusal, Runtime};
 use crate::auth::Scope;
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::Job;
-use crate::tool::journal::{Entry, Fact};
-use crate::wire::a2a::{TaskState, TaskStatus};
 
 /// Lost races in a row after which a change is given up.
 const MAX_CONFLICTS: usize = 1000;
-
-pub(super) fn working() -> Change {
-    Change::Status(TaskStatus::now(TaskState::Working, None))
-}
-
-pub(super) fn entry(fact: Fact) -> Change {
-    Change::Journal(Box::new(Entry::root(fact)))
-}
 
 impl Runtime {
     /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::writer::Writer;
-use crate::tasks::model::{Change, Ending};
+use crate::tasks::model::{Change, DirectResponse};
 use crate::tool::{Content, Output, ToolError};
 use crate::wire::a2a::{Artifact, Message, Part, TaskState};
 
@@ -97,8 +97,8 @@ impl Reply {
     /// task.
     pub(super) fn into_changes(self, writer: &Writer, is_unseen: bool) -> Vec<Change> {
         let mut changes = match &self.0 {
-            Kind::Message(_) if is_unseen => vec![Change::Ending(Ending::Message)],
-            Kind::Invalid(_) if is_unseen => vec![Change::Ending(Ending::Invalid)],
+            Kind::Message(_) if is_unseen => vec![Change::Ending(DirectResponse::Message)],
+            Kind::Invalid(_) if is_unseen => vec![Change::Ending(DirectResponse::Invalid)],
             _ => Vec::new(),
         };
         let (artifacts, state, message) = self.into_parts();

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::change::{entry, working};
 use super::{Refusal, Runtime};
 use crate::auth::Scope;
 use crate::tasks::model::{Change, TaskRecord};
@@ -70,7 +69,7 @@ impl Runtime {
             for listener in meant {
                 check_value(listener, &value)?;
             }
-            let earlier = record.signals.values(&name, token.as_deref());
+            let earlier = record.signals.count_received(&name, token.as_deref());
             match record.task().state() {
                 state if state.is_final() && earlier == 0 => {
                     return Err(Refusal::WrongState(state));
@@ -88,9 +87,9 @@ impl Runtime {
             let is_awaited = awaited
                 .iter()
                 .any(|awaited| arrival.is_for(&awaited.name, &awaited.token));
-            let mut changes = vec![entry(Fact::Signalled(arrival))];
+            let mut changes = vec![Change::root_entry(Fact::Signalled(arrival))];
             if is_awaited {
-                changes.extend([Change::Woken, working()]);
+                changes.extend([Change::Woken, Change::working()]);
             }
             Ok(changes)
         };

@@ -7,7 +7,6 @@ use tokio::sync::Semaphore;
 
 use super::Runtime;
 use super::cancel::give_up;
-use super::change::working;
 use crate::support::error::StoreError;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Stop, TaskRecord};
@@ -100,7 +99,7 @@ impl Runtime {
             return Vec::new();
         }
         if !record.is_expiring() {
-            return vec![Change::Woken, working()];
+            return vec![Change::Woken, Change::working()];
         }
         let setting = if self.store.is_durable() {
             "storeRetentionMs"

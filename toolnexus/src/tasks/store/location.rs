@@ -1,6 +1,11 @@
-//! What `--store` may name.
+//! Parses the URL of a store, as given to `--store`.
 
-/// Where a store is. It is never one that this build cannot open.
+use crate::support::messages::{clip, quoted};
+
+/// How much of an unknown scheme an error quotes.
+const MAX_SCHEME_CHARS: usize = 12;
+
+/// Where a store is. It has a variant only for the stores that this build can open.
 pub(crate) enum Location {
     Memory,
     #[cfg(feature = "sqlite")]
@@ -10,15 +15,10 @@ pub(crate) enum Location {
 }
 
 impl Location {
-    /// An error quotes no more of the URL than its scheme.
+    /// Parses `url`. An error quotes at most its scheme, because the rest may hold a password.
     pub(crate) fn parse(url: &str) -> Result<Self, String> {
         let (scheme, rest) = url.split_once(':').unwrap_or((url, ""));
         let path = rest.strip_prefix("//").unwrap_or(rest);
-        let needs = |feature| {
-            Err(format!(
-                "this store needs the feature `{feature}` of toolnexus; build the program with it"
-            ))
-        };
         match scheme {
             "memory" if rest.is_empty() => Ok(Self::Memory),
             "sqlite" | "file" if matches!(path, "" | ":memory:") || path.contains('?') => Err(
@@ -26,22 +26,27 @@ impl Location {
                     .into(),
             ),
             #[cfg(feature = "sqlite")]
-            "sqlite" | "file" => {
-                let path = std::path::Path::new(path);
-                Ok(Self::Sqlite(if scheme == "file" {
-                    path.join("toolnexus.db")
-                } else {
-                    path.into()
-                }))
-            }
+            "sqlite" => Ok(Self::Sqlite(path.into())),
+            #[cfg(feature = "sqlite")]
+            "file" => Ok(Self::Sqlite(
+                std::path::Path::new(path).join("toolnexus.db"),
+            )),
+            #[cfg(not(feature = "sqlite"))]
+            "sqlite" | "file" => Err(missing_feature("sqlite")),
             #[cfg(feature = "postgres")]
             "postgres" | "postgresql" => Ok(Self::Postgres),
-            other if ["sqlite", "file"].contains(&other) => needs("sqlite"),
-            other if ["postgres", "postgresql"].contains(&other) => needs("postgres"),
-            other => Err(format!(
-                "the store {} is not known; use `memory`, `sqlite:FILE`, `file:DIR` or `postgres://…`",
-                crate::support::messages::quoted(&crate::support::messages::clip(other, 12))
+            #[cfg(not(feature = "postgres"))]
+            "postgres" | "postgresql" => Err(missing_feature("postgres")),
+            unknown => Err(format!(
+                "the store {} is not known; use `memory`, `sqlite:FILE`, `file:DIR` or \
+                 `postgres://…`",
+                quoted(&clip(unknown, MAX_SCHEME_CHARS))
             )),
         }
     }
+}
+
+#[cfg(not(all(feature = "sqlite", feature = "postgres")))]
+fn missing_feature(feature: &str) -> String {
+    format!("this store needs the feature `{feature}` of toolnexus; build the program with it")
 }

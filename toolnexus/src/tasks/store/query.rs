@@ -1,78 +1,84 @@
-//! Asking a store for a page of tasks.
+//! The query for a page of tasks, and its result.
 
 use crate::wire::a2a::{Task, TaskState, Timestamp};
 
-/// Which tasks to list.
+/// The filters and the paging of a call to [`TaskStore::list`](super::TaskStore::list).
+///
+/// A task must pass every filter that is set.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TaskQuery {
-    /// Only tasks of this conversation.
+    /// Matches only the tasks of this conversation.
     pub context_id: Option<String>,
-    /// Only tasks in this state.
+    /// Matches only the tasks in this state.
     pub state: Option<TaskState>,
-    /// Only tasks whose status is from this moment or later.
+    /// Matches only the tasks whose status has this timestamp or a later one.
     pub since: Option<Timestamp>,
-    /// Only tasks that sort below this one, the last of the page before.
+    /// The cursor of the last task on the previous page. This page has only smaller cursors.
     pub before: Option<Cursor>,
-    /// The most tasks in the page.
+    /// The maximum number of tasks on the page.
     pub limit: usize,
-    /// Whether the artifacts are wanted. A store may leave them out otherwise.
+    /// Whether the caller needs the tasks' artifacts. If not, a store may leave them out.
     pub artifacts: bool,
 }
 
-/// A task's place in a listing: the time of its status, then its id. Greater comes first.
+/// A task's position in a listing: the timestamp of its status, then its id. Listings are in
+/// descending order, and ids are compared byte by byte.
 pub type Cursor = (Option<Timestamp>, String);
 
 /// One page of a listing.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct TaskPage {
-    /// The tasks, latest status first.
+    /// The tasks, newest status first.
     pub tasks: Vec<Task>,
-    /// How many match on all pages together.
+    /// The number of tasks that match the filters, on all pages together.
     pub total: usize,
     /// Whether a further page follows.
     pub more: bool,
 }
 
 impl TaskPage {
-    /// A page with these members.
+    /// Creates a page of `tasks`, out of `total` matches. `more` says whether another page follows.
     pub fn new(tasks: Vec<Task>, total: usize, more: bool) -> Self {
         Self { tasks, total, more }
     }
 }
 
 impl TaskQuery {
-    /// Answers the query from all the tasks of a scope.
+    /// Filters, sorts and pages `tasks` in memory. Pass it all the tasks of one scope.
     pub fn page_of<'a>(&self, tasks: impl Iterator<Item = &'a Task>) -> TaskPage {
-        let mut found: Vec<_> = tasks.filter(|task| self.matches(task)).collect();
-        let total = found.len();
+        let mut matching: Vec<_> = tasks.filter(|task| self.matches(task)).collect();
+        let total = matching.len();
         if let Some((time, id)) = &self.before {
-            found.retain(|task| place(task) < (*time, id.as_str()));
+            matching.retain(|task| cursor_of(task) < (*time, id.as_str()));
         }
-        let more = found.len() > self.limit;
-        let latest_first = |a: &&Task, b: &&Task| place(b).cmp(&place(a));
+
+        let more = matching.len() > self.limit;
+        let newest_first = |left: &&Task, right: &&Task| cursor_of(right).cmp(&cursor_of(left));
         if more {
-            found.select_nth_unstable_by(self.limit, latest_first);
-            found.truncate(self.limit);
+            matching.select_nth_unstable_by(self.limit, newest_first);
+            matching.truncate(self.limit);
         }
-        found.sort_unstable_by(latest_first);
+        matching.sort_unstable_by(newest_first);
+
         TaskPage {
-            tasks: found.into_iter().cloned().collect(),
+            tasks: matching.into_iter().cloned().collect(),
             total,
             more,
         }
     }
 
     fn matches(&self, task: &Task) -> bool {
-        self.context_id
-            .as_ref()
-            .is_none_or(|id| *id == task.context_id)
+        let context_id = self.context_id.as_ref();
+        context_id.is_none_or(|id| *id == task.context_id)
             && self.state.is_none_or(|state| state == task.state())
+            // `None` is less than any timestamp, so it matches every task.
             && self.since <= task.status.timestamp
     }
 }
 
-fn place(task: &Task) -> (Option<Timestamp>, &str) {
+/// Returns a borrowed [`Cursor`].
+fn cursor_of(task: &Task) -> (Option<Timestamp>, &str) {
     (task.status.timestamp, &task.id)
 }

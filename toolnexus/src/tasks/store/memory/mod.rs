@@ -1,67 +1,43 @@
-//! Tasks in memory, within limits.
+//! A task store in memory, bounded by count, size and age.
 
 mod entry;
 mod tables;
 mod timers;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use foldhash::{HashMap, HashMapExt as _, HashSet, HashSetExt as _};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use self::entry::{Entry, Id};
-use self::tables::Tasks;
-use self::timers::Timers;
+use self::entry::{Entry, StoredWebhook};
+use self::tables::{Tables, Ticket};
 use super::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::auth::Scope;
+use crate::support::clock::later;
 use crate::support::error::StoreError;
 use crate::support::heap_size::heap_size;
-use crate::support::limits::{Limits, millis};
-use crate::support::lru::Lru;
+use crate::support::limits::Limits;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::wire::a2a::Timestamp;
 
-/// About what a task takes in the maps and lists, beside its record and its log.
-const BOOKKEEPING: usize = 500;
-
-/// The default store. Its tasks are lost when the program ends.
+/// The default task store. Its tasks are lost when the process ends.
 ///
-/// Running tasks always stay. Of those that have ended, and apart from them of those that wait for
-/// input, the least recently used go first once `stored_items`, `stored_bytes` or `retention_ms` of
-/// the [`Limits`] is reached. Tasks that must be woken at a time stay too: once they alone reach
-/// one of the first two limits, new tasks are refused.
-pub struct MemoryStore(Mutex<Tasks>);
+/// It stays within its [`Limits`] by evicting idle tasks, least recently used first:
+///
+/// - Tasks that have ended are limited to `stored_items`, and to half of `stored_bytes`.
+/// - Tasks that wait for input are limited to another `stored_items`, and to a quarter of
+///   `stored_bytes`.
+/// - A task of either kind expires once it has been unused for `retention_ms`.
+///
+/// Running tasks and tasks with a wake time are never evicted. Once the tasks with a wake time
+/// alone reach `stored_items` or `stored_bytes`, new tasks are refused.
+pub struct MemoryStore(Mutex<Tables>);
 
 impl MemoryStore {
-    /// An empty store with these limits.
+    /// Creates an empty store with these limits.
     pub fn new(limits: &Limits) -> Self {
-        // Conversations get the last quarter of the budget.
-        let [ended, waiting] = [2, 4].map(|share| {
-            Lru::new(
-                limits.stored_items,
-                limits.stored_bytes / share,
-                millis(limits.retention_ms),
-            )
-        });
-        let tickets = Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms));
-        Self(Mutex::new(Tasks {
-            by_id: HashMap::new(),
-            by_message: HashMap::new(),
-            ended,
-            waiting,
-            due: HashSet::new(),
-            timers: Timers {
-                queue: BTreeSet::new(),
-                places: HashMap::new(),
-                weight: 0,
-                max_len: limits.stored_items,
-                max_weight: limits.stored_bytes,
-            },
-            tickets,
-        }))
+        Self(Mutex::new(Tables::new(limits)))
     }
 }
 
@@ -82,38 +58,25 @@ impl std::fmt::Debug for MemoryStore {
 #[async_trait]
 impl TaskStore for MemoryStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
-        let weight = BOOKKEEPING + record.heap_size();
-        let id = Id::from(record.task.id.as_str());
-        let entry = Entry {
-            id: id.clone(),
-            record: record.clone(),
-            log: Vec::new(),
-            lease: Some(Instant::now()),
-            webhooks: BTreeMap::new(),
-            weight,
-            waiters: None,
-        };
-        let mut tasks = self.0.lock();
-        if let Some(first) = tasks.by_message.get(record.message_key()).cloned()
-            && let Some(first) = tasks.entry(record.scope(), &first)
+        let entry = Entry::new(record);
+        let mut tables = self.0.lock();
+        if let Some(id) = tables.by_message_key.get(record.message_key()).cloned()
+            && let Some(existing) = tables.entry(record.scope(), &id)
         {
-            return Ok(Some(first.record.clone()));
+            return Ok(Some(existing.record.clone()));
         }
-        tasks.timers.check_room()?;
-        tasks
-            .by_message
-            .insert(record.message_key().to_owned(), id.clone());
-        tasks.by_id.insert(id, Box::new(entry));
-        tasks.account(&record.task.id);
+
+        tables.timers.check_room()?;
+        let message_key = record.message_key().to_owned();
+        tables.by_message_key.insert(message_key, entry.id.clone());
+        tables.by_id.insert(entry.id.clone(), Box::new(entry));
+        tables.reindex(&record.task.id);
         Ok(None)
     }
 
     async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {
-        Ok(self
-            .0
-            .lock()
-            .entry(scope, id)
-            .map(|entry| entry.record.clone()))
+        let mut tables = self.0.lock();
+        Ok(tables.entry(scope, id).map(|entry| entry.record.clone()))
     }
 
     async fn append(
@@ -123,28 +86,19 @@ impl TaskStore for MemoryStore {
         version: u64,
         events: &[Event],
     ) -> Result<bool, StoreError> {
-        // An event is held twice: in the log, and applied to the record.
-        let weight = size_of_val(events)
-            + 2 * events
-                .iter()
-                .map(|event| event.0.heap_size())
-                .sum::<usize>();
-        let mut tasks = self.0.lock();
-        let Some(entry) = tasks
-            .entry(scope, id)
-            .filter(|entry| entry.record.version() == version)
-        else {
+        // An event's content is held twice: in the log, and applied to the record.
+        let content_bytes: usize = events.iter().map(|event| event.0.heap_size()).sum();
+        let bytes = size_of_val(events) + 2 * content_bytes;
+
+        let mut tables = self.0.lock();
+        let Some(entry) = tables.entry(scope, id) else {
             return Ok(false);
         };
-        events.iter().for_each(|event| entry.record.apply(event));
-        // Most logs are short, and would be half empty after doubling.
-        if entry.log.len() < 4 {
-            entry.log.reserve_exact(events.len());
+        if entry.record.version() != version {
+            return Ok(false);
         }
-        entry.log.extend_from_slice(events);
-        entry.weight += weight;
-        (entry.waiters, entry.lease) = (None, Some(Instant::now()));
-        tasks.account(id);
+        entry.append(events, bytes);
+        tables.reindex(id);
         Ok(true)
     }
 
@@ -156,11 +110,12 @@ impl TaskStore for MemoryStore {
         limit: usize,
     ) -> Result<Option<Vec<Event>>, StoreError> {
         let after = usize::try_from(after).unwrap_or(usize::MAX);
-        Ok(self
-            .0
-            .lock()
-            .entry(scope, id)
-            .map(|entry| entry.log.iter().skip(after).take(limit).cloned().collect()))
+        let mut tables = self.0.lock();
+        let Some(entry) = tables.entry(scope, id) else {
+            return Ok(None);
+        };
+        let events = entry.log.iter().skip(after).take(limit);
+        Ok(Some(events.cloned().collect()))
     }
 
     async fn changed(&self, scope: &Scope, id: &str, version: u64) {
@@ -174,58 +129,31 @@ impl TaskStore for MemoryStore {
     }
 
     async fn list(&self, scope: &Scope, query: &TaskQuery) -> Result<TaskPage, StoreError> {
-        let tasks = self.0.lock();
-        let own = tasks
+        let tables = self.0.lock();
+        let tasks = tables
             .by_id
             .values()
-            .map(|entry| &entry.record)
-            .filter(|record| record.scope() == scope);
-        Ok(query.page_of(own.map(TaskRecord::task).filter(|task| {
-            !tasks.ended.has_expired(&*task.id) && !tasks.waiting.has_expired(&*task.id)
-        })))
+            .filter(|entry| entry.record.scope() == scope)
+            .map(|entry| entry.record.task())
+            .filter(|task| !tables.has_expired(&task.id));
+        Ok(query.page_of(tasks))
     }
 
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
-        let tasks = self.0.lock();
-        let others = tasks
-            .due
-            .iter()
-            .chain(tasks.ended.latest().take(limit))
-            .take_while(|_| !waiting);
-        let is_asking = |id: &&Id| {
-            tasks
-                .by_id
-                .get(*id)
-                .is_some_and(|entry| entry.record.task.state().is_waiting())
-        };
-        let timed = tasks
-            .timers
-            .places
-            .keys()
-            .filter(|id| !waiting || is_asking(id));
-        let ids: HashSet<_> = tasks
-            .waiting
-            .latest()
-            .take(limit)
-            .chain(others)
-            .chain(timed)
-            .collect();
-        let mut records: Vec<_> = ids
-            .into_iter()
-            .filter_map(|id| Some(&tasks.by_id.get(id)?.record))
-            .collect();
-        records.sort_unstable_by_key(|record| std::cmp::Reverse(record.task.status.timestamp));
-        Ok(records.into_iter().take(limit).cloned().collect())
+        Ok(self.0.lock().latest(waiting, limit))
     }
 
     async fn put_webhook(&self, scope: &Scope, delivery: &Delivery) -> Result<(), StoreError> {
-        let (mut tasks, webhook) = (self.0.lock(), &delivery.webhook);
-        if let Some(entry) = tasks.entry(scope, &webhook.task_id) {
-            entry.weight += heap_size(delivery);
-            entry
-                .webhooks
-                .insert(webhook.id.clone(), (delivery.clone(), Some(Instant::now())));
-            tasks.account(&webhook.task_id);
+        let webhook = &delivery.webhook;
+        let mut tables = self.0.lock();
+        if let Some(entry) = tables.entry(scope, &webhook.task_id) {
+            let stored = StoredWebhook {
+                delivery: delivery.clone(),
+                lease: Some(Instant::now()),
+            };
+            entry.bytes += heap_size(delivery);
+            entry.webhooks.insert(webhook.id.clone(), stored);
+            tables.reindex(&webhook.task_id);
         }
         Ok(())
     }
@@ -236,25 +164,26 @@ impl TaskStore for MemoryStore {
         old: &Delivery,
         new: &Delivery,
     ) -> Result<bool, StoreError> {
-        let (mut tasks, webhook) = (self.0.lock(), &old.webhook);
-        let known = tasks
-            .entry(scope, &webhook.task_id)
-            .and_then(|entry| entry.webhooks.get_mut(&webhook.id));
-        let Some((known, _)) = known.filter(|(known, _)| known == old) else {
-            return Ok(false);
-        };
-        known.clone_from(new);
-        tasks.account(&webhook.task_id);
-        Ok(true)
+        let webhook = &old.webhook;
+        let mut tables = self.0.lock();
+        if let Some(entry) = tables.entry(scope, &webhook.task_id)
+            && let Some(stored) = entry.webhooks.get_mut(&webhook.id)
+            && stored.delivery == *old
+        {
+            stored.delivery.clone_from(new);
+            tables.reindex(&webhook.task_id);
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     async fn webhooks(&self, scope: &Scope, task_id: &str) -> Result<Vec<Delivery>, StoreError> {
-        let mut tasks = self.0.lock();
-        let stored = tasks
-            .entry(scope, task_id)
-            .into_iter()
-            .flat_map(|entry| entry.webhooks.values());
-        Ok(stored.map(|(delivery, _)| delivery.clone()).collect())
+        let mut tables = self.0.lock();
+        let Some(entry) = tables.entry(scope, task_id) else {
+            return Ok(Vec::new());
+        };
+        let webhooks = entry.webhooks.values();
+        Ok(webhooks.map(|stored| stored.delivery.clone()).collect())
     }
 
     async fn delete_webhook(
@@ -263,13 +192,11 @@ impl TaskStore for MemoryStore {
         task_id: &str,
         id: &str,
     ) -> Result<(), StoreError> {
-        let mut tasks = self.0.lock();
-        if tasks
-            .entry(scope, task_id)
-            .and_then(|entry| entry.webhooks.remove(id))
-            .is_some()
+        let mut tables = self.0.lock();
+        if let Some(entry) = tables.entry(scope, task_id)
+            && entry.webhooks.remove(id).is_some()
         {
-            tasks.account(task_id);
+            tables.reindex(task_id);
         }
         Ok(())
     }
@@ -285,32 +212,7 @@ impl TaskStore for MemoryStore {
     }
 
     async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
-        let (Tasks { by_id, due, .. }, now, mut adopted) =
-            (&mut *self.0.lock(), Instant::now(), Vec::new());
-        for id in &*due {
-            let Some(entry) = by_id.get_mut(id) else {
-                continue;
-            };
-            let lapsed = entry
-                .due()
-                .filter(|(_, touched)| touched.is_none_or(|touched| now - touched >= lease));
-            let taken = lapsed
-                .take(limit - adopted.len())
-                .map(|(webhook_id, touched)| {
-                    *touched = Some(now);
-                    Job {
-                        task_id: id.to_string(),
-                        webhook_id: webhook_id.cloned(),
-                    }
-                });
-            adopted.extend(
-                taken
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .map(|job| (entry.record.scope().clone(), job)),
-            );
-        }
-        Ok(adopted)
+        Ok(self.0.lock().claim_abandoned(lease, limit))
     }
 
     async fn put_ticket(
@@ -319,22 +221,20 @@ impl TaskStore for MemoryStore {
         value: &str,
         lifetime: Duration,
     ) -> Result<(), StoreError> {
-        self.0.lock().tickets.insert(
-            key.to_owned(),
-            (value.to_owned(), Instant::now() + lifetime),
-            0,
-        );
+        let mut tables = self.0.lock();
+        let ticket = Ticket {
+            value: value.to_owned(),
+            expires_at: Instant::now() + lifetime,
+        };
+        tables.tickets.insert(key.to_owned(), ticket, 0);
         Ok(())
     }
 
     async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
-        Ok(self
-            .0
-            .lock()
-            .tickets
-            .take(key)
-            .filter(|(_, expiry)| Instant::now() < *expiry)
-            .map(|(value, _)| value))
+        match self.0.lock().tickets.take(key) {
+            Some(ticket) if Instant::now() < ticket.expires_at => Ok(Some(ticket.value)),
+            _ => Ok(None),
+        }
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {
@@ -349,16 +249,13 @@ impl TaskStore for MemoryStore {
 #[async_trait]
 impl TimerStore for MemoryStore {
     async fn scope_of(&self, id: &str) -> Result<Option<Scope>, StoreError> {
-        Ok(self
-            .0
-            .lock()
-            .by_id
-            .get(id)
-            .map(|entry| entry.record.scope().clone()))
+        let tables = self.0.lock();
+        let entry = tables.by_id.get(id);
+        Ok(entry.map(|entry| entry.record.scope().clone()))
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
-        Ok(self.0.lock().timers.queue.first().map(|(time, _)| *time))
+        Ok(self.0.lock().timers.earliest())
     }
 
     async fn claim_due(
@@ -367,20 +264,19 @@ impl TimerStore for MemoryStore {
         lease: Duration,
         limit: usize,
     ) -> Result<Vec<(Scope, String)>, StoreError> {
-        let Tasks { by_id, timers, .. } = &mut *self.0.lock();
-        let due = timers
-            .queue
-            .iter()
-            .take_while(|(time, _)| *time <= now)
-            .take(limit);
-        let entries: Vec<_> = due.filter_map(|(_, id)| by_id.get(id)).collect();
-        let again = Timestamp::from_exact(crate::support::clock::later(now.exact(), lease));
-        for entry in &entries {
-            timers.insert(entry.id.clone(), again, entry.weight);
+        let Tables { by_id, timers, .. } = &mut *self.0.lock();
+        let due: Vec<_> = timers
+            .due(now)
+            .take(limit)
+            .filter_map(|id| by_id.get(id))
+            .collect();
+
+        let claim_expires_at = Timestamp::from_exact(later(now.exact(), lease));
+        let mut claimed = Vec::with_capacity(due.len());
+        for entry in due {
+            timers.insert(entry.id.clone(), claim_expires_at, entry.bytes);
+            claimed.push((entry.record.scope().clone(), entry.id.to_string()));
         }
-        Ok(entries
-            .into_iter()
-            .map(|entry| (entry.record.scope().clone(), entry.id.to_string()))
-            .collect())
+        Ok(claimed)
     }
 }

@@ -1,92 +1,178 @@
 //! The tasks of a memory store, and the indexes that are kept in step with them.
 
+use std::cmp::Reverse;
+use std::time::Duration;
+
 use foldhash::{HashMap, HashSet};
 use tokio::time::Instant;
 
 use super::entry::{Entry, Id, Lease};
 use super::timers::Timers;
 use crate::auth::Scope;
+use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
+use crate::tasks::model::TaskRecord;
 use crate::tasks::store::Job;
 
-pub(super) struct Tasks {
+/// Everything in a memory store. One lock guards it all, which makes each operation atomic.
+pub(super) struct Tables {
     pub(super) by_id: HashMap<Id, Box<Entry>>,
-    pub(super) by_message: HashMap<String, Id>,
-    pub(super) ended: Lru<Id, ()>,
-    pub(super) waiting: Lru<Id, ()>,
-    /// The ids of the tasks that have a job due.
-    pub(super) due: HashSet<Id>,
+    pub(super) by_message_key: HashMap<String, Id>,
+    /// The tasks that have ended, in the order in which they are evicted.
+    ended: Lru<Id, ()>,
+    /// The other idle tasks that have no wake time, in the order in which they are evicted.
+    waiting: Lru<Id, ()>,
+    /// The tasks that have a job due.
+    due: HashSet<Id>,
     pub(super) timers: Timers,
-    /// Each value with its expiry.
-    pub(super) tickets: Lru<String, (String, Instant)>,
+    pub(super) tickets: Lru<String, Ticket>,
 }
 
-impl Tasks {
-    /// The entry, which counts as a use, unless it is another scope's or has expired.
+pub(super) struct Ticket {
+    pub(super) value: String,
+    pub(super) expires_at: Instant,
+}
+
+impl Tables {
+    pub(super) fn new(limits: &Limits) -> Self {
+        let retention = millis(limits.retention_ms);
+        Self {
+            by_id: HashMap::default(),
+            by_message_key: HashMap::default(),
+            // Conversations get the remaining quarter of `stored_bytes`.
+            ended: Lru::new(limits.stored_items, limits.stored_bytes / 2, retention),
+            waiting: Lru::new(limits.stored_items, limits.stored_bytes / 4, retention),
+            due: HashSet::default(),
+            timers: Timers::new(limits),
+            // Tickets are bounded by count and age alone, so their size counts as 0.
+            tickets: Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms)),
+        }
+    }
+
+    /// Returns a task's entry and marks it as recently used, or `None` if the task belongs to
+    /// another scope or has expired. An expired task is deleted.
     pub(super) fn entry(&mut self, scope: &Scope, id: &str) -> Option<&mut Entry> {
-        let record = &self
-            .by_id
-            .get(id)
-            .filter(|entry| entry.record.scope() == scope)?
-            .record;
-        let idle = if record.task.state().is_final() {
+        let record = &self.by_id.get(id)?.record;
+        if record.scope() != scope {
+            return None;
+        }
+
+        let lru = if record.task.state().is_final() {
             &mut self.ended
         } else {
             &mut self.waiting
         };
-        if record.is_idle() && record.wake_at().is_none() && idle.get(id).is_none() {
-            idle.take(id);
-            self.forget(id);
+        let is_evictable = record.is_idle() && record.wake_at().is_none();
+        if is_evictable && lru.get(id).is_none() {
+            lru.take(id);
+            self.delete(id);
         }
         self.by_id.get_mut(id).map(|entry| &mut **entry)
     }
 
-    /// Brings the lists up to date after a change to one task.
-    pub(super) fn account(&mut self, id: &str) {
+    /// Returns whether a task has been unused for too long, and only remains to be deleted.
+    pub(super) fn has_expired(&self, id: &str) -> bool {
+        self.ended.has_expired(id) || self.waiting.has_expired(id)
+    }
+
+    /// Updates the indexes after a change to one task, which may evict other tasks.
+    pub(super) fn reindex(&mut self, id: &str) {
         let Some(entry) = self.by_id.get_mut(id) else {
             return;
         };
-        if entry.due().next().is_none() {
+        if entry.due_jobs().next().is_none() {
             self.due.remove(id);
         } else {
             self.due.insert(entry.id.clone());
         }
+
         self.waiting.take(id);
-        let idle = if entry.record.task.state().is_final() {
-            &mut self.ended
-        } else {
-            &mut self.waiting
-        };
         self.timers.remove(id);
-        if let Some(time) = entry.record.wake_at() {
-            self.timers.insert(entry.id.clone(), time, entry.weight);
+        if let Some(wake_at) = entry.record.wake_at() {
+            self.timers.insert(entry.id.clone(), wake_at, entry.bytes);
         } else if entry.record.is_idle() {
-            for (evicted, ()) in idle.insert(entry.id.clone(), (), entry.weight) {
-                self.forget(&evicted);
+            let lru = if entry.record.task.state().is_final() {
+                &mut self.ended
+            } else {
+                &mut self.waiting
+            };
+            for (evicted, ()) in lru.insert(entry.id.clone(), (), entry.bytes) {
+                self.delete(&evicted);
             }
         }
     }
 
-    pub(super) fn forget(&mut self, id: &str) {
+    /// Deletes a task that has already been taken out of `ended` or `waiting`.
+    fn delete(&mut self, id: &str) {
         if let Some(entry) = self.by_id.remove(id) {
-            self.by_message.remove(entry.record.message_key());
+            self.by_message_key.remove(entry.record.message_key());
             self.due.remove(id);
         }
     }
 
+    /// Returns up to `limit` tasks of all scopes, newest status first.
+    pub(super) fn latest(&self, only_waiting: bool, limit: usize) -> Vec<TaskRecord> {
+        let waits_for_input = |id: &&Id| {
+            let entry = self.by_id.get(*id);
+            entry.is_some_and(|entry| entry.record.task.state().is_waiting())
+        };
+        let mut ids: HashSet<_> = self.waiting.latest().take(limit).collect();
+        if only_waiting {
+            ids.extend(self.timers.ids().filter(waits_for_input));
+        } else {
+            ids.extend(&self.due);
+            ids.extend(self.ended.latest().take(limit));
+            ids.extend(self.timers.ids());
+        }
+
+        let mut records: Vec<_> = ids
+            .into_iter()
+            .filter_map(|id| self.by_id.get(id))
+            .map(|entry| &entry.record)
+            .collect();
+        records.sort_unstable_by_key(|record| Reverse(record.task.status.timestamp));
+        records.into_iter().take(limit).cloned().collect()
+    }
+
     pub(super) fn set_leases(&mut self, jobs: &[Job], lease: Lease) {
         for job in jobs {
-            let Some(entry) = self.by_id.get_mut(&*job.task_id) else {
+            let Some(entry) = self.by_id.get_mut(job.task_id.as_str()) else {
                 continue;
             };
             match &job.webhook_id {
-                None => entry.lease = lease,
-                Some(id) => entry
-                    .webhooks
-                    .get_mut(id)
-                    .into_iter()
-                    .for_each(|(_, known)| *known = lease),
+                None => entry.run_lease = lease,
+                Some(id) => {
+                    if let Some(webhook) = entry.webhooks.get_mut(id) {
+                        webhook.lease = lease;
+                    }
+                }
             }
         }
+    }
+
+    /// Renews and returns up to `limit` due jobs whose lease is released or at least `lease` old.
+    pub(super) fn claim_abandoned(&mut self, lease: Duration, limit: usize) -> Vec<(Scope, Job)> {
+        let now = Instant::now();
+        let mut claimed = Vec::new();
+        for id in &self.due {
+            let Some(entry) = self.by_id.get_mut(id) else {
+                continue;
+            };
+            let mut jobs = Vec::new();
+            for (webhook_id, renewed_at) in entry.due_jobs() {
+                let is_abandoned = renewed_at.is_none_or(|renewed_at| now - renewed_at >= lease);
+                if is_abandoned && claimed.len() + jobs.len() < limit {
+                    *renewed_at = Some(now);
+                    jobs.push(Job {
+                        task_id: id.to_string(),
+                        webhook_id: webhook_id.cloned(),
+                    });
+                }
+            }
+            for job in jobs {
+                claimed.push((entry.record.scope().clone(), job));
+            }
+        }
+        claimed
     }
 }
