@@ -37,7 +37,7 @@ pub(super) enum Command {
         /// The tool, as `tools` lists it
         name: String,
         /// The arguments, such as '{"a": 2, "b": 3}'
-        #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json)]
+        #[arg(long, value_name = "JSON", default_value = "{}", value_parser = parse_json)]
         args: Value,
     },
     /// Report on the config and the skills, and try each server and peer; the exit status is 1 for
@@ -118,47 +118,66 @@ pub(super) struct Common {
 }
 
 impl Args {
-    /// Reads the process's arguments, or prints the help or the mistake and exits.
+    /// Parses the process's arguments. For `--help` or a usage error, it prints and exits instead.
     pub(super) fn read(name: &'static str, version: &'static str) -> (Command, Common) {
-        // Not global flags: of a repeated one, clap would keep only those after the command.
-        let common = Common::augment_args(clap::Command::new(""))
-            .get_arguments()
-            .cloned()
-            .collect::<Vec<_>>();
-        let mut parser = Self::command()
-            .name(name)
-            .version(version)
-            .mut_subcommands(|command| command.args(&common));
+        let mut parser = Self::parser(name, version);
         let matches = parser.get_matches_mut();
         let args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+
         if args.command.is_some() && args.serve != Serve::default() {
-            parser
-                .error(
-                    ErrorKind::ArgumentConflict,
-                    "the flags for serving go after `serve`, or with no command",
-                )
-                .exit();
+            let message = "the flags for serving go after `serve`, or with no command";
+            parser.error(ErrorKind::ArgumentConflict, message).exit();
         }
-        let (early, late) = (
-            args.common,
-            matches
-                .subcommand()
-                .and_then(|(_, late)| Common::from_arg_matches(late).ok())
-                .unwrap_or_default(),
-        );
-        let common = Common {
-            config: [early.config, late.config].concat(),
-            skills: [early.skills, late.skills].concat(),
-            store: late.store.or(early.store),
-            base_url: late.base_url.or(early.base_url),
-            style: late.style.or(early.style),
-            model: late.model.or(early.model),
-            log_format: late.log_format.or(early.log_format),
-        };
-        (args.command.unwrap_or(Command::Serve(args.serve)), common)
+
+        let after_command = matches
+            .subcommand()
+            .and_then(|(_, matches)| Common::from_arg_matches(matches).ok())
+            .unwrap_or_default();
+        let command = args.command.unwrap_or(Command::Serve(args.serve));
+        (command, args.common.merge(after_command))
+    }
+
+    /// A parser that accepts the common flags both before and after the command.
+    ///
+    /// They are copied into each command rather than marked `global`. Of a global flag that is
+    /// repeated, clap would keep only the values after the command.
+    fn parser(name: &'static str, version: &'static str) -> clap::Command {
+        let common_flags: Vec<_> = Common::augment_args(clap::Command::new(""))
+            .get_arguments()
+            .cloned()
+            .collect();
+        Self::command()
+            .name(name)
+            .version(version)
+            .mut_subcommands(|command| command.args(&common_flags))
     }
 }
 
-fn json(text: &str) -> Result<Value, String> {
+impl Command {
+    pub(super) fn serves_http(&self) -> bool {
+        matches!(self, Self::Serve(options) if !options.stdio)
+    }
+
+    pub(super) fn serves_stdio(&self) -> bool {
+        matches!(self, Self::Serve(options) if options.stdio)
+    }
+}
+
+impl Common {
+    /// Adds the flags that were given `later`. Lists are joined, and otherwise the later flag wins.
+    fn merge(self, later: Self) -> Self {
+        Self {
+            config: [self.config, later.config].concat(),
+            skills: [self.skills, later.skills].concat(),
+            store: later.store.or(self.store),
+            base_url: later.base_url.or(self.base_url),
+            style: later.style.or(self.style),
+            model: later.model.or(self.model),
+            log_format: later.log_format.or(self.log_format),
+        }
+    }
+}
+
+fn parse_json(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
 }

@@ -1,5 +1,8 @@
-//! The command `chat`: the model loop in a terminal. Only the model's words go to stdout.
+//! The command `chat`, which runs the model loop in a terminal.
+//!
+//! Only the model's text goes to stdout. Prompts, tool calls and errors go to stderr.
 
+use std::fmt::Display;
 use std::io::{IsTerminal as _, Write as _};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,88 +10,124 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::terminal::{self, inert};
+use super::status::{FAILURE, SUCCESS};
+use super::terminal::{self, sanitize};
 use crate::llm::{Client, Run, Status};
 use crate::support::messages::clip;
 use crate::tool::{Context, Outcome, ToolError, ToolSpec};
 use crate::toolkit::{ToolHooks, Toolkit};
 
+/// How much of a tool's call or result is shown.
+const MAX_TOOL_NOTE_LENGTH: usize = 200;
+
+/// Answers the prompt `once`, or else each line of stdin. Returns the status of the last run.
 pub(super) async fn run(client: Client, toolkit: &Toolkit, once: Option<String>) -> i32 {
     let screen = Screen::default();
     let conversation = client
         .wait_for(terminal::ask)
         .tool_hooks(screen.clone())
         .conversation(toolkit);
+
     if let Some(prompt) = once {
-        // A program that reads the answer does not want the model's words between its calls.
-        return screen
-            .show(conversation.send(prompt), std::io::stdout().is_terminal())
-            .await;
+        let run = conversation.send(prompt);
+        // A program that reads the answer does not want the text between the model's tool calls.
+        return if std::io::stdout().is_terminal() {
+            screen.stream(run).await
+        } else {
+            screen.print_answer(run).await
+        };
     }
-    let (is_person, mut status) = (std::io::stdin().is_terminal(), 0);
-    if is_person {
+
+    let is_interactive = std::io::stdin().is_terminal();
+    if is_interactive {
         terminal::note(format_args!(
             "{} tools. /reset forgets the conversation, and /exit or Ctrl-D ends it.",
             toolkit.tools().len()
         ));
     }
-    while let Some(line) = terminal::read_line(if is_person { "> " } else { "" }).await {
+
+    let input_prompt = if is_interactive { "> " } else { "" };
+    let mut status = SUCCESS;
+    while let Some(line) = terminal::read_line(input_prompt).await {
         match line.trim() {
             "" => {}
             "/exit" | "/quit" => break,
-            "/reset" => conversation
-                .reset()
-                .await
-                .unwrap_or_else(|error| terminal::note(format_args!("error: {error}"))),
-            prompt => status = screen.show(conversation.send(prompt), true).await,
+            "/reset" => {
+                if let Err(error) = conversation.reset().await {
+                    terminal::note(format_args!("error: {error}"));
+                }
+            }
+            prompt => status = screen.stream(conversation.send(prompt)).await,
         }
     }
     status
 }
 
-/// Knows whether the model's text has left a line open.
+/// Prints the model's text, and notes about its tool calls on lines of their own.
 #[derive(Clone, Default)]
-struct Screen(Arc<AtomicBool>);
+struct Screen {
+    /// Whether the text that was printed last did not end with a line break.
+    is_mid_line: Arc<AtomicBool>,
+}
 
 impl Screen {
-    async fn show(&self, run: Run<'static>, streaming: bool) -> i32 {
-        let ended = if streaming {
-            run.on_text(|text| self.write(text)).await
-        } else {
-            run.await.inspect(|result| self.write(&result.text))
-        };
-        self.end_line();
-        match ended.map(|result| result.status) {
-            Ok(Status::Incomplete(limit)) => terminal::note(format_args!("error: {limit}")),
-            Err(error) => terminal::note(format_args!("error: {}", inert(&error.to_string()))),
-            Ok(_) => return 0,
-        }
-        1
+    /// Prints all of the model's text as it arrives, and returns the exit status.
+    async fn stream(&self, run: Run<'static>) -> i32 {
+        let result = run.on_text(|text| self.write(text)).await;
+        self.finish(result.map(|result| result.status))
     }
 
+    /// Prints only the model's final answer, and returns the exit status.
+    async fn print_answer(&self, run: Run<'static>) -> i32 {
+        let result = run.await;
+        if let Ok(result) = &result {
+            self.write(&result.text);
+        }
+        self.finish(result.map(|result| result.status))
+    }
+
+    /// Reports a run that failed or reached a limit, and returns the exit status.
+    fn finish(&self, result: Result<Status, impl Display>) -> i32 {
+        self.end_line();
+        match result {
+            Ok(Status::Incomplete(limit)) => {
+                terminal::note(format_args!("error: {limit}"));
+                FAILURE
+            }
+            Ok(_) => SUCCESS,
+            Err(error) => {
+                terminal::note(format_args!("error: {}", sanitize(&error.to_string())));
+                FAILURE
+            }
+        }
+    }
+
+    /// Writes the model's text to stdout. It is sanitized only for a terminal.
     fn write(&self, text: &str) {
         let mut stdout = std::io::stdout();
         let shown = if stdout.is_terminal() {
-            inert(text)
+            sanitize(text)
         } else {
             text.to_owned()
         };
         let _ = stdout
             .write_all(shown.as_bytes())
             .and_then(|()| stdout.flush());
-        self.0
-            .store(!text.is_empty() && !text.ends_with('\n'), Ordering::Relaxed);
+
+        let is_mid_line = !text.is_empty() && !text.ends_with('\n');
+        self.is_mid_line.store(is_mid_line, Ordering::Relaxed);
     }
 
     fn end_line(&self) {
-        if self.0.swap(false, Ordering::Relaxed) {
+        if self.is_mid_line.swap(false, Ordering::Relaxed) {
             terminal::print("");
         }
     }
 
-    fn aside(&self, text: &str) {
+    /// Writes one line about a tool call to stderr.
+    fn note_tool(&self, text: &str) {
         self.end_line();
-        terminal::note(inert(&clip(text, 200)).replace('\n', " "));
+        terminal::note(sanitize(&clip(text, MAX_TOOL_NOTE_LENGTH)).replace('\n', " "));
     }
 }
 
@@ -100,18 +139,14 @@ impl ToolHooks for Screen {
         arguments: &mut Value,
         _: &Context,
     ) -> Result<(), ToolError> {
-        self.aside(&format!("→ {} {arguments}", tool.name()));
+        self.note_tool(&format!("→ {} {arguments}", tool.name()));
         Ok(())
     }
 
     async fn after(&self, tool: &ToolSpec, outcome: &mut Outcome, _: &Context) {
         if outcome.waits().is_none() {
-            self.aside(&format!(
-                "← {}{}: {}",
-                tool.name(),
-                if outcome.is_error() { " failed" } else { "" },
-                outcome.text()
-            ));
+            let failed = if outcome.is_error() { " failed" } else { "" };
+            self.note_tool(&format!("← {}{failed}: {}", tool.name(), outcome.text()));
         }
     }
 }

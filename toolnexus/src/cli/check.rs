@@ -1,252 +1,316 @@
-//! The command `check`: what the config and the skills mean, and whether each source answers.
+//! The command `check`, which reports on the config and the skills, and tries each source.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::terminal::{self, inert};
-use crate::app::App;
+use super::status::{FAILURE, INTERRUPTED, SUCCESS};
+use super::terminal::{self, sanitize};
+use crate::app::{App, Plan};
 use crate::sources::a2a::Peer;
 use crate::sources::mcp::{McpServer, Remote, Transport};
 use crate::support::error::{Level, Problem};
 use crate::tool::Source;
 use crate::toolkit::{SourceState, SourceStatus, Toolkit};
 
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+/// How often the user is told which sources are still connecting.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
-/// One server or peer.
-struct Row {
-    source: Source,
-    name: String,
-    /// As the config has it, with its variables unexpanded.
-    entry: Value,
-    status: Option<SourceStatus>,
-}
+const HEADINGS: [&str; 6] = ["NAME", "TRANSPORT", "STATUS", "PROTOCOL", "TOOLS", "TIME"];
 
+/// Prints the report, and returns a failure if it has any error. No source is started if `offline`
+/// is set, or if a problem would stop start-up.
 pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &CancellationToken) -> i32 {
     let mut problems = Vec::new();
-    let (plan, _) = app.plan(false, &mut problems);
-    let skills = plan.toolkit.skills();
-    let mut rows: Vec<_> = plan
-        .sources
-        .servers
-        .iter()
-        .map(server_row)
-        .chain(plan.sources.peers.iter().map(peer_row))
-        .collect();
-    #[cfg(feature = "openapi")]
-    rows.extend(plan.sources.apis.iter().map(|api| Row {
-        source: Source::OpenApi,
-        name: api.name.clone(),
-        entry: json!({ "name": api.name, "transport": "openapi", "enabled": true }),
-        status: None,
-    }));
-    let mut failures = Vec::new();
-    if !offline && !problems.iter().any(Problem::is_fatal) {
+    let is_on_network = false;
+    let (plan, _) = app.plan(is_on_network, &mut problems);
+    let mut report = Report::new(&plan, problems);
+
+    if !offline && !report.problems.iter().any(Problem::is_fatal) {
         let toolkit = plan.start();
-        let statuses = stop.run_until_cancelled(first_results(&toolkit)).await;
+        let statuses = stop.run_until_cancelled(wait_for_sources(&toolkit)).await;
         toolkit.close().await;
+
         let Some(statuses) = statuses else {
-            return super::status::INTERRUPTED;
+            return INTERRUPTED;
         };
-        for row in &mut rows {
-            row.status = statuses
-                .iter()
-                .find(|status| status.source == row.source && status.name == row.name)
-                .cloned();
-        }
-        for status in &statuses {
-            problems.extend(status.skipped.iter().map(|skipped| {
-                Problem::warning(format!("{} leaves out {skipped}", status.label()))
-            }));
-        }
-        failures.extend(statuses.iter().filter_map(|status| {
-            Some(Problem::bad_entry(format!(
-                "{} failed: {}",
-                status.label(),
-                status.error.as_ref()?
-            )))
-        }));
+        report.add_statuses(&statuses);
     }
-    let count = |level| {
-        problems
-            .iter()
-            .chain(&failures)
-            .filter(|problem| problem.level() == level)
-            .count()
-    };
-    let (errors, warnings) = (count(Level::Error), count(Level::Warning));
+
     if as_json {
-        let of = |source| {
-            rows.iter()
-                .filter(|row| row.source == source)
-                .map(Row::to_json)
-                .collect::<Value>()
-        };
-        let skills: Value = skills
-            .iter()
-            .map(|skill| json!({ "name": skill.name(), "description": skill.description() }))
-            .collect();
-        let report = json!({ "servers": of(Source::Mcp), "agents": of(Source::A2a), "apis": of(Source::OpenApi), "skills": skills, "problems": ([problems, failures].concat()) });
-        terminal::print(format_args!("{report:#}"));
+        terminal::print(format_args!("{:#}", report.to_json()));
     } else {
-        print_table(&rows);
-        problems
-            .iter()
-            .for_each(|problem| terminal::print(inert(&problem.to_string())));
-        let of = |source| rows.iter().filter(|row| row.source == source).count();
-        let counts = [
-            (of(Source::Mcp), "server"),
-            (of(Source::A2a), "peer"),
-            (skills.len(), "skill"),
-            (errors, "error"),
-            (warnings, "warning"),
-        ];
-        terminal::print(
-            counts
-                .map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }))
-                .join(", "),
-        );
+        report.print();
     }
-    (errors > 0).into()
+    if report.count_problems(Level::Error) > 0 {
+        FAILURE
+    } else {
+        SUCCESS
+    }
 }
 
-async fn first_results(toolkit: &Toolkit) -> Vec<SourceStatus> {
+/// Waits until each source has connected or failed, and returns their statuses.
+async fn wait_for_sources(toolkit: &Toolkit) -> Vec<SourceStatus> {
     let mut waited = Duration::ZERO;
     loop {
-        let waiting: Vec<_> = toolkit
+        let connecting: Vec<_> = toolkit
             .status()
             .into_iter()
             .filter(|status| status.state == SourceState::Connecting)
             .map(|status| status.name)
             .collect();
-        if !waiting.is_empty() {
-            terminal::note(inert(&format!(
-                "waiting for {} ({} s)",
-                waiting.join(", "),
+        if !connecting.is_empty() {
+            let names = connecting.join(", ");
+            terminal::note(sanitize(&format!(
+                "waiting for {names} ({} s)",
                 waited.as_secs()
             )));
         }
-        if tokio::time::timeout(PROGRESS_EVERY, toolkit.ready())
+
+        if tokio::time::timeout(PROGRESS_INTERVAL, toolkit.ready())
             .await
             .is_ok()
         {
             return toolkit.status();
         }
-        waited += PROGRESS_EVERY;
+        waited += PROGRESS_INTERVAL;
     }
 }
 
-fn server_row(server: &McpServer) -> Row {
-    let mut entry = match &server.transport {
-        Transport::Stdio(command) => {
-            json!({ "name": server.name, "transport": "stdio", "command": command })
+/// Everything that the check has found.
+struct Report {
+    rows: Vec<Row>,
+    /// The name and description of each skill.
+    skills: Vec<Value>,
+    problems: Vec<Problem>,
+    /// The errors of sources that failed. They are kept apart from `problems` because the table
+    /// shows each of them under its row.
+    failures: Vec<Problem>,
+}
+
+impl Report {
+    fn new(plan: &Plan, problems: Vec<Problem>) -> Self {
+        let mut rows = Vec::new();
+        rows.extend(plan.sources.servers.iter().map(Row::for_server));
+        rows.extend(plan.sources.peers.iter().map(Row::for_peer));
+        #[cfg(feature = "openapi")]
+        rows.extend(plan.sources.apis.iter().map(|api| Row::for_api(&api.name)));
+
+        let skills = plan
+            .toolkit
+            .skills()
+            .iter()
+            .map(|skill| json!({ "name": skill.name(), "description": skill.description() }))
+            .collect();
+
+        Self {
+            rows,
+            skills,
+            problems,
+            failures: Vec::new(),
         }
-        Transport::Remote(url, kind) => {
-            json!({ "name": server.name, "transport": if *kind == Remote::Sse { "sse" } else { "http" }, "url": url })
+    }
+
+    /// Records how each source's first attempt to connect went.
+    fn add_statuses(&mut self, statuses: &[SourceStatus]) {
+        for row in &mut self.rows {
+            row.status = statuses
+                .iter()
+                .find(|status| status.source == row.source && status.name == row.name)
+                .cloned();
         }
-    };
-    (entry["enabled"], entry["timeoutMs"]) = (server.enabled.into(), milliseconds(server.timeout));
-    Row {
-        source: Source::Mcp,
-        name: server.name.clone(),
-        entry,
-        status: None,
+
+        for status in statuses {
+            let label = status.label();
+            for skipped in &status.skipped {
+                self.problems
+                    .push(Problem::warning(format!("{label} leaves out {skipped}")));
+            }
+            if let Some(error) = &status.error {
+                self.failures
+                    .push(Problem::bad_entry(format!("{label} failed: {error}")));
+            }
+        }
+    }
+
+    fn all_problems(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().chain(&self.failures)
+    }
+
+    fn count_problems(&self, level: Level) -> usize {
+        self.all_problems()
+            .filter(|problem| problem.level() == level)
+            .count()
+    }
+
+    fn rows_of(&self, source: Source) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |row| row.source == source)
+    }
+
+    fn to_json(&self) -> Value {
+        let entries_of = |source| self.rows_of(source).map(Row::to_json).collect::<Value>();
+        let problems: Vec<_> = self.all_problems().collect();
+        json!({
+            "servers": entries_of(Source::Mcp),
+            "agents": entries_of(Source::A2a),
+            "apis": entries_of(Source::OpenApi),
+            "skills": self.skills,
+            "problems": problems,
+        })
+    }
+
+    /// Prints the table of sources, the problems, and a line of totals.
+    fn print(&self) {
+        self.print_table();
+        for problem in &self.problems {
+            terminal::print(sanitize(&problem.to_string()));
+        }
+
+        let totals = [
+            count_with_noun(self.rows_of(Source::Mcp).count(), "server"),
+            count_with_noun(self.rows_of(Source::A2a).count(), "peer"),
+            count_with_noun(self.skills.len(), "skill"),
+            count_with_noun(self.count_problems(Level::Error), "error"),
+            count_with_noun(self.count_problems(Level::Warning), "warning"),
+        ];
+        terminal::print(totals.join(", "));
+    }
+
+    fn print_table(&self) {
+        if self.rows.is_empty() {
+            return;
+        }
+
+        let mut cells = vec![HEADINGS.map(String::from)];
+        cells.extend(self.rows.iter().map(Row::cells));
+        let lines = terminal::table(&cells);
+
+        terminal::print(&lines[0]);
+        for (line, row) in lines[1..].iter().zip(&self.rows) {
+            terminal::print(line);
+            row.print_failure();
+        }
     }
 }
 
-fn peer_row(peer: &Peer) -> Row {
-    let entry = json!({ "name": peer.name, "card": peer.card, "enabled": peer.enabled, "timeoutMs": milliseconds(peer.timeout) });
-    Row {
-        source: Source::A2a,
-        name: peer.name.clone(),
-        entry,
-        status: None,
-    }
-}
-
-fn milliseconds(time: Duration) -> Value {
-    ((time.as_secs_f64() * 1000.0).round() as u64).into()
+/// One MCP server, A2A peer or OpenAPI document.
+struct Row {
+    source: Source,
+    name: String,
+    /// The source's settings, with their variables unexpanded.
+    entry: Value,
+    /// This is `None` if the source was not tried.
+    status: Option<SourceStatus>,
 }
 
 impl Row {
+    fn new(source: Source, name: &str, entry: Value) -> Self {
+        Self {
+            source,
+            name: name.to_owned(),
+            entry,
+            status: None,
+        }
+    }
+
+    fn for_server(server: &McpServer) -> Self {
+        let mut entry = match &server.transport {
+            Transport::Stdio(command) => {
+                json!({ "name": server.name, "transport": "stdio", "command": command })
+            }
+            Transport::Remote(url, kind) => {
+                let transport = if *kind == Remote::Sse { "sse" } else { "http" };
+                json!({ "name": server.name, "transport": transport, "url": url })
+            }
+        };
+        entry["enabled"] = server.enabled.into();
+        entry["timeoutMs"] = rounded_millis(server.timeout).into();
+        Self::new(Source::Mcp, &server.name, entry)
+    }
+
+    fn for_peer(peer: &Peer) -> Self {
+        let entry = json!({
+            "name": peer.name,
+            "card": peer.card,
+            "enabled": peer.enabled,
+            "timeoutMs": rounded_millis(peer.timeout),
+        });
+        Self::new(Source::A2a, &peer.name, entry)
+    }
+
+    #[cfg(feature = "openapi")]
+    fn for_api(name: &str) -> Self {
+        let entry = json!({ "name": name, "transport": "openapi", "enabled": true });
+        Self::new(Source::OpenApi, name, entry)
+    }
+
     fn to_json(&self) -> Value {
         let mut entry = self.entry.clone();
-        if let (Some(status), Value::Object(members)) = (&self.status, &mut entry) {
-            let (elapsed, error, stderr) = (
-                status.elapsed.map(milliseconds),
-                json!(status.error),
-                json!(status.stderr),
-            );
-            let found = [
-                ("status", json!(status.state)),
-                ("protocol", json!(status.protocol)),
-                ("tools", status.tools.into()),
-                ("elapsedMs", elapsed.into()),
-            ];
-            members.extend(
-                found
-                    .into_iter()
-                    .chain([("error", error), ("stderr", stderr)])
-                    .map(|(name, value)| (name.to_owned(), value)),
-            );
+        if let Some(status) = &self.status {
+            entry["status"] = json!(status.state);
+            entry["protocol"] = json!(status.protocol);
+            entry["tools"] = json!(status.tools);
+            entry["elapsedMs"] = json!(status.elapsed.map(rounded_millis));
+            entry["error"] = json!(status.error);
+            entry["stderr"] = json!(status.stderr);
         }
         entry
     }
 
+    /// The cells under [`HEADINGS`].
     fn cells(&self) -> [String; 6] {
-        let (name, kind) = (
-            self.name.clone(),
-            self.entry["transport"].as_str().unwrap_or("a2a").to_owned(),
-        );
+        let blank = || "-".to_owned();
+        let name = self.name.clone();
+        let transport = self.entry["transport"].as_str().unwrap_or("a2a").to_owned();
+
         let Some(status) = &self.status else {
-            return [
-                name,
-                kind,
-                if self.entry["enabled"] == true {
-                    "enabled"
-                } else {
-                    "disabled"
-                }
-                .into(),
-                "-".into(),
-                "-".into(),
-                "-".into(),
-            ];
+            let state = if self.entry["enabled"] == true {
+                "enabled"
+            } else {
+                "disabled"
+            };
+            return [name, transport, state.to_owned(), blank(), blank(), blank()];
         };
-        let tools = (status.state == SourceState::Connected).then(|| status.tools.to_string());
-        let [protocol, tools, time] = [
-            status.protocol.clone(),
+
+        let protocol = status.protocol.clone().unwrap_or_else(blank);
+        let tools = match status.state {
+            SourceState::Connected => status.tools.to_string(),
+            _ => blank(),
+        };
+        let time = match status.elapsed {
+            Some(elapsed) => format!("{} ms", elapsed.as_millis()),
+            None => blank(),
+        };
+        [
+            name,
+            transport,
+            status.state.to_string(),
+            protocol,
             tools,
-            status
-                .elapsed
-                .map(|time| format!("{} ms", time.as_millis())),
+            time,
         ]
-        .map(|cell| cell.unwrap_or("-".into()));
-        [name, kind, status.state.to_string(), protocol, tools, time]
+    }
+
+    /// If the source failed, prints its error and what it wrote to stderr.
+    fn print_failure(&self) {
+        if let Some(status) = &self.status
+            && let Some(error) = &status.error
+        {
+            terminal::print(format_args!("    {}", sanitize(error)));
+            for line in &status.stderr {
+                terminal::print(format_args!("    | {line}"));
+            }
+        }
     }
 }
 
-fn print_table(rows: &[Row]) {
-    let heading = ["NAME", "TRANSPORT", "STATUS", "PROTOCOL", "TOOLS", "TIME"].map(String::from);
-    let cells: Vec<_> = (!rows.is_empty())
-        .then_some(heading)
-        .into_iter()
-        .chain(rows.iter().map(Row::cells))
-        .collect();
-    let statuses = [None]
-        .into_iter()
-        .chain(rows.iter().map(|row| row.status.as_ref()));
-    for (line, status) in terminal::table(&cells).into_iter().zip(statuses) {
-        terminal::print(line);
-        if let Some((error, stderr)) =
-            status.and_then(|status| Some((status.error.as_ref()?, &status.stderr)))
-        {
-            terminal::print(format_args!("    {}", inert(error)));
-            stderr
-                .iter()
-                .for_each(|line| terminal::print(format_args!("    | {line}")));
-        }
-    }
+fn rounded_millis(duration: Duration) -> u64 {
+    (duration.as_secs_f64() * 1000.0).round() as u64
+}
+
+/// Such as `1 server` or `2 servers`.
+fn count_with_noun(count: usize, noun: &str) -> String {
+    let suffix = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{suffix}")
 }

@@ -1,4 +1,13 @@
 //! The command line of every `serve!()` program.
+//!
+//! The command line is in the library so that a `main` of one line can serve its tools, and also
+//! list them, call them, check the config and chat. The `toolnexus` binary is such a program too.
+//! Every command starts from the same [`App`], so what `tools`, `call` and `check` show comes from
+//! the same code and config that `serve` would use.
+//!
+//! Two rules hold for all commands. Results go to stdout and everything else to stderr, because
+//! stdout may be read by a script or carry MCP itself. And a signal cancels a token rather than
+//! killing the process, so that a command can stop its child processes before it exits.
 
 mod args;
 mod chat;
@@ -17,8 +26,8 @@ mod tools;
 use std::path::Path;
 use std::time::Duration;
 
-use args::{Args, Command, Common, Serve};
-use status::INTERRUPTED;
+use args::{Args, Command, Common};
+use status::{FAILURE, INTERRUPTED, SUCCESS};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
@@ -28,156 +37,165 @@ use crate::app::{App, Plan, Setup, ToolkitBuilder};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::error::{Error, settle};
-use crate::support::limits::millis;
 use crate::toolkit::Toolkit;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 const DEFAULT_CONFIG: &str = "mcp.json";
 
-/// What `serve!()` was given.
+/// How long blocking tasks may take to finish after the HTTP server has stopped.
+const RUNTIME_SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// The arguments of `serve!()`, and the facts about the crate that calls it.
 pub struct Program<'a> {
-    /// The crate's name.
+    /// The name of the calling crate.
     pub name: &'static str,
-    /// The crate's version.
+    /// The version of the calling crate.
     pub version: &'static str,
-    /// The default of `--addr`.
+    /// The default of `--addr`. Without one, it is `127.0.0.1:8080`.
     pub addr: Option<String>,
-    /// With the state and the config.
+    /// The toolkit, with the state and the configs that were given to the macro.
     pub toolkit: ToolkitBuilder,
-    /// The user's changes to the app.
+    /// The user's changes to the app, which are applied after the defaults.
     pub with: Box<dyn FnOnce(App) -> App + 'a>,
 }
 
-/// Calls a closure, whose parameter then needs no type.
+/// Calls `change` with `value`. Generated code calls a user's closure through this function, so
+/// that the closure's parameter needs no type annotation.
 pub fn apply<T>(value: T, change: impl FnOnce(T) -> T) -> T {
     change(value)
 }
 
-/// Runs the command that the arguments name. It returns only after serving HTTP to a clean stop.
+/// Runs the command that the process's arguments name.
+///
+/// It returns only after an HTTP server has stopped cleanly. In every other case it exits the
+/// process with the command's status.
 pub fn run(program: Program<'_>) {
     let (command, common) = Args::read(program.name, program.version);
-    let level = if matches!(command, Command::Serve(_)) {
-        Level::INFO
+    let level = match command {
+        Command::Serve(_) => Level::INFO,
+        _ => Level::WARN,
+    };
+    let flush_traces = logging::start(program.name, level, common.log_format.unwrap_or_default());
+
+    // Any other command may be reading stdin. Such a read cannot be interrupted, and would keep a
+    // runtime from shutting down.
+    let can_return = command.serves_http();
+    let shutdown_timeout = if can_return {
+        RUNTIME_SHUTDOWN_TIMEOUT
     } else {
-        Level::WARN
+        Duration::ZERO
     };
-    let flush = logging::start(program.name, level, common.log_format.unwrap_or_default());
-    // A read of stdin cannot be interrupted, and would keep a runtime from shutting down.
-    let returns = matches!(command, Command::Serve(Serve { stdio: false, .. }));
-    let running = execute(program, command, common);
-    let ended = match Handle::try_current() {
-        Ok(handle) if handle.runtime_flavor() == RuntimeFlavor::MultiThread => {
-            tokio::task::block_in_place(|| handle.block_on(running))
-        }
-        Ok(_) => Err(Error::setup(
-            "`serve!()` would block this single-threaded runtime; call it from a plain `main`, or await `toolnexus::App::serve`",
-        )),
-        Err(_) => tokio::runtime::Runtime::new()
-            .map_err(Error::from)
-            .and_then(|runtime| {
-                let ended = runtime.block_on(running);
-                runtime.shutdown_timeout(Duration::from_millis(if returns { 500 } else { 0 }));
-                ended
-            }),
-    };
-    let status = ended.unwrap_or_else(|error| {
+
+    let result = block_on(execute(program, command, common), shutdown_timeout);
+    let status = result.unwrap_or_else(|error| {
         terminal::note(format_args!("error: {error}"));
-        1
+        FAILURE
     });
-    flush();
-    if status != 0 || !returns {
+
+    flush_traces();
+    if status != SUCCESS || !can_return {
         std::process::exit(status);
     }
 }
 
+/// Runs `command` on the current runtime. If there is none, it makes one, and gives that
+/// `shutdown_timeout` to shut down afterwards.
+fn block_on(
+    command: impl Future<Output = Result<i32, Error>>,
+    shutdown_timeout: Duration,
+) -> Result<i32, Error> {
+    let Ok(handle) = Handle::try_current() else {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let result = runtime.block_on(command);
+        runtime.shutdown_timeout(shutdown_timeout);
+        return result;
+    };
+
+    if handle.runtime_flavor() != RuntimeFlavor::MultiThread {
+        return Err(Error::setup(
+            "`serve!()` would block this single-threaded runtime; \
+             call it from a plain `main`, or await `toolnexus::App::serve`",
+        ));
+    }
+    tokio::task::block_in_place(|| handle.block_on(command))
+}
+
+/// Runs `command`, and returns the exit status.
 async fn execute(program: Program<'_>, command: Command, common: Common) -> Result<i32, Error> {
-    let stop = signals::on_stop()?;
-    let addr = program.addr.clone().unwrap_or_else(|| DEFAULT_ADDR.into());
-    let app = assemble(
-        program,
-        common,
-        matches!(command, Command::Serve(Serve { stdio: true, .. })),
-        &stop,
-    );
+    let stop = signals::stop_token()?;
+    let default_addr = program.addr.clone().unwrap_or_else(|| DEFAULT_ADDR.into());
+    let app = assemble(program, &command, common, &stop);
+
     match command {
-        Command::Serve(options) => serve::run(app, options, addr, &stop).await,
+        Command::Serve(options) => serve::run(app, options, default_addr, &stop).await,
         Command::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
         Command::Tools { json } => {
             let (plan, _) = prepare(app)?;
-            Ok(with_toolkit(plan.start(), &stop, async |toolkit| {
-                tools::list(toolkit, json).await
-            })
-            .await)
+            let list = async |toolkit: &Toolkit| tools::list(toolkit, json).await;
+            Ok(with_toolkit(plan.start(), &stop, list).await)
         }
         Command::Call { name, args } => {
             let (plan, _) = prepare(app)?;
-            // The program's own tools need no server to be started.
-            let toolkit = if plan.toolkit.get(&name).is_some() {
-                plan.toolkit
-            } else {
-                plan.start()
-            };
-            let grace = millis(toolkit.settings().limits.shutdown_grace_ms);
-            let overdue = async {
-                stop.cancelled().await;
-                tokio::time::sleep(grace).await;
-            };
-            let status = tokio::select! {
-                status = tools::call(&toolkit, &name, args, &stop) => status,
-                () = overdue => INTERRUPTED,
-            };
-            toolkit.close().await;
-            Ok(status)
+            Ok(tools::call(plan, &name, args, &stop).await)
         }
         Command::Chat { once } => {
             let (plan, setup) = prepare(app)?;
-            let client = setup
-                .client
-                .ok_or_else(|| Error::setup(crate::agent::NO_MODEL))?;
-            Ok(with_toolkit(plan.connect().await, &stop, async |toolkit| {
-                chat::run(client, toolkit, once).await
-            })
-            .await)
+            let Some(client) = setup.client else {
+                return Err(Error::setup(crate::agent::NO_MODEL));
+            };
+            let chat = async |toolkit: &Toolkit| chat::run(client, toolkit, once).await;
+            Ok(with_toolkit(plan.connect().await, &stop, chat).await)
         }
-        Command::Login { server } => stop
-            .run_until_cancelled(login::run(prepare(app)?.0, &server))
-            .await
-            .unwrap_or(Ok(INTERRUPTED)),
+        Command::Login { server } => {
+            let (plan, _setup) = prepare(app)?;
+            let result = stop.run_until_cancelled(login::run(plan, &server)).await;
+            result.unwrap_or(Ok(INTERRUPTED))
+        }
         Command::Schema => {
             terminal::print(format_args!("{:#}", crate::config::schema::generate()));
-            Ok(0)
+            Ok(SUCCESS)
         }
     }
 }
 
-fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &CancellationToken) -> App {
-    let mut toolkit = common
-        .config
-        .into_iter()
-        .fold(program.toolkit.discover(), ToolkitBuilder::config);
-    // Under stdio the working directory is a host's, whose file may well name this very program.
+/// Makes the app from the arguments of `serve!()` and the flags that all commands share.
+fn assemble(
+    program: Program<'_>,
+    command: &Command,
+    common: Common,
+    stop: &CancellationToken,
+) -> App {
+    let is_stdio = command.serves_stdio();
+
+    let mut toolkit = program.toolkit.discover();
+    for path in common.config {
+        toolkit = toolkit.config(path);
+    }
+    // Under stdio the working directory is the host's, and its config may name this very program.
     if toolkit.configs.is_empty() && !is_stdio && Path::new(DEFAULT_CONFIG).exists() {
         tracing::info!("loading ./{DEFAULT_CONFIG}, since no `--config` is given");
         toolkit = toolkit.config(DEFAULT_CONFIG);
     }
-    if crate::app::registry::is_empty()
-        && toolkit.configs.is_empty()
-        && program.name != env!("CARGO_PKG_NAME")
-    {
+
+    let is_toolnexus_binary = program.name == env!("CARGO_PKG_NAME");
+    if crate::app::registry::is_empty() && toolkit.configs.is_empty() && !is_toolnexus_binary {
         tracing::warn!(
-            "no `#[tool]`, `#[skill]` or `#[agent]` was found; for those in a library, your own `lib.rs` too, add `use that_library as _;`"
+            "no `#[tool]`, `#[skill]` or `#[agent]` was found; for those in a library, \
+             your own `lib.rs` too, add `use that_library as _;`"
         );
     }
-    toolkit = common
-        .skills
-        .into_iter()
-        .fold(toolkit, ToolkitBuilder::skills);
+
+    for folder in common.skills {
+        toolkit = toolkit.skills(folder);
+    }
     toolkit.interrupt = stop.clone();
+
     let app = App::new(toolkit)
         .mcp(McpProfile::new())
         .a2a(A2aProfile::new());
     #[cfg(feature = "console")]
     let app = app.console(!is_stdio);
+
     let mut app = (program.with)(app);
     app.setup.program = Some((program.name.into(), program.version.into()));
     app.setup.flags = Flags {
@@ -190,13 +208,17 @@ fn assemble(program: Program<'_>, common: Common, is_stdio: bool, stop: &Cancell
     app
 }
 
+/// Applies the config to `app` without starting anything. It fails if a problem is fatal, and logs
+/// the other problems.
 fn prepare(app: App) -> Result<(Plan, Setup), Error> {
     let mut problems = Vec::new();
     let resolved = app.resolve(&mut problems);
-    settle(problems).map(|()| resolved)
+    settle(problems)?;
+    Ok(resolved)
 }
 
-/// Runs a command until it ends or is interrupted, and leaves no child behind either way.
+/// Runs `command` until it ends or is interrupted. Either way it then closes the toolkit, so that
+/// no child process is left behind.
 async fn with_toolkit(
     toolkit: Toolkit,
     stop: &CancellationToken,

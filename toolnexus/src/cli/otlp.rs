@@ -1,4 +1,4 @@
-//! Sends spans to a collector, as OpenTelemetry's variables say.
+//! Exports spans to a collector over OTLP, as OpenTelemetry's environment variables configure it.
 
 use std::time::Duration;
 
@@ -12,76 +12,79 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
 
 use super::env::variable;
+use crate::support::limits::millis;
 use crate::support::net::client;
 
-/// Installs the export beside `log`. Gives what sends the last spans.
+const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
+const DEFAULT_TIMEOUT_MS: u64 = 10_000;
+
+/// How long the last spans may take to be sent when the program ends.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Installs a global subscriber with the layer `log` and a layer that exports spans. If the
+/// exporter cannot be built, the error is logged and the program runs without it.
+///
+/// Returns a function that sends any spans that are buffered.
 pub(super) fn start(
     program: &'static str,
     log: impl Layer<Registry> + Send + Sync,
 ) -> Box<dyn FnOnce()> {
-    // The blocking client cannot be made on a runtime's thread.
-    let exporter = std::thread::spawn(exporter)
-        .join()
-        .unwrap_or_else(|_| Err("the exporter panicked".into()));
-    let provider = exporter.map(|exporter| {
-        SdkTracerProvider::builder()
-            .with_resource(resource(program))
-            .with_batch_exporter(exporter)
-            .build()
-    });
-    // The program's own spans are exported too. Ours that are for the log would only repeat the
-    // others.
-    let exported = Targets::new()
-        .with_default(Level::INFO)
-        .with_target("toolnexus::", LevelFilter::OFF)
-        .with_target(crate::support::trace::TARGET, Level::DEBUG);
+    let provider = build_provider(program);
     let export = provider.as_ref().ok().map(|provider| {
-        let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("toolnexus"));
-        layer
+        tracing_opentelemetry::layer()
+            .with_tracer(provider.tracer("toolnexus"))
             .with_location(false)
             .with_threads(false)
             .with_tracked_inactivity(false)
-            .with_filter(exported)
+            .with_filter(exported_spans())
     });
     let _ = tracing_subscriber::registry()
         .with(log)
         .with(export)
         .try_init();
-    let provider = provider.inspect_err(|cause| tracing::error!("no traces are exported: {cause}"));
-    Box::new(move || {
-        drop(provider.map(|provider| provider.shutdown_with_timeout(Duration::from_secs(2))))
-    })
-}
 
-fn setting(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
-        .or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-}
-
-fn exporter() -> Result<SpanExporter, String> {
-    let protocol = match setting("PROTOCOL")
-        .map(|name| name.to_ascii_lowercase())
-        .as_deref()
-    {
-        None | Some("http/protobuf") => Protocol::HttpBinary,
-        Some("http/json") => Protocol::HttpJson,
-        Some(_) => {
-            return Err(
-                "OTEL_EXPORTER_OTLP_PROTOCOL must be `http/protobuf` or `http/json`".into(),
-            );
+    match provider {
+        Ok(provider) => Box::new(move || {
+            let _ = provider.shutdown_with_timeout(FLUSH_TIMEOUT);
+        }),
+        Err(cause) => {
+            tracing::error!("no traces are exported: {cause}");
+            Box::new(|| {})
         }
-    };
-    let url = client::expand_url(
-        &setting("ENDPOINT").unwrap_or("http://localhost:4318".into()),
-        &Default::default(),
-    )?;
-    let timeout = crate::support::limits::millis(
-        setting("TIMEOUT")
-            .and_then(|time| time.parse().ok())
-            .unwrap_or(10_000),
-    );
+    }
+}
+
+/// Selects the program's own spans, and the spans that toolnexus makes for traces. The spans that
+/// toolnexus makes for its log would only duplicate those.
+fn exported_spans() -> Targets {
+    Targets::new()
+        .with_default(Level::INFO)
+        .with_target("toolnexus::", LevelFilter::OFF)
+        .with_target(crate::support::trace::TARGET, Level::DEBUG)
+}
+
+fn build_provider(program: &'static str) -> Result<SdkTracerProvider, String> {
+    // The blocking HTTP client cannot be built on a thread of an async runtime.
+    let exporter = std::thread::spawn(build_exporter)
+        .join()
+        .unwrap_or_else(|_| Err("the exporter panicked".into()))?;
+
+    Ok(SdkTracerProvider::builder()
+        .with_resource(resource(program))
+        .with_batch_exporter(exporter)
+        .build())
+}
+
+fn build_exporter() -> Result<SpanExporter, String> {
+    let protocol = protocol()?;
+    let endpoint = setting("ENDPOINT").unwrap_or(DEFAULT_ENDPOINT.into());
+    let url = client::expand_url(&endpoint, &Default::default())?;
+    let timeout_ms = setting("TIMEOUT")
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(DEFAULT_TIMEOUT_MS);
+
     let http = reqwest::blocking::ClientBuilder::from(client::builder_for(&url))
-        .timeout(timeout)
+        .timeout(millis(timeout_ms))
         .build()
         .map_err(client::describe)?;
     SpanExporter::builder()
@@ -92,10 +95,27 @@ fn exporter() -> Result<SpanExporter, String> {
         .map_err(|error| error.to_string())
 }
 
+fn protocol() -> Result<Protocol, String> {
+    let name = setting("PROTOCOL").map(|name| name.to_ascii_lowercase());
+    match name.as_deref() {
+        None | Some("http/protobuf") => Ok(Protocol::HttpBinary),
+        Some("http/json") => Ok(Protocol::HttpJson),
+        Some(_) => Err("OTEL_EXPORTER_OTLP_PROTOCOL must be `http/protobuf` or `http/json`".into()),
+    }
+}
+
+/// A setting of the exporter. The variable for traces overrides the one for all signals.
+fn setting(name: &str) -> Option<String> {
+    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+        .or(variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+}
+
+/// Describes this service. It is named after the program, unless the environment names it.
 fn resource(program: &'static str) -> Resource {
-    let is_named = variable("OTEL_SERVICE_NAME").is_some()
-        || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|all| all.contains("service.name="));
-    if is_named {
+    let has_name = variable("OTEL_SERVICE_NAME").is_some()
+        || variable("OTEL_RESOURCE_ATTRIBUTES")
+            .is_some_and(|attributes| attributes.contains("service.name="));
+    if has_name {
         Resource::builder().build()
     } else {
         Resource::builder().with_service_name(program).build()

@@ -1,8 +1,9 @@
-//! The command `serve`.
+//! The command `serve`, which serves the app over HTTP or on stdio until it is told to stop.
 
 use tokio_util::sync::CancellationToken;
 
 use super::args::Serve;
+use super::status::SUCCESS;
 use super::{signals, terminal};
 use crate::app::App;
 use crate::support::error::Error;
@@ -18,20 +19,24 @@ pub(super) async fn run(
         app = app.serve_builtins();
     }
     if options.stdio {
-        return app.serve_stdio_until(stop.cancelled()).await.map(|()| 0);
+        app.serve_stdio_until(stop.cancelled()).await?;
+        return Ok(SUCCESS);
     }
+
     app.setup.flags.public_url = options.public_url;
-    app = options.allow_host.into_iter().fold(app, App::allow_host);
-    let app = if options.allow_anonymous {
-        app.allow_anonymous()
-    } else {
-        app
-    };
+    for host in options.allow_host {
+        app = app.allow_host(host);
+    }
+    if options.allow_anonymous {
+        app = app.allow_anonymous();
+    }
+
     let server = app.serve(options.addr.unwrap_or(default_addr)).await?;
     if !stop.is_cancelled() {
         terminal::note(format_args!("listening on http://{}", server.addr()));
     }
+
     stop.cancelled().await;
     server.stop().await;
-    Ok(0)
+    Ok(SUCCESS)
 }

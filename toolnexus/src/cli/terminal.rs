@@ -1,70 +1,86 @@
-//! Writes to the terminal and reads from it. A closed pipe is no reason to panic.
+//! Writes to the terminal and reads from it.
+//!
+//! Write errors are ignored, because `println!` would panic when the output is a closed pipe.
 
 use std::fmt::Display;
 use std::io::Write as _;
 
 use crate::tool::{Answer, Request, RequestKind};
 
-/// A line of the command's result.
+/// A longer cell in a table is not cut, but does not widen its column any further.
+const MAX_COLUMN_WIDTH: usize = 80;
+
+/// Writes a line of the command's result to stdout.
 pub(super) fn print(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-/// A line for the person.
+/// Writes a line for the user to stderr.
 pub(super) fn note(line: impl Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Outside text without the characters that could redraw the screen.
-pub(super) fn inert(text: &str) -> String {
+/// Replaces the control characters with which untrusted text could redraw the screen.
+pub(super) fn sanitize(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
 }
 
-/// Rows in columns, each as wide as its widest cell.
+/// Formats `rows` as sanitized lines, with each column as wide as its widest cell.
 pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
+        let widest = rows.iter().map(|row| row[column].chars().count()).max();
+        widest.unwrap_or(0).min(MAX_COLUMN_WIDTH)
     });
-    let line = |row: &[String; N]| {
-        row.iter()
+
+    let format_row = |row: &[String; N]| {
+        let cells: Vec<_> = row
+            .iter()
             .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}", width = width.min(80)))
-            .collect::<Vec<_>>()
-            .join("  ")
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect();
+        sanitize(cells.join("  ").trim_end())
     };
-    rows.iter().map(|row| inert(line(row).trim_end())).collect()
+    rows.iter().map(format_row).collect()
 }
 
-/// The next line of stdin, or `None` at its end.
+/// Shows `prompt` on stderr, and reads a line from stdin. Returns `None` at the end of the input,
+/// or if it cannot be read.
 pub(super) async fn read_line(prompt: &str) -> Option<String> {
     let _ = write!(std::io::stderr(), "{prompt}");
-    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
-    line.ok()??.ok()
+    let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next());
+    match read.await {
+        Ok(Some(Ok(line))) => Some(line),
+        _ => None,
+    }
 }
 
-/// Puts a tool's question to the person.
+/// Asks the user a tool's question. If stdin is closed, the request is declined.
 pub(super) async fn ask(request: Request) -> Answer {
-    note(inert(request.prompt()));
-    request.url().into_iter().for_each(|url| note(inert(url)));
-    let prompt = match (request.kind(), request.schema()) {
+    note(sanitize(request.prompt()));
+    if let Some(url) = request.url() {
+        note(sanitize(url));
+    }
+
+    let Some(line) = read_line(&input_prompt(&request)).await else {
+        // Ends the line that the prompt is on.
+        note("");
+        return request.decline("stdin is closed, so nobody could answer");
+    };
+    if !request.wants_value() && line.trim().eq_ignore_ascii_case("y") {
+        request.approve()
+    } else {
+        request.reply_with_text(&line)
+    }
+}
+
+/// The prompt that tells the user what kind of answer `request` takes.
+fn input_prompt(request: &Request) -> String {
+    match (request.kind(), request.schema()) {
         (RequestKind::Approval, _) => "[y/N] ".to_owned(),
         (RequestKind::Authorization, _) => "Done? [y/N] ".to_owned(),
         (_, Some(schema)) if schema["type"] != "string" => {
-            format!("{}\n? ", inert(&format!("as JSON that fits {schema}")))
+            sanitize(&format!("as JSON that fits {schema}\n? "))
         }
         _ => "? ".to_owned(),
-    };
-    match read_line(&prompt).await {
-        Some(line) if !request.wants_value() && line.trim().eq_ignore_ascii_case("y") => {
-            request.approve()
-        }
-        Some(line) => request.reply_with_text(&line),
-        None => {
-            note("");
-            request.decline("stdin is closed, so nobody could answer")
-        }
     }
 }

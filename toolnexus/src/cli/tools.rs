@@ -1,76 +1,129 @@
-//! The commands `tools` and `call`.
+//! The commands `tools` and `call`, which list the tools and call one of them.
 
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::status::INTERRUPTED;
+use super::status::{FAILURE, INTERRUPTED, SUCCESS};
 use super::terminal;
+use crate::app::Plan;
+use crate::support::limits::millis;
 use crate::support::messages::clip;
-use crate::tool::{AnswerError, Context, Outcome};
+use crate::tool::{AnswerError, Context, Outcome, ToolSpec};
 use crate::toolkit::Toolkit;
 
+/// How much of the first line of a tool's description the table shows.
+const MAX_SUMMARY_LENGTH: usize = 100;
+
+/// Waits until the toolkit is ready, and prints its tools.
 pub(super) async fn list(toolkit: &Toolkit, as_json: bool) -> i32 {
     toolkit.ready().await;
     let tools = toolkit.tools();
-    let specs = tools.iter().map(|tool| tool.spec());
+
     if as_json {
-        let entries = specs.map(|spec| json!({ "name": spec.name(), "description": spec.description(), "inputSchema": spec.input_schema(), "source": spec.source() }));
-        terminal::print(format_args!("{:#}", entries.collect::<Value>()));
+        let entries: Value = tools.iter().map(|tool| json_entry(tool.spec())).collect();
+        terminal::print(format_args!("{entries:#}"));
     } else if tools.is_empty() {
         terminal::note("there are no tools; name a config file with `--config`");
     } else {
-        let summary = |text: &str| clip(text.lines().next().unwrap_or_default(), 100).into_owned();
-        let rows: Vec<_> = specs
-            .map(|spec| {
-                [
-                    spec.name().to_owned(),
-                    spec.source().to_string(),
-                    summary(spec.description()),
-                ]
-            })
-            .collect();
-        terminal::table(&rows).into_iter().for_each(terminal::print);
+        let rows: Vec<_> = tools.iter().map(|tool| table_row(tool.spec())).collect();
+        for line in terminal::table(&rows) {
+            terminal::print(line);
+        }
     }
-    0
+    SUCCESS
 }
 
-/// `stop` cancels the call, which then runs its undos.
+fn json_entry(spec: &ToolSpec) -> Value {
+    json!({
+        "name": spec.name(),
+        "description": spec.description(),
+        "inputSchema": spec.input_schema(),
+        "source": spec.source(),
+    })
+}
+
+fn table_row(spec: &ToolSpec) -> [String; 3] {
+    let first_line = spec.description().lines().next().unwrap_or_default();
+    let summary = clip(first_line, MAX_SUMMARY_LENGTH).into_owned();
+    [spec.name().to_owned(), spec.source().to_string(), summary]
+}
+
+/// Calls the tool `name`, prints its result, and closes the toolkit.
+///
+/// `stop` cancels the call, which then has the shutdown grace period to run its undos.
 pub(super) async fn call(
+    plan: Plan,
+    name: &str,
+    arguments: Value,
+    stop: &CancellationToken,
+) -> i32 {
+    // A tool of the program itself can be called without starting any server.
+    let toolkit = if plan.toolkit.get(name).is_some() {
+        plan.toolkit
+    } else {
+        plan.start()
+    };
+
+    let grace = millis(toolkit.settings().limits.shutdown_grace_ms);
+    let grace_expired = async {
+        stop.cancelled().await;
+        tokio::time::sleep(grace).await;
+    };
+    let status = tokio::select! {
+        status = call_and_print(&toolkit, name, arguments, stop) => status,
+        () = grace_expired => INTERRUPTED,
+    };
+
+    toolkit.close().await;
+    status
+}
+
+/// Runs the tool to its end. Whenever it suspends, the user is asked and the tool is resumed.
+async fn call_and_print(
     toolkit: &Toolkit,
     name: &str,
     arguments: Value,
     stop: &CancellationToken,
 ) -> i32 {
+    // The call starts as soon as the tool appears, so a slow server without it causes no delay.
     let mut changes = toolkit.changes();
-    // A slow server that does not have the tool is not waited for.
+    let tool_appears =
+        async { while toolkit.get(name).is_none() && changes.changed().await.is_ok() {} };
     tokio::select! {
         () = toolkit.ready() => {}
         () = stop.cancelled() => return INTERRUPTED,
-        () = async { while toolkit.get(name).is_none() && changes.changed().await.is_ok() {} } => {}
+        () = tool_appears => {}
     }
+
     let mut cx = Context::default();
     loop {
+        let cancellable = cx.with_cancellation(stop.clone());
         let mut suspension = match toolkit
-            .execute_with(name, arguments.clone(), cx.with_cancellation(stop.clone()))
+            .execute_with(name, arguments.clone(), cancellable)
             .await
         {
             Outcome::Suspended(suspension) => suspension,
             Outcome::Failed(error) if stop.is_cancelled() => {
-                terminal::note(format_args!("error: {}", terminal::inert(error.message())));
+                terminal::note(format_args!(
+                    "error: {}",
+                    terminal::sanitize(error.message())
+                ));
                 return INTERRUPTED;
             }
             outcome => {
                 terminal::print(outcome.text());
-                return outcome.is_error().into();
+                return if outcome.is_error() { FAILURE } else { SUCCESS };
             }
         };
-        let answer = stop
-            .run_until_cancelled(terminal::ask(suspension.request().clone()))
-            .await;
-        match answer.map(|answer| suspension.answer(answer)) {
-            // The next run tells the tool's own code of an expiry or a cancellation.
-            None | Some(Ok(()) | Err(AnswerError::Expired(_))) => {}
-            Some(Err(error)) => suspension.give_up(&error.into()),
+
+        // If the question is interrupted or has expired, the tool is resumed all the same. That is
+        // how its own code learns of the cancellation or the expiry.
+        let question = terminal::ask(suspension.request().clone());
+        if let Some(answer) = stop.run_until_cancelled(question).await {
+            match suspension.answer(answer) {
+                Ok(()) | Err(AnswerError::Expired(_)) => {}
+                Err(error) => suspension.give_up(&error.into()),
+            }
         }
         cx = Context::default().resuming(suspension);
     }
