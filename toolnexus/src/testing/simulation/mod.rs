@@ -2,13 +2,15 @@
 //! moves.
 
 mod crash;
+mod disk;
 mod process;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use crash::{Crash, each_crash};
-use process::{Disk, Process};
+use disk::Disk;
+use process::Process;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 

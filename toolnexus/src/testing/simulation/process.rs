@@ -7,44 +7,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::crash::{Crash, Moment};
+use super::disk::Disk;
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::tasks::runtime::Runtime;
 use crate::tasks::store::{Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::wire::a2a::Timestamp;
-
-/// What outlives each process.
-#[derive(Default)]
-pub(super) struct Disk {
-    pub(super) store: MemoryStore,
-    tasks: Mutex<Vec<(Scope, String)>>,
-    /// Wakes after each commit.
-    pub(super) commits: watch::Sender<()>,
-    pub(super) crash: Option<Crash>,
-}
-
-impl Disk {
-    pub(super) fn new(crash: Option<Crash>) -> Self {
-        Self {
-            crash,
-            ..Self::default()
-        }
-    }
-
-    pub(super) async fn records(&self) -> Result<Vec<TaskRecord>, StoreError> {
-        let tasks = self.tasks.lock().clone();
-        let mut records = Vec::new();
-        for (scope, id) in tasks {
-            records.extend(self.store.get(&scope, &id).await?);
-        }
-        Ok(records)
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Process(Arc<State>);
