@@ -1,5 +1,7 @@
 //! The Prometheus series that count a toolkit's metrics.
 
+use std::time::Duration;
+
 use foldhash::HashSet;
 use parking_lot::RwLock;
 use prometheus::core::Collector;
@@ -9,141 +11,143 @@ use prometheus::{
 };
 
 use super::{Metric, Metrics, outcome_name};
-use crate::tool::TaskState;
+use crate::tool::{Outcome, TaskState, ToolSpec};
 use crate::toolkit::{SourceState, SourceStatus};
 
-/// Servers may make up names without end. Those past this many share one label.
+/// Bounds the cardinality of the labels, since an upstream server may produce any number of names.
 const MAX_NAMES: usize = 2000;
-/// The label of names past that limit, and of names that only a caller has chosen.
+/// The label for names past [`MAX_NAMES`], and for names that only a caller has chosen.
 const OTHER: &str = "(other)";
-const TOOL_SECONDS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0];
-const MODEL_SECONDS: [f64; 9] = [0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
-const VALID: &str = "the names of the metrics are valid and distinct";
+const TOOL_BUCKETS_SECONDS: &[f64] = &[0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0];
+const MODEL_BUCKETS_SECONDS: &[f64] = &[0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
+const NAMES_ARE_VALID: &str = "the names of the metrics are valid and distinct";
 
+/// The counters and histograms of one toolkit.
 pub(super) struct Series {
-    registry: Registry,
-    names: RwLock<HashSet<String>>,
-    calls: IntCounterVec,
-    call_seconds: HistogramVec,
-    unknown: IntCounter,
+    registry: SeriesRegistry,
+    /// The names that have been used as labels so far.
+    label_names: RwLock<HashSet<String>>,
+    tool_calls: IntCounterVec,
+    tool_call_seconds: HistogramVec,
+    unknown_tool_calls: IntCounter,
     resource_reads: IntCounterVec,
     prompt_gets: IntCounterVec,
+    model: ModelSeries,
+    tasks: IntCounterVec,
+    webhooks: WebhookSeries,
+}
+
+struct ModelSeries {
     requests: IntCounterVec,
     request_seconds: HistogramVec,
     tokens: IntCounterVec,
-    tasks: IntCounterVec,
+}
+
+struct WebhookSeries {
     delivered: IntCounter,
     failed: IntCounter,
     dropped: IntCounter,
 }
 
-fn registered<T: Collector + Clone + 'static>(
-    registry: &Registry,
-    metric: prometheus::Result<T>,
-) -> T {
-    metric
-        .and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
-        .expect(VALID)
-}
-
-fn opts(name: &str, help: &str) -> Opts {
-    Opts::new(name, help).namespace("toolnexus")
-}
-
 impl Default for Series {
     fn default() -> Self {
-        let registry = Registry::new();
-        let counter = |name, help| registered(&registry, IntCounter::with_opts(opts(name, help)));
-        let counters = |name, help, labels| {
-            registered(&registry, IntCounterVec::new(opts(name, help), labels))
-        };
-        let times = |name, help, labels, buckets: [f64; 9]| {
-            registered(
-                &registry,
-                HistogramVec::new(
-                    HistogramOpts::from(opts(name, help)).buckets(buckets.into()),
-                    labels,
-                ),
-            )
-        };
+        let registry = SeriesRegistry::default();
         Self {
-            calls: counters(
+            tool_calls: registry.counters(
                 "tool_calls_total",
                 "Calls of tools.",
                 &["tool", "source", "outcome"],
             ),
-            call_seconds: times(
+            tool_call_seconds: registry.histograms(
                 "tool_call_duration_seconds",
                 "How long calls ran.",
                 &["tool", "source"],
-                TOOL_SECONDS,
+                TOOL_BUCKETS_SECONDS,
             ),
-            unknown: counter(
+            unknown_tool_calls: registry.counter(
                 "unknown_tool_calls_total",
                 "Calls that named no tool of their caller's.",
             ),
-            resource_reads: counters(
+            resource_reads: registry.counters(
                 "resource_reads_total",
                 "Reads of resources.",
                 &["resource", "outcome"],
             ),
-            prompt_gets: counters(
+            prompt_gets: registry.counters(
                 "prompt_gets_total",
                 "Requests for prompts.",
                 &["prompt", "outcome"],
             ),
-            requests: counters(
-                "model_requests_total",
-                "Requests to models.",
-                &["model", "outcome"],
-            ),
-            request_seconds: times(
-                "model_request_duration_seconds",
-                "How long they took.",
-                &["model"],
-                MODEL_SECONDS,
-            ),
-            tokens: counters(
-                "model_tokens_total",
-                "Tokens sent to models and made by them.",
-                &["model", "direction"],
-            ),
-            tasks: counters(
+            model: ModelSeries::new(&registry),
+            tasks: registry.counters(
                 "tasks_total",
                 "Times that a task came to a state.",
                 &["state"],
             ),
-            delivered: counter(
-                "webhook_events_delivered_total",
-                "Events that a webhook accepted.",
-            ),
-            failed: counter(
-                "webhook_events_failed_total",
-                "Events given up on after the last retry.",
-            ),
-            dropped: counter(
-                "webhook_events_dropped_total",
-                "Events dropped because too many were waiting.",
-            ),
-            names: RwLock::default(),
+            webhooks: WebhookSeries::new(&registry),
+            label_names: RwLock::default(),
             registry,
         }
     }
 }
 
-impl Series {
-    fn bounded<'a>(&self, name: &'a str) -> &'a str {
-        if self.names.read().contains(name) {
-            return name;
+impl ModelSeries {
+    fn new(registry: &SeriesRegistry) -> Self {
+        Self {
+            requests: registry.counters(
+                "model_requests_total",
+                "Requests to models.",
+                &["model", "outcome"],
+            ),
+            request_seconds: registry.histograms(
+                "model_request_duration_seconds",
+                "How long they took.",
+                &["model"],
+                MODEL_BUCKETS_SECONDS,
+            ),
+            tokens: registry.counters(
+                "model_tokens_total",
+                "Tokens sent to models and made by them.",
+                &["model", "direction"],
+            ),
         }
-        let mut names = self.names.write();
-        if names.len() >= MAX_NAMES {
-            return OTHER;
-        }
-        names.insert(name.to_owned());
-        name
     }
 
+    fn count_request(&self, model: &str, outcome: &str, elapsed: Duration) {
+        self.requests.with_label_values(&[model, outcome]).inc();
+        self.request_seconds
+            .with_label_values(&[model])
+            .observe(elapsed.as_secs_f64());
+    }
+
+    fn count_tokens(&self, model: &str, direction: &str, tokens: u64) {
+        self.tokens
+            .with_label_values(&[model, direction])
+            .inc_by(tokens);
+    }
+}
+
+impl WebhookSeries {
+    fn new(registry: &SeriesRegistry) -> Self {
+        Self {
+            delivered: registry.counter(
+                "webhook_events_delivered_total",
+                "Events that a webhook accepted.",
+            ),
+            failed: registry.counter(
+                "webhook_events_failed_total",
+                "Events given up on after the last retry.",
+            ),
+            dropped: registry.counter(
+                "webhook_events_dropped_total",
+                "Events dropped because too many were waiting.",
+            ),
+        }
+    }
+}
+
+impl Series {
+    /// Updates the series that `metric` belongs to.
     pub(super) fn count(&self, metric: Metric<'_>) {
         match metric {
             Metric::ToolCall {
@@ -151,15 +155,19 @@ impl Series {
                 outcome,
                 elapsed,
                 ..
+            } => self.count_tool_call(tool, outcome, elapsed),
+            Metric::UnknownTool => self.unknown_tool_calls.inc(),
+            Metric::ResourceRead {
+                listed_as, outcome, ..
             } => {
-                let (name, source) = (self.bounded(tool.name()), tool.source().as_str());
-                self.calls
-                    .with_label_values(&[name, source, outcome_name(outcome)])
-                    .inc();
-                self.call_seconds
-                    .with_label_values(&[name, source])
-                    .observe(elapsed.as_secs_f64());
+                let resource = listed_as.map_or(OTHER, |listed_as| self.label(listed_as));
+                self.count_resource_read(resource, outcome_name(outcome));
             }
+            Metric::UnknownResource => self.count_resource_read(OTHER, "refused"),
+            Metric::PromptGet { name, outcome, .. } => {
+                self.count_prompt_get(self.label(name), outcome_name(outcome));
+            }
+            Metric::UnknownPrompt => self.count_prompt_get(OTHER, "refused"),
             Metric::ModelRequest {
                 model,
                 failed,
@@ -167,91 +175,137 @@ impl Series {
                 output_tokens,
                 elapsed,
             } => {
-                let model = self.bounded(model);
-                self.requests
-                    .with_label_values(&[model, if failed { "failed" } else { "done" }])
-                    .inc();
-                self.request_seconds
-                    .with_label_values(&[model])
-                    .observe(elapsed.as_secs_f64());
-                self.tokens
-                    .with_label_values(&[model, "input"])
-                    .inc_by(input_tokens);
-                self.tokens
-                    .with_label_values(&[model, "output"])
-                    .inc_by(output_tokens);
+                let model = self.label(model);
+                let outcome = if failed { "failed" } else { "done" };
+                self.model.count_request(model, outcome, elapsed);
+                self.model.count_tokens(model, "input", input_tokens);
+                self.model.count_tokens(model, "output", output_tokens);
             }
-            Metric::ResourceRead {
-                listed_as, outcome, ..
-            } => {
-                let resource = listed_as.map_or(OTHER, |listed_as| self.bounded(listed_as));
-                self.resource_reads
-                    .with_label_values(&[resource, outcome_name(outcome)])
-                    .inc();
-            }
-            Metric::PromptGet { name, outcome, .. } => {
-                self.prompt_gets
-                    .with_label_values(&[self.bounded(name), outcome_name(outcome)])
-                    .inc();
-            }
-            Metric::UnknownResource => self
-                .resource_reads
-                .with_label_values(&[OTHER, "refused"])
-                .inc(),
-            Metric::UnknownPrompt => self
-                .prompt_gets
-                .with_label_values(&[OTHER, "refused"])
-                .inc(),
-            Metric::UnknownTool => self.unknown.inc(),
             Metric::Task(state) => self.tasks.with_label_values(&[state.as_str()]).inc(),
-            Metric::WebhookDelivered => self.delivered.inc(),
-            Metric::WebhookFailed => self.failed.inc(),
-            Metric::WebhookDropped => self.dropped.inc(),
-            // Its gauges are read off the toolkit, so that a source that is removed has none.
+            Metric::WebhookDelivered => self.webhooks.delivered.inc(),
+            Metric::WebhookFailed => self.webhooks.failed.inc(),
+            Metric::WebhookDropped => self.webhooks.dropped.inc(),
+            // The gauges of sources are computed at each scrape, so that a removed source has none.
             Metric::Upstream(_) => {}
         }
+    }
+
+    fn count_tool_call(&self, tool: &ToolSpec, outcome: Option<&Outcome>, elapsed: Duration) {
+        let name = self.label(tool.name());
+        let source = tool.source().as_str();
+        self.tool_calls
+            .with_label_values(&[name, source, outcome_name(outcome)])
+            .inc();
+        self.tool_call_seconds
+            .with_label_values(&[name, source])
+            .observe(elapsed.as_secs_f64());
+    }
+
+    fn count_resource_read(&self, resource: &str, outcome: &str) {
+        self.resource_reads
+            .with_label_values(&[resource, outcome])
+            .inc();
+    }
+
+    fn count_prompt_get(&self, prompt: &str, outcome: &str) {
+        self.prompt_gets.with_label_values(&[prompt, outcome]).inc();
+    }
+
+    /// Returns the label for `name`: the name itself, or [`OTHER`] once there are too many.
+    fn label<'a>(&self, name: &'a str) -> &'a str {
+        if self.label_names.read().contains(name) {
+            return name;
+        }
+
+        let mut names = self.label_names.write();
+        if names.len() >= MAX_NAMES {
+            return OTHER;
+        }
+        names.insert(name.to_owned());
+        name
     }
 }
 
 impl Metrics {
-    /// The counts so far, and how the sources and this process's tasks stand now.
+    /// Renders the counts so far in Prometheus's text format, with gauges for the current state of
+    /// the sources and of this process's tasks.
     pub(crate) fn render(
         &self,
         sources: &[SourceStatus],
         tasks: [(TaskState, usize); 2],
     ) -> String {
-        let now = Registry::new();
-        let gauges =
-            |name, help, labels| registered(&now, IntGaugeVec::new(opts(name, help), labels));
-        let up = gauges(
+        let current = SeriesRegistry::default();
+        let upstream_up = current.gauges(
             "upstream_up",
             "Whether a server, a peer or an API is connected.",
             &["name", "source"],
         );
-        let tools = gauges(
+        let upstream_tools = current.gauges(
             "upstream_tools",
             "The tools that it gives.",
             &["name", "source"],
         );
-        let open = gauges(
+        let tasks_open = current.gauges(
             "tasks_open",
             "Tasks that this process runs, or that wait for their turn.",
             &["state"],
         );
-        for status in sources
-            .iter()
-            .filter(|status| status.state != SourceState::Disabled)
-        {
+
+        for status in sources {
+            if status.state == SourceState::Disabled {
+                continue;
+            }
             let labels = [status.name.as_str(), status.source.as_str()];
-            up.with_label_values(&labels)
-                .set((status.state == SourceState::Connected).into());
-            tools.with_label_values(&labels).set(status.tools as i64);
+            let is_up = status.state == SourceState::Connected;
+            upstream_up.with_label_values(&labels).set(is_up.into());
+            upstream_tools
+                .with_label_values(&labels)
+                .set(status.tools as i64);
         }
-        tasks
-            .into_iter()
-            .for_each(|(state, count)| open.with_label_values(&[state.as_str()]).set(count as i64));
+        for (state, count) in tasks {
+            tasks_open
+                .with_label_values(&[state.as_str()])
+                .set(count as i64);
+        }
+
+        let families = [self.series.registry.0.gather(), current.0.gather()].concat();
         TextEncoder::new()
-            .encode_to_string(&[self.series.registry.gather(), now.gather()].concat())
-            .expect(VALID)
+            .encode_to_string(&families)
+            .expect(NAMES_ARE_VALID)
     }
+}
+
+/// Creates and registers series in the `toolnexus` namespace.
+#[derive(Default)]
+struct SeriesRegistry(Registry);
+
+impl SeriesRegistry {
+    fn counter(&self, name: &str, help: &str) -> IntCounter {
+        self.register(IntCounter::with_opts(options(name, help)))
+    }
+
+    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+        self.register(IntCounterVec::new(options(name, help), labels))
+    }
+
+    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+        self.register(IntGaugeVec::new(options(name, help), labels))
+    }
+
+    fn histograms(&self, name: &str, help: &str, labels: &[&str], buckets: &[f64]) -> HistogramVec {
+        let options = HistogramOpts::from(options(name, help)).buckets(buckets.to_vec());
+        self.register(HistogramVec::new(options, labels))
+    }
+
+    fn register<T: Collector + Clone + 'static>(&self, series: prometheus::Result<T>) -> T {
+        let series = series.expect(NAMES_ARE_VALID);
+        self.0
+            .register(Box::new(series.clone()))
+            .expect(NAMES_ARE_VALID);
+        series
+    }
+}
+
+fn options(name: &str, help: &str) -> Opts {
+    Opts::new(name, help).namespace("toolnexus")
 }

@@ -1,5 +1,6 @@
 //! What resources, templates and prompts have in common.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
 use super::{prompt, resource};
+use crate::support::schema::coerce;
 use crate::tool::{Output, Tool, ToolError};
 
 /// The most suggestions that the protocol allows in one reply.
@@ -26,49 +28,75 @@ impl List {
     pub(crate) const ALL: [Self; 4] =
         [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
-    /// Its method, the member of the result that holds it, and the member that names an entry.
-    pub(crate) fn wire(self) -> (&'static str, &'static str, &'static str) {
+    /// The MCP method that returns this list.
+    fn method(self) -> &'static str {
         match self {
-            Self::Tools => ("tools/list", "tools", "name"),
-            Self::Prompts => ("prompts/list", "prompts", "name"),
-            Self::Resources => ("resources/list", "resources", "uri"),
-            Self::Templates => (
-                "resources/templates/list",
-                "resourceTemplates",
-                "uriTemplate",
-            ),
+            Self::Tools => "tools/list",
+            Self::Prompts => "prompts/list",
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
         }
     }
 
-    /// The capability that it belongs to.
+    /// The member of the method's result that holds the entries.
+    fn result_member(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+        }
+    }
+
+    /// The member of an entry that identifies it.
+    pub(super) fn key_member(self) -> &'static str {
+        match self {
+            Self::Tools | Self::Prompts => "name",
+            Self::Resources => "uri",
+            Self::Templates => "uriTemplate",
+        }
+    }
+
+    /// Returns the list's method, the member of the result that holds the entries, and the member
+    /// of an entry that identifies it.
+    pub(crate) fn wire(self) -> (&'static str, &'static str, &'static str) {
+        (self.method(), self.result_member(), self.key_member())
+    }
+
+    /// The server capability that covers this list.
     pub(crate) fn capability(self) -> &'static str {
-        if self == Self::Templates {
-            "resources"
-        } else {
-            self.wire().1
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources | Self::Templates => "resources",
         }
     }
 }
 
-/// A resource, a template or a prompt.
+/// A resource, a resource template or a prompt. MCP calls these, with tools, its primitives.
 pub(crate) struct Primitive {
+    /// The list in which it appears.
     pub(crate) list: List,
-    /// Its entry in that list.
+    /// The entry that describes it in that list.
     pub(crate) definition: Map<String, Value>,
+    /// The tool that produces its content.
     pub(crate) tool: Arc<dyn Tool>,
-    /// The server behind it, if it is not the program's own.
+    /// The upstream server that provides it, or `None` if it is the program's own.
     pub(crate) relay: Option<Arc<dyn Relay>>,
+    /// Pairs of an argument's name and the function that completes it.
     pub(crate) completers: Vec<(String, Box<Completer>)>,
 }
 
+/// Suggests values for an argument, given what the user has typed so far.
 type Completer = dyn Fn(String) -> BoxFuture<'static, Vec<String>> + Send + Sync;
 
-/// What an upstream server does for its offers, beside giving them.
+/// Forwards completions and subscriptions to the upstream server that provides a primitive.
 #[async_trait]
 pub(crate) trait Relay: Send + Sync {
+    /// Sends `completion/complete` to the server, and returns its result.
     async fn complete(&self, params: Value) -> Result<Value, ToolError>;
 
-    /// Keeps the server reporting changes to `uri` for as long as the result lives.
+    /// Subscribes to changes of `uri`, until the returned value is dropped.
     fn subscribe(&self, uri: &str) -> Box<dyn Subscription>;
 }
 
@@ -76,6 +104,7 @@ pub(crate) trait Relay: Send + Sync {
 pub(crate) trait Subscription: Send {}
 
 impl Primitive {
+    /// Makes one of the program's own primitives, with the name, title and description of `tool`.
     pub(super) fn own(list: List, tool: impl Tool) -> Self {
         let mut definition = tool.spec().to_definition();
         definition.retain(|member, _| matches!(member.as_str(), "name" | "title" | "description"));
@@ -88,10 +117,10 @@ impl Primitive {
         }
     }
 
-    /// Its name, its URI or its template.
+    /// Returns what identifies it in its list: a prompt's name, or a resource's URI or template.
     pub(crate) fn key(&self) -> &str {
         self.definition
-            .get(self.list.wire().2)
+            .get(self.list.key_member())
             .and_then(Value::as_str)
             .unwrap_or_default()
     }
@@ -107,53 +136,56 @@ impl Primitive {
             .push((argument, Box::new(move |typed| suggest(typed).boxed())));
     }
 
-    /// The result of `completion/complete`: from the argument's own function, or else from its
-    /// schema.
+    /// Returns the result of `completion/complete`.
+    ///
+    /// The suggestions come from the upstream server if there is one, or else from the argument's
+    /// completer, or else from the `enum` in its schema.
     pub(crate) async fn complete(&self, params: Value) -> Result<Value, ToolError> {
         if let Some(relay) = &self.relay {
             return relay.complete(params).await;
         }
-        let [name, typed] =
-            ["name", "value"].map(|member| params["argument"][member].as_str().unwrap_or_default());
-        let mut values = match self
-            .completers
-            .iter()
-            .find(|(argument, _)| argument == name)
-        {
-            Some((_, suggest)) => {
-                let suggesting =
-                    std::panic::AssertUnwindSafe(async { suggest(typed.to_owned()).await });
-                suggesting
-                    .catch_unwind()
-                    .await
-                    .map_err(|_| "the completion panicked")?
-            }
-            None => {
-                let choices = self.tool.spec().input_schema()["properties"][name]["enum"]
-                    .as_array()
-                    .into_iter()
-                    .flatten();
-                choices
-                    .filter_map(Value::as_str)
-                    .filter(|choice| choice.to_lowercase().starts_with(&typed.to_lowercase()))
-                    .map(Into::into)
-                    .collect()
-            }
+
+        let argument = params["argument"]["name"].as_str().unwrap_or_default();
+        let typed = params["argument"]["value"].as_str().unwrap_or_default();
+        let completer = self.completers.iter().find(|(name, _)| name == argument);
+        let mut values = match completer {
+            Some((_, suggest)) => AssertUnwindSafe(async { suggest(typed.to_owned()).await })
+                .catch_unwind()
+                .await
+                .map_err(|_| "the completion panicked")?,
+            None => self.enum_values_starting_with(argument, typed),
         };
+
         let total = values.len();
         values.truncate(MAX_SUGGESTIONS);
-        Ok(
-            json!({ "completion": { "values": values, "total": total, "hasMore": total > MAX_SUGGESTIONS } }),
-        )
+        Ok(json!({
+            "completion": { "values": values, "total": total, "hasMore": total > MAX_SUGGESTIONS },
+        }))
     }
 
-    /// The tool's arguments, from ones that the protocol can carry only as text.
+    /// Returns the values in the `enum` of an argument's schema that have `prefix`, ignoring case.
+    fn enum_values_starting_with(&self, argument: &str, prefix: &str) -> Vec<String> {
+        let schema = &self.tool.spec().input_schema()["properties"][argument];
+        let Some(values) = schema["enum"].as_array() else {
+            return Vec::new();
+        };
+
+        let prefix = prefix.to_lowercase();
+        values
+            .iter()
+            .filter_map(Value::as_str)
+            .filter(|value| value.to_lowercase().starts_with(&prefix))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// Converts arguments, which MCP carries only as strings, to the types in the tool's schema.
     pub(crate) fn typed(&self, mut arguments: Value) -> Value {
-        crate::support::schema::coerce(self.tool.spec().input_schema(), &mut arguments);
+        coerce(self.tool.spec().input_schema(), &mut arguments);
         arguments
     }
 
-    /// The result of `prompts/get`, or of `resources/read` for `uri`.
+    /// Converts the tool's output to the result of `prompts/get`, or of `resources/read` for `uri`.
     pub(crate) fn result(&self, uri: &str, mut output: Output) -> Map<String, Value> {
         let mut result = std::mem::take(&mut output.extra);
         if self.list == List::Prompts {

@@ -10,38 +10,29 @@ use crate::tool::{Content, IntoOutput, Output, Tool, ToolError};
 /// ```
 /// use toolnexus::{FnTool, Prompt, ToolSpec};
 ///
-/// let prompt = Prompt::new(FnTool::new(ToolSpec::new("standup", "Start the day."), async |_, _| Ok("What did I do yesterday?")));
+/// let spec = ToolSpec::new("standup", "Start the day.");
+/// let prompt = Prompt::new(FnTool::new(spec, async |_, _| Ok("What did I do yesterday?")));
 /// ```
 #[must_use]
 pub struct Prompt(pub(crate) Primitive);
 
 impl Prompt {
-    /// A prompt with the name and arguments of `tool`. Each piece of its result is a message from
-    /// the user.
+    /// Makes a prompt with the name, description and arguments of `tool`.
+    ///
+    /// Each piece of content that the tool returns becomes a message from the user. To include
+    /// messages from the assistant, return [`PromptMessages`].
     pub fn new(tool: impl Tool) -> Self {
-        let schema = tool.spec().input_schema().clone();
-        let describe = |(name, property): (&String, &Value)| {
-            let mut argument = json!({ "name": name, "required": schema["required"].as_array().is_some_and(|required| required.iter().any(|key| key == name)) });
-            if let Some(description) = property.get("description") {
-                argument["description"] = description.clone();
-            }
-            argument
-        };
+        let arguments = describe_arguments(tool.spec().input_schema());
         let mut primitive = Primitive::own(List::Prompts, tool);
-        primitive.definition.insert(
-            "arguments".into(),
-            schema["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(describe)
-                .collect(),
-        );
+        primitive
+            .definition
+            .insert("arguments".into(), arguments.into());
         Self(primitive)
     }
 
-    /// Suggests values for `argument` from what has been typed. One that is an enum needs no such
-    /// function.
+    /// Sets the function that suggests values for `argument`, given what the user has typed.
+    ///
+    /// An argument whose type is an enum is completed from its schema, and needs no function.
     pub fn with_completion<F>(
         mut self,
         argument: impl Into<String>,
@@ -55,13 +46,13 @@ impl Prompt {
     }
 }
 
-/// The result of a prompt that has turns of the assistant too.
+/// The result of a prompt, as a conversation with messages from both the user and the assistant.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[must_use]
 pub struct PromptMessages(Vec<Value>);
 
 impl PromptMessages {
-    /// No messages.
+    /// Returns an empty conversation.
     pub fn new() -> Self {
         Self::default()
     }
@@ -86,6 +77,25 @@ impl IntoOutput for PromptMessages {
         output.extra.insert("messages".into(), self.0.into());
         Ok(output)
     }
+}
+
+/// Converts a tool's input schema to the `arguments` of a prompt's definition.
+fn describe_arguments(schema: &Value) -> Vec<Value> {
+    let Some(properties) = schema["properties"].as_object() else {
+        return Vec::new();
+    };
+    let required = schema["required"].as_array();
+
+    let mut arguments = Vec::new();
+    for (name, property) in properties {
+        let is_required = required.is_some_and(|keys| keys.iter().any(|key| key == name));
+        let mut argument = json!({ "name": name, "required": is_required });
+        if let Some(description) = property.get("description") {
+            argument["description"] = description.clone();
+        }
+        arguments.push(argument);
+    }
+    arguments
 }
 
 pub(super) fn message(role: &str, content: &Content) -> Value {

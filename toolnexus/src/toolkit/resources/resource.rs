@@ -1,6 +1,6 @@
 //! Resources: content that a client reads by its URI.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{List, Primitive, template};
 use crate::support::json::to_value;
@@ -11,33 +11,37 @@ use crate::tool::{Content, Output, Tool};
 /// ```
 /// use toolnexus::{FnTool, Resource, ToolSpec};
 ///
-/// let read = FnTool::new(ToolSpec::new("note", "One note."), async |arguments, _| arguments.take::<String>("id"));
+/// let spec = ToolSpec::new("note", "One note.");
+/// let read = FnTool::new(spec, async |arguments, _| arguments.take::<String>("id"));
 /// let resource = Resource::new("notes://{id}", read).with_mime_type("text/markdown");
 /// ```
 #[must_use]
 pub struct Resource(pub(crate) Primitive);
 
 impl Resource {
-    /// A resource that `tool` reads. In the URI, `{name}` stands for one segment and `{+name}` for
-    /// any text, and each becomes the argument of that name.
+    /// Makes a resource that is read by calling `tool`.
+    ///
+    /// A `uri` with variables is a template. `{name}` matches one path segment and `{+name}`
+    /// matches any text, and each is passed to the tool as the argument of that name.
     pub fn new(uri: impl Into<String>, tool: impl Tool) -> Self {
         let uri = uri.into();
-        let mut primitive = Primitive::own(
-            if uri.contains('{') {
-                List::Templates
-            } else {
-                List::Resources
-            },
-            tool,
-        );
+        let list = if uri.contains('{') {
+            List::Templates
+        } else {
+            List::Resources
+        };
+
+        let mut primitive = Primitive::own(list, tool);
         primitive
             .definition
-            .insert(primitive.list.wire().2.into(), uri.into());
+            .insert(list.key_member().into(), uri.into());
         Self(primitive)
     }
 
-    /// Sets its media type. By default that of text is `text/plain`, and that of a struct
-    /// `application/json`.
+    /// Sets the media type of the resource.
+    ///
+    /// The default is `application/json` if the tool returns structured data, and `text/plain` if
+    /// it returns text.
     pub fn with_mime_type(mut self, mime_type: impl Into<String>) -> Self {
         self.0
             .definition
@@ -45,8 +49,9 @@ impl Resource {
         self
     }
 
-    /// Suggests values for `variable` from what has been typed. One that is an enum needs no such
-    /// function.
+    /// Sets the function that suggests values for `variable`, given what the user has typed.
+    ///
+    /// A variable whose type is an enum is completed from its schema, and needs no function.
     pub fn with_completion<F>(
         mut self,
         variable: impl Into<String>,
@@ -61,35 +66,46 @@ impl Resource {
 }
 
 impl Primitive {
-    /// The arguments for reading `uri`, if it is this resource or fits this template.
+    /// Returns the arguments for reading `uri`, or `None` if it does not match this URI or
+    /// template.
     pub(crate) fn arguments_for(&self, uri: &str) -> Option<Value> {
-        let variables = match self.list {
-            List::Templates => template::capture(self.key(), uri)?,
-            _ => (self.key() == uri).then(Default::default)?,
-        };
-        Some(if self.relay.is_some() {
-            json!({ "uri": uri })
+        let variables = if self.list == List::Templates {
+            template::capture(self.key(), uri)?
+        } else if self.key() == uri {
+            Map::new()
         } else {
-            self.typed(variables.into())
-        })
+            return None;
+        };
+
+        // An upstream server matches the URI against its own template.
+        if self.relay.is_some() {
+            return Some(json!({ "uri": uri }));
+        }
+        Some(self.typed(variables.into()))
     }
 }
 
+/// Converts a tool's output to the `contents` of the result of `resources/read`.
 pub(super) fn contents(primitive: &Primitive, uri: &str, output: &Output) -> Value {
-    let usual = if output.structured().is_some() {
+    let default_type = if output.structured().is_some() {
         "application/json"
     } else {
         "text/plain"
     };
-    let mime_type = primitive
+    let text_type = primitive
         .definition
         .get("mimeType")
         .and_then(Value::as_str)
-        .unwrap_or(usual);
-    let convert = |content: &Content| match content.as_media() {
-        _ if content.kind() == "resource" => to_value(content)["resource"].take(),
-        Some((mime_type, blob)) => json!({ "uri": uri, "mimeType": mime_type, "blob": blob }),
-        None => json!({ "uri": uri, "mimeType": mime_type, "text": content.describe() }),
+        .unwrap_or(default_type);
+
+    let convert = |content: &Content| {
+        if content.kind() == "resource" {
+            return to_value(content)["resource"].take();
+        }
+        match content.as_media() {
+            Some((mime_type, blob)) => json!({ "uri": uri, "mimeType": mime_type, "blob": blob }),
+            None => json!({ "uri": uri, "mimeType": text_type, "text": content.describe() }),
+        }
     };
     output.content().iter().map(convert).collect()
 }

@@ -1,4 +1,4 @@
-//! A set of skills, and how it is put to a model within a budget.
+//! A set of skills, and the text that lists them for a model within a budget of characters.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -7,7 +7,12 @@ use std::sync::Arc;
 use super::Skill;
 use crate::support::messages::clip;
 
-/// Skills by name. Clones are cheap.
+const HEADING: &str = "# Skills\n\n\
+    When a task fits one of these, first load its instructions with the `skill` tool.\n";
+/// The lengths to which descriptions are cut, tried in this order, if they do not fit in full.
+const SHORTENED_DESCRIPTION_CHARS: [usize; 2] = [250, 80];
+
+/// A set of skills, sorted by name. Cloning it is cheap.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Skills(Arc<BTreeMap<String, Skill>>);
 
@@ -29,62 +34,85 @@ impl Skills {
         self.0.is_empty()
     }
 
-    /// The text for a system prompt, in at most `budget` characters. Descriptions shrink first and
-    /// then go; when even the names do not fit, the model is told how to search for the rest.
+    /// Returns the text that lists the skills in a system prompt, in at most `budget` characters.
+    ///
+    /// If the list does not fit, the descriptions are shortened, then left out, and finally names
+    /// are left out too. The model is then told how to search for the rest.
     pub(crate) fn catalogue(&self, budget: usize) -> String {
-        const HEADING: &str = "# Skills\n\nWhen a task fits one of these, first load its instructions with the `skill` tool.\n";
         if self.is_empty() {
             return String::new();
         }
-        let pointer = format!(
-            "\nThere are {} skills in all. To search them, call `skill` with a `query`.\n",
-            self.0.len()
+
+        let total = self.0.len();
+        let search_hint = format!(
+            "\nThere are {total} skills in all. To search them, call `skill` with a `query`.\n"
         );
-        let room = budget.saturating_sub(HEADING.len() + pointer.len());
-        let whole = |width| {
-            Some(lines_within(self.iter(), width, room)).filter(|(_, count)| *count == self.0.len())
-        };
-        if let Some((lines, _)) = whole(usize::MAX) {
-            return format!("{HEADING}\n{lines}");
+        let budget = budget.saturating_sub(HEADING.len() + search_hint.len());
+
+        let full = list_within(self.iter(), Descriptions::Full, budget);
+        if full.count == total {
+            return format!("{HEADING}\n{}", full.text);
         }
-        let (lines, _) = [250, 80]
-            .into_iter()
-            .find_map(whole)
-            .unwrap_or_else(|| lines_within(self.iter(), 0, room));
-        format!("{HEADING}\n{lines}{pointer}")
+        for max_chars in SHORTENED_DESCRIPTION_CHARS {
+            let shortened = list_within(self.iter(), Descriptions::CutAt(max_chars), budget);
+            if shortened.count == total {
+                return format!("{HEADING}\n{}{search_hint}", shortened.text);
+            }
+        }
+        let names = list_within(self.iter(), Descriptions::Omitted, budget);
+        format!("{HEADING}\n{}{search_hint}", names.text)
     }
 }
 
 impl FromIterator<Skill> for Skills {
     fn from_iter<I: IntoIterator<Item = Skill>>(skills: I) -> Self {
-        Self(Arc::new(
-            skills
-                .into_iter()
-                .map(|skill| (skill.name.clone(), skill))
-                .collect(),
-        ))
+        let by_name = skills.into_iter().map(|skill| (skill.name.clone(), skill));
+        Self(Arc::new(by_name.collect()))
     }
 }
 
-/// A line for each skill while they fit in `room`, and how many did. Descriptions are cut at
-/// `width`.
-pub(super) fn lines_within<'a>(
+/// How much of each skill's description a list shows.
+#[derive(Clone, Copy)]
+pub(super) enum Descriptions {
+    Full,
+    /// Descriptions are cut at this many characters.
+    CutAt(usize),
+    Omitted,
+}
+
+/// A Markdown list of skills.
+pub(super) struct SkillList {
+    pub(super) text: String,
+    /// How many skills the text lists.
+    pub(super) count: usize,
+}
+
+/// Lists skills, one on each line, and stops before the text reaches `budget` characters.
+pub(super) fn list_within<'a>(
     skills: impl Iterator<Item = &'a Skill>,
-    width: usize,
-    room: usize,
-) -> (String, usize) {
-    let (mut text, mut count, mut used) = (String::new(), 0, 0);
+    descriptions: Descriptions,
+    budget: usize,
+) -> SkillList {
+    let mut text = String::new();
+    let mut count = 0;
+    let mut used_chars = 0;
+
     for skill in skills {
-        let mut line = format!("- {}", skill.name);
-        if width > 0 {
-            let _ = write!(line, ": {}", clip(&skill.description, width));
-        }
-        used += line.chars().count() + 1;
-        if used >= room {
+        let name = &skill.name;
+        let line = match descriptions {
+            Descriptions::Full => format!("- {name}: {}", skill.description),
+            Descriptions::CutAt(max_chars) => {
+                format!("- {name}: {}", clip(&skill.description, max_chars))
+            }
+            Descriptions::Omitted => format!("- {name}"),
+        };
+
+        used_chars += line.chars().count() + "\n".len();
+        if used_chars >= budget {
             break;
         }
         let _ = writeln!(text, "{}", line.replace('\n', " "));
         count += 1;
     }
-    (text, count)
+    SkillList { text, count }
 }

@@ -1,60 +1,107 @@
-//! A skill's own files, and nothing outside them.
+//! Lists and reads a skill's files, without ever leaving the skill's folder.
 
 use std::collections::VecDeque;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use super::Skill;
 use super::folders::{read_file, sorted_entries};
 
+/// The paths of a skill's files, relative to its folder and with `/` as the separator.
+pub(super) struct FileList {
+    pub(super) paths: Vec<String>,
+    /// Whether the listing stopped at its limit, so that there may be more files.
+    pub(super) is_truncated: bool,
+}
+
 impl Skill {
-    /// The paths of up to `most` of its files, shallower ones first, and whether there are more.
-    pub(super) fn list_files(&self, most: usize) -> (Vec<String>, bool) {
-        let mut listed: Vec<String> = self.embedded.iter().map(|(path, _)| path.clone()).collect();
+    /// Lists the skill's files, shallower ones first, leaving out its SKILL.md.
+    ///
+    /// The search of its folder stops at `limit` files, or after `limit` folders.
+    pub(super) fn list_files(&self, limit: usize) -> FileList {
+        let mut paths: Vec<String> = self.embedded.iter().map(|(path, _)| path.clone()).collect();
         let Some(root) = &self.folder else {
-            return (listed, false);
+            return FileList {
+                paths,
+                is_truncated: false,
+            };
         };
+
         let mut queue = VecDeque::from([root.clone()]);
-        for _ in 0..most {
+        for _ in 0..limit {
             let Some(folder) = queue.pop_front() else {
                 break;
             };
-            for path in sorted_entries(&folder).unwrap_or_default() {
-                let relative = path.strip_prefix(root).unwrap_or(&path);
-                let name = relative
-                    .components()
-                    .map(|step| step.as_os_str().to_string_lossy())
-                    .collect::<Vec<_>>()
-                    .join("/");
-                match resolve(root, &name) {
-                    _ if listed.len() >= most => return (listed, true),
-                    Some(real) if real.is_file() && !name.eq_ignore_ascii_case("skill.md") => {
-                        listed.push(name)
-                    }
-                    Some(real) if real.is_dir() && !path.is_symlink() => queue.push_back(path),
-                    _ => {}
+            for entry in sorted_entries(&folder).unwrap_or_default() {
+                if paths.len() >= limit {
+                    return FileList {
+                        paths,
+                        is_truncated: true,
+                    };
+                }
+
+                let relative = relative_path(root, &entry);
+                let Some(real) = resolve(root, &relative) else {
+                    continue;
+                };
+                if real.is_file() && !relative.eq_ignore_ascii_case("skill.md") {
+                    paths.push(relative);
+                } else if real.is_dir() && !entry.is_symlink() {
+                    queue.push_back(entry);
                 }
             }
         }
-        (listed, !queue.is_empty())
+        FileList {
+            paths,
+            is_truncated: !queue.is_empty(),
+        }
     }
 
-    pub(super) fn read_file(&self, path: &str, limit: usize) -> Result<Vec<u8>, String> {
+    /// Reads one of the skill's files. One on disk may have at most `max_bytes`.
+    pub(super) fn read_file(&self, path: &str, max_bytes: usize) -> Result<Vec<u8>, String> {
         let path = path.trim_start_matches("./");
         if let Some((_, content)) = self.embedded.iter().find(|(name, _)| name == path) {
             return Ok(content.to_vec());
         }
-        // One message for a missing file and a forbidden one, so that it tells nothing of the disk.
-        let file = self.folder.as_deref().and_then(|root| resolve(root, path));
-        read_file(&file.ok_or("the skill has no such file")?, limit)
+
+        // A missing file and a forbidden one give the same message, so that it reveals nothing
+        // about the disk.
+        let file = self
+            .folder
+            .as_deref()
+            .and_then(|root| resolve(root, path))
+            .ok_or("the skill has no such file")?;
+        read_file(&file, max_bytes)
     }
 }
 
-/// The real path of `relative`, if it stays under `root` through every symlink and is not hidden.
-fn resolve(root: &Path, relative: &str) -> Option<std::path::PathBuf> {
-    let is_plain = |path: &Path| {
-        path.components()
-            .all(|step| matches!(step, Component::Normal(name) if !name.as_encoded_bytes().starts_with(b".")))
-    };
-    let real = is_plain(Path::new(relative)).then(|| root.join(relative).canonicalize().ok())??;
-    real.strip_prefix(root).is_ok_and(is_plain).then_some(real)
+/// Returns `path` relative to `root`, with `/` as the separator on every platform.
+fn relative_path(root: &Path, path: &Path) -> String {
+    let relative = path.strip_prefix(root).unwrap_or(path);
+    let names: Vec<_> = relative
+        .components()
+        .map(|component| component.as_os_str().to_string_lossy())
+        .collect();
+    names.join("/")
+}
+
+/// Returns the canonical path of `relative`, if it stays under `root` and is not hidden.
+///
+/// The path is checked both as given and with every symlink resolved.
+fn resolve(root: &Path, relative: &str) -> Option<PathBuf> {
+    if !has_only_visible_names(Path::new(relative)) {
+        return None;
+    }
+    let real = root.join(relative).canonicalize().ok()?;
+    if !has_only_visible_names(real.strip_prefix(root).ok()?) {
+        return None;
+    }
+    Some(real)
+}
+
+/// Whether `path` is relative and has no `..` and no name that starts with a dot.
+fn has_only_visible_names(path: &Path) -> bool {
+    path.components().all(|component| match component {
+        Component::Normal(name) => !name.as_encoded_bytes().starts_with(b"."),
+        _ => false,
+    })
 }

@@ -1,4 +1,7 @@
 //! Skills: instructions that a model loads when it needs them.
+//!
+//! The full instructions of every skill would fill a model's context. So the system prompt lists
+//! only names and descriptions, and the model loads the rest through the `skill` tool.
 
 mod catalogue;
 mod files;
@@ -37,13 +40,14 @@ pub struct Skill {
     instructions: Arc<str>,
     tags: Vec<String>,
     examples: Vec<String>,
+    /// The files that are held in memory, each with its path.
     embedded: Vec<(String, Cow<'static, [u8]>)>,
-    /// The real path of the folder it was loaded from.
+    /// The canonical path of the folder that the skill was loaded from, if it was loaded from disk.
     folder: Option<PathBuf>,
 }
 
 impl Skill {
-    /// A skill from its three essentials.
+    /// Makes a skill with no tags, examples or files. Whitespace around `instructions` is trimmed.
     pub fn new(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -60,7 +64,15 @@ impl Skill {
         }
     }
 
-    /// A skill from the content of a SKILL.md, whose front matter must give its name.
+    /// Reads a skill from the content of a SKILL.md.
+    ///
+    /// Common mistakes in the front matter are tolerated, and some are logged as warnings.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] if the content is not text, if its front matter is missing, never
+    /// closed or too large, if it has no `name`, or if it has neither a `description` nor any
+    /// instructions.
     pub fn parse(markdown: impl Into<Vec<u8>>) -> Result<Self, Error> {
         let parsed = front_matter::parse(markdown.into(), None)
             .map_err(|cause| Error::setup(format!("SKILL.md: {cause}")))?;
@@ -70,7 +82,10 @@ impl Skill {
         Ok(parsed.skill)
     }
 
-    /// What `#[skill(path = …)]` embedded. Its front matter may leave the name to its folder.
+    /// Reads the SKILL.md that `#[skill(path = …)]` has embedded.
+    ///
+    /// The skill's name is `name` if that is given, or else the one in the front matter, or else
+    /// `folder`.
     #[doc(hidden)]
     pub fn embedded(markdown: &str, folder: &str, name: Option<&str>) -> Result<Self, String> {
         let skill = front_matter::parse(markdown.into(), Some(folder))?.skill;
@@ -105,27 +120,27 @@ impl Skill {
         self
     }
 
-    /// The name a model loads it by, and its id on a card.
+    /// Returns the name by which a model loads the skill, which is also its id on an agent's card.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// When to use it.
+    /// Returns the description, which tells a model when to use the skill.
     pub fn description(&self) -> &str {
         &self.description
     }
 
-    /// What to do.
+    /// Returns the instructions that a model gets when it loads the skill.
     pub fn instructions(&self) -> &str {
         &self.instructions
     }
 
-    /// Its keywords.
+    /// Returns the keywords for an agent's card.
     pub fn tags(&self) -> &[String] {
         &self.tags
     }
 
-    /// Its sample requests.
+    /// Returns the sample requests for an agent's card.
     pub fn examples(&self) -> &[String] {
         &self.examples
     }

@@ -1,4 +1,4 @@
-//! A skill as MCP's skills extension has it: a folder of resources below `skill://{name}`.
+//! Publishes a skill through MCP's skills extension, as a folder of resources at `skill://{name}`.
 
 use std::collections::BTreeSet;
 
@@ -8,136 +8,162 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::Skill;
+use super::files::FileList;
 use crate::support::messages::clip;
 use crate::support::net::path::path_segment;
 
 const MANIFEST: &str = "SKILL.md";
-/// The most files, and bytes in all of them, that a host must accept.
+/// The most files that the extension requires a host to accept in one skill.
 const MAX_FILES: usize = 512;
-const MAX_BYTES: usize = 16 * 1024 * 1024;
+/// The most bytes that the extension requires a host to accept in all the files of one skill.
+const MAX_TOTAL_BYTES: usize = 16 * 1024 * 1024;
+/// The longest name that the Agent Skills format allows.
+const MAX_NAME_BYTES: usize = 64;
+/// Where a description is cut, so that with an ellipsis it has the 1,024 characters allowed.
+const MAX_DESCRIPTION_CHARS: usize = 1023;
 
 impl Skill {
-    /// Whether its name fits the Agent Skills pattern, as the extension demands.
+    /// Whether the skill has a description and a name in the Agent Skills format, as the extension
+    /// requires.
     pub(crate) fn is_publishable(&self) -> bool {
-        let is_word = |word: &str| {
-            !word.is_empty()
-                && word
-                    .bytes()
-                    .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
-        };
-        self.name.len() <= 64 && self.name.split('-').all(is_word) && !self.description.is_empty()
+        let is_word_byte = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+        let is_word = |word: &str| !word.is_empty() && word.bytes().all(is_word_byte);
+        let has_valid_name = self.name.len() <= MAX_NAME_BYTES && self.name.split('-').all(is_word);
+        has_valid_name && !self.description.is_empty()
     }
 
-    /// The name of the skill that `uri` is in, and the decoded path below it.
+    /// Splits a `skill://` URI into the name of the skill and the decoded path within it.
     pub(crate) fn locate(uri: &str) -> Option<(&str, String)> {
         let rest = uri.strip_prefix("skill://")?;
         let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
-        Some((
-            name,
-            percent_decode_str(path).decode_utf8().ok()?.into_owned(),
-        ))
+        let path = percent_decode_str(path).decode_utf8().ok()?;
+        Some((name, path.into_owned()))
     }
 
     fn uri(&self, path: &str) -> String {
-        format!(
-            "skill://{}/{}",
-            self.name,
-            path.split('/')
-                .map(path_segment)
-                .collect::<Vec<_>>()
-                .join("/")
-        )
+        let segments: Vec<_> = path.split('/').map(path_segment).collect();
+        format!("skill://{}/{}", self.name, segments.join("/"))
     }
 
     fn front_matter(&self) -> Value {
-        json!({ "name": self.name, "description": clip(&self.description, 1023) })
+        let description = clip(&self.description, MAX_DESCRIPTION_CHARS);
+        json!({ "name": self.name, "description": description })
     }
 
-    /// The SKILL.md is written anew, since the one that was read may not be valid YAML. JSON is.
-    fn content(&self, path: &str, limit: usize) -> Option<Vec<u8>> {
+    /// Returns the content of one published file.
+    fn content(&self, path: &str, max_bytes: usize) -> Option<Vec<u8>> {
         if path != MANIFEST {
-            return self.read_file(path, limit).ok();
+            return self.read_file(path, max_bytes).ok();
         }
-        let front = self.front_matter();
-        Some(
-            format!(
-                "---\nname: {}\ndescription: {}\n---\n\n{}\n",
-                front["name"], front["description"], self.instructions
-            )
-            .into(),
-        )
+
+        // The SKILL.md is generated, since the front matter that was read may not be valid YAML.
+        // The values are written as JSON strings, which always are.
+        let front_matter = self.front_matter();
+        let manifest = format!(
+            "---\nname: {}\ndescription: {}\n---\n\n{}\n",
+            front_matter["name"], front_matter["description"], self.instructions
+        );
+        Some(manifest.into())
     }
 
-    fn paths(&self) -> (Vec<String>, bool) {
-        let (files, more) = self.list_files(MAX_FILES - 1);
-        ([vec![MANIFEST.to_owned()], files].concat(), more)
+    /// Lists the published files, starting with the SKILL.md.
+    fn published_files(&self) -> FileList {
+        let mut files = self.list_files(MAX_FILES - 1);
+        files.paths.insert(0, MANIFEST.to_owned());
+        files
     }
 
-    /// Its SKILL.md as an entry of `resources/list`.
+    /// Returns the entry for the skill's SKILL.md in `resources/list`.
     pub(crate) fn to_resource(&self) -> Value {
-        let front = self.front_matter();
-        json!({ "uri": self.uri(MANIFEST), "name": front["name"], "description": front["description"], "mimeType": media_type(MANIFEST) })
+        let front_matter = self.front_matter();
+        json!({
+            "uri": self.uri(MANIFEST),
+            "name": front_matter["name"],
+            "description": front_matter["description"],
+            "mimeType": media_type(MANIFEST),
+        })
     }
 
-    /// Its entry in `skills/list`. It reads every file.
-    pub(crate) fn to_entry(&self, limit: usize) -> Value {
-        let ((paths, more), mut room) = (self.paths(), MAX_BYTES);
-        let describe = |path: &String| {
-            let bytes = self.content(path, limit)?;
-            room = room.checked_sub(bytes.len())?;
+    /// Returns the skill's entry in `skills/list`. This reads every file, to compute its digest.
+    pub(crate) fn to_entry(&self, max_file_bytes: usize) -> Value {
+        // A list of files must be complete. The extension's word for having none is `dynamic`.
+        let resources = match self.describe_files(max_file_bytes) {
+            Some(files) => Value::Array(files),
+            None => Value::from("dynamic"),
+        };
+        json!({
+            "uri": self.uri(MANIFEST),
+            "frontmatter": self.front_matter(),
+            "resources": resources,
+        })
+    }
+
+    /// Returns the URI, digest and size of every published file.
+    ///
+    /// Returns `None` if the files are too many or too large, or if one of them cannot be read.
+    fn describe_files(&self, max_file_bytes: usize) -> Option<Vec<Value>> {
+        let files = self.published_files();
+        if files.is_truncated {
+            return None;
+        }
+
+        let mut described = Vec::new();
+        let mut remaining_bytes = MAX_TOTAL_BYTES;
+        for path in &files.paths {
+            let bytes = self.content(path, max_file_bytes)?;
+            remaining_bytes = remaining_bytes.checked_sub(bytes.len())?;
+
             let hash = ring::digest::digest(&ring::digest::SHA256, &bytes);
             let digest = format!("sha256:{}", hex::encode(hash));
-            Some(json!({ "uri": self.uri(path), "digest": digest, "size": bytes.len() }))
-        };
-        // A list must be whole. The extension's word for a skill that has none is `dynamic`.
-        let files = (!more)
-            .then(|| paths.iter().map(describe).collect::<Option<Value>>())
-            .flatten();
-        json!({ "uri": self.uri(MANIFEST), "frontmatter": self.front_matter(), "resources": files.unwrap_or("dynamic".into()) })
+            described.push(json!({ "uri": self.uri(path), "digest": digest, "size": bytes.len() }));
+        }
+        Some(described)
     }
 
-    /// One of its files as the contents of a resource.
-    pub(crate) fn to_contents(&self, path: &str, limit: usize) -> Option<Value> {
+    /// Returns one file as the contents of a resource, or `None` if it cannot be read.
+    pub(crate) fn to_contents(&self, path: &str, max_bytes: usize) -> Option<Value> {
         let mut contents = json!({ "uri": self.uri(path), "mimeType": media_type(path) });
-        match String::from_utf8(self.content(path, limit)?) {
+        match String::from_utf8(self.content(path, max_bytes)?) {
             Ok(text) => contents["text"] = text.into(),
             Err(binary) => contents["blob"] = BASE64_STANDARD.encode(binary.as_bytes()).into(),
         }
         Some(contents)
     }
 
-    /// The files and folders directly in one of its folders, if there is such a folder.
+    /// Lists the files and folders directly in `folder`, or returns `None` if there are none.
     pub(crate) fn to_children(&self, folder: &str) -> Option<Value> {
-        let (paths, prefix) = (
-            self.paths().0,
-            if folder.is_empty() {
-                String::new()
-            } else {
-                format!("{folder}/")
-            },
-        );
-        let below = paths.iter().filter_map(|path| path.strip_prefix(&prefix));
-        let children: BTreeSet<_> = below
-            .map(|rest| {
-                rest.split_once('/')
-                    .map_or((rest, media_type(rest)), |(name, _)| {
-                        (name, "inode/directory")
-                    })
-            })
-            .collect();
-        let describe = |(name, kind): &(&str, &str)| json!({ "uri": self.uri(&format!("{prefix}{name}")), "name": name, "mimeType": kind });
-        (!children.is_empty()).then(|| children.iter().map(describe).collect())
+        let files = self.published_files();
+        let prefix = if folder.is_empty() {
+            String::new()
+        } else {
+            format!("{folder}/")
+        };
+
+        let mut children = BTreeSet::new();
+        for path in &files.paths {
+            let Some(relative) = path.strip_prefix(&prefix) else {
+                continue;
+            };
+            match relative.split_once('/') {
+                Some((subfolder, _)) => children.insert((subfolder, "inode/directory")),
+                None => children.insert((relative, media_type(relative))),
+            };
+        }
+        if children.is_empty() {
+            return None;
+        }
+
+        let describe = |(name, mime_type): (&str, &str)| {
+            let uri = self.uri(&format!("{prefix}{name}"));
+            json!({ "uri": uri, "name": name, "mimeType": mime_type })
+        };
+        Some(children.into_iter().map(describe).collect())
     }
 }
 
 fn media_type(path: &str) -> &'static str {
-    match path
-        .rsplit('.')
-        .next()
-        .unwrap_or_default()
-        .to_lowercase()
-        .as_str()
-    {
+    let extension = path.rsplit('.').next().unwrap_or_default().to_lowercase();
+    match extension.as_str() {
         "md" => "text/markdown",
         "json" => "application/json",
         "png" => "image/png",

@@ -3,88 +3,77 @@
 use std::fmt::Write as _;
 
 use async_trait::async_trait;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::catalogue::lines_within;
+use super::catalogue::{Descriptions, list_within};
 use super::{Skill, Skills};
 use crate::support::files::decode;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::binding::run_blocking;
 use crate::tool::{Arguments, Content, Context, Hint, Output, Source, Tool, ToolError, ToolSpec};
 
-/// Characters for the names in the tool's own description. Some providers allow 1,024 in all.
-const NAMES_ROOM: usize = 600;
-/// Files named along with the instructions. Any other can still be read by its path.
-const MAX_LISTED: usize = 100;
-/// Characters for one page of search results.
-const PAGE_ROOM: usize = 16_000;
+/// The budget for skill names in the tool's description. Some providers allow 1,024 characters for
+/// the whole description.
+const MAX_NAMES_CHARS: usize = 600;
+/// How many files are listed after a skill's instructions. Others can still be read by their paths.
+const MAX_LISTED_FILES: usize = 100;
+/// The budget for one page of search results.
+const MAX_PAGE_CHARS: usize = 16_000;
+/// How much of a skill's description a search result shows.
+const MAX_DESCRIPTION_CHARS: usize = 1024;
+/// Words of a query past this many are ignored.
+const MAX_QUERY_WORDS: usize = 32;
 
+/// The tool that searches the skills, loads their instructions and reads their files.
 pub(crate) struct SkillTool {
     spec: ToolSpec,
     skills: Skills,
-    max_file: usize,
+    max_file_bytes: usize,
 }
 
 impl SkillTool {
-    pub(crate) fn new(skills: Skills, max_file: usize) -> Self {
-        let (names, count) = lines_within(skills.iter(), 0, NAMES_ROOM);
-        let rest = match skills.iter().len() - count {
-            0 => String::new(),
-            more => format!("and {more} more."),
-        };
-        let description = format!(
-            "Load a skill's instructions by `name`, or with `file` one of its files. \
-             Without `name`, list the skills and what they are for. The skills:\n{names}{rest}"
-        );
-        let schema = json!({ "type": "object", "properties": {
-            "name": { "type": "string", "description": "The skill to load." },
-            "file": { "type": "string", "description": "A file of that skill, by the path its instructions give." },
-            "query": { "type": "string", "description": "List only the skills that mention all these words." },
-            "offset": { "type": "integer", "minimum": 0, "description": "Skills to skip in the list." },
-        }});
-        let spec = ToolSpec::new("skill", description.trim_end()).with_input_schema(schema);
+    pub(crate) fn new(skills: Skills, max_file_bytes: usize) -> Self {
+        let spec = ToolSpec::new("skill", tool_description(&skills).trim_end())
+            .with_input_schema(input_schema())
+            .with_hint(Hint::ReadOnly, true)
+            .with_source(Source::Skill);
         Self {
-            spec: spec
-                .with_hint(Hint::ReadOnly, true)
-                .with_source(Source::Skill),
+            spec,
             skills,
-            max_file,
+            max_file_bytes,
         }
     }
 
+    /// Returns one page of the skills that mention every word of `query`.
     fn search(&self, query: &str, offset: usize) -> String {
         let words: Vec<_> = query
             .split_whitespace()
-            .take(32)
+            .take(MAX_QUERY_WORDS)
             .map(str::to_lowercase)
             .collect();
-        let mentions_all = |skill: &&Skill| {
-            let text = format!(
-                "{} {} {}",
-                skill.name,
-                skill.description,
-                skill.tags.join(" ")
-            )
-            .to_lowercase();
-            words.iter().all(|word| text.contains(word))
-        };
-        let found: Vec<_> = self
+        let matches: Vec<_> = self
             .skills
             .iter()
-            .filter(mentions_all)
+            .filter(|skill| mentions_all(skill, &words))
             .skip(offset)
             .collect();
-        match lines_within(found.iter().copied(), 1024, PAGE_ROOM) {
-            _ if found.is_empty() => "No skill matches. Try fewer or other words.".into(),
-            (lines, count) if count == found.len() => lines,
-            (lines, count) => {
-                format!(
-                    "{lines}{} more: call again with `offset` {}.",
-                    found.len() - count,
-                    offset + count.max(1)
-                )
-            }
+        if matches.is_empty() {
+            return "No skill matches. Try fewer or other words.".into();
         }
+
+        let descriptions = Descriptions::CutAt(MAX_DESCRIPTION_CHARS);
+        let page = list_within(matches.iter().copied(), descriptions, MAX_PAGE_CHARS);
+        let remaining = matches.len() - page.count;
+        if remaining == 0 {
+            return page.text;
+        }
+
+        // The offset always advances, even past a skill that is too long for a page of its own.
+        let next_offset = offset + page.count.max(1);
+        format!(
+            "{}{remaining} more: call again with `offset` {next_offset}.",
+            page.text
+        )
     }
 }
 
@@ -95,80 +84,137 @@ impl Tool for SkillTool {
     }
 
     async fn call(&self, arguments: Arguments, _: Context) -> Result<Output, ToolError> {
-        let text = |name| {
-            Ok::<_, ToolError>(
-                arguments
-                    .take::<Option<String>>(name)?
-                    .filter(|text| !text.is_empty()),
-            )
-        };
-        let (name, file) = match (text("name")?, text("file")?) {
-            (Some(name), file) => (name, file),
-            (None, Some(_)) => {
+        let name = optional_text(&arguments, "name")?;
+        let file = optional_text(&arguments, "file")?;
+
+        let Some(name) = name else {
+            if file.is_some() {
                 return Err(ToolError::invalid_arguments(
                     "`file` needs the `name` of its skill",
                 ));
             }
-            (None, None) => {
-                let offset = arguments.take::<Option<usize>>("offset")?.unwrap_or(0);
-                return Ok(self
-                    .search(&text("query")?.unwrap_or_default(), offset)
-                    .into());
-            }
+            let offset = arguments.take::<Option<usize>>("offset")?.unwrap_or(0);
+            let query = optional_text(&arguments, "query")?.unwrap_or_default();
+            return Ok(self.search(&query, offset).into());
         };
-        let (skills, limit) = (self.skills.clone(), self.max_file);
+
+        let skills = self.skills.clone();
+        let max_file_bytes = self.max_file_bytes;
         run_blocking(move || {
-            let skill = skills.get(&name).ok_or_else(|| {
+            let Some(skill) = skills.get(&name) else {
                 let hint = did_you_mean(&name, skills.iter().map(Skill::name));
-                ToolError::invalid_arguments(format!("unknown skill {}{hint}", quoted(&name)))
-            })?;
-            file.map_or_else(
-                || Ok(instructions(skill).into()),
-                |file| read(skill, &file, limit),
-            )
+                let message = format!("unknown skill {}{hint}", quoted(&name));
+                return Err(ToolError::invalid_arguments(message));
+            };
+            match file {
+                Some(file) => file_output(skill, &file, max_file_bytes),
+                None => Ok(instructions_with_files(skill).into()),
+            }
         })
         .await
     }
 }
 
-fn instructions(skill: &Skill) -> String {
+fn tool_description(skills: &Skills) -> String {
+    let names = list_within(skills.iter(), Descriptions::Omitted, MAX_NAMES_CHARS);
+    let rest = match skills.iter().len() - names.count {
+        0 => String::new(),
+        unlisted => format!("and {unlisted} more."),
+    };
+    format!(
+        "Load a skill's instructions by `name`, or with `file` one of its files. \
+         Without `name`, list the skills and what they are for. The skills:\n{}{rest}",
+        names.text
+    )
+}
+
+fn input_schema() -> Value {
+    json!({
+        "type": "object",
+        "properties": {
+            "name": { "type": "string", "description": "The skill to load." },
+            "file": {
+                "type": "string",
+                "description": "A file of that skill, by the path its instructions give.",
+            },
+            "query": {
+                "type": "string",
+                "description": "List only the skills that mention all these words.",
+            },
+            "offset": {
+                "type": "integer",
+                "minimum": 0,
+                "description": "Skills to skip in the list.",
+            },
+        },
+    })
+}
+
+/// Reads an optional string argument. An empty string counts as absent.
+fn optional_text(arguments: &Arguments, name: &str) -> Result<Option<String>, ToolError> {
+    let text = arguments.take::<Option<String>>(name)?;
+    Ok(text.filter(|text| !text.is_empty()))
+}
+
+/// Whether each of the lower-case `words` occurs in the skill's name, description or tags.
+fn mentions_all(skill: &Skill, words: &[String]) -> bool {
+    let tags = skill.tags.join(" ");
+    let text = format!("{} {} {tags}", skill.name, skill.description).to_lowercase();
+    words.iter().all(|word| text.contains(word))
+}
+
+/// Returns a skill's instructions, or its description if it has none, and a list of its files.
+fn instructions_with_files(skill: &Skill) -> String {
     let mut text = if skill.instructions.is_empty() {
         skill.description.clone()
     } else {
         skill.instructions.to_string()
     };
-    let (files, more) = skill.list_files(MAX_LISTED);
-    if !files.is_empty() {
+
+    let files = skill.list_files(MAX_LISTED_FILES);
+    if !files.paths.is_empty() {
         let _ = write!(
             text,
             "\n\nFiles of this skill, to read with `file`:\n- {}",
-            files.join("\n- ")
+            files.paths.join("\n- ")
         );
-        text += if more { "\n- and more" } else { "" };
+        if files.is_truncated {
+            text.push_str("\n- and more");
+        }
     }
     text
 }
 
-fn read(skill: &Skill, file: &str, limit: usize) -> Result<Output, ToolError> {
-    let failed = |cause| {
+/// Reads one of a skill's files, as an image if its extension says so and otherwise as text.
+fn file_output(skill: &Skill, file: &str, max_bytes: usize) -> Result<Output, ToolError> {
+    let read_error = |cause: &str| {
         ToolError::new(format!(
             "cannot read {} of the skill `{}`: {cause}",
             quoted(file),
             skill.name
         ))
     };
-    let bytes = skill.read_file(file, limit).map_err(failed)?;
+    let bytes = skill
+        .read_file(file, max_bytes)
+        .map_err(|cause| read_error(&cause))?;
+
     let extension = file.rsplit('.').next().unwrap_or_default().to_lowercase();
-    Ok(match extension.as_str() {
-        "png" | "gif" | "webp" | "jpeg" => {
-            Content::image(bytes, &format!("image/{extension}")).into()
-        }
-        "jpg" => Content::image(bytes, "image/jpeg").into(),
-        _ => decode(bytes)
-            .map_err(|_| {
-                failed("it is neither text nor an image; if it is text, save it as UTF-8".into())
-            })?
-            .text
-            .into(),
-    })
+    if let Some(mime_type) = image_type(&extension) {
+        return Ok(Content::image(bytes, mime_type).into());
+    }
+
+    let decoded = decode(bytes).map_err(|_| {
+        read_error("it is neither text nor an image; if it is text, save it as UTF-8")
+    })?;
+    Ok(decoded.text.into())
+}
+
+fn image_type(extension: &str) -> Option<&'static str> {
+    match extension {
+        "png" => Some("image/png"),
+        "gif" => Some("image/gif"),
+        "webp" => Some("image/webp"),
+        "jpg" | "jpeg" => Some("image/jpeg"),
+        _ => None,
+    }
 }
