@@ -37,8 +37,8 @@ pub(crate) enum Fact {
     /// The journal has got its salt: the secret from which the ids of questions, idempotency keys
     /// and signal tokens are derived.
     Begun { salt: String },
-    /// A step or a nested call is about to begin. If no later fact has its key, the work was cut
-    /// off.
+    /// A step or a nested call is about to begin. Work that is not safe to replay begins only once
+    /// this is committed. If no later fact has its key, the work was cut off.
     Started { key: String, work: Work },
     /// A step was stopped after `Started`, but before its body had begun.
     Withdrawn { key: String },

@@ -22,7 +22,7 @@
 //! | Files | Job |
 //! |---|---|
 //! | `entry`, `waits`, `remote_work` | The stored format |
-//! | `log`, `index`, `operations` | The entries of a call and of its nested calls, and lookups in them |
+//! | `log`, `index`, `operations` | The entries of a call and its nested calls, and lookups |
 //! | `run`, `schedule` | The state of one run, and the order in which its operations proceed |
 //! | `driver`, `idle`, `ending` | Polling a run, deciding when it stops, and its result |
 //! | `call`, `target` | Nested calls, each with a child journal |
