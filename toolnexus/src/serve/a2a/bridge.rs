@@ -1,12 +1,13 @@
-//! The toolkit as an agent with no model: a message is a call, and its reply is the result.
+//! The bridge, which serves the toolkit as an agent with no model. A message is a tool call, and
+//! the reply is the call's result.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Map, Value, json};
 
-use super::paths::PATH;
-use super::target::Hosted;
+use super::paths::BRIDGE_PATH;
+use super::target::HostedAgent;
 use crate::agent::{Agent, Extension};
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
@@ -15,30 +16,33 @@ use crate::tool::{ErrorKind, Tool, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Message;
 
-const FORM: &str = r#"send a data part such as {"tool": "add", "arguments": {"a": 2, "b": 40}}"#;
+const USAGE: &str = r#"send a data part such as {"tool": "add", "arguments": {"a": 2, "b": 40}}"#;
 
+/// The name and the tools of the agent at `/a2a/tools`.
 pub(crate) struct Bridge {
     pub(crate) name: String,
     pub(crate) toolkit: Toolkit,
 }
 
 impl Bridge {
-    pub(super) fn host(self) -> Hosted {
+    pub(super) fn into_agent(self) -> HostedAgent {
         let agent = Agent::new(self.name)
-            .path(PATH)
-            .description(format!("Calls tools, with no model: {FORM}."));
-        Hosted {
+            .path(BRIDGE_PATH)
+            .description(format!("Calls tools, with no model: {USAGE}."));
+        HostedAgent {
             agent,
-            worker: Arc::new(Caller),
+            worker: Arc::new(BridgeWorker),
             public: self.toolkit.clone(),
             extended: self.toolkit,
         }
     }
 }
 
-/// The tool and the arguments in a message. With `metadata.skillId` the JSON is the arguments
-/// alone.
-pub(super) fn call_in(
+/// Reads the tool and its arguments from a message, and looks the tool up with `find`.
+///
+/// The message holds `{"tool": …, "arguments": …}`, as data or as text. If `metadata.skillId` names
+/// the tool, the message may hold the arguments alone, or nothing.
+pub(super) fn parse_call(
     message: &Message,
     metadata: &Map<String, Value>,
     find: impl FnOnce(&str) -> Result<Arc<dyn Tool>, ToolError>,
@@ -50,21 +54,23 @@ pub(super) fn call_in(
     let (name, arguments) = match (message.skill_id(metadata), &json) {
         (Some(name), Some(json)) if json["tool"] != name => (name, json.clone()),
         (Some(name), None) if message.text().trim().is_empty() => (name, Value::Null),
-        (_, Some(json)) => (
-            json["tool"]
-                .as_str()
-                .ok_or_else(|| format!("`tool` is missing; {FORM}"))?,
-            json["arguments"].clone(),
-        ),
-        (_, None) => return Err(format!("the message holds no JSON; {FORM}")),
+        (_, Some(json)) => {
+            let Some(name) = json["tool"].as_str() else {
+                return Err(format!("`tool` is missing; {USAGE}"));
+            };
+            (name, json["arguments"].clone())
+        }
+        (_, None) => return Err(format!("the message holds no JSON; {USAGE}")),
     };
-    Ok((find(name).map_err(|error| error.to_string())?, arguments))
+    let tool = find(name).map_err(|error| error.to_string())?;
+    Ok((tool, arguments))
 }
 
-/// The card's skills, one for each tool, and the extension that holds their schemas: a skill has no
-/// place for one.
+/// Describes the tools for the bridge's card. Returns one skill for each tool, and an extension
+/// that holds their schemas, for which an A2A skill has no member.
 pub(super) fn describe(toolkit: &Toolkit) -> (Vec<Value>, Extension) {
-    let (mut skills, mut schemas) = (Vec::new(), Map::new());
+    let mut skills = Vec::new();
+    let mut schemas = Map::new();
     for tool in toolkit.catalog().tools() {
         let spec = tool.spec();
         let description = if spec.description().is_empty() {
@@ -72,7 +78,14 @@ pub(super) fn describe(toolkit: &Toolkit) -> (Vec<Value>, Extension) {
         } else {
             spec.description()
         };
-        skills.push(json!({ "id": spec.name(), "name": spec.name(), "description": description, "tags": ["tool"], "inputModes": ["application/json"] }));
+        skills.push(json!({
+            "id": spec.name(),
+            "name": spec.name(),
+            "description": description,
+            "tags": ["tool"],
+            "inputModes": ["application/json"],
+        }));
+
         let mut definition = spec.to_definition();
         definition.retain(|member, _| {
             matches!(
@@ -82,29 +95,31 @@ pub(super) fn describe(toolkit: &Toolkit) -> (Vec<Value>, Extension) {
         });
         schemas.insert(spec.name().to_owned(), definition.into());
     }
+
     let mut extension = Extension::optional("urn:toolnexus:bridge:1");
     extension.description = "The schemas of each skill's arguments and result.".into();
     extension.params.insert("tools".into(), schemas.into());
     (skills, extension)
 }
 
-struct Caller;
+/// Runs the tool call that a task's message holds.
+struct BridgeWorker;
 
 #[async_trait]
-impl Worker for Caller {
+impl Worker for BridgeWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         let toolkit = task.tools();
-        let (tool, arguments) = match call_in(task.message(), task.metadata(), |name| {
-            toolkit.find_for(name, task.caller())
-        }) {
+        let find = |name: &str| toolkit.find_for(name, task.caller());
+        let (tool, arguments) = match parse_call(task.message(), task.metadata(), find) {
             Ok(call) => call,
             Err(cause) => return Ending::Failed(cause.into()),
         };
-        let is_task = tool.spec().is_long_running();
+
+        let is_long_running = tool.spec().is_long_running();
         let reporter = (*task).clone();
-        // Progress would turn the plain message that answers a quick call into a task.
+        // A quick call is answered with a plain message, which progress would turn into a task.
         let mut cx = task.for_tool().with_progress(move |progress| {
-            if is_task || progress.is_from_mcp_task {
+            if is_long_running || progress.is_from_mcp_task {
                 reporter.report(progress);
             }
         });
@@ -112,19 +127,20 @@ impl Worker for Caller {
         if let Some(journal) = task.journal.imported_child() {
             cx = cx.with_journal(journal);
         }
+
         let outcome = toolkit.run(&*tool, arguments, cx).await;
         if let Some(waits) = outcome.waits() {
             return Ending::Waiting(waits.clone());
         }
         match outcome.into_result() {
-            Ok(output) if is_task => Ending::Done(output.into()),
-            Ok(output) => Ending::Done(
-                Message {
+            Ok(output) if is_long_running => Ending::Done(output.into()),
+            Ok(output) => {
+                let message = Message {
                     parts: output.to_parts(),
                     ..Message::agent("")
-                }
-                .into(),
-            ),
+                };
+                Ending::Done(message.into())
+            }
             Err(error) if error.kind() == ErrorKind::InvalidArguments => {
                 Ending::Done(Reply::invalid(error.message()))
             }
@@ -133,9 +149,10 @@ impl Worker for Caller {
     }
 
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool {
-        let call = record.task().history.first().and_then(|message| {
-            call_in(message, &record.request_metadata, |name| toolkit.find(name)).ok()
-        });
-        call.is_some_and(|(tool, _)| tool.spec().may_restart())
+        let Some(message) = record.task().history.first() else {
+            return false;
+        };
+        let call = parse_call(message, &record.request_metadata, |name| toolkit.find(name));
+        call.is_ok_and(|(tool, _)| tool.spec().may_restart())
     }
 }

@@ -1,14 +1,16 @@
-//! One card that clients of every dialect can read.
+//! The agent card. One card has the members of both 1.0 and 0.3, so that clients of every dialect
+//! can read it.
 
 use axum::http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH, VARY};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::bridge;
 use super::service::Service;
-use super::target::Target;
+use super::target::{HostedAgent, Target};
+use crate::agent::{Agent, Extension};
 use crate::auth::Caller;
 use crate::serve::admission::mount_path;
 use crate::support::ids::fingerprint;
@@ -16,152 +18,204 @@ use crate::support::net::reply;
 use crate::toolkit::skills::Skill;
 use crate::wire::a2a::{Binding, segment};
 
+const ETAG_BYTES: usize = 12;
+
+#[derive(Clone, Copy)]
+pub(super) enum CardKind {
+    Public,
+    /// The card that also lists the skills for authenticated callers.
+    Extended,
+}
+
+/// Where an agent serves each binding.
+struct Urls {
+    json_rpc: String,
+    http_json: String,
+}
+
 impl Service {
+    /// Builds an agent's card. Its URLs are those at which the sender of `request` reaches it.
     pub(super) fn card(
         &self,
         target: &Target,
         request: &Parts,
         caller: &Caller,
-        extended: bool,
+        kind: CardKind,
     ) -> Value {
-        // axum gives a nested router its prefix as `/`, and not the prefix with a slash after it.
-        let (base, slash) = (
-            self.admission.base_url(request),
-            if mount_path(request).is_empty() {
-                "/"
-            } else {
-                ""
-            },
-        );
-        let (hosted, agent) = (&target.hosted, &target.hosted.agent);
-        let tenant = target
-            .tenant
-            .as_ref()
-            .map(|tenant| format!("/{}", segment(tenant)))
-            .unwrap_or_default();
-        let own_url = format!("{base}/a2a/{}{tenant}", agent.path);
-        let url = if target.is_root && tenant.is_empty() {
-            format!("{base}{slash}")
-        } else {
-            own_url.clone()
-        };
-        let interface = |url: &str, binding: Binding, version| json!({ "url": url, "protocolBinding": binding.to_string(), "protocolVersion": version });
-        let description = if agent.description.is_empty() {
-            &agent.name
-        } else {
-            &agent.description
-        };
-        let modes = |given: &[String]| {
-            if given.is_empty() {
-                json!(["text/plain", "application/json"])
-            } else {
-                json!(given)
-            }
-        };
+        let agent = &target.hosted.agent;
+        let urls = self.urls(target, request);
+        let (skills, extensions) = self.skills_and_extensions(&target.hosted, caller, kind);
+        let has_extended_card = !agent.extended_skills.is_empty();
 
-        let mut extensions = agent.extensions.clone();
-        let mut skills: Vec<_> = if extended {
-            &hosted.extended
-        } else {
-            &hosted.public
-        }
-        .catalog()
-        .skills()
-        .iter()
-        .map(skill)
-        .collect();
-        if hosted.is_bridge() {
-            let (tools, schemas) =
-                bridge::describe(&self.admission.access.view(&hosted.public, caller));
-            skills = tools;
-            extensions.push(schemas);
-        } else if skills.is_empty() {
-            // A card needs a skill, and a peer makes its tools from them.
-            skills.push(skill(&Skill::new("ask", description, "")));
-        }
-        let has_extended = !agent.extended_skills.is_empty();
         let mut card = json!({
             "name": agent.name,
-            "description": description,
+            "description": description(agent),
             "version": agent.version.as_ref().unwrap_or(&self.directory.version),
             "supportedInterfaces": [
-                interface(&url, Binding::JsonRpc, "1.0"),
-                interface(&own_url, Binding::HttpJson, "1.0"),
-                interface(&url, Binding::JsonRpc, "0.3"),
+                interface(&urls.json_rpc, Binding::JsonRpc, "1.0"),
+                interface(&urls.http_json, Binding::HttpJson, "1.0"),
+                interface(&urls.json_rpc, Binding::JsonRpc, "0.3"),
             ],
-            "url": url,
+            "url": urls.json_rpc,
             "protocolVersion": "0.3.0",
             "preferredTransport": Binding::JsonRpc.to_string(),
-            "capabilities": { "streaming": true, "pushNotifications": self.pushes(), "extendedAgentCard": has_extended },
-            "defaultInputModes": modes(&agent.input_modes),
-            "defaultOutputModes": modes(&agent.output_modes),
+            "capabilities": {
+                "streaming": true,
+                "pushNotifications": self.supports_push(),
+                "extendedAgentCard": has_extended_card,
+            },
+            "defaultInputModes": modes_or_default(&agent.input_modes),
+            "defaultOutputModes": modes_or_default(&agent.output_modes),
             "skills": skills,
         });
         if !extensions.is_empty() {
             card["capabilities"]["extensions"] = json!(extensions);
         }
-        if has_extended {
+        if has_extended_card {
             card["supportsAuthenticatedExtendedCard"] = true.into();
         }
         if let Some((organization, url)) = &agent.provider {
             card["provider"] = json!({ "organization": organization, "url": url });
         }
         if self.admission.authenticator.is_some() {
-            card["securitySchemes"] = json!({ "bearer": { "type": "http", "scheme": "bearer", "httpAuthSecurityScheme": { "scheme": "bearer" } } });
-            if let Some(issuer) = self.admission.issuer() {
-                let (scheme, details) = (
-                    &mut card["securitySchemes"]["bearer"],
-                    [
-                        ("bearerFormat", "JWT".to_owned()),
-                        ("description", format!("A token from {issuer}.")),
-                    ],
-                );
-                for (member, value) in details {
-                    (scheme[member], scheme["httpAuthSecurityScheme"][member]) =
-                        (value.as_str().into(), value.as_str().into());
-                }
-            }
+            card["securitySchemes"] = json!({ "bearer": bearer_scheme(self.admission.issuer()) });
             card["security"] = json!([{ "bearer": [] }]);
             card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": [] } } }]);
         }
         card
     }
 
-    pub(super) fn card_response(&self, card: &Value, request: &HeaderMap) -> Response {
+    fn urls(&self, target: &Target, request: &Parts) -> Urls {
+        let base = self.admission.base_url(request);
+        let agent_path = &target.hosted.agent.path;
+        let http_json = match &target.tenant {
+            Some(tenant) => format!("{base}/a2a/{agent_path}/{}", segment(tenant)),
+            None => format!("{base}/a2a/{agent_path}"),
+        };
+
+        let json_rpc = if !target.is_root || target.tenant.is_some() {
+            http_json.clone()
+        } else if mount_path(request).is_empty() {
+            format!("{base}/")
+        } else {
+            // axum serves the `/` of a nested router at the mount path, with no trailing slash.
+            base
+        };
+        Urls {
+            json_rpc,
+            http_json,
+        }
+    }
+
+    fn skills_and_extensions(
+        &self,
+        hosted: &HostedAgent,
+        caller: &Caller,
+        kind: CardKind,
+    ) -> (Vec<Value>, Vec<Extension>) {
+        let mut extensions = hosted.agent.extensions.clone();
+        if hosted.is_bridge() {
+            let tools = self.admission.access.view(&hosted.public, caller);
+            let (skills, schemas) = bridge::describe(&tools);
+            extensions.push(schemas);
+            return (skills, extensions);
+        }
+
+        let toolkit = match kind {
+            CardKind::Public => &hosted.public,
+            CardKind::Extended => &hosted.extended,
+        };
+        let mut skills: Vec<_> = toolkit.catalog().skills().iter().map(skill_entry).collect();
+        if skills.is_empty() {
+            // A card must have a skill, and a peer makes its tools from the skills.
+            skills.push(skill_entry(&Skill::new(
+                "ask",
+                description(&hosted.agent),
+                "",
+            )));
+        }
+        (skills, extensions)
+    }
+
+    /// Responds with a card and its caching headers, or with 304 if the client has it cached.
+    pub(super) fn card_response(&self, card: &Value, request_headers: &HeaderMap) -> Response {
         let body = card.to_string();
-        let tag = format!("\"{}\"", fingerprint(&[body.as_bytes()], 12));
-        let known = request
-            .get(IF_NONE_MATCH)
-            .and_then(|tags| tags.to_str().ok());
-        let is_fresh = known.is_some_and(|known| {
-            known
-                .split(',')
-                .any(|known| [&tag, "*"].contains(&known.trim().trim_start_matches("W/")))
-        });
-        let caching = if self.admission.authenticator.is_some() {
+        let etag = format!("\"{}\"", fingerprint(&[body.as_bytes()], ETAG_BYTES));
+        let cache_control = if self.admission.authenticator.is_some() {
             "private, max-age=60"
         } else {
             "public, max-age=60"
         };
         let headers = [
-            (CACHE_CONTROL, caching),
-            (ETAG, &tag),
+            (CACHE_CONTROL, cache_control),
+            (ETAG, &etag),
             (VARY, "Authorization, X-Forwarded-Proto"),
         ];
-        (
-            headers,
-            if is_fresh {
-                StatusCode::NOT_MODIFIED.into_response()
-            } else {
-                reply::json(StatusCode::OK, body)
-            },
-        )
-            .into_response()
+
+        if is_cached(request_headers, &etag) {
+            (headers, StatusCode::NOT_MODIFIED.into_response()).into_response()
+        } else {
+            (headers, reply::json(StatusCode::OK, body)).into_response()
+        }
     }
 }
 
-fn skill(skill: &Skill) -> Value {
-    let mut entry = json!({ "id": skill.name(), "name": skill.name(), "description": skill.description(), "tags": skill.tags() });
+/// Whether the request's `If-None-Match` matches `etag`.
+fn is_cached(request_headers: &HeaderMap, etag: &str) -> bool {
+    let Some(Ok(tags)) = request_headers.get(IF_NONE_MATCH).map(HeaderValue::to_str) else {
+        return false;
+    };
+    tags.split(',')
+        .map(|tag| tag.trim().trim_start_matches("W/"))
+        .any(|tag| tag == etag || tag == "*")
+}
+
+/// The agent's description, or its name if it has none.
+fn description(agent: &Agent) -> &str {
+    if agent.description.is_empty() {
+        &agent.name
+    } else {
+        &agent.description
+    }
+}
+
+fn interface(url: &str, binding: Binding, version: &str) -> Value {
+    json!({ "url": url, "protocolBinding": binding.to_string(), "protocolVersion": version })
+}
+
+fn modes_or_default(modes: &[String]) -> Value {
+    if modes.is_empty() {
+        json!(["text/plain", "application/json"])
+    } else {
+        json!(modes)
+    }
+}
+
+/// The security scheme for bearer tokens. 0.3 reads its outer members, and 1.0 reads those in
+/// `httpAuthSecurityScheme`.
+fn bearer_scheme(issuer: Option<&str>) -> Value {
+    let mut scheme = json!({
+        "type": "http",
+        "scheme": "bearer",
+        "httpAuthSecurityScheme": { "scheme": "bearer" },
+    });
+    if let Some(issuer) = issuer {
+        let description = format!("A token from {issuer}.");
+        for (member, value) in [("bearerFormat", "JWT"), ("description", &description)] {
+            scheme[member] = value.into();
+            scheme["httpAuthSecurityScheme"][member] = value.into();
+        }
+    }
+    scheme
+}
+
+fn skill_entry(skill: &Skill) -> Value {
+    let mut entry = json!({
+        "id": skill.name(),
+        "name": skill.name(),
+        "description": skill.description(),
+        "tags": skill.tags(),
+    });
     if !skill.examples().is_empty() {
         entry["examples"] = json!(skill.examples());
     }

@@ -1,4 +1,4 @@
-//! Which agent a path leads to.
+//! Finds the agent that is served at a path.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use futures_util::FutureExt as _;
 use hashlink::LinkedHashMap;
 use serde::Serialize;
 
-use super::errors::no_agent;
+use super::errors::agent_not_found;
 use super::host::Host;
-use super::paths::{PATH, is_reserved, join};
+use super::paths::{BRIDGE_PATH, encode_path, is_reserved};
 use super::resolver::{AgentResolver, Pattern, Route};
 use super::settings::A2aProfile;
-use super::target::{Hosted, Target};
+use super::target::{HostedAgent, Target};
 use crate::agent::{Agent, NO_MODEL};
 use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
@@ -24,13 +24,16 @@ use crate::toolkit::Toolkit;
 use crate::wire::a2a::Fault;
 
 pub(super) struct Directory {
-    fixed: LinkedHashMap<String, Arc<Hosted>>,
+    /// The agents that are known at startup, by percent-encoded path.
+    fixed: LinkedHashMap<String, Arc<HostedAgent>>,
+    /// The resolvers of the agents that are found at run time.
     routes: Vec<(Pattern, Arc<dyn AgentResolver>)>,
     /// The agent at `/`.
-    root: Option<Arc<Hosted>>,
+    root: Option<Arc<HostedAgent>>,
     toolkit: Toolkit,
     client: Option<Client>,
     conversations: Option<Arc<Conversations>>,
+    /// The version on the card of an agent that states none.
     pub(super) version: String,
 }
 
@@ -38,15 +41,16 @@ pub(super) struct Directory {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct AgentListing {
-    /// Its name.
+    /// The agent's name.
     pub name: String,
-    /// What it does.
+    /// The agent's description.
     pub description: String,
-    /// Where it is served, such as `/a2a/echo`.
+    /// The path at which the agent is served, such as `/a2a/echo`.
     pub path: String,
 }
 
 impl Directory {
+    /// Builds the directory, and adds any mistakes in the settings to `problems`.
     pub(super) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Self {
         let Host {
             toolkit,
@@ -65,7 +69,8 @@ impl Directory {
             conversations,
             version,
         };
-        let has_root = profile.root.is_some();
+
+        let has_configured_root = profile.root.is_some();
         for agent in profile.agents.into_iter().chain(profile.root) {
             if agent.handler.is_none() && agent.client.is_none() && directory.client.is_none() {
                 problems.push(Problem::warning(format!(
@@ -73,29 +78,25 @@ impl Directory {
                     agent.name
                 )));
             }
-            problems.extend(directory.add(agent).err().map(Problem::error));
+            if let Err(cause) = directory.add(agent) {
+                problems.push(Problem::error(cause));
+            }
         }
-        let defaults: Vec<_> = directory
-            .fixed
-            .values()
-            .filter(|hosted| hosted.agent.is_default)
-            .collect();
-        if let [first, second, ..] = defaults[..] {
-            let (first, second) = (&first.agent.name, &second.agent.name);
-            problems.push(Problem::error(format!(
-                "the agents `{first}` and `{second}` are both marked `default`; keep one"
-            )));
-        }
-        let last = directory.fixed.values().next_back();
-        directory.root = if has_root || directory.fixed.len() == 1 {
-            last
+
+        // The agent at `/` is the configured one, which was added last, or the only one, or else
+        // the one that is marked `default`. The bridge is added afterwards, so it never is.
+        let marked_default = directory.default_agent(problems);
+        directory.root = if has_configured_root || directory.fixed.len() == 1 {
+            directory.fixed.values().next_back().cloned()
         } else {
-            defaults.first().copied()
+            marked_default
+        };
+        if let Some(bridge) = bridge {
+            directory
+                .fixed
+                .insert(BRIDGE_PATH.to_owned(), Arc::new(bridge.into_agent()));
         }
-        .cloned();
-        directory
-            .fixed
-            .extend(bridge.map(|bridge| (PATH.to_owned(), Arc::new(bridge.host()))));
+
         for (pattern, resolver) in profile.routes {
             match Pattern::parse(&pattern) {
                 Ok(pattern) => directory.routes.push((pattern, resolver)),
@@ -105,24 +106,39 @@ impl Directory {
         directory
     }
 
+    /// The first agent that is marked `default`. A second one is reported as a problem.
+    fn default_agent(&self, problems: &mut Vec<Problem>) -> Option<Arc<HostedAgent>> {
+        let mut defaults = self.fixed.values().filter(|hosted| hosted.agent.is_default);
+        let first = defaults.next()?;
+        if let Some(second) = defaults.next() {
+            problems.push(Problem::error(format!(
+                "the agents `{}` and `{}` are both marked `default`; keep one",
+                first.agent.name, second.agent.name
+            )));
+        }
+        Some(first.clone())
+    }
+
     fn add(&mut self, agent: Agent) -> Result<(), String> {
-        let (name, steps) = (
-            agent.name.clone(),
-            agent.path.split('/').collect::<Vec<_>>(),
-        );
-        let is_odd = steps.iter().any(|step| matches!(*step, "" | "." | ".."))
-            || steps[1..].iter().any(|step| is_reserved(step));
-        if is_odd || steps[0] == PATH {
+        let name = agent.name.clone();
+        let segments: Vec<_> = agent.path.split('/').collect();
+        // The first segment is never read as an operation, so it may be a word such as `tasks`.
+        let is_unusable = segments[0] == BRIDGE_PATH
+            || segments
+                .iter()
+                .any(|segment| matches!(*segment, "" | "." | ".."))
+            || segments[1..].iter().any(|segment| is_reserved(segment));
+        if is_unusable {
             return Err(format!(
-                "the agent `{name}` cannot have the path {}, which is empty or reserved; give it another",
+                "the agent `{name}` cannot have the path {}, which is empty or reserved; \
+                 give it another",
                 quoted(&agent.path)
             ));
         }
-        let path = join(&steps);
-        match self
-            .fixed
-            .insert(path.clone(), self.host(agent, path.clone()))
-        {
+
+        let path = encode_path(&segments);
+        let hosted = self.host(agent, path.clone());
+        match self.fixed.insert(path.clone(), hosted) {
             Some(other) => Err(format!(
                 "the agents `{}` and `{name}` both have the path `/a2a/{path}`; rename one",
                 other.agent.name
@@ -131,16 +147,13 @@ impl Directory {
         }
     }
 
-    fn host(&self, mut agent: Agent, path: String) -> Arc<Hosted> {
+    /// Prepares an agent to be served at `path`, which is percent-encoded.
+    fn host(&self, mut agent: Agent, path: String) -> Arc<HostedAgent> {
         agent.path = path;
-        let (public, extended) = (
-            agent.view(&self.toolkit, false),
-            agent.view(&self.toolkit, true),
-        );
-        Arc::new(Hosted {
+        Arc::new(HostedAgent {
+            public: agent.view(&self.toolkit, /* extended */ false),
+            extended: agent.view(&self.toolkit, /* extended */ true),
             worker: agent.worker(self.client.as_ref(), self.conversations.as_ref()),
-            public,
-            extended,
             agent,
         })
     }
@@ -149,7 +162,8 @@ impl Directory {
         self.root.is_some()
     }
 
-    /// A fixed agent, by its own path or with a tenant after it. No segments mean the root.
+    /// Finds the fixed agent whose path is `segments`, or is all but the last of them, which then
+    /// names a tenant. An empty path finds the agent at `/`.
     pub(super) fn find_fixed(&self, segments: &[String]) -> Option<Target> {
         let Some((last, before)) = segments.split_last() else {
             return self.root.as_ref().map(|root| Target {
@@ -157,22 +171,21 @@ impl Directory {
                 ..Target::new(root, None)
             });
         };
-        let exact = self
-            .fixed
-            .get(&join(segments))
-            .map(|hosted| Target::new(hosted, None));
-        exact.or_else(|| {
-            self.fixed
-                .get(&join(before))
-                .map(|hosted| Target::new(hosted, Some(last)))
-        })
+        if let Some(hosted) = self.fixed.get(&encode_path(segments)) {
+            return Some(Target::new(hosted, None));
+        }
+        let hosted = self.fixed.get(&encode_path(before))?;
+        Some(Target::new(hosted, Some(last)))
     }
 
+    /// Finds the agent at a path among the fixed agents, and then through the resolvers. As with a
+    /// fixed agent, the last segment may name a tenant.
     pub(super) async fn find(&self, segments: &[String], caller: &Caller) -> Result<Target, Fault> {
         if let Some(target) = self.find_fixed(segments) {
             return Ok(target);
         }
-        let (last, before) = segments.split_last().ok_or_else(no_agent)?;
+
+        let (last, before) = segments.split_last().ok_or_else(agent_not_found)?;
         for (path, tenant) in [(segments, None), (before, Some(last))] {
             for (pattern, resolver) in &self.routes {
                 let Some(params) = pattern.capture(path) else {
@@ -182,58 +195,64 @@ impl Directory {
                     params: params.clone(),
                     caller: caller.clone(),
                 };
-                if let Some(agent) = guarded(resolver.resolve(route))
-                    .await
-                    .map_err(unavailable)?
-                {
+                let resolved = catch_panic(resolver.resolve(route)).await;
+                if let Some(agent) = resolved.map_err(resolver_failed)? {
+                    let hosted = self.host(agent, encode_path(path));
                     return Ok(Target {
                         params,
-                        ..Target::new(&self.host(agent, join(path)), tenant)
+                        ..Target::new(&hosted, tenant)
                     });
                 }
             }
         }
-        Err(no_agent())
+        Err(agent_not_found())
     }
 
+    /// Lists the fixed and resolved agents that allow `caller`.
     pub(super) async fn list(&self, caller: &Caller) -> Result<Vec<AgentListing>, ToolError> {
-        let listing = |agent: &Agent, path: &str| {
-            let (name, description) = (agent.name.clone(), agent.description.clone());
-            agent.allows(caller, None).then(|| AgentListing {
-                name,
-                description,
-                path: format!("/a2a/{path}"),
-            })
-        };
-        let mut found: Vec<_> = self
-            .fixed
-            .iter()
-            .filter_map(|(path, hosted)| listing(&hosted.agent, path))
-            .collect();
-        for (_, resolver) in &self.routes {
-            for agent in guarded(resolver.list(caller)).await? {
-                let segments: Vec<_> = agent.path.split('/').map(str::to_owned).collect();
-                found.extend(
-                    listing(&agent, &join(&segments))
-                        .filter(|_| self.find_fixed(&segments).is_none()),
-                );
+        let mut listings = Vec::new();
+        for (path, hosted) in &self.fixed {
+            if hosted.agent.allows(caller, None) {
+                listings.push(listing(&hosted.agent, path));
             }
         }
-        Ok(found)
+
+        for (_, resolver) in &self.routes {
+            for agent in catch_panic(resolver.list(caller)).await? {
+                let segments: Vec<_> = agent.path.split('/').map(str::to_owned).collect();
+                // A fixed agent at the same path would match first, and so hides this one.
+                if agent.allows(caller, None) && self.find_fixed(&segments).is_none() {
+                    listings.push(listing(&agent, &encode_path(&segments)));
+                }
+            }
+        }
+        Ok(listings)
     }
 }
 
-async fn guarded<T>(resolving: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
-    let ended = AssertUnwindSafe(resolving).catch_unwind().await;
-    ended.unwrap_or_else(|panic| {
-        Err(ToolError::new(format!(
-            "it panicked: {}",
-            panic_message(&*panic)
-        )))
-    })
+fn listing(agent: &Agent, path: &str) -> AgentListing {
+    AgentListing {
+        name: agent.name.clone(),
+        description: agent.description.clone(),
+        path: format!("/a2a/{path}"),
+    }
 }
 
-pub(super) fn unavailable(error: ToolError) -> Fault {
+/// Turns a panic in a resolver, which is the user's code, into an error.
+async fn catch_panic<T>(
+    resolving: impl Future<Output = Result<T, ToolError>>,
+) -> Result<T, ToolError> {
+    match AssertUnwindSafe(resolving).catch_unwind().await {
+        Ok(result) => result,
+        Err(panic) => Err(ToolError::new(format!(
+            "it panicked: {}",
+            panic_message(&*panic)
+        ))),
+    }
+}
+
+/// Logs a resolver's error, and returns a 503 that does not reveal it to the caller.
+pub(super) fn resolver_failed(error: ToolError) -> Fault {
     tracing::error!("an agent resolver failed: {error}");
     Fault::http(
         StatusCode::SERVICE_UNAVAILABLE,

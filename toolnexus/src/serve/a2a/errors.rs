@@ -24,37 +24,38 @@ impl From<Refusal> for Fault {
     }
 }
 
-pub(super) fn unknown_token() -> Fault {
-    Kind::InvalidParams.because("`pageToken` is not one that this server gave")
-}
-
 impl From<Refused> for Fault {
     fn from(refused: Refused) -> Self {
         Self::http(refused.status, refused.message)
     }
 }
 
-pub(super) fn not_allowed(allowed: &'static str) -> Response {
-    (
-        [(ALLOW, allowed)],
-        Fault::http(
-            StatusCode::METHOD_NOT_ALLOWED,
-            format!("this path takes {allowed}"),
-        ),
-    )
-        .into_response()
-}
-
 impl IntoResponse for Fault {
+    /// Responds in the error format of the HTTP+JSON binding.
     fn into_response(self) -> Response {
         let (status, body) = self.to_rest();
         with_status_headers(status, reply::typed(status, CONTENT_TYPE, body.to_string()))
     }
 }
 
-pub(super) fn no_agent() -> Fault {
+/// The error for a path with no agent. An agent that the caller may not use gets the same error,
+/// so that its existence is not revealed.
+pub(super) fn agent_not_found() -> Fault {
     Fault::http(
         StatusCode::NOT_FOUND,
         "there is no agent at this path; `GET /a2a` lists the agents",
     )
+}
+
+pub(super) fn unknown_page_token() -> Fault {
+    Kind::InvalidParams.because("`pageToken` is not one that this server gave")
+}
+
+/// A 405 response, with the `allowed` methods in its `Allow` header.
+pub(super) fn method_not_allowed(allowed: &'static str) -> Response {
+    let fault = Fault::http(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format!("this path takes {allowed}"),
+    );
+    ([(ALLOW, allowed)], fault).into_response()
 }

@@ -8,15 +8,16 @@ use crate::serve::admission::Admission;
 use crate::tasks::runtime::Runtime;
 use crate::toolkit::Toolkit;
 
-/// What the app shares with its A2A server.
+/// The parts of the app from which the A2A server is built.
 pub(crate) struct Host {
     pub(crate) toolkit: Toolkit,
+    /// The model client for agents that have none of their own.
     pub(crate) client: Option<Client>,
-    /// Those in the app's database, if it has one.
+    /// Where the agents' conversations are kept, if the app has a store for them.
     pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) admission: Arc<Admission>,
     pub(crate) bridge: Option<Bridge>,
-    /// For the cards of agents that state none.
+    /// The version on the card of an agent that states none.
     pub(crate) version: String,
 }

@@ -1,4 +1,4 @@
-//! The routes: from a path to an agent, and on to its card or to one of the bindings.
+//! The HTTP routes, which lead from a path to an agent's card or to one of its bindings.
 
 use std::sync::Arc;
 
@@ -6,25 +6,28 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 
-use super::directory::{AgentListing, unavailable};
-use super::errors::not_allowed;
-use super::paths::{decoded, is_reserved};
+use super::card::CardKind;
+use super::directory::{AgentListing, resolver_failed};
+use super::errors::method_not_allowed;
+use super::paths::{decode_segment, is_reserved};
 use super::request::Request;
 use super::service::Service;
+use super::target::Target;
 use super::{jsonrpc, rest};
+use crate::agent::Agent;
 use crate::auth::Caller;
 use crate::support::net::reply;
 use crate::wire::a2a::{CARD_PATH, Dialect, Fault};
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
     let mut router = Router::new()
-        .route("/a2a", get(list))
-        .route("/a2a/", get(list))
+        .route("/a2a", get(list_agents))
+        .route("/a2a/", get(list_agents))
         .route("/a2a/{*path}", any(handle));
     if service.directory.has_root() {
         router = router
@@ -35,152 +38,182 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
     router.with_state(service)
 }
 
-async fn list(State(service): State<Arc<Service>>, request: Parts) -> Result<Response, Fault> {
+async fn list_agents(
+    State(service): State<Arc<Service>>,
+    request: Parts,
+) -> Result<Response, Fault> {
+    let caller = service.admission.admit(&request).await?;
     let agents = service
-        .list_agents(&service.admission.admit(&request).await?)
+        .list_agents(&caller)
         .await
-        .map_err(unavailable)?;
+        .map_err(resolver_failed)?;
+
     let base = service.admission.base_url(&request);
     let entry = |agent: AgentListing| {
         let url = format!("{base}{}", agent.path);
-        json!({ "name": agent.name, "description": agent.description, "path": agent.path, "card": format!("{url}/{CARD_PATH}"), "url": url })
+        json!({
+            "name": agent.name,
+            "description": agent.description,
+            "path": agent.path,
+            "card": format!("{url}/{CARD_PATH}"),
+            "url": url,
+        })
     };
+    let entries: Value = agents.into_iter().map(entry).collect();
     Ok(reply::json(
         StatusCode::OK,
-        json!({ "agents": agents.into_iter().map(entry).collect::<Value>() }).to_string(),
+        json!({ "agents": entries }).to_string(),
     ))
 }
 
 async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Request) -> Response {
     let (parts, body) = request.into_parts();
-    let below = parts.uri.path().strip_prefix("/a2a/");
-    let steps: Vec<_> = below
-        .unwrap_or(parts.uri.path())
-        .split('/')
-        .filter(|step| !step.is_empty())
-        .collect();
-    // An agent may itself be called `tasks`, so its first segment is never an operation's.
-    let (agent, operation) = steps.split_at(
-        steps
-            .iter()
-            .skip(1)
-            .position(|step| is_reserved(step))
-            .map_or(steps.len(), |at| at + 1),
-    );
-    let (agent, operation) = if below.is_some() {
-        (agent, operation)
-    } else {
-        (&[][..], &steps[..])
-    };
-    let agent: Vec<_> = agent.iter().map(|step| decoded(step)).collect();
-    match operation {
-        [] if parts.method == Method::POST => match service.open(&parts, body, &agent).await {
-            Ok((request, body)) => echoing(
-                extensions_of(&request),
-                jsonrpc::respond(&service, request, &body).await,
-            ),
-            Err(fault) => jsonrpc::refuse(&Value::Null, &fault),
-        },
+    let (agent_path, operation_path) = split_path(parts.uri.path());
+
+    match operation_path[..] {
+        [] if parts.method == Method::POST => {
+            let (request, body) = match service.read_request(&parts, body, &agent_path).await {
+                Ok(read) => read,
+                Err(fault) => return jsonrpc::error_response(&Value::Null, &fault),
+            };
+            let extensions = extensions_header(&request);
+            let response = jsonrpc::respond(&service, request, &body).await;
+            with_extensions(response, extensions)
+        }
         [] | [".well-known", "agent-card.json" | "agent.json"] | ["agent-card.json"] => {
-            Box::pin(service.serve_card(&parts, &agent))
+            Box::pin(service.serve_card(&parts, &agent_path))
                 .await
                 .into_response()
         }
-        _ => match service.open(&parts, body, &agent).await {
-            Ok((request, body)) => echoing(
-                extensions_of(&request),
-                Box::pin(rest::respond(&service, request, operation, &body))
-                    .await
-                    .into_response(),
-            ),
-            Err(fault) => fault.into_response(),
-        },
+        _ => {
+            let (request, body) = match service.read_request(&parts, body, &agent_path).await {
+                Ok(read) => read,
+                Err(fault) => return fault.into_response(),
+            };
+            let extensions = extensions_header(&request);
+            let response = Box::pin(rest::respond(&service, request, &operation_path, &body)).await;
+            with_extensions(response.into_response(), extensions)
+        }
     }
 }
 
-fn extensions_of(request: &Request<'_>) -> Option<HeaderValue> {
+/// Splits a path into the decoded segments that name the agent and its tenant, and the segments of
+/// the operation or card, which stay percent-encoded. The agent at `/` has no segments.
+fn split_path(path: &str) -> (Vec<String>, Vec<&str>) {
+    let Some(below_a2a) = path.strip_prefix("/a2a/") else {
+        return (Vec::new(), segments(path));
+    };
+
+    let mut segments = segments(below_a2a);
+    // An agent may itself be called `tasks`, so the first segment never starts an operation.
+    let operation_start = (1..segments.len())
+        .find(|&index| is_reserved(segments[index]))
+        .unwrap_or(segments.len());
+    let agent_path = segments
+        .drain(..operation_start)
+        .map(decode_segment)
+        .collect();
+    (agent_path, segments)
+}
+
+fn segments(path: &str) -> Vec<&str> {
+    path.split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect()
+}
+
+/// The URIs of the agent's extensions that the request activates, in either dialect's header.
+fn activated_extensions(agent: &Agent, headers: &HeaderMap) -> Vec<String> {
+    let is_requested = |uri: &str| {
+        [Dialect::V1, Dialect::V03]
+            .into_iter()
+            .flat_map(|dialect| headers.get_all(dialect.extensions_header()))
+            .filter_map(|value| value.to_str().ok())
+            .flat_map(|uris| uris.split(','))
+            .any(|requested| requested.trim() == uri)
+    };
+    agent
+        .extensions
+        .iter()
+        .filter(|extension| is_requested(&extension.uri))
+        .map(|extension| extension.uri.clone())
+        .collect()
+}
+
+/// The value of the header that lists the activated extensions, if there are any.
+fn extensions_header(request: &Request<'_>) -> Option<HeaderValue> {
     HeaderValue::try_from(request.extensions.join(", "))
         .ok()
         .filter(|uris| !uris.is_empty())
 }
 
-/// Tells the client which extensions were turned on.
-fn echoing(extensions: Option<HeaderValue>, mut response: Response) -> Response {
-    for dialect in [Dialect::V1, Dialect::V03] {
-        extensions.clone().map(|uris| {
+/// Tells the client which extensions were activated, in the headers of both dialects.
+fn with_extensions(mut response: Response, extensions: Option<HeaderValue>) -> Response {
+    if let Some(uris) = extensions {
+        for dialect in [Dialect::V1, Dialect::V03] {
             response
                 .headers_mut()
-                .insert(dialect.extensions_header(), uris)
-        });
+                .insert(dialect.extensions_header(), uris.clone());
+        }
     }
     response
 }
 
 impl Service {
-    async fn open<'a>(
+    /// Admits a request, finds its agent, and reads its body.
+    async fn read_request<'a>(
         &self,
         parts: &'a Parts,
         body: Body,
-        agent: &[String],
+        agent_path: &[String],
     ) -> Result<(Request<'a>, Bytes), Fault> {
         let caller = self.admission.admit(parts).await?;
-        let target = self.directory.find(agent, &caller).await?;
-        let is_named = |uri: &&String| {
-            let named = [Dialect::V1, Dialect::V03]
-                .into_iter()
-                .flat_map(|dialect| parts.headers.get_all(dialect.extensions_header()));
-            named
-                .filter_map(|uris| uris.to_str().ok())
-                .flat_map(|uris| uris.split(','))
-                .any(|named| named.trim() == *uri)
+        let target = self.directory.find(agent_path, &caller).await?;
+        let extensions = activated_extensions(&target.hosted.agent, &parts.headers);
+        let body = self.admission.read_body(body).await?;
+
+        let request = Request {
+            parts,
+            caller,
+            target,
+            extensions,
         };
-        let offered = target
-            .hosted
-            .agent
-            .extensions
-            .iter()
-            .map(|extension| &extension.uri);
-        let extensions = offered.filter(is_named).cloned().collect();
-        Ok((
-            Request {
-                parts,
-                caller,
-                target,
-                extensions,
-            },
-            self.admission.read_body(body).await?,
-        ))
+        Ok((request, body))
     }
 
-    async fn serve_card(&self, request: &Parts, agent: &[String]) -> Result<Response, Fault> {
+    async fn serve_card(&self, request: &Parts, agent_path: &[String]) -> Result<Response, Fault> {
         if !matches!(request.method, Method::GET | Method::HEAD) {
-            return Ok(not_allowed("GET"));
+            return Ok(method_not_allowed("GET"));
         }
+
         let (target, caller) = match self.admission.admit(request).await {
             Ok(caller) => {
-                let mut target = self.directory.find(agent, &caller).await?;
+                let mut target = self.directory.find(agent_path, &caller).await?;
                 self.admit(&mut target, &caller, None)?;
                 (target, caller)
             }
-            // A card says how to authenticate, so it is public. But not the bridge's, which lists
-            // the tools, and no resolver is asked on behalf of someone who was refused.
             Err(refused) if refused.status == StatusCode::UNAUTHORIZED => {
-                let mut target = self
-                    .directory
-                    .find_fixed(agent)
-                    .filter(|target| !target.hosted.is_bridge());
-                (
-                    target
-                        .take_if(|target| target.admit(&Caller::default(), None).is_ok())
-                        .ok_or(refused)?,
-                    Caller::default(),
-                )
+                let target = self.find_public_card(agent_path).ok_or(refused)?;
+                (target, Caller::default())
             }
             Err(refused) => return Err(refused.into()),
         };
-        Ok(self.card_response(
-            &self.card(&target, request, &caller, false),
-            &request.headers,
-        ))
+
+        let card = self.card(&target, request, &caller, CardKind::Public);
+        Ok(self.card_response(&card, &request.headers))
+    }
+
+    /// Finds an agent whose card an unauthenticated caller may read.
+    ///
+    /// A card says how to authenticate, so it is public. The bridge's card is an exception, because
+    /// it lists the tools. Only fixed agents are found, so that no resolver runs for a caller who
+    /// was refused.
+    fn find_public_card(&self, agent_path: &[String]) -> Option<Target> {
+        let mut target = self.directory.find_fixed(agent_path)?;
+        if target.hosted.is_bridge() {
+            return None;
+        }
+        target.admit(&Caller::default(), None).ok()?;
+        Some(target)
     }
 }

@@ -1,4 +1,25 @@
-//! Serves agents over A2A. `jsonrpc` and `rest` are the two bindings of the same `operations`.
+//! Serves agents over A2A.
+//!
+//! A2A has two bindings, JSON-RPC and HTTP+JSON, and clients speak it in three dialects: 1.0, 0.3
+//! and a hybrid of the two. So that each operation is written once, the bindings and dialects are
+//! only codecs at the edge. A binding decodes a request into an `Op` and one `Params` struct,
+//! `operations` carries it out in the types of 1.0, and the binding encodes the `OperationResult`.
+//! The tasks themselves belong to the task runtime, which the MCP server shares.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `settings`, `resolver` | The public settings, and agents that are found at run time |
+//! | `host`, `service` | What the app provides, and the state that all requests share |
+//! | `http`, `paths` | The routes, and the segments of their paths |
+//! | `directory`, `target` | Finds the agent at a path, and checks that the caller may use it |
+//! | `jsonrpc`, `rest` | The two bindings |
+//! | `request`, `params` | An admitted HTTP request, and the parameters of its operation |
+//! | `operations` | Dispatches an operation, and gets, lists and cancels tasks |
+//! | `send` | Sends a message, and streams a task's events |
+//! | `webhooks`, `push` | The operations on push notification configs, and their delivery |
+//! | `card` | The agent card |
+//! | `bridge` | The agent at `/a2a/tools`, which calls tools without a model |
+//! | `result`, `errors` | The results and errors of operations |
 
 mod bridge;
 mod card;

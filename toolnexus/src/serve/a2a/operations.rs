@@ -1,55 +1,53 @@
-//! What each operation does, whichever binding and dialect asked for it.
+//! Carries out an operation, whichever binding and dialect asked for it.
 
 use axum::http::StatusCode;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::json;
 
-use super::errors::unknown_token;
+use super::card::CardKind;
+use super::errors::unknown_page_token;
 use super::params::{Params, required};
 use super::request::Request;
-use super::result::Answer;
+use super::result::OperationResult;
 use super::service::Service;
 use crate::auth::Scope;
 use crate::support::json::to_json;
 use crate::support::trace;
 use crate::tasks::runtime::Refusal;
 use crate::tasks::store::TaskQuery;
-use crate::wire::a2a::{Dialect, Fault, Kind, Op, Task, TaskState};
+use crate::wire::a2a::{Dialect, Fault, Kind, Op, Task, TaskState, Timestamp};
 
-const MAX_PAGE: usize = 100;
+const DEFAULT_PAGE_SIZE: usize = 50;
+const MAX_PAGE_SIZE: usize = 100;
 
 impl Service {
+    /// Checks that the caller may use the agent, and runs the operation in a trace span.
     pub(super) async fn perform(
         &self,
         mut request: Request<'_>,
         op: Op,
         dialect: Dialect,
         mut params: Box<Params>,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<OperationResult, Fault> {
         let scope = self.admit(&mut request.target, &request.caller, params.tenant.take())?;
         let parent = trace::Lineage::in_headers(&request.parts.headers);
+
+        // The rarer operations are boxed, to keep this future small.
         let performing = async {
             match op {
                 Op::Send | Op::Stream => self.send(request, scope, op, dialect, params).await,
-                Op::Get => Ok(Answer::Task(
-                    self.runtime
+                Op::Get => {
+                    let record = self
+                        .runtime
                         .get(&scope, &required(params.id, "id")?)
-                        .await?
-                        .task
-                        .with_history(params.history_length),
-                )),
-                Op::List => Box::pin(self.list(&scope, *params)).await,
-                Op::Cancel => match self
-                    .runtime
-                    .cancel(&scope, &required(params.id, "id")?)
-                    .await
-                {
-                    Err(ended @ Refusal::WrongState(_)) => {
-                        Err(Kind::TaskNotCancelable.because(format!("{ended} already")))
-                    }
-                    cancelled => Ok(Answer::Task(cancelled?.task)),
-                },
+                        .await?;
+                    Ok(OperationResult::Task(
+                        record.task.with_history(params.history_length),
+                    ))
+                }
+                Op::List => Box::pin(self.list_tasks(&scope, *params)).await,
+                Op::Cancel => self.cancel_task(&scope, &required(params.id, "id")?).await,
                 Op::Subscribe => self.subscribe(&scope, &required(params.id, "id")?).await,
                 Op::SetWebhook | Op::GetWebhook | Op::ListWebhooks | Op::DeleteWebhook => {
                     Box::pin(self.manage_webhooks(&scope, op, dialect, *params)).await
@@ -57,77 +55,96 @@ impl Service {
                 Op::ExtendedCard => self.extended_card(&request),
             }
         };
-        trace::serve(
-            "a2a",
-            op.method(Dialect::V1).unwrap_or_default(),
-            parent,
-            std::pin::pin!(performing),
-        )
-        .await
+        let method = op.method(Dialect::V1).unwrap_or_default();
+        trace::serve("a2a", method, parent, std::pin::pin!(performing)).await
     }
 
-    async fn list(&self, scope: &Scope, params: Params) -> Result<Answer, Fault> {
-        let limit =
-            Some(params.page_size.unwrap_or(50)).filter(|size| (1..=MAX_PAGE).contains(size));
-        let limit = limit.ok_or_else(|| {
-            Kind::InvalidParams.because(format!("`pageSize` must be from 1 to {MAX_PAGE}"))
-        })?;
-        let cursor = |token: String| {
-            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()
+    async fn cancel_task(&self, scope: &Scope, id: &str) -> Result<OperationResult, Fault> {
+        match self.runtime.cancel(scope, id).await {
+            Ok(record) => Ok(OperationResult::Task(record.task)),
+            Err(ended @ Refusal::WrongState(_)) => {
+                Err(Kind::TaskNotCancelable.because(format!("{ended} already")))
+            }
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+
+    async fn list_tasks(&self, scope: &Scope, params: Params) -> Result<OperationResult, Fault> {
+        let page_size = params.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
+        if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
+            let message = format!("`pageSize` must be from 1 to {MAX_PAGE_SIZE}");
+            return Err(Kind::InvalidParams.because(message));
+        }
+        let before = match &params.page_token {
+            Some(token) => Some(decode_page_token(token).ok_or_else(unknown_page_token)?),
+            None => None,
         };
         let query = TaskQuery {
             context_id: params.context_id,
             state: params.status.filter(|state| *state != TaskState::Unknown),
             since: params.status_timestamp_after,
-            before: params
-                .page_token
-                .map(|token| cursor(token).ok_or_else(unknown_token))
-                .transpose()?,
-            limit,
+            before,
+            limit: page_size,
             artifacts: params.include_artifacts.unwrap_or(false),
         };
+
         let page = self
             .runtime
             .store
             .list(scope, &query)
             .await
             .map_err(Refusal::from)?;
-        let next =
-            page.tasks.last().filter(|_| page.more).map(|last| {
-                BASE64_URL_SAFE_NO_PAD.encode(to_json(&(last.status.timestamp, &last.id)))
-            });
-        let trim = |task: Task| {
-            Task {
-                artifacts: if query.artifacts {
-                    task.artifacts
-                } else {
-                    Vec::new()
-                },
-                ..task
+        let next_page_token = match page.tasks.last() {
+            Some(last) if page.more => encode_page_token(last),
+            _ => String::new(),
+        };
+        let trim = |mut task: Task| {
+            if !query.artifacts {
+                task.artifacts.clear();
             }
-            .with_history(params.history_length)
+            task.with_history(params.history_length)
         };
         let tasks: Vec<_> = page.tasks.into_iter().map(trim).collect();
-        Ok(Answer::Json(
-            json!({ "tasks": tasks, "nextPageToken": next.unwrap_or_default(), "pageSize": limit, "totalSize": page.total }),
-        ))
+
+        Ok(OperationResult::Json(json!({
+            "tasks": tasks,
+            "nextPageToken": next_page_token,
+            "pageSize": page_size,
+            "totalSize": page.total,
+        })))
     }
 
-    fn extended_card(&self, request: &Request<'_>) -> Result<Answer, Fault> {
-        let is_configured = !request.target.hosted.agent.extended_skills.is_empty();
-        // With no way to log in and nothing behind a login, 401 would send a client on a vain
-        // search.
-        if request.caller.name().is_none()
-            && (is_configured || self.admission.authenticator.is_some())
-        {
+    fn extended_card(&self, request: &Request<'_>) -> Result<OperationResult, Fault> {
+        let has_extended_card = !request.target.hosted.agent.extended_skills.is_empty();
+        let is_anonymous = request.caller.name().is_none();
+        // With neither an authenticator nor an extended card, a 401 would only send the client
+        // looking for credentials that do not exist.
+        if is_anonymous && (has_extended_card || self.admission.authenticator.is_some()) {
             return Err(Fault::http(
                 StatusCode::UNAUTHORIZED,
                 "the extended card is for authenticated callers",
             ));
         }
-        let card =
-            is_configured.then(|| self.card(&request.target, request.parts, &request.caller, true));
-        card.map(Answer::Json)
-            .ok_or_else(|| Kind::NoExtendedCard.because("this agent has no extended card"))
+        if !has_extended_card {
+            return Err(Kind::NoExtendedCard.because("this agent has no extended card"));
+        }
+
+        let card = self.card(
+            &request.target,
+            request.parts,
+            &request.caller,
+            CardKind::Extended,
+        );
+        Ok(OperationResult::Json(card))
     }
+}
+
+/// A page token holds the sort key of the last task on the page: its timestamp and its id.
+fn encode_page_token(last: &Task) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(to_json(&(last.status.timestamp, &last.id)))
+}
+
+fn decode_page_token(token: &str) -> Option<(Option<Timestamp>, String)> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+    serde_json::from_slice(&json).ok()
 }

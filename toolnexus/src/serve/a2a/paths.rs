@@ -1,28 +1,31 @@
-//! The segments of the paths below `/a2a/`.
+//! Encodes, decodes and classifies the segments of the paths below `/a2a/`.
 
 use percent_encoding::percent_decode_str;
 
-use crate::wire::a2a::segment;
+use crate::wire::a2a as wire;
 
-/// Whether a segment starts the path of an operation or a card, and so cannot name a tenant.
+/// The path of the bridge below `/a2a/`. No other fixed agent's path may start with it.
+pub(super) const BRIDGE_PATH: &str = "tools";
+
+/// Whether a segment starts the path of an operation or a card, or is a dot segment. Such a segment
+/// cannot name a tenant.
 pub(super) fn is_reserved(segment: &str) -> bool {
-    let word = segment.split_once(':').map_or(segment, |(noun, _)| noun);
-    matches!(
-        segment,
-        "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | ".."
-    ) || word == "message" && word != segment
+    segment.starts_with("message:")
+        || matches!(
+            segment,
+            "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | ".."
+        )
 }
 
-pub(super) fn decoded(step: &str) -> String {
-    percent_decode_str(step).decode_utf8_lossy().into_owned()
+pub(super) fn decode_segment(segment: &str) -> String {
+    percent_decode_str(segment).decode_utf8_lossy().into_owned()
 }
 
-pub(super) fn join(segments: &[impl AsRef<str>]) -> String {
+/// Percent-encodes each segment, and joins them with slashes.
+pub(super) fn encode_path(segments: &[impl AsRef<str>]) -> String {
     segments
         .iter()
-        .map(|text| segment(text.as_ref()))
-        .reduce(|path, next| path + "/" + &next)
+        .map(|segment| wire::segment(segment.as_ref()))
+        .reduce(|path, segment| path + "/" + &segment)
         .unwrap_or_default()
 }
-
-pub(super) const PATH: &str = "tools";

@@ -9,63 +9,58 @@ use crate::auth::Caller;
 use crate::support::messages::quoted;
 use crate::wire::a2a::{Dialect, Fault, Kind, VERSION_HEADER};
 
-/// An HTTP request that has been let in.
+/// An admitted HTTP request, with its caller and its agent.
 pub(super) struct Request<'a> {
     pub(super) parts: &'a Parts,
     pub(super) caller: Caller,
     pub(super) target: Target,
-    /// Those of the agent's extensions that it turns on.
+    /// The URIs of the agent's extensions that the request activates.
     pub(super) extensions: Vec<String>,
 }
 
 impl Request<'_> {
-    /// The version that the header or the query names, if either does.
+    /// The protocol version that the header names, or else the query, if either does.
     pub(super) fn version(&self) -> Result<Option<Dialect>, Fault> {
-        let in_header = self
-            .parts
-            .headers
-            .get(VERSION_HEADER)
-            .map(|version| String::from_utf8_lossy(version.as_bytes()));
-        let version = in_header.or_else(|| {
-            self.query()
+        let version = match self.parts.headers.get(VERSION_HEADER) {
+            Some(header) => Some(String::from_utf8_lossy(header.as_bytes())),
+            None => self
+                .query()
                 .find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER))
-                .map(|(_, value)| value)
-        });
+                .map(|(_, value)| value),
+        };
         let Some(version) = version.filter(|version| !version.trim().is_empty()) else {
             return Ok(None);
         };
-        let unknown = || {
-            Kind::Version.because(format!(
+
+        match Dialect::of_version(&version) {
+            Some(dialect) => Ok(Some(dialect)),
+            None => Err(Kind::Version.because(format!(
                 "the A2A version {} is not supported; use 1.0 or 0.3",
                 quoted(&version)
-            ))
-        };
-        Dialect::of_version(&version).map(Some).ok_or_else(unknown)
+            ))),
+        }
     }
 
     pub(super) fn query(&self) -> url::form_urlencoded::Parse<'_> {
         url::form_urlencoded::parse(self.parts.uri.query().unwrap_or_default().as_bytes())
     }
 
-    /// Lets JSON through, and also what curl calls any body that is given no type.
+    /// Accepts a body that is typed as JSON or has no type. It also accepts the form type, which
+    /// curl sends when it is given none.
     pub(super) fn check_content_type(&self) -> Result<(), Fault> {
-        let stated = self
-            .parts
-            .headers
-            .get(CONTENT_TYPE)
-            .map(|stated| String::from_utf8_lossy(stated.as_bytes()).to_ascii_lowercase());
-        match stated
-            .filter(|stated| !stated.contains("json") && !stated.contains("x-www-form-urlencoded"))
-        {
-            Some(other) => {
-                let mut fault = Kind::ContentType.because(format!(
-                    "the body must be `application/json`, not {}",
-                    quoted(&other)
-                ));
-                fault.status = Some(StatusCode::UNSUPPORTED_MEDIA_TYPE);
-                Err(fault)
-            }
-            None => Ok(()),
+        let Some(header) = self.parts.headers.get(CONTENT_TYPE) else {
+            return Ok(());
+        };
+        let content_type = String::from_utf8_lossy(header.as_bytes()).to_ascii_lowercase();
+        if content_type.contains("json") || content_type.contains("x-www-form-urlencoded") {
+            return Ok(());
         }
+
+        let mut fault = Kind::ContentType.because(format!(
+            "the body must be `application/json`, not {}",
+            quoted(&content_type)
+        ));
+        fault.status = Some(StatusCode::UNSUPPORTED_MEDIA_TYPE);
+        Err(fault)
     }
 }

@@ -8,15 +8,25 @@ use crate::support::messages::quoted;
 use crate::support::names::is_name_char;
 use crate::tool::ToolError;
 
-/// Finds the agent behind a path, for each request. An async closure from [`Route`] to
-/// `Option<Agent>` is one.
+/// Finds the agent at a path at run time. It is called for each request.
+///
+/// Any async closure from [`Route`] to `Option<Agent>` implements this trait. Add a resolver to the
+/// server with [`A2aProfile::route`](crate::A2aProfile::route).
 #[async_trait]
 pub trait AgentResolver: Send + Sync + 'static {
-    /// The agent, if there is one that this caller may use. An error is logged, and answered with
-    /// HTTP 503.
+    /// Returns the agent for this route, or `None` if there is none that the caller may use.
+    ///
+    /// # Errors
+    ///
+    /// An error is logged, and the caller gets HTTP 503 without its text.
     async fn resolve(&self, route: Route) -> Result<Option<Agent>, ToolError>;
 
-    /// The agents to show this caller, each with its [`path`](Agent::path) set. By default none.
+    /// Returns the agents to list for this caller, each with its [`path`](Agent::path) set. The
+    /// default lists none.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the whole listing. Over HTTP it is logged, and the caller gets 503.
     async fn list(&self, caller: &Caller) -> Result<Vec<Agent>, ToolError> {
         let _ = caller;
         Ok(Vec::new())
@@ -34,7 +44,7 @@ where
     }
 }
 
-/// A request whose path fits a pattern.
+/// A request whose path matches the pattern of an [`AgentResolver`].
 #[derive(Debug, Clone)]
 pub struct Route {
     pub(super) params: Vec<(String, String)>,
@@ -42,7 +52,8 @@ pub struct Route {
 }
 
 impl Route {
-    /// The decoded segment that stands where the pattern has `{name}`.
+    /// Returns the percent-decoded path segment that matched `{name}` in the pattern, or `None` if
+    /// the pattern has no such parameter.
     pub fn param(&self, name: &str) -> Option<&str> {
         self.params
             .iter()
@@ -50,49 +61,53 @@ impl Route {
             .map(|(_, value)| value.as_str())
     }
 
-    /// Who is calling.
+    /// Returns the caller that sent the request.
     pub fn caller(&self) -> &Caller {
         &self.caller
     }
 }
 
-/// A path such as `{org}/agents/{key}`.
+/// The segments of a route pattern such as `{org}/agents/{key}`.
 pub(super) struct Pattern(Vec<String>);
-
-fn parameter(step: &str) -> Option<&str> {
-    step.strip_prefix('{')?
-        .strip_suffix('}')
-        .filter(|name| !name.is_empty() && name.chars().all(is_name_char))
-}
 
 impl Pattern {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let steps: Vec<_> = text
-            .trim_matches('/')
-            .split('/')
-            .map(str::to_owned)
-            .collect();
-        match steps.iter().find(|step| {
-            parameter(step).is_none() && (step.is_empty() || step.contains(['{', '}']))
-        }) {
-            Some(step) => Err(format!(
-                "the route {} has the segment {}; use a word or `{{name}}`",
-                quoted(text),
-                quoted(step)
-            )),
-            None => Ok(Self(steps)),
+        let mut segments = Vec::new();
+        for segment in text.trim_matches('/').split('/') {
+            let is_literal = !segment.is_empty() && !segment.contains(['{', '}']);
+            if !is_literal && parameter_name(segment).is_none() {
+                return Err(format!(
+                    "the route {} has the segment {}; use a word or `{{name}}`",
+                    quoted(text),
+                    quoted(segment)
+                ));
+            }
+            segments.push(segment.to_owned());
         }
+        Ok(Self(segments))
     }
 
-    /// The parameters in `segments`, if they fit.
-    pub(super) fn capture(&self, segments: &[String]) -> Option<Vec<(String, String)>> {
-        let pairs = || self.0.iter().zip(segments);
-        let fits = self.0.len() == segments.len()
-            && pairs().all(|(step, segment)| parameter(step).is_some() || step == segment);
-        fits.then(|| {
-            pairs()
-                .filter_map(|(step, segment)| Some((parameter(step)?.to_owned(), segment.clone())))
-                .collect()
-        })
+    /// Returns the name and value of each parameter, if `path` matches the pattern.
+    pub(super) fn capture(&self, path: &[String]) -> Option<Vec<(String, String)>> {
+        if self.0.len() != path.len() {
+            return None;
+        }
+        let mut params = Vec::new();
+        for (expected, actual) in self.0.iter().zip(path) {
+            match parameter_name(expected) {
+                Some(name) => params.push((name.to_owned(), actual.clone())),
+                None if expected == actual => {}
+                None => return None,
+            }
+        }
+        Some(params)
     }
+}
+
+/// The name in a segment of the form `{name}`.
+fn parameter_name(segment: &str) -> Option<&str> {
+    segment
+        .strip_prefix('{')?
+        .strip_suffix('}')
+        .filter(|name| !name.is_empty() && name.chars().all(is_name_char))
 }

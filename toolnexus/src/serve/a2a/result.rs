@@ -6,14 +6,15 @@ use serde_json::Value;
 
 use crate::wire::a2a::{Fault, StreamEvent, Task, Webhook};
 
-/// The result of an operation. It serialises as 1.0 has it.
+/// The result of an operation. It serialises in the format of A2A 1.0.
 #[derive(Serialize)]
 #[serde(untagged)]
 #[cfg_attr(
     not(feature = "client"),
     expect(dead_code, reason = "there are no webhooks to answer with")
 )]
-pub(super) enum Answer {
+pub(super) enum OperationResult {
+    /// The reply to a message, or one event of a stream.
     Sent(StreamEvent),
     Task(Task),
     Webhook(Webhook),
@@ -22,8 +23,11 @@ pub(super) enum Answer {
         configs: Vec<Webhook>,
         next_page_token: String,
     },
+    /// A webhook was deleted. The braces make this serialise as an empty object.
     Deleted {},
+    /// A result that is the same in every dialect.
     Json(Value),
+    /// Events, which the binding encodes one at a time.
     #[serde(skip)]
     Stream(BoxStream<'static, Result<StreamEvent, Fault>>),
 }

@@ -1,27 +1,34 @@
-//! Sending a message, and the streams that follow its task.
+//! Sends a message to an agent, and streams the events of a task.
 
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryStreamExt as _};
+use serde_json::{Map, Value};
 
 use super::bridge;
-use super::params::{Params, required};
+use super::params::{Params, missing, required};
 use super::request::Request;
-use super::result::Answer;
+use super::result::OperationResult;
 use super::service::Service;
+use super::target::HostedAgent;
 use crate::auth::Scope;
 use crate::support::ids::new_id;
 use crate::support::messages::quoted;
 use crate::tasks::model::{Change, Ending, TaskRecord};
 use crate::tasks::runtime::{Accepted, Origin, Refusal, Until};
-use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, PartContent, StreamEvent, Task};
+use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, Part, PartContent, StreamEvent, Task};
 
-/// How long a stream waits to learn whether there will be a task. Until then its caller has no id
-/// to cancel by.
-const FIRST_WORD: Duration = Duration::from_secs(2);
+/// How long a stream waits to learn whether the reply is a plain message or a task. The wait is
+/// short, because until it ends the caller has no task id to cancel by.
+const REPLY_KIND_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How many changes show the kind of reply. The first is always the change to `working`, and the
+/// second is an ending if the reply is a plain message.
+const REPLY_KIND_CHANGES: usize = 2;
 
 impl Service {
+    /// Performs `SendMessage` and `SendStreamingMessage`.
     pub(super) async fn send(
         &self,
         request: Request<'_>,
@@ -29,39 +36,30 @@ impl Service {
         op: Op,
         dialect: Dialect,
         params: Box<Params>,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<OperationResult, Fault> {
         let Params {
             message,
             configuration,
             metadata,
             ..
         } = *params;
-        let (mut message, hosted) = (required(message, "message")?, request.target.hosted.clone());
+        let mut message = required(message, "message")?;
         if dialect == Dialect::Hybrid && message.message_id.is_empty() {
             message.message_id = new_id();
         }
-        check(&message, &request)?;
-        let (extensions, caller) = (request.extensions, request.caller);
-        let waits =
+        validate(&message, &request)?;
+
+        let hosted = request.target.hosted.clone();
+        let is_blocking =
             op == Op::Send && !configuration.return_immediately && dialect != Dialect::Hybrid;
         let origin = Origin {
-            extensions,
+            extensions: request.extensions,
             streaming: op == Op::Stream,
-            waits: waits && configuration.webhook.is_none(),
-            ..self.origin_at(request.target, caller, scope)
+            waits: is_blocking && configuration.webhook.is_none(),
+            ..self.origin_at(request.target, request.caller, scope)
         };
-        let may_be_message = match &hosted.agent.handler {
-            _ if message.task_id.is_some() => false,
-            Some(handler) => handler.may_be_message,
-            None if hosted.is_bridge() => {
-                let (tool, _) = bridge::call_in(&message, &metadata, |name| {
-                    origin.toolkit.find_for(name, &origin.caller)
-                })
-                .map_err(|cause| Kind::InvalidParams.because(cause))?;
-                !tool.spec().is_long_running()
-            }
-            None => false,
-        };
+        let may_be_message = may_reply_with_message(&hosted, &origin, &message, &metadata)?;
+
         let accepted = match configuration.webhook {
             Some(webhook) => {
                 Box::pin(self.send_with_webhook(origin, message, metadata, *webhook, dialect))
@@ -69,58 +67,69 @@ impl Service {
             }
             None => self.runtime.send(origin, message, metadata).await?,
         };
-        let history = configuration.history_length;
-        match op {
-            Op::Stream => Box::pin(self.stream(accepted, may_be_message, history)).await,
-            _ if !waits => Ok(Answer::Sent(StreamEvent::Task(
-                accepted.into_record().task.with_history(history),
-            ))),
-            _ => outcome(self.runtime.settled(accepted).await?, history).map(Answer::Sent),
+
+        let history_length = configuration.history_length;
+        if op == Op::Stream {
+            Box::pin(self.stream_reply(accepted, may_be_message, history_length)).await
+        } else if is_blocking {
+            let record = self.runtime.settled(accepted).await?;
+            settled_reply(record, history_length).map(OperationResult::Sent)
+        } else {
+            let task = accepted.into_record().task.with_history(history_length);
+            Ok(OperationResult::Sent(StreamEvent::Task(task)))
         }
     }
 
-    async fn stream(
+    /// Streams the reply to a message: either one plain message, or a task and then its updates.
+    async fn stream_reply(
         &self,
         accepted: Accepted,
         may_be_message: bool,
-        history: Option<usize>,
-    ) -> Result<Answer, Fault> {
-        let only = |event| Answer::Stream(stream::iter([Ok(event)]).boxed());
+        history_length: Option<usize>,
+    ) -> Result<OperationResult, Fault> {
         if accepted.record.task().state().is_settled() {
-            return outcome(accepted.into_record(), history).map(only);
+            return settled_reply(accepted.into_record(), history_length).map(single_event);
         }
-        let is_news = |change: &Change| std::future::ready(!matches!(change, Change::Journal(_)));
+
         let mut changes = self
             .runtime
             .follow(&accepted.record, Until::Settled)
-            .try_filter(is_news)
+            .try_filter(|change| std::future::ready(!matches!(change, Change::Journal(_))))
             .fuse();
-        let mut held = Vec::new();
+
+        // Nothing can be sent until the kind of reply is known, so the first changes are buffered.
+        let mut buffered = Vec::new();
         if may_be_message {
-            // The first change is the one to `working`, and the second tells.
-            let _ = tokio::time::timeout(
-                FIRST_WORD,
-                changes
-                    .by_ref()
-                    .take(2)
-                    .map(|change| held.push(change))
-                    .count(),
-            )
-            .await;
-            if held
+            let buffering = async {
+                while buffered.len() < REPLY_KIND_CHANGES
+                    && let Some(change) = changes.next().await
+                {
+                    buffered.push(change);
+                }
+            };
+            let _ = tokio::time::timeout(REPLY_KIND_TIMEOUT, buffering).await;
+            if buffered
                 .iter()
                 .any(|change| matches!(change, Ok(Change::Ending(_))))
             {
-                return outcome(self.runtime.settled(accepted).await?, history).map(only);
+                let record = self.runtime.settled(accepted).await?;
+                return settled_reply(record, history_length).map(single_event);
             }
         }
-        Ok(events(
-            accepted.into_record().task.with_history(history),
-            stream::iter(held).chain(changes).boxed(),
+
+        let task = accepted.into_record().task.with_history(history_length);
+        Ok(task_events(
+            task,
+            stream::iter(buffered).chain(changes).boxed(),
         ))
     }
 
-    pub(super) async fn subscribe(&self, scope: &Scope, id: &str) -> Result<Answer, Fault> {
+    /// Performs `SubscribeToTask`.
+    pub(super) async fn subscribe(
+        &self,
+        scope: &Scope,
+        id: &str,
+    ) -> Result<OperationResult, Fault> {
         let record = self.runtime.get(scope, id).await?;
         if record.task().state().is_final() {
             return Err(Kind::Unsupported.because(format!(
@@ -129,36 +138,61 @@ impl Service {
             )));
         }
         let changes = self.runtime.follow(&record, Until::Settled);
-        Ok(events(record.task, changes))
+        Ok(task_events(record.task, changes))
     }
 }
 
-fn check(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
-    let agent = &request.target.hosted.agent;
-    required(
-        Some(()).filter(|()| !message.message_id.is_empty()),
-        "message.messageId",
-    )?;
+/// Whether the agent may reply with a plain message instead of a task.
+///
+/// For the bridge that depends on the tool, so a message that holds no valid call fails here.
+fn may_reply_with_message(
+    hosted: &HostedAgent,
+    origin: &Origin,
+    message: &Message,
+    metadata: &Map<String, Value>,
+) -> Result<bool, Fault> {
+    if message.task_id.is_some() {
+        return Ok(false);
+    }
+    if let Some(handler) = &hosted.agent.handler {
+        return Ok(handler.may_be_message);
+    }
+    if !hosted.is_bridge() {
+        return Ok(false);
+    }
+
+    let find = |name: &str| origin.toolkit.find_for(name, &origin.caller);
+    let (tool, _) = bridge::parse_call(message, metadata, find)
+        .map_err(|cause| Kind::InvalidParams.because(cause))?;
+    Ok(!tool.spec().is_long_running())
+}
+
+/// Checks that a message is complete, and that the agent can take it.
+fn validate(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
+    if message.message_id.is_empty() {
+        return Err(missing("message.messageId"));
+    }
     if message.parts.is_empty() {
         return Err(Kind::InvalidParams.because("`message.parts` must have at least one part"));
     }
-    if let Some(missing) = agent
+
+    let agent = &request.target.hosted.agent;
+    if let Some(extension) = agent
         .extensions
         .iter()
         .find(|extension| extension.required && !request.extensions.contains(&extension.uri))
     {
         return Err(Kind::ExtensionRequired.because(format!(
             "name the extension `{}` in the header `A2A-Extensions`",
-            missing.uri
+            extension.uri
         )));
     }
-    // The answer to a question is taken in whatever form it comes.
-    for part in message.parts.iter().filter(|_| message.task_id.is_none()) {
-        let media_type = part.media_type.as_deref().unwrap_or(match part.content {
-            PartContent::Text(_) => "text/plain",
-            PartContent::Data(_) => "application/json",
-            _ => "application/octet-stream",
-        });
+
+    // A message to an existing task answers a question, and is accepted in any media type.
+    if message.task_id.is_some() {
+        return Ok(());
+    }
+    for media_type in message.parts.iter().map(media_type) {
         if !agent.takes(media_type) {
             return Err(Kind::ContentType.because(format!(
                 "this agent takes {}, not {}",
@@ -170,30 +204,47 @@ fn check(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-/// What a caller who waited is told of a settled task.
-fn outcome(record: TaskRecord, history: Option<usize>) -> Result<StreamEvent, Fault> {
-    let mut task = record.task;
-    match (
-        record.ending,
-        task.status.message.take_if(|_| record.ending.is_some()),
-    ) {
-        (Some(Ending::Message), Some(message)) => Ok(StreamEvent::Message(Message {
-            task_id: None,
-            ..message
-        })),
-        (Some(Ending::Invalid), Some(message)) => Err(Kind::InvalidParams.because(message.text())),
-        _ => Ok(StreamEvent::Task(task.with_history(history))),
-    }
+/// The media type that a part states, or else the default for its kind of content.
+fn media_type(part: &Part) -> &str {
+    part.media_type.as_deref().unwrap_or(match part.content {
+        PartContent::Text(_) => "text/plain",
+        PartContent::Data(_) => "application/json",
+        _ => "application/octet-stream",
+    })
 }
 
-fn events(task: Task, changes: BoxStream<'static, Result<Change, Refusal>>) -> Answer {
-    let (id, context_id) = (task.id.clone(), task.context_id.clone());
+/// The reply for a task that has ended or waits for input. It is the task itself, unless the agent
+/// replied with a plain message or rejected the input as invalid.
+fn settled_reply(record: TaskRecord, history_length: Option<usize>) -> Result<StreamEvent, Fault> {
+    let mut task = record.task;
+    if let Some(ending) = record.ending
+        && let Some(message) = task.status.message.take()
+    {
+        return match ending {
+            Ending::Message => Ok(StreamEvent::Message(Message {
+                task_id: None,
+                ..message
+            })),
+            Ending::Invalid => Err(Kind::InvalidParams.because(message.text())),
+        };
+    }
+    Ok(StreamEvent::Task(task.with_history(history_length)))
+}
+
+fn single_event(event: StreamEvent) -> OperationResult {
+    OperationResult::Stream(stream::iter([Ok(event)]).boxed())
+}
+
+/// Streams the task itself, and then an event for each of its changes that A2A has an event for.
+fn task_events(
+    task: Task,
+    changes: BoxStream<'static, Result<Change, Refusal>>,
+) -> OperationResult {
+    let task_id = task.id.clone();
+    let context_id = task.context_id.clone();
     let updates = changes.err_into().try_filter_map(move |change| {
-        std::future::ready(Ok(StreamEvent::of(change, &id, &context_id)))
+        std::future::ready(Ok(StreamEvent::of(change, &task_id, &context_id)))
     });
-    Answer::Stream(
-        stream::iter([Ok(StreamEvent::Task(task))])
-            .chain(updates)
-            .boxed(),
-    )
+    let first = stream::iter([Ok(StreamEvent::Task(task))]);
+    OperationResult::Stream(first.chain(updates).boxed())
 }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::directory::{AgentListing, Directory};
-use super::errors::no_agent;
+use super::errors::agent_not_found;
 use super::host::Host;
-use super::paths::{PATH, decoded};
+use super::paths::{BRIDGE_PATH, decode_segment};
+#[cfg(feature = "client")]
+use super::push::Pusher;
 use super::settings::A2aProfile;
 use super::target::Target;
 use crate::auth::{Caller, Scope};
@@ -13,18 +15,22 @@ use crate::serve::admission::Admission;
 use crate::support::error::Problem;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Runtime, TaskOwner};
+use crate::tool::ToolError;
 use crate::wire::a2a::Fault;
 
+/// The A2A server, which both bindings share.
 pub(crate) struct Service {
     pub(super) directory: Directory,
     pub(super) runtime: Arc<Runtime>,
     pub(super) admission: Arc<Admission>,
+    /// Delivers push notifications, unless they are turned off.
     #[cfg(feature = "client")]
-    pub(super) pusher: Option<Arc<super::push::Pusher>>,
+    pub(super) pusher: Option<Arc<Pusher>>,
 }
 
 impl Service {
     pub(crate) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Arc<Self> {
+        // Without an HTTP client nothing reads the push settings, which would count as dead code.
         #[cfg(not(feature = "client"))]
         let _ = &profile.push;
         Arc::new(Self {
@@ -32,28 +38,30 @@ impl Service {
             pusher: profile
                 .push
                 .enabled
-                .then(|| super::push::Pusher::new(&profile.push, &host.runtime)),
+                .then(|| Pusher::new(&profile.push, &host.runtime)),
             runtime: host.runtime.clone(),
             admission: host.admission.clone(),
             directory: Directory::new(profile, host, problems),
         })
     }
 
+    /// Lists the agents that `caller` may use. An error comes from a resolver.
     pub(crate) async fn list_agents(
         &self,
         caller: &Caller,
-    ) -> Result<Vec<AgentListing>, crate::tool::ToolError> {
+    ) -> Result<Vec<AgentListing>, ToolError> {
         let mut listed = self.directory.list(caller).await?;
         listed.retain(|agent| self.allows(caller, agent.path.trim_start_matches("/a2a/")));
         Ok(listed)
     }
 
-    /// The bridge is there for everyone, with the tools that they may use.
+    /// Whether the access rules let `caller` use the agent at `path`. Everyone may use the bridge,
+    /// because the rules apply to each of its tools instead.
     fn allows(&self, caller: &Caller, path: &str) -> bool {
-        path == PATH || self.admission.access.allows_agent(caller, path)
+        path == BRIDGE_PATH || self.admission.access.allows_agent(caller, path)
     }
 
-    /// The scope of a request, if its agent is there for this caller.
+    /// Checks that `caller` may use the agent, and returns the scope of their tasks with it.
     pub(super) fn admit(
         &self,
         target: &mut Target,
@@ -63,31 +71,27 @@ impl Service {
         if self.allows(caller, &target.hosted.agent.path) {
             target.admit(caller, tenant)
         } else {
-            Err(no_agent())
+            Err(agent_not_found())
         }
     }
 
-    pub(super) fn origin_at(
-        &self,
-        Target { hosted, params, .. }: Target,
-        caller: Caller,
-        scope: Scope,
-    ) -> Origin {
-        let toolkit = self.admission.access.view(
-            if caller.name().is_some() {
-                &hosted.extended
-            } else {
-                &hosted.public
-            },
-            &caller,
-        );
+    /// Describes to the runtime whose task a message starts or answers, and how to run it.
+    pub(super) fn origin_at(&self, target: Target, caller: Caller, scope: Scope) -> Origin {
+        let hosted = target.hosted;
+        let offered = if caller.name().is_some() {
+            &hosted.extended
+        } else {
+            &hosted.public
+        };
+        let toolkit = self.admission.access.view(offered, &caller);
         Origin {
-            params,
+            params: target.params,
             ..Origin::new(scope, caller, hosted.worker.clone(), toolkit)
         }
     }
 
-    /// Lets webhooks hear of the last events, for a short while. Stop the runtime first.
+    /// Gives the webhooks a short while to receive the last events. Stop the runtime first, so that
+    /// those events exist.
     pub(crate) async fn stop(&self) {
         #[cfg(feature = "client")]
         if let Some(pusher) = &self.pusher {
@@ -103,21 +107,23 @@ impl TaskOwner for Service {
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let (caller, scope) = (record.caller(), record.scope());
-        let segments: Vec<_> = scope.agent().split('/').map(decoded).collect();
+        let caller = record.caller();
+        let scope = record.scope();
+        let segments: Vec<_> = scope.agent().split('/').map(decode_segment).collect();
         let mut target = match self.directory.find(&segments, &caller).await {
             Ok(target) => target,
-            Err(fault) if fault.status == no_agent().status => return Ok(None),
+            Err(fault) if fault.status == agent_not_found().status => return Ok(None),
             Err(_) => return Err(Refusal::Unavailable("the agent cannot be looked up")),
         };
-        let admitted = self
-            .admit(&mut target, &caller, scope.tenant().map(Into::into))
-            .ok()
-            .filter(|found| found == scope);
-        Ok(admitted.map(|scope| Origin {
-            extensions: record.extensions.clone(),
-            ..self.origin_at(target, caller, scope)
-        }))
+
+        // The task continues only if its caller would still be admitted, and to the same scope.
+        match self.admit(&mut target, &caller, scope.tenant().map(Into::into)) {
+            Ok(admitted) if admitted == *scope => Ok(Some(Origin {
+                extensions: record.extensions.clone(),
+                ..self.origin_at(target, caller, admitted)
+            })),
+            _ => Ok(None),
+        }
     }
 
     #[cfg(feature = "client")]

@@ -1,4 +1,4 @@
-//! The settings of the A2A server.
+//! The public settings of the A2A server.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,9 @@ use crate::agent::Agent;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::OnEnd;
 
-/// The settings of the A2A server. It serves the toolkit's annotated agents, and those added here.
+/// The settings of the A2A server.
+///
+/// The server serves the toolkit's `#[agent]` agents as well as those that are added here.
 ///
 /// ```
 /// use toolnexus::{A2aProfile, Agent, a2a::Route};
@@ -25,8 +27,10 @@ use crate::tasks::runtime::OnEnd;
 #[must_use]
 pub struct A2aProfile {
     pub(crate) agents: Vec<Agent>,
-    /// The agent of the config's `a2a` block, which is at `/` whatever the others say.
+    /// The agent from the config's `a2a` block. It is served at `/`, even if another agent is
+    /// marked `default`.
     pub(crate) root: Option<Agent>,
+    /// Whether to serve the bridge. `None` serves it if MCP is served too.
     pub(crate) bridge: Option<bool>,
     pub(crate) on_task: Option<Arc<OnEnd>>,
     pub(crate) push: PushSettings,
@@ -37,6 +41,7 @@ pub struct A2aProfile {
 pub(crate) struct PushSettings {
     pub(crate) enabled: bool,
     pub(crate) allow_private: bool,
+    /// The delay before each retry of a delivery.
     pub(crate) backoff: Vec<Duration>,
 }
 
@@ -51,7 +56,7 @@ impl Default for PushSettings {
 }
 
 impl A2aProfile {
-    /// The default settings.
+    /// Creates the default settings.
     pub fn new() -> Self {
         Self::default()
     }
@@ -62,15 +67,19 @@ impl A2aProfile {
         self
     }
 
-    /// Finds the agents below `/a2a/` whose paths fit `pattern` at run time. Fixed agents match
-    /// first.
+    /// Serves the agents that `resolver` finds at run time, at the paths below `/a2a/` that match
+    /// `pattern`.
+    ///
+    /// Each segment of the pattern is a literal or a `{name}` parameter. Fixed agents match first,
+    /// and then the routes in the order in which they were added.
     pub fn route(mut self, pattern: impl Into<String>, resolver: impl AgentResolver) -> Self {
         self.routes.push((pattern.into(), Arc::new(resolver)));
         self
     }
 
-    /// Serves the tools at `/a2a/tools`, or does not. By default they are there if MCP is served
-    /// too.
+    /// Sets whether the tools are served as an agent at `/a2a/tools`.
+    ///
+    /// By default they are if MCP is served too.
     pub fn bridge(self, on: bool) -> Self {
         Self {
             bridge: Some(on),
@@ -78,7 +87,9 @@ impl A2aProfile {
         }
     }
 
-    /// Calls `callback` once for each task, when it has ended. It must not block.
+    /// Calls `callback` once for each A2A task, when the task has ended.
+    ///
+    /// The callback runs on the async runtime, so it must not block.
     pub fn on_task(self, callback: impl Fn(&TaskRecord) + Send + Sync + 'static) -> Self {
         Self {
             on_task: Some(Arc::new(callback)),
@@ -86,19 +97,27 @@ impl A2aProfile {
         }
     }
 
-    /// Offers push notifications, as by default, or does not. They need the feature `client`.
+    /// Sets whether callers may register webhooks for push notifications.
+    ///
+    /// The default is `true`. Push notifications need the feature `client`.
     pub fn push_notifications(mut self, on: bool) -> Self {
         self.push.enabled = on;
         self
     }
 
-    /// Lets callers register webhooks at private, loopback and other non-public addresses.
+    /// Sets whether callers may register webhooks at private, loopback and other non-public
+    /// addresses.
+    ///
+    /// The default is `false`, which guards against server-side request forgery.
     pub fn allow_private_push_urls(mut self, allow: bool) -> Self {
         self.push.allow_private = allow;
         self
     }
 
-    /// Sets the wait before each retry of a delivery. The default is 1, 5 and 30 seconds.
+    /// Sets the delay before each retry of a failed push notification. The default is 1, 5 and 30
+    /// seconds.
+    ///
+    /// After the last retry, the notification is dropped and a warning is logged.
     pub fn push_retry_backoff(mut self, waits: impl IntoIterator<Item = Duration>) -> Self {
         self.push.backoff = waits.into_iter().collect();
         self

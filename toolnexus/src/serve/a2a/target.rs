@@ -1,9 +1,9 @@
-//! The agent that a request is for.
+//! The agent and tenant that a request is addressed to.
 
 use std::sync::Arc;
 
-use super::errors::no_agent;
-use super::paths::{PATH, is_reserved};
+use super::errors::agent_not_found;
+use super::paths::{BRIDGE_PATH, is_reserved};
 use crate::agent::Agent;
 use crate::auth::{Caller, Scope};
 use crate::support::messages::quoted;
@@ -11,33 +11,36 @@ use crate::tasks::runtime::Worker;
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Fault, Kind};
 
-const MAX_TENANT: usize = 256;
+const MAX_TENANT_BYTES: usize = 256;
 
-/// An agent that is ready for work. Its path is as it stands in a URL.
-pub(super) struct Hosted {
+/// An agent that is ready to be served. Its `path` is percent-encoded.
+pub(super) struct HostedAgent {
     pub(super) agent: Agent,
     pub(super) worker: Arc<dyn Worker>,
+    /// The agent's tools and skills for anonymous callers.
     pub(super) public: Toolkit,
-    /// With the skills of authenticated callers.
+    /// The agent's tools and skills for authenticated callers, which include its extended skills.
     pub(super) extended: Toolkit,
 }
 
-/// The agent that one request is for.
+/// The agent that one request is addressed to, and what its path says.
 pub(super) struct Target {
-    pub(super) hosted: Arc<Hosted>,
+    pub(super) hosted: Arc<HostedAgent>,
     pub(super) tenant: Option<String>,
+    /// The parameters that the route pattern captured, if a resolver found the agent.
     pub(super) params: Vec<(String, String)>,
+    /// Whether the request came to `/`, and not to a path below `/a2a/`.
     pub(super) is_root: bool,
 }
 
-impl Hosted {
+impl HostedAgent {
     pub(super) fn is_bridge(&self) -> bool {
-        self.agent.path == PATH
+        self.agent.path == BRIDGE_PATH
     }
 }
 
 impl Target {
-    pub(super) fn new(hosted: &Arc<Hosted>, tenant: Option<&String>) -> Self {
+    pub(super) fn new(hosted: &Arc<HostedAgent>, tenant: Option<&String>) -> Self {
         Self {
             hosted: hosted.clone(),
             tenant: tenant.cloned(),
@@ -46,27 +49,35 @@ impl Target {
         }
     }
 
-    /// Adds the tenant that the body names, and checks that the agent is there for this caller.
+    /// Checks the tenant and that the agent allows `caller`, and returns the scope of their tasks.
+    ///
+    /// The tenant may be named in the path, in the operation's parameters, or in both if they
+    /// agree. An agent that does not allow the caller is reported as not found.
     pub(super) fn admit(
         &mut self,
         caller: &Caller,
-        stated: Option<String>,
+        tenant_in_params: Option<String>,
     ) -> Result<Scope, Fault> {
-        if let Some(stated) = stated
-            && *self.tenant.get_or_insert_with(|| stated.clone()) != stated
-        {
-            return Err(Kind::InvalidParams.because("`tenant` is not the tenant in the path"));
+        match (&self.tenant, tenant_in_params) {
+            (Some(in_path), Some(in_params)) if *in_path != in_params => {
+                return Err(Kind::InvalidParams.because("`tenant` is not the tenant in the path"));
+            }
+            (None, in_params) => self.tenant = in_params,
+            (Some(_), _) => {}
         }
-        let (agent, tenant) = (&self.hosted.agent, self.tenant.as_deref());
-        if let Some(tenant) =
-            tenant.filter(|tenant| tenant.len() > MAX_TENANT || is_reserved(tenant))
+
+        let tenant = self.tenant.as_deref();
+        if let Some(tenant) = tenant
+            && (tenant.len() > MAX_TENANT_BYTES || is_reserved(tenant))
         {
-            return Err(Kind::InvalidParams
-                .because(format!("{} cannot be a tenant's name", quoted(tenant))));
+            let message = format!("{} cannot be a tenant's name", quoted(tenant));
+            return Err(Kind::InvalidParams.because(message));
         }
-        agent
-            .allows(caller, tenant)
-            .then(|| Scope::new(caller, tenant, &agent.path))
-            .ok_or_else(no_agent)
+
+        let agent = &self.hosted.agent;
+        if !agent.allows(caller, tenant) {
+            return Err(agent_not_found());
+        }
+        Ok(Scope::new(caller, tenant, &agent.path))
     }
 }

@@ -9,70 +9,66 @@ use axum::response::Response;
 use serde::de::DeserializeOwned;
 
 use super::calls;
-use super::host::{Host, Visit};
+use super::host::{Host, Visitor};
 use crate::serve::admission::Refused;
+use crate::support::json::from_json;
 use crate::support::jsonrpc;
 use crate::support::net::reply;
 use crate::tasks::runtime::Refusal;
 
-pub(super) async fn answer(
-    State((host, log)): State<(Arc<Host>, Arc<calls::Log>)>,
+pub(super) async fn handle(
+    State((host, log)): State<(Arc<Host>, Arc<calls::CallLog>)>,
     request: Request,
 ) -> Result<Response, Refused> {
     let (parts, body) = request.into_parts();
-    refuse_other_sites(&parts)?;
+    check_same_origin(&parts)?;
     let caller = host.admission.admit(&parts).await?;
-    let (visit, body) = (
-        Visit {
-            host: &host,
-            is_operator: host.admission.is_operator(&caller),
-            caller,
-        },
-        host.admission.read_body(body).await?,
-    );
-    jsonrpc::check_depth(&body, host.admission.limits.json_depth).map_err(|error| Refused {
-        status: StatusCode::BAD_REQUEST,
-        message: error.message,
-    })?;
-    let answer = match parts.uri.path().trim_start_matches("/console/api/") {
-        "overview" => visit.overview().await?,
-        "tools" => visit.tools(),
-        "skills" => visit.skills(),
+    let visitor = Visitor {
+        host: &host,
+        is_operator: host.admission.is_operator(&caller),
+        caller,
+    };
+    let body = host.admission.read_body(body).await?;
+    jsonrpc::check_depth(&body, host.admission.limits.json_depth)
+        .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, error.message))?;
+
+    let result = match parts.uri.path().trim_start_matches("/console/api/") {
+        "overview" => visitor.overview().await?,
+        "tools" => visitor.tools(),
+        "skills" => visitor.skills(),
         #[cfg(feature = "client")]
-        "reconnect" => visit.reconnect(read(&body)?)?,
-        "calls" => log.read(&visit, read(&body)?),
-        "tasks" => visit.tasks(read(&body)?).await?,
-        "timeline" => visit.timeline(read(&body)?).await?,
-        "answer" => visit.answer(read(&body)?).await?,
-        "cancel" => visit.cancel(read(&body)?).await?,
+        "reconnect" => visitor.reconnect(parse(&body)?)?,
+        "calls" => log.report(&visitor, parse(&body)?),
+        "tasks" => visitor.tasks(parse(&body)?).await?,
+        "timeline" => visitor.timeline(parse(&body)?).await?,
+        "answer" => visitor.answer(parse(&body)?).await?,
+        "cancel" => visitor.cancel(parse(&body)?).await?,
         _ => {
-            return Err(Refused {
-                status: StatusCode::NOT_FOUND,
-                message: "the console has no such operation".into(),
-            });
+            return Err(Refused::new(
+                StatusCode::NOT_FOUND,
+                "the console has no such operation",
+            ));
         }
     };
-    Ok(reply::json(StatusCode::OK, answer.to_string()))
+    Ok(reply::json(StatusCode::OK, result.to_string()))
 }
 
-/// Another site's page cannot send a header of its own without a preflight, which is never granted.
-fn refuse_other_sites(request: &Parts) -> Result<(), Refused> {
-    let is_own = request.headers.contains_key("x-toolnexus-console")
-        && request
-            .headers
-            .get("sec-fetch-site")
-            .is_none_or(|site| site == "same-origin");
-    is_own.then_some(()).ok_or_else(|| Refused {
-        status: StatusCode::FORBIDDEN,
-        message: "only the console's own page may ask this".into(),
-    })
+/// Guards against cross-site request forgery. Another site's page cannot send the custom header
+/// without a CORS preflight, which this server never grants.
+fn check_same_origin(request: &Parts) -> Result<(), Refused> {
+    let has_custom_header = request.headers.contains_key("x-toolnexus-console");
+    let fetch_site = request.headers.get("sec-fetch-site");
+    if has_custom_header && fetch_site.is_none_or(|site| site == "same-origin") {
+        return Ok(());
+    }
+    Err(Refused::new(
+        StatusCode::FORBIDDEN,
+        "only the console's own page may ask this",
+    ))
 }
 
-fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refused> {
-    crate::support::json::from_json(body).map_err(|message| Refused {
-        status: StatusCode::BAD_REQUEST,
-        message,
-    })
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refused> {
+    from_json(body).map_err(|message| Refused::new(StatusCode::BAD_REQUEST, message))
 }
 
 impl From<Refusal> for Refused {
@@ -85,9 +81,6 @@ impl From<Refusal> for Refused {
             Refusal::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self {
-            status,
-            message: refusal.to_string(),
-        }
+        Self::new(status, refusal.to_string())
     }
 }

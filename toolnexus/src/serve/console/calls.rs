@@ -1,5 +1,5 @@
-//! This process's latest calls, and their totals over the last minutes. No arguments or results are
-//! kept.
+//! Records this process's latest tool calls, and their totals over the last few minutes. Arguments
+//! and results are not recorded.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,33 +9,48 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::host::Visit;
+use super::host::Visitor;
 use crate::auth::Caller;
 use crate::support::messages::clip;
+use crate::support::trace;
 use crate::tool::{Outcome, Source};
 use crate::toolkit::Metric;
 use crate::toolkit::metrics::outcome_name;
 
-const KEPT: usize = 1000;
-const LISTED: usize = 100;
-const SLOTS: usize = 60;
+const MAX_RECORDED_CALLS: usize = 1000;
+const MAX_LISTED_CALLS: usize = 100;
+const MAX_ERROR_CHARS: usize = 500;
+
+/// The totals are kept in up to this many time slots.
+const MAX_SLOTS: usize = 60;
+
+/// The length of one time slot.
 const SLOT_MS: u64 = 5000;
 
 #[derive(Default)]
-pub(super) struct Log(Mutex<(VecDeque<Call>, Totals)>);
+pub(super) struct CallLog(Mutex<History>);
+
+#[derive(Default)]
+struct History {
+    /// The latest calls, oldest first.
+    calls: VecDeque<Call>,
+    /// The totals of all callers.
+    totals: Totals,
+}
 
 struct Call {
     at_ms: u64,
     tool: String,
     source: Source,
     caller: Caller,
+    /// The id of the task that made the call, if a task did.
     task: Option<Arc<str>>,
     outcome: &'static str,
     error: Option<String>,
     elapsed: Duration,
 }
 
-/// One for each of the latest spans of time in which there was a call.
+/// The totals of the latest time slots in which there was a call, oldest first.
 #[derive(Clone, Default, Serialize)]
 struct Totals(VecDeque<Slot>);
 
@@ -48,9 +63,10 @@ struct Slot {
     total_ms: f64,
 }
 
+/// The parameters of the operation `calls`.
 #[derive(Deserialize)]
 pub(super) struct Query {
-    /// Only the calls made for this task.
+    /// If set, only the calls that this task made are listed.
     task: Option<String>,
 }
 
@@ -60,11 +76,31 @@ fn now_ms() -> u64 {
         .map_or(0, |time| time.as_millis() as u64)
 }
 
+impl Call {
+    fn elapsed_ms(&self) -> f64 {
+        self.elapsed.as_secs_f64() * 1000.0
+    }
+
+    fn describe(&self, visitor: &Visitor<'_>) -> Value {
+        // The error of a call within a task went to the agent, so its caller must not see it.
+        let may_see_error = visitor.is_operator || self.task.is_none();
+        json!({
+            "at": self.at_ms,
+            "tool": self.tool,
+            "source": self.source,
+            "caller": self.caller.name(),
+            "outcome": self.outcome,
+            "error": self.error.as_ref().filter(|_| may_see_error),
+            "elapsedMs": self.elapsed_ms(),
+        })
+    }
+}
+
 impl Totals {
     fn add(&mut self, call: &Call) {
         let from_ms = call.at_ms - call.at_ms % SLOT_MS;
         if self.0.back().is_none_or(|last| last.from_ms < from_ms) {
-            self.0.drain(..self.0.len().saturating_sub(SLOTS - 1));
+            self.0.drain(..self.0.len().saturating_sub(MAX_SLOTS - 1));
             self.0.push_back(Slot {
                 from_ms,
                 ..Slot::default()
@@ -73,13 +109,14 @@ impl Totals {
         if let Some(slot) = self.0.back_mut() {
             slot.calls += 1;
             slot.errors += u64::from(call.error.is_some());
-            slot.total_ms += call.elapsed.as_secs_f64() * 1000.0;
+            slot.total_ms += call.elapsed_ms();
         }
     }
 }
 
-impl Log {
-    pub(super) fn note(&self, metric: Metric<'_>) {
+impl CallLog {
+    /// Records a tool call, and ignores every other metric.
+    pub(super) fn record(&self, metric: Metric<'_>) {
         let Metric::ToolCall {
             tool,
             caller,
@@ -89,61 +126,61 @@ impl Log {
         else {
             return;
         };
-        let error = if let Some(Outcome::Failed(error)) = outcome {
-            Some(clip(error.message(), 500).into())
-        } else {
-            None
+
+        let error = match outcome {
+            Some(Outcome::Failed(error)) => Some(clip(error.message(), MAX_ERROR_CHARS).into()),
+            _ => None,
         };
-        let (source, caller, task, outcome) = (
-            tool.source(),
-            caller.clone(),
-            crate::support::trace::task(),
-            outcome_name(outcome),
-        );
         let call = Call {
             at_ms: now_ms(),
             tool: tool.name().to_owned(),
-            source,
-            caller,
-            task,
-            outcome,
+            source: tool.source(),
+            caller: caller.clone(),
+            task: trace::task(),
+            outcome: outcome_name(outcome),
             error,
             elapsed,
         };
-        let (calls, totals) = &mut *self.0.lock();
-        totals.add(&call);
-        if calls.len() == KEPT {
-            calls.pop_front();
+
+        let mut history = self.0.lock();
+        history.totals.add(&call);
+        if history.calls.len() == MAX_RECORDED_CALLS {
+            history.calls.pop_front();
         }
-        calls.push_back(call);
+        history.calls.push_back(call);
     }
 
-    pub(super) fn read(&self, visit: &Visit<'_>, Query { task }: Query) -> Value {
-        let (calls, all) = &*self.0.lock();
-        let seen = calls
+    /// Reports the latest calls and the totals: everyone's to an operator, and otherwise only the
+    /// visitor's own.
+    pub(super) fn report(&self, visitor: &Visitor<'_>, query: Query) -> Value {
+        let history = self.0.lock();
+        let visible = history
+            .calls
             .iter()
-            .filter(|call| visit.is_operator || call.caller.name() == visit.caller.name());
-        let mut totals = if visit.is_operator {
-            all.clone()
+            .filter(|call| visitor.is_operator || call.caller.name() == visitor.caller.name());
+
+        let totals = if visitor.is_operator {
+            history.totals.clone()
         } else {
-            Totals::default()
+            let mut totals = Totals::default();
+            for call in visible.clone() {
+                totals.add(call);
+            }
+            totals
         };
-        seen.clone()
-            .filter(|_| !visit.is_operator)
-            .for_each(|call| totals.add(call));
-        let describe = |call: &Call| {
-            // What an agent's tool said went to the agent, and not to its caller.
-            let error = call
-                .error
-                .as_ref()
-                .filter(|_| visit.is_operator || call.task.is_none());
-            json!({ "at": call.at_ms, "tool": call.tool, "source": call.source, "caller": call.caller.name(), "outcome": call.outcome,
-                "error": error, "elapsedMs": call.elapsed.as_secs_f64() * 1000.0 })
-        };
-        let listed = seen
-            .filter(|call| task.is_none() || call.task.as_deref() == task.as_deref())
+        let calls: Value = visible
+            .filter(|call| query.task.is_none() || call.task.as_deref() == query.task.as_deref())
             .rev()
-            .take(LISTED);
-        json!({ "now": now_ms(), "slotMs": SLOT_MS, "slots": SLOTS, "totals": totals, "calls": listed.map(describe).collect::<Value>() })
+            .take(MAX_LISTED_CALLS)
+            .map(|call| call.describe(visitor))
+            .collect();
+
+        json!({
+            "now": now_ms(),
+            "slotMs": SLOT_MS,
+            "slots": MAX_SLOTS,
+            "totals": totals,
+            "calls": calls,
+        })
     }
 }

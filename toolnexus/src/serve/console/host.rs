@@ -1,7 +1,8 @@
-//! What the console is given by the app, and the caller that one request comes from.
+//! The parts of the app that the console shows, and the caller that it shows them to.
 
 use std::sync::Arc;
 
+use crate::auth::Caller;
 use crate::serve::a2a;
 use crate::serve::admission::Admission;
 use crate::tasks::runtime::Runtime;
@@ -12,16 +13,16 @@ pub(crate) struct Host {
     pub(crate) name: String,
     pub(crate) version: String,
     pub(crate) toolkit: Toolkit,
-    /// The part of it that is at `/mcp`, if that is mounted.
+    /// The part of the toolkit that is served at `/mcp`, if MCP is served.
     pub(crate) served: Option<Toolkit>,
     pub(crate) admission: Arc<Admission>,
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) a2a: Option<Arc<a2a::Service>>,
 }
 
-/// One request's view of the app.
-pub(super) struct Visit<'a> {
+/// The caller of one console request, and the app that they are looking at.
+pub(super) struct Visitor<'a> {
     pub(super) host: &'a Host,
-    pub(super) caller: crate::auth::Caller,
+    pub(super) caller: Caller,
     pub(super) is_operator: bool,
 }

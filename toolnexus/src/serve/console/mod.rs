@@ -1,5 +1,8 @@
-//! The web console. Its page calls tools over `/mcp` and agents over `/a2a`, as any client does,
-//! and the routes here give only what those protocols have no word for.
+//! The web console.
+//!
+//! Its page calls tools over `/mcp` and agents over `/a2a`, as any client does, so the same access
+//! rules apply. The routes here add only what those protocols lack. `assets` serves the page's
+//! files, and `api` routes the page's requests to `overview`, `calls` and `tasks`.
 
 mod api;
 mod assets;
@@ -16,37 +19,41 @@ use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::middleware::map_response;
-use axum::response::Response;
+use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 
 pub(crate) use host::Host;
 
-/// No markup can be made from text, and nothing is loaded from elsewhere or sent there.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; \
-    media-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+/// The content security policy. It forbids turning strings into markup, and loading anything from
+/// another origin or sending anything to one.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    connect-src 'self'; img-src 'self' data:; media-src data:; base-uri 'none'; \
+    form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
+    trusted-types 'none'";
 
 pub(crate) fn router(host: Host) -> Router {
-    let log = Arc::new(calls::Log::default());
-    let observed = Arc::downgrade(&log);
+    let log = Arc::new(calls::CallLog::default());
+    // The observer's reference is weak, so that the toolkit does not keep the log alive.
+    let weak_log = Arc::downgrade(&log);
     host.toolkit.metrics().observe(Arc::new(move |metric| {
-        observed.upgrade().iter().for_each(|log| log.note(metric))
+        if let Some(log) = weak_log.upgrade() {
+            log.record(metric);
+        }
     }));
+
     Router::new()
         .route("/console", get(assets::serve))
-        .route(
-            "/console/",
-            get(axum::response::Redirect::temporary("../console")),
-        )
+        .route("/console/", get(Redirect::temporary("../console")))
         .route("/console/{*file}", get(assets::serve))
         .with_state(host.admission.clone())
         .route(
             "/console/api/{operation}",
-            post(api::answer).with_state((Arc::new(host), log)),
+            post(api::handle).with_state((Arc::new(host), log)),
         )
-        .route_layer(map_response(harden))
+        .route_layer(map_response(add_security_headers))
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

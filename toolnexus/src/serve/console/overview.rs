@@ -1,27 +1,34 @@
-//! What the program has: its tools, skills, agents, servers and peers.
+//! The console's operations on the program's tools, skills, agents, servers and peers.
 
 use serde_json::{Value, json};
 
-use super::host::Visit;
+use super::host::Visitor;
 use crate::serve::a2a::AgentListing;
 use crate::serve::admission::Refused;
+use crate::support::messages::clip;
 use crate::tasks::runtime::Refusal;
+use crate::toolkit::skills::Skill;
 use crate::toolkit::{SourceStatus, Toolkit};
 
+/// The most characters of a skill's instructions that are shown.
+const MAX_INSTRUCTIONS_CHARS: usize = 20_000;
+
+/// The parameters of the operation `reconnect`.
 #[cfg(feature = "client")]
 #[derive(serde::Deserialize)]
 pub(super) struct Named {
+    /// The name of an MCP server or an A2A peer.
     name: String,
 }
 
-impl Visit<'_> {
+impl Visitor<'_> {
+    /// The toolkit that this visitor gets at `/mcp`, if MCP is served.
     fn served(&self) -> Option<Toolkit> {
-        self.host
-            .served
-            .as_ref()
-            .map(|served| self.host.admission.access.view(served, &self.caller))
+        let served = self.host.served.as_ref()?;
+        Some(self.host.admission.access.view(served, &self.caller))
     }
 
+    /// The agents that this visitor may use.
     pub(super) async fn agents(&self) -> Result<Vec<AgentListing>, Refusal> {
         let Some(a2a) = &self.host.a2a else {
             return Ok(Vec::new());
@@ -33,35 +40,7 @@ impl Visit<'_> {
     }
 
     pub(super) async fn overview(&self) -> Result<Value, Refused> {
-        let mut sources = self.host.toolkit.status();
-        if !self.is_operator {
-            let origins = self
-                .served()
-                .map(|served| served.origins())
-                .unwrap_or_default();
-            sources.retain_mut(|source| {
-                source.tools = origins
-                    .iter()
-                    .filter(|(_, origin)| origin.as_ref() == Some(&source.name))
-                    .count();
-                (source.error, source.stderr, source.skipped) = Default::default();
-                source.tools > 0
-            });
-        }
-        let describe = |SourceStatus {
-                            name,
-                            source,
-                            state,
-                            error,
-                            stderr,
-                            skipped,
-                            protocol,
-                            tools,
-                            elapsed,
-                        }| {
-            json!({ "name": name, "source": source, "state": state, "error": error, "stderr": stderr, "skipped": skipped,
-                "protocol": protocol, "tools": tools, "elapsedMs": elapsed.map(|time| time.as_secs_f64() * 1000.0) })
-        };
+        let sources: Value = self.sources().into_iter().map(describe_source).collect();
         Ok(json!({
             "name": self.host.name,
             "version": self.host.version,
@@ -69,44 +48,98 @@ impl Visit<'_> {
             "operator": self.is_operator,
             // The page reads the tools again only when this has changed.
             "generation": *self.host.toolkit.changes().borrow(),
-            "sources": sources.into_iter().map(describe).collect::<Value>(),
+            "sources": sources,
             "agents": self.agents().await?,
         }))
     }
 
+    /// The status of the tool sources. A visitor who is no operator sees only the sources of tools
+    /// that they may use, and none of the diagnostics.
+    fn sources(&self) -> Vec<SourceStatus> {
+        let mut sources = self.host.toolkit.status();
+        if self.is_operator {
+            return sources;
+        }
+
+        let origins = self
+            .served()
+            .map(|served| served.origins())
+            .unwrap_or_default();
+        for source in &mut sources {
+            source.tools = origins
+                .iter()
+                .filter(|(_, origin)| origin.as_ref() == Some(&source.name))
+                .count();
+            source.error = Default::default();
+            source.stderr = Default::default();
+            source.skipped = Default::default();
+        }
+        sources.retain(|source| source.tools > 0);
+        sources
+    }
+
+    /// The tools that this visitor may call, each with the server or peer that provides it.
     pub(super) fn tools(&self) -> Value {
-        let tools = self
-            .served()
-            .into_iter()
-            .flat_map(|served| served.origins());
-        tools.map(|(tool, origin)| json!({ "definition": tool.spec().to_definition(), "source": tool.spec().source(), "origin": origin })).collect()
+        let Some(served) = self.served() else {
+            return json!([]);
+        };
+        let tools = served.origins().into_iter().map(|(tool, origin)| {
+            json!({
+                "definition": tool.spec().to_definition(),
+                "source": tool.spec().source(),
+                "origin": origin,
+            })
+        });
+        tools.collect()
     }
 
-    /// Those that the caller could load with the tool `skill`.
+    /// The skills that this visitor could load with the tool `skill`.
     pub(super) fn skills(&self) -> Value {
-        let skills = self
-            .served()
-            .filter(|served| !served.catalog().skills_prompt().is_empty())
-            .map(|served| served.skills());
-        let describe = |skill: &crate::toolkit::skills::Skill| json!({ "name": skill.name(), "description": skill.description(), "tags": skill.tags(), "instructions": crate::support::messages::clip(skill.instructions(), 20_000) });
-        skills.iter().flatten().map(describe).collect()
+        match self.served() {
+            Some(served) if !served.catalog().skills_prompt().is_empty() => {
+                served.skills().iter().map(describe_skill).collect()
+            }
+            _ => json!([]),
+        }
     }
 
+    /// Reconnects to an MCP server or an A2A peer. Only an operator may do so.
     #[cfg(feature = "client")]
     pub(super) fn reconnect(&self, Named { name }: Named) -> Result<Value, Refused> {
         if !self.is_operator {
             return Err(Refused::not_an_operator());
         }
-        if !self.host.toolkit.reconnect(&name) {
-            return Err(Refusal::Invalid(format!(
-                "no server or peer called {} is enabled",
-                crate::support::messages::quoted(&name)
-            ))
-            .into());
+
+        let toolkit = &self.host.toolkit;
+        if !toolkit.reconnect(&name) {
+            let name = crate::support::messages::quoted(&name);
+            let cause = format!("no server or peer called {name} is enabled");
+            return Err(Refusal::Invalid(cause).into());
         }
-        self.host
-            .toolkit
-            .audit_operator(&self.caller, "reconnected", &name);
+        toolkit.audit_operator(&self.caller, "reconnected", &name);
         Ok(Value::Null)
     }
+}
+
+fn describe_source(status: SourceStatus) -> Value {
+    json!({
+        "name": status.name,
+        "source": status.source,
+        "state": status.state,
+        "error": status.error,
+        "stderr": status.stderr,
+        "skipped": status.skipped,
+        "protocol": status.protocol,
+        "tools": status.tools,
+        "elapsedMs": status.elapsed.map(|elapsed| elapsed.as_secs_f64() * 1000.0),
+    })
+}
+
+fn describe_skill(skill: &Skill) -> Value {
+    json!({
+        "name": skill.name(),
+        "description": skill.description(),
+        "tags": skill.tags(),
+        "instructions": clip(skill.instructions(), MAX_INSTRUCTIONS_CHARS),
+    })
 }

@@ -1,9 +1,10 @@
-//! Tasks across agents: the caller's own, or for an operator everyone's.
+//! The console's operations on tasks, across all agents. A visitor sees their own tasks, and an
+//! operator sees everyone's.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::host::Visit;
+use super::host::Visitor;
 use crate::auth::Scope;
 use crate::support::messages::clip;
 use crate::tasks::model::{Change, Event, TaskRecord};
@@ -11,72 +12,69 @@ use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::TaskQuery;
 use crate::wire::a2a::{Message, Task, TaskState};
 
-const LISTED: usize = 100;
-const EVENTS: usize = 500;
-/// Each agent is a query of its own, and a resolver may list very many.
+const MAX_LISTED_TASKS: usize = 100;
+const EVENTS_PER_PAGE: usize = 500;
+
+/// The most characters of a task's first message that its summary shows.
+const MAX_PREVIEW_CHARS: usize = 200;
+
+/// The most agents whose tasks are listed. Each agent takes a query of its own, and a resolver may
+/// list very many.
 const MAX_AGENTS: usize = 100;
 
+/// The parameters of the operation `tasks`.
 #[derive(Deserialize)]
 pub(super) struct Listing {
-    #[serde(default)]
-    waiting: bool,
+    /// Whether to list only the tasks that wait for input.
+    #[serde(default, rename = "waiting")]
+    only_waiting: bool,
 }
 
+/// The parameters of the operations on one task.
 #[derive(Deserialize)]
 pub(super) struct About {
     scope: Scope,
     id: String,
-    /// The events that the page has already.
+    /// For `timeline`: the number of events that the page has read already.
     #[serde(default)]
     after: u64,
+    /// For `answer`: the answer to the task's question.
     #[serde(default)]
     answer: Value,
 }
 
-fn summary(scope: &Scope, task: &Task) -> Value {
-    let asked = task
-        .history
-        .first()
-        .map(|first| {
-            first
-                .data()
-                .map_or_else(|| first.text(), ToString::to_string)
-        })
-        .unwrap_or_default();
-    let question = task
-        .status
-        .message
-        .as_ref()
-        .filter(|_| task.state().is_waiting())
-        .and_then(Message::data);
-    json!({ "scope": scope, "id": task.id, "state": task.state().as_str(), "at": task.status.timestamp, "asked": clip(&asked, 200), "question": question })
-}
-
-impl Visit<'_> {
-    pub(super) async fn tasks(&self, Listing { waiting }: Listing) -> Result<Value, Refusal> {
-        let mut found = match self.is_operator {
-            true => self
-                .host
-                .runtime
-                .store
-                .latest(waiting, LISTED)
-                .await?
-                .into_iter()
-                .map(|record| (record.scope().clone(), record.task))
-                .collect(),
-            false => self.own_tasks(waiting).await?,
+impl Visitor<'_> {
+    /// Lists the latest tasks that this visitor may see, newest first.
+    pub(super) async fn tasks(&self, listing: Listing) -> Result<Value, Refusal> {
+        let mut tasks = if self.is_operator {
+            self.all_tasks(&listing).await?
+        } else {
+            self.own_tasks(&listing).await?
         };
-        found.sort_by_key(|(_, task)| std::cmp::Reverse(task.status.timestamp));
-        Ok(found
+        tasks.sort_by_key(|(_, task)| std::cmp::Reverse(task.status.timestamp));
+        tasks.truncate(MAX_LISTED_TASKS);
+        Ok(tasks
             .iter()
-            .take(LISTED)
             .map(|(scope, task)| summary(scope, task))
             .collect())
     }
 
-    async fn own_tasks(&self, waiting: bool) -> Result<Vec<(Scope, Task)>, Refusal> {
-        let (agents, mut found) = (self.agents().await?, Vec::new());
-        let states: &[_] = if waiting {
+    async fn all_tasks(&self, listing: &Listing) -> Result<Vec<(Scope, Task)>, Refusal> {
+        let store = &self.host.runtime.store;
+        let records = store.latest(listing.only_waiting, MAX_LISTED_TASKS).await?;
+        let with_scope = |record: TaskRecord| (record.scope().clone(), record.task);
+        Ok(records.into_iter().map(with_scope).collect())
+    }
+
+    /// The visitor's tasks with each agent that they may use, and their MCP tasks.
+    async fn own_tasks(&self, listing: &Listing) -> Result<Vec<(Scope, Task)>, Refusal> {
+        let agents = self.agents().await?;
+        let agent_paths = agents
+            .iter()
+            .take(MAX_AGENTS)
+            .filter_map(|agent| agent.path.strip_prefix("/a2a/"));
+        // A query filters by one state at most.
+        let state_filters: &[_] = if listing.only_waiting {
             &[
                 Some(TaskState::InputRequired),
                 Some(TaskState::AuthRequired),
@@ -84,120 +82,131 @@ impl Visit<'_> {
         } else {
             &[None]
         };
-        let paths = agents
-            .iter()
-            .take(MAX_AGENTS)
-            .filter_map(|agent| agent.path.strip_prefix("/a2a/"));
-        for path in paths.chain([Scope::MCP_AGENT]) {
+
+        let mut tasks = Vec::new();
+        for path in agent_paths.chain([Scope::MCP_AGENT]) {
             let scope = Scope::new(&self.caller, None, path);
-            for state in states {
+            for &state in state_filters {
                 let query = TaskQuery {
-                    state: *state,
-                    limit: LISTED,
+                    state,
+                    limit: MAX_LISTED_TASKS,
                     ..TaskQuery::default()
                 };
-                found.extend(
-                    self.host
-                        .runtime
-                        .store
-                        .list(&scope, &query)
-                        .await?
-                        .tasks
-                        .into_iter()
-                        .map(|task| (scope.clone(), task)),
-                );
+                let page = self.host.runtime.store.list(&scope, &query).await?;
+                tasks.extend(page.tasks.into_iter().map(|task| (scope.clone(), task)));
             }
         }
-        Ok(found)
+        Ok(tasks)
     }
 
     fn owns(&self, scope: &Scope) -> bool {
         scope.caller() == self.caller.name()
     }
 
-    /// The task if this visitor may see it, and who would go on with it. Its protocol's own rules
-    /// decide that.
-    async fn open(
-        &self,
-        About { scope, id, .. }: &About,
-    ) -> Result<(TaskRecord, Option<Origin>), Refusal> {
-        let missing = || Refusal::NotFound(id.clone());
-        if !self.owns(scope) && !self.is_operator {
-            return Err(missing());
+    /// Loads a task that this visitor may see, and the origin with which it would continue.
+    ///
+    /// The task's own server decides whether its caller may still use it. If not, there is no
+    /// origin, and only an operator may see the task.
+    async fn load(&self, about: &About) -> Result<(TaskRecord, Option<Origin>), Refusal> {
+        let is_own = self.owns(&about.scope);
+        if !is_own && !self.is_operator {
+            return Err(Refusal::NotFound(about.id.clone()));
         }
-        let mut record = self.host.runtime.get(scope, id).await?;
-        if self.owns(scope) {
+
+        let mut record = self.host.runtime.get(&about.scope, &about.id).await?;
+        if is_own {
+            // The visitor's current claims count, and not those stored with the task.
             record.claims = self.caller.claims();
         }
         let origin = self.host.runtime.origin_of(&record).await?;
-        if origin.is_some() || self.is_operator {
-            Ok((record, origin))
-        } else {
-            Err(missing())
+        if origin.is_none() && !self.is_operator {
+            return Err(Refusal::NotFound(about.id.clone()));
         }
+        Ok((record, origin))
     }
 
+    /// Returns a task's summary, and the next page of its events.
     pub(super) async fn timeline(&self, about: About) -> Result<Value, Refusal> {
-        let (record, _) = self.open(&about).await?;
-        let events = self
-            .host
-            .runtime
-            .store
-            .events(&about.scope, &about.id, about.after, EVENTS)
+        let (record, _) = self.load(&about).await?;
+        let store = &self.host.runtime.store;
+        let mut events = store
+            .events(&about.scope, &about.id, about.after, EVENTS_PER_PAGE)
             .await?
             .unwrap_or_default();
         let next = about.after.saturating_add(events.len() as u64);
-        // The others hold what a run keeps for itself, such as a model's transcript.
-        let shown = |Event(change): &Event| {
-            matches!(
-                change,
-                Change::Status(_)
-                    | Change::Artifact { .. }
-                    | Change::Message(_)
-                    | Change::TakenOver
-            )
-        };
+        events.retain(is_shown);
+
         Ok(json!({
             "task": summary(&about.scope, record.task()),
             "first": record.task().history.first().filter(|_| about.after == 0),
-            "events": events.into_iter().filter(shown).collect::<Vec<_>>(),
+            "events": events,
             "next": next,
             "more": next < record.version(),
         }))
     }
 
-    /// The task goes on as its own caller's, also when an operator answers.
+    /// Answers a task's question. The task keeps its own caller, even if an operator answers.
     pub(super) async fn answer(&self, about: About) -> Result<Value, Refusal> {
-        let origin = self.open(&about).await?.1.ok_or_else(|| {
-            Refusal::Invalid("the task's agent is no longer served to its caller".into())
-        })?;
+        let (_, Some(origin)) = self.load(&about).await? else {
+            let cause = "the task's agent is no longer served to its caller";
+            return Err(Refusal::Invalid(cause.into()));
+        };
         let origin = Origin {
             sender: Some(self.caller.clone()),
             ..origin
         };
-        self.host
-            .runtime
-            .send(
-                origin,
-                Message::user(about.answer.clone()).in_task(&about.id),
-                Map::new(),
-            )
-            .await?;
-        Ok(self.done(&about, "answered"))
+        let message = Message::user(about.answer.clone()).in_task(&about.id);
+        self.host.runtime.send(origin, message, Map::new()).await?;
+        self.audit(&about, "answered");
+        Ok(Value::Null)
     }
 
     pub(super) async fn cancel(&self, about: About) -> Result<Value, Refusal> {
-        self.open(&about).await?;
+        self.load(&about).await?;
         self.host.runtime.cancel(&about.scope, &about.id).await?;
-        Ok(self.done(&about, "canceled"))
+        self.audit(&about, "canceled");
+        Ok(Value::Null)
     }
 
-    fn done(&self, about: &About, outcome: &'static str) -> Value {
+    /// Records an action in the audit log, if an operator took it on someone else's task.
+    fn audit(&self, about: &About, action: &'static str) {
         if !self.owns(&about.scope) {
             self.host
                 .toolkit
-                .audit_operator(&self.caller, outcome, &about.id);
+                .audit_operator(&self.caller, action, &about.id);
         }
-        Value::Null
+    }
+}
+
+/// Whether the timeline shows an event. The other events hold the internal state of a run, such as
+/// a model's transcript.
+fn is_shown(Event(change): &Event) -> bool {
+    matches!(
+        change,
+        Change::Status(_) | Change::Artifact { .. } | Change::Message(_) | Change::TakenOver
+    )
+}
+
+fn summary(scope: &Scope, task: &Task) -> Value {
+    let first_message = task.history.first().map(preview).unwrap_or_default();
+    let question = match &task.status.message {
+        Some(message) if task.state().is_waiting() => message.data(),
+        _ => None,
+    };
+    json!({
+        "scope": scope,
+        "id": task.id,
+        "state": task.state().as_str(),
+        "at": task.status.timestamp,
+        "asked": clip(&first_message, MAX_PREVIEW_CHARS),
+        "question": question,
+    })
+}
+
+/// A message's data as JSON, or its text if it has no data.
+fn preview(message: &Message) -> String {
+    match message.data() {
+        Some(data) => data.to_string(),
+        None => message.text(),
     }
 }

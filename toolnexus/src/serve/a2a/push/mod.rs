@@ -1,5 +1,8 @@
-//! Delivers a task's events to its webhooks. Each webhook has a job of its own, so a dead one
-//! delays no other.
+//! Push notifications: registers a task's webhooks, and runs the jobs that deliver its events.
+//!
+//! Each webhook has a job of its own, so that a dead one delays no other. A job holds a lease and
+//! saves its position in the store, so that another process can take it over. `relay` is the loop
+//! of one job, and `sender` posts one event.
 
 mod relay;
 mod sender;
@@ -11,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::relay::RelayEnd;
 use self::sender::headers;
 use super::settings::PushSettings;
 use crate::auth::Scope;
@@ -21,128 +25,135 @@ use crate::support::net::address_guard::AddressGuard;
 use crate::tasks::model::{Delivery, TaskRecord};
 use crate::tasks::runtime::{Refusal, Runtime};
 use crate::tasks::store::Job;
-use crate::wire::a2a::{Dialect, Fault, Kind, Webhook};
+use crate::wire::a2a::{CONTENT_TYPE, Dialect, Fault, Kind, Webhook};
 
-/// How long a stopping server goes on delivering.
-const LAST_CALL: Duration = Duration::from_secs(1);
-/// The most bytes in a webhook's id, URL and headers together.
-const MAX_SIZE: usize = 16 * 1024;
-/// Tasks whose webhooks can be registered at once.
-const TURNS: usize = 16;
+/// How long a stopping server lets deliveries finish, and then how long it waits for the cancelled
+/// jobs to release their leases.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
+
+/// The most bytes in a webhook's JSON, which holds its id, URL and credentials.
+const MAX_WEBHOOK_BYTES: usize = 16 * 1024;
+
+/// How many locks the tasks share for registering webhooks.
+const LOCK_STRIPES: usize = 16;
 
 pub(super) struct Pusher {
     runtime: Arc<Runtime>,
     guard: AddressGuard,
-    /// For `http` and for `https`.
-    http: [OnceLock<Result<reqwest::Client, String>>; 2],
+    /// The client for `http` URLs, built on first use.
+    http_client: OnceLock<Result<reqwest::Client, String>>,
+    /// The client for `https` URLs, built on first use.
+    https_client: OnceLock<Result<reqwest::Client, String>>,
+    /// The delay before each retry of a delivery.
     backoff: Vec<Duration>,
-    /// A permit for each job at work. Those past it wait in the store.
-    room: Arc<Semaphore>,
-    /// Makes counting a task's webhooks and adding one a single step.
-    registering: [tokio::sync::Mutex<()>; TURNS],
+    /// Has a permit for each job that may run at once. Further jobs wait in the store.
+    job_permits: Arc<Semaphore>,
+    /// Makes counting a task's webhooks and adding one atomic within this process.
+    registration_locks: [tokio::sync::Mutex<()>; LOCK_STRIPES],
     jobs: TaskTracker,
     stopped: CancellationToken,
 }
 
+/// What a new webhook is sent first.
+#[derive(Clone, Copy)]
+pub(super) enum FirstDelivery {
+    /// The task as it is when the webhook is registered.
+    Task,
+    /// The first event after the webhook is registered.
+    NextEvent,
+}
+
 impl Pusher {
     pub(super) fn new(settings: &PushSettings, runtime: &Arc<Runtime>) -> Arc<Self> {
+        let limits = &runtime.limits;
+        let max_jobs = limits.running_tasks.saturating_add(limits.waiting_tasks);
         Arc::new(Self {
             runtime: runtime.clone(),
             guard: AddressGuard::new(settings.allow_private),
-            http: Default::default(),
+            http_client: OnceLock::new(),
+            https_client: OnceLock::new(),
             backoff: settings.backoff.clone(),
-            room: Arc::new(Semaphore::new(
-                runtime
-                    .limits
-                    .running_tasks
-                    .saturating_add(runtime.limits.waiting_tasks)
-                    .clamp(1, Semaphore::MAX_PERMITS),
-            )),
-            registering: Default::default(),
+            job_permits: Arc::new(Semaphore::new(max_jobs.clamp(1, Semaphore::MAX_PERMITS))),
+            registration_locks: Default::default(),
             jobs: TaskTracker::new(),
             stopped: CancellationToken::new(),
         })
     }
 
-    pub(super) async fn check(&self, webhook: &Webhook) -> Result<(), Fault> {
+    /// Checks a webhook's size, its address and its credentials.
+    pub(super) async fn validate(&self, webhook: &Webhook) -> Result<(), Fault> {
         let invalid = |cause: &str| {
             Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"))
         };
-        if to_json(webhook).len() > MAX_SIZE {
-            return Err(invalid(&format!("it is over {MAX_SIZE} bytes")));
+        if to_json(webhook).len() > MAX_WEBHOOK_BYTES {
+            return Err(invalid(&format!("it is over {MAX_WEBHOOK_BYTES} bytes")));
         }
-        self.guard
-            .check(&webhook.url)
-            .await
-            .map_err(|cause| invalid(&format!("`url`: {cause}")))?;
-        headers(webhook, false)
-            .map(drop)
-            .ok_or_else(|| invalid("its token or credentials cannot stand in a header"))
+        if let Err(cause) = self.guard.check(&webhook.url).await {
+            return Err(invalid(&format!("`url`: {cause}")));
+        }
+        if headers(webhook, CONTENT_TYPE).is_none() {
+            return Err(invalid("its token or credentials cannot stand in a header"));
+        }
+        Ok(())
     }
 
-    /// Gives `webhook` its ids, if the task has room for it. Returns the one that it replaces.
-    pub(super) async fn place(
+    /// Fills in the webhook's task id and its own id, and checks the task's limit on webhooks.
+    /// Returns the stored webhook that this one would replace.
+    pub(super) async fn assign_ids(
         &self,
         webhook: &mut Webhook,
         scope: &Scope,
         task_id: &str,
     ) -> Result<Option<Delivery>, Fault> {
-        let (known, limit) = (
-            self.runtime
-                .store
-                .webhooks(scope, task_id)
-                .await
-                .map_err(Refusal::from)?,
-            self.runtime.limits.task_webhooks,
-        );
+        let stored = self
+            .runtime
+            .store
+            .webhooks(scope, task_id)
+            .await
+            .map_err(Refusal::from)?;
+
         webhook.task_id = task_id.to_owned();
         if webhook.id.is_empty() {
-            // A client sends the same config with each message of a task.
-            webhook.id = known
-                .iter()
-                .find(|old| old.webhook.url == webhook.url)
-                .map_or_else(new_id, |old| old.webhook.id.clone());
+            // A client may repeat its config in each message, so a known URL keeps its id.
+            webhook.id = match stored.iter().find(|old| old.webhook.url == webhook.url) {
+                Some(old) => old.webhook.id.clone(),
+                None => new_id(),
+            };
         }
-        if known
-            .iter()
-            .filter(|old| old.webhook.id != webhook.id)
-            .count()
-            >= limit
-        {
-            return Err(Kind::InvalidParams.because(exceeded(
+
+        let limit = self.runtime.limits.task_webhooks;
+        let others = stored.iter().filter(|old| old.webhook.id != webhook.id);
+        if others.count() >= limit {
+            let message = exceeded(
                 "the task's list of webhooks",
                 limit,
                 "entries",
                 "taskWebhooks",
-            )));
+            );
+            return Err(Kind::InvalidParams.because(message));
         }
-        Ok(known.into_iter().find(|old| old.webhook.id == webhook.id))
+        Ok(stored.into_iter().find(|old| old.webhook.id == webhook.id))
     }
 
-    /// Stores a webhook that has been checked, and sends it what happens after `record`. With
-    /// `announce` it gets the task itself first.
+    /// Stores a webhook that has been validated, and starts to send it the events after `record`.
     pub(super) async fn register(
         self: &Arc<Self>,
         mut webhook: Webhook,
         dialect: Dialect,
         record: &TaskRecord,
-        announce: bool,
+        first: FirstDelivery,
     ) -> Result<Webhook, Fault> {
-        let _registering = self.registering
-            [usize::from(record.task().id.bytes().next().unwrap_or(0)) % TURNS]
-            .lock()
-            .await;
-        let (next, announce_at) = match self
-            .place(&mut webhook, record.scope(), &record.task().id)
-            .await?
-        {
-            Some(old) if old.webhook == webhook => return Ok(webhook),
-            // What the old one was still owed goes to the new.
-            Some(old) => (old.next, old.announce_at),
-            None => (
-                record.version() + u64::from(!announce),
-                announce.then_some(record.version()),
-            ),
+        let scope = record.scope();
+        let task_id = &record.task().id;
+        let _lock = self.registration_lock(task_id).lock().await;
+
+        let replaced = self.assign_ids(&mut webhook, scope, task_id).await?;
+        let (next, announce_at) = match (replaced, first) {
+            (Some(old), _) if old.webhook == webhook => return Ok(webhook),
+            // The events that the old webhook has not been sent go to its replacement.
+            (Some(old), _) => (old.next, old.announce_at),
+            (None, FirstDelivery::Task) => (record.version(), Some(record.version())),
+            (None, FirstDelivery::NextEvent) => (record.version() + 1, None),
         };
         let delivery = Delivery {
             webhook,
@@ -150,15 +161,22 @@ impl Pusher {
             announce_at,
             is_legacy: dialect != Dialect::V1,
         };
+
         self.runtime
             .store
-            .put_webhook(record.scope(), &delivery)
+            .put_webhook(scope, &delivery)
             .await
             .map_err(Refusal::from)?;
-        self.start(record.scope().clone(), Job::delivery(&delivery));
+        self.start(scope.clone(), Job::delivery(&delivery));
         Ok(delivery.webhook)
     }
 
+    fn registration_lock(&self, task_id: &str) -> &tokio::sync::Mutex<()> {
+        let first_byte = task_id.bytes().next().unwrap_or(0);
+        &self.registration_locks[usize::from(first_byte) % LOCK_STRIPES]
+    }
+
+    /// Deletes a webhook, and stops its job if this process runs it.
     pub(super) async fn remove(&self, record: &TaskRecord, id: &str) -> Result<(), Fault> {
         self.runtime
             .store
@@ -172,36 +190,36 @@ impl Pusher {
         Ok(())
     }
 
-    /// Takes up a job, in place of one of the same name. If it fails or finds no room, its lease
-    /// lapses and it is adopted again.
+    /// Starts a delivery job, in place of any that is running for the same webhook.
+    ///
+    /// If the job fails or gets no permit, its lease expires and some process adopts it again.
     pub(super) fn start(self: &Arc<Self>, scope: Scope, job: Job) {
         self.runtime.interrupt(&job);
-        let Some(place) = self
-            .room
-            .clone()
-            .try_acquire_owned()
-            .ok()
-            .filter(|_| !self.stopped.is_cancelled())
-        else {
+        let Ok(permit) = self.job_permits.clone().try_acquire_owned() else {
             return;
         };
-        let (pusher, stop) = (self.clone(), Arc::new(self.stopped.child_token()));
-        let hold = self.runtime.hold(job.clone(), stop.clone());
+        if self.stopped.is_cancelled() {
+            return;
+        }
+
+        let pusher = self.clone();
+        let stop = Arc::new(self.stopped.child_token());
+        let lease = self.runtime.hold(job.clone(), stop.clone());
         self.jobs.spawn(async move {
-            if !matches!(
-                stop.run_until_cancelled(pusher.relay(&scope, &job)).await,
-                Some(Err(_) | Ok(false))
-            ) {
-                hold.release().await;
+            let ended = stop.run_until_cancelled(pusher.relay(&scope, &job)).await;
+            // The lease is released only if the job was cancelled or has finished.
+            if matches!(ended, None | Some(Ok(RelayEnd::Finished))) {
+                lease.release().await;
             }
-            drop(place);
+            drop(permit);
         });
     }
 
+    /// Gives the running jobs a short while to finish, and then cancels them.
     pub(super) async fn stop(&self) {
         self.jobs.close();
-        let _ = tokio::time::timeout(LAST_CALL, self.jobs.wait()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.jobs.wait()).await;
         self.stopped.cancel();
-        let _ = tokio::time::timeout(LAST_CALL, self.jobs.wait()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, self.jobs.wait()).await;
     }
 }

@@ -13,59 +13,47 @@ use crate::wire::a2a::{self as wire, Webhook};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The headers of each delivery, unless a token cannot stand in one.
-pub(super) fn headers(webhook: &Webhook, is_legacy: bool) -> Option<HeaderMap> {
-    let content_type = if is_legacy {
-        "application/json"
-    } else {
-        wire::CONTENT_TYPE
-    };
-    let credentials = webhook
-        .authentication
-        .as_ref()
-        .and_then(|auth| Some(format!("{} {}", auth.scheme, auth.credentials.as_ref()?)));
-    let token = (
-        HeaderName::from_static("x-a2a-notification-token"),
-        webhook.token.clone(),
-    );
-    let mut headers =
-        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
-    for (name, text) in [token, (AUTHORIZATION, credentials)]
-        .into_iter()
-        .filter_map(|(name, text)| Some((name, text?)))
-    {
-        let mut value = HeaderValue::try_from(text.trim()).ok()?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    Some(headers)
-}
+const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-a2a-notification-token");
 
 impl Pusher {
-    pub(super) async fn deliver(&self, target: Delivery, body: String) {
-        let mut waits = self.backoff.iter();
-        while let Err(cause) = self.post(&target, body.clone()).await {
-            let Some(wait) = waits.next() else {
+    /// Posts `body` to a webhook, and retries with backoff. A final failure is logged and counted.
+    pub(super) async fn deliver(&self, delivery: Delivery, body: String) {
+        let mut delays = self.backoff.iter();
+        while let Err(cause) = self.post(&delivery, body.clone()).await {
+            let Some(delay) = delays.next() else {
                 tracing::warn!("an event was not delivered: {cause}");
                 self.runtime.metrics.record(Metric::WebhookFailed);
                 return;
             };
-            tokio::time::sleep(*wait).await;
+            tokio::time::sleep(*delay).await;
         }
         self.runtime.metrics.record(Metric::WebhookDelivered);
     }
 
-    async fn post(&self, target: &Delivery, body: String) -> Result<(), String> {
-        let url = self.guard.check(&target.webhook.url).await?;
+    async fn post(&self, delivery: &Delivery, body: String) -> Result<(), String> {
+        // The URL is checked for each attempt, because the client itself checks no literal address.
+        let url = self.guard.check(&delivery.webhook.url).await?;
         let is_https = url.scheme() == "https";
-        let http = self.http[usize::from(is_https)]
+        let client = if is_https {
+            &self.https_client
+        } else {
+            &self.http_client
+        };
+        let client = client
             .get_or_init(|| self.guard.client(is_https))
             .as_ref()?;
-        let request = http
+
+        let content_type = if delivery.is_legacy {
+            "application/json"
+        } else {
+            wire::CONTENT_TYPE
+        };
+        let request = client
             .post(url)
-            .headers(headers(&target.webhook, target.is_legacy).unwrap_or_default())
+            .headers(headers(&delivery.webhook, content_type).unwrap_or_default())
             .timeout(REQUEST_TIMEOUT)
             .body(body);
+
         let status = request.send().await.map_err(describe)?.status();
         if status.is_success() {
             Ok(())
@@ -73,4 +61,26 @@ impl Pusher {
             Err(format!("HTTP {status}"))
         }
     }
+}
+
+/// The headers of a delivery, or `None` if the token or the credentials are no valid header value.
+pub(super) fn headers(webhook: &Webhook, content_type: &'static str) -> Option<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    if let Some(token) = &webhook.token {
+        headers.insert(TOKEN_HEADER, sensitive_value(token)?);
+    }
+    if let Some(authentication) = &webhook.authentication
+        && let Some(credentials) = &authentication.credentials
+    {
+        let authorization = format!("{} {credentials}", authentication.scheme);
+        headers.insert(AUTHORIZATION, sensitive_value(&authorization)?);
+    }
+    Some(headers)
+}
+
+fn sensitive_value(secret: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(secret.trim()).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
