@@ -1,4 +1,4 @@
-//! The settings of the loop, and the ways to start it.
+//! The client, which holds the settings of the model loop.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,16 @@ use crate::support::error::StoreError;
 use crate::tool::{Answer, Request};
 use crate::toolkit::{ToolHooks, ToolSearch};
 
-/// Drives a model against a toolkit. Clones are cheap, and share their conversations.
+const DEFAULT_MAX_TURNS: u32 = 10;
+const DEFAULT_MAX_DEPTH: usize = 3;
+const DEFAULT_RETRIES: u32 = 2;
+const DEFAULT_PARALLEL_CALLS: usize = 8;
+const DEFAULT_OUTPUT_CHARS: usize = 100_000;
+const MIN_COMPACTION_TOKENS: usize = 100;
+
+/// Runs a model with the tools of a toolkit until it answers.
+///
+/// Clones are cheap, and share their conversations.
 ///
 /// ```no_run
 /// use toolnexus::{Client, Toolkit, llm::Style};
@@ -29,7 +38,7 @@ use crate::toolkit::{ToolHooks, ToolSearch};
 pub struct Client {
     pub(super) provider: Arc<dyn Provider>,
     pub(super) conversations: Arc<Conversations>,
-    /// The program has chosen where they are kept.
+    /// Whether the program has chosen the store, with [`Self::store`].
     has_own_store: bool,
     pub(super) system: Arc<str>,
     pub(super) max_turns: u32,
@@ -46,39 +55,43 @@ pub struct Client {
     pub(super) wait_for: Option<Arc<WaitFor>>,
 }
 
+/// A callback that gets a person's answer to a tool's question.
 type WaitFor = dyn Fn(Request) -> BoxFuture<'static, Answer> + Send + Sync;
 
 impl Client {
-    /// A client of the model `model` at an HTTP endpoint. For a key, headers and the like, build an
-    /// [`Endpoint`](super::Endpoint) and pass it to [`with_provider`](Self::with_provider).
+    /// Creates a client for `model` at an HTTP endpoint.
+    ///
+    /// To set an API key, headers or other options, build an [`Endpoint`](super::Endpoint) and pass
+    /// it to [`with_provider`](Self::with_provider).
     #[cfg(feature = "client")]
     pub fn new(base_url: impl Into<String>, style: super::Style, model: impl Into<String>) -> Self {
         Self::with_provider(super::Endpoint::new(base_url, style, model))
     }
 
-    /// A client of any provider.
+    /// Creates a client for any [`Provider`], with the default settings.
     pub fn with_provider(provider: impl Provider) -> Self {
         Self {
             provider: Arc::new(provider),
             conversations: Conversations::new(MemoryConversations::default()),
             has_own_store: false,
             system: Arc::default(),
-            max_turns: 10,
+            max_turns: DEFAULT_MAX_TURNS,
             max_tokens: u64::MAX,
             timeout: None,
-            max_depth: 3,
+            max_depth: DEFAULT_MAX_DEPTH,
             search: ToolSearch::default(),
             compact_above: None,
-            retries: 2,
-            parallel_calls: 8,
-            output_chars: 100_000,
+            retries: DEFAULT_RETRIES,
+            parallel_calls: DEFAULT_PARALLEL_CALLS,
+            output_chars: DEFAULT_OUTPUT_CHARS,
             model_hooks: Vec::new(),
             tool_hooks: Vec::new(),
             wait_for: None,
         }
     }
 
-    /// Sets the system prompt. The catalogue of the toolkit's skills follows it.
+    /// Sets the system prompt, which is empty by default. The catalogue of the toolkit's skills is
+    /// appended to it.
     pub fn system(self, prompt: impl AsRef<str>) -> Self {
         Self {
             system: prompt.as_ref().into(),
@@ -86,7 +99,8 @@ impl Client {
         }
     }
 
-    /// Sets how often the model may reply in one run, its delegations included. The default is 10.
+    /// Sets how many replies the model may give in one run, including those of the agents that the
+    /// run delegates to. The default is 10.
     pub fn max_turns(self, turns: u32) -> Self {
         Self {
             max_turns: turns,
@@ -94,7 +108,8 @@ impl Client {
         }
     }
 
-    /// Starts no further turn once a run has used this many tokens, input and output together.
+    /// Stops a run before its next turn once it has used this many tokens, input and output
+    /// together. By default there is no limit.
     pub fn max_tokens(self, tokens: u64) -> Self {
         Self {
             max_tokens: tokens,
@@ -102,7 +117,8 @@ impl Client {
         }
     }
 
-    /// Stops a run after this long, waits for a person included.
+    /// Stops a run after this long, including the time spent in [`wait_for`](Self::wait_for). By
+    /// default there is no limit.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self {
             timeout: Some(timeout),
@@ -110,7 +126,7 @@ impl Client {
         }
     }
 
-    /// Sets how deep agents may delegate within one another. The default is 3.
+    /// Sets how deeply delegations to other agents may be nested. The default is 3.
     pub fn max_depth(self, levels: usize) -> Self {
         Self {
             max_depth: levels,
@@ -118,27 +134,29 @@ impl Client {
         }
     }
 
-    /// Sets when the model is given a search in place of the tools. By default that is above 100
-    /// tools.
+    /// Sets when the model is given a tool search instead of all the tools. By default that happens
+    /// above 100 tools.
     pub fn tool_search(self, search: ToolSearch) -> Self {
         Self { search, ..self }
     }
 
-    /// Has the model sum up the older part of a transcript that has grown past about this many
-    /// tokens. The summary takes the place of that part, in a stored conversation too.
+    /// Has the model summarise the older part of a transcript that has grown past about this many
+    /// tokens. The summary replaces that part, in a stored conversation too.
+    ///
+    /// Compaction is off by default. A value below 100 counts as 100.
     pub fn compact_above(self, tokens: usize) -> Self {
         Self {
-            compact_above: Some(tokens.max(100)),
+            compact_above: Some(tokens.max(MIN_COMPACTION_TOKENS)),
             ..self
         }
     }
 
-    /// Sets how often a request is repeated after a failure that may pass. The default is 2.
+    /// Sets how many times a request is retried after a transient failure. The default is 2.
     pub fn retries(self, retries: u32) -> Self {
         Self { retries, ..self }
     }
 
-    /// Sets how many calls of one turn run at once. The default is 8.
+    /// Sets how many calls of one turn run concurrently. The default is 8, and the minimum is 1.
     pub fn parallel_calls(self, calls: usize) -> Self {
         Self {
             parallel_calls: calls.max(1),
@@ -146,8 +164,8 @@ impl Client {
         }
     }
 
-    /// Sets how many characters of a result the model sees at once. The default is 100,000.
-    /// For the rest it is given the tool `read_output`.
+    /// Sets how many characters of a tool result the model sees at once. The default is 100,000.
+    /// The model is given the tool `read_output` to read the rest of a longer result.
     pub fn output_chars(self, chars: usize) -> Self {
         Self {
             output_chars: chars.max(1),
@@ -167,7 +185,8 @@ impl Client {
         self
     }
 
-    /// Puts the questions of tools to `ask`, one at a time, so that a run is never left pending.
+    /// Passes the questions that tools ask to `ask`, one at a time, so that a run is never left
+    /// pending.
     pub fn wait_for<F: Future<Output = Answer> + Send + 'static>(
         self,
         ask: impl Fn(Request) -> F + Send + Sync + 'static,
@@ -192,7 +211,7 @@ impl Client {
         self.has_own_store
     }
 
-    /// Uses these conversations, unless the program has chosen a store.
+    /// Uses `conversations`, unless the program has chosen a store.
     pub(crate) fn or_conversations(self, conversations: Arc<Conversations>) -> Self {
         if self.has_own_store {
             self
@@ -204,28 +223,33 @@ impl Client {
         }
     }
 
-    /// Where conversations are kept.
+    /// The store that holds this client's conversations.
     pub fn conversations(&self) -> &dyn ConversationStore {
         &*self.conversations.store
     }
 
-    /// The stored transcript of the anonymous caller's conversation `id`.
+    /// Loads the transcript of the anonymous caller's conversation `id`. It is empty for an unknown
+    /// id.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the store cannot be read.
     pub async fn messages(&self, id: &str) -> Result<Vec<Message>, StoreError> {
         self.conversations().load(&Scope::default(), id).await
     }
 
-    /// This client as one agent uses it: with its instructions added, and its questions left to its
-    /// caller.
+    /// Returns a copy of this client for an agent. The agent's instructions are appended to the
+    /// system prompt, and questions go to the agent's caller instead of to `wait_for`.
     pub(crate) fn for_agent(&self, instructions: &str) -> Self {
         Self {
             wait_for: None,
             ..self.clone()
         }
-        .system(paragraphs([&self.system, instructions]))
+        .system(join_paragraphs([&self.system, instructions]))
     }
 
-    /// This client as a member of its team uses it. The toolkit that calls the member has its tool
-    /// hooks already.
+    /// Returns a copy of this client for a member of an agent's team, without the system prompt and
+    /// the tool hooks. The toolkit that calls the member already has those hooks.
     pub(crate) fn for_member(&self) -> Self {
         Self {
             tool_hooks: Vec::new(),
@@ -235,7 +259,8 @@ impl Client {
     }
 }
 
-pub(super) fn paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+/// Joins the texts that are not blank, with an empty line between them.
+pub(super) fn join_paragraphs<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
     texts
         .into_iter()
         .filter(|text| !text.trim().is_empty())

@@ -7,16 +7,16 @@ use crate::tool::Request;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A piece of the model's text.
+    /// The next piece of the model's text.
     Text(String),
-    /// The model has finished a reply, which cost this.
+    /// The model has finished a reply, which used these tokens.
     Usage(Usage),
-    /// A call starts.
+    /// A tool call is about to start.
     ToolCall(ToolCall),
-    /// A call has ended.
+    /// A tool call has ended with this result.
     ToolResult(ToolResult),
-    /// A call needs a person.
+    /// A tool call is waiting for a person to answer this request.
     Pending(Request),
-    /// The run has stopped. This is always the last event.
+    /// The run has stopped. This is the last event, unless the stream ends with an error instead.
     Done(Box<RunResult>),
 }

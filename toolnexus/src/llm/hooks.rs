@@ -6,25 +6,40 @@ use async_trait::async_trait;
 
 use super::{Completion, ModelError, ModelRequest};
 
-/// Observes, rewrites or refuses each exchange with the model. An error ends the run.
+/// Observes, rewrites or refuses each request to the model and each reply.
+///
+/// Add hooks with [`Client::model_hooks`](super::Client::model_hooks). `before` and `retry` run in
+/// the order in which the hooks were added, and `after` in the reverse order. Hooks also see the
+/// requests for summaries. They do not run for turns that are replayed.
 #[async_trait]
 pub trait ModelHooks: Send + Sync + 'static {
-    /// Runs before each turn. A change holds for this request alone, not for the transcript.
+    /// Runs once before each request, and not again for its retries. A change applies to this
+    /// request only, and not to the transcript.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the run, and the request is not sent.
     async fn before(&self, request: &mut ModelRequest) -> Result<(), ModelError> {
         let _ = request;
         Ok(())
     }
 
-    /// Runs on each reply before it joins the transcript. Streamed text has gone out by then.
+    /// Runs on each reply before it is added to the transcript. Streamed text has already reached
+    /// the caller by then.
+    ///
+    /// # Errors
+    ///
+    /// An error discards the reply and fails the run.
     async fn after(&self, completion: &mut Completion) -> Result<(), ModelError> {
         let _ = completion;
         Ok(())
     }
 
-    /// How long to wait before asking again after the `attempt`th failure, or `None` to fail.
+    /// Returns how long to wait before retrying a failed request, or `None` to fail the run.
     ///
-    /// `planned` is what would happen otherwise. Once text has reached the caller, nothing is
-    /// retried and this is not called.
+    /// `attempt` is the number of the attempt that failed, from 1. `planned` is the decision of the
+    /// loop or of the previous hook, which the default returns. Once text has been streamed to the
+    /// caller, the request is not retried and this is not called.
     fn retry(
         &self,
         error: &ModelError,

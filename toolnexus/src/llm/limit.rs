@@ -2,24 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What stopped a run.
+/// What stopped a run before the model had answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Limit {
-    /// [`Client::max_turns`](super::Client::max_turns).
+    /// The run reached [`Client::max_turns`](super::Client::max_turns).
     Turns,
-    /// [`Client::max_tokens`](super::Client::max_tokens).
+    /// The run reached [`Client::max_tokens`](super::Client::max_tokens).
     Tokens,
-    /// [`Client::timeout`](super::Client::timeout).
+    /// The run reached [`Client::timeout`](super::Client::timeout).
     Time,
-    /// The provider's limit on one reply cut off the answer, or a call twice in a row.
+    /// The provider's limit on output tokens cut off the answer, or cut off a call in two replies
+    /// in a row.
     Output,
-    /// [`Client::max_depth`](super::Client::max_depth).
+    /// Delegations were nested deeper than [`Client::max_depth`](super::Client::max_depth).
     Depth,
-    /// The caller's cancellation.
+    /// The caller cancelled the run.
     Cancelled,
-    /// Its journal is full, or cannot be read.
+    /// The run's journal is full, or cannot be read.
     Journal,
 }
 
@@ -30,9 +31,14 @@ impl std::fmt::Display for Limit {
             Self::Tokens => "the run reached its limit of tokens (`toolnexus.llm.maxTokens`)",
             Self::Time => "the run reached its limit of time (`toolnexus.llm.timeoutMs`)",
             Self::Output => "the model's reply was cut off (`toolnexus.llm.maxOutputTokens`)",
-            Self::Depth => "the run reached its limit of delegations within one another (`toolnexus.llm.maxDepth`)",
+            Self::Depth => {
+                "the run reached its limit of delegations within one another \
+                 (`toolnexus.llm.maxDepth`)"
+            }
             Self::Cancelled => "the run was cancelled",
-            Self::Journal => "the run's journal is full (`toolnexus.limits.journalBytes`) or cannot be read",
+            Self::Journal => {
+                "the run's journal is full (`toolnexus.limits.journalBytes`) or cannot be read"
+            }
         })
     }
 }

@@ -1,21 +1,23 @@
-//! The transcript: one serialisable form for every provider.
+//! The messages of a transcript, in one form for all providers.
+//!
+//! Conversations, journals and pending runs store these types, so their JSON is a stored format.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::tool::Output;
+use crate::tool::{Output, ToolError};
 
 /// One entry of a transcript. A string converts into a message from the user.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
-    /// Who it is from.
+    /// Who the message is from.
     pub role: Role,
-    /// What it holds, in order.
+    /// The contents of the message, in order.
     pub parts: Vec<Part>,
-    /// The tag of the run that added it to a conversation.
+    /// The tag of the run that added the message to a conversation. Equality ignores it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) run: Option<String>,
 }
@@ -26,7 +28,8 @@ impl PartialEq for Message {
     }
 }
 
-/// The author of a [`Message`]. The system prompt is no part of a transcript.
+/// The author of a [`Message`]. There is no system role, because the system prompt is not part of a
+/// transcript.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -35,7 +38,7 @@ pub enum Role {
     User,
     /// The model.
     Assistant,
-    /// The results of all the calls in the message before.
+    /// The tools. Such a message holds the results of all the calls in the previous message.
     Tool,
 }
 
@@ -44,30 +47,31 @@ pub enum Role {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Part {
-    /// Words.
+    /// Plain text.
     Text(String),
-    /// A picture.
+    /// An image.
     Image(Image),
-    /// The model's reasoning, which it must be sent back unchanged.
+    /// The model's reasoning, which must be sent back to it unchanged.
     Reasoning(Opaque),
     /// A call that the model makes.
     Call(ToolCall),
-    /// The result of one.
+    /// The result of a call.
     Result(ToolResult),
 }
 
-/// A picture for a model to look at.
+/// An image for a model, either inline or at a URL.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Image(String);
 
-/// Data that only its provider understands. Providers of another style are never sent it.
+/// Data that only the provider that produced it understands. It is never sent to a provider of
+/// another style.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Opaque {
-    /// Whose it is, such as `anthropic`.
+    /// The style of the provider that produced the data, such as `anthropic`.
     pub style: String,
-    /// The data as it came.
+    /// The data as the provider sent it.
     pub data: Value,
 }
 
@@ -75,18 +79,20 @@ pub struct Opaque {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// Unique in the transcript. The loop makes one up where a provider's is missing or taken.
+    /// The call's id, which is unique in the transcript. The loop generates one if the provider's
+    /// is missing or already in use.
     pub id: String,
     /// The tool's name in the toolkit.
     pub name: String,
-    /// A JSON object. A provider may give the JSON as a string, which the loop parses.
+    /// The arguments, as a JSON object. A provider may return them as a string of JSON, which the
+    /// loop parses.
     pub arguments: Value,
     /// What the provider attached to the call, such as a thought signature.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Opaque>,
 }
 
-/// What a model is told of one call.
+/// The result of a tool call, as the model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -95,29 +101,30 @@ pub struct ToolResult {
     pub id: String,
     /// The whole result as text, or the message of the error.
     pub text: String,
-    /// The pictures in the result.
+    /// The images in the result.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
     /// Whether the call failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
-    /// The id of the request that the call waits on. Until that is answered, the text only says so.
+    /// The id of the request that the call is waiting on. Until that is answered, the text is a
+    /// placeholder that says so.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_on: Option<String>,
 }
 
 impl Message {
-    /// A message from the user.
+    /// Creates a message from the user.
     pub fn user(part: impl Into<Part>) -> Self {
         Self::new(Role::User, vec![part.into()])
     }
 
-    /// A message from the model.
+    /// Creates a message from the model.
     pub fn assistant(part: impl Into<Part>) -> Self {
         Self::new(Role::Assistant, vec![part.into()])
     }
 
-    /// A message of any parts.
+    /// Creates a message with any role and parts.
     pub fn new(role: Role, parts: Vec<Part>) -> Self {
         Self {
             role,
@@ -126,71 +133,59 @@ impl Message {
         }
     }
 
-    /// Adds a part.
+    /// Appends a part.
     #[must_use]
     pub fn with(mut self, part: impl Into<Part>) -> Self {
         self.parts.push(part.into());
         self
     }
 
-    /// Its text parts, one a line.
+    /// Joins the text parts. Those of the model's replies are concatenated, and those of other
+    /// messages are separated by line breaks.
     pub fn text(&self) -> String {
-        let texts = self.parts.iter().filter_map(|part| {
-            if let Part::Text(text) = part {
-                Some(text.as_str())
-            } else {
-                None
-            }
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
         });
-        texts
-            .collect::<Vec<_>>()
-            .join(if self.role == Role::Assistant {
-                ""
-            } else {
-                "\n"
-            })
+        let separator = if self.role == Role::Assistant {
+            ""
+        } else {
+            "\n"
+        };
+        texts.collect::<Vec<_>>().join(separator)
     }
 
-    /// The calls in it.
+    /// The tool calls in the message, in order.
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Call(call) = part {
-                Some(call)
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
         })
     }
 
-    /// The results in it.
+    /// The tool results in the message, in order.
     pub fn results(&self) -> impl Iterator<Item = &ToolResult> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Result(result) = part {
-                Some(result)
-            } else {
-                None
-            }
+        self.parts.iter().filter_map(|part| match part {
+            Part::Result(result) => Some(result),
+            _ => None,
         })
     }
 
     pub(super) fn results_mut(&mut self) -> impl Iterator<Item = &mut ToolResult> {
-        self.parts.iter_mut().filter_map(|part| {
-            if let Part::Result(result) = part {
-                Some(result)
-            } else {
-                None
-            }
+        self.parts.iter_mut().filter_map(|part| match part {
+            Part::Result(result) => Some(result),
+            _ => None,
         })
     }
 }
 
 impl Image {
-    /// A picture sent whole, such as an `image/png`.
+    /// Creates an inline image from its bytes and its media type, such as `image/png`.
     pub fn bytes(bytes: impl AsRef<[u8]>, media_type: &str) -> Self {
         Self::base64(media_type, &BASE64_STANDARD.encode(bytes))
     }
 
-    /// A picture that the provider fetches.
+    /// Creates an image that the provider fetches from `url`.
     pub fn url(url: impl Into<String>) -> Self {
         Self(url.into())
     }
@@ -199,17 +194,17 @@ impl Image {
         Self(format!("data:{media_type};base64,{data}"))
     }
 
-    /// Its address, which is a `data:` URL if it is sent whole.
+    /// The image's URL, which is a `data:` URL for an inline image.
     pub fn as_url(&self) -> &str {
         &self.0
     }
 
-    /// The media type and the base64 data of a picture that is sent whole.
+    /// The media type and the base64 data of an inline image, or `None` for any other image.
     pub fn as_base64(&self) -> Option<(&str, &str)> {
         self.0.strip_prefix("data:")?.split_once(";base64,")
     }
 
-    /// Whether providers take this media type. Any other fails the whole request.
+    /// Whether providers accept images of this media type. Any other type fails the whole request.
     pub(crate) fn is_readable(media_type: &str) -> bool {
         matches!(
             media_type,
@@ -219,7 +214,7 @@ impl Image {
 }
 
 impl Opaque {
-    /// Data for providers of this style.
+    /// Wraps data that only providers of this `style` understand.
     pub fn new(style: impl Into<String>, data: Value) -> Self {
         Self {
             style: style.into(),
@@ -229,7 +224,7 @@ impl Opaque {
 }
 
 impl ToolCall {
-    /// A call with no id yet.
+    /// Creates a call with an empty id, for which the loop generates one.
     pub fn new(name: impl Into<String>, arguments: Value) -> Self {
         Self {
             id: String::new(),
@@ -241,7 +236,7 @@ impl ToolCall {
 }
 
 impl ToolResult {
-    /// A result that is text.
+    /// Creates a successful result with this text, for the call `id`.
     pub fn new(id: impl Into<String>, text: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -259,18 +254,26 @@ impl ToolResult {
         }
     }
 
-    pub(super) fn of(id: &str, output: &Output, is_error: bool) -> Self {
-        let media = output
+    /// Converts a tool's output. Of its media, only the images that providers accept are kept.
+    pub(super) fn from_output(id: &str, output: &Output) -> Self {
+        let images = output
             .content()
             .iter()
-            .filter_map(|content| content.as_media());
-        let images = media
-            .filter(|(kind, _)| Image::is_readable(kind))
-            .map(|(kind, data)| Image::base64(kind, data));
+            .filter_map(|content| content.as_media())
+            .filter(|(media_type, _)| Image::is_readable(media_type))
+            .map(|(media_type, data)| Image::base64(media_type, data))
+            .collect();
         Self {
-            images: images.collect(),
-            is_error,
+            images,
             ..Self::new(id, output.text())
+        }
+    }
+
+    /// Converts a tool's error.
+    pub(super) fn from_error(id: &str, error: ToolError) -> Self {
+        Self {
+            is_error: true,
+            ..Self::from_output(id, &error.into_output())
         }
     }
 }

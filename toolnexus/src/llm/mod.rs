@@ -1,11 +1,21 @@
-//! The model loop: ask a model, run the calls that come back, and ask again until there is an
-//! answer.
+//! The model loop: it sends a prompt to a model, runs the tool calls in the reply, and asks again
+//! until the model answers.
 //!
-//! [`Client`] is the way in. It reaches a model through a [`Provider`], and keeps the talk as a
-//! list of [`Message`]s that is the same for every provider.
+//! Start with [`Client`], which holds the settings and starts each [`Run`]. Implement [`Provider`]
+//! to reach another model, and [`ConversationStore`] to keep conversations somewhere else.
 //!
-//! A run keeps each reply and each call in a journal. It goes on after a wait or a crash by
-//! replaying that, so no finished turn is paid for again and no finished call is made again.
+//! # Design
+//!
+//! Providers differ in their wire formats, but not in what a loop has to do. So there is one loop,
+//! over one transcript of [`Message`]s, and a provider only translates a single request and its
+//! reply. Retries, limits, hooks and tool calls therefore work alike for every model, and a
+//! conversation that was started with one provider can be continued with another.
+//!
+//! A run can stop halfway, because a tool asks a person a question or because the process crashes.
+//! Replies cost money and calls have side effects, so neither should be repeated. A run therefore
+//! records each reply and each call in a journal, and continues by replaying it. A standalone run
+//! returns its journal inside a [`Pending`]. A run that is [part of](Run::part_of) a tool call or a
+//! task writes to the journal of that call, and so survives a crash whenever that call does.
 
 mod client;
 mod conversation;
@@ -53,6 +63,6 @@ pub(crate) use store::Conversations;
 pub use store::{ConversationStore, MemoryConversations};
 pub use usage::Usage;
 
-/// Another name for [`Client`], for code that also has an [`a2a::Client`](crate::a2a) or an HTTP
+/// An alias of [`Client`], for code that also uses an [`a2a::Client`](crate::a2a) or an HTTP
 /// client.
 pub type ModelClient = Client;

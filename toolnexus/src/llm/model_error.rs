@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A model gave no reply. The message holds no key.
+/// A request to a model has failed. The message contains no API key.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
@@ -13,7 +13,7 @@ pub struct ModelError {
 }
 
 impl ModelError {
-    /// A failure that asking again would not cure.
+    /// Creates a permanent error, which is not retried.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
@@ -23,7 +23,8 @@ impl ModelError {
         }
     }
 
-    /// A failure that may pass, with the wait that the provider asked for, if any.
+    /// Creates an error that a retry may cure. `retry_after` is the delay that the provider asked
+    /// for, if any.
     pub fn transient(message: impl Into<String>, retry_after: Option<Duration>) -> Self {
         Self {
             transient: true,
@@ -37,12 +38,12 @@ impl ModelError {
         self.status
     }
 
-    /// Whether it may pass.
+    /// Whether the same request may succeed if it is retried.
     pub fn is_transient(&self) -> bool {
         self.transient
     }
 
-    /// How long the provider asked to be left alone.
+    /// How long the provider asked the client to wait before it retries.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }

@@ -1,5 +1,7 @@
-//! A run that is part of a tool's call or of a task: a nested call, whose child journal is the
-//! run's.
+//! Runs the loop as part of a tool call or of a task.
+//!
+//! The run is a nested call of its parent, and uses the journal of that nested call. It is
+//! therefore suspended, replayed and cleaned up together with its parent.
 
 use std::sync::Arc;
 
@@ -8,57 +10,51 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::driver::{Driver, Stop};
-use super::input::Beginning;
+use super::input::RunInput;
 use super::plan::Plan;
 use super::record::{End, Record};
-use super::{Failure, Limit, RunError, RunResult, Status, ToolCall, version1};
+use super::{Failure, Limit, Message, RunError, RunResult, Status, ToolCall, version1};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::messages::clip;
 use crate::tool::journal::{OnWait, Recovery, Target};
 use crate::tool::{Context, Outcome, Output, ToolError};
 
+/// How much of the prompt is recorded in the parent's journal.
+const PROMPT_EXCERPT_LENGTH: usize = 100;
+const PROMPT_HASH_BYTES: usize = 16;
+
 /// The call that a run is part of.
 pub(super) struct Parent {
     pub(super) cx: Context,
-    /// How far format version 1 had taken the run of this task.
+    /// The checkpoint that format version 1 had stored for this task's run, if any.
     pub(super) checkpoint: Option<Value>,
 }
 
-struct Nested {
+/// The state that `run_nested` shares with the nested call that it makes.
+struct NestedRun {
     plan: Plan,
-    beginning: Beginning,
+    input: RunInput,
+    /// The run as format version 1 had left it, if that version started it.
     imported: Option<version1::Run>,
-    /// The result is too large to store twice, so it does not pass through the journal.
+    /// The run's result. It bypasses the journal, because it is too large to store twice.
     result: Mutex<Option<Result<RunResult, RunError>>>,
 }
 
-pub(super) async fn drive_within(
+/// Runs the loop as a nested call of `parent`.
+pub(super) async fn run_nested(
     parent: Parent,
     plan: Plan,
-    mut beginning: Beginning,
+    mut input: RunInput,
 ) -> Result<RunResult, RunError> {
-    let interrupted = |error| RunError {
-        failure: Failure::Interrupted(error),
-        messages: Vec::new(),
-    };
     let pending = parent.cx.journal.imported_run();
-    let imported = version1::Run::read(
-        pending.as_deref(),
-        parent.checkpoint.as_ref(),
-        &mut beginning,
-    );
+    let imported = version1::Run::read(pending.as_deref(), parent.checkpoint.as_ref(), &mut input);
     let imported = imported.map_err(|cause| interrupted(ToolError::new(cause)))?;
 
-    // These tell the run from others of the same call, and name it if a replay changes its prompt.
-    let prompt = beginning.prompt.as_ref();
-    let arguments = json!({
-        "prompt": prompt.map(|prompt| clip(&prompt.text(), 100).into_owned()),
-        "hash": fingerprint(&[to_json(&prompt.map(|prompt| &prompt.parts)).as_bytes()], 16),
-    });
-    let nested = Arc::new(Nested {
+    let arguments = call_arguments(input.prompt.as_ref());
+    let nested = Arc::new(NestedRun {
         plan,
-        beginning,
+        input,
         imported,
         result: Mutex::new(None),
     });
@@ -73,28 +69,42 @@ pub(super) async fn drive_within(
         recovery: Recovery::Rebuild,
         callee: Arc::new(callee),
     };
+
     let running = parent.cx.call_nested(target, arguments, OnWait::Block);
     let outcome = if nested.plan.events.is_some() {
         parent.cx.journal.reading(running).await
     } else {
         running.await
     };
+
     let result = nested.result.lock().take();
-    result.unwrap_or_else(|| {
-        Err(interrupted(
-            outcome
-                .into_result()
-                .err()
-                .unwrap_or_else(|| "the run has no result".into()),
-        ))
+    result.unwrap_or_else(|| match outcome.into_result() {
+        Err(error) => Err(interrupted(error)),
+        Ok(_) => Err(interrupted("the run has no result".into())),
     })
 }
 
-impl Nested {
+/// The arguments of the nested call. They tell the run from other runs of the same parent, and name
+/// it in the error if a replay changes its prompt.
+fn call_arguments(prompt: Option<&Message>) -> Value {
+    let excerpt = prompt.map(|prompt| clip(&prompt.text(), PROMPT_EXCERPT_LENGTH).into_owned());
+    let parts = to_json(&prompt.map(|prompt| &prompt.parts));
+    let hash = fingerprint(&[parts.as_bytes()], PROMPT_HASH_BYTES);
+    json!({ "prompt": excerpt, "hash": hash })
+}
+
+fn interrupted(error: ToolError) -> RunError {
+    RunError {
+        failure: Failure::Interrupted(error),
+        messages: Vec::new(),
+    }
+}
+
+impl NestedRun {
     /// Starts the run's journal with what format version 1 had stored.
     fn import(&self, imported: &version1::Run, record: &Record) {
         // The usage of a delegated run is already included in that of the run above it.
-        if self.plan.budget.is_none() {
+        if self.plan.parent_meter.is_none() {
             imported.write_usage(record);
         }
 
@@ -109,39 +119,25 @@ impl Nested {
         imported.write_turn(record, is_repeatable);
     }
 
+    /// The body of the nested call. It leaves the run's result in `self.result`.
     async fn run(&self, cx: Context) -> Outcome {
         let record = Record(cx.journal.clone());
-        if let Some(imported) = self
-            .imported
-            .as_ref()
-            .filter(|_| record.opening().is_none())
+        if let Some(imported) = &self.imported
+            && record.opening().is_none()
         {
             self.import(imported, &record);
         }
+
         let mut driver = Driver::new(&self.plan, &cx);
         let has_ended = driver.end.is_some();
-        let status = match driver.drive(&mut self.beginning.clone()).await {
+        let status = match driver.drive(&mut self.input.clone()).await {
             Ok(Stop::Waiting(waits)) => return Outcome::waiting(waits, cx.journal),
             Ok(Stop::Done) => Ok(Status::Done),
             Ok(Stop::Incomplete(limit)) => Ok(Status::Incomplete(limit)),
             Err(failure) => Err(failure),
         };
-        let end = match &status {
-            // After either of these the run can go on, if its call is replayed.
-            Ok(Status::Incomplete(Limit::Cancelled))
-                if cx.is_cancelled() || cx.journal.is_unwinding() =>
-            {
-                None
-            }
-            Err(Failure::Store(_)) => None,
-            Ok(Status::Incomplete(limit)) => Some(End::Incomplete(*limit)),
-            Ok(_) => Some(End::Done),
-            Err(Failure::Model(error)) => Some(error.into()),
-            Err(other) => Some(End::Failed {
-                message: other.to_string(),
-                status: None,
-            }),
-        };
+
+        let end = end_to_record(&status, &cx);
         *self.result.lock() = Some(driver.into_result(status));
         let Some(end) = end else {
             return Outcome::Failed("the run was stopped".into());
@@ -150,5 +146,25 @@ impl Nested {
             record.set_end(&end);
         }
         Outcome::Done(Output::default())
+    }
+}
+
+/// The end to record for a run that has stopped with `status`. Returns `None` if a replay of the
+/// parent may continue the run: after the parent was cancelled, or after the store failed.
+fn end_to_record(status: &Result<Status, Failure>, cx: &Context) -> Option<End> {
+    match status {
+        Ok(Status::Incomplete(Limit::Cancelled))
+            if cx.is_cancelled() || cx.journal.is_unwinding() =>
+        {
+            None
+        }
+        Err(Failure::Store(_)) => None,
+        Ok(Status::Incomplete(limit)) => Some(End::Incomplete(*limit)),
+        Ok(_) => Some(End::Done),
+        Err(Failure::Model(error)) => Some(error.into()),
+        Err(other) => Some(End::Failed {
+            message: other.to_string(),
+            status: None,
+        }),
     }
 }

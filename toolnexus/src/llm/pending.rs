@@ -1,26 +1,29 @@
-//! A run that waits for a person.
+//! The stored state of a run that is waiting for a person.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Message;
-use super::input::{Beginning, Resumed};
+use super::input::{Resumed, RunInput};
 use super::store::Key;
 use crate::tool::journal::Entry;
 use crate::tool::{Answer, Request, Suspension};
 
-/// All that is needed to go on with a run once a person has answered, in this process or another.
+/// A run that is waiting for a person's answer.
 ///
-/// Keep it where callers cannot change it: it holds the calls that an answer approves.
+/// It holds everything that [`Client::resume`](super::Client::resume) needs, and can be serialised,
+/// so the run can be resumed in another process. Store it where callers cannot change it, because
+/// it contains the calls that an answer approves.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 // The conversion is in `version1.rs`, because it also accepts that format.
 #[serde(try_from = "Value")]
 pub struct Pending(pub(super) Box<Paused>);
 
+/// The contents of a [`Pending`]. This is a stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Paused {
     pub(super) conversation: Option<Key>,
-    /// The messages before the run's own. A conversation that has messages keeps its own.
+    /// The messages before the run's own. They are ignored if the conversation has stored messages.
     pub(super) history: Vec<Message>,
     pub(super) prompt: Option<Message>,
     /// The open questions, and the run's journal.
@@ -28,7 +31,7 @@ pub(super) struct Paused {
 }
 
 impl Pending {
-    /// The first question.
+    /// The first open question.
     pub fn request(&self) -> &Request {
         self.0.suspension.request()
     }
@@ -38,8 +41,9 @@ impl Pending {
         self.0.suspension.requests()
     }
 
-    /// How the run goes on with `answer`, and its journal. With no answer it only cleans up.
-    pub(super) fn reopen(self, answer: Option<Answer>) -> (Beginning, Vec<Entry>) {
+    /// Returns the input and the journal with which the run continues. With no answer, the run is
+    /// replayed only to clean up.
+    pub(super) fn reopen(self, answer: Option<Answer>) -> (RunInput, Vec<Entry>) {
         let Paused {
             conversation,
             history,
@@ -49,14 +53,13 @@ impl Pending {
         if answer.is_none() {
             suspension.cancel();
         }
-        (
-            Beginning {
-                conversation,
-                history,
-                prompt,
-                resumed: Some(Resumed { answer }),
-            },
-            suspension.into_journal(),
-        )
+
+        let input = RunInput {
+            conversation,
+            history,
+            prompt,
+            resumed: Some(Resumed { answer }),
+        };
+        (input, suspension.into_journal())
     }
 }

@@ -1,7 +1,8 @@
-//! What a run keeps in its journal: each reply of the model, and how the run ended.
+//! What a run records in its journal: each reply of the model, and how the run ended.
 //!
-//! The calls of a turn are nested calls of the same journal. The run's own part of the transcript
-//! is not stored a second time, since a replay rebuilds it from these.
+//! The tool calls of a turn are nested calls in the same journal. The run's own part of the
+//! transcript is not recorded a second time, because a replay rebuilds it from the replies and the
+//! calls. The keys and the types in this file are a stored format.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,10 +12,10 @@ use crate::support::json::to_value;
 use crate::tool::ToolError;
 use crate::tool::journal::{Fact, Journal, Recorded, State};
 
-const END: &str = "end";
-const OPENING: &str = "opening";
+const END_KEY: &str = "end";
+const OPENING_KEY: &str = "opening";
 
-/// The journal of one run.
+/// A typed view of the journal of one run.
 #[derive(Clone)]
 pub(super) struct Record(pub(super) Journal);
 
@@ -23,24 +24,27 @@ pub(super) struct Record(pub(super) Journal);
 #[serde(rename_all = "camelCase")]
 pub(super) struct RecordedTurn {
     pub(super) message: Message,
+    /// Whether the limit on output tokens ended the reply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) cut_off: bool,
-    /// The names of its calls that were cut off or were not JSON.
+    /// The tool names of the calls that were removed from the reply, because they were cut off or
+    /// were not valid JSON.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) dropped: Vec<String>,
-    /// The summary that was made before the model was asked.
+    /// The summary that compaction made just before this reply was requested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) summary: Option<Summary>,
 }
 
-/// It takes the place of all but the last `kept` messages.
+/// A summary that replaces all but the last `kept` messages of the transcript.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Summary {
     pub(super) text: String,
     pub(super) kept: usize,
 }
 
-/// How a run that is part of a call has ended, so that each replay of that call sees the same.
+/// How a run that is part of a call has ended. It is recorded so that every replay of that call
+/// gets the same result.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum End {
@@ -56,11 +60,11 @@ pub(super) enum End {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Opening {
-    /// The ids of its calls, by which its messages are found.
+    /// The ids of the run's earlier calls, by which its messages are found in the conversation.
     pub(super) call_ids: Vec<String>,
-    /// Its calls that a summary had taken the place of.
+    /// The run's calls that a summary had replaced in the transcript.
     pub(super) retired: Vec<(ToolCall, ToolResult)>,
-    /// Its prompt, unless that is sure to be in the history.
+    /// The run's prompt, or `None` if it is certain to be in the history.
     pub(super) prompt: Option<Message>,
 }
 
@@ -73,16 +77,18 @@ impl From<&ModelError> for End {
     }
 }
 
-/// The key of the call at `position` in the reply of this number.
-pub(super) fn call_key(number: usize, position: usize) -> String {
-    format!("call:{number}.{position}")
+/// The journal key of the call at `position` in the reply of a turn. Turns count from 1, and
+/// positions from 0.
+pub(super) fn call_key(turn: usize, position: usize) -> String {
+    format!("call:{turn}.{position}")
 }
 
-fn turn_key(number: usize) -> String {
-    format!("turn:{number}")
+fn turn_key(turn: usize) -> String {
+    format!("turn:{turn}")
 }
 
 impl Record {
+    /// Reads the value under `key`. A value that cannot be decoded interrupts the run.
     fn read<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         let State::Ended(_, result) = self.0.state(key) else {
             return None;
@@ -90,43 +96,43 @@ impl Record {
         let Recorded::Value(value) = &*result else {
             return None;
         };
-        let unreadable = |error| {
-            self.0.interrupt(ToolError::new(format!(
-                "the run's journal is damaged: {error}"
-            )))
-        };
-        T::deserialize(value).map_err(unreadable).ok()
+        match T::deserialize(value) {
+            Ok(value) => Some(value),
+            Err(error) => {
+                let message = format!("the run's journal is damaged: {error}");
+                self.0.interrupt(ToolError::new(message));
+                None
+            }
+        }
     }
 
     fn write(&self, key: &str, value: &impl Serialize) {
         self.0.end(key, Recorded::Value(to_value(value)));
     }
 
-    /// Every reply so far. The first has the number 1.
+    /// The replies that have been recorded, in order.
     pub(super) fn replies(&self) -> Vec<RecordedTurn> {
-        (1..)
-            .map_while(|number| self.read(&turn_key(number)))
-            .collect()
+        (1..).map_while(|turn| self.read(&turn_key(turn))).collect()
     }
 
-    pub(super) fn add_reply(&self, number: usize, reply: &RecordedTurn) {
-        self.write(&turn_key(number), reply);
+    pub(super) fn add_reply(&self, turn: usize, reply: &RecordedTurn) {
+        self.write(&turn_key(turn), reply);
     }
 
     pub(super) fn end(&self) -> Option<End> {
-        self.read(END)
+        self.read(END_KEY)
     }
 
     pub(super) fn set_end(&self, end: &End) {
-        self.write(END, end);
+        self.write(END_KEY, end);
     }
 
     pub(super) fn opening(&self) -> Option<Opening> {
-        self.read(OPENING)
+        self.read(OPENING_KEY)
     }
 
     pub(super) fn set_opening(&self, opening: &Opening) {
-        self.write(OPENING, opening);
+        self.write(OPENING_KEY, opening);
     }
 
     /// The result of a call, if it has ended.
@@ -135,10 +141,8 @@ impl Record {
             return None;
         };
         Some(match &*result {
-            Recorded::Output(output) => ToolResult::of(&call.id, output, false),
-            Recorded::Error(error) => {
-                ToolResult::of(&call.id, &error.to_error().into_output(), true)
-            }
+            Recorded::Output(output) => ToolResult::from_output(&call.id, output),
+            Recorded::Error(error) => ToolResult::from_error(&call.id, error.to_error()),
             Recorded::Lost(message) => ToolResult::error(&call.id, message),
             Recorded::Value(_) => ToolResult {
                 id: call.id.clone(),
@@ -152,6 +156,7 @@ impl Record {
         self.write(key, result);
     }
 
+    /// Records that the run has used these turns and tokens.
     pub(super) fn spend(&self, turns: u32, usage: Usage) {
         let tokens = [
             usage.input_tokens,
@@ -164,23 +169,19 @@ impl Record {
 
     /// The turns and the tokens of this run, and of those that it has delegated to.
     pub(super) fn spent(&self) -> (u32, Usage) {
-        let (
-            turns,
-            [
-                input_tokens,
-                output_tokens,
-                cached_tokens,
-                cache_write_tokens,
-            ],
-        ) = self.0.spent();
-        (
-            turns,
-            Usage {
-                input_tokens,
-                output_tokens,
-                cached_tokens,
-                cache_write_tokens,
-            },
-        )
+        let (turns, tokens) = self.0.spent();
+        let [
+            input_tokens,
+            output_tokens,
+            cached_tokens,
+            cache_write_tokens,
+        ] = tokens;
+        let usage = Usage {
+            input_tokens,
+            output_tokens,
+            cached_tokens,
+            cache_write_tokens,
+        };
+        (turns, usage)
     }
 }

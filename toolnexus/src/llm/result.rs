@@ -1,43 +1,44 @@
-//! How a run goes, and how it ends.
+//! The result of a run, and the error of a run that fails.
 
 use super::{Limit, Message, ModelError, Pending, ToolCall, ToolResult, Usage};
 use crate::support::error::StoreError;
 use crate::tool::{AnswerError, ToolError};
 
-/// What a run came to.
+/// The result of a run that has answered, is pending or has reached a limit.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct RunResult {
-    /// The text of the model's last reply.
+    /// The text of the model's last reply. It is the answer only if the status is [`Status::Done`].
     pub text: String,
-    /// Whether that is the answer.
+    /// Why the run stopped.
     pub status: Status,
-    /// The whole transcript, with the history it began from or its summary. Every call in it has a
-    /// result.
+    /// The whole transcript, including the history that the run started from, or a summary of it.
+    /// Every call in it has a result.
     pub messages: Vec<Message>,
     /// The calls of this run, in order, each with its result.
     pub calls: Vec<(ToolCall, ToolResult)>,
-    /// How often the model replied, before a suspension too, and for the agents that the run
-    /// delegated to.
+    /// The number of replies from the model, including those before a suspension and those of
+    /// agents that the run delegated to.
     pub turns: u32,
-    /// The tokens of all those replies.
+    /// The tokens that the run has used, including those before a suspension and those of agents
+    /// that it delegated to.
     pub usage: Usage,
 }
 
-/// Where a run stopped.
+/// Why a run stopped.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Status {
     /// The model has answered.
     Done,
-    /// A call waits for a person. [`Client::resume`](super::Client::resume) goes on with their
-    /// answer.
+    /// A call is waiting for a person. Pass their answer to
+    /// [`Client::resume`](super::Client::resume) to continue.
     Pending(Pending),
-    /// It was stopped before there was an answer.
+    /// A limit stopped the run before the model had answered.
     Incomplete(Limit),
 }
 
-/// A run failed. What it had done until then is not lost.
+/// The error of a failed run, with its transcript up to the failure.
 #[derive(thiserror::Error)]
 #[error("{failure}")]
 pub struct RunError {
@@ -46,7 +47,9 @@ pub struct RunError {
     pub(super) messages: Vec<Message>,
 }
 
-/// Why a run failed. A failing tool is no such thing: the model is told, and goes on.
+/// Why a run failed.
+///
+/// A tool that fails does not fail the run: the model is given the error, and continues.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
@@ -56,28 +59,29 @@ pub enum Failure {
     /// The conversation could not be read or saved.
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// An answer was for another request, or came too late.
+    /// A person's answer was for another request, or came after the request had expired.
     #[error(transparent)]
     Answer(#[from] AnswerError),
-    /// The model's answers did not fit the wanted type.
+    /// The model's answer to a typed run did not fit the type, even after its retries.
     #[error("the model's answer does not fit the wanted type: {0}")]
     Unfit(String),
     /// A typed run is pending or incomplete, and so has no value.
     #[error("the run stopped before it had an answer")]
     Unfinished(Box<RunResult>),
-    /// The call that the run is [part of](super::Run::part_of) has stopped, or could not make it.
-    /// Pass this on.
+    /// The call that the run is [part of](super::Run::part_of) has stopped, or could not start the
+    /// run. Return this error from that call.
     #[error("{0}")]
     Interrupted(ToolError),
 }
 
 impl RunError {
-    /// Why it failed.
+    /// Why the run failed.
     pub fn failure(&self) -> &Failure {
         &self.failure
     }
 
-    /// The transcript up to the failure, fit to be the history of another run.
+    /// The transcript up to the failure. It can be used as the [history](super::Run::history) of
+    /// another run.
     pub fn messages(&self) -> &[Message] {
         &self.messages
     }

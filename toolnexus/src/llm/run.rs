@@ -1,6 +1,7 @@
-//! One run: its options, and the three ways to take its result.
+//! The builder of one run, which can be awaited, streamed or parsed into a type.
 
 use std::pin::pin;
+use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
@@ -11,42 +12,47 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::input::Beginning;
-use super::nested::{Parent, drive_within};
+use super::input::RunInput;
+use super::nested::{Parent, run_nested};
 use super::plan::Plan;
-use super::standalone::drive_alone;
+use super::standalone::run_standalone;
 use super::store::Key;
-use super::typed::Wanted;
+use super::typed::AnswerSchema;
 use super::{Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
 use crate::auth::{Caller, Scope};
 use crate::tool::{Answer, Context};
 use crate::toolkit::Toolkit;
 
-/// A run that has not begun. Await it, [`stream`](Self::stream) it, or ask for a
+/// A run that has not started yet. Await it, [`stream`](Self::stream) it, or ask for a
 /// [`typed`](Self::typed) answer.
 ///
-/// Dropping it midway cancels the request and the running tools.
+/// Dropping it midway cancels the request to the model and the running tools.
+///
+/// # Errors
+///
+/// Awaiting a run gives a [`RunError`] for any of the causes in [`Failure`]. Reaching a limit and
+/// waiting for a person are not errors: see [`RunResult::status`].
 #[must_use = "a run does nothing until it is awaited"]
 pub struct Run<'a> {
     plan: Plan,
     start: Start,
     history: Vec<Message>,
+    /// The scope of the conversation, if it is not the caller's default one.
     scope: Option<Scope>,
-    /// The call that it is part of.
+    /// The call that the run is part of, if any.
     parent: Option<Parent>,
-    /// The handler whose toolkit it was given.
+    /// The context of the task handler whose toolkit the run was given, if any.
     handler: Option<Context>,
     on_text: Option<Box<OnText<'a>>>,
 }
 
 type OnText<'a> = dyn FnMut(&str) + Send + 'a;
 
+/// What starts a run.
 pub(super) enum Start {
-    Prompt {
-        id: Option<String>,
-        prompt: Message,
-    },
-    /// With no answer, the run is given up.
+    /// A new prompt, in the conversation `id` if there is one.
+    Prompt { id: Option<String>, prompt: Message },
+    /// The answer to a pending run. With no answer, the run is cancelled.
     Resume(Pending, Option<Answer>),
 }
 
@@ -59,11 +65,11 @@ impl<'a> Run<'a> {
                 .searchable(&client.search)
                 .and_hooks(&client.tool_hooks),
             caller: Caller::default(),
-            attended: client.wait_for.is_some() || toolkit.settings().capabilities.form,
+            is_attended: client.wait_for.is_some() || toolkit.settings().capabilities.form,
             cancellation: CancellationToken::new(),
             events: None,
-            wanted: None,
-            budget: None,
+            answer_schema: None,
+            parent_meter: None,
         };
         let handler = toolkit.task().cloned();
         let run = Self {
@@ -75,25 +81,29 @@ impl<'a> Run<'a> {
             handler,
             on_text: None,
         };
-        match toolkit.task().filter(|task| task.journal.is_durable()) {
-            Some(task) => run.part_of(task),
-            None => run,
+
+        match toolkit.task() {
+            Some(task) if task.journal.is_durable() => run.part_of(task),
+            _ => run,
         }
     }
 
-    /// Starts from these messages. A conversation that has messages already keeps its own.
+    /// Sets the messages that come before the prompt. They are ignored if the conversation already
+    /// has stored messages.
     pub fn history(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
         self.history = messages.into_iter().collect();
         self
     }
 
-    /// Says who is asking. Tools see the caller, and each caller has their own conversations.
+    /// Sets who is asking, which is the anonymous caller by default. Tools see the caller, and each
+    /// caller has their own conversations.
     pub fn caller(mut self, caller: Caller) -> Self {
         self.plan.caller = caller;
         self
     }
 
-    /// Lets `token` stop the run, which then ends as incomplete with a whole transcript.
+    /// Lets `token` cancel the run. The run then ends as [incomplete](Status::Incomplete), with a
+    /// transcript in which every call has a result.
     pub fn cancellation(mut self, token: CancellationToken) -> Self {
         self.plan.cancellation = token;
         self
@@ -121,17 +131,17 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Says that a pending run will be resumed, so MCP servers may ask questions with no
-    /// `wait_for`.
+    /// Declares that the run will be resumed if it is left pending. MCP servers may then ask
+    /// questions even though the client has no [`wait_for`](Client::wait_for).
     pub fn attended(mut self) -> Self {
-        self.plan.attended = true;
+        self.plan.is_attended = true;
         self
     }
 
-    /// Makes it part of the tool or the handler that has the context `cx`, and runs it as that
-    /// call's caller.
+    /// Makes the run part of the tool call or the task whose context is `cx`. The run has the same
+    /// caller as that call.
     ///
-    /// A question of one of its tools then suspends that call, and the run is never
+    /// A question from one of the run's tools then suspends that call, and the run is never
     /// [pending](Status::Pending). When the call is replayed, the run gives the same result, pays
     /// for no finished turn again and emits no event for one. Its prompt must be the same on each
     /// replay.
@@ -151,8 +161,9 @@ impl<'a> Run<'a> {
     /// }
     /// ```
     pub fn part_of(mut self, cx: &Context) -> Self {
-        self.plan.budget = Meter::of(cx);
-        self.plan.attended = cx.requester.capabilities.form || self.plan.client.wait_for.is_some();
+        self.plan.parent_meter = Meter::of(cx);
+        self.plan.is_attended =
+            cx.requester.capabilities.form || self.plan.client.wait_for.is_some();
         self.parent = Some(Parent {
             cx: cx.clone(),
             checkpoint: None,
@@ -160,7 +171,7 @@ impl<'a> Run<'a> {
         self.caller(cx.caller().clone())
     }
 
-    /// Has a run that is part of a task go on from where format version 1 had left it.
+    /// Continues a run that is part of a task from the checkpoint that format version 1 had stored.
     pub(crate) fn after_checkpoint(mut self, checkpoint: Option<&Value>) -> Self {
         if let Some(parent) = &mut self.parent {
             parent.checkpoint = checkpoint.cloned();
@@ -168,12 +179,13 @@ impl<'a> Run<'a> {
         self
     }
 
+    /// Keeps the conversation in `scope`, instead of in the caller's default scope.
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
         self.scope = Some(scope);
         self
     }
 
-    fn begin(self) -> BoxFuture<'static, Result<RunResult, RunError>> {
+    fn start(self) -> BoxFuture<'static, Result<RunResult, RunError>> {
         let Self {
             plan,
             start,
@@ -184,74 +196,94 @@ impl<'a> Run<'a> {
         } = self;
         match start {
             Start::Resume(pending, answer) => {
-                let (beginning, entries) = pending.reopen(answer);
-                Box::pin(drive_alone(plan, beginning, entries))
+                let (input, entries) = pending.reopen(answer);
+                Box::pin(run_standalone(plan, input, entries))
             }
             Start::Prompt { id, prompt } => {
                 let conversation = id.map(|id| Key {
                     scope: scope.unwrap_or_else(|| Scope::new(&plan.caller, None, "")),
                     id,
                 });
-                let beginning = Beginning {
+                let input = RunInput {
                     conversation,
                     history,
                     prompt: Some(prompt),
                     resumed: None,
                 };
                 match parent {
-                    Some(parent) => Box::pin(drive_within(parent, plan, beginning)),
-                    None => Box::pin(drive_alone(plan, beginning, Vec::new())),
+                    Some(parent) => Box::pin(run_nested(parent, plan, input)),
+                    None => Box::pin(run_standalone(plan, input, Vec::new())),
                 }
             }
         }
     }
 
-    /// Each step as it happens. The run advances only while the stream is read.
+    /// Returns the events of the run as they happen. The run advances only while the stream is
+    /// read.
+    ///
+    /// The last item is either [`Event::Done`] or the error of the run.
     pub fn stream(mut self) -> BoxStream<'a, Result<Event, RunError>> {
-        let (events, mut inbox) = mpsc::channel(1);
-        self.plan.events = Some(events);
+        let (sender, mut receiver) = mpsc::channel(1);
+        self.plan.events = Some(sender);
         let mut on_text = self.on_text.take();
-        let mut running = Some(self.begin());
-        let mut last = None;
-        let steps = stream::poll_fn(move |cx| {
-            if inbox.is_empty()
-                && let Some(std::task::Poll::Ready(result)) =
-                    running.as_mut().map(|running| running.poll_unpin(cx))
+        let mut running = Some(self.start());
+        let mut last_item = None;
+
+        let events = stream::poll_fn(move |cx| {
+            if receiver.is_empty()
+                && let Some(run) = &mut running
+                && let Poll::Ready(result) = run.poll_unpin(cx)
             {
                 running = None;
-                last = Some(result.map(|result| Event::Done(Box::new(result))));
-                // The events that are in the channel still come first.
-                inbox.close();
+                last_item = Some(result.map(|result| Event::Done(Box::new(result))));
+                // A closed channel still delivers the events that are in it, so they come first.
+                receiver.close();
             }
-            inbox
-                .poll_recv(cx)
-                .map(|event| event.map(Ok).or_else(|| last.take()))
+            receiver.poll_recv(cx).map(|event| match event {
+                Some(event) => Some(Ok(event)),
+                None => last_item.take(),
+            })
         });
-        let steps = steps.inspect(move |step| {
-            if let (Ok(Event::Text(text)), Some(callback)) = (step, &mut on_text) {
+        let events = events.inspect(move |event| {
+            if let Ok(Event::Text(text)) = event
+                && let Some(callback) = &mut on_text
+            {
                 callback(text);
             }
         });
-        steps.boxed()
+        events.boxed()
     }
 
-    /// Has the model answer with JSON that is a `T`. It is told what was wrong, and may try twice
-    /// more.
+    /// Runs to the end, and parses the model's answer as JSON of type `T`.
+    ///
+    /// The schema of `T` is added to the system prompt. If an answer does not fit, the model is
+    /// told why, and may try twice more.
+    ///
+    /// # Errors
+    ///
+    /// Fails with [`Failure::Unfit`] if the last answer does not fit either, and with
+    /// [`Failure::Unfinished`] if the run is left pending or reaches a limit. It also fails for any
+    /// cause that fails an untyped run.
     pub async fn typed<T: DeserializeOwned + JsonSchema>(
         mut self,
     ) -> Result<(T, RunResult), RunError> {
-        let wanted = Wanted::of::<T>();
-        self.plan.wanted = Some(wanted.clone());
-        // A pending run has no value, so within a handler its question can only be the task's.
-        if let Some(cx) = self.handler.take().filter(|_| self.parent.is_none()) {
-            self.plan.attended |= cx.requester.capabilities.form;
+        let schema = AnswerSchema::of::<T>();
+        self.plan.answer_schema = Some(schema.clone());
+
+        // A pending run has no value to return. Within a task handler, the run therefore becomes
+        // part of the task, so that a question suspends the task instead.
+        if let Some(cx) = self.handler.take()
+            && self.parent.is_none()
+        {
+            self.plan.is_attended |= cx.requester.capabilities.form;
             self.parent = Some(Parent {
                 cx,
                 checkpoint: None,
             });
         }
+
         let result = self.await?;
-        match (&result.status, wanted.read(&result.text)) {
+        match (&result.status, schema.parse(&result.text)) {
             (Status::Done, Ok(value)) => Ok((value, result)),
             (Status::Done, Err(cause)) => Err(RunError {
                 failure: Failure::Unfit(cause),
@@ -271,12 +303,12 @@ impl<'a> IntoFuture for Run<'a> {
 
     fn into_future(self) -> Self::IntoFuture {
         if self.on_text.is_none() {
-            return self.begin();
+            return self.start();
         }
         Box::pin(async move {
-            let mut steps = pin!(self.stream());
-            while let Some(step) = steps.next().await {
-                if let Event::Done(result) = step? {
+            let mut events = pin!(self.stream());
+            while let Some(event) = events.next().await {
+                if let Event::Done(result) = event? {
                     return Ok(*result);
                 }
             }

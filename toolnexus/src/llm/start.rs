@@ -8,41 +8,41 @@ use crate::tool::{Answer, Context};
 use crate::toolkit::{AgentModel, Toolkit};
 
 impl Client {
-    /// A run that remembers nothing. Await it, or choose options on it first.
+    /// Creates a run that belongs to no conversation, and so saves nothing. Await the run, or set
+    /// options on it first.
     pub fn run(&self, prompt: impl Into<Message>, toolkit: &Toolkit) -> Run<'static> {
         self.ask(None, prompt, toolkit)
     }
 
-    /// A run that continues the conversation `id`, and saves it. With no id it is
-    /// [`run`](Self::run).
+    /// Creates a run that continues the conversation `id`, and saves it. With no id this is the
+    /// same as [`run`](Self::run).
     ///
-    /// Runs on one conversation take turns, so none may be started by a tool of another.
-    pub fn ask<'i>(
+    /// A run locks its conversation. A tool must therefore not start a run on the conversation of
+    /// the run that called it, because the two would deadlock.
+    pub fn ask<'id>(
         &self,
-        id: impl Into<Option<&'i str>>,
+        id: impl Into<Option<&'id str>>,
         prompt: impl Into<Message>,
         toolkit: &Toolkit,
     ) -> Run<'static> {
-        Run::new(
-            self,
-            toolkit,
-            Start::Prompt {
-                id: id.into().map(Into::into),
-                prompt: prompt.into(),
-            },
-        )
+        let start = Start::Prompt {
+            id: id.into().map(Into::into),
+            prompt: prompt.into(),
+        };
+        Run::new(self, toolkit, start)
     }
 
-    /// Goes on with a pending run. Calls that had finished do not run again.
+    /// Creates a run that continues a pending one with a person's answer. Calls that had finished
+    /// do not run again.
     pub fn resume(&self, pending: Pending, answer: Answer, toolkit: &Toolkit) -> Run<'static> {
         Run::new(self, toolkit, Start::Resume(pending, Some(answer)))
     }
 
-    /// Gives a pending run up, as when its question has expired. It ends as
-    /// [cancelled](super::Limit::Cancelled).
+    /// Creates a run that cancels a pending one, for example because its question has expired. It
+    /// ends as [cancelled](super::Limit::Cancelled).
     ///
-    /// The calls that wait run their undos, and release what they hold on servers and peers. Those
-    /// of a `Pending` that is merely dropped do not.
+    /// The waiting calls run their undos, and release what they hold on MCP servers and A2A peers.
+    /// That does not happen if a `Pending` is merely dropped.
     pub fn cancel(&self, pending: Pending, toolkit: &Toolkit) -> Run<'static> {
         Run::new(self, toolkit, Start::Resume(pending, None))
     }

@@ -8,16 +8,19 @@ use super::{Message, Part, Role, ToolCall, ToolResult};
 use crate::support::ids::new_id;
 use crate::tool::journal::Waits;
 
-/// The result of a call until it has a real one.
-pub(super) fn interrupted(call: &ToolCall) -> ToolResult {
+/// The number of hexadecimal digits in a generated call id.
+const CALL_ID_DIGITS: usize = 24;
+
+/// The placeholder result of a call that has not ended. It stays if the run is interrupted.
+pub(super) fn interrupted_result(call: &ToolCall) -> ToolResult {
     ToolResult::error(
         &call.id,
         "the call was interrupted, and its outcome is unknown: it may have had its effect",
     )
 }
 
-/// The result of a call while it waits.
-pub(super) fn waiting(call: &ToolCall, waits: &Waits) -> ToolResult {
+/// The placeholder result of a call that is suspended.
+pub(super) fn waiting_result(call: &ToolCall, waits: &Waits) -> ToolResult {
     let Some(request) = waits.requests.first() else {
         return ToolResult::new(
             &call.id,
@@ -34,65 +37,89 @@ pub(super) fn waiting(call: &ToolCall, waits: &Waits) -> ToolResult {
     }
 }
 
-/// Follows each message of calls with exactly their results, in order, and drops any others.
+/// Makes each message with calls be followed by exactly their results, in order. Missing results
+/// get a placeholder. Results without a call, and empty messages, are dropped.
 pub(super) fn repair(messages: Vec<Message>) -> Vec<Message> {
     let mut repaired = Vec::with_capacity(messages.len());
-    let mut rest = messages
+    let mut remaining = messages
         .into_iter()
         .filter(|message| !message.parts.is_empty())
         .peekable();
-    while let Some(message) = rest.next() {
-        let replies: Vec<_> =
-            std::iter::from_fn(|| rest.next_if(|next| next.role == Role::Tool)).collect();
-        let result_of = |call: &ToolCall| {
-            let given = replies
-                .iter()
-                .flat_map(Message::results)
-                .find(|result| result.id == call.id);
-            Part::Result(given.cloned().unwrap_or_else(|| interrupted(call)))
-        };
-        let results: Vec<_> = message.calls().map(result_of).collect();
-        let results = (!results.is_empty()).then(|| Message {
-            role: Role::Tool,
-            parts: results,
-            run: message.run.clone(),
-        });
-        repaired.extend((message.role != Role::Tool).then_some(message));
+    while let Some(message) = remaining.next() {
+        let mut tool_messages = Vec::new();
+        while let Some(next) = remaining.next_if(|next| next.role == Role::Tool) {
+            tool_messages.push(next);
+        }
+
+        let results = results_message(&message, &tool_messages);
+        if message.role != Role::Tool {
+            repaired.push(message);
+        }
         repaired.extend(results);
     }
     repaired
 }
 
-fn new_call_id() -> String {
-    format!("call_{}", &new_id().replace('-', "")[..24])
+/// Builds the message that answers the calls in `message`, from the results in `tool_messages`.
+/// Returns `None` if there are no calls.
+fn results_message(message: &Message, tool_messages: &[Message]) -> Option<Message> {
+    let result_of = |call: &ToolCall| {
+        let found = tool_messages
+            .iter()
+            .flat_map(Message::results)
+            .find(|result| result.id == call.id);
+        Part::Result(found.cloned().unwrap_or_else(|| interrupted_result(call)))
+    };
+    let parts: Vec<_> = message.calls().map(result_of).collect();
+    if parts.is_empty() {
+        return None;
+    }
+    Some(Message {
+        role: Role::Tool,
+        parts,
+        run: message.run.clone(),
+    })
 }
 
-/// Makes a reply fit to follow `before`: each call gets an object of arguments and an id of its
-/// own.
+fn new_call_id() -> String {
+    format!("call_{}", &new_id().replace('-', "")[..CALL_ID_DIGITS])
+}
+
+/// Prepares a reply to be appended to `transcript`: removes empty text, and gives each call a
+/// unique id and an object as its arguments.
 ///
-/// Calls that were cut off or are not JSON are taken out, never mended. Returns their names.
-pub(super) fn admit(reply: &mut Message, cut_off: bool, before: &[Message]) -> Vec<String> {
-    let mut taken: HashSet<_> = before
+/// Calls that were cut off or are not valid JSON are removed, never repaired. Returns the names of
+/// their tools.
+pub(super) fn normalize_reply(
+    reply: &mut Message,
+    is_cut_off: bool,
+    transcript: &[Message],
+) -> Vec<String> {
+    let mut used_ids: HashSet<_> = transcript
         .iter()
         .flat_map(Message::calls)
         .map(|call| call.id.clone())
         .collect();
-    let parts = &mut reply.parts;
-    parts.retain(|part| !matches!(part, Part::Text(text) if text.is_empty()));
-    let cut = parts
-        .iter()
-        .rposition(|part| matches!(part, Part::Call(_)))
-        .filter(|_| cut_off);
-    let (mut dropped, mut positions) = (Vec::new(), 0..);
-    parts.retain_mut(|part| {
-        let is_cut = positions.next() == cut;
-        let Part::Call(call) = part else { return true };
-        let Some(arguments) = parse(call.arguments.take()).filter(|_| !is_cut) else {
-            dropped.push(std::mem::take(&mut call.name));
-            return false;
+    let mut calls_left = reply.calls().count();
+    let mut dropped = Vec::new();
+
+    reply.parts.retain_mut(|part| {
+        let call = match part {
+            Part::Call(call) => call,
+            Part::Text(text) => return !text.is_empty(),
+            _ => return true,
         };
-        call.arguments = arguments.into();
-        if call.id.is_empty() || !taken.insert(call.id.clone()) {
+        calls_left -= 1;
+        let is_truncated = is_cut_off && calls_left == 0;
+
+        match parse_arguments(call.arguments.take()) {
+            Some(arguments) if !is_truncated => call.arguments = arguments.into(),
+            _ => {
+                dropped.push(std::mem::take(&mut call.name));
+                return false;
+            }
+        }
+        if call.id.is_empty() || !used_ids.insert(call.id.clone()) {
             call.id = new_call_id();
         }
         true
@@ -100,8 +127,9 @@ pub(super) fn admit(reply: &mut Message, cut_off: bool, before: &[Message]) -> V
     dropped
 }
 
-fn parse(mut arguments: Value) -> Option<Map<String, Value>> {
-    // Twice, because some servers quote the JSON once more.
+/// Reads a call's arguments as an object. `null`, a blank string and `[]` mean no arguments.
+fn parse_arguments(mut arguments: Value) -> Option<Map<String, Value>> {
+    // A string is parsed up to twice, because some servers encode the JSON twice.
     for _ in 0..2 {
         if let Value::String(json) = &arguments {
             arguments = if json.trim().is_empty() {

@@ -1,4 +1,4 @@
-//! A final answer that must be JSON of a given type.
+//! Asks for a final answer that is JSON of a given type, and parses it.
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -7,24 +7,27 @@ use serde_json::Value;
 use crate::support::schema;
 use crate::tool::decode;
 
+/// The JSON Schema that the answer of a typed run must fit.
 #[derive(Clone)]
-pub(super) struct Wanted {
+pub(super) struct AnswerSchema {
     schema: Value,
-    pub(super) check: fn(&Self, &str) -> Result<(), String>,
+    /// Calls `parse` for the wanted type, which the loop does not know.
+    check: fn(&Self, &str) -> Result<(), String>,
 }
 
-impl Wanted {
-    /// How often the model is asked to correct itself.
-    pub(super) const RETRIES: u32 = 2;
+impl AnswerSchema {
+    /// How many times the model is asked to correct an answer that does not fit.
+    pub(super) const MAX_CORRECTIONS: u32 = 2;
 
     pub(super) fn of<T: DeserializeOwned + JsonSchema>() -> Self {
         Self {
             schema: schema::input_of::<T>(),
-            check: |wanted, text| wanted.read::<T>(text).map(drop),
+            check: |schema, text| schema.parse::<T>(text).map(drop),
         }
     }
 
-    /// It is asked for in words: many servers cannot both constrain the output and call tools.
+    /// The text for the system prompt that asks for such an answer. A prompt is used instead of
+    /// structured output, because many servers cannot both constrain the output and call tools.
     pub(super) fn instructions(&self) -> String {
         format!(
             "Give your final answer as JSON that fits this schema, and nothing else:\n{}",
@@ -32,9 +35,16 @@ impl Wanted {
         )
     }
 
-    pub(super) fn read<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {
-        let mut value = serde_json::from_str(text)
-            .or_else(|error| embedded(text).ok_or_else(|| format!("it is not JSON: {error}")))?;
+    /// Checks that `text` parses as the wanted type. The error tells the model what is wrong.
+    pub(super) fn check(&self, text: &str) -> Result<(), String> {
+        (self.check)(self, text)
+    }
+
+    /// Parses the model's answer, with the same coercions as the arguments of a tool.
+    pub(super) fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {
+        let mut value = serde_json::from_str(text).or_else(|error| {
+            embedded_json(text).ok_or_else(|| format!("it is not JSON: {error}"))
+        })?;
         schema::coerce(&self.schema, &mut value);
         schema::check_bounds(&self.schema, &value).map_err(|error| {
             format!("`{}`: {}", error.path.trim_start_matches('.'), error.cause)
@@ -43,18 +53,15 @@ impl Wanted {
     }
 }
 
-/// The JSON in a code fence, or between words of introduction and farewell.
-fn embedded(text: &str) -> Option<Value> {
-    let fenced = text
-        .split("```")
-        .nth(1)
-        .map(|block| block.trim_start_matches("json"));
-    let bracketed = text
-        .find(['{', '['])
-        .zip(text.rfind(['}', ']']))
-        .and_then(|(start, end)| text.get(start..=end));
-    fenced
-        .into_iter()
-        .chain(bracketed)
-        .find_map(|json| serde_json::from_str(json).ok())
+/// Finds JSON that the model has put in a code fence, or has surrounded with prose.
+fn embedded_json(text: &str) -> Option<Value> {
+    if let Some(fenced) = text.split("```").nth(1)
+        && let Ok(value) = serde_json::from_str(fenced.trim_start_matches("json"))
+    {
+        return Some(value);
+    }
+
+    let start = text.find(['{', '['])?;
+    let end = text.rfind(['}', ']'])?;
+    serde_json::from_str(text.get(start..=end)?).ok()
 }

@@ -2,23 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Tokens used.
+/// The number of tokens that a request or a whole run has used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Usage {
-    /// All the tokens sent, cached or not.
+    /// All tokens sent to the model, including those read from or written to the cache.
     pub input_tokens: u64,
-    /// All the tokens made, reasoning included.
+    /// All tokens that the model generated, including its reasoning.
     pub output_tokens: u64,
-    /// Those of the input that were read from the provider's cache.
+    /// The input tokens that were read from the provider's prompt cache.
     pub cached_tokens: u64,
-    /// Those of the input that were written to it.
+    /// The input tokens that were written to the provider's prompt cache.
     pub cache_write_tokens: u64,
 }
 
 impl Usage {
-    /// Input and output together.
+    /// The sum of the input and the output tokens.
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }

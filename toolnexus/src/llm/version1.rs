@@ -1,21 +1,26 @@
-//! Reads the runs that format version 1 kept: a `Pending`, and the checkpoint of a task.
+//! Converts the runs that format version 1 stored: a `Pending`, and the checkpoint of a task.
 //!
-//! Neither had a journal. The run's last turn becomes the first of one, and what came before stays
-//! in the transcript.
+//! Neither had a journal. The run's last turn becomes the first turn of a new journal, and the
+//! earlier turns stay in the transcript.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::input::Beginning;
+use super::input::RunInput;
 use super::pending::{self, Paused};
 use super::record::{Opening, Record, RecordedTurn, call_key};
 use super::store::Key;
+use super::transcript::interrupted_result;
 use super::{Message, Role, ToolCall, ToolResult, Usage};
 use crate::tool::Suspension;
 use crate::tool::journal::{Fact, Journal, Waits, Work};
 
+/// The turn of the new journal that the imported turn becomes.
+const FIRST_TURN: usize = 1;
+
+/// A pending run, as version 1 stored it.
 #[derive(Deserialize)]
 struct Pending {
     conversation: Option<Key>,
@@ -25,6 +30,7 @@ struct Pending {
     tally: Tally,
 }
 
+/// The progress of a task's run, as version 1 stored it.
 #[derive(Deserialize)]
 struct Checkpoint {
     /// The messages of the latest turn.
@@ -33,25 +39,27 @@ struct Checkpoint {
     tally: Tally,
 }
 
-/// A call that had no result.
+/// A call that had no result yet.
 #[derive(Deserialize)]
 struct Job {
     call: ToolCall,
     suspension: Option<Suspension>,
-    /// It had not run since it was suspended.
+    /// Whether the call had not run again since it was suspended.
     waiting: bool,
 }
 
+/// What the run had used and called so far.
 #[derive(Deserialize)]
 struct Tally {
     turns: u32,
     usage: Usage,
     call_ids: Vec<String>,
+    /// The calls that a summary had replaced in the transcript.
     #[serde(default)]
     retired: Vec<(ToolCall, ToolResult)>,
 }
 
-/// Either of the two.
+/// A run of version 1, read from either a `Pending` or a checkpoint.
 pub(super) struct Run {
     /// The model's last reply, and the messages after it.
     turn: Vec<Message>,
@@ -80,23 +88,25 @@ impl TryFrom<Value> for pending::Pending {
 
 /// Converts a `Pending` of version 1 to the current format.
 fn upgrade_pending(stored: &Value) -> Result<Paused, String> {
-    let mut beginning = Beginning {
+    let mut input = RunInput {
         conversation: None,
         history: Vec::new(),
         prompt: None,
         resumed: None,
     };
-    let run = Run::of_pending(stored, &mut beginning)?;
+    let run = Run::from_pending(stored, &mut input)?;
+
     let record = Record(Journal::default());
     run.write_usage(&record);
     let waits = run.write_turn(&record, |_| false);
     if waits.requests.is_empty() {
         return Err("a pending run has at least one request".into());
     }
+
     let suspension = Suspension::new(waits, record.0.log().entries());
     Ok(Paused {
-        conversation: beginning.conversation,
-        history: beginning.history,
+        conversation: input.conversation,
+        history: input.history,
         prompt: None,
         suspension,
     })
@@ -104,40 +114,46 @@ fn upgrade_pending(stored: &Value) -> Result<Paused, String> {
 
 /// The messages from the model's last reply on.
 fn last_turn(messages: &[Message]) -> Vec<Message> {
-    let reply = messages
+    match messages
         .iter()
-        .rposition(|message| message.role == Role::Assistant);
-    reply
-        .map(|reply| messages[reply..].to_vec())
-        .unwrap_or_default()
+        .rposition(|message| message.role == Role::Assistant)
+    {
+        Some(last_reply) => messages[last_reply..].to_vec(),
+        None => Vec::new(),
+    }
 }
 
 impl Run {
-    /// The run of a task or of a member of a team, if version 1 had begun it. A checkpoint is later
-    /// than a `Pending`.
+    /// Reads the run of a task or of a team member, if version 1 had started one. If there are both
+    /// a `Pending` and a checkpoint, the checkpoint is the more recent.
     pub(super) fn read(
         pending: Option<&Value>,
         checkpoint: Option<&Value>,
-        beginning: &mut Beginning,
+        input: &mut RunInput,
     ) -> Result<Option<Self>, String> {
         let pending = pending
-            .map(|stored| Self::of_pending(stored, beginning))
+            .map(|stored| Self::from_pending(stored, input))
             .transpose()?;
         let Some(checkpoint) = checkpoint else {
             return Ok(pending);
         };
+
         let Checkpoint { turn, open, tally } =
             Checkpoint::deserialize(checkpoint).map_err(unreadable)?;
         let run = Self {
             turn: last_turn(&turn),
             open,
             tally,
-            prompt: beginning.prompt.clone(),
+            prompt: input.prompt.clone(),
         };
-        Ok(Some(run).filter(|run| !run.turn.is_empty()))
+        if run.turn.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(run))
     }
 
-    fn of_pending(stored: &Value, beginning: &mut Beginning) -> Result<Self, String> {
+    /// Reads a `Pending`, and moves its conversation and its transcript into `input`.
+    fn from_pending(stored: &Value, input: &mut RunInput) -> Result<Self, String> {
         let Pending {
             conversation,
             first,
@@ -146,8 +162,8 @@ impl Run {
             tally,
         } = Pending::deserialize(stored).map_err(unreadable)?;
         let turn = last_turn(&messages);
-        beginning.conversation = conversation;
-        beginning.history = messages;
+        input.conversation = conversation;
+        input.history = messages;
         Ok(Self {
             turn,
             open: std::iter::once(first).chain(others).collect(),
@@ -168,75 +184,82 @@ impl Run {
         record: &Record,
         is_repeatable: impl Fn(&ToolCall) -> bool,
     ) -> Waits {
-        let journal = &record.0;
         let mut waits = Waits::default();
-        let Some(message) = self.turn.first() else {
+        let Some(reply) = self.turn.first() else {
             return waits;
         };
-        let is_earlier = |id: &&String| message.calls().all(|call| call.id != **id);
-        let call_ids = self
-            .tally
-            .call_ids
-            .iter()
-            .filter(is_earlier)
-            .cloned()
-            .collect();
-        record.add_reply(
-            1,
-            &RecordedTurn {
-                message: message.clone(),
-                cut_off: false,
-                dropped: Vec::new(),
-                summary: None,
-            },
-        );
-        for (position, call) in message.calls().enumerate() {
-            let key = call_key(1, position);
-            // A call that may have run, and must not run twice, keeps the stand-in result that says
-            // so.
-            let job = self.open.iter().find(|job| job.call.id == call.id);
-            let Some(job) = job.filter(|job| job.waiting || is_repeatable(call)) else {
-                let result = self
-                    .turn
-                    .iter()
-                    .flat_map(Message::results)
-                    .find(|result| result.id == call.id);
-                record.set_result(
-                    &key,
-                    &result
-                        .cloned()
-                        .unwrap_or_else(|| super::transcript::interrupted(call)),
-                );
-                continue;
-            };
-            let work = Work::Call {
-                name: call.name.clone(),
-                arguments: String::new(),
-                is_repeatable: false,
-            };
-            journal.append(Fact::Started {
-                key: key.clone(),
-                work,
-            });
-            let Some(suspension) = &job.suspension else {
-                continue;
-            };
-            journal.graft(&key, suspension.journal());
-            if job.waiting {
-                waits.add(suspension.waits());
-                journal.append(Fact::Paused {
-                    key,
-                    arguments: Arc::default(),
-                    waits: Arc::new(suspension.waits().clone()),
-                });
+        let recorded = RecordedTurn {
+            message: reply.clone(),
+            cut_off: false,
+            dropped: Vec::new(),
+            summary: None,
+        };
+        record.add_reply(FIRST_TURN, &recorded);
+
+        for (position, call) in reply.calls().enumerate() {
+            let key = call_key(FIRST_TURN, position);
+            match self.open.iter().find(|job| job.call.id == call.id) {
+                Some(job) if job.waiting || is_repeatable(call) => {
+                    job.write(&record.0, key, call, &mut waits);
+                }
+                // Either the call has ended, or it may have run and must not run twice. In the
+                // second case it keeps the placeholder result that says so.
+                _ => record.set_result(&key, &self.result_of(call)),
             }
         }
-        // It comes last, since it marks the import as done.
+
+        // The opening is written last, because it marks the import as complete.
+        let is_earlier = |id: &&String| reply.calls().all(|call| call.id != **id);
         record.set_opening(&Opening {
-            call_ids,
+            call_ids: self
+                .tally
+                .call_ids
+                .iter()
+                .filter(is_earlier)
+                .cloned()
+                .collect(),
             retired: self.tally.retired.clone(),
             prompt: self.prompt.clone(),
         });
         waits
+    }
+
+    /// The result that the last turn has for `call`, or else a placeholder.
+    fn result_of(&self, call: &ToolCall) -> ToolResult {
+        self.turn
+            .iter()
+            .flat_map(Message::results)
+            .find(|result| result.id == call.id)
+            .cloned()
+            .unwrap_or_else(|| interrupted_result(call))
+    }
+}
+
+impl Job {
+    /// Records the call as started under `key`. If it is waiting, records that too, and adds what
+    /// it waits for to `waits`.
+    fn write(&self, journal: &Journal, key: String, call: &ToolCall, waits: &mut Waits) {
+        let work = Work::Call {
+            name: call.name.clone(),
+            arguments: String::new(),
+            is_repeatable: false,
+        };
+        journal.append(Fact::Started {
+            key: key.clone(),
+            work,
+        });
+
+        let Some(suspension) = &self.suspension else {
+            return;
+        };
+        journal.graft(&key, suspension.journal());
+        if self.waiting {
+            waits.add(suspension.waits());
+            journal.append(Fact::Paused {
+                key,
+                arguments: Arc::default(),
+                waits: Arc::new(suspension.waits().clone()),
+            });
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the calls of one turn side by side, and puts their questions to whoever can answer.
+//! Runs the tool calls of one turn concurrently, and passes their questions to `wait_for`.
 
 use futures_util::{StreamExt as _, stream};
 use tokio::sync::Mutex;
@@ -7,54 +7,62 @@ use super::state::{Driver, Stop};
 use super::turn::Turn;
 use crate::llm::plan::Plan;
 use crate::llm::record::{End, call_key};
-use crate::llm::transcript::{interrupted, waiting};
+use crate::llm::transcript::{interrupted_result, waiting_result};
 use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult};
 use crate::support::schema::coerce;
 use crate::tool::journal::{Fact, State, Target, Tools as _, Waits};
 use crate::tool::{AnswerError, Context, Outcome};
 
+const ABANDONED: &str = "the call was given up, since its run was stopped";
+
 /// A call that has not ended.
-struct Open<'a> {
-    /// Its place in its reply.
+struct OpenCall<'a> {
+    /// The call's position among the calls of its reply.
     position: usize,
+    /// The call's key in the journal.
     key: String,
     call: &'a ToolCall,
     target: Target,
     arguments: serde_json::Value,
 }
 
-/// Where a call has come to.
-enum Reached {
-    Result(ToolResult),
-    Waits(Waits),
+/// How far a call has come.
+enum Progress {
+    Ended(ToolResult),
+    Waiting(Waits),
 }
 
 impl Driver<'_> {
-    /// Takes the calls of a turn as far as they can go, and adds their results. Tells if the run
-    /// stops here.
+    /// Runs the calls of a turn until each has ended or has to wait, and adds their results to the
+    /// transcript. Returns why the run stops, or `None` if it continues.
+    ///
+    /// For a turn that is not the latest, this only adds the results from the journal.
     pub(super) async fn execute(
         &mut self,
-        number: usize,
+        turn_number: usize,
         turn: &Turn,
         is_latest: bool,
     ) -> Result<Option<Stop>, Failure> {
-        let open = self.add_results(number, turn);
+        let open_calls = self.add_results(turn_number, turn);
         if !is_latest {
             return Ok(None);
         }
-        // Each call has a stand-in result by now, since the run may be dropped at any point.
+
+        // The run may be dropped at any point, so the conversation is saved before the calls start,
+        // with a placeholder result for each.
         self.history.save().await?;
-        if let Some(fresh) = &turn.fresh {
-            self.plan.emit(|| Event::Usage(fresh.usage)).await;
+        if let Some(live) = &turn.live {
+            self.plan.emit(|| Event::Usage(live.usage)).await;
         }
-        if open.is_empty() {
+        if open_calls.is_empty() {
             return Ok(None);
         }
         if let Some(End::Incomplete(limit)) = self.end {
             return Ok(Some(Stop::Incomplete(limit)));
         }
-        if self.obstacle().await.is_none() {
-            let waits = self.run_calls(turn, &open).await?;
+
+        if self.admit_work().await.is_ok() {
+            let waits = self.run_calls(turn, &open_calls).await?;
             if waits.is_empty() {
                 return Ok(None);
             }
@@ -62,40 +70,49 @@ impl Driver<'_> {
                 return Ok(Some(Stop::Waiting(waits)));
             }
         }
-        let limit = self.obstacle().await.unwrap_or(Limit::Cancelled);
-        Box::pin(self.give_up(turn, &open)).await?;
+
+        let limit = self.admit_work().await.err().unwrap_or(Limit::Cancelled);
+        Box::pin(self.abandon(turn, &open_calls)).await?;
         Ok(Some(Stop::Incomplete(limit)))
     }
 
-    /// Adds the message of results as far as the journal has them, and gives the calls that have
-    /// not ended.
-    fn add_results<'t>(&mut self, number: usize, turn: &'t Turn) -> Vec<Open<'t>> {
+    /// Adds the turn's message of results to the transcript: those that the journal has, and
+    /// placeholders for the rest. Returns the calls that have not ended.
+    fn add_results<'t>(&mut self, turn_number: usize, turn: &'t Turn) -> Vec<OpenCall<'t>> {
         let journal = &self.cx.journal;
         let mut results = Vec::new();
-        let mut open = Vec::new();
-        let mut toolkit = turn.fresh.as_ref().map(|fresh| fresh.toolkit.clone());
+        let mut open_calls = Vec::new();
+        let mut toolkit = turn.live.as_ref().map(|live| live.toolkit.clone());
         for (position, call) in turn.calls.iter().enumerate() {
-            let key = call_key(number, position);
+            let key = call_key(turn_number, position);
             if let Some(result) = self.record.result(&key, call) {
                 results.push(result);
                 continue;
             }
+
             results.push(match journal.state(&key) {
-                State::Paused(_, waits) if !journal.log().is_due(&waits) => waiting(call, &waits),
-                _ => interrupted(call),
+                State::Paused(_, waits) if !journal.log().is_due(&waits) => {
+                    waiting_result(call, &waits)
+                }
+                _ => interrupted_result(call),
             });
-            let toolkit = toolkit.get_or_insert_with(|| self.shown().1);
+
+            let toolkit = toolkit.get_or_insert_with(|| {
+                let (_, toolkit) = self.model_view();
+                toolkit
+            });
             let mut name = call.name.clone();
             let mut arguments = call.arguments.clone();
             toolkit.unwrap_call(&mut name, &mut arguments);
             if let Some(tool) = toolkit.get(&name) {
                 coerce(tool.spec().input_schema(), &mut arguments);
             }
+            // The model sees an error next to its call, so the error need not name the tool.
             let target = Target {
                 is_named: false,
                 ..toolkit.target(&name)
             };
-            open.push(Open {
+            open_calls.push(OpenCall {
                 position,
                 key,
                 call,
@@ -103,6 +120,7 @@ impl Driver<'_> {
                 arguments,
             });
         }
+
         self.calls
             .extend(turn.calls.iter().cloned().zip(results.iter().cloned()));
         if !results.is_empty() {
@@ -111,35 +129,43 @@ impl Driver<'_> {
                 results.into_iter().map(Part::Result).collect(),
             ));
         }
-        open
+        open_calls
     }
 
+    /// Replaces the result of the call at `position` in `turn`, which is the latest turn.
     fn set_result(&mut self, turn: &Turn, position: usize, result: ToolResult) {
-        let first = self.calls.len() - turn.calls.len();
-        self.calls[first + position].1 = result.clone();
+        let first_of_turn = self.calls.len() - turn.calls.len();
+        let (_, slot) = &mut self.calls[first_of_turn + position];
+        *slot = result.clone();
         self.history.set_result(position, result);
     }
 
-    /// Gives what the calls that have not ended wait for, in the order of the calls.
-    async fn run_calls(&mut self, turn: &Turn, open: &[Open<'_>]) -> Result<Waits, Failure> {
-        let caller = Caller {
+    /// Runs the calls concurrently, and saves the conversation after each. Returns what the
+    /// suspended ones wait for, in the order of the calls.
+    async fn run_calls(
+        &mut self,
+        turn: &Turn,
+        open_calls: &[OpenCall<'_>],
+    ) -> Result<Waits, Failure> {
+        let runner = CallRunner {
             plan: self.plan,
             cx: self.cx.clone(),
-            floor: Mutex::new(()),
+            question_lock: Mutex::new(()),
         };
-        let running: Vec<_> = open
+        let running: Vec<_> = open_calls
             .iter()
-            .map(|open| Box::pin(caller.finish(open)))
+            .map(|open| Box::pin(runner.run(open)))
             .collect();
         let mut ended = stream::iter(running).buffer_unordered(self.plan.client.parallel_calls);
+
         let mut paused = Vec::new();
         let mut failure = None;
-        // After a failure the calls in flight still run to their ends, so that none is cut off.
-        while let Some((open, reached)) = ended.next().await {
-            let result = match reached {
-                Ok(Reached::Result(result)) => result,
-                Ok(Reached::Waits(waits)) => {
-                    let result = waiting(open.call, &waits);
+        // After a failure the remaining calls still run to their ends, so that none is cut off.
+        while let Some((open, progress)) = ended.next().await {
+            let result = match progress {
+                Ok(Progress::Ended(result)) => result,
+                Ok(Progress::Waiting(waits)) => {
+                    let result = waiting_result(open.call, &waits);
                     paused.push((open.position, waits));
                     result
                 }
@@ -149,36 +175,43 @@ impl Driver<'_> {
                 }
             };
             self.set_result(turn, open.position, result);
-            if failure.is_none() {
-                let saving = self.history.save();
-                failure = saving.await.err().map(Failure::from);
+            if failure.is_none()
+                && let Err(error) = self.history.save().await
+            {
+                failure = Some(Failure::from(error));
             }
         }
-        paused.sort_by_key(|(position, _)| *position);
-        let mut all = Waits::default();
-        for (_, waits) in &paused {
-            all.add(waits);
+        if let Some(failure) = failure {
+            return Err(failure);
         }
-        failure.map_or(Ok(all), Err)
+
+        paused.sort_by_key(|(position, _)| *position);
+        let mut all_waits = Waits::default();
+        for (_, waits) in &paused {
+            all_waits.add(waits);
+        }
+        Ok(all_waits)
     }
 
-    /// Has the calls that have begun run their undos and release their remote work.
-    async fn give_up(&mut self, turn: &Turn, open: &[Open<'_>]) -> Result<(), Failure> {
+    /// Abandons the unfinished calls of a run that has been stopped. Those that have started run
+    /// their undos and release their remote work.
+    async fn abandon(&mut self, turn: &Turn, open_calls: &[OpenCall<'_>]) -> Result<(), Failure> {
         let journal = self.cx.journal.clone();
         let is_unfinished =
-            |open: &&Open<'_>| !matches!(journal.state(&open.key), State::Ended(..));
-        let unfinished: Vec<_> = open.iter().filter(is_unfinished).collect();
+            |open: &&OpenCall<'_>| !matches!(journal.state(&open.key), State::Ended(..));
+        let unfinished: Vec<_> = open_calls.iter().filter(is_unfinished).collect();
         for open in &unfinished {
             journal.keep_callee(&open.key, &open.target, &open.arguments);
         }
         self.cx.abandon_calls().await;
+
         for open in unfinished {
             let result = match journal.state(&open.key) {
-                State::Started => interrupted(open.call),
+                State::Started => interrupted_result(open.call),
                 _ => self
                     .record
                     .result(&open.key, open.call)
-                    .unwrap_or_else(|| ToolResult::error(&open.call.id, GIVEN_UP)),
+                    .unwrap_or_else(|| ToolResult::error(&open.call.id, ABANDONED)),
             };
             self.set_result(turn, open.position, result);
         }
@@ -186,52 +219,59 @@ impl Driver<'_> {
     }
 }
 
-const GIVEN_UP: &str = "the call was given up, since its run was stopped";
-
-/// Makes the calls of one turn.
-struct Caller<'a> {
+/// The state that the concurrent calls of one turn share.
+struct CallRunner<'a> {
     plan: &'a Plan,
     cx: Context,
-    /// A person is asked one thing at a time.
-    floor: Mutex<()>,
+    /// Held while a question is asked, so that a person gets one question at a time.
+    question_lock: Mutex<()>,
 }
 
-impl Caller<'_> {
-    /// Takes one call as far as it can go.
-    async fn finish<'o>(&self, open: &'o Open<'o>) -> (&'o Open<'o>, Result<Reached, AnswerError>) {
+impl CallRunner<'_> {
+    /// Runs one call until it ends, or has to wait for something that `wait_for` cannot answer.
+    /// Returns the call too, because calls finish in any order.
+    async fn run<'o>(
+        &self,
+        open: &'o OpenCall<'o>,
+    ) -> (&'o OpenCall<'o>, Result<Progress, AnswerError>) {
         let id = &open.call.id;
         if matches!(self.cx.journal.state(&open.key), State::New) {
             self.plan.emit(|| Event::ToolCall(open.call.clone())).await;
         }
+
         let result = loop {
             let outcome = self
                 .cx
                 .call_at(&open.key, &open.target, open.arguments.clone())
                 .await;
             let waits = match outcome {
-                Outcome::Done(output) => break ToolResult::of(id, &output, false),
-                Outcome::Failed(error) => break ToolResult::of(id, &error.into_output(), true),
+                Outcome::Done(output) => break ToolResult::from_output(id, &output),
+                Outcome::Failed(error) => break ToolResult::from_error(id, error),
                 suspended => suspended.waits().cloned().unwrap_or_default(),
             };
-            match Box::pin(self.ask(&waits)).await {
-                Ok(true) => {}
-                Ok(false) => return (open, Ok(Reached::Waits(waits))),
+            let can_continue = match Box::pin(self.ask(&waits)).await {
+                Ok(can_continue) => can_continue,
                 Err(error) => return (open, Err(error)),
+            };
+            if !can_continue {
+                return (open, Ok(Progress::Waiting(waits)));
             }
         };
         self.plan.emit(|| Event::ToolResult(result.clone())).await;
-        (open, Ok(Reached::Result(result)))
+        (open, Ok(Progress::Ended(result)))
     }
 
-    /// Puts a call's first question to `wait_for`. Returns whether the call can go on now.
+    /// Passes a call's first question to `wait_for`. Returns whether the call can continue, because
+    /// the question has been answered or a deadline has passed.
     async fn ask(&self, waits: &Waits) -> Result<bool, AnswerError> {
         let Some(request) = waits.requests.first() else {
             return Ok(false);
         };
         let journal = &self.cx.journal;
         let clock = journal.log().clock();
+
         let asking = async {
-            let _floor = self.floor.lock().await;
+            let _guard = self.question_lock.lock().await;
             self.plan.emit(|| Event::Pending(request.clone())).await;
             let Some(wait_for) = &self.plan.client.wait_for else {
                 return Ok(false);
@@ -242,8 +282,10 @@ impl Caller<'_> {
                 answer = wait_for(request.clone()) => answer,
             };
             match waits.check(&answer, clock.now()) {
-                Ok(()) => drop(journal.append(Fact::Answered { answer, by: None })),
-                // The call's own code is told.
+                Ok(()) => {
+                    journal.append(Fact::Answered { answer, by: None });
+                }
+                // The tool itself gets this error when the call continues.
                 Err(AnswerError::Expired(_)) => {}
                 Err(error) => return Err(error),
             }

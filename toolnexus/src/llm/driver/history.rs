@@ -1,77 +1,94 @@
-//! A run's transcript, and the run's place in a conversation that others add to as well.
+//! A run's transcript, and how it is saved to a conversation that other runs also add to.
 //!
-//! While a run waits, or after a crash, other runs may go on with its conversation. So it never
-//! goes by position. Each of its messages carries its tag. When it goes on, it takes those out of
-//! the stored conversation, and its replay adds them again at the end, where the model looks for
-//! what to answer.
+//! While a run is suspended, or after a crash, other runs may continue its conversation. A run
+//! therefore cannot find its messages by position, and tags each of them instead. When it
+//! continues, it removes its messages from the loaded conversation. The replay adds them again at
+//! the end, which is where the model looks for what to answer.
 
 use std::collections::HashMap;
 
 use super::identity::Identity;
 use crate::llm::record::Summary;
-use crate::llm::store::Held;
+use crate::llm::store::LockedConversation;
 use crate::llm::transcript::repair;
 use crate::llm::{Message, ToolCall, ToolResult};
 use crate::support::error::StoreError;
 
+/// The transcript of a run: a base of earlier messages, followed by the run's own.
 #[derive(Default)]
 pub(in crate::llm) struct History {
     messages: Vec<Message>,
-    /// Where the messages begin that the run's journal accounts for.
-    own_from: usize,
+    /// The number of messages in the base. The run's journal accounts for all later ones.
+    base_len: usize,
+    /// The tag for the run's own messages, or `None` if the run has no conversation.
     tag: Option<String>,
-    /// The messages before the run's own are those of the store, which has had the run's summaries
-    /// already.
+    /// Whether the base came from the store, where the run's summaries have already been applied.
     is_from_store: bool,
     /// The latest summary that the run has made.
     summary: Option<Message>,
-    held: Option<Held>,
-    /// What the store had when the run began. The first save compares with it.
+    /// The conversation to save to, or `None` if the run saves nothing.
+    conversation: Option<LockedConversation>,
+    /// What the store had when the run started. The first save writes only what differs from it.
     loaded: Option<Vec<Message>>,
-    /// How many messages are unchanged since the last save.
-    saved: usize,
+    /// How many messages, from the first on, are unchanged since the last save.
+    saved_len: usize,
+}
+
+/// Removes the messages that the run's replay will add again, and returns the rest.
+fn without_replayed(messages: Vec<Message>, identity: &Identity<'_>) -> Vec<Message> {
+    let marks = identity.mark_own(&messages);
+    let mut base = Vec::new();
+    let mut from_version1 = Vec::new();
+    let mut has_run_started = false;
+    for (message, is_own) in messages.into_iter().zip(marks) {
+        if is_own {
+            has_run_started = true;
+            if !identity.is_rebuilt(&message) {
+                from_version1.push(message);
+            }
+        } else if !(has_run_started && identity.has_ended) {
+            base.push(message);
+        }
+    }
+
+    // What format version 1 had added is not replayed, so it is moved to the end here.
+    if from_version1.is_empty()
+        && let Some(opening) = identity.opening
+    {
+        from_version1.extend(opening.prompt.clone());
+    }
+    base.append(&mut from_version1);
+    base
 }
 
 impl History {
-    /// The messages that come before those of the run's journal: the `stored` ones, or else the
-    /// `given` ones.
+    /// Creates a transcript that has only its base: the `stored` messages, or the `given` ones if
+    /// none are stored.
     pub(super) fn new(
-        held: Option<Held>,
+        conversation: Option<LockedConversation>,
         stored: Vec<Message>,
         given: Vec<Message>,
         identity: &Identity<'_>,
     ) -> Self {
         let is_from_store = !stored.is_empty();
-        let loaded = held.is_some().then(|| stored.clone());
+        let loaded = conversation.is_some().then(|| stored.clone());
+
         let mut messages = repair(if is_from_store { stored } else { given });
-        if !identity.replies.is_empty() && (is_from_store || identity.opening.is_some()) {
-            let mut earlier = Vec::new();
-            let mut has_begun = false;
-            let marks = identity.marks(&messages);
-            for (message, is_own) in std::mem::take(&mut messages).into_iter().zip(marks) {
-                has_begun |= is_own;
-                let is_later = has_begun && identity.has_ended;
-                if is_own && !identity.is_rebuilt(&message) {
-                    earlier.push(message);
-                } else if !is_own && !is_later {
-                    messages.push(message);
-                }
-            }
-            if earlier.is_empty() {
-                earlier.extend(identity.opening.and_then(|opening| opening.prompt.clone()));
-            }
-            messages.append(&mut earlier);
+        let may_have_own_messages =
+            !identity.replies.is_empty() && (is_from_store || identity.opening.is_some());
+        if may_have_own_messages {
+            messages = without_replayed(messages, identity);
         }
-        let tag = identity.tag.clone();
+
         Self {
-            own_from: messages.len(),
+            base_len: messages.len(),
             messages,
-            tag,
+            tag: identity.tag.clone(),
             is_from_store,
             summary: None,
-            held,
+            conversation,
             loaded,
-            saved: 0,
+            saved_len: 0,
         }
     }
 
@@ -85,17 +102,15 @@ impl History {
 
     /// The messages before the run's own.
     pub(in crate::llm) fn base(&self) -> &[Message] {
-        &self.messages[..self.own_from]
+        &self.messages[..self.base_len]
     }
 
-    /// The calls with these ids among those messages, each with its result.
+    /// The calls in the base that have one of these ids, each with its result.
     pub(super) fn calls_in_base(&self, ids: &[String]) -> Vec<(ToolCall, ToolResult)> {
-        let calls = self
-            .base()
-            .iter()
-            .flat_map(Message::calls)
-            .zip(self.base().iter().flat_map(Message::results));
+        let calls = self.base().iter().flat_map(Message::calls);
+        let results = self.base().iter().flat_map(Message::results);
         calls
+            .zip(results)
             .filter(|(call, _)| ids.contains(&call.id))
             .map(|(call, result)| (call.clone(), result.clone()))
             .collect()
@@ -107,6 +122,7 @@ impl History {
         results.map(|result| (result.id.as_str(), result)).collect()
     }
 
+    /// Appends a message, with the run's tag.
     pub(super) fn push(&mut self, message: Message) {
         self.messages.push(Message {
             run: self.tag.clone(),
@@ -116,65 +132,70 @@ impl History {
 
     /// Replaces the result at `position` in the last message.
     pub(super) fn set_result(&mut self, position: usize, result: ToolResult) {
-        self.saved = self.saved.min(self.messages.len().saturating_sub(1));
-        if let Some(slot) = self
-            .messages
-            .last_mut()
-            .and_then(|last| last.results_mut().nth(position))
+        self.saved_len = self.saved_len.min(self.messages.len().saturating_sub(1));
+        if let Some(last) = self.messages.last_mut()
+            && let Some(slot) = last.results_mut().nth(position)
         {
             *slot = result;
         }
     }
 
+    /// Replaces all but the last `summary.kept` messages with the summary.
     pub(super) fn summarise(&mut self, summary: &Summary) {
         let cut = self.messages.len().saturating_sub(summary.kept);
         let message = Message::user(summary.text.as_str());
         self.messages.splice(..cut, [message.clone()]);
-        self.own_from = self.own_from.saturating_sub(cut) + 1;
+        self.base_len = self.base_len.saturating_sub(cut) + 1;
         self.summary = Some(message);
-        self.saved = 0;
+        self.saved_len = 0;
     }
 
-    /// Replays a summary. Of a stored conversation it replaces only the run's own messages: the
-    /// others that it covered are gone from the store already, and those that are there now may be
-    /// newer.
+    /// Applies a summary from the journal.
+    ///
+    /// In a stored conversation it replaces only the run's own messages. The others that it covered
+    /// are already gone from the store, and those that are there may be newer than the summary.
     pub(super) fn replay_summary(&mut self, summary: &Summary) {
         if !self.is_from_store {
-            return self.summarise(summary);
+            self.summarise(summary);
+            return;
         }
+
         let cut = self
             .messages
             .len()
             .saturating_sub(summary.kept)
-            .max(self.own_from);
-        self.messages.drain(self.own_from..cut);
+            .max(self.base_len);
+        self.messages.drain(self.base_len..cut);
+
+        // This summary replaces the run's previous one, and may already be in the store.
         let message = Message::user(summary.text.as_str());
         if self.summary.is_some() && self.messages.first() == self.summary.as_ref() {
             self.messages.remove(0);
-            self.own_from -= 1;
+            self.base_len -= 1;
         }
         if !self.base().contains(&message) {
             self.messages.insert(0, message.clone());
-            self.own_from += 1;
+            self.base_len += 1;
         }
         self.summary = Some(message);
     }
 
     /// Writes what has changed since the last save, if the run has a conversation.
     pub(super) async fn save(&mut self) -> Result<(), StoreError> {
-        let Some(held) = &self.held else {
+        let Some(conversation) = &self.conversation else {
             return Ok(());
         };
         if let Some(loaded) = self.loaded.take() {
             let is_same = |(old, new): &(&Message, &Message)| old == new && old.run == new.run;
-            self.saved = loaded
+            self.saved_len = loaded
                 .iter()
                 .zip(&self.messages)
                 .take_while(is_same)
                 .count();
         }
-        held.update(&self.messages, self.saved).await?;
-        self.saved = self.messages.len();
+
+        conversation.update(&self.messages, self.saved_len).await?;
+        self.saved_len = self.messages.len();
         Ok(())
     }
 }
@@ -184,27 +205,30 @@ mod tests {
     use super::*;
     use crate::llm::record::RecordedTurn;
 
-    /// A message for each letter. Capitals are the run's own.
-    fn letters(text: &str) -> Vec<Message> {
-        let tag = |letter: char| {
-            Some(
-                if letter.is_uppercase() {
-                    "own"
-                } else {
-                    "other"
-                }
-                .to_owned(),
-            )
-        };
-        text.chars()
-            .map(|letter| Message {
-                run: tag(letter),
+    /// Makes a message for each letter. Capital letters get the tag of the run under test.
+    fn tagged_messages(letters: &str) -> Vec<Message> {
+        let message = |letter: char| {
+            let tag = if letter.is_uppercase() {
+                "own"
+            } else {
+                "other"
+            };
+            Message {
+                run: Some(tag.to_owned()),
                 ..Message::user(letter.to_string())
-            })
-            .collect()
+            }
+        };
+        letters.chars().map(message).collect()
     }
 
-    fn base_of(stored: Vec<Message>, has_ended: bool) -> String {
+    #[derive(PartialEq)]
+    enum RunState {
+        Unfinished,
+        Ended,
+    }
+
+    /// The text of the base of a run with the prompt `P`, the reply `A` and the given history `h`.
+    fn base_of(stored: Vec<Message>, state: RunState) -> String {
         let replies = [RecordedTurn {
             message: Message::assistant("A"),
             cut_off: false,
@@ -217,31 +241,33 @@ mod tests {
             prompt: Some(&prompt),
             replies: &replies,
             opening: None,
-            has_ended,
+            has_ended: state == RunState::Ended,
         };
-        History::new(None, stored, letters("h"), &identity)
-            .messages()
-            .iter()
-            .map(Message::text)
-            .collect()
+        let history = History::new(None, stored, tagged_messages("h"), &identity);
+        history.messages().iter().map(Message::text).collect()
     }
 
     #[test]
-    fn a_run_goes_on_after_all_that_others_have_added() {
+    fn a_run_continues_after_all_that_others_have_added() {
         for (stored, expected) in [
             ("oPA", "o"),
             ("oPAxy", "oxy"),
             ("oPxAy", "oxy"),
             ("oxy", "oxy"),
-            ("", "h"),
         ] {
-            assert_eq!(base_of(letters(stored), false), expected, "{stored}");
+            let base = base_of(tagged_messages(stored), RunState::Unfinished);
+            assert_eq!(base, expected, "{stored}");
         }
     }
 
     #[test]
+    fn the_given_history_is_used_if_nothing_is_stored() {
+        assert_eq!(base_of(Vec::new(), RunState::Unfinished), "h");
+    }
+
+    #[test]
     fn a_run_that_has_ended_sees_only_what_came_before_it() {
-        assert_eq!(base_of(letters("oPAxy"), true), "o");
+        assert_eq!(base_of(tagged_messages("oPAxy"), RunState::Ended), "o");
     }
 
     #[test]
@@ -252,6 +278,6 @@ mod tests {
             Message::assistant("A"),
             Message::user("x"),
         ];
-        assert_eq!(base_of(stored, false), "ox");
+        assert_eq!(base_of(stored, RunState::Unfinished), "ox");
     }
 }

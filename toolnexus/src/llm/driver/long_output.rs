@@ -12,69 +12,74 @@ use crate::support::messages::quoted;
 use crate::tool::{FnTool, Hint, Source, ToolError, ToolSpec};
 use crate::toolkit::Toolkit;
 
-const NAME: &str = "read_output";
-/// Room past the limit for the note that ends a page, so that a page is never cut itself.
-const NOTE_ROOM: usize = 300;
+const TOOL_NAME: &str = "read_output";
 
-/// Cuts each result to `limit` characters. If any was cut, the returned toolkit can read on.
-pub(super) fn shorten(messages: &mut [Message], limit: usize, toolkit: &Toolkit) -> Toolkit {
-    let mut whole = HashMap::new();
+/// How far a result may exceed the limit before it is truncated. This leaves room for the note at
+/// the end of a page, so that a page is never truncated itself.
+const NOTE_ALLOWANCE: usize = 300;
+
+/// Truncates each long result to `limit` characters. Returns `toolkit`, with a tool that reads the
+/// rest if any result was truncated.
+pub(super) fn truncate_results(
+    messages: &mut [Message],
+    limit: usize,
+    toolkit: &Toolkit,
+) -> Toolkit {
+    let mut full_texts = HashMap::new();
     for result in messages.iter_mut().flat_map(Message::results_mut) {
-        let allowed = limit.saturating_add(NOTE_ROOM + result.id.len());
+        let allowed = limit.saturating_add(NOTE_ALLOWANCE + result.id.len());
+        // The length in bytes is checked first, because counting characters reads the whole text.
         if result.text.len() > allowed && result.text.chars().count() > allowed {
-            let start = page(&result.text, &result.id, 0, limit);
-            whole.insert(
-                result.id.clone(),
-                std::mem::replace(&mut result.text, start),
-            );
+            let first_page = page(&result.text, &result.id, 0, limit);
+            let full_text = std::mem::replace(&mut result.text, first_page);
+            full_texts.insert(result.id.clone(), full_text);
         }
     }
-    if whole.is_empty() {
+
+    if full_texts.is_empty() {
         toolkit.clone()
     } else {
-        toolkit.with_extra(Arc::new(reader(whole, limit)))
+        toolkit.with_extra(Arc::new(read_output_tool(full_texts, limit)))
     }
 }
 
+/// Returns `limit` characters of `text` from `offset` on, with a note on how to read any more.
 fn page(text: &str, id: &str, offset: usize, limit: usize) -> String {
     let mut rest = text.chars().skip(offset);
     let page: String = rest.by_ref().take(limit).collect();
-    match rest.count() {
-        0 => page,
-        more => format!(
-            "{page}\n[{more} more characters: call `{NAME}` with {}]",
-            json!({ "id": id, "offset": offset + limit })
-        ),
+    let remaining = rest.count();
+    if remaining == 0 {
+        return page;
     }
+
+    let arguments = json!({ "id": id, "offset": offset + limit });
+    format!("{page}\n[{remaining} more characters: call `{TOOL_NAME}` with {arguments}]")
 }
 
-fn reader(whole: HashMap<String, String>, limit: usize) -> FnTool {
+/// Creates the tool that pages through `full_texts`, which are keyed by the ids of their calls.
+fn read_output_tool(full_texts: HashMap<String, String>, limit: usize) -> FnTool {
     let schema = json!({
-        "properties": { "id": { "type": "string" }, "offset": { "type": "integer", "minimum": 0 } },
+        "properties": {
+            "id": { "type": "string" },
+            "offset": { "type": "integer", "minimum": 0 },
+        },
         "required": ["id", "offset"],
     });
-    let spec = ToolSpec::new(NAME, "Read on in a tool result that was cut short.")
-        .with_input_schema(schema);
-    FnTool::new(
-        spec.with_hint(Hint::ReadOnly, true)
-            .with_source(Source::Search),
-        move |arguments, _| {
-            let read = || {
-                let id: String = arguments.take("id")?;
-                let unknown = || {
-                    ToolError::invalid_arguments(format!(
-                        "no result with the id {} was cut short",
-                        quoted(&id)
-                    ))
-                };
-                Ok(page(
-                    whole.get(&id).ok_or_else(unknown)?,
-                    &id,
-                    arguments.take("offset")?,
-                    limit,
-                ))
+    let spec = ToolSpec::new(TOOL_NAME, "Read on in a tool result that was cut short.")
+        .with_input_schema(schema)
+        .with_hint(Hint::ReadOnly, true)
+        .with_source(Source::Search);
+
+    FnTool::new(spec, move |arguments, _| {
+        let read = || {
+            let id: String = arguments.take("id")?;
+            let Some(text) = full_texts.get(&id) else {
+                let message = format!("no result with the id {} was cut short", quoted(&id));
+                return Err(ToolError::invalid_arguments(message));
             };
-            std::future::ready(read())
-        },
-    )
+            let offset = arguments.take("offset")?;
+            Ok(page(text, &id, offset, limit))
+        };
+        std::future::ready(read())
+    })
 }

@@ -1,5 +1,19 @@
-//! The loop itself. It first replays the turns that its journal has, and then asks the model for
-//! more.
+//! The loop itself: it replays the turns in the run's journal, and then asks the model for more.
+//!
+//! A new run, a resumed run and a run that recovers from a crash all take this one path, and differ
+//! only in how many turns their journals already have. No snapshot of the loop's state is stored.
+//! The transcript, the notes to the model and the count of corrections are all rebuilt by the
+//! replay, so they cannot disagree with the journal, and there is no separate recovery code to keep
+//! in step with the loop.
+//!
+//! That depends on the order of the writes in a turn. The reply is committed to the journal first.
+//! The conversation is saved next, with a placeholder result for each call, and only then do the
+//! calls run. Wherever the run stops, the stored conversation is one that a provider accepts, and
+//! has nothing that a replay would not find again.
+//!
+//! The methods of `Driver` are spread over one file for each step. `opening` loads the
+//! conversation, `turn` gets a reply and `calls` runs its tool calls. `compaction` and
+//! `long_output` keep requests small, and `history` and `identity` maintain the transcript.
 
 mod calls;
 mod compaction;
@@ -16,98 +30,139 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(super) use state::{Driver, Stop};
 use tracing::Instrument as _;
 
-use super::input::Beginning;
-use super::typed::Wanted;
+use self::turn::{NextTurn, Turn};
+use super::input::RunInput;
+use super::typed::AnswerSchema;
 use super::{Failure, Limit};
 use crate::support::messages::quoted;
 use crate::support::trace;
 
+/// What the loop does once the calls of a turn have ended.
+enum Next {
+    /// Asks the model again, after adding `note` to the transcript if there is one.
+    Ask {
+        note: Option<String>,
+    },
+    Stop(Stop),
+}
+
+/// The model's mistakes so far, which limit how often it is asked to try again.
+#[derive(Default)]
+struct Mistakes {
+    /// Whether a call was dropped from the previous reply.
+    was_call_dropped: bool,
+    /// How many answers were sent back because they did not fit the schema.
+    corrections: u32,
+}
+
 impl Driver<'_> {
-    /// Takes the run as far as it can go. The history is taken out of `beginning`.
-    pub(super) async fn drive(&mut self, beginning: &mut Beginning) -> Result<Stop, Failure> {
+    /// Runs the loop until the model answers, a call has to wait, or a limit is reached. The
+    /// history is moved out of `input`.
+    pub(super) async fn drive(&mut self, input: &mut RunInput) -> Result<Stop, Failure> {
         let plan = self.plan;
-        let stop = self.cx.cancellation().clone();
+        let cancellation = self.cx.cancellation().clone();
         let has_timed_out = AtomicBool::new(false);
-        let limits = async {
+
+        // This cancels the loop and never completes, so that the loop is not dropped and can clean
+        // up its calls.
+        let watchdog = async {
             let timeout = async {
                 match plan.client.timeout {
                     Some(limit) => tokio::time::sleep(limit).await,
                     None => std::future::pending().await,
                 }
             };
-            let timed_out = plan.cancellation.run_until_cancelled(timeout).await;
+            let elapsed = plan.cancellation.run_until_cancelled(timeout).await;
             has_timed_out.store(
-                timed_out.is_some() && !stop.is_cancelled(),
+                elapsed.is_some() && !cancellation.is_cancelled(),
                 Ordering::Relaxed,
             );
-            stop.cancel();
+            cancellation.cancel();
             std::future::pending().await
         };
-        let mut stopped = {
-            let running = pin!(self.run(beginning));
+        let stopped = {
+            let running = pin!(self.run(input));
             tokio::select! {
                 biased;
-                never = limits => never,
+                never = watchdog => never,
                 stopped = running.instrument(trace::run()) => stopped,
             }
         };
-        if let Ok(Stop::Incomplete(limit @ Limit::Cancelled)) = &mut stopped
-            && has_timed_out.into_inner()
-        {
-            *limit = Limit::Time;
+
+        match stopped {
+            Ok(Stop::Incomplete(Limit::Cancelled)) if has_timed_out.into_inner() => {
+                Ok(Stop::Incomplete(Limit::Time))
+            }
+            stopped => stopped,
         }
-        stopped
     }
 
-    async fn run(&mut self, beginning: &mut Beginning) -> Result<Stop, Failure> {
+    async fn run(&mut self, input: &mut RunInput) -> Result<Stop, Failure> {
         let mut recorded = self.record.replies().into_iter();
-        if !self.open(beginning, recorded.as_slice()).await? {
+        let is_open = self.open(input, recorded.as_slice()).await?;
+        if !is_open {
             return Ok(Stop::Incomplete(Limit::Cancelled));
         }
-        let mut note = None;
-        let mut was_cut = false;
-        let mut corrections = 0;
-        let mut number = 0;
+
+        let mut mistakes = Mistakes::default();
+        let mut next_note = None;
+        let mut turn_number = 0;
         loop {
-            number += 1;
+            turn_number += 1;
             let turn = match recorded.next() {
-                Some(reply) => self.replay_turn(reply, note),
-                None => match self.new_turn(number, note).await? {
-                    Ok(turn) => turn,
-                    Err(limit) => return Ok(Stop::Incomplete(limit)),
+                Some(reply) => self.replay_turn(reply, next_note),
+                None => match self.new_turn(turn_number, next_note).await? {
+                    NextTurn::Reply(turn) => turn,
+                    NextTurn::Stopped(limit) => return Ok(Stop::Incomplete(limit)),
                 },
             };
-            let has_calls = !turn.calls.is_empty();
-            // A later reply shows that this turn was saved, and that all its calls have ended.
-            if let Some(stop) = self.execute(number, &turn, recorded.len() == 0).await? {
+
+            // If the journal has a later reply, this turn was saved and all its calls have ended.
+            let is_latest = recorded.len() == 0;
+            if let Some(stop) = self.execute(turn_number, &turn, is_latest).await? {
                 return Ok(stop);
             }
 
-            let cut_before = std::mem::replace(&mut was_cut, turn.dropped.is_some());
-            let unfit = || {
-                self.plan
-                    .wanted
-                    .as_ref()
-                    .and_then(|wanted| (wanted.check)(wanted, &self.text).err())
-            };
-            note = match &turn.dropped {
-                Some(_) if cut_before && !has_calls => return Ok(Stop::Incomplete(Limit::Output)),
-                Some(name) => Some(format!(
-                    "Your call to {} was cut off or was not valid JSON, and was not run. Make it again, shorter if you can.",
-                    quoted(name)
-                )),
-                None if has_calls => None,
-                None if turn.cut_off => return Ok(Stop::Incomplete(Limit::Output)),
-                None => match unfit().filter(|_| corrections < Wanted::RETRIES) {
-                    Some(cause) => {
-                        corrections += 1;
-                        Some(format!(
-                            "That does not fit the schema: {cause}. Answer again, with only the JSON."
-                        ))
-                    }
-                    None => return Ok(Stop::Done),
-                },
-            };
+            match self.next_step(&turn, &mut mistakes) {
+                Next::Ask { note } => next_note = note,
+                Next::Stop(stop) => return Ok(stop),
+            }
         }
+    }
+
+    /// Decides whether the run stops after `turn`, and what the model must be told if it does not.
+    fn next_step(&self, turn: &Turn, mistakes: &mut Mistakes) -> Next {
+        let has_calls = !turn.calls.is_empty();
+        let was_call_dropped =
+            std::mem::replace(&mut mistakes.was_call_dropped, turn.dropped_call.is_some());
+
+        if let Some(name) = &turn.dropped_call {
+            if was_call_dropped && !has_calls {
+                return Next::Stop(Stop::Incomplete(Limit::Output));
+            }
+            let note = format!(
+                "Your call to {} was cut off or was not valid JSON, and was not run. \
+                 Make it again, shorter if you can.",
+                quoted(name)
+            );
+            return Next::Ask { note: Some(note) };
+        }
+        if has_calls {
+            return Next::Ask { note: None };
+        }
+        if turn.is_cut_off {
+            return Next::Stop(Stop::Incomplete(Limit::Output));
+        }
+
+        if let Some(schema) = &self.plan.answer_schema
+            && let Err(cause) = schema.check(&self.text)
+            && mistakes.corrections < AnswerSchema::MAX_CORRECTIONS
+        {
+            mistakes.corrections += 1;
+            let note =
+                format!("That does not fit the schema: {cause}. Answer again, with only the JSON.");
+            return Next::Ask { note: Some(note) };
+        }
+        Next::Stop(Stop::Done)
     }
 }

@@ -3,111 +3,139 @@
 use super::history::History;
 use super::identity::Identity;
 use super::state::Driver;
-use crate::llm::Failure;
-use crate::llm::input::{Beginning, Resumed};
+use crate::llm::input::{Resumed, RunInput};
 use crate::llm::record::{RecordedTurn, call_key};
+use crate::llm::store::LockedConversation;
+use crate::llm::{Failure, Message};
+use crate::support::error::StoreError;
 use crate::tool::journal::{Fact, State, Waits};
 use crate::tool::{Answer, AnswerError};
 
+/// The length of the tag that marks a run's messages in a conversation.
+const TAG_BYTES: usize = 8;
+
+/// A conversation as a run finds it.
+#[derive(Default)]
+struct Loaded {
+    /// `None` if the run saves nothing.
+    lock: Option<LockedConversation>,
+    messages: Vec<Message>,
+}
+
 impl Driver<'_> {
-    /// Loads the conversation, and adds the prompt or the answer. Returns false if the run is
-    /// stopped first.
+    /// Loads the conversation, and adds the prompt or the answer. `replies` are those that the
+    /// journal already has. Returns false if the run was cancelled before it could start.
     pub(super) async fn open(
         &mut self,
-        beginning: &mut Beginning,
+        input: &mut RunInput,
         replies: &[RecordedTurn],
     ) -> Result<bool, Failure> {
-        let journal = &self.cx.journal;
-        let conversations = &self.plan.client.conversations;
-        let mut held = None;
-        let stored = match &beginning.conversation {
-            None => Vec::new(),
-            Some(key) if self.end.is_some() => {
-                conversations.store.load(&key.scope, &key.id).await?
-            }
-            // The undos of a task must not wait for whoever has the conversation now.
-            Some(_) if self.is_given_up && beginning.resumed.is_none() => Vec::new(),
-            Some(key) => match self
-                .cx
-                .cancellation()
-                .run_until_cancelled(conversations.hold(key.clone()))
-                .await
-            {
-                Some(hold) => held.insert(hold?).load().await?,
-                // What the journal has must still be replayed, to be cleaned up.
-                None if !replies.is_empty() => Vec::new(),
-                None => return Ok(false),
-            },
+        let loaded = match self.load_conversation(input).await? {
+            Some(loaded) => loaded,
+            // The turns in the journal must still be replayed, so that their calls are cleaned up.
+            None if !replies.is_empty() => Loaded::default(),
+            None => return Ok(false),
         };
+
         let opening = self.record.opening();
+        let has_conversation = input.conversation.is_some();
         let identity = Identity {
-            tag: beginning
-                .conversation
-                .as_ref()
-                .map(|_| journal.derive("tag", 8)),
-            prompt: beginning.prompt.as_ref(),
+            tag: has_conversation.then(|| self.cx.journal.derive("tag", TAG_BYTES)),
+            prompt: input.prompt.as_ref(),
             replies,
             opening: opening.as_ref(),
             has_ended: self.end.is_some(),
         };
-        self.history = History::new(
-            held,
-            stored,
-            std::mem::take(&mut beginning.history),
-            &identity,
-        );
-        match (opening, &beginning.prompt) {
-            (Some(opening), _) => {
-                self.calls = [
-                    opening.retired,
-                    self.history.calls_in_base(&opening.call_ids),
-                ]
-                .concat()
-            }
-            (None, Some(prompt)) => self.history.push(prompt.clone()),
-            (None, None) => {}
+        let given = std::mem::take(&mut input.history);
+        self.history = History::new(loaded.lock, loaded.messages, given, &identity);
+
+        // A run of format version 1 already has its prompt and its earlier calls in the history.
+        if let Some(opening) = opening {
+            self.calls = opening.retired;
+            self.calls
+                .extend(self.history.calls_in_base(&opening.call_ids));
+        } else if let Some(prompt) = &input.prompt {
+            self.history.push(prompt.clone());
         }
-        if let Some(Resumed { answer }) = beginning.resumed.take() {
+
+        if let Some(Resumed { answer }) = input.resumed.take() {
             self.resume(replies, answer)?;
         }
         Ok(true)
     }
 
-    /// Records the answer to a `Pending`. A copy of that may have been resumed already, which only
-    /// its stored conversation knows. No call goes on twice for that.
+    /// Loads the run's conversation, and locks it if the run may write to it. Returns `None` if the
+    /// run is cancelled while it waits for the lock.
+    async fn load_conversation(&self, input: &RunInput) -> Result<Option<Loaded>, StoreError> {
+        let Some(key) = &input.conversation else {
+            return Ok(Some(Loaded::default()));
+        };
+        let conversations = &self.plan.client.conversations;
+
+        // A run that has ended is only replayed, so it needs no lock.
+        if self.end.is_some() {
+            let messages = conversations.store.load(&key.scope, &key.id).await?;
+            return Ok(Some(Loaded {
+                lock: None,
+                messages,
+            }));
+        }
+        // The undos of a task must not wait for another run that holds the conversation.
+        if self.is_unwinding && input.resumed.is_none() {
+            return Ok(Some(Loaded::default()));
+        }
+
+        let cancellation = self.cx.cancellation();
+        let Some(lock) = cancellation
+            .run_until_cancelled(conversations.lock(key.clone()))
+            .await
+        else {
+            return Ok(None);
+        };
+        let lock = lock?;
+        let messages = lock.load().await?;
+        Ok(Some(Loaded {
+            lock: Some(lock),
+            messages,
+        }))
+    }
+
+    /// Records the answer to a `Pending`.
+    ///
+    /// A copy of the `Pending` may have been resumed already, which only the stored conversation
+    /// shows. A call that has moved on there takes its stored result, so that it does not continue
+    /// a second time.
     fn resume(&self, replies: &[RecordedTurn], answer: Option<Answer>) -> Result<(), AnswerError> {
         let journal = &self.cx.journal;
-        let stored = self.history.stored_results();
-        let mut open = Waits::default();
-        let mut closed = None;
-        for (position, call) in replies
-            .last()
-            .into_iter()
-            .flat_map(|reply| reply.message.calls())
-            .enumerate()
-        {
-            let key = call_key(replies.len(), position);
-            let State::Paused(_, waits) = journal.state(&key) else {
-                continue;
-            };
-            let asked = waits.requests.first().map(|request| request.id());
-            match stored
-                .get(call.id.as_str())
-                .filter(|result| result.waiting_on.as_deref() != asked)
-            {
-                Some(result) => {
-                    self.record.set_result(&key, result);
-                    closed = asked.map(str::to_owned);
+        let stored_results = self.history.stored_results();
+        let mut open_waits = Waits::default();
+        let mut answered_request = None;
+
+        if let Some(last_reply) = replies.last() {
+            for (position, call) in last_reply.message.calls().enumerate() {
+                let key = call_key(replies.len(), position);
+                let State::Paused(_, waits) = journal.state(&key) else {
+                    continue;
+                };
+                let request_id = waits.requests.first().map(|request| request.id());
+                match stored_results.get(call.id.as_str()) {
+                    Some(result) if result.waiting_on.as_deref() != request_id => {
+                        self.record.set_result(&key, result);
+                        answered_request = request_id.map(str::to_owned);
+                    }
+                    _ => open_waits.add(&waits),
                 }
-                None => open.add(&waits),
             }
         }
+
         let Some(answer) = answer else {
-            return closed
-                .filter(|_| open.is_empty())
-                .map_or(Ok(()), |id| Err(AnswerError::WrongId(id)));
+            // It is too late to cancel a run whose questions have all been answered.
+            return match answered_request {
+                Some(id) if open_waits.is_empty() => Err(AnswerError::WrongId(id)),
+                _ => Ok(()),
+            };
         };
-        open.check(&answer, journal.log().clock().now())?;
+        open_waits.check(&answer, journal.log().clock().now())?;
         journal.append(Fact::Answered { answer, by: None });
         Ok(())
     }

@@ -13,16 +13,18 @@ use crate::tool::Context;
 use crate::tool::journal::Waits;
 use crate::toolkit::Toolkit;
 
-/// Where the loop has stopped.
+/// Why the loop has stopped.
 pub(in crate::llm) enum Stop {
     Done,
     Waiting(Waits),
     Incomplete(Limit),
 }
 
+/// The state of a run while the loop executes it.
 pub(in crate::llm) struct Driver<'a> {
     pub(super) plan: &'a Plan,
-    /// That of the run's calls. Its token is cancelled by the caller or by the time limit.
+    /// The context in which the run makes its calls. Its token is cancelled by the caller or by the
+    /// timeout.
     pub(super) cx: Context,
     pub(super) record: Record,
     pub(in crate::llm) history: History,
@@ -31,29 +33,32 @@ pub(in crate::llm) struct Driver<'a> {
     pub(super) calls: Vec<(ToolCall, ToolResult)>,
     /// The text of the latest reply.
     pub(super) text: String,
-    /// How an earlier run has ended it. This one then only replays.
+    /// How the run ended, if its journal records an end. The driver then only replays it.
     pub(in crate::llm) end: Option<End>,
-    /// It is replayed only to clean up.
-    pub(super) is_given_up: bool,
+    /// Whether the run is being replayed only to clean up after its calls.
+    pub(super) is_unwinding: bool,
 }
 
 impl<'a> Driver<'a> {
-    /// `cx` has the run's journal, and a token that cancels the run.
+    /// Creates the driver of a run. `cx` supplies the run's journal, and a token that cancels the
+    /// run.
     pub(in crate::llm) fn new(plan: &'a Plan, cx: &Context) -> Self {
         let record = Record(cx.journal.clone());
-        let meter = Meter::new(&plan.client, plan.budget.clone());
+        let meter = Meter::new(&plan.client, plan.parent_meter.clone());
         let (turns, usage) = record.spent();
         meter.restore(turns, usage);
+
         let mut cx = Context::new(
             plan.caller.clone(),
             cx.cancellation().child_token(),
             cx.journal.clone(),
         );
-        if !plan.attended {
+        if !plan.is_attended {
             cx = cx.unattended();
         }
         cx.delegation.run = Some(meter.clone());
-        let is_given_up = cx.journal.is_unwinding();
+
+        let is_unwinding = cx.journal.is_unwinding();
         let end = record.end();
         Self {
             plan,
@@ -64,7 +69,7 @@ impl<'a> Driver<'a> {
             calls: Vec::new(),
             text: String::new(),
             end,
-            is_given_up,
+            is_unwinding,
         }
     }
 
@@ -73,7 +78,7 @@ impl<'a> Driver<'a> {
         status: Result<Status, Failure>,
     ) -> Result<RunResult, RunError> {
         let messages = self.history.into_messages();
-        let (turns, usage) = self.meter.read();
+        let (turns, usage) = self.meter.spent();
         match status {
             Ok(status) => Ok(RunResult {
                 text: self.text,
@@ -87,24 +92,27 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Waits until the run may begin new work, or gives the reason why it may not.
-    pub(super) async fn obstacle(&self) -> Option<Limit> {
-        let journal = &self.cx.journal;
-        if self.cx.is_cancelled() || self.is_given_up {
-            return Some(Limit::Cancelled);
+    /// Waits until the run may start new work.
+    ///
+    /// # Errors
+    ///
+    /// Returns the limit that forbids new work: a cancellation, or the state of the journal.
+    pub(super) async fn admit_work(&self) -> Result<(), Limit> {
+        if self.cx.is_cancelled() || self.is_unwinding {
+            return Err(Limit::Cancelled);
         }
-        (!journal.admit().await).then_some(Limit::Journal)
+        if !self.cx.journal.admit().await {
+            return Err(Limit::Journal);
+        }
+        Ok(())
     }
 
-    /// What the model is to see of the transcript, and the toolkit that can read on where that is
-    /// cut short.
-    pub(super) fn shown(&self) -> (Vec<Message>, Toolkit) {
-        let mut shown = self.history.messages().to_vec();
-        let toolkit = long_output::shorten(
-            &mut shown,
-            self.plan.client.output_chars,
-            &self.plan.toolkit,
-        );
-        (shown, toolkit)
+    /// Returns the transcript and the toolkit as the model sees them. Long results are truncated,
+    /// and the toolkit then has a tool that reads the rest.
+    pub(super) fn model_view(&self) -> (Vec<Message>, Toolkit) {
+        let mut messages = self.history.messages().to_vec();
+        let limit = self.plan.client.output_chars;
+        let toolkit = long_output::truncate_results(&mut messages, limit, &self.plan.toolkit);
+        (messages, toolkit)
     }
 }

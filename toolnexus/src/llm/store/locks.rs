@@ -10,21 +10,27 @@ use super::{ConversationStore, Key};
 use crate::llm::Message;
 use crate::support::error::StoreError;
 
-/// A store with a lock for each conversation in use.
+/// A conversation store, with an in-process lock for each conversation that is in use.
 pub(crate) struct Conversations {
     pub(in crate::llm) store: Box<dyn ConversationStore>,
-    /// Each lock, with the number of runs that hold it or wait for it.
-    locks: Mutex<HashMap<Key, (Lock, usize)>>,
+    locks: Mutex<HashMap<Key, LockEntry>>,
 }
 
-type Lock = Arc<tokio::sync::Mutex<()>>;
+#[derive(Default)]
+struct LockEntry {
+    lock: Arc<tokio::sync::Mutex<()>>,
+    /// The number of runs that hold the lock or wait for it. The last one removes the entry.
+    users: usize,
+}
 
-/// The sole right to change one conversation.
-pub(in crate::llm) struct Held {
+/// Exclusive access to one conversation, until this is dropped.
+pub(in crate::llm) struct LockedConversation {
     conversations: Arc<Conversations>,
     key: Key,
-    locked: Option<Box<dyn ConversationStore>>,
-    guard: Option<OwnedMutexGuard<()>>,
+    /// The store's own lock, if it has one, which excludes other processes.
+    store_guard: Option<Box<dyn ConversationStore>>,
+    /// The lock that excludes other runs of this process.
+    local_guard: Option<OwnedMutexGuard<()>>,
 }
 
 impl Conversations {
@@ -35,29 +41,37 @@ impl Conversations {
         })
     }
 
-    pub(in crate::llm) async fn hold(self: &Arc<Self>, key: Key) -> Result<Held, StoreError> {
+    /// Waits for exclusive access to a conversation, first in this process and then in the store.
+    pub(in crate::llm) async fn lock(
+        self: &Arc<Self>,
+        key: Key,
+    ) -> Result<LockedConversation, StoreError> {
         let lock = {
             let mut locks = self.locks.lock();
-            let (lock, users) = locks.entry(key.clone()).or_default();
-            *users += 1;
-            lock.clone()
+            let entry = locks.entry(key.clone()).or_default();
+            entry.users += 1;
+            entry.lock.clone()
         };
-        // Made before the wait, so that a run that gives up waiting is counted out too.
-        let mut held = Held {
+
+        // This is created before the wait, so that its `Drop` also decrements `users` for a run
+        // that is cancelled while it waits.
+        let mut locked = LockedConversation {
             conversations: self.clone(),
             key,
-            locked: None,
-            guard: None,
+            store_guard: None,
+            local_guard: None,
         };
-        held.guard = Some(lock.lock_owned().await);
-        held.locked = self.store.lock(&held.key.scope, &held.key.id).await?;
-        Ok(held)
+        locked.local_guard = Some(lock.lock_owned().await);
+        locked.store_guard = self.store.lock(&locked.key.scope, &locked.key.id).await?;
+        Ok(locked)
     }
 }
 
-impl Held {
+impl LockedConversation {
     fn store(&self) -> &dyn ConversationStore {
-        self.locked.as_deref().unwrap_or(&*self.conversations.store)
+        self.store_guard
+            .as_deref()
+            .unwrap_or(&*self.conversations.store)
     }
 
     pub(in crate::llm) async fn load(&self) -> Result<Vec<Message>, StoreError> {
@@ -81,12 +95,15 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for LockedConversation {
     fn drop(&mut self) {
         let mut locks = self.conversations.locks.lock();
-        match locks.get_mut(&self.key) {
-            Some((_, users)) if *users > 1 => *users -= 1,
-            _ => drop(locks.remove(&self.key)),
+        if let Some(entry) = locks.get_mut(&self.key)
+            && entry.users > 1
+        {
+            entry.users -= 1;
+        } else {
+            locks.remove(&self.key);
         }
     }
 }

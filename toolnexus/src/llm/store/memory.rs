@@ -11,15 +11,20 @@ use crate::support::heap_size::heap_size;
 use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
 
-/// The default store. It forgets the least recently used conversations once `stored_items`, a
-/// quarter of `stored_bytes` or `retention_ms` of the [`Limits`] is reached.
+/// The default [`ConversationStore`], which keeps conversations in the memory of this process.
+///
+/// It evicts the least recently used conversations once it reaches `stored_items` or a quarter of
+/// `stored_bytes` of its [`Limits`], and expires conversations after `retention_ms`.
 pub struct MemoryConversations(Mutex<Lru<Key, Vec<SizedMessage>>>);
 
-/// A message with about the memory that it takes.
-type SizedMessage = (Message, usize);
+struct SizedMessage {
+    message: Message,
+    /// An estimate of the memory that the message takes, in bytes.
+    size: usize,
+}
 
 impl MemoryConversations {
-    /// An empty store with these limits.
+    /// Creates an empty store with these limits.
     pub fn new(limits: &Limits) -> Self {
         Self(Mutex::new(Lru::new(
             limits.stored_items,
@@ -45,14 +50,15 @@ impl std::fmt::Debug for MemoryConversations {
 #[async_trait]
 impl ConversationStore for MemoryConversations {
     async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
-        let mut conversations = self.0.lock();
-        let Some(stored) = conversations.get(&Key {
+        let key = Key {
             scope: scope.clone(),
             id: id.into(),
-        }) else {
+        };
+        let mut conversations = self.0.lock();
+        let Some(stored) = conversations.get(&key) else {
             return Ok(Vec::new());
         };
-        Ok(stored.iter().map(|(message, _)| message.clone()).collect())
+        Ok(stored.iter().map(|sized| sized.message.clone()).collect())
     }
 
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {
@@ -71,17 +77,19 @@ impl ConversationStore for MemoryConversations {
             id: id.into(),
         };
         let mut conversations = self.0.lock();
-        // If the conversation has been forgotten meanwhile, all of it is written.
+
+        // If the conversation has been evicted in the meantime, all of it is written.
         let mut stored = conversations.take(&key).unwrap_or_default();
         stored.truncate(kept.min(messages.len()));
-        stored.extend(
-            messages[stored.len()..]
-                .iter()
-                .map(|message| (message.clone(), heap_size(message))),
-        );
+        let added = &messages[stored.len()..];
+        stored.extend(added.iter().map(|message| SizedMessage {
+            message: message.clone(),
+            size: heap_size(message),
+        }));
+
         if !stored.is_empty() {
-            let weight = heap_size(&key) + stored.iter().map(|(_, weight)| weight).sum::<usize>();
-            conversations.insert(key, stored, weight);
+            let size = heap_size(&key) + stored.iter().map(|sized| sized.size).sum::<usize>();
+            conversations.insert(key, stored, size);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub(crate) use locks::Conversations;
-pub(super) use locks::Held;
+pub(super) use locks::LockedConversation;
 pub use memory::MemoryConversations;
 use serde::{Deserialize, Serialize};
 
