@@ -1,8 +1,9 @@
-//! The Model Context Protocol: using other MCP servers, and the settings of ours.
+//! The Model Context Protocol: a client for other MCP servers, and the settings of our own server.
 //!
 //! An `McpServer` describes another server, whose tools, resources and prompts join a
 //! [`Toolkit`](crate::Toolkit). An [`McpProfile`] describes how an [`App`](crate::App) serves its
-//! own toolkit. A [`Resource`] and a [`Prompt`] are what a server has beside its tools.
+//! own toolkit. [`Resource`] and [`Prompt`] define the resources and prompts that it serves beside
+//! its tools.
 
 pub use crate::serve::mcp::{CallEvent, McpProfile};
 #[cfg(feature = "client")]

@@ -1,8 +1,11 @@
 //! Tools that the program does not implement itself.
 //!
-//! Each source turns something outside into ordinary [`Tool`](crate::Tool)s, so nothing that reads
-//! a [`Toolkit`](crate::Toolkit) knows where a tool came from. A source that needs a connection
-//! keeps it in a background task, and one that is down costs only its own tools.
+//! Each source turns something external into ordinary [`Tool`](crate::Tool)s. The MCP server, the
+//! A2A server and the model loop therefore read a [`Toolkit`](crate::Toolkit) without knowing where
+//! a tool came from, and hooks, approvals and timeouts apply to every tool in the same way.
+//!
+//! A source that has to connect does so in a background task of its own, and retries there. One
+//! that is slow or down affects only its own tools.
 //!
 //! | Source | Described by |
 //! |---|---|

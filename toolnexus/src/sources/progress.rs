@@ -2,16 +2,16 @@
 
 use crate::tool::{Context, Progress};
 
-/// Reports each status message once. The progress is the number of messages so far.
+/// Reports each change of a task's status message. The progress value counts the reports so far.
 #[derive(Default)]
-pub(super) struct Reports {
+pub(super) struct StatusReporter {
     count: u32,
-    last: String,
+    last_message: String,
     is_mcp_task: bool,
 }
 
-impl Reports {
-    /// Its reports also say that the call has become a task on its MCP server.
+impl StatusReporter {
+    /// Creates a reporter whose reports are marked as coming from a task on an MCP server.
     pub(super) fn for_mcp_task() -> Self {
         Self {
             is_mcp_task: true,
@@ -20,12 +20,13 @@ impl Reports {
     }
 
     /// Reports `message`, unless it repeats the last one.
-    pub(super) fn pass_on(&mut self, message: &str, cx: &Context) {
-        if message == self.last {
+    pub(super) fn report(&mut self, message: &str, cx: &Context) {
+        if message == self.last_message {
             return;
         }
+
         self.count = self.count.saturating_add(1);
-        message.clone_into(&mut self.last);
+        message.clone_into(&mut self.last_message);
         cx.report(Progress {
             done: self.count.into(),
             total: None,

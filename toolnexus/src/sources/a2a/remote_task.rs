@@ -6,7 +6,7 @@ use futures_util::{FutureExt as _, TryStreamExt as _};
 use tokio::sync::watch;
 
 use super::{Client, Error, SendOptions, Sent};
-use crate::sources::progress::Reports;
+use crate::sources::progress::StatusReporter;
 use crate::support::heap_size::heap_size;
 use crate::support::limits::exceeded;
 use crate::tool::Context;
@@ -85,7 +85,7 @@ impl RemoteTask {
             return Ok(sent);
         };
         self.task_id.send_replace(Some(task.id.clone()));
-        let mut reports = Reports::default();
+        let mut reports = StatusReporter::default();
         self.client
             .wait(task, |task| {
                 report_status(&mut reports, &task.status, &self.cx)
@@ -101,7 +101,7 @@ impl RemoteTask {
             self.client.transport.peer.message_bytes,
         );
         let mut events = self.client.stream_with(message, options).await?;
-        let (mut known, mut reports, mut room) = (None::<Task>, Reports::default(), limit);
+        let (mut known, mut reports, mut room) = (None::<Task>, StatusReporter::default(), limit);
         loop {
             let event = match (events.try_next().await, &known) {
                 (Ok(Some(StreamEvent::Message(message))), None) => {
@@ -149,9 +149,9 @@ impl RemoteTask {
 }
 
 /// Reports the status message of a task that is still working, if it has one.
-fn report_status(reports: &mut Reports, status: &TaskStatus, cx: &Context) {
+fn report_status(reports: &mut StatusReporter, status: &TaskStatus, cx: &Context) {
     let text = status.text();
     if !status.state.is_settled() && !text.is_empty() {
-        reports.pass_on(&text, cx);
+        reports.report(&text, cx);
     }
 }

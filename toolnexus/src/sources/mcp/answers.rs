@@ -1,4 +1,4 @@
-//! Converts a server's questions to our requests, and the answers back.
+//! Converts a server's questions to our requests, and our caller's answers to its responses.
 
 use serde_json::Value;
 
@@ -10,49 +10,59 @@ use crate::support::messages::quoted;
 use crate::tool::{Context, ErrorKind, Request, ToolError};
 use crate::wire::mcp::questions;
 
-/// Each of a modern server's `inputRequests` as our request, by its key.
-pub(super) fn open_questions(requests: &Value) -> Result<Vec<(String, Request)>, Fault> {
-    let read = |(key, call): (&String, &Value)| {
-        let method = call["method"].as_str().unwrap_or_default();
-        let request = questions::to_request(method, &call["params"]).ok_or_else(|| {
-            Fault::Invalid(format!(
-                "it needs {}, which this host does not offer",
-                quoted(method)
-            ))
-        })?;
-        Ok((key.clone(), request.with_key(key)))
-    };
-    requests
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(read)
-        .collect()
+/// Appended to a question whose answer did not fit its schema.
+const INVALID_ANSWER_HINT: &str = " (Answer with a JSON object that has the required fields.)";
+
+/// What to do about one of the server's questions.
+pub(super) enum Resolution {
+    /// Send the server this response.
+    Respond(Result<Value, RpcError>),
+    /// Ask our caller this, because the answer is missing or invalid.
+    AskAgain(Box<Request>),
 }
 
-/// A modern server cannot be sent an error in place of a response, so the call ends.
+/// Converts each of a modern server's `inputRequests` to our request, paired with its key.
+pub(super) fn open_questions(input_requests: &Value) -> Result<Vec<(String, Request)>, Fault> {
+    let Some(input_requests) = input_requests.as_object() else {
+        return Ok(Vec::new());
+    };
+
+    let mut open = Vec::new();
+    for (key, input_request) in input_requests {
+        let method = input_request["method"].as_str().unwrap_or_default();
+        let Some(request) = questions::to_request(method, &input_request["params"]) else {
+            let cause = format!(
+                "it needs {}, which this host does not offer",
+                quoted(method)
+            );
+            return Err(Fault::Invalid(cause));
+        };
+        open.push((key.clone(), request.with_key(key)));
+    }
+    Ok(open)
+}
+
+/// Ends the call as declined. A modern server cannot be sent an error in place of a response.
 pub(super) fn declined(error: RpcError) -> Halt {
     Halt::Error(ToolError::of(ErrorKind::Declined, error.message))
 }
 
-/// What the server is told of the answer to `request`, or the request to put again.
-pub(super) fn response_to(
-    request: &Request,
-    cx: &Context,
-) -> Result<Result<Value, RpcError>, Box<Request>> {
-    let answer = cx
-        .answer_to(request)
-        .ok_or_else(|| Box::new(request.clone()))?;
+/// Looks up our caller's answer to `request`, and decides what to do with it.
+pub(super) fn resolve(request: &Request, cx: &Context) -> Resolution {
+    let Some(answer) = cx.answer_to(request) else {
+        return Resolution::AskAgain(Box::new(request.clone()));
+    };
     if !answer.is_ok() {
-        return Ok(questions::refusal(request, Some(&answer)));
+        return Resolution::Respond(questions::refusal(request, Some(&answer)));
     }
-    questions::to_result(request, &answer)
-        .map(Ok)
-        .ok_or_else(|| {
-            const NOTE: &str = " (Answer with a JSON object that has the required fields.)";
-            let mut again = Box::new(request.clone());
-            again.id = new_id();
-            again.prompt = format!("{}{NOTE}", request.prompt().trim_end_matches(NOTE));
-            again
-        })
+    if let Some(result) = questions::to_result(request, &answer) {
+        return Resolution::Respond(Ok(result));
+    }
+
+    // The journal has the invalid answer under the old id, so the question needs a new one.
+    let prompt = request.prompt().trim_end_matches(INVALID_ANSWER_HINT);
+    let mut again = Box::new(request.clone());
+    again.id = new_id();
+    again.prompt = format!("{prompt}{INVALID_ANSWER_HINT}");
+    Resolution::AskAgain(again)
 }

@@ -1,20 +1,21 @@
-//! Sends a call to its server, and waits for the response.
+//! Sends one attempt at a call to its server, and waits for the response.
 
 use std::borrow::Cow;
 use std::pin::pin;
 use std::time::Duration;
 
+use reqwest::header::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::exchange::{Exchange, Step};
 use super::fault::Fault;
-use super::remote_tool::{Halt, Remote};
-use super::request::Extras;
-use super::router::Signal;
+use super::remote_tool::{Halt, RemoteTool};
+use super::request::RequestOptions;
+use super::router::{ServerQuestion, Signal};
 use super::task::status_message;
-use super::upstream::Held;
-use crate::sources::progress::Reports;
+use super::upstream::HeldCall;
+use crate::sources::progress::StatusReporter;
 use crate::sources::timeout::within;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::RpcError;
@@ -24,12 +25,42 @@ use crate::tool::{Capabilities, Context};
 use crate::toolkit::resources::List;
 use crate::wire::mcp::{MISSING_CAPABILITY, headers, questions};
 
-/// Progress extends a call to at most this many timeouts.
-const MAX_EXTENSIONS: u32 = 10;
-/// How often a legacy task is asked how it is doing.
-const STATUS_EVERY: Duration = Duration::from_secs(1);
+/// Progress reports extend a call to at most this multiple of its timeout.
+const MAX_TIMEOUT_MULTIPLE: u32 = 10;
+/// How often the status of a legacy task is polled.
+const STATUS_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Remote {
+impl RemoteTool {
+    /// Makes the call, and returns its result as raw JSON.
+    ///
+    /// It declares support for tasks only if our own caller has it, or if the server refuses the
+    /// call without it.
+    pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
+        let attempt_with = async |capabilities| {
+            let exchange = within(
+                self.upstream.server.timeout,
+                pin!(self.send(params, capabilities, cx)),
+            )
+            .await?;
+            self.wait_for_result(exchange, cx).await
+        };
+
+        let capabilities = cx.requester.capabilities;
+        match attempt_with(capabilities).await {
+            Err(Halt::Fault(Fault::Rpc(error)))
+                if !capabilities.tasks && requires_tasks(&error) =>
+            {
+                let with_tasks = Capabilities {
+                    tasks: true,
+                    ..capabilities
+                };
+                Box::pin(attempt_with(with_tasks)).await
+            }
+            result => result,
+        }
+    }
+
+    /// Sends the request. If the session has expired, it is sent once more on a new connection.
     async fn send(
         &self,
         params: &Value,
@@ -41,154 +72,162 @@ impl Remote {
             List::Prompts => "prompts/get",
             List::Resources | List::Templates => "resources/read",
         };
-        let mirrored = headers::mirrored(&self.spec, &params["arguments"]).into_iter();
-        let forwarded = |name: &String| {
-            Some((
-                name.parse().ok()?,
-                cx.requester.headers.as_ref()?.get(name)?.clone(),
-            ))
-        };
-        let extras = Extras {
+        let options = RequestOptions {
             capabilities,
             log_level: cx.requester.log.as_ref().map(|(level, _)| *level),
-            mirrored: mirrored
-                .filter_map(|(name, value)| Some((name, headers::encode(&headers::spell(value?)))))
-                .collect(),
-            forwarded: self
-                .upstream
-                .server
-                .forwarded
-                .iter()
-                .filter_map(forwarded)
-                .collect(),
+            mirrored_headers: self.mirrored_headers(&params["arguments"]),
+            forwarded_headers: self.forwarded_headers(cx),
         };
-        let turn = match &self.upstream.turn {
-            Some(turn) => turn.clone().acquire_owned().await.ok(),
+        let serial_permit = match &self.upstream.serial_calls {
+            Some(semaphore) => semaphore.clone().acquire_owned().await.ok(),
             None => None,
         };
-        let once = async || {
-            let (connection, mut params) =
-                (self.upstream.connection().await?, Cow::Borrowed(params));
+
+        let send_once = async || {
+            let connection = self.upstream.connection().await?;
+            let mut params = Cow::Borrowed(params);
+            // A legacy server runs a call as a task only if the request asks for that.
             if self.spec.is_long_running() && !connection.is_modern() {
                 params.to_mut()["task"] = json!({});
             }
-            connection.start(method, &params, extras.clone()).await
+            connection.start(method, &params, options.clone()).await
         };
-        let sent = match once().await {
-            Err(Fault::SessionExpired) => Box::pin(once()).await,
-            sent => sent,
+        let exchange = match send_once().await {
+            Err(Fault::SessionExpired) => Box::pin(send_once()).await?,
+            result => result?,
         };
-        sent.map(|exchange| exchange.keeping(turn))
+        Ok(exchange.with_serial_permit(serial_permit))
     }
 
-    /// Makes the call. It offers to follow a task only if its own caller can, or if the server
-    /// insists.
-    pub(super) async fn ask(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
-        let attempt = async |capabilities| {
-            let exchange = within(
-                self.upstream.server.timeout,
-                pin!(self.send(params, capabilities, cx)),
-            )
-            .await?;
-            self.follow(exchange, cx).await
-        };
-        let wants_tasks = |error: &RpcError| {
-            error
-                .data
-                .as_ref()
-                .is_some_and(|data| Capabilities::from(data["requiredCapabilities"].clone()).tasks)
-        };
-        match attempt(cx.requester.capabilities).await {
-            Err(Halt::Fault(Fault::Rpc(error)))
-                if error.code == MISSING_CAPABILITY
-                    && wants_tasks(&error)
-                    && !cx.requester.capabilities.tasks =>
-            {
-                Box::pin(attempt(Capabilities {
-                    tasks: true,
-                    ..cx.requester.capabilities
-                }))
-                .await
+    /// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
+    fn mirrored_headers(&self, arguments: &Value) -> HeaderMap {
+        let mut mirrored = HeaderMap::new();
+        for (name, argument) in headers::mirrored(&self.spec, arguments) {
+            if let Some(argument) = argument {
+                mirrored.append(name, headers::encode(&headers::spell(argument)));
             }
-            ended => ended,
         }
+        mirrored
     }
 
-    /// Follows a call to its result, or to a legacy question, at which it suspends.
-    pub(super) async fn follow(
+    /// The headers of our caller's HTTP request that this server is configured to receive.
+    fn forwarded_headers(&self, cx: &Context) -> HeaderMap {
+        let mut forwarded = HeaderMap::new();
+        for name in &self.upstream.server.forwarded {
+            if let Some(received) = &cx.requester.headers
+                && let Some(value) = received.get(name)
+                && let Ok(name) = name.parse::<HeaderName>()
+            {
+                forwarded.append(name, value.clone());
+            }
+        }
+        forwarded
+    }
+
+    /// Waits for the result of a call, and passes its logs and progress on to our caller. If a
+    /// legacy server asks a question, the call suspends.
+    pub(super) async fn wait_for_result(
         &self,
         mut exchange: Exchange,
         cx: &Context,
     ) -> Result<Box<str>, Halt> {
-        let (upstream, patience, mut reports) = (
-            &self.upstream,
-            self.upstream.server.timeout,
-            Reports::for_mcp_task(),
-        );
-        let (mut deadline, cap) = (
-            Instant::now() + patience,
-            Instant::now() + patience * MAX_EXTENSIONS,
-        );
+        let timeout = self.upstream.server.timeout;
+        let mut deadline = Instant::now() + timeout;
+        let latest_deadline = Instant::now() + timeout * MAX_TIMEOUT_MULTIPLE;
+        let mut reporter = StatusReporter::for_mcp_task();
+
         loop {
-            let wake = if exchange.task.is_some() {
-                Instant::now() + STATUS_EVERY
-            } else {
-                deadline
+            let wake_at = match exchange.task_id {
+                Some(_) => Instant::now() + STATUS_POLL_INTERVAL,
+                None => deadline,
             };
-            let Ok(step) = timeout_at(wake, exchange.next()).await else {
-                // A task may take as long as it likes, while its server answers for it.
-                let id = exchange.task.as_ref().ok_or(Fault::Timeout(patience))?;
-                let task = Box::pin(upstream.request("tasks/get", json!({ "taskId": id }))).await?;
-                reports.pass_on(status_message(&task), cx);
+            let Ok(step) = timeout_at(wake_at, exchange.next()).await else {
+                // A task has no deadline, as long as its server answers the status polls.
+                let Some(task_id) = &exchange.task_id else {
+                    return Err(Fault::Timeout(timeout).into());
+                };
+                let params = json!({ "taskId": task_id });
+                let task = Box::pin(self.upstream.request("tasks/get", params)).await?;
+                reporter.report(status_message(&task), cx);
                 continue;
             };
+
             match step? {
-                Step::Done(result)
-                    if exchange.task.is_some()
-                        || exchange.connection.is_modern()
-                        || !self.spec.is_long_running() =>
-                {
-                    return Ok(result);
-                }
+                Step::Done(result) if !self.asked_for_legacy_task(&exchange) => return Ok(result),
                 Step::Done(result) => {
                     let created: Value = serde_json::from_str(&result).unwrap_or_default();
-                    let Some(id) = created["task"]["taskId"].as_str() else {
+                    let Some(task_id) = created["task"]["taskId"].as_str() else {
                         return Ok(result);
                     };
-                    reports.pass_on(status_message(&created["task"]), cx);
-                    let (connection, params) =
-                        (exchange.connection.clone(), json!({ "taskId": id }));
-                    let result =
-                        Box::pin(connection.start("tasks/result", &params, Extras::default()));
-                    exchange = within(patience, result)
-                        .await?
-                        .keeping(exchange.turn.take());
+                    reporter.report(status_message(&created["task"]), cx);
+                    exchange = self.request_task_result(task_id, &mut exchange).await?;
                 }
                 Step::Signal(Signal::Log(params)) => cx.relay_log(*params),
                 Step::Signal(Signal::Progress(progress)) => {
-                    deadline = cap.min(Instant::now() + patience);
+                    deadline = latest_deadline.min(Instant::now() + timeout);
                     cx.report(*progress);
                 }
-                Step::Signal(Signal::Question(asked)) => {
-                    let (question_id, request) = *asked;
-                    let (held, refusal) = (
-                        Held {
-                            exchange,
-                            question_id,
-                        },
-                        questions::refusal(&request, None),
-                    );
-                    if cx.can_ask(request.kind()) && upstream.can_hold() {
-                        let (key, request) = (
-                            new_id(),
-                            request.expires_in(millis(upstream.settings.limits.question_ttl_ms)),
-                        );
-                        upstream.hold(key.clone(), held, refusal);
-                        return Err(self.suspend(RemoteWork::Held { key, request }, cx));
-                    }
-                    exchange = held.reply(refusal);
+                Step::Signal(Signal::Question(question)) => {
+                    exchange = self.suspend_or_refuse(*question, exchange, cx)?;
                 }
             }
         }
     }
+
+    /// Whether `exchange` asked a legacy server to create a task, so that its result may be one.
+    fn asked_for_legacy_task(&self, exchange: &Exchange) -> bool {
+        exchange.task_id.is_none()
+            && !exchange.connection.is_modern()
+            && self.spec.is_long_running()
+    }
+
+    /// Starts `tasks/result` for the legacy task that `call` created. The new request takes over
+    /// the call's serial permit.
+    async fn request_task_result(
+        &self,
+        task_id: &str,
+        call: &mut Exchange,
+    ) -> Result<Exchange, Fault> {
+        let connection = call.connection.clone();
+        let params = json!({ "taskId": task_id });
+        let request = connection.start("tasks/result", &params, RequestOptions::default());
+        let exchange = within(self.upstream.server.timeout, Box::pin(request)).await?;
+        Ok(exchange.with_serial_permit(call.serial_permit.take()))
+    }
+
+    /// Suspends on a legacy server's question, and holds the call open for the answer.
+    ///
+    /// If our caller cannot answer, or too many calls are held, it refuses the question instead and
+    /// returns the call.
+    fn suspend_or_refuse(
+        &self,
+        question: ServerQuestion,
+        exchange: Exchange,
+        cx: &Context,
+    ) -> Result<Exchange, Halt> {
+        let upstream = &self.upstream;
+        let ServerQuestion { id, request } = question;
+        let refusal = questions::refusal(&request, None);
+        let call = HeldCall {
+            exchange,
+            question_id: id,
+        };
+        if !cx.can_ask(request.kind()) || !upstream.can_hold() {
+            return Ok(call.reply(refusal));
+        }
+
+        let key = new_id();
+        let request = request.expires_in(millis(upstream.settings.limits.question_ttl_ms));
+        upstream.hold(key.clone(), call, refusal);
+        Err(self.suspend(RemoteWork::Held { key, request }, cx))
+    }
+}
+
+/// Whether the server refused a call because the client did not declare support for tasks.
+fn requires_tasks(error: &RpcError) -> bool {
+    error.code == MISSING_CAPABILITY
+        && error
+            .data
+            .as_ref()
+            .is_some_and(|data| Capabilities::from(data["requiredCapabilities"].clone()).tasks)
 }

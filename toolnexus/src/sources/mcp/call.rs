@@ -1,23 +1,92 @@
-//! A server's tool, prompt or resource as one of our tools: its calls, and the questions they
-//! raise.
+//! Runs a call of a server's tool, prompt or resource, in as many rounds as it needs.
+//!
+//! A server can answer a call with questions, with a task, or with a demand for a login. When that
+//! needs our caller, the call writes its state to the journal as a [`RemoteWork`] and suspends. Its
+//! next run continues from that state, so the question reaches the caller whose call raised it.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::answers::{declined, response_to};
+use super::answers::{Resolution, declined, resolve};
 use super::fault::Fault;
-use super::remote_tool::{Halt, Remote};
+use super::remote_tool::{Halt, RemoteTool};
+use super::result::{RoundResult, parse_result};
 use crate::tool::journal::RemoteWork;
-use crate::tool::{Arguments, Context, Output, Resumption, Tool, ToolError, ToolSpec};
+use crate::tool::{Arguments, Context, Output, Request, Resumption, Tool, ToolError, ToolSpec};
 use crate::toolkit::resources::List;
 use crate::wire::mcp::questions;
 
-/// Retries that a server may ask for without putting any question.
+/// How many rounds a call may take without suspending. It stops a server that only ever asks for
+/// another retry.
 const MAX_ROUNDS: usize = 32;
-impl Remote {
-    /// Takes the call one round further.
+/// The delay before a retry that carries no answers.
+const EMPTY_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+#[async_trait]
+impl Tool for RemoteTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        let _in_flight = self.upstream.calls.token();
+        let params = self.params(arguments);
+
+        let mut work = match cx.resume_remote(self.spec.name()) {
+            Resumption::Begin => None,
+            Resumption::Continue(work) => Some(work),
+            Resumption::Release(work, error) => {
+                if let Some(work) = work {
+                    Box::pin(self.abandon(work)).await;
+                }
+                return Err(error);
+            }
+        };
+        #[cfg(feature = "oauth")]
+        let earlier_logins = match &work {
+            Some(RemoteWork::Login { round, .. }) => *round,
+            _ => 0,
+        };
+
+        for _ in 0..MAX_ROUNDS {
+            let result = match work.take() {
+                None => self.attempt(&params, &cx).await,
+                Some(work) => Box::pin(self.advance(params.clone(), work, &cx)).await,
+            };
+            match result.and_then(|result| parse_result(&result)) {
+                Ok(RoundResult::Finished(output)) => return Ok(output),
+                Ok(RoundResult::Unfinished(next)) => work = Some(next),
+                Err(Halt::Error(error)) => return Err(error),
+                #[cfg(feature = "oauth")]
+                Err(Halt::Fault(Fault::Login(_))) => {
+                    let name = self.spec.name();
+                    let asking = Box::pin(self.upstream.ask_for_login(name, earlier_logins, &cx));
+                    return Err(asking.await);
+                }
+                Err(Halt::Fault(fault)) => return Err(self.upstream.error(fault)),
+            }
+        }
+
+        let cause = format!("it asked for {MAX_ROUNDS} retries and gave no result");
+        Err(self.upstream.error(Fault::Invalid(cause)))
+    }
+}
+
+impl RemoteTool {
+    /// The JSON-RPC parameters of a call with these arguments.
+    fn params(&self, arguments: Arguments) -> Value {
+        match self.list {
+            List::Tools | List::Prompts => Value::from_iter([
+                ("name", self.remote_name.as_str().into()),
+                ("arguments", arguments.into_value()),
+            ]),
+            List::Resources | List::Templates => arguments.into_value(),
+        }
+    }
+
+    /// Runs the next round of a call that has already begun.
     async fn advance(
         &self,
         mut params: Value,
@@ -25,150 +94,103 @@ impl Remote {
         cx: &Context,
     ) -> Result<Box<str>, Halt> {
         match work {
-            RemoteWork::Task(task) => return self.follow_task(task, cx).await,
+            RemoteWork::Task(task) => self.follow_task(task, cx).await,
+            RemoteWork::Held { key, request } => self.resume_held(key, &request, cx).await,
             #[cfg(feature = "oauth")]
-            RemoteWork::Login { request, .. } => self
-                .upstream
-                .await_login(&request, cx)
-                .await
-                .map_err(Halt::Error)?,
-            RemoteWork::Held { key, request } => {
-                let result = response_to(&request, cx).map_err(|again| {
-                    self.suspend(
-                        RemoteWork::Held {
-                            key: key.clone(),
-                            request: *again,
-                        },
-                        cx,
-                    )
-                })?;
-                let gone = || {
-                    Fault::Closed(
-                        "the call that asked is no longer open, since it expired, the program restarted, or it is held by another replica".into(),
-                    )
-                };
-                return self
-                    .follow(
-                        self.upstream.release(&key).ok_or_else(gone)?.reply(result),
-                        cx,
-                    )
-                    .await;
+            RemoteWork::Login { request, .. } => {
+                let login = self.upstream.await_login(&request, cx).await;
+                login.map_err(Halt::Error)?;
+                self.attempt(&params, cx).await
             }
             RemoteWork::Retry {
                 state,
                 open,
                 mut responses,
             } => {
-                let mut still_open = Vec::new();
-                for (key, request) in open {
-                    match response_to(&request, cx) {
-                        Ok(response) => drop(responses.insert(key, response.map_err(declined)?)),
-                        Err(again) => still_open.push((key, *again)),
-                    }
+                let open = collect_responses(open, &mut responses, cx)?;
+                if !open.is_empty() {
+                    let work = RemoteWork::Retry {
+                        state,
+                        open,
+                        responses,
+                    };
+                    return Err(self.suspend(work, cx));
                 }
-                if !still_open.is_empty() {
-                    return Err(self.suspend(
-                        RemoteWork::Retry {
-                            state,
-                            open: still_open,
-                            responses,
-                        },
-                        cx,
-                    ));
-                }
+
                 if let Some(state) = state {
                     params["requestState"] = state.into();
                 }
                 if responses.is_empty() {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    tokio::time::sleep(EMPTY_RETRY_DELAY).await;
                 } else {
                     params["inputResponses"] = responses.into();
                 }
+                self.attempt(&params, cx).await
             }
             _ => {
-                return Err(Fault::Invalid(
-                    "the call was begun by another kind of tool of the same name".into(),
-                )
-                .into());
+                let cause = "the call was begun by another kind of tool of the same name";
+                Err(Fault::Invalid(cause.into()).into())
             }
         }
-        self.ask(&params, cx).await
     }
 
-    /// Tells the server that a call which waits is given up. A held question is declined, which
-    /// frees its turn.
-    async fn release(&self, work: RemoteWork) {
+    /// Sends a legacy server the answer to its question, and waits for the held call's result.
+    async fn resume_held(
+        &self,
+        key: String,
+        request: &Request,
+        cx: &Context,
+    ) -> Result<Box<str>, Halt> {
+        let response = match resolve(request, cx) {
+            Resolution::Respond(response) => response,
+            Resolution::AskAgain(request) => {
+                let request = *request;
+                return Err(self.suspend(RemoteWork::Held { key, request }, cx));
+            }
+        };
+
+        let Some(call) = self.upstream.take_held(&key) else {
+            let cause = "the call that asked is no longer open, since it expired, the program \
+                         restarted, or it is held by another replica";
+            return Err(Fault::Closed(cause.into()).into());
+        };
+        self.wait_for_result(call.reply(response), cx).await
+    }
+
+    /// Tells the server that a suspended call is abandoned. A held call's question is declined,
+    /// which lets the next call to a serial server start.
+    async fn abandon(&self, work: RemoteWork) {
         match work {
-            RemoteWork::Task(task) => drop(
-                self.upstream
-                    .request("tasks/cancel", json!({ "taskId": task.id }))
-                    .await,
-            ),
+            RemoteWork::Task(task) => {
+                let params = json!({ "taskId": task.id });
+                let _ = self.upstream.request("tasks/cancel", params).await;
+            }
             RemoteWork::Held { key, request } => {
-                if let Some(held) = self.upstream.release(&key) {
-                    held.reply(questions::refusal(&request, None));
+                if let Some(call) = self.upstream.take_held(&key) {
+                    call.reply(questions::refusal(&request, None));
                 }
             }
-            // The server keeps nothing open for the others.
+            // The server keeps nothing open for these.
             RemoteWork::Retry { .. } | RemoteWork::Login { .. } | RemoteWork::Peer(_) => {}
         }
     }
 }
 
-#[async_trait]
-impl Tool for Remote {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
-    }
-
-    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
-        let _in_flight = self.upstream.calls.token();
-        let params = match self.list {
-            List::Tools | List::Prompts => Value::from_iter([
-                ("name", self.name.as_str().into()),
-                ("arguments", arguments.into_value()),
-            ]),
-            List::Resources | List::Templates => arguments.into_value(),
-        };
-        let mut work = match cx.resume_remote(self.spec.name()) {
-            Resumption::Begin => None,
-            Resumption::Continue(work) => Some(work),
-            Resumption::Release(work, error) => {
-                if let Some(work) = work {
-                    Box::pin(self.release(work)).await;
-                }
-                return Err(error);
+/// Adds the response to each answered question to `responses`. Returns the questions that are
+/// still open.
+fn collect_responses(
+    open: Vec<(String, Request)>,
+    responses: &mut Map<String, Value>,
+    cx: &Context,
+) -> Result<Vec<(String, Request)>, Halt> {
+    let mut still_open = Vec::new();
+    for (key, request) in open {
+        match resolve(&request, cx) {
+            Resolution::Respond(response) => {
+                responses.insert(key, response.map_err(declined)?);
             }
-        };
-        #[cfg(feature = "oauth")]
-        let logins = if let Some(RemoteWork::Login { round, .. }) = &work {
-            *round
-        } else {
-            0
-        };
-        for _ in 0..MAX_ROUNDS {
-            let result = match work.take() {
-                None => self.ask(&params, &cx).await,
-                Some(work) => Box::pin(self.advance(params.clone(), work, &cx)).await,
-            };
-            match result.and_then(|result| Self::read(&result)) {
-                Ok(Ok(output)) => return Ok(output),
-                Ok(Err(next)) => work = Some(next),
-                Err(Halt::Error(error)) => return Err(error),
-                #[cfg(feature = "oauth")]
-                Err(Halt::Fault(Fault::Login(_))) => {
-                    return Err(Box::pin(self.upstream.ask_for_login(
-                        self.spec.name(),
-                        logins,
-                        &cx,
-                    ))
-                    .await);
-                }
-                Err(Halt::Fault(fault)) => return Err(self.upstream.error(fault)),
-            }
+            Resolution::AskAgain(request) => still_open.push((key, *request)),
         }
-        Err(self.upstream.error(Fault::Invalid(format!(
-            "it asked for {MAX_ROUNDS} retries and gave no result"
-        ))))
     }
+    Ok(still_open)
 }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt as _, TryStreamExt as _};
-use reqwest::header::HeaderMap;
+use futures_util::StreamExt as _;
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::connection::{Connection, Wire};
+use super::connection::{Channel, Connection};
 use super::fault::Fault;
 use super::http::{Endpoint, Events};
 use super::upstream::Upstream;
@@ -18,156 +17,181 @@ use super::{Remote, Transport};
 use crate::support::limits::exceeded;
 use crate::support::net::lines::{Line, Lines, write_lines};
 use crate::support::process::Process;
-use crate::wire::mcp::headers;
 
-/// How to open a connection. The supervisor remembers what worked.
+/// How many messages may wait to be written to a child's stdin.
+const STDIN_QUEUE_LENGTH: usize = 1024;
+/// How long a child's stdout is still read after the child has exited.
+const STDOUT_GRACE: Duration = Duration::from_millis(200);
+const END_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How to open a connection. The supervisor remembers the mode that worked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Opening {
-    /// Ask for the modern revision, and fall back to `initialize`.
+pub(super) enum ConnectMode {
+    /// Ask for the modern revision with `server/discover`, and fall back to `initialize`.
     Probe,
-    /// Only `initialize`: some servers exit or hang on anything else.
+    /// Send only `initialize`. Some servers exit or hang on any other first message.
     Legacy,
-    /// `initialize` over the HTTP+SSE transport.
+    /// Send `initialize` over the HTTP+SSE transport.
     Sse,
 }
 
-/// A connection with the process and the tasks behind it.
-pub(super) struct Open {
+/// Owns a connection, and the child process and background tasks behind it.
+pub(super) struct OpenTransport {
     pub(super) connection: Arc<Connection>,
-    pub(super) process: Option<(Process, mpsc::Sender<String>)>,
+    pub(super) child: Option<Child>,
     pub(super) tasks: JoinSet<()>,
 }
 
-impl Open {
-    pub(super) async fn new(upstream: &Upstream, opening: Opening) -> Result<Self, Fault> {
-        let Upstream {
-            server, settings, ..
-        } = upstream;
-        server.verify().map_err(Fault::Invalid)?;
-        let (limit, mut tasks) = (settings.limits.message_bytes, JoinSet::new());
-        let connect = |wire| Connection::new(wire, &server.name, &server.vars);
-        let (connection, process) = match &server.transport {
-            Transport::Stdio(command) => {
-                let launch = server.launch(command).map_err(Fault::Invalid)?;
-                let (process, stdin, stdout) =
-                    Process::spawn(launch, &server.name, &server.vars).map_err(Fault::Invalid)?;
-                let (sender, lines) = mpsc::channel(1024);
-                let connection = connect(Wire::Pipe(sender.downgrade()));
-                tasks.spawn(async move { drop(write_lines(stdin, lines).await) });
-                tasks.spawn(read_stdout(connection.clone(), stdout, limit));
-                (connection, Some((process, sender)))
-            }
-            Transport::Remote(url, kind) if *kind == Remote::Sse || opening == Opening::Sse => {
-                let mut endpoint = endpoint(upstream, url)?;
-                let events = endpoint.open_sse().await?;
-                let connection = connect(Wire::Sse(endpoint.into()));
-                let reading = connection.clone();
-                tasks.spawn(async move {
-                    let cause = read_events(&reading, events)
-                        .await
-                        .err()
-                        .map(|fault| fault.to_string());
-                    reading.router.close(Fault::Closed(
-                        cause.unwrap_or_else(|| "it closed its event stream".into()),
-                    ));
-                });
-                (connection, None)
+/// The process of a local server.
+pub(super) struct Child {
+    pub(super) process: Process,
+    /// The connection has only a weak sender, so dropping this one closes the child's stdin.
+    stdin: mpsc::Sender<String>,
+}
+
+impl OpenTransport {
+    pub(super) async fn new(upstream: &Upstream, mode: ConnectMode) -> Result<Self, Fault> {
+        upstream.server.verify().map_err(Fault::Invalid)?;
+        match &upstream.server.transport {
+            Transport::Stdio(command) => Self::stdio(upstream, command),
+            Transport::Remote(url, kind) if *kind == Remote::Sse || mode == ConnectMode::Sse => {
+                Self::sse(upstream, url).await
             }
             Transport::Remote(url, _) => {
-                (connect(Wire::Http(endpoint(upstream, url)?.into())), None)
+                let endpoint = new_endpoint(upstream, url)?;
+                Ok(Self::over(Channel::Http(Arc::new(endpoint)), upstream))
             }
-        };
-        Ok(Self {
-            connection,
-            process,
-            tasks,
-        })
-    }
-
-    /// Waits until the connection is lost.
-    pub(super) async fn lost(&mut self) -> Fault {
-        let router = &self.connection.router;
-        let Some((process, _)) = &mut self.process else {
-            return router.closed().await;
-        };
-        tokio::select! {
-            fault = router.closed() => fault,
-            // Its last replies may still be in the pipe, which a child of its own can hold open.
-            _ = process.exited() => timeout(Duration::from_millis(200), router.closed()).await.unwrap_or(Fault::Closed("it exited".into())),
         }
     }
 
-    /// Ends the session or the process. Gives the best account of `fault`, and the last of stderr.
+    fn over(channel: Channel, upstream: &Upstream) -> Self {
+        Self {
+            connection: Connection::new(channel, &upstream.server.name, &upstream.server.vars),
+            child: None,
+            tasks: JoinSet::new(),
+        }
+    }
+
+    fn stdio(upstream: &Upstream, command: &[String]) -> Result<Self, Fault> {
+        let server = &upstream.server;
+        let launch = server.launch(command).map_err(Fault::Invalid)?;
+        let (process, stdin_pipe, stdout_pipe) =
+            Process::spawn(launch, &server.name, &server.vars).map_err(Fault::Invalid)?;
+
+        let (stdin, lines) = mpsc::channel(STDIN_QUEUE_LENGTH);
+        let mut transport = Self::over(Channel::Stdio(stdin.downgrade()), upstream);
+        transport.child = Some(Child { process, stdin });
+
+        transport.tasks.spawn(async move {
+            let _ = write_lines(stdin_pipe, lines).await;
+        });
+        transport.tasks.spawn(read_stdout(
+            transport.connection.clone(),
+            stdout_pipe,
+            upstream.settings.limits.message_bytes,
+        ));
+        Ok(transport)
+    }
+
+    async fn sse(upstream: &Upstream, url: &str) -> Result<Self, Fault> {
+        let mut endpoint = new_endpoint(upstream, url)?;
+        let events = endpoint.open_sse().await?;
+        let mut transport = Self::over(Channel::Sse(Arc::new(endpoint)), upstream);
+
+        let connection = transport.connection.clone();
+        transport.tasks.spawn(async move {
+            let cause = match read_events(&connection, events).await {
+                Ok(()) => "it closed its event stream".into(),
+                Err(fault) => fault.to_string(),
+            };
+            connection.router.close(Fault::Closed(cause));
+        });
+        Ok(transport)
+    }
+
+    /// Waits until the connection is lost, and returns why.
+    pub(super) async fn lost(&mut self) -> Fault {
+        let router = &self.connection.router;
+        let Some(child) = &mut self.child else {
+            return router.closed().await;
+        };
+
+        tokio::select! {
+            fault = router.closed() => fault,
+            _ = child.process.exited() => {
+                // Its last replies may still be in the pipe. The wait is limited because a process
+                // that it started can hold the pipe open.
+                let closed = timeout(STDOUT_GRACE, router.closed()).await;
+                closed.unwrap_or(Fault::Closed("it exited".into()))
+            }
+        }
+    }
+
+    /// Ends the session or the process.
+    ///
+    /// Returns `fault`, replaced by the exit status if the child ended first, and the last lines of
+    /// the child's stderr.
     pub(super) async fn close(self, fault: Fault) -> (Fault, Vec<String>) {
         let Self {
             connection,
-            process,
+            child,
             tasks,
         } = self;
-        if let Wire::Http(endpoint) = &connection.wire {
+
+        if let Channel::Http(endpoint) = &connection.channel {
             if !connection.router.is_closed() {
-                let _ = timeout(
-                    Duration::from_secs(1),
-                    endpoint.end_session(version_header(&connection)),
-                )
-                .await;
+                let ending = endpoint.end_session(connection.version_header());
+                let _ = timeout(END_SESSION_TIMEOUT, ending).await;
             }
-            connection.router.retire(fault.clone());
+            connection.router.refuse_new_requests(fault.clone());
         } else {
             connection.router.close(fault.clone());
         }
-        let Some((process, stdin)) = process else {
+
+        let Some(Child { process, stdin }) = child else {
             return (fault, Vec::new());
         };
-        let ended_first = matches!(fault, Fault::Closed(_));
         drop(stdin);
         let (status, stderr) = process.end().await;
         drop(tasks);
-        match status.filter(|_| ended_first) {
-            Some(status) => (Fault::Closed(format!("it ended ({status})")), stderr),
-            None => (fault, stderr),
+
+        let child_ended_first = matches!(fault, Fault::Closed(_));
+        if child_ended_first && let Some(status) = status {
+            return (Fault::Closed(format!("it ended ({status})")), stderr);
         }
+        (fault, stderr)
     }
 }
 
-fn endpoint(upstream: &Upstream, url: &str) -> Result<Endpoint, Fault> {
-    let limit = upstream.settings.limits.message_bytes;
-    let endpoint = Endpoint::new(&upstream.server, url, limit)?;
+fn new_endpoint(upstream: &Upstream, url: &str) -> Result<Endpoint, Fault> {
+    let max_message_bytes = upstream.settings.limits.message_bytes;
+    let endpoint = Endpoint::new(&upstream.server, url, max_message_bytes)?;
     #[cfg(feature = "oauth")]
     let endpoint = endpoint.with_login(upstream.login.clone());
     Ok(endpoint)
 }
 
-pub(super) fn version_header(connection: &Connection) -> HeaderMap {
-    connection
-        .revision
-        .get()
-        .map(|revision| (headers::VERSION, headers::encode(revision)))
-        .into_iter()
-        .collect()
-}
-
-pub(super) async fn read_events(connection: &Arc<Connection>, events: Events) -> Result<(), Fault> {
-    let mut events = events.err_into::<Fault>();
+/// Passes each event to the connection as a message, until the stream ends.
+pub(super) async fn read_events(
+    connection: &Arc<Connection>,
+    mut events: Events,
+) -> Result<(), Fault> {
     while let Some(event) = events.next().await {
         connection.receive(event?.data.as_bytes(), None);
     }
     Ok(())
 }
 
-async fn read_stdout(connection: Arc<Connection>, stdout: ChildStdout, limit: usize) {
-    let mut lines = Lines::new(stdout, limit);
+/// Passes each line to the connection as a message, and closes the connection at the end.
+async fn read_stdout(connection: Arc<Connection>, stdout: ChildStdout, max_bytes: usize) {
+    let mut lines = Lines::new(stdout, max_bytes);
     let fault = loop {
         match lines.next().await {
-            Ok(Some(Line::Whole(line))) => drop(connection.receive(&line, None)),
-            // Nothing says whose reply it was, so every caller is told.
+            Ok(Some(Line::Whole(line))) => connection.receive(&line, None),
+            // The request that the line answers is unknown, so every pending request fails.
             Ok(Some(Line::TooLong)) => {
-                break Fault::Invalid(exceeded(
-                    "a message from it",
-                    limit,
-                    "bytes",
-                    "messageBytes",
-                ));
+                let cause = exceeded("a message from it", max_bytes, "bytes", "messageBytes");
+                break Fault::Invalid(cause);
             }
             Ok(None) | Err(_) => break Fault::Closed("it ended, or closed its stdout".into()),
         }

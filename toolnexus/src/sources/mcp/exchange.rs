@@ -6,7 +6,7 @@ use futures_util::StreamExt as _;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::connection::{Connection, Wire};
+use super::connection::{Channel, Connection};
 use super::fault::Fault;
 use super::http::Messages;
 use super::router::{ServerResponse, Signal};
@@ -15,68 +15,79 @@ use crate::support::jsonrpc;
 pub(super) struct Exchange {
     pub(super) connection: Arc<Connection>,
     id: u64,
-    /// The server is told if it is dropped.
+    /// Whether the server is sent a cancellation if this is dropped before the reply.
     pub(super) is_cancellable: bool,
     reply: oneshot::Receiver<ServerResponse>,
     signals: mpsc::Receiver<Signal>,
-    /// The request's own HTTP response.
-    body: Option<Messages>,
-    /// The legacy task whose result it waits for.
-    pub(super) task: Option<String>,
-    /// Keeps the next call of a serial server waiting.
-    pub(super) turn: Option<OwnedSemaphorePermit>,
+    /// The request's own HTTP response, on streamable HTTP.
+    pub(super) http_response: Option<Messages>,
+    /// The id of the legacy task whose result this request waits for.
+    pub(super) task_id: Option<String>,
+    /// Keeps the next call to a serial server waiting until this one ends.
+    pub(super) serial_permit: Option<OwnedSemaphorePermit>,
 }
 
+/// The next thing that happens to a request.
 pub(super) enum Step {
     Signal(Signal),
+    /// The request's result, as raw JSON.
     Done(Box<str>),
 }
 
 impl Exchange {
-    pub(super) fn expect(
+    /// Registers the request `id` with the router. This comes before sending, so that no reply is
+    /// missed.
+    pub(super) fn register(
         connection: Arc<Connection>,
         id: u64,
         is_call: bool,
-        task: Option<String>,
+        task_id: Option<String>,
     ) -> Result<Self, Fault> {
-        let (reply, signals) = connection.router.expect(id, is_call, task.clone())?;
+        let (reply, signals) = connection.router.register(id, is_call, task_id.clone())?;
         Ok(Self {
             connection,
             id,
             is_cancellable: false,
             reply,
             signals,
-            body: None,
-            task,
-            turn: None,
+            http_response: None,
+            task_id,
+            serial_permit: None,
         })
     }
 
-    pub(super) fn keeping(mut self, turn: Option<OwnedSemaphorePermit>) -> Self {
-        self.turn = turn;
+    pub(super) fn with_serial_permit(mut self, permit: Option<OwnedSemaphorePermit>) -> Self {
+        self.serial_permit = permit;
         self
     }
 
-    pub(super) fn read(&mut self, body: Option<Messages>) {
-        self.body = body;
-    }
-
-    /// What happens next. It must not be called again after `Done` or an error.
+    /// Waits for the next signal or the result. It must not be called again after `Done` or an
+    /// error.
     pub(super) async fn next(&mut self) -> Result<Step, Fault> {
         loop {
-            let body = async {
-                match &mut self.body {
-                    Some(body) => body.next().await,
+            let next_http_message = async {
+                match &mut self.http_response {
+                    Some(messages) => messages.next().await,
                     None => std::future::pending().await,
                 }
             };
+
+            // Signals come first, so that those sent before the reply are not lost.
             tokio::select! {
                 biased;
                 Some(signal) = self.signals.recv() => return Ok(Step::Signal(signal)),
-                reply = &mut self.reply => return reply.unwrap_or_else(|_| Err(Fault::Closed("the connection closed".into()))).map(Step::Done),
-                message = body => {
-                    let message = message.ok_or_else(|| Fault::Invalid("its response ended without a JSON-RPC result".into()))??;
-                    self.connection.receive(&message, Some(self.id));
+                reply = &mut self.reply => {
+                    return match reply {
+                        Ok(response) => response.map(Step::Done),
+                        Err(_) => Err(Fault::Closed("the connection closed".into())),
+                    };
+                }
+                message = next_http_message => {
+                    let Some(message) = message else {
+                        let cause = "its response ended without a JSON-RPC result";
+                        return Err(Fault::Invalid(cause.into()));
+                    };
+                    self.connection.receive(&message?, Some(self.id));
                 }
             }
         }
@@ -86,22 +97,22 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let connection = &self.connection;
-        // Over modern HTTP, closing the response is the cancellation.
-        let hanging_up_tells = connection.is_modern() && matches!(connection.wire, Wire::Http(_));
-        if !connection.router.forget(self.id)
-            || !self.is_cancellable
-            || connection.router.is_closed()
-        {
+        let was_pending = connection.router.unregister(self.id);
+        if !was_pending || !self.is_cancellable || connection.router.is_closed() {
             return;
         }
-        if let Some(task) = &self.task {
-            connection.send_soon(jsonrpc::request(
+
+        // Over modern HTTP, closing the response is the cancellation.
+        let disconnect_cancels =
+            connection.is_modern() && matches!(connection.channel, Channel::Http(_));
+        if let Some(task_id) = &self.task_id {
+            connection.send_in_background(jsonrpc::request(
                 &format!("cancel-{}", self.id).into(),
                 "tasks/cancel",
-                &json!({ "taskId": task }),
+                &json!({ "taskId": task_id }),
             ));
-        } else if !hanging_up_tells {
-            connection.send_soon(jsonrpc::notification(
+        } else if !disconnect_cancels {
+            connection.send_in_background(jsonrpc::notification(
                 "notifications/cancelled",
                 &json!({ "requestId": self.id }),
             ));

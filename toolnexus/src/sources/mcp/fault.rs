@@ -1,16 +1,18 @@
-//! Why a request to a server has no result.
+//! The error type of the MCP client.
 
 use crate::sources::timeout::TimedOut;
 use crate::support::jsonrpc::RpcError;
 use crate::support::net::client::ReadError;
 
 /// Why a request to a server has no result.
+///
+/// The messages call the server "it", since they are shown after its name.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(super) enum Fault {
-    /// The server's own answer.
+    /// The server answered with a JSON-RPC error.
     #[error("{0}")]
     Rpc(RpcError),
-    /// An HTTP status that came with no JSON-RPC error.
+    /// The server answered with an HTTP error status and no JSON-RPC error.
     #[error("{1}")]
     Status(reqwest::StatusCode, String),
     /// The request was not run, so it is safe to send again on a new connection.
@@ -19,13 +21,14 @@ pub(super) enum Fault {
     /// The connection is lost. The request may have run.
     #[error("{0}")]
     Closed(String),
-    /// This request failed, but others may not.
+    /// This request failed, but others may still succeed.
     #[error("{0}")]
     Invalid(String),
-    /// The request was not run, and will be once a person has logged in.
+    /// The request was not run, because a person must log in first.
     #[cfg(feature = "oauth")]
     #[error("{0}")]
     Login(String),
+    /// The request timed out. It may have run.
     #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
     Timeout(std::time::Duration),
 }

@@ -1,4 +1,8 @@
-//! Finds out which revision a server speaks.
+//! Negotiates the protocol revision with a server.
+//!
+//! A modern server answers `server/discover`, and a legacy one answers `initialize`. Nothing says
+//! beforehand which kind a server is, so the client probes with the first and falls back to the
+//! second.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,113 +13,112 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::connect::{Open, Opening};
-use super::connection::{Connection, Wire};
+use super::connect::ConnectMode;
+use super::connection::{Channel, Connection};
 use super::fault::Fault;
 use super::request::CLIENT_INFO;
-use crate::support::jsonrpc;
+use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::Capabilities;
 use crate::wire::mcp::{LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, known_revision};
 
-/// How long the probe is alone. An old server may ignore it, and a slow one looks just the same.
+/// How long the probe may go unanswered before `initialize` is sent as well. A legacy server may
+/// ignore the probe, which looks the same as a modern server that is slow.
 const PROBE_HEAD_START: Duration = Duration::from_secs(2);
 
-/// What a server says about itself.
+/// What a server says about itself, in its result for `server/discover` or `initialize`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Greeting {
+    /// Set by `server/discover`.
     supported_versions: Vec<String>,
+    /// Set by `initialize`.
     protocol_version: String,
     pub(super) capabilities: Value,
     pub(super) instructions: Option<String>,
 }
 
-impl Open {
-    pub(super) async fn greet(
-        &self,
-        opening: Opening,
-        capabilities: Capabilities,
-    ) -> Result<Greeting, Fault> {
-        let connection = &self.connection;
-        if opening != Opening::Probe || matches!(connection.wire, Wire::Sse(_)) {
-            return initialize(connection, capabilities).await;
-        }
-        let discover = async || {
-            connection
-                .request::<Greeting>("server/discover", json!({}))
-                .await
-        };
-        let mut probe = pin!(async {
-            match discover().await {
-                // It refuses the revision and also lists it, as can happen while its replicas are
-                // being replaced.
-                Err(Fault::Rpc(error))
-                    if error.code == UNSUPPORTED_VERSION
-                        && error
-                            .data
-                            .as_ref()
-                            .is_some_and(|data| data["supported"].to_string().contains(MODERN)) =>
-                {
-                    discover().await
-                }
-                probed => probed,
-            }
-        });
-        let probed = match timeout(PROBE_HEAD_START, &mut probe).await {
-            Ok(probed) => probed,
-            // With both under way, a server that accepts the handshake is treated as legacy.
-            Err(_) => match initialize(connection, capabilities).await {
-                Err(Fault::Rpc(refusal)) => {
-                    return modern(connection, probe.await.ok()).ok_or(Fault::Rpc(refusal));
-                }
-                greeted => return greeted,
+/// Performs the handshake, and sets the connection's revision.
+pub(super) async fn handshake(
+    connection: &Arc<Connection>,
+    mode: ConnectMode,
+    capabilities: Capabilities,
+) -> Result<Greeting, Fault> {
+    if mode != ConnectMode::Probe || matches!(connection.channel, Channel::Sse(_)) {
+        return initialize(connection, capabilities).await;
+    }
+
+    let mut probe = pin!(discover(connection));
+    let Ok(probe_result) = timeout(PROBE_HEAD_START, &mut probe).await else {
+        // With both requests pending, a server that accepts `initialize` is treated as legacy.
+        return match initialize(connection, capabilities).await {
+            Err(Fault::Rpc(refusal)) => match probe.await {
+                Ok(greeting) if greeting.supports_modern() => Ok(use_modern(connection, greeting)),
+                _ => Err(Fault::Rpc(refusal)),
             },
+            result => result,
         };
-        match probed {
-            Err(fault @ Fault::Closed(_)) => Err(fault),
-            #[cfg(feature = "oauth")]
-            Err(fault @ Fault::Login(_)) => Err(fault),
-            other => match modern(connection, other.ok()) {
-                Some(greeting) => Ok(greeting),
-                None => initialize(connection, capabilities).await,
-            },
-        }
+    };
+
+    match probe_result {
+        Ok(greeting) if greeting.supports_modern() => Ok(use_modern(connection, greeting)),
+        Err(fault @ Fault::Closed(_)) => Err(fault),
+        #[cfg(feature = "oauth")]
+        Err(fault @ Fault::Login(_)) => Err(fault),
+        _ => initialize(connection, capabilities).await,
     }
 }
 
-fn modern(connection: &Connection, discovered: Option<Greeting>) -> Option<Greeting> {
-    let greeting = discovered.filter(|greeting| {
-        greeting
-            .supported_versions
+impl Greeting {
+    fn supports_modern(&self) -> bool {
+        self.supported_versions
             .iter()
             .any(|version| version == MODERN)
-    })?;
+    }
+}
+
+fn use_modern(connection: &Connection, greeting: Greeting) -> Greeting {
     connection.revision.get_or_init(|| MODERN);
-    Some(greeting)
+    greeting
+}
+
+async fn discover(connection: &Arc<Connection>) -> Result<Greeting, Fault> {
+    let send = || connection.request("server/discover", json!({}));
+    match send().await {
+        Err(Fault::Rpc(error)) if refuses_but_lists_modern(&error) => send().await,
+        result => result,
+    }
+}
+
+/// Whether the server refuses the modern revision and also lists it as supported. That can happen
+/// while its replicas are being replaced, so it is worth one retry.
+fn refuses_but_lists_modern(error: &RpcError) -> bool {
+    error.code == UNSUPPORTED_VERSION
+        && error
+            .data
+            .as_ref()
+            .is_some_and(|data| data["supported"].to_string().contains(MODERN))
 }
 
 async fn initialize(
     connection: &Arc<Connection>,
     capabilities: Capabilities,
 ) -> Result<Greeting, Fault> {
-    let params = json!({ "protocolVersion": LATEST_LEGACY, "capabilities": capabilities, "clientInfo": CLIENT_INFO });
+    let params = json!({
+        "protocolVersion": LATEST_LEGACY,
+        "capabilities": capabilities,
+        "clientInfo": CLIENT_INFO,
+    });
     let greeting: Greeting = connection.request("initialize", params).await?;
-    let revision =
-        known_revision(&greeting.protocol_version).filter(|revision| *revision != MODERN);
-    let unknown = || {
-        Fault::Invalid(format!(
-            "it speaks the unknown revision {}",
-            quoted(&greeting.protocol_version)
-        ))
+
+    let version = &greeting.protocol_version;
+    let Some(revision) = known_revision(version).filter(|revision| *revision != MODERN) else {
+        let cause = format!("it speaks the unknown revision {}", quoted(version));
+        return Err(Fault::Invalid(cause));
     };
-    let revision = revision.ok_or_else(unknown)?;
     connection.revision.get_or_init(|| revision);
-    connection
-        .send(
-            jsonrpc::notification("notifications/initialized", &json!({})),
-            HeaderMap::new(),
-        )
-        .await?;
+
+    let initialized = jsonrpc::notification("notifications/initialized", &json!({}));
+    connection.send(initialized, HeaderMap::new()).await?;
     Ok(greeting)
 }

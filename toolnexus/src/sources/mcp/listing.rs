@@ -1,4 +1,4 @@
-//! Reads a server's lists, and makes tools and offers of their entries.
+//! Reads a server's lists, and turns their entries into our tools, prompts and resources.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,162 +8,201 @@ use serde_json::{Map, Value, json};
 use super::Transport;
 use super::connection::Connection;
 use super::fault::Fault;
-use super::relay::Relayed;
-use super::remote_tool::Remote;
+use super::relay::ServerRelay;
+use super::remote_tool::RemoteTool;
 use super::upstream::Upstream;
 use crate::sources::timeout::within;
+use crate::support::json::to_json;
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};
 use crate::toolkit::resources::{List, Primitive};
 use crate::wire::mcp::headers;
 
+/// The most entries, and the most pages, that one list may have.
 const MAX_ENTRIES: usize = 100_000;
 
-type Entry = (String, Map<String, Value>);
+/// One entry of a list, as the server sent it.
+struct Entry {
+    /// The name of a tool or prompt, or the URI of a resource or template.
+    name: String,
+    definition: Map<String, Value>,
+}
 
 impl Upstream {
-    pub(super) async fn tools(
+    /// Lists the server's tools that pass its filter.
+    pub(super) async fn list_tools(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
         capabilities: &Value,
     ) -> Result<Vec<Arc<dyn Tool>>, Fault> {
-        let entries = match self.entries(connection, List::Tools).await {
-            // A server of resources or prompts alone.
+        let entries = match self.list(connection, List::Tools).await {
+            // The server has only resources or prompts.
             Err(Fault::Rpc(error))
                 if error.code == METHOD_NOT_FOUND && capabilities.get("tools").is_none() =>
             {
                 Vec::new()
             }
-            listed => listed?,
+            result => result?,
         };
-        let mirrors =
+        let mirrors_headers =
             connection.is_modern() && matches!(self.server.transport, Transport::Remote(..));
-        let define = |(name, definition): Entry| {
+
+        let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+        for Entry { name, definition } in entries {
+            if !self.server.tools.allows(&name) {
+                continue;
+            }
+
             let spec = ToolSpec::from_definition(self.server.qualify(&name), definition);
-            if mirrors && !headers::are_valid(spec.input_schema(), &mut Vec::new()) {
+            if mirrors_headers && !headers::are_valid(spec.input_schema(), &mut Vec::new()) {
                 tracing::warn!(
                     "the tool {} is left out, since its `x-mcp-header` is invalid",
                     quoted(spec.name())
                 );
-                return None;
+                continue;
             }
-            Some(Arc::new(Remote {
+
+            tools.push(Arc::new(RemoteTool {
                 spec,
                 list: List::Tools,
-                name,
+                remote_name: name,
                 upstream: self.clone(),
-            }) as _)
-        };
-        Ok(entries
-            .into_iter()
-            .filter(|(name, _)| self.server.tools.allows(name))
-            .filter_map(define)
-            .collect())
+            }));
+        }
+        Ok(tools)
     }
 
-    /// Its prompts, resources and templates. A list that cannot be read costs no other, and no
-    /// tool.
-    pub(super) async fn primitives(
+    /// Lists the server's prompts, resources and templates. A list that cannot be read is logged
+    /// and skipped, so that the other lists and the tools are still served.
+    pub(super) async fn list_primitives(
         self: &Arc<Self>,
         connection: &Arc<Connection>,
         capabilities: &Value,
     ) -> Vec<Arc<Primitive>> {
         let mut primitives = Vec::new();
-        for list in List::ALL
-            .into_iter()
-            .filter(|list| *list != List::Tools && capabilities[list.capability()].is_object())
-        {
-            match self.entries(connection, list).await {
+        for list in List::ALL {
+            if list == List::Tools || !capabilities[list.capability()].is_object() {
+                continue;
+            }
+
+            match self.list(connection, list).await {
                 Ok(entries) => {
-                    primitives.extend(entries.into_iter().map(|entry| self.primitive(list, entry)))
+                    primitives.extend(entries.into_iter().map(|entry| self.primitive(list, entry)));
                 }
                 Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => {}
-                Err(fault) => tracing::warn!("`{}`: {}", list.wire().0, self.error(fault)),
+                Err(fault) => {
+                    let (method, _, _) = list.wire();
+                    tracing::warn!("`{method}`: {}", self.error(fault));
+                }
             }
         }
         primitives
     }
 
-    /// A URI stays as it is, so that the links in results lead somewhere.
-    fn primitive(self: &Arc<Self>, list: List, (name, mut definition): Entry) -> Arc<Primitive> {
-        let ours = if list == List::Prompts {
-            self.server.qualify(&name)
+    fn primitive(self: &Arc<Self>, list: List, entry: Entry) -> Arc<Primitive> {
+        let Entry {
+            name: remote_name,
+            mut definition,
+        } = entry;
+
+        // A URI gets no prefix, so that the resource links in the server's results still resolve.
+        let local_name = if list == List::Prompts {
+            self.server.qualify(&remote_name)
         } else {
-            name.clone()
+            remote_name.clone()
         };
-        definition.insert(list.wire().2.into(), ours.as_str().into());
-        let tool = Arc::new(Remote {
-            spec: ToolSpec::new(ours, ""),
+        let (_, _, name_key) = list.wire();
+        definition.insert(name_key.into(), local_name.as_str().into());
+
+        let tool = RemoteTool {
+            spec: ToolSpec::new(local_name, ""),
             list,
-            name: name.clone(),
+            remote_name: remote_name.clone(),
             upstream: self.clone(),
-        });
+        };
+        let relay = ServerRelay {
+            upstream: self.clone(),
+            remote_name,
+        };
         Arc::new(Primitive {
             list,
             definition,
-            tool,
-            relay: Some(Arc::new(Relayed {
-                upstream: self.clone(),
-                name,
-            })),
+            tool: Arc::new(tool),
+            relay: Some(Arc::new(relay)),
             completers: Vec::new(),
         })
     }
 
-    /// Every page of a list, as entries by their names.
-    async fn entries(&self, connection: &Arc<Connection>, list: List) -> Result<Vec<Entry>, Fault> {
-        let (method, member, key) = list.wire();
-        let (mut entries, mut cursors, mut params, mut room) = (
-            Vec::new(),
-            HashSet::new(),
-            json!({}),
-            self.settings.limits.message_bytes,
-        );
-        let paging = async {
-            loop {
-                let mut page: Map<String, Value> = connection.request(method, params).await?;
-                room = room.saturating_sub(crate::support::json::to_json(&page).len());
-                let Some(Value::Array(listed)) = page.remove(member) else {
-                    return Err(Fault::Invalid(format!(
-                        "its reply to `{method}` has no `{member}`"
-                    )));
-                };
-                for entry in listed {
-                    match (
-                        entry[key]
-                            .as_str()
-                            .filter(|name| !name.is_empty())
-                            .map(str::to_owned),
-                        entry,
-                    ) {
-                        (Some(name), Value::Object(definition)) => entries.push((name, definition)),
-                        _ => tracing::warn!(
-                            "the MCP server `{}` lists one of its {member} with no `{key}`, which is left out",
-                            self.server.name
-                        ),
-                    }
-                }
-                // Older servers mean the end by an empty one. Since 2026-07-28 it is a cursor like
-                // any other.
-                let Some(cursor) =
-                    page.get("nextCursor")
-                        .and_then(Value::as_str)
-                        .filter(|cursor| {
-                            !cursor.is_empty() || connection.is_modern() && !cursors.contains("")
-                        })
-                else {
-                    return Ok(entries);
-                };
-                params = json!({ "cursor": cursor });
-                if !cursors.insert(cursor.to_owned())
-                    || room == 0
-                    || cursors.len().max(entries.len()) > MAX_ENTRIES
-                {
-                    return Err(Fault::Invalid(format!("its list of {member} does not end")));
+    /// Reads a whole list, within the timeout of one phase of start-up.
+    async fn list(&self, connection: &Arc<Connection>, list: List) -> Result<Vec<Entry>, Fault> {
+        within(
+            self.server.phase_timeout(),
+            self.read_pages(connection, list),
+        )
+        .await
+    }
+
+    async fn read_pages(
+        &self,
+        connection: &Arc<Connection>,
+        list: List,
+    ) -> Result<Vec<Entry>, Fault> {
+        let (method, member, name_key) = list.wire();
+        let mut entries = Vec::new();
+        let mut seen_cursors = HashSet::new();
+        let mut bytes_left = self.settings.limits.message_bytes;
+        let mut params = json!({});
+
+        loop {
+            let mut page: Map<String, Value> = connection.request(method, params).await?;
+            bytes_left = bytes_left.saturating_sub(to_json(&page).len());
+
+            let Some(Value::Array(items)) = page.remove(member) else {
+                let cause = format!("its reply to `{method}` has no `{member}`");
+                return Err(Fault::Invalid(cause));
+            };
+            for item in items {
+                match Entry::parse(item, name_key) {
+                    Some(entry) => entries.push(entry),
+                    None => tracing::warn!(
+                        "the MCP server `{}` lists one of its {member} with no `{name_key}`, \
+                         which is left out",
+                        self.server.name
+                    ),
                 }
             }
+
+            let Some(cursor) = page.get("nextCursor").and_then(Value::as_str) else {
+                return Ok(entries);
+            };
+            // A legacy server marks the last page with an empty cursor. For a modern server that is
+            // an ordinary cursor, unless it comes twice.
+            if cursor.is_empty() && (!connection.is_modern() || seen_cursors.contains("")) {
+                return Ok(entries);
+            }
+
+            let is_repeated = !seen_cursors.insert(cursor.to_owned());
+            let is_too_long =
+                bytes_left == 0 || seen_cursors.len().max(entries.len()) > MAX_ENTRIES;
+            if is_repeated || is_too_long {
+                return Err(Fault::Invalid(format!("its list of {member} does not end")));
+            }
+            params = json!({ "cursor": cursor });
+        }
+    }
+}
+
+impl Entry {
+    /// Returns `None` unless `item` is an object with a non-empty string under `name_key`.
+    fn parse(item: Value, name_key: &str) -> Option<Self> {
+        let Value::Object(definition) = item else {
+            return None;
         };
-        within(self.server.phase_timeout(), paging).await
+        let name = definition.get(name_key)?.as_str()?.to_owned();
+        if name.is_empty() {
+            return None;
+        }
+        Some(Self { name, definition })
     }
 }

@@ -1,114 +1,104 @@
-//! A needed login as a suspension.
+//! Suspends a call until a person has logged in to its server.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::fault::Fault;
-use super::oauth::PATIENCE;
+use super::oauth::LOGIN_TIMEOUT;
 use super::upstream::Upstream;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
     Context, ErrorKind, FnTool, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec,
 };
 
-/// Logins that one call may ask for. A server that refuses each new token would otherwise ask for
-/// ever.
+/// How many logins one call may ask for. Without a limit, a server that refuses each new token
+/// would cause an endless loop.
 const MAX_LOGINS: usize = 2;
-/// A client may say yes as it opens the page, long before the person is through.
-const RETURN_WAIT: Duration = Duration::from_secs(120);
+/// How long a call waits for the browser's redirect after its caller has accepted the login. A
+/// client may accept as it opens the page, long before the person has finished.
+const REDIRECT_WAIT: Duration = Duration::from_secs(120);
 
 impl Upstream {
-    /// Suspends a call of `tool` on a login, after `earlier` ones that did not help.
+    /// Starts a login, and returns the error that suspends the call of `tool` on it. If no login is
+    /// possible, the error is an ordinary failure.
     pub(super) async fn ask_for_login(
         &self,
         tool: &str,
-        earlier: usize,
+        earlier_logins: usize,
         cx: &Context,
     ) -> ToolError {
         let name = &self.server.name;
-        let Some(login) = self
-            .login
-            .as_ref()
-            .filter(|_| earlier < MAX_LOGINS && cx.can_ask(RequestKind::Authorization))
-        else {
-            let cause = if earlier == 0 {
-                format!("it needs a login; run `login {name}`")
-            } else {
-                "it still refuses after a login".to_owned()
-            };
-            return self.error(Fault::Login(cause));
-        };
-        match login.begin().await {
-            Err(cause) => ToolError::of(ErrorKind::Unavailable, cause),
-            Ok(url) => {
-                let request =
-                    Request::new(RequestKind::Authorization, format!("Log in to `{name}`."))
-                        .with_url(url)
-                        .expires_in(PATIENCE);
-                cx.suspend_remote(
-                    tool,
-                    RemoteWork::Login {
-                        request,
-                        round: earlier + 1,
-                    },
-                )
+        let can_ask = earlier_logins < MAX_LOGINS && cx.can_ask(RequestKind::Authorization);
+        let login = match &self.login {
+            Some(login) if can_ask => login,
+            _ if earlier_logins == 0 => {
+                return self.error(Fault::Login(format!(
+                    "it needs a login; run `login {name}`"
+                )));
             }
-        }
+            _ => return self.error(Fault::Login("it still refuses after a login".to_owned())),
+        };
+
+        let url = match login.begin().await {
+            Ok(url) => url,
+            Err(cause) => return ToolError::of(ErrorKind::Unavailable, cause),
+        };
+        let request = Request::new(RequestKind::Authorization, format!("Log in to `{name}`."))
+            .with_url(url)
+            .expires_in(LOGIN_TIMEOUT);
+        let round = earlier_logins + 1;
+        cx.suspend_remote(tool, RemoteWork::Login { request, round })
     }
 
+    /// Waits for the login that `request` asked for, unless our caller declined it.
     pub(super) async fn await_login(
         &self,
         request: &Request,
         cx: &Context,
     ) -> Result<(), ToolError> {
-        let agreed = self
-            .login
-            .as_ref()
-            .filter(|_| cx.answer_to(request).is_some_and(|answer| answer.is_ok()));
-        let login = agreed.ok_or_else(|| {
-            ToolError::of(
-                ErrorKind::Declined,
-                format!("declined: {}", request.prompt()),
-            )
-        })?;
-        let finished = tokio::time::timeout(RETURN_WAIT, login.finished()).await;
-        finished
+        let login = match &self.login {
+            Some(login) if cx.answer_to(request).is_some_and(|answer| answer.is_ok()) => login,
+            _ => {
+                let message = format!("declined: {}", request.prompt());
+                return Err(ToolError::of(ErrorKind::Declined, message));
+            }
+        };
+
+        tokio::time::timeout(REDIRECT_WAIT, login.finished())
+            .await
             .unwrap_or_else(|_| Err("the login has not been finished".into()))
             .map_err(|cause| ToolError::of(ErrorKind::Unavailable, cause))
     }
 
-    /// Stands in for the tools of a server that lists them only after a login.
+    /// A `login` tool, offered in place of the tools of a server that lists them only after a login.
     pub(super) fn login_tool(self: &Arc<Self>) -> Arc<dyn Tool> {
-        let (upstream, description) = (
-            self.clone(),
-            format!(
-                "Log in to `{}`, whose tools appear afterwards.",
-                self.server.name
-            ),
+        let description = format!(
+            "Log in to `{}`, whose tools appear afterwards.",
+            self.server.name
         );
-        Arc::new(FnTool::new(
-            ToolSpec::new(self.server.qualify("login"), description).with_source(Source::Mcp),
-            move |_, cx| {
-                let upstream = upstream.clone();
-                async move {
-                    let name = upstream.server.qualify("login");
-                    let (request, round) = match cx.resume_remote(&name) {
-                        Resumption::Continue(RemoteWork::Login { request, round }) => {
-                            (request, round)
-                        }
-                        Resumption::Release(_, error) => return Err(error),
-                        _ => return Err(upstream.ask_for_login(&name, 0, &cx).await),
-                    };
-                    upstream.await_login(&request, &cx).await?;
-                    match upstream.connection().await {
-                        Ok(_) => Ok("logged in"),
-                        Err(Fault::Login(_)) => {
-                            Err(upstream.ask_for_login(&name, round, &cx).await)
-                        }
-                        Err(fault) => Err(upstream.error(fault)),
-                    }
-                }
-            },
-        ))
+        let spec =
+            ToolSpec::new(self.server.qualify("login"), description).with_source(Source::Mcp);
+
+        let upstream = self.clone();
+        Arc::new(FnTool::new(spec, move |_, cx| {
+            let upstream = upstream.clone();
+            async move { upstream.run_login_tool(&cx).await }
+        }))
+    }
+
+    async fn run_login_tool(&self, cx: &Context) -> Result<&'static str, ToolError> {
+        let name = self.server.qualify("login");
+        let (request, round) = match cx.resume_remote(&name) {
+            Resumption::Continue(RemoteWork::Login { request, round }) => (request, round),
+            Resumption::Release(_, error) => return Err(error),
+            _ => return Err(self.ask_for_login(&name, 0, cx).await),
+        };
+
+        self.await_login(&request, cx).await?;
+        match self.connection().await {
+            Ok(_) => Ok("logged in"),
+            Err(Fault::Login(_)) => Err(self.ask_for_login(&name, round, cx).await),
+            Err(fault) => Err(self.error(fault)),
+        }
     }
 }

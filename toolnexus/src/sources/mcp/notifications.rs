@@ -1,135 +1,192 @@
-//! Listens to what a server sends outside any call.
+//! Subscribes to the notifications that a server sends outside any call.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use reqwest::StatusCode;
+use serde_json::{Map, Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
-use super::connect::{Open, read_events, version_header};
-use super::connection::{Connection, Wire};
+use super::connect::{OpenTransport, read_events};
+use super::connection::{Channel, Connection};
 use super::fault::Fault;
 use super::handshake::Greeting;
+use super::upstream::SubscriberCounts;
 use crate::support::jsonrpc;
 
-/// How long the first call waits for the stream on which a server speaks unasked.
-const STREAM_WAIT: Duration = Duration::from_secs(1);
-const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
+/// How long start-up waits for a legacy server's GET stream to open.
+const STREAM_OPEN_WAIT: Duration = Duration::from_secs(1);
+/// The delay before a stream that ended is opened again.
+const REOPEN_DELAY: Duration = Duration::from_secs(1);
+/// The additional delay after a transient HTTP error.
+const TRANSIENT_ERROR_DELAY: Duration = Duration::from_secs(1);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-impl Open {
-    /// Keeps hearing what the server says unasked: changes to its lists, and to the resources that
-    /// are `followed`.
-    pub(super) async fn listen(&mut self, greeting: &Greeting, followed: Followed) {
-        let (connection, capabilities) = (self.connection.clone(), &greeting.capabilities);
-        let subscribes = capabilities["resources"]["subscribe"] == true;
-        if connection.is_modern() {
-            let changing = ["tools", "prompts", "resources"]
-                .into_iter()
-                .filter(|name| capabilities[name]["listChanged"] == true);
-            let filter: serde_json::Map<_, _> = changing
-                .map(|name| (format!("{name}ListChanged"), true.into()))
-                .collect();
-            if subscribes || !filter.is_empty() {
-                self.tasks
-                    .spawn(subscribe(connection, filter.into(), subscribes, followed));
+type Subscribers = watch::Receiver<SubscriberCounts>;
+
+impl OpenTransport {
+    /// Starts the tasks that listen for changes to the server's lists, and to the resources that
+    /// have `subscribers`.
+    pub(super) async fn listen(&mut self, greeting: &Greeting, subscribers: Subscribers) {
+        let capabilities = &greeting.capabilities;
+        let supports_subscriptions = capabilities["resources"]["subscribe"] == true;
+        let subscribers = supports_subscriptions.then_some(subscribers);
+
+        if self.connection.is_modern() {
+            self.listen_modern(capabilities, subscribers);
+        } else {
+            self.listen_legacy(capabilities, subscribers).await;
+        }
+    }
+
+    fn listen_modern(&mut self, capabilities: &Value, subscribers: Option<Subscribers>) {
+        let mut filter = Map::new();
+        for list in ["tools", "prompts", "resources"] {
+            if capabilities[list]["listChanged"] == true {
+                filter.insert(format!("{list}ListChanged"), Value::Bool(true));
             }
-            return;
         }
-        if subscribes {
+
+        if subscribers.is_some() || !filter.is_empty() {
+            let connection = self.connection.clone();
+            self.tasks.spawn(keep_listen_request_open(
+                connection,
+                filter.into(),
+                subscribers,
+            ));
+        }
+    }
+
+    async fn listen_legacy(&mut self, capabilities: &Value, subscribers: Option<Subscribers>) {
+        if let Some(subscribers) = subscribers {
             self.tasks
-                .spawn(subscribe_one_by_one(connection.clone(), followed));
+                .spawn(sync_subscriptions(self.connection.clone(), subscribers));
         }
+
         if capabilities["logging"].is_object() {
-            // Each caller has a level of their own, so the server must hold nothing back.
-            connection.send_soon(jsonrpc::request(
+            // Each of our callers has its own log level, so the server must send every message.
+            self.connection.send_in_background(jsonrpc::request(
                 &"log-level".into(),
                 "logging/setLevel",
                 &json!({ "level": "debug" }),
             ));
         }
-        let (opening, opened) = oneshot::channel::<()>();
-        self.tasks.spawn(async move {
-            let (Wire::Http(endpoint), mut opening) = (&connection.wire, Some(opening)) else {
-                return;
-            };
-            loop {
-                let listening = endpoint.listen(version_header(&connection)).await;
-                opening.take();
-                match listening {
-                    Ok(events) => drop(read_events(&connection, events).await),
-                    Err(fault) if may_pass(&fault) => tokio::time::sleep(REFUSAL_PAUSE).await,
-                    // The server offers no such stream.
-                    Err(_) => return,
-                }
-                catch_up(&connection).await;
-            }
-        });
-        // Some servers put a call's questions on this stream, and drop them while it is not open.
-        let _ = timeout(STREAM_WAIT, opened).await;
+
+        // Some servers send a call's questions on the GET stream, and drop them while it is not
+        // open. So the first call must wait for it.
+        let (first_attempt, first_attempt_ended) = oneshot::channel();
+        self.tasks
+            .spawn(keep_get_stream_open(self.connection.clone(), first_attempt));
+        let _ = timeout(STREAM_OPEN_WAIT, first_attempt_ended).await;
     }
 }
 
-type Followed = watch::Receiver<BTreeMap<String, usize>>;
+/// Reads a legacy server's GET stream on streamable HTTP, and reopens it whenever it ends.
+///
+/// `first_attempt` is dropped as soon as the first attempt to open the stream has an outcome.
+async fn keep_get_stream_open(connection: Arc<Connection>, first_attempt: oneshot::Sender<()>) {
+    let Channel::Http(endpoint) = &connection.channel else {
+        return;
+    };
 
-/// As when a server restarts behind a proxy.
-fn may_pass(fault: &Fault) -> bool {
-    matches!(fault, Fault::Status(status, _) if matches!(status.as_u16(), 408 | 429 | 502..=504))
+    let mut first_attempt = Some(first_attempt);
+    loop {
+        let opened = endpoint.listen(connection.version_header()).await;
+        drop(first_attempt.take());
+        match opened {
+            Ok(events) => {
+                let _ = read_events(&connection, events).await;
+            }
+            Err(fault) if is_transient(&fault) => tokio::time::sleep(TRANSIENT_ERROR_DELAY).await,
+            // The server offers no such stream.
+            Err(_) => return,
+        }
+        relist_after_delay(&connection).await;
+    }
 }
 
-/// A change while the stream was down went unheard, and so would a dead server.
-async fn catch_up(connection: &Connection) {
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    connection.router.lists_changed.notify_one();
-}
-
-async fn subscribe(
+/// Keeps a `subscriptions/listen` request open on a modern server. The request names the
+/// subscribed resources, so it is replaced whenever they change.
+async fn keep_listen_request_open(
     connection: Arc<Connection>,
     mut filter: Value,
-    subscribes: bool,
-    mut followed: Followed,
+    mut subscribers: Option<Subscribers>,
 ) {
     loop {
-        if subscribes {
+        if let Some(subscribers) = &mut subscribers {
             filter["resourceSubscriptions"] =
-                followed.borrow_and_update().keys().cloned().collect();
+                subscribers.borrow_and_update().keys().cloned().collect();
         }
-        tokio::select! {
-                    Ok(()) = followed.changed(), if subscribes => connection.router.lists_changed.notify_one(),
-                    ended = connection.request::<Value>("subscriptions/listen", json!({ "notifications": filter })) => match ended {
-                        Ok(_) | Err(Fault::Invalid(_)) => catch_up(&connection).await,
-                        Err(fault) if may_pass(&fault) => { tokio::time::sleep(REFUSAL_PAUSE).await; catch_up(&connection).await; }
-        // The server offers no such stream.
-                        Err(_) => return,
-                    },
-                }
+
+        let subscribers_changed = async {
+            match &mut subscribers {
+                Some(subscribers) => subscribers.changed().await,
+                None => std::future::pending().await,
+            }
+        };
+        let params = json!({ "notifications": filter });
+        let result = tokio::select! {
+            Ok(()) = subscribers_changed => {
+                // A change to a list may be missed between the two requests.
+                connection.router.lists_changed.notify_one();
+                continue;
+            }
+            result = connection.request::<Value>("subscriptions/listen", params) => result,
+        };
+
+        match result {
+            Ok(_) | Err(Fault::Invalid(_)) => {}
+            Err(fault) if is_transient(&fault) => tokio::time::sleep(TRANSIENT_ERROR_DELAY).await,
+            // The server offers no such stream.
+            Err(_) => return,
+        }
+        relist_after_delay(&connection).await;
     }
 }
 
-async fn subscribe_one_by_one(connection: Arc<Connection>, mut followed: Followed) {
-    let mut known = BTreeSet::new();
+/// Subscribes to and unsubscribes from a legacy server's resources, as our clients do.
+async fn sync_subscriptions(connection: Arc<Connection>, mut subscribers: Subscribers) {
+    let mut subscribed = BTreeSet::new();
     loop {
-        let wanted: BTreeSet<_> = followed.borrow_and_update().keys().cloned().collect();
-        for uri in wanted
-            .symmetric_difference(&known)
-            .cloned()
-            .collect::<Vec<_>>()
-        {
+        let wanted: BTreeSet<_> = subscribers.borrow_and_update().keys().cloned().collect();
+        let changed: Vec<_> = wanted.symmetric_difference(&subscribed).cloned().collect();
+        for uri in changed {
             let method = if wanted.contains(&uri) {
                 "resources/subscribe"
             } else {
                 "resources/unsubscribe"
             };
-            let _ = timeout(
-                Duration::from_secs(10),
-                connection.request::<Value>(method, json!({ "uri": uri })),
-            )
-            .await;
+            let request = connection.request::<Value>(method, json!({ "uri": uri }));
+            let _ = timeout(SUBSCRIBE_TIMEOUT, request).await;
         }
-        known = wanted;
-        if followed.changed().await.is_err() {
+        subscribed = wanted;
+
+        if subscribers.changed().await.is_err() {
             return;
         }
     }
+}
+
+/// Whether a retry may succeed, as when a server restarts behind a proxy.
+fn is_transient(fault: &Fault) -> bool {
+    matches!(
+        *fault,
+        Fault::Status(
+            StatusCode::REQUEST_TIMEOUT
+                | StatusCode::TOO_MANY_REQUESTS
+                | StatusCode::BAD_GATEWAY
+                | StatusCode::SERVICE_UNAVAILABLE
+                | StatusCode::GATEWAY_TIMEOUT,
+            _
+        )
+    )
+}
+
+/// Has the lists read again after a stream has ended. That picks up changes made while the stream
+/// was down, and detects a server that has died.
+async fn relist_after_delay(connection: &Connection) {
+    tokio::time::sleep(REOPEN_DELAY).await;
+    connection.router.lists_changed.notify_one();
 }

@@ -1,10 +1,13 @@
-//! How to log in to a remote MCP server.
+//! The settings for logging in to a remote MCP server.
 
 use std::path::PathBuf;
 
-/// How to log in to a remote MCP server. With no settings, the client registers itself.
+/// The settings for an OAuth login to a remote MCP server.
 ///
-/// Each text may hold variables. In a config file this is a server's `oauth`.
+/// By default the client registers itself with the authorization server. The client's id, secret
+/// and metadata URL may contain variables such as `${SECRET}`.
+///
+/// It corresponds to a server's `oauth` in a config file.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct OAuth {
@@ -17,12 +20,12 @@ pub struct OAuth {
 }
 
 impl OAuth {
-    /// The default settings.
+    /// Creates the default settings.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Uses a client that was registered beforehand.
+    /// Sets the id of a client that is already registered with the authorization server.
     pub fn client_id(self, id: impl Into<String>) -> Self {
         Self {
             client_id: Some(id.into()),
@@ -30,7 +33,7 @@ impl OAuth {
         }
     }
 
-    /// Sets that client's secret.
+    /// Sets the secret of the client that [`client_id`](Self::client_id) names.
     pub fn client_secret(self, secret: impl Into<String>) -> Self {
         Self {
             client_secret: Some(secret.into()),
@@ -38,7 +41,9 @@ impl OAuth {
         }
     }
 
-    /// Names a client ID metadata document, for authorization servers that take one.
+    /// Sets the URL of a client ID metadata document.
+    ///
+    /// It is used if no client id is set and the authorization server supports such documents.
     pub fn client_metadata_url(self, url: impl Into<String>) -> Self {
         Self {
             client_metadata_url: Some(url.into()),
@@ -46,7 +51,7 @@ impl OAuth {
         }
     }
 
-    /// Asks for these scopes, not those that the server names.
+    /// Sets the scopes to ask for. By default they are those that the server advertises.
     pub fn scopes<T: Into<String>>(self, scopes: impl IntoIterator<Item = T>) -> Self {
         Self {
             scopes: scopes.into_iter().map(Into::into).collect(),
@@ -54,8 +59,8 @@ impl OAuth {
         }
     }
 
-    /// Sets the port in the redirect URI `http://127.0.0.1:PORT/callback`. By default it is any
-    /// free one.
+    /// Sets the port in the redirect URI `http://127.0.0.1:PORT/callback`. By default any free
+    /// port is used.
     pub fn callback_port(self, port: u16) -> Self {
         Self {
             callback_port: port,
@@ -63,7 +68,8 @@ impl OAuth {
         }
     }
 
-    /// Keeps the tokens in this file, not in the user's state folder.
+    /// Sets the file in which the tokens are stored. By default it is a file under
+    /// `toolnexus/oauth` in the user's state folder.
     pub fn token_file(self, path: impl Into<PathBuf>) -> Self {
         Self {
             token_file: Some(path.into()),
@@ -72,6 +78,7 @@ impl OAuth {
     }
 }
 
+// The client's credentials are left out.
 impl std::fmt::Debug for OAuth {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("OAuth")

@@ -1,63 +1,74 @@
-//! Passes completions and subscriptions on to a server.
+//! Passes completion requests and resource subscriptions on to a server.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::fault::Fault;
-use super::upstream::Upstream;
-use crate::support::jsonrpc;
+use super::upstream::{SubscriberCounts, Upstream};
+use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::tool::ToolError;
 use crate::toolkit::resources::{Relay, Subscription};
 
-/// The way from one offer to its server, which knows a prompt by a name of its own.
-pub(super) struct Relayed {
+/// Links one prompt, resource or template to the server that provides it.
+pub(super) struct ServerRelay {
     pub(super) upstream: Arc<Upstream>,
-    pub(super) name: String,
+    /// The server's own name for it. Our name for a prompt may have a prefix.
+    pub(super) remote_name: String,
 }
 
-struct Following(watch::Sender<BTreeMap<String, usize>>, String);
-
 #[async_trait]
-impl Relay for Relayed {
+impl Relay for ServerRelay {
     async fn complete(&self, mut params: Value) -> Result<Value, ToolError> {
         if let Some(name) = params["ref"].get_mut("name") {
-            *name = self.name.as_str().into();
+            *name = self.remote_name.as_str().into();
         }
+
         match self.upstream.request("completion/complete", params).await {
-            Err(Fault::Rpc(error)) if error.code == jsonrpc::METHOD_NOT_FOUND => {
-                Ok(serde_json::json!({ "completion": { "values": [] } }))
+            Ok(completion) => Ok(completion),
+            Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => {
+                Ok(json!({ "completion": { "values": [] } }))
             }
-            completed => completed.map_err(|fault| self.upstream.error(fault)),
+            Err(fault) => Err(self.upstream.error(fault)),
         }
     }
 
     fn subscribe(&self, uri: &str) -> Box<dyn Subscription> {
-        self.upstream.followed.send_if_modified(|followed| {
-            *followed
-                .entry(uri.to_owned())
-                .and_modify(|count| *count += 1)
-                .or_insert(1)
-                == 1
+        // The server needs to be told only of the first subscriber.
+        self.upstream.subscribers.send_if_modified(|counts| {
+            let count = counts.entry(uri.to_owned()).or_default();
+            *count += 1;
+            *count == 1
         });
-        Box::new(Following(self.upstream.followed.clone(), uri.to_owned()))
+
+        Box::new(ResourceSubscription {
+            subscribers: self.upstream.subscribers.clone(),
+            uri: uri.to_owned(),
+        })
     }
 }
 
-impl Subscription for Following {}
+/// Counts as one subscriber of a resource until it is dropped.
+struct ResourceSubscription {
+    subscribers: watch::Sender<SubscriberCounts>,
+    uri: String,
+}
 
-impl Drop for Following {
+impl Subscription for ResourceSubscription {}
+
+impl Drop for ResourceSubscription {
     fn drop(&mut self) {
-        self.0
-            .send_if_modified(|followed| match followed.get_mut(&self.1) {
-                Some(count @ 2..) => {
-                    *count -= 1;
-                    false
-                }
-                _ => followed.remove(&self.1).is_some(),
-            });
+        // The server needs to be told only when the last subscriber leaves.
+        self.subscribers.send_if_modified(|counts| {
+            if let Some(count) = counts.get_mut(&self.uri)
+                && *count > 1
+            {
+                *count -= 1;
+                return false;
+            }
+            counts.remove(&self.uri).is_some()
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! Starts a request on a connection.
+//! Builds a request, with its `_meta` and its HTTP headers, and sends it on a connection.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -8,21 +8,28 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::connection::{Connection, Wire};
+use super::connection::{Channel, Connection};
 use super::exchange::{Exchange, Step};
 use super::fault::Fault;
+use crate::support::json::from_json;
 use crate::support::jsonrpc;
-use crate::support::trace::Parent;
+use crate::support::trace::{self, Parent};
 use crate::tool::{Capabilities, LogLevel};
 use crate::wire::mcp::{MODERN, headers};
 
-/// What a request says of its caller. An older server is sent only the forwarded headers.
+/// Room for the headers that a modern request adds, so that the map grows only once.
+const EXPECTED_HEADERS: usize = 8;
+
+/// What a request tells the server about our caller. A legacy server is sent only the forwarded
+/// headers.
 #[derive(Clone, Default)]
-pub(super) struct Extras {
+pub(super) struct RequestOptions {
     pub(super) capabilities: Capabilities,
     pub(super) log_level: Option<LogLevel>,
-    pub(super) mirrored: HeaderMap,
-    pub(super) forwarded: HeaderMap,
+    /// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
+    pub(super) mirrored_headers: HeaderMap,
+    /// The headers of our caller's own HTTP request that are passed on.
+    pub(super) forwarded_headers: HeaderMap,
 }
 
 #[derive(Serialize)]
@@ -37,7 +44,7 @@ pub(super) const CLIENT_INFO: ClientInfo = ClientInfo {
 };
 
 #[derive(Serialize)]
-struct Stamped<'a> {
+struct ParamsWithMeta<'a> {
     #[serde(flatten)]
     params: &'a Value,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
@@ -49,14 +56,14 @@ struct Meta {
     #[serde(rename = "progressToken", skip_serializing_if = "Option::is_none")]
     progress_token: Option<u64>,
     #[serde(flatten)]
-    parent: Option<Arc<Parent>>,
+    trace_parent: Option<Arc<Parent>>,
     #[serde(flatten)]
-    caller: Option<Modern>,
+    modern: Option<ModernMeta>,
 }
 
-/// What each request says of itself, where there is no handshake.
+/// What every modern request says about the client, since that revision has no handshake.
 #[derive(Serialize)]
-struct Modern {
+struct ModernMeta {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     version: &'static str,
     #[serde(rename = "io.modelcontextprotocol/clientInfo")]
@@ -70,86 +77,86 @@ struct Modern {
     log_level: Option<LogLevel>,
 }
 
+impl ModernMeta {
+    fn new(method: &str, options: &RequestOptions) -> Self {
+        Self {
+            version: MODERN,
+            client: CLIENT_INFO,
+            log_level: options.log_level,
+            capabilities: Capabilities {
+                tasks: options.capabilities.tasks || method.starts_with("tasks/"),
+                ..options.capabilities
+            },
+        }
+    }
+}
+
 impl Connection {
+    /// Sends a request, and returns the exchange on which its signals and its result arrive.
     pub(super) async fn start(
         self: &Arc<Self>,
         method: &str,
         params: &Value,
-        extras: Extras,
+        options: RequestOptions,
     ) -> Result<Exchange, Fault> {
-        let (id, mut sent) = (
-            self.next_id.fetch_add(1, Ordering::Relaxed),
-            extras.forwarded,
-        );
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let is_call = matches!(
             method,
             "tools/call" | "prompts/get" | "resources/read" | "tasks/result"
         );
         let is_modern = self.is_modern() || method == "server/discover";
-        let caller = is_modern.then_some(Modern {
-            version: MODERN,
-            client: CLIENT_INFO,
-            log_level: extras.log_level,
-            capabilities: Capabilities {
-                tasks: extras.capabilities.tasks || method.starts_with("tasks/"),
-                ..extras.capabilities
-            },
-        });
+
         let meta = (is_call || is_modern).then(|| Meta {
             progress_token: is_call.then_some(id),
-            parent: crate::support::trace::current().filter(|_| is_call),
-            caller,
+            trace_parent: trace::current().filter(|_| is_call),
+            modern: is_modern.then(|| ModernMeta::new(method, &options)),
         });
-        let message = jsonrpc::request(&id.into(), method, &Stamped { params, meta });
-        if is_modern && !matches!(self.wire, Wire::Pipe(_)) {
-            sent.reserve(8);
-            sent.extend(extras.mirrored);
-            sent.insert(headers::VERSION, HeaderValue::from_static(MODERN));
-            sent.insert(headers::METHOD, headers::encode(method));
-            sent.extend(
-                headers::named_by(method)
-                    .and_then(|member| params[member].as_str())
-                    .map(|name| (headers::NAME, headers::encode(name))),
-            );
+        let message = jsonrpc::request(&id.into(), method, &ParamsWithMeta { params, meta });
+
+        let mut http_headers = options.forwarded_headers;
+        if is_modern && !matches!(self.channel, Channel::Stdio(_)) {
+            http_headers.reserve(EXPECTED_HEADERS);
+            http_headers.extend(options.mirrored_headers);
+            add_modern_headers(&mut http_headers, method, params);
         }
-        let task = params["taskId"]
-            .as_str()
-            .filter(|_| is_call)
-            .map(Into::into);
-        let mut exchange = Exchange::expect(self.clone(), id, is_call, task)?;
+
+        let task_id = params["taskId"].as_str().filter(|_| is_call);
+        let mut exchange = Exchange::register(self.clone(), id, is_call, task_id.map(Into::into))?;
         exchange.is_cancellable = is_call || method == "subscriptions/listen";
-        exchange.read(self.send(message, sent).await?);
+        exchange.http_response = self.send(message, http_headers).await?;
         Ok(exchange)
     }
 
-    /// A request of which only the result matters.
+    /// Sends a request and waits for its result, ignoring any signals.
     pub(super) async fn request<T: DeserializeOwned>(
         self: &Arc<Self>,
         method: &str,
         params: Value,
     ) -> Result<T, Fault> {
-        // Whoever follows a task passes its questions on, whatever their kind.
-        let capabilities = if method.starts_with("tasks/") {
-            Capabilities::RELAY
-        } else {
-            Capabilities::default()
-        };
-        let mut exchange = self
-            .start(
-                method,
-                &params,
-                Extras {
-                    capabilities,
-                    ..Extras::default()
-                },
-            )
-            .await?;
+        let mut options = RequestOptions::default();
+        if method.starts_with("tasks/") {
+            // The code that polls a task passes on its questions, whatever their kind.
+            options.capabilities = Capabilities::RELAY;
+        }
+
+        let mut exchange = self.start(method, &params, options).await?;
         loop {
             if let Step::Done(result) = exchange.next().await? {
-                let invalid =
-                    |cause| Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"));
-                return crate::support::json::from_json(result.as_bytes()).map_err(invalid);
+                return from_json(result.as_bytes()).map_err(|cause| {
+                    Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"))
+                });
             }
         }
+    }
+}
+
+/// Adds the headers in which a modern request repeats its version, its method and its target.
+fn add_modern_headers(http_headers: &mut HeaderMap, method: &str, params: &Value) {
+    http_headers.insert(headers::VERSION, HeaderValue::from_static(MODERN));
+    http_headers.insert(headers::METHOD, headers::encode(method));
+    if let Some(member) = headers::named_by(method)
+        && let Some(name) = params[member].as_str()
+    {
+        http_headers.insert(headers::NAME, headers::encode(name));
     }
 }

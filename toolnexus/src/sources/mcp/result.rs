@@ -1,60 +1,69 @@
-//! Reads the result of a call.
+//! Parses the result of one round of a call.
 
 use serde_json::{Map, Value};
 
 use super::answers::open_questions;
 use super::fault::Fault;
-use super::remote_tool::{Halt, Remote};
+use super::remote_tool::Halt;
+use super::router::RELATED_TASK;
+use crate::support::json::from_json;
 use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{Output, ToolError};
 use crate::wire::mcp::SERVER_INFO;
 
-impl Remote {
-    /// The result of the call, or how to go on with it.
-    pub(super) fn read(result: &str) -> Result<Result<Output, RemoteWork>, Halt> {
-        let invalid = |cause| Fault::Invalid(format!("its result is invalid: {cause}"));
-        let mut output: Output =
-            crate::support::json::from_json(result.as_bytes()).map_err(invalid)?;
-        let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
-        let (kind, is_error, mut meta) = (take("resultType"), take("isError"), take("_meta"));
-        match kind.as_str() {
-            None | Some("complete") => {}
-            Some("task") => {
-                let id = take("taskId")
-                    .as_str()
-                    .ok_or_else(|| invalid("it names no task".into()))?
-                    .to_owned();
-                return Ok(Err(RemoteWork::Task(McpTask {
-                    id,
-                    answered: Vec::new(),
-                    open: None,
-                })));
-            }
-            Some("input_required") => {
-                let open = open_questions(&take("inputRequests"))?;
-                return Ok(Err(RemoteWork::Retry {
-                    state: take("requestState").as_str().map(Into::into),
-                    open,
-                    responses: Map::new(),
-                }));
-            }
-            Some(other) => {
-                return Err(invalid(format!("its type {} is unknown", quoted(other))).into());
-            }
+pub(super) enum RoundResult {
+    Finished(Output),
+    /// The server created a task or needs input, so the call takes another round.
+    Unfinished(RemoteWork),
+}
+
+/// Parses a server's result. One that has `isError` set becomes a [`Halt::Error`].
+pub(super) fn parse_result(json: &str) -> Result<RoundResult, Halt> {
+    let invalid = |cause: &str| Fault::Invalid(format!("its result is invalid: {cause}"));
+    let mut output: Output = from_json(json.as_bytes()).map_err(|cause| invalid(&cause))?;
+
+    let mut take = |key| output.extra.shift_remove(key).unwrap_or_default();
+    let result_type = take("resultType");
+    let is_error = take("isError");
+    let meta = take("_meta");
+
+    match result_type.as_str() {
+        None | Some("complete") => {}
+        Some("task") => {
+            let Value::String(id) = take("taskId") else {
+                return Err(invalid("it names no task").into());
+            };
+            return Ok(RoundResult::Unfinished(RemoteWork::Task(McpTask {
+                id,
+                answered: Vec::new(),
+                open: None,
+            })));
         }
-        // Whom our client talks to, and by which task, is for our server to say.
-        if let Value::Object(members) = &mut meta {
-            members.retain(|name, _| name != SERVER_INFO && name != super::router::RELATED_TASK);
-            output
-                .extra
-                .extend((!members.is_empty()).then(|| ("_meta".into(), meta)));
+        Some("input_required") => {
+            let open = open_questions(&take("inputRequests"))?;
+            return Ok(RoundResult::Unfinished(RemoteWork::Retry {
+                state: take("requestState").as_str().map(Into::into),
+                open,
+                responses: Map::new(),
+            }));
         }
-        output.omits_verdict = is_error.is_null();
-        if is_error == true {
-            Err(Halt::Error(ToolError::from_output(output)))
-        } else {
-            Ok(Ok(output))
+        Some(other) => {
+            return Err(invalid(&format!("its type {} is unknown", quoted(other))).into());
         }
     }
+
+    // Our own server tells our client its identity and its task, so the upstream's are removed.
+    if let Value::Object(mut meta) = meta {
+        meta.retain(|name, _| name != SERVER_INFO && name != RELATED_TASK);
+        if !meta.is_empty() {
+            output.extra.insert("_meta".into(), meta.into());
+        }
+    }
+
+    output.omits_verdict = is_error.is_null();
+    if is_error == true {
+        return Err(Halt::Error(ToolError::from_output(output)));
+    }
+    Ok(RoundResult::Finished(output))
 }

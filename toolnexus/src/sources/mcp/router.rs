@@ -1,4 +1,8 @@
-//! Hands each message from a server to the request it belongs to.
+//! Delivers each message from a server to the request that it belongs to.
+//!
+//! A response has its request's id, and a progress report has a token. A legacy server's log
+//! messages and questions have neither, and one connection serves many callers. They are delivered
+//! only when exactly one call can be meant, since they must never reach the wrong caller.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -11,38 +15,57 @@ use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 
 use super::fault::Fault;
 use crate::support::jsonrpc::{self, Message, RpcError};
+use crate::support::messages::quoted;
 use crate::tool::{Progress, Request};
 use crate::wire::mcp::questions;
 
+/// The member of `_meta` that names the task which a message is about.
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
-const AFTERMATH: Duration = Duration::from_secs(2);
 
+/// How long after a call is abandoned its server may still send messages about it.
+const LATE_MESSAGE_WINDOW: Duration = Duration::from_secs(2);
+/// How many signals may wait for one request. Further ones are not delivered.
+const MAX_QUEUED_SIGNALS: usize = 256;
+
+/// The result of a request as raw JSON, or the reason that there is none.
 pub(super) type ServerResponse = Result<Box<str>, Fault>;
 
-/// Something that happens to a request before its reply. Boxed, since each request has room for 32.
+/// Something that happens to a request before its reply.
+///
+/// The contents are boxed because each request's channel allocates 32 slots up front.
 pub(super) enum Signal {
     Progress(Box<Progress>),
     /// The parameters of a log message.
     Log(Box<Value>),
-    /// What a legacy server asks, with the id of its request.
-    Question(Box<(Value, Request)>),
+    Question(Box<ServerQuestion>),
 }
 
+/// A request that a legacy server sends in the middle of a call.
+pub(super) struct ServerQuestion {
+    /// The JSON-RPC id to reply to.
+    pub(super) id: Value,
+    pub(super) request: Request,
+}
+
+/// A request that waits for its reply.
 struct Waiter {
     reply: oneshot::Sender<ServerResponse>,
     signals: mpsc::Sender<Signal>,
+    /// Whether it runs a tool, prompt or resource. Only such a request gets logs and questions.
     is_call: bool,
-    task: Option<String>,
+    task_id: Option<String>,
 }
 
 pub(super) struct Router {
     waiters: Mutex<HashMap<u64, Waiter>>,
     /// Why the connection ended, once it has.
     closed: watch::Sender<Option<Fault>>,
-    /// When a call was last given up on. For a moment, its server may still speak of it.
-    abandoned: Mutex<Option<Instant>>,
+    /// When a call was last dropped before its reply.
+    last_abandoned: Mutex<Option<Instant>>,
+    /// Notified when the server's lists should be read again.
     pub(super) lists_changed: Notify,
-    pub(super) updates: OnceLock<broadcast::Sender<Arc<str>>>,
+    /// Receives the URI of each resource that the server reports as updated.
+    pub(super) resource_updates: OnceLock<broadcast::Sender<Arc<str>>>,
 }
 
 impl Router {
@@ -50,53 +73,63 @@ impl Router {
         Self {
             waiters: Mutex::default(),
             closed: watch::Sender::new(None),
-            abandoned: Mutex::default(),
+            last_abandoned: Mutex::default(),
             lists_changed: Notify::new(),
-            updates: OnceLock::new(),
+            resource_updates: OnceLock::new(),
         }
     }
 
-    pub(super) fn expect(
+    /// Starts waiting for the reply to the request `id`. Fails if the connection has ended.
+    pub(super) fn register(
         &self,
         id: u64,
         is_call: bool,
-        task: Option<String>,
+        task_id: Option<String>,
     ) -> Result<(oneshot::Receiver<ServerResponse>, mpsc::Receiver<Signal>), Fault> {
-        let ((reply, replied), (signals, signalled)) = (oneshot::channel(), mpsc::channel(256));
+        let (reply, reply_receiver) = oneshot::channel();
+        let (signals, signal_receiver) = mpsc::channel(MAX_QUEUED_SIGNALS);
+        let waiter = Waiter {
+            reply,
+            signals,
+            is_call,
+            task_id,
+        };
+
+        // The check is made under the lock, so that `close` cannot miss this waiter.
         let mut waiters = self.waiters.lock();
         if let Some(fault) = self.closed.borrow().clone() {
             return Err(fault);
         }
-        waiters.insert(
-            id,
-            Waiter {
-                reply,
-                signals,
-                is_call,
-                task,
-            },
-        );
-        Ok((replied, signalled))
+        waiters.insert(id, waiter);
+        Ok((reply_receiver, signal_receiver))
     }
 
-    /// Stops waiting for a reply. Returns whether it was still outstanding.
-    pub(super) fn forget(&self, id: u64) -> bool {
-        let outstanding = self.waiters.lock().remove(&id);
-        if outstanding.as_ref().is_some_and(|waiter| waiter.is_call) {
-            *self.abandoned.lock() = Some(Instant::now());
+    /// Stops waiting for a reply. Returns whether the request was still pending.
+    pub(super) fn unregister(&self, id: u64) -> bool {
+        let Some(waiter) = self.waiters.lock().remove(&id) else {
+            return false;
+        };
+        if waiter.is_call {
+            *self.last_abandoned.lock() = Some(Instant::now());
         }
-        outstanding.is_some()
+        true
     }
 
-    /// Takes no more requests. Those on an HTTP response of their own can still finish.
-    pub(super) fn retire(&self, fault: Fault) {
-        self.closed
-            .send_if_modified(|closed| closed.is_none() && closed.replace(fault).is_none());
+    /// Marks the connection as ended, unless it already is. Pending requests that have an HTTP
+    /// response of their own can still finish.
+    pub(super) fn refuse_new_requests(&self, fault: Fault) {
+        self.closed.send_if_modified(|closed| {
+            if closed.is_some() {
+                return false;
+            }
+            *closed = Some(fault);
+            true
+        });
     }
 
-    /// Ends the connection, and every request that waits on it.
+    /// Ends the connection, and fails every pending request.
     pub(super) fn close(&self, fault: Fault) {
-        self.retire(fault.clone());
+        self.refuse_new_requests(fault.clone());
         for (_, waiter) in self.waiters.lock().drain() {
             let _ = waiter.reply.send(Err(fault.clone()));
         }
@@ -106,6 +139,7 @@ impl Router {
         self.closed.borrow().is_some()
     }
 
+    /// Waits until the connection has ended, and returns why.
     pub(super) async fn closed(&self) -> Fault {
         let mut closed = self.closed.subscribe();
         let fault = closed
@@ -116,126 +150,153 @@ impl Router {
         fault.expect("the router holds the sender, and the value is set")
     }
 
-    /// Delivers a message, and gives the reply that the server must be sent at once, if any.
+    /// Delivers a message, and returns the reply that the server must be sent at once, if any.
     ///
-    /// `origin` is the request on whose own HTTP response the message came.
+    /// `origin` is the id of the request on whose HTTP response the message arrived.
     pub(super) fn route(&self, message: Message, origin: Option<u64>) -> Option<String> {
         match message {
             Message::Response { id, result } => {
-                let id = number(&id).or(origin)?;
-                let _ = self
-                    .waiters
-                    .lock()
-                    .remove(&id)?
-                    .reply
-                    .send(result.map_err(Fault::Rpc));
-            }
-            Message::Notification { method, params } => match method.as_str() {
-                "notifications/progress" => self.progress(params.parse().ok()?),
-                "notifications/message" => self.log(params.parse().ok()?, origin),
-                "notifications/resources/updated" => drop(
-                    self.updates
-                        .get()?
-                        .send(params.parse::<Value>().ok()?["uri"].as_str()?.into()),
-                ),
-                other if other.ends_with("/list_changed") => self.lists_changed.notify_one(),
-                other => {
-                    tracing::debug!(
-                        "an MCP server's notification {} is not used",
-                        crate::support::messages::quoted(other)
-                    )
+                if let Some(id) = parse_id(&id).or(origin)
+                    && let Some(waiter) = self.waiters.lock().remove(&id)
+                {
+                    let _ = waiter.reply.send(result.map_err(Fault::Rpc));
                 }
-            },
-            Message::Request(request) => return self.answer(request, origin),
+                None
+            }
+            Message::Notification { method, params } => {
+                self.route_notification(&method, &params, origin);
+                None
+            }
+            Message::Request(request) => self.route_request(request, origin),
         }
-        None
     }
 
-    fn progress(&self, report: Report) {
+    /// Delivers a notification. One whose parameters are malformed is ignored.
+    fn route_notification(&self, method: &str, params: &jsonrpc::Params, origin: Option<u64>) {
+        match method {
+            "notifications/progress" => {
+                if let Ok(params) = params.parse() {
+                    self.route_progress(params);
+                }
+            }
+            "notifications/message" => {
+                if let Ok(params) = params.parse()
+                    && let Some(call) = self.find_call(&params, origin)
+                {
+                    let _ = call.try_send(Signal::Log(Box::new(params)));
+                }
+            }
+            "notifications/resources/updated" => {
+                if let Some(updates) = self.resource_updates.get()
+                    && let Ok(params) = params.parse::<Value>()
+                    && let Some(uri) = params["uri"].as_str()
+                {
+                    let _ = updates.send(uri.into());
+                }
+            }
+            _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
+            _ => tracing::debug!(
+                "an MCP server's notification {} is not used",
+                quoted(method)
+            ),
+        }
+    }
+
+    fn route_progress(&self, params: ProgressParams) {
+        // A call's progress token is its request id.
+        let Some(id) = parse_id(&params.progress_token) else {
+            return;
+        };
+        let Some(signals) = self
+            .waiters
+            .lock()
+            .get(&id)
+            .map(|waiter| waiter.signals.clone())
+        else {
+            return;
+        };
+
         let progress = Progress {
-            done: report.progress,
-            total: report.total,
-            message: report.message.unwrap_or_default(),
+            done: params.progress,
+            total: params.total,
+            message: params.message.unwrap_or_default(),
             is_from_mcp_task: false,
         };
-        if let Some(waiter) = number(&report.progress_token).and_then(|id| {
-            self.waiters
-                .lock()
-                .get(&id)
-                .map(|waiter| waiter.signals.clone())
-        }) {
-            let _ = waiter.try_send(Signal::Progress(progress.into()));
-        }
+        let _ = signals.try_send(Signal::Progress(Box::new(progress)));
     }
 
-    /// The call that a message is about, if only one can be meant. It must not reach the wrong
-    /// caller.
-    fn call_of(&self, params: &Value, origin: Option<u64>) -> Option<mpsc::Sender<Signal>> {
-        let (waiters, task) = (
-            self.waiters.lock(),
-            params["_meta"][RELATED_TASK]["taskId"].as_str(),
-        );
-        if let Some(waiter) = origin.map(|id| waiters.get(&id)).or_else(|| {
-            task.map(|_| {
-                waiters
-                    .values()
-                    .find(|waiter| waiter.task.as_deref() == task)
-            })
-        }) {
-            return waiter
-                .filter(|waiter| waiter.is_call)
-                .map(|waiter| waiter.signals.clone());
-        }
-        let mut calls = waiters.values().filter(|waiter| waiter.is_call);
-        let is_quiet = self
-            .abandoned
-            .lock()
-            .is_none_or(|at| at.elapsed() > AFTERMATH);
-        calls
-            .next()
-            .filter(|_| is_quiet && calls.next().is_none())
-            .map(|only| only.signals.clone())
-    }
-
-    fn log(&self, params: Value, origin: Option<u64>) {
-        if let Some(call) = self.call_of(&params, origin) {
-            let _ = call.try_send(Signal::Log(params.into()));
-        }
-    }
-
-    fn answer(&self, request: jsonrpc::Request, origin: Option<u64>) -> Option<String> {
-        let (id, params) = (&request.id, request.params.parse().unwrap_or_default());
+    /// Passes a question to its call, which replies later. Returns the reply to any other request,
+    /// and a refusal for a question that cannot be delivered.
+    fn route_request(&self, request: jsonrpc::Request, origin: Option<u64>) -> Option<String> {
+        let params = request.params.parse().unwrap_or_default();
         let result = match questions::to_request(&request.method, &params) {
             None if request.method == "ping" => Ok(json!({})),
             None => Err(RpcError::method_not_found(&request.method)),
             Some(question) => {
                 let refusal = questions::refusal(&question, None);
-                if self.call_of(&params, origin).is_some_and(|call| {
-                    call.try_send(Signal::Question((id.clone(), question).into()))
-                        .is_ok()
-                }) {
-                    return None;
+                if let Some(call) = self.find_call(&params, origin) {
+                    let signal = Signal::Question(Box::new(ServerQuestion {
+                        id: request.id.clone(),
+                        request: question,
+                    }));
+                    if call.try_send(signal).is_ok() {
+                        return None;
+                    }
                 }
                 refusal
             }
         };
-        Some(result.map_or_else(
-            |error| jsonrpc::failure(id, &error),
-            |result| jsonrpc::success(id, &result),
-        ))
+        Some(encode_response(&request.id, result))
+    }
+
+    /// Finds the call that a log message or a question is about, if only one can be meant.
+    fn find_call(&self, params: &Value, origin: Option<u64>) -> Option<mpsc::Sender<Signal>> {
+        let waiters = self.waiters.lock();
+        let waiter = if let Some(id) = origin {
+            waiters.get(&id)?
+        } else if let Some(task_id) = params["_meta"][RELATED_TASK]["taskId"].as_str() {
+            waiters
+                .values()
+                .find(|waiter| waiter.task_id.as_deref() == Some(task_id))?
+        } else {
+            self.only_call(&waiters)?
+        };
+        waiter.is_call.then(|| waiter.signals.clone())
+    }
+
+    /// The one call in flight, unless there are several or another was abandoned a moment ago.
+    fn only_call<'a>(&self, waiters: &'a HashMap<u64, Waiter>) -> Option<&'a Waiter> {
+        let last_abandoned = *self.last_abandoned.lock();
+        if last_abandoned.is_some_and(|time| time.elapsed() <= LATE_MESSAGE_WINDOW) {
+            return None;
+        }
+
+        let mut calls = waiters.values().filter(|waiter| waiter.is_call);
+        match (calls.next(), calls.next()) {
+            (Some(call), None) => Some(call),
+            _ => None,
+        }
     }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct ProgressParams {
     progress_token: Value,
     progress: f64,
     total: Option<f64>,
     message: Option<String>,
 }
 
-/// Some servers send our numeric ids back as strings.
-fn number(id: &Value) -> Option<u64> {
+/// Encodes our JSON-RPC response to the server's request `id`.
+pub(super) fn encode_response(id: &Value, result: Result<Value, RpcError>) -> String {
+    match result {
+        Ok(result) => jsonrpc::success(id, &result),
+        Err(error) => jsonrpc::failure(id, &error),
+    }
+}
+
+/// Reads one of our numeric request ids, which some servers send back as strings.
+fn parse_id(id: &Value) -> Option<u64> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }

@@ -1,25 +1,30 @@
-//! How to reach one MCP server.
+//! The settings of one MCP server.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::support::limits::millis;
 use crate::support::names::sanitize;
-use crate::support::net::client::{expand_headers, expand_url};
+use crate::support::net::client::{Http, expand_headers, expand_url};
 use crate::support::process::Launch;
 use crate::support::vars::{Vars, sounds_secret};
 use crate::toolkit::Filter;
 
-/// An MCP server whose tools join the toolkit as `{name}_{tool}`: an entry of `mcpServers`.
+/// An MCP server whose tools join the toolkit, each named `{server}_{tool}`.
 ///
-/// Every text in it may hold variables such as `${TOKEN}`. They are expanded when they are used,
-/// headers for each request, and appear in no log or error.
+/// It corresponds to an entry of `mcpServers` in a config file.
+///
+/// The command, URL, headers, environment and working directory may contain variables such as
+/// `${TOKEN}`. They are expanded when they are used, which for headers is on every request. Their
+/// values appear in no log or error.
 ///
 /// ```
 /// use toolnexus::{McpServer, Toolkit};
 ///
-/// let builder = Toolkit::builder()
-///     .server(McpServer::local("files", ["demo-server", "--root", "."]))
-///     .server(McpServer::remote("docs", "https://docs.example/mcp").header("Authorization", "Bearer ${DOCS_TOKEN}"));
+/// let files = McpServer::local("files", ["demo-server", "--root", "."]);
+/// let docs = McpServer::remote("docs", "https://docs.example/mcp")
+///     .header("Authorization", "Bearer ${DOCS_TOKEN}");
+///
+/// let builder = Toolkit::builder().server(files).server(docs);
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -34,24 +39,28 @@ pub struct McpServer {
     pub(crate) startup_timeout: Option<Duration>,
     pub(crate) tools: Filter,
     pub(crate) serial: bool,
+    /// The names of the headers that are passed on from our own client's request.
     pub(crate) forwarded: Vec<String>,
     #[cfg(feature = "oauth")]
     pub(crate) oauth: Option<super::OAuth>,
     pub(crate) vars: Vars,
-    /// Why it cannot be used at all, such as an `envFile` that is missing.
+    /// A problem found while loading the config that makes the server unusable, such as a missing
+    /// `envFile`.
     pub(crate) defect: Option<String>,
-    /// Stands in for the network.
-    pub(crate) http: Option<crate::support::net::client::Http>,
-    /// Whether the names of its tools start with its own.
+    /// Replaces the network, so that a test can reach a server in the same process.
+    pub(crate) http: Option<Http>,
+    /// Whether the names of its tools and prompts get the server's name as a prefix.
     pub(crate) prefixed: bool,
-    /// The file and the line of its entry.
+    /// The file and line of its entry in the config.
     #[cfg(feature = "config")]
     pub(crate) origin: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Transport {
+    /// A program and its arguments.
     Stdio(Vec<String>),
+    /// A URL, and the transport to use for it.
     Remote(String, Remote),
 }
 
@@ -59,13 +68,16 @@ pub(crate) enum Transport {
 pub(crate) enum Remote {
     /// Streamable HTTP, and if the server refuses that, legacy SSE.
     Http,
+    /// Only legacy SSE.
     Sse,
 }
 
 impl McpServer {
     pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-    /// A child process that speaks MCP on stdio: a program and its arguments, run with no shell.
+    /// Describes a server that runs as a child process and speaks MCP on stdio.
+    ///
+    /// `command` is the program followed by its arguments. It is run without a shell.
     pub fn local<T: Into<String>>(
         name: impl Into<String>,
         command: impl IntoIterator<Item = T>,
@@ -76,7 +88,9 @@ impl McpServer {
         )
     }
 
-    /// A server at a URL, by streamable HTTP or else by legacy SSE.
+    /// Describes a server at a URL.
+    ///
+    /// The client tries streamable HTTP first, and falls back to the legacy SSE transport.
     pub fn remote(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self::new(name.into(), Transport::Remote(url.into(), Remote::Http))
     }
@@ -105,13 +119,15 @@ impl McpServer {
         }
     }
 
-    /// Adds a variable to a local server's environment, which is otherwise this program's.
+    /// Sets an environment variable for a local server, which also inherits this program's
+    /// environment.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }
 
-    /// Sets a local server's working directory.
+    /// Sets a local server's working directory. A relative path is resolved against the workspace
+    /// folder.
     pub fn cwd(self, folder: impl Into<String>) -> Self {
         Self {
             cwd: Some(folder.into()),
@@ -128,16 +144,20 @@ impl McpServer {
     /// Sets how long a call may go without a result or a progress report. The default is 30
     /// seconds.
     ///
-    /// Progress extends a call up to ten times this. Each phase of start-up gets 30 seconds or
-    /// this, whichever is longer.
+    /// Progress reports can extend a call to at most ten times this timeout.
     pub fn timeout(self, timeout: Duration) -> Self {
+        // `millis` caps its result at the longest duration that is safe to add to an instant.
+        let longest = millis(u64::MAX);
         Self {
-            timeout: timeout.min(crate::support::limits::millis(u64::MAX)),
+            timeout: timeout.min(longest),
             ..self
         }
     }
 
-    /// Sets how long each phase of start-up may take.
+    /// Sets how long each phase of start-up may take: connecting, the handshake, and reading each
+    /// list.
+    ///
+    /// The default is 30 seconds or the [`timeout`](Self::timeout), whichever is longer.
     pub fn startup_timeout(self, timeout: Duration) -> Self {
         Self {
             startup_timeout: Some(timeout),
@@ -145,7 +165,9 @@ impl McpServer {
         }
     }
 
-    /// Takes only the tools that pass `filter`, by the server's own names for them.
+    /// Adds only the tools that pass `filter`. By default all tools are added.
+    ///
+    /// The filter sees the server's own names for its tools, without the prefix.
     pub fn tools(self, filter: Filter) -> Self {
         Self {
             tools: filter,
@@ -153,8 +175,11 @@ impl McpServer {
         }
     }
 
-    /// Has its calls take turns. On stdio and SSE an older server cannot say which call a question
-    /// belongs to, so with several in flight its questions are otherwise declined.
+    /// Runs the calls to this server one at a time. By default they run concurrently.
+    ///
+    /// On stdio and SSE, a server older than the revision 2026-07-28 cannot say which call a
+    /// question belongs to. While several calls are in flight, its questions are therefore
+    /// declined. Use this for such a server if it asks questions.
     pub fn serial(self) -> Self {
         Self {
             serial: true,
@@ -162,14 +187,17 @@ impl McpServer {
         }
     }
 
-    /// Passes this header of an MCP client's HTTP request on to a remote server. By default none
-    /// is.
+    /// Forwards the header `name` from an MCP client's HTTP request to this remote server. By
+    /// default no header is forwarded.
     pub fn forward_header(mut self, name: impl Into<String>) -> Self {
         self.forwarded.push(name.into());
         self
     }
 
-    /// Sets how to log in, or with `None` turns logins off.
+    /// Sets how to log in to a remote server. `None` turns logins off.
+    ///
+    /// The default is [`OAuth::new`](super::OAuth::new). No login is attempted if an
+    /// `Authorization` header is configured or forwarded.
     #[cfg(feature = "oauth")]
     pub fn oauth(self, settings: impl Into<Option<super::OAuth>>) -> Self {
         Self {
@@ -187,51 +215,60 @@ impl McpServer {
         }
     }
 
+    /// The time limit of each phase of start-up.
     pub(super) fn phase_timeout(&self) -> Duration {
         self.startup_timeout
             .unwrap_or(self.timeout.max(Self::DEFAULT_TIMEOUT))
     }
 
-    /// Expands everything once and starts nothing, to find what would make the server fail.
+    /// Checks the settings by expanding their variables, without starting or contacting the server.
     pub(crate) fn verify(&self) -> Result<(), String> {
-        match (&self.defect, &self.transport) {
-            (Some(defect), _) => Err(defect.clone()),
-            (None, Transport::Stdio(command)) => self.launch(command).map(drop),
-            (None, Transport::Remote(url, _)) => expand_url(url, &self.vars)
-                .and(expand_headers(&self.headers, &self.vars))
-                .map(drop),
+        if let Some(defect) = &self.defect {
+            return Err(defect.clone());
+        }
+
+        match &self.transport {
+            Transport::Stdio(command) => self.launch(command).map(drop),
+            Transport::Remote(url, _) => {
+                // Both are expanded before either is checked, which marks their secrets for
+                // redaction.
+                let url = expand_url(url, &self.vars);
+                let headers = expand_headers(&self.headers, &self.vars);
+                url.and(headers).map(drop)
+            }
         }
     }
 
+    /// Expands a local server's command, environment and working directory.
     pub(super) fn launch(&self, command: &[String]) -> Result<Launch, String> {
         let expand = |text: &String| self.vars.expand(text).map_err(|error| error.to_string());
-        let mut arguments = command
-            .iter()
-            .map(expand)
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter();
+        let command: Vec<_> = command.iter().map(expand).collect::<Result<_, _>>()?;
+
         let mut env: Vec<_> = self.vars.exported().collect();
         for (name, value) in &self.env {
             env.push((name.clone(), expand(value)?));
         }
+        // The server may print these values, so they are marked for redaction.
         for (_, value) in env.iter().filter(|(name, _)| sounds_secret(name)) {
             self.vars.hidden(value.clone());
         }
+
+        let mut words = command.into_iter();
+        let program = words.next().ok_or("its command is empty")?;
+        let cwd = match &self.cwd {
+            Some(cwd) => Some(self.vars.workspace.join(expand(cwd)?)),
+            None => None,
+        };
         Ok(Launch {
-            program: arguments.next().ok_or("its command is empty")?,
-            arguments: arguments.collect(),
+            program,
+            arguments: words.collect(),
             env,
-            cwd: self
-                .cwd
-                .as_ref()
-                .map(expand)
-                .transpose()?
-                .map(|cwd| self.vars.workspace.join(PathBuf::from(cwd))),
+            cwd,
         })
     }
 }
 
-// Its command, URL and headers may hold secrets.
+// Only the name is shown, since the command, URL and headers may hold secrets.
 impl std::fmt::Debug for McpServer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("McpServer")

@@ -1,101 +1,135 @@
-//! A call that its server has made a task of.
+//! Polls a call that a modern server has turned into a task.
 
 use std::time::Duration;
 
 use serde::Deserialize as _;
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
-use super::answers::{declined, open_questions, response_to};
+use super::answers::{Resolution, declined, open_questions, resolve};
 use super::fault::Fault;
-use super::remote_tool::{Halt, Remote};
+use super::remote_tool::{Halt, RemoteTool};
 use super::upstream::Upstream;
-use crate::sources::progress::Reports;
+use crate::sources::progress::StatusReporter;
 use crate::support::backoff::Backoff;
 use crate::support::jsonrpc::RpcError;
 use crate::tool::Context;
 use crate::tool::journal::{McpTask, RemoteWork};
 
-const FIRST_POLL: Duration = Duration::from_millis(20);
-const SLOWEST_POLL: Duration = Duration::from_secs(30);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(30);
 
-impl Remote {
-    /// Polls until the task has a result or a question. Giving up on it in any other way cancels
-    /// it.
+/// Why the polling of a task stopped.
+enum PollOutcome {
+    /// The task's result, as raw JSON.
+    Completed(Box<str>),
+    /// The task has an open question for our caller.
+    NeedsInput,
+    Cancelled,
+}
+
+impl RemoteTool {
+    /// Polls until the task has a result or a question. If polling fails or this future is dropped,
+    /// the task is cancelled on the server.
     pub(super) async fn follow_task(
         &self,
         mut task: McpTask,
         cx: &Context,
     ) -> Result<Box<str>, Halt> {
+        // If our caller supports tasks, our own call becomes one, and its next run does the polling.
         if cx.requester.capabilities.tasks && cx.requester.is_outside_task {
             cx.leave_remote(self.spec.name(), RemoteWork::Task(task.clone()));
             cx.require_task()
                 .map_err(|pending| Halt::Error(pending.into()))?;
         }
+
+        let keep_task = self.cancel_on_drop(&task.id);
+        let outcome = poll(&mut task, &self.upstream, cx).await?;
+        let _ = keep_task.send(());
+
+        match outcome {
+            PollOutcome::Completed(result) => Ok(result),
+            PollOutcome::NeedsInput => Err(self.suspend(RemoteWork::Task(task), cx)),
+            PollOutcome::Cancelled => Err(Fault::Invalid("its task was cancelled".into()).into()),
+        }
+    }
+
+    /// Returns a sender that cancels the task if it is dropped without sending.
+    fn cancel_on_drop(&self, task_id: &str) -> oneshot::Sender<()> {
         let upstream = self.upstream.clone();
-        let params = json!({ "taskId": task.id });
-        let (kept, is_kept) = tokio::sync::oneshot::channel();
+        let params = json!({ "taskId": task_id });
+        let (sender, receiver) = oneshot::channel();
         tokio::spawn(async move {
-            if is_kept.await.is_err() {
+            if receiver.await.is_err() {
                 let _ = upstream.request("tasks/cancel", params).await;
             }
         });
-        let polled = task.poll(&self.upstream, cx).await?;
-        let _ = kept.send(());
-        polled.ok_or_else(|| match task.open {
-            Some(_) => self.suspend(RemoteWork::Task(task), cx),
-            None => Fault::Invalid("its task was cancelled".into()).into(),
-        })
+        sender
     }
 }
 
-impl McpTask {
-    /// The result, or `None` if the task is cancelled or has an open question.
-    async fn poll(&mut self, upstream: &Upstream, cx: &Context) -> Result<Option<Box<str>>, Halt> {
-        if let Some((key, request)) = self.open.take() {
-            match response_to(&request, cx) {
-                Ok(response) => {
-                    upstream
-                        .request(
-                            "tasks/update",
-                            json!({ "taskId": self.id, "inputResponses": { &key: response.map_err(declined)? } }),
-                        )
-                        .await?;
-                    self.answered.push(key);
-                }
-                Err(again) => {
-                    self.open = Some((key, *again));
-                    return Ok(None);
-                }
+/// Sends the answer to the task's open question, if it has one, and then polls the task.
+async fn poll(task: &mut McpTask, upstream: &Upstream, cx: &Context) -> Result<PollOutcome, Halt> {
+    if let Some((key, request)) = task.open.take() {
+        match resolve(&request, cx) {
+            Resolution::Respond(response) => {
+                let response = response.map_err(declined)?;
+                let params = json!({ "taskId": task.id, "inputResponses": { &key: response } });
+                upstream.request("tasks/update", params).await?;
+                task.answered.push(key);
+            }
+            Resolution::AskAgain(request) => {
+                task.open = Some((key, *request));
+                return Ok(PollOutcome::NeedsInput);
             }
         }
-        let mut reports = Reports::for_mcp_task();
-        let mut polls = 0u32;
-        loop {
-            let task = upstream
-                .request("tasks/get", json!({ "taskId": self.id }))
-                .await?;
-            self.open = open_questions(&task["inputRequests"])?
-                .into_iter()
-                .find(|(key, _)| !self.answered.contains(key));
-            match task["status"].as_str() {
-                Some("completed") => return Ok(Some(task["result"].to_string().into())),
-                Some("failed") => {
-                    return Err(RpcError::deserialize(&task["error"])
-                        .map_or(Fault::Invalid("its task failed".into()), Fault::Rpc)
-                        .into());
-                }
-                status if status == Some("cancelled") || self.open.is_some() => return Ok(None),
-                _ => reports.pass_on(status_message(&task), cx),
+    }
+
+    let mut reporter = StatusReporter::for_mcp_task();
+    let mut polls = 0u32;
+    loop {
+        let params = json!({ "taskId": task.id });
+        let snapshot = upstream.request("tasks/get", params).await?;
+        task.open = open_questions(&snapshot["inputRequests"])?
+            .into_iter()
+            .find(|(key, _)| !task.answered.contains(key));
+
+        match snapshot["status"].as_str() {
+            Some("completed") => {
+                let result = snapshot["result"].to_string();
+                return Ok(PollOutcome::Completed(result.into()));
             }
-            let asked = Duration::from_millis(task["pollIntervalMs"].as_u64().unwrap_or(1000))
-                .clamp(FIRST_POLL, SLOWEST_POLL);
-            polls = polls.saturating_add(1);
-            tokio::time::sleep(Backoff::new(FIRST_POLL, asked).after(polls)).await;
+            Some("failed") => return Err(failure(&snapshot).into()),
+            _ if task.open.is_some() => return Ok(PollOutcome::NeedsInput),
+            Some("cancelled") => return Ok(PollOutcome::Cancelled),
+            _ => reporter.report(status_message(&snapshot), cx),
         }
+
+        // Polling starts fast, so that a short task returns soon, and slows to the server's rate.
+        polls = polls.saturating_add(1);
+        let backoff = Backoff::new(MIN_POLL_INTERVAL, poll_interval(&snapshot));
+        tokio::time::sleep(backoff.after(polls)).await;
     }
 }
 
-/// What a server says about its task, or `working` if it says nothing.
+/// The reason that the server gives for a failed task.
+fn failure(task: &Value) -> Fault {
+    match RpcError::deserialize(&task["error"]) {
+        Ok(error) => Fault::Rpc(error),
+        Err(_) => Fault::Invalid("its task failed".into()),
+    }
+}
+
+/// The interval at which the server asks to be polled, within our bounds.
+fn poll_interval(task: &Value) -> Duration {
+    task["pollIntervalMs"]
+        .as_u64()
+        .map_or(DEFAULT_POLL_INTERVAL, Duration::from_millis)
+        .clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL)
+}
+
+/// The status message of a task, or `working` if it has none.
 pub(super) fn status_message(task: &Value) -> &str {
     task["statusMessage"].as_str().unwrap_or("working")
 }

@@ -1,4 +1,4 @@
-//! The credentials for one server.
+//! Authorizes the requests to one server, and refreshes its access token.
 
 use std::sync::Arc;
 
@@ -9,17 +9,25 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::network;
+use super::network::Network;
 use super::tokens::TokenFile;
 use crate::sources::mcp::fault::Fault;
 use crate::sources::mcp::{McpServer, OAuth, Transport};
+use crate::support::messages::clip;
 use crate::support::net::client::expand_url;
 use crate::support::vars::Vars;
 
+/// The length to which an error from the authorization server is clipped.
+pub(super) const MAX_ERROR_LENGTH: usize = 500;
+
+/// A login that has been started.
 pub(super) struct Flow {
+    /// The URL for the person to open.
     pub(super) url: String,
-    pub(super) ended: watch::Receiver<Option<Result<(), String>>>,
-    pub(super) _waiting: AbortOnDropHandle<()>,
+    /// `None` while the login is in progress.
+    pub(super) outcome: watch::Receiver<Option<Result<(), String>>>,
+    /// Waits for the browser's redirect.
+    pub(super) _task: AbortOnDropHandle<()>,
 }
 
 /// The credentials for one server, and the way to get new ones.
@@ -29,30 +37,32 @@ pub(crate) struct Login {
     pub(super) settings: OAuth,
     pub(super) vars: Vars,
     pub(super) file: TokenFile,
-    /// Made from the file when it is needed, so that a login by another process is picked up.
+    /// Restored from the file on demand, so that a login by another process is picked up.
     pub(super) manager: Mutex<Option<AuthorizationManager>>,
-    /// The `WWW-Authenticate` of the latest refusal.
+    /// The `WWW-Authenticate` header of the latest response that demanded a login.
     pub(super) challenge: parking_lot::Mutex<Option<String>>,
     pub(super) flow: Mutex<Option<Flow>>,
-    /// Told of each login that succeeds.
-    pub(in crate::sources::mcp) done: Notify,
+    /// Notified of each successful login.
+    pub(in crate::sources::mcp) succeeded: Notify,
 }
 
 impl Login {
-    /// `None` for a server that is local, has logins turned off, or is sent credentials of another
-    /// kind.
+    /// Returns `None` for a server that is local, has logins turned off, or is sent an
+    /// `Authorization` header of another kind.
     pub(crate) fn new(server: &McpServer) -> Option<Arc<Self>> {
         let Transport::Remote(url, _) = &server.transport else {
             return None;
         };
-        let mut sent = server
-            .headers
-            .iter()
-            .map(|(name, _)| name)
-            .chain(&server.forwarded);
-        let settings = server.oauth.clone().filter(|_| {
-            !sent.any(|name| name.eq_ignore_ascii_case("authorization")) && server.http.is_none()
-        })?;
+
+        let configured_headers = server.headers.iter().map(|(name, _)| name);
+        let has_other_credentials = configured_headers
+            .chain(&server.forwarded)
+            .any(|name| name.eq_ignore_ascii_case("authorization"));
+        if has_other_credentials || server.http.is_some() {
+            return None;
+        }
+
+        let settings = server.oauth.clone()?;
         let url = expand_url(url, &server.vars).ok()?;
         Some(Arc::new(Self {
             name: server.name.clone(),
@@ -63,7 +73,7 @@ impl Login {
             manager: Mutex::default(),
             challenge: parking_lot::Mutex::default(),
             flow: Mutex::default(),
-            done: Notify::new(),
+            succeeded: Notify::new(),
         }))
     }
 
@@ -71,56 +81,53 @@ impl Login {
         &self,
         resource: &str,
     ) -> Result<AuthorizationManager, AuthError> {
-        AuthorizationManager::new_with_oauth_http_client(resource, network::Network::new(&self.url))
-            .await
+        AuthorizationManager::new_with_oauth_http_client(resource, Network::new(&self.url)).await
     }
 
+    /// Builds a manager from the token file, if the file holds a usable login.
     async fn restore(&self) -> Option<AuthorizationManager> {
         let saved = self.file.read()?;
-        let mut manager = self
-            .new_manager(saved.resource.as_deref().unwrap_or(self.url.as_str()))
-            .await
-            .ok()?;
-        let client =
+        let resource = saved.resource.as_deref().unwrap_or(self.url.as_str());
+        let mut manager = self.new_manager(resource).await.ok()?;
+
+        // The redirect URI is a placeholder, since this manager only refreshes tokens.
+        let mut client =
             OAuthClientConfig::new(saved.credentials.client_id, "http://127.0.0.1/callback");
-        let secret = saved
-            .client_secret
-            .or_else(|| self.vars.expand(self.settings.client_secret.as_ref()?).ok());
+        let configured_secret = || self.vars.expand(self.settings.client_secret.as_ref()?).ok();
+        if let Some(secret) = saved.client_secret.or_else(configured_secret) {
+            client = client.with_client_secret(secret);
+        }
+
         manager.set_metadata(saved.metadata);
         manager.set_credential_store(self.file.clone());
-        manager
-            .configure_client(
-                secret
-                    .into_iter()
-                    .fold(client, OAuthClientConfig::with_client_secret),
-            )
-            .ok()
-            .map(|()| manager)
+        manager.configure_client(client).ok()?;
+        Some(manager)
     }
 
-    /// The access token, refreshed if it has expired or is the one that was `refused`.
-    ///
-    /// It is a task of its own, since a refresh that is cancelled midway would lose the new token.
+    /// Returns the value of the `Authorization` header, or `None` if a login is needed. The token
+    /// is refreshed if it has expired or is the one that the server `refused`.
     async fn token(
         self: &Arc<Self>,
         refused: Option<HeaderValue>,
     ) -> Result<Option<HeaderValue>, Fault> {
+        // The work is spawned, since a refresh that is cancelled midway would lose the new token.
         let login = self.clone();
-        match tokio::spawn(async move { login.current_token(refused).await }).await {
+        match tokio::spawn(async move { login.load_or_refresh_token(refused).await }).await {
             Ok(Ok(token)) => Ok(token),
-            // The refresh token may well be good, so nobody is asked to log in.
-            Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => Err(Fault::Closed(
-                crate::support::messages::clip(&self.vars.redact(&error.to_string()), 500).into(),
-            )),
+            // The refresh token may still be valid, so nobody is asked to log in.
+            Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => {
+                let cause = self.vars.redact(&error.to_string());
+                Err(Fault::Closed(clip(&cause, MAX_ERROR_LENGTH).into()))
+            }
             _ => Ok(None),
         }
     }
 
-    async fn current_token(
+    async fn load_or_refresh_token(
         &self,
         refused: Option<HeaderValue>,
     ) -> Result<Option<HeaderValue>, AuthError> {
-        // Held throughout, since a refresh token may be good for one use.
+        // The lock is held throughout, since a refresh token may be valid for only one use.
         let mut slot = self.manager.lock().await;
         if slot.is_none() || refused.is_some() {
             *slot = self.restore().await;
@@ -128,22 +135,29 @@ impl Login {
         let Some(manager) = slot.as_ref() else {
             return Ok(None);
         };
-        let current = async || {
-            manager.get_access_token().await.map(|token| {
-                HeaderValue::try_from(format!("Bearer {}", self.vars.hidden(token))).ok()
-            })
-        };
-        let mut token = current().await?;
+
+        let mut token = self.bearer_header(manager).await?;
         if token.is_some() && token == refused {
             manager.refresh_token().await?;
-            token = current().await?;
+            token = self.bearer_header(manager).await?;
         }
-        token.iter_mut().for_each(|token| token.set_sensitive(true));
+        if let Some(token) = &mut token {
+            token.set_sensitive(true);
+        }
         Ok(token)
     }
 
-    /// Sends a request with the token. If that is refused and cannot be refreshed, a person must
-    /// log in.
+    async fn bearer_header(
+        &self,
+        manager: &AuthorizationManager,
+    ) -> Result<Option<HeaderValue>, AuthError> {
+        let token = self.vars.hidden(manager.get_access_token().await?);
+        Ok(HeaderValue::try_from(format!("Bearer {token}")).ok())
+    }
+
+    /// Sends a request with the access token, and once more with a fresh token if that is refused.
+    ///
+    /// Fails with [`Fault::Login`] if the server still refuses, or asks for more scopes.
     pub(in crate::sources::mcp) async fn authorize<F>(
         self: &Arc<Self>,
         headers: &HeaderMap,
@@ -152,18 +166,23 @@ impl Login {
     where
         F: Future<Output = Result<Response, Fault>>,
     {
-        let with = |token: Option<HeaderValue>| {
+        let send_with = |token: Option<HeaderValue>| {
             let mut headers = headers.clone();
-            headers.extend(token.map(|token| (AUTHORIZATION, token)));
+            if let Some(token) = token {
+                headers.insert(AUTHORIZATION, token);
+            }
             send(headers)
         };
+
         let token = self.token(None).await?;
-        let mut response = with(token.clone()).await?;
-        if let Some(refused) = token.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
+        let mut response = send_with(token.clone()).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Some(refused) = token
             && let Some(fresh) = self.token(Some(refused)).await?
         {
-            response = with(Some(fresh)).await?;
+            response = send_with(Some(fresh)).await?;
         }
+
         let challenge = response
             .headers()
             .get(WWW_AUTHENTICATE)
@@ -173,6 +192,7 @@ impl Login {
         if response.status() != StatusCode::UNAUTHORIZED && !lacks_scope {
             return Ok(response);
         }
+
         *self.challenge.lock() = challenge.map(Into::into);
         Err(Fault::Login(format!(
             "HTTP {}: it needs a login; run `login {}`, or give it a token in `headers`",

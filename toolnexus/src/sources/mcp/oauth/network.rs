@@ -1,4 +1,4 @@
-//! The HTTP requests of a login, to addresses that the server chose.
+//! Sends the HTTP requests of a login, whose addresses the server chooses.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +11,11 @@ use url::Url;
 use crate::support::net::address_guard::AddressGuard;
 use crate::support::net::client;
 
-const MAX_REPLY: usize = 1024 * 1024;
+const MAX_RESPONSE_BYTES: usize = 1024 * 1024;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Network {
+    /// The URL of the MCP server.
     server: Url,
 }
 
@@ -26,18 +28,22 @@ impl Network {
 }
 
 impl OAuthHttpClient for Network {
-    fn execute(&self, wanted: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+    fn execute(&self, oauth: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
         Box::pin(async move {
             let mut request =
-                reqwest::Request::try_from(wanted.request).map_err(client::describe)?;
-            *request.timeout_mut() = wanted.timeout.or(Some(Duration::from_secs(30)));
-            // A server on the internet may not send this program to an address on its own network.
-            let guard = AddressGuard::new(false);
-            if guard.check(self.server.as_str()).await.is_ok() {
+                reqwest::Request::try_from(oauth.request).map_err(client::describe)?;
+            *request.timeout_mut() = Some(oauth.timeout.unwrap_or(DEFAULT_TIMEOUT));
+
+            // A public server must not direct this program to an address on a private network.
+            let allow_private = false;
+            let guard = AddressGuard::new(allow_private);
+            let is_server_public = guard.check(self.server.as_str()).await.is_ok();
+            if is_server_public {
                 guard.check(request.url().as_str()).await?;
             }
+
             let mut builder = client::builder_for(request.url());
-            if !matches!(wanted.redirect_policy, OAuthHttpRedirectPolicy::Follow) {
+            if !matches!(oauth.redirect_policy, OAuthHttpRedirectPolicy::Follow) {
                 builder = builder.redirect(reqwest::redirect::Policy::none());
             }
             let response = builder
@@ -46,10 +52,14 @@ impl OAuthHttpClient for Network {
                 .execute(request)
                 .await
                 .map_err(client::describe)?;
-            let (status, headers) = (response.status(), response.headers().clone());
-            let mut reply =
-                axum::http::Response::new(client::read_body(response, MAX_REPLY).await?);
-            (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
+
+            let status = response.status();
+            let headers = response.headers().clone();
+            let body = client::read_body(response, MAX_RESPONSE_BYTES).await?;
+
+            let mut reply = axum::http::Response::new(body);
+            *reply.status_mut() = status;
+            *reply.headers_mut() = headers;
             Ok(reply)
         })
     }
