@@ -1,11 +1,12 @@
-//! Putting a program together, and serving it.
+//! Builds a toolkit and serves it over MCP and A2A.
 //!
 //! A [`ToolkitBuilder`] collects tools from annotated items, values and config files. An [`App`]
 //! adds the protocols, authentication and a store. It becomes a [`Server`] with a listener of its
 //! own, or a [`Service`] whose routes you mount in an axum app. [`serve!`](crate::serve!) does all
 //! of this from a command line.
 //!
-//! Mistakes are found at start-up and reported together, as the [`Problem`]s of one [`Error`].
+//! Mistakes in the program or its config are found at start-up and reported together, as the
+//! [`Problem`]s of one [`Error`].
 
 #[doc(no_inline)]
 pub use super::a2a::A2aProfile;

@@ -1,16 +1,18 @@
-//! Assembles a service from a toolkit and a setup.
+//! Assembles a [`Service`] from a planned toolkit and an app's setup.
 
 use std::sync::{Arc, Weak};
 
 use axum::Router;
 use tokio_util::sync::CancellationToken;
 
-use super::{Service, Setup};
+use super::{Plan, Service, Setup};
 use crate::auth::rate::Rates;
+use crate::llm::Conversations;
 use crate::serve::admission::Admission;
 use crate::serve::probes::{probes, with_discovery};
 use crate::serve::{a2a, mcp, signals};
 use crate::support::error::Problem;
+use crate::support::limits::Limits;
 use crate::support::net::hosts::Hosts;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Runtime, TaskOwner};
@@ -18,217 +20,308 @@ use crate::tasks::store::MemoryStore;
 use crate::toolkit::{Audit, Rule, Toolkit};
 
 impl Service {
-    pub(super) fn new(
-        toolkit: &Toolkit,
-        setup: Setup,
-        on_network: bool,
-        owns_toolkit: bool,
-        problems: &mut Vec<Problem>,
-    ) -> Self {
-        let (limits, (name, version)) = (&toolkit.settings().limits, setup.program());
-        let admission = Arc::new(admission(&setup, toolkit, on_network, problems));
+    /// Builds the protocol servers and their routes, and adds what is wrong to `problems`.
+    pub(super) fn new(plan: &Plan, mut setup: Setup, problems: &mut Vec<Problem>) -> Self {
+        let limits = &plan.toolkit.settings().limits;
+        let admission = Arc::new(build_admission(&setup, limits, problems));
         let conversations = setup.choose_conversations(limits, problems);
-        let by_default = if setup.authenticator.is_some() {
-            Audit::log
-        } else {
-            Audit::off
-        };
-        let (own, toolkit) = (
-            toolkit,
-            &toolkit.audited(setup.audit.unwrap_or_else(by_default)),
-        );
+
+        let served = plan.toolkit.audited(choose_audit(&mut setup));
         #[cfg(all(feature = "builtins", feature = "config"))]
-        let toolkit = &if toolkit.provisions().withholds_builtins && !setup.serves_builtins {
-            problems.push(Problem::warning("the built-in tools are not served; to let callers use them, pass `--serve-builtins` (`App::serve_builtins`)"));
-            toolkit.without_builtins()
-        } else {
-            toolkit.clone()
-        };
-        let stopping = CancellationToken::new();
-        let store = setup
-            .store
-            .unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
-        if store.timers().is_none() {
-            problems.push(Problem::warning(
-                "the task store does not implement `TaskStore::timers`: signals and approvals with a time limit \
-                 will fail, and a task that sleeps will keep its running slot",
-            ));
-        }
-        let on_task = setup
-            .a2a
-            .as_ref()
-            .and_then(|profile| profile.on_task.clone())
-            .map(|on_task| {
-                Arc::new(move |record: &TaskRecord| {
-                    if !record.scope().is_mcp() {
-                        on_task(record);
-                    }
-                }) as _
-            });
-        let runtime = Runtime::new(
-            store,
-            limits,
-            on_task,
-            toolkit.metrics().clone(),
-            setup.clock,
-        );
-        // A request's `Host` is its sender's to choose, so it has no say in a URL that is handed to
-        // others.
-        if let Some(url) = admission
-            .hosts
-            .public_url()
-            .map(str::to_owned)
-            .or(setup.listener_url)
-        {
-            runtime.base_url.get_or_init(|| url);
-        }
+        let served = hide_unserved_builtins(served, &setup, problems);
+        let runtime = build_runtime(&mut setup, &served, &admission, problems);
 
-        let mut profile = setup.mcp.clone().unwrap_or_default();
-        profile.version.get_or_insert_with(|| version.clone());
-        let bridge = a2a::Bridge {
-            name: profile.name.get_or_insert(name).clone(),
-            toolkit: toolkit.filtered(profile.tools.clone()),
-        };
-        #[cfg(feature = "console")]
-        let shown = (
-            bridge.name.clone(),
-            version.clone(),
-            setup.mcp.is_some().then(|| bridge.toolkit.clone()),
-        );
-        let mcp = setup.mcp.is_some().then(|| {
-            mcp::Service::new(
-                toolkit,
-                profile,
-                runtime.clone(),
-                admission.clone(),
-                stopping.clone(),
-            )
-        });
-        let a2a = setup.a2a.map(|profile| {
-            let bridge = profile.bridge.unwrap_or(mcp.is_some()).then_some(bridge);
-            let (toolkit, runtime, admission) =
-                (toolkit.clone(), runtime.clone(), admission.clone());
-            a2a::Service::new(
-                profile,
-                a2a::Host {
-                    toolkit,
-                    client: setup.client,
-                    conversations,
-                    runtime,
-                    admission,
-                    bridge,
-                    version,
-                },
-                problems,
-            )
-        });
-
-        let mut router = a2a.clone().map(a2a::router).unwrap_or_default();
-        if let Some(mcp) = &mcp {
-            let endpoint = mcp::http::route(mcp.clone());
-            let routes = Router::new()
-                .route("/mcp", endpoint.clone())
-                .route("/mcp/", endpoint)
-                .route("/mcp/sse", mcp::sse::route(mcp.clone()));
-            router = router.merge(if admission.issuer().is_some() {
-                with_discovery(routes, &admission)
-            } else {
-                routes
-            });
-        }
-        let mcp_owner = mcp
-            .iter()
-            .map(|mcp| Arc::downgrade(mcp) as Weak<dyn TaskOwner>);
-        let a2a_owner = a2a
-            .iter()
-            .map(|a2a| Arc::downgrade(a2a) as Weak<dyn TaskOwner>);
-        runtime
-            .owners
-            .get_or_init(|| mcp_owner.chain(a2a_owner).collect());
-        if mcp.is_some() || a2a.is_some() {
-            router = router.merge(signals::router(admission.clone(), runtime.clone()));
-        }
-        #[cfg(feature = "console")]
-        if setup.has_console {
-            let (name, version, served) = shown;
-            router = router.merge(crate::serve::console::router(crate::serve::console::Host {
-                name,
-                version,
-                toolkit: toolkit.clone(),
-                served,
-                admission: admission.clone(),
-                runtime: runtime.clone(),
-                a2a: a2a.clone(),
-            }));
-        }
-        #[cfg(not(feature = "console"))]
-        if setup.program.is_some() {
-            let cure =
-                "the console needs the feature `console` of toolnexus; build the program with it\n";
-            router = router.route(
-                "/console",
-                axum::routing::get((axum::http::StatusCode::NOT_FOUND, cure)),
-            );
-        }
-        if !setup.no_probes && (mcp.is_some() || a2a.is_some()) {
-            router = router.merge(probes(
-                admission,
-                toolkit.clone(),
-                runtime.clone(),
-                stopping.clone(),
-            ));
-        }
-        Self {
-            toolkit: own.clone(),
-            owns_toolkit,
-            router,
-            served: toolkit.clone(),
+        // The A2A bridge and the console use the MCP profile too, even if MCP is not served.
+        let (program_name, version) = setup.name_and_version();
+        let mut mcp_profile = setup.mcp.clone().unwrap_or_default();
+        mcp_profile.version.get_or_insert_with(|| version.clone());
+        let parts = Parts {
+            name: mcp_profile.name.get_or_insert(program_name).clone(),
+            version,
+            mcp_toolkit: served.filtered(mcp_profile.tools.clone()),
+            served,
             runtime,
+            admission,
+            stopping: CancellationToken::new(),
+        };
+
+        let mcp = setup.mcp.is_some().then(|| parts.mcp_service(mcp_profile));
+        let a2a = parts.a2a_service(&mut setup, conversations, problems);
+        register_task_owners(&parts.runtime, mcp.as_ref(), a2a.as_ref());
+        let router = parts.router(&setup, mcp.as_ref(), a2a.as_ref());
+
+        Self {
+            toolkit: plan.toolkit.clone(),
+            owns_toolkit: plan.owns_toolkit,
+            router,
+            served: parts.served,
+            runtime: parts.runtime,
             mcp,
             a2a,
-            stopping,
+            stopping: parts.stopping,
         }
     }
 }
 
-fn admission(
-    setup: &Setup,
-    toolkit: &Toolkit,
-    on_network: bool,
-    problems: &mut Vec<Problem>,
-) -> Admission {
-    if on_network && setup.authenticator.is_none() && !setup.allow_anonymous {
-        let cure = "set `toolnexus.auth` or `App::authenticate`, or pass `--allow-anonymous` (`App::allow_anonymous`)";
-        problems.push(Problem::error(format!(
-            "anyone who can reach this address could call every tool; {cure}"
-        )));
+/// What the protocol servers and the routes of one app share.
+struct Parts {
+    /// The name of the MCP server, which is also that of the A2A bridge.
+    name: String,
+    /// The version of the program.
+    version: String,
+    /// The toolkit as callers get it, with the app's audit.
+    served: Toolkit,
+    /// The view of `served` that the MCP profile's filter allows.
+    mcp_toolkit: Toolkit,
+    runtime: Arc<Runtime>,
+    admission: Arc<Admission>,
+    stopping: CancellationToken,
+}
+
+impl Parts {
+    fn mcp_service(&self, profile: mcp::McpProfile) -> Arc<mcp::Service> {
+        mcp::Service::new(
+            &self.served,
+            profile,
+            self.runtime.clone(),
+            self.admission.clone(),
+            self.stopping.clone(),
+        )
     }
-    let mut hosts = Hosts::new(&setup.allowed_hosts, on_network);
-    problems.extend(
-        setup
-            .public_url
-            .as_ref()
-            .and_then(|url| hosts.set_public_url(url).err())
-            .map(Problem::error),
-    );
-    if setup.access.0.iter().any(|rule| rule.is_for_nobody()) {
+
+    /// Returns the A2A server, or `None` if the setup has no A2A profile.
+    fn a2a_service(
+        &self,
+        setup: &mut Setup,
+        conversations: Option<Arc<Conversations>>,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Arc<a2a::Service>> {
+        let profile = setup.a2a.take()?;
+
+        // By default the tools are bridged to A2A only if they are served over MCP as well.
+        let has_bridge = profile.bridge.unwrap_or(setup.mcp.is_some());
+        let bridge = has_bridge.then(|| a2a::Bridge {
+            name: self.name.clone(),
+            toolkit: self.mcp_toolkit.clone(),
+        });
+
+        let host = a2a::Host {
+            toolkit: self.served.clone(),
+            client: setup.client.take(),
+            conversations,
+            runtime: self.runtime.clone(),
+            admission: self.admission.clone(),
+            bridge,
+            version: self.version.clone(),
+        };
+        Some(a2a::Service::new(profile, host, problems))
+    }
+
+    fn router(
+        &self,
+        setup: &Setup,
+        mcp: Option<&Arc<mcp::Service>>,
+        a2a: Option<&Arc<a2a::Service>>,
+    ) -> Router {
+        let serves_any_protocol = mcp.is_some() || a2a.is_some();
+
+        let mut router = match a2a {
+            Some(a2a) => a2a::router(a2a.clone()),
+            None => Router::new(),
+        };
+        if let Some(mcp) = mcp {
+            router = router.merge(self.mcp_routes(mcp));
+        }
+        if serves_any_protocol {
+            router = router.merge(signals::router(
+                self.admission.clone(),
+                self.runtime.clone(),
+            ));
+        }
+
+        #[cfg(feature = "console")]
+        if setup.has_console {
+            router = router.merge(self.console_routes(setup, a2a));
+        }
+        // Only a `serve!()` program sets its name, and only its users expect a console by default.
+        #[cfg(not(feature = "console"))]
+        if setup.program.is_some() {
+            router = router.route("/console", missing_console_route());
+        }
+
+        if serves_any_protocol && !setup.omits_probes {
+            router = router.merge(probes(
+                self.admission.clone(),
+                self.served.clone(),
+                self.runtime.clone(),
+                self.stopping.clone(),
+            ));
+        }
+        router
+    }
+
+    fn mcp_routes(&self, mcp: &Arc<mcp::Service>) -> Router {
+        let endpoint = mcp::http::route(mcp.clone());
+        let routes = Router::new()
+            .route("/mcp", endpoint.clone())
+            .route("/mcp/", endpoint)
+            .route("/mcp/sse", mcp::sse::route(mcp.clone()));
+
+        if self.admission.issuer().is_some() {
+            with_discovery(routes, &self.admission)
+        } else {
+            routes
+        }
+    }
+
+    #[cfg(feature = "console")]
+    fn console_routes(&self, setup: &Setup, a2a: Option<&Arc<a2a::Service>>) -> Router {
+        use crate::serve::console;
+
+        console::router(console::Host {
+            name: self.name.clone(),
+            version: self.version.clone(),
+            toolkit: self.served.clone(),
+            served: setup.mcp.is_some().then(|| self.mcp_toolkit.clone()),
+            admission: self.admission.clone(),
+            runtime: self.runtime.clone(),
+            a2a: a2a.cloned(),
+        })
+    }
+}
+
+/// Answers a request for the console with the reason that the program has none.
+#[cfg(not(feature = "console"))]
+fn missing_console_route() -> axum::routing::MethodRouter {
+    let message =
+        "the console needs the feature `console` of toolnexus; build the program with it\n";
+    axum::routing::get((axum::http::StatusCode::NOT_FOUND, message))
+}
+
+/// Builds the checks that every HTTP request passes: host, authentication, access and rate.
+fn build_admission(setup: &Setup, limits: &Limits, problems: &mut Vec<Problem>) -> Admission {
+    if setup.is_on_network && setup.authenticator.is_none() && !setup.allows_anonymous {
         problems.push(Problem::error(
-            r#"an access rule has neither `callers` nor `scopes`; for everyone write `"callers": ["*"]`"#,
+            "anyone who can reach this address could call every tool; \
+             set `toolnexus.auth` or `App::authenticate`, \
+             or pass `--allow-anonymous` (`App::allow_anonymous`)",
         ));
     }
-    let is_private = !on_network
+
+    let mut hosts = Hosts::new(&setup.allowed_hosts, setup.is_on_network);
+    if let Some(url) = &setup.public_url
+        && let Err(cause) = hosts.set_public_url(url)
+    {
+        problems.push(Problem::error(cause));
+    }
+
+    if setup.access.0.iter().any(|rule| rule.is_for_nobody()) {
+        problems.push(Problem::error(
+            "an access rule has neither `callers` nor `scopes`; \
+             for everyone write `\"callers\": [\"*\"]`",
+        ));
+    }
+
+    // Whoever can reach a local app without access rules is on this machine and may use everything
+    // anyway, so every caller is an operator.
+    let is_local = !setup.is_on_network
         && setup.authenticator.is_none()
         && setup.allowed_hosts.is_empty()
         && setup.public_url.is_none();
-    // Whoever can reach it is then at this machine, and may use everything anyway.
-    let locals = (is_private && setup.access.0.is_empty()).then(|| Rule::callers(["*"]));
-    let limits = toolkit.settings().limits.clone();
+    let mut operators = setup.operators.clone();
+    if is_local && setup.access.0.is_empty() {
+        operators.push(Rule::callers(["*"]));
+    }
+
     Admission {
         hosts,
         authenticator: setup.authenticator.clone(),
         access: setup.access.clone(),
-        operators: setup.operators.iter().cloned().chain(locals).collect(),
-        rates: Rates::new(&limits),
-        limits,
+        operators,
+        rates: Rates::new(limits),
+        limits: limits.clone(),
     }
+}
+
+/// Returns the app's audit. By default it is logged only if callers are authenticated.
+fn choose_audit(setup: &mut Setup) -> Audit {
+    match setup.audit.take() {
+        Some(audit) => audit,
+        None if setup.authenticator.is_some() => Audit::log(),
+        None => Audit::off(),
+    }
+}
+
+/// Hides the built-in tools if only a config has turned them on, unless the app serves them anyway.
+#[cfg(all(feature = "builtins", feature = "config"))]
+fn hide_unserved_builtins(toolkit: Toolkit, setup: &Setup, problems: &mut Vec<Problem>) -> Toolkit {
+    if setup.serves_builtins || !toolkit.app_inputs().has_config_only_builtins {
+        return toolkit;
+    }
+    problems.push(Problem::warning(
+        "the built-in tools are not served; \
+         to let callers use them, pass `--serve-builtins` (`App::serve_builtins`)",
+    ));
+    toolkit.without_builtins()
+}
+
+/// Builds the runtime that runs the tasks of both protocols.
+fn build_runtime(
+    setup: &mut Setup,
+    toolkit: &Toolkit,
+    admission: &Admission,
+    problems: &mut Vec<Problem>,
+) -> Arc<Runtime> {
+    let limits = &toolkit.settings().limits;
+    let store = setup
+        .store
+        .take()
+        .unwrap_or_else(|| Arc::new(MemoryStore::new(limits)));
+    if store.timers().is_none() {
+        problems.push(Problem::warning(
+            "the task store does not implement `TaskStore::timers`: \
+             signals and approvals with a time limit will fail, \
+             and a task that sleeps will keep its running slot",
+        ));
+    }
+
+    // The callback belongs to the A2A profile, so it is not told about MCP tasks.
+    let on_a2a_task = setup
+        .a2a
+        .as_ref()
+        .and_then(|profile| profile.on_task.clone());
+    let on_task_end = on_a2a_task.map(|on_a2a_task| {
+        Arc::new(move |record: &TaskRecord| {
+            if !record.scope().is_mcp() {
+                on_a2a_task(record);
+            }
+        }) as _
+    });
+    let metrics = toolkit.metrics().clone();
+    let runtime = Runtime::new(store, limits, on_task_end, metrics, setup.clock.clone());
+
+    // The sender of a request chooses its `Host`, so that header is never used for a URL that is
+    // handed to others.
+    let public_url = admission.hosts.public_url().map(str::to_owned);
+    if let Some(url) = public_url.or(setup.listener_url.take()) {
+        runtime.base_url.get_or_init(|| url);
+    }
+    runtime
+}
+
+/// Tells the runtime which servers own its tasks. The references are weak, since each server also
+/// holds the runtime.
+fn register_task_owners(
+    runtime: &Runtime,
+    mcp: Option<&Arc<mcp::Service>>,
+    a2a: Option<&Arc<a2a::Service>>,
+) {
+    let mut owners = Vec::new();
+    if let Some(mcp) = mcp {
+        owners.push(Arc::downgrade(mcp) as Weak<dyn TaskOwner>);
+    }
+    if let Some(a2a) = a2a {
+        owners.push(Arc::downgrade(a2a) as Weak<dyn TaskOwner>);
+    }
+    runtime.owners.get_or_init(|| owners);
 }

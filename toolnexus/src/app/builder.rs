@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::plan::Provisions;
 use super::registry::AnnotatedSkill;
-use super::selection::Selection;
+use super::selection::{Chosen, Selection};
 #[cfg(feature = "client")]
 use super::sources::Sources;
 use crate::support::error::{Error, Problem, settle};
@@ -19,7 +18,11 @@ use crate::toolkit::resources::{Primitive, Prompt, Resource};
 use crate::toolkit::skills::Skill;
 use crate::toolkit::{Approval, Metric, Settings, ToolHooks, Toolkit};
 
-/// Makes a [`Toolkit`]. It starts empty: nothing is discovered or loaded unless asked for.
+/// Builds a [`Toolkit`] from annotated items, values, folders of skills and config files.
+///
+/// A builder starts empty, and discovers or loads nothing unless it is asked to. The methods that
+/// add to it never fail. Mistakes are reported together by [`build`](Self::build), or by the
+/// [`App`](crate::App) that is given the builder.
 #[derive(Default)]
 #[must_use]
 pub struct ToolkitBuilder {
@@ -32,59 +35,58 @@ pub struct ToolkitBuilder {
     pub(super) hooks: Vec<Arc<dyn ToolHooks>>,
     pub(super) observers: Vec<Arc<OnMetric>>,
     pub(super) settings: Settings,
+    /// The mistakes that have been made so far, which are reported when the toolkit is built.
     pub(super) problems: Vec<Problem>,
     #[cfg(feature = "client")]
     pub(super) sources: Sources,
     #[cfg(feature = "config")]
     pub(crate) configs: Vec<crate::config::Config>,
-    /// Ends the wait for servers and peers early.
+    /// Cancelling this ends the wait for the sources at start-up.
     pub(crate) interrupt: CancellationToken,
 }
 
 impl Toolkit {
-    /// Starts to build a toolkit.
+    /// Returns an empty [`ToolkitBuilder`].
     pub fn builder() -> ToolkitBuilder {
         ToolkitBuilder::default()
-    }
-
-    pub(crate) fn provisions(&self) -> Provisions {
-        self.builder_output().get().cloned().unwrap_or_default()
     }
 }
 
 impl ToolkitBuilder {
-    /// Takes every annotated item in the program.
+    /// Adds every annotated item in the program.
     ///
-    /// The linker leaves out a crate that the binary never names, its own `lib.rs` included. Name
-    /// it with `use that_crate as _;`.
+    /// The linker leaves out a crate that the binary never refers to, even the package's own
+    /// `lib.rs`. To include such a crate, write `use that_crate as _;`.
     pub fn discover(mut self) -> Self {
-        self.selection.all = true;
+        self.selection.includes_all = true;
         self
     }
 
+    /// Selects the annotated item that is identified by the type `T`.
     fn choose<T: 'static>(mut self) -> Self {
-        self.selection
-            .chosen
-            .push((TypeId::of::<T>(), type_name::<T>()));
+        self.selection.chosen.push(Chosen {
+            id: TypeId::of::<T>(),
+            type_name: type_name::<T>(),
+        });
         self
     }
 
-    /// Takes one function or method that has `#[tool]`, `#[resource]` or `#[prompt]` on it.
+    /// Adds one function or method that has `#[tool]`, `#[resource]` or `#[prompt]` on it.
     pub fn function<F: 'static>(self, _function: F) -> Self {
         self.choose::<F>()
     }
 
-    /// Takes one constant that has `#[skill]` on it, as in `.skill_of::<ECHO>()`.
+    /// Adds one constant that has `#[skill]` on it, as in `.skill_of::<ECHO>()`.
     pub fn skill_of<S: AnnotatedSkill>(self) -> Self {
         self.choose::<S>()
     }
 
-    /// Takes one struct that has `#[agent]` on it, for an [`App`](crate::App) to serve.
+    /// Adds one struct that has `#[agent]` on it, for an [`App`](crate::App) to serve.
     pub fn agent_of<A: 'static>(self) -> Self {
         self.choose::<A>()
     }
 
-    /// Adds any other tool.
+    /// Adds a value that implements [`Tool`], such as an [`FnTool`](crate::FnTool).
     pub fn tool(mut self, tool: impl Tool) -> Self {
         self.tools.push(Arc::new(tool));
         self
@@ -108,15 +110,19 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Loads every SKILL.md under `folder`, at any depth. Of two skills with one name the first
-    /// counts.
+    /// Loads every SKILL.md under `folder`, at any depth.
+    ///
+    /// If two skills have the same name, the first is kept and a warning is logged.
     pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
         self.skill_folders.push(folder.into());
         self
     }
 
-    /// Gives the value for parameters of the type `State<T>`, and for `&self` of that type. To keep
-    /// a handle to it, give an `Arc<T>`.
+    /// Provides the value for parameters of the type `State<T>`, and for `&self` in the annotated
+    /// methods of `T`.
+    ///
+    /// To keep a handle to the value, pass an `Arc<T>`. Providing the same type twice makes
+    /// [`build`](Self::build) fail.
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         if !self.state.insert(value) {
             self.problems.push(Problem::error(format!(
@@ -162,66 +168,75 @@ impl ToolkitBuilder {
         self
     }
 
-    /// Reads a config file, or a JSON value of the same form. A later one wins by server name.
+    /// Adds a config file, or a JSON value of the same form.
     ///
-    /// A file is watched, and [reloaded](Toolkit::reload) when it changes.
+    /// If several configs have a server with the same name, the last one is used. A file is
+    /// watched, and [reloaded](Toolkit::reload) when it changes.
     #[cfg(feature = "config")]
     pub fn config(mut self, config: impl Into<crate::config::Config>) -> Self {
         self.configs.push(config.into());
         self
     }
 
-    /// Sets the limits. A config file can change each of them.
+    /// Sets the limits. A config file can override each of them.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.settings.limits = limits;
         self
     }
 
-    /// Adds tools that wait for a person's yes.
+    /// Requires a person's approval for calls of some tools.
+    ///
+    /// The rules of repeated calls to this method, and those of the config, all apply.
     pub fn approval(mut self, approval: Approval) -> Self {
         self.settings.approval = self.settings.approval.and(approval);
         self
     }
 
-    /// Adds hooks around every call.
+    /// Adds hooks that run around every tool call. See [`ToolHooks`] for the order in which several
+    /// of them run.
     pub fn hooks(mut self, hooks: impl ToolHooks) -> Self {
         self.hooks.push(Arc::new(hooks));
         self
     }
 
-    /// Calls `callback` with each [`Metric`] of the toolkit, and of the models that use it. It must
-    /// not block.
+    /// Calls `callback` with each [`Metric`] of the toolkit, and of the model loops that use it.
+    ///
+    /// The callback runs as a part of the work that it measures, so it must not block.
     pub fn on_metric(mut self, callback: impl Fn(Metric<'_>) + Send + Sync + 'static) -> Self {
         self.observers.push(Arc::new(callback));
         self
     }
 
-    /// Tells MCP servers that someone can answer their questions. An [`App`](crate::App) does this
-    /// itself.
+    /// Tells MCP servers that someone can answer their questions (elicitation). An
+    /// [`App`](crate::App) does this itself.
     ///
-    /// Servers older than the revision 2026-07-28 are told only as they connect, so without this
-    /// they ask nothing, even of a [`Client`](crate::Client) with a `wait_for`.
+    /// Servers older than the revision 2026-07-28 learn this only as they connect. Without this
+    /// call they ask nothing, even if a [`Client`](crate::Client) with a `wait_for` could answer.
     pub fn attended(mut self) -> Self {
-        self.settings.capabilities = Capabilities {
-            form: true,
-            url: true,
-            ..self.settings.capabilities
-        };
+        self.settings.capabilities.form = true;
+        self.settings.capabilities.url = true;
         self
     }
 
-    /// The same for a toolkit whose callers may be MCP clients, which may have a model and roots
-    /// too.
+    /// Tells MCP servers that their requests can be relayed to this toolkit's own MCP clients,
+    /// which may offer sampling and roots as well as answers to questions.
     pub(super) fn relaying(mut self) -> Self {
         self.settings.capabilities = Capabilities::RELAY;
         self
     }
 
-    /// Starts the servers and peers side by side, and waits for them up to the limit
-    /// `startup_wait_ms`.
+    /// Builds the toolkit, and connects to its sources concurrently.
     ///
-    /// One that fails is marked so in [`Toolkit::status`], and costs no other. A mistake in the
-    /// program or in its own settings is an error that lists every such problem.
+    /// This waits for the sources for up to [`Limits::startup_wait_ms`], and slower ones join when
+    /// they are ready. A source that fails is not an error here, and does not affect the others.
+    /// [`Toolkit::status`] shows its failure.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] with every fatal problem in the program and its settings. Examples
+    /// are two tools with the same name, a `State<T>` with no value, a config file that cannot be
+    /// read or parsed, and a folder of skills that does not exist. Problems that are not fatal,
+    /// such as one broken server entry or SKILL.md, are logged instead.
     pub async fn build(self) -> Result<Toolkit, Error> {
         let mut problems = Vec::new();
         let plan = self.plan(&mut problems);

@@ -1,4 +1,17 @@
 //! Builds a toolkit, and serves it over MCP and A2A on one listener.
+//!
+//! This is the one place that knows all the parts: sources, protocols, the task store and the
+//! config. The layers below are handed what they need and never look for it, so each can be used
+//! and tested without the others.
+//!
+//! Start-up has two phases. *Planning* reads the configs, builds the toolkit and the routes, and
+//! collects every [`Problem`] instead of stopping at the first. Only if none is fatal does the app
+//! *connect*: start its sources and take over stored tasks. A user therefore sees all mistakes at
+//! once, a failed start leaves no child process behind, and a config can be checked by planning
+//! alone.
+//!
+//! A [`ToolkitBuilder`] becomes a [`Plan`]. An [`App`] combines that with its [`Setup`] into a
+//! [`Service`], and a [`Server`] is a service with a listener.
 
 mod assemble;
 mod builder;
@@ -33,15 +46,28 @@ use crate::support::error::{Error, Problem, settle};
 use crate::tasks::store::TaskStore;
 use crate::toolkit::{Audit, Metric, Rule, Toolkit};
 
-/// Serves a toolkit. [`serve!`](crate::serve) is this with both protocols and a command line.
+/// Serves a toolkit over MCP and A2A.
 ///
-/// It mounts only what it is asked to, here or by the config's `mcpServer` and `a2a` blocks.
+/// An app serves only the protocols that it is asked to, through [`mcp`](Self::mcp) and
+/// [`a2a`](Self::a2a) or through the config's `mcpServer` and `a2a` blocks.
+/// [`serve!`](crate::serve!) is an app with both protocols and a command line.
+///
+/// Set it up, and then start it in one of these ways:
+///
+/// - [`serve`](Self::serve) listens on a TCP address.
+/// - [`serve_stdio`](Self::serve_stdio) serves MCP on stdin and stdout.
+/// - [`build`](Self::build) and [`router`](Self::router) give routes for your own axum server.
+///
+/// The methods that set it up never fail. Mistakes are reported together when it is started.
 ///
 /// ```no_run
 /// use toolnexus::{A2aProfile, App, McpProfile, Toolkit};
 ///
 /// # #[tokio::main] async fn main() -> Result<(), toolnexus::Error> {
-/// let app = App::new(Toolkit::builder().discover()).mcp(McpProfile::new()).a2a(A2aProfile::new());
+/// let app = App::new(Toolkit::builder().discover())
+///     .mcp(McpProfile::new())
+///     .a2a(A2aProfile::new());
+///
 /// let server = app.serve("127.0.0.1:0").await?;
 /// println!("MCP is at {}/mcp", server.url());
 /// server.stop().await;
@@ -50,16 +76,17 @@ use crate::toolkit::{Audit, Metric, Rule, Toolkit};
 #[derive(Default)]
 #[must_use]
 pub struct App {
-    source: Source,
+    toolkit: ToolkitInput,
     pub(crate) setup: Setup,
 }
 
-enum Source {
+/// The toolkit that an app was given, or the builder for one.
+enum ToolkitInput {
     Builder(Box<ToolkitBuilder>),
     Built(Toolkit),
 }
 
-impl Default for Source {
+impl Default for ToolkitInput {
     fn default() -> Self {
         Self::Builder(Box::default())
     }
@@ -68,7 +95,7 @@ impl Default for Source {
 impl From<ToolkitBuilder> for App {
     fn from(builder: ToolkitBuilder) -> Self {
         Self {
-            source: Source::Builder(Box::new(builder)),
+            toolkit: ToolkitInput::Builder(Box::new(builder)),
             setup: Setup::default(),
         }
     }
@@ -77,14 +104,17 @@ impl From<ToolkitBuilder> for App {
 impl From<Toolkit> for App {
     fn from(toolkit: Toolkit) -> Self {
         Self {
-            source: Source::Built(toolkit),
+            toolkit: ToolkitInput::Built(toolkit),
             setup: Setup::default(),
         }
     }
 }
 
 impl App {
-    /// An app over a [`Toolkit`], which stays yours to close, or over a [`ToolkitBuilder`].
+    /// Makes an app from a [`Toolkit`] or a [`ToolkitBuilder`].
+    ///
+    /// Given a builder, the app builds the toolkit when it starts and closes it when it stops.
+    /// Given a toolkit, the app leaves closing it to you.
     pub fn new(toolkit: impl Into<Self>) -> Self {
         toolkit.into()
     }
@@ -109,10 +139,10 @@ impl App {
 
     /// Keeps tasks in `store` instead of in memory.
     ///
-    /// A `SqlStore` also holds the conversations of agents whose client has no store of its own.
-    /// Beside a store of your own, name a place for them with
+    /// A `SqlStore` also holds the conversations of agents whose client has no store of its own. If
+    /// you implement your own task store, give the conversations a store with
     /// [`conversations`](Self::conversations), or implement [`TaskStore::conversation_store`].
-    /// Until you do, an app with a model warns that it keeps them in memory.
+    /// Otherwise they are kept in memory, and an app with a model logs a warning about that.
     pub fn store(mut self, store: impl TaskStore) -> Self {
         self.setup.store = Some(Arc::new(store));
         self
@@ -136,76 +166,95 @@ impl App {
         self
     }
 
-    /// Decides who sent each request, for MCP and A2A alike.
+    /// Sets the authenticator that identifies the caller of each request, for both MCP and A2A.
+    ///
+    /// Without one, every caller is anonymous.
     pub fn authenticate(mut self, authenticator: impl Authenticator) -> Self {
         self.setup.authenticator = Some(Arc::new(authenticator));
         self
     }
 
-    /// Adds a rule for what callers over HTTP may use. With no rule, they may use everything.
+    /// Adds an access rule for callers over HTTP.
+    ///
+    /// With no rules, every caller may use everything. Once there is a rule, a caller may use only
+    /// what the rules that apply to them allow.
     pub fn allow(mut self, rule: Rule) -> Self {
         self.setup.access.0.push(rule.into());
         self
     }
 
-    /// Makes operators of the callers with this name, in which `*` stands for any run of
-    /// characters.
+    /// Makes the callers with this name operators. In `name`, `*` stands for any run of characters.
     ///
-    /// In the console they see and answer every caller's tasks, and see and reconnect the servers.
-    /// Once there are access rules, only they may read `/metrics`.
+    /// In the console, operators can see and answer every caller's tasks, and can see and reconnect
+    /// the sources. Once there are access rules, only operators may read `/metrics`.
     pub fn operator(mut self, name: impl Into<String>) -> Self {
         self.setup.operators.push(Rule::callers([name]));
         self
     }
 
-    /// The same for the callers who [have](crate::Caller::has_scope) this scope.
+    /// Makes the callers who [have](crate::Caller::has_scope) this scope
+    /// [operators](Self::operator).
     pub fn operator_scope(mut self, scope: impl Into<String>) -> Self {
         self.setup.operators.push(Rule::scopes([scope]));
         self
     }
 
-    /// Serves the web console at `/console`, or not. [`serve!`](crate::serve) does unless told
-    /// otherwise.
+    /// Sets whether the web console is served at `/console`.
+    ///
+    /// It is off by default, except in a [`serve!`](crate::serve!) program.
     #[cfg(feature = "console")]
     pub fn console(mut self, on: bool) -> Self {
         self.setup.has_console = on;
         self
     }
 
-    /// Calls `callback` with each [`Metric`] of the toolkit and the app. It must not block.
+    /// Calls `callback` with each [`Metric`] of the toolkit and the app.
+    ///
+    /// The callback runs as a part of the work that it measures, so it must not block.
     pub fn on_metric(mut self, callback: impl Fn(Metric<'_>) + Send + Sync + 'static) -> Self {
         self.setup.observers.push(Arc::new(callback));
         self
     }
 
-    /// Sets where an event for each call and approval goes.
+    /// Sets where the audit events for calls and approvals go.
+    ///
+    /// The default is [`Audit::log`] if the app authenticates its callers, and [`Audit::off`]
+    /// otherwise.
     pub fn audit(mut self, audit: Audit) -> Self {
         self.setup.audit = Some(audit);
         self
     }
 
-    /// Lets [`serve`](Self::serve) listen beyond loopback with no authentication.
+    /// Lets [`serve`](Self::serve) listen on an address beyond loopback without authentication.
+    ///
+    /// Anyone who can reach that address can then call the tools.
     pub fn allow_anonymous(mut self) -> Self {
-        self.setup.allow_anonymous = true;
+        self.setup.allows_anonymous = true;
         self
     }
 
-    /// Serves the built-in tools that a config has turned on. Without this, a config alone keeps
-    /// them from every caller.
+    /// Serves the built-in tools that a config has turned on.
+    ///
+    /// Without this, built-in tools that are turned on only in a config are hidden from every
+    /// caller.
     pub fn serve_builtins(mut self) -> Self {
         self.setup.serves_builtins = true;
         self
     }
 
-    /// Accepts this name in `Host` and `Origin`, beside loopback's. `*` stands for any run of
-    /// characters.
+    /// Accepts this host name in the `Host` and `Origin` headers, in addition to the loopback
+    /// names.
+    ///
+    /// In `name`, `*` stands for any run of characters.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
         self.setup.allowed_hosts.push(name.into());
         self
     }
 
-    /// Sets the URL at which callers reach the app, for agents' cards and the URLs of signals. Its
-    /// host is allowed.
+    /// Sets the URL at which callers reach the app, which is used in agents' cards and in the URLs
+    /// of signals.
+    ///
+    /// Its host is accepted as if it had been passed to [`allow_host`](Self::allow_host).
     pub fn public_url(mut self, url: impl Into<String>) -> Self {
         self.setup.public_url = Some(url.into());
         self
@@ -213,36 +262,60 @@ impl App {
 
     /// Leaves out `/healthz`, `/readyz` and `/metrics`, for a router that has its own.
     pub fn without_probes(mut self) -> Self {
-        self.setup.no_probes = true;
+        self.setup.omits_probes = true;
         self
     }
 
-    /// Calls `callback` once the server is listening, which is how a `serve!()` program reaches it.
+    /// Calls `callback` once the server is listening.
+    ///
+    /// This is how a [`serve!`](crate::serve!) program gets hold of its [`Server`].
     pub fn on_listening(mut self, callback: impl FnOnce(&Server) + Send + Sync + 'static) -> Self {
         self.setup.on_listening = Some(Box::new(callback));
         self
     }
 
-    /// Starts the toolkit, and gives the app with no listener.
+    /// Starts the app without a listener, and returns its [`Service`].
+    ///
+    /// If the app was given a builder, this builds the toolkit as [`ToolkitBuilder::build`] does.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] with every fatal problem that was found. Besides those of
+    /// [`ToolkitBuilder::build`], these include an invalid public URL, an access rule that applies
+    /// to nobody, an agent that cannot be served, a store or an authenticator that is set both in
+    /// code and in the config, and a database that cannot be opened.
     pub async fn build(self) -> Result<Service, Error> {
-        self.start(false).await
+        self.start().await
     }
 
-    /// The routes, to merge into an axum app or nest in one. They check `Host`: see
-    /// [`allow_host`](Self::allow_host).
+    /// Starts the app without a listener, and returns its routes, to merge into an axum app or nest
+    /// in one.
     ///
-    /// For a graceful shutdown use [`build`](Self::build), whose [`Service`] can end the streams
-    /// that are open.
+    /// The routes check the `Host` header: see [`allow_host`](Self::allow_host). For a graceful
+    /// shutdown use [`build`](Self::build) instead, whose [`Service`] can end the streams that are
+    /// open.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] in the same cases as [`build`](Self::build).
     pub async fn router(self) -> Result<axum::Router, Error> {
         Ok(self.build().await?.router())
     }
 
-    /// Serves MCP on stdin and stdout until the input ends. On Unix, other output then goes to
-    /// stderr.
+    /// Serves MCP on stdin and stdout until the input ends.
+    ///
+    /// On Unix, anything else that the process writes to stdout is redirected to stderr, so that it
+    /// cannot corrupt the protocol.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] in the same cases as [`build`](Self::build), and [`Error::Io`] if
+    /// stdout cannot be redirected or written to.
     pub async fn serve_stdio(self) -> Result<(), Error> {
         self.serve_stdio_until(std::future::pending()).await
     }
 
+    /// Serves MCP on stdin and stdout until the input ends or `stop` completes.
     pub(crate) async fn serve_stdio_until(
         mut self,
         stop: impl Future<Output = ()>,
@@ -252,46 +325,60 @@ impl App {
         self.build().await?.serve_stdio(output, stop).await
     }
 
-    async fn start(mut self, on_network: bool) -> Result<Service, Error> {
-        let (mut problems, on_planned) = (Vec::new(), self.setup.on_planned.take());
+    /// Plans the app and, if there is no fatal problem, connects its sources and starts its work.
+    async fn start(mut self) -> Result<Service, Error> {
+        let on_planned = self.setup.on_planned.take();
+
+        let mut problems = Vec::new();
         let (plan, setup) = self.resolve(&mut problems);
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         let setup = setup.with_database(&mut problems).await;
-        let service = Service::new(&plan.toolkit, setup, on_network, plan.is_new, &mut problems);
+        let service = Service::new(&plan, setup, &mut problems);
         settle(problems)?;
-        on_planned
-            .into_iter()
-            .for_each(|callback| callback(&plan.toolkit));
+
+        if let Some(on_planned) = on_planned {
+            on_planned(&plan.toolkit);
+        }
         plan.connect().await;
         service.start_leases();
         Ok(service)
     }
 
-    /// Finds every problem, and starts nothing.
-    pub(crate) fn plan(self, on_network: bool, problems: &mut Vec<Problem>) -> (Plan, Service) {
+    /// Plans the app in order to find its problems, without starting anything.
+    ///
+    /// `is_on_network` says whether to check it as if it listened on an address beyond loopback.
+    pub(crate) fn plan(
+        mut self,
+        is_on_network: bool,
+        problems: &mut Vec<Problem>,
+    ) -> (Plan, Service) {
+        self.setup.is_on_network = is_on_network;
         let (plan, setup) = self.resolve(problems);
-        let service = Service::new(&plan.toolkit, setup, on_network, plan.is_new, problems);
+        let service = Service::new(&plan, setup, problems);
         (plan, service)
     }
 
-    /// The toolkit's plan, and the setup with the config applied.
+    /// Plans the toolkit, and applies the config and the program's agents to the setup.
     pub(crate) fn resolve(self, problems: &mut Vec<Problem>) -> (Plan, Setup) {
-        let plan = match self.source {
-            Source::Builder(builder) if self.setup.mcp.is_some() => {
+        let mut setup = self.setup;
+        let plan = match self.toolkit {
+            ToolkitInput::Builder(builder) if setup.mcp.is_some() => {
                 builder.relaying().plan(problems)
             }
-            Source::Builder(builder) => builder.attended().plan(problems),
-            Source::Built(toolkit) => Plan::ready_made(toolkit),
+            ToolkitInput::Builder(builder) => builder.attended().plan(problems),
+            ToolkitInput::Built(toolkit) => Plan::for_existing(toolkit),
         };
-        let (provisions, mut setup) = (plan.toolkit.provisions(), self.setup);
+
+        let inputs = plan.toolkit.app_inputs();
         #[cfg(feature = "config")]
-        setup.configure(provisions.own, &plan.toolkit, problems);
-        setup
-            .observers
-            .drain(..)
-            .for_each(|observer| plan.toolkit.metrics().observe(observer));
+        setup.configure(inputs.config, &plan.toolkit, problems);
+
+        for observer in setup.observers.drain(..) {
+            plan.toolkit.metrics().observe(observer);
+        }
         if let Some(profile) = &mut setup.a2a {
-            profile.agents.splice(..0, provisions.agents);
+            // The annotated agents go before those that the profile lists.
+            profile.agents.splice(..0, inputs.agents);
         }
         if let Some(client) = setup.client.clone() {
             plan.toolkit

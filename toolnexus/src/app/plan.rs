@@ -1,205 +1,224 @@
-//! Turns a builder into a toolkit.
+//! Turns a builder into a toolkit, in two phases: planning it, and then starting its sources.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 #[cfg(feature = "config")]
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
 use super::ToolkitBuilder;
+#[cfg(feature = "config")]
+use super::reload::ConfigState;
 #[cfg(feature = "client")]
 use super::sources::Sources;
 use crate::agent::Agent;
 use crate::support::carried::Carried;
 use crate::support::error::Problem;
 use crate::support::limits::millis;
+use crate::toolkit::skills::{self, Skill};
 use crate::toolkit::{BuilderOutput, Toolkit};
 
-/// What the builder found that concerns whoever serves the toolkit.
+/// What a builder has found that is needed later, to serve or reload its toolkit.
+///
+/// It is stored in the toolkit, since an app may be given a toolkit that is already built.
 #[derive(Clone, Default)]
-pub(crate) struct Provisions {
-    pub(crate) agents: Vec<Agent>,
+pub(crate) struct AppInputs {
+    /// The annotated agents that the builder selected.
+    pub(super) agents: Vec<Agent>,
+    /// The toolnexus settings of all the configs.
     #[cfg(feature = "config")]
-    pub(crate) own: crate::config::own::Merged,
+    pub(super) config: crate::config::settings::Merged,
     #[cfg(feature = "config")]
-    pub(super) applied: Arc<super::reload::Applied>,
-    /// The built-in tools were turned on by a config alone, which is not enough to serve them.
+    pub(super) config_state: Arc<ConfigState>,
+    /// Whether the built-in tools were turned on by a config alone, which is not enough to serve
+    /// them.
     #[cfg(all(feature = "builtins", feature = "config"))]
-    pub(super) withholds_builtins: bool,
+    pub(super) has_config_only_builtins: bool,
 }
 
 impl Carried for BuilderOutput {
-    type Value = Provisions;
+    type Value = AppInputs;
 }
 
-/// A toolkit whose servers and peers have not been started.
+impl Toolkit {
+    /// Returns what the builder left in this toolkit, or the defaults if it had no builder.
+    pub(super) fn app_inputs(&self) -> AppInputs {
+        self.builder_output().get().cloned().unwrap_or_default()
+    }
+}
+
+/// A toolkit whose sources have not been started.
 pub(crate) struct Plan {
     pub(crate) toolkit: Toolkit,
     #[cfg(feature = "client")]
     pub(crate) sources: Sources,
+    /// Cancelling this ends the wait for the sources.
     interrupt: CancellationToken,
-    /// It has just been made from a builder.
-    pub(super) is_new: bool,
+    /// Whether the toolkit was built for this plan, rather than given to it already running.
+    pub(super) owns_toolkit: bool,
 }
 
 impl ToolkitBuilder {
+    /// Builds the toolkit without starting its sources, and adds what is wrong to `problems`.
     pub(crate) fn plan(mut self, problems: &mut Vec<Problem>) -> Plan {
         problems.append(&mut self.problems);
-        let mut provisions = self.read_configs(problems);
-        let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
-        self.observers
-            .into_iter()
-            .for_each(|observer| toolkit.metrics().observe(observer));
-        provisions.agents = self.selection.install(&toolkit, &mut self.state, problems);
-        toolkit.builder_output().get_or_init(|| provisions);
-        problems.extend(
-            self.tools
-                .into_iter()
-                .filter_map(|tool| toolkit.insert(tool).err())
-                .map(Problem::error),
-        );
-        #[cfg(feature = "client")]
-        self.sources.install(&toolkit, problems);
-        problems.extend(
-            self.primitives
-                .into_iter()
-                .filter_map(|primitive| toolkit.add_primitive(primitive).err())
-                .map(Problem::error),
-        );
+        let mut inputs = self.read_configs(problems);
 
-        let mut origins: HashMap<_, _> = toolkit
-            .skills()
-            .iter()
-            .map(|skill| (skill.name().to_owned(), "the program".to_owned()))
-            .collect();
-        let mut skills: Vec<_> = self
-            .skills
-            .into_iter()
-            .map(|skill| (skill, "the program".to_owned()))
-            .collect();
-        for folder in &self.skill_folders {
-            let loaded = crate::toolkit::skills::load(folder, &toolkit.settings().limits, problems);
-            skills.extend(
-                loaded
-                    .into_iter()
-                    .map(|(skill, file)| (skill, file.display().to_string())),
-            );
+        let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
+        for observer in self.observers {
+            toolkit.metrics().observe(observer);
         }
-        for (skill, origin) in skills {
-            if let Some(first) = origins.get(skill.name()) {
-                problems.push(Problem::warning(format!(
-                    "{origin}: the skill `{}` is left out, since {first} has one of that name",
-                    skill.name()
-                )));
-            } else {
-                origins.insert(skill.name().to_owned(), origin);
-                toolkit.add_skill(skill);
+
+        inputs.agents = self.selection.install(&toolkit, &mut self.state, problems);
+        toolkit.builder_output().get_or_init(|| inputs);
+
+        for tool in self.tools {
+            if let Err(cause) = toolkit.insert(tool) {
+                problems.push(Problem::error(cause));
             }
         }
+        #[cfg(feature = "client")]
+        self.sources.install(&toolkit, problems);
+        for primitive in self.primitives {
+            if let Err(cause) = toolkit.add_primitive(primitive) {
+                problems.push(Problem::error(cause));
+            }
+        }
+        add_skills(&toolkit, self.skills, &self.skill_folders, problems);
+
         Plan {
             toolkit,
             #[cfg(feature = "client")]
             sources: self.sources,
             interrupt: self.interrupt,
-            is_new: true,
+            owns_toolkit: true,
         }
     }
 
+    /// Reads the configs, and adds their sources, tools and settings to this builder.
     #[cfg(feature = "config")]
-    fn read_configs(&mut self, problems: &mut Vec<Problem>) -> Provisions {
+    fn read_configs(&mut self, problems: &mut Vec<Problem>) -> AppInputs {
+        let configs = std::mem::take(&mut self.configs);
         #[cfg(feature = "builtins")]
-        let files: Vec<_> = self
-            .configs
+        let config_files: Vec<_> = configs
             .iter()
-            .filter_map(|config| Some(config.path()?.to_owned()))
+            .filter_map(|config| config.path().map(PathBuf::from))
             .collect();
-        let (
-            applied,
-            crate::config::Loaded {
-                servers,
-                peers,
-                own,
-                ..
-            },
-        ) = super::reload::Applied::load(std::mem::take(&mut self.configs), problems);
+        let (config_state, loaded) = ConfigState::load(configs, problems);
+
+        for (_, server) in loaded.servers {
+            self.sources.servers.push(server);
+        }
+        for (_, peer) in loaded.peers {
+            self.sources.peers.push(peer);
+        }
+
+        let config = loaded.own;
+        self.skill_folders.extend(config.skills.iter().cloned());
+        self.settings.limits = config.limits_over(self.settings.limits.clone());
+        self.settings.approval = self.settings.approval.clone().and(config.approval.clone());
+
         self.sources
-            .servers
-            .extend(servers.into_iter().map(|(_, server)| server));
-        self.sources
-            .peers
-            .extend(peers.into_iter().map(|(_, peer)| peer));
-        self.skill_folders.extend(own.skills.iter().cloned());
-        self.settings.limits = own.limits_over(self.settings.limits.clone());
-        self.settings.approval = self.settings.approval.clone().and(own.approval.clone());
-        self.sources.http.extend(own.sources.http.values().cloned());
-        self.tools.extend(
-            own.sources
-                .agents
-                .values()
-                .map(|agent| Arc::new(agent.clone().into_tool()) as _),
-        );
+            .http
+            .extend(config.sources.http.values().cloned());
+        for agent in config.sources.agents.values() {
+            self.tools.push(Arc::new(agent.clone().into_tool()));
+        }
         #[cfg(feature = "openapi")]
-        self.sources.apis.extend(own.sources.apis.values().cloned());
+        self.sources
+            .apis
+            .extend(config.sources.apis.values().cloned());
         #[cfg(feature = "builtins")]
-        let withholds_builtins = self
-            .sources
-            .configure_builtins(&own.sources, files, problems);
-        Provisions {
+        let has_config_only_builtins =
+            self.sources
+                .configure_builtins(&config.sources, config_files, problems);
+
+        AppInputs {
             agents: Vec::new(),
-            own,
-            applied,
+            config,
+            config_state,
             #[cfg(feature = "builtins")]
-            withholds_builtins,
+            has_config_only_builtins,
         }
     }
 
     #[cfg(not(feature = "config"))]
-    fn read_configs(&mut self, _: &mut Vec<Problem>) -> Provisions {
-        Provisions::default()
+    fn read_configs(&mut self, _: &mut Vec<Problem>) -> AppInputs {
+        AppInputs::default()
+    }
+}
+
+/// Adds the skills that were given as values, and then those in `folders`.
+///
+/// A skill whose name is taken, also by an annotated skill, is left out with a warning.
+fn add_skills(
+    toolkit: &Toolkit,
+    given: Vec<Skill>,
+    folders: &[PathBuf],
+    problems: &mut Vec<Problem>,
+) {
+    const PROGRAM: &str = "the program";
+
+    let mut origins_by_name = HashMap::new();
+    for skill in toolkit.skills() {
+        origins_by_name.insert(skill.name().to_owned(), PROGRAM.to_owned());
+    }
+
+    let mut candidates = Vec::new();
+    for skill in given {
+        candidates.push((skill, PROGRAM.to_owned()));
+    }
+    for folder in folders {
+        for (skill, file) in skills::load(folder, &toolkit.settings().limits, problems) {
+            candidates.push((skill, file.display().to_string()));
+        }
+    }
+
+    for (skill, origin) in candidates {
+        if let Some(first) = origins_by_name.get(skill.name()) {
+            problems.push(Problem::warning(format!(
+                "{origin}: the skill `{}` is left out, since {first} has one of that name",
+                skill.name()
+            )));
+        } else {
+            origins_by_name.insert(skill.name().to_owned(), origin);
+            toolkit.add_skill(skill);
+        }
     }
 }
 
 impl Plan {
-    pub(crate) fn ready_made(toolkit: Toolkit) -> Self {
+    /// Returns a plan with nothing to start, for a toolkit that is already running.
+    pub(super) fn for_existing(toolkit: Toolkit) -> Self {
         Self {
             toolkit,
             #[cfg(feature = "client")]
             sources: Sources::default(),
             interrupt: CancellationToken::new(),
-            is_new: false,
+            owns_toolkit: false,
         }
     }
 
-    /// Starts the servers and peers, and does not wait for them.
+    /// Starts the sources and the watcher of the config files, without waiting for them.
     pub(crate) fn start(self) -> Toolkit {
         #[cfg(feature = "client")]
-        {
-            self.sources
-                .servers
-                .into_iter()
-                .for_each(|server| self.toolkit.add_server(server));
-            self.sources
-                .peers
-                .into_iter()
-                .for_each(|peer| self.toolkit.add_peer(peer));
-            #[cfg(feature = "openapi")]
-            self.sources
-                .apis
-                .into_iter()
-                .for_each(|api| self.toolkit.add_openapi(api));
-        }
+        self.sources.start(&self.toolkit);
         #[cfg(feature = "config")]
-        if self.is_new {
+        if self.owns_toolkit {
             self.toolkit.watch_configs();
         }
         self.toolkit
     }
 
+    /// Starts the sources, and waits until they are ready or the limit for start-up has passed.
     pub(crate) async fn connect(self) -> Toolkit {
-        let (interrupt, toolkit) = (self.interrupt.clone(), self.start());
-        let wait = millis(toolkit.settings().limits.startup_wait_ms);
+        let interrupt = self.interrupt.clone();
+        let toolkit = self.start();
+
+        let limit = millis(toolkit.settings().limits.startup_wait_ms);
         interrupt
-            .run_until_cancelled(tokio::time::timeout(wait, toolkit.ready()))
+            .run_until_cancelled(tokio::time::timeout(limit, toolkit.ready()))
             .await;
         toolkit
     }

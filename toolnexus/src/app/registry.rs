@@ -1,4 +1,6 @@
-//! What the attribute macros register, and how it becomes tools, skills and agents at start-up.
+//! The registry of annotated items, which the attribute macros fill at link time.
+//!
+//! The public items here exist for generated code, which reaches them through `__private`.
 
 use std::any::TypeId;
 
@@ -10,19 +12,20 @@ use crate::toolkit::skills::Skill;
 
 /// One annotated item.
 pub struct Entry {
-    /// The name it goes by.
+    /// The name under which the item is served.
     pub name: &'static str,
-    /// Where it is written.
+    /// The source file that defines the item.
     pub file: &'static str,
-    /// And on which line.
+    /// The line on which the item is defined.
     pub line: u32,
-    /// The type of the function, the struct, or the skill's hidden twin.
+    /// Returns the type that identifies the item: that of the function, the agent's struct, or the
+    /// marker type that `#[skill]` declares.
     pub id: fn() -> TypeId,
-    /// How to make it.
+    /// The function that makes the item.
     pub make: Make,
 }
 
-/// Makes an item. `None` means that the binder has been told why not.
+/// The function that makes an item, by kind. If it returns `None`, the binder holds the reason.
 #[derive(Clone, Copy)]
 pub enum Make {
     /// An `#[agent]`.
@@ -37,17 +40,17 @@ pub enum Make {
     Skill(fn() -> Result<Skill, String>),
 }
 
-/// An agent, with the items that it names.
+/// An agent, and the items that its attribute names.
 pub struct AgentParts {
-    /// All the rest.
+    /// The agent, without its members.
     pub agent: Agent,
-    /// Each with its path as written.
+    /// The identity of each tool, skill and team member, with its path as written in the attribute.
     pub members: Vec<(TypeId, &'static str)>,
 }
 
 inventory::collect!(Entry);
 
-/// The type of a function item, which no other function shares.
+/// Returns the identity of a function item, whose type no other function shares.
 pub fn id_of<T: 'static>(_: &T) -> TypeId {
     TypeId::of::<T>()
 }
@@ -59,35 +62,37 @@ pub fn id_of<T: 'static>(_: &T) -> TypeId {
 )]
 pub trait AnnotatedSkill: 'static {}
 
-/// The identity of a skill.
+/// Returns the identity of a skill.
 pub fn skill_id<T: AnnotatedSkill>() -> TypeId {
     TypeId::of::<T>()
 }
 
-/// The identity of an agent.
+/// Returns the identity of an agent.
 pub fn agent_id<T: 'static>() -> TypeId {
     TypeId::of::<T>()
 }
 
-/// Doc comments as one text, without their common indent.
+/// Joins the lines of a doc comment into one text, without their common indent.
 pub fn doc(attributes: &[&str]) -> String {
-    let lines = || attributes.iter().flat_map(|text| text.split('\n'));
-    let indent = lines()
+    let lines: Vec<_> = attributes
+        .iter()
+        .flat_map(|text| text.split('\n'))
+        .collect();
+    let indent = lines
+        .iter()
         .filter(|line| !line.trim().is_empty())
         .map(|line| line.len() - line.trim_start_matches(' ').len())
-        .min();
-    lines()
-        .map(|line| {
-            line.get(indent.unwrap_or(0)..)
-                .unwrap_or_default()
-                .trim_end()
-        })
-        .collect::<Vec<_>>()
-        .join("\n")
-        .trim()
-        .to_owned()
+        .min()
+        .unwrap_or(0);
+
+    let unindented: Vec<_> = lines
+        .iter()
+        .map(|line| line.get(indent..).unwrap_or_default().trim_end())
+        .collect();
+    unindented.join("\n").trim().to_owned()
 }
 
+/// Whether the program has no annotated items at all.
 #[cfg(feature = "cli")]
 pub(crate) fn is_empty() -> bool {
     inventory::iter::<Entry>().next().is_none()

@@ -1,6 +1,7 @@
-//! Applies a change to the config files while the toolkit is in use.
+//! Applies changes in the config files to a toolkit that is in use.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -11,120 +12,159 @@ use crate::support::error::{Error, Problem, settle};
 use crate::tool::Source;
 use crate::toolkit::{SourceState, Toolkit};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// How often the config files are checked for changes.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The configs of a toolkit, and what they said when they were last applied.
+/// The configs of a toolkit, and what is needed to tell how they have changed.
 #[derive(Default)]
-pub(crate) struct Applied {
+pub(super) struct ConfigState {
     configs: Vec<Config>,
-    prints: Mutex<Prints>,
-    /// The files' times and sizes, from before they were first read.
-    stamps: Vec<Option<(SystemTime, u64)>>,
+    /// The fingerprints of the entries as they were last applied. The lock is held throughout a
+    /// reload, so that reloads do not overlap.
+    fingerprints: Mutex<Prints>,
+    /// The stamps of the files from before they were first read, so that an edit made during
+    /// start-up is noticed.
+    initial_stamps: Vec<Option<FileStamp>>,
 }
 
-fn stamps(configs: &[Config]) -> Vec<Option<(SystemTime, u64)>> {
-    let stamp = |path| {
-        std::fs::metadata(path)
-            .ok()
-            .filter(std::fs::Metadata::is_file)
-            .and_then(|file| Some((file.modified().ok()?, file.len())))
-    };
-    configs.iter().filter_map(Config::path).map(stamp).collect()
-}
-
-impl Applied {
+impl ConfigState {
+    /// Reads the configs for the first time.
     pub(super) fn load(
         configs: Vec<Config>,
         problems: &mut Vec<Problem>,
     ) -> (Arc<Self>, config::Loaded) {
-        let (stamps, loaded) = (stamps(&configs), config::load(&configs, problems));
-        (
-            Arc::new(Self {
-                configs,
-                prints: Mutex::new(loaded.prints.clone()),
-                stamps,
-            }),
-            loaded,
-        )
+        let initial_stamps = file_stamps(&configs);
+        let loaded = config::load(&configs, problems);
+        let state = Self {
+            configs,
+            fingerprints: Mutex::new(loaded.prints.clone()),
+            initial_stamps,
+        };
+        (Arc::new(state), loaded)
     }
 }
 
+/// The metadata by which a change to a file is noticed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct FileStamp {
+    modified: SystemTime,
+    size: u64,
+}
+
+impl FileStamp {
+    /// Returns `None` if `path` is missing or is not a regular file.
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = std::fs::metadata(path).ok()?;
+        if !metadata.is_file() {
+            return None;
+        }
+        Some(Self {
+            modified: metadata.modified().ok()?,
+            size: metadata.len(),
+        })
+    }
+}
+
+/// Returns a stamp for each config that is given as a path.
+fn file_stamps(configs: &[Config]) -> Vec<Option<FileStamp>> {
+    configs
+        .iter()
+        .filter_map(Config::path)
+        .map(FileStamp::of)
+        .collect()
+}
+
 impl Toolkit {
-    /// Reads the config files again, as happens by itself when one changes, and applies what is new
-    /// about servers and peers. Calls in flight finish on the old connection, and sources that have
-    /// failed are tried at once.
+    /// Reads the config files again, and applies their changes to the MCP servers and A2A peers.
     ///
-    /// A file that is broken changes nothing, and an entry that is broken keeps its old form.
+    /// The toolkit also does this by itself whenever one of the files changes. Calls in flight
+    /// finish on their old connections, and sources that have failed are retried at once. If a
+    /// single entry is broken, its source keeps running as it was. Changes to the `toolnexus`,
+    /// `a2a` and `mcpServer` blocks take effect at the next start.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] if a file is missing, empty or not a regular file, or if it has a
+    /// fatal problem such as a syntax error. Nothing is changed in that case.
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Panics if it has to start a source outside a tokio runtime.
     pub fn reload(&self) -> Result<(), Error> {
-        let (applied, mut problems) = (self.provisions().applied, Vec::new());
-        let mut known = applied.prints.lock();
+        let state = self.app_inputs().config_state;
+        let mut applied = state.fingerprints.lock();
+
         // An editor empties a file as it saves it, and a pipe can be read only once.
-        if stamps(&applied.configs)
-            .iter()
-            .any(|stamp| stamp.is_none_or(|(_, size)| size == 0))
-        {
+        let has_content = |stamp: &Option<FileStamp>| stamp.is_some_and(|stamp| stamp.size > 0);
+        if !file_stamps(&state.configs).iter().all(has_content) {
             return Err(Error::setup("a config file is missing or empty"));
         }
-        let mut loaded = config::load(&applied.configs, &mut problems);
+
+        let mut problems = Vec::new();
+        let mut loaded = config::load(&state.configs, &mut problems);
         settle(problems)?;
-        if std::mem::replace(&mut known.own, loaded.prints.own.clone()) != loaded.prints.own {
+
+        if applied.own != loaded.prints.own {
+            applied.own.clone_from(&loaded.prints.own);
             tracing::warn!(
                 "changes under `toolnexus`, `a2a` and `mcpServer` take effect at the next start"
             );
         }
-        for name in self.changed(Source::Mcp, &mut known.servers, &loaded.prints.servers) {
-            let usable = loaded
-                .servers
-                .remove(&name)
-                .filter(|server| !server.enabled || server.verify().is_ok());
-            usable
-                .into_iter()
-                .for_each(|server| self.add_server(server));
+
+        for name in self.reconcile(Source::Mcp, &mut applied.servers, &loaded.prints.servers) {
+            if let Some(server) = loaded.servers.remove(&name)
+                && (!server.enabled || server.verify().is_ok())
+            {
+                self.add_server(server);
+            }
         }
-        for name in self.changed(Source::A2a, &mut known.peers, &loaded.prints.peers) {
-            let usable = loaded
-                .peers
-                .remove(&name)
-                .filter(|peer| !peer.enabled || peer.verify().is_ok());
-            usable.into_iter().for_each(|peer| self.add_peer(peer));
+        for name in self.reconcile(Source::A2a, &mut applied.peers, &loaded.prints.peers) {
+            if let Some(peer) = loaded.peers.remove(&name)
+                && (!peer.enabled || peer.verify().is_ok())
+            {
+                self.add_peer(peer);
+            }
         }
         Ok(())
     }
 
-    /// Drops the sources whose entries have gone, and names those to start anew.
-    fn changed(
+    /// Compares the fingerprints, by name, of one kind of source, and updates `applied`.
+    ///
+    /// Removes the sources whose entries are gone. Returns the sorted names of those that have to
+    /// be started, because they are new, have changed or have failed.
+    fn reconcile(
         &self,
         source: Source,
-        known: &mut HashMap<String, String>,
-        now: &HashMap<String, String>,
+        applied: &mut HashMap<String, String>,
+        current: &HashMap<String, String>,
     ) -> Vec<String> {
+        // A source that was added in code has never had an entry, so it stays.
         self.detach(|status| {
             status.source == source
-                && known.contains_key(&status.name)
-                && !now.contains_key(&status.name)
+                && applied.contains_key(&status.name)
+                && !current.contains_key(&status.name)
         });
-        let failed: Vec<_> = self
+
+        let failed: HashSet<_> = self
             .status()
             .into_iter()
             .filter(|status| status.source == source && status.state == SourceState::Failed)
+            .map(|status| status.name)
             .collect();
-        let is_due = |(name, print): &(&String, &String)| {
-            known.get(*name) != Some(*print) || failed.iter().any(|status| status.name == **name)
-        };
-        let mut due: Vec<_> = now
-            .iter()
-            .filter(is_due)
-            .map(|(name, _)| name.clone())
-            .collect();
-        due.sort();
-        known.clone_from(now);
-        due
+
+        let mut to_start = Vec::new();
+        for (name, fingerprint) in current {
+            if applied.get(name) != Some(fingerprint) || failed.contains(name) {
+                to_start.push(name.clone());
+            }
+        }
+        to_start.sort();
+
+        applied.clone_from(current);
+        to_start
     }
 
+    /// Reloads the configs and logs the result, for callers that have nobody to return it to.
     pub(crate) fn reload_and_log(&self) {
         match self.reload() {
             Ok(()) => tracing::info!("the config has been read again"),
@@ -132,23 +172,32 @@ impl Toolkit {
         }
     }
 
-    /// Looks at the files for as long as the toolkit is open. Unlike a notification from the
-    /// system, that also sees a file replaced through a symlink, and one on a network drive.
+    /// Spawns a task that reloads the config files when they change, until the toolkit is closed.
+    ///
+    /// The task polls. Unlike file system notifications, that also notices a file that is replaced
+    /// through a symlink, and one on a network drive.
     pub(super) fn watch_configs(&self) {
-        let (applied, toolkit) = (self.provisions().applied, self.downgrade());
-        if applied.stamps.iter().flatten().next().is_none() {
+        let state = self.app_inputs().config_state;
+        let has_regular_file = state.initial_stamps.iter().any(Option::is_some);
+        if !has_regular_file {
             return;
         }
+
+        let upgrade = self.downgrade();
         tokio::spawn(async move {
-            let (mut read, mut seen) = (applied.stamps.clone(), applied.stamps.clone());
+            let mut last_loaded = state.initial_stamps.clone();
+            let mut last_polled = state.initial_stamps.clone();
             loop {
-                tokio::time::sleep(LOOK_EVERY).await;
-                let Some(toolkit) = toolkit() else { return };
-                // A file that is still being written is left until it has been the same twice.
-                if std::mem::replace(&mut seen, stamps(&applied.configs)) == seen && seen != read {
-                    read.clone_from(&seen);
+                tokio::time::sleep(POLL_INTERVAL).await;
+                let Some(toolkit) = upgrade() else { return };
+
+                // A file may still be being written, so it is read only once two polls agree.
+                let current = file_stamps(&state.configs);
+                if current == last_polled && current != last_loaded {
+                    last_loaded.clone_from(&current);
                     toolkit.reload_and_log();
                 }
+                last_polled = current;
             }
         });
     }

@@ -1,7 +1,8 @@
-//! Turns the annotated items that a builder wants into tools, skills and agents.
+//! Turns the annotated items that a builder has selected into tools, skills and agents.
 
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::registry::{AgentParts, Entry, Make};
@@ -12,12 +13,91 @@ use crate::tool::binding::Binder;
 use crate::toolkit::Toolkit;
 use crate::toolkit::skills::Skill;
 
-/// Which annotated items a builder wants.
+/// Every annotated item in the program, by the type that identifies it.
+type Registry = HashMap<TypeId, &'static Entry>;
+
+/// The annotated items that a builder has been asked to include.
 #[derive(Default)]
-pub(crate) struct Selection {
-    pub(crate) all: bool,
-    /// Each with the name of its type.
-    pub(crate) chosen: Vec<(TypeId, &'static str)>,
+pub(super) struct Selection {
+    /// Whether every annotated item in the program is included.
+    pub(super) includes_all: bool,
+    pub(super) chosen: Vec<Chosen>,
+}
+
+/// An item that was named to the builder.
+pub(super) struct Chosen {
+    pub(super) id: TypeId,
+    /// Names the item in the error if it turns out to have no attribute.
+    pub(super) type_name: &'static str,
+}
+
+impl Selection {
+    /// Adds the selected tools, skills, resources and prompts to `toolkit`, and returns the
+    /// selected agents.
+    pub(super) fn install(
+        &self,
+        toolkit: &Toolkit,
+        state: &mut StateMap,
+        problems: &mut Vec<Problem>,
+    ) -> Vec<Agent> {
+        let registry: Registry = inventory::iter::<Entry>()
+            .map(|entry| ((entry.id)(), entry))
+            .collect();
+        self.report_unannotated(&registry, problems);
+
+        let mut installer = Installer {
+            selection: self,
+            registry: &registry,
+            toolkit,
+            state,
+            problems,
+            agents: Vec::new(),
+            leaders: Vec::new(),
+        };
+        let entries = self.sorted_entries(&registry);
+        for same_name in entries.chunk_by(|left, right| left.has_same_name(right)) {
+            let entry = same_name[0];
+            installer.report_duplicates(entry, &same_name[1..]);
+            if let Err(cause) = installer.install(entry) {
+                installer.report(entry, format_args!("cannot be added: {cause}"));
+            }
+        }
+        let agents = installer.agents;
+
+        // An agent that is in several teams has had its problems reported once for each of them.
+        let mut seen = HashSet::new();
+        problems.retain(|problem| seen.insert(problem.to_string()));
+        agents
+    }
+
+    fn includes(&self, id: TypeId) -> bool {
+        self.includes_all || self.chosen.iter().any(|chosen| chosen.id == id)
+    }
+
+    fn report_unannotated(&self, registry: &Registry, problems: &mut Vec<Problem>) {
+        for Chosen { id, type_name } in &self.chosen {
+            if !registry.contains_key(id) {
+                problems.push(Problem::error(format!(
+                    "`{type_name}` has no `#[tool]`, `#[skill]` or `#[agent]` on it; \
+                     add the attribute"
+                )));
+            }
+        }
+    }
+
+    /// Returns the selected entries, sorted by kind and name.
+    ///
+    /// The linker's order changes from build to build, while the prompt caches of providers depend
+    /// on the order of tools.
+    fn sorted_entries(&self, registry: &Registry) -> Vec<&'static Entry> {
+        let mut entries: Vec<_> = registry
+            .iter()
+            .filter(|(id, _)| self.includes(**id))
+            .map(|(_, entry)| *entry)
+            .collect();
+        entries.sort_by_key(|entry| (entry.kind(), entry.name, entry.file, entry.line));
+        entries
+    }
 }
 
 impl Entry {
@@ -31,171 +111,156 @@ impl Entry {
         }
     }
 
-    fn problem(&self, what: impl std::fmt::Display) -> Problem {
+    /// Whether `other` is an item of the same kind with the same name.
+    fn has_same_name(&self, other: &Self) -> bool {
+        self.kind() == other.kind() && self.name == other.name
+    }
+
+    /// Makes an error that gives this item's location and name, followed by `complaint`.
+    fn problem(&self, complaint: impl Display) -> Problem {
         Problem::error(format!(
-            "{}:{}: the {} `{}` {what}",
+            "{}:{}: the {} `{}` {complaint}",
             self.file,
             self.line,
             self.kind(),
             self.name
         ))
     }
-
-    fn bind<T>(
-        &self,
-        make: fn(&mut Binder<'_>) -> Option<T>,
-        state: &mut StateMap,
-        problems: &mut Vec<Problem>,
-    ) -> Option<T> {
-        let mut binder = Binder::new(state);
-        let made = make(&mut binder);
-        problems.extend(binder.problems.iter().map(|what| self.problem(what)));
-        made
-    }
-
-    fn skill(
-        &self,
-        make: fn() -> Result<Skill, String>,
-        problems: &mut Vec<Problem>,
-    ) -> Option<Skill> {
-        make()
-            .inspect_err(|cause| {
-                problems.push(self.problem(format_args!("cannot be read: {cause}")))
-            })
-            .ok()
-    }
 }
 
-impl Selection {
-    /// Adds the tools and skills to `toolkit`, and gives the agents.
-    pub(crate) fn install(
-        &self,
-        toolkit: &Toolkit,
-        state: &mut StateMap,
-        problems: &mut Vec<Problem>,
-    ) -> Vec<Agent> {
-        let registered: HashMap<_, _> = inventory::iter::<Entry>()
-            .map(|entry| ((entry.id)(), entry))
-            .collect();
-        let is_wanted =
-            |id: &TypeId| self.all || self.chosen.iter().any(|(chosen, _)| chosen == id);
-        for (_, name) in self
-            .chosen
-            .iter()
-            .filter(|(id, _)| !registered.contains_key(id))
-        {
-            problems.push(Problem::error(format!(
-                "`{name}` has no `#[tool]`, `#[skill]` or `#[agent]` on it; add the attribute"
-            )));
-        }
-        // The linker's order changes from build to build, and providers cache by the order of
-        // tools.
-        let mut entries: Vec<_> = registered
-            .iter()
-            .filter(|(id, _)| is_wanted(id))
-            .map(|(_, entry)| *entry)
-            .collect();
-        entries.sort_by_key(|entry| (entry.kind(), entry.name, entry.file, entry.line));
-
-        let mut agents = Vec::new();
-        for same in entries.chunk_by(|a, b| (a.kind(), a.name) == (b.kind(), b.name)) {
-            let entry = same[0];
-            let clash = format!(
-                "has the name of the one at {}:{}; give one another with `name = \"…\"`",
-                entry.file, entry.line
-            );
-            problems.extend(same[1..].iter().map(|twin| twin.problem(&clash)));
-            let refusal = match entry.make {
-                Make::Skill(make) => entry
-                    .skill(make, problems)
-                    .map(|skill| toolkit.add_skill(skill))
-                    .and(None),
-                Make::Tool(make) => entry
-                    .bind(make, state, problems)
-                    .and_then(|tool| toolkit.insert(Arc::new(tool)).err()),
-                Make::Resource(make) => entry
-                    .bind(make, state, problems)
-                    .and_then(|made| toolkit.add_primitive(made.0).err()),
-                Make::Prompt(make) => entry
-                    .bind(make, state, problems)
-                    .and_then(|made| toolkit.add_primitive(made.0).err()),
-                Make::Agent(_) => {
-                    agents.extend(
-                        Assembly {
-                            registered: &registered,
-                            is_wanted: &is_wanted,
-                            state,
-                            problems,
-                            above: Vec::new(),
-                        }
-                        .agent(entry),
-                    );
-                    None
-                }
-            };
-            problems.extend(
-                refusal.map(|cause| entry.problem(format_args!("cannot be added: {cause}"))),
-            );
-        }
-        // An agent that is in several teams has had its problems reported for each.
-        let mut seen = std::collections::HashSet::new();
-        problems.retain(|problem| seen.insert(problem.to_string()));
-        agents
-    }
-}
-
-/// Puts an agent together with its tools, its skills and its team.
-struct Assembly<'a> {
-    registered: &'a HashMap<TypeId, &'static Entry>,
-    is_wanted: &'a dyn Fn(&TypeId) -> bool,
+/// Makes annotated items and adds them to a toolkit.
+struct Installer<'a> {
+    selection: &'a Selection,
+    registry: &'a Registry,
+    toolkit: &'a Toolkit,
     state: &'a mut StateMap,
     problems: &'a mut Vec<Problem>,
-    /// The agents in whose teams the one at hand is.
-    above: Vec<TypeId>,
+    /// The selected agents that have been made so far.
+    agents: Vec<Agent>,
+    /// The agents that are being made, from the outermost leader inwards. A team member that is
+    /// among them would form a cycle.
+    leaders: Vec<TypeId>,
 }
 
-impl Assembly<'_> {
-    fn agent(&mut self, entry: &Entry) -> Option<Agent> {
-        let Make::Agent(make) = entry.make else {
-            return None;
-        };
-        let AgentParts { mut agent, members } = entry.bind(make, self.state, self.problems)?;
-        self.above.push((entry.id)());
-        for (id, path) in members {
-            match self
-                .registered
-                .get(&id)
-                .map(|member| (*member, member.make))
-            {
-                Some((tool, Make::Tool(_))) if (self.is_wanted)(&id) => {
-                    agent = agent.tools_named([tool.name])
+impl Installer<'_> {
+    /// Makes one item and adds it. The error is the toolkit's reason for rejecting it.
+    ///
+    /// An item that cannot be made has had its problems reported already, and is skipped.
+    fn install(&mut self, entry: &Entry) -> Result<(), String> {
+        match entry.make {
+            Make::Tool(make) => {
+                if let Some(tool) = self.bind(entry, make) {
+                    self.toolkit.insert(Arc::new(tool))?;
                 }
-                Some((tool, Make::Tool(make))) => {
-                    agent = tool
-                        .bind(make, self.state, self.problems)
-                        .into_iter()
-                        .fold(agent, Agent::tool)
+            }
+            Make::Resource(make) => {
+                if let Some(resource) = self.bind(entry, make) {
+                    self.toolkit.add_primitive(resource.0)?;
                 }
-                Some((skill, Make::Skill(make))) => {
-                    agent = skill
-                        .skill(make, self.problems)
-                        .into_iter()
-                        .fold(agent, Agent::skill)
+            }
+            Make::Prompt(make) => {
+                if let Some(prompt) = self.bind(entry, make) {
+                    self.toolkit.add_primitive(prompt.0)?;
                 }
-                Some((_, Make::Agent(_))) if self.above.contains(&id) => {
-                    self.problems.push(entry.problem(format_args!(
-                        "has `{path}` in its team, which leads back to it; break the circle"
-                    )));
+            }
+            Make::Skill(make) => {
+                if let Some(skill) = self.make_skill(entry, make) {
+                    self.toolkit.add_skill(skill);
                 }
-                Some((member, Make::Agent(_))) => {
-                    agent = self.agent(member).into_iter().fold(agent, Agent::team)
+            }
+            Make::Agent(make) => {
+                if let Some(agent) = self.make_agent(entry, make) {
+                    self.agents.push(agent);
                 }
-                _ => self.problems.push(entry.problem(format_args!(
-                    "names `{path}`; put `#[tool]` on that function, or `#[agent]` on that struct"
-                ))),
             }
         }
-        self.above.pop();
+        Ok(())
+    }
+
+    /// Makes an item whose parameters are bound to the shared state, and reports its problems.
+    fn bind<T>(&mut self, entry: &Entry, make: fn(&mut Binder<'_>) -> Option<T>) -> Option<T> {
+        let mut binder = Binder::new(self.state);
+        let item = make(&mut binder);
+        for complaint in &binder.problems {
+            self.problems.push(entry.problem(complaint));
+        }
+        item
+    }
+
+    fn make_skill(&mut self, entry: &Entry, make: fn() -> Result<Skill, String>) -> Option<Skill> {
+        match make() {
+            Ok(skill) => Some(skill),
+            Err(cause) => {
+                self.report(entry, format_args!("cannot be read: {cause}"));
+                None
+            }
+        }
+    }
+
+    /// Makes an agent, along with the tools, skills and team members that it names.
+    fn make_agent(
+        &mut self,
+        entry: &Entry,
+        make: fn(&mut Binder<'_>) -> Option<AgentParts>,
+    ) -> Option<Agent> {
+        let AgentParts { mut agent, members } = self.bind(entry, make)?;
+
+        self.leaders.push((entry.id)());
+        for (id, path) in members {
+            agent = self.add_member(agent, entry, id, path);
+        }
+        self.leaders.pop();
         Some(agent)
+    }
+
+    /// Adds to `agent` the item `id`, which the attribute of `agent_entry` names as `path`.
+    fn add_member(&mut self, agent: Agent, agent_entry: &Entry, id: TypeId, path: &str) -> Agent {
+        let member = self.registry.get(&id).map(|member| (*member, member.make));
+        match member {
+            // A tool that is in the toolkit is shared by name. Any other is private to the agent.
+            Some((member, Make::Tool(_))) if self.selection.includes(id) => {
+                agent.tools_named([member.name])
+            }
+            Some((member, Make::Tool(make))) => match self.bind(member, make) {
+                Some(tool) => agent.tool(tool),
+                None => agent,
+            },
+            Some((member, Make::Skill(make))) => match self.make_skill(member, make) {
+                Some(skill) => agent.skill(skill),
+                None => agent,
+            },
+            Some((_, Make::Agent(_))) if self.leaders.contains(&id) => {
+                let complaint =
+                    format!("has `{path}` in its team, which leads back to it; break the circle");
+                self.report(agent_entry, complaint);
+                agent
+            }
+            Some((member, Make::Agent(make))) => match self.make_agent(member, make) {
+                Some(teammate) => agent.team(teammate),
+                None => agent,
+            },
+            Some((_, Make::Resource(_) | Make::Prompt(_))) | None => {
+                let complaint = format!(
+                    "names `{path}`; put `#[tool]` on that function, or `#[agent]` on that struct"
+                );
+                self.report(agent_entry, complaint);
+                agent
+            }
+        }
+    }
+
+    /// Reports each of `duplicates` for having the same name as `first`.
+    fn report_duplicates(&mut self, first: &Entry, duplicates: &[&Entry]) {
+        for duplicate in duplicates {
+            let complaint = format!(
+                "has the name of the one at {}:{}; give one another with `name = \"…\"`",
+                first.file, first.line
+            );
+            self.report(duplicate, complaint);
+        }
+    }
+
+    fn report(&mut self, entry: &Entry, complaint: impl Display) {
+        self.problems.push(entry.problem(complaint));
     }
 }

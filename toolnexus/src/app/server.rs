@@ -1,7 +1,9 @@
-//! An app on a listener.
+//! Serves an app on a TCP listener of its own.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::pin::pin;
 
+use futures_util::future::maybe_done;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
@@ -10,7 +12,10 @@ use super::{App, Service};
 use crate::support::error::{Error, Problem};
 use crate::support::net::listener;
 
-/// A running server. Dropping it stops it without waiting.
+/// An [`App`] that is listening on a TCP address, as returned by [`App::serve`].
+///
+/// Call [`stop`](Self::stop) to shut it down and wait for that. Dropping it starts the same
+/// shutdown, but does not wait.
 #[derive(Debug)]
 #[must_use = "the server stops when this is dropped"]
 pub struct Server {
@@ -18,62 +23,39 @@ pub struct Server {
     addr: SocketAddr,
     url: String,
     running: JoinHandle<()>,
+    /// Tells the service to stop when it is dropped.
     stop: DropGuard,
 }
 
 impl App {
-    /// Listens on `HOST:PORT`. With the port 0 the system picks one.
+    /// Starts the app and listens on `addr`, which has the form `HOST:PORT`.
     ///
-    /// An address beyond loopback needs [`authenticate`](Self::authenticate) or
-    /// [`allow_anonymous`](Self::allow_anonymous).
+    /// With the port 0 the system picks a free one, which [`Server::port`] gives. This returns once
+    /// the server is listening, and requests are then served in a background task.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`] in the same cases as [`build`](Self::build), and also if the
+    /// address is beyond loopback while neither [`authenticate`](Self::authenticate) nor
+    /// [`allow_anonymous`](Self::allow_anonymous) is set.
+    ///
+    /// Returns [`Error::Listen`] if the address cannot be bound. If the app has fatal problems as
+    /// well, the error is an [`Error::Setup`] that lists the failure to bind first.
     pub async fn serve(mut self, addr: impl ToString) -> Result<Server, Error> {
-        let (asked, on_listening) = (addr.to_string(), self.setup.on_listening.take());
-        let bound = TcpListener::bind(&asked)
-            .await
-            .and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (addr, listener) = match bound {
+        let requested = addr.to_string();
+        let on_listening = self.setup.on_listening.take();
+        let (addr, listener) = match bind(requested).await {
             Ok(bound) => bound,
-            Err(source) => {
-                let (error, mut problems) = (
-                    Error::Listen {
-                        addr: asked,
-                        source,
-                    },
-                    Vec::new(),
-                );
-                self.plan(false, &mut problems);
-                problems.retain(Problem::is_fatal);
-                return Err(if problems.is_empty() {
-                    error
-                } else {
-                    Error::Setup([vec![Problem::error(error.to_string())], problems].concat())
-                });
-            }
+            Err(error) => return Err(self.with_setup_problems(error)),
         };
-        let mut reachable = addr;
-        if addr.ip().is_unspecified() {
-            reachable.set_ip(if addr.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                Ipv6Addr::LOCALHOST.into()
-            });
-        }
-        let url = format!("http://{reachable}");
+
+        let url = local_url(addr);
         self.setup.listener_url = Some(url.clone());
-        let service = self.start(!addr.ip().to_canonical().is_loopback()).await?;
-        let (serving, stop) = (service.clone(), service.stopping.clone().drop_guard());
-        let running = tokio::spawn(async move {
-            let (limits, stopping) = (&serving.toolkit().settings().limits, &serving.stopping);
-            let mut requests = std::pin::pin!(futures_util::future::maybe_done(listener::serve(
-                listener,
-                serving.router(),
-                limits,
-                stopping.clone(),
-                serving.drained()
-            )));
-            stopping.run_until_cancelled(&mut requests).await;
-            serving.stop_after(requests).await;
-        });
+        self.setup.is_on_network = !addr.ip().to_canonical().is_loopback();
+        let service = self.start().await?;
+
+        let stop = service.stopping.clone().drop_guard();
+        let running = tokio::spawn(serve_until_stopped(service.clone(), listener));
         let server = Server {
             service,
             addr,
@@ -81,36 +63,91 @@ impl App {
             running,
             stop,
         };
-        on_listening
-            .into_iter()
-            .for_each(|callback| callback(&server));
+
+        if let Some(on_listening) = on_listening {
+            on_listening(&server);
+        }
         Ok(server)
+    }
+
+    /// Adds the app's fatal problems to a failure to listen, so that all are reported at once.
+    fn with_setup_problems(self, listen_error: Error) -> Error {
+        let is_on_network = false;
+        let mut problems = Vec::new();
+        self.plan(is_on_network, &mut problems);
+
+        problems.retain(Problem::is_fatal);
+        if problems.is_empty() {
+            return listen_error;
+        }
+        problems.insert(0, Problem::error(listen_error.to_string()));
+        Error::Setup(problems)
     }
 }
 
+/// Opens a listener on `addr`, and returns it after the address that it was actually given.
+async fn bind(addr: String) -> Result<(SocketAddr, TcpListener), Error> {
+    let bound = TcpListener::bind(&addr).await;
+    bound
+        .and_then(|listener| Ok((listener.local_addr()?, listener)))
+        .map_err(|source| Error::Listen { addr, source })
+}
+
+/// Returns the URL at which this machine reaches a listener on `addr`.
+fn local_url(mut addr: SocketAddr) -> String {
+    // A listener on all interfaces is reached through loopback.
+    if addr.ip().is_unspecified() {
+        match addr {
+            SocketAddr::V4(_) => addr.set_ip(Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) => addr.set_ip(Ipv6Addr::LOCALHOST.into()),
+        }
+    }
+    format!("http://{addr}")
+}
+
+/// Serves requests until the service is told to stop, and then shuts it down.
+async fn serve_until_stopped(service: Service, listener: TcpListener) {
+    let requests = listener::serve(
+        listener,
+        service.router(),
+        &service.toolkit().settings().limits,
+        service.stopping.clone(),
+        service.drained(),
+    );
+
+    // The future is awaited twice, and `maybe_done` makes that safe if it ends the first time.
+    let mut requests = pin!(maybe_done(requests));
+    service.stopping.run_until_cancelled(&mut requests).await;
+    service.stop_after(requests).await;
+}
+
 impl Server {
-    /// Where this machine reaches it, such as `http://127.0.0.1:41234`.
+    /// Returns the URL at which this machine reaches the server, such as `http://127.0.0.1:41234`.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// The address it listens on.
+    /// Returns the address that the server listens on.
     pub fn addr(&self) -> SocketAddr {
         self.addr
     }
 
-    /// The port it listens on.
+    /// Returns the port that the server listens on.
     pub fn port(&self) -> u16 {
         self.addr.port()
     }
 
-    /// Its toolkit and its agents.
+    /// Returns the service behind the listener, which gives access to the toolkit, the agents and
+    /// the tasks.
     pub fn service(&self) -> &Service {
         &self.service
     }
 
-    /// Stops listening, gives requests and tasks the grace period, and ends the child processes of
-    /// a toolkit that the app built.
+    /// Shuts the server down, and waits until that is complete.
+    ///
+    /// It stops listening, and gives running requests and tasks
+    /// [`Limits::shutdown_grace_ms`](crate::Limits::shutdown_grace_ms) to finish. If the app built
+    /// its toolkit, it then closes that toolkit, which ends its child processes.
     pub async fn stop(self) {
         drop(self.stop);
         let _ = self.running.await;

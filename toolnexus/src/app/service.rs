@@ -1,4 +1,4 @@
-//! An app that is ready: its routes, and the way to stop its work.
+//! An app that has been started: its routes, and its shutdown.
 
 use std::sync::Arc;
 
@@ -14,42 +14,53 @@ use crate::tasks::runtime::Runtime;
 use crate::tool::ToolError;
 use crate::toolkit::Toolkit;
 
-/// An [`App`](super::App) that is ready, with no listener of its own. Clones share everything.
+/// An [`App`](super::App) that has been started, without a listener of its own.
+///
+/// Mount its [`router`](Self::router) in an axum server, and call [`stop`](Self::stop) when that
+/// server shuts down. Cloning is cheap, and all clones share the same state.
 #[derive(Clone)]
 pub struct Service {
     pub(super) toolkit: Toolkit,
+    /// Whether the app built the toolkit, and so has to close it.
     pub(super) owns_toolkit: bool,
     pub(super) router: Router,
-    /// The toolkit with the app's audit.
+    /// The toolkit as callers get it, with the app's audit.
     pub(super) served: Toolkit,
     pub(crate) runtime: Arc<Runtime>,
     pub(super) mcp: Option<Arc<mcp::Service>>,
     pub(super) a2a: Option<Arc<a2a::Service>>,
+    /// Cancelled when the shutdown begins.
     pub(super) stopping: CancellationToken,
 }
 
 impl Service {
-    /// Starts to take over the work that other processes have left in the store.
+    /// Starts taking over the tasks that other processes have left in the store.
     pub(super) fn start_leases(&self) {
         self.runtime.start_leases();
     }
 
-    /// Waits until no task is at work any more, once the service is stopping.
+    /// Waits until the service is stopping and no task is running any more.
     pub(super) async fn drained(&self) {
         self.runtime.stopped().await;
     }
 
-    /// The routes, to merge into an axum app or nest in one.
+    /// Returns the routes, to merge into an axum app or nest in one.
     pub fn router(&self) -> Router {
         self.router.clone()
     }
 
-    /// The toolkit being served. Tools added to it are served at once.
+    /// Returns the toolkit that is being served. Tools that are added to it are served at once.
     pub fn toolkit(&self) -> &Toolkit {
         &self.toolkit
     }
 
-    /// The agents that `caller` may use, as `GET /a2a` shows them. An error is a resolver's.
+    /// Returns the agents that `caller` may use, as `GET /a2a` lists them.
+    ///
+    /// The list is empty if the app does not serve A2A.
+    ///
+    /// # Errors
+    ///
+    /// Returns the error of an agent resolver that fails to list its agents.
     pub async fn list_agents(&self, caller: &Caller) -> Result<Vec<AgentListing>, ToolError> {
         match &self.a2a {
             Some(a2a) => a2a.list_agents(caller).await,
@@ -57,13 +68,16 @@ impl Service {
         }
     }
 
-    /// Takes no more tasks, gives running ones the grace period, and ends the child processes of a
-    /// toolkit that the app built.
+    /// Shuts the service down, and waits until that is complete.
+    ///
+    /// It accepts no more tasks, and gives running ones
+    /// [`Limits::shutdown_grace_ms`](crate::Limits::shutdown_grace_ms) to finish. If the app built
+    /// its toolkit, it then closes that toolkit, which ends its child processes.
     pub async fn stop(&self) {
         self.stop_after(std::future::ready(())).await;
     }
 
-    /// The same, with the toolkit left open until `requests` have finished too.
+    /// Shuts the service down, but keeps the toolkit open until `requests` has completed too.
     pub(super) async fn stop_after(&self, requests: impl Future<Output = ()>) {
         self.stopping.cancel();
         tokio::join!(self.runtime.stop(), requests);
@@ -75,6 +89,8 @@ impl Service {
         }
     }
 
+    /// Serves MCP on stdin and `output` until the input ends or `stop` completes, and then shuts
+    /// the service down.
     pub(super) async fn serve_stdio(
         &self,
         output: impl AsyncWrite + Unpin,
@@ -84,17 +100,20 @@ impl Service {
             .mcp
             .clone()
             .expect("serving on stdio mounts the MCP profile");
-        let stopping = async {
+
+        // `stop` only begins the shutdown. The server ends by itself once running calls have.
+        let forward_stop = async {
             stop.await;
             self.stopping.cancel();
             std::future::pending().await
         };
-        let served = tokio::select! {
-            served = mcp::stdio::serve(mcp, tokio::io::stdin(), output) => served,
-            never = stopping => never,
+        let result = tokio::select! {
+            result = mcp::stdio::serve(mcp, tokio::io::stdin(), output) => result,
+            never = forward_stop => never,
         };
+
         self.stop().await;
-        Ok(served?)
+        Ok(result?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! All of an app but its toolkit.
+//! The settings of an app, apart from its toolkit.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::tasks::store::TaskStore;
 use crate::toolkit::metrics::OnMetric;
 use crate::toolkit::{Access, Audit, Rule, Toolkit};
 
-/// All of an app but its toolkit.
+/// The settings of an app, from its code, its config and its command line.
 #[derive(Default)]
 pub(crate) struct Setup {
     pub(super) mcp: Option<McpProfile>,
@@ -36,16 +36,18 @@ pub(crate) struct Setup {
     pub(super) has_console: bool,
     pub(super) allowed_hosts: Vec<String>,
     pub(super) public_url: Option<String>,
-    /// Where this machine reaches the app's own listener.
+    /// The URL at which this machine reaches the app's own listener, if it has one.
     pub(super) listener_url: Option<String>,
     pub(super) clock: Clock,
-    pub(super) allow_anonymous: bool,
-    pub(super) no_probes: bool,
+    /// Whether the app listens on an address beyond loopback.
+    pub(super) is_on_network: bool,
+    pub(super) allows_anonymous: bool,
+    pub(super) omits_probes: bool,
     pub(super) serves_builtins: bool,
-    /// Is given the toolkit before its servers start.
+    /// Called with the toolkit after planning has succeeded, and before the sources are started.
     pub(crate) on_planned: Option<fn(&Toolkit)>,
     pub(super) on_listening: Option<Box<OnListening>>,
-    /// The name and the version for whatever states none.
+    /// The program's name and version, which are the defaults for the MCP server and the agents.
     pub(crate) program: Option<(String, String)>,
     #[cfg(feature = "config")]
     pub(crate) flags: configured::Flags,
@@ -70,7 +72,8 @@ impl Setup {
         self
     }
 
-    /// Where the agents keep their conversations, if not in the memory of their clients.
+    /// Returns the store for the agents' conversations, or `None` to leave them in the memory of
+    /// their clients.
     pub(super) fn choose_conversations(
         &self,
         limits: &Limits,
@@ -83,10 +86,13 @@ impl Setup {
         if let Some(conversations) = store.conversation_store(limits) {
             return Some(Conversations::new(conversations));
         }
+
         if store.is_durable() && self.has_model_without_store() {
             problems.push(Problem::warning(
-                "the task store has no place for conversations, so agents keep theirs in memory and lose them \
-                 at a restart; give a store to `App::conversations`, or implement `TaskStore::conversation_store`",
+                "the task store has no place for conversations, \
+                 so agents keep theirs in memory and lose them at a restart; \
+                 give a store to `App::conversations`, \
+                 or implement `TaskStore::conversation_store`",
             ));
         }
         None
@@ -106,8 +112,8 @@ impl Setup {
             .any(|client| !client.has_own_store())
     }
 
-    /// Has the app go by this clock, keep these conversations, and serve each tool over both
-    /// protocols.
+    /// Sets the app up for a simulation: it uses this clock and these conversations, takes `url` as
+    /// its address, and serves each tool over both protocols.
     #[cfg(feature = "testing")]
     pub(crate) fn simulate(&mut self, clock: Clock, conversations: Arc<Conversations>, url: &str) {
         self.clock = clock;
@@ -117,7 +123,8 @@ impl Setup {
         self.a2a.get_or_insert_default().bridge = Some(true);
     }
 
-    pub(super) fn program(&self) -> (String, String) {
+    /// Returns the program's name and version, or those of toolnexus if it has given none.
+    pub(super) fn name_and_version(&self) -> (String, String) {
         self.program
             .clone()
             .unwrap_or_else(|| ("toolnexus".into(), env!("CARGO_PKG_VERSION").into()))

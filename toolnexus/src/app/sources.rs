@@ -1,82 +1,117 @@
-//! The sources that a builder has been given.
+//! The sources that a builder has been given, held until they are added to its toolkit.
 
 #[cfg(all(feature = "builtins", feature = "config"))]
 use std::path::PathBuf;
 #[cfg(feature = "builtins")]
 use std::sync::Arc;
 
+use crate::sources::a2a::Peer;
+#[cfg(feature = "builtins")]
+use crate::sources::builtins::Builtins;
+use crate::sources::http::HttpTool;
+use crate::sources::mcp::McpServer;
+#[cfg(feature = "openapi")]
+use crate::sources::openapi::OpenApi;
 use crate::support::error::Problem;
 #[cfg(feature = "builtins")]
 use crate::tool::Tool as _;
 use crate::toolkit::Toolkit;
 
+/// The sources from a builder's code and its configs.
 #[derive(Default)]
 pub(crate) struct Sources {
-    pub(crate) servers: Vec<crate::sources::mcp::McpServer>,
-    pub(crate) peers: Vec<crate::sources::a2a::Peer>,
-    pub(super) http: Vec<crate::sources::http::HttpTool>,
+    pub(crate) servers: Vec<McpServer>,
+    pub(crate) peers: Vec<Peer>,
+    pub(super) http: Vec<HttpTool>,
     #[cfg(feature = "openapi")]
-    pub(crate) apis: Vec<crate::sources::openapi::OpenApi>,
+    pub(crate) apis: Vec<OpenApi>,
     #[cfg(feature = "builtins")]
-    pub(super) builtins: Option<crate::sources::builtins::Builtins>,
+    pub(super) builtins: Option<Builtins>,
 }
 
 impl Sources {
-    /// Returns whether it is the config alone that turns them on.
+    /// Combines the config's settings for the built-in tools with those from code, and protects
+    /// `config_files` from those tools.
+    ///
+    /// Returns whether the built-in tools are turned on by the config alone.
     #[cfg(all(feature = "builtins", feature = "config"))]
     pub(super) fn configure_builtins(
         &mut self,
-        given: &crate::config::Sources,
-        files: Vec<PathBuf>,
+        config: &crate::config::Sources,
+        config_files: Vec<PathBuf>,
         problems: &mut Vec<Problem>,
     ) -> bool {
-        let in_code = self.builtins.take();
-        if in_code.is_some() && (given.root.is_some() || given.allow_private_urls) {
+        let from_code = self.builtins.take();
+        let is_in_code = from_code.is_some();
+        if is_in_code && (config.root.is_some() || config.allow_private_urls) {
             problems.push(Problem::error(
-                "both `toolnexus.builtins` and `Builtins` in code set up the built-in tools; keep one",
+                "both `toolnexus.builtins` and `Builtins` in code set up the built-in tools; \
+                 keep one",
             ));
         }
-        let configured = given.builtins.as_ref().map(|_| {
-            crate::sources::builtins::Builtins::new(given.root.clone().unwrap_or(".".into()))
-                .allow_private_urls(given.allow_private_urls)
-        });
-        let is_configured_only = in_code.is_none();
-        self.builtins = in_code
-            .or(configured)
-            .filter(|_| !given.forbids_builtins)
-            .map(|mut builtins| {
-                builtins.protected = files;
-                builtins.tools(given.builtins.clone().unwrap_or_default())
-            });
-        is_configured_only && self.builtins.is_some()
+        if config.forbids_builtins {
+            return false;
+        }
+
+        let mut builtins = match from_code {
+            Some(builtins) => builtins,
+            None if config.builtins.is_some() => {
+                let root = config.root.clone().unwrap_or(".".into());
+                Builtins::new(root).allow_private_urls(config.allow_private_urls)
+            }
+            None => return false,
+        };
+        builtins.protected = config_files;
+        self.builtins = Some(builtins.tools(config.builtins.clone().unwrap_or_default()));
+        !is_in_code
     }
 
-    /// Adds the tools that need no connection first.
+    /// Adds the HTTP tools and the built-in tools, which need no connection.
     pub(super) fn install(&mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
+        let limits = &toolkit.settings().limits;
         for tool in std::mem::take(&mut self.http) {
-            match tool.within(&toolkit.settings().limits) {
-                Ok(tool) => problems.extend(toolkit.insert(tool).err().map(Problem::error)),
-                Err(cause) => problems.push(Problem::error(cause)),
+            if let Err(cause) = tool.within(limits).and_then(|tool| toolkit.insert(tool)) {
+                problems.push(Problem::error(cause));
             }
         }
+
         #[cfg(feature = "builtins")]
-        for tool in self
-            .builtins
-            .iter()
-            .flat_map(|builtins| {
-                builtins
-                    .build()
-                    .map_err(|cause| problems.push(Problem::error(cause)))
-                    .unwrap_or_default()
-            })
-            .collect::<Vec<_>>()
-        {
-            let name = tool.spec().name().to_owned();
-            if toolkit.insert(Arc::new(tool)).is_err() {
-                problems.push(Problem::warning(format!(
-                    "two tools are called `{name}`: the one from this program hides the built-in one"
-                )));
-            }
+        if let Some(builtins) = &self.builtins {
+            install_builtins(builtins, toolkit, problems);
+        }
+    }
+
+    /// Adds the servers, peers and APIs, each of which starts to connect in the background.
+    pub(super) fn start(self, toolkit: &Toolkit) {
+        for server in self.servers {
+            toolkit.add_server(server);
+        }
+        for peer in self.peers {
+            toolkit.add_peer(peer);
+        }
+        #[cfg(feature = "openapi")]
+        for api in self.apis {
+            toolkit.add_openapi(api);
+        }
+    }
+}
+
+#[cfg(feature = "builtins")]
+fn install_builtins(builtins: &Builtins, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
+    let tools = match builtins.build() {
+        Ok(tools) => tools,
+        Err(cause) => {
+            problems.push(Problem::error(cause));
+            return;
+        }
+    };
+
+    for tool in tools {
+        let name = tool.spec().name().to_owned();
+        if toolkit.insert(Arc::new(tool)).is_err() {
+            problems.push(Problem::warning(format!(
+                "two tools are called `{name}`: the one from this program hides the built-in one"
+            )));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The tasks of a running app, as the program's own code reaches them.
+//! Lets the program's own code inspect, answer, signal and cancel the tasks of a running app.
 
 use serde::Serialize;
 use serde_json::Map;
@@ -7,21 +7,22 @@ use super::Service;
 use crate::auth::Caller;
 use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Origin, Refusal, SignalName};
+use crate::tasks::runtime::{Refusal, SignalName};
 use crate::tool::Answer;
 use crate::wire::a2a::{Message, Task, TaskState};
 
-/// Why [`Service`] did not do what was asked with a task.
+/// Why an operation of [`Service`] on a task failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum TaskError {
     /// No task has this id.
     #[error("there is no task {}", quoted(.0))]
     NotFound(String),
-    /// The task is in this state, in which that cannot be done.
+    /// The operation is not possible while the task is in this state.
     #[error("the task is {0}")]
     WrongState(TaskState),
-    /// The answer is for no open question, or the value does not fit its signal.
+    /// The answer matches no open question, the value does not fit its signal, or the task's agent
+    /// is no longer served.
     #[error("{0}")]
     Invalid(String),
     /// The store is down, the queue is full or the server is stopping. Try again.
@@ -44,52 +45,58 @@ impl From<Refusal> for TaskError {
     }
 }
 
-/// These reach the task of any caller, over either protocol and on any replica. No access rule
-/// applies, so check whoever asks your code to use them.
-/// [`Context::task_id`](crate::Context::task_id) gives a running call its id.
+/// These methods reach the tasks of every caller, over either protocol and on any replica. No
+/// access rule applies to them, so your code must authorize whoever asks it to use them.
+///
+/// A running call gets the id of its task from [`Context::task_id`](crate::Context::task_id).
 impl Service {
-    /// The task with this id. [`Task::question`] gives what it is asking.
+    /// Returns the task with this id. [`Task::question`] gives the question that it is asking.
     ///
     /// # Errors
     ///
-    /// If there is no such task, or the store cannot be read.
+    /// Returns [`TaskError::NotFound`] if there is no such task, and [`TaskError::Unavailable`] if
+    /// the store cannot be read.
     pub async fn task(&self, id: &str) -> Result<Task, TaskError> {
         Ok(self.record(id).await?.task)
     }
 
-    /// Answers a task's question in the name of `by`, which is what
-    /// [`Approved::by`](crate::durable::Approved::by) then gives. It returns once the answer is
-    /// stored, and the task goes on as its own caller's.
+    /// Answers a task's question on behalf of `by`, who is then reported by
+    /// [`Approved::by`](crate::durable::Approved::by).
+    ///
+    /// This returns once the answer is stored. The task continues under its original caller.
     ///
     /// # Errors
     ///
-    /// If the task does not wait for input, or `answer` is for no question that is open. So the
-    /// same answer never counts twice.
+    /// Fails if the task is not waiting for input, or if `answer` matches no open question, so the
+    /// same answer never counts twice. It also fails if there is no such task, if its agent is no
+    /// longer served to its caller, or if the store or the queue is unavailable.
     pub async fn answer(&self, id: &str, answer: Answer, by: &Caller) -> Result<Task, TaskError> {
-        let origin = self.runtime.origin_of(&self.record(id).await?).await?;
-        let origin = origin.ok_or_else(|| {
-            TaskError::Invalid("the task's agent is no longer served to its caller".into())
-        })?;
-        let origin = Origin {
-            sender: Some(by.clone()),
-            ..origin
+        let record = self.record(id).await?;
+        let Some(mut origin) = self.runtime.origin_of(&record).await? else {
+            return Err(TaskError::Invalid(
+                "the task's agent is no longer served to its caller".into(),
+            ));
         };
-        let task = self
-            .runtime
-            .send(origin, Message::answer(id, &answer), Map::new())
-            .await?
-            .into_record()
-            .task;
+        origin.sender = Some(by.clone());
+
+        let message = Message::answer(id, &answer);
+        let accepted = self.runtime.send(origin, message, Map::new()).await?;
+        let task = accepted.into_record().task;
+
         self.served.audit_operator(by, "answered", id);
         Ok(task)
     }
 
-    /// Gives a value to the task's [signal](crate::Context::signal) of this name, also before the
-    /// task has come to it. The first value counts, and a later one is ignored.
+    /// Delivers a value to the task's [signal](crate::Context::signal) with this name, even if the
+    /// task has not reached that signal yet.
+    ///
+    /// The first value counts, and later ones are ignored.
     ///
     /// # Errors
     ///
-    /// If the task has ended without the signal, or the value is not of the signal's type.
+    /// Fails if the task has ended without the signal, or if the value cannot be serialized or is
+    /// not of the signal's type. It also fails if there is no such task, or if the store is
+    /// unavailable or does not support signals.
     pub async fn signal(
         &self,
         id: &str,
@@ -99,24 +106,30 @@ impl Service {
         let value = serde_json::to_value(value).map_err(|cause| {
             TaskError::Invalid(format!("the value cannot be written as JSON: {cause}"))
         })?;
-        Ok(self
-            .runtime
-            .signal(id, SignalName::Name(name.to_owned()), value)
-            .await?)
+        let name = SignalName::Name(name.to_owned());
+        self.runtime.signal(id, name, value).await?;
+        Ok(())
     }
 
-    /// Cancels a task. It is `canceled` once its undos have run. If they take more than ten
-    /// seconds, this gives the task while it is still `working`.
+    /// Cancels a task, and returns it.
+    ///
+    /// The task becomes `canceled` once its undo steps have run. If they take more than ten
+    /// seconds, the task is returned while it is still `working`. Cancelling a task twice is not an
+    /// error.
     ///
     /// # Errors
     ///
-    /// If the task has ended in another way.
+    /// Returns [`TaskError::WrongState`] if the task has already ended in another way,
+    /// [`TaskError::NotFound`] if there is no such task, and [`TaskError::Unavailable`] if the
+    /// store cannot be reached.
     pub async fn cancel(&self, id: &str) -> Result<Task, TaskError> {
         let scope = self.runtime.locate(id).await?;
         Ok(self.runtime.cancel(&scope, id).await?.task)
     }
 
+    /// Reads the stored record of a task, whichever caller it belongs to.
     pub(crate) async fn record(&self, id: &str) -> Result<TaskRecord, Refusal> {
-        self.runtime.get(&self.runtime.locate(id).await?, id).await
+        let scope = self.runtime.locate(id).await?;
+        self.runtime.get(&scope, id).await
     }
 }

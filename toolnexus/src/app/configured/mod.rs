@@ -1,20 +1,21 @@
-//! Applies the config's own settings, and the command line's, to an app.
+//! Applies the settings from the config and the command line to an app.
 
 mod model;
 
-use model::{client, with_flags};
+use std::sync::Arc;
 
 use super::Setup;
 use crate::agent::Agent;
-use crate::config::own::{A2aBlock, Merged};
+use crate::config::settings::Merged;
 use crate::llm::Style;
 use crate::support::error::Problem;
-use crate::support::limits::millis;
-use crate::support::messages::quoted;
+use crate::support::limits::{Limits, millis};
+use crate::support::messages::{did_you_mean, quoted};
+use crate::support::names::wildcard_match;
 use crate::tasks::store::Location;
 use crate::toolkit::{Audit, Toolkit};
 
-/// What the command line says. It wins over the config and the code.
+/// The settings from the command line. They take precedence over the config and the code.
 #[derive(Default)]
 pub(crate) struct Flags {
     pub(crate) base_url: Option<String>,
@@ -25,128 +26,188 @@ pub(crate) struct Flags {
 }
 
 impl Setup {
+    /// Applies `config` and the command line's flags on top of what the code has set.
     pub(super) fn configure(
         &mut self,
-        own: Merged,
+        mut config: Merged,
         toolkit: &Toolkit,
         problems: &mut Vec<Problem>,
     ) {
-        let flags = std::mem::take(&mut self.flags);
-        if let Some(url) = flags.store.as_ref().or(own.store.as_ref()) {
-            match Location::parse(url) {
-                Ok(_) if self.store.is_some() => problems.push(Problem::error(
-                    "both `App::store` and `--store` or the config name a store; keep one",
-                )),
-                Ok(Location::Memory) => {}
-                #[cfg(any(feature = "sqlite", feature = "postgres"))]
-                Ok(_) => self.database_url = Some(url.as_str().into()),
-                Err(cause) => problems.push(Problem::error(cause)),
-            }
+        let mut flags = std::mem::take(&mut self.flags);
+        if let Some(url) = flags.store.as_ref().or(config.store.as_ref()) {
+            self.configure_store(url, problems);
         }
-        self.access.0.extend(own.access.into_iter().map(Into::into));
-        self.operators.extend(own.operators);
+        if let Some(url) = flags.public_url.take().or(config.public_url.take()) {
+            self.public_url = Some(url);
+        }
         #[cfg(feature = "console")]
-        {
-            self.has_console = own.console.unwrap_or(self.has_console);
+        if let Some(has_console) = config.console {
+            self.has_console = has_console;
         }
-        if let Some(settings) = own.audit {
-            let audit = self.audit.take().unwrap_or_else(Audit::log);
-            self.audit = Some(match (settings.enabled, settings.arguments) {
-                (Some(false), _) => Audit::off(),
-                (_, true) => audit.with_arguments(),
-                (_, false) => audit,
-            });
+
+        self.configure_access(&mut config, problems);
+        self.configure_audit(&config);
+        self.configure_mcp(&mut config);
+        self.configure_root_agent(&mut config, toolkit, problems);
+        self.configure_push(&config);
+        self.configure_model(&mut config, flags, &toolkit.settings().limits, problems);
+        self.configure_search(&config);
+    }
+
+    fn configure_store(&mut self, url: &str, problems: &mut Vec<Problem>) {
+        match Location::parse(url) {
+            Ok(_) if self.store.is_some() => problems.push(Problem::error(
+                "both `App::store` and `--store` or the config name a store; keep one",
+            )),
+            Ok(Location::Memory) => {}
+            #[cfg(any(feature = "sqlite", feature = "postgres"))]
+            Ok(_) => self.database_url = Some(url.into()),
+            Err(cause) => problems.push(Problem::error(cause)),
         }
-        if let Some(tokens) = own.auth
-            && self.authenticator.replace(tokens).is_some()
-        {
-            problems.push(Problem::error(
-                "both `toolnexus.auth` and `App::authenticate` decide who may call; keep one",
-            ));
+    }
+
+    /// Applies the `audit` block, whose presence turns the audit on unless it says otherwise.
+    fn configure_audit(&mut self, config: &Merged) {
+        let Some(settings) = &config.audit else {
+            return;
+        };
+
+        let mut audit = self.audit.take().unwrap_or_else(Audit::log);
+        if settings.enabled == Some(false) {
+            audit = Audit::off();
+        } else if settings.arguments {
+            audit = audit.with_arguments();
         }
-        self.allowed_hosts.extend(own.allowed_hosts);
-        self.public_url = flags
-            .public_url
-            .clone()
-            .or(own.public_url)
-            .or(self.public_url.take());
-        if let Some(block) = own.mcp_server {
-            let profile = self.mcp.get_or_insert_default();
-            (profile.name, profile.version) = (
-                block.name.or(profile.name.take()),
-                block.version.or(profile.version.take()),
-            );
-            profile.tools = profile.tools.clone().and(block.filter);
-        }
-        if let Some(block) = own.a2a {
-            let agent = described(block, self.program().0, toolkit, problems);
-            self.a2a.get_or_insert_default().root = Some(agent);
-        }
-        if let Some(push) = self.a2a.as_mut().map(|profile| &mut profile.push) {
-            push.enabled = own.push.enabled.unwrap_or(push.enabled);
-            push.allow_private = own.push.allow_private_urls.unwrap_or(push.allow_private);
-            push.backoff = own
-                .push
-                .retry_backoff_ms
-                .map_or(push.backoff.clone(), |waits| {
-                    waits.into_iter().map(millis).collect()
-                });
-        }
-        if flags.base_url.is_some()
-            || flags.model.is_some()
-            || own.llm.is_some() && self.client.is_none()
-        {
-            match client(
-                with_flags(own.llm.unwrap_or_default(), flags),
-                &toolkit.settings().limits,
-            ) {
-                Ok(client) => self.client = Some(client),
-                Err(cause) => problems.push(Problem::error(cause)),
+        self.audit = Some(audit);
+    }
+
+    /// Adds the config's access rules, operators and hosts to those from code, and sets its
+    /// authenticator.
+    fn configure_access(&mut self, config: &mut Merged, problems: &mut Vec<Problem>) {
+        self.access.0.extend(config.access.drain(..).map(Arc::new));
+        self.operators.append(&mut config.operators);
+        self.allowed_hosts.append(&mut config.allowed_hosts);
+
+        if let Some(authenticator) = config.auth.take() {
+            if self.authenticator.is_some() {
+                problems.push(Problem::error(
+                    "both `toolnexus.auth` and `App::authenticate` decide who may call; keep one",
+                ));
             }
+            self.authenticator = Some(authenticator);
         }
-        if let Some(search) = own.search {
-            self.client = self
-                .client
-                .take()
-                .map(|client| client.tool_search(search.to_search()));
-            self.mcp
-                .iter_mut()
-                .filter(|_| search.gateway)
-                .for_each(|profile| profile.search = Some(search.to_search()));
+    }
+
+    /// Applies the `mcpServer` block, which turns MCP on. Its filter narrows the one from code.
+    fn configure_mcp(&mut self, config: &mut Merged) {
+        let Some(block) = config.mcp_server.take() else {
+            return;
+        };
+
+        let profile = self.mcp.get_or_insert_default();
+        profile.name = block.name.or(profile.name.take());
+        profile.version = block.version.or(profile.version.take());
+        profile.tools = profile.tools.clone().and(block.filter);
+    }
+
+    /// Applies the `a2a` block, which turns A2A on and describes an agent over the whole toolkit.
+    fn configure_root_agent(
+        &mut self,
+        config: &mut Merged,
+        toolkit: &Toolkit,
+        problems: &mut Vec<Problem>,
+    ) {
+        let Some(block) = config.a2a.take() else {
+            return;
+        };
+
+        let skill_patterns = block.skills.unwrap_or_default();
+        warn_of_unknown_skills(&skill_patterns, toolkit, problems);
+
+        let (program_name, _) = self.name_and_version();
+        let mut agent = Agent::over_toolkit(block.name.unwrap_or(program_name))
+            .description(block.description.unwrap_or_default());
+        if !skill_patterns.is_empty() {
+            agent.skill_patterns = skill_patterns;
+        }
+        agent.version = block.version;
+        agent.provider = block
+            .provider
+            .map(|provider| (provider.organization, provider.url));
+
+        self.a2a.get_or_insert_default().root = Some(agent);
+    }
+
+    /// Applies the settings for push notifications, if A2A is served.
+    fn configure_push(&mut self, config: &Merged) {
+        let Some(profile) = &mut self.a2a else {
+            return;
+        };
+
+        let settings = &config.push;
+        if let Some(enabled) = settings.enabled {
+            profile.push.enabled = enabled;
+        }
+        if let Some(allow_private) = settings.allow_private_urls {
+            profile.push.allow_private = allow_private;
+        }
+        if let Some(delays_ms) = &settings.retry_backoff_ms {
+            profile.push.backoff = delays_ms.iter().copied().map(millis).collect();
+        }
+    }
+
+    /// Sets the model client. The flags win over a client from code, which wins over the config.
+    fn configure_model(
+        &mut self,
+        config: &mut Merged,
+        flags: Flags,
+        limits: &Limits,
+        problems: &mut Vec<Problem>,
+    ) {
+        let uses_flags = flags.base_url.is_some() || flags.model.is_some();
+        let uses_config = config.llm.is_some() && self.client.is_none();
+        if !uses_flags && !uses_config {
+            return;
+        }
+
+        let llm = model::apply_flags(config.llm.take().unwrap_or_default(), flags);
+        match model::build_client(llm, limits) {
+            Ok(client) => self.client = Some(client),
+            Err(cause) => problems.push(Problem::error(cause)),
+        }
+    }
+
+    /// Applies tool search to the model client, and to the MCP server if the config asks for that.
+    fn configure_search(&mut self, config: &Merged) {
+        let Some(search) = &config.search else {
+            return;
+        };
+
+        if let Some(client) = self.client.take() {
+            self.client = Some(client.tool_search(search.to_search()));
+        }
+        if search.gateway
+            && let Some(profile) = &mut self.mcp
+        {
+            profile.search = Some(search.to_search());
         }
     }
 }
 
-fn described(
-    block: A2aBlock,
-    program: String,
-    toolkit: &Toolkit,
-    problems: &mut Vec<Problem>,
-) -> Agent {
-    let known = toolkit.skills();
-    for name in block.skills.iter().flatten().filter(|name| {
-        !known
+/// Adds a warning for each pattern in `a2a.skills` that matches none of the toolkit's skills.
+fn warn_of_unknown_skills(patterns: &[String], toolkit: &Toolkit, problems: &mut Vec<Problem>) {
+    let skills = toolkit.skills();
+    for pattern in patterns {
+        if skills
             .iter()
-            .any(|skill| crate::support::names::wildcard_match(name, skill.name()))
-    }) {
-        let hint =
-            crate::support::messages::did_you_mean(name, known.iter().map(|skill| skill.name()));
+            .any(|skill| wildcard_match(pattern, skill.name()))
+        {
+            continue;
+        }
+        let hint = did_you_mean(pattern, skills.iter().map(|skill| skill.name()));
         problems.push(Problem::warning(format!(
             "`a2a.skills` names {}, and there is no such skill{hint}",
-            quoted(name)
+            quoted(pattern)
         )));
     }
-    let mut agent = Agent::over_toolkit(block.name.unwrap_or(program))
-        .description(block.description.unwrap_or_default());
-    agent.skill_patterns = block
-        .skills
-        .filter(|names| !names.is_empty())
-        .unwrap_or(agent.skill_patterns);
-    (agent.version, agent.provider) = (
-        block.version,
-        block
-            .provider
-            .map(|provider| (provider.organization, provider.url)),
-    );
-    agent
 }
