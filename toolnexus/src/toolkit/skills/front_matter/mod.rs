@@ -88,7 +88,7 @@ fn read_field(
     let value = match (raw, from_yaml) {
         (Some(raw), _) if fields::would_yaml_drop_words(raw) => fields::literal_text(raw),
         (_, Some(value)) => value,
-        // The whole is not valid YAML, but this field may be. If it is and it is null, it is absent.
+        // This field may be valid YAML even if the whole is not. A null counts as absent.
         (Some(raw), None) => match fields::parse_value::<Option<String>>(raw) {
             Some(value) => value?,
             None => fields::literal_text(raw),
