@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use crate::llm::{Completion, ModelError, ModelRequest, Provider, TextSink, ToolCall};
 
-/// A model that gives its replies in order, streams their text word by word, and fails once it has
-/// none left.
+/// A model [`Provider`] that gives prepared replies, in the order in which they were added.
 ///
-/// Clones share the script, so keep one to read the [`requests`](Self::requests) from.
+/// It streams the text of each reply word by word. A request fails if no reply is left.
+///
+/// Clones share the script, so keep a clone to inspect the [`requests`](Self::requests) afterwards.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct ScriptedModel(Arc<Mutex<Script>>);
@@ -23,8 +24,21 @@ struct Script {
     requests: Vec<ModelRequest>,
 }
 
+impl Script {
+    /// Records `request`, and takes the next reply.
+    fn reply_to(&mut self, request: &ModelRequest) -> Result<Completion, ModelError> {
+        self.requests.push(request.clone());
+        self.replies.pop_front().unwrap_or_else(|| {
+            let number = self.requests.len();
+            Err(ModelError::new(format!(
+                "the script has no reply to request {number}"
+            )))
+        })
+    }
+}
+
 impl ScriptedModel {
-    /// An empty script.
+    /// Creates a model with no replies.
     pub fn new() -> Self {
         Self::default()
     }
@@ -41,26 +55,25 @@ impl ScriptedModel {
 
     /// Adds a reply that calls several tools at once.
     pub fn calls<'a>(self, calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        self.reply(Completion::new(
-            calls
-                .into_iter()
-                .map(|(name, arguments)| ToolCall::new(name, arguments)),
-        ))
+        let calls = calls
+            .into_iter()
+            .map(|(name, arguments)| ToolCall::new(name, arguments));
+        self.reply(Completion::new(calls))
     }
 
-    /// Adds any reply.
+    /// Adds a reply that you have built yourself.
     pub fn reply(self, completion: Completion) -> Self {
         self.0.lock().replies.push_back(Ok(completion));
         self
     }
 
-    /// Adds a failure.
+    /// Adds a failure: the request whose turn it is fails with `error`.
     pub fn fail(self, error: ModelError) -> Self {
         self.0.lock().replies.push_back(Err(error));
         self
     }
 
-    /// What the model has been asked so far.
+    /// Returns the requests that the model has received so far, oldest first.
     pub fn requests(&self) -> Vec<ModelRequest> {
         self.0.lock().requests.clone()
     }
@@ -73,15 +86,7 @@ impl Provider for ScriptedModel {
         request: &ModelRequest,
         text: &mut TextSink,
     ) -> Result<Completion, ModelError> {
-        let completion = {
-            let mut script = self.0.lock();
-            script.requests.push(request.clone());
-            let ended = ModelError::new(format!(
-                "the script has no reply to request {}",
-                script.requests.len()
-            ));
-            script.replies.pop_front().unwrap_or(Err(ended))?
-        };
+        let completion = self.0.lock().reply_to(request)?;
         for word in completion.message.text().split_inclusive(' ') {
             text.send(word).await;
         }

@@ -9,12 +9,13 @@ use crate::support::error::StoreError;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::store::{MemoryStore, TaskStore as _};
 
-/// What outlives each process.
+/// The state that all the processes of one simulation share.
 #[derive(Default)]
 pub(super) struct Disk {
     pub(super) store: MemoryStore,
-    pub(super) tasks: Mutex<Vec<(Scope, String)>>,
-    /// Wakes after each commit.
+    /// The scope and id of each task, in the order of creation.
+    tasks: Mutex<Vec<(Scope, String)>>,
+    /// Notifies its subscribers after each commit.
     pub(super) commits: watch::Sender<()>,
     pub(super) crash: Option<Crash>,
 }
@@ -27,6 +28,13 @@ impl Disk {
         }
     }
 
+    /// Adds a task that has just been created to those that [`records`](Self::records) returns.
+    pub(super) fn track(&self, record: &TaskRecord) {
+        let key = (record.scope().clone(), record.task().id.clone());
+        self.tasks.lock().push(key);
+    }
+
+    /// The current record of every task, in all scopes.
     pub(super) async fn records(&self) -> Result<Vec<TaskRecord>, StoreError> {
         let tasks = self.tasks.lock().clone();
         let mut records = Vec::new();

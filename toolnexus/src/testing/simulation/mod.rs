@@ -1,5 +1,9 @@
-//! An app on a simulated machine, with a disk that outlives a crash and a clock that the test
+//! Runs an app on a simulated machine, with a disk that survives a crash and a clock that the test
 //! moves.
+//!
+//! Durable work goes wrong when a process dies between two writes, which a real process can hardly
+//! be made to do on demand. Here the store decides when the process dies, so a test can try every
+//! such point in turn. Everything above the store is the real runtime.
 
 mod crash;
 mod disk;
@@ -22,16 +26,16 @@ use crate::support::clock::Clock;
 use crate::support::error::Error;
 use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
-use crate::tasks::runtime::{Origin, Refusal};
+use crate::tasks::runtime::Refusal;
 use crate::tasks::store::{Job, TaskStore as _};
 use crate::tool::Answer;
 use crate::wire::a2a::{Message, Task, Timestamp};
 
 /// Runs durable work with no real process, database or wait.
 ///
-/// Each method returns once no task can go any further, and gives the task as it then stands. Time
-/// stands still until you [`advance`](Self::advance) it. After a crash the app is built again,
-/// takes its tasks over as a new process would, and the method goes on.
+/// Each method that acts on a task waits until no task can make progress, and returns the task as
+/// it is then. Time stands still until you [`advance`](Self::advance) it. After a crash, the app is
+/// built again and takes over its tasks as a new process would, and the method carries on.
 ///
 /// ```
 /// use std::sync::atomic::{AtomicU32, Ordering};
@@ -45,7 +49,10 @@ use crate::wire::a2a::{Message, Task, Timestamp};
 /// #[tool(durable)]
 /// async fn remind(cx: Context) -> Result<u32, ToolError> {
 ///     cx.sleep(Duration::from_secs(86_400)).await?;
-///     cx.step("send", |_| async { Ok::<_, ToolError>(REMINDERS.fetch_add(1, Ordering::Relaxed)) }).await
+///     cx.step("send", |_| async {
+///         Ok::<_, ToolError>(REMINDERS.fetch_add(1, Ordering::Relaxed))
+///     })
+///     .await
 /// }
 ///
 /// # #[tokio::main] async fn main() {
@@ -70,26 +77,29 @@ pub struct Simulation {
     caller: Caller,
 }
 
-/// What is the same for each process.
+/// The parts of a simulation that survive a crash.
 struct Machine {
-    app: Box<dyn Fn() -> App + Send + Sync>,
+    make_app: Box<dyn Fn() -> App + Send + Sync>,
     disk: Arc<Disk>,
     conversations: Arc<MemoryConversations>,
     clock: Clock,
 }
 
 impl Machine {
+    /// Starts a new process, and builds the app in it.
     async fn boot(&self) -> Result<(Process, Service), Error> {
         let process = Process::new(self.disk.clone());
-        let mut app = (self.app)().store(process.clone());
+        let mut app = (self.make_app)().store(process.clone());
         app.setup.simulate(
             self.clock.clone(),
             Conversations::new(self.conversations.clone()),
             ORIGIN,
         );
         let service = app.build().await?;
+
         process.attach(&service.runtime);
-        if process.dead().is_cancelled() {
+        // A crash during the build could not halt the runtime, which was not attached yet.
+        if process.killed().is_cancelled() {
             process.kill();
         }
         Ok((process, service))
@@ -97,13 +107,15 @@ impl Machine {
 }
 
 impl Simulation {
-    /// Starts the app that `app` makes. It is called again after each crash, so it must make the
-    /// same app each time, unless the test is of a deployment. The simulation has a store of its
-    /// own, and serves the app over MCP and A2A.
+    /// Starts a simulation of the app that `app` returns.
+    ///
+    /// `app` is called again after each crash. It must return the same app each time, unless you
+    /// are testing a deployment of new code. The simulation gives the app a store of its own, and
+    /// serves it over MCP and A2A.
     ///
     /// # Errors
     ///
-    /// Those of [`App::build`].
+    /// Fails if [`App::build`] does.
     pub async fn start(app: impl Fn() -> App + Send + Sync + 'static) -> Result<Self, Error> {
         Self::new(Box::new(app), None).await
     }
@@ -112,7 +124,7 @@ impl Simulation {
     ///
     /// # Errors
     ///
-    /// Those of [`App::build`].
+    /// Fails if [`App::build`] does.
     pub async fn start_with(
         app: impl Fn() -> App + Send + Sync + 'static,
         crash: Crash,
@@ -121,11 +133,11 @@ impl Simulation {
     }
 
     async fn new(
-        app: Box<dyn Fn() -> App + Send + Sync>,
+        make_app: Box<dyn Fn() -> App + Send + Sync>,
         crash: Option<Crash>,
     ) -> Result<Self, Error> {
         let machine = Machine {
-            app,
+            make_app,
             disk: Arc::new(Disk::new(crash)),
             conversations: Arc::default(),
             clock: Clock::manual(),
@@ -139,119 +151,105 @@ impl Simulation {
         })
     }
 
-    /// Sets who makes the calls and gives the answers from now on. At first that is the anonymous
-    /// caller.
+    /// Sets who makes the calls and gives the answers from now on. The default is the
+    /// anonymous caller.
     pub fn set_caller(&mut self, caller: Caller) {
         self.caller = caller;
     }
 
-    /// The service of the current process, for [`McpClient`](super::McpClient) or
-    /// [`a2a_client`](super::a2a_client). The URL of a signal is a path of its router, after
-    /// `http://localhost`.
+    /// Returns the service of the current process, for use with [`McpClient`](super::McpClient) or
+    /// [`a2a_client`](super::a2a_client).
+    ///
+    /// The URL of a signal is `http://localhost` followed by a path in this service's router.
     pub fn service(&self) -> &Service {
         &self.service
     }
 
-    /// The time that the simulation's clock shows.
+    /// Returns the time on the simulation's clock.
     pub fn now(&self) -> std::time::SystemTime {
         self.machine.clock.now().into()
     }
 
-    /// Calls a tool as a task. Its result or its error is [`Task::text`].
+    /// Calls a tool as a task. [`Task::text`] holds the tool's result or its error.
     ///
     /// # Errors
     ///
-    /// If the app cannot be started again after a crash. An unknown tool gives a task that has
-    /// failed.
+    /// Fails if the app cannot be restarted after a crash. An unknown tool is not an error here: it
+    /// gives a task that has failed.
     pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Task, TaskError> {
-        self.send(
-            "tools",
-            Message::user(json!({ "tool": tool, "arguments": arguments })),
-        )
-        .await
+        let call = json!({ "tool": tool, "arguments": arguments });
+        self.send("tools", Message::user(call)).await
     }
 
     /// Sends a message to the agent with this path, such as `buyer`.
     ///
     /// # Errors
     ///
-    /// If there is no such agent, or the message is for a task that takes none.
+    /// Fails if there is no such agent, or if the message is for a task that accepts no messages.
     pub async fn send(
         &mut self,
         agent: &str,
         message: impl Into<Message>,
     ) -> Result<Task, TaskError> {
         let message = message.into();
-        let mut request = TaskRecord::submitted(
-            Scope::new(&self.caller, None, agent),
-            message.clone(),
-            Map::new(),
-        );
-        request.claims = self.caller.claims();
-        let id = self.deliver(&request, &message).await?;
+        let scope = Scope::new(&self.caller, None, agent);
+        // This record is never stored. It only says which agent is meant, and who is calling.
+        let mut record = TaskRecord::submitted(scope, message.clone(), Map::new());
+        record.claims = self.caller.claims();
+
+        let id = self.deliver(&record, &message).await?;
         self.task(&id).await
     }
 
-    /// Answers a task's question, which [`Task::question`] gives.
+    /// Answers a task's question, which you can read from [`Task::question`].
     ///
     /// # Errors
     ///
-    /// Those of [`Service::answer`].
+    /// Fails in the same cases as [`Service::answer`].
     pub async fn answer(&mut self, id: &str, answer: Answer) -> Result<Task, TaskError> {
         let record = self
-            .perform(async |service| Ok(service.record(id).await?))
+            .with_retry(async |service| Ok(service.record(id).await?))
             .await?;
         self.deliver(&record, &Message::answer(id, &answer)).await?;
         self.task(id).await
     }
 
-    /// Sends `message` to the agent of `record`. After a crash it is sent again, and then known as
-    /// a repeat.
+    /// Sends `message` to the agent of `record`, and returns the id of its task. After a crash the
+    /// message is sent again, and the runtime recognizes a duplicate.
     async fn deliver(
         &mut self,
         record: &TaskRecord,
         message: &Message,
     ) -> Result<String, TaskError> {
         let sender = self.caller.clone();
-        self.perform(async |service| {
-            let unknown = || {
-                Refusal::Invalid(format!(
-                    "there is no agent {}",
-                    quoted(record.scope().agent())
-                ))
+        self.with_retry(async |service| {
+            let Some(mut origin) = service.runtime.origin_of(record).await? else {
+                let agent = quoted(record.scope().agent());
+                return Err(Refusal::Invalid(format!("there is no agent {agent}")).into());
             };
-            let origin = service
-                .runtime
-                .origin_of(record)
-                .await?
-                .ok_or_else(unknown)?;
-            let origin = Origin {
-                sender: Some(sender.clone()),
-                ..origin
-            };
-            Ok(service
+            origin.sender = Some(sender.clone());
+
+            let sent = service
                 .runtime
                 .send(origin, message.clone(), Map::new())
-                .await?
-                .into_record()
-                .task
-                .id)
+                .await?;
+            Ok(sent.into_record().task.id)
         })
         .await
     }
 
-    /// Gives a value to a task's signal.
+    /// Sends `value` to the signal `name` of the task `id`.
     ///
     /// # Errors
     ///
-    /// Those of [`Service::signal`].
+    /// Fails in the same cases as [`Service::signal`].
     pub async fn signal(
         &mut self,
         id: &str,
         name: &str,
         value: impl Serialize,
     ) -> Result<Task, TaskError> {
-        self.perform(async |service| service.signal(id, name, &value).await)
+        self.with_retry(async |service| service.signal(id, name, &value).await)
             .await?;
         self.task(id).await
     }
@@ -260,38 +258,38 @@ impl Simulation {
     ///
     /// # Errors
     ///
-    /// Those of [`Service::cancel`].
+    /// Fails in the same cases as [`Service::cancel`].
     pub async fn cancel(&mut self, id: &str) -> Result<Task, TaskError> {
-        self.perform(async |service| service.cancel(id).await)
+        self.with_retry(async |service| service.cancel(id).await)
             .await?;
         self.task(id).await
     }
 
-    /// The task with this id, once no task can go any further.
+    /// Waits until no task can make progress, and returns the task with this id.
     ///
     /// # Errors
     ///
-    /// If there is no such task.
+    /// Fails if there is no such task.
     pub async fn task(&mut self, id: &str) -> Result<Task, TaskError> {
         self.settle().await?;
         self.service.task(id).await
     }
 
-    /// Moves the clock on. It stops at each timer and expiry on the way, and lets the tasks go on
-    /// from there.
+    /// Moves the clock forward by `time`. The clock stops at each timer and expiry on the way, and
+    /// the tasks run from there before it moves on.
     ///
     /// # Errors
     ///
-    /// If the app cannot be started again after a crash.
+    /// Fails if the app cannot be restarted after a crash.
     pub async fn advance(&mut self, time: Duration) -> Result<(), TaskError> {
         let clock = self.machine.clock.clone();
         let end = clock.after(time);
         loop {
-            let next = self.settle().await?;
+            let next_wake = self.settle().await?;
             if clock.now() >= end {
                 return Ok(());
             }
-            clock.move_to(next.map_or(end, |next| next.min(end)));
+            clock.move_to(next_wake.unwrap_or(end).min(end));
         }
     }
 
@@ -299,24 +297,27 @@ impl Simulation {
     ///
     /// # Errors
     ///
-    /// If the app cannot be started again.
+    /// Fails if the app cannot be built again.
     pub async fn restart(&mut self) -> Result<(), TaskError> {
         self.reboot().await?;
-        self.settle().await.map(drop)
+        self.settle().await?;
+        Ok(())
     }
 
+    /// Replaces the current process with a new one.
     async fn reboot(&mut self) -> Result<(), TaskError> {
         self.process.kill();
         self.service.stop().await;
+
+        // Releasing every run lets the new process adopt it without waiting for a lease to expire.
         let disk = &self.machine.disk;
-        let runs: Vec<_> = disk
-            .records()
-            .await
-            .map_err(Refusal::from)?
+        let records = disk.records().await.map_err(Refusal::from)?;
+        let runs: Vec<_> = records
             .iter()
             .map(|record| Job::run(&record.task().id))
             .collect();
         disk.store.release(&runs).await.map_err(Refusal::from)?;
+
         let (process, service) = self
             .machine
             .boot()
@@ -327,36 +328,37 @@ impl Simulation {
         Ok(())
     }
 
-    /// Makes a request, and makes it again if the process crashes meanwhile.
-    async fn perform<T>(
+    /// Makes a request. If the process crashes meanwhile, it reboots and retries the request.
+    async fn with_retry<T>(
         &mut self,
         request: impl AsyncFn(&Service) -> Result<T, TaskError>,
     ) -> Result<T, TaskError> {
         loop {
-            let dead = self.process.dead();
-            match dead.run_until_cancelled(request(&self.service)).await {
-                Some(result) if !dead.is_cancelled() => return result,
+            let killed = self.process.killed();
+            match killed.run_until_cancelled(request(&self.service)).await {
+                Some(result) if !killed.is_cancelled() => return result,
                 _ => self.reboot().await?,
             }
         }
     }
 
-    /// Waits until each task has ended or waits for something that is still to come. Gives the next
-    /// wake time.
+    /// Waits until each task has ended, or is waiting for input or for a time in the future.
+    /// Returns the earliest wake time.
     async fn settle(&mut self) -> Result<Option<jiff::Timestamp>, TaskError> {
         let disk = self.machine.disk.clone();
         let now = self.machine.clock.now();
-        self.perform(async |_| {
+        self.with_retry(async |_| {
             let mut commits = disk.commits.subscribe();
             loop {
                 let records = disk.records().await.map_err(Refusal::from)?;
-                let next = records
+                let next_wake = records
                     .iter()
                     .filter_map(TaskRecord::wake_at)
                     .map(Timestamp::exact)
                     .min();
-                if records.iter().all(TaskRecord::is_idle) && next.is_none_or(|next| next > now) {
-                    return Ok(next);
+                let is_any_due = next_wake.is_some_and(|wake_at| wake_at <= now);
+                if records.iter().all(TaskRecord::is_idle) && !is_any_due {
+                    return Ok(next_wake);
                 }
                 let _ = commits.changed().await;
             }

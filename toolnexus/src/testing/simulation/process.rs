@@ -1,5 +1,7 @@
-//! The store as one simulated process sees it. The data outlives the process, and a dead process
-//! can write no more.
+//! One simulated process, and the store as that process sees it.
+//!
+//! Every operation goes through to the disk until the process is killed, and fails after that. So a
+//! run that is still unwinding cannot write anything that a crashed process could not.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
@@ -18,15 +20,17 @@ use crate::tasks::runtime::Runtime;
 use crate::tasks::store::{Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::wire::a2a::Timestamp;
 
+/// A handle to one simulated process. The app uses it as its task store.
 #[derive(Clone)]
 pub(super) struct Process(Arc<State>);
 
 struct State {
     disk: Arc<Disk>,
     runtime: OnceLock<Weak<Runtime>>,
-    dead: CancellationToken,
-    /// The tasks that it is waking, each with its version. Its claims end with it, so no lease has
-    /// to lapse.
+    /// Cancelled when the process is killed.
+    killed: CancellationToken,
+    /// The id and version of each task that this process has claimed in order to wake it. The
+    /// claims end with the process, so the next one need not wait for a lease to expire.
     claimed: Mutex<HashSet<(String, u64)>>,
 }
 
@@ -35,86 +39,94 @@ impl Process {
         Self(Arc::new(State {
             disk,
             runtime: OnceLock::new(),
-            dead: CancellationToken::new(),
+            killed: CancellationToken::new(),
             claimed: Mutex::default(),
         }))
     }
 
+    /// Sets the runtime that [`kill`](Self::kill) halts.
     pub(super) fn attach(&self, runtime: &Arc<Runtime>) {
         self.0.runtime.get_or_init(|| Arc::downgrade(runtime));
     }
 
-    pub(super) fn dead(&self) -> &CancellationToken {
-        &self.0.dead
+    /// The token that is cancelled when the process is killed.
+    pub(super) fn killed(&self) -> &CancellationToken {
+        &self.0.killed
     }
 
+    /// Cuts the process off from the disk, and halts its runtime.
     pub(super) fn kill(&self) {
-        self.0.dead.cancel();
+        self.0.killed.cancel();
         if let Some(runtime) = self.0.runtime.get().and_then(Weak::upgrade) {
             runtime.halt();
         }
     }
 
+    /// The store on the disk, or an error once the process has been killed.
     fn store(&self) -> Result<&MemoryStore, StoreError> {
-        if self.0.dead.is_cancelled() {
-            Err(StoreError::new("the process has crashed"))
+        if self.0.killed.is_cancelled() {
+            Err(crashed())
         } else {
             Ok(&self.0.disk.store)
         }
     }
 
-    /// Makes a commit, unless the crash is due before it, and acknowledges it, unless the crash is
-    /// due after it.
+    /// Performs `write` as one commit. If the crash is due before this commit, nothing is written.
+    /// If it is due after it, the write happens but is never acknowledged.
     async fn commit<T>(
         &self,
         write: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
         self.store()?;
-        let moment = self.0.disk.crash.as_ref().and_then(Crash::at_commit);
-        if moment != Some(Moment::Before) {
-            let written = write.await;
+        let crash = self.0.disk.crash.as_ref().and_then(Crash::count_commit);
+
+        if crash != Some(Moment::Before) {
+            let result = write.await;
             self.0.disk.commits.send_replace(());
-            if moment.is_none() {
-                return written;
+            if crash.is_none() {
+                return result;
             }
         }
+
         self.kill();
-        // The run is dropped here, before it could act on an error.
+        // Yielding lets the halted run be dropped here, before it could act on the error.
         tokio::task::yield_now().await;
-        Err(StoreError::new("the process has crashed"))
+        Err(crashed())
     }
 
     /// The tasks that have a wake time and are not claimed, each with that time.
     async fn sleeping(&self) -> Result<Vec<(Timestamp, TaskRecord)>, StoreError> {
         self.store()?;
-        let mut records = self.0.disk.records().await?;
-        records.retain(|record| {
-            !self
-                .0
-                .claimed
-                .lock()
-                .contains(&(record.task().id.clone(), record.version()))
-        });
-        Ok(records
-            .into_iter()
-            .filter_map(|record| Some((record.wake_at()?, record)))
-            .collect())
+
+        let mut sleeping = Vec::new();
+        for record in self.0.disk.records().await? {
+            let is_claimed = self.0.claimed.lock().contains(&claim_key(&record));
+            if !is_claimed && let Some(wake_at) = record.wake_at() {
+                sleeping.push((wake_at, record));
+            }
+        }
+        Ok(sleeping)
     }
+}
+
+fn crashed() -> StoreError {
+    StoreError::new("the process has crashed")
+}
+
+/// Identifies a claim. It includes the version, so a task that sleeps again can be claimed again.
+fn claim_key(record: &TaskRecord) -> (String, u64) {
+    (record.task().id.clone(), record.version())
 }
 
 #[async_trait]
 impl TaskStore for Process {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
         self.commit(async {
-            let first = self.store()?.create(record).await?;
-            if first.is_none() {
-                self.0
-                    .disk
-                    .tasks
-                    .lock()
-                    .push((record.scope().clone(), record.task().id.clone()));
+            let existing = self.store()?.create(record).await?;
+            if existing.is_none() {
+                self.0.disk.track(record);
             }
-            Ok(first)
+            Ok(existing)
         })
         .await
     }
@@ -219,32 +231,22 @@ impl TimerStore for Process {
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
-        Ok(self
-            .sleeping()
-            .await?
-            .into_iter()
-            .map(|(time, _)| time)
-            .min())
+        let sleeping = self.sleeping().await?;
+        Ok(sleeping.into_iter().map(|(wake_at, _)| wake_at).min())
     }
 
     async fn claim_due(
         &self,
         now: Timestamp,
-        _: Duration,
+        _lease: Duration,
         limit: usize,
     ) -> Result<Vec<(Scope, String)>, StoreError> {
+        let sleeping = self.sleeping().await?;
+        let due = sleeping.into_iter().filter(|(wake_at, _)| *wake_at <= now);
+
         let mut claimed = Vec::new();
-        for (_, record) in self
-            .sleeping()
-            .await?
-            .into_iter()
-            .filter(|(time, _)| *time <= now)
-            .take(limit)
-        {
-            self.0
-                .claimed
-                .lock()
-                .insert((record.task().id.clone(), record.version()));
+        for (_, record) in due.take(limit) {
+            self.0.claimed.lock().insert(claim_key(&record));
             claimed.push((record.scope().clone(), record.task.id));
         }
         Ok(claimed)

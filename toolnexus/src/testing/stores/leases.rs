@@ -1,72 +1,87 @@
-//! Checks the leases on the runs of tasks.
+//! Checks the leases by which one process at a time runs a task.
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
-use super::fixtures::{Checked, HOUR, adopted, created, scope, status};
+use super::fixtures::{
+    EXPIRY_WAIT, HOUR, adopt_all, create_task, join_batches, race, set_state, unique_scope,
+};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
 use crate::tasks::store::{Job, TaskStore};
 use crate::wire::a2a::TaskState;
 
-pub(super) async fn leases(store: &dyn TaskStore) -> Checked {
-    let scope = scope();
-    let mut jobs: Vec<_> = try_join_all([(); 6].map(|()| created(store, &scope, "c")))
-        .await?
-        .into_iter()
-        .map(Job::run)
-        .collect();
-    jobs.sort();
+/// A lease that has expired after [`EXPIRY_WAIT`].
+const SHORT_LEASE: Duration = Duration::from_millis(10);
+
+pub(super) async fn check(store: &dyn TaskStore) -> Result<(), StoreError> {
+    let scope = unique_scope();
+    let ids = race(6, || create_task(store, &scope, "c")).await?;
+    let mut runs: Vec<_> = ids.into_iter().map(Job::run).collect();
+    runs.sort();
     assert_eq!(
-        adopted(store, HOUR).await?,
+        adopt_all(store, HOUR).await?,
         [],
         "a new task's run has a lease"
     );
-    store.release(&jobs).await?;
-    store.renew(&jobs[..1]).await?;
-    let shares = try_join_all([(); 4].map(|()| store.adopt(HOUR, 2))).await?;
-    assert!(
-        shares
-            .iter()
-            .all(|share| share.len() <= 2 && share.iter().all(|(found, _)| *found == scope))
-    );
-    let mut taken: Vec<_> = shares
-        .into_iter()
-        .flatten()
-        .map(|(_, job)| job)
-        .chain(adopted(store, HOUR).await?)
-        .collect();
-    taken.sort();
-    assert_eq!(taken, jobs[1..], "each released run is adopted once");
 
-    for (job, state) in jobs[1..].iter().zip(
-        [TaskState::InputRequired, TaskState::Completed]
-            .into_iter()
-            .cycle(),
-    ) {
-        store
-            .append(&scope, &job.task_id, 0, &status(state))
-            .await?;
+    check_adoption(store, &scope, &runs).await?;
+    check_expiry(store, &scope, &runs).await
+}
+
+/// Releases all `runs` but the first, and has several processes race to adopt them.
+async fn check_adoption(
+    store: &dyn TaskStore,
+    scope: &Scope,
+    runs: &[Job],
+) -> Result<(), StoreError> {
+    const BATCH_SIZE: usize = 2;
+
+    let (renewed, released) = runs.split_at(1);
+    store.release(runs).await?;
+    store.renew(renewed).await?;
+
+    let batches = race(4, || store.adopt(HOUR, BATCH_SIZE)).await?;
+    let mut adopted = join_batches(batches, BATCH_SIZE, scope);
+    adopted.extend(adopt_all(store, HOUR).await?);
+    adopted.sort();
+    assert_eq!(adopted, released, "each released run is adopted once");
+    Ok(())
+}
+
+/// Pauses or completes the tasks of all `runs` but the first, and lets the leases expire.
+async fn check_expiry(
+    store: &dyn TaskStore,
+    scope: &Scope,
+    runs: &[Job],
+) -> Result<(), StoreError> {
+    let (running, settled) = runs.split_at(1);
+    for (index, run) in settled.iter().enumerate() {
+        let state = [TaskState::InputRequired, TaskState::Completed][index % 2];
+        set_state(store, scope, &run.task_id, 0, state).await?;
     }
-    store.release(&jobs[1..]).await?;
-    sleep(Duration::from_millis(30)).await;
+    store.release(settled).await?;
+    sleep(EXPIRY_WAIT).await;
     assert_eq!(
-        adopted(store, Duration::from_millis(10)).await?,
-        jobs[..1],
+        adopt_all(store, SHORT_LEASE).await?,
+        running,
         "a lease lapses, and a settled task has no run"
     );
-    store
-        .append(&scope, &jobs[1].task_id, 1, &status(TaskState::Working))
-        .await?;
-    assert_eq!(adopted(store, HOUR).await?, [], "an append touches the run");
+
+    let resumed = &settled[0];
+    set_state(store, scope, &resumed.task_id, 1, TaskState::Working).await?;
+    assert_eq!(
+        adopt_all(store, HOUR).await?,
+        [],
+        "an append touches the run"
+    );
+
     store.prune(Duration::ZERO).await?;
-    for (job, version) in jobs.iter().zip([0, 2]) {
-        assert!(
-            store
-                .append(&scope, &job.task_id, version, &status(TaskState::Failed))
-                .await?,
-            "a task at work is never pruned"
-        );
+    for (run, version) in [(&running[0], 0), (resumed, 2)] {
+        let still_exists =
+            set_state(store, scope, &run.task_id, version, TaskState::Failed).await?;
+        assert!(still_exists, "a task at work is never pruned");
     }
     Ok(())
 }

@@ -1,4 +1,8 @@
-//! What every store must do. The stores of this crate pass the same checks.
+//! The conformance checks that every store must pass, including the stores of this crate.
+//!
+//! The runtime relies on guarantees that a trait cannot express, such as that only one of several
+//! concurrent appends succeeds. These checks state those guarantees as code. Each subject has a
+//! file, and the message of each assertion names the rule that the store has broken.
 
 mod conversations;
 mod fixtures;
@@ -13,11 +17,20 @@ pub use conversations::check_conversation_store;
 use crate::support::error::StoreError;
 use crate::tasks::store::TaskStore;
 
-/// Checks a task store, which must be empty, against all that the runtime relies on.
+/// Checks that a task store does everything that the runtime relies on.
+///
+/// The store must be empty, and is left with the tasks that the checks create. Its timers are
+/// checked too, if it [has any](TaskStore::timers).
+///
+/// # Errors
+///
+/// Returns the first error that the store itself returns.
 ///
 /// # Panics
 ///
-/// At the first thing that the store gets wrong.
+/// Panics at the first thing that the store gets wrong.
+///
+/// # Examples
 ///
 /// ```
 /// # #[tokio::main] async fn main() -> Result<(), toolnexus::store::StoreError> {
@@ -26,14 +39,29 @@ use crate::tasks::store::TaskStore;
 /// ```
 pub async fn check_task_store(store: &dyn TaskStore) -> Result<(), StoreError> {
     store.check().await?;
-    leases::leases(store).await?;
-    webhooks::deliveries(store).await?;
-    tasks::creating(store).await?;
-    tasks::appending(store).await?;
-    tasks::scopes(store).await?;
-    tasks::listing(store).await?;
+
+    // These two assert which jobs the whole store has, so they run before others leave any behind.
+    leases::check(store).await?;
+    webhooks::check(store).await?;
+
+    tasks::check(store).await?;
     if let Some(timers) = store.timers() {
-        timers::waking(store, timers).await?;
+        timers::check(store, timers).await?;
     }
-    tickets::tickets(store).await
+    tickets::check(store).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::llm::MemoryConversations;
+    use crate::tasks::store::MemoryStore;
+
+    fn assert_send(_: impl Send) {}
+
+    #[test]
+    fn the_checks_can_be_spawned_on_another_thread() {
+        assert_send(check_task_store(&MemoryStore::default()));
+        assert_send(check_conversation_store(&MemoryConversations::default()));
+    }
 }

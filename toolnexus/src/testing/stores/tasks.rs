@@ -1,87 +1,129 @@
-//! Checks how a store creates, changes and lists tasks.
+//! Checks how a store creates, changes and lists tasks, and keeps scopes apart.
 
 use futures_util::future::try_join_all;
 use serde_json::Map;
 use tokio::time::timeout;
 
-use super::fixtures::{Checked, PATIENCE, created, delivery, scope, status, submitted};
+use super::fixtures::{
+    AMPLE_LIMIT, TIMEOUT, create_task, delivery, new_record, set_state, status_event, unique_scope,
+};
 use crate::auth::{Caller, Scope};
+use crate::support::error::StoreError;
 use crate::support::ids::new_id;
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::{TaskQuery, TaskStore};
-use crate::wire::a2a::{Artifact, Message, TaskState};
+use crate::wire::a2a::{Artifact, Message, Task, TaskState};
 
-pub(super) async fn creating(store: &dyn TaskStore) -> Checked {
-    let (scope, message) = (scope(), Message::user("twice"));
-    let twins = [(); 8].map(|()| TaskRecord::submitted(scope.clone(), message.clone(), Map::new()));
-    let found = try_join_all(twins.iter().map(|twin| store.create(twin))).await?;
-    let first = &twins[found
+pub(super) async fn check(store: &dyn TaskStore) -> Result<(), StoreError> {
+    check_create(store).await?;
+    check_append(store).await?;
+    check_scopes(store).await?;
+    check_listing(store).await
+}
+
+/// Checks that one message makes one task, even if it is sent several times at once.
+async fn check_create(store: &dyn TaskStore) -> Result<(), StoreError> {
+    const DUPLICATES: usize = 8;
+
+    let scope = unique_scope();
+    let message = Message::user("twice");
+    let records: Vec<_> = (0..DUPLICATES)
+        .map(|_| TaskRecord::submitted(scope.clone(), message.clone(), Map::new()))
+        .collect();
+
+    let results = try_join_all(records.iter().map(|record| store.create(record))).await?;
+    let winner = results
         .iter()
         .position(Option::is_none)
-        .expect("one of the same messages is stored")];
+        .expect("one of the same messages is stored");
+    let stored = &records[winner];
+    let got_stored = results
+        .iter()
+        .flatten()
+        .filter(|existing| *existing == stored)
+        .count();
     assert_eq!(
-        found
-            .iter()
-            .filter(|found| found.as_ref() == Some(first))
-            .count(),
-        7,
+        got_stored,
+        DUPLICATES - 1,
         "each of the others gets the first"
     );
+
     assert_eq!(store.get(&scope, "no\0such").await?, None);
     Ok(())
 }
 
-pub(super) async fn appending(store: &dyn TaskStore) -> Checked {
-    let (scope, mut log) = (scope(), Vec::new());
-    let mut record = submitted(&scope, "c");
+async fn check_append(store: &dyn TaskStore) -> Result<(), StoreError> {
+    let scope = unique_scope();
+    let mut record = new_record(&scope, "c");
     let id = record.task.id.clone();
     store.create(&record).await?;
+
+    let mut log = Vec::new();
     for round in 0..50 {
-        let chunk = |writer: usize| {
-            Event(Change::Artifact {
-                chunk: Artifact::new(format!("{round} {writer}")).with_id("a"),
-                append: true,
-                last: false,
-                pieces: None,
-            })
-        };
-        let rivals = [0, 1, 2].map(|writer| vec![chunk(writer); 1 + round % 3]);
-        let won = try_join_all(
-            rivals
-                .iter()
-                .map(|events| store.append(&scope, &id, record.version(), events)),
-        )
-        .await?;
-        assert_eq!(
-            won.iter().filter(|won| **won).count(),
-            1,
-            "of several appends at one version, one goes in"
-        );
-        log.extend(
-            rivals
-                .into_iter()
-                .zip(won)
-                .filter(|(_, won)| *won)
-                .flat_map(|(events, _)| events),
-        );
-        log[record.version() as usize..]
-            .iter()
-            .for_each(|event| record.apply(event));
+        for event in race_appends(store, &record, round).await? {
+            record.apply(&event);
+            log.push(event);
+        }
         assert_eq!(
             store.get(&scope, &id).await?.as_ref(),
             Some(&record),
             "a record has all its events applied"
         );
     }
-    for version in [0, record.version() + 1] {
-        assert!(
-            !store
-                .append(&scope, &id, version, &status(TaskState::Failed))
-                .await?,
-            "an append at another version is refused"
-        );
+
+    for wrong_version in [0, record.version() + 1] {
+        let is_appended = set_state(store, &scope, &id, wrong_version, TaskState::Failed).await?;
+        assert!(!is_appended, "an append at another version is refused");
     }
-    for (after, limit) in [
+
+    check_events(store, &record, &log).await?;
+    check_changed(store, &record).await
+}
+
+/// Has three writers append at the version of `record`, and returns the events of the winner.
+/// Depending on the `round`, each writes one, two or three events.
+async fn race_appends(
+    store: &dyn TaskStore,
+    record: &TaskRecord,
+    round: usize,
+) -> Result<Vec<Event>, StoreError> {
+    let events_of = |writer: usize| {
+        let chunk = Event(Change::Artifact {
+            chunk: Artifact::new(format!("{round} {writer}")).with_id("a"),
+            append: true,
+            last: false,
+            pieces: None,
+        });
+        vec![chunk; 1 + round % 3]
+    };
+    let batches = [0, 1, 2].map(events_of);
+
+    let appends = batches
+        .iter()
+        .map(|events| store.append(record.scope(), &record.task.id, record.version(), events));
+    let results = try_join_all(appends).await?;
+
+    let mut winners = Vec::new();
+    for (events, is_appended) in batches.into_iter().zip(results) {
+        if is_appended {
+            winners.push(events);
+        }
+    }
+    assert_eq!(
+        winners.len(),
+        1,
+        "of several appends at one version, one goes in"
+    );
+    Ok(winners.remove(0))
+}
+
+/// Reads ranges of the `log`, which has 99 events: at its start, across its end, and beyond it.
+async fn check_events(
+    store: &dyn TaskStore,
+    record: &TaskRecord,
+    log: &[Event],
+) -> Result<(), StoreError> {
+    let ranges = [
         (0, usize::MAX),
         (0, 1),
         (2, 1),
@@ -89,140 +131,152 @@ pub(super) async fn appending(store: &dyn TaskStore) -> Checked {
         (97, 64),
         (99, 1),
         (5000, 1),
-    ] {
+    ];
+    for (after, limit) in ranges {
         let expected: Vec<_> = log.iter().skip(after).take(limit).cloned().collect();
-        assert_eq!(
-            store.events(&scope, &id, after as u64, limit).await?,
-            Some(expected),
-            "{limit} events after {after}"
-        );
+        let events = store
+            .events(record.scope(), &record.task.id, after as u64, limit)
+            .await?;
+        assert_eq!(events, Some(expected), "{limit} events after {after}");
     }
-    let (version, done) = (record.version(), status(TaskState::Completed));
-    timeout(PATIENCE, store.changed(&scope, &id, version - 1))
+    Ok(())
+}
+
+/// Checks that waiting for a change ends, whether the change comes before or during the wait.
+async fn check_changed(store: &dyn TaskStore, record: &TaskRecord) -> Result<(), StoreError> {
+    let scope = record.scope();
+    let id = &record.task.id;
+    let version = record.version();
+
+    timeout(TIMEOUT, store.changed(scope, id, version - 1))
         .await
         .expect("nobody waits for a change that has been made");
-    let (woken, written) = tokio::join!(
-        timeout(PATIENCE, store.changed(&scope, &id, version)),
-        store.append(&scope, &id, version, &done)
+
+    let (waited, appended) = tokio::join!(
+        timeout(TIMEOUT, store.changed(scope, id, version)),
+        set_state(store, scope, id, version, TaskState::Completed)
     );
     assert!(
-        woken.is_ok() && written?,
+        waited.is_ok() && appended?,
         "an append wakes whoever waits for it"
     );
     Ok(())
 }
 
-pub(super) async fn scopes(store: &dyn TaskStore) -> Checked {
-    let ann = Caller::named(new_id());
-    let own = Scope::new(&ann, Some("t"), "a");
-    let id = created(store, &own, "c").await?;
-    let (kept, planted) = (delivery(&id, "w", 9), delivery(&id, "w", 8));
-    store.put_webhook(&own, &kept).await?;
-    for other in [
-        Scope::new(&Caller::default(), Some("t"), "a"),
-        Scope::new(&ann, None, "a"),
-        Scope::new(&ann, Some("t"), "b"),
-    ] {
+/// Checks that a scope with another caller, tenant or agent can neither see nor change a task.
+async fn check_scopes(store: &dyn TaskStore) -> Result<(), StoreError> {
+    let caller = Caller::named(new_id());
+    let owner = Scope::new(&caller, Some("t"), "a");
+    let id = create_task(store, &owner, "c").await?;
+    let original = delivery(&id, "w", 9);
+    let forged = delivery(&id, "w", 8);
+    store.put_webhook(&owner, &original).await?;
+
+    let other_caller = Scope::new(&Caller::default(), Some("t"), "a");
+    let other_tenant = Scope::new(&caller, None, "a");
+    let other_agent = Scope::new(&caller, Some("t"), "b");
+    for other in [other_caller, other_tenant, other_agent] {
         assert!(
             store.get(&other, &id).await?.is_none()
                 && store.events(&other, &id, 0, 1).await?.is_none(),
             "another scope reads no task"
         );
-        assert!(
-            !store
-                .append(&other, &id, 0, &status(TaskState::Canceled))
-                .await?,
-            "another scope changes no task"
-        );
-        assert_eq!(
-            store
-                .list(
-                    &other,
-                    &TaskQuery {
-                        limit: 9,
-                        ..TaskQuery::default()
-                    }
-                )
-                .await?
-                .total,
-            0,
-            "another scope lists no task"
-        );
+
+        let is_appended = set_state(store, &other, &id, 0, TaskState::Canceled).await?;
+        assert!(!is_appended, "another scope changes no task");
+
+        let query = TaskQuery {
+            limit: AMPLE_LIMIT,
+            ..TaskQuery::default()
+        };
+        let page = store.list(&other, &query).await?;
+        assert_eq!(page.total, 0, "another scope lists no task");
+
         assert!(
             store.webhooks(&other, &id).await?.is_empty()
-                && !store.swap_webhook(&other, &kept, &planted).await?,
+                && !store.swap_webhook(&other, &original, &forged).await?,
             "another scope reaches no webhook"
         );
-        store.put_webhook(&other, &planted).await?;
+        store.put_webhook(&other, &forged).await?;
         store.delete_webhook(&other, &id, "w").await?;
     }
+
     assert_eq!(
-        store.webhooks(&own, &id).await?,
-        [kept],
+        store.webhooks(&owner, &id).await?,
+        [original],
         "another scope changes no webhook"
     );
     Ok(())
 }
 
-pub(super) async fn listing(store: &dyn TaskStore) -> Checked {
-    let (scope, mut tasks, shared) = (scope(), Vec::new(), status(TaskState::Completed));
-    for n in 0..9 {
-        let id = created(store, &scope, ["a", "b\0"][n % 2]).await?;
-        // Some have the same time, so that their ids decide.
-        store
-            .append(
-                &scope,
-                &id,
-                0,
-                &if n % 3 == 0 {
-                    shared.clone()
-                } else {
-                    status(TaskState::InputRequired)
-                },
-            )
-            .await?;
+/// Lists nine tasks in two contexts. Three are completed, and six wait for input.
+async fn check_listing(store: &dyn TaskStore) -> Result<(), StoreError> {
+    let scope = unique_scope();
+    // The completed tasks share one timestamp, so that their ids decide their order.
+    let completed = status_event(TaskState::Completed);
+
+    let mut tasks = Vec::new();
+    for index in 0..9 {
+        let context_id = ["a", "b\0"][index % 2];
+        let id = create_task(store, &scope, context_id).await?;
+        let event = if index % 3 == 0 {
+            completed.clone()
+        } else {
+            status_event(TaskState::InputRequired)
+        };
+        store.append(&scope, &id, 0, &[event]).await?;
         tasks.extend(store.get(&scope, &id).await?.map(|record| record.task));
     }
-    for (waiting, expected) in [(false, 9), (true, 6)] {
-        let latest = store.latest(waiting, 1000).await?;
-        assert_eq!(
-            latest
-                .iter()
-                .filter(|record| tasks.contains(&record.task))
-                .count(),
-            expected,
-            "the latest tasks are whole"
-        );
-        assert_eq!(store.latest(waiting, 2).await?.len(), 2);
+
+    for (only_waiting, expected) in [(false, 9), (true, 6)] {
+        let latest = store.latest(only_waiting, 1000).await?;
+        let found = latest
+            .iter()
+            .filter(|record| tasks.contains(&record.task))
+            .count();
+        assert_eq!(found, expected, "the latest tasks are whole");
+        assert_eq!(store.latest(only_waiting, 2).await?.len(), 2);
     }
-    let all = TaskQuery {
+
+    let unfiltered = TaskQuery {
         limit: 2,
         artifacts: true,
         ..TaskQuery::default()
     };
-    for mut query in [
-        all.clone(),
-        TaskQuery {
-            context_id: Some("b\0".into()),
-            ..all.clone()
-        },
-        TaskQuery {
-            state: Some(TaskState::Completed),
-            ..all.clone()
-        },
-        TaskQuery {
-            since: tasks[4].status.timestamp,
-            ..all
-        },
-    ] {
-        loop {
-            let page = store.list(&scope, &query).await?;
-            assert_eq!(page, query.page_of(tasks.iter()), "{query:?}");
-            let Some(last) = page.tasks.last().filter(|_| page.more) else {
-                break;
-            };
-            query.before = Some((last.status.timestamp, last.id.clone()));
-        }
+    let by_context = TaskQuery {
+        context_id: Some("b\0".into()),
+        ..unfiltered.clone()
+    };
+    let by_state = TaskQuery {
+        state: Some(TaskState::Completed),
+        ..unfiltered.clone()
+    };
+    let by_time = TaskQuery {
+        since: tasks[4].status.timestamp,
+        ..unfiltered.clone()
+    };
+    for query in [unfiltered, by_context, by_state, by_time] {
+        check_pages(store, &scope, query, &tasks).await?;
     }
     Ok(())
+}
+
+/// Checks that each page of `query` is what [`TaskQuery::page_of`] selects from `tasks`.
+async fn check_pages(
+    store: &dyn TaskStore,
+    scope: &Scope,
+    mut query: TaskQuery,
+    tasks: &[Task],
+) -> Result<(), StoreError> {
+    loop {
+        let page = store.list(scope, &query).await?;
+        assert_eq!(page, query.page_of(tasks.iter()), "{query:?}");
+
+        match page.tasks.last() {
+            Some(last) if page.more => {
+                query.before = Some((last.status.timestamp, last.id.clone()));
+            }
+            _ => return Ok(()),
+        }
+    }
 }

@@ -1,61 +1,82 @@
-//! Checks webhooks and the jobs that deliver to them.
+//! Checks webhooks, and the jobs that deliver notifications to them.
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-
-use super::fixtures::{Checked, HOUR, adopted, created, delivery, scope, status};
+use super::fixtures::{
+    AMPLE_LIMIT, HOUR, adopt_all, create_task, delivery, race, set_state, unique_scope,
+};
+use crate::auth::Scope;
+use crate::support::error::StoreError;
+use crate::tasks::model::Delivery;
 use crate::tasks::store::{Job, TaskStore};
 use crate::wire::a2a::TaskState;
 
-pub(super) async fn deliveries(store: &dyn TaskStore) -> Checked {
-    let scope = scope();
-    let id = created(store, &scope, "c").await?;
-    let (first, other) = (delivery(&id, "b\0", 1), delivery(&id, "a", 9));
-    let job = [Job::delivery(&first)];
-    for delivery in [&delivery(&id, "b\0", 7), &first, &other] {
-        store.put_webhook(&scope, delivery).await?;
+const WEBHOOK_ID: &str = "b\0";
+
+pub(super) async fn check(store: &dyn TaskStore) -> Result<(), StoreError> {
+    let scope = unique_scope();
+    let task_id = create_task(store, &scope, "c").await?;
+
+    let replaced = delivery(&task_id, WEBHOOK_ID, 7);
+    let pending = delivery(&task_id, WEBHOOK_ID, 1);
+    let never_due = delivery(&task_id, "a", 9);
+    for webhook in [&replaced, &pending, &never_due] {
+        store.put_webhook(&scope, webhook).await?;
     }
     assert_eq!(
-        store.webhooks(&scope, &id).await?,
-        [other.clone(), first.clone()],
+        store.webhooks(&scope, &task_id).await?,
+        [never_due.clone(), pending.clone()],
         "a webhook replaces the one of its id"
     );
-    store.release(&job).await?;
-    assert_eq!(
-        adopted(store, HOUR).await?,
-        [],
-        "deliveries are not due before their version"
-    );
-    store
-        .append(&scope, &id, 0, &status(TaskState::Completed))
-        .await?;
-    store.prune(Duration::ZERO).await?;
-    assert_eq!(
-        store.adopt(HOUR, 9).await?,
-        [(scope.clone(), job[0].clone())],
-        "deliveries are due from their version on"
-    );
-    assert_eq!(adopted(store, HOUR).await?, [], "to adopt a job touches it");
 
-    let done = delivery(&id, "b\0", 2);
-    let swapped = try_join_all([(); 4].map(|()| store.swap_webhook(&scope, &first, &done))).await?;
+    check_becomes_due(store, &scope, &task_id, &pending).await?;
+
+    let done = delivery(&task_id, WEBHOOK_ID, 2);
+    let swaps = race(4, || store.swap_webhook(&scope, &pending, &done)).await?;
+    let successes = swaps.iter().filter(|is_swapped| **is_swapped).count();
+    assert_eq!(successes, 1, "of several swaps from one state, one goes in");
+    store.release(&[Job::delivery(&pending)]).await?;
     assert_eq!(
-        swapped.iter().filter(|swapped| **swapped).count(),
-        1,
-        "of several swaps from one state, one goes in"
-    );
-    store.release(&job).await?;
-    assert_eq!(
-        adopted(store, HOUR).await?,
+        adopt_all(store, HOUR).await?,
         [],
         "deliveries that are done are not due"
     );
-    store.delete_webhook(&scope, &id, "b\0").await?;
+
+    store.delete_webhook(&scope, &task_id, WEBHOOK_ID).await?;
     assert!(
-        store.webhooks(&scope, &id).await? == [other]
-            && !store.swap_webhook(&scope, &done, &first).await?,
+        store.webhooks(&scope, &task_id).await? == [never_due]
+            && !store.swap_webhook(&scope, &done, &pending).await?,
         "a deleted webhook is gone"
+    );
+    Ok(())
+}
+
+/// Checks that the job of `pending` becomes due with the task's first event, and survives pruning.
+async fn check_becomes_due(
+    store: &dyn TaskStore,
+    scope: &Scope,
+    task_id: &str,
+    pending: &Delivery,
+) -> Result<(), StoreError> {
+    let job = Job::delivery(pending);
+    store.release(std::slice::from_ref(&job)).await?;
+    assert_eq!(
+        adopt_all(store, HOUR).await?,
+        [],
+        "deliveries are not due before their version"
+    );
+
+    set_state(store, scope, task_id, 0, TaskState::Completed).await?;
+    store.prune(Duration::ZERO).await?;
+    assert_eq!(
+        store.adopt(HOUR, AMPLE_LIMIT).await?,
+        [(scope.clone(), job)],
+        "deliveries are due from their version on"
+    );
+    assert_eq!(
+        adopt_all(store, HOUR).await?,
+        [],
+        "to adopt a job touches it"
     );
     Ok(())
 }
