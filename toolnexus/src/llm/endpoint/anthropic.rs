@@ -1,13 +1,14 @@
-//! Anthropic's messages.
+//! The codec of Anthropic's Messages API.
 
 use serde_json::{Map, Value, json};
 
 use super::codec::{
-    Assembler, Options, append, count, id_of, items_of, object, own_reasoning, text_of,
+    Assembler, Options, append, id_of, items_of, object, own_reasoning, text_of, update_count,
 };
 use super::failure;
 use crate::llm::{
-    Completion, Image, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage,
+    Completion, Image, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, ToolResult,
+    Usage,
 };
 use crate::support::ids::fingerprint;
 use crate::support::names::is_name_char;
@@ -15,149 +16,121 @@ use crate::support::schema::{Dialect, strict_for_anthropic};
 use crate::toolkit::Declarations;
 
 const STYLE: &str = "anthropic";
-/// One request may have this many strict tools, and this many `anyOf` in them all.
-const MAX_STRICT: usize = 20;
+
+/// The API requires a limit on output tokens, so this is sent unless one is set.
+const DEFAULT_MAX_TOKENS: u64 = 8192;
+
+/// The most strict tools that one request may have.
+const MAX_STRICT_TOOLS: usize = 20;
+
+/// The most `anyOf` that the strict tools of one request may have in all.
 const MAX_UNIONS: usize = 16;
+
+/// The length of the hash that replaces a call id that the API would reject.
+const ID_HASH_BYTES: usize = 12;
 
 #[derive(Default)]
 pub(super) struct MessagesAssembler {
     blocks: Vec<Block>,
-    /// As Anthropic counts: the input is only what was neither read from the cache nor written to
-    /// it.
+    /// The usage as Anthropic counts it: the input excludes the tokens that were read from the
+    /// cache or written to it.
     usage: Usage,
-    begun: bool,
+    has_begun: bool,
     stop_reason: Option<String>,
-    stopped: bool,
+    has_stopped: bool,
 }
 
+/// A content block of the reply.
 struct Block {
     index: Option<u64>,
     members: Map<String, Value>,
-    /// The JSON of its `input`, which is streamed as text.
+    /// The JSON of a call's `input`, which is streamed as pieces of text.
     input: String,
+}
+
+/// One message of a request.
+struct Turn {
+    is_assistant: bool,
+    blocks: Vec<Value>,
 }
 
 impl Assembler for MessagesAssembler {
     const DIALECT: Dialect = Dialect::Anthropic;
 
-    fn declare(tools: &mut [Value], options: &Options) {
-        let mut unions = MAX_UNIONS;
-        let closed = tools
-            .iter_mut()
-            .filter(|_| options.strict)
-            .filter_map(|tool| {
-                let (schema, count) = strict_for_anthropic(&tool["input_schema"])?;
-                unions = unions.checked_sub(count)?;
-                Some((tool, schema))
-            });
-        for (tool, schema) in closed.take(MAX_STRICT) {
-            (tool["input_schema"], tool["strict"]) = (schema, true.into());
+    fn apply_options(tools: &mut [Value], options: &Options) {
+        if options.is_strict {
+            make_tools_strict(tools);
         }
-        tools
-            .last_mut()
-            .filter(|_| options.caching)
-            .into_iter()
-            .for_each(cache_up_to);
+        if options.uses_caching
+            && let Some(last) = tools.last_mut()
+        {
+            add_cache_breakpoint(last);
+        }
     }
 
-    fn request(
+    fn request_body(
         request: &ModelRequest,
         tools: &Declarations,
         options: &Options,
         stream: bool,
     ) -> Map<String, Value> {
-        // Roles must alternate, and results count as the user's.
-        let mut turns: Vec<(bool, Vec<Value>)> = Vec::new();
-        for message in &request.messages {
-            let is_model = message.role == Role::Assistant;
-            let blocks: Vec<_> = message
-                .parts
-                .iter()
-                .filter_map(|part| write(part, tools))
-                .collect();
-            match turns.last_mut() {
-                Some((was_model, earlier)) if *was_model == is_model => earlier.extend(blocks),
-                _ if blocks.is_empty() => {}
-                _ => turns.push((is_model, blocks)),
-            }
+        let mut turns = alternating_turns(&request.messages, tools);
+        if options.uses_caching
+            && let Some(last_turn) = turns.last_mut()
+            && let Some(last_block) = last_turn.blocks.last_mut()
+        {
+            add_cache_breakpoint(last_block);
         }
 
-        let mut system =
-            Value::from((!request.system.is_empty()).then_some(request.system.as_str()));
-        if options.caching {
-            system = system
-                .as_str()
-                .map(|text| json!([{ "type": "text", "text": text }]))
-                .into();
-            let ends = [
-                system.as_array_mut(),
-                turns.last_mut().map(|(_, blocks)| blocks),
-            ];
-            ends.into_iter()
-                .filter_map(|blocks| blocks?.last_mut())
-                .for_each(cache_up_to);
-        }
-        let messages = turns.into_iter().map(|(is_model, blocks)| {
-            let content = match blocks.as_slice() {
-                [only] if only["type"] == "text" && only.get("cache_control").is_none() => {
-                    only["text"].clone()
-                }
-                _ => blocks.into(),
-            };
-            object([
-                ("role", if is_model { "assistant" } else { "user" }.into()),
-                ("content", content),
-            ])
-        });
+        let max_tokens = options.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
         object([
             ("model", options.model.as_str().into()),
-            (
-                "max_tokens",
-                options.max_output_tokens.unwrap_or(8192).into(),
-            ),
-            ("system", system),
-            ("messages", messages.collect()),
+            ("max_tokens", max_tokens.into()),
+            ("system", system_prompt(&request.system, options)),
+            ("messages", turns.into_iter().map(Turn::into_json).collect()),
             ("stream", stream.then_some(true).into()),
         ])
     }
 
-    fn whole(&mut self, reply: Value) -> Result<(), ModelError> {
+    fn add_whole(&mut self, reply: Value) -> Result<(), ModelError> {
         self.add_message(&reply);
-        reply["content"]
-            .is_array()
-            .then_some(())
-            .ok_or_else(failure::empty)
+        if !reply["content"].is_array() {
+            return Err(failure::empty_reply());
+        }
+        Ok(())
     }
 
-    fn event(&mut self, event: Value) -> String {
-        let (index, delta) = (event["index"].as_u64(), &event["delta"]);
+    fn add_event(&mut self, event: Value) -> String {
+        let index = event["index"].as_u64();
+        let delta = &event["delta"];
         match text_of(&event["type"]) {
             "message_start" => return self.add_message(&event["message"]),
             "content_block_start" => return self.add_block(index, &event["content_block"]),
             "content_block_delta" => return self.add_delta(index, delta),
-            "message_delta" => self.add_ending(delta, &event["usage"]),
-            "message_stop" => self.stopped = true,
+            "message_delta" => self.add_metadata(delta, &event["usage"]),
+            "message_stop" => self.has_stopped = true,
             _ => {}
         }
         String::new()
     }
 
     fn has_begun(&self) -> bool {
-        self.begun
+        self.has_begun
     }
 
     fn has_ended(&self) -> bool {
-        self.stopped || self.stop_reason.is_some()
+        self.has_stopped || self.stop_reason.is_some()
     }
 
     fn is_closed(&self) -> bool {
-        self.stopped
+        self.has_stopped
     }
 
     fn finish(self) -> Result<Completion, ModelError> {
         if let Some(reason @ "refusal") = self.stop_reason.as_deref() {
             return Err(failure::withheld(reason));
         }
+
         let mut usage = self.usage;
         usage.input_tokens = usage
             .input_tokens
@@ -176,52 +149,60 @@ impl Assembler for MessagesAssembler {
 }
 
 impl MessagesAssembler {
+    /// Reads a whole message, or the start of a streamed one. Returns its text.
     fn add_message(&mut self, message: &Value) -> String {
-        self.begun = true;
-        self.add_ending(message, &message["usage"]);
+        self.has_begun = true;
+        self.add_metadata(message, &message["usage"]);
         items_of(&message["content"])
             .iter()
             .map(|block| self.add_block(None, block))
             .collect()
     }
 
-    fn add_ending(&mut self, message: &Value, usage: &Value) {
-        if let Some(reason) = message["stop_reason"]
-            .as_str()
-            .filter(|reason| !reason.is_empty())
+    /// Reads the stop reason of `message`, and `usage`.
+    fn add_metadata(&mut self, message: &Value, usage: &Value) {
+        if let Some(reason) = message["stop_reason"].as_str()
+            && !reason.is_empty()
         {
             self.stop_reason = Some(reason.to_owned());
         }
-        count(&mut self.usage.input_tokens, &usage["input_tokens"]);
-        count(&mut self.usage.output_tokens, &usage["output_tokens"]);
-        count(
+        update_count(&mut self.usage.input_tokens, &usage["input_tokens"]);
+        update_count(&mut self.usage.output_tokens, &usage["output_tokens"]);
+        update_count(
             &mut self.usage.cached_tokens,
             &usage["cache_read_input_tokens"],
         );
-        count(
+        update_count(
             &mut self.usage.cache_write_tokens,
             &usage["cache_creation_input_tokens"],
         );
     }
 
+    /// Starts a block, and returns its text.
     fn add_block(&mut self, index: Option<u64>, block: &Value) -> String {
-        self.begun = true;
-        self.blocks.extend(block.as_object().map(|members| Block {
-            index,
-            members: members.clone(),
-            input: String::new(),
-        }));
+        self.has_begun = true;
+        if let Some(members) = block.as_object() {
+            self.blocks.push(Block {
+                index,
+                members: members.clone(),
+                input: String::new(),
+            });
+        }
         text_of(&block["text"]).to_owned()
     }
 
+    /// Appends to the block with this index, or to the latest block if there is no index. Returns
+    /// the text that was added.
     fn add_delta(&mut self, index: Option<u64>, delta: &Value) -> String {
-        let is_meant = |block: &Block| index.is_none() || block.index == index;
-        if delta["text"].is_string() && !self.blocks.iter().any(is_meant) {
+        let is_target = |block: &Block| index.is_none() || block.index == index;
+        // Text may arrive for a block that was never started.
+        if delta["text"].is_string() && !self.blocks.iter().any(is_target) {
             self.add_block(index, &json!({ "type": "text" }));
         }
-        let Some(block) = self.blocks.iter_mut().rfind(|block| is_meant(block)) else {
+        let Some(block) = self.blocks.iter_mut().rfind(|block| is_target(block)) else {
             return String::new();
         };
+
         block.input.push_str(text_of(&delta["partial_json"]));
         for name in ["text", "thinking", "signature"] {
             if let Some(more) = delta[name].as_str() {
@@ -236,58 +217,147 @@ impl Block {
     fn into_part(self) -> Part {
         let mut block = Value::Object(self.members);
         if !self.input.trim().is_empty() {
+            // Input that is not valid JSON is kept as a string, for the loop to reject.
             block["input"] = serde_json::from_str(&self.input).unwrap_or(self.input.into());
         }
         match text_of(&block["type"]) {
             "text" => text_of(&block["text"]).into(),
-            "tool_use" => ToolCall {
+            "tool_use" => Part::Call(ToolCall {
                 id: id_of(&block["id"]),
                 ..ToolCall::new(text_of(&block["name"]), block["input"].clone())
-            }
-            .into(),
+            }),
             _ => Part::Reasoning(Opaque::new(STYLE, block)),
         }
     }
 }
 
-fn cache_up_to(block: &mut Value) {
-    block
-        .as_object_mut()
-        .map(|block| block.insert("cache_control".into(), json!({ "type": "ephemeral" })));
+impl Turn {
+    fn into_json(self) -> Value {
+        let role = if self.is_assistant {
+            "assistant"
+        } else {
+            "user"
+        };
+        let content = match self.blocks.as_slice() {
+            [only] if only["type"] == "text" && only.get("cache_control").is_none() => {
+                only["text"].clone()
+            }
+            _ => self.blocks.into(),
+        };
+        object([("role", role.into()), ("content", content)]).into()
+    }
 }
 
-fn write(part: &Part, tools: &Declarations) -> Option<Value> {
-    // Anthropic refuses a block of text that is blank.
-    let text =
-        |text: &str| (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }));
-    match part {
-        Part::Text(words) => text(words),
-        Part::Image(picture) => Some(image(picture)),
-        Part::Reasoning(_) => own_reasoning(part, STYLE).cloned(),
-        Part::Call(call) => {
-            let (name, input) = tools.disguise(&call.name, call.arguments.clone());
-            Some(
-                json!({ "type": "tool_use", "id": plain_id(&call.id), "name": name, "input": input }),
-            )
+/// Merges adjacent messages of one role, because roles must alternate. Results count as the user's.
+fn alternating_turns(messages: &[Message], tools: &Declarations) -> Vec<Turn> {
+    let mut turns: Vec<Turn> = Vec::new();
+    for message in messages {
+        let is_assistant = message.role == Role::Assistant;
+        let blocks: Vec<_> = message
+            .parts
+            .iter()
+            .filter_map(|part| content_block(part, tools))
+            .collect();
+
+        if let Some(last) = turns.last_mut()
+            && last.is_assistant == is_assistant
+        {
+            last.blocks.extend(blocks);
+        } else if !blocks.is_empty() {
+            turns.push(Turn {
+                is_assistant,
+                blocks,
+            });
         }
-        Part::Result(result) => {
-            let content = match result.images.as_slice() {
-                [] => result.text.as_str().into(),
-                images => text(&result.text)
-                    .into_iter()
-                    .chain(images.iter().map(image))
-                    .collect::<Value>(),
-            };
-            let mut block = json!({ "type": "tool_result", "tool_use_id": plain_id(&result.id), "content": content });
-            if result.is_error {
-                block["is_error"] = true.into();
-            }
-            Some(block)
+    }
+    turns
+}
+
+/// Marks as many tools as strict as the API's limits allow, in order.
+fn make_tools_strict(tools: &mut [Value]) {
+    let mut strict_tools = 0;
+    let mut unions_left = MAX_UNIONS;
+    for tool in tools {
+        if strict_tools == MAX_STRICT_TOOLS {
+            break;
+        }
+        if let Some((schema, unions)) = strict_for_anthropic(&tool["input_schema"])
+            && unions <= unions_left
+        {
+            tool["input_schema"] = schema;
+            tool["strict"] = true.into();
+            unions_left -= unions;
+            strict_tools += 1;
         }
     }
 }
 
-fn image(image: &Image) -> Value {
+/// The `system` member of a request. It must be a block in order to carry a cache breakpoint.
+fn system_prompt(prompt: &str, options: &Options) -> Value {
+    if prompt.is_empty() {
+        return Value::Null;
+    }
+    if !options.uses_caching {
+        return prompt.into();
+    }
+
+    let mut block = json!({ "type": "text", "text": prompt });
+    add_cache_breakpoint(&mut block);
+    Value::Array(vec![block])
+}
+
+/// Asks the API to cache the request up to and including `block`.
+fn add_cache_breakpoint(block: &mut Value) {
+    if let Some(members) = block.as_object_mut() {
+        members.insert("cache_control".into(), json!({ "type": "ephemeral" }));
+    }
+}
+
+/// Writes a part as a content block, or returns `None` if it is not to be sent.
+fn content_block(part: &Part, tools: &Declarations) -> Option<Value> {
+    match part {
+        Part::Text(text) => text_block(text),
+        Part::Image(image) => Some(image_block(image)),
+        Part::Reasoning(_) => own_reasoning(part, STYLE).cloned(),
+        Part::Call(call) => Some(call_block(call, tools)),
+        Part::Result(result) => Some(result_block(result)),
+    }
+}
+
+/// Returns `None` for blank text, which the API rejects.
+fn text_block(text: &str) -> Option<Value> {
+    if text.trim().is_empty() {
+        return None;
+    }
+    Some(json!({ "type": "text", "text": text }))
+}
+
+fn call_block(call: &ToolCall, tools: &Declarations) -> Value {
+    let (name, input) = tools.disguise(&call.name, call.arguments.clone());
+    json!({ "type": "tool_use", "id": accepted_id(&call.id), "name": name, "input": input })
+}
+
+fn result_block(result: &ToolResult) -> Value {
+    let content = if result.images.is_empty() {
+        Value::from(result.text.as_str())
+    } else {
+        let mut blocks = Vec::from_iter(text_block(&result.text));
+        blocks.extend(result.images.iter().map(image_block));
+        Value::from(blocks)
+    };
+
+    let mut block = json!({
+        "type": "tool_result",
+        "tool_use_id": accepted_id(&result.id),
+        "content": content,
+    });
+    if result.is_error {
+        block["is_error"] = true.into();
+    }
+    block
+}
+
+fn image_block(image: &Image) -> Value {
     let source = match image.as_base64() {
         Some((media_type, data)) => {
             json!({ "type": "base64", "media_type": media_type, "data": data })
@@ -297,11 +367,12 @@ fn image(image: &Image) -> Value {
     json!({ "type": "image", "source": source })
 }
 
-/// A transcript begun with another provider may hold ids that Anthropic refuses.
-fn plain_id(id: &str) -> String {
+/// Returns `id`, or a hash of it if it has characters that the API rejects. A transcript that was
+/// started with another provider may have such ids.
+fn accepted_id(id: &str) -> String {
     if id.chars().all(is_name_char) {
         id.to_owned()
     } else {
-        format!("call_{}", fingerprint(&[id.as_bytes()], 12))
+        format!("call_{}", fingerprint(&[id.as_bytes()], ID_HASH_BYTES))
     }
 }

@@ -1,4 +1,4 @@
-//! What the three styles have in common.
+//! The trait that each API style implements, and the helpers that the styles share.
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -7,47 +7,51 @@ use crate::llm::{Completion, Message, ModelError, ModelRequest, Part, ToolCall, 
 use crate::support::schema::{Dialect, strict};
 use crate::toolkit::Declarations;
 
+/// The settings of an endpoint that affect a request's body.
 #[derive(Default)]
 pub(super) struct Options {
     pub(super) model: String,
     pub(super) max_output_tokens: Option<u64>,
-    pub(super) caching: bool,
-    pub(super) strict: bool,
+    pub(super) uses_caching: bool,
+    pub(super) is_strict: bool,
 }
 
-/// One style. A value is a reply in the making.
+/// The codec of one API style. Its associated functions write a request, and a value of it
+/// assembles one reply.
 ///
-/// Replies are read as loose JSON: each server adds members, leaves some out and changes their
-/// types.
+/// Replies are read as untyped JSON, because servers add members, omit them and change their types.
 pub(super) trait Assembler: Default + Send {
+    /// The form in which this style declares tools.
     const DIALECT: Dialect;
 
-    /// Applies the options to the tools.
-    fn declare(tools: &mut [Value], options: &Options);
+    /// Applies strict mode and caching to the declarations of the tools.
+    fn apply_options(tools: &mut [Value], options: &Options);
 
-    /// The body of a request, but for its tools. A member that is `null` is left out.
-    fn request(
+    /// Writes the body of a request, except for its tools. Members that are `null` are removed
+    /// before it is sent.
+    fn request_body(
         request: &ModelRequest,
         tools: &Declarations,
         options: &Options,
         stream: bool,
     ) -> Map<String, Value>;
 
-    /// Takes a reply that was not streamed.
-    fn whole(&mut self, reply: Value) -> Result<(), ModelError>;
+    /// Reads a reply that was not streamed.
+    fn add_whole(&mut self, reply: Value) -> Result<(), ModelError>;
 
-    /// Takes one event of a stream, and gives the text that it adds.
-    fn event(&mut self, event: Value) -> String;
+    /// Reads one event of a stream, and returns the text that it adds to the reply.
+    fn add_event(&mut self, event: Value) -> String;
 
-    /// Whether any event was part of a reply.
+    /// Whether any event so far was part of a reply.
     fn has_begun(&self) -> bool;
 
-    /// Whether the model has finished, so that the stream may stop.
+    /// Whether the model has finished its reply, so that the end of the stream is no error.
     fn has_ended(&self) -> bool;
 
-    /// Whether nothing more can follow.
+    /// Whether the stream's last event has arrived, so that there is no need to read on.
     fn is_closed(&self) -> bool;
 
+    /// Returns the assembled reply, or an error if the provider withheld it.
     fn finish(self) -> Result<Completion, ModelError>;
 }
 
@@ -60,28 +64,30 @@ pub(super) struct Body<'a> {
     pub(super) tools: Option<&'a RawValue>,
 }
 
-/// The `tools` member. It is the bulk of most requests and seldom changes, so it is written once.
-pub(super) fn declared<'a, A: Assembler>(
+/// The `tools` member of a request, or `None` if there are no tools. It is the bulk of most
+/// requests and seldom changes, so it is serialised once and cached.
+pub(super) fn tools_json<'a, A: Assembler>(
     tools: &'a Declarations,
     options: &Options,
 ) -> Option<&'a RawValue> {
-    let write = || {
+    let serialise = || {
         let mut declared = tools.as_slice().to_vec();
-        A::declare(&mut declared, options);
+        A::apply_options(&mut declared, options);
         serde_json::value::to_raw_value(&declared).expect("JSON values serialise")
     };
-    let sent = &tools.sent[usize::from(options.strict)][usize::from(options.caching)];
-    (!tools.as_slice().is_empty()).then(|| &**sent.get_or_init(write))
+    let cached = &tools.sent[usize::from(options.is_strict)][usize::from(options.uses_caching)];
+    (!tools.as_slice().is_empty()).then(|| &**cached.get_or_init(serialise))
 }
 
-/// Marks a function strict, if its `parameters` can be closed.
+/// Marks a function as strict, if strict mode can express its `parameters`.
 pub(super) fn make_strict(function: &mut Value) {
-    if let Some(closed) = strict(&function["parameters"]) {
-        (function["parameters"], function["strict"]) = (closed, true.into());
+    if let Some(schema) = strict(&function["parameters"]) {
+        function["parameters"] = schema;
+        function["strict"] = true.into();
     }
 }
 
-/// An object of these members. `json!` would copy each.
+/// Builds an object by moving its members into it. `json!` would copy each of them.
 pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Map<String, Value> {
     members
         .into_iter()
@@ -89,28 +95,27 @@ pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Map<String,
         .collect()
 }
 
-/// Gives a call its real name and keys. Arguments that are not JSON stay as they are, for the loop
-/// to refuse.
+/// Restores a call's real tool name and argument keys. Arguments that are not valid JSON are left
+/// as they are, for the loop to reject.
 pub(super) fn restore(call: &mut ToolCall, tools: &Declarations) {
     let parsed = call
         .arguments
         .as_str()
         .and_then(|json| serde_json::from_str(json).ok());
-    (call.name, call.arguments) =
-        tools.restore(&call.name, parsed.unwrap_or_else(|| call.arguments.take()));
+    let arguments = parsed.unwrap_or_else(|| call.arguments.take());
+    (call.name, call.arguments) = tools.restore(&call.name, arguments);
 }
 
-/// The reasoning in a message that a provider of `style` gave.
+/// The data of `part`, if it is reasoning that a provider of `style` produced.
 pub(super) fn own_reasoning<'a>(part: &'a Part, style: &str) -> Option<&'a Value> {
-    if let Part::Reasoning(opaque) = part {
-        (opaque.style == style).then_some(&opaque.data)
-    } else {
-        None
+    match part {
+        Part::Reasoning(opaque) if opaque.style == style => Some(&opaque.data),
+        _ => None,
     }
 }
 
-/// A result for the styles that have no flag for an error.
-pub(super) fn flagged(result: &ToolResult) -> String {
+/// The text of a result, with a prefix if it is an error, for the styles that have no error flag.
+pub(super) fn result_text(result: &ToolResult) -> String {
     if result.is_error {
         format!("Error: {}", result.text)
     } else {
@@ -118,36 +123,46 @@ pub(super) fn flagged(result: &ToolResult) -> String {
     }
 }
 
-/// The pictures in a message of results, as a message from the user: not every style takes them in
-/// a result.
-pub(super) fn pictures(results: &Message) -> Option<Message> {
+/// Copies the images in a message of results to a message from the user, for the styles that accept
+/// no images in a result. Returns `None` if there are no images.
+pub(super) fn images_message(results: &Message) -> Option<Message> {
     let mut images = results
         .results()
         .flat_map(|result| &result.images)
         .peekable();
     images.peek()?;
-    Some(images.cloned().fold(
-        Message::user("The pictures in those results:"),
-        Message::with,
-    ))
+
+    let mut message = Message::user("The pictures in those results:");
+    message.parts.extend(images.cloned().map(Part::Image));
+    Some(message)
 }
 
-/// An id, which some servers write as a number.
+pub(super) fn has_images(message: &Message) -> bool {
+    message
+        .parts
+        .iter()
+        .any(|part| matches!(part, Part::Image(_)))
+}
+
+/// Reads an id, which some servers send as a number.
 pub(super) fn id_of(value: &Value) -> String {
-    value
-        .as_number()
-        .map_or_else(|| text_of(value).to_owned(), ToString::to_string)
+    match value {
+        Value::Number(number) => number.to_string(),
+        other => text_of(other).to_owned(),
+    }
 }
 
+/// Reads a string. Any other value counts as an empty one.
 pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Reads an array. Any other value counts as an empty one.
 pub(super) fn items_of(value: &Value) -> &[Value] {
     value.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 
-/// Adds to the string at `target`, or starts one.
+/// Appends to the string at `target`, or replaces `target` if it is not a string.
 pub(super) fn append(target: &mut Value, more: &str) {
     match target {
         Value::String(text) => text.push_str(more),
@@ -155,7 +170,10 @@ pub(super) fn append(target: &mut Value, more: &str) {
     }
 }
 
-/// Takes a count if it is given. Later events repeat or complete earlier ones.
-pub(super) fn count(target: &mut u64, given: &Value) {
-    *target = given.as_u64().filter(|count| *count > 0).unwrap_or(*target);
+/// Overwrites a count of tokens, unless the `reported` one is missing or zero. The counts in later
+/// events repeat or complete those in earlier ones, so they are not added up.
+pub(super) fn update_count(target: &mut u64, reported: &Value) {
+    if let Some(count @ 1..) = reported.as_u64() {
+        *target = count;
+    }
 }

@@ -11,13 +11,19 @@ use super::{Endpoint, Style, anthropic, failure, openai, responses};
 use crate::llm::{Completion, ModelError, ModelRequest, Part, Provider, TextSink};
 use crate::support::net::client::{self, Refusal};
 
+/// The size limit of the body of an error response.
+const MAX_ERROR_BYTES: usize = 1024 * 1024;
+
 impl Endpoint {
-    async fn patiently<T>(&self, step: impl Future<Output = T>) -> Result<T, ModelError> {
-        let silent =
-            |_| ModelError::transient(format!("it sent nothing for {:?}", self.idle_timeout), None);
-        timeout(self.idle_timeout, step).await.map_err(silent)
+    /// Awaits one step of an exchange, and fails if that takes longer than the idle timeout.
+    async fn with_idle_timeout<T>(&self, step: impl Future<Output = T>) -> Result<T, ModelError> {
+        timeout(self.idle_timeout, step).await.map_err(|_| {
+            let message = format!("it sent nothing for {:?}", self.idle_timeout);
+            ModelError::transient(message, None)
+        })
     }
 
+    /// Sends the request in the style of `A`, and assembles the reply.
     async fn exchange<A: Assembler>(
         &self,
         request: &ModelRequest,
@@ -25,40 +31,30 @@ impl Endpoint {
     ) -> Result<Completion, ModelError> {
         let declarations = request.declarations(A::DIALECT);
         let body = Body {
-            members: A::request(request, &declarations, &self.options, text.is_wanted()),
-            tools: codec::declared::<A>(&declarations, &self.options),
+            members: A::request_body(request, &declarations, &self.options, text.is_wanted()),
+            tools: codec::tools_json::<A>(&declarations, &self.options),
         };
+
         let sending = self.send(body).map_err(ModelError::new)?;
         let response = self
-            .patiently(sending)
+            .with_idle_timeout(sending)
             .await?
             .map_err(|error| ModelError::transient(client::describe(error), None))?;
         if !response.status().is_success() {
-            let (status, wait, refusal) = (
-                response.status(),
-                failure::retry_after(response.headers()),
-                Refusal::of(&response),
-            );
-            let body = self
-                .patiently(Box::pin(client::read_body(response, 1024 * 1024)))
-                .await?
-                .unwrap_or_default();
-            return Err(failure::refused(
-                status,
-                wait,
-                refusal.with_body(&failure::gist(body), &self.vars),
-            ));
+            return Err(Box::pin(self.read_error(response)).await);
         }
+
         let mut reply = A::default();
-        // A server may ignore the wish for a stream, or stream unasked.
+        // A server may ignore the request for a stream, or may stream without being asked.
         if client::is_event_stream(&response) {
             Box::pin(self.read_stream(response, &mut reply, text)).await?;
         } else {
             let body = self
-                .patiently(pin!(client::read_body(response, self.message_bytes)))
+                .with_idle_timeout(pin!(client::read_body(response, self.message_bytes)))
                 .await??;
-            reply.whole(failure::checked(&body, None, &self.vars)?)?;
+            reply.add_whole(failure::parse_reply(&body, None, &self.vars)?)?;
         }
+
         let mut completion = reply.finish()?;
         for part in &mut completion.message.parts {
             if let Part::Call(call) = part {
@@ -68,41 +64,61 @@ impl Endpoint {
         Ok(completion)
     }
 
+    /// Turns a response with an error status into an error.
+    async fn read_error(&self, response: reqwest::Response) -> ModelError {
+        let status = response.status();
+        let retry_after = failure::retry_after(response.headers());
+        let refusal = Refusal::of(&response);
+        let body = match self
+            .with_idle_timeout(pin!(client::read_body(response, MAX_ERROR_BYTES)))
+            .await
+        {
+            Ok(body) => body.unwrap_or_default(),
+            Err(timed_out) => return timed_out,
+        };
+        let message = refusal.with_body(&failure::error_message(body), &self.vars);
+        failure::refused(status, retry_after, message)
+    }
+
+    /// Feeds the events of a stream to `reply`, and passes their text on to `text`.
     async fn read_stream(
         &self,
         response: reqwest::Response,
         reply: &mut impl Assembler,
         text: &mut TextSink,
     ) -> Result<(), ModelError> {
-        let (mut events, mut room) = (
-            client::read_events(response, self.message_bytes),
-            self.message_bytes,
-        );
-        while let Some(event) = self.patiently(events.next()).await? {
+        let mut events = client::read_events(response, self.message_bytes);
+        let mut bytes_left = self.message_bytes;
+        while let Some(event) = self.with_idle_timeout(events.next()).await? {
             let event = match event {
-                // Only the usage can follow a finish reason, and the answer is worth more.
+                // Only the usage can follow a finish reason. Losing that is better than losing the
+                // reply.
                 Err(_) if reply.has_ended() => break,
                 event => event?,
             };
             if event.data.trim() == "[DONE]" {
-                return reply.has_begun().then_some(()).ok_or_else(failure::empty);
+                if !reply.has_begun() {
+                    return Err(failure::empty_reply());
+                }
+                return Ok(());
             }
-            room = room
+
+            bytes_left = bytes_left
                 .checked_sub(event.data.len())
                 .ok_or(client::ReadError::TooLarge(self.message_bytes))?;
-            text.send(&reply.event(failure::checked(
-                event.data.as_bytes(),
-                event.name.as_deref(),
-                &self.vars,
-            )?))
-            .await;
+            let json =
+                failure::parse_reply(event.data.as_bytes(), event.name.as_deref(), &self.vars)?;
+            text.send(&reply.add_event(json)).await;
             if reply.is_closed() {
                 break;
             }
         }
-        reply.has_ended().then_some(()).ok_or_else(|| {
-            ModelError::transient("its stream stopped before the reply was complete", None)
-        })
+
+        if !reply.has_ended() {
+            let message = "its stream stopped before the reply was complete";
+            return Err(ModelError::transient(message, None));
+        }
+        Ok(())
     }
 }
 
@@ -137,10 +153,9 @@ impl Provider for Endpoint {
             }
         };
         completed.map_err(|mut error| {
-            error.message = self.vars.redact(&format!(
-                "the model `{}` failed: {}",
-                self.options.model, error.message
-            ));
+            let model = &self.options.model;
+            let message = format!("the model `{model}` failed: {}", error.message);
+            error.message = self.vars.redact(&message);
             error
         })
     }

@@ -1,4 +1,4 @@
-//! Which key from the environment may go to which host.
+//! Chooses the API key for a URL from the environment, so that no key goes to the wrong host.
 
 use url::Url;
 
@@ -18,43 +18,41 @@ const PROVIDERS: [(&str, &[&str]); 9] = [
     ("api.together.xyz", &["TOGETHER_API_KEY"]),
 ];
 
-/// Setting the first variable to a proxy says that the key in the second is meant for it.
+/// Pairs of variables. If the first names a proxy, the key in the second is meant for that proxy.
 const PROXIES: [(&str, &str); 2] = [
     ("OPENAI_BASE_URL", "OPENAI_API_KEY"),
     ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
 ];
 
+/// Returns the key for `url`, or `None` for a host that is not known. `read_variable` reads the
+/// environment. Fails if the host is a known provider whose key is not set.
 pub(super) fn for_url(
     url: &Url,
-    variable: impl Fn(&str) -> Option<String>,
+    read_variable: impl Fn(&str) -> Option<String>,
 ) -> Result<Option<String>, String> {
-    let set = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
-    let names_url = |name| {
-        set(name)
-            .and_then(|base| Url::parse(&base).ok())
-            .is_some_and(|base| base.origin() == url.origin())
-    };
-    if let Some(key) = PROXIES
-        .iter()
-        .filter(|(base, _)| names_url(base))
-        .find_map(|(_, key)| set(key))
-    {
-        return Ok(Some(key));
-    }
-    match PROVIDERS
-        .iter()
-        .find(|(host, _)| url.scheme() == "https" && url.host_str() == Some(host))
-    {
-        Some((host, names)) => {
-            let key = names.iter().find_map(|name| set(name));
-            key.map(Some).ok_or_else(|| {
-                format!(
-                    "{host} needs a key; set `{}`, or `toolnexus.llm.apiKey`",
-                    names[0]
-                )
-            })
+    let non_blank = |name: &str| read_variable(name).filter(|value| !value.trim().is_empty());
+
+    for (url_variable, key_variable) in PROXIES {
+        if let Some(proxy) = non_blank(url_variable)
+            && Url::parse(&proxy).is_ok_and(|proxy| proxy.origin() == url.origin())
+            && let Some(key) = non_blank(key_variable)
+        {
+            return Ok(Some(key));
         }
-        None => Ok(None),
+    }
+
+    let provider = PROVIDERS
+        .iter()
+        .find(|(host, _)| url.scheme() == "https" && url.host_str() == Some(host));
+    let Some((host, key_variables)) = provider else {
+        return Ok(None);
+    };
+    match key_variables.iter().find_map(|name| non_blank(name)) {
+        Some(key) => Ok(Some(key)),
+        None => Err(format!(
+            "{host} needs a key; set `{}`, or `toolnexus.llm.apiKey`",
+            key_variables[0]
+        )),
     }
 }
 
@@ -72,29 +70,35 @@ mod tests {
         for_url(&url.parse().unwrap(), variable)
     }
 
+    const BOTH_KEYS: [(&str, &str); 2] = [("OPENAI_API_KEY", "o"), ("ANTHROPIC_API_KEY", "a")];
+
     #[test]
-    fn a_key_goes_only_to_its_own_provider() {
-        let both = [("OPENAI_API_KEY", "o"), ("ANTHROPIC_API_KEY", "a")];
+    fn each_provider_gets_its_own_key() {
         assert_eq!(
-            key("https://api.openai.com/v1", &both),
+            key("https://api.openai.com/v1", &BOTH_KEYS),
             Ok(Some("o".into()))
         );
         assert_eq!(
-            key("https://api.anthropic.com", &both),
+            key("https://api.anthropic.com", &BOTH_KEYS),
             Ok(Some("a".into()))
         );
+    }
+
+    #[test]
+    fn other_hosts_and_plain_http_get_no_key() {
         for other in [
             "http://127.0.0.1:8000/v1",
             "http://api.openai.com/v1",
             "https://api.openai.com.evil.test/v1",
         ] {
-            assert_eq!(key(other, &both), Ok(None), "{other}");
+            assert_eq!(key(other, &BOTH_KEYS), Ok(None), "{other}");
         }
-        assert!(
-            key("https://openrouter.ai/api/v1", &both)
-                .unwrap_err()
-                .contains("OPENROUTER_API_KEY")
-        );
+    }
+
+    #[test]
+    fn a_missing_key_is_an_error_that_names_its_variable() {
+        let error = key("https://openrouter.ai/api/v1", &BOTH_KEYS).unwrap_err();
+        assert!(error.contains("OPENROUTER_API_KEY"));
     }
 
     #[test]

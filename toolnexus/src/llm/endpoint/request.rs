@@ -7,13 +7,20 @@ use url::Url;
 
 use super::codec::Body;
 use super::{Endpoint, Style, keys};
+use crate::support::json::to_json;
 use crate::support::net::client;
+use crate::support::trace;
+
+const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 impl Endpoint {
+    /// The URL that requests go to. The base URL may already end with the operation's path, and
+    /// Anthropic's may omit `/v1`.
     fn url(&self) -> Result<Url, String> {
         if let Some(url) = self.url.get() {
             return Ok(url.clone());
         }
+
         let mut url = client::expand_url(&self.base_url, &self.vars)?;
         let operation = match self.style {
             Style::OpenAi => "/chat/completions",
@@ -31,61 +38,80 @@ impl Endpoint {
         Ok(self.url.get_or_init(|| url).clone())
     }
 
+    /// The key that is set on the endpoint, or else the one that the environment has for `url`. The
+    /// environment is not used if a configured header already carries credentials.
+    fn key_for(
+        &self,
+        url: &Url,
+        configured: &HeaderMap,
+        key_header: &HeaderName,
+    ) -> Result<Option<String>, String> {
+        if let Some(key) = &self.key {
+            let key = self
+                .vars
+                .expand(key.expose_secret())
+                .map_err(|error| format!("the API key: {error}"))?;
+            return Ok(Some(key));
+        }
+        if configured.contains_key(key_header) || configured.contains_key(AUTHORIZATION) {
+            return Ok(None);
+        }
+        keys::for_url(url, |variable| std::env::var(variable).ok())
+    }
+
+    /// The headers of a request. Those that are configured override all others.
     fn headers(&self, url: &Url) -> Result<HeaderMap, String> {
         let configured = client::expand_headers(&self.headers, &self.vars)?;
-        let (name, scheme) = match self.style {
+        let (key_header, scheme) = match self.style {
             Style::Anthropic => (HeaderName::from_static("x-api-key"), ""),
-            _ => (AUTHORIZATION, "Bearer "),
+            Style::OpenAi | Style::Responses => (AUTHORIZATION, "Bearer "),
         };
-        let key = match &self.key {
-            Some(key) => Some(
-                self.vars
-                    .expand(key.expose_secret())
-                    .map_err(|error| format!("the API key: {error}"))?,
-            ),
-            None if configured.contains_key(&name) || configured.contains_key(AUTHORIZATION) => {
-                None
-            }
-            None => keys::for_url(url, |variable| std::env::var(variable).ok())?,
-        };
+
         let mut headers = HeaderMap::new();
-        if let Some(key) = key
-            .map(|key| key.trim().to_owned())
-            .filter(|key| !key.is_empty())
+        if let Some(key) = self.key_for(url, &configured, &key_header)?
+            && !key.trim().is_empty()
         {
-            let value = HeaderValue::try_from(format!("{scheme}{}", self.vars.hidden(key)));
-            let mut value =
-                value.map_err(|_| "the API key has a line break or a control character")?;
+            let key = self.vars.hidden(key.trim().to_owned());
+            let mut value = HeaderValue::try_from(format!("{scheme}{key}"))
+                .map_err(|_| "the API key has a line break or a control character")?;
             value.set_sensitive(true);
-            headers.insert(name, value);
+            headers.insert(key_header, value);
         }
         if self.style == Style::Anthropic {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+            headers.insert(
+                "anthropic-version",
+                HeaderValue::from_static(ANTHROPIC_VERSION),
+            );
         }
-        crate::support::trace::add_headers(&mut headers);
+        trace::add_headers(&mut headers);
         headers.extend(configured);
         Ok(headers)
     }
 
+    /// Merges the configured fields into `body`, and returns the future that sends it.
     pub(super) fn send(
         &self,
         mut body: Body<'_>,
     ) -> Result<impl Future<Output = reqwest::Result<reqwest::Response>> + use<>, String> {
         body.members.extend(self.fields.clone());
         body.members.retain(|_, value| !value.is_null());
-        body.tools.take_if(|_| self.fields.contains_key("tools"));
+        if self.fields.contains_key("tools") {
+            body.tools = None;
+        }
+
         let url = self.url()?;
         let http = match self.http.get() {
             Some(http) => http,
             None => client::client_for(&url).map(|http| self.http.get_or_init(|| http))?,
         };
         let mut headers = self.headers(&url)?;
-        let mut request = Request::new(Method::POST, url);
         headers
             .entry(CONTENT_TYPE)
             .or_insert(HeaderValue::from_static("application/json"));
-        (*request.headers_mut(), *request.body_mut()) =
-            (headers, Some(crate::support::json::to_json(&body).into()));
+
+        let mut request = Request::new(Method::POST, url);
+        *request.headers_mut() = headers;
+        *request.body_mut() = Some(to_json(&body).into());
         Ok(http.execute(client::with_basic_auth(request)))
     }
 }

@@ -14,6 +14,8 @@ use crate::support::limits::Limits;
 use crate::support::net::client;
 use crate::support::vars::Vars;
 
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+
 /// The API that a server speaks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum), value(rename_all = "lower"))]
@@ -29,10 +31,11 @@ pub enum Style {
     Responses,
 }
 
-/// A model at a URL.
+/// A [`Provider`](crate::llm::Provider) that reaches a model over HTTP.
 ///
-/// With no [`api_key`](Self::api_key) it takes the usual variable of the provider whose host the
-/// URL names, such as `OPENAI_API_KEY`. Any other host is sent no key.
+/// Without an [`api_key`](Self::api_key), it reads the usual environment variable of the provider
+/// whose host the URL names, such as `OPENAI_API_KEY`. That key is also sent to a proxy that
+/// `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL` names. Any other host is sent no key.
 ///
 /// ```
 /// use toolnexus::llm::{Endpoint, Style};
@@ -50,17 +53,22 @@ pub struct Endpoint {
     pub(super) options: Options,
     pub(super) key: Option<SecretString>,
     pub(super) headers: Vec<(String, String)>,
+    /// Members that are added to the body of each request, or removed from it if they are `null`.
     pub(super) fields: Map<String, Value>,
     pub(super) idle_timeout: Duration,
+    /// The URL that requests go to, once it has been built from `base_url`.
     pub(super) url: OnceLock<Url>,
     pub(super) http: OnceLock<reqwest::Client>,
     pub(crate) vars: Vars,
+    /// The size limit of one reply.
     pub(crate) message_bytes: usize,
 }
 
 impl Endpoint {
-    /// The model `model`, whose id is sent as given. The URL, the key and headers may hold
-    /// variables.
+    /// Creates an endpoint for `model`, whose id is sent as it is given.
+    ///
+    /// The URL, the key and the headers may contain variables such as `${LLM_KEY}`. They are not
+    /// expanded or checked until a request is sent.
     pub fn new(base_url: impl Into<String>, style: Style, model: impl Into<String>) -> Self {
         Self {
             base_url: base_url.into(),
@@ -72,7 +80,7 @@ impl Endpoint {
             key: None,
             headers: Vec::new(),
             fields: Map::new(),
-            idle_timeout: Duration::from_secs(600),
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
             url: OnceLock::new(),
             http: OnceLock::new(),
             vars: Vars::default(),
@@ -80,7 +88,7 @@ impl Endpoint {
         }
     }
 
-    /// Sets the key. An empty one sends none.
+    /// Sets the API key. If it is empty, no key is sent.
     pub fn api_key(self, key: impl Into<String>) -> Self {
         Self {
             key: Some(key.into().into()),
@@ -94,31 +102,36 @@ impl Endpoint {
         self
     }
 
-    /// Sets a member of each request's body, such as `temperature`. `null` removes one.
+    /// Sets a member of each request's body, such as `temperature`. A `null` value removes the
+    /// member.
     pub fn field(mut self, name: impl Into<String>, value: Value) -> Self {
         self.fields.insert(name.into(), value);
         self
     }
 
-    /// Limits the tokens of one reply. Anthropic needs a limit, which is 8,192 unless set.
+    /// Limits the tokens of one reply. By default no limit is sent, except to Anthropic, which
+    /// requires one and is sent 8,192.
     pub fn max_output_tokens(mut self, tokens: u64) -> Self {
         self.options.max_output_tokens = Some(tokens);
         self
     }
 
-    /// Marks the tools, the system prompt and the transcript for Anthropic's prompt cache.
+    /// Marks the tools, the system prompt and the transcript for Anthropic's prompt cache. This is
+    /// off by default, and has no effect on the other styles.
     pub fn prompt_caching(mut self, on: bool) -> Self {
-        self.options.caching = on;
+        self.options.uses_caching = on;
         self
     }
 
-    /// Has the provider hold calls to their schemas, for each tool whose schema can be closed.
+    /// Turns on the provider's strict mode, in which the arguments of a call always fit the tool's
+    /// schema. It applies to each tool whose schema that mode can express, and is off by default.
     pub fn strict(mut self, on: bool) -> Self {
-        self.options.strict = on;
+        self.options.is_strict = on;
         self
     }
 
-    /// Sets how long the server may send nothing. The default is ten minutes.
+    /// Sets how long the server may send nothing before the request fails with a transient error.
+    /// The default is ten minutes.
     pub fn idle_timeout(self, timeout: Duration) -> Self {
         Self {
             idle_timeout: timeout,
@@ -134,8 +147,8 @@ impl Endpoint {
         }
     }
 
-    /// A builder with this crate's TLS and redirect settings, to start an
-    /// [`http_client`](Self::http_client) from.
+    /// Returns a builder with this crate's TLS and redirect settings, from which to build a client
+    /// for [`http_client`](Self::http_client).
     pub fn http_client_builder() -> reqwest::ClientBuilder {
         client::builder()
     }
