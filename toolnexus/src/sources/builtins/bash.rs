@@ -1,10 +1,12 @@
-//! `bash`: a command in a process group of its own, which ends with the call.
+//! The tool `bash`. Each command gets its own process group, which is killed when the call ends.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{join, maybe_done};
 use parking_lot::Mutex;
 use process_wrap::tokio::ChildWrapper;
 use schemars::JsonSchema;
@@ -17,11 +19,14 @@ use crate::support::process::spawn_group;
 use crate::tool::{ErrorKind, ToolError};
 
 const DEFAULT_TIMEOUT_MS: u64 = 60_000;
-/// The bytes that are kept of the start of the output, and as many of its end.
-const KEPT: usize = 32 * 1024;
-/// How long the pipes are read once the group has been killed. A process that has left the group
-/// may hold them open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const READ_BUFFER_BYTES: usize = 16 * 1024;
+
+/// This many bytes are kept from the start of the output, and as many from its end.
+const KEPT_BYTES: usize = 32 * 1024;
+
+/// How long the pipes are still read after the group has been killed. They may never close, because
+/// a process that has left the group can hold them open.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -38,80 +43,95 @@ pub(super) struct Bash {
     description: Option<String>,
 }
 
-struct Group(Box<dyn ChildWrapper>);
+/// A process group that is killed when this is dropped.
+struct ProcessGroup(Box<dyn ChildWrapper>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         let _ = self.0.start_kill();
     }
 }
 
+/// The start and the end of a command's output, with stdout and stderr interleaved.
 #[derive(Default)]
-struct Captured {
+struct CapturedOutput {
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    left_out: usize,
+    /// The number of bytes between `head` and `tail` that were discarded.
+    omitted: usize,
 }
 
-async fn capture(pipe: Option<impl AsyncRead + Unpin>, captured: &Mutex<Captured>) {
-    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 * 1024]) else {
-        return;
-    };
-    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        let Captured {
-            head,
-            tail,
-            left_out,
-        } = &mut *captured.lock();
-        let (early, late) = buffer[..count].split_at(count.min(KEPT - head.len()));
-        head.extend(early);
-        tail.extend(late);
-        *left_out += tail.drain(..tail.len().saturating_sub(KEPT)).len();
+impl CapturedOutput {
+    fn push(&mut self, bytes: &[u8]) {
+        let head_room = KEPT_BYTES - self.head.len();
+        let (for_head, for_tail) = bytes.split_at(bytes.len().min(head_room));
+        self.head.extend(for_head);
+        self.tail.extend(for_tail);
+
+        let excess = self.tail.len().saturating_sub(KEPT_BYTES);
+        self.tail.drain(..excess);
+        self.omitted += excess;
+    }
+
+    fn into_text(self) -> String {
+        let mut bytes = self.head;
+        if self.omitted > 0 {
+            bytes.extend(format!("\n[{} bytes are left out]\n", self.omitted).bytes());
+        }
+        bytes.extend(self.tail);
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 }
 
-pub(super) async fn run(root: Arc<Root>, given: Bash) -> Result<String, ToolError> {
-    let folder = root.resolve(given.workdir.as_deref().unwrap_or("."))?;
+/// Reads `pipe` into `captured` until it closes or fails.
+async fn capture(pipe: Option<impl AsyncRead + Unpin>, captured: &Mutex<CapturedOutput>) {
+    let Some(mut pipe) = pipe else {
+        return;
+    };
+    let mut buffer = vec![0; READ_BUFFER_BYTES];
+    while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+        captured.lock().push(&buffer[..count]);
+    }
+}
+
+pub(super) async fn run(root: Arc<Root>, arguments: Bash) -> Result<String, ToolError> {
+    let folder = root.resolve(arguments.workdir.as_deref().unwrap_or("."))?;
     if !folder.is_dir() {
-        return Err(root.failed(&folder, "it is no folder"));
+        return Err(root.error_at(&folder, "it is no folder"));
     }
     let shell = which::which("bash")
         .or_else(|_| which::which("sh"))
         .map_err(|_| "there is no `bash` and no `sh` on the PATH")?;
-    let mut group = Group(spawn_group(shell, |command| {
+    let mut group = ProcessGroup(spawn_group(shell, |command| {
         command
             .arg("-c")
-            .arg(&given.command)
+            .arg(&arguments.command)
             .current_dir(folder)
             .stdin(Stdio::null());
     })?);
-    let (captured, limit) = (
-        Mutex::default(),
-        Duration::from_millis(given.timeout.unwrap_or(DEFAULT_TIMEOUT_MS)),
-    );
-    let (stdout, stderr) = (group.0.stdout().take(), group.0.stderr().take());
-    let mut reading = std::pin::pin!(futures_util::future::maybe_done(
-        futures_util::future::join(capture(stdout, &captured), capture(stderr, &captured))
-    ));
+
+    let captured = Mutex::default();
+    let stdout = capture(group.0.stdout().take(), &captured);
+    let stderr = capture(group.0.stderr().take(), &captured);
+    // `maybe_done` makes it safe to await this again after it has finished.
+    let mut reading = pin!(maybe_done(join(stdout, stderr)));
+
+    // The pipes are read meanwhile, but only the shell's exit or the timeout ends the wait.
+    let limit = Duration::from_millis(arguments.timeout.unwrap_or(DEFAULT_TIMEOUT_MS));
+    let keep_reading = async {
+        (&mut reading).await;
+        std::future::pending().await
+    };
     let ended = tokio::select! {
         ended = timeout(limit, group.0.wait()) => ended,
-        never = async { (&mut reading).await; std::future::pending().await } => never,
+        never = keep_reading => never,
     };
     drop(group);
-    let _ = timeout(LAST_WORDS, reading).await;
+    let _ = timeout(DRAIN_TIMEOUT, reading).await;
 
-    let Captured {
-        mut head,
-        tail,
-        left_out,
-    } = std::mem::take(&mut *captured.lock());
-    if left_out > 0 {
-        head.extend(format!("\n[{left_out} bytes are left out]\n").bytes());
-    }
-    head.extend(tail);
-    let output = String::from_utf8_lossy(&head);
+    let output = std::mem::take(&mut *captured.lock()).into_text();
     match ended {
-        Ok(Ok(status)) if status.success() => Ok(output.into_owned()),
+        Ok(Ok(status)) if status.success() => Ok(output),
         Ok(status) => Err(format!("{output}\n[{}]", status?).trim_start().into()),
         Err(_) => Err(ToolError::of(
             ErrorKind::Timeout,

@@ -1,26 +1,30 @@
-//! `read`, `write` and `edit`.
+//! The tools `read`, `write` and `edit`.
 
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::{BufRead as _, BufReader, Read as _};
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::line_ends::{line_end, with_line_end};
-use super::root::Root;
+use super::line_ends::{usual_line_ending, with_line_ending};
+use super::root::{BOM, MAX_FILE_BYTES, Root};
 use crate::tool::{Content, Context, ToolError};
 
 const DEFAULT_LINES: usize = 2000;
-/// The most that one read gives, and the longest line.
-const MAX_READ: usize = 1024 * 1024;
-const PICTURES: [(&str, &str); 5] = [
+
+/// One read stops once it has this many bytes, and a longer line is truncated.
+const MAX_READ_BYTES: usize = 1024 * 1024;
+
+/// The extensions of the files that are read as images, each with its media subtype.
+const IMAGE_TYPES: [(&str, &str); 5] = [
     ("png", "png"),
     ("jpg", "jpeg"),
     ("jpeg", "jpeg"),
     ("gif", "gif"),
     ("webp", "webp"),
 ];
-const BOM: &str = "\u{feff}";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -56,109 +60,132 @@ pub(super) struct Edit {
     replace_all: bool,
 }
 
-pub(super) fn read(root: &Root, given: Read, cx: &Context) -> Result<Content, ToolError> {
-    let path = root.resolve(&given.path)?;
+pub(super) fn read(root: &Root, arguments: Read, cx: &Context) -> Result<Content, ToolError> {
+    let path = root.resolve(&arguments.path)?;
     if !root.has_file(&path)? {
-        return Err(root.failed(&path, "there is no such file"));
+        return Err(root.error_at(&path, "there is no such file"));
     }
-    if let Some((_, kind)) = PICTURES.iter().find(|(ending, _)| {
-        path.extension()
-            .is_some_and(|found| found.eq_ignore_ascii_case(ending))
-    }) {
-        return Ok(Content::image(
-            root.bytes(&path)?.unwrap_or_default(),
-            &format!("image/{kind}"),
-        ));
+
+    if let Some(subtype) = image_subtype(&path) {
+        let bytes = root.read_bytes(&path)?.unwrap_or_default();
+        return Ok(Content::image(bytes, &format!("image/{subtype}")));
     }
-    let mut file =
-        BufReader::new(std::fs::File::open(&path).map_err(|error| root.failed(&path, error))?);
-    let (first, limit, mut text, mut line) = (
-        given.offset.unwrap_or(1).max(1),
-        given.limit.unwrap_or(DEFAULT_LINES),
-        String::new(),
-        Vec::new(),
-    );
+    let text = read_lines(root, &path, &arguments, cx)?;
+    Ok(text.trim_start_matches(BOM).into())
+}
+
+fn image_subtype(path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?;
+    let (_, subtype) = IMAGE_TYPES
+        .iter()
+        .find(|(known, _)| extension.eq_ignore_ascii_case(known))?;
+    Some(subtype)
+}
+
+/// Reads the requested lines one at a time, so that the file may be of any size.
+fn read_lines(
+    root: &Root,
+    path: &Path,
+    arguments: &Read,
+    cx: &Context,
+) -> Result<String, ToolError> {
+    let first = arguments.offset.unwrap_or(1).max(1);
+    let limit = arguments.limit.unwrap_or(DEFAULT_LINES);
+    let file = File::open(path).map_err(|error| root.error_at(path, error))?;
+    let mut reader = BufReader::new(file);
+
+    let mut text = String::new();
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
-        if cx.is_cancelled()
-            || (&mut file)
-                .take(MAX_READ as u64)
-                .read_until(b'\n', &mut line)?
-                == 0
-        {
+        let mut bounded = (&mut reader).take(MAX_READ_BYTES as u64);
+        if cx.is_cancelled() || bounded.read_until(b'\n', &mut line)? == 0 {
             if number <= first && first > 1 {
-                return Err(root.failed(&path, format_args!("it has only {} lines", number - 1)));
+                let cause = format!("it has only {} lines", number - 1);
+                return Err(root.error_at(path, cause));
             }
             break;
         }
         if line.contains(&0) {
-            return Err(root.failed(&path, "it is not text"));
+            return Err(root.error_at(path, "it is not text"));
         }
-        if line.len() == MAX_READ && !line.ends_with(b"\n") && file.skip_until(b'\n')? > 0 {
+        let is_unfinished = line.len() == MAX_READ_BYTES && !line.ends_with(b"\n");
+        if is_unfinished && reader.skip_until(b'\n')? > 0 {
             line.extend(b" [the rest of this line is left out]\n");
         }
-        if number >= first && (number - first >= limit || text.len() >= MAX_READ) {
-            // One who has asked for some lines knows that there may be more.
-            if given.limit.is_none() || text.len() >= MAX_READ {
+        if number < first {
+            continue;
+        }
+
+        let is_full = text.len() >= MAX_READ_BYTES;
+        if is_full || number - first >= limit {
+            // A caller that sets a limit already knows that there may be more lines.
+            if is_full || arguments.limit.is_none() {
                 let _ = write!(text, "[There is more: read on with the offset {number}.]");
             }
             break;
         }
-        text.extend((number >= first).then(|| String::from_utf8_lossy(&line)));
+        text.push_str(&String::from_utf8_lossy(&line));
     }
-    Ok(text.trim_start_matches(BOM).into())
+    Ok(text)
 }
 
-pub(super) fn write(root: &Root, given: Write, _: &Context) -> Result<String, ToolError> {
-    let (path, _changing) = (root.resolve(&given.path)?, root.changing.lock());
+/// Writes a whole file. An existing file keeps its byte order mark and its line endings.
+pub(super) fn write(root: &Root, arguments: Write, _: &Context) -> Result<String, ToolError> {
+    let path = root.resolve(&arguments.path)?;
+    let _guard = root.write_lock.lock();
     let old = if root.has_file(&path)? {
-        root.text(&path).unwrap_or_default()
+        root.read_text(&path).unwrap_or_default()
     } else {
         String::new()
     };
-    let mark = if old.starts_with(BOM) && !given.content.starts_with(BOM) {
-        BOM
-    } else {
-        ""
-    };
-    let text = format!("{mark}{}", with_line_end(&given.content, line_end(&old)));
+
+    let needs_bom = old.starts_with(BOM) && !arguments.content.starts_with(BOM);
+    let bom = if needs_bom { BOM } else { "" };
+    let content = with_line_ending(&arguments.content, usual_line_ending(&old));
+    let text = format!("{bom}{content}");
     root.replace(&path, text.as_bytes(), &path)?;
     Ok(format!(
         "Wrote {} bytes to {}",
         text.len(),
-        root.show(&path)
+        root.display(&path)
     ))
 }
 
-pub(super) fn edit(root: &Root, given: Edit, _: &Context) -> Result<String, ToolError> {
-    let (path, _changing) = (root.resolve(&given.path)?, root.changing.lock());
-    if given.old_string.is_empty() {
+pub(super) fn edit(root: &Root, arguments: Edit, _: &Context) -> Result<String, ToolError> {
+    let path = root.resolve(&arguments.path)?;
+    let _guard = root.write_lock.lock();
+    if arguments.old_string.is_empty() {
         return Err(ToolError::invalid_arguments(
             "argument `oldString` is empty; to make a file, use `write`",
         ));
     }
-    let text = root.text(&path)?;
-    // A model writes its own line ends, whatever the file has.
-    let usual = line_end(&text);
-    let mut spellings = [usual, None, Some("\r\n"), Some("\n")]
+    let text = root.read_text(&path)?;
+
+    // The line endings that a model writes need not be those of the file. So the old text is tried
+    // with the file's usual ending, then as it was given, and then with each of the two endings.
+    let file_ending = usual_line_ending(&text);
+    let old = [file_ending, None, Some("\r\n"), Some("\n")]
         .into_iter()
-        .map(|end| with_line_end(&given.old_string, end));
-    let old = spellings
+        .map(|ending| with_line_ending(&arguments.old_string, ending))
         .find(|old| text.contains(old))
-        .ok_or_else(|| root.failed(&path, "`oldString` is not in it"))?;
-    let (count, new) = (
-        text.matches(&old).count(),
-        with_line_end(&given.new_string, line_end(&old).or(usual)),
+        .ok_or_else(|| root.error_at(&path, "`oldString` is not in it"))?;
+    let new = with_line_ending(
+        &arguments.new_string,
+        usual_line_ending(&old).or(file_ending),
     );
-    if count > 1 && !given.replace_all {
-        return Err(root.failed(
-            &path,
-            format_args!("`oldString` is in it {count} times; give more of its surroundings, or set `replaceAll`"),
-        ));
+
+    let count = text.matches(&old).count();
+    if count > 1 && !arguments.replace_all {
+        let cause = format!(
+            "`oldString` is in it {count} times; give more of its surroundings, or set `replaceAll`"
+        );
+        return Err(root.error_at(&path, cause));
     }
-    if count.saturating_mul(new.len()) as u64 > super::root::MAX_FILE {
-        return Err(root.failed(&path, "it would grow too large"));
+    if count.saturating_mul(new.len()) as u64 > MAX_FILE_BYTES {
+        return Err(root.error_at(&path, "it would grow too large"));
     }
+
     root.replace(&path, text.replace(&old, &new).as_bytes(), &path)?;
-    Ok(format!("Replaced {count} in {}", root.show(&path)))
+    Ok(format!("Replaced {count} in {}", root.display(&path)))
 }

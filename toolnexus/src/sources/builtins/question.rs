@@ -1,4 +1,4 @@
-//! `question`.
+//! The tool `question`, with which a model asks the user.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,24 +28,25 @@ struct Question {
     multiple: bool,
 }
 
-pub(super) fn question(
-    Questions { questions }: Questions,
-    cx: &Context,
-) -> Result<Output, ToolError> {
-    let line = |asked: &Question| match asked.options.join(", ") {
-        options if options.is_empty() => asked.question.clone(),
-        options => format!(
-            "{} ({} of: {options})",
-            asked.question,
-            if asked.multiple { "any" } else { "one" }
-        ),
-    };
-    let request = Request::new(
-        RequestKind::Question,
-        questions.iter().map(line).collect::<Vec<_>>().join("\n"),
-    );
-    let answer = cx.request(request.with_data(json!({ "questions": questions })))?;
-    Ok(Output::from_value(
-        answer.data().cloned().unwrap_or(Value::from("yes")),
-    ))
+impl Question {
+    /// The question with its options, as one line of the prompt.
+    fn to_line(&self) -> String {
+        let options = self.options.join(", ");
+        if options.is_empty() {
+            return self.question.clone();
+        }
+        let how_many = if self.multiple { "any" } else { "one" };
+        format!("{} ({how_many} of: {options})", self.question)
+    }
+}
+
+/// Asks all the questions in one request. An answer that carries no data is returned as `yes`.
+pub(super) fn ask(arguments: Questions, cx: &Context) -> Result<Output, ToolError> {
+    let lines: Vec<_> = arguments.questions.iter().map(Question::to_line).collect();
+    let request = Request::new(RequestKind::Question, lines.join("\n"))
+        .with_data(json!({ "questions": arguments.questions }));
+
+    let answer = cx.request(request)?;
+    let data = answer.data().cloned().unwrap_or(Value::from("yes"));
+    Ok(Output::from_value(data))
 }

@@ -1,4 +1,4 @@
-//! `todowrite`.
+//! The tool `todowrite`, with which a model keeps a to-do list.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,9 +18,10 @@ struct Todo {
     completed: bool,
 }
 
-/// The list lives in the transcript, so that no caller sees another's.
-pub(super) fn todos(given: &Todos) -> String {
-    let lines: Vec<_> = given
+/// Writes the list as text. It is stored nowhere but in the transcript, so no caller can see
+/// another's list.
+pub(super) fn render(arguments: &Todos) -> String {
+    let lines: Vec<_> = arguments
         .todos
         .iter()
         .map(|todo| format!("[{}] {}", if todo.completed { 'x' } else { ' ' }, todo.text))

@@ -1,4 +1,7 @@
-//! `apply_patch`: every file is worked out in memory, and then all are written or none.
+//! The tool `apply_patch`.
+//!
+//! The new contents of all files are computed in memory before any is written, so a patch that does
+//! not fit changes nothing. If a write then fails, the earlier writes are rolled back.
 
 mod parse;
 mod plan;
@@ -33,13 +36,16 @@ pub(super) struct Patch {
     patch_text: String,
 }
 
-pub(super) fn apply(root: &Root, given: Patch, _: &Context) -> Result<String, ToolError> {
-    let actions = parse(&given.patch_text)
+pub(super) fn apply(root: &Root, arguments: Patch, _: &Context) -> Result<String, ToolError> {
+    let actions = parse(&arguments.patch_text)
         .map_err(|cause| ToolError::invalid_arguments(format!("argument `patchText`: {cause}")))?;
-    let (_changing, mut plan) = (root.changing.lock(), Plan::default());
-    let report = actions
-        .into_iter()
-        .map(|(path, action)| plan.add(root, path, action))
-        .collect::<Result<Vec<_>, _>>()?;
-    plan.carry_out(root).map(|()| report.join("\n"))
+
+    let _guard = root.write_lock.lock();
+    let mut plan = Plan::default();
+    let mut report = Vec::new();
+    for (path, action) in actions {
+        report.push(plan.add(root, path, action)?);
+    }
+    plan.write(root)?;
+    Ok(report.join("\n"))
 }
