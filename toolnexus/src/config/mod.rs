@@ -41,6 +41,5 @@ mod vars;
 
 pub use input::Config;
 pub(crate) use load::{Loaded, Prints, load};
-pub(crate) use settings as own;
 #[cfg(feature = "builtins")]
 pub(crate) use settings::Sources;

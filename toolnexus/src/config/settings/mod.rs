@@ -15,9 +15,9 @@ mod deserialize;
 mod merged;
 mod sources;
 
-pub(crate) use blocks::{A2aBlock, Llm};
+pub(crate) use blocks::Llm;
 #[cfg(feature = "cli")]
-pub(super) use blocks::{McpServerBlock, Settings};
+pub(super) use blocks::{A2aBlock, McpServerBlock, Settings};
 pub(crate) use merged::Merged;
 #[cfg(feature = "builtins")]
 pub(crate) use sources::Sources;
