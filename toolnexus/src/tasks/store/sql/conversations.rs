@@ -1,4 +1,4 @@
-//! Conversations as statements, with a lease that lets one run at a time add to each.
+//! The statements that store conversations, with a lease that lets one run at a time add to each.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::statement::{Argument, arguments};
-use super::{SqlStore, key, read};
+use super::{SqlStore, decode, key};
 use crate::auth::Scope;
 use crate::llm::{ConversationStore, Message};
 use crate::support::backoff::Backoff;
@@ -15,12 +15,16 @@ use crate::support::error::StoreError;
 use crate::support::ids::new_id;
 use crate::support::json::to_json;
 
-const LOCK_POLLS: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+/// The pauses between attempts to lock a conversation that another run holds.
+const LOCK_BACKOFF: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+/// How many times a lease is renewed within its own length.
+const RENEWALS_PER_LEASE: u32 = 5;
 
-/// One conversation, for as long as its lease is this run's.
+/// A lock on one conversation. Writes through it succeed only while this run holds the lease.
 struct Locked {
     store: SqlStore,
     key: String,
+    /// A random id that marks the lease as this run's.
     holder: String,
     _renewing: AbortOnDropHandle<Infallible>,
 }
@@ -28,17 +32,22 @@ struct Locked {
 #[async_trait]
 impl ConversationStore for SqlStore {
     async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
-        let select = "SELECT CAST(-1 AS BIGINT), messages FROM toolnexus_conversations WHERE key = $1
-                      UNION ALL SELECT kept, messages FROM toolnexus_messages WHERE conversation = $1
+        // The messages that schema version 1 stored sort first, as -1. Each later row keeps some of
+        // the messages so far, and adds its own.
+        let select = "SELECT CAST(-1 AS BIGINT), messages FROM toolnexus_conversations \
+                      WHERE key = $1
+                      UNION ALL SELECT kept, messages FROM toolnexus_messages \
+                      WHERE conversation = $1
                       ORDER BY 1";
-        let mut messages = Vec::new();
-        for (kept, added) in self
+        let rows = self
             .database
             .run(select, arguments![key(&(scope, id))])
-            .await?
-        {
+            .await?;
+
+        let mut messages = Vec::new();
+        for (kept, added) in rows {
             messages.truncate(usize::try_from(kept).unwrap_or(0));
-            messages.extend(read::<Vec<Message>>(&added)?);
+            messages.extend(decode::<Vec<Message>>(&added)?);
         }
         Ok(messages)
     }
@@ -55,15 +64,15 @@ impl ConversationStore for SqlStore {
         kept: usize,
     ) -> Result<(), StoreError> {
         let key = key(&(scope, id));
-        let create = "INSERT INTO toolnexus_conversations VALUES ($1, NULL, {now}, '[]') ON CONFLICT (key) DO UPDATE SET changed_at = {now}";
+        let create = "INSERT INTO toolnexus_conversations VALUES ($1, NULL, {now}, '[]') \
+                      ON CONFLICT (key) DO UPDATE SET changed_at = {now}";
         self.database.run(create, arguments![&*key]).await?;
+
+        let insert = "INSERT INTO toolnexus_messages VALUES ($1, $2, $3, $4)";
         self.database
-            .run(
-                "INSERT INTO toolnexus_messages VALUES ($1, $2, $3, $4)",
-                write(&key, messages, kept),
-            )
-            .await
-            .map(drop)
+            .run(insert, messages_row(&key, messages, kept))
+            .await?;
+        Ok(())
     }
 
     async fn lock(
@@ -75,40 +84,39 @@ impl ConversationStore for SqlStore {
         let key = key(&(scope, id));
         let holder = new_id();
         let take = "INSERT INTO toolnexus_conversations AS known VALUES ($1, $2, {now}, '[]')
-                    ON CONFLICT (key) DO UPDATE SET holder = $2, changed_at = {now} WHERE known.holder IS NULL OR known.changed_at <= {now} - $3
+                    ON CONFLICT (key) DO UPDATE SET holder = $2, changed_at = {now} \
+                    WHERE known.holder IS NULL OR known.changed_at <= {now} - $3
                     RETURNING changed_at, ''";
         let mut attempt = 0u32;
         while !self
             .database
-            .changes(take, arguments![&*key, &*holder, self.lease])
+            .try_write(take, arguments![&*key, &*holder, self.lease])
             .await?
         {
             attempt = attempt.saturating_add(1);
-            tokio::time::sleep(LOCK_POLLS.after(attempt)).await;
+            tokio::time::sleep(LOCK_BACKOFF.after(attempt)).await;
         }
-        let renewing = AbortOnDropHandle::new(tokio::spawn(renew(
-            store.clone(),
-            key.clone(),
-            holder.clone(),
-        )));
+
+        let renewing = tokio::spawn(renew(store.clone(), key.clone(), holder.clone()));
         Ok(Some(Box::new(Locked {
             store,
             key,
             holder,
-            _renewing: renewing,
+            _renewing: AbortOnDropHandle::new(renewing),
         })))
     }
 }
 
-/// The row that keeps the first `kept` of the stored messages, and adds the rest of `messages`.
-fn write(key: &str, messages: &[Message], kept: usize) -> Vec<Argument> {
+/// Returns the row that keeps the first `kept` stored messages, and adds the rest of `messages`.
+fn messages_row(key: &str, messages: &[Message], kept: usize) -> Vec<Argument> {
     let kept = kept.min(messages.len());
     arguments![key, kept, new_id(), to_json(&messages[kept..])]
 }
 
+/// Renews the lease on a conversation until it is aborted.
 async fn renew(store: SqlStore, key: String, holder: String) -> Infallible {
     loop {
-        tokio::time::sleep(store.lease / 5).await;
+        tokio::time::sleep(store.lease / RENEWALS_PER_LEASE).await;
         let update =
             "UPDATE toolnexus_conversations SET changed_at = {now} WHERE key = $1 AND holder = $2";
         let _ = store
@@ -136,27 +144,30 @@ impl ConversationStore for Locked {
         kept: usize,
     ) -> Result<(), StoreError> {
         let insert = "INSERT INTO toolnexus_messages
-                      SELECT key, $2, $3, $4 FROM toolnexus_conversations WHERE key = $1 AND holder = $5 {for share}
+                      SELECT key, $2, $3, $4 FROM toolnexus_conversations \
+                      WHERE key = $1 AND holder = $5 {for share}
                       RETURNING kept, ''";
-        let mut row = write(&self.key, messages, kept);
+        let mut row = messages_row(&self.key, messages, kept);
         row.push(self.holder.as_str().into());
-        let is_saved = self.store.database.changes(insert, row).await?;
-        is_saved
-            .then_some(())
-            .ok_or_else(|| StoreError::new("another process has taken the conversation over"))
+        if self.store.database.try_write(insert, row).await? {
+            Ok(())
+        } else {
+            Err(StoreError::new(
+                "another process has taken the conversation over",
+            ))
+        }
     }
 }
 
 impl Drop for Locked {
     fn drop(&mut self) {
-        let (database, row) = (
-            self.store.database.clone(),
-            arguments![&*self.key, &*self.holder],
-        );
-        // If this fails, the lease lapses by itself.
-        let releasing = async move {
-            database.run("UPDATE toolnexus_conversations SET holder = NULL WHERE key = $1 AND holder = $2", row).await
-        };
-        let _ = tokio::runtime::Handle::try_current().map(|runtime| runtime.spawn(releasing));
+        let database = self.store.database.clone();
+        let release =
+            "UPDATE toolnexus_conversations SET holder = NULL WHERE key = $1 AND holder = $2";
+        let arguments = arguments![&*self.key, &*self.holder];
+        // If there is no runtime, or the statement fails, the lease expires by itself.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { database.run(release, arguments).await });
+        }
     }
 }

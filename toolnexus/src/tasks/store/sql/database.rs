@@ -1,11 +1,11 @@
-//! A connection to either database, and the few words in which their SQL differs.
+//! One interface to the connections of either database.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::statement::{Argument, PATIENCE, Row};
+use super::statement::{Argument, Row, STATEMENT_TIMEOUT};
 use super::wakeups::Wakeups;
 use crate::support::error::StoreError;
 use crate::tasks::store::Location;
@@ -41,8 +41,10 @@ impl Database {
         Ok(Self { engine, wakeups })
     }
 
-    /// A statement is a task of its own. Its caller may stop polling it for a while, and it must
-    /// not hold a connection meanwhile.
+    /// Runs a statement and returns its rows.
+    ///
+    /// The statement runs as a Tokio task of its own. Its caller may stop polling for a while, and
+    /// must not hold a connection during that time.
     pub(super) async fn run(
         self: &Arc<Self>,
         sql: &'static str,
@@ -66,14 +68,16 @@ impl Database {
                 Engine::Postgres(postgres) => postgres.run(sql, arguments).await,
             }
         };
-        let late = |_| StoreError::new(format!("the database did not answer within {PATIENCE:?}"));
-        tokio::time::timeout(PATIENCE, running)
-            .await
-            .map_err(late)?
+        match tokio::time::timeout(STATEMENT_TIMEOUT, running).await {
+            Ok(result) => result,
+            Err(_) => Err(StoreError::new(format!(
+                "the database did not answer within {STATEMENT_TIMEOUT:?}"
+            ))),
+        }
     }
 
-    /// Whether a statement with `RETURNING` has changed a row.
-    pub(super) async fn changes(
+    /// Runs a statement that has a `RETURNING` clause, and returns whether it changed any row.
+    pub(super) async fn try_write(
         self: &Arc<Self>,
         sql: &'static str,
         arguments: Vec<Argument>,
@@ -81,7 +85,7 @@ impl Database {
         Ok(!self.run(sql, arguments).await?.is_empty())
     }
 
-    /// Wakes those who wait for this task, here and on other replicas.
+    /// Wakes the readers that wait for the task `id`, in this process and in other replicas.
     pub(super) fn announce(&self, id: &str) {
         self.wakeups.wake(id);
         match &self.engine {
@@ -92,12 +96,13 @@ impl Database {
         }
     }
 
-    /// How long a reader waits for a wake-up before it looks for itself.
-    pub(super) fn poll_every(&self) -> Duration {
+    /// Returns how long a reader waits for a notification before it polls the database.
+    pub(super) fn poll_interval(&self) -> Duration {
         match &self.engine {
-            // Nothing tells of what another process writes to the file.
+            // SQLite has no notifications for what another process writes to the file.
             #[cfg(feature = "sqlite")]
             Engine::Sqlite(_) => Duration::from_secs(1),
+            // PostgreSQL has notifications, so polling only covers one that was lost.
             #[cfg(feature = "postgres")]
             Engine::Postgres(_) => Duration::from_secs(5),
         }

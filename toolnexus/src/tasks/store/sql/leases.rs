@@ -4,71 +4,91 @@ use std::time::Duration;
 
 use super::statement::arguments;
 use super::webhooks::webhook_key;
-use super::{SqlStore, read};
+use super::{SqlStore, decode};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::support::json::to_json;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::store::Job;
 
+/// What to do to a lease.
+#[derive(Clone, Copy)]
+pub(super) enum LeaseUpdate {
+    Renew,
+    Release,
+}
+
 impl SqlStore {
-    /// Sets the leases of `jobs` to now, or releases them.
-    pub(super) async fn touch(&self, jobs: &[Job], is_held: bool) -> Result<(), StoreError> {
-        let runs: Vec<_> = jobs
-            .iter()
-            .filter(|job| job.webhook_id.is_none())
-            .map(|job| job.task_id.clone())
-            .collect();
-        let deliveries: Vec<_> = jobs
-            .iter()
-            .filter_map(|job| Some(webhook_key(&job.task_id, job.webhook_id.as_ref()?)))
-            .collect();
-        // A row that is locked is being written to, which touches it as well.
-        let statements = [
-            (runs, "UPDATE toolnexus_tasks SET touched = {now} * $2
-                    WHERE id IN (SELECT id FROM toolnexus_tasks WHERE id IN {items of $1} AND touched IS NOT NULL {skip locked})"),
-            (deliveries, "UPDATE toolnexus_webhooks SET touched = {now} * $2
-                          WHERE key IN (SELECT key FROM toolnexus_webhooks WHERE key IN {items of $1} {skip locked})"),
-        ];
-        for (keys, sql) in statements.into_iter().filter(|(keys, _)| !keys.is_empty()) {
-            self.database
-                .run(sql, arguments![to_json(&keys), u64::from(is_held)])
-                .await?;
+    /// Renews or releases the leases of `jobs`.
+    ///
+    /// It skips a row that is locked, since the write that holds the lock renews the lease too.
+    pub(super) async fn update_leases(
+        &self,
+        jobs: &[Job],
+        update: LeaseUpdate,
+    ) -> Result<(), StoreError> {
+        let mut task_ids = Vec::new();
+        let mut webhook_keys = Vec::new();
+        for job in jobs {
+            match &job.webhook_id {
+                None => task_ids.push(job.task_id.clone()),
+                Some(id) => webhook_keys.push(webhook_key(&job.task_id, id)),
+            }
+        }
+
+        // The statements multiply the current time by this, since 0 marks a released lease.
+        let factor: u64 = match update {
+            LeaseUpdate::Renew => 1,
+            LeaseUpdate::Release => 0,
+        };
+        if !task_ids.is_empty() {
+            let sql = "UPDATE toolnexus_tasks SET touched = {now} * $2
+                    WHERE id IN (SELECT id FROM toolnexus_tasks \
+                        WHERE id IN {items of $1} AND touched IS NOT NULL {skip locked})";
+            let arguments = arguments![to_json(&task_ids), factor];
+            self.database.run(sql, arguments).await?;
+        }
+        if !webhook_keys.is_empty() {
+            let sql = "UPDATE toolnexus_webhooks SET touched = {now} * $2
+                          WHERE key IN (SELECT key FROM toolnexus_webhooks \
+                              WHERE key IN {items of $1} {skip locked})";
+            let arguments = arguments![to_json(&webhook_keys), factor];
+            self.database.run(sql, arguments).await?;
         }
         Ok(())
     }
 
+    /// Claims abandoned runs, and then as many abandoned deliveries as `limit` still allows.
     pub(super) async fn claim_abandoned(
         &self,
         lease: Duration,
         limit: usize,
     ) -> Result<Vec<(Scope, Job)>, StoreError> {
+        let mut claimed = Vec::new();
+
         let runs = "UPDATE toolnexus_tasks SET touched = {now}
-                    WHERE id IN (SELECT id FROM toolnexus_tasks WHERE touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
+                    WHERE id IN (SELECT id FROM toolnexus_tasks \
+                        WHERE touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
                     RETURNING version, record";
-        let mut adopted = Vec::new();
         for (_, record) in self.database.run(runs, arguments![lease, limit]).await? {
-            let record: TaskRecord = read(&record)?;
-            adopted.push((record.scope().clone(), Job::run(record.task.id)));
+            let record: TaskRecord = decode(&record)?;
+            claimed.push((record.scope().clone(), Job::run(record.task.id)));
         }
+
         let deliveries = "UPDATE toolnexus_webhooks SET touched = {now}
                           WHERE key IN (SELECT key FROM toolnexus_webhooks
-                              WHERE next_version <= task_version AND touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
+                              WHERE next_version <= task_version AND touched <= {now} - $1 \
+                              ORDER BY touched LIMIT $2 {skip locked})
                           RETURNING next_version, job";
-        for (_, job) in self
-            .database
-            .run(deliveries, arguments![lease, limit - adopted.len()])
-            .await?
-        {
-            let (scope, task_id, id) = read(&job)?;
-            adopted.push((
-                scope,
-                Job {
-                    task_id,
-                    webhook_id: Some(id),
-                },
-            ));
+        let arguments = arguments![lease, limit - claimed.len()];
+        for (_, job) in self.database.run(deliveries, arguments).await? {
+            let (scope, task_id, webhook_id) = decode(&job)?;
+            let job = Job {
+                task_id,
+                webhook_id: Some(webhook_id),
+            };
+            claimed.push((scope, job));
         }
-        Ok(adopted)
+        Ok(claimed)
     }
 }

@@ -1,44 +1,75 @@
 //! The statements that list tasks.
 
-use std::time::SystemTime;
-
 use futures_util::{StreamExt as _, TryStreamExt as _, stream};
 
-use super::statement::{Argument, arguments};
-use super::{SqlStore, key, read};
+use super::statement::{Argument, Row, arguments};
+use super::timers::since_epoch;
+use super::{SqlStore, decode, key};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::store::{TaskPage, TaskQuery, TaskStore as _};
 use crate::wire::a2a::Timestamp;
 
-/// The statements that count and that page the tasks of a listing. Each choice of filters has its
-/// own, since a plan that is made for any would use no index.
+/// How many records of one listing are read at once.
+const CONCURRENT_READS: usize = 4;
+const NANOS_PER_MICRO: u128 = 1000;
+
+/// The statements for one combination of filters. Each combination has its own, because a query
+/// plan that had to suit all of them would use no index.
+///
+/// The parameters are the scope, the context, the state and the earliest time. `page` also takes
+/// the time and the id of the cursor, and the limit.
+struct Listing {
+    count: &'static str,
+    page: &'static str,
+}
+
 macro_rules! listing {
     ($filters:literal) => {
-        (
-            concat!("SELECT count(*), '' FROM toolnexus_tasks WHERE scope = $1 AND status_at >= $4 AND ", $filters),
-            concat!(
-                "SELECT status_at, id FROM toolnexus_tasks WHERE scope = $1 AND status_at >= $4 AND ",
+        Listing {
+            count: concat!(
+                "SELECT count(*), '' FROM toolnexus_tasks \
+                 WHERE scope = $1 AND status_at >= $4 AND ",
+                $filters
+            ),
+            page: concat!(
+                "SELECT status_at, id FROM toolnexus_tasks \
+                 WHERE scope = $1 AND status_at >= $4 AND ",
                 $filters,
                 " AND (status_at, id) < ($5, $6) ORDER BY status_at DESC, id DESC LIMIT $7"
             ),
-        )
+        }
     };
 }
 
-pub(super) fn micros(time: Option<Timestamp>) -> u64 {
-    let since_1970 = time.and_then(|time| {
-        SystemTime::from(time)
-            .duration_since(SystemTime::UNIX_EPOCH)
-            .ok()
-    });
-    since_1970.map_or(0, |time| {
-        time.as_nanos()
-            .div_ceil(1000)
-            .try_into()
-            .unwrap_or(u64::MAX)
-    })
+impl Listing {
+    fn of(query: &TaskQuery) -> Self {
+        match (&query.context_id, query.state) {
+            (Some(_), _) => listing!("context = $2 AND ($3 IS NULL OR state = $3)"),
+            (None, Some(_)) => listing!("$2 IS NULL AND state = $3"),
+            (None, None) => listing!("$2 IS NULL AND $3 IS NULL"),
+        }
+    }
+}
+
+/// Returns the parameters that both statements of a [`Listing`] take.
+fn filter_arguments(scope: &Scope, query: &TaskQuery) -> Vec<Argument> {
+    arguments![
+        key(scope),
+        Argument::Text(query.context_id.as_ref().map(key)),
+        Argument::Text(query.state.map(|state| state.to_string())),
+        status_micros(query.since)
+    ]
+}
+
+/// Converts the timestamp of a status to the microseconds of its column, with 0 for none.
+pub(super) fn status_micros(time: Option<Timestamp>) -> u64 {
+    let Some(time) = time else {
+        return 0;
+    };
+    let micros = since_epoch(time).as_nanos().div_ceil(NANOS_PER_MICRO);
+    micros.try_into().unwrap_or(u64::MAX)
 }
 
 impl SqlStore {
@@ -47,90 +78,77 @@ impl SqlStore {
         scope: &Scope,
         query: &TaskQuery,
     ) -> Result<TaskPage, StoreError> {
-        let filters = || {
-            let (context, state) = (
-                query.context_id.as_ref().map(key),
-                query.state.map(|state| state.to_string()),
-            );
-            arguments![
-                key(scope),
-                Argument::Text(context),
-                Argument::Text(state),
-                micros(query.since)
-            ]
-        };
-        let (count, select) = match (&query.context_id, query.state) {
-            (Some(_), _) => listing!("context = $2 AND ($3 IS NULL OR state = $3)"),
-            (None, Some(_)) => listing!("$2 IS NULL AND state = $3"),
-            (None, None) => listing!("$2 IS NULL AND $3 IS NULL"),
-        };
-        let kept = "SELECT CAST(COALESCE(sum(tasks), 0) AS BIGINT), '' FROM toolnexus_counts WHERE scope = $1";
-        let total = match query {
-            TaskQuery {
-                context_id: None,
-                state: None,
-                since: None,
-                ..
-            } => self.database.run(kept, arguments![key(scope)]).await?,
-            _ => self.database.run(count, filters()).await?,
-        };
-        let (time, id) = query
-            .before
-            .as_ref()
-            .map_or((u64::MAX, ""), |(time, id)| (micros(*time), id));
+        let total = self.count_matching(scope, query).await?;
 
+        let (cursor_time, cursor_id) = match &query.before {
+            Some((time, id)) => (status_micros(*time), id.as_str()),
+            None => (u64::MAX, ""),
+        };
+        // One row past the limit shows whether another page follows.
+        let row_limit = query.limit.saturating_add(1);
+        let mut arguments = filter_arguments(scope, query);
+        arguments.extend(arguments![cursor_time, cursor_id, row_limit]);
         let rows = self
             .database
-            .run(
-                select,
-                filters()
-                    .into_iter()
-                    .chain(arguments![time, id, query.limit.saturating_add(1)])
-                    .collect(),
-            )
+            .run(Listing::of(query).page, arguments)
             .await?;
-        let more = rows.len() > query.limit;
-        let records = stream::iter(rows)
+        let has_more = rows.len() > query.limit;
+
+        let records: Vec<_> = stream::iter(rows)
             .take(query.limit)
             .map(async |(_, id)| self.get(scope, &id).await)
-            .buffered(4);
-        let tasks = records
-            .try_collect::<Vec<_>>()
-            .await?
-            .into_iter()
-            .flatten()
-            .map(|record| record.task)
-            .collect();
-        Ok(TaskPage::new(
-            tasks,
-            total.first().map_or(0, |(total, _)| *total as usize),
-            more,
-        ))
+            .buffered(CONCURRENT_READS)
+            .try_collect()
+            .await?;
+        // A task that was pruned in the meantime has no record, and is left out.
+        let tasks = records.into_iter().flatten().map(|record| record.task);
+        Ok(TaskPage::new(tasks.collect(), total, has_more))
+    }
+
+    async fn count_matching(&self, scope: &Scope, query: &TaskQuery) -> Result<usize, StoreError> {
+        let has_filter =
+            query.context_id.is_some() || query.state.is_some() || query.since.is_some();
+        let rows = if has_filter {
+            let arguments = filter_arguments(scope, query);
+            self.database
+                .run(Listing::of(query).count, arguments)
+                .await?
+        } else {
+            // Triggers keep the count of each scope, which saves a scan.
+            let select = "SELECT CAST(COALESCE(sum(tasks), 0) AS BIGINT), '' \
+                          FROM toolnexus_counts WHERE scope = $1";
+            self.database.run(select, arguments![key(scope)]).await?
+        };
+        Ok(rows.first().map_or(0, |(total, _)| *total as usize))
     }
 
     pub(super) async fn select_latest(
         &self,
-        waiting: bool,
+        only_waiting: bool,
         limit: usize,
     ) -> Result<Vec<TaskRecord>, StoreError> {
-        let select = match waiting {
-            true => "SELECT changed_at, record FROM toolnexus_tasks WHERE state IN ('input-required', 'auth-required')
-                ORDER BY changed_at DESC LIMIT $1",
-            false => "SELECT * FROM (SELECT changed_at, record FROM toolnexus_tasks WHERE touched IS NULL ORDER BY changed_at DESC LIMIT $1) AS idle
-                UNION ALL SELECT changed_at, record FROM toolnexus_tasks WHERE touched IS NOT NULL ORDER BY 1 DESC LIMIT $1",
+        let select = if only_waiting {
+            "SELECT changed_at, record FROM toolnexus_tasks \
+                WHERE state IN ('input-required', 'auth-required')
+                ORDER BY changed_at DESC LIMIT $1"
+        } else {
+            "SELECT * FROM (SELECT changed_at, record FROM toolnexus_tasks \
+                    WHERE touched IS NULL ORDER BY changed_at DESC LIMIT $1) AS idle
+                UNION ALL SELECT changed_at, record FROM toolnexus_tasks \
+                    WHERE touched IS NOT NULL ORDER BY 1 DESC LIMIT $1"
         };
-        let current = async |(_, snapshot): (_, String)| {
-            let snapshot: TaskRecord = read(&snapshot)?;
+        let rows = self.database.run(select, arguments![limit]).await?;
+
+        // A snapshot may lack the latest events, so it serves only to name the task.
+        let current_record = async |(_, snapshot): Row| {
+            let snapshot: TaskRecord = decode(&snapshot)?;
             self.get(snapshot.scope(), &snapshot.task.id).await
         };
-        let records = stream::iter(self.database.run(select, arguments![limit]).await?)
-            .map(current)
-            .buffered(4);
-        Ok(records
-            .try_collect::<Vec<_>>()
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+        let records: Vec<_> = stream::iter(rows)
+            .map(current_record)
+            .buffered(CONCURRENT_READS)
+            .try_collect()
+            .await?;
+        Ok(records.into_iter().flatten().collect())
     }
 }

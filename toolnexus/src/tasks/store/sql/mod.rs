@@ -1,5 +1,9 @@
-//! Tasks and conversations in SQLite or PostgreSQL. Each operation is one statement, the same for
-//! both.
+//! Stores tasks and conversations in SQLite or PostgreSQL.
+//!
+//! Each write that must be atomic is a single statement, and triggers keep the other tables in
+//! step. So a replica that is paused between two statements holds no lock. The statements are the
+//! same for both databases, apart from a few placeholders such as `{now}` that each engine expands.
+//! The files in `schema` explain the tables.
 
 mod conversations;
 mod database;
@@ -29,27 +33,39 @@ use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::limits::Limits;
 
-/// A store in a database, which outlives the process. It needs the feature `sqlite` or `postgres`.
+/// The length of the hash that stands for a value in an index.
+const KEY_BYTES: usize = 20;
+
+/// A store in a SQL database, whose tasks outlive the process. It needs the feature `sqlite` or
+/// `postgres`.
 ///
 /// Give it to [`App::store`](crate::App::store), where it also holds the agents' conversations, or
 /// to [`Client::store`](crate::Client::store). Clones share their connections.
 ///
 /// ```no_run
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let app = toolnexus::App::default().store(toolnexus::SqlStore::open("sqlite:tasks.db").await?);
+/// let store = toolnexus::SqlStore::open("sqlite:tasks.db").await?;
+/// let app = toolnexus::App::default().store(store);
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct SqlStore {
     database: Arc<Database>,
-    /// How long a run that has gone silent keeps its conversation.
+    /// How long a run keeps its lock on a conversation without renewing it.
     lease: Duration,
 }
 
 impl SqlStore {
     /// Opens `sqlite:FILE`, `file:DIR` or `postgres://…`, and brings its schema up to date.
     ///
-    /// A database whose schema is newer than this release knows is refused, and left as it is.
+    /// A SQLite file and its directory are created if they are missing. `file:DIR` stands for
+    /// `sqlite:DIR/toolnexus.db`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the URL has none of these forms or needs a feature that is off, or if the database
+    /// cannot be opened or migrated. A database whose schema is newer than this release knows is
+    /// refused, and left unchanged.
     pub async fn open(url: &str) -> Result<Self, StoreError> {
         let database = Database::open(url).await?;
         let store = Self {
@@ -67,14 +83,14 @@ impl std::fmt::Debug for SqlStore {
     }
 }
 
-/// Stands for a value in an index, however long that is and whatever it holds.
+/// Hashes a value for use in an index, since callers choose values of any length and content.
 fn key(value: &impl Serialize) -> String {
-    fingerprint(&[to_json(value).as_bytes()], 20)
+    fingerprint(&[to_json(value).as_bytes()], KEY_BYTES)
 }
 
-/// Reads JSON that this store wrote. It wraps requests, and so may nest a little deeper than they
-/// may.
-fn read<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
+/// Decodes JSON that this store wrote. That JSON wraps the content of requests, and so may nest a
+/// little deeper than `serde_json` allows a request to.
+fn decode<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
     let mut reader = serde_json::Deserializer::from_str(json);
     reader.disable_recursion_limit();
     T::deserialize(&mut reader).map_err(StoreError::new)

@@ -1,5 +1,7 @@
-//! PostgreSQL: a pool, and one connection that hears of other replicas' appends and of the database
-//! going down.
+//! The PostgreSQL engine: a pool, and one connection that listens for notifications.
+//!
+//! The listener learns of other replicas' appends. It is also the health check, which lets
+//! statements fail at once while the database is down.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,10 +14,11 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::migrations::migrate;
-use super::statement::{Argument, PATIENCE, Row, Words, fetch, spell};
+use super::statement::{Argument, Dialect, Row, STATEMENT_TIMEOUT, expand, fetch};
 use super::wakeups::Wakeups;
 use crate::support::error::StoreError;
 
+/// Ends the body of a trigger function, and creates the trigger of the same name.
 macro_rules! trigger {
     ($name:literal, $change:literal) => {
         concat!(
@@ -30,7 +33,7 @@ macro_rules! trigger {
     };
 }
 
-const WORDS: Words = &[
+const DIALECT: Dialect = &[
     (
         "{after each append}",
         "CREATE FUNCTION toolnexus_appended() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN",
@@ -67,7 +70,7 @@ const WORDS: Words = &[
         "{end of pruned task}",
         trigger!("toolnexus_pruned", "DELETE ON toolnexus_tasks"),
     ),
-    // Two at once could each hold a count that the other needs.
+    // Two prunes at once could deadlock, each locking a row of counts that the other needs.
     (
         "{no other prunes}",
         "(SELECT pg_try_advisory_xact_lock(hashtext('toolnexus_prune')))",
@@ -82,19 +85,26 @@ const WORDS: Words = &[
     ("{for share}", "FOR SHARE"),
 ];
 
-const CONNECTIONS: u32 = 10;
-/// The ids that fit the 8,000 bytes of one notification.
-const ANNOUNCED: usize = 200;
-/// After this much silence the database is asked whether it is there, and has as long to answer.
-const PING: Duration = Duration::from_secs(2);
+const POOL_SIZE: u32 = 10;
+/// How many task ids fit in the 8,000 bytes of one notification.
+const IDS_PER_NOTIFICATION: usize = 200;
+/// How many task ids may wait to be announced. Further ones are dropped.
+const MAX_UNANNOUNCED: usize = 16 * IDS_PER_NOTIFICATION;
+/// The pause after a notification, in which ids gather for the next.
+const NOTIFICATION_PAUSE: Duration = Duration::from_millis(2);
+/// The listener pings the database after this much silence, and waits as long for the answer.
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
-/// The pool, or why the database cannot be reached. Each outage ends with a new pool, since a
-/// connection to an address that has gone silent would keep its place in the old one.
-type Reach = Result<PgPool, String>;
+/// The pool, or the reason why the database cannot be reached.
+///
+/// Each outage ends with a new pool, since a connection to an address that no longer answers would
+/// keep its place in the old one.
+type PoolStatus = Result<PgPool, String>;
 
 pub(super) struct Postgres {
-    pool: watch::Receiver<Reach>,
+    pool: watch::Receiver<PoolStatus>,
+    /// The ids of changed tasks, to be announced to the other replicas.
     changed: mpsc::Sender<String>,
     _listening: AbortOnDropHandle<Infallible>,
 }
@@ -106,27 +116,12 @@ impl Postgres {
             StoreError::new("its URL must look like `postgres://user:password@host:5432/database`")
         })?;
         let options = options.disable_statement_logging();
-        let connected = timeout(PATIENCE, PgConnection::connect_with(&options))
-            .await
-            .map_err(|_| StoreError::new("the database does not answer"))?;
-        let mut connection = connected.map_err(StoreError::new)?;
-        let mut transaction = connection.begin().await.map_err(StoreError::new)?;
-        let take_turn =
-            "SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL client_min_messages = warning;
-                         SELECT pg_advisory_xact_lock(hashtext('toolnexus_schema'))";
-        sqlx::raw_sql(take_turn)
-            .execute(&mut *transaction)
-            .await
-            .map_err(StoreError::new)?;
-        let has_schema = "SELECT count(*) FROM pg_tables WHERE tablename = 'toolnexus_schema' AND schemaname = current_schema()";
-        migrate::<sqlx::Postgres>(&mut transaction, WORDS, has_schema).await?;
-        transaction.commit().await.map_err(StoreError::new)?;
-        let _ = connection.close().await;
+        migrate_schema(&options).await?;
 
-        let (report, pool) = watch::channel(Ok(new_pool(&options, CONNECTIONS)));
-        let listening = tokio::spawn(listen(options, wakeups.clone(), report));
-        let (changed, unannounced) = mpsc::channel(16 * ANNOUNCED);
-        tokio::spawn(announce(pool.clone(), unannounced));
+        let (status, pool) = watch::channel(Ok(new_pool(&options, POOL_SIZE)));
+        let listening = tokio::spawn(keep_listening(options, wakeups.clone(), status));
+        let (changed, unannounced) = mpsc::channel(MAX_UNANNOUNCED);
+        tokio::spawn(send_notifications(pool.clone(), unannounced));
         Ok(Self {
             pool,
             changed,
@@ -134,92 +129,143 @@ impl Postgres {
         })
     }
 
-    /// If this is lost, readers elsewhere find the change when they next look for themselves.
+    /// Tells the other replicas that the task `id` has changed. If the notification is lost, their
+    /// readers find the change when they next poll.
     pub(super) fn announce(&self, id: &str) {
         let _ = self.changed.try_send(id.to_owned());
     }
 
-    /// Fails at once while the database is down, where the pool would go on trying to connect.
+    /// Runs a statement. It fails at once while the database is down, when the pool by itself would
+    /// keep trying to connect.
     pub(super) async fn run(
         &self,
         sql: &str,
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
-        let mut reach = self.pool.clone();
-        let pool = reach.borrow_and_update().clone().map_err(StoreError::new)?;
-        let down = async { reach.wait_for(Result::is_err).await.ok()?.clone().err() };
+        let mut status = self.pool.clone();
+        let pool = status
+            .borrow_and_update()
+            .clone()
+            .map_err(StoreError::new)?;
+        let outage = async {
+            let failed = status.wait_for(Result::is_err).await.ok()?;
+            failed.clone().err()
+        };
         tokio::select! {
             biased;
-            Some(cause) = down => Err(StoreError::new(cause)),
-            rows = async { fetch!(&pool, spell(WORDS, sql), arguments) } => rows,
+            Some(cause) = outage => Err(StoreError::new(cause)),
+            rows = async { fetch!(&pool, expand(DIALECT, sql), arguments) } => rows,
         }
     }
+}
+
+/// Migrates the schema on a connection of its own, under a lock that makes other replicas wait.
+async fn migrate_schema(options: &PgConnectOptions) -> Result<(), StoreError> {
+    let mut connection = timeout(STATEMENT_TIMEOUT, PgConnection::connect_with(options))
+        .await
+        .map_err(|_| StoreError::new("the database does not answer"))?
+        .map_err(StoreError::new)?;
+    let mut transaction = connection.begin().await.map_err(StoreError::new)?;
+
+    let take_lock = "SET LOCAL idle_in_transaction_session_timeout = '10s'; \
+                         SET LOCAL client_min_messages = warning;
+                         SELECT pg_advisory_xact_lock(hashtext('toolnexus_schema'))";
+    sqlx::raw_sql(take_lock)
+        .execute(&mut *transaction)
+        .await
+        .map_err(StoreError::new)?;
+
+    let count_schema_tables = "SELECT count(*) FROM pg_tables \
+                               WHERE tablename = 'toolnexus_schema' \
+                               AND schemaname = current_schema()";
+    migrate::<sqlx::Postgres>(&mut transaction, DIALECT, count_schema_tables).await?;
+    transaction.commit().await.map_err(StoreError::new)?;
+    let _ = connection.close().await;
+    Ok(())
 }
 
 fn new_pool(options: &PgConnectOptions, size: u32) -> PgPool {
-    let pool = PgPoolOptions::new()
+    PgPoolOptions::new()
         .max_connections(size)
-        .acquire_timeout(PATIENCE)
-        .test_before_acquire(false);
-    // One that was in use a moment ago is not worth a round trip to test.
-    let pool = pool.before_acquire(|connection, about| {
-        Box::pin(
-            async move { Ok(about.idle_for < RECONNECT_PAUSE || connection.ping().await.is_ok()) },
-        )
-    });
-    pool.connect_lazy_with(options.clone())
+        .acquire_timeout(STATEMENT_TIMEOUT)
+        .test_before_acquire(false)
+        .before_acquire(|connection, metadata| {
+            Box::pin(async move {
+                // A connection that was in use a moment ago is not worth a round trip to test.
+                let was_just_used = metadata.idle_for < RECONNECT_PAUSE;
+                Ok(was_just_used || connection.ping().await.is_ok())
+            })
+        })
+        .connect_lazy_with(options.clone())
 }
 
-/// A transaction that notifies takes one lock for the whole server until its commit is on disk. So
-/// appends do not notify, and can share a flush, and their ids follow here, many at a time.
-async fn announce(pool: watch::Receiver<Reach>, mut changed: mpsc::Receiver<String>) {
+/// Sends the ids of changed tasks to the other replicas, many in each notification.
+///
+/// A transaction that notifies holds a server-wide lock until its commit is on disk. So appends do
+/// not notify by themselves, which lets them share a flush.
+async fn send_notifications(
+    status: watch::Receiver<PoolStatus>,
+    mut changed: mpsc::Receiver<String>,
+) {
     let mut ids = Vec::new();
-    while changed.recv_many(&mut ids, ANNOUNCED).await > 0 {
+    while changed.recv_many(&mut ids, IDS_PER_NOTIFICATION).await > 0 {
         let notify = sqlx::query("SELECT pg_notify('toolnexus', $1)").bind(ids.join(" "));
-        let reach = pool.borrow().clone();
-        if let Ok(pool) = reach {
-            let _ = timeout(PING, notify.execute(&pool)).await;
+        let pool = status.borrow().clone();
+        if let Ok(pool) = pool {
+            let _ = timeout(PING_TIMEOUT, notify.execute(&pool)).await;
         }
         ids.clear();
-        tokio::time::sleep(Duration::from_millis(2)).await;
+        tokio::time::sleep(NOTIFICATION_PAUSE).await;
     }
 }
 
-async fn listen(
+/// Listens for notifications. After each failure it marks the database as down, and reconnects.
+async fn keep_listening(
     options: PgConnectOptions,
     wakeups: Arc<Wakeups>,
-    reach: watch::Sender<Reach>,
+    status: watch::Sender<PoolStatus>,
 ) -> Infallible {
     loop {
-        let Err(cause) = hear(&options, &wakeups, &reach).await;
-        reach.send_modify(|reach| *reach = Err(format!("the database cannot be reached: {cause}")));
+        let Err(cause) = listen(&options, &wakeups, &status).await;
+        status.send_modify(|status| {
+            *status = Err(format!("the database cannot be reached: {cause}"));
+        });
         tokio::time::sleep(RECONNECT_PAUSE).await;
     }
 }
 
-async fn hear(
+/// Connects, marks the database as up, and passes notifications on until the connection fails.
+async fn listen(
     options: &PgConnectOptions,
     wakeups: &Wakeups,
-    reach: &watch::Sender<Reach>,
+    status: &watch::Sender<PoolStatus>,
 ) -> Result<Infallible, Box<dyn std::error::Error + Send + Sync>> {
-    let mut listener = timeout(PING, PgListener::connect_with(&new_pool(options, 1))).await??;
+    let mut listener = timeout(
+        PING_TIMEOUT,
+        PgListener::connect_with(&new_pool(options, 1)),
+    )
+    .await??;
     listener.eager_reconnect(false);
-    timeout(PING, listener.listen("toolnexus")).await??;
-    if reach.borrow().is_err() {
-        reach.send_modify(|reach| *reach = Ok(new_pool(options, CONNECTIONS)));
+    timeout(PING_TIMEOUT, listener.listen("toolnexus")).await??;
+
+    if status.borrow().is_err() {
+        status.send_modify(|status| *status = Ok(new_pool(options, POOL_SIZE)));
         tracing::info!("the database is back");
     }
-    // What was appended meanwhile went unheard.
+    // Notifications that were sent while nothing was listening are lost.
     wakeups.wake_all();
+
     loop {
-        match timeout(PING, listener.try_recv()).await {
-            Ok(heard) => heard?
-                .ok_or("it closed the connection")?
-                .payload()
-                .split(' ')
-                .for_each(|id| wakeups.wake(id)),
+        match timeout(PING_TIMEOUT, listener.try_recv()).await {
+            Ok(received) => {
+                let notification = received?.ok_or("it closed the connection")?;
+                for id in notification.payload().split(' ') {
+                    wakeups.wake(id);
+                }
+            }
             Err(_) => {
-                timeout(PING, sqlx::raw_sql("SELECT 1").execute(&mut listener)).await??;
+                let ping = sqlx::raw_sql("SELECT 1").execute(&mut listener);
+                timeout(PING_TIMEOUT, ping).await??;
             }
         }
     }

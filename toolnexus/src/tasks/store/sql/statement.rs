@@ -4,31 +4,39 @@ use std::time::Duration;
 
 use sqlx::AssertSqlSafe;
 
-/// The longest that one statement may take, the wait for a connection included.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+use crate::support::limits::millis;
 
-/// What each `{word}` in a statement stands for.
-pub(super) type Words = &'static [(&'static str, &'static str)];
+/// The longest that one statement may take, including the wait for a connection.
+pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) fn spell(words: Words, sql: &str) -> AssertSqlSafe<String> {
-    let (mut spelt, mut rest) = (String::with_capacity(2 * sql.len()), sql);
-    while let Some((start, end)) = rest.find('{').zip(rest.find('}')) {
-        let word = &rest[start..=end];
-        spelt.extend([
-            &rest[..start],
-            words
-                .iter()
-                .find(|(known, _)| *known == word)
-                .map_or(word, |(_, meaning)| meaning),
-        ]);
+/// The SQL that each `{placeholder}` in a statement stands for in one database.
+pub(super) type Dialect = &'static [(&'static str, &'static str)];
+
+/// Replaces each placeholder in `sql` that `dialect` defines, and leaves other braces as they are.
+pub(super) fn expand(dialect: Dialect, sql: &str) -> AssertSqlSafe<String> {
+    let mut expanded = String::with_capacity(2 * sql.len());
+    let mut rest = sql;
+    while let Some(start) = rest.find('{')
+        && let Some(end) = rest.find('}')
+    {
+        let placeholder = &rest[start..=end];
+        let replacement = dialect
+            .iter()
+            .find(|(name, _)| *name == placeholder)
+            .map_or(placeholder, |(_, replacement)| replacement);
+        expanded.push_str(&rest[..start]);
+        expanded.push_str(replacement);
         rest = &rest[end + 1..];
     }
-    AssertSqlSafe(spelt + rest)
+    expanded.push_str(rest);
+    AssertSqlSafe(expanded)
 }
 
-/// Every statement gives rows of this shape.
+/// The shape of every row that a statement returns. A statement that needs only the number selects
+/// `''` as its text.
 pub(super) type Row = (i64, String);
 
+/// The value of one `$n` parameter, where `None` is NULL.
 pub(super) enum Argument {
     Text(Option<String>),
     Number(Option<i64>),
@@ -36,7 +44,7 @@ pub(super) enum Argument {
 
 impl From<String> for Argument {
     fn from(text: String) -> Self {
-        // PostgreSQL has no NUL in text. Only an id that a caller made up can hold one.
+        // PostgreSQL does not allow NUL in text. Only an id that a caller made up can contain one.
         Self::Text(Some(if text.contains('\0') {
             text.replace('\0', "\u{fffd}")
         } else {
@@ -64,37 +72,37 @@ impl From<usize> for Argument {
 }
 
 impl From<Duration> for Argument {
-    fn from(time: Duration) -> Self {
-        // Capped, so that no sum with a time overflows, and a released lease is always old enough.
-        (crate::support::limits::millis(u64::MAX)
-            .min(time)
-            .as_millis() as u64)
-            .into()
+    /// Converts a duration to milliseconds.
+    fn from(duration: Duration) -> Self {
+        // The cap keeps a sum with a time from overflowing. It also keeps `{now}` minus a lease
+        // above 0, the value that marks a released lease.
+        let longest = millis(u64::MAX);
+        (duration.min(longest).as_millis() as u64).into()
     }
 }
 
-/// The arguments of a statement, from values of any of their types.
+/// Builds the arguments of a statement from values that convert to [`Argument`].
 macro_rules! arguments {
-    ($($value:expr),*) => { vec![$($crate::tasks::store::sql::statement::Argument::from($value)),*] };
+    ($($value:expr),*) => {
+        vec![$($crate::tasks::store::sql::statement::Argument::from($value)),*]
+    };
 }
 pub(super) use arguments;
 
-/// Runs a statement on a pool of either kind.
+/// Runs a statement on a pool or a connection of either database, and returns all its rows.
 macro_rules! fetch {
-    ($pool:expr, $sql:expr, $arguments:expr) => {{
-        let bound =
-            $arguments
-                .iter()
-                .fold(sqlx::query_as($sql), |query, argument| match argument {
-                    $crate::tasks::store::sql::statement::Argument::Text(text) => {
-                        query.bind(text.as_deref())
-                    }
-                    $crate::tasks::store::sql::statement::Argument::Number(number) => {
-                        query.bind(*number)
-                    }
-                });
-        bound
-            .fetch_all($pool)
+    ($executor:expr, $sql:expr, $arguments:expr) => {{
+        use $crate::tasks::store::sql::statement::Argument;
+
+        let mut query = sqlx::query_as($sql);
+        for argument in $arguments.iter() {
+            query = match argument {
+                Argument::Text(text) => query.bind(text.as_deref()),
+                Argument::Number(number) => query.bind(*number),
+            };
+        }
+        query
+            .fetch_all($executor)
             .await
             .map_err($crate::support::error::StoreError::new)
     }};

@@ -1,15 +1,17 @@
-//! Tasks, their events, their webhooks and their leases as statements.
-
-use std::time::Duration;
+//! Implements [`TaskStore`] with the statements for a task's record, its log and tickets.
+//!
+//! The statements for listings, webhooks, leases and retention are in the modules of those names.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::listing::micros;
-use super::statement::{Argument, arguments};
+use super::leases::LeaseUpdate;
+use super::listing::status_micros;
+use super::statement::{Argument, Row, arguments};
 use super::timers::wake_millis;
-use super::{SqlStore, key, read};
+use super::{SqlStore, decode, key};
 use crate::auth::Scope;
 use crate::llm::ConversationStore;
 use crate::support::error::StoreError;
@@ -18,63 +20,76 @@ use crate::support::limits::Limits;
 use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 
-/// A read stores the record anew if it had to apply more than this many appends, or bytes of them,
-/// and those outweigh the record. So all the snapshots of a task together are no larger than about
-/// twice its log.
+/// A read saves a new snapshot of the record if it had to apply more than this many appends, or
+/// more than [`SNAPSHOT_AFTER_BYTES`] of them.
 const SNAPSHOT_AFTER_APPENDS: usize = 32;
 const SNAPSHOT_AFTER_BYTES: usize = 256 * 1024;
 
+/// Returns whether `appends`, the rows that follow `snapshot`, call for a new snapshot.
+///
+/// They must also be larger than the old snapshot. That keeps all the snapshots ever written for a
+/// task within about twice the size of its log.
+fn needs_snapshot(snapshot: &str, appends: &[Row]) -> bool {
+    let bytes: usize = appends.iter().map(|(_, events)| events.len()).sum();
+    let is_slow_to_read = appends.len() > SNAPSHOT_AFTER_APPENDS || bytes > SNAPSHOT_AFTER_BYTES;
+    is_slow_to_read && bytes > snapshot.len()
+}
+
 impl SqlStore {
-    async fn version(&self, scope: &Scope, id: &str) -> Result<Option<i64>, StoreError> {
+    async fn version(&self, scope: &Scope, id: &str) -> Result<Option<u64>, StoreError> {
+        let select = "SELECT version, '' FROM toolnexus_tasks WHERE id = $1 AND scope = $2";
         let rows = self
             .database
-            .run(
-                "SELECT version, '' FROM toolnexus_tasks WHERE id = $1 AND scope = $2",
-                arguments![id, key(scope)],
-            )
+            .run(select, arguments![id, key(scope)])
             .await?;
-        Ok(rows.first().map(|(version, _)| *version))
+        Ok(rows.first().map(|(version, _)| version.unsigned_abs()))
     }
 }
 
 #[async_trait]
 impl TaskStore for SqlStore {
     async fn create(&self, record: &TaskRecord) -> Result<Option<TaskRecord>, StoreError> {
-        let (task, scope) = (record.task(), record.scope());
-        let insert = "INSERT INTO toolnexus_tasks VALUES ($1, $2, $3, $4, 0, $5, $6, {now}, {now}, 0, $7, NULL) ON CONFLICT DO NOTHING RETURNING version, ''";
-        let row = arguments![
+        let task = record.task();
+        let scope = record.scope();
+        let insert = "INSERT INTO toolnexus_tasks \
+                      VALUES ($1, $2, $3, $4, 0, $5, $6, {now}, {now}, 0, $7, NULL) \
+                      ON CONFLICT DO NOTHING RETURNING version, ''";
+        let arguments = arguments![
             &*task.id,
             key(scope),
             key(&task.context_id),
             record.message_key(),
             task.state().to_string(),
-            micros(task.status.timestamp),
+            status_micros(task.status.timestamp),
             to_json(record)
         ];
-        if self.database.changes(insert, row).await? {
+        if self.database.try_write(insert, arguments).await? {
             return Ok(None);
         }
-        let first = self
+
+        let select = "SELECT version, id FROM toolnexus_tasks WHERE message_key = $1";
+        let rows = self
             .database
-            .run(
-                "SELECT version, id FROM toolnexus_tasks WHERE message_key = $1",
-                arguments![record.message_key()],
-            )
+            .run(select, arguments![record.message_key()])
             .await?;
-        let first = match first.first() {
-            Some((_, id)) => self.get(scope, id).await?,
-            None => None,
-        };
-        first
-            .map(Some)
-            .ok_or_else(|| StoreError::new("the task of the same message was being pruned"))
+        if let Some((_, id)) = rows.first()
+            && let Some(existing) = self.get(scope, id).await?
+        {
+            return Ok(Some(existing));
+        }
+        Err(StoreError::new(
+            "the task of the same message was being pruned",
+        ))
     }
 
     async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {
-        let select = "SELECT CAST(-1 AS BIGINT), record FROM toolnexus_tasks WHERE id = $1 AND scope = $2
+        // The snapshot sorts first, as -1, and the appends that it lacks follow in order.
+        let select = "SELECT CAST(-1 AS BIGINT), record FROM toolnexus_tasks \
+                      WHERE id = $1 AND scope = $2
                       UNION ALL
                       SELECT from_version, events FROM toolnexus_events
-                      WHERE task_id = $1 AND from_version >= (SELECT snapshot FROM toolnexus_tasks WHERE id = $1 AND scope = $2)
+                      WHERE task_id = $1 AND from_version >= \
+                          (SELECT snapshot FROM toolnexus_tasks WHERE id = $1 AND scope = $2)
                       ORDER BY 1";
         let rows = self
             .database
@@ -83,22 +98,18 @@ impl TaskStore for SqlStore {
         let Some(((_, snapshot), appends)) = rows.split_first() else {
             return Ok(None);
         };
-        let mut record: TaskRecord = read(snapshot)?;
+
+        let mut record: TaskRecord = decode(snapshot)?;
         for (_, events) in appends {
-            read::<Vec<Event>>(events)?
-                .iter()
-                .for_each(|event| record.apply(event));
+            record.apply_all(&decode::<Vec<Event>>(events)?);
         }
-        let bytes: usize = appends.iter().map(|(_, events)| events.len()).sum();
-        if (appends.len() > SNAPSHOT_AFTER_APPENDS || bytes > SNAPSHOT_AFTER_BYTES)
-            && bytes > snapshot.len()
-        {
-            let update = "UPDATE toolnexus_tasks SET snapshot = $2, record = $3 WHERE id = $1 AND snapshot < $2";
-            // Only later reads are the slower if this fails.
-            let _ = self
-                .database
-                .run(update, arguments![id, record.version(), to_json(&record)])
-                .await;
+
+        if needs_snapshot(snapshot, appends) {
+            let update = "UPDATE toolnexus_tasks SET snapshot = $2, record = $3 \
+                          WHERE id = $1 AND snapshot < $2";
+            let arguments = arguments![id, record.version(), to_json(&record)];
+            // A failure here only makes later reads slower.
+            let _ = self.database.run(update, arguments).await;
         }
         Ok(Some(record))
     }
@@ -110,27 +121,34 @@ impl TaskStore for SqlStore {
         version: u64,
         events: &[Event],
     ) -> Result<bool, StoreError> {
-        let status = events.iter().rev().find_map(Event::status);
+        let last_status = events.iter().rev().find_map(Event::status);
+        let state = last_status.map(|status| status.state);
+        let status_at = last_status.map(|status| status_micros(status.timestamp));
         let begins_wait = events
             .iter()
             .any(|event| matches!(event.0, Change::Waiting(_)));
+        let becomes_idle = begins_wait || state.is_some_and(|state| state.is_settled());
+
+        // The primary key lets only one writer continue from each version. A trigger copies the
+        // new version, status, lease and wake time to the task's row.
         let insert = "INSERT INTO toolnexus_events
-                      SELECT id, version, version + $4, $5, $6, $7, $8, $9 FROM toolnexus_tasks WHERE id = $1 AND scope = $2 AND version = $3
+                      SELECT id, version, version + $4, $5, $6, $7, $8, $9 FROM toolnexus_tasks \
+                      WHERE id = $1 AND scope = $2 AND version = $3
                       ON CONFLICT DO NOTHING RETURNING to_version, ''";
-        let row = arguments![
+        let arguments = arguments![
             id,
             key(scope),
             version,
             events.len(),
-            Argument::Text(status.map(|status| status.state.to_string())),
-            Argument::Number(status.and_then(|status| micros(status.timestamp).try_into().ok())),
-            u64::from(begins_wait || status.is_some_and(|status| status.state.is_settled())),
+            Argument::Text(state.map(|state| state.to_string())),
+            Argument::Number(status_at.and_then(|micros| micros.try_into().ok())),
+            u64::from(becomes_idle),
             to_json(&events),
             wake_millis(events.iter().find_map(Event::wake_at))
         ];
-        let written = self.database.changes(insert, row).await?;
+        let is_written = self.database.try_write(insert, arguments).await?;
         self.database.announce(id);
-        Ok(written)
+        Ok(is_written)
     }
 
     async fn events(
@@ -140,47 +158,42 @@ impl TaskStore for SqlStore {
         after: u64,
         limit: usize,
     ) -> Result<Option<Vec<Event>>, StoreError> {
-        let select = "SELECT COALESCE(from_version, version), COALESCE(events, '[]') FROM toolnexus_tasks
-                      LEFT JOIN toolnexus_events ON task_id = id AND to_version > $3 AND from_version - $3 < $4
-                          AND from_version >= (SELECT max(from_version) FROM toolnexus_events WHERE task_id = $1 AND from_version <= $3)
+        // A row is one append, so the first may begin before `after`. The outer join gives a task
+        // with no such events one empty row, which tells it from a task that is missing.
+        let select = "SELECT COALESCE(from_version, version), COALESCE(events, '[]') \
+                      FROM toolnexus_tasks
+                      LEFT JOIN toolnexus_events \
+                          ON task_id = id AND to_version > $3 AND from_version - $3 < $4
+                          AND from_version >= (SELECT max(from_version) FROM toolnexus_events \
+                              WHERE task_id = $1 AND from_version <= $3)
                       WHERE id = $1 AND scope = $2 ORDER BY 1 LIMIT $4 + 1";
-        let rows = self
-            .database
-            .run(
-                select,
-                arguments![id, key(scope), after, limit.min(u32::MAX as usize)],
-            )
-            .await?;
-        let Some((first, _)) = rows.first() else {
+        // The limit is capped so that `$4 + 1` cannot overflow.
+        let arguments = arguments![id, key(scope), after, limit.min(u32::MAX as usize)];
+        let rows = self.database.run(select, arguments).await?;
+        let Some((first_version, _)) = rows.first() else {
             return Ok(None);
         };
-        let seen =
-            usize::try_from(after.saturating_sub(first.unsigned_abs())).unwrap_or(usize::MAX);
+
+        let already_seen = after.saturating_sub(first_version.unsigned_abs());
+        let already_seen = usize::try_from(already_seen).unwrap_or(usize::MAX);
         let appends = rows
             .iter()
-            .map(|(_, events)| read(events))
+            .map(|(_, events)| decode(events))
             .collect::<Result<Vec<Vec<Event>>, _>>()?;
-        Ok(Some(
-            appends
-                .into_iter()
-                .flatten()
-                .skip(seen)
-                .take(limit)
-                .collect(),
-        ))
+        let events = appends.into_iter().flatten().skip(already_seen).take(limit);
+        Ok(Some(events.collect()))
     }
 
     async fn changed(&self, scope: &Scope, id: &str, version: u64) {
+        // Subscribing before the first read means that no notification is missed in between.
         let mut waiter = self.database.wakeups.waiter(id);
-        while self
-            .version(scope, id)
-            .await
-            .is_ok_and(|now| now.is_some_and(|now| now.unsigned_abs() <= version))
-        {
-            if tokio::time::timeout(self.database.poll_every(), waiter.woken())
-                .await
-                .is_ok()
-            {
+        loop {
+            match self.version(scope, id).await {
+                Ok(Some(current)) if current <= version => {}
+                _ => return,
+            }
+            let notified = tokio::time::timeout(self.database.poll_interval(), waiter.woken());
+            if notified.await.is_ok() {
                 return;
             }
         }
@@ -221,11 +234,11 @@ impl TaskStore for SqlStore {
     }
 
     async fn renew(&self, jobs: &[Job]) -> Result<(), StoreError> {
-        self.touch(jobs, true).await
+        self.update_leases(jobs, LeaseUpdate::Renew).await
     }
 
     async fn release(&self, jobs: &[Job]) -> Result<(), StoreError> {
-        self.touch(jobs, false).await
+        self.update_leases(jobs, LeaseUpdate::Release).await
     }
 
     async fn adopt(&self, lease: Duration, limit: usize) -> Result<Vec<(Scope, Job)>, StoreError> {
@@ -238,21 +251,19 @@ impl TaskStore for SqlStore {
         value: &str,
         lifetime: Duration,
     ) -> Result<(), StoreError> {
-        let insert = "INSERT INTO toolnexus_tickets VALUES ($1, {now} + $2, $3) ON CONFLICT (key) DO UPDATE SET expires_at = {now} + $2, value = $3";
+        let insert = "INSERT INTO toolnexus_tickets VALUES ($1, {now} + $2, $3) \
+                      ON CONFLICT (key) DO UPDATE SET expires_at = {now} + $2, value = $3";
         self.database
             .run(insert, arguments![key, lifetime, value])
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
     async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
-        let delete = "DELETE FROM toolnexus_tickets WHERE key = $1 AND expires_at > {now} RETURNING expires_at, value";
-        Ok(self
-            .database
-            .run(delete, arguments![key])
-            .await?
-            .pop()
-            .map(|(_, value)| value))
+        let delete = "DELETE FROM toolnexus_tickets WHERE key = $1 AND expires_at > {now} \
+                      RETURNING expires_at, value";
+        let mut rows = self.database.run(delete, arguments![key]).await?;
+        Ok(rows.pop().map(|(_, value)| value))
     }
 
     async fn prune(&self, retention: Duration) -> Result<(), StoreError> {
@@ -271,9 +282,8 @@ impl TaskStore for SqlStore {
     }
 
     async fn check(&self) -> Result<(), StoreError> {
-        self.database
-            .run("SELECT version, '' FROM toolnexus_schema", Vec::new())
-            .await
-            .map(drop)
+        let select = "SELECT version, '' FROM toolnexus_schema";
+        self.database.run(select, Vec::new()).await?;
+        Ok(())
     }
 }

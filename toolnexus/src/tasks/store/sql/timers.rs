@@ -1,4 +1,4 @@
-//! The wake times of tasks as statements.
+//! The statements that find and claim tasks by their wake times.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,13 +6,15 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use super::statement::{Argument, arguments};
-use super::{SqlStore, read};
+use super::{SqlStore, decode};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::tasks::store::{TaskStore as _, TimerStore};
 use crate::wire::a2a::Timestamp;
 
-/// The part of a stored record that says whose it is. It never changes, so any snapshot has it.
+const NANOS_PER_MILLI: u128 = 1_000_000;
+
+/// The scope and the id in a stored record. They never change, so any snapshot has them.
 #[derive(Deserialize)]
 struct Identity {
     scope: Scope,
@@ -24,40 +26,33 @@ struct TaskId {
     id: String,
 }
 
-fn since_1970(time: Timestamp) -> Duration {
+pub(super) fn since_epoch(time: Timestamp) -> Duration {
     SystemTime::from(time)
         .duration_since(SystemTime::UNIX_EPOCH)
         .unwrap_or_default()
 }
 
-/// A wake time for its column. It is rounded up, so that no task is claimed before it is due.
+/// Converts a wake time to the milliseconds of its column. It rounds up, so that no task is claimed
+/// before it is due.
 pub(super) fn wake_millis(time: Option<Timestamp>) -> Argument {
-    Argument::Number(time.and_then(|time| {
-        since_1970(time)
-            .as_nanos()
-            .div_ceil(1_000_000)
-            .try_into()
-            .ok()
-    }))
+    let millis = time.map(|time| since_epoch(time).as_nanos().div_ceil(NANOS_PER_MILLI));
+    Argument::Number(millis.and_then(|millis| millis.try_into().ok()))
 }
 
 #[async_trait]
 impl TimerStore for SqlStore {
     async fn scope_of(&self, id: &str) -> Result<Option<Scope>, StoreError> {
-        let rows = self
-            .database
-            .run(
-                "SELECT version, record FROM toolnexus_tasks WHERE id = $1",
-                arguments![id],
-            )
-            .await?;
-        rows.first()
-            .map(|(_, record)| Ok(read::<Identity>(record)?.scope))
-            .transpose()
+        let select = "SELECT version, record FROM toolnexus_tasks WHERE id = $1";
+        let rows = self.database.run(select, arguments![id]).await?;
+        let Some((_, record)) = rows.first() else {
+            return Ok(None);
+        };
+        Ok(Some(decode::<Identity>(record)?.scope))
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
-        let select = "SELECT wake_at, '' FROM toolnexus_tasks WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT 1";
+        let select = "SELECT wake_at, '' FROM toolnexus_tasks \
+                      WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT 1";
         let rows = self.database.run(select, Vec::new()).await?;
         Ok(rows.first().map(|(millis, _)| {
             (SystemTime::UNIX_EPOCH + Duration::from_millis(millis.unsigned_abs())).into()
@@ -71,16 +66,18 @@ impl TimerStore for SqlStore {
         limit: usize,
     ) -> Result<Vec<(Scope, String)>, StoreError> {
         let update = "UPDATE toolnexus_tasks SET wake_at = $1 + $2
-                      WHERE id IN (SELECT id FROM toolnexus_tasks WHERE wake_at <= $1 ORDER BY wake_at LIMIT $3 {skip locked})
+                      WHERE id IN (SELECT id FROM toolnexus_tasks \
+                          WHERE wake_at <= $1 ORDER BY wake_at LIMIT $3 {skip locked})
                       RETURNING version, record";
-        let now = u64::try_from(since_1970(now).as_millis()).unwrap_or(u64::MAX);
-        let mut due = Vec::new();
-        for (_, record) in self
+        let now = u64::try_from(since_epoch(now).as_millis()).unwrap_or(u64::MAX);
+        let rows = self
             .database
             .run(update, arguments![now, lease, limit])
-            .await?
-        {
-            match read::<Identity>(&record) {
+            .await?;
+
+        let mut due = Vec::new();
+        for (_, record) in rows {
+            match decode::<Identity>(&record) {
                 Ok(Identity { scope, task }) => due.push((scope, task.id)),
                 Err(error) => tracing::error!("a task that is due cannot be read: {error}"),
             }
@@ -90,7 +87,7 @@ impl TimerStore for SqlStore {
 }
 
 impl SqlStore {
-    /// Sets the wake times that the migration to version 2 has marked as unknown.
+    /// Fills in the wake times that the migration to schema version 2 set to 0, for unknown.
     pub(super) async fn import_wake_times(&self) -> Result<(), StoreError> {
         let select = "SELECT version, id FROM toolnexus_tasks WHERE wake_at = 0 LIMIT 100";
         let update = "UPDATE toolnexus_tasks SET wake_at = $2 WHERE id = $1 AND wake_at = 0";
@@ -100,17 +97,7 @@ impl SqlStore {
                 return Ok(());
             }
             for (_, id) in rows {
-                let reading = async {
-                    let Some(scope) = self.scope_of(&id).await? else {
-                        return Ok(None);
-                    };
-                    Ok::<_, StoreError>(
-                        self.get(&scope, &id)
-                            .await?
-                            .and_then(|record| record.wake_at()),
-                    )
-                };
-                let time = reading.await.unwrap_or_else(|error| {
+                let time = self.read_wake_time(&id).await.unwrap_or_else(|error| {
                     tracing::error!("the expiry of the task {id} cannot be read: {error}");
                     None
                 });
@@ -119,5 +106,14 @@ impl SqlStore {
                     .await?;
             }
         }
+    }
+
+    /// Reads a task's wake time from its record, and not from the column.
+    async fn read_wake_time(&self, id: &str) -> Result<Option<Timestamp>, StoreError> {
+        let Some(scope) = self.scope_of(id).await? else {
+            return Ok(None);
+        };
+        let record = self.get(&scope, id).await?;
+        Ok(record.and_then(|record| record.wake_at()))
     }
 }

@@ -1,14 +1,15 @@
-//! Wakes those in this process who wait for a task to change.
+//! Notifies the readers in this process that wait for a task to change.
 
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+/// A channel for each task that has a waiter, by the task's id.
 #[derive(Default)]
 pub(super) struct Wakeups(Mutex<HashMap<String, watch::Sender<()>>>);
 
-/// Hears of each change to one task from the moment it is made.
+/// A subscription to the changes of one task, from the moment that the waiter is created.
 pub(super) struct Waiter<'a> {
     wakeups: &'a Wakeups,
     id: &'a str,
@@ -25,18 +26,16 @@ impl Wakeups {
     }
 
     pub(super) fn wake(&self, id: &str) {
-        self.0
-            .lock()
-            .get(id)
-            .inspect(|waiters| waiters.send_replace(()));
+        if let Some(waiters) = self.0.lock().get(id) {
+            waiters.send_replace(());
+        }
     }
 
     #[cfg(feature = "postgres")]
     pub(super) fn wake_all(&self) {
-        self.0
-            .lock()
-            .values()
-            .for_each(|waiters| waiters.send_replace(()));
+        for waiters in self.0.lock().values() {
+            waiters.send_replace(());
+        }
     }
 }
 
@@ -48,15 +47,15 @@ impl Waiter<'_> {
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        let mut all = self.wakeups.0.lock();
-        // Counted out under the lock, so that of two who leave together the second is known to be
-        // the last.
+        let mut channels = self.wakeups.0.lock();
+        // The receiver is dropped under the lock, by replacing it. So when two waiters leave at
+        // once, the second sees that it is the last.
         self.changes = watch::channel(()).1;
-        if all
+        if channels
             .get(self.id)
             .is_some_and(|waiters| waiters.receiver_count() == 0)
         {
-            all.remove(self.id);
+            channels.remove(self.id);
         }
     }
 }
