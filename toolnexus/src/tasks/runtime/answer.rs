@@ -1,7 +1,6 @@
 //! Records a caller's answer to a task's question.
 
-use std::sync::Arc;
-
+use super::change::{Changed, Stored};
 use super::{Refusal, Runtime, question};
 use crate::auth::Scope;
 use crate::tasks::model::{Change, TaskRecord};
@@ -10,59 +9,82 @@ use crate::tool::journal::{Fact, Waits};
 use crate::wire::a2a::Message;
 
 impl Runtime {
-    /// Records the answers in `message`, which `by` has sent. Also tells whether the caller must
-    /// run the task.
+    /// Records the answers in `message`, which the caller named `sender` has sent to the task `id`.
     pub(super) async fn answer(
         &self,
         scope: &Scope,
         id: &str,
         mut message: Message,
-        by: &str,
-    ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
+        sender: &str,
+    ) -> Result<Stored, Refusal> {
         let mut was_waiting = false;
         let plan = |record: &TaskRecord| {
-            let task = record.task();
-            if *message
-                .context_id
-                .get_or_insert_with(|| task.context_id.clone())
-                != task.context_id
-            {
-                return Err(Refusal::Invalid(
-                    "the message's `contextId` is not that of its task".into(),
-                ));
-            }
-            if task.history.contains(&message) {
-                return Ok(Vec::new());
-            }
-            let open = Waits {
-                requests: record.questions().to_vec(),
-                ..Waits::default()
-            };
-            was_waiting = task.state().is_waiting();
-            // A timer or another answer may have woken the task for a moment. Its run takes the
-            // answer in.
-            if open.requests.is_empty()
-                || !was_waiting && !question::names_one_of(&open.requests, &message)
-            {
-                return Err(Refusal::WrongState(task.state()));
-            }
-            let mut changes = Vec::from_iter(was_waiting.then(|| Change::Message(message.clone())));
-            for answer in question::answers(&open.requests, &message).map_err(Refusal::Invalid)? {
-                match open.check(&answer, self.clock.now()) {
-                    Ok(()) => changes.push(Change::root_entry(Fact::Answered {
-                        answer,
-                        by: Some(by.to_owned()),
-                    })),
-                    // It does not count, but it wakes the task, whose code then learns of the
-                    // expiry.
-                    Err(AnswerError::Expired(_)) => {}
-                    Err(error) => return Err(Refusal::Invalid(error.to_string())),
-                }
-            }
-            changes.extend(was_waiting.then(Change::working));
-            Ok(changes)
+            was_waiting = record.task().state().is_waiting();
+            self.plan_answer(record, &mut message, sender)
         };
-        let (record, has_changed) = self.change(scope, id, plan).await?;
-        Ok((record, has_changed && was_waiting))
+        let Changed {
+            record,
+            has_changed,
+        } = self.change(scope, id, plan).await?;
+        Ok(Stored {
+            record,
+            needs_run: has_changed && was_waiting,
+        })
+    }
+
+    /// Returns the changes that record the answers in `message`, or none if it is a repeat. It
+    /// fills in the message's context id if that is missing.
+    fn plan_answer(
+        &self,
+        record: &TaskRecord,
+        message: &mut Message,
+        sender: &str,
+    ) -> Result<Vec<Change>, Refusal> {
+        let task = record.task();
+        let context_id = message
+            .context_id
+            .get_or_insert_with(|| task.context_id.clone());
+        if *context_id != task.context_id {
+            return Err(Refusal::Invalid(
+                "the message's `contextId` is not that of its task".into(),
+            ));
+        }
+        if task.history.contains(message) {
+            return Ok(Vec::new());
+        }
+
+        let open = Waits {
+            requests: record.questions().to_vec(),
+            ..Waits::default()
+        };
+        // A timer or another answer may have woken the task for a moment. An answer that names its
+        // question is still accepted then, and the current run reads it from the log.
+        let is_waiting = task.state().is_waiting();
+        let can_answer = !open.requests.is_empty()
+            && (is_waiting || question::names_only(&open.requests, message));
+        if !can_answer {
+            return Err(Refusal::WrongState(task.state()));
+        }
+
+        let mut changes = Vec::new();
+        if is_waiting {
+            changes.push(Change::Message(message.clone()));
+        }
+        for answer in question::answers(&open.requests, message).map_err(Refusal::Invalid)? {
+            match open.check(&answer, self.clock.now()) {
+                Ok(()) => changes.push(Change::root_entry(Fact::Answered {
+                    answer,
+                    by: Some(sender.to_owned()),
+                })),
+                // A late answer does not count. It still wakes the task, whose code then learns
+                // that the question has expired.
+                Err(AnswerError::Expired(_)) => {}
+                Err(error) => return Err(Refusal::Invalid(error.to_string())),
+            }
+        }
+        if is_waiting {
+            changes.push(Change::working());
+        }
+        Ok(changes)
     }
 }

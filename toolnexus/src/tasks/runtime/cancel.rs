@@ -9,14 +9,14 @@ use crate::auth::Scope;
 use crate::tasks::model::{Change, Stop, TaskRecord};
 use crate::wire::a2a::{Message, TaskState};
 
-/// How long a cancellation waits for the task's undos, before it gives the task as it stands.
-const CLEANUP_WAIT: Duration = Duration::from_secs(10);
+/// How long a cancellation waits for the task's undos before it returns the task as it is.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Runtime {
     /// Cancels a task that has not ended. Cancelling it again changes nothing.
     ///
-    /// A task with undos or remote work is `canceled` only once it has cleaned up, so that the
-    /// state can be trusted.
+    /// A task with undos or remote work becomes `canceled` only once it has cleaned up, so that
+    /// callers can trust that state. If the task ends in another way first, this fails.
     pub(crate) async fn cancel(
         self: &Arc<Self>,
         scope: &Scope,
@@ -25,15 +25,18 @@ impl Runtime {
         let plan = |record: &TaskRecord| match record.task().state() {
             TaskState::Canceled => Ok(Vec::new()),
             state if state.is_final() => Err(Refusal::WrongState(state)),
-            _ => Ok(give_up(record, Stop::cancelled())),
+            _ => Ok(plan_stop(record, Stop::cancelled())),
         };
-        let mut record = Arc::unwrap_or_clone(self.change_and_run(scope.clone(), id, plan).await?);
+        let record = self.change_and_run(scope.clone(), id, plan).await?;
+
+        let mut record = Arc::unwrap_or_clone(record);
         if !record.task().state().is_final() {
-            record = match tokio::time::timeout(CLEANUP_WAIT, self.settle(record)).await {
+            record = match tokio::time::timeout(CLEANUP_TIMEOUT, self.settle(record)).await {
                 Ok(settled) => settled?,
                 Err(_) => self.get(scope, id).await?,
             };
         }
+
         match record.task().state() {
             state if state.is_final() && state != TaskState::Canceled => {
                 Err(Refusal::WrongState(state))
@@ -43,8 +46,9 @@ impl Runtime {
     }
 }
 
-/// Ends a task at once if it has nothing to clean up, and otherwise has its run do that first.
-pub(super) fn give_up(record: &TaskRecord, stop: Stop) -> Vec<Change> {
+/// Returns the changes that stop a task. It ends at once if it has nothing to clean up. Otherwise a
+/// run must clean up first, so a waiting task is woken.
+pub(super) fn plan_stop(record: &TaskRecord, stop: Stop) -> Vec<Change> {
     let task = record.task();
     if !record.may_need_cleanup() {
         return vec![status_of(
@@ -54,9 +58,13 @@ pub(super) fn give_up(record: &TaskRecord, stop: Stop) -> Vec<Change> {
             stop.reason.map(Message::agent),
         )];
     }
-    match (&record.stop, record.waits()) {
-        (Some(_), _) => Vec::new(),
-        (None, None) => vec![Change::Stopping(stop)],
-        (None, Some(_)) => vec![Change::Stopping(stop), Change::Woken, Change::working()],
+
+    if record.stop.is_some() {
+        // The task is already being stopped.
+        Vec::new()
+    } else if record.waits().is_some() {
+        vec![Change::Stopping(stop), Change::Woken, Change::working()]
+    } else {
+        vec![Change::Stopping(stop)]
     }
 }

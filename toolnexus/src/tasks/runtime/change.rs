@@ -8,46 +8,68 @@ use crate::auth::Scope;
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::Job;
 
-/// Lost races in a row after which a change is given up.
+/// A change fails after it has lost this many compare-and-swaps in a row.
 const MAX_CONFLICTS: usize = 1000;
 
+/// A task after an attempt to change it.
+pub(super) struct Changed {
+    pub(super) record: Arc<TaskRecord>,
+    /// False if the plan found nothing to do.
+    pub(super) has_changed: bool,
+}
+
+/// A task after something was stored for it.
+pub(super) struct Stored {
+    pub(super) record: Arc<TaskRecord>,
+    /// Whether the write created or woke the task, so that the writer must start its run.
+    pub(super) needs_run: bool,
+}
+
 impl Runtime {
-    /// Applies what `plan` makes of the latest record. Gives the record afterwards, and whether it
-    /// changed.
+    /// Appends the changes that `plan` derives from the task's latest record.
+    ///
+    /// If another writer gets in first, `plan` is called again with the new record.
     pub(super) async fn change(
         &self,
         scope: &Scope,
         id: &str,
         mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
-    ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
+    ) -> Result<Changed, Refusal> {
         for _ in 0..MAX_CONFLICTS {
             let mut record = self.get(scope, id).await?;
             let events: Vec<_> = plan(&record)?.into_iter().map(Event).collect();
-            if events.is_empty()
-                || self
+            let has_changed = !events.is_empty();
+            if has_changed
+                && !self
                     .store
                     .append(scope, id, record.version(), &events)
                     .await?
             {
-                events.iter().for_each(|event| record.apply(event));
-                self.count_settled(&events);
-                // Deliveries rest while a task waits for input.
-                if self
-                    .store
-                    .webhooks(scope, id)
-                    .await
-                    .is_ok_and(|webhooks| !webhooks.is_empty())
-                {
-                    self.wake_leases();
-                }
-                return Ok((record.into(), !events.is_empty()));
+                continue;
             }
+
+            record.apply_all(&events);
+            self.count_settled(&events);
+            // The deliveries of an idle task have no process, so one must adopt them again.
+            if self.has_webhooks(scope, id).await {
+                self.wake_leases();
+            }
+            return Ok(Changed {
+                record: record.into(),
+                has_changed,
+            });
         }
         Err(Refusal::Unavailable("the task keeps changing; try again"))
     }
 
-    /// Applies what `plan` makes of the latest record, and stops or starts the task's run to match.
-    /// It is a job of its own, so that both happen even if the caller hangs up.
+    async fn has_webhooks(&self, scope: &Scope, id: &str) -> bool {
+        let webhooks = self.store.webhooks(scope, id).await;
+        webhooks.is_ok_and(|webhooks| !webhooks.is_empty())
+    }
+
+    /// Applies a [change](Self::change), and then stops or starts the task's run to match.
+    ///
+    /// It is spawned, so that both happen even if the caller disconnects.
     pub(super) async fn change_and_run(
         self: &Arc<Self>,
         scope: Scope,
@@ -57,57 +79,55 @@ impl Runtime {
         let runtime = self.clone();
         let id = id.to_owned();
         let job = async move {
-            let (record, is_woken) = runtime.change_and_end(&scope, &id, plan).await?;
-            if is_woken {
-                runtime
-                    .jobs
-                    .spawn(runtime.clone().run_woken(record.clone()));
+            let Stored { record, needs_run } = runtime.change_and_end(&scope, &id, plan).await?;
+            if needs_run {
+                let run = runtime.clone().run_woken(record.clone());
+                runtime.tracker.spawn(run);
             }
             Ok(record)
         };
-        self.jobs.spawn(job).await.map_err(|_| STOPPING)?
+        self.tracker.spawn(job).await.map_err(|_| STOPPING)?
     }
 
-    /// Applies a change, and stops the run of a task that it has ended. Also tells whether it has
-    /// woken the task.
+    /// Applies a [change](Self::change), and stops the task's run if the change has ended the task.
     pub(super) async fn change_and_end(
         &self,
         scope: &Scope,
         id: &str,
         mut plan: impl FnMut(&TaskRecord) -> Result<Vec<Change>, Refusal>,
-    ) -> Result<(Arc<TaskRecord>, bool), Refusal> {
+    ) -> Result<Stored, Refusal> {
         let mut is_woken = false;
-        let noting = |record: &TaskRecord| {
+        let observed_plan = |record: &TaskRecord| {
             let changes = plan(record)?;
             is_woken = changes.contains(&Change::Woken);
             Ok(changes)
         };
-        let (record, has_changed) = self.change(scope, id, noting).await?;
+        let Changed {
+            record,
+            has_changed,
+        } = self.change(scope, id, observed_plan).await?;
+
         if has_changed && record.task().state().is_final() {
             self.interrupt(&Job::run(id));
-            self.ended(&record);
+            self.notify_ended(&record);
         }
-        Ok((record, is_woken))
+        Ok(Stored {
+            record,
+            needs_run: is_woken,
+        })
     }
 
-    /// Runs a task that has been woken. If that cannot be done here and now, it is adopted later
-    /// like any other.
+    /// Runs a task that has been woken. If this process cannot run it at the moment, it releases
+    /// the lease so that the task is adopted later.
     pub(super) async fn run_woken(self: Arc<Self>, record: Arc<TaskRecord>) {
-        match (
-            self.admit(record.heap_size()),
-            self.origin_of(&record).await,
-        ) {
-            (Ok(_place), Ok(Some(origin))) => self.enter(record, origin).finish().await,
-            _ => {
-                if self
-                    .store
-                    .release(&[Job::run(&record.task().id)])
-                    .await
-                    .is_ok()
-                {
-                    self.wake_leases();
-                }
-            }
+        let admission = self.admit(record.heap_size());
+        let origin = self.origin_of(&record).await;
+        if admission.is_ok()
+            && let Ok(Some(origin)) = origin
+        {
+            self.begin_run(record, origin).finish().await;
+        } else {
+            self.release_lease(Job::run(&record.task().id)).await;
         }
     }
 }

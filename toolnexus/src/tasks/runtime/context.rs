@@ -1,4 +1,4 @@
-//! What a handler knows of its task, and how it reports on it.
+//! The context through which a handler reads its task and sends output.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -19,12 +19,15 @@ use crate::tool::{self, Context, ErrorKind, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::{Artifact, Message, Part, Task};
 
+/// The length of the ids that an agent which is called as a tool derives from its journal.
+const DERIVED_ID_BYTES: usize = 16;
+
 /// One task, as its handler sees it.
 ///
 /// It dereferences to a [`Context`], which has the caller, cancellation, progress, questions,
 /// steps, timers and signals. A question makes the task `input-required`, and the answer **runs the
 /// handler again from its first line**. That replay sends nothing twice, and repeats no
-/// [step](Context::step) and no [call](Self::call). Any other effect is the handler's own to guard.
+/// [step](Context::step) and no [call](Self::call). The handler must guard any other effect itself.
 /// The module [`durable`](crate::durable) has the whole contract.
 ///
 /// Once the task is cancelled, an async handler is polled one last time and dropped.
@@ -45,18 +48,19 @@ pub struct TaskContext(Arc<Inner>);
 
 struct Inner {
     cx: Context,
-    /// Cancels the work. The token of `cx` follows it once the handler has come to all that it must
-    /// undo.
+    /// Cancelled when the task is stopped. The token of `cx` is cancelled after it, once the replay
+    /// has reached every step that must be undone.
     stop: CancellationToken,
     outlet: Outlet,
     record: Arc<TaskRecord>,
     origin: Arc<Origin>,
-    /// The origin's toolkit, tied to this task.
+    /// The origin's toolkit, bound to this task on first use.
     toolkit: OnceLock<Toolkit>,
 }
 
-/// Where the handler's reports go.
+/// Where the handler's output goes.
 enum Outlet {
+    /// The task is in a store, and the output goes to its log.
     Log(Arc<Output>),
     /// The agent is being called as a tool. Its result is made of what its last run sent.
     Memory(Box<Mutex<Task>>),
@@ -81,15 +85,16 @@ impl TaskContext {
         }))
     }
 
-    /// The context of an agent that does the work of the call `cx`, with no task of its own in any
-    /// store.
+    /// Creates the context of an agent that does the work of the tool call `cx`. Its task is not in
+    /// any store.
     pub(crate) fn within_call(cx: Context, origin: Origin, message: Message) -> Self {
-        // Its ids are the same on each run, like those of a task.
-        let message = message.in_context(cx.journal.derive("context", 16));
+        // The ids must be the same on each replay, like those of a stored task.
+        let message = message.in_context(cx.journal.derive("context", DERIVED_ID_BYTES));
         let mut record = TaskRecord::submitted(origin.scope.clone(), message, Map::new());
-        record.task.id = cx.journal.derive("task", 16);
+        record.task.id = cx.journal.derive("task", DERIVED_ID_BYTES);
         record.task.history[0].task_id = Some(record.task.id.clone());
         let record = Arc::new(record);
+
         let outlet = Outlet::Memory(Box::new(Mutex::new(record.task.clone())));
         let stop = cx.cancellation().clone();
         Self(Arc::new(Inner {
@@ -102,65 +107,66 @@ impl TaskContext {
         }))
     }
 
-    /// The task's id.
+    /// Returns the task's id.
     pub fn id(&self) -> &str {
         &self.0.record.task().id
     }
 
-    /// The id of the conversation it belongs to.
+    /// Returns the id of the conversation that the task belongs to.
     pub fn context_id(&self) -> &str {
         &self.0.record.task().context_id
     }
 
-    /// The message that started it, on each run.
+    /// Returns the message that started the task. It is the same on each replay.
     pub fn message(&self) -> &Message {
         self.history()
             .first()
             .expect("a task starts with a message")
     }
 
-    /// The text of that message.
+    /// Returns the text of the message that started the task.
     pub fn text(&self) -> String {
         self.message().text()
     }
 
-    /// That message, and each question and answer since.
+    /// Returns the message that started the task, and each question and answer before this run.
     pub fn history(&self) -> &[Message] {
         &self.0.record.task().history
     }
 
-    /// The `metadata` of the request that started it.
+    /// Returns the `metadata` of the request that started the task.
     pub fn metadata(&self) -> &Map<String, Value> {
         &self.0.record.request_metadata
     }
 
-    /// The skill that the caller asked for with `metadata.skillId`.
+    /// Returns the skill that the caller asked for with `metadata.skillId`, if any.
     pub fn skill_id(&self) -> Option<&str> {
         self.message().skill_id(self.metadata())
     }
 
-    /// The tenant that the request named. The name is the caller's choice, so check it against
-    /// them.
+    /// Returns the tenant that the request named, if any.
+    ///
+    /// The caller chooses this name, so check that the caller may use that tenant.
     pub fn tenant(&self) -> Option<&str> {
         self.scope().tenant()
     }
 
-    /// A parameter of the route that led to the agent.
+    /// Returns the parameter `name` of the route that led to the agent, if it has one.
     pub fn param(&self, name: &str) -> Option<&str> {
         self.0
             .origin
             .params
             .iter()
-            .find(|(known, _)| known == name)
+            .find(|(key, _)| key == name)
             .map(|(_, value)| value.as_str())
     }
 
-    /// The agent's extensions that the request turned on.
+    /// Returns the URIs of the agent's extensions that the request turned on.
     pub fn extensions(&self) -> &[String] {
         &self.0.origin.extensions
     }
 
-    /// The agent's own tools and skills. A run of the model loop over them can be
+    /// Returns the agent's tools and skills. A run of the model loop over them can be
     /// [part of this task](crate::llm::Run::part_of).
     pub fn toolkit(&self) -> &Toolkit {
         self.0
@@ -168,20 +174,22 @@ impl TaskContext {
             .get_or_init(|| self.tools().for_task(self.0.cx.clone()))
     }
 
-    /// The agent's toolkit, with no tie to this task.
+    /// Returns the agent's toolkit, not bound to this task.
     pub(crate) fn tools(&self) -> &Toolkit {
         &self.0.origin.toolkit
     }
 
-    /// Calls one of the agent's tools as the task's caller, once: a replay gets the recorded
-    /// result. The tool's progress and its questions become the task's.
+    /// Calls one of the agent's tools on behalf of the task's caller.
+    ///
+    /// The tool runs once, and a replay gets the recorded result. The tool's progress and its
+    /// questions become the task's.
     ///
     /// # Errors
     ///
-    /// Those of [`Context::call`]. In a handler that is not durable, a call that waits also returns
-    /// [`Unanswered::Pending`](crate::Unanswered::Pending), once the calls and steps beside it have
-    /// ended. The task suspends whatever the handler does with that, and begins no further call
-    /// until its next run.
+    /// Fails for the same reasons as [`Context::call`]. In a handler that is not durable, a call
+    /// that has to wait also returns [`Unanswered::Pending`](crate::Unanswered::Pending), once the
+    /// calls and steps that run beside it have ended. The task then suspends, whatever the handler
+    /// does with that error, and begins no further call until its next run.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<tool::Output, ToolError> {
         let mut cx = self.0.cx.clone();
         cx.requester.capabilities.tasks = true;
@@ -195,7 +203,10 @@ impl TaskContext {
             .into_result()
     }
 
-    /// Tells the caller what is going on.
+    /// Reports progress to the caller, as the message of a `working` status.
+    ///
+    /// The message is not added to the task's history. It is dropped if the agent is being called
+    /// as a tool.
     pub async fn working(&self, message: impl Into<Message>) {
         if let Outlet::Log(output) = &self.0.outlet {
             self.journal
@@ -209,14 +220,16 @@ impl TaskContext {
         self.write(artifact, Chunk::Whole).await;
     }
 
-    /// Starts or continues the artifact `id`. With a database it does not wait for the disk, and
-    /// chunks of text that arrive during one commit reach the caller as one.
+    /// Adds `part` to the artifact `id`, and starts that artifact if it does not exist.
+    ///
+    /// With a database this does not wait for the disk, and chunks of text that arrive during one
+    /// commit reach the caller as one.
     pub async fn chunk(&self, id: &str, part: impl Into<Part>) {
         self.write(Artifact::new(part).with_id(id), Chunk::Next)
             .await;
     }
 
-    /// Ends the artifact `id`.
+    /// Adds `part` to the artifact `id`, and marks that artifact as complete.
     pub async fn last_chunk(&self, id: &str, part: impl Into<Part>) {
         self.write(Artifact::new(part).with_id(id), Chunk::Last)
             .await;
@@ -236,7 +249,7 @@ impl TaskContext {
         }
     }
 
-    /// Sends a chunk that no replay makes again, such as a piece of a model's reply.
+    /// Sends a chunk that no replay produces again, such as a piece of a model's reply.
     pub(crate) async fn write_fresh(&self, chunk: Artifact, kind: Chunk) {
         if let Outlet::Log(output) = &self.0.outlet {
             self.journal
@@ -245,17 +258,18 @@ impl TaskContext {
         }
     }
 
-    /// The text of all that an agent which is called as a tool has sent, and of its `reply`.
+    /// Returns the result of an agent that is called as a tool: the text of all that it has sent,
+    /// and of its `reply`.
     pub(crate) fn text_of(&self, reply: Reply) -> String {
         let mut task = match &self.0.outlet {
             Outlet::Memory(task) => task.lock().clone(),
             Outlet::Log(_) => self.0.record.task.clone(),
         };
-        let (artifacts, _, message) = reply.into_parts();
-        for artifact in artifacts {
-            task.add_artifact(artifact, false);
+        let output = reply.into_final_output();
+        for artifact in output.artifacts {
+            task.add_artifact(artifact, Chunk::Whole.may_append());
         }
-        task.status.message = message;
+        task.status.message = output.message;
         task.text()
     }
 
@@ -265,27 +279,27 @@ impl TaskContext {
         &self,
         work: impl Future<Output = Result<Reply, ToolError>>,
     ) -> Ending<Reply> {
-        let failing = Mutex::new(None);
+        // A failing reply is passed to the journal as an error, and kept here to be restored.
+        let failing_reply = Mutex::new(None);
         let guarded = async {
-            let reply = AssertUnwindSafe(work)
-                .catch_unwind()
-                .await
-                .unwrap_or_else(|panic| {
-                    Err(ToolError::of(
-                        ErrorKind::Panic,
-                        format!("the agent panicked: {}", panic_message(&*panic)),
-                    ))
-                })?;
+            let reply = match AssertUnwindSafe(work).catch_unwind().await {
+                Ok(result) => result?,
+                Err(panic) => {
+                    let reason = format!("the agent panicked: {}", panic_message(&*panic));
+                    return Err(ToolError::of(ErrorKind::Panic, reason));
+                }
+            };
             let Some(reason) = reply.failure().map(Message::text) else {
                 return Ok(reply);
             };
-            *failing.lock() = Some(reply);
+            *failing_reply.lock() = Some(reply);
             Err(ToolError::new(reason))
         };
+
         let ending = self
             .supervise(self.scope().agent(), &self.0.stop, pin!(Some(guarded)))
             .await;
-        match (ending, failing.lock().take()) {
+        match (ending, failing_reply.lock().take()) {
             (Ending::Failed(error), Some(reply)) => {
                 Ending::Done(reply.failing_with(error.message()))
             }
@@ -293,7 +307,7 @@ impl TaskContext {
         }
     }
 
-    /// The context for a tool that is the whole work of the task.
+    /// Returns the context for a tool that is the whole work of the task.
     pub(crate) fn for_tool(&self) -> Context {
         self.0.cx.clone().with_cancellation(self.0.stop.clone())
     }
@@ -302,13 +316,13 @@ impl TaskContext {
         self.0.record.scope()
     }
 
-    /// Where a model's run had come to when format version 1 last saved it.
+    /// Returns the progress of a model's run, if the task was stored in format version 1.
     pub(crate) fn imported_checkpoint(&self) -> Option<&Value> {
         self.0.record.checkpoint.as_deref()
     }
 
-    /// Gives the run up as if the process had ended, so that another takes over, if the store
-    /// allows that.
+    /// Abandons the run as if the process had crashed, so that the task is taken over later. It
+    /// does nothing unless the store is durable.
     pub(crate) fn abandon(&self) {
         if let Outlet::Log(output) = &self.0.outlet
             && output.writer.runtime.store.is_durable()

@@ -9,22 +9,25 @@ use futures_util::{StreamExt as _, TryStreamExt as _};
 use tokio::time::Instant;
 
 use super::refusal::STOPPING;
-use super::writer::PAUSE;
+use super::writer::RETRY_PAUSE;
 use super::{Accepted, Refusal, Runtime};
 use crate::auth::Scope;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Event, TaskRecord};
 
-const BATCH: usize = 64;
-/// A reader that takes this long over one batch is slow, and not just outrun by a burst.
-const STALL: Duration = Duration::from_secs(1);
-const OUTAGE: Duration = Duration::from_secs(30);
+/// The most events that one read fetches.
+const READ_BATCH: usize = 64;
+/// A reader that takes this long over one batch is slow, and has not just fallen behind a burst.
+const STALL_TIME: Duration = Duration::from_secs(1);
+/// How long a read is retried while the store is down.
+const MAX_OUTAGE: Duration = Duration::from_secs(30);
 
-/// The status with which reading ends.
+/// The status after which a reader stops.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Until {
-    /// The next in which the task has ended or waits for its caller.
+    /// The next status in which the task has ended or waits for its caller.
     Settled,
+    /// The status in which the task has ended.
     #[cfg_attr(
         not(feature = "client"),
         expect(dead_code, reason = "only webhooks read that far")
@@ -32,18 +35,30 @@ pub(crate) enum Until {
     Final,
 }
 
+impl Until {
+    fn is_reached_by(self, change: &Change) -> bool {
+        let Change::Status(status) = change else {
+            return false;
+        };
+        status.state.is_final() || (self == Self::Settled && status.state.is_settled())
+    }
+}
+
+/// A position in one task's log.
 struct Reader {
     runtime: Arc<Runtime>,
     scope: Scope,
     id: String,
+    /// The version of the last event that was returned.
     version: u64,
+    /// The events that have been fetched but not returned yet.
     batch: VecDeque<Event>,
     fetched_at: Instant,
 }
 
 impl Runtime {
-    /// The changes after `record`. A reader that falls too far behind gets an error, and no other
-    /// is affected.
+    /// Streams the changes that follow `record`. A reader that falls too far behind gets an error,
+    /// and no other reader is affected.
     pub(crate) fn follow(
         self: &Arc<Self>,
         record: &TaskRecord,
@@ -57,21 +72,24 @@ impl Runtime {
             batch: VecDeque::new(),
             fetched_at: Instant::now(),
         };
-        let changes = stream::try_unfold(
-            (!record.task().state().is_final()).then_some(reader),
-            move |reader| async move {
-                let Some(mut reader) = reader else {
-                    return Ok(None);
-                };
-                let change = reader.next().await?;
-                let is_last = matches!(&change, Change::Status(status) if status.state.is_final() || until == Until::Settled && status.state.is_settled());
-                Ok(Some((change, (!is_last).then_some(reader))))
-            },
-        );
+
+        // The stream's state is `None` once there is nothing more to read.
+        let has_ended = record.task().state().is_final();
+        let reader = if has_ended { None } else { Some(reader) };
+        let changes = stream::try_unfold(reader, move |reader| async move {
+            let Some(mut reader) = reader else {
+                return Ok(None);
+            };
+            let change = reader.next().await?;
+            let is_last = until.is_reached_by(&change);
+            let reader = if is_last { None } else { Some(reader) };
+            Ok(Some((change, reader)))
+        });
         changes.boxed()
     }
 
-    /// The task once it has ended or waits for its caller.
+    /// Waits until the task of an accepted message has ended or waits for its caller, and returns
+    /// it.
     pub(crate) async fn settled(
         self: &Arc<Self>,
         Accepted { record, run }: Accepted,
@@ -79,8 +97,8 @@ impl Runtime {
         if let Some(run) = run {
             let _ = run.await;
         }
-        self.settle(self.get(record.scope(), &record.task().id).await?)
-            .await
+        let latest = self.get(record.scope(), &record.task().id).await?;
+        self.settle(latest).await
     }
 
     /// Follows a task from `record` until it has ended or waits for its caller.
@@ -100,60 +118,61 @@ impl Runtime {
 }
 
 impl Reader {
+    /// Returns the next change, waiting for one if necessary.
     async fn next(&mut self) -> Result<Change, Refusal> {
-        if self.batch.is_empty() && self.fetched_at.elapsed() > STALL {
-            let limit = self.runtime.limits.stream_events;
-            if !self
-                .read(self.version.saturating_add(limit as u64), 1)
-                .await?
-                .is_empty()
-            {
-                return Err(Refusal::Busy(exceeded(
-                    "this stream's backlog",
-                    limit,
-                    "events",
-                    "streamEvents",
-                )));
-            }
+        let has_stalled = self.batch.is_empty() && self.fetched_at.elapsed() > STALL_TIME;
+        if has_stalled {
+            self.check_backlog().await?;
         }
+
         loop {
             if let Some(Event(change)) = self.batch.pop_front() {
                 self.version += 1;
                 return Ok(change);
             }
+
+            // This is read before the log, so that the last events of a shutdown are not missed.
             let was_closed = self.runtime.closed.is_cancelled();
-            (self.batch, self.fetched_at) =
-                (self.read(self.version, BATCH).await?.into(), Instant::now());
+            self.batch = self.read(self.version, READ_BATCH).await?.into();
+            self.fetched_at = Instant::now();
             if self.batch.is_empty() {
                 if was_closed {
                     return Err(STOPPING);
                 }
-                self.runtime
-                    .closed
-                    .run_until_cancelled(self.runtime.store.changed(
-                        &self.scope,
-                        &self.id,
-                        self.version,
-                    ))
-                    .await;
+                let changed = self
+                    .runtime
+                    .store
+                    .changed(&self.scope, &self.id, self.version);
+                self.runtime.closed.run_until_cancelled(changed).await;
             }
         }
     }
 
-    /// It outlasts a short outage of the store, after which it goes on from the same event.
+    /// Fails if more events are waiting for this reader than the limit allows.
+    async fn check_backlog(&self) -> Result<(), Refusal> {
+        let limit = self.runtime.limits.stream_events;
+        let past_limit = self
+            .read(self.version.saturating_add(limit as u64), 1)
+            .await?;
+        if past_limit.is_empty() {
+            return Ok(());
+        }
+        let reason = exceeded("this stream's backlog", limit, "events", "streamEvents");
+        Err(Refusal::Busy(reason))
+    }
+
+    /// Reads events from the log, and retries through a short outage of the store.
     async fn read(&self, after: u64, limit: usize) -> Result<Vec<Event>, Refusal> {
+        let Runtime { store, closed, .. } = &*self.runtime;
         let started = Instant::now();
         loop {
-            match self
-                .runtime
-                .store
-                .events(&self.scope, &self.id, after, limit)
-                .await
-            {
-                Err(_) if started.elapsed() < OUTAGE && !self.runtime.closed.is_cancelled() => {
-                    tokio::time::sleep(PAUSE).await
+            match store.events(&self.scope, &self.id, after, limit).await {
+                Ok(Some(events)) => return Ok(events),
+                Ok(None) => return Err(Refusal::NotFound(self.id.clone())),
+                Err(_) if started.elapsed() < MAX_OUTAGE && !closed.is_cancelled() => {
+                    tokio::time::sleep(RETRY_PAUSE).await;
                 }
-                read => return read?.ok_or_else(|| Refusal::NotFound(self.id.clone())),
+                Err(error) => return Err(error.into()),
             }
         }
     }

@@ -1,4 +1,18 @@
-//! Runs tasks, for A2A and MCP alike. No task depends on the connection that started it.
+//! Runs tasks, for A2A and MCP alike.
+//!
+//! A task may wait for days and must survive a crash, so nothing that matters is kept in a future.
+//! A *run* executes the task's code until it ends or has to wait, and appends what it does to the
+//! task's log. A waiting task has no run. When its wait ends, any process starts a new run, which
+//! replays the code against the journal in the log. Callers read the log and never the run, so no
+//! task depends on the connection that started it.
+//!
+//! - [`send`] admits and stores a message. [`run`] executes the task, and its [`output`] reaches
+//!   the log through a [`writer`].
+//! - [`answer`], [`signals`], [`timers`] and [`cancel`] act on a task from outside its run. Each is
+//!   a compare-and-swap through [`change`], so any replica can do it and only one succeeds.
+//! - [`follow`] reads the log for streams and webhooks.
+//! - [`leases`] and [`takeover`] continue the work of a process that has died or [shut
+//!   down](shutdown).
 
 mod answer;
 mod cancel;
@@ -48,49 +62,59 @@ use crate::tool::journal::{Ending, Entry};
 use crate::toolkit::{Metric, Metrics, Toolkit};
 use crate::wire::a2a::TaskState;
 
-/// What does a task's work. After a wait or a crash it is called again, with the same journal.
+/// The unit in which the messages of admitted tasks are counted.
+const KIB: usize = 1024;
+
+/// The code that does a task's work, such as a handler, the model loop or a tool.
 #[async_trait]
 pub(crate) trait Worker: Send + Sync + 'static {
+    /// Does the work until it ends or has to wait. After a wait or a crash it is called again, with
+    /// the same journal.
     async fn work(&self, task: TaskContext) -> Ending<Reply>;
 
-    /// Whether a run that was cut off at an unknown point may be followed by another.
+    /// Returns whether it is safe to run the task again after it was interrupted at an unknown
+    /// point.
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool;
 }
 
+/// A callback for each task that ends.
 pub(crate) type OnEnd = dyn Fn(&TaskRecord) + Send + Sync;
 
+/// Runs the tasks of one process, on a store that other processes may share.
 pub(crate) struct Runtime {
     pub(crate) store: Arc<dyn TaskStore>,
     pub(crate) limits: Limits,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) clock: Clock,
-    /// Where callers reach the app, for the URLs of signals.
+    /// The URL at which callers reach the app. The URLs of signals start with it.
     pub(crate) base_url: OnceLock<String>,
     on_end: Option<Arc<OnEnd>>,
-    /// The servers of the protocols, which know how to go on with the tasks that were sent to them.
+    /// The protocol servers, each of which knows how to resume the tasks that were sent to it.
     pub(crate) owners: OnceLock<Vec<Weak<dyn TaskOwner>>>,
-    /// A permit for each task that runs or waits for its turn.
-    admitted: Arc<Semaphore>,
-    /// A permit for each KiB of their messages.
-    room: Arc<Semaphore>,
-    running: Semaphore,
-    /// The jobs that this process is at, each with what stops it.
-    live: Mutex<HashMap<Job, Arc<CancellationToken>>>,
-    /// Tells the keeper that a job may be due.
+    /// A permit for each admitted task, whether it runs or waits for its turn.
+    queue_slots: Arc<Semaphore>,
+    /// A permit for each KiB in the messages of admitted tasks.
+    queue_kib: Arc<Semaphore>,
+    /// A permit for each task that runs.
+    running_slots: Semaphore,
+    /// The jobs that this process is working on, each with the token that stops it.
+    held_jobs: Mutex<HashMap<Job, Arc<CancellationToken>>>,
+    /// Tells the lease loop that there may be a job to adopt.
     lease_wakeup: Notify,
-    /// Tells the waker that a task has begun to wait for a time.
-    timer_set: Arc<Notify>,
-    jobs: TaskTracker,
-    /// Cancelled halfway through the grace period of a stop. Tasks that can be handed on then begin
-    /// no new work.
+    /// Tells the timer loop that a task has a new wake time.
+    timer_wakeup: Arc<Notify>,
+    /// The work that a shutdown waits for. It is closed when the shutdown begins.
+    tracker: TaskTracker,
+    /// Cancelled halfway through the grace period of a shutdown. From then on, tasks that another
+    /// process can take over begin no new work.
     draining: CancellationToken,
-    /// Cancelled when the grace period of a stop is over.
+    /// Cancelled when the grace period of a shutdown is over, which stops every run.
     halted: CancellationToken,
-    /// Cancelled once no task can change any more.
+    /// Cancelled once this process will change no more tasks.
     closed: CancellationToken,
 }
 
-/// Who asks for a run of a task, and how.
+/// What a run needs beside the task's record: who asks for it, how, and what does the work.
 pub(crate) struct Origin {
     pub(crate) scope: Scope,
     pub(crate) caller: Caller,
@@ -98,19 +122,20 @@ pub(crate) struct Origin {
     pub(crate) toolkit: Toolkit,
     /// The parameters in the agent's route.
     pub(crate) params: Vec<(String, String)>,
+    /// The extensions that the request turned on.
     pub(crate) extensions: Vec<String>,
-    /// The caller is reading a stream.
+    /// Whether the caller is reading a stream.
     pub(crate) streaming: bool,
-    /// The caller has no use for an answer before the task settles.
+    /// Whether the caller waits for the task to settle, and so needs no earlier response.
     pub(crate) waits: bool,
-    /// The journal of the work before it became a task.
+    /// The journal of the work that was done before it became a task.
     pub(crate) begun: Vec<Entry>,
-    /// Who sends the message, where that is not the task's own caller.
+    /// The sender of the message, if that is not the task's own caller.
     pub(crate) sender: Option<Caller>,
 }
 
 impl Origin {
-    /// A run that nobody waits for, of a request with no parameters or extensions.
+    /// Creates the origin of a run that nobody waits for, with no route parameters or extensions.
     pub(crate) fn new(
         scope: Scope,
         caller: Caller,
@@ -149,16 +174,16 @@ impl Runtime {
             base_url: OnceLock::new(),
             on_end,
             owners: OnceLock::new(),
-            timer_set: Arc::default(),
-            draining: CancellationToken::new(),
-            admitted: Arc::new(permits(
+            queue_slots: Arc::new(permits(
                 limits.running_tasks.saturating_add(limits.waiting_tasks),
             )),
-            room: Arc::new(permits(limits.stored_bytes / 1024)),
+            queue_kib: Arc::new(permits(limits.stored_bytes / KIB)),
+            running_slots: permits(limits.running_tasks),
+            held_jobs: Mutex::default(),
             lease_wakeup: Notify::new(),
-            running: permits(limits.running_tasks),
-            live: Mutex::default(),
-            jobs: TaskTracker::new(),
+            timer_wakeup: Arc::default(),
+            tracker: TaskTracker::new(),
+            draining: CancellationToken::new(),
             halted: CancellationToken::new(),
             closed: CancellationToken::new(),
         })
@@ -171,7 +196,7 @@ impl Runtime {
             .ok_or_else(|| Refusal::NotFound(id.to_owned()))
     }
 
-    /// How long the store keeps a task that nothing happens to.
+    /// Returns how long the store keeps a task that does not change.
     fn retention_ms(&self) -> u64 {
         if self.store.is_durable() {
             self.limits.store_retention_ms
@@ -180,33 +205,29 @@ impl Runtime {
         }
     }
 
+    /// Records a metric for each event that ends a task or makes it wait for input.
     fn count_settled(&self, written: &[Event]) {
-        let states = written
-            .iter()
-            .filter_map(Event::status)
-            .map(|status| status.state);
-        states
-            .filter(|state| state.is_settled())
-            .for_each(|state| self.metrics.record(Metric::Task(state)));
+        for status in written.iter().filter_map(Event::status) {
+            if status.state.is_settled() {
+                self.metrics.record(Metric::Task(status.state));
+            }
+        }
     }
 
-    /// How many tasks wait for their turn in this process, and how many run.
+    /// Returns how many tasks in this process wait for their turn, and how many run.
     pub(crate) fn load(&self) -> [(TaskState, usize); 2] {
-        let running = self.limits.running_tasks.clamp(1, Semaphore::MAX_PERMITS)
-            - self.running.available_permits();
-        let all = self
-            .live
-            .lock()
-            .keys()
-            .filter(|job| job.webhook_id.is_none())
-            .count();
+        let slots = self.limits.running_tasks.clamp(1, Semaphore::MAX_PERMITS);
+        let running = slots - self.running_slots.available_permits();
+        let is_run = |job: &&Job| job.webhook_id.is_none();
+        let held = self.held_jobs.lock().keys().filter(is_run).count();
         [
-            (TaskState::Submitted, all.saturating_sub(running)),
+            (TaskState::Submitted, held.saturating_sub(running)),
             (TaskState::Working, running),
         ]
     }
 
-    fn ended(&self, record: &TaskRecord) {
+    /// Calls the `on_end` callback for a task that has ended.
+    fn notify_ended(&self, record: &TaskRecord) {
         if let Some(on_end) = &self.on_end {
             shield("on_task", || on_end(record));
         }

@@ -1,72 +1,79 @@
 //! Sends what a handler reports to its task's log, so that a replay loses nothing and sends nothing
 //! twice.
 //!
-//! A send that equals one of an earlier run is skipped. One that differs is either new, because the
-//! code has taken another branch, or the same send with other content, such as a timestamp. Only
-//! what follows can tell: if the replay goes on to an operation of the earlier run, the send stood
-//! in the place of the earlier one, and replaces it. So such a send is held back until then, or
-//! until the run ends.
+//! A *send* is a status message or a chunk of an artifact. One that equals a send of an earlier run
+//! is skipped. A chunk that differs is either new, because the code has taken another branch, or
+//! the same send with other content, such as a timestamp. Only what follows can tell. If the replay
+//! then reaches an operation of the earlier run, the chunk stood in the place of the earlier one,
+//! and replaces it. So such a chunk is held back until then, or until the run ends.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::sent::{Channel, Sent, digest_of};
+use super::sent::{Channel, ChunkSource, Sent, digest_of};
 use super::writer::Writer;
 use crate::tasks::model::{Change, Pieces, TaskRecord};
 use crate::tool::journal::{Journal, TaskLog as _};
 use crate::wire::a2a::{Artifact, Message, TaskState};
 
-/// The memory in the held sends of one channel, past which they are taken to be new.
-const HELD_BYTES: usize = 16 * 1024 * 1024;
+/// Once the held chunks of one channel take this much memory, they are held back no longer.
+const MAX_HELD_BYTES: usize = 16 * 1024 * 1024;
 
+/// The output of one pass over a task's code.
 pub(super) struct Output {
     pub(super) writer: Arc<Writer>,
     journal: Journal,
-    /// The run before this one did not stop by itself, so its last artifacts may be unfinished.
+    /// Whether the previous run was interrupted, so that its last artifacts may be unfinished.
     follows_crash: bool,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
+    /// What earlier runs sent, and this run has not repeated yet.
     earlier: Sent,
-    /// The ids of the task's artifacts, which a chunk would continue.
-    known: HashSet<String>,
-    /// The artifacts that earlier runs sent too, as this run has made them so far, by their ids.
-    remade: HashMap<String, Remade>,
+    /// The ids of the artifacts that the task has, which a chunk can continue.
+    artifact_ids: HashSet<String>,
+    /// This run's version of each artifact that earlier runs sent too, by its id.
+    rebuilt: HashMap<String, Rebuilt>,
     held: Vec<Held>,
     has_sent: bool,
 }
 
-struct Remade {
+/// An artifact as this run has built it so far. It is sent if it must replace the earlier version.
+struct Rebuilt {
     artifact: Artifact,
     digests: Vec<u64>,
-    is_whole: bool,
+    is_complete: bool,
 }
 
+/// The chunks of one channel that differ from what earlier runs sent, and are held back.
 struct Held {
     channel: Channel,
     chunks: Vec<HeldChunk>,
     bytes: usize,
-    /// How many operations of earlier runs the replay had come to.
+    /// How many operations of earlier runs the replay had reached when the first chunk was held.
     reached: usize,
 }
 
 struct HeldChunk {
     chunk: Artifact,
     is_last: bool,
-    is_of_work: bool,
+    source: ChunkSource,
 }
 
 /// How a chunk relates to the artifact with its id.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Chunk {
-    /// It starts that artifact over, and more will follow.
+    /// The chunk starts the artifact over, and more will follow.
     First,
+    /// The chunk continues the artifact, or starts it if it does not exist.
     Next,
+    /// The chunk continues or starts the artifact, and completes it.
     Last,
+    /// The chunk is the whole artifact, and replaces any with its id.
     Whole,
 }
 
@@ -80,6 +87,25 @@ impl Chunk {
     }
 }
 
+/// Whether a sender must wait until its send is committed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Commit {
+    Required,
+    /// The sender need not wait for a database, so that chunks which arrive during one commit can
+    /// be merged.
+    Deferrable,
+}
+
+impl Commit {
+    fn after_chunk(kind: Chunk, queue_has_room: bool) -> Self {
+        if queue_has_room && !kind.is_last() {
+            Self::Deferrable
+        } else {
+            Self::Required
+        }
+    }
+}
+
 impl Output {
     pub(super) fn new(
         writer: Arc<Writer>,
@@ -88,95 +114,92 @@ impl Output {
         record: &TaskRecord,
         follows_crash: bool,
     ) -> Self {
-        let mut known: HashSet<_> = record
-            .task()
-            .artifacts
-            .iter()
-            .map(|artifact| artifact.artifact_id.clone())
+        let artifacts = record.task().artifacts.iter();
+        let artifact_ids = artifacts
+            .map(|artifact| &artifact.artifact_id)
+            .chain(earlier.artifact_ids())
+            .cloned()
             .collect();
-        known.extend(earlier.artifact_ids().cloned());
         Self {
             writer,
             journal,
             follows_crash,
             state: Mutex::new(State {
                 earlier,
-                known,
+                artifact_ids,
                 ..State::default()
             }),
         }
     }
 
-    /// Whether this run has told the caller anything.
+    /// Returns whether this pass has sent the caller anything.
     pub(super) fn has_sent(&self) -> bool {
         self.state.lock().has_sent
     }
 
+    /// Sends a `working` status with `message`, unless an earlier run sent the same.
     pub(super) async fn working(&self, message: Message) {
         {
             let mut state = self.state.lock();
             self.catch_up(&mut state);
-            if !(state.earlier.has(&Channel::Status)
-                && state.earlier.take(&Channel::Status, message.digest()))
-            {
+            // Checking `has` first saves the digest when there is nothing to compare it with.
+            let is_repeat = state.earlier.has(&Channel::Status)
+                && state.earlier.take(&Channel::Status, message.digest());
+            if !is_repeat {
                 state.has_sent = true;
-                self.writer
-                    .push(self.writer.status(TaskState::Working, Some(message)));
+                let status = self.writer.status(TaskState::Working, Some(message));
+                self.writer.push(status);
             }
         }
-        self.pace(true).await;
+        self.throttle(Commit::Required).await;
     }
 
+    /// Sends a chunk, unless an earlier run sent the same.
     pub(super) async fn artifact(&self, chunk: Artifact, kind: Chunk) {
         let has_room = self.route(&mut self.state.lock(), chunk, kind);
-        self.pace(!has_room || kind.is_last()).await;
+        self.throttle(Commit::after_chunk(kind, has_room)).await;
     }
 
-    /// Sends a chunk that no replay makes again, such as a piece of a model's reply.
+    /// Sends a chunk that no replay produces again, such as a piece of a model's reply.
     pub(super) async fn fresh_artifact(&self, chunk: Artifact, kind: Chunk) {
         let has_room = self.emit(&mut self.state.lock(), chunk, kind, None);
-        self.pace(!has_room || kind.is_last()).await;
+        self.throttle(Commit::after_chunk(kind, has_room)).await;
     }
 
-    /// A chunk need not wait for a database, so that those which arrive during one commit can be
-    /// merged.
-    async fn pace(&self, must_commit: bool) {
-        if must_commit || !self.writer.runtime.store.is_durable() {
+    /// Makes a sender wait for the commit if it must, or if the store is in memory.
+    async fn throttle(&self, commit: Commit) {
+        if commit == Commit::Required || !self.writer.runtime.store.is_durable() {
             self.writer.flush().await;
         }
-        // Whoever sends in a loop must still let the writer work, and the run be stopped.
+        // Code that sends in a loop must still yield, so that the writer can work and the run can
+        // be stopped.
         tokio::task::consume_budget().await;
     }
 
-    /// Skips, holds or sends a chunk. Tells whether the writer's queue has room for more.
+    /// Skips, holds or sends a chunk. Returns whether the writer's queue has room for more.
     fn route(&self, state: &mut State, chunk: Artifact, kind: Chunk) -> bool {
         self.catch_up(state);
-        let is_continued = state.remade.contains_key(&chunk.artifact_id);
-        let channel = Channel::of(
-            &chunk,
-            kind == Chunk::Whole || kind == Chunk::Last && !is_continued,
-        );
-        // A last chunk may also end an artifact whose id only looks as if it were made up.
-        let own_id = Channel::Artifact(chunk.artifact_id.clone());
-        let channel = if state.earlier.has(&own_id) {
-            own_id
+        let channel = state.channel_of(&chunk, kind);
+        let held_position = state.held.iter().position(|held| held.channel == channel);
+        let source = if self.journal.is_within_work() {
+            ChunkSource::SkippedWork
         } else {
-            channel
+            ChunkSource::ReplayedCode
         };
-        let held = state.held.iter().position(|held| held.channel == channel);
-        let is_of_work = self.journal.is_within_work();
-        if held.is_none() && !state.earlier.has(&channel) {
-            return self.emit_new(state, chunk, kind, is_of_work);
+        if held_position.is_none() && !state.earlier.has(&channel) {
+            return self.emit_new(state, chunk, kind, source);
         }
-        let digest = digest_of(&chunk, is_of_work);
-        let is_anonymous = matches!(channel, Channel::Anonymous(_));
-        if !is_anonymous {
-            state.remake(&chunk, kind, digest);
+
+        let digest = digest_of(&chunk, source);
+        if !channel.is_anonymous() {
+            state.rebuild(&chunk, kind, digest);
         }
-        if state.earlier.take(&channel, digest) {
+        let is_repeat = state.earlier.take(&channel, digest);
+        if is_repeat {
             return true;
         }
-        let mut held = match held {
+
+        let mut held = match held_position {
             Some(position) => state.held.remove(position),
             None => Held {
                 channel,
@@ -189,119 +212,115 @@ impl Output {
         held.chunks.push(HeldChunk {
             chunk,
             is_last: kind.is_last(),
-            is_of_work,
+            source,
         });
-        if kind == Chunk::Whole && !is_anonymous {
-            self.replace(state, held);
-        } else if self.journal.is_replaying() && held.bytes < HELD_BYTES {
-            state.held.push(held);
-        } else if self.follows_crash && state.earlier.has_late(&held.channel) {
-            self.replace(state, held);
-        } else {
-            self.release(state, held);
-        }
+        self.hold_or_send(state, held, kind);
         true
     }
 
-    /// Acts on how far the replay has come since the last send.
-    fn catch_up(&self, state: &mut State) {
-        if !state.held.is_empty() {
-            let reached = self.journal.reached();
-            for held in state
-                .held
-                .extract_if(.., |held| held.reached < reached)
-                .collect::<Vec<_>>()
-            {
-                self.replace(state, held);
-            }
-        }
-        if self.journal.is_past_replay() {
-            state.earlier.forget_early();
+    /// Decides what to do with chunks that differ from the earlier ones. The latest is of `kind`.
+    fn hold_or_send(&self, state: &mut State, held: Held, kind: Chunk) {
+        if kind == Chunk::Whole && !held.channel.is_anonymous() {
+            // A whole artifact replaces the one with its id in any case.
+            self.send_as_replacement(state, held);
+        } else if self.journal.is_replaying() && held.bytes < MAX_HELD_BYTES {
+            state.held.push(held);
+        } else if self.follows_crash && state.earlier.has_after_last_entry(&held.channel) {
+            // The crash interrupted this channel, so this run is producing it again.
+            self.send_as_replacement(state, held);
+        } else {
+            self.send_as_new(state, held);
         }
     }
 
-    /// Sends what is still held, as the run ends.
+    /// Acts on the progress of the replay since the last send. Chunks that were held before an
+    /// operation which it has since reached are replacements.
+    fn catch_up(&self, state: &mut State) {
+        if !state.held.is_empty() {
+            let reached = self.journal.reached();
+            let passed: Vec<_> = state
+                .held
+                .extract_if(.., |held| held.reached < reached)
+                .collect();
+            for held in passed {
+                self.send_as_replacement(state, held);
+            }
+        }
+        if self.journal.is_past_replay() {
+            state.earlier.discard_unrepeatable();
+        }
+    }
+
+    /// Sends what is still held when the pass ends.
     pub(super) fn finish(&self) {
         let mut state = self.state.lock();
         self.catch_up(&mut state);
         for held in std::mem::take(&mut state.held) {
-            self.release(&mut state, held);
+            self.send_as_new(&mut state, held);
         }
     }
 
-    /// Sends held chunks as new ones.
-    fn release(&self, state: &mut State, held: Held) {
-        for HeldChunk {
-            chunk,
-            is_last,
-            is_of_work,
-        } in held.chunks
-        {
-            self.emit_new(
-                state,
-                chunk,
-                if is_last { Chunk::Last } else { Chunk::Next },
-                is_of_work,
-            );
+    /// Sends held chunks in addition to what earlier runs sent.
+    fn send_as_new(&self, state: &mut State, held: Held) {
+        for held in held.chunks {
+            let kind = if held.is_last {
+                Chunk::Last
+            } else {
+                Chunk::Next
+            };
+            self.emit_new(state, held.chunk, kind, held.source);
         }
     }
 
-    /// Sends held chunks in the place of what earlier runs sent.
-    fn replace(&self, state: &mut State, held: Held) {
+    /// Sends held chunks in place of what earlier runs sent.
+    fn send_as_replacement(&self, state: &mut State, held: Held) {
+        // An artifact with its own id starts over, with all that this run has produced of it.
         if let Channel::Artifact(id) = &held.channel {
             state.earlier.clear(&held.channel);
-            if let Some(Remade {
-                artifact,
-                digests,
-                is_whole,
-            }) = state.remade.remove(id)
-            {
-                self.emit(
-                    state,
-                    artifact,
-                    if is_whole { Chunk::Whole } else { Chunk::First },
-                    Some(Pieces {
-                        digests,
-                        supersedes: true,
-                    }),
-                );
+            if let Some(rebuilt) = state.rebuilt.remove(id) {
+                let kind = if rebuilt.is_complete {
+                    Chunk::Whole
+                } else {
+                    Chunk::First
+                };
+                let pieces = Pieces::superseding(rebuilt.digests);
+                self.emit(state, rebuilt.artifact, kind, Some(pieces));
             }
             return;
         }
+
+        // An anonymous artifact replaces an earlier one by taking its id.
         for HeldChunk {
-            chunk: mut artifact,
-            is_of_work,
-            ..
+            mut chunk, source, ..
         } in held.chunks
         {
-            if let Some(id) = state
-                .earlier
-                .take_first(&held.channel)
-                .and_then(|earlier| earlier.id)
+            if let Some(earlier) = state.earlier.take_first(&held.channel)
+                && let Some(id) = earlier.anonymous_id
             {
-                artifact.artifact_id = id;
+                chunk.artifact_id = id;
             }
-            let digests = vec![digest_of(&artifact, is_of_work)];
-            self.emit(
-                state,
-                artifact,
-                Chunk::Whole,
-                Some(Pieces {
-                    digests,
-                    supersedes: true,
-                }),
-            );
+            let pieces = Pieces::superseding(vec![digest_of(&chunk, source)]);
+            self.emit(state, chunk, Chunk::Whole, Some(pieces));
         }
     }
 
-    fn emit_new(&self, state: &mut State, chunk: Artifact, kind: Chunk, is_of_work: bool) -> bool {
-        let pieces = is_of_work.then(|| Pieces {
-            digests: vec![digest_of(&chunk, true)],
-            supersedes: false,
-        });
+    /// Queues a chunk that replaces nothing. Returns whether the queue has room for more.
+    fn emit_new(
+        &self,
+        state: &mut State,
+        chunk: Artifact,
+        kind: Chunk,
+        source: ChunkSource,
+    ) -> bool {
+        let pieces = match source {
+            // A later run can compute this digest from the chunk alone.
+            ChunkSource::ReplayedCode => None,
+            ChunkSource::SkippedWork => Some(Pieces::single(digest_of(&chunk, source))),
+        };
         self.emit(state, chunk, kind, pieces)
     }
 
+    /// Queues a chunk. Returns whether the queue has room for more.
     fn emit(
         &self,
         state: &mut State,
@@ -310,41 +329,47 @@ impl Output {
         pieces: Option<Pieces>,
     ) -> bool {
         state.has_sent = true;
-        let is_known = state.known.contains(&chunk.artifact_id);
-        if !is_known {
-            state.known.insert(chunk.artifact_id.clone());
+        let exists = state.artifact_ids.contains(&chunk.artifact_id);
+        if !exists {
+            state.artifact_ids.insert(chunk.artifact_id.clone());
         }
-        let pieces = pieces.map(Box::new);
         self.writer.push(Change::Artifact {
             chunk,
-            append: is_known && kind.may_append(),
+            append: exists && kind.may_append(),
             last: kind.is_last(),
-            pieces,
+            pieces: pieces.map(Box::new),
         })
     }
 }
 
 impl State {
-    fn remake(&mut self, chunk: &Artifact, kind: Chunk, digest: u64) {
-        let is_whole = kind.is_last();
-        match self
-            .remade
-            .get_mut(&chunk.artifact_id)
-            .filter(|_| kind.may_append())
-        {
-            Some(remade) => {
-                remade.artifact.extend(chunk.clone());
-                remade.digests.push(digest);
-                remade.is_whole = is_whole;
-            }
-            None => {
-                let remade = Remade {
-                    artifact: chunk.clone(),
-                    digests: vec![digest],
-                    is_whole,
-                };
-                self.remade.insert(chunk.artifact_id.clone(), remade);
-            }
+    /// Returns the channel in which to compare a chunk with what earlier runs sent.
+    fn channel_of(&self, chunk: &Artifact, kind: Chunk) -> Channel {
+        // An id that an earlier run used too is the handler's own, even if it looks generated.
+        let by_id = Channel::Artifact(chunk.artifact_id.clone());
+        if self.earlier.has(&by_id) {
+            return by_id;
         }
+        let is_continued = self.rebuilt.contains_key(&chunk.artifact_id);
+        let is_whole = kind == Chunk::Whole || (kind == Chunk::Last && !is_continued);
+        Channel::of(chunk, is_whole)
+    }
+
+    /// Adds a chunk to this run's version of its artifact.
+    fn rebuild(&mut self, chunk: &Artifact, kind: Chunk, digest: u64) {
+        if kind.may_append()
+            && let Some(rebuilt) = self.rebuilt.get_mut(&chunk.artifact_id)
+        {
+            rebuilt.artifact.extend(chunk.clone());
+            rebuilt.digests.push(digest);
+            rebuilt.is_complete = kind.is_last();
+            return;
+        }
+        let rebuilt = Rebuilt {
+            artifact: chunk.clone(),
+            digests: vec![digest],
+            is_complete: kind.is_last(),
+        };
+        self.rebuilt.insert(chunk.artifact_id.clone(), rebuilt);
     }
 }

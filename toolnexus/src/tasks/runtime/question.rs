@@ -1,4 +1,4 @@
-//! What a task waits for as its status, and the next message as the answer to its question.
+//! Converts a task's question to a status message, and a caller's message to answers.
 
 use serde::Deserialize as _;
 use serde_json::Value;
@@ -8,10 +8,13 @@ use crate::tool::journal::Waits;
 use crate::tool::{Answer, Request, RequestKind};
 use crate::wire::a2a::{Message, Part, TaskState};
 
-/// Answers that one message may give.
+/// The most questions that one message may answer.
 const MAX_ANSWERS: usize = 16;
 
-/// The prompt is there as text for anyone, and the whole request as data for clients that know it.
+/// Returns the state and the status message of a task that waits for `waits`.
+///
+/// The message has the first question's prompt as text, which any client can show, and the whole
+/// request as data, for clients that understand it.
 pub(super) fn status(waits: &Waits) -> (TaskState, Message) {
     let Some(request) = waits.requests.first() else {
         return (TaskState::Working, Message::agent(waits.to_string()));
@@ -21,26 +24,23 @@ pub(super) fn status(waits: &Waits) -> (TaskState, Message) {
     } else {
         TaskState::InputRequired
     };
-    let prompt = request.url().map_or_else(
-        || request.prompt().to_owned(),
-        |url| format!("{}\n{url}", request.prompt()),
-    );
+    let prompt = match request.url() {
+        Some(url) => format!("{}\n{url}", request.prompt()),
+        None => request.prompt().to_owned(),
+    };
     (state, Message::agent(prompt).with(to_value(request)))
 }
 
-/// The answers in `message`, at most one to each of `open`. One that names no question is for the
-/// first.
+/// Returns the answers in `message`, at most one per question.
+///
+/// An answer that names no question is for the first of `open`. Of two answers to one question the
+/// later wins, except that a refused approval stays refused.
 pub(super) fn answers(open: &[Request], message: &Message) -> Result<Vec<Answer>, String> {
     let Some(first) = open.first() else {
         return Ok(Vec::new());
     };
-    let stated = message
-        .parts
-        .iter()
-        .filter_map(Part::as_data)
-        .filter(|data| is_answer(data));
-    let mut given = stated
-        .map(|data| with_id(data, first))
+    let mut given = answer_objects(message)
+        .map(|data| parse_answer(data, first))
         .collect::<Result<Vec<_>, _>>()?;
     if given.is_empty() {
         given.push(match message.data() {
@@ -48,22 +48,24 @@ pub(super) fn answers(open: &[Request], message: &Message) -> Result<Vec<Answer>
             _ => first.reply_with_text(&message.text()),
         });
     }
+
     let mut answers: Vec<Answer> = Vec::new();
     for answer in given {
         let approval = open
             .iter()
             .find(|request| request.id() == answer.id() && !request.wants_value());
-        // An approval must be a clear yes, which one with a value or a no beside it is not.
+        // An approval needs a clear yes. `ok: true` with a "no" or another value beside it is not.
         let answer = match approval {
             Some(request) if answer.is_ok() && answer.data().is_some_and(|data| !is_yes(data)) => {
                 request.decline("the answer was not a clear yes")
             }
             _ => answer,
         };
-        match answers
+
+        let earlier = answers
             .iter_mut()
-            .find(|earlier| earlier.id() == answer.id())
-        {
+            .find(|earlier| earlier.id() == answer.id());
+        match earlier {
             Some(earlier) if approval.is_some() && !earlier.is_ok() => {}
             Some(earlier) => *earlier = answer,
             None => answers.push(answer),
@@ -77,18 +79,23 @@ pub(super) fn answers(open: &[Request], message: &Message) -> Result<Vec<Answer>
     Ok(answers)
 }
 
-/// Whether `message` has answers, and each names one of `open`.
-pub(super) fn names_one_of(open: &[Request], message: &Message) -> bool {
-    let mut stated = message
+/// Returns whether `message` has answer objects, and each of them names a question in `open`.
+pub(super) fn names_only(open: &[Request], message: &Message) -> bool {
+    let is_open = |answer: &Value| open.iter().any(|request| answer["id"] == request.id());
+    let mut answers = answer_objects(message).peekable();
+    answers.peek().is_some() && answers.all(is_open)
+}
+
+/// Returns the data parts of `message` that are answer objects.
+fn answer_objects(message: &Message) -> impl Iterator<Item = &Value> {
+    message
         .parts
         .iter()
         .filter_map(Part::as_data)
         .filter(|data| is_answer(data))
-        .peekable();
-    stated.peek().is_some()
-        && stated.all(|answer| open.iter().any(|request| answer["id"] == request.id()))
 }
 
+/// Returns whether `data` is `true`, the word "yes" or an empty form.
 fn is_yes(data: &Value) -> bool {
     data == true
         || data
@@ -97,7 +104,7 @@ fn is_yes(data: &Value) -> bool {
         || data.as_object().is_some_and(|fields| fields.is_empty())
 }
 
-/// Whether data is an answer object, and not a value that happens to have a member `ok`.
+/// Returns whether `data` is an answer object, and not a value that happens to have a key `ok`.
 fn is_answer(data: &Value) -> bool {
     let is_member =
         |name: &String| matches!(name.as_str(), "id" | "ok" | "data" | "reason" | "form");
@@ -107,7 +114,8 @@ fn is_answer(data: &Value) -> bool {
             .is_some_and(|members| members.keys().all(is_member))
 }
 
-fn with_id(data: &Value, request: &Request) -> Result<Answer, String> {
+/// Parses an answer object. One without an id is taken to answer `request`.
+fn parse_answer(data: &Value, request: &Request) -> Result<Answer, String> {
     let mut data = data.clone();
     if data["id"].is_null() {
         data["id"] = request.id().into();

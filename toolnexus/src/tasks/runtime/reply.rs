@@ -1,13 +1,16 @@
-//! What a handler ends its task with.
+//! The reply with which a handler ends its task.
 
 use serde_json::Value;
 
 use super::writer::Writer;
 use crate::tasks::model::{Change, DirectResponse};
 use crate::tool::{Content, Output, ToolError};
-use crate::wire::a2a::{Artifact, Message, Part, TaskState};
+use crate::wire::a2a::{Artifact, Message, Part, PartContent, TaskState, decode_base64};
 
-/// Any way for a handler to end. Return it where one handler has several.
+/// The outcome of a task: a result, a plain message, a failure or a rejection.
+///
+/// A handler that always ends in the same way can return any [`IntoReply`] type instead. Return a
+/// `Reply` when it can end in several ways.
 ///
 /// ```
 /// use toolnexus::{Message, Reply, TaskContext};
@@ -32,31 +35,48 @@ enum Kind {
     Invalid(Message),
 }
 
+/// Whether the caller can already know that a task exists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Visibility {
+    /// This is the task's first pass and it has sent nothing, so the caller can still get a
+    /// [`DirectResponse`] instead of the task.
+    Hidden,
+    /// The task has sent something or has run before, so the caller must get the task.
+    Visible,
+}
+
+/// What a reply adds to its task.
+pub(super) struct FinalOutput {
+    pub(super) artifacts: Vec<Artifact>,
+    pub(super) state: TaskState,
+    pub(super) message: Option<Message>,
+}
+
 impl Reply {
-    /// Completes the task with a closing word in its status, and no further artifact.
+    /// Completes the task with `message` in its final status, and adds no artifact.
     pub fn complete(message: impl Into<Message>) -> Self {
         Self(Kind::Completed(Vec::new(), Some(message.into())))
     }
 
-    /// Fails the task, as returning an error does.
+    /// Fails the task and runs its undos, as returning an error does.
     pub fn fail(reason: impl Into<Message>) -> Self {
         Self(Kind::Failed(reason.into()))
     }
 
-    /// Declines to do the task.
+    /// Declines to do the task, which ends in the state `rejected`.
     pub fn reject(reason: impl Into<Message>) -> Self {
         Self(Kind::Rejected(reason.into()))
     }
 
-    /// Refuses the request as one with invalid parameters, or rejects a task that its caller knows
-    /// of.
+    /// Refuses the request with an "invalid parameters" error. If the caller already knows of the
+    /// task, the task is [rejected](Self::reject) instead.
     pub fn invalid(reason: impl Into<Message>) -> Self {
         Self(Kind::Invalid(reason.into()))
     }
 }
 
 impl Reply {
-    /// Why the task has not been done, unless it has.
+    /// Returns the reason why the task was not done, or `None` if it was.
     pub(crate) fn failure(&self) -> Option<&Message> {
         match &self.0 {
             Kind::Completed(..) | Kind::Message(_) => None,
@@ -64,7 +84,8 @@ impl Reply {
         }
     }
 
-    /// Gives a failure `reason` as its message, where that has changed, as by a note on an undo.
+    /// Replaces the text of a failure with `reason` if the two differ, as they do once a note about
+    /// an undo has been added.
     pub(super) fn failing_with(mut self, reason: &str) -> Self {
         if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Invalid(message) =
             &mut self.0
@@ -76,53 +97,66 @@ impl Reply {
         self
     }
 
-    /// The last artifacts of the task, and its final state and message.
-    pub(super) fn into_parts(self) -> (Vec<Artifact>, TaskState, Option<Message>) {
+    pub(super) fn into_final_output(self) -> FinalOutput {
+        let without_artifacts = |state, message| FinalOutput {
+            artifacts: Vec::new(),
+            state,
+            message: Some(message),
+        };
         match self.0 {
-            Kind::Completed(artifacts, message) => (artifacts, TaskState::Completed, message),
+            Kind::Completed(artifacts, message) => FinalOutput {
+                artifacts,
+                state: TaskState::Completed,
+                message,
+            },
             // A caller who needs a task looks for the answer in its artifacts.
-            Kind::Message(message) => (
-                vec![Artifact::from_parts(message.parts.clone())],
-                TaskState::Completed,
-                Some(message),
-            ),
-            Kind::Failed(message) => (Vec::new(), TaskState::Failed, Some(message)),
+            Kind::Message(message) => FinalOutput {
+                artifacts: vec![Artifact::from_parts(message.parts.clone())],
+                state: TaskState::Completed,
+                message: Some(message),
+            },
+            Kind::Failed(message) => without_artifacts(TaskState::Failed, message),
             Kind::Rejected(message) | Kind::Invalid(message) => {
-                (Vec::new(), TaskState::Rejected, Some(message))
+                without_artifacts(TaskState::Rejected, message)
             }
         }
     }
 
-    /// The events that end the task. While it `is_unseen`, its caller can be answered without a
-    /// task.
-    pub(super) fn into_changes(self, writer: &Writer, is_unseen: bool) -> Vec<Change> {
-        let mut changes = match &self.0 {
-            Kind::Message(_) if is_unseen => vec![Change::Ending(DirectResponse::Message)],
-            Kind::Invalid(_) if is_unseen => vec![Change::Ending(DirectResponse::Invalid)],
-            _ => Vec::new(),
-        };
-        let (artifacts, state, message) = self.into_parts();
-        let whole = |chunk| Change::Artifact {
-            chunk,
-            append: false,
-            last: true,
-            pieces: None,
-        };
-        changes.extend(artifacts.into_iter().map(whole));
-        changes.push(writer.status(state, message));
+    /// Returns the changes that end the task.
+    pub(super) fn into_changes(self, writer: &Writer, visibility: Visibility) -> Vec<Change> {
+        let mut changes = Vec::new();
+        if visibility == Visibility::Hidden {
+            match &self.0 {
+                Kind::Message(_) => changes.push(Change::Ending(DirectResponse::Message)),
+                Kind::Invalid(_) => changes.push(Change::Ending(DirectResponse::Invalid)),
+                Kind::Completed(..) | Kind::Failed(_) | Kind::Rejected(_) => {}
+            }
+        }
+
+        let output = self.into_final_output();
+        for chunk in output.artifacts {
+            changes.push(Change::Artifact {
+                chunk,
+                append: false,
+                last: true,
+                pieces: None,
+            });
+        }
+        changes.push(writer.status(output.state, output.message));
         changes
     }
 }
 
 impl From<Message> for Reply {
-    /// A plain message. A caller who needs a task gets a completed one, with the message as its
-    /// artifact.
+    /// Replies with a plain message. A caller who needs a task gets a completed one, with the
+    /// message as its artifact.
     fn from(message: Message) -> Self {
         Self(Kind::Message(message))
     }
 }
 
 impl From<Vec<Artifact>> for Reply {
+    /// Completes the task with these artifacts.
     fn from(artifacts: Vec<Artifact>) -> Self {
         Self(Kind::Completed(artifacts, None))
     }
@@ -130,17 +164,22 @@ impl From<Vec<Artifact>> for Reply {
 
 /// A value that a handler can return.
 ///
-/// Text, JSON, a [`Part`], an [`Output`] or [`Artifact`]s complete the task with that result, and
-/// `()` with what it has sent so far. A [`Message`] answers without a task. An `Err` fails it.
+/// - Text, JSON, a [`Part`], an [`Output`] or [`Artifact`]s complete the task with that result.
+/// - `()` completes the task with what the handler has sent so far.
+/// - A [`Message`] answers without a task, if the caller does not know of the task yet.
+/// - An `Err` fails the task.
+/// - A [`Reply`] can do any of these.
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
-    note = "return a `String`, a `toolnexus::Value`, `Artifact`, `Message` or `Reply`, or a `Result` of one"
+    note = "return a `String`, a `toolnexus::Value`, `Artifact`, `Message` or `Reply`, \
+            or a `Result` of one"
 )]
 pub trait IntoReply: Send + 'static {
-    /// Whether the reply may do without a task. A stream then waits for the handler's first word.
+    /// Whether the reply may be a plain message instead of a task. If so, a stream waits briefly
+    /// for the handler's first output before it announces a task. The default is `false`.
     const MAY_BE_MESSAGE: bool = false;
 
-    /// The value as a reply.
+    /// Converts the value to a reply.
     fn into_reply(self) -> Reply;
 }
 
@@ -170,10 +209,14 @@ impl<T: IntoReply, E: Into<ToolError> + Send + 'static> IntoReply for Result<T, 
     const MAY_BE_MESSAGE: bool = T::MAY_BE_MESSAGE;
 
     fn into_reply(self) -> Reply {
-        self.map_or_else(|error| Reply::fail(error.into().message()), T::into_reply)
+        match self {
+            Ok(value) => value.into_reply(),
+            Err(error) => Reply::fail(error.into().message()),
+        }
     }
 }
 
+/// Implements the conversions for each type that completes a task, given its artifacts.
 macro_rules! completes_with {
     ($($type:ty => |$value:pat_param| $artifacts:expr),* $(,)?) => {$(
         impl From<$type> for Reply {
@@ -201,31 +244,30 @@ completes_with! {
 }
 
 impl Output {
-    /// The content and then the structured content, as at least one part.
+    /// Converts the content, and then the structured content, to parts. There is always at least
+    /// one part.
     pub(crate) fn to_parts(&self) -> Vec<Part> {
-        let convert = |content: &Content| {
-            let file = content.as_media().and_then(|(media_type, data)| {
-                Some(Part::bytes(
-                    crate::wire::a2a::decode_base64(data)?,
-                    media_type,
-                ))
-            });
-            match (file, content.uri().filter(|_| content.as_text().is_none())) {
-                (Some(file), _) => file,
-                (None, Some(uri)) => crate::wire::a2a::PartContent::Url(uri.into()).into(),
-                (None, None) => content.describe().into(),
-            }
-        };
-        let parts: Vec<_> = self
-            .content()
-            .iter()
-            .map(convert)
-            .chain(self.structured().cloned().map(Part::from))
-            .collect();
+        let content = self.content().iter().map(content_to_part);
+        let structured = self.structured().cloned().map(Part::from);
+        let mut parts: Vec<_> = content.chain(structured).collect();
         if parts.is_empty() {
-            vec!["".into()]
-        } else {
-            parts
+            parts.push("".into());
         }
+        parts
     }
+}
+
+/// Converts media to a file, a link to a URL, and anything else to text.
+fn content_to_part(content: &Content) -> Part {
+    if let Some((media_type, data)) = content.as_media()
+        && let Some(bytes) = decode_base64(data)
+    {
+        return Part::bytes(bytes, media_type);
+    }
+    if let Some(uri) = content.uri()
+        && content.as_text().is_none()
+    {
+        return PartContent::Url(uri.into()).into();
+    }
+    content.describe().into()
 }

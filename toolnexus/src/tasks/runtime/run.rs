@@ -1,4 +1,4 @@
-//! One run of a task, from its turn until it ends or waits.
+//! One run of a task, from taking a running slot until the task ends or has to wait.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -9,14 +9,16 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::history::History;
-use super::leases::Hold;
+use super::leases::LeaseGuard;
 use super::output::Output;
+use super::reply::Visibility;
 use super::takeover::CUT_OFF;
 use super::writer::Writer;
 use super::{Origin, Reply, Runtime, TaskContext, question};
 use crate::support::error::{StoreError, panic_message};
 use crate::support::limits::millis;
 use crate::support::messages::clip;
+use crate::support::trace;
 use crate::tasks::model::{Change, Event, Stop, TaskRecord, Waiting};
 use crate::tasks::store::Job;
 use crate::tool::journal::{Carrier, Ending, Journal, Log, Waits};
@@ -24,33 +26,65 @@ use crate::tool::{Context, Progress};
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
 
-/// A task that this process is at.
+/// How much of the reason for a task's failure is logged.
+const MAX_LOGGED_CHARS: usize = 500;
+
+/// A task that this process is running, or is about to run.
 pub(super) struct Run {
-    hold: Hold,
+    lease: LeaseGuard,
     writer: Arc<Writer>,
+    /// The task as it was when the run began.
     record: Arc<TaskRecord>,
     origin: Arc<Origin>,
 }
 
-/// One pass over the task's code. A run makes another if what it was about to wait for has already
-/// happened.
+/// What comes before a pass over the task's code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PassStart {
+    /// Nothing: the task has never run.
+    New,
+    /// A wait, which an answer, a signal, a timer or a stop has ended.
+    AfterWait,
+    /// A run that was interrupted, and whose task has been taken over.
+    AfterCrash,
+    /// Another pass of the same run.
+    AfterPass,
+}
+
+impl PassStart {
+    /// Returns the start of a run's first pass.
+    fn of(record: &TaskRecord) -> Self {
+        if record.task().state() == TaskState::Submitted {
+            Self::New
+        } else if record.is_queued() {
+            Self::AfterWait
+        } else {
+            Self::AfterCrash
+        }
+    }
+}
+
+/// The result of one pass over the task's code.
+///
+/// A run makes another pass if what it was about to wait for has already happened, or if it must
+/// still clean up.
 struct Pass {
     journal: Journal,
     ending: Ending<Reply>,
-    /// The task was being given up before the pass began.
+    /// Whether the task was already being stopped when the pass began.
     was_cleanup: bool,
-    /// The caller has been told nothing of the task, and so can still be answered without one.
-    is_unseen: bool,
+    visibility: Visibility,
 }
 
 impl Runtime {
-    pub(super) fn enter(self: &Arc<Self>, record: Arc<TaskRecord>, origin: Origin) -> Run {
+    /// Prepares a run and holds its lease. Nothing executes until [`Run::finish`] is awaited.
+    pub(super) fn begin_run(self: &Arc<Self>, record: Arc<TaskRecord>, origin: Origin) -> Run {
         let may_restart =
             self.store.is_durable() && origin.worker.may_restart(&record, &origin.toolkit);
         let writer = Arc::new(Writer::new(self, &record, may_restart));
-        let hold = self.hold(Job::run(&record.task().id), writer.halt.clone());
+        let lease = self.hold(Job::run(&record.task().id), writer.halt.clone());
         Run {
-            hold,
+            lease,
             writer,
             record,
             origin: Arc::new(origin),
@@ -59,23 +93,25 @@ impl Runtime {
 }
 
 impl Run {
+    /// Runs the task until it ends or waits, or until this run is halted.
     pub(super) async fn finish(self) {
         let writer = self.writer.clone();
         let finishing = async {
             let failure = match writer.halt.run_until_cancelled(self.run_passes()).await {
                 Some(Ok(())) => return self.announce_end().await,
-                None if writer.is_lost() || !writer.runtime.halted.is_cancelled() => return,
-                None if writer.runtime.store.is_durable() => CUT_OFF,
-                None => "the server stopped before the task was done",
                 Some(Err(error)) => {
                     tracing::error!("the task {} could not be stored: {error}", writer.id);
                     "the task's progress could not be stored"
                 }
+                // Unless a shutdown has halted the run, someone else has ended or taken the task.
+                None if writer.is_lost() || !writer.runtime.halted.is_cancelled() => return,
+                None if writer.runtime.store.is_durable() => CUT_OFF,
+                None => "the server stopped before the task was done",
             };
             writer.halt.cancel();
-            Box::pin(self.hand_on_or_fail(failure)).await;
+            Box::pin(self.hand_over_or_fail(failure)).await;
         };
-        crate::support::trace::invoke_agent(
+        trace::invoke_agent(
             writer.scope.agent(),
             &writer.id,
             &writer.context_id,
@@ -84,36 +120,37 @@ impl Run {
         .await;
     }
 
+    /// Waits for a running slot, and makes passes until the outcome of one is stored.
     async fn run_passes(&self) -> Result<(), StoreError> {
         let Self { writer, record, .. } = self;
-        let _slot = writer.runtime.running.acquire().await;
-        let mut is_first = true;
+        let _slot = writer.runtime.running_slots.acquire().await;
+        let mut start = PassStart::of(record);
         loop {
             let history = match writer.version() {
-                0 => History {
-                    journal: record.first_entries().cloned().collect(),
-                    ..History::default()
-                },
+                0 => History::before_log(record),
                 version => Box::pin(writer.runtime.history(record, version)).await?,
             };
-            let pass = self.pass(history, is_first).await?;
-            // Each try makes the events anew, since a signal or a cancellation may have come in
-            // first.
-            while let Some(changes) = self.closing(&pass) {
+            let pass = self.pass(history, start).await?;
+
+            // Each attempt builds its events again, because the conflict that failed the last one
+            // may have been a signal or a cancellation.
+            while let Some(changes) = self.closing_changes(&pass) {
                 let events: Vec<_> = changes.into_iter().map(Event).collect();
                 if writer.append(&events, pass.journal.log()).await? {
-                    self.note_closed(&events);
+                    self.after_closing(&events);
                     return Ok(());
                 }
                 if writer.is_lost() {
+                    // Losing the task has cancelled `halt`, so `finish` drops this future.
                     return std::future::pending().await;
                 }
             }
-            is_first = false;
+            start = PassStart::AfterPass;
         }
     }
 
-    async fn pass(&self, history: History, is_first: bool) -> Result<Pass, StoreError> {
+    /// Executes the task's code once, replaying `history`, while the writer stores its events.
+    async fn pass(&self, history: History, start: PassStart) -> Result<Pass, StoreError> {
         let Self {
             writer,
             record,
@@ -124,18 +161,23 @@ impl Run {
         let log = Log::new(Carrier::Task(writer.clone()), history.journal);
         log.set_limit(runtime.limits.journal_bytes);
         let journal = Journal::new(log.clone());
+
         let cancellation = writer.begin_pass();
         let stop = writer.stop();
         if let Some(stop) = &stop {
             journal.interrupt(stop.to_error());
         }
-        let is_new = is_first && record.task().state() == TaskState::Submitted;
-        if is_new {
-            writer.push(writer.status(TaskState::Working, None));
-        } else if is_first && record.is_queued() {
-            writer.push(Change::Resumed);
+        match start {
+            PassStart::New => {
+                writer.push(writer.status(TaskState::Working, None));
+            }
+            PassStart::AfterWait => {
+                writer.push(Change::Resumed);
+            }
+            PassStart::AfterCrash | PassStart::AfterPass => {}
         }
-        let follows_crash = is_first && !record.is_queued();
+
+        let follows_crash = start == PassStart::AfterCrash;
         let output = Arc::new(Output::new(
             writer.clone(),
             journal.clone(),
@@ -146,7 +188,8 @@ impl Run {
         let cx = Context::new(origin.caller.clone(), cancellation, journal.clone());
 
         let working = async {
-            // Until it is stored that the run has begun, a crash would have it start over.
+            // The start of the run is committed before any work. Otherwise, after a crash, the task
+            // would look as if it had never begun, and its work would be repeated.
             journal.commit().await;
             runtime.metrics.record(Metric::Task(TaskState::Working));
             let ending = self.work(cx, &output).await;
@@ -154,82 +197,102 @@ impl Run {
             writer.end_pass();
             Ok(ending)
         };
-        // The writer comes first, so that a store which never waits has written before the work is
-        // polled.
-        let ((), ending) = futures_util::future::try_join(writer.serve(&log), working).await?;
+        // The writer is polled first, so that a store which never waits has committed that start
+        // before the work is polled.
+        let ((), ending) =
+            futures_util::future::try_join(writer.commit_queued(&log), working).await?;
+
+        let visibility = if start == PassStart::New && !output.has_sent() {
+            Visibility::Hidden
+        } else {
+            Visibility::Visible
+        };
         Ok(Pass {
             journal,
             ending,
             was_cleanup: stop.is_some(),
-            is_unseen: is_new && !output.has_sent(),
+            visibility,
         })
     }
 
+    /// Calls the worker, sends its progress reports, and turns a panic into a failure.
     async fn work(&self, cx: Context, output: &Arc<Output>) -> Ending<Reply> {
         let (reports, mut latest) = watch::channel(Progress::default());
         let cx = cx.with_progress(move |progress| drop(reports.send_replace(progress)));
         let task = TaskContext::new(cx, output.clone(), self.record.clone(), self.origin.clone());
+
         // Progress is reported from code that cannot wait, so only the latest report is stored.
         let reporting = async {
             while latest.changed().await.is_ok() {
-                let report = report(&latest.borrow_and_update());
+                let report = progress_message(&latest.borrow_and_update());
                 Box::pin(output.working(report)).await;
             }
             std::future::pending().await
         };
-        tokio::select! {
+        let working = AssertUnwindSafe(self.origin.worker.work(task)).catch_unwind();
+        let result = tokio::select! {
             biased;
-            ending = AssertUnwindSafe(self.origin.worker.work(task)).catch_unwind() => ending.unwrap_or_else(|panic| {
-                Ending::Failed(format!("the agent panicked: {}", panic_message(&*panic)).into())
-            }),
+            result = working => result,
             never = reporting => never,
-        }
+        };
+
+        result.unwrap_or_else(|panic| {
+            Ending::Failed(format!("the agent panicked: {}", panic_message(&*panic)).into())
+        })
     }
 
-    /// The last events of the run, or `None` if it must make another pass.
-    fn closing(&self, pass: &Pass) -> Option<Vec<Change>> {
+    /// Returns the last changes of the run, or `None` if it must make another pass.
+    fn closing_changes(&self, pass: &Pass) -> Option<Vec<Change>> {
         let writer = &self.writer;
         let log = pass.journal.log();
-        // Work that has run to its end is past undoing, so its result stands even if a cancellation
-        // came in.
-        let is_cleaned_up =
-            || pass.was_cleanup || pass.journal.has_unwound() || !log.needs_cleanup();
-        match (&pass.ending, writer.stop()) {
-            (_, Some(stop)) if is_cleaned_up() => Some(vec![self.stopped(&stop, &pass.journal)]),
-            (Ending::Done(reply), _) => Some(reply.clone().into_changes(writer, pass.is_unseen)),
-            (Ending::Failed(error), _) => {
-                Some(Reply::fail(error.message()).into_changes(writer, false))
+        let stop = writer.stop();
+        if let Some(stop) = &stop
+            && (pass.was_cleanup || pass.journal.has_unwound() || !log.needs_cleanup())
+        {
+            return Some(vec![self.stopped_status(stop, &pass.journal)]);
+        }
+
+        match &pass.ending {
+            // Work that has run to its end can no longer be undone, so its result stands even if a
+            // cancellation has arrived.
+            Ending::Done(reply) => Some(reply.clone().into_changes(writer, pass.visibility)),
+            Ending::Failed(error) => {
+                Some(Reply::fail(error.message()).into_changes(writer, Visibility::Visible))
             }
-            (Ending::Waiting(waits), None) if !log.is_due(waits) => Some(self.waiting(waits, log)),
-            (Ending::Waiting(_), _) => None,
+            Ending::Waiting(waits) if stop.is_none() && !log.is_due(waits) => {
+                Some(self.waiting_changes(waits, log))
+            }
+            Ending::Waiting(_) => None,
         }
     }
 
-    fn stopped(&self, stop: &Stop, journal: &Journal) -> Change {
-        let mut notes = Vec::from_iter(stop.reason.clone());
+    /// Returns the final status of a task that was stopped, with a note on any undo that failed.
+    fn stopped_status(&self, stop: &Stop, journal: &Journal) -> Change {
+        let mut notes = Vec::new();
+        notes.extend(stop.reason.clone());
         notes.extend(journal.undo_errors());
         if journal.log().needs_cleanup() && !journal.has_unwound() {
             notes.push("its undos could not be run".into());
         }
-        self.writer.status(
-            stop.state,
-            (!notes.is_empty()).then(|| Message::agent(notes.join("; "))),
-        )
+        let message = (!notes.is_empty()).then(|| Message::agent(notes.join("; ")));
+        self.writer.status(stop.state, message)
     }
 
-    fn waiting(&self, waits: &Waits, log: &Log) -> Vec<Change> {
+    /// Returns the changes that suspend the task until `waits` is met.
+    fn waiting_changes(&self, waits: &Waits, log: &Log) -> Vec<Change> {
         let runtime = &self.writer.runtime;
         let mut waiting = Waiting {
             waits: waits.clone(),
             wake_at: waits.deadline(),
             expires: false,
         };
-        // A store forgets an idle task in the end. One with anything at stake is woken first, to be
-        // given up in order.
+        // A store deletes an idle task after its retention. That is acceptable only for a plain
+        // question. Any other task is woken at that time, so that it can clean up and fail.
         if waiting.wake_at.is_none() && (waits.requests.is_empty() || log.needs_cleanup()) {
             waiting.wake_at = Some(runtime.clock.after(millis(runtime.retention_ms())));
             waiting.expires = true;
         }
+
         let (state, message) = question::status(waits);
         vec![
             Change::Waiting(Box::new(waiting)),
@@ -237,17 +300,16 @@ impl Run {
         ]
     }
 
-    fn note_closed(&self, events: &[Event]) {
+    /// Tells the timer loop of a new wake time, and logs a failure, once `events` are stored.
+    fn after_closing(&self, events: &[Event]) {
         let writer = &self.writer;
         if events.iter().any(|event| event.wake_at().is_some()) {
-            writer.runtime.timer_set.notify_one();
+            writer.runtime.timer_wakeup.notify_one();
         }
-        if let Some(status) = events
-            .last()
-            .and_then(Event::status)
-            .filter(|status| status.state == TaskState::Failed)
+        if let Some(status) = events.last().and_then(Event::status)
+            && status.state == TaskState::Failed
         {
-            let cause = clip(&status.text(), 500).replace(char::is_control, " ");
+            let cause = clip(&status.text(), MAX_LOGGED_CHARS).replace(char::is_control, " ");
             tracing::warn!(
                 "the task {} of `{}` failed: {cause}",
                 writer.id,
@@ -256,6 +318,7 @@ impl Run {
         }
     }
 
+    /// Calls the `on_end` callback if this run has ended the task.
     async fn announce_end(&self) {
         let Writer {
             runtime, scope, id, ..
@@ -264,53 +327,68 @@ impl Run {
             && self.writer.has_ended_task()
             && let Ok(record) = runtime.get(scope, id).await
         {
-            runtime.ended(&record);
+            runtime.notify_ended(&record);
         }
     }
 
-    /// The run cannot go on here. Another process takes it over if it can do anything with it.
-    async fn hand_on_or_fail(self, reason: &str) {
-        let writer = &self.writer;
-        let runtime = &writer.runtime;
-        if runtime.store.is_durable() {
-            let has_future = |record: TaskRecord| record.is_queued() || record.may_need_cleanup();
-            if writer.may_restart
-                || runtime
-                    .get(&writer.scope, &writer.id)
-                    .await
-                    .map_or(true, has_future)
-            {
-                return self.hold.release().await;
-            }
+    /// Ends a run that cannot continue in this process. It leaves the task to another process if
+    /// one can continue it, and otherwise fails it with `reason`.
+    async fn hand_over_or_fail(self, reason: &str) {
+        if self.can_be_taken_over().await {
+            return self.lease.release().await;
         }
-        let events = [Event(
-            writer.status(TaskState::Failed, Some(Message::agent(reason))),
-        )];
+
+        let writer = &self.writer;
+        let failed = writer.status(TaskState::Failed, Some(Message::agent(reason)));
+        let events = [Event(failed)];
+        // No code is running, so entries that others have appended go to a log that is discarded.
         let log = Log::new(Carrier::Caller, []);
         while !writer.is_lost() {
             match writer.append(&events, &log).await {
+                // Someone else has written first, so try again at the new version.
                 Ok(false) => {}
                 Ok(true) => {
-                    self.note_closed(&events);
+                    self.after_closing(&events);
                     return self.announce_end().await;
                 }
                 Err(error) => {
-                    return tracing::error!(
+                    tracing::error!(
                         "the end of the task {} could not be stored: {error}",
                         writer.id
                     );
+                    return;
                 }
             }
+        }
+    }
+
+    /// Returns whether another process could start, replay or clean up the task.
+    async fn can_be_taken_over(&self) -> bool {
+        let writer = &self.writer;
+        if !writer.runtime.store.is_durable() {
+            return false;
+        }
+        if writer.may_restart {
+            return true;
+        }
+        match writer.runtime.get(&writer.scope, &writer.id).await {
+            Ok(record) => record.is_queued() || record.may_need_cleanup(),
+            // The process that adopts the task can decide once it can read the record.
+            Err(_) => true,
         }
     }
 }
 
-fn report(progress: &Progress) -> Message {
-    let mut message = Message::agent(match progress.total {
-        _ if !progress.message.is_empty() => progress.message.clone(),
-        Some(total) => format!("{} of {total}", progress.done),
-        None => progress.done.to_string(),
-    });
+/// Converts a progress report to a status message, with its numbers in the metadata.
+fn progress_message(progress: &Progress) -> Message {
+    let text = if !progress.message.is_empty() {
+        progress.message.clone()
+    } else if let Some(total) = progress.total {
+        format!("{} of {total}", progress.done)
+    } else {
+        progress.done.to_string()
+    };
+    let mut message = Message::agent(text);
     message.metadata.insert(
         "progress".into(),
         json!({ "done": progress.done, "total": progress.total }),

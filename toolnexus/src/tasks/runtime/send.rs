@@ -7,19 +7,22 @@ use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinHandle;
 
+use super::change::Stored;
 use super::refusal::STOPPING;
-use super::{Origin, Refusal, Runtime};
+use super::{KIB, Origin, Refusal, Runtime};
 use crate::support::heap_size::heap_size_of_map;
-use crate::support::limits::{Limits, exceeded};
+use crate::support::limits::exceeded;
+use crate::support::trace;
 use crate::tasks::model::TaskRecord;
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
 
-/// A message that is in the store.
+/// A message that has been stored.
 pub(crate) struct Accepted {
-    /// The task as it stood then.
+    /// The task as it was right after the message was stored.
     pub(crate) record: Arc<TaskRecord>,
-    /// The run that the message started, unless it is over. A repeated message starts none.
+    /// The run that the message started, unless it has already ended. A repeated message starts no
+    /// run.
     pub(super) run: Option<JoinHandle<()>>,
 }
 
@@ -29,30 +32,35 @@ impl Accepted {
     }
 }
 
+/// A task's share of the queue, which is given back when this is dropped.
+pub(super) struct Admission {
+    _slot: OwnedSemaphorePermit,
+    _kib: OwnedSemaphorePermit,
+}
+
 impl Runtime {
-    /// Starts a task, or answers the one that `message` names.
+    /// Starts a task for `message`, or answers the task that `message` names. It returns once the
+    /// message is stored.
     pub(crate) async fn send(
         self: &Arc<Self>,
         origin: Origin,
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        let (place, mut origin) = (
-            self.admit(message.heap_size() + heap_size_of_map(&metadata))?,
-            Box::new(origin),
-        );
-        let waits = origin.waits;
-        let (runtime, (acknowledge, acknowledged)) = (self.clone(), oneshot::channel());
-        // Storing and running are one job, so a caller who hangs up cannot leave a stored task that
-        // nobody runs.
+        let admission = self.admit(message.heap_size() + heap_size_of_map(&metadata))?;
+        let mut origin = Box::new(origin);
+        let caller_waits = origin.waits;
+        let runtime = self.clone();
+        let (acknowledge, acknowledged) = oneshot::channel();
+
+        // Storing and running are one job, so a caller who disconnects cannot leave behind a stored
+        // task that nobody runs.
         let job = async move {
             let stored = match message.task_id.clone() {
                 None => {
-                    let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
-                    record.begin_with(std::mem::take(&mut origin.begun));
-                    (record.claims, record.extensions) =
-                        (origin.caller.claims(), origin.extensions.clone());
-                    runtime.create(record.into()).await
+                    runtime
+                        .create(new_record(&mut origin, message, metadata))
+                        .await
                 }
                 Some(id) => {
                     let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
@@ -60,70 +68,79 @@ impl Runtime {
                         .await
                 }
             };
-            let fresh = stored
-                .as_ref()
-                .ok()
-                .filter(|(_, is_new)| *is_new)
-                .map(|(record, _)| runtime.enter(record.clone(), *origin));
+            let to_run = stored.as_ref().ok().filter(|stored| stored.needs_run);
+            let run = to_run.map(|stored| runtime.begin_run(stored.record.clone(), *origin));
             let _ = acknowledge.send(stored);
-            if let Some(run) = fresh {
+            if let Some(run) = run {
                 run.finish().await;
             }
-            drop(place);
+            drop(admission);
         };
-        let mut job = Box::pin(self.jobs.track_future(job));
-        // Work that needs no wait is done before it would have been scheduled.
-        let is_done =
-            waits && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
-        let run = (!is_done).then(|| tokio::spawn(crate::support::trace::carry(job)));
-        let (record, is_new) = acknowledged.await.map_err(|_| STOPPING)??;
+        let mut job = Box::pin(self.tracker.track_future(job));
+
+        // If the caller waits anyway, poll the job once here. Work that never has to wait is then
+        // done without the cost of being scheduled.
+        let is_done = caller_waits
+            && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
+        let spawned = (!is_done).then(|| tokio::spawn(trace::carry(job)));
+
+        let Stored { record, needs_run } = acknowledged.await.map_err(|_| STOPPING)??;
         Ok(Accepted {
             record,
-            run: run.filter(|_| is_new),
+            run: if needs_run { spawned } else { None },
         })
     }
 
-    /// A place in the queue, and room for a message of this weight.
-    pub(super) fn admit(&self, weight: usize) -> Result<[OwnedSemaphorePermit; 2], Refusal> {
-        if self.jobs.is_closed() {
+    /// Reserves a place in the queue for a task whose message takes `bytes` of memory.
+    pub(super) fn admit(&self, bytes: usize) -> Result<Admission, Refusal> {
+        if self.tracker.is_closed() {
             return Err(STOPPING);
         }
-        let Limits {
-            waiting_tasks,
-            stored_bytes,
-            ..
-        } = self.limits;
-        let full = |_| {
-            Refusal::Busy(exceeded(
-                "the queue",
-                waiting_tasks,
-                "tasks",
-                "waitingTasks",
-            ))
+
+        let Ok(slot) = self.queue_slots.clone().try_acquire_owned() else {
+            let limit = self.limits.waiting_tasks;
+            let reason = exceeded("the queue", limit, "tasks", "waitingTasks");
+            return Err(Refusal::Busy(reason));
         };
-        let heavy = |_| {
-            Refusal::Busy(exceeded(
-                "the size of the queue",
-                stored_bytes,
-                "bytes",
-                "storedBytes",
-            ))
+
+        // A message that is larger than the limit still fits in an empty queue.
+        let limit = self.limits.stored_bytes;
+        let kib = u32::try_from(bytes.min(limit) / KIB).unwrap_or(u32::MAX);
+        let Ok(kib) = self.queue_kib.clone().try_acquire_many_owned(kib) else {
+            let reason = exceeded("the size of the queue", limit, "bytes", "storedBytes");
+            return Err(Refusal::Busy(reason));
         };
-        let kib = u32::try_from(weight.min(stored_bytes) / 1024).unwrap_or(u32::MAX);
-        Ok([
-            self.admitted.clone().try_acquire_owned().map_err(full)?,
-            self.room
-                .clone()
-                .try_acquire_many_owned(kib)
-                .map_err(heavy)?,
-        ])
+        Ok(Admission {
+            _slot: slot,
+            _kib: kib,
+        })
     }
 
-    async fn create(&self, record: Arc<TaskRecord>) -> Result<(Arc<TaskRecord>, bool), Refusal> {
-        if let Some(first) = self.store.create(&record).await? {
-            return Ok((first.into(), false));
+    /// Stores a new task, or finds the one that the same message started earlier.
+    async fn create(&self, record: Arc<TaskRecord>) -> Result<Stored, Refusal> {
+        if let Some(existing) = self.store.create(&record).await? {
+            return Ok(Stored {
+                record: existing.into(),
+                needs_run: false,
+            });
         }
         self.metrics.record(Metric::Task(TaskState::Submitted));
-        Ok((record, true))
+        Ok(Stored {
+            record,
+            needs_run: true,
+        })
     }
+}
+
+/// Builds the record of a new task, and moves the journal of `origin` into it.
+fn new_record(
+    origin: &mut Origin,
+    message: Message,
+    metadata: Map<String, Value>,
+) -> Arc<TaskRecord> {
+    let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
+    record.begin_with(std::mem::take(&mut origin.begun));
+    record.claims = origin.caller.claims();
+    record.extensions = origin.extensions.clone();
+    Arc::new(record)
 }

@@ -10,21 +10,27 @@ use crate::auth::Scope;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Event, Stop, TaskRecord};
 use crate::tasks::store::Job;
-use crate::wire::a2a::{Message, TaskState};
+use crate::wire::a2a::{Message, Task, TaskState};
 
-/// Takeovers past the limit in which a task that has failed may still try to run its undos.
+/// How many takeovers past the limit a failing task gets, only to run its undos.
 const CLEANUP_TAKEOVERS: usize = 3;
-pub(super) const CUT_OFF: &str = "the server stopped before the task was done; it is not run again, since its work is not declared safe to repeat";
+/// The failure of an interrupted task whose work is not safe to repeat.
+pub(super) const CUT_OFF: &str = "the server stopped before the task was done; it is not run again, \
+    since its work is not declared safe to repeat";
+const NOT_SERVED: &str =
+    "the server stopped before the task was done, and its agent is no longer served";
 
-/// A protocol's server, which knows how to go on with the tasks that were sent to it.
+/// A protocol's server, which knows how to resume the tasks that were sent to it.
 #[async_trait]
 pub(crate) trait TaskOwner: Send + Sync {
+    /// Returns whether the tasks of `scope` belong to this server.
     fn serves(&self, scope: &Scope) -> bool;
 
-    /// Who does the task's work, unless its agent is no longer there for its caller.
+    /// Rebuilds the origin of a stored task. Returns `None` if its agent is no longer served to its
+    /// caller.
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal>;
 
-    /// Goes on with the deliveries to a webhook.
+    /// Resumes the deliveries to a webhook. The default does nothing.
     fn deliver(&self, _: Scope, _: Job) {}
 }
 
@@ -37,7 +43,8 @@ impl Runtime {
             .find(|owner| owner.serves(scope))
     }
 
-    /// Who does the task's work, unless its agent is no longer there for its caller.
+    /// Rebuilds the origin of a stored task. Returns `None` if no server here serves its agent to
+    /// its caller.
     pub(crate) async fn origin_of(&self, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
         match self.owner(record.scope()) {
             Some(owner) => owner.origin(record).await,
@@ -45,6 +52,7 @@ impl Runtime {
         }
     }
 
+    /// Takes over an adopted task, and then runs it, cleans it up or fails it.
     pub(super) async fn take_over(
         self: Arc<Self>,
         owner: Arc<dyn TaskOwner>,
@@ -52,51 +60,16 @@ impl Runtime {
         id: String,
     ) -> Result<(), Refusal> {
         let mut record = self.get(&scope, &id).await?;
-        // A store with no timers takes a task that sleeps for one at work.
+        // A store without timers may mistake a sleeping task for a running one.
         if record.is_idle() {
             return Ok(());
         }
-        let _place = self.admit(record.heap_size())?;
+        let _admission = self.admit(record.heap_size())?;
         let origin = owner.origin(&record).await?;
-        let limit = self.limits.task_takeovers;
-        let failure = match &origin {
-            None => Some(
-                "the server stopped before the task was done, and its agent is no longer served"
-                    .to_owned(),
-            ),
-            Some(_) if record.epoch >= limit => Some(exceeded(
-                "the task was cut off again, which",
-                limit,
-                "times",
-                "taskTakeovers",
-            )),
-            Some(origin)
-                if record.is_queued() || origin.worker.may_restart(&record, &origin.toolkit) =>
-            {
-                None
-            }
-            Some(_) => Some(CUT_OFF.to_owned()),
-        };
-        let may_clean_up = origin.is_some()
-            && record.may_need_cleanup()
-            && record.epoch < limit.saturating_add(CLEANUP_TAKEOVERS);
-        let changes = match failure {
-            None => vec![Change::TakenOver],
-            Some(reason) if may_clean_up => {
-                vec![Change::TakenOver, Change::Stopping(Stop::failed(reason))]
-            }
-            Some(reason) => {
-                tracing::warn!("the task {id} has failed: {reason}");
-                vec![status_of(
-                    &id,
-                    &record.task().context_id,
-                    TaskState::Failed,
-                    Some(Message::agent(reason)),
-                )]
-            }
-        };
+
+        let changes = self.plan_takeover(&record, origin.as_ref());
         let events: Vec<_> = changes.into_iter().map(Event).collect();
-        // If anyone has written meanwhile, the task is in other hands.
+        // If anyone has written in the meantime, the task is not abandoned after all.
         if !self
             .store
             .append(&scope, &id, record.version(), &events)
@@ -104,17 +77,51 @@ impl Runtime {
         {
             return Ok(());
         }
-        for event in &events {
-            record.apply(event);
-        }
+        record.apply_all(&events);
         self.count_settled(&events);
+
         match origin.filter(|_| !record.task().state().is_final()) {
             Some(origin) => {
                 tracing::info!("the task {id} is taken over");
-                self.enter(record.into(), origin).finish().await;
+                self.begin_run(record.into(), origin).finish().await;
             }
-            None => self.ended(&record),
+            None => self.notify_ended(&record),
         }
         Ok(())
+    }
+
+    /// Returns the changes that let a new run continue the task, let it only clean up, or fail the
+    /// task at once.
+    fn plan_takeover(&self, record: &TaskRecord, origin: Option<&Origin>) -> Vec<Change> {
+        let Some(reason) = self.reason_to_fail(record, origin) else {
+            return vec![Change::TakenOver];
+        };
+
+        let max_takeovers = self.limits.task_takeovers.saturating_add(CLEANUP_TAKEOVERS);
+        if origin.is_some() && record.may_need_cleanup() && record.epoch < max_takeovers {
+            return vec![Change::TakenOver, Change::Stopping(Stop::failed(reason))];
+        }
+
+        let Task { id, context_id, .. } = record.task();
+        tracing::warn!("the task {id} has failed: {reason}");
+        let message = Message::agent(reason);
+        vec![status_of(id, context_id, TaskState::Failed, Some(message))]
+    }
+
+    /// Returns why an interrupted task cannot continue, or `None` if it can.
+    fn reason_to_fail(&self, record: &TaskRecord, origin: Option<&Origin>) -> Option<String> {
+        let Some(origin) = origin else {
+            return Some(NOT_SERVED.to_owned());
+        };
+        let limit = self.limits.task_takeovers;
+        if record.epoch >= limit {
+            let subject = "the task was cut off again, which";
+            return Some(exceeded(subject, limit, "times", "taskTakeovers"));
+        }
+        if record.is_queued() || origin.worker.may_restart(record, &origin.toolkit) {
+            None
+        } else {
+            Some(CUT_OFF.to_owned())
+        }
     }
 }

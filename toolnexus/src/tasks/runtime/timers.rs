@@ -3,118 +3,142 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Runtime;
-use super::cancel::give_up;
+use super::cancel::plan_stop;
+use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Stop, TaskRecord};
 use crate::wire::a2a::Timestamp;
 
 /// How often the store is asked for timers that other replicas have set.
-const POLL: Duration = Duration::from_secs(1);
-/// Tasks that are woken at a time.
-const BATCH: usize = 64;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The most tasks that are claimed at once.
+const CLAIM_BATCH: usize = 64;
+/// The pause after a claim that got nothing, as when another replica is claiming the same tasks.
+const CONTENTION_PAUSE: Duration = Duration::from_millis(10);
 
 impl Runtime {
-    /// Starts to wake tasks as their times come, until the runtime is stopped or dropped.
-    pub(super) fn keep_timers(self: &Arc<Self>) {
+    /// Starts the loop that wakes tasks at their wake times, if the store supports timers. The loop
+    /// ends when the runtime is stopped or dropped.
+    pub(super) fn start_timers(self: &Arc<Self>) {
         if self.store.timers().is_none() {
             return;
         }
         let weak = Arc::downgrade(self);
         let clock = self.clock.clone();
-        let timer_set = self.timer_set.clone();
-        // Tasks that are due wait in the store, and not in memory, until there is room to run them.
-        let room = Arc::new(Semaphore::new(
-            self.limits
-                .running_tasks
-                .clamp(BATCH, Semaphore::MAX_PERMITS),
-        ));
-        let keeping = async move {
-            while let Some(runtime) = weak.upgrade().filter(|runtime| !runtime.jobs.is_closed()) {
-                // The keeper reports a store that is down.
-                let next = runtime.wake_due(&room).await.unwrap_or(None);
+        let wakeup = self.timer_wakeup.clone();
+        // A task is claimed only once it has a slot, so a backlog waits in the store and not in
+        // memory.
+        let slot_count = self
+            .limits
+            .running_tasks
+            .clamp(CLAIM_BATCH, Semaphore::MAX_PERMITS);
+        let slots = Arc::new(Semaphore::new(slot_count));
+
+        let timer_loop = async move {
+            while let Some(runtime) = weak.upgrade()
+                && !runtime.tracker.is_closed()
+            {
+                // An error is ignored here, because the lease loop reports a store that is down.
+                let next_wake = runtime.wake_due(&slots).await.unwrap_or(None);
                 drop(runtime);
-                let latest = clock.after(POLL);
+
+                let next_poll = clock.after(POLL_INTERVAL);
+                let deadline = next_wake.map_or(next_poll, |next_wake| next_wake.min(next_poll));
                 tokio::select! {
-                    () = clock.sleep_until(next.map_or(latest, |next| next.min(latest))) => {}
-                    () = timer_set.notified() => {}
+                    () = clock.sleep_until(deadline) => {}
+                    () = wakeup.notified() => {}
                 }
             }
         };
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(keeping));
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(timer_loop));
     }
 
-    /// Wakes some of the tasks that are due, and tells when to look again.
+    /// Wakes one batch of the tasks that are due. Returns when to look again, or `None` if no task
+    /// has a wake time.
     async fn wake_due(
         self: &Arc<Self>,
-        room: &Arc<Semaphore>,
+        slots: &Arc<Semaphore>,
     ) -> Result<Option<jiff::Timestamp>, StoreError> {
         let Some(timers) = self.store.timers() else {
             return Ok(None);
         };
-        let next = timers.next_wake().await?.map(Timestamp::exact);
-        if next.is_none_or(|next| next > self.clock.now()) {
-            return Ok(next);
+        let next_wake = timers.next_wake().await?.map(Timestamp::exact);
+        if next_wake.is_none_or(|next_wake| next_wake > self.clock.now()) {
+            return Ok(next_wake);
         }
-        let mut permits = Vec::from_iter(room.clone().acquire_owned().await.ok());
-        permits
-            .extend(std::iter::from_fn(|| room.clone().try_acquire_owned().ok()).take(BATCH - 1));
+
+        let permits = acquire_batch(slots).await;
+        let now = Timestamp::from_exact(self.clock.now());
         let due = timers
-            .claim_due(
-                Timestamp::from_exact(self.clock.now()),
-                self.limits.lease(),
-                permits.len(),
-            )
+            .claim_due(now, self.limits.lease(), permits.len())
             .await?;
-        // Another replica may be claiming the very tasks that are due.
         let pause = if due.is_empty() {
-            Duration::from_millis(10)
+            CONTENTION_PAUSE
         } else {
             Duration::ZERO
         };
+
         for ((scope, id), permit) in due.into_iter().zip(permits) {
             let runtime = self.clone();
-            self.jobs.spawn(async move {
-                // If this fails, the claim lapses and the task is due again.
-                if let Ok((record, true)) = runtime
-                    .change_and_end(&scope, &id, |record| Ok(runtime.wake(record)))
-                    .await
-                {
-                    runtime.run_woken(record).await;
-                }
+            self.tracker.spawn(async move {
+                runtime.wake_and_run(&scope, &id).await;
                 drop(permit);
             });
         }
         Ok(Some(self.clock.after(pause)))
     }
 
-    fn wake(&self, record: &TaskRecord) -> Vec<Change> {
-        if record
-            .wake_at()
-            .is_none_or(|time| time.exact() > self.clock.now())
+    /// Wakes a claimed task and runs it. If the write fails, the claim expires and the task is due
+    /// again.
+    async fn wake_and_run(self: Arc<Self>, scope: &Scope, id: &str) {
+        let plan = |record: &TaskRecord| Ok(self.plan_wake(record));
+        if let Ok(stored) = self.change_and_end(scope, id, plan).await
+            && stored.needs_run
         {
+            self.run_woken(stored.record).await;
+        }
+    }
+
+    /// Returns the changes that resume or expire a task, or none if it is not due after all.
+    fn plan_wake(&self, record: &TaskRecord) -> Vec<Change> {
+        let is_due = record
+            .wake_at()
+            .is_some_and(|time| time.exact() <= self.clock.now());
+        if !is_due {
             return Vec::new();
         }
         if !record.is_expiring() {
             return vec![Change::Woken, Change::working()];
         }
+
         let setting = if self.store.is_durable() {
             "storeRetentionMs"
         } else {
             "retentionMs"
         };
-        let cause = exceeded(
-            "its wait",
-            usize::try_from(self.retention_ms()).unwrap_or(usize::MAX),
-            "ms",
-            setting,
-        );
-        give_up(
+        let limit = usize::try_from(self.retention_ms()).unwrap_or(usize::MAX);
+        let cause = exceeded("its wait", limit, "ms", setting);
+        plan_stop(
             record,
             Stop::failed(format!("the task has expired: {cause}")),
         )
     }
+}
+
+/// Waits for one permit, and then takes as many more as are free, up to a batch.
+async fn acquire_batch(slots: &Arc<Semaphore>) -> Vec<OwnedSemaphorePermit> {
+    let mut permits = Vec::new();
+    if let Ok(permit) = slots.clone().acquire_owned().await {
+        permits.push(permit);
+    }
+    while permits.len() < CLAIM_BATCH
+        && let Ok(permit) = slots.clone().try_acquire_owned()
+    {
+        permits.push(permit);
+    }
+    permits
 }

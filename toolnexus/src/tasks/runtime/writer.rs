@@ -2,9 +2,9 @@
 //! over.
 //!
 //! Events are queued, and those that arrive during one commit share the next. So a handler that
-//! streams is not held to the pace of the disk. Others may append to the log too, to cancel the
-//! task or to signal it: the writer reads what they wrote whenever it meets a conflict or has
-//! nothing to do.
+//! streams is not limited by the speed of the disk. Others may append to the log too, to cancel,
+//! answer or signal the task. The writer reads what they wrote after each conflict, and whenever it
+//! is idle.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,52 +24,67 @@ use crate::tasks::model::{Change, Event, Stop, TaskRecord};
 use crate::tool::journal::{Entry, Log, TaskLog};
 use crate::wire::a2a::{Message, Role, TaskState, TaskStatus};
 
-/// While the store is down, a run holds on to what it has to write for this many pauses: five
-/// minutes.
-const MAX_PAUSES: usize = 1200;
-pub(super) const PAUSE: Duration = Duration::from_millis(250);
-/// How long a writer is idle before it looks for what others have written, and the least time
-/// between looks.
+/// The pause between attempts while the store is down.
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// How often a failed append is retried. With [`RETRY_PAUSE`], that is five minutes.
+const MAX_RETRIES: usize = 1200;
+/// How long a writer is idle before it looks for what others have written. It is also the shortest
+/// time between two such reads.
 const WATCH_PAUSE: Duration = Duration::from_millis(200);
-/// The memory in queued events past which whoever adds more must wait.
-const QUEUE_BYTES: usize = 1024 * 1024;
-pub(super) const BATCH: usize = 256;
+/// Once the queued events take this much memory, a sender must wait for a commit.
+const MAX_QUEUE_BYTES: usize = 1024 * 1024;
+/// The most events that one read of the log fetches.
+pub(super) const READ_BATCH: usize = 256;
 
 pub(super) struct Writer {
     pub(super) runtime: Arc<Runtime>,
     pub(super) scope: Scope,
     pub(super) id: String,
     pub(super) context_id: String,
-    /// Another process would go on with the task if this run were cut off.
+    /// Whether another process would continue the task if this run were interrupted.
     pub(super) may_restart: bool,
     /// Cancelled when the run must end at once, and write nothing more of its work.
     pub(super) halt: Arc<CancellationToken>,
     state: Mutex<State>,
+    /// Notified when a change is queued or the pass ends.
     queued: Notify,
+    /// Notified after each commit of the queue.
     committed: Notify,
 }
 
 #[derive(Default)]
 struct State {
+    /// The task's version, as far as this writer has written or read the log.
     version: u64,
     queue: Vec<Change>,
     queue_bytes: usize,
-    /// How many changes have been queued so far, and how many of those are in the store.
-    queued: u64,
-    committed: u64,
-    /// The work has ended, so the queue only has to be emptied.
+    /// How many changes have ever been queued.
+    queued_count: u64,
+    /// How many of the queued changes are in the store.
+    committed_count: u64,
+    /// Whether the pass has ended, so that the queue only has to be emptied.
     is_finishing: bool,
-    /// The task has been ended or taken over by someone else.
+    /// Whether this run may write no more, as when someone else has ended or taken over the task.
     is_lost: bool,
-    /// This run has written the task's final state.
+    /// Whether this run has written the task's final state.
     has_ended_task: bool,
-    /// Why the task is being given up.
+    /// Set once the task is being stopped.
     stop: Option<Stop>,
-    /// That of the code which is running, to cancel when the task is given up.
+    /// The token of the code that is running, which is cancelled when the task is stopped.
     cancellation: Option<CancellationToken>,
 }
 
-/// A new status, with its message addressed to its task.
+/// The changes that one commit takes from the queue.
+struct Batch {
+    changes: Vec<Change>,
+    /// What `committed_count` becomes once these are stored.
+    queued_count: u64,
+    /// Whether the pass had ended, so that no batch follows.
+    is_finishing: bool,
+}
+
+/// Returns a change to a new status, whose message is marked as the agent's and given the
+/// task's ids.
 pub(super) fn status_of(
     id: &str,
     context_id: &str,
@@ -126,44 +141,47 @@ impl Writer {
         self.state.lock().is_lost
     }
 
-    /// Readies the writer for one pass over the task's code, and gives the token that cancels that
-    /// code.
+    /// Prepares the writer for one pass over the task's code, and returns the token that cancels
+    /// that code.
     pub(super) fn begin_pass(&self) -> CancellationToken {
         let mut state = self.state.lock();
         state.is_finishing = false;
         state.cancellation.insert(self.halt.child_token()).clone()
     }
 
-    /// Lets [`serve`](Self::serve) return once the queue is empty. Nothing more is queued.
+    /// Stops queueing changes, and lets [`commit_queued`](Self::commit_queued) return once the
+    /// queue is empty.
     pub(super) fn end_pass(&self) {
         self.state.lock().is_finishing = true;
         self.queued.notify_one();
     }
 
-    /// Stops the run and writes nothing more. If the task is not in other hands, its lease will
-    /// lapse.
+    /// Stops the run and writes nothing more. Unless someone else already has the task, its lease
+    /// expires and it is taken over.
     pub(super) fn abandon(&self) {
         self.state.lock().is_lost = true;
         self.halt.cancel();
     }
 
-    /// Queues a change, and tells whether the queue has room for more.
+    /// Queues a change, and returns whether the queue has room for more.
     pub(super) fn push(&self, change: Change) -> bool {
         let mut state = self.state.lock();
-        // What a halt does to the work in flight is not its result.
+        // A halt makes the work in flight fail, and that must not be recorded as its result.
         if state.is_finishing || self.halt.is_cancelled() {
             return true;
         }
+
         let limit = self.runtime.limits.task_events;
         if state.version.saturating_add(state.queue.len() as u64) >= limit as u64 {
             let reason = exceeded("the task's log", limit, "events", "taskEvents");
-            state.give_up(Stop::failed(reason));
+            state.request_stop(Stop::failed(reason));
             // The journal must still record the undos.
             if !matches!(change, Change::Journal(_)) {
                 return true;
             }
         }
-        state.queued += 1;
+
+        state.queued_count += 1;
         state.queue_bytes += size_of::<Change>() + change.heap_size();
         let unmerged = match state.queue.last_mut() {
             Some(last) => last.merge(change),
@@ -171,31 +189,23 @@ impl Writer {
         };
         state.queue.extend(unmerged);
         self.queued.notify_one();
-        state.queue_bytes < QUEUE_BYTES
+        state.queue_bytes < MAX_QUEUE_BYTES
     }
 
     /// Commits what is queued, until the pass has ended or the task is lost.
-    pub(super) async fn serve(&self, log: &Log) -> Result<(), StoreError> {
+    pub(super) async fn commit_queued(&self, log: &Log) -> Result<(), StoreError> {
         loop {
-            let (batch, queued, is_finishing) = {
-                let mut state = self.state.lock();
-                state.queue_bytes = 0;
-                (
-                    std::mem::take(&mut state.queue),
-                    state.queued,
-                    state.is_finishing,
-                )
-            };
-            if !batch.is_empty() {
-                let events: Vec<_> = batch.into_iter().map(Event).collect();
+            let batch = self.state.lock().take_batch();
+            if !batch.changes.is_empty() {
+                let events: Vec<_> = batch.changes.into_iter().map(Event).collect();
                 while !self.append(&events, log).await? {
                     if self.is_lost() {
                         return Ok(());
                     }
                 }
-                self.state.lock().committed = queued;
+                self.state.lock().committed_count = batch.queued_count;
                 self.committed.notify_waiters();
-            } else if is_finishing {
+            } else if batch.is_finishing {
                 return Ok(());
             } else {
                 tokio::select! {
@@ -207,6 +217,7 @@ impl Writer {
         }
     }
 
+    /// Waits for someone else to append to the log, and acts on what they wrote.
     async fn watch(&self, log: &Log) {
         tokio::time::sleep(WATCH_PAUSE).await;
         let watching = async {
@@ -220,16 +231,21 @@ impl Writer {
         Box::pin(watching).await;
     }
 
-    /// Appends `events`, and outlasts an outage of the store. Returns false if someone else has
-    /// written first.
+    /// Appends `events`, and retries through an outage of the store.
+    ///
+    /// Returns false if someone else has written first, or the task is lost. What they wrote has
+    /// then been [read](Self::catch_up), so the caller can try again unless the task is lost.
     pub(super) async fn append(&self, events: &[Event], log: &Log) -> Result<bool, StoreError> {
-        let mut pauses = 0;
+        let mut retries = 0;
         loop {
-            match self.try_append(events, log, pauses > 0).await {
-                Err(_) if pauses < MAX_PAUSES && !self.runtime.halted.is_cancelled() => pauses += 1,
-                ended => return ended,
+            let is_retry = retries > 0;
+            match self.try_append(events, log, is_retry).await {
+                Err(_) if retries < MAX_RETRIES && !self.runtime.halted.is_cancelled() => {
+                    retries += 1;
+                }
+                result => return result,
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
     }
 
@@ -245,13 +261,15 @@ impl Writer {
         }
         let version = self.version();
         let mut is_written = store.append(&self.scope, &self.id, version, events).await?;
-        // A write whose acknowledgement was lost has gone in, and must not go in twice.
+        // An earlier attempt may have been committed although it returned an error. Its events
+        // must not be appended twice.
         if !is_written && is_retry {
             let found = store
                 .events(&self.scope, &self.id, version, events.len())
                 .await?;
             is_written = found.is_some_and(|found| to_json(&found) == to_json(events));
         }
+
         if is_written {
             let mut state = self.state.lock();
             state.version += events.len() as u64;
@@ -272,30 +290,30 @@ impl Writer {
         Ok(is_written)
     }
 
-    /// Acts on what others have appended.
+    /// Reads what others have appended, and acts on it: they may have taken over, ended, stopped,
+    /// answered or signalled the task.
     async fn catch_up(&self, log: &Log) -> Result<(), StoreError> {
+        let store = &self.runtime.store;
         loop {
-            let Some(events) = self
-                .runtime
-                .store
-                .events(&self.scope, &self.id, self.version(), BATCH)
-                .await?
-            else {
+            let reading = store.events(&self.scope, &self.id, self.version(), READ_BATCH);
+            let Some(events) = reading.await? else {
+                // The task has been deleted.
                 self.abandon();
                 return Ok(());
             };
+
             let count = events.len();
             self.state.lock().version += count as u64;
             for Event(change) in events {
                 match change {
                     Change::TakenOver | Change::Waiting(_) => self.abandon(),
                     Change::Status(status) if status.state.is_settled() => self.abandon(),
-                    Change::Stopping(stop) => self.state.lock().give_up(stop),
+                    Change::Stopping(stop) => self.state.lock().request_stop(stop),
                     Change::Journal(entry) if entry.is_from_outside() => log.absorb(*entry),
                     _ => {}
                 }
             }
-            if count < BATCH {
+            if count < READ_BATCH {
                 return Ok(());
             }
         }
@@ -303,7 +321,17 @@ impl Writer {
 }
 
 impl State {
-    fn give_up(&mut self, stop: Stop) {
+    fn take_batch(&mut self) -> Batch {
+        self.queue_bytes = 0;
+        Batch {
+            changes: std::mem::take(&mut self.queue),
+            queued_count: self.queued_count,
+            is_finishing: self.is_finishing,
+        }
+    }
+
+    /// Marks the task as being stopped, unless it already is, and cancels the running code.
+    fn request_stop(&mut self, stop: Stop) {
         self.stop.get_or_insert(stop);
         if let Some(cancellation) = &self.cancellation {
             cancellation.cancel();
@@ -318,13 +346,14 @@ impl TaskLog for Writer {
     }
 
     async fn flush(&self) -> bool {
-        let queued = self.state.lock().queued;
+        let queued = self.state.lock().queued_count;
         loop {
+            // Subscribing before the checks means that a commit in between is not missed.
             let committed = self.committed.notified();
             if self.halt.is_cancelled() || self.state.lock().is_finishing {
                 return false;
             }
-            if self.state.lock().committed >= queued {
+            if self.state.lock().committed_count >= queued {
                 return true;
             }
             self.halt.run_until_cancelled(committed).await;
