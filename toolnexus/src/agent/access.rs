@@ -10,28 +10,27 @@ impl Agent {
         self.allow.as_ref().is_none_or(|rule| rule(caller, tenant))
     }
 
-    /// What it sees of `toolkit`, for an anonymous caller or with its extended skills too.
-    pub(crate) fn view(&self, toolkit: &Toolkit, extended: bool) -> Toolkit {
+    /// Returns the agent's own tools and skills, plus those of `toolkit` that it has asked for.
+    /// Only an authenticated caller gets the extended skills.
+    pub(crate) fn view(&self, toolkit: &Toolkit, is_authenticated: bool) -> Toolkit {
+        let extended_skills = if is_authenticated {
+            self.extended_skills.as_slice()
+        } else {
+            &[]
+        };
         toolkit.for_agent(AgentView {
             own: self.tools.clone(),
             shared: Filter::only(&self.tool_patterns),
-            skills: self
-                .skills
-                .iter()
-                .chain(self.extended_skills.iter().filter(|_| extended))
-                .cloned()
-                .collect(),
+            skills: self.skills.iter().chain(extended_skills).cloned().collect(),
             shared_skills: Filter::only(&self.skill_patterns),
         })
     }
 
+    /// Returns whether the agent accepts a part of `media_type`. Parameters such as `charset` are
+    /// ignored.
     pub(crate) fn takes(&self, media_type: &str) -> bool {
-        let essence = media_type
-            .split(';')
-            .next()
-            .unwrap_or_default()
-            .trim()
-            .to_ascii_lowercase();
+        let without_parameters = media_type.split(';').next().unwrap_or_default();
+        let essence = without_parameters.trim().to_ascii_lowercase();
         self.input_modes.is_empty()
             || self
                 .input_modes

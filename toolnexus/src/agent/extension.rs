@@ -7,14 +7,14 @@ use serde_json::{Map, Value};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Extension {
-    /// What a request names to turn it on.
+    /// The URI that a request names in the header `A2A-Extensions` to turn the extension on.
     pub uri: String,
-    /// How the agent uses it.
+    /// A description of how the agent uses the extension.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// Whether a message that does not turn it on is refused.
+    /// Whether a message that does not turn the extension on is refused.
     pub required: bool,
-    /// Its settings.
+    /// The extension's settings, whose meaning the extension defines.
     #[serde(
         deserialize_with = "crate::wire::a2a::or_default",
         skip_serializing_if = "Map::is_empty"
@@ -23,7 +23,7 @@ pub struct Extension {
 }
 
 impl Extension {
-    /// An extension that callers may turn on.
+    /// Creates an extension that callers may turn on.
     pub fn optional(uri: impl Into<String>) -> Self {
         Self {
             uri: uri.into(),
@@ -31,7 +31,7 @@ impl Extension {
         }
     }
 
-    /// An extension that callers must turn on.
+    /// Creates an extension that callers must turn on.
     pub fn required(uri: impl Into<String>) -> Self {
         Self {
             required: true,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
 
 use crate::tasks::model::TaskRecord;
@@ -15,11 +16,12 @@ use crate::toolkit::Toolkit;
 /// A handler with its types erased.
 #[derive(Clone)]
 pub struct Handler {
-    run: Arc<Run>,
+    run: Arc<HandlerFn>,
+    /// Whether the handler may reply with a plain message instead of a task.
     pub(crate) may_be_message: bool,
 }
 
-type Run = dyn Fn(TaskContext) -> BoxFuture<'static, Result<Reply, ToolError>> + Send + Sync;
+type HandlerFn = dyn Fn(TaskContext) -> BoxFuture<'static, Result<Reply, ToolError>> + Send + Sync;
 
 impl Handler {
     fn new<R: IntoReply, F>(run: impl Fn(TaskContext) -> F + Send + Sync + 'static) -> Self
@@ -45,7 +47,7 @@ pub(super) struct HandlerWorker {
 }
 
 impl HandlerWorker {
-    /// One run of the handler, as the call that `task` has the journal of.
+    /// Prepares the journal of `task` for the handler, and returns one run of the handler.
     pub(super) fn run(
         &self,
         task: &TaskContext,
@@ -65,7 +67,8 @@ impl HandlerWorker {
 #[async_trait]
 impl Worker for HandlerWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
-        // The approvals of its calls are audited with those calls.
+        // This audits the decisions on the handler's own approvals. Those that its tool calls ask
+        // for are audited with those calls.
         task.tools().audit_decisions(
             task.scope().agent(),
             &task.journal.fresh_decisions(),
@@ -79,7 +82,7 @@ impl Worker for HandlerWorker {
     }
 }
 
-/// `agent` with the handler that `#[agent]` names.
+/// Returns `agent` with `handler`, whose `&self` is `receiver`. The `#[agent]` macro calls this.
 pub fn attach<T, Form>(
     agent: super::Agent,
     receiver: Arc<T>,
@@ -96,16 +99,17 @@ pub fn attach<T, Form>(
     message = "this cannot be the handler of `{T}`",
     label = "not a handler",
     note = "write `async fn reply(&self, task: toolnexus::TaskContext) -> String`",
-    note = "it may also return a `toolnexus::Value`, `Artifact`, `Message` or `Reply`, or a `Result` of one"
+    note = "it may also return a `toolnexus::Value`, `Artifact`, `Message` or `Reply`, \
+            or a `Result` of one"
 )]
 pub trait IntoHandler<T, Form> {
-    /// The handler, with `agent` as its `&self`.
+    /// Converts the function to a handler, with `agent` as its `&self`.
     fn into_handler(self, agent: Arc<T>) -> Handler;
 }
 
 /// An async method, whose future borrows its receiver.
 pub trait Method<'a, T: 'a, R> {
-    /// That future.
+    /// The future that the method returns.
     type Future: Future<Output = R> + Send + 'a;
 
     /// Calls the method.
@@ -124,11 +128,13 @@ where
     }
 }
 
-/// `async fn(&self, TaskContext)`.
+/// Marks a handler of the form `async fn(&self, TaskContext)`.
 pub enum Async {}
-/// `fn(&self, TaskContext)`.
+
+/// Marks a handler of the form `fn(&self, TaskContext)`, which runs on a blocking thread.
 pub enum Blocking {}
-/// `async fn(TaskContext)`.
+
+/// Marks a handler of the form `async fn(TaskContext)`.
 pub enum Free {}
 
 #[diagnostic::do_not_recommend]
@@ -168,6 +174,6 @@ where
     Fut: Future<Output: IntoReply> + Send + 'static,
 {
     fn into_handler(self, _: Arc<T>) -> Handler {
-        Handler::new(move |task| futures_util::FutureExt::map(self(task), Ok))
+        Handler::new(move |task| self(task).map(Ok))
     }
 }

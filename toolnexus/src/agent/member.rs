@@ -1,5 +1,7 @@
-//! An agent as a tool: it is handed a task, works with its own tools and a fresh transcript, and
-//! gives its answer.
+//! An agent as a tool of another agent.
+//!
+//! The member is given a task, works on it with its own tools and a fresh transcript, and returns
+//! its answer as the tool's result.
 
 use async_trait::async_trait;
 use serde_json::json;
@@ -9,6 +11,7 @@ use super::{Agent, NO_MODEL};
 use crate::auth::Scope;
 use crate::llm::Meter;
 use crate::support::names::sanitize;
+use crate::support::trace;
 use crate::tasks::runtime::{Origin, TaskContext};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
 use crate::toolkit::{AgentModel, Toolkit};
@@ -20,23 +23,31 @@ struct Member {
 }
 
 impl Agent {
-    /// This agent as a tool with one argument, `task`, called by its path with `_` for `-`.
+    /// Turns this agent into a tool with one argument, `task`.
     ///
-    /// It runs on its own client, or else on the model of the run that calls it, or else on the
-    /// app's.
+    /// The tool's name is the agent's path, with `_` in place of `-`. An agent without a handler
+    /// runs on its own client, or else on the model of the run that calls it, or else on the app's.
     pub fn into_tool(self) -> impl Tool {
-        let task = json!({ "type": "string", "description": "What the agent should do, with all it needs to know." });
+        let name = sanitize(&self.path).replace('-', "_");
         let description = if self.description.is_empty() {
             &self.name
         } else {
             &self.description
         };
-        let mut spec = ToolSpec::new(sanitize(&self.path).replace('-', "_"), description)
-            .with_source(Source::Agent);
+        let input_schema = json!({
+            "properties": {
+                "task": {
+                    "type": "string",
+                    "description": "What the agent should do, with all it needs to know.",
+                },
+            },
+            "required": ["task"],
+        });
+
+        let mut spec = ToolSpec::new(name, description).with_source(Source::Agent);
         spec.is_replayable = self.handler.is_none() || self.is_durable || self.is_idempotent;
         Member {
-            spec: spec
-                .with_input_schema(json!({ "properties": { "task": task }, "required": ["task"] })),
+            spec: spec.with_input_schema(input_schema),
             agent: self,
         }
     }
@@ -53,16 +64,18 @@ impl Tool for Member {
         if !self.agent.allows(cx.caller(), None) {
             return Err(format!("this caller may not use the agent `{}`", self.agent.name).into());
         }
+
         let inherited = cx
             .delegation
             .toolkit
             .as_deref()
             .map(Toolkit::for_member)
             .unwrap_or_default();
-        let toolkit = self.agent.view(&inherited, cx.caller().name().is_some());
+        let is_authenticated = cx.caller().name().is_some();
+        let toolkit = self.agent.view(&inherited, is_authenticated);
         match &self.agent.handler {
             Some(handler) => self.run_handler(handler, task, toolkit, cx).await,
-            None => crate::support::trace::delegate(self.run_model(task, &toolkit, &cx)).await,
+            None => trace::delegate(self.run_model(task, &toolkit, &cx)).await,
         }
     }
 }
@@ -96,7 +109,7 @@ impl Member {
         }
     }
 
-    /// The handler's journal is that of this call, so it needs no task in any store.
+    /// Runs the handler on the journal of this tool call, so that it needs no task in any store.
     async fn run_handler(
         &self,
         handler: &Handler,
@@ -113,6 +126,7 @@ impl Member {
             toolkit,
         );
         let task = TaskContext::within_call(cx, origin, Message::user(text));
+
         let reply = worker
             .run(&task)
             .await

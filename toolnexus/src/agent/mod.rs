@@ -1,4 +1,10 @@
-//! An agent: what its card says, what it may use, and who does its work.
+//! The definition of an agent: what its card says, what it may use, and what does its work.
+//!
+//! An [`Agent`] is only a description, with no connection, store or running state. That lets the
+//! same value come from a macro, a builder or a config file, and be served over A2A or called as a
+//! tool by another agent. Its work is done by a [`handler`] or by the [`model`] loop. Both are a
+//! [`Worker`](crate::tasks::runtime::Worker) to the task runtime, so questions, cancellation and
+//! recovery from a crash are implemented once for both.
 
 mod access;
 mod extension;
@@ -10,19 +16,20 @@ mod worker;
 use std::sync::Arc;
 
 pub use extension::Extension;
-use handler::{Handler, IntoHandler};
+use handler::{Free, Handler, IntoHandler};
 pub(crate) use model::NO_MODEL;
 
 use crate::auth::Caller;
 use crate::llm::Client;
 use crate::support::names::kebab_case;
+use crate::tasks::runtime::{IntoReply, TaskContext};
 use crate::tool::Tool;
 use crate::toolkit::skills::Skill;
 
 /// An agent to serve over A2A. [`#[agent]`](macro@crate::agent) makes one from a struct.
 ///
-/// With a [`handler`](Self::handler) that function does each task. Without one the model loop does,
-/// over the agent's own tools and skills, and each `contextId` is a conversation.
+/// If the agent has a [`handler`](Self::handler), that function does each task. Otherwise the model
+/// loop does, with the agent's own tools and skills, and each `contextId` is one conversation.
 ///
 /// ```
 /// use toolnexus::{Agent, Skill, TaskContext};
@@ -39,14 +46,16 @@ pub struct Agent {
     pub(crate) path: String,
     pub(crate) description: String,
     pub(crate) version: Option<String>,
-    /// The organisation and its URL.
+    /// The name and the URL of the organization that offers the agent.
     pub(crate) provider: Option<(String, String)>,
     pub(crate) is_default: bool,
     pub(crate) extensions: Vec<Extension>,
     pub(crate) input_modes: Vec<String>,
     pub(crate) output_modes: Vec<String>,
     pub(crate) extended_skills: Vec<Skill>,
+    /// Patterns for the names of the app's skills that the agent has beside its own.
     pub(crate) skill_patterns: Vec<String>,
+    /// Patterns for the names of the app's tools that the agent has beside its own.
     pub(crate) tool_patterns: Vec<String>,
     pub(crate) handler: Option<Handler>,
     pub(crate) client: Option<Client>,
@@ -55,13 +64,14 @@ pub struct Agent {
     instructions: String,
     is_idempotent: bool,
     is_durable: bool,
-    allow: Option<Arc<Allow>>,
+    allow: Option<Arc<AccessRule>>,
 }
 
-type Allow = dyn Fn(&Caller, Option<&str>) -> bool + Send + Sync;
+/// Decides whether a caller may use an agent, given the tenant that the request names.
+type AccessRule = dyn Fn(&Caller, Option<&str>) -> bool + Send + Sync;
 
 impl Agent {
-    /// An agent with no tools and no skills. Its path is its name in kebab case.
+    /// Creates an agent with no tools and no skills. Its path is its name in kebab case.
     pub fn new(name: impl Into<String>) -> Self {
         let name = name.into();
         Self {
@@ -88,13 +98,14 @@ impl Agent {
         }
     }
 
-    /// An agent with every tool and skill of the toolkit, like the one that a config's `a2a` block
-    /// describes.
+    /// Creates an agent with every tool and skill of the app's toolkit, like the one that the `a2a`
+    /// block of a config file describes.
     pub fn over_toolkit(name: impl Into<String>) -> Self {
         Self::new(name).tools_named(["*"]).skills_named(["*"])
     }
 
-    /// Sets what the card says it does. A model is told the same, unless there are instructions.
+    /// Sets the description on the agent's card. It is also the model's system prompt, unless the
+    /// agent has [`instructions`](Self::instructions).
     pub fn description(self, text: impl Into<String>) -> Self {
         Self {
             description: text.into(),
@@ -102,7 +113,7 @@ impl Agent {
         }
     }
 
-    /// Sets the version on the card.
+    /// Sets the version on the agent's card.
     pub fn version(self, version: impl Into<String>) -> Self {
         Self {
             version: Some(version.into()),
@@ -110,7 +121,7 @@ impl Agent {
         }
     }
 
-    /// Names who offers it.
+    /// Sets the organization that the agent's card names as its provider.
     pub fn provider(self, organization: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             provider: Some((organization.into(), url.into())),
@@ -118,7 +129,8 @@ impl Agent {
         }
     }
 
-    /// Sets its path below `/a2a/`.
+    /// Sets the agent's path below `/a2a/`, ignoring slashes at either end. The default is its name
+    /// in kebab case.
     pub fn path(self, path: impl Into<String>) -> Self {
         Self {
             path: path.into().trim_matches('/').to_owned(),
@@ -126,7 +138,7 @@ impl Agent {
         }
     }
 
-    /// Serves it at `/` as well, where there are several agents.
+    /// Makes this the agent that is also served at `/`, in an app with several agents.
     pub fn as_default(self) -> Self {
         Self {
             is_default: true,
@@ -134,7 +146,7 @@ impl Agent {
         }
     }
 
-    /// Adds to the model's system prompt.
+    /// Sets the text that the agent adds to the model's system prompt, in place of its description.
     pub fn instructions(self, text: impl Into<String>) -> Self {
         Self {
             instructions: text.into(),
@@ -142,13 +154,13 @@ impl Agent {
         }
     }
 
-    /// Adds a skill.
+    /// Adds a skill that only this agent has.
     pub fn skill(mut self, skill: Skill) -> Self {
         self.skills.push(skill);
         self
     }
 
-    /// Adds a skill that only authenticated callers have, and see on the extended card.
+    /// Adds a skill that only authenticated callers can use. It is listed on the extended card.
     pub fn extended_skill(mut self, skill: Skill) -> Self {
         self.extended_skills.push(skill);
         self
@@ -175,28 +187,29 @@ impl Agent {
         self
     }
 
-    /// Lets it hand a task to `member`, which it sees [as a tool](Self::into_tool).
+    /// Lets this agent delegate tasks to `member`, which it sees [as a tool](Self::into_tool).
     pub fn team(self, member: Self) -> Self {
         self.tool(member.into_tool())
     }
 
-    /// Has an async function do each task.
+    /// Sets the async function that does each task, in place of the model loop.
+    ///
+    /// The function takes the task's [`TaskContext`], and returns any [`IntoReply`] type.
     pub fn handler<F, Fut>(self, handler: F) -> Self
     where
-        F: Fn(crate::tasks::runtime::TaskContext) -> Fut + Send + Sync + 'static,
-        Fut: Future<Output: crate::tasks::runtime::IntoReply> + Send + 'static,
+        F: Fn(TaskContext) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output: IntoReply> + Send + 'static,
     {
+        // A free function has no receiver, so `()` stands in for one.
+        let handler = IntoHandler::<(), (Free, _)>::into_handler(handler, Arc::new(()));
         Self {
-            handler: Some(IntoHandler::<(), (handler::Free, _)>::into_handler(
-                handler,
-                Arc::new(()),
-            )),
+            handler: Some(handler),
             ..self
         }
     }
 
-    /// Declares that each effect of its handler is in a [step](crate::Context::step) or a call of a
-    /// tool, so that a task which a crash has cut off is replayed from its journal. See
+    /// Declares that every effect of the handler is in a [step](crate::Context::step) or a tool
+    /// call, so that a task which a crash has interrupted is replayed from its journal. See
     /// [`durable`](crate::durable).
     ///
     /// In such a handler a call that waits never returns "pending", and a run of the model loop
@@ -208,9 +221,10 @@ impl Agent {
         }
     }
 
-    /// Declares that all the code of its handler may run again, for a task that a crash has cut
-    /// off. Its finished steps and calls still do not. Without this or [`durable`](Self::durable),
-    /// such a task fails.
+    /// Declares that all the code of the handler is safe to run again after a crash.
+    ///
+    /// Steps and calls that have finished are still not repeated. Without this or
+    /// [`durable`](Self::durable), a task that a crash has interrupted fails.
     pub fn idempotent(self) -> Self {
         Self {
             is_idempotent: true,
@@ -218,7 +232,7 @@ impl Agent {
         }
     }
 
-    /// Runs it on this model instead of the app's.
+    /// Runs the agent on this client's model instead of the app's.
     pub fn client(self, client: Client) -> Self {
         Self {
             client: Some(client),
@@ -226,8 +240,8 @@ impl Agent {
         }
     }
 
-    /// Serves it only where `rule` accepts the caller and the tenant. For anyone else it does not
-    /// exist.
+    /// Serves the agent only when `rule` accepts the caller and the request's tenant. To anyone
+    /// else the agent does not exist. By default it is served to every caller.
     pub fn allow(
         self,
         rule: impl Fn(&Caller, Option<&str>) -> bool + Send + Sync + 'static,
@@ -238,14 +252,14 @@ impl Agent {
         }
     }
 
-    /// Declares an extension.
+    /// Declares an extension of A2A that the agent supports.
     pub fn extension(mut self, extension: Extension) -> Self {
         self.extensions.push(extension);
         self
     }
 
-    /// Takes only parts of these media types, such as `text/plain` or `image/*`. By default it
-    /// takes any.
+    /// Accepts only message parts of these media types, such as `text/plain` or `image/*`. By
+    /// default the agent accepts any.
     pub fn input_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
         Self {
             input_modes: media_types.into_iter().map(Into::into).collect(),
@@ -253,7 +267,7 @@ impl Agent {
         }
     }
 
-    /// Declares the media types of its results.
+    /// Declares the media types of the agent's results on its card.
     pub fn output_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
         Self {
             output_modes: media_types.into_iter().map(Into::into).collect(),

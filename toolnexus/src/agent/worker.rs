@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Agent;
 use super::handler::{Handler, HandlerWorker};
-use super::{Agent, model};
+use super::model::ModelWorker;
 use crate::llm::{Client, Conversations};
 use crate::tasks::runtime::Worker;
 
@@ -24,7 +25,10 @@ impl Agent {
         }
     }
 
-    /// Its handler, or else the model loop on its own client or on `shared`.
+    /// Returns the agent's handler, or else the model loop.
+    ///
+    /// The model loop runs on the agent's own client, or else on `shared`. It keeps conversations
+    /// in `conversations`, unless that client has a store of its own.
     pub(crate) fn worker(
         &self,
         shared: Option<&Client>,
@@ -33,16 +37,16 @@ impl Agent {
         if let Some(handler) = &self.handler {
             return Arc::new(self.handler_worker(handler));
         }
-        let client = self
-            .client
-            .as_ref()
-            .or(shared)
-            .map(|client| client.for_agent(self.system_prompt()));
-        Arc::new(model::ModelWorker(client.map(|client| {
-            conversations
-                .cloned()
-                .into_iter()
-                .fold(client, Client::or_conversations)
-        })))
+
+        let Some(client) = self.client.as_ref().or(shared) else {
+            return Arc::new(ModelWorker { client: None });
+        };
+        let mut client = client.for_agent(self.system_prompt());
+        if let Some(conversations) = conversations {
+            client = client.or_conversations(conversations.clone());
+        }
+        Arc::new(ModelWorker {
+            client: Some(client),
+        })
     }
 }
