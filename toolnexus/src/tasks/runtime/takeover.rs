@@ -15,8 +15,8 @@ use crate::wire::a2a::{Message, Task, TaskState};
 /// How many takeovers past the limit a failing task gets, only to run its undos.
 const CLEANUP_TAKEOVERS: usize = 3;
 /// The failure of an interrupted task whose work is not safe to repeat.
-pub(super) const CUT_OFF: &str = "the server stopped before the task was done; it is not run again, \
-    since its work is not declared safe to repeat";
+pub(super) const CUT_OFF: &str = "the server stopped before the task was done; \
+    it is not run again, since its work is not declared safe to repeat";
 const NOT_SERVED: &str =
     "the server stopped before the task was done, and its agent is no longer served";
 
