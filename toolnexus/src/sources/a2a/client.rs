@@ -1,4 +1,4 @@
-//! The client of one agent.
+//! The typed operations of A2A, on one agent.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::reply::{Events, read};
+use super::reply::{Events, deserialize};
 use super::transport::Transport;
 use super::{Card, Error, ListOptions, Peer, SendOptions, Sent, TaskList};
 use crate::sources::timeout::within;
@@ -15,11 +15,15 @@ use crate::support::json::to_value;
 use crate::wire::a2a::from_legacy::{self, results};
 use crate::wire::a2a::{Binding, Dialect, Message, Op, StreamEvent, Task, Webhook};
 
-/// Failed polls in a row after which a wait gives up.
-const POLL_ATTEMPTS: u32 = 3;
+/// How many times in a row a poll is retried after a transient error.
+const MAX_POLL_RETRIES: u32 = 3;
+const FIRST_POLL_DELAY: Duration = Duration::from_millis(10);
 const MAX_WEBHOOK_PAGES: usize = 100;
 
-/// A client of one agent. Clones are cheap.
+/// A client for one A2A agent. Cloning it is cheap.
+///
+/// It chooses the binding and the dialect from the agent's card. Each operation is limited by the
+/// peer's [`timeout`](Peer::timeout).
 ///
 /// ```no_run
 /// # #[tokio::main] async fn main() -> Result<(), toolnexus::a2a::Error> {
@@ -31,13 +35,20 @@ const MAX_WEBHOOK_PAGES: usize = 100;
 #[derive(Clone)]
 pub struct Client {
     pub(super) transport: Arc<Transport>,
-    /// For one operation.
+    /// The time limit of one operation.
     pub(super) timeout: Duration,
 }
 
 impl Client {
-    /// Fetches the card at exactly the URL given, or if that is no card at the well-known path
-    /// below it.
+    /// Fetches an agent's card, and returns a client for the agent.
+    ///
+    /// It first tries the peer's URL as given. If that does not return a card, it tries the
+    /// well-known path below that URL.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the peer's URL or headers are invalid, if no card can be fetched, or if the card
+    /// offers no interface that this client supports.
     pub async fn connect(peer: impl Into<Peer>) -> Result<Self, Error> {
         let transport = Transport::connect(peer.into()).await?;
         Ok(Self {
@@ -46,41 +57,48 @@ impl Client {
         })
     }
 
-    /// The agent's public card.
+    /// Returns the agent's public card.
     pub fn card(&self) -> &Card {
         &self.transport.card
     }
 
-    /// The binding in use.
+    /// Returns the binding in use.
     pub fn binding(&self) -> Binding {
         self.transport.interface().binding
     }
 
-    /// The dialect in use. It changes if the agent refuses the one its card suggested.
+    /// Returns the dialect in use. It changes if the agent refuses the one that its card suggested.
     pub fn dialect(&self) -> Dialect {
         self.transport.interface().dialect
     }
 
     /// Sends a message, and waits until its task has ended or needs input.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, refuses the message, or does not finish in time. A task
+    /// that ends as failed is not an error here: check its state.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Sent, Error> {
         self.send_with(message, SendOptions::new()).await
     }
 
-    /// The same with options.
+    /// Sends a message with options. It waits until the task has ended or needs input, unless
+    /// [`SendOptions::return_immediately`] is set.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, refuses the message, or does not finish in time.
     pub async fn send_with(
         &self,
         message: impl Into<Message>,
         options: SendOptions,
     ) -> Result<Sent, Error> {
-        let waits = !options.return_immediately;
         let sending = async {
-            match self
-                .call(Op::Send, options.params(&message.into()), results::event)
-                .await?
-            {
-                // The hybrid dialect never waits.
-                StreamEvent::Task(task) if waits => self.wait(task, |_| {}).await.map(Sent::Task),
-                StreamEvent::Task(task) => Ok(Sent::Task(task)),
+            let params = options.params(&message.into());
+            match self.call(Op::Send, params, results::event).await? {
+                StreamEvent::Task(task) if options.return_immediately => Ok(Sent::Task(task)),
+                // A hybrid agent always returns at once, so the client has to do the waiting.
+                StreamEvent::Task(task) => self.wait(task, |_| {}).await.map(Sent::Task),
                 StreamEvent::Message(message) => Ok(Sent::Message(message)),
                 _ => Err(Error::new("its reply is neither a task nor a message")),
             }
@@ -88,157 +106,190 @@ impl Client {
         within(self.timeout, sending).await
     }
 
-    /// Sends a message, and follows its task.
+    /// Sends a message, and returns the stream of its task's events.
+    ///
+    /// The timeout applies to opening the stream, not to reading it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, refuses the message, or does not support streaming.
     pub async fn stream(&self, message: impl Into<Message>) -> Result<Events, Error> {
         self.stream_with(message, SendOptions::new()).await
     }
 
-    /// The same with options.
+    /// Sends a message with options, and returns the stream of its task's events.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, refuses the message, or does not support streaming.
     pub async fn stream_with(
         &self,
         message: impl Into<Message>,
         options: SendOptions,
     ) -> Result<Events, Error> {
-        within(
-            self.timeout,
-            self.transport
-                .stream(Op::Stream, options.params(&message.into())),
-        )
-        .await
+        let params = options.params(&message.into());
+        within(self.timeout, self.transport.stream(Op::Stream, params)).await
     }
 
-    /// Follows a task that has not ended. The first event is the task as it stands.
+    /// Returns the stream of events of a task that has not ended. The first event is the task in
+    /// its current state.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached or refuses, as it does for an unknown or ended task.
     pub async fn subscribe(&self, task_id: &str) -> Result<Events, Error> {
-        within(
-            self.timeout,
-            self.transport
-                .stream(Op::Subscribe, json!({ "id": task_id })),
-        )
-        .await
+        let params = json!({ "id": task_id });
+        within(self.timeout, self.transport.stream(Op::Subscribe, params)).await
     }
 
-    /// A task as it stands.
+    /// Fetches a task in its current state.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, or does not know the task.
     pub async fn task(&self, id: &str) -> Result<Task, Error> {
         self.call(Op::Get, json!({ "id": id }), results::task).await
     }
 
-    /// The same with only the latest `length` messages of its history.
+    /// Fetches a task with only the latest `length` messages of its history.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, or does not know the task.
     pub async fn task_with_history(&self, id: &str, length: usize) -> Result<Task, Error> {
-        self.call(
-            Op::Get,
-            json!({ "id": id, "historyLength": length }),
-            results::task,
-        )
-        .await
+        let params = json!({ "id": id, "historyLength": length });
+        self.call(Op::Get, params, results::task).await
     }
 
-    /// A page of this caller's tasks, latest first. Only 1.0 has this operation.
+    /// Fetches one page of this caller's tasks, latest first.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached or refuses. Only A2A 1.0 has this operation.
     pub async fn tasks(&self, options: ListOptions) -> Result<TaskList, Error> {
-        self.call(Op::List, to_value(&options), |_| {}).await
+        self.call(Op::List, to_value(&options), no_upgrade).await
     }
 
-    /// Cancels a task.
+    /// Cancels a task, and returns it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, does not know the task, or cannot cancel it.
     pub async fn cancel(&self, id: &str) -> Result<Task, Error> {
         self.call(Op::Cancel, json!({ "id": id }), results::task)
             .await
     }
 
-    /// Has a task's events pushed to a webhook, and gives the webhook with its id.
+    /// Registers a webhook to which the agent pushes a task's events. Returns the webhook with its
+    /// id.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, does not know the task, or refuses the webhook.
     pub async fn set_webhook(&self, task_id: &str, webhook: Webhook) -> Result<Webhook, Error> {
-        self.call(
-            Op::SetWebhook,
-            to_value(&Webhook {
-                task_id: task_id.into(),
-                ..webhook
-            }),
-            from_legacy::webhook,
-        )
-        .await
+        let params = to_value(&Webhook {
+            task_id: task_id.into(),
+            ..webhook
+        });
+        self.call(Op::SetWebhook, params, from_legacy::webhook)
+            .await
     }
 
-    /// One of a task's webhooks.
+    /// Fetches one of a task's webhooks.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, or does not know the task or the webhook.
     pub async fn webhook(&self, task_id: &str, id: &str) -> Result<Webhook, Error> {
-        self.call(
-            Op::GetWebhook,
-            json!({ "taskId": task_id, "id": id }),
-            from_legacy::webhook,
-        )
-        .await
+        let params = json!({ "taskId": task_id, "id": id });
+        self.call(Op::GetWebhook, params, from_legacy::webhook)
+            .await
     }
 
-    /// All of a task's webhooks.
+    /// Fetches all of a task's webhooks, from every page.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, does not know the task, or has more than 100 pages.
     pub async fn webhooks(&self, task_id: &str) -> Result<Vec<Webhook>, Error> {
-        let (mut found, mut params) = (Vec::new(), json!({ "taskId": task_id }));
+        let mut webhooks = Vec::new();
+        let mut params = json!({ "taskId": task_id });
         for _ in 0..MAX_WEBHOOK_PAGES {
-            let page: Value = self.call(Op::ListWebhooks, params.clone(), |_| {}).await?;
-            for config in page
-                .as_array()
-                .or(page["configs"].as_array())
-                .into_iter()
-                .flatten()
-            {
-                found.push(read(config.clone(), from_legacy::webhook)?);
+            let page: Value = self
+                .call(Op::ListWebhooks, params.clone(), no_upgrade)
+                .await?;
+
+            // A2A 0.3 returns a bare array.
+            if let Some(configs) = page.as_array().or(page["configs"].as_array()) {
+                for config in configs {
+                    webhooks.push(deserialize(config.clone(), from_legacy::webhook)?);
+                }
             }
+
             match page["nextPageToken"].as_str() {
-                None | Some("") => return Ok(found),
+                None | Some("") => return Ok(webhooks),
                 Some(token) => params["pageToken"] = token.into(),
             }
         }
         Err(Error::new("its list of webhooks does not end"))
     }
 
-    /// Removes a webhook from a task.
+    /// Deletes one of a task's webhooks.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached or refuses.
     pub async fn delete_webhook(&self, task_id: &str, id: &str) -> Result<(), Error> {
-        within(
-            self.timeout,
-            self.transport
-                .call(Op::DeleteWebhook, json!({ "taskId": task_id, "id": id })),
-        )
-        .await
-        .map(drop)
+        let params = json!({ "taskId": task_id, "id": id });
+        self.call_raw(Op::DeleteWebhook, params).await?;
+        Ok(())
     }
 
-    /// The card that the agent shows an authenticated caller.
+    /// Fetches the card that the agent shows to an authenticated caller.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the agent cannot be reached, refuses the caller, or has no valid extended card.
     pub async fn extended_card(&self) -> Result<Card, Error> {
-        Card::read(
-            within(
-                self.timeout,
-                self.transport.call(Op::ExtendedCard, json!({})),
-            )
-            .await?,
-        )
-        .map_err(Error::new)
+        let json = self.call_raw(Op::ExtendedCard, json!({})).await?;
+        Card::from_json(json).map_err(Error::new)
     }
 
+    async fn call_raw(&self, op: Op, params: Value) -> Result<Value, Error> {
+        within(self.timeout, self.transport.call(op, params)).await
+    }
+
+    /// Runs an operation. `upgrade` rewrites a result in an older dialect to A2A 1.0.
     async fn call<T: DeserializeOwned>(
         &self,
         op: Op,
         params: Value,
         upgrade: fn(&mut Value),
     ) -> Result<T, Error> {
-        read(
-            within(self.timeout, self.transport.call(op, params)).await?,
-            upgrade,
-        )
-        .map_err(|error| self.transport.redacted(error))
+        let result = self.call_raw(op, params).await?;
+        deserialize(result, upgrade).map_err(|error| error.redacted(&self.transport.peer.vars))
     }
 
-    /// Polls until the task has settled: quickly at first, then as often as the peer's setting
-    /// says.
+    /// Polls until the task has ended or needs input. It polls quickly at first, and slows down to
+    /// the peer's `poll_every`.
     pub(super) async fn wait(
         &self,
         mut task: Task,
         mut on_poll: impl FnMut(&Task),
     ) -> Result<Task, Error> {
-        let backoff = Backoff::new(Duration::from_millis(10), self.transport.peer.poll_every);
+        let backoff = Backoff::new(FIRST_POLL_DELAY, self.transport.peer.poll_every);
         let mut polls = 0u32;
-        let mut failures = 0;
+        let mut retries = 0;
         while !task.state().is_settled() {
             polls = polls.saturating_add(1);
             tokio::time::sleep(backoff.after(polls)).await;
+
             match self.task(&task.id).await {
-                Ok(latest) => (task, failures) = (latest, 0),
-                Err(error) if error.is_transient() && failures < POLL_ATTEMPTS => failures += 1,
+                Ok(latest) => {
+                    task = latest;
+                    retries = 0;
+                }
+                Err(error) if error.is_transient() && retries < MAX_POLL_RETRIES => retries += 1,
                 Err(error) => return Err(error),
             }
             on_poll(&task);
@@ -246,6 +297,9 @@ impl Client {
         Ok(task)
     }
 }
+
+/// Leaves a result as it is.
+fn no_upgrade(_: &mut Value) {}
 
 impl std::fmt::Debug for Client {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -1,21 +1,27 @@
-//! Why an agent gave no result.
+//! The error type of the A2A client.
 
 use serde_json::Value;
 
 use crate::sources::timeout::TimedOut;
 use crate::support::messages::clip;
 use crate::support::net::client::ReadError;
+use crate::support::vars::Vars;
 use crate::wire::a2a::Kind;
 
-/// An agent could not be reached, or refused. The message holds no expanded variable.
+/// The length to which an agent's error message is clipped.
+const MAX_MESSAGE_LENGTH: usize = 1000;
+
+/// An agent could not be reached, refused a request, or sent an invalid reply.
+///
+/// The values of expanded variables, such as tokens, are redacted from the message.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     pub(super) message: String,
     pub(super) code: Option<i64>,
     pub(super) status: Option<u16>,
-    /// The connection failed or the time ran out, so the agent may have acted.
-    pub(super) is_lost: bool,
+    /// Whether the connection failed or timed out. The agent may still have acted on the request.
+    pub(super) is_no_response: bool,
 }
 
 impl Error {
@@ -24,13 +30,13 @@ impl Error {
             message: message.into(),
             code: None,
             status: None,
-            is_lost: false,
+            is_no_response: false,
         }
     }
 
-    pub(super) fn lost(message: impl Into<String>) -> Self {
+    pub(super) fn no_response(message: impl Into<String>) -> Self {
         Self {
-            is_lost: true,
+            is_no_response: true,
             ..Self::new(message)
         }
     }
@@ -42,44 +48,60 @@ impl Error {
         }
     }
 
-    /// The error that a body of either binding reports, if it reports one.
-    pub(super) fn in_body(body: &Value, redact: impl Fn(&str) -> String) -> Option<Self> {
+    /// Reads the error from a response body in either binding, if it holds one.
+    pub(super) fn from_body(body: &Value, vars: &Vars) -> Option<Self> {
         let error = body.get("error").filter(|error| error.is_object())?;
-        let by_reason = error["details"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find_map(|detail| Kind::of_reason(detail["reason"].as_str()?));
-        let code = by_reason
-            .map(Kind::code)
-            .or(error["code"].as_i64().filter(|code| *code < 0));
-        let message = clip(
-            &redact(error["message"].as_str().unwrap_or("no message")),
-            1000,
-        )
-        .into_owned();
+
+        // HTTP+JSON names the error in a detail's `reason`. Its `code` is an HTTP status, which is
+        // positive, unlike the codes of JSON-RPC.
+        let kind = error["details"].as_array().and_then(|details| {
+            details
+                .iter()
+                .find_map(|detail| Kind::of_reason(detail["reason"].as_str()?))
+        });
+        let code = match kind {
+            Some(kind) => Some(kind.code()),
+            None => error["code"].as_i64().filter(|code| *code < 0),
+        };
+
+        let text = vars.redact(error["message"].as_str().unwrap_or("no message"));
+        let text = clip(&text, MAX_MESSAGE_LENGTH);
+        let message = match code {
+            Some(code) => format!("{text} (code {code})"),
+            None => text.into_owned(),
+        };
         Some(Self {
             code,
-            ..Self::new(code.map_or(message.clone(), |code| format!("{message} (code {code})")))
+            ..Self::new(message)
         })
     }
 
-    /// The protocol's code, whichever the binding: -32001 for an unknown task, and so on.
+    pub(super) fn redacted(self, vars: &Vars) -> Self {
+        Self {
+            message: vars.redact(&self.message),
+            ..self
+        }
+    }
+
+    /// Returns the A2A error code, if there is one, such as -32001 for an unknown task.
+    ///
+    /// It is the JSON-RPC code, even if the binding is HTTP+JSON.
     pub fn code(&self) -> Option<i64> {
         self.code
     }
 
-    /// The HTTP status, if it was not one of success.
+    /// Returns the HTTP status, if the agent answered with one other than 2xx.
     pub fn status(&self) -> Option<u16> {
         self.status
     }
 
-    /// Whether trying again may help.
+    /// Returns whether a retry may succeed: after a connection failure, a timeout, or the HTTP
+    /// status 408, 429, 502, 503 or 504.
     pub fn is_transient(&self) -> bool {
-        self.is_lost || matches!(self.status, Some(408 | 429 | 502..=504))
+        self.is_no_response || matches!(self.status, Some(408 | 429 | 502..=504))
     }
 
-    pub(super) fn is(&self, kinds: &[Kind]) -> bool {
+    pub(super) fn is_any_of(&self, kinds: &[Kind]) -> bool {
         kinds.iter().any(|kind| self.code == Some(kind.code()))
     }
 }
@@ -87,7 +109,7 @@ impl Error {
 impl From<ReadError> for Error {
     fn from(error: ReadError) -> Self {
         Self {
-            is_lost: matches!(error, ReadError::Broken(_)),
+            is_no_response: matches!(error, ReadError::Broken(_)),
             ..Self::new(error.to_string())
         }
     }
@@ -95,6 +117,6 @@ impl From<ReadError> for Error {
 
 impl From<TimedOut> for Error {
     fn from(TimedOut(limit): TimedOut) -> Self {
-        Self::lost(format!("it did not answer within {limit:?}"))
+        Self::no_response(format!("it did not answer within {limit:?}"))
     }
 }

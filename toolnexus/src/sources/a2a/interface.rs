@@ -1,4 +1,4 @@
-//! Chooses the ways to talk to an agent from its card.
+//! Chooses from an agent's card the URLs, bindings and dialects to try.
 
 use serde_json::Value;
 use url::Url;
@@ -15,130 +15,163 @@ pub(super) struct Interface {
     pub(super) tenant: Option<String>,
 }
 
+impl Interface {
+    fn is_json_rpc(&self) -> bool {
+        self.binding == Binding::JsonRpc
+    }
+
+    /// Parses an entry of one of a card's lists of interfaces. Returns `None` if it is malformed or
+    /// unsupported. The lists differ in `binding_key`, the member that names the binding.
+    fn parse(entry: &Value, binding_key: &str, card_url: &Url) -> Option<Self> {
+        let version = entry["protocolVersion"].as_str().unwrap_or_default();
+        let dialect = if version.is_empty() || version.starts_with("1.") {
+            Dialect::V1
+        } else {
+            Dialect::of_version(version)?
+        };
+        let tenant = entry["tenant"].as_str().filter(|tenant| !tenant.is_empty());
+
+        Some(Self {
+            url: resolve_url(entry["url"].as_str()?, card_url)?,
+            binding: parse_binding(entry[binding_key].as_str().unwrap_or("JSONRPC"))?,
+            dialect,
+            tenant: tenant.map(Into::into),
+        })
+    }
+}
+
 impl Card {
-    /// The ways to try, in order. `source` is where the card came from.
-    pub(super) fn interfaces(&self, source: &Url, peer: &Peer) -> Result<Vec<Interface>, String> {
-        let listed = self.listed("supportedInterfaces", "protocolBinding", source);
-        let is_wanted = |interface: &&Interface| {
-            peer.binding
-                .is_none_or(|binding| binding == interface.binding)
+    /// The interfaces to try, in order, with at most one for each dialect.
+    pub(super) fn interfaces(&self, card_url: &Url, peer: &Peer) -> Result<Vec<Interface>, String> {
+        let listed = self.parse_interfaces("supportedInterfaces", "protocolBinding", card_url);
+        let fallback_url = self.json_rpc_url(&listed, card_url);
+        let is_allowed = |binding| peer.binding.is_none_or(|required| required == binding);
+        let dialects = match &peer.dialect {
+            Some(forced) => std::slice::from_ref(forced),
+            None => self.likely_dialects(&listed),
         };
-        let legacy = || {
-            let main = self.json["preferredTransport"]
-                .as_str()
-                .is_none_or(|name| binding(name) == Some(Binding::JsonRpc));
-            let url = main
-                .then(|| locate(self.json["url"].as_str().unwrap_or("/"), source))
-                .flatten();
-            url.or_else(|| {
-                self.listed("additionalInterfaces", "transport", source)
-                    .into_iter()
-                    .find(is_rpc)
-                    .map(|other| other.url)
-            })
-        };
-        let any_rpc = listed
-            .iter()
-            .find(|interface| is_rpc(interface))
-            .map(|interface| interface.url.clone());
-        let find = |dialect: Dialect| {
-            let own = listed
-                .iter()
-                .filter(is_wanted)
-                .find(|own| own.dialect == dialect && (dialect == Dialect::V1 || is_rpc(own)));
-            own.cloned().or_else(|| {
-                let url = if self.json["url"].is_string() || listed.is_empty() {
-                    legacy().or(any_rpc.clone())
-                } else {
-                    any_rpc.clone()
-                };
-                Some(Interface {
-                    url: url?,
+
+        let mut interfaces = Vec::new();
+        for &dialect in dialects {
+            // HTTP+JSON is supported only in A2A 1.0.
+            let declared = listed.iter().find(|interface| {
+                interface.dialect == dialect
+                    && is_allowed(interface.binding)
+                    && (dialect == Dialect::V1 || interface.is_json_rpc())
+            });
+
+            if let Some(interface) = declared {
+                interfaces.push(interface.clone());
+            } else if let Some(url) = &fallback_url
+                && is_allowed(Binding::JsonRpc)
+            {
+                interfaces.push(Interface {
+                    url: url.clone(),
                     binding: Binding::JsonRpc,
                     dialect,
                     tenant: None,
-                })
-                .filter(|interface| is_wanted(&interface))
-            })
-        };
-        // A hybrid server takes a request of 1.0, and runs it with an empty prompt. So only
-        // interfaces lead to 1.0.
-        let order = match peer.dialect {
-            Some(forced) => vec![forced],
-            None if listed
-                .iter()
-                .any(|interface| interface.dialect == Dialect::V1) =>
-            {
-                vec![Dialect::V1, Dialect::V03]
+                });
             }
-            None if !listed.is_empty() => vec![Dialect::V03, Dialect::V1],
-            None if self.json["supportedInterfaces"][0].is_object()
-                && !self.json["url"].is_string() =>
-            {
-                Vec::new()
-            }
-            None if self.json["protocolVersion"].is_string() => vec![Dialect::V03, Dialect::Hybrid],
-            None => vec![Dialect::Hybrid, Dialect::V03],
-        };
-        let found: Vec<_> = order.into_iter().filter_map(find).collect();
-        if found.is_empty() {
-            Err(
+        }
+
+        if interfaces.is_empty() {
+            return Err(
                 "its card offers no usable interface: JSON-RPC in 1.0 or 0.3, or HTTP+JSON in 1.0"
                     .into(),
-            )
+            );
+        }
+        Ok(interfaces)
+    }
+
+    /// The dialects that the card suggests, the most likely first.
+    ///
+    /// A hybrid server accepts a 1.0 request and runs it with an empty prompt. So 1.0 is tried only
+    /// if the card has `supportedInterfaces`.
+    fn likely_dialects(&self, listed: &[Interface]) -> &'static [Dialect] {
+        let lists_v1 = listed
+            .iter()
+            .any(|interface| interface.dialect == Dialect::V1);
+        if lists_v1 {
+            return &[Dialect::V1, Dialect::V03];
+        }
+        if !listed.is_empty() {
+            return &[Dialect::V03, Dialect::V1];
+        }
+
+        let lists_only_unsupported = self.json["supportedInterfaces"][0].is_object();
+        if lists_only_unsupported && !self.json["url"].is_string() {
+            &[]
+        } else if self.json["protocolVersion"].is_string() {
+            &[Dialect::V03, Dialect::Hybrid]
         } else {
-            Ok(found)
+            &[Dialect::Hybrid, Dialect::V03]
         }
     }
 
-    fn listed(&self, list: &str, binding_member: &str, source: &Url) -> Vec<Interface> {
-        let read = |entry: &Value| {
-            let version = entry["protocolVersion"].as_str().unwrap_or_default();
-            Some(Interface {
-                url: locate(entry["url"].as_str()?, source)?,
-                binding: binding(entry[binding_member].as_str().unwrap_or("JSONRPC"))?,
-                dialect: if version.is_empty() || version.starts_with("1.") {
-                    Dialect::V1
-                } else {
-                    Dialect::of_version(version)?
-                },
-                tenant: entry["tenant"]
-                    .as_str()
-                    .filter(|tenant| !tenant.is_empty())
-                    .map(Into::into),
-            })
+    /// The JSON-RPC URL to use for a dialect that has no interface of its own in `listed`.
+    fn json_rpc_url(&self, listed: &[Interface], card_url: &Url) -> Option<Url> {
+        let may_be_legacy = self.json["url"].is_string() || listed.is_empty();
+        if may_be_legacy && let Some(url) = self.legacy_json_rpc_url(card_url) {
+            return Some(url);
+        }
+        first_json_rpc_url(listed)
+    }
+
+    /// The JSON-RPC URL as cards before 1.0 give it, in `url` or in `additionalInterfaces`.
+    fn legacy_json_rpc_url(&self, card_url: &Url) -> Option<Url> {
+        let prefers_json_rpc = self.json["preferredTransport"]
+            .as_str()
+            .is_none_or(|name| parse_binding(name) == Some(Binding::JsonRpc));
+        let main_url = self.json["url"].as_str().unwrap_or("/");
+        if prefers_json_rpc && let Some(url) = resolve_url(main_url, card_url) {
+            return Some(url);
+        }
+
+        let additional = self.parse_interfaces("additionalInterfaces", "transport", card_url);
+        first_json_rpc_url(&additional)
+    }
+
+    fn parse_interfaces(
+        &self,
+        list_key: &str,
+        binding_key: &str,
+        card_url: &Url,
+    ) -> Vec<Interface> {
+        let Some(entries) = self.json[list_key].as_array() else {
+            return Vec::new();
         };
-        self.json[list]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(read)
+        entries
+            .iter()
+            .filter_map(|entry| Interface::parse(entry, binding_key, card_url))
             .collect()
     }
 }
 
-fn is_rpc(interface: &Interface) -> bool {
-    interface.binding == Binding::JsonRpc
+fn first_json_rpc_url(interfaces: &[Interface]) -> Option<Url> {
+    let interface = interfaces
+        .iter()
+        .find(|interface| interface.is_json_rpc())?;
+    Some(interface.url.clone())
 }
 
-fn binding(name: &str) -> Option<Binding> {
+/// Parses the name of a binding, ignoring case and hyphens.
+fn parse_binding(name: &str) -> Option<Binding> {
+    let name = name.replace('-', "");
     [Binding::JsonRpc, Binding::HttpJson]
         .into_iter()
-        .find(|binding| {
-            binding
-                .to_string()
-                .eq_ignore_ascii_case(&name.replace('-', ""))
-        })
+        .find(|binding| binding.to_string().eq_ignore_ascii_case(&name))
 }
 
-fn locate(text: &str, source: &Url) -> Option<Url> {
-    let mut url = source
-        .join(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))?;
-    // Servers do put the address they listen on in their card.
+/// Resolves a URL on a card against the card's own URL. Only HTTP and HTTPS are accepted.
+fn resolve_url(text: &str, card_url: &Url) -> Option<Url> {
+    let mut url = card_url.join(text).ok()?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+
+    // Some servers put the wildcard address that they listen on in their card.
     if matches!(url.host_str(), Some("0.0.0.0" | "[::]")) {
-        url.set_host(source.host_str()).ok()?;
+        url.set_host(card_url.host_str()).ok()?;
     }
     Some(url)
 }

@@ -1,11 +1,11 @@
-//! What can be asked of a send and of a listing, and what they give.
+//! The options and results of sending a message and of listing tasks.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::wire::a2a::{Message, Task, TaskState, Timestamp, Webhook, non_empty, or_default};
 
-/// The options of one send.
+/// The options for sending one message to an agent.
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[must_use]
@@ -25,12 +25,13 @@ pub struct SendOptions {
 }
 
 impl SendOptions {
-    /// No options.
+    /// Creates the default options, with which a send waits until its task has ended or needs
+    /// input.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Gives the task as soon as it is accepted.
+    /// Returns the task as soon as the agent has accepted it, without waiting for it to end.
     pub fn return_immediately(self) -> Self {
         Self {
             return_immediately: true,
@@ -38,7 +39,7 @@ impl SendOptions {
         }
     }
 
-    /// Keeps only the latest `length` messages in the task's history.
+    /// Asks for only the latest `length` messages of the task's history.
     pub fn history_length(self, length: usize) -> Self {
         Self {
             history_length: Some(length),
@@ -46,7 +47,7 @@ impl SendOptions {
         }
     }
 
-    /// Says which media types the caller can take.
+    /// Sets the media types that the caller accepts in the result.
     pub fn accept<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
         Self {
             accepted_output_modes: media_types.into_iter().map(Into::into).collect(),
@@ -54,7 +55,7 @@ impl SendOptions {
         }
     }
 
-    /// Has the task's events pushed to a webhook.
+    /// Registers a webhook to which the agent pushes the task's events.
     pub fn webhook(self, webhook: Webhook) -> Self {
         Self {
             webhook: Some(webhook),
@@ -68,11 +69,12 @@ impl SendOptions {
         self
     }
 
-    /// Asks for one of the agent's skills, by `metadata.skillId`.
+    /// Selects one of the agent's skills, by setting `metadata.skillId`.
     pub fn skill(self, id: &str) -> Self {
         self.metadata("skillId", id)
     }
 
+    /// The parameters of a request that sends `message`, in the form of A2A 1.0.
     pub(super) fn params(&self, message: &Message) -> Value {
         let mut params = json!({ "message": message, "configuration": self });
         if !self.metadata.is_empty() {
@@ -86,17 +88,17 @@ impl SendOptions {
 #[derive(Debug, Clone, PartialEq)]
 #[allow(
     clippy::large_enum_variant,
-    reason = "it is matched on at once, and a box would be in the way"
+    reason = "callers match on it at once, and a box would complicate their patterns"
 )]
 pub enum Sent {
-    /// It made a task.
+    /// The agent created or continued a task.
     Task(Task),
-    /// It answered without one.
+    /// The agent answered directly, without a task.
     Message(Message),
 }
 
 impl Sent {
-    /// The text of the message, or of the task's artifacts.
+    /// Returns the text of the message, or of the task's artifacts.
     pub fn text(&self) -> String {
         match self {
             Self::Task(task) => task.text(),
@@ -104,24 +106,23 @@ impl Sent {
         }
     }
 
-    /// The task, if there is one.
+    /// Returns the task, or `None` if the agent answered with a message.
     pub fn into_task(self) -> Option<Task> {
-        if let Self::Task(task) = self {
-            Some(task)
-        } else {
-            None
+        match self {
+            Self::Task(task) => Some(task),
+            Self::Message(_) => None,
         }
     }
 }
 
-/// Which tasks to list.
+/// The filters and paging options for listing an agent's tasks.
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(transparent)]
 #[must_use]
 pub struct ListOptions(Map<String, Value>);
 
 impl ListOptions {
-    /// The first page of all tasks, without their artifacts.
+    /// Creates options that ask for the first page of all tasks, without their artifacts.
     pub fn new() -> Self {
         Self::default()
     }
@@ -131,37 +132,37 @@ impl ListOptions {
         self
     }
 
-    /// Only the tasks of this conversation.
+    /// Lists only the tasks that have this context id, which are those of one conversation.
     pub fn context(self, id: &str) -> Self {
         self.with("contextId", id)
     }
 
-    /// Only the tasks in this state.
+    /// Lists only the tasks in this state.
     pub fn state(self, state: TaskState) -> Self {
         self.with("status", state)
     }
 
-    /// Only the tasks whose status is from this moment or later.
+    /// Lists only the tasks whose status was last set at or after `time`.
     pub fn since(self, time: impl Into<Timestamp>) -> Self {
         self.with("statusTimestampAfter", time.into())
     }
 
-    /// At most this many in a page.
+    /// Sets the maximum number of tasks in a page.
     pub fn page_size(self, size: usize) -> Self {
         self.with("pageSize", size)
     }
 
-    /// The page that [`TaskList::next_page_token`] names.
+    /// Asks for the page that [`TaskList::next_page_token`] names.
     pub fn page(self, token: &str) -> Self {
         self.with("pageToken", token)
     }
 
-    /// Keeps only the latest `length` messages in each history.
+    /// Asks for only the latest `length` messages of each task's history.
     pub fn history_length(self, length: usize) -> Self {
         self.with("historyLength", length)
     }
 
-    /// Includes the artifacts.
+    /// Includes each task's artifacts, which are left out by default.
     pub fn artifacts(self) -> Self {
         self.with("includeArtifacts", true)
     }
@@ -175,7 +176,7 @@ pub struct TaskList {
     /// The tasks, latest status first.
     #[serde(deserialize_with = "or_default")]
     pub tasks: Vec<Task>,
-    /// Names the next page, if there is one.
+    /// The token to pass to [`ListOptions::page`] for the next page, or `None` on the last page.
     #[serde(deserialize_with = "non_empty")]
     pub next_page_token: Option<String>,
     /// How many tasks match on all pages together.

@@ -1,43 +1,52 @@
 //! Turns the parts of an agent's reply into a tool's output.
 
 use crate::tool::{Content, Output};
-use crate::wire::a2a::{Part, PartContent};
+use crate::wire::a2a::{Part, PartContent, segment};
 
-/// The text of each group of parts, one a line, and then the files among them.
-pub(super) fn output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) -> Output {
-    let (mut lines, mut files) = (Vec::new(), Vec::new());
+/// Converts groups of parts, such as a task's artifacts, to a tool's output.
+///
+/// The output starts with one text, in which each group's text and each data part start a new
+/// line. The files follow it.
+pub(super) fn parts_to_output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) -> Output {
+    let mut lines = Vec::new();
+    let mut files = Vec::new();
     for parts in groups {
         let text: String = parts.iter().filter_map(Part::as_text).collect();
-        // The bridge gives a structured result both as text and as data.
+        // Our own A2A bridge sends a structured result both as text and as data.
         let data: Vec<_> = parts
             .iter()
             .filter_map(Part::as_data)
             .map(ToString::to_string)
             .filter(|json| *json != text)
             .collect();
-        lines.extend(
-            Some(text)
-                .filter(|text| !text.is_empty())
-                .into_iter()
-                .chain(data),
-        );
-        files.extend(parts.iter().filter_map(file));
+
+        if !text.is_empty() {
+            lines.push(text);
+        }
+        lines.extend(data);
+        files.extend(parts.iter().filter_map(file_content));
     }
-    let text = if lines.is_empty() && !files.is_empty() {
+
+    let has_only_files = lines.is_empty() && !files.is_empty();
+    let mut output = if has_only_files {
         Output::default()
     } else {
         lines.join("\n").into()
     };
-    files.into_iter().fold(text, Output::with)
+    for file in files {
+        output = output.with(file);
+    }
+    output
 }
 
-fn file(part: &Part) -> Option<Content> {
-    let (name, media_type) = (
-        part.filename.as_deref().unwrap_or("file"),
-        part.media_type
-            .as_deref()
-            .unwrap_or("application/octet-stream"),
-    );
+/// Converts a part that holds a file or a URL. Returns `None` for text and data.
+fn file_content(part: &Part) -> Option<Content> {
+    let name = part.filename.as_deref().unwrap_or("file");
+    let media_type = part
+        .media_type
+        .as_deref()
+        .unwrap_or("application/octet-stream");
+
     Some(match &part.content {
         PartContent::Url(url) => Content::link(url, name),
         PartContent::Bytes(bytes) if media_type.starts_with("image/") => {
@@ -46,11 +55,9 @@ fn file(part: &Part) -> Option<Content> {
         PartContent::Bytes(bytes) if media_type.starts_with("audio/") => {
             Content::audio(bytes, media_type)
         }
-        PartContent::Bytes(bytes) => Content::file(
-            &format!("file:///{}", crate::wire::a2a::segment(name)),
-            bytes,
-            media_type,
-        ),
+        PartContent::Bytes(bytes) => {
+            Content::file(&format!("file:///{}", segment(name)), bytes, media_type)
+        }
         PartContent::Text(_) | PartContent::Data(_) => return None,
     })
 }

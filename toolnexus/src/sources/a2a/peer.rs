@@ -1,4 +1,4 @@
-//! How to reach one agent.
+//! The settings of one A2A peer.
 
 use std::time::Duration;
 
@@ -8,21 +8,30 @@ use crate::support::vars::Vars;
 use crate::toolkit::Filter;
 use crate::wire::a2a::{Binding, Dialect};
 
-/// Another agent, by the URL of its card: an entry of the config's `agents`. A string converts into
-/// one.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+/// Another A2A agent, identified by the URL of its card.
 ///
-/// The URL and headers may hold variables such as `${TOKEN}`. Headers go only to the card's origin.
+/// It corresponds to an entry of `agents` in a config file. A string converts into a peer with the
+/// default settings.
+///
+/// The URL and headers may contain variables such as `${TOKEN}`. The headers are sent only to the
+/// origin of the card.
 ///
 /// ```
 /// use toolnexus::{Peer, Toolkit};
 ///
-/// let peer = Peer::new("https://library.example/.well-known/agent-card.json").header("Authorization", "Bearer ${KEY}");
+/// let peer = Peer::new("https://library.example/.well-known/agent-card.json")
+///     .header("Authorization", "Bearer ${KEY}");
 /// let builder = Toolkit::builder().peer(peer);
 /// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Peer {
     pub(crate) name: String,
+    /// The URL of the card, before its variables are expanded.
     pub(crate) card: String,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) timeout: Duration,
@@ -31,10 +40,10 @@ pub struct Peer {
     pub(crate) skills: Filter,
     pub(crate) vars: Vars,
     pub(crate) message_bytes: usize,
-    /// The file and the line of its entry.
+    /// The file and line of its entry in the config.
     #[cfg(feature = "config")]
     pub(crate) origin: String,
-    /// Stands in for the network.
+    /// Replaces the network, so that a test can reach an agent in the same process.
     pub(crate) http: Option<Http>,
     pub(super) binding: Option<Binding>,
     pub(super) dialect: Option<Dialect>,
@@ -43,15 +52,15 @@ pub struct Peer {
 }
 
 impl Peer {
-    /// The agent whose card is at `card`, or at the well-known path below it.
+    /// Describes the agent whose card is at the URL `card`, or at the well-known path below it.
     pub fn new(card: impl Into<String>) -> Self {
         let card = card.into();
         Self {
             name: without_secrets(&card),
             card,
             headers: Vec::new(),
-            timeout: Duration::from_secs(300),
-            poll_every: Duration::from_secs(1),
+            timeout: DEFAULT_TIMEOUT,
+            poll_every: DEFAULT_POLL_INTERVAL,
             enabled: true,
             skills: Filter::all(),
             vars: Vars::default(),
@@ -66,8 +75,9 @@ impl Peer {
         }
     }
 
-    /// Sets its name in a toolkit's status, which is otherwise its URL. Its tools are named after
-    /// its card.
+    /// Sets the peer's name in a toolkit's status. The default is its URL.
+    ///
+    /// This does not affect the names of its tools, which start with the name on its card.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -75,7 +85,7 @@ impl Peer {
         }
     }
 
-    /// Adds a header to each request.
+    /// Adds a header to each request to the card's origin.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -85,20 +95,21 @@ impl Peer {
     /// minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self {
-            timeout: timeout.min(millis(u64::MAX)),
+            timeout: timeout.min(longest_duration()),
             ..self
         }
     }
 
-    /// Sets the longest pause between two polls of a task. The default is one second.
+    /// Sets the longest interval between two polls of a task. The default is one second.
     pub fn poll_every(self, pause: Duration) -> Self {
         Self {
-            poll_every: pause.clamp(Duration::from_millis(1), millis(u64::MAX)),
+            poll_every: pause.clamp(MIN_POLL_INTERVAL, longest_duration()),
             ..self
         }
     }
 
-    /// Makes tools only of the skills whose ids pass `filter`.
+    /// Makes tools of only those skills whose ids pass `filter`. By default every skill becomes a
+    /// tool.
     pub fn skills(self, filter: Filter) -> Self {
         Self {
             skills: filter,
@@ -106,7 +117,7 @@ impl Peer {
         }
     }
 
-    /// Uses this binding, not the first that the card offers.
+    /// Requires this binding. By default the first one that the card offers is used.
     pub fn binding(self, binding: Binding) -> Self {
         Self {
             binding: Some(binding),
@@ -114,7 +125,7 @@ impl Peer {
         }
     }
 
-    /// Speaks this dialect, whatever the card suggests.
+    /// Forces this dialect. By default the dialect is chosen from the card.
     pub fn dialect(self, dialect: Dialect) -> Self {
         Self {
             dialect: Some(dialect),
@@ -122,7 +133,7 @@ impl Peer {
         }
     }
 
-    /// Names a tenant in each request of 1.0, in place of the one on the card.
+    /// Sets the tenant for each A2A 1.0 request. The default is the tenant on the card, if any.
     pub fn tenant(self, tenant: impl Into<String>) -> Self {
         Self {
             tenant: Some(tenant.into()),
@@ -130,16 +141,24 @@ impl Peer {
         }
     }
 
-    /// Turns an extension on in each request.
+    /// Activates the extension with this URI in each request.
     pub fn extension(mut self, uri: impl Into<String>) -> Self {
         self.extensions.push(uri.into());
         self
     }
 
-    /// Expands everything once and contacts nothing, to find what would make the peer fail.
+    /// Checks the settings by expanding their variables, without contacting the peer. Returns the
+    /// URL of the card.
     pub(crate) fn verify(&self) -> Result<url::Url, String> {
-        expand_headers(&self.headers, &self.vars).and(expand_url(&self.card, &self.vars))
+        let headers = expand_headers(&self.headers, &self.vars);
+        let url = expand_url(&self.card, &self.vars);
+        headers.and(url)
     }
+}
+
+/// The longest duration that is safe to add to an instant.
+fn longest_duration() -> Duration {
+    millis(u64::MAX)
 }
 
 impl From<&str> for Peer {
@@ -154,7 +173,7 @@ impl From<String> for Peer {
     }
 }
 
-// Its URL and headers may hold secrets.
+// Only the name is shown, since the URL and headers may hold secrets.
 impl std::fmt::Debug for Peer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Peer")

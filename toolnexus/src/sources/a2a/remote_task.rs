@@ -1,8 +1,10 @@
 //! Follows one message to the end of its task, and cancels that task if the caller gives up.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{FutureExt as _, TryStreamExt as _};
+use reqwest::StatusCode;
 use tokio::sync::watch;
 
 use super::{Client, Error, SendOptions, Sent};
@@ -12,146 +14,179 @@ use crate::support::limits::exceeded;
 use crate::tool::Context;
 use crate::wire::a2a::{Dialect, Kind, Message, StreamEvent, Task, TaskState, TaskStatus};
 
-/// How long a call that is given up on may take to cancel its remote task.
-pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(3);
+/// How long an abandoned call may spend on cancelling its remote task.
+pub(super) const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct RemoteTask {
     pub(super) client: Client,
     pub(super) cx: Context,
+    /// The id of the task on the agent, as soon as it is known.
     pub(super) task_id: watch::Sender<Option<String>>,
 }
 
+#[allow(
+    clippy::large_enum_variant,
+    reason = "it is matched on at once, and the large variant is the usual one"
+)]
+pub(super) enum Outcome {
+    /// The agent answered with a message, or its task has ended or needs input.
+    Replied(Sent),
+    Failed(Error),
+    /// Our call was cancelled or timed out.
+    Interrupted,
+}
+
 impl RemoteTask {
-    /// `None` if it was cancelled or ran out of time.
-    pub(super) async fn run(
-        self,
-        message: Message,
-        options: SendOptions,
-    ) -> Option<Result<Sent, Error>> {
-        let mut following = std::pin::pin!(self.follow(message, options).fuse());
-        let ended = tokio::select! {
+    /// Sends the message and follows its task. If that fails or is interrupted, it tries to cancel
+    /// the task.
+    pub(super) async fn run(self, message: Message, options: SendOptions) -> Outcome {
+        // It is fused because it may be polled again below, after it has completed.
+        let mut following = pin!(self.follow(message, options).fuse());
+        let outcome = tokio::select! {
             biased;
-            () = tokio::time::sleep(self.client.transport.peer.timeout) => None,
-            () = self.cx.cancelled() => None,
-            ended = &mut following => Some(ended),
+            () = tokio::time::sleep(self.client.transport.peer.timeout) => Outcome::Interrupted,
+            () = self.cx.cancelled() => Outcome::Interrupted,
+            result = &mut following => match result {
+                Ok(sent) => Outcome::Replied(sent),
+                Err(error) => Outcome::Failed(error),
+            },
         };
-        // An agent that is too busy to take an answer still holds the task, and may be answered
-        // again.
-        let is_busy = matches!(&ended, Some(Err(error)) if error.status() == Some(429));
-        if !matches!(ended, Some(Ok(_)))
-            && !is_busy
-            && (ended.is_none() || self.task_id.borrow().is_some())
-        {
-            let cancelling = async {
-                // The first reply, which has the id, may still be on its way.
-                let mut id = self.task_id.subscribe();
-                tokio::select! {
-                    _ = id.wait_for(Option::is_some) => {}
-                    _ = &mut following => {}
-                }
-                let id = self.task_id.borrow().clone()?;
-                self.client.cancel(&id).await.ok()
-            };
-            let _ = tokio::time::timeout(CANCEL_WAIT, cancelling).await;
+
+        if self.should_cancel(&outcome) {
+            let _ = tokio::time::timeout(CANCEL_TIMEOUT, self.cancel(&mut following)).await;
         }
-        ended
+        outcome
     }
 
-    async fn follow(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
-        let is_answer = message.task_id.is_some();
-        let streamed =
-            match self.client.card().streams() && self.client.dialect() != Dialect::Hybrid {
-                true => self.stream(message.clone(), options.clone()).await,
-                false => Err(Error::of(Kind::Unsupported, "it offers no streams")),
-            };
-        let sent = match streamed {
-            // Told to return at once, an agent may give an answered task in the state that it had
-            // before.
-            Err(error) if error.is(&[Kind::Unsupported, Kind::MethodNotFound, Kind::Version]) => {
-                self.client
-                    .send_with(
-                        message,
-                        if is_answer {
-                            options
-                        } else {
-                            options.return_immediately()
-                        },
-                    )
-                    .await?
+    fn should_cancel(&self, outcome: &Outcome) -> bool {
+        match outcome {
+            Outcome::Replied(_) => false,
+            Outcome::Interrupted => true,
+            Outcome::Failed(error) => {
+                // An agent that is too busy to accept an answer still holds the task, so the answer
+                // can be sent again.
+                let is_busy = error.status() == Some(StatusCode::TOO_MANY_REQUESTS.as_u16());
+                !is_busy && self.task_id.borrow().is_some()
             }
-            streamed => streamed?,
-        };
-        let Sent::Task(task) = sent else {
-            return Ok(sent);
+        }
+    }
+
+    /// Cancels the remote task. The first reply, which has the task's id, may still be on its way,
+    /// so `following` is polled until the id is known.
+    async fn cancel(&self, following: impl Future) {
+        let mut task_id = self.task_id.subscribe();
+        tokio::select! {
+            _ = task_id.wait_for(Option::is_some) => {}
+            _ = following => {}
+        }
+
+        let task_id = self.task_id.borrow().clone();
+        if let Some(task_id) = task_id {
+            let _ = self.client.cancel(&task_id).await;
+        }
+    }
+
+    /// Sends the message, and polls its task if that has not settled by the end of the reply.
+    async fn follow(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
+        let task = match self.send(message, options).await? {
+            Sent::Task(task) => task,
+            message => return Ok(message),
         };
         self.task_id.send_replace(Some(task.id.clone()));
-        let mut reports = StatusReporter::default();
-        self.client
-            .wait(task, |task| {
-                report_status(&mut reports, &task.status, &self.cx)
-            })
-            .await
-            .map(Sent::Task)
+
+        let mut reporter = StatusReporter::default();
+        let on_poll = |task: &Task| report_status(&mut reporter, &task.status, &self.cx);
+        self.client.wait(task, on_poll).await.map(Sent::Task)
     }
 
-    /// The reply, or the task as far as its stream went.
-    async fn stream(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
-        let (is_answer, limit) = (
-            message.task_id.is_some(),
-            self.client.transport.peer.message_bytes,
-        );
-        let mut events = self.client.stream_with(message, options).await?;
-        let (mut known, mut reports, mut room) = (None::<Task>, StatusReporter::default(), limit);
-        loop {
-            let event = match (events.try_next().await, &known) {
-                (Ok(Some(StreamEvent::Message(message))), None) => {
-                    return Ok(Sent::Message(message));
-                }
-                (Ok(Some(event)), _) => event,
-                // The task goes on without its stream, so polling takes over.
-                (Ok(None) | Err(_), Some(task)) => return Ok(Sent::Task(task.clone())),
-                (ended, None) => {
-                    return Err(ended
-                        .err()
-                        .unwrap_or_else(|| Error::lost("its stream ended with no event")));
-                }
-            };
-            let (id, context_id) = match &event {
-                StreamEvent::Task(task) => (&task.id, &task.context_id),
-                StreamEvent::StatusUpdate(update) => (&update.task_id, &update.context_id),
-                StreamEvent::ArtifactUpdate(update) => (&update.task_id, &update.context_id),
-                StreamEvent::Message(_) => continue,
-            };
-            let is_stale = is_answer
-                && known.is_none()
-                && matches!(&event, StreamEvent::Task(task) if task.state().is_waiting());
-            let task = known.get_or_insert_with(|| {
-                self.task_id.send_replace(Some(id.clone()));
-                Task::new(id.clone(), context_id.clone(), TaskState::Working)
-            });
-            if let StreamEvent::ArtifactUpdate(update) = &event {
-                let too_much =
-                    || Error::new(exceeded("its result", limit, "bytes", "messageBytes"));
-                room = room
-                    .checked_sub(heap_size(&update.artifact.parts))
-                    .ok_or_else(too_much)?;
-            }
-            event.apply_to(task);
-            if is_stale {
-                task.status = TaskStatus::now(TaskState::Working, None);
-            }
-            report_status(&mut reports, &task.status, &self.cx);
-            if let Some(task) = known.take_if(|task| task.state().is_settled()) {
-                return Ok(Sent::Task(task));
+    /// Sends the message with a stream if the agent supports that, and otherwise without.
+    async fn send(&self, message: Message, mut options: SendOptions) -> Result<Sent, Error> {
+        const NO_STREAMING: &[Kind] = &[Kind::Unsupported, Kind::MethodNotFound, Kind::Version];
+
+        if self.client.card().streams() && self.client.dialect() != Dialect::Hybrid {
+            match self.stream(message.clone(), options.clone()).await {
+                Err(error) if error.is_any_of(NO_STREAMING) => {}
+                result => return result,
             }
         }
+
+        // An answer must wait for its result. An agent that returns at once may return the task in
+        // the state that it had before the answer.
+        let is_answer = message.task_id.is_some();
+        if !is_answer {
+            options = options.return_immediately();
+        }
+        self.client.send_with(message, options).await
+    }
+
+    /// Returns the agent's message, or its task as of the last event that the stream delivered.
+    async fn stream(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
+        let is_answer = message.task_id.is_some();
+        let mut events = self.client.stream_with(message, options).await?;
+
+        let first_event = events
+            .try_next()
+            .await?
+            .ok_or_else(|| Error::no_response("its stream ended with no event"))?;
+        let (id, context_id) = match first_event {
+            StreamEvent::Message(message) => return Ok(Sent::Message(message)),
+            StreamEvent::Task(ref task) => (&task.id, &task.context_id),
+            StreamEvent::StatusUpdate(ref update) => (&update.task_id, &update.context_id),
+            StreamEvent::ArtifactUpdate(ref update) => (&update.task_id, &update.context_id),
+        };
+        self.task_id.send_replace(Some(id.clone()));
+        let mut task = Task::new(id.clone(), context_id.clone(), TaskState::Working);
+
+        // After an answer, the first event may still show the task as waiting for that answer.
+        let is_stale = is_answer
+            && matches!(&first_event, StreamEvent::Task(task) if task.state().is_waiting());
+        let mut bytes_left = self.client.transport.peer.message_bytes;
+        self.apply(first_event, &mut task, &mut bytes_left)?;
+        if is_stale {
+            task.status = TaskStatus::now(TaskState::Working, None);
+        }
+
+        let mut reporter = StatusReporter::default();
+        report_status(&mut reporter, &task.status, &self.cx);
+        while !task.state().is_settled() {
+            match events.try_next().await {
+                Ok(Some(StreamEvent::Message(_))) => {}
+                Ok(Some(event)) => {
+                    self.apply(event, &mut task, &mut bytes_left)?;
+                    report_status(&mut reporter, &task.status, &self.cx);
+                }
+                // The task continues without its stream, so polling takes over.
+                Ok(None) | Err(_) => break,
+            }
+        }
+        Ok(Sent::Task(task))
+    }
+
+    /// Applies an event to the task. The size of an artifact update is subtracted from
+    /// `bytes_left`, so that an endless stream cannot exhaust memory.
+    fn apply(
+        &self,
+        event: StreamEvent,
+        task: &mut Task,
+        bytes_left: &mut usize,
+    ) -> Result<(), Error> {
+        if let StreamEvent::ArtifactUpdate(update) = &event {
+            let limit = self.client.transport.peer.message_bytes;
+            *bytes_left = bytes_left
+                .checked_sub(heap_size(&update.artifact.parts))
+                .ok_or_else(|| {
+                    Error::new(exceeded("its result", limit, "bytes", "messageBytes"))
+                })?;
+        }
+        event.apply_to(task);
+        Ok(())
     }
 }
 
 /// Reports the status message of a task that is still working, if it has one.
-fn report_status(reports: &mut StatusReporter, status: &TaskStatus, cx: &Context) {
+fn report_status(reporter: &mut StatusReporter, status: &TaskStatus, cx: &Context) {
     let text = status.text();
     if !status.state.is_settled() && !text.is_empty() {
-        reports.report(&text, cx);
+        reporter.report(&text, cx);
     }
 }

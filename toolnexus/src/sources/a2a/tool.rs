@@ -1,213 +1,100 @@
-//! A peer's skills as tools.
+//! Turns a peer's skills into tools.
+//!
+//! A remote task that needs input suspends our call, with the task's id in the journal. The call's
+//! next run sends the answer to that task, so a question can cross any chain of agents.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::TryFutureExt as _;
 use serde::Deserialize as _;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::output::output;
-use super::remote_task::{CANCEL_WAIT, RemoteTask};
+use super::output::parts_to_output;
+use super::remote_task::{CANCEL_TIMEOUT, Outcome, RemoteTask};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
+use crate::support::ids::new_id;
 use crate::support::names::sanitize;
+use crate::support::trace;
 use crate::tool::journal::{PeerTask, RemoteWork};
 use crate::tool::{
     Arguments, Context, ErrorKind, Output, Request, RequestKind, Resumption, Source, Tool,
     ToolError, ToolSpec,
 };
 use crate::toolkit::{Connected, Toolkit};
-use crate::wire::a2a::{Kind, Message, Part, Task, TaskState};
+use crate::wire::a2a::{Kind, Message, Part, Role, Task, TaskState};
 
-/// Fetches a peer's card, and gives one tool for each of its skills, named
-/// `{card name}_{skill id}`.
+/// Fetches a peer's card, and returns one tool for each of its skills.
 ///
-/// Each takes one argument, `task`, and needs no toolkit. A card that cannot be read is an error.
+/// Each tool is named `{card name}_{skill id}`, takes one string argument, `task`, and works
+/// without a toolkit.
 ///
 /// ```no_run
 /// # #[tokio::main] async fn main() -> Result<(), toolnexus::a2a::Error> {
 /// let tools = toolnexus::agent_tools("http://127.0.0.1:9000/.well-known/agent-card.json").await?;
-/// println!("{}", tools[0].execute(toolnexus::json!({ "task": "Find Moby-Dick" })).await.text());
+/// let result = tools[0].execute(toolnexus::json!({ "task": "Find Moby-Dick" })).await;
+/// println!("{}", result.text());
 /// # Ok(()) }
 /// ```
+///
+/// # Errors
+///
+/// Fails if the card cannot be fetched or used, as [`Client::connect`] does.
 pub async fn agent_tools(peer: impl Into<Peer>) -> Result<Vec<Arc<dyn Tool>>, Error> {
     Ok(Client::connect(peer).await?.tools())
 }
 
 impl Client {
-    /// One tool for each of the agent's skills. See [`agent_tools`].
+    /// Returns one tool for each of the agent's skills that passes the peer's
+    /// [`skills`](Peer::skills) filter. [`agent_tools`] describes the tools.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let wanted = self
-            .card()
+        self.card()
             .skills()
             .iter()
-            .filter(|skill| self.transport.peer.skills.allows(&skill.id));
-        wanted
-            .map(|skill| Arc::new(PeerTool::new(self, skill)) as _)
+            .filter(|skill| self.transport.peer.skills.allows(&skill.id))
+            .map(|skill| Arc::new(PeerTool::new(self, skill)) as Arc<dyn Tool>)
             .collect()
     }
 }
 
 impl Toolkit {
-    /// Adds an A2A peer, in place of one of the same name. Its card is fetched in the background,
-    /// again and again until that works, and [`ready`](Self::ready) waits for the first attempt.
+    /// Adds an A2A peer, replacing any peer of the same name.
+    ///
+    /// Its card is fetched in the background, with retries until that succeeds. Use
+    /// [`ready`](Self::ready) to wait until the first attempt has ended.
     ///
     /// # Panics
     ///
-    /// Outside a tokio runtime.
+    /// Panics if called outside a tokio runtime.
     pub fn add_peer(&self, peer: impl Into<Peer>) {
         let peer = Peer {
             message_bytes: self.settings().limits.message_bytes,
             ..peer.into()
         };
-        self.attach(&peer.name.clone(), Source::A2a, peer.enabled, move |link| {
+        let name = peer.name.clone();
+        self.attach(&name, Source::A2a, peer.enabled, move |link| {
             let peer = peer.clone();
-            link.connect_once(move || {
-                Client::connect(peer.clone())
-                    .map_err(|error| error.to_string())
-                    .map_ok(|client| {
-                        let protocol = format!("A2A {} {}", client.dialect(), client.binding());
-                        Connected {
-                            tools: client.tools(),
-                            protocol,
-                            ..Connected::default()
-                        }
-                    })
-            })
+            link.connect_once(move || connect(peer.clone()))
         });
     }
 }
 
+async fn connect(peer: Peer) -> Result<Connected, String> {
+    let client = Client::connect(peer)
+        .await
+        .map_err(|error| error.to_string())?;
+    Ok(Connected {
+        tools: client.tools(),
+        protocol: format!("A2A {} {}", client.dialect(), client.binding()),
+        ..Connected::default()
+    })
+}
+
+/// One skill of a peer.
 struct PeerTool {
     spec: ToolSpec,
     client: Client,
     skill_id: String,
-}
-
-impl PeerTool {
-    fn new(client: &Client, skill: &CardSkill) -> Self {
-        let card = client.card();
-        let description = [&skill.description, &skill.name, card.description()]
-            .into_iter()
-            .find(|text| !text.is_empty());
-        let task = json!({ "type": "string", "description": "What the agent should do, with all it needs to know." });
-        let spec = ToolSpec::new(
-            format!("{}_{}", sanitize(card.name()), sanitize(&skill.id)),
-            description.unwrap_or_default(),
-        )
-        .with_input_schema(
-            json!({ "type": "object", "properties": { "task": task }, "required": ["task"] }),
-        );
-        Self {
-            spec: spec.with_source(Source::A2a),
-            client: client.clone(),
-            skill_id: skill.id.clone(),
-        }
-    }
-
-    fn error(&self, kind: ErrorKind, what: impl std::fmt::Display) -> ToolError {
-        ToolError::of(
-            kind,
-            self.client
-                .transport
-                .peer
-                .vars
-                .redact(&format!("the agent `{}` {what}", self.client.card().name())),
-        )
-    }
-
-    async fn cancel(&self, waiting: &PeerTask) {
-        let _ = tokio::time::timeout(CANCEL_WAIT, self.client.cancel(&waiting.task_id)).await;
-    }
-
-    /// The message that carries the answer to a waiting task.
-    async fn answer(&self, waiting: PeerTask, cx: &Context) -> Result<Message, ToolError> {
-        let Some(answer) = cx.answer_to(&waiting.request) else {
-            return Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting)));
-        };
-        let part: Part = match (&waiting.remote_id, answer.data()) {
-            (Some(id), data) => {
-                json!({ "id": id, "ok": answer.is_ok(), "data": data, "reason": answer.reason() })
-                    .into()
-            }
-            // Other agents have no way to be told no.
-            (None, _) if !answer.is_ok() => {
-                self.cancel(&waiting).await;
-                return Err(self.error(
-                    ErrorKind::Declined,
-                    format_args!("got no answer to: {}", waiting.request.prompt()),
-                ));
-            }
-            (None, Some(data)) if data.is_object() => data.clone().into(),
-            (None, Some(data)) => data
-                .as_str()
-                .map_or_else(|| data.to_string(), Into::into)
-                .into(),
-            (None, None) => "yes".into(),
-        };
-        Ok(Message {
-            context_id: Some(waiting.context_id).filter(|id| !id.is_empty()),
-            ..Message::user(part).in_task(waiting.task_id)
-        })
-    }
-
-    fn conclude(&self, task: Task, cx: &Context) -> Result<Output, ToolError> {
-        let said = Some(task.status.text()).filter(|text| !text.is_empty());
-        match task.state() {
-            TaskState::Completed if task.artifacts.is_empty() => {
-                let last_word = task
-                    .history
-                    .iter()
-                    .rfind(|message| message.role == crate::wire::a2a::Role::Agent);
-                Ok(output(
-                    task.status
-                        .message
-                        .as_ref()
-                        .or(last_word)
-                        .map(|message| &message.parts[..]),
-                ))
-            }
-            TaskState::Completed => Ok(output(
-                task.artifacts.iter().map(|artifact| &artifact.parts[..]),
-            )),
-            state if state.is_waiting() => {
-                // An agent like ours gives its whole request as data.
-                let remote = task
-                    .status
-                    .message
-                    .as_ref()
-                    .and_then(|message| Request::deserialize(message.data()?).ok());
-                let kind = if state == TaskState::AuthRequired {
-                    RequestKind::Authorization
-                } else {
-                    RequestKind::Question
-                };
-                let mut request = remote.clone().unwrap_or_else(|| {
-                    Request::new(
-                        kind,
-                        said.as_deref().unwrap_or("The agent needs more input."),
-                    )
-                });
-                request.id = crate::support::ids::new_id();
-                request.attempt = 0;
-                let waiting = PeerTask {
-                    task_id: task.id,
-                    context_id: task.context_id,
-                    request,
-                    remote_id: remote.map(|remote| remote.id),
-                };
-                Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting)))
-            }
-            state => Err(self.error(
-                ErrorKind::Failed,
-                format_args!(
-                    "ended its task as {state}: {}",
-                    said.as_deref().unwrap_or("no reason given")
-                ),
-            )),
-        }
-    }
 }
 
 #[async_trait]
@@ -218,11 +105,13 @@ impl Tool for PeerTool {
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
         let mut message = match cx.resume_remote(self.spec.name()) {
-            Resumption::Continue(RemoteWork::Peer(waiting)) => self.answer(waiting, &cx).await?,
+            Resumption::Begin => Message::user(arguments.take::<String>("task")?),
+            Resumption::Continue(RemoteWork::Peer(waiting)) => {
+                self.answer_message(waiting, &cx).await?
+            }
             Resumption::Continue(_) => {
                 return Err(self.error(ErrorKind::Failed, "did not begin this call"));
             }
-            Resumption::Begin => Message::user(arguments.take::<String>("task")?),
             Resumption::Release(work, error) => {
                 if let Some(RemoteWork::Peer(waiting)) = work {
                     self.cancel(&waiting).await;
@@ -233,43 +122,202 @@ impl Tool for PeerTool {
         message
             .metadata
             .insert("skillId".into(), self.skill_id.as_str().into());
-        // A first reply that is late must still come in, since it has the id of the task to cancel.
-        let (client, options, stop) = (
-            Client {
-                timeout: self.client.timeout + CANCEL_WAIT,
-                ..self.client.clone()
-            },
-            SendOptions::new().skill(&self.skill_id),
-            cx.cancellation().child_token(),
-        );
-        let _abandon = stop.clone().drop_guard();
+        let options = SendOptions::new().skill(&self.skill_id);
+
+        // The client's timeout is longer than the call's, because a late first reply must still
+        // arrive: it has the id of the task to cancel.
+        let client = Client {
+            timeout: self.client.timeout + CANCEL_TIMEOUT,
+            ..self.client.clone()
+        };
+        let stop = cx.cancellation().child_token();
+        let _stop_on_drop = stop.clone().drop_guard();
         let remote_task = RemoteTask {
             task_id: watch::Sender::new(message.task_id.clone()),
             client,
             cx: cx.clone().with_cancellation(stop),
         };
-        // A job of its own, which outlives a dropped call for long enough to cancel the remote
-        // task.
-        match tokio::spawn(crate::support::trace::carry(
-            remote_task.run(message, options),
-        ))
-        .await?
-        {
-            Some(Ok(Sent::Task(task))) => self.conclude(task, &cx),
-            Some(Ok(Sent::Message(message))) => Ok(output([&message.parts[..]])),
-            Some(Err(error)) if error.is(&[Kind::InvalidParams]) => Err(self.error(
-                ErrorKind::InvalidArguments,
-                format_args!("refused: {error}"),
-            )),
-            Some(Err(error)) if error.is_transient() => {
-                Err(self.error(ErrorKind::Unavailable, format_args!("failed: {error}")))
-            }
-            Some(Err(error)) => Err(self.error(ErrorKind::Failed, format_args!("failed: {error}"))),
-            None if cx.is_cancelled() => Err(self.error(ErrorKind::Cancelled, "was cancelled")),
-            None => Err(self.error(
-                ErrorKind::Timeout,
-                format_args!("timed out after {:?}", self.client.transport.peer.timeout),
-            )),
+
+        // The work is spawned so that it can still cancel the remote task if this call is dropped.
+        let outcome = tokio::spawn(trace::carry(remote_task.run(message, options))).await?;
+        self.outcome_to_result(outcome, &cx)
+    }
+}
+
+impl PeerTool {
+    fn new(client: &Client, skill: &CardSkill) -> Self {
+        let card = client.card();
+        let name = format!("{}_{}", sanitize(card.name()), sanitize(&skill.id));
+        let description = [&skill.description, &skill.name, card.description()]
+            .into_iter()
+            .find(|text| !text.is_empty())
+            .unwrap_or_default();
+        let input_schema = json!({
+            "type": "object",
+            "properties": {
+                "task": {
+                    "type": "string",
+                    "description": "What the agent should do, with all it needs to know.",
+                },
+            },
+            "required": ["task"],
+        });
+
+        Self {
+            spec: ToolSpec::new(name, description)
+                .with_input_schema(input_schema)
+                .with_source(Source::A2a),
+            client: client.clone(),
+            skill_id: skill.id.clone(),
         }
     }
+
+    /// An error whose message names the agent and then says `what` it did, with secrets redacted.
+    fn error(&self, kind: ErrorKind, what: impl std::fmt::Display) -> ToolError {
+        let message = format!("the agent `{}` {what}", self.client.card().name());
+        ToolError::of(kind, self.client.transport.peer.vars.redact(&message))
+    }
+
+    async fn cancel(&self, waiting: &PeerTask) {
+        let _ = tokio::time::timeout(CANCEL_TIMEOUT, self.client.cancel(&waiting.task_id)).await;
+    }
+
+    /// Builds the message that carries our caller's answer to a waiting task. If there is no answer
+    /// yet, the call suspends again.
+    async fn answer_message(&self, waiting: PeerTask, cx: &Context) -> Result<Message, ToolError> {
+        let Some(answer) = cx.answer_to(&waiting.request) else {
+            return Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting)));
+        };
+
+        let part = if let Some(id) = &waiting.remote_id {
+            // A toolnexus agent takes the whole answer as data.
+            Part::from(json!({
+                "id": id,
+                "ok": answer.is_ok(),
+                "data": answer.data(),
+                "reason": answer.reason(),
+            }))
+        } else if answer.is_ok() {
+            plain_answer(answer.data())
+        } else {
+            // A2A has no standard way to decline a question, so the task is cancelled.
+            self.cancel(&waiting).await;
+            return Err(self.error(
+                ErrorKind::Declined,
+                format_args!("got no answer to: {}", waiting.request.prompt()),
+            ));
+        };
+
+        Ok(Message {
+            context_id: Some(waiting.context_id).filter(|id| !id.is_empty()),
+            ..Message::user(part).in_task(waiting.task_id)
+        })
+    }
+
+    fn outcome_to_result(&self, outcome: Outcome, cx: &Context) -> Result<Output, ToolError> {
+        let error = match outcome {
+            Outcome::Replied(Sent::Task(task)) => return self.task_to_result(task, cx),
+            Outcome::Replied(Sent::Message(message)) => {
+                return Ok(parts_to_output([message.parts.as_slice()]));
+            }
+            Outcome::Failed(error) if error.is_any_of(&[Kind::InvalidParams]) => self.error(
+                ErrorKind::InvalidArguments,
+                format_args!("refused: {error}"),
+            ),
+            Outcome::Failed(error) if error.is_transient() => {
+                self.error(ErrorKind::Unavailable, format_args!("failed: {error}"))
+            }
+            Outcome::Failed(error) => {
+                self.error(ErrorKind::Failed, format_args!("failed: {error}"))
+            }
+            Outcome::Interrupted if cx.is_cancelled() => {
+                self.error(ErrorKind::Cancelled, "was cancelled")
+            }
+            Outcome::Interrupted => self.error(
+                ErrorKind::Timeout,
+                format_args!("timed out after {:?}", self.client.transport.peer.timeout),
+            ),
+        };
+        Err(error)
+    }
+
+    /// Converts a settled task to an output, a suspension or an error.
+    fn task_to_result(&self, task: Task, cx: &Context) -> Result<Output, ToolError> {
+        let state = task.state();
+        if state == TaskState::Completed {
+            return Ok(completed_output(&task));
+        }
+        if state.is_waiting() {
+            let work = RemoteWork::Peer(waiting_task(task));
+            return Err(cx.suspend_remote(self.spec.name(), work));
+        }
+
+        let reason = status_text_or(&task, "no reason given");
+        Err(self.error(
+            ErrorKind::Failed,
+            format_args!("ended its task as {state}: {reason}"),
+        ))
+    }
+}
+
+/// Converts the data of an accepting answer to a part that any agent can read.
+fn plain_answer(data: Option<&Value>) -> Part {
+    match data {
+        None => "yes".into(),
+        Some(object @ Value::Object(_)) => object.clone().into(),
+        Some(Value::String(text)) => text.clone().into(),
+        Some(other) => other.to_string().into(),
+    }
+}
+
+/// The output of a completed task: its artifacts, or else the agent's last message.
+fn completed_output(task: &Task) -> Output {
+    if !task.artifacts.is_empty() {
+        let artifacts = task.artifacts.iter();
+        return parts_to_output(artifacts.map(|artifact| artifact.parts.as_slice()));
+    }
+
+    let last_in_history = task
+        .history
+        .iter()
+        .rfind(|message| message.role == Role::Agent);
+    let message = task.status.message.as_ref().or(last_in_history);
+    parts_to_output(message.map(|message| message.parts.as_slice()))
+}
+
+/// The journal's record of a task that needs input, with the question to ask our caller.
+fn waiting_task(task: Task) -> PeerTask {
+    // A toolnexus agent sends its whole request as data.
+    let remote_request = task
+        .status
+        .message
+        .as_ref()
+        .and_then(|message| Request::deserialize(message.data()?).ok());
+    let remote_id = remote_request.as_ref().map(|request| request.id.clone());
+
+    let mut request = remote_request.unwrap_or_else(|| {
+        let kind = match task.state() {
+            TaskState::AuthRequired => RequestKind::Authorization,
+            _ => RequestKind::Question,
+        };
+        Request::new(kind, status_text_or(&task, "The agent needs more input."))
+    });
+    request.id = new_id();
+    request.attempt = 0;
+
+    PeerTask {
+        task_id: task.id,
+        context_id: task.context_id,
+        request,
+        remote_id,
+    }
+}
+
+/// The text of a task's status message, or `default` if it has none.
+fn status_text_or(task: &Task, default: &str) -> String {
+    let text = task.status.text();
+    if text.is_empty() {
+        return default.to_owned();
+    }
+    text
 }
