@@ -1,4 +1,7 @@
-//! Tools that are one HTTP request: written by hand, or from an OpenAPI document.
+//! Tools that make one HTTP request.
+//!
+//! A hand-written [`HttpTool`] and an operation of an OpenAPI document both become an `Operation`,
+//! so that both get the same escaping, validation and redaction.
 
 pub(super) mod body;
 pub(super) mod operation;

@@ -1,98 +1,130 @@
-//! The part of a URL from its first placeholder on, and how values are put into it.
+//! The part of a URL that has `{placeholders}`, and how arguments are filled into it.
+
+use percent_encoding::percent_decode_str;
 
 use crate::support::names::is_name_char;
 use crate::support::vars::Vars;
 
-#[derive(Default)]
+/// What is appended to a base URL for each call.
 pub(in crate::sources) struct Template {
-    /// Each placeholder with the text after it.
-    pieces: Vec<(String, String)>,
-    /// The text is the user's, and may hold variables. That of a document never does.
-    has_variables: bool,
+    /// The literal text before the first placeholder.
+    prefix: String,
+    pieces: Vec<Piece>,
+    /// Whether variables in the pieces are expanded. That is so for text that the user wrote, and
+    /// never for text from an OpenAPI document.
+    expands_variables: bool,
+}
+
+/// A placeholder, and the text up to the next one.
+struct Piece {
+    placeholder: String,
+    text_after: String,
 }
 
 impl Template {
-    /// A user's URL as what stands before its first placeholder, and the rest.
-    pub(in crate::sources) fn split(url: &str) -> (String, Self) {
+    /// Splits a user's URL at its first placeholder, into a base URL and a template.
+    pub(super) fn split_url(url: &str) -> (String, Self) {
+        // `${NAME}` is a variable, not a placeholder.
         let is_placeholder = |before: &str, name: &str| {
             !before.ends_with('$') && !name.is_empty() && name.chars().all(is_name_char)
         };
-        let (start, pieces) = cut(url, is_placeholder);
-        (
-            start,
-            Self {
-                pieces,
-                has_variables: true,
-            },
-        )
+        let (base, pieces) = split_at_placeholders(url, is_placeholder);
+        let template = Self {
+            prefix: String::new(),
+            pieces,
+            expands_variables: true,
+        };
+        (base, template)
     }
 
-    /// A document's path, whose start is text like the rest.
+    /// Parses a path from an OpenAPI document.
     #[cfg(feature = "openapi")]
-    pub(in crate::sources) fn of_path(path: &str) -> Self {
-        let (start, mut pieces) = cut(path, |_, name| !name.is_empty());
-        pieces.insert(0, (String::new(), start));
+    pub(in crate::sources) fn from_openapi_path(path: &str) -> Self {
+        let (prefix, pieces) = split_at_placeholders(path, |_, name| !name.is_empty());
         Self {
+            prefix,
             pieces,
-            has_variables: false,
+            expands_variables: false,
         }
     }
 
     pub(in crate::sources) fn placeholders(&self) -> impl Iterator<Item = &str> {
-        self.pieces
-            .iter()
-            .map(|(name, _)| name.as_str())
-            .filter(|name| !name.is_empty())
+        self.pieces.iter().map(|piece| piece.placeholder.as_str())
     }
 
-    /// Appends itself to `url`. `value` gives what stands for a placeholder, already escaped.
-    pub(in crate::sources) fn fill(
+    /// Appends the template to the base `url`. `value_of` returns a placeholder's escaped value.
+    pub(super) fn fill(
         &self,
         mut url: String,
         vars: &Vars,
-        value: impl Fn(&str) -> Result<String, String>,
+        value_of: impl Fn(&str) -> Result<String, String>,
     ) -> Result<String, String> {
-        let own_from = url.rfind('/').unwrap_or(0);
-        for (name, text) in &self.pieces {
-            if !name.is_empty() {
-                let value =
-                    Some(value(name)?).filter(|value| !value.is_empty() || url.contains('?'));
-                url += &value.ok_or_else(|| format!("argument `{name}` is empty"))?;
+        // The first argument may continue the last segment of the base.
+        let last_segment_start = url.rfind('/').unwrap_or(0);
+
+        url.push_str(&self.prefix);
+        for piece in &self.pieces {
+            let value = value_of(&piece.placeholder)?;
+            let is_in_path = !url.contains('?');
+            if value.is_empty() && is_in_path {
+                return Err(format!("argument `{}` is empty", piece.placeholder));
             }
-            url += &if self.has_variables {
-                vars.expand(text).map_err(|error| error.to_string())?
+            url.push_str(&value);
+
+            if self.expands_variables {
+                let text = vars.expand(&piece.text_after);
+                url.push_str(&text.map_err(|error| error.to_string())?);
             } else {
-                text.clone()
-            };
-        }
-        // Some servers decode a path before they resolve it, so an escaped slash is no protection.
-        let path = percent_encoding::percent_decode_str(
-            url[own_from..].split('?').next().unwrap_or_default(),
-        )
-        .decode_utf8_lossy();
-        match path
-            .split(['/', '\\'])
-            .any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
-        {
-            true => {
-                Err("an argument in the path must not be or hold `.` or `..` as a segment".into())
+                url.push_str(&piece.text_after);
             }
-            false => Ok(url),
         }
+
+        if has_dot_segment(&url[last_segment_start..]) {
+            return Err(
+                "an argument in the path must not be or hold `.` or `..` as a segment".into(),
+            );
+        }
+        Ok(url)
     }
 }
 
-fn cut(text: &str, is_placeholder: impl Fn(&str, &str) -> bool) -> (String, Vec<(String, String)>) {
-    let (mut chunks, mut pieces) = (text.split('{'), Vec::<(String, String)>::new());
+/// Whether the path has a `.` or `..` segment after percent-decoding. Some servers decode a path
+/// before they resolve it, so escaping a slash is no protection.
+fn has_dot_segment(path_and_query: &str) -> bool {
+    let path = path_and_query.split('?').next().unwrap_or_default();
+    percent_decode_str(path)
+        .decode_utf8_lossy()
+        .split(['/', '\\'])
+        .any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
+}
+
+/// Returns the text before the first placeholder, and the pieces after it.
+///
+/// `is_placeholder` is given the text before a pair of braces and the name between them. Braces
+/// that it rejects stay in the text.
+fn split_at_placeholders(
+    text: &str,
+    is_placeholder: impl Fn(&str, &str) -> bool,
+) -> (String, Vec<Piece>) {
+    let mut chunks = text.split('{');
     let mut start = chunks.next().unwrap_or_default().to_owned();
+    let mut pieces: Vec<Piece> = Vec::new();
+
     for chunk in chunks {
-        let before = pieces.last_mut().map_or(&mut start, |(_, text)| text);
-        match chunk
-            .split_once('}')
-            .filter(|(name, _)| is_placeholder(before, name))
+        let before = match pieces.last_mut() {
+            Some(piece) => &mut piece.text_after,
+            None => &mut start,
+        };
+        if let Some((name, after)) = chunk.split_once('}')
+            && is_placeholder(before, name)
         {
-            Some((name, after)) => pieces.push((name.to_owned(), after.to_owned())),
-            None => before.extend(["{", chunk]),
+            pieces.push(Piece {
+                placeholder: name.to_owned(),
+                text_after: after.to_owned(),
+            });
+        } else {
+            before.push('{');
+            before.push_str(chunk);
         }
     }
     (start, pieces)

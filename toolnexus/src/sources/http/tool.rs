@@ -1,29 +1,36 @@
-//! An HTTP request that is described by hand, as a tool.
+//! Builds a tool from a hand-written description of one HTTP request.
 
 use std::sync::Arc;
 
-use serde_json::{Map, json};
+use hashlink::LinkedHashSet;
+use serde_json::{Map, Value, json};
 
-use super::body::{self, BodyFrom, HttpBody};
-use super::operation::{self, Operation, Target};
-use super::parameter::{Parameter, Place};
+use super::body::{Body, BodySource, HttpBody};
+use super::operation::{Operation, Target, member_names, parse_method};
+use super::parameter::{Location, Parameter};
 use super::template::Template;
 use crate::support::error::Error;
 use crate::support::limits::Limits;
 use crate::support::vars::Vars;
 use crate::tool::{Source, Tool, ToolSpec};
 
-/// A tool that makes one HTTP request. In a config file these stand under `toolnexus.http`.
+/// The name of the argument that holds a raw body.
+const RAW_BODY_ARGUMENT: &str = "body";
+
+/// A tool that makes one HTTP request.
 ///
-/// An argument fills the `{placeholder}` of its name, or goes to the query if
-/// [`query`](Self::query) names it. The others go to the body, or to the query if the method is
-/// `GET`, `HEAD` or `DELETE`.
+/// It corresponds to an entry of `toolnexus.http` in a config file.
+///
+/// An argument fills the `{placeholder}` of its name in the URL, or goes to the query if
+/// [`query`](Self::query) names it. The other arguments go to the body, or to the query if the
+/// method is `GET`, `HEAD` or `DELETE`.
 ///
 /// ```
 /// use toolnexus::{HttpTool, ToolSpec, Toolkit};
 ///
 /// let spec = ToolSpec::new("order", "Look up an order.");
-/// let order = HttpTool::new(spec, "GET", "https://shop.example/orders/{id}").header("Authorization", "Bearer ${SHOP_TOKEN}");
+/// let order = HttpTool::new(spec, "GET", "https://shop.example/orders/{id}")
+///     .header("Authorization", "Bearer ${SHOP_TOKEN}");
 /// let builder = Toolkit::builder().http(order);
 /// ```
 #[derive(Clone)]
@@ -39,10 +46,13 @@ pub struct HttpTool {
 }
 
 impl HttpTool {
-    /// A request to `url`, which may hold variables, and placeholders after its host.
+    /// Describes a request with this `method` to `url`.
     ///
-    /// A `spec` with no schema gets one with a string for each placeholder and query name. One with
-    /// no timeout gets 30 seconds.
+    /// The URL may contain variables such as `${HOST}`, and `{placeholders}` anywhere after its host
+    /// and port.
+    ///
+    /// If `spec` has no input schema, it gets one with a string property for each placeholder and
+    /// each query argument. If it has no timeout, it gets 30 seconds.
     pub fn new(spec: ToolSpec, method: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             spec,
@@ -55,19 +65,21 @@ impl HttpTool {
         }
     }
 
-    /// Adds a header. Variables in it are expanded for each call.
+    /// Adds a header to each request. Variables in it are expanded for each call.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
     }
 
-    /// Names arguments that go to the query.
+    /// Sends the arguments with these names in the query string.
     pub fn query<T: Into<String>>(mut self, names: impl IntoIterator<Item = T>) -> Self {
         self.query.extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Sets the form of the body. By default it is JSON.
+    /// Sets how the body is encoded.
+    ///
+    /// By default `GET`, `HEAD` and `DELETE` send no body, and other methods send JSON.
     pub fn body(self, body: HttpBody) -> Self {
         Self {
             body: Some(body),
@@ -75,108 +87,145 @@ impl HttpTool {
         }
     }
 
-    /// The tool itself, to [`register`](crate::Toolkit::register) at run time.
+    /// Builds the tool with the default limits, so that it can be
+    /// [`register`](crate::Toolkit::register)ed at run time.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the method is unknown, if the URL, a header or the input schema is invalid, if a
+    /// placeholder is in the host or port, or if the schema has no property for a placeholder or a
+    /// query argument.
     pub fn build(self) -> Result<Arc<dyn Tool>, Error> {
         self.within(&Limits::default()).map_err(Error::setup)
     }
 
+    /// Builds the tool with the given limits.
     pub(crate) fn within(self, limits: &Limits) -> Result<Arc<dyn Tool>, String> {
         let name = self.spec.name().to_owned();
-        Ok(Arc::new(self.operation(limits).map_err(|cause| {
-            format!("the HTTP tool `{name}`: {cause}")
-        })?))
+        match self.into_operation(limits) {
+            Ok(operation) => Ok(Arc::new(operation)),
+            Err(cause) => Err(format!("the HTTP tool `{name}`: {cause}")),
+        }
     }
 
-    fn operation(self, limits: &Limits) -> Result<Operation, String> {
-        let method = operation::method(&self.method)?;
-        let (base, path) = Template::split(&self.url);
-        let body =
-            self.body.or(Some(HttpBody::Json)
-                .filter(|_| !matches!(method.as_str(), "GET" | "HEAD" | "DELETE")));
-        let in_url = Vec::from_iter(
-            path.placeholders()
-                .map(str::to_owned)
-                .collect::<hashlink::LinkedHashSet<_>>(),
-        );
-        let mut schema = self.spec.input_schema().clone();
-        if schema == *ToolSpec::new("", "").input_schema() {
-            let raw = (body == Some(HttpBody::Raw)).then(|| "body".to_owned());
-            let names = in_url.iter().chain(&self.query).chain(&raw);
-            let properties: Map<_, _> = names
-                .map(|name| (name.clone(), json!({ "type": "string" })))
-                .collect();
-            let is_open = matches!(body, Some(HttpBody::Json | HttpBody::Form));
-            schema = json!({ "properties": properties, "required": in_url, "additionalProperties": is_open });
-        }
-        let declared: Vec<_> = schema["properties"]
-            .as_object()
-            .into_iter()
-            .flat_map(Map::keys)
-            .cloned()
-            .collect();
-        if let Some(missing) = in_url
-            .iter()
-            .chain(&self.query)
-            .find(|name| !declared.contains(name))
-        {
-            return Err(format!("its schema has no property `{missing}`; add one"));
-        }
-        let to_query = |name: &&String| {
-            !in_url.contains(name)
-                && (self.query.contains(name)
-                    || !matches!(body, Some(HttpBody::Json | HttpBody::Form))
-                        && (body.is_none() || *name != "body"))
+    fn into_operation(self, limits: &Limits) -> Result<Operation, String> {
+        let method = parse_method(&self.method)?;
+        let encoding = match (self.body, method.as_str()) {
+            (Some(encoding), _) => Some(encoding),
+            (None, "GET" | "HEAD" | "DELETE") => None,
+            (None, _) => Some(HttpBody::Json),
         };
-        let parameters = in_url
-            .iter()
-            .map(|name| Parameter::new(name, Place::Path))
-            .chain(
-                declared
-                    .iter()
-                    .filter(to_query)
-                    .map(|name| Parameter::new(name, Place::Query)),
-            );
-        let host_is_whole = |base: String| {
-            base.split_once("://")
-                .is_some_and(|(_, rest)| rest.contains(['/', '?']))
-        };
-        if !in_url.is_empty()
-            && self
-                .vars
-                .expand(&base)
-                .is_ok_and(|base| !host_is_whole(base))
+
+        let (base_url, path) = Template::split_url(&self.url);
+        let distinct: LinkedHashSet<&str> = path.placeholders().collect();
+        let placeholders: Vec<&str> = distinct.into_iter().collect();
+        let schema = self.input_schema(&placeholders, encoding);
+        let parameters = self.parameters(&schema, &placeholders, encoding)?;
+
+        if !placeholders.is_empty()
+            && let Ok(expanded) = self.vars.expand(&base_url)
+            && !extends_past_host(&expanded)
         {
             return Err("a placeholder cannot stand in the host or the port".into());
         }
-        let target = Target::new(base, self.headers, self.vars, limits.message_bytes)?;
+
+        let target = Target::new(base_url, self.headers, self.vars, limits.message_bytes)?;
+        let spec = self
+            .spec
+            .with_input_schema(schema)
+            .with_source(Source::Http);
         let operation = Operation {
-            parameters: parameters.collect(),
-            body: body.map(|kind| {
-                (
-                    kind,
-                    if kind == HttpBody::Raw {
-                        BodyFrom::Argument("body".into())
-                    } else {
-                        BodyFrom::Rest
-                    },
-                    body::media_type(kind).to_owned(),
-                )
-            }),
-            ..Operation::new(
-                self.spec
-                    .with_input_schema(schema)
-                    .with_source(Source::Http),
-                method,
-                target.into(),
-                path,
-            )
+            parameters,
+            body: encoding.map(describe_body),
+            ..Operation::new(spec, method, Arc::new(target), path)
         };
         operation.validation.compile(&operation.spec)?;
         Ok(operation)
     }
+
+    /// The spec's own schema, or else one derived from the URL and the query arguments.
+    fn input_schema(&self, placeholders: &[&str], encoding: Option<HttpBody>) -> Value {
+        let schema = self.spec.input_schema();
+        let is_default = schema == ToolSpec::new("", "").input_schema();
+        if !is_default {
+            return schema.clone();
+        }
+
+        let mut names = self.url_arguments(placeholders);
+        if encoding == Some(HttpBody::Raw) {
+            names.push(RAW_BODY_ARGUMENT);
+        }
+        let properties: Map<_, _> = names
+            .into_iter()
+            .map(|name| (name.to_owned(), json!({ "type": "string" })))
+            .collect();
+
+        json!({
+            "properties": properties,
+            "required": placeholders,
+            "additionalProperties": matches!(encoding, Some(HttpBody::Json | HttpBody::Form)),
+        })
+    }
+
+    /// Makes a parameter of each argument that goes to the path or the query.
+    fn parameters(
+        &self,
+        schema: &Value,
+        placeholders: &[&str],
+        encoding: Option<HttpBody>,
+    ) -> Result<Vec<Parameter>, String> {
+        let declared: Vec<&str> = member_names(&schema["properties"]).collect();
+        for name in self.url_arguments(placeholders) {
+            if !declared.contains(&name) {
+                return Err(format!("its schema has no property `{name}`; add one"));
+            }
+        }
+
+        let mut parameters: Vec<_> = placeholders
+            .iter()
+            .map(|name| Parameter::new(name, Location::Path))
+            .collect();
+        for name in declared {
+            let fits_in_body = match encoding {
+                Some(HttpBody::Json | HttpBody::Form) => true,
+                Some(HttpBody::Raw) => name == RAW_BODY_ARGUMENT,
+                None => false,
+            };
+            let is_named_query = self.query.iter().any(|query| query == name);
+            if !placeholders.contains(&name) && (is_named_query || !fits_in_body) {
+                parameters.push(Parameter::new(name, Location::Query));
+            }
+        }
+        Ok(parameters)
+    }
+
+    /// The names of the placeholders, followed by those given to [`Self::query`].
+    fn url_arguments<'a>(&'a self, placeholders: &[&'a str]) -> Vec<&'a str> {
+        let mut names = placeholders.to_vec();
+        names.extend(self.query.iter().map(String::as_str));
+        names
+    }
 }
 
-// Its URL and headers may hold secrets.
+fn describe_body(encoding: HttpBody) -> Body {
+    let source = match encoding {
+        HttpBody::Raw => BodySource::Argument(RAW_BODY_ARGUMENT.into()),
+        HttpBody::Json | HttpBody::Form => BodySource::RemainingArguments,
+    };
+    Body {
+        encoding,
+        source,
+        media_type: encoding.default_media_type().to_owned(),
+    }
+}
+
+/// Whether a URL has begun its path or query, so that nothing appended can change its host or port.
+fn extends_past_host(url: &str) -> bool {
+    url.split_once("://")
+        .is_some_and(|(_, rest)| rest.contains(['/', '?']))
+}
+
+// Only the name is shown, since the URL and headers may hold secrets.
 impl std::fmt::Debug for HttpTool {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("HttpTool").field(&self.spec.name()).finish()

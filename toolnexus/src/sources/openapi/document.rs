@@ -1,4 +1,4 @@
-//! Gets a document, and parses it.
+//! Fetches or reads a document, and parses it as JSON or YAML.
 
 use std::sync::Arc;
 
@@ -6,134 +6,161 @@ use serde_json::Value;
 use url::Url;
 
 use super::settings::{Document, OpenApi};
+use crate::sources::http::parameter::plain_text;
 use crate::support::files::{decode, read_bounded};
 use crate::support::messages::clip;
-use crate::support::net::client::{self, Refusal, expand_headers, expand_url};
+use crate::support::net::client::{self, ReadError, Refusal, expand_headers, expand_url};
 
-const MAX_BYTES: usize = 32 * 1024 * 1024;
+const MAX_DOCUMENT_MIB: usize = 32;
+const MAX_DOCUMENT_BYTES: usize = MAX_DOCUMENT_MIB * 1024 * 1024;
 /// The YAML scanner takes time that grows with the square of the nesting.
-const MAX_YAML_NESTING: isize = 1000;
+const MAX_YAML_NESTING: usize = 1000;
+/// The lengths to which text from the document is clipped in messages.
+const MAX_VERSION_LENGTH: usize = 10;
+const MAX_YAML_ERROR_LENGTH: usize = 300;
+
 impl OpenApi {
-    /// The document and its URL, if it is at one.
+    /// Downloads the document, and returns it with its URL. Returns `None` if it is not at a URL.
     pub(super) async fn fetch(&self) -> Result<Option<(Url, Vec<u8>)>, String> {
-        let Document::At(place) = &self.document else {
+        let Document::Location(location) = &self.document else {
             return Ok(None);
         };
-        if !self
-            .vars
-            .fresh()
-            .expand(place)
-            .map_err(|error| error.to_string())?
-            .contains("://")
-        {
+        if !self.expand_location(location)?.contains("://") {
             return Ok(None);
         }
-        let url = expand_url(place, &self.vars)?;
+
+        let url = expand_url(location, &self.vars)?;
         let mut request = client::client_for(&url)?
             .get(url.clone())
             .timeout(self.timeout);
-        // The headers are meant for the API, and its document may be kept elsewhere.
-        if self.base_url.as_ref().is_none_or(|base| {
+
+        // The headers are meant for the API, and its document may be hosted elsewhere.
+        let is_on_api_origin = self.base_url.as_ref().is_none_or(|base| {
             expand_url(base, &self.vars).is_ok_and(|base| base.origin() == url.origin())
-        }) {
+        });
+        if is_on_api_origin {
             request = request.headers(expand_headers(&self.headers, &self.vars)?);
         }
+
         let response = request.send().await.map_err(client::describe)?;
-        let (status, refusal) = (response.status(), Refusal::of(&response));
-        let body = client::read_body(response, MAX_BYTES)
+        let status = response.status();
+        let refusal = Refusal::of(&response);
+        let body = client::read_body(response, MAX_DOCUMENT_BYTES)
             .await
             .map_err(|error| match error {
-                client::ReadError::TooLarge(_) => too_large(),
-                broken => broken.to_string(),
+                ReadError::TooLarge(_) => too_large(),
+                other => other.to_string(),
             })?;
-        if status.is_success() {
-            Ok(Some((url, body)))
-        } else {
-            Err(refusal.with_body(&body, &self.vars))
+        if !status.is_success() {
+            return Err(refusal.with_body(&body, &self.vars));
         }
+        Ok(Some((url, body)))
     }
 
-    /// The document and its version. It may use the disk.
+    /// Returns the parsed document and its OpenAPI version. It blocks if it has to read a file.
     pub(super) fn parse(&self, fetched: Option<Vec<u8>>) -> Result<(Arc<Value>, String), String> {
         let root = match (&self.document, fetched) {
-            (Document::Given(root), _) => root.clone(),
-            (_, Some(bytes)) => parse(bytes)?.into(),
-            (Document::At(path), None) => {
-                let path = self.vars.config_dir.join(
-                    self.vars
-                        .fresh()
-                        .expand(path)
-                        .map_err(|error| error.to_string())?,
-                );
-                let unread = |error: std::io::Error| match error.kind() {
-                    std::io::ErrorKind::FileTooLarge => too_large(),
-                    _ => format!("cannot read {}: {error}", path.display()),
-                };
-                parse(read_bounded(&path, MAX_BYTES as u64).map_err(unread)?)?.into()
+            (Document::Inline(root), _) => root.clone(),
+            (Document::Location(_), Some(bytes)) => Arc::new(parse_json_or_yaml(bytes)?),
+            (Document::Location(path), None) => {
+                Arc::new(parse_json_or_yaml(self.read_file(path)?)?)
             }
         };
-        match root
-            .get("openapi")
-            .map(crate::sources::http::parameter::plain)
-        {
-            Some(version) if version.starts_with("3.") => Ok((root, clip(&version, 10).into())),
+
+        // In YAML, an unquoted version such as `3.1` is a number.
+        match root.get("openapi").map(plain_text) {
+            Some(version) if version.starts_with("3.") => {
+                Ok((root, clip(&version, MAX_VERSION_LENGTH).into()))
+            }
             _ if root.get("swagger").is_some() => {
                 Err("it is a Swagger 2 document; convert it to OpenAPI 3".into())
             }
             _ => Err("it is no OpenAPI 3 document, since it has no `openapi: 3.x`".into()),
         }
     }
+
+    fn read_file(&self, path: &str) -> Result<Vec<u8>, String> {
+        let path = self.vars.config_dir.join(self.expand_location(path)?);
+        read_bounded(&path, MAX_DOCUMENT_BYTES as u64).map_err(|error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => too_large(),
+            _ => format!("cannot read {}: {error}", path.display()),
+        })
+    }
+
+    /// Expands the document's location without marking the values as secrets, so that an error can
+    /// show the path.
+    fn expand_location(&self, location: &str) -> Result<String, String> {
+        let vars = self.vars.fresh();
+        vars.expand(location).map_err(|error| error.to_string())
+    }
 }
 
 fn too_large() -> String {
-    format!("its document is over the limit of {} MiB", MAX_BYTES >> 20)
+    format!("its document is over the limit of {MAX_DOCUMENT_MIB} MiB")
 }
 
-fn parse(bytes: Vec<u8>) -> Result<Value, String> {
+fn parse_json_or_yaml(bytes: Vec<u8>) -> Result<Value, String> {
     let text = decode(bytes)?.text;
     if text.trim_start().starts_with('{') {
-        return serde_json::from_str(&text)
-            .map_err(|error| format!("its document is not JSON: {error}"));
+        serde_json::from_str(&text).map_err(|error| format!("its document is not JSON: {error}"))
+    } else {
+        parse_yaml(&text)
     }
-    let mut depths = text.bytes().scan(0, |depth, byte| {
-        *depth = 0.max(
-            *depth + isize::from(matches!(byte, b'[' | b'{'))
-                - isize::from(matches!(byte, b']' | b'}')),
-        );
-        Some(*depth)
-    });
-    if depths.any(|depth| depth > MAX_YAML_NESTING) {
+}
+
+fn parse_yaml(text: &str) -> Result<Value, String> {
+    if nests_too_deeply(text) {
         return Err("its document nests too deep".into());
     }
+
     let invalid = |error: &dyn std::error::Error| {
         format!(
             "its document is neither JSON nor YAML: {}",
-            clip(&error.to_string(), 300)
+            clip(&error.to_string(), MAX_YAML_ERROR_LENGTH)
         )
     };
-    let mut yaml: yaml_serde::Value = yaml_serde::from_str(&with_huge_integers_as_floats(&text))
+    let mut yaml: yaml_serde::Value = yaml_serde::from_str(&with_huge_integers_as_floats(text))
         .map_err(|error| invalid(&error))?;
     yaml.apply_merge().map_err(|error| invalid(&error))?;
     serde_json::to_value(yaml).map_err(|error| invalid(&error))
 }
 
-/// JavaScript writes the bounds of an int64 rounded, and so just past what the YAML parser takes as
-/// an integer.
+/// Counts brackets and braces without parsing, so those inside strings count too.
+fn nests_too_deeply(yaml: &str) -> bool {
+    let mut depth = 0usize;
+    for byte in yaml.bytes() {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_YAML_NESTING {
+            return true;
+        }
+    }
+    false
+}
+
+/// Appends `.0` to each integer that does not fit in 64 bits.
+///
+/// Generators written in JavaScript round the bounds of an int64, which puts them just past what
+/// the YAML parser accepts as an integer.
 fn with_huge_integers_as_floats(yaml: &str) -> String {
-    let is_huge = |line: &str| {
-        let number = line
-            .rsplit_once(": ")
-            .and_then(|(_, value)| value.trim().parse::<i128>().ok());
-        number
-            .is_some_and(|number| i64::try_from(number).is_err() && u64::try_from(number).is_err())
-    };
-    yaml.lines()
-        .flat_map(|line| {
-            if is_huge(line) {
-                [line.trim_end(), ".0\n"]
-            } else {
-                [line, "\n"]
-            }
-        })
-        .collect()
+    let mut rewritten = String::with_capacity(yaml.len());
+    for line in yaml.lines() {
+        if ends_with_huge_integer(line) {
+            rewritten.push_str(line.trim_end());
+            rewritten.push_str(".0");
+        } else {
+            rewritten.push_str(line);
+        }
+        rewritten.push('\n');
+    }
+    rewritten
+}
+
+fn ends_with_huge_integer(line: &str) -> bool {
+    line.rsplit_once(": ")
+        .and_then(|(_, value)| value.trim().parse::<i128>().ok())
+        .is_some_and(|number| i64::try_from(number).is_err() && u64::try_from(number).is_err())
 }

@@ -1,185 +1,188 @@
 //! Turns each operation of a document into a tool.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
-use url::Url;
+use reqwest::Method;
+use serde_json::Value;
 
-use super::arguments::Inputs;
+use super::arguments::ArgumentSchema;
 use super::importer::Importer;
-use super::references::{items, resolve};
-use super::schemas::Converter;
-use super::settings::OpenApi;
-use crate::sources::http::operation::{self, Operation};
-use crate::sources::http::parameter::Place;
+use super::references::{items, members, resolve};
+use crate::sources::http::operation::{Operation, member_names, parse_method};
+use crate::sources::http::parameter::{Location, Parameter};
 use crate::sources::http::template::Template;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::names::sanitize;
 use crate::tool::{Source, Tool, ToolSpec};
 
-/// What came of a document.
+/// The result of importing an OpenAPI document.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Imported {
     /// A tool for each operation that can be served.
     pub tools: Vec<Arc<dyn Tool>>,
-    /// Each of the others, with the reason.
+    /// A message for each operation that cannot be served, which names it and gives the reason.
     pub skipped: Vec<String>,
 }
 
-pub(super) fn import(
-    api: &OpenApi,
-    root: &Value,
-    origin: Option<&Url>,
-    limit: usize,
-) -> Result<Imported, String> {
-    let schemes = root["components"]["securitySchemes"].as_object();
-    for (name, secret) in &api.credentials {
-        if schemes.is_none_or(|schemes| !schemes.contains_key(name)) {
-            let hint = did_you_mean(
-                name,
-                schemes.into_iter().flat_map(Map::keys).map(String::as_str),
-            );
+impl<'a> Importer<'a> {
+    /// Imports every operation that passes the API's filters.
+    pub(super) fn import(mut self) -> Result<Imported, String> {
+        self.check_credentials()?;
+
+        let api = self.api;
+        let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+        let mut skipped = Vec::new();
+        let mut names = HashSet::new();
+        for (path, path_item) in members(&self.root["paths"]) {
+            // Other keys are extensions, such as `x-internal`.
+            if !path.starts_with('/') {
+                continue;
+            }
+            let path_item = match resolve(self.root, path_item) {
+                Ok(path_item) => path_item,
+                Err(cause) => {
+                    skipped.push(format!("{}: {cause}", quoted(path)));
+                    continue;
+                }
+            };
+
+            for (key, operation) in members(path_item) {
+                // A path item also has members that are not operations, such as `parameters`.
+                let Ok(method) = parse_method(key) else {
+                    continue;
+                };
+                let id = operation_id(operation, key, path);
+                if !self.has_selected_tag(operation) || !api.tools.allows(&id) {
+                    continue;
+                }
+
+                let name = format!("{}_{}", sanitize(&api.name), sanitize(&id));
+                let label = quoted(&format!("{method} {path}"));
+                let built = if names.insert(name.clone()) {
+                    self.build_tool(name, method, path, path_item, operation)
+                } else {
+                    Err(format!(
+                        "an earlier operation has the name {}",
+                        quoted(&name)
+                    ))
+                };
+                match built {
+                    Ok(tool) => tools.push(Arc::new(tool)),
+                    Err(cause) => skipped.push(format!("{label}: {}", api.vars.redact(&cause))),
+                }
+            }
+        }
+
+        if tools.is_empty()
+            && let Some(first) = skipped.first()
+        {
             return Err(format!(
-                "its document has no security scheme {}{hint}",
-                quoted(name)
+                "none of its operations can be served, such as {first}"
             ));
         }
-        api.vars
-            .expand(secret)
-            .map_err(|error| format!("the credential {}: {error}", quoted(name)))?;
+        Ok(Imported { tools, skipped })
     }
-    let mut importer = Importer {
-        api,
-        root,
-        origin,
-        limit,
-        targets: HashMap::new(),
-    };
-    let (mut imported, mut names) = (
-        Imported {
-            tools: Vec::new(),
-            skipped: Vec::new(),
-        },
-        HashSet::new(),
-    );
-    for (path, item) in root["paths"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(path, _)| path.starts_with('/'))
-    {
-        let Ok(item) = resolve(root, item)
-            .inspect_err(|cause| imported.skipped.push(format!("{}: {cause}", quoted(path))))
-        else {
-            continue;
-        };
-        for (verb, described) in item.as_object().into_iter().flatten() {
-            let Ok(method) = operation::method(verb) else {
-                continue;
-            };
-            let from_path = || {
-                [verb.as_str()]
-                    .into_iter()
-                    .chain(path.split(['/', '{', '}']).filter(|word| !word.is_empty()))
-                    .collect::<Vec<_>>()
-                    .join("_")
-            };
-            let id = described["operationId"]
-                .as_str()
-                .map_or_else(from_path, Into::into);
-            let is_tagged = api.tags.is_empty()
-                || items(&described["tags"])
-                    .iter()
-                    .any(|tag| api.tags.iter().any(|wanted| tag == wanted));
-            if !is_tagged || !api.tools.allows(&id) {
-                continue;
+
+    /// Checks that each configured credential names a security scheme, and can be expanded.
+    fn check_credentials(&self) -> Result<(), String> {
+        let schemes = &self.root["components"]["securitySchemes"];
+        for (name, secret) in &self.api.credentials {
+            if schemes.get(name).is_none() {
+                let hint = did_you_mean(name, member_names(schemes));
+                let name = quoted(name);
+                return Err(format!("its document has no security scheme {name}{hint}"));
             }
-            let name = format!("{}_{}", sanitize(&api.name), sanitize(&id));
-            let label = quoted(&format!("{method} {path}"));
-            let made = match names.insert(name.clone()) {
-                true => importer.operation(name, method, path, item, described),
-                false => Err(format!(
-                    "an earlier operation has the name {}",
-                    quoted(&name)
-                )),
-            };
-            match made {
-                Ok(operation) => imported.tools.push(Arc::new(operation)),
-                Err(cause) => imported
-                    .skipped
-                    .push(format!("{label}: {}", api.vars.redact(&cause))),
+            if let Err(error) = self.api.vars.expand(secret) {
+                return Err(format!("the credential {}: {error}", quoted(name)));
             }
         }
+        Ok(())
     }
-    match imported
-        .skipped
-        .first()
-        .filter(|_| imported.tools.is_empty())
-    {
-        Some(first) => Err(format!(
-            "none of its operations can be served, such as {first}"
-        )),
-        None => Ok(imported),
-    }
-}
 
-impl<'a> Importer<'a> {
-    fn operation(
+    fn has_selected_tag(&self, operation: &Value) -> bool {
+        let selected = &self.api.tags;
+        selected.is_empty()
+            || items(&operation["tags"])
+                .iter()
+                .any(|tag| selected.iter().any(|wanted| tag == wanted))
+    }
+
+    fn build_tool(
         &mut self,
         name: String,
-        method: reqwest::Method,
+        method: Method,
         path: &str,
-        item: &'a Value,
-        described: &'a Value,
+        path_item: &'a Value,
+        operation: &'a Value,
     ) -> Result<Operation, String> {
-        let (mut converter, mut inputs, template) = (
-            Converter::new(self.root),
-            Inputs::default(),
-            Template::of_path(path),
-        );
-        let credentials = self.credentials(described)?;
-        let parameters =
-            self.parameters([item, described], &credentials, &mut converter, &mut inputs)?;
-        if let Some(missing) = template.placeholders().find(|name| {
-            !parameters
-                .iter()
-                .any(|known| known.place == Place::Path && known.name == *name)
-        }) {
-            return Err(format!(
-                "no parameter fills {} in its path",
-                quoted(missing)
-            ));
-        }
-        let body = described
-            .get("requestBody")
-            .map(|body| self.body(resolve(self.root, body)?, &mut converter, &mut inputs))
-            .transpose()?;
+        let mut arguments = ArgumentSchema::new(self.root);
+        let credentials = self.credentials(operation)?;
+        let parameters = self.parameters(path_item, operation, &credentials, &mut arguments)?;
 
-        let mut words: Vec<_> = ["summary", "description"]
-            .into_iter()
-            .filter_map(|key| described[key].as_str())
-            .map(str::trim)
-            .collect();
-        words.dedup();
-        let description = Some(words.join("\n\n"))
-            .filter(|text| !text.is_empty())
-            .unwrap_or_else(|| format!("{method} {path}"));
-        let schema = converter
-            .finish(json!({ "properties": inputs.properties, "required": inputs.required }))?;
+        let template = Template::from_openapi_path(path);
+        check_placeholders(&template, &parameters)?;
+
+        let body = match operation.get("requestBody") {
+            Some(body) => Some(self.body(resolve(self.root, body)?, &mut arguments)?),
+            None => None,
+        };
+
+        let description = description(operation).unwrap_or_else(|| format!("{method} {path}"));
         let spec = ToolSpec::new(name, description)
-            .with_input_schema(schema)
+            .with_input_schema(arguments.finish()?)
             .with_source(Source::OpenApi)
             .with_timeout(self.api.timeout);
-        let servers = [described, item, self.root]
+
+        // The most specific list of servers applies.
+        let server = [operation, path_item, self.root]
             .into_iter()
             .find_map(|level| items(&level["servers"]).first());
+        let target = self.target(server)?;
+
         Ok(Operation {
             parameters,
             body,
             credentials,
-            ..Operation::new(spec, method, self.target(servers)?, template)
+            ..Operation::new(spec, method, target, template)
         })
     }
+}
+
+/// The `operationId`, or else one made from the method and the path, such as `get_pets_id`.
+fn operation_id(operation: &Value, method: &str, path: &str) -> String {
+    if let Some(id) = operation["operationId"].as_str() {
+        return id.to_owned();
+    }
+
+    let mut words = vec![method];
+    words.extend(path.split(['/', '{', '}']).filter(|word| !word.is_empty()));
+    words.join("_")
+}
+
+/// The operation's summary and description, or `None` if it has neither.
+fn description(operation: &Value) -> Option<String> {
+    let mut paragraphs: Vec<_> = ["summary", "description"]
+        .into_iter()
+        .filter_map(|key| operation[key].as_str())
+        .map(str::trim)
+        .collect();
+    paragraphs.dedup();
+
+    let text = paragraphs.join("\n\n");
+    (!text.is_empty()).then_some(text)
+}
+
+/// Checks that there is a path parameter for each placeholder.
+fn check_placeholders(template: &Template, parameters: &[Parameter]) -> Result<(), String> {
+    for name in template.placeholders() {
+        let is_filled = parameters
+            .iter()
+            .any(|parameter| parameter.location == Location::Path && parameter.name == name);
+        if !is_filled {
+            return Err(format!("no parameter fills {} in its path", quoted(name)));
+        }
+    }
+    Ok(())
 }

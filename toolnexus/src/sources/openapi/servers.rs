@@ -1,4 +1,4 @@
-//! Finds the server of an operation.
+//! Chooses the base URL of an operation.
 
 use std::sync::Arc;
 
@@ -6,59 +6,73 @@ use serde_json::Value;
 use url::Url;
 
 use super::importer::Importer;
+use super::references::members;
 use crate::sources::http::operation::Target;
+use crate::sources::http::parameter::plain_text;
 use crate::support::messages::clip;
 
+/// The length to which a server's origin is clipped in a message.
+const MAX_ORIGIN_LENGTH: usize = 200;
+
 impl Importer<'_> {
+    /// Returns the target for the configured base URL, or else for `server`, which is an entry of
+    /// the document's `servers`.
     pub(super) fn target(&mut self, server: Option<&Value>) -> Result<Arc<Target>, String> {
-        let (api, origin) = (self.api, self.origin);
-        let from_document = || {
-            let stated = server
-                .and_then(|server| server["url"].as_str())
-                .unwrap_or("/")
-                .to_owned();
-            let variables = server
-                .and_then(|server| server["variables"].as_object())
-                .into_iter()
-                .flatten();
-            let stated = variables.fold(stated, |url, (name, variable)| {
-                url.replace(
-                    &format!("{{{name}}}"),
-                    &crate::sources::http::parameter::plain(&variable["default"]),
-                )
-            });
-            let url = origin.map_or_else(|| Url::parse(&stated), |origin| origin.join(&stated));
-            // Braces would be read as a variable of ours, which a document must not have sent
-            // anywhere.
-            let url = url
-                .ok()
-                .filter(|url| !url.as_str().contains('{'))
-                .ok_or("its document names no server; give a base URL")?;
-            match origin.is_some_and(|origin| origin.origin() != url.origin())
-                && !(api.headers.is_empty() && api.credentials.is_empty())
-            {
-                true => Err(format!(
-                    "its server {} is not where its document is, and is sent no secret; give that as the base URL",
-                    clip(&url.origin().ascii_serialization(), 200)
-                )),
-                false => Ok(url.into()),
-            }
+        let api = self.api;
+        let base_url = match &api.base_url {
+            Some(url) => url.clone(),
+            None => self.server_url(server)?.into(),
         };
-        let base = api
-            .base_url
-            .clone()
-            .map_or_else(from_document, Ok)?
-            .trim_end_matches('/')
-            .to_owned();
-        if let Some(known) = self.targets.get(&base) {
-            return Ok(known.clone());
+        let base_url = base_url.trim_end_matches('/');
+
+        if let Some(target) = self.targets.get(base_url) {
+            return Ok(target.clone());
         }
-        let target = Target::new(
-            base.clone(),
+        let target = Arc::new(Target::new(
+            base_url.to_owned(),
             api.headers.clone(),
             api.vars.clone(),
-            self.limit,
-        )?;
-        Ok(self.targets.entry(base).or_insert(target.into()).clone())
+            self.max_response_bytes,
+        )?);
+        self.targets.insert(base_url.to_owned(), target.clone());
+        Ok(target)
     }
+
+    /// Resolves the URL of a server that the document names, and checks that it is safe to use.
+    fn server_url(&self, server: Option<&Value>) -> Result<Url, String> {
+        let text = url_with_defaults(server.unwrap_or(&Value::Null));
+        let parsed = match self.document_url {
+            Some(document_url) => document_url.join(&text),
+            None => Url::parse(&text),
+        };
+
+        // A remaining brace could be expanded as one of our variables, which would let a document
+        // have a secret sent to a server of its choice.
+        let url = match parsed {
+            Ok(url) if !url.as_str().contains('{') => url,
+            _ => return Err("its document names no server; give a base URL".into()),
+        };
+
+        let has_secrets = !self.api.headers.is_empty() || !self.api.credentials.is_empty();
+        let is_other_origin = self
+            .document_url
+            .is_some_and(|document_url| document_url.origin() != url.origin());
+        if has_secrets && is_other_origin {
+            return Err(format!(
+                "its server {} is not where its document is, and is sent no secret; give that as \
+                 the base URL",
+                clip(&url.origin().ascii_serialization(), MAX_ORIGIN_LENGTH)
+            ));
+        }
+        Ok(url)
+    }
+}
+
+/// A server's `url`, with each server variable replaced by its default. Without one it is `/`.
+fn url_with_defaults(server: &Value) -> String {
+    let mut url = server["url"].as_str().unwrap_or("/").to_owned();
+    for (name, variable) in members(&server["variables"]) {
+        url = url.replace(&format!("{{{name}}}"), &plain_text(&variable["default"]));
+    }
+    url
 }

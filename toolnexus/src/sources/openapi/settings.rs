@@ -10,13 +10,16 @@ use crate::sources::http::operation::DEFAULT_TIMEOUT;
 use crate::support::vars::Vars;
 use crate::toolkit::Filter;
 
-/// An API whose operations become tools called `{name}_{operationId}`. In a config file these stand
-/// under `toolnexus.openapi`.
+/// An API with an OpenAPI document, whose operations become tools named `{name}_{operationId}`.
+///
+/// It corresponds to an entry of `toolnexus.openapi` in a config file.
 ///
 /// ```
 /// use toolnexus::{OpenApi, Toolkit};
 ///
-/// let shop = OpenApi::new("shop", "https://shop.example/openapi.json").credential("apiKey", "${SHOP_KEY}").tags(["orders"]);
+/// let shop = OpenApi::new("shop", "https://shop.example/openapi.json")
+///     .credential("apiKey", "${SHOP_KEY}")
+///     .tags(["orders"]);
 /// let builder = Toolkit::builder().openapi(shop);
 /// ```
 #[derive(Clone)]
@@ -26,6 +29,7 @@ pub struct OpenApi {
     pub(super) document: Document,
     pub(super) base_url: Option<String>,
     pub(super) headers: Vec<(String, String)>,
+    /// The secret for each security scheme, by the scheme's name.
     pub(super) credentials: BTreeMap<String, String>,
     pub(super) tags: Vec<String>,
     pub(super) tools: Filter,
@@ -35,17 +39,19 @@ pub struct OpenApi {
 
 #[derive(Clone)]
 pub(super) enum Document {
-    /// A URL or a path, which may hold variables.
-    At(String),
-    Given(Arc<Value>),
+    /// A URL or a path, which may contain variables.
+    Location(String),
+    Inline(Arc<Value>),
 }
 
 impl OpenApi {
-    /// The API of the JSON or YAML document at a URL or a path.
+    /// Describes the API whose JSON or YAML document is at the URL or path `document`.
+    ///
+    /// The location may contain variables such as `${HOST}`.
     pub fn new(name: impl Into<String>, document: impl Into<String>) -> Self {
         Self {
             name: name.into(),
-            document: Document::At(document.into()),
+            document: Document::Location(document.into()),
             base_url: None,
             headers: Vec::new(),
             credentials: BTreeMap::new(),
@@ -56,15 +62,15 @@ impl OpenApi {
         }
     }
 
-    /// The API of a document that is at hand.
+    /// Describes an API whose document is already in memory.
     pub fn from_value(name: impl Into<String>, document: Value) -> Self {
         Self {
-            document: Document::Given(document.into()),
+            document: Document::Inline(document.into()),
             ..Self::new(name, "")
         }
     }
 
-    /// Sends each request here, and not to the document's `servers`.
+    /// Sets the base URL of every request. By default it comes from the document's `servers`.
     pub fn base_url(self, url: impl Into<String>) -> Self {
         Self {
             base_url: Some(url.into()),
@@ -78,15 +84,17 @@ impl OpenApi {
         self
     }
 
-    /// Gives the secret for one of the document's security schemes: a key, a token, or
-    /// `user:password`. It may hold variables, and goes only to the operations that ask for that
+    /// Sets the secret for one of the document's security schemes: a key, a token, or
+    /// `user:password`.
+    ///
+    /// The secret may contain variables. It is sent only with the operations that ask for that
     /// scheme.
     pub fn credential(mut self, scheme: impl Into<String>, secret: impl Into<String>) -> Self {
         self.credentials.insert(scheme.into(), secret.into());
         self
     }
 
-    /// Takes only the operations that have one of these tags.
+    /// Imports only the operations that have one of these tags. By default tags are ignored.
     pub fn tags<T: Into<String>>(self, tags: impl IntoIterator<Item = T>) -> Self {
         Self {
             tags: tags.into_iter().map(Into::into).collect(),
@@ -94,7 +102,7 @@ impl OpenApi {
         }
     }
 
-    /// Takes only the operations whose ids pass `filter`.
+    /// Imports only the operations whose ids pass `filter`. By default all are imported.
     pub fn tools(self, filter: Filter) -> Self {
         Self {
             tools: filter,
@@ -102,13 +110,13 @@ impl OpenApi {
         }
     }
 
-    /// Sets the time for one call, and for fetching the document. The default is 30 seconds.
+    /// Sets the timeout of each call, and of fetching the document. The default is 30 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
 }
 
-// Its URLs, headers and credentials may hold secrets.
+// Only the name is shown, since the URLs, headers and credentials may hold secrets.
 impl std::fmt::Debug for OpenApi {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("OpenApi").field(&self.name).finish()
