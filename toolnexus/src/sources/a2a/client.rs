@@ -76,8 +76,8 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// Fails if the agent cannot be reached, refuses the message, or does not finish in time. A task
-    /// that ends as failed is not an error here: check its state.
+    /// Fails if the agent cannot be reached, refuses the message, or does not finish in time. A
+    /// task that ends as failed is not an error here: check its state.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Sent, Error> {
         self.send_with(message, SendOptions::new()).await
     }

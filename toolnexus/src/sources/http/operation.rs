@@ -284,7 +284,7 @@ impl Operation {
 
 impl Credential {
     fn add_to(&self, parameters: &mut RequestParameters, vars: &Vars) -> Result<(), ToolError> {
-        // A server may echo the secret in any of these three forms, so each is marked for redaction.
+        // A server may echo the secret in any of these forms, so each is marked for redaction.
         let secret = vars.hidden(vars.expand(&self.secret)?.trim().to_owned());
         let value = vars.hidden((self.encode)(&secret));
         vars.hidden(path_segment(&value));

@@ -48,8 +48,8 @@ pub struct HttpTool {
 impl HttpTool {
     /// Describes a request with this `method` to `url`.
     ///
-    /// The URL may contain variables such as `${HOST}`, and `{placeholders}` anywhere after its host
-    /// and port.
+    /// The URL may contain variables such as `${HOST}`, and `{placeholders}` anywhere after its
+    /// host and port.
     ///
     /// If `spec` has no input schema, it gets one with a string property for each placeholder and
     /// each query argument. If it has no timeout, it gets 30 seconds.

@@ -70,7 +70,7 @@ impl Upstream {
             .map_err(|cause| ToolError::of(ErrorKind::Unavailable, cause))
     }
 
-    /// A `login` tool, offered in place of the tools of a server that lists them only after a login.
+    /// The `login` tool that is offered while a server will not list its tools without a login.
     pub(super) fn login_tool(self: &Arc<Self>) -> Arc<dyn Tool> {
         let description = format!(
             "Log in to `{}`, whose tools appear afterwards.",

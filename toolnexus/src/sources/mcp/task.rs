@@ -37,7 +37,7 @@ impl RemoteTool {
         mut task: McpTask,
         cx: &Context,
     ) -> Result<Box<str>, Halt> {
-        // If our caller supports tasks, our own call becomes one, and its next run does the polling.
+        // If our caller supports tasks, our own call becomes one, and its next run polls.
         if cx.requester.capabilities.tasks && cx.requester.is_outside_task {
             cx.leave_remote(self.spec.name(), RemoteWork::Task(task.clone()));
             cx.require_task()

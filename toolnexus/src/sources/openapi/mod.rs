@@ -1,11 +1,11 @@
 //! Turns each operation of an OpenAPI 3.0 or 3.1 document into a tool.
 //!
 //! The document is read as plain JSON rather than into a typed model, because real documents are
-//! often slightly invalid. A malformed keyword is dropped, and an operation that cannot be served is
-//! skipped with a reason, so neither costs the rest of the API.
+//! often slightly invalid. A malformed keyword is dropped, and an operation that cannot be served
+//! is skipped with a reason, so the rest of the API still works.
 //!
-//! The document is also untrusted. Variables in it are never expanded, references to other documents
-//! are not followed, a fetched document cannot direct secrets to another origin, and each
+//! The document is also untrusted. Variables in it are never expanded, references to other
+//! documents are not followed, a fetched document cannot direct secrets to another origin, and each
 //! operation's schema has a size budget.
 //!
 //! This module only describes operations. They run as the `Operation` of `sources::http`, like a
