@@ -45,10 +45,11 @@
 //! |---|---|---|
 //! | `cli` | yes | `serve!()` and its command line; implies `config` |
 //! | `config` | yes | config files; implies `client` |
-//! | `client` | yes | outgoing connections: MCP servers, A2A peers, webhooks, HTTP tools and model providers; implies `validate` |
+//! | `client` | yes | MCP servers, A2A peers, webhooks, HTTP tools, providers; implies `validate` |
 //! | `validate` | yes | a check of the arguments of tools whose schemas are written by hand |
 //! | `anyhow` | yes | `?` on a [`ToolError`] in a function that returns `anyhow::Result` |
-//! | `openapi`, `builtins` | no | tools from an OpenAPI document; tools for files, a shell and the web |
+//! | `openapi` | no | tools from an OpenAPI document |
+//! | `builtins` | no | tools for files, a shell and the web |
 //! | `sqlite`, `postgres` | no | a store that outlives the process; they need Rust 1.94 |
 //! | `console` | no | the web console |
 //! | `otel` | no | traces over OTLP; implies `cli` |

@@ -12,7 +12,7 @@ impl Agent {
 
     /// Returns the agent's own tools and skills, plus those of `toolkit` that it has asked for.
     /// Only an authenticated caller gets the extended skills.
-    pub(crate) fn view(&self, toolkit: &Toolkit, is_authenticated: bool) -> Toolkit {
+    pub(crate) fn toolkit_for(&self, toolkit: &Toolkit, is_authenticated: bool) -> Toolkit {
         let extended_skills = if is_authenticated {
             self.extended_skills.as_slice()
         } else {
@@ -28,7 +28,7 @@ impl Agent {
 
     /// Returns whether the agent accepts a part of `media_type`. Parameters such as `charset` are
     /// ignored.
-    pub(crate) fn takes(&self, media_type: &str) -> bool {
+    pub(crate) fn accepts(&self, media_type: &str) -> bool {
         let without_parameters = media_type.split(';').next().unwrap_or_default();
         let essence = without_parameters.trim().to_ascii_lowercase();
         self.input_modes.is_empty()

@@ -16,7 +16,7 @@ pub struct Extension {
     pub required: bool,
     /// The extension's settings, whose meaning the extension defines.
     #[serde(
-        deserialize_with = "crate::wire::a2a::or_default",
+        deserialize_with = "crate::support::json::or_default",
         skip_serializing_if = "Map::is_empty"
     )]
     pub params: Map<String, Value>,

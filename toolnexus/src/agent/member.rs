@@ -72,7 +72,7 @@ impl Tool for Member {
             .map(Toolkit::for_member)
             .unwrap_or_default();
         let is_authenticated = cx.caller().name().is_some();
-        let toolkit = self.agent.view(&inherited, is_authenticated);
+        let toolkit = self.agent.toolkit_for(&inherited, is_authenticated);
         match &self.agent.handler {
             Some(handler) => self.run_handler(handler, task, toolkit, cx).await,
             None => trace::delegate(self.run_model(task, &toolkit, &cx)).await,

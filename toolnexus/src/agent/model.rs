@@ -134,7 +134,7 @@ fn to_model_part(part: &Part) -> llm::Part {
         // A URL is passed as text. As an image, it would make the model's server fetch an address
         // that the caller chose.
         PartContent::Url(url) => format!("[{name}, {media_type}, at {url}]").into(),
-        PartContent::Bytes(bytes) if Image::is_readable(media_type) => {
+        PartContent::Bytes(bytes) if Image::is_supported_media_type(media_type) => {
             Image::bytes(bytes, media_type).into()
         }
         PartContent::Bytes(bytes) => match std::str::from_utf8(bytes) {

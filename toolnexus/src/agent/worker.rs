@@ -43,7 +43,7 @@ impl Agent {
         };
         let mut client = client.for_agent(self.system_prompt());
         if let Some(conversations) = conversations {
-            client = client.or_conversations(conversations.clone());
+            client = client.with_default_conversations(conversations.clone());
         }
         Arc::new(ModelWorker {
             client: Some(client),

@@ -6,7 +6,7 @@ use axum::Router;
 use tokio_util::sync::CancellationToken;
 
 use super::{Plan, Service, Setup};
-use crate::auth::rate::Rates;
+use crate::auth::rate::RateLimiter;
 use crate::llm::Conversations;
 use crate::serve::admission::Admission;
 use crate::serve::probes::{probes, with_discovery};
@@ -238,7 +238,7 @@ fn build_admission(setup: &Setup, limits: &Limits, problems: &mut Vec<Problem>) 
         authenticator: setup.authenticator.clone(),
         access: setup.access.clone(),
         operators,
-        rates: Rates::new(limits),
+        rates: RateLimiter::new(limits),
         limits: limits.clone(),
     }
 }

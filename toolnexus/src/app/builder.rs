@@ -10,7 +10,7 @@ use super::registry::AnnotatedSkill;
 use super::selection::{Chosen, Selection};
 #[cfg(feature = "client")]
 use super::sources::Sources;
-use crate::support::error::{Error, Problem, settle};
+use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::support::limits::Limits;
 use crate::tool::{Capabilities, StateMap, Tool};
 use crate::toolkit::metrics::OnMetric;
@@ -240,7 +240,7 @@ impl ToolkitBuilder {
     pub async fn build(self) -> Result<Toolkit, Error> {
         let mut problems = Vec::new();
         let plan = self.plan(&mut problems);
-        settle(problems)?;
+        fail_on_fatal(problems)?;
         Ok(plan.connect().await)
     }
 }

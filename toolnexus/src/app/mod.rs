@@ -42,7 +42,7 @@ use crate::auth::Authenticator;
 use crate::llm::{Client, ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
-use crate::support::error::{Error, Problem, settle};
+use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::tasks::store::TaskStore;
 use crate::toolkit::{Audit, Metric, Rule, Toolkit};
 
@@ -334,13 +334,13 @@ impl App {
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         let setup = setup.with_database(&mut problems).await;
         let service = Service::new(&plan, setup, &mut problems);
-        settle(problems)?;
+        fail_on_fatal(problems)?;
 
         if let Some(on_planned) = on_planned {
             on_planned(&plan.toolkit);
         }
         plan.connect().await;
-        service.start_leases();
+        service.start_loops();
         Ok(service)
     }
 

@@ -114,7 +114,7 @@ impl ToolkitBuilder {
             self.sources.peers.push(peer);
         }
 
-        let config = loaded.own;
+        let config = loaded.settings;
         self.skill_folders.extend(config.skills.iter().cloned());
         self.settings.limits = config.limits_over(self.settings.limits.clone());
         self.settings.approval = self.settings.approval.clone().and(config.approval.clone());

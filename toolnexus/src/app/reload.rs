@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::config::{self, Config, Prints};
-use crate::support::error::{Error, Problem, settle};
+use crate::config::{self, Config, Fingerprints};
+use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::tool::Source;
 use crate::toolkit::{SourceState, Toolkit};
 
@@ -21,7 +21,7 @@ pub(super) struct ConfigState {
     configs: Vec<Config>,
     /// The fingerprints of the entries as they were last applied. The lock is held throughout a
     /// reload, so that reloads do not overlap.
-    fingerprints: Mutex<Prints>,
+    fingerprints: Mutex<Fingerprints>,
     /// The stamps of the files from before they were first read, so that an edit made during
     /// start-up is noticed.
     initial_stamps: Vec<Option<FileStamp>>,
@@ -37,7 +37,7 @@ impl ConfigState {
         let loaded = config::load(&configs, problems);
         let state = Self {
             configs,
-            fingerprints: Mutex::new(loaded.prints.clone()),
+            fingerprints: Mutex::new(loaded.fingerprints.clone()),
             initial_stamps,
         };
         (Arc::new(state), loaded)
@@ -102,23 +102,27 @@ impl Toolkit {
 
         let mut problems = Vec::new();
         let mut loaded = config::load(&state.configs, &mut problems);
-        settle(problems)?;
+        fail_on_fatal(problems)?;
 
-        if applied.own != loaded.prints.own {
-            applied.own.clone_from(&loaded.prints.own);
+        if applied.settings != loaded.fingerprints.settings {
+            applied.settings.clone_from(&loaded.fingerprints.settings);
             tracing::warn!(
                 "changes under `toolnexus`, `a2a` and `mcpServer` take effect at the next start"
             );
         }
 
-        for name in self.reconcile(Source::Mcp, &mut applied.servers, &loaded.prints.servers) {
+        for name in self.reconcile(
+            Source::Mcp,
+            &mut applied.servers,
+            &loaded.fingerprints.servers,
+        ) {
             if let Some(server) = loaded.servers.remove(&name)
                 && (!server.enabled || server.verify().is_ok())
             {
                 self.add_server(server);
             }
         }
-        for name in self.reconcile(Source::A2a, &mut applied.peers, &loaded.prints.peers) {
+        for name in self.reconcile(Source::A2a, &mut applied.peers, &loaded.fingerprints.peers) {
             if let Some(peer) = loaded.peers.remove(&name)
                 && (!peer.enabled || peer.verify().is_ok())
             {

@@ -35,8 +35,8 @@ pub struct Service {
 
 impl Service {
     /// Starts taking over the tasks that other processes have left in the store.
-    pub(super) fn start_leases(&self) {
-        self.runtime.start_leases();
+    pub(super) fn start_loops(&self) {
+        self.runtime.start_loops();
     }
 
     /// Waits until the service is stopping and no task is running any more.

@@ -70,7 +70,10 @@ impl Sources {
     pub(super) fn install(&mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
         let limits = &toolkit.settings().limits;
         for tool in std::mem::take(&mut self.http) {
-            if let Err(cause) = tool.within(limits).and_then(|tool| toolkit.insert(tool)) {
+            if let Err(cause) = tool
+                .build_with_limits(limits)
+                .and_then(|tool| toolkit.insert(tool))
+            {
                 problems.push(Problem::error(cause));
             }
         }

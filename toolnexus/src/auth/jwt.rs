@@ -44,7 +44,7 @@ pub struct Jwt {
     jwks_url: Option<String>,
     name_claim: String,
     /// Names that belong to the callers of another authenticator. A token with one is refused.
-    pub(crate) taken: Vec<String>,
+    pub(crate) reserved_names: Vec<String>,
     keys: Arc<KeyCache>,
 }
 
@@ -59,7 +59,7 @@ impl Jwt {
             audience: audience.into(),
             jwks_url: None,
             name_claim: "sub".into(),
-            taken: Vec::new(),
+            reserved_names: Vec::new(),
             keys: Arc::default(),
         }
     }
@@ -107,7 +107,7 @@ impl Jwt {
         check_validity_period(claims)?;
 
         let name = &claims[&self.name_claim];
-        if self.taken.iter().any(|taken| name == taken) {
+        if self.reserved_names.iter().any(|reserved| name == reserved) {
             return Err("has the name of a caller with a fixed token");
         }
         let Some(name) = name.as_str().filter(|name| !name.is_empty()) else {

@@ -14,14 +14,14 @@ use crate::support::lru::Lru;
 /// A bucket is stored as the time at which it will be full again, so nothing has to refill it. Each
 /// request moves that time later, and is refused if the time would be more than a whole burst
 /// ahead.
-pub(crate) struct Rates {
+pub(crate) struct RateLimiter {
     per_second: u32,
     burst: u32,
     /// When each caller's bucket will be full again, by the caller's name.
     full_at: Mutex<Lru<String, Instant>>,
 }
 
-impl Rates {
+impl RateLimiter {
     pub(crate) fn new(limits: &Limits) -> Self {
         let per_second = limits.requests_per_second;
         // All buckets have the same size, so only their number is bounded and each weighs 0.

@@ -36,7 +36,7 @@ use crate::app::configured::Flags;
 use crate::app::{App, Plan, Setup, ToolkitBuilder};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
-use crate::support::error::{Error, settle};
+use crate::support::error::{Error, fail_on_fatal};
 use crate::toolkit::Toolkit;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
@@ -213,7 +213,7 @@ fn assemble(
 fn prepare(app: App) -> Result<(Plan, Setup), Error> {
     let mut problems = Vec::new();
     let resolved = app.resolve(&mut problems);
-    settle(problems)?;
+    fail_on_fatal(problems)?;
     Ok(resolved)
 }
 

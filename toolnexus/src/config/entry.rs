@@ -11,7 +11,7 @@ use super::paste::is_invisible;
 use super::report::Report;
 use super::tree::{Member, Node, normalize};
 use crate::support::messages::{did_you_mean, quoted};
-use crate::support::vars::{has_shell_variable, name_only};
+use crate::support::vars::{has_shell_variable, redact_name};
 
 /// An entry that is being read.
 pub(super) struct Entry<'tree, 'report, 'file> {
@@ -306,7 +306,7 @@ impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
                 member.offset,
                 format_args!(
                     "the key {} is not known, and is ignored{hint}",
-                    quoted(&name_only(&member.key))
+                    quoted(&redact_name(&member.key))
                 ),
             );
         }

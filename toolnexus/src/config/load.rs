@@ -26,19 +26,19 @@ pub(crate) struct Loaded {
     pub(crate) servers: LinkedHashMap<String, McpServer>,
     pub(crate) peers: LinkedHashMap<String, Peer>,
     /// The settings of toolnexus itself.
-    pub(crate) own: settings::Merged,
-    pub(crate) prints: Prints,
+    pub(crate) settings: settings::Merged,
+    pub(crate) fingerprints: Fingerprints,
 }
 
 /// The fingerprints by which a reload tells what an edit has changed.
 ///
 /// Broken entries have one too, so that they are not mistaken for entries that were deleted.
 #[derive(Default, Clone)]
-pub(crate) struct Prints {
+pub(crate) struct Fingerprints {
     pub(crate) servers: HashMap<String, String>,
     pub(crate) peers: HashMap<String, String>,
     /// One for each block of settings, in the order in which the blocks were read.
-    pub(crate) own: Vec<String>,
+    pub(crate) settings: Vec<String>,
 }
 
 /// Reads `configs` in order, and adds whatever is wrong with them to `problems`.
@@ -78,22 +78,22 @@ impl Loaded {
                 ..server
             });
             let hash = format!("{} {is_disabled}", fingerprint_of(member, path));
-            self.prints.servers.insert(name.clone(), hash);
+            self.fingerprints.servers.insert(name.clone(), hash);
             replace_entry(&mut self.servers, name, server);
         }
 
         for (name, member) in &layout.peers {
             let peer = peer::read(name, member, path, &mut report);
-            self.prints
+            self.fingerprints
                 .peers
                 .insert(name.clone(), fingerprint_of(member, path));
             replace_entry(&mut self.peers, name, peer);
         }
 
         for block in &layout.settings {
-            self.prints.own.push(fingerprint_of(block, path));
+            self.fingerprints.settings.push(fingerprint_of(block, path));
         }
-        self.own.read(&layout.settings, path, &mut report);
+        self.settings.read(&layout.settings, path, &mut report);
     }
 
     /// Reports each enabled server and peer that cannot be used as it is configured.

@@ -1,7 +1,7 @@
 //! Hides secrets in a line of a config file, so that a message can quote the line.
 
 use super::tree::normalize;
-use crate::support::vars::name_only;
+use crate::support::vars::redact_name;
 
 const MASK: &str = "***";
 const QUOTES: [char; 2] = ['"', '\''];
@@ -39,7 +39,8 @@ pub(super) fn mask(line: &str) -> String {
         let starts_line = tail.len() == line.len();
         let is_bare_key = starts_line && (after.starts_with(": ") || after.starts_with(" ="));
         // A secret that was pasted in place of a key is not shown either.
-        let is_key = (is_bare_key || is_quoted_key(punctuation, after)) && name_only(word) == word;
+        let is_key =
+            (is_bare_key || is_quoted_key(punctuation, after)) && redact_name(word) == word;
         let is_harmless_value = follows_harmless_key && !after.starts_with('=');
         follows_harmless_key = is_key && HARMLESS_KEYS.contains(&normalize(word).as_str());
 

@@ -40,6 +40,6 @@ mod tree;
 mod vars;
 
 pub use input::Config;
-pub(crate) use load::{Loaded, Prints, load};
+pub(crate) use load::{Fingerprints, Loaded, load};
 #[cfg(feature = "builtins")]
 pub(crate) use settings::Sources;

@@ -75,7 +75,7 @@ pub(super) fn read(
     server.headers = headers::read(&mut entry);
     read_timeouts(&mut entry, &mut server, timeout_unit);
     server.serial = entry.flag(&["serial"]).unwrap_or(false);
-    server.forwarded = match entry.take(&["forwardHeaders"]) {
+    server.forwarded_headers = match entry.take(&["forwardHeaders"]) {
         Some(names) => entry.list(names),
         None => Vec::new(),
     };
@@ -121,7 +121,7 @@ fn read_timeouts(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer, timeout_
     server.startup_timeout = startup_ms.or(startup_sec);
 }
 
-/// Loads the variables in the entry's `envFile`. A file that cannot be read is recorded as a defect
+/// Loads the variables in the entry's `envFile`. A file that cannot be read is recorded as an error
 /// of the server, and does not make the entry fail.
 fn read_env_file(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
     let Some(file) = entry.text(&["envFile"]) else {
@@ -131,7 +131,7 @@ fn read_env_file(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
     let text = server.vars.read(&file).map_err(|error| error.to_string());
     match text.and_then(|text| env_file::parse(&text)) {
         Ok(variables) => server.vars.overrides = variables,
-        Err(cause) => server.defect = Some(format!("its `envFile`: {cause}")),
+        Err(cause) => server.config_error = Some(format!("its `envFile`: {cause}")),
     }
 }
 

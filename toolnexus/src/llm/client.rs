@@ -212,7 +212,7 @@ impl Client {
     }
 
     /// Uses `conversations`, unless the program has chosen a store.
-    pub(crate) fn or_conversations(self, conversations: Arc<Conversations>) -> Self {
+    pub(crate) fn with_default_conversations(self, conversations: Arc<Conversations>) -> Self {
         if self.has_own_store {
             self
         } else {

@@ -205,7 +205,7 @@ impl Image {
     }
 
     /// Whether providers accept images of this media type. Any other type fails the whole request.
-    pub(crate) fn is_readable(media_type: &str) -> bool {
+    pub(crate) fn is_supported_media_type(media_type: &str) -> bool {
         matches!(
             media_type,
             "image/png" | "image/jpeg" | "image/gif" | "image/webp"
@@ -260,7 +260,7 @@ impl ToolResult {
             .content()
             .iter()
             .filter_map(|content| content.as_media())
-            .filter(|(media_type, _)| Image::is_readable(media_type))
+            .filter(|(media_type, _)| Image::is_supported_media_type(media_type))
             .map(|(media_type, data)| Image::base64(media_type, data))
             .collect();
         Self {

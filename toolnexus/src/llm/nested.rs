@@ -72,7 +72,7 @@ pub(super) async fn run_nested(
 
     let running = parent.cx.call_nested(target, arguments, OnWait::Block);
     let outcome = if nested.plan.events.is_some() {
-        parent.cx.journal.reading(running).await
+        parent.cx.journal.while_reading_model(running).await
     } else {
         running.await
     };

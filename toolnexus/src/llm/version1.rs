@@ -252,7 +252,7 @@ impl Job {
         let Some(suspension) = &self.suspension else {
             return;
         };
-        journal.graft(&key, suspension.journal());
+        journal.append_child_entries(&key, suspension.journal());
         if self.waiting {
             waits.add(suspension.waits());
             journal.append(Fact::Paused {

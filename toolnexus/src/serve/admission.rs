@@ -23,7 +23,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt as _, StreamExt as _};
 
-use crate::auth::rate::Rates;
+use crate::auth::rate::RateLimiter;
 use crate::auth::{Authenticator, Caller};
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::net::hosts::Hosts;
@@ -41,7 +41,7 @@ pub(crate) struct Admission {
     pub(crate) access: Access,
     /// The rules that name the operators. Only their callers and scopes count, not what they allow.
     pub(crate) operators: Vec<Rule>,
-    pub(crate) rates: Rates,
+    pub(crate) rates: RateLimiter,
     pub(crate) limits: Limits,
 }
 

@@ -68,7 +68,7 @@ impl Clock {
     }
 
     /// Sleeps until `deadline`, or forever if there is none.
-    pub(crate) async fn sleep_until_any(&self, deadline: Option<Timestamp>) {
+    pub(crate) async fn sleep_until_or_forever(&self, deadline: Option<Timestamp>) {
         match deadline {
             Some(deadline) => self.sleep_until(deadline).await,
             None => std::future::pending().await,

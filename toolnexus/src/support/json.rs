@@ -109,3 +109,14 @@ fn count_openers(json: &[u8]) -> usize {
     }
     total
 }
+
+/// Deserializes `null` as the default. ProtoJSON allows it for any unset member, and many MCP
+/// clients write it too.
+pub(crate) fn or_default<'de, D, T>(member: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    let value = Option::<T>::deserialize(member)?;
+    Ok(value.unwrap_or_default())
+}

@@ -72,7 +72,7 @@ fn is_simple_field(schema: &Value) -> bool {
 
 /// Parses text that a person has typed: `yes` or `no` as a boolean, and anything else as JSON. A
 /// person in a chat can send nothing but text.
-pub(crate) fn typed_value(text: &str) -> Option<Value> {
+pub(crate) fn parse_typed_text(text: &str) -> Option<Value> {
     match text.trim().to_lowercase().as_str() {
         "yes" => Some(Value::Bool(true)),
         "no" => Some(Value::Bool(false)),

@@ -65,7 +65,7 @@ pub use contract::Tool;
 pub(crate) use delegation::{CallingRun, CallingToolkit};
 pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]
-pub(crate) use form::typed_value;
+pub(crate) use form::parse_typed_text;
 pub use function::FnTool;
 pub use outcome::{Outcome, Waiting};
 pub use output::Output;

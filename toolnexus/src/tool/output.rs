@@ -26,7 +26,7 @@ pub struct Output {
     pub(crate) extra: Map<String, Value>,
     /// True if an upstream server left `isError` out, so that a gateway leaves it out too.
     #[serde(skip)]
-    pub(crate) omits_verdict: bool,
+    pub(crate) omits_is_error: bool,
 }
 
 impl Output {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::arguments::decode;
-use super::form::typed_value;
+use super::form::parse_typed_text;
 use super::journal::{Question, Recorded, State, Waits};
 use super::{Answer, Context, ErrorKind, Request, RequestKind, ToolError};
 use crate::support::ids::fingerprint;
@@ -97,12 +97,12 @@ impl Context {
         parse: impl Fn(&Answer) -> Result<T, String>,
     ) -> Result<T, Unanswered> {
         let subject = request.prompt.clone();
-        self.converse_about(&subject, request, parse)
+        self.ask_about(&subject, request, parse)
     }
 
     /// Asks a question that is identified by `subject`, so that its prompt may differ between runs.
     #[track_caller]
-    pub(crate) fn converse_about<T>(
+    pub(crate) fn ask_about<T>(
         &self,
         subject: &str,
         request: Request,
@@ -232,7 +232,7 @@ fn parse_value<T: DeserializeOwned>(answer: &Answer) -> Result<T, String> {
         Ok(value) => return Ok(value),
         Err(cause) => cause,
     };
-    match data.as_str().and_then(typed_value) {
+    match data.as_str().and_then(parse_typed_text) {
         Some(typed) => decode(&typed, ""),
         None => Err(cause),
     }

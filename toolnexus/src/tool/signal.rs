@@ -168,7 +168,7 @@ impl<T: 'static> Future for Signal<T> {
         let value = std::task::ready!(running.poll_unpin(task))?;
         Poll::Ready(parse(&value).map_err(|cause| {
             let what = format!("the signal {}", quoted(&this.name));
-            this.journal.unreadable(&what, &cause)
+            this.journal.fail_unparsable(&what, &cause)
         }))
     }
 }
@@ -221,7 +221,7 @@ async fn receive(
         let arrival_or_deadline = async {
             tokio::select! {
                 () = journal.arrived(name, token) => {}
-                () = clock.sleep_until_any(deadline) => has_expired = true,
+                () = clock.sleep_until_or_forever(deadline) => has_expired = true,
             }
         };
         journal.wait(waits, arrival_or_deadline).await?;

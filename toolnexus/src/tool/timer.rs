@@ -94,7 +94,7 @@ impl Journal {
     /// task store cannot".
     pub(super) fn check_timers(&self, action: &str) -> Result<(), ToolError> {
         match self.log().task() {
-            Some(task) if !task.keeps_timers() => Err(ToolError::new(format!(
+            Some(task) if !task.supports_timers() => Err(ToolError::new(format!(
                 "the task store cannot {action}; implement `TaskStore::timers` for it, or use a \
                  store of this crate"
             ))),

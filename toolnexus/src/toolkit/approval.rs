@@ -92,7 +92,7 @@ impl Approval {
         // keys are sorted so that their order does not matter.
         let mut sorted = arguments.0.clone();
         sorted.sort_all_objects();
-        cx.converse_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;
+        cx.ask_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::auth::Caller;
-use crate::support::error::shield;
+use crate::support::error::catch_panic;
 use crate::support::json::to_json;
 
 /// Where an app sends its [`AuditEvent`]s. Set it with [`App::audit`](crate::App::audit).
@@ -111,7 +111,7 @@ impl Audit {
 
     pub(super) fn emit(&self, event: &AuditEvent<'_>) {
         if let Some(sink) = &self.sink {
-            shield("the audit", || sink(event));
+            catch_panic("the audit", || sink(event));
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::resources::{List, Primitive};
-use super::sources::Tail;
+use super::sources::StderrTail;
 use super::{Metric, Shared, Slot, SourceState};
 use crate::support::backoff::Backoff;
 use crate::tool::Tool;
@@ -49,7 +49,7 @@ pub(crate) struct Connected {
     pub(crate) primitives: Vec<Arc<Primitive>>,
     pub(crate) protocol: String,
     pub(crate) instructions: Option<String>,
-    pub(crate) stderr: Option<Tail>,
+    pub(crate) stderr: Option<StderrTail>,
 }
 
 impl Connected {

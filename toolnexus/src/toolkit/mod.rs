@@ -71,7 +71,7 @@ pub(crate) use catalog::Catalog;
 pub(crate) use link::{Connected, Link};
 pub(crate) use metrics::Metrics;
 #[cfg(feature = "client")]
-pub(crate) use sources::Tail;
+pub(crate) use sources::StderrTail;
 pub(crate) use view::AgentView;
 
 /// How many resource updates a subscriber may fall behind by before it misses some.

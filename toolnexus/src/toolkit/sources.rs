@@ -23,7 +23,7 @@ use crate::tool::Source;
 use crate::tool::Tool;
 
 /// The last lines that a child process has written to stderr.
-pub(crate) type Tail = Arc<Mutex<VecDeque<String>>>;
+pub(crate) type StderrTail = Arc<Mutex<VecDeque<String>>>;
 
 /// What a toolkit holds for one source.
 pub(super) struct Slot {
@@ -40,7 +40,7 @@ pub(super) struct Slot {
     #[cfg(feature = "client")]
     pub(super) run: Arc<RunSource>,
     /// The live stderr of the source's child process, while one is running.
-    pub(super) stderr: Option<Tail>,
+    pub(super) stderr: Option<StderrTail>,
     /// Stops the background task. The address of this `Arc` also tells the slot apart from a later
     /// one with the same name.
     pub(super) stop: Arc<CancellationToken>,

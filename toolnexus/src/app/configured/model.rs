@@ -31,7 +31,7 @@ pub(super) fn apply_flags(mut llm: Llm, flags: Flags) -> Llm {
 pub(super) fn build_client(llm: Llm, limits: &Limits) -> Result<Client, String> {
     let mut client = Client::with_provider(build_endpoint(&llm, limits)?)
         .system(llm.system)
-        .or_conversations(Conversations::new(MemoryConversations::new(limits)));
+        .with_default_conversations(Conversations::new(MemoryConversations::new(limits)));
 
     if let Some(turns) = llm.max_turns {
         client = client.max_turns(turns);
@@ -74,7 +74,7 @@ fn build_endpoint(llm: &Llm, limits: &Limits) -> Result<Endpoint, String> {
         .map_err(|cause| format!("the model's base URL: {cause}"))?;
     let model = llm
         .vars
-        .fresh()
+        .without_secrets()
         .expand(model)
         .map_err(|error| format!("`toolnexus.llm.model`: {error}"))?;
     let style = match llm.style {

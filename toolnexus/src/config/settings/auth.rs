@@ -86,10 +86,14 @@ impl Auth {
 impl Jwt {
     /// Builds an authenticator that refuses a JWT with the name of one of `token_callers`.
     fn build(self, token_callers: Vec<String>, vars: &Vars) -> Result<crate::auth::Jwt, String> {
-        let expand = |text: &str| vars.fresh().expand(text).map_err(|error| error.to_string());
+        let expand = |text: &str| {
+            vars.without_secrets()
+                .expand(text)
+                .map_err(|error| error.to_string())
+        };
 
         let mut jwt = crate::auth::Jwt::new(expand(&self.issuer)?, expand(&self.audience)?);
-        jwt.taken = token_callers;
+        jwt.reserved_names = token_callers;
         if let Some(url) = &self.jwks_url {
             jwt = jwt.jwks_url(expand(url)?);
         }

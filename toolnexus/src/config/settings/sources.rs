@@ -149,7 +149,7 @@ impl Sources {
         for (header, value) in settings.headers {
             tool = tool.header(header, value);
         }
-        tool.vars = vars.fresh();
+        tool.vars = vars.without_secrets();
 
         self.http.replace(name, tool);
     }
@@ -178,7 +178,7 @@ impl Sources {
         for (scheme, secret) in settings.credentials {
             api = api.credential(scheme, secret);
         }
-        api.vars = vars.fresh();
+        api.vars = vars.without_secrets();
 
         self.apis.replace(name, api);
         Ok(())
@@ -208,7 +208,7 @@ impl Sources {
         self.root = match settings.root {
             Some(root) => {
                 let root = vars
-                    .fresh()
+                    .without_secrets()
                     .expand(&root)
                     .map_err(|error| error.to_string())?;
                 Some(vars.config_dir.join(root))

@@ -278,7 +278,7 @@ impl CallRunner<'_> {
             };
             let answer = tokio::select! {
                 biased;
-                () = clock.sleep_until_any(waits.deadline()) => return Ok(true),
+                () = clock.sleep_until_or_forever(waits.deadline()) => return Ok(true),
                 answer = wait_for(request.clone()) => answer,
             };
             match waits.check(&answer, clock.now()) {

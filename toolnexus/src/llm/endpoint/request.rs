@@ -71,7 +71,7 @@ impl Endpoint {
         if let Some(key) = self.key_for(url, &configured, &key_header)?
             && !key.trim().is_empty()
         {
-            let key = self.vars.hidden(key.trim().to_owned());
+            let key = self.vars.record_secret(key.trim().to_owned());
             let mut value = HeaderValue::try_from(format!("{scheme}{key}"))
                 .map_err(|_| "the API key has a line break or a control character")?;
             value.set_sensitive(true);

@@ -12,12 +12,12 @@ use crate::wire::a2a::{CONTENT_TYPE, Fault, Kind};
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NotFound(_) => Kind::TaskNotFound.because(refusal.to_string()),
-            Refusal::WrongState(_) => Kind::Unsupported.because(format!(
+            Refusal::NotFound(_) => Kind::TaskNotFound.with_message(refusal.to_string()),
+            Refusal::WrongState(_) => Kind::Unsupported.with_message(format!(
                 "{refusal}, and only a task that waits for input takes a message"
             )),
-            Refusal::Unsupported => Kind::Unsupported.because(refusal.to_string()),
-            Refusal::Invalid(cause) => Kind::InvalidParams.because(cause),
+            Refusal::Unsupported => Kind::Unsupported.with_message(refusal.to_string()),
+            Refusal::Invalid(cause) => Kind::InvalidParams.with_message(cause),
             Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
             Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),
         }
@@ -48,7 +48,7 @@ pub(super) fn agent_not_found() -> Fault {
 }
 
 pub(super) fn unknown_page_token() -> Fault {
-    Kind::InvalidParams.because("`pageToken` is not one that this server gave")
+    Kind::InvalidParams.with_message("`pageToken` is not one that this server gave")
 }
 
 /// A 405 response, with the `allowed` methods in its `Allow` header.

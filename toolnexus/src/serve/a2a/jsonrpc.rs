@@ -74,7 +74,8 @@ fn parse(request: &Request<'_>, body: &[u8], max_depth: usize) -> (Value, Result
             (untyped.id, call)
         }
         Ok(_) => {
-            let fault = Kind::InvalidRequest.because("a request must have an `id` and a `method`");
+            let fault =
+                Kind::InvalidRequest.with_message("a request must have an `id` and a `method`");
             (Value::Null, Err(fault))
         }
         Err(malformed) => (malformed.id, Err(malformed.error.into())),
@@ -110,7 +111,7 @@ fn identify(method: &str, version: Option<Dialect>) -> Result<(Op, Dialect), Fau
     // Only the method names of 0.3 have a slash, as in `message/send`.
     if method.contains('/') {
         if names_v1 {
-            return Err(Kind::Version.because(format!(
+            return Err(Kind::Version.with_message(format!(
                 "{} is a method of A2A 0.3, but the request says 1.0",
                 quoted(method)
             )));
@@ -128,7 +129,8 @@ fn identify(method: &str, version: Option<Dialect>) -> Result<(Op, Dialect), Fau
 }
 
 fn needs_version() -> Fault {
-    Kind::Version.because("this is a request of A2A 1.0, and needs the header `A2A-Version: 1.0`")
+    Kind::Version
+        .with_message("this is a request of A2A 1.0, and needs the header `A2A-Version: 1.0`")
 }
 
 fn decode_legacy_params(op: Op, dialect: Dialect, mut params: Value) -> Result<Box<Params>, Fault> {

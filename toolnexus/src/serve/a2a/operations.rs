@@ -63,7 +63,7 @@ impl Service {
         match self.runtime.cancel(scope, id).await {
             Ok(record) => Ok(OperationResult::Task(record.task)),
             Err(ended @ Refusal::WrongState(_)) => {
-                Err(Kind::TaskNotCancelable.because(format!("{ended} already")))
+                Err(Kind::TaskNotCancelable.with_message(format!("{ended} already")))
             }
             Err(refusal) => Err(refusal.into()),
         }
@@ -73,7 +73,7 @@ impl Service {
         let page_size = params.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
         if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
             let message = format!("`pageSize` must be from 1 to {MAX_PAGE_SIZE}");
-            return Err(Kind::InvalidParams.because(message));
+            return Err(Kind::InvalidParams.with_message(message));
         }
         let before = match &params.page_token {
             Some(token) => Some(decode_page_token(token).ok_or_else(unknown_page_token)?),
@@ -126,7 +126,7 @@ impl Service {
             ));
         }
         if !has_extended_card {
-            return Err(Kind::NoExtendedCard.because("this agent has no extended card"));
+            return Err(Kind::NoExtendedCard.with_message("this agent has no extended card"));
         }
 
         let card = self.card(

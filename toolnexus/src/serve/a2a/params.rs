@@ -4,9 +4,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use crate::support::json::or_default;
 use crate::support::messages::{clip, quoted};
 use crate::wire::a2a::{
-    Fault, Kind, Message, TaskState, Timestamp, Webhook, WebhookAuth, non_empty, or_default,
+    Fault, Kind, Message, TaskState, Timestamp, Webhook, WebhookAuth, non_empty,
 };
 
 /// The most characters in an error about the parameters, which may quote the client's input.
@@ -73,7 +74,7 @@ impl Params {
         serde_path_to_error::deserialize(params).map_err(|error| {
             let path = quoted(&error.path().to_string());
             let message = format!("invalid params: {path}: {}", error.inner());
-            Kind::InvalidParams.because(clip(&message, MAX_ERROR_CHARS))
+            Kind::InvalidParams.with_message(clip(&message, MAX_ERROR_CHARS))
         })
     }
 }
@@ -84,7 +85,7 @@ pub(super) fn required<T>(member: Option<T>, name: &str) -> Result<T, Fault> {
 }
 
 pub(super) fn missing(name: &str) -> Fault {
-    Kind::InvalidParams.because(format!("`{name}` is missing"))
+    Kind::InvalidParams.with_message(format!("`{name}` is missing"))
 }
 
 /// Deserialises a number or a boolean that may be written as a string, as it always is in a query

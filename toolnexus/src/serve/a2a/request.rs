@@ -34,7 +34,7 @@ impl Request<'_> {
 
         match Dialect::of_version(&version) {
             Some(dialect) => Ok(Some(dialect)),
-            None => Err(Kind::Version.because(format!(
+            None => Err(Kind::Version.with_message(format!(
                 "the A2A version {} is not supported; use 1.0 or 0.3",
                 quoted(&version)
             ))),
@@ -56,7 +56,7 @@ impl Request<'_> {
             return Ok(());
         }
 
-        let mut fault = Kind::ContentType.because(format!(
+        let mut fault = Kind::ContentType.with_message(format!(
             "the body must be `application/json`, not {}",
             quoted(&content_type)
         ));

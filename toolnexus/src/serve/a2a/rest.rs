@@ -42,12 +42,12 @@ pub(super) async fn respond(
         Ok(endpoint) => endpoint,
         Err(Mismatch::WrongMethod { allowed }) => return Ok(method_not_allowed(allowed)),
         Err(Mismatch::UnknownPath) => {
-            return Err(Kind::MethodNotFound.because("there is no operation at this path"));
+            return Err(Kind::MethodNotFound.with_message("there is no operation at this path"));
         }
     };
     // These paths exist only in 1.0, so a request that names no version is taken to mean 1.0.
     if request.version()? == Some(Dialect::V03) {
-        return Err(Kind::Version.because("A2A 0.3 is served over JSON-RPC only"));
+        return Err(Kind::Version.with_message("A2A 0.3 is served over JSON-RPC only"));
     }
 
     let params = read_params(
@@ -127,7 +127,7 @@ fn read_params(
         request.check_content_type()?;
         check_depth(body, max_depth)?;
         let members: Map<String, Value> = serde_json::from_slice(body).map_err(|error| {
-            Kind::Parse.because(format!("the body must be a JSON object: {error}"))
+            Kind::Parse.with_message(format!("the body must be a JSON object: {error}"))
         })?;
         params.extend(members);
     }

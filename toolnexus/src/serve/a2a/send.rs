@@ -15,7 +15,7 @@ use super::target::HostedAgent;
 use crate::auth::Scope;
 use crate::support::ids::new_id;
 use crate::support::messages::quoted;
-use crate::tasks::model::{Change, Ending, TaskRecord};
+use crate::tasks::model::{Change, DirectResponse, TaskRecord};
 use crate::tasks::runtime::{Accepted, Origin, Refusal, Until};
 use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, Part, PartContent, StreamEvent, Task};
 
@@ -54,8 +54,8 @@ impl Service {
             op == Op::Send && !configuration.return_immediately && dialect != Dialect::Hybrid;
         let origin = Origin {
             extensions: request.extensions,
-            streaming: op == Op::Stream,
-            waits: is_blocking && configuration.webhook.is_none(),
+            is_streaming: op == Op::Stream,
+            caller_waits: is_blocking && configuration.webhook.is_none(),
             ..self.origin_at(request.target, request.caller, scope)
         };
         let may_be_message = may_reply_with_message(&hosted, &origin, &message, &metadata)?;
@@ -132,7 +132,7 @@ impl Service {
     ) -> Result<OperationResult, Fault> {
         let record = self.runtime.get(scope, id).await?;
         if record.task().state().is_final() {
-            return Err(Kind::Unsupported.because(format!(
+            return Err(Kind::Unsupported.with_message(format!(
                 "the task is {}, and has no more events",
                 record.task().state()
             )));
@@ -163,7 +163,7 @@ fn may_reply_with_message(
 
     let find = |name: &str| origin.toolkit.find_for(name, &origin.caller);
     let (tool, _) = bridge::parse_call(message, metadata, find)
-        .map_err(|cause| Kind::InvalidParams.because(cause))?;
+        .map_err(|cause| Kind::InvalidParams.with_message(cause))?;
     Ok(!tool.spec().is_long_running())
 }
 
@@ -173,7 +173,7 @@ fn validate(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
         return Err(missing("message.messageId"));
     }
     if message.parts.is_empty() {
-        return Err(Kind::InvalidParams.because("`message.parts` must have at least one part"));
+        return Err(Kind::InvalidParams.with_message("`message.parts` must have at least one part"));
     }
 
     let agent = &request.target.hosted.agent;
@@ -182,7 +182,7 @@ fn validate(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
         .iter()
         .find(|extension| extension.required && !request.extensions.contains(&extension.uri))
     {
-        return Err(Kind::ExtensionRequired.because(format!(
+        return Err(Kind::ExtensionRequired.with_message(format!(
             "name the extension `{}` in the header `A2A-Extensions`",
             extension.uri
         )));
@@ -193,8 +193,8 @@ fn validate(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
         return Ok(());
     }
     for media_type in message.parts.iter().map(media_type) {
-        if !agent.takes(media_type) {
-            return Err(Kind::ContentType.because(format!(
+        if !agent.accepts(media_type) {
+            return Err(Kind::ContentType.with_message(format!(
                 "this agent takes {}, not {}",
                 agent.input_modes.join(", "),
                 quoted(media_type)
@@ -221,11 +221,11 @@ fn settled_reply(record: TaskRecord, history_length: Option<usize>) -> Result<St
         && let Some(message) = task.status.message.take()
     {
         return match ending {
-            Ending::Message => Ok(StreamEvent::Message(Message {
+            DirectResponse::Message => Ok(StreamEvent::Message(Message {
                 task_id: None,
                 ..message
             })),
-            Ending::Invalid => Err(Kind::InvalidParams.because(message.text())),
+            DirectResponse::Invalid => Err(Kind::InvalidParams.with_message(message.text())),
         };
     }
     Ok(StreamEvent::Task(task.with_history(history_length)))

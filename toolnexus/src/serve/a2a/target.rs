@@ -60,7 +60,9 @@ impl Target {
     ) -> Result<Scope, Fault> {
         match (&self.tenant, tenant_in_params) {
             (Some(in_path), Some(in_params)) if *in_path != in_params => {
-                return Err(Kind::InvalidParams.because("`tenant` is not the tenant in the path"));
+                return Err(
+                    Kind::InvalidParams.with_message("`tenant` is not the tenant in the path")
+                );
             }
             (None, in_params) => self.tenant = in_params,
             (Some(_), _) => {}
@@ -71,7 +73,7 @@ impl Target {
             && (tenant.len() > MAX_TENANT_BYTES || is_reserved(tenant))
         {
             let message = format!("{} cannot be a tenant's name", quoted(tenant));
-            return Err(Kind::InvalidParams.because(message));
+            return Err(Kind::InvalidParams.with_message(message));
         }
 
         let agent = &self.hosted.agent;

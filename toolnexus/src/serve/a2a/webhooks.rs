@@ -17,7 +17,7 @@ use crate::tasks::{model::TaskRecord, runtime::Refusal};
 use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, Webhook};
 
 fn unsupported() -> Fault {
-    Kind::PushNotSupported.because("this server sends no push notifications")
+    Kind::PushNotSupported.with_message("this server sends no push notifications")
 }
 
 #[cfg(not(feature = "client"))]
@@ -85,7 +85,7 @@ impl Service {
         });
         sending
             .await
-            .map_err(|_| Kind::Internal.because("the message could not be taken"))?
+            .map_err(|_| Kind::Internal.with_message("the message could not be taken"))?
     }
 
     /// Sets, gets, deletes or lists the webhooks of a task.
@@ -125,7 +125,7 @@ impl Service {
                 let mut webhooks = self.webhooks_of(scope, &record).await?;
                 let found = webhooks.find(|webhook| id.as_ref().is_none_or(|id| *id == webhook.id));
                 found.map(OperationResult::Webhook).ok_or_else(|| {
-                    Kind::TaskNotFound.because("the task has no such push notification config")
+                    Kind::TaskNotFound.with_message("the task has no such push notification config")
                 })
             }
             Op::DeleteWebhook => {

@@ -46,9 +46,8 @@ impl Service {
         client: &Client,
     ) -> Result<String, RpcError> {
         for list in List::ALL {
-            let (method, member, _) = list.wire();
-            if method == request.method {
-                return self.list(request, list, member);
+            if list.method() == request.method {
+                return self.list(request, list, list.result_member());
             }
         }
 

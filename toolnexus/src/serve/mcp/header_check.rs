@@ -77,7 +77,7 @@ fn check_argument(
     {
         return Ok(());
     }
-    check_text(sent, header, &headers::spell(argument))
+    check_text(sent, header, &headers::to_text(argument))
 }
 
 /// The decoded value of a header that was sent exactly once. A repeated header never matches,

@@ -216,7 +216,7 @@ impl<'a> Call<'a> {
         let clock = log.clock();
         let answer = tokio::select! {
             answer = session.ask(outbox, suspension.request(), rpc_call, limits) => answer?,
-            () = clock.sleep_until_any(suspension.waits().deadline()) => return Ok(()),
+            () = clock.sleep_until_or_forever(suspension.waits().deadline()) => return Ok(()),
             () = self.client.cancellation.cancelled() => {
                 return Err("the call was cancelled".to_owned());
             }

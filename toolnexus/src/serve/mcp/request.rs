@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
+use crate::support::json::or_default;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
 use crate::tool::{Capabilities, LogLevel};
-use crate::wire::a2a::or_default;
 use crate::wire::mcp::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
 
 /// A request whose protocol revision has been checked.
@@ -153,7 +153,7 @@ impl Request {
         let traceparent = meta.traceparent.as_deref().and_then(Value::as_str);
         let tracestate = meta.tracestate.as_deref().and_then(Value::as_str);
         let parent = traceparent.and_then(|traceparent| Parent::new(traceparent, tracestate));
-        client.lineage.clone().below(parent)
+        client.lineage.clone().with_parent(parent)
     }
 
     pub(super) fn opens_session(&self) -> bool {

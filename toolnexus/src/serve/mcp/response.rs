@@ -62,7 +62,7 @@ pub(super) struct CallResult {
 impl From<Result<Output, ToolError>> for CallResult {
     fn from(result: Result<Output, ToolError>) -> Self {
         let is_error = match &result {
-            Ok(output) if output.omits_verdict => None,
+            Ok(output) if output.omits_is_error => None,
             Ok(_) => Some(false),
             Err(_) => Some(true),
         };

@@ -14,7 +14,7 @@ use super::session::Session;
 use super::settings::{CallEvent, McpProfile};
 use crate::auth::Caller;
 use crate::serve::admission::Admission;
-use crate::support::error::shield;
+use crate::support::error::catch_panic;
 use crate::support::trace::Lineage;
 use crate::tasks::runtime::Runtime;
 use crate::tool::{Context, Outcome, Tool};
@@ -111,7 +111,7 @@ impl Service {
             outcome: &outcome,
             elapsed: started.elapsed(),
         };
-        shield("on_call", || on_call(event));
+        catch_panic("on_call", || on_call(event));
         outcome
     }
 }

@@ -46,7 +46,7 @@ impl Service {
             ("capabilities".to_owned(), to_value(&capabilities)),
         ]);
         let origin = Origin {
-            begun: journal,
+            journal,
             ..self.origin_of(request, client)
         };
         let accepted = self.runtime.send(origin, message, metadata).await?;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::wire::a2a::or_default;
+use crate::support::json::or_default;
 
 /// The card of another agent: its name, skills and capabilities.
 ///

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::wire::a2a::{Message, Task, TaskState, Timestamp, Webhook, non_empty, or_default};
+use crate::support::json::or_default;
+use crate::wire::a2a::{Message, Task, TaskState, Timestamp, Webhook, non_empty};
 
 /// The options for sending one message to an agent.
 #[derive(Debug, Clone, Default, Serialize)]

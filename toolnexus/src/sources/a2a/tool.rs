@@ -139,7 +139,7 @@ impl Tool for PeerTool {
         };
 
         // The work is spawned so that it can still cancel the remote task if this call is dropped.
-        let outcome = tokio::spawn(trace::carry(remote_task.run(message, options))).await?;
+        let outcome = tokio::spawn(trace::propagate(remote_task.run(message, options))).await?;
         self.outcome_to_result(outcome, &cx)
     }
 }

@@ -285,9 +285,9 @@ impl Operation {
 impl Credential {
     fn add_to(&self, parameters: &mut RequestParameters, vars: &Vars) -> Result<(), ToolError> {
         // A server may echo the secret in any of these forms, so each is marked for redaction.
-        let secret = vars.hidden(vars.expand(&self.secret)?.trim().to_owned());
-        let value = vars.hidden((self.encode)(&secret));
-        vars.hidden(path_segment(&value));
+        let secret = vars.record_secret(vars.expand(&self.secret)?.trim().to_owned());
+        let value = vars.record_secret((self.encode)(&secret));
+        vars.record_secret(path_segment(&value));
 
         // A server expects a session cookie exactly as it issued it, so that is not percent-encoded
         // unless it would break the header.

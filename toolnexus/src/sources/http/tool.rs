@@ -96,11 +96,12 @@ impl HttpTool {
     /// placeholder is in the host or port, or if the schema has no property for a placeholder or a
     /// query argument.
     pub fn build(self) -> Result<Arc<dyn Tool>, Error> {
-        self.within(&Limits::default()).map_err(Error::setup)
+        self.build_with_limits(&Limits::default())
+            .map_err(Error::setup)
     }
 
     /// Builds the tool with the given limits.
-    pub(crate) fn within(self, limits: &Limits) -> Result<Arc<dyn Tool>, String> {
+    pub(crate) fn build_with_limits(self, limits: &Limits) -> Result<Arc<dyn Tool>, String> {
         let name = self.spec.name().to_owned();
         match self.into_operation(limits) {
             Ok(operation) => Ok(Arc::new(operation)),

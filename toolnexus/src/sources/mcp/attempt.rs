@@ -104,7 +104,7 @@ impl RemoteTool {
         let mut mirrored = HeaderMap::new();
         for (name, argument) in headers::mirrored(&self.spec, arguments) {
             if let Some(argument) = argument {
-                mirrored.append(name, headers::encode(&headers::spell(argument)));
+                mirrored.append(name, headers::encode(&headers::to_text(argument)));
             }
         }
         mirrored
@@ -113,7 +113,7 @@ impl RemoteTool {
     /// The headers of our caller's HTTP request that this server is configured to receive.
     fn forwarded_headers(&self, cx: &Context) -> HeaderMap {
         let mut forwarded = HeaderMap::new();
-        for name in &self.upstream.server.forwarded {
+        for name in &self.upstream.server.forwarded_headers {
             if let Some(received) = &cx.requester.headers
                 && let Some(value) = received.get(name)
                 && let Ok(name) = name.parse::<HeaderName>()

@@ -92,7 +92,7 @@ impl Upstream {
                 }
                 Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => {}
                 Err(fault) => {
-                    let (method, _, _) = list.wire();
+                    let method = list.method();
                     tracing::warn!("`{method}`: {}", self.error(fault));
                 }
             }
@@ -112,8 +112,7 @@ impl Upstream {
         } else {
             remote_name.clone()
         };
-        let (_, _, name_key) = list.wire();
-        definition.insert(name_key.into(), local_name.as_str().into());
+        definition.insert(list.key_member().into(), local_name.as_str().into());
 
         let tool = RemoteTool {
             spec: ToolSpec::new(local_name, ""),
@@ -148,7 +147,9 @@ impl Upstream {
         connection: &Arc<Connection>,
         list: List,
     ) -> Result<Vec<Entry>, Fault> {
-        let (method, member, name_key) = list.wire();
+        let method = list.method();
+        let member = list.result_member();
+        let name_key = list.key_member();
         let mut entries = Vec::new();
         let mut seen_cursors = HashSet::new();
         let mut bytes_left = self.settings.limits.message_bytes;

@@ -66,7 +66,7 @@ impl Toolkit {
     ///
     /// Panics if called outside a tokio runtime.
     pub fn add_server(&self, server: McpServer) {
-        let forwards_headers = !server.forwarded.is_empty();
+        let forwards_headers = !server.forwarded_headers.is_empty();
         self.forwards_headers()
             .fetch_or(forwards_headers, Ordering::Relaxed);
 

@@ -61,7 +61,7 @@ pub(super) fn parse_result(json: &str) -> Result<RoundResult, Halt> {
         }
     }
 
-    output.omits_verdict = is_error.is_null();
+    output.omits_is_error = is_error.is_null();
     if is_error == true {
         return Err(Halt::Error(ToolError::from_output(output)));
     }

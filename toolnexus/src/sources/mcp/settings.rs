@@ -40,13 +40,13 @@ pub struct McpServer {
     pub(crate) tools: Filter,
     pub(crate) serial: bool,
     /// The names of the headers that are passed on from our own client's request.
-    pub(crate) forwarded: Vec<String>,
+    pub(crate) forwarded_headers: Vec<String>,
     #[cfg(feature = "oauth")]
     pub(crate) oauth: Option<super::OAuth>,
     pub(crate) vars: Vars,
     /// A problem found while loading the config that makes the server unusable, such as a missing
     /// `envFile`.
-    pub(crate) defect: Option<String>,
+    pub(crate) config_error: Option<String>,
     /// Replaces the network, so that a test can reach a server in the same process.
     pub(crate) http: Option<Http>,
     /// Whether the names of its tools and prompts get the server's name as a prefix.
@@ -107,11 +107,11 @@ impl McpServer {
             startup_timeout: None,
             tools: Filter::all(),
             serial: false,
-            forwarded: Vec::new(),
+            forwarded_headers: Vec::new(),
             #[cfg(feature = "oauth")]
             oauth: Some(super::OAuth::new()),
             vars: Vars::default(),
-            defect: None,
+            config_error: None,
             http: None,
             prefixed: true,
             #[cfg(feature = "config")]
@@ -190,7 +190,7 @@ impl McpServer {
     /// Forwards the header `name` from an MCP client's HTTP request to this remote server. By
     /// default no header is forwarded.
     pub fn forward_header(mut self, name: impl Into<String>) -> Self {
-        self.forwarded.push(name.into());
+        self.forwarded_headers.push(name.into());
         self
     }
 
@@ -223,8 +223,8 @@ impl McpServer {
 
     /// Checks the settings by expanding their variables, without starting or contacting the server.
     pub(crate) fn verify(&self) -> Result<(), String> {
-        if let Some(defect) = &self.defect {
-            return Err(defect.clone());
+        if let Some(error) = &self.config_error {
+            return Err(error.clone());
         }
 
         match &self.transport {
@@ -250,7 +250,7 @@ impl McpServer {
         }
         // The server may print these values, so they are marked for redaction.
         for (_, value) in env.iter().filter(|(name, _)| sounds_secret(name)) {
-            self.vars.hidden(value.clone());
+            self.vars.record_secret(value.clone());
         }
 
         let mut words = command.into_iter();

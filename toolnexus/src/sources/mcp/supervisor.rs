@@ -18,7 +18,7 @@ use super::handshake::{Greeting, handshake};
 use super::upstream::{Availability, Upstream};
 use super::{McpServer, Remote, Transport};
 use crate::sources::timeout::within;
-use crate::toolkit::{Connected, Link, Settings, Tail};
+use crate::toolkit::{Connected, Link, Settings, StderrTail};
 
 /// How long a child process has to answer the probe before it is restarted without one.
 const LOCAL_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ struct Supervisor {
     /// The mode of the last connection, if it came up. The next attempt takes it, so after a failed
     /// attempt every mode is tried again.
     working_mode: Option<ConnectMode>,
-    stderr: Option<Tail>,
+    stderr: Option<StderrTail>,
 }
 
 /// How one connection, or the attempt to make one, ended.

@@ -90,7 +90,7 @@ impl OpenApi {
     /// Expands the document's location without marking the values as secrets, so that an error can
     /// show the path.
     fn expand_location(&self, location: &str) -> Result<String, String> {
-        let vars = self.vars.fresh();
+        let vars = self.vars.without_secrets();
         vars.expand(location).map_err(|error| error.to_string())
     }
 }

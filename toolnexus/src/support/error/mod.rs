@@ -4,7 +4,7 @@ mod panics;
 mod setup;
 mod store;
 
-pub(crate) use panics::{panic_message, shield};
-pub(crate) use setup::settle;
+pub(crate) use panics::{catch_panic, panic_message};
+pub(crate) use setup::fail_on_fatal;
 pub use setup::{Error, Level, Problem};
 pub use store::StoreError;

@@ -126,7 +126,7 @@ impl fmt::Display for Problem {
 }
 
 /// Logs the problems that are not fatal, and returns the fatal ones, if any, as one error.
-pub(crate) fn settle(problems: Vec<Problem>) -> Result<(), Error> {
+pub(crate) fn fail_on_fatal(problems: Vec<Problem>) -> Result<(), Error> {
     let (fatal, non_fatal): (Vec<_>, Vec<_>) = problems.into_iter().partition(Problem::is_fatal);
     for problem in non_fatal {
         match problem.level {

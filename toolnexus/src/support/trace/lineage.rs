@@ -113,7 +113,7 @@ impl Lineage {
     }
 
     /// Replaces the parent span with `parent`, unless that is `None`.
-    pub(crate) fn below(self, parent: Option<Parent>) -> Self {
+    pub(crate) fn with_parent(self, parent: Option<Parent>) -> Self {
         Self {
             parent: parent.map(Arc::new).or(self.parent),
             ..self

@@ -130,7 +130,7 @@ pub(crate) fn serve<F: Future>(
 }
 
 /// Wraps a future that is about to be spawned, so that it stays in the current trace.
-pub(crate) fn carry<F: Future>(work: F) -> impl Future<Output = F::Output> {
+pub(crate) fn propagate<F: Future>(work: F) -> impl Future<Output = F::Output> {
     let ambient = ambient();
     let log_span = ambient.log_span.clone().unwrap_or_else(Span::none);
     AMBIENT.scope(ambient, work.in_current_span().instrument(log_span))

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
-pub(crate) use secrets::{name_only, sounds_secret};
+pub(crate) use secrets::{redact_name, sounds_secret};
 pub(crate) use syntax::is_identifier;
 use syntax::split_at_variable;
 #[cfg(feature = "config")]
@@ -76,7 +76,7 @@ impl Vars {
     /// A copy with an empty list of secrets of its own. Use it to expand a value that is not a
     /// secret, such as the id of a model, so that this value is not redacted from messages.
     #[cfg(any(feature = "config", feature = "openapi"))]
-    pub(crate) fn fresh(&self) -> Self {
+    pub(crate) fn without_secrets(&self) -> Self {
         Self {
             secrets: Arc::default(),
             ..self.clone()
@@ -117,7 +117,7 @@ impl Vars {
     /// The value of one variable. `body` is the text between its braces.
     fn evaluate(&self, body: &str) -> Result<String, VarError> {
         if let Some(path) = body.strip_prefix("file:") {
-            return Ok(self.hidden(self.read(path)?.trim().to_owned()));
+            return Ok(self.record_secret(self.read(path)?.trim().to_owned()));
         }
         if let Some(id) = body.strip_prefix("input:") {
             return self.input(id);
@@ -146,7 +146,10 @@ impl Vars {
             name if !name.is_empty() && !name.contains([':', '$', '{', '=', ' ', '\0']) => {
                 self.required(name)
             }
-            other => Err(VarError::Unknown(name_only(&clip(other, MAX_QUOTED_CHARS)))),
+            other => Err(VarError::Unknown(redact_name(&clip(
+                other,
+                MAX_QUOTED_CHARS,
+            )))),
         }
     }
 
@@ -169,12 +172,12 @@ impl Vars {
             Some(value) => value.expose_secret().to_owned(),
             None => std::env::var(name).ok()?,
         };
-        Some(self.hidden(value))
+        Some(self.record_secret(value))
     }
 
     fn required(&self, name: &str) -> Result<String, VarError> {
         self.lookup(name)
-            .ok_or_else(|| VarError::Unset(name_only(name)))
+            .ok_or_else(|| VarError::Unset(redact_name(name)))
     }
 
     /// Reads a small text file, whose path may hold variables and is relative to the config file.
@@ -197,7 +200,7 @@ impl Vars {
     }
 
     /// Records `value` as a secret for [`Vars::redact`] to remove, and returns it unchanged.
-    pub(crate) fn hidden(&self, value: String) -> String {
+    pub(crate) fn record_secret(&self, value: String) -> String {
         let mut secrets = self.secrets.lock();
         if value.len() >= MIN_SECRET_BYTES
             && !secrets.iter().any(|known| known.expose_secret() == value)

@@ -26,7 +26,7 @@ pub(crate) fn sounds_secret(name: &str) -> bool {
 ///
 /// People paste a secret after the name, as in `KEY=value`, or in place of the name. So what
 /// follows `=` or `:` is redacted, and a name that looks like a token is truncated.
-pub(crate) fn name_only(name: &str) -> String {
+pub(crate) fn redact_name(name: &str) -> String {
     match name.find(['=', ':']) {
         Some(separator) => format!("{}***", &name[..=separator]),
         None if looks_like_token(name) => clip(name, SHOWN_TOKEN_CHARS).into(),

@@ -11,6 +11,6 @@ mod waiting;
 pub(crate) use chunks::Pieces;
 pub use delivery::Delivery;
 pub use event::Event;
-pub(crate) use event::{Change, DirectResponse, DirectResponse as Ending};
+pub(crate) use event::{Change, DirectResponse};
 pub use record::TaskRecord;
 pub(crate) use waiting::{Signals, Stop, Waiting};

@@ -31,7 +31,9 @@ impl Runtime {
 
         let mut record = Arc::unwrap_or_clone(record);
         if !record.task().state().is_final() {
-            record = match tokio::time::timeout(CLEANUP_TIMEOUT, self.settle(record)).await {
+            record = match tokio::time::timeout(CLEANUP_TIMEOUT, self.wait_until_settled(record))
+                .await
+            {
                 Ok(settled) => settled?,
                 Err(_) => self.get(scope, id).await?,
             };

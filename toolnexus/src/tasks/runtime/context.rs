@@ -210,7 +210,7 @@ impl TaskContext {
     pub async fn working(&self, message: impl Into<Message>) {
         if let Outlet::Log(output) = &self.0.outlet {
             self.journal
-                .busy(Activity::Work, output.working(message.into()))
+                .track_work(Activity::Work, output.working(message.into()))
                 .await;
         }
     }
@@ -239,7 +239,7 @@ impl TaskContext {
         match &self.0.outlet {
             Outlet::Log(output) => {
                 self.journal
-                    .busy(Activity::Work, output.artifact(chunk, kind))
+                    .track_work(Activity::Work, output.artifact(chunk, kind))
                     .await
             }
             Outlet::Memory(task) => {
@@ -253,7 +253,7 @@ impl TaskContext {
     pub(crate) async fn write_fresh(&self, chunk: Artifact, kind: Chunk) {
         if let Outlet::Log(output) = &self.0.outlet {
             self.journal
-                .busy(Activity::Work, output.fresh_artifact(chunk, kind))
+                .track_work(Activity::Work, output.fresh_artifact(chunk, kind))
                 .await;
         }
     }
@@ -332,7 +332,7 @@ impl TaskContext {
     }
 
     pub(crate) fn is_streaming(&self) -> bool {
-        self.0.origin.streaming
+        self.0.origin.is_streaming
     }
 }
 

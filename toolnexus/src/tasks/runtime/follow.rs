@@ -98,11 +98,11 @@ impl Runtime {
             let _ = run.await;
         }
         let latest = self.get(record.scope(), &record.task().id).await?;
-        self.settle(latest).await
+        self.wait_until_settled(latest).await
     }
 
     /// Follows a task from `record` until it has ended or waits for its caller.
-    pub(super) async fn settle(
+    pub(super) async fn wait_until_settled(
         self: &Arc<Self>,
         record: TaskRecord,
     ) -> Result<TaskRecord, Refusal> {

@@ -58,7 +58,11 @@ impl Drop for LeaseGuard {
 
 impl Runtime {
     /// Registers a job that this process works on, with the token that stops it.
-    pub(crate) fn hold(self: &Arc<Self>, job: Job, stop: Arc<CancellationToken>) -> LeaseGuard {
+    pub(crate) fn hold_lease(
+        self: &Arc<Self>,
+        job: Job,
+        stop: Arc<CancellationToken>,
+    ) -> LeaseGuard {
         self.held_jobs.lock().insert(job.clone(), stop.clone());
         LeaseGuard {
             runtime: self.clone(),
@@ -92,7 +96,7 @@ impl Runtime {
 
     /// Starts the loops for timers, leases and pruning. They end when the runtime is stopped or
     /// dropped.
-    pub(crate) fn start_leases(self: &Arc<Self>) {
+    pub(crate) fn start_loops(self: &Arc<Self>) {
         self.start_timers();
 
         let leases = lease_loop(Arc::downgrade(self), self.limits.lease());

@@ -54,7 +54,7 @@ pub(crate) use takeover::TaskOwner;
 
 use crate::auth::{Caller, Scope};
 use crate::support::clock::Clock;
-use crate::support::error::shield;
+use crate::support::error::catch_panic;
 use crate::support::limits::Limits;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::store::{Job, TaskStore};
@@ -125,11 +125,11 @@ pub(crate) struct Origin {
     /// The extensions that the request turned on.
     pub(crate) extensions: Vec<String>,
     /// Whether the caller is reading a stream.
-    pub(crate) streaming: bool,
+    pub(crate) is_streaming: bool,
     /// Whether the caller waits for the task to settle, and so needs no earlier response.
-    pub(crate) waits: bool,
+    pub(crate) caller_waits: bool,
     /// The journal of the work that was done before it became a task.
-    pub(crate) begun: Vec<Entry>,
+    pub(crate) journal: Vec<Entry>,
     /// The sender of the message, if that is not the task's own caller.
     pub(crate) sender: Option<Caller>,
 }
@@ -149,9 +149,9 @@ impl Origin {
             toolkit,
             params: Vec::new(),
             extensions: Vec::new(),
-            streaming: false,
-            waits: false,
-            begun: Vec::new(),
+            is_streaming: false,
+            caller_waits: false,
+            journal: Vec::new(),
             sender: None,
         }
     }
@@ -229,7 +229,7 @@ impl Runtime {
     /// Calls the `on_end` callback for a task that has ended.
     fn notify_ended(&self, record: &TaskRecord) {
         if let Some(on_end) = &self.on_end {
-            shield("on_task", || on_end(record));
+            catch_panic("on_task", || on_end(record));
         }
     }
 }

@@ -82,7 +82,7 @@ impl Runtime {
         let may_restart =
             self.store.is_durable() && origin.worker.may_restart(&record, &origin.toolkit);
         let writer = Arc::new(Writer::new(self, &record, may_restart));
-        let lease = self.hold(Job::run(&record.task().id), writer.halt.clone());
+        let lease = self.hold_lease(Job::run(&record.task().id), writer.halt.clone());
         Run {
             lease,
             writer,
@@ -247,7 +247,7 @@ impl Run {
         let log = pass.journal.log();
         let stop = writer.stop();
         if let Some(stop) = &stop
-            && (pass.was_cleanup || pass.journal.has_unwound() || !log.needs_cleanup())
+            && (pass.was_cleanup || pass.journal.has_begun_unwinding() || !log.needs_cleanup())
         {
             return Some(vec![self.stopped_status(stop, &pass.journal)]);
         }
@@ -271,7 +271,7 @@ impl Run {
         let mut notes = Vec::new();
         notes.extend(stop.reason.clone());
         notes.extend(journal.undo_errors());
-        if journal.log().needs_cleanup() && !journal.has_unwound() {
+        if journal.log().needs_cleanup() && !journal.has_begun_unwinding() {
             notes.push("its undos could not be run".into());
         }
         let message = (!notes.is_empty()).then(|| Message::agent(notes.join("; ")));

@@ -49,7 +49,7 @@ impl Runtime {
     ) -> Result<Accepted, Refusal> {
         let admission = self.admit(message.heap_size() + heap_size_of_map(&metadata))?;
         let mut origin = Box::new(origin);
-        let caller_waits = origin.waits;
+        let caller_waits = origin.caller_waits;
         let runtime = self.clone();
         let (acknowledge, acknowledged) = oneshot::channel();
 
@@ -82,7 +82,7 @@ impl Runtime {
         // done without the cost of being scheduled.
         let is_done = caller_waits
             && std::future::poll_fn(|cx| Poll::Ready(job.as_mut().poll(cx).is_ready())).await;
-        let spawned = (!is_done).then(|| tokio::spawn(trace::carry(job)));
+        let spawned = (!is_done).then(|| tokio::spawn(trace::propagate(job)));
 
         let Stored { record, needs_run } = acknowledged.await.map_err(|_| STOPPING)??;
         Ok(Accepted {
@@ -139,7 +139,7 @@ fn new_record(
     metadata: Map<String, Value>,
 ) -> Arc<TaskRecord> {
     let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
-    record.begin_with(std::mem::take(&mut origin.begun));
+    record.begin_with(std::mem::take(&mut origin.journal));
     record.claims = origin.caller.claims();
     record.extensions = origin.extensions.clone();
     Arc::new(record)

@@ -372,7 +372,7 @@ impl TaskLog for Writer {
         self.runtime.signal_url(&self.id, token)
     }
 
-    fn keeps_timers(&self) -> bool {
+    fn supports_timers(&self) -> bool {
         self.runtime.store.timers().is_some()
     }
 

@@ -104,7 +104,7 @@ impl Context {
         let outcome = if target.recovery == Recovery::Rebuild {
             let cx = self.clone().with_journal(journal.child(key));
             let rebuilding = (target.callee)(arguments, cx);
-            journal.busy(Activity::Work, rebuilding).await
+            journal.track_work(Activity::Work, rebuilding).await
         } else {
             recorded.to_outcome()
         };
@@ -134,7 +134,7 @@ impl Context {
         };
 
         let in_flight = journal.in_flight(key);
-        let outcome = journal.busy(Activity::Work, call).await;
+        let outcome = journal.track_work(Activity::Work, call).await;
         in_flight.finish();
         if let Some(waits) = outcome.waits() {
             return journal.suspend_call(on_wait, Arc::new(waits.clone())).await;

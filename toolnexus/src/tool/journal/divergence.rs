@@ -180,7 +180,7 @@ impl Journal {
 
     /// Fails the call because the recorded result of `what` does not parse as the type that the
     /// code asks for. Returns the error for that code.
-    pub(crate) fn unreadable(&self, what: &str, cause: &str) -> ToolError {
+    pub(crate) fn fail_unparsable(&self, what: &str, cause: &str) -> ToolError {
         let message = format!(
             "the recorded result of {what} does not parse as the type that the code wants: {cause}"
         );

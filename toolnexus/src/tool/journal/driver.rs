@@ -313,7 +313,7 @@ impl<'a> Driver<'a> {
     fn spawn_unwinding(&mut self, error: ToolError, runtime: &Handle) -> JoinHandle<ToolError> {
         self.has_spawned_unwinding = true;
         let cx = self.cx.clone();
-        runtime.spawn(trace::carry(async move {
+        runtime.spawn(trace::propagate(async move {
             let error = cx.unwind(error).await;
             cx.journal.drop_closures();
             error

@@ -52,7 +52,7 @@ pub(crate) trait TaskLog: Send + Sync {
     fn signal_url(&self, token: &str) -> Option<String>;
 
     /// Returns true if the task's store can wake it at a given time, and find it by its id.
-    fn keeps_timers(&self) -> bool;
+    fn supports_timers(&self) -> bool;
 
     /// Returns true if the process is about to stop, so that new work is better left to the next
     /// one.
@@ -166,7 +166,7 @@ impl Log {
         match &self.carrier {
             Carrier::Caller => false,
             Carrier::Server => true,
-            Carrier::Task(task) => task.keeps_timers(),
+            Carrier::Task(task) => task.supports_timers(),
         }
     }
 

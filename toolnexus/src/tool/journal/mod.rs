@@ -200,7 +200,7 @@ impl Journal {
 
     /// Appends the entries of another journal as those of the nested call `key`. Answers to
     /// questions that are already answered here are left out.
-    pub(crate) fn graft(&self, key: &str, entries: &[Entry]) {
+    pub(crate) fn append_child_entries(&self, key: &str, entries: &[Entry]) {
         let path = index::child_path(self.path(), key);
         let is_known = |entry: &Entry| match &entry.fact {
             Fact::Answered { answer, .. } => !self.answers(answer.id()).is_empty(),

@@ -124,7 +124,7 @@ impl Journal {
 
     /// Polls a run of a model whose events the code reads. Until it ends or is dropped,
     /// [`is_within_work`](Self::is_within_work) returns true.
-    pub(crate) async fn reading<T>(&self, model_run: impl Future<Output = T>) -> T {
+    pub(crate) async fn while_reading_model<T>(&self, model_run: impl Future<Output = T>) -> T {
         struct DecrementOnDrop<'a>(&'a Journal);
 
         impl Drop for DecrementOnDrop<'_> {

@@ -204,7 +204,11 @@ impl Journal {
     }
 
     /// Polls `work`, and keeps the run from suspending meanwhile.
-    pub(crate) async fn busy<T>(&self, activity: Activity, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn track_work<T>(
+        &self,
+        activity: Activity,
+        work: impl Future<Output = T>,
+    ) -> T {
         match self.track(activity, work).await {
             Some(value) => value,
             None => unreachable!("only a wait is given up"),
@@ -268,7 +272,7 @@ impl Journal {
             && self.may_proceed()
         {
             // The process is stopping. Waiting here hands the task over with no work cut off.
-            self.busy(Activity::Work, std::future::pending::<()>())
+            self.track_work(Activity::Work, std::future::pending::<()>())
                 .await;
         }
         self.may_proceed()
@@ -288,7 +292,7 @@ impl Journal {
 
         let result = recorded.to_value();
         let position = self.end(key, recorded);
-        self.busy(Activity::Work, self.commit()).await;
+        self.track_work(Activity::Work, self.commit()).await;
 
         let delivery = Delivery::result(result.is_err());
         self.turn(Order::Recorded(position), delivery).await;

@@ -122,13 +122,13 @@ impl Journal {
 
     /// Records that the call has failed, unless that is recorded already.
     fn record_failure(&self, error: &ToolError) {
-        if !self.has_unwound() {
+        if !self.has_begun_unwinding() {
             self.append(Fact::Unwinding(error.into()));
         }
     }
 
     /// Returns true if the call is recorded as failed, so that its unwinding has begun.
-    pub(crate) fn has_unwound(&self) -> bool {
+    pub(crate) fn has_begun_unwinding(&self) -> bool {
         self.log()
             .index()
             .calls

@@ -272,7 +272,7 @@ impl<F, T> Future for StepFuture<'_, F, T> {
         let value = std::task::ready!(running.poll_unpin(task))?;
         Poll::Ready((self.parse)(value).map_err(|error| {
             let what = format!("the step {}", quoted(&self.name));
-            self.journal.unreadable(&what, &error.to_string())
+            self.journal.fail_unparsable(&what, &error.to_string())
         }))
     }
 }

@@ -134,7 +134,7 @@ impl Plan {
             self.record(key, result).await
         };
         let in_flight = journal.in_flight(key);
-        let ended = journal.busy(Activity::Step { has_undo }, work).await;
+        let ended = journal.track_work(Activity::Step { has_undo }, work).await;
         in_flight.finish();
 
         match ended {

@@ -13,7 +13,7 @@ use series::Series;
 
 use super::SourceStatus;
 use crate::auth::Caller;
-use crate::support::error::shield;
+use crate::support::error::catch_panic;
 use crate::tool::{Outcome, TaskState, ToolSpec};
 
 /// An event that is worth measuring.
@@ -137,7 +137,7 @@ impl Metrics {
 
         // An observer may call a tool of this toolkit, which takes this lock again.
         for observer in self.observers.read_recursive().iter() {
-            shield("on_metric", || observer(metric));
+            catch_panic("on_metric", || observer(metric));
         }
     }
 }

@@ -29,7 +29,7 @@ impl List {
         [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     /// The MCP method that returns this list.
-    fn method(self) -> &'static str {
+    pub(crate) fn method(self) -> &'static str {
         match self {
             Self::Tools => "tools/list",
             Self::Prompts => "prompts/list",
@@ -39,7 +39,7 @@ impl List {
     }
 
     /// The member of the method's result that holds the entries.
-    fn result_member(self) -> &'static str {
+    pub(crate) fn result_member(self) -> &'static str {
         match self {
             Self::Tools => "tools",
             Self::Prompts => "prompts",
@@ -49,18 +49,12 @@ impl List {
     }
 
     /// The member of an entry that identifies it.
-    pub(super) fn key_member(self) -> &'static str {
+    pub(crate) fn key_member(self) -> &'static str {
         match self {
             Self::Tools | Self::Prompts => "name",
             Self::Resources => "uri",
             Self::Templates => "uriTemplate",
         }
-    }
-
-    /// Returns the list's method, the member of the result that holds the entries, and the member
-    /// of an entry that identifies it.
-    pub(crate) fn wire(self) -> (&'static str, &'static str, &'static str) {
-        (self.method(), self.result_member(), self.key_member())
     }
 
     /// The server capability that covers this list.

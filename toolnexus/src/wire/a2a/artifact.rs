@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Part, PartContent, non_empty, or_default};
+use super::{Part, PartContent, non_empty};
 use crate::support::ids::new_id;
+use crate::support::json::or_default;
 
 /// An output of a task, such as a text, a file or structured data.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Artifact, Message, Task, TaskStatus, or_default};
+use super::{Artifact, Message, Task, TaskStatus};
+use crate::support::json::or_default;
 
 /// One event of a stream. It serializes to the JSON of A2A 1.0.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

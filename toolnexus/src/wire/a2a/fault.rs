@@ -54,7 +54,7 @@ impl Kind {
     }
 
     /// Creates an error of this kind.
-    pub(crate) fn because(self, message: impl Into<String>) -> Fault {
+    pub(crate) fn with_message(self, message: impl Into<String>) -> Fault {
         Fault {
             kind: self,
             message: message.into(),
@@ -187,7 +187,7 @@ impl Fault {
 impl From<RpcError> for Fault {
     fn from(error: RpcError) -> Self {
         let kind = Kind::of_code(error.code).unwrap_or(Kind::Internal);
-        kind.because(error.message)
+        kind.with_message(error.message)
     }
 }
 

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Part, non_empty, or_default};
+use super::{Part, non_empty};
 use crate::support::ids::new_id;
+use crate::support::json::or_default;
 use crate::support::json::to_value;
 use crate::tool::Answer;
 

@@ -30,7 +30,7 @@ pub(crate) use fault::{Fault, Kind};
 pub use message::{Message, Role};
 pub(crate) use operation::Op;
 pub use part::{Part, PartContent};
-pub(crate) use proto_json::{decode_base64, non_empty, or_default};
+pub(crate) use proto_json::{decode_base64, non_empty};
 pub use task::{Task, TaskStatus};
 pub use timestamp::Timestamp;
 pub use webhook::Webhook;

@@ -6,7 +6,8 @@ use serde::ser::SerializeMap as _;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::proto_json::{decode_base64, non_empty, or_default};
+use super::proto_json::{decode_base64, non_empty};
+use crate::support::json::or_default;
 use crate::support::json::present;
 
 /// A piece of a message or an artifact. A string converts into a text part, and JSON into a data

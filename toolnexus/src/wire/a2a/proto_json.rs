@@ -10,17 +10,6 @@ pub(crate) fn non_empty<'de, D: Deserializer<'de>>(member: D) -> Result<Option<S
     Ok(text.filter(|text| !text.is_empty()))
 }
 
-/// Deserializes `null` as the default, since ProtoJSON lets a sender write any unset member that
-/// way.
-pub(crate) fn or_default<'de, D, T>(member: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    let value = Option::<T>::deserialize(member)?;
-    Ok(value.unwrap_or_default())
-}
-
 /// Decodes base64 in the standard or the URL-safe alphabet, with or without padding, all of which
 /// ProtoJSON allows.
 pub(crate) fn decode_base64(text: &str) -> Option<Vec<u8>> {

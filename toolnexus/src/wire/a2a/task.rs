@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Artifact, Message, Timestamp, or_default};
+use super::{Artifact, Message, Timestamp};
+use crate::support::json::or_default;
 use crate::tool::{Request, TaskState};
 
 /// A unit of work that an agent has taken on.

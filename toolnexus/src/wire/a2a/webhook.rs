@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{non_empty, or_default};
+use super::non_empty;
+use crate::support::json::or_default;
 
 /// A URL to which an agent posts each event of a task. A2A calls this a push notification config.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

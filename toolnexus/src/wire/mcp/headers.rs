@@ -127,7 +127,7 @@ fn mirrored_within<'a>(
 }
 
 /// The text of an argument in its header: a string as it is, and any other value as JSON.
-pub(crate) fn spell(argument: &Value) -> Cow<'_, str> {
+pub(crate) fn to_text(argument: &Value) -> Cow<'_, str> {
     match argument {
         Value::String(text) => Cow::Borrowed(text),
         other => Cow::Owned(other.to_string()),

@@ -83,7 +83,8 @@ impl Pusher {
     /// Checks a webhook's size, its address and its credentials.
     pub(super) async fn validate(&self, webhook: &Webhook) -> Result<(), Fault> {
         let invalid = |cause: &str| {
-            Kind::InvalidParams.because(format!("the push notification config is refused: {cause}"))
+            Kind::InvalidParams
+                .with_message(format!("the push notification config is refused: {cause}"))
         };
         if to_json(webhook).len() > MAX_WEBHOOK_BYTES {
             return Err(invalid(&format!("it is over {MAX_WEBHOOK_BYTES} bytes")));
@@ -130,7 +131,7 @@ impl Pusher {
                 "entries",
                 "taskWebhooks",
             );
-            return Err(Kind::InvalidParams.because(message));
+            return Err(Kind::InvalidParams.with_message(message));
         }
         Ok(stored.into_iter().find(|old| old.webhook.id == webhook.id))
     }
@@ -204,7 +205,7 @@ impl Pusher {
 
         let pusher = self.clone();
         let stop = Arc::new(self.stopped.child_token());
-        let lease = self.runtime.hold(job.clone(), stop.clone());
+        let lease = self.runtime.hold_lease(job.clone(), stop.clone());
         self.jobs.spawn(async move {
             let ended = stop.run_until_cancelled(pusher.relay(&scope, &job)).await;
             // The lease is released only if the job was cancelled or has finished.

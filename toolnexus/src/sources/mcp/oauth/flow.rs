@@ -186,7 +186,7 @@ impl Login {
     ) -> AuthorizationRequest {
         let request = request.with_preregistered_client(id);
         match secret {
-            Some(secret) => request.with_client_secret(self.vars.hidden(secret)),
+            Some(secret) => request.with_client_secret(self.vars.record_secret(secret)),
             None => request,
         }
     }

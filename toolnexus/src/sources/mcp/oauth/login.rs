@@ -56,7 +56,7 @@ impl Login {
 
         let configured_headers = server.headers.iter().map(|(name, _)| name);
         let has_other_credentials = configured_headers
-            .chain(&server.forwarded)
+            .chain(&server.forwarded_headers)
             .any(|name| name.eq_ignore_ascii_case("authorization"));
         if has_other_credentials || server.http.is_some() {
             return None;
@@ -151,7 +151,7 @@ impl Login {
         &self,
         manager: &AuthorizationManager,
     ) -> Result<Option<HeaderValue>, AuthError> {
-        let token = self.vars.hidden(manager.get_access_token().await?);
+        let token = self.vars.record_secret(manager.get_access_token().await?);
         Ok(HeaderValue::try_from(format!("Bearer {token}")).ok())
     }
 

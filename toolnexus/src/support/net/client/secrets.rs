@@ -9,7 +9,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::support::messages::quoted;
-use crate::support::vars::{Vars, name_only, sounds_secret};
+use crate::support::vars::{Vars, redact_name, sounds_secret};
 
 /// The user and the password of a URL, encoded for HTTP basic authentication.
 fn basic_credentials(url: &Url) -> Option<String> {
@@ -44,7 +44,7 @@ pub(crate) fn expand_url(template: &str, vars: &Vars) -> Result<Url, String> {
         Ok(url) if matches!(url.scheme(), "http" | "https") => {
             // A server may echo the `Authorization` header in which these are sent.
             if let Some(credentials) = basic_credentials(&url) {
-                vars.hidden(credentials);
+                vars.record_secret(credentials);
             }
             return Ok(url);
         }
@@ -79,7 +79,7 @@ fn without_keys_in_path(address: &str) -> String {
     let mut pieces = Vec::new();
     for (position, piece) in address.split('/').enumerate() {
         if position >= PIECES_BEFORE_PATH && !piece.contains(['.', ':']) {
-            pieces.push(name_only(piece));
+            pieces.push(redact_name(piece));
         } else {
             pieces.push(piece.to_owned());
         }
@@ -97,7 +97,8 @@ pub(crate) fn expand_headers(
 ) -> Result<HeaderMap, String> {
     let mut map = HeaderMap::new();
     for (name, template) in headers {
-        let failed = |cause: &dyn Display| format!("header {}: {cause}", quoted(&name_only(name)));
+        let failed =
+            |cause: &dyn Display| format!("header {}: {cause}", quoted(&redact_name(name)));
 
         let text = vars.expand(template).map_err(|error| failed(&error))?;
         let mut value = HeaderValue::from_str(text.trim())
@@ -106,7 +107,7 @@ pub(crate) fn expand_headers(
         if sounds_secret(name) {
             // The secret is the last word, since a scheme such as `Bearer` may come first.
             let secret = text.split_whitespace().last().unwrap_or_default();
-            vars.hidden(secret.to_owned());
+            vars.record_secret(secret.to_owned());
         }
 
         let name =

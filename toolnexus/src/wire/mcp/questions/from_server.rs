@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{DISMISSED, ELICIT, ROOTS, SAMPLE};
 use crate::support::jsonrpc::RpcError;
-use crate::tool::{Answer, Request, RequestKind, typed_value};
+use crate::tool::{Answer, Request, RequestKind, parse_typed_text};
 
 /// The error code with which an MCP client rejects a request.
 const REJECTED: i64 = -1;
@@ -140,8 +140,10 @@ fn as_only_field(
 
     let field_type = properties.get(name)?["type"].as_str();
     let value = match (field_type, data.as_str()) {
-        (Some("boolean"), Some(text)) => typed_value(text).filter(Value::is_boolean)?,
-        (Some("integer" | "number"), Some(text)) => typed_value(text).filter(Value::is_number)?,
+        (Some("boolean"), Some(text)) => parse_typed_text(text).filter(Value::is_boolean)?,
+        (Some("integer" | "number"), Some(text)) => {
+            parse_typed_text(text).filter(Value::is_number)?
+        }
         _ => data.clone(),
     };
     Some(Map::from_iter([(name.to_owned(), value)]))
