@@ -315,7 +315,9 @@ impl Context {
         if !self.requester.is_outside_task {
             return Ok(());
         }
-        Err(self.journal.open(&Waits::for_task(TaskNeed::Followed)))
+        Err(self
+            .journal
+            .open(&Waits::for_task(TaskNeed::VisibleToCaller)))
     }
 
     /// Calls another tool as the same caller, and records the result. A replay gets the recorded

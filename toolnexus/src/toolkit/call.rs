@@ -111,7 +111,7 @@ impl Toolkit {
             let report = CallReport::start(self, Subject::Tool(spec), &arguments, &cx);
             let hooks_cx = (!self.hooks.is_empty()).then(|| cx.clone());
 
-            let cx = self.equip(spec, cx);
+            let cx = self.prepare_context(spec, cx);
             let mut outcome =
                 supervise(spec, cx, |cx| self.approve_and_invoke(tool, arguments, cx)).await;
             if let Some(cx) = hooks_cx {
@@ -133,7 +133,7 @@ impl Toolkit {
 
     /// Adds to `cx` what the tool needs from this toolkit: a way to announce resource updates, the
     /// limit on its journal, and the toolkit itself if the tool may call others.
-    fn equip(&self, spec: &ToolSpec, mut cx: Context) -> Context {
+    fn prepare_context(&self, spec: &ToolSpec, mut cx: Context) -> Context {
         cx.resource_updates = Some(self.shared.resource_updates.clone());
         if spec.source() == Source::Agent {
             cx.delegation.toolkit = Some(Arc::new(self.clone()));

@@ -17,15 +17,38 @@ use crate::support::ids::new_id;
 use crate::support::messages::quoted;
 use crate::tasks::model::{Change, DirectResponse, TaskRecord};
 use crate::tasks::runtime::{Accepted, Origin, Refusal, Until};
-use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, Part, PartContent, StreamEvent, Task};
+use crate::wire::a2a::{
+    Dialect, Fault, Kind, Message, Op, Part, PartContent, StreamEvent, Task, TaskState,
+};
 
 /// How long a stream waits to learn whether the reply is a plain message or a task. The wait is
 /// short, because until it ends the caller has no task id to cancel by.
 const REPLY_KIND_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// How many changes show the kind of reply. The first is always the change to `working`, and the
-/// second is an ending if the reply is a plain message.
-const REPLY_KIND_CHANGES: usize = 2;
+/// What a streaming caller gets in reply to its message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ReplyKind {
+    /// One plain message or an error, and no task.
+    Direct,
+    /// The task, and then its updates.
+    Task,
+}
+
+impl ReplyKind {
+    /// Returns the kind of reply that `change` proves, or `None` if it only says that the handler
+    /// has started.
+    fn shown_by(change: &Result<Change, Refusal>) -> Option<Self> {
+        match change {
+            Ok(Change::Status(status))
+                if status.state == TaskState::Working && status.message.is_none() =>
+            {
+                None
+            }
+            Ok(Change::DirectResponse(_)) => Some(Self::Direct),
+            _ => Some(Self::Task),
+        }
+    }
+}
 
 impl Service {
     /// Performs `SendMessage` and `SendStreamingMessage`.
@@ -100,18 +123,18 @@ impl Service {
         // Nothing can be sent until the kind of reply is known, so the first changes are buffered.
         let mut buffered = Vec::new();
         if may_be_message {
-            let buffering = async {
-                while buffered.len() < REPLY_KIND_CHANGES
-                    && let Some(change) = changes.next().await
-                {
+            let learning = async {
+                while let Some(change) = changes.next().await {
+                    let kind = ReplyKind::shown_by(&change);
                     buffered.push(change);
+                    if let Some(kind) = kind {
+                        return kind;
+                    }
                 }
+                ReplyKind::Task
             };
-            let _ = tokio::time::timeout(REPLY_KIND_TIMEOUT, buffering).await;
-            if buffered
-                .iter()
-                .any(|change| matches!(change, Ok(Change::Ending(_))))
-            {
+            let kind = tokio::time::timeout(REPLY_KIND_TIMEOUT, learning).await;
+            if kind.unwrap_or(ReplyKind::Task) == ReplyKind::Direct {
                 let record = self.runtime.settled(accepted).await?;
                 return settled_reply(record, history_length).map(single_event);
             }
@@ -217,10 +240,10 @@ fn media_type(part: &Part) -> &str {
 /// replied with a plain message or rejected the input as invalid.
 fn settled_reply(record: TaskRecord, history_length: Option<usize>) -> Result<StreamEvent, Fault> {
     let mut task = record.task;
-    if let Some(ending) = record.ending
+    if let Some(response) = record.direct_response
         && let Some(message) = task.status.message.take()
     {
-        return match ending {
+        return match response {
             DirectResponse::Message => Ok(StreamEvent::Message(Message {
                 task_id: None,
                 ..message

@@ -149,7 +149,7 @@ impl<'a> Call<'a> {
     /// the call first runs once more to clean up.
     fn move_to_task(&mut self, need: TaskNeed, log: &Log) -> Next {
         let mut journal = log.entries();
-        if need == TaskNeed::Followed && !self.capabilities.tasks && log.needs_cleanup() {
+        if need == TaskNeed::VisibleToCaller && !self.capabilities.tasks && log.needs_cleanup() {
             self.error_after_cleanup = Some(missing_tasks_capability());
             journal.push(Entry::giving_up(&"the client cannot follow a task".into()));
             return Next::Replay(journal);

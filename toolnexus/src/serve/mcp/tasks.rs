@@ -34,7 +34,7 @@ impl Service {
         need: TaskNeed,
     ) -> Result<String, RpcError> {
         let capabilities = request.capabilities(client);
-        if need == TaskNeed::Followed && !capabilities.tasks {
+        if need == TaskNeed::VisibleToCaller && !capabilities.tasks {
             return Err(missing_tasks_capability());
         }
 

@@ -55,7 +55,8 @@ pub(crate) enum Change {
     /// The task is being stopped, and ends once it has cleaned up.
     Stopping(Stop),
     /// The caller is to get a direct response instead of the task. The final status follows.
-    Ending(DirectResponse),
+    #[serde(rename = "ending")]
+    DirectResponse(DirectResponse),
     /// The state of suspended work. Only format version 1 writes this.
     Suspended(Box<Suspension>),
     /// The state of a model's run. Only format version 1 writes this.

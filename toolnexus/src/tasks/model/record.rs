@@ -49,8 +49,8 @@ pub struct TaskRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stop: Option<Stop>,
     /// Set if a caller who waits for the task is to get something other than the task.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) ending: Option<DirectResponse>,
+    #[serde(rename = "ending", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) direct_response: Option<DirectResponse>,
     /// The claims of the caller who started the task, for a process that takes it over.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub(crate) claims: Map<String, Value>,
@@ -97,7 +97,7 @@ impl TaskRecord {
             signals: Signals::default(),
             has_cleanup: false,
             stop: None,
-            ending: None,
+            direct_response: None,
             claims: Map::new(),
             extensions: Vec::new(),
             checkpoint: None,
@@ -262,7 +262,7 @@ impl TaskRecord {
             }
             Change::Resumed => self.is_answered = false,
             Change::Suspended(suspension) => self.suspended = Some(suspension.clone()),
-            Change::Ending(ending) => self.ending = Some(*ending),
+            Change::DirectResponse(response) => self.direct_response = Some(*response),
             Change::Checkpoint(checkpoint) => self.checkpoint = Some(checkpoint.clone()),
             Change::TakenOver => self.epoch += 1,
         }

@@ -32,7 +32,7 @@ impl StreamEvent {
             | Change::Woken
             | Change::Stopping(_)
             | Change::Suspended(_)
-            | Change::Ending(_)
+            | Change::DirectResponse(_)
             | Change::Checkpoint(_)
             | Change::TakenOver
             | Change::Resumed => None,

@@ -127,8 +127,8 @@ impl Reply {
         let mut changes = Vec::new();
         if visibility == Visibility::Hidden {
             match &self.0 {
-                Kind::Message(_) => changes.push(Change::Ending(DirectResponse::Message)),
-                Kind::Invalid(_) => changes.push(Change::Ending(DirectResponse::Invalid)),
+                Kind::Message(_) => changes.push(Change::DirectResponse(DirectResponse::Message)),
+                Kind::Invalid(_) => changes.push(Change::DirectResponse(DirectResponse::Invalid)),
                 Kind::Completed(..) | Kind::Failed(_) | Kind::Rejected(_) => {}
             }
         }

@@ -33,7 +33,7 @@ impl Accepted {
 }
 
 /// A task's share of the queue, which is given back when this is dropped.
-pub(super) struct Admission {
+pub(super) struct QueuePermit {
     _slot: OwnedSemaphorePermit,
     _kib: OwnedSemaphorePermit,
 }
@@ -47,7 +47,7 @@ impl Runtime {
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        let admission = self.admit(message.heap_size() + heap_size_of_map(&metadata))?;
+        let permit = self.admit(message.heap_size() + heap_size_of_map(&metadata))?;
         let mut origin = Box::new(origin);
         let caller_waits = origin.caller_waits;
         let runtime = self.clone();
@@ -74,7 +74,7 @@ impl Runtime {
             if let Some(run) = run {
                 run.finish().await;
             }
-            drop(admission);
+            drop(permit);
         };
         let mut job = Box::pin(self.tracker.track_future(job));
 
@@ -92,7 +92,7 @@ impl Runtime {
     }
 
     /// Reserves a place in the queue for a task whose message takes `bytes` of memory.
-    pub(super) fn admit(&self, bytes: usize) -> Result<Admission, Refusal> {
+    pub(super) fn admit(&self, bytes: usize) -> Result<QueuePermit, Refusal> {
         if self.tracker.is_closed() {
             return Err(STOPPING);
         }
@@ -110,7 +110,7 @@ impl Runtime {
             let reason = exceeded("the size of the queue", limit, "bytes", "storedBytes");
             return Err(Refusal::Busy(reason));
         };
-        Ok(Admission {
+        Ok(QueuePermit {
             _slot: slot,
             _kib: kib,
         })

@@ -35,8 +35,9 @@ pub(crate) struct AwaitedSignal {
 pub(crate) enum TaskNeed {
     /// Any task will do. A caller who cannot follow tasks waits for its result.
     Any,
-    /// The caller must be able to follow the task.
-    Followed,
+    /// The caller must support tasks, since it is to get the task's id and poll it.
+    #[serde(rename = "followed")]
+    VisibleToCaller,
 }
 
 impl Waits {
