@@ -316,6 +316,21 @@ async fn only_named_headers_are_forwarded() {
 }
 
 #[tokio::test]
+async fn a_forwarded_header_does_not_stand_beside_the_protocols_own() {
+    let (url, mut recorded) = server_that_records_headers().await;
+    let server = json!({ "url": url, "forwardHeaders": ["Mcp-Name"] });
+    let config = json!({ "mcpServers": { "up": server } });
+    let gateway = serve(mcp_and_a2a(Toolkit::builder().config(config))).await;
+
+    let params = json!({ "name": "up_whoami" });
+    result(modern(gateway.url(), "tools/call", params)).await;
+
+    let headers = recorded.try_recv().unwrap();
+    let names: Vec<_> = headers.get_all("mcp-name").iter().collect();
+    assert_eq!(names, ["whoami"]);
+}
+
+#[tokio::test]
 async fn a_question_of_an_a2a_peer_reaches_mcp_clients() {
     let hire = async |task: TaskContext| {
         let name = task.ask::<String>("Name?");

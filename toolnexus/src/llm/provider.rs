@@ -1,4 +1,8 @@
 //! The trait through which the loop reaches a model, with its request and reply types.
+//!
+//! A provider makes one request and returns one reply. Retries, budgets, tool calls and replay stay
+//! in the loop, so that they work in the same way for a hosted API, a model in this process and a
+//! scripted one in a test.
 
 use std::sync::Arc;
 
@@ -261,6 +265,7 @@ pub struct Completion {
     ///
     /// If so, the reply's last call is not run, and the model is asked to make it again. A reply
     /// that is cut off and has no calls stops the run with [`Limit::Output`](super::Limit::Output).
+    /// So does the second of two replies in a row that lose a call, if it has no other.
     pub cut_off: bool,
 }
 

@@ -91,7 +91,7 @@ impl Admission {
         })
     }
 
-    /// Whether there are access rules. Without any, every admitted caller may use everything.
+    /// Whether there are access rules.
     pub(crate) fn has_access_rules(&self) -> bool {
         !self.access.0.is_empty()
     }

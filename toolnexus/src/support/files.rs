@@ -43,12 +43,13 @@ pub(crate) struct Decoded {
 /// For anything else, the error tells the user to save the file as UTF-8.
 pub(crate) fn decode(bytes: Vec<u8>) -> Result<Decoded, String> {
     // The decoder follows the byte order mark if there is one, and uses this encoding if not.
-    let fallback = if str::from_utf8(&bytes).is_ok() {
+    // No mark tells UTF-8 from Windows-1252, and both must be read.
+    let unmarked = if str::from_utf8(&bytes).is_ok() {
         UTF_8
     } else {
         WINDOWS_1252
     };
-    let (text, encoding, is_damaged) = fallback.decode(&bytes);
+    let (text, encoding, is_damaged) = unmarked.decode(&bytes);
     if is_damaged {
         return Err(format!(
             "it is damaged {}; save it as UTF-8",

@@ -100,7 +100,7 @@ use crate::auth::Caller;
 /// 2. Compute each value that varies, such as the time, a random id or a lookup, in a step if a
 ///    later argument, prompt or branch depends on it.
 /// 3. Use the same prompt on each run. An answer counts only for the exact question that it was
-///    given to, and a replay that asks another in its place fails the call.
+///    given to, and a replay that asks another in its place may fail the call.
 /// 4. Wait through the context. A run stops once it waits only for questions, timers and signals,
 ///    and any other future beside them is dropped. So `tokio::time::timeout` around a signal never
 ///    fires: use `within`, or `select!` with [`sleep`](Self::sleep).

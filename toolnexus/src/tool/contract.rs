@@ -1,4 +1,8 @@
 //! The trait that every tool implements.
+//!
+//! The trait has only a description and a call, and takes JSON. So a Rust function, a tool of
+//! another server and an HTTP operation are one type to everything above, and timeouts, approvals
+//! and replay are written once, around the call, instead of once for each source.
 
 use async_trait::async_trait;
 
@@ -98,7 +102,7 @@ use super::{Arguments, Context, Output, ToolError, ToolSpec};
 /// and the implementor must check them. [`Arguments::take`] and [`Arguments::parse`] check types,
 /// and their errors name the argument. Use [`ToolError::invalid_arguments`] for checks of your own,
 /// and make them before any effect. Tools from `#[tool]` and `FnTool` check their arguments
-/// themselves.
+/// themselves, though a schema that is written by hand is checked only with the feature `validate`.
 ///
 /// # Outcomes
 ///
@@ -137,14 +141,17 @@ use super::{Arguments, Context, Output, ToolError, ToolSpec};
 /// must watch the token itself.
 ///
 /// For cleanup that must await, give a step an [undo](crate::durable::StepFuture::undo). Undos run
-/// however the call fails, and a step in flight that has one gets 30 seconds to finish first.
+/// however the call fails, and a step in flight that has one gets 30 seconds to finish first. If
+/// the call's future is dropped instead, the step in flight is cut off, and its undo cannot run.
 ///
 /// # Timeouts
 ///
-/// A tool has no timeout unless [`ToolSpec::with_timeout`] sets one. The timeout applies to each
-/// run of `call`, so it counts neither the hooks nor the time for which the call is suspended. When
-/// it expires, the call is stopped as by a cancellation, and fails with [`ErrorKind::Timeout`]. The
-/// tool may have had its effect by then.
+/// A tool that you write has no timeout unless [`ToolSpec::with_timeout`] sets one. Those of
+/// servers, peers and HTTP APIs have defaults of their own.
+///
+/// The timeout applies to each run of `call`, so it counts neither the hooks nor the time for which
+/// the call is suspended. When it expires, the call is stopped as by a cancellation, and fails with
+/// [`ErrorKind::Timeout`]. The tool may have had its effect by then.
 ///
 /// # Panics
 ///

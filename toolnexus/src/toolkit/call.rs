@@ -9,7 +9,8 @@
 //! 4. **Timeout** and 5. **panic guard.** The tool runs inside both, and the `after` hooks follow.
 //! 6. **Audit** and 7. **metrics.** The call is reported, even if its caller has disconnected.
 //!
-//! Steps 2 to 5 run under the call's journal, so that each of them can ask a question.
+//! The `before` hooks, the approval rules and the tool run under the call's journal, so that each
+//! of them can ask a question.
 //!
 //! Reading a resource and getting a prompt take the same path without steps 2 and 3, since hooks
 //! and approval rules name tools. They are at the end of the file.

@@ -14,6 +14,15 @@
 //! ([`Filter`], [`Rule`], [`ToolHooks`], [`Approval`], [`ToolSearch`]) or report on them
 //! ([`Audit`], [`Metric`], [`SourceStatus`]).
 
+// The methods of `Toolkit` are grouped by job:
+//
+// - `collection` adds, removes and lists tools, and `resources` does so for resources and prompts.
+// - `view` makes views, and `sources` keeps the state of each source.
+// - `call` is the call path, and `report` is its audit and metrics.
+//
+// A method that needs a later folder is written there: each client in `sources/` has the one that
+// adds its kind of source, and `app/` has those that build a toolkit and reload its config.
+
 mod access;
 mod agent_model;
 mod approval;
@@ -112,8 +121,9 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 /// - [Skills](Skill). While there are any, the toolkit has a tool called `skill` that loads them.
 /// - Resources and prompts for MCP clients.
 /// - *Sources*: MCP servers, A2A peers and OpenAPI documents. Each connects in a background task,
-///   which keeps its tools up to date and retries with backoff after a failure. A source that fails
-///   does not affect the others. [`status`](Self::status) reports on each of them.
+///   which retries with backoff after a failure. An MCP server's tools are kept up to date. A
+///   peer's card and an API's document are read once, and again at each `reconnect`. A source that
+///   fails does not affect the others. [`status`](Self::status) reports on each of them.
 ///
 /// # Names and clashes
 ///
@@ -145,7 +155,8 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 ///    its [`Rule`]s allow, so a forbidden tool fails in the same way as one that does not exist.
 /// 2. **Hooks.** Each [`ToolHooks::before`] may rewrite the arguments or refuse the call.
 /// 3. **Approval.** If an [`Approval`] rule matches, the call is suspended until a person agrees.
-/// 4. **Timeout.** The tool runs, for no longer than its timeout if it has one.
+/// 4. **Timeout.** The tool runs, and is stopped when its timeout passes, if it has one. A call
+///    with steps to undo first finishes its step in flight and runs its undos, so it takes longer.
 /// 5. **Panic guard.** A panic in the tool becomes an error. Each [`ToolHooks::after`] then sees
 ///    the outcome, and may replace it.
 /// 6. **Audit.** If the call came through an app with an [`Audit`], an event is emitted.

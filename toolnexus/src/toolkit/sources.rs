@@ -1,8 +1,8 @@
 //! The sources of a toolkit: its MCP servers, A2A peers and APIs.
 //!
 //! Each source has a [`Slot`] in the toolkit's contents, and a background task that connects to it
-//! and keeps the slot up to date. Listing tools therefore never waits for the network, and a source
-//! that is slow or down does not delay the others.
+//! and fills the slot. That of an MCP server stays, to keep the slot up to date. Listing tools
+//! therefore never waits for the network, and a source that is slow or down delays no other.
 
 use std::collections::VecDeque;
 #[cfg(feature = "client")]

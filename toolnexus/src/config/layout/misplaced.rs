@@ -11,8 +11,8 @@ use crate::support::messages::quoted;
 /// How many levels below the top one are searched.
 const MAX_DEPTH: usize = 4;
 
-/// Reports a fatal error for each key such as `toolnexus.auth`, and for each `toolnexus` block that
-/// is not at the top level.
+/// Reports a fatal error for each key such as `toolnexus.auth`, and for each nested `toolnexus`
+/// block that has `auth`, `approval` or `access`.
 pub(super) fn refuse_misplaced(root: &Member, report: &mut Report<'_>) {
     search(root, 0, report);
 }

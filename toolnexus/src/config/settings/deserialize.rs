@@ -62,6 +62,7 @@ pub(super) fn deserialize_lenient<T: DeserializeOwned + Default>(
 }
 
 /// Reports a fatal error for each duplicate key in `parent` and in the objects nested in it.
+/// Objects inside lists are not checked.
 pub(super) fn refuse_duplicate_keys(parent: &Member, report: &mut Report<'_>) {
     let mut seen = HashSet::new();
     for member in parent.members() {

@@ -93,10 +93,10 @@ impl Driver<'_> {
         };
 
         // The older part may itself be too long for one request, so it is summarised in chunks.
-        // Each request has a quarter of the budget for the summary so far, and the rest for a
-        // chunk.
-        let summary_bytes = budget / 4;
-        let chunk_bytes = summary_bytes * 3;
+        // A chunk gets three quarters of the budget. The summary so far is clipped to the rest,
+        // counted in characters.
+        let summary_chars = budget / 4;
+        let chunk_bytes = budget / 4 * 3;
         let older: String = messages[..count].iter().map(render).collect();
         let mut remaining = older.as_str();
         let mut text = String::new();
@@ -106,7 +106,7 @@ impl Driver<'_> {
             }
             let (chunk, rest) = split_chunk(remaining, chunk_bytes);
             let extended = self.extend_summary(&text, chunk).await?;
-            text = format!("{HEADING}\n{}", clip(&extended, summary_bytes));
+            text = format!("{HEADING}\n{}", clip(&extended, summary_chars));
             remaining = rest;
         }
 

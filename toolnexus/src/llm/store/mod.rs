@@ -79,7 +79,8 @@ use crate::support::error::StoreError;
 /// # Failures
 ///
 /// The loop does not retry a store. An error from any method fails the run with
-/// [`Failure::Store`](super::Failure::Store), after the tool calls of the current turn have ended.
+/// [`Failure::Store`](super::Failure::Store). If the tool calls of the current turn have not
+/// started, they are not run. If they have, each first runs until it ends or waits.
 #[async_trait]
 pub trait ConversationStore: Send + Sync + 'static {
     /// Returns the transcript, oldest message first. It is empty for an unknown conversation.

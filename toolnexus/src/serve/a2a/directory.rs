@@ -151,8 +151,8 @@ impl Directory {
     fn host(&self, mut agent: Agent, path: String) -> Arc<HostedAgent> {
         agent.path = path;
         Arc::new(HostedAgent {
-            public: agent.toolkit_for(&self.toolkit, /* extended */ false),
-            extended: agent.toolkit_for(&self.toolkit, /* extended */ true),
+            public: agent.toolkit_for(&self.toolkit, /* is_authenticated */ false),
+            extended: agent.toolkit_for(&self.toolkit, /* is_authenticated */ true),
             worker: agent.worker(self.client.as_ref(), self.conversations.as_ref()),
             agent,
         })

@@ -7,7 +7,7 @@
 //! a message of either era to one `Request` and one `Client`, and passes them to `dispatch`.
 //!
 //! The path from `http` through `dispatch`, `call` and `replay` is benchmarked. Rare branches are
-//! boxed to keep the future of a plain tool call small, and the rest avoids allocation.
+//! boxed to keep the future of a plain tool call small.
 //!
 //! | File | Job |
 //! |---|---|

@@ -3,9 +3,9 @@
 //!
 //! A *send* is a status message or a chunk of an artifact. One that equals a send of an earlier run
 //! is skipped. A chunk that differs is either new, because the code has taken another branch, or
-//! the same send with other content, such as a timestamp. Only what follows can tell. If the replay
-//! then reaches an operation of the earlier run, the chunk stood in the place of the earlier one,
-//! and replaces it. So such a chunk is held back until then, or until the run ends.
+//! the same send with other content, such as a timestamp. Which of the two it is shows only later,
+//! so the chunk is held back. If the replay goes on to reach an operation of the earlier run, it is
+//! on the same branch, and the chunk replaces the earlier one. If the run ends first, it is new.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! One run of a task, from taking a running slot until the task ends or has to wait.
+//!
+//! A run executes the task's code once, or several times. Each execution is called a *pass* here.
+//! To the journal, each pass is one run of a call.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -38,16 +41,16 @@ pub(super) struct Run {
     origin: Arc<Origin>,
 }
 
-/// What comes before a pass over the task's code.
+/// Why a pass over the task's code begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum PassStart {
-    /// Nothing: the task has never run.
+    /// The task has never run.
     New,
-    /// A wait, which an answer, a signal, a timer or a stop has ended.
+    /// An answer, a signal, a timer or a stop has ended the task's wait.
     AfterWait,
-    /// A run that was interrupted, and whose task has been taken over.
+    /// An earlier run was interrupted, and this process has taken the task over.
     AfterCrash,
-    /// Another pass of the same run.
+    /// An earlier pass of this run has asked for another.
     AfterPass,
 }
 
@@ -245,6 +248,7 @@ impl Run {
     fn closing_changes(&self, pass: &Pass) -> Option<Vec<Change>> {
         let writer = &self.writer;
         let log = pass.journal.log();
+        // A stop decides how the task ends, provided that no undo is left to run.
         let stop = writer.stop();
         if let Some(stop) = &stop
             && (pass.was_cleanup || pass.journal.has_begun_unwinding() || !log.needs_cleanup())
@@ -253,8 +257,7 @@ impl Run {
         }
 
         match &pass.ending {
-            // Work that has run to its end can no longer be undone, so its result stands even if a
-            // cancellation has arrived.
+            // If a stop has arrived too late for the undos to run, the result stands.
             Ending::Done(reply) => Some(reply.clone().into_changes(writer, pass.visibility)),
             Ending::Failed(error) => {
                 Some(Reply::fail(error.message()).into_changes(writer, Visibility::Visible))

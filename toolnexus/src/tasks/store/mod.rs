@@ -2,8 +2,8 @@
 //!
 //! The rules of a task's life stay in the runtime, so that a new database does not have to
 //! implement them again. A store treats records and events as opaque JSON, and offers only
-//! operations that fit one short atomic write. No lock or transaction spans two calls, so a replica
-//! that crashes or is paused cannot block the others.
+//! operations that fit one short atomic write. The runtime never needs a lock or a transaction to
+//! span two calls, so a store need not let a crashed or paused replica block the others.
 
 mod job;
 #[cfg(any(feature = "config", feature = "sqlite", feature = "postgres"))]

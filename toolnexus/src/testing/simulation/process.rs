@@ -1,7 +1,8 @@
 //! One simulated process, and the store as that process sees it.
 //!
-//! Every operation goes through to the disk until the process is killed, and fails after that. So a
-//! run that is still unwinding cannot write anything that a crashed process could not.
+//! Each read and write of stored data goes through to the disk until the process is killed, and
+//! fails after that. So a run that is still unwinding cannot write anything that a crashed process
+//! could not.
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};

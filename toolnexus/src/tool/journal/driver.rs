@@ -173,7 +173,8 @@ impl<'a> Driver<'a> {
         returned
     }
 
-    /// Polls the call's future once, and notes the thread so that its operations count as inline.
+    /// Polls the call's future once. It notes the thread, so that an operation can tell whether it
+    /// is polled by that future or by a task that the tool has spawned.
     fn poll_function<T>(
         &self,
         function: Pin<&mut Option<impl Future<Output = T>>>,
@@ -221,8 +222,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Returns the latest deadline of a timer that is waited for in this run, or `None` if nothing
-    /// could wake the call, so that every timer must be.
+    /// Returns the time up to which a timer is awaited in this process, without suspending the
+    /// call. `None` means no limit, because nothing could wake this call once it was suspended.
     fn short_timer_limit(&self) -> Option<Timestamp> {
         let log = self.cx.journal.log();
         if !log.can_wake() {

@@ -46,8 +46,9 @@ impl Context {
     /// # Errors
     ///
     /// - Returns the error of `body`. A replay gets its kind and its message, but not its source.
-    /// - Returns [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown) if a crash has cut the step
-    ///   off, unless it is [`idempotent`](StepFuture::idempotent).
+    /// - Returns [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown) if an earlier attempt was cut
+    ///   off, by a crash or because its future was dropped, unless the step is
+    ///   [`idempotent`](StepFuture::idempotent).
     ///
     /// An error is returned only once all concurrent steps have ended, so that `try_join!` cuts
     /// none of them off. A step whose future is dropped is cut off, and its undo cannot run.
@@ -230,7 +231,8 @@ impl<F, T> StepFuture<'_, F, T> {
     /// If the call fails, is declined, expires or is cancelled, the undos of its finished steps
     /// run, latest first. A suspension alone runs none of them. An undo that has ended is recorded,
     /// and does not run again. One that a crash cuts off does run again, so that none is missed: it
-    /// must be safe to run twice. An undo cannot wait for a person or a signal.
+    /// must be safe to run twice. An undo cannot ask a person, and it cannot suspend the call: its
+    /// sleeps and signals wait in this process.
     ///
     /// An undo that fails does not stop the others. It is logged, and named in the call's error.
     pub fn undo<U, Fut>(mut self, undo: U) -> Self

@@ -6,7 +6,8 @@
 //! parsing, and [`to_legacy`] after serializing.
 //!
 //! The types are written here because the official crates speak only 1.0 and need protoc to build.
-//! They accept the alternative spellings that ProtoJSON allows, and always write the canonical one.
+//! They always write the canonical spelling of ProtoJSON. They read `null` and `""` for most unset
+//! members, and either base64 alphabet. Messages, parts and webhooks also read snake_case names.
 
 mod artifact;
 mod dialect;

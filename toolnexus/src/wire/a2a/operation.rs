@@ -40,7 +40,8 @@ impl Op {
             .find(|op| op.v1_method() == method || op.v03_method() == Some(method))
     }
 
-    /// The JSON-RPC method of this operation, or `None` if `dialect` does not have it.
+    /// The JSON-RPC method of this operation, which is `None` only for `List` in 0.3. The hybrid
+    /// dialect uses the names of 1.0.
     pub(crate) fn method(self, dialect: Dialect) -> Option<&'static str> {
         match dialect {
             Dialect::V1 | Dialect::Hybrid => Some(self.v1_method()),

@@ -1,9 +1,11 @@
 //! Stores tasks and conversations in SQLite or PostgreSQL.
 //!
 //! Each write that must be atomic is a single statement, and triggers keep the other tables in
-//! step. So a replica that is paused between two statements holds no lock. The statements are the
-//! same for both databases, apart from a few placeholders such as `{now}` that each engine expands.
-//! The files in `schema` explain the tables.
+//! step. So on PostgreSQL a replica that is paused between two statements holds no lock. SQLite
+//! commits several statements together, and holds its write lock for each such batch.
+//!
+//! The statements are the same for both databases, apart from a few placeholders such as `{now}`
+//! that each engine expands. The files in `schema` explain the tables.
 
 mod conversations;
 mod database;
