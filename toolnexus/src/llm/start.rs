@@ -19,9 +19,9 @@ impl Client {
     ///
     /// A run locks its conversation. A tool must therefore not start a run on the conversation of
     /// the run that called it, because the two would deadlock.
-    pub fn ask<'id>(
+    pub fn ask<'i>(
         &self,
-        id: impl Into<Option<&'id str>>,
+        id: impl Into<Option<&'i str>>,
         prompt: impl Into<Message>,
         toolkit: &Toolkit,
     ) -> Run<'static> {
