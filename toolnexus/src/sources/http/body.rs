@@ -6,9 +6,7 @@ use serde_json::Value;
 
 use super::parameter::{Location, Parameter, Style, plain_text};
 
-/// How the arguments of an [`HttpTool`] become its body.
-// The doc comments here appear in the config's schema, which must not get the link's target.
-#[cfg_attr(doc, doc = "", doc = "[`HttpTool`]: super::HttpTool")]
+/// How the arguments of an `HttpTool` become its body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
