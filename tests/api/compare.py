@@ -9,18 +9,15 @@ Listing = dict[str, list[str]]
 
 
 def read(text: str) -> Listing:
-    """Reads a listing. A re-exported name gets the lines of the item that it stands for.
+    """Groups the lines of a listing by the name before their colon.
 
-    >>> read("auth::Caller: pub struct Caller\\nCaller: = auth::Caller")["Caller"]
-    ['pub struct Caller']
+    >>> read("Caller: pub struct Caller\\nCaller: impl Send for Caller")
+    {'Caller': ['pub struct Caller', 'impl Send for Caller']}
     """
     listing: Listing = {}
     for line in text.splitlines():
         name, _, signature = line.partition(": ")
         listing.setdefault(name, []).append(signature)
-    for name, signatures in listing.items():
-        if signatures[0].startswith("= "):
-            listing[name] = listing.get(signatures[0].removeprefix("= "), signatures)
     return listing
 
 

@@ -42,14 +42,18 @@ def items(docs: Path) -> Iterator[str]:
                 yield f"{name_of(docs, page)}: {signature}"
 
 
-def reexports(docs: Path) -> Iterator[str]:
-    """Each name that a module has from another one, with the page that documents it."""
+def reexports(docs: Path, listed: list[str]) -> Iterator[str]:
+    """The lines of each re-exported item again, under that name, since programs use either path."""
     for index in sorted(docs.rglob("index.html")):
         module = index.parent.relative_to(docs).parts
         for name, statement in REEXPORT.findall(index.read_text()):
+            path = "::".join([*module, name])
             link = re.search(r'href="([^":]+\.html)"', statement)
-            target = name_of(docs, (index.parent / link[1]).resolve()) if link else text(statement)
-            yield f"{'::'.join([*module, name])}: = {target}"
+            if not link:
+                yield f"{path}: {text(statement)}"
+                continue
+            target = name_of(docs, (index.parent / link[1]).resolve()) + ": "
+            yield from (f"{path}: {line.removeprefix(target)}" for line in listed if line.startswith(target))
 
 
 def flags(program: str, command: list[str]) -> Iterator[str]:
@@ -76,7 +80,8 @@ def keys(schema: Any, name: str) -> Iterator[str]:
 def main(docs: str, program: str) -> None:
     schema = json.loads(subprocess.check_output([program, "schema"]))
     root = Path(docs).resolve()
-    print(*items(root), *reexports(root), *flags(program, []), *keys(schema, "config"), sep="\n")
+    listed = list(items(root))
+    print(*listed, *reexports(root, listed), *flags(program, []), *keys(schema, "config"), sep="\n")
 
 
 main(*sys.argv[1:])
