@@ -126,8 +126,8 @@ pub use {
     serving::{App, Error, Level, Limits, Problem, Server, Service, TaskError, ToolkitBuilder},
     tokio_util::sync::CancellationToken,
     toolkit::{
-        Approval, Audit, AuditEvent, Declarations, Dialect, Filter, Metric, Rule, Skill,
-        SourceState, SourceStatus, ToolHooks, ToolSearch, Toolkit,
+        Approval, ApprovalRule, Audit, AuditEvent, Declarations, Dialect, Filter, Metric, Rule,
+        Skill, SourceState, SourceStatus, ToolHooks, ToolSearch, Toolkit,
     },
     tools::{
         Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput,

@@ -117,10 +117,6 @@ async fn log_line_of_a_call(settings: Value) -> String {
     write(folder.path(), "mcp.json", config.to_string());
     let (_child, url, mut log) = listening(&mut program(folder.path(), &[])).await;
 
-    // A request that is refused for lack of a token must add no line before that of the call.
-    let (status, _) = reply(http().get(format!("{url}/a2a"))).await;
-    assert_eq!(status, 401);
-
     let params = json!({ "name": "add", "arguments": { "a": 1, "b": 2 } });
     reply(legacy(&url, "tools/call", params).bearer_auth("ci-token")).await;
     with_timeout(log.recv()).await.unwrap()

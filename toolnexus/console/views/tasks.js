@@ -37,7 +37,7 @@ export function timeline(scope, id, signal) {
 
   /** @param {Json} event */
   const note = (event) => {
-    const { status, artifact, message } = event;
+    const { status, artifact, message, answered, by } = event;
     if (status) {
       // The second part of a question is the same again, for programs.
       const said = isWaiting(stateOf(status)) ? { parts: status.message?.parts.slice(0, 1) } : status.message;
@@ -48,10 +48,14 @@ export function timeline(scope, id, signal) {
       const body = addParts(known || h("div", "parts"), more);
       if (!known) add(badge(name ? `artifact: ${name}` : "artifact"), undefined, body);
       artifacts.set(artifactId, body);
-    } else if (typeof message?.parts[0]?.data?.ok === "boolean" && steps.children.length) {
-      const { ok, data } = message.parts[0].data;
-      add(badge(ok ? (data === undefined ? "approved" : "answered") : "declined"), undefined, data !== undefined && json(data));
-    } else add(badge(message ? "message" : "taken over"), undefined, Boolean(message) && parts(message));
+    } else if (answered) {
+      const { ok, data, reason } = answered;
+      const label = h("span", "row", badge(ok ? (data === undefined ? "approved" : "answered") : "declined"), by && by !== "anonymous" && h("span", "muted", `by ${by}`));
+      add(label, undefined, data !== undefined ? json(data) : Boolean(reason) && h("p", "", reason));
+    } else if (typeof message?.parts[0]?.data?.ok !== "boolean" || !steps.children.length) {
+      // A message that is only an answer is left out, since the event for that answer follows it.
+      add(badge(message ? "message" : "taken over"), undefined, Boolean(message) && parts(message));
+    }
   };
 
   const cancel = action("Cancel", () => ask("cancel", { scope, id }));

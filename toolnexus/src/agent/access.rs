@@ -26,6 +26,20 @@ impl Agent {
         })
     }
 
+    /// Returns the patterns by which the agent and its team name tools, each after the name of the
+    /// agent that has it.
+    pub(crate) fn all_tool_patterns(&self) -> Vec<(String, String)> {
+        let own = self
+            .tool_patterns
+            .iter()
+            .map(|pattern| (self.name.clone(), pattern.clone()));
+        let of_team = self
+            .tools
+            .iter()
+            .flat_map(|tool| tool.spec().tool_patterns.clone());
+        own.chain(of_team).collect()
+    }
+
     /// Returns whether the agent accepts a part of `media_type`. Parameters such as `charset` are
     /// ignored.
     pub(crate) fn accepts(&self, media_type: &str) -> bool {

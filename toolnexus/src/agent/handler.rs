@@ -69,11 +69,7 @@ impl Worker for HandlerWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         // This audits the decisions on the handler's own approvals. Those that its tool calls ask
         // for are audited with those calls.
-        task.tools().audit_decisions(
-            task.scope().agent(),
-            &task.journal.fresh_decisions(),
-            task.caller(),
-        );
+        task.tools().audit_decisions(task.scope().agent(), &task);
         task.supervise_work(self.run(&task)).await
     }
 

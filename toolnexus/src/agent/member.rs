@@ -46,6 +46,7 @@ impl Agent {
 
         let mut spec = ToolSpec::new(name, description).with_source(Source::Agent);
         spec.is_replayable = self.handler.is_none() || self.is_durable || self.is_idempotent;
+        spec.tool_patterns = self.all_tool_patterns();
         Member {
             spec: spec.with_input_schema(input_schema),
             agent: self,

@@ -60,7 +60,7 @@ pub struct Agent {
     pub(crate) handler: Option<Handler>,
     pub(crate) client: Option<Client>,
     skills: Vec<Skill>,
-    tools: Vec<Arc<dyn Tool>>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
     instructions: String,
     is_idempotent: bool,
     is_durable: bool,

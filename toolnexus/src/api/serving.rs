@@ -15,5 +15,7 @@ pub use super::mcp::McpProfile;
 pub use crate::app::{App, Server, Service, TaskError, ToolkitBuilder};
 #[cfg(feature = "config")]
 pub use crate::config::Config;
+#[cfg(feature = "client")]
+pub use crate::serve::approval_webhook::ApprovalWebhook;
 pub use crate::support::error::{Error, Level, Problem};
 pub use crate::support::limits::Limits;

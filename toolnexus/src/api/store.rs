@@ -7,15 +7,18 @@
 //! - [`MemoryStore`] is the default. Its tasks are lost when the process ends.
 //! - `SqlStore` keeps tasks in SQLite or PostgreSQL, with the feature `sqlite` or `postgres`.
 //! - For another database, implement [`TaskStore`] and [`TimerStore`], whose pages give the whole
-//!   contract. Test the result with `testing::check_task_store`.
+//!   contract. Add a [`ValueStore`] for approvals and logins on several replicas, and an
+//!   [`AuditStore`] for the audit. Test the result with `testing::check_task_store`.
 //!
 //! Give the store to [`App::store`](crate::App::store).
 
 pub use crate::auth::scope::Scope;
 pub use crate::support::error::StoreError;
+pub use crate::support::values::ValueStore;
 pub use crate::tasks::model::{Delivery, Event, TaskRecord};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use crate::tasks::store::sql::SqlStore;
 pub use crate::tasks::store::{
     Cursor, Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore,
 };
+pub use crate::toolkit::{AuditQuery, AuditRecord, AuditStore};

@@ -12,7 +12,7 @@
 //! For tools with side effects, see [`durable`](crate::durable).
 
 pub use crate::tool::{
-    Answer, AnswerError, Arguments, Content, Context, ErrorKind, FnTool, Hint, IntoOutput,
-    LogLevel, Outcome, Output, Progress, Request, RequestKind, Source, State, Suspension, Tool,
-    ToolError, ToolSpec, Unanswered,
+    Answer, AnswerError, Approvers, Arguments, Content, Context, ErrorKind, FnTool, Hint,
+    IntoOutput, LogLevel, Outcome, Output, Progress, Request, RequestKind, Source, State,
+    Suspension, Tool, ToolError, ToolSpec, Unanswered,
 };

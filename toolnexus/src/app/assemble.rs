@@ -5,30 +5,26 @@ use std::sync::{Arc, Weak};
 use axum::Router;
 use tokio_util::sync::CancellationToken;
 
+use super::warnings::Served;
 use super::{Plan, Service, Setup};
-use crate::auth::rate::RateLimiter;
 use crate::llm::Conversations;
 use crate::serve::admission::Admission;
-use crate::serve::probes::{probes, with_discovery};
-use crate::serve::{a2a, mcp, signals};
+use crate::serve::probes::probes;
+use crate::serve::{a2a, approvals, cors, discovery, mcp, signals};
 use crate::support::error::Problem;
-use crate::support::limits::Limits;
-use crate::support::net::hosts::Hosts;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Runtime, TaskOwner};
 use crate::tasks::store::MemoryStore;
-use crate::toolkit::{Audit, Rule, Toolkit};
+use crate::toolkit::Toolkit;
 
 impl Service {
     /// Builds the protocol servers and their routes, and adds what is wrong to `problems`.
     pub(super) fn new(plan: &Plan, mut setup: Setup, problems: &mut Vec<Problem>) -> Self {
         let limits = &plan.toolkit.settings().limits;
-        let admission = Arc::new(build_admission(&setup, limits, problems));
         let conversations = setup.choose_conversations(limits, problems);
-
-        let served = plan.toolkit.audited(choose_audit(&mut setup));
-        #[cfg(all(feature = "builtins", feature = "config"))]
-        let served = hide_unserved_builtins(served, &setup, problems);
+        let served_beside = Arc::new(Served::of(&setup));
+        let (admission, recorder) = setup.admission(plan, &served_beside, problems);
+        let served = admission.toolkit.clone();
         let runtime = build_runtime(&mut setup, &served, &admission, problems);
 
         // The A2A bridge and the console use the MCP profile too, even if MCP is not served.
@@ -38,7 +34,7 @@ impl Service {
         let parts = Parts {
             name: mcp_profile.name.get_or_insert(program_name).clone(),
             version,
-            mcp_toolkit: served.filtered(mcp_profile.tools.clone()),
+            mcp_toolkit: served.for_mcp(),
             served,
             runtime,
             admission,
@@ -54,7 +50,9 @@ impl Service {
             toolkit: plan.toolkit.clone(),
             owns_toolkit: plan.owns_toolkit,
             router,
-            served: parts.served,
+            admission: parts.admission,
+            served: served_beside,
+            recorder,
             runtime: parts.runtime,
             mcp,
             a2a,
@@ -130,8 +128,17 @@ impl Parts {
             None => Router::new(),
         };
         if let Some(mcp) = mcp {
-            router = router.merge(self.mcp_routes(mcp));
+            router = router.merge(self.mcp_routes(mcp, setup));
         }
+        if serves_any_protocol && self.serves_approvals(setup) {
+            router = router.merge(approvals::router(
+                self.admission.clone(),
+                self.runtime.clone(),
+            ));
+        }
+        // The routes from here on are not for the pages of other origins.
+        router = cors::allow(router, &self.admission.hosts.cors_origins);
+
         if serves_any_protocol {
             router = router.merge(signals::router(
                 self.admission.clone(),
@@ -160,18 +167,28 @@ impl Parts {
         router
     }
 
-    fn mcp_routes(&self, mcp: &Arc<mcp::Service>) -> Router {
+    fn mcp_routes(&self, mcp: &Arc<mcp::Service>, setup: &Setup) -> Router {
         let endpoint = mcp::http::route(mcp.clone());
         let routes = Router::new()
             .route("/mcp", endpoint.clone())
             .route("/mcp/", endpoint)
             .route("/mcp/sse", mcp::sse::route(mcp.clone()));
 
-        if self.admission.issuer().is_some() {
-            with_discovery(routes, &self.admission)
+        // A reload may bring an issuer, but the path may be taken in a router of the user's own.
+        if self.admission.policy().issuer().is_some() || setup.listener_url.is_some() {
+            routes.merge(discovery::router(&self.admission))
         } else {
             routes
         }
+    }
+
+    /// Whether the routes include `/approvals`. Routes that go into a router of the user's own do
+    /// only if the app shows a use for it, since the path may be taken there.
+    fn serves_approvals(&self, setup: &Setup) -> bool {
+        setup.serves_approvals
+            || setup.listener_url.is_some()
+            || self.admission.policy().is_set_up_for_approvers()
+            || self.served.approval().approvers().next().is_some()
     }
 
     #[cfg(feature = "console")]
@@ -196,73 +213,6 @@ fn missing_console_route() -> axum::routing::MethodRouter {
     let message =
         "the console needs the feature `console` of toolnexus; build the program with it\n";
     axum::routing::get((axum::http::StatusCode::NOT_FOUND, message))
-}
-
-/// Builds the checks that every HTTP request passes: host, authentication, access and rate.
-fn build_admission(setup: &Setup, limits: &Limits, problems: &mut Vec<Problem>) -> Admission {
-    if setup.is_on_network && setup.authenticator.is_none() && !setup.allows_anonymous {
-        problems.push(Problem::error(
-            "anyone who can reach this address could call every tool; \
-             set `toolnexus.auth` or `App::authenticate`, \
-             or pass `--allow-anonymous` (`App::allow_anonymous`)",
-        ));
-    }
-
-    let mut hosts = Hosts::new(&setup.allowed_hosts, setup.is_on_network);
-    if let Some(url) = &setup.public_url
-        && let Err(cause) = hosts.set_public_url(url)
-    {
-        problems.push(Problem::error(cause));
-    }
-
-    if setup.access.0.iter().any(|rule| rule.is_for_nobody()) {
-        problems.push(Problem::error(
-            "an access rule has neither `callers` nor `scopes`; \
-             for everyone write `\"callers\": [\"*\"]`",
-        ));
-    }
-
-    // Whoever can reach a local app without access rules is on this machine and may use everything
-    // anyway, so every caller is an operator.
-    let is_local = !setup.is_on_network
-        && setup.authenticator.is_none()
-        && setup.allowed_hosts.is_empty()
-        && setup.public_url.is_none();
-    let mut operators = setup.operators.clone();
-    if is_local && setup.access.0.is_empty() {
-        operators.push(Rule::callers(["*"]));
-    }
-
-    Admission {
-        hosts,
-        authenticator: setup.authenticator.clone(),
-        access: setup.access.clone(),
-        operators,
-        rates: RateLimiter::new(limits),
-        limits: limits.clone(),
-    }
-}
-
-/// Returns the app's audit. By default it is logged only if callers are authenticated.
-fn choose_audit(setup: &mut Setup) -> Audit {
-    match setup.audit.take() {
-        Some(audit) => audit,
-        None if setup.authenticator.is_some() => Audit::log(),
-        None => Audit::off(),
-    }
-}
-
-/// Hides the built-in tools if only a config has turned them on, unless the app serves them anyway.
-#[cfg(all(feature = "builtins", feature = "config"))]
-fn hide_unserved_builtins(toolkit: Toolkit, setup: &Setup, problems: &mut Vec<Problem>) -> Toolkit {
-    if setup.serves_builtins || !toolkit.app_inputs().has_config_only_builtins {
-        return toolkit;
-    }
-    problems.push(Problem::warning(
-        "the built-in tools are not served; \
-         to let callers use them, pass `--serve-builtins` (`App::serve_builtins`)",
-    ));
-    toolkit.without_builtins()
 }
 
 /// Builds the runtime that runs the tasks of both protocols.
@@ -303,7 +253,7 @@ fn build_runtime(
     // The sender of a request chooses its `Host`, so that header is never used for a URL that is
     // handed to others.
     let public_url = admission.hosts.public_url().map(str::to_owned);
-    if let Some(url) = public_url.or(setup.listener_url.take()) {
+    if let Some(url) = public_url.or(setup.listener_url.clone()) {
         runtime.base_url.get_or_init(|| url);
     }
     runtime

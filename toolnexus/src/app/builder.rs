@@ -10,6 +10,7 @@ use super::registry::AnnotatedSkill;
 use super::selection::{Chosen, Selection};
 #[cfg(feature = "client")]
 use super::sources::Sources;
+use super::warnings;
 use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::support::limits::Limits;
 use crate::tool::{Capabilities, StateMap, Tool};
@@ -35,6 +36,7 @@ pub struct ToolkitBuilder {
     pub(super) hooks: Vec<Arc<dyn ToolHooks>>,
     pub(super) observers: Vec<Arc<OnMetric>>,
     pub(super) settings: Settings,
+    pub(super) approval: Approval,
     /// The mistakes that have been made so far, which are reported when the toolkit is built.
     pub(super) problems: Vec<Problem>,
     #[cfg(feature = "client")]
@@ -188,7 +190,10 @@ impl ToolkitBuilder {
     ///
     /// The rules of repeated calls to this method, and those of the config, all apply.
     pub fn approval(mut self, approval: Approval) -> Self {
-        self.settings.approval = self.settings.approval.and(approval);
+        if let Err(cause) = approval.verify() {
+            self.problems.push(Problem::error(cause));
+        }
+        self.approval = self.approval.and(approval);
         self
     }
 
@@ -241,7 +246,9 @@ impl ToolkitBuilder {
         let mut problems = Vec::new();
         let plan = self.plan(&mut problems);
         fail_on_fatal(problems)?;
-        Ok(plan.connect().await)
+        let toolkit = plan.connect().await;
+        warnings::log_when_ready(&toolkit, None);
+        Ok(toolkit)
     }
 }
 

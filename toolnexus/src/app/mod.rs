@@ -13,10 +13,14 @@
 //! A [`ToolkitBuilder`] becomes a [`Plan`]. An [`App`] combines that with its [`Setup`] into a
 //! [`Service`], and a [`Server`] is a service with a listener.
 
+mod admission;
 mod assemble;
 mod builder;
 #[cfg(feature = "config")]
 pub(crate) mod configured;
+#[cfg(feature = "cli")]
+mod local;
+mod people;
 mod plan;
 pub(crate) mod registry;
 #[cfg(feature = "config")]
@@ -28,23 +32,25 @@ mod setup;
 #[cfg(feature = "client")]
 mod sources;
 mod tasks;
+mod warnings;
 
 use std::sync::Arc;
 
 pub use builder::ToolkitBuilder;
+#[cfg(feature = "cli")]
+pub(crate) use local::Local;
 pub(crate) use plan::Plan;
 pub use server::Server;
 pub use service::Service;
 pub(crate) use setup::Setup;
 pub use tasks::TaskError;
 
-use crate::auth::Authenticator;
 use crate::llm::{Client, ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::tasks::store::TaskStore;
-use crate::toolkit::{Audit, Metric, Rule, Toolkit};
+use crate::toolkit::{Metric, Toolkit};
 
 /// Serves a toolkit over MCP and A2A.
 ///
@@ -166,39 +172,6 @@ impl App {
         self
     }
 
-    /// Sets the authenticator that identifies the caller of each request, for both MCP and A2A.
-    ///
-    /// Without one, every caller is anonymous.
-    pub fn authenticate(mut self, authenticator: impl Authenticator) -> Self {
-        self.setup.authenticator = Some(Arc::new(authenticator));
-        self
-    }
-
-    /// Adds an access rule for callers over HTTP.
-    ///
-    /// With no rules, every caller may use everything. Once there is a rule, a caller may use only
-    /// what the rules that apply to them allow.
-    pub fn allow(mut self, rule: Rule) -> Self {
-        self.setup.access.0.push(rule.into());
-        self
-    }
-
-    /// Makes the callers with this name operators. In `name`, `*` stands for any run of characters.
-    ///
-    /// In the console, operators can see and answer every caller's tasks, and can see and reconnect
-    /// the sources. Once there are access rules, only operators may read `/metrics`.
-    pub fn operator(mut self, name: impl Into<String>) -> Self {
-        self.setup.operators.push(Rule::callers([name]));
-        self
-    }
-
-    /// Makes the callers who [have](crate::Caller::has_scope) this scope
-    /// [operators](Self::operator).
-    pub fn operator_scope(mut self, scope: impl Into<String>) -> Self {
-        self.setup.operators.push(Rule::scopes([scope]));
-        self
-    }
-
     /// Sets whether the web console is served at `/console`.
     ///
     /// It is off by default, except in a [`serve!`](crate::serve!) program.
@@ -213,23 +186,6 @@ impl App {
     /// The callback runs as a part of the work that it measures, so it must not block.
     pub fn on_metric(mut self, callback: impl Fn(Metric<'_>) + Send + Sync + 'static) -> Self {
         self.setup.observers.push(Arc::new(callback));
-        self
-    }
-
-    /// Sets where the audit events for calls and approvals go.
-    ///
-    /// The default is [`Audit::log`] if the app authenticates its callers, and [`Audit::off`]
-    /// otherwise.
-    pub fn audit(mut self, audit: Audit) -> Self {
-        self.setup.audit = Some(audit);
-        self
-    }
-
-    /// Lets [`serve`](Self::serve) listen on an address beyond loopback without authentication.
-    ///
-    /// Anyone who can reach that address can then call the tools.
-    pub fn allow_anonymous(mut self) -> Self {
-        self.setup.allows_anonymous = true;
         self
     }
 
@@ -322,7 +278,9 @@ impl App {
     ) -> Result<(), Error> {
         let output = crate::serve::mcp::stdio::claim_stdout()?;
         self.setup.mcp.get_or_insert_default();
-        self.build().await?.serve_stdio(output, stop).await
+        self.setup.is_without_http = true;
+        let caller = self.setup.local_caller.clone();
+        self.build().await?.serve_stdio(caller, output, stop).await
     }
 
     /// Plans the app and, if there is no fatal problem, connects its sources and starts its work.
@@ -340,7 +298,7 @@ impl App {
             on_planned(&plan.toolkit);
         }
         plan.connect().await;
-        service.start_loops();
+        service.start_loops().await;
         Ok(service)
     }
 

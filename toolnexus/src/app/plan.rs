@@ -65,7 +65,7 @@ impl ToolkitBuilder {
         problems.append(&mut self.problems);
         let mut inputs = self.read_configs(problems);
 
-        let toolkit = Toolkit::with_settings(self.settings).and_hooks(&self.hooks);
+        let toolkit = Toolkit::with_settings(self.settings, self.approval).and_hooks(&self.hooks);
         for observer in self.observers {
             toolkit.metrics().observe(observer);
         }
@@ -105,7 +105,12 @@ impl ToolkitBuilder {
             .iter()
             .filter_map(|config| config.path().map(PathBuf::from))
             .collect();
-        let (config_state, loaded) = ConfigState::load(configs, problems);
+        let (config_state, loaded) = ConfigState::load(
+            configs,
+            self.settings.limits.clone(),
+            self.approval.clone(),
+            problems,
+        );
 
         for (_, server) in loaded.servers {
             self.sources.servers.push(server);
@@ -117,7 +122,7 @@ impl ToolkitBuilder {
         let config = loaded.settings;
         self.skill_folders.extend(config.skills.iter().cloned());
         self.settings.limits = config.limits_over(self.settings.limits.clone());
-        self.settings.approval = self.settings.approval.clone().and(config.approval.clone());
+        self.approval = self.approval.clone().and(config.approval.clone());
 
         self.sources
             .http
@@ -198,6 +203,39 @@ impl Plan {
             interrupt: CancellationToken::new(),
             owns_toolkit: false,
         }
+    }
+
+    /// Whether the toolkit has configs, which a reload may change.
+    pub(super) fn may_reload(&self) -> bool {
+        #[cfg(feature = "config")]
+        return self.toolkit.app_inputs().config_state.has_configs();
+        #[cfg(not(feature = "config"))]
+        false
+    }
+
+    /// Returns the kind and the name of each source that has yet to be started.
+    #[cfg(feature = "cli")]
+    pub(crate) fn unstarted(&self) -> Vec<(crate::tool::Source, String)> {
+        use crate::tool::Source;
+
+        let sources = &self.sources;
+        let servers = sources
+            .servers
+            .iter()
+            .map(|server| (Source::Mcp, server.name.clone()));
+        let peers = sources
+            .peers
+            .iter()
+            .map(|peer| (Source::A2a, peer.name.clone()));
+        let unstarted = servers.chain(peers);
+        #[cfg(feature = "openapi")]
+        let unstarted = unstarted.chain(
+            sources
+                .apis
+                .iter()
+                .map(|api| (Source::OpenApi, api.name.clone())),
+        );
+        unstarted.collect()
     }
 
     /// Starts the sources and the watcher of the config files, without waiting for them.

@@ -6,13 +6,15 @@ use axum::Router;
 use tokio::io::AsyncWrite;
 use tokio_util::sync::CancellationToken;
 
+use super::warnings::{self, Served};
 use crate::auth::Caller;
 use crate::serve::a2a::AgentListing;
+use crate::serve::admission::Admission;
 use crate::serve::{a2a, mcp};
 use crate::support::error::Error;
 use crate::tasks::runtime::Runtime;
 use crate::tool::ToolError;
-use crate::toolkit::Toolkit;
+use crate::toolkit::{Recorder, Toolkit};
 
 /// An [`App`](super::App) that has been started, without a listener of its own.
 ///
@@ -24,8 +26,10 @@ pub struct Service {
     /// Whether the app built the toolkit, and so has to close it.
     pub(super) owns_toolkit: bool,
     pub(super) router: Router,
-    /// The toolkit as callers get it, with the app's audit.
-    pub(super) served: Toolkit,
+    pub(super) admission: Arc<Admission>,
+    pub(super) served: Arc<Served>,
+    /// Stores the audit, if the app has a store for it.
+    pub(super) recorder: Option<Arc<Recorder>>,
     pub(crate) runtime: Arc<Runtime>,
     pub(super) mcp: Option<Arc<mcp::Service>>,
     pub(super) a2a: Option<Arc<a2a::Service>>,
@@ -34,9 +38,30 @@ pub struct Service {
 }
 
 impl Service {
-    /// Starts taking over the tasks that other processes have left in the store.
-    pub(super) fn start_loops(&self) {
+    /// Starts the work in the background, such as taking over the tasks that other processes have
+    /// left in the store.
+    pub(super) async fn start_loops(&self) {
+        let app = (self.admission.policy(), self.served.clone());
+        warnings::log_when_ready(&self.toolkit, Some(app));
+
+        if let Some(recorder) = &self.recorder {
+            recorder.start();
+        }
+        self.runtime.restore_approvals().await;
+        #[cfg(feature = "client")]
+        crate::serve::approvals::start_notices(&self.admission, &self.runtime);
         self.runtime.start_loops();
+    }
+
+    /// Returns the warnings that the app logs once its sources have connected. `unstarted` has the
+    /// kind and the name of each source that has not been started.
+    #[cfg(feature = "cli")]
+    pub(crate) fn warnings(
+        &self,
+        unstarted: &[(crate::tool::Source, String)],
+    ) -> Vec<crate::support::error::Problem> {
+        let app = (self.admission.policy(), self.served.clone());
+        warnings::find(&self.toolkit, Some(&app), unstarted)
     }
 
     /// Waits until the service is stopping and no task is running any more.
@@ -63,7 +88,10 @@ impl Service {
     /// Returns the error of an agent resolver that fails to list its agents.
     pub async fn list_agents(&self, caller: &Caller) -> Result<Vec<AgentListing>, ToolError> {
         match &self.a2a {
-            Some(a2a) => a2a.list_agents(caller).await,
+            Some(a2a) => {
+                a2a.list_agents(&self.admission.with_roles(caller.clone()))
+                    .await
+            }
             None => Ok(Vec::new()),
         }
     }
@@ -87,12 +115,16 @@ impl Service {
         if self.owns_toolkit {
             self.toolkit.close().await;
         }
+        if let Some(recorder) = &self.recorder {
+            recorder.flush().await;
+        }
     }
 
     /// Serves MCP on stdin and `output` until the input ends or `stop` completes, and then shuts
     /// the service down.
     pub(super) async fn serve_stdio(
         &self,
+        caller: Option<Caller>,
         output: impl AsyncWrite + Unpin,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
@@ -108,7 +140,7 @@ impl Service {
             std::future::pending().await
         };
         let result = tokio::select! {
-            result = mcp::stdio::serve(mcp, tokio::io::stdin(), output) => result,
+            result = mcp::stdio::serve(mcp, caller, tokio::io::stdin(), output) => result,
             never = forward_stop => never,
         };
 

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use super::Server;
 #[cfg(feature = "config")]
 use super::configured;
-use crate::auth::Authenticator;
+use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
+use crate::serve::policy::PolicyParts;
 use crate::support::clock::Clock;
 use crate::support::error::Problem;
 use crate::support::limits::Limits;
 use crate::tasks::store::TaskStore;
 use crate::toolkit::metrics::OnMetric;
-use crate::toolkit::{Access, Audit, Rule, Toolkit};
+use crate::toolkit::{Audit, Toolkit, WriteLine};
 
 /// The settings of an app, from its code, its config and its command line.
 #[derive(Default)]
@@ -27,10 +28,19 @@ pub(crate) struct Setup {
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(super) database_url: Option<secrecy::SecretString>,
     pub(super) conversations: Option<Arc<Conversations>>,
-    pub(super) authenticator: Option<Arc<dyn Authenticator>>,
-    pub(super) access: Access,
-    pub(super) operators: Vec<Rule>,
+    /// What the code says about the policy. What the config says stays apart, for a reload.
+    pub(super) policy: PolicyParts,
+    /// Who is calling on stdio or from the command line, if they are named.
+    pub(crate) local_caller: Option<Caller>,
+    /// Whether the app serves no HTTP, and is used only on stdio or from the command line.
+    pub(crate) is_without_http: bool,
     pub(super) audit: Option<Audit>,
+    /// Writes the audit to the log of the command line, in place of `tracing`.
+    pub(crate) audit_writer: Option<WriteLine>,
+    pub(super) cors_origins: Vec<String>,
+    /// The secrets under which logins are encrypted in the store. The first encrypts.
+    pub(super) encryption_keys: Vec<secrecy::SecretString>,
+    pub(super) serves_approvals: bool,
     pub(super) observers: Vec<Arc<OnMetric>>,
     #[cfg(feature = "console")]
     pub(super) has_console: bool,
@@ -70,6 +80,29 @@ impl Setup {
             }
         }
         self
+    }
+
+    /// Opens the database like [`with_database`](Self::with_database), but does not create a SQLite
+    /// file that is missing.
+    #[cfg(all(feature = "cli", any(feature = "sqlite", feature = "postgres")))]
+    pub(super) async fn with_existing_database(self, problems: &mut Vec<Problem>) -> Self {
+        #[cfg(feature = "sqlite")]
+        {
+            use secrecy::ExposeSecret as _;
+
+            use crate::tasks::store::Location;
+
+            if let Some(url) = &self.database_url
+                && let Ok(Location::Sqlite(path)) = Location::parse(url.expose_secret())
+                && !path.exists()
+            {
+                problems.push(Problem::error(format!(
+                    "there is no database {}",
+                    path.display()
+                )));
+            }
+        }
+        self.with_database(problems).await
     }
 
     /// Returns the store for the agents' conversations, or `None` to leave them in the memory of

@@ -63,7 +63,9 @@ impl Service {
     /// Answers a task's question on behalf of `by`, who is then reported by
     /// [`Approved::by`](crate::durable::Approved::by).
     ///
-    /// This returns once the answer is stored. The task continues under its original caller.
+    /// This returns once the answer is stored. The task continues under its original caller. An
+    /// approval that names its [approvers](crate::Request::approvers) takes an answer only if `by`
+    /// is one of them.
     ///
     /// # Errors
     ///
@@ -77,13 +79,13 @@ impl Service {
                 "the task's agent is no longer served to its caller".into(),
             ));
         };
-        origin.sender = Some(by.clone());
+        origin.sender = Some(self.admission.with_roles(by.clone()));
 
         let message = Message::answer(id, &answer);
         let accepted = self.runtime.send(origin, message, Map::new()).await?;
         let task = accepted.into_record().task;
 
-        self.served.audit_operator(by, "answered", id);
+        self.admission.toolkit.audit_operator(by, "answered", id);
         Ok(task)
     }
 

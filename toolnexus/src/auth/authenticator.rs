@@ -1,6 +1,7 @@
 //! The trait that turns an HTTP request into a caller.
 
 use async_trait::async_trait;
+use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 
@@ -13,9 +14,9 @@ use super::Caller;
 ///
 /// # When it is called
 ///
-/// [`authenticate`](Self::authenticate) is called for every HTTP request to MCP, A2A, `/metrics`
-/// and the console's API. It runs after the `Host` and `Origin` headers have been checked, and
-/// before the rate limit is applied and the body is read.
+/// [`authenticate`](Self::authenticate) is called for every HTTP request to MCP, A2A,
+/// `/approvals`, `/metrics` and the console's API. It runs after the `Host` and `Origin` headers
+/// have been checked, and before the rate limit is applied and the body is read.
 ///
 /// It is not called for a client on stdio, or for the routes that are open to all: `/healthz`,
 /// `/readyz`, the OAuth discovery metadata, the static files of the console and the URLs of
@@ -35,7 +36,8 @@ use super::Caller;
 /// - **Be safe to cancel.** Its future may be dropped when the client disconnects.
 ///
 /// Credentials are checked only when a request arrives. A stream or a task that the request starts
-/// goes on after they expire or are revoked.
+/// goes on after they expire. Only a reload of `toolnexus.auth` ends the streams of the callers
+/// whom it revokes.
 ///
 /// # Provided implementations
 ///
@@ -116,13 +118,20 @@ pub trait Authenticator: Send + Sync + 'static {
     fn issuer(&self) -> Option<&str> {
         None
     }
+
+    /// The OAuth scopes that clients are told to ask the [issuer](Self::issuer) for.
+    ///
+    /// The default is an empty list, which stands for the scopes that the app's rules name.
+    fn scopes(&self) -> &[String] {
+        &[]
+    }
 }
 
 /// Tries two authenticators in order. The second is asked when the first refuses the credentials,
 /// but not when the first is [unavailable](Denied::unavailable).
 ///
 /// Callers are told apart by name alone, so a name that both authenticators give is one caller. The
-/// issuer is that of the first, or else that of the second.
+/// issuer and its scopes are those of the first, or else those of the second.
 #[async_trait]
 impl<A: Authenticator, B: Authenticator> Authenticator for (A, B) {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
@@ -135,6 +144,13 @@ impl<A: Authenticator, B: Authenticator> Authenticator for (A, B) {
     fn issuer(&self) -> Option<&str> {
         self.0.issuer().or(self.1.issuer())
     }
+
+    fn scopes(&self) -> &[String] {
+        match self.0.issuer() {
+            Some(_) => self.0.scopes(),
+            None => self.1.scopes(),
+        }
+    }
 }
 
 /// Authenticates with a function of the bearer token, which is `None` if the request has none.
@@ -144,7 +160,7 @@ where
     F: Fn(Option<&str>) -> Result<Caller, Denied> + Send + Sync + 'static,
 {
     async fn authenticate(&self, request: &Parts) -> Result<Caller, Denied> {
-        self(bearer_token(request))
+        self(bearer_token(&request.headers))
     }
 }
 
@@ -177,13 +193,14 @@ impl Denied {
 
 /// Returns the bearer token of a request, and refuses a request whose token is missing or empty.
 pub(super) fn required_token(request: &Parts) -> Result<&str, Denied> {
-    bearer_token(request)
+    bearer_token(&request.headers)
         .filter(|token| !token.is_empty())
         .ok_or_else(|| Denied::new("send a token in the header `Authorization: Bearer …`"))
 }
 
-fn bearer_token(request: &Parts) -> Option<&str> {
-    let header = request.headers.get(AUTHORIZATION)?.to_str().ok()?;
+/// Returns the token in the header `Authorization: Bearer …`.
+pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let header = headers.get(AUTHORIZATION)?.to_str().ok()?;
     let (scheme, token) = header.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

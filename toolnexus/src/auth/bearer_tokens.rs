@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use ring::digest::SHA256_OUTPUT_LEN;
 
 use super::authenticator::required_token;
-use super::{Authenticator, Caller, Denied};
+use super::{Authenticator, Caller, Credential, Denied};
 use crate::support::ids::fingerprint;
 
 /// An [`Authenticator`] with a fixed bearer token for each caller.
@@ -39,8 +39,20 @@ impl BearerTokens {
     /// token is added twice, the later name replaces the earlier one.
     #[must_use]
     pub fn with(mut self, name: impl Into<String>, token: &str) -> Self {
-        self.callers.insert(Self::hash(token), Caller::named(name));
+        let hash = Self::hash(token);
+        let caller = Caller::named(name).with_credential(Credential::Token(hash.as_str().into()));
+        self.callers.insert(hash, caller);
         self
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.callers.values().filter_map(Caller::name)
+    }
+
+    /// The name of the caller whose token has this hash.
+    #[cfg(feature = "config")]
+    pub(super) fn name_of(&self, hash: &str) -> Option<&str> {
+        self.callers.get(hash)?.name()
     }
 
     fn hash(token: &str) -> String {
@@ -61,8 +73,6 @@ impl Authenticator for BearerTokens {
 
 impl std::fmt::Debug for BearerTokens {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set()
-            .entries(self.callers.values().filter_map(Caller::name))
-            .finish()
+        f.debug_set().entries(self.names()).finish()
     }
 }

@@ -10,10 +10,49 @@ use serde_json::{Map, Value};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Caller(Option<Arc<Identity>>);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone)]
 struct Identity {
     name: String,
     claims: Map<String, Value>,
+    /// The roles that came with the credentials.
+    roles: Vec<String>,
+    /// The roles that the app gives to this name. They are kept apart because a reload can take
+    /// them away, so they are never stored with a task.
+    assigned_roles: Vec<String>,
+    credential: Option<Credential>,
+}
+
+/// What a caller signed in with, so that a reload can tell whom it has revoked.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Credential {
+    /// A fixed bearer token with this hash.
+    Token(Arc<str>),
+    /// A JWT that was checked under the settings with this hash.
+    #[cfg(feature = "jwt")]
+    Jwt(Arc<str>),
+}
+
+// The credential is left out, since a caller is the same party whichever token they use.
+impl PartialEq for Identity {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.claims == other.claims
+            && self.roles == other.roles
+            && self.assigned_roles == other.assigned_roles
+    }
+}
+
+impl Eq for Identity {}
+
+impl std::fmt::Debug for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Identity")
+            .field("name", &self.name)
+            .field("claims", &self.claims)
+            .field("roles", &self.roles)
+            .field("assigned_roles", &self.assigned_roles)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Caller {
@@ -25,19 +64,47 @@ impl Caller {
         Self(Some(Arc::new(Identity {
             name: name.into(),
             claims: Map::new(),
+            roles: Vec::new(),
+            assigned_roles: Vec::new(),
+            credential: None,
         })))
     }
 
-    /// Attaches a claim, such as a role, for tools and handlers to read with [`Caller::claim`].
+    /// Attaches a claim, such as a department, for tools and handlers to read with
+    /// [`Caller::claim`].
     ///
     /// It replaces an earlier claim with the same key. The anonymous caller cannot have claims, and
     /// is returned unchanged.
     #[must_use]
-    pub fn with_claim(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+    pub fn with_claim(self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.edit(|identity| drop(identity.claims.insert(key.into(), value.into())))
+    }
+
+    /// Gives the caller a role, by which access rules, approvals and operators can name them.
+    ///
+    /// The anonymous caller cannot have roles, and is returned unchanged.
+    #[must_use]
+    pub fn with_role(self, role: impl Into<String>) -> Self {
+        self.edit(|identity| identity.roles.push(role.into()))
+    }
+
+    /// Replaces the roles that the app gives to this caller's name.
+    pub(super) fn with_assigned_roles(self, roles: Vec<String>) -> Self {
+        match &self.0 {
+            Some(identity) if identity.assigned_roles != roles => {
+                self.edit(|identity| identity.assigned_roles = roles)
+            }
+            _ => self,
+        }
+    }
+
+    pub(super) fn with_credential(self, credential: Credential) -> Self {
+        self.edit(|identity| identity.credential = Some(credential))
+    }
+
+    fn edit(mut self, edit: impl FnOnce(&mut Identity)) -> Self {
         if let Some(identity) = &mut self.0 {
-            Arc::make_mut(identity)
-                .claims
-                .insert(key.into(), value.into());
+            edit(Arc::make_mut(identity));
         }
         self
     }
@@ -50,6 +117,29 @@ impl Caller {
     /// The caller's name for a message or a log line.
     pub(crate) fn display_name(&self) -> &str {
         self.name().unwrap_or("anonymous")
+    }
+
+    /// Whether the caller has this role, from their credentials or from
+    /// [`App::role`](crate::App::role).
+    pub fn has_role(&self, role: &str) -> bool {
+        self.roles().any(|own| own == role)
+    }
+
+    /// The caller's roles, from their credentials and from [`App::role`](crate::App::role).
+    pub fn roles(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .iter()
+            .flat_map(|identity| identity.roles.iter().chain(&identity.assigned_roles))
+            .map(String::as_str)
+    }
+
+    /// The roles that came with the credentials, which are stored with the caller's tasks.
+    pub(crate) fn own_roles(&self) -> &[String] {
+        self.0.as_ref().map_or(&[], |identity| &identity.roles)
+    }
+
+    pub(crate) fn credential(&self) -> Option<&Credential> {
+        self.0.as_ref()?.credential.as_ref()
     }
 
     /// Whether the caller has been granted this OAuth scope.

@@ -119,24 +119,68 @@ pub(super) fn secure_url(text: &str) -> Result<Url, String> {
     }
 }
 
-/// Fetches the keys from `jwks_url`, or else from where the issuer's OpenID configuration says.
+/// Fetches the keys from `jwks_url`, or else from where the issuer's metadata says.
 async fn fetch_keys(issuer: &str, jwks_url: Option<&str>) -> Result<Arc<[Value]>, String> {
     let document = match jwks_url {
         Some(url) => fetch_json(url).await?,
         None => {
-            let issuer = issuer.trim_end_matches('/');
-            let metadata_url = format!("{issuer}/.well-known/openid-configuration");
-            let metadata = fetch_json(&metadata_url).await?;
-            let url = metadata["jwks_uri"]
-                .as_str()
-                .ok_or("its metadata has no `jwks_uri`")?;
-            fetch_json(url).await?
+            let url = tokio::time::timeout(FETCH_TIMEOUT, discover_jwks_url(issuer))
+                .await
+                .map_err(|_| format!("it gave no metadata within {FETCH_TIMEOUT:?}"))??;
+            fetch_json(&url).await?
         }
     };
     let keys = document["keys"]
         .as_array()
         .ok_or("the document has no `keys`")?;
     Ok(keys.as_slice().into())
+}
+
+/// Finds the URL of the keys in the issuer's OpenID configuration, or else in its OAuth metadata.
+async fn discover_jwks_url(issuer: &str) -> Result<String, String> {
+    let url = secure_url(issuer)?;
+    let origin = url.origin().ascii_serialization();
+    let path = url.path().trim_end_matches('/');
+    // OpenID Connect puts the well-known part after the issuer's path, and RFC 8414 before it.
+    let mut candidates = vec![
+        format!("{origin}{path}/.well-known/openid-configuration"),
+        format!("{origin}/.well-known/oauth-authorization-server{path}"),
+    ];
+    if !path.is_empty() {
+        candidates.push(format!("{origin}/.well-known/openid-configuration{path}"));
+        candidates.push(format!(
+            "{origin}{path}/.well-known/oauth-authorization-server"
+        ));
+    }
+
+    let mut causes = Vec::new();
+    for url in &candidates {
+        match jwks_url_in(url, issuer).await {
+            Ok(jwks_url) => return Ok(jwks_url),
+            Err(cause) => causes.push(cause),
+        }
+    }
+    Err(format!("{}; set `jwksUrl`", causes.join("; ")))
+}
+
+/// Reads `jwks_uri` from the metadata at `url`.
+async fn jwks_url_in(url: &str, issuer: &str) -> Result<String, String> {
+    let metadata = fetch_json(url)
+        .await
+        .map_err(|cause| format!("{url}: {cause}"))?;
+
+    // One host may serve several issuers, and the keys of one must not vouch for another. What
+    // stands below the issuer's own URL is its own, whichever name it gives.
+    if !url.starts_with(&format!("{}/", issuer.trim_end_matches('/')))
+        && let Some(named) = metadata["issuer"].as_str()
+        && named.trim_end_matches('/') != issuer.trim_end_matches('/')
+    {
+        return Err(format!("{url} is about the issuer {}", quoted(named)));
+    }
+    match metadata["jwks_uri"].as_str() {
+        Some(jwks_url) => Ok(jwks_url.to_owned()),
+        None => Err(format!("{url} has no `jwks_uri`")),
+    }
 }
 
 async fn fetch_json(url: &str) -> Result<Value, String> {

@@ -6,12 +6,16 @@ use async_trait::async_trait;
 use axum::http::request::Parts;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use ring::digest::SHA256_OUTPUT_LEN;
 use serde_json::Value;
 
 use super::authenticator::required_token;
 use super::jwks::KeyCache;
 use super::signature::has_signed;
-use super::{Authenticator, Caller, Denied};
+use super::{Authenticator, Caller, Credential, Denied};
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
+use crate::support::names::to_strings;
 
 /// The seconds by which the issuer's clock may differ from ours.
 const LEEWAY_SECONDS: f64 = 30.0;
@@ -43,6 +47,8 @@ pub struct Jwt {
     audience: String,
     jwks_url: Option<String>,
     name_claim: String,
+    roles_claims: Vec<String>,
+    scopes: Vec<String>,
     /// Names that belong to the callers of another authenticator. A token with one is refused.
     pub(crate) reserved_names: Vec<String>,
     keys: Arc<KeyCache>,
@@ -51,14 +57,16 @@ pub struct Jwt {
 impl Jwt {
     /// Accepts the tokens that `issuer` has issued for `audience`.
     ///
-    /// The keys are found through the issuer's OpenID configuration, unless [`Jwt::jwks_url`] is
-    /// set.
+    /// The keys are found through the issuer's OpenID configuration or its OAuth metadata (RFC
+    /// 8414), unless [`Jwt::jwks_url`] is set.
     pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
         Self {
             issuer: issuer.into(),
             audience: audience.into(),
             jwks_url: None,
             name_claim: "sub".into(),
+            roles_claims: Vec::new(),
+            scopes: Vec::new(),
             reserved_names: Vec::new(),
             keys: Arc::default(),
         }
@@ -81,6 +89,57 @@ impl Jwt {
         Self {
             name_claim: claim.into(),
             ..self
+        }
+    }
+
+    /// Takes the caller's roles from the claim at this dotted path. By default a token gives no
+    /// roles. The claims of repeated calls add up.
+    ///
+    /// | Identity provider | Path |
+    /// |---|---|
+    /// | Entra ID | `roles`, or `groups` |
+    /// | Keycloak | `realm_access.roles`, or `resource_access.CLIENT.roles` |
+    /// | Auth0 | `permissions`, or a claim of your own such as `https://example.com/roles` |
+    ///
+    /// The claim is an array of roles, or one role. A name in the path may itself have dots.
+    pub fn roles_claim(mut self, path: impl Into<String>) -> Self {
+        self.roles_claims.push(path.into());
+        self
+    }
+
+    /// Sets the scopes that clients are told to ask the issuer for. By default they are those that
+    /// the app's rules name.
+    ///
+    /// Set them if the issuer wants other names than it writes into its tokens, as Entra ID does.
+    pub fn request_scopes<T: Into<String>>(self, scopes: impl IntoIterator<Item = T>) -> Self {
+        Self {
+            scopes: to_strings(scopes),
+            ..self
+        }
+    }
+
+    #[cfg(feature = "config")]
+    pub(super) fn reads_roles(&self) -> bool {
+        !self.roles_claims.is_empty()
+    }
+
+    /// A hash of the settings that decide which tokens are accepted, and as whom.
+    pub(super) fn settings_hash(&self) -> Arc<str> {
+        let settings = (
+            &self.issuer,
+            &self.audience,
+            &self.jwks_url,
+            &self.name_claim,
+            &self.roles_claims,
+        );
+        fingerprint(&[to_json(&settings).as_bytes()], SHA256_OUTPUT_LEN).into()
+    }
+
+    /// Shares the cached keys of `earlier`, if they come from the same place.
+    #[cfg(feature = "config")]
+    pub(super) fn keep_keys_of(&mut self, earlier: &Self) {
+        if self.issuer == earlier.issuer && self.jwks_url == earlier.jwks_url {
+            self.keys = earlier.keys.clone();
         }
     }
 
@@ -114,7 +173,12 @@ impl Jwt {
             return Err("names no caller");
         };
 
-        let mut caller = Caller::named(name);
+        let mut caller = Caller::named(name).with_credential(Credential::Jwt(self.settings_hash()));
+        for path in &self.roles_claims {
+            for role in roles_at(claims, path) {
+                caller = caller.with_role(role);
+            }
+        }
         if let Value::Object(claims) = claims {
             for (key, value) in claims {
                 caller = caller.with_claim(key, value.clone());
@@ -130,6 +194,23 @@ impl Jwt {
             audience => *audience == self.audience,
         }
     }
+}
+
+/// Returns the roles in the claim at `path`, which is an array of strings or one string.
+fn roles_at<'a>(claims: &'a Value, path: &str) -> Vec<&'a str> {
+    match claim_at(claims, path) {
+        Some(Value::Array(roles)) => roles.iter().filter_map(Value::as_str).collect(),
+        Some(Value::String(role)) => vec![role],
+        _ => Vec::new(),
+    }
+}
+
+/// Follows a dotted path. Any of its dots may be part of a name, as in `https://example.com/roles`.
+fn claim_at<'a>(claims: &'a Value, path: &str) -> Option<&'a Value> {
+    claims.get(path).or_else(|| {
+        path.match_indices('.')
+            .find_map(|(dot, _)| claim_at(claims.get(&path[..dot])?, &path[dot + 1..]))
+    })
 }
 
 /// Checks `exp`, which is required, and `nbf`, which is optional.
@@ -212,6 +293,10 @@ impl Authenticator for Jwt {
 
     fn issuer(&self) -> Option<&str> {
         Some(&self.issuer)
+    }
+
+    fn scopes(&self) -> &[String] {
+        &self.scopes
     }
 }
 

@@ -20,18 +20,28 @@
 mod authenticator;
 mod bearer_tokens;
 mod caller;
+#[cfg(feature = "config")]
+mod configured;
+mod group;
 #[cfg(feature = "jwt")]
 mod jwks;
 #[cfg(feature = "jwt")]
 mod jwt;
 pub(crate) mod rate;
+mod roles;
 pub(crate) mod scope;
 #[cfg(feature = "jwt")]
 mod signature;
 
+pub(crate) use authenticator::bearer_token;
 pub use authenticator::{Authenticator, Denied};
 pub use bearer_tokens::BearerTokens;
 pub use caller::Caller;
+pub(crate) use caller::Credential;
+#[cfg(feature = "config")]
+pub(crate) use configured::Configured;
+pub(crate) use group::Group;
 #[cfg(feature = "jwt")]
 pub use jwt::Jwt;
+pub(crate) use roles::Roles;
 pub(crate) use scope::Scope;

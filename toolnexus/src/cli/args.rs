@@ -1,9 +1,13 @@
 //! The commands and flags. Their doc comments are the help text.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::error::ErrorKind;
 use clap::{Args as _, CommandFactory as _, FromArgMatches as _};
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, civil};
 use serde_json::Value;
 
 use crate::llm::Style;
@@ -61,8 +65,21 @@ pub(super) enum Command {
         /// The server's name in the config
         server: String,
     },
+    /// Print the audit from the store, oldest first, as one JSON object on each line
+    Audit(AuditFilters),
     /// Print the JSON Schema of the config file, for completion in editors
     Schema,
+}
+
+#[derive(Clone, clap::Args)]
+pub(super) struct AuditFilters {
+    /// Only the events of this tool; `*` stands for any run of characters
+    #[arg(long, value_name = "NAME")]
+    pub(super) tool: Option<String>,
+    /// Only the events since a time such as 2026-03-01T12:00:00Z, a date in UTC, or a span such as
+    /// 90m, 24h or 7d
+    #[arg(long, value_name = "TIME", value_parser = parse_since)]
+    pub(super) since: Option<SystemTime>,
 }
 
 #[derive(Clone, Default, PartialEq, clap::Args)]
@@ -103,6 +120,10 @@ pub(super) struct Common {
     /// [default: memory]
     #[arg(long, value_name = "URL")]
     pub(super) store: Option<String>,
+    /// Who is calling under --stdio, `tools`, `call`, `chat` and `login`, with their roles and
+    /// access rules; for `audit`, whose events to print
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub(super) caller: Option<String>,
     /// The model's server, such as http://127.0.0.1:11434/v1
     #[arg(long, value_name = "URL")]
     pub(super) base_url: Option<String>,
@@ -134,7 +155,13 @@ impl Args {
             .and_then(|(_, matches)| Common::from_arg_matches(matches).ok())
             .unwrap_or_default();
         let command = args.command.unwrap_or(Command::Serve(args.serve));
-        (command, args.common.merge(after_command))
+        let common = args.common.merge(after_command);
+        if common.caller.is_some() && command.serves_http() {
+            let message =
+                "`--caller` does not go with HTTP, where `toolnexus.auth` names each caller";
+            parser.error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        (command, common)
     }
 
     /// A parser that accepts the common flags both before and after the command.
@@ -170,6 +197,7 @@ impl Common {
             config: [self.config, later.config].concat(),
             skills: [self.skills, later.skills].concat(),
             store: later.store.or(self.store),
+            caller: later.caller.or(self.caller),
             base_url: later.base_url.or(self.base_url),
             style: later.style.or(self.style),
             model: later.model.or(self.model),
@@ -180,4 +208,20 @@ impl Common {
 
 fn parse_json(text: &str) -> Result<Value, String> {
     serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
+}
+
+/// Reads a time, a date or a time with no offset, which are in UTC, or a span before now.
+fn parse_since(text: &str) -> Result<SystemTime, &'static str> {
+    let in_utc = || text.parse::<civil::DateTime>()?.to_zoned(TimeZone::UTC);
+    let ago = || {
+        Timestamp::now()
+            .to_zoned(TimeZone::UTC)
+            .checked_sub(text.parse::<Span>()?.abs())
+    };
+    let time = text
+        .parse::<Timestamp>()
+        .or_else(|_| in_utc().or_else(|_| ago()).map(|time| time.timestamp()));
+    time.map(Into::into).map_err(
+        |_| "it is neither a time such as `2026-03-01T12:00:00Z`, a date, nor a span such as `24h`",
+    )
 }

@@ -12,24 +12,27 @@ use serde_json::Value;
 
 use super::status::{FAILURE, SUCCESS};
 use super::terminal::{self, sanitize};
+use crate::app::Local;
 use crate::llm::{Client, Run, Status};
 use crate::support::messages::clip;
 use crate::tool::{Context, Outcome, ToolError, ToolSpec};
-use crate::toolkit::{ToolHooks, Toolkit};
+use crate::toolkit::ToolHooks;
 
 /// How much of a tool's call or result is shown.
 const MAX_TOOL_NOTE_LENGTH: usize = 200;
 
 /// Answers the prompt `once`, or else each line of stdin. Returns the status of the last run.
-pub(super) async fn run(client: Client, toolkit: &Toolkit, once: Option<String>) -> i32 {
+pub(super) async fn run(client: Client, local: &Local, once: Option<String>) -> i32 {
+    let toolkit = &local.toolkit;
     let screen = Screen::default();
     let conversation = client
         .wait_for(terminal::ask)
         .tool_hooks(screen.clone())
         .conversation(toolkit);
+    let send = |prompt: &str| conversation.send(prompt).caller(local.caller.clone());
 
     if let Some(prompt) = once {
-        let run = conversation.send(prompt);
+        let run = send(&prompt);
         // A program that reads the answer does not want the text between the model's tool calls.
         return if std::io::stdout().is_terminal() {
             screen.stream(run).await
@@ -57,7 +60,7 @@ pub(super) async fn run(client: Client, toolkit: &Toolkit, once: Option<String>)
                     terminal::note(format_args!("error: {error}"));
                 }
             }
-            prompt => status = screen.stream(conversation.send(prompt)).await,
+            prompt => status = screen.stream(send(prompt)).await,
         }
     }
     status

@@ -21,15 +21,27 @@ const HEADINGS: [&str; 6] = ["NAME", "TRANSPORT", "STATUS", "PROTOCOL", "TOOLS",
 
 /// Prints the report, and returns a failure if it has any error. No source is started if `offline`
 /// is set, or if a problem would stop start-up.
-pub(super) async fn run(app: App, offline: bool, as_json: bool, stop: &CancellationToken) -> i32 {
+pub(super) async fn run(
+    mut app: App,
+    offline: bool,
+    as_json: bool,
+    stop: &CancellationToken,
+) -> i32 {
     let mut problems = Vec::new();
     let is_on_network = false;
-    let (plan, _) = app.plan(is_on_network, &mut problems);
+    // The config may be meant for stdio, where nobody signs in.
+    app.setup.is_without_http = true;
+    let (plan, service) = app.plan(is_on_network, &mut problems);
     let mut report = Report::new(&plan, problems);
 
-    if !offline && !report.problems.iter().any(Problem::is_fatal) {
+    if report.problems.iter().any(Problem::is_fatal) {
+        // What a pattern matches cannot be told from a config that is read only in part.
+    } else if offline {
+        report.problems.extend(service.warnings(&plan.unstarted()));
+    } else {
         let toolkit = plan.start();
         let statuses = stop.run_until_cancelled(wait_for_sources(&toolkit)).await;
+        report.problems.extend(service.warnings(&[]));
         toolkit.close().await;
 
         let Some(statuses) = statuses else {
@@ -126,6 +138,10 @@ impl Report {
             for skipped in &status.skipped {
                 self.problems
                     .push(Problem::warning(format!("{label} leaves out {skipped}")));
+            }
+            for warning in &status.warnings {
+                self.problems
+                    .push(Problem::warning(format!("{label} {warning}")));
             }
             if let Some(error) = &status.error {
                 self.failures

@@ -1,11 +1,11 @@
 //! The command `login`, which logs in to a remote MCP server with OAuth.
 
-use crate::app::Plan;
+use crate::app::{Local, Plan};
 use crate::support::error::Error;
 
 /// Prints the URL at which to log in to the server called `name`, and waits for the login.
 #[cfg(feature = "oauth")]
-pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
+pub(super) async fn run(plan: Plan, _local: &Local, name: &str) -> Result<i32, Error> {
     use super::status::SUCCESS;
     use super::terminal;
     use crate::sources::mcp::oauth::Login;
@@ -38,7 +38,7 @@ pub(super) async fn run(plan: Plan, name: &str) -> Result<i32, Error> {
 }
 
 #[cfg(not(feature = "oauth"))]
-pub(super) async fn run(_: Plan, _: &str) -> Result<i32, Error> {
+pub(super) async fn run(_: Plan, _: &Local, _: &str) -> Result<i32, Error> {
     Err(Error::setup(
         "`login` needs the feature `oauth` of toolnexus; build the program with it",
     ))

@@ -10,6 +10,7 @@
 //! killing the process, so that a command can stop its child processes before it exits.
 
 mod args;
+mod audit;
 mod chat;
 mod check;
 mod env;
@@ -33,11 +34,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
 use crate::app::configured::Flags;
-use crate::app::{App, Plan, Setup, ToolkitBuilder};
+use crate::app::{App, Local, ToolkitBuilder};
+use crate::auth::Caller;
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
-use crate::support::error::{Error, fail_on_fatal};
-use crate::toolkit::Toolkit;
+use crate::support::error::Error;
+use crate::toolkit::WriteLine;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 const DEFAULT_CONFIG: &str = "mcp.json";
@@ -75,7 +77,7 @@ pub fn run(program: Program<'_>) {
         Command::Serve(_) => Level::INFO,
         _ => Level::WARN,
     };
-    let flush_traces = logging::start(program.name, level, common.log_format.unwrap_or_default());
+    let log = logging::start(program.name, level, common.log_format.unwrap_or_default());
 
     // Any other command may be reading stdin. Such a read cannot be interrupted, and would keep a
     // runtime from shutting down.
@@ -86,13 +88,16 @@ pub fn run(program: Program<'_>) {
         Duration::ZERO
     };
 
-    let result = block_on(execute(program, command, common), shutdown_timeout);
+    let result = block_on(
+        execute(program, command, common, log.audit_writer),
+        shutdown_timeout,
+    );
     let status = result.unwrap_or_else(|error| {
         terminal::note(format_args!("error: {error}"));
         FAILURE
     });
 
-    flush_traces();
+    (log.flush_traces)();
     if status != SUCCESS || !can_return {
         std::process::exit(status);
     }
@@ -121,34 +126,50 @@ fn block_on(
 }
 
 /// Runs `command`, and returns the exit status.
-async fn execute(program: Program<'_>, command: Command, common: Common) -> Result<i32, Error> {
+async fn execute(
+    program: Program<'_>,
+    command: Command,
+    common: Common,
+    audit_writer: Option<WriteLine>,
+) -> Result<i32, Error> {
     let stop = signals::stop_token()?;
     let default_addr = program.addr.clone().unwrap_or_else(|| DEFAULT_ADDR.into());
-    let app = assemble(program, &command, common, &stop);
+    let caller = common.caller.clone();
+    let mut app = assemble(program, &command, common, &stop);
+    app.setup.audit_writer = audit_writer;
 
     match command {
         Command::Serve(options) => serve::run(app, options, default_addr, &stop).await,
         Command::Check { offline, json } => Ok(check::run(app, offline, json, &stop).await),
         Command::Tools { json } => {
-            let (plan, _) = prepare(app)?;
-            let list = async |toolkit: &Toolkit| tools::list(toolkit, json).await;
-            Ok(with_toolkit(plan.start(), &stop, list).await)
+            let (plan, local) = app.into_local().await?;
+            plan.start();
+            Ok(run_and_close(&local, &stop, tools::list(&local.toolkit, json)).await)
         }
         Command::Call { name, args } => {
-            let (plan, _) = prepare(app)?;
-            Ok(tools::call(plan, &name, args, &stop).await)
+            let (plan, local) = app.into_local().await?;
+            Ok(tools::call(plan, &local, &name, args, &stop).await)
         }
         Command::Chat { once } => {
-            let (plan, setup) = prepare(app)?;
-            let Some(client) = setup.client else {
+            let (plan, local) = app.into_local().await?;
+            let Some(client) = local.client.clone() else {
                 return Err(Error::setup(crate::agent::NO_MODEL));
             };
-            let chat = async |toolkit: &Toolkit| chat::run(client, toolkit, once).await;
-            Ok(with_toolkit(plan.connect().await, &stop, chat).await)
+            plan.connect().await;
+            Ok(run_and_close(&local, &stop, chat::run(client, &local, once)).await)
         }
         Command::Login { server } => {
-            let (plan, _setup) = prepare(app)?;
-            let result = stop.run_until_cancelled(login::run(plan, &server)).await;
+            let (plan, local) = app.into_local().await?;
+            let result = stop
+                .run_until_cancelled(login::run(plan, &local, &server))
+                .await;
+            local.close().await;
+            result.unwrap_or(Ok(INTERRUPTED))
+        }
+        Command::Audit(filters) => {
+            let result = stop
+                .run_until_cancelled(audit::run(app, caller, filters))
+                .await;
             result.unwrap_or(Ok(INTERRUPTED))
         }
         Command::Schema => {
@@ -198,6 +219,9 @@ fn assemble(
 
     let mut app = (program.with)(app);
     app.setup.program = Some((program.name.into(), program.version.into()));
+    if let Some(name) = common.caller {
+        app = app.stdio_caller(Caller::named(name));
+    }
     app.setup.flags = Flags {
         base_url: common.base_url,
         style: common.style,
@@ -208,23 +232,14 @@ fn assemble(
     app
 }
 
-/// Applies the config to `app` without starting anything. It fails if a problem is fatal, and logs
-/// the other problems.
-fn prepare(app: App) -> Result<(Plan, Setup), Error> {
-    let mut problems = Vec::new();
-    let resolved = app.resolve(&mut problems);
-    fail_on_fatal(problems)?;
-    Ok(resolved)
-}
-
 /// Runs `command` until it ends or is interrupted. Either way it then closes the toolkit, so that
 /// no child process is left behind.
-async fn with_toolkit(
-    toolkit: Toolkit,
+async fn run_and_close(
+    local: &Local,
     stop: &CancellationToken,
-    command: impl AsyncFnOnce(&Toolkit) -> i32,
+    command: impl Future<Output = i32>,
 ) -> i32 {
-    let status = stop.run_until_cancelled(command(&toolkit)).await;
-    toolkit.close().await;
+    let status = stop.run_until_cancelled(command).await;
+    local.close().await;
     status.unwrap_or(INTERRUPTED)
 }

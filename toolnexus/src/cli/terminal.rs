@@ -54,8 +54,16 @@ pub(super) async fn read_line(prompt: &str) -> Option<String> {
     }
 }
 
-/// Asks the user a tool's question. If stdin is closed, the request is declined.
+/// Asks the user a tool's question. It is declined if stdin is closed, or if it is for someone else
+/// to decide.
 pub(super) async fn ask(request: Request) -> Answer {
+    if let Some(approvers) = request.approvers() {
+        return request.decline(format!(
+            "nobody was asked, since it is for {approvers} to decide, and only a server can wait \
+             for that"
+        ));
+    }
+
     note(sanitize(request.prompt()));
     if let Some(url) = request.url() {
         note(sanitize(url));

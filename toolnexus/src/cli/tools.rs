@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::status::{FAILURE, INTERRUPTED, SUCCESS};
 use super::terminal;
-use crate::app::Plan;
+use crate::app::{Local, Plan};
 use crate::support::limits::millis;
 use crate::support::messages::clip;
 use crate::tool::{AnswerError, Context, Outcome, ToolSpec};
@@ -53,34 +53,35 @@ fn table_row(spec: &ToolSpec) -> [String; 3] {
 /// `stop` cancels the call, which then has the shutdown grace period to run its undos.
 pub(super) async fn call(
     plan: Plan,
+    local: &Local,
     name: &str,
     arguments: Value,
     stop: &CancellationToken,
 ) -> i32 {
     // A tool of the program itself can be called without starting any server.
-    let toolkit = if plan.toolkit.get(name).is_some() {
-        plan.toolkit
-    } else {
-        plan.start()
-    };
+    if plan.toolkit.get(name).is_none() {
+        plan.start();
+    }
 
-    let grace = millis(toolkit.settings().limits.shutdown_grace_ms);
+    let grace = millis(local.toolkit.settings().limits.shutdown_grace_ms);
     let grace_expired = async {
         stop.cancelled().await;
         tokio::time::sleep(grace).await;
     };
     let status = tokio::select! {
-        status = call_and_print(&toolkit, name, arguments, stop) => status,
+        status = call_and_print(local, name, arguments, stop) => status,
         () = grace_expired => INTERRUPTED,
     };
 
-    toolkit.close().await;
+    local.close().await;
     status
 }
 
 /// Runs the tool to its end. Whenever it suspends, the user is asked and the tool is resumed.
 async fn call_and_print(
-    toolkit: &Toolkit,
+    Local {
+        toolkit, caller, ..
+    }: &Local,
     name: &str,
     arguments: Value,
     stop: &CancellationToken,
@@ -97,7 +98,9 @@ async fn call_and_print(
 
     let mut cx = Context::default();
     loop {
-        let cancellable = cx.with_cancellation(stop.clone());
+        let cancellable = cx
+            .with_caller(caller.clone())
+            .with_cancellation(stop.clone());
         let mut suspension = match toolkit
             .execute_with(name, arguments.clone(), cancellable)
             .await

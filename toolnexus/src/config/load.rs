@@ -1,24 +1,21 @@
 //! Reads each config in turn and merges the results.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hashlink::LinkedHashMap;
 
+use super::fingerprints::{Fingerprints, hash};
 use super::input::{Config, Origin};
 use super::report::Report;
-use super::tree::Member;
 use super::{layout, peer, server, settings, syntax};
 use crate::sources::a2a::Peer;
 use crate::sources::mcp::McpServer;
 use crate::support::error::Problem;
 use crate::support::files::{decode, read_bounded};
-use crate::support::ids::fingerprint;
 use crate::support::messages::quoted;
 
 const MAX_FILE_MIB: u64 = 32;
 const MAX_FILE_BYTES: u64 = MAX_FILE_MIB * 1024 * 1024;
-const FINGERPRINT_BYTES: usize = 16;
 
 /// The merged contents of all config files.
 #[derive(Default)]
@@ -28,17 +25,6 @@ pub(crate) struct Loaded {
     /// The settings of toolnexus itself.
     pub(crate) settings: settings::Merged,
     pub(crate) fingerprints: Fingerprints,
-}
-
-/// The fingerprints by which a reload tells what an edit has changed.
-///
-/// Broken entries have one too, so that they are not mistaken for entries that were deleted.
-#[derive(Default, Clone)]
-pub(crate) struct Fingerprints {
-    pub(crate) servers: HashMap<String, String>,
-    pub(crate) peers: HashMap<String, String>,
-    /// One for each block of settings, in the order in which the blocks were read.
-    pub(crate) settings: Vec<String>,
 }
 
 /// Reads `configs` in order, and adds whatever is wrong with them to `problems`.
@@ -77,7 +63,9 @@ impl Loaded {
                 enabled: server.enabled && !is_disabled,
                 ..server
             });
-            let hash = format!("{} {is_disabled}", fingerprint_of(member, path));
+            // A secret in a file may change while the entry does not.
+            let expanded = server.as_ref().map(McpServer::expanded_at_start);
+            let hash = hash(member, path, &format!("{is_disabled} {expanded:?}"));
             self.fingerprints.servers.insert(name.clone(), hash);
             replace_entry(&mut self.servers, name, server);
         }
@@ -86,14 +74,37 @@ impl Loaded {
             let peer = peer::read(name, member, path, &mut report);
             self.fingerprints
                 .peers
-                .insert(name.clone(), fingerprint_of(member, path));
+                .insert(name.clone(), hash(member, path, ""));
             replace_entry(&mut self.peers, name, peer);
         }
 
         for block in &layout.settings {
-            self.fingerprints.settings.push(fingerprint_of(block, path));
+            self.fingerprints.add_block(block, path);
         }
         self.settings.read(&layout.settings, path, &mut report);
+    }
+
+    /// The server with this name, unless its entry is broken.
+    pub(crate) fn usable_server(&self, name: &str) -> Option<&McpServer> {
+        let server = self.servers.get(name)?;
+        (!server.enabled || server.verify().is_ok()).then_some(server)
+    }
+
+    /// The peer with this name, unless its entry is broken.
+    pub(crate) fn usable_peer(&self, name: &str) -> Option<&Peer> {
+        let peer = self.peers.get(name)?;
+        (!peer.enabled || peer.verify().is_ok()).then_some(peer)
+    }
+
+    /// The files that `{file:…}` and `envFile` name, for the settings and for the servers.
+    pub(crate) fn secret_files(&self) -> Vec<PathBuf> {
+        let of_servers = self
+            .servers
+            .values()
+            .flat_map(|server| server.vars.files_read());
+        of_servers
+            .chain(self.settings.secret_files.clone())
+            .collect()
     }
 
     /// Reports each enabled server and peer that cannot be used as it is configured.
@@ -138,13 +149,6 @@ fn read_file(path: &Path, problems: &mut Vec<Problem>) -> Result<String, String>
         )));
     }
     Ok(decoded.text)
-}
-
-/// Hashes an entry or a block together with the path of its file.
-fn fingerprint_of(member: &Member, path: &Path) -> String {
-    let json = member.to_value().to_string();
-    let parts = [path.as_os_str().as_encoded_bytes(), json.as_bytes()];
-    fingerprint(&parts, FINGERPRINT_BYTES)
 }
 
 /// Replaces the entry called `name`. A broken entry, given as `None`, still removes the earlier

@@ -23,6 +23,7 @@ mod duration;
 mod entry;
 mod env_file;
 mod filter;
+mod fingerprints;
 mod headers;
 mod input;
 mod layout;
@@ -39,7 +40,8 @@ mod syntax;
 mod tree;
 mod vars;
 
+pub(crate) use fingerprints::Fingerprints;
 pub use input::Config;
-pub(crate) use load::{Fingerprints, Loaded, load};
+pub(crate) use load::{Loaded, load};
 #[cfg(feature = "builtins")]
 pub(crate) use settings::Sources;

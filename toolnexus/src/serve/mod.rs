@@ -7,17 +7,27 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `policy` | Says who may call, what they may use, and how fast |
 //! | `admission` | Checks the host, caller, rate and size of an HTTP request |
 //! | `mcp` | Serves tools, prompts, resources and skills over MCP, on HTTP and stdio |
 //! | `a2a` | Serves agents over A2A |
 //! | `console` | Serves the web console |
-//! | `probes` | Serves the health probes, the metrics and the OAuth resource metadata |
+//! | `approvals` | Lets approvers list and decide approvals, and tells `approval_webhook` of new ones |
+//! | `discovery` | Serves the OAuth resource metadata |
+//! | `cors` | Lets pages of other origins use the protocols |
+//! | `probes` | Serves the health probes and the metrics |
 //! | `signals` | Receives the signals that tasks wait for |
 
 pub(crate) mod a2a;
 pub(crate) mod admission;
+#[cfg(feature = "client")]
+pub(crate) mod approval_webhook;
+pub(crate) mod approvals;
 #[cfg(feature = "console")]
 pub(crate) mod console;
+pub(crate) mod cors;
+pub(crate) mod discovery;
 pub(crate) mod mcp;
+pub(crate) mod policy;
 pub(crate) mod probes;
 pub(crate) mod signals;

@@ -60,5 +60,5 @@ fn to_http_error(refusal: Refusal) -> Refused {
         Refusal::Busy(_) => (StatusCode::TOO_MANY_REQUESTS, refusal.to_string()),
         Refusal::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, refusal.to_string()),
     };
-    Refused { status, message }
+    Refused::new(status, message)
 }

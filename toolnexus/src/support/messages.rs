@@ -1,7 +1,10 @@
 //! Parts of error messages: suggestions, quotations and causes.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
+
+use super::names::wildcard_match;
 
 /// The most characters of outside text that are quoted or compared.
 const MAX_QUOTED_CHARS: usize = 128;
@@ -31,6 +34,29 @@ pub(crate) fn did_you_mean<'a>(wrong: &str, known: impl IntoIterator<Item = &'a 
         .map(|(_, name)| format!("`{name}`"))
         .collect();
     format!("; did you mean {}?", names.join(" or "))
+}
+
+/// Returns the end of a warning about a `pattern` that matches none of `names`, with the names that
+/// come closest. Returns `None` if it matches one, or is `*`.
+pub(crate) fn unmatched<T: AsRef<str>>(pattern: &str, names: &[T]) -> Option<String> {
+    let names = names.iter().map(AsRef::as_ref);
+    if pattern == "*" || names.clone().any(|name| wildcard_match(pattern, name)) {
+        return None;
+    }
+
+    let mut hint = did_you_mean(&pattern.replace('*', ""), names.clone());
+    // A pattern such as `crn_*` is close only to the starts of names.
+    if hint.is_empty()
+        && let Some(start) = pattern.strip_suffix('*')
+    {
+        let cut = |name: &str| name.chars().take(start.chars().count()).collect::<String>() + "*";
+        let starts: BTreeSet<_> = names.map(cut).collect();
+        hint = did_you_mean(pattern, starts.iter().map(String::as_str));
+    }
+    Some(format!(
+        "names {}, which matches nothing{hint}",
+        quoted(pattern)
+    ))
 }
 
 fn similarity(wrong: &str, name: &str) -> f64 {

@@ -25,5 +25,6 @@ pub(crate) mod net;
 pub(crate) mod process;
 pub(crate) mod schema;
 pub(crate) mod trace;
+pub(crate) mod values;
 #[cfg(feature = "client")]
 pub(crate) mod vars;

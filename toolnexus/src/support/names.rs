@@ -49,6 +49,24 @@ pub(crate) fn wildcard_match(pattern: &str, name: &str) -> bool {
     rest.ends_with(last)
 }
 
+/// Whether `name` matches one of `patterns`.
+pub(crate) fn matches_any(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| wildcard_match(pattern, name))
+}
+
+/// Whether `pattern` could match some name that starts with `prefix`.
+pub(crate) fn may_match_prefix(pattern: &str, prefix: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, _)) => start.starts_with(prefix) || prefix.starts_with(start),
+        None => pattern.starts_with(prefix),
+    }
+}
+
+/// Collects names or patterns that a builder's method was given.
+pub(crate) fn to_strings<T: Into<String>>(items: impl IntoIterator<Item = T>) -> Vec<String> {
+    items.into_iter().map(Into::into).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,16 +2,20 @@
 
 use std::panic::Location;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
+use serde::Serialize;
 use serde_json::Value;
 
-use super::journal::{Question, Recorded, State, Waits};
-use super::question::QuestionStatus;
-use super::{Context, Request, RequestKind, ToolError};
+use super::journal::{Carrier, Question, Recorded, State, TaskNeed, Waits};
+use super::question::{Asker, QuestionStatus};
+use super::{Approvers, Context, Request, RequestKind, ToolError, Unanswered};
+use crate::auth::Group;
+use crate::support::json::{to_json, to_value};
 
 impl Context {
     /// Asks a person for approval, waits for it, and returns who approved.
@@ -19,7 +23,8 @@ impl Context {
     /// Unlike [`approve`](Self::approve), it does not return a "pending" error to the tool. The
     /// call is suspended at the `await`, and is replayed up to it once there is an answer, so the
     /// prompt must be the same on each run. There is no time limit unless
-    /// [`within`](ApprovalFuture::within) sets one.
+    /// [`within`](ApprovalFuture::within) sets one. The person is the caller, unless
+    /// [`by_role`](ApprovalFuture::by_role) or one of its relatives names someone else.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -27,6 +32,7 @@ impl Context {
     /// async fn refund(cents: u64, cx: Context) -> Result<String, ToolError> {
     ///     let approved = cx
     ///         .approval(format!("Refund {cents} cents?"))
+    ///         .by_role("manager")
     ///         .within(Duration::from_secs(3600))
     ///         .await?;
     ///     Ok(format!("approved by {}", approved.by()))
@@ -37,22 +43,67 @@ impl Context {
     ///
     /// The future fails with [`Declined`](super::ErrorKind::Declined) if the person declines, and
     /// with [`Expired`](super::ErrorKind::Expired) if no answer comes in time. It also fails within
-    /// the body of a step, within an undo, and if it has a time limit but the task's store has no
-    /// timers.
+    /// the body of a step, within an undo, and if it has a time limit or approvers but the task's
+    /// store has no timers.
     #[track_caller]
     pub fn approval(&self, prompt: impl Into<String>) -> ApprovalFuture {
         let request = Request::new(RequestKind::Approval, prompt);
         ApprovalFuture {
             cx: self.clone(),
             request,
+            by: None,
             location: Location::caller(),
             running: None,
         }
     }
 
+    /// Returns each approval that this call has been given so far, in the order in which they were
+    /// asked for. That includes those which the toolkit's [approval rules](crate::Approval) have
+    /// asked for before the tool began.
+    pub fn approvals(&self) -> Vec<Approved> {
+        let approved = |by: Option<String>| Approved {
+            by: by.unwrap_or_else(|| self.caller().display_name().to_owned()),
+        };
+        self.journal.approvers().into_iter().map(approved).collect()
+    }
+
+    /// Keeps the call of `tool` with `arguments`, so that an approver can be shown it.
+    pub(crate) fn keep_details(&mut self, tool: &str, arguments: &Value) {
+        // A call that a server carries becomes a task before it asks an approver, and is replayed
+        // there. The usual call is so spared a copy of its arguments.
+        if !matches!(self.journal.log().carrier(), Carrier::Server) {
+            self.details = Some(Arc::new(CallDetails {
+                tool: tool.to_owned(),
+                arguments: arguments.clone(),
+            }));
+        }
+    }
+
+    /// Makes `request` one that someone in `by` must decide.
+    ///
+    /// Only a task can wait for someone who is not the caller, so any other call on a server is
+    /// suspended here, to go on as a task.
+    pub(super) fn for_approvers(
+        &self,
+        mut request: Request,
+        by: Group,
+    ) -> Result<Request, Unanswered> {
+        let journal = &self.journal;
+        journal
+            .check_timers("wait for an approver")
+            .map_err(|error| Unanswered::Unusable(error.to_string()))?;
+        if matches!(journal.log().carrier(), Carrier::Server) {
+            return Err(journal.open(&Waits::for_task(TaskNeed::Any)));
+        }
+
+        request.approvers = Some(Box::new(Approvers::new(by, self.caller())));
+        Ok(request)
+    }
+
     async fn await_approval(
         self,
-        request: Request,
+        mut request: Request,
+        by: Option<Group>,
         location: &Location<'_>,
     ) -> Result<Approved, ToolError> {
         let journal = &self.journal;
@@ -61,7 +112,18 @@ impl Context {
             journal.check_timers("expire an approval")?;
         }
 
-        let subject = request.prompt.clone();
+        let mut subject = request.prompt.clone();
+        if let Some(by) = by {
+            if matches!(journal.log().carrier(), Carrier::Server) && !journal.is_undoing() {
+                // This stops the run at the `await`, where `for_approvers` would return an error.
+                let waits = Waits::for_task(TaskNeed::Any);
+                journal.wait(waits, std::future::pending()).await?;
+            }
+            request.data = self.details.as_deref().map(to_value);
+            request = self.for_approvers(request, by)?;
+            subject = bound_subject(&subject, &request);
+        }
+
         let request = self.with_stable_id(&subject, request);
         let key = Question::key(request.id());
         let recorded = match journal.reach(&key) {
@@ -91,7 +153,7 @@ impl Context {
             QuestionStatus::Closed(Ok(())) => Recorded::Value(self.approver(request).into()),
             QuestionStatus::Closed(Err(cause)) => Recorded::from(&cause.into()),
             QuestionStatus::Open(request) => {
-                self.record_question(&request, Some(location));
+                self.record_question(&request, Asker::Code(location));
                 journal
                     .wait(Waits::for_answer(request), std::future::pending())
                     .await?;
@@ -113,16 +175,57 @@ impl Context {
     }
 }
 
+/// Returns what identifies a request for approvers, which is `subject` together with who must
+/// decide and the exact call. A decision so counts for no other arguments.
+pub(super) fn bound_subject(subject: &str, request: &Request) -> String {
+    let mut call = request.data.clone().unwrap_or_default();
+    call.sort_all_objects();
+    to_json(&(subject, request.approvers(), call))
+}
+
+/// The call that asks for an approval, as its approver sees it.
+#[derive(Serialize)]
+pub(crate) struct CallDetails {
+    tool: String,
+    arguments: Value,
+}
+
 /// The future that [`Context::approval`] returns. Nobody is asked until it is awaited.
 #[must_use = "nobody is asked until this is awaited"]
 pub struct ApprovalFuture {
     cx: Context,
     request: Request,
+    by: Option<Group>,
     location: &'static Location<'static>,
     running: Option<BoxFuture<'static, Result<Approved, ToolError>>>,
 }
 
 impl ApprovalFuture {
+    /// Has someone with this role decide, in place of the caller. The caller never counts, even
+    /// with that role.
+    ///
+    /// The call goes on as a task, which is `auth-required` until an approver has decided at the
+    /// app's `/approvals`. Each `by_…` method adds to those who may decide, and the first decision
+    /// counts.
+    pub fn by_role(mut self, role: impl Into<String>) -> Self {
+        self.by.get_or_insert_default().roles.push(role.into());
+        self
+    }
+
+    /// Has the caller with this name decide, as [`by_role`](Self::by_role) describes. In `name`,
+    /// `*` stands for any run of characters, so `*` alone means anyone but the requester.
+    pub fn by_caller(mut self, name: impl Into<String>) -> Self {
+        self.by.get_or_insert_default().callers.push(name.into());
+        self
+    }
+
+    /// Has someone with this OAuth scope decide, as [`by_role`](Self::by_role) describes. If this
+    /// is called more than once, the approver needs all the scopes.
+    pub fn by_scope(mut self, scope: impl Into<String>) -> Self {
+        self.by.get_or_insert_default().scopes.push(scope.into());
+        self
+    }
+
     /// Sets a time limit, counted from when the question was first asked. When it has passed, the
     /// future fails with [`Expired`](super::ErrorKind::Expired).
     pub fn within(self, time: Duration) -> Self {
@@ -140,11 +243,17 @@ impl Future for ApprovalFuture {
         let Self {
             cx,
             request,
+            by,
             location,
             running,
         } = &mut *self;
         running
-            .get_or_insert_with(|| Box::pin(cx.clone().await_approval(request.clone(), location)))
+            .get_or_insert_with(|| {
+                Box::pin(
+                    cx.clone()
+                        .await_approval(request.clone(), by.clone(), location),
+                )
+            })
             .poll_unpin(task)
     }
 }
@@ -164,8 +273,8 @@ pub struct Approved {
 }
 
 impl Approved {
-    /// Returns the name of whoever approved: the caller, or an operator. Without authentication it
-    /// is `anonymous`.
+    /// Returns the name of whoever approved: the caller, an approver or an operator. Without
+    /// authentication it is `anonymous`.
     pub fn by(&self) -> &str {
         &self.by
     }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::delegation::Delegation;
 use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
-use super::{Capabilities, Output, Requester, Suspension, ToolError, Unanswered};
+use super::{CallDetails, Capabilities, Output, Requester, Suspension, ToolError, Unanswered};
 use crate::auth::Caller;
 
 /// The context of one call: who is calling, cancellation, progress, questions and durable steps.
@@ -28,6 +28,7 @@ use crate::auth::Caller;
 /// | do something once, and perhaps undo it | [`step`](Self::step) |
 /// | call another tool once | [`call`](Self::call) |
 /// | ask a person | [`approval`](Self::approval), [`approve`](Self::approve), [`ask`](Self::ask) |
+/// | learn who has approved | [`approvals`](Self::approvals) |
 /// | ask an MCP client | [`sample`](Self::sample), [`roots`](Self::roots) |
 /// | wait for a time or an event | [`sleep`](Self::sleep), [`signal`](Self::signal) |
 ///
@@ -149,6 +150,8 @@ pub struct Context {
     pub(crate) delegation: Delegation,
     /// The channel that announces the URIs of resources whose content has changed.
     pub(crate) resource_updates: Option<broadcast::Sender<Arc<str>>>,
+    /// The call that an approver is shown, if it has been kept.
+    pub(crate) details: Option<Arc<CallDetails>>,
     pub(crate) journal: Journal,
 }
 
@@ -175,6 +178,7 @@ impl Context {
             requester: Requester::default(),
             delegation: Delegation::default(),
             resource_updates: None,
+            details: None,
             journal,
         }
     }

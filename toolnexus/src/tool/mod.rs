@@ -22,6 +22,7 @@
 //! | `task_state` | The states of a call that runs as a task |
 
 mod approval;
+mod approvers;
 mod arguments;
 pub(crate) mod binding;
 mod client;
@@ -41,6 +42,7 @@ mod remote;
 mod request;
 mod retry;
 pub(crate) mod returns;
+mod rule_approval;
 mod signal;
 mod spec;
 mod state;
@@ -52,7 +54,9 @@ mod timer;
 #[cfg(feature = "validate")]
 pub(crate) mod validation;
 
+pub(crate) use approval::CallDetails;
 pub use approval::{ApprovalFuture, Approved};
+pub use approvers::Approvers;
 pub use arguments::Arguments;
 pub(crate) use arguments::decode;
 #[cfg(feature = "config")]

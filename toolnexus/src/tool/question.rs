@@ -14,6 +14,7 @@ use super::form::parse_typed_text;
 use super::journal::{Question, Recorded, State, Waits};
 use super::{Answer, Context, ErrorKind, Request, RequestKind, ToolError};
 use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
 use crate::support::schema;
 
 /// The most questions that one run may leave open at once.
@@ -31,6 +32,18 @@ pub(super) enum QuestionStatus<T> {
     Open(Request),
     /// The question has been answered or declined, or can no longer be answered.
     Closed(Result<T, Unanswered>),
+}
+
+/// What asks a question.
+#[derive(Clone, Copy)]
+pub(super) enum Asker<'a> {
+    /// The code at this location.
+    Code(&'a Location<'a>),
+    /// An approval rule, about a call of the tool with this name.
+    Rule(&'a str),
+    /// An MCP server or an A2A peer.
+    #[cfg(feature = "client")]
+    Remote,
 }
 
 impl Context {
@@ -84,7 +97,11 @@ impl Context {
     /// - [`Unanswered::Expired`] if the time given to [`Request::expires_in`] has passed.
     /// - [`Unanswered::Unusable`] within the body of a step, or if 64 questions are open already.
     #[track_caller]
-    pub fn request(&self, request: Request) -> Result<Answer, Unanswered> {
+    pub fn request(&self, mut request: Request) -> Result<Answer, Unanswered> {
+        // A request that was copied from another call must not bring that call's requester along.
+        if let Some(approvers) = request.approvers.take() {
+            request = self.for_approvers(request, approvers.by)?;
+        }
         self.ask_and_parse(request, |answer| Ok(answer.clone()))
     }
 
@@ -97,15 +114,15 @@ impl Context {
         parse: impl Fn(&Answer) -> Result<T, String>,
     ) -> Result<T, Unanswered> {
         let subject = request.prompt.clone();
-        self.ask_about(&subject, request, parse)
+        self.ask_about(&subject, request, Asker::Code(Location::caller()), parse)
     }
 
     /// Asks a question that is identified by `subject`, so that its prompt may differ between runs.
-    #[track_caller]
-    pub(crate) fn ask_about<T>(
+    pub(super) fn ask_about<T>(
         &self,
         subject: &str,
         request: Request,
+        asker: Asker<'_>,
         parse: impl Fn(&Answer) -> Result<T, String>,
     ) -> Result<T, Unanswered> {
         let journal = &self.journal;
@@ -128,7 +145,7 @@ impl Context {
                 )))
             }
             QuestionStatus::Open(request) => {
-                self.record_question(&request, Some(Location::caller()));
+                self.record_question(&request, asker);
                 Err(journal.open(&Waits::for_answer(request)))
             }
             QuestionStatus::Closed(result) => {
@@ -171,13 +188,10 @@ impl Context {
         parse: impl Fn(&Answer) -> Result<T, String>,
     ) -> QuestionStatus<T> {
         let answers = self.journal.answers(request.id());
-        if let Some((answer, _)) = answers.last() {
+        if let Some((answer, by)) = answers.last() {
             if !answer.is_ok() {
-                let reason = answer.reason().map(Into::into);
-                return QuestionStatus::Closed(Err(Unanswered::Declined {
-                    prompt: request.prompt,
-                    reason,
-                }));
+                let declined = self.declined(request.prompt, answer, by.as_deref());
+                return QuestionStatus::Closed(Err(declined));
             }
 
             let cause = match parse(answer) {
@@ -215,13 +229,35 @@ impl Context {
     }
 
     /// Records that a question is being asked, unless it is recorded or the call is unwinding.
-    pub(super) fn record_question(&self, request: &Request, location: Option<&Location<'_>>) {
+    pub(super) fn record_question(&self, request: &Request, asker: Asker<'_>) {
         let journal = &self.journal;
         if journal.has_operation(&Question::key(request.id())) || journal.is_unwinding() {
             return;
         }
-        let site = location.map(|location| journal.site(location));
-        journal.record_question(Question::new(request, site));
+
+        let mut question = Question::new(request, None);
+        match asker {
+            Asker::Code(location) => question.site = Some(journal.site(&location.to_string())),
+            // A reload may change who must approve, and that is no question that varies by mistake.
+            Asker::Rule(tool) => {
+                question.site = Some(journal.site(&to_json(&(tool, request.approvers()))));
+                question.rule_for = Some(tool.to_owned());
+            }
+            #[cfg(feature = "client")]
+            Asker::Remote => {}
+        }
+        journal.record_question(question);
+    }
+
+    /// The error for a question that `answer` has declined. `by` is the name of whoever gave it.
+    pub(super) fn declined(&self, prompt: String, answer: &Answer, by: Option<&str>) -> Unanswered {
+        Unanswered::Declined {
+            prompt,
+            reason: answer.reason().map(Into::into),
+            by: by
+                .filter(|by| *by != self.caller().display_name())
+                .map(Into::into),
+        }
     }
 }
 
@@ -246,13 +282,15 @@ pub enum Unanswered {
     #[error("waiting for an answer")]
     Pending,
     /// The person declined.
-    #[error("declined: {prompt}{}", in_parentheses(.reason.as_deref()))]
+    #[error("declined: {prompt}{}", in_parentheses(.reason.as_deref(), .by.as_deref()))]
     #[non_exhaustive]
     Declined {
         /// The prompt of the question.
         prompt: String,
         /// The person's reason, if they gave one.
         reason: Option<String>,
+        /// The person's name, if they are not the caller.
+        by: Option<String>,
     },
     /// Several answers in a row did not fit, too many questions are open, or the question was asked
     /// within the body of a step.
@@ -267,9 +305,11 @@ pub enum Unanswered {
     },
 }
 
-fn in_parentheses(reason: Option<&str>) -> String {
-    match reason {
-        Some(reason) => format!(" ({reason})"),
-        None => String::new(),
+fn in_parentheses(reason: Option<&str>, by: Option<&str>) -> String {
+    match (reason, by) {
+        (Some(reason), Some(by)) => format!(" (by {by}: {reason})"),
+        (Some(reason), None) => format!(" ({reason})"),
+        (None, Some(by)) => format!(" (by {by})"),
+        (None, None) => String::new(),
     }
 }

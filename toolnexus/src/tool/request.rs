@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Approvers;
+use crate::auth::Caller;
 use crate::support::ids::new_id;
 use crate::support::messages::quoted;
 
@@ -43,7 +45,7 @@ pub struct Request {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     url: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    data: Option<Value>,
+    pub(crate) data: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) expires_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -51,6 +53,8 @@ pub struct Request {
     /// The number of answers so far that did not fit.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) attempt: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approvers: Option<Box<Approvers>>,
 }
 
 fn is_zero(number: &usize) -> bool {
@@ -71,6 +75,7 @@ impl Request {
             expires_at: None,
             key: None,
             attempt: 0,
+            approvers: None,
         }
     }
 
@@ -148,6 +153,35 @@ impl Request {
         self.expires_at.map(Into::into)
     }
 
+    /// Returns who must decide, if the request is an approval that the caller may not give.
+    ///
+    /// Do not put such a request to the caller. Its answer must name who gave it, with
+    /// [`Answer::by`].
+    pub fn approvers(&self) -> Option<&Approvers> {
+        self.approvers.as_deref()
+    }
+
+    /// Returns true if the caller is the one to answer.
+    pub(crate) fn is_for_caller(&self) -> bool {
+        self.approvers.is_none()
+    }
+
+    /// Returns true if an approver must decide, and at this program.
+    pub(crate) fn is_for_local_approvers(&self) -> bool {
+        self.approvers()
+            .is_some_and(|approvers| approvers.remote.is_none())
+    }
+
+    /// Returns what the caller is told of the request: its prompt, and who must decide if they are
+    /// not the one.
+    pub(crate) fn status_text(&self) -> String {
+        match (&self.approvers, &self.url) {
+            (Some(approvers), _) => format!("Waiting for approval by {approvers}: {}", self.prompt),
+            (None, Some(url)) => format!("{}\n{url}", self.prompt),
+            (None, None) => self.prompt.clone(),
+        }
+    }
+
     pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|expiry| expiry < now)
     }
@@ -160,14 +194,19 @@ impl Request {
             data: None,
             reason: None,
             is_form: false,
+            decider: None,
         }
     }
 
     /// Returns an answer that declines this request.
     pub fn decline(&self, reason: impl Into<String>) -> Answer {
+        self.decline_with(Some(reason.into()))
+    }
+
+    pub(crate) fn decline_with(&self, reason: Option<String>) -> Answer {
         Answer {
             ok: false,
-            reason: Some(reason.into()),
+            reason,
             ..self.approve()
         }
     }
@@ -211,9 +250,24 @@ pub struct Answer {
     /// added.
     #[serde(default, rename = "form", skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_form: bool,
+    /// Who gave the answer. It is never read from JSON, so that no client can claim it.
+    #[serde(skip)]
+    pub(super) decider: Option<Caller>,
 }
 
 impl Answer {
+    /// Names who gave the answer, which an approval with [approvers](Request::approvers) requires.
+    ///
+    /// Your code vouches for `caller`. The name is not a part of the answer's JSON, so it counts
+    /// only within this process.
+    #[must_use]
+    pub fn by(self, caller: &Caller) -> Self {
+        Self {
+            decider: Some(caller.clone()),
+            ..self
+        }
+    }
+
     /// Returns the id of the request that this answers.
     pub fn id(&self) -> &str {
         &self.id

@@ -21,6 +21,9 @@ pub struct ToolSpec {
     /// True if a call may be replayed after a crash, like that of a durable tool. Unlike
     /// `is_durable`, this does not make its calls tasks.
     pub(crate) is_replayable: bool,
+    /// If the tool is an agent, its patterns for tools and those of its team, each after the name
+    /// of the agent that has it.
+    pub(crate) tool_patterns: Vec<(String, String)>,
     /// True if some property of the input has `x-mcp-header`, so that it is also sent as a header.
     pub(crate) mirrors_arguments: bool,
     source: Source,
@@ -123,6 +126,7 @@ impl ToolSpec {
             is_long_running: false,
             is_durable: false,
             is_replayable: false,
+            tool_patterns: Vec::new(),
             mirrors_arguments: false,
             source: Source::Native,
         }

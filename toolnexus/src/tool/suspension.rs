@@ -76,10 +76,11 @@ impl Suspension {
     /// - [`AnswerError::WrongId`] if no open question has the answer's id.
     /// - [`AnswerError::Expired`] if that question has expired. The next run then gives the tool
     ///   [`Unanswered::Expired`](super::Unanswered::Expired).
+    /// - [`AnswerError::NotAnApprover`] if the question has [approvers](Request::approvers), and a
+    ///   yes does not come [from](Answer::by) one of them.
     pub fn answer(&mut self, answer: Answer) -> Result<(), AnswerError> {
         self.waits.check(&answer, Timestamp::now())?;
-        self.journal
-            .push(Entry::root(Fact::Answered { answer, by: None }));
+        self.journal.push(Entry::root(answer.into()));
         Ok(())
     }
 
@@ -113,15 +114,33 @@ impl Suspension {
 }
 
 impl Waits {
-    /// Checks that `answer` is for one of these questions, and that the question has not expired.
+    /// Checks that `answer` is for one of these questions, that the question has not expired, and
+    /// that only an approver approves.
     pub(crate) fn check(&self, answer: &Answer, now: Timestamp) -> Result<(), AnswerError> {
-        match self.requests.iter().find(|request| request.id == answer.id) {
-            None => Err(AnswerError::WrongId(answer.id.clone())),
-            Some(request) if request.has_expired(now) => {
-                Err(AnswerError::Expired(answer.id.clone()))
-            }
-            Some(_) => Ok(()),
+        let Some(request) = self.requests.iter().find(|request| request.id == answer.id) else {
+            return Err(AnswerError::WrongId(answer.id.clone()));
+        };
+        if request.has_expired(now) {
+            return Err(AnswerError::Expired(answer.id.clone()));
         }
+
+        let decider = answer.decider.as_ref();
+        match request.approvers() {
+            Some(approvers)
+                if answer.is_ok() && !decider.is_some_and(|by| approvers.include(by)) =>
+            {
+                Err(AnswerError::NotAnApprover(approvers.refusal(decider)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl From<Answer> for Fact {
+    fn from(mut answer: Answer) -> Self {
+        let decider = answer.decider.take();
+        let by = decider.map(|caller| caller.display_name().to_owned());
+        Self::Answered { answer, by }
     }
 }
 
@@ -135,4 +154,7 @@ pub enum AnswerError {
     /// The request with this id has expired.
     #[error("the request {} has expired", quoted(.0))]
     Expired(String),
+    /// Someone else must decide the request. The text says who.
+    #[error("this answer does not count: {0}")]
+    NotAnApprover(String),
 }

@@ -1,216 +1,143 @@
-//! Access rules: what each caller may see and use.
+//! The access rules of an app: what each caller may see and use.
 //!
-//! The rules are applied by giving each caller a view of the toolkit that has only what they may
-//! use. A forbidden tool is then neither listed nor callable, and no error reveals that it exists.
+//! The rules are applied by giving each caller a catalog that has only what they may use. A
+//! forbidden tool is then neither listed nor callable, and no error reveals that it exists.
+//!
+//! A reload replaces the rules. A `Toolkit` value therefore holds its caller and not their rules,
+//! so that a stream or a task that began before the reload obeys the new ones from its next call.
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use parking_lot::RwLock;
 
-use super::{Toolkit, View};
-use crate::auth::Caller;
-use crate::support::names::wildcard_match;
+use super::{Approval, Filter, Rule, Toolkit, Wanted};
+use crate::auth::{Caller, Roles};
 
-/// The most views that are cached for callers. There is one for each combination of rules, and the
-/// scopes of callers can select very many combinations.
-const MAX_CACHED_VIEWS: usize = 256;
-
-/// Lets some callers use some things. Once an app has a rule, a caller may use only what their
-/// rules name, and the rest does not exist for them. In each pattern, `*` stands for any run of
-/// characters.
-///
-/// In a config file these are the items of `toolnexus.access`.
-///
-/// ```
-/// use toolnexus::{App, Rule};
-///
-/// let app = App::default()
-///     .allow(Rule::callers(["*"]).tools(["docs_*"]).agents(["help-desk"]))
-///     .allow(Rule::scopes(["files:write"]).tools(["files_*"]).except_tools(["files_delete"]));
-/// ```
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[must_use]
-pub struct Rule {
-    /// It is for callers with one of these names. `*` alone includes the anonymous caller.
-    callers: Vec<String>,
-    /// It is for callers who have all of these scopes.
-    scopes: Vec<String>,
-    /// Tools, by name.
-    tools: Vec<String>,
-    /// Tools among those that this rule leaves out.
-    except_tools: Vec<String>,
-    /// Agents, by their path below `/a2a/`.
-    agents: Vec<String>,
-    /// Resources, by URI.
-    resources: Vec<String>,
-    /// Prompts, by name.
-    prompts: Vec<String>,
+/// The rules of an app at one moment. If there are none, every caller may use everything.
+#[derive(Default)]
+pub(crate) struct Access {
+    pub(crate) rules: Vec<Arc<Rule>>,
+    pub(crate) roles: Roles,
+    /// The tools that are served over MCP and the bridge.
+    pub(crate) mcp_tools: Filter,
 }
 
-fn to_strings<T: Into<String>>(items: impl IntoIterator<Item = T>) -> Vec<String> {
-    items.into_iter().map(Into::into).collect()
-}
-
-fn matches_any(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| wildcard_match(pattern, name))
-}
-
-impl Rule {
-    /// Starts a rule for the callers whose names match one of `patterns`.
-    ///
-    /// The pattern `*` on its own includes the anonymous caller.
-    pub fn callers<T: Into<String>>(patterns: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            callers: to_strings(patterns),
-            ..Self::default()
-        }
-    }
-
-    /// Starts a rule for the callers who [have](Caller::has_scope) all of these scopes.
-    pub fn scopes<T: Into<String>>(scopes: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            scopes: to_strings(scopes),
-            ..Self::default()
-        }
-    }
-
-    /// Sets the tools that the rule allows, by name.
-    ///
-    /// This applies over MCP, over the A2A bridge, and to the calls that an agent makes for the
-    /// caller.
-    pub fn tools<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            tools: to_strings(patterns),
-            ..self
-        }
-    }
-
-    /// Sets the tools that the rule does not allow although they match [`tools`](Self::tools).
-    ///
-    /// Another rule may still allow them.
-    pub fn except_tools<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            except_tools: to_strings(patterns),
-            ..self
-        }
-    }
-
-    /// Sets the agents that the rule allows, by their path below `/a2a/`.
-    pub fn agents<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            agents: to_strings(patterns),
-            ..self
-        }
-    }
-
-    /// Sets the resources that the rule allows, by URI.
-    pub fn resources<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            resources: to_strings(patterns),
-            ..self
-        }
-    }
-
-    /// Sets the prompts that the rule allows, by name.
-    pub fn prompts<T: Into<String>>(self, patterns: impl IntoIterator<Item = T>) -> Self {
-        Self {
-            prompts: to_strings(patterns),
-            ..self
-        }
-    }
-
-    /// Whether the rule names neither callers nor scopes, which is a mistake in the setup.
-    pub(crate) fn is_for_nobody(&self) -> bool {
-        self.callers.is_empty() && self.scopes.is_empty()
-    }
-
-    /// Whether the rule applies to `caller`.
-    pub(crate) fn is_for(&self, caller: &Caller) -> bool {
-        // The anonymous caller is matched as the empty name.
-        let name = caller.name().unwrap_or_default();
-        let has_name = self.callers.is_empty() || matches_any(&self.callers, name);
-        has_name && self.scopes.iter().all(|scope| caller.has_scope(scope))
-    }
-
-    fn allows_tool(&self, name: &str) -> bool {
-        matches_any(&self.tools, name) && !matches_any(&self.except_tools, name)
-    }
-}
-
-/// All the access rules of an app. If there are none, every caller may use everything.
-#[derive(Clone, Default)]
-pub(crate) struct Access(pub(crate) Vec<Arc<Rule>>);
+/// The current rules of an app. They are replaced only within [`Toolkit::change_policy`].
+pub(crate) type LiveAccess = RwLock<Arc<Access>>;
 
 /// The rules that apply to one caller. If there are none, that caller may use nothing.
 #[derive(Clone)]
 pub(crate) struct Grant(Vec<Arc<Rule>>);
 
 impl Access {
-    /// Whether `caller` may use the agent at `path`, which is relative to `/a2a/`.
-    pub(crate) fn allows_agent(&self, caller: &Caller, path: &str) -> bool {
-        let allows = |rule: &Arc<Rule>| rule.is_for(caller) && matches_any(&rule.agents, path);
-        self.0.is_empty() || self.0.iter().any(allows)
+    pub(crate) fn allows(&self, caller: &Caller, wanted: Wanted<'_>) -> bool {
+        let allows = |rule: &Arc<Rule>| rule.is_for(caller) && rule.allows(wanted);
+        self.rules.is_empty() || self.rules.iter().any(allows)
     }
 
     /// Whether two callers have the same name, and the same rules apply to both.
     pub(crate) fn treats_alike(&self, one: &Caller, other: &Caller) -> bool {
-        let applies_alike = |rule: &Arc<Rule>| rule.is_for(one) == rule.is_for(other);
-        one.name() == other.name() && self.0.iter().all(applies_alike)
+        one.name() == other.name() && self.rules_for(one) == self.rules_for(other)
     }
 
-    /// Returns the view of `toolkit` that `caller` may use.
-    ///
-    /// Callers to whom the same rules apply share a view, and so they share its cached listings.
-    pub(crate) fn view(&self, toolkit: &Toolkit, caller: &Caller) -> Toolkit {
-        if self.0.is_empty() {
-            return toolkit.clone();
+    /// The scopes that a token of `caller` needs in order to use `wanted` as well as what it can
+    /// use now. Returns `None` if they may use it already, or if no scope would let them.
+    pub(crate) fn scopes_needed(&self, caller: &Caller, wanted: Wanted<'_>) -> Option<Vec<&str>> {
+        if self.allows(caller, wanted) {
+            return None;
         }
 
-        let mut indices = Vec::new();
-        let mut rules = Vec::new();
-        for (index, rule) in self.0.iter().enumerate() {
-            if rule.is_for(caller) {
-                indices.push(index);
-                rules.push(rule.clone());
-            }
+        let mut helpful: Vec<_> = self
+            .rules
+            .iter()
+            .filter(|rule| rule.is_for_with_scopes(caller) && rule.allows(wanted))
+            .collect();
+        if helpful.is_empty() {
+            return None;
+        }
+        // One rule is enough for one thing, and the client should ask for no more than it needs.
+        if !matches!(wanted, Wanted::Anything) {
+            let lacking = |rule: &Rule| {
+                let scopes = rule.scopes.iter();
+                scopes.filter(|scope| !caller.has_scope(scope)).count()
+            };
+            helpful.sort_by_key(|rule| lacking(rule));
+            helpful.truncate(1);
         }
 
-        let mut views = toolkit.view.cached_caller_views.lock();
-        if views.len() >= MAX_CACHED_VIEWS && !views.contains_key(&indices) {
-            views.clear();
-        }
-        let view = views.entry(indices).or_insert_with(|| {
-            Arc::new(View {
-                grant: Some(Grant(rules)),
-                ..toolkit.view.clone_uncached()
-            })
-        });
+        // A client may replace its token, so the scopes that are of use now are named again.
+        let in_use = self.rules.iter().filter(|rule| rule.is_for(caller));
+        let rules = helpful.into_iter().chain(in_use);
+        let mut scopes: Vec<_> = rules
+            .flat_map(|rule| &rule.scopes)
+            .map(String::as_str)
+            .collect();
+        scopes.sort_unstable();
+        scopes.dedup();
+        Some(scopes)
+    }
 
-        Toolkit {
-            view: view.clone(),
-            ..toolkit.clone()
+    /// The indices of the rules that apply to `caller`, or `None` if there are no rules.
+    pub(super) fn rules_for(&self, caller: &Caller) -> Option<Vec<usize>> {
+        if self.rules.is_empty() {
+            return None;
         }
+        let caller = self.roles.assign(caller.clone());
+        let indices = 0..self.rules.len();
+        Some(
+            indices
+                .filter(|&index| self.rules[index].is_for(&caller))
+                .collect(),
+        )
+    }
+
+    pub(super) fn grant(&self, indices: &[usize]) -> Grant {
+        Grant(
+            indices
+                .iter()
+                .map(|&index| self.rules[index].clone())
+                .collect(),
+        )
     }
 }
 
 impl Grant {
-    pub(super) fn allows_tool(&self, name: &str) -> bool {
-        self.0.iter().any(|rule| rule.allows_tool(name))
+    pub(super) fn allows(&self, wanted: Wanted<'_>) -> bool {
+        self.0.iter().any(|rule| rule.allows(wanted))
+    }
+}
+
+impl Toolkit {
+    /// Returns a clone whose views for callers obey `access`.
+    pub(crate) fn under(&self, access: Arc<LiveAccess>) -> Self {
+        Self {
+            access: Some(access),
+            ..self.clone()
+        }
     }
 
-    pub(super) fn allows_prompt(&self, name: &str) -> bool {
-        self.0.iter().any(|rule| matches_any(&rule.prompts, name))
+    /// Returns the view with only what the app's rules let `caller` use.
+    pub(crate) fn view_for(&self, caller: &Caller) -> Self {
+        Self {
+            caller: Some(caller.clone()),
+            ..self.clone()
+        }
     }
 
-    pub(super) fn allows_resource(&self, uri: &str) -> bool {
-        // A server may resolve `..` to something outside the pattern that the URI matches. Such a
-        // URI is matched as the empty string, so that it takes a pattern like `*` to allow it.
-        let may_traverse = percent_encoding::percent_decode_str(uri)
-            .decode_utf8_lossy()
-            .contains("..");
-        let uri = if may_traverse { "" } else { uri };
-        self.0.iter().any(|rule| matches_any(&rule.resources, uri))
+    /// Returns the approval rules as they are now.
+    pub(crate) fn approval(&self) -> Arc<Approval> {
+        self.shared.contents.lock().approval.clone()
+    }
+
+    /// Replaces the approval rules, and runs `replace_access`, as one change.
+    ///
+    /// A catalog is built under the same lock, so no call meets the old access rules with the new
+    /// approval rules, or the other way round.
+    #[cfg(feature = "config")]
+    pub(crate) fn change_policy(&self, approval: Approval, replace_access: impl FnOnce()) {
+        self.shared.change(|contents| {
+            contents.approval = Arc::new(approval);
+            replace_access();
+        });
     }
 }

@@ -1,32 +1,99 @@
 //! Rules for which tool calls must wait for a person's approval.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
-use crate::support::messages::clip;
-use crate::support::names::wildcard_match;
-use crate::tool::{Arguments, Context, Hint, Request, RequestKind, ToolSpec, Unanswered};
-
-/// How much of a call's arguments the prompt for its approval shows.
-const MAX_PROMPT_ARGUMENT_CHARS: usize = 2000;
+use crate::auth::Group;
+use crate::support::limits::millis;
+use crate::support::names::{matches_any, to_strings};
+use crate::tool::{Arguments, Context, Hint, Source, ToolSpec, Unanswered};
 
 /// The tools that run only once a person has approved the call.
 ///
-/// In a config file this is `toolnexus.approval`.
+/// The person is the caller, unless an [`ApprovalRule`] names someone else. In a config file this
+/// is `toolnexus.approval`.
 ///
 /// ```
-/// use toolnexus::{Approval, Toolkit};
+/// use toolnexus::{Approval, ApprovalRule, Toolkit};
 ///
-/// let builder = Toolkit::builder().approval(Approval::destructive().and_tools(["bank_*"]));
+/// let by_manager = ApprovalRule::tools(["crm_delete*"]).by_role("manager");
+/// let approval = Approval::destructive().and_tools(["bank_*"]).and_rule(by_manager);
+/// let builder = Toolkit::builder().approval(approval);
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Approval {
     /// Names of tools, in which `*` stands for any run of characters.
-    tools: Vec<String>,
-    /// Also every tool that states the destructive hint.
-    destructive: bool,
+    pub(crate) tools: Vec<String>,
+    /// Also every tool that is destructive. An MCP server's tool is, unless its hints deny it.
+    pub(crate) destructive: bool,
+    /// Approvals that someone else must give, or that expire.
+    pub(crate) rules: Vec<ApprovalRule>,
+}
+
+/// Says who must approve the calls of some tools, and how soon.
+///
+/// A call needs the approval of each rule that matches it, one after the other. The caller is not
+/// asked as well if one of those rules names someone else.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[must_use]
+pub struct ApprovalRule {
+    /// Names of tools, in which `*` stands for any run of characters.
+    pub(crate) tools: Vec<String>,
+    /// Who may decide. The requester never may. Without this, the requester is the one to decide.
+    #[serde(default, deserialize_with = "present")]
+    #[schemars(with = "Group")]
+    pub(crate) by: Option<Group>,
+    /// How long the approval stays open.
+    #[serde(default)]
+    within_ms: Option<u64>,
+}
+
+/// Reads a key that may be left out but not be `null`, which would let the requester decide.
+fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Group>, D::Error> {
+    Group::deserialize(value).map(Some)
+}
+
+impl ApprovalRule {
+    /// Starts a rule for the tools whose names match one of `patterns`, in which `*` stands for any
+    /// run of characters.
+    pub fn tools<T: Into<String>>(patterns: impl IntoIterator<Item = T>) -> Self {
+        Self {
+            tools: to_strings(patterns),
+            ..Self::default()
+        }
+    }
+
+    /// Has someone with this role decide, as
+    /// [`ApprovalFuture::by_role`](crate::durable::ApprovalFuture::by_role) describes.
+    pub fn by_role(mut self, role: impl Into<String>) -> Self {
+        self.by.get_or_insert_default().roles.push(role.into());
+        self
+    }
+
+    /// Has the caller with this name decide. `*` alone means anyone but the requester.
+    pub fn by_caller(mut self, name: impl Into<String>) -> Self {
+        self.by.get_or_insert_default().callers.push(name.into());
+        self
+    }
+
+    /// Has someone with this OAuth scope decide. If this is called more than once, the approver
+    /// needs all the scopes.
+    pub fn by_scope(mut self, scope: impl Into<String>) -> Self {
+        self.by.get_or_insert_default().scopes.push(scope.into());
+        self
+    }
+
+    /// Sets a time limit, after which the call fails as [`Expired`](crate::ErrorKind::Expired).
+    pub fn within(self, time: Duration) -> Self {
+        Self {
+            within_ms: Some(time.as_millis().try_into().unwrap_or(u64::MAX)),
+            ..self
+        }
+    }
 }
 
 impl Approval {
@@ -37,12 +104,28 @@ impl Approval {
         Self::default().and_tools(patterns)
     }
 
-    /// Requires approval for the tools that set [`Hint::Destructive`] to true.
+    /// Requires approval for the tools that are destructive.
+    ///
+    /// A tool of an MCP server is, unless it sets [`Hint::ReadOnly`] to true or
+    /// [`Hint::Destructive`] to false, as MCP specifies. Any other tool is destructive only if it
+    /// sets [`Hint::Destructive`] to true.
     pub fn destructive() -> Self {
         Self {
-            tools: Vec::new(),
             destructive: true,
+            ..Self::default()
         }
+    }
+
+    /// Requires the approvals that `rule` describes.
+    pub fn rule(rule: ApprovalRule) -> Self {
+        Self::default().and_rule(rule)
+    }
+
+    /// Also requires the approvals that `rule` describes.
+    #[must_use]
+    pub fn and_rule(mut self, rule: ApprovalRule) -> Self {
+        self.rules.push(rule);
+        self
     }
 
     /// Also requires approval for the tools whose names match one of `patterns`.
@@ -57,42 +140,68 @@ impl Approval {
         Self {
             destructive: self.destructive || other.destructive,
             tools: [self.tools, other.tools].concat(),
+            rules: [self.rules, other.rules].concat(),
         }
     }
 
-    fn applies_to(&self, spec: &ToolSpec) -> bool {
-        if self.destructive && spec.hint(Hint::Destructive) == Some(true) {
-            return true;
+    /// Checks for a rule that could never do what its author meant.
+    pub(crate) fn verify(&self) -> Result<(), &'static str> {
+        for rule in &self.rules {
+            if rule.tools.is_empty() {
+                return Err("an approval rule has no `tools`; for all write `\"tools\": [\"*\"]`");
+            }
+            if rule.by.as_ref().is_some_and(Group::is_empty) {
+                return Err("the `by` of an approval rule has no `roles`, `callers` or `scopes`");
+            }
         }
-        self.tools
-            .iter()
-            .any(|pattern| wildcard_match(pattern, spec.name()))
+        Ok(())
     }
 
-    /// Asks for approval if the tool needs it. Returns `Ok` once the call may go ahead.
+    /// Returns the approvers that the rules name.
+    pub(crate) fn approvers(&self) -> impl Iterator<Item = &Group> {
+        self.rules.iter().filter_map(|rule| rule.by.as_ref())
+    }
+
+    /// Returns whose approvals a call of this tool needs, each with its time limit in milliseconds.
+    /// `None` stands for the caller.
+    fn needed_for(&self, spec: &ToolSpec) -> Vec<(Option<&Group>, Option<u64>)> {
+        let mut needed: Vec<(Option<&Group>, Option<u64>)> = Vec::new();
+        for rule in &self.rules {
+            if !matches_any(&rule.tools, spec.name()) {
+                continue;
+            }
+            let by = rule.by.as_ref();
+            match needed.iter_mut().find(|(earlier, _)| *earlier == by) {
+                Some((_, limit)) => *limit = limit.iter().chain(&rule.within_ms).min().copied(),
+                None => needed.push((by, rule.within_ms)),
+            }
+        }
+
+        if needed.iter().any(|(by, _)| by.is_some()) {
+            needed.retain(|(by, _)| by.is_some());
+        }
+        let is_named = matches_any(&self.tools, spec.name());
+        if needed.is_empty() && (is_named || (self.destructive && is_destructive(spec))) {
+            needed.push((None, None));
+        }
+        needed
+    }
+
+    /// Asks for each approval that the tool needs. Returns `Ok` once the call may go ahead.
     pub(super) fn check(
         &self,
         spec: &ToolSpec,
         arguments: &Arguments,
         cx: &Context,
     ) -> Result<(), Unanswered> {
-        if !self.applies_to(spec) {
-            return Ok(());
+        for (by, within_ms) in self.needed_for(spec) {
+            cx.approve_call(spec.name(), arguments, by, within_ms.map(millis))?;
         }
-
-        let name = spec.name();
-        let prompt = format!(
-            "Allow `{name}` with {}?",
-            clip(&arguments.0.to_string(), MAX_PROMPT_ARGUMENT_CHARS)
-        );
-        let request = Request::new(RequestKind::Approval, prompt)
-            .with_data(json!({ "tool": name, "arguments": arguments }));
-
-        // The approval covers exactly these arguments, even those that the prompt cuts off. The
-        // keys are sorted so that their order does not matter.
-        let mut sorted = arguments.0.clone();
-        sorted.sort_all_objects();
-        cx.ask_about(&format!("{name} {sorted}"), request, |_| Ok(()))?;
         Ok(())
     }
+}
+
+fn is_destructive(spec: &ToolSpec) -> bool {
+    let by_default = spec.source() == Source::Mcp && spec.hint(Hint::ReadOnly) != Some(true);
+    spec.hint(Hint::Destructive).unwrap_or(by_default)
 }

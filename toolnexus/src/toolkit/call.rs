@@ -24,10 +24,10 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tracing::Instrument as _;
 
-use super::Toolkit;
 use super::report::{CallReport, Missing, Subject};
 use super::resources::Primitive;
 use super::skills::Skill;
+use super::{Approval, Toolkit};
 use crate::auth::Caller;
 use crate::support::error::panic_message;
 use crate::support::messages::{did_you_mean, quoted};
@@ -38,6 +38,19 @@ use crate::tool::{
     Arguments, Context, ErrorKind, Outcome, Output, Source, Tool, ToolError, ToolSpec, Unanswered,
     supervise,
 };
+
+/// A tool that has passed step 1, with the approval rules that held at that moment. A reload
+/// between the lookup and the call therefore cannot pair old access rules with new approval rules.
+pub(crate) struct Found {
+    tool: Arc<dyn Tool>,
+    approval: Arc<Approval>,
+}
+
+impl Found {
+    pub(crate) fn spec(&self) -> &ToolSpec {
+        self.tool.spec()
+    }
+}
 
 impl Toolkit {
     /// Calls a tool as the anonymous caller.
@@ -69,7 +82,7 @@ impl Toolkit {
     /// Takes a call through all seven steps.
     pub(super) async fn find_and_run(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
         match self.find_for(name, cx.caller()) {
-            Ok(tool) => self.run(&*tool, arguments, cx).await,
+            Ok(tool) => self.run(&tool, arguments, cx).await,
             Err(error) => Outcome::Failed(error),
         }
     }
@@ -87,34 +100,37 @@ impl Toolkit {
     /// Step 1: finds the tool that `caller` wants to call, and reports a refusal if there is none.
     ///
     /// A view has only the tools that its caller may use, so a forbidden tool is an unknown one.
-    pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Arc<dyn Tool>, ToolError> {
+    pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Found, ToolError> {
         self.find(name)
             .inspect_err(|_| self.report_refusal(Missing::Tool, name, caller))
     }
 
     /// Finds a tool without reporting a refusal, for a call that has already passed step 1.
-    pub(crate) fn find(&self, name: &str) -> Result<Arc<dyn Tool>, ToolError> {
+    pub(crate) fn find(&self, name: &str) -> Result<Found, ToolError> {
         let catalog = self.catalog();
-        catalog.get(name).cloned().ok_or_else(|| {
+        let Some(tool) = catalog.get(name) else {
             let hint = did_you_mean(name, catalog.names());
-            ToolError::of(
-                ErrorKind::UnknownTool,
-                format!("unknown tool {}{hint}", quoted(name)),
-            )
+            let message = format!("unknown tool {}{hint}", quoted(name));
+            return Err(ToolError::of(ErrorKind::UnknownTool, message));
+        };
+        Ok(Found {
+            tool: tool.clone(),
+            approval: catalog.approval.clone(),
         })
     }
 
     /// Takes a call through steps 2 to 7.
-    pub(crate) async fn run(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
+    pub(crate) async fn run(&self, tool: &Found, arguments: Value, cx: Context) -> Outcome {
         let spec = tool.spec();
         let span = trace::execute_tool(spec.name(), spec.source().as_str());
         let call = pin!(async {
             let report = CallReport::start(self, Subject::Tool(spec), &arguments, &cx);
             let hooks_cx = (!self.hooks.is_empty()).then(|| cx.clone());
 
+            let owns_run = !cx.journal.is_running();
             let cx = self.prepare_context(spec, cx);
-            let mut outcome =
-                supervise(spec, cx, |cx| self.approve_and_invoke(tool, arguments, cx)).await;
+            let steps = |cx| self.approve_and_invoke(tool, arguments, cx, owns_run);
+            let mut outcome = supervise(spec, cx, steps).await;
             if let Some(cx) = hooks_cx {
                 // Hooks are boxed, so that the future of a call without any stays small.
                 Box::pin(self.run_after_hooks(spec, &mut outcome, &cx)).await;
@@ -152,19 +168,32 @@ impl Toolkit {
     }
 
     /// Steps 2 to 5. Approval follows the hooks, so a person approves the rewritten arguments.
+    ///
+    /// `owns_run` is false if the call shares the journal of another that is running.
     async fn approve_and_invoke(
         &self,
-        tool: &dyn Tool,
+        found: &Found,
         mut arguments: Value,
-        cx: Context,
+        mut cx: Context,
+        owns_run: bool,
     ) -> Result<Output, ToolError> {
-        let spec = tool.spec();
+        let spec = found.spec();
         if !self.hooks.is_empty() {
-            Box::pin(self.run_before_hooks(spec, &mut arguments, &cx)).await?;
+            Box::pin(self.run_before_hooks(spec, &mut arguments, &mut cx)).await?;
         }
         let arguments = Arguments::try_from(arguments)?;
-        self.shared.settings.approval.check(spec, &arguments, &cx)?;
-        invoke(tool, arguments, cx).await
+
+        let approved = found.approval.check(spec, &arguments, &cx);
+        if owns_run {
+            enforce_across_reloads(approved, spec, &cx)?;
+        } else {
+            approved?;
+        }
+
+        if matches!(spec.source(), Source::Native | Source::Agent) {
+            cx.keep_details(spec.name(), &arguments.0);
+        }
+        invoke(&*found.tool, arguments, cx).await
     }
 
     /// Step 2: runs the `before` hooks in the order in which they were added, until one fails.
@@ -172,9 +201,10 @@ impl Toolkit {
         &self,
         spec: &ToolSpec,
         arguments: &mut Value,
-        cx: &Context,
+        cx: &mut Context,
     ) -> Result<(), ToolError> {
         for hooks in self.hooks.iter() {
+            cx.keep_details(spec.name(), arguments);
             guard_hook(spec, hooks.before(spec, arguments, cx)).await??;
         }
 
@@ -195,6 +225,34 @@ impl Toolkit {
             }
         }
     }
+}
+
+/// Completes step 3 for a call whose rules may have changed since its last run. `approved` is what
+/// the current rules say, and `Ok` lets the tool run.
+fn enforce_across_reloads(
+    approved: Result<(), Unanswered>,
+    spec: &ToolSpec,
+    cx: &Context,
+) -> Result<(), Unanswered> {
+    let journal = &cx.journal;
+    let refusal = match (approved, cx.check_earlier_approvals(spec.name())) {
+        (Ok(()), Ok(())) => return Ok(()),
+        (Ok(()) | Err(Unanswered::Pending), Err(earlier)) => earlier,
+        (Err(refusal), _) => refusal,
+    };
+
+    // Under a rule that is new, a call may be refused after it has begun. It is then replayed only
+    // to clean up.
+    if refusal != Unanswered::Pending {
+        if !journal.must_replay_to_clean_up() && journal.open_waits().is_empty() {
+            return Err(refusal);
+        }
+        journal.fail(refusal.clone().into());
+    }
+    if journal.is_unwinding() && journal.must_replay_to_clean_up() {
+        return Ok(());
+    }
+    Err(refusal)
 }
 
 /// Turns a panic in a hook into an error.

@@ -17,8 +17,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::resources::List;
 use super::resources::index::Primitives;
 use super::search::SearchListing;
+use super::shown::CallerState;
 use super::skills::{Skill, SkillTool, Skills};
-use super::{Contents, Declarations, Shared, Slot, View};
+use super::{Access, Approval, Contents, Declarations, Shared, Slot, View, Wanted};
 use crate::support::schema::Dialect;
 use crate::tool::{Source, Tool};
 
@@ -26,6 +27,10 @@ use crate::tool::{Source, Tool};
 pub(crate) struct Catalog {
     /// The generation of the contents that this was built from.
     pub(super) generation: u64,
+    /// The rules of the app that this was built under.
+    access: Option<Arc<Access>>,
+    /// The approval rules that hold for these tools.
+    pub(super) approval: Arc<Approval>,
     tools: Vec<Arc<dyn Tool>>,
     /// The index in `tools` of each name.
     positions: HashMap<String, usize>,
@@ -53,8 +58,9 @@ impl Catalog {
     pub(super) fn build(
         contents: &Contents,
         view: &View,
+        state: CallerState,
         shared: &Shared,
-        previous: Option<&Self>,
+        previous: Option<Arc<Self>>,
     ) -> Self {
         let limits = &shared.settings.limits;
         let skills = visible_skills(contents, view);
@@ -63,18 +69,18 @@ impl Catalog {
         } else {
             Some(Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)))
         };
-        let mut merged = MergedTools::collect(contents, view, skill_tool.as_ref());
+        let mut merged = MergedTools::collect(contents, view, &state, skill_tool.as_ref());
 
         // Resources and prompts are for MCP clients, so an agent has none.
         let primitives = if view.agent.is_some() {
             Primitives::default()
         } else {
-            Primitives::collect(contents, view.grant.clone(), &mut merged.clashes)
+            Primitives::collect(contents, state.grant.clone(), &mut merged.clashes)
         };
 
         // The view of each caller would only repeat the same warnings.
-        if view.grant.is_none() {
-            warn_of_new_clashes(&merged.clashes, previous);
+        if state.grant.is_none() {
+            warn_of_new_clashes(&merged.clashes, previous.as_deref());
         }
 
         let search_listing = view
@@ -83,6 +89,8 @@ impl Catalog {
             .and_then(|search| SearchListing::new(search, &merged.tools));
         Self {
             generation: *shared.generation.borrow(),
+            access: state.access,
+            approval: contents.approval.clone(),
             has_skill_tool: merged.has_skill_tool(),
             tools: merged.tools,
             positions: merged.positions,
@@ -96,6 +104,12 @@ impl Catalog {
             listings: Default::default(),
             declarations: Mutex::default(),
         }
+    }
+
+    /// Whether this was built from these contents, and under these rules.
+    pub(super) fn is_current(&self, generation: u64, access: Option<&Arc<Access>>) -> bool {
+        self.generation == generation
+            && self.access.as_ref().map(Arc::as_ptr) == access.map(Arc::as_ptr)
     }
 
     /// Returns the tools that are listed. If tool search is active, [`get`](Self::get) finds more.
@@ -113,6 +127,16 @@ impl Catalog {
         }
         let listing = self.search_listing.as_ref()?;
         listing.tools.iter().find(|tool| tool.spec().name() == name)
+    }
+
+    /// Whether the catalog has this tool, prompt or resource.
+    pub(crate) fn has(&self, wanted: Wanted<'_>) -> bool {
+        match wanted {
+            Wanted::Tool(name) => self.get(name).is_some(),
+            Wanted::Prompt(name) => self.primitives.get(List::Prompts, name).is_some(),
+            Wanted::Resource(uri) => self.primitives.reader(uri).is_some(),
+            Wanted::Anything | Wanted::Agent(_) => false,
+        }
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
@@ -228,10 +252,15 @@ struct MergedTools<'a> {
 
 impl<'a> MergedTools<'a> {
     /// Adds the tools that `view` shows, in order of precedence.
-    fn collect(contents: &'a Contents, view: &View, skill_tool: Option<&Arc<dyn Tool>>) -> Self {
+    fn collect(
+        contents: &'a Contents,
+        view: &View,
+        state: &CallerState,
+        skill_tool: Option<&Arc<dyn Tool>>,
+    ) -> Self {
         let mut merged = Self::default();
         let mut add_if_allowed = |tool: &Arc<dyn Tool>, slot: Option<&'a Slot>| {
-            if view.allows(tool.spec()) {
+            if view.allows(tool.spec(), state) {
                 merged.add(tool, slot);
             }
         };

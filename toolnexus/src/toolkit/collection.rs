@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Declarations, Dialect, Skill, Toolkit};
+use super::{Declarations, Dialect, Skill, Toolkit};
 use crate::support::error::Error;
 use crate::support::messages::quoted;
 use crate::support::names::is_name_char;
@@ -89,24 +89,6 @@ impl Toolkit {
     /// The result is cached until the toolkit changes.
     pub fn declarations(&self, dialect: Dialect) -> Arc<Declarations> {
         self.catalog().declarations(dialect)
-    }
-
-    /// Returns a snapshot of what this view shows.
-    ///
-    /// It is rebuilt on first use after a change rather than at each change, so that registering
-    /// many tools takes linear time.
-    pub(crate) fn catalog(&self) -> Arc<Catalog> {
-        let generation = *self.shared.generation.borrow();
-        if let Some(catalog) = &*self.view.cached_catalog.read()
-            && catalog.generation == generation
-        {
-            return catalog.clone();
-        }
-
-        let mut cached = self.view.cached_catalog.write();
-        let contents = self.shared.contents.lock();
-        let catalog = Catalog::build(&contents, &self.view, &self.shared, cached.as_deref());
-        cached.insert(Arc::new(catalog)).clone()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Chooses tools by name.
 
-use crate::support::names::wildcard_match;
+use crate::support::names::matches_any;
 
 /// Selects tools by name. In a pattern, `*` stands for any run of characters.
 ///
@@ -51,8 +51,21 @@ impl Filter {
 
     /// Returns whether the filter allows the tool with this name.
     pub fn allows(&self, name: &str) -> bool {
-        let matches =
-            |patterns: &Vec<String>| patterns.iter().any(|pattern| wildcard_match(pattern, name));
+        let matches = |patterns: &Vec<String>| matches_any(patterns, name);
         self.allow.iter().all(matches) && !matches(&self.deny)
+    }
+
+    /// Returns every pattern of the filter.
+    pub(crate) fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.allow.iter().flatten().chain(&self.deny)
+    }
+
+    /// Returns a warning for each pattern that matches none of a source's `names`.
+    #[cfg(feature = "client")]
+    pub(crate) fn warnings<T: AsRef<str>>(&self, names: &[T]) -> Vec<String> {
+        self.patterns()
+            .filter_map(|pattern| crate::support::messages::unmatched(pattern, names))
+            .map(|warning| format!("has a filter that {warning}"))
+            .collect()
     }
 }

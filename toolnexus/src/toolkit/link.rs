@@ -45,6 +45,8 @@ pub(crate) struct Link {
 pub(crate) struct Connected {
     /// The items of the source that cannot be served, each with the reason.
     pub(crate) skipped: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) has_shared_state: bool,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) primitives: Vec<Arc<Primitive>>,
     pub(crate) protocol: String,
@@ -112,12 +114,19 @@ impl Link {
             for skipped in &connected.skipped {
                 tracing::warn!("{} leaves out {skipped}", slot.status.label());
             }
+            for warning in &connected.warnings {
+                if !slot.status.warnings.contains(warning) {
+                    tracing::warn!("{} {warning}", slot.status.label());
+                }
+            }
             warn_of_changed_tools(slot, &connected.tools);
 
             slot.status.state = SourceState::Connected;
             slot.status.error = None;
             slot.status.stderr = Vec::new();
             slot.status.skipped = connected.skipped;
+            slot.status.warnings = connected.warnings;
+            slot.status.has_shared_state = connected.has_shared_state;
             slot.status.protocol = Some(connected.protocol);
             slot.status.tools = connected.tools.len();
             slot.status.elapsed = Some(elapsed);

@@ -38,7 +38,9 @@ mod link;
 pub(crate) mod metrics;
 mod report;
 pub(crate) mod resources;
+mod rule;
 mod search;
+mod shown;
 pub(crate) mod skills;
 mod sources;
 mod status;
@@ -53,6 +55,7 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::auth::Caller;
 use crate::support::carried::Carried;
 use crate::support::limits::Limits;
 use crate::tool::{CallingToolkit, Capabilities, Context, Tool};
@@ -62,23 +65,26 @@ use sources::Slot;
 use view::View;
 
 pub use crate::support::schema::Dialect;
-pub use access::Rule;
-pub use approval::Approval;
-pub use audit::{Audit, AuditEvent};
+pub use approval::{Approval, ApprovalRule};
+pub use audit::{Audit, AuditEvent, AuditQuery, AuditRecord, AuditStore};
+pub(crate) use audit::{Recorder, WriteLine};
 pub use declarations::Declarations;
 pub use filter::Filter;
 pub use hooks::ToolHooks;
 pub use metrics::Metric;
+pub use rule::Rule;
 pub use search::ToolSearch;
 pub use skills::Skill;
 pub use status::{SourceState, SourceStatus};
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, LiveAccess};
 pub(crate) use agent_model::AgentModel;
+pub(crate) use call::Found;
 pub(crate) use catalog::Catalog;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
 pub(crate) use metrics::Metrics;
+pub(crate) use rule::Wanted;
 #[cfg(feature = "client")]
 pub(crate) use sources::StderrTail;
 pub(crate) use view::AgentView;
@@ -181,8 +187,10 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 ///
 /// A toolkit that was built from config files watches them. When one changes, the MCP servers and
 /// A2A peers whose entries changed are added, reconnected or removed, and calls in flight finish on
-/// their old connections. Other settings take effect at the next start. A file that does not parse
-/// changes nothing. `Toolkit::reload`, which needs the feature `config`, reloads on demand.
+/// their old connections. The approval rules change with them, and so do the tokens, roles, access
+/// rules and rate limits of each app that serves the toolkit. Other settings take effect at the next
+/// start. An edit with a mistake changes nothing. `Toolkit::reload`, which needs the feature
+/// `config`, reloads on demand.
 ///
 /// # Shutdown
 ///
@@ -196,6 +204,10 @@ pub struct Toolkit {
     view: Arc<View>,
     hooks: Arc<[Arc<dyn ToolHooks>]>,
     audit: Option<Arc<Audit>>,
+    /// The rules of the app that serves this value.
+    access: Option<Arc<LiveAccess>>,
+    /// The caller whose view this is. Without one, no access rule applies.
+    caller: Option<Caller>,
     /// The task whose handler was given this value. A model loop over this value becomes a part of
     /// that task.
     task: Option<Arc<Context>>,
@@ -233,7 +245,6 @@ impl Carried for CallingToolkit {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) limits: Limits,
-    pub(crate) approval: Approval,
     /// The client capabilities that are declared to MCP servers which learn them only as they
     /// connect.
     pub(crate) capabilities: Capabilities,
@@ -248,6 +259,7 @@ struct Contents {
     /// The program's own resources and prompts.
     primitives: Vec<Arc<Primitive>>,
     sources: Vec<Slot>,
+    approval: Arc<Approval>,
 }
 
 impl Drop for Shared {
@@ -269,14 +281,18 @@ impl Shared {
 impl Default for Toolkit {
     /// Returns an empty toolkit with the default limits.
     fn default() -> Self {
-        Self::with_settings(Settings::default())
+        Self::with_settings(Settings::default(), Approval::default())
     }
 }
 
 impl Toolkit {
-    pub(crate) fn with_settings(settings: Settings) -> Self {
+    pub(crate) fn with_settings(settings: Settings, approval: Approval) -> Self {
+        let contents = Contents {
+            approval: Arc::new(approval),
+            ..Contents::default()
+        };
         let shared = Shared {
-            contents: Mutex::default(),
+            contents: Mutex::new(contents),
             generation: watch::Sender::new(0),
             settings,
             metrics: Arc::default(),
@@ -297,6 +313,8 @@ impl Toolkit {
             view: Arc::default(),
             hooks: Arc::default(),
             audit: None,
+            access: None,
+            caller: None,
             task: None,
         }
     }
@@ -304,7 +322,6 @@ impl Toolkit {
     /// Returns a weak handle: a function that gives the toolkit until it is closed or dropped.
     ///
     /// The toolkit that it gives has none of this value's filters, hooks or audit.
-    #[cfg(feature = "config")]
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
         let weak = Arc::downgrade(&self.shared);
         move || {

@@ -9,11 +9,13 @@ use super::resources::{List, Primitive};
 use super::{AuditEvent, Metric, Toolkit};
 use crate::auth::Caller;
 use crate::support::messages::clip;
-use crate::tool::{Answer, Context, Outcome, ToolSpec};
+use crate::tool::journal::Waits;
+use crate::tool::{Context, Outcome, ToolSpec};
 
 // A caller chooses the names and URIs that it asks for, so the audit truncates them.
 const MAX_NAME_CHARS: usize = 128;
 const MAX_URI_CHARS: usize = 2048;
+const MAX_REASON_CHARS: usize = 500;
 
 /// The tool, resource or prompt that a caller has asked for.
 #[derive(Clone, Copy)]
@@ -127,7 +129,7 @@ impl<'a> CallReport<'a> {
         if let Some(audit) = &toolkit.audit {
             if !cx.journal.is_running() {
                 let name = clip(subject.name(), MAX_URI_CHARS);
-                toolkit.audit_decisions(&name, &cx.journal.fresh_decisions(), cx.caller());
+                toolkit.audit_decisions(&name, cx);
             }
             if audit.shows_arguments() {
                 report.arguments = Some(Box::new(arguments.clone()));
@@ -148,6 +150,13 @@ impl<'a> CallReport<'a> {
     /// Reports the call. An `outcome` of `None` means that it was abandoned.
     fn report(&mut self, outcome: Option<&Outcome>) {
         self.is_reported = true;
+        // A run that only finds another program's approval still open is no news.
+        if outcome
+            .and_then(Outcome::waits)
+            .is_some_and(Waits::is_repeated_poll)
+        {
+            return;
+        }
         let elapsed = self.started.elapsed();
         self.emit_audit_event(outcome, elapsed);
         self.record_metric(outcome, elapsed);
@@ -222,18 +231,42 @@ impl Toolkit {
         }
     }
 
-    /// Audits a person's answers to the approvals that `asker`, a tool or an agent, has asked for.
-    pub(crate) fn audit_decisions(&self, asker: &str, decisions: &[Answer], caller: &Caller) {
+    /// Audits the decisions that have been taken since the last run of `cx`, on the approvals that
+    /// `asker`, a tool or an agent, has asked for.
+    pub(crate) fn audit_decisions(&self, asker: &str, cx: &Context) {
         let Some(audit) = &self.audit else { return };
-        for answer in decisions {
+        let requester = cx.caller();
+        for (answer, by) in cx.journal.fresh_decisions() {
             let outcome = if answer.is_ok() {
                 "approved"
             } else {
                 "declined"
             };
-            let mut event = AuditEvent::new("approval", caller, asker, outcome);
+            let reason = answer.reason().map(|reason| clip(reason, MAX_REASON_CHARS));
+
+            let mut event = AuditEvent::new("approval", requester, asker, outcome);
             event.request = Some(answer.id());
+            if let Some(by) = by.as_deref().filter(|by| *by != requester.display_name()) {
+                event.caller = Some(by);
+                event.requester = requester.name();
+                // The caller's own reason is free text from a conversation, so it is left out.
+                event.reason = reason.as_deref();
+            }
             audit.emit(&event);
+        }
+    }
+
+    /// Emits an event that is no part of a call. Its `tool` and `reason` are truncated, since a
+    /// caller may have chosen them.
+    pub(crate) fn audit(&self, event: &AuditEvent<'_>) {
+        if let Some(audit) = &self.audit {
+            let tool = clip(event.tool, MAX_NAME_CHARS);
+            let reason = event.reason.map(|reason| clip(reason, MAX_REASON_CHARS));
+            audit.emit(&AuditEvent {
+                tool: &tool,
+                reason: reason.as_deref(),
+                ..event.clone()
+            });
         }
     }
 

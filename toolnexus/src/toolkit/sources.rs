@@ -76,7 +76,29 @@ impl Toolkit {
         }
     }
 
-    fn is_any_source_connecting(&self) -> bool {
+    /// Returns a future that calls `then` once the toolkit is [ready](Self::ready). It does not keep
+    /// the toolkit alive, and ends without the call if that is closed or dropped first.
+    pub(crate) fn when_ready<F: FnOnce(&Self)>(
+        &self,
+        then: F,
+    ) -> impl Future<Output = ()> + use<F> {
+        let upgrade = self.downgrade();
+        let mut changes = self.changes();
+        async move {
+            loop {
+                match upgrade() {
+                    Some(toolkit) if toolkit.is_any_source_connecting() => {}
+                    Some(toolkit) => return then(&toolkit),
+                    None => return,
+                }
+                if changes.changed().await.is_err() {
+                    return;
+                }
+            }
+        }
+    }
+
+    pub(crate) fn is_any_source_connecting(&self) -> bool {
         let contents = self.shared.contents.lock();
         contents
             .sources
@@ -89,6 +111,21 @@ impl Toolkit {
     /// Its tools disappear at once. Its connection is closed when its calls in flight have ended.
     pub fn remove_source(&self, name: &str) -> bool {
         self.detach(|status| status.name == name)
+    }
+
+    /// Stops listing what a source provides, until it connects again.
+    #[cfg(feature = "config")]
+    pub(crate) fn withdraw(&self, source: Source, name: &str) {
+        self.shared.change(|contents| {
+            for slot in &mut contents.sources {
+                if slot.status.source == source && slot.status.name == name {
+                    slot.tools.clear();
+                    slot.primitives.clear();
+                    // Its task must not list them again.
+                    slot.stop.cancel();
+                }
+            }
+        });
     }
 
     /// Removes and stops the sources that match, and returns whether there were any.
@@ -219,6 +256,9 @@ impl Toolkit {
             error: None,
             stderr: Vec::new(),
             skipped: Vec::new(),
+            warnings: Vec::new(),
+            has_shared_state: false,
+            lists_per_caller: false,
             protocol: None,
             tools: 0,
             elapsed: None,

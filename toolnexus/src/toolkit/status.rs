@@ -24,6 +24,13 @@ pub struct SourceStatus {
     pub stderr: Vec<String>,
     /// The items that cannot be served, such as operations of an API, each with the reason.
     pub skipped: Vec<String>,
+    /// What may be a mistake in the source's settings, such as a filter that matches nothing. Each
+    /// is the rest of a sentence that starts with the source's name.
+    pub warnings: Vec<String>,
+    /// Whether one session or process serves every caller, so that they share its state.
+    pub has_shared_state: bool,
+    /// Whether callers may be shown tools that are not counted here, since each has their own list.
+    pub(crate) lists_per_caller: bool,
     /// The MCP revision or A2A dialect in use.
     pub protocol: Option<String>,
     /// The number of tools that the source provides.

@@ -4,14 +4,14 @@
 //! call. They are instead applied once, when a view builds its [`Catalog`]. Listing and calling
 //! then read the same snapshot, so they cannot disagree about what is allowed.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
-use super::access::Grant;
+use super::shown::{CallerState, CatalogKey};
 use super::skills::Skills;
-use super::{Audit, Catalog, Filter, ToolHooks, ToolSearch, Toolkit};
+use super::{Audit, Catalog, Filter, ToolHooks, ToolSearch, Toolkit, Wanted};
 use crate::tool::{Context, Source, Tool, ToolSpec};
 
 /// Decides which part of the contents a `Toolkit` value shows, and caches the result.
@@ -23,17 +23,16 @@ pub(super) struct View {
     pub(super) agent: Option<AgentView>,
     /// A tool that is listed last, whatever the filters and access rules say.
     pub(super) extra_tool: Option<Arc<dyn Tool>>,
-    /// The access rules of the caller. `None` means that no rules apply.
-    pub(super) grant: Option<Grant>,
+    /// Whether the app's filter for MCP applies.
+    pub(super) is_for_mcp: bool,
     pub(super) search: Option<ToolSearch>,
     pub(super) hides_builtins: bool,
 
-    /// The catalog that was built last, which may be stale.
-    pub(super) cached_catalog: RwLock<Option<Arc<Catalog>>>,
+    /// The catalogs that have been built, which may be stale. Callers who are shown the same share
+    /// one, and so they share its cached listings.
+    pub(super) cached_catalogs: RwLock<HashMap<CatalogKey, Arc<Catalog>>>,
     /// The view that [`Toolkit::searchable`] last derived from this one.
     pub(super) cached_search_view: Mutex<Option<Arc<Self>>>,
-    /// The views derived from this one for callers, keyed by the indices of their access rules.
-    pub(super) cached_caller_views: Mutex<HashMap<Vec<usize>, Arc<Self>>>,
 }
 
 /// The tools and skills of one agent.
@@ -56,19 +55,24 @@ impl View {
             filters: self.filters.clone(),
             agent: self.agent.clone(),
             extra_tool: self.extra_tool.clone(),
-            grant: self.grant.clone(),
+            is_for_mcp: self.is_for_mcp,
             search: self.search.clone(),
             hides_builtins: self.hides_builtins,
-            cached_catalog: RwLock::default(),
+            cached_catalogs: RwLock::default(),
             cached_search_view: Mutex::default(),
-            cached_caller_views: Mutex::default(),
         }
     }
 
     /// Whether the filters, the access rules and the setting for built-in tools all allow a tool.
-    pub(super) fn allows(&self, spec: &ToolSpec) -> bool {
+    pub(super) fn allows(&self, spec: &ToolSpec, state: &CallerState) -> bool {
         let name = spec.name();
         if !self.filters.iter().all(|filter| filter.allows(name)) {
+            return false;
+        }
+        if self.is_for_mcp
+            && let Some(access) = &state.access
+            && !access.mcp_tools.allows(name)
+        {
             return false;
         }
         if self.hides_builtins && spec.source() == Source::Builtin {
@@ -79,9 +83,8 @@ impl View {
         if self.agent.is_some() && spec.source() == Source::Skill {
             return true;
         }
-        self.grant
-            .as_ref()
-            .is_none_or(|grant| grant.allows_tool(name))
+        let grant = state.grant.as_ref();
+        grant.is_none_or(|grant| grant.allows(Wanted::Tool(name)))
     }
 
     /// Whether this view's agent has the given tool of the toolkit. True if there is no agent.
@@ -103,6 +106,14 @@ impl Toolkit {
         self.with_view(view)
     }
 
+    /// Returns the view with the tools that the app serves over MCP and the bridge.
+    pub(crate) fn for_mcp(&self) -> Self {
+        self.with_view(View {
+            is_for_mcp: true,
+            ..self.view.clone_uncached()
+        })
+    }
+
     /// Returns the view of one agent.
     pub(crate) fn for_agent(&self, agent: AgentView) -> Self {
         self.with_view(View {
@@ -117,7 +128,6 @@ impl Toolkit {
     /// are dropped. The limits on what their caller may use are kept.
     pub(crate) fn for_member(&self) -> Self {
         self.with_view(View {
-            grant: self.view.grant.clone(),
             hides_builtins: self.view.hides_builtins,
             ..View::default()
         })

@@ -2,8 +2,6 @@
 
 mod model;
 
-use std::sync::Arc;
-
 use super::Setup;
 use crate::agent::Agent;
 use crate::config::settings::Merged;
@@ -45,7 +43,11 @@ impl Setup {
             self.has_console = has_console;
         }
 
-        self.configure_access(&mut config, problems);
+        self.allowed_hosts.append(&mut config.allowed_hosts);
+        self.cors_origins.append(&mut config.cors_origins);
+        if !config.encryption_keys.is_empty() {
+            self.encryption_keys = std::mem::take(&mut config.encryption_keys);
+        }
         self.configure_audit(&config);
         self.configure_mcp(&mut config);
         self.configure_root_agent(&mut config, toolkit, problems);
@@ -78,27 +80,13 @@ impl Setup {
         } else if settings.arguments {
             audit = audit.with_arguments();
         }
+        if let Some(retention_ms) = settings.retention_ms {
+            audit = audit.retention(millis(retention_ms));
+        }
         self.audit = Some(audit);
     }
 
-    /// Adds the config's access rules, operators and hosts to those from code, and sets its
-    /// authenticator.
-    fn configure_access(&mut self, config: &mut Merged, problems: &mut Vec<Problem>) {
-        self.access.0.extend(config.access.drain(..).map(Arc::new));
-        self.operators.append(&mut config.operators);
-        self.allowed_hosts.append(&mut config.allowed_hosts);
-
-        if let Some(authenticator) = config.auth.take() {
-            if self.authenticator.is_some() {
-                problems.push(Problem::error(
-                    "both `toolnexus.auth` and `App::authenticate` decide who may call; keep one",
-                ));
-            }
-            self.authenticator = Some(authenticator);
-        }
-    }
-
-    /// Applies the `mcpServer` block, which turns MCP on. Its filter narrows the one from code.
+    /// Applies the `mcpServer` block, which turns MCP on. Its filter is a part of the policy.
     fn configure_mcp(&mut self, config: &mut Merged) {
         let Some(block) = config.mcp_server.take() else {
             return;
@@ -107,7 +95,6 @@ impl Setup {
         let profile = self.mcp.get_or_insert_default();
         profile.name = block.name.or(profile.name.take());
         profile.version = block.version.or(profile.version.take());
-        profile.tools = profile.tools.clone().and(block.filter);
     }
 
     /// Applies the `a2a` block, which turns A2A on and describes an agent over the whole toolkit.

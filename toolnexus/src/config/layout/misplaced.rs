@@ -10,9 +10,11 @@ use crate::support::messages::quoted;
 
 /// How many levels below the top one are searched.
 const MAX_DEPTH: usize = 4;
+/// The settings that restrict or record what callers do.
+const POLICY_KEYS: [&str; 5] = ["auth", "approval", "access", "audit", "limits"];
 
 /// Reports a fatal error for each key such as `toolnexus.auth`, and for each nested `toolnexus`
-/// block that has `auth`, `approval` or `access`.
+/// block that has one of [`POLICY_KEYS`].
 pub(super) fn refuse_misplaced(root: &Member, report: &mut Report<'_>) {
     search(root, 0, report);
 }
@@ -51,5 +53,5 @@ fn is_dotted_setting(member: &Member) -> bool {
 
 /// Whether `member` is a block of security settings, rather than a server called `toolnexus`.
 fn is_settings_block(member: &Member) -> bool {
-    member.is("toolnexus") && member.has_any(&["auth", "approval", "access"]) && !is_server(member)
+    member.is("toolnexus") && member.has_any(&POLICY_KEYS) && !is_server(member)
 }

@@ -6,12 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::auth::Auth;
+use super::auth::{Auth, Texts};
 use super::sources::{Api, BuiltinSettings, Http, Search, SubAgent};
+use crate::auth::Group;
 use crate::llm::Style;
 use crate::support::limits::Limits;
 use crate::support::vars::Vars;
-use crate::toolkit::{Approval, Filter, Rule};
+use crate::toolkit::{ApprovalRule, Filter, Rule};
 
 /// The settings of toolnexus itself.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -36,7 +37,7 @@ pub(in crate::config) struct Settings {
     /// What each caller may use. With no rules, everything.
     pub(super) access: Vec<Rule>,
     /// Who may see and do everything in the console, and read `/metrics` whatever the rules are.
-    pub(super) operators: Operators,
+    pub(super) operators: Group,
     /// Whether to serve the web console. It needs the feature `console`.
     pub(super) console: Option<bool>,
     /// An event in the log for each call and approval.
@@ -46,11 +47,16 @@ pub(in crate::config) struct Settings {
     /// Bounds on size, count and time.
     pub(super) limits: Option<Limits>,
     /// The tools that wait for a person's yes.
-    pub(super) approval: Approval,
+    pub(super) approval: ApprovalSettings,
     /// Names beside loopback's that `Host` and `Origin` may have. `*` stands for any run of
     /// characters.
     pub(super) allowed_hosts: Vec<String>,
-    /// The URL at which callers reach this server, for agents' cards.
+    /// The origins whose pages may use MCP, A2A and `/approvals` from a browser.
+    pub(super) cors: Cors,
+    /// The secret under which the logins to MCP servers are encrypted in the database. Of a list,
+    /// the first encrypts and each decrypts.
+    pub(super) encryption_key: Option<Texts>,
+    /// The URL at which callers reach this server, for agents' cards and for logins.
     pub(super) public_url: Option<String>,
     /// A2A push notifications.
     pub(super) push: Option<Push>,
@@ -58,20 +64,43 @@ pub(in crate::config) struct Settings {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Operators {
-    /// The callers with one of these names. `*` stands for any run of characters.
-    pub(super) callers: Vec<String>,
-    /// Also the callers who have all of these scopes.
-    pub(super) scopes: Vec<String>,
+pub(super) struct ApprovalSettings {
+    /// Names of tools, in which `*` stands for any run of characters.
+    pub(super) tools: Vec<String>,
+    /// Also every tool that is destructive. An MCP server's tool is, unless its hints deny it.
+    pub(super) destructive: bool,
+    /// Approvals that someone else must give, or that expire.
+    pub(super) rules: Vec<ApprovalRule>,
+    /// Who is told of each approval that someone other than its requester must decide.
+    pub(super) webhook: Option<Webhook>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Webhook {
+    /// Where each approval is posted.
+    pub(super) url: String,
+    /// Extra headers.
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Cors {
+    /// Such as `https://app.example`. `*` stands for any run of characters.
+    pub(super) origins: Vec<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct AuditSettings {
     /// Whether there are audit events. There are once this block is given, or authentication is on.
     pub(crate) enabled: Option<bool>,
     /// Whether they have each call's arguments.
     pub(crate) arguments: bool,
+    /// How long a database keeps each event. By default 90 days. 0 keeps them out of it.
+    pub(crate) retention_ms: Option<u64>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -62,7 +62,6 @@ pub(super) fn deserialize_lenient<T: DeserializeOwned + Default>(
 }
 
 /// Reports a fatal error for each duplicate key in `parent` and in the objects nested in it.
-/// Objects inside lists are not checked.
 pub(super) fn refuse_duplicate_keys(parent: &Member, report: &mut Report<'_>) {
     let mut seen = HashSet::new();
     for member in parent.members() {
@@ -77,6 +76,9 @@ pub(super) fn refuse_duplicate_keys(parent: &Member, report: &mut Report<'_>) {
         }
         refuse_duplicate_keys(member, report);
     }
+    for item in parent.items() {
+        refuse_duplicate_keys(item, report);
+    }
 }
 
 /// The innermost member of `block` that `path` leads to.
@@ -84,9 +86,11 @@ fn member_at<'a>(block: &'a Member, path: &serde_path_to_error::Path) -> &'a Mem
     let mut current = block;
     for segment in path {
         let key = segment.to_string();
-        if let Some(member) = current.members().iter().rfind(|member| member.key == key) {
-            current = member;
-        }
+        let inner = match segment {
+            serde_path_to_error::Segment::Seq { index } => current.items().get(*index),
+            _ => current.members().iter().rfind(|member| member.key == key),
+        };
+        current = inner.unwrap_or(current);
     }
     current
 }

@@ -1,8 +1,8 @@
 //! Reads the blocks of settings in each file, and merges them.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -10,16 +10,16 @@ use super::blocks::{A2aBlock, AuditSettings, Llm, McpServerBlock, Push, Settings
 use super::builtins;
 use super::deserialize::{deserialize, deserialize_lenient, refuse_duplicate_keys};
 use super::sources::{Search, Sources};
-use crate::auth::Authenticator;
 use crate::config::filter;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::config::vars::vars_for;
+use crate::serve::policy::PolicyParts;
 use crate::support::limits::Limits;
 use crate::support::messages::quoted;
 use crate::support::process::withhold;
 use crate::support::vars::Vars;
-use crate::toolkit::{Approval, Rule};
+use crate::toolkit::Approval;
 
 const A2A_KEYS: [&str; 6] = [
     "name",
@@ -40,9 +40,11 @@ pub(crate) struct Merged {
     pub(crate) skills: Vec<PathBuf>,
     pub(crate) sources: Sources,
     pub(crate) search: Option<Search>,
-    pub(crate) auth: Option<Arc<dyn Authenticator>>,
-    pub(crate) access: Vec<Rule>,
-    pub(crate) operators: Vec<Rule>,
+    pub(crate) policy: PolicyParts,
+    pub(crate) cors_origins: Vec<String>,
+    pub(crate) encryption_keys: Vec<SecretString>,
+    /// The files that secrets have been read from, which a reload reads again.
+    pub(crate) secret_files: Vec<PathBuf>,
     pub(crate) console: Option<bool>,
     pub(crate) audit: Option<AuditSettings>,
     pub(crate) store: Option<String>,
@@ -83,7 +85,9 @@ impl Merged {
             }
 
             if block.is("toolnexus") {
-                self.read_toolnexus(block, &vars_for(path), report);
+                let vars = vars_for(path);
+                self.read_toolnexus(block, &vars, report);
+                self.secret_files.extend(vars.files_read());
             } else if block.is("builtins") {
                 builtins::read(block, &mut self.sources, report);
             } else if block.is_off() {
@@ -92,6 +96,8 @@ impl Merged {
                 self.read_a2a(block, &vars_for(path), report);
             } else {
                 self.mcp_server = read_mcp_server(block, report);
+                let filter = self.mcp_server.as_ref().map(|block| block.filter.clone());
+                self.policy.mcp_tools = filter.unwrap_or_default();
             }
         }
     }
@@ -137,8 +143,14 @@ impl Merged {
 
     /// Merges in one `member` of `toolnexus`. The `settings` were deserialized from that member
     /// alone, so all their other fields have their defaults.
-    fn merge(&mut self, settings: Settings, member: &Member, vars: &Vars) -> Result<(), String> {
+    fn merge(
+        &mut self,
+        mut settings: Settings,
+        member: &Member,
+        vars: &Vars,
+    ) -> Result<(), String> {
         self.merge_serving(&settings, vars)?;
+        self.merge_policy(&mut settings, member, vars)?;
         if settings.limits.is_some() {
             for limit in member.members() {
                 self.limits.insert(limit.key.clone(), limit.to_value());
@@ -174,24 +186,6 @@ impl Merged {
         if let Some(search) = settings.tool_search {
             self.search = Some(search);
         }
-
-        // Who may do what.
-        if let Some(auth) = settings.auth {
-            self.auth = Some(auth.build(vars)?);
-        }
-        if member.is("access") && settings.access.is_empty() {
-            return Err(
-                "it has no rule, which would allow everything; add one, or remove it".into(),
-            );
-        }
-        self.access.extend(settings.access);
-        self.approval = std::mem::take(&mut self.approval).and(settings.approval);
-        let operators = [
-            Rule::callers(settings.operators.callers),
-            Rule::scopes(settings.operators.scopes),
-        ];
-        self.operators
-            .extend(operators.into_iter().filter(|rule| !rule.is_for_nobody()));
         Ok(())
     }
 
@@ -206,6 +200,9 @@ impl Merged {
         let hosts = settings.allowed_hosts.iter().map(|host| expand(host, vars));
         self.allowed_hosts
             .extend(hosts.collect::<Result<Vec<_>, _>>()?);
+        for origin in &settings.cors.origins {
+            self.cors_origins.push(expand(origin, vars)?);
+        }
         if let Some(push) = &settings.push {
             self.push = push.clone();
         }
@@ -227,6 +224,12 @@ impl Merged {
 fn expand_shorthand(member: &Member) -> Value {
     match (member.key.as_str(), member.to_value()) {
         ("skills" | "allowedHosts", Value::String(item)) => json!([item]),
+        ("approval", Value::Object(mut approval)) => {
+            if let Some(webhook @ Value::String(_)) = approval.get_mut("webhook") {
+                *webhook = json!({ "url": webhook });
+            }
+            approval.into()
+        }
         ("audit", Value::Bool(enabled)) => json!({ "enabled": enabled }),
         // An empty block is refused, whereas `null` would silently mean no authentication.
         ("auth", Value::Null) => json!({}),
@@ -234,7 +237,7 @@ fn expand_shorthand(member: &Member) -> Value {
     }
 }
 
-fn expand(template: &str, vars: &Vars) -> Result<String, String> {
+pub(super) fn expand(template: &str, vars: &Vars) -> Result<String, String> {
     vars.expand(template).map_err(|error| error.to_string())
 }
 

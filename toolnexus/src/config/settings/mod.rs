@@ -13,6 +13,7 @@ mod blocks;
 mod builtins;
 mod deserialize;
 mod merged;
+mod policy;
 mod sources;
 
 pub(crate) use blocks::Llm;

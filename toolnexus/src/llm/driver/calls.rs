@@ -10,7 +10,7 @@ use crate::llm::record::{End, call_key};
 use crate::llm::transcript::{interrupted_result, waiting_result};
 use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult};
 use crate::support::schema::coerce;
-use crate::tool::journal::{Fact, State, Target, Tools as _, Waits};
+use crate::tool::journal::{State, Target, Tools as _, Waits};
 use crate::tool::{AnswerError, Context, Outcome};
 
 const ABANDONED: &str = "the call was given up, since its run was stopped";
@@ -264,10 +264,13 @@ impl CallRunner<'_> {
     /// Passes a call's first question to `wait_for`. Returns whether the call can continue, because
     /// the question has been answered or a deadline has passed.
     async fn ask(&self, waits: &Waits) -> Result<bool, AnswerError> {
-        let Some(request) = waits.requests.first() else {
+        let journal = &self.cx.journal;
+        // A task takes the decision of an approver itself.
+        let is_task = journal.log().task().is_some();
+        let mut requests = waits.requests.iter();
+        let Some(request) = requests.find(|request| request.is_for_caller() || !is_task) else {
             return Ok(false);
         };
-        let journal = &self.cx.journal;
         let clock = journal.log().clock();
 
         let asking = async {
@@ -283,7 +286,7 @@ impl CallRunner<'_> {
             };
             match waits.check(&answer, clock.now()) {
                 Ok(()) => {
-                    journal.append(Fact::Answered { answer, by: None });
+                    journal.append(answer.into());
                 }
                 // The tool itself gets this error when the call continues.
                 Err(AnswerError::Expired(_)) => {}

@@ -8,7 +8,7 @@ use crate::llm::record::{RecordedTurn, call_key};
 use crate::llm::store::LockedConversation;
 use crate::llm::{Failure, Message};
 use crate::support::error::StoreError;
-use crate::tool::journal::{Fact, State, Waits};
+use crate::tool::journal::{State, Waits};
 use crate::tool::{Answer, AnswerError};
 
 /// The length of the tag that marks a run's messages in a conversation.
@@ -136,7 +136,7 @@ impl Driver<'_> {
             };
         };
         open_waits.check(&answer, journal.log().clock().now())?;
-        journal.append(Fact::Answered { answer, by: None });
+        journal.append(answer.into());
         Ok(())
     }
 }

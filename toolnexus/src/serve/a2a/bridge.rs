@@ -12,8 +12,8 @@ use crate::agent::{Agent, Extension};
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
 use crate::tool::journal::Ending;
-use crate::tool::{ErrorKind, Tool, ToolError};
-use crate::toolkit::Toolkit;
+use crate::tool::{ErrorKind, ToolError};
+use crate::toolkit::{Found, Toolkit};
 use crate::wire::a2a::Message;
 
 const USAGE: &str = r#"send a data part such as {"tool": "add", "arguments": {"a": 2, "b": 40}}"#;
@@ -45,8 +45,8 @@ impl Bridge {
 pub(super) fn parse_call(
     message: &Message,
     metadata: &Map<String, Value>,
-    find: impl FnOnce(&str) -> Result<Arc<dyn Tool>, ToolError>,
-) -> Result<(Arc<dyn Tool>, Value), String> {
+    find: impl FnOnce(&str) -> Result<Found, ToolError>,
+) -> Result<(Found, Value), String> {
     let json = message
         .data()
         .cloned()
@@ -128,7 +128,7 @@ impl Worker for BridgeWorker {
             cx = cx.with_journal(journal);
         }
 
-        let outcome = toolkit.run(&*tool, arguments, cx).await;
+        let outcome = toolkit.run(&tool, arguments, cx).await;
         if let Some(waits) = outcome.waits() {
             return Ending::Waiting(waits.clone());
         }

@@ -77,8 +77,9 @@ impl Service {
         if let Some((organization, url)) = &agent.provider {
             card["provider"] = json!({ "organization": organization, "url": url });
         }
-        if self.admission.authenticator.is_some() {
-            card["securitySchemes"] = json!({ "bearer": bearer_scheme(self.admission.issuer()) });
+        let policy = self.admission.policy();
+        if policy.authentication.is_on() {
+            card["securitySchemes"] = json!({ "bearer": bearer_scheme(policy.issuer()) });
             card["security"] = json!([{ "bearer": [] }]);
             card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": [] } } }]);
         }
@@ -115,7 +116,7 @@ impl Service {
     ) -> (Vec<Value>, Vec<Extension>) {
         let mut extensions = hosted.agent.extensions.clone();
         if hosted.is_bridge() {
-            let tools = self.admission.access.view(&hosted.public, caller);
+            let tools = hosted.public.view_for(caller);
             let (skills, schemas) = bridge::describe(&tools);
             extensions.push(schemas);
             return (skills, extensions);
@@ -141,7 +142,7 @@ impl Service {
     pub(super) fn card_response(&self, card: &Value, request_headers: &HeaderMap) -> Response {
         let body = card.to_string();
         let etag = format!("\"{}\"", fingerprint(&[body.as_bytes()], ETAG_BYTES));
-        let cache_control = if self.admission.authenticator.is_some() {
+        let cache_control = if self.admission.policy().authentication.is_on() {
             "private, max-age=60"
         } else {
             "public, max-age=60"

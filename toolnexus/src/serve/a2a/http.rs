@@ -1,9 +1,10 @@
 //! The HTTP routes, which lead from a path to an agent's card or to one of its bindings.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -21,7 +22,9 @@ use super::target::Target;
 use super::{jsonrpc, rest};
 use crate::agent::Agent;
 use crate::auth::Caller;
+use crate::serve::admission::Refused;
 use crate::support::net::reply;
+use crate::toolkit::Wanted;
 use crate::wire::a2a::{CARD_PATH, Dialect, Fault};
 
 pub(crate) fn router(service: Arc<Service>) -> Router {
@@ -42,7 +45,10 @@ async fn list_agents(
     State(service): State<Arc<Service>>,
     request: Parts,
 ) -> Result<Response, Fault> {
-    let caller = service.admission.admit(&request).await?;
+    let caller = match service.admission.admit(&request).await {
+        Ok(caller) => caller,
+        Err(refused) => return Ok(refused.respond_as(Fault::from)),
+    };
     let agents = service
         .list_agents(&caller)
         .await
@@ -70,29 +76,34 @@ async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Req
     let (parts, body) = request.into_parts();
     let (agent_path, operation_path) = split_path(parts.uri.path());
 
-    match operation_path[..] {
-        [] if parts.method == Method::POST => {
-            let (request, body) = match service.read_request(&parts, body, &agent_path).await {
-                Ok(read) => read,
-                Err(fault) => return jsonrpc::error_response(&Value::Null, &fault),
-            };
-            let extensions = extensions_header(&request);
-            let response = jsonrpc::respond(&service, request, &body).await;
-            with_extensions(response, extensions)
-        }
+    let binding = match operation_path[..] {
+        [] if parts.method == Method::POST => Binding::JsonRpc,
         [] | [".well-known", "agent-card.json" | "agent.json"] | ["agent-card.json"] => {
-            Box::pin(service.serve_card(&parts, &agent_path))
-                .await
-                .into_response()
+            let serving = Box::pin(service.serve_card(&parts, &agent_path));
+            return serving.await.into_response();
         }
-        _ => {
-            let (request, body) = match service.read_request(&parts, body, &agent_path).await {
-                Ok(read) => read,
-                Err(fault) => return fault.into_response(),
-            };
-            let extensions = extensions_header(&request);
-            let response = Box::pin(rest::respond(&service, request, &operation_path, &body)).await;
-            with_extensions(response.into_response(), extensions)
+        _ => Binding::Rest(&operation_path),
+    };
+
+    let responding = service.respond(&parts, body, &agent_path, binding);
+    responding
+        .await
+        .unwrap_or_else(|refused| refused.respond_as(|refused| binding.error(refused.into())))
+}
+
+/// The binding of A2A that a request uses.
+#[derive(Clone, Copy)]
+enum Binding<'a> {
+    JsonRpc,
+    /// HTTP+JSON, with the segments of the operation's path.
+    Rest(&'a [&'a str]),
+}
+
+impl Binding<'_> {
+    fn error(self, fault: Fault) -> Response {
+        match self {
+            Self::JsonRpc => jsonrpc::error_response(&Value::Null, &fault),
+            Self::Rest(_) => fault.into_response(),
         }
     }
 }
@@ -160,25 +171,57 @@ fn with_extensions(mut response: Response, extensions: Option<HeaderValue>) -> R
 }
 
 impl Service {
-    /// Admits a request, finds its agent, and reads its body.
-    async fn read_request<'a>(
-        &self,
-        parts: &'a Parts,
+    /// Admits a request, finds its agent, and responds for as long as its caller is not revoked.
+    async fn respond(
+        self: &Arc<Self>,
+        parts: &Parts,
         body: Body,
         agent_path: &[String],
-    ) -> Result<(Request<'a>, Bytes), Fault> {
+        binding: Binding<'_>,
+    ) -> Result<Response, Refused> {
         let caller = self.admission.admit(parts).await?;
-        let target = self.directory.find(agent_path, &caller).await?;
-        let extensions = activated_extensions(&target.hosted.agent, &parts.headers);
-        let body = self.admission.read_body(body).await?;
+        let target = match self.directory.find(agent_path, &caller).await {
+            Ok(target) => target,
+            Err(fault) => return Ok(binding.error(fault)),
+        };
+        // The rules apply to each tool of the bridge, and not to the bridge itself.
+        let hosted = target.hosted.clone();
+        let agent = (!hosted.is_bridge()).then_some(hosted.agent.path.as_str());
+        let wanted = agent.map_or(Wanted::Anything, Wanted::Agent);
+        self.admission.check_scopes(parts, &caller, wanted)?;
 
         let request = Request {
             parts,
-            caller,
+            caller: caller.clone(),
+            extensions: activated_extensions(&hosted.agent, &parts.headers),
             target,
-            extensions,
         };
-        Ok((request, body))
+        let responding = pin!(self.read_and_perform(request, body, binding));
+        self.admission
+            .until_revoked(&caller, agent, responding)
+            .await
+    }
+
+    async fn read_and_perform(
+        self: &Arc<Self>,
+        request: Request<'_>,
+        body: Body,
+        binding: Binding<'_>,
+    ) -> Response {
+        let body = match self.admission.read_body(body).await {
+            Ok(body) => body,
+            Err(refused) => return binding.error(refused.into()),
+        };
+
+        let extensions = extensions_header(&request);
+        let response = match binding {
+            Binding::JsonRpc => jsonrpc::respond(self, request, &body).await,
+            Binding::Rest(path) => {
+                let responding = Box::pin(rest::respond(self, request, path, &body));
+                responding.await.into_response()
+            }
+        };
+        with_extensions(response, extensions)
     }
 
     async fn serve_card(&self, request: &Parts, agent_path: &[String]) -> Result<Response, Fault> {
@@ -186,14 +229,17 @@ impl Service {
             return Ok(method_not_allowed("GET"));
         }
 
-        let (target, caller) = match self.admission.admit(request).await {
+        let (target, caller) = match self.admission.try_admit(request).await {
             Ok(caller) => {
                 let mut target = self.directory.find(agent_path, &caller).await?;
-                self.admit(&mut target, &caller, None)?;
+                self.admit_request(&mut target, &caller, None)?;
                 (target, caller)
             }
             Err(refused) if refused.status == StatusCode::UNAUTHORIZED => {
-                let target = self.find_public_card(agent_path).ok_or(refused)?;
+                let Some(target) = self.find_public_card(agent_path) else {
+                    self.admission.audit_refusal(request, &refused);
+                    return Ok(refused.respond_as(Fault::from));
+                };
                 (target, Caller::default())
             }
             Err(refused) => return Err(refused.into()),

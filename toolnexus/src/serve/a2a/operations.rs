@@ -30,7 +30,8 @@ impl Service {
         dialect: Dialect,
         mut params: Box<Params>,
     ) -> Result<OperationResult, Fault> {
-        let scope = self.admit(&mut request.target, &request.caller, params.tenant.take())?;
+        let scope =
+            self.admit_request(&mut request.target, &request.caller, params.tenant.take())?;
         let parent = trace::Lineage::in_headers(&request.parts.headers);
 
         // The rarer operations are boxed, to keep this future small.
@@ -119,7 +120,7 @@ impl Service {
         let is_anonymous = request.caller.name().is_none();
         // With neither an authenticator nor an extended card, a 401 would only send the client
         // looking for credentials that do not exist.
-        if is_anonymous && (has_extended_card || self.admission.authenticator.is_some()) {
+        if is_anonymous && (has_extended_card || self.admission.policy().authentication.is_on()) {
             return Err(Fault::http(
                 StatusCode::UNAUTHORIZED,
                 "the extended card is for authenticated callers",

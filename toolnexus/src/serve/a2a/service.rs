@@ -16,6 +16,7 @@ use crate::support::error::Problem;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Runtime, TaskOwner};
 use crate::tool::ToolError;
+use crate::toolkit::{AuditEvent, Wanted};
 use crate::wire::a2a::Fault;
 
 /// The A2A server, which both bindings share.
@@ -58,11 +59,16 @@ impl Service {
     /// Whether the access rules let `caller` use the agent at `path`. Everyone may use the bridge,
     /// because the rules apply to each of its tools instead.
     fn allows(&self, caller: &Caller, path: &str) -> bool {
-        path == BRIDGE_PATH || self.admission.access.allows_agent(caller, path)
+        path == BRIDGE_PATH
+            || self
+                .admission
+                .policy()
+                .access
+                .allows(caller, Wanted::Agent(path))
     }
 
     /// Checks that `caller` may use the agent, and returns the scope of their tasks with it.
-    pub(super) fn admit(
+    fn admit(
         &self,
         target: &mut Target,
         caller: &Caller,
@@ -75,6 +81,24 @@ impl Service {
         }
     }
 
+    /// Does what [`admit`](Self::admit) does for a caller's own request, and audits a refusal.
+    pub(super) fn admit_request(
+        &self,
+        target: &mut Target,
+        caller: &Caller,
+        tenant: Option<String>,
+    ) -> Result<Scope, Fault> {
+        let result = self.admit(target, caller, tenant);
+        if result
+            .as_ref()
+            .is_err_and(|fault| fault.status == agent_not_found().status)
+        {
+            let event = AuditEvent::new("agent", caller, &target.hosted.agent.path, "refused");
+            self.admission.toolkit.audit(&event);
+        }
+        result
+    }
+
     /// Describes to the runtime whose task a message starts or answers, and how to run it.
     pub(super) fn origin_at(&self, target: Target, caller: Caller, scope: Scope) -> Origin {
         let hosted = target.hosted;
@@ -83,7 +107,7 @@ impl Service {
         } else {
             &hosted.public
         };
-        let toolkit = self.admission.access.view(offered, &caller);
+        let toolkit = offered.view_for(&caller);
         Origin {
             params: target.params,
             ..Origin::new(scope, caller, hosted.worker.clone(), toolkit)
@@ -107,7 +131,7 @@ impl TaskOwner for Service {
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let caller = record.caller();
+        let caller = self.admission.with_roles(record.caller());
         let scope = record.scope();
         let segments: Vec<_> = scope.agent().split('/').map(decode_segment).collect();
         let mut target = match self.directory.find(&segments, &caller).await {

@@ -34,7 +34,7 @@ pub struct A2aProfile {
     pub(crate) bridge: Option<bool>,
     pub(crate) on_task: Option<Arc<OnEnd>>,
     pub(crate) push: PushSettings,
-    pub(super) routes: Vec<(String, Arc<dyn AgentResolver>)>,
+    pub(crate) routes: Vec<(String, Arc<dyn AgentResolver>)>,
 }
 
 #[derive(Debug, Clone)]

@@ -14,7 +14,6 @@ use crate::serve::admission::Refused;
 use crate::support::json::from_json;
 use crate::support::jsonrpc;
 use crate::support::net::reply;
-use crate::tasks::runtime::Refusal;
 
 pub(super) async fn handle(
     State((host, log)): State<(Arc<Host>, Arc<calls::CallLog>)>,
@@ -25,7 +24,7 @@ pub(super) async fn handle(
     let caller = host.admission.admit(&parts).await?;
     let visitor = Visitor {
         host: &host,
-        is_operator: host.admission.is_operator(&caller),
+        is_operator: host.admission.policy().is_operator(&caller),
         caller,
     };
     let body = host.admission.read_body(body).await?;
@@ -54,7 +53,7 @@ pub(super) async fn handle(
 }
 
 /// Guards against cross-site request forgery. Another site's page cannot send the custom header
-/// without a CORS preflight, which this server never grants.
+/// without a CORS preflight, which these routes never grant.
 fn check_same_origin(request: &Parts) -> Result<(), Refused> {
     let has_custom_header = request.headers.contains_key("x-toolnexus-console");
     let fetch_site = request.headers.get("sec-fetch-site");
@@ -69,18 +68,4 @@ fn check_same_origin(request: &Parts) -> Result<(), Refused> {
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refused> {
     from_json(body).map_err(|message| Refused::new(StatusCode::BAD_REQUEST, message))
-}
-
-impl From<Refusal> for Refused {
-    fn from(refusal: Refusal) -> Self {
-        let status = match refusal {
-            Refusal::NotFound(_) => StatusCode::NOT_FOUND,
-            Refusal::WrongState(_) => StatusCode::CONFLICT,
-            Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
-            Refusal::Unsupported => StatusCode::NOT_IMPLEMENTED,
-            Refusal::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
-            Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Self::new(status, refusal.to_string())
-    }
 }

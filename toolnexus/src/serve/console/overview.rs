@@ -25,7 +25,7 @@ impl Visitor<'_> {
     /// The toolkit that this visitor gets at `/mcp`, if MCP is served.
     fn served(&self) -> Option<Toolkit> {
         let served = self.host.served.as_ref()?;
-        Some(self.host.admission.access.view(served, &self.caller))
+        Some(served.view_for(&self.caller))
     }
 
     /// The agents that this visitor may use.

@@ -5,11 +5,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::host::Visitor;
-use crate::auth::Scope;
+use crate::auth::{Caller, Scope};
+use crate::support::json::to_value;
 use crate::support::messages::clip;
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::TaskQuery;
+use crate::tool::journal::Fact;
 use crate::wire::a2a::{Message, Task, TaskState};
 
 const MAX_LISTED_TASKS: usize = 100;
@@ -55,7 +57,7 @@ impl Visitor<'_> {
         tasks.truncate(MAX_LISTED_TASKS);
         Ok(tasks
             .iter()
-            .map(|(scope, task)| summary(scope, task))
+            .map(|(scope, task)| summary(scope, task, &self.caller))
             .collect())
     }
 
@@ -116,7 +118,7 @@ impl Visitor<'_> {
         let mut record = self.host.runtime.get(&about.scope, &about.id).await?;
         if is_own {
             // The visitor's current claims count, and not those stored with the task.
-            record.claims = self.caller.claims();
+            record.keep_rights_of(&self.caller);
         }
         let origin = self.host.runtime.origin_of(&record).await?;
         if origin.is_none() && !self.is_operator {
@@ -129,15 +131,15 @@ impl Visitor<'_> {
     pub(super) async fn timeline(&self, about: About) -> Result<Value, Refusal> {
         let (record, _) = self.load(&about).await?;
         let store = &self.host.runtime.store;
-        let mut events = store
+        let events = store
             .events(&about.scope, &about.id, about.after, EVENTS_PER_PAGE)
             .await?
             .unwrap_or_default();
         let next = about.after.saturating_add(events.len() as u64);
-        events.retain(is_shown);
+        let events: Vec<_> = events.iter().filter_map(shown).collect();
 
         Ok(json!({
-            "task": summary(&about.scope, record.task()),
+            "task": summary(&about.scope, record.task(), &self.caller),
             "first": record.task().history.first().filter(|_| about.after == 0),
             "events": events,
             "next": next,
@@ -178,21 +180,28 @@ impl Visitor<'_> {
     }
 }
 
-/// Whether the timeline shows an event. The other events hold the internal state of a run, such as
-/// a model's transcript.
-fn is_shown(Event(change): &Event) -> bool {
-    matches!(
-        change,
-        Change::Status(_) | Change::Artifact { .. } | Change::Message(_) | Change::TakenOver
-    )
+/// An event as the timeline shows it. Those that it leaves out hold the internal state of a run,
+/// such as a model's transcript.
+fn shown(event: &Event) -> Option<Value> {
+    match &event.0 {
+        Change::Status(_) | Change::Artifact { .. } | Change::Message(_) | Change::TakenOver => {
+            Some(to_value(event))
+        }
+        Change::Journal(entry) => match &entry.fact {
+            Fact::Answered { answer, by } => Some(json!({ "answered": answer, "by": by })),
+            _ => None,
+        },
+        _ => None,
+    }
 }
 
-fn summary(scope: &Scope, task: &Task) -> Value {
+/// Describes a task. It has the task's question only if `visitor` may answer that.
+fn summary(scope: &Scope, task: &Task, visitor: &Caller) -> Value {
     let first_message = task.history.first().map(preview).unwrap_or_default();
-    let question = match &task.status.message {
-        Some(message) if task.state().is_waiting() => message.data(),
-        _ => None,
-    };
+    let question = task.question().filter(|question| {
+        let approvers = question.approvers();
+        approvers.is_none_or(|approvers| approvers.include(visitor))
+    });
     json!({
         "scope": scope,
         "id": task.id,

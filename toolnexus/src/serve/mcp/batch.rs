@@ -75,7 +75,6 @@ impl Service {
     ) -> Result<String, RpcError> {
         // Each request counts against the rate limit, so that a batch is no way around it.
         self.admission
-            .rates
             .charge(&client.caller)
             .map_err(Refusal::Busy)?;
 

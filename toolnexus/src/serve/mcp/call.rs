@@ -30,7 +30,7 @@ impl Service {
                 need: TaskNeed::Any,
             }
         } else {
-            let run = |cx| self.run_tool(&*tool, request.params.arguments.clone(), cx);
+            let run = |cx| self.run_tool(&tool, request.params.arguments.clone(), cx);
             self.run_with_replay(request, client, name, run).await?
         };
 

@@ -40,7 +40,7 @@ pub(super) fn context(request: &Request, client: &Client, journal: Journal) -> C
 
 /// The lowest level that the client wants logged. A modern client states it in each request, and a
 /// legacy client sets it for its session.
-fn log_level(request: &Request, client: &Client) -> Option<LogLevel> {
+pub(super) fn log_level(request: &Request, client: &Client) -> Option<LogLevel> {
     if request.is_modern {
         return request.params.meta.log_level;
     }

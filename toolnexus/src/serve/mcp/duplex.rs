@@ -121,7 +121,8 @@ impl Duplex {
             ));
         }
         Ok(Client {
-            caller: self.caller.clone(),
+            // A reload may have changed the roles since the connection was opened.
+            caller: self.service.admission.with_roles(self.caller.clone()),
             session: self.session.clone(),
             outbox: Some(self.outbox.clone()),
             ..Client::default()

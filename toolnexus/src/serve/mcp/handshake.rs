@@ -20,7 +20,7 @@ impl Service {
             .and_then(known_revision)
             .filter(|revision| *revision != MODERN)
             .unwrap_or(LATEST_LEGACY);
-        let mut result = json!({ "protocolVersion": revision, "serverInfo": self.server_info });
+        let mut result = json!({ "protocolVersion": revision, "serverInfo": *self.server_info });
         self.describe_server(&mut result);
 
         let session = Session::new(caller, request.params.capabilities);

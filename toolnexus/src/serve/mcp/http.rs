@@ -1,5 +1,6 @@
 //! The streamable HTTP transport, with sessions for legacy clients.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -25,6 +26,7 @@ use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcErr
 use crate::support::limits::millis;
 use crate::support::lru::Lru;
 use crate::support::net::reply;
+use crate::toolkit::Wanted;
 use crate::wire::mcp::{MISSING_CAPABILITY, headers};
 
 struct Endpoint {
@@ -35,13 +37,16 @@ struct Endpoint {
 }
 
 /// A JSON-RPC error that is sent with an HTTP error status.
-pub(super) struct Rejection(Malformed);
+pub(super) enum Rejection {
+    Malformed(Malformed),
+    Refused(Refused),
+}
 
 impl Rejection {
     fn new(status: StatusCode, error: impl Into<Malformed>) -> Self {
         let mut malformed = error.into();
         malformed.error.status = Some(status);
-        Self(malformed)
+        Self::Malformed(malformed)
     }
 
     fn bad_request(error: impl Into<Malformed>) -> Self {
@@ -51,15 +56,21 @@ impl Rejection {
 
 impl From<Refused> for Rejection {
     fn from(refused: Refused) -> Self {
-        Self::new(refused.status, RpcError::invalid_request(refused.message))
+        Self::Refused(refused)
     }
 }
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        let Self(Malformed { id, error }) = self;
-        let status = error.status.unwrap_or(StatusCode::BAD_REQUEST);
-        json_response(status, jsonrpc::failure(&id, &error))
+        match self {
+            Self::Malformed(Malformed { id, error }) => {
+                let status = error.status.unwrap_or(StatusCode::BAD_REQUEST);
+                json_response(status, jsonrpc::failure(&id, &error))
+            }
+            Self::Refused(refused) => refused.respond_as(|refused| {
+                Self::new(refused.status, RpcError::invalid_request(refused.message))
+            }),
+        }
     }
 }
 
@@ -90,30 +101,41 @@ async fn handle(
     request: axum::extract::Request,
 ) -> Result<Response, Rejection> {
     let (parts, body) = request.into_parts();
-    let caller = endpoint.admission.admit(&parts).await?;
-    if parts.method == Method::POST {
-        return endpoint.post(parts, body, caller).await;
-    }
+    let admission = &endpoint.admission;
+    let caller = admission.admit(&parts).await?;
+    admission.check_scopes(&parts, &caller, Wanted::Anything)?;
 
-    match (&parts.method, endpoint.session(&parts.headers, &caller)?) {
-        (&Method::GET, Some(session)) => Ok(endpoint.stream_notifications(&session, &caller)),
-        (&Method::DELETE, Some(session)) => {
-            if let Some(id) = session_id(&parts.headers) {
-                endpoint.sessions.lock().take(id);
-            }
-            session.ended.cancel();
-            Ok(StatusCode::OK.into_response())
-        }
-        _ => {
-            let error =
-                RpcError::invalid_request("this is an MCP endpoint; send JSON-RPC to it with POST");
-            let rejection = Rejection::new(StatusCode::METHOD_NOT_ALLOWED, error);
-            Ok(([(header::ALLOW, "POST")], rejection).into_response())
-        }
-    }
+    let responding = pin!(async {
+        let result = if parts.method == Method::POST {
+            endpoint.post(parts, body, caller.clone()).await
+        } else {
+            endpoint.get_or_delete(&parts, &caller)
+        };
+        result.into_response()
+    });
+    Ok(admission.until_revoked(&caller, None, responding).await?)
 }
 
 impl Endpoint {
+    fn get_or_delete(&self, parts: &Parts, caller: &Caller) -> Result<Response, Rejection> {
+        match (&parts.method, self.session(&parts.headers, caller)?) {
+            (&Method::GET, Some(session)) => Ok(self.stream_notifications(&session, caller)),
+            (&Method::DELETE, Some(session)) => {
+                if let Some(id) = session_id(&parts.headers) {
+                    self.sessions.lock().take(id);
+                }
+                session.ended.cancel();
+                Ok(StatusCode::OK.into_response())
+            }
+            _ => {
+                let message = "this is an MCP endpoint; send JSON-RPC to it with POST";
+                let error = RpcError::invalid_request(message);
+                let rejection = Rejection::new(StatusCode::METHOD_NOT_ALLOWED, error);
+                Ok(([(header::ALLOW, "POST")], rejection).into_response())
+            }
+        }
+    }
+
     async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
         let body = self.admission.read_body(body).await?;
         let service = self.service.for_caller(&caller);
@@ -139,6 +161,9 @@ impl Endpoint {
         };
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
+        }
+        if let Some(wanted) = self.service.hidden_from(&service, &request) {
+            self.admission.check_scopes(&parts, &caller, wanted)?;
         }
 
         let session = if request.is_modern {

@@ -26,6 +26,7 @@
 //! | `task_worker`, `task_wait` | Runs a call as a task, and waits for it on a client's behalf |
 //! | `response`, `errors` | Results and errors |
 
+mod approval_wait;
 mod batch;
 mod call;
 mod client;

@@ -153,7 +153,7 @@ impl Service {
                         listener.list_notifications(&previous, &catalog)
                     }
                     update = updates.recv() => {
-                        listener.resource_notifications(update.as_deref().ok())
+                        listener.resource_notifications(update.as_deref().ok(), &toolkit.catalog())
                     }
                 };
                 for message in messages {
@@ -200,10 +200,13 @@ impl Listener {
     ///
     /// `None` means that the receiver fell behind and missed updates. Any resource may then have
     /// changed, so each subscription gets a notification.
-    fn resource_notifications(&self, updated_uri: Option<&str>) -> Vec<String> {
+    fn resource_notifications(&self, updated_uri: Option<&str>, catalog: &Catalog) -> Vec<String> {
         let mut messages = Vec::new();
         for uri in self.subscriptions.lock().keys() {
-            if updated_uri.is_none_or(|updated| updated == uri) {
+            // A reload may have taken the resource away from a client that subscribes to it.
+            if updated_uri.is_none_or(|updated| updated == uri)
+                && catalog.primitives.allows(List::Resources, uri)
+            {
                 let mut params = self.params.clone();
                 params["uri"] = uri.as_str().into();
                 messages.push(jsonrpc::notification(

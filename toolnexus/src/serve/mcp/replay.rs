@@ -160,6 +160,13 @@ impl<'a> Call<'a> {
     /// Gets the suspended call's question to the client, in the way that the client's era allows.
     async fn ask(&mut self, mut suspension: Suspension, log: &Log) -> Result<Next, RpcError> {
         let question = suspension.request().clone();
+        if let Some(approvers) = question.approvers() {
+            let cause = format!(
+                "it must come from {approvers}, and only a tool's call on a store with timers can \
+                 wait for that"
+            );
+            return self.abandon(suspension, &question, &cause, log);
+        }
         let Some(rpc_call) = questions::to_call(&question, self.capabilities) else {
             return self.abandon_as_unsupported(suspension, &question, log);
         };

@@ -112,7 +112,7 @@ impl Service {
     ) -> String {
         match members(&mut result).get_mut("_meta") {
             Some(Value::Object(meta)) if request.is_modern => {
-                meta.insert(SERVER_INFO.into(), self.server_info.clone());
+                meta.insert(SERVER_INFO.into(), Value::clone(&self.server_info));
                 let result = ModernResult {
                     result,
                     result_type: "complete",

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
+use super::request::Request;
 use super::session::Session;
 use super::settings::{CallEvent, McpProfile};
 use crate::auth::Caller;
@@ -17,20 +18,20 @@ use crate::serve::admission::Admission;
 use crate::support::error::catch_panic;
 use crate::support::trace::Lineage;
 use crate::tasks::runtime::Runtime;
-use crate::tool::{Context, Outcome, Tool};
-use crate::toolkit::Toolkit;
+use crate::tool::{Context, Outcome};
+use crate::toolkit::{Found, Toolkit, Wanted};
 use crate::wire::mcp::SERVER_INFO;
 
 /// The MCP server, which all transports share.
 #[derive(Clone)]
 pub(crate) struct Service {
     pub(super) toolkit: Toolkit,
-    pub(super) profile: McpProfile,
+    pub(super) profile: Arc<McpProfile>,
     pub(super) runtime: Arc<Runtime>,
     /// The server's name and version.
-    pub(super) server_info: Value,
+    pub(super) server_info: Arc<Value>,
     /// The `_meta` of a modern result, serialised once.
-    pub(super) result_meta: Box<RawValue>,
+    pub(super) result_meta: Arc<RawValue>,
     pub(super) admission: Arc<Admission>,
     /// Cancelled at shutdown, to end the streams that would otherwise stay open for ever.
     pub(super) stopping: CancellationToken,
@@ -44,7 +45,7 @@ impl Service {
         admission: Arc<Admission>,
         stopping: CancellationToken,
     ) -> Arc<Self> {
-        let mut toolkit = toolkit.filtered(profile.tools.clone());
+        let mut toolkit = toolkit.for_mcp();
         if let Some(search) = &profile.search {
             toolkit = toolkit.searchable(search);
         }
@@ -55,10 +56,10 @@ impl Service {
 
         Arc::new(Self {
             toolkit,
-            profile,
+            profile: Arc::new(profile),
             runtime,
-            server_info,
-            result_meta,
+            server_info: Arc::new(server_info),
+            result_meta: result_meta.into(),
             admission,
             stopping,
         })
@@ -66,13 +67,29 @@ impl Service {
 
     /// Returns the server with only what the access rules let `caller` use.
     pub(super) fn for_caller(self: &Arc<Self>, caller: &Caller) -> Arc<Self> {
-        if !self.admission.has_access_rules() {
-            return self.clone();
-        }
         Arc::new(Self {
-            toolkit: self.admission.access.view(&self.toolkit, caller),
+            toolkit: self.toolkit.view_for(caller),
             ..Self::clone(self)
         })
+    }
+
+    /// Returns the tool, prompt or resource that `request` names, if this server has it and
+    /// `for_caller`, which is one caller's view of the server, does not.
+    pub(super) fn hidden_from<'a>(
+        &self,
+        for_caller: &Self,
+        request: &'a Request,
+    ) -> Option<Wanted<'a>> {
+        self.admission.policy().issuer()?;
+        let params = &request.params;
+        let wanted = match request.method.as_str() {
+            "tools/call" => Wanted::Tool(params.name.as_deref()?),
+            "prompts/get" => Wanted::Prompt(params.name.as_deref()?),
+            "resources/read" => Wanted::Resource(params.uri.as_deref()?),
+            _ => return None,
+        };
+        let has = |service: &Self| service.toolkit.catalog().has(wanted);
+        (!has(for_caller) && has(self)).then_some(wanted)
     }
 
     /// Describes the client behind an HTTP request.
@@ -97,7 +114,7 @@ impl Service {
     }
 
     /// Runs a tool once, and reports the run to the `on_call` callback if there is one.
-    pub(super) async fn run_tool(&self, tool: &dyn Tool, arguments: Value, cx: Context) -> Outcome {
+    pub(super) async fn run_tool(&self, tool: &Found, arguments: Value, cx: Context) -> Outcome {
         let Some(on_call) = &self.profile.on_call else {
             return self.toolkit.run(tool, arguments, cx).await;
         };

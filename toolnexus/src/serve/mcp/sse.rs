@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 
 use axum::extract::{OriginalUri, State};
@@ -21,6 +22,7 @@ use super::service::Service;
 use crate::auth::Caller;
 use crate::serve::admission::{Admission, Refused};
 use crate::support::ids::new_id;
+use crate::toolkit::Wanted;
 
 struct Endpoint {
     service: Arc<Service>,
@@ -64,7 +66,9 @@ async fn open(
     OriginalUri(uri): OriginalUri,
     request: Parts,
 ) -> Result<Response, Rejection> {
-    let caller = endpoint.admission.admit(&request).await?;
+    let admission = &endpoint.admission;
+    let caller = admission.admit(&request).await?;
+    admission.check_scopes(&request, &caller, Wanted::Anything)?;
     let (incoming, mut posted) = mpsc::channel(1);
     let (outbox, replies) = mpsc::channel(endpoint.admission.limits.stream_events.max(1));
 
@@ -84,7 +88,7 @@ async fn open(
     };
 
     let messages = stream::poll_fn(move |cx| posted.poll_recv(cx)).map(Ok);
-    let serving = Duplex::new(endpoint.service.for_caller(&caller), caller, outbox)
+    let serving = Duplex::new(endpoint.service.for_caller(&caller), caller.clone(), outbox)
         .serve(messages)
         // The closure owns the registration, so it is also dropped if the client disconnects.
         .map(move |()| {
@@ -96,9 +100,12 @@ async fn open(
     let rest = response_stream(replies, serving)
         .map(|message| Event::default().event("message").data(message));
     let events = stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
-    Ok(Sse::new(events)
+    let response = Sse::new(events)
         .keep_alive(KeepAlive::new())
-        .into_response())
+        .into_response();
+    Ok(admission
+        .until_revoked(&caller, None, ready(response))
+        .await?)
 }
 
 /// Passes a posted message to its connection. Any reply goes out on the event stream.
@@ -112,7 +119,7 @@ async fn receive(
     let query = parts.uri.query().unwrap_or_default();
     let session_id = query.strip_prefix("session=").unwrap_or_default();
     // The stream serves its owner's view of the toolkit, so the sender must have the same rights.
-    let access = &endpoint.admission.access;
+    let access = &endpoint.admission.policy().access;
     let incoming = match endpoint.connections.lock().get(session_id) {
         Some(connection) if access.treats_alike(&connection.owner, &caller) => {
             connection.incoming.clone()

@@ -31,8 +31,11 @@ pub(crate) fn claim_stdout() -> io::Result<impl AsyncWrite + Unpin> {
 }
 
 /// Serves until the input ends or the server stops, and then lets running calls finish.
+///
+/// The access rules apply only if a `caller` is named.
 pub(crate) async fn serve(
     service: Arc<Service>,
+    caller: Option<Caller>,
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
@@ -40,7 +43,11 @@ pub(crate) async fn serve(
     let messages = read_messages(input, limits.request_bytes);
     let (outbox, replies) = mpsc::channel(limits.stream_events.max(1));
 
-    let serving = Duplex::new(service, Caller::default(), outbox).serve(messages);
+    let duplex = match caller {
+        Some(caller) => Duplex::new(service.for_caller(&caller), caller, outbox),
+        None => Duplex::new(service, Caller::default(), outbox),
+    };
+    let serving = duplex.serve(messages);
     match tokio::try_join!(serving.map(Ok), write_lines(output, replies)) {
         // A client that exits closes the pipe, which is a normal way to end.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -24,7 +24,11 @@ pub(super) fn answer_parts(
     responses: &Map<String, Value>,
 ) -> Result<Vec<Part>, RpcError> {
     let mut parts = Vec::new();
-    for question in record.questions().iter() {
+    for question in record
+        .questions()
+        .iter()
+        .filter(|question| question.is_for_caller())
+    {
         let Some(response) = responses.get(&input_key(question)) else {
             continue;
         };

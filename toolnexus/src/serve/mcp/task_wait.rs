@@ -17,11 +17,13 @@ use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
 use super::task_worker::result_of;
+use super::tasks::awaited_approval;
 use crate::auth::Scope;
 use crate::support::json::to_value;
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Until};
+use crate::tool::journal::Waits;
 use crate::tool::{Progress, ToolError};
 use crate::wire::a2a::{Part, TaskState};
 use crate::wire::mcp::questions;
@@ -99,6 +101,13 @@ impl Service {
                     return Ok(failure("the call was cancelled".into()));
                 }
                 state if state.is_final() => return Ok(failure(task.status.text().into())),
+                _ if awaited_approval(&record).is_some() => {
+                    let waiting = self.wait_for_approver(request, client, record);
+                    let Some(woken) = client.cancellation.run_until_cancelled(waiting).await else {
+                        return Ok(failure(ToolError::cancelled(tool_name(request))));
+                    };
+                    record = woken?;
+                }
                 _ if request.is_modern => {
                     let requests = record.waits().map_or(&[][..], |waits| &waits.requests);
                     let state = RequestState::Task {
@@ -155,7 +164,7 @@ impl Service {
         client: &Client,
         record: &TaskRecord,
     ) -> Result<Vec<Part>, ToolError> {
-        let Some(question) = record.waits().and_then(|waits| waits.requests.first()) else {
+        let Some(question) = record.waits().and_then(Waits::first_for_caller) else {
             return Ok(Vec::new());
         };
 

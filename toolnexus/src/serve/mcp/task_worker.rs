@@ -14,7 +14,7 @@ use crate::auth::{Caller, Scope};
 use crate::support::json::to_value;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Reply, TaskContext, TaskOwner, Worker};
-use crate::tool::journal::{Ending, Journal};
+use crate::tool::journal::{Ending, Journal, Waits};
 use crate::tool::{ErrorKind, Outcome, Requester, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Task;
@@ -40,10 +40,10 @@ impl CallWorker {
         cx.requester = self.requester.clone();
         let outcome = self
             .service
-            .run_tool(&*tool, call["arguments"].clone(), cx.clone())
+            .run_tool(&tool, call["arguments"].clone(), cx.clone())
             .await;
 
-        let first_question = outcome.waits().and_then(|waits| waits.requests.first());
+        let first_question = outcome.waits().and_then(Waits::first_for_caller);
         let Some(question) = first_question
             .filter(|question| !self.requester.capabilities.can_answer(question.kind()))
         else {
@@ -62,7 +62,7 @@ impl CallWorker {
         cleanup.fail(error);
         Ok(self
             .service
-            .run_tool(&*tool, call["arguments"].clone(), cx.with_journal(cleanup))
+            .run_tool(&tool, call["arguments"].clone(), cx.with_journal(cleanup))
             .await)
     }
 }
@@ -105,7 +105,7 @@ impl TaskOwner for Service {
     }
 
     async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let caller = record.caller();
+        let caller = self.admission.with_roles(record.caller());
         let capabilities = record.request_metadata.get("capabilities").cloned();
         let requester = Requester {
             capabilities: capabilities.unwrap_or_default().into(),

@@ -15,8 +15,10 @@ use crate::support::json::to_value;
 use crate::support::jsonrpc::{INTERNAL_ERROR, RpcError};
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal};
+use crate::tool;
 use crate::tool::journal::{Entry, TaskNeed};
 use crate::wire::a2a::{Message, TaskState, Timestamp};
+use crate::wire::mcp::AWAITED_APPROVAL;
 
 /// How often a client is told to poll a task.
 const POLL_INTERVAL_MS: u32 = 500;
@@ -75,7 +77,11 @@ impl Service {
 
         let changed = match request.method.as_str() {
             "tasks/get" => {
-                return Ok(self.success(request, self.describe_task(&record, request, client)));
+                let mut task = self.describe_task(&record, request, client);
+                if let Some(approval) = awaited_approval(&record) {
+                    task.insert("_meta".into(), json!({ AWAITED_APPROVAL: approval }));
+                }
+                return Ok(self.success_with_meta(request, task, |task| task));
             }
             "tasks/cancel" => self.runtime.cancel(&origin.scope, id).await.map(drop),
             _ => {
@@ -99,7 +105,12 @@ impl Service {
     }
 
     /// Writes a task in the form of the tasks extension.
-    fn describe_task(&self, record: &TaskRecord, request: &Request, client: &Client) -> Value {
+    fn describe_task(
+        &self,
+        record: &TaskRecord,
+        request: &Request,
+        client: &Client,
+    ) -> Map<String, Value> {
         let task = record.task();
         let status_message = task.status.text();
         let (status, detail) = match (task.state(), record.waits()) {
@@ -112,7 +123,7 @@ impl Service {
                 let error = RpcError::new(INTERNAL_ERROR, &status_message);
                 ("failed", Some(("error", to_value(&error))))
             }
-            (state, Some(waits)) if state.is_waiting() => {
+            (state, Some(waits)) if state.is_waiting() && waits.first_for_caller().is_some() => {
                 let capabilities = request.capabilities(client);
                 let requests = input_requests(&waits.requests, capabilities, input_key);
                 ("input_required", Some(("inputRequests", requests.into())))
@@ -120,20 +131,30 @@ impl Service {
             _ => ("working", None),
         };
 
-        let mut description = json!({
-            "taskId": task.id,
-            "status": status,
-            "createdAt": record.request_metadata.get("createdAt"),
-            "lastUpdatedAt": task.status.timestamp,
-            "ttlMs": self.runtime.limits.retention_ms,
-            "pollIntervalMs": POLL_INTERVAL_MS,
-        });
-        if let Some((member, value)) = detail {
-            description[member] = value;
-        }
-        if !status_message.is_empty() {
-            description["statusMessage"] = status_message.into();
-        }
-        description
+        let members = [
+            ("taskId", json!(task.id)),
+            ("status", json!(status)),
+            ("createdAt", json!(record.request_metadata.get("createdAt"))),
+            ("lastUpdatedAt", json!(task.status.timestamp)),
+            ("ttlMs", json!(self.runtime.limits.retention_ms)),
+            ("pollIntervalMs", json!(POLL_INTERVAL_MS)),
+        ];
+        let message =
+            (!status_message.is_empty()).then(|| ("statusMessage", json!(status_message)));
+        let members = members.into_iter().chain(detail).chain(message);
+        members
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
     }
+}
+
+/// The approval by someone else that a task waits for, unless it also has a question for its
+/// caller. The arguments are left out, since the caller has them.
+pub(super) fn awaited_approval(record: &TaskRecord) -> Option<tool::Request> {
+    let waits = record
+        .waits()
+        .filter(|waits| waits.first_for_caller().is_none())?;
+    let mut approval = waits.requests.first()?.clone();
+    approval.data = None;
+    Some(approval)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::{FutureExt as _, TryStreamExt as _};
 use reqwest::StatusCode;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use super::{Client, Error, SendOptions, Sent};
 use crate::sources::progress::StatusReporter;
@@ -36,12 +36,50 @@ pub(super) enum Outcome {
     Interrupted,
 }
 
+/// Where the following of a task begins.
+pub(super) enum Start {
+    /// At a message that has yet to be sent.
+    Message(Box<Message>),
+    /// At a task that has gone on by itself.
+    Task(Box<Task>),
+}
+
+impl Start {
+    pub(super) fn task_id(&self) -> Option<String> {
+        match self {
+            Self::Message(message) => message.task_id.clone(),
+            Self::Task(task) => Some(task.id.clone()),
+        }
+    }
+}
+
+/// Cancels a remote task when it is dropped, unless it has been disarmed.
+pub(super) struct CancelOnDrop(oneshot::Sender<()>);
+
+impl CancelOnDrop {
+    pub(super) fn new(client: &Client, task_id: &str) -> Self {
+        let client = client.clone();
+        let task_id = task_id.to_owned();
+        let (disarm, disarmed) = oneshot::channel();
+        tokio::spawn(async move {
+            if disarmed.await.is_err() {
+                let _ = tokio::time::timeout(CANCEL_TIMEOUT, client.cancel(&task_id)).await;
+            }
+        });
+        Self(disarm)
+    }
+
+    pub(super) fn disarm(self) {
+        let _ = self.0.send(());
+    }
+}
+
 impl RemoteTask {
-    /// Sends the message and follows its task. If that fails or is interrupted, it tries to cancel
+    /// Follows a task from `start`. If that fails or is interrupted, it tries to cancel
     /// the task.
-    pub(super) async fn run(self, message: Message, options: SendOptions) -> Outcome {
+    pub(super) async fn run(self, start: Start, options: SendOptions) -> Outcome {
         // It is fused because it may be polled again below, after it has completed.
-        let mut following = pin!(self.follow(message, options).fuse());
+        let mut following = pin!(self.follow(start, options).fuse());
         let outcome = tokio::select! {
             biased;
             () = tokio::time::sleep(self.client.transport.peer.timeout) => Outcome::Interrupted,
@@ -86,11 +124,14 @@ impl RemoteTask {
         }
     }
 
-    /// Sends the message, and polls its task if that has not settled by the end of the reply.
-    async fn follow(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
-        let task = match self.send(message, options).await? {
-            Sent::Task(task) => task,
-            message => return Ok(message),
+    /// Sends the message if there is one, and polls the task until it has settled.
+    async fn follow(&self, start: Start, options: SendOptions) -> Result<Sent, Error> {
+        let task = match start {
+            Start::Task(task) => *task,
+            Start::Message(message) => match self.send(*message, options).await? {
+                Sent::Task(task) => task,
+                message => return Ok(message),
+            },
         };
         self.task_id.send_replace(Some(task.id.clone()));
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::output::parts_to_output;
-use super::remote_task::{CANCEL_TIMEOUT, Outcome, RemoteTask};
+use super::remote_task::{CANCEL_TIMEOUT, CancelOnDrop, Outcome, RemoteTask, Start};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
 use crate::support::ids::new_id;
 use crate::support::names::sanitize;
@@ -83,7 +83,10 @@ async fn connect(peer: Peer) -> Result<Connected, String> {
     let client = Client::connect(peer)
         .await
         .map_err(|error| error.to_string())?;
+    let skills = client.card().skills();
+    let skill_ids: Vec<_> = skills.iter().map(|skill| &skill.id).collect();
     Ok(Connected {
+        warnings: client.transport.peer.skills.warnings(&skill_ids),
         tools: client.tools(),
         protocol: format!("A2A {} {}", client.dialect(), client.binding()),
         ..Connected::default()
@@ -104,8 +107,12 @@ impl Tool for PeerTool {
     }
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
-        let mut message = match cx.resume_remote(self.spec.name()) {
+        let message = match cx.resume_remote(self.spec.name()) {
             Resumption::Begin => Message::user(arguments.take::<String>("task")?),
+            Resumption::Continue(RemoteWork::Peer(waiting)) if !waiting.request.is_for_caller() => {
+                let outcome = self.poll_approval(waiting, &cx).await;
+                return self.finish(outcome, &cx).await;
+            }
             Resumption::Continue(RemoteWork::Peer(waiting)) => {
                 self.answer_message(waiting, &cx).await?
             }
@@ -119,29 +126,17 @@ impl Tool for PeerTool {
                 return Err(error);
             }
         };
-        message
-            .metadata
-            .insert("skillId".into(), self.skill_id.as_str().into());
-        let options = SendOptions::new().skill(&self.skill_id);
-
-        // The client's timeout is longer than the call's, because a late first reply must still
-        // arrive: it has the id of the task to cancel.
-        let client = Client {
-            timeout: self.client.timeout + CANCEL_TIMEOUT,
-            ..self.client.clone()
-        };
-        let stop = cx.cancellation().child_token();
-        let _stop_on_drop = stop.clone().drop_guard();
-        let remote_task = RemoteTask {
-            task_id: watch::Sender::new(message.task_id.clone()),
-            client,
-            cx: cx.clone().with_cancellation(stop),
-        };
-
-        // The work is spawned so that it can still cancel the remote task if this call is dropped.
-        let outcome = tokio::spawn(trace::propagate(remote_task.run(message, options))).await?;
-        self.outcome_to_result(outcome, &cx)
+        let outcome = self.follow(Start::Message(Box::new(message)), &cx).await;
+        self.finish(Polled::Settled(outcome), &cx).await
     }
+}
+
+/// What is known of a task after a message to it, or a poll of it.
+#[expect(clippy::large_enum_variant, reason = "it is only ever returned")]
+enum Polled {
+    Settled(Outcome),
+    /// It waits for an approval by someone else, and goes on by itself once that is decided.
+    NeedsApprover(Box<PeerTask>),
 }
 
 impl PeerTool {
@@ -169,6 +164,77 @@ impl PeerTool {
                 .with_source(Source::A2a),
             client: client.clone(),
             skill_id: skill.id.clone(),
+        }
+    }
+
+    /// Follows a task until it has ended or waits.
+    async fn follow(&self, mut start: Start, cx: &Context) -> Outcome {
+        if let Start::Message(message) = &mut start {
+            let skill_id = self.skill_id.as_str().into();
+            message.metadata.insert("skillId".into(), skill_id);
+        }
+        let options = SendOptions::new().skill(&self.skill_id);
+
+        // The client's timeout is longer than the call's, because a late first reply must still
+        // arrive: it has the id of the task to cancel.
+        let client = Client {
+            timeout: self.client.timeout + CANCEL_TIMEOUT,
+            ..self.client.clone()
+        };
+        let stop = cx.cancellation().child_token();
+        let _stop_on_drop = stop.clone().drop_guard();
+        let remote_task = RemoteTask {
+            task_id: watch::Sender::new(start.task_id()),
+            client,
+            cx: cx.clone().with_cancellation(stop),
+        };
+
+        // The work is spawned so that it can still cancel the remote task if this call is dropped.
+        let following = tokio::spawn(trace::propagate(remote_task.run(start, options)));
+        following.await.unwrap_or(Outcome::Interrupted)
+    }
+
+    /// Asks the peer whether the approval that `waiting` waits for has been decided, and if so
+    /// follows the task further.
+    async fn poll_approval(&self, mut waiting: PeerTask, cx: &Context) -> Polled {
+        match self.client.task(&waiting.task_id).await {
+            Ok(task) => match awaited_approval(&task, Some(&waiting.request)) {
+                Some(waiting) => Polled::NeedsApprover(waiting),
+                None => Polled::Settled(self.follow(Start::Task(Box::new(task)), cx).await),
+            },
+            // An approval can take days, and the peer may well restart within that time.
+            Err(error) if error.is_transient() && waiting.request.count_failed_poll() => {
+                Polled::NeedsApprover(Box::new(waiting))
+            }
+            Err(error) => {
+                self.cancel(&waiting).await;
+                Polled::Settled(Outcome::Failed(error))
+            }
+        }
+    }
+
+    /// Returns the result of a task, after waiting for each approval by someone else that it needs.
+    async fn finish(&self, mut polled: Polled, cx: &Context) -> Result<Output, ToolError> {
+        loop {
+            let waiting = match polled {
+                Polled::NeedsApprover(waiting) => waiting,
+                Polled::Settled(Outcome::Replied(Sent::Task(task))) => {
+                    match awaited_approval(&task, None) {
+                        Some(waiting) => waiting,
+                        None => return self.task_to_result(task, cx),
+                    }
+                }
+                Polled::Settled(outcome) => return self.outcome_to_result(outcome, cx),
+            };
+
+            let withdrawal = CancelOnDrop::new(&self.client, &waiting.task_id);
+            let work = RemoteWork::Peer(PeerTask::clone(&waiting));
+            let waited = cx
+                .await_remote_approval(self.spec.name(), work, &waiting.request)
+                .await;
+            withdrawal.disarm();
+            waited?;
+            polled = self.poll_approval(*waiting, cx).await;
         }
     }
 
@@ -283,6 +349,17 @@ fn completed_output(task: &Task) -> Output {
         .rfind(|message| message.role == Role::Agent);
     let message = task.status.message.as_ref().or(last_in_history);
     parts_to_output(message.map(|message| message.parts.as_slice()))
+}
+
+/// The journal's record of a toolnexus agent's task that waits for an approval by someone else.
+/// `earlier` is that approval as of the last poll.
+fn awaited_approval(task: &Task, earlier: Option<&Request>) -> Option<Box<PeerTask>> {
+    Some(Box::new(PeerTask {
+        task_id: task.id.clone(),
+        context_id: task.context_id.clone(),
+        request: task.question()?.into_remote_approval(earlier)?,
+        remote_id: None,
+    }))
 }
 
 /// The journal's record of a task that needs input, with the question to ask our caller.

@@ -167,6 +167,12 @@ impl RemoteTool {
                     deadline = latest_deadline.min(Instant::now() + timeout);
                     cx.report(*progress);
                 }
+                Step::Signal(Signal::WaitingTask(task_id)) => {
+                    // The task goes on without this request, and is polled from here on.
+                    exchange.is_cancellable = false;
+                    let task = json!({ "resultType": "task", "taskId": task_id });
+                    return Ok(task.to_string().into());
+                }
                 Step::Signal(Signal::Question(question)) => {
                     exchange = self.suspend_or_refuse(*question, exchange, cx)?;
                 }

@@ -8,7 +8,8 @@ use super::oauth::LOGIN_TIMEOUT;
 use super::upstream::Upstream;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
-    Context, ErrorKind, FnTool, Request, RequestKind, Resumption, Source, Tool, ToolError, ToolSpec,
+    Context, ErrorKind, FnTool, Hint, Request, RequestKind, Resumption, Source, Tool, ToolError,
+    ToolSpec,
 };
 
 /// How many logins one call may ask for. Without a limit, a server that refuses each new token
@@ -76,8 +77,9 @@ impl Upstream {
             "Log in to `{}`, whose tools appear afterwards.",
             self.server.name
         );
-        let spec =
-            ToolSpec::new(self.server.qualify("login"), description).with_source(Source::Mcp);
+        let spec = ToolSpec::new(self.server.qualify("login"), description)
+            .with_source(Source::Mcp)
+            .with_hint(Hint::Destructive, false);
 
         let upstream = self.clone();
         Arc::new(FnTool::new(spec, move |_, cx| {

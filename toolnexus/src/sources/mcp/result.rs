@@ -34,11 +34,7 @@ pub(super) fn parse_result(json: &str) -> Result<RoundResult, Halt> {
             let Value::String(id) = take("taskId") else {
                 return Err(invalid("it names no task").into());
             };
-            return Ok(RoundResult::Unfinished(RemoteWork::Task(McpTask {
-                id,
-                answered: Vec::new(),
-                open: None,
-            })));
+            return Ok(RoundResult::Unfinished(RemoteWork::Task(McpTask::new(id))));
         }
         Some("input_required") => {
             let open = open_questions(&take("inputRequests"))?;

@@ -17,7 +17,7 @@ use super::fault::Fault;
 use crate::support::jsonrpc::{self, Message, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::{Progress, Request};
-use crate::wire::mcp::questions;
+use crate::wire::mcp::{WAITING_TASK, questions};
 
 /// The member of `_meta` that names the task which a message is about.
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
@@ -38,6 +38,8 @@ pub(super) enum Signal {
     /// The parameters of a log message.
     Log(Box<Value>),
     Question(Box<ServerQuestion>),
+    /// The call waits for an approval on the server, and goes on there as the task with this id.
+    WaitingTask(Box<str>),
 }
 
 /// A request that a legacy server sends in the middle of a call.
@@ -216,6 +218,10 @@ impl Router {
             return;
         };
 
+        if let Some(task_id) = params.meta[WAITING_TASK].as_str() {
+            let _ = signals.try_send(Signal::WaitingTask(task_id.into()));
+            return;
+        }
         let progress = Progress {
             done: params.progress,
             total: params.total,
@@ -286,6 +292,8 @@ struct ProgressParams {
     progress: f64,
     total: Option<f64>,
     message: Option<String>,
+    #[serde(default, rename = "_meta")]
+    meta: Value,
 }
 
 /// Encodes our JSON-RPC response to the server's request `id`.

@@ -239,6 +239,28 @@ impl McpServer {
         }
     }
 
+    /// The values that are expanded once for each connection, and not for each request. They may be
+    /// secrets.
+    #[cfg(feature = "config")]
+    pub(crate) fn expanded_at_start(&self) -> Vec<String> {
+        match &self.transport {
+            Transport::Stdio(command) => {
+                let Ok(launch) = self.launch(command) else {
+                    return Vec::new();
+                };
+                // The variables of `envFile` come in no fixed order.
+                let env = launch
+                    .env
+                    .iter()
+                    .map(|(name, value)| format!("{name}={value}"));
+                let mut env: Vec<_> = env.collect();
+                env.sort();
+                [vec![launch.program], launch.arguments, env].concat()
+            }
+            Transport::Remote(url, _) => Vec::from_iter(self.vars.expand(url)),
+        }
+    }
+
     /// Expands a local server's command, environment and working directory.
     pub(super) fn launch(&self, command: &[String]) -> Result<Launch, String> {
         let expand = |text: &String| self.vars.expand(text).map_err(|error| error.to_string());

@@ -226,6 +226,8 @@ impl Supervisor {
 
         self.link.connected(Connected {
             skipped: Vec::new(),
+            warnings: Vec::new(),
+            has_shared_state: false,
             tools,
             primitives,
             protocol: format!("MCP {revision}"),

@@ -13,8 +13,9 @@ use super::upstream::Upstream;
 use crate::sources::progress::StatusReporter;
 use crate::support::backoff::Backoff;
 use crate::support::jsonrpc::RpcError;
-use crate::tool::Context;
 use crate::tool::journal::{McpTask, RemoteWork};
+use crate::tool::{Context, Request};
+use crate::wire::mcp::AWAITED_APPROVAL;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,6 +27,8 @@ enum PollOutcome {
     Completed(Box<str>),
     /// The task has an open question for our caller.
     NeedsInput,
+    /// The task waits for this approval by someone else.
+    NeedsApprover(Box<Request>),
     Cancelled,
 }
 
@@ -44,15 +47,26 @@ impl RemoteTool {
                 .map_err(|pending| Halt::Error(pending.into()))?;
         }
 
+        let name = self.spec.name();
         let keep_task = self.cancel_on_drop(&task.id);
-        let outcome = poll(&mut task, &self.upstream, cx).await?;
+        let result = loop {
+            match poll(&mut task, &self.upstream, cx).await? {
+                PollOutcome::Completed(result) => break Ok(result),
+                PollOutcome::NeedsInput => break Err(self.suspend(RemoteWork::Task(task), cx)),
+                PollOutcome::NeedsApprover(approval) => {
+                    task.approval = Some(approval.clone());
+                    let work = RemoteWork::Task(task.clone());
+                    if let Err(pending) = cx.await_remote_approval(name, work, &approval).await {
+                        break Err(Halt::Error(pending));
+                    }
+                }
+                PollOutcome::Cancelled => {
+                    break Err(Fault::Invalid("its task was cancelled".into()).into());
+                }
+            }
+        };
         let _ = keep_task.send(());
-
-        match outcome {
-            PollOutcome::Completed(result) => Ok(result),
-            PollOutcome::NeedsInput => Err(self.suspend(RemoteWork::Task(task), cx)),
-            PollOutcome::Cancelled => Err(Fault::Invalid("its task was cancelled".into()).into()),
-        }
+        result
     }
 
     /// Returns a sender that cancels the task if it is dropped without sending.
@@ -90,7 +104,24 @@ async fn poll(task: &mut McpTask, upstream: &Upstream, cx: &Context) -> Result<P
     let mut polls = 0u32;
     loop {
         let params = json!({ "taskId": task.id });
-        let snapshot = upstream.request("tasks/get", params).await?;
+        let earlier_approval = task.approval.take();
+        let snapshot = match (
+            upstream.request("tasks/get", params).await,
+            earlier_approval,
+        ) {
+            (Ok(snapshot), earlier) => match awaited_approval(&snapshot, earlier.as_deref()) {
+                Some(approval) => return Ok(PollOutcome::NeedsApprover(Box::new(approval))),
+                None => snapshot,
+            },
+            // An approval can take days, and the server may well restart within that time.
+            (Err(fault), Some(mut approval)) if !matches!(fault, Fault::Rpc(_)) => {
+                if !approval.count_failed_poll() {
+                    return Err(fault.into());
+                }
+                return Ok(PollOutcome::NeedsApprover(approval));
+            }
+            (Err(fault), _) => return Err(fault.into()),
+        };
         task.open = open_questions(&snapshot["inputRequests"])?
             .into_iter()
             .find(|(key, _)| !task.answered.contains(key));
@@ -111,6 +142,13 @@ async fn poll(task: &mut McpTask, upstream: &Upstream, cx: &Context) -> Result<P
         let backoff = Backoff::new(MIN_POLL_INTERVAL, poll_interval(&snapshot));
         tokio::time::sleep(backoff.after(polls)).await;
     }
+}
+
+/// The approval by someone else that a toolnexus server says its task waits for. `earlier` is the
+/// one from the last poll.
+fn awaited_approval(task: &Value, earlier: Option<&Request>) -> Option<Request> {
+    let request = Request::deserialize(task["_meta"].get(AWAITED_APPROVAL)?).ok()?;
+    request.into_remote_approval(earlier)
 }
 
 /// The reason that the server gives for a failed task.

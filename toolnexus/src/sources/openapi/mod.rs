@@ -66,10 +66,11 @@ impl OpenApi {
     }
 
     async fn connect(self, max_response_bytes: usize) -> Result<Connected, String> {
-        let (Imported { tools, skipped }, version) = self.load(max_response_bytes).await?;
+        let (imported, version) = self.load(max_response_bytes).await?;
         Ok(Connected {
-            tools,
-            skipped,
+            tools: imported.tools,
+            skipped: imported.skipped,
+            warnings: imported.warnings,
             protocol: format!("OpenAPI {version}"),
             ..Connected::default()
         })

@@ -24,6 +24,8 @@ pub struct Imported {
     pub tools: Vec<Arc<dyn Tool>>,
     /// A message for each operation that cannot be served, which names it and gives the reason.
     pub skipped: Vec<String>,
+    /// A message for each pattern of the filter that matches no operation.
+    pub(super) warnings: Vec<String>,
 }
 
 impl<'a> Importer<'a> {
@@ -35,6 +37,7 @@ impl<'a> Importer<'a> {
         let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
         let mut skipped = Vec::new();
         let mut names = HashSet::new();
+        let mut ids = Vec::new();
         for (path, path_item) in members(&self.root["paths"]) {
             // Other keys are extensions, such as `x-internal`.
             if !path.starts_with('/') {
@@ -54,6 +57,7 @@ impl<'a> Importer<'a> {
                     continue;
                 };
                 let id = operation_id(operation, key, path);
+                ids.push(id.clone());
                 if !self.has_selected_tag(operation) || !api.tools.allows(&id) {
                     continue;
                 }
@@ -82,7 +86,11 @@ impl<'a> Importer<'a> {
                 "none of its operations can be served, such as {first}"
             ));
         }
-        Ok(Imported { tools, skipped })
+        Ok(Imported {
+            tools,
+            skipped,
+            warnings: api.tools.warnings(&ids),
+        })
     }
 
     /// Checks that each configured credential names a security scheme, and can be expanded.

@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use url::Url;
 
 use crate::support::messages::quoted;
-use crate::support::names::{is_name_char, wildcard_match};
+use crate::support::names::{is_name_char, matches_any};
 
 /// The host names that a server answers to, and the URL at which its clients reach it.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +24,54 @@ pub(crate) struct Hosts {
     allows_any_host: bool,
     /// The URL at which clients reach the root of the router, with no trailing slash.
     public_url: Option<String>,
+    /// The origins whose pages may use the server through CORS.
+    pub(crate) cors_origins: Origins,
+}
+
+/// Patterns of origins in lower case, in which `*` stands for any run of characters.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Origins(Vec<String>);
+
+impl Origins {
+    /// Adds an origin such as `https://app.example`, or `*` for all.
+    pub(crate) fn add(&mut self, entry: &str) -> Result<(), String> {
+        let origin = entry.trim().trim_end_matches('/').to_ascii_lowercase();
+        let is_valid = origin == "*"
+            || origin.split_once("://").is_some_and(|(scheme, authority)| {
+                let name = host_name(&authority.replace('*', "0")).map(str::to_owned);
+                !scheme.is_empty() && name.is_some()
+            });
+        if !is_valid {
+            return Err(format!(
+                "the CORS origin {} must look like `https://app.example`, with no path",
+                quoted(entry)
+            ));
+        }
+
+        // A browser leaves the default port out.
+        let without_port = match origin.split_once("://") {
+            Some(("https", _)) => origin.strip_suffix(":443"),
+            Some(("http", _)) => origin.strip_suffix(":80"),
+            _ => None,
+        };
+        self.0.push(without_port.unwrap_or(&origin).to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn allows(&self, origin: &str) -> bool {
+        matches_any(&self.0, &origin.to_ascii_lowercase())
+    }
+
+    /// Whether a page of any host at all is allowed.
+    pub(crate) fn allows_any(&self) -> bool {
+        self.0
+            .iter()
+            .any(|origin| origin == "*" || origin.ends_with("://*"))
+    }
 }
 
 impl Hosts {
@@ -34,6 +82,7 @@ impl Hosts {
             allowed: allowed.iter().map(|entry| bare_name(entry)).collect(),
             allows_any_host: on_network && allowed.is_empty(),
             public_url: None,
+            cors_origins: Origins::default(),
         }
     }
 
@@ -60,6 +109,12 @@ impl Hosts {
         self.public_url.as_deref()
     }
 
+    /// The path of the public URL, unless it has none.
+    pub(crate) fn public_path(&self) -> Option<&str> {
+        let (_scheme, rest) = self.public_url()?.split_once("://")?;
+        rest.find('/').map(|start| &rest[start..])
+    }
+
     /// Refuses a request whose `Host` or `Origin` is not allowed. Either header may be absent.
     pub(crate) fn check(&self, request: &Parts) -> Result<(), String> {
         const NOT_ALLOWED: &str = "is not allowed; name it in `toolnexus.allowedHosts`, \
@@ -72,8 +127,12 @@ impl Hosts {
         }
         if let Some(origin) = request.headers.get(ORIGIN) {
             let origin = String::from_utf8_lossy(origin.as_bytes());
-            if !self.allows_origin(&origin) {
-                return Err(format!("the origin {} {NOT_ALLOWED}", quoted(&origin)));
+            if !self.allows_origin(&origin) && !self.cors_origins.allows(&origin) {
+                return Err(format!(
+                    "the origin {} {NOT_ALLOWED}, or for a page of another site in \
+                     `toolnexus.cors.origins`",
+                    quoted(&origin)
+                ));
             }
         }
         Ok(())
@@ -91,11 +150,7 @@ impl Hosts {
     }
 
     fn allows_name(&self, name: &str) -> bool {
-        is_loopback(name)
-            || self
-                .allowed
-                .iter()
-                .any(|pattern| wildcard_match(pattern, &name.to_ascii_lowercase()))
+        is_loopback(name) || matches_any(&self.allowed, &name.to_ascii_lowercase())
     }
 
     /// The URL at which the sender of `request` reaches the router, which is mounted at `prefix`.

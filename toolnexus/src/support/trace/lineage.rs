@@ -70,7 +70,7 @@ impl Parent {
         })
     }
 
-    pub(super) fn trace_id(&self) -> &str {
+    pub(crate) fn trace_id(&self) -> &str {
         let start = VERSION_DIGITS + "-".len();
         &self.id[start..start + TRACE_ID_DIGITS]
     }

@@ -7,7 +7,7 @@
 mod secrets;
 mod syntax;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -61,6 +61,8 @@ pub(crate) struct Vars {
     pub(crate) overrides: HashMap<String, SecretString>,
     /// The values that [`Vars::redact`] removes, oldest first.
     secrets: Arc<Mutex<Vec<SecretString>>>,
+    /// The files that have been read.
+    files: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Vars {
@@ -187,9 +189,16 @@ impl Vars {
             cause,
         };
         let full_path = self.config_dir.join(self.expand(path)?);
+        self.files.lock().insert(full_path.clone());
         let bytes =
             read_bounded(&full_path, MAX_FILE_BYTES).map_err(|error| failed(error.to_string()))?;
         decode(bytes).map(|decoded| decoded.text).map_err(failed)
+    }
+
+    /// The files that this value or a clone of it has read, or has tried to.
+    #[cfg(feature = "config")]
+    pub(crate) fn files_read(&self) -> Vec<PathBuf> {
+        self.files.lock().iter().cloned().collect()
     }
 
     /// The variables of `envFile`, which a child process gets too.

@@ -104,7 +104,7 @@ impl TaskRecord {
             bytes += ALLOCATION_OVERHEAD + key.len();
         }
         bytes += heap_size_of_strings([&task.id, &task.context_id]);
-        bytes += heap_size_of_strings(&self.extensions);
+        bytes += heap_size_of_strings(self.extensions.iter().chain(&self.roles));
 
         for message in task.history.iter().chain(&task.status.message) {
             bytes += message.heap_size();

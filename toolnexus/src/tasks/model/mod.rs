@@ -13,4 +13,4 @@ pub use delivery::Delivery;
 pub use event::Event;
 pub(crate) use event::{Change, DirectResponse};
 pub use record::TaskRecord;
-pub(crate) use waiting::{Signals, Stop, Waiting};
+pub(crate) use waiting::{Decision, Signals, Stop, Waiting};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Change, DirectResponse, Event, Signals, Stop, Waiting};
+use super::{Change, Decision, DirectResponse, Event, Signals, Stop, Waiting};
 use crate::auth::{Caller, Scope};
 use crate::support::ids::{fingerprint, new_id};
 use crate::support::json::{to_json, to_value};
@@ -53,7 +53,13 @@ pub struct TaskRecord {
     pub(crate) direct_response: Option<DirectResponse>,
     /// The claims of the caller who started the task, for a process that takes it over.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub(crate) claims: Map<String, Value>,
+    pub(super) claims: Map<String, Value>,
+    /// The roles that came with those claims.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) roles: Vec<String>,
+    /// What approvers have decided, by which a second decision is told from the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    decisions: Vec<Decision>,
     /// The extensions that the first request turned on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<String>,
@@ -99,6 +105,8 @@ impl TaskRecord {
             stop: None,
             direct_response: None,
             claims: Map::new(),
+            roles: Vec::new(),
+            decisions: Vec::new(),
             extensions: Vec::new(),
             checkpoint: None,
             epoch: 0,
@@ -118,9 +126,17 @@ impl TaskRecord {
     fn apply_entry(&mut self, entry: &Entry) {
         self.has_cleanup |= entry.needs_cleanup();
         self.signals.apply(&entry.fact);
-        if let Fact::Answered { answer, .. } = &entry.fact {
-            self.unanswered
-                .retain(|request| request.id() != answer.id());
+        if let Fact::Answered { answer, by } = &entry.fact {
+            let is_answered = |request: &mut Request| request.id() == answer.id();
+            for request in self.unanswered.extract_if(.., is_answered) {
+                if !request.is_for_caller() {
+                    self.decisions.push(Decision {
+                        id: request.id,
+                        ok: answer.is_ok(),
+                        by: by.clone(),
+                    });
+                }
+            }
         }
     }
 
@@ -153,6 +169,23 @@ impl TaskRecord {
     pub(crate) fn questions(&self) -> &[Request] {
         self.waits()
             .map_or(&self.unanswered, |waits| &waits.requests)
+    }
+
+    /// Returns the open questions that an approver must decide here, and not at another program.
+    pub(crate) fn approvals(&self) -> impl Iterator<Item = &Request> {
+        let questions = if self.stop.is_none() {
+            self.questions()
+        } else {
+            &[]
+        };
+        questions
+            .iter()
+            .filter(|request| request.is_for_local_approvers())
+    }
+
+    /// Returns what an approver has decided about the request `id`.
+    pub(crate) fn decision(&self, id: &str) -> Option<&Decision> {
+        self.decisions.iter().find(|decision| decision.id == id)
     }
 
     fn wake(&mut self) {
@@ -197,7 +230,16 @@ impl TaskRecord {
         for (key, value) in &self.claims {
             caller = caller.with_claim(key, value.clone());
         }
+        for role in &self.roles {
+            caller = caller.with_role(role);
+        }
         caller
+    }
+
+    /// Keeps the claims and roles of the task's caller, for the runs that no request is behind.
+    pub(crate) fn keep_rights_of(&mut self, caller: &Caller) {
+        self.claims = caller.claims();
+        self.roles = caller.own_roles().to_vec();
     }
 
     /// Returns the record with its version and its task as they were before the first event.

@@ -1,4 +1,4 @@
-//! The waits, signals and pending stop in a task's record, by which it is woken without a replay.
+//! The waits, decisions, signals and pending stop in a task's record, which need no replay to read.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,14 @@ pub(crate) struct Waiting {
     /// If so, the task fails at that time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) expires: bool,
+}
+
+/// What an approver has decided about one request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Decision {
+    pub(crate) id: String,
+    pub(crate) ok: bool,
+    pub(crate) by: Option<String>,
 }
 
 /// A request to stop a task: the state in which it ends once it has cleaned up, and why.

@@ -2,20 +2,23 @@
 
 use super::change::{Changed, Stored};
 use super::{Refusal, Runtime, question};
-use crate::auth::Scope;
+use crate::auth::{Caller, Scope};
 use crate::tasks::model::{Change, TaskRecord};
-use crate::tool::AnswerError;
-use crate::tool::journal::{Fact, Waits};
+use crate::tool::journal::Waits;
+use crate::tool::{AnswerError, Request};
 use crate::wire::a2a::Message;
 
+/// The key in the metadata of an answer that names its sender, if that is not the task's caller.
+const ANSWERED_BY: &str = "answeredBy";
+
 impl Runtime {
-    /// Records the answers in `message`, which the caller named `sender` has sent to the task `id`.
+    /// Records the answers in `message`, which `sender` has sent to the task `id`.
     pub(super) async fn answer(
         &self,
         scope: &Scope,
         id: &str,
         mut message: Message,
-        sender: &str,
+        sender: &Caller,
     ) -> Result<Stored, Refusal> {
         let mut was_waiting = false;
         let plan = |record: &TaskRecord| {
@@ -34,11 +37,11 @@ impl Runtime {
 
     /// Returns the changes that record the answers in `message`, or none if it is a repeat. It
     /// fills in the message's context id if that is missing.
-    fn plan_answer(
+    pub(super) fn plan_answer(
         &self,
         record: &TaskRecord,
         message: &mut Message,
-        sender: &str,
+        sender: &Caller,
     ) -> Result<Vec<Change>, Refusal> {
         let task = record.task();
         let context_id = message
@@ -48,6 +51,12 @@ impl Runtime {
             return Err(Refusal::Invalid(
                 "the message's `contextId` is not that of its task".into(),
             ));
+        }
+        // Only this code may say who has answered, so a caller's own claim is removed.
+        message.metadata.shift_remove(ANSWERED_BY);
+        if sender.name() != record.scope().caller() {
+            let name = sender.display_name();
+            message.metadata.insert(ANSWERED_BY.into(), name.into());
         }
         if task.history.contains(message) {
             return Ok(Vec::new());
@@ -71,11 +80,22 @@ impl Runtime {
             changes.push(Change::Message(message.clone()));
         }
         for answer in question::answers(&open.requests, message).map_err(Refusal::Invalid)? {
+            // Any stray message would count as a no, so not even a no is taken from someone who is
+            // no approver. The requester withdraws by cancelling the task.
+            let request = open
+                .requests
+                .iter()
+                .find(|request| request.id() == answer.id());
+            if let Some(approvers) = request.and_then(Request::approvers)
+                && !approvers.include(sender)
+            {
+                let error = AnswerError::NotAnApprover(approvers.refusal(Some(sender)));
+                return Err(Refusal::Invalid(error.to_string()));
+            }
+
+            let answer = answer.by(sender);
             match open.check(&answer, self.clock.now()) {
-                Ok(()) => changes.push(Change::root_entry(Fact::Answered {
-                    answer,
-                    by: Some(sender.to_owned()),
-                })),
+                Ok(()) => changes.push(Change::root_entry(answer.into())),
                 // A late answer does not count. It still wakes the task, whose code then learns
                 // that the question has expired.
                 Err(AnswerError::Expired(_)) => {}

@@ -48,8 +48,15 @@ impl Runtime {
                 continue;
             }
 
+            let approvals: Vec<_> = record
+                .approvals()
+                .map(|request| request.id.clone())
+                .collect();
             record.apply_all(&events);
             self.count_settled(&events);
+            if has_changed && !approvals.is_empty() {
+                Box::pin(self.unlist_closed(&approvals, &record)).await;
+            }
             // The deliveries of an idle task have no process, so one must adopt them again.
             if self.has_webhooks(scope, id).await {
                 self.wake_leases();
@@ -99,7 +106,8 @@ impl Runtime {
         let mut is_woken = false;
         let observed_plan = |record: &TaskRecord| {
             let changes = plan(record)?;
-            is_woken = changes.contains(&Change::Woken);
+            let wakes = |change: &Change| matches!(change, Change::Woken | Change::Message(_));
+            is_woken = changes.iter().any(wakes);
             Ok(changes)
         };
         let Changed {

@@ -99,11 +99,15 @@ impl Runtime {
     pub(crate) fn start_loops(self: &Arc<Self>) {
         self.start_timers();
 
-        let leases = lease_loop(Arc::downgrade(self), self.limits.lease());
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(leases));
+        self.spawn_until_closed(lease_loop(Arc::downgrade(self), self.limits.lease()));
 
-        let pruning = prune_loop(Arc::downgrade(self), millis(self.limits.store_retention_ms));
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(pruning));
+        let retention = millis(self.limits.store_retention_ms);
+        self.spawn_until_closed(prune_loop(Arc::downgrade(self), retention));
+    }
+
+    /// Runs `work` in the background until this process will change no more tasks.
+    pub(crate) fn spawn_until_closed(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.closed.clone().run_until_cancelled_owned(work));
     }
 
     /// Renews the lease of each job that this process holds, and checks that the store is up.

@@ -10,11 +10,13 @@
 //!   the log through a [`writer`].
 //! - [`answer`], [`signals`], [`timers`] and [`cancel`] act on a task from outside its run. Each is
 //!   a compare-and-swap through [`change`], so any replica can do it and only one succeeds.
+//! - [`approvals`] lets someone other than a task's caller find and decide its approvals.
 //! - [`follow`] reads the log for streams and webhooks.
 //! - [`leases`] and [`takeover`] continue the work of a process that has died or [shut
 //!   down](shutdown).
 
 mod answer;
+pub(crate) mod approvals;
 mod cancel;
 mod change;
 mod context;
@@ -88,6 +90,7 @@ pub(crate) struct Runtime {
     pub(crate) clock: Clock,
     /// The URL at which callers reach the app. The URLs of signals start with it.
     pub(crate) base_url: OnceLock<String>,
+    pub(crate) approvals: approvals::Index,
     on_end: Option<Arc<OnEnd>>,
     /// The protocol servers, each of which knows how to resume the tasks that were sent to it.
     pub(crate) owners: OnceLock<Vec<Weak<dyn TaskOwner>>>,
@@ -167,6 +170,7 @@ impl Runtime {
     ) -> Arc<Self> {
         let permits = |count: usize| Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS));
         Arc::new(Self {
+            approvals: approvals::Index::new(&*store, limits),
             store,
             limits: limits.clone(),
             metrics,

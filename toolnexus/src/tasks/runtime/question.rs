@@ -13,30 +13,31 @@ const MAX_ANSWERS: usize = 16;
 
 /// Returns the state and the status message of a task that waits for `waits`.
 ///
-/// The message has the first question's prompt as text, which any client can show, and the whole
-/// request as data, for clients that understand it.
+/// The message has one question's prompt as text, which any client can show, and the whole request
+/// as data, for clients that understand it. A question that the caller can answer comes before an
+/// approval that someone else must give.
 pub(super) fn status(waits: &Waits) -> (TaskState, Message) {
-    let Some(request) = waits.requests.first() else {
+    let Some(request) = waits.first_for_caller().or(waits.requests.first()) else {
         return (TaskState::Working, Message::agent(waits.to_string()));
     };
-    let state = if request.kind() == RequestKind::Authorization {
+    let state = if request.kind() == RequestKind::Authorization || !request.is_for_caller() {
         TaskState::AuthRequired
     } else {
         TaskState::InputRequired
     };
-    let prompt = match request.url() {
-        Some(url) => format!("{}\n{url}", request.prompt()),
-        None => request.prompt().to_owned(),
-    };
-    (state, Message::agent(prompt).with(to_value(request)))
+    (
+        state,
+        Message::agent(request.status_text()).with(to_value(request)),
+    )
 }
 
 /// Returns the answers in `message`, at most one per question.
 ///
-/// An answer that names no question is for the first of `open`. Of two answers to one question the
-/// later wins, except that a refused approval stays refused.
+/// An answer that names no question is for the one that [`status`] shows. Of two answers to one
+/// question the later wins, except that a refused approval stays refused.
 pub(super) fn answers(open: &[Request], message: &Message) -> Result<Vec<Answer>, String> {
-    let Some(first) = open.first() else {
+    let for_caller = open.iter().find(|request| request.is_for_caller());
+    let Some(first) = for_caller.or(open.first()) else {
         return Ok(Vec::new());
     };
     let mut given = answer_objects(message)

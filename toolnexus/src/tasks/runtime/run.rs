@@ -25,7 +25,7 @@ use crate::support::trace;
 use crate::tasks::model::{Change, Event, Stop, TaskRecord, Waiting};
 use crate::tasks::store::Job;
 use crate::tool::journal::{Carrier, Ending, Journal, Log, Waits};
-use crate::tool::{Context, Progress};
+use crate::tool::{Context, Progress, Request};
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
 
@@ -138,6 +138,12 @@ impl Run {
             // Each attempt builds its events again, because the conflict that failed the last one
             // may have been a signal or a cancellation.
             while let Some(changes) = self.closing_changes(&pass) {
+                if let Some(Change::Waiting(waiting)) = changes.first() {
+                    let listing = writer
+                        .runtime
+                        .list_approvals(&writer.scope, &writer.id, waiting);
+                    Box::pin(listing).await?;
+                }
                 let events: Vec<_> = changes.into_iter().map(Event).collect();
                 if writer.append(&events, pass.journal.log()).await? {
                     self.after_closing(&events);
@@ -289,9 +295,12 @@ impl Run {
             wake_at: waits.deadline(),
             expires: false,
         };
-        // A store deletes an idle task after its retention. That is acceptable only for a plain
-        // question. Any other task is woken at that time, so that it can clean up and fail.
-        if waiting.wake_at.is_none() && (waits.requests.is_empty() || log.needs_cleanup()) {
+        // A store deletes an idle task after its retention. That is acceptable only for a question
+        // to the caller. Any other task is woken at that time, so that it can clean up and fail.
+        let is_plain_question = !waits.requests.is_empty()
+            && waits.requests.iter().all(Request::is_for_caller)
+            && !log.needs_cleanup();
+        if waiting.wake_at.is_none() && !is_plain_question {
             waiting.wake_at = Some(runtime.clock.after(millis(runtime.retention_ms())));
             waiting.expires = true;
         }
@@ -308,6 +317,7 @@ impl Run {
         let writer = &self.writer;
         if events.iter().any(|event| event.wake_at().is_some()) {
             writer.runtime.timer_wakeup.notify_one();
+            writer.runtime.approvals.has_notices.notify_one();
         }
         if let Some(status) = events.last().and_then(Event::status)
             && status.state == TaskState::Failed

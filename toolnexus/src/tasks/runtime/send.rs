@@ -64,8 +64,7 @@ impl Runtime {
                 }
                 Some(id) => {
                     let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
-                    Box::pin(runtime.answer(&origin.scope, &id, message, sender.display_name()))
-                        .await
+                    Box::pin(runtime.answer(&origin.scope, &id, message, sender)).await
                 }
             };
             let to_run = stored.as_ref().ok().filter(|stored| stored.needs_run);
@@ -140,7 +139,7 @@ fn new_record(
 ) -> Arc<TaskRecord> {
     let mut record = TaskRecord::submitted(origin.scope.clone(), message, metadata);
     record.begin_with(std::mem::take(&mut origin.journal));
-    record.claims = origin.caller.claims();
+    record.keep_rights_of(&origin.caller);
     record.extensions = origin.extensions.clone();
     Arc::new(record)
 }

@@ -54,7 +54,7 @@ impl Runtime {
                 }
             }
         };
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(timer_loop));
+        self.spawn_until_closed(timer_loop);
     }
 
     /// Wakes one batch of the tasks that are due. Returns when to look again, or `None` if no task

@@ -29,7 +29,9 @@ use crate::auth::Scope;
 use crate::llm::ConversationStore;
 use crate::support::error::StoreError;
 use crate::support::limits::Limits;
+use crate::support::values::ValueStore;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
+use crate::toolkit::AuditStore;
 
 /// How long the default [`TaskStore::changed`] sleeps.
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -195,7 +197,7 @@ pub trait TaskStore: Send + Sync + 'static {
     /// order.
     ///
     /// If `waiting` is true, it returns only tasks that are `input-required` or `auth-required`.
-    /// Only the console calls this, to list tasks for its operators.
+    /// The console calls this to list tasks for its operators.
     ///
     /// # Errors
     ///
@@ -364,6 +366,22 @@ pub trait TaskStore: Send + Sync + 'static {
     /// memory of one process.
     fn conversation_store(&self, limits: &Limits) -> Option<Arc<dyn ConversationStore>> {
         let _ = limits;
+        None
+    }
+
+    /// Returns a store for the index of open approvals and for the logins of callers, if this store
+    /// can hold them. The default is `None`.
+    ///
+    /// An app calls this once at start-up. Without one, the index is kept in memory and is rebuilt
+    /// at start-up from [`latest`](Self::latest), so a replica lists only the approvals that it has
+    /// asked for or found there. Logins are then kept in files.
+    fn value_store(&self) -> Option<Arc<dyn ValueStore>> {
+        None
+    }
+
+    /// Returns a store for the app's audit, if this store can hold it. The default is `None`, and
+    /// the audit then goes only to the log or to its callback.
+    fn audit_store(&self) -> Option<Arc<dyn AuditStore>> {
         None
     }
 

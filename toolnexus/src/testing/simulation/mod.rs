@@ -195,7 +195,7 @@ impl Simulation {
         let scope = Scope::new(&self.caller, None, agent);
         // This record is never stored. It only says which agent is meant, and who is calling.
         let mut record = TaskRecord::submitted(scope, message.clone(), Map::new());
-        record.claims = self.caller.claims();
+        record.keep_rights_of(&self.caller);
 
         let id = self.deliver(&record, &message).await?;
         self.task(&id).await

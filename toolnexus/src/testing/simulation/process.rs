@@ -16,6 +16,7 @@ use super::crash::{Crash, Moment};
 use super::disk::Disk;
 use crate::auth::Scope;
 use crate::support::error::StoreError;
+use crate::support::values::ValueStore;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::tasks::runtime::Runtime;
 use crate::tasks::store::{Job, MemoryStore, TaskPage, TaskQuery, TaskStore, TimerStore};
@@ -218,6 +219,10 @@ impl TaskStore for Process {
 
     async fn take_ticket(&self, key: &str) -> Result<Option<String>, StoreError> {
         self.store()?.take_ticket(key).await
+    }
+
+    fn value_store(&self) -> Option<Arc<dyn ValueStore>> {
+        self.0.disk.store.value_store()
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {

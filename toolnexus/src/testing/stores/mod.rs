@@ -4,12 +4,14 @@
 //! concurrent appends succeeds. These checks state those guarantees as code. Each subject has a
 //! file, and the message of each assertion names the rule that the store has broken.
 
+mod audit;
 mod conversations;
 mod fixtures;
 mod leases;
 mod tasks;
 mod tickets;
 mod timers;
+mod values;
 mod webhooks;
 
 pub use conversations::check_conversation_store;
@@ -19,8 +21,9 @@ use crate::tasks::store::TaskStore;
 
 /// Checks that a task store does everything that the runtime relies on.
 ///
-/// The store must be empty, and is left with the tasks that the checks create. Its timers are
-/// checked too, if it [has any](TaskStore::timers).
+/// The store must be empty, and is left with the tasks that the checks create. Its
+/// [timers](TaskStore::timers), its [values](TaskStore::value_store) and its
+/// [audit](TaskStore::audit_store) are checked too, if it has them.
 ///
 /// # Errors
 ///
@@ -47,6 +50,12 @@ pub async fn check_task_store(store: &dyn TaskStore) -> Result<(), StoreError> {
     tasks::check(store).await?;
     if let Some(timers) = store.timers() {
         timers::check(store, timers).await?;
+    }
+    if let Some(values) = store.value_store() {
+        values::check(&*values).await?;
+    }
+    if let Some(audit) = store.audit_store() {
+        audit::check(&*audit).await?;
     }
     tickets::check(store).await
 }

@@ -147,6 +147,9 @@ pub(crate) struct Question {
     pub(crate) site: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) expires_at: Option<Timestamp>,
+    /// The name of the tool, if it was an approval rule that asked about its call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rule_for: Option<String>,
 }
 
 /// What a replay matches a sleep by, since a sleep has no name.
@@ -238,6 +241,7 @@ impl Question {
             prompt: clip(request.prompt(), MAX_PROMPT_LENGTH).into_owned(),
             site,
             expires_at: request.expires_at,
+            rule_for: None,
         }
     }
 

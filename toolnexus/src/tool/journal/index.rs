@@ -17,7 +17,7 @@ use super::entry::{
     Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, Sleep, Work,
 };
 use super::remote_work::RemoteWork;
-use crate::tool::{Answer, ErrorKind};
+use crate::tool::{Answer, ErrorKind, RequestKind};
 
 /// The state of one outermost call and of all its nested calls.
 #[derive(Default)]
@@ -43,6 +43,8 @@ pub(super) struct CallRecord {
     pub(super) operations: LinkedHashMap<String, Operation>,
     /// The questions whose answers no run has used or skipped yet, by their ids.
     pub(super) unconsumed: LinkedHashMap<String, Question>,
+    /// The ids of the approvals, in the order in which they were asked for.
+    pub(super) approvals: Vec<String>,
     /// The sleeps in the order in which they began, each with its key.
     pub(super) sleeps: VecDeque<(String, Sleep)>,
     /// How many answers have been skipped since one was last used.
@@ -243,6 +245,9 @@ impl CallRecord {
             Fact::Dropped { key, after } => self.operation(key).dropped_after = Some(after),
             Fact::Asked(question) => {
                 self.operation(Question::key(&question.id)).deadline = question.expires_at;
+                if question.kind == RequestKind::Approval {
+                    self.approvals.push(question.id.clone());
+                }
                 self.unconsumed.insert(question.id.clone(), question);
             }
             Fact::Skipped { id } => {

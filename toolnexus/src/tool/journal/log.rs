@@ -162,7 +162,7 @@ impl Log {
 
     /// Returns true if a call can be suspended and woken at a given time. If not, it sleeps in this
     /// process.
-    pub(super) fn can_wake(&self) -> bool {
+    pub(crate) fn can_wake(&self) -> bool {
         match &self.carrier {
             Carrier::Caller => false,
             Carrier::Server => true,

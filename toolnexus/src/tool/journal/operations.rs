@@ -163,13 +163,40 @@ impl Journal {
         record.unconsumed.values().filter_map(with_answer).collect()
     }
 
-    /// Returns the answers that this call's approvals have been given since its last run.
-    pub(crate) fn fresh_decisions(&self) -> Vec<Answer> {
+    /// Returns the answers that this call's approvals have been given since its last run, each with
+    /// the name of whoever gave it.
+    pub(crate) fn fresh_decisions(&self) -> Vec<(Answer, Option<String>)> {
         self.fresh_answers()
             .into_iter()
             .filter(|(question, _)| question.kind == RequestKind::Approval)
-            .map(|(_, answer)| answer)
+            .filter_map(|(question, _)| self.answers(&question.id).pop())
             .collect()
+    }
+
+    /// Returns the questions that the approval rules have asked about this call of `tool`, and
+    /// whose outcome no run has used.
+    pub(crate) fn unused_rule_questions(&self, tool: &str) -> Vec<Question> {
+        let index = self.log().index();
+        let Some(record) = index.calls.get(self.path()) else {
+            return Vec::new();
+        };
+        let questions = record.unconsumed.values();
+        let is_for_tool = |question: &&Question| question.rule_for.as_deref() == Some(tool);
+        questions.filter(is_for_tool).cloned().collect()
+    }
+
+    /// Returns who has approved what this call has asked so far, in the order of the questions.
+    /// `None` stands for the caller.
+    pub(crate) fn approvers(&self) -> Vec<Option<String>> {
+        let index = self.log().index();
+        let Some(record) = index.calls.get(self.path()) else {
+            return Vec::new();
+        };
+        let approver = |id: &String| {
+            let (answer, by) = index.answers.get(id)?.last()?;
+            answer.is_ok().then(|| by.clone())
+        };
+        record.approvals.iter().filter_map(approver).collect()
     }
 
     /// Returns the declaration of the signal with this token.

@@ -40,6 +40,21 @@ pub(crate) struct McpTask {
     pub(crate) answered: Vec<String>,
     /// The question that waits for an answer, with its key.
     pub(crate) open: Option<(String, Request)>,
+    /// The approval by someone else that the task waited for when it was last polled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<Box<Request>>,
+}
+
+impl McpTask {
+    #[cfg(feature = "client")]
+    pub(crate) fn new(id: String) -> Self {
+        Self {
+            id,
+            answered: Vec::new(),
+            open: None,
+            approval: None,
+        }
+    }
 }
 
 /// A task of an A2A peer.

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
-use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Waker;
@@ -66,7 +65,7 @@ pub(super) struct Run {
     /// A hash of the arguments. It is set where the caller resumes the call, and could pass others.
     arguments_hash: u64,
     /// How many questions this run has reached.
-    question_count: usize,
+    pub(super) question_count: usize,
     /// The questions of this run that no earlier run has asked.
     pub(super) new_questions: Vec<Question>,
     /// The keys of the nested calls of this run that no earlier run has made.
@@ -242,8 +241,7 @@ impl Journal {
 
     /// Returns the hash that identifies the questions asked at `location`. It includes the call's
     /// arguments, because the same code may rightly use another prompt for other arguments.
-    pub(crate) fn site(&self, location: &Location<'_>) -> String {
-        let location = location.to_string();
+    pub(crate) fn site(&self, location: &str) -> String {
         let arguments_hash = self.run().arguments_hash.to_le_bytes();
         fingerprint(&[location.as_bytes(), &arguments_hash], SITE_HASH_BYTES)
     }

@@ -235,6 +235,12 @@ impl Journal {
         None
     }
 
+    /// Returns true if format version 1 has asked `request` as the question that comes next.
+    pub(crate) fn has_imported_next(&self, request: &Request) -> bool {
+        let number = self.run().question_count + 1;
+        self.imported_question(number, request).is_some()
+    }
+
     /// Returns the pending run of the model loop that was imported for this call.
     pub(crate) fn imported_run(&self) -> Option<Arc<Value>> {
         self.imports().into_iter().find_map(|import| import.run)

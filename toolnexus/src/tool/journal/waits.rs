@@ -64,6 +64,20 @@ impl Waits {
         !self.signals.is_empty() || self.timer.is_some() || self.task.is_some()
     }
 
+    /// Returns the first question that the caller is the one to answer.
+    pub(crate) fn first_for_caller(&self) -> Option<&Request> {
+        self.requests.iter().find(|request| request.is_for_caller())
+    }
+
+    /// Returns true if the call has only found again that another program's approval is open.
+    pub(crate) fn is_repeated_poll(&self) -> bool {
+        let is_repeated = |request: &Request| {
+            let polls = request.approvers().and_then(|approvers| approvers.remote);
+            polls.is_some_and(|polls| polls.count > 0)
+        };
+        !self.requests.is_empty() && self.requests.iter().all(is_repeated)
+    }
+
     /// Returns the time at which the call resumes even if nothing arrives.
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
         self.requests

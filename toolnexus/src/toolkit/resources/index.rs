@@ -10,6 +10,7 @@ use super::{List, Primitive};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::Contents;
+use crate::toolkit::Wanted;
 use crate::toolkit::access::Grant;
 
 /// The resources, templates and prompts of a view.
@@ -87,8 +88,8 @@ impl Primitives {
     pub(crate) fn allows(&self, list: List, key: &str) -> bool {
         match &self.grant {
             None => true,
-            Some(grant) if list == List::Prompts => grant.allows_prompt(key),
-            Some(grant) => grant.allows_resource(key),
+            Some(grant) if list == List::Prompts => grant.allows(Wanted::Prompt(key)),
+            Some(grant) => grant.allows(Wanted::Resource(key)),
         }
     }
 

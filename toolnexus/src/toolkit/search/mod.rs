@@ -39,7 +39,7 @@ const CALL_TOOL_INDEX: usize = 2;
 #[must_use]
 pub struct ToolSearch {
     threshold: usize,
-    pinned: Vec<String>,
+    pub(crate) pinned: Vec<String>,
 }
 
 impl ToolSearch {

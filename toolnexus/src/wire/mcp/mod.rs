@@ -38,3 +38,9 @@ pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId
 pub(crate) fn known_revision(text: &str) -> Option<&'static str> {
     REVISIONS.into_iter().find(|revision| *revision == text)
 }
+
+/// The member of a task's `_meta` that holds the approval by someone else for which it waits.
+pub(crate) const AWAITED_APPROVAL: &str = "toolnexus/awaitedApproval";
+/// The member of a progress report's `_meta` that names the task behind a call which waits for such
+/// an approval. A gateway then polls that task, and need not hold the call open.
+pub(crate) const WAITING_TASK: &str = "toolnexus/waitingTask";

@@ -4,6 +4,7 @@ mod entry;
 mod tables;
 mod timers;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,6 +19,7 @@ use crate::support::clock::later;
 use crate::support::error::StoreError;
 use crate::support::heap_size::heap_size;
 use crate::support::limits::Limits;
+use crate::support::values::ValueStore;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::wire::a2a::Timestamp;
 
@@ -235,6 +237,10 @@ impl TaskStore for MemoryStore {
             Some(ticket) if Instant::now() < ticket.expires_at => Ok(Some(ticket.value)),
             _ => Ok(None),
         }
+    }
+
+    fn value_store(&self) -> Option<Arc<dyn ValueStore>> {
+        Some(self.0.lock().values.clone())
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {

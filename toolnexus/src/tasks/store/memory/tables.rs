@@ -1,6 +1,7 @@
 //! The tasks of a memory store, and the indexes that are kept in step with them.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
@@ -11,6 +12,7 @@ use super::timers::Timers;
 use crate::auth::Scope;
 use crate::support::limits::{Limits, millis};
 use crate::support::lru::Lru;
+use crate::support::values::MemoryValues;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::store::Job;
 
@@ -26,6 +28,7 @@ pub(super) struct Tables {
     due: HashSet<Id>,
     pub(super) timers: Timers,
     pub(super) tickets: Lru<String, Ticket>,
+    pub(super) values: Arc<MemoryValues>,
 }
 
 pub(super) struct Ticket {
@@ -46,6 +49,7 @@ impl Tables {
             timers: Timers::new(limits),
             // Tickets are bounded by count and age alone, so their size counts as 0.
             tickets: Lru::new(limits.stored_items, 0, millis(limits.question_ttl_ms)),
+            values: Arc::new(MemoryValues::new(limits)),
         }
     }
 

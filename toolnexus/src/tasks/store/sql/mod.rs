@@ -7,6 +7,7 @@
 //! The statements are the same for both databases, apart from a few placeholders such as `{now}`
 //! that each engine expands. The files in `schema` explain the tables.
 
+mod audit;
 mod conversations;
 mod database;
 mod leases;
@@ -20,6 +21,7 @@ mod sqlite;
 mod statement;
 mod tasks;
 mod timers;
+mod values;
 mod wakeups;
 mod webhooks;
 

@@ -81,6 +81,7 @@ const DIALECT: Dialect = &[
         "{items of $1}",
         "(SELECT json_array_elements_text(CAST($1 AS json)))",
     ),
+    ("{rows of $1}", "json_array_elements(CAST($1 AS json))"),
     ("{skip locked}", "FOR NO KEY UPDATE SKIP LOCKED"),
     ("{for share}", "FOR SHARE"),
 ];

@@ -1,4 +1,4 @@
-//! The statements that delete old tasks, old conversations and expired tickets.
+//! The statements that delete old tasks, old conversations, and expired tickets and values.
 
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ const DELETE_CONVERSATIONS: &str = "\
               LIMIT 500 {skip locked}) RETURNING changed_at, ''";
 
 const DELETE_TICKETS: &str = "DELETE FROM toolnexus_tickets WHERE expires_at <= {now}";
+const DELETE_VALUES: &str = "DELETE FROM toolnexus_values WHERE expires_at <= {now}";
 
 impl SqlStore {
     pub(super) async fn delete_expired(&self, retention: Duration) -> Result<(), StoreError> {
@@ -39,6 +40,7 @@ impl SqlStore {
             {}
         }
         self.database.run(DELETE_TICKETS, Vec::new()).await?;
+        self.database.run(DELETE_VALUES, Vec::new()).await?;
         Ok(())
     }
 }

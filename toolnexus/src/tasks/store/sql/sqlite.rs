@@ -45,6 +45,7 @@ const DIALECT: Dialect = &[
     ("{key}", "TEXT"),
     ("{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
     ("{items of $1}", "(SELECT value FROM json_each($1))"),
+    ("{rows of $1}", "json_each($1)"),
     ("{skip locked}", ""),
     ("{for share}", ""),
 ];

@@ -7,18 +7,22 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::audit::SqlAudit;
 use super::leases::LeaseUpdate;
 use super::listing::status_micros;
 use super::statement::{Argument, Row, arguments};
 use super::timers::wake_millis;
+use super::values::SqlValues;
 use super::{SqlStore, decode, key};
 use crate::auth::Scope;
 use crate::llm::ConversationStore;
 use crate::support::error::StoreError;
 use crate::support::json::to_json;
 use crate::support::limits::Limits;
+use crate::support::values::ValueStore;
 use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
+use crate::toolkit::AuditStore;
 
 /// A read saves a new snapshot of the record if it had to apply more than this many appends, or
 /// more than [`SNAPSHOT_AFTER_BYTES`] of them.
@@ -275,6 +279,14 @@ impl TaskStore for SqlStore {
             lease: limits.lease(),
             ..self.clone()
         }))
+    }
+
+    fn value_store(&self) -> Option<Arc<dyn ValueStore>> {
+        Some(Arc::new(SqlValues(self.database.clone())))
+    }
+
+    fn audit_store(&self) -> Option<Arc<dyn AuditStore>> {
+        Some(Arc::new(SqlAudit(self.database.clone())))
     }
 
     fn timers(&self) -> Option<&dyn TimerStore> {

@@ -20,12 +20,13 @@ pub(crate) fn capability(request: &Request) -> &'static str {
 }
 
 /// The method and the parameters with which to ask a client `request`. Returns `None` if the client
-/// lacks the capability to answer it.
+/// lacks the capability to answer it, or if it is for someone else to decide.
 pub(crate) fn to_call(
     request: &Request,
     capabilities: Capabilities,
 ) -> Option<(&'static str, Value)> {
     match request.kind() {
+        _ if !request.is_for_caller() => None,
         RequestKind::Sampling if capabilities.sampling => {
             let params = request.data().cloned().unwrap_or(json!({}));
             Some((SAMPLE, params))

@@ -35,3 +35,23 @@ CREATE TABLE toolnexus_messages (
     UPDATE toolnexus_conversations SET changed_at = {now} WHERE key = NEW.conversation;
     UPDATE toolnexus_conversations SET messages = '[]' WHERE key = NEW.conversation AND NEW.kept = 0;
 {end of write of messages}
+
+-- The index of open approvals, and the encrypted logins of callers.
+CREATE TABLE toolnexus_values (
+    key {key} PRIMARY KEY,
+    expires_at BIGINT NOT NULL,
+    value TEXT NOT NULL
+);
+CREATE INDEX toolnexus_values_expiry ON toolnexus_values (expires_at);
+
+-- The audit. `at` is in microseconds by the program's clock, and `caller` and `tool` are hashes.
+CREATE TABLE toolnexus_audit (
+    at BIGINT NOT NULL,
+    id {key} NOT NULL,
+    caller {key} NOT NULL,
+    tool {key} NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (at, id)
+);
+CREATE INDEX toolnexus_audit_by_caller ON toolnexus_audit (caller, at, id);
+CREATE INDEX toolnexus_audit_by_tool ON toolnexus_audit (tool, at, id);

@@ -1,0 +1,81 @@
+//! An app that is used from the command line, with no server and no tasks.
+
+use std::sync::Arc;
+
+use super::{App, Plan};
+use crate::auth::Caller;
+use crate::llm::Client;
+use crate::support::error::{Error, fail_on_fatal};
+use crate::toolkit::{AuditStore, Recorder, Toolkit};
+
+/// What a command needs to use an app's toolkit as one caller.
+pub(crate) struct Local {
+    /// The toolkit as the caller may use it. Its sources are started through the plan.
+    pub(crate) toolkit: Toolkit,
+    pub(crate) caller: Caller,
+    pub(crate) client: Option<Client>,
+    recorder: Option<Arc<Recorder>>,
+}
+
+impl App {
+    /// Applies the config without starting any source. It fails if a problem is fatal, and logs the
+    /// other problems.
+    ///
+    /// If a caller is named, the access rules and the audit apply. The database is opened only for
+    /// that audit, or for the logins that it holds.
+    pub(crate) async fn into_local(self) -> Result<(Plan, Local), Error> {
+        let mut problems = Vec::new();
+        let (plan, mut setup) = self.resolve(&mut problems);
+        setup.is_without_http = true;
+        setup.serves_builtins = true;
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        if setup.local_caller.is_some() || !setup.encryption_keys.is_empty() {
+            setup = setup.with_database(&mut problems).await;
+        }
+
+        let mut local = Local {
+            toolkit: plan.toolkit.clone(),
+            caller: Caller::default(),
+            client: setup.client.take(),
+            recorder: None,
+        };
+        if let Some(caller) = setup.local_caller.clone() {
+            let (admission, recorder) = setup.admission(&plan, &Arc::default(), &mut problems);
+            local.caller = admission.with_roles(caller);
+            local.toolkit = admission.toolkit.view_for(&local.caller);
+            local.recorder = recorder;
+        }
+        fail_on_fatal(problems)?;
+
+        if let Some(recorder) = &local.recorder {
+            recorder.start();
+        }
+        Ok((plan, local))
+    }
+
+    /// Opens the store in which the app keeps its audit.
+    pub(crate) async fn into_audit_store(self) -> Result<Arc<dyn AuditStore>, Error> {
+        let mut problems = Vec::new();
+        let (_, setup) = self.resolve(&mut problems);
+        #[cfg(any(feature = "sqlite", feature = "postgres"))]
+        let setup = setup.with_existing_database(&mut problems).await;
+        fail_on_fatal(problems)?;
+
+        let store = setup.store.and_then(|store| store.audit_store());
+        store.ok_or_else(|| {
+            Error::setup(
+                "the audit is stored only in a database; name one with `--store` or `toolnexus.store`",
+            )
+        })
+    }
+}
+
+impl Local {
+    /// Disconnects the sources, and stores what is left of the audit.
+    pub(crate) async fn close(&self) {
+        self.toolkit.close().await;
+        if let Some(recorder) = &self.recorder {
+            recorder.flush().await;
+        }
+    }
+}

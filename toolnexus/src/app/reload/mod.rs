@@ -1,0 +1,325 @@
+//! Applies changes in the config files to a toolkit that is in use, and to the apps that serve it.
+//!
+//! One edit may add a server and the rule that denies it, so a part of an edit can be worse than
+//! none. A reload therefore first builds and checks everything, and only then applies it, in an
+//! order in which no step allows what neither the old config nor the new one does:
+//!
+//! 1. The sources that are gone, or that change along with the rules, are taken away.
+//! 2. The access rules and the approval rules are replaced, as one change.
+//! 3. The tokens are replaced, which ends the streams of those who have lost theirs.
+//! 4. The sources that are new or have changed are started.
+
+mod watch;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use watch::Stamps;
+
+use super::warnings::{self, Served};
+use crate::config::settings::Merged;
+use crate::config::{self, Config, Fingerprints, Loaded};
+use crate::serve::admission::Admission;
+use crate::serve::policy::{Policy, PolicyParts};
+use crate::support::error::{Error, Problem, fail_on_fatal};
+use crate::support::limits::Limits;
+use crate::tool::Source;
+use crate::toolkit::{Approval, SourceState, Toolkit};
+
+/// The configs of a toolkit, and what is needed to apply them again.
+#[derive(Default)]
+pub(super) struct ConfigState {
+    configs: Vec<Config>,
+    /// The limits and the approval rules from code, which the configs add to.
+    limits: Limits,
+    approval: Approval,
+    /// The fingerprints at start-up, when the settings that are never reloaded were read.
+    at_start: Fingerprints,
+    /// The files as they were before they were last read, so that an edit made during a reading is
+    /// noticed.
+    last_read: Mutex<Stamps>,
+    /// The lock is held throughout a reload, so that reloads do not overlap.
+    applied: Mutex<Applied>,
+}
+
+/// What the last reload has applied, and to which apps.
+#[derive(Default)]
+struct Applied {
+    fingerprints: Fingerprints,
+    policy: PolicyParts,
+    limits: Limits,
+    apps: Vec<(Weak<Admission>, Arc<Served>)>,
+}
+
+impl ConfigState {
+    /// Reads the configs for the first time. `limits` and `approval` are those from code.
+    pub(super) fn load(
+        configs: Vec<Config>,
+        limits: Limits,
+        approval: Approval,
+        problems: &mut Vec<Problem>,
+    ) -> (Arc<Self>, Loaded) {
+        let mut state = Self {
+            configs,
+            limits,
+            approval,
+            ..Self::default()
+        };
+        let loaded = state.read(state.stamp_configs(), problems);
+        state.at_start = loaded.fingerprints.clone();
+        state.applied = Mutex::new(Applied {
+            fingerprints: loaded.fingerprints.clone(),
+            policy: loaded.settings.policy.clone(),
+            limits: loaded.settings.limits_over(state.limits.clone()),
+            apps: Vec::new(),
+        });
+        (Arc::new(state), loaded)
+    }
+
+    /// Has `make` build the admission of an app from the configs' current policy and limits, and
+    /// applies each later reload to it.
+    pub(super) fn add_app(
+        &self,
+        served: Arc<Served>,
+        make: impl FnOnce(&PolicyParts, Option<&Limits>) -> Arc<Admission>,
+    ) -> Arc<Admission> {
+        let mut applied = self.applied.lock();
+        let limits = self.has_configs().then_some(&applied.limits);
+        let admission = make(&applied.policy, limits);
+        applied.apps.retain(|(app, _)| app.strong_count() > 0);
+        applied.apps.push((Arc::downgrade(&admission), served));
+        admission
+    }
+
+    pub(super) fn has_configs(&self) -> bool {
+        !self.configs.is_empty()
+    }
+
+    fn stamp_configs(&self) -> Stamps {
+        Stamps::of(self.configs.iter().filter_map(Config::path))
+    }
+
+    /// Reads the configs, whose files had these `stamps` just before.
+    fn read(&self, mut stamps: Stamps, problems: &mut Vec<Problem>) -> Loaded {
+        // A file with a secret is known only once it has been read, unless it was read before.
+        let earlier = self.last_read.lock().renewed();
+        let loaded = config::load(&self.configs, problems);
+        for (path, stamp) in Stamps::of(loaded.secret_files()).0 {
+            let before = earlier.0.iter().find(|(known, _)| *known == path);
+            stamps.0.push(before.cloned().unwrap_or((path, stamp)));
+        }
+        *self.last_read.lock() = stamps;
+        loaded
+    }
+
+    /// Reads the configs again, and fails if they cannot be applied as a whole.
+    fn read_again(&self, applied: &Fingerprints) -> Result<Loaded, Error> {
+        // An editor empties a file as it saves it, and a pipe can be read only once.
+        let stamps = self.stamp_configs();
+        if stamps
+            .0
+            .iter()
+            .any(|(_, stamp)| stamp.is_none_or(|stamp| stamp.size == 0))
+        {
+            *self.last_read.lock() = stamps;
+            return Err(Error::setup("a config file is missing or empty"));
+        }
+
+        let mut problems = Vec::new();
+        let loaded = self.read(stamps, &mut problems);
+        if loaded
+            .fingerprints
+            .settings_changed_since(applied)
+            .has_rules()
+        {
+            problems.extend(self.conflicts_with_new_rules(&loaded, applied));
+        }
+        fail_on_fatal(problems)?;
+        Ok(loaded)
+    }
+
+    /// Finds the changes to what is served that cannot be applied. New rules were written for those
+    /// too, and might allow too much without them.
+    fn conflicts_with_new_rules(&self, loaded: &Loaded, applied: &Fingerprints) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let current = &loaded.fingerprints;
+        if let Some(names) = current.settings_changed_since(&self.at_start).fixed_tools() {
+            problems.push(Problem::error(format!(
+                "the rules have changed together with {names}, which takes a restart; \
+                 restart, or take that change back"
+            )));
+        }
+
+        let servers = changed_entries(&applied.servers, &current.servers);
+        let peers = changed_entries(&applied.peers, &current.peers);
+        let broken_servers = servers
+            .into_iter()
+            .filter(|name| loaded.usable_server(name).is_none());
+        let broken_peers = peers
+            .into_iter()
+            .filter(|name| loaded.usable_peer(name).is_none());
+        for name in broken_servers.chain(broken_peers) {
+            problems.push(Problem::error(format!(
+                "the rules have changed together with the entry `{name}`, which cannot be used"
+            )));
+        }
+        problems
+    }
+}
+
+/// Returns the sorted names of the entries that are new, or whose fingerprints have changed.
+fn changed_entries<'a>(
+    applied: &HashMap<String, String>,
+    current: &'a HashMap<String, String>,
+) -> Vec<&'a str> {
+    let changed = current
+        .iter()
+        .filter(|(name, hash)| applied.get(*name) != Some(hash));
+    let mut names: Vec<_> = changed.map(|(name, _)| name.as_str()).collect();
+    names.sort_unstable();
+    names
+}
+
+impl Applied {
+    /// Builds the new policy of each app that is still running, or fails if one has a mistake.
+    fn next_policies(&self, config: &Merged, limits: &Limits) -> Result<Vec<NextPolicy>, Error> {
+        let mut problems = Vec::new();
+        let mut policies = Vec::new();
+        for (admission, served) in &self.apps {
+            if let Some(admission) = admission.upgrade() {
+                policies.push(NextPolicy {
+                    policy: admission.next_policy(&config.policy, limits, &mut problems),
+                    admission,
+                    served: served.clone(),
+                });
+            }
+        }
+        fail_on_fatal(problems)?;
+        Ok(policies)
+    }
+}
+
+/// The policy that one app is about to get.
+struct NextPolicy {
+    admission: Arc<Admission>,
+    served: Arc<Served>,
+    policy: Policy,
+}
+
+impl Toolkit {
+    /// Reads the config files again, and applies their changes as a whole or not at all.
+    ///
+    /// That covers the MCP servers, the A2A peers and the approval rules. For each app that serves
+    /// the toolkit it also covers `auth`, `access`, `operators`, `mcpServer.tools` and the rate
+    /// limits, and it ends the streams of the callers who lose their access. Other settings take
+    /// effect at the next start.
+    ///
+    /// The toolkit also does this by itself whenever a config file changes, or a file that one of
+    /// its secrets is read from. Calls in flight finish on their old connections, and sources that
+    /// have failed are retried at once. If a single entry is broken and the rules are unchanged, its
+    /// source keeps running as it was.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`Error::Setup`], and changes nothing, in these cases:
+    ///
+    /// - A file is missing, empty or not a regular file, or has a fatal problem such as a syntax
+    ///   error or a mistake under `toolnexus`.
+    /// - The edit would turn authentication off.
+    /// - The rules change together with an entry that is broken, or with tools that take a restart.
+    ///
+    /// # Panics
+    ///
+    /// Panics if it has to start a source outside a tokio runtime.
+    pub fn reload(&self) -> Result<(), Error> {
+        let state = self.app_inputs().config_state;
+        let mut applied = state.applied.lock();
+        if !state.has_configs() {
+            return Ok(());
+        }
+
+        let loaded = state.read_again(&applied.fingerprints)?;
+        let limits = loaded.settings.limits_over(state.limits.clone());
+        let policies = applied.next_policies(&loaded.settings, &limits)?;
+
+        let old = &applied.fingerprints;
+        let new = &loaded.fingerprints;
+        let changed = new.settings_changed_since(old);
+        if let Some(names) = changed.needing_restart() {
+            tracing::warn!("the changes to {names} take effect at the next start");
+        }
+        let servers = self.take_away(Source::Mcp, &old.servers, &new.servers, changed.has_rules());
+        let peers = self.take_away(Source::A2a, &old.peers, &new.peers, changed.has_rules());
+
+        let approval = state.approval.clone().and(loaded.settings.approval.clone());
+        self.change_policy(approval, || {
+            for next in &policies {
+                next.admission.apply_access(&next.policy);
+            }
+        });
+        let mut apps = Vec::new();
+        for next in policies {
+            next.admission.apply(next.policy);
+            apps.push((next.admission.policy(), next.served));
+        }
+
+        for server in servers.iter().filter_map(|name| loaded.usable_server(name)) {
+            self.add_server(server.clone());
+        }
+        for peer in peers.iter().filter_map(|name| loaded.usable_peer(name)) {
+            self.add_peer(peer.clone());
+        }
+
+        warnings::log_when_ready(self, apps.pop());
+        applied.limits = limits;
+        applied.policy = loaded.settings.policy;
+        applied.fingerprints = loaded.fingerprints;
+        Ok(())
+    }
+
+    /// Removes the sources of one kind whose entries are gone. Returns the sorted names of those
+    /// that have to be started, because they are new, have changed or have failed.
+    ///
+    /// A source that has changed usually serves its old tools until it has connected again. It must
+    /// not under new rules, which may rely on its new filter.
+    fn take_away(
+        &self,
+        source: Source,
+        applied: &HashMap<String, String>,
+        current: &HashMap<String, String>,
+        has_new_rules: bool,
+    ) -> Vec<String> {
+        // A source that was added in code has never had an entry, so it stays.
+        self.detach(|status| {
+            status.source == source
+                && applied.contains_key(&status.name)
+                && !current.contains_key(&status.name)
+        });
+
+        let mut to_start = Vec::new();
+        for name in changed_entries(applied, current) {
+            if has_new_rules {
+                self.withdraw(source, name);
+            }
+            to_start.push(name.to_owned());
+        }
+        for status in self.status() {
+            let has_failed = status.source == source && status.state == SourceState::Failed;
+            if has_failed && current.contains_key(&status.name) {
+                to_start.push(status.name);
+            }
+        }
+        to_start.sort();
+        to_start.dedup();
+        to_start
+    }
+
+    /// Reloads the configs and logs the result, for callers that have nobody to return it to.
+    pub(crate) fn reload_and_log(&self) {
+        match self.reload() {
+            Ok(()) => tracing::info!("the config has been read again"),
+            Err(error) => tracing::error!("the old config stays: {error}"),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Reads a request's body, within the limits on its size and on the time that it takes to arrive.
+
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody as _};
+use axum::http::StatusCode;
+use futures_util::{FutureExt as _, StreamExt as _};
+
+use super::{Admission, Refused};
+use crate::support::limits::{exceeded, millis};
+
+/// How long the rest of an oversized body is read and discarded.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+
+impl Admission {
+    /// Reads a request's body, within the limits `requestBytes` and `readTimeoutMs`.
+    pub(crate) async fn read_body(&self, body: Body) -> Result<Bytes, Refused> {
+        let max_bytes = self.limits.request_bytes;
+        let declared_bytes = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let mut chunks = body.into_data_stream();
+        let mut buffer = BodyBuffer::default();
+        // The clock starts at the first wait, so a body that has already arrived needs no timer.
+        let mut first_wait = None;
+
+        while declared_bytes <= max_bytes && buffer.len() <= max_bytes {
+            let next = match chunks.next().now_or_never() {
+                Some(ready) => ready,
+                None => {
+                    let waited = first_wait.get_or_insert_with(Instant::now).elapsed();
+                    let timeout = self.chunk_timeout(buffer.len(), waited);
+                    tokio::time::timeout(timeout, chunks.next())
+                        .await
+                        .map_err(|_| self.read_timed_out())?
+                }
+            };
+            match next {
+                Some(Ok(chunk)) => buffer.push(chunk),
+                Some(Err(error)) => {
+                    let message = format!("the request broke off: {error}");
+                    return Err(Refused::new(StatusCode::BAD_REQUEST, message));
+                }
+                None => return Ok(buffer.into_bytes()),
+            }
+        }
+
+        drain_in_background(chunks);
+        let message = exceeded("the request", max_bytes, "bytes", "requestBytes");
+        Err(Refused::new(StatusCode::PAYLOAD_TOO_LARGE, message))
+    }
+
+    /// How long to wait for the next chunk of a body.
+    ///
+    /// No single wait exceeds the read timeout. The body as a whole gets the read timeout plus a
+    /// millisecond for each byte received, so that a trickle cannot hold the connection for ever.
+    fn chunk_timeout(&self, received_bytes: usize, waited: Duration) -> Duration {
+        let read_timeout = millis(self.limits.read_timeout_ms);
+        let total = read_timeout + millis(received_bytes as u64);
+        read_timeout.min(total.saturating_sub(waited))
+    }
+
+    fn read_timed_out(&self) -> Refused {
+        let limit = self.limits.read_timeout_ms as usize;
+        let message = exceeded("the wait for the request", limit, "ms", "readTimeoutMs");
+        Refused::new(StatusCode::REQUEST_TIMEOUT, message)
+    }
+}
+
+/// Collects the chunks of a body. Most bodies arrive in one chunk, which is kept without a copy.
+#[derive(Default)]
+struct BodyBuffer {
+    /// The first chunk, until a second one arrives.
+    only_chunk: Bytes,
+    /// All the chunks, once there are several.
+    joined: Vec<u8>,
+}
+
+impl BodyBuffer {
+    fn len(&self) -> usize {
+        self.only_chunk.len() + self.joined.len()
+    }
+
+    fn push(&mut self, chunk: Bytes) {
+        if self.len() == 0 {
+            self.only_chunk = chunk;
+        } else {
+            self.joined
+                .extend_from_slice(&std::mem::take(&mut self.only_chunk));
+            self.joined.extend_from_slice(&chunk);
+        }
+    }
+
+    fn into_bytes(self) -> Bytes {
+        if self.joined.is_empty() {
+            self.only_chunk
+        } else {
+            self.joined.into()
+        }
+    }
+}
+
+/// Reads and discards the rest of a body, for a short while. Closing the connection while the
+/// client is still sending would reset it before the client has read the refusal.
+fn drain_in_background(chunks: BodyDataStream) {
+    let draining = chunks
+        .take_while(|chunk| std::future::ready(chunk.is_ok()))
+        .count();
+    tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, draining));
+}

@@ -1,0 +1,84 @@
+//! Implements [`AuditStore`] on the table `toolnexus_audit`.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::database::Database;
+use super::statement::{Argument, arguments};
+use super::{decode, key};
+use crate::support::error::StoreError;
+use crate::support::json::to_json;
+use crate::toolkit::{AuditQuery, AuditRecord, AuditStore};
+
+pub(super) struct SqlAudit(pub(super) Arc<Database>);
+
+/// The statement for one combination of filters. Each has its own, so that it can use its index.
+macro_rules! select {
+    ($filters:literal) => {
+        concat!(
+            "SELECT at, record FROM toolnexus_audit WHERE ",
+            $filters,
+            " AND (at, id) > ($3, $4) ORDER BY at, id LIMIT $5"
+        )
+    };
+}
+
+fn micros(time: SystemTime) -> u64 {
+    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+    u64::try_from(since_epoch.unwrap_or_default().as_micros()).unwrap_or(u64::MAX)
+}
+
+#[async_trait]
+impl AuditStore for SqlAudit {
+    async fn append(&self, records: &[AuditRecord]) -> Result<(), StoreError> {
+        let row = |record: &AuditRecord| {
+            let time = micros(record.time());
+            json!([
+                time,
+                record.id(),
+                key(&record.caller()),
+                key(&record.tool()),
+                to_json(record)
+            ])
+        };
+        let rows: Vec<_> = records.iter().map(row).collect();
+
+        // SQLite needs the `WHERE` to tell `ON CONFLICT` from a join's `ON`.
+        let insert = "INSERT INTO toolnexus_audit \
+                      SELECT CAST(value ->> 0 AS BIGINT), \
+                          value ->> 1, value ->> 2, value ->> 3, value ->> 4 \
+                      FROM {rows of $1} WHERE true ON CONFLICT DO NOTHING";
+        self.0.run(insert, arguments![to_json(&rows)]).await?;
+        Ok(())
+    }
+
+    async fn read(&self, query: &AuditQuery) -> Result<Vec<AuditRecord>, StoreError> {
+        let select = match (&query.caller, &query.tool) {
+            (Some(_), _) => select!("caller = $1 AND ($2 IS NULL OR tool = $2)"),
+            (None, Some(_)) => select!("$1 IS NULL AND tool = $2"),
+            (None, None) => select!("$1 IS NULL AND $2 IS NULL"),
+        };
+        let (time, id) = match &query.after {
+            Some((time, id)) => (micros(*time), id.as_str()),
+            None => (0, ""),
+        };
+        let caller = Argument::Text(query.caller.as_ref().map(key));
+        let tool = Argument::Text(query.tool.as_ref().map(key));
+
+        let arguments = arguments![caller, tool, time, id, query.limit];
+        let rows = self.0.run(select, arguments).await?;
+        rows.iter().map(|(_, record)| decode(record)).collect()
+    }
+
+    async fn prune(&self, retention: Duration) -> Result<(), StoreError> {
+        // Rows are deleted in small batches, so that no other writer waits long.
+        let delete = "DELETE FROM toolnexus_audit WHERE (at, id) IN \
+                      (SELECT at, id FROM toolnexus_audit WHERE at <= ({now} - $1) * 1000 \
+                       LIMIT 1000 {skip locked}) RETURNING at, ''";
+        while self.0.try_write(delete, arguments![retention]).await? {}
+        Ok(())
+    }
+}
