@@ -15,6 +15,7 @@ mod macros;
 mod mcp;
 mod observe;
 mod paths;
+mod people;
 mod skills;
 mod sources;
 mod stores;

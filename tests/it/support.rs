@@ -225,6 +225,20 @@ pub(crate) async fn listening(
     }
 }
 
+/// Starts a server, and gives all that it logs before it listens.
+pub(crate) async fn start_up_log(command: &mut Command) -> (Child, String) {
+    let mut child = command.spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    let mut log = String::new();
+    loop {
+        let line = with_timeout(lines.next_line()).await.unwrap().expect(&log);
+        if line.starts_with("listening on ") {
+            return (child, log);
+        }
+        log += &(line + "\n");
+    }
+}
+
 /// Signals a process that the test started.
 #[cfg(unix)]
 pub(crate) async fn signal(name: &str, pid: impl ToString) {

@@ -8,7 +8,7 @@ use super::common::connect;
 use crate::a2a::task;
 use crate::mcp::{legacy, modern};
 use crate::support::{
-    assert_has, builder, http, listening, mcp_and_a2a, program, reply, serve, tokens, wait_until,
+    assert_has, builder, listening, mcp_and_a2a, program, reply, serve, tokens, wait_until,
     with_timeout, write,
 };
 

@@ -13,7 +13,7 @@ pub(super) fn sqlite_url(folder: &Path) -> String {
 
 /// Creates the database `name` on the server that `tests/interop/postgres` has started, and returns
 /// its URL.
-pub(super) async fn create_postgres(name: &str) -> String {
+pub(crate) async fn create_postgres(name: &str) -> String {
     let server = variable("POSTGRES");
     execute(
         &format!("{server}/postgres"),

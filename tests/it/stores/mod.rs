@@ -14,3 +14,5 @@ mod replicas;
 mod restarts;
 mod suite;
 mod versions;
+
+pub(crate) use databases::create_postgres;

@@ -10,7 +10,7 @@
 //! | `linger` | Stays on for a minute after stdin has closed |
 //! | `strict` | Exits on a request of an unknown method |
 //! | `endless` | Gives a list of tools whose pages never end |
-//! | `counting` | Starts with the tool `extra0`, which counts the questions that were declined |
+//! | `counting` | Starts with the tool `extra0`, which counts the questions that got an error |
 //!
 //! `Mock::call_tool` says what each tool does.
 
@@ -45,7 +45,7 @@ struct Mock {
     /// How many tools, named `extra0`, `extra1` and so on, follow the plain ones in the list.
     extra_tools: usize,
     cancellations: usize,
-    declined_questions: usize,
+    failed_questions: usize,
 }
 
 fn main() {
@@ -89,7 +89,7 @@ impl Mock {
         let id = &message["id"];
         let params = &message["params"];
         let Some(method) = message["method"].as_str() else {
-            self.receive_answer(id, &message["result"]);
+            self.receive_answer(id, message);
             return;
         };
         match method {
@@ -112,12 +112,12 @@ impl Mock {
     }
 
     /// Ends the call of `ask` that put a question, with the client's answer as the call's text.
-    fn receive_answer(&mut self, question_id: &Value, answer: &Value) {
-        if answer["action"] == "decline" {
-            self.declined_questions += 1;
+    fn receive_answer(&mut self, question_id: &Value, response: &Value) {
+        if response["error"].is_object() {
+            self.failed_questions += 1;
         }
         let call_id = question_id.as_str().and_then(|id| id.parse::<u64>().ok());
-        respond(&json!(call_id), text_result(answer));
+        respond(&json!(call_id), text_result(&response["result"]));
     }
 
     fn initialize(&mut self, params: &Value) -> Value {
@@ -166,7 +166,7 @@ impl Mock {
             "spawn" => text_result(spawn_sleeping_child().ok()?),
             "crash" => std::process::exit(9),
             "cancelled" => text_result(self.cancellations),
-            "extra0" if self.has_fault("counting") => text_result(self.declined_questions),
+            "extra0" if self.has_fault("counting") => text_result(self.failed_questions),
             "capabilities" => text_result(&self.client_capabilities),
             "slow" => work_slowly(&params["_meta"]["progressToken"]),
             "grow" => {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use secrecy::ExposeSecret as _;
+
 use super::warnings::Served;
 use super::{Plan, Setup};
 use crate::serve::admission::Admission;
@@ -9,6 +11,7 @@ use crate::serve::policy::{Exposure, Policy, PolicyParts};
 use crate::support::error::Problem;
 use crate::support::limits::Limits;
 use crate::support::net::hosts::Hosts;
+use crate::support::vault::{MIN_KEY_CHARS, Vault};
 use crate::toolkit::{Audit, Recorder};
 
 impl Setup {
@@ -55,6 +58,26 @@ impl Setup {
             make(&PolicyParts::default(), None)
         };
         (admission, recorder)
+    }
+
+    /// Builds the vault for the app's secrets: in its database if it has that and a key, and
+    /// otherwise in memory.
+    pub(super) fn vault(&self, limits: &Limits, problems: &mut Vec<Problem>) -> Arc<Vault> {
+        let keys = &self.encryption_keys;
+        if keys
+            .iter()
+            .any(|key| key.expose_secret().chars().count() < MIN_KEY_CHARS)
+        {
+            problems.push(Problem::error(format!(
+                "`toolnexus.encryptionKey` must have at least {MIN_KEY_CHARS} characters; \
+                 `openssl rand -base64 32` makes one"
+            )));
+        }
+
+        let database = self.store.as_ref().filter(|store| store.is_durable());
+        let values = database.and_then(|store| store.value_store());
+        let shared = values.and_then(|values| Vault::shared(values, keys));
+        Arc::new(shared.unwrap_or_else(|| Vault::in_memory(limits)))
     }
 
     fn hosts(&self, problems: &mut Vec<Problem>) -> Hosts {

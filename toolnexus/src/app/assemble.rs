@@ -9,9 +9,12 @@ use super::warnings::Served;
 use super::{Plan, Service, Setup};
 use crate::llm::Conversations;
 use crate::serve::admission::Admission;
+#[cfg(feature = "oauth")]
+use crate::serve::logins::Logins;
 use crate::serve::probes::probes;
 use crate::serve::{a2a, approvals, cors, discovery, mcp, signals};
 use crate::support::error::Problem;
+use crate::support::vault::Vault;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Runtime, TaskOwner};
 use crate::tasks::store::MemoryStore;
@@ -25,7 +28,8 @@ impl Service {
         let served_beside = Arc::new(Served::of(&setup));
         let (admission, recorder) = setup.admission(plan, &served_beside, problems);
         let served = admission.toolkit.clone();
-        let runtime = build_runtime(&mut setup, &served, &admission, problems);
+        let vault = setup.vault(limits, problems);
+        let runtime = build_runtime(&mut setup, &admission, vault.clone(), problems);
 
         // The A2A bridge and the console use the MCP profile too, even if MCP is not served.
         let (program_name, version) = setup.name_and_version();
@@ -37,6 +41,8 @@ impl Service {
             mcp_toolkit: served.for_mcp(),
             served,
             runtime,
+            #[cfg(feature = "oauth")]
+            logins: Logins::new(admission.clone(), vault, setup.listener_url.clone()),
             admission,
             stopping: CancellationToken::new(),
         };
@@ -72,6 +78,8 @@ struct Parts {
     /// The view of `served` that the MCP profile's filter allows.
     mcp_toolkit: Toolkit,
     runtime: Arc<Runtime>,
+    #[cfg(feature = "oauth")]
+    logins: Arc<Logins>,
     admission: Arc<Admission>,
     stopping: CancellationToken,
 }
@@ -144,6 +152,10 @@ impl Parts {
                 self.admission.clone(),
                 self.runtime.clone(),
             ));
+            #[cfg(feature = "oauth")]
+            {
+                router = router.merge(self.logins.clone().router());
+            }
         }
 
         #[cfg(feature = "console")]
@@ -218,10 +230,11 @@ fn missing_console_route() -> axum::routing::MethodRouter {
 /// Builds the runtime that runs the tasks of both protocols.
 fn build_runtime(
     setup: &mut Setup,
-    toolkit: &Toolkit,
     admission: &Admission,
+    vault: Arc<Vault>,
     problems: &mut Vec<Problem>,
 ) -> Arc<Runtime> {
+    let toolkit = &admission.toolkit;
     let limits = &toolkit.settings().limits;
     let store = setup
         .store
@@ -248,7 +261,14 @@ fn build_runtime(
         }) as _
     });
     let metrics = toolkit.metrics().clone();
-    let runtime = Runtime::new(store, limits, on_task_end, metrics, setup.clock.clone());
+    let runtime = Runtime::new(
+        store,
+        vault,
+        limits,
+        on_task_end,
+        metrics,
+        setup.clock.clone(),
+    );
 
     // The sender of a request chooses its `Host`, so that header is never used for a URL that is
     // handed to others.

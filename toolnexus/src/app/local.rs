@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::{App, Plan};
 use crate::auth::Caller;
 use crate::llm::Client;
+#[cfg(feature = "oauth")]
+use crate::serve::logins::Logins;
 use crate::support::error::{Error, fail_on_fatal};
 use crate::toolkit::{AuditStore, Recorder, Toolkit};
 
@@ -15,6 +17,9 @@ pub(crate) struct Local {
     pub(crate) caller: Caller,
     pub(crate) client: Option<Client>,
     recorder: Option<Arc<Recorder>>,
+    /// Keeps the toolkit's logins in the app's database.
+    #[cfg(feature = "oauth")]
+    logins: Option<Arc<Logins>>,
 }
 
 impl App {
@@ -28,8 +33,9 @@ impl App {
         let (plan, mut setup) = self.resolve(&mut problems);
         setup.is_without_http = true;
         setup.serves_builtins = true;
+        let needs_app = setup.local_caller.is_some() || !setup.encryption_keys.is_empty();
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
-        if setup.local_caller.is_some() || !setup.encryption_keys.is_empty() {
+        if needs_app {
             setup = setup.with_database(&mut problems).await;
         }
 
@@ -38,12 +44,21 @@ impl App {
             caller: Caller::default(),
             client: setup.client.take(),
             recorder: None,
+            #[cfg(feature = "oauth")]
+            logins: None,
         };
-        if let Some(caller) = setup.local_caller.clone() {
+        if needs_app {
             let (admission, recorder) = setup.admission(&plan, &Arc::default(), &mut problems);
-            local.caller = admission.with_roles(caller);
-            local.toolkit = admission.toolkit.view_for(&local.caller);
+            if let Some(caller) = setup.local_caller.clone() {
+                local.caller = admission.with_roles(caller);
+                local.toolkit = admission.toolkit.view_for(&local.caller);
+            }
             local.recorder = recorder;
+            #[cfg(feature = "oauth")]
+            {
+                let vault = setup.vault(&admission.limits, &mut problems);
+                local.logins = Some(Logins::new(admission, vault, None));
+            }
         }
         fail_on_fatal(problems)?;
 

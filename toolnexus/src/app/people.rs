@@ -113,12 +113,12 @@ impl App {
         self
     }
 
-    /// Keeps the logins to MCP servers in the app's database, encrypted under `key`, so that they
-    /// work on every replica. The key is a random text of at least 32 characters.
+    /// Keeps the logins to MCP servers, and the headers that waiting tasks forward to them, in the
+    /// app's database, encrypted under `key`. They then work on every replica and after a restart.
+    /// The key is a random text of at least 32 characters.
     ///
     /// To change the key, call this first with the new one and then with the old: the first key
     /// encrypts, and each decrypts. A key in the config replaces those given here.
-    #[cfg(feature = "oauth")]
     pub fn encryption_key(mut self, key: impl Into<String>) -> Self {
         self.setup.encryption_keys.push(key.into().into());
         self

@@ -4,11 +4,31 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use super::RequestHeaders;
+
 /// The party behind a call. Tasks and conversations belong to the caller who started them.
 ///
 /// The default is the anonymous caller. All anonymous requests count as one party.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Caller(Option<Arc<Identity>>);
+#[derive(Clone, Default)]
+pub struct Caller {
+    identity: Option<Arc<Identity>>,
+    headers: RequestHeaders,
+}
+
+// The headers are left out. They may be secrets, and they are no part of who the caller is.
+impl PartialEq for Caller {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity == other.identity
+    }
+}
+
+impl Eq for Caller {}
+
+impl std::fmt::Debug for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Caller").field(&self.identity).finish()
+    }
+}
 
 #[derive(Clone)]
 struct Identity {
@@ -61,13 +81,17 @@ impl Caller {
     /// The name must be stable and unique, because the caller's tasks and conversations are stored
     /// under it.
     pub fn named(name: impl Into<String>) -> Self {
-        Self(Some(Arc::new(Identity {
+        let identity = Identity {
             name: name.into(),
             claims: Map::new(),
             roles: Vec::new(),
             assigned_roles: Vec::new(),
             credential: None,
-        })))
+        };
+        Self {
+            identity: Some(Arc::new(identity)),
+            headers: RequestHeaders::NoRequest,
+        }
     }
 
     /// Attaches a claim, such as a department, for tools and handlers to read with
@@ -90,7 +114,7 @@ impl Caller {
 
     /// Replaces the roles that the app gives to this caller's name.
     pub(super) fn with_assigned_roles(self, roles: Vec<String>) -> Self {
-        match &self.0 {
+        match &self.identity {
             Some(identity) if identity.assigned_roles != roles => {
                 self.edit(|identity| identity.assigned_roles = roles)
             }
@@ -102,8 +126,16 @@ impl Caller {
         self.edit(|identity| identity.credential = Some(credential))
     }
 
+    pub(crate) fn with_headers(self, headers: RequestHeaders) -> Self {
+        Self { headers, ..self }
+    }
+
+    pub(crate) fn headers(&self) -> &RequestHeaders {
+        &self.headers
+    }
+
     fn edit(mut self, edit: impl FnOnce(&mut Identity)) -> Self {
-        if let Some(identity) = &mut self.0 {
+        if let Some(identity) = &mut self.identity {
             edit(Arc::make_mut(identity));
         }
         self
@@ -111,7 +143,9 @@ impl Caller {
 
     /// The caller's name, or `None` for the anonymous caller.
     pub fn name(&self) -> Option<&str> {
-        self.0.as_ref().map(|identity| identity.name.as_str())
+        self.identity
+            .as_ref()
+            .map(|identity| identity.name.as_str())
     }
 
     /// The caller's name for a message or a log line.
@@ -127,7 +161,7 @@ impl Caller {
 
     /// The caller's roles, from their credentials and from [`App::role`](crate::App::role).
     pub fn roles(&self) -> impl Iterator<Item = &str> {
-        self.0
+        self.identity
             .iter()
             .flat_map(|identity| identity.roles.iter().chain(&identity.assigned_roles))
             .map(String::as_str)
@@ -135,11 +169,13 @@ impl Caller {
 
     /// The roles that came with the credentials, which are stored with the caller's tasks.
     pub(crate) fn own_roles(&self) -> &[String] {
-        self.0.as_ref().map_or(&[], |identity| &identity.roles)
+        self.identity
+            .as_ref()
+            .map_or(&[], |identity| &identity.roles)
     }
 
     pub(crate) fn credential(&self) -> Option<&Credential> {
-        self.0.as_ref()?.credential.as_ref()
+        self.identity.as_ref()?.credential.as_ref()
     }
 
     /// Whether the caller has been granted this OAuth scope.
@@ -159,7 +195,7 @@ impl Caller {
 
     /// A copy of all the caller's claims.
     pub(crate) fn claims(&self) -> Map<String, Value> {
-        self.0
+        self.identity
             .as_ref()
             .map(|identity| identity.claims.clone())
             .unwrap_or_default()
@@ -167,6 +203,6 @@ impl Caller {
 
     /// The value of a claim that was attached with [`Caller::with_claim`] or came from a JWT.
     pub fn claim(&self, key: &str) -> Option<&Value> {
-        self.0.as_ref()?.claims.get(key)
+        self.identity.as_ref()?.claims.get(key)
     }
 }

@@ -28,6 +28,7 @@ mod jwks;
 #[cfg(feature = "jwt")]
 mod jwt;
 pub(crate) mod rate;
+mod request_headers;
 mod roles;
 pub(crate) mod scope;
 #[cfg(feature = "jwt")]
@@ -43,5 +44,6 @@ pub(crate) use configured::Configured;
 pub(crate) use group::Group;
 #[cfg(feature = "jwt")]
 pub use jwt::Jwt;
+pub(crate) use request_headers::RequestHeaders;
 pub(crate) use roles::Roles;
 pub(crate) use scope::Scope;

@@ -5,7 +5,7 @@ use crate::support::error::Error;
 
 /// Prints the URL at which to log in to the server called `name`, and waits for the login.
 #[cfg(feature = "oauth")]
-pub(super) async fn run(plan: Plan, _local: &Local, name: &str) -> Result<i32, Error> {
+pub(super) async fn run(plan: Plan, local: &Local, name: &str) -> Result<i32, Error> {
     use super::status::SUCCESS;
     use super::terminal;
     use crate::sources::mcp::oauth::Login;
@@ -21,18 +21,28 @@ pub(super) async fn run(plan: Plan, _local: &Local, name: &str) -> Result<i32, E
     };
     server.verify().map_err(Error::setup)?;
 
-    let Some(login) = Login::new(server) else {
+    // A server with one login for everyone has that whoever makes it.
+    let caller = &local.caller;
+    let owner = caller.name().filter(|_| server.is_per_caller());
+    let hosts = plan.toolkit.login_hosts().clone();
+    let Some(login) = Login::new(server, owner.map(Into::into), hosts) else {
         return Err(Error::setup(format!(
             "`{name}` takes no login: it is local, has an `Authorization` header, \
-             or has `oauth` off"
+             has a grant that needs no person, or has `oauth` off"
         )));
     };
 
+    if server.is_per_caller() && owner.is_none() {
+        terminal::note(format_args!(
+            "Each caller has their own login to `{name}`, and this one is for callers with no name. \
+             To log in for someone, pass `--caller`."
+        ));
+    }
     terminal::note(format_args!("Open this page to log in to `{name}`:"));
-    let url = login.begin().await.map_err(Error::setup)?;
+    let url = login.begin(caller).await.map_err(Error::setup)?;
     terminal::print(terminal::sanitize(&url));
 
-    login.finished().await.map_err(Error::setup)?;
+    login.progress(caller).await.map_err(Error::setup)?;
     terminal::note("Logged in.");
     Ok(SUCCESS)
 }

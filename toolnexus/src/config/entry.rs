@@ -98,6 +98,25 @@ impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
         self.report.location(self.offset)
     }
 
+    /// Fails the entry for each member whose key is almost `name`.
+    pub(super) fn fail_near_misses(&mut self, name: &str) {
+        const MAX_EDITS: usize = 2;
+
+        let wanted = normalize(name);
+        let is_near = |key: &str| strsim::damerau_levenshtein(key, &wanted) <= MAX_EDITS;
+        let near_misses: Vec<_> = self
+            .unread
+            .extract_if(.., |(key, _)| is_near(key))
+            .collect();
+        for (_, member) in near_misses {
+            let key = quoted(&member.key);
+            self.fail(
+                member.offset,
+                format_args!("the key {key} is not known; did you mean `{name}`?"),
+            );
+        }
+    }
+
     /// Takes every member that has one of `names`.
     pub(super) fn take_all(&mut self, names: &[&'static str]) -> Vec<&'tree Member> {
         self.known_names.extend(names);

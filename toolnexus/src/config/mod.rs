@@ -29,6 +29,7 @@ mod input;
 mod layout;
 mod load;
 mod mask;
+mod oauth;
 mod paste;
 mod peer;
 mod report;

@@ -59,9 +59,15 @@ struct Server {
     startup_timeout: Option<Time>,
     /// Has its calls take turns, so that each question reaches its caller.
     serial: Option<bool>,
-    /// Headers of an MCP client's request to pass on to it.
+    /// Gives each caller their own session or process, and their own login.
+    per_caller: Option<bool>,
+    /// How long a caller's own session may go unused before it is ended.
+    idle_ms: Option<Time>,
+    /// Headers of a caller's request to pass on to it.
     forward_headers: Option<Vec<String>>,
     /// `false`, or `clientId`, `clientSecret`, `clientMetadataUrl`, `scopes` and `callbackPort`.
+    /// With `grant`, also `tokenUrl`, `privateKey`, `keyId`, `audience`, `subjectToken`,
+    /// `subjectTokenType` and `identityProvider`.
     oauth: Option<Value>,
     #[schemars(flatten)]
     common: Common,

@@ -7,7 +7,7 @@ use super::entry::Entry;
 use super::report::Report;
 use super::tree::{Member, normalize};
 use super::vars::vars_for;
-use super::{command, env_file, filter, headers};
+use super::{command, env_file, filter, headers, oauth};
 use crate::sources::mcp::{McpServer, Remote, Transport};
 use crate::support::messages::{did_you_mean, quoted};
 
@@ -79,7 +79,8 @@ pub(super) fn read(
         Some(names) => entry.list(names),
         None => Vec::new(),
     };
-    read_oauth(&mut entry, &mut server);
+    oauth::read(&mut entry, &mut server);
+    read_per_caller(&mut entry, &mut server);
     read_env_file(&mut entry, &mut server);
 
     let is_usable = entry.finish(&IGNORED_KEYS);
@@ -119,6 +120,18 @@ fn read_timeouts(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer, timeout_
     );
     let startup_sec = duration::read(entry, &["startup_timeout_sec"], Unit::Seconds);
     server.startup_timeout = startup_ms.or(startup_sec);
+}
+
+fn read_per_caller(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
+    server.per_caller = entry.flag(&["perCaller"]).unwrap_or(false);
+    // If this key were ignored for a slip of the pen, the callers would share what they should not.
+    entry.fail_near_misses("perCaller");
+    if let Some(timeout) = duration::read(entry, &["idleMs"], Unit::Milliseconds) {
+        server.idle_timeout = timeout;
+        if !server.is_per_caller() {
+            entry.warn(entry.offset, "`idleMs` has no effect without `perCaller`");
+        }
+    }
 }
 
 /// Loads the variables in the entry's `envFile`. A file that cannot be read is recorded as an error
@@ -202,58 +215,5 @@ fn transport_of_type(
             quoted(name),
             did_you_mean(name, ["stdio", "http", "sse", "local", "remote"])
         )),
-    }
-}
-
-#[cfg(feature = "oauth")]
-fn read_oauth(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
-    /// Lets the operating system choose a free port.
-    const ANY_PORT: u16 = 0;
-
-    let Some(block) = entry.take(&["oauth"]) else {
-        return;
-    };
-    let enabled = block.flag().or(block.get("enabled").and_then(Member::flag));
-    if enabled == Some(false) {
-        server.oauth = None;
-        return;
-    }
-
-    let text = |name| block.get(name).and_then(Member::text).map(str::to_owned);
-    let scopes = match block.get("scopes").or(block.get("scope")) {
-        Some(scopes) => entry.list(scopes),
-        None => Vec::new(),
-    };
-    let callback_port = match text("callbackPort") {
-        Some(port) => port.parse().unwrap_or_else(|_| {
-            entry.fail(block.offset, "`oauth.callbackPort` must be a port's number");
-            ANY_PORT
-        }),
-        None => ANY_PORT,
-    };
-
-    server.oauth = Some(crate::sources::mcp::OAuth {
-        client_id: text("clientId"),
-        client_secret: text("clientSecret"),
-        client_metadata_url: text("clientMetadataUrl"),
-        scopes: scopes
-            .iter()
-            .flat_map(|scopes| scopes.split_whitespace())
-            .map(Into::into)
-            .collect(),
-        callback_port,
-        token_file: None,
-    });
-}
-
-#[cfg(not(feature = "oauth"))]
-fn read_oauth(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
-    if let Some(block) = entry.take(&["oauth"])
-        && block.flag() != Some(false)
-    {
-        entry.warn(
-            block.offset,
-            "`oauth` is ignored, since this program is built without the feature `oauth`",
-        );
     }
 }

@@ -15,6 +15,7 @@
 //! | `approvals` | Lets approvers list and decide approvals, and tells `approval_webhook` of new ones |
 //! | `discovery` | Serves the OAuth resource metadata |
 //! | `cors` | Lets pages of other origins use the protocols |
+//! | `logins` | Receives the browser after a login to an MCP server |
 //! | `probes` | Serves the health probes and the metrics |
 //! | `signals` | Receives the signals that tasks wait for |
 
@@ -27,6 +28,8 @@ pub(crate) mod approvals;
 pub(crate) mod console;
 pub(crate) mod cors;
 pub(crate) mod discovery;
+#[cfg(feature = "oauth")]
+pub(crate) mod logins;
 pub(crate) mod mcp;
 pub(crate) mod policy;
 pub(crate) mod probes;

@@ -49,6 +49,9 @@ pub struct Limits {
     pub startup_wait_ms: u64,
     /// How long a question waits for its answer while it holds an MCP call.
     pub question_ttl_ms: u64,
+    /// Sessions or processes that one `perCaller` server may have at once. Past it the one that has
+    /// been idle the longest is ended, and if none is idle the call is refused.
+    pub caller_sessions: usize,
     /// Tasks that run at once.
     pub running_tasks: usize,
     /// Tasks that wait for their turn to run. More are refused with HTTP 429.
@@ -105,6 +108,7 @@ impl Default for Limits {
             catalogue_chars: 16_000,
             startup_wait_ms: 10_000,
             question_ttl_ms: 15 * MINUTE_MS,
+            caller_sessions: 100,
             running_tasks: 1024,
             waiting_tasks: 10_000,
             stored_items: 100_000,

@@ -28,3 +28,4 @@ pub(crate) mod trace;
 pub(crate) mod values;
 #[cfg(feature = "client")]
 pub(crate) mod vars;
+pub(crate) mod vault;

@@ -62,6 +62,19 @@ pub(crate) fn may_match_prefix(pattern: &str, prefix: &str) -> bool {
     }
 }
 
+/// Whether one of `patterns` may match some name that starts with `prefix`.
+pub(crate) fn may_match_any(patterns: &[String], prefix: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| may_match_prefix(pattern, prefix))
+}
+
+/// Whether one of `patterns` matches every name that starts with `prefix`.
+pub(crate) fn covers_prefix(patterns: &[String], prefix: &str) -> bool {
+    let mut open_ended = patterns.iter().filter(|pattern| pattern.ends_with('*'));
+    open_ended.any(|pattern| matches_any(std::slice::from_ref(pattern), prefix))
+}
+
 /// Collects names or patterns that a builder's method was given.
 pub(crate) fn to_strings<T: Into<String>>(items: impl IntoIterator<Item = T>) -> Vec<String> {
     items.into_iter().map(Into::into).collect()

@@ -12,7 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::delegation::Delegation;
 use super::journal::{Carrier, Journal, Log, OnWait, TaskNeed, Waits};
-use super::{CallDetails, Capabilities, Output, Requester, Suspension, ToolError, Unanswered};
+use super::{
+    CallDetails, Capabilities, Output, Requester, ResourceUpdate, Suspension, ToolError, Unanswered,
+};
 use crate::auth::Caller;
 
 /// The context of one call: who is calling, cancellation, progress, questions and durable steps.
@@ -149,7 +151,7 @@ pub struct Context {
     pub(crate) requester: Requester,
     pub(crate) delegation: Delegation,
     /// The channel that announces the URIs of resources whose content has changed.
-    pub(crate) resource_updates: Option<broadcast::Sender<Arc<str>>>,
+    pub(crate) resource_updates: Option<broadcast::Sender<ResourceUpdate>>,
     /// The call that an approver is shown, if it has been kept.
     pub(crate) details: Option<Arc<CallDetails>>,
     pub(crate) journal: Journal,

@@ -40,6 +40,7 @@ mod question;
 #[cfg(feature = "client")]
 mod remote;
 mod request;
+mod resource_update;
 mod retry;
 pub(crate) mod returns;
 mod rule_approval;
@@ -77,6 +78,7 @@ pub use question::Unanswered;
 #[cfg(feature = "client")]
 pub(crate) use remote::Resumption;
 pub use request::{Answer, Request, RequestKind};
+pub(crate) use resource_update::ResourceUpdate;
 pub use retry::Retry;
 pub use returns::IntoOutput;
 pub use signal::Signal;

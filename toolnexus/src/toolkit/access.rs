@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 
 use super::{Approval, Filter, Rule, Toolkit, Wanted};
 use crate::auth::{Caller, Roles};
+use crate::support::names::{covers_prefix, may_match_any};
 
 /// The rules of an app at one moment. If there are none, every caller may use everything.
 #[derive(Default)]
@@ -104,6 +105,20 @@ impl Access {
 impl Grant {
     pub(super) fn allows(&self, wanted: Wanted<'_>) -> bool {
         self.0.iter().any(|rule| rule.allows(wanted))
+    }
+
+    /// Whether a rule may allow some tool whose name starts with `prefix`.
+    pub(super) fn may_allow_tools(&self, prefix: &str) -> bool {
+        self.0.iter().any(|rule| {
+            may_match_any(&rule.tools, prefix) && !covers_prefix(&rule.except_tools, prefix)
+        })
+    }
+
+    /// Whether a rule may allow some resource, or some prompt whose name starts with `prefix`.
+    pub(super) fn may_allow_primitives(&self, prefix: &str) -> bool {
+        let may_allow =
+            |rule: &Arc<Rule>| !rule.resources.is_empty() || may_match_any(&rule.prompts, prefix);
+        self.0.iter().any(may_allow)
     }
 }
 

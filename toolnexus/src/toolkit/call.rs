@@ -81,6 +81,7 @@ impl Toolkit {
 
     /// Takes a call through all seven steps.
     pub(super) async fn find_and_run(&self, name: &str, arguments: Value, cx: Context) -> Outcome {
+        self.list_if_missing(name, cx.caller()).await;
         match self.find_for(name, cx.caller()) {
             Ok(tool) => self.run(&tool, arguments, cx).await,
             Err(error) => Outcome::Failed(error),
@@ -101,7 +102,8 @@ impl Toolkit {
     ///
     /// A view has only the tools that its caller may use, so a forbidden tool is an unknown one.
     pub(crate) fn find_for(&self, name: &str, caller: &Caller) -> Result<Found, ToolError> {
-        self.find(name)
+        self.seen_by(caller)
+            .find(name)
             .inspect_err(|_| self.report_refusal(Missing::Tool, name, caller))
     }
 
@@ -109,6 +111,9 @@ impl Toolkit {
     pub(crate) fn find(&self, name: &str) -> Result<Found, ToolError> {
         let catalog = self.catalog();
         let Some(tool) = catalog.get(name) else {
+            if let Some(cause) = self.listing_error(name) {
+                return Err(ToolError::of(ErrorKind::Unavailable, cause));
+            }
             let hint = did_you_mean(name, catalog.names());
             let message = format!("unknown tool {}{hint}", quoted(name));
             return Err(ToolError::of(ErrorKind::UnknownTool, message));

@@ -14,12 +14,13 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::per_caller::ShownSource;
 use super::resources::List;
 use super::resources::index::Primitives;
 use super::search::SearchListing;
 use super::shown::CallerState;
 use super::skills::{Skill, SkillTool, Skills};
-use super::{Access, Approval, Contents, Declarations, Shared, Slot, View, Wanted};
+use super::{Access, Approval, Contents, Declarations, Shared, View, Wanted};
 use crate::support::schema::Dialect;
 use crate::tool::{Source, Tool};
 
@@ -69,17 +70,24 @@ impl Catalog {
         } else {
             Some(Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)))
         };
-        let mut merged = MergedTools::collect(contents, view, &state, skill_tool.as_ref());
+        let sources = state.lists.sources(contents);
+        let mut merged =
+            MergedTools::collect(contents, &sources, view, &state, skill_tool.as_ref());
 
         // Resources and prompts are for MCP clients, so an agent has none.
         let primitives = if view.agent.is_some() {
             Primitives::default()
         } else {
-            Primitives::collect(contents, state.grant.clone(), &mut merged.clashes)
+            Primitives::collect(
+                &contents.primitives,
+                &sources,
+                state.grant.clone(),
+                &mut merged.clashes,
+            )
         };
 
         // The view of each caller would only repeat the same warnings.
-        if state.grant.is_none() {
+        if state.grant.is_none() && state.lists.is_empty() {
             warn_of_new_clashes(&merged.clashes, previous.as_deref());
         }
 
@@ -89,7 +97,7 @@ impl Catalog {
             .and_then(|search| SearchListing::new(search, &merged.tools));
         Self {
             generation: *shared.generation.borrow(),
-            access: state.access,
+            access: state.access.clone(),
             approval: contents.approval.clone(),
             has_skill_tool: merged.has_skill_tool(),
             tools: merged.tools,
@@ -243,7 +251,7 @@ fn warn_of_new_clashes(clashes: &HashSet<String>, previous: Option<&Catalog>) {
 struct MergedTools<'a> {
     tools: Vec<Arc<dyn Tool>>,
     /// The source of each tool in `tools`, or `None` for one of the program's own.
-    slots: Vec<Option<&'a Slot>>,
+    sources: Vec<Option<&'a ShownSource<'a>>>,
     positions: HashMap<String, usize>,
     clashes: HashSet<String>,
     /// The instructions of each source that has at least one tool in the list.
@@ -253,15 +261,16 @@ struct MergedTools<'a> {
 impl<'a> MergedTools<'a> {
     /// Adds the tools that `view` shows, in order of precedence.
     fn collect(
-        contents: &'a Contents,
+        contents: &Contents,
+        sources: &'a [ShownSource<'a>],
         view: &View,
         state: &CallerState,
         skill_tool: Option<&Arc<dyn Tool>>,
     ) -> Self {
         let mut merged = Self::default();
-        let mut add_if_allowed = |tool: &Arc<dyn Tool>, slot: Option<&'a Slot>| {
+        let mut add_if_allowed = |tool: &Arc<dyn Tool>, source: Option<&'a ShownSource<'a>>| {
             if view.allows(tool.spec(), state) {
-                merged.add(tool, slot);
+                merged.add(tool, source);
             }
         };
 
@@ -278,10 +287,10 @@ impl<'a> MergedTools<'a> {
         if let Some(tool) = skill_tool {
             add_if_allowed(tool, None);
         }
-        for slot in &contents.sources {
-            for tool in &slot.tools {
+        for source in sources {
+            for tool in source.tools() {
                 if view.shares_with_agent(tool.spec()) {
-                    add_if_allowed(tool, Some(slot));
+                    add_if_allowed(tool, Some(source));
                 }
             }
         }
@@ -293,22 +302,22 @@ impl<'a> MergedTools<'a> {
     }
 
     /// Appends a tool, or records a clash if its name is taken.
-    fn add(&mut self, tool: &Arc<dyn Tool>, slot: Option<&'a Slot>) {
+    fn add(&mut self, tool: &Arc<dyn Tool>, source: Option<&'a ShownSource<'a>>) {
         let name = tool.spec().name();
         if let Some(&position) = self.positions.get(name) {
-            let kept = describe_origin(&*self.tools[position], self.slots[position]);
-            let hidden = describe_origin(&**tool, slot);
+            let kept = describe_origin(&*self.tools[position], self.sources[position]);
+            let hidden = describe_origin(&**tool, source);
             self.clashes.insert(format!(
                 "two tools are called `{name}`: the one from {kept} hides the one from {hidden}"
             ));
             return;
         }
 
-        if let Some(slot) = slot
-            && let Some(instructions) = &slot.instructions
-            && !self.is_last_tool_from(slot)
+        if let Some(source) = source
+            && let Some(instructions) = source.instructions
+            && !self.is_last_tool_from(source)
         {
-            let heading = &slot.status.name;
+            let heading = &source.slot.status.name;
             let _ = write!(
                 self.instructions,
                 "# {heading}\n\n{}\n\n",
@@ -318,11 +327,11 @@ impl<'a> MergedTools<'a> {
 
         self.positions.insert(name.to_owned(), self.tools.len());
         self.tools.push(tool.clone());
-        self.slots.push(slot);
+        self.sources.push(source);
     }
 
-    fn is_last_tool_from(&self, slot: &Slot) -> bool {
-        matches!(self.slots.last(), Some(Some(last)) if std::ptr::eq(*last, slot))
+    fn is_last_tool_from(&self, source: &ShownSource<'_>) -> bool {
+        matches!(self.sources.last(), Some(Some(last)) if std::ptr::eq(last.slot, source.slot))
     }
 
     /// Whether the tool called `skill` is the one that loads skills.
@@ -334,9 +343,9 @@ impl<'a> MergedTools<'a> {
 }
 
 /// Says where a tool comes from, for the message about a clash.
-fn describe_origin(tool: &dyn Tool, slot: Option<&Slot>) -> String {
-    match slot {
-        Some(slot) => slot.status.label(),
+fn describe_origin(tool: &dyn Tool, source: Option<&ShownSource<'_>>) -> String {
+    match source {
+        Some(source) => source.slot.status.label(),
         None if tool.spec().source() == Source::Skill => "the skills".to_owned(),
         None => "this program".to_owned(),
     }

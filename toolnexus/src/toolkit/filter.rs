@@ -1,6 +1,6 @@
 //! Chooses tools by name.
 
-use crate::support::names::matches_any;
+use crate::support::names::{covers_prefix, matches_any, may_match_any};
 
 /// Selects tools by name. In a pattern, `*` stands for any run of characters.
 ///
@@ -53,6 +53,12 @@ impl Filter {
     pub fn allows(&self, name: &str) -> bool {
         let matches = |patterns: &Vec<String>| matches_any(patterns, name);
         self.allow.iter().all(matches) && !matches(&self.deny)
+    }
+
+    /// Returns whether the filter may allow some name that starts with `prefix`.
+    pub(super) fn may_allow_prefix(&self, prefix: &str) -> bool {
+        let may_match = |patterns: &Vec<String>| may_match_any(patterns, prefix);
+        self.allow.iter().all(may_match) && !covers_prefix(&self.deny, prefix)
     }
 
     /// Returns every pattern of the filter.

@@ -1,6 +1,7 @@
 //! The handle through which a source's background task updates its slot in the toolkit.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use tokio::sync::broadcast;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::per_caller::CallerSessions;
 use super::resources::{List, Primitive};
 use super::sources::StderrTail;
 use super::{Metric, Shared, Slot, SourceState};
 use crate::support::backoff::Backoff;
-use crate::tool::Tool;
+use crate::tool::{ResourceUpdate, Tool};
 
 /// The longest name that a source's tool or prompt may have.
 const MAX_NAME_BYTES: usize = 200;
@@ -58,7 +60,7 @@ impl Connected {
     /// Removes the tools and prompts whose names are too long, and notes that in `skipped`.
     ///
     /// Without this limit, gateways that list one another would add prefixes to names forever.
-    fn skip_overlong_names(&mut self) {
+    pub(crate) fn skip_overlong_names(&mut self) {
         let is_overlong = |tool: &dyn Tool| tool.spec().name().len() > MAX_NAME_BYTES;
         let count_before = self.tools.len() + self.primitives.len();
 
@@ -178,6 +180,29 @@ impl Link {
         });
     }
 
+    /// Makes each caller's lists come from their own session. If `lists_vary`, they may have more
+    /// than the source has listed for the program.
+    pub(crate) fn serve_per_caller(&self, sessions: Arc<dyn CallerSessions>, lists_vary: bool) {
+        if let Some(shared) = self.shared.upgrade() {
+            shared.has_caller_sessions.store(true, Ordering::Relaxed);
+        }
+        self.update_slot(|slot| {
+            slot.sessions = Some(sessions);
+            slot.status.lists_per_caller = lists_vary;
+        });
+    }
+
+    /// Returns a function that wakes whoever follows the toolkit's changes, for when the lists of
+    /// one caller have changed. The catalogs of the others stay current.
+    pub(crate) fn announcer(&self) -> impl Fn() + Send + Sync + use<> {
+        let shared = self.shared.clone();
+        move || {
+            if let Some(shared) = shared.upgrade() {
+                shared.generation.send_modify(|_| {});
+            }
+        }
+    }
+
     /// Retries `connect` until it succeeds or the source is stopped.
     ///
     /// This is the whole background task of a source that is read once and holds no connection.
@@ -199,7 +224,7 @@ impl Link {
     }
 
     /// Returns the channel on which the source announces the URIs of resources that have changed.
-    pub(crate) fn updates(&self) -> Option<broadcast::Sender<Arc<str>>> {
+    pub(crate) fn updates(&self) -> Option<broadcast::Sender<ResourceUpdate>> {
         let shared = self.shared.upgrade()?;
         Some(shared.resource_updates.clone())
     }

@@ -17,7 +17,8 @@
 // The methods of `Toolkit` are grouped by job:
 //
 // - `collection` adds, removes and lists tools, and `resources` does so for resources and prompts.
-// - `view` makes views, and `sources` keeps the state of each source.
+// - `view` makes views, and `sources` keeps the state of each source. `per_caller` adds what a
+//   caller's own sessions list.
 // - `call` is the call path, and `report` is its audit and metrics.
 //
 // A method that needs a later folder is written there: each client in `sources/` has the one that
@@ -35,7 +36,10 @@ mod filter;
 mod hooks;
 #[cfg(feature = "client")]
 mod link;
+#[cfg(feature = "oauth")]
+mod logins;
 pub(crate) mod metrics;
+mod per_caller;
 mod report;
 pub(crate) mod resources;
 mod rule;
@@ -49,16 +53,17 @@ mod view;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use axum::http::{HeaderMap, HeaderName};
 use hashlink::LinkedHashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::auth::Caller;
+use crate::auth::{Caller, RequestHeaders};
 use crate::support::carried::Carried;
 use crate::support::limits::Limits;
-use crate::tool::{CallingToolkit, Capabilities, Context, Tool};
+use crate::tool::{CallingToolkit, Capabilities, Context, ResourceUpdate, Tool};
 use resources::Primitive;
 use skills::Skills;
 use sources::Slot;
@@ -83,7 +88,11 @@ pub(crate) use call::Found;
 pub(crate) use catalog::Catalog;
 #[cfg(feature = "client")]
 pub(crate) use link::{Connected, Link};
+#[cfg(feature = "oauth")]
+pub(crate) use logins::{LoginHost, LoginHosts};
 pub(crate) use metrics::Metrics;
+#[cfg(feature = "client")]
+pub(crate) use per_caller::{CallerSessions, Listing, OwnLists};
 pub(crate) use rule::Wanted;
 #[cfg(feature = "client")]
 pub(crate) use sources::StderrTail;
@@ -220,8 +229,12 @@ struct Shared {
     generation: watch::Sender<u64>,
     settings: Settings,
     metrics: Arc<Metrics>,
-    /// Whether any MCP server has been set up to receive the HTTP headers of callers.
-    forwards_headers: AtomicBool,
+    /// The names of the HTTP headers of callers that some MCP server has been set up to need.
+    needed_headers: RwLock<Vec<HeaderName>>,
+    /// Whether any source has had a session for each caller.
+    has_caller_sessions: AtomicBool,
+    #[cfg(feature = "oauth")]
+    login_hosts: Arc<LoginHosts>,
     /// Cancelled when the toolkit is closed or its last clone is dropped.
     closing: CancellationToken,
     /// The tasks that keep the sources connected.
@@ -231,7 +244,7 @@ struct Shared {
     /// The app's model, for agents that are called as tools and have no model of their own.
     default_model: OnceLock<Box<dyn AgentModel>>,
     /// Broadcasts the URIs of resources whose content has changed.
-    resource_updates: broadcast::Sender<Arc<str>>,
+    resource_updates: broadcast::Sender<ResourceUpdate>,
 }
 
 /// Marks the value that a builder leaves in its toolkit for an app. See [`Carried`].
@@ -296,7 +309,10 @@ impl Toolkit {
             generation: watch::Sender::new(0),
             settings,
             metrics: Arc::default(),
-            forwards_headers: AtomicBool::new(false),
+            needed_headers: RwLock::default(),
+            has_caller_sessions: AtomicBool::new(false),
+            #[cfg(feature = "oauth")]
+            login_hosts: Arc::default(),
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
             builder_output: OnceLock::new(),
@@ -341,8 +357,25 @@ impl Toolkit {
         &self.shared.metrics
     }
 
-    pub(crate) fn forwards_headers(&self) -> &AtomicBool {
-        &self.shared.forwards_headers
+    /// Has the headers with these names kept from each later HTTP request.
+    #[cfg(feature = "client")]
+    pub(crate) fn need_headers(&self, names: Vec<HeaderName>) {
+        let mut needed = self.shared.needed_headers.write();
+        for name in names {
+            if !needed.contains(&name) {
+                needed.push(name);
+            }
+        }
+    }
+
+    /// Returns those of a request's headers that some MCP server needs.
+    pub(crate) fn headers_to_keep(&self, sent: &HeaderMap) -> RequestHeaders {
+        RequestHeaders::keep(sent, &self.shared.needed_headers.read())
+    }
+
+    #[cfg(feature = "oauth")]
+    pub(crate) fn login_hosts(&self) -> &Arc<LoginHosts> {
+        &self.shared.login_hosts
     }
 
     pub(crate) fn builder_output(&self) -> &OnceLock<<BuilderOutput as Carried>::Value> {

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use super::access::Grant;
-use super::{Access, Catalog, Toolkit};
+use super::per_caller::CallerLists;
+use super::{Access, Catalog, Contents, Toolkit};
 
 /// The most catalogs that one view caches. There is one for each combination of rules, and the
 /// scopes of callers can select very many combinations.
 const MAX_CACHED_CATALOGS: usize = 256;
 
 /// Tells apart the callers who are shown different things by one view.
-#[derive(Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct CatalogKey {
     /// The indices of the caller's access rules, or `None` if no rules apply.
     rules: Option<Vec<usize>>,
+    /// Identifies what the caller's own sessions have listed.
+    lists: Vec<(usize, Option<u64>, bool)>,
 }
 
 /// What a catalog depends on, beside the toolkit's contents and the view.
@@ -22,6 +25,8 @@ pub(super) struct CallerState {
     pub(super) access: Option<Arc<Access>>,
     /// The caller's rules. `None` means that no rules apply.
     pub(super) grant: Option<Grant>,
+    pub(super) lists: CallerLists,
+    key: CatalogKey,
 }
 
 impl Toolkit {
@@ -31,7 +36,15 @@ impl Toolkit {
     /// many tools takes linear time.
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         let generation = *self.shared.generation.borrow();
-        let (access, key) = self.catalog_key();
+        let (access, rules) = self.rules();
+        let mut key = CatalogKey {
+            rules,
+            lists: Vec::new(),
+        };
+        if self.has_caller_sessions() {
+            let contents = self.shared.contents.lock();
+            key.lists = CallerLists::of(self.caller.as_ref(), &contents).key();
+        }
         if let Some(catalog) = self.view.cached_catalogs.read().get(&key)
             && catalog.is_current(generation, access.as_ref())
         {
@@ -41,17 +54,15 @@ impl Toolkit {
         let mut cached = self.view.cached_catalogs.write();
         let contents = self.shared.contents.lock();
         // The rules change only under the lock of the contents, so they are read again.
-        let (access, key) = self.catalog_key();
-        let grant = match (&access, &key.rules) {
-            (Some(access), Some(indices)) => Some(access.grant(indices)),
-            _ => None,
-        };
-        let state = CallerState { access, grant };
+        let state = self.caller_state(&contents);
+        let key = state.key.clone();
         let previous = cached.remove(&key);
         let catalog = Catalog::build(&contents, &self.view, state, &self.shared, previous);
 
         // The catalog for no caller stays, since the next one logs only the clashes that it lacks.
-        cached.retain(|key, other| other.generation == catalog.generation || key.rules.is_none());
+        cached.retain(|key, other| {
+            other.generation == catalog.generation || *key == CatalogKey::default()
+        });
         if cached.len() >= MAX_CACHED_CATALOGS {
             cached.clear();
         }
@@ -60,13 +71,33 @@ impl Toolkit {
         catalog
     }
 
-    /// Returns the current rules of the app, and the key of the caller's catalog under them.
-    fn catalog_key(&self) -> (Option<Arc<Access>>, CatalogKey) {
+    /// Returns what this view's caller is shown of `contents`, whose lock must be held.
+    pub(super) fn caller_state(&self, contents: &Contents) -> CallerState {
+        let (access, rules) = self.rules();
+        let grant = match (&access, &rules) {
+            (Some(access), Some(indices)) => Some(access.grant(indices)),
+            _ => None,
+        };
+        let lists = CallerLists::of(self.caller.as_ref(), contents);
+        let key = CatalogKey {
+            rules,
+            lists: lists.key(),
+        };
+        CallerState {
+            access,
+            grant,
+            lists,
+            key,
+        }
+    }
+
+    /// Returns the current rules of the app, and the indices of those that apply to the caller.
+    fn rules(&self) -> (Option<Arc<Access>>, Option<Vec<usize>>) {
         let access = self.access.as_ref().map(|live| live.read().clone());
         let rules = match (&access, &self.caller) {
             (Some(access), Some(caller)) => access.rules_for(caller),
             _ => None,
         };
-        (access, CatalogKey { rules })
+        (access, rules)
     }
 }

@@ -16,6 +16,7 @@ use tokio_util::sync::DropGuard;
 
 #[cfg(feature = "client")]
 use super::link::{Link, RunSource};
+use super::per_caller::CallerSessions;
 use super::resources::Primitive;
 use super::{SourceState, SourceStatus, Toolkit};
 #[cfg(feature = "client")]
@@ -32,6 +33,8 @@ pub(super) struct Slot {
     pub(super) primitives: Vec<Arc<Primitive>>,
     /// What the server says about how to use it.
     pub(super) instructions: Option<String>,
+    /// The sessions of the callers, if each has their own. Their lists replace those above.
+    pub(super) sessions: Option<Arc<dyn CallerSessions>>,
     /// Guards for the connections that this source replaces. Their tools stay in use until this
     /// source has connected or failed, and dropping the guards then stops them.
     #[cfg(feature = "client")]
@@ -121,6 +124,7 @@ impl Toolkit {
                 if slot.status.source == source && slot.status.name == name {
                     slot.tools.clear();
                     slot.primitives.clear();
+                    slot.sessions = None;
                     // Its task must not list them again.
                     slot.stop.cancel();
                 }
@@ -156,6 +160,7 @@ impl Toolkit {
             for slot in &mut contents.sources {
                 slot.tools.clear();
                 slot.primitives.clear();
+                slot.sessions = None;
                 slot.status.state = SourceState::Closed;
                 slot.status.tools = 0;
             }
@@ -174,9 +179,10 @@ impl Toolkit {
         // Tools are matched by address, since several sources may have a tool of the same name.
         let address = |tool: &Arc<dyn Tool>| Arc::as_ptr(tool).cast::<()>();
         let mut source_names = std::collections::HashMap::new();
-        for slot in &contents.sources {
-            for tool in &slot.tools {
-                source_names.insert(address(tool), slot.status.name.as_str());
+        let state = self.caller_state(&contents);
+        for source in state.lists.sources(&contents) {
+            for tool in source.tools() {
+                source_names.insert(address(tool), source.slot.status.name.as_str());
             }
         }
 
@@ -268,6 +274,7 @@ impl Toolkit {
             tools: Vec::new(),
             primitives: Vec::new(),
             instructions: None,
+            sessions: None,
             predecessors: Vec::new(),
             run: run.clone(),
             stderr: None,

@@ -65,26 +65,41 @@ impl View {
 
     /// Whether the filters, the access rules and the setting for built-in tools all allow a tool.
     pub(super) fn allows(&self, spec: &ToolSpec, state: &CallerState) -> bool {
-        let name = spec.name();
-        if !self.filters.iter().all(|filter| filter.allows(name)) {
-            return false;
-        }
-        if self.is_for_mcp
-            && let Some(access) = &state.access
-            && !access.mcp_tools.allows(name)
-        {
-            return false;
-        }
         if self.hides_builtins && spec.source() == Source::Builtin {
             return false;
         }
-
         // A caller who may use an agent needs no further rule for that agent's skills.
         if self.agent.is_some() && spec.source() == Source::Skill {
-            return true;
+            return self.filters(state).all(|filter| filter.allows(spec.name()));
         }
+        self.allows_name(spec.name(), state)
+    }
+
+    /// Whether the filters and the access rules allow a tool of this name.
+    pub(super) fn allows_name(&self, name: &str, state: &CallerState) -> bool {
         let grant = state.grant.as_ref();
-        grant.is_none_or(|grant| grant.allows(Wanted::Tool(name)))
+        self.filters(state).all(|filter| filter.allows(name))
+            && grant.is_none_or(|grant| grant.allows(Wanted::Tool(name)))
+    }
+
+    /// Whether the view may show anything of the server whose names start with `prefix`.
+    pub(super) fn may_show_server(&self, prefix: &str, state: &CallerState) -> bool {
+        let grant = state.grant.as_ref();
+        let of_agent = self.agent.as_ref().map(|agent| &agent.shared);
+        let mut filters = self.filters(state).chain(of_agent);
+        let may_show_tools = filters.all(|filter| filter.may_allow_prefix(prefix))
+            && grant.is_none_or(|grant| grant.may_allow_tools(prefix));
+        let may_show_primitives =
+            self.agent.is_none() && grant.is_none_or(|grant| grant.may_allow_primitives(prefix));
+        may_show_tools || may_show_primitives
+    }
+
+    /// The view's own filters, and the app's filter for MCP if that applies.
+    fn filters<'a>(&'a self, state: &'a CallerState) -> impl Iterator<Item = &'a Filter> {
+        let access = state.access.as_ref().filter(|_| self.is_for_mcp);
+        self.filters
+            .iter()
+            .chain(access.map(|access| &access.mcp_tools))
     }
 
     /// Whether this view's agent has the given tool of the toolkit. True if there is no agent.

@@ -155,7 +155,8 @@ impl Driver<'_> {
             return Ok(None);
         }
 
-        let catalog = toolkit.catalog();
+        toolkit.list_for(self.cx.caller()).await;
+        let catalog = toolkit.seen_by(self.cx.caller()).catalog();
         let answer_format = plan
             .answer_schema
             .as_ref()

@@ -109,6 +109,7 @@ struct BridgeWorker;
 impl Worker for BridgeWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         let toolkit = task.tools();
+        toolkit.list_for(task.caller()).await;
         let find = |name: &str| toolkit.find_for(name, task.caller());
         let (tool, arguments) = match parse_call(task.message(), task.metadata(), find) {
             Ok(call) => call,

@@ -233,6 +233,10 @@ impl Service {
             Ok(caller) => {
                 let mut target = self.directory.find(agent_path, &caller).await?;
                 self.admit_request(&mut target, &caller, None)?;
+                if target.hosted.is_bridge() {
+                    let tools = target.hosted.public.view_for(&caller);
+                    tools.list_for(&caller).await;
+                }
                 (target, caller)
             }
             Err(refused) if refused.status == StatusCode::UNAUTHORIZED => {

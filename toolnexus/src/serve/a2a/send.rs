@@ -81,6 +81,9 @@ impl Service {
             caller_waits: is_blocking && configuration.webhook.is_none(),
             ..self.origin_at(request.target, request.caller, scope)
         };
+        if hosted.is_bridge() {
+            origin.toolkit.list_for(&origin.caller).await;
+        }
         let may_be_message = may_reply_with_message(&hosted, &origin, &message, &metadata)?;
 
         let accepted = match configuration.webhook {

@@ -130,8 +130,12 @@ impl TaskOwner for Service {
         !scope.is_mcp()
     }
 
-    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let caller = self.admission.with_roles(record.caller());
+    async fn origin(
+        self: Arc<Self>,
+        record: &TaskRecord,
+        caller: Caller,
+    ) -> Result<Option<Origin>, Refusal> {
+        let caller = self.admission.with_roles(caller);
         let scope = record.scope();
         let segments: Vec<_> = scope.agent().split('/').map(decode_segment).collect();
         let mut target = match self.directory.find(&segments, &caller).await {

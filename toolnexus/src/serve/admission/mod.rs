@@ -133,7 +133,7 @@ impl Admission {
         let caller = self.identify(request).await?;
         self.charge(&caller)
             .map_err(|message| Refused::new(StatusCode::TOO_MANY_REQUESTS, message))?;
-        Ok(caller)
+        Ok(caller.with_headers(self.toolkit.headers_to_keep(&request.headers)))
     }
 
     /// Counts one request against the rate limit of `caller`. The error is the refusal's message.

@@ -33,7 +33,7 @@ pub(super) async fn handle(
 
     let result = match parts.uri.path().trim_start_matches("/console/api/") {
         "overview" => visitor.overview().await?,
-        "tools" => visitor.tools(),
+        "tools" => visitor.tools().await,
         "skills" => visitor.skills(),
         #[cfg(feature = "client")]
         "reconnect" => visitor.reconnect(parse(&body)?)?,

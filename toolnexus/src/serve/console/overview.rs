@@ -79,10 +79,11 @@ impl Visitor<'_> {
     }
 
     /// The tools that this visitor may call, each with the server or peer that provides it.
-    pub(super) fn tools(&self) -> Value {
+    pub(super) async fn tools(&self) -> Value {
         let Some(served) = self.served() else {
             return json!([]);
         };
+        served.list_for(&self.caller).await;
         let tools = served.origins().into_iter().map(|(tool, origin)| {
             json!({
                 "definition": tool.spec().to_definition(),

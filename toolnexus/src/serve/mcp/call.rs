@@ -16,6 +16,7 @@ impl Service {
         client: &Client,
     ) -> Result<String, RpcError> {
         let name = required(request.params.name.as_deref(), "name")?;
+        self.toolkit.list_if_missing(name, &client.caller).await;
         let tool = self
             .toolkit
             .find_for(name, &client.caller)

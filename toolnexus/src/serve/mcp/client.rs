@@ -21,8 +21,25 @@ pub(super) struct Client {
     pub(super) outbox: Option<mpsc::Sender<String>>,
     /// Cancels this request.
     pub(super) cancellation: CancellationToken,
-    /// The HTTP headers, if the toolkit forwards them to an upstream server.
-    pub(super) headers: Option<Arc<HeaderMap>>,
     /// The trace context and hop count from the HTTP headers.
     pub(super) lineage: Lineage,
+}
+
+impl Client {
+    /// Describes the client behind an HTTP request.
+    ///
+    /// The headers are consumed, since they are slices of the connection's buffer, which cannot be
+    /// reused while they live.
+    pub(super) fn over_http(
+        caller: Caller,
+        session: Option<Arc<Session>>,
+        headers: HeaderMap,
+    ) -> Self {
+        Self {
+            caller,
+            session,
+            lineage: Lineage::in_headers(&headers),
+            ..Self::default()
+        }
+    }
 }

@@ -18,7 +18,6 @@ pub(super) fn context(request: &Request, client: &Client, journal: Journal) -> C
     let mut cx = Context::new(client.caller.clone(), client.cancellation.clone(), journal);
     cx.requester = Requester {
         capabilities: request.capabilities(client),
-        headers: client.headers.clone(),
         is_outside_task: request.is_modern && request.method == "tools/call",
         ..Requester::default()
     };

@@ -45,6 +45,13 @@ impl Service {
         request: &Request,
         client: &Client,
     ) -> Result<String, RpcError> {
+        let is_about_lists = ["tools/", "prompts/", "resources/", "completion/"]
+            .iter()
+            .any(|start| request.method.starts_with(start));
+        if is_about_lists {
+            self.toolkit.list_for(&client.caller).await;
+        }
+
         for list in List::ALL {
             if list.method() == request.method {
                 return self.list(request, list, list.result_member());
@@ -55,7 +62,7 @@ impl Service {
         match (request.method.as_str(), request.is_modern) {
             ("prompts/get", _) => self.get_prompt(request, client).await,
             ("resources/read", _) => self.read_resource(request, client).await,
-            ("completion/complete", _) => self.complete(request).await,
+            ("completion/complete", _) => self.complete(request, client).await,
             ("skills/list", _) => self.list_skills(request).await,
             ("skills/get", _) => self.get_skill(request).await,
             ("resources/directory/read", _) => self.read_skill_directory(request).await,

@@ -142,7 +142,7 @@ impl Endpoint {
 
         if is_batch(&body) {
             let session = self.session(&parts.headers, &caller)?;
-            let client = service.client(caller, session, parts.headers);
+            let client = Client::over_http(caller, session, parts.headers);
             let responses = Box::pin(service.respond_to_batch(&body, &client)).await;
             return Ok(match responses.map_err(Rejection::bad_request)? {
                 Some(responses) => reply::json(StatusCode::OK, responses),
@@ -181,7 +181,7 @@ impl Endpoint {
         };
         let client = Client {
             outbox,
-            ..service.client(caller, session, parts.headers)
+            ..Client::over_http(caller, session, parts.headers)
         };
 
         // These can hold slices of the connection's buffer, which is reusable once they are gone.

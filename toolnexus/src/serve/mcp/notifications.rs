@@ -11,6 +11,7 @@ use super::service::Service;
 use super::session::{Session, Subscriptions};
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
+use crate::tool::ResourceUpdate;
 use crate::toolkit::Catalog;
 use crate::toolkit::resources::List;
 use crate::wire::mcp::SUBSCRIPTION_ID;
@@ -29,34 +30,34 @@ impl Service {
             RpcError::invalid_request("a subscription needs a session; send `initialize` first")
         })?;
         if request.method == "resources/subscribe" {
-            return self.add_subscription(&session.subscriptions, uri);
+            return self.add_subscription(&session.subscriptions, uri, client);
         }
         session.subscriptions.lock().remove(uri);
         Ok(())
     }
 
-    fn add_subscription(&self, subscriptions: &Subscriptions, uri: &str) -> Result<(), RpcError> {
+    fn add_subscription(
+        &self,
+        subscriptions: &Subscriptions,
+        uri: &str,
+        client: &Client,
+    ) -> Result<(), RpcError> {
         if subscriptions.lock().len() >= MAX_SUBSCRIPTIONS || uri.len() > MAX_URI_BYTES {
             return Err(RpcError::invalid_params(format!(
                 "a client may follow {MAX_SUBSCRIPTIONS} URIs, of {MAX_URI_BYTES} bytes each"
             )));
         }
-        if !self
-            .toolkit
-            .catalog()
-            .primitives
-            .allows(List::Resources, uri)
-        {
+        let catalog = self.toolkit.catalog();
+        if !catalog.primitives.allows(List::Resources, uri) {
             let message = format!("there is no resource {}", quoted(uri));
             return Err(RpcError::invalid_params(message));
         }
 
-        let upstream = self
-            .toolkit
-            .catalog()
-            .primitives
-            .reader(uri)
-            .and_then(|(primitive, _)| Some(primitive.relay.as_ref()?.subscribe(uri)));
+        let reader = catalog.primitives.reader(uri);
+        let upstream = reader
+            .and_then(|(primitive, _)| primitive.relay.as_ref())
+            .map(|relay| relay.subscribe(uri, &client.caller))
+            .transpose()?;
         subscriptions.lock().insert(uri.to_owned(), upstream);
         Ok(())
     }
@@ -85,8 +86,9 @@ impl Service {
 
         let subscriptions = Subscriptions::default();
         if let Some(uris) = requested["resourceSubscriptions"].as_array() {
+            self.toolkit.list_for(&client.caller).await;
             for uri in uris.iter().filter_map(Value::as_str) {
-                self.add_subscription(&subscriptions, uri)?;
+                self.add_subscription(&subscriptions, uri, client)?;
             }
             granted["resourceSubscriptions"] = uris.clone().into();
         }
@@ -153,7 +155,7 @@ impl Service {
                         listener.list_notifications(&previous, &catalog)
                     }
                     update = updates.recv() => {
-                        listener.resource_notifications(update.as_deref().ok(), &toolkit.catalog())
+                        listener.resource_notifications(update.ok(), &toolkit.catalog())
                     }
                 };
                 for message in messages {
@@ -184,6 +186,9 @@ impl Listener {
     /// They are compared because the toolkit also signals changes that this client cannot see.
     fn list_notifications(&self, previous: &Catalog, current: &Catalog) -> Vec<String> {
         let mut messages = Vec::new();
+        if std::ptr::eq(previous, current) {
+            return messages;
+        }
         for &capability in &self.capabilities {
             let has_changed = List::ALL
                 .into_iter()
@@ -200,13 +205,19 @@ impl Listener {
     ///
     /// `None` means that the receiver fell behind and missed updates. Any resource may then have
     /// changed, so each subscription gets a notification.
-    fn resource_notifications(&self, updated_uri: Option<&str>, catalog: &Catalog) -> Vec<String> {
+    fn resource_notifications(
+        &self,
+        update: Option<ResourceUpdate>,
+        catalog: &Catalog,
+    ) -> Vec<String> {
         let mut messages = Vec::new();
-        for uri in self.subscriptions.lock().keys() {
+        for (uri, upstream) in self.subscriptions.lock().iter() {
+            let session = upstream.as_ref().and_then(|upstream| upstream.session());
+            let is_updated = update.as_ref().is_none_or(|update| {
+                *update.uri == **uri && (update.session.is_none() || update.session == session)
+            });
             // A reload may have taken the resource away from a client that subscribes to it.
-            if updated_uri.is_none_or(|updated| updated == uri)
-                && catalog.primitives.allows(List::Resources, uri)
-            {
+            if is_updated && catalog.primitives.allows(List::Resources, uri) {
                 let mut params = self.params.clone();
                 params["uri"] = uri.as_str().into();
                 messages.push(jsonrpc::notification(

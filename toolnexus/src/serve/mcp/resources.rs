@@ -79,7 +79,11 @@ impl Service {
     }
 
     /// Responds to `completion/complete`.
-    pub(super) async fn complete(&self, request: &Request) -> Result<String, RpcError> {
+    pub(super) async fn complete(
+        &self,
+        request: &Request,
+        client: &Client,
+    ) -> Result<String, RpcError> {
         let catalog = self.toolkit.catalog();
         let params = &request.params;
         let (lists, key): (&[List], _) = match params.reference["name"].as_str() {
@@ -101,7 +105,7 @@ impl Service {
         if params.context.is_object() {
             query["context"] = params.context.clone();
         }
-        let result = primitive.complete(query).await?;
+        let result = primitive.complete(query, &client.caller).await?;
         Ok(self.success(request, json!({ "completion": result["completion"] })))
     }
 }

@@ -1,22 +1,17 @@
 //! The state that every request to the MCP server shares.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use axum::http::HeaderMap;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::client::Client;
 use super::request::Request;
-use super::session::Session;
 use super::settings::{CallEvent, McpProfile};
 use crate::auth::Caller;
 use crate::serve::admission::Admission;
 use crate::support::error::catch_panic;
-use crate::support::trace::Lineage;
 use crate::tasks::runtime::Runtime;
 use crate::tool::{Context, Outcome};
 use crate::toolkit::{Found, Toolkit, Wanted};
@@ -90,27 +85,6 @@ impl Service {
         };
         let has = |service: &Self| service.toolkit.catalog().has(wanted);
         (!has(for_caller) && has(self)).then_some(wanted)
-    }
-
-    /// Describes the client behind an HTTP request.
-    ///
-    /// The headers are slices of the connection's buffer, which cannot be reused while they live.
-    /// They are therefore kept only if the toolkit forwards them to an upstream server.
-    pub(super) fn client(
-        &self,
-        caller: Caller,
-        session: Option<Arc<Session>>,
-        headers: HeaderMap,
-    ) -> Client {
-        let lineage = Lineage::in_headers(&headers);
-        let forwards_headers = self.toolkit.forwards_headers().load(Ordering::Relaxed);
-        Client {
-            caller,
-            session,
-            lineage,
-            headers: forwards_headers.then(|| headers.into()),
-            ..Client::default()
-        }
     }
 
     /// Runs a tool once, and reports the run to the `on_call` callback if there is one.

@@ -32,10 +32,10 @@ impl CallWorker {
     /// one more run if it has to clean up.
     async fn run(&self, task: &TaskContext) -> Result<Outcome, ToolError> {
         let call = task.message().data().ok_or("the task holds no call")?;
-        let tool = self
-            .service
-            .toolkit
-            .find(call["name"].as_str().unwrap_or_default())?;
+        let name = call["name"].as_str().unwrap_or_default();
+        let toolkit = &self.service.toolkit;
+        toolkit.list_if_missing(name, task.caller()).await;
+        let tool = toolkit.find(name)?;
         let mut cx = task.for_tool();
         cx.requester = self.requester.clone();
         let outcome = self
@@ -104,8 +104,12 @@ impl TaskOwner for Service {
         scope.is_mcp()
     }
 
-    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
-        let caller = self.admission.with_roles(record.caller());
+    async fn origin(
+        self: Arc<Self>,
+        record: &TaskRecord,
+        caller: Caller,
+    ) -> Result<Option<Origin>, Refusal> {
+        let caller = self.admission.with_roles(caller);
         let capabilities = record.request_metadata.get("capabilities").cloned();
         let requester = Requester {
             capabilities: capabilities.unwrap_or_default().into(),
@@ -125,7 +129,6 @@ impl Service {
     pub(super) fn origin_of(self: &Arc<Self>, request: &Request, client: &Client) -> Origin {
         let requester = Requester {
             capabilities: request.capabilities(client),
-            headers: client.headers.clone(),
             ..Requester::default()
         };
         self.origin_for(client.caller.clone(), requester)

@@ -53,7 +53,7 @@ pub(super) fn resolve(request: &Request, cx: &Context) -> Resolution {
         return Resolution::AskAgain(Box::new(request.clone()));
     };
     if !answer.is_ok() {
-        return Resolution::Respond(questions::refusal(request, Some(&answer)));
+        return Resolution::Respond(questions::refusal(request, &answer));
     }
     if let Some(result) = questions::to_result(request, &answer) {
         return Resolution::Respond(Ok(result));

@@ -4,24 +4,24 @@ use std::borrow::Cow;
 use std::pin::pin;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName};
+use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::exchange::{Exchange, Step};
 use super::fault::Fault;
-use super::remote_tool::{Halt, RemoteTool};
+use super::remote_tool::{Call, Halt};
 use super::request::RequestOptions;
-use super::router::{ServerQuestion, Signal};
+use super::router::{ServerQuestion, Signal, UNROUTED};
 use super::task::status_message;
 use super::upstream::HeldCall;
 use crate::sources::progress::StatusReporter;
 use crate::sources::timeout::within;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::RpcError;
-use crate::support::limits::millis;
+use crate::support::limits::{exceeded, millis};
 use crate::tool::journal::RemoteWork;
-use crate::tool::{Capabilities, Context};
+use crate::tool::{Capabilities, Context, Request, RequestKind};
 use crate::toolkit::resources::List;
 use crate::wire::mcp::{MISSING_CAPABILITY, headers, questions};
 
@@ -30,12 +30,17 @@ const MAX_TIMEOUT_MULTIPLE: u32 = 10;
 /// How often the status of a legacy task is polled.
 const STATUS_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-impl RemoteTool {
+impl Call<'_> {
     /// Makes the call, and returns its result as raw JSON.
     ///
     /// It declares support for tasks only if our own caller has it, or if the server refuses the
     /// call without it.
     pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
+        // Starting a caller's own session has its own timeouts, and does not count against the call's.
+        if self.upstream.owner.is_some() {
+            self.upstream.connection().await?;
+        }
+
         let attempt_with = async |capabilities| {
             let exchange = within(
                 self.upstream.server.timeout,
@@ -76,7 +81,7 @@ impl RemoteTool {
             capabilities,
             log_level: cx.requester.log.as_ref().map(|(level, _)| *level),
             mirrored_headers: self.mirrored_headers(&params["arguments"]),
-            forwarded_headers: self.forwarded_headers(cx),
+            forwarded_headers: self.lease.headers.clone(),
         };
         let serial_permit = match &self.upstream.serial_calls {
             Some(semaphore) => semaphore.clone().acquire_owned().await.ok(),
@@ -102,26 +107,12 @@ impl RemoteTool {
     /// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
     fn mirrored_headers(&self, arguments: &Value) -> HeaderMap {
         let mut mirrored = HeaderMap::new();
-        for (name, argument) in headers::mirrored(&self.spec, arguments) {
+        for (name, argument) in headers::mirrored(self.spec, arguments) {
             if let Some(argument) = argument {
                 mirrored.append(name, headers::encode(&headers::to_text(argument)));
             }
         }
         mirrored
-    }
-
-    /// The headers of our caller's HTTP request that this server is configured to receive.
-    fn forwarded_headers(&self, cx: &Context) -> HeaderMap {
-        let mut forwarded = HeaderMap::new();
-        for name in &self.upstream.server.forwarded_headers {
-            if let Some(received) = &cx.requester.headers
-                && let Some(value) = received.get(name)
-                && let Ok(name) = name.parse::<HeaderName>()
-            {
-                forwarded.append(name, value.clone());
-            }
-        }
-        forwarded
     }
 
     /// Waits for the result of a call, and passes its logs and progress on to our caller. If a
@@ -147,7 +138,7 @@ impl RemoteTool {
                     return Err(Fault::Timeout(timeout).into());
                 };
                 let params = json!({ "taskId": task_id });
-                let task = Box::pin(self.upstream.request("tasks/get", params)).await?;
+                let task = Box::pin(self.request("tasks/get", params)).await?;
                 reporter.report(status_message(&task), cx);
                 continue;
             };
@@ -166,6 +157,9 @@ impl RemoteTool {
                 Step::Signal(Signal::Progress(progress)) => {
                     deadline = latest_deadline.min(Instant::now() + timeout);
                     cx.report(*progress);
+                }
+                Step::Signal(Signal::UnroutedQuestion) => {
+                    self.unasked.get_or_init(|| UNROUTED.to_owned());
                 }
                 Step::Signal(Signal::WaitingTask(task_id)) => {
                     // The task goes on without this request, and is polled from here on.
@@ -196,7 +190,11 @@ impl RemoteTool {
     ) -> Result<Exchange, Fault> {
         let connection = call.connection.clone();
         let params = json!({ "taskId": task_id });
-        let request = connection.start("tasks/result", &params, RequestOptions::default());
+        let options = RequestOptions {
+            forwarded_headers: self.lease.headers.clone(),
+            ..RequestOptions::default()
+        };
+        let request = connection.start("tasks/result", &params, options);
         let exchange = within(self.upstream.server.timeout, Box::pin(request)).await?;
         Ok(exchange.with_serial_permit(call.serial_permit.take()))
     }
@@ -213,19 +211,43 @@ impl RemoteTool {
     ) -> Result<Exchange, Halt> {
         let upstream = &self.upstream;
         let ServerQuestion { id, request } = question;
-        let refusal = questions::refusal(&request, None);
         let call = HeldCall {
             exchange,
             question_id: id,
         };
-        if !cx.can_ask(request.kind()) || !upstream.can_hold() {
-            return Ok(call.reply(refusal));
+        if let Some(cause) = self.obstacle_to_asking(&request, cx) {
+            let error = questions::unanswered(&cause);
+            // A server that asks for roots in passing does without them.
+            if request.kind() != RequestKind::Roots {
+                let name = &upstream.server.name;
+                tracing::warn!("nobody was asked a question of the MCP server `{name}`: {cause}");
+                self.unasked.get_or_init(|| cause);
+            }
+            return Ok(call.reply(Err(error)));
         }
 
         let key = new_id();
         let request = request.expires_in(millis(upstream.settings.limits.question_ttl_ms));
-        upstream.hold(key.clone(), call, refusal);
+        upstream.hold(key.clone(), call);
         Err(self.suspend(RemoteWork::Held { key, request }, cx))
+    }
+
+    fn obstacle_to_asking(&self, request: &Request, cx: &Context) -> Option<String> {
+        if !cx.can_ask(request.kind()) {
+            let capability = questions::capability(request);
+            return Some(format!(
+                "the caller cannot be asked; use a client that supports {capability}"
+            ));
+        }
+        let limit = self.upstream.settings.limits.running_tasks;
+        (!self.upstream.can_hold()).then(|| {
+            exceeded(
+                "the number of its open questions",
+                limit,
+                "questions",
+                "runningTasks",
+            )
+        })
     }
 }
 

@@ -4,6 +4,7 @@
 //! needs our caller, the call writes its state to the journal as a [`RemoteWork`] and suspends. Its
 //! next run continues from that state, so the question reaches the caller whose call raised it.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,10 +12,14 @@ use serde_json::{Map, Value, json};
 
 use super::answers::{Resolution, declined, resolve};
 use super::fault::Fault;
-use super::remote_tool::{Halt, RemoteTool};
+#[cfg(feature = "oauth")]
+use super::login::LoginStep;
+use super::remote_tool::{Call, Halt, RemoteTool};
 use super::result::{RoundResult, parse_result};
 use crate::tool::journal::RemoteWork;
-use crate::tool::{Arguments, Context, Output, Request, Resumption, Tool, ToolError, ToolSpec};
+use crate::tool::{
+    Arguments, Content, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec,
+};
 use crate::toolkit::resources::List;
 use crate::wire::mcp::questions;
 
@@ -31,9 +36,34 @@ impl Tool for RemoteTool {
     }
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
-        let _in_flight = self.upstream.calls.token();
-        let params = self.params(arguments);
+        let lease = self.sessions.lease(cx.caller())?;
+        let call = Call {
+            spec: &self.spec,
+            list: self.list,
+            lease: &lease,
+            upstream: &lease.upstream,
+            unasked: OnceLock::new(),
+        };
+        let result = call.run(self.params(arguments), &cx).await;
+        call.explain(result)
+    }
+}
 
+impl RemoteTool {
+    /// The JSON-RPC parameters of a call with these arguments.
+    fn params(&self, arguments: Arguments) -> Value {
+        match self.list {
+            List::Tools | List::Prompts => Value::from_iter([
+                ("name", self.remote_name.as_str().into()),
+                ("arguments", arguments.into_value()),
+            ]),
+            List::Resources | List::Templates => arguments.into_value(),
+        }
+    }
+}
+
+impl Call<'_> {
+    async fn run(&self, params: Value, cx: &Context) -> Result<Output, ToolError> {
         let mut work = match cx.resume_remote(self.spec.name()) {
             Resumption::Begin => None,
             Resumption::Continue(work) => Some(work),
@@ -52,8 +82,8 @@ impl Tool for RemoteTool {
 
         for _ in 0..MAX_ROUNDS {
             let result = match work.take() {
-                None => self.attempt(&params, &cx).await,
-                Some(work) => Box::pin(self.advance(params.clone(), work, &cx)).await,
+                None => self.attempt(&params, cx).await,
+                Some(work) => Box::pin(self.advance(params.clone(), work, cx)).await,
             };
             match result.and_then(|result| parse_result(&result)) {
                 Ok(RoundResult::Finished(output)) => return Ok(output),
@@ -61,28 +91,33 @@ impl Tool for RemoteTool {
                 Err(Halt::Error(error)) => return Err(error),
                 #[cfg(feature = "oauth")]
                 Err(Halt::Fault(Fault::Login(_))) => {
-                    let name = self.spec.name();
-                    let asking = Box::pin(self.upstream.ask_for_login(name, earlier_logins, &cx));
-                    return Err(asking.await);
+                    let login = LoginStep::new(self.lease, self.spec.name(), cx);
+                    return Err(Box::pin(login.ask(earlier_logins)).await);
                 }
-                Err(Halt::Fault(fault)) => return Err(self.upstream.error(fault)),
+                Err(Halt::Fault(fault)) => return Err(self.upstream.server.error(fault)),
             }
         }
 
         let cause = format!("it asked for {MAX_ROUNDS} retries and gave no result");
-        Err(self.upstream.error(Fault::Invalid(cause)))
+        Err(self.upstream.server.error(Fault::Invalid(cause)))
     }
-}
 
-impl RemoteTool {
-    /// The JSON-RPC parameters of a call with these arguments.
-    fn params(&self, arguments: Arguments) -> Value {
-        match self.list {
-            List::Tools | List::Prompts => Value::from_iter([
-                ("name", self.remote_name.as_str().into()),
-                ("arguments", arguments.into_value()),
-            ]),
-            List::Resources | List::Templates => arguments.into_value(),
+    /// Adds to a result that a question was put to nobody, if one was. The server may well say that
+    /// the question was declined.
+    fn explain(&self, result: Result<Output, ToolError>) -> Result<Output, ToolError> {
+        let Some(cause) = self.unasked.get() else {
+            return result;
+        };
+        let note = format!(
+            "the MCP server `{}` asked a question that nobody saw or declined, since {cause}",
+            self.upstream.server.name
+        );
+        match result {
+            Ok(output) if self.list == List::Tools => {
+                Ok(output.with(Content::text(format!("Note: {note}."))))
+            }
+            Err(error) if error.kind() == ErrorKind::Failed => Err(error.with_note(&note)),
+            result => result,
         }
     }
 
@@ -97,9 +132,9 @@ impl RemoteTool {
             RemoteWork::Task(task) => self.follow_task(task, cx).await,
             RemoteWork::Held { key, request } => self.resume_held(key, &request, cx).await,
             #[cfg(feature = "oauth")]
-            RemoteWork::Login { request, .. } => {
-                let login = self.upstream.await_login(&request, cx).await;
-                login.map_err(Halt::Error)?;
+            RemoteWork::Login { request, round } => {
+                let login = LoginStep::new(self.lease, self.spec.name(), cx);
+                login.resume(&request, round).await.map_err(Halt::Error)?;
                 self.attempt(&params, cx).await
             }
             RemoteWork::Retry {
@@ -157,17 +192,17 @@ impl RemoteTool {
         self.wait_for_result(call.reply(response), cx).await
     }
 
-    /// Tells the server that a suspended call is abandoned. A held call's question is declined,
-    /// which lets the next call to a serial server start.
+    /// Tells the server that a suspended call is abandoned. A held call's question gets an
+    /// error, which lets the next call to a serial server start.
     async fn abandon(&self, work: RemoteWork) {
         match work {
             RemoteWork::Task(task) => {
                 let params = json!({ "taskId": task.id });
-                let _ = self.upstream.request("tasks/cancel", params).await;
+                let _ = self.request("tasks/cancel", params).await;
             }
-            RemoteWork::Held { key, request } => {
+            RemoteWork::Held { key, .. } => {
                 if let Some(call) = self.upstream.take_held(&key) {
-                    call.reply(questions::refusal(&request, None));
+                    call.reply(Err(questions::unanswered("its call was given up")));
                 }
             }
             // The server keeps nothing open for these.

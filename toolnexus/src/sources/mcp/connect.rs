@@ -165,9 +165,10 @@ impl OpenTransport {
 
 fn new_endpoint(upstream: &Upstream, url: &str) -> Result<Endpoint, Fault> {
     let max_message_bytes = upstream.settings.limits.message_bytes;
-    let endpoint = Endpoint::new(&upstream.server, url, max_message_bytes)?;
+    let mut endpoint = Endpoint::new(&upstream.server, url, max_message_bytes)?;
+    endpoint.caller_headers = upstream.owner.as_ref().map(|owner| owner.headers.clone());
     #[cfg(feature = "oauth")]
-    let endpoint = endpoint.with_login(upstream.login.clone());
+    endpoint.authorizer.clone_from(&upstream.authorizer);
     Ok(endpoint)
 }
 

@@ -43,7 +43,7 @@ impl Connection {
     pub(super) fn new(channel: Channel, server_name: &str, vars: &Vars) -> Arc<Self> {
         Arc::new(Self {
             channel,
-            router: Router::new(),
+            router: Router::new(server_name),
             revision: OnceLock::new(),
             server_name: server_name.to_owned(),
             vars: vars.clone(),
@@ -53,6 +53,14 @@ impl Connection {
 
     pub(super) fn is_modern(&self) -> bool {
         self.revision.get() == Some(&MODERN)
+    }
+
+    /// Whether the server can keep something from one call to the next for this connection alone.
+    pub(super) fn is_stateful(&self) -> bool {
+        match &self.channel {
+            Channel::Stdio(_) | Channel::Sse(_) => true,
+            Channel::Http(endpoint) => endpoint.has_session(),
+        }
     }
 
     /// The header that names the negotiated revision. It is empty before the handshake.

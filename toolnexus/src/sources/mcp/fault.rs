@@ -28,6 +28,10 @@ pub(super) enum Fault {
     #[cfg(feature = "oauth")]
     #[error("{0}")]
     Login(String),
+    /// The request was not sent, because there is no token to exchange.
+    #[cfg(feature = "oauth")]
+    #[error("it needs a caller's bearer token to exchange, or else `oauth.subjectToken`")]
+    NoCallerToken,
     /// The request timed out. It may have run.
     #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
     Timeout(std::time::Duration),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt as _, TryFutureExt as _, TryStreamExt as _};
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
@@ -40,11 +41,13 @@ pub(super) struct Endpoint {
     url: Url,
     /// The configured headers. Their variables are expanded for each request.
     headers: Vec<(String, String)>,
+    /// The headers from the latest request of the caller whose session this is, if it is one's own.
+    pub(super) caller_headers: Option<Arc<Mutex<HeaderMap>>>,
     vars: Vars,
     session: OnceLock<HeaderValue>,
     max_message_bytes: usize,
     #[cfg(feature = "oauth")]
-    login: Option<Arc<super::oauth::Login>>,
+    pub(super) authorizer: Option<Arc<super::oauth::Authorizer>>,
     /// Bounds the replies and notifications that are posted in the background.
     pub(super) background_posts: Arc<Semaphore>,
 }
@@ -65,19 +68,18 @@ impl Endpoint {
             http,
             url,
             headers: server.headers.clone(),
+            caller_headers: None,
             vars: server.vars.clone(),
             session: OnceLock::new(),
             max_message_bytes,
             #[cfg(feature = "oauth")]
-            login: None,
+            authorizer: None,
             background_posts: Arc::new(Semaphore::new(MAX_BACKGROUND_POSTS)),
         })
     }
 
-    /// Authorizes each request with the token of `login`, if there is one.
-    #[cfg(feature = "oauth")]
-    pub(super) fn with_login(self, login: Option<Arc<super::oauth::Login>>) -> Self {
-        Self { login, ..self }
+    pub(super) fn has_session(&self) -> bool {
+        self.session.get().is_some()
     }
 
     /// Sends one HTTP request. A status other than 2xx is a fault.
@@ -87,6 +89,11 @@ impl Endpoint {
         mut headers: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Response, Fault> {
+        if let Some(caller_headers) = &self.caller_headers {
+            for (name, value) in &*caller_headers.lock() {
+                headers.entry(name).or_insert_with(|| value.clone());
+            }
+        }
         let configured =
             client::expand_headers(&self.headers, &self.vars).map_err(Fault::Invalid)?;
         for (name, value) in &configured {
@@ -103,8 +110,8 @@ impl Endpoint {
             self.http.send(request).map_err(Fault::Closed)
         };
         #[cfg(feature = "oauth")]
-        let response = match &self.login {
-            Some(login) => Box::pin(login.authorize(&headers, send_once)).await?,
+        let response = match &self.authorizer {
+            Some(authorizer) => Box::pin(authorizer.authorize(headers, send_once)).await?,
             None => send_once(headers).await?,
         };
         #[cfg(not(feature = "oauth"))]
@@ -124,7 +131,7 @@ impl Endpoint {
             .await
             .unwrap_or_default();
 
-        if self.session.get().is_some() && means_session_expired(status, &body) {
+        if self.has_session() && means_session_expired(status, &body) {
             return Fault::SessionExpired;
         }
         if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
@@ -214,7 +221,7 @@ impl Endpoint {
 
     /// Asks the server to delete the session, if there is one.
     pub(super) async fn end_session(&self, headers: HeaderMap) {
-        if self.session.get().is_some() {
+        if self.has_session() {
             let _ = self.send(Method::DELETE, headers, None).await;
         }
     }

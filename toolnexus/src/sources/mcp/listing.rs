@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::Transport;
+use super::McpServer;
 use super::connection::Connection;
 use super::fault::Fault;
+use super::handshake::Greeting;
 use super::relay::ServerRelay;
 use super::remote_tool::RemoteTool;
+use super::sessions::Sessions;
 use super::upstream::Upstream;
 use crate::sources::timeout::within;
 use crate::support::json::to_json;
@@ -17,6 +19,7 @@ use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};
 use crate::toolkit::resources::{List, Primitive};
+use crate::toolkit::{Connected, StderrTail};
 use crate::wire::mcp::headers;
 
 /// The most entries, and the most pages, that one list may have.
@@ -29,33 +32,54 @@ struct Entry {
     definition: Map<String, Value>,
 }
 
-impl Upstream {
-    /// Lists the server's tools that pass its filter.
-    pub(super) async fn list_tools(
-        self: &Arc<Self>,
-        connection: &Arc<Connection>,
-        capabilities: &Value,
-    ) -> Result<Vec<Arc<dyn Tool>>, Fault> {
-        let entries = match self.list(connection, List::Tools).await {
-            // The server has only resources or prompts.
-            Err(Fault::Rpc(error))
-                if error.code == METHOD_NOT_FOUND && capabilities.get("tools").is_none() =>
-            {
-                Vec::new()
-            }
-            result => result?,
-        };
-        let mirrors_headers =
-            connection.is_modern() && matches!(self.server.transport, Transport::Remote(..));
+/// What a server has listed on one connection.
+pub(super) struct Lists {
+    tools: Vec<Entry>,
+    primitives: Vec<(List, Entry)>,
+    /// Whether the arguments that a tool marks with `x-mcp-header` are sent as headers too.
+    mirrors_headers: bool,
+    protocol: String,
+    instructions: Option<String>,
+    is_stateful: bool,
+    pub(super) stderr: Option<StderrTail>,
+}
+
+impl Lists {
+    /// Leaves out the resources, which may be the data of whoever listed them.
+    pub(super) fn without_resources(mut self) -> Self {
+        self.primitives.retain(|(list, _)| *list == List::Prompts);
+        self
+    }
+
+    /// The lists as JSON, which is the same for two sessions only if they have listed the same.
+    pub(super) fn to_json(&self) -> String {
+        let tools = self.tools.iter().map(|entry| (List::Tools, entry));
+        let primitives = self.primitives.iter().map(|(list, entry)| (*list, entry));
+        let entries = tools.chain(primitives);
+        let entries: Vec<_> = entries
+            .map(|(list, entry)| (list.method(), &entry.definition))
+            .collect();
+        to_json(&(entries, &self.instructions))
+    }
+
+    /// Turns the entries that pass the filter of `server` into tools and primitives, which run in
+    /// `sessions`.
+    pub(super) fn into_connected(
+        self,
+        server: &McpServer,
+        sessions: &Arc<dyn Sessions>,
+    ) -> Connected {
+        let names: Vec<_> = self.tools.iter().map(|entry| &entry.name).collect();
+        let warnings = server.tools.warnings(&names);
 
         let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
-        for Entry { name, definition } in entries {
-            if !self.server.tools.allows(&name) {
+        for Entry { name, definition } in self.tools {
+            if !server.tools.allows(&name) {
                 continue;
             }
 
-            let spec = ToolSpec::from_definition(self.server.qualify(&name), definition);
-            if mirrors_headers && !headers::are_valid(spec.input_schema(), &mut Vec::new()) {
+            let spec = ToolSpec::from_definition(server.qualify(&name), definition);
+            if self.mirrors_headers && !headers::are_valid(spec.input_schema(), &mut Vec::new()) {
                 tracing::warn!(
                     "the tool {} is left out, since its `x-mcp-header` is invalid",
                     quoted(spec.name())
@@ -67,19 +91,63 @@ impl Upstream {
                 spec,
                 list: List::Tools,
                 remote_name: name,
-                upstream: self.clone(),
+                sessions: sessions.clone(),
             }));
         }
-        Ok(tools)
+
+        let primitives = self.primitives.into_iter();
+        Connected {
+            skipped: Vec::new(),
+            warnings,
+            has_shared_state: self.is_stateful && !server.is_per_caller(),
+            tools,
+            primitives: primitives
+                .map(|(list, entry)| entry.into_primitive(list, server, sessions))
+                .collect(),
+            protocol: self.protocol,
+            instructions: self.instructions,
+            stderr: self.stderr,
+        }
+    }
+}
+
+impl Upstream {
+    /// Reads all of the server's lists.
+    pub(super) async fn read_lists(
+        &self,
+        connection: &Arc<Connection>,
+        greeting: &Greeting,
+    ) -> Result<Lists, Fault> {
+        let capabilities = &greeting.capabilities;
+        let tools = match self.list(connection, List::Tools).await {
+            // The server has only resources or prompts.
+            Err(Fault::Rpc(error))
+                if error.code == METHOD_NOT_FOUND && capabilities.get("tools").is_none() =>
+            {
+                Vec::new()
+            }
+            result => result?,
+        };
+
+        let revision = connection.revision.get().copied().unwrap_or_default();
+        Ok(Lists {
+            tools,
+            primitives: self.list_primitives(connection, capabilities).await,
+            mirrors_headers: connection.is_modern() && self.server.is_remote(),
+            protocol: format!("MCP {revision}"),
+            instructions: greeting.instructions.clone(),
+            is_stateful: connection.is_stateful(),
+            stderr: None,
+        })
     }
 
     /// Lists the server's prompts, resources and templates. A list that cannot be read is logged
     /// and skipped, so that the other lists and the tools are still served.
-    pub(super) async fn list_primitives(
-        self: &Arc<Self>,
+    async fn list_primitives(
+        &self,
         connection: &Arc<Connection>,
         capabilities: &Value,
-    ) -> Vec<Arc<Primitive>> {
+    ) -> Vec<(List, Entry)> {
         let mut primitives = Vec::new();
         for list in List::ALL {
             if list == List::Tools || !capabilities[list.capability()].is_object() {
@@ -87,50 +155,15 @@ impl Upstream {
             }
 
             match self.list(connection, list).await {
-                Ok(entries) => {
-                    primitives.extend(entries.into_iter().map(|entry| self.primitive(list, entry)));
-                }
+                Ok(entries) => primitives.extend(entries.into_iter().map(|entry| (list, entry))),
                 Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => {}
                 Err(fault) => {
                     let method = list.method();
-                    tracing::warn!("`{method}`: {}", self.error(fault));
+                    tracing::warn!("`{method}`: {}", self.server.error(fault));
                 }
             }
         }
         primitives
-    }
-
-    fn primitive(self: &Arc<Self>, list: List, entry: Entry) -> Arc<Primitive> {
-        let Entry {
-            name: remote_name,
-            mut definition,
-        } = entry;
-
-        // A URI gets no prefix, so that the resource links in the server's results still resolve.
-        let local_name = if list == List::Prompts {
-            self.server.qualify(&remote_name)
-        } else {
-            remote_name.clone()
-        };
-        definition.insert(list.key_member().into(), local_name.as_str().into());
-
-        let tool = RemoteTool {
-            spec: ToolSpec::new(local_name, ""),
-            list,
-            remote_name: remote_name.clone(),
-            upstream: self.clone(),
-        };
-        let relay = ServerRelay {
-            upstream: self.clone(),
-            remote_name,
-        };
-        Arc::new(Primitive {
-            list,
-            definition,
-            tool: Arc::new(tool),
-            relay: Some(Arc::new(relay)),
-            completers: Vec::new(),
-        })
     }
 
     /// Reads a whole list, within the timeout of one phase of start-up.
@@ -205,5 +238,43 @@ impl Entry {
             return None;
         }
         Some(Self { name, definition })
+    }
+
+    fn into_primitive(
+        self,
+        list: List,
+        server: &McpServer,
+        sessions: &Arc<dyn Sessions>,
+    ) -> Arc<Primitive> {
+        let Self {
+            name: remote_name,
+            mut definition,
+        } = self;
+
+        // A URI gets no prefix, so that the resource links in the server's results still resolve.
+        let local_name = if list == List::Prompts {
+            server.qualify(&remote_name)
+        } else {
+            remote_name.clone()
+        };
+        definition.insert(list.key_member().into(), local_name.as_str().into());
+
+        let tool = RemoteTool {
+            spec: ToolSpec::new(local_name, ""),
+            list,
+            remote_name: remote_name.clone(),
+            sessions: sessions.clone(),
+        };
+        let relay = ServerRelay {
+            sessions: sessions.clone(),
+            remote_name,
+        };
+        Arc::new(Primitive {
+            list,
+            definition,
+            tool: Arc::new(tool),
+            relay: Some(Arc::new(relay)),
+            completers: Vec::new(),
+        })
     }
 }

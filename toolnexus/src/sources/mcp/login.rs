@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
+use super::McpServer;
 use super::fault::Fault;
-use super::oauth::LOGIN_TIMEOUT;
-use super::upstream::Upstream;
+use super::oauth::{LOGIN_TIMEOUT, Login, Progress};
+use super::sessions::{Lease, Sessions};
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
-    Context, ErrorKind, FnTool, Hint, Request, RequestKind, Resumption, Source, Tool, ToolError,
-    ToolSpec,
+    Answer, Arguments, Context, ErrorKind, FnTool, Hint, Request, RequestKind, Resumption, Source,
+    Tool, ToolError, ToolSpec,
 };
 
 /// How many logins one call may ask for. Without a limit, a server that refuses each new token
@@ -18,89 +21,199 @@ const MAX_LOGINS: usize = 2;
 /// How long a call waits for the browser's redirect after its caller has accepted the login. A
 /// client may accept as it opens the page, long before the person has finished.
 const REDIRECT_WAIT: Duration = Duration::from_secs(120);
+const CODE_DESCRIPTION: &str = "The code that the browser shows after the login.";
 
-impl Upstream {
-    /// Starts a login, and returns the error that suspends the call of `tool` on it. If no login is
-    /// possible, the error is an ordinary failure.
-    pub(super) async fn ask_for_login(
-        &self,
-        tool: &str,
-        earlier_logins: usize,
-        cx: &Context,
-    ) -> ToolError {
-        let name = &self.server.name;
-        let can_ask = earlier_logins < MAX_LOGINS && cx.can_ask(RequestKind::Authorization);
-        let login = match &self.login {
-            Some(login) if can_ask => login,
-            _ if earlier_logins == 0 => {
-                return self.error(Fault::Login(format!(
-                    "it needs a login; run `login {name}`"
-                )));
-            }
-            _ => return self.error(Fault::Login("it still refuses after a login".to_owned())),
-        };
+/// The login that one call of `tool` needs.
+pub(super) struct LoginStep<'a> {
+    lease: &'a Lease,
+    server: &'a McpServer,
+    tool: &'a str,
+    cx: &'a Context,
+}
 
-        let url = match login.begin().await {
-            Ok(url) => url,
-            Err(cause) => return ToolError::of(ErrorKind::Unavailable, cause),
-        };
-        let request = Request::new(RequestKind::Authorization, format!("Log in to `{name}`."))
-            .with_url(url)
-            .expires_in(LOGIN_TIMEOUT);
-        let round = earlier_logins + 1;
-        cx.suspend_remote(tool, RemoteWork::Login { request, round })
-    }
+/// The tool `login`, which is offered while a server needs one.
+pub(super) fn tool(server: &McpServer, sessions: Arc<dyn Sessions>) -> Arc<dyn Tool> {
+    let description = format!(
+        "Log in to `{}`, whose tools appear afterwards. If the browser then shows a code, call this \
+         again with that code.",
+        server.name
+    );
+    let code = json!({ "type": "string", "description": CODE_DESCRIPTION });
+    let name = server.qualify("login");
+    let spec = ToolSpec::new(&name, description)
+        .with_input_schema(json!({ "type": "object", "properties": { "code": code } }))
+        .with_source(Source::Mcp)
+        .with_hint(Hint::Destructive, false);
 
-    /// Waits for the login that `request` asked for, unless our caller declined it.
-    pub(super) async fn await_login(
-        &self,
-        request: &Request,
-        cx: &Context,
-    ) -> Result<(), ToolError> {
-        let login = match &self.login {
-            Some(login) if cx.answer_to(request).is_some_and(|answer| answer.is_ok()) => login,
-            _ => {
-                let message = format!("declined: {}", request.prompt());
-                return Err(ToolError::of(ErrorKind::Declined, message));
-            }
-        };
+    Arc::new(FnTool::new(spec, move |arguments: Arguments, cx| {
+        let sessions = sessions.clone();
+        let name = name.clone();
+        async move {
+            let lease = sessions.lease(cx.caller())?;
+            let arguments = arguments.into_value();
+            let code = arguments["code"].as_str().filter(|code| !code.is_empty());
+            LoginStep::new(&lease, &name, &cx).run_as_tool(code).await
+        }
+    }))
+}
 
-        tokio::time::timeout(REDIRECT_WAIT, login.finished())
-            .await
-            .unwrap_or_else(|_| Err("the login has not been finished".into()))
-            .map_err(|cause| ToolError::of(ErrorKind::Unavailable, cause))
-    }
-
-    /// The `login` tool that is offered while a server will not list its tools without a login.
-    pub(super) fn login_tool(self: &Arc<Self>) -> Arc<dyn Tool> {
-        let description = format!(
-            "Log in to `{}`, whose tools appear afterwards.",
-            self.server.name
-        );
-        let spec = ToolSpec::new(self.server.qualify("login"), description)
-            .with_source(Source::Mcp)
-            .with_hint(Hint::Destructive, false);
-
-        let upstream = self.clone();
-        Arc::new(FnTool::new(spec, move |_, cx| {
-            let upstream = upstream.clone();
-            async move { upstream.run_login_tool(&cx).await }
-        }))
-    }
-
-    async fn run_login_tool(&self, cx: &Context) -> Result<&'static str, ToolError> {
-        let name = self.server.qualify("login");
-        let (request, round) = match cx.resume_remote(&name) {
-            Resumption::Continue(RemoteWork::Login { request, round }) => (request, round),
-            Resumption::Release(_, error) => return Err(error),
-            _ => return Err(self.ask_for_login(&name, 0, cx).await),
-        };
-
-        self.await_login(&request, cx).await?;
-        match self.connection().await {
-            Ok(_) => Ok("logged in"),
-            Err(Fault::Login(_)) => Err(self.ask_for_login(&name, round, cx).await),
-            Err(fault) => Err(self.error(fault)),
+impl<'a> LoginStep<'a> {
+    pub(super) fn new(lease: &'a Lease, tool: &'a str, cx: &'a Context) -> Self {
+        Self {
+            lease,
+            server: &lease.upstream.server,
+            tool,
+            cx,
         }
     }
+
+    /// Starts a login, and returns the error that suspends the call on it. If no login is possible,
+    /// the error is an ordinary failure.
+    pub(super) async fn ask(&self, earlier_logins: usize) -> ToolError {
+        let name = &self.server.name;
+        self.offer_tool(true);
+        if earlier_logins >= MAX_LOGINS {
+            return self.failure("it still refuses after a login".to_owned());
+        }
+        if !self.cx.can_ask(RequestKind::Authorization) {
+            let cure = match self.lease.usage {
+                Some(_) => format!("call `{}`", self.server.qualify("login")),
+                None => format!("run `login {name}`"),
+            };
+            return self.failure(format!("it needs a login; {cure}"));
+        }
+
+        match self.begin().await {
+            Ok(url) => {
+                let request =
+                    Request::new(RequestKind::Authorization, format!("Log in to `{name}`."));
+                self.suspend(request.with_url(url), earlier_logins + 1)
+            }
+            Err(error) => error,
+        }
+    }
+
+    /// Goes on with the login, now that `request` is answered. It returns once the login is done.
+    pub(super) async fn resume(&self, request: &Request, round: usize) -> Result<(), ToolError> {
+        let Some(answer) = self.cx.answer_to(request).filter(Answer::is_ok) else {
+            let message = format!("declined: {}", request.prompt());
+            return Err(ToolError::of(ErrorKind::Declined, message));
+        };
+
+        let login = self.login()?;
+        let caller = self.cx.caller();
+        let progress = if request.kind() == RequestKind::Input {
+            login.confirm(caller, code_in(&answer)).await
+        } else {
+            tokio::time::timeout(REDIRECT_WAIT, login.progress(caller))
+                .await
+                .unwrap_or_else(|_| Err("the login has not been finished".into()))
+        };
+        match progress.map_err(unavailable)? {
+            Progress::Done => {
+                self.offer_tool(false);
+                Ok(())
+            }
+            Progress::NeedsCode => Err(self.ask_for_code(request, round)),
+        }
+    }
+
+    /// Returns the error that suspends the call on the code, which `earlier` has not given.
+    fn ask_for_code(&self, earlier: &Request, round: usize) -> ToolError {
+        if !self.cx.can_ask(RequestKind::Input) {
+            let tool = self.server.qualify("login");
+            return self.failure(format!(
+                "to finish the login, call `{tool}` with the code that the browser shows"
+            ));
+        }
+
+        let mut prompt = format!(
+            "Enter the code that your browser shows, to finish logging in to `{}`.",
+            self.server.name
+        );
+        if earlier.kind() == RequestKind::Input {
+            prompt.insert_str(0, "That was not the code. ");
+        }
+        let code = json!({ "type": "string", "description": CODE_DESCRIPTION });
+        let schema =
+            json!({ "type": "object", "properties": { "code": code }, "required": ["code"] });
+        let request =
+            Request::new(RequestKind::Input, prompt).with_data(json!({ "schema": schema }));
+        self.suspend(request, round)
+    }
+
+    /// Runs the tool `login`.
+    async fn run_as_tool(&self, code: Option<&str>) -> Result<String, ToolError> {
+        let round = match (self.cx.resume_remote(self.tool), code) {
+            (Resumption::Continue(RemoteWork::Login { request, round }), _) => {
+                self.resume(&request, round).await?;
+                round
+            }
+            (Resumption::Release(_, error), _) => return Err(error),
+            (_, Some(code)) => {
+                let progress = self.login()?.confirm(self.cx.caller(), code).await;
+                if let Progress::NeedsCode = progress.map_err(unavailable)? {
+                    return Err(ToolError::invalid_arguments("that is not the code"));
+                }
+                self.offer_tool(false);
+                1
+            }
+            // A client that can open no page for its user can still show them a link.
+            _ if self.lease.usage.is_some() && !self.cx.can_ask(RequestKind::Authorization) => {
+                return Ok(format!(
+                    "Open this page to log in to `{}`. If it then shows a code, call `{}` with that code.\n{}",
+                    self.server.name,
+                    self.tool,
+                    self.begin().await?
+                ));
+            }
+            _ => return Err(self.ask(0).await),
+        };
+
+        match self.lease.upstream.connection().await {
+            Ok(_) => Ok("logged in".to_owned()),
+            Err(Fault::Login(_)) => Err(self.ask(round).await),
+            Err(fault) => Err(self.server.error(fault)),
+        }
+    }
+
+    async fn begin(&self) -> Result<String, ToolError> {
+        let login = self.login()?;
+        // A new session has not yet been told by the server where to log in.
+        if self.lease.usage.is_some() && login.challenge.lock().is_none() {
+            let _ = self.lease.upstream.connection().await;
+        }
+        login.begin(self.cx.caller()).await.map_err(unavailable)
+    }
+
+    fn login(&self) -> Result<&Arc<Login>, ToolError> {
+        let login = self.lease.upstream.login();
+        login.ok_or_else(|| self.failure("it takes no login any more".to_owned()))
+    }
+
+    fn offer_tool(&self, is_offered: bool) {
+        if let Some(usage) = &self.lease.usage {
+            usage.offer_login(is_offered);
+        }
+    }
+
+    fn suspend(&self, request: Request, round: usize) -> ToolError {
+        let request = request.expires_in(LOGIN_TIMEOUT);
+        self.cx
+            .suspend_remote(self.tool, RemoteWork::Login { request, round })
+    }
+
+    fn failure(&self, cause: String) -> ToolError {
+        self.server.error(Fault::Login(cause))
+    }
+}
+
+/// The code in an answer, which is a form or plain text.
+fn code_in(answer: &Answer) -> &str {
+    let code = answer.data().map(|data| data.get("code").unwrap_or(data));
+    code.and_then(Value::as_str).unwrap_or_default()
+}
+
+fn unavailable(cause: String) -> ToolError {
+    ToolError::of(ErrorKind::Unavailable, cause)
 }

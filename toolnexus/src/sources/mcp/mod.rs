@@ -13,19 +13,23 @@
 //!
 //! | Layer, from the bottom | Modules |
 //! |---|---|
-//! | Settings and errors | `settings`, `oauth_settings`, `fault` |
-//! | One connection | `oauth`, `http`, `router`, `connection`, `exchange`, `request` |
-//! | One server, across connections | `upstream`, `connect`, `handshake`, `notifications` |
+//! | Settings and errors | `settings`, `oauth_settings`, `fault`, `forwarded` |
+//! | One connection | `oauth`, `verify`, `http`, `router`, `connection`, `exchange`, `request` |
+//! | One session | `upstream`, `connect`, `handshake`, `notifications`, `sessions` |
 //! | One call | `remote_tool`, `answers`, `result`, `task`, `attempt`, `login`, `call` |
-//! | The server in a toolkit | `relay`, `listing`, `supervisor` |
+//! | A session in a toolkit | `relay`, `listing`, `connector` |
+//! | The server in a toolkit | `caller_lists`, `pool`, `supervisor` |
 
 mod answers;
 mod attempt;
 mod call;
+mod caller_lists;
 mod connect;
 mod connection;
+mod connector;
 mod exchange;
 mod fault;
+mod forwarded;
 mod handshake;
 mod http;
 mod listing;
@@ -36,21 +40,24 @@ mod notifications;
 pub(crate) mod oauth;
 #[cfg(feature = "oauth")]
 mod oauth_settings;
+mod pool;
 mod relay;
 mod remote_tool;
 mod request;
 mod result;
 mod router;
+mod sessions;
 mod settings;
 mod supervisor;
 mod task;
 mod upstream;
-
-use std::sync::atomic::Ordering;
+mod verify;
 
 use crate::tool::Source;
 use crate::toolkit::Toolkit;
 
+#[cfg(feature = "oauth")]
+pub(crate) use oauth_settings::Grant;
 #[cfg(feature = "oauth")]
 pub use oauth_settings::OAuth;
 pub use settings::McpServer;
@@ -66,14 +73,18 @@ impl Toolkit {
     ///
     /// Panics if called outside a tokio runtime.
     pub fn add_server(&self, server: McpServer) {
-        let forwards_headers = !server.forwarded_headers.is_empty();
-        self.forwards_headers()
-            .fetch_or(forwards_headers, Ordering::Relaxed);
+        self.need_headers(server.needed_headers());
 
         let name = server.name.clone();
-        let settings = self.settings().clone();
-        self.attach(&name, Source::Mcp, server.enabled, move |link| {
-            supervisor::supervise(server.clone(), settings.clone(), link)
+        let is_enabled = server.enabled;
+        let blueprint = upstream::Blueprint {
+            server,
+            settings: self.settings().clone(),
+            #[cfg(feature = "oauth")]
+            login_hosts: self.login_hosts().clone(),
+        };
+        self.attach(&name, Source::Mcp, is_enabled, move |link| {
+            supervisor::supervise(blueprint.clone(), link)
         });
     }
 }

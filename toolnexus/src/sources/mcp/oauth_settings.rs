@@ -1,13 +1,24 @@
-//! The settings for logging in to a remote MCP server.
+//! The settings for getting OAuth tokens for a remote MCP server.
 
 use std::path::PathBuf;
 
-/// The settings for an OAuth login to a remote MCP server.
+/// How to get OAuth tokens for a remote MCP server.
 ///
-/// By default the client registers itself with the authorization server. The client's id, secret
-/// and metadata URL may contain variables such as `${SECRET}`.
+/// By default a person logs in, and the client registers itself with the authorization server.
+/// [`client_credentials`](Self::client_credentials) and [`token_exchange`](Self::token_exchange)
+/// need no person. Ids, secrets, keys and URLs may contain variables such as `${SECRET}`.
 ///
 /// It corresponds to a server's `oauth` in a config file.
+///
+/// ```
+/// use toolnexus::{McpServer, OAuth};
+///
+/// let oauth = OAuth::new()
+///     .client_credentials()
+///     .client_id("gateway")
+///     .client_secret("${CRM_SECRET}");
+/// let crm = McpServer::remote("crm", "https://crm.example/mcp").oauth(oauth);
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct OAuth {
@@ -17,6 +28,24 @@ pub struct OAuth {
     pub(crate) scopes: Vec<String>,
     pub(crate) callback_port: u16,
     pub(crate) token_file: Option<PathBuf>,
+    pub(crate) grant: Grant,
+    pub(crate) token_url: Option<String>,
+    pub(crate) private_key: Option<String>,
+    pub(crate) key_id: Option<String>,
+    pub(crate) audience: Option<String>,
+    pub(crate) subject_token: Option<String>,
+    pub(crate) subject_token_type: Option<String>,
+    pub(crate) identity_provider: Option<Box<Self>>,
+}
+
+/// The way in which a token is got.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Grant {
+    /// A person logs in.
+    #[default]
+    AuthorizationCode,
+    ClientCredentials,
+    TokenExchange,
 }
 
 impl OAuth {
@@ -59,8 +88,8 @@ impl OAuth {
         }
     }
 
-    /// Sets the port in the redirect URI `http://127.0.0.1:PORT/callback`. By default any free
-    /// port is used.
+    /// Makes the browser return to `http://127.0.0.1:PORT/callback` after a login. By default it
+    /// returns to the app, or else to any free port.
     pub fn callback_port(self, port: u16) -> Self {
         Self {
             callback_port: port,
@@ -68,12 +97,104 @@ impl OAuth {
         }
     }
 
-    /// Sets the file in which the tokens are stored. By default it is a file under
-    /// `toolnexus/oauth` in the user's state folder.
+    /// Sets the file in which the tokens are stored. By default they are in the app's database if
+    /// that has an encryption key, and otherwise under `toolnexus/oauth` in the user's state folder.
+    ///
+    /// Each caller's own tokens are in a file beside this one.
     pub fn token_file(self, path: impl Into<PathBuf>) -> Self {
         Self {
             token_file: Some(path.into()),
             ..self
+        }
+    }
+
+    /// Gets tokens for the program itself, with the client credentials grant.
+    ///
+    /// It needs a [`client_id`](Self::client_id), and a [`client_secret`](Self::client_secret) or a
+    /// [`private_key`](Self::private_key).
+    pub fn client_credentials(self) -> Self {
+        Self {
+            grant: Grant::ClientCredentials,
+            ..self
+        }
+    }
+
+    /// Exchanges the bearer token of each caller for one that the server accepts (RFC 8693). Each
+    /// caller then has [their own session](crate::McpServer::per_caller).
+    ///
+    /// It needs a [`client_id`](Self::client_id), and a [`token_url`](Self::token_url) or an
+    /// [`identity_provider`](Self::identity_provider). A caller's token is sent nowhere else.
+    pub fn token_exchange(self) -> Self {
+        Self {
+            grant: Grant::TokenExchange,
+            ..self
+        }
+    }
+
+    /// Sets the token endpoint for client credentials or a token exchange. By default the server
+    /// says where its own is.
+    pub fn token_url(self, url: impl Into<String>) -> Self {
+        Self {
+            token_url: Some(url.into()),
+            ..self
+        }
+    }
+
+    /// Authenticates the client for client credentials or a token exchange with a JWT (RFC 7523),
+    /// which is signed with the RSA, P-256, P-384 or Ed25519 key in `pem`.
+    pub fn private_key(self, pem: impl Into<String>) -> Self {
+        Self {
+            private_key: Some(pem.into()),
+            ..self
+        }
+    }
+
+    /// Sets the id under which the authorization server knows the
+    /// [`private_key`](Self::private_key).
+    pub fn key_id(self, id: impl Into<String>) -> Self {
+        Self {
+            key_id: Some(id.into()),
+            ..self
+        }
+    }
+
+    /// Asks for a token for this `audience`. By default the request names the server's URL as its
+    /// `resource`.
+    pub fn audience(self, audience: impl Into<String>) -> Self {
+        Self {
+            audience: Some(audience.into()),
+            ..self
+        }
+    }
+
+    /// Sets the token to exchange for the calls that come with no HTTP request, such as those on
+    /// stdio. It is never used for a caller over HTTP.
+    pub fn subject_token(self, token: impl Into<String>) -> Self {
+        Self {
+            subject_token: Some(token.into()),
+            ..self
+        }
+    }
+
+    /// Sets the type of the token that is exchanged, as a URN or as its last word, such as `jwt`.
+    /// The default is `access_token`, or `id_token` with an identity provider.
+    pub fn subject_token_type(self, kind: impl Into<String>) -> Self {
+        Self {
+            subject_token_type: Some(kind.into()),
+            ..self
+        }
+    }
+
+    /// Makes a token exchange take the two steps of MCP's enterprise-managed authorization. The
+    /// identity provider gives an assertion for the caller's token, and the server's own
+    /// authorization server gives a token for that assertion.
+    ///
+    /// `provider` has the [`token_url`](Self::token_url) of the identity provider, and the client's
+    /// id and its secret or key there.
+    pub fn identity_provider(self, provider: Self) -> Self {
+        Self {
+            identity_provider: Some(Box::new(provider)),
+            ..self.token_exchange()
         }
     }
 }

@@ -1,8 +1,12 @@
-//! The type that represents a server's tool, prompt or resource as one of our tools.
+//! The type that represents a server's tool, prompt or resource as one of our tools, and one call
+//! of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
 
 use super::fault::Fault;
+use super::sessions::{Lease, Sessions};
 use super::upstream::Upstream;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{Context, ToolError, ToolSpec};
@@ -16,7 +20,17 @@ pub(super) struct RemoteTool {
     pub(super) list: List,
     /// The server's own name for it.
     pub(super) remote_name: String,
-    pub(super) upstream: Arc<Upstream>,
+    pub(super) sessions: Arc<dyn Sessions>,
+}
+
+/// One run of a call, in the session of its caller.
+pub(super) struct Call<'a> {
+    pub(super) spec: &'a ToolSpec,
+    pub(super) list: List,
+    pub(super) lease: &'a Lease,
+    pub(super) upstream: &'a Arc<Upstream>,
+    /// Why a question of the server's, which may have been this call's, was put to nobody.
+    pub(super) unasked: OnceLock<String>,
 }
 
 /// Why a call stops without a result.
@@ -33,9 +47,14 @@ impl From<Fault> for Halt {
     }
 }
 
-impl RemoteTool {
+impl Call<'_> {
     /// Writes `work` to the journal, and suspends the call on its questions.
     pub(super) fn suspend(&self, work: RemoteWork, cx: &Context) -> Halt {
         Halt::Error(cx.suspend_remote(self.spec.name(), work))
+    }
+
+    /// Sends a further request that is part of this call, and waits for its result.
+    pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, Fault> {
+        self.lease.request(method, params).await
     }
 }

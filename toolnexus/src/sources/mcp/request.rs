@@ -133,7 +133,20 @@ impl Connection {
         method: &str,
         params: Value,
     ) -> Result<T, Fault> {
-        let mut options = RequestOptions::default();
+        self.request_with(method, params, HeaderMap::new()).await
+    }
+
+    /// Does what [`request`](Self::request) does, with headers from a caller's own request.
+    pub(super) async fn request_with<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        method: &str,
+        params: Value,
+        forwarded_headers: HeaderMap,
+    ) -> Result<T, Fault> {
+        let mut options = RequestOptions {
+            forwarded_headers,
+            ..RequestOptions::default()
+        };
         if method.starts_with("tasks/") {
             // The code that polls a task passes on its questions, whatever their kind.
             options.capabilities = Capabilities::RELAY;

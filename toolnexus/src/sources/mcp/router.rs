@@ -4,7 +4,7 @@
 //! messages and questions have neither, and one connection serves many callers. They are delivered
 //! only when exactly one call can be meant, since they must never reach the wrong caller.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -16,7 +16,7 @@ use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 use super::fault::Fault;
 use crate::support::jsonrpc::{self, Message, RpcError};
 use crate::support::messages::quoted;
-use crate::tool::{Progress, Request};
+use crate::tool::{Progress, Request, RequestKind, ResourceUpdate};
 use crate::wire::mcp::{WAITING_TASK, questions};
 
 /// The member of `_meta` that names the task which a message is about.
@@ -26,6 +26,11 @@ pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 const LATE_MESSAGE_WINDOW: Duration = Duration::from_secs(2);
 /// How many signals may wait for one request. Further ones are not delivered.
 const MAX_QUEUED_SIGNALS: usize = 256;
+
+/// Why a question reached nobody, and what to do about it.
+pub(super) const UNROUTED: &str = "it does not say which call a question belongs to, and more \
+    than one could be meant; set `\"serial\": true` for this server, with `\"perCaller\": true` if \
+    callers should not wait for one another";
 
 /// The result of a request as raw JSON, or the reason that there is none.
 pub(super) type ServerResponse = Result<Box<str>, Fault>;
@@ -38,6 +43,8 @@ pub(super) enum Signal {
     /// The parameters of a log message.
     Log(Box<Value>),
     Question(Box<ServerQuestion>),
+    /// The server has asked a question that may be this call's, and nobody was asked.
+    UnroutedQuestion,
     /// The call waits for an approval on the server, and goes on there as the task with this id.
     WaitingTask(Box<str>),
 }
@@ -59,6 +66,7 @@ struct Waiter {
 }
 
 pub(super) struct Router {
+    server_name: String,
     waiters: Mutex<HashMap<u64, Waiter>>,
     /// Why the connection ended, once it has.
     closed: watch::Sender<Option<Fault>>,
@@ -66,13 +74,14 @@ pub(super) struct Router {
     last_abandoned: Mutex<Option<Instant>>,
     /// Notified when the server's lists should be read again.
     pub(super) lists_changed: Notify,
-    /// Receives the URI of each resource that the server reports as updated.
-    pub(super) resource_updates: OnceLock<broadcast::Sender<Arc<str>>>,
+    /// Receives each update of a resource, and the id of the session if it is one caller's own.
+    pub(super) resource_updates: OnceLock<(broadcast::Sender<ResourceUpdate>, Option<u64>)>,
 }
 
 impl Router {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(server_name: &str) -> Self {
         Self {
+            server_name: server_name.to_owned(),
             waiters: Mutex::default(),
             closed: watch::Sender::new(None),
             last_abandoned: Mutex::default(),
@@ -189,11 +198,14 @@ impl Router {
                 }
             }
             "notifications/resources/updated" => {
-                if let Some(updates) = self.resource_updates.get()
+                if let Some((updates, session)) = self.resource_updates.get()
                     && let Ok(params) = params.parse::<Value>()
                     && let Some(uri) = params["uri"].as_str()
                 {
-                    let _ = updates.send(uri.into());
+                    let _ = updates.send(ResourceUpdate {
+                        uri: uri.into(),
+                        session: *session,
+                    });
                 }
             }
             _ if method.ends_with("/list_changed") => self.lists_changed.notify_one(),
@@ -232,27 +244,54 @@ impl Router {
     }
 
     /// Passes a question to its call, which replies later. Returns the reply to any other request,
-    /// and a refusal for a question that cannot be delivered.
+    /// and an error for a question that cannot be delivered.
     fn route_request(&self, request: jsonrpc::Request, origin: Option<u64>) -> Option<String> {
         let params = request.params.parse().unwrap_or_default();
         let result = match questions::to_request(&request.method, &params) {
             None if request.method == "ping" => Ok(json!({})),
             None => Err(RpcError::method_not_found(&request.method)),
             Some(question) => {
-                let refusal = questions::refusal(&question, None);
-                if let Some(call) = self.find_call(&params, origin) {
-                    let signal = Signal::Question(Box::new(ServerQuestion {
-                        id: request.id.clone(),
-                        request: question,
-                    }));
-                    if call.try_send(signal).is_ok() {
-                        return None;
-                    }
+                let kind = question.kind();
+                let Some(call) = self.find_call(&params, origin) else {
+                    let error = questions::unanswered(self.report_unrouted(kind));
+                    return Some(encode_response(&request.id, Err(error)));
+                };
+                let signal = Signal::Question(Box::new(ServerQuestion {
+                    id: request.id.clone(),
+                    request: question,
+                }));
+                if call.try_send(signal).is_ok() {
+                    return None;
                 }
-                refusal
+                Err(questions::unanswered(
+                    "its call has too many messages waiting",
+                ))
             }
         };
         Some(encode_response(&request.id, result))
+    }
+
+    /// Tells the log, and each call that may be meant, of a question that reaches nobody. Returns
+    /// the cause to give to the server.
+    fn report_unrouted(&self, kind: RequestKind) -> &'static str {
+        let waiters = self.waiters.lock();
+        let calls: Vec<_> = waiters.values().filter(|waiter| waiter.is_call).collect();
+        let name = &self.server_name;
+        if calls.is_empty() {
+            // Many servers ask for roots as they start, and need none.
+            if kind != RequestKind::Roots {
+                tracing::warn!(
+                    "the MCP server `{name}` asked a question outside any call, so nobody was asked"
+                );
+            }
+            return "there is no caller to ask, which is no fault";
+        }
+
+        tracing::warn!("nobody was asked a question of the MCP server `{name}`: {UNROUTED}");
+        for call in calls {
+            let _ = call.signals.try_send(Signal::UnroutedQuestion);
+        }
+        "it is not known which of several calls it belongs to"
     }
 
     /// Finds the call that a log message or a question is about, if only one can be meant.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::support::limits::millis;
 use crate::support::names::sanitize;
-use crate::support::net::client::{Http, expand_headers, expand_url};
+use crate::support::net::client::Http;
 use crate::support::process::Launch;
 use crate::support::vars::{Vars, sounds_secret};
 use crate::toolkit::Filter;
@@ -39,6 +39,9 @@ pub struct McpServer {
     pub(crate) startup_timeout: Option<Duration>,
     pub(crate) tools: Filter,
     pub(crate) serial: bool,
+    pub(crate) per_caller: bool,
+    /// How long a caller's own session may go unused.
+    pub(crate) idle_timeout: Duration,
     /// The names of the headers that are passed on from our own client's request.
     pub(crate) forwarded_headers: Vec<String>,
     #[cfg(feature = "oauth")]
@@ -74,6 +77,7 @@ pub(crate) enum Remote {
 
 impl McpServer {
     pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+    const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
     /// Describes a server that runs as a child process and speaks MCP on stdio.
     ///
@@ -107,6 +111,8 @@ impl McpServer {
             startup_timeout: None,
             tools: Filter::all(),
             serial: false,
+            per_caller: false,
+            idle_timeout: Self::DEFAULT_IDLE_TIMEOUT,
             forwarded_headers: Vec::new(),
             #[cfg(feature = "oauth")]
             oauth: Some(super::OAuth::new()),
@@ -178,8 +184,8 @@ impl McpServer {
     /// Runs the calls to this server one at a time. By default they run concurrently.
     ///
     /// On stdio and SSE, a server older than the revision 2026-07-28 cannot say which call a
-    /// question belongs to. While several calls are in flight, its questions are therefore
-    /// declined. Use this for such a server if it asks questions.
+    /// question belongs to. While several calls are in flight, its questions therefore reach
+    /// nobody. Use this for such a server if it asks questions.
     pub fn serial(self) -> Self {
         Self {
             serial: true,
@@ -187,8 +193,33 @@ impl McpServer {
         }
     }
 
-    /// Forwards the header `name` from an MCP client's HTTP request to this remote server. By
-    /// default no header is forwarded.
+    /// Gives each caller their own session with this server, or their own process, and their own
+    /// login. By default all callers share one, with whatever the server keeps in it.
+    ///
+    /// A session starts when its caller first needs it, and ends after the
+    /// [`idle_timeout`](Self::idle_timeout). [`Limits::caller_sessions`](crate::Limits) bounds their
+    /// number.
+    pub fn per_caller(self) -> Self {
+        Self {
+            per_caller: true,
+            ..self
+        }
+    }
+
+    /// Sets how long a [caller's own](Self::per_caller) session or process may go unused before it
+    /// is ended. The default is 15 minutes.
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        Self {
+            idle_timeout: timeout.min(millis(u64::MAX)),
+            ..self
+        }
+    }
+
+    /// Forwards the header `name` from a caller's HTTP request to this remote server. By default no
+    /// header is forwarded.
+    ///
+    /// If [`header`](Self::header) sets it too, that value is for the program's own requests, and a
+    /// caller who leaves the header out is refused.
     pub fn forward_header(mut self, name: impl Into<String>) -> Self {
         self.forwarded_headers.push(name.into());
         self
@@ -206,6 +237,32 @@ impl McpServer {
         }
     }
 
+    /// Whether each caller has their own session, as they must if each has their own token.
+    pub(crate) fn is_per_caller(&self) -> bool {
+        self.per_caller || self.exchanges_tokens()
+    }
+
+    /// Whether the token of each caller is exchanged for one that this server accepts.
+    pub(super) fn exchanges_tokens(&self) -> bool {
+        #[cfg(feature = "oauth")]
+        if let Some(oauth) = &self.oauth {
+            return self.is_remote() && oauth.grant == super::Grant::TokenExchange;
+        }
+        false
+    }
+
+    /// Whether an `Authorization` header is configured or forwarded.
+    #[cfg(feature = "oauth")]
+    pub(super) fn has_authorization_header(&self) -> bool {
+        let configured = self.headers.iter().map(|(name, _)| name);
+        let mut names = configured.chain(&self.forwarded_headers);
+        names.any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self.transport, Transport::Remote(..))
+    }
+
     /// Our name for one of its tools or prompts.
     pub(super) fn qualify(&self, name: &str) -> String {
         if self.prefixed {
@@ -219,24 +276,6 @@ impl McpServer {
     pub(super) fn phase_timeout(&self) -> Duration {
         self.startup_timeout
             .unwrap_or(self.timeout.max(Self::DEFAULT_TIMEOUT))
-    }
-
-    /// Checks the settings by expanding their variables, without starting or contacting the server.
-    pub(crate) fn verify(&self) -> Result<(), String> {
-        if let Some(error) = &self.config_error {
-            return Err(error.clone());
-        }
-
-        match &self.transport {
-            Transport::Stdio(command) => self.launch(command).map(drop),
-            Transport::Remote(url, _) => {
-                // Both are expanded before either is checked, which marks their secrets for
-                // redaction.
-                let url = expand_url(url, &self.vars);
-                let headers = expand_headers(&self.headers, &self.vars);
-                url.and(headers).map(drop)
-            }
-        }
     }
 
     /// The values that are expanded once for each connection, and not for each request. They may be

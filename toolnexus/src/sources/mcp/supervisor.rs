@@ -1,303 +1,162 @@
 //! Keeps one server connected and its lists current, for as long as the toolkit lives.
-//!
-//! Only this task opens and closes connections. A call just reads the current [`Availability`], so
-//! any number of failing calls cause one reconnect, and a tool outlives the connection on which it
-//! was listed.
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use reqwest::StatusCode;
-use tokio::sync::watch;
 
-use super::connect::{ConnectMode, OpenTransport};
-use super::connection::Connection;
+use super::connector::{Connector, Disconnect, MIN_RESTART_DELAY, Signals};
 use super::fault::Fault;
-use super::handshake::{Greeting, handshake};
-use super::upstream::{Availability, Upstream};
-use super::{McpServer, Remote, Transport};
-use crate::sources::timeout::within;
-use crate::toolkit::{Connected, Link, Settings, StderrTail};
+use super::listing::Lists;
+use super::pool::Pool;
+use super::sessions::{Sessions, Shared};
+use super::upstream::{Blueprint, Upstream};
+use crate::toolkit::{Connected, Link};
 
-/// How long a child process has to answer the probe before it is restarted without one.
-const LOCAL_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The minimum time between two listings, however often the server announces a change.
-const MIN_RELIST_INTERVAL: Duration = Duration::from_millis(100);
-/// The minimum time before a server that ended is restarted.
-const MIN_RESTART_DELAY: Duration = Duration::from_millis(50);
-/// How long a removed server waits for calls from those who have already looked up its tools.
-const DRAIN_DELAY: Duration = Duration::from_millis(100);
+/// Serves the server until it is removed or the toolkit is closed.
+pub(super) async fn supervise(blueprint: Blueprint, mut link: Link) {
+    let mut warnings = Vec::new();
+    if !blueprint.server.is_per_caller() {
+        let Some(cause) = serve_shared(blueprint.clone(), &mut link).await else {
+            return;
+        };
+        warnings.push(format!(
+            "lists nothing without a caller's headers ({cause}), so each caller has their own \
+             session; set `\"perCaller\": true` if that is meant"
+        ));
+    }
 
-struct Supervisor {
-    upstream: Arc<Upstream>,
-    availability: watch::Sender<Availability>,
-    link: Link,
-    /// The mode of the last connection, if it came up. The next attempt takes it, so after a failed
-    /// attempt every mode is tried again.
-    working_mode: Option<ConnectMode>,
-    stderr: Option<StderrTail>,
+    let pool = Pool::new(blueprint.clone(), &link);
+    link.serve_per_caller(pool.clone(), blueprint.server.is_remote());
+    if warnings.is_empty() {
+        probe(blueprint, &pool, &mut link).await;
+    } else {
+        link.connected(nothing_listed(warnings));
+    }
+
+    link.stop().cancelled().await;
+    pool.close().await;
 }
 
-/// How one connection, or the attempt to make one, ended.
-struct Disconnect {
-    fault: Fault,
-    stderr: Vec<String>,
-    /// Whether the connection got as far as listing the server's tools.
-    was_up: bool,
-}
-
-/// Connects and reconnects until the server is removed or the toolkit is closed.
-pub(super) async fn supervise(server: McpServer, settings: Settings, link: Link) {
-    let starting = Availability::Down(Fault::Closed("it is starting".into()));
-    let (availability, availability_receiver) = watch::channel(starting);
-    let stop = link.stop();
-    let mut supervisor = Supervisor {
-        upstream: Upstream::new(server, settings, availability_receiver),
-        availability,
-        link,
-        working_mode: None,
-        stderr: None,
-    };
+/// Keeps the one session that all callers share connected.
+///
+/// If the server turns out to need the headers of a caller even to list its tools, this returns how
+/// it refused.
+async fn serve_shared(blueprint: Blueprint, link: &mut Link) -> Option<String> {
+    let mut connector = Connector::new(blueprint, None, Signals::of(link));
+    let upstream = connector.upstream.clone();
+    let sessions: Arc<dyn Sessions> = Arc::new(Shared(upstream.clone()));
+    let mut has_been_up = false;
 
     loop {
+        let mut publish = |lists: Lists| {
+            link.connected(lists.into_connected(&upstream.server, &sessions));
+        };
         let Disconnect {
             fault,
             stderr,
             was_up,
-        } = supervisor.connect().await;
-        if stop.is_cancelled() {
-            break;
+        } = connector.connect(&mut publish).await;
+        if link.stop().is_cancelled() {
+            return None;
         }
 
+        has_been_up |= was_up;
+        let cause = connector.describe(&fault);
+        if !has_been_up && wants_caller_headers(&upstream, &fault) {
+            return Some(cause);
+        }
         // Sessions expire routinely, so opening the next one is not reported as a failure.
-        let is_routine = was_up && matches!(fault, Fault::SessionExpired);
-        if !is_routine {
-            supervisor.report_failure(&fault, stderr);
-        }
-        if !supervisor.back_off(was_up).await {
-            break;
-        }
-    }
-
-    let removed = Fault::Closed("it was removed, or the toolkit was closed".into());
-    supervisor
-        .availability
-        .send_replace(Availability::Down(removed));
-}
-
-impl Supervisor {
-    /// Tries each mode that may suit the server, and serves the connection until it ends.
-    async fn connect(&mut self) -> Disconnect {
-        let server = &self.upstream.server;
-        let timeout = server.phase_timeout();
-        let is_local = matches!(server.transport, Transport::Stdio(_));
-        let may_be_sse = matches!(server.transport, Transport::Remote(_, Remote::Http));
-
-        if let Some(mode) = self.working_mode.take() {
-            return self.attempt(mode, timeout).await;
+        if !(was_up && matches!(fault, Fault::SessionExpired)) {
+            connector.mark_down(&fault);
+            let login_tool = match fault {
+                #[cfg(feature = "oauth")]
+                Fault::Login(_) => Some(super::login::tool(&upstream.server, sessions.clone())),
+                _ => None,
+            };
+            link.failed(cause, stderr, login_tool);
         }
 
-        let probe_timeout = if is_local {
-            timeout.min(LOCAL_PROBE_TIMEOUT)
-        } else {
-            timeout
-        };
-        let probe = self.attempt(ConnectMode::Probe, probe_timeout).await;
-        if probe.was_up || self.link.stop().is_cancelled() {
-            return probe;
-        }
-
-        if is_local && matches!(probe.fault, Fault::Closed(_) | Fault::Timeout(_)) {
-            let legacy = self.attempt(ConnectMode::Legacy, timeout).await;
-            if !legacy.was_up && matches!(legacy.fault, Fault::Rpc(_)) {
-                // It refuses `initialize`, so it is a modern server that was slow to start.
-                return self.attempt(ConnectMode::Probe, timeout).await;
-            }
-            return legacy;
-        }
-
-        if may_be_sse && suggests_legacy_sse(&probe.fault) {
-            let sse = self.attempt(ConnectMode::Sse, timeout).await;
-            if sse.was_up {
-                return sse;
-            }
-        }
-        probe
-    }
-
-    /// Opens one connection, serves it until it ends, and closes it. `timeout` limits the opening
-    /// and the handshake separately.
-    async fn attempt(&mut self, mode: ConnectMode, timeout: Duration) -> Disconnect {
-        let stop = self.link.stop();
-        let stopped = || Fault::Invalid("the toolkit was closed".into());
-
-        let opening = within(timeout, OpenTransport::new(&self.upstream, mode));
-        let opened = stop.run_until_cancelled(opening).await;
-        let mut transport = match opened.unwrap_or_else(|| Err(stopped())) {
-            Ok(transport) => transport,
-            Err(fault) => {
-                return Disconnect {
-                    fault,
-                    stderr: Vec::new(),
-                    was_up: false,
-                };
-            }
-        };
-
-        let serving = self.serve(&mut transport, mode, timeout);
-        let fault = match stop.run_until_cancelled(serving).await {
-            Some(Err(fault)) => fault,
-            None => stopped(),
-        };
-        if stop.is_cancelled() {
-            self.drain().await;
-        }
-
-        let (fault, stderr) = transport.close(fault).await;
-        Disconnect {
-            fault,
-            stderr,
-            was_up: self.working_mode.is_some(),
-        }
-    }
-
-    /// Performs the handshake, publishes the server's lists, and keeps them current until the
-    /// connection is lost.
-    async fn serve(
-        &mut self,
-        transport: &mut OpenTransport,
-        mode: ConnectMode,
-        timeout: Duration,
-    ) -> Result<Infallible, Fault> {
-        let connection = transport.connection.clone();
-        let capabilities = self.upstream.settings.capabilities;
-        let greeting = within(timeout, handshake(&connection, mode, capabilities)).await?;
-
-        if let Some(updates) = self.link.updates() {
-            connection.router.resource_updates.get_or_init(|| updates);
-        }
-        let subscribers = self.upstream.subscribers.subscribe();
-        transport.listen(&greeting, subscribers).await;
-
-        self.stderr = transport.child.as_ref().map(|child| child.process.stderr());
-        self.publish(&connection, &greeting).await?;
-        self.working_mode = Some(mode);
-
-        tokio::select! {
-            fault = transport.lost() => Err(fault),
-            never = self.follow_changes(&connection, &greeting) => Ok(never),
-        }
-    }
-
-    /// Publishes the server's lists again each time that they change.
-    async fn follow_changes(
-        &mut self,
-        connection: &Arc<Connection>,
-        greeting: &Greeting,
-    ) -> Infallible {
-        loop {
-            connection.router.lists_changed.notified().await;
-            if let Err(fault) = self.publish(connection, greeting).await
-                && !connection.router.is_closed()
-            {
-                let server = &self.upstream.server;
-                tracing::warn!(
-                    "the MCP server `{}` keeps its old tools: {}",
-                    server.name,
-                    server.vars.redact(&fault.to_string())
-                );
-            }
-            tokio::time::sleep(MIN_RELIST_INTERVAL).await;
-        }
-    }
-
-    /// Reads the server's lists, gives them to the toolkit, and marks the server as up.
-    async fn publish(
-        &mut self,
-        connection: &Arc<Connection>,
-        greeting: &Greeting,
-    ) -> Result<(), Fault> {
-        let upstream = &self.upstream;
-        let capabilities = &greeting.capabilities;
-        let tools = upstream.list_tools(connection, capabilities).await?;
-        let primitives = upstream.list_primitives(connection, capabilities).await;
-        let revision = connection.revision.get().copied().unwrap_or_default();
-
-        self.link.connected(Connected {
-            skipped: Vec::new(),
-            warnings: Vec::new(),
-            has_shared_state: false,
-            tools,
-            primitives,
-            protocol: format!("MCP {revision}"),
-            instructions: greeting.instructions.clone(),
-            stderr: self.stderr.clone(),
-        });
-        self.availability
-            .send_replace(Availability::Up(connection.clone()));
-        Ok(())
-    }
-
-    /// Marks the server as down, both for its calls and in the toolkit's status.
-    fn report_failure(&mut self, fault: &Fault, stderr: Vec<String>) {
-        let cause = self.upstream.server.vars.redact(&fault.to_string());
-        let (redacted, login_tool) = match fault {
-            #[cfg(feature = "oauth")]
-            Fault::Login(_) => (
-                Fault::Login(cause.clone()),
-                Some(self.upstream.login_tool()),
-            ),
-            _ => (Fault::Closed(cause.clone()), None),
-        };
-
-        self.availability.send_replace(Availability::Down(redacted));
-        self.link.failed(cause, stderr, login_tool);
-    }
-
-    /// Waits for the calls in flight to end, unless the whole toolkit is closing.
-    async fn drain(&self) {
-        let calls_ended = async {
-            tokio::time::sleep(DRAIN_DELAY).await;
-            self.upstream.calls.close();
-            self.upstream.calls.wait().await;
-        };
-        self.link.closing.run_until_cancelled(calls_ended).await;
-    }
-
-    /// Waits before the next attempt, and returns false if there should be no more attempts.
-    ///
-    /// A login ends the wait early, and so does a call to a server that `was_up`.
-    async fn back_off(&mut self, was_up: bool) -> bool {
-        let upstream = &self.upstream;
+        // A login ends the wait early, and so does a call to a server that was up.
         let call_is_waiting = async {
             tokio::time::sleep(MIN_RESTART_DELAY).await;
             upstream.connection_needed.notified().await;
         };
-        let logged_in = async {
-            #[cfg(feature = "oauth")]
-            if let Some(login) = &upstream.login {
-                return login.succeeded.notified().await;
-            }
-            std::future::pending().await
-        };
-
-        tokio::select! {
-            should_retry = self.link.back_off() => should_retry,
+        let should_retry = tokio::select! {
+            should_retry = link.back_off() => should_retry,
             () = call_is_waiting, if was_up => true,
-            () = logged_in => true,
+            () = upstream.logged_in() => true,
+        };
+        if !should_retry {
+            return None;
         }
     }
 }
 
-/// Whether a server that speaks only the legacy SSE transport might refuse a POST in this way.
-fn suggests_legacy_sse(fault: &Fault) -> bool {
+/// Connects once as the program, for the lists that a caller is shown until they have a session.
+/// It retries until the server has listed them, or has refused to.
+async fn probe(blueprint: Blueprint, pool: &Pool, link: &mut Link) {
+    let server = blueprint.server.clone();
+    let sessions = pool.sessions_for_tools();
+    let done = link.stop().child_token();
+    let signals = Signals::of(link).stopped_by(done.clone());
+    let mut connector = Connector::new(blueprint, None, signals);
+
+    loop {
+        let mut publish = |mut lists: Lists| {
+            if server.is_remote() {
+                lists = lists.without_resources();
+            }
+            lists.stderr = None;
+            link.connected(lists.into_connected(&server, &sessions));
+            done.cancel();
+        };
+        let Disconnect { fault, stderr, .. } = connector.connect(&mut publish).await;
+        if done.is_cancelled() {
+            return pool.remember_mode(connector.working_mode);
+        }
+        if server.is_remote() && is_refusal(&fault) {
+            return link.connected(nothing_listed(Vec::new()));
+        }
+
+        link.failed(connector.describe(&fault), stderr, None);
+        if !link.back_off().await {
+            return;
+        }
+    }
+}
+
+/// What a server provides if it lists only for its callers.
+fn nothing_listed(warnings: Vec<String>) -> Connected {
+    Connected {
+        protocol: "MCP, listed for each caller".into(),
+        warnings,
+        ..Connected::default()
+    }
+}
+
+/// Whether the server has refused the program, and may accept the headers of a caller.
+fn wants_caller_headers(upstream: &Upstream, fault: &Fault) -> bool {
+    // A server that says where to log in wants a login.
+    #[cfg(feature = "oauth")]
+    if upstream
+        .login()
+        .is_some_and(|login| login.challenge.lock().is_some())
+    {
+        return false;
+    }
+    !upstream.server.needed_headers().is_empty() && is_refusal(fault)
+}
+
+/// Whether the server is there, and has turned a request down.
+fn is_refusal(fault: &Fault) -> bool {
     match fault {
         Fault::Status(status, _) => matches!(
             *status,
-            StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
+            StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
         ),
         Fault::Rpc(_) => true,
+        #[cfg(feature = "oauth")]
+        Fault::Login(_) | Fault::NoCallerToken => true,
         _ => false,
     }
 }

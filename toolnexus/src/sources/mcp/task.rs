@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::answers::{Resolution, declined, open_questions, resolve};
 use super::fault::Fault;
-use super::remote_tool::{Halt, RemoteTool};
-use super::upstream::Upstream;
+use super::remote_tool::{Call, Halt};
+use super::sessions::Lease;
 use crate::sources::progress::StatusReporter;
 use crate::support::backoff::Backoff;
 use crate::support::jsonrpc::RpcError;
@@ -32,7 +32,7 @@ enum PollOutcome {
     Cancelled,
 }
 
-impl RemoteTool {
+impl Call<'_> {
     /// Polls until the task has a result or a question. If polling fails or this future is dropped,
     /// the task is cancelled on the server.
     pub(super) async fn follow_task(
@@ -50,7 +50,7 @@ impl RemoteTool {
         let name = self.spec.name();
         let keep_task = self.cancel_on_drop(&task.id);
         let result = loop {
-            match poll(&mut task, &self.upstream, cx).await? {
+            match poll(&mut task, self.lease, cx).await? {
                 PollOutcome::Completed(result) => break Ok(result),
                 PollOutcome::NeedsInput => break Err(self.suspend(RemoteWork::Task(task), cx)),
                 PollOutcome::NeedsApprover(approval) => {
@@ -72,11 +72,12 @@ impl RemoteTool {
     /// Returns a sender that cancels the task if it is dropped without sending.
     fn cancel_on_drop(&self, task_id: &str) -> oneshot::Sender<()> {
         let upstream = self.upstream.clone();
+        let headers = self.lease.headers.clone();
         let params = json!({ "taskId": task_id });
         let (sender, receiver) = oneshot::channel();
         tokio::spawn(async move {
             if receiver.await.is_err() {
-                let _ = upstream.request("tasks/cancel", params).await;
+                let _ = upstream.request("tasks/cancel", params, headers).await;
             }
         });
         sender
@@ -84,13 +85,13 @@ impl RemoteTool {
 }
 
 /// Sends the answer to the task's open question, if it has one, and then polls the task.
-async fn poll(task: &mut McpTask, upstream: &Upstream, cx: &Context) -> Result<PollOutcome, Halt> {
+async fn poll(task: &mut McpTask, lease: &Lease, cx: &Context) -> Result<PollOutcome, Halt> {
     if let Some((key, request)) = task.open.take() {
         match resolve(&request, cx) {
             Resolution::Respond(response) => {
                 let response = response.map_err(declined)?;
                 let params = json!({ "taskId": task.id, "inputResponses": { &key: response } });
-                upstream.request("tasks/update", params).await?;
+                lease.request("tasks/update", params).await?;
                 task.answered.push(key);
             }
             Resolution::AskAgain(request) => {
@@ -105,10 +106,7 @@ async fn poll(task: &mut McpTask, upstream: &Upstream, cx: &Context) -> Result<P
     loop {
         let params = json!({ "taskId": task.id });
         let earlier_approval = task.approval.take();
-        let snapshot = match (
-            upstream.request("tasks/get", params).await,
-            earlier_approval,
-        ) {
+        let snapshot = match (lease.request("tasks/get", params).await, earlier_approval) {
             (Ok(snapshot), earlier) => match awaited_approval(&snapshot, earlier.as_deref()) {
                 Some(approval) => return Ok(PollOutcome::NeedsApprover(Box::new(approval))),
                 None => snapshot,

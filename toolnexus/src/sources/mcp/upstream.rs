@@ -1,10 +1,12 @@
-//! The state of one server that outlives a connection, shared by its tools, prompts and resources.
+//! The state of one session with a server that outlives a connection. A server has one for all
+//! callers, or one for each.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::timeout;
@@ -14,6 +16,8 @@ use super::McpServer;
 use super::connection::Connection;
 use super::exchange::Exchange;
 use super::fault::Fault;
+#[cfg(feature = "oauth")]
+use super::oauth::Authorizer;
 use super::router::encode_response;
 use crate::sources::timeout::within;
 use crate::support::json::to_json;
@@ -21,6 +25,7 @@ use crate::support::jsonrpc::{INVALID_PARAMS, RpcError};
 use crate::support::limits::millis;
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::Settings;
+use crate::wire::mcp::questions;
 
 /// How long a call waits for a server that is being restarted.
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
@@ -30,6 +35,8 @@ pub(super) type SubscriberCounts = BTreeMap<String, usize>;
 
 pub(super) enum Availability {
     Up(Arc<Connection>),
+    /// There is no connection, and the next call that needs one has it opened.
+    Idle,
     Down(Fault),
 }
 
@@ -42,6 +49,8 @@ impl Availability {
 pub(super) struct Upstream {
     pub(super) server: McpServer,
     pub(super) settings: Settings,
+    /// Set if this is the session of one caller.
+    pub(super) owner: Option<Owner>,
     availability: watch::Receiver<Availability>,
     /// The calls that wait for a person's answer, each with the timer that expires it.
     held_calls: Mutex<HashMap<String, (HeldCall, AbortOnDropHandle<()>)>>,
@@ -53,7 +62,26 @@ pub(super) struct Upstream {
     pub(super) serial_calls: Option<Arc<Semaphore>>,
     pub(super) subscribers: watch::Sender<SubscriberCounts>,
     #[cfg(feature = "oauth")]
-    pub(super) login: Option<Arc<super::oauth::Login>>,
+    pub(super) authorizer: Option<Arc<Authorizer>>,
+}
+
+/// What every session with one server is made from.
+#[derive(Clone)]
+pub(super) struct Blueprint {
+    pub(super) server: McpServer,
+    pub(super) settings: Settings,
+    #[cfg(feature = "oauth")]
+    pub(super) login_hosts: Arc<crate::toolkit::LoginHosts>,
+}
+
+/// The one caller whose session this is.
+pub(super) struct Owner {
+    /// Differs between any two sessions in this process.
+    pub(super) session_id: u64,
+    #[cfg_attr(not(feature = "oauth"), expect(dead_code, reason = "nobody logs in"))]
+    pub(super) name: Option<String>,
+    /// The headers from their latest request, for the requests that are part of no call.
+    pub(super) headers: Arc<Mutex<HeaderMap>>,
 }
 
 /// A call during which a legacy server has asked a question. It stays open until the reply.
@@ -73,46 +101,102 @@ impl HeldCall {
 }
 
 impl Upstream {
+    /// Returns a session with no connection, and the sender through which it is given one.
     pub(super) fn new(
-        server: McpServer,
-        settings: Settings,
-        availability: watch::Receiver<Availability>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+        blueprint: Blueprint,
+        owner: Option<Owner>,
+    ) -> (Arc<Self>, watch::Sender<Availability>) {
+        let (sender, availability) = watch::channel(Availability::Idle);
+        let upstream = Self {
             #[cfg(feature = "oauth")]
-            login: super::oauth::Login::new(&server),
-            serial_calls: server.serial.then(|| Arc::new(Semaphore::new(1))),
-            server,
-            settings,
+            authorizer: Authorizer::new(
+                &blueprint.server,
+                owner.as_ref().and_then(|owner| owner.name.clone()),
+                blueprint.login_hosts,
+            ),
+            serial_calls: blueprint.server.serial.then(|| Arc::new(Semaphore::new(1))),
+            server: blueprint.server,
+            settings: blueprint.settings,
+            owner,
             availability,
             held_calls: Mutex::default(),
             calls: TaskTracker::new(),
             connection_needed: Notify::new(),
             subscribers: watch::Sender::default(),
-        })
+        };
+        (Arc::new(upstream), sender)
     }
 
-    /// Returns the current connection. If there is none, it first waits briefly for a reconnect.
+    /// Returns the current connection. If there is none, it first waits for one: briefly in a
+    /// shared session, and in a caller's own until one attempt to connect has ended.
     pub(super) async fn connection(&self) -> Result<Arc<Connection>, Fault> {
         if !self.availability.borrow().is_usable() {
-            self.connection_needed.notify_one();
-            let _ = Box::pin(timeout(
-                RECONNECT_WAIT.min(self.server.timeout),
-                self.availability.clone().wait_for(Availability::is_usable),
-            ))
-            .await;
+            Box::pin(self.wait_for_connection()).await;
         }
 
         match &*self.availability.borrow() {
             Availability::Up(connection) => Ok(connection.clone()),
+            Availability::Idle => Err(Fault::Closed("it is starting".into())),
             Availability::Down(fault) => Err(fault.clone()),
         }
     }
 
-    /// Sends a request on the current connection, and waits for its result within the timeout.
-    pub(super) async fn request(&self, method: &str, params: Value) -> Result<Value, Fault> {
+    async fn wait_for_connection(&self) {
+        let mut availability = self.availability.clone();
+        if availability.borrow_and_update().is_usable() {
+            return;
+        }
+        self.connection_needed.notify_one();
+
+        if self.owner.is_none() {
+            let limit = RECONNECT_WAIT.min(self.server.timeout);
+            let _ = timeout(limit, availability.wait_for(Availability::is_usable)).await;
+            return;
+        }
+        while availability.changed().await.is_ok() {
+            if !matches!(*availability.borrow_and_update(), Availability::Idle) {
+                return;
+            }
+        }
+    }
+
+    /// The way in which a person logs in to this session, if one can.
+    #[cfg(feature = "oauth")]
+    pub(super) fn login(&self) -> Option<&Arc<super::oauth::Login>> {
+        self.authorizer.as_ref()?.login()
+    }
+
+    /// Waits until someone has logged in, so that a connection that was refused may now be made.
+    pub(super) async fn logged_in(&self) {
+        #[cfg(feature = "oauth")]
+        if let Some(login) = self.login() {
+            return login.succeeded.notified().await;
+        }
+        std::future::pending().await
+    }
+
+    /// Whether something would be lost if the session ended now.
+    pub(super) fn is_in_use(&self) -> bool {
+        #[cfg(feature = "oauth")]
+        if self.login().is_some_and(|login| login.is_listening()) {
+            return true;
+        }
+        !self.calls.is_empty()
+            || !self.held_calls.lock().is_empty()
+            || !self.subscribers.borrow().is_empty()
+    }
+
+    /// Sends a request with a caller's `headers` on the current connection, and waits for its result
+    /// within the timeout.
+    pub(super) async fn request(
+        &self,
+        method: &str,
+        params: Value,
+        headers: HeaderMap,
+    ) -> Result<Value, Fault> {
         within(self.server.timeout, async {
-            self.connection().await?.request(method, params).await
+            let connection = self.connection().await?;
+            connection.request_with(method, params, headers).await
         })
         .await
     }
@@ -123,13 +207,8 @@ impl Upstream {
     }
 
     /// Keeps a call open until [`Self::take_held`] takes it. If its question expires first, the
-    /// server is sent `refusal`.
-    pub(super) fn hold(
-        self: &Arc<Self>,
-        key: String,
-        call: HeldCall,
-        refusal: Result<Value, RpcError>,
-    ) {
+    /// server is told so.
+    pub(super) fn hold(self: &Arc<Self>, key: String, call: HeldCall) {
         let upstream = Arc::downgrade(self);
         let timer_key = key.clone();
         let ttl = millis(self.settings.limits.question_ttl_ms);
@@ -139,7 +218,7 @@ impl Upstream {
                 .upgrade()
                 .and_then(|upstream| upstream.take_held(&timer_key));
             if let Some(call) = expired {
-                call.reply(refusal);
+                call.reply(Err(questions::unanswered("nobody answered in time")));
             }
         });
 
@@ -155,7 +234,9 @@ impl Upstream {
             .remove(key)
             .map(|(call, _timer)| call)
     }
+}
 
+impl McpServer {
     /// Converts a fault to the error that the tool's caller sees, with secrets redacted.
     pub(super) fn error(&self, fault: Fault) -> ToolError {
         let kind = match &fault {
@@ -169,7 +250,7 @@ impl Upstream {
             _ => "failed",
         };
 
-        let McpServer { name, vars, .. } = &self.server;
+        let Self { name, vars, .. } = self;
         let message = format!("the MCP server `{name}` {verb}: {fault}");
         let error = ToolError::of(kind, vars.redact(&message));
 

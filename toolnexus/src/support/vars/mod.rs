@@ -77,7 +77,6 @@ impl Vars {
 
     /// A copy with an empty list of secrets of its own. Use it to expand a value that is not a
     /// secret, such as the id of a model, so that this value is not redacted from messages.
-    #[cfg(any(feature = "config", feature = "openapi"))]
     pub(crate) fn without_secrets(&self) -> Self {
         Self {
             secrets: Arc::default(),

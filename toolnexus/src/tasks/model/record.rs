@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Change, Decision, DirectResponse, Event, Signals, Stop, Waiting};
-use crate::auth::{Caller, Scope};
+use crate::auth::{Caller, RequestHeaders, Scope};
 use crate::support::ids::{fingerprint, new_id};
 use crate::support::json::{to_json, to_value};
 use crate::tool::journal::{Entry, Fact, Waits};
@@ -57,6 +57,9 @@ pub struct TaskRecord {
     /// The roles that came with those claims.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) roles: Vec<String>,
+    /// Whether the task came from stdio or the program's own code, and not from an HTTP request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_local: bool,
     /// What approvers have decided, by which a second decision is told from the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     decisions: Vec<Decision>,
@@ -106,6 +109,7 @@ impl TaskRecord {
             direct_response: None,
             claims: Map::new(),
             roles: Vec::new(),
+            is_local: false,
             decisions: Vec::new(),
             extensions: Vec::new(),
             checkpoint: None,
@@ -233,13 +237,17 @@ impl TaskRecord {
         for role in &self.roles {
             caller = caller.with_role(role);
         }
-        caller
+        if self.is_local {
+            return caller;
+        }
+        caller.with_headers(RequestHeaders::Unknown)
     }
 
     /// Keeps the claims and roles of the task's caller, for the runs that no request is behind.
     pub(crate) fn keep_rights_of(&mut self, caller: &Caller) {
         self.claims = caller.claims();
         self.roles = caller.own_roles().to_vec();
+        self.is_local = !caller.headers().is_from_http();
     }
 
     /// Returns the record with its version and its task as they were before the first event.

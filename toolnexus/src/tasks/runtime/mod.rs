@@ -27,6 +27,7 @@ mod output;
 mod question;
 mod refusal;
 mod reply;
+mod request_headers;
 mod run;
 mod send;
 mod sent;
@@ -58,6 +59,7 @@ use crate::auth::{Caller, Scope};
 use crate::support::clock::Clock;
 use crate::support::error::catch_panic;
 use crate::support::limits::Limits;
+use crate::support::vault::Vault;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::store::{Job, TaskStore};
 use crate::tool::journal::{Ending, Entry};
@@ -91,6 +93,8 @@ pub(crate) struct Runtime {
     /// The URL at which callers reach the app. The URLs of signals start with it.
     pub(crate) base_url: OnceLock<String>,
     pub(crate) approvals: approvals::Index,
+    /// Keeps the headers that tasks forward to upstream servers.
+    vault: Arc<Vault>,
     on_end: Option<Arc<OnEnd>>,
     /// The protocol servers, each of which knows how to resume the tasks that were sent to it.
     pub(crate) owners: OnceLock<Vec<Weak<dyn TaskOwner>>>,
@@ -163,6 +167,7 @@ impl Origin {
 impl Runtime {
     pub(crate) fn new(
         store: Arc<dyn TaskStore>,
+        vault: Arc<Vault>,
         limits: &Limits,
         on_end: Option<Arc<OnEnd>>,
         metrics: Arc<Metrics>,
@@ -172,6 +177,7 @@ impl Runtime {
         Arc::new(Self {
             approvals: approvals::Index::new(&*store, limits),
             store,
+            vault,
             limits: limits.clone(),
             metrics,
             clock,

@@ -18,6 +18,7 @@ use super::reply::Visibility;
 use super::takeover::CUT_OFF;
 use super::writer::Writer;
 use super::{Origin, Reply, Runtime, TaskContext, question};
+use crate::auth::RequestHeaders;
 use crate::support::error::{StoreError, panic_message};
 use crate::support::limits::millis;
 use crate::support::messages::clip;
@@ -126,6 +127,10 @@ impl Run {
     /// Waits for a running slot, and makes passes until the outcome of one is stored.
     async fn run_passes(&self) -> Result<(), StoreError> {
         let Self { writer, record, .. } = self;
+        let caller = &self.origin.caller;
+        if writer.may_restart {
+            writer.runtime.keep_headers(&writer.id, caller).await?;
+        }
         let _slot = writer.runtime.running_slots.acquire().await;
         let mut start = PassStart::of(record);
         loop {
@@ -143,6 +148,7 @@ impl Run {
                         .runtime
                         .list_approvals(&writer.scope, &writer.id, waiting);
                     Box::pin(listing).await?;
+                    writer.runtime.keep_headers(&writer.id, caller).await?;
                 }
                 let events: Vec<_> = changes.into_iter().map(Event).collect();
                 if writer.append(&events, pass.journal.log()).await? {
@@ -331,11 +337,17 @@ impl Run {
         }
     }
 
-    /// Calls the `on_end` callback if this run has ended the task.
+    /// Calls the `on_end` callback and forgets the request's headers, if this run has ended the task.
     async fn announce_end(&self) {
         let Writer {
             runtime, scope, id, ..
         } = &*self.writer;
+        let has_headers = matches!(self.origin.caller.headers(), RequestHeaders::Kept(_));
+        let may_have_kept =
+            self.writer.may_restart || PassStart::of(&self.record) != PassStart::New;
+        if has_headers && may_have_kept && self.writer.has_ended_task() {
+            Box::pin(runtime.forget_headers(id)).await;
+        }
         if runtime.on_end.is_some()
             && self.writer.has_ended_task()
             && let Ok(record) = runtime.get(scope, id).await

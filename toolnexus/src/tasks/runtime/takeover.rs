@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::writer::status_of;
 use super::{Origin, Refusal, Runtime};
-use crate::auth::Scope;
+use crate::auth::{Caller, Scope};
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Event, Stop, TaskRecord};
 use crate::tasks::store::Job;
@@ -26,9 +26,13 @@ pub(crate) trait TaskOwner: Send + Sync {
     /// Returns whether the tasks of `scope` belong to this server.
     fn serves(&self, scope: &Scope) -> bool;
 
-    /// Rebuilds the origin of a stored task. Returns `None` if its agent is no longer served to its
-    /// caller.
-    async fn origin(self: Arc<Self>, record: &TaskRecord) -> Result<Option<Origin>, Refusal>;
+    /// Rebuilds the origin of a stored task of `caller`. Returns `None` if its agent is no longer
+    /// served to them.
+    async fn origin(
+        self: Arc<Self>,
+        record: &TaskRecord,
+        caller: Caller,
+    ) -> Result<Option<Origin>, Refusal>;
 
     /// Resumes the deliveries to a webhook. The default does nothing.
     fn deliver(&self, _: Scope, _: Job) {}
@@ -47,7 +51,7 @@ impl Runtime {
     /// its caller.
     pub(crate) async fn origin_of(&self, record: &TaskRecord) -> Result<Option<Origin>, Refusal> {
         match self.owner(record.scope()) {
-            Some(owner) => owner.origin(record).await,
+            Some(owner) => owner.origin(record, self.caller_of(record).await?).await,
             None => Ok(None),
         }
     }
@@ -65,7 +69,9 @@ impl Runtime {
             return Ok(());
         }
         let _admission = self.admit(record.heap_size())?;
-        let origin = owner.origin(&record).await?;
+        let origin = owner
+            .origin(&record, self.caller_of(&record).await?)
+            .await?;
 
         let changes = self.plan_takeover(&record, origin.as_ref());
         let events: Vec<_> = changes.into_iter().map(Event).collect();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::tool::Context;
+use crate::tool::{Context, ResourceUpdate};
 
 /// The severity of a log message for an MCP client, from lowest to highest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ impl Context {
     pub fn resource_updated(&self, uri: &str) {
         if let Some(updates) = &self.resource_updates {
             // Sending fails only if nobody subscribes, which is fine.
-            let _ = updates.send(uri.into());
+            let _ = updates.send(ResourceUpdate::for_all(uri));
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::http::HeaderMap;
 use serde_json::Value;
 
 use super::{Capabilities, LogLevel};
@@ -14,12 +13,6 @@ pub(crate) struct Requester {
     /// The lowest level that the client wants, and the callback that sends it the parameters of
     /// each log message.
     pub(crate) log: Option<(LogLevel, Arc<SendLog>)>,
-    /// The headers of the caller's HTTP request.
-    #[cfg_attr(
-        not(feature = "client"),
-        expect(dead_code, reason = "there is no server to forward them to")
-    )]
-    pub(crate) headers: Option<Arc<HeaderMap>>,
     /// True if the client's revision of MCP has tasks, but this call is not running as one.
     pub(crate) is_outside_task: bool,
 }
@@ -31,7 +24,6 @@ impl Default for Requester {
         Self {
             capabilities: Capabilities::PERSON,
             log: None,
-            headers: None,
             is_outside_task: false,
         }
     }

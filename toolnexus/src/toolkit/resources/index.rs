@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::{List, Primitive};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::Contents;
 use crate::toolkit::Wanted;
 use crate::toolkit::access::Grant;
+use crate::toolkit::per_caller::ShownSource;
 
 /// The resources, templates and prompts of a view.
 ///
@@ -30,29 +30,30 @@ pub(crate) struct Primitives {
 }
 
 impl Primitives {
-    /// Indexes the primitives in `contents`, and adds a message to `clashes` for each one of a
-    /// server that is hidden.
+    /// Indexes the program's `own` primitives and those of `sources`, and adds a message to
+    /// `clashes` for each one of a server that is hidden.
     pub(in crate::toolkit) fn collect(
-        contents: &Contents,
+        own: &[Arc<Primitive>],
+        sources: &[ShownSource<'_>],
         grant: Option<Grant>,
         clashes: &mut HashSet<String>,
     ) -> Self {
         let mut primitives = Self {
-            fallback_reader: fallback_reader(contents),
+            fallback_reader: fallback_reader(sources),
             grant,
             ..Self::default()
         };
 
-        for primitive in &contents.primitives {
+        for primitive in own {
             primitives.insert(primitive);
         }
-        for slot in &contents.sources {
-            for primitive in &slot.primitives {
+        for source in sources {
+            for primitive in source.primitives {
                 if !primitives.insert(primitive) {
                     clashes.insert(format!(
                         "{} is offered twice, and the one from {} is hidden",
                         quoted(primitive.key()),
-                        slot.status.label()
+                        source.slot.status.label()
                     ));
                 }
             }
@@ -132,9 +133,10 @@ impl Primitives {
 }
 
 /// Returns a resource or template of the only server that has any, if there is exactly one.
-fn fallback_reader(contents: &Contents) -> Option<Arc<Primitive>> {
-    let mut one_per_server = contents.sources.iter().filter_map(|slot| {
-        slot.primitives
+fn fallback_reader(sources: &[ShownSource<'_>]) -> Option<Arc<Primitive>> {
+    let mut one_per_server = sources.iter().filter_map(|source| {
+        source
+            .primitives
             .iter()
             .find(|primitive| primitive.list != List::Prompts)
     });

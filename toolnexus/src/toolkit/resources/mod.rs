@@ -23,7 +23,7 @@ use super::Toolkit;
 use crate::auth::Caller;
 use crate::support::error::Error;
 use crate::support::messages::quoted;
-use crate::tool::{Context, ErrorKind, Outcome, ToolError};
+use crate::tool::{Context, ErrorKind, Outcome, ResourceUpdate, ToolError};
 
 impl Toolkit {
     /// Returns the resources and then the resource templates, each as MCP lists it.
@@ -127,11 +127,14 @@ impl Toolkit {
     /// Notifies the MCP clients that subscribe to `uri` that its content has changed.
     pub fn resource_updated(&self, uri: &str) {
         // Sending fails only if nobody is subscribed.
-        let _ = self.shared.resource_updates.send(uri.into());
+        let _ = self
+            .shared
+            .resource_updates
+            .send(ResourceUpdate::for_all(uri));
     }
 
     /// Subscribes to the URIs of resources whose content changes.
-    pub(crate) fn resource_updates(&self) -> broadcast::Receiver<Arc<str>> {
+    pub(crate) fn resource_updates(&self) -> broadcast::Receiver<ResourceUpdate> {
         self.shared.resource_updates.subscribe()
     }
 

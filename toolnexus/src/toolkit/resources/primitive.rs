@@ -9,6 +9,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
 
 use super::{prompt, resource};
+use crate::auth::Caller;
 use crate::support::schema::coerce;
 use crate::tool::{Output, Tool, ToolError};
 
@@ -87,15 +88,18 @@ type Completer = dyn Fn(String) -> BoxFuture<'static, Vec<String>> + Send + Sync
 /// Forwards completions and subscriptions to the upstream server that provides a primitive.
 #[async_trait]
 pub(crate) trait Relay: Send + Sync {
-    /// Sends `completion/complete` to the server, and returns its result.
-    async fn complete(&self, params: Value) -> Result<Value, ToolError>;
+    /// Sends `completion/complete` to the server for `caller`, and returns its result.
+    async fn complete(&self, params: Value, caller: &Caller) -> Result<Value, ToolError>;
 
-    /// Subscribes to changes of `uri`, until the returned value is dropped.
-    fn subscribe(&self, uri: &str) -> Box<dyn Subscription>;
+    /// Subscribes `caller` to changes of `uri`, until the returned value is dropped.
+    fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Box<dyn Subscription>, ToolError>;
 }
 
 /// A subscription to a resource of an upstream server. Dropping it unsubscribes.
-pub(crate) trait Subscription: Send {}
+pub(crate) trait Subscription: Send {
+    /// The id of the caller's own session in which it was made, if the server has one for each.
+    fn session(&self) -> Option<u64>;
+}
 
 impl Primitive {
     /// Makes one of the program's own primitives, with the name, title and description of `tool`.
@@ -134,9 +138,13 @@ impl Primitive {
     ///
     /// The suggestions come from the upstream server if there is one, or else from the argument's
     /// completer, or else from the `enum` in its schema.
-    pub(crate) async fn complete(&self, params: Value) -> Result<Value, ToolError> {
+    pub(crate) async fn complete(
+        &self,
+        params: Value,
+        caller: &Caller,
+    ) -> Result<Value, ToolError> {
         if let Some(relay) = &self.relay {
-            return relay.complete(params).await;
+            return relay.complete(params, caller).await;
         }
 
         let argument = params["argument"]["name"].as_str().unwrap_or_default();

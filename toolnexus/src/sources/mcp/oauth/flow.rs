@@ -1,115 +1,234 @@
-//! One OAuth authorization code flow: from the server's challenge to a URL for the person, and from
-//! the browser's redirect to saved tokens.
+//! Starts a person's login, and waits for it to end.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use rmcp::transport::auth::{
     AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataSource, AuthorizationRequest,
-    AuthorizationSession, CredentialStore as _, InMemoryCredentialStore, WWWAuthenticateParams,
+    AuthorizationSession, InMemoryStateStore, OAuthClientConfig, StateStore as _,
+    WWWAuthenticateParams,
 };
-use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::callback::Callback;
-use super::login::{Flow, Login, MAX_ERROR_LENGTH};
-use super::tokens::SavedLogin;
-use crate::support::messages::{clip, with_causes};
+use super::login::Login;
+use super::network::Network;
+use super::pending::{CodeExchange, Flow, LOGIN_TIMEOUT, Pending, Progress, Stage};
+use super::redact;
+use super::redirect::parameter;
+use crate::auth::Caller;
+use crate::support::limits::Limits;
+use crate::support::messages::with_causes;
+use crate::support::vault::Vault;
+use crate::toolkit::AuditEvent;
 
-/// How long the person has to log in.
-pub(in crate::sources::mcp) const LOGIN_TIMEOUT: Duration = Duration::from_secs(600);
+/// How often a login is looked at while someone waits for it, in memory and in a database.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const SHARED_POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How one caller's login goes.
+struct Route {
+    pending: Pending,
+    /// The URL at which the browser returns to the app. Without one it returns to a listener.
+    app_callback: Option<String>,
+    /// Whether only this caller may finish it.
+    is_personal: bool,
+}
+
+/// The OAuth client that a login uses.
+struct Client {
+    request: AuthorizationRequest,
+    id: String,
+    secret: Option<String>,
+    is_new: bool,
+}
 
 impl Login {
-    /// Starts a login, and returns the URL for the person to open. While a login is in progress,
-    /// every caller gets the same URL.
-    pub(crate) async fn begin(self: &Arc<Self>) -> Result<String, String> {
-        let mut flow = self.flow.lock().await;
-        if let Some(flow) = flow.as_ref()
-            && flow.outcome.borrow().is_none()
-        {
-            return Ok(flow.url.clone());
+    /// Checks that `caller` may log in. If one login serves everyone, that takes an operator.
+    pub(crate) fn permit(&self, caller: &Caller) -> Result<(), String> {
+        if self.is_per_caller || self.hosts.may_share_login(caller) {
+            return Ok(());
         }
-
-        let started = self.start().await.map_err(|cause| self.explain(&cause))?;
-        Ok(flow.insert(started).url.clone())
+        let name = &self.account.server;
+        let cause = format!(
+            "the MCP server `{name}` needs a login, which would serve every caller, so only an \
+             operator can make it, or `login {name}` in a terminal; \
+             to give each caller their own, set `\"perCaller\": true`"
+        );
+        if let Some(host) = self.hosts.first() {
+            let mut event = AuditEvent::new("login", caller, name, "refused");
+            event.reason = Some("the caller is no operator");
+            host.audit(&event);
+        }
+        Err(cause)
     }
 
-    /// Waits for the outcome of the login that [`Self::begin`] started.
-    pub(crate) async fn finished(&self) -> Result<(), String> {
-        let mut receiver = match &*self.flow.lock().await {
-            Some(flow) => flow.outcome.clone(),
-            None => return Err("no login is under way".into()),
-        };
+    /// Starts a login for `caller`, and returns the URL for them to open. While one is under way,
+    /// they get the same URL again.
+    pub(crate) async fn begin(self: &Arc<Self>, caller: &Caller) -> Result<String, String> {
+        self.permit(caller)?;
+        let route = self.route(caller);
+        let pending = route.pending.clone();
+        let url = self.find_or_start(route, caller).await;
+        let url = url.map_err(|cause| self.explain(&cause))?;
 
-        let outcome = receiver
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|outcome| outcome.clone());
-        outcome.unwrap_or_else(|| Err("the login was given up".into()))
+        let login = Arc::downgrade(self);
+        let watcher = tokio::spawn(async move {
+            let is_done = |progress: &Progress| matches!(progress, Progress::Done);
+            if wait_until(&pending, is_done).await.is_ok()
+                && let Some(login) = login.upgrade()
+            {
+                login.succeeded.notify_one();
+            }
+        });
+        *self.watcher.lock() = Some(AbortOnDropHandle::new(watcher));
+        Ok(url)
+    }
+
+    /// Waits until `caller` has done their part of the login that [`Self::begin`] started.
+    pub(crate) async fn progress(&self, caller: &Caller) -> Result<Progress, String> {
+        let progress = wait_until(&self.route(caller).pending, |_| true).await;
+        self.conclude(progress)
+    }
+
+    /// Finishes the login of `caller` with the code that their browser showed.
+    pub(crate) async fn confirm(&self, caller: &Caller, code: &str) -> Result<Progress, String> {
+        self.permit(caller)?;
+        let progress = self.route(caller).pending.confirm(code).await;
+        self.conclude(progress)
+    }
+
+    fn conclude(&self, progress: Result<Progress, String>) -> Result<Progress, String> {
+        if let Ok(Progress::Done) = progress {
+            self.succeeded.notify_one();
+        }
+        progress.map_err(|cause| self.explain(&cause))
     }
 
     /// The error message for a failed login, with secrets redacted.
     fn explain(&self, cause: &str) -> String {
         format!(
             "cannot log in to `{}`: {}",
-            self.name,
-            clip(&self.vars.redact(cause), MAX_ERROR_LENGTH)
+            self.account.server,
+            redact(cause, &self.vars)
         )
     }
 
-    /// Builds the authorization URL, and spawns the task that waits for the redirect.
-    async fn start(self: &Arc<Self>) -> Result<Flow, String> {
-        let callback = Callback::open(self.settings.callback_port).await?;
-        let challenge = self.challenge.lock().clone();
-        let challenge = challenge.as_deref();
+    fn route(&self, caller: &Caller) -> Route {
+        let host = self.hosts.first();
+        let settings = &self.settings;
+        let is_remote = caller.headers().is_from_http();
+        let has_own_client = settings.client_id.is_some() || settings.client_metadata_url.is_some();
+        let app_callback = match &host {
+            _ if !is_remote || settings.callback_port != 0 => None,
+            Some(host) if self.is_per_caller => {
+                host.public_callback().or_else(|| host.listener_callback())
+            }
+            // A client that is registered already has its loopback address registered with it.
+            Some(host) if !has_own_client => host.public_callback(),
+            _ => None,
+        };
 
-        let mut manager = self
-            .new_manager(self.url.as_str())
+        let vault = match &host {
+            Some(host) if app_callback.is_some() => host.vault(),
+            _ => {
+                let in_memory = || Arc::new(Vault::in_memory(&Limits::default()));
+                self.own_vault.get_or_init(in_memory).clone()
+            }
+        };
+        let owner = caller
+            .name()
+            .filter(|_| is_remote && (self.is_per_caller || app_callback.is_some()));
+        Route {
+            pending: Pending {
+                vault,
+                name: Pending::name_for(&self.account, owner),
+                hosts: self.hosts.clone(),
+            },
+            app_callback,
+            is_personal: owner.is_some(),
+        }
+    }
+
+    async fn find_or_start(&self, route: Route, caller: &Caller) -> Result<String, String> {
+        let _starting = self.starting.lock().await;
+        let challenge = self.challenge.lock().clone();
+        if let Some(flow) = route.pending.read().await?
+            && let Stage::Away(exchange) = flow.value.stage
+        {
+            return Ok(exchange.url);
+        }
+
+        let mut listener = None;
+        let redirect_uri = match route.app_callback {
+            Some(url) => url,
+            None => listener
+                .insert(Callback::open(self.settings.callback_port).await?)
+                .uri
+                .clone(),
+        };
+        let exchange = self.prepare(redirect_uri, challenge.as_deref()).await?;
+        let url = exchange.url.clone();
+        let state = exchange.state.csrf_token.clone();
+        let flow = Flow {
+            account: self.account.clone(),
+            caller: caller.name().map(Into::into),
+            is_personal: route.is_personal,
+            expires_at: Timestamp::now() + LOGIN_TIMEOUT,
+            stage: Stage::Away(Box::new(exchange)),
+        };
+        route.pending.create(&flow, &state).await?;
+
+        if let Some(listener) = listener {
+            let listening = tokio::time::timeout(LOGIN_TIMEOUT, listener.receive(route.pending));
+            let task = tokio::spawn(async move { listening.await.unwrap_or_default() });
+            *self.listener.lock() = Some(AbortOnDropHandle::new(task));
+        }
+        Ok(url)
+    }
+
+    /// Finds the authorization server, and builds the URL of its login page.
+    async fn prepare(
+        &self,
+        redirect_uri: String,
+        challenge: Option<&str>,
+    ) -> Result<CodeExchange, String> {
+        let mut manager = Network::new(&self.url)
+            .manager(self.url.as_str())
             .await
             .map_err(|error| with_causes(&error))?;
         let metadata = discover_metadata(&mut manager, challenge).await?;
-        let credentials = InMemoryCredentialStore::new();
+        let states = InMemoryStateStore::new();
         manager.set_metadata(metadata.clone());
-        manager.set_credential_store(credentials.clone());
+        manager.set_state_store(states.clone());
 
         let scopes = self.choose_scopes(&mut manager, challenge).await;
-        let (request, client_secret) = self
-            .authorization_request(&mut manager, &metadata, &callback.uri, scopes)
+        let client = self
+            .choose_client(&mut manager, &metadata, &redirect_uri, scopes)
             .await?;
-        let session = AuthorizationSession::new(manager, request)
+        let session = AuthorizationSession::new(manager, client.request)
             .await
             .map_err(|(_, error)| with_causes(&error))?;
 
-        let url = session.get_authorization_url().to_owned();
-        let state = query_parameter(&url, "state").unwrap_or_default();
-        let exchange = CodeExchange {
-            session,
-            credentials,
+        let url = Url::parse(session.get_authorization_url()).map_err(|error| error.to_string())?;
+        let query = url.query().unwrap_or_default();
+        let state = states
+            .load(&parameter(query, "state").unwrap_or_default())
+            .await;
+        Ok(CodeExchange {
+            redirect_uri,
+            client_id: client.id,
+            client_secret: client.secret,
+            is_client_new: client.is_new,
             metadata,
-            client_secret,
-            resource: query_parameter(&url, "resource"),
-        };
-
-        let login = Arc::downgrade(self);
-        let (outcome_sender, outcome) = watch::channel(None);
-        let task = tokio::spawn(async move {
-            let on_redirect =
-                async |redirect_url: String| exchange.run(&redirect_url, &login).await;
-            let result = tokio::time::timeout(LOGIN_TIMEOUT, callback.receive(state, on_redirect))
-                .await
-                .unwrap_or_else(|_| Err("nobody logged in within ten minutes".into()));
-            let outcome = login
-                .upgrade()
-                .map(|login| result.map_err(|cause| login.explain(&cause)));
-            outcome_sender.send_replace(outcome);
-        });
-
-        Ok(Flow {
-            url,
-            outcome,
-            _task: AbortOnDropHandle::new(task),
+            resource: parameter(query, "resource"),
+            state: state
+                .ok()
+                .flatten()
+                .ok_or("its login page already has a `state`")?,
+            url: url.into(),
         })
     }
 
@@ -126,7 +245,7 @@ impl Login {
         let mut scopes = self.settings.scopes.clone();
         if let Some(missing) = missing_scopes {
             // A token with only the missing scopes would lose what the old one allowed.
-            if let Some(saved) = self.file.read() {
+            if let Ok(Some(saved)) = self.store().read().await {
                 scopes.extend(saved.credentials.granted_scopes);
             }
             scopes.extend(missing.split_whitespace().map(Into::into));
@@ -138,24 +257,22 @@ impl Login {
         scopes
     }
 
-    /// Builds the request for the first kind of client that is available: a configured id, a client
-    /// ID metadata document, or a client that is registered here.
-    ///
-    /// Also returns the secret of a newly registered client, which must be saved with the tokens.
-    async fn authorization_request(
+    /// Returns the first kind of client that is available: a configured id, a client ID metadata
+    /// document, or a client that is registered here.
+    async fn choose_client(
         &self,
         manager: &mut AuthorizationManager,
         metadata: &AuthorizationMetadata,
         redirect_uri: &str,
         scopes: Vec<String>,
-    ) -> Result<(AuthorizationRequest, Option<String>), String> {
+    ) -> Result<Client, String> {
         let request = AuthorizationRequest::new(redirect_uri).with_scopes(scopes.clone());
         let client_id = self.expand(self.settings.client_id.as_deref())?;
         let document_url = self.expand(self.settings.client_metadata_url.as_deref())?;
 
         if let Some(id) = client_id {
             let secret = self.expand(self.settings.client_secret.as_deref())?;
-            return Ok((self.with_client(request, id, secret), None));
+            return Ok(self.registered_client(request, id, secret));
         }
 
         let supports_documents = metadata
@@ -163,9 +280,21 @@ impl Login {
             .get("client_id_metadata_document_supported")
             .is_some_and(|flag| flag == true);
         if supports_documents && let Some(url) = document_url {
-            return Ok((request.with_client_metadata_url(url), None));
+            return Ok(Client {
+                request: request.with_client_metadata_url(&url),
+                id: url,
+                secret: None,
+                is_new: false,
+            });
         }
 
+        // An OpenID provider allows an HTTPS redirect only to a client that is of the type `web`.
+        if redirect_uri.starts_with("https:") {
+            let web = OAuthClientConfig::new("", redirect_uri).with_application_type("web");
+            manager
+                .configure_client(web)
+                .map_err(|error| with_causes(&error))?;
+        }
         let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
         let client = manager
             .register_client("toolnexus", redirect_uri, &scopes)
@@ -174,20 +303,27 @@ impl Login {
                 let cause = with_causes(&error);
                 format!("{cause}; set `oauth.clientId`, or give a token in `headers`")
             })?;
-        let request = self.with_client(request, client.client_id, client.client_secret.clone());
-        Ok((request, client.client_secret))
+        Ok(Client {
+            is_new: true,
+            ..self.registered_client(request, client.client_id, client.client_secret)
+        })
     }
 
-    fn with_client(
+    fn registered_client(
         &self,
         request: AuthorizationRequest,
         id: String,
         secret: Option<String>,
-    ) -> AuthorizationRequest {
-        let request = request.with_preregistered_client(id);
-        match secret {
-            Some(secret) => request.with_client_secret(self.vars.record_secret(secret)),
-            None => request,
+    ) -> Client {
+        let mut request = request.with_preregistered_client(&id);
+        if let Some(secret) = &secret {
+            request = request.with_client_secret(self.vars.record_secret(secret.clone()));
+        }
+        Client {
+            request,
+            id,
+            secret,
+            is_new: false,
         }
     }
 
@@ -199,38 +335,21 @@ impl Login {
     }
 }
 
-/// What is needed to exchange an authorization code for tokens, and to save them.
-struct CodeExchange {
-    session: AuthorizationSession,
-    /// The store into which the session puts the tokens.
-    credentials: InMemoryCredentialStore,
-    metadata: AuthorizationMetadata,
-    client_secret: Option<String>,
-    resource: Option<String>,
-}
-
-impl CodeExchange {
-    async fn run(self, redirect_url: &str, login: &Weak<Login>) -> Result<(), String> {
-        self.session
-            .handle_callback_url(redirect_url)
-            .await
-            .map_err(|error| with_causes(&error))?;
-        let (Some(login), Ok(Some(credentials))) = (login.upgrade(), self.credentials.load().await)
-        else {
-            return Err("it gave no tokens".into());
-        };
-
-        login.file.write(&SavedLogin {
-            credentials,
-            metadata: self.metadata,
-            client_secret: self.client_secret,
-            resource: self.resource,
-        })?;
-
-        // The next request restores the manager from the new file.
-        *login.manager.lock().await = None;
-        login.succeeded.notify_one();
-        Ok(())
+/// Waits until the login has come far enough, has failed or has expired.
+async fn wait_until(
+    pending: &Pending,
+    is_enough: impl Fn(&Progress) -> bool,
+) -> Result<Progress, String> {
+    let interval = if pending.vault.is_shared {
+        SHARED_POLL_INTERVAL
+    } else {
+        POLL_INTERVAL
+    };
+    loop {
+        if let Some(progress) = pending.progress().await?.filter(&is_enough) {
+            return Ok(progress);
+        }
+        tokio::time::sleep(interval).await;
     }
 }
 
@@ -255,10 +374,4 @@ async fn discover_metadata(
         return Err(cause.into());
     }
     Ok(found.metadata)
-}
-
-fn query_parameter(url: &str, wanted: &str) -> Option<String> {
-    let url = Url::parse(url).ok()?;
-    let (_, value) = url.query_pairs().find(|(name, _)| name == wanted)?;
-    Some(value.into_owned())
 }

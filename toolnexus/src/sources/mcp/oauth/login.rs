@@ -1,94 +1,117 @@
-//! Authorizes the requests to one server, and refreshes its access token.
+//! The tokens that a person's login has given to one session, and their refresh.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, WWW_AUTHENTICATE};
-use reqwest::{Response, StatusCode};
+use reqwest::header::HeaderValue;
 use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, Notify};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
+use super::account::Account;
+use super::authorizer::bearer;
 use super::network::Network;
-use super::tokens::TokenFile;
+use super::redact;
+use super::tokens::TokenStore;
 use crate::sources::mcp::fault::Fault;
-use crate::sources::mcp::{McpServer, OAuth, Transport};
-use crate::support::messages::clip;
+use crate::sources::mcp::{Grant, McpServer, OAuth, Transport};
 use crate::support::net::client::expand_url;
 use crate::support::vars::Vars;
+use crate::support::vault::Vault;
+use crate::toolkit::LoginHosts;
 
-/// The length to which an error from the authorization server is clipped.
-pub(super) const MAX_ERROR_LENGTH: usize = 500;
-
-/// A login that has been started.
-pub(super) struct Flow {
-    /// The URL for the person to open.
-    pub(super) url: String,
-    /// `None` while the login is in progress.
-    pub(super) outcome: watch::Receiver<Option<Result<(), String>>>,
-    /// Waits for the browser's redirect.
-    pub(super) _task: AbortOnDropHandle<()>,
-}
-
-/// The credentials for one server, and the way to get new ones.
+/// The credentials of one account, and the way to get new ones.
 pub(crate) struct Login {
-    pub(super) name: String,
+    pub(super) account: Account,
     pub(super) url: Url,
     pub(super) settings: OAuth,
     pub(super) vars: Vars,
-    pub(super) file: TokenFile,
-    /// Restored from the file on demand, so that a login by another process is picked up.
-    pub(super) manager: Mutex<Option<AuthorizationManager>>,
+    pub(super) is_per_caller: bool,
+    pub(super) hosts: Arc<LoginHosts>,
+    refreshing: Mutex<()>,
     /// The `WWW-Authenticate` header of the latest response that demanded a login.
-    pub(super) challenge: parking_lot::Mutex<Option<String>>,
-    pub(super) flow: Mutex<Option<Flow>>,
+    pub(in crate::sources::mcp) challenge: parking_lot::Mutex<Option<String>>,
+    /// Held while a login is started, so that calls at the same time get the same one.
+    pub(super) starting: Mutex<()>,
+    /// Keeps a login whose browser returns to a listener of this process.
+    pub(super) own_vault: OnceLock<Arc<Vault>>,
+    /// That listener.
+    pub(super) listener: parking_lot::Mutex<Option<AbortOnDropHandle<()>>>,
+    /// Waits for the latest login to end, wherever that happens.
+    pub(super) watcher: parking_lot::Mutex<Option<AbortOnDropHandle<()>>>,
     /// Notified of each successful login.
     pub(in crate::sources::mcp) succeeded: Notify,
 }
 
 impl Login {
-    /// Returns `None` for a server that is local, has logins turned off, or is sent an
-    /// `Authorization` header of another kind.
-    pub(crate) fn new(server: &McpServer) -> Option<Arc<Self>> {
+    /// Returns the login of `caller`, or without one the login that serves everyone.
+    ///
+    /// Returns `None` for a server that is local, has logins turned off, or gets its credentials in
+    /// another way.
+    pub(crate) fn new(
+        server: &McpServer,
+        caller: Option<String>,
+        hosts: Arc<LoginHosts>,
+    ) -> Option<Arc<Self>> {
         let Transport::Remote(url, _) = &server.transport else {
             return None;
         };
-
-        let configured_headers = server.headers.iter().map(|(name, _)| name);
-        let has_other_credentials = configured_headers
-            .chain(&server.forwarded_headers)
-            .any(|name| name.eq_ignore_ascii_case("authorization"));
-        if has_other_credentials || server.http.is_some() {
+        let settings = server.oauth.clone()?;
+        if settings.grant != Grant::AuthorizationCode
+            || server.has_authorization_header()
+            || server.http.is_some()
+        {
             return None;
         }
 
-        let settings = server.oauth.clone()?;
         let url = expand_url(url, &server.vars).ok()?;
+        let account = Account {
+            server: server.name.clone(),
+            url: url.to_string(),
+            caller,
+            token_file: settings.token_file.clone(),
+        };
         Some(Arc::new(Self {
-            name: server.name.clone(),
-            file: TokenFile::new(settings.token_file.clone(), &url)?,
+            account,
             url,
             settings,
             vars: server.vars.clone(),
-            manager: Mutex::default(),
+            is_per_caller: server.is_per_caller(),
+            hosts,
+            refreshing: Mutex::default(),
             challenge: parking_lot::Mutex::default(),
-            flow: Mutex::default(),
+            starting: Mutex::default(),
+            own_vault: OnceLock::new(),
+            listener: parking_lot::Mutex::default(),
+            watcher: parking_lot::Mutex::default(),
             succeeded: Notify::new(),
         }))
     }
 
-    pub(super) async fn new_manager(
-        &self,
-        resource: &str,
-    ) -> Result<AuthorizationManager, AuthError> {
-        AuthorizationManager::new_with_oauth_http_client(resource, Network::new(&self.url)).await
+    /// Whether a listener of this process waits for a browser to return.
+    pub(in crate::sources::mcp) fn is_listening(&self) -> bool {
+        let listener = self.listener.lock();
+        listener
+            .as_ref()
+            .is_some_and(|listener| !listener.is_finished())
     }
 
-    /// Builds a manager from the token file, if the file holds a usable login.
-    async fn restore(&self) -> Option<AuthorizationManager> {
-        let saved = self.file.read()?;
+    pub(super) fn store(&self) -> TokenStore {
+        TokenStore::new(&self.account, self.hosts.first().map(|host| host.vault()))
+    }
+
+    /// Builds a manager from the stored login, if there is one.
+    async fn restore(&self) -> Result<Option<AuthorizationManager>, AuthError> {
+        let store = self.store();
+        let Some(saved) = store
+            .read()
+            .await
+            .map_err(AuthError::CredentialStoreError)?
+        else {
+            return Ok(None);
+        };
         let resource = saved.resource.as_deref().unwrap_or(self.url.as_str());
-        let mut manager = self.new_manager(resource).await.ok()?;
+        let mut manager = Network::new(&self.url).manager(resource).await?;
 
         // The redirect URI is a placeholder, since this manager only refreshes tokens.
         let mut client =
@@ -99,14 +122,14 @@ impl Login {
         }
 
         manager.set_metadata(saved.metadata);
-        manager.set_credential_store(self.file.clone());
-        manager.configure_client(client).ok()?;
-        Some(manager)
+        manager.set_credential_store(store);
+        manager.configure_client(client)?;
+        Ok(Some(manager))
     }
 
     /// Returns the value of the `Authorization` header, or `None` if a login is needed. The token
     /// is refreshed if it has expired or is the one that the server `refused`.
-    async fn token(
+    pub(super) async fn token(
         self: &Arc<Self>,
         refused: Option<HeaderValue>,
     ) -> Result<Option<HeaderValue>, Fault> {
@@ -115,10 +138,9 @@ impl Login {
         match tokio::spawn(async move { login.load_or_refresh_token(refused).await }).await {
             Ok(Ok(token)) => Ok(token),
             // The refresh token may still be valid, so nobody is asked to log in.
-            Ok(Err(error @ AuthError::TokenRefreshFailed(_))) => {
-                let cause = self.vars.redact(&error.to_string());
-                Err(Fault::Closed(clip(&cause, MAX_ERROR_LENGTH).into()))
-            }
+            Ok(Err(
+                error @ (AuthError::TokenRefreshFailed(_) | AuthError::CredentialStoreError(_)),
+            )) => Err(Fault::Closed(redact(&error.to_string(), &self.vars))),
             _ => Ok(None),
         }
     }
@@ -128,76 +150,22 @@ impl Login {
         refused: Option<HeaderValue>,
     ) -> Result<Option<HeaderValue>, AuthError> {
         // The lock is held throughout, since a refresh token may be valid for only one use.
-        let mut slot = self.manager.lock().await;
-        if slot.is_none() || refused.is_some() {
-            *slot = self.restore().await;
-        }
-        let Some(manager) = slot.as_ref() else {
+        let _refreshing = self.refreshing.lock().await;
+        // Another process may have logged in anew, with a client of its own, so nothing is cached.
+        let Some(manager) = self.restore().await? else {
             return Ok(None);
         };
 
-        let mut token = self.bearer_header(manager).await?;
+        let access_token = async || -> Result<_, AuthError> {
+            Ok(bearer(
+                &self.vars.record_secret(manager.get_access_token().await?),
+            ))
+        };
+        let token = access_token().await?;
         if token.is_some() && token == refused {
             manager.refresh_token().await?;
-            token = self.bearer_header(manager).await?;
-        }
-        if let Some(token) = &mut token {
-            token.set_sensitive(true);
+            return access_token().await;
         }
         Ok(token)
-    }
-
-    async fn bearer_header(
-        &self,
-        manager: &AuthorizationManager,
-    ) -> Result<Option<HeaderValue>, AuthError> {
-        let token = self.vars.record_secret(manager.get_access_token().await?);
-        Ok(HeaderValue::try_from(format!("Bearer {token}")).ok())
-    }
-
-    /// Sends a request with the access token, and once more with a fresh token if that is refused.
-    ///
-    /// Fails with [`Fault::Login`] if the server still refuses, or asks for more scopes.
-    pub(in crate::sources::mcp) async fn authorize<F>(
-        self: &Arc<Self>,
-        headers: &HeaderMap,
-        send: impl Fn(HeaderMap) -> F,
-    ) -> Result<Response, Fault>
-    where
-        F: Future<Output = Result<Response, Fault>>,
-    {
-        let send_with = |token: Option<HeaderValue>| {
-            let mut headers = headers.clone();
-            if let Some(token) = token {
-                headers.insert(AUTHORIZATION, token);
-            }
-            send(headers)
-        };
-
-        let token = self.token(None).await?;
-        let mut response = send_with(token.clone()).await?;
-        if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(refused) = token
-            && let Some(fresh) = self.token(Some(refused)).await?
-        {
-            response = send_with(Some(fresh)).await?;
-        }
-
-        let challenge = response
-            .headers()
-            .get(WWW_AUTHENTICATE)
-            .and_then(|challenge| challenge.to_str().ok());
-        let lacks_scope = response.status() == StatusCode::FORBIDDEN
-            && challenge.is_some_and(|challenge| challenge.contains("insufficient_scope"));
-        if response.status() != StatusCode::UNAUTHORIZED && !lacks_scope {
-            return Ok(response);
-        }
-
-        *self.challenge.lock() = challenge.map(Into::into);
-        Err(Fault::Login(format!(
-            "HTTP {}: it needs a login; run `login {}`, or give it a token in `headers`",
-            response.status(),
-            self.name
-        )))
     }
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::transport::auth::{
-    OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRedirectPolicy, OAuthHttpRequest,
+    AuthError, AuthorizationManager, OAuthHttpClient, OAuthHttpClientFuture,
+    OAuthHttpRedirectPolicy, OAuthHttpRequest,
 };
 use url::Url;
 
@@ -25,6 +26,51 @@ impl Network {
             server: server.clone(),
         })
     }
+
+    /// Returns the part of `rmcp` that speaks OAuth for `resource`, over this network.
+    pub(super) async fn manager(
+        self: Arc<Self>,
+        resource: &str,
+    ) -> Result<AuthorizationManager, AuthError> {
+        AuthorizationManager::new_with_oauth_http_client(resource, self).await
+    }
+
+    /// Sends a request, and reads its response. Redirects are followed only if `may_redirect`.
+    pub(super) async fn send(
+        &self,
+        mut request: reqwest::Request,
+        may_redirect: bool,
+    ) -> Result<axum::http::Response<Vec<u8>>, Box<dyn std::error::Error + Send + Sync>> {
+        request.timeout_mut().get_or_insert(DEFAULT_TIMEOUT);
+
+        // A public server must not direct this program to an address on a private network.
+        let allow_private = false;
+        let guard = AddressGuard::new(allow_private);
+        let is_server_public = guard.check(self.server.as_str()).await.is_ok();
+        if is_server_public {
+            guard.check(request.url().as_str()).await?;
+        }
+
+        let mut builder = client::builder_for(request.url());
+        if !may_redirect {
+            builder = builder.redirect(reqwest::redirect::Policy::none());
+        }
+        let response = builder
+            .build()
+            .map_err(client::describe)?
+            .execute(request)
+            .await
+            .map_err(client::describe)?;
+
+        let status = response.status();
+        let headers = response.headers().clone();
+        let body = client::read_body(response, MAX_RESPONSE_BYTES).await?;
+
+        let mut reply = axum::http::Response::new(body);
+        *reply.status_mut() = status;
+        *reply.headers_mut() = headers;
+        Ok(reply)
+    }
 }
 
 impl OAuthHttpClient for Network {
@@ -32,35 +78,9 @@ impl OAuthHttpClient for Network {
         Box::pin(async move {
             let mut request =
                 reqwest::Request::try_from(oauth.request).map_err(client::describe)?;
-            *request.timeout_mut() = Some(oauth.timeout.unwrap_or(DEFAULT_TIMEOUT));
-
-            // A public server must not direct this program to an address on a private network.
-            let allow_private = false;
-            let guard = AddressGuard::new(allow_private);
-            let is_server_public = guard.check(self.server.as_str()).await.is_ok();
-            if is_server_public {
-                guard.check(request.url().as_str()).await?;
-            }
-
-            let mut builder = client::builder_for(request.url());
-            if !matches!(oauth.redirect_policy, OAuthHttpRedirectPolicy::Follow) {
-                builder = builder.redirect(reqwest::redirect::Policy::none());
-            }
-            let response = builder
-                .build()
-                .map_err(client::describe)?
-                .execute(request)
-                .await
-                .map_err(client::describe)?;
-
-            let status = response.status();
-            let headers = response.headers().clone();
-            let body = client::read_body(response, MAX_RESPONSE_BYTES).await?;
-
-            let mut reply = axum::http::Response::new(body);
-            *reply.status_mut() = status;
-            *reply.headers_mut() = headers;
-            Ok(reply)
+            *request.timeout_mut() = oauth.timeout;
+            let may_redirect = matches!(oauth.redirect_policy, OAuthHttpRedirectPolicy::Follow);
+            self.send(request, may_redirect).await
         })
     }
 }

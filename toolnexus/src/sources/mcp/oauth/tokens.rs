@@ -1,8 +1,6 @@
-//! Stores one server's tokens in a file that only the user can read.
+//! Stores one account's tokens: in the app's database if that has a key, and otherwise in a file.
 
-use std::fs::TryLockError;
-use std::io::Write as _;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,20 +8,21 @@ use rmcp::transport::auth::{
     AuthError, AuthorizationMetadata, CredentialRefreshGuard, CredentialStore, StoredCredentials,
 };
 use serde::{Deserialize, Serialize};
-use url::Url;
 
-use crate::support::files::read_bounded;
-use crate::support::ids::fingerprint;
+use super::account::Account;
+use super::token_file::TokenFile;
+use crate::support::ids::new_id;
+use crate::support::vault::Vault;
 
-const MAX_FILE_BYTES: u64 = 1024 * 1024;
-/// How many bytes of the URL's hash make up the default file name.
-const FILE_NAME_HASH_BYTES: usize = 16;
+/// How long tokens stay in the database after they were last refreshed.
+const TOKEN_LIFETIME: Duration = Duration::from_secs(400 * 24 * 60 * 60);
+/// How long the lock for a refresh outlives a process that dies with it. A request to the
+/// authorization server has timed out by then.
+const LOCK_LIFETIME: Duration = Duration::from_secs(35);
 const LOCK_RETRY_DELAY: Duration = Duration::from_millis(50);
-/// With [`LOCK_RETRY_DELAY`], this allows 30 seconds for another process's refresh.
-const MAX_LOCK_RETRIES: u32 = 600;
 
-/// The contents of a token file.
-#[derive(Serialize, Deserialize)]
+/// A login as it is stored.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedLogin {
     pub(super) credentials: StoredCredentials,
     /// Describes the authorization server that issued the tokens. The refresh token is never sent
@@ -36,102 +35,141 @@ pub(super) struct SavedLogin {
 }
 
 #[derive(Clone)]
-pub(super) struct TokenFile(PathBuf);
+pub(super) struct TokenStore {
+    id: String,
+    database: Option<Arc<Vault>>,
+    /// It is read even with a database, so that a login from before there was a key still holds.
+    file: Option<TokenFile>,
+}
 
-impl TokenFile {
-    /// Uses the `configured` path, or else a file in the user's state folder.
-    ///
-    /// The default file is named after the server's URL, so that a changed URL is never sent the
-    /// old URL's token.
-    pub(super) fn new(configured: Option<PathBuf>, server: &Url) -> Option<Self> {
-        if let Some(path) = configured {
-            return Some(Self(path));
+impl TokenStore {
+    pub(super) fn new(account: &Account, vault: Option<Arc<Vault>>) -> Self {
+        Self {
+            id: account.id(),
+            database: vault.filter(|vault| vault.is_shared && account.token_file.is_none()),
+            file: TokenFile::of(account),
         }
-
-        let name = fingerprint(&[server.as_str().as_bytes()], FILE_NAME_HASH_BYTES);
-        let path = state_folder()?.join(format!("toolnexus/oauth/{name}.json"));
-        Some(Self(path))
     }
 
-    /// Returns `None` if the file is missing, unreadable or invalid.
-    pub(super) fn read(&self) -> Option<SavedLogin> {
-        let json = read_bounded(&self.0, MAX_FILE_BYTES).ok()?;
-        serde_json::from_slice(&json).ok()
+    fn row(&self) -> String {
+        format!("login/tokens/{}", self.id)
     }
 
-    /// Replaces the file atomically, so that a crash or another process never sees half of it.
-    pub(super) fn write(&self, saved: &SavedLogin) -> Result<(), String> {
-        self.write_atomically(saved)
-            .map_err(|error| format!("cannot write {}: {error}", self.0.display()))
+    fn file(&self) -> Result<&TokenFile, String> {
+        let no_folder = "there is no folder for the tokens; set `XDG_STATE_HOME`";
+        self.file.as_ref().ok_or_else(|| no_folder.to_owned())
     }
 
-    fn write_atomically(&self, saved: &SavedLogin) -> std::io::Result<()> {
-        let folder = self.0.parent().ok_or(std::io::ErrorKind::IsADirectory)?;
-        let mut builder = std::fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(folder)?;
+    pub(super) async fn read(&self) -> Result<Option<SavedLogin>, String> {
+        if let Some(vault) = &self.database
+            && let Some(mut stored) = vault.get(&self.row()).await.map_err(text)?
+        {
+            if stored.has_old_key {
+                vault
+                    .replace(&self.row(), &mut stored, TOKEN_LIFETIME)
+                    .await
+                    .map_err(text)?;
+            }
+            return Ok(Some(stored.value));
+        }
+        Ok(self.file.as_ref().and_then(TokenFile::read))
+    }
 
-        // tempfile makes a file that only its owner can read.
-        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-        temporary.write_all(&serde_json::to_vec(saved)?)?;
-        temporary.as_file().sync_all()?;
-        temporary.persist(&self.0)?;
-        Ok(())
+    pub(super) async fn write(&self, saved: &SavedLogin) -> Result<(), String> {
+        match &self.database {
+            Some(vault) => vault
+                .put(&self.row(), saved, TOKEN_LIFETIME)
+                .await
+                .map_err(text),
+            None => self.file()?.write(saved),
+        }
+    }
+
+    async fn delete(&self) -> Result<(), String> {
+        if let Some(vault) = &self.database {
+            vault
+                .values()
+                .delete(&self.row(), None)
+                .await
+                .map_err(text)?;
+        }
+        self.file.as_ref().map_or(Ok(()), TokenFile::delete)
+    }
+
+    async fn try_lock(&self) -> Result<Option<CredentialRefreshGuard>, String> {
+        let Some(vault) = &self.database else {
+            let lock = self.file()?.try_lock().map_err(text)?;
+            return Ok(lock.map(CredentialRefreshGuard::new));
+        };
+
+        let row = format!("login/lock/{}", self.id);
+        let holder = new_id();
+        let taking = vault.values().swap(&row, None, &holder, LOCK_LIFETIME);
+        let is_taken = taking.await.map_err(text)?;
+        let vault = vault.clone();
+        Ok(is_taken.then(|| CredentialRefreshGuard::new(RowLock { vault, row, holder })))
     }
 }
 
-/// The user's folder for application state.
-fn state_folder() -> Option<PathBuf> {
-    let from_env = |name| {
-        std::env::var_os(name)
-            .filter(|folder| !folder.is_empty())
-            .map(PathBuf::from)
-    };
-    from_env("XDG_STATE_HOME")
-        .or_else(|| from_env("LOCALAPPDATA"))
-        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+/// A lock in the database, which is released when this is dropped.
+struct RowLock {
+    vault: Arc<Vault>,
+    row: String,
+    holder: String,
+}
+
+impl Drop for RowLock {
+    fn drop(&mut self) {
+        let values = self.vault.values().clone();
+        let row = std::mem::take(&mut self.row);
+        let holder = std::mem::take(&mut self.holder);
+        // If this fails or does not run, the lock expires.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { values.delete(&row, Some(&holder)).await });
+        }
+    }
+}
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
 }
 
 #[async_trait]
-impl CredentialStore for TokenFile {
+impl CredentialStore for TokenStore {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
-        Ok(self.read().map(|saved| saved.credentials))
+        let saved = self.read().await.map_err(AuthError::CredentialStoreError)?;
+        Ok(saved.map(|saved| saved.credentials))
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        let saved = self.read().ok_or(AuthError::AuthorizationRequired)?;
-        self.write(&SavedLogin {
+        let saved = self.read().await.map_err(AuthError::CredentialStoreError)?;
+        let saved = SavedLogin {
             credentials,
-            ..saved
-        })
-        .map_err(AuthError::CredentialStoreError)
+            ..saved.ok_or(AuthError::AuthorizationRequired)?
+        };
+        self.write(&saved)
+            .await
+            .map_err(AuthError::CredentialStoreError)
     }
 
-    /// Takes a file lock, because other processes may share the tokens, and a refresh token may be
-    /// valid for only one use.
+    /// Takes a lock, because other processes may share the tokens, and a refresh token may be valid
+    /// for only one use.
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
-        let failed =
-            |error: &dyn std::error::Error| AuthError::CredentialStoreError(error.to_string());
-        let lock = std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(self.0.with_extension("lock"))
-            .map_err(|error| failed(&error))?;
-
-        let mut retries = 0;
-        while let Err(error) = lock.try_lock() {
-            if retries == MAX_LOCK_RETRIES || !matches!(error, TryLockError::WouldBlock) {
-                return Err(failed(&error));
+        let locking = async {
+            loop {
+                if let Some(lock) = self.try_lock().await? {
+                    return Ok(Some(lock));
+                }
+                tokio::time::sleep(LOCK_RETRY_DELAY).await;
             }
-            retries += 1;
-            tokio::time::sleep(LOCK_RETRY_DELAY).await;
-        }
-        Ok(Some(CredentialRefreshGuard::new(lock)))
+        };
+        tokio::time::timeout(2 * LOCK_LIFETIME, locking)
+            .await
+            .unwrap_or_else(|_| Err("another process keeps the tokens locked".to_owned()))
+            .map_err(AuthError::CredentialStoreError)
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        std::fs::remove_file(&self.0)
-            .map_err(|error| AuthError::CredentialStoreError(error.to_string()))
+        self.delete().await.map_err(AuthError::CredentialStoreError)
     }
 }

@@ -45,22 +45,26 @@ fn elicitation_request(params: &Value) -> Request {
     }
 }
 
-/// The response for a server whose request was declined. `answer` is `None` if there was nobody to
-/// ask.
+/// The response for a server whose request a person has declined or dismissed.
 ///
-/// Sampling and roots have no result that means no, so they get an error.
-pub(crate) fn refusal(request: &Request, answer: Option<&Answer>) -> Result<Value, RpcError> {
+/// Sampling and roots have no way to decline in a result, so they get an error.
+pub(crate) fn refusal(request: &Request, answer: &Answer) -> Result<Value, RpcError> {
     if matches!(request.kind(), RequestKind::Sampling | RequestKind::Roots) {
-        let message = match answer {
-            Some(_) => "the request was declined",
-            None => "there is no caller to ask, which is no fault",
-        };
-        return Err(RpcError::new(REJECTED, message));
+        return Err(RpcError::new(REJECTED, "the request was declined"));
     }
 
-    let is_dismissed = answer.and_then(Answer::reason) == Some(DISMISSED);
+    let is_dismissed = answer.reason() == Some(DISMISSED);
     let action = if is_dismissed { "cancel" } else { "decline" };
     Ok(json!({ "action": action }))
+}
+
+/// The error for a server whose request nobody has answered. A result would tell it that a person
+/// has made a choice.
+pub(crate) fn unanswered(cause: &str) -> RpcError {
+    RpcError::new(
+        REJECTED,
+        format!("the request has no answer, since {cause}"),
+    )
 }
 
 /// Converts an answer that accepts `request` to the result that the server expects. Returns `None`

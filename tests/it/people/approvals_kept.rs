@@ -1,0 +1,166 @@
+//! Approvals across a crash, replicas and a chain of programs, and the webhook that announces them.
+
+use std::sync::{Arc, Mutex};
+
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Json, Router};
+use toolnexus::{Value, json};
+
+use super::approvals::{by_manager, one_and_two};
+use super::gateway::{Gateway, config, text};
+use crate::stores::create_postgres;
+use crate::support::{assert_has, spawn, wait_until};
+
+const SQLITE: &str = "sqlite:tasks.db";
+
+async fn gateway_on(store: &str) -> Gateway {
+    Gateway::start(by_manager(
+        &["add"],
+        json!({ "toolnexus": { "store": store } }),
+    ))
+    .await
+}
+
+async fn an_approval_outlives_a_crash(store: &str) {
+    let gateway = gateway_on(store).await;
+    let ann = gateway.person("ann").with_tasks();
+    let started = ann.call("add", one_and_two()).await;
+    let before = gateway.person("mike").next_approval().await;
+
+    let gateway = gateway.crash_and_restart().await;
+
+    assert_eq!(gateway.person("mike").approve_next().await, before);
+    assert_eq!(ann.result_of(&started).await, "3");
+}
+
+async fn one_of_two_decisions_on_two_replicas_counts(store: &str) {
+    let first = gateway_on(store).await;
+    let second = first.replica().await;
+    let ann = first.person("ann");
+    let mike = first.person("mike");
+    let mia = second.person("mia");
+
+    let decide = async {
+        let approval = mia.next_approval().await;
+        tokio::join!(
+            mike.decide(&approval, json!({ "ok": false })),
+            mia.decide(&approval, json!({ "ok": true }))
+        )
+    };
+    let (held_call, statuses) = tokio::join!(ann.call("add", one_and_two()), decide);
+
+    match statuses {
+        (409, 200) => assert_eq!(text(&held_call), "3"),
+        (200, 409) => assert_has(text(&held_call), &["declined"]),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn on_sqlite_an_approval_outlives_a_crash() {
+    an_approval_outlives_a_crash(SQLITE).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run tests/interop/postgres"]
+async fn on_postgres_an_approval_outlives_a_crash() {
+    an_approval_outlives_a_crash(&create_postgres("approval_crash").await).await;
+}
+
+#[tokio::test]
+async fn on_sqlite_one_of_two_decisions_on_two_replicas_counts() {
+    one_of_two_decisions_on_two_replicas_counts(SQLITE).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run tests/interop/postgres"]
+async fn on_postgres_one_of_two_decisions_on_two_replicas_counts() {
+    one_of_two_decisions_on_two_replicas_counts(&create_postgres("approval_replicas").await).await;
+}
+
+/// A gateway in front of `inner`, as Bob. It has its tools as `in_*`, and over A2A as `fixture_*`.
+async fn gateway_in_front_of(inner: &Gateway) -> Gateway {
+    let headers = json!({ "Authorization": "Bearer bob-token" });
+    Gateway::start(config(json!({
+        "mcpServers": { "in": { "url": format!("{}/mcp", inner.url), "headers": headers } },
+        "agents": { "peer": { "card": format!("{}/a2a/tools", inner.url), "headers": headers } },
+        "toolnexus": { "store": SQLITE },
+    })))
+    .await
+}
+
+#[tokio::test]
+async fn an_approval_in_an_inner_program_holds_the_outer_call() {
+    let inner = gateway_on(SQLITE).await;
+    let outer = gateway_in_front_of(&inner).await;
+    let ann = outer.person("ann");
+    let mike = inner.person("mike");
+
+    for tool in ["in_add", "fixture_add"] {
+        let (result, approval) = tokio::join!(ann.call(tool, one_and_two()), mike.approve_next());
+
+        assert_eq!(text(&result), "3", "{tool}");
+        assert_eq!(approval["requester"], "bob");
+    }
+}
+
+#[tokio::test]
+async fn a_chain_goes_on_after_both_programs_have_crashed() {
+    for tool in ["in_add", "fixture_add"] {
+        let inner = gateway_on(SQLITE).await;
+        let outer = gateway_in_front_of(&inner).await;
+        let ann = outer.person("ann").with_tasks();
+        let started = ann.call(tool, one_and_two()).await;
+        let params = json!({ "taskId": started["taskId"] });
+        wait_until(async || {
+            let task = ann.request("tasks/get", params.clone()).await;
+            task.to_string().contains("at another server")
+        })
+        .await;
+        // The outer program's managers have no say.
+        assert!(outer.person("mike").approvals().await.is_empty());
+
+        let inner = inner.crash_and_restart().await;
+        let _outer = outer.crash_and_restart().await;
+        inner.person("mike").approve_next().await;
+
+        assert_eq!(ann.result_of(&started).await, "3", "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_webhook_is_told_of_an_approval_until_it_accepts() {
+    let posts = Arc::new(Mutex::new(Vec::new()));
+    let received = posts.clone();
+    let receive = async move |headers: HeaderMap, Json(body): Json<Value>| {
+        assert_eq!(headers["x-key"], "k");
+        let mut posts = received.lock().unwrap();
+        posts.push(body);
+        if posts.len() == 1 {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::OK
+        }
+    };
+    let url = spawn(Router::new().fallback(receive)).await;
+    let webhook = json!({ "url": url, "headers": { "X-Key": "k" } });
+    let settings = json!({ "toolnexus": { "approval": { "webhook": webhook }, "store": SQLITE } });
+    let gateway = Gateway::start(by_manager(&["add"], settings)).await;
+
+    gateway
+        .person("ann")
+        .with_tasks()
+        .call("add", one_and_two())
+        .await;
+
+    wait_until(async || posts.lock().unwrap().len() == 2).await;
+    let mut expected = gateway.person("mike").next_approval().await;
+    expected["approvers"] = json!({ "roles": ["manager"] });
+    expected["url"] = format!(
+        "{}/approvals/{}",
+        gateway.url,
+        expected["id"].as_str().unwrap()
+    )
+    .into();
+    assert_eq!(*posts.lock().unwrap(), [expected.clone(), expected]);
+}

@@ -1,0 +1,147 @@
+//! The audit in the store and in the log, and the caller on the command line.
+
+use toolnexus::{Value, json};
+
+use super::approvals::one_and_two;
+use super::gateway::{Gateway, command, config, folder_with};
+use crate::stores::create_postgres;
+use crate::support::{assert_has, run, wait_until};
+
+const SQLITE: &str = "sqlite:tasks.db";
+
+/// A config in which Bob may use only `whoami`.
+fn stored_in(store: &str) -> Value {
+    let access = json!([{ "callers": ["ann"], "tools": ["*"] }, { "callers": ["bob"], "tools": ["whoami"] }]);
+    config(json!({ "toolnexus": { "store": store, "access": access } }))
+}
+
+/// Runs `audit` with `filters`, and returns the kind, caller, tool and outcome of each record.
+async fn query(gateway: &Gateway, filters: &[&str]) -> Vec<String> {
+    let ended = gateway.run(&[&["audit"], filters].concat()).await;
+    assert_eq!(ended.status, 0, "{}", ended.stderr);
+    let summarize = |line: &str| {
+        let record: Value = serde_json::from_str(line).unwrap();
+        let fields = ["kind", "caller", "tool", "outcome"];
+        fields
+            .map(|field| record[field].as_str().unwrap_or("-"))
+            .join(" ")
+    };
+    ended.stdout.lines().map(summarize).collect()
+}
+
+async fn the_audit_is_stored_and_can_be_queried(store: &str) {
+    let gateway = Gateway::start(stored_in(store)).await;
+    gateway.person("ann").call("add", one_and_two()).await;
+    gateway.person("bob").call("add", one_and_two()).await;
+    gateway.person("bob").text("whoami").await;
+    gateway.person("eve").get("/a2a").await;
+    let all = [
+        "call ann add done",
+        "call bob add refused",
+        "call bob whoami done",
+        "sign-in - /a2a refused",
+    ];
+    wait_until(async || query(&gateway, &[]).await.len() == all.len()).await;
+
+    let gateway = gateway.crash_and_restart().await;
+
+    assert_eq!(query(&gateway, &[]).await, all);
+    assert_eq!(query(&gateway, &["--caller", "bob"]).await, all[1..3]);
+    assert_eq!(query(&gateway, &["--tool", "add"]).await, all[..2]);
+    assert_eq!(
+        query(
+            &gateway,
+            &["--tool", "who*", "--caller", "bob", "--since", "1h"]
+        )
+        .await,
+        all[2..3]
+    );
+    assert_eq!(query(&gateway, &["--since", "2020-01-01"]).await, all);
+    assert!(
+        query(&gateway, &["--since", "2999-01-01T00:00:00Z"])
+            .await
+            .is_empty()
+    );
+}
+
+#[tokio::test]
+async fn on_sqlite_the_audit_is_stored_and_can_be_queried() {
+    the_audit_is_stored_and_can_be_queried(SQLITE).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run tests/interop/postgres"]
+async fn on_postgres_the_audit_is_stored_and_can_be_queried() {
+    the_audit_is_stored_and_can_be_queried(&create_postgres("audit").await).await;
+}
+
+#[tokio::test]
+async fn records_are_deleted_after_their_own_retention() {
+    let mut config = stored_in(SQLITE);
+    let gateway = Gateway::start(config.clone()).await;
+    gateway.person("ann").text("whoami").await;
+    wait_until(async || !query(&gateway, &[]).await.is_empty()).await;
+
+    config["toolnexus"]["audit"] = json!({ "retentionMs": 1 });
+    gateway.edit(&config).await;
+    let gateway = gateway.crash_and_restart().await;
+
+    wait_until(async || query(&gateway, &[]).await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn without_a_database_the_command_says_what_it_needs() {
+    let ended = run(
+        &mut command(&folder_with(&config(json!({}))), &["audit"]),
+        "",
+    )
+    .await;
+
+    assert_ne!(ended.status, 0);
+    assert_has(ended.stderr, &["only in a database", "--store"]);
+}
+
+#[tokio::test]
+async fn the_logged_audit_is_json_and_does_not_depend_on_the_log_level() {
+    let folder = folder_with(&config(json!({})));
+    let arguments = ["call", "whoami", "--caller", "ann", "--log-format", "json"];
+
+    let ended = run(command(&folder, &arguments).env("RUST_LOG", "off"), "").await;
+
+    let line: Value = serde_json::from_str(&ended.stderr).expect(&ended.stderr);
+    assert_has(
+        &line,
+        &[
+            r#""caller":"ann""#,
+            r#""tool":"whoami""#,
+            r#""outcome":"done""#,
+        ],
+    );
+}
+
+#[tokio::test]
+async fn the_caller_on_stdio_and_in_call_has_their_own_rules() {
+    let folder = folder_with(&stored_in(SQLITE));
+    let call = |tool: &str| {
+        let params = json!({ "name": tool, "arguments": one_and_two() });
+        json!({ "jsonrpc": "2.0", "id": tool, "method": "tools/call", "params": params })
+    };
+    let whoami = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "whoami" } });
+    let input = format!("{whoami}\n{}\n", call("add"));
+
+    let on_stdio = run(
+        &mut command(&folder, &["--stdio", "--caller", "bob"]),
+        &input,
+    )
+    .await;
+    let called = run(
+        &mut command(&folder, &["call", "add", "--caller", "bob"]),
+        "",
+    )
+    .await;
+
+    assert_has(on_stdio.stdout, &[r#""text":"bob""#, "unknown tool `add`"]);
+    assert_has(called.stderr, &["unknown tool `add`"]);
+    let audit = run(&mut command(&folder, &["audit", "--tool", "add"]), "").await;
+    assert_eq!(audit.stdout.lines().count(), 2, "{}", audit.stdout);
+}

@@ -1,0 +1,221 @@
+//! Headers that are forwarded from a caller's request to a server.
+
+use futures_util::StreamExt as _;
+use toolnexus::{Message, Value, json};
+
+use super::approvals::by_manager;
+use super::crm::Crm;
+use super::gateway::{Gateway, KEY, Person, merge};
+use crate::support::{assert_has, wait_until, with_timeout};
+
+fn forwarding(mut more: Value) -> Value {
+    more["forwardHeaders"] = json!(["X-User"]);
+    more
+}
+
+fn with_service_account() -> Value {
+    forwarding(json!({ "headers": { "X-User": "service" } }))
+}
+
+fn user(gateway: &Gateway, name: &str, account: &str) -> Person {
+    gateway.person(name).sending("x-user", account)
+}
+
+#[tokio::test]
+async fn a_server_that_lists_only_for_a_caller_gets_a_session_for_each() {
+    let crm = Crm::start().await;
+    crm.data().omits_challenge = true;
+    let gateway = Gateway::start(crm.config(forwarding(json!({})))).await;
+    let ann = user(&gateway, "ann", "root");
+    let bob = user(&gateway, "bob", "bobby");
+
+    // Bob has not listed the tools before he calls one.
+    assert_eq!(bob.text("crm_whoami").await, "bobby");
+
+    assert_eq!(ann.tools("crm_a").await, ["crm_admin"]);
+    assert!(bob.tools("crm_a").await.is_empty());
+    assert_has(bob.text("crm_admin").await, &["unknown tool"]);
+    assert_eq!(ann.text("crm_count").await, "1");
+    assert_eq!(ann.text("crm_count").await, "2");
+    assert_eq!(bob.text("crm_count").await, "1");
+}
+
+#[tokio::test]
+async fn without_authentication_the_headers_tell_callers_apart() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(forwarding(json!({ "perCaller": true })));
+    merge(&mut config, json!({ "toolnexus": null }));
+    let gateway = Gateway::start(config).await;
+    let user = |account| Person::anonymous(&gateway.url).sending("x-user", account);
+
+    assert_eq!(user("one").text("crm_count").await, "1");
+    assert_eq!(user("two").text("crm_count").await, "1");
+    assert_eq!(user("one").text("crm_count").await, "2");
+}
+
+#[tokio::test]
+async fn a_caller_without_the_header_does_not_become_the_service_account() {
+    let crm = Crm::start().await;
+    for per_caller in [false, true] {
+        let mut settings = with_service_account();
+        settings["perCaller"] = per_caller.into();
+        let gateway = Gateway::start(crm.config(settings)).await;
+        assert_eq!(
+            user(&gateway, "ann", "annie").text("crm_whoami").await,
+            "annie"
+        );
+        let ann = gateway.person("ann");
+
+        let over_mcp = ann.text("crm_whoami").await;
+        let bridge = ann.agent("tools").await;
+        let over_a2a = bridge
+            .send(Message::user(json!({ "tool": "crm_whoami" })))
+            .await;
+
+        for refusal in [over_mcp, over_a2a.unwrap().text()] {
+            assert_has(refusal, &["needs the header `x-user` from each caller"]);
+        }
+        // The command line is the program's own.
+        assert_eq!(
+            gateway.run(&["call", "crm_whoami"]).await.stdout.trim(),
+            "service"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_header_is_forwarded_from_an_a2a_request() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(crm.config(with_service_account())).await;
+    let bridge = user(&gateway, "ann", "annie").agent("tools").await;
+
+    let sent = bridge
+        .send(Message::user(json!({ "tool": "crm_whoami" })))
+        .await;
+
+    assert_eq!(sent.unwrap().text(), "annie");
+}
+
+/// Has Ann's call wait for Mike, with or without a crash in between, and returns its result.
+async fn whoami_after_approval(settings: Value, crashes: bool) -> String {
+    let crm = Crm::start().await;
+    let mut config = by_manager(&["crm_*"], crm.config(with_service_account()));
+    merge(&mut config, json!({ "toolnexus": settings }));
+    let mut gateway = Gateway::start(config).await;
+    let ann = user(&gateway, "ann", "annie").with_tasks();
+    let mike = user(&gateway, "mike", "michael");
+    let started = ann.call("crm_whoami", json!({})).await;
+    mike.next_approval().await;
+
+    if crashes {
+        gateway = gateway.crash_and_restart().await;
+    }
+    mike.approve_next().await;
+
+    let result = ann.result_of(&started).await;
+    drop(gateway);
+    result
+}
+
+#[tokio::test]
+async fn an_approved_call_has_the_header_of_its_requester() {
+    assert_eq!(whoami_after_approval(json!({}), false).await, "annie");
+}
+
+#[tokio::test]
+async fn a_task_keeps_its_header_through_a_crash_only_with_a_key() {
+    let with_key = json!({ "store": "sqlite:tasks.db", "encryptionKey": KEY });
+    let without_key = json!({ "store": "sqlite:tasks.db" });
+
+    assert_eq!(whoami_after_approval(with_key, true).await, "annie");
+    assert_has(
+        whoami_after_approval(without_key, true).await,
+        &["no longer known", "encryptionKey"],
+    );
+}
+
+#[tokio::test]
+async fn resources_and_their_updates_stay_with_their_caller() {
+    let crm = Crm::start().await;
+    let mut settings = with_service_account();
+    settings["perCaller"] = true.into();
+    let gateway = Gateway::start(crm.config(settings)).await;
+    let ann = user(&gateway, "ann", "annie");
+    let bob = user(&gateway, "bob", "bobby");
+    let inbox = json!({ "uri": "crm://inbox" });
+
+    let listed = ann.request("resources/list", json!({})).await.to_string();
+    let unlisted = gateway
+        .person("mike")
+        .request("resources/list", json!({}))
+        .await
+        .to_string();
+
+    assert!(
+        listed.contains("crm://files/annie") && !listed.contains("service"),
+        "{listed}"
+    );
+    assert!(!unlisted.contains("crm://"), "{unlisted}");
+    assert_eq!(
+        bob.request("resources/read", inbox).await["contents"][0]["text"],
+        "bobby"
+    );
+
+    let uris =
+        json!({ "notifications": { "resourceSubscriptions": ["crm://inbox", "notes://7"] } });
+    let mut anns = ann
+        .messages("subscriptions/listen", uris.clone())
+        .await
+        .skip(1);
+    let mut bobs = bob.messages("subscriptions/listen", uris).await.skip(1);
+    ann.text("crm_touch").await;
+    ann.call("edit", json!({ "id": 7 })).await;
+    assert_eq!(
+        with_timeout(anns.next()).await.unwrap()["params"]["uri"],
+        "crm://inbox"
+    );
+    assert_eq!(
+        with_timeout(bobs.next()).await.unwrap()["params"]["uri"],
+        "notes://7"
+    );
+}
+
+#[tokio::test]
+async fn an_idle_session_is_ended_on_the_server() {
+    let crm = Crm::start().await;
+    let gateway =
+        Gateway::start(crm.config(forwarding(json!({ "perCaller": true, "idleMs": 200 })))).await;
+    let ann = user(&gateway, "ann", "annie");
+    assert_eq!(ann.text("crm_count").await, "1");
+
+    wait_until(async || crm.data().sessions.is_empty()).await;
+
+    assert_eq!(ann.text("crm_count").await, "1");
+}
+
+#[tokio::test]
+async fn a_session_that_the_server_has_forgotten_is_opened_again() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(crm.config(forwarding(json!({ "perCaller": true })))).await;
+    let ann = user(&gateway, "ann", "annie");
+    ann.text("crm_count").await;
+
+    crm.data().sessions.clear();
+
+    assert_eq!(ann.text("crm_count").await, "1");
+}
+
+#[tokio::test]
+async fn a_caller_who_may_use_nothing_of_a_server_opens_no_session_with_it() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(forwarding(json!({ "perCaller": true })));
+    let rules = json!([{ "callers": ["ann"], "tools": ["*"], "exceptTools": ["crm_*"] }]);
+    merge(&mut config, json!({ "toolnexus": { "access": rules } }));
+    let gateway = Gateway::start(config).await;
+    let ann = user(&gateway, "ann", "annie");
+
+    assert!(ann.tools("crm_").await.is_empty());
+    assert_has(ann.text("crm_whoami").await, &["unknown tool"]);
+
+    assert!(crm.data().sessions.is_empty());
+}

@@ -1,0 +1,18 @@
+//! One program for many people: who approves, whose session and login is used, how they sign in,
+//! and what a reload and the audit do.
+
+// Helpers.
+mod crm;
+mod gateway;
+
+// Tests.
+mod approvals;
+mod approvals_in_code;
+mod approvals_kept;
+mod audit;
+mod grants;
+mod headers;
+mod logins;
+mod reload;
+mod sessions;
+mod warnings;

@@ -1,0 +1,72 @@
+//! What `check` and start-up say about settings that do not do what they seem to.
+
+use toolnexus::{Value, json};
+
+use super::gateway::{command, config, folder_with, merge};
+use crate::support::{MOCK, assert_has, run, start_up_log};
+
+fn with_server(more: Value) -> Value {
+    let mut config = config(json!({ "mcpServers": { "up": { "command": [MOCK] } } }));
+    merge(&mut config, more);
+    config
+}
+
+/// Returns all that `check` prints for `config`, and all that start-up logs.
+async fn remarks(config: &Value) -> [String; 2] {
+    let folder = folder_with(config);
+    let checked = run(&mut command(&folder, &["check"]), "").await;
+    let (mut child, log) = start_up_log(&mut command(&folder, &[])).await;
+    child.kill().await.unwrap();
+    [checked.stdout + &checked.stderr, log]
+}
+
+#[tokio::test]
+async fn a_pattern_that_matches_nothing_gets_a_warning_with_the_near_name() {
+    let config = with_server(json!({
+        "mcpServers": { "up": { "tools": { "crahs": false } } },
+        "mcpServer": { "tools": ["*", "whoamy"] },
+        "toolnexus": {
+            "access": [{ "roles": ["manger"], "tools": ["up_pdi"], "agents": ["clerc"] }],
+            "approval": { "rules": [{ "tools": ["delte*"], "by": { "callers": ["mikee"] } }] },
+            "subagents": { "helper": { "description": "Helps.", "instructions": "Help.", "tools": ["enroll"] } },
+        },
+    }));
+
+    for said in remarks(&config).await {
+        for (wrong, near) in [
+            ("crahs", "crash"),
+            ("whoamy", "whoami"),
+            ("manger", "manager"),
+            ("up_pdi", "up_pid"),
+            ("clerc", "clerk"),
+            ("delte*", "delet"),
+            ("mikee", "mike"),
+            ("enroll", "enrol"),
+        ] {
+            let line = said
+                .lines()
+                .find(|line| line.contains(&format!("`{wrong}`")));
+            assert_has(
+                line.unwrap_or(&said),
+                &["matches nothing", &format!("mean `{near}")],
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn with_authentication_a_stateful_server_is_said_to_be_shared() {
+    const SHARED: &str = "the MCP server `up` is shared";
+
+    for said in remarks(&with_server(json!({}))).await {
+        assert_has(said, &[SHARED, "perCaller"]);
+    }
+    for change in [
+        json!({ "mcpServers": { "up": { "perCaller": true } } }),
+        json!({ "toolnexus": null }),
+    ] {
+        for said in remarks(&with_server(change.clone())).await {
+            assert!(!said.contains(SHARED), "{change}: {said}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Stores one account's tokens in a file that only the user can read.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write as _};
+use std::path::PathBuf;
+
+use super::account::Account;
+use super::tokens::SavedLogin;
+use crate::support::files::read_bounded;
+
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+
+#[derive(Clone)]
+pub(super) struct TokenFile(PathBuf);
+
+impl TokenFile {
+    /// Returns `None` if no path is configured and the user has no state folder.
+    pub(super) fn of(account: &Account) -> Option<Self> {
+        let name = format!("{}.json", account.id());
+        let path = match (&account.token_file, &account.caller) {
+            (Some(path), None) => path.clone(),
+            (Some(path), Some(_)) => path.with_extension(name),
+            (None, _) => state_folder()?.join("toolnexus/oauth").join(name),
+        };
+        Some(Self(path))
+    }
+
+    /// Returns `None` if the file is missing, unreadable or invalid.
+    pub(super) fn read(&self) -> Option<SavedLogin> {
+        let json = read_bounded(&self.0, MAX_FILE_BYTES).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
+    /// Replaces the file atomically, so that a crash or another process never sees half of it.
+    pub(super) fn write(&self, saved: &SavedLogin) -> Result<(), String> {
+        self.write_atomically(saved)
+            .map_err(|error| format!("cannot write {}: {error}", self.0.display()))
+    }
+
+    fn write_atomically(&self, saved: &SavedLogin) -> io::Result<()> {
+        let folder = self.0.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        let mut builder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(folder)?;
+
+        // tempfile makes a file that only its owner can read.
+        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+        temporary.write_all(&serde_json::to_vec(saved)?)?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&self.0)?;
+        Ok(())
+    }
+
+    pub(super) fn delete(&self) -> Result<(), String> {
+        match std::fs::remove_file(&self.0) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes the lock beside the file, which is held until the result is dropped. Returns `None` if
+    /// another process has it.
+    pub(super) fn try_lock(&self) -> io::Result<Option<File>> {
+        let path = self.0.with_extension("lock");
+        let lock = File::options().create(true).append(true).open(path)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+}
+
+/// The user's folder for application state.
+fn state_folder() -> Option<PathBuf> {
+    let from_env = |name| {
+        std::env::var_os(name)
+            .filter(|folder| !folder.is_empty())
+            .map(PathBuf::from)
+    };
+    from_env("XDG_STATE_HOME")
+        .or_else(|| from_env("LOCALAPPDATA"))
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))
+}

@@ -1,0 +1,371 @@
+//! The sessions with one server, where each caller has their own.
+//!
+//! Each session has a task, which connects when a call needs it to and ends when the session has
+//! been idle for a while. A session leaves the pool under the same lock under which it is leased,
+//! so no call gets one that is about to end.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::caller_lists::{CallerKey, CallerLists};
+use super::connect::ConnectMode;
+use super::connector::{Connector, DRAIN_DELAY, Disconnect, MIN_RESTART_DELAY, Signals};
+use super::fault::Fault;
+use super::listing::Lists;
+use super::sessions::{Lease, Sessions, Usage};
+use super::upstream::{Blueprint, Owner, Upstream};
+use crate::auth::Caller;
+use crate::support::ids::fingerprint;
+use crate::support::limits::exceeded;
+use crate::tool::{ErrorKind, ToolError};
+use crate::toolkit::{CallerSessions, Link, OwnLists};
+
+const FINGERPRINT_BYTES: usize = 32;
+/// The delay before a session whose caller subscribes to a resource connects again unasked.
+const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(5);
+/// The minimum time between two checks of whether a session is idle.
+const MIN_IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+static SESSIONS_OPENED: AtomicU64 = AtomicU64::new(0);
+
+pub(super) struct Pool {
+    this: Weak<Self>,
+    blueprint: Blueprint,
+    signals: Signals,
+    sessions: Mutex<HashMap<CallerKey, Session>>,
+    /// A permit for each session that is connected, so that one which is ending still counts.
+    permits: Semaphore,
+    tasks: TaskTracker,
+    lists: Mutex<CallerLists>,
+    /// Tells the toolkit that the lists of a caller have changed.
+    announce: Box<dyn Fn() + Send + Sync>,
+    /// The mode in which the server was last reached.
+    working_mode: Mutex<Option<ConnectMode>>,
+}
+
+struct Session {
+    upstream: Arc<Upstream>,
+    last_used: Instant,
+    stop: CancellationToken,
+}
+
+/// Marks a caller's session as used when it is dropped.
+struct PoolUsage {
+    pool: Arc<Pool>,
+    key: CallerKey,
+}
+
+impl Drop for PoolUsage {
+    fn drop(&mut self) {
+        if let Some(session) = self.pool.sessions.lock().get_mut(&self.key) {
+            session.last_used = Instant::now();
+        }
+    }
+}
+
+impl Usage for PoolUsage {
+    #[cfg(feature = "oauth")]
+    fn offer_login(&self, is_offered: bool) {
+        self.pool.offer_login(&self.key, is_offered);
+    }
+}
+
+impl Sessions for Weak<Pool> {
+    fn lease(&self, caller: &Caller) -> Result<Lease, ToolError> {
+        let removed = "the MCP server was removed, or the toolkit was closed";
+        let pool = self.upgrade();
+        pool.ok_or_else(|| ToolError::of(ErrorKind::Unavailable, removed))?
+            .lease(caller)
+    }
+}
+
+impl Pool {
+    pub(super) fn new(blueprint: Blueprint, link: &Link) -> Arc<Self> {
+        let limits = &blueprint.settings.limits;
+        let permits = Semaphore::new(limits.caller_sessions.min(Semaphore::MAX_PERMITS));
+        let lists = CallerLists::new(limits);
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            blueprint,
+            signals: Signals::of(link).stopped_by(link.closing.child_token()),
+            sessions: Mutex::default(),
+            permits,
+            tasks: TaskTracker::new(),
+            lists: Mutex::new(lists),
+            announce: Box::new(link.announcer()),
+            working_mode: Mutex::default(),
+        })
+    }
+
+    /// Returns the pool for its tools to hold. They hold it weakly, since it holds them.
+    pub(super) fn sessions_for_tools(&self) -> Arc<dyn Sessions> {
+        Arc::new(self.this.clone())
+    }
+
+    pub(super) fn remember_mode(&self, mode: Option<ConnectMode>) {
+        *self.working_mode.lock() = mode;
+    }
+
+    /// Ends every session once its calls in flight have ended, and waits for that.
+    pub(super) async fn close(&self) {
+        self.signals
+            .closing
+            .run_until_cancelled(sleep(DRAIN_DELAY))
+            .await;
+        self.signals.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Returns the session of `caller`, which is made if they have none. It connects on first use.
+    fn lease(self: Arc<Self>, caller: &Caller) -> Result<Lease, ToolError> {
+        let server = &self.blueprint.server;
+        let (key, headers) = self.identify(caller).map_err(|fault| server.error(fault))?;
+
+        let mut sessions = self.sessions.lock();
+        if !sessions.contains_key(&key) {
+            self.make_room(&mut sessions)?;
+            sessions.insert(key.clone(), self.open(&key));
+        }
+        let upstream = sessions[&key].upstream.clone();
+        if let Some(owner) = &upstream.owner {
+            owner.headers.lock().clone_from(&headers);
+        }
+        let pool = self.clone();
+        Ok(Lease::new(
+            upstream,
+            headers,
+            Some(Box::new(PoolUsage { pool, key })),
+        ))
+    }
+
+    /// Returns the key of the session of `caller`, and the headers that the server needs from them.
+    fn identify(&self, caller: &Caller) -> Result<(CallerKey, HeaderMap), Fault> {
+        let server = &self.blueprint.server;
+        let is_own_session = true;
+        let headers = server.headers_from(caller, is_own_session)?;
+
+        let hash_headers = || {
+            let parts = headers
+                .iter()
+                .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+            fingerprint(&parts.collect::<Vec<_>>(), FINGERPRINT_BYTES)
+        };
+        let key = CallerKey {
+            name: caller.name().map(Into::into),
+            headers: (caller.name().is_none() && !headers.is_empty()).then(hash_headers),
+            acts_as_program: !caller.headers().is_from_http()
+                && !server.needed_headers().is_empty(),
+        };
+        Ok((key, headers))
+    }
+
+    /// If the pool is full, ends the session that has been idle the longest.
+    fn make_room(&self, sessions: &mut HashMap<CallerKey, Session>) -> Result<(), ToolError> {
+        let limit = self.blueprint.settings.limits.caller_sessions;
+        if sessions.len() < limit {
+            return Ok(());
+        }
+
+        let idle = sessions
+            .iter()
+            .filter(|(_, session)| !session.upstream.is_in_use());
+        let longest_idle = idle.min_by_key(|(_, session)| session.last_used);
+        let Some((key, session)) = longest_idle else {
+            let what = format!("the use of the MCP server `{}`", self.blueprint.server.name);
+            let message = exceeded(&what, limit, "callers at once", "callerSessions");
+            return Err(ToolError::of(ErrorKind::Unavailable, message));
+        };
+        session.stop.cancel();
+        let key = key.clone();
+        sessions.remove(&key);
+        Ok(())
+    }
+
+    fn open(self: &Arc<Self>, key: &CallerKey) -> Session {
+        let mut blueprint = self.blueprint.clone();
+        // The list of secrets to redact is bounded, and one caller's must not push out another's.
+        blueprint.server.vars = blueprint.server.vars.without_secrets();
+        let owner = Owner {
+            session_id: SESSIONS_OPENED.fetch_add(1, Ordering::Relaxed),
+            name: key.name.clone(),
+            headers: Arc::default(),
+        };
+        let stop = self.signals.stop.child_token();
+        let connector = Connector::new(
+            blueprint,
+            Some(owner),
+            self.signals.stopped_by(stop.clone()),
+        );
+        let session = Session {
+            upstream: connector.upstream.clone(),
+            last_used: Instant::now(),
+            stop: stop.clone(),
+        };
+
+        let pool = self.clone();
+        let key = key.clone();
+        self.tasks.spawn(async move {
+            let serving = pool.serve(connector, &key, &stop);
+            tokio::join!(serving, stop.run_until_cancelled(pool.end_when_idle(&key)));
+        });
+        session
+    }
+
+    /// Connects a session each time that it is needed, until `stop` is cancelled.
+    async fn serve(&self, mut connector: Connector, key: &CallerKey, stop: &CancellationToken) {
+        let Some(_permit) = stop.run_until_cancelled(self.permits.acquire()).await else {
+            return;
+        };
+        let server = &self.blueprint.server;
+        let sessions = self.sessions_for_tools();
+        let upstream = connector.upstream.clone();
+        let mut publish = |lists: Lists| {
+            if self.lists.lock().listed(key, lists, server, &sessions) {
+                (self.announce)();
+            }
+        };
+        connector.working_mode = *self.working_mode.lock();
+
+        while stop.run_until_cancelled(needed(&upstream)).await.is_some() {
+            let Disconnect {
+                fault,
+                stderr,
+                was_up,
+            } = connector.connect(&mut publish).await;
+            if stop.is_cancelled() {
+                break;
+            }
+            if was_up {
+                connector.mark_idle();
+            } else {
+                self.record_failure(key, &upstream, &fault, &stderr);
+                connector.mark_down(&fault);
+            }
+            sleep(MIN_RESTART_DELAY).await;
+        }
+
+        // What a process has listed for its caller ends with that process.
+        if !server.is_remote() && !self.sessions.lock().contains_key(key) {
+            self.lists
+                .lock()
+                .edit(key, |own| *own = OwnLists::default());
+            (self.announce)();
+        }
+    }
+
+    fn record_failure(
+        &self,
+        key: &CallerKey,
+        upstream: &Upstream,
+        fault: &Fault,
+        stderr: &[String],
+    ) {
+        let error = upstream.server.error(fault.clone()).message().to_owned();
+        #[cfg(feature = "oauth")]
+        if let Fault::Login(_) = fault {
+            let name = &upstream.server.name;
+            let tool = upstream.server.qualify("login");
+            let error = format!("the MCP server `{name}` needs a login; call `{tool}`");
+            self.lists.lock().edit(key, |own| own.error = Some(error));
+            return self.offer_login(key, true);
+        }
+
+        // A retry that fails for the same reason is not logged again.
+        let mut lists = self.lists.lock();
+        if lists.get(key).error.as_ref() != Some(&error) {
+            let caller = key.name.as_deref().unwrap_or("an anonymous caller");
+            let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
+            tracing::warn!("for {caller}, {error}{quoted}");
+        }
+        lists.edit(key, |own| own.error = Some(error));
+    }
+
+    #[cfg(feature = "oauth")]
+    fn offer_login(&self, key: &CallerKey, is_offered: bool) {
+        let mut lists = self.lists.lock();
+        if lists.get(key).login_tool.is_some() != is_offered {
+            let sessions = self.sessions_for_tools();
+            let tool = is_offered.then(|| super::login::tool(&self.blueprint.server, sessions));
+            lists.edit(key, |own| own.login_tool = tool);
+            drop(lists);
+            (self.announce)();
+        }
+    }
+
+    async fn end_when_idle(&self, key: &CallerKey) {
+        let timeout = self.blueprint.server.idle_timeout;
+        let mut next_check = Instant::now();
+        loop {
+            sleep_until(next_check.max(Instant::now() + MIN_IDLE_CHECK_INTERVAL)).await;
+            let mut sessions = self.sessions.lock();
+            let Some(session) = sessions.get_mut(key) else {
+                return;
+            };
+            if session.upstream.is_in_use() {
+                session.last_used = Instant::now();
+            } else if session.last_used.elapsed() >= timeout {
+                session.stop.cancel();
+                sessions.remove(key);
+                return;
+            }
+            next_check = session.last_used + timeout;
+        }
+    }
+}
+
+/// Waits until there is a reason to connect a session.
+async fn needed(upstream: &Upstream) {
+    let has_subscribers = !upstream.subscribers.borrow().is_empty();
+    tokio::select! {
+        () = upstream.connection_needed.notified() => {}
+        () = upstream.logged_in() => {}
+        () = sleep(RESUBSCRIBE_DELAY), if has_subscribers => {}
+    }
+}
+
+#[async_trait]
+impl CallerSessions for Pool {
+    fn prefix(&self) -> String {
+        self.blueprint.server.qualify("")
+    }
+
+    fn lists_of(&self, caller: &Caller) -> OwnLists {
+        match self.identify(caller) {
+            Ok((key, _)) => self.lists.lock().get(&key),
+            Err(fault) => OwnLists {
+                error: Some(self.blueprint.server.error(fault).message().to_owned()),
+                ..OwnLists::default()
+            },
+        }
+    }
+
+    /// A local server lists the same for every caller at first, so no process is started for that.
+    async fn list_for(&self, caller: &Caller) {
+        let Some(pool) = self
+            .this
+            .upgrade()
+            .filter(|_| self.blueprint.server.is_remote())
+        else {
+            return;
+        };
+        match (pool.lease(caller), self.identify(caller)) {
+            (Ok(lease), _) => drop(lease.upstream.connection().await),
+            (Err(error), Ok((key, _))) => {
+                let error = error.message().to_owned();
+                self.lists.lock().edit(&key, |own| own.error = Some(error));
+            }
+            (Err(_), Err(_)) => {}
+        }
+    }
+}

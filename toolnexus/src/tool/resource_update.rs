@@ -1,0 +1,19 @@
+//! The news that a resource's content has changed.
+
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(crate) struct ResourceUpdate {
+    pub(crate) uri: Arc<str>,
+    /// The one caller's session with a server in which it changed, or `None` if it did for all.
+    pub(crate) session: Option<u64>,
+}
+
+impl ResourceUpdate {
+    pub(crate) fn for_all(uri: &str) -> Self {
+        Self {
+            uri: uri.into(),
+            session: None,
+        }
+    }
+}
