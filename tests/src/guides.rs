@@ -20,3 +20,6 @@ mod a2a {}
 
 #[doc = include_str!("../../docs/mcp.md")]
 mod mcp {}
+
+#[doc = include_str!("../../docs/gateway.md")]
+mod gateway {}

@@ -12,7 +12,7 @@ use toolnexus::{Message, Value, json};
 use super::common::connect;
 use crate::a2a::task;
 use crate::mcp::{legacy, modern, result};
-use crate::support::{closed_port, http, listening, program, spawn, write};
+use crate::support::{closed_port, http, listening, program, reply, spawn, write};
 
 /// Ann puts this text in everything that she stores, and no other caller may ever see it.
 const SECRET: &str = "private-words";
@@ -42,6 +42,17 @@ async fn no_request_reaches_or_reveals_another_callers_data() {
         send_as_everyone_but_ann(&request, &[SECRET, &ann.task.id]).await;
     }
 
+    // Only a manager may decide Ann's approval, or even learn of it.
+    for decision in [true, false] {
+        let decide = http().post(format!("{url}/approvals/{}", ann.approval_id));
+        let decide = decide.json(&json!({ "ok": decision }));
+        let response = send_as_everyone_but_ann(&decide, &[SECRET]).await;
+        assert!(response.contains("there is no approval"), "{response}");
+    }
+    let list = http().get(format!("{url}/approvals"));
+    send_as_everyone_but_ann(&list, &[SECRET, &ann.approval_id]).await;
+    assert_eq!(approval_for_mike(url).await["id"], ann.approval_id);
+
     // None of those requests changed Ann's task or its webhook.
     let bridge = connect(url, "tools", "ann-token").await.unwrap();
     assert_eq!(bridge.task(&ann.task.id).await.unwrap(), ann.task);
@@ -51,6 +62,44 @@ async fn no_request_reaches_or_reveals_another_callers_data() {
     // Ann does get her own conversation back, so a leak of it would have been seen.
     let response = send(ask_clerk_to_recall(url).bearer_auth("ann-token")).await;
     assert!(response.text.contains(SECRET), "{}", response.text);
+}
+
+#[tokio::test]
+async fn an_approver_sees_the_request_and_nothing_else_of_its_task() {
+    let server = ServerProcess::start().await;
+    let url = &server.url;
+    let ann = AnnsData::create(url).await;
+    let task_id = &ann.approval_task_id;
+
+    let mut requests = json_rpc_requests_for_task(url, task_id);
+    requests.extend(rest_requests_for_task(url, task_id));
+    for request in requests {
+        let response = send(request.bearer_auth("mike-token")).await;
+        assert!(
+            response.text.contains("there is no task"),
+            "{}",
+            response.text
+        );
+    }
+    assert!(!approval_for_mike(url).await.to_string().contains(task_id));
+}
+
+#[tokio::test]
+async fn the_route_for_logins_does_nothing_for_a_state_that_it_did_not_give() {
+    let server = ServerProcess::start().await;
+    let callback = || http().get(format!("{}/toolnexus/login?code=c&state=s", server.url));
+
+    for request in [
+        callback(),
+        callback().bearer_auth("eve-token"),
+        callback().bearer_auth("bob-token"),
+    ] {
+        assert_eq!(send(request).await.status, 400);
+    }
+    assert_eq!(
+        send(callback().header("host", "evil.example")).await.status,
+        403
+    );
 }
 
 #[tokio::test]
@@ -68,7 +117,7 @@ async fn probes_and_the_cards_of_fixed_agents_need_no_token() {
     }
 }
 
-/// The `fixture` program, with the callers Ann and Bob. It is killed when this is dropped.
+/// The `fixture` program, with the callers Ann, Bob and Mike. It is killed when this is dropped.
 struct ServerProcess {
     url: String,
     _child: Child,
@@ -86,7 +135,11 @@ impl ServerProcess {
 
         let config = json!({
             "toolnexus": {
-                "auth": { "tokens": { "ann": "ann-token", "bob": "bob-token" } },
+                "auth": {
+                    "tokens": { "ann": "ann-token", "bob": "bob-token", "mike": "mike-token" },
+                    "roles": { "manager": ["mike"] },
+                },
+                "approval": { "rules": [{ "tools": ["flip"], "by": { "roles": ["manager"] } }] },
                 "store": "sqlite:tasks.db",
                 "llm": { "baseUrl": model_url, "model": "m" },
                 "push": { "allowPrivateUrls": true },
@@ -108,6 +161,9 @@ struct AnnsData {
     /// An A2A task that waits for an approval.
     task: Task,
     webhook_url: String,
+    /// An approval that Mike must give, and the A2A task that waits for it.
+    approval_id: String,
+    approval_task_id: String,
     mcp_task_id: Value,
     /// The state with which an MCP call that asked a question is resumed.
     mcp_request_state: Value,
@@ -124,6 +180,12 @@ impl AnnsData {
             .with_id(WEBHOOK_ID)
             .with_token(SECRET);
         let options = SendOptions::new().webhook(webhook);
+        let flip = Message::user(json!({ "tool": "flip", "arguments": { "note": SECRET } }));
+        let approval_task_id = task(bridge.send(flip).await).id;
+        let approval_id = approval_for_mike(url).await["id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         let task = task(bridge.send_with(message, options).await);
 
         let clerk = connect(url, "clerk", "ann-token").await.unwrap();
@@ -144,11 +206,23 @@ impl AnnsData {
         Self {
             task,
             webhook_url,
+            approval_id,
+            approval_task_id,
             mcp_task_id,
             mcp_request_state,
             mcp_session_id,
         }
     }
+}
+
+async fn approval_for_mike(url: &str) -> Value {
+    let (_, mut page) = reply(
+        http()
+            .get(format!("{url}/approvals"))
+            .bearer_auth("mike-token"),
+    )
+    .await;
+    page["approvals"][0].take()
 }
 
 struct Response {

@@ -2,8 +2,11 @@
 
 mod audit;
 mod common;
+mod cors;
+mod issuer;
 mod jwt;
 mod matrix;
 mod rate_limit;
 mod resources;
 mod rules;
+mod sign_in;

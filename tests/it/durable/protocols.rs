@@ -273,7 +273,7 @@ async fn a_legacy_client_that_cancels_while_it_is_asked_has_its_call_undone() {
 }
 
 #[tokio::test]
-async fn a_legacy_client_that_cancels_while_it_is_asked_declines_the_upstream_question() {
+async fn a_legacy_client_that_cancels_while_it_is_asked_ends_the_upstream_question() {
     let tools = World::default().tools().server(mock(&["counting"]));
     let server = serve(mcp_and_a2a(tools)).await;
     let session = Session::open(server.url(), json!({ "elicitation": {} })).await;
@@ -282,9 +282,9 @@ async fn a_legacy_client_that_cancels_while_it_is_asked_declines_the_upstream_qu
     session.cancel_call().await;
 
     wait_until(async || {
-        // This tool of the mock returns how many of its questions were declined.
-        let declined = mcp::call(server.url(), "up_extra0", json!({})).await;
-        text_of(&declined) == "1"
+        // This tool of the mock returns how many of its questions got an error.
+        let unanswered = mcp::call(server.url(), "up_extra0", json!({})).await;
+        text_of(&unanswered) == "1"
     })
     .await;
     server.stop().await;

@@ -134,8 +134,8 @@ async fn a_question_that_a_peer_asks_again_takes_the_next_answer() {
     assert_eq!(expect_completed(&task), "3 sold");
 }
 
-/// The tool of `serial_server` that returns how many of its questions were declined.
-const COUNT_DECLINED: &str = "up_extra0";
+/// The tool of `serial_server` that returns how many of its questions got an error.
+const COUNT_UNANSWERED: &str = "up_extra0";
 
 /// A toolkit with an MCP server that takes one call at a time. Its tool `up_ask` keeps a call open
 /// while it asks, so no other call gets through until that question is closed.
@@ -144,7 +144,7 @@ fn serial_server() -> ToolkitBuilder {
 }
 
 #[tokio::test]
-async fn cancelling_a_task_declines_a_servers_open_question_and_frees_the_server() {
+async fn cancelling_a_task_ends_a_servers_open_question_and_frees_the_server() {
     let mut simulation = Simulation::start(|| App::new(serial_server()))
         .await
         .unwrap();
@@ -155,10 +155,10 @@ async fn cancelling_a_task_declines_a_servers_open_question_and_frees_the_server
 
     cancel(&mut simulation, &task).await;
 
-    let declined = with_timeout(simulation.call(COUNT_DECLINED, json!({})))
+    let unanswered = with_timeout(simulation.call(COUNT_UNANSWERED, json!({})))
         .await
         .unwrap();
-    assert_eq!(expect_completed(&declined), "1");
+    assert_eq!(expect_completed(&unanswered), "1");
 }
 
 #[tokio::test]
@@ -176,7 +176,7 @@ async fn a_servers_open_question_that_expires_fails_its_task_and_frees_the_serve
 
     let expired = bridge.task(&id).await.unwrap();
     assert_has(expect_failed(&expired), &["expired", "Which colour?"]);
-    let count_declined = Message::user(json!({ "tool": COUNT_DECLINED }));
-    let declined = with_timeout(bridge.send(count_declined)).await.unwrap();
-    assert_eq!(declined.text(), "1");
+    let count = Message::user(json!({ "tool": COUNT_UNANSWERED }));
+    let unanswered = with_timeout(bridge.send(count)).await.unwrap();
+    assert_eq!(unanswered.text(), "1");
 }

@@ -128,13 +128,9 @@ async fn an_operator_without_the_role_cannot_approve_in_the_console() {
     let waiting = task(bridge.send(add_over_a2a()).await);
 
     let about = json!({ "id": waiting.id, "scope": { "caller": "ann", "agent": "tools" }, "answer": "yes" });
-    let (status, body) = gateway
-        .person("bob")
-        .post("/console/api/answer", about)
-        .await;
+    let refusal = gateway.person("bob").in_console("answer", about).await;
 
-    assert_has(&body, &["manager"]);
-    assert_ne!(status, 200);
+    assert_has(refusal, &["manager"]);
     assert_eq!(gateway.person("mike").approvals().await.len(), 1);
 }
 
@@ -272,7 +268,7 @@ async fn a_cancelled_task_takes_its_approval_with_it() {
     bridge.cancel(&waiting.id).await.unwrap();
 
     assert!(mike.approvals().await.is_empty());
-    assert_eq!(mike.decide(&approval, json!({ "ok": true })).await, 410);
+    assert_eq!(mike.decide(&approval, json!({ "ok": true })).await, 404);
 }
 
 #[tokio::test]
@@ -340,6 +336,6 @@ async fn the_audit_and_the_timeline_name_who_decided() {
     let decision = r#""kind":"approval","caller":"mike","tool":"add","outcome":"approved""#;
     gateway.logged(&[decision, r#""requester":"ann""#]).await;
     let about = json!({ "id": waiting.id, "scope": { "caller": "ann", "agent": "tools" } });
-    let (_, timeline) = ann.post("/console/api/timeline", about).await;
+    let timeline = ann.in_console("timeline", about).await;
     assert_has(timeline, &[r#""by":"mike""#]);
 }

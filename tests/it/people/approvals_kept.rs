@@ -16,7 +16,7 @@ const SQLITE: &str = "sqlite:tasks.db";
 async fn gateway_on(store: &str) -> Gateway {
     Gateway::start(by_manager(
         &["add"],
-        json!({ "toolnexus": { "store": store } }),
+        json!({ "mcpServer": { "name": "peer" }, "toolnexus": { "store": store } }),
     ))
     .await
 }
@@ -78,7 +78,13 @@ async fn on_postgres_one_of_two_decisions_on_two_replicas_counts() {
     one_of_two_decisions_on_two_replicas_counts(&create_postgres("approval_replicas").await).await;
 }
 
-/// A gateway in front of `inner`, as Bob. It has its tools as `in_*`, and over A2A as `fixture_*`.
+/// The tools of the outer gateway that call the inner one's `add`, with their arguments.
+fn ways_to_add() -> [(&'static str, Value); 2] {
+    let as_task = json!({ "task": one_and_two().to_string() });
+    [("in_add", one_and_two()), ("peer_add", as_task)]
+}
+
+/// A gateway in front of `inner`, as Bob. It has its tools as `in_*`, and over A2A as `peer_*`.
 async fn gateway_in_front_of(inner: &Gateway) -> Gateway {
     let headers = json!({ "Authorization": "Bearer bob-token" });
     Gateway::start(config(json!({
@@ -96,8 +102,8 @@ async fn an_approval_in_an_inner_program_holds_the_outer_call() {
     let ann = outer.person("ann");
     let mike = inner.person("mike");
 
-    for tool in ["in_add", "fixture_add"] {
-        let (result, approval) = tokio::join!(ann.call(tool, one_and_two()), mike.approve_next());
+    for (tool, arguments) in ways_to_add() {
+        let (result, approval) = tokio::join!(ann.call(tool, arguments), mike.approve_next());
 
         assert_eq!(text(&result), "3", "{tool}");
         assert_eq!(approval["requester"], "bob");
@@ -106,11 +112,11 @@ async fn an_approval_in_an_inner_program_holds_the_outer_call() {
 
 #[tokio::test]
 async fn a_chain_goes_on_after_both_programs_have_crashed() {
-    for tool in ["in_add", "fixture_add"] {
+    for (tool, arguments) in ways_to_add() {
         let inner = gateway_on(SQLITE).await;
         let outer = gateway_in_front_of(&inner).await;
         let ann = outer.person("ann").with_tasks();
-        let started = ann.call(tool, one_and_two()).await;
+        let started = ann.call(tool, arguments).await;
         let params = json!({ "taskId": started["taskId"] });
         wait_until(async || {
             let task = ann.request("tasks/get", params.clone()).await;

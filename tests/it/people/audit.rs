@@ -130,7 +130,10 @@ async fn the_caller_on_stdio_and_in_call_has_their_own_rules() {
     let input = format!("{whoami}\n{}\n", call("add"));
 
     let on_stdio = run(
-        &mut command(&folder, &["--stdio", "--caller", "bob"]),
+        &mut command(
+            &folder,
+            &["--stdio", "--config", "mcp.json", "--caller", "bob"],
+        ),
         &input,
     )
     .await;
@@ -141,7 +144,7 @@ async fn the_caller_on_stdio_and_in_call_has_their_own_rules() {
     .await;
 
     assert_has(on_stdio.stdout, &[r#""text":"bob""#, "unknown tool `add`"]);
-    assert_has(called.stderr, &["unknown tool `add`"]);
+    assert_has(called.stdout, &["unknown tool `add`"]);
     let audit = run(&mut command(&folder, &["audit", "--tool", "add"]), "").await;
     assert_eq!(audit.stdout.lines().count(), 2, "{}", audit.stdout);
 }

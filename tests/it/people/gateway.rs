@@ -302,6 +302,19 @@ impl Person {
         reply(self.sign(http().post(format!("{}{path}", self.url)).json(&body))).await
     }
 
+    /// Has the console perform an operation, and returns the body of the response.
+    pub(super) async fn in_console(&self, operation: &str, parameters: Value) -> String {
+        let request = http().post(format!("{}/console/api/{operation}", self.url));
+        let request = request.header("x-toolnexus-console", "1").json(&parameters);
+        self.sign(request)
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap()
+    }
+
     /// The approvals that they may decide.
     pub(super) async fn approvals(&self) -> Vec<Value> {
         let (status, page) = self.get("/approvals").await;

@@ -40,12 +40,31 @@ pub(crate) async fn run(url: &str) -> Result<(), Box<dyn Error>> {
 fn oauth_for(scenario: &Value) -> OAuth {
     let mut oauth =
         OAuth::new().client_metadata_url("https://conformance-test.local/client-metadata.json");
-    if let Some(id) = scenario["client_id"].as_str()
-        && let Some(secret) = scenario["client_secret"].as_str()
-    {
-        oauth = oauth.client_id(id).client_secret(secret);
+    let text = |name: &str| scenario[name].as_str();
+    if let Some(id) = text("client_id") {
+        oauth = oauth.client_id(id);
     }
-    oauth
+    if let Some(secret) = text("client_secret") {
+        oauth = oauth.client_secret(secret);
+    }
+    if let Some(key) = text("private_key_pem") {
+        oauth = oauth.private_key(key);
+    }
+
+    if text("name").is_some_and(|name| name.contains("client-credentials")) {
+        return oauth.client_credentials();
+    }
+    match (
+        text("idp_token_endpoint"),
+        text("idp_client_id"),
+        text("idp_id_token"),
+    ) {
+        (Some(url), Some(id), Some(token)) => {
+            let provider = OAuth::new().token_url(url).client_id(id);
+            oauth.identity_provider(provider).subject_token(token)
+        }
+        _ => oauth,
+    }
 }
 
 /// Makes the calls that the scenario expects, or else calls every tool with example arguments.

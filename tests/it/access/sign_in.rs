@@ -1,0 +1,199 @@
+//! What a standard client is told about scopes, and the roles in its token.
+
+use axum::routing::get;
+use axum::{Json, Router};
+use toolnexus::{Jwt, Server, Value, json};
+
+use super::issuer::{Issuer, SigningKey, valid_claims};
+use crate::mcp::legacy;
+use crate::support::{assert_has, builder, http, mcp_and_a2a, reply, serve, spawn};
+
+/// A server that trusts one issuer.
+struct Site {
+    server: Server,
+    issuer: Issuer,
+    key: SigningKey,
+}
+
+impl Site {
+    async fn start(mut jwt: Value, access: Value) -> Self {
+        let key = SigningKey::generate("key");
+        let issuer = Issuer::with_key(&key).await;
+        jwt["issuer"] = issuer.url.as_str().into();
+        jwt["audience"] = "us".into();
+        let config = json!({ "toolnexus": { "auth": { "jwt": jwt }, "access": access } });
+        let server = serve(mcp_and_a2a(builder().config(config))).await;
+        Self {
+            server,
+            issuer,
+            key,
+        }
+    }
+
+    /// A server on which `whoami` needs the scope `read`, and `add` the scope `write`.
+    async fn with_scopes(jwt: Value) -> Self {
+        let access = json!([
+            { "scopes": ["read"], "tools": ["whoami"] },
+            { "scopes": ["write"], "tools": ["add"] },
+            { "callers": ["bob"], "tools": ["flip"] },
+        ]);
+        Self::start(jwt, access).await
+    }
+
+    /// Returns a token of Ann's that has `more` claims.
+    fn token(&self, more: Value) -> String {
+        let mut claims = valid_claims(&self.issuer.url);
+        for (name, value) in more.as_object().unwrap() {
+            claims[name] = value.clone();
+        }
+        self.key.sign(&claims)
+    }
+
+    /// Calls a tool, and returns the status, the challenge and the body.
+    async fn call(&self, tool: &str, token: Option<&str>) -> (u16, String, String) {
+        let mut call = legacy(self.server.url(), "tools/call", json!({ "name": tool }));
+        if let Some(token) = token {
+            call = call.bearer_auth(token);
+        }
+        let response = call.send().await.unwrap();
+        let challenge = response.headers().get("www-authenticate");
+        let challenge = challenge
+            .map_or("", |value| value.to_str().unwrap())
+            .to_owned();
+        (
+            response.status().as_u16(),
+            challenge,
+            response.text().await.unwrap(),
+        )
+    }
+
+    async fn metadata(&self) -> Value {
+        let url = format!(
+            "{}/.well-known/oauth-protected-resource/mcp",
+            self.server.url()
+        );
+        reply(http().get(url)).await.1
+    }
+}
+
+#[tokio::test]
+async fn the_metadata_and_a_401_name_the_scopes_of_the_rules() {
+    let site = Site::with_scopes(json!({})).await;
+
+    let (without_token, challenge, _) = site.call("whoami", None).await;
+    let (with_bad_token, bad_challenge, _) = site.call("whoami", Some("bad")).await;
+
+    assert_eq!(
+        site.metadata().await["scopes_supported"],
+        json!(["read", "write"])
+    );
+    assert_eq!([without_token, with_bad_token], [401, 401]);
+    assert_has(challenge, &["resource_metadata=", r#"scope="read write""#]);
+    assert_has(
+        bad_challenge,
+        &[r#"error="invalid_token""#, r#"scope="read write""#],
+    );
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_a_403_that_names_it_with_those_in_use() {
+    let site = Site::with_scopes(json!({})).await;
+    let reader = site.token(json!({ "scope": "read" }));
+
+    let (status, challenge, _) = site.call("add", Some(&reader)).await;
+
+    assert_eq!(status, 403);
+    assert_has(
+        challenge,
+        &[
+            r#"error="insufficient_scope""#,
+            r#"scope="read write""#,
+            "resource_metadata=",
+        ],
+    );
+    assert_eq!(site.call("whoami", Some(&reader)).await.0, 200);
+}
+
+#[tokio::test]
+async fn a_token_with_no_useful_scope_is_a_403_and_not_an_empty_list() {
+    let site = Site::with_scopes(json!({})).await;
+    let list = legacy(site.server.url(), "tools/list", json!({}));
+
+    let (status, _) = reply(list.bearer_auth(site.token(json!({})))).await;
+
+    assert_eq!(status, 403);
+}
+
+#[tokio::test]
+async fn a_tool_that_no_scope_would_allow_stays_unknown() {
+    let site = Site::with_scopes(json!({})).await;
+
+    let (status, _, body) = site
+        .call("flip", Some(&site.token(json!({ "scope": "read" }))))
+        .await;
+
+    assert_eq!(status, 200);
+    assert_has(body, &["unknown tool"]);
+}
+
+#[tokio::test]
+async fn scopes_are_asked_for_under_the_names_that_the_issuer_wants() {
+    let scopes = json!(["api://us/read", "api://us/write"]);
+    let site = Site::with_scopes(json!({ "scopes": scopes })).await;
+
+    let (_, challenge, _) = site
+        .call("add", Some(&site.token(json!({ "scp": "read" }))))
+        .await;
+
+    assert_eq!(site.metadata().await["scopes_supported"], scopes);
+    assert_has(challenge, &[r#"scope="api://us/read api://us/write""#]);
+}
+
+#[tokio::test]
+async fn roles_are_read_from_the_claims_of_entra_keycloak_and_auth0() {
+    let claims_of = |provider: &str, roles: Value| match provider {
+        "roles" => json!({ "roles": roles }),
+        "realm_access.roles" => json!({ "realm_access": { "roles": roles } }),
+        "resource_access.app.example.roles" => {
+            json!({ "resource_access": { "app.example": { "roles": roles } } })
+        }
+        namespaced => json!({ namespaced: roles }),
+    };
+    for claim in [
+        "roles",
+        "realm_access.roles",
+        "resource_access.app.example.roles",
+        "https://app.example/roles",
+    ] {
+        let access = json!([{ "roles": ["manager"], "tools": ["whoami"] }]);
+        let site = Site::start(json!({ "rolesClaim": claim }), access).await;
+
+        for (roles, expected) in [
+            (json!(["staff", "manager"]), r#""text":"ann""#),
+            (json!("manager"), r#""text":"ann""#),
+            (json!(["managers"]), "unknown tool"),
+            (json!({ "manager": false }), "unknown tool"),
+        ] {
+            let (_, _, body) = site
+                .call("whoami", Some(&site.token(claims_of(claim, roles))))
+                .await;
+            assert_has(format!("{claim}: {body}"), &[expected]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_keys_of_an_issuer_without_openid_are_found_through_rfc_8414() {
+    let key = SigningKey::generate("key");
+    let keys = Issuer::with_key(&key).await;
+    let metadata = json!({ "jwks_uri": format!("{}/keys", keys.url) });
+    let route = get(async move || Json(metadata));
+    let router = Router::new().route("/.well-known/oauth-authorization-server/tenant", route);
+    let issuer = spawn(router).await + "/tenant";
+    let server = serve(mcp_and_a2a(builder()).authenticate(Jwt::new(&issuer, "us"))).await;
+
+    let ping = legacy(server.url(), "ping", json!({}));
+    let (status, _) = reply(ping.bearer_auth(key.sign(&valid_claims(&issuer)))).await;
+
+    assert_eq!(status, 200);
+}
