@@ -103,13 +103,15 @@ async fn the_route_for_logins_does_nothing_for_a_state_that_it_did_not_give() {
 }
 
 #[tokio::test]
-async fn probes_and_the_cards_of_fixed_agents_need_no_token() {
+async fn probes_discovery_metadata_and_the_cards_of_fixed_agents_need_no_token() {
     let server = ServerProcess::start().await;
     for path in [
         "/healthz",
         "/readyz",
         "/.well-known/agent-card.json",
         "/a2a/clerk/agent-card.json",
+        "/.well-known/oauth-protected-resource",
+        "/.well-known/oauth-protected-resource/mcp",
     ] {
         let response = send(http().get(format!("{}{path}", server.url))).await;
 
@@ -138,6 +140,7 @@ impl ServerProcess {
                 "auth": {
                     "tokens": { "ann": "ann-token", "bob": "bob-token", "mike": "mike-token" },
                     "roles": { "manager": ["mike"] },
+                    "jwt": { "issuer": closed_port(), "audience": "us" },
                 },
                 "approval": { "rules": [{ "tools": ["flip"], "by": { "roles": ["manager"] } }] },
                 "store": "sqlite:tasks.db",

@@ -1,8 +1,9 @@
 //! What a standard client is told about scopes, and the roles in its token.
 
+use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
-use toolnexus::{Jwt, Server, Value, json};
+use toolnexus::{Jwt, McpServer, Server, Value, json};
 
 use super::issuer::{Issuer, SigningKey, valid_claims};
 use crate::mcp::legacy;
@@ -134,6 +135,23 @@ async fn a_tool_that_no_scope_would_allow_stays_unknown() {
 
     assert_eq!(status, 200);
     assert_has(body, &["unknown tool"]);
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_a_403_for_a_server_that_lists_only_for_callers() {
+    let access = json!([{ "scopes": ["read"], "tools": ["whoami"] }, { "scopes": ["crm"], "tools": ["crm_*"] }]);
+    let site = Site::start(json!({}), access).await;
+    let crm = spawn(Router::new().fallback(StatusCode::FORBIDDEN)).await;
+    let toolkit = site.server.service().toolkit();
+    toolkit.add_server(McpServer::remote("crm", crm).per_caller());
+    toolkit.ready().await;
+
+    let (status, challenge, _) = site
+        .call("crm_get", Some(&site.token(json!({ "scope": "read" }))))
+        .await;
+
+    assert_eq!(status, 403);
+    assert_has(challenge, &[r#"scope="crm read""#]);
 }
 
 #[tokio::test]

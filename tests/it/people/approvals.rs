@@ -115,6 +115,12 @@ async fn neither_the_requester_nor_someone_without_the_role_can_decide() {
 
     assert!(mike.approvals().await.is_empty() && bob.approvals().await.is_empty());
     assert_eq!(gateway.person("mia").approvals().await, [approval]);
+    gateway
+        .logged(&[
+            r#""caller":"bob","tool":"add","outcome":"refused""#,
+            r#""requester":"mike""#,
+        ])
+        .await;
 }
 
 #[tokio::test]
@@ -307,6 +313,43 @@ async fn a_long_value_is_shortened_and_every_argument_is_shown() {
     assert_has(prompt, &["/etc/passwd", "shortened"]);
     assert!(prompt.len() < 2000, "{prompt}");
     assert_eq!(approval["arguments"], arguments);
+}
+
+#[tokio::test]
+async fn a_character_that_would_reverse_the_prompt_is_shown_as_its_escape() {
+    let gateway = gateway().await;
+    gateway
+        .person("ann")
+        .with_tasks()
+        .call("add", json!({ "a": "x\u{202e}txt.exe" }))
+        .await;
+
+    let approval = gateway.person("mike").next_approval().await;
+
+    assert_eq!(
+        approval["prompt"],
+        r#"Allow `add` with {"a":"x\u202etxt.exe"}?"#
+    );
+}
+
+#[tokio::test]
+async fn the_command_call_cannot_wait_for_an_approver_and_records_no_decision() {
+    let gateway = gateway().await;
+
+    let ended = gateway
+        .run(&[
+            "call",
+            "add",
+            "--args",
+            r#"{"a":1,"b":2}"#,
+            "--caller",
+            "ann",
+        ])
+        .await;
+
+    assert_eq!(ended.status, 1);
+    assert_has(ended.stdout, &["nobody was asked", "manager"]);
+    assert!(!ended.stderr.contains("declined"), "{}", ended.stderr);
 }
 
 #[tokio::test]

@@ -71,12 +71,7 @@ impl Gateway {
     }
 
     pub(super) async fn start_in(folder: Arc<TempDir>, arguments: &[&str]) -> Self {
-        let command = command(&folder, arguments);
-        Self::start_as(folder, command).await
-    }
-
-    pub(super) async fn start_as(folder: Arc<TempDir>, mut command: Command) -> Self {
-        let (child, url, mut lines) = listening(&mut command).await;
+        let (child, url, mut lines) = listening(&mut command(&folder, arguments)).await;
         let log = Arc::new(Mutex::new(Vec::new()));
         let collected = log.clone();
         tokio::spawn(async move {

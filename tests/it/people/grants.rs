@@ -11,7 +11,7 @@ use toolnexus::{McpServer, OAuth, Toolkit, Value, json};
 
 use super::crm::Crm;
 use super::gateway::{Gateway, command, folder_with};
-use crate::support::{assert_has, run};
+use crate::support::{MOCK, assert_has, run};
 
 fn basic(credentials: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(credentials))
@@ -155,6 +155,23 @@ async fn an_identity_provider_asserts_the_caller_to_the_servers_own_issuer() {
     assert_eq!(at_provider["client_id"], "at-idp");
     assert_eq!(at_server["authorization"], basic("at-crm:s3cret"));
     assert!(!at_server.contains_key("subject_token"));
+}
+
+#[tokio::test]
+async fn a_local_server_does_not_inherit_the_secret_of_a_grant() {
+    let crm = Crm::start().await;
+    let mut config = exchanging(&crm);
+    config["mcpServers"]["crm"]["oauth"]["clientSecret"] = "${VALUE}".into();
+    config["mcpServers"]["up"] = json!({ "command": [MOCK] });
+    let folder = folder_with(&config);
+
+    let ended = run(
+        command(&folder, &["call", "up_env"]).env("VALUE", "s3cret"),
+        "",
+    )
+    .await;
+
+    assert_eq!(ended.json()["value"], Value::Null);
 }
 
 #[tokio::test]

@@ -72,7 +72,8 @@ async fn a_caller_without_the_header_does_not_become_the_service_account() {
             .send(Message::user(json!({ "tool": "crm_whoami" })))
             .await;
 
-        for refusal in [over_mcp, over_a2a.unwrap().text()] {
+        let over_a2a = over_a2a.map_or_else(|error| error.to_string(), |sent| sent.text());
+        for refusal in [over_mcp, over_a2a] {
             assert_has(refusal, &["needs the header `x-user` from each caller"]);
         }
         // The command line is the program's own.
@@ -81,6 +82,37 @@ async fn a_caller_without_the_header_does_not_become_the_service_account() {
             "service"
         );
     }
+}
+
+#[tokio::test]
+async fn a_caller_without_the_header_is_told_so_and_shown_nothing_of_the_programs_account() {
+    let crm = Crm::start().await;
+    crm.data().omits_challenge = true;
+    crm.data().access_tokens.push("root.1".into());
+    for headers in [
+        json!({}),
+        json!({ "X-User": "root" }),
+        json!({ "Authorization": "Bearer root.1" }),
+    ] {
+        let settings = forwarding(json!({ "perCaller": true, "headers": headers }));
+        let gateway = Gateway::start(crm.config(settings)).await;
+        let ann = gateway.person("ann");
+
+        assert_eq!(ann.tools("crm_").await, [""; 0], "{headers}");
+        assert_has(ann.text("crm_whoami").await, &["needs the header `x-user`"]);
+    }
+}
+
+#[tokio::test]
+async fn one_name_with_two_accounts_has_a_session_for_each() {
+    let crm = Crm::start().await;
+    let gateway = Gateway::start(crm.config(forwarding(json!({ "perCaller": true })))).await;
+
+    assert_eq!(user(&gateway, "ann", "root").text("crm_count").await, "1");
+
+    let other = user(&gateway, "ann", "annie");
+    assert_eq!(other.text("crm_count").await, "1");
+    assert!(other.tools("crm_admin").await.is_empty());
 }
 
 #[tokio::test]

@@ -275,8 +275,48 @@ async fn a_login_outlives_the_arrival_of_a_key_and_its_rotation() {
             crm.data().access_tokens.clear();
         }
         assert_eq!(ann.text("crm_whoami").await, "annie", "{keys}");
-        let _ = std::fs::remove_dir_all(gateway.folder.path().join("state"));
+        let files = std::fs::read_dir(gateway.folder.path().join("state/toolnexus/oauth")).unwrap();
+        assert!(
+            files
+                .map(|file| file.unwrap().path())
+                .all(|file| file.extension().unwrap() != "json")
+        );
     }
+}
+
+#[tokio::test]
+async fn the_command_logout_ends_one_callers_login() {
+    let crm = Crm::start().await;
+    for settings in [json!({}), json!({ "store": SQLITE, "encryptionKey": KEY })] {
+        let gateway = Gateway::start(per_caller(&crm, settings)).await;
+        let ann = gateway.person("ann");
+        let bob = gateway.person("bob");
+        log_in(&ann, "annie").await;
+        log_in(&bob, "bobby").await;
+
+        let ended = gateway.run(&["logout", "crm", "--caller", "ann"]).await;
+
+        assert_has(ended.stderr, &["Logged out."]);
+        assert_has(ann.text("crm_whoami").await, &["needs a login"]);
+        assert_eq!(bob.text("crm_whoami").await, "bobby");
+        log_in(&ann, "other").await;
+        assert_eq!(ann.text("crm_whoami").await, "other");
+    }
+}
+
+#[tokio::test]
+async fn anonymous_callers_with_different_headers_do_not_share_a_login() {
+    let crm = Crm::start().await;
+    let mut config = crm.config(json!({ "perCaller": true, "forwardHeaders": ["X-Team"] }));
+    merge(&mut config, json!({ "toolnexus": null }));
+    let gateway = Gateway::start(config).await;
+    let team = |name| Person::anonymous(&gateway.url).sending("x-team", name);
+
+    let callback = log_in_on(&link_for(&team("red")).await, "reds").await;
+    assert_eq!(open(&callback, &browser()).await.0, 200);
+
+    assert_eq!(team("red").text("crm_whoami").await, "reds");
+    assert_has(team("blue").text("crm_whoami").await, &["needs a login"]);
 }
 
 #[tokio::test]

@@ -57,6 +57,12 @@ async fn an_edit_with_a_mistake_changes_nothing() {
         json!({ "toolnexus": { "approval": { "rules": [{ "tools": ["*"], "by": {} }] } } }),
         json!({ "toolnexus": { "auth": { "tokens": { "eve": "${NOT_SET_ANYWHERE}" } } } }),
         json!({ "toolnexus": { "auth": null } }),
+        json!({ "toolnexus": { "access": [{ "callers": [], "scopes": ["admin"], "tools": ["*"] }] } }),
+        json!({ "access": [{ "callers": ["ann"], "tools": ["*"] }] }),
+        json!({ "approval": { "destructive": true } }),
+        json!({ "mcpServers": { "up": { "forwardHeader": ["X-User"] } } }),
+        json!({ "mcpServers": { "up": { "oauth": { "grnt": "token_exchange" } } } }),
+        json!({ "mcpServers": { "web": { "url": "http://127.0.0.1:9", "forwardHeaders": ["X-User:"] } } }),
         json!({ "mcpServers": { "up": { "perCalller": true } } }),
     ] {
         let mut edited = three_changes();
@@ -75,6 +81,44 @@ async fn an_edit_with_a_mistake_changes_nothing() {
             "{mistake}"
         );
     }
+}
+
+#[tokio::test]
+async fn no_caller_or_rule_is_added_while_an_earlier_edit_of_a_server_has_not_applied() {
+    let mut config = config(json!({ "mcpServers": { "up": { "command": [MOCK] } } }));
+    let gateway = Gateway::start(config.clone()).await;
+    merge(
+        &mut config,
+        json!({ "mcpServers": { "up": { "perCaller": "maybe" } } }),
+    );
+    gateway.edit(&config).await;
+
+    merge(
+        &mut config,
+        json!({ "toolnexus": { "auth": { "tokens": { "eve": "eve-token" } } } }),
+    );
+
+    assert!(!gateway.edit(&config).await);
+    assert_eq!(status(&gateway.person("eve")).await, 401);
+}
+
+#[tokio::test]
+async fn the_shared_process_serves_no_call_once_each_caller_is_to_have_their_own() {
+    let up = |settings: Value| config(json!({ "mcpServers": { "up": settings } }));
+    let gateway = Gateway::start(up(json!({ "command": [MOCK] }))).await;
+
+    // The new process never answers, so the server stays in the middle of connecting.
+    gateway
+        .edit(&up(
+            json!({ "command": [MOCK, "sleep"], "perCaller": true, "startupTimeout": 2000 }),
+        ))
+        .await;
+
+    assert_has(
+        gateway.person("ann").text("up_pid").await,
+        &["unknown tool"],
+    );
+    gateway.logged(&["the MCP server `up` failed"]).await;
 }
 
 #[tokio::test]
@@ -167,6 +211,12 @@ async fn an_approved_call_does_not_run_once_its_caller_has_lost_the_tool() {
     wait_until(async || ann.request("tasks/get", params.clone()).await["status"] != "working")
         .await;
     assert_has(ann.request("tasks/get", params).await, &["unknown tool"]);
+    gateway
+        .logged(&[r#""caller":"mike","tool":"add","outcome":"approved""#])
+        .await;
+    gateway
+        .logged(&[r#""caller":"ann","tool":"add","outcome":"refused""#])
+        .await;
 }
 
 #[tokio::test]

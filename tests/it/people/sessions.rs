@@ -6,7 +6,7 @@ use toolnexus::{Caller, Client, Context, Message, Toolkit, Value, json};
 
 use super::gateway::{Gateway, config, merge, text};
 use crate::mcp::accept;
-use crate::support::{MOCK, assert_has, mock, with_timeout};
+use crate::support::{FIXTURE, MOCK, assert_has, mock, with_timeout};
 #[cfg(target_os = "linux")]
 use crate::support::{is_running, wait_until};
 
@@ -153,6 +153,24 @@ async fn at_the_limit_a_caller_is_refused_while_every_process_is_in_use() {
         .await;
     assert_has(text(&answered), &["red"]);
     assert!(bob.text("up_pid").await.parse::<u32>().is_ok());
+}
+
+#[tokio::test]
+async fn an_open_question_of_a_stateless_server_keeps_its_process_in_use() {
+    let gateway = Gateway::start(per_caller(json!({
+        "mcpServers": { "up": { "command": [FIXTURE, "--stdio"] } },
+        "toolnexus": { "limits": { "callerSessions": 1 } },
+    })))
+    .await;
+    let ann = gateway.person("ann").with_elicitation();
+    let bob = gateway.person("bob");
+    let asked = ann.call("up_enrol", json!({})).await;
+
+    assert_has(bob.text("up_whoami").await, &["callerSessions"]);
+
+    ann.answer("up_enrol", &asked, json!({ "action": "decline" }))
+        .await;
+    assert_eq!(bob.text("up_whoami").await, "anonymous");
 }
 
 #[cfg(target_os = "linux")]

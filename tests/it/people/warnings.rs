@@ -2,7 +2,8 @@
 
 use toolnexus::{Value, json};
 
-use super::gateway::{command, config, folder_with, merge};
+use super::crm::Crm;
+use super::gateway::{Gateway, command, config, folder_with, merge};
 use crate::support::{MOCK, assert_has, run, start_up_log};
 
 fn with_server(more: Value) -> Value {
@@ -52,6 +53,45 @@ async fn a_pattern_that_matches_nothing_gets_a_warning_with_the_near_name() {
             );
         }
     }
+}
+
+fn misspelt_rule_for(crm: &Crm, headers: Value) -> Value {
+    let mut config =
+        crm.config(json!({ "perCaller": true, "forwardHeaders": ["X-User"], "headers": headers }));
+    merge(
+        &mut config,
+        json!({ "toolnexus": { "approval": { "tools": ["crm_cuont"] } } }),
+    );
+    config
+}
+
+const MISSPELT: [&str; 2] = ["`crm_cuont`, which matches nothing", "`crm_count`"];
+
+#[tokio::test]
+async fn a_pattern_for_a_server_with_a_session_for_each_caller_is_checked_too() {
+    let crm = Crm::start().await;
+
+    for said in remarks(&misspelt_rule_for(&crm, json!({ "X-User": "service" }))).await {
+        assert_has(said, &MISSPELT);
+    }
+}
+
+#[tokio::test]
+async fn a_pattern_for_a_server_that_lists_only_for_callers_is_checked_once_it_has() {
+    let crm = Crm::start().await;
+    let config = misspelt_rule_for(&crm, json!({}));
+    for said in remarks(&config).await {
+        assert!(!said.contains("crm_cuont"), "{said}");
+    }
+    let gateway = Gateway::start(config).await;
+
+    gateway
+        .person("ann")
+        .sending("x-user", "annie")
+        .tools("")
+        .await;
+
+    gateway.logged(&MISSPELT).await;
 }
 
 #[tokio::test]

@@ -43,6 +43,10 @@ impl Service {
     pub(super) async fn start_loops(&self) {
         let app = (self.admission.policy(), self.served.clone());
         warnings::log_when_ready(&self.toolkit, Some(app));
+        let admission = Arc::downgrade(&self.admission);
+        let warning =
+            warnings::log_as_callers_list(self.toolkit.clone(), admission, self.served.clone());
+        self.runtime.spawn_until_closed(warning);
 
         if let Some(recorder) = &self.recorder {
             recorder.start();

@@ -4,10 +4,11 @@
 //! Neither is an error. A pattern may be for a tool that comes later, and a state may be meant to
 //! be shared. Both are known only once the sources have listed their tools.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::Setup;
 use crate::auth::Group;
+use crate::serve::admission::Admission;
 use crate::serve::policy::Policy;
 use crate::support::error::Problem;
 use crate::support::messages::{quoted, unmatched};
@@ -72,6 +73,41 @@ pub(super) fn log_when_ready(toolkit: &Toolkit, app: Option<AppSettings>) {
     }
 }
 
+/// Logs the warnings that come to light when a server that lists only for its callers first does.
+pub(super) async fn log_as_callers_list(
+    toolkit: Toolkit,
+    admission: Weak<Admission>,
+    served: Arc<Served>,
+) {
+    let mut changes = toolkit.changes();
+    let upgrade = toolkit.downgrade();
+    drop(toolkit);
+
+    let mut listed_before = Vec::new();
+    while changes.changed().await.is_ok() {
+        let (Some(toolkit), Some(admission)) = (upgrade(), admission.upgrade()) else {
+            return;
+        };
+        let mut listed = toolkit.first_listings();
+        listed.retain(|(_, listing)| listing.is_some());
+        let listed: Vec<_> = listed.into_iter().map(|(server, _)| server).collect();
+
+        let app = (admission.policy(), served.clone());
+        for server in listed
+            .iter()
+            .filter(|server| !listed_before.contains(*server))
+        {
+            let already_logged = find(&toolkit, Some(&app), &[(Source::Mcp, server.clone())]);
+            for problem in find(&toolkit, Some(&app), &[]) {
+                if !already_logged.contains(&problem) {
+                    tracing::warn!("{}", problem.message());
+                }
+            }
+        }
+        listed_before = listed;
+    }
+}
+
 /// Returns the warnings. `unstarted` has the kind and the name of each source that is not in the
 /// toolkit yet.
 pub(super) fn find(
@@ -111,6 +147,8 @@ pub(super) fn find(
 struct Checker {
     tools: Vec<String>,
     prompts: Vec<String>,
+    /// The names that the tools for logging in would have.
+    logins: Vec<String>,
     /// The starts of the names that may yet come from sources which have not listed everything.
     unlisted_prefixes: Vec<String>,
     warnings: Vec<Problem>,
@@ -131,10 +169,38 @@ impl Checker {
 
         let mut unlisted = unstarted.to_vec();
         for status in toolkit.status() {
-            if status.state != SourceState::Connected || status.lists_per_caller {
+            if status.state != SourceState::Connected {
                 unlisted.push((status.source, status.name));
             }
         }
+        let mut tools: Vec<_> = tools.chain(agent_tools).collect();
+        let mut prompts: Vec<_> = prompts.map(|prompt| prompt.key().to_owned()).collect();
+        for (server, listing) in toolkit.first_listings() {
+            let Some(listing) = listing else {
+                unlisted.push((Source::Mcp, server));
+                continue;
+            };
+            tools.extend(
+                listing
+                    .tools
+                    .iter()
+                    .map(|tool| tool.spec().name().to_owned()),
+            );
+            prompts.extend(
+                listing
+                    .primitives
+                    .iter()
+                    .map(|prompt| prompt.key().to_owned()),
+            );
+        }
+        // A server may show this tool to a caller at any time.
+        let servers = toolkit
+            .status()
+            .into_iter()
+            .filter(|status| status.source == Source::Mcp);
+        let logins = servers
+            .map(|status| format!("{}_login", sanitize(&status.name)))
+            .collect();
         let prefix = |(source, name): (Source, String)| match source {
             // A peer's tools are named after its card, so they could have any name.
             Source::A2a => String::new(),
@@ -142,8 +208,9 @@ impl Checker {
         };
 
         Self {
-            tools: tools.chain(agent_tools).collect(),
-            prompts: prompts.map(|prompt| prompt.key().to_owned()).collect(),
+            tools,
+            prompts,
+            logins,
             unlisted_prefixes: unlisted.into_iter().map(prefix).collect(),
             warnings: Vec::new(),
         }
@@ -175,7 +242,8 @@ impl Checker {
     fn decidable<'a>(&self, patterns: impl IntoIterator<Item = &'a String>) -> Vec<&'a String> {
         let is_decidable = |pattern: &&String| {
             let mut prefixes = self.unlisted_prefixes.iter();
-            !prefixes.any(|prefix| may_match_prefix(pattern, prefix))
+            !self.logins.contains(pattern)
+                && !prefixes.any(|prefix| may_match_prefix(pattern, prefix))
         };
         patterns.into_iter().filter(is_decidable).collect()
     }

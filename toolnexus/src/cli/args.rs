@@ -65,6 +65,11 @@ pub(super) enum Command {
         /// The server's name in the config
         server: String,
     },
+    /// Delete the tokens of a login to a remote MCP server
+    Logout {
+        /// The server's name in the config
+        server: String,
+    },
     /// Print the audit from the store, oldest first, as one JSON object on each line
     Audit(AuditFilters),
     /// Print the JSON Schema of the config file, for completion in editors
@@ -120,7 +125,7 @@ pub(super) struct Common {
     /// [default: memory]
     #[arg(long, value_name = "URL")]
     pub(super) store: Option<String>,
-    /// Who is calling under --stdio, `tools`, `call`, `chat` and `login`, with their roles and
+    /// Who is calling under --stdio, `tools`, `call`, `chat`, `login` and `logout`, with their roles and
     /// access rules; for `audit`, whose events to print
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(super) caller: Option<String>,

@@ -1,14 +1,53 @@
-//! The command `login`, which logs in to a remote MCP server with OAuth.
+//! The commands `login` and `logout`, for a remote MCP server with OAuth.
 
+#[cfg(feature = "oauth")]
+use std::sync::Arc;
+
+#[cfg(feature = "oauth")]
+use super::{status::SUCCESS, terminal};
 use crate::app::{Local, Plan};
+#[cfg(feature = "oauth")]
+use crate::sources::mcp::oauth::Login;
 use crate::support::error::Error;
 
-/// Prints the URL at which to log in to the server called `name`, and waits for the login.
+#[derive(Clone, Copy)]
+pub(super) enum Action {
+    LogIn,
+    LogOut,
+}
+
+/// Logs in to the server called `name`, or deletes the tokens of that login.
 #[cfg(feature = "oauth")]
-pub(super) async fn run(plan: Plan, local: &Local, name: &str) -> Result<i32, Error> {
-    use super::status::SUCCESS;
-    use super::terminal;
-    use crate::sources::mcp::oauth::Login;
+pub(super) async fn run(
+    plan: Plan,
+    local: &Local,
+    name: &str,
+    action: Action,
+) -> Result<i32, Error> {
+    let login = find(&plan, local, name)?;
+    match action {
+        Action::LogIn => {
+            terminal::note(format_args!("Open this page to log in to `{name}`:"));
+            let url = login.begin(&local.caller).await.map_err(Error::setup)?;
+            terminal::print(terminal::sanitize(&url));
+
+            login.progress(&local.caller).await.map_err(Error::setup)?;
+            terminal::note("Logged in.");
+        }
+        Action::LogOut => {
+            let was_logged_in = login.forget().await.map_err(Error::setup)?;
+            terminal::note(if was_logged_in {
+                "Logged out."
+            } else {
+                "There was no login."
+            });
+        }
+    }
+    Ok(SUCCESS)
+}
+
+#[cfg(feature = "oauth")]
+fn find(plan: &Plan, local: &Local, name: &str) -> Result<Arc<Login>, Error> {
     use crate::support::messages::{did_you_mean, quoted};
 
     let servers = &plan.sources.servers;
@@ -35,20 +74,14 @@ pub(super) async fn run(plan: Plan, local: &Local, name: &str) -> Result<i32, Er
     if server.is_per_caller() && owner.is_none() {
         terminal::note(format_args!(
             "Each caller has their own login to `{name}`, and this one is for callers with no name. \
-             To log in for someone, pass `--caller`."
+             To name someone, pass `--caller`."
         ));
     }
-    terminal::note(format_args!("Open this page to log in to `{name}`:"));
-    let url = login.begin(caller).await.map_err(Error::setup)?;
-    terminal::print(terminal::sanitize(&url));
-
-    login.progress(caller).await.map_err(Error::setup)?;
-    terminal::note("Logged in.");
-    Ok(SUCCESS)
+    Ok(login)
 }
 
 #[cfg(not(feature = "oauth"))]
-pub(super) async fn run(_: Plan, _: &Local, _: &str) -> Result<i32, Error> {
+pub(super) async fn run(_: Plan, _: &Local, _: &str, _: Action) -> Result<i32, Error> {
     Err(Error::setup(
         "`login` needs the feature `oauth` of toolnexus; build the program with it",
     ))

@@ -144,7 +144,7 @@ async fn execute(
         Command::Tools { json } => {
             let (plan, local) = app.into_local().await?;
             plan.start();
-            Ok(run_and_close(&local, &stop, tools::list(&local.toolkit, json)).await)
+            Ok(run_and_close(&local, &stop, tools::list(&local, json)).await)
         }
         Command::Call { name, args } => {
             let (plan, local) = app.into_local().await?;
@@ -158,14 +158,8 @@ async fn execute(
             plan.connect().await;
             Ok(run_and_close(&local, &stop, chat::run(client, &local, once)).await)
         }
-        Command::Login { server } => {
-            let (plan, local) = app.into_local().await?;
-            let result = stop
-                .run_until_cancelled(login::run(plan, &local, &server))
-                .await;
-            local.close().await;
-            result.unwrap_or(Ok(INTERRUPTED))
-        }
+        Command::Login { server } => run_login(app, &server, login::Action::LogIn, &stop).await,
+        Command::Logout { server } => run_login(app, &server, login::Action::LogOut, &stop).await,
         Command::Audit(filters) => {
             let result = stop
                 .run_until_cancelled(audit::run(app, caller, filters))
@@ -177,6 +171,20 @@ async fn execute(
             Ok(SUCCESS)
         }
     }
+}
+
+async fn run_login(
+    app: App,
+    server: &str,
+    action: login::Action,
+    stop: &CancellationToken,
+) -> Result<i32, Error> {
+    let (plan, local) = app.into_local().await?;
+    let result = stop
+        .run_until_cancelled(login::run(plan, &local, server, action))
+        .await;
+    local.close().await;
+    result.unwrap_or(Ok(INTERRUPTED))
 }
 
 /// Makes the app from the arguments of `serve!()` and the flags that all commands share.

@@ -5,7 +5,7 @@
 use std::fmt::Display;
 use std::io::Write as _;
 
-use crate::tool::{Answer, Request, RequestKind};
+use crate::tool::{Answer, Approvers, Request, RequestKind};
 
 /// A longer cell in a table is not cut, but does not widen its column any further.
 const MAX_COLUMN_WIDTH: usize = 80;
@@ -58,10 +58,7 @@ pub(super) async fn read_line(prompt: &str) -> Option<String> {
 /// to decide.
 pub(super) async fn ask(request: Request) -> Answer {
     if let Some(approvers) = request.approvers() {
-        return request.decline(format!(
-            "nobody was asked, since it is for {approvers} to decide, and only a server can wait \
-             for that"
-        ));
+        return request.decline(cannot_wait_for(approvers));
     }
 
     note(sanitize(request.prompt()));
@@ -79,6 +76,12 @@ pub(super) async fn ask(request: Request) -> Answer {
     } else {
         request.reply_with_text(&line)
     }
+}
+
+pub(super) fn cannot_wait_for(approvers: &Approvers) -> String {
+    format!(
+        "nobody was asked, since it is for {approvers} to decide, and only a server can wait for that"
+    )
 }
 
 /// The prompt that tells the user what kind of answer `request` takes.

@@ -8,20 +8,27 @@ use super::terminal;
 use crate::app::{Local, Plan};
 use crate::support::limits::millis;
 use crate::support::messages::clip;
-use crate::tool::{AnswerError, Context, Outcome, ToolSpec};
-use crate::toolkit::Toolkit;
+use crate::tool::{AnswerError, Context, Outcome, ToolError, ToolSpec};
 
 /// How much of the first line of a tool's description the table shows.
 const MAX_SUMMARY_LENGTH: usize = 100;
 
 /// Waits until the toolkit is ready, and prints its tools.
-pub(super) async fn list(toolkit: &Toolkit, as_json: bool) -> i32 {
+pub(super) async fn list(
+    Local {
+        toolkit, caller, ..
+    }: &Local,
+    as_json: bool,
+) -> i32 {
     toolkit.ready().await;
+    toolkit.list_for(caller).await;
     let tools = toolkit.tools();
 
     if as_json {
         let entries: Value = tools.iter().map(|tool| json_entry(tool.spec())).collect();
         terminal::print(format_args!("{entries:#}"));
+    } else if let Some(name) = caller.name().filter(|_| tools.is_empty()) {
+        terminal::note(format_args!("there are no tools that `{name}` may use"));
     } else if tools.is_empty() {
         terminal::note("there are no tools; name a config file with `--config`");
     } else {
@@ -118,6 +125,13 @@ async fn call_and_print(
                 return if outcome.is_error() { FAILURE } else { SUCCESS };
             }
         };
+
+        if let Some(approvers) = suspension.request().approvers() {
+            let error = ToolError::new(terminal::cannot_wait_for(approvers));
+            suspension.give_up(&error);
+            cx = Context::default().resuming(suspension);
+            continue;
+        }
 
         // If the question is interrupted or has expired, the tool is resumed all the same. That is
         // how its own code learns of the cancellation or the expiry.

@@ -100,13 +100,9 @@ impl<'tree, 'report, 'file> Entry<'tree, 'report, 'file> {
 
     /// Fails the entry for each member whose key is almost `name`.
     pub(super) fn fail_near_misses(&mut self, name: &str) {
-        const MAX_EDITS: usize = 2;
-
-        let wanted = normalize(name);
-        let is_near = |key: &str| strsim::damerau_levenshtein(key, &wanted) <= MAX_EDITS;
         let near_misses: Vec<_> = self
             .unread
-            .extract_if(.., |(key, _)| is_near(key))
+            .extract_if(.., |(key, _)| is_near_miss(key, name))
             .collect();
         for (_, member) in near_misses {
             let key = quoted(&member.key);
@@ -359,4 +355,11 @@ fn is_option_with_long_dash(text: &str) -> bool {
 /// Whether `text` is what `ConvertTo-Json` writes for a list or an object below its depth limit.
 fn is_flattened_by_powershell(text: &str) -> bool {
     text == "System.Object[]" || (text.starts_with("@{") && text.ends_with('}'))
+}
+
+/// Whether `key` is a misspelling of `name`.
+pub(super) fn is_near_miss(key: &str, name: &str) -> bool {
+    const MAX_EDITS: usize = 2;
+
+    strsim::damerau_levenshtein(&normalize(key), &normalize(name)) <= MAX_EDITS
 }

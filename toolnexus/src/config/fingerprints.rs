@@ -35,6 +35,8 @@ const FIXED_TOOLS: [&str; 7] = [
 pub(crate) struct Fingerprints {
     pub(crate) servers: HashMap<String, String>,
     pub(crate) peers: HashMap<String, String>,
+    /// For each server, that of the settings which say what a caller gets of it, and as whom.
+    pub(crate) server_limits: HashMap<String, String>,
     /// By the dotted name of each setting, those of its values in all the files.
     settings: BTreeMap<String, Vec<String>>,
 }
@@ -77,6 +79,11 @@ impl Changed<'_> {
     /// Whether what callers may use, or what needs approval, has changed.
     pub(crate) fn has_rules(&self) -> bool {
         self.0.iter().any(|name| RULES.contains(name))
+    }
+
+    /// Whether that has changed, or who may call and with which roles.
+    pub(crate) fn has_rules_or_callers(&self) -> bool {
+        self.has_rules() || self.0.contains("toolnexus.auth")
     }
 
     /// The changed settings that take effect only at the next start, as a list for a message.

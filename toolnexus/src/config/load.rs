@@ -67,6 +67,16 @@ impl Loaded {
             let expanded = server.as_ref().map(McpServer::expanded_at_start);
             let hash = hash(member, path, &format!("{is_disabled} {expanded:?}"));
             self.fingerprints.servers.insert(name.clone(), hash);
+            if let Some(server) = &server {
+                let limits = (
+                    server.is_per_caller(),
+                    &server.tools,
+                    &server.forwarded_headers,
+                );
+                self.fingerprints
+                    .server_limits
+                    .insert(name.clone(), format!("{limits:?}"));
+            }
             replace_entry(&mut self.servers, name, server);
         }
 

@@ -2,6 +2,8 @@
 
 use super::entry::Entry;
 #[cfg(feature = "oauth")]
+use super::entry::is_near_miss;
+#[cfg(feature = "oauth")]
 use super::tree::{Member, normalize};
 use crate::sources::mcp::McpServer;
 #[cfg(feature = "oauth")]
@@ -22,7 +24,73 @@ pub(super) fn read(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
     if let Some(provider) = block.get("identityProvider") {
         oauth = oauth.identity_provider(read_block(entry, provider));
     }
+
+    // With these, a local server could act as the program, or as any of its callers.
+    if oauth.grant != Grant::AuthorizationCode {
+        for client in [Some(&oauth), oauth.identity_provider.as_deref()]
+            .into_iter()
+            .flatten()
+        {
+            let secrets = [
+                &client.client_secret,
+                &client.private_key,
+                &client.subject_token,
+            ];
+            for template in secrets.into_iter().flatten() {
+                crate::support::process::withhold(template);
+            }
+        }
+    }
     server.oauth = Some(oauth);
+}
+
+/// Warns of each key that is not read. One that is nearly `grant` fails the entry, since a login
+/// for everyone would take that grant's place.
+#[cfg(feature = "oauth")]
+fn check_keys(entry: &mut Entry<'_, '_, '_>, block: &Member) {
+    use crate::support::messages::{did_you_mean, quoted};
+
+    const KEYS: [&str; 17] = [
+        "enabled",
+        "clientId",
+        "clientSecret",
+        "clientMetadataUrl",
+        "scopes",
+        "scope",
+        "callbackPort",
+        "grant",
+        "grantType",
+        "tokenUrl",
+        "tokenEndpoint",
+        "privateKey",
+        "keyId",
+        "audience",
+        "subjectToken",
+        "subjectTokenType",
+        "identityProvider",
+    ];
+
+    for member in block.members() {
+        if member.is_comment() || KEYS.iter().any(|key| member.is(key)) {
+            continue;
+        }
+        let hint = did_you_mean(&member.key, KEYS);
+        let key = quoted(&crate::support::vars::redact_name(&member.key));
+        if ["grant", "grantType", "identityProvider"]
+            .iter()
+            .any(|name| is_near_miss(&member.key, name))
+        {
+            entry.fail(
+                member.offset,
+                format_args!("`oauth` has no key {key}{hint}"),
+            );
+        } else {
+            entry.warn(
+                member.offset,
+                format_args!("the key {key} in `oauth` is not known, and is ignored{hint}"),
+            );
+        }
+    }
 }
 
 #[cfg(feature = "oauth")]
@@ -30,6 +98,7 @@ fn read_block(entry: &mut Entry<'_, '_, '_>, block: &Member) -> OAuth {
     /// Lets the operating system choose a free port.
     const ANY_PORT: u16 = 0;
 
+    check_keys(entry, block);
     let text = |name| block.get(name).and_then(Member::text).map(str::to_owned);
     let scopes = match block.get("scopes").or(block.get("scope")) {
         Some(scopes) => entry.list(scopes),
@@ -88,9 +157,15 @@ fn read_grant(entry: &mut Entry<'_, '_, '_>, block: &Member) -> Grant {
 
 #[cfg(not(feature = "oauth"))]
 pub(super) fn read(entry: &mut Entry<'_, '_, '_>, _: &mut McpServer) {
-    if let Some(block) = entry.take(&["oauth"])
-        && block.flag() != Some(false)
-    {
+    let Some(block) = entry.take(&["oauth"]) else {
+        return;
+    };
+    if block.has_any(&["grant", "grantType", "identityProvider"]) {
+        entry.fail(
+            block.offset,
+            "`oauth.grant` needs the feature `oauth`; build the program with it",
+        );
+    } else if block.flag() != Some(false) {
         entry.warn(
             block.offset,
             "`oauth` is ignored, since this program is built without the feature `oauth`",

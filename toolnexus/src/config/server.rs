@@ -124,8 +124,15 @@ fn read_timeouts(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer, timeout_
 
 fn read_per_caller(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
     server.per_caller = entry.flag(&["perCaller"]).unwrap_or(false);
-    // If this key were ignored for a slip of the pen, the callers would share what they should not.
+    // If a misspelt key were ignored, the callers would share what they should not.
     entry.fail_near_misses("perCaller");
+    entry.fail_near_misses("forwardHeaders");
+    if !server.forwarded_headers.is_empty() && matches!(server.transport, Transport::Stdio(_)) {
+        entry.warn(
+            entry.offset,
+            "`forwardHeaders` has no effect on a local server",
+        );
+    }
     if let Some(timeout) = duration::read(entry, &["idleMs"], Unit::Milliseconds) {
         server.idle_timeout = timeout;
         if !server.is_per_caller() {

@@ -28,6 +28,7 @@ pub(crate) struct Vault {
     /// The first key encrypts, and each decrypts.
     keys: Vec<LessSafeKey>,
     /// Whether the values are in a database, where they outlive this process and others see them.
+    #[cfg_attr(not(feature = "oauth"), expect(dead_code, reason = "only logins ask"))]
     pub(crate) is_shared: bool,
 }
 

@@ -71,7 +71,7 @@ pub(crate) enum Resumption {
 
 impl RemoteWork {
     /// Returns the questions for which this work waits.
-    fn requests(&self) -> Vec<&Request> {
+    pub(crate) fn requests(&self) -> Vec<&Request> {
         match self {
             Self::Retry { open, .. } => open.iter().map(|(_, request)| request).collect(),
             Self::Task(task) => task.open.iter().map(|(_, request)| request).collect(),

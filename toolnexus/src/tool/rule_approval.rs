@@ -70,7 +70,8 @@ impl Context {
 
     fn prompt_for(&self, tool: &str, arguments: &Value) -> String {
         let whole = arguments.to_string();
-        if whole.chars().count() <= MAX_WHOLE_CHARS {
+        let is_short = whole.chars().count() <= MAX_WHOLE_CHARS;
+        if is_short && !whole.contains(is_invisible) {
             return format!("Allow `{tool}` with {whole}?");
         }
 
@@ -83,18 +84,36 @@ impl Context {
             return version_1;
         }
 
-        let mut shown = String::new();
+        let mut shown = whole.clone();
         for length in TEXT_LENGTHS {
-            shown = shorten(arguments, length).to_string();
-            if shown.chars().count() <= MAX_WHOLE_CHARS {
-                break;
+            if shown.chars().count() > MAX_WHOLE_CHARS {
+                shown = shorten(arguments, length).to_string();
             }
         }
-        if shown == whole {
-            return format!("Allow `{tool}` with {whole}?");
+        let mut prompt = format!("Allow `{tool}` with {}?", escape_invisible(&shown));
+        if shown != whole {
+            prompt.push_str(" Long values are shortened here, and are used whole.");
         }
-        format!("Allow `{tool}` with {shown}? Long values are shortened here, and are used whole.")
+        prompt
     }
+}
+
+/// Whether a character has no shape, or changes the direction in which the text around it is shown.
+fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Writes each invisible character in `json` as its escape, which means the same.
+fn escape_invisible(json: &str) -> String {
+    let mut escaped = String::new();
+    for character in json.chars() {
+        if is_invisible(character) {
+            escaped.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 /// Returns `value` with every key, but with each long text and list cut short and marked as such.

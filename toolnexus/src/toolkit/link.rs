@@ -180,16 +180,12 @@ impl Link {
         });
     }
 
-    /// Makes each caller's lists come from their own session. If `lists_vary`, they may have more
-    /// than the source has listed for the program.
-    pub(crate) fn serve_per_caller(&self, sessions: Arc<dyn CallerSessions>, lists_vary: bool) {
+    /// Makes each caller's lists come from their own session.
+    pub(crate) fn serve_per_caller(&self, sessions: Arc<dyn CallerSessions>) {
         if let Some(shared) = self.shared.upgrade() {
             shared.has_caller_sessions.store(true, Ordering::Relaxed);
         }
-        self.update_slot(|slot| {
-            slot.sessions = Some(sessions);
-            slot.status.lists_per_caller = lists_vary;
-        });
+        self.update_slot(|slot| slot.sessions = Some(sessions));
     }
 
     /// Returns a function that wakes whoever follows the toolkit's changes, for when the lists of

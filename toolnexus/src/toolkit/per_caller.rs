@@ -31,6 +31,9 @@ pub(crate) trait CallerSessions: Send + Sync {
     /// What the session of `caller` has listed.
     fn lists_of(&self, caller: &Caller) -> OwnLists;
 
+    /// What the first session of any caller has listed.
+    fn first_listing(&self) -> Option<Arc<Listing>>;
+
     /// Opens the session of `caller` if that is needed to know their lists, and waits for them.
     async fn list_for(&self, caller: &Caller);
 }
@@ -40,6 +43,9 @@ pub(crate) trait CallerSessions: Send + Sync {
 pub(crate) struct OwnLists {
     /// Without one, the caller is shown what the server listed for the program.
     pub(crate) listing: Option<Arc<Listing>>,
+    /// Whether the caller is shown nothing without a listing, since the program's is that of another
+    /// account.
+    pub(crate) hides_shared: bool,
     /// The tool with which the caller logs in, while they need to.
     pub(crate) login_tool: Option<Arc<dyn Tool>>,
     /// Why the latest attempt to open their session failed, if it did.
@@ -48,7 +54,7 @@ pub(crate) struct OwnLists {
 
 /// The lists of a server. Callers whose lists are the same share one, and so share a catalog.
 pub(crate) struct Listing {
-    /// Differs between any two listings of one server.
+    /// Differs between any two listings of one server, and is never 0.
     pub(crate) id: u64,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) primitives: Vec<Arc<Primitive>>,
@@ -81,7 +87,7 @@ impl CallerLists {
         for (index, slot) in contents.sources.iter().enumerate() {
             if let Some(sessions) = &slot.sessions {
                 let own = sessions.lists_of(caller.unwrap_or(&program));
-                if own.listing.is_some() || own.login_tool.is_some() {
+                if own.listing.is_some() || own.hides_shared || own.login_tool.is_some() {
                     lists.push((index, own));
                 }
             }
@@ -93,6 +99,7 @@ impl CallerLists {
     pub(super) fn key(&self) -> Vec<(usize, Option<u64>, bool)> {
         let key_of = |(index, own): &(usize, OwnLists)| {
             let listing = own.listing.as_ref().map(|listing| listing.id);
+            let listing = listing.or(own.hides_shared.then_some(0));
             (*index, listing, own.login_tool.is_some())
         };
         self.0.iter().map(key_of).collect()
@@ -120,6 +127,10 @@ impl CallerLists {
                 source.tools = &listing.tools;
                 source.primitives = &listing.primitives;
                 source.instructions = listing.instructions.as_ref();
+            } else if own.hides_shared {
+                source.tools = &[];
+                source.primitives = &[];
+                source.instructions = None;
             }
         }
         sources
@@ -163,6 +174,25 @@ impl Toolkit {
                 sessions.list_for(caller).await;
             }
         }
+    }
+
+    /// Returns each server that has listed nothing for the program, with what it has listed for the
+    /// first of its callers.
+    pub(crate) fn first_listings(&self) -> Vec<(String, Option<Arc<Listing>>)> {
+        let contents = self.shared.contents.lock();
+        let unlisted = contents.sources.iter().filter(|slot| slot.tools.is_empty());
+        let first_of = |slot: &Slot| {
+            Some((
+                slot.status.name.clone(),
+                slot.sessions.as_ref()?.first_listing(),
+            ))
+        };
+        unlisted.filter_map(first_of).collect()
+    }
+
+    /// Whether a server may have the tool `name` for some caller of this view.
+    pub(crate) fn may_list_for_a_caller(&self, name: &str) -> bool {
+        self.has_caller_sessions() && !self.usable_sessions(Some(name)).is_empty()
     }
 
     /// Says why a server that may have the tool `name` has listed nothing for this view's caller.

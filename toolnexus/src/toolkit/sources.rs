@@ -264,7 +264,6 @@ impl Toolkit {
             skipped: Vec::new(),
             warnings: Vec::new(),
             has_shared_state: false,
-            lists_per_caller: false,
             protocol: None,
             tools: 0,
             elapsed: None,

@@ -29,8 +29,6 @@ pub struct SourceStatus {
     pub warnings: Vec<String>,
     /// Whether one session or process serves every caller, so that they share its state.
     pub has_shared_state: bool,
-    /// Whether callers may be shown tools that are not counted here, since each has their own list.
-    pub(crate) lists_per_caller: bool,
     /// The MCP revision or A2A dialect in use.
     pub protocol: Option<String>,
     /// The number of tools that the source provides.

@@ -27,6 +27,9 @@ use crate::support::limits::Limits;
 use crate::tool::Source;
 use crate::toolkit::{Approval, SourceState, Toolkit};
 
+const EMPTIED_RULE: &str = "an access rule has an empty list of `callers` or `scopes`, which \
+    restricts nobody; remove the rule, or that key if it is to hold for all";
+
 /// The configs of a toolkit, and what is needed to apply them again.
 #[derive(Default)]
 pub(super) struct ConfigState {
@@ -67,6 +70,9 @@ impl ConfigState {
             ..Self::default()
         };
         let loaded = state.read(state.stamp_configs(), problems);
+        if loaded.settings.has_emptied_rule {
+            problems.push(Problem::warning(EMPTIED_RULE));
+        }
         state.at_start = loaded.fingerprints.clone();
         state.applied = Mutex::new(Applied {
             fingerprints: loaded.fingerprints.clone(),
@@ -128,44 +134,56 @@ impl ConfigState {
 
         let mut problems = Vec::new();
         let loaded = self.read(stamps, &mut problems);
-        if loaded
-            .fingerprints
-            .settings_changed_since(applied)
-            .has_rules()
-        {
-            problems.extend(self.conflicts_with_new_rules(&loaded, applied));
+        let changed = loaded.fingerprints.settings_changed_since(applied);
+        if changed.has_rules() {
+            let since_start = loaded.fingerprints.settings_changed_since(&self.at_start);
+            if let Some(names) = since_start.fixed_tools() {
+                problems.push(Problem::error(format!(
+                    "the rules have changed together with {names}, which takes a restart; \
+                     restart, or take that change back"
+                )));
+            }
+            if loaded.settings.has_emptied_rule {
+                problems.push(Problem::error(EMPTIED_RULE));
+            }
+        }
+        // The new policy was written for the new entries too, and might allow too much without them.
+        if changed.has_rules_or_callers() {
+            for name in broken_entries(&loaded, applied) {
+                problems.push(Problem::error(format!(
+                    "the policy has changed together with the entry `{name}`, which cannot be used"
+                )));
+            }
         }
         fail_on_fatal(problems)?;
         Ok(loaded)
     }
+}
 
-    /// Finds the changes to what is served that cannot be applied. New rules were written for those
-    /// too, and might allow too much without them.
-    fn conflicts_with_new_rules(&self, loaded: &Loaded, applied: &Fingerprints) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        let current = &loaded.fingerprints;
-        if let Some(names) = current.settings_changed_since(&self.at_start).fixed_tools() {
-            problems.push(Problem::error(format!(
-                "the rules have changed together with {names}, which takes a restart; \
-                 restart, or take that change back"
-            )));
-        }
+/// Returns the names of the entries that have changed and cannot be used.
+fn broken_entries<'a>(loaded: &'a Loaded, applied: &Fingerprints) -> Vec<&'a str> {
+    let current = &loaded.fingerprints;
+    let mut servers = changed_entries(&applied.servers, &current.servers);
+    servers.retain(|name| loaded.usable_server(name).is_none());
+    let mut peers = changed_entries(&applied.peers, &current.peers);
+    peers.retain(|name| loaded.usable_peer(name).is_none());
+    [servers, peers].concat()
+}
 
-        let servers = changed_entries(&applied.servers, &current.servers);
-        let peers = changed_entries(&applied.peers, &current.peers);
-        let broken_servers = servers
-            .into_iter()
-            .filter(|name| loaded.usable_server(name).is_none());
-        let broken_peers = peers
-            .into_iter()
-            .filter(|name| loaded.usable_peer(name).is_none());
-        for name in broken_servers.chain(broken_peers) {
-            problems.push(Problem::error(format!(
-                "the rules have changed together with the entry `{name}`, which cannot be used"
-            )));
+/// Returns the fingerprints of what runs once `loaded` is applied. An entry that is broken keeps its
+/// old form, and so still counts as changed at the next reload.
+fn running_after(loaded: &Loaded, applied: &Fingerprints) -> Fingerprints {
+    let mut running = loaded.fingerprints.clone();
+    for name in broken_entries(loaded, applied) {
+        for (new, old) in [
+            (&mut running.servers, &applied.servers),
+            (&mut running.peers, &applied.peers),
+            (&mut running.server_limits, &applied.server_limits),
+        ] {
+            new.extend(old.get(name).map(|hash| (name.to_owned(), hash.clone())));
         }
-        problems
     }
+    running
 }
 
 /// Returns the sorted names of the entries that are new, or whose fingerprints have changed.
@@ -227,7 +245,9 @@ impl Toolkit {
     /// - A file is missing, empty or not a regular file, or has a fatal problem such as a syntax
     ///   error or a mistake under `toolnexus`.
     /// - The edit would turn authentication off.
-    /// - The rules change together with an entry that is broken, or with tools that take a restart.
+    /// - The rules or the callers change while an edited entry is broken.
+    /// - The rules change together with tools that take a restart, or a rule has an empty list of
+    ///   callers or scopes.
     ///
     /// # Panics
     ///
@@ -249,8 +269,15 @@ impl Toolkit {
         if let Some(names) = changed.needing_restart() {
             tracing::warn!("the changes to {names} take effect at the next start");
         }
-        let servers = self.take_away(Source::Mcp, &old.servers, &new.servers, changed.has_rules());
-        let peers = self.take_away(Source::A2a, &old.peers, &new.peers, changed.has_rules());
+        let has_new_policy = changed.has_rules_or_callers();
+        let has_new_limits = |name: &str| {
+            loaded.usable_server(name).is_some()
+                && old.server_limits.get(name) != new.server_limits.get(name)
+        };
+        let servers = self.take_away(Source::Mcp, &old.servers, &new.servers, |name| {
+            has_new_policy || has_new_limits(name)
+        });
+        let peers = self.take_away(Source::A2a, &old.peers, &new.peers, |_| has_new_policy);
 
         let approval = state.approval.clone().and(loaded.settings.approval.clone());
         self.change_policy(approval, || {
@@ -272,23 +299,23 @@ impl Toolkit {
         }
 
         warnings::log_when_ready(self, apps.pop());
+        applied.fingerprints = running_after(&loaded, &applied.fingerprints);
         applied.limits = limits;
         applied.policy = loaded.settings.policy;
-        applied.fingerprints = loaded.fingerprints;
         Ok(())
     }
 
     /// Removes the sources of one kind whose entries are gone. Returns the sorted names of those
     /// that have to be started, because they are new, have changed or have failed.
     ///
-    /// A source that has changed usually serves its old tools until it has connected again. It must
-    /// not under new rules, which may rely on its new filter.
+    /// A source that has changed usually serves its old tools until it has connected again. One that
+    /// `must_stop` does not, since that could allow what the new config forbids.
     fn take_away(
         &self,
         source: Source,
         applied: &HashMap<String, String>,
         current: &HashMap<String, String>,
-        has_new_rules: bool,
+        must_stop: impl Fn(&str) -> bool,
     ) -> Vec<String> {
         // A source that was added in code has never had an entry, so it stays.
         self.detach(|status| {
@@ -299,7 +326,7 @@ impl Toolkit {
 
         let mut to_start = Vec::new();
         for name in changed_entries(applied, current) {
-            if has_new_rules {
+            if must_stop(name) {
                 self.withdraw(source, name);
             }
             to_start.push(name.to_owned());

@@ -5,7 +5,7 @@
 
 use super::shape::{is_server, resembles_server};
 use crate::config::report::Report;
-use crate::config::tree::Member;
+use crate::config::tree::{Member, normalize};
 use crate::support::messages::quoted;
 
 /// How many levels below the top one are searched.
@@ -54,4 +54,16 @@ fn is_dotted_setting(member: &Member) -> bool {
 /// Whether `member` is a block of security settings, rather than a server called `toolnexus`.
 fn is_settings_block(member: &Member) -> bool {
     member.is("toolnexus") && member.has_any(&POLICY_KEYS) && !is_server(member)
+}
+
+/// Whether `member` has the name and the shape of a setting that restricts callers. The name alone
+/// is not enough, since a key at the top level may be another program's.
+pub(super) fn is_policy(member: &Member) -> bool {
+    let is_rule = |rule: &Member| rule.has_any(&["callers", "roles", "scopes"]);
+    match &*normalize(&member.key) {
+        "auth" => member.has_any(&["tokens", "jwt"]),
+        "access" => member.items().iter().any(is_rule),
+        "approval" | "approvals" => member.has_any(&["rules", "tools", "destructive"]),
+        _ => false,
+    }
 }

@@ -253,10 +253,13 @@ impl<'a> Layout<'a> {
                     quoted(&member.key)
                 ),
             );
-        } else if key == "auth" && member.has_any(&["tokens", "jwt"]) {
+        } else if misplaced::is_policy(member) {
             report.fatal(
                 member.offset,
-                "`auth` has no effect at the top level; move it under `toolnexus`",
+                format_args!(
+                    "{} has no effect at the top level; move it under `toolnexus`",
+                    quoted(&member.key)
+                ),
             );
         }
     }

@@ -41,6 +41,9 @@ pub(crate) struct Merged {
     pub(crate) sources: Sources,
     pub(crate) search: Option<Search>,
     pub(crate) policy: PolicyParts,
+    /// Whether an access rule has an empty list of `callers` or `scopes`. The first release took
+    /// that to restrict nobody, so it cannot stop start-up.
+    pub(crate) has_emptied_rule: bool,
     pub(crate) cors_origins: Vec<String>,
     pub(crate) encryption_keys: Vec<SecretString>,
     /// The files that secrets have been read from, which a reload reads again.

@@ -28,6 +28,7 @@ impl Merged {
 
         if member.is("access") {
             check_rules(member)?;
+            self.has_emptied_rule |= member.items().iter().any(has_empty_list);
         }
         self.policy.rules.append(&mut settings.access);
         if !settings.operators.is_empty() {
@@ -87,4 +88,10 @@ fn check_rules(access: &Member) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// Whether a rule has an empty list of `callers` or `scopes`, which restricts nobody.
+fn has_empty_list(rule: &Member) -> bool {
+    let is_empty = |key| rule.get(key).is_some_and(|list| list.items().is_empty());
+    is_empty("callers") || is_empty("scopes")
 }

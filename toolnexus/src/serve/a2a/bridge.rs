@@ -110,7 +110,11 @@ impl Worker for BridgeWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         let toolkit = task.tools();
         toolkit.list_for(task.caller()).await;
-        let find = |name: &str| toolkit.find_for(name, task.caller());
+        let find = |name: &str| {
+            let found = toolkit.find_for(name, task.caller());
+            // The tool would have audited the decision that this run follows.
+            found.inspect_err(|_| toolkit.audit_decisions(name, &task))
+        };
         let (tool, arguments) = match parse_call(task.message(), task.metadata(), find) {
             Ok(call) => call,
             Err(cause) => return Ending::Failed(cause.into()),

@@ -83,17 +83,22 @@ impl Approvals {
         let caller = self.admission.confirm(caller)?;
         match self.runtime.decide(id, &caller, ok, reason).await {
             Ok(()) => Ok(to_json(&json!({ "id": id, "ok": ok, "by": caller.name() }))),
-            Err(undecided) => Err(self.refuse(undecided, id, &caller)),
+            Err(undecided) => Err(self.refuse(undecided, id, &caller).await),
         }
     }
 
     /// Says why a decision does not count, and audits one that `caller` had no right to take.
-    fn refuse(&self, undecided: Undecided, id: &str, caller: &Caller) -> Refused {
+    async fn refuse(&self, undecided: Undecided, id: &str, caller: &Caller) -> Refused {
         if matches!(
             undecided,
             Undecided::NotAnApprover | Undecided::OwnRequest(_)
         ) {
+            let approval = self.runtime.find_approval(id).await;
             let mut event = AuditEvent::new("approval", caller, "", "refused");
+            if let Some(approval) = &approval {
+                event.tool = &approval.tool;
+                event.requester = approval.requester.as_deref();
+            }
             event.request = Some(id);
             self.admission.toolkit.audit(&event);
         }

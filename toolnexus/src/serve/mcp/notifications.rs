@@ -13,7 +13,7 @@ use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::ResourceUpdate;
 use crate::toolkit::Catalog;
-use crate::toolkit::resources::List;
+use crate::toolkit::resources::{List, SUBSCRIPTION_RENEWAL};
 use crate::wire::mcp::SUBSCRIPTION_ID;
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
@@ -148,8 +148,15 @@ impl Service {
         let mut catalog = toolkit.catalog();
 
         let notifying = async move {
+            let mut renewals = tokio::time::interval(SUBSCRIPTION_RENEWAL);
             loop {
                 let messages = tokio::select! {
+                    _ = renewals.tick() => {
+                        for upstream in listener.subscriptions.lock().values().flatten() {
+                            upstream.renew();
+                        }
+                        continue;
+                    }
                     Ok(()) = changes.changed() => {
                         let previous = std::mem::replace(&mut catalog, toolkit.catalog());
                         listener.list_notifications(&previous, &catalog)

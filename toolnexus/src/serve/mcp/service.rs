@@ -84,7 +84,9 @@ impl Service {
             _ => return None,
         };
         let has = |service: &Self| service.toolkit.catalog().has(wanted);
-        (!has(for_caller) && has(self)).then_some(wanted)
+        let may_be_listed =
+            || matches!(wanted, Wanted::Tool(name) if self.toolkit.may_list_for_a_caller(name));
+        (!has(for_caller) && (has(self) || may_be_listed())).then_some(wanted)
     }
 
     /// Runs a tool once, and reports the run to the `on_call` callback if there is one.

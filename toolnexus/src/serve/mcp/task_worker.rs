@@ -35,7 +35,9 @@ impl CallWorker {
         let name = call["name"].as_str().unwrap_or_default();
         let toolkit = &self.service.toolkit;
         toolkit.list_if_missing(name, task.caller()).await;
-        let tool = toolkit.find(name)?;
+        let found = toolkit.find_for(name, task.caller());
+        // The tool would have audited the decision that this run follows.
+        let tool = found.inspect_err(|_| toolkit.audit_decisions(name, task))?;
         let mut cx = task.for_tool();
         cx.requester = self.requester.clone();
         let outcome = self

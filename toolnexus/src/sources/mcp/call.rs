@@ -64,7 +64,13 @@ impl RemoteTool {
 
 impl Call<'_> {
     async fn run(&self, params: Value, cx: &Context) -> Result<Output, ToolError> {
-        let mut work = match cx.resume_remote(self.spec.name()) {
+        let resumption = cx.resume_remote(self.spec.name());
+        if let Resumption::Continue(work) | Resumption::Release(Some(work), _) = &resumption {
+            for request in work.requests() {
+                self.upstream.release(request.id());
+            }
+        }
+        let mut work = match resumption {
             Resumption::Begin => None,
             Resumption::Continue(work) => Some(work),
             Resumption::Release(work, error) => {

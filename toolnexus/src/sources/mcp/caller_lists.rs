@@ -20,7 +20,7 @@ const FINGERPRINT_BYTES: usize = 32;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct CallerKey {
     pub(super) name: Option<String>,
-    /// A hash of the forwarded headers of an anonymous caller, who has nothing else to go by.
+    /// A hash of the forwarded headers that may name another account, if any were sent.
     pub(super) headers: Option<String>,
     /// Whether the session has the program's own credentials, and not those from a request.
     pub(super) acts_as_program: bool,
@@ -32,6 +32,7 @@ pub(super) struct CallerLists {
     /// The listings that some caller has, by the hash of their contents.
     by_contents: HashMap<String, Weak<Listing>>,
     listings_made: u64,
+    pub(super) first: Option<Arc<Listing>>,
 }
 
 impl CallerLists {
@@ -41,6 +42,7 @@ impl CallerLists {
             by_caller: Lru::new(limits.stored_items, limits.stored_bytes, retention),
             by_contents: HashMap::new(),
             listings_made: 0,
+            first: None,
         }
     }
 
@@ -75,6 +77,7 @@ impl CallerLists {
             listing
         });
 
+        self.first.get_or_insert_with(|| listing.clone());
         let before = self.get(key);
         let is_same = before.listing.is_some_and(|old| old.id == listing.id);
         let own = OwnLists {

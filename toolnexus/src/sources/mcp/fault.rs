@@ -1,5 +1,7 @@
 //! The error type of the MCP client.
 
+use reqwest::StatusCode;
+
 use crate::sources::timeout::TimedOut;
 use crate::support::jsonrpc::RpcError;
 use crate::support::net::client::ReadError;
@@ -14,7 +16,7 @@ pub(super) enum Fault {
     Rpc(RpcError),
     /// The server answered with an HTTP error status and no JSON-RPC error.
     #[error("{1}")]
-    Status(reqwest::StatusCode, String),
+    Status(StatusCode, String),
     /// The request was not run, so it is safe to send again on a new connection.
     #[error("its session has expired")]
     SessionExpired,
@@ -35,6 +37,22 @@ pub(super) enum Fault {
     /// The request timed out. It may have run.
     #[error("it did not answer within {0:?}; raise its `timeout` if it needs longer")]
     Timeout(std::time::Duration),
+}
+
+impl Fault {
+    /// Whether the server is there, and has turned a request down.
+    pub(super) fn is_refusal(&self) -> bool {
+        match self {
+            Self::Status(status, _) => matches!(
+                *status,
+                StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+            ),
+            Self::Rpc(_) => true,
+            #[cfg(feature = "oauth")]
+            Self::Login(_) | Self::NoCallerToken => true,
+            _ => false,
+        }
+    }
 }
 
 impl From<ReadError> for Fault {

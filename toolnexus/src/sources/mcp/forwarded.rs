@@ -33,15 +33,12 @@ impl McpServer {
             match caller.headers() {
                 RequestHeaders::Kept(sent) => match sent.get(&name) {
                     Some(value) => drop(headers.insert(name, value.clone())),
-                    None if self.has_own_value_for(&name) => {
-                        let cause = format!("it needs the header `{name}` from each caller");
-                        return Err(Fault::Invalid(cause));
-                    }
+                    None if self.has_own_value_for(&name) => return Err(missing(&name)),
                     None => {}
                 },
                 // A caller's session remembers the headers of their latest request, which may not
                 // be the one behind this call.
-                RequestHeaders::Unknown if is_own_session || self.has_own_value_for(&name) => {
+                RequestHeaders::Unknown if is_own_session || self.has_own_credentials() => {
                     return Err(Fault::Invalid(format!(
                         "it needs the caller's header `{name}`, which is no longer known; \
                          a task keeps it through a restart only with `toolnexus.encryptionKey`"
@@ -50,7 +47,30 @@ impl McpServer {
                 RequestHeaders::Unknown | RequestHeaders::NoRequest => {}
             }
         }
+
+        // The server may take the program's credentials alone for those of a service account.
+        let has_sent_none = headers.is_empty() && caller.headers().is_from_http();
+        if has_sent_none
+            && is_own_session
+            && self.has_own_credentials()
+            && let Some(name) = self.needed_headers().first()
+        {
+            return Err(missing(name));
+        }
         Ok(headers)
+    }
+
+    /// Whether every request to the server carries something that may identify the program.
+    fn has_own_credentials(&self) -> bool {
+        #[cfg(feature = "oauth")]
+        if self
+            .oauth
+            .as_ref()
+            .is_some_and(|oauth| oauth.grant != super::Grant::AuthorizationCode)
+        {
+            return true;
+        }
+        !self.headers.is_empty()
     }
 
     /// Whether a request without the caller's header `name` would carry the program's own.
@@ -59,4 +79,8 @@ impl McpServer {
         configured.any(|configured| configured.eq_ignore_ascii_case(name.as_str()))
             || (self.exchanges_tokens() && name == AUTHORIZATION)
     }
+}
+
+pub(super) fn missing(name: &HeaderName) -> Fault {
+    Fault::Invalid(format!("it needs the header `{name}` from each caller"))
 }

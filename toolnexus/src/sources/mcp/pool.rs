@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use reqwest::header::HeaderMap;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -21,14 +21,15 @@ use super::caller_lists::{CallerKey, CallerLists};
 use super::connect::ConnectMode;
 use super::connector::{Connector, DRAIN_DELAY, Disconnect, MIN_RESTART_DELAY, Signals};
 use super::fault::Fault;
+use super::forwarded::missing;
 use super::listing::Lists;
 use super::sessions::{Lease, Sessions, Usage};
 use super::upstream::{Blueprint, Owner, Upstream};
 use crate::auth::Caller;
 use crate::support::ids::fingerprint;
-use crate::support::limits::exceeded;
+use crate::support::vars::sounds_secret;
 use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::{CallerSessions, Link, OwnLists};
+use crate::toolkit::{CallerSessions, Link, Listing, OwnLists};
 
 const FINGERPRINT_BYTES: usize = 32;
 /// The delay before a session whose caller subscribes to a resource connects again unasked.
@@ -134,12 +135,25 @@ impl Pool {
 
         let mut sessions = self.sessions.lock();
         if !sessions.contains_key(&key) {
-            self.make_room(&mut sessions)?;
+            self.make_room(&mut sessions, &key)?;
             sessions.insert(key.clone(), self.open(&key));
         }
         let upstream = sessions[&key].upstream.clone();
         if let Some(owner) = &upstream.owner {
             owner.headers.lock().clone_from(&headers);
+        }
+        // A server may echo these in an error, which is logged.
+        for (_, value) in headers
+            .iter()
+            .filter(|(name, _)| sounds_secret(name.as_str()))
+        {
+            if let Some(secret) = value
+                .to_str()
+                .ok()
+                .and_then(|value| value.rsplit(' ').next())
+            {
+                upstream.server.vars.record_secret(secret.to_owned());
+            }
         }
         let pool = self.clone();
         Ok(Lease::new(
@@ -155,23 +169,29 @@ impl Pool {
         let is_own_session = true;
         let headers = server.headers_from(caller, is_own_session)?;
 
-        let hash_headers = || {
-            let parts = headers
-                .iter()
-                .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-            fingerprint(&parts.collect::<Vec<_>>(), FINGERPRINT_BYTES)
-        };
+        // A caller with a name has signed in with this token, and gets a new one now and then.
+        let may_name_account = |name: &HeaderName| caller.name().is_none() || name != AUTHORIZATION;
+        let parts: Vec<_> = headers
+            .iter()
+            .filter(|(name, _)| may_name_account(name))
+            .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()])
+            .collect();
         let key = CallerKey {
             name: caller.name().map(Into::into),
-            headers: (caller.name().is_none() && !headers.is_empty()).then(hash_headers),
+            headers: (!parts.is_empty()).then(|| fingerprint(&parts, FINGERPRINT_BYTES)),
             acts_as_program: !caller.headers().is_from_http()
                 && !server.needed_headers().is_empty(),
         };
         Ok((key, headers))
     }
 
-    /// If the pool is full, ends the session that has been idle the longest.
-    fn make_room(&self, sessions: &mut HashMap<CallerKey, Session>) -> Result<(), ToolError> {
+    /// If the pool is full, ends the session that has been idle the longest. A caller who already
+    /// has one for other headers gives that up first, so that they cannot push out everyone else.
+    fn make_room(
+        &self,
+        sessions: &mut HashMap<CallerKey, Session>,
+        wanted: &CallerKey,
+    ) -> Result<(), ToolError> {
         let limit = self.blueprint.settings.limits.caller_sessions;
         if sessions.len() < limit {
             return Ok(());
@@ -180,10 +200,14 @@ impl Pool {
         let idle = sessions
             .iter()
             .filter(|(_, session)| !session.upstream.is_in_use());
-        let longest_idle = idle.min_by_key(|(_, session)| session.last_used);
+        let longest_idle =
+            idle.min_by_key(|(key, session)| (key.name != wanted.name, session.last_used));
         let Some((key, session)) = longest_idle else {
-            let what = format!("the use of the MCP server `{}`", self.blueprint.server.name);
-            let message = exceeded(&what, limit, "callers at once", "callerSessions");
+            let message = format!(
+                "all {limit} sessions with the MCP server `{}` are in use; try again later, or \
+                 raise `toolnexus.limits.callerSessions`",
+                self.blueprint.server.name
+            );
             return Err(ToolError::of(ErrorKind::Unavailable, message));
         };
         session.stop.cancel();
@@ -198,8 +222,9 @@ impl Pool {
         blueprint.server.vars = blueprint.server.vars.without_secrets();
         let owner = Owner {
             session_id: SESSIONS_OPENED.fetch_add(1, Ordering::Relaxed),
-            name: key.name.clone(),
+            account: key.name.clone().or_else(|| key.headers.clone()),
             headers: Arc::default(),
+            holds: Mutex::default(),
         };
         let stop = self.signals.stop.child_token();
         let connector = Connector::new(
@@ -271,6 +296,14 @@ impl Pool {
         fault: &Fault,
         stderr: &[String],
     ) {
+        let fault = match upstream.server.needed_headers().first() {
+            Some(name)
+                if upstream.wants_caller_headers(fault) && upstream.has_no_caller_headers() =>
+            {
+                missing(name)
+            }
+            _ => fault.clone(),
+        };
         let error = upstream.server.error(fault.clone()).message().to_owned();
         #[cfg(feature = "oauth")]
         if let Fault::Login(_) = fault {
@@ -341,13 +374,22 @@ impl CallerSessions for Pool {
     }
 
     fn lists_of(&self, caller: &Caller) -> OwnLists {
-        match self.identify(caller) {
+        let server = &self.blueprint.server;
+        let own = match self.identify(caller) {
             Ok((key, _)) => self.lists.lock().get(&key),
             Err(fault) => OwnLists {
-                error: Some(self.blueprint.server.error(fault).message().to_owned()),
+                error: Some(server.error(fault).message().to_owned()),
                 ..OwnLists::default()
             },
+        };
+        OwnLists {
+            hides_shared: caller.headers().is_from_http() && !server.needed_headers().is_empty(),
+            ..own
         }
+    }
+
+    fn first_listing(&self) -> Option<Arc<Listing>> {
+        self.lists.lock().first.clone()
     }
 
     /// A local server lists the same for every caller at first, so no process is started for that.

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::fault::Fault;
 use super::sessions::Sessions;
-use super::upstream::SubscriberCounts;
+use super::upstream::Upstream;
 use crate::auth::Caller;
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
 use crate::tool::ToolError;
-use crate::toolkit::resources::{Relay, Subscription};
+use crate::toolkit::resources::{Relay, SUBSCRIPTION_RENEWAL, Subscription};
 
 /// Links one prompt, resource or template to the server that provides it.
 pub(super) struct ServerRelay {
@@ -41,8 +40,7 @@ impl Relay for ServerRelay {
     fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Box<dyn Subscription>, ToolError> {
         let lease = self.sessions.lease(caller)?;
         let upstream = &lease.upstream;
-        let session = upstream.owner.as_ref().map(|owner| owner.session_id);
-        if session.is_some() {
+        if upstream.owner.is_some() {
             upstream.connection_needed.notify_one();
         }
 
@@ -53,31 +51,36 @@ impl Relay for ServerRelay {
             *count == 1
         });
 
-        Ok(Box::new(ResourceSubscription {
-            subscribers: upstream.subscribers.clone(),
+        let subscription = ResourceSubscription {
+            upstream: upstream.clone(),
             uri: uri.to_owned(),
-            session,
-        }))
+        };
+        subscription.renew();
+        Ok(Box::new(subscription))
     }
 }
 
 /// Counts as one subscriber of a resource until it is dropped.
 struct ResourceSubscription {
-    subscribers: watch::Sender<SubscriberCounts>,
+    upstream: Arc<Upstream>,
     uri: String,
-    session: Option<u64>,
 }
 
 impl Subscription for ResourceSubscription {
     fn session(&self) -> Option<u64> {
-        self.session
+        Some(self.upstream.owner.as_ref()?.session_id)
+    }
+
+    fn renew(&self) {
+        self.upstream
+            .keep_in_use("subscription", 2 * SUBSCRIPTION_RENEWAL);
     }
 }
 
 impl Drop for ResourceSubscription {
     fn drop(&mut self) {
         // The server needs to be told only when the last subscriber leaves.
-        self.subscribers.send_if_modified(|counts| {
+        self.upstream.subscribers.send_if_modified(|counts| {
             if let Some(count) = counts.get_mut(&self.uri)
                 && *count > 1
             {

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::fault::Fault;
 use super::sessions::{Lease, Sessions};
 use super::upstream::Upstream;
+use crate::support::limits::millis;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{Context, ToolError, ToolSpec};
 use crate::toolkit::resources::List;
@@ -50,6 +51,10 @@ impl From<Fault> for Halt {
 impl Call<'_> {
     /// Writes `work` to the journal, and suspends the call on its questions.
     pub(super) fn suspend(&self, work: RemoteWork, cx: &Context) -> Halt {
+        let limit = millis(self.upstream.settings.limits.question_ttl_ms);
+        for request in work.requests() {
+            self.upstream.keep_in_use(request.id(), limit);
+        }
         Halt::Error(cx.suspend_remote(self.spec.name(), work))
     }
 

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use reqwest::StatusCode;
-
 use super::connector::{Connector, Disconnect, MIN_RESTART_DELAY, Signals};
 use super::fault::Fault;
 use super::listing::Lists;
 use super::pool::Pool;
 use super::sessions::{Sessions, Shared};
-use super::upstream::{Blueprint, Upstream};
+use super::upstream::Blueprint;
 use crate::toolkit::{Connected, Link};
 
 /// Serves the server until it is removed or the toolkit is closed.
@@ -26,7 +24,7 @@ pub(super) async fn supervise(blueprint: Blueprint, mut link: Link) {
     }
 
     let pool = Pool::new(blueprint.clone(), &link);
-    link.serve_per_caller(pool.clone(), blueprint.server.is_remote());
+    link.serve_per_caller(pool.clone());
     if warnings.is_empty() {
         probe(blueprint, &pool, &mut link).await;
     } else {
@@ -62,7 +60,7 @@ async fn serve_shared(blueprint: Blueprint, link: &mut Link) -> Option<String> {
 
         has_been_up |= was_up;
         let cause = connector.describe(&fault);
-        if !has_been_up && wants_caller_headers(&upstream, &fault) {
+        if !has_been_up && upstream.wants_caller_headers(&fault) {
             return Some(cause);
         }
         // Sessions expire routinely, so opening the next one is not reported as a failure.
@@ -114,7 +112,7 @@ async fn probe(blueprint: Blueprint, pool: &Pool, link: &mut Link) {
         if done.is_cancelled() {
             return pool.remember_mode(connector.working_mode);
         }
-        if server.is_remote() && is_refusal(&fault) {
+        if server.is_remote() && fault.is_refusal() {
             return link.connected(nothing_listed(Vec::new()));
         }
 
@@ -131,32 +129,5 @@ fn nothing_listed(warnings: Vec<String>) -> Connected {
         protocol: "MCP, listed for each caller".into(),
         warnings,
         ..Connected::default()
-    }
-}
-
-/// Whether the server has refused the program, and may accept the headers of a caller.
-fn wants_caller_headers(upstream: &Upstream, fault: &Fault) -> bool {
-    // A server that says where to log in wants a login.
-    #[cfg(feature = "oauth")]
-    if upstream
-        .login()
-        .is_some_and(|login| login.challenge.lock().is_some())
-    {
-        return false;
-    }
-    !upstream.server.needed_headers().is_empty() && is_refusal(fault)
-}
-
-/// Whether the server is there, and has turned a request down.
-fn is_refusal(fault: &Fault) -> bool {
-    match fault {
-        Fault::Status(status, _) => matches!(
-            *status,
-            StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
-        ),
-        Fault::Rpc(_) => true,
-        #[cfg(feature = "oauth")]
-        Fault::Login(_) | Fault::NoCallerToken => true,
-        _ => false,
     }
 }

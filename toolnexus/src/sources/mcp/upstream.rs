@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::sync::{Notify, Semaphore, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::McpServer;
@@ -29,6 +29,9 @@ use crate::wire::mcp::questions;
 
 /// How long a call waits for a server that is being restarted.
 const RECONNECT_WAIT: Duration = Duration::from_secs(3);
+
+/// How many open questions may each keep a session in use.
+const MAX_HOLDS: usize = 256;
 
 /// The number of our clients that subscribe to each resource, by URI.
 pub(super) type SubscriberCounts = BTreeMap<String, usize>;
@@ -78,10 +81,13 @@ pub(super) struct Blueprint {
 pub(super) struct Owner {
     /// Differs between any two sessions in this process.
     pub(super) session_id: u64,
+    /// Whose login the session has: the caller's name, or else the hash of their headers.
     #[cfg_attr(not(feature = "oauth"), expect(dead_code, reason = "nobody logs in"))]
-    pub(super) name: Option<String>,
+    pub(super) account: Option<String>,
     /// The headers from their latest request, for the requests that are part of no call.
     pub(super) headers: Arc<Mutex<HeaderMap>>,
+    /// Until when the session is in use though no call runs in it, by the id of the reason.
+    pub(super) holds: Mutex<HashMap<String, Instant>>,
 }
 
 /// A call during which a legacy server has asked a question. It stays open until the reply.
@@ -111,7 +117,7 @@ impl Upstream {
             #[cfg(feature = "oauth")]
             authorizer: Authorizer::new(
                 &blueprint.server,
-                owner.as_ref().and_then(|owner| owner.name.clone()),
+                owner.as_ref().and_then(|owner| owner.account.clone()),
                 blueprint.login_hosts,
             ),
             serial_calls: blueprint.server.serial.then(|| Arc::new(Semaphore::new(1))),
@@ -181,9 +187,50 @@ impl Upstream {
         if self.login().is_some_and(|login| login.is_listening()) {
             return true;
         }
-        !self.calls.is_empty()
-            || !self.held_calls.lock().is_empty()
-            || !self.subscribers.borrow().is_empty()
+        let is_held = self.owner.as_ref().is_some_and(|owner| {
+            owner
+                .holds
+                .lock()
+                .values()
+                .any(|until| *until > Instant::now())
+        });
+        is_held || !self.calls.is_empty() || !self.held_calls.lock().is_empty()
+    }
+
+    /// Counts a caller's own session as in use for `time`, or until `reason` is released.
+    pub(super) fn keep_in_use(&self, reason: &str, time: Duration) {
+        if let Some(owner) = &self.owner {
+            let mut holds = owner.holds.lock();
+            holds.retain(|_, until| *until > Instant::now());
+            if holds.len() < MAX_HOLDS || holds.contains_key(reason) {
+                holds.insert(reason.to_owned(), Instant::now() + time);
+            }
+        }
+    }
+
+    pub(super) fn release(&self, reason: &str) {
+        if let Some(owner) = &self.owner {
+            owner.holds.lock().remove(reason);
+        }
+    }
+
+    /// Whether the server has refused a request, and may accept one with the headers of a caller.
+    pub(super) fn wants_caller_headers(&self, fault: &Fault) -> bool {
+        // A server that says where to log in wants a login.
+        #[cfg(feature = "oauth")]
+        if self
+            .login()
+            .is_some_and(|login| login.challenge.lock().is_some())
+        {
+            return false;
+        }
+        !self.server.forwarded_headers.is_empty() && self.server.is_remote() && fault.is_refusal()
+    }
+
+    pub(super) fn has_no_caller_headers(&self) -> bool {
+        self.owner
+            .as_ref()
+            .is_none_or(|owner| owner.headers.lock().is_empty())
     }
 
     /// Sends a request with a caller's `headers` on the current connection, and waits for its result

@@ -1,10 +1,13 @@
 //! Checks a server's settings, without starting or contacting it.
 
+use reqwest::header::HeaderName;
+
 #[cfg(feature = "oauth")]
 use super::oauth::TokenClient;
 #[cfg(feature = "oauth")]
 use super::{Grant, OAuth};
 use super::{McpServer, Transport};
+use crate::support::messages::quoted;
 use crate::support::net::client::{expand_headers, expand_url};
 
 impl McpServer {
@@ -22,6 +25,13 @@ impl McpServer {
                 let url = expand_url(url, &self.vars);
                 let headers = expand_headers(&self.headers, &self.vars);
                 url.and(headers)?;
+                let mut forwarded = self.forwarded_headers.iter();
+                if let Some(name) = forwarded.find(|name| name.parse::<HeaderName>().is_err()) {
+                    return Err(format!(
+                        "`forwardHeaders` has {}, which is no header's name",
+                        quoted(name)
+                    ));
+                }
                 #[cfg(feature = "oauth")]
                 if let Some(oauth) = &self.oauth {
                     oauth.verify(self)?;

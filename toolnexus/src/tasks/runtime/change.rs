@@ -118,6 +118,7 @@ impl Runtime {
         if has_changed && record.task().state().is_final() {
             self.interrupt(&Job::run(id));
             self.notify_ended(&record);
+            Box::pin(self.forget_headers(id)).await;
         }
         Ok(Stored {
             record,

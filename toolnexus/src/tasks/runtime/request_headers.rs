@@ -33,17 +33,20 @@ impl Runtime {
         Ok(caller.with_headers(RequestHeaders::from_pairs(pairs)))
     }
 
-    /// Keeps the headers of `caller` for the task `id`, if they have any for a server.
-    pub(super) async fn keep_headers(&self, id: &str, caller: &Caller) -> Result<(), StoreError> {
+    /// Keeps the headers of `caller` for the task `id`, if they have any for a server. If that
+    /// fails the task goes on, and only a later call that needs them fails.
+    pub(super) async fn keep_headers(&self, id: &str, caller: &Caller) {
         let RequestHeaders::Kept(headers) = caller.headers() else {
-            return Ok(());
+            return;
         };
         let stored: StoredHeaders = headers
             .iter()
             .map(|(name, value)| (name.to_string(), BASE64_STANDARD.encode(value)))
             .collect();
         let lifetime = millis(self.retention_ms());
-        Box::pin(self.vault.put(&name_for(id), &stored, lifetime)).await
+        if let Err(error) = Box::pin(self.vault.put(&name_for(id), &stored, lifetime)).await {
+            tracing::warn!("the headers of the task {id} could not be kept: {error}");
+        }
     }
 
     /// Deletes the headers of a task that has ended. If that fails, they expire.

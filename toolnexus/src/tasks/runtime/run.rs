@@ -129,7 +129,7 @@ impl Run {
         let Self { writer, record, .. } = self;
         let caller = &self.origin.caller;
         if writer.may_restart {
-            writer.runtime.keep_headers(&writer.id, caller).await?;
+            writer.runtime.keep_headers(&writer.id, caller).await;
         }
         let _slot = writer.runtime.running_slots.acquire().await;
         let mut start = PassStart::of(record);
@@ -148,7 +148,7 @@ impl Run {
                         .runtime
                         .list_approvals(&writer.scope, &writer.id, waiting);
                     Box::pin(listing).await?;
-                    writer.runtime.keep_headers(&writer.id, caller).await?;
+                    writer.runtime.keep_headers(&writer.id, caller).await;
                 }
                 let events: Vec<_> = changes.into_iter().map(Event).collect();
                 if writer.append(&events, pass.journal.log()).await? {

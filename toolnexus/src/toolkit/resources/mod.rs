@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "client")]
 pub(crate) use primitive::Relay;
-pub(crate) use primitive::{List, Primitive, Subscription};
+pub(crate) use primitive::{List, Primitive, SUBSCRIPTION_RENEWAL, Subscription};
 pub use prompt::{Prompt, PromptMessages};
 pub use resource::Resource;
 use serde_json::Value;

@@ -95,10 +95,16 @@ pub(crate) trait Relay: Send + Sync {
     fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Box<dyn Subscription>, ToolError>;
 }
 
+/// How often a subscription is [renewed](Subscription::renew) while a client listens for it.
+pub(crate) const SUBSCRIPTION_RENEWAL: std::time::Duration = std::time::Duration::from_secs(15);
+
 /// A subscription to a resource of an upstream server. Dropping it unsubscribes.
 pub(crate) trait Subscription: Send {
     /// The id of the caller's own session in which it was made, if the server has one for each.
     fn session(&self) -> Option<u64>;
+
+    /// Says that a client is still listening, which keeps that session from ending.
+    fn renew(&self);
 }
 
 impl Primitive {

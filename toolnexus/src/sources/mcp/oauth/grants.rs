@@ -29,6 +29,7 @@ const TOKEN_TYPES: &str = "urn:ietf:params:oauth:token-type:";
 const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 /// The longest that a token is kept, whatever it says of itself.
 const MAX_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_CACHED_TOKENS: usize = 8;
 const MAX_SCOPES: usize = 100;
 
 pub(in crate::sources::mcp) struct Grants {
@@ -39,9 +40,16 @@ pub(in crate::sources::mcp) struct Grants {
     state: Mutex<State>,
 }
 
+struct Cached {
+    /// The token that it was exchanged for, if any.
+    subject: String,
+    token: HeaderValue,
+    replace_at: Instant,
+}
+
 struct State {
-    /// The token, and when to replace it.
-    token: Option<(HeaderValue, Instant)>,
+    /// The latest tokens, oldest first. One caller may have several clients, with different rights.
+    tokens: Vec<Cached>,
     scopes: Vec<String>,
     /// The token endpoint that the server has named, once it has refused a request.
     discovered: Option<TokenEndpoint>,
@@ -54,7 +62,7 @@ impl Grants {
         };
         let settings = server.oauth.clone()?;
         let state = State {
-            token: None,
+            tokens: Vec::new(),
             scopes: settings.scopes.clone(),
             discovered: None,
         };
@@ -78,11 +86,11 @@ impl Grants {
         let refused = challenge
             .as_ref()
             .and_then(|challenge| challenge.refused.as_ref());
-        if let Some((token, replace_at)) = &state.token
-            && Instant::now() < *replace_at
-            && Some(token) != refused
-        {
-            return Ok(Some(token.clone()));
+        let is_good =
+            |cached: &Cached| Instant::now() < cached.replace_at && Some(&cached.token) != refused;
+        state.tokens.retain(is_good);
+        if let Some(cached) = state.tokens.iter().find(|cached| cached.subject == subject) {
+            return Ok(Some(cached.token.clone()));
         }
 
         let issued = self
@@ -99,9 +107,18 @@ impl Grants {
         };
         let lifetime = lifetime.unwrap_or(MAX_LIFETIME).min(MAX_LIFETIME);
         let replace_at = Instant::now() + lifetime - EXPIRY_MARGIN.min(lifetime / 2);
-        let token = bearer(&token);
-        state.token = token.clone().map(|token| (token, replace_at));
-        Ok(token)
+        let Some(token) = bearer(&token) else {
+            return Err(Fault::Invalid("its token is not fit for a header".into()));
+        };
+        if state.tokens.len() == MAX_CACHED_TOKENS {
+            state.tokens.remove(0);
+        }
+        state.tokens.push(Cached {
+            subject,
+            token: token.clone(),
+            replace_at,
+        });
+        Ok(Some(token))
     }
 
     /// Returns the token to exchange, which is empty for a grant that exchanges none.

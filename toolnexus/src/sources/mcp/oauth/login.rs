@@ -96,6 +96,15 @@ impl Login {
             .is_some_and(|listener| !listener.is_finished())
     }
 
+    /// Deletes the tokens, and returns whether there were any.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn forget(&self) -> Result<bool, String> {
+        let store = self.store();
+        let was_logged_in = store.read().await?.is_some();
+        store.delete().await?;
+        Ok(was_logged_in)
+    }
+
     pub(super) fn store(&self) -> TokenStore {
         TokenStore::new(&self.account, self.hosts.first().map(|host| host.vault()))
     }

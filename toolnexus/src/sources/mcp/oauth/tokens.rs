@@ -76,16 +76,21 @@ impl TokenStore {
     }
 
     pub(super) async fn write(&self, saved: &SavedLogin) -> Result<(), String> {
-        match &self.database {
-            Some(vault) => vault
-                .put(&self.row(), saved, TOKEN_LIFETIME)
-                .await
-                .map_err(text),
-            None => self.file()?.write(saved),
+        let Some(vault) = &self.database else {
+            return self.file()?.write(saved);
+        };
+        vault
+            .put(&self.row(), saved, TOKEN_LIFETIME)
+            .await
+            .map_err(text)?;
+        // An earlier login must not stay behind unencrypted, or come back if this one is lost.
+        if let Some(Err(cause)) = self.file.as_ref().map(TokenFile::delete) {
+            tracing::warn!("an old file of tokens cannot be deleted: {cause}");
         }
+        Ok(())
     }
 
-    async fn delete(&self) -> Result<(), String> {
+    pub(super) async fn delete(&self) -> Result<(), String> {
         if let Some(vault) = &self.database {
             vault
                 .values()

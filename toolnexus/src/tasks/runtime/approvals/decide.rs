@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::listing::OpenApproval;
 use crate::auth::Caller;
 use crate::tasks::model::{Change, TaskRecord};
 use crate::tasks::runtime::{Refusal, Runtime};
@@ -69,6 +70,12 @@ impl Runtime {
             }),
             None => Err(Undecided::Closed),
         }
+    }
+
+    /// Returns the approval `id`, if it is open.
+    pub(crate) async fn find_approval(&self, id: &str) -> Option<OpenApproval> {
+        let entry = self.approvals.entry(id).await.ok()??;
+        self.open_approval(&entry).await.ok()?
     }
 
     /// Returns the changes that record a decision, or none if the approval is not open.

@@ -31,13 +31,17 @@ const LISTING_GRACE: Duration = Duration::from_secs(10 * 60);
 pub(crate) struct OpenApproval {
     pub(crate) id: String,
     prompt: String,
-    requester: Option<String>,
+    pub(crate) requester: Option<String>,
     /// The name of the tool, or the path of the agent whose handler asks.
-    tool: String,
+    pub(crate) tool: String,
     arguments: Value,
     created_at: Timestamp,
     expires_at: Timestamp,
     #[serde(skip)]
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "only a webhook is told")
+    )]
     pub(crate) approvers: Approvers,
 }
 
