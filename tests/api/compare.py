@@ -53,6 +53,12 @@ def keeps(released: str, current: str) -> bool:
     True
     >>> keeps("#[non_exhaustive]pub enum E { A, B, }", "#[non_exhaustive]pub enum E { A, }")
     False
+    >>> keeps("#[non_exhaustive] A { x: u8, }", "#[non_exhaustive] A { x: u8, y: u8, }")
+    True
+    >>> keeps("#[non_exhaustive]pub enum E { A { x: u8, }, }", "#[non_exhaustive]pub enum E { A { x: u8, y: u8, }, }")
+    False
+    >>> keeps("pub struct S(/* private fields */);", "pub struct S { /* private fields */ }")
+    True
     >>> keeps("pub enum E { A, }", "pub enum E { A, B, }")
     False
     >>> keeps("pub trait T { fn a(); }", "pub trait T { fn a(); // Provided method fn b() { ... } }")
@@ -64,11 +70,14 @@ def keeps(released: str, current: str) -> bool:
     """
     if released.startswith("pub trait "):
         return required_part(released) == required_part(current)
-    if released.startswith(("#[non_exhaustive]pub enum ", "#[non_exhaustive]pub struct ")):
+    if released.startswith("#[non_exhaustive]") and released.endswith("}"):
         released_head, _, released_body = released.removesuffix("}").partition("{")
         current_head, _, current_body = current.removesuffix("}").partition("{")
-        return released_head == current_head and members(released_body) <= members(current_body)
-    return released == current
+        return released_head == current_head and all(
+            any(keeps(member, grown) for grown in members(current_body)) for member in members(released_body)
+        )
+    # No program can tell how a struct with only private fields is declared.
+    return current in (released, released.replace("(/* private fields */);", " { /* private fields */ }"))
 
 
 def lost(released: Listing, current: Listing) -> list[str]:

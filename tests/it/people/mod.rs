@@ -15,4 +15,5 @@ mod headers;
 mod logins;
 mod reload;
 mod sessions;
+mod version_2;
 mod warnings;

@@ -39,7 +39,7 @@ async fn control_postgres(action: &str) {
 }
 
 /// Runs `sql` on the database at `url`. A SQLite file is created if it is missing.
-pub(super) async fn execute(url: &str, sql: &str) {
+pub(crate) async fn execute(url: &str, sql: &str) {
     let sql = sqlx::raw_sql(AssertSqlSafe(sql));
     if url.starts_with("sqlite") {
         let mut connection = SqliteConnection::connect(&format!("{url}?mode=rwc"))

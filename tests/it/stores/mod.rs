@@ -15,4 +15,4 @@ mod restarts;
 mod suite;
 mod versions;
 
-pub(crate) use databases::create_postgres;
+pub(crate) use databases::{create_postgres, execute};

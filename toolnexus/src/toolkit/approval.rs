@@ -205,3 +205,31 @@ fn is_destructive(spec: &ToolSpec) -> bool {
     let by_default = spec.source() == Source::Mcp && spec.hint(Hint::ReadOnly) != Some(true);
     spec.hint(Hint::Destructive).unwrap_or(by_default)
 }
+
+/// Decides on a call whose approval rules may have changed since its last run. `approved` is what
+/// the current rules say, and `Ok` lets the tool run.
+pub(super) fn enforce_across_reloads(
+    approved: Result<(), Unanswered>,
+    spec: &ToolSpec,
+    cx: &Context,
+) -> Result<(), Unanswered> {
+    let journal = &cx.journal;
+    let refusal = match (approved, cx.check_earlier_approvals(spec.name())) {
+        (Ok(()), Ok(())) => return Ok(()),
+        (Ok(()) | Err(Unanswered::Pending), Err(earlier)) => earlier,
+        (Err(refusal), _) => refusal,
+    };
+
+    // Under a rule that is new, a call may be refused after it has begun. It is then replayed only
+    // to clean up.
+    if refusal != Unanswered::Pending {
+        if !journal.must_replay_to_clean_up() && journal.open_waits().is_empty() {
+            return Err(refusal);
+        }
+        journal.fail(refusal.clone().into());
+    }
+    if journal.is_unwinding() && journal.must_replay_to_clean_up() {
+        return Ok(());
+    }
+    Err(refusal)
+}

@@ -24,6 +24,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tracing::Instrument as _;
 
+use super::approval::enforce_across_reloads;
 use super::report::{CallReport, Missing, Subject};
 use super::resources::Primitive;
 use super::skills::Skill;
@@ -230,34 +231,6 @@ impl Toolkit {
             }
         }
     }
-}
-
-/// Completes step 3 for a call whose rules may have changed since its last run. `approved` is what
-/// the current rules say, and `Ok` lets the tool run.
-fn enforce_across_reloads(
-    approved: Result<(), Unanswered>,
-    spec: &ToolSpec,
-    cx: &Context,
-) -> Result<(), Unanswered> {
-    let journal = &cx.journal;
-    let refusal = match (approved, cx.check_earlier_approvals(spec.name())) {
-        (Ok(()), Ok(())) => return Ok(()),
-        (Ok(()) | Err(Unanswered::Pending), Err(earlier)) => earlier,
-        (Err(refusal), _) => refusal,
-    };
-
-    // Under a rule that is new, a call may be refused after it has begun. It is then replayed only
-    // to clean up.
-    if refusal != Unanswered::Pending {
-        if !journal.must_replay_to_clean_up() && journal.open_waits().is_empty() {
-            return Err(refusal);
-        }
-        journal.fail(refusal.clone().into());
-    }
-    if journal.is_unwinding() && journal.must_replay_to_clean_up() {
-        return Ok(());
-    }
-    Err(refusal)
 }
 
 /// Turns a panic in a hook into an error.

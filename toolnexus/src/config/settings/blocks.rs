@@ -37,6 +37,7 @@ pub(in crate::config) struct Settings {
     /// What each caller may use. With no rules, everything.
     pub(super) access: Vec<Rule>,
     /// Who may see and do everything in the console, and read `/metrics` whatever the rules are.
+    #[schemars(with = "Operators")]
     pub(super) operators: Group,
     /// Whether to serve the web console. It needs the feature `console`.
     pub(super) console: Option<bool>,
@@ -62,8 +63,21 @@ pub(in crate::config) struct Settings {
     pub(super) push: Option<Push>,
 }
 
+/// The operators. A caller needs to match only one of the three keys.
+#[derive(JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[expect(
+    dead_code,
+    reason = "it only gives a `Group` its released name in the schema"
+)]
+struct Operators {
+    #[schemars(flatten)]
+    group: Group,
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Approval")]
 pub(super) struct ApprovalSettings {
     /// Names of tools, in which `*` stands for any run of characters.
     pub(super) tools: Vec<String>,

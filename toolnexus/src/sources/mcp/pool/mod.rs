@@ -4,25 +4,24 @@
 //! been idle for a while. A session leaves the pool under the same lock under which it is leased,
 //! so no call gets one that is about to end.
 
+mod session;
+
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::caller_lists::{CallerKey, CallerLists};
 use super::connect::ConnectMode;
-use super::connector::{Connector, DRAIN_DELAY, Disconnect, MIN_RESTART_DELAY, Signals};
+use super::connector::{Connector, DRAIN_DELAY, Signals};
 use super::fault::Fault;
-use super::forwarded::missing;
-use super::listing::Lists;
 use super::sessions::{Lease, Sessions, Usage};
 use super::upstream::{Blueprint, Owner, Upstream};
 use crate::auth::Caller;
@@ -32,10 +31,6 @@ use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::{CallerSessions, Link, Listing, OwnLists};
 
 const FINGERPRINT_BYTES: usize = 32;
-/// The delay before a session whose caller subscribes to a resource connects again unasked.
-const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(5);
-/// The minimum time between two checks of whether a session is idle.
-const MIN_IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 static SESSIONS_OPENED: AtomicU64 = AtomicU64::new(0);
 
@@ -245,125 +240,6 @@ impl Pool {
             tokio::join!(serving, stop.run_until_cancelled(pool.end_when_idle(&key)));
         });
         session
-    }
-
-    /// Connects a session each time that it is needed, until `stop` is cancelled.
-    async fn serve(&self, mut connector: Connector, key: &CallerKey, stop: &CancellationToken) {
-        let Some(_permit) = stop.run_until_cancelled(self.permits.acquire()).await else {
-            return;
-        };
-        let server = &self.blueprint.server;
-        let sessions = self.sessions_for_tools();
-        let upstream = connector.upstream.clone();
-        let mut publish = |lists: Lists| {
-            if self.lists.lock().listed(key, lists, server, &sessions) {
-                (self.announce)();
-            }
-        };
-        connector.working_mode = *self.working_mode.lock();
-
-        while stop.run_until_cancelled(needed(&upstream)).await.is_some() {
-            let Disconnect {
-                fault,
-                stderr,
-                was_up,
-            } = connector.connect(&mut publish).await;
-            if stop.is_cancelled() {
-                break;
-            }
-            if was_up {
-                connector.mark_idle();
-            } else {
-                self.record_failure(key, &upstream, &fault, &stderr);
-                connector.mark_down(&fault);
-            }
-            sleep(MIN_RESTART_DELAY).await;
-        }
-
-        // What a process has listed for its caller ends with that process.
-        if !server.is_remote() && !self.sessions.lock().contains_key(key) {
-            self.lists
-                .lock()
-                .edit(key, |own| *own = OwnLists::default());
-            (self.announce)();
-        }
-    }
-
-    fn record_failure(
-        &self,
-        key: &CallerKey,
-        upstream: &Upstream,
-        fault: &Fault,
-        stderr: &[String],
-    ) {
-        let fault = match upstream.server.needed_headers().first() {
-            Some(name)
-                if upstream.wants_caller_headers(fault) && upstream.has_no_caller_headers() =>
-            {
-                missing(name)
-            }
-            _ => fault.clone(),
-        };
-        let error = upstream.server.error(fault.clone()).message().to_owned();
-        #[cfg(feature = "oauth")]
-        if let Fault::Login(_) = fault {
-            let name = &upstream.server.name;
-            let tool = upstream.server.qualify("login");
-            let error = format!("the MCP server `{name}` needs a login; call `{tool}`");
-            self.lists.lock().edit(key, |own| own.error = Some(error));
-            return self.offer_login(key, true);
-        }
-
-        // A retry that fails for the same reason is not logged again.
-        let mut lists = self.lists.lock();
-        if lists.get(key).error.as_ref() != Some(&error) {
-            let caller = key.name.as_deref().unwrap_or("an anonymous caller");
-            let quoted: String = stderr.iter().flat_map(|line| ["\n  | ", line]).collect();
-            tracing::warn!("for {caller}, {error}{quoted}");
-        }
-        lists.edit(key, |own| own.error = Some(error));
-    }
-
-    #[cfg(feature = "oauth")]
-    fn offer_login(&self, key: &CallerKey, is_offered: bool) {
-        let mut lists = self.lists.lock();
-        if lists.get(key).login_tool.is_some() != is_offered {
-            let sessions = self.sessions_for_tools();
-            let tool = is_offered.then(|| super::login::tool(&self.blueprint.server, sessions));
-            lists.edit(key, |own| own.login_tool = tool);
-            drop(lists);
-            (self.announce)();
-        }
-    }
-
-    async fn end_when_idle(&self, key: &CallerKey) {
-        let timeout = self.blueprint.server.idle_timeout;
-        let mut next_check = Instant::now();
-        loop {
-            sleep_until(next_check.max(Instant::now() + MIN_IDLE_CHECK_INTERVAL)).await;
-            let mut sessions = self.sessions.lock();
-            let Some(session) = sessions.get_mut(key) else {
-                return;
-            };
-            if session.upstream.is_in_use() {
-                session.last_used = Instant::now();
-            } else if session.last_used.elapsed() >= timeout {
-                session.stop.cancel();
-                sessions.remove(key);
-                return;
-            }
-            next_check = session.last_used + timeout;
-        }
-    }
-}
-
-/// Waits until there is a reason to connect a session.
-async fn needed(upstream: &Upstream) {
-    let has_subscribers = !upstream.subscribers.borrow().is_empty();
-    tokio::select! {
-        () = upstream.connection_needed.notified() => {}
-        () = upstream.logged_in() => {}
-        () = sleep(RESUBSCRIBE_DELAY), if has_subscribers => {}
     }
 }
 
