@@ -117,11 +117,13 @@ async fn authorize(Query(query): Query<HashMap<String, String>>) -> Redirect {
 
 async fn issue_tokens(
     State(tokens): State<Arc<Tokens>>,
+    headers: HeaderMap,
     Form(form): Form<HashMap<String, String>>,
 ) -> (StatusCode, Json<Value>) {
-    assert!(
-        !form["resource"].ends_with("/mcp"),
-        "the resource is the one in the metadata"
+    assert_eq!(
+        form["resource"],
+        origin(&headers),
+        "the resource is exactly the one in the metadata"
     );
     if tokens.endpoint_is_down.load(Ordering::Relaxed) {
         return (StatusCode::SERVICE_UNAVAILABLE, Json(json!({})));

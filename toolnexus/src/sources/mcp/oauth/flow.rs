@@ -195,8 +195,7 @@ impl Login {
         redirect_uri: String,
         challenge: Option<&str>,
     ) -> Result<CodeExchange, String> {
-        let mut manager = Network::new(&self.url)
-            .manager(self.url.as_str())
+        let mut manager = Network::manager(&self.url, None)
             .await
             .map_err(|error| with_causes(&error))?;
         let metadata = discover_metadata(&mut manager, challenge).await?;

@@ -275,8 +275,7 @@ impl Grants {
         state: &mut State,
         challenge: Option<&str>,
     ) -> Result<TokenEndpoint, String> {
-        let network = Network::new(&self.url);
-        let manager = network.clone().manager(self.url.as_str()).await;
+        let manager = Network::manager(&self.url, None).await;
         let manager = manager.map_err(|error| with_causes(&error))?;
         let found = manager.resolve_metadata_from_challenge(challenge).await;
         let metadata = found.map_err(|error| with_causes(&error))?.metadata;
@@ -297,7 +296,7 @@ impl Grants {
             wants_secret_in_body: supports("client_secret_post")
                 && !supports("client_secret_basic"),
             issuer: metadata.issuer.clone(),
-            network,
+            network: Network::new(&self.url),
         })
     }
 }

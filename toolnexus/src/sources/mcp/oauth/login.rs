@@ -119,8 +119,7 @@ impl Login {
         else {
             return Ok(None);
         };
-        let resource = saved.resource.as_deref().unwrap_or(self.url.as_str());
-        let mut manager = Network::new(&self.url).manager(resource).await?;
+        let mut manager = Network::manager(&self.url, saved.resource).await?;
 
         // The redirect URI is a placeholder, since this manager only refreshes tokens.
         let mut client =

@@ -7,7 +7,7 @@ use rmcp::transport::auth::{
     AuthError, AuthorizationManager, OAuthHttpClient, OAuthHttpClientFuture,
     OAuthHttpRedirectPolicy, OAuthHttpRequest,
 };
-use url::Url;
+use url::{Url, form_urlencoded};
 
 use crate::support::net::address_guard::AddressGuard;
 use crate::support::net::client;
@@ -18,21 +18,49 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Network {
     /// The URL of the MCP server.
     server: Url,
+    /// The `resource` of a login, exactly as the server has published it.
+    resource: Option<String>,
 }
 
 impl Network {
     pub(super) fn new(server: &Url) -> Arc<Self> {
         Arc::new(Self {
             server: server.clone(),
+            resource: None,
         })
     }
 
-    /// Returns the part of `rmcp` that speaks OAuth for `resource`, over this network.
+    /// Returns the part of `rmcp` that speaks OAuth for `server`. `resource` is that of a login which
+    /// has already found it.
     pub(super) async fn manager(
-        self: Arc<Self>,
-        resource: &str,
+        server: &Url,
+        resource: Option<String>,
     ) -> Result<AuthorizationManager, AuthError> {
-        AuthorizationManager::new_with_oauth_http_client(resource, self).await
+        let network = Arc::new(Self {
+            server: server.clone(),
+            resource,
+        });
+        AuthorizationManager::new_with_oauth_http_client(server.as_str(), network).await
+    }
+
+    /// Puts the login's resource into a request for tokens. `rmcp` can be told it only as a URL,
+    /// which would add a `/` to one without a path, and an issuer may compare them as text.
+    fn restore_resource(&self, form: &mut Vec<u8>) {
+        let Some(resource) = &self.resource else {
+            return;
+        };
+        let pairs = form_urlencoded::parse(form).map(|(name, value)| {
+            let value = if name == "resource" {
+                resource.into()
+            } else {
+                value
+            };
+            (name, value)
+        });
+        *form = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .finish()
+            .into();
     }
 
     /// Sends a request, and reads its response. Redirects are followed only if `may_redirect`.
@@ -74,7 +102,8 @@ impl Network {
 }
 
 impl OAuthHttpClient for Network {
-    fn execute(&self, oauth: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+    fn execute(&self, mut oauth: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        self.restore_resource(oauth.request.body_mut());
         Box::pin(async move {
             let mut request =
                 reqwest::Request::try_from(oauth.request).map_err(client::describe)?;

@@ -152,8 +152,7 @@ impl CodeExchange {
         let mut client = OAuthClientConfig::new(self.client_id, self.redirect_uri);
         client.client_secret.clone_from(&self.client_secret);
 
-        let resource = self.resource.as_deref().unwrap_or(server_url.as_str());
-        let mut manager = Network::new(server_url).manager(resource).await?;
+        let mut manager = Network::manager(server_url, self.resource.clone()).await?;
         manager.set_metadata(self.metadata.clone());
         manager.set_state_store(states);
         manager.set_credential_store(credentials.clone());
