@@ -13,7 +13,8 @@ use crate::support::{assert_has, builder, closed_port, http, mcp_and_a2a, serve,
 const APP: &str = "https://app.example";
 
 async fn serve_allowing(origin: &str) -> Server {
-    let auth = json!({ "tokens": { "ann": "ann-token" }, "jwt": { "issuer": closed_port(), "audience": "us" } });
+    let jwt = json!({ "issuer": closed_port(), "audience": "us" });
+    let auth = json!({ "tokens": { "ann": "ann-token" }, "jwt": jwt });
     let config = json!({ "toolnexus": { "auth": auth, "cors": { "origins": [origin] } } });
     serve(mcp_and_a2a(builder().config(config)).console(true)).await
 }

@@ -139,7 +139,10 @@ async fn a_tool_that_no_scope_would_allow_stays_unknown() {
 
 #[tokio::test]
 async fn a_missing_scope_is_a_403_for_a_server_that_lists_only_for_callers() {
-    let access = json!([{ "scopes": ["read"], "tools": ["whoami"] }, { "scopes": ["crm"], "tools": ["crm_*"] }]);
+    let access = json!([
+        { "scopes": ["read"], "tools": ["whoami"] },
+        { "scopes": ["crm"], "tools": ["crm_*"] },
+    ]);
     let site = Site::start(json!({}), access).await;
     let crm = spawn(Router::new().fallback(StatusCode::FORBIDDEN)).await;
     let toolkit = site.server.service().toolkit();

@@ -35,7 +35,8 @@ async fn check(files: &[(&str, &[u8])]) -> Report {
     let mut problems = Vec::new();
     for problem in report["problems"].as_array().unwrap() {
         let message = problem["message"].as_str().unwrap();
-        // The fixture has an agent that needs a model and a server, so any file gets these warnings.
+        // The fixture has an agent that needs a model and a server, so any file gets these
+        // warnings.
         if !message.contains("no model is configured") && !message.contains("`Maths Tutor` names") {
             problems.push(format!("{}: {message}", problem["level"]));
         }

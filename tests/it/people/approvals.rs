@@ -133,7 +133,8 @@ async fn an_operator_without_the_role_cannot_approve_in_the_console() {
     let bridge = gateway.person("ann").agent("tools").await;
     let waiting = task(bridge.send(add_over_a2a()).await);
 
-    let about = json!({ "id": waiting.id, "scope": { "caller": "ann", "agent": "tools" }, "answer": "yes" });
+    let scope = json!({ "caller": "ann", "agent": "tools" });
+    let about = json!({ "id": waiting.id, "scope": scope, "answer": "yes" });
     let refusal = gateway.person("bob").in_console("answer", about).await;
 
     assert_has(refusal, &["manager"]);

@@ -11,7 +11,10 @@ const SQLITE: &str = "sqlite:tasks.db";
 
 /// A config in which Bob may use only `whoami`.
 fn stored_in(store: &str) -> Value {
-    let access = json!([{ "callers": ["ann"], "tools": ["*"] }, { "callers": ["bob"], "tools": ["whoami"] }]);
+    let access = json!([
+        { "callers": ["ann"], "tools": ["*"] },
+        { "callers": ["bob"], "tools": ["whoami"] },
+    ]);
     config(json!({ "toolnexus": { "store": store, "access": access } }))
 }
 
@@ -123,11 +126,10 @@ async fn the_logged_audit_is_json_and_does_not_depend_on_the_log_level() {
 async fn the_caller_on_stdio_and_in_call_has_their_own_rules() {
     let folder = folder_with(&stored_in(SQLITE));
     let call = |tool: &str| {
-        let params = json!({ "name": tool, "arguments": one_and_two() });
+        let params = json!({ "name": tool });
         json!({ "jsonrpc": "2.0", "id": tool, "method": "tools/call", "params": params })
     };
-    let whoami = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": "whoami" } });
-    let input = format!("{whoami}\n{}\n", call("add"));
+    let input = format!("{}\n{}\n", call("whoami"), call("add"));
 
     let on_stdio = run(
         &mut command(

@@ -272,6 +272,10 @@ async fn issue_token(
     let refresh_token = format!("{account}.{}-refresh", data.next_id());
     data.access_tokens.push(access_token.clone());
     data.refresh_tokens.push(refresh_token.clone());
-    let tokens = json!({ "access_token": access_token, "refresh_token": refresh_token, "token_type": "Bearer" });
+    let tokens = json!({
+        "access_token": access_token,
+        "refresh_token": refresh_token,
+        "token_type": "Bearer",
+    });
     (StatusCode::OK, Json(tokens))
 }

@@ -267,7 +267,8 @@ impl Person {
         names.filter(|name| name.starts_with(prefix)).collect()
     }
 
-    /// Waits until the task that a call has `started` has ended, and returns the text of its result.
+    /// Waits until the task that a call has `started` has ended, and returns the text of its
+    /// result.
     pub(super) async fn result_of(&self, started: &Value) -> String {
         let params =
             json!({ "taskId": started["taskId"].as_str().unwrap_or_else(|| panic!("{started}")) });

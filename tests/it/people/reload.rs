@@ -57,12 +57,14 @@ async fn an_edit_with_a_mistake_changes_nothing() {
         json!({ "toolnexus": { "approval": { "rules": [{ "tools": ["*"], "by": {} }] } } }),
         json!({ "toolnexus": { "auth": { "tokens": { "eve": "${NOT_SET_ANYWHERE}" } } } }),
         json!({ "toolnexus": { "auth": null } }),
-        json!({ "toolnexus": { "access": [{ "callers": [], "scopes": ["admin"], "tools": ["*"] }] } }),
+        json!({ "toolnexus": { "access": [{ "callers": [], "scopes": ["admin"] }] } }),
         json!({ "access": [{ "callers": ["ann"], "tools": ["*"] }] }),
         json!({ "approval": { "destructive": true } }),
         json!({ "mcpServers": { "up": { "forwardHeader": ["X-User"] } } }),
         json!({ "mcpServers": { "up": { "oauth": { "grnt": "token_exchange" } } } }),
-        json!({ "mcpServers": { "web": { "url": "http://127.0.0.1:9", "forwardHeaders": ["X-User:"] } } }),
+        json!({ "mcpServers": {
+            "web": { "url": "http://127.0.0.1:9", "forwardHeaders": ["X-User:"] },
+        } }),
         json!({ "mcpServers": { "up": { "perCalller": true } } }),
     ] {
         let mut edited = three_changes();

@@ -29,7 +29,9 @@ async fn a_pattern_that_matches_nothing_gets_a_warning_with_the_near_name() {
         "toolnexus": {
             "access": [{ "roles": ["manger"], "tools": ["up_pdi"], "agents": ["clerc"] }],
             "approval": { "rules": [{ "tools": ["delte*"], "by": { "callers": ["mikee"] } }] },
-            "subagents": { "helper": { "description": "Helps.", "instructions": "Help.", "tools": ["enroll"] } },
+            "subagents": {
+                "helper": { "description": "Helps.", "instructions": "Help.", "tools": ["enroll"] },
+            },
         },
     }));
 

@@ -79,7 +79,8 @@ impl App {
         let store = setup.store.and_then(|store| store.audit_store());
         store.ok_or_else(|| {
             Error::setup(
-                "the audit is stored only in a database; name one with `--store` or `toolnexus.store`",
+                "the audit is stored only in a database; \
+                 name one with `--store` or `toolnexus.store`",
             )
         })
     }

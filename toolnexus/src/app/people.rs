@@ -44,7 +44,8 @@ impl App {
         self
     }
 
-    /// Adds an access rule for callers over HTTP, and for a [named one](Self::stdio_caller) on stdio.
+    /// Adds an access rule for callers over HTTP, and for a [named one](Self::stdio_caller) on
+    /// stdio.
     ///
     /// With no rules, every caller may use everything. Once there is a rule, a caller may use only
     /// what the rules that apply to them allow.

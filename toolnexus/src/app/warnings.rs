@@ -56,7 +56,8 @@ impl Served {
 /// The policy of an app, and what it serves.
 pub(super) type AppSettings = (Arc<Policy>, Arc<Served>);
 
-/// Logs the warnings, at once if every source has connected or failed, and otherwise once they have.
+/// Logs the warnings, at once if every source has connected or failed, and otherwise once they
+/// have.
 pub(super) fn log_when_ready(toolkit: &Toolkit, app: Option<AppSettings>) {
     let toolkit = toolkit.clone();
     let is_ready = !toolkit.is_any_source_connecting();

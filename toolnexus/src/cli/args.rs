@@ -125,8 +125,8 @@ pub(super) struct Common {
     /// [default: memory]
     #[arg(long, value_name = "URL")]
     pub(super) store: Option<String>,
-    /// Who is calling under --stdio, `tools`, `call`, `chat`, `login` and `logout`, with their roles and
-    /// access rules; for `audit`, whose events to print
+    /// Who is calling under --stdio, `tools`, `call`, `chat`, `login` and `logout`, with their
+    /// roles and access rules; for `audit`, whose events to print
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub(super) caller: Option<String>,
     /// The model's server, such as http://127.0.0.1:11434/v1

@@ -73,8 +73,8 @@ fn find(plan: &Plan, local: &Local, name: &str) -> Result<Arc<Login>, Error> {
 
     if server.is_per_caller() && owner.is_none() {
         terminal::note(format_args!(
-            "Each caller has their own login to `{name}`, and this one is for callers with no name. \
-             To name someone, pass `--caller`."
+            "Each caller has their own login to `{name}`, and this one is for callers with no \
+             name. To name someone, pass `--caller`."
         ));
     }
     Ok(login)

@@ -80,7 +80,8 @@ pub(super) async fn ask(request: Request) -> Answer {
 
 pub(super) fn cannot_wait_for(approvers: &Approvers) -> String {
     format!(
-        "nobody was asked, since it is for {approvers} to decide, and only a server can wait for that"
+        "nobody was asked, since it is for {approvers} to decide, \
+         and only a server can wait for that"
     )
 }
 

@@ -12,7 +12,8 @@
 //! | `mcp` | Serves tools, prompts, resources and skills over MCP, on HTTP and stdio |
 //! | `a2a` | Serves agents over A2A |
 //! | `console` | Serves the web console |
-//! | `approvals` | Lets approvers list and decide approvals, and tells `approval_webhook` of new ones |
+//! | `approvals` | Lets approvers list and decide approvals |
+//! | `approval_webhook` | Describes the URL that is told of new approvals |
 //! | `discovery` | Serves the OAuth resource metadata |
 //! | `cors` | Lets pages of other origins use the protocols |
 //! | `logins` | Receives the browser after a login to an MCP server |

@@ -98,8 +98,8 @@ impl Vault {
         self.values.put(name, &encrypted, lifetime).await
     }
 
-    /// Stores `stored` as it is now, unless someone has changed the value since it was read. Returns
-    /// whether it did.
+    /// Stores `stored` as it is now, unless someone has changed the value since it was read.
+    /// Returns whether it did.
     #[cfg(feature = "oauth")]
     pub(crate) async fn replace<T: Serialize + Sync>(
         &self,

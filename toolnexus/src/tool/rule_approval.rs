@@ -100,7 +100,12 @@ impl Context {
 
 /// Whether a character has no shape, or changes the direction in which the text around it is shown.
 fn is_invisible(character: char) -> bool {
-    matches!(character, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    matches!(
+        character,
+        '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}'
+            | '\u{202a}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}'
+    )
 }
 
 /// Writes each invisible character in `json` as its escape, which means the same.

@@ -197,8 +197,8 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 /// A toolkit that was built from config files watches them. When one changes, the MCP servers and
 /// A2A peers whose entries changed are added, reconnected or removed, and calls in flight finish on
 /// their old connections. The approval rules change with them, and so do the tokens, roles, access
-/// rules and rate limits of each app that serves the toolkit. Other settings take effect at the next
-/// start. An edit with a mistake changes nothing. `Toolkit::reload`, which needs the feature
+/// rules and rate limits of each app that serves the toolkit. Other settings take effect at the
+/// next start. An edit with a mistake changes nothing. `Toolkit::reload`, which needs the feature
 /// `config`, reloads on demand.
 ///
 /// # Shutdown

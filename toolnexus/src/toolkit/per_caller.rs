@@ -43,8 +43,8 @@ pub(crate) trait CallerSessions: Send + Sync {
 pub(crate) struct OwnLists {
     /// Without one, the caller is shown what the server listed for the program.
     pub(crate) listing: Option<Arc<Listing>>,
-    /// Whether the caller is shown nothing without a listing, since the program's is that of another
-    /// account.
+    /// Whether the caller is shown nothing without a listing, since the program's is that of
+    /// another account.
     pub(crate) hides_shared: bool,
     /// The tool with which the caller logs in, while they need to.
     pub(crate) login_tool: Option<Arc<dyn Tool>>,
@@ -142,7 +142,8 @@ impl Toolkit {
         self.shared.has_caller_sessions.load(Ordering::Relaxed)
     }
 
-    /// Returns this value with the lists of `caller`. One that an app serves already has its caller.
+    /// Returns this value with the lists of `caller`. One that an app serves already has its
+    /// caller.
     pub(crate) fn seen_by(&self, caller: &Caller) -> Cow<'_, Self> {
         if self.has_caller_sessions() && self.caller.is_none() && self.access.is_none() {
             Cow::Owned(self.view_for(caller))

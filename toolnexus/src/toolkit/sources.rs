@@ -79,8 +79,8 @@ impl Toolkit {
         }
     }
 
-    /// Returns a future that calls `then` once the toolkit is [ready](Self::ready). It does not keep
-    /// the toolkit alive, and ends without the call if that is closed or dropped first.
+    /// Returns a future that calls `then` once the toolkit is [ready](Self::ready). It does not
+    /// keep the toolkit alive, and ends without the call if that is closed or dropped first.
     pub(crate) fn when_ready<F: FnOnce(&Self)>(
         &self,
         then: F,

@@ -147,7 +147,8 @@ impl ConfigState {
                 problems.push(Problem::error(EMPTIED_RULE));
             }
         }
-        // The new policy was written for the new entries too, and might allow too much without them.
+        // The new policy was written for the new entries too, and might allow too much without
+        // them.
         if changed.has_rules_or_callers() {
             for name in broken_entries(&loaded, applied) {
                 problems.push(Problem::error(format!(
@@ -170,8 +171,8 @@ fn broken_entries<'a>(loaded: &'a Loaded, applied: &Fingerprints) -> Vec<&'a str
     [servers, peers].concat()
 }
 
-/// Returns the fingerprints of what runs once `loaded` is applied. An entry that is broken keeps its
-/// old form, and so still counts as changed at the next reload.
+/// Returns the fingerprints of what runs once `loaded` is applied. An entry that is broken keeps
+/// its old form, and so still counts as changed at the next reload.
 fn running_after(loaded: &Loaded, applied: &Fingerprints) -> Fingerprints {
     let mut running = loaded.fingerprints.clone();
     for name in broken_entries(loaded, applied) {
@@ -235,8 +236,8 @@ impl Toolkit {
     ///
     /// The toolkit also does this by itself whenever a config file changes, or a file that one of
     /// its secrets is read from. Calls in flight finish on their old connections, and sources that
-    /// have failed are retried at once. If a single entry is broken and the rules are unchanged, its
-    /// source keeps running as it was.
+    /// have failed are retried at once. If a single entry is broken and the rules are unchanged,
+    /// its source keeps running as it was.
     ///
     /// # Errors
     ///
@@ -308,8 +309,8 @@ impl Toolkit {
     /// Removes the sources of one kind whose entries are gone. Returns the sorted names of those
     /// that have to be started, because they are new, have changed or have failed.
     ///
-    /// A source that has changed usually serves its old tools until it has connected again. One that
-    /// `must_stop` does not, since that could allow what the new config forbids.
+    /// A source that has changed usually serves its old tools until it has connected again. One
+    /// that `must_stop` does not, since that could allow what the new config forbids.
     fn take_away(
         &self,
         source: Source,

@@ -82,7 +82,8 @@ fn check_rules(access: &Member) -> Result<(), String> {
         for key in ["callers", "roles"] {
             if rule.get(key).is_some_and(|list| list.items().is_empty()) {
                 return Err(format!(
-                    "a rule's `{key}` is empty; remove the rule, or that key if it is to hold for all"
+                    "a rule's `{key}` is empty; \
+                     remove the rule, or that key if it is to hold for all"
                 ));
             }
         }

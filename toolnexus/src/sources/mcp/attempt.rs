@@ -36,7 +36,8 @@ impl Call<'_> {
     /// It declares support for tasks only if our own caller has it, or if the server refuses the
     /// call without it.
     pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
-        // Starting a caller's own session has its own timeouts, and does not count against the call's.
+        // Starting a caller's own session has its own timeouts, and does not count against the
+        // call's.
         if self.upstream.owner.is_some() {
             self.upstream.connection().await?;
         }

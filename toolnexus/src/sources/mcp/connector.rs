@@ -267,7 +267,8 @@ impl Connector {
     }
 
     fn answer_waiting_calls(&self, availability: Availability) {
-        // Those who have asked for a connection so far get this answer, and need no further attempt.
+        // Those who have asked for a connection so far get this answer, and need no further
+        // attempt.
         if self.upstream.owner.is_some() {
             self.upstream.connection_needed.notified().now_or_never();
         }

@@ -34,8 +34,8 @@ pub(super) struct LoginStep<'a> {
 /// The tool `login`, which is offered while a server needs one.
 pub(super) fn tool(server: &McpServer, sessions: Arc<dyn Sessions>) -> Arc<dyn Tool> {
     let description = format!(
-        "Log in to `{}`, whose tools appear afterwards. If the browser then shows a code, call this \
-         again with that code.",
+        "Log in to `{}`, whose tools appear afterwards. If the browser then shows a code, call \
+         this again with that code.",
         server.name
     );
     let code = json!({ "type": "string", "description": CODE_DESCRIPTION });
@@ -161,7 +161,8 @@ impl<'a> LoginStep<'a> {
             // A client that can open no page for its user can still show them a link.
             _ if self.lease.usage.is_some() && !self.cx.can_ask(RequestKind::Authorization) => {
                 return Ok(format!(
-                    "Open this page to log in to `{}`. If it then shows a code, call `{}` with that code.\n{}",
+                    "Open this page to log in to `{}`. \
+                     If it then shows a code, call `{}` with that code.\n{}",
                     self.server.name,
                     self.tool,
                     self.begin().await?

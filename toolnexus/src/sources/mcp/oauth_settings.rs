@@ -98,7 +98,8 @@ impl OAuth {
     }
 
     /// Sets the file in which the tokens are stored. By default they are in the app's database if
-    /// that has an encryption key, and otherwise under `toolnexus/oauth` in the user's state folder.
+    /// that has an encryption key, and otherwise under `toolnexus/oauth` in the user's state
+    /// folder.
     ///
     /// Each caller's own tokens are in a file beside this one.
     pub fn token_file(self, path: impl Into<PathBuf>) -> Self {

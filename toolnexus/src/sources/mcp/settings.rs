@@ -197,8 +197,8 @@ impl McpServer {
     /// login. By default all callers share one, with whatever the server keeps in it.
     ///
     /// A session starts when its caller first needs it, and ends after the
-    /// [`idle_timeout`](Self::idle_timeout). [`Limits::caller_sessions`](crate::Limits) bounds their
-    /// number.
+    /// [`idle_timeout`](Self::idle_timeout). [`Limits::caller_sessions`](crate::Limits) bounds
+    /// their number.
     pub fn per_caller(self) -> Self {
         Self {
             per_caller: true,

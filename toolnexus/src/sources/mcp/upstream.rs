@@ -233,8 +233,8 @@ impl Upstream {
             .is_none_or(|owner| owner.headers.lock().is_empty())
     }
 
-    /// Sends a request with a caller's `headers` on the current connection, and waits for its result
-    /// within the timeout.
+    /// Sends a request with a caller's `headers` on the current connection, and waits for its
+    /// result within the timeout.
     pub(super) async fn request(
         &self,
         method: &str,

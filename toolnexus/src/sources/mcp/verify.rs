@@ -56,7 +56,8 @@ impl OAuth {
                 "the `tokenUrl` to which the callers' tokens may be sent"
             }
             _ if server.has_authorization_header() => {
-                "the header `Authorization` for itself; take it out of `headers` and `forwardHeaders`"
+                "the header `Authorization` for itself; \
+                 take it out of `headers` and `forwardHeaders`"
             }
             _ => {
                 TokenClient::new(exchanger, &server.vars)?;

@@ -337,7 +337,8 @@ impl Run {
         }
     }
 
-    /// Calls the `on_end` callback and forgets the request's headers, if this run has ended the task.
+    /// Calls the `on_end` callback and forgets the request's headers, if this run has ended the
+    /// task.
     async fn announce_end(&self) {
         let Writer {
             runtime, scope, id, ..

@@ -21,8 +21,8 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// The name under which the tokens are stored. It comes from the server's URL, so that a changed
-    /// URL is never sent the old URL's token.
+    /// The name under which the tokens are stored. It comes from the server's URL, so that a
+    /// changed URL is never sent the old URL's token.
     pub(super) fn id(&self) -> String {
         let mut parts = vec![self.url.as_bytes()];
         parts.extend(self.caller.as_ref().map(String::as_bytes));

@@ -74,8 +74,8 @@ impl Grants {
         })
     }
 
-    /// Returns the value of the `Authorization` header. It is `None` until the server has said, in a
-    /// `challenge`, where its tokens come from.
+    /// Returns the value of the `Authorization` header. It is `None` until the server has said, in
+    /// a `challenge`, where its tokens come from.
     pub(super) async fn token(
         &self,
         caller_token: Option<&HeaderValue>,

@@ -30,8 +30,8 @@ impl Network {
         })
     }
 
-    /// Returns the part of `rmcp` that speaks OAuth for `server`. `resource` is that of a login which
-    /// has already found it.
+    /// Returns the part of `rmcp` that speaks OAuth for `server`. `resource` is that of a login
+    /// which has already found it.
     pub(super) async fn manager(
         server: &Url,
         resource: Option<String>,

@@ -188,9 +188,10 @@ impl IntoResponse for Page {
                 StatusCode::OK,
                 format!(
                     "Your code is {code}\n\n\
-                     To finish logging in to `{server}`, enter it in the program where you started.\n\n\
-                     It lets the caller {} use your account. If that is not you, or if someone else \
-                     sent you the link, close this page and tell nobody the code.\n",
+                     To finish logging in to `{server}`, \
+                     enter it in the program where you started.\n\n\
+                     It lets the caller {} use your account. If that is not you, or if someone \
+                     else sent you the link, close this page and tell nobody the code.\n",
                     quoted(&caller)
                 ),
             ),

@@ -164,8 +164,8 @@ impl Runtime {
         index.values.put(&open, &json, lifetime).await
     }
 
-    /// Takes those of `ids` off the list that are no longer open in `record`. If that fails, a later
-    /// listing does it.
+    /// Takes those of `ids` off the list that are no longer open in `record`. If that fails, a
+    /// later listing does it.
     pub(in crate::tasks::runtime) async fn unlist_closed(
         &self,
         ids: &[String],
