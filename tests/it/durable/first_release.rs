@@ -4,7 +4,9 @@ use fixtures::tools;
 use toolnexus::llm::{self, ConversationStore as _, MemoryConversations, Pending, Status};
 use toolnexus::store::Scope;
 use toolnexus::testing::ScriptedModel;
-use toolnexus::{Approval, Client, Context, Outcome, Suspension, Toolkit, Value, json};
+use toolnexus::{
+    Approval, Client, Context, FnTool, Outcome, Suspension, ToolSpec, Toolkit, Value, json,
+};
 
 use super::world::World;
 use crate::support::{assert_has, suspended};
@@ -41,6 +43,31 @@ async fn a_suspension_resumes() {
     let outcome = answer_age(&toolkit, asked_again, "41").await;
 
     assert_eq!(outcome.text(), "Ann is 41");
+}
+
+#[tokio::test]
+async fn an_approval_whose_arguments_were_cut_off_is_not_asked_again() {
+    let whoami = FnTool::new(ToolSpec::new("whoami", ""), async |_, _| Ok("ran"));
+    let toolkit = Toolkit::builder()
+        .tool(whoami)
+        .approval(Approval::tools(["whoami"]));
+    let toolkit = toolkit.build().await.unwrap();
+    let arguments = json!({ "content": "x".repeat(3000) });
+    // The first release derived a question's id from the salt and from a prompt that it cut off.
+    let prompt = format!("Allow `whoami` with {}…?", &arguments.to_string()[..2000]);
+    let stored = json!({
+        "request": { "id": "c0502746f08ea0dcb8961cf8", "kind": "approval", "prompt": prompt },
+        "answers": [],
+        "salt": stored_value("suspension")["salt"],
+        "asked": 1,
+    });
+    let mut suspension: Suspension = serde_json::from_value(stored).unwrap();
+
+    suspension.answer(suspension.request().approve()).unwrap();
+
+    let cx = Context::default().resuming(suspension);
+    let outcome = toolkit.execute_with("whoami", arguments, cx).await;
+    assert_eq!(outcome.text(), "ran");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Approvals by someone else that a tool, a handler or the model loop asks for.
 
+use fixtures::store::CustomStore;
 use toolnexus::a2a::TaskState;
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
@@ -143,4 +144,36 @@ async fn an_approver_by_scope_needs_every_scope() {
 
     assert!(approvers.include(&Caller::named("mike").with_claim("scope", "sign pay")));
     assert!(!approvers.include(&Caller::named("mike").with_claim("scope", "pay")));
+}
+
+#[tokio::test]
+async fn on_a_store_without_timers_a_call_that_needs_an_approver_fails_and_does_not_run() {
+    let app = mcp_and_a2a(builder().approval(add_needs_a_manager()));
+    let server = serve_to_staff(app.store(CustomStore::default())).await;
+
+    let result = Person::at(server.url(), "ann")
+        .call("add", one_and_two())
+        .await;
+
+    assert_eq!(result["isError"], true);
+    assert_has(
+        text(&result),
+        &["the role `manager`", "a store with timers"],
+    );
+}
+
+#[tokio::test]
+async fn a_tool_that_calls_another_waits_for_the_approver_of_that_call() {
+    let outer = FnTool::new(ToolSpec::new("outer", ""), async |_, cx: Context| {
+        cx.call("add", one_and_two()).await
+    });
+    let toolkit = builder().tool(outer).approval(add_needs_a_manager());
+    let server = serve_to_staff(mcp_and_a2a(toolkit)).await;
+    let ann = Person::at(server.url(), "ann");
+    let mike = Person::at(server.url(), "mike");
+
+    let (sum, approval) = tokio::join!(ann.text("outer"), mike.approve_next());
+
+    assert_eq!(sum, "3");
+    assert_eq!(approval["tool"], "add");
 }

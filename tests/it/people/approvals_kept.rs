@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router};
-use toolnexus::{Value, json};
+use toolnexus::a2a::TaskState;
+use toolnexus::{Message, Value, json};
 
 use super::approvals::{by_manager, one_and_two};
 use super::gateway::{Gateway, config, text};
+use crate::a2a::task;
 use crate::stores::create_postgres;
 use crate::support::{assert_has, spawn, wait_until};
 
@@ -85,12 +87,26 @@ fn ways_to_add() -> [(&'static str, Value); 2] {
 }
 
 /// A gateway in front of `inner`, as Bob. It has its tools as `in_*`, and over A2A as `peer_*`.
+/// Its agent `boss` has a model that calls `peer_add` and repeats the result.
 async fn gateway_in_front_of(inner: &Gateway) -> Gateway {
+    let complete = async |Json(request): Json<Value>| {
+        let last = request["messages"].as_array().unwrap().last().unwrap();
+        let [_, (name, arguments)] = ways_to_add();
+        let call =
+            json!({ "id": "1", "function": { "name": name, "arguments": arguments.to_string() } });
+        let message = match last["role"].as_str() {
+            Some("tool") => json!({ "content": last["content"] }),
+            _ => json!({ "tool_calls": [call] }),
+        };
+        Json(json!({ "choices": [{ "message": message, "finish_reason": "stop" }] }))
+    };
+    let model = json!({ "baseUrl": spawn(Router::new().fallback(complete)).await, "model": "m" });
     let headers = json!({ "Authorization": "Bearer bob-token" });
     Gateway::start(config(json!({
         "mcpServers": { "in": { "url": format!("{}/mcp", inner.url), "headers": headers } },
         "agents": { "peer": { "card": format!("{}/a2a/tools", inner.url), "headers": headers } },
-        "toolnexus": { "store": SQLITE },
+        "a2a": { "name": "boss" },
+        "toolnexus": { "store": SQLITE, "llm": model },
     })))
     .await
 }
@@ -132,6 +148,55 @@ async fn a_chain_goes_on_after_both_programs_have_crashed() {
 
         assert_eq!(ann.result_of(&started).await, "3", "{tool}");
     }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_crash_in_the_middle_of_a_poll_neither_fails_the_call_nor_makes_it_again() {
+    for (tool, arguments) in ways_to_add() {
+        let inner = gateway_on(SQLITE).await;
+        let mut outer = gateway_in_front_of(&inner).await;
+        let ann = outer.person("ann").with_tasks();
+        let started = ann.call(tool, arguments).await;
+        let is_waiting = async || {
+            let task = ann
+                .request("tasks/get", json!({ "taskId": started["taskId"] }))
+                .await;
+            task.to_string().contains("at another server")
+        };
+        wait_until(async || is_waiting().await).await;
+
+        // The next poll gets no answer while the inner program is stopped.
+        inner.signal("STOP").await;
+        wait_until(async || !is_waiting().await).await;
+        outer.crash().await;
+        inner.signal("CONT").await;
+        let _outer = outer.restart().await;
+        inner.person("mike").approve_next().await;
+
+        assert_eq!(ann.result_of(&started).await, "3", "{tool}");
+        assert!(inner.person("mike").approvals().await.is_empty(), "{tool}");
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_models_call_goes_on_after_a_crash_in_the_middle_of_a_poll() {
+    let inner = gateway_on(SQLITE).await;
+    let mut outer = gateway_in_front_of(&inner).await;
+    let boss = outer.person("ann").agent("boss").await;
+    let id = task(boss.send(Message::user("add")).await).id;
+    let state = async || boss.task(&id).await.unwrap().state();
+
+    inner.signal("STOP").await;
+    wait_until(async || state().await == TaskState::Working).await;
+    outer.crash().await;
+    inner.signal("CONT").await;
+    let _outer = outer.restart().await;
+    inner.person("mike").approve_next().await;
+
+    wait_until(async || state().await.is_final()).await;
+    assert_eq!(boss.task(&id).await.unwrap().text(), "3");
 }
 
 #[tokio::test]

@@ -94,9 +94,23 @@ impl Gateway {
         Self::start_in(self.folder.clone(), &[]).await
     }
 
+    pub(super) async fn crash(&mut self) {
+        self.child.kill().await.unwrap();
+    }
+
+    #[cfg(unix)]
+    pub(super) async fn signal(&self, name: &str) {
+        crate::support::signal(name, self.child.id().unwrap()).await;
+    }
+
     /// Kills the process, and starts another at the same address.
     pub(super) async fn crash_and_restart(mut self) -> Self {
-        self.child.kill().await.unwrap();
+        self.crash().await;
+        self.restart().await
+    }
+
+    /// Starts another process at the address of this one, which has crashed.
+    pub(super) async fn restart(self) -> Self {
         let address = self.url.trim_start_matches("http://");
         Self::start_in(self.folder, &["--addr", address]).await
     }

@@ -5,7 +5,7 @@ use toolnexus::{Value, json};
 
 use super::approvals::{by_manager, one_and_two};
 use super::gateway::{Gateway, Person, config, folder_with, merge};
-use crate::support::{MOCK, assert_has, wait_until, with_timeout, write};
+use crate::support::{MOCK, assert_has, http, wait_until, with_timeout, write};
 
 /// One edit that adds a server, denies it to all but managers, and removes Bob's token.
 fn three_changes() -> Value {
@@ -136,6 +136,8 @@ async fn the_streams_of_a_revoked_caller_end_and_those_of_others_go_on() {
     let bobs = bob.messages("subscriptions/listen", changes).await;
     let hang = json!({ "name": "hang", "_meta": { "progressToken": 1 } });
     let bobs_call = bob.messages("tools/call", hang).await;
+    let old_transport = bob.sign(http().get(format!("{}/mcp/sse", gateway.url)));
+    let bobs_old_stream = old_transport.send().await.unwrap();
     let bridge = bob.agent("tools").await;
     let bobs_task = bridge
         .stream(toolnexus::Message::user(json!({ "tool": "hang" })))
@@ -145,6 +147,7 @@ async fn the_streams_of_a_revoked_caller_end_and_those_of_others_go_on() {
     gateway.edit(&three_changes()).await;
 
     with_timeout(async { tokio::join!(bobs.count(), bobs_call.count(), bobs_task.count()) }).await;
+    assert_has(bobs_old_stream.text().await.unwrap(), &["endpoint"]);
     let change = with_timeout(mikes.next()).await.unwrap();
     assert_eq!(change["method"], "notifications/tools/list_changed");
 }

@@ -204,3 +204,16 @@ async fn a_tools_schema_does_not_grow_with_the_number_of_schemas_that_it_reaches
 
     assert_eq!(in_large_document, in_huge_document);
 }
+
+#[tokio::test]
+async fn a_filter_that_matches_no_operation_gets_a_warning_with_the_near_name() {
+    let api = api_with(json!({ "/pets": { "delete": { "operationId": "deletePets" } } }));
+
+    let toolkit = toolkit_of(api.tools(Filter::all().except(["deletePet"]))).await;
+
+    let warnings = toolkit.status().remove(0).warnings;
+    assert_has(
+        warnings.concat(),
+        &["`deletePet`, which matches nothing", "`deletePets`"],
+    );
+}

@@ -83,9 +83,13 @@ impl RemoteWork {
 
 impl Context {
     /// Takes the work that `tool` has left open in an earlier run, and decides what to do with it.
+    ///
+    /// A poll stays in the journal, so that it goes on after a crash. The tool must therefore call
+    /// [`end_remote`](Self::end_remote) as it returns.
     pub(crate) fn resume_remote(&self, tool: &str) -> Resumption {
         let journal = &self.journal;
-        let work = journal.take_remote_work(tool);
+        let poll = journal.open_poll(tool).filter(|_| !journal.is_unwinding());
+        let work = poll.or_else(|| journal.take_remote_work(tool));
         if journal.is_unwinding() {
             if work.is_some() {
                 journal.begin_release();
@@ -107,6 +111,15 @@ impl Context {
                 Resumption::Release(Some(work), Unanswered::Expired { prompt }.into())
             }
             None => Resumption::Continue(work),
+        }
+    }
+
+    /// Takes the poll that `tool` has left open out of the journal, unless the call goes on
+    /// waiting.
+    pub(crate) fn end_remote(&self, tool: &str) {
+        let journal = &self.journal;
+        if journal.open_poll(tool).is_some() && journal.open_waits().is_empty() {
+            journal.take_remote_work(tool);
         }
     }
 

@@ -107,14 +107,22 @@ impl Tool for PeerTool {
     }
 
     async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        let result = self.run(arguments, &cx).await;
+        cx.end_remote(self.spec.name());
+        result
+    }
+}
+
+impl PeerTool {
+    async fn run(&self, arguments: Arguments, cx: &Context) -> Result<Output, ToolError> {
         let message = match cx.resume_remote(self.spec.name()) {
             Resumption::Begin => Message::user(arguments.take::<String>("task")?),
             Resumption::Continue(RemoteWork::Peer(waiting)) if !waiting.request.is_for_caller() => {
-                let outcome = self.poll_approval(waiting, &cx).await;
-                return self.finish(outcome, &cx).await;
+                let outcome = self.poll_approval(waiting, cx).await;
+                return self.finish(outcome, cx).await;
             }
             Resumption::Continue(RemoteWork::Peer(waiting)) => {
-                self.answer_message(waiting, &cx).await?
+                self.answer_message(waiting, cx).await?
             }
             Resumption::Continue(_) => {
                 return Err(self.error(ErrorKind::Failed, "did not begin this call"));
@@ -126,8 +134,8 @@ impl Tool for PeerTool {
                 return Err(error);
             }
         };
-        let outcome = self.follow(Start::Message(Box::new(message)), &cx).await;
-        self.finish(Polled::Settled(outcome), &cx).await
+        let outcome = self.follow(Start::Message(Box::new(message)), cx).await;
+        self.finish(Polled::Settled(outcome), cx).await
     }
 }
 

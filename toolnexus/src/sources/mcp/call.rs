@@ -45,6 +45,7 @@ impl Tool for RemoteTool {
             unasked: OnceLock::new(),
         };
         let result = call.run(self.params(arguments), &cx).await;
+        cx.end_remote(self.spec.name());
         call.explain(result)
     }
 }

@@ -45,6 +45,10 @@ pub struct TaskRecord {
     /// Whether the journal has ever recorded a step with an undo, or remote work.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_cleanup: bool,
+    /// Whether the task's work has come no further than polling another program for an approval, so
+    /// that it can go on after a crash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_polling: bool,
     /// Set once the task is being stopped. The first request to stop it wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stop: Option<Stop>,
@@ -105,6 +109,7 @@ impl TaskRecord {
             unanswered: Vec::new(),
             signals: Signals::default(),
             has_cleanup: false,
+            is_polling: false,
             stop: None,
             direct_response: None,
             claims: Map::new(),
@@ -130,6 +135,9 @@ impl TaskRecord {
     fn apply_entry(&mut self, entry: &Entry) {
         self.has_cleanup |= entry.needs_cleanup();
         self.signals.apply(&entry.fact);
+        if let Fact::Remote { work, .. } = &entry.fact {
+            self.is_polling = work.as_ref().is_some_and(|work| work.is_poll());
+        }
         if let Fact::Answered { answer, by } = &entry.fact {
             let is_answered = |request: &mut Request| request.id() == answer.id();
             for request in self.unanswered.extract_if(.., is_answered) {

@@ -124,7 +124,10 @@ impl Runtime {
             let subject = "the task was cut off again, which";
             return Some(exceeded(subject, limit, "times", "taskTakeovers"));
         }
-        if record.is_queued() || origin.worker.may_restart(record, &origin.toolkit) {
+        if record.is_queued()
+            || record.is_polling
+            || origin.worker.may_restart(record, &origin.toolkit)
+        {
             None
         } else {
             Some(CUT_OFF.to_owned())

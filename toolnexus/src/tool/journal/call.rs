@@ -163,7 +163,10 @@ impl Context {
             State::Paused(recorded_arguments, _) if !recorded_arguments.is_null() => {
                 (*recorded_arguments).clone()
             }
-            State::Started if target.recovery == Recovery::Fail => {
+            State::Started
+                if target.recovery == Recovery::Fail
+                    && !journal.child_with(key, target.recovery).is_polling() =>
+            {
                 journal.keep_callee(key, target, &arguments);
                 let error = if target.is_named {
                     ToolError::outcome_unknown(&describe_call(target))

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 
-#[cfg(feature = "client")]
 use super::RemoteWork;
 use super::run::Run;
 use super::{Arrival, Fact, Journal, Listener, Question, Recorded, Sleep, State, index};
@@ -240,6 +239,22 @@ impl Journal {
 
         self.append(taken);
         Some(work)
+    }
+
+    /// Returns the work that `tool` has left open if it is a [poll](RemoteWork::is_poll), without
+    /// taking it.
+    #[cfg(feature = "client")]
+    pub(crate) fn open_poll(&self, tool: &str) -> Option<RemoteWork> {
+        let index = self.log().index();
+        let work = index.calls.get(self.path())?.remote.get(tool)?;
+        work.is_poll().then(|| work.clone())
+    }
+
+    /// Whether this call, or one within it, has left a [poll](RemoteWork::is_poll) open.
+    pub(super) fn is_polling(&self) -> bool {
+        let index = self.log().index();
+        let mut calls = index.subtree(self.path());
+        calls.any(|call| call.remote.values().any(RemoteWork::is_poll))
     }
 
     /// Returns the turns and the tokens that models have used in this call and its nested calls.

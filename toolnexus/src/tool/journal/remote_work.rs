@@ -31,6 +31,18 @@ pub(crate) enum RemoteWork {
     Peer(PeerTask),
 }
 
+impl RemoteWork {
+    /// Whether going on with this only asks if an approval on the other side has been decided. That
+    /// can be repeated, so a crash in the middle of it loses nothing.
+    pub(crate) fn is_poll(&self) -> bool {
+        match self {
+            Self::Task(task) => task.approval.is_some() && task.open.is_none(),
+            Self::Peer(task) => !task.request.is_for_caller(),
+            Self::Retry { .. } | Self::Held { .. } | Self::Login { .. } => false,
+        }
+    }
+}
+
 /// A task on an MCP server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct McpTask {
