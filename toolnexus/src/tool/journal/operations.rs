@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::RemoteWork;
+use super::remote_work::RemoteWork;
 use super::run::Run;
 use super::{Arrival, Fact, Journal, Listener, Question, Recorded, Sleep, State, index};
 use crate::tool::{Answer, RequestKind, ToolError};
