@@ -97,6 +97,12 @@ async fn an_a2a_task_is_auth_required_and_its_requester_cannot_answer_it() {
     assert_eq!(waiting.state(), TaskState::AuthRequired);
     let own_answer = bridge.send(Message::user("yes").in_task(&waiting.id)).await;
     assert_has(own_answer.unwrap_err(), &["manager"]);
+    gateway
+        .logged(&[
+            r#""kind":"approval","caller":"mike","tool":"add","outcome":"refused""#,
+            r#""requester":"mike""#,
+        ])
+        .await;
     gateway.person("mia").approve_next().await;
     wait_until(async || bridge.task(&waiting.id).await.unwrap().state().is_final()).await;
     assert_eq!(bridge.task(&waiting.id).await.unwrap().text(), "3");
@@ -139,6 +145,12 @@ async fn an_operator_without_the_role_cannot_approve_in_the_console() {
 
     assert_has(refusal, &["manager"]);
     assert_eq!(gateway.person("mike").approvals().await.len(), 1);
+    gateway
+        .logged(&[
+            r#""kind":"approval","caller":"bob","tool":"add","outcome":"refused""#,
+            r#""requester":"ann""#,
+        ])
+        .await;
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ impl From<Refusal> for TaskError {
         match refusal {
             Refusal::NotFound(id) => Self::NotFound(id),
             Refusal::WrongState(state) => Self::WrongState(state),
-            Refusal::Invalid(cause) => Self::Invalid(cause),
+            Refusal::Invalid(cause) | Refusal::NotAnApprover { cause, .. } => Self::Invalid(cause),
             Refusal::Busy(_) | Refusal::Unavailable(_) => Self::Unavailable(refusal.to_string()),
             Refusal::Unsupported => Self::Unsupported,
         }

@@ -56,7 +56,9 @@ fn to_http_error(refusal: Refusal) -> Refused {
             StatusCode::GONE,
             format!("{refusal}, and takes no signal any more"),
         ),
-        Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, refusal.to_string()),
+        Refusal::Invalid(_) | Refusal::NotAnApprover { .. } => {
+            (StatusCode::BAD_REQUEST, refusal.to_string())
+        }
         Refusal::Busy(_) => (StatusCode::TOO_MANY_REQUESTS, refusal.to_string()),
         Refusal::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, refusal.to_string()),
     };

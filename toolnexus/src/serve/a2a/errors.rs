@@ -17,7 +17,9 @@ impl From<Refusal> for Fault {
                 "{refusal}, and only a task that waits for input takes a message"
             )),
             Refusal::Unsupported => Kind::Unsupported.with_message(refusal.to_string()),
-            Refusal::Invalid(cause) => Kind::InvalidParams.with_message(cause),
+            Refusal::Invalid(cause) | Refusal::NotAnApprover { cause, .. } => {
+                Kind::InvalidParams.with_message(cause)
+            }
             Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
             Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),
         }

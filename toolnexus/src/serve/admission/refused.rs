@@ -61,7 +61,7 @@ impl From<Refusal> for Refused {
         let status = match refusal {
             Refusal::NotFound(_) => StatusCode::NOT_FOUND,
             Refusal::WrongState(_) => StatusCode::CONFLICT,
-            Refusal::Invalid(_) => StatusCode::BAD_REQUEST,
+            Refusal::Invalid(_) | Refusal::NotAnApprover { .. } => StatusCode::BAD_REQUEST,
             Refusal::Unsupported => StatusCode::NOT_IMPLEMENTED,
             Refusal::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -27,7 +27,6 @@ use crate::support::messages::{clip, quoted};
 use crate::support::net::reply;
 use crate::tasks::runtime::Runtime;
 use crate::tasks::runtime::approvals::Undecided;
-use crate::toolkit::AuditEvent;
 
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_PAGE_SIZE: usize = 100;
@@ -93,14 +92,9 @@ impl Approvals {
             undecided,
             Undecided::NotAnApprover | Undecided::OwnRequest(_)
         ) {
-            let approval = self.runtime.find_approval(id).await;
-            let mut event = AuditEvent::new("approval", caller, "", "refused");
-            if let Some(approval) = &approval {
-                event.tool = &approval.tool;
-                event.requester = approval.requester.as_deref();
-            }
-            event.request = Some(id);
-            self.admission.toolkit.audit(&event);
+            self.runtime
+                .audit_refused_decision(&self.admission.toolkit, id, caller)
+                .await;
         }
 
         let (status, message) = match undecided {

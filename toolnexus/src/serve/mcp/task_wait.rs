@@ -224,7 +224,9 @@ impl Service {
             let origin = self.origin_of(request, client);
             match self.runtime.send(origin, message, Map::new()).await {
                 Ok(accepted) => return Ok(accepted.into_record()),
-                Err(Refusal::WrongState(_) | Refusal::Invalid(_)) => {}
+                Err(
+                    Refusal::WrongState(_) | Refusal::Invalid(_) | Refusal::NotAnApprover { .. },
+                ) => {}
                 Err(refusal) => return Err(refusal),
             }
         }

@@ -1,8 +1,8 @@
 //! Records a caller's answer to a task's question.
 
 use super::change::{Changed, Stored};
-use super::{Refusal, Runtime, question};
-use crate::auth::{Caller, Scope};
+use super::{Origin, Refusal, Runtime, question};
+use crate::auth::Caller;
 use crate::tasks::model::{Change, TaskRecord};
 use crate::tool::journal::Waits;
 use crate::tool::{AnswerError, Request};
@@ -12,23 +12,29 @@ use crate::wire::a2a::Message;
 const ANSWERED_BY: &str = "answeredBy";
 
 impl Runtime {
-    /// Records the answers in `message`, which `sender` has sent to the task `id`.
+    /// Records the answers in `message`, which has been sent to the task `id` from `origin`.
     pub(super) async fn answer(
         &self,
-        scope: &Scope,
+        origin: &Origin,
         id: &str,
         mut message: Message,
-        sender: &Caller,
     ) -> Result<Stored, Refusal> {
+        let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
         let mut was_waiting = false;
         let plan = |record: &TaskRecord| {
             was_waiting = record.task().state().is_waiting();
             self.plan_answer(record, &mut message, sender)
         };
+        let changed = self.change(&origin.scope, id, plan).await;
+        if let Err(Refusal::NotAnApprover { id, .. }) = &changed {
+            self.audit_refused_decision(&origin.toolkit, id, sender)
+                .await;
+        }
+
         let Changed {
             record,
             has_changed,
-        } = self.change(scope, id, plan).await?;
+        } = changed?;
         Ok(Stored {
             record,
             needs_run: has_changed && was_waiting,
@@ -90,7 +96,10 @@ impl Runtime {
                 && !approvers.include(sender)
             {
                 let error = AnswerError::NotAnApprover(approvers.refusal(Some(sender)));
-                return Err(Refusal::Invalid(error.to_string()));
+                return Err(Refusal::NotAnApprover {
+                    id: answer.id().to_owned(),
+                    cause: error.to_string(),
+                });
             }
 
             let answer = answer.by(sender);

@@ -16,6 +16,9 @@ pub(crate) enum Refusal {
     /// The request is invalid, and would be refused again.
     #[error("{0}")]
     Invalid(String),
+    /// The message answers the approval `id`, which its sender may not decide.
+    #[error("{cause}")]
+    NotAnApprover { id: String, cause: String },
     /// A limit has been reached, so the caller should try again later.
     #[error("{0}")]
     Busy(String),

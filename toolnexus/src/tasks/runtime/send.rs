@@ -62,10 +62,7 @@ impl Runtime {
                         .create(new_record(&mut origin, message, metadata))
                         .await
                 }
-                Some(id) => {
-                    let sender = origin.sender.as_ref().unwrap_or(&origin.caller);
-                    Box::pin(runtime.answer(&origin.scope, &id, message, sender)).await
-                }
+                Some(id) => Box::pin(runtime.answer(&origin, &id, message)).await,
             };
             let to_run = stored.as_ref().ok().filter(|stored| stored.needs_run);
             let run = to_run.map(|stored| runtime.begin_run(stored.record.clone(), *origin));

@@ -6,6 +6,7 @@ use super::listing::OpenApproval;
 use crate::auth::Caller;
 use crate::tasks::model::{Change, TaskRecord};
 use crate::tasks::runtime::{Refusal, Runtime};
+use crate::toolkit::{AuditEvent, Toolkit};
 use crate::wire::a2a::Message;
 
 /// Why a decision does not count.
@@ -72,8 +73,25 @@ impl Runtime {
         }
     }
 
+    /// Audits that `caller` has tried to decide the approval `id`, and had no right to.
+    pub(crate) async fn audit_refused_decision(
+        &self,
+        toolkit: &Toolkit,
+        id: &str,
+        caller: &Caller,
+    ) {
+        let approval = self.find_approval(id).await;
+        let mut event = AuditEvent::new("approval", caller, "", "refused");
+        if let Some(approval) = &approval {
+            event.tool = &approval.tool;
+            event.requester = approval.requester.as_deref();
+        }
+        event.request = Some(id);
+        toolkit.audit(&event);
+    }
+
     /// Returns the approval `id`, if it is open.
-    pub(crate) async fn find_approval(&self, id: &str) -> Option<OpenApproval> {
+    async fn find_approval(&self, id: &str) -> Option<OpenApproval> {
         let entry = self.approvals.entry(id).await.ok()??;
         self.open_approval(&entry).await.ok()?
     }
