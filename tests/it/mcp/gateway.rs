@@ -242,14 +242,15 @@ async fn answer_colour(toolkit: &Toolkit, outcome: Outcome, colour: &str) -> Str
 }
 
 #[tokio::test]
-async fn a_question_that_may_belong_to_another_call_is_declined() {
+async fn a_question_that_may_belong_to_another_call_is_put_to_nobody() {
     let toolkit = host(mock(&[])).await;
     let first = with_timeout(toolkit.execute("up_ask", json!({}))).await;
 
     // A question on stdio does not name its call, and the first call is still open.
     let second = execute_text(&toolkit, "up_ask").await;
 
-    assert_has(second, &["decline"]);
+    assert!(!second.contains(r#""decline""#), "{second}");
+    assert_has(second, &["nobody saw or declined"]);
     assert_has(answer_colour(&toolkit, first, "red").await, &["red"]);
     toolkit.close().await;
 }
