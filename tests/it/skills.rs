@@ -5,7 +5,7 @@ use std::path::Path;
 use tempfile::TempDir;
 use toolnexus::{Skill, Toolkit, Value, json};
 
-use crate::support::{assert_has, program, run, write};
+use crate::support::{assert_has, program, run, start_up_log, write};
 
 const CLEAN: &str = "---\nname: trip\ndescription: Prépare un sac.\n---\nPack.\n";
 
@@ -216,6 +216,35 @@ async fn toolkit_with_5000_skills() -> Toolkit {
         builder = builder.skill(Skill::new(format!("skill-{number}"), description, "Do it."));
     }
     builder.build().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_catalogue_that_is_cut_is_reported_with_the_setting_that_would_hold_it() {
+    let folder = tempfile::tempdir().unwrap();
+    for number in 0..120 {
+        let skill = format!(
+            "---\nname: s{number}\ndescription: {}\n---\n",
+            "long ".repeat(100)
+        );
+        write(folder.path(), &format!("s{number}/SKILL.md"), skill);
+    }
+
+    let problems = check(folder.path()).await.problems;
+    let (_child, log) = start_up_log(&mut program(folder.path(), &["--skills", "."])).await;
+    for said in [&problems, &log] {
+        assert_has(said, &["catalogueChars", "cut to 80 characters"]);
+    }
+
+    let (_, rest) = problems.split_once("the whole of it needs ").unwrap();
+    let needed: String = rest.chars().take_while(char::is_ascii_digit).collect();
+    let config = format!(r#"{{"toolnexus": {{"limits": {{"catalogueChars": {needed}}}}}}}"#);
+    write(folder.path(), "mcp.json", config);
+    assert!(
+        !check(folder.path())
+            .await
+            .problems
+            .contains("catalogueChars")
+    );
 }
 
 #[tokio::test]

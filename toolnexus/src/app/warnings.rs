@@ -1,8 +1,8 @@
-//! Warns of settings that do not do what their author thinks: a pattern that matches nothing, and a
-//! server whose state all callers share.
+//! Warns of settings that do not do what their author thinks: a pattern that matches nothing, a
+//! server whose state all callers share, and a catalogue of skills that has been cut.
 //!
-//! Neither is an error. A pattern may be for a tool that comes later, and a state may be meant to
-//! be shared. Both are known only once the sources have listed their tools.
+//! None is an error. A pattern may be for a tool that comes later, and a state may be meant to be
+//! shared. Those two are known only once the sources have listed their tools.
 
 use std::sync::{Arc, Weak};
 
@@ -126,6 +126,13 @@ pub(super) fn find(
     for tool in toolkit.tools() {
         checker.agent_patterns(&tool.spec().tool_patterns);
     }
+
+    let catalogue_chars = toolkit.settings().limits.catalogue_chars;
+    let skills = toolkit
+        .catalog()
+        .skills()
+        .catalogue_warning(catalogue_chars);
+    checker.warnings.extend(skills.map(Problem::warning));
 
     if let Some((policy, served)) = app {
         checker.agent_patterns(&served.agent_patterns);

@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 use std::sync::Arc;
 
 use super::Skill;
+use crate::support::limits::exceeded;
 use crate::support::messages::clip;
 
 const HEADING: &str = "# Skills\n\n\
@@ -43,24 +44,56 @@ impl Skills {
             return String::new();
         }
 
-        let total = self.0.len();
-        let search_hint = format!(
-            "\nThere are {total} skills in all. To search them, call `skill` with a `query`.\n"
-        );
-        let budget = budget.saturating_sub(HEADING.len() + search_hint.len());
-
-        let full = list_within(self.iter(), Descriptions::Full, budget);
-        if full.count == total {
-            return format!("{HEADING}\n{}", full.text);
+        let (list, descriptions) = self.fit(budget);
+        match descriptions {
+            Descriptions::Full => format!("{HEADING}\n{}", list.text),
+            _ => format!("{HEADING}\n{}{}", list.text, self.search_hint()),
         }
-        for max_chars in SHORTENED_DESCRIPTION_CHARS {
-            let shortened = list_within(self.iter(), Descriptions::CutAt(max_chars), budget);
-            if shortened.count == total {
-                return format!("{HEADING}\n{}{search_hint}", shortened.text);
+    }
+
+    /// Returns a warning that says what the catalogue loses to fit in `budget`, if it loses
+    /// anything.
+    pub(crate) fn catalogue_warning(&self, budget: usize) -> Option<String> {
+        let total = self.0.len();
+        let loss = match self.fit(budget) {
+            (_, Descriptions::Full) => return None,
+            (_, Descriptions::CutAt(chars)) => {
+                format!("each description is cut to {chars} characters")
+            }
+            (list, Descriptions::Omitted) => {
+                format!(
+                    "it has no descriptions, and names {} of the skills",
+                    list.count
+                )
+            }
+        };
+        let whole = list_within(self.iter(), Descriptions::Full, usize::MAX).text;
+        let needed = HEADING.len() + self.search_hint().len() + whole.chars().count() + 1;
+
+        let what = format!("the catalogue of {total} skills");
+        let cause = exceeded(&what, budget, "characters", "catalogueChars");
+        Some(format!(
+            "{cause}, so {loss}; the whole of it needs {needed}"
+        ))
+    }
+
+    /// Returns the fullest list that fits in a catalogue of `budget` characters.
+    fn fit(&self, budget: usize) -> (SkillList, Descriptions) {
+        let budget = budget.saturating_sub(HEADING.len() + self.search_hint().len());
+        let shortened = SHORTENED_DESCRIPTION_CHARS.map(Descriptions::CutAt);
+        for descriptions in [Descriptions::Full].into_iter().chain(shortened) {
+            let list = list_within(self.iter(), descriptions, budget);
+            if list.count == self.0.len() {
+                return (list, descriptions);
             }
         }
         let names = list_within(self.iter(), Descriptions::Omitted, budget);
-        format!("{HEADING}\n{}{search_hint}", names.text)
+        (names, Descriptions::Omitted)
+    }
+
+    fn search_hint(&self) -> String {
+        let total = self.0.len();
+        format!("\nThere are {total} skills in all. To search them, call `skill` with a `query`.\n")
     }
 }
 
