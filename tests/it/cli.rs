@@ -51,7 +51,7 @@ async fn tools_with_json_lists_the_tools_of_every_source_in_order() {
         listed.push(format!("{name} ({source})"));
     }
     let first_native_tools = "add (native), buy (native), charge (native), chatter (native)";
-    let where_sources_meet = "whoami (native), skill (skill), up_rich_tool (mcp)";
+    let where_sources_meet = "write_out (native), skill (skill), up_rich_tool (mcp)";
     assert_has(listed.join(", "), &[first_native_tools, where_sources_meet]);
     assert_eq!(tools[0]["inputSchema"]["required"], json!(["a", "b"]));
     // The note on the config goes to stderr, which keeps stdout valid JSON.

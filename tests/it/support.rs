@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fixtures::tools;
@@ -222,6 +223,42 @@ pub(crate) async fn listening(
         if let Some(url) = line.strip_prefix("listening on ") {
             return (child, url.to_owned(), log);
         }
+    }
+}
+
+/// The lines that a server has logged since it began to listen.
+pub(crate) struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    /// Collects `lines`, and prints them for a test that fails to show.
+    pub(crate) fn of(mut lines: tokio::sync::mpsc::UnboundedReceiver<String>) -> Self {
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let collected = log.clone();
+        tokio::spawn(async move {
+            while let Some(line) = lines.recv().await {
+                println!("{line}");
+                collected.lock().unwrap().push(line);
+            }
+        });
+        Self(log)
+    }
+
+    /// The lines so far that have all of `pieces`.
+    pub(crate) fn lines_with(&self, pieces: &[&str]) -> Vec<String> {
+        let has_all = |line: &&String| pieces.iter().all(|piece| line.contains(piece));
+        self.0
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(has_all)
+            .cloned()
+            .collect()
+    }
+
+    /// Waits for a line that has all of `pieces`, and returns it.
+    pub(crate) async fn wait_for(&self, pieces: &[&str]) -> String {
+        wait_until(async || !self.lines_with(pieces).is_empty()).await;
+        self.lines_with(pieces).remove(0)
     }
 }
 

@@ -4,6 +4,7 @@
 //! The doc comment of an annotated item is the description that clients get, and tests compare it.
 
 pub mod agents;
+pub mod load;
 pub mod offers;
 pub mod office;
 #[path = "../../examples/purchasing/workflow.rs"]

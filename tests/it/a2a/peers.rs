@@ -281,3 +281,36 @@ async fn a_timeout_cancels_the_remote_task() {
     assert_has(outcome.text(), &["timed out after 1s"]);
     wait_until(async || never_done.methods().contains(&"tasks/cancel".to_owned())).await;
 }
+
+/// Responds with a task that asks a question of the kind that its message names.
+fn asks_as_told(method: &str, params: &Value) -> Result<Value, i64> {
+    if method != "message/send" {
+        return Ok(task_in_state("canceled"));
+    }
+    let question =
+        json!({ "id": "q", "kind": params["message"]["parts"][0]["text"], "prompt": "Well?" });
+    let mut task = task_in_state("input-required");
+    task["status"]["message"] = json!({
+        "messageId": "m",
+        "role": "agent",
+        "parts": [{ "kind": "data", "data": question }],
+    });
+    Ok(task)
+}
+
+#[tokio::test]
+async fn a_peer_may_ask_a_person_but_not_for_the_callers_model_or_folders() {
+    let librarian = MockPeer::start(v03_card(), asks_as_told).await;
+    let tool = first_tool(librarian.url.clone()).await;
+
+    let asked = suspended(tool.execute(json!({ "task": "approval" })).await);
+    assert_eq!(asked.request().kind(), RequestKind::Approval);
+
+    for kind in ["sampling", "roots"] {
+        let Outcome::Failed(error) = tool.execute(json!({ "task": kind })).await else {
+            panic!("a question of the kind {kind} was passed on");
+        };
+        assert_has(error, &["which a peer may not"]);
+        assert_eq!(librarian.methods().last().unwrap(), "tasks/cancel");
+    }
+}

@@ -4,7 +4,7 @@ use toolnexus::{Value, json};
 
 use super::approvals::one_and_two;
 use super::gateway::{Gateway, command, config, folder_with};
-use crate::stores::create_postgres;
+use crate::stores::{create_postgres, execute};
 use crate::support::{assert_has, run, wait_until};
 
 const SQLITE: &str = "sqlite:tasks.db";
@@ -149,4 +149,22 @@ async fn the_caller_on_stdio_and_in_call_has_their_own_rules() {
     assert_has(called.stdout, &["unknown tool `add`"]);
     let audit = run(&mut command(&folder, &["audit", "--tool", "add"]), "").await;
     assert_eq!(audit.stdout.lines().count(), 2, "{}", audit.stdout);
+}
+
+#[tokio::test]
+async fn a_damaged_record_is_named_and_hides_no_other() {
+    let gateway = Gateway::start(stored_in(SQLITE)).await;
+    gateway.person("ann").call("add", one_and_two()).await;
+    gateway.person("bob").text("whoami").await;
+    wait_until(async || query(&gateway, &[]).await.len() == 2).await;
+
+    let database = format!(
+        "sqlite:{}",
+        gateway.folder.path().join("tasks.db").display()
+    );
+    let damage = "UPDATE toolnexus_audit SET id = 'r1', record = '{' WHERE record LIKE '%ann%'";
+    execute(&database, damage).await;
+
+    assert_eq!(query(&gateway, &[]).await, ["call bob whoami done"]);
+    assert_has(gateway.run(&["audit"]).await.stderr, &["r1 is damaged"]);
 }

@@ -1,6 +1,6 @@
 //! The `fixture` program as a company's gateway, and the people who call it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::StreamExt as _;
 use futures_util::stream::BoxStream;
@@ -12,7 +12,7 @@ use toolnexus::{Peer, Value, json};
 
 use crate::mcp::{legacy, modern};
 use crate::support::{
-    Ended, events, http, listening, program, reply, run, wait_until, with_timeout, write,
+    Ended, Log, events, http, listening, program, reply, run, wait_until, with_timeout, write,
 };
 
 pub(super) const KEY: &str = "0123456789abcdef0123456789abcdef";
@@ -49,7 +49,7 @@ pub(super) struct Gateway {
     pub(super) url: String,
     pub(super) folder: Arc<TempDir>,
     child: Child,
-    log: Arc<Mutex<Vec<String>>>,
+    log: Log,
 }
 
 /// The program with these arguments, whose config and token files are in `folder`.
@@ -71,16 +71,8 @@ impl Gateway {
     }
 
     pub(super) async fn start_in(folder: Arc<TempDir>, arguments: &[&str]) -> Self {
-        let (child, url, mut lines) = listening(&mut command(&folder, arguments)).await;
-        let log = Arc::new(Mutex::new(Vec::new()));
-        let collected = log.clone();
-        tokio::spawn(async move {
-            while let Some(line) = lines.recv().await {
-                // A test that fails shows this.
-                println!("{line}");
-                collected.lock().unwrap().push(line);
-            }
-        });
+        let (child, url, lines) = listening(&mut command(&folder, arguments)).await;
+        let log = Log::of(lines);
         Self {
             url,
             folder,
@@ -137,19 +129,12 @@ impl Gateway {
     }
 
     fn count_logged(&self, text: &str) -> usize {
-        let log = self.log.lock().unwrap();
-        log.iter().filter(|line| line.contains(text)).count()
+        self.log.lines_with(&[text]).len()
     }
 
     /// Waits for a line of the log that has all of `pieces`, and returns it.
     pub(super) async fn logged(&self, pieces: &[&str]) -> String {
-        let find = || {
-            let log = self.log.lock().unwrap();
-            let has_all = |line: &&String| pieces.iter().all(|piece| line.contains(piece));
-            log.iter().find(has_all).cloned()
-        };
-        wait_until(async || find().is_some()).await;
-        find().unwrap()
+        self.log.wait_for(pieces).await
     }
 
     /// Runs a command of the program, with this config.

@@ -1,9 +1,10 @@
-//! What the built-in file tools may not touch: anything outside their root, and the config.
+//! What the built-in file tools may not touch: anything outside their root, and the files that the
+//! program itself relies on.
 
 use toolnexus::{Toolkit, json};
 
 use super::helpers::{error_of, output_of, patch};
-use crate::support::{assert_has, write};
+use crate::support::{MOCK, assert_has, closed_port, write};
 
 #[tokio::test]
 async fn the_programs_own_config_can_be_neither_read_nor_changed() {
@@ -23,6 +24,78 @@ async fn the_programs_own_config_can_be_neither_read_nor_changed() {
 
     let found = output_of(&toolkit, "grep", json!({ "pattern": "root" })).await;
     assert_eq!(found, "Nothing matches.");
+}
+
+/// Checks that the file tools can neither read nor write `path`, and find `s3cret` nowhere.
+async fn assert_is_protected(toolkit: &Toolkit, path: &str) {
+    for (tool, arguments) in [
+        ("read", json!({ "path": path })),
+        (
+            "write",
+            json!({ "path": path, "content": "NODE_OPTIONS=x" }),
+        ),
+    ] {
+        assert_has(error_of(toolkit, tool, arguments).await, &["own config"]);
+    }
+    let found = output_of(toolkit, "grep", json!({ "pattern": "s3cret" })).await;
+    assert_eq!(found, "Nothing matches.");
+}
+
+#[tokio::test]
+async fn the_files_that_a_config_names_are_protected_even_before_they_are_read_or_exist() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "server.env", "KEY=s3cret");
+    write(folder.path(), "key", "s3cret");
+    let config = json!({
+        "builtins": true,
+        "mcpServers": {
+            "up": { "command": [MOCK], "envFile": "server.env" },
+            "later": { "command": [MOCK], "envFile": "new/later.env" },
+        },
+        "toolnexus": {
+            "builtins": { "root": "." },
+            "llm": { "baseUrl": closed_port(), "model": "m", "apiKey": "{file:key}" },
+        },
+    });
+    let config_file = write(folder.path(), "mcp.json", config.to_string());
+    let toolkit = Toolkit::builder()
+        .config(&config_file)
+        .build()
+        .await
+        .unwrap();
+
+    for path in ["server.env", "new/later.env", "key"] {
+        assert_is_protected(&toolkit, path).await;
+    }
+    output_of(
+        &toolkit,
+        "write",
+        json!({ "path": "new/other", "content": "" }),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn an_env_file_that_a_reload_brings_and_the_store_are_protected() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = json!({ "builtins": true, "toolnexus": { "builtins": { "root": "." } } });
+    let config_file = write(folder.path(), "mcp.json", config.to_string());
+    let toolkit = Toolkit::builder()
+        .config(&config_file)
+        .build()
+        .await
+        .unwrap();
+    let store = format!("file:{}", folder.path().display());
+    let _store = toolnexus::SqlStore::open(&store).await.unwrap();
+
+    write(folder.path(), "server.env", "KEY=s3cret");
+    config["mcpServers"] = json!({ "up": { "command": [MOCK], "envFile": "server.env" } });
+    write(folder.path(), "mcp.json", config.to_string());
+    toolkit.reload().unwrap();
+
+    for path in ["server.env", "toolnexus.db", "toolnexus.db-wal"] {
+        assert_is_protected(&toolkit, path).await;
+    }
 }
 
 #[cfg(unix)]

@@ -25,7 +25,7 @@ use toolnexus::{Message, Value, json};
 use super::model;
 use crate::a2a::task;
 use crate::mcp::accept;
-use crate::support::{listening, program, spawn, wait_until, with_timeout, write};
+use crate::support::{Log, listening, program, spawn, wait_until, with_timeout, write};
 
 /// The URL of a SQLite file in the cluster's folder.
 pub(super) const SQLITE: &str = "sqlite:tasks.db";
@@ -94,13 +94,9 @@ impl Cluster {
 
     /// Starts a process, whose log goes to the test's output.
     pub(super) async fn start_replica(&self) -> Replica {
-        let (child, url, mut log) = listening(&mut program(self.folder.path(), &[])).await;
-        tokio::spawn(async move {
-            while let Some(line) = log.recv().await {
-                eprintln!("{line}");
-            }
-        });
-        Replica { child, url }
+        let (child, url, lines) = listening(&mut program(self.folder.path(), &[])).await;
+        let log = Log::of(lines);
+        Replica { child, url, log }
     }
 
     /// A line for each piece of work that has started, oldest first.
@@ -159,6 +155,7 @@ impl Cluster {
 pub(super) struct Replica {
     pub(super) child: Child,
     pub(super) url: String,
+    pub(super) log: Log,
 }
 
 impl Replica {

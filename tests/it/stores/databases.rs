@@ -33,7 +33,16 @@ pub(super) async fn start_postgres() {
 }
 
 async fn control_postgres(action: &str) {
-    let mut command = tokio::process::Command::new(variable("POSTGRES_CONTROL"));
+    run_script("POSTGRES_CONTROL", action).await;
+}
+
+/// Has a standby `start` as a copy of the server, or `promote` itself.
+pub(super) async fn control_standby(action: &str) {
+    run_script("POSTGRES_STANDBY_CONTROL", action).await;
+}
+
+async fn run_script(name: &str, action: &str) {
+    let mut command = tokio::process::Command::new(variable(name));
     let status = command.arg(action).status().await.unwrap();
     assert!(status.success());
 }

@@ -22,25 +22,10 @@ const PATHS_WITH_A_BODY: [&str; 4] = [
 ];
 
 impl Program {
-    async fn with_limits(limits: Value) -> Self {
-        Self::start(json!({ "toolnexus": { "limits": limits } })).await
-    }
-
-    /// Opens a raw connection, and writes `start` to it.
-    async fn connect(&self, start: &str) -> TcpStream {
-        let address = self.url.trim_start_matches("http://");
-        let mut stream = TcpStream::connect(address).await.unwrap();
-        stream.write_all(start.as_bytes()).await.unwrap();
-        stream
-    }
-
     /// Posts `body` to `path`, and returns the text of the response.
     async fn post(&self, path: &str, body: impl Into<Body>) -> String {
-        let request = http()
-            .post(format!("{}/{path}", self.url))
-            .header("x-toolnexus-console", "1");
-        let response = request.body(body).send().await.unwrap();
-        response.text().await.unwrap()
+        let response = self.caller("anyone").post(path, body).send().await;
+        response.unwrap().text().await.unwrap()
     }
 
     /// The request that starts a task of `agent`, and does not wait for it.

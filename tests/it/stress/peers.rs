@@ -33,11 +33,11 @@ async fn endless_json() -> Response {
     endless("application/json", "[", "0,")
 }
 
-fn rpc_result(request: &Value, result: Value) -> Response {
+pub(super) fn rpc_result(request: &Value, result: Value) -> Response {
     Json(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })).into_response()
 }
 
-fn discovery_result(request: &Value) -> Response {
+pub(super) fn discovery_result(request: &Value) -> Response {
     let server = json!({ "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } });
     rpc_result(request, server)
 }
@@ -69,7 +69,7 @@ async fn mcp_with_endless_pages(Json(request): Json<Value>) -> Response {
 }
 
 /// The card of an agent with the skill `ask`, which is on the same host as its card.
-async fn agent_card(headers: HeaderMap) -> Json<Value> {
+pub(super) async fn agent_card(headers: HeaderMap) -> Json<Value> {
     let host = headers["host"].to_str().unwrap();
     Json(json!({
         "name": "peer",

@@ -11,6 +11,9 @@
 //! | `strict` | Exits on a request of an unknown method |
 //! | `endless` | Gives a list of tools whose pages never end |
 //! | `counting` | Starts with the tool `extra0`, which counts the questions that got an error |
+//! | `flooding` | Starts with the tool `extra0`, which writes 20,000 lines to stderr and to stdout |
+//! | `deaf` | Starts with the tool `extra0`, after which it reads nothing for a minute |
+//! | `big` | Starts with the tool `extra0`, which answers with as many zeros as it is asked for |
 //!
 //! `Mock::call_tool` says what each tool does.
 
@@ -53,7 +56,10 @@ fn main() {
         faults: std::env::args().skip(1).collect(),
         ..Mock::default()
     };
-    if mock.has_fault("counting") {
+    if ["counting", "flooding", "deaf", "big"]
+        .iter()
+        .any(|fault| mock.has_fault(fault))
+    {
         mock.extra_tools = 1;
     }
     if mock.has_fault("sleep") {
@@ -167,6 +173,19 @@ impl Mock {
             "crash" => std::process::exit(9),
             "cancelled" => text_result(self.cancellations),
             "extra0" if self.has_fault("counting") => text_result(self.failed_questions),
+            "extra0" if self.has_fault("flooding") => {
+                eprint!("{}", "a line of log\n".repeat(20_000));
+                print!("{}", "a line of text\n".repeat(20_000));
+                text_result("flooded")
+            }
+            "extra0" if self.has_fault("deaf") => {
+                std::thread::sleep(LONG_WAIT);
+                return None;
+            }
+            "extra0" if self.has_fault("big") => {
+                respond_with_zeros(id, &params["arguments"]);
+                return None;
+            }
             "capabilities" => text_result(&self.client_capabilities),
             "slow" => work_slowly(&params["_meta"]["progressToken"]),
             "grow" => {
@@ -192,6 +211,18 @@ fn send(mut message: Value) {
 
 fn respond(id: &Value, result: Value) {
     send(json!({ "id": id, "result": result }));
+}
+
+/// Responds with `zeros` zeros, in an error if `asError` is set, and before the id if `idLast` is.
+fn respond_with_zeros(id: &Value, arguments: &Value) {
+    let zeros = vec![0; arguments["zeros"].as_u64().unwrap_or(0) as usize];
+    send(if arguments["asError"] == true {
+        json!({ "id": id, "error": { "code": 1, "message": "no", "data": zeros } })
+    } else if arguments["idLast"] == true {
+        json!({ "result": { "content": zeros }, "id": id })
+    } else {
+        json!({ "id": id, "result": { "content": zeros } })
+    });
 }
 
 fn text_result(text: impl ToString) -> Value {

@@ -64,7 +64,10 @@ impl ModelWorker {
         if let Err(Failure::Store(error)) = outcome.as_ref().map_err(RunError::failure) {
             // The cause may name a database's address, so it goes only to the log.
             tracing::error!("{error}");
-            task.abandon();
+            // Another process may have more luck, unless the conversation itself is damaged.
+            if !error.is_damage() {
+                task.abandon();
+            }
             return Err("the conversation could not be read or saved".into());
         }
         let (result, streamed) = outcome?;

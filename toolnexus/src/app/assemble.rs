@@ -45,6 +45,7 @@ impl Service {
             logins: Logins::new(admission.clone(), vault, setup.listener_url.clone()),
             admission,
             stopping: CancellationToken::new(),
+            cut_off: CancellationToken::new(),
         };
 
         let mcp = setup.mcp.is_some().then(|| parts.mcp_service(mcp_profile));
@@ -63,6 +64,7 @@ impl Service {
             mcp,
             a2a,
             stopping: parts.stopping,
+            cut_off: parts.cut_off,
         }
     }
 }
@@ -82,6 +84,7 @@ struct Parts {
     logins: Arc<Logins>,
     admission: Arc<Admission>,
     stopping: CancellationToken,
+    cut_off: CancellationToken,
 }
 
 impl Parts {
@@ -92,6 +95,7 @@ impl Parts {
             self.runtime.clone(),
             self.admission.clone(),
             self.stopping.clone(),
+            self.cut_off.clone(),
         )
     }
 
@@ -260,15 +264,7 @@ fn build_runtime(
             }
         }) as _
     });
-    let metrics = toolkit.metrics().clone();
-    let runtime = Runtime::new(
-        store,
-        vault,
-        limits,
-        on_task_end,
-        metrics,
-        setup.clock.clone(),
-    );
+    let runtime = Runtime::new(store, vault, toolkit, on_task_end, setup.clock.clone());
 
     // The sender of a request chooses its `Host`, so that header is never used for a URL that is
     // handed to others.

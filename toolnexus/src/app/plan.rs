@@ -100,11 +100,6 @@ impl ToolkitBuilder {
     #[cfg(feature = "config")]
     fn read_configs(&mut self, problems: &mut Vec<Problem>) -> AppInputs {
         let configs = std::mem::take(&mut self.configs);
-        #[cfg(feature = "builtins")]
-        let config_files: Vec<_> = configs
-            .iter()
-            .filter_map(|config| config.path().map(PathBuf::from))
-            .collect();
         let (config_state, loaded) = ConfigState::load(
             configs,
             self.settings.limits.clone(),
@@ -135,9 +130,7 @@ impl ToolkitBuilder {
             .apis
             .extend(config.sources.apis.values().cloned());
         #[cfg(feature = "builtins")]
-        let has_config_only_builtins =
-            self.sources
-                .configure_builtins(&config.sources, config_files, problems);
+        let has_config_only_builtins = self.sources.configure_builtins(&config.sources, problems);
 
         AppInputs {
             agents: Vec::new(),

@@ -112,6 +112,7 @@ async fn serve_until_stopped(service: Service, listener: TcpListener) {
         service.router(),
         &service.toolkit().settings().limits,
         service.stopping.clone(),
+        service.cut_off.clone(),
         service.drained(),
     );
 

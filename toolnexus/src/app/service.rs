@@ -35,6 +35,8 @@ pub struct Service {
     pub(super) a2a: Option<Arc<a2a::Service>>,
     /// Cancelled when the shutdown begins.
     pub(super) stopping: CancellationToken,
+    /// Cancelled by the app's own listener when the grace period is over.
+    pub(super) cut_off: CancellationToken,
 }
 
 impl Service {

@@ -1,7 +1,5 @@
 //! The sources that a builder has been given, held until they are added to its toolkit.
 
-#[cfg(all(feature = "builtins", feature = "config"))]
-use std::path::PathBuf;
 #[cfg(feature = "builtins")]
 use std::sync::Arc;
 
@@ -30,15 +28,13 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    /// Combines the config's settings for the built-in tools with those from code, and protects
-    /// `config_files` from those tools.
+    /// Combines the config's settings for the built-in tools with those from code.
     ///
     /// Returns whether the built-in tools are turned on by the config alone.
     #[cfg(all(feature = "builtins", feature = "config"))]
     pub(super) fn configure_builtins(
         &mut self,
         config: &crate::config::Sources,
-        config_files: Vec<PathBuf>,
         problems: &mut Vec<Problem>,
     ) -> bool {
         let from_code = self.builtins.take();
@@ -53,7 +49,7 @@ impl Sources {
             return false;
         }
 
-        let mut builtins = match from_code {
+        let builtins = match from_code {
             Some(builtins) => builtins,
             None if config.builtins.is_some() => {
                 let root = config.root.clone().unwrap_or(".".into());
@@ -61,7 +57,6 @@ impl Sources {
             }
             None => return false,
         };
-        builtins.protected = config_files;
         self.builtins = Some(builtins.tools(config.builtins.clone().unwrap_or_default()));
         !is_in_code
     }

@@ -21,8 +21,8 @@ pub enum TaskError {
     /// The operation is not possible while the task is in this state.
     #[error("the task is {0}")]
     WrongState(TaskState),
-    /// The answer matches no open question, the value does not fit its signal, or the task's agent
-    /// is no longer served.
+    /// The answer matches no open question, the value does not fit its signal or is too large, or
+    /// the task's agent is no longer served.
     #[error("{0}")]
     Invalid(String),
     /// The store is down, the queue is full or the server is stopping. Try again.
@@ -39,6 +39,7 @@ impl From<Refusal> for TaskError {
             Refusal::NotFound(id) => Self::NotFound(id),
             Refusal::WrongState(state) => Self::WrongState(state),
             Refusal::Invalid(cause) | Refusal::NotAnApprover { cause, .. } => Self::Invalid(cause),
+            Refusal::TooLarge(cause) => Self::Invalid(cause),
             Refusal::Busy(_) | Refusal::Unavailable(_) => Self::Unavailable(refusal.to_string()),
             Refusal::Unsupported => Self::Unsupported,
         }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::RequestHeaders;
+use crate::support::budget::CallerName;
+use crate::support::heap_size::{heap_size_of_headers, heap_size_of_map};
 
 /// The party behind a call. Tasks and conversations belong to the caller who started them.
 ///
@@ -32,7 +34,7 @@ impl std::fmt::Debug for Caller {
 
 #[derive(Clone)]
 struct Identity {
-    name: String,
+    name: Arc<str>,
     claims: Map<String, Value>,
     /// The roles that came with the credentials.
     roles: Vec<String>,
@@ -82,7 +84,7 @@ impl Caller {
     /// under it.
     pub fn named(name: impl Into<String>) -> Self {
         let identity = Identity {
-            name: name.into(),
+            name: name.into().into(),
             claims: Map::new(),
             roles: Vec::new(),
             assigned_roles: Vec::new(),
@@ -143,9 +145,22 @@ impl Caller {
 
     /// The caller's name, or `None` for the anonymous caller.
     pub fn name(&self) -> Option<&str> {
-        self.identity
-            .as_ref()
-            .map(|identity| identity.name.as_str())
+        self.identity.as_ref().map(|identity| &*identity.name)
+    }
+
+    /// The name under which what this caller holds is counted.
+    pub(crate) fn account_name(&self) -> CallerName {
+        self.identity.as_ref().map(|identity| identity.name.clone())
+    }
+
+    /// Estimates the memory that a copy of this caller keeps alive: its claims and its headers.
+    pub(crate) fn heap_size(&self) -> usize {
+        let claims = self.identity.as_ref().map(|identity| &identity.claims);
+        let headers = match &self.headers {
+            RequestHeaders::Kept(headers) => heap_size_of_headers(headers),
+            RequestHeaders::NoRequest | RequestHeaders::Unknown => 0,
+        };
+        claims.map_or(0, heap_size_of_map) + headers
     }
 
     /// The caller's name for a message or a log line.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Caller;
+use crate::support::budget::CallerName;
 
 /// The owner of a task or a conversation: a caller, a tenant and an agent.
 ///
@@ -24,7 +25,7 @@ impl Scope {
     /// Creates the scope of `caller`'s work with the agent whose path below `/a2a` is `agent`.
     pub fn new(caller: &Caller, tenant: Option<&str>, agent: &str) -> Self {
         Self {
-            caller: caller.name().map(Into::into),
+            caller: caller.account_name(),
             tenant: tenant.map(Into::into),
             agent: agent.into(),
         }
@@ -33,6 +34,11 @@ impl Scope {
     /// The caller's name, or `None` for the anonymous caller.
     pub fn caller(&self) -> Option<&str> {
         self.caller.as_deref()
+    }
+
+    /// The name under which what this scope's caller holds is counted.
+    pub(crate) fn account_name(&self) -> CallerName {
+        self.caller.clone()
     }
 
     /// The tenant named in the request, if any.

@@ -46,7 +46,7 @@ pub(super) fn reload_on_hangup(toolkit: &Toolkit) {
     tokio::spawn(async move {
         while hangups.recv().await.is_some() {
             let Some(toolkit) = upgrade() else { break };
-            toolkit.reload_and_log();
+            toolkit.reload_and_log().await;
         }
     });
 }

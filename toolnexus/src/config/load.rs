@@ -54,6 +54,7 @@ impl Loaded {
         let Some((text, root)) = syntax::parse(path, text, problems) else {
             return;
         };
+        super::vars::vars_for(path).protect_files_in(&text);
         let mut report = Report::new(path, &text, problems);
         let layout = layout::find(&root, path, &mut report);
 

@@ -71,7 +71,7 @@ impl Conversation {
             scope: Scope::default(),
             id: self.id.clone(),
         };
-        let conversation = self.client.conversations.lock(key).await?;
+        let conversation = self.client.conversations.lock(key, || {}).await?;
         conversation.save(&[]).await
     }
 }

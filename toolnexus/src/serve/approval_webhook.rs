@@ -55,6 +55,8 @@ impl ApprovalWebhook {
     }
 
     pub(super) async fn post(&self, body: String) -> Result<(), String> {
+        let headers = self.headers.iter().map(|(_, value)| value);
+        self.vars.refresh(headers.chain([&self.url])).await;
         let url = expand_url(&self.url, &self.vars)?;
         let request = client::client_for(&url)?
             .post(url.clone())

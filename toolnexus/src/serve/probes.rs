@@ -47,7 +47,9 @@ pub(crate) fn probes(
         Ok(reply::typed(
             StatusCode::OK,
             Metrics::CONTENT_TYPE,
-            toolkit.metrics().render(&toolkit.status(), runtime.load()),
+            toolkit
+                .metrics()
+                .render(&toolkit.status(), runtime.load(), toolkit.memory().used()),
         ))
     };
 

@@ -39,6 +39,14 @@ pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     })
 }
 
+/// Parses JSON that a store has written. That JSON wraps the content of requests, and so may nest a
+/// little deeper than `serde_json` allows a request to.
+pub(crate) fn from_stored<T: DeserializeOwned>(json: &str) -> serde_json::Result<T> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader)
+}
+
 /// Deserializes a member as `Some` even if it is `null`. Use it with `#[serde(default,
 /// deserialize_with = "present")]` to tell a `null` member from a missing one.
 pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

@@ -11,6 +11,10 @@ const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 
 /// The default of [`Limits::journal_bytes`].
 pub(crate) const JOURNAL_BYTES: usize = 64 * MIB;
+/// The default of [`Limits::caller_share`].
+pub(crate) const CALLER_SHARE: u8 = 75;
+/// The least that [`Limits::in_flight_bytes`] is if it is not set.
+const IN_FLIGHT_BYTES: usize = 384 * MIB;
 /// The shortest lease, so that renewing one never becomes a busy loop.
 const MIN_LEASE_MS: u64 = 100;
 /// The longest duration, ten years, so that adding one to an instant cannot overflow.
@@ -33,6 +37,24 @@ pub struct Limits {
     pub request_bytes: usize,
     /// The deepest nesting in a request. The JSON parser itself stops at 128.
     pub json_depth: usize,
+    /// The most values in one request, or in one message from a server, a peer or a model provider.
+    /// Each number, string, array, object, boolean and null is one.
+    pub json_values: usize,
+    /// Memory for all work in flight: requests, results, tasks at work and responses, as they are
+    /// held once parsed. Past it a request is refused with HTTP 429.
+    ///
+    /// 0 means 384 MiB, or more if `request_bytes`, `message_bytes` or `stored_bytes` has been
+    /// raised: 16, 6 or 1.5 times as much as they are.
+    pub in_flight_bytes: usize,
+    /// The percentage that one authenticated caller may hold of what the others have left, of the
+    /// limits on memory in flight, tasks, connections and sessions. 100 lets one caller take it
+    /// all.
+    pub caller_share: u8,
+    /// Open HTTP connections, but fewer if the process's limit on open files calls for that. Past
+    /// it those that have been idle the longest are closed.
+    pub connections: usize,
+    /// The memory of the tasks on one page of a list. A larger task has a page to itself.
+    pub page_bytes: usize,
     /// Programs built on toolnexus that a request may have passed, so that a circle of them ends.
     pub hops: usize,
     /// How long a client may take to send its headers, and may then pause within its body.
@@ -58,8 +80,8 @@ pub struct Limits {
     pub waiting_tasks: usize,
     /// Idle tasks, conversations, MCP sessions and open questions kept in memory, each.
     pub stored_items: usize,
-    /// Memory for stored tasks and conversations together, and as much again for the messages of
-    /// tasks at work.
+    /// Memory for stored tasks, conversations and MCP sessions together. The messages of tasks at
+    /// work may take as much of `in_flight_bytes`.
     pub stored_bytes: usize,
     /// How long an unused task, conversation or MCP session stays in memory.
     pub retention_ms: u64,
@@ -93,13 +115,50 @@ impl Limits {
     pub(crate) fn lease(&self) -> Duration {
         millis(self.lease_ms.max(MIN_LEASE_MS))
     }
+
+    /// The value of `in_flight_bytes`, with 0 worked out.
+    pub(crate) fn in_flight(&self) -> usize {
+        if self.in_flight_bytes > 0 {
+            return self.in_flight_bytes;
+        }
+        IN_FLIGHT_BYTES
+            .max(self.request_bytes.saturating_mul(16))
+            .max(self.message_bytes.saturating_mul(6))
+            .max(self.stored_bytes.saturating_mul(3) / 2)
+    }
+
+    /// The part of `stored_bytes` that one kind of stored thing may take.
+    pub(crate) fn stored(&self, kind: Stored) -> usize {
+        let eighths = match kind {
+            Stored::Tasks => 3,
+            Stored::Questions | Stored::Conversations => 2,
+            Stored::Sessions => 1,
+        };
+        self.stored_bytes / 8 * eighths
+    }
+}
+
+/// What shares [`Limits::stored_bytes`].
+#[derive(Clone, Copy)]
+pub(crate) enum Stored {
+    /// Tasks that have ended, and those that have a wake time.
+    Tasks,
+    /// Tasks that wait for input for as long as it takes.
+    Questions,
+    Conversations,
+    Sessions,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            request_bytes: 16 * MIB,
+            request_bytes: 24 * MIB,
             json_depth: 128,
+            json_values: 2_000_000,
+            in_flight_bytes: 0,
+            caller_share: CALLER_SHARE,
+            connections: 12_000,
+            page_bytes: 8 * MIB,
             hops: 10,
             read_timeout_ms: 30_000,
             write_timeout_ms: 30_000,

@@ -2,20 +2,33 @@
 //! first.
 
 use std::borrow::Borrow;
+use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
 use tokio::time::Instant;
+
+use super::budget::CallerName;
+
+/// A caller who has more than this part of a full map loses their own entries first.
+const FAIR_PART_DIVISOR: usize = 3;
 
 /// A least-recently-used cache.
 ///
 /// Each entry has a weight that its owner chooses, such as its size in bytes. An entry expires when
-/// it has not been used for `max_idle`. Entries are evicted only by [`Lru::insert`], so an expired
-/// one stays in memory until then, although lookups do not find it.
+/// it has not been used for `max_idle`. Entries are evicted only by an insert, so an expired one
+/// stays in memory until then, although lookups do not find it.
+///
+/// An entry may belong to a caller. One who has more than a third of the entries or of the weight
+/// makes room before anyone else does, so that their flood cannot evict what the others have.
 pub(crate) struct Lru<K, V> {
     /// Ordered from the least to the most recently used.
     entries: LinkedHashMap<K, Entry<V>>,
+    by_caller: HashMap<Arc<str>, Holdings<K>>,
+    /// The callers who had more than their part when they last inserted. They are only a few.
+    heavy_callers: Vec<Arc<str>>,
     total_weight: usize,
     max_len: usize,
     max_weight: usize,
@@ -26,17 +39,32 @@ struct Entry<V> {
     value: V,
     weight: usize,
     last_used: Instant,
+    caller: CallerName,
 }
 
-impl<K: Hash + Eq, V> Lru<K, V> {
+/// The entries of one caller.
+struct Holdings<K> {
+    /// Ordered from the least to the most recently used.
+    keys: LinkedHashSet<K>,
+    weight: usize,
+}
+
+impl<K: Hash + Eq + Clone, V> Lru<K, V> {
     pub(crate) fn new(max_len: usize, max_weight: usize, max_idle: Duration) -> Self {
         Self {
             entries: LinkedHashMap::new(),
+            by_caller: HashMap::new(),
+            heavy_callers: Vec::new(),
             total_weight: 0,
             max_len,
             max_weight,
             max_idle,
         }
+    }
+
+    /// Changes the limit on weight, from the next insert on.
+    pub(crate) fn set_max_weight(&mut self, max_weight: usize) {
+        self.max_weight = max_weight;
     }
 
     /// Returns the value under `key` and marks it as used, unless it has expired.
@@ -49,6 +77,11 @@ impl<K: Hash + Eq, V> Lru<K, V> {
         }
         let entry = self.entries.to_back(key)?;
         entry.last_used = Instant::now();
+        if let Some(name) = &entry.caller
+            && let Some(holdings) = self.by_caller.get_mut(name)
+        {
+            holdings.keys.to_back(key);
+        }
         Some(&mut entry.value)
     }
 
@@ -67,31 +100,44 @@ impl<K: Hash + Eq, V> Lru<K, V> {
     where
         K: Borrow<Q>,
     {
-        let entry = self.entries.remove(key)?;
-        self.total_weight -= entry.weight;
+        let entry = self.remove(key)?;
         (entry.last_used.elapsed() <= self.max_idle).then_some(entry.value)
     }
 
-    /// Adds or replaces an entry, and returns the entries that were evicted. The new entry is never
-    /// evicted, even if it alone is over the weight limit.
+    /// Adds or replaces an entry that belongs to nobody, as [`insert_for`](Self::insert_for) does.
     pub(crate) fn insert(&mut self, key: K, value: V, weight: usize) -> Vec<(K, V)> {
+        self.insert_for(None, key, value, weight)
+    }
+
+    /// Adds or replaces an entry of `caller`, and returns the entries that were evicted. The new
+    /// entry is never evicted, even if it alone is over the weight limit.
+    pub(crate) fn insert_for(
+        &mut self,
+        caller: CallerName,
+        key: K,
+        value: V,
+        weight: usize,
+    ) -> Vec<(K, V)> {
+        self.remove(&key);
+        if let Some(name) = &caller {
+            self.add_to_holdings(name, key.clone(), weight);
+        }
         let now = Instant::now();
         let entry = Entry {
             value,
             weight,
             last_used: now,
+            caller,
         };
         self.total_weight += weight;
-        if let Some(replaced) = self.entries.insert(key, entry) {
-            self.total_weight -= replaced.weight;
-        }
+        self.entries.insert(key, entry);
 
         let mut evicted = Vec::new();
-        while self.entries.len() > 1 && self.must_evict(now) {
-            if let Some((key, entry)) = self.entries.pop_front() {
-                self.total_weight -= entry.weight;
-                evicted.push((key, entry.value));
-            }
+        while self.entries.len() > 1
+            && let Some(key) = self.next_to_evict(now).cloned()
+            && let Some(entry) = self.remove(&key)
+        {
+            evicted.push((key, entry.value));
         }
         evicted
     }
@@ -105,13 +151,66 @@ impl<K: Hash + Eq, V> Lru<K, V> {
             .map(|(key, _)| key)
     }
 
-    fn must_evict(&self, now: Instant) -> bool {
-        self.entries.len() > self.max_len
-            || self.total_weight > self.max_weight
-            || self
-                .entries
-                .front()
-                .is_some_and(|(_, oldest)| now - oldest.last_used > self.max_idle)
+    fn add_to_holdings(&mut self, name: &Arc<str>, key: K, weight: usize) {
+        let holdings = self.by_caller.entry(name.clone()).or_insert(Holdings {
+            keys: LinkedHashSet::new(),
+            weight: 0,
+        });
+        holdings.keys.insert(key);
+        holdings.weight += weight;
+
+        if self.holdings_over_part(name).is_some() && !self.heavy_callers.contains(name) {
+            let mut heavy_callers = std::mem::take(&mut self.heavy_callers);
+            heavy_callers.retain(|name| self.holdings_over_part(name).is_some());
+            heavy_callers.push(name.clone());
+            self.heavy_callers = heavy_callers;
+        }
+    }
+
+    /// Returns a caller's entries if they are more than a fair part. A single entry never is.
+    fn holdings_over_part(&self, name: &str) -> Option<&Holdings<K>> {
+        self.by_caller.get(name).filter(|holdings| {
+            let len = holdings.keys.len();
+            let is_over = len > self.max_len / FAIR_PART_DIVISOR
+                || holdings.weight > self.max_weight / FAIR_PART_DIVISOR;
+            is_over && len > 1
+        })
+    }
+
+    fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<Entry<V>>
+    where
+        K: Borrow<Q>,
+    {
+        let entry = self.entries.remove(key)?;
+        self.total_weight -= entry.weight;
+        if let Some(name) = &entry.caller
+            && let Some(holdings) = self.by_caller.get_mut(name)
+        {
+            holdings.keys.remove(key);
+            holdings.weight -= entry.weight;
+            if holdings.keys.is_empty() {
+                self.by_caller.remove(name);
+            }
+        }
+        Some(entry)
+    }
+
+    fn next_to_evict(&self, now: Instant) -> Option<&K> {
+        let (oldest_key, oldest) = self.entries.front()?;
+        if now - oldest.last_used > self.max_idle {
+            return Some(oldest_key);
+        }
+        let is_too_heavy = self.total_weight > self.max_weight;
+        if !is_too_heavy && self.entries.len() <= self.max_len {
+            return None;
+        }
+
+        let heaviest = self
+            .heavy_callers
+            .iter()
+            .filter_map(|name| self.holdings_over_part(name))
+            .max_by_key(|holdings| (is_too_heavy.then_some(holdings.weight), holdings.keys.len()));
+        heaviest.map_or(Some(oldest_key), |holdings| holdings.keys.front())
     }
 }
 
@@ -138,6 +237,18 @@ mod tests {
         lru.insert('b', (), 1);
 
         assert_eq!(lru.insert('c', (), 10), [('a', ()), ('b', ())]);
+    }
+
+    #[test]
+    fn a_flood_evicts_its_own_entries_and_not_the_older_ones_of_others() {
+        let mut lru = Lru::new(6, 0, MAX_IDLE);
+        lru.insert_for(Some("bob".into()), 0, (), 0);
+        for key in 1..100 {
+            lru.insert_for(Some("ann".into()), key, (), 0);
+        }
+
+        assert_eq!(lru.insert_for(Some("cy".into()), 100, (), 0), [(95, ())]);
+        assert!(lru.get(&0).is_some());
     }
 
     #[tokio::test(start_paused = true)]

@@ -8,6 +8,7 @@
 //! that needs to know what a tool, a task or an agent is belongs in a later folder.
 
 pub(crate) mod backoff;
+pub(crate) mod budget;
 pub(crate) mod carried;
 pub(crate) mod clock;
 pub(crate) mod error;
@@ -18,12 +19,16 @@ pub(crate) mod json;
 pub(crate) mod jsonrpc;
 pub(crate) mod limits;
 pub(crate) mod lru;
+pub(crate) mod memory;
 pub(crate) mod messages;
 pub(crate) mod names;
 pub(crate) mod net;
 #[cfg(feature = "client")]
 pub(crate) mod process;
+#[cfg(any(feature = "client", feature = "sqlite"))]
+pub(crate) mod protected;
 pub(crate) mod schema;
+pub(crate) mod throttle;
 pub(crate) mod trace;
 pub(crate) mod values;
 #[cfg(feature = "client")]

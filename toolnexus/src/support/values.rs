@@ -2,17 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::budget::{Budget, Exhausted, Reservation, Resource};
 use super::error::StoreError;
-use super::limits::{Limits, exceeded, millis};
+use super::limits::{Limits, millis};
+use super::memory;
 
 /// How many values the memory keeps for each of `storedItems`. An open approval takes up to three.
 const VALUES_PER_ITEM: usize = 4;
+/// The values in memory may take this part of `storedBytes` again, but at least [`MIN_BYTES`].
+const BYTES_DIVISOR: usize = 8;
+const MIN_BYTES: usize = 1024 * 1024;
+/// The memory of one value, apart from its key and its text.
+const VALUE_BYTES: usize = 256;
 
 /// Storage for small values by key, each with a lifetime, which several processes may share.
 ///
@@ -85,13 +93,23 @@ pub(crate) fn end_of(prefix: &str) -> String {
 
 /// The values of one process.
 pub(crate) struct MemoryValues {
-    values: Mutex<BTreeMap<String, Value>>,
-    stored_items: usize,
+    table: Mutex<Table>,
+    items: Arc<Budget>,
+    bytes: Arc<Budget>,
+}
+
+#[derive(Default)]
+struct Table {
+    values: BTreeMap<String, Value>,
+    /// No value expires before this, so that a full table is not searched for nothing.
+    first_expiry: Option<Instant>,
 }
 
 struct Value {
     text: String,
     expires_at: Instant,
+    /// Its part of the items and of the bytes.
+    _room: [Reservation; 2],
 }
 
 impl Value {
@@ -100,36 +118,77 @@ impl Value {
     }
 }
 
+impl Table {
+    fn get(&self, key: &str) -> Option<&str> {
+        self.values.get(key)?.if_current()
+    }
+
+    fn delete_expired(&mut self) {
+        if self.first_expiry.is_some_and(|time| time <= Instant::now()) {
+            self.values.retain(|_, value| value.if_current().is_some());
+            self.first_expiry = self.values.values().map(|value| value.expires_at).min();
+        }
+    }
+}
+
 impl MemoryValues {
     pub(crate) fn new(limits: &Limits) -> Self {
+        let budget = |limit, unit, setting, value| {
+            let resource = Resource {
+                what: "the list of approvals and logins",
+                unit,
+                setting,
+                value,
+            };
+            Budget::new(limit, limits.caller_share, resource)
+        };
+        let max_len = limits.stored_items.max(1).saturating_mul(VALUES_PER_ITEM);
+        let max_bytes = (limits.stored_bytes / BYTES_DIVISOR).max(MIN_BYTES);
         Self {
-            values: Mutex::default(),
-            stored_items: limits.stored_items,
+            table: Mutex::default(),
+            items: budget(max_len, "items", "storedItems", limits.stored_items),
+            bytes: budget(max_bytes, "bytes", "storedBytes", max_bytes),
         }
     }
 
+    /// Adds a value for the caller of the current [scope](memory). One that replaces another is
+    /// never refused.
     fn insert(
         &self,
-        values: &mut BTreeMap<String, Value>,
+        table: &mut Table,
         key: &str,
         text: &str,
         lifetime: Duration,
     ) -> Result<(), StoreError> {
-        let max_len = self.stored_items.max(1).saturating_mul(VALUES_PER_ITEM);
-        if values.len() >= max_len && !values.contains_key(key) {
-            values.retain(|_, value| value.if_current().is_some());
-            if values.len() >= max_len {
-                let what = "the list of approvals and logins";
-                let message = exceeded(what, self.stored_items, "items", "storedItems");
-                return Err(StoreError::new(message));
-            }
-        }
+        let items = self.items.account(memory::caller());
+        let bytes = self.bytes.account(memory::caller());
+        let size = VALUE_BYTES + key.len() + text.len();
+        let reserve = || -> Result<_, Exhausted> {
+            Ok([
+                items.clone().try_reserve(1)?,
+                bytes.clone().try_reserve(size)?,
+            ])
+        };
+        let room = if table.values.contains_key(key) {
+            [items.overdraw(1), bytes.overdraw(size)]
+        } else {
+            let after_sweep = |_| {
+                table.delete_expired();
+                reserve()
+            };
+            reserve()
+                .or_else(after_sweep)
+                .map_err(StoreError::no_room)?
+        };
 
+        let expires_at = Instant::now() + lifetime.min(millis(u64::MAX));
         let value = Value {
             text: text.to_owned(),
-            expires_at: Instant::now() + lifetime.min(millis(u64::MAX)),
+            expires_at,
+            _room: room,
         };
-        values.insert(key.to_owned(), value);
+        table.values.insert(key.to_owned(), value);
+        table.first_expiry = Some(table.first_expiry.unwrap_or(expires_at).min(expires_at));
         Ok(())
     }
 }
@@ -137,12 +196,11 @@ impl MemoryValues {
 #[async_trait]
 impl ValueStore for MemoryValues {
     async fn get(&self, key: &str) -> Result<Option<String>, StoreError> {
-        let values = self.values.lock();
-        Ok(values.get(key).and_then(Value::if_current).map(Into::into))
+        Ok(self.table.lock().get(key).map(Into::into))
     }
 
     async fn put(&self, key: &str, value: &str, lifetime: Duration) -> Result<(), StoreError> {
-        self.insert(&mut self.values.lock(), key, value, lifetime)
+        self.insert(&mut self.table.lock(), key, value, lifetime)
     }
 
     async fn swap(
@@ -152,20 +210,20 @@ impl ValueStore for MemoryValues {
         new: &str,
         lifetime: Duration,
     ) -> Result<bool, StoreError> {
-        let mut values = self.values.lock();
-        if values.get(key).and_then(Value::if_current) != old {
+        let mut table = self.table.lock();
+        if table.get(key) != old {
             return Ok(false);
         }
-        self.insert(&mut values, key, new, lifetime)?;
+        self.insert(&mut table, key, new, lifetime)?;
         Ok(true)
     }
 
     async fn delete(&self, key: &str, only_if: Option<&str>) -> Result<bool, StoreError> {
-        let mut values = self.values.lock();
-        let current = values.get(key).and_then(Value::if_current);
+        let mut table = self.table.lock();
+        let current = table.get(key);
         let is_wanted = current.is_some() && (only_if.is_none() || only_if == current);
         if is_wanted {
-            values.remove(key);
+            table.values.remove(key);
         }
         Ok(is_wanted)
     }
@@ -176,8 +234,9 @@ impl ValueStore for MemoryValues {
         before: &str,
         limit: usize,
     ) -> Result<Vec<(String, String)>, StoreError> {
-        let values = self.values.lock();
-        let entries = values
+        let table = self.table.lock();
+        let entries = table
+            .values
             .range::<str, _>((Bound::Excluded(after), Bound::Unbounded))
             .take_while(|(key, _)| key.as_str() < before)
             .filter_map(|(key, value)| Some((key.clone(), value.if_current()?.to_owned())));

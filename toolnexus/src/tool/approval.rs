@@ -10,6 +10,7 @@ use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::journal::{Carrier, Question, Recorded, State, TaskNeed, Waits};
 use super::question::{Asker, QuestionStatus};
@@ -74,7 +75,7 @@ impl Context {
         if !matches!(self.journal.log().carrier(), Carrier::Server) {
             self.details = Some(Arc::new(CallDetails {
                 tool: tool.to_owned(),
-                arguments: arguments.clone(),
+                arguments: to_raw_value(arguments).expect("JSON values serialise"),
             }));
         }
     }
@@ -187,7 +188,8 @@ pub(super) fn bound_subject(subject: &str, request: &Request) -> String {
 #[derive(Serialize)]
 pub(crate) struct CallDetails {
     tool: String,
-    arguments: Value,
+    /// This is kept as text, which takes a fraction of the memory, since most calls ask nobody.
+    arguments: Box<RawValue>,
 }
 
 /// The future that [`Context::approval`] returns. Nobody is asked until it is awaited.

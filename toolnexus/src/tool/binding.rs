@@ -5,7 +5,7 @@
 //! [`Param`] decides by its type.
 
 use std::any::{Any, type_name};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
@@ -17,8 +17,14 @@ use super::arguments::absent;
 use super::function::{Bounds, Running, with_schemas};
 use super::returns::{Probe, Returns};
 use super::{Arguments, Context, FnTool, Output, State, StateMap, ToolError, ToolSpec};
+use crate::support::budget::Budget;
+use crate::support::memory;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::schema::{self, Nulls};
+
+/// The turns of authenticated callers on Tokio's blocking threads, of which there are 512 by
+/// default. Those left over are for the program's own files and name lookups.
+static BLOCKING_THREADS: LazyLock<Arc<Budget>> = LazyLock::new(|| Budget::for_turns(480));
 
 /// What the macro knows of one parameter.
 #[derive(Default)]
@@ -303,8 +309,16 @@ pub fn run_blocking<T: Send + 'static>(
     call: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
 ) -> futures_util::future::BoxFuture<'static, Result<T, ToolError>> {
     Box::pin(async move {
+        let thread = match memory::caller() {
+            Some(name) => Some(BLOCKING_THREADS.account(Some(name)).reserve(1).await),
+            None => None,
+        };
         let span = tracing::Span::current();
-        let error = match tokio::task::spawn_blocking(move || span.in_scope(call)).await {
+        let call = move || {
+            let _thread = thread;
+            span.in_scope(call)
+        };
+        let error = match tokio::task::spawn_blocking(call).await {
             Ok(result) => return result,
             Err(error) => error,
         };

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Answer, Request, RequestKind};
+use crate::support::memory::parse_uncounted;
 
 /// The only field of a form for a value that is not itself a flat object.
 const FIELD: &str = "value";
@@ -76,6 +77,6 @@ pub(crate) fn parse_typed_text(text: &str) -> Option<Value> {
     match text.trim().to_lowercase().as_str() {
         "yes" => Some(Value::Bool(true)),
         "no" => Some(Value::Bool(false)),
-        _ => serde_json::from_str(text).ok(),
+        _ => parse_uncounted(text),
     }
 }

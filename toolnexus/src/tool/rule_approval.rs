@@ -8,8 +8,13 @@ use super::approval::bound_subject;
 use super::question::Asker;
 use super::{Arguments, Context, Request, RequestKind, Unanswered};
 use crate::auth::Group;
+use crate::support::heap_size::heap_size;
+use crate::support::memory;
 use crate::support::messages::clip;
 
+/// The copies of a question that exist as it is asked: in the call's waits, in the task's, and in
+/// the message that shows it.
+const QUESTION_COPIES: usize = 3;
 /// Arguments whose JSON has at most this many characters are shown whole.
 const MAX_WHOLE_CHARS: usize = 2000;
 /// The lengths to which long texts are shortened. The first with which the arguments fit is used.
@@ -27,6 +32,9 @@ impl Context {
         by: Option<&Group>,
         within: Option<Duration>,
     ) -> Result<(), Unanswered> {
+        memory::hold(QUESTION_COPIES * heap_size(arguments)).map_err(|refusal| {
+            Unanswered::Unusable(format!("the call cannot be put to a person: {refusal}"))
+        })?;
         let mut request = Request::new(RequestKind::Approval, self.prompt_for(tool, &arguments.0))
             .with_data(json!({ "tool": tool, "arguments": arguments }));
         if let Some(time) = within {

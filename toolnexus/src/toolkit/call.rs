@@ -92,11 +92,15 @@ impl Toolkit {
     /// Rewrites a call of tool search's `call_tool` into the call that it stands for, so that every
     /// step sees the real tool. Any other call is left as it is.
     pub(crate) fn unwrap_call(&self, name: &mut String, arguments: &mut Value) {
-        if self.view.search.is_some()
+        if self.has_search()
             && let Some(listing) = &self.catalog().search_listing
         {
             listing.unwrap_call(name, arguments);
         }
+    }
+
+    pub(crate) fn has_search(&self) -> bool {
+        self.view.search.is_some()
     }
 
     /// Step 1: finds the tool that `caller` wants to call, and reports a refusal if there is none.
@@ -129,6 +133,7 @@ impl Toolkit {
     pub(crate) async fn run(&self, tool: &Found, arguments: Value, cx: Context) -> Outcome {
         let spec = tool.spec();
         let span = trace::execute_tool(spec.name(), spec.source().as_str());
+        let account = cx.caller().account_name();
         let call = pin!(async {
             let report = CallReport::start(self, Subject::Tool(spec), &arguments, &cx);
             let hooks_cx = (!self.hooks.is_empty()).then(|| cx.clone());
@@ -147,6 +152,7 @@ impl Toolkit {
             outcome
         });
 
+        let call = self.memory().scope(account, call);
         let outcome = call.instrument(span.clone()).await;
         if let Outcome::Failed(error) = &outcome {
             trace::record_failure(&span, error.kind());
@@ -382,7 +388,9 @@ impl Toolkit {
         let outcome = match Arguments::try_from(arguments) {
             Ok(arguments) => {
                 let tool = &*primitive.tool;
-                supervise(tool.spec(), cx, |cx| invoke(tool, arguments, cx)).await
+                let account = cx.caller().account_name();
+                let call = supervise(tool.spec(), cx, |cx| invoke(tool, arguments, cx));
+                self.memory().scope(account, call).await
             }
             Err(error) => Outcome::Failed(error),
         };

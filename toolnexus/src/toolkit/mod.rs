@@ -63,6 +63,7 @@ use tokio_util::task::TaskTracker;
 use crate::auth::{Caller, RequestHeaders};
 use crate::support::carried::Carried;
 use crate::support::limits::Limits;
+use crate::support::memory::Memory;
 use crate::tool::{CallingToolkit, Capabilities, Context, ResourceUpdate, Tool};
 use resources::Primitive;
 use skills::Skills;
@@ -228,6 +229,7 @@ struct Shared {
     /// Counts changes to the contents, so that each view knows when its catalog is stale.
     generation: watch::Sender<u64>,
     settings: Settings,
+    memory: Memory,
     metrics: Arc<Metrics>,
     /// The names of the HTTP headers of callers that some MCP server has been set up to need.
     needed_headers: RwLock<Vec<HeaderName>>,
@@ -307,6 +309,7 @@ impl Toolkit {
         let shared = Shared {
             contents: Mutex::new(contents),
             generation: watch::Sender::new(0),
+            memory: Memory::new(&settings.limits),
             settings,
             metrics: Arc::default(),
             needed_headers: RwLock::default(),
@@ -351,6 +354,10 @@ impl Toolkit {
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.shared.memory
     }
 
     pub(crate) fn metrics(&self) -> &Arc<Metrics> {

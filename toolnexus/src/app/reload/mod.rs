@@ -24,6 +24,7 @@ use crate::serve::admission::Admission;
 use crate::serve::policy::{Policy, PolicyParts};
 use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::support::limits::Limits;
+use crate::support::protected::protect_file;
 use crate::tool::Source;
 use crate::toolkit::{Approval, SourceState, Toolkit};
 
@@ -108,8 +109,13 @@ impl ConfigState {
 
     /// Reads the configs, whose files had these `stamps` just before.
     fn read(&self, mut stamps: Stamps, problems: &mut Vec<Problem>) -> Loaded {
+        self.configs
+            .iter()
+            .filter_map(Config::path)
+            .for_each(protect_file);
         // A file with a secret is known only once it has been read, unless it was read before.
-        let earlier = self.last_read.lock().renewed();
+        let last_read = self.last_read.lock().clone();
+        let earlier = last_read.renewed();
         let loaded = config::load(&self.configs, problems);
         for (path, stamp) in Stamps::of(loaded.secret_files()).0 {
             let before = earlier.0.iter().find(|(known, _)| *known == path);
@@ -239,6 +245,8 @@ impl Toolkit {
     /// have failed are retried at once. If a single entry is broken and the rules are unchanged,
     /// its source keeps running as it was.
     ///
+    /// It blocks while it reads the files, so async code should call it in `spawn_blocking`.
+    ///
     /// # Errors
     ///
     /// Returns [`Error::Setup`], and changes nothing, in these cases:
@@ -344,8 +352,12 @@ impl Toolkit {
     }
 
     /// Reloads the configs and logs the result, for callers that have nobody to return it to.
-    pub(crate) fn reload_and_log(&self) {
-        match self.reload() {
+    pub(crate) async fn reload_and_log(self) {
+        // This fails only if the runtime is shutting down.
+        let Ok(result) = tokio::task::spawn_blocking(move || self.reload()).await else {
+            return;
+        };
+        match result {
             Ok(()) => tracing::info!("the config has been read again"),
             Err(error) => tracing::error!("the old config stays: {error}"),
         }

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use tokio::task::spawn_blocking;
+
 use crate::toolkit::Toolkit;
 
 /// How often the files are checked for changes.
@@ -62,13 +64,16 @@ impl Toolkit {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(POLL_INTERVAL).await;
+                let last_read = state.last_read.lock().clone();
+                let polling = spawn_blocking(move || (last_read.renewed(), last_read));
+                let Ok((current, last_read)) = polling.await else {
+                    return;
+                };
                 let Some(toolkit) = upgrade() else { return };
 
                 // A file may still be being written, so it is read only once two polls agree.
-                let last_read = state.last_read.lock().clone();
-                let current = last_read.renewed();
                 if current == last_polled && current != last_read {
-                    toolkit.reload_and_log();
+                    toolkit.reload_and_log().await;
                 }
                 last_polled = current;
             }

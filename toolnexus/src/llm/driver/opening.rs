@@ -85,11 +85,18 @@ impl Driver<'_> {
             return Ok(Some(Loaded::default()));
         }
 
-        let cancellation = self.cx.cancellation();
-        let Some(lock) = cancellation
-            .run_until_cancelled(conversations.lock(key.clone()))
-            .await
-        else {
+        // A task that only waits for its conversation holds no running slot. Otherwise many
+        // messages in one conversation would keep every other task from running.
+        let task = self.cx.journal.log().task();
+        let locking = async {
+            let give_up_slot = || task.iter().for_each(|task| task.give_up_slot());
+            let lock = conversations.lock(key.clone(), give_up_slot).await;
+            if let Some(task) = task {
+                task.reclaim_slot().await;
+            }
+            lock
+        };
+        let Some(lock) = self.cx.cancellation().run_until_cancelled(locking).await else {
             return Ok(None);
         };
         let lock = lock?;

@@ -11,6 +11,7 @@ use crate::llm::{
     Usage,
 };
 use crate::support::ids::fingerprint;
+use crate::support::memory::parse_uncounted;
 use crate::support::names::is_name_char;
 use crate::support::schema::{Dialect, strict_for_anthropic};
 use crate::toolkit::Declarations;
@@ -218,7 +219,7 @@ impl Block {
         let mut block = Value::Object(self.members);
         if !self.input.trim().is_empty() {
             // Input that is not valid JSON is kept as a string, for the loop to reject.
-            block["input"] = serde_json::from_str(&self.input).unwrap_or(self.input.into());
+            block["input"] = parse_uncounted(&self.input).unwrap_or(self.input.into());
         }
         match text_of(&block["type"]) {
             "text" => text_of(&block["text"]).into(),

@@ -4,6 +4,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::llm::{Completion, Message, ModelError, ModelRequest, Part, ToolCall, ToolResult};
+use crate::support::memory::parse_uncounted;
 use crate::support::schema::{Dialect, strict};
 use crate::toolkit::Declarations;
 
@@ -98,10 +99,7 @@ pub(super) fn object<const N: usize>(members: [(&str, Value); N]) -> Map<String,
 /// Restores a call's real tool name and argument keys. Arguments that are not valid JSON are left
 /// as they are, for the loop to reject.
 pub(super) fn restore(call: &mut ToolCall, tools: &Declarations) {
-    let parsed = call
-        .arguments
-        .as_str()
-        .and_then(|json| serde_json::from_str(json).ok());
+    let parsed = call.arguments.as_str().and_then(parse_uncounted);
     let arguments = parsed.unwrap_or_else(|| call.arguments.take());
     (call.name, call.arguments) = tools.restore(&call.name, arguments);
 }

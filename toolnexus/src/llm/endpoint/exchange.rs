@@ -9,7 +9,8 @@ use tokio::time::timeout;
 use super::codec::{self, Assembler, Body};
 use super::{Endpoint, Style, anthropic, failure, openai, responses};
 use crate::llm::{Completion, ModelError, ModelRequest, Part, Provider, TextSink};
-use crate::support::net::client::{self, Refusal};
+use crate::support::memory;
+use crate::support::net::client::{self, ReadError, Refusal};
 
 /// The size limit of the body of an error response.
 const MAX_ERROR_BYTES: usize = 1024 * 1024;
@@ -29,13 +30,14 @@ impl Endpoint {
         request: &ModelRequest,
         text: &mut TextSink,
     ) -> Result<Completion, ModelError> {
+        self.with_idle_timeout(self.refresh_files()).await?;
         let declarations = request.declarations(A::DIALECT);
         let body = Body {
             members: A::request_body(request, &declarations, &self.options, text.is_wanted()),
             tools: codec::tools_json::<A>(&declarations, &self.options),
         };
 
-        let sending = self.send(body).map_err(ModelError::new)?;
+        let sending = self.send(body)?;
         let response = self
             .with_idle_timeout(sending)
             .await?
@@ -50,7 +52,7 @@ impl Endpoint {
             Box::pin(self.read_stream(response, &mut reply, text)).await?;
         } else {
             let body = self
-                .with_idle_timeout(pin!(client::read_body(response, self.message_bytes)))
+                .with_idle_timeout(pin!(client::read_json(response, self.message_bytes)))
                 .await??;
             reply.add_whole(failure::parse_reply(&body, None, &self.vars)?)?;
         }
@@ -105,7 +107,15 @@ impl Endpoint {
 
             bytes_left = bytes_left
                 .checked_sub(event.data.len())
-                .ok_or(client::ReadError::TooLarge(self.message_bytes))?;
+                .ok_or(ReadError::TooLarge(self.message_bytes))?;
+            // The reply keeps the text of all its events, and may keep the values of this one.
+            let tree = memory::measure(event.data.as_bytes())
+                .map_err(ReadError::from)?
+                .tree;
+            let text_bytes = memory::for_text(self.message_bytes - bytes_left);
+            memory::hold_result(text_bytes + tree)
+                .await
+                .map_err(ReadError::from)?;
             let json =
                 failure::parse_reply(event.data.as_bytes(), event.name.as_deref(), &self.vars)?;
             text.send(&reply.add_event(json)).await;

@@ -7,6 +7,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
 use crate::llm::ModelError;
+use crate::support::memory::parse_uncounted;
 use crate::support::messages::{clip, quoted};
 use crate::support::net::client::ReadError;
 use crate::support::vars::Vars;
@@ -71,7 +72,7 @@ fn time_until(date: &str) -> Option<Duration> {
 
 /// The message in the body of an error response, or the whole body if it has none.
 pub(super) fn error_message(body: Vec<u8>) -> Vec<u8> {
-    let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let json: Value = parse_uncounted(&body).unwrap_or_default();
     // Gemini wraps its error in an array.
     let json = json.get(0).unwrap_or(&json);
     let message = [&json["error"]["message"], &json["error"], &json["message"]]
@@ -177,6 +178,10 @@ pub(super) fn empty_reply() -> ModelError {
 impl From<ReadError> for ModelError {
     fn from(error: ReadError) -> Self {
         match error {
+            ReadError::NoRoom(refusal) if !refusal.is_too_large => {
+                Self::transient(refusal.message, None)
+            }
+            ReadError::NoRoom(refusal) => Self::new(refusal.message),
             ReadError::TooLarge(_) => Self::new(error.to_string()),
             ReadError::Broken(cause) => Self::transient(cause, None),
         }

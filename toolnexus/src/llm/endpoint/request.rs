@@ -7,8 +7,11 @@ use url::Url;
 
 use super::codec::Body;
 use super::{Endpoint, Style, keys};
+use crate::llm::ModelError;
 use crate::support::json::to_json;
+use crate::support::memory;
 use crate::support::net::client;
+use crate::support::net::client::ReadError;
 use crate::support::trace;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -88,30 +91,46 @@ impl Endpoint {
         Ok(headers)
     }
 
+    /// Reads the files that the URL, the key and the headers name.
+    pub(super) async fn refresh_files(&self) {
+        let headers = self.headers.iter().map(|(_, value)| value.as_str());
+        let key = self.key.as_ref().map(|key| key.expose_secret());
+        self.vars
+            .refresh(headers.chain(key).chain([self.base_url.as_str()]))
+            .await;
+    }
+
     /// Merges the configured fields into `body`, and returns the future that sends it.
     pub(super) fn send(
         &self,
         mut body: Body<'_>,
-    ) -> Result<impl Future<Output = reqwest::Result<reqwest::Response>> + use<>, String> {
+    ) -> Result<impl Future<Output = reqwest::Result<reqwest::Response>> + use<>, ModelError> {
         body.members.extend(self.fields.clone());
         body.members.retain(|_, value| !value.is_null());
         if self.fields.contains_key("tools") {
             body.tools = None;
         }
 
-        let url = self.url()?;
+        let url = self.url().map_err(ModelError::new)?;
         let http = match self.http.get() {
             Some(http) => http,
-            None => client::client_for(&url).map(|http| self.http.get_or_init(|| http))?,
+            None => {
+                let http = client::client_for(&url).map_err(ModelError::new)?;
+                self.http.get_or_init(|| http)
+            }
         };
-        let mut headers = self.headers(&url)?;
+        let mut headers = self.headers(&url).map_err(ModelError::new)?;
         headers
             .entry(CONTENT_TYPE)
             .or_insert(HeaderValue::from_static("application/json"));
 
+        // The run has the same text again in its history, and in the conversation that it saves.
+        let json = to_json(&body);
+        memory::hold(memory::for_text(json.len())).map_err(ReadError::from)?;
+
         let mut request = Request::new(Method::POST, url);
         *request.headers_mut() = headers;
-        *request.body_mut() = Some(to_json(&body).into());
+        *request.body_mut() = Some(json.into());
         Ok(http.execute(client::with_basic_auth(request)))
     }
 }

@@ -2,13 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
+use tokio::time::timeout;
 
 use super::{ConversationStore, Key};
 use crate::llm::Message;
 use crate::support::error::StoreError;
+
+/// A store does not say whether another process has a conversation, so a lock that takes longer
+/// than this is taken to wait for one.
+const STORE_LOCK_PATIENCE: Duration = Duration::from_millis(100);
 
 /// A conversation store, with an in-process lock for each conversation that is in use.
 pub(crate) struct Conversations {
@@ -42,9 +48,12 @@ impl Conversations {
     }
 
     /// Waits for exclusive access to a conversation, first in this process and then in the store.
+    ///
+    /// It calls `on_wait` if another run has the conversation.
     pub(in crate::llm) async fn lock(
         self: &Arc<Self>,
         key: Key,
+        on_wait: impl Fn(),
     ) -> Result<LockedConversation, StoreError> {
         let lock = {
             let mut locks = self.locks.lock();
@@ -61,8 +70,22 @@ impl Conversations {
             store_guard: None,
             local_guard: None,
         };
-        locked.local_guard = Some(lock.lock_owned().await);
-        locked.store_guard = self.store.lock(&locked.key.scope, &locked.key.id).await?;
+        locked.local_guard = lock.clone().try_lock_owned().ok();
+        if locked.local_guard.is_none() {
+            on_wait();
+            locked.local_guard = Some(lock.lock_owned().await);
+        }
+
+        let mut locking = self.store.lock(&locked.key.scope, &locked.key.id);
+        let store_guard = match timeout(STORE_LOCK_PATIENCE, &mut locking).await {
+            Ok(guard) => guard?,
+            Err(_) => {
+                on_wait();
+                (&mut locking).await?
+            }
+        };
+        drop(locking);
+        locked.store_guard = store_guard;
         Ok(locked)
     }
 }

@@ -8,8 +8,9 @@ use crate::auth::Scope;
 use crate::llm::Message;
 use crate::support::error::StoreError;
 use crate::support::heap_size::heap_size;
-use crate::support::limits::{Limits, millis};
+use crate::support::limits::{Limits, Stored, millis};
 use crate::support::lru::Lru;
+use crate::support::memory;
 
 /// The default [`ConversationStore`], which keeps conversations in the memory of this process.
 ///
@@ -28,7 +29,7 @@ impl MemoryConversations {
     pub fn new(limits: &Limits) -> Self {
         Self(Mutex::new(Lru::new(
             limits.stored_items,
-            limits.stored_bytes / 4,
+            limits.stored(Stored::Conversations),
             millis(limits.retention_ms),
         )))
     }
@@ -58,6 +59,8 @@ impl ConversationStore for MemoryConversations {
         let Some(stored) = conversations.get(&key) else {
             return Ok(Vec::new());
         };
+        let bytes = stored.iter().map(|sized| sized.size).sum();
+        memory::hold_stored(memory::for_text(bytes)).map_err(StoreError::no_room)?;
         Ok(stored.iter().map(|sized| sized.message.clone()).collect())
     }
 
@@ -89,7 +92,7 @@ impl ConversationStore for MemoryConversations {
 
         if !stored.is_empty() {
             let size = heap_size(&key) + stored.iter().map(|sized| sized.size).sum::<usize>();
-            conversations.insert(key, stored, size);
+            conversations.insert_for(scope.account_name(), key, stored, size);
         }
         Ok(())
     }

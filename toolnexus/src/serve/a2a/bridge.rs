@@ -1,19 +1,24 @@
 //! The bridge, which serves the toolkit as an agent with no model. A message is a tool call, and
 //! the reply is the call's result.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::paths::BRIDGE_PATH;
 use super::target::HostedAgent;
 use crate::agent::{Agent, Extension};
+use crate::support::json::Object;
+use crate::support::memory;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
 use crate::tool::journal::Ending;
 use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::{Found, Toolkit};
+use crate::toolkit::Toolkit;
 use crate::wire::a2a::Message;
 
 const USAGE: &str = r#"send a data part such as {"tool": "add", "arguments": {"a": 2, "b": 40}}"#;
@@ -38,32 +43,86 @@ impl Bridge {
     }
 }
 
-/// Reads the tool and its arguments from a message, and looks the tool up with `find`.
+/// The call that a message holds.
 ///
 /// The message holds `{"tool": …, "arguments": …}`, as data or as text. If `metadata.skillId` names
 /// the tool, the message may hold the arguments alone, or nothing.
-pub(super) fn parse_call(
-    message: &Message,
-    metadata: &Map<String, Value>,
-    find: impl FnOnce(&str) -> Result<Found, ToolError>,
-) -> Result<(Found, Value), String> {
-    let json = message
-        .data()
-        .cloned()
-        .or_else(|| serde_json::from_str(&message.text()).ok());
-    let (name, arguments) = match (message.skill_id(metadata), &json) {
-        (Some(name), Some(json)) if json["tool"] != name => (name, json.clone()),
-        (Some(name), None) if message.text().trim().is_empty() => (name, Value::Null),
-        (_, Some(json)) => {
-            let Some(name) = json["tool"].as_str() else {
-                return Err(format!("`tool` is missing; {USAGE}"));
-            };
-            (name, json["arguments"].clone())
-        }
-        (_, None) => return Err(format!("the message holds no JSON; {USAGE}")),
-    };
-    let tool = find(name).map_err(|error| error.to_string())?;
-    Ok((tool, arguments))
+pub(super) struct Call<'a> {
+    pub(super) tool: Cow<'a, str>,
+    json: Json<'a>,
+    /// Whether the arguments are a member of the JSON, and not the whole of it.
+    is_wrapped: bool,
+}
+
+enum Json<'a> {
+    Absent,
+    Data(&'a Value),
+    /// Valid JSON, which is parsed only once there is room for its values.
+    Text(String),
+}
+
+impl<'a> Call<'a> {
+    /// Finds the call in a message, without copying or parsing its arguments.
+    pub(super) fn of(
+        message: &'a Message,
+        metadata: &'a Map<String, Value>,
+    ) -> Result<Self, String> {
+        let skill_id = message.skill_id(metadata);
+        let (json, named) = match message.data() {
+            Some(data) => (Json::Data(data), data["tool"].as_str().map(Cow::from)),
+            None => read_text(message.text(), skill_id.is_some())?,
+        };
+
+        let (tool, is_wrapped) = match (skill_id, named) {
+            (Some(skill_id), named) => (skill_id.into(), named.as_deref() == Some(skill_id)),
+            (None, Some(named)) => (named, true),
+            (None, None) => return Err(format!("`tool` is missing; {USAGE}")),
+        };
+        Ok(Self {
+            tool,
+            json,
+            is_wrapped,
+        })
+    }
+
+    fn into_arguments(self) -> Result<Value, ToolError> {
+        let text = match self.json {
+            Json::Absent => return Ok(Value::Null),
+            Json::Data(data) if self.is_wrapped => return Ok(data["arguments"].clone()),
+            Json::Data(data) => return Ok(data.clone()),
+            Json::Text(text) => text,
+        };
+
+        // The message has been counted as text alone.
+        memory::hold_more(2 * memory::measure(text.as_bytes())?.tree)?;
+        let mut json: Value = serde_json::from_str(&text)?;
+        Ok(if self.is_wrapped {
+            json["arguments"].take()
+        } else {
+            json
+        })
+    }
+}
+
+/// Checks that the text of a message is JSON, and returns it with the tool that it names.
+fn read_text<'a>(
+    text: String,
+    may_be_blank: bool,
+) -> Result<(Json<'a>, Option<Cow<'a, str>>), String> {
+    #[derive(Deserialize)]
+    struct Named {
+        tool: String,
+    }
+
+    if may_be_blank && text.trim().is_empty() {
+        return Ok((Json::Absent, None));
+    }
+    if serde_json::from_str::<IgnoredAny>(&text).is_err() {
+        return Err(format!("the message holds no JSON; {USAGE}"));
+    }
+    let named = serde_json::from_str(&text).ok();
+    let tool = named.map(|Object(Named { tool })| tool.into());
+    Ok((Json::Text(text), tool))
 }
 
 /// Describes the tools for the bridge's card. Returns one skill for each tool, and an extension
@@ -110,14 +169,16 @@ impl Worker for BridgeWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
         let toolkit = task.tools();
         toolkit.list_for(task.caller()).await;
-        let find = |name: &str| {
-            let found = toolkit.find_for(name, task.caller());
+        let find = || -> Result<_, ToolError> {
+            let call = Call::of(task.message(), task.metadata())?;
+            let found = toolkit.find_for(&call.tool, task.caller());
             // The tool would have audited the decision that this run follows.
-            found.inspect_err(|_| toolkit.audit_decisions(name, &task))
+            let tool = found.inspect_err(|_| toolkit.audit_decisions(&call.tool, &task))?;
+            Ok((tool, call.into_arguments()?))
         };
-        let (tool, arguments) = match parse_call(task.message(), task.metadata(), find) {
+        let (tool, arguments) = match find() {
             Ok(call) => call,
-            Err(cause) => return Ending::Failed(cause.into()),
+            Err(error) => return Ending::Failed(error),
         };
 
         let is_long_running = tool.spec().is_long_running();
@@ -157,7 +218,10 @@ impl Worker for BridgeWorker {
         let Some(message) = record.task().history.first() else {
             return false;
         };
-        let call = parse_call(message, &record.request_metadata, |name| toolkit.find(name));
-        call.is_ok_and(|(tool, _)| tool.spec().may_restart())
+        let Ok(call) = Call::of(message, &record.request_metadata) else {
+            return false;
+        };
+        let tool = toolkit.find(&call.tool);
+        tool.is_ok_and(|tool| tool.spec().may_restart())
     }
 }

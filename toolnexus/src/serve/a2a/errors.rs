@@ -21,6 +21,7 @@ impl From<Refusal> for Fault {
                 Kind::InvalidParams.with_message(cause)
             }
             Refusal::Busy(cause) => Self::http(StatusCode::TOO_MANY_REQUESTS, cause),
+            Refusal::TooLarge(cause) => Self::http(StatusCode::PAYLOAD_TOO_LARGE, cause),
             Refusal::Unavailable(cause) => Self::http(StatusCode::SERVICE_UNAVAILABLE, cause),
         }
     }

@@ -175,7 +175,7 @@ impl Service {
     async fn respond(
         self: &Arc<Self>,
         parts: &Parts,
-        body: Body,
+        mut body: Body,
         agent_path: &[String],
         binding: Binding<'_>,
     ) -> Result<Response, Refused> {
@@ -196,10 +196,10 @@ impl Service {
             extensions: activated_extensions(&hosted.agent, &parts.headers),
             target,
         };
+        let permit = self.admission.permit(parts, &caller, Some(&mut body))?;
         let responding = pin!(self.read_and_perform(request, body, binding));
-        self.admission
-            .until_revoked(&caller, agent, responding)
-            .await
+        let responding = self.admission.until_revoked(&caller, agent, responding);
+        permit.respond(responding).await
     }
 
     async fn read_and_perform(
@@ -215,9 +215,9 @@ impl Service {
 
         let extensions = extensions_header(&request);
         let response = match binding {
-            Binding::JsonRpc => jsonrpc::respond(self, request, &body).await,
+            Binding::JsonRpc => jsonrpc::respond(self, request, body).await,
             Binding::Rest(path) => {
-                let responding = Box::pin(rest::respond(self, request, path, &body));
+                let responding = Box::pin(rest::respond(self, request, path, body));
                 responding.await.into_response()
             }
         };
@@ -249,8 +249,16 @@ impl Service {
             Err(refused) => return Err(refused.into()),
         };
 
-        let card = self.card(&target, request, &caller, CardKind::Public);
-        Ok(self.card_response(&card, &request.headers))
+        let responding = async {
+            let card = self.card(&target, request, &caller, CardKind::Public);
+            Ok(self.card_response(&card, &request.headers))
+        };
+        // Only the bridge's card grows with the toolkit, and no stranger may read that one.
+        if target.hosted.is_bridge() {
+            let permit = self.admission.permit(request, &caller, None)?;
+            return permit.respond(responding).await;
+        }
+        responding.await
     }
 
     /// Finds an agent whose card an unauthenticated caller may read.

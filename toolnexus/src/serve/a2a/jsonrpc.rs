@@ -1,5 +1,6 @@
 //! The JSON-RPC binding, in all three dialects.
 
+use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::StreamExt as _;
@@ -23,8 +24,9 @@ struct Call {
     params: Box<Params>,
 }
 
-pub(super) async fn respond(service: &Service, request: Request<'_>, body: &[u8]) -> Response {
-    let (id, call) = parse(&request, body, service.admission.limits.json_depth);
+pub(super) async fn respond(service: &Service, request: Request<'_>, body: Bytes) -> Response {
+    let (id, call) = parse(&request, &body, service.admission.limits.json_depth);
+    drop(body);
     let Call {
         op,
         dialect,
@@ -160,6 +162,7 @@ fn encode(id: &Value, result: OperationResult, dialect: Dialect) -> String {
             .map(to_value)
             .map(to_legacy::webhook)
             .collect(),
+        page @ OperationResult::Tasks { .. } => to_value(&page),
         OperationResult::Json(json) => json,
         OperationResult::Deleted {} | OperationResult::Stream(_) => Value::Null,
     };

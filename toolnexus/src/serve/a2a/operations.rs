@@ -3,7 +3,6 @@
 use axum::http::StatusCode;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use serde_json::json;
 
 use super::card::CardKind;
 use super::errors::unknown_page_token;
@@ -87,6 +86,8 @@ impl Service {
             before,
             limit: page_size,
             artifacts: params.include_artifacts.unwrap_or(false),
+            history_length: params.history_length,
+            max_bytes: Some(self.runtime.limits.page_bytes),
         };
 
         let page = self
@@ -95,24 +96,18 @@ impl Service {
             .list(scope, &query)
             .await
             .map_err(Refusal::from)?;
+        // A store of the user's own may know nothing of the limit on a page's size.
+        let page = query.refill(page);
         let next_page_token = match page.tasks.last() {
             Some(last) if page.more => encode_page_token(last),
             _ => String::new(),
         };
-        let trim = |mut task: Task| {
-            if !query.artifacts {
-                task.artifacts.clear();
-            }
-            task.with_history(params.history_length)
-        };
-        let tasks: Vec<_> = page.tasks.into_iter().map(trim).collect();
-
-        Ok(OperationResult::Json(json!({
-            "tasks": tasks,
-            "nextPageToken": next_page_token,
-            "pageSize": page_size,
-            "totalSize": page.total,
-        })))
+        Ok(OperationResult::Tasks {
+            tasks: page.tasks,
+            next_page_token,
+            page_size,
+            total_size: page.total,
+        })
     }
 
     fn extended_card(&self, request: &Request<'_>) -> Result<OperationResult, Fault> {

@@ -95,6 +95,7 @@ fn scalar_or_string<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 ) -> Result<Option<T>, D::Error> {
     let mut value = Value::deserialize(member)?;
     if let Some(text) = value.as_str()
+        && !text.trim_start().starts_with(['[', '{'])
         && let Ok(parsed) = serde_json::from_str(&text.to_ascii_lowercase())
     {
         value = parsed;

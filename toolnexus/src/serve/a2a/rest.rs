@@ -1,5 +1,6 @@
 //! The HTTP+JSON binding, which exists only in A2A 1.0.
 
+use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::StreamExt as _;
@@ -36,7 +37,7 @@ pub(super) async fn respond(
     service: &Service,
     request: Request<'_>,
     path: &[&str],
-    body: &[u8],
+    body: Bytes,
 ) -> Result<Response, Fault> {
     let endpoint = match find_endpoint(request.parts.method.as_str(), path) {
         Ok(endpoint) => endpoint,
@@ -53,9 +54,10 @@ pub(super) async fn respond(
     let params = read_params(
         &request,
         &endpoint,
-        body,
+        &body,
         service.admission.limits.json_depth,
     )?;
+    drop(body);
     let result = service
         .perform(request, endpoint.op, Dialect::V1, params)
         .await?;

@@ -17,6 +17,13 @@ pub(super) enum OperationResult {
     /// The reply to a message, or one event of a stream.
     Sent(StreamEvent),
     Task(Task),
+    #[serde(rename_all = "camelCase")]
+    Tasks {
+        tasks: Vec<Task>,
+        next_page_token: String,
+        page_size: usize,
+        total_size: usize,
+    },
     Webhook(Webhook),
     #[serde(rename_all = "camelCase")]
     Webhooks {

@@ -187,9 +187,10 @@ fn may_reply_with_message(
         return Ok(false);
     }
 
-    let find = |name: &str| origin.toolkit.find_for(name, &origin.caller);
-    let (tool, _) = bridge::parse_call(message, metadata, find)
-        .map_err(|cause| Kind::InvalidParams.with_message(cause))?;
+    let invalid = |cause: String| Kind::InvalidParams.with_message(cause);
+    let call = bridge::Call::of(message, metadata).map_err(invalid)?;
+    let found = origin.toolkit.find_for(&call.tool, &origin.caller);
+    let tool = found.map_err(|error| invalid(error.to_string()))?;
     Ok(!tool.spec().is_long_running())
 }
 

@@ -11,6 +11,8 @@ use super::service::Service;
 #[cfg(feature = "client")]
 use super::{errors::unknown_page_token, params::required, push::FirstDelivery};
 use crate::auth::Scope;
+#[cfg(feature = "client")]
+use crate::support::memory;
 use crate::tasks::runtime::{Accepted, Origin};
 #[cfg(feature = "client")]
 use crate::tasks::{model::TaskRecord, runtime::Refusal};
@@ -76,13 +78,13 @@ impl Service {
         // A caller with a webhook may disconnect at once, which drops this future. The work is
         // spawned so that the webhook is still registered.
         let runtime = self.runtime.clone();
-        let sending = tokio::spawn(async move {
+        let sending = tokio::spawn(memory::carry(async move {
             let accepted = runtime.send(origin, message, metadata).await?;
             pusher
                 .register(webhook, dialect, &accepted.record, FirstDelivery::Task)
                 .await?;
             Ok(accepted)
-        });
+        }));
         sending
             .await
             .map_err(|_| Kind::Internal.with_message("the message could not be taken"))?

@@ -1,4 +1,5 @@
-//! Reads a request's body, within the limits on its size and on the time that it takes to arrive.
+//! Reads a request's body, within the limits on its size, its memory and the time that it takes to
+//! arrive.
 
 use std::time::{Duration, Instant};
 
@@ -8,21 +9,25 @@ use futures_util::{FutureExt as _, StreamExt as _};
 
 use super::{Admission, Refused};
 use crate::support::limits::{exceeded, millis};
+use crate::support::memory;
 
-/// How long the rest of an oversized body is read and discarded.
+/// How long the rest of a refused body is read and discarded.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Admission {
-    /// Reads a request's body, within the limits `requestBytes` and `readTimeoutMs`.
+    /// Reads a request's body, and has the request's [scope](memory) hold room to parse it as JSON.
     pub(crate) async fn read_body(&self, body: Body) -> Result<Bytes, Refused> {
-        let max_bytes = self.limits.request_bytes;
         let declared_bytes = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut chunks = body.into_data_stream();
         let mut buffer = BodyBuffer::default();
         // The clock starts at the first wait, so a body that has already arrived needs no timer.
         let mut first_wait = None;
 
-        while declared_bytes <= max_bytes && buffer.len() <= max_bytes {
+        loop {
+            if let Err(refused) = self.make_room(declared_bytes.max(buffer.len())) {
+                drain_in_background(chunks);
+                return Err(refused);
+            }
             let next = match chunks.next().now_or_never() {
                 Some(ready) => ready,
                 None => {
@@ -34,18 +39,29 @@ impl Admission {
                 }
             };
             match next {
-                Some(Ok(chunk)) => buffer.push(chunk),
+                Some(Ok(chunk)) => buffer.push(chunk, declared_bytes),
                 Some(Err(error)) => {
                     let message = format!("the request broke off: {error}");
                     return Err(Refused::new(StatusCode::BAD_REQUEST, message));
                 }
-                None => return Ok(buffer.into_bytes()),
+                None => break,
             }
         }
 
-        drain_in_background(chunks);
-        let message = exceeded("the request", max_bytes, "bytes", "requestBytes");
-        Err(Refused::new(StatusCode::PAYLOAD_TOO_LARGE, message))
+        let body = buffer.into_bytes();
+        memory::hold(memory::measure(&body)?.as_request())?;
+        Ok(body)
+    }
+
+    /// Checks the length of a body, and holds room for its text. A body that declares its length is
+    /// thus refused before it is sent, and not after it has taken room from another.
+    fn make_room(&self, length: usize) -> Result<(), Refused> {
+        let max_bytes = self.limits.request_bytes;
+        if length > max_bytes {
+            let message = exceeded("the request", max_bytes, "bytes", "requestBytes");
+            return Err(Refused::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        }
+        Ok(memory::hold(memory::for_text(length))?)
     }
 
     /// How long to wait for the next chunk of a body.
@@ -79,10 +95,12 @@ impl BodyBuffer {
         self.only_chunk.len() + self.joined.len()
     }
 
-    fn push(&mut self, chunk: Bytes) {
+    fn push(&mut self, chunk: Bytes, declared_bytes: usize) {
         if self.len() == 0 {
             self.only_chunk = chunk;
         } else {
+            let rest = declared_bytes.saturating_sub(self.joined.len());
+            self.joined.reserve(rest);
             self.joined
                 .extend_from_slice(&std::mem::take(&mut self.only_chunk));
             self.joined.extend_from_slice(&chunk);
@@ -100,7 +118,7 @@ impl BodyBuffer {
 
 /// Reads and discards the rest of a body, for a short while. Closing the connection while the
 /// client is still sending would reset it before the client has read the refusal.
-fn drain_in_background(chunks: BodyDataStream) {
+pub(super) fn drain_in_background(chunks: BodyDataStream) {
     let draining = chunks
         .take_while(|chunk| std::future::ready(chunk.is_ok()))
         .count();

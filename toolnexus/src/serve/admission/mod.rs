@@ -6,15 +6,17 @@
 //! the URL of a signal is its own credential.
 //!
 //! `Admission::admit` checks the host, the hop count, the credentials and the rate limit, in that
-//! order and from the headers alone. A handler then calls `Admission::read_body`, which limits the
-//! body's size and the time that it takes to arrive. A handler whose response can last long runs
-//! within `Admission::until_revoked`.
+//! order and from the headers alone. A handler then takes an `Admission::permit`, which counts the
+//! request against its caller's share of the connections and the memory, and responds within it.
+//! There it calls `Admission::read_body`, which limits the body's size and the time that it takes
+//! to arrive. A handler whose response can last long also runs within `Admission::until_revoked`.
 //!
 //! The rules themselves are elsewhere: hosts in `support::net::hosts`, credentials and rate limits
 //! in `auth`, and access rules in `toolkit`. Those that a reload can change are in a [`Policy`].
 
 mod body;
 mod challenge;
+mod permit;
 mod refused;
 #[cfg(feature = "config")]
 mod reload;
@@ -33,6 +35,7 @@ use tokio::sync::watch;
 use super::policy::{Exposure, Policy, PolicyParts};
 use crate::auth::Caller;
 use crate::auth::rate::{Rate, RateLimiter};
+use crate::support::budget::Budget;
 use crate::support::limits::{Limits, exceeded};
 use crate::support::net::hosts::Hosts;
 use crate::support::trace;
@@ -53,6 +56,7 @@ pub(crate) struct Admission {
         expect(dead_code, reason = "nothing is reloaded")
     )]
     fixed: Fixed,
+    open_requests: Arc<Budget>,
     rates: RateLimiter,
     audited_sign_ins: RateLimiter,
     /// How many refused sign-ins have gone unaudited since the last that was audited.
@@ -90,6 +94,7 @@ impl Admission {
                 exposure,
                 live_access,
             },
+            open_requests: permit::open_requests(&limits),
             rates: RateLimiter::new(limits.stored_items),
             audited_sign_ins: RateLimiter::new(1),
             unaudited_sign_ins: AtomicU64::new(0),
@@ -131,8 +136,7 @@ impl Admission {
         self.check_hops(request)?;
 
         let caller = self.identify(request).await?;
-        self.charge(&caller)
-            .map_err(|message| Refused::new(StatusCode::TOO_MANY_REQUESTS, message))?;
+        self.charge(&caller).map_err(Refused::busy)?;
         Ok(caller.with_headers(self.toolkit.headers_to_keep(&request.headers)))
     }
 

@@ -4,6 +4,7 @@ use axum::http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
+use crate::support::budget::Exhausted;
 use crate::tasks::runtime::Refusal;
 
 /// Why a request was refused. Each protocol puts the message in its own error format.
@@ -37,6 +38,10 @@ impl Refused {
         response
     }
 
+    pub(super) fn busy(message: String) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, message)
+    }
+
     pub(crate) fn not_an_operator() -> Self {
         Self::new(
             StatusCode::FORBIDDEN,
@@ -56,6 +61,12 @@ impl IntoResponse for Refused {
     }
 }
 
+impl From<Exhausted> for Refused {
+    fn from(refusal: Exhausted) -> Self {
+        Refusal::from(refusal).into()
+    }
+}
+
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
@@ -64,6 +75,7 @@ impl From<Refusal> for Refused {
             Refusal::Invalid(_) | Refusal::NotAnApprover { .. } => StatusCode::BAD_REQUEST,
             Refusal::Unsupported => StatusCode::NOT_IMPLEMENTED,
             Refusal::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
+            Refusal::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Refusal::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, refusal.to_string())

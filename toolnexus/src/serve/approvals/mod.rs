@@ -9,6 +9,7 @@ mod notices;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CACHE_CONTROL;
@@ -60,17 +61,28 @@ pub(crate) fn router(admission: Arc<Admission>, runtime: Arc<Runtime>) -> Router
 }
 
 impl Approvals {
-    async fn list(&self, request: &Parts) -> Result<String, Refused> {
+    async fn list(&self, request: &Parts) -> Result<Response, Refused> {
         let caller = self.admission.admit(request).await?;
         let (cursor, limit) = parse_paging(request.uri.query().unwrap_or_default())
             .map_err(|cause| Refused::new(StatusCode::BAD_REQUEST, cause))?;
-        let page = self.runtime.approvals_for(&caller, &cursor, limit).await?;
-        Ok(to_json(&page))
+
+        let permit = self.admission.permit(request, &caller, None)?;
+        let listing = async {
+            let page = self.runtime.approvals_for(&caller, &cursor, limit).await?;
+            Ok(reply::json(StatusCode::OK, to_json(&page)))
+        };
+        permit.respond(listing).await
     }
 
-    async fn decide(&self, id: &str, request: Request) -> Result<String, Refused> {
-        let (parts, body) = request.into_parts();
+    async fn decide(&self, id: &str, request: Request) -> Result<Response, Refused> {
+        let (parts, mut body) = request.into_parts();
         let caller = self.admission.admit(&parts).await?;
+        let permit = self.admission.permit(&parts, &caller, Some(&mut body))?;
+        permit.respond(self.record(id, caller, body)).await
+    }
+
+    /// Reads the decision of `caller` from `body`, and records it.
+    async fn record(&self, id: &str, caller: Caller, body: Body) -> Result<Response, Refused> {
         let body = self.admission.read_body(body).await?;
         let Decision { ok, reason } = from_json(&body).map_err(|cause| {
             let usage = r#"send {"ok": true} or {"ok": false, "reason": "…"}"#;
@@ -81,7 +93,10 @@ impl Approvals {
         // A body can be made to arrive slowly, so the rights that count are those of this moment.
         let caller = self.admission.confirm(caller)?;
         match self.runtime.decide(id, &caller, ok, reason).await {
-            Ok(()) => Ok(to_json(&json!({ "id": id, "ok": ok, "by": caller.name() }))),
+            Ok(()) => {
+                let decided = json!({ "id": id, "ok": ok, "by": caller.name() });
+                Ok(reply::json(StatusCode::OK, to_json(&decided)))
+            }
             Err(undecided) => Err(self.refuse(undecided, id, &caller).await),
         }
     }
@@ -149,9 +164,9 @@ fn parse_paging(query: &str) -> Result<(String, usize), String> {
 }
 
 /// Responds with JSON that no cache may keep. A refusal is `{"error": "…"}`.
-fn respond(result: Result<String, Refused>) -> Response {
+fn respond(result: Result<Response, Refused>) -> Response {
     let response = match result {
-        Ok(json) => reply::json(StatusCode::OK, json),
+        Ok(response) => response,
         Err(refused) => refused.respond_as(
             |Refused {
                  status, message, ..

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -10,20 +11,36 @@ use serde::de::DeserializeOwned;
 
 use super::calls;
 use super::host::{Host, Visitor};
+use crate::auth::Caller;
 use crate::serve::admission::Refused;
 use crate::support::json::from_json;
 use crate::support::jsonrpc;
+use crate::support::memory;
 use crate::support::net::reply;
 
 pub(super) async fn handle(
     State((host, log)): State<(Arc<Host>, Arc<calls::CallLog>)>,
     request: Request,
 ) -> Result<Response, Refused> {
-    let (parts, body) = request.into_parts();
+    let (parts, mut body) = request.into_parts();
     check_same_origin(&parts)?;
     let caller = host.admission.admit(&parts).await?;
+    let permit = host.admission.permit(&parts, &caller, Some(&mut body))?;
+    let operation = parts.uri.path().trim_start_matches("/console/api/");
+    permit
+        .respond(perform(&host, &log, caller, operation, body))
+        .await
+}
+
+async fn perform(
+    host: &Host,
+    log: &calls::CallLog,
+    caller: Caller,
+    operation: &str,
+    body: Body,
+) -> Result<Response, Refused> {
     let visitor = Visitor {
-        host: &host,
+        host,
         is_operator: host.admission.policy().is_operator(&caller),
         caller,
     };
@@ -31,7 +48,7 @@ pub(super) async fn handle(
     jsonrpc::check_depth(&body, host.admission.limits.json_depth)
         .map_err(|error| Refused::new(StatusCode::BAD_REQUEST, error.message))?;
 
-    let result = match parts.uri.path().trim_start_matches("/console/api/") {
+    let result = match operation {
         "overview" => visitor.overview().await?,
         "tools" => visitor.tools().await,
         "skills" => visitor.skills(),
@@ -49,7 +66,9 @@ pub(super) async fn handle(
             ));
         }
     };
-    Ok(reply::json(StatusCode::OK, result.to_string()))
+    let json = result.to_string();
+    memory::hold_response(json.len())?;
+    Ok(reply::json(StatusCode::OK, json))
 }
 
 /// Guards against cross-site request forgery. Another site's page cannot send the custom header

@@ -12,7 +12,7 @@ use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::runtime::{Origin, Refusal};
 use crate::tasks::store::TaskQuery;
 use crate::tool::journal::Fact;
-use crate::wire::a2a::{Message, Task, TaskState};
+use crate::wire::a2a::{Message, Task, TaskState, Timestamp};
 
 const MAX_LISTED_TASKS: usize = 100;
 const EVENTS_PER_PAGE: usize = 500;
@@ -23,6 +23,9 @@ const MAX_PREVIEW_CHARS: usize = 200;
 /// The most agents whose tasks are listed. Each agent takes a query of its own, and a resolver may
 /// list very many.
 const MAX_AGENTS: usize = 100;
+
+/// A task's summary, with the time by which it is sorted.
+type Listed = (Option<Timestamp>, Value);
 
 /// The parameters of the operation `tasks`.
 #[derive(Deserialize)]
@@ -53,23 +56,24 @@ impl Visitor<'_> {
         } else {
             self.own_tasks(&listing).await?
         };
-        tasks.sort_by_key(|(_, task)| std::cmp::Reverse(task.status.timestamp));
+        tasks.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
         tasks.truncate(MAX_LISTED_TASKS);
-        Ok(tasks
-            .iter()
-            .map(|(scope, task)| summary(scope, task, &self.caller))
-            .collect())
+        Ok(tasks.into_iter().map(|(_, summary)| summary).collect())
     }
 
-    async fn all_tasks(&self, listing: &Listing) -> Result<Vec<(Scope, Task)>, Refusal> {
+    fn listed(&self, scope: &Scope, task: &Task) -> Listed {
+        (task.status.timestamp, summary(scope, task, &self.caller))
+    }
+
+    async fn all_tasks(&self, listing: &Listing) -> Result<Vec<Listed>, Refusal> {
         let store = &self.host.runtime.store;
         let records = store.latest(listing.only_waiting, MAX_LISTED_TASKS).await?;
-        let with_scope = |record: TaskRecord| (record.scope().clone(), record.task);
-        Ok(records.into_iter().map(with_scope).collect())
+        let listed = |record: &TaskRecord| self.listed(record.scope(), record.task());
+        Ok(records.iter().map(listed).collect())
     }
 
     /// The visitor's tasks with each agent that they may use, and their MCP tasks.
-    async fn own_tasks(&self, listing: &Listing) -> Result<Vec<(Scope, Task)>, Refusal> {
+    async fn own_tasks(&self, listing: &Listing) -> Result<Vec<Listed>, Refusal> {
         let agents = self.agents().await?;
         let agent_paths = agents
             .iter()
@@ -92,10 +96,11 @@ impl Visitor<'_> {
                 let query = TaskQuery {
                     state,
                     limit: MAX_LISTED_TASKS,
+                    max_bytes: Some(self.host.runtime.limits.page_bytes),
                     ..TaskQuery::default()
                 };
                 let page = self.host.runtime.store.list(&scope, &query).await?;
-                tasks.extend(page.tasks.into_iter().map(|task| (scope.clone(), task)));
+                tasks.extend(page.tasks.iter().map(|task| self.listed(&scope, task)));
             }
         }
         Ok(tasks)

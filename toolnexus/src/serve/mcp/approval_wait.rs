@@ -79,6 +79,6 @@ fn report_progress(request: &Request, client: &Client, status: &str, task_id: &s
 /// Sends a notification, unless the response cannot be streamed or the client is too far behind.
 fn notify(client: &Client, method: &str, params: &serde_json::Value) {
     if let Some(outbox) = &client.outbox {
-        let _ = outbox.try_send(jsonrpc::notification(method, params));
+        outbox.notifier()(jsonrpc::notification(method, params));
     }
 }

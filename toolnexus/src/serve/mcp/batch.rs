@@ -9,6 +9,7 @@ use super::client::Client;
 use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc::{self, Malformed, Message, PARSE_ERROR, RpcError};
+use crate::support::memory::{self, BASE_BYTES, Queued};
 use crate::tasks::runtime::Refusal;
 
 const MAX_MESSAGES: usize = 100;
@@ -35,10 +36,21 @@ impl Service {
             )));
         }
 
-        let handling = messages
-            .into_iter()
-            .map(|message| self.handle_batch_message(message, client, max_depth));
-        let responses: Vec<_> = join_all(handling).await.into_iter().flatten().collect();
+        memory::hold_more(messages.len() * BASE_BYTES).map_err(Refusal::from)?;
+
+        // Each message has a scope of its own, so that the responses add up.
+        let handling = messages.into_iter().map(|message| {
+            let handling = async {
+                let response = self
+                    .handle_batch_message(message, client, max_depth)
+                    .await?;
+                Some(Queued::new(response, memory::take()))
+            };
+            let caller = client.caller.account_name();
+            self.toolkit.memory().scope(caller, handling)
+        });
+        let held: Vec<_> = join_all(handling).await.into_iter().flatten().collect();
+        let responses: Vec<_> = held.iter().map(|response| &*response.item).collect();
         if responses.is_empty() {
             return Ok(None);
         }

@@ -31,7 +31,12 @@ impl Service {
                 need: TaskNeed::Any,
             }
         } else {
-            let run = |cx| self.run_tool(&tool, request.params.arguments.clone(), cx);
+            let params = &request.params;
+            let mut first = Some(params.parse_arguments()?);
+            let run = |cx| {
+                let arguments = first.take().or_else(|| params.parse_arguments().ok());
+                self.run_tool(&tool, arguments.unwrap_or_default(), cx)
+            };
             self.run_with_replay(request, client, name, run).await?
         };
 

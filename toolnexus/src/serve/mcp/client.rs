@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::outbox::Outbox;
 use super::session::Session;
 use crate::auth::Caller;
 use crate::support::trace::Lineage;
@@ -18,7 +18,7 @@ pub(super) struct Client {
     pub(super) session: Option<Arc<Session>>,
     /// Carries messages to the client ahead of the response. It is `None` if the response cannot be
     /// streamed.
-    pub(super) outbox: Option<mpsc::Sender<String>>,
+    pub(super) outbox: Option<Outbox>,
     /// Cancels this request.
     pub(super) cancellation: CancellationToken,
     /// The trace context and hop count from the HTTP headers.

@@ -48,16 +48,9 @@ pub(super) fn log_level(request: &Request, client: &Client) -> Option<LogLevel> 
 }
 
 /// Returns a function that sends the client a notification, if the response can be streamed.
-///
-/// If the outbox is full the notification is dropped, so that a slow client cannot block the tool.
 fn notifier(client: &Client) -> Option<impl Fn(&str, &Value) + Send + Sync + use<>> {
-    // The sender is weak, so that a tool that keeps its context cannot keep the response open.
-    let outbox = client.outbox.as_ref()?.downgrade();
-    Some(move |method: &str, params: &Value| {
-        if let Some(outbox) = outbox.upgrade() {
-            let _ = outbox.try_send(jsonrpc::notification(method, params));
-        }
-    })
+    let notify = client.outbox.as_ref()?.notifier();
+    Some(move |method: &str, params: &Value| notify(jsonrpc::notification(method, params)))
 }
 
 /// Returns a function that sends progress to the client, if the request has a progress token.

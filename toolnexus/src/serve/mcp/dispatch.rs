@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
+use serde_json::value::to_raw_value;
+
 use super::client::Client;
-use super::request::{Request, required};
+use super::request::{Params, Request, required};
 use super::response::Page;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
+use crate::support::memory;
 use crate::support::messages::clip;
 use crate::support::trace;
+use crate::tasks::runtime::Refusal;
+use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::resources::List;
 
 const DEFAULT_PAGE_SIZE: usize = 1000;
+const CUT_OFF: &str = "the server stopped before the call was done, so its outcome is unknown";
 
 /// The most characters of a method's name that go into a trace, since the client chooses the name.
 const MAX_TRACED_METHOD_CHARS: usize = 64;
@@ -24,18 +30,61 @@ impl Service {
         mut request: Request,
         client: &Client,
     ) -> Result<String, RpcError> {
+        let is_call = request.method == "tools/call";
+        if is_call && self.toolkit.has_search() {
+            self.unwrap_search_call(&mut request.params)?;
+        }
+
+        let response = tokio::select! {
+            biased;
+            response = self.dispatch(&request, client) => response?,
+            () = self.cut_off.cancelled() => {
+                if !is_call {
+                    return Err(Refusal::Unavailable("the server is stopping; try again").into());
+                }
+                return Ok(self.call_error(&request, ErrorKind::Unavailable, CUT_OFF.into()));
+            }
+        };
+
+        // The response is held until the client has read it, which may be slow.
+        match memory::hold_response(response.len()) {
+            Ok(()) => Ok(response),
+            // The status 429 would invite the client to make the call again.
+            Err(refusal) if is_call => {
+                let message = format!("the call has run, but its result is lost: {refusal}");
+                Ok(self.call_error(&request, ErrorKind::Failed, message))
+            }
+            Err(refusal) => Err(Refusal::Busy(refusal.message).into()),
+        }
+    }
+
+    fn call_error(&self, request: &Request, kind: ErrorKind, message: String) -> String {
+        self.call_result(request, Err(ToolError::of(kind, message)).into())
+    }
+
+    /// Rewrites a call of tool search's `call_tool` into the call that it stands for.
+    fn unwrap_search_call(&self, params: &mut Params) -> Result<(), RpcError> {
+        let mut arguments = params.parse_arguments()?;
+        if let Some(name) = &mut params.name {
+            self.toolkit.unwrap_call(name, &mut arguments);
+            params.arguments = to_raw_value(&arguments).ok();
+        }
+        Ok(())
+    }
+
+    async fn dispatch(
+        self: &Arc<Self>,
+        request: &Request,
+        client: &Client,
+    ) -> Result<String, RpcError> {
         let parent = request.lineage(client);
         if request.method == "tools/call" {
-            let params = &mut *request.params;
-            if let Some(name) = &mut params.name {
-                self.toolkit.unwrap_call(name, &mut params.arguments);
-            }
-            let calling = std::pin::pin!(self.call_tool(&request, client));
+            let calling = std::pin::pin!(self.call_tool(request, client));
             return trace::serve("mcp", "tools/call", parent, calling).await;
         }
 
         // The box keeps the state of every other method out of the future of a tool call.
-        let responding = Box::pin(self.respond_to_other(&request, client));
+        let responding = Box::pin(self.respond_to_other(request, client));
         let method = clip(&request.method, MAX_TRACED_METHOD_CHARS);
         trace::serve("mcp", &method, parent, responding).await
     }

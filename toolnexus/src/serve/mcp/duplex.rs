@@ -2,28 +2,34 @@
 //! HTTP+SSE transport.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{Stream, StreamExt as _};
 use serde_json::Value;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::batch::is_batch;
 use super::client::Client;
+use super::outbox::Outbox;
 use super::request::Request;
 use super::service::Service;
-use super::session::{Calls, Session};
+use super::session::{Calls, Home, Session};
 use crate::auth::Caller;
-use crate::support::jsonrpc::{self, INTERNAL_ERROR, Malformed, Message, RpcError};
+use crate::support::jsonrpc::{self, INTERNAL_ERROR, Malformed, Message, Outline, RpcError};
 use crate::support::limits::{exceeded, millis};
+use crate::support::memory::{self, BASE_BYTES, Queued};
+use crate::tasks::runtime::Refusal;
+
+/// How long the calls that outlast the grace period get to tell the client so.
+const FINAL_RESPONSE_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The state of one connection. Each request runs in a Tokio task of its own.
 pub(super) struct Duplex {
     service: Arc<Service>,
     caller: Caller,
     /// Carries every message to the client.
-    outbox: mpsc::Sender<String>,
+    outbox: Outbox,
     /// The session from the client's latest `initialize`, if it has sent one.
     session: Option<Arc<Session>>,
     calls: Calls,
@@ -33,7 +39,12 @@ pub(super) struct Duplex {
 }
 
 impl Duplex {
-    pub(super) fn new(service: Arc<Service>, caller: Caller, outbox: mpsc::Sender<String>) -> Self {
+    pub(super) fn new(service: Arc<Service>, caller: Caller, outbox: Outbox) -> Self {
+        // The grace period of a connection also begins when its input ends.
+        let service = Arc::new(Service {
+            cut_off: service.cut_off.child_token(),
+            ..Service::clone(&service)
+        });
         Self {
             service,
             caller,
@@ -46,8 +57,11 @@ impl Duplex {
     }
 
     /// Serves until the messages end or the server stops, and then gives running calls the shutdown
-    /// grace period to finish.
-    pub(super) async fn serve(mut self, messages: impl Stream<Item = Result<Vec<u8>, RpcError>>) {
+    /// grace period to finish. Those that do not get an error result.
+    pub(super) async fn serve(
+        mut self,
+        messages: impl Stream<Item = Result<Queued<Vec<u8>>, RpcError>>,
+    ) {
         let stopping = self.service.stopping.clone().cancelled_owned();
         let mut messages = std::pin::pin!(messages.take_until(stopping));
         while let Some(message) = messages.next().await {
@@ -55,7 +69,12 @@ impl Duplex {
             while self.running.try_join_next().is_some() {}
 
             let handled = match message {
-                Ok(bytes) => self.receive(bytes),
+                Ok(message) => {
+                    let memory = self.service.toolkit.memory().clone();
+                    let caller = self.caller.account_name();
+                    let bytes = message.into_item();
+                    memory.scope(caller, async { self.receive(bytes) }).await
+                }
                 Err(error) => Err(error.into()),
             };
             let reply = match handled {
@@ -71,13 +90,27 @@ impl Duplex {
             session.ended.cancel();
         }
         let grace = millis(self.service.toolkit.settings().limits.shutdown_grace_ms);
-        let all_finished = async { while self.running.join_next().await.is_some() {} };
-        let _ = tokio::time::timeout(grace, all_finished).await;
+        for time in [grace, FINAL_RESPONSE_TIMEOUT] {
+            let all_finished = async { while self.running.join_next().await.is_some() {} };
+            let _ = tokio::time::timeout(time, all_finished).await;
+            self.service.cut_off.cancel();
+        }
     }
 
     /// Handles one message. Returns the reply only if it is ready at once, since a spawned request
     /// sends its own.
     fn receive(&mut self, bytes: Vec<u8>) -> Result<Option<String>, Malformed> {
+        let room = memory::measure(&bytes)
+            .and_then(|footprint| memory::hold(BASE_BYTES + footprint.as_request()));
+        if let Err(refusal) = room {
+            // The id of a response is one of ours, and would be taken for that of a request.
+            let outline = Outline::of(&bytes);
+            return Err(Malformed {
+                id: outline.method.map(|_| outline.id()).unwrap_or_default(),
+                error: Refusal::from(refusal).into(),
+            });
+        }
+
         if is_batch(&bytes) {
             self.spawn_batch(bytes)?;
             return Ok(None);
@@ -131,7 +164,10 @@ impl Duplex {
 
     /// Opens a session in place of any earlier one, and returns the response to `initialize`.
     fn open_session(&mut self, request: &Request) -> String {
-        let (session, reply) = self.service.initialize(request, self.caller.clone());
+        let memory = self.service.toolkit.memory();
+        let reservation = memory.account(self.caller.account_name()).empty();
+        let home = Home::Connection(reservation.into());
+        let (session, reply) = self.service.initialize(request, self.caller.clone(), home);
         self.running
             .spawn(self.service.notify_session(&self.outbox, &session));
         if let Some(earlier) = self.session.replace(session) {
@@ -144,14 +180,14 @@ impl Duplex {
         let client = self.admit_request()?;
         let service = self.service.clone();
         let outbox = self.outbox.clone();
-        self.running.spawn(async move {
+        self.running.spawn(memory::carry(async move {
             let reply = match service.respond_to_batch(&bytes, &client).await {
                 Ok(Some(responses)) => responses,
                 Ok(None) => return,
                 Err(error) => jsonrpc::failure(&Value::Null, &error),
             };
             let _ = outbox.send(reply).await;
-        });
+        }));
         Ok(())
     }
 
@@ -165,7 +201,7 @@ impl Duplex {
         let id = request.id.clone();
         let registration = self.calls.register(&id, &client.cancellation);
 
-        self.running.spawn(async move {
+        self.running.spawn(memory::carry(async move {
             // A cancelled tool call ends by itself once it has cleaned up, so it gets a token that
             // is never cancelled. Any other request is simply dropped.
             let abort = if request.method == "tools/call" {
@@ -185,7 +221,7 @@ impl Duplex {
                 let reply = response.unwrap_or_else(|error| jsonrpc::failure(&id, &error));
                 let _ = outbox.send(reply).await;
             }
-        });
+        }));
         Ok(())
     }
 }

@@ -43,6 +43,10 @@ impl From<Refusal> for RpcError {
                 status: Some(StatusCode::TOO_MANY_REQUESTS),
                 ..Self::new(INTERNAL_ERROR, cause)
             },
+            Refusal::TooLarge(cause) => Self {
+                status: Some(StatusCode::PAYLOAD_TOO_LARGE),
+                ..Self::invalid_request(cause)
+            },
             Refusal::Unavailable(cause) => Self {
                 status: Some(StatusCode::SERVICE_UNAVAILABLE),
                 ..Self::new(INTERNAL_ERROR, cause)

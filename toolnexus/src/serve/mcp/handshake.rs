@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::request::Request;
 use super::service::Service;
-use super::session::Session;
+use super::session::{Home, Session};
 use crate::auth::Caller;
 use crate::support::jsonrpc;
 use crate::tool::TASKS_EXTENSION;
@@ -14,7 +14,12 @@ use crate::wire::mcp::{LATEST_LEGACY, MODERN, REVISIONS, known_revision};
 
 impl Service {
     /// Opens a session for a legacy client. Returns the session and the response.
-    pub(super) fn initialize(&self, request: &Request, caller: Caller) -> (Arc<Session>, String) {
+    pub(super) fn initialize(
+        &self,
+        request: &Request,
+        caller: Caller,
+        home: Home,
+    ) -> (Arc<Session>, String) {
         let requested = request.params.protocol_version.as_deref();
         let revision = requested
             .and_then(known_revision)
@@ -23,7 +28,7 @@ impl Service {
         let mut result = json!({ "protocolVersion": revision, "serverInfo": *self.server_info });
         self.describe_server(&mut result);
 
-        let session = Session::new(caller, request.params.capabilities);
+        let session = Session::new(caller, request.params.capabilities, home);
         (session, jsonrpc::success(&request.id, &result))
     }
 

@@ -32,8 +32,10 @@ impl Service {
 
         if request.method == "tools/call"
             && let Some(tool) = self.toolkit.catalog().get(name)
+            && tool.spec().mirrors_arguments
         {
-            for (header, argument) in headers::mirrored(tool.spec(), &request.params.arguments) {
+            let arguments = request.params.parse_arguments()?;
+            for (header, argument) in headers::mirrored(tool.spec(), &arguments) {
                 check_argument(sent, &header, argument)?;
             }
         }

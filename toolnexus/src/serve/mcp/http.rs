@@ -10,21 +10,19 @@ use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, any};
 use futures_util::{FutureExt, StreamExt, stream};
-use parking_lot::Mutex;
-use tokio::sync::mpsc;
 
 use super::batch::is_batch;
 use super::client::Client;
+use super::outbox::Inbox;
 use super::request::{Params, Request};
 use super::response_stream::response_stream;
 use super::service::Service;
-use super::session::Session;
+use super::session::{Home, Session};
 use crate::auth::Caller;
 use crate::serve::admission::{Admission, Refused, with_status_headers};
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
-use crate::support::limits::millis;
-use crate::support::lru::Lru;
+use crate::support::memory;
 use crate::support::net::reply;
 use crate::toolkit::Wanted;
 use crate::wire::mcp::{MISSING_CAPABILITY, headers};
@@ -32,8 +30,6 @@ use crate::wire::mcp::{MISSING_CAPABILITY, headers};
 struct Endpoint {
     service: Arc<Service>,
     admission: Arc<Admission>,
-    /// The sessions of legacy clients, by id. They exist in this process only.
-    sessions: Mutex<Lru<String, Arc<Session>>>,
 }
 
 /// A JSON-RPC error that is sent with an HTTP error status.
@@ -84,26 +80,18 @@ enum Posted {
 /// The handler for `/mcp`.
 pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
     let admission = service.admission.clone();
-    let sessions = Mutex::new(Lru::new(
-        admission.limits.stored_items,
-        0,
-        millis(admission.limits.retention_ms),
-    ));
-    any(handle).with_state(Arc::new(Endpoint {
-        service,
-        admission,
-        sessions,
-    }))
+    any(handle).with_state(Arc::new(Endpoint { service, admission }))
 }
 
 async fn handle(
     State(endpoint): State<Arc<Endpoint>>,
     request: axum::extract::Request,
 ) -> Result<Response, Rejection> {
-    let (parts, body) = request.into_parts();
+    let (parts, mut body) = request.into_parts();
     let admission = &endpoint.admission;
     let caller = admission.admit(&parts).await?;
     admission.check_scopes(&parts, &caller, Wanted::Anything)?;
+    let permit = admission.permit(&parts, &caller, Some(&mut body))?;
 
     let responding = pin!(async {
         let result = if parts.method == Method::POST {
@@ -113,7 +101,8 @@ async fn handle(
         };
         result.into_response()
     });
-    Ok(admission.until_revoked(&caller, None, responding).await?)
+    let responding = admission.until_revoked(&caller, None, responding);
+    Ok(permit.respond(responding).await?)
 }
 
 impl Endpoint {
@@ -121,10 +110,10 @@ impl Endpoint {
         match (&parts.method, self.session(&parts.headers, caller)?) {
             (&Method::GET, Some(session)) => Ok(self.stream_notifications(&session, caller)),
             (&Method::DELETE, Some(session)) => {
-                if let Some(id) = session_id(&parts.headers) {
-                    self.sessions.lock().take(id);
-                }
                 session.ended.cancel();
+                if let Some(id) = session_id(&parts.headers) {
+                    self.service.sessions.remove(id);
+                }
                 Ok(StatusCode::OK.into_response())
             }
             _ => {
@@ -174,7 +163,7 @@ impl Endpoint {
         // A client with a session can be sent log messages and questions during any request.
         let may_stream = session.is_some() || asks_for_notifications(&request);
         let (outbox, inbox) = if may_stream && accepts_event_stream(&parts.headers) {
-            let (outbox, inbox) = mpsc::channel(self.admission.limits.stream_events.max(1));
+            let (outbox, inbox) = service.outbox(&caller, self.admission.limits.stream_events);
             (Some(outbox), Some(inbox))
         } else {
             (None, None)
@@ -211,8 +200,7 @@ impl Endpoint {
         let Some(id) = session_id(headers) else {
             return Ok(None);
         };
-        let session = self.sessions.lock().get(id).cloned();
-        match session {
+        match self.service.sessions.get(id) {
             Some(session) if session.caller.name() == caller.name() => Ok(Some(session)),
             _ => {
                 let error = RpcError::invalid_request(
@@ -226,12 +214,10 @@ impl Endpoint {
 
     fn open_session(&self, request: &Request, caller: Caller) -> Response {
         let id = new_id();
-        let (session, body) = self.service.for_caller(&caller).initialize(request, caller);
         let id_header = HeaderValue::from_str(&id).expect("an id is a header value");
-
-        for (_, evicted) in self.sessions.lock().insert(id, session, 0) {
-            evicted.ended.cancel();
-        }
+        let service = self.service.for_caller(&caller);
+        let (session, body) = service.initialize(request, caller, Home::Stored(id.clone()));
+        service.sessions.keep(&id, &session);
 
         let response = reply::json(StatusCode::OK, body);
         ([(headers::SESSION, id_header)], response).into_response()
@@ -239,7 +225,7 @@ impl Endpoint {
 
     /// Responds to a GET with the stream of a session's change notifications.
     fn stream_notifications(&self, session: &Session, caller: &Caller) -> Response {
-        let (outbox, inbox) = mpsc::channel(1);
+        let (outbox, inbox) = self.service.outbox(caller, 1);
         let notifying = self
             .service
             .for_caller(caller)
@@ -257,11 +243,12 @@ impl Service {
         self: Arc<Self>,
         request: Request,
         client: Client,
-        inbox: Option<mpsc::Receiver<String>>,
+        inbox: Option<Inbox>,
     ) -> Response {
         let id = request.id.clone();
         let is_modern = request.is_modern;
-        let mut responding = Box::pin(async move {
+        // The response may become a stream, which outlives the scope that read the request.
+        let mut responding = Box::pin(memory::carry(async move {
             let _registration = client
                 .session
                 .as_ref()
@@ -277,7 +264,7 @@ impl Service {
                     (status, jsonrpc::failure(&id, &error))
                 }
             }
-        });
+        }));
 
         let Some(mut inbox) = inbox else {
             let (status, body) = responding.await;
@@ -287,7 +274,7 @@ impl Service {
             biased;
             Some(first) = inbox.recv() => {
                 let rest = response_stream(inbox, responding.map(|(_, body)| Some(body)));
-                reply::events(stream::iter([first]).chain(rest))
+                reply::events(stream::iter([first.item]).chain(rest))
             }
             (status, body) = &mut responding => {
                 if inbox.is_empty() {

@@ -13,13 +13,14 @@
 //! |---|---|
 //! | `settings`, `service` | The public settings, and the state that all requests share |
 //! | `http`, `sse`, `stdio` | The three transports |
-//! | `duplex` | The message loop that `sse` and `stdio` share |
+//! | `duplex`, `outbox` | The message loop that `sse` and `stdio` share, and a client's queue |
 //! | `batch`, `header_check`, `response_stream` | Batches, mirrored headers, streamed responses |
 //! | `request`, `client`, `session` | What is asked, who asks, and a legacy client's session |
+//! | `sessions`, `subscriptions` | The table of sessions, and what one has subscribed to |
 //! | `dispatch` | Routes a request by its method |
 //! | `handshake` | `initialize` and `server/discover` |
 //! | `call`, `resources`, `skills` | The methods for tools, prompts and resources, and skills |
-//! | `notifications` | Subscriptions and change notifications |
+//! | `notifications` | The methods that subscribe, and change notifications |
 //! | `context`, `replay` | Builds a call's context, and replays the call after each answer |
 //! | `input`, `request_state` | A call's questions, and the state that a modern client carries |
 //! | `tasks`, `task_input` | The methods of the tasks extension, and a task's questions |
@@ -39,6 +40,7 @@ mod header_check;
 pub(crate) mod http;
 mod input;
 mod notifications;
+mod outbox;
 mod replay;
 mod request;
 mod request_state;
@@ -47,10 +49,12 @@ mod response;
 mod response_stream;
 mod service;
 mod session;
+mod sessions;
 mod settings;
 mod skills;
 pub(crate) mod sse;
 pub(crate) mod stdio;
+mod subscriptions;
 mod task_input;
 mod task_wait;
 mod task_worker;

@@ -1,23 +1,27 @@
 //! Notifies clients of changed lists, and of changes to the resources that they subscribe to.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt as _;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::client::Client;
 use super::errors::missing_tasks_capability;
+use super::outbox::Outbox;
 use super::request::{Request, required};
 use super::service::Service;
-use super::session::{Session, Subscriptions};
+use super::session::{Home, Session};
+use super::subscriptions::Subscriptions;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
+use crate::tasks::runtime::Refusal;
 use crate::tool::ResourceUpdate;
 use crate::toolkit::Catalog;
 use crate::toolkit::resources::{List, SUBSCRIPTION_RENEWAL};
-use crate::wire::mcp::SUBSCRIPTION_ID;
+use crate::wire::mcp::{MAX_URI_BYTES, SUBSCRIPTION_ID};
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
-const MAX_URI_BYTES: usize = 8 * 1024;
 
 /// The capabilities that have a `list_changed` notification.
 const LIST_CAPABILITIES: [&str; 3] = ["tools", "prompts", "resources"];
@@ -30,15 +34,29 @@ impl Service {
             RpcError::invalid_request("a subscription needs a session; send `initialize` first")
         })?;
         if request.method == "resources/subscribe" {
-            return self.add_subscription(&session.subscriptions, uri, client);
+            self.add_subscription(&session.subscriptions, uri, client)?;
+        } else {
+            session.subscriptions.lock().remove(uri);
         }
-        session.subscriptions.lock().remove(uri);
+
+        match &session.home {
+            Home::Stored(id) => self.sessions.keep(id, session),
+            Home::Connection(reservation) => {
+                let mut subscriptions = session.subscriptions.lock();
+                let mut reservation = reservation.lock();
+                if let Err(refusal) = reservation.try_grow_to(subscriptions.heap_size()) {
+                    subscriptions.remove(uri);
+                    return Err(Refusal::from(refusal).into());
+                }
+                reservation.resize(subscriptions.heap_size());
+            }
+        }
         Ok(())
     }
 
     fn add_subscription(
         &self,
-        subscriptions: &Subscriptions,
+        subscriptions: &Mutex<Subscriptions>,
         uri: &str,
         client: &Client,
     ) -> Result<(), RpcError> {
@@ -58,7 +76,7 @@ impl Service {
             .and_then(|(primitive, _)| primitive.relay.as_ref())
             .map(|relay| relay.subscribe(uri, &client.caller))
             .transpose()?;
-        subscriptions.lock().insert(uri.to_owned(), upstream);
+        subscriptions.lock().insert(uri, upstream);
         Ok(())
     }
 
@@ -84,7 +102,7 @@ impl Service {
             }
         }
 
-        let subscriptions = Subscriptions::default();
+        let subscriptions = Arc::default();
         if let Some(uris) = requested["resourceSubscriptions"].as_array() {
             self.toolkit.list_for(&client.caller).await;
             for uri in uris.iter().filter_map(Value::as_str) {
@@ -118,7 +136,7 @@ impl Service {
     /// to the resources that it subscribes to.
     pub(super) fn notify_session(
         &self,
-        outbox: &mpsc::Sender<String>,
+        outbox: &Outbox,
         session: &Session,
     ) -> impl Future<Output = ()> + use<> {
         let listener = Listener {
@@ -136,11 +154,7 @@ impl Service {
 
     /// Returns a future that sends notifications until the client disconnects or the server stops.
     /// It covers every change after this call, even one that precedes its first poll.
-    fn notify(
-        &self,
-        outbox: &mpsc::Sender<String>,
-        listener: Listener,
-    ) -> impl Future<Output = ()> + use<> {
+    fn notify(&self, outbox: &Outbox, listener: Listener) -> impl Future<Output = ()> + use<> {
         let toolkit = self.toolkit.clone();
         let outbox = outbox.clone();
         let mut changes = toolkit.changes();
@@ -152,9 +166,7 @@ impl Service {
             loop {
                 let messages = tokio::select! {
                     _ = renewals.tick() => {
-                        for upstream in listener.subscriptions.lock().values().flatten() {
-                            upstream.renew();
-                        }
+                        listener.renew_subscriptions();
                         continue;
                     }
                     Ok(()) = changes.changed() => {
@@ -183,12 +195,20 @@ impl Service {
 struct Listener {
     /// The capabilities whose lists the client watches.
     capabilities: Vec<&'static str>,
-    subscriptions: Subscriptions,
+    subscriptions: Arc<Mutex<Subscriptions>>,
     /// The parameters that every notification carries.
     params: Value,
 }
 
 impl Listener {
+    fn renew_subscriptions(&self) {
+        for (_, upstream) in self.subscriptions.lock().iter() {
+            if let Some(upstream) = upstream {
+                upstream.renew();
+            }
+        }
+    }
+
     /// Writes a notification for each watched capability whose lists differ between the catalogs.
     /// They are compared because the toolkit also signals changes that this client cannot see.
     fn list_notifications(&self, previous: &Catalog, current: &Catalog) -> Vec<String> {

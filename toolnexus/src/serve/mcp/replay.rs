@@ -6,12 +6,12 @@
 //! again with the answer.
 
 use serde_json::{Map, Value, json};
-use tokio::sync::mpsc;
 
 use super::client::Client;
 use super::context::context;
 use super::errors::{missing_capability, missing_tasks_capability};
 use super::input::{input_key, record_answer, record_responses, unanswerable};
+use super::outbox::Outbox;
 use super::request::Request;
 use super::request_state::{RequestState, binding};
 use super::service::Service;
@@ -55,7 +55,7 @@ impl Service {
         request: &Request,
         client: &Client,
         name: &str,
-        run: impl Fn(Context) -> F,
+        mut run: impl FnMut(Context) -> F,
     ) -> Result<CallState, RpcError> {
         let mut call = Call::new(self, request, client, name);
         let mut entries = Vec::new();
@@ -214,7 +214,7 @@ impl<'a> Call<'a> {
     async fn ask_session(
         &self,
         session: &Session,
-        outbox: &mpsc::Sender<String>,
+        outbox: &Outbox,
         rpc_call: (&str, Value),
         suspension: &mut Suspension,
         log: &Log,

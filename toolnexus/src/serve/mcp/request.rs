@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
@@ -30,7 +31,8 @@ pub(super) struct Params {
     #[serde(rename = "_meta", deserialize_with = "or_default")]
     pub(super) meta: Meta,
     pub(super) name: Option<String>,
-    pub(super) arguments: Value,
+    /// These stay as text, since a tool takes its own tree, and a replay needs another.
+    pub(super) arguments: Option<Box<RawValue>>,
     pub(super) request_state: Option<String>,
     pub(super) input_responses: Option<Map<String, Value>>,
     cursor: Option<String>,
@@ -44,6 +46,16 @@ pub(super) struct Params {
     pub(super) notifications: Value,
     pub(super) protocol_version: Option<String>,
     pub(super) capabilities: Capabilities,
+}
+
+impl Params {
+    /// Parses the arguments. They are `null` if there are none.
+    pub(super) fn parse_arguments(&self) -> Result<Value, RpcError> {
+        let json = self.arguments.as_deref().map_or("null", RawValue::get);
+        serde_json::from_str(json).map_err(|error| {
+            RpcError::invalid_params(format!("invalid params: `arguments`: {error}"))
+        })
+    }
 }
 
 /// The members of a request's `_meta` that the server reads.

@@ -10,15 +10,17 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::Client;
 use super::request::Request;
 use super::service::Service;
+use crate::support::heap_size::Footprint;
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
+use crate::support::memory;
 use crate::tasks::runtime::Refusal;
 use crate::tool::Suspension;
 
@@ -46,10 +48,9 @@ pub(super) fn binding(request: &Request, client: &Client) -> Vec<u8> {
     };
     let target = format!("{} {}", request.method, name.as_deref().unwrap_or_default());
 
-    let mut arguments = if params.arguments.is_null() {
-        json!({})
-    } else {
-        params.arguments.clone()
+    let mut arguments = match params.parse_arguments() {
+        Ok(Value::Null) | Err(_) => json!({}),
+        Ok(arguments) => arguments,
     };
     arguments.sort_all_objects();
 
@@ -88,18 +89,20 @@ impl Service {
         let stored = self.runtime.store.take_ticket(&ticket).await;
         // A missing key fails to decrypt, as a wrong one does.
         let encoded_key = stored.map_err(Refusal::from)?.unwrap_or_default();
-        let Some(mut state) = decrypt(sealed, &encoded_key) else {
-            return Err(RpcError::invalid_params(
-                "`requestState` was not issued for this caller, tool and arguments, has expired or \
-                 was used already; if it was, the call has gone on, and one without it starts over",
-            ));
-        };
+        let json = decrypt(sealed, &encoded_key).ok_or_else(unknown_state)?;
 
-        if let Err(error) = add_answers(&mut state) {
+        let restore = || {
+            // The request has been counted with its state as text alone.
+            memory::hold_more(Footprint::of_json(&json).tree).map_err(Refusal::from)?;
+            let mut state = serde_json::from_slice(&json).map_err(|_| unknown_state())?;
+            add_answers(&mut state)?;
+            Ok(state)
+        };
+        let restored = restore();
+        if restored.is_err() {
             self.store_key(&ticket, &encoded_key).await?;
-            return Err(error);
         }
-        Ok(state)
+        restored
     }
 
     async fn store_key(&self, ticket: &str, encoded_key: &str) -> Result<(), Refusal> {
@@ -110,6 +113,13 @@ impl Service {
             .await?;
         Ok(())
     }
+}
+
+fn unknown_state() -> RpcError {
+    RpcError::invalid_params(
+        "`requestState` was not issued for this caller, tool and arguments, has expired or was \
+         used already; if it was, the call has gone on, and one without it starts over",
+    )
 }
 
 /// The name under which the key of a sealed state is stored.
@@ -126,14 +136,14 @@ fn encrypt(state: &RequestState, key: &[u8; KEY_BYTES]) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(buffer)
 }
 
-fn decrypt(sealed: &str, encoded_key: &str) -> Option<RequestState> {
+fn decrypt(sealed: &str, encoded_key: &str) -> Option<Vec<u8>> {
     let key = BASE64_URL_SAFE_NO_PAD.decode(encoded_key).ok()?;
     let cipher = cipher(&key)?;
     let mut buffer = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
     let json = cipher
         .open_in_place(nonce(), Aad::empty(), &mut buffer)
         .ok()?;
-    serde_json::from_slice(json).ok()
+    Some(json.to_vec())
 }
 
 /// Returns `None` if `key` has the wrong length.

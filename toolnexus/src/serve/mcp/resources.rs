@@ -23,7 +23,7 @@ impl Service {
     ) -> Result<String, RpcError> {
         let name = required(request.params.name.as_deref(), "name")?;
         let prompt = self.toolkit.find_prompt(name, &client.caller)?;
-        let arguments = prompt.typed(request.params.arguments.clone());
+        let arguments = prompt.typed(request.params.parse_arguments()?);
         self.respond_with_primitive(request, client, &prompt, name, arguments)
             .await
     }

@@ -2,13 +2,14 @@
 
 use futures_util::future::{FusedFuture as _, maybe_done};
 use futures_util::{Stream, stream};
-use tokio::sync::mpsc;
+
+use super::outbox::Inbox;
 
 /// Yields the messages that arrive in `inbox` while `work` runs, and then the output of `work`.
 ///
 /// Polling the stream drives `work`, so dropping the stream cancels it.
 pub(super) fn response_stream(
-    inbox: mpsc::Receiver<String>,
+    inbox: Inbox,
     work: impl Future<Output = Option<String>> + Send + 'static,
 ) -> impl Stream<Item = String> {
     let work = Box::pin(maybe_done(work));
@@ -21,12 +22,12 @@ pub(super) fn response_stream(
         };
         let message = tokio::select! {
             biased;
-            Some(message) = inbox.recv() => message,
+            Some(message) = inbox.recv() => message.item,
             () = finished => {
                 // Messages that were sent before the work finished go out ahead of its output.
                 inbox.close();
                 match inbox.try_recv() {
-                    Ok(message) => message,
+                    Ok(message) => message.item,
                     Err(_) => work.as_mut().take_output().flatten()?,
                 }
             }

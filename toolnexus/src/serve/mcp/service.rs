@@ -7,7 +7,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::outbox::{Inbox, Outbox};
 use super::request::Request;
+use super::sessions::Sessions;
 use super::settings::{CallEvent, McpProfile};
 use crate::auth::Caller;
 use crate::serve::admission::Admission;
@@ -30,6 +32,9 @@ pub(crate) struct Service {
     pub(super) admission: Arc<Admission>,
     /// Cancelled at shutdown, to end the streams that would otherwise stay open for ever.
     pub(super) stopping: CancellationToken,
+    /// Cancelled when the grace period is over, to end the requests that are left with an error.
+    pub(super) cut_off: CancellationToken,
+    pub(super) sessions: Arc<Sessions>,
 }
 
 impl Service {
@@ -39,6 +44,7 @@ impl Service {
         runtime: Arc<Runtime>,
         admission: Arc<Admission>,
         stopping: CancellationToken,
+        cut_off: CancellationToken,
     ) -> Arc<Self> {
         let mut toolkit = toolkit.for_mcp();
         if let Some(search) = &profile.search {
@@ -55,9 +61,17 @@ impl Service {
             runtime,
             server_info: Arc::new(server_info),
             result_meta: result_meta.into(),
+            sessions: Arc::new(Sessions::new(&admission.limits)),
             admission,
             stopping,
+            cut_off,
         })
+    }
+
+    /// Creates the queue of the messages for one client of `caller`.
+    pub(super) fn outbox(&self, caller: &Caller, capacity: usize) -> (Outbox, Inbox) {
+        let account = self.toolkit.memory().account(caller.account_name());
+        Outbox::new(capacity, account)
     }
 
     /// Returns the server with only what the access rules let `caller` use.

@@ -6,16 +6,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::outbox::Outbox;
+use super::subscriptions::Subscriptions;
 use crate::auth::Caller;
+use crate::support::budget::Reservation;
+use crate::support::heap_size::Footprint;
 use crate::support::ids::new_id;
 use crate::support::json::from_json;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
+use crate::support::memory;
 use crate::tool::{Answer, Capabilities, LogLevel, Request};
-use crate::toolkit::resources::Subscription;
 use crate::wire::mcp::questions;
 
 /// The JSON of a client's result, or the client's error.
@@ -29,20 +33,22 @@ pub(super) struct Session {
     /// Cancelled when the session is deleted, evicted or replaced, or its connection closes.
     pub(super) ended: CancellationToken,
     pub(super) log_level: Mutex<LogLevel>,
-    pub(super) subscriptions: Subscriptions,
+    pub(super) subscriptions: Arc<Mutex<Subscriptions>>,
+    pub(super) home: Home,
     /// The server's requests to the client that still await a response.
     pending_requests: Registry<oneshot::Sender<ClientResponse>>,
 }
 
 impl Session {
-    pub(super) fn new(caller: Caller, capabilities: Capabilities) -> Arc<Self> {
+    pub(super) fn new(caller: Caller, capabilities: Capabilities, home: Home) -> Arc<Self> {
         Arc::new(Self {
             caller,
             capabilities,
             calls: Calls::default(),
             ended: CancellationToken::new(),
             log_level: Mutex::new(LogLevel::Info),
-            subscriptions: Subscriptions::default(),
+            subscriptions: Arc::default(),
+            home,
             pending_requests: Registry::default(),
         })
     }
@@ -52,7 +58,7 @@ impl Session {
     /// The error is a clause that completes the sentence "The tool needs an answer, but …".
     pub(super) async fn ask(
         &self,
-        outbox: &mpsc::Sender<String>,
+        outbox: &Outbox,
         question: &Request,
         (method, params): (&str, Value),
         limits: &Limits,
@@ -65,7 +71,7 @@ impl Session {
     /// Sends the client a request, and waits for its result.
     async fn request(
         &self,
-        outbox: &mpsc::Sender<String>,
+        outbox: &Outbox,
         method: &str,
         params: &Value,
         limits: &Limits,
@@ -93,7 +99,12 @@ impl Session {
             )),
             Ok(None) => Err("the client has gone".into()),
             Ok(Some(Err(error))) => Err(format!("the client refused: {error}")),
-            Ok(Some(Ok(result))) => from_json(result.as_bytes()),
+            Ok(Some(Ok(result))) => {
+                // The request that brought the answer has ended, and this one keeps it.
+                let footprint = Footprint::of_json(result.as_bytes());
+                memory::hold_more(footprint.as_result()).map_err(|refusal| refusal.message)?;
+                from_json(result.as_bytes())
+            }
         }
     }
 
@@ -179,6 +190,10 @@ impl<T> Drop for Registration<T> {
     }
 }
 
-/// The URIs that one client subscribes to. A resource of an upstream server has a guard that keeps
-/// the upstream subscription alive.
-pub(super) type Subscriptions = Arc<Mutex<HashMap<String, Option<Box<dyn Subscription>>>>>;
+/// Where the memory of a session is counted.
+pub(super) enum Home {
+    /// It is among the stored sessions, under this id.
+    Stored(String),
+    /// It lives as long as a connection, and counts as work in flight.
+    Connection(Mutex<Reservation>),
+}

@@ -22,6 +22,7 @@ use super::service::Service;
 use crate::auth::Caller;
 use crate::serve::admission::{Admission, Refused};
 use crate::support::ids::new_id;
+use crate::support::memory::{self, Queued};
 use crate::toolkit::Wanted;
 
 struct Endpoint {
@@ -35,7 +36,7 @@ struct Connection {
     /// The caller that opened the stream.
     owner: Caller,
     /// Carries the bodies of the client's POSTs to the loop that serves the stream.
-    incoming: mpsc::Sender<Vec<u8>>,
+    incoming: mpsc::Sender<Queued<Vec<u8>>>,
 }
 
 /// Removes a connection from its endpoint when dropped.
@@ -69,8 +70,10 @@ async fn open(
     let admission = &endpoint.admission;
     let caller = admission.admit(&request).await?;
     admission.check_scopes(&request, &caller, Wanted::Anything)?;
+    let permit = admission.permit(&request, &caller, None)?;
     let (incoming, mut posted) = mpsc::channel(1);
-    let (outbox, replies) = mpsc::channel(endpoint.admission.limits.stream_events.max(1));
+    let capacity = admission.limits.stream_events;
+    let (outbox, replies) = endpoint.service.outbox(&caller, capacity);
 
     let session_id = new_id();
     let post_url = format!("{}?session={session_id}", uri.path());
@@ -103,17 +106,16 @@ async fn open(
     let response = Sse::new(events)
         .keep_alive(KeepAlive::new())
         .into_response();
-    Ok(admission
-        .until_revoked(&caller, None, ready(response))
-        .await?)
+    let responding = admission.until_revoked(&caller, None, ready(response));
+    Ok(permit.respond(responding).await?)
 }
 
 /// Passes a posted message to its connection. Any reply goes out on the event stream.
 async fn receive(
     State(endpoint): State<Arc<Endpoint>>,
     request: axum::extract::Request,
-) -> Result<StatusCode, Rejection> {
-    let (parts, body) = request.into_parts();
+) -> Result<Response, Rejection> {
+    let (parts, mut body) = request.into_parts();
     let caller = endpoint.admission.admit(&parts).await?;
 
     let query = parts.uri.query().unwrap_or_default();
@@ -127,12 +129,18 @@ async fn receive(
         _ => return Err(unknown_session().into()),
     };
 
-    let body = endpoint.admission.read_body(body).await?;
-    incoming
-        .send(body.into())
-        .await
-        .map_err(|_| unknown_session())?;
-    Ok(StatusCode::ACCEPTED)
+    let admission = &endpoint.admission;
+    let permit = admission.permit(&parts, &caller, Some(&mut body))?;
+    let passing_on = async {
+        let body = admission.read_body(body).await?;
+        let message = Queued::new(body.into(), memory::take());
+        incoming
+            .send(message)
+            .await
+            .map_err(|_| unknown_session())?;
+        Ok(StatusCode::ACCEPTED.into_response())
+    };
+    permit.respond(passing_on).await
 }
 
 fn unknown_session() -> Refused {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt as _, Stream, stream};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::mpsc;
 
 use super::duplex::Duplex;
 use super::service::Service;
 use crate::auth::Caller;
 use crate::support::jsonrpc::RpcError;
 use crate::support::limits::exceeded;
+use crate::support::memory::Queued;
 use crate::support::net::lines::{Line, Lines, write_lines};
 
 /// Takes stdout for the protocol, and points the descriptor at stderr, so that a stray `println!`
@@ -41,7 +41,8 @@ pub(crate) async fn serve(
 ) -> io::Result<()> {
     let limits = &service.toolkit.settings().limits;
     let messages = read_messages(input, limits.request_bytes);
-    let (outbox, replies) = mpsc::channel(limits.stream_events.max(1));
+    let owner = caller.clone().unwrap_or_default();
+    let (outbox, replies) = service.outbox(&owner, limits.stream_events);
 
     let duplex = match caller {
         Some(caller) => Duplex::new(service.for_caller(&caller), caller, outbox),
@@ -59,11 +60,11 @@ pub(crate) async fn serve(
 fn read_messages(
     input: impl AsyncRead + Unpin,
     max_bytes: usize,
-) -> impl Stream<Item = Result<Vec<u8>, RpcError>> {
+) -> impl Stream<Item = Result<Queued<Vec<u8>>, RpcError>> {
     stream::unfold(Lines::new(input, max_bytes), move |mut lines| async move {
         let message = match lines.next().await {
-            Ok(Some(Line::Whole(bytes))) => Ok(bytes),
-            Ok(Some(Line::TooLong)) => {
+            Ok(Some(Line::Whole(bytes))) => Ok(Queued::new(bytes, None)),
+            Ok(Some(Line::TooLong { .. })) => {
                 let cause = exceeded("the request", max_bytes, "bytes", "requestBytes");
                 Err(RpcError::invalid_request(cause))
             }

@@ -40,9 +40,10 @@ impl Service {
             return Err(missing_tasks_capability());
         }
 
-        let message = Message::user(
-            json!({ "name": request.params.name, "arguments": request.params.arguments }),
-        );
+        let message = Message::user(Value::from_iter([
+            ("name", json!(request.params.name)),
+            ("arguments", request.params.parse_arguments()?),
+        ]));
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),
             ("capabilities".to_owned(), to_value(&capabilities)),

@@ -147,6 +147,13 @@ impl Peer {
         self
     }
 
+    /// Reads the files that the headers name.
+    pub(super) async fn refresh_headers(&self) {
+        self.vars
+            .refresh(self.headers.iter().map(|(_, value)| value))
+            .await;
+    }
+
     /// Checks the settings by expanding their variables, without contacting the peer. Returns the
     /// URL of the card.
     pub(crate) fn verify(&self) -> Result<url::Url, String> {

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Error;
+use crate::support::memory::parse_uncounted;
 use crate::support::messages::clip;
 use crate::support::net::client::{self, Refusal};
 use crate::support::vars::Vars;
@@ -42,7 +43,7 @@ pub(super) async fn check_status(response: Response, vars: &Vars) -> Result<Resp
     let body = client::read_body(response, MAX_ERROR_BODY_BYTES)
         .await
         .unwrap_or_default();
-    let json = serde_json::from_slice(&body).unwrap_or_default();
+    let json = parse_uncounted(&body).unwrap_or_default();
 
     let mut error = match Error::from_body(&json, vars) {
         Some(error) => Error {

@@ -14,6 +14,7 @@ use super::output::parts_to_output;
 use super::remote_task::{CANCEL_TIMEOUT, CancelOnDrop, Outcome, RemoteTask, Start};
 use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
 use crate::support::ids::new_id;
+use crate::support::memory;
 use crate::support::names::sanitize;
 use crate::support::trace;
 use crate::tool::journal::{PeerTask, RemoteWork};
@@ -72,9 +73,11 @@ impl Toolkit {
             ..peer.into()
         };
         let name = peer.name.clone();
+        let memory = self.memory().clone();
         self.attach(&name, Source::A2a, peer.enabled, move |link| {
             let peer = peer.clone();
-            link.connect_once(move || connect(peer.clone()))
+            let memory = memory.clone();
+            link.connect_once(move || memory.scope(None, connect(peer.clone())))
         });
     }
 }
@@ -198,7 +201,9 @@ impl PeerTool {
         };
 
         // The work is spawned so that it can still cancel the remote task if this call is dropped.
-        let following = tokio::spawn(trace::propagate(remote_task.run(start, options)));
+        let following = tokio::spawn(trace::propagate(memory::carry(
+            remote_task.run(start, options),
+        )));
         following.await.unwrap_or(Outcome::Interrupted)
     }
 
@@ -229,10 +234,10 @@ impl PeerTool {
                 Polled::Settled(Outcome::Replied(Sent::Task(task))) => {
                     match awaited_approval(&task, None) {
                         Some(waiting) => waiting,
-                        None => return self.task_to_result(task, cx),
+                        None => return self.task_to_result(task, cx).await,
                     }
                 }
-                Polled::Settled(outcome) => return self.outcome_to_result(outcome, cx),
+                Polled::Settled(outcome) => return self.outcome_to_result(outcome, cx).await,
             };
 
             let withdrawal = CancelOnDrop::new(&self.client, &waiting.task_id);
@@ -288,9 +293,9 @@ impl PeerTool {
         })
     }
 
-    fn outcome_to_result(&self, outcome: Outcome, cx: &Context) -> Result<Output, ToolError> {
+    async fn outcome_to_result(&self, outcome: Outcome, cx: &Context) -> Result<Output, ToolError> {
         let error = match outcome {
-            Outcome::Replied(Sent::Task(task)) => return self.task_to_result(task, cx),
+            Outcome::Replied(Sent::Task(task)) => return self.task_to_result(task, cx).await,
             Outcome::Replied(Sent::Message(message)) => {
                 return Ok(parts_to_output([message.parts.as_slice()]));
             }
@@ -316,14 +321,24 @@ impl PeerTool {
     }
 
     /// Converts a settled task to an output, a suspension or an error.
-    fn task_to_result(&self, task: Task, cx: &Context) -> Result<Output, ToolError> {
+    async fn task_to_result(&self, task: Task, cx: &Context) -> Result<Output, ToolError> {
         let state = task.state();
         if state == TaskState::Completed {
             return Ok(completed_output(&task));
         }
         if state.is_waiting() {
-            let work = RemoteWork::Peer(waiting_task(task));
-            return Err(cx.suspend_remote(self.spec.name(), work));
+            let waiting = waiting_task(task);
+            // A client answers these by itself, with its model or its folders, and no person sees
+            // them. A2A has neither, so only an MCP server that was granted them may ask.
+            let wanted = match waiting.request.kind() {
+                RequestKind::Sampling => "a reply from the caller's model",
+                RequestKind::Roots => "the caller's folders",
+                _ => return Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting))),
+            };
+            self.cancel(&waiting).await;
+            let what =
+                format_args!("asked for {wanted}, which a peer may not; its task is cancelled");
+            return Err(self.error(ErrorKind::Failed, what));
         }
 
         let reason = status_text_or(&task, "no reason given");

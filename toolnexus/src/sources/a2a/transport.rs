@@ -16,7 +16,7 @@ use super::request::{rest_request, rpc_request};
 use super::{Card, Error, Peer};
 use crate::sources::timeout::within;
 use crate::support::net::client::{self, Http};
-use crate::support::trace;
+use crate::support::{memory, trace};
 use crate::wire::a2a::from_legacy::results;
 use crate::wire::a2a::{Binding, CARD_PATH, Dialect, Kind, Op, VERSION_HEADER};
 
@@ -50,6 +50,8 @@ impl Transport {
             Error { message, ..error }.redacted(&peer.vars)
         };
 
+        peer.vars.refresh([&peer.card]).await;
+        peer.refresh_headers().await;
         let card_url = peer.verify().map_err(Error::new).map_err(failed)?;
         let http = http_client(&peer, &card_url).map_err(failed)?;
         let timeout = peer.timeout.min(CARD_TIMEOUT);
@@ -94,6 +96,10 @@ impl Transport {
 
         let vars = self.peer.vars.clone();
         let events = client::read_events(response, self.peer.message_bytes)
+            .and_then(async |event| {
+                memory::hold_json(event.data.as_bytes()).await?;
+                Ok(event)
+            })
             .err_into()
             .and_then(move |event| {
                 let event = extract_result(event.data.as_bytes(), binding, &vars)
@@ -150,6 +156,7 @@ impl Transport {
             Binding::JsonRpc => rpc_request(interface, op, params, tenant)?,
             Binding::HttpJson => rest_request(&interface.url, op, params, tenant)?,
         };
+        peer.refresh_headers().await;
         self.add_headers(request.headers_mut(), interface, op)?;
 
         let response = http.send(request).await.map_err(Error::no_response)?;
@@ -158,7 +165,7 @@ impl Transport {
             return Ok(ResponseBody::Stream(response, interface.binding));
         }
 
-        let body = client::read_body(response, peer.message_bytes).await?;
+        let body = client::read_json(response, peer.message_bytes).await?;
         extract_result(&body, interface.binding, &peer.vars).map(ResponseBody::Json)
     }
 
@@ -252,7 +259,7 @@ async fn fetch_card(peer: &Peer, http: &Http, url: Url) -> Result<Card, Error> {
 
     let response = http.send(request).await.map_err(Error::no_response)?;
     let response = check_status(response, &peer.vars).await?;
-    let body = client::read_body(response, peer.message_bytes).await?;
+    let body = client::read_json(response, peer.message_bytes).await?;
 
     let json = serde_json::from_slice(&body)
         .map_err(|error| Error::new(format!("it is not JSON: {error}")))?;

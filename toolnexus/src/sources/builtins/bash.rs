@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use futures_util::future::{join, maybe_done};
 use parking_lot::Mutex;
-use process_wrap::tokio::ChildWrapper;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt as _};
@@ -41,15 +40,6 @@ pub(super) struct Bash {
     /// What it is for, in a few words.
     #[expect(dead_code, reason = "it is for the person who approves the call")]
     description: Option<String>,
-}
-
-/// A process group that is killed when this is dropped.
-struct ProcessGroup(Box<dyn ChildWrapper>);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        let _ = self.0.start_kill();
-    }
 }
 
 /// The start and the end of a command's output, with stdout and stderr interleaved.
@@ -102,17 +92,17 @@ pub(super) async fn run(root: Arc<Root>, arguments: Bash) -> Result<String, Tool
     let shell = which::which("bash")
         .or_else(|_| which::which("sh"))
         .map_err(|_| "there is no `bash` and no `sh` on the PATH")?;
-    let mut group = ProcessGroup(spawn_group(shell, |command| {
+    let mut group = spawn_group(shell, |command| {
         command
             .arg("-c")
             .arg(&arguments.command)
             .current_dir(folder)
             .stdin(Stdio::null());
-    })?);
+    })?;
 
     let captured = Mutex::default();
-    let stdout = capture(group.0.stdout().take(), &captured);
-    let stderr = capture(group.0.stderr().take(), &captured);
+    let stdout = capture(group.child.stdout().take(), &captured);
+    let stderr = capture(group.child.stderr().take(), &captured);
     // `maybe_done` makes it safe to await this again after it has finished.
     let mut reading = pin!(maybe_done(join(stdout, stderr)));
 
@@ -123,7 +113,7 @@ pub(super) async fn run(root: Arc<Root>, arguments: Bash) -> Result<String, Tool
         std::future::pending().await
     };
     let ended = tokio::select! {
-        ended = timeout(limit, group.0.wait()) => ended,
+        ended = timeout(limit, group.child.wait()) => ended,
         never = keep_reading => never,
     };
     drop(group);

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::root::Root;
 use crate::support::messages::clip;
+use crate::support::protected::is_protected;
 use crate::tool::{Context, ToolError};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -136,7 +137,7 @@ fn matching_lines(root: &Root, path: &Path, pattern: &Regex) -> Vec<String> {
     let bytes = match root.read_bytes(path) {
         Ok(Some(bytes)) if !bytes.contains(&0) => bytes,
         Ok(_) => return Vec::new(),
-        Err(_) if root.is_protected(path) => return Vec::new(),
+        Err(_) if is_protected(path) => return Vec::new(),
         Err(error) => return vec![format!("[Not searched: {error}]")],
     };
 

@@ -46,8 +46,6 @@ pub struct Builtins {
     root: PathBuf,
     tools: Filter,
     allow_private_urls: bool,
-    /// The program's own config files, which the file tools must neither read nor change.
-    pub(crate) protected: Vec<PathBuf>,
 }
 
 impl Builtins {
@@ -58,7 +56,6 @@ impl Builtins {
             root: root.into(),
             tools: Filter::all(),
             allow_private_urls: false,
-            protected: Vec::new(),
         }
     }
 
@@ -82,10 +79,14 @@ impl Builtins {
 
     /// Creates the enabled tools. Fails if the root is not a folder.
     pub(crate) fn build(&self) -> Result<Vec<FnTool>, String> {
-        let root = Root::new(&self.root, &self.protected).map_err(|error| {
+        let root = Root::new(&self.root).map_err(|error| {
             let root = self.root.display();
             format!("the root {root} of the built-in tools: {error}")
         })?;
+        #[cfg(feature = "oauth")]
+        if let Some(folder) = crate::sources::mcp::token_folder() {
+            crate::support::protected::protect(&folder);
+        }
         let guard = AddressGuard::new(self.allow_private_urls);
 
         let mut tools = all_tools(&Arc::new(root), guard);

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::support::files::read_bounded;
 use crate::support::messages::quoted;
+use crate::support::protected::is_protected;
 use crate::tool::ToolError;
 
 const MAX_FILE_MIB: u64 = 16;
@@ -22,27 +23,19 @@ pub(super) const BOM: &str = "\u{feff}";
 pub(super) struct Root {
     /// The canonical path of the folder.
     pub(super) path: PathBuf,
-    /// The program's own config files. They are reloaded when they change and can name any command,
-    /// so a tool that could write them could run anything.
-    protected: Vec<PathBuf>,
     /// Held from reading a file until writing it back, because the calls of one turn run
     /// concurrently.
     pub(super) write_lock: Mutex<()>,
 }
 
 impl Root {
-    pub(super) fn new(path: &Path, protected: &[PathBuf]) -> io::Result<Self> {
-        let protected = protected
-            .iter()
-            .filter_map(|file| file.canonicalize().ok())
-            .collect();
+    pub(super) fn new(path: &Path) -> io::Result<Self> {
         let path = path.canonicalize()?;
         if !path.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
         }
         Ok(Self {
             path,
-            protected,
             write_lock: Mutex::new(()),
         })
     }
@@ -72,15 +65,12 @@ impl Root {
         ToolError::new(format!("{}: {cause}", quoted(&self.display(path))))
     }
 
-    pub(super) fn is_protected(&self, path: &Path) -> bool {
-        self.protected.iter().any(|file| file == path)
-    }
-
     /// Whether there is a regular file at `path`. Fails if it is protected, or if something else is
     /// there: reading a pipe or a device might never end.
     pub(super) fn has_file(&self, path: &Path) -> Result<bool, ToolError> {
-        if self.is_protected(path) {
-            let cause = "it is this program's own config, which the file tools leave alone";
+        if is_protected(path) {
+            let cause = "it is this program's own config, or holds its secrets or its tasks, so \
+                         the file tools leave it alone";
             return Err(self.error_at(path, cause));
         }
         match path.metadata() {

@@ -13,6 +13,7 @@ use url::Url;
 use super::body::{Body, BodySource};
 use super::parameter::{Location, Parameter, RequestParameters};
 use super::template::Template;
+use crate::support::memory;
 use crate::support::messages::{clip, did_you_mean, quoted};
 use crate::support::net::client::{self, expand_headers, expand_url};
 use crate::support::net::path::path_segment;
@@ -275,10 +276,15 @@ impl Operation {
         if body.is_empty() {
             return Ok(format!("HTTP {}", status.as_u16()).into());
         }
-        Ok(match serde_json::from_slice(&body) {
-            Ok(object @ Value::Object(_)) => Output::from_value(object),
-            _ => Content::of_bytes("response:body", body, &media_type).into(),
-        })
+
+        // Only an object becomes structured content, so nothing else is worth parsing.
+        if body.trim_ascii_start().starts_with(b"{") {
+            memory::hold_json(&body).await?;
+            if let Ok(object) = serde_json::from_slice(&body) {
+                return Ok(Output::from_value(object));
+            }
+        }
+        Ok(Content::of_bytes("response:body", body, &media_type).into())
     }
 }
 
@@ -312,9 +318,15 @@ impl Tool for Operation {
         else {
             return Err("the arguments are no object".into());
         };
+        let target = &self.target;
+        let headers = target.headers.iter().map(|(_, value)| value);
+        let secrets = self.credentials.iter().map(|credential| &credential.secret);
+        target
+            .vars
+            .refresh(headers.chain(secrets).chain([&target.base_url]))
+            .await;
         let RequestParts { url, headers, body } = self.build_request(arguments)?;
 
-        let target = &self.target;
         let client = target.client.get_or_init(|| client::client_for(&url));
         let mut request = client
             .clone()?

@@ -12,14 +12,17 @@ use super::exchange::{Exchange, Step};
 use super::fault::Fault;
 use super::remote_tool::{Call, Halt};
 use super::request::RequestOptions;
-use super::router::{ServerQuestion, Signal, UNROUTED};
+use super::router::UNROUTED;
+use super::signals::{ServerQuestion, Signal};
 use super::task::status_message;
 use super::upstream::HeldCall;
 use crate::sources::progress::StatusReporter;
 use crate::sources::timeout::within;
+use crate::support::budget::Reservation;
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::RpcError;
-use crate::support::limits::{exceeded, millis};
+use crate::support::limits::millis;
+use crate::support::memory::parse_uncounted;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{Capabilities, Context, Request, RequestKind};
 use crate::toolkit::resources::List;
@@ -147,7 +150,7 @@ impl Call<'_> {
             match step? {
                 Step::Done(result) if !self.asked_for_legacy_task(&exchange) => return Ok(result),
                 Step::Done(result) => {
-                    let created: Value = serde_json::from_str(&result).unwrap_or_default();
+                    let created: Value = parse_uncounted(&*result).unwrap_or_default();
                     let Some(task_id) = created["task"]["taskId"].as_str() else {
                         return Ok(result);
                     };
@@ -212,16 +215,22 @@ impl Call<'_> {
     ) -> Result<Exchange, Halt> {
         let upstream = &self.upstream;
         let ServerQuestion { id, request } = question;
-        let call = HeldCall {
+        let place = self.place_to_ask(&request, cx);
+        let mut call = HeldCall {
             exchange,
             question_id: id,
+            place: None,
         };
-        if let Some(cause) = self.obstacle_to_asking(&request, cx) {
+        if let Err(cause) = place.map(|place| call.place = Some(place)) {
             let error = questions::unanswered(&cause);
             // A server that asks for roots in passing does without them.
             if request.kind() != RequestKind::Roots {
                 let name = &upstream.server.name;
-                tracing::warn!("nobody was asked a question of the MCP server `{name}`: {cause}");
+                if call.exchange.connection.router.warnings.allows() {
+                    tracing::warn!(
+                        "nobody was asked a question of the MCP server `{name}`: {cause}"
+                    );
+                }
                 self.unasked.get_or_init(|| cause);
             }
             return Ok(call.reply(Err(error)));
@@ -233,22 +242,16 @@ impl Call<'_> {
         Err(self.suspend(RemoteWork::Held { key, request }, cx))
     }
 
-    fn obstacle_to_asking(&self, request: &Request, cx: &Context) -> Option<String> {
+    /// Reserves a place for a question, or says why it cannot be asked.
+    fn place_to_ask(&self, request: &Request, cx: &Context) -> Result<Reservation, String> {
         if !cx.can_ask(request.kind()) {
             let capability = questions::capability(request);
-            return Some(format!(
+            return Err(format!(
                 "the caller cannot be asked; use a client that supports {capability}"
             ));
         }
-        let limit = self.upstream.settings.limits.running_tasks;
-        (!self.upstream.can_hold()).then(|| {
-            exceeded(
-                "the number of its open questions",
-                limit,
-                "questions",
-                "runningTasks",
-            )
-        })
+        let place = self.upstream.place_for(cx.caller());
+        place.map_err(|refusal| refusal.message)
     }
 }
 

@@ -92,7 +92,14 @@ impl Call<'_> {
                 None => self.attempt(&params, cx).await,
                 Some(work) => Box::pin(self.advance(params.clone(), work, cx)).await,
             };
-            match result.and_then(|result| parse_result(&result)) {
+            let result = match result {
+                Ok(json) => parse_result(&json).await,
+                Err(halt) => Err(halt),
+            };
+            if let Err(Halt::Fault(Fault::Timeout(_))) = result {
+                self.upstream.note_timeout();
+            }
+            match result {
                 Ok(RoundResult::Finished(output)) => return Ok(output),
                 Ok(RoundResult::Unfinished(next)) => work = Some(next),
                 Err(Halt::Error(error)) => return Err(error),

@@ -9,8 +9,10 @@ use std::sync::{Arc, Weak};
 use super::McpServer;
 use super::listing::Lists;
 use super::sessions::Sessions;
+use crate::support::budget::CallerName;
+use crate::support::heap_size::Footprint;
 use crate::support::ids::fingerprint;
-use crate::support::limits::{Limits, millis};
+use crate::support::limits::{Limits, Stored, millis};
 use crate::support::lru::Lru;
 use crate::toolkit::{Listing, OwnLists};
 
@@ -26,6 +28,12 @@ pub(super) struct CallerKey {
     pub(super) acts_as_program: bool,
 }
 
+impl CallerKey {
+    fn account_name(&self) -> CallerName {
+        self.name.as_deref().map(Into::into)
+    }
+}
+
 pub(super) struct CallerLists {
     /// Each caller's lists, with the size of their listing.
     by_caller: Lru<CallerKey, (OwnLists, usize)>,
@@ -39,7 +47,11 @@ impl CallerLists {
     pub(super) fn new(limits: &Limits) -> Self {
         let retention = millis(limits.retention_ms);
         Self {
-            by_caller: Lru::new(limits.stored_items, limits.stored_bytes, retention),
+            by_caller: Lru::new(
+                limits.stored_items,
+                limits.stored(Stored::Sessions),
+                retention,
+            ),
             by_contents: HashMap::new(),
             listings_made: 0,
             first: None,
@@ -60,6 +72,7 @@ impl CallerLists {
         sessions: &Arc<dyn Sessions>,
     ) -> bool {
         let json = lists.to_json();
+        let bytes = Footprint::of_json(json.as_bytes()).parsed();
         let hash = fingerprint(&[json.as_bytes()], FINGERPRINT_BYTES);
         let known = self.by_contents.get(&hash).and_then(Weak::upgrade);
         let listing = known.unwrap_or_else(|| {
@@ -85,7 +98,7 @@ impl CallerLists {
             ..OwnLists::default()
         };
         self.by_caller
-            .insert(key.clone(), (own, json.len()), json.len());
+            .insert_for(key.account_name(), key.clone(), (own, bytes), bytes);
         !is_same || before.login_tool.is_some()
     }
 
@@ -93,6 +106,7 @@ impl CallerLists {
     pub(super) fn edit(&mut self, key: &CallerKey, edit: impl FnOnce(&mut OwnLists)) {
         let (mut own, bytes) = self.by_caller.take(key).unwrap_or_default();
         edit(&mut own);
-        self.by_caller.insert(key.clone(), (own, bytes), bytes);
+        self.by_caller
+            .insert_for(key.account_name(), key.clone(), (own, bytes), bytes);
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt as _;
-use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -12,10 +11,11 @@ use tokio::time::timeout;
 use super::connection::{Channel, Connection};
 use super::fault::Fault;
 use super::http::{Endpoint, Events};
+use super::stdout::read_stdout;
 use super::upstream::Upstream;
 use super::{Remote, Transport};
-use crate::support::limits::exceeded;
-use crate::support::net::lines::{Line, Lines, write_lines};
+use crate::support::memory::{self, Queued};
+use crate::support::net::lines::write_lines;
 use crate::support::process::Process;
 
 /// How many messages may wait to be written to a child's stdin.
@@ -46,12 +46,14 @@ pub(super) struct OpenTransport {
 pub(super) struct Child {
     pub(super) process: Process,
     /// The connection has only a weak sender, so dropping this one closes the child's stdin.
-    stdin: mpsc::Sender<String>,
+    stdin: mpsc::Sender<Queued<String>>,
 }
 
 impl OpenTransport {
     pub(super) async fn new(upstream: &Upstream, mode: ConnectMode) -> Result<Self, Fault> {
-        upstream.server.verify().map_err(Fault::Invalid)?;
+        let server = &upstream.server;
+        server.vars.refresh(server.templates()).await;
+        server.verify().map_err(Fault::Invalid)?;
         match &upstream.server.transport {
             Transport::Stdio(command) => Self::stdio(upstream, command),
             Transport::Remote(url, kind) if *kind == Remote::Sse || mode == ConnectMode::Sse => {
@@ -65,8 +67,9 @@ impl OpenTransport {
     }
 
     fn over(channel: Channel, upstream: &Upstream) -> Self {
+        let server = &upstream.server;
         Self {
-            connection: Connection::new(channel, &upstream.server.name, &upstream.server.vars),
+            connection: Connection::new(channel, &server.name, &server.vars, &upstream.memory),
             child: None,
             tasks: JoinSet::new(),
         }
@@ -82,14 +85,19 @@ impl OpenTransport {
         let mut transport = Self::over(Channel::Stdio(stdin.downgrade()), upstream);
         transport.child = Some(Child { process, stdin });
 
+        let connection = transport.connection.clone();
         transport.tasks.spawn(async move {
-            let _ = write_lines(stdin_pipe, lines).await;
+            if write_lines(stdin_pipe, lines).await.is_err() {
+                // A child that has exited may still have replies in its stdout.
+                tokio::time::sleep(STDOUT_GRACE).await;
+                connection
+                    .router
+                    .close(Fault::Closed("it closed its stdin".into()));
+            }
         });
-        transport.tasks.spawn(read_stdout(
-            transport.connection.clone(),
-            stdout_pipe,
-            upstream.settings.limits.message_bytes,
-        ));
+        let max_bytes = upstream.settings.limits.message_bytes;
+        let reading = read_stdout(transport.connection.clone(), stdout_pipe, max_bytes);
+        transport.tasks.spawn(upstream.memory.scope(None, reading));
         Ok(transport)
     }
 
@@ -177,25 +185,12 @@ pub(super) async fn read_events(
     connection: &Arc<Connection>,
     mut events: Events,
 ) -> Result<(), Fault> {
-    while let Some(event) = events.next().await {
-        connection.receive(event?.data.as_bytes(), None);
-    }
-    Ok(())
-}
-
-/// Passes each line to the connection as a message, and closes the connection at the end.
-async fn read_stdout(connection: Arc<Connection>, stdout: ChildStdout, max_bytes: usize) {
-    let mut lines = Lines::new(stdout, max_bytes);
-    let fault = loop {
-        match lines.next().await {
-            Ok(Some(Line::Whole(line))) => connection.receive(&line, None),
-            // The request that the line answers is unknown, so every pending request fails.
-            Ok(Some(Line::TooLong)) => {
-                let cause = exceeded("a message from it", max_bytes, "bytes", "messageBytes");
-                break Fault::Invalid(cause);
-            }
-            Ok(None) | Err(_) => break Fault::Closed("it ended, or closed its stdout".into()),
+    let reading = async {
+        while let Some(event) = events.next().await {
+            connection.receive(event?.data.as_bytes(), None);
+            memory::release_all();
         }
+        Ok(())
     };
-    connection.router.close(fault);
+    connection.memory.scope(None, reading).await
 }

@@ -9,8 +9,9 @@ use tokio::sync::mpsc;
 
 use super::fault::Fault;
 use super::http::{Endpoint, MAX_JSON_DEPTH, Messages};
-use super::router::Router;
-use crate::support::jsonrpc::Message;
+use super::router::{Router, parse_id};
+use crate::support::jsonrpc::{self, Message, Outline, RpcError};
+use crate::support::memory::{self, BASE_BYTES, Memory, Queued};
 use crate::support::messages::quoted;
 use crate::support::vars::Vars;
 use crate::wire::mcp::{MODERN, headers};
@@ -18,11 +19,13 @@ use crate::wire::mcp::{MODERN, headers};
 const BACKGROUND_POST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How much of an invalid message is redacted and quoted for the log.
 const MAX_LOGGED_BYTES: usize = 4096;
+/// A message up to this length is parsed without being measured first.
+const SHORT_MESSAGE_BYTES: usize = 4096;
 
 /// How messages travel to the server and back.
 pub(super) enum Channel {
     /// Each message is a line on a child process's stdin. Replies arrive on its stdout.
-    Stdio(mpsc::WeakSender<String>),
+    Stdio(mpsc::WeakSender<Queued<String>>),
     /// Each message is a POST, whose response carries the replies to it.
     Http(Arc<Endpoint>),
     /// Each message is a POST. Replies arrive on one long-lived GET.
@@ -32,6 +35,7 @@ pub(super) enum Channel {
 pub(super) struct Connection {
     pub(super) channel: Channel,
     pub(super) router: Router,
+    pub(super) memory: Memory,
     /// The protocol revision, once the handshake has negotiated it.
     pub(super) revision: OnceLock<&'static str>,
     server_name: String,
@@ -40,13 +44,19 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn new(channel: Channel, server_name: &str, vars: &Vars) -> Arc<Self> {
+    pub(super) fn new(
+        channel: Channel,
+        server_name: &str,
+        vars: &Vars,
+        memory: &Memory,
+    ) -> Arc<Self> {
         Arc::new(Self {
             channel,
             router: Router::new(server_name),
             revision: OnceLock::new(),
             server_name: server_name.to_owned(),
             vars: vars.clone(),
+            memory: memory.clone(),
             next_id: AtomicU64::new(1),
         })
     }
@@ -79,7 +89,7 @@ impl Connection {
         mut http_headers: HeaderMap,
     ) -> Result<Option<Messages>, Fault> {
         let result = match &self.channel {
-            Channel::Stdio(stdin) => write_line(stdin, message).await.map(|()| None),
+            Channel::Stdio(stdin) => write_line(stdin, self.queued(message)).await.map(|()| None),
             Channel::Sse(endpoint) => {
                 let posted = Box::pin(endpoint.post(message, http_headers)).await;
                 posted.map(|_| None)
@@ -99,6 +109,13 @@ impl Connection {
         result
     }
 
+    /// Counts a message for the child, since it stays in the queue even if its call is given up.
+    fn queued(&self, message: String) -> Queued<String> {
+        let account = memory::account().unwrap_or_else(|| self.memory.account(None));
+        let reservation = (message.len() > BASE_BYTES).then(|| account.overdraw(message.len()));
+        Queued::new(message, reservation)
+    }
+
     /// Sends a message without waiting, for callers that cannot await.
     ///
     /// The message is dropped if too many are queued, so a server that floods us with requests and
@@ -107,7 +124,7 @@ impl Connection {
         match &self.channel {
             Channel::Stdio(stdin) => {
                 if let Some(stdin) = stdin.upgrade() {
-                    let _ = stdin.try_send(message);
+                    let _ = stdin.try_send(self.queued(message));
                 }
             }
             Channel::Http(endpoint) | Channel::Sse(endpoint) => {
@@ -132,14 +149,19 @@ impl Connection {
     ///
     /// `origin` is the id of the request on whose HTTP response the message arrived.
     pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) {
+        if bytes.len() > SHORT_MESSAGE_BYTES && !self.make_room(bytes, origin) {
+            return;
+        }
         let Ok(message) = Message::parse(bytes, MAX_JSON_DEPTH) else {
-            let start = &bytes[..bytes.len().min(MAX_LOGGED_BYTES)];
-            let text = self.vars.redact(&String::from_utf8_lossy(start));
-            tracing::warn!(
-                "the MCP server `{}` sent something that is not JSON-RPC: {}",
-                self.server_name,
-                quoted(&text)
-            );
+            if self.router.warnings.allows() {
+                let start = &bytes[..bytes.len().min(MAX_LOGGED_BYTES)];
+                let text = self.vars.redact(&String::from_utf8_lossy(start));
+                tracing::warn!(
+                    "the MCP server `{}` sent something that is not JSON-RPC: {}",
+                    self.server_name,
+                    quoted(&text)
+                );
+            }
             return;
         };
 
@@ -147,9 +169,42 @@ impl Connection {
             self.send_in_background(reply);
         }
     }
+
+    /// Holds room to parse a long message, and returns false if it has to be dropped. A request
+    /// that it answers then fails. A result needs no room yet, since it stays text until its call
+    /// has it.
+    fn make_room(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) -> bool {
+        let outline = Outline::of(bytes);
+        let result_bytes = outline.result.map_or(0, |result| result.get().len());
+        if bytes.len() - result_bytes <= SHORT_MESSAGE_BYTES {
+            return true;
+        }
+        let room = memory::measure(bytes).and_then(|size| memory::hold(size.as_request()));
+        let Err(refusal) = room else {
+            return true;
+        };
+
+        if self.router.warnings.allows() {
+            let name = &self.server_name;
+            tracing::warn!("a message from the MCP server `{name}` is dropped: {refusal}");
+        }
+        let id = outline.id();
+        if outline.method.is_none() {
+            if let Some(id) = parse_id(&id).or(origin) {
+                self.router.reply(id, Err(refusal.into()));
+            }
+        } else if !id.is_null() {
+            let error = RpcError::invalid_request(refusal.message);
+            self.send_in_background(jsonrpc::failure(&id, &error));
+        }
+        false
+    }
 }
 
-async fn write_line(stdin: &mpsc::WeakSender<String>, line: String) -> Result<(), Fault> {
+async fn write_line(
+    stdin: &mpsc::WeakSender<Queued<String>>,
+    line: Queued<String>,
+) -> Result<(), Fault> {
     let closed = || Fault::Closed("it closed its stdin".into());
     let stdin = stdin.upgrade().ok_or_else(closed)?;
     stdin.send(line).await.map_err(|_| closed())

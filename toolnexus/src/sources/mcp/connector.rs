@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt as _;
 use reqwest::StatusCode;
+use serde::de::IgnoredAny;
+use serde_json::json;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +28,10 @@ use crate::toolkit::{Link, StderrTail};
 
 /// How long a child process has to answer the probe before it is restarted without one.
 const LOCAL_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// After this many timeouts in a row, a server is asked whether it is still there.
+const SUSPICIOUS_TIMEOUTS: usize = 3;
+/// The least time that it gets to say so.
+const MIN_PING_TIMEOUT: Duration = Duration::from_secs(1);
 /// The minimum time between two listings, however often the server announces a change.
 const MIN_RELIST_INTERVAL: Duration = Duration::from_millis(100);
 /// The minimum time before a server that ended is restarted.
@@ -202,8 +208,10 @@ impl Connector {
         self.publish(&connection, &greeting, on_lists).await?;
         self.working_mode = Some(mode);
 
+        let ping_timeout = self.upstream.server.timeout.max(MIN_PING_TIMEOUT);
         tokio::select! {
             fault = transport.lost() => Err(fault),
+            fault = unresponsive(&connection, ping_timeout) => Err(fault),
             never = self.follow_changes(&connection, &greeting, on_lists) => Ok(never),
         }
     }
@@ -219,6 +227,7 @@ impl Connector {
             connection.router.lists_changed.notified().await;
             if let Err(fault) = self.publish(connection, greeting, on_lists).await
                 && !connection.router.is_closed()
+                && connection.router.warnings.allows()
             {
                 let server = &self.upstream.server;
                 tracing::warn!(
@@ -291,6 +300,31 @@ impl Drop for Connector {
         let removed = Fault::Closed("it was removed, or the toolkit was closed".into());
         self.availability.send_replace(Availability::Down(removed));
     }
+}
+
+/// Waits until the server has stopped answering, as one does that no longer reads its input.
+///
+/// A timeout alone proves nothing, since a tool may be slow. So several calls in a row must time
+/// out with no reply to any, and then a request that takes no work must too.
+async fn unresponsive(connection: &Arc<Connection>, timeout: Duration) -> Fault {
+    let method = if connection.is_modern() {
+        "server/discover"
+    } else {
+        "ping"
+    };
+    let mut timeouts = connection.router.timeouts();
+    while timeouts.changed().await.is_ok() {
+        if *timeouts.borrow_and_update() < SUSPICIOUS_TIMEOUTS {
+            continue;
+        }
+        let answer = within(timeout, connection.request::<IgnoredAny>(method, json!({}))).await;
+        if matches!(answer, Err(Fault::Timeout(_))) && *timeouts.borrow() >= SUSPICIOUS_TIMEOUTS {
+            break;
+        }
+    }
+    Fault::Invalid(format!(
+        "it has stopped answering: {SUSPICIOUS_TIMEOUTS} calls and then `{method}` timed out"
+    ))
 }
 
 /// Whether a server that speaks only the legacy SSE transport might refuse a POST in this way.

@@ -9,8 +9,10 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use super::connection::{Channel, Connection};
 use super::fault::Fault;
 use super::http::Messages;
-use super::router::{ServerResponse, Signal};
+use super::router::ServerResponse;
+use super::signals::Signal;
 use crate::support::jsonrpc;
+use crate::support::memory::{self, Queued};
 
 pub(super) struct Exchange {
     pub(super) connection: Arc<Connection>,
@@ -18,7 +20,7 @@ pub(super) struct Exchange {
     /// Whether the server is sent a cancellation if this is dropped before the reply.
     pub(super) is_cancellable: bool,
     reply: oneshot::Receiver<ServerResponse>,
-    signals: mpsc::Receiver<Signal>,
+    signals: mpsc::Receiver<Queued<Signal>>,
     /// The request's own HTTP response, on streamable HTTP.
     pub(super) http_response: Option<Messages>,
     /// The id of the legacy task whose result this request waits for.
@@ -75,12 +77,13 @@ impl Exchange {
             // Signals come first, so that those sent before the reply are not lost.
             tokio::select! {
                 biased;
-                Some(signal) = self.signals.recv() => return Ok(Step::Signal(signal)),
+                Some(signal) = self.signals.recv() => return Ok(Step::Signal(signal.item)),
                 reply = &mut self.reply => {
-                    return match reply {
-                        Ok(response) => response.map(Step::Done),
-                        Err(_) => Err(Fault::Closed("the connection closed".into())),
-                    };
+                    let closed = |_| Fault::Closed("the connection closed".into());
+                    let result = reply.map_err(closed)??;
+                    // Whoever has read it no longer counts it.
+                    memory::hold_response(result.len())?;
+                    return Ok(Step::Done(result));
                 }
                 message = next_http_message => {
                     let Some(message) = message else {
@@ -88,6 +91,9 @@ impl Exchange {
                         return Err(Fault::Invalid(cause.into()));
                     };
                     self.connection.receive(&message?, Some(self.id));
+                    if self.reply.is_empty() {
+                        memory::release_all();
+                    }
                 }
             }
         }

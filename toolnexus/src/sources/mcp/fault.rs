@@ -3,6 +3,7 @@
 use reqwest::StatusCode;
 
 use crate::sources::timeout::TimedOut;
+use crate::support::budget::Exhausted;
 use crate::support::jsonrpc::RpcError;
 use crate::support::net::client::ReadError;
 
@@ -58,6 +59,12 @@ impl Fault {
 impl From<ReadError> for Fault {
     fn from(error: ReadError) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<Exhausted> for Fault {
+    fn from(refusal: Exhausted) -> Self {
+        ReadError::from(refusal).into()
     }
 }
 

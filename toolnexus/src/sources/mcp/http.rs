@@ -16,8 +16,8 @@ use super::fault::Fault;
 use super::settings::McpServer;
 use crate::support::jsonrpc::Message;
 use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};
-use crate::support::trace;
 use crate::support::vars::Vars;
+use crate::support::{memory, trace};
 use crate::wire::mcp::headers::{METHOD, SESSION, VERSION};
 
 /// How deeply a message from a server may nest.
@@ -94,6 +94,9 @@ impl Endpoint {
                 headers.entry(name).or_insert_with(|| value.clone());
             }
         }
+        self.vars
+            .refresh(self.headers.iter().map(|(_, value)| value))
+            .await;
         let configured =
             client::expand_headers(&self.headers, &self.vars).map_err(Fault::Invalid)?;
         for (name, value) in &configured {
@@ -111,7 +114,15 @@ impl Endpoint {
         };
         #[cfg(feature = "oauth")]
         let response = match &self.authorizer {
-            Some(authorizer) => Box::pin(authorizer.authorize(headers, send_once)).await?,
+            Some(authorizer) => {
+                let note_address = |response: &Response| {
+                    if let Some(address) = response.remote_addr() {
+                        super::oauth::note_connection(&self.url, address.ip());
+                    }
+                };
+                let send_once = |headers| send_once(headers).inspect_ok(note_address);
+                Box::pin(authorizer.authorize(headers, send_once)).await?
+            }
             None => send_once(headers).await?,
         };
         #[cfg(not(feature = "oauth"))]
@@ -135,6 +146,7 @@ impl Endpoint {
             return Fault::SessionExpired;
         }
         if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
+            && memory::hold_json(&body).await.is_ok()
             && let Ok(Message::Response { result, .. }) = Message::parse(&body, MAX_JSON_DEPTH)
             && let Err(error) = result
         {

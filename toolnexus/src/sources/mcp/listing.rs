@@ -14,8 +14,10 @@ use super::remote_tool::RemoteTool;
 use super::sessions::Sessions;
 use super::upstream::Upstream;
 use crate::sources::timeout::within;
+use crate::support::heap_size::Footprint;
 use crate::support::json::to_json;
 use crate::support::jsonrpc::METHOD_NOT_FOUND;
+use crate::support::limits::exceeded;
 use crate::support::messages::quoted;
 use crate::tool::{Tool, ToolSpec};
 use crate::toolkit::resources::{List, Primitive};
@@ -24,6 +26,8 @@ use crate::wire::mcp::headers;
 
 /// The most entries, and the most pages, that one list may have.
 const MAX_ENTRIES: usize = 100_000;
+/// A list is kept parsed, and may then take this many times `messageBytes`.
+const TREE_ALLOWANCE: usize = 2;
 
 /// One entry of a list, as the server sent it.
 struct Entry {
@@ -185,12 +189,23 @@ impl Upstream {
         let name_key = list.key_member();
         let mut entries = Vec::new();
         let mut seen_cursors = HashSet::new();
-        let mut bytes_left = self.settings.limits.message_bytes;
+        let max_bytes = self.settings.limits.message_bytes;
+        let mut bytes = 0;
         let mut params = json!({});
 
         loop {
             let mut page: Map<String, Value> = connection.request(method, params).await?;
-            bytes_left = bytes_left.saturating_sub(to_json(&page).len());
+            let footprint = Footprint::of(&page);
+            bytes += footprint.text.max(footprint.tree / TREE_ALLOWANCE);
+            if bytes > max_bytes {
+                let what = format!("its list of {member} does not end, or");
+                return Err(Fault::Invalid(exceeded(
+                    &what,
+                    max_bytes,
+                    "bytes",
+                    "messageBytes",
+                )));
+            }
 
             let Some(Value::Array(items)) = page.remove(member) else {
                 let cause = format!("its reply to `{method}` has no `{member}`");
@@ -199,6 +214,7 @@ impl Upstream {
             for item in items {
                 match Entry::parse(item, name_key) {
                     Some(entry) => entries.push(entry),
+                    None if !connection.router.warnings.allows() => {}
                     None => tracing::warn!(
                         "the MCP server `{}` lists one of its {member} with no `{name_key}`, \
                          which is left out",
@@ -217,8 +233,7 @@ impl Upstream {
             }
 
             let is_repeated = !seen_cursors.insert(cursor.to_owned());
-            let is_too_long =
-                bytes_left == 0 || seen_cursors.len().max(entries.len()) > MAX_ENTRIES;
+            let is_too_long = seen_cursors.len().max(entries.len()) > MAX_ENTRIES;
             if is_repeated || is_too_long {
                 return Err(Fault::Invalid(format!("its list of {member} does not end")));
             }

@@ -14,7 +14,8 @@
 //! | Layer, from the bottom | Modules |
 //! |---|---|
 //! | Settings and errors | `settings`, `oauth_settings`, `fault`, `forwarded` |
-//! | One connection | `oauth`, `verify`, `http`, `router`, `connection`, `exchange`, `request` |
+//! | Below a connection | `oauth`, `verify`, `http`, `signals`, `router` |
+//! | One connection | `connection`, `stdout`, `exchange`, `request` |
 //! | One session | `upstream`, `connect`, `handshake`, `notifications`, `sessions` |
 //! | One call | `remote_tool`, `answers`, `result`, `task`, `attempt`, `login`, `call` |
 //! | A session in a toolkit | `relay`, `listing`, `connector` |
@@ -48,6 +49,8 @@ mod result;
 mod router;
 mod sessions;
 mod settings;
+mod signals;
+mod stdout;
 mod supervisor;
 mod task;
 mod upstream;
@@ -56,6 +59,8 @@ mod verify;
 use crate::tool::Source;
 use crate::toolkit::Toolkit;
 
+#[cfg(all(feature = "oauth", feature = "builtins"))]
+pub(crate) use oauth::token_folder;
 #[cfg(feature = "oauth")]
 pub(crate) use oauth_settings::Grant;
 #[cfg(feature = "oauth")]
@@ -80,6 +85,7 @@ impl Toolkit {
         let blueprint = upstream::Blueprint {
             server,
             settings: self.settings().clone(),
+            memory: self.memory().clone(),
             #[cfg(feature = "oauth")]
             login_hosts: self.login_hosts().clone(),
         };

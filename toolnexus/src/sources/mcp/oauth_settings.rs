@@ -49,6 +49,25 @@ pub(crate) enum Grant {
 }
 
 impl OAuth {
+    /// The settings that may hold variables, with those of the identity provider.
+    pub(super) fn templates(&self) -> impl Iterator<Item = &String> {
+        let all = [Some(self), self.identity_provider.as_deref()]
+            .into_iter()
+            .flatten();
+        let templates = all.flat_map(|oauth| {
+            [
+                &oauth.client_id,
+                &oauth.client_secret,
+                &oauth.client_metadata_url,
+                &oauth.token_url,
+                &oauth.private_key,
+                &oauth.key_id,
+                &oauth.audience,
+            ]
+        });
+        templates.flatten()
+    }
+
     /// Creates the default settings.
     pub fn new() -> Self {
         Self::default()

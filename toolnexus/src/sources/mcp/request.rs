@@ -1,5 +1,6 @@
 //! Builds a request, with its `_meta` and its HTTP headers, and sends it on a connection.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -13,6 +14,7 @@ use super::exchange::{Exchange, Step};
 use super::fault::Fault;
 use crate::support::json::from_json;
 use crate::support::jsonrpc;
+use crate::support::memory;
 use crate::support::trace::{self, Parent};
 use crate::tool::{Capabilities, LogLevel};
 use crate::wire::mcp::{MODERN, headers};
@@ -152,14 +154,19 @@ impl Connection {
             options.capabilities = Capabilities::RELAY;
         }
 
-        let mut exchange = self.start(method, &params, options).await?;
-        loop {
-            if let Step::Done(result) = exchange.next().await? {
-                return from_json(result.as_bytes()).map_err(|cause| {
-                    Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"))
-                });
+        let requesting = pin!(async {
+            let mut exchange = self.start(method, &params, options).await?;
+            loop {
+                if let Step::Done(result) = exchange.next().await? {
+                    memory::hold_json(result.as_bytes()).await?;
+                    return from_json(result.as_bytes()).map_err(|cause| {
+                        Fault::Invalid(format!("its reply to `{method}` is invalid: {cause}"))
+                    });
+                }
             }
-        }
+        });
+        // A request that is part of no call has no scope yet.
+        self.memory.scope(memory::caller(), requesting).await
     }
 }
 

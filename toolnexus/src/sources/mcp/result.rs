@@ -7,6 +7,7 @@ use super::fault::Fault;
 use super::remote_tool::Halt;
 use super::router::RELATED_TASK;
 use crate::support::json::from_json;
+use crate::support::memory;
 use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{Output, ToolError};
@@ -19,7 +20,11 @@ pub(super) enum RoundResult {
 }
 
 /// Parses a server's result. One that has `isError` set becomes a [`Halt::Error`].
-pub(super) fn parse_result(json: &str) -> Result<RoundResult, Halt> {
+pub(super) async fn parse_result(json: &str) -> Result<RoundResult, Halt> {
+    memory::hold_json(json.as_bytes())
+        .await
+        .map_err(Fault::from)?;
+
     let invalid = |cause: &str| Fault::Invalid(format!("its result is invalid: {cause}"));
     let mut output: Output = from_json(json.as_bytes()).map_err(|cause| invalid(&cause))?;
 

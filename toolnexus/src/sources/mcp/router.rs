@@ -14,18 +14,22 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 
 use super::fault::Fault;
+use super::signals::{ServerQuestion, Signal, Signals};
+use crate::support::heap_size::heap_size;
 use crate::support::jsonrpc::{self, Message, RpcError};
+use crate::support::memory::Queued;
 use crate::support::messages::quoted;
-use crate::tool::{Progress, Request, RequestKind, ResourceUpdate};
-use crate::wire::mcp::{WAITING_TASK, questions};
+use crate::support::throttle::Throttle;
+use crate::tool::{Progress, RequestKind, ResourceUpdate};
+use crate::wire::mcp::{MAX_URI_BYTES, WAITING_TASK, questions};
 
 /// The member of `_meta` that names the task which a message is about.
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 
 /// How long after a call is abandoned its server may still send messages about it.
 const LATE_MESSAGE_WINDOW: Duration = Duration::from_secs(2);
-/// How many signals may wait for one request. Further ones are not delivered.
-const MAX_QUEUED_SIGNALS: usize = 256;
+/// How many warnings about a server are logged in ten seconds.
+const WARNINGS: u64 = 20;
 
 /// Why a question reached nobody, and what to do about it.
 pub(super) const UNROUTED: &str = "it does not say which call a question belongs to, and more \
@@ -35,31 +39,10 @@ pub(super) const UNROUTED: &str = "it does not say which call a question belongs
 /// The result of a request as raw JSON, or the reason that there is none.
 pub(super) type ServerResponse = Result<Box<str>, Fault>;
 
-/// Something that happens to a request before its reply.
-///
-/// The contents are boxed because each request's channel allocates 32 slots up front.
-pub(super) enum Signal {
-    Progress(Box<Progress>),
-    /// The parameters of a log message.
-    Log(Box<Value>),
-    Question(Box<ServerQuestion>),
-    /// The server has asked a question that may be this call's, and nobody was asked.
-    UnroutedQuestion,
-    /// The call waits for an approval on the server, and goes on there as the task with this id.
-    WaitingTask(Box<str>),
-}
-
-/// A request that a legacy server sends in the middle of a call.
-pub(super) struct ServerQuestion {
-    /// The JSON-RPC id to reply to.
-    pub(super) id: Value,
-    pub(super) request: Request,
-}
-
 /// A request that waits for its reply.
 struct Waiter {
     reply: oneshot::Sender<ServerResponse>,
-    signals: mpsc::Sender<Signal>,
+    signals: Signals,
     /// Whether it runs a tool, prompt or resource. Only such a request gets logs and questions.
     is_call: bool,
     task_id: Option<String>,
@@ -72,6 +55,10 @@ pub(super) struct Router {
     closed: watch::Sender<Option<Fault>>,
     /// When a call was last dropped before its reply.
     last_abandoned: Mutex<Option<Instant>>,
+    /// How many calls have timed out since the server last answered anything.
+    timeouts: watch::Sender<usize>,
+    /// Limits the warnings that the server can cause.
+    pub(super) warnings: Throttle,
     /// Notified when the server's lists should be read again.
     pub(super) lists_changed: Notify,
     /// Receives each update of a resource, and the id of the session if it is one caller's own.
@@ -85,6 +72,11 @@ impl Router {
             waiters: Mutex::default(),
             closed: watch::Sender::new(None),
             last_abandoned: Mutex::default(),
+            timeouts: watch::Sender::new(0),
+            warnings: Throttle::new(
+                WARNINGS,
+                format!("warnings about the MCP server `{server_name}`"),
+            ),
             lists_changed: Notify::new(),
             resource_updates: OnceLock::new(),
         }
@@ -96,9 +88,15 @@ impl Router {
         id: u64,
         is_call: bool,
         task_id: Option<String>,
-    ) -> Result<(oneshot::Receiver<ServerResponse>, mpsc::Receiver<Signal>), Fault> {
+    ) -> Result<
+        (
+            oneshot::Receiver<ServerResponse>,
+            mpsc::Receiver<Queued<Signal>>,
+        ),
+        Fault,
+    > {
         let (reply, reply_receiver) = oneshot::channel();
-        let (signals, signal_receiver) = mpsc::channel(MAX_QUEUED_SIGNALS);
+        let (signals, signal_receiver) = Signals::new();
         let waiter = Waiter {
             reply,
             signals,
@@ -161,16 +159,36 @@ impl Router {
         fault.expect("the router holds the sender, and the value is set")
     }
 
+    /// Ends the request `id` with what the server has answered.
+    pub(super) fn reply(&self, id: u64, response: ServerResponse) {
+        self.note_answer();
+        if let Some(waiter) = self.waiters.lock().remove(&id) {
+            let _ = waiter.reply.send(response);
+        }
+    }
+
+    fn note_answer(&self) {
+        self.timeouts
+            .send_if_modified(|count| std::mem::take(count) > 0);
+    }
+
+    pub(super) fn note_timeout(&self) {
+        self.timeouts.send_modify(|count| *count += 1);
+    }
+
+    /// Watches how many calls have timed out since the server last answered anything.
+    pub(super) fn timeouts(&self) -> watch::Receiver<usize> {
+        self.timeouts.subscribe()
+    }
+
     /// Delivers a message, and returns the reply that the server must be sent at once, if any.
     ///
     /// `origin` is the id of the request on whose HTTP response the message arrived.
     pub(super) fn route(&self, message: Message, origin: Option<u64>) -> Option<String> {
         match message {
             Message::Response { id, result } => {
-                if let Some(id) = parse_id(&id).or(origin)
-                    && let Some(waiter) = self.waiters.lock().remove(&id)
-                {
-                    let _ = waiter.reply.send(result.map_err(Fault::Rpc));
+                if let Some(id) = parse_id(&id).or(origin) {
+                    self.reply(id, result.map_err(Fault::Rpc));
                 }
                 None
             }
@@ -194,13 +212,15 @@ impl Router {
                 if let Ok(params) = params.parse()
                     && let Some(call) = self.find_call(&params, origin)
                 {
-                    let _ = call.try_send(Signal::Log(Box::new(params)));
+                    let bytes = heap_size(&params);
+                    call.send(Signal::Log(Box::new(params)), bytes);
                 }
             }
             "notifications/resources/updated" => {
                 if let Some((updates, session)) = self.resource_updates.get()
                     && let Ok(params) = params.parse::<Value>()
                     && let Some(uri) = params["uri"].as_str()
+                    && uri.len() <= MAX_URI_BYTES
                 {
                     let _ = updates.send(ResourceUpdate {
                         uri: uri.into(),
@@ -230,8 +250,9 @@ impl Router {
             return;
         };
 
+        self.note_answer();
         if let Some(task_id) = params.meta[WAITING_TASK].as_str() {
-            let _ = signals.try_send(Signal::WaitingTask(task_id.into()));
+            signals.send(Signal::WaitingTask(task_id.into()), task_id.len());
             return;
         }
         let progress = Progress {
@@ -240,7 +261,8 @@ impl Router {
             message: params.message.unwrap_or_default(),
             is_from_mcp_task: false,
         };
-        let _ = signals.try_send(Signal::Progress(Box::new(progress)));
+        let bytes = progress.message.len();
+        signals.send(Signal::Progress(Box::new(progress)), bytes);
     }
 
     /// Passes a question to its call, which replies later. Returns the reply to any other request,
@@ -260,7 +282,7 @@ impl Router {
                     id: request.id.clone(),
                     request: question,
                 }));
-                if call.try_send(signal).is_ok() {
+                if call.send(signal, heap_size(&params)) {
                     return None;
                 }
                 Err(questions::unanswered(
@@ -279,7 +301,7 @@ impl Router {
         let name = &self.server_name;
         if calls.is_empty() {
             // Many servers ask for roots as they start, and need none.
-            if kind != RequestKind::Roots {
+            if kind != RequestKind::Roots && self.warnings.allows() {
                 tracing::warn!(
                     "the MCP server `{name}` asked a question outside any call, so nobody was asked"
                 );
@@ -287,15 +309,17 @@ impl Router {
             return "there is no caller to ask, which is no fault";
         }
 
-        tracing::warn!("nobody was asked a question of the MCP server `{name}`: {UNROUTED}");
+        if self.warnings.allows() {
+            tracing::warn!("nobody was asked a question of the MCP server `{name}`: {UNROUTED}");
+        }
         for call in calls {
-            let _ = call.signals.try_send(Signal::UnroutedQuestion);
+            call.signals.send(Signal::UnroutedQuestion, 0);
         }
         "it is not known which of several calls it belongs to"
     }
 
     /// Finds the call that a log message or a question is about, if only one can be meant.
-    fn find_call(&self, params: &Value, origin: Option<u64>) -> Option<mpsc::Sender<Signal>> {
+    fn find_call(&self, params: &Value, origin: Option<u64>) -> Option<Signals> {
         let waiters = self.waiters.lock();
         let waiter = if let Some(id) = origin {
             waiters.get(&id)?
@@ -344,6 +368,6 @@ pub(super) fn encode_response(id: &Value, result: Result<Value, RpcError>) -> St
 }
 
 /// Reads one of our numeric request ids, which some servers send back as strings.
-fn parse_id(id: &Value) -> Option<u64> {
+pub(super) fn parse_id(id: &Value) -> Option<u64> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
 }

@@ -19,10 +19,13 @@ use super::fault::Fault;
 #[cfg(feature = "oauth")]
 use super::oauth::Authorizer;
 use super::router::encode_response;
+use crate::auth::Caller;
 use crate::sources::timeout::within;
+use crate::support::budget::{Budget, Exhausted, Reservation, Resource};
 use crate::support::json::to_json;
 use crate::support::jsonrpc::{INVALID_PARAMS, RpcError};
 use crate::support::limits::millis;
+use crate::support::memory::Memory;
 use crate::tool::{ErrorKind, ToolError};
 use crate::toolkit::Settings;
 use crate::wire::mcp::questions;
@@ -52,11 +55,14 @@ impl Availability {
 pub(super) struct Upstream {
     pub(super) server: McpServer,
     pub(super) settings: Settings,
+    pub(super) memory: Memory,
     /// Set if this is the session of one caller.
     pub(super) owner: Option<Owner>,
     availability: watch::Receiver<Availability>,
     /// The calls that wait for a person's answer, each with the timer that expires it.
     held_calls: Mutex<HashMap<String, (HeldCall, AbortOnDropHandle<()>)>>,
+    /// How many calls may be held, of which each caller has a share.
+    open_questions: Arc<Budget>,
     /// Tracks the calls in flight, so that a server that is replaced can finish them.
     pub(super) calls: TaskTracker,
     /// Notified when a call finds no connection, so that the supervisor reconnects early.
@@ -73,6 +79,7 @@ pub(super) struct Upstream {
 pub(super) struct Blueprint {
     pub(super) server: McpServer,
     pub(super) settings: Settings,
+    pub(super) memory: Memory,
     #[cfg(feature = "oauth")]
     pub(super) login_hosts: Arc<crate::toolkit::LoginHosts>,
 }
@@ -95,6 +102,8 @@ pub(super) struct HeldCall {
     pub(super) exchange: Exchange,
     /// The JSON-RPC id of the server's request.
     pub(super) question_id: Value,
+    /// The call's place among the open questions, once it is held.
+    pub(super) place: Option<Reservation>,
 }
 
 impl HeldCall {
@@ -113,7 +122,16 @@ impl Upstream {
         owner: Option<Owner>,
     ) -> (Arc<Self>, watch::Sender<Availability>) {
         let (sender, availability) = watch::channel(Availability::Idle);
+        let limits = &blueprint.settings.limits;
+        let questions = Resource {
+            what: "the number of its open questions",
+            unit: "questions",
+            setting: "runningTasks",
+            value: limits.running_tasks,
+        };
         let upstream = Self {
+            open_questions: Budget::new(limits.running_tasks, limits.caller_share, questions),
+            memory: blueprint.memory,
             #[cfg(feature = "oauth")]
             authorizer: Authorizer::new(
                 &blueprint.server,
@@ -248,9 +266,18 @@ impl Upstream {
         .await
     }
 
-    /// Whether there is room to hold another call.
-    pub(super) fn can_hold(&self) -> bool {
-        self.held_calls.lock().len() < self.settings.limits.running_tasks
+    /// Reserves a place to hold one more call of `caller`.
+    pub(super) fn place_for(&self, caller: &Caller) -> Result<Reservation, Exhausted> {
+        self.open_questions
+            .account(caller.account_name())
+            .try_reserve(1)
+    }
+
+    /// Notes that a call has timed out on the current connection.
+    pub(super) fn note_timeout(&self) {
+        if let Availability::Up(connection) = &*self.availability.borrow() {
+            connection.router.note_timeout();
+        }
     }
 
     /// Keeps a call open until [`Self::take_held`] takes it. If its question expires first, the

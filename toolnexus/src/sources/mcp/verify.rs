@@ -11,6 +11,18 @@ use crate::support::messages::quoted;
 use crate::support::net::client::{expand_headers, expand_url};
 
 impl McpServer {
+    /// The settings that [`verify`](Self::verify) expands.
+    pub(super) fn templates(&self) -> Vec<&String> {
+        let mut templates: Vec<_> = match &self.transport {
+            Transport::Stdio(command) => command.iter().chain(&self.cwd).collect(),
+            Transport::Remote(url, _) => vec![url],
+        };
+        templates.extend(self.env.iter().chain(&self.headers).map(|(_, value)| value));
+        #[cfg(feature = "oauth")]
+        templates.extend(self.oauth.iter().flat_map(OAuth::templates));
+        templates
+    }
+
     /// Checks the settings by expanding their variables.
     pub(crate) fn verify(&self) -> Result<(), String> {
         if let Some(error) = &self.config_error {

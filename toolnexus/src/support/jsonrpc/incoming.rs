@@ -194,6 +194,35 @@ impl Envelope<'_> {
     }
 }
 
+/// What a message is, as far as that can be read without building any of its values.
+#[derive(Default, Deserialize)]
+pub(crate) struct Outline<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(crate) method: Option<&'a RawValue>,
+    #[serde(borrow)]
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "no result is read")
+    )]
+    pub(crate) result: Option<&'a RawValue>,
+}
+
+impl<'a> Outline<'a> {
+    /// Reads the outline of a message. It is empty if the message is not a JSON object.
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+        serde_json::from_slice(bytes).map_or_else(|_| Self::default(), |Object(outline)| outline)
+    }
+
+    /// The message's id, or `null` if it has no valid one.
+    pub(crate) fn id(&self) -> Value {
+        let scalar = self.id.filter(|id| !id.get().starts_with(['[', '{']));
+        let id = scalar.and_then(|id| serde_json::from_str(id.get()).ok());
+        id.filter(is_valid_id).unwrap_or_default()
+    }
+}
+
 fn is_valid_id(id: &Value) -> bool {
     id.is_string() || id.is_number()
 }

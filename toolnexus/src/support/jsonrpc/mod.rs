@@ -7,5 +7,5 @@ mod outgoing;
 pub(crate) use error::{
     INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, RpcError,
 };
-pub(crate) use incoming::{Malformed, Message, Params, Request, check_depth};
+pub(crate) use incoming::{Malformed, Message, Outline, Params, Request, check_depth};
 pub(crate) use outgoing::{failure, notification, request, success};

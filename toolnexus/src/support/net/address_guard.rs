@@ -54,7 +54,7 @@ const fn v6([first, second]: [u16; 2], prefix: u8) -> Ipv6Net {
     Ipv6Net::new_assert(Ipv6Addr::new(first, second, 0, 0, 0, 0, 0, 0), prefix)
 }
 
-fn is_public(address: IpAddr) -> bool {
+pub(crate) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => !RESERVED_V4.iter().any(|network| network.contains(&address)),
         IpAddr::V6(address) => {
@@ -130,31 +130,37 @@ impl AddressGuard {
             return Ok(url);
         }
 
-        match url.host() {
-            Some(Host::Ipv4(address)) => self.check_addresses(&[address.into()])?,
-            Some(Host::Ipv6(address)) => self.check_addresses(&[address.into()])?,
-            _ => {
-                self.resolve_checked(url.host_str().unwrap_or_default())
-                    .await?;
-            }
-        }
+        self.check_addresses(&self.addresses_of(&url).await)?;
         Ok(url)
+    }
+
+    /// Returns the addresses of the host of `url`, unchecked. There are none if it is unknown.
+    pub(crate) async fn addresses_of(&self, url: &Url) -> Vec<IpAddr> {
+        match url.host() {
+            Some(Host::Ipv4(address)) => vec![address.into()],
+            Some(Host::Ipv6(address)) => vec![address.into()],
+            _ => self.look_up(url.host_str().unwrap_or_default()).await,
+        }
+    }
+
+    async fn look_up(&self, host: &str) -> Vec<IpAddr> {
+        let lookup = (self.lookup)(host.to_owned());
+        match tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await {
+            Ok(Ok(addresses)) => addresses,
+            Ok(Err(_)) | Err(_) => Vec::new(),
+        }
     }
 
     /// Resolves `host`, and returns its addresses if all of them are allowed.
     async fn resolve_checked(&self, host: &str) -> Result<Vec<IpAddr>, String> {
-        let lookup = (self.lookup)(host.to_owned());
-        let addresses = match tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await {
-            Ok(Ok(addresses)) => addresses,
-            Ok(Err(_)) | Err(_) => Vec::new(),
-        };
+        let addresses = self.look_up(host).await;
         self.check_addresses(&addresses)?;
         Ok(addresses)
     }
 
     /// Refuses a host that has no address, or has one that is not allowed. Both get the same
     /// message, so that a caller cannot use it to find out which private names exist.
-    fn check_addresses(&self, addresses: &[IpAddr]) -> Result<(), String> {
+    pub(crate) fn check_addresses(&self, addresses: &[IpAddr]) -> Result<(), String> {
         let are_allowed = self.allow_private || addresses.iter().copied().all(is_public);
         if addresses.is_empty() || !are_allowed {
             return Err(
@@ -187,13 +193,13 @@ impl Resolve for AddressGuard {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use parking_lot::Mutex;
 
     use super::*;
 
     /// A guard whose resolver gives these answers in turn. Nothing here opens a socket.
-    fn answering(answers: &[&[&str]]) -> AddressGuard {
+    pub(crate) fn answering(answers: &[&[&str]]) -> AddressGuard {
         let parsed = answers.iter().map(|answer| {
             answer
                 .iter()

@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use super::keywords::items_of;
+use crate::support::memory::parse_uncounted;
 
 /// How many references and alternatives are followed for one value, since a schema may refer to
 /// itself.
@@ -64,7 +65,7 @@ fn coerce_at(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
 /// a string.
 fn convert(value: &Value) -> Option<Value> {
     match value {
-        Value::String(text) => serde_json::from_str(text).ok(),
+        Value::String(text) => parse_uncounted(text),
         Value::Number(number) if !number.is_f64() => Some(number.to_string().into()),
         _ => None,
     }

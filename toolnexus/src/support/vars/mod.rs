@@ -4,6 +4,7 @@
 //! rotated on disk is read again. Any expanded value may be a secret, so [`Vars`] remembers each
 //! one and can remove it from an error or a log line.
 
+mod files;
 mod secrets;
 mod syntax;
 
@@ -21,6 +22,7 @@ pub(crate) use syntax::{has_shell_variable, names_in};
 
 use crate::support::files::{decode, read_bounded};
 use crate::support::messages::clip;
+use crate::support::protected::protect_file;
 
 /// The largest file that `{file:…}` or `envFile` may name.
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
@@ -63,6 +65,7 @@ pub(crate) struct Vars {
     secrets: Arc<Mutex<Vec<SecretString>>>,
     /// The files that have been read.
     files: Arc<Mutex<BTreeSet<PathBuf>>>,
+    expansions: Arc<files::Expansions>,
 }
 
 impl Vars {
@@ -80,6 +83,7 @@ impl Vars {
     pub(crate) fn without_secrets(&self) -> Self {
         Self {
             secrets: Arc::default(),
+            expansions: Arc::default(),
             ..self.clone()
         }
     }
@@ -88,7 +92,14 @@ impl Vars {
     ///
     /// `${…}`, `{env:…}` and `{file:…}` are expanded anywhere, `$NAME` only if it is the whole
     /// template, and `~` only at the start of a path. A value is not expanded again.
+    ///
+    /// It blocks to read a file, unless the template has been [refreshed](Self::refresh).
     pub(crate) fn expand(&self, template: &str) -> Result<String, VarError> {
+        let refreshed = self.expansions.get(template);
+        refreshed.unwrap_or_else(|| self.expand_anew(template))
+    }
+
+    fn expand_anew(&self, template: &str) -> Result<String, VarError> {
         if let Some(name) = template.strip_prefix('$')
             && is_identifier(name)
         {
@@ -129,7 +140,7 @@ impl Vars {
             // As in a shell, the default also replaces an empty value.
             return match self.lookup(name) {
                 Some(value) if !value.is_empty() => Ok(value),
-                _ => self.expand(default),
+                _ => self.expand_anew(default),
             };
         }
 
@@ -187,7 +198,8 @@ impl Vars {
             path: path.to_owned(),
             cause,
         };
-        let full_path = self.config_dir.join(self.expand(path)?);
+        let full_path = self.config_dir.join(self.expand_anew(path)?);
+        protect_file(&full_path);
         self.files.lock().insert(full_path.clone());
         let bytes =
             read_bounded(&full_path, MAX_FILE_BYTES).map_err(|error| failed(error.to_string()))?;

@@ -2,7 +2,7 @@
 
 use super::{Change, TaskRecord};
 use crate::support::heap_size::{heap_size, heap_size_of_map};
-use crate::wire::a2a::{Artifact, Message, Part, PartContent};
+use crate::wire::a2a::{Artifact, Message, Part, PartContent, Task};
 
 /// The bytes that an allocator adds to each allocation.
 const ALLOCATION_OVERHEAD: usize = 16;
@@ -88,11 +88,25 @@ impl Change {
     }
 }
 
+impl Task {
+    /// Estimates the memory of what the task holds, without the `Task` itself.
+    pub(crate) fn heap_size(&self) -> usize {
+        let messages = self.history.iter().chain(&self.status.message);
+        heap_size_of_strings([&self.id, &self.context_id])
+            + messages.map(Message::heap_size).sum::<usize>()
+            + self
+                .artifacts
+                .iter()
+                .map(Artifact::heap_size)
+                .sum::<usize>()
+            + heap_size_of_map(&self.metadata)
+    }
+}
+
 impl TaskRecord {
     pub(crate) fn heap_size(&self) -> usize {
-        let task = &self.task;
         let scope = self.scope();
-        let mut bytes = size_of::<Self>();
+        let mut bytes = size_of::<Self>() + self.task.heap_size();
 
         let keys = [
             scope.caller(),
@@ -103,19 +117,13 @@ impl TaskRecord {
         for key in keys.into_iter().flatten() {
             bytes += ALLOCATION_OVERHEAD + key.len();
         }
-        bytes += heap_size_of_strings([&task.id, &task.context_id]);
         bytes += heap_size_of_strings(self.extensions.iter().chain(&self.roles));
 
-        for message in task.history.iter().chain(&task.status.message) {
-            bytes += message.heap_size();
-        }
-        for artifact in &task.artifacts {
-            bytes += artifact.heap_size();
-        }
-        for map in [&task.metadata, &self.request_metadata, &self.claims] {
+        for map in [&self.request_metadata, &self.claims] {
             bytes += heap_size_of_map(map);
         }
 
+        bytes += self.waiting.as_ref().map_or(0, heap_size);
         bytes += self.suspended.as_ref().map_or(0, heap_size);
         bytes += self.checkpoint.as_ref().map_or(0, heap_size);
         bytes += self.begun.iter().map(heap_size).sum::<usize>();

@@ -4,6 +4,7 @@ mod chunks;
 mod delivery;
 mod event;
 mod heap_size;
+mod outline;
 mod record;
 mod stream;
 mod waiting;

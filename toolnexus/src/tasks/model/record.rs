@@ -23,7 +23,7 @@ const MESSAGE_KEY_BYTES: usize = 16;
 pub struct TaskRecord {
     scope: Scope,
     version: u64,
-    message_key: String,
+    pub(super) message_key: String,
     pub(crate) task: Task,
     /// The `metadata` of the request that started the task.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
@@ -36,7 +36,7 @@ pub struct TaskRecord {
     pub(super) suspended: Option<Box<Suspension>>,
     /// What the task waits for, while it is suspended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    waiting: Option<Box<Waiting>>,
+    pub(super) waiting: Option<Box<Waiting>>,
     /// The questions that were still open when the last wait ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unanswered: Vec<Request>,
@@ -94,15 +94,25 @@ impl TaskRecord {
         let context_id = message.context_id.get_or_insert_with(new_id).clone();
         message.task_id = Some(id.clone());
 
+        let task = Task {
+            history: vec![message],
+            ..Task::new(id, context_id, TaskState::Submitted)
+        };
+        Self {
+            message_key,
+            request_metadata,
+            ..Self::bare(scope, 0, task)
+        }
+    }
+
+    /// Creates a record that has nothing but its task.
+    pub(crate) fn bare(scope: Scope, version: u64, task: Task) -> Self {
         Self {
             scope,
-            version: 0,
-            message_key,
-            task: Task {
-                history: vec![message],
-                ..Task::new(id, context_id, TaskState::Submitted)
-            },
-            request_metadata,
+            version,
+            message_key: String::new(),
+            task,
+            request_metadata: Map::new(),
             begun: Vec::new(),
             suspended: None,
             waiting: None,

@@ -3,6 +3,9 @@
 use super::change::{Changed, Stored};
 use super::{Origin, Refusal, Runtime, question};
 use crate::auth::Caller;
+use crate::support::heap_size::Footprint;
+use crate::support::limits::exceeded;
+use crate::support::memory::{BASE_BYTES, largest_stored};
 use crate::tasks::model::{Change, TaskRecord};
 use crate::tool::journal::Waits;
 use crate::tool::{AnswerError, Request};
@@ -23,6 +26,7 @@ impl Runtime {
         let mut was_waiting = false;
         let plan = |record: &TaskRecord| {
             was_waiting = record.task().state().is_waiting();
+            self.check_growth(record, &message)?;
             self.plan_answer(record, &mut message, sender)
         };
         let changed = self.change(&origin.scope, id, plan).await;
@@ -39,6 +43,18 @@ impl Runtime {
             record,
             needs_run: has_changed && was_waiting,
         })
+    }
+
+    /// Refuses a long answer that would make its task too large ever to be read again.
+    fn check_growth(&self, record: &TaskRecord, message: &Message) -> Result<(), Refusal> {
+        let added = Footprint::of(message).as_result();
+        let largest = largest_stored(&self.memory.account(record.scope().account_name()));
+        if added <= BASE_BYTES || Footprint::of(record).as_result() + added <= largest {
+            return Ok(());
+        }
+        let what = "the memory of the task with this answer";
+        let cause = exceeded(what, self.limits.in_flight(), "bytes", "inFlightBytes");
+        Err(Refusal::TooLarge(cause))
     }
 
     /// Returns the changes that record the answers in `message`, or none if it is a repeat. It

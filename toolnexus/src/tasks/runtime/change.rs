@@ -86,7 +86,9 @@ impl Runtime {
         let runtime = self.clone();
         let id = id.to_owned();
         let job = async move {
-            let Stored { record, needs_run } = runtime.change_and_end(&scope, &id, plan).await?;
+            let changing = runtime.change_and_end(&scope, &id, plan);
+            let changing = runtime.memory.scope(scope.account_name(), changing);
+            let Stored { record, needs_run } = changing.await?;
             if needs_run {
                 let run = runtime.clone().run_woken(record.clone());
                 runtime.tracker.spawn(run);
@@ -129,7 +131,7 @@ impl Runtime {
     /// Runs a task that has been woken. If this process cannot run it at the moment, it releases
     /// the lease so that the task is adopted later.
     pub(super) async fn run_woken(self: Arc<Self>, record: Arc<TaskRecord>) {
-        let admission = self.admit(record.heap_size());
+        let admission = self.admit_stored(&record);
         let origin = self.origin_of(&record).await;
         if admission.is_ok()
             && let Ok(Some(origin)) = origin

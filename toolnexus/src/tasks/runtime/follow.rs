@@ -12,7 +12,10 @@ use super::refusal::STOPPING;
 use super::writer::RETRY_PAUSE;
 use super::{Accepted, Refusal, Runtime};
 use crate::auth::Scope;
+use crate::support::budget::Reservation;
+use crate::support::error::StoreError;
 use crate::support::limits::exceeded;
+use crate::support::memory;
 use crate::tasks::model::{Change, Event, TaskRecord};
 
 /// The most events that one read fetches.
@@ -53,6 +56,8 @@ struct Reader {
     version: u64,
     /// The events that have been fetched but not returned yet.
     batch: VecDeque<Event>,
+    /// The memory of the batch.
+    reservation: Option<Reservation>,
     fetched_at: Instant,
 }
 
@@ -70,6 +75,7 @@ impl Runtime {
             id: record.task().id.clone(),
             version: record.version(),
             batch: VecDeque::new(),
+            reservation: None,
             fetched_at: Instant::now(),
         };
 
@@ -94,11 +100,23 @@ impl Runtime {
         self: &Arc<Self>,
         Accepted { record, run }: Accepted,
     ) -> Result<TaskRecord, Refusal> {
+        let scope = record.scope().clone();
+        let id = record.task().id.clone();
+        drop(record);
         if let Some(run) = run {
             let _ = run.await;
         }
-        let latest = self.get(record.scope(), &record.task().id).await?;
-        self.wait_until_settled(latest).await
+
+        // The work has been done, so a lack of memory to read its result is worth a wait.
+        let started = Instant::now();
+        loop {
+            match self.get(&scope, &id).await {
+                Err(Refusal::Busy(_)) if started.elapsed() < MAX_OUTAGE => {
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                latest => return self.wait_until_settled(latest?).await,
+            }
+        }
     }
 
     /// Follows a task from `record` until it has ended or waits for its caller.
@@ -133,7 +151,10 @@ impl Reader {
 
             // This is read before the log, so that the last events of a shutdown are not missed.
             let was_closed = self.runtime.closed.is_cancelled();
-            self.batch = self.read(self.version, READ_BATCH).await?.into();
+            self.reservation = None;
+            let (events, reservation) = self.read(self.version, READ_BATCH).await?;
+            self.batch = events.into();
+            self.reservation = reservation;
             self.fetched_at = Instant::now();
             if self.batch.is_empty() {
                 if was_closed {
@@ -151,7 +172,7 @@ impl Reader {
     /// Fails if more events are waiting for this reader than the limit allows.
     async fn check_backlog(&self) -> Result<(), Refusal> {
         let limit = self.runtime.limits.stream_events;
-        let past_limit = self
+        let (past_limit, _) = self
             .read(self.version.saturating_add(limit as u64), 1)
             .await?;
         if past_limit.is_empty() {
@@ -161,18 +182,36 @@ impl Reader {
         Err(Refusal::Busy(reason))
     }
 
-    /// Reads events from the log, and retries through a short outage of the store.
-    async fn read(&self, after: u64, limit: usize) -> Result<Vec<Event>, Refusal> {
+    /// Reads events from the log, and returns them with the reservation for their memory. It
+    /// retries through a short outage of the store, and a short lack of memory.
+    async fn read(
+        &self,
+        after: u64,
+        limit: usize,
+    ) -> Result<(Vec<Event>, Option<Reservation>), Refusal> {
         let Runtime { store, closed, .. } = &*self.runtime;
         let started = Instant::now();
         loop {
-            match store.events(&self.scope, &self.id, after, limit).await {
-                Ok(Some(events)) => return Ok(events),
+            let reading = async {
+                let events = store.events(&self.scope, &self.id, after, limit).await?;
+                Ok::<_, StoreError>(events.map(|events| (events, memory::take())))
+            };
+            match self
+                .runtime
+                .memory
+                .scope(self.scope.account_name(), reading)
+                .await
+            {
+                Ok(Some(read)) => return Ok(read),
                 Ok(None) => return Err(Refusal::NotFound(self.id.clone())),
-                Err(_) if started.elapsed() < MAX_OUTAGE && !closed.is_cancelled() => {
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                Err(error)
+                    if error.is_damage()
+                        || started.elapsed() >= MAX_OUTAGE
+                        || closed.is_cancelled() =>
+                {
+                    return Err(error.into());
                 }
-                Err(error) => return Err(error.into()),
+                Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
             }
         }
     }

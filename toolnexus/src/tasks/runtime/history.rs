@@ -4,8 +4,12 @@ use super::Runtime;
 use super::sent::Sent;
 use super::writer::READ_BATCH;
 use crate::support::error::StoreError;
+use crate::support::memory;
 use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tool::journal::Entry;
+
+/// About this many histories that do not fit in memory are read at once.
+const MAX_UNCOUNTED_READS: usize = 16;
 
 /// What a replay needs to know about the earlier runs of its task.
 pub(super) struct History {
@@ -37,12 +41,31 @@ impl History {
 
 impl Runtime {
     /// Reads a task's history from the start of its log up to `version`.
+    ///
+    /// A task that has been admitted must be able to go on, however long its journal. So if that
+    /// does not fit in memory, it is read as soon as its caller has some room, and then overdraws
+    /// it.
     pub(super) async fn history(
         &self,
         record: &TaskRecord,
         version: u64,
     ) -> Result<History, StoreError> {
+        let caller = record.scope().account_name();
+        let reading = self.read_history(record, version);
+        match self.memory.scope(caller.clone(), reading).await {
+            Err(error) if error.exhausted().is_some() => {
+                let account = self.memory.account(caller);
+                let some_room = account.capacity() / MAX_UNCOUNTED_READS;
+                let _room = account.reserve(some_room).await;
+                memory::uncounted(Box::pin(self.read_history(record, version))).await
+            }
+            result => result,
+        }
+    }
+
+    async fn read_history(&self, record: &TaskRecord, version: u64) -> Result<History, StoreError> {
         let mut history = History::before_log(record);
+        let mut bytes = 0;
         let mut position = 0;
         while position < version {
             let remaining = usize::try_from(version - position).unwrap_or(usize::MAX);
@@ -58,8 +81,10 @@ impl Runtime {
 
             position += events.len() as u64;
             for Event(change) in events {
+                bytes += change.heap_size();
                 history.add(change);
             }
+            memory::hold_stored(bytes).map_err(StoreError::no_room)?;
         }
         Ok(history)
     }

@@ -6,7 +6,8 @@
 //! replays the code against the journal in the log. Callers read the log and never the run, so no
 //! task depends on the connection that started it.
 //!
-//! - [`send`] admits and stores a message. [`run`] executes the task, and its [`output`] reaches
+//! - [`send`] stores a message, and [`queue`] admits it and gives it its turn.
+//! - [`run`] executes the task, and its [`output`] reaches
 //!   the log through a [`writer`].
 //! - [`answer`], [`signals`], [`timers`] and [`cancel`] act on a task from outside its run. Each is
 //!   a compare-and-swap through [`change`], so any replica can do it and only one succeeds.
@@ -25,6 +26,7 @@ mod history;
 mod leases;
 mod output;
 mod question;
+mod queue;
 mod refusal;
 mod reply;
 mod request_headers;
@@ -33,6 +35,7 @@ mod send;
 mod sent;
 mod shutdown;
 mod signals;
+mod slot;
 mod takeover;
 mod timers;
 mod writer;
@@ -42,7 +45,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use async_trait::async_trait;
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -59,15 +62,13 @@ use crate::auth::{Caller, Scope};
 use crate::support::clock::Clock;
 use crate::support::error::catch_panic;
 use crate::support::limits::Limits;
+use crate::support::memory::Memory;
 use crate::support::vault::Vault;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::store::{Job, TaskStore};
 use crate::tool::journal::{Ending, Entry};
 use crate::toolkit::{Metric, Metrics, Toolkit};
 use crate::wire::a2a::TaskState;
-
-/// The unit in which the messages of admitted tasks are counted.
-const KIB: usize = 1024;
 
 /// The code that does a task's work, such as a handler, the model loop or a tool.
 #[async_trait]
@@ -88,6 +89,7 @@ pub(crate) type OnEnd = dyn Fn(&TaskRecord) + Send + Sync;
 pub(crate) struct Runtime {
     pub(crate) store: Arc<dyn TaskStore>,
     pub(crate) limits: Limits,
+    pub(crate) memory: Memory,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) clock: Clock,
     /// The URL at which callers reach the app. The URLs of signals start with it.
@@ -98,12 +100,7 @@ pub(crate) struct Runtime {
     on_end: Option<Arc<OnEnd>>,
     /// The protocol servers, each of which knows how to resume the tasks that were sent to it.
     pub(crate) owners: OnceLock<Vec<Weak<dyn TaskOwner>>>,
-    /// A permit for each admitted task, whether it runs or waits for its turn.
-    queue_slots: Arc<Semaphore>,
-    /// A permit for each KiB in the messages of admitted tasks.
-    queue_kib: Arc<Semaphore>,
-    /// A permit for each task that runs.
-    running_slots: Semaphore,
+    queue: queue::Queue,
     /// The jobs that this process is working on, each with the token that stops it.
     held_jobs: Mutex<HashMap<Job, Arc<CancellationToken>>>,
     /// Tells the lease loop that there may be a job to adopt.
@@ -168,27 +165,23 @@ impl Runtime {
     pub(crate) fn new(
         store: Arc<dyn TaskStore>,
         vault: Arc<Vault>,
-        limits: &Limits,
+        toolkit: &Toolkit,
         on_end: Option<Arc<OnEnd>>,
-        metrics: Arc<Metrics>,
         clock: Clock,
     ) -> Arc<Self> {
-        let permits = |count: usize| Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS));
+        let limits = &toolkit.settings().limits;
         Arc::new(Self {
             approvals: approvals::Index::new(&*store, limits),
             store,
             vault,
             limits: limits.clone(),
-            metrics,
+            memory: toolkit.memory().clone(),
+            metrics: toolkit.metrics().clone(),
             clock,
             base_url: OnceLock::new(),
             on_end,
             owners: OnceLock::new(),
-            queue_slots: Arc::new(permits(
-                limits.running_tasks.saturating_add(limits.waiting_tasks),
-            )),
-            queue_kib: Arc::new(permits(limits.stored_bytes / KIB)),
-            running_slots: permits(limits.running_tasks),
+            queue: queue::Queue::new(limits),
             held_jobs: Mutex::default(),
             lease_wakeup: Notify::new(),
             timer_wakeup: Arc::default(),
@@ -226,8 +219,7 @@ impl Runtime {
 
     /// Returns how many tasks in this process wait for their turn, and how many run.
     pub(crate) fn load(&self) -> [(TaskState, usize); 2] {
-        let slots = self.limits.running_tasks.clamp(1, Semaphore::MAX_PERMITS);
-        let running = slots - self.running_slots.available_permits();
+        let running = self.queue.running.used();
         let is_run = |job: &&Job| job.webhook_id.is_none();
         let held = self.held_jobs.lock().keys().filter(is_run).count();
         [

@@ -1,5 +1,6 @@
 //! The error of the runtime's operations.
 
+use crate::support::budget::Exhausted;
 use crate::support::error::StoreError;
 use crate::support::messages::quoted;
 use crate::wire::a2a::TaskState;
@@ -22,6 +23,9 @@ pub(crate) enum Refusal {
     /// A limit has been reached, so the caller should try again later.
     #[error("{0}")]
     Busy(String),
+    /// The request is past a limit by itself, and would be refused again.
+    #[error("{0}")]
+    TooLarge(String),
     /// The store or the server cannot do it at the moment.
     #[error("{0}")]
     Unavailable(&'static str),
@@ -36,8 +40,24 @@ pub(crate) enum Refusal {
 impl From<StoreError> for Refusal {
     /// Logs the cause and hides it from the caller, since it may name a database's address.
     fn from(error: StoreError) -> Self {
+        if let Some(cause) = error.exhausted() {
+            return Self::Busy(cause);
+        }
         tracing::error!("{error}");
+        if error.is_damage() {
+            return Self::Unavailable("a part of what is stored for the task cannot be read");
+        }
         Self::Unavailable("the task store is unavailable; try again")
+    }
+}
+
+impl From<Exhausted> for Refusal {
+    fn from(refusal: Exhausted) -> Self {
+        if refusal.is_too_large {
+            Self::TooLarge(refusal.message)
+        } else {
+            Self::Busy(refusal.message)
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use crate::auth::RequestHeaders;
 use crate::support::error::{StoreError, panic_message};
 use crate::support::limits::millis;
 use crate::support::messages::clip;
-use crate::support::trace;
+use crate::support::{memory, trace};
 use crate::tasks::model::{Change, Event, Stop, TaskRecord, Waiting};
 use crate::tasks::store::Job;
 use crate::tool::journal::{Carrier, Ending, Journal, Log, Waits};
@@ -101,7 +101,9 @@ impl Run {
     pub(super) async fn finish(self) {
         let writer = self.writer.clone();
         let finishing = async {
-            let failure = match writer.halt.run_until_cancelled(self.run_passes()).await {
+            let account = writer.scope.account_name();
+            let passes = writer.runtime.memory.scope(account, self.run_passes());
+            let failure = match writer.halt.run_until_cancelled(passes).await {
                 Some(Ok(())) => return self.announce_end().await,
                 Some(Err(error)) => {
                     tracing::error!("the task {} could not be stored: {error}", writer.id);
@@ -131,7 +133,7 @@ impl Run {
         if writer.may_restart {
             writer.runtime.keep_headers(&writer.id, caller).await;
         }
-        let _slot = writer.runtime.running_slots.acquire().await;
+        let _slot = writer.slot.acquire().await;
         let mut start = PassStart::of(record);
         loop {
             let history = match writer.version() {
@@ -351,7 +353,7 @@ impl Run {
         }
         if runtime.on_end.is_some()
             && self.writer.has_ended_task()
-            && let Ok(record) = runtime.get(scope, id).await
+            && let Ok(record) = memory::uncounted(runtime.get(scope, id)).await
         {
             runtime.notify_ended(&record);
         }

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use serde_json::{Map, Value};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::change::Stored;
 use super::refusal::STOPPING;
-use super::{KIB, Origin, Refusal, Runtime};
-use crate::support::heap_size::heap_size_of_map;
-use crate::support::limits::exceeded;
-use crate::support::trace;
+use super::{Origin, Refusal, Runtime};
+use crate::support::heap_size::Footprint;
+use crate::support::{memory, trace};
 use crate::tasks::model::TaskRecord;
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
@@ -32,12 +31,6 @@ impl Accepted {
     }
 }
 
-/// A task's share of the queue, which is given back when this is dropped.
-pub(super) struct QueuePermit {
-    _slot: OwnedSemaphorePermit,
-    _kib: OwnedSemaphorePermit,
-}
-
 impl Runtime {
     /// Starts a task for `message`, or answers the task that `message` names. It returns once the
     /// message is stored.
@@ -47,7 +40,10 @@ impl Runtime {
         message: Message,
         metadata: Map<String, Value>,
     ) -> Result<Accepted, Refusal> {
-        let permit = self.admit(message.heap_size() + heap_size_of_map(&metadata))?;
+        // From here on the message counts as the task's, and no longer as its request's.
+        let bytes = Footprint::of(&(&message, &metadata)).as_request();
+        memory::release(bytes);
+        let mut permit = self.admit(&origin.caller, bytes)?;
         let mut origin = Box::new(origin);
         let caller_waits = origin.caller_waits;
         let runtime = self.clone();
@@ -56,14 +52,23 @@ impl Runtime {
         // Storing and running are one job, so a caller who disconnects cannot leave behind a stored
         // task that nobody runs.
         let job = async move {
-            let stored = match message.task_id.clone() {
-                None => {
-                    runtime
-                        .create(new_record(&mut origin, message, metadata))
-                        .await
+            let is_answer = message.task_id.is_some();
+            let account = origin.scope.account_name();
+            let storing = async {
+                match message.task_id.clone() {
+                    None => {
+                        runtime
+                            .create(new_record(&mut origin, message, metadata))
+                            .await
+                    }
+                    Some(id) => Box::pin(runtime.answer(&origin, &id, message)).await,
                 }
-                Some(id) => Box::pin(runtime.answer(&origin, &id, message)).await,
             };
+            let stored = runtime.memory.scope(account, storing).await;
+            if is_answer && let Ok(stored) = &stored {
+                permit.cover(&stored.record);
+            }
+
             let to_run = stored.as_ref().ok().filter(|stored| stored.needs_run);
             let run = to_run.map(|stored| runtime.begin_run(stored.record.clone(), *origin));
             let _ = acknowledge.send(stored);
@@ -84,31 +89,6 @@ impl Runtime {
         Ok(Accepted {
             record,
             run: if needs_run { spawned } else { None },
-        })
-    }
-
-    /// Reserves a place in the queue for a task whose message takes `bytes` of memory.
-    pub(super) fn admit(&self, bytes: usize) -> Result<QueuePermit, Refusal> {
-        if self.tracker.is_closed() {
-            return Err(STOPPING);
-        }
-
-        let Ok(slot) = self.queue_slots.clone().try_acquire_owned() else {
-            let limit = self.limits.waiting_tasks;
-            let reason = exceeded("the queue", limit, "tasks", "waitingTasks");
-            return Err(Refusal::Busy(reason));
-        };
-
-        // A message that is larger than the limit still fits in an empty queue.
-        let limit = self.limits.stored_bytes;
-        let kib = u32::try_from(bytes.min(limit) / KIB).unwrap_or(u32::MAX);
-        let Ok(kib) = self.queue_kib.clone().try_acquire_many_owned(kib) else {
-            let reason = exceeded("the size of the queue", limit, "bytes", "storedBytes");
-            return Err(Refusal::Busy(reason));
-        };
-        Ok(QueuePermit {
-            _slot: slot,
-            _kib: kib,
         })
     }
 

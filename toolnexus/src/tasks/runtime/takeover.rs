@@ -63,12 +63,13 @@ impl Runtime {
         scope: Scope,
         id: String,
     ) -> Result<(), Refusal> {
-        let mut record = self.get(&scope, &id).await?;
+        let reading = self.get(&scope, &id);
+        let mut record = self.memory.scope(scope.account_name(), reading).await?;
         // A store without timers may mistake a sleeping task for a running one.
         if record.is_idle() {
             return Ok(());
         }
-        let _admission = self.admit(record.heap_size())?;
+        let _admission = self.admit_stored(&record)?;
         let origin = owner
             .origin(&record, self.caller_of(&record).await?)
             .await?;

@@ -85,22 +85,25 @@ impl Runtime {
         for ((scope, id), permit) in due.into_iter().zip(permits) {
             let runtime = self.clone();
             self.tracker.spawn(async move {
-                runtime.wake_and_run(&scope, &id).await;
-                drop(permit);
+                let Some(record) = runtime.wake(&scope, &id).await else {
+                    return;
+                };
+                // A caller with a name is held back by their share of the queue. If their tasks
+                // kept these slots too, no other caller's timer would fire.
+                let _permit = scope.caller().is_none().then_some(permit);
+                runtime.run_woken(record).await;
             });
         }
         Ok(Some(self.clock.after(pause)))
     }
 
-    /// Wakes a claimed task and runs it. If the write fails, the claim expires and the task is due
-    /// again.
-    async fn wake_and_run(self: Arc<Self>, scope: &Scope, id: &str) {
+    /// Wakes a claimed task, and returns it if it needs a run. If the write fails, the claim
+    /// expires and the task is due again.
+    async fn wake(&self, scope: &Scope, id: &str) -> Option<Arc<TaskRecord>> {
         let plan = |record: &TaskRecord| Ok(self.plan_wake(record));
-        if let Ok(stored) = self.change_and_end(scope, id, plan).await
-            && stored.needs_run
-        {
-            self.run_woken(stored.record).await;
-        }
+        let waking = self.change_and_end(scope, id, plan);
+        let stored = self.memory.scope(scope.account_name(), waking).await.ok()?;
+        stored.needs_run.then_some(stored.record)
     }
 
     /// Returns the changes that resume or expire a task, or none if it is not due after all.

@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::Runtime;
+use super::slot::Slot;
 use crate::auth::Scope;
 use crate::support::clock::Clock;
 use crate::support::error::StoreError;
@@ -45,6 +46,7 @@ pub(super) struct Writer {
     pub(super) may_restart: bool,
     /// Cancelled when the run must end at once, and write nothing more of its work.
     pub(super) halt: Arc<CancellationToken>,
+    pub(super) slot: Slot,
     state: Mutex<State>,
     /// Notified when a change is queued or the pass ends.
     queued: Notify,
@@ -111,6 +113,7 @@ impl Writer {
             context_id: record.task().context_id.clone(),
             may_restart,
             halt: Arc::new(runtime.halted.child_token()),
+            slot: Slot::new(runtime.queue.running.account(record.scope().account_name())),
             state: Mutex::new(State {
                 version: record.version(),
                 stop: record.stop.clone(),
@@ -240,6 +243,7 @@ impl Writer {
         loop {
             let is_retry = retries > 0;
             match self.try_append(events, log, is_retry).await {
+                Err(error) if error.is_damage() => return Err(error),
                 Err(_) if retries < MAX_RETRIES && !self.runtime.halted.is_cancelled() => {
                     retries += 1;
                 }
@@ -374,6 +378,14 @@ impl TaskLog for Writer {
 
     fn supports_timers(&self) -> bool {
         self.runtime.store.timers().is_some()
+    }
+
+    fn give_up_slot(&self) {
+        self.slot.give_up();
+    }
+
+    async fn reclaim_slot(&self) {
+        self.slot.reclaim().await;
     }
 
     fn is_draining(&self) -> bool {

@@ -186,7 +186,8 @@ pub trait TaskStore: Send + Sync + 'static {
     ///
     /// Tasks are sorted by the timestamp of their status and then by id, both descending. The
     /// result must equal what [`TaskQuery::page_of`] computes from all the tasks of the scope,
-    /// except that artifacts may be left out unless the query asks for them.
+    /// except that a store is free in how much it leaves out of what the query does not need, and
+    /// in whether it ends a page at [`TaskQuery::max_bytes`].
     ///
     /// # Errors
     ///
@@ -197,7 +198,8 @@ pub trait TaskStore: Send + Sync + 'static {
     /// order.
     ///
     /// If `waiting` is true, it returns only tasks that are `input-required` or `auth-required`.
-    /// The console calls this to list tasks for its operators.
+    /// The console calls this to list tasks for its operators. The stores of this crate leave out
+    /// the messages and artifacts of a task that takes more than 256 KiB.
     ///
     /// # Errors
     ///
@@ -336,13 +338,13 @@ pub trait TaskStore: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Checks that the store can be reached. The default always succeeds.
+    /// Checks that the store can be reached and written to. The default always succeeds.
     ///
     /// It is called for `/readyz` and after each [`renew`](Self::renew), so it should be cheap.
     ///
     /// # Errors
     ///
-    /// Fails if the store cannot be reached.
+    /// Fails if the store cannot be reached, or is read-only.
     async fn check(&self) -> Result<(), StoreError> {
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The query for a page of tasks, and its result.
 
+use crate::support::memory;
 use crate::wire::a2a::{Task, TaskState, Timestamp};
 
 /// The filters and the paging of a call to [`TaskStore::list`](super::TaskStore::list).
@@ -20,6 +21,11 @@ pub struct TaskQuery {
     pub limit: usize,
     /// Whether the caller needs the tasks' artifacts. If not, a store may leave them out.
     pub artifacts: bool,
+    /// How many of each task's last messages the caller needs. A store may leave the others out.
+    pub history_length: Option<usize>,
+    /// The memory after which a page should end early, with [`TaskPage::more`] set. Its first task
+    /// may be larger. If a store ignores this, the server cuts the page short.
+    pub max_bytes: Option<usize>,
 }
 
 /// A task's position in a listing: the timestamp of its status, then its id. Listings are in
@@ -48,6 +54,31 @@ impl TaskPage {
 impl TaskQuery {
     /// Filters, sorts and pages `tasks` in memory. Pass it all the tasks of one scope.
     pub fn page_of<'a>(&self, tasks: impl Iterator<Item = &'a Task>) -> TaskPage {
+        let (tasks, mut page) = self.select(tasks);
+        for task in tasks {
+            if !page.push(task.clone()) {
+                break;
+            }
+        }
+        page.finish()
+    }
+
+    /// Returns `page` with only as many tasks, and as much of each, as this query asks for.
+    pub(crate) fn refill(&self, page: TaskPage) -> TaskPage {
+        let mut refilled = PageBuilder::new(self, page.total, page.more);
+        for task in page.tasks {
+            if !refilled.push(task) {
+                break;
+            }
+        }
+        refilled.finish()
+    }
+
+    /// Returns the tasks that may be on the page in their order, and the page to put them on.
+    pub(super) fn select<'a>(
+        &self,
+        tasks: impl Iterator<Item = &'a Task>,
+    ) -> (Vec<&'a Task>, PageBuilder<'_>) {
         let mut matching: Vec<_> = tasks.filter(|task| self.matches(task)).collect();
         let total = matching.len();
         if let Some((time, id)) = &self.before {
@@ -61,12 +92,7 @@ impl TaskQuery {
             matching.truncate(self.limit);
         }
         matching.sort_unstable_by(newest_first);
-
-        TaskPage {
-            tasks: matching.into_iter().cloned().collect(),
-            total,
-            more,
-        }
+        (matching, PageBuilder::new(self, total, more))
     }
 
     fn matches(&self, task: &Task) -> bool {
@@ -75,6 +101,48 @@ impl TaskQuery {
             && self.state.is_none_or(|state| state == task.state())
             // `None` is less than any timestamp, so it matches every task.
             && self.since <= task.status.timestamp
+    }
+}
+
+/// Fills a page until it has the memory that its query allows.
+pub(super) struct PageBuilder<'a> {
+    query: &'a TaskQuery,
+    page: TaskPage,
+    bytes: usize,
+}
+
+impl<'a> PageBuilder<'a> {
+    pub(super) fn new(query: &'a TaskQuery, total: usize, more: bool) -> Self {
+        Self {
+            query,
+            page: TaskPage::new(Vec::new(), total, more),
+            bytes: 0,
+        }
+    }
+
+    /// Adds what the query wants of `task`, or returns false if the page is full.
+    ///
+    /// The page is also full if its reader has no room for more.
+    pub(super) fn push(&mut self, task: Task) -> bool {
+        let mut task = task.with_history(self.query.history_length);
+        if let Some(max_bytes) = self.query.max_bytes {
+            if !self.query.artifacts {
+                task.artifacts = Vec::new();
+            }
+            self.bytes += task.heap_size();
+            let fits =
+                self.bytes <= max_bytes && memory::hold(memory::for_text(self.bytes)).is_ok();
+            if !fits && !self.page.tasks.is_empty() {
+                self.page.more = true;
+                return false;
+            }
+        }
+        self.page.tasks.push(task);
+        true
+    }
+
+    pub(super) fn finish(self) -> TaskPage {
+        self.page
     }
 }
 

@@ -14,9 +14,12 @@ use tokio::sync::Notify;
 use super::Waits;
 use super::entry::{Entry, Fact};
 use super::index::Index;
+use crate::support::budget::{Account, Reservation};
 use crate::support::clock::Clock;
+use crate::support::heap_size::Footprint;
 use crate::support::ids::{fingerprint, new_id};
 use crate::support::limits::{JOURNAL_BYTES, exceeded};
+use crate::support::memory::{self, BASE_BYTES};
 
 /// How far the entries may grow past the limit on results, so that a journal which is full of
 /// results can still record that its call has failed.
@@ -54,6 +57,12 @@ pub(crate) trait TaskLog: Send + Sync {
     /// Returns true if the task's store can wake it at a given time, and find it by its id.
     fn supports_timers(&self) -> bool;
 
+    /// Lets another task run in this one's place, while this one only waits for another.
+    fn give_up_slot(&self);
+
+    /// Waits for a turn to run again, if the slot has been given up.
+    async fn reclaim_slot(&self);
+
     /// Returns true if the process is about to stop, so that new work is better left to the next
     /// one.
     fn is_draining(&self) -> bool;
@@ -67,6 +76,8 @@ pub(crate) struct Log {
     carrier: Carrier,
     /// The total length of the entries as JSON.
     bytes: AtomicUsize,
+    /// The memory of the entries, and its reservation once that is worth counting.
+    memory: Mutex<(usize, Option<Reservation>)>,
     /// The limit `journalBytes`.
     limit: AtomicUsize,
     /// Notified when the value of a signal arrives.
@@ -80,6 +91,7 @@ impl Log {
             entries: Mutex::default(),
             carrier,
             bytes: AtomicUsize::new(0),
+            memory: Mutex::default(),
             limit: AtomicUsize::new(JOURNAL_BYTES),
             signalled: Notify::new(),
         };
@@ -119,11 +131,27 @@ impl Log {
     }
 
     fn apply(&self, index: &mut Index, entry: Entry) {
-        self.bytes.fetch_add(json_length(&entry), Ordering::Relaxed);
+        let footprint = Footprint::of(&entry);
+        self.bytes.fetch_add(footprint.text, Ordering::Relaxed);
+        self.count_memory(footprint);
         if self.task().is_none() {
             self.entries.lock().push(entry.clone());
         }
         index.apply(entry);
+    }
+
+    /// Counts an entry against its caller's memory. A fact is never refused, so this may overdraw
+    /// the account, which then refuses the caller's next requests and results.
+    fn count_memory(&self, entry: Footprint) {
+        let (bytes, reservation) = &mut *self.memory.lock();
+        // The index has one copy, and the carrier the other.
+        *bytes += 2 * entry.parsed();
+        if reservation.is_none() && *bytes > BASE_BYTES {
+            *reservation = memory::account().map(Account::empty);
+        }
+        if let Some(reservation) = reservation {
+            reservation.resize(*bytes);
+        }
     }
 
     /// Waits until all entries are committed. Returns false if this run no longer owns the task.
@@ -193,7 +221,7 @@ impl Log {
     ) -> Result<(), String> {
         let limit = self.limit.load(Ordering::Relaxed);
         let used = self.bytes.load(Ordering::Relaxed);
-        if used.saturating_add(json_length(result)) <= limit {
+        if used.saturating_add(Footprint::of(result).text) <= limit {
             return Ok(());
         }
 
@@ -231,25 +259,4 @@ impl Log {
     pub(crate) fn needs_cleanup(&self) -> bool {
         self.index().needs_cleanup("")
     }
-}
-
-/// Returns the length of `value` as JSON, without allocating that JSON.
-fn json_length(value: &impl serde::Serialize) -> usize {
-    struct Counter(usize);
-
-    impl std::io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut counter = Counter(0);
-    // The counter never fails, and entries always serialize.
-    let _ = serde_json::to_writer(&mut counter, value);
-    counter.0
 }

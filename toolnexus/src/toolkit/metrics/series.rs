@@ -233,6 +233,7 @@ impl Metrics {
         &self,
         sources: &[SourceStatus],
         tasks: [(TaskState, usize); 2],
+        bytes_in_flight: usize,
     ) -> String {
         let current = SeriesRegistry::default();
         let upstream_up = current.gauges(
@@ -250,6 +251,11 @@ impl Metrics {
             "Tasks that this process runs, or that wait for their turn.",
             &["state"],
         );
+        let what = "The memory that is counted against `inFlightBytes`.";
+        let in_flight = current.gauges("in_flight_bytes", what, &[]);
+        in_flight
+            .with_label_values::<&str>(&[])
+            .set(bytes_in_flight as i64);
 
         for status in sources {
             if status.state == SourceState::Disabled {

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::support::memory::parse_uncounted;
 use crate::support::messages::{clip, did_you_mean, quoted};
 use crate::support::names::wildcard_match;
 use crate::tool::binding::run_blocking;
@@ -151,17 +152,14 @@ impl SearchListing {
         if self.tools[CALL_TOOL_INDEX].spec().name() != name {
             return;
         }
-        let Some(inner_name) = arguments["name"].as_str() else {
+        let Some(inner_name) = arguments["name"].as_str().map(str::to_owned) else {
             return;
         };
 
         // If a provider's schemas cannot express "any object", its model writes one as a string.
-        let given = &arguments["arguments"];
-        let parsed = given.as_str().and_then(|json| json.parse().ok());
-        let inner_arguments = parsed.unwrap_or_else(|| given.clone());
-
-        *name = inner_name.to_owned();
-        *arguments = inner_arguments;
+        let given = arguments["arguments"].take();
+        *arguments = given.as_str().and_then(parse_uncounted).unwrap_or(given);
+        *name = inner_name;
     }
 }
 

@@ -44,3 +44,6 @@ pub(crate) const AWAITED_APPROVAL: &str = "toolnexus/awaitedApproval";
 /// The member of a progress report's `_meta` that names the task behind a call which waits for such
 /// an approval. A gateway then polls that task, and need not hold the call open.
 pub(crate) const WAITING_TASK: &str = "toolnexus/waitingTask";
+
+/// The longest URI that a client may subscribe to.
+pub(crate) const MAX_URI_BYTES: usize = 8 * 1024;

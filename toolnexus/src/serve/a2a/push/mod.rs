@@ -10,7 +10,6 @@ mod sender;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -18,6 +17,7 @@ use self::relay::RelayEnd;
 use self::sender::headers;
 use super::settings::PushSettings;
 use crate::auth::Scope;
+use crate::support::budget::{Budget, Resource};
 use crate::support::ids::new_id;
 use crate::support::json::to_json;
 use crate::support::limits::exceeded;
@@ -47,7 +47,7 @@ pub(super) struct Pusher {
     /// The delay before each retry of a delivery.
     backoff: Vec<Duration>,
     /// Has a permit for each job that may run at once. Further jobs wait in the store.
-    job_permits: Arc<Semaphore>,
+    job_permits: Arc<Budget>,
     /// Makes counting a task's webhooks and adding one atomic within this process.
     registration_locks: [tokio::sync::Mutex<()>; LOCK_STRIPES],
     jobs: TaskTracker,
@@ -73,7 +73,7 @@ impl Pusher {
             http_client: OnceLock::new(),
             https_client: OnceLock::new(),
             backoff: settings.backoff.clone(),
-            job_permits: Arc::new(Semaphore::new(max_jobs.clamp(1, Semaphore::MAX_PERMITS))),
+            job_permits: Budget::new(max_jobs, limits.caller_share, Resource::default()),
             registration_locks: Default::default(),
             jobs: TaskTracker::new(),
             stopped: CancellationToken::new(),
@@ -196,7 +196,11 @@ impl Pusher {
     /// If the job fails or gets no permit, its lease expires and some process adopts it again.
     pub(super) fn start(self: &Arc<Self>, scope: Scope, job: Job) {
         self.runtime.interrupt(&job);
-        let Ok(permit) = self.job_permits.clone().try_acquire_owned() else {
+        let Ok(permit) = self
+            .job_permits
+            .account(scope.account_name())
+            .try_reserve(1)
+        else {
             return;
         };
         if self.stopped.is_cancelled() {
@@ -207,7 +211,11 @@ impl Pusher {
         let stop = Arc::new(self.stopped.child_token());
         let lease = self.runtime.hold_lease(job.clone(), stop.clone());
         self.jobs.spawn(async move {
-            let ended = stop.run_until_cancelled(pusher.relay(&scope, &job)).await;
+            let relaying = pusher
+                .runtime
+                .memory
+                .scope(scope.account_name(), pusher.relay(&scope, &job));
+            let ended = stop.run_until_cancelled(relaying).await;
             // The lease is released only if the job was cancelled or has finished.
             if matches!(ended, None | Some(Ok(RelayEnd::Finished))) {
                 lease.release().await;

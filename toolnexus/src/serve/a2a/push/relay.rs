@@ -9,6 +9,7 @@ use tracing::Instrument as _;
 use super::Pusher;
 use crate::auth::Scope;
 use crate::support::json::to_json;
+use crate::support::memory::{self, BASE_BYTES};
 use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Until};
 use crate::tasks::store::Job;
@@ -70,6 +71,14 @@ impl Pusher {
         mut queue: EventQueue,
         mut changes: impl Stream<Item = Result<Change, Refusal>> + Unpin,
     ) -> Result<RelayEnd, Refusal> {
+        // The job has a connection, the task, and at most all that it has read of the log since.
+        let mut bytes = BASE_BYTES + queue.task.heap_size();
+        let hold = |bytes| {
+            let room = memory::hold_stored(memory::for_text(bytes));
+            room.map_err(|refusal| Refusal::Busy(refusal.message))
+        };
+        hold(bytes)?;
+
         let store = &self.runtime.store;
         let mut sending = std::pin::pin!(Fuse::terminated());
         loop {
@@ -96,7 +105,14 @@ impl Pusher {
             }
 
             tokio::select! {
-                Some(change) = changes.next(), if queue.may_read() => queue.push(change?),
+                Some(change) = changes.next(), if queue.may_read() => {
+                    let change = change?;
+                    if matches!(change, Change::Artifact { .. } | Change::Status(_)) {
+                        bytes += change.heap_size();
+                        hold(bytes)?;
+                    }
+                    queue.push(change);
+                }
                 () = &mut sending, if !sending.is_terminated() => {}
                 else => return Ok(RelayEnd::Finished),
             }

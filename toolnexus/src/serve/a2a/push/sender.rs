@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::body::Bytes;
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -18,6 +19,7 @@ const TOKEN_HEADER: HeaderName = HeaderName::from_static("x-a2a-notification-tok
 impl Pusher {
     /// Posts `body` to a webhook, and retries with backoff. A final failure is logged and counted.
     pub(super) async fn deliver(&self, delivery: Delivery, body: String) {
+        let body = Bytes::from(body);
         let mut delays = self.backoff.iter();
         while let Err(cause) = self.post(&delivery, body.clone()).await {
             let Some(delay) = delays.next() else {
@@ -30,7 +32,7 @@ impl Pusher {
         self.runtime.metrics.record(Metric::WebhookDelivered);
     }
 
-    async fn post(&self, delivery: &Delivery, body: String) -> Result<(), String> {
+    async fn post(&self, delivery: &Delivery, body: Bytes) -> Result<(), String> {
         // The URL is checked for each attempt, because the client itself checks no literal address.
         let url = self.guard.check(&delivery.webhook.url).await?;
         let is_https = url.scheme() == "https";

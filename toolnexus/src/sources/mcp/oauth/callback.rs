@@ -57,6 +57,15 @@ impl Callback {
             shutdown_grace_ms: SHUTDOWN_GRACE_MS,
             ..Limits::default()
         };
-        let _ = serve(self.listener, router, &limits, stop, std::future::ready(())).await;
+        let cut_off = CancellationToken::new();
+        serve(
+            self.listener,
+            router,
+            &limits,
+            stop,
+            cut_off,
+            std::future::ready(()),
+        )
+        .await;
     }
 }

@@ -266,6 +266,7 @@ impl Login {
         scopes: Vec<String>,
     ) -> Result<Client, String> {
         let request = AuthorizationRequest::new(redirect_uri).with_scopes(scopes.clone());
+        self.vars.refresh(self.settings.templates()).await;
         let client_id = self.expand(self.settings.client_id.as_deref())?;
         let document_url = self.expand(self.settings.client_metadata_url.as_deref())?;
 

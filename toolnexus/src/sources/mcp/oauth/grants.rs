@@ -81,6 +81,7 @@ impl Grants {
         caller_token: Option<&HeaderValue>,
         challenge: Option<Challenge>,
     ) -> Result<Option<HeaderValue>, Fault> {
+        self.vars.refresh(&self.settings.subject_token).await;
         let subject = self.subject_token(caller_token)?;
         let mut state = self.state.lock().await;
         let refused = challenge
@@ -148,6 +149,7 @@ impl Grants {
         subject: &str,
         challenge: Option<Challenge>,
     ) -> Result<Option<Issued>, String> {
+        self.vars.refresh(self.settings.templates()).await;
         let client = TokenClient::new(&self.settings, &self.vars)?;
         if let Some(challenge) = challenge {
             let header = challenge.header.as_deref();

@@ -121,6 +121,8 @@ impl Login {
         };
         let mut manager = Network::manager(&self.url, saved.resource).await?;
 
+        self.vars.refresh(&self.settings.client_secret).await;
+
         // The redirect URI is a placeholder, since this manager only refreshes tokens.
         let mut client =
             OAuthClientConfig::new(saved.credentials.client_id, "http://127.0.0.1/callback");

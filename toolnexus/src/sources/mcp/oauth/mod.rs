@@ -10,12 +10,13 @@
 //! | Tokens from a person's login | `login`, `flow`, `pending`, `redirect`, `callback` |
 //! | Where those are kept | `account`, `tokens`, `token_file` |
 //! | Tokens that need no person | `grants`, `token_client`, `assertion` |
-//! | The requests of all of them | `network` |
+//! | The requests of all of them | `network`, `destination` |
 
 mod account;
 mod assertion;
 mod authorizer;
 mod callback;
+mod destination;
 mod flow;
 mod grants;
 mod login;
@@ -27,11 +28,14 @@ mod token_file;
 mod tokens;
 
 pub(super) use authorizer::Authorizer;
+pub(super) use destination::note_connection;
 pub(crate) use login::Login;
 pub(super) use pending::LOGIN_TIMEOUT;
 pub(crate) use pending::Progress;
 pub(crate) use redirect::receive_redirect;
 pub(super) use token_client::TokenClient;
+#[cfg(feature = "builtins")]
+pub(crate) use token_file::token_folder;
 
 use crate::support::messages::clip;
 use crate::support::vars::Vars;

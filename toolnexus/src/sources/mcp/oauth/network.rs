@@ -9,6 +9,7 @@ use rmcp::transport::auth::{
 };
 use url::{Url, form_urlencoded};
 
+use super::destination::client_builder;
 use crate::support::net::address_guard::AddressGuard;
 use crate::support::net::client;
 
@@ -71,15 +72,9 @@ impl Network {
     ) -> Result<axum::http::Response<Vec<u8>>, Box<dyn std::error::Error + Send + Sync>> {
         request.timeout_mut().get_or_insert(DEFAULT_TIMEOUT);
 
-        // A public server must not direct this program to an address on a private network.
         let allow_private = false;
         let guard = AddressGuard::new(allow_private);
-        let is_server_public = guard.check(self.server.as_str()).await.is_ok();
-        if is_server_public {
-            guard.check(request.url().as_str()).await?;
-        }
-
-        let mut builder = client::builder_for(request.url());
+        let mut builder = client_builder(&guard, &self.server, request.url()).await?;
         if !may_redirect {
             builder = builder.redirect(reqwest::redirect::Policy::none());
         }

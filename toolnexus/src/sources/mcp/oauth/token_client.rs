@@ -12,6 +12,7 @@ use url::{Url, form_urlencoded};
 use super::assertion::SigningKey;
 use super::network::Network;
 use crate::sources::mcp::OAuth;
+use crate::support::memory::parse_uncounted;
 use crate::support::net::client::expand_url;
 use crate::support::vars::Vars;
 
@@ -81,7 +82,7 @@ impl TokenClient {
         let may_redirect = false;
         let response = endpoint.network.send(request, may_redirect).await;
         let response = response.map_err(|error| error.to_string())?;
-        let reply: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        let reply: Value = parse_uncounted(response.body()).unwrap_or_default();
 
         let token = reply["access_token"].as_str();
         let Some(token) = token.filter(|_| response.status().is_success()) else {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::account::Account;
 use super::tokens::SavedLogin;
 use crate::support::files::read_bounded;
+use crate::support::protected::protect_file;
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 
@@ -20,21 +21,37 @@ impl TokenFile {
         let path = match (&account.token_file, &account.caller) {
             (Some(path), None) => path.clone(),
             (Some(path), Some(_)) => path.with_extension(name),
-            (None, _) => state_folder()?.join("toolnexus/oauth").join(name),
+            (None, _) => token_folder()?.join(name),
         };
         Some(Self(path))
     }
 
+    /// Runs `work` on a thread that may block, since a disk can be slow, above all to sync.
+    async fn off_runtime<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let file = self.clone();
+        let work = move || {
+            protect_file(&file.0);
+            work(&file)
+        };
+        tokio::task::spawn_blocking(work).await?
+    }
+
     /// Returns `None` if the file is missing, unreadable or invalid.
-    pub(super) fn read(&self) -> Option<SavedLogin> {
-        let json = read_bounded(&self.0, MAX_FILE_BYTES).ok()?;
-        serde_json::from_slice(&json).ok()
+    pub(super) async fn read(&self) -> Option<SavedLogin> {
+        let json = self.off_runtime(|file| read_bounded(&file.0, MAX_FILE_BYTES));
+        serde_json::from_slice(&json.await.ok()?).ok()
     }
 
     /// Replaces the file atomically, so that a crash or another process never sees half of it.
-    pub(super) fn write(&self, saved: &SavedLogin) -> Result<(), String> {
-        self.write_atomically(saved)
-            .map_err(|error| format!("cannot write {}: {error}", self.0.display()))
+    pub(super) async fn write(&self, saved: &SavedLogin) -> Result<(), String> {
+        let saved = saved.clone();
+        let written = self
+            .off_runtime(move |file| file.write_atomically(&saved))
+            .await;
+        written.map_err(|error| format!("cannot write {}: {error}", self.0.display()))
     }
 
     fn write_atomically(&self, saved: &SavedLogin) -> io::Result<()> {
@@ -52,8 +69,8 @@ impl TokenFile {
         Ok(())
     }
 
-    pub(super) fn delete(&self) -> Result<(), String> {
-        match std::fs::remove_file(&self.0) {
+    pub(super) async fn delete(&self) -> Result<(), String> {
+        match self.off_runtime(|file| std::fs::remove_file(&file.0)).await {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
             _ => Ok(()),
         }
@@ -61,7 +78,11 @@ impl TokenFile {
 
     /// Takes the lock beside the file, which is held until the result is dropped. Returns `None` if
     /// another process has it.
-    pub(super) fn try_lock(&self) -> io::Result<Option<File>> {
+    pub(super) async fn try_lock(&self) -> io::Result<Option<File>> {
+        self.off_runtime(Self::lock_now).await
+    }
+
+    fn lock_now(&self) -> io::Result<Option<File>> {
         let path = self.0.with_extension("lock");
         let lock = File::options().create(true).append(true).open(path)?;
         match lock.try_lock() {
@@ -70,6 +91,11 @@ impl TokenFile {
             Err(TryLockError::Error(error)) => Err(error),
         }
     }
+}
+
+/// The folder for the tokens of logins that name no file.
+pub(crate) fn token_folder() -> Option<PathBuf> {
+    Some(state_folder()?.join("toolnexus/oauth"))
 }
 
 /// The user's folder for application state.

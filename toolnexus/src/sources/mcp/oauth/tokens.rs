@@ -72,19 +72,22 @@ impl TokenStore {
             }
             return Ok(Some(stored.value));
         }
-        Ok(self.file.as_ref().and_then(TokenFile::read))
+        match &self.file {
+            Some(file) => Ok(file.read().await),
+            None => Ok(None),
+        }
     }
 
     pub(super) async fn write(&self, saved: &SavedLogin) -> Result<(), String> {
         let Some(vault) = &self.database else {
-            return self.file()?.write(saved);
+            return self.file()?.write(saved).await;
         };
         vault
             .put(&self.row(), saved, TOKEN_LIFETIME)
             .await
             .map_err(text)?;
         // An earlier login must not stay behind unencrypted, or come back if this one is lost.
-        if let Some(Err(cause)) = self.file.as_ref().map(TokenFile::delete) {
+        if let Err(cause) = self.delete_file().await {
             tracing::warn!("an old file of tokens cannot be deleted: {cause}");
         }
         Ok(())
@@ -98,12 +101,19 @@ impl TokenStore {
                 .await
                 .map_err(text)?;
         }
-        self.file.as_ref().map_or(Ok(()), TokenFile::delete)
+        self.delete_file().await
+    }
+
+    async fn delete_file(&self) -> Result<(), String> {
+        match &self.file {
+            Some(file) => file.delete().await,
+            None => Ok(()),
+        }
     }
 
     async fn try_lock(&self) -> Result<Option<CredentialRefreshGuard>, String> {
         let Some(vault) = &self.database else {
-            let lock = self.file()?.try_lock().map_err(text)?;
+            let lock = self.file()?.try_lock().await.map_err(text)?;
             return Ok(lock.map(CredentialRefreshGuard::new));
         };
 

@@ -25,6 +25,7 @@ use super::fault::Fault;
 use super::sessions::{Lease, Sessions, Usage};
 use super::upstream::{Blueprint, Owner, Upstream};
 use crate::auth::Caller;
+use crate::support::budget::share_of;
 use crate::support::ids::fingerprint;
 use crate::support::vars::sounds_secret;
 use crate::tool::{ErrorKind, ToolError};
@@ -180,26 +181,42 @@ impl Pool {
         Ok((key, headers))
     }
 
-    /// If the pool is full, ends the session that has been idle the longest. A caller who already
-    /// has one for other headers gives that up first, so that they cannot push out everyone else.
+    /// If the pool is full, or the caller has their share of it, ends the session that has been
+    /// idle the longest. A caller who already has one for other headers gives that up first, so
+    /// that they cannot push out everyone else.
     fn make_room(
         &self,
         sessions: &mut HashMap<CallerKey, Session>,
         wanted: &CallerKey,
     ) -> Result<(), ToolError> {
-        let limit = self.blueprint.settings.limits.caller_sessions;
-        if sessions.len() < limit {
+        let limits = &self.blueprint.settings.limits;
+        let limit = limits.caller_sessions;
+        let own = sessions
+            .keys()
+            .filter(|key| key.name == wanted.name)
+            .count();
+        let share = share_of(
+            limit.saturating_sub(sessions.len() - own),
+            limits.caller_share,
+        );
+        let has_share = wanted.name.is_some() && own > 0 && own >= share;
+        if sessions.len() < limit && !has_share {
             return Ok(());
         }
 
-        let idle = sessions
-            .iter()
-            .filter(|(_, session)| !session.upstream.is_in_use());
+        let idle = sessions.iter().filter(|(key, session)| {
+            !session.upstream.is_in_use() && (!has_share || key.name == wanted.name)
+        });
         let longest_idle =
             idle.min_by_key(|(key, session)| (key.name != wanted.name, session.last_used));
         let Some((key, session)) = longest_idle else {
+            let whose = if has_share {
+                format!("this caller's {own} of the {limit}")
+            } else {
+                format!("all {limit}")
+            };
             let message = format!(
-                "all {limit} sessions with the MCP server `{}` are in use; try again later, or \
+                "{whose} sessions with the MCP server `{}` are in use; try again later, or \
                  raise `toolnexus.limits.callerSessions`",
                 self.blueprint.server.name
             );

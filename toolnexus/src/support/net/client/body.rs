@@ -1,4 +1,5 @@
-//! Reads the body of a response, within a limit.
+//! Reads the body of a response, within a limit and within the memory of the current
+//! [scope](memory).
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,23 +12,36 @@ use reqwest::header::CONTENT_TYPE;
 use sse_stream::SseByteStream;
 
 use super::errors::{ReadError, describe};
+use crate::support::memory;
 
 /// A chunk of an event stream must be shorter than this to count as a keep-alive comment.
 const MAX_KEEP_ALIVE_BYTES: usize = 256;
 
 /// Reads a whole body of at most `limit` bytes.
 pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, ReadError> {
+    let declared = response.content_length().unwrap_or(0);
+    let declared = usize::try_from(declared).unwrap_or(usize::MAX);
     let mut body = Vec::new();
     while let Some(chunk) = response
         .chunk()
         .await
         .map_err(|error| ReadError::Broken(describe(error)))?
     {
-        if body.len() + chunk.len() > limit {
+        let length = declared.max(body.len() + chunk.len());
+        if length > limit {
             return Err(ReadError::TooLarge(limit));
         }
+        memory::hold_result(memory::for_text(length)).await?;
+        body.reserve(length - body.len());
         body.extend_from_slice(&chunk);
     }
+    Ok(body)
+}
+
+/// Reads a whole body of at most `limit` bytes, and holds room to parse it as JSON.
+pub(crate) async fn read_json(response: Response, limit: usize) -> Result<Vec<u8>, ReadError> {
+    let body = read_body(response, limit).await?;
+    memory::hold_json(&body).await?;
     Ok(body)
 }
 
@@ -91,6 +105,10 @@ pub(crate) fn read_all_events(
         if buffered_before > limit {
             return Err(ReadError::TooLarge(limit));
         }
+        Ok((chunk, buffered_before + length))
+    });
+    let chunks = chunks.and_then(async |(chunk, buffered)| {
+        memory::hold_result(memory::for_text(buffered)).await?;
         Ok(chunk)
     });
     // Some servers leave out the blank line after their last event.

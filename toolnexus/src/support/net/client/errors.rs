@@ -4,6 +4,7 @@ use reqwest::Response;
 use reqwest::header::LOCATION;
 use url::Url;
 
+use crate::support::budget::Exhausted;
 use crate::support::limits::exceeded;
 use crate::support::messages::clip;
 use crate::support::vars::Vars;
@@ -74,6 +75,8 @@ fn redirect_target(response: &Response) -> Option<Url> {
 pub(crate) enum ReadError {
     #[error("{}", exceeded("the reply", *.0, "bytes", "messageBytes"))]
     TooLarge(usize),
+    #[error("its reply cannot be held: {0}")]
+    NoRoom(#[from] Exhausted),
     #[error("{0}")]
     Broken(String),
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 pub(crate) use body::{
-    ServerEvent, is_event_stream, media_type, read_all_events, read_body, read_events,
+    ServerEvent, is_event_stream, media_type, read_all_events, read_body, read_events, read_json,
 };
 pub(crate) use errors::{ReadError, Refusal, describe};
 use reqwest::redirect::Policy;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::tasks::model::{Delivery, Event, TaskRecord};
+use super::packed::{Kept, Snapshot};
+use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 
 /// The approximate bytes that a task takes in the indexes, apart from its record and its log.
 const INDEX_BYTES: usize = 500;
@@ -22,8 +23,11 @@ pub(super) type Lease = Option<Instant>;
 
 pub(super) struct Entry {
     pub(super) id: Id,
+    /// The current record, or only its outline once there is a `base`.
     pub(super) record: TaskRecord,
-    pub(super) log: Vec<Event>,
+    /// For a task with large content, an earlier record and its version. The log has the rest.
+    base: Option<Box<(Kept<TaskRecord>, usize)>>,
+    pub(super) log: Vec<Kept<Event>>,
     pub(super) run_lease: Lease,
     /// The task's webhooks by their ids.
     pub(super) webhooks: BTreeMap<String, StoredWebhook>,
@@ -41,27 +45,69 @@ pub(super) struct StoredWebhook {
 impl Entry {
     /// Creates the entry of a new task, and starts the lease of its run.
     pub(super) fn new(record: &TaskRecord) -> Self {
+        let (kept, bytes) = Kept::new(record, record.heap_size());
+        let (record, base) = match kept {
+            Kept::Plain(record) => (record, None),
+            packed => (record.outline(), Some(Box::new((packed, 0)))),
+        };
+        let outline_bytes = base.as_ref().map_or(0, |_| record.heap_size());
         Self {
             id: Id::from(record.task.id.as_str()),
-            record: record.clone(),
+            record,
+            base,
             log: Vec::new(),
             run_lease: Some(Instant::now()),
             webhooks: BTreeMap::new(),
-            bytes: INDEX_BYTES + record.heap_size(),
+            bytes: INDEX_BYTES + bytes + outline_bytes,
             waiters: None,
         }
     }
 
-    /// Appends `events`, which take `bytes` of memory, wakes the waiters and renews the run's
-    /// lease.
-    pub(super) fn append(&mut self, events: &[Event], bytes: usize) {
-        self.record.apply_all(events);
+    /// Returns what the current record can be loaded from.
+    pub(super) fn snapshot(&self) -> Snapshot {
+        match self.base.as_deref() {
+            Some((record, version)) => Snapshot {
+                record: record.clone(),
+                events: self.log[*version..].to_vec(),
+            },
+            None => Snapshot {
+                record: Kept::Plain(self.record.clone()),
+                events: Vec::new(),
+            },
+        }
+    }
+
+    /// Returns the record for a list of all callers' tasks.
+    pub(super) fn abridged(&self) -> TaskRecord {
+        match self.base {
+            Some(_) => self.record.as_too_large(),
+            None => self.record.clone().abridged(),
+        }
+    }
+
+    /// Appends `events`, wakes the waiters and renews the run's lease. `kept` has each event as the
+    /// log keeps it, with the memory of its content.
+    pub(super) fn append(&mut self, events: &[Event], kept: Vec<(Kept<Event>, usize)>) {
         if self.log.len() < SHORT_LOG {
             self.log.reserve_exact(events.len());
         }
-        self.log.extend_from_slice(events);
+        for (event, (kept, bytes)) in events.iter().zip(kept) {
+            // A journal's entries stay in the log, but any other content is copied to the record.
+            let reaches_record = !matches!(event.0, Change::Journal(_));
+            if reaches_record && kept.is_packed() && self.base.is_none() {
+                let (record, _) = Kept::new(&self.record, self.record.heap_size());
+                self.base = Some(Box::new((record, self.log.len())));
+            }
 
-        self.bytes += bytes;
+            self.record.apply(event);
+            let copies = 1 + usize::from(reaches_record && self.base.is_none());
+            self.bytes += size_of::<Kept<Event>>() + copies * bytes;
+            self.log.push(kept);
+        }
+        if self.base.is_some() {
+            self.record = self.record.outline();
+        }
+
         self.waiters = None;
         self.run_lease = Some(Instant::now());
     }

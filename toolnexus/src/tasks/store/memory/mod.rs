@@ -1,6 +1,7 @@
 //! A task store in memory, bounded by count, size and age.
 
 mod entry;
+mod packed;
 mod tables;
 mod timers;
 
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use self::entry::{Entry, StoredWebhook};
+use self::packed::{Kept, Snapshot, load_events};
 use self::tables::{Tables, Ticket};
 use super::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::auth::Scope;
@@ -19,6 +21,7 @@ use crate::support::clock::later;
 use crate::support::error::StoreError;
 use crate::support::heap_size::heap_size;
 use crate::support::limits::Limits;
+use crate::support::memory;
 use crate::support::values::ValueStore;
 use crate::tasks::model::{Delivery, Event, TaskRecord};
 use crate::wire::a2a::Timestamp;
@@ -27,13 +30,17 @@ use crate::wire::a2a::Timestamp;
 ///
 /// It stays within its [`Limits`] by evicting idle tasks, least recently used first:
 ///
-/// - Tasks that have ended are limited to `stored_items`, and to half of `stored_bytes`.
+/// - Tasks that have ended are limited to `stored_items`, and to three eighths of `stored_bytes`,
+///   less what the tasks with a wake time take.
 /// - Tasks that wait for input are limited to another `stored_items`, and to a quarter of
 ///   `stored_bytes`.
 /// - A task of either kind expires once it has been unused for `retention_ms`.
 ///
+/// A caller who has more than a third of either kind loses their own tasks first.
+///
 /// Running tasks and tasks with a wake time are never evicted. Once the tasks with a wake time
-/// alone reach `stored_items` or `stored_bytes`, new tasks are refused.
+/// reach `stored_items` or a quarter of `stored_bytes`, or a caller's share of that, new tasks are
+/// refused.
 pub struct MemoryStore(Mutex<Tables>);
 
 impl MemoryStore {
@@ -65,10 +72,13 @@ impl TaskStore for MemoryStore {
         if let Some(id) = tables.by_message_key.get(record.message_key()).cloned()
             && let Some(existing) = tables.entry(record.scope(), &id)
         {
-            return Ok(Some(existing.record.clone()));
+            let snapshot = existing.snapshot();
+            drop(tables);
+            return snapshot.load().map(Some);
         }
 
-        tables.timers.check_room()?;
+        let room = tables.timers.check_room(record.scope());
+        room.map_err(StoreError::no_room)?;
         let message_key = record.message_key().to_owned();
         tables.by_message_key.insert(message_key, entry.id.clone());
         tables.by_id.insert(entry.id.clone(), Box::new(entry));
@@ -77,8 +87,8 @@ impl TaskStore for MemoryStore {
     }
 
     async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {
-        let mut tables = self.0.lock();
-        Ok(tables.entry(scope, id).map(|entry| entry.record.clone()))
+        let snapshot = self.0.lock().entry(scope, id).map(|entry| entry.snapshot());
+        snapshot.map(Snapshot::load).transpose()
     }
 
     async fn append(
@@ -88,9 +98,8 @@ impl TaskStore for MemoryStore {
         version: u64,
         events: &[Event],
     ) -> Result<bool, StoreError> {
-        // An event's content is held twice: in the log, and applied to the record.
-        let content_bytes: usize = events.iter().map(|event| event.0.heap_size()).sum();
-        let bytes = size_of_val(events) + 2 * content_bytes;
+        let keep = |event: &Event| Kept::new(event, event.0.heap_size());
+        let kept = events.iter().map(keep).collect();
 
         let mut tables = self.0.lock();
         let Some(entry) = tables.entry(scope, id) else {
@@ -99,7 +108,7 @@ impl TaskStore for MemoryStore {
         if entry.record.version() != version {
             return Ok(false);
         }
-        entry.append(events, bytes);
+        entry.append(events, kept);
         tables.reindex(id);
         Ok(true)
     }
@@ -116,8 +125,9 @@ impl TaskStore for MemoryStore {
         let Some(entry) = tables.entry(scope, id) else {
             return Ok(None);
         };
-        let events = entry.log.iter().skip(after).take(limit);
-        Ok(Some(events.cloned().collect()))
+        let events = entry.log.iter().skip(after).take(limit).cloned().collect();
+        drop(tables);
+        load_events(events).map(Some)
     }
 
     async fn changed(&self, scope: &Scope, id: &str, version: u64) {
@@ -138,7 +148,19 @@ impl TaskStore for MemoryStore {
             .filter(|entry| entry.record.scope() == scope)
             .map(|entry| entry.record.task())
             .filter(|task| !tables.has_expired(&task.id));
-        Ok(query.page_of(tasks))
+        let (selected, mut page) = query.select(tasks);
+        let entries = selected
+            .iter()
+            .filter_map(|task| tables.by_id.get(&*task.id));
+        let snapshots: Vec<_> = entries.map(|entry| entry.snapshot()).collect();
+        drop(tables);
+
+        for snapshot in snapshots {
+            if !page.push(snapshot.load()?.task) {
+                break;
+            }
+        }
+        Ok(page.finish())
     }
 
     async fn latest(&self, waiting: bool, limit: usize) -> Result<Vec<TaskRecord>, StoreError> {
@@ -228,7 +250,9 @@ impl TaskStore for MemoryStore {
             value: value.to_owned(),
             expires_at: Instant::now() + lifetime,
         };
-        tables.tickets.insert(key.to_owned(), ticket, 0);
+        tables
+            .tickets
+            .insert_for(memory::caller(), key.to_owned(), ticket, 0);
         Ok(())
     }
 
@@ -280,7 +304,7 @@ impl TimerStore for MemoryStore {
         let claim_expires_at = Timestamp::from_exact(later(now.exact(), lease));
         let mut claimed = Vec::with_capacity(due.len());
         for entry in due {
-            timers.insert(entry.id.clone(), claim_expires_at, entry.bytes);
+            timers.insert(entry, claim_expires_at);
             claimed.push((entry.record.scope().clone(), entry.id.to_string()));
         }
         Ok(claimed)

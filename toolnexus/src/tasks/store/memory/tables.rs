@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::entry::{Entry, Id, Lease};
 use super::timers::Timers;
 use crate::auth::Scope;
-use crate::support::limits::{Limits, millis};
+use crate::support::limits::{Limits, Stored, millis};
 use crate::support::lru::Lru;
 use crate::support::values::MemoryValues;
 use crate::tasks::model::TaskRecord;
@@ -24,6 +24,8 @@ pub(super) struct Tables {
     ended: Lru<Id, ()>,
     /// The other idle tasks that have no wake time, in the order in which they are evicted.
     waiting: Lru<Id, ()>,
+    /// The memory that the tasks which have ended share with those that have a wake time.
+    task_bytes: usize,
     /// The tasks that have a job due.
     due: HashSet<Id>,
     pub(super) timers: Timers,
@@ -42,9 +44,13 @@ impl Tables {
         Self {
             by_id: HashMap::default(),
             by_message_key: HashMap::default(),
-            // Conversations get the remaining quarter of `stored_bytes`.
-            ended: Lru::new(limits.stored_items, limits.stored_bytes / 2, retention),
-            waiting: Lru::new(limits.stored_items, limits.stored_bytes / 4, retention),
+            ended: Lru::new(limits.stored_items, limits.stored(Stored::Tasks), retention),
+            waiting: Lru::new(
+                limits.stored_items,
+                limits.stored(Stored::Questions),
+                retention,
+            ),
+            task_bytes: limits.stored(Stored::Tasks),
             due: HashSet::default(),
             timers: Timers::new(limits),
             // Tickets are bounded by count and age alone, so their size counts as 0.
@@ -93,14 +99,18 @@ impl Tables {
         self.waiting.take(id);
         self.timers.remove(id);
         if let Some(wake_at) = entry.record.wake_at() {
-            self.timers.insert(entry.id.clone(), wake_at, entry.bytes);
+            self.timers.insert(entry, wake_at);
         } else if entry.record.is_idle() {
+            let left_by_timers = self.task_bytes.saturating_sub(self.timers.bytes());
+            self.ended
+                .set_max_weight(left_by_timers.max(self.task_bytes / 3));
             let lru = if entry.record.task.state().is_final() {
                 &mut self.ended
             } else {
                 &mut self.waiting
             };
-            for (evicted, ()) in lru.insert(entry.id.clone(), (), entry.bytes) {
+            let caller = entry.record.scope().account_name();
+            for (evicted, ()) in lru.insert_for(caller, entry.id.clone(), (), entry.bytes) {
                 self.delete(&evicted);
             }
         }
@@ -129,13 +139,16 @@ impl Tables {
             ids.extend(self.timers.ids());
         }
 
-        let mut records: Vec<_> = ids
+        let mut entries: Vec<_> = ids
             .into_iter()
             .filter_map(|id| self.by_id.get(id))
-            .map(|entry| &entry.record)
             .collect();
-        records.sort_unstable_by_key(|record| Reverse(record.task.status.timestamp));
-        records.into_iter().take(limit).cloned().collect()
+        entries.sort_unstable_by_key(|entry| Reverse(entry.record.task.status.timestamp));
+        entries
+            .iter()
+            .take(limit)
+            .map(|entry| entry.abridged())
+            .collect()
     }
 
     pub(super) fn set_leases(&mut self, jobs: &[Job], lease: Lease) {

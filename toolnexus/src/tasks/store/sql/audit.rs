@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::database::Database;
+use super::key;
 use super::statement::{Argument, arguments};
-use super::{decode, key};
 use crate::support::error::StoreError;
-use crate::support::json::to_json;
+use crate::support::json::{from_stored, to_json};
 use crate::toolkit::{AuditQuery, AuditRecord, AuditStore};
 
 pub(super) struct SqlAudit(pub(super) Arc<Database>);
@@ -19,7 +19,7 @@ pub(super) struct SqlAudit(pub(super) Arc<Database>);
 macro_rules! select {
     ($filters:literal) => {
         concat!(
-            "SELECT at, record FROM toolnexus_audit WHERE ",
+            "SELECT at, id || ' ' || record FROM toolnexus_audit WHERE ",
             $filters,
             " AND (at, id) > ($3, $4) ORDER BY at, id LIMIT $5"
         )
@@ -61,16 +61,32 @@ impl AuditStore for SqlAudit {
             (None, Some(_)) => select!("$1 IS NULL AND tool = $2"),
             (None, None) => select!("$1 IS NULL AND $2 IS NULL"),
         };
-        let (time, id) = match &query.after {
-            Some((time, id)) => (micros(*time), id.as_str()),
-            None => (0, ""),
+        let (mut time, mut id) = match &query.after {
+            Some((time, id)) => (micros(*time), id.clone()),
+            None => (0, String::new()),
         };
         let caller = Argument::Text(query.caller.as_ref().map(key));
         let tool = Argument::Text(query.tool.as_ref().map(key));
 
-        let arguments = arguments![caller, tool, time, id, query.limit];
-        let rows = self.0.run(select, arguments).await?;
-        rows.iter().map(|(_, record)| decode(record)).collect()
+        // A short page means the end, so more rows are read in place of those that are damaged.
+        let mut records = Vec::new();
+        loop {
+            let wanted = query.limit - records.len();
+            let arguments = arguments![caller.clone(), tool.clone(), time, &*id, wanted];
+            let rows = self.0.run(select, arguments).await?;
+            for (at, text) in &rows {
+                let (row_id, json) = text.split_once(' ').unwrap_or((text, ""));
+                time = at.unsigned_abs();
+                id = row_id.to_owned();
+                match from_stored(json) {
+                    Ok(record) => records.push(record),
+                    Err(error) => tracing::error!("the audit record {id} is damaged: {error}"),
+                }
+            }
+            if rows.len() < wanted || records.len() == query.limit {
+                return Ok(records);
+            }
+        }
     }
 
     async fn prune(&self, retention: Duration) -> Result<(), StoreError> {

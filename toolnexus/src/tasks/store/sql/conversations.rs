@@ -6,14 +6,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::records::unless_longer;
 use super::statement::{Argument, arguments};
-use super::{SqlStore, decode, key};
+use super::{SqlStore, key};
 use crate::auth::Scope;
 use crate::llm::{ConversationStore, Message};
 use crate::support::backoff::Backoff;
 use crate::support::error::StoreError;
 use crate::support::ids::new_id;
-use crate::support::json::to_json;
+use crate::support::json::{from_stored, to_json};
+use crate::support::messages::quoted;
 
 /// The pauses between attempts to lock a conversation that another run holds.
 const LOCK_BACKOFF: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
@@ -34,20 +36,26 @@ impl ConversationStore for SqlStore {
     async fn load(&self, scope: &Scope, id: &str) -> Result<Vec<Message>, StoreError> {
         // The messages that schema version 1 stored sort first, as -1. Each later row keeps some of
         // the messages so far, and adds its own.
-        let select = "SELECT CAST(-1 AS BIGINT), messages FROM toolnexus_conversations \
-                      WHERE key = $1
-                      UNION ALL SELECT kept, messages FROM toolnexus_messages \
-                      WHERE conversation = $1
-                      ORDER BY 1";
-        let rows = self
-            .database
-            .run(select, arguments![key(&(scope, id))])
-            .await?;
+        let select = concat!(
+            "SELECT CAST(-1 AS BIGINT), ",
+            unless_longer!("messages", "$2"),
+            " FROM toolnexus_conversations WHERE key = $1 UNION ALL SELECT kept, ",
+            unless_longer!("messages", "$2"),
+            " FROM toolnexus_messages WHERE conversation = $1 ORDER BY 1"
+        );
+        let key = key(&(scope, id));
+        let rows = self.select_json(select, arguments![&*key]).await?;
 
         let mut messages = Vec::new();
         for (kept, added) in rows {
             messages.truncate(usize::try_from(kept).unwrap_or(0));
-            messages.extend(decode::<Vec<Message>>(&added)?);
+            let added: Vec<Message> = from_stored(&added).map_err(|error| {
+                let id = quoted(id);
+                let cause =
+                    format!("the conversation {id}, with the key {key}, is damaged: {error}");
+                StoreError::damaged(cause)
+            })?;
+            messages.extend(added);
         }
         Ok(messages)
     }

@@ -7,11 +7,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::statement::{Argument, Row, STATEMENT_TIMEOUT};
 use super::wakeups::Wakeups;
+use crate::support::budget::{Budget, CallerName};
 use crate::support::error::StoreError;
+use crate::support::memory;
 use crate::tasks::store::Location;
+
+/// How many statements of authenticated callers may be under way. The rest wait for their caller's
+/// turn, so that no flood stands between another caller and the database.
+const CALLER_STATEMENTS: usize = 128;
 
 pub(super) struct Database {
     engine: Engine,
+    turns: Arc<Budget>,
     pub(super) wakeups: Arc<Wakeups>,
 }
 
@@ -38,7 +45,11 @@ impl Database {
                 Engine::Postgres(super::postgres::Postgres::open(url, &wakeups).await?)
             }
         };
-        Ok(Self { engine, wakeups })
+        Ok(Self {
+            engine,
+            turns: Budget::for_turns(CALLER_STATEMENTS),
+            wakeups,
+        })
     }
 
     /// Runs a statement and returns its rows.
@@ -50,17 +61,26 @@ impl Database {
         sql: &'static str,
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
-        AbortOnDropHandle::new(tokio::spawn(self.clone().execute(sql, arguments)))
-            .await
-            .map_err(StoreError::new)?
+        AbortOnDropHandle::new(tokio::spawn(self.clone().execute(
+            memory::caller(),
+            sql,
+            arguments,
+        )))
+        .await
+        .map_err(StoreError::new)?
     }
 
     async fn execute(
         self: Arc<Self>,
+        caller: CallerName,
         sql: &'static str,
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
         let running = async {
+            let _turn = match caller {
+                Some(_) => Some(self.turns.account(caller).reserve(1).await),
+                None => None,
+            };
             match &self.engine {
                 #[cfg(feature = "sqlite")]
                 Engine::Sqlite(sqlite) => sqlite.run(sql, arguments).await,
@@ -93,6 +113,17 @@ impl Database {
             Engine::Sqlite(_) => {}
             #[cfg(feature = "postgres")]
             Engine::Postgres(postgres) => postgres.announce(id),
+        }
+    }
+
+    /// Returns a cheap statement that succeeds only while the database can take tasks.
+    pub(super) fn probe(&self) -> &'static str {
+        match &self.engine {
+            #[cfg(feature = "sqlite")]
+            Engine::Sqlite(_) => "SELECT version, '' FROM toolnexus_schema",
+            // It changes no row, but a standby or a read-only database refuses it.
+            #[cfg(feature = "postgres")]
+            Engine::Postgres(_) => "UPDATE toolnexus_tasks SET touched = touched WHERE false",
         }
     }
 

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use super::SqlStore;
+use super::damage::identity;
 use super::statement::arguments;
 use super::webhooks::webhook_key;
-use super::{SqlStore, decode};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::support::json::to_json;
-use crate::tasks::model::TaskRecord;
 use crate::tasks::store::Job;
 
 /// What to do to a lease.
@@ -66,23 +66,29 @@ impl SqlStore {
     ) -> Result<Vec<(Scope, Job)>, StoreError> {
         let mut claimed = Vec::new();
 
-        let runs = "UPDATE toolnexus_tasks SET touched = {now}
-                    WHERE id IN (SELECT id FROM toolnexus_tasks \
-                        WHERE touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
-                    RETURNING version, record";
-        for (_, record) in self.database.run(runs, arguments![lease, limit]).await? {
-            let record: TaskRecord = decode(&record)?;
-            claimed.push((record.scope().clone(), Job::run(record.task.id)));
+        let runs = concat!(
+            "UPDATE toolnexus_tasks SET touched = {now}
+            WHERE id IN (SELECT id FROM toolnexus_tasks \
+                WHERE touched <= {now} - $1 ORDER BY touched LIMIT $2 {skip locked})
+            RETURNING version, ",
+            identity!()
+        );
+        for row in self.database.run(runs, arguments![lease, limit]).await? {
+            if let Some((scope, id)) = self.identify(row).await? {
+                claimed.push((scope, Job::run(id)));
+            }
         }
 
         let deliveries = "UPDATE toolnexus_webhooks SET touched = {now}
                           WHERE key IN (SELECT key FROM toolnexus_webhooks
                               WHERE next_version <= task_version AND touched <= {now} - $1 \
                               ORDER BY touched LIMIT $2 {skip locked})
-                          RETURNING next_version, job";
+                          RETURNING next_version, key || ' ' || job";
         let arguments = arguments![lease, limit - claimed.len()];
-        for (_, job) in self.database.run(deliveries, arguments).await? {
-            let (scope, task_id, webhook_id) = decode(&job)?;
+        for row in self.database.run(deliveries, arguments).await? {
+            let Some((scope, task_id, webhook_id)) = self.decode_webhook(row).await? else {
+                continue;
+            };
             let job = Job {
                 task_id,
                 webhook_id: Some(webhook_id),

@@ -1,14 +1,17 @@
 //! The statements that list tasks.
 
-use futures_util::{StreamExt as _, TryStreamExt as _, stream};
+use futures_util::{StreamExt as _, stream};
 
-use super::statement::{Argument, Row, arguments};
+use super::damage::identity;
+use super::records::SmallRead;
+use super::statement::{Argument, arguments};
 use super::timers::since_epoch;
-use super::{SqlStore, decode, key};
+use super::{SqlStore, key};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::tasks::model::TaskRecord;
-use crate::tasks::store::{TaskPage, TaskQuery, TaskStore as _};
+use crate::tasks::store::query::PageBuilder;
+use crate::tasks::store::{TaskPage, TaskQuery};
 use crate::wire::a2a::Timestamp;
 
 /// How many records of one listing are read at once.
@@ -94,15 +97,40 @@ impl SqlStore {
             .await?;
         let has_more = rows.len() > query.limit;
 
-        let records: Vec<_> = stream::iter(rows)
-            .take(query.limit)
-            .map(async |(_, id)| self.get(scope, &id).await)
-            .buffered(CONCURRENT_READS)
-            .try_collect()
+        let mut page = PageBuilder::new(query, total, has_more);
+        let tasks = rows.into_iter().take(query.limit);
+        let tasks = tasks.map(|(_, id)| (scope.clone(), id)).collect();
+        self.read_each(tasks, |record| page.push(record.task))
             .await?;
-        // A task that was pruned in the meantime has no record, and is left out.
-        let tasks = records.into_iter().flatten().map(|record| record.task);
-        Ok(TaskPage::new(tasks.collect(), total, has_more))
+        Ok(page.finish())
+    }
+
+    /// Passes the record of each task to `accept` in order, until that returns false. A task that
+    /// has been pruned in the meantime is left out.
+    async fn read_each(
+        &self,
+        tasks: Vec<(Scope, String)>,
+        mut accept: impl FnMut(TaskRecord) -> bool,
+    ) -> Result<(), StoreError> {
+        // Small tasks are read side by side, and a large one only when its turn has come.
+        let read_if_small = async |(scope, id): (Scope, String)| {
+            let read = self.select_small_record(&scope, &id).await;
+            (scope, id, read)
+        };
+        let mut reads = stream::iter(tasks)
+            .map(read_if_small)
+            .buffered(CONCURRENT_READS);
+
+        while let Some((scope, id, read)) = reads.next().await {
+            let record = match read? {
+                SmallRead::Done(record) => record.map(|record| *record),
+                SmallRead::Large => self.select_record(&scope, &id).await?,
+            };
+            if record.is_some_and(|record| !accept(record)) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     async fn count_matching(&self, scope: &Scope, query: &TaskQuery) -> Result<usize, StoreError> {
@@ -128,27 +156,35 @@ impl SqlStore {
         limit: usize,
     ) -> Result<Vec<TaskRecord>, StoreError> {
         let select = if only_waiting {
-            "SELECT changed_at, record FROM toolnexus_tasks \
-                WHERE state IN ('input-required', 'auth-required')
+            concat!(
+                "SELECT changed_at, ",
+                identity!(),
+                " FROM toolnexus_tasks WHERE state IN ('input-required', 'auth-required')
                 ORDER BY changed_at DESC LIMIT $1"
+            )
         } else {
-            "SELECT * FROM (SELECT changed_at, record FROM toolnexus_tasks \
-                    WHERE touched IS NULL ORDER BY changed_at DESC LIMIT $1) AS idle
-                UNION ALL SELECT changed_at, record FROM toolnexus_tasks \
-                    WHERE touched IS NOT NULL ORDER BY 1 DESC LIMIT $1"
+            concat!(
+                "SELECT changed_at, ",
+                identity!(),
+                " FROM toolnexus_tasks WHERE id IN (SELECT id FROM
+                    (SELECT * FROM (SELECT changed_at, id FROM toolnexus_tasks \
+                        WHERE touched IS NULL ORDER BY changed_at DESC LIMIT $1) AS idle
+                    UNION ALL SELECT changed_at, id FROM toolnexus_tasks \
+                        WHERE touched IS NOT NULL ORDER BY 1 DESC LIMIT $1) AS latest)
+                ORDER BY changed_at DESC"
+            )
         };
-        let rows = self.database.run(select, arguments![limit]).await?;
+        let mut tasks = Vec::new();
+        for row in self.database.run(select, arguments![limit]).await? {
+            tasks.extend(self.identify(row).await?);
+        }
 
-        // A snapshot may lack the latest events, so it serves only to name the task.
-        let current_record = async |(_, snapshot): Row| {
-            let snapshot: TaskRecord = decode(&snapshot)?;
-            self.get(snapshot.scope(), &snapshot.task.id).await
+        let mut records = Vec::new();
+        let accept = |record: TaskRecord| {
+            records.push(record.abridged());
+            true
         };
-        let records: Vec<_> = stream::iter(rows)
-            .map(current_record)
-            .buffered(CONCURRENT_READS)
-            .try_collect()
-            .await?;
-        Ok(records.into_iter().flatten().collect())
+        self.read_each(tasks, accept).await?;
+        Ok(records)
     }
 }

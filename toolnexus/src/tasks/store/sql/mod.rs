@@ -9,12 +9,14 @@
 
 mod audit;
 mod conversations;
+mod damage;
 mod database;
 mod leases;
 mod listing;
 mod migrations;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod records;
 mod retention;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -30,15 +32,16 @@ use std::time::Duration;
 
 use database::Database;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::support::error::StoreError;
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::limits::Limits;
+use crate::support::throttle::Throttle;
 
 /// The length of the hash that stands for a value in an index.
 const KEY_BYTES: usize = 20;
+const DAMAGE_REPORTS: u64 = 100;
 
 /// A store in a SQL database, whose tasks outlive the process. It needs the feature `sqlite` or
 /// `postgres`.
@@ -57,6 +60,8 @@ pub struct SqlStore {
     database: Arc<Database>,
     /// How long a run keeps its lock on a conversation without renewing it.
     lease: Duration,
+    /// Limits the lines of the log for damage that is found again by each read.
+    damage_reports: Throttle,
 }
 
 impl SqlStore {
@@ -75,6 +80,7 @@ impl SqlStore {
         let store = Self {
             database: Arc::new(database),
             lease: Limits::default().lease(),
+            damage_reports: Throttle::new(DAMAGE_REPORTS, "reports of damaged rows"),
         };
         store.import_wake_times().await?;
         Ok(store)
@@ -90,12 +96,4 @@ impl std::fmt::Debug for SqlStore {
 /// Hashes a value for use in an index, since callers choose values of any length and content.
 fn key(value: &impl Serialize) -> String {
     fingerprint(&[to_json(value).as_bytes()], KEY_BYTES)
-}
-
-/// Decodes JSON that this store wrote. That JSON wraps the content of requests, and so may nest a
-/// little deeper than `serde_json` allows a request to.
-fn decode<T: DeserializeOwned>(json: &str) -> Result<T, StoreError> {
-    let mut reader = serde_json::Deserializer::from_str(json);
-    reader.disable_recursion_limit();
-    T::deserialize(&mut reader).map_err(StoreError::new)
 }

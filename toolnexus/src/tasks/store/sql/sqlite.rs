@@ -4,7 +4,7 @@
 //! can tell so from that lock, and takes over interrupted work without waiting for its leases.
 
 use std::fs::{File, OpenOptions};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlx::sqlite::{
@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::migrations::migrate;
 use super::statement::{Argument, Dialect, Row, STATEMENT_TIMEOUT, expand, fetch};
 use crate::support::error::StoreError;
+use crate::support::protected::protect_file;
 
 const DIALECT: Dialect = &[
     (
@@ -96,9 +97,16 @@ fn prepare_files(path: &Path) -> std::io::Result<File> {
     if !path.exists() {
         open_private(path)?;
     }
-    let mut lock_path = path.canonicalize()?.into_os_string();
-    lock_path.push("-lock");
-    open_private(Path::new(&lock_path))
+    let path = path.canonicalize()?;
+    let beside = |suffix| {
+        let mut name = path.clone().into_os_string();
+        name.push(suffix);
+        PathBuf::from(name)
+    };
+    for suffix in ["", "-wal", "-shm", "-journal", "-lock"] {
+        protect_file(&beside(suffix));
+    }
+    open_private(&beside("-lock"))
 }
 
 /// Migrates the schema, releases all leases if this is the only process, and takes the shared lock.
@@ -177,7 +185,7 @@ impl Sqlite {
         arguments: Vec<Argument>,
     ) -> Result<Vec<Row>, StoreError> {
         if sql.trim_start().starts_with("SELECT") {
-            return fetch!(&self.readers, expand(DIALECT, sql), arguments);
+            return fetch!(&self.readers, expand(DIALECT, sql), arguments).map_err(StoreError::new);
         }
 
         let (reply, replied) = oneshot::channel();
@@ -226,7 +234,7 @@ async fn write_separately(writer: &SqlitePool, batch: &mut Vec<Write>) {
     for write in batch.drain(..) {
         if !write.reply.is_closed() {
             let rows = fetch!(writer, expand(DIALECT, write.sql), write.arguments);
-            let _ = write.reply.send(rows);
+            let _ = write.reply.send(rows.map_err(StoreError::new));
         }
     }
 }

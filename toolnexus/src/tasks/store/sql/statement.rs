@@ -37,6 +37,7 @@ pub(super) fn expand(dialect: Dialect, sql: &str) -> AssertSqlSafe<String> {
 pub(super) type Row = (i64, String);
 
 /// The value of one `$n` parameter, where `None` is NULL.
+#[derive(Clone)]
 pub(super) enum Argument {
     Text(Option<String>),
     Number(Option<i64>),
@@ -89,22 +90,35 @@ macro_rules! arguments {
 }
 pub(super) use arguments;
 
+/// Returns a text up to its first byte that is not UTF-8, which SQLite does not check for. So such
+/// a row is one that is cut short, and does not fail the statement for the other rows.
+pub(super) fn valid_text(bytes: &[u8]) -> String {
+    let text = str::from_utf8(bytes).ok();
+    let text = text.or_else(|| Some(bytes.utf8_chunks().next()?.valid()));
+    text.unwrap_or_default().to_owned()
+}
+
 /// Runs a statement on a pool or a connection of either database, and returns all its rows.
 macro_rules! fetch {
     ($executor:expr, $sql:expr, $arguments:expr) => {{
-        use $crate::tasks::store::sql::statement::Argument;
+        use sqlx::Row as _;
+        use $crate::tasks::store::sql::statement::{Argument, valid_text};
 
-        let mut query = sqlx::query_as($sql);
+        let mut query = sqlx::query($sql);
         for argument in $arguments.iter() {
             query = match argument {
                 Argument::Text(text) => query.bind(text.as_deref()),
                 Argument::Number(number) => query.bind(*number),
             };
         }
-        query
-            .fetch_all($executor)
-            .await
-            .map_err($crate::support::error::StoreError::new)
+        query.fetch_all($executor).await.and_then(|rows| {
+            let mut decoded = Vec::with_capacity(rows.len());
+            for row in rows {
+                let number: i64 = row.try_get_unchecked(0)?;
+                decoded.push((number, valid_text(row.try_get_unchecked(1)?)));
+            }
+            Ok(decoded)
+        })
     }};
 }
 pub(super) use fetch;

@@ -1,6 +1,7 @@
 //! Implements [`TaskStore`] with the statements for a task's record, its log and tickets.
 //!
-//! The statements for listings, webhooks, leases and retention are in the modules of those names.
+//! The statements for reads, listings, webhooks, leases and retention are in the modules of those
+//! names.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,10 +11,10 @@ use async_trait::async_trait;
 use super::audit::SqlAudit;
 use super::leases::LeaseUpdate;
 use super::listing::status_micros;
-use super::statement::{Argument, Row, arguments};
+use super::statement::{Argument, arguments};
 use super::timers::wake_millis;
 use super::values::SqlValues;
-use super::{SqlStore, decode, key};
+use super::{SqlStore, key};
 use crate::auth::Scope;
 use crate::llm::ConversationStore;
 use crate::support::error::StoreError;
@@ -24,22 +25,45 @@ use crate::tasks::model::{Change, Delivery, Event, TaskRecord};
 use crate::tasks::store::{Job, TaskPage, TaskQuery, TaskStore, TimerStore};
 use crate::toolkit::AuditStore;
 
-/// A read saves a new snapshot of the record if it had to apply more than this many appends, or
-/// more than [`SNAPSHOT_AFTER_BYTES`] of them.
-const SNAPSHOT_AFTER_APPENDS: usize = 32;
-const SNAPSHOT_AFTER_BYTES: usize = 256 * 1024;
-
-/// Returns whether `appends`, the rows that follow `snapshot`, call for a new snapshot.
-///
-/// They must also be larger than the old snapshot. That keeps all the snapshots ever written for a
-/// task within about twice the size of its log.
-fn needs_snapshot(snapshot: &str, appends: &[Row]) -> bool {
-    let bytes: usize = appends.iter().map(|(_, events)| events.len()).sum();
-    let is_slow_to_read = appends.len() > SNAPSHOT_AFTER_APPENDS || bytes > SNAPSHOT_AFTER_BYTES;
-    is_slow_to_read && bytes > snapshot.len()
-}
-
 impl SqlStore {
+    /// Appends to the task `id` if its scope has the hash `scope_key`, and it is at `version`.
+    pub(super) async fn insert_events(
+        &self,
+        scope_key: String,
+        id: &str,
+        version: u64,
+        events: &[Event],
+    ) -> Result<bool, StoreError> {
+        let last_status = events.iter().rev().find_map(Event::status);
+        let state = last_status.map(|status| status.state);
+        let status_at = last_status.map(|status| status_micros(status.timestamp));
+        let begins_wait = events
+            .iter()
+            .any(|event| matches!(event.0, Change::Waiting(_)));
+        let becomes_idle = begins_wait || state.is_some_and(|state| state.is_settled());
+
+        // The primary key lets only one writer continue from each version. A trigger copies the
+        // new version, status, lease and wake time to the task's row.
+        let insert = "INSERT INTO toolnexus_events
+                      SELECT id, version, version + $4, $5, $6, $7, $8, $9 FROM toolnexus_tasks \
+                      WHERE id = $1 AND scope = $2 AND version = $3
+                      ON CONFLICT DO NOTHING RETURNING to_version, ''";
+        let arguments = arguments![
+            id,
+            scope_key,
+            version,
+            events.len(),
+            Argument::Text(state.map(|state| state.to_string())),
+            Argument::Number(status_at.and_then(|micros| micros.try_into().ok())),
+            u64::from(becomes_idle),
+            to_json(&events),
+            wake_millis(events.iter().find_map(Event::wake_at))
+        ];
+        let is_written = self.database.try_write(insert, arguments).await?;
+        self.database.announce(id);
+        Ok(is_written)
+    }
+
     async fn version(&self, scope: &Scope, id: &str) -> Result<Option<u64>, StoreError> {
         let select = "SELECT version, '' FROM toolnexus_tasks WHERE id = $1 AND scope = $2";
         let rows = self
@@ -87,35 +111,7 @@ impl TaskStore for SqlStore {
     }
 
     async fn get(&self, scope: &Scope, id: &str) -> Result<Option<TaskRecord>, StoreError> {
-        // The snapshot sorts first, as -1, and the appends that it lacks follow in order.
-        let select = "SELECT CAST(-1 AS BIGINT), record FROM toolnexus_tasks \
-                      WHERE id = $1 AND scope = $2
-                      UNION ALL
-                      SELECT from_version, events FROM toolnexus_events
-                      WHERE task_id = $1 AND from_version >= \
-                          (SELECT snapshot FROM toolnexus_tasks WHERE id = $1 AND scope = $2)
-                      ORDER BY 1";
-        let rows = self
-            .database
-            .run(select, arguments![id, key(scope)])
-            .await?;
-        let Some(((_, snapshot), appends)) = rows.split_first() else {
-            return Ok(None);
-        };
-
-        let mut record: TaskRecord = decode(snapshot)?;
-        for (_, events) in appends {
-            record.apply_all(&decode::<Vec<Event>>(events)?);
-        }
-
-        if needs_snapshot(snapshot, appends) {
-            let update = "UPDATE toolnexus_tasks SET snapshot = $2, record = $3 \
-                          WHERE id = $1 AND snapshot < $2";
-            let arguments = arguments![id, record.version(), to_json(&record)];
-            // A failure here only makes later reads slower.
-            let _ = self.database.run(update, arguments).await;
-        }
-        Ok(Some(record))
+        self.select_record(scope, id).await
     }
 
     async fn append(
@@ -125,34 +121,7 @@ impl TaskStore for SqlStore {
         version: u64,
         events: &[Event],
     ) -> Result<bool, StoreError> {
-        let last_status = events.iter().rev().find_map(Event::status);
-        let state = last_status.map(|status| status.state);
-        let status_at = last_status.map(|status| status_micros(status.timestamp));
-        let begins_wait = events
-            .iter()
-            .any(|event| matches!(event.0, Change::Waiting(_)));
-        let becomes_idle = begins_wait || state.is_some_and(|state| state.is_settled());
-
-        // The primary key lets only one writer continue from each version. A trigger copies the
-        // new version, status, lease and wake time to the task's row.
-        let insert = "INSERT INTO toolnexus_events
-                      SELECT id, version, version + $4, $5, $6, $7, $8, $9 FROM toolnexus_tasks \
-                      WHERE id = $1 AND scope = $2 AND version = $3
-                      ON CONFLICT DO NOTHING RETURNING to_version, ''";
-        let arguments = arguments![
-            id,
-            key(scope),
-            version,
-            events.len(),
-            Argument::Text(state.map(|state| state.to_string())),
-            Argument::Number(status_at.and_then(|micros| micros.try_into().ok())),
-            u64::from(becomes_idle),
-            to_json(&events),
-            wake_millis(events.iter().find_map(Event::wake_at))
-        ];
-        let is_written = self.database.try_write(insert, arguments).await?;
-        self.database.announce(id);
-        Ok(is_written)
+        self.insert_events(key(scope), id, version, events).await
     }
 
     async fn events(
@@ -162,30 +131,7 @@ impl TaskStore for SqlStore {
         after: u64,
         limit: usize,
     ) -> Result<Option<Vec<Event>>, StoreError> {
-        // A row is one append, so the first may begin before `after`. The outer join gives a task
-        // with no such events one empty row, which tells it from a task that is missing.
-        let select = "SELECT COALESCE(from_version, version), COALESCE(events, '[]') \
-                      FROM toolnexus_tasks
-                      LEFT JOIN toolnexus_events \
-                          ON task_id = id AND to_version > $3 AND from_version - $3 < $4
-                          AND from_version >= (SELECT max(from_version) FROM toolnexus_events \
-                              WHERE task_id = $1 AND from_version <= $3)
-                      WHERE id = $1 AND scope = $2 ORDER BY 1 LIMIT $4 + 1";
-        // The limit is capped so that `$4 + 1` cannot overflow.
-        let arguments = arguments![id, key(scope), after, limit.min(u32::MAX as usize)];
-        let rows = self.database.run(select, arguments).await?;
-        let Some((first_version, _)) = rows.first() else {
-            return Ok(None);
-        };
-
-        let already_seen = after.saturating_sub(first_version.unsigned_abs());
-        let already_seen = usize::try_from(already_seen).unwrap_or(usize::MAX);
-        let appends = rows
-            .iter()
-            .map(|(_, events)| decode(events))
-            .collect::<Result<Vec<Vec<Event>>, _>>()?;
-        let events = appends.into_iter().flatten().skip(already_seen).take(limit);
-        Ok(Some(events.collect()))
+        self.select_events(scope, id, after, limit).await
     }
 
     async fn changed(&self, scope: &Scope, id: &str, version: u64) {
@@ -294,8 +240,7 @@ impl TaskStore for SqlStore {
     }
 
     async fn check(&self) -> Result<(), StoreError> {
-        let select = "SELECT version, '' FROM toolnexus_schema";
-        self.database.run(select, Vec::new()).await?;
+        self.database.run(self.database.probe(), Vec::new()).await?;
         Ok(())
     }
 }

@@ -3,28 +3,16 @@
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use serde::Deserialize;
 
+use super::SqlStore;
+use super::damage::identity;
 use super::statement::{Argument, arguments};
-use super::{SqlStore, decode};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::tasks::store::{TaskStore as _, TimerStore};
 use crate::wire::a2a::Timestamp;
 
 const NANOS_PER_MILLI: u128 = 1_000_000;
-
-/// The scope and the id in a stored record. They never change, so any snapshot has them.
-#[derive(Deserialize)]
-struct Identity {
-    scope: Scope,
-    task: TaskId,
-}
-
-#[derive(Deserialize)]
-struct TaskId {
-    id: String,
-}
 
 pub(super) fn since_epoch(time: Timestamp) -> Duration {
     SystemTime::from(time)
@@ -42,12 +30,15 @@ pub(super) fn wake_millis(time: Option<Timestamp>) -> Argument {
 #[async_trait]
 impl TimerStore for SqlStore {
     async fn scope_of(&self, id: &str) -> Result<Option<Scope>, StoreError> {
-        let select = "SELECT version, record FROM toolnexus_tasks WHERE id = $1";
-        let rows = self.database.run(select, arguments![id]).await?;
-        let Some((_, record)) = rows.first() else {
+        let select = concat!(
+            "SELECT version, ",
+            identity!(),
+            " FROM toolnexus_tasks WHERE id = $1"
+        );
+        let Some(row) = self.database.run(select, arguments![id]).await?.pop() else {
             return Ok(None);
         };
-        Ok(Some(decode::<Identity>(record)?.scope))
+        Ok(self.identify(row).await?.map(|(scope, _)| scope))
     }
 
     async fn next_wake(&self) -> Result<Option<Timestamp>, StoreError> {
@@ -65,10 +56,13 @@ impl TimerStore for SqlStore {
         lease: Duration,
         limit: usize,
     ) -> Result<Vec<(Scope, String)>, StoreError> {
-        let update = "UPDATE toolnexus_tasks SET wake_at = $1 + $2
-                      WHERE id IN (SELECT id FROM toolnexus_tasks \
-                          WHERE wake_at <= $1 ORDER BY wake_at LIMIT $3 {skip locked})
-                      RETURNING version, record";
+        let update = concat!(
+            "UPDATE toolnexus_tasks SET wake_at = $1 + $2
+            WHERE id IN (SELECT id FROM toolnexus_tasks \
+                WHERE wake_at <= $1 ORDER BY wake_at LIMIT $3 {skip locked})
+            RETURNING version, ",
+            identity!()
+        );
         let now = u64::try_from(since_epoch(now).as_millis()).unwrap_or(u64::MAX);
         let rows = self
             .database
@@ -76,11 +70,8 @@ impl TimerStore for SqlStore {
             .await?;
 
         let mut due = Vec::new();
-        for (_, record) in rows {
-            match decode::<Identity>(&record) {
-                Ok(Identity { scope, task }) => due.push((scope, task.id)),
-                Err(error) => tracing::error!("a task that is due cannot be read: {error}"),
-            }
+        for row in rows {
+            due.extend(self.identify(row).await?);
         }
         Ok(due)
     }

@@ -1,10 +1,12 @@
 //! The statements that store webhooks and the progress of their deliveries.
 
-use super::statement::arguments;
-use super::{SqlStore, decode, key};
+use serde::de::DeserializeOwned;
+
+use super::statement::{Row, arguments};
+use super::{SqlStore, key};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
-use crate::support::json::to_json;
+use crate::support::json::{from_stored, to_json};
 use crate::tasks::model::Delivery;
 
 /// Returns the primary key of a webhook's row.
@@ -62,19 +64,48 @@ impl SqlStore {
         scope: &Scope,
         task_id: &str,
     ) -> Result<Vec<Delivery>, StoreError> {
-        let select = "SELECT next_version, delivery FROM toolnexus_webhooks \
+        let select = "SELECT next_version, key || ' ' || delivery FROM toolnexus_webhooks \
                       JOIN toolnexus_tasks ON id = task_id WHERE id = $1 AND scope = $2";
         let rows = self
             .database
             .run(select, arguments![task_id, key(scope)])
             .await?;
 
-        let mut deliveries = rows
-            .iter()
-            .map(|(_, delivery)| decode(delivery))
-            .collect::<Result<Vec<Delivery>, _>>()?;
+        let mut deliveries: Vec<Delivery> = Vec::new();
+        for row in rows {
+            deliveries.extend(self.decode_webhook(row).await?);
+        }
         deliveries.sort_by(|left, right| left.webhook.id.cmp(&right.webhook.id));
         Ok(deliveries)
+    }
+
+    /// Decodes the JSON that follows a webhook's key and a space.
+    ///
+    /// If it is damaged, the webhook gets no more deliveries, and the log names it. Its row stays
+    /// until its task is deleted.
+    pub(super) async fn decode_webhook<T: DeserializeOwned>(
+        &self,
+        (_, text): Row,
+    ) -> Result<Option<T>, StoreError> {
+        let (key, json) = text.split_once(' ').unwrap_or((&text, ""));
+        let error = match from_stored(json) {
+            Ok(decoded) => return Ok(Some(decoded)),
+            Err(error) => error,
+        };
+
+        let never_due = "UPDATE toolnexus_webhooks SET next_version = $2 \
+                         WHERE key = $1 AND next_version < $2 RETURNING next_version, task_id";
+        for (_, task_id) in self
+            .database
+            .run(never_due, arguments![key, u64::MAX])
+            .await?
+        {
+            tracing::error!(
+                "the webhook {key} of the task {task_id} is damaged in the store, and is sent \
+                 nothing more: {error}"
+            );
+        }
+        Ok(None)
     }
 
     pub(super) async fn remove_webhook(

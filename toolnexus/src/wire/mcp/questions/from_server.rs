@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{DISMISSED, ELICIT, ROOTS, SAMPLE};
 use crate::support::jsonrpc::RpcError;
+use crate::support::memory::parse_uncounted;
 use crate::tool::{Answer, Request, RequestKind, parse_typed_text};
 
 /// The error code with which an MCP client rejects a request.
@@ -125,7 +126,7 @@ fn fill_form(schema: &Value, data: &Value) -> Option<Map<String, Value>> {
 fn as_object(data: &Value) -> Option<Map<String, Value>> {
     match data {
         Value::Object(fields) => Some(fields.clone()),
-        Value::String(text) => serde_json::from_str(text).ok(),
+        Value::String(text) => parse_uncounted(text),
         _ => None,
     }
 }

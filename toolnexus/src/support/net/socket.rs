@@ -1,26 +1,31 @@
-//! Gives a socket a timeout for its writes.
+//! The socket of one HTTP connection, which times its writes out and reports what it does.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+use super::connections::Activity;
+
 /// A socket whose writes fail once the other side has read nothing for `timeout`.
-pub(super) struct WriteTimeout {
+pub(super) struct Socket {
     stream: TcpStream,
+    activity: Arc<Activity>,
     timeout: Duration,
     /// The timer that runs while a write is blocked.
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl WriteTimeout {
-    pub(super) fn new(stream: TcpStream, timeout: Duration) -> Self {
+impl Socket {
+    pub(super) fn new(stream: TcpStream, activity: Arc<Activity>, timeout: Duration) -> Self {
         Self {
             stream,
+            activity,
             timeout,
             deadline: None,
         }
@@ -32,6 +37,7 @@ impl WriteTimeout {
         cx: &mut Context<'_>,
         write: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
+        self.activity.record_write(write.is_pending());
         if write.is_ready() {
             self.deadline = None;
             return write;
@@ -47,17 +53,22 @@ impl WriteTimeout {
     }
 }
 
-impl AsyncRead for WriteTimeout {
+impl AsyncRead for Socket {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        let filled = buffer.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
+        if !self.activity.record_read(buffer.filled().len() - filled) {
+            return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for WriteTimeout {
+impl AsyncWrite for Socket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

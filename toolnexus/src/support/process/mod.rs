@@ -2,7 +2,10 @@
 //!
 //! A wrapper such as `npx` starts the real server as its own child, and killing only the wrapper
 //! would orphan that server. So each child gets a process group on Unix, and a job object on
-//! Windows.
+//! Windows. If this program is killed, Windows ends the job, and on Unix a watchdog ends the group.
+
+#[cfg(unix)]
+mod watchdog;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -19,6 +22,7 @@ use tokio::time::timeout;
 
 use crate::support::messages::{clip, quoted};
 use crate::support::net::lines::{Line, Lines};
+use crate::support::throttle::Throttle;
 use crate::support::vars::Vars;
 
 /// The environment variable that counts how many toolnexus programs are ancestors of a process.
@@ -29,6 +33,8 @@ const MAX_DEPTH: u32 = 4;
 const STDERR_TAIL_LINES: usize = 10;
 /// A longer line of stderr is replaced by a placeholder.
 const MAX_STDERR_LINE_BYTES: usize = 64 * 1024;
+/// How many lines of a child's stderr are logged in ten seconds.
+const LOGGED_STDERR_LINES: u64 = 200;
 /// How much of a line of stderr is logged and kept.
 const MAX_LOGGED_CHARS: usize = 500;
 /// How long a child gets to exit after its stdin closes, and again after SIGTERM.
@@ -64,11 +70,33 @@ pub(crate) struct Launch {
 
 /// A running child. Dropping it kills the child and its descendants.
 pub(crate) struct Process {
-    child: Box<dyn ChildWrapper>,
+    group: Group,
     stderr_tail: Arc<Mutex<VecDeque<String>>>,
     /// The task that reads stderr. It finishes when the pipe closes.
     stderr_reader: JoinHandle<()>,
+}
+
+/// A child with all that it starts. Dropping it kills them.
+pub(crate) struct Group {
+    pub(crate) child: Box<dyn ChildWrapper>,
     is_killed: bool,
+    #[cfg(unix)]
+    _watchdog: Option<watchdog::Watchdog>,
+}
+
+impl Group {
+    pub(crate) fn kill(&mut self) {
+        if !self.is_killed {
+            self.is_killed = true;
+            let _ = self.child.start_kill();
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
+    }
 }
 
 impl Process {
@@ -97,9 +125,10 @@ impl Process {
                 command.current_dir(cwd);
             }
         });
-        let mut child = spawned
+        let mut group = spawned
             .map_err(|error| format!("cannot start {}: {error}", quoted(&launch.program)))?;
 
+        let child = &mut group.child;
         let stdin = child.stdin().take().expect("stdin is piped");
         let stdout = child.stdout().take().expect("stdout is piped");
         let stderr = child.stderr().take().expect("stderr is piped");
@@ -112,10 +141,9 @@ impl Process {
             vars.clone(),
         ));
         let process = Self {
-            child,
+            group,
             stderr_tail,
             stderr_reader,
-            is_killed: false,
         };
         Ok((process, stdin, stdout))
     }
@@ -127,7 +155,7 @@ impl Process {
 
     /// Waits for the child to exit. Returns `None` if its status cannot be read.
     pub(crate) async fn exited(&mut self) -> Option<ExitStatus> {
-        self.child.wait().await.ok()
+        self.group.child.wait().await.ok()
     }
 
     /// Stops the process group: waits for the child to exit, then sends SIGTERM on Unix, and then
@@ -140,6 +168,7 @@ impl Process {
 
         #[cfg(unix)]
         if self
+            .group
             .child
             .signal(rustix::process::Signal::TERM.as_raw())
             .is_ok()
@@ -148,7 +177,7 @@ impl Process {
             let _ = timeout(GRACE_PERIOD, &mut self.stderr_reader).await;
         }
 
-        self.kill();
+        self.group.kill();
         let _ = timeout(GRACE_PERIOD, self.exited()).await;
         if !self.stderr_reader.is_finished() {
             let _ = timeout(GRACE_PERIOD, &mut self.stderr_reader).await;
@@ -157,18 +186,10 @@ impl Process {
         let stderr_tail = std::mem::take(&mut *self.stderr_tail.lock());
         (status, stderr_tail.into())
     }
-
-    fn kill(&mut self) {
-        if !self.is_killed {
-            self.is_killed = true;
-            let _ = self.child.start_kill();
-        }
-    }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.kill();
         self.stderr_reader.abort();
     }
 }
@@ -178,7 +199,7 @@ impl Drop for Process {
 pub(crate) fn spawn_group(
     program: PathBuf,
     prepare: impl FnOnce(&mut tokio::process::Command),
-) -> std::io::Result<Box<dyn ChildWrapper>> {
+) -> std::io::Result<Group> {
     let mut command = CommandWrap::with_new(program, |command| {
         for name in WITHHELD.lock().iter() {
             command.env_remove(name);
@@ -188,8 +209,23 @@ pub(crate) fn spawn_group(
     #[cfg(unix)]
     command.wrap(process_wrap::tokio::ProcessGroup::leader());
     #[cfg(windows)]
-    command.wrap(process_wrap::tokio::JobObject);
-    command.spawn()
+    command
+        .wrap(process_wrap::tokio::JobObject)
+        // This has the job end when its last handle closes, as it does when this program is killed.
+        .wrap(process_wrap::tokio::KillOnDrop);
+    let child = command.spawn()?;
+
+    Ok(Group {
+        #[cfg(unix)]
+        _watchdog: child.id().and_then(|group| {
+            let watchdog = watchdog::Watchdog::spawn(group);
+            let warn =
+                |error: &_| tracing::warn!("a child could outlive a crash: /bin/sh: {error}");
+            watchdog.inspect_err(warn).ok()
+        }),
+        child,
+        is_killed: false,
+    })
 }
 
 /// How many toolnexus programs are ancestors of this process.
@@ -246,14 +282,20 @@ async fn read_stderr(
     label: String,
     vars: Vars,
 ) {
+    let throttle = Throttle::new(
+        LOGGED_STDERR_LINES,
+        format!("lines on the stderr of `{label}`"),
+    );
     let mut lines = Lines::new(pipe, MAX_STDERR_LINE_BYTES);
     while let Ok(Some(line)) = lines.next().await {
         let text = match line {
             Line::Whole(bytes) => vars.redact(String::from_utf8_lossy(&bytes).trim_end()),
-            Line::TooLong => "(a very long line)".to_owned(),
+            Line::TooLong { .. } => "(a very long line)".to_owned(),
         };
         let text = clip(&text, MAX_LOGGED_CHARS).replace(char::is_control, " ");
-        tracing::info!("{label}: {text}");
+        if throttle.allows() {
+            tracing::info!("{label}: {text}");
+        }
 
         let mut tail = tail.lock();
         if tail.len() == STDERR_TAIL_LINES {

@@ -1,0 +1,278 @@
+//! Requests that are large, or that are many, under the default limits and within a gigabyte.
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::StreamExt as _;
+use futures_util::stream::FuturesUnordered;
+use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+use toolnexus::{Value, json};
+
+use super::program::{
+    Program, array_of, bridge_call, call_params, capped_command, rpc_body, with_callers,
+};
+use crate::support::{assert_has, reply, run, wait_until, with_timeout};
+
+const MIB: usize = 1 << 20;
+
+fn weighing(data: &str) -> String {
+    format!(r#"{{"data":{data}}}"#)
+}
+
+#[tokio::test]
+async fn a_request_of_tiny_values_gets_413_on_every_route() {
+    let program = Program::with_a_gigabyte(json!({})).await;
+    let anyone = program.caller("anyone");
+
+    for (path, item) in [
+        ("mcp", "0"),
+        ("a2a/echo", "[0]"),
+        ("a2a/echo/message:send", r#"{"":0}"#),
+        ("console/api/answer", "0"),
+        ("approvals/1", "0"),
+    ] {
+        let body = rpc_body(
+            "tools/call",
+            &call_params("weigh", &weighing(&array_of(item, 16 * MIB))),
+        );
+        let (status, text) = status_and_text(anyone.post(path, body)).await;
+
+        assert_eq!(status, 413, "{path}");
+        assert_has(text, &["2000000 values", "jsonValues"]);
+    }
+    program.assert_still_serves().await;
+}
+
+async fn status_and_text(request: reqwest::RequestBuilder) -> (u16, String) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+#[tokio::test]
+async fn few_values_that_could_never_fit_get_413_too() {
+    let program = Program::with_a_gigabyte(json!({})).await;
+    let nested = array_of(r#"{"":{"":{"":{"":0}}}}"#, 8 * MIB);
+
+    let (status, text) = program
+        .caller("anyone")
+        .call("weigh", &weighing(&nested))
+        .await;
+
+    assert_eq!(status, 413);
+    assert_has(text, &["inFlightBytes"]);
+    program.assert_still_serves().await;
+}
+
+#[tokio::test]
+async fn tiny_values_within_a_string_are_counted_where_they_are_parsed() {
+    let program = Program::with_a_gigabyte(json!({})).await;
+    let anyone = program.caller("anyone");
+    let values = array_of("[0]", 12 * MIB);
+
+    let call = format!(r#"{{"tool":"weigh","arguments":{}}}"#, weighing(&values));
+    let (_, task) = anyone
+        .send("tools", &json!({ "text": call }).to_string())
+        .await;
+    assert_has(task, &["TASK_STATE_FAILED", "jsonValues"]);
+
+    let params = json!({ "id": "1", "historyLength": values }).to_string();
+    let get = anyone.post("a2a/echo", rpc_body("GetTask", &params));
+    let (_, refusal) = reply(get.header("a2a-version", "1.0")).await;
+    assert_has(&refusal["error"]["message"], &["historyLength"]);
+
+    program.assert_still_serves().await;
+}
+
+#[tokio::test]
+async fn a_line_of_tiny_values_on_stdio_gets_an_error_with_its_id() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = capped_command(folder.path(), &json!({}), &[]);
+    let large = rpc_body(
+        "tools/call",
+        &call_params("weigh", &weighing(&array_of("[0]", 16 * MIB))),
+    );
+    let small = rpc_body("tools/call", &call_params("weigh", &weighing("[1,2,3]")));
+
+    let ended = run(command.arg("--stdio"), &format!("{large}\n{small}\n")).await;
+
+    let replies: Vec<Value> = ended
+        .stdout
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
+    assert_eq!(replies[0]["id"], 1);
+    assert_has(&replies[0]["error"]["message"], &["jsonValues"]);
+    assert_eq!(replies[1]["result"]["content"][0]["text"], "3");
+}
+
+/// Sends `data` to the tool `weigh` in a call, in a task that is waited for, and in one that is
+/// polled. It must weigh `expected` each time.
+async fn assert_passes(store: &str, data: &str, expected: usize) {
+    let config = with_callers(json!({ "toolnexus": { "store": store } }));
+    let program = Program::with_a_gigabyte(config).await;
+    let ann = program.caller("ann");
+    let expected = expected.to_string();
+
+    assert_eq!(
+        ann.call("weigh", &weighing(data)).await,
+        (200, expected.clone())
+    );
+
+    let (_, sent) = ann
+        .send("tools", &bridge_call("weigh", &weighing(data)))
+        .await;
+    assert_eq!(sent["message"]["parts"][0]["text"], expected, "{sent}");
+
+    let held = format!(r#"{{"data":{data},"job":"stuck"}}"#);
+    let (_, started) = ann.submit("tools", &bridge_call("weigh", &held)).await;
+    ann.wait_for("tools", &started, "WORKING").await;
+    program.release_stuck_jobs();
+    let task = ann.wait_for("tools", &started, "COMPLETED").await;
+    assert_eq!(task["status"]["message"]["parts"][0]["text"], expected);
+}
+
+#[tokio::test]
+async fn a_million_numbers_pass() {
+    let numbers = json!(
+        (0..1_000_000)
+            .map(|number| f64::from(number) / 8.0)
+            .collect::<Vec<_>>()
+    );
+
+    assert_passes("memory", &numbers.to_string(), 1_000_000).await;
+}
+
+#[tokio::test]
+async fn a_picture_of_16_mib_passes() {
+    let picture = BASE64_STANDARD.encode(vec![7; 16 * MIB]);
+
+    assert_passes("sqlite:tasks.db", &format!(r#""{picture}""#), picture.len()).await;
+}
+
+#[tokio::test]
+async fn large_calls_of_a_slow_tool_get_429_past_their_callers_share() {
+    const CALLS: usize = 37;
+    let program = Program::with_a_gigabyte(with_callers(json!({}))).await;
+    let ann = program.caller("ann");
+    let arguments = format!(r#"{{"data":{},"job":"stuck"}}"#, array_of("0", MIB));
+
+    let mut calls: FuturesUnordered<_> =
+        (0..CALLS).map(|_| ann.call("weigh", &arguments)).collect();
+    let mut refusals = 0;
+    wait_until(async || {
+        let pause = std::time::Duration::from_millis(50);
+        while let Ok(Some((status, text))) = tokio::time::timeout(pause, calls.next()).await {
+            assert_eq!(status, 429);
+            assert_has(text, &["inFlightBytes"]);
+            refusals += 1;
+        }
+        refusals + program.jobs_begun() == CALLS
+    })
+    .await;
+
+    assert!(program.jobs_begun() > 0);
+    ann.assert_is_served().await;
+    let large = weighing(&array_of("0", MIB / 2));
+    assert_eq!(program.caller("bob").call("weigh", &large).await.0, 200);
+
+    program.release_stuck_jobs();
+    while let Some((status, _)) = with_timeout(calls.next()).await {
+        assert_eq!(status, 200);
+    }
+    assert_eq!(ann.call("weigh", &arguments).await.0, 200);
+}
+
+#[tokio::test]
+async fn unfinished_bodies_get_429_and_leave_room_for_small_requests() {
+    let program = Program::with_a_gigabyte(json!({})).await;
+    let head = format!(
+        "POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
+        16 * MIB
+    );
+    let nearly_all = vec![b' '; 16 * MIB - 1];
+
+    let mut streams = Vec::new();
+    for _ in 0..101 {
+        let mut stream = program.connect(&head).await;
+        // The server may close a connection that it has refused.
+        let _ = with_timeout(stream.write_all(&nearly_all)).await;
+        streams.push(stream);
+    }
+
+    program.assert_still_serves().await;
+    let mut refusal = [0; 512];
+    let length = with_timeout(streams[100].read(&mut refusal)).await.unwrap();
+    assert_has(
+        String::from_utf8_lossy(&refusal[..length]),
+        &["429", "retry-after", "inFlightBytes"],
+    );
+}
+
+#[tokio::test]
+async fn a_caller_whose_queue_is_full_of_large_tasks_can_still_cancel_them() {
+    let program = Program::with_a_gigabyte(with_callers(json!({}))).await;
+    let ann = program.caller("ann");
+    let held = format!(r#"{{"data":"{}","job":"stuck"}}"#, "x".repeat(8 * MIB));
+    let call = bridge_call("weigh", &held);
+
+    let (_, first) = ann.submit("tools", &call).await;
+    let mut last = (200, Value::Null);
+    for _ in 0..40 {
+        last = ann.submit("tools", &call).await;
+        if last.0 != 200 {
+            break;
+        }
+    }
+    assert_eq!(last.0, 429);
+    assert_has(last.1, &["storedBytes", "callerShare"]);
+    assert_eq!(program.caller("bob").submit("tools", &call).await.0, 200);
+
+    let cancel = format!(
+        "a2a/tools/tasks/{}:cancel",
+        first["task"]["id"].as_str().unwrap()
+    );
+    let (_, cancelled) = reply(ann.post(&cancel, "")).await;
+    assert_eq!(cancelled["status"]["state"], "TASK_STATE_CANCELED");
+}
+
+#[tokio::test]
+async fn raising_the_size_of_a_request_raises_the_memory_for_it() {
+    let limits = json!({ "requestBytes": 128 * MIB });
+    let program = Program::with_a_gigabyte(json!({ "toolnexus": { "limits": limits } })).await;
+    let text = format!(r#""{}""#, "x".repeat(100 * MIB));
+
+    let weighed = program
+        .caller("anyone")
+        .call("weigh", &weighing(&text))
+        .await;
+
+    assert_eq!(weighed, (200, (100 * MIB).to_string()));
+}
+
+#[tokio::test]
+async fn nothing_stays_counted_once_the_work_has_ended() {
+    let program = Program::with_a_gigabyte(json!({})).await;
+    let anyone = program.caller("anyone");
+    let in_flight = async || {
+        let metrics = crate::support::http().get(format!("{}/metrics", program.url));
+        let (_, text) = status_and_text(metrics).await;
+        let value = text
+            .lines()
+            .find_map(|line| line.strip_prefix("toolnexus_in_flight_bytes "));
+        value.unwrap().parse::<usize>().unwrap()
+    };
+    let held = format!(r#"{{"data":{},"job":"stuck"}}"#, array_of("0", MIB / 8));
+
+    let (_, started) = anyone.submit("tools", &bridge_call("weigh", &held)).await;
+    anyone
+        .call("write_out", &json!({ "letters": MIB }).to_string())
+        .await;
+    anyone.call("weigh", &array_of("0", MIB / 8)).await;
+    anyone
+        .send("tools", &bridge_call("delete", r#"{"id":"7"}"#))
+        .await;
+    assert!(in_flight().await > 4 * MIB);
+
+    program.release_stuck_jobs();
+    anyone.wait_for("tools", &started, "COMPLETED").await;
+    wait_until(async || in_flight().await == 0).await;
+}
