@@ -6,6 +6,7 @@
 #[cfg(unix)]
 mod chaos;
 mod cluster;
+mod damage;
 mod databases;
 mod model;
 mod opening;
