@@ -5,7 +5,7 @@
 find_server() {
     local found
     found=$(command -v pg_ctl || find /usr/lib/postgresql -name pg_ctl 2>/dev/null | sort -V | tail -n 1)
-    [[ -n $found ]] && bin=$(dirname "$found")
+    [[ -n $found ]] && bin=$(dirname "$(realpath "$found")")
 }
 find_server || { debian postgresql && find_server; }
 
@@ -17,7 +17,8 @@ if ((EUID == 0)); then
     chmod 755 "$scratch"
     chown nobody "$scratch/data"
 fi
-port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+free_port() { python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'; }
+port=$(free_port)
 password=$(python3 -c 'import secrets; print(secrets.token_hex())')
 echo "$password" >"$scratch/password"
 (cd / && "${as_owner[@]}" "$bin/initdb" --pgdata "$scratch/data" --username test --auth scram-sha-256 --pwfile "$scratch/password" --encoding UTF8 --no-sync >/dev/null)

@@ -10,6 +10,7 @@ mod damage;
 mod databases;
 mod model;
 mod opening;
+mod postgres;
 mod replicas;
 #[cfg(unix)]
 mod restarts;

@@ -2,15 +2,20 @@
 //!
 //! The listener learns of other replicas' appends. It is also the health check, which lets
 //! statements fail at once while the database is down.
+//!
+//! Nothing here relies on how the server, the database or the role has been set up. Each connection
+//! sets what the store needs with ordinary statements, which a pooler passes on where it would
+//! refuse them as parameters of the connection.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt as _;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgListener, PgPool, PgPoolOptions};
-use sqlx::{ConnectOptions as _, Connection as _};
-use tokio::sync::{mpsc, watch};
-use tokio::time::timeout;
+use sqlx::{ConnectOptions as _, Connection as _, Executor as _};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::migrations::migrate;
@@ -86,6 +91,20 @@ const DIALECT: Dialect = &[
     ("{for share}", "FOR SHARE"),
 ];
 
+/// Overrides the defaults under which the store would fail, or break its promises.
+///
+/// Each write is one statement that is safe when reads are committed, and a stricter level would
+/// fail those that meet. A commit must be on disk before it is acknowledged, but a stricter setting
+/// than that stays. The store has its own timeout for statements.
+const SET_UP_SESSION: &str = "
+    SET default_transaction_isolation = 'read committed';
+    SET statement_timeout = 0;
+    SET lock_timeout = 0;
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, '0', false) FROM pg_settings
+        WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
+
 const POOL_SIZE: u32 = 10;
 /// How many task ids fit in the 8,000 bytes of one notification.
 const IDS_PER_NOTIFICATION: usize = 200;
@@ -95,6 +114,12 @@ const MAX_UNANNOUNCED: usize = 16 * IDS_PER_NOTIFICATION;
 const NOTIFICATION_PAUSE: Duration = Duration::from_millis(2);
 /// The listener pings the database after this much silence, and waits as long for the answer.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long it may take to connect, which for a database that wakes on demand is several seconds.
+const CONNECT_TIMEOUT: Duration = STATEMENT_TIMEOUT;
+/// How long a pool is kept after it has found the database read-only.
+const READ_ONLY_PAUSE: Duration = Duration::from_secs(1);
+/// The error code of a write to a standby, or to a database that has been made read-only.
+const READ_ONLY: &str = "25006";
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
 /// The pool, or the reason why the database cannot be reached.
@@ -102,11 +127,14 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 /// Each outage ends with a new pool, since a connection to an address that no longer answers would
 /// keep its place in the old one.
 type PoolStatus = Result<PgPool, String>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub(super) struct Postgres {
     pool: watch::Receiver<PoolStatus>,
     /// The ids of changed tasks, to be announced to the other replicas.
     changed: mpsc::Sender<String>,
+    /// Notified when a write has been refused as read-only.
+    found_read_only: Arc<Notify>,
     _listening: AbortOnDropHandle<Infallible>,
 }
 
@@ -116,16 +144,21 @@ impl Postgres {
         let options: PgConnectOptions = url.parse().map_err(|_| {
             StoreError::new("its URL must look like `postgres://user:password@host:5432/database`")
         })?;
-        let options = options.disable_statement_logging();
+        // PgBouncer refuses a connection that asks for `extra_float_digits`, and no column is a
+        // float.
+        let options = options.disable_statement_logging().extra_float_digits(None);
         migrate_schema(&options).await?;
 
         let (status, pool) = watch::channel(Ok(new_pool(&options, POOL_SIZE)));
-        let listening = tokio::spawn(keep_listening(options, wakeups.clone(), status));
+        let found_read_only = Arc::new(Notify::new());
+        let listening = keep_listening(options, wakeups.clone(), status, found_read_only.clone());
+        let listening = tokio::spawn(listening);
         let (changed, unannounced) = mpsc::channel(MAX_UNANNOUNCED);
         tokio::spawn(send_notifications(pool.clone(), unannounced));
         Ok(Self {
             pool,
             changed,
+            found_read_only,
             _listening: AbortOnDropHandle::new(listening),
         })
     }
@@ -152,19 +185,30 @@ impl Postgres {
             let failed = status.wait_for(Result::is_err).await.ok()?;
             failed.clone().err()
         };
-        tokio::select! {
+        let rows = tokio::select! {
             biased;
-            Some(cause) = outage => Err(StoreError::new(cause)),
+            Some(cause) = outage => return Err(StoreError::new(cause)),
             rows = async { fetch!(&pool, expand(DIALECT, sql), arguments) } => rows,
-        }
+        };
+
+        rows.map_err(|error| {
+            let code = error.as_database_error().and_then(|error| error.code());
+            if code.is_some_and(|code| code == READ_ONLY) {
+                self.found_read_only.notify_one();
+            }
+            StoreError::new(error)
+        })
     }
 }
 
 /// Migrates the schema on a connection of its own, under a lock that makes other replicas wait.
 async fn migrate_schema(options: &PgConnectOptions) -> Result<(), StoreError> {
-    let mut connection = timeout(STATEMENT_TIMEOUT, PgConnection::connect_with(options))
+    let mut connection = timeout(CONNECT_TIMEOUT, PgConnection::connect_with(options))
         .await
         .map_err(|_| StoreError::new("the database does not answer"))?
+        .map_err(StoreError::new)?;
+    set_up_session(&mut connection)
+        .await
         .map_err(StoreError::new)?;
     let mut transaction = connection.begin().await.map_err(StoreError::new)?;
 
@@ -185,10 +229,23 @@ async fn migrate_schema(options: &PgConnectOptions) -> Result<(), StoreError> {
     Ok(())
 }
 
+async fn set_up_session(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
+    connection.execute(sqlx::raw_sql(SET_UP_SESSION)).await?;
+    Ok(())
+}
+
 fn new_pool(options: &PgConnectOptions, size: u32) -> PgPool {
     PgPoolOptions::new()
         .max_connections(size)
         .acquire_timeout(STATEMENT_TIMEOUT)
+        // The first statement after a quiet time should not have to wait for a connection.
+        .min_connections(1)
+        .after_connect(|connection, _| Box::pin(set_up_session(connection)))
+        .after_release(|connection, _| {
+            // Otherwise each connection would keep buffers for the largest task that it has seen.
+            connection.shrink_buffers();
+            Box::pin(std::future::ready(Ok(true)))
+        })
         .test_before_acquire(false)
         .before_acquire(|connection, metadata| {
             Box::pin(async move {
@@ -216,36 +273,44 @@ async fn send_notifications(
             let _ = timeout(PING_TIMEOUT, notify.execute(&pool)).await;
         }
         ids.clear();
-        tokio::time::sleep(NOTIFICATION_PAUSE).await;
+        sleep(NOTIFICATION_PAUSE).await;
     }
 }
 
 /// Listens for notifications. After each failure it marks the database as down, and reconnects.
+///
+/// It also reconnects, with a new pool, when the database has been found read-only. After a
+/// failover the old connections lead to a standby for good, and only new ones reach the primary.
+/// Reads go on in the meantime.
 async fn keep_listening(
     options: PgConnectOptions,
     wakeups: Arc<Wakeups>,
     status: watch::Sender<PoolStatus>,
+    found_read_only: Arc<Notify>,
 ) -> Infallible {
     loop {
-        let Err(cause) = listen(&options, &wakeups, &status).await;
-        status.send_modify(|status| {
-            *status = Err(format!("the database cannot be reached: {cause}"));
-        });
-        tokio::time::sleep(RECONNECT_PAUSE).await;
+        match listen(&options, &wakeups, &status, &found_read_only).await {
+            Ok(()) => status.send_modify(|status| *status = Ok(new_pool(&options, POOL_SIZE))),
+            Err(cause) => {
+                status.send_modify(|status| {
+                    *status = Err(format!("the database cannot be reached: {cause}"));
+                });
+                sleep(RECONNECT_PAUSE).await;
+            }
+        }
     }
 }
 
-/// Connects, marks the database as up, and passes notifications on until the connection fails.
+/// Connects, marks the database as up, and passes notifications on. It fails when the connection
+/// does, and returns once the database has been found read-only.
 async fn listen(
     options: &PgConnectOptions,
     wakeups: &Wakeups,
     status: &watch::Sender<PoolStatus>,
-) -> Result<Infallible, Box<dyn std::error::Error + Send + Sync>> {
-    let mut listener = timeout(
-        PING_TIMEOUT,
-        PgListener::connect_with(&new_pool(options, 1)),
-    )
-    .await??;
+    found_read_only: &Notify,
+) -> Result<(), Failure> {
+    let pool = new_pool(options, 1);
+    let mut listener = timeout(CONNECT_TIMEOUT, PgListener::connect_with(&pool)).await??;
     listener.eager_reconnect(false);
     timeout(PING_TIMEOUT, listener.listen("toolnexus")).await??;
 
@@ -256,6 +321,22 @@ async fn listen(
     // Notifications that were sent while nothing was listening are lost.
     wakeups.wake_all();
 
+    let is_read_only = async {
+        // What was found before the pause may have been found by the pool before this one.
+        sleep(READ_ONLY_PAUSE).await;
+        found_read_only.notified().now_or_never();
+        found_read_only.notified().await;
+    };
+    tokio::select! {
+        Err(failure) = pass_notifications_on(&mut listener, wakeups) => Err(failure),
+        () = is_read_only => Ok(()),
+    }
+}
+
+async fn pass_notifications_on(
+    listener: &mut PgListener,
+    wakeups: &Wakeups,
+) -> Result<Infallible, Failure> {
     loop {
         match timeout(PING_TIMEOUT, listener.try_recv()).await {
             Ok(received) => {
@@ -265,7 +346,7 @@ async fn listen(
                 }
             }
             Err(_) => {
-                let ping = sqlx::raw_sql("SELECT 1").execute(&mut listener);
+                let ping = sqlx::raw_sql("SELECT 1").execute(&mut *listener);
                 timeout(PING_TIMEOUT, ping).await??;
             }
         }
