@@ -28,11 +28,17 @@ impl Connection {
 
     /// `head` is the first line, and any headers, each with its line end.
     pub async fn write(&mut self, head: &str, body: &str) -> Result<()> {
+        self.write_in_two(head, body, "").await
+    }
+
+    /// Writes a body that goes on with `rest`, without copying that.
+    pub async fn write_in_two(&mut self, head: &str, start: &str, rest: &str) -> Result<()> {
         let message = format!(
-            "{head}content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
+            "{head}content-type: application/json\r\ncontent-length: {}\r\n\r\n{start}",
+            start.len() + rest.len()
         );
-        Ok(self.stream.write_all(message.as_bytes()).await?)
+        self.stream.write_all(message.as_bytes()).await?;
+        Ok(self.stream.write_all(rest.as_bytes()).await?)
     }
 
     /// Reads a new message as far as `is_enough` wants.

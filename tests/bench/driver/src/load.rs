@@ -41,6 +41,21 @@ pub struct Request {
     expected: Vec<String>,
 }
 
+impl Request {
+    /// Fails unless `answer` is the right one.
+    pub fn check(&self, answer: &[u8]) -> Result<()> {
+        let expected = &self.expected;
+        let is_right =
+            answer.starts_with(b"HTTP/1.1 200") && expected.iter().all(|piece| has(answer, piece));
+        ensure!(
+            is_right,
+            "no {expected:?} in: {:.2000}",
+            String::from_utf8_lossy(answer)
+        );
+        Ok(())
+    }
+}
+
 /// The parameters of the `n`th A2A message.
 pub fn message(n: u64) -> String {
     let parts = format!(r#"[{{"text":"hello {n}."}}]"#);
@@ -123,17 +138,9 @@ pub async fn load(
             connection.write(&request.head, &request.body).await?;
             let answer = connection.read().await?;
             times.borrow_mut().push(started.elapsed());
-
-            let expected = &request.expected;
-            let is_right = answer.starts_with(b"HTTP/1.1 200")
-                && expected.iter().all(|piece| has(answer, piece));
-            ensure!(
-                is_right,
-                "no {expected:?} in: {:.2000}",
-                String::from_utf8_lossy(answer)
-            );
+            request.check(answer)?;
         }
-        Ok(())
+        anyhow::Ok(())
     };
     tokio::time::timeout(TIMEOUT, try_join_all((0..connections).map(client))).await??;
     let mut times = times.into_inner();

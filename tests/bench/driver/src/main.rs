@@ -4,6 +4,7 @@
 mod builds;
 mod contests;
 mod durable;
+mod flood;
 mod http;
 mod load;
 mod program;
@@ -34,6 +35,7 @@ async fn main() -> Result<()> {
             "start" => scale::start().await,
             "memory" => scale::memory().await,
             "streams" => scale::streams().await,
+            "flood" => flood::measure().await,
             "stores" => scale::stores().await,
             "durable" => durable::measure().await,
             "build" => builds::compare(),
