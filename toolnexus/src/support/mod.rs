@@ -11,6 +11,7 @@ pub(crate) mod backoff;
 pub(crate) mod budget;
 pub(crate) mod carried;
 pub(crate) mod clock;
+pub(crate) mod cpu;
 pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod heap_size;

@@ -1,7 +1,7 @@
 //! Counts a request against its caller's share of the open requests and of the memory, from its
 //! admission until the client has read the last of its response.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -15,6 +15,7 @@ use super::body::drain_in_background;
 use super::{Admission, Refused};
 use crate::auth::Caller;
 use crate::support::budget::{Budget, Reservation, Resource};
+use crate::support::cpu::{Pacer, paced};
 use crate::support::heap_size::heap_size_of_headers;
 use crate::support::limits::Limits;
 use crate::support::memory::{self, BASE_BYTES, Memory, Queued};
@@ -100,7 +101,8 @@ impl Permit<'_> {
     ) -> Result<Response, E> {
         let caller = self.base.account().caller().clone();
         let responding = async { (responding.await, memory::take()) };
-        let (response, held) = self.memory.scope(caller, responding).await;
+        let responding = pin!(self.memory.scope(caller.clone(), responding));
+        let (response, held) = paced(caller.clone(), responding).await;
         let response = response?;
 
         let length = response.body().size_hint().exact();
@@ -117,6 +119,7 @@ impl Permit<'_> {
         Ok(response.map(|body| {
             Body::new(CountedBody {
                 body,
+                pacer: Pacer::new(caller),
                 held,
                 has_begun: false,
                 permit: Arc::new([self.slot, self.base]),
@@ -128,6 +131,7 @@ impl Permit<'_> {
 /// A response's body, whose large frames count against the memory until the socket has taken them.
 struct CountedBody {
     body: Body,
+    pacer: Pacer,
     /// What the request held when its response began.
     held: Reservation,
     has_begun: bool,
@@ -173,7 +177,8 @@ impl HttpBody for CountedBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        let Self { body, pacer, .. } = &mut *self;
+        let frame = ready!(pacer.poll(cx, |cx| Pin::new(body).poll_frame(cx)));
         Poll::Ready(frame.map(|frame| Ok(frame?.map_data(|data| self.count(data)))))
     }
 

@@ -16,6 +16,7 @@ use super::request::Request;
 use super::service::Service;
 use super::session::{Calls, Home, Session};
 use crate::auth::Caller;
+use crate::support::cpu::paced;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, Malformed, Message, Outline, RpcError};
 use crate::support::limits::{exceeded, millis};
 use crate::support::memory::{self, BASE_BYTES, Queued};
@@ -176,18 +177,26 @@ impl Duplex {
         reply
     }
 
+    /// Runs `work` in a Tokio task, with the memory that its message holds.
+    fn spawn(&mut self, work: impl Future<Output = ()> + Send + 'static) {
+        let caller = self.caller.account_name();
+        let mut work = Box::pin(memory::carry(work));
+        self.running
+            .spawn(async move { paced(caller, work.as_mut()).await });
+    }
+
     fn spawn_batch(&mut self, bytes: Vec<u8>) -> Result<(), RpcError> {
         let client = self.admit_request()?;
         let service = self.service.clone();
         let outbox = self.outbox.clone();
-        self.running.spawn(memory::carry(async move {
+        self.spawn(async move {
             let reply = match service.respond_to_batch(&bytes, &client).await {
                 Ok(Some(responses)) => responses,
                 Ok(None) => return,
                 Err(error) => jsonrpc::failure(&Value::Null, &error),
             };
             let _ = outbox.send(reply).await;
-        }));
+        });
         Ok(())
     }
 
@@ -201,7 +210,7 @@ impl Duplex {
         let id = request.id.clone();
         let registration = self.calls.register(&id, &client.cancellation);
 
-        self.running.spawn(memory::carry(async move {
+        self.spawn(async move {
             // A cancelled tool call ends by itself once it has cleaned up, so it gets a token that
             // is never cancelled. Any other request is simply dropped.
             let abort = if request.method == "tools/call" {
@@ -221,7 +230,7 @@ impl Duplex {
                 let reply = response.unwrap_or_else(|error| jsonrpc::failure(&id, &error));
                 let _ = outbox.send(reply).await;
             }
-        }));
+        });
         Ok(())
     }
 }

@@ -19,6 +19,7 @@ use super::takeover::CUT_OFF;
 use super::writer::Writer;
 use super::{Origin, Reply, Runtime, TaskContext, question};
 use crate::auth::RequestHeaders;
+use crate::support::cpu::paced;
 use crate::support::error::{StoreError, panic_message};
 use crate::support::limits::millis;
 use crate::support::messages::clip;
@@ -102,8 +103,15 @@ impl Run {
         let writer = self.writer.clone();
         let finishing = async {
             let account = writer.scope.account_name();
-            let passes = writer.runtime.memory.scope(account, self.run_passes());
-            let failure = match writer.halt.run_until_cancelled(passes).await {
+            let passes = writer
+                .runtime
+                .memory
+                .scope(account.clone(), self.run_passes());
+            let ended = writer
+                .halt
+                .run_until_cancelled(paced(account, pin!(passes)))
+                .await;
+            let failure = match ended {
                 Some(Ok(())) => return self.announce_end().await,
                 Some(Err(error)) => {
                     tracing::error!("the task {} could not be stored: {error}", writer.id);

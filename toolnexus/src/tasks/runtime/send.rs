@@ -1,5 +1,6 @@
 //! Accepts a caller's message: admits it, stores it and starts its run.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -10,6 +11,7 @@ use tokio::task::JoinHandle;
 use super::change::Stored;
 use super::refusal::STOPPING;
 use super::{Origin, Refusal, Runtime};
+use crate::support::cpu::paced;
 use crate::support::heap_size::Footprint;
 use crate::support::{memory, trace};
 use crate::tasks::model::TaskRecord;
@@ -64,7 +66,11 @@ impl Runtime {
                     Some(id) => Box::pin(runtime.answer(&origin, &id, message)).await,
                 }
             };
-            let stored = runtime.memory.scope(account, storing).await;
+            let stored = paced(
+                account.clone(),
+                pin!(runtime.memory.scope(account, storing)),
+            )
+            .await;
             if is_answer && let Ok(stored) = &stored {
                 permit.cover(&stored.record);
             }
