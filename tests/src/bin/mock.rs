@@ -214,8 +214,11 @@ fn respond(id: &Value, result: Value) {
 }
 
 /// Responds with `zeros` zeros, in an error if `asError` is set, and before the id if `idLast` is.
+/// They are wrapped in `depth` further arrays.
 fn respond_with_zeros(id: &Value, arguments: &Value) {
     let zeros = vec![0; arguments["zeros"].as_u64().unwrap_or(0) as usize];
+    let depth = arguments["depth"].as_u64().unwrap_or(0);
+    let zeros = (0..depth).fold(json!(zeros), |inner, _| json!([inner]));
     send(if arguments["asError"] == true {
         json!({ "id": id, "error": { "code": 1, "message": "no", "data": zeros } })
     } else if arguments["idLast"] == true {

@@ -61,7 +61,7 @@ impl Duplex {
     /// grace period to finish. Those that do not get an error result.
     pub(super) async fn serve(
         mut self,
-        messages: impl Stream<Item = Result<Queued<Vec<u8>>, RpcError>>,
+        messages: impl Stream<Item = Result<Queued<Vec<u8>>, Malformed>>,
     ) {
         let stopping = self.service.stopping.clone().cancelled_owned();
         let mut messages = std::pin::pin!(messages.take_until(stopping));
@@ -76,7 +76,7 @@ impl Duplex {
                     let bytes = message.into_item();
                     memory.scope(caller, async { self.receive(bytes) }).await
                 }
-                Err(error) => Err(error.into()),
+                Err(malformed) => Err(malformed),
             };
             let reply = match handled {
                 Ok(Some(reply)) => reply,

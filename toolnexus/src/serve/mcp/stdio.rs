@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::duplex::Duplex;
 use super::service::Service;
 use crate::auth::Caller;
-use crate::support::jsonrpc::RpcError;
+use crate::support::jsonrpc::{Malformed, RpcError, id_of_cut_line};
 use crate::support::limits::exceeded;
 use crate::support::memory::Queued;
 use crate::support::net::lines::{Line, Lines, write_lines};
@@ -60,13 +60,17 @@ pub(crate) async fn serve(
 fn read_messages(
     input: impl AsyncRead + Unpin,
     max_bytes: usize,
-) -> impl Stream<Item = Result<Queued<Vec<u8>>, RpcError>> {
+) -> impl Stream<Item = Result<Queued<Vec<u8>>, Malformed>> {
     stream::unfold(Lines::new(input, max_bytes), move |mut lines| async move {
         let message = match lines.next().await {
             Ok(Some(Line::Whole(bytes))) => Ok(Queued::new(bytes, None)),
-            Ok(Some(Line::TooLong { .. })) => {
+            Ok(Some(Line::TooLong { start, .. })) => {
+                let id = id_of_cut_line(&mut lines, &start, ["method", "params"]).await;
                 let cause = exceeded("the request", max_bytes, "bytes", "requestBytes");
-                Err(RpcError::invalid_request(cause))
+                Err(Malformed {
+                    id: id.into(),
+                    error: RpcError::invalid_request(cause),
+                })
             }
             Ok(None) => return None,
             Err(error) => {

@@ -153,6 +153,14 @@ impl Connection {
             return;
         }
         let Ok(message) = Message::parse(bytes, MAX_JSON_DEPTH) else {
+            let outline = Outline::of(bytes);
+            if outline.result.is_some()
+                && jsonrpc::check_depth(bytes, MAX_JSON_DEPTH).is_err()
+                && let Some(id) = parse_id(&outline.id())
+            {
+                let cause = format!("its result nests deeper than {MAX_JSON_DEPTH} levels");
+                return self.router.reply(id, Err(Fault::Invalid(cause)));
+            }
             if self.router.warnings.allows() {
                 let start = &bytes[..bytes.len().min(MAX_LOGGED_BYTES)];
                 let text = self.vars.redact(&String::from_utf8_lossy(start));
