@@ -54,6 +54,7 @@ async fn the_files_that_a_config_names_are_protected_even_before_they_are_read_o
         },
         "toolnexus": {
             "builtins": { "root": "." },
+            "store": "sqlite:tasks.db",
             "llm": { "baseUrl": closed_port(), "model": "m", "apiKey": "{file:key}" },
         },
     });
@@ -64,7 +65,7 @@ async fn the_files_that_a_config_names_are_protected_even_before_they_are_read_o
         .await
         .unwrap();
 
-    for path in ["server.env", "new/later.env", "key"] {
+    for path in ["server.env", "new/later.env", "key", "tasks.db"] {
         assert_is_protected(&toolkit, path).await;
     }
     output_of(

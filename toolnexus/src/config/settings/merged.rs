@@ -19,6 +19,7 @@ use crate::support::limits::Limits;
 use crate::support::messages::quoted;
 use crate::support::process::withhold;
 use crate::support::vars::Vars;
+use crate::tasks::store::Location;
 use crate::toolkit::Approval;
 
 const A2A_KEYS: [&str; 6] = [
@@ -254,7 +255,9 @@ fn store_url(template: &str, vars: &Vars) -> Result<String, String> {
         let path = vars
             .config_dir
             .join(path.strip_prefix("//").unwrap_or(path));
-        return Ok(format!("{scheme}:{}", path.display()));
+        let url = format!("{scheme}:{}", path.display());
+        Location::protect_files(&url);
+        return Ok(url);
     }
 
     // The URL of a database may hold a password, which child processes must not inherit.

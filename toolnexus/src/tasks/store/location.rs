@@ -44,6 +44,29 @@ impl Location {
             )),
         }
     }
+
+    /// Keeps the file tools away from the store at `url`, even if this process never opens it.
+    #[cfg(feature = "config")]
+    #[cfg_attr(
+        not(feature = "sqlite"),
+        expect(unused_variables, reason = "no other store has files")
+    )]
+    pub(crate) fn protect_files(url: &str) {
+        #[cfg(feature = "sqlite")]
+        if let Ok(Self::Sqlite(path)) = Self::parse(url) {
+            protect_sqlite_files(&path);
+        }
+    }
+}
+
+/// Protects a SQLite database, and the files that are kept beside it.
+#[cfg(feature = "sqlite")]
+pub(super) fn protect_sqlite_files(path: &std::path::Path) {
+    for suffix in ["", "-wal", "-shm", "-journal", "-lock"] {
+        let mut name = path.as_os_str().to_owned();
+        name.push(suffix);
+        crate::support::protected::protect_file(name.as_ref());
+    }
 }
 
 #[cfg(not(all(feature = "sqlite", feature = "postgres")))]

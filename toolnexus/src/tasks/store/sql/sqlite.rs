@@ -4,7 +4,7 @@
 //! can tell so from that lock, and takes over interrupted work without waiting for its leases.
 
 use std::fs::{File, OpenOptions};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use sqlx::sqlite::{
@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::migrations::migrate;
 use super::statement::{Argument, Dialect, Row, STATEMENT_TIMEOUT, expand, fetch};
 use crate::support::error::StoreError;
-use crate::support::protected::protect_file;
+use crate::tasks::store::location::protect_sqlite_files;
 
 const DIALECT: Dialect = &[
     (
@@ -98,15 +98,10 @@ fn prepare_files(path: &Path) -> std::io::Result<File> {
         open_private(path)?;
     }
     let path = path.canonicalize()?;
-    let beside = |suffix| {
-        let mut name = path.clone().into_os_string();
-        name.push(suffix);
-        PathBuf::from(name)
-    };
-    for suffix in ["", "-wal", "-shm", "-journal", "-lock"] {
-        protect_file(&beside(suffix));
-    }
-    open_private(&beside("-lock"))
+    protect_sqlite_files(&path);
+    let mut lock = path.into_os_string();
+    lock.push("-lock");
+    open_private(lock.as_ref())
 }
 
 /// Migrates the schema, releases all leases if this is the only process, and takes the shared lock.
