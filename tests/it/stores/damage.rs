@@ -102,6 +102,29 @@ async fn a_damaged_task_that_had_completed_is_not_reported_as_failed() {
 }
 
 #[tokio::test]
+async fn a_row_that_is_too_damaged_to_take_its_failure_stops_no_list() {
+    let (cluster, url) = cluster_on(None).await;
+    let replica = cluster.start_replica().await;
+    let courier = replica.agent("courier").await;
+    let asked = task(courier.send("confirm 1").await);
+    task(courier.send("confirm 2").await);
+
+    execute(
+        &url,
+        &format!(
+            "UPDATE toolnexus_tasks SET version = 'abc' WHERE id = '{}'",
+            asked.id
+        ),
+    )
+    .await;
+
+    let list = crate::support::http().get(format!("{}/a2a/courier/tasks", replica.url));
+    let (_, page) = crate::support::reply(list).await;
+    assert_has(page, &["TASK_STATE_FAILED", "TASK_STATE_INPUT_REQUIRED"]);
+    replica.log.wait_for(&[&asked.id, "damaged"]).await;
+}
+
+#[tokio::test]
 async fn a_damaged_task_that_waits_fails_when_it_is_answered_and_runs_nothing() {
     let (cluster, url) = cluster_on(None).await;
     let replica = cluster.start_replica().await;

@@ -104,12 +104,18 @@ impl SqlStore {
     /// Logs the damage, and fails the task unless it has ended. Returns its columns after that.
     async fn fail_damaged(&self, id: &str, cause: &str) -> Result<Option<Columns>, StoreError> {
         let mut has_failed_it = false;
+        let mut tried_version = None;
         // Another replica or a live run may write first. Then the next round, or the next read,
         // tries again.
         for _ in 0..ATTEMPTS {
-            let Some(columns) = self.select_columns(id).await? else {
+            let Some(mut columns) = self.select_columns(id).await? else {
                 return Ok(None);
             };
+            // Nobody else has written, so the row is too damaged to take even its failure.
+            let is_stuck = tried_version.replace(columns.version) == Some(columns.version);
+            if is_stuck && !columns.state.is_final() {
+                columns.state = TaskState::Failed;
+            }
             if columns.state.is_final() {
                 if !has_failed_it && self.damage_reports.allows() {
                     tracing::error!("the task {id} is damaged in the store: {cause}");
