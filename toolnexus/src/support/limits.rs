@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 const MIB: usize = 1024 * 1024;
 const MINUTE_MS: u64 = 60_000;
@@ -39,19 +40,26 @@ pub struct Limits {
     pub json_depth: usize,
     /// The most values in one request, or in one message from a server, a peer or a model provider.
     /// Each number, string, array, object, boolean and null is one.
+    #[serde(deserialize_with = "at_least_one")]
+    #[schemars(range(min = 1))]
     pub json_values: usize,
     /// Memory for all work in flight: requests, results, tasks at work and responses, as they are
     /// held once parsed. Past it a request is refused with HTTP 429.
     ///
     /// 0 means 384 MiB, or more if `request_bytes`, `message_bytes` or `stored_bytes` has been
     /// raised: 16, 6 or 1.5 times as much as they are.
+    #[serde(deserialize_with = "bytes_in_flight")]
     pub in_flight_bytes: usize,
     /// The percentage that one authenticated caller may hold of what the others have left, of the
     /// limits on memory in flight, tasks, connections and sessions. 100 lets one caller take it
     /// all.
+    #[serde(deserialize_with = "percentage")]
+    #[schemars(range(min = 1, max = 100))]
     pub caller_share: u8,
     /// Open HTTP connections, but fewer if the process's limit on open files calls for that. Past
     /// it those that have been idle the longest are closed.
+    #[serde(deserialize_with = "at_least_one")]
+    #[schemars(range(min = 1))]
     pub connections: usize,
     /// The memory of the tasks on one page of a list. A larger task has a page to itself.
     pub page_bytes: usize,
@@ -186,6 +194,32 @@ impl Default for Limits {
             shutdown_grace_ms: 5_000,
         }
     }
+}
+
+/// Reads a number, and fails unless it `is_allowed`.
+fn number_that<'de, D: Deserializer<'de>, T: TryFrom<i64>>(
+    deserializer: D,
+    is_allowed: fn(i64) -> bool,
+    expected: &str,
+) -> Result<T, D::Error> {
+    let number = i64::deserialize(deserializer)?;
+    let allowed = T::try_from(number).ok().filter(|_| is_allowed(number));
+    allowed.ok_or_else(|| D::Error::custom(format!("expected {expected}, and not {number}")))
+}
+
+fn at_least_one<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    number_that(deserializer, |number| number > 0, "at least 1")
+}
+
+fn percentage<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u8, D::Error> {
+    let is_allowed = |number| (1..=100).contains(&number);
+    number_that(deserializer, is_allowed, "a percentage from 1 to 100")
+}
+
+/// A smaller number is most likely meant as megabytes, and would refuse every request.
+fn bytes_in_flight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let is_allowed = |number| number == 0 || number >= MIB as i64;
+    number_that(deserializer, is_allowed, "at least 1048576 bytes")
 }
 
 /// Converts a setting in milliseconds to a duration that is safe to add to an instant.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 /// The period for which a [`Throttle`] counts.
@@ -61,9 +62,13 @@ impl Throttle {
     }
 
     /// Logs the count in a second, so that it appears even if the flood has ended by then.
+    /// Outside a runtime it is logged when the throttle is dropped.
     fn report_soon(&self) {
+        let Ok(runtime) = Handle::try_current() else {
+            return;
+        };
         let shared = Arc::downgrade(&self.0);
-        tokio::spawn(async move {
+        runtime.spawn(async move {
             tokio::time::sleep(Duration::from_secs(1)).await;
             if let Some(shared) = shared.upgrade() {
                 shared.report();

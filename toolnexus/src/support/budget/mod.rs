@@ -9,13 +9,18 @@
 //! What is held is a [`Reservation`], which gives it back when dropped. So no error, panic or
 //! cancellation can leak a part of a budget.
 
+mod reservation;
+
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+pub(crate) use self::reservation::Reservation;
 use super::limits::{CALLER_SHARE, exceeded};
+use super::messages::quoted;
+use super::throttle::Throttle;
 
 /// A caller's name, or `None` for the anonymous caller.
 pub(crate) type CallerName = Option<Arc<str>>;
@@ -38,6 +43,7 @@ pub(crate) struct Budget {
     /// keep small ones out, even those of the same caller.
     headroom: usize,
     resource: Resource,
+    reports: Throttle,
     state: Mutex<State>,
 }
 
@@ -95,6 +101,7 @@ impl Budget {
             limit: limit.max(1),
             share,
             headroom,
+            reports: Throttle::new(1, format!("refusals by `{}`", resource.setting)),
             resource,
             state: Mutex::default(),
         })
@@ -112,6 +119,22 @@ impl Budget {
         self.state.lock().used
     }
 
+    /// Tells the operator who has met this limit, if it is one that can be set.
+    fn report(&self, caller: &CallerName, refusal: &Exhausted) {
+        if self.resource.setting.is_empty() || !self.reports.allows() {
+            return;
+        }
+        match caller {
+            Some(name) => tracing::warn!("the caller {} has met a limit: {refusal}", quoted(name)),
+            None => tracing::warn!("a limit has been met: {refusal}"),
+        }
+    }
+
+    /// What is not held by others than the caller who has `held`.
+    fn left_by_others(&self, state: &State, held: usize) -> usize {
+        self.limit.saturating_sub(state.used - held)
+    }
+
     /// The most that `caller` may hold while the others leave `left`.
     fn allowance(&self, caller: &CallerName, left: usize) -> usize {
         match caller {
@@ -123,7 +146,7 @@ impl Budget {
     /// Whether `caller` may take `amount` more, for a reservation that then has `total`.
     fn fits(&self, state: &State, caller: &CallerName, amount: usize, total: usize) -> bool {
         let held = state.held_by(caller);
-        let left = self.limit.saturating_sub(state.used - held);
+        let left = self.left_by_others(state, held);
         let needed = amount.saturating_add(total.min(self.headroom));
         held.saturating_add(needed) <= self.allowance(caller, left)
     }
@@ -276,120 +299,30 @@ impl Account {
         }
     }
 
-    fn refusal(&self, total: usize, is_over_share: bool) -> Exhausted {
+    /// Describes the refusal of `amount` more, for a reservation that would have `total`.
+    fn refusal(&self, state: &State, amount: usize, total: usize) -> Exhausted {
+        let Self { budget, caller } = self;
         let Resource {
             what,
             unit,
             setting,
             value,
-        } = self.budget.resource;
-        let mut message = exceeded(what, value, unit, setting);
-        if is_over_share {
-            message = format!(
-                "{what} is over this caller's share of {value} {unit} \
-                 (`toolnexus.limits.{setting}` and `callerShare`)"
-            );
-        }
+        } = budget.resource;
+        let message = if budget.fits(state, &None, amount, total) {
+            let held = state.held_by(caller);
+            let share = budget.allowance(caller, budget.left_by_others(state, held));
+            let needed = held + amount + total.min(budget.headroom);
+            format!(
+                "{what} is over this caller's share, which is now {share} {unit} where {needed} \
+                 are needed (`toolnexus.limits.{setting}` and `callerShare`)"
+            )
+        } else {
+            exceeded(what, value, unit, setting)
+        };
         Exhausted {
             message,
             is_too_large: total > self.capacity(),
         }
-    }
-}
-
-/// A part of a budget, which is given back when this is dropped.
-pub(crate) struct Reservation {
-    account: Account,
-    amount: usize,
-}
-
-impl Reservation {
-    pub(crate) fn account(&self) -> &Account {
-        &self.account
-    }
-
-    pub(crate) fn amount(&self) -> usize {
-        self.amount
-    }
-
-    /// Grows to `total` if there is room. A reservation that is larger already stays as it is.
-    pub(crate) fn try_grow_to(&mut self, total: usize) -> Result<(), Exhausted> {
-        if total <= self.amount {
-            return Ok(());
-        }
-        let amount = total - self.amount;
-        let Account { budget, caller } = &self.account;
-        let mut state = budget.state.lock();
-        if !budget.fits(&state, caller, amount, total) {
-            let is_over_share = budget.fits(&state, &None, amount, total);
-            return Err(self.account.refusal(total, is_over_share));
-        }
-        state.add(caller, amount);
-        self.amount = total;
-        Ok(())
-    }
-
-    /// Grows to `total` even past the caller's share, if the whole budget has room and the caller
-    /// holds no more than three quarters of their share so far. That is one reservation at a time.
-    pub(crate) fn try_grow_past_share(&mut self, total: usize) -> Result<(), Exhausted> {
-        let Err(refusal) = self.try_grow_to(total) else {
-            return Ok(());
-        };
-        let amount = total - self.amount;
-        let Account { budget, caller } = &self.account;
-        let mut state = budget.state.lock();
-        let held = state.held_by(caller);
-        let share = budget.allowance(caller, budget.limit.saturating_sub(state.used - held));
-        if held > share / 4 * 3 || !budget.fits(&state, &None, amount, total) {
-            return Err(refusal);
-        }
-        state.add(caller, amount);
-        self.amount = total;
-        Ok(())
-    }
-
-    /// Shrinks to `total`, or grows to it as [`Account::overdraw`] would.
-    pub(crate) fn resize(&mut self, total: usize) {
-        let before = std::mem::replace(&mut self.amount, total);
-        if total == before {
-            return;
-        }
-
-        let Account { budget, caller } = &self.account;
-        let mut state = budget.state.lock();
-        if total > before {
-            return state.add(caller, total - before);
-        }
-        state.subtract(caller, before - total);
-        if state.waiting.is_empty() {
-            return;
-        }
-
-        let granted = budget.grant(&mut state);
-        // A grant that nobody waits for any more is dropped, which needs the lock.
-        drop(state);
-        for (waiter, reservation) in granted {
-            let _ = waiter.grant.send(reservation);
-        }
-    }
-
-    /// Moves all that this holds into a new reservation.
-    pub(crate) fn take(&mut self) -> Self {
-        Self {
-            account: self.account.clone(),
-            amount: std::mem::take(&mut self.amount),
-        }
-    }
-
-    /// Takes over `other`, which must be of the same account.
-    pub(crate) fn merge(&mut self, mut other: Self) {
-        self.amount += std::mem::take(&mut other.amount);
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.resize(0);
     }
 }
 
