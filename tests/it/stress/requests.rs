@@ -104,6 +104,70 @@ async fn a_line_of_tiny_values_on_stdio_gets_an_error_with_its_id() {
     assert_eq!(replies[1]["result"]["content"][0]["text"], "3");
 }
 
+#[tokio::test]
+async fn a_line_that_is_too_long_for_stdio_gets_an_error_with_its_id() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "toolnexus": { "limits": { "requestBytes": 5000 } } });
+    let mut command = capped_command(folder.path(), &config, &[]);
+    let params = call_params("weigh", &weighing(&array_of("0", 100_000)));
+    let id_first = rpc_body("tools/call", &params);
+    let id_last = format!(r#"{{"method":"tools/call","params":{params},"jsonrpc":"2.0","id":2}}"#);
+
+    let command = command.args(["--stdio", "--config", "mcp.json"]);
+    let ended = run(command, &format!("{id_first}\n{id_last}\n")).await;
+
+    let id_of = |line: &str| line.parse::<Value>().unwrap()["id"].take();
+    assert_eq!(Vec::from_iter(ended.stdout.lines().map(id_of)), [1, 2]);
+    assert_has(ended.stdout, &["requestBytes"]);
+}
+
+/// Each takes about 50 MB, which the allocator would keep for the thread that has handled it.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn large_requests_in_a_row_do_not_add_up_over_the_threads() {
+    let many_threads = [
+        "ulimit -S -d 2000000",
+        "unset MALLOC_ARENA_MAX",
+        "export TOKIO_WORKER_THREADS=8",
+    ];
+    let program = Program::start_with_shell_setup(json!({}), &many_threads).await;
+    let peak_kib = || {
+        let path = format!("/proc/{}/status", program.child.id().unwrap());
+        let status = std::fs::read_to_string(path).unwrap();
+        let (_, rest) = status.split_once("VmHWM:").unwrap();
+        let number = rest.split_whitespace().next().unwrap();
+        number.parse::<usize>().unwrap()
+    };
+    let call = bridge_call("weigh", &weighing(&array_of(r#"{"":0}"#, MIB / 3)));
+    let send = async || assert_eq!(program.caller("anyone").send("tools", &call).await.0, 200);
+
+    send().await;
+    let after_one = peak_kib();
+    for _ in 0..10 {
+        send().await;
+    }
+
+    assert!(peak_kib() < after_one * 3 / 2, "{after_one} {}", peak_kib());
+}
+
+#[tokio::test]
+async fn a_limit_that_would_refuse_every_request_is_an_error_of_the_config() {
+    let folder = tempfile::tempdir().unwrap();
+    for (limits, expected) in [
+        (json!({ "callerShare": 0 }), "from 1 to 100"),
+        (json!({ "callerShare": 101 }), "from 1 to 100"),
+        (json!({ "inFlightBytes": 384 }), "at least 1048576 bytes"),
+        (json!({ "jsonValues": 0 }), "at least 1"),
+        (json!({ "connections": -1 }), "at least 1"),
+    ] {
+        let config = json!({ "toolnexus": { "limits": limits } });
+        let ended = run(capped_command(folder.path(), &config, &[]).arg("tools"), "").await;
+
+        let (setting, _) = limits.as_object().unwrap().iter().next().unwrap();
+        assert_has(ended.stderr, &["error", setting, expected]);
+    }
+}
+
 /// Sends `data` to the tool `weigh` in a call, in a task that is waited for, and in one that is
 /// polled. It must weigh `expected` each time.
 async fn assert_passes(store: &str, data: &str, expected: usize) {
@@ -223,7 +287,11 @@ async fn a_caller_whose_queue_is_full_of_large_tasks_can_still_cancel_them() {
         }
     }
     assert_eq!(last.0, 429);
-    assert_has(last.1, &["storedBytes", "callerShare"]);
+    assert_has(
+        last.1,
+        &["storedBytes", "callerShare", "now 201326592 bytes"],
+    );
+    program.log.wait_for(&["`ann` has met a limit"]).await;
     assert_eq!(program.caller("bob").submit("tools", &call).await.0, 200);
 
     let cancel = format!(

@@ -8,7 +8,7 @@ use tokio::io::AsyncReadExt as _;
 use toolnexus::{Value, json};
 
 use super::peers::{agent_card, discovery_result, rpc_result};
-use super::program::{Program, array_of, call_params, rpc_body, with_callers};
+use super::program::{Program, array_of, bridge_call, call_params, rpc_body, with_callers};
 use crate::support::{MOCK, assert_has, spawn, with_timeout};
 
 const MIB: usize = 1 << 20;
@@ -147,10 +147,29 @@ async fn a_childs_result_that_is_too_large_fails_only_its_own_call() {
         (json!({ "zeros": 20_000, "asError": true }), "jsonValues"),
         (json!({ "zeros": MIB }), "messageBytes"),
         (json!({ "zeros": MIB, "idLast": true }), "messageBytes"),
+        (json!({ "depth": 300 }), "nests deeper"),
     ] {
         let (_, text) = anyone.call("up_extra0", &arguments.to_string()).await;
         assert_has(text, &[setting]);
     }
 
     assert_eq!(anyone.call("up_pid", "{}").await.1, pid);
+}
+
+#[tokio::test]
+async fn a_tasks_result_that_there_is_no_room_for_is_reported_as_lost() {
+    let config = json!({ "toolnexus": { "limits": { "inFlightBytes": 32 * MIB } } });
+    let program = Program::start(config).await;
+    let anyone = program.caller("anyone");
+    let write_out = async |letters: usize| {
+        let call = bridge_call("write_out", &json!({ "letters": letters }).to_string());
+        anyone.send("tools", &call).await.1
+    };
+
+    let lost = write_out(8 * MIB).await;
+    let whole = write_out(2 * MIB).await;
+
+    assert_has(lost, &["TASK_STATE_FAILED", "has run", "inFlightBytes"]);
+    let text = whole["message"]["parts"][0]["text"].as_str();
+    assert_eq!(text.map(str::len), Some(2 * MIB));
 }

@@ -1,12 +1,15 @@
 //! What stays in memory after its request: tasks, the pages that list them, and sessions.
 
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::{StreamExt as _, stream};
-use toolnexus::{Value, json};
+use tokio::sync::Semaphore;
+use toolnexus::{A2aProfile, Agent, App, Limits, TaskContext, Value, json};
 
 use super::program::{Caller, Program, array_of, with_callers};
-use crate::support::{assert_has, reply, wait_until};
+use crate::support::{assert_has, builder, reply, serve, wait_until};
 
 const MIB: usize = 1 << 20;
 
@@ -120,6 +123,38 @@ async fn answers_cannot_make_a_task_too_large_to_read() {
     assert_eq!(last.0, 413);
     assert_has(last.1, &["with this answer", "inFlightBytes"]);
     anyone.wait_for("tck", &started, "INPUT_REQUIRED").await;
+}
+
+/// On this test's one thread both tasks end before either sender is woken.
+#[tokio::test]
+async fn a_sender_whose_task_is_evicted_before_the_response_is_told_that_it_has_run() {
+    let gate = Arc::new(Semaphore::new(0));
+    let begun = Arc::new(AtomicUsize::new(0));
+    let agent = Agent::new("Gate").handler({
+        let (gate, begun) = (gate.clone(), begun.clone());
+        move |_: TaskContext| {
+            let gate = gate.clone();
+            begun.fetch_add(1, Ordering::Relaxed);
+            async move { drop(gate.acquire().await) }
+        }
+    });
+    let mut limits = Limits::default();
+    limits.stored_items = 1;
+    let server =
+        serve(App::new(builder().limits(limits)).a2a(A2aProfile::new().agent(agent))).await;
+    let anyone = Caller::at(server.url(), "anyone");
+    let send = || anyone.send("gate", r#"{"text":"hi"}"#);
+    let open_gate = async {
+        wait_until(async || begun.load(Ordering::Relaxed) == 2).await;
+        gate.close();
+    };
+
+    let ((_, first), (_, second), ()) = tokio::join!(send(), send(), open_gate);
+
+    assert_has(
+        json!([first, second]),
+        &["COMPLETED", "has run", "storedItems"],
+    );
 }
 
 /// Opens a session, and subscribes it to `count` URIs of 8 kB. Returns its id.

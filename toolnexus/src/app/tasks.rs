@@ -36,7 +36,7 @@ pub enum TaskError {
 impl From<Refusal> for TaskError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NotFound(id) => Self::NotFound(id),
+            Refusal::NotFound(id) | Refusal::Dropped(id) => Self::NotFound(id),
             Refusal::WrongState(state) => Self::WrongState(state),
             Refusal::Invalid(cause) | Refusal::NotAnApprover { cause, .. } => Self::Invalid(cause),
             Refusal::TooLarge(cause) => Self::Invalid(cause),

@@ -39,6 +39,7 @@ use crate::auth::Caller;
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::error::Error;
+use crate::tasks::store::Location;
 use crate::toolkit::WriteLine;
 
 const DEFAULT_ADDR: &str = "127.0.0.1:8080";
@@ -110,6 +111,8 @@ fn block_on(
     shutdown_timeout: Duration,
 ) -> Result<i32, Error> {
     let Ok(handle) = Handle::try_current() else {
+        // glibc must be told before there are other threads.
+        crate::support::allocator::limit_thread_heaps();
         let runtime = tokio::runtime::Runtime::new()?;
         let result = runtime.block_on(command);
         runtime.shutdown_timeout(shutdown_timeout);
@@ -234,7 +237,7 @@ fn assemble(
         base_url: common.base_url,
         style: common.style,
         model: common.model,
-        store: common.store,
+        store: common.store.inspect(|url| Location::protect_files(url)),
         public_url: None,
     };
     app

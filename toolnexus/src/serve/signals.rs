@@ -66,7 +66,7 @@ async fn deliver(
 
 fn to_http_error(refusal: Refusal) -> Refused {
     let (status, message) = match &refusal {
-        Refusal::NotFound(_) | Refusal::Unsupported => {
+        Refusal::NotFound(_) | Refusal::Dropped(_) | Refusal::Unsupported => {
             (StatusCode::NOT_FOUND, "there is no such signal".to_owned())
         }
         Refusal::WrongState(_) => (

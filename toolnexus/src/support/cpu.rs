@@ -1,9 +1,9 @@
 //! Keeps one caller's long computations from filling the runtime's queue.
 //!
-//! Parsing or writing a large message holds a worker thread for tens of milliseconds, and Tokio runs
-//! ready tasks in their order. So behind a flood of such messages, each step of a small request
-//! would wait for all of them. Here the work of a busy caller waits in a line of its own, and
-//! pauses now and then for long enough that the runtime serves everyone else.
+//! Parsing or writing a large message holds a worker thread for tens of milliseconds, and Tokio
+//! runs ready tasks in their order. So behind a flood of such messages, each step of a small
+//! request would wait for all of them. Here the work of a busy caller waits in a line of its own,
+//! and pauses now and then for long enough that the runtime serves everyone else.
 //!
 //! The busy callers are a global because the worker threads are shared by the whole process.
 
@@ -31,7 +31,8 @@ const BUSY_TIME: Duration = Duration::from_secs(1);
 /// After this much work, a busy caller leaves a worker to the others for [`PAUSE`].
 const SLICE: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_millis(1);
-/// Work goes on without a turn after this long, since a tool that blocks keeps the turn that it has.
+/// Work goes on without a turn after this long, since a tool that blocks keeps the turn that it
+/// has.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 static BUSY: Mutex<BTreeMap<Arc<str>, Busy>> = Mutex::new(BTreeMap::new());

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use super::allocator;
 use super::budget::{Account, Budget, CallerName, Exhausted, Reservation, Resource};
 use super::heap_size::Footprint;
 use super::limits::{Limits, exceeded};
@@ -135,10 +136,23 @@ pub(crate) fn caller() -> CallerName {
 
 /// Has the current scope hold at least `bytes`.
 pub(crate) fn hold(bytes: usize) -> Result<(), Exhausted> {
+    grow(bytes, |reservation| reservation.try_grow_to(bytes))
+}
+
+/// Grows the reservation of the current scope with `attempt`, unless `bytes` are too few to count.
+fn grow(
+    bytes: usize,
+    attempt: impl FnOnce(&mut Reservation) -> Result<(), Exhausted>,
+) -> Result<(), Exhausted> {
     if bytes <= UNCOUNTED_BYTES {
         return Ok(());
     }
-    with_scope(|scope| scope.reservation.try_grow_to(bytes)).unwrap_or(Ok(()))
+    let growth = with_scope(|Scope { reservation, .. }| {
+        let before = reservation.amount();
+        attempt(reservation).map(|()| reservation.amount() - before)
+    });
+    allocator::prepare_for(growth.transpose()?.unwrap_or(0));
+    Ok(())
 }
 
 /// Has the current scope hold `bytes` on top of what it holds.
@@ -162,13 +176,9 @@ pub(crate) fn hold_response(length: usize) -> Result<(), Exhausted> {
 /// have filled, and never counts as more than [`largest_stored`], even if the limits are lower than
 /// they were.
 pub(crate) fn hold_stored(bytes: usize) -> Result<(), Exhausted> {
-    if bytes <= UNCOUNTED_BYTES {
-        return Ok(());
-    }
-    let held = with_scope(|Scope { reservation, .. }| {
+    grow(bytes, |reservation| {
         reservation.try_grow_past_share(bytes.min(largest_stored(reservation.account())))
-    });
-    held.unwrap_or(Ok(()))
+    })
 }
 
 /// The most that a stored task counts as, and that a caller can make one grow to.
@@ -192,6 +202,7 @@ pub(crate) async fn hold_result(bytes: usize) -> Result<(), Exhausted> {
 
     let granted = Box::pin(tokio::time::timeout(RESULT_PATIENCE, waiting)).await;
     let granted = granted.map_err(|_| refusal)?;
+    allocator::prepare_for(granted.amount());
     with_scope(|scope| scope.reservation.merge(granted));
     Ok(())
 }

@@ -7,6 +7,7 @@
 //! folder. It imports from no other, so any other can import from it without making a cycle. Code
 //! that needs to know what a tool, a task or an agent is belongs in a later folder.
 
+pub(crate) mod allocator;
 pub(crate) mod backoff;
 pub(crate) mod budget;
 pub(crate) mod carried;

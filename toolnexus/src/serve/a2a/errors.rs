@@ -12,7 +12,9 @@ use crate::wire::a2a::{CONTENT_TYPE, Fault, Kind};
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NotFound(_) => Kind::TaskNotFound.with_message(refusal.to_string()),
+            Refusal::NotFound(_) | Refusal::Dropped(_) => {
+                Kind::TaskNotFound.with_message(refusal.to_string())
+            }
             Refusal::WrongState(_) => Kind::Unsupported.with_message(format!(
                 "{refusal}, and only a task that waits for input takes a message"
             )),

@@ -70,7 +70,7 @@ impl From<Exhausted> for Refused {
 impl From<Refusal> for Refused {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
-            Refusal::NotFound(_) => StatusCode::NOT_FOUND,
+            Refusal::NotFound(_) | Refusal::Dropped(_) => StatusCode::NOT_FOUND,
             Refusal::WrongState(_) => StatusCode::CONFLICT,
             Refusal::Invalid(_) | Refusal::NotAnApprover { .. } => StatusCode::BAD_REQUEST,
             Refusal::Unsupported => StatusCode::NOT_IMPLEMENTED,

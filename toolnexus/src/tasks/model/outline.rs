@@ -1,6 +1,6 @@
 //! The outline of a task: what an index or a list needs, without the content.
 
-use super::{TaskRecord, Waiting};
+use super::{Change, Event, TaskRecord, Waiting};
 use crate::support::messages::clip;
 use crate::tool::journal::Waits;
 use crate::wire::a2a::{Message, Task, TaskStatus};
@@ -20,11 +20,7 @@ impl TaskRecord {
             ..
         } = &self.task;
         let task = Task {
-            status: TaskStatus {
-                state: status.state,
-                timestamp: status.timestamp,
-                message: None,
-            },
+            status: outline_of(status),
             ..Task::new(id.clone(), context_id.clone(), status.state)
         };
 
@@ -38,6 +34,15 @@ impl TaskRecord {
             })
         });
         outline
+    }
+
+    /// Applies an event to an outline, without copying the content that an outline leaves out.
+    pub(crate) fn apply_to_outline(&mut self, event: &Event) {
+        match &event.0 {
+            Change::Artifact { .. } => self.skip_event(),
+            Change::Status(status) => self.apply(&Event(Change::Status(outline_of(status)))),
+            _ => self.apply(event),
+        }
     }
 
     /// Returns the record for a list of all callers' tasks: itself, or its outline if it is large.
@@ -54,5 +59,13 @@ impl TaskRecord {
         outline.task.context_id = clip(&self.task.context_id, MAX_CONTEXT_ID_CHARS).into();
         outline.task.history = vec![Message::user("(too large to show in a list)")];
         outline
+    }
+}
+
+fn outline_of(status: &TaskStatus) -> TaskStatus {
+    TaskStatus {
+        state: status.state,
+        timestamp: status.timestamp,
+        message: None,
     }
 }

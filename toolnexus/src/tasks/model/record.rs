@@ -336,6 +336,20 @@ impl TaskRecord {
         }
     }
 
+    /// Does what [`apply`](Self::apply) does, but moves an artifact instead of copying it.
+    pub(crate) fn absorb(&mut self, event: Event) {
+        let Change::Artifact { chunk, append, .. } = event.0 else {
+            return self.apply(&event);
+        };
+        self.skip_event();
+        self.task.add_artifact(chunk, append);
+    }
+
+    /// Raises the version by one, and changes nothing else.
+    pub(super) fn skip_event(&mut self) {
+        self.version += 1;
+    }
+
     /// Applies the next events of the log, in order.
     pub(crate) fn apply_all(&mut self, events: &[Event]) {
         for event in events {

@@ -114,6 +114,7 @@ impl Runtime {
                 Err(Refusal::Busy(_)) if started.elapsed() < MAX_OUTAGE => {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
+                Err(Refusal::NotFound(id)) => return Err(Refusal::Dropped(id)),
                 latest => return self.wait_until_settled(latest?).await,
             }
         }
@@ -128,7 +129,7 @@ impl Runtime {
             return Ok(record);
         }
         let apply = async |mut record: TaskRecord, change| {
-            record.apply(&Event(change));
+            record.absorb(Event(change));
             Ok(record)
         };
         Box::pin(self.follow(&record, Until::Settled).try_fold(record, apply)).await

@@ -20,6 +20,7 @@ mod answer;
 pub(crate) mod approvals;
 mod cancel;
 mod change;
+mod closing;
 mod context;
 mod follow;
 mod history;

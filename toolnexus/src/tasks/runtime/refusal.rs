@@ -11,6 +11,13 @@ pub(crate) enum Refusal {
     /// The caller's scope has no task with this id.
     #[error("there is no task {}", quoted(.0))]
     NotFound(String),
+    /// The task with this id was evicted before its sender could be given its result.
+    #[error(
+        "the task {} has run, but its result is lost: it was dropped to make room for others \
+         (`toolnexus.limits.storedBytes` and `storedItems`)",
+        quoted(.0)
+    )]
+    Dropped(String),
     /// The task is in a state that does not allow the operation.
     #[error("the task is {0}")]
     WrongState(TaskState),

@@ -11,23 +11,23 @@ use futures_util::FutureExt as _;
 use serde_json::json;
 use tokio::sync::watch;
 
+use super::closing::{Outcome, Pass};
 use super::history::History;
 use super::leases::LeaseGuard;
 use super::output::Output;
 use super::reply::Visibility;
 use super::takeover::CUT_OFF;
 use super::writer::Writer;
-use super::{Origin, Reply, Runtime, TaskContext, question};
+use super::{Origin, Reply, Runtime, TaskContext};
 use crate::auth::RequestHeaders;
 use crate::support::cpu::paced;
 use crate::support::error::{StoreError, panic_message};
-use crate::support::limits::millis;
 use crate::support::messages::clip;
 use crate::support::{memory, trace};
-use crate::tasks::model::{Change, Event, Stop, TaskRecord, Waiting};
+use crate::tasks::model::{Change, Event, TaskRecord};
 use crate::tasks::store::Job;
-use crate::tool::journal::{Carrier, Ending, Journal, Log, Waits};
-use crate::tool::{Context, Progress, Request};
+use crate::tool::journal::{Carrier, Ending, Journal, Log};
+use crate::tool::{Context, Progress};
 use crate::toolkit::Metric;
 use crate::wire::a2a::{Message, TaskState};
 
@@ -67,18 +67,6 @@ impl PassStart {
             Self::AfterCrash
         }
     }
-}
-
-/// The result of one pass over the task's code.
-///
-/// A run makes another pass if what it was about to wait for has already happened, or if it must
-/// still clean up.
-struct Pass {
-    journal: Journal,
-    ending: Ending<Reply>,
-    /// Whether the task was already being stopped when the pass began.
-    was_cleanup: bool,
-    visibility: Visibility,
 }
 
 impl Runtime {
@@ -150,17 +138,16 @@ impl Run {
             };
             let pass = self.pass(history, start).await?;
 
-            // Each attempt builds its events again, because the conflict that failed the last one
+            // Each attempt chooses its events again, because the conflict that failed the last one
             // may have been a signal or a cancellation.
-            while let Some(changes) = self.closing_changes(&pass) {
-                if let Some(Change::Waiting(waiting)) = changes.first() {
+            while let Some(events) = pass.closing_events(writer) {
+                if let Some(Event(Change::Waiting(waiting))) = events.first() {
                     let listing = writer
                         .runtime
                         .list_approvals(&writer.scope, &writer.id, waiting);
                     Box::pin(listing).await?;
                     writer.runtime.keep_headers(&writer.id, caller).await;
                 }
-                let events: Vec<_> = changes.into_iter().map(Event).collect();
                 if writer.append(&events, pass.journal.log()).await? {
                     self.after_closing(&events);
                     return Ok(());
@@ -232,11 +219,11 @@ impl Run {
         } else {
             Visibility::Visible
         };
+        let outcome = Outcome::of(ending, writer, visibility).await;
         Ok(Pass {
             journal,
-            ending,
+            outcome,
             was_cleanup: stop.is_some(),
-            visibility,
         })
     }
 
@@ -264,68 +251,6 @@ impl Run {
         result.unwrap_or_else(|panic| {
             Ending::Failed(format!("the agent panicked: {}", panic_message(&*panic)).into())
         })
-    }
-
-    /// Returns the last changes of the run, or `None` if it must make another pass.
-    fn closing_changes(&self, pass: &Pass) -> Option<Vec<Change>> {
-        let writer = &self.writer;
-        let log = pass.journal.log();
-        // A stop decides how the task ends, provided that no undo is left to run.
-        let stop = writer.stop();
-        if let Some(stop) = &stop
-            && (pass.was_cleanup || pass.journal.has_begun_unwinding() || !log.needs_cleanup())
-        {
-            return Some(vec![self.stopped_status(stop, &pass.journal)]);
-        }
-
-        match &pass.ending {
-            // If a stop has arrived too late for the undos to run, the result stands.
-            Ending::Done(reply) => Some(reply.clone().into_changes(writer, pass.visibility)),
-            Ending::Failed(error) => {
-                Some(Reply::fail(error.message()).into_changes(writer, Visibility::Visible))
-            }
-            Ending::Waiting(waits) if stop.is_none() && !log.is_due(waits) => {
-                Some(self.waiting_changes(waits, log))
-            }
-            Ending::Waiting(_) => None,
-        }
-    }
-
-    /// Returns the final status of a task that was stopped, with a note on any undo that failed.
-    fn stopped_status(&self, stop: &Stop, journal: &Journal) -> Change {
-        let mut notes = Vec::new();
-        notes.extend(stop.reason.clone());
-        notes.extend(journal.undo_errors());
-        if journal.log().needs_cleanup() && !journal.has_begun_unwinding() {
-            notes.push("its undos could not be run".into());
-        }
-        let message = (!notes.is_empty()).then(|| Message::agent(notes.join("; ")));
-        self.writer.status(stop.state, message)
-    }
-
-    /// Returns the changes that suspend the task until `waits` is met.
-    fn waiting_changes(&self, waits: &Waits, log: &Log) -> Vec<Change> {
-        let runtime = &self.writer.runtime;
-        let mut waiting = Waiting {
-            waits: waits.clone(),
-            wake_at: waits.deadline(),
-            expires: false,
-        };
-        // A store deletes an idle task after its retention. That is acceptable only for a question
-        // to the caller. Any other task is woken at that time, so that it can clean up and fail.
-        let is_plain_question = !waits.requests.is_empty()
-            && waits.requests.iter().all(Request::is_for_caller)
-            && !log.needs_cleanup();
-        if waiting.wake_at.is_none() && !is_plain_question {
-            waiting.wake_at = Some(runtime.clock.after(millis(runtime.retention_ms())));
-            waiting.expires = true;
-        }
-
-        let (state, message) = question::status(waits);
-        vec![
-            Change::Waiting(Box::new(waiting)),
-            self.writer.status(state, Some(message)),
-        ]
     }
 
     /// Tells the timer loop of a new wake time, and logs a failure, once `events` are stored.

@@ -99,7 +99,10 @@ impl Entry {
                 self.base = Some(Box::new((record, self.log.len())));
             }
 
-            self.record.apply(event);
+            match self.base {
+                Some(_) => self.record.apply_to_outline(event),
+                None => self.record.apply(event),
+            }
             let copies = 1 + usize::from(reaches_record && self.base.is_none());
             self.bytes += size_of::<Kept<Event>>() + copies * bytes;
             self.log.push(kept);

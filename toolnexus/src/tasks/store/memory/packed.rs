@@ -75,7 +75,7 @@ impl Snapshot {
 
         let mut record = self.record.unpack()?;
         for event in self.events {
-            record.apply(&event.unpack()?);
+            record.absorb(event.unpack()?);
         }
         Ok(record)
     }
