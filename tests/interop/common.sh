@@ -7,7 +7,7 @@ target=${CARGO_TARGET_DIR:-$root/target}
 cache=$target/interop
 scratch=$(mktemp -d)
 pids=()
-export NO_PROXY=127.0.0.1,localhost no_proxy=127.0.0.1,localhost PYTHONDONTWRITEBYTECODE=1
+export NO_PROXY=127.0.0.1,localhost no_proxy=127.0.0.1,localhost PYTHONDONTWRITEBYTECODE=1 XDG_STATE_HOME=$scratch/state
 
 finish() {
     local status=$?

@@ -9,6 +9,7 @@ use fixtures::tools;
 use futures_util::{Stream, StreamExt as _};
 use tokio::io::{AsyncBufReadExt as _, AsyncWriteExt as _, BufReader};
 use tokio::process::{Child, Command};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use toolnexus::{
     A2aProfile, App, BearerTokens, McpProfile, McpServer, Outcome, Server, Suspension, Toolkit,
     ToolkitBuilder, Value,
@@ -140,7 +141,9 @@ pub(crate) fn events(response: reqwest::Response) -> impl Stream<Item = Value> +
             loop {
                 if let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
                     let line: Vec<_> = buffer.drain(..=end).collect();
-                    if let Some(json) = line.strip_prefix(b"data:") {
+                    if let Some(json) = line.strip_prefix(b"data:")
+                        && !json.trim_ascii().is_empty()
+                    {
                         return Some((serde_json::from_slice(json).unwrap(), (response, buffer)));
                     }
                 } else {
@@ -167,6 +170,7 @@ pub(crate) fn program(folder: &Path, arguments: &[&str]) -> Command {
         .args(arguments)
         .current_dir(folder)
         .env_remove("RUST_LOG")
+        .env("XDG_STATE_HOME", folder)
         .kill_on_drop(true);
     command
         .stdin(Stdio::piped())
@@ -206,18 +210,22 @@ pub(crate) async fn run(command: &mut Command, input: &str) -> Ended {
     }
 }
 
-/// Starts a server, and gives its URL and the further lines of its log.
-pub(crate) async fn listening(
-    command: &mut Command,
-) -> (Child, String, tokio::sync::mpsc::UnboundedReceiver<String>) {
+/// Starts a program, and gives the lines of its log.
+pub(crate) fn logging(command: &mut Command) -> (Child, UnboundedReceiver<String>) {
     let mut child = command.spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    let (sender, mut log) = tokio::sync::mpsc::unbounded_channel();
+    let (sender, log) = unbounded_channel();
     tokio::spawn(async move {
         while let Ok(Some(line)) = lines.next_line().await {
             let _ = sender.send(line);
         }
     });
+    (child, log)
+}
+
+/// Starts a server, and gives its URL and the further lines of its log.
+pub(crate) async fn listening(command: &mut Command) -> (Child, String, UnboundedReceiver<String>) {
+    let (child, mut log) = logging(command);
     loop {
         let line = with_timeout(log.recv()).await.expect("it starts");
         if let Some(url) = line.strip_prefix("listening on ") {
@@ -231,7 +239,7 @@ pub(crate) struct Log(Arc<Mutex<Vec<String>>>);
 
 impl Log {
     /// Collects `lines`, and prints them for a test that fails to show.
-    pub(crate) fn of(mut lines: tokio::sync::mpsc::UnboundedReceiver<String>) -> Self {
+    pub(crate) fn of(mut lines: UnboundedReceiver<String>) -> Self {
         let log = Arc::new(Mutex::new(Vec::new()));
         let collected = log.clone();
         tokio::spawn(async move {

@@ -7,11 +7,12 @@ use futures_util::stream::BoxStream;
 use toolnexus::{Value, json};
 
 use super::requests::{
-    initialize, legacy, listen_in_session, modern, next_message, post_in_session, stream,
+    LEGACY, MODERN, initialize_as, legacy, listen_in_session, modern, next_message,
+    post_in_session, stream,
 };
 use crate::support::events;
 
-/// A client that declares elicitation, sampling and roots, and so can be asked any question.
+/// A client. By default it declares elicitation, sampling and roots, and so can be asked anything.
 pub(crate) struct Client {
     url: String,
     era: Era,
@@ -19,7 +20,7 @@ pub(crate) struct Client {
 
 enum Era {
     Legacy { session: String },
-    Modern,
+    Modern { capabilities: Value },
 }
 
 /// Everything that the server sent for one request.
@@ -36,18 +37,26 @@ fn capabilities() -> Value {
 }
 
 impl Client {
+    pub(super) async fn of(url: &str, revision: &str, capabilities: Value) -> Self {
+        let era = if revision == MODERN {
+            Era::Modern { capabilities }
+        } else {
+            let session = initialize_as(url, revision, capabilities).await;
+            Era::Legacy { session }
+        };
+        let url = url.to_owned();
+        Self { url, era }
+    }
+
     pub(super) async fn legacy(url: &str) -> Self {
-        let session = initialize(url, capabilities()).await;
-        Self {
-            url: url.to_owned(),
-            era: Era::Legacy { session },
-        }
+        Self::of(url, LEGACY, capabilities()).await
     }
 
     pub(super) fn modern(url: &str) -> Self {
+        let capabilities = capabilities();
         Self {
             url: url.to_owned(),
-            era: Era::Modern,
+            era: Era::Modern { capabilities },
         }
     }
 
@@ -59,6 +68,11 @@ impl Client {
     /// Makes a request that asks no questions, and returns its result or its error.
     pub(crate) async fn get(&self, method: &str, params: Value) -> Value {
         self.converse(method, params, &[]).await.end
+    }
+
+    /// Calls a tool that takes no arguments, and returns its result or its error.
+    pub(super) async fn call(&self, name: &str) -> Value {
+        self.get("tools/call", json!({ "name": name })).await
     }
 
     /// Makes a request, and gives `answers` to its questions in turn.
@@ -112,7 +126,7 @@ impl Client {
                 assert_eq!(subscribed, json!({}));
                 stream(listen_in_session(&self.url, session)).await.boxed()
             }
-            Era::Modern => {
+            Era::Modern { .. } => {
                 let params = json!({
                     "notifications": {
                         "toolsListChanged": true,
@@ -132,8 +146,8 @@ impl Client {
             Era::Legacy { session } => {
                 legacy(&self.url, method, params).header("mcp-session-id", session)
             }
-            Era::Modern => {
-                params["_meta"]["capabilities"] = capabilities();
+            Era::Modern { capabilities } => {
+                params["_meta"]["capabilities"] = capabilities.clone();
                 modern(&self.url, method, params)
             }
         }
@@ -156,7 +170,7 @@ impl fmt::Display for Client {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self.era {
             Era::Legacy { .. } => "the legacy client",
-            Era::Modern => "the modern client",
+            Era::Modern { .. } => "the modern client",
         })
     }
 }

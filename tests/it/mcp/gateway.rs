@@ -79,10 +79,12 @@ impl Request {
     }
 }
 
-/// Takes the gateway's prefix out of an exchange, since that is the one thing that must differ.
-fn without_prefix(exchange: &Exchange) -> Value {
-    let whole = json!({ "before": exchange.before, "end": exchange.end });
-    whole.to_string().replace("up_", "").parse().unwrap()
+/// Takes out of an exchange what must differ: the gateway's prefix, and which tools run as tasks,
+/// since a modern server does not tell its gateway that.
+fn comparable(exchange: &Exchange) -> Value {
+    let whole = json!({ "before": exchange.before, "end": exchange.end }).to_string();
+    let whole = whole.replace(r#","execution":{"taskSupport":"optional"}"#, "");
+    whole.replace("up_", "").parse().unwrap()
 }
 
 /// Asserts that a client of either era gets the same from either gateway as from the server.
@@ -107,7 +109,7 @@ async fn assert_same_through_a_gateway(requests: &[Request]) {
                 let actual = indirect.converse(method, prefixed, answers).await;
 
                 assert!(expected.before.len() >= answers.len(), "{case}");
-                assert_eq!(without_prefix(&actual), without_prefix(&expected), "{case}");
+                assert_eq!(comparable(&actual), comparable(&expected), "{case}");
             }
         }
     }

@@ -1,10 +1,9 @@
 //! OAuth logins to a remote server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt as _, BufReader};
-use tokio::process::Command;
 use toolnexus::llm::Endpoint;
 use toolnexus::{Context, McpServer, OAuth, RequestKind, Toolkit, json};
 
@@ -141,19 +140,12 @@ fn folder_with_config(server: &AuthorizationServer) -> TempDir {
     folder
 }
 
-/// Builds a command of the `fixture` program that keeps its tokens in `folder`.
-fn command(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = program(folder, arguments);
-    command.env("XDG_STATE_HOME", folder);
-    command
-}
-
 #[tokio::test]
 async fn the_login_command_suggests_a_server_for_a_misspelt_name() {
     let server = AuthorizationServer::start().await;
     let folder = folder_with_config(&server);
 
-    let ended = run(&mut command(folder.path(), &["login", "upp"]), "").await;
+    let ended = run(&mut program(folder.path(), &["login", "upp"]), "").await;
 
     assert_has(ended.stderr, &["did you mean `up`"]);
 }
@@ -163,14 +155,14 @@ async fn the_login_command_logs_in_for_later_runs() {
     let server = AuthorizationServer::start().await;
     let folder = folder_with_config(&server);
 
-    let mut login = command(folder.path(), &["login", "up"]).spawn().unwrap();
+    let mut login = program(folder.path(), &["login", "up"]).spawn().unwrap();
     let mut stdout = BufReader::new(login.stdout.take().unwrap()).lines();
     let page = with_timeout(stdout.next_line()).await.unwrap().unwrap();
     assert_eq!(visit(&page).await, 200);
     let status = with_timeout(login.wait()).await.unwrap();
     assert!(status.success());
 
-    let called = run(&mut command(folder.path(), &["call", "up_whoami"]), "").await;
+    let called = run(&mut program(folder.path(), &["call", "up_whoami"]), "").await;
     assert_eq!(called.stdout, "anonymous\n");
     assert!(!called.stderr.contains("access-0"), "the token is logged");
 }

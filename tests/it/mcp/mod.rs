@@ -8,19 +8,29 @@
 mod authorization_server;
 mod client;
 mod requests;
+mod scripted;
 mod setup;
 
 // Tests.
 mod differential;
 mod elicitation;
+mod freshness;
 mod gateway;
 mod healing;
 mod host;
+mod issuer;
+mod legacy_tasks;
 mod login;
+mod names;
 mod notifications;
 mod offers;
+mod relaying;
 mod reload;
+mod resuming;
+mod revisions;
+mod routing;
 mod server;
+mod stdio;
 pub(crate) mod tasks;
 pub(crate) mod transports;
 

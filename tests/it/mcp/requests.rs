@@ -6,7 +6,9 @@ use toolnexus::{Value, json};
 
 use crate::support::{events, http, reply, with_timeout};
 
-const MODERN_REVISION: &str = "2026-07-28";
+pub(super) const MODERN: &str = "2026-07-28";
+/// The latest legacy revision.
+pub(super) const LEGACY: &str = "2025-11-25";
 
 /// Builds a request of a revision up to 2025-11-25, outside any session. Its id is 1.
 pub(crate) fn legacy(url: &str, method: &str, params: Value) -> RequestBuilder {
@@ -21,12 +23,12 @@ pub(crate) fn legacy(url: &str, method: &str, params: Value) -> RequestBuilder {
 /// The client declares the capabilities in `params._meta.capabilities`, or none if that is absent.
 pub(crate) fn modern(url: &str, method: &str, mut params: Value) -> RequestBuilder {
     let meta = &mut params["_meta"];
-    meta["io.modelcontextprotocol/protocolVersion"] = MODERN_REVISION.into();
+    meta["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
     let capabilities = meta.as_object_mut().unwrap().remove("capabilities");
     meta["io.modelcontextprotocol/clientCapabilities"] = capabilities.unwrap_or(json!({}));
 
     let request = legacy(url, method, params.clone())
-        .header("mcp-protocol-version", MODERN_REVISION)
+        .header("mcp-protocol-version", MODERN)
         .header("mcp-method", method);
     for key in ["name", "uri", "taskId"] {
         if let Some(name) = params[key].as_str() {
@@ -79,7 +81,11 @@ pub(crate) fn text_of(result: &Value) -> &str {
 
 /// Opens a session as a legacy client, and returns its id.
 pub(crate) async fn initialize(url: &str, capabilities: Value) -> String {
-    let params = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities });
+    initialize_as(url, LEGACY, capabilities).await
+}
+
+pub(super) async fn initialize_as(url: &str, revision: &str, capabilities: Value) -> String {
+    let params = json!({ "protocolVersion": revision, "capabilities": capabilities });
     let response = legacy(url, "initialize", params).send().await.unwrap();
     let session = response.headers()["mcp-session-id"].to_str().unwrap();
     session.to_owned()

@@ -143,3 +143,20 @@ async fn another_caller_cannot_post_to_an_sse_stream() {
     let (anns_status, _) = ping("ann-token").await;
     assert_eq!(anns_status, 202);
 }
+
+#[tokio::test]
+async fn the_announced_endpoint_is_under_the_public_url() {
+    let server = serve(mcp_and_a2a(everything()).public_url("https://example.com/gw/")).await;
+
+    let request = http().get(format!("{}/mcp/sse", server.url()));
+    let first = request
+        .send()
+        .await
+        .unwrap()
+        .chunk()
+        .await
+        .unwrap()
+        .unwrap();
+
+    assert_has(first.escape_ascii(), &["data: /gw/mcp/sse?session="]);
+}

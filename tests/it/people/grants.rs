@@ -57,7 +57,9 @@ async fn a_client_with_a_key_authenticates_with_a_signed_assertion() {
         "-----BEGIN {label}-----\r\n{}\r\n-----END {label}-----",
         BASE64_STANDARD.encode(pkcs8)
     );
+    let folder = tempfile::tempdir().unwrap();
     let oauth = OAuth::new()
+        .token_file(folder.path().join("tokens.json"))
         .client_credentials()
         .client_id("gateway")
         .private_key(pem)

@@ -14,6 +14,8 @@
 //! | `flooding` | Starts with the tool `extra0`, which writes 20,000 lines to stderr and to stdout |
 //! | `deaf` | Starts with the tool `extra0`, after which it reads nothing for a minute |
 //! | `big` | Starts with the tool `extra0`, which answers with as many zeros as it is asked for |
+//! | `rooted` | Asks for roots outside any call. Starts with the tool `extra0`, which gives them |
+//! | `complaining` | Writes errors about an unknown method, and one in the tool `extra0` |
 //!
 //! `Mock::call_tool` says what each tool does.
 
@@ -25,6 +27,9 @@ use serde_json::{Value, json};
 
 /// Longer than any test waits, yet short enough that a failed test leaves no process for good.
 const LONG_WAIT: Duration = Duration::from_secs(60);
+
+/// Long enough for the host to have read what has been written to stderr.
+const PAUSE: Duration = Duration::from_millis(200);
 
 /// The tools on the second page of the list. The first page has only `rich.tool`.
 const PLAIN_TOOLS: [&str; 11] = [
@@ -49,6 +54,7 @@ struct Mock {
     extra_tools: usize,
     cancellations: usize,
     failed_questions: usize,
+    roots: Value,
 }
 
 fn main() {
@@ -56,9 +62,16 @@ fn main() {
         faults: std::env::args().skip(1).collect(),
         ..Mock::default()
     };
-    if ["counting", "flooding", "deaf", "big"]
-        .iter()
-        .any(|fault| mock.has_fault(fault))
+    if [
+        "counting",
+        "flooding",
+        "deaf",
+        "big",
+        "rooted",
+        "complaining",
+    ]
+    .iter()
+    .any(|fault| mock.has_fault(fault))
     {
         mock.extra_tools = 1;
     }
@@ -70,6 +83,9 @@ fn main() {
         let secret = std::env::var("SECRET").unwrap_or_default();
         eprintln!("no licence for {secret}");
         std::process::exit(3);
+    }
+    if mock.has_fault("complaining") {
+        eprintln!("ready to serve");
     }
     if mock.has_fault("noisy") {
         print!("starting up\n\u{feff}");
@@ -107,10 +123,20 @@ impl Mock {
                 }
             }
             "notifications/cancelled" => self.cancellations += 1,
+            "notifications/initialized" | "notifications/roots/list_changed"
+                if self.has_fault("rooted") =>
+            {
+                send(json!({ "id": "roots", "method": "roots/list" }));
+            }
             // Any other notification is ignored.
             _ if id.is_null() => {}
             _ if self.has_fault("strict") => std::process::exit(1),
             _ => {
+                if self.has_fault("complaining") {
+                    let page = format!("  `{method}` is not a request\n").repeat(40);
+                    eprint!("Failed to validate request:\n{page}");
+                    std::thread::sleep(PAUSE);
+                }
                 let error = json!({ "code": -32601, "message": "unknown method" });
                 send(json!({ "id": id, "error": error }));
             }
@@ -119,6 +145,10 @@ impl Mock {
 
     /// Ends the call of `ask` that put a question, with the client's answer as the call's text.
     fn receive_answer(&mut self, question_id: &Value, response: &Value) {
+        if question_id == "roots" {
+            self.roots = response["result"].clone();
+            return;
+        }
         if response["error"].is_object() {
             self.failed_questions += 1;
         }
@@ -185,6 +215,12 @@ impl Mock {
             "extra0" if self.has_fault("big") => {
                 respond_with_zeros(id, &params["arguments"]);
                 return None;
+            }
+            "extra0" if self.has_fault("rooted") => text_result(&self.roots),
+            "extra0" if self.has_fault("complaining") => {
+                std::thread::sleep(PAUSE);
+                eprintln!("a later error");
+                text_result("complained")
             }
             "capabilities" => text_result(&self.client_capabilities),
             "slow" => work_slowly(&params["_meta"]["progressToken"]),

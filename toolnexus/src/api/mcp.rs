@@ -3,11 +3,12 @@
 //! An `McpServer` describes another server, whose tools, resources and prompts join a
 //! [`Toolkit`](crate::Toolkit). An [`McpProfile`] describes how an [`App`](crate::App) serves its
 //! own toolkit. [`Resource`] and [`Prompt`] define the resources and prompts that it serves beside
-//! its tools.
+//! its tools. An [`AppView`] gives a tool a user interface, and an [`Icon`] a picture.
 
 pub use crate::serve::mcp::{CallEvent, McpProfile};
 #[cfg(feature = "client")]
 pub use crate::sources::mcp::McpServer;
 #[cfg(feature = "oauth")]
 pub use crate::sources::mcp::OAuth;
+pub use crate::tool::{AppView, Icon, Permission, Theme, Visibility};
 pub use crate::toolkit::resources::{Prompt, PromptMessages, Resource};

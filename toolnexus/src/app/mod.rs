@@ -50,6 +50,7 @@ use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::error::{Error, Problem, fail_on_fatal};
 use crate::tasks::store::TaskStore;
+use crate::toolkit::sole_client::Presence;
 use crate::toolkit::{Metric, Toolkit};
 
 /// Serves a toolkit over MCP and A2A.
@@ -280,6 +281,7 @@ impl App {
         self.setup.mcp.get_or_insert_default();
         self.setup.is_without_http = true;
         let caller = self.setup.local_caller.clone();
+        self.setup.is_on_stdio = true;
         self.build().await?.serve_stdio(caller, output, stop).await
     }
 
@@ -291,9 +293,15 @@ impl App {
         let (plan, setup) = self.resolve(&mut problems);
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         let setup = setup.with_database(&mut problems).await;
+        let is_on_stdio = setup.is_on_stdio;
         let service = Service::new(&plan, setup, &mut problems);
         fail_on_fatal(problems)?;
 
+        // A server may ask for roots as it connects, which is before the client can be asked.
+        if is_on_stdio {
+            let client = plan.toolkit.sole_client();
+            client.presence.send_replace(Presence::Expected);
+        }
         if let Some(on_planned) = on_planned {
             on_planned(&plan.toolkit);
         }

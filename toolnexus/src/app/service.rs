@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
+use futures_util::future::OptionFuture;
 use tokio::io::AsyncWrite;
 use tokio_util::sync::CancellationToken;
 
@@ -70,9 +71,11 @@ impl Service {
         warnings::find(&self.toolkit, Some(&app), unstarted)
     }
 
-    /// Waits until the service is stopping and no task is running any more.
+    /// Waits until the service is stopping and no task is running any more, nor a request whose
+    /// client has disconnected.
     pub(super) async fn drained(&self) {
-        self.runtime.stopped().await;
+        let requests = OptionFuture::from(self.mcp.as_ref().map(|mcp| mcp.drained()));
+        tokio::join!(self.runtime.stopped(), requests);
     }
 
     /// Returns the routes, to merge into an axum app or nest in one.

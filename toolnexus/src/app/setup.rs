@@ -34,6 +34,8 @@ pub(crate) struct Setup {
     pub(crate) local_caller: Option<Caller>,
     /// Whether the app serves no HTTP, and is used only on stdio or from the command line.
     pub(crate) is_without_http: bool,
+    /// Whether the app serves one client, on stdin and stdout.
+    pub(super) is_on_stdio: bool,
     pub(super) audit: Option<Audit>,
     /// Writes the audit to the log of the command line, in place of `tracing`.
     pub(crate) audit_writer: Option<WriteLine>,

@@ -165,10 +165,8 @@ struct Checker {
 impl Checker {
     fn new(toolkit: &Toolkit, served: Option<&Served>, unstarted: &[(Source, String)]) -> Self {
         let catalog = toolkit.catalog();
-        let tools = catalog
-            .tools()
-            .iter()
-            .map(|tool| tool.spec().name().to_owned());
+        let tools = catalog.tools_for_apps();
+        let tools = tools.iter().map(|tool| tool.spec().name().to_owned());
         let agent_tools = served
             .iter()
             .flat_map(|served| &served.agent_tools)

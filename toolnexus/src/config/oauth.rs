@@ -50,11 +50,12 @@ pub(super) fn read(entry: &mut Entry<'_, '_, '_>, server: &mut McpServer) {
 fn check_keys(entry: &mut Entry<'_, '_, '_>, block: &Member) {
     use crate::support::messages::{did_you_mean, quoted};
 
-    const KEYS: [&str; 17] = [
+    const KEYS: [&str; 18] = [
         "enabled",
         "clientId",
         "clientSecret",
         "clientMetadataUrl",
+        "issuer",
         "scopes",
         "scope",
         "callbackPort",
@@ -116,6 +117,7 @@ fn read_block(entry: &mut Entry<'_, '_, '_>, block: &Member) -> OAuth {
         client_id: text("clientId"),
         client_secret: text("clientSecret"),
         client_metadata_url: text("clientMetadataUrl"),
+        issuer: text("issuer"),
         scopes: scopes
             .iter()
             .flat_map(|scopes| scopes.split_whitespace())

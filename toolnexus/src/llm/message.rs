@@ -265,7 +265,7 @@ impl ToolResult {
             .collect();
         Self {
             images,
-            ..Self::new(id, output.text())
+            ..Self::new(id, output.text_for_model())
         }
     }
 

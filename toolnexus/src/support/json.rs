@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::support::messages::quoted;
 
@@ -23,6 +23,18 @@ pub(crate) fn to_json(value: &(impl Serialize + ?Sized)) -> String {
 /// Serializes one of this crate's wire types to a [`Value`]. Like [`to_json`], this cannot fail.
 pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
     serde_json::to_value(value).expect("wire types serialise")
+}
+
+/// Returns the object under `key`. If there is none, an empty one is put there first.
+pub(crate) fn object_at<'a>(
+    members: &'a mut Map<String, Value>,
+    key: &str,
+) -> &'a mut Map<String, Value> {
+    let member = members.entry(key).or_insert(Value::Null);
+    if !member.is_object() {
+        *member = Map::new().into();
+    }
+    member.as_object_mut().expect("it was made an object")
 }
 
 /// Parses JSON, and on failure names the field that was wrong.

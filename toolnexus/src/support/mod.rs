@@ -30,6 +30,7 @@ pub(crate) mod process;
 #[cfg(any(feature = "client", feature = "sqlite"))]
 pub(crate) mod protected;
 pub(crate) mod schema;
+pub(crate) mod surrogates;
 pub(crate) mod throttle;
 pub(crate) mod trace;
 pub(crate) mod values;

@@ -1,5 +1,21 @@
 //! The names of tools and agents, and the patterns that match them.
 
+use super::ids::fingerprint;
+
+/// The longest name that MCP allows a tool.
+pub(crate) const MAX_TOOL_NAME_BYTES: usize = 128;
+
+/// How many bytes of a hash tell a name apart from those that start in the same way.
+const SUFFIX_HASH_BYTES: usize = 3;
+
+/// Returns `name` with a hash of `identity` at its end, shortened as far as MCP requires.
+pub(crate) fn with_suffix(name: &str, identity: &[&[u8]]) -> String {
+    let hash = fingerprint(identity, SUFFIX_HASH_BYTES);
+    let mut stem = sanitize(name);
+    stem.truncate(MAX_TOOL_NAME_BYTES - "_".len() - hash.len());
+    format!("{stem}_{hash}")
+}
+
 /// Replaces every character outside `[A-Za-z0-9_-]` with `_`.
 ///
 /// This is how the name of a server, a peer or one of their tools becomes part of a tool name.

@@ -103,6 +103,14 @@ impl Content {
         self.member("uri")
     }
 
+    /// Returns the JSON of any block but plain text, for changing it.
+    pub(crate) fn block_mut(&mut self) -> Option<&mut Value> {
+        match &mut self.0 {
+            Block::Text(_) => None,
+            Block::Other(block) => Some(block),
+        }
+    }
+
     /// Returns a string member of the block, or of the resource that it embeds.
     fn member(&self, name: &str) -> Option<&str> {
         let Block::Other(block) = &self.0 else {

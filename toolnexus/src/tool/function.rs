@@ -106,7 +106,7 @@ impl FnTool {
 pub(super) fn with_schemas(spec: ToolSpec, input: Value, output: Option<Value>) -> ToolSpec {
     let spec = spec.with_input_schema(input);
     match output {
-        Some(output) => spec.with_output_schema(output),
+        Some(output) => spec.with_generated_output_schema(output),
         None => spec,
     }
 }

@@ -21,6 +21,7 @@
 //! | `client`, `remote`, `delegation` | A call's links to its client, to a server and to an agent |
 //! | `task_state` | The states of a call that runs as a task |
 
+mod app_view;
 mod approval;
 mod approvers;
 mod arguments;
@@ -33,6 +34,8 @@ mod delegation;
 mod error;
 mod form;
 mod function;
+pub(crate) mod header_arguments;
+mod icon;
 pub(crate) mod journal;
 mod outcome;
 mod output;
@@ -45,6 +48,7 @@ mod retry;
 pub(crate) mod returns;
 mod rule_approval;
 mod signal;
+mod source;
 mod spec;
 mod state;
 mod step;
@@ -55,6 +59,8 @@ mod timer;
 #[cfg(feature = "validate")]
 pub(crate) mod validation;
 
+pub(crate) use app_view::{APPS_EXTENSION, VIEW_MIME_TYPE, VIEW_SCHEME};
+pub use app_view::{AppView, Permission, Visibility};
 pub(crate) use approval::CallDetails;
 pub use approval::{ApprovalFuture, Approved};
 pub use approvers::Approvers;
@@ -63,7 +69,7 @@ pub(crate) use arguments::decode;
 #[cfg(feature = "config")]
 pub(crate) use arguments::in_json_words;
 pub use client::LogLevel;
-pub(crate) use client::{Capabilities, Requester, TASKS_EXTENSION};
+pub(crate) use client::{APPS_SETTINGS, Capabilities, Requester, TASKS_EXTENSION};
 pub use content::Content;
 pub use context::{Context, Progress};
 pub use contract::Tool;
@@ -72,6 +78,7 @@ pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]
 pub(crate) use form::parse_typed_text;
 pub use function::FnTool;
+pub use icon::{Icon, Theme};
 pub use outcome::{Outcome, Waiting};
 pub use output::Output;
 pub use question::Unanswered;
@@ -82,7 +89,8 @@ pub(crate) use resource_update::ResourceUpdate;
 pub use retry::Retry;
 pub use returns::IntoOutput;
 pub use signal::Signal;
-pub use spec::{Hint, Source, ToolSpec};
+pub use source::Source;
+pub use spec::{Hint, ToolSpec};
 pub use state::State;
 pub(crate) use state::StateMap;
 pub use step::{Step, StepFuture, UndoResult};

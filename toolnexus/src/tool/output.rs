@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Content;
+use crate::support::json::{or_default, present};
+use crate::support::memory::parse_uncounted;
 
 /// The result of a call: content for a model to read, and optionally structured JSON for a program.
 ///
@@ -17,10 +19,16 @@ use super::Content;
 /// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Output {
-    #[serde(default)]
-    content: Vec<Content>,
-    #[serde(rename = "structuredContent", skip_serializing_if = "Option::is_none")]
-    structured: Option<Value>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) content: Vec<Content>,
+    /// This may be `null`, which a gateway passes on. To everything else that means none.
+    #[serde(
+        rename = "structuredContent",
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub(crate) structured: Option<Value>,
     /// The `_meta` of an upstream server's result, and the members that this crate does not know.
     #[serde(flatten)]
     pub(crate) extra: Map<String, Value>,
@@ -63,23 +71,51 @@ impl Output {
 
     /// Returns the structured content, if there is any.
     pub fn structured(&self) -> Option<&Value> {
-        self.structured.as_ref()
+        self.structured.as_ref().filter(|value| !value.is_null())
     }
 
     /// Returns the result as one string. That is the structured content as JSON, if there is any.
     /// Otherwise it is the content, one piece a line, with a short placeholder for each piece that
     /// is not text.
     pub fn text(&self) -> String {
-        match &self.structured {
+        match self.structured() {
             Some(value) => value.to_string(),
-            None => self
-                .content
-                .iter()
-                .map(Content::describe)
-                .collect::<Vec<_>>()
-                .join("\n"),
+            None => self.describe_content().join("\n"),
         }
     }
+
+    /// Returns the result as a model reads it: the content, and then the structured content unless
+    /// some text is just that JSON.
+    pub(crate) fn text_for_model(&self) -> String {
+        let mut lines = self.describe_content();
+        if let Some(value) = self.structured() {
+            let json = value.to_string();
+            // The compact form replaces one with indents, which would cost more tokens.
+            lines.retain(|line| *line != json && !is_json_of(line, value));
+            lines.push(json);
+        }
+        lines.join("\n")
+    }
+
+    fn describe_content(&self) -> Vec<String> {
+        self.content.iter().map(Content::describe).collect()
+    }
+
+    /// Moves the structured content into the content, as JSON text, unless it is there already.
+    #[cfg(feature = "validate")]
+    pub(super) fn into_unstructured(mut self) -> Self {
+        if let Some(value) = self.structured.take() {
+            let mut texts = self.content.iter().filter_map(Content::as_text);
+            if !texts.any(|text| is_json_of(text, &value)) {
+                self.content.push(value.to_string().into());
+            }
+        }
+        self
+    }
+}
+
+fn is_json_of(text: &str, value: &Value) -> bool {
+    value == text || parse_uncounted::<Value>(text).is_some_and(|parsed| parsed == *value)
 }
 
 impl From<Content> for Output {

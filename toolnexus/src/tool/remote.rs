@@ -76,6 +76,7 @@ impl RemoteWork {
             Self::Retry { open, .. } => open.iter().map(|(_, request)| request).collect(),
             Self::Task(task) => task.open.iter().map(|(_, request)| request).collect(),
             Self::Held { request, .. } | Self::Login { request, .. } => vec![request],
+            Self::Visit { requests, .. } => requests.iter().collect(),
             Self::Peer(task) => vec![&task.request],
         }
     }

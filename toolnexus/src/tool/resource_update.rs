@@ -16,4 +16,11 @@ impl ResourceUpdate {
             session: None,
         }
     }
+
+    /// Whether the resource is the one at `uri`, or a part of that one.
+    pub(crate) fn is_within(&self, uri: &str) -> bool {
+        self.uri.strip_prefix(uri).is_some_and(|rest| {
+            rest.is_empty() || uri.ends_with('/') || rest.starts_with(['/', '?', '#'])
+        })
+    }
 }

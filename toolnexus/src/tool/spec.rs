@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::{Map, Value, json};
+
+#[cfg(feature = "validate")]
+use super::validation::OutputCheck;
+use super::{AppView, Icon, Source, header_arguments};
+use crate::support::json::object_at;
 
 /// A tool's name, description, schemas and hints.
 #[derive(Debug, Clone, PartialEq)]
@@ -12,6 +16,9 @@ pub struct ToolSpec {
     description: String,
     input_schema: Value,
     output_schema: Option<Value>,
+    /// Checks results against an output schema that was not generated from their type.
+    #[cfg(feature = "validate")]
+    pub(super) output_check: Option<OutputCheck>,
     /// The other members of an MCP definition, such as `title`, `annotations` and `_meta`. They
     /// stay JSON so that the definition from an upstream server passes through unchanged.
     extra: Map<String, Value>,
@@ -24,8 +31,16 @@ pub struct ToolSpec {
     /// If the tool is an agent, its patterns for tools and those of its team, each after the name
     /// of the agent that has it.
     pub(crate) tool_patterns: Vec<(String, String)>,
-    /// True if some property of the input has `x-mcp-header`, so that it is also sent as a header.
-    pub(crate) mirrors_arguments: bool,
+    /// Whether some property of the input has `x-mcp-header`, or how it misuses that keyword.
+    pub(crate) header_arguments: Result<bool, String>,
+    /// The view of one of the program's own tools.
+    pub(crate) view: Option<AppView>,
+    /// The name that an MCP server itself has for the tool.
+    pub(crate) remote_name: Option<String>,
+    /// The URI that an MCP server itself has for the view, if that differs from the served one.
+    pub(crate) remote_view_uri: Option<String>,
+    /// The name that the tool would have, if that were not taken or too long.
+    former_name: Option<String>,
     source: Source,
 }
 
@@ -56,63 +71,6 @@ impl Hint {
     }
 }
 
-/// Where a tool comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Source {
-    /// The program's own code.
-    Native,
-    /// The `skill` tool.
-    Skill,
-    /// An MCP server.
-    Mcp,
-    /// A skill of an A2A peer.
-    A2a,
-    /// One HTTP request.
-    Http,
-    /// An operation of an OpenAPI document.
-    OpenApi,
-    /// A built-in tool.
-    Builtin,
-    /// An agent of this program.
-    Agent,
-    /// A tool for searching a large toolkit, or for reading the rest of a long result.
-    Search,
-}
-
-impl Source {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Skill => "skill",
-            Self::Mcp => "mcp",
-            Self::A2a => "a2a",
-            Self::Http => "http",
-            Self::OpenApi => "openapi",
-            Self::Builtin => "builtin",
-            Self::Agent => "agent",
-            Self::Search => "search",
-        }
-    }
-}
-
-impl std::fmt::Display for Source {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-/// Returns true if a property of `schema`, at any depth, has `x-mcp-header`.
-fn has_header_property(schema: &Value) -> bool {
-    let Some(properties) = schema["properties"].as_object() else {
-        return false;
-    };
-    properties
-        .values()
-        .any(|property| property.get("x-mcp-header").is_some() || has_header_property(property))
-}
-
 impl ToolSpec {
     /// Creates the spec of a tool that takes no arguments, and has no hints and no timeout.
     pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
@@ -121,13 +79,19 @@ impl ToolSpec {
             description: description.into(),
             input_schema: json!({ "type": "object", "properties": {} }),
             output_schema: None,
+            #[cfg(feature = "validate")]
+            output_check: None,
             extra: Map::new(),
             timeout: None,
             is_long_running: false,
             is_durable: false,
             is_replayable: false,
             tool_patterns: Vec::new(),
-            mirrors_arguments: false,
+            header_arguments: Ok(false),
+            view: None,
+            remote_name: None,
+            remote_view_uri: None,
+            former_name: None,
             source: Source::Native,
         }
     }
@@ -139,18 +103,51 @@ impl ToolSpec {
         if let Value::Object(mut root) = schema {
             root.insert("type".into(), "object".into());
             self.input_schema = root.into();
-            self.mirrors_arguments = has_header_property(&self.input_schema);
+            self.header_arguments = header_arguments::check(&self.input_schema);
         }
         self
     }
 
     /// Sets the JSON Schema of the structured result.
+    ///
+    /// A result that does not fit it, or has no structured content, fails the call, unless the
+    /// default feature `validate` is off.
     #[must_use]
     pub fn with_output_schema(self, schema: Value) -> Self {
         Self {
+            #[cfg(feature = "validate")]
+            output_check: Some(OutputCheck::default()),
+            ..self.with_generated_output_schema(schema)
+        }
+    }
+
+    /// Sets an output schema that every result fits, since both come from one type.
+    pub(super) fn with_generated_output_schema(self, schema: Value) -> Self {
+        Self {
             output_schema: Some(schema),
+            #[cfg(feature = "validate")]
+            output_check: None,
             ..self
         }
+    }
+
+    /// Adds an icon. A tool may have several, for different sizes and themes.
+    #[must_use]
+    pub fn with_icon(mut self, icon: Icon) -> Self {
+        icon.add_to(&mut self.extra);
+        self
+    }
+
+    /// Sets a member of the `_meta` in the tool's MCP definition. Give the key a prefix of your
+    /// own, as in `com.example/tier`.
+    #[must_use]
+    pub fn with_meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.meta_mut().insert(key.into(), value.into());
+        self
+    }
+
+    pub(super) fn meta_mut(&mut self) -> &mut Map<String, Value> {
+        object_at(&mut self.extra, "_meta")
     }
 
     /// Sets a name for people to read.
@@ -215,6 +212,25 @@ impl ToolSpec {
         &self.name
     }
 
+    /// Gives the tool another name. What approves or denies its present name still applies to it.
+    pub(crate) fn rename(&mut self, name: String) {
+        self.former_name = Some(std::mem::replace(&mut self.name, name));
+    }
+
+    pub(crate) fn former_name(&self) -> Option<&str> {
+        self.former_name.as_deref()
+    }
+
+    /// Returns a member of the `_meta` in the tool's MCP definition.
+    pub fn meta(&self, key: &str) -> Option<&Value> {
+        self.extra.get("_meta")?.get(key)
+    }
+
+    /// Returns true if some arguments are also sent as headers.
+    pub(crate) fn mirrors_arguments(&self) -> bool {
+        self.header_arguments == Ok(true)
+    }
+
     /// Returns the description of what the tool does, which is written for a model.
     pub fn description(&self) -> &str {
         &self.description
@@ -270,6 +286,15 @@ impl ToolSpec {
         self.is_repeatable() || self.is_resumable()
     }
 
+    /// Passes every result, since there is no validator to check it with.
+    #[cfg(not(feature = "validate"))]
+    pub(crate) fn check_output(
+        &self,
+        output: super::Output,
+    ) -> Result<super::Output, super::ToolError> {
+        Ok(output)
+    }
+
     /// Returns the entry for this tool in an MCP `tools/list`.
     pub(crate) fn to_definition(&self) -> Map<String, Value> {
         let mut definition = Map::new();
@@ -294,17 +319,19 @@ impl ToolSpec {
                 .shift_remove(key)
                 .filter(|value| !value.is_null())
         };
-        remove("name");
+        let remote_name = remove("name").and_then(|name| Some(name.as_str()?.to_owned()));
         let description = remove("description").unwrap_or_default();
         let input_schema = remove("inputSchema").unwrap_or_default();
-        let output_schema = remove("outputSchema");
+        let output_schema = remove("outputSchema").filter(Value::is_object);
         let is_long_running = definition
             .get("execution")
             .is_some_and(|execution| execution["taskSupport"] == "required");
 
         let description = description.as_str().unwrap_or_default();
         Self {
+            output_check: output_schema.is_some().then(OutputCheck::default),
             output_schema,
+            remote_name,
             is_long_running,
             extra: definition,
             source: Source::Mcp,

@@ -1,11 +1,11 @@
 //! Validates JSON against a schema, where there is no Rust type to parse it into.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use super::{Arguments, ToolError, ToolSpec};
+use super::{Arguments, Output, ToolError, ToolSpec};
 use crate::support::messages::{clip, quoted};
 
 /// The most mistakes that one error names.
@@ -25,6 +25,10 @@ pub(crate) fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
     let options = jsonschema::options().should_validate_formats(true);
     let validator = options.build(schema).map_err(|error| error.to_string())?;
 
+    validate(&validator, value)
+}
+
+fn validate(validator: &Validator, value: &Value) -> Result<(), String> {
     validator.validate(value).map_err(|error| {
         let cause = error.masked_with("the value").to_string();
         let cause = clip(&cause, MAX_MESSAGE_LENGTH);
@@ -33,6 +37,51 @@ pub(crate) fn check_value(schema: &Value, value: &Value) -> Result<(), String> {
             path => format!("at {}, {cause}", quoted(path)),
         }
     })
+}
+
+/// The validator of one tool's output schema, which is compiled on first use. It is `None` if the
+/// schema is invalid or refers to another document, and nothing is checked then.
+#[derive(Debug, Clone, Default)]
+pub(super) struct OutputCheck(Arc<OnceLock<Option<Validator>>>);
+
+// It is only a cache, so it makes no two specs differ.
+impl PartialEq for OutputCheck {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl ToolSpec {
+    /// Fails a result that breaks the tool's output schema. The error keeps all that the tool has
+    /// returned as plain content, since the call has had its effect.
+    pub(crate) fn check_output(&self, output: Output) -> Result<Output, ToolError> {
+        let (Some(OutputCheck(compiled)), Some(schema)) =
+            (&self.output_check, self.output_schema())
+        else {
+            return Ok(output);
+        };
+        let compile = || {
+            // Formats only annotate, and the older drafts would assert them.
+            let options = jsonschema::options().should_validate_formats(false);
+            options.build(schema).ok()
+        };
+        let checked = match (compiled.get_or_init(compile), &output.structured) {
+            (None, _) => Ok(()),
+            (Some(validator), Some(value)) => validate(validator, value),
+            (Some(_), None) => Err("it has no structured content".into()),
+        };
+        let Err(cause) = checked else {
+            return Ok(output);
+        };
+
+        let message = format!(
+            "`{}` has run, but its result does not fit its output schema: {cause}",
+            self.name()
+        );
+        let mut output = output.into_unstructured();
+        output.content.insert(0, message.as_str().into());
+        Err(ToolError::new(message).with_output(Some(output)))
+    }
 }
 
 impl Validation {

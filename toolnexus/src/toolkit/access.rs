@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 
 use super::{Approval, Filter, Rule, Toolkit, Wanted};
 use crate::auth::{Caller, Roles};
-use crate::support::names::{covers_prefix, may_match_any};
+use crate::support::names::{covers_prefix, matches_any, may_match_any};
 
 /// The rules of an app at one moment. If there are none, every caller may use everything.
 #[derive(Default)]
@@ -105,6 +105,13 @@ impl Access {
 impl Grant {
     pub(super) fn allows(&self, wanted: Wanted<'_>) -> bool {
         self.0.iter().any(|rule| rule.allows(wanted))
+    }
+
+    /// Whether a rule allows the tool `name`, and does not except it under its `former` name.
+    pub(super) fn allows_renamed_tool(&self, name: &str, former: &str) -> bool {
+        self.0
+            .iter()
+            .any(|rule| rule.allows(Wanted::Tool(name)) && !matches_any(&rule.except_tools, former))
     }
 
     /// Whether a rule may allow some tool whose name starts with `prefix`.

@@ -115,7 +115,8 @@ impl Toolkit {
     /// Finds a tool without reporting a refusal, for a call that has already passed step 1.
     pub(crate) fn find(&self, name: &str) -> Result<Found, ToolError> {
         let catalog = self.catalog();
-        let Some(tool) = catalog.get(name) else {
+        let is_known = |tool: &&Arc<dyn Tool>| !self.is_for_model || tool.spec().is_for_models();
+        let Some(tool) = catalog.get(name).filter(is_known) else {
             if let Some(cause) = self.listing_error(name) {
                 return Err(ToolError::of(ErrorKind::Unavailable, cause));
             }
@@ -173,7 +174,7 @@ impl Toolkit {
             let journal_bytes = self.shared.settings.limits.journal_bytes;
             cx.journal.log().set_limit(journal_bytes);
             if spec.source() == Source::Native {
-                cx.journal.set_tools(Arc::new(self.clone()));
+                cx.journal.set_tools(Arc::new(self.for_program()));
             }
         }
         cx
@@ -261,10 +262,13 @@ async fn invoke(tool: &dyn Tool, arguments: Arguments, cx: Context) -> Result<Ou
     let call = AssertUnwindSafe(async { tool.call(arguments, cx.clone()).await }).catch_unwind();
     tokio::select! {
         biased;
-        result = call => result.unwrap_or_else(|panic| {
-            let message = format!("`{}` panicked: {}", spec.name(), panic_message(&*panic));
-            Err(ToolError::of(ErrorKind::Panic, message))
-        }),
+        result = call => match result {
+            Ok(result) => result.and_then(|output| spec.check_output(output)),
+            Err(panic) => {
+                let message = format!("`{}` panicked: {}", spec.name(), panic_message(&*panic));
+                Err(ToolError::of(ErrorKind::Panic, message))
+            }
+        },
         error = time_out(spec, &cx) => Err(error),
     }
 }
@@ -368,7 +372,7 @@ impl Toolkit {
         caller: &Caller,
     ) -> Option<(Arc<Primitive>, Value)> {
         let catalog = self.catalog();
-        let Some((resource, arguments)) = catalog.primitives.reader(uri) else {
+        let Some((resource, arguments)) = catalog.primitives.reader(uri, caller) else {
             self.report_refusal(Missing::Resource, uri, caller);
             return None;
         };

@@ -5,8 +5,8 @@
 //! result, such as the JSON of a listing, is computed on first use and cached. No cache needs to be
 //! invalidated, because a change to the toolkit replaces the whole catalog.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt::Write as _;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -14,15 +14,17 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::per_caller::ShownSource;
+use super::bare_names::BareNames;
+use super::merged::MergedTools;
 use super::resources::List;
 use super::resources::index::Primitives;
 use super::search::SearchListing;
 use super::shown::CallerState;
 use super::skills::{Skill, SkillTool, Skills};
-use super::{Access, Approval, Contents, Declarations, Shared, View, Wanted};
+use super::{Access, Approval, Contents, Declarations, Shared, View, Wanted, clashes};
+use crate::auth::Caller;
 use crate::support::schema::Dialect;
-use crate::tool::{Source, Tool};
+use crate::tool::Tool;
 
 /// The tools, skills, resources and prompts of one view, at one moment.
 pub(crate) struct Catalog {
@@ -33,9 +35,15 @@ pub(crate) struct Catalog {
     /// The approval rules that hold for these tools.
     pub(super) approval: Arc<Approval>,
     tools: Vec<Arc<dyn Tool>>,
+    /// The name of the source of each of `tools`, unless it is the program's own.
+    #[cfg(feature = "console")]
+    source_names: Vec<Option<String>>,
     /// The index in `tools` of each name.
     positions: HashMap<String, usize>,
-    /// What is listed in place of `tools`, if there are too many of them.
+    /// Those of `tools` that are not meant only for the views of MCP Apps.
+    model_tools: Vec<Arc<dyn Tool>>,
+    bare_names: BareNames,
+    /// What is listed in place of `model_tools`, if there are too many of them.
     pub(super) search_listing: Option<SearchListing>,
     skills: Skills,
     /// False if there are no skills, or if the `skill` tool is filtered out or hidden by a clash.
@@ -50,9 +58,16 @@ pub(crate) struct Catalog {
 
     // These are computed on first use.
     skills_prompt: OnceLock<String>,
-    listings: [OnceLock<Vec<Box<RawValue>>>; List::ALL.len()],
+    listings: Mutex<Vec<(ListingKey, Entries)>>,
     declarations: Mutex<Vec<(Dialect, Arc<Declarations>)>>,
 }
+
+/// Tells apart the forms in which a list is served: the list, the revision of MCP, and whether the
+/// client shows MCP Apps.
+type ListingKey = (List, &'static str, bool);
+
+/// The entries of a list, each already serialized as JSON.
+type Entries = Arc<[Box<RawValue>]>;
 
 impl Catalog {
     /// Builds the catalog of `view`. `previous` is the stale catalog that it replaces.
@@ -70,20 +85,28 @@ impl Catalog {
         } else {
             Some(Arc::new(SkillTool::new(skills.clone(), limits.skill_bytes)))
         };
-        let sources = state.lists.sources(contents);
+        let mut sources = state.lists.sources(contents);
+        let mut renamed = HashSet::new();
+        clashes::resolve(contents, &mut sources, &mut renamed);
         let mut merged =
             MergedTools::collect(contents, &sources, view, &state, skill_tool.as_ref());
+        merged.clashes.extend(renamed);
+
+        let bare_names = BareNames::new(&sources, |tool| merged.has(tool));
+        let shadowed = bare_names.warnings(|name| merged.positions.contains_key(name));
+        merged.clashes.extend(shadowed);
 
         // Resources and prompts are for MCP clients, so an agent has none.
         let primitives = if view.agent.is_some() {
             Primitives::default()
         } else {
-            Primitives::collect(
-                &contents.primitives,
-                &sources,
-                state.grant.clone(),
-                &mut merged.clashes,
-            )
+            let grant = state.grant.clone();
+            let own = &contents.primitives;
+            let mut primitives = Primitives::collect(own, &sources, grant, &mut merged.clashes);
+            for (tool, source) in merged.tools.iter().zip(&merged.sources) {
+                primitives.add_view(tool.spec(), *source);
+            }
+            primitives
         };
 
         // The view of each caller would only repeat the same warnings.
@@ -91,16 +114,24 @@ impl Catalog {
             warn_of_new_clashes(&merged.clashes, previous.as_deref());
         }
 
+        let mut model_tools = merged.tools.clone();
+        model_tools.retain(|tool| tool.spec().is_for_models());
         let search_listing = view
             .search
             .as_ref()
-            .and_then(|search| SearchListing::new(search, &merged.tools));
+            .and_then(|search| SearchListing::new(search, &model_tools));
         Self {
             generation: *shared.generation.borrow(),
             access: state.access.clone(),
             approval: contents.approval.clone(),
             has_skill_tool: merged.has_skill_tool(),
+            #[cfg(feature = "console")]
+            source_names: (merged.sources.iter())
+                .map(|source| Some((*source)?.slot.status.name.clone()))
+                .collect(),
             tools: merged.tools,
+            model_tools,
+            bare_names,
             positions: merged.positions,
             search_listing,
             skills,
@@ -109,7 +140,7 @@ impl Catalog {
             clashes: merged.clashes,
             primitives,
             skills_prompt: OnceLock::new(),
-            listings: Default::default(),
+            listings: Mutex::default(),
             declarations: Mutex::default(),
         }
     }
@@ -120,12 +151,44 @@ impl Catalog {
             && self.access.as_ref().map(Arc::as_ptr) == access.map(Arc::as_ptr)
     }
 
-    /// Returns the tools that are listed. If tool search is active, [`get`](Self::get) finds more.
+    /// Returns the tools that are listed for a model. [`get`](Self::get) may find more.
     pub(crate) fn tools(&self) -> &[Arc<dyn Tool>] {
         match &self.search_listing {
             Some(listing) => &listing.tools,
-            None => &self.tools,
+            None => &self.model_tools,
         }
+    }
+
+    /// Returns the tools that are listed for a client which shows MCP Apps. It needs the definition
+    /// of each tool that has a view or is meant for one, even if a model has to search for tools.
+    pub(crate) fn tools_for_apps(&self) -> Cow<'_, [Arc<dyn Tool>]> {
+        let Some(listing) = &self.search_listing else {
+            return Cow::Borrowed(&self.tools);
+        };
+        let mut tools = listing.tools.clone();
+        for tool in &self.tools {
+            let spec = tool.spec();
+            let is_for_apps = spec.view_uri().is_some() || !spec.is_for_models();
+            if is_for_apps && !listing.tools.iter().any(|listed| Arc::ptr_eq(listed, tool)) {
+                tools.push(tool.clone());
+            }
+        }
+        Cow::Owned(tools)
+    }
+
+    /// Returns each tool with the name of its source, if it comes from one.
+    #[cfg(feature = "console")]
+    pub(crate) fn origins(&self) -> impl Iterator<Item = (&Arc<dyn Tool>, &Option<String>)> {
+        self.tools.iter().zip(&self.source_names)
+    }
+
+    /// Returns the served name of the tool that the view of an MCP App means by `name`, unless that
+    /// is a served name itself. Fails if several servers could be meant.
+    pub(crate) fn resolve_bare_name(&self, name: &str) -> Result<Option<&str>, String> {
+        if self.get(name).is_some() {
+            return Ok(None);
+        }
+        self.bare_names.resolve(name)
     }
 
     /// Finds a tool by name, whether it is listed or has to be searched for.
@@ -138,17 +201,17 @@ impl Catalog {
     }
 
     /// Whether the catalog has this tool, prompt or resource.
-    pub(crate) fn has(&self, wanted: Wanted<'_>) -> bool {
+    pub(crate) fn has(&self, wanted: Wanted<'_>, caller: &Caller) -> bool {
         match wanted {
             Wanted::Tool(name) => self.get(name).is_some(),
             Wanted::Prompt(name) => self.primitives.get(List::Prompts, name).is_some(),
-            Wanted::Resource(uri) => self.primitives.reader(uri).is_some(),
+            Wanted::Resource(uri) => self.primitives.reader(uri, caller).is_some(),
             Wanted::Anything | Wanted::Agent(_) => false,
         }
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.tools.iter().map(|tool| tool.spec().name())
+        self.model_tools.iter().map(|tool| tool.spec().name())
     }
 
     pub(crate) fn skills(&self) -> &Skills {
@@ -170,28 +233,15 @@ impl Catalog {
         &self.instructions
     }
 
-    /// Returns the entries of one of MCP's lists, each already serialized as JSON.
-    pub(crate) fn listing(&self, list: List) -> &[Box<RawValue>] {
-        self.listings[list as usize].get_or_init(|| self.serialize_listing(list))
-    }
-
-    fn serialize_listing(&self, list: List) -> Vec<Box<RawValue>> {
+    /// Returns the entries of one of MCP's lists, which `build` makes on first use.
+    pub(crate) fn listing(&self, key: ListingKey, build: impl FnOnce() -> Vec<Value>) -> Entries {
+        let mut cached = self.listings.lock();
+        if let Some((_, entries)) = cached.iter().find(|(known, _)| *known == key) {
+            return entries.clone();
+        }
         let serialize = |entry: Value| to_raw_value(&entry).expect("JSON values serialise");
-        let mut entries = Vec::new();
-
-        if list == List::Tools {
-            for tool in self.tools() {
-                entries.push(serialize(tool.spec().to_definition().into()));
-            }
-        }
-        for primitive in self.primitives.of(list) {
-            entries.push(serialize(primitive.definition.clone().into()));
-        }
-        if list == List::Resources {
-            for skill in self.published_skills() {
-                entries.push(serialize(skill.to_resource()));
-            }
-        }
+        let entries: Entries = build().into_iter().map(serialize).collect();
+        cached.push((key, entries.clone()));
         entries
     }
 
@@ -243,110 +293,5 @@ fn warn_of_new_clashes(clashes: &HashSet<String>, previous: Option<&Catalog>) {
         if !is_known {
             tracing::warn!("{clash}");
         }
-    }
-}
-
-/// The tools of a view, merged into one list in which each name occurs once.
-#[derive(Default)]
-struct MergedTools<'a> {
-    tools: Vec<Arc<dyn Tool>>,
-    /// The source of each tool in `tools`, or `None` for one of the program's own.
-    sources: Vec<Option<&'a ShownSource<'a>>>,
-    positions: HashMap<String, usize>,
-    clashes: HashSet<String>,
-    /// The instructions of each source that has at least one tool in the list.
-    instructions: String,
-}
-
-impl<'a> MergedTools<'a> {
-    /// Adds the tools that `view` shows, in order of precedence.
-    fn collect(
-        contents: &Contents,
-        sources: &'a [ShownSource<'a>],
-        view: &View,
-        state: &CallerState,
-        skill_tool: Option<&Arc<dyn Tool>>,
-    ) -> Self {
-        let mut merged = Self::default();
-        let mut add_if_allowed = |tool: &Arc<dyn Tool>, source: Option<&'a ShownSource<'a>>| {
-            if view.allows(tool.spec(), state) {
-                merged.add(tool, source);
-            }
-        };
-
-        if let Some(agent) = &view.agent {
-            for tool in &agent.own {
-                add_if_allowed(tool, None);
-            }
-        }
-        for tool in contents.own_tools.values() {
-            if view.shares_with_agent(tool.spec()) {
-                add_if_allowed(tool, None);
-            }
-        }
-        if let Some(tool) = skill_tool {
-            add_if_allowed(tool, None);
-        }
-        for source in sources {
-            for tool in source.tools() {
-                if view.shares_with_agent(tool.spec()) {
-                    add_if_allowed(tool, Some(source));
-                }
-            }
-        }
-
-        if let Some(tool) = &view.extra_tool {
-            merged.add(tool, None);
-        }
-        merged
-    }
-
-    /// Appends a tool, or records a clash if its name is taken.
-    fn add(&mut self, tool: &Arc<dyn Tool>, source: Option<&'a ShownSource<'a>>) {
-        let name = tool.spec().name();
-        if let Some(&position) = self.positions.get(name) {
-            let kept = describe_origin(&*self.tools[position], self.sources[position]);
-            let hidden = describe_origin(&**tool, source);
-            self.clashes.insert(format!(
-                "two tools are called `{name}`: the one from {kept} hides the one from {hidden}"
-            ));
-            return;
-        }
-
-        if let Some(source) = source
-            && let Some(instructions) = source.instructions
-            && !self.is_last_tool_from(source)
-        {
-            let heading = &source.slot.status.name;
-            let _ = write!(
-                self.instructions,
-                "# {heading}\n\n{}\n\n",
-                instructions.trim()
-            );
-        }
-
-        self.positions.insert(name.to_owned(), self.tools.len());
-        self.tools.push(tool.clone());
-        self.sources.push(source);
-    }
-
-    fn is_last_tool_from(&self, source: &ShownSource<'_>) -> bool {
-        matches!(self.sources.last(), Some(Some(last)) if std::ptr::eq(last.slot, source.slot))
-    }
-
-    /// Whether the tool called `skill` is the one that loads skills.
-    fn has_skill_tool(&self) -> bool {
-        self.positions
-            .get("skill")
-            .is_some_and(|&position| self.tools[position].spec().source() == Source::Skill)
-    }
-}
-
-/// Says where a tool comes from, for the message about a clash.
-fn describe_origin(tool: &dyn Tool, source: Option<&ShownSource<'_>>) -> String {
-    match source {
-        Some(source) => source.slot.status.label(),
-        None if tool.spec().source() == Source::Skill => "the skills".to_owned(),
-        None => "this program".to_owned(),
     }
 }

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use super::{Declarations, Dialect, Skill, Toolkit};
 use crate::support::error::Error;
 use crate::support::messages::quoted;
-use crate::support::names::is_name_char;
+use crate::support::names::{MAX_TOOL_NAME_BYTES, is_name_char};
 use crate::tool::Tool;
-
-/// The longest name that one of the program's own tools may have.
-const MAX_NAME_BYTES: usize = 128;
 
 impl Toolkit {
     /// Returns the tools of this view.
     ///
     /// The order is stable: the program's own tools, then `skill`, then the tools of each source.
+    ///
+    /// This includes the tools that are meant only for the views of MCP Apps. Use
+    /// [`declarations`](Self::declarations) for what a model may be offered.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.catalog().tools().to_vec()
+        self.catalog().tools_for_apps().to_vec()
     }
 
     /// Returns the tool with this name, if this view has one.
@@ -42,7 +42,8 @@ impl Toolkit {
         let name = tool.spec().name().to_owned();
         if !is_valid_tool_name(&name) {
             return Err(format!(
-                "{} is no tool name; use 1 to {MAX_NAME_BYTES} letters, digits, `_`, `-` and `.`",
+                "{} is no tool name; use 1 to {MAX_TOOL_NAME_BYTES} letters, digits, `_`, `-` \
+                 and `.`",
                 quoted(&name)
             ));
         }
@@ -93,7 +94,7 @@ impl Toolkit {
 }
 
 fn is_valid_tool_name(name: &str) -> bool {
-    (1..=MAX_NAME_BYTES).contains(&name.len())
+    (1..=MAX_TOOL_NAME_BYTES).contains(&name.len())
         && name
             .chars()
             .all(|character| is_name_char(character) || character == '.')

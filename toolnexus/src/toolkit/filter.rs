@@ -1,6 +1,7 @@
 //! Chooses tools by name.
 
 use crate::support::names::{covers_prefix, matches_any, may_match_any};
+use crate::tool::ToolSpec;
 
 /// Selects tools by name. In a pattern, `*` stands for any run of characters.
 ///
@@ -53,6 +54,12 @@ impl Filter {
     pub fn allows(&self, name: &str) -> bool {
         let matches = |patterns: &Vec<String>| matches_any(patterns, name);
         self.allow.iter().all(matches) && !matches(&self.deny)
+    }
+
+    /// Whether a tool passes, which it does not if a former name of it is excepted.
+    pub(super) fn allows_tool(&self, spec: &ToolSpec) -> bool {
+        let is_excepted = |name| matches_any(&self.deny, name);
+        self.allows(spec.name()) && !spec.former_name().is_some_and(is_excepted)
     }
 
     /// Returns whether the filter may allow some name that starts with `prefix`.

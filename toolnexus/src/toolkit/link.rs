@@ -10,15 +10,18 @@ use tokio::sync::broadcast;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::clashes::times_shortened;
 use super::per_caller::CallerSessions;
 use super::resources::{List, Primitive};
-use super::sources::StderrTail;
+use super::sources::{Expiring, StderrTail};
 use super::{Metric, Shared, Slot, SourceState};
 use crate::support::backoff::Backoff;
 use crate::tool::{ResourceUpdate, Tool};
 
-/// The longest name that a source's tool or prompt may have.
+/// The longest name that a source's tool or prompt may have, before it is shortened for MCP.
 const MAX_NAME_BYTES: usize = 200;
+/// How many gateways in a row may shorten the name of one tool.
+const MAX_TIMES_SHORTENED: u64 = 3;
 const RECONNECT_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
 /// A connection that lasts this long counts as stable, which resets the backoff.
@@ -54,6 +57,7 @@ pub(crate) struct Connected {
     pub(crate) protocol: String,
     pub(crate) instructions: Option<String>,
     pub(crate) stderr: Option<StderrTail>,
+    pub(crate) expiring: Option<Arc<dyn Expiring>>,
 }
 
 impl Connected {
@@ -61,7 +65,10 @@ impl Connected {
     ///
     /// Without this limit, gateways that list one another would add prefixes to names forever.
     pub(crate) fn skip_overlong_names(&mut self) {
-        let is_overlong = |tool: &dyn Tool| tool.spec().name().len() > MAX_NAME_BYTES;
+        let is_overlong = |tool: &dyn Tool| {
+            let spec = tool.spec();
+            spec.name().len() > MAX_NAME_BYTES || times_shortened(spec) >= MAX_TIMES_SHORTENED
+        };
         let count_before = self.tools.len() + self.primitives.len();
 
         self.tools.retain(|tool| !is_overlong(&**tool));
@@ -71,8 +78,8 @@ impl Connected {
         let removed = count_before - self.tools.len() - self.primitives.len();
         if removed > 0 {
             self.skipped.push(format!(
-                "{removed} whose names have over {MAX_NAME_BYTES} characters; \
-                 gateways may be listing one another in a circle"
+                "{removed} whose names have over {MAX_NAME_BYTES} characters, or keep being \
+                 shortened; gateways may be listing one another in a circle"
             ));
         }
     }
@@ -101,6 +108,11 @@ impl Link {
     /// A source that stays connected calls this again whenever its lists change.
     pub(crate) fn connected(&mut self, mut connected: Connected) {
         connected.skip_overlong_names();
+        if connected.expiring.is_some()
+            && let Some(shared) = self.shared.upgrade()
+        {
+            shared.has_expiring_lists.store(true, Ordering::Relaxed);
+        }
         let connected_at = *self.connected_at.get_or_insert_with(Instant::now);
         let elapsed = connected_at - self.attempt_started;
 
@@ -138,6 +150,7 @@ impl Link {
             slot.predecessors.clear();
             slot.instructions = connected.instructions;
             slot.stderr = connected.stderr;
+            slot.expiring = connected.expiring;
         });
     }
 
@@ -161,6 +174,7 @@ impl Link {
                 slot.primitives = Vec::new();
             }
             slot.stderr = None;
+            slot.expiring = None;
             if slot.tools.is_empty()
                 && let Some(placeholder) = placeholder
             {

@@ -28,8 +28,10 @@ mod access;
 mod agent_model;
 mod approval;
 mod audit;
+mod bare_names;
 mod call;
 mod catalog;
+mod clashes;
 mod collection;
 mod declarations;
 mod filter;
@@ -38,6 +40,7 @@ mod hooks;
 mod link;
 #[cfg(feature = "oauth")]
 mod logins;
+mod merged;
 pub(crate) mod metrics;
 mod per_caller;
 mod report;
@@ -46,6 +49,7 @@ mod rule;
 mod search;
 mod shown;
 pub(crate) mod skills;
+pub(crate) mod sole_client;
 mod sources;
 mod status;
 mod view;
@@ -67,6 +71,7 @@ use crate::support::memory::Memory;
 use crate::tool::{CallingToolkit, Capabilities, Context, ResourceUpdate, Tool};
 use resources::Primitive;
 use skills::Skills;
+use sole_client::SoleClient;
 use sources::Slot;
 use view::View;
 
@@ -96,7 +101,7 @@ pub(crate) use metrics::Metrics;
 pub(crate) use per_caller::{CallerSessions, Listing, OwnLists};
 pub(crate) use rule::Wanted;
 #[cfg(feature = "client")]
-pub(crate) use sources::StderrTail;
+pub(crate) use sources::{Expiring, StderrTail};
 pub(crate) use view::AgentView;
 
 /// How many resource updates a subscriber may fall behind by before it misses some.
@@ -148,9 +153,11 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 /// `{agent}_{skill}`, with each part passed through [`sanitize`](crate::sanitize).
 ///
 /// Tools are listed in a stable order: the program's own, then `skill`, then those of each source
-/// in the order in which the sources were added. If two have the same name, the first hides the
-/// second and a warning is logged. That is not an error, because a source can change its tools at
-/// any time. Registering two of the program's own tools under one name is an error.
+/// in the order in which the sources were added. One of the program's own tools hides a source's
+/// tool of the same name. If two tools of sources have the same name, the later one gets a suffix
+/// such as `_3fa2c1`, and so does one whose name has to be shortened to 128 characters. Each case
+/// logs a warning. It is not an error, because a source can change its tools at any time.
+/// Registering two of the program's own tools under one name is an error.
 ///
 /// # Clones and views
 ///
@@ -221,6 +228,8 @@ pub struct Toolkit {
     /// The task whose handler was given this value. A model loop over this value becomes a part of
     /// that task.
     task: Option<Arc<Context>>,
+    /// Whether a model chooses the calls, so that the tools meant only for views are unknown.
+    is_for_model: bool,
 }
 
 /// The state that all clones and views of a toolkit share.
@@ -235,6 +244,9 @@ struct Shared {
     needed_headers: RwLock<Vec<HeaderName>>,
     /// Whether any source has had a session for each caller.
     has_caller_sessions: AtomicBool,
+    /// Whether any source has had lists that expire.
+    has_expiring_lists: AtomicBool,
+    sole_client: Arc<SoleClient>,
     #[cfg(feature = "oauth")]
     login_hosts: Arc<LoginHosts>,
     /// Cancelled when the toolkit is closed or its last clone is dropped.
@@ -314,6 +326,8 @@ impl Toolkit {
             metrics: Arc::default(),
             needed_headers: RwLock::default(),
             has_caller_sessions: AtomicBool::new(false),
+            has_expiring_lists: AtomicBool::new(false),
+            sole_client: Arc::default(),
             #[cfg(feature = "oauth")]
             login_hosts: Arc::default(),
             closing: CancellationToken::new(),
@@ -335,6 +349,7 @@ impl Toolkit {
             access: None,
             caller: None,
             task: None,
+            is_for_model: false,
         }
     }
 

@@ -20,7 +20,7 @@ use crate::tool::Tool;
 
 /// How long a listing waits for a session that has listed or failed before. If it takes longer, the
 /// client is notified of the change.
-const RELIST_WAIT: Duration = Duration::from_secs(1);
+pub(super) const RELIST_WAIT: Duration = Duration::from_secs(1);
 
 /// The sessions of all callers with one server.
 #[async_trait]
@@ -68,15 +68,22 @@ pub(super) struct CallerLists(Vec<(usize, OwnLists)>);
 /// One source as one caller sees it.
 pub(super) struct ShownSource<'a> {
     pub(super) slot: &'a Slot,
-    tools: &'a [Arc<dyn Tool>],
+    pub(super) tools: Cow<'a, [Arc<dyn Tool>]>,
     login_tool: Option<&'a Arc<dyn Tool>>,
-    pub(super) primitives: &'a [Arc<Primitive>],
+    pub(super) primitives: Cow<'a, [Arc<Primitive>]>,
     pub(super) instructions: Option<&'a String>,
 }
 
-impl<'a> ShownSource<'a> {
-    pub(super) fn tools(&self) -> impl Iterator<Item = &'a Arc<dyn Tool>> {
+impl ShownSource<'_> {
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
         self.tools.iter().chain(self.login_tool)
+    }
+
+    /// The primitive that reads any URI from this source, if it is an MCP server.
+    pub(super) fn reader(&self) -> Option<&Arc<Primitive>> {
+        self.primitives
+            .iter()
+            .rfind(|primitive| !primitive.is_listed)
     }
 }
 
@@ -113,9 +120,9 @@ impl CallerLists {
     pub(super) fn sources<'a>(&'a self, contents: &'a Contents) -> Vec<ShownSource<'a>> {
         let shared = |slot: &'a Slot| ShownSource {
             slot,
-            tools: &slot.tools,
+            tools: Cow::Borrowed(&slot.tools),
             login_tool: None,
-            primitives: &slot.primitives,
+            primitives: Cow::Borrowed(&slot.primitives),
             instructions: slot.instructions.as_ref(),
         };
         let mut sources: Vec<_> = contents.sources.iter().map(shared).collect();
@@ -124,12 +131,12 @@ impl CallerLists {
             let source = &mut sources[*index];
             source.login_tool = own.login_tool.as_ref();
             if let Some(listing) = &own.listing {
-                source.tools = &listing.tools;
-                source.primitives = &listing.primitives;
+                source.tools = Cow::Borrowed(&listing.tools);
+                source.primitives = Cow::Borrowed(&listing.primitives);
                 source.instructions = listing.instructions.as_ref();
             } else if own.hides_shared {
-                source.tools = &[];
-                source.primitives = &[];
+                source.tools = Cow::default();
+                source.primitives = Cow::default();
                 source.instructions = None;
             }
         }
@@ -155,6 +162,9 @@ impl Toolkit {
     /// Brings the lists of `caller` up to date with each server that they may use. It waits no
     /// longer than start-up does.
     pub(crate) async fn list_for(&self, caller: &Caller) {
+        if self.has_expiring_lists() {
+            Box::pin(self.refresh_expired_lists()).await;
+        }
         if !self.has_caller_sessions() {
             return;
         }
@@ -170,7 +180,9 @@ impl Toolkit {
 
     /// If `caller` is shown no tool called `name`, asks each server that may have one for them.
     pub(crate) async fn list_if_missing(&self, name: &str, caller: &Caller) {
-        if self.has_caller_sessions() && self.seen_by(caller).get(name).is_none() {
+        let may_appear = self.has_caller_sessions() || self.has_expiring_lists();
+        if may_appear && self.seen_by(caller).get(name).is_none() {
+            Box::pin(self.refresh_expired_lists()).await;
             for sessions in self.usable_sessions(Some(name)) {
                 sessions.list_for(caller).await;
             }

@@ -8,7 +8,10 @@ use std::collections::VecDeque;
 #[cfg(feature = "client")]
 use std::mem::take;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use async_trait::async_trait;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 #[cfg(feature = "client")]
@@ -16,7 +19,7 @@ use tokio_util::sync::DropGuard;
 
 #[cfg(feature = "client")]
 use super::link::{Link, RunSource};
-use super::per_caller::CallerSessions;
+use super::per_caller::{CallerSessions, RELIST_WAIT};
 use super::resources::Primitive;
 use super::{SourceState, SourceStatus, Toolkit};
 #[cfg(feature = "client")]
@@ -26,6 +29,13 @@ use crate::tool::Tool;
 /// The last lines that a child process has written to stderr.
 pub(crate) type StderrTail = Arc<Mutex<VecDeque<String>>>;
 
+/// The lists of a source that says how long they stay fresh.
+#[async_trait]
+pub(crate) trait Expiring: Send + Sync {
+    /// Reads the lists again if they have expired, and returns once the toolkit has them.
+    async fn refresh(&self);
+}
+
 /// What a toolkit holds for one source.
 pub(super) struct Slot {
     pub(super) status: SourceStatus,
@@ -33,6 +43,7 @@ pub(super) struct Slot {
     pub(super) primitives: Vec<Arc<Primitive>>,
     /// What the server says about how to use it.
     pub(super) instructions: Option<String>,
+    pub(super) expiring: Option<Arc<dyn Expiring>>,
     /// The sessions of the callers, if each has their own. Their lists replace those above.
     pub(super) sessions: Option<Arc<dyn CallerSessions>>,
     /// Guards for the connections that this source replaces. Their tools stay in use until this
@@ -109,6 +120,21 @@ impl Toolkit {
             .any(|slot| slot.status.state == SourceState::Connecting)
     }
 
+    pub(super) fn has_expiring_lists(&self) -> bool {
+        self.shared.has_expiring_lists.load(Ordering::Relaxed)
+    }
+
+    /// Has each source read its lists again if they have expired, and waits briefly for that.
+    pub(super) async fn refresh_expired_lists(&self) {
+        let sources: Vec<_> = {
+            let contents = self.shared.contents.lock();
+            let slots = contents.sources.iter();
+            slots.filter_map(|slot| slot.expiring.clone()).collect()
+        };
+        let refreshing = join_all(sources.iter().map(|source| source.refresh()));
+        let _ = tokio::time::timeout(RELIST_WAIT, refreshing).await;
+    }
+
     /// Removes the source with this name, and returns whether there was one.
     ///
     /// Its tools disappear at once. Its connection is closed when its calls in flight have ended.
@@ -168,29 +194,6 @@ impl Toolkit {
 
         self.shared.background.close();
         self.shared.background.wait().await;
-    }
-
-    /// Returns each tool of this view with the name of its source, if it comes from one.
-    #[cfg(feature = "console")]
-    pub(crate) fn origins(&self) -> Vec<(Arc<dyn Tool>, Option<String>)> {
-        let catalog = self.catalog();
-        let contents = self.shared.contents.lock();
-
-        // Tools are matched by address, since several sources may have a tool of the same name.
-        let address = |tool: &Arc<dyn Tool>| Arc::as_ptr(tool).cast::<()>();
-        let mut source_names = std::collections::HashMap::new();
-        let state = self.caller_state(&contents);
-        for source in state.lists.sources(&contents) {
-            for tool in source.tools() {
-                source_names.insert(address(tool), source.slot.status.name.as_str());
-            }
-        }
-
-        let with_origin = |tool: &Arc<dyn Tool>| {
-            let source_name = source_names.get(&address(tool)).copied();
-            (tool.clone(), source_name.map(str::to_owned))
-        };
-        catalog.tools().iter().map(with_origin).collect()
     }
 }
 
@@ -273,6 +276,7 @@ impl Toolkit {
             tools: Vec::new(),
             primitives: Vec::new(),
             instructions: None,
+            expiring: None,
             sessions: None,
             predecessors: Vec::new(),
             run: run.clone(),

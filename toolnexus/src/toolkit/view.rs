@@ -72,7 +72,13 @@ impl View {
         if self.agent.is_some() && spec.source() == Source::Skill {
             return self.filters(state).all(|filter| filter.allows(spec.name()));
         }
-        self.allows_name(spec.name(), state)
+        let Some(former) = spec.former_name() else {
+            return self.allows_name(spec.name(), state);
+        };
+        // A tool does not escape a denial by being renamed.
+        let grant = state.grant.as_ref();
+        self.filters(state).all(|filter| filter.allows_tool(spec))
+            && grant.is_none_or(|grant| grant.allows_renamed_tool(spec.name(), former))
     }
 
     /// Whether the filters and the access rules allow a tool of this name.
@@ -106,7 +112,7 @@ impl View {
     pub(super) fn shares_with_agent(&self, spec: &ToolSpec) -> bool {
         self.agent
             .as_ref()
-            .is_none_or(|agent| agent.shared.allows(spec.name()))
+            .is_none_or(|agent| agent.shared.allows_tool(spec))
     }
 }
 
@@ -127,6 +133,23 @@ impl Toolkit {
             is_for_mcp: true,
             ..self.view.clone_uncached()
         })
+    }
+
+    /// Returns a clone for calls that a model chooses, in which the tools that are meant only for
+    /// the views of MCP Apps are unknown.
+    pub(crate) fn for_model(self) -> Self {
+        Self {
+            is_for_model: true,
+            ..self
+        }
+    }
+
+    /// Returns a clone for the calls that a tool's own code makes, whoever has called that tool.
+    pub(super) fn for_program(&self) -> Self {
+        Self {
+            is_for_model: false,
+            ..self.clone()
+        }
     }
 
     /// Returns the view of one agent.

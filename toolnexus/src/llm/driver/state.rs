@@ -113,6 +113,6 @@ impl<'a> Driver<'a> {
         let mut messages = self.history.messages().to_vec();
         let limit = self.plan.client.output_chars;
         let toolkit = long_output::truncate_results(&mut messages, limit, &self.plan.toolkit);
-        (messages, toolkit)
+        (messages, toolkit.for_model())
     }
 }

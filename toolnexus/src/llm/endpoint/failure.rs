@@ -182,7 +182,7 @@ impl From<ReadError> for ModelError {
                 Self::transient(refusal.message, None)
             }
             ReadError::NoRoom(refusal) => Self::new(refusal.message),
-            ReadError::TooLarge(_) => Self::new(error.to_string()),
+            ReadError::TooLarge(_) | ReadError::Encoded(_) => Self::new(error.to_string()),
             ReadError::Broken(cause) => Self::transient(cause, None),
         }
     }

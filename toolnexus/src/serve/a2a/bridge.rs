@@ -14,6 +14,7 @@ use super::target::HostedAgent;
 use crate::agent::{Agent, Extension};
 use crate::support::json::Object;
 use crate::support::memory;
+use crate::support::schema::parse_json_strings;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
 use crate::tool::journal::Ending;
@@ -167,14 +168,16 @@ struct BridgeWorker;
 #[async_trait]
 impl Worker for BridgeWorker {
     async fn work(&self, task: TaskContext) -> Ending<Reply> {
-        let toolkit = task.tools();
+        let toolkit = task.tools().clone().for_model();
         toolkit.list_for(task.caller()).await;
         let find = || -> Result<_, ToolError> {
             let call = Call::of(task.message(), task.metadata())?;
             let found = toolkit.find_for(&call.tool, task.caller());
             // The tool would have audited the decision that this run follows.
             let tool = found.inspect_err(|_| toolkit.audit_decisions(&call.tool, &task))?;
-            Ok((tool, call.into_arguments()?))
+            let mut arguments = call.into_arguments()?;
+            parse_json_strings(tool.spec().input_schema(), &mut arguments);
+            Ok((tool, arguments))
         };
         let (tool, arguments) = match find() {
             Ok(call) => call,

@@ -10,6 +10,7 @@ use futures_util::{FutureExt as _, StreamExt as _};
 use super::{Admission, Refused};
 use crate::support::limits::{exceeded, millis};
 use crate::support::memory;
+use crate::support::surrogates;
 
 /// How long the rest of a refused body is read and discarded.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -50,7 +51,7 @@ impl Admission {
 
         let body = buffer.into_bytes();
         memory::hold(memory::measure(&body)?.as_request())?;
-        Ok(body)
+        Ok(surrogates::repaired(&body).map_or(body, Bytes::from))
     }
 
     /// Checks the length of a body, and holds room for its text. A body that declares its length is

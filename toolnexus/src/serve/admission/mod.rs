@@ -29,6 +29,7 @@ use axum::extract::OriginalUri;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 pub(crate) use challenge::METADATA_PATH;
+pub(crate) use permit::HeldPermit;
 pub(crate) use refused::{Refused, with_status_headers};
 use tokio::sync::watch;
 

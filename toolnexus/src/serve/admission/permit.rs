@@ -51,11 +51,15 @@ pub(super) fn open_requests(limits: &Limits) -> Arc<Budget> {
 /// What one request holds whatever its size.
 pub(crate) struct Permit<'a> {
     memory: &'a Memory,
-    slot: Reservation,
-    base: Reservation,
+    held: HeldPermit,
     /// Whether the request has no effect, so that it may be refused once its response is known.
     is_safe: bool,
 }
+
+/// A request's place among the open ones, and the memory for its own state. The request counts as
+/// open until every clone is dropped.
+#[derive(Clone)]
+pub(crate) struct HeldPermit(Arc<[Reservation; 2]>);
 
 impl Admission {
     /// Counts a request of `caller` as open. If it is refused, its body is taken and discarded.
@@ -75,12 +79,11 @@ impl Admission {
 
         let slot = self.open_requests.account(name.clone()).try_reserve(1);
         let permit = slot.and_then(|slot| {
+            let account = memory.account(name);
+            let base = account.try_reserve(BASE_BYTES + 2 * head_bytes)?;
             Ok(Permit {
                 memory,
-                slot,
-                base: memory
-                    .account(name)
-                    .try_reserve(BASE_BYTES + 2 * head_bytes)?,
+                held: HeldPermit(Arc::new([slot, base])),
                 is_safe: request.method == Method::GET,
             })
         });
@@ -94,12 +97,18 @@ impl Admission {
 }
 
 impl Permit<'_> {
+    /// Returns a share in this permit, for work that may go on after the response has ended.
+    pub(crate) fn share(&self) -> HeldPermit {
+        self.held.clone()
+    }
+
     /// Awaits the response in a [scope](memory) of the caller's, and counts it until it is sent.
     pub(crate) async fn respond<E: From<Refused>>(
         self,
         responding: impl Future<Output = Result<Response, E>>,
     ) -> Result<Response, E> {
-        let caller = self.base.account().caller().clone();
+        let [_, base] = &*self.held.0;
+        let caller = base.account().caller().clone();
         let responding = async { (responding.await, memory::take()) };
         let responding = pin!(self.memory.scope(caller.clone(), responding));
         let (response, held) = paced(caller.clone(), responding).await;
@@ -111,7 +120,7 @@ impl Permit<'_> {
             return Ok(response);
         }
 
-        let mut held = held.unwrap_or_else(|| self.base.account().clone().empty());
+        let mut held = held.unwrap_or_else(|| base.account().clone().empty());
         if self.is_safe {
             let room = held.try_grow_to(length.unwrap_or(0));
             room.map_err(|refusal| Refused::busy(refusal.message))?;
@@ -122,7 +131,7 @@ impl Permit<'_> {
                 pacer: Pacer::new(caller),
                 held,
                 has_begun: false,
-                permit: Arc::new([self.slot, self.base]),
+                permit: self.held,
             })
         }))
     }
@@ -135,13 +144,13 @@ struct CountedBody {
     /// What the request held when its response began.
     held: Reservation,
     has_begun: bool,
-    permit: Arc<[Reservation; 2]>,
+    permit: HeldPermit,
 }
 
 /// A frame that keeps its request open, since it can outlive the body that it came from.
 struct CountedFrame {
     data: Queued<Bytes>,
-    _permit: Arc<[Reservation; 2]>,
+    _permit: HeldPermit,
 }
 
 impl AsRef<[u8]> for CountedFrame {

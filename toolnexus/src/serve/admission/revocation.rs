@@ -45,6 +45,17 @@ impl Admission {
         Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked))))
     }
 
+    /// Returns a future that ends once `caller` is revoked, for work that has no response to end.
+    pub(crate) fn revocation_of(
+        self: &Arc<Self>,
+        caller: &Caller,
+    ) -> impl Future<Output = ()> + use<> {
+        let admission = self.clone();
+        let admitted_under = self.policy();
+        let caller = caller.clone();
+        async move { admission.revoked(&admitted_under, &caller, None).await }
+    }
+
     /// Returns `caller`, who was admitted a while ago, with the roles that they have now. Fails if
     /// their credentials are no longer accepted.
     pub(crate) fn confirm(&self, caller: Caller) -> Result<Caller, Refused> {

@@ -61,13 +61,13 @@ impl Visitor<'_> {
             return sources;
         }
 
-        let origins = self
-            .served()
-            .map(|served| served.origins())
-            .unwrap_or_default();
+        let Some(served) = self.served() else {
+            return Vec::new();
+        };
+        let catalog = served.catalog();
         for source in &mut sources {
-            source.tools = origins
-                .iter()
+            source.tools = catalog
+                .origins()
                 .filter(|(_, origin)| origin.as_ref() == Some(&source.name))
                 .count();
             source.error = Default::default();
@@ -84,7 +84,8 @@ impl Visitor<'_> {
             return json!([]);
         };
         served.list_for(&self.caller).await;
-        let tools = served.origins().into_iter().map(|(tool, origin)| {
+        let catalog = served.catalog();
+        let tools = catalog.origins().map(|(tool, origin)| {
             json!({
                 "definition": tool.spec().to_definition(),
                 "source": tool.spec().source(),

@@ -60,11 +60,10 @@ impl Service {
 }
 
 fn report_progress(request: &Request, client: &Client, status: &str, task_id: &str) {
-    let meta = &request.params.meta;
-    let Some(token) = &meta.progress_token else {
+    let Some(token) = &request.params.meta.progress_token else {
         return;
     };
-    let mut last = meta.last_progress.get_or_init(Default::default).lock();
+    let mut last = request.last_progress().lock();
     let progress = last.map_or(0.0, |last| last + PROGRESS_STEP);
     *last = Some(progress);
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::client::Client;
+use super::errors::is_about_client;
 use super::replay::CallState;
 use super::request::{Request, required};
 use super::service::Service;
@@ -24,7 +25,9 @@ impl Service {
 
         let supports_tasks = request.capabilities(client).tasks;
         let spec = tool.spec();
-        let starts_as_task = spec.is_durable() || (spec.is_long_running() && supports_tasks);
+        let starts_as_task = spec.is_durable()
+            || (spec.is_long_running() && supports_tasks)
+            || request.asks_for_task();
         let state = if starts_as_task && request.params.request_state.is_none() {
             CallState::NeedsTask {
                 journal: Vec::new(),
@@ -41,7 +44,8 @@ impl Service {
         };
 
         match state {
-            CallState::Ended(result) => Ok(self.call_result(request, result.into())),
+            CallState::Ended(Err(error)) if is_about_client(&error) => Err(error.into()),
+            CallState::Ended(result) => Ok(self.call_result(request, result.into(), Some(spec))),
             CallState::InputRequired { response } => Ok(response),
             CallState::NeedsTask { journal, need } => {
                 Box::pin(self.start_task(request, client, journal, need)).await

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde_json::value::to_raw_value;
 
 use super::client::Client;
+use super::listing::ListFormat;
 use super::request::{Params, Request, required};
 use super::response::Page;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
 use crate::support::memory;
-use crate::support::messages::clip;
+use crate::support::messages::{clip, quoted};
 use crate::support::trace;
 use crate::tasks::runtime::Refusal;
 use crate::tool::{ErrorKind, ToolError};
@@ -31,8 +32,11 @@ impl Service {
         client: &Client,
     ) -> Result<String, RpcError> {
         let is_call = request.method == "tools/call";
-        if is_call && self.toolkit.has_search() {
-            self.unwrap_search_call(&mut request.params)?;
+        if is_call {
+            self.resolve_name(&mut request.params)?;
+        }
+        if let Some(session) = client.session.as_ref().filter(|_| !request.is_modern) {
+            request.revision = session.revision;
         }
 
         let response = tokio::select! {
@@ -59,14 +63,38 @@ impl Service {
     }
 
     fn call_error(&self, request: &Request, kind: ErrorKind, message: String) -> String {
-        self.call_result(request, Err(ToolError::of(kind, message)).into())
+        self.call_result(request, Err(ToolError::of(kind, message)).into(), None)
+    }
+
+    /// Rewrites a call that stands for another, so that every later step sees the real tool.
+    fn resolve_name(&self, params: &mut Params) -> Result<(), RpcError> {
+        let catalog = self.toolkit.catalog();
+        if let Some(name) = &mut params.name
+            && let Some(served) = catalog
+                .resolve_bare_name(name)
+                .map_err(RpcError::invalid_params)?
+        {
+            served.clone_into(name);
+            return Ok(());
+        }
+        if self.toolkit.has_search() {
+            self.unwrap_search_call(params)?;
+        }
+        Ok(())
     }
 
     /// Rewrites a call of tool search's `call_tool` into the call that it stands for.
     fn unwrap_search_call(&self, params: &mut Params) -> Result<(), RpcError> {
         let mut arguments = params.parse_arguments()?;
         if let Some(name) = &mut params.name {
+            let written = name.clone();
             self.toolkit.unwrap_call(name, &mut arguments);
+            // It is a model that calls `call_tool`.
+            let tool = self.toolkit.get(name).filter(|_| *name != written);
+            if tool.is_some_and(|tool| !tool.spec().is_for_models()) {
+                let message = format!("unknown tool {}", quoted(name));
+                return Err(RpcError::invalid_params(message));
+            }
             params.arguments = to_raw_value(&arguments).ok();
         }
         Ok(())
@@ -103,7 +131,7 @@ impl Service {
 
         for list in List::ALL {
             if list.method() == request.method {
-                return self.list(request, list, list.result_member());
+                return self.list(request, client, list);
             }
         }
 
@@ -119,6 +147,11 @@ impl Service {
             ("subscriptions/listen", true) => self.listen(request, client).await,
             ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
                 self.manage_task(request, client).await
+            }
+            ("tasks/get" | "tasks/result" | "tasks/cancel", false)
+                if request.revision.has_legacy_tasks() =>
+            {
+                self.manage_legacy_task(request, client).await
             }
             ("resources/subscribe" | "resources/unsubscribe", false) => {
                 self.subscribe(request, client)?;
@@ -136,18 +169,17 @@ impl Service {
         }
     }
 
-    /// Responds with one page of tools, prompts, resources or templates, under the name `member`.
-    fn list(
-        &self,
-        request: &Request,
-        list: List,
-        member: &'static str,
-    ) -> Result<String, RpcError> {
-        let catalog = self.toolkit.catalog();
+    /// Responds with one page of tools, prompts, resources or templates.
+    fn list(&self, request: &Request, client: &Client, list: List) -> Result<String, RpcError> {
+        let format = ListFormat {
+            revision: request.revision,
+            shows_apps: request.capabilities(client).apps,
+        };
+        let all = format.entries(&self.toolkit.catalog(), list);
         let page_size = self.profile.page_size.unwrap_or(DEFAULT_PAGE_SIZE);
-        let (entries, next) = request.page(catalog.listing(list), page_size)?;
+        let (entries, next) = request.page(&all, page_size)?;
         let page = Page {
-            member,
+            member: list.result_member(),
             entries,
             next,
             is_modern: request.is_modern,

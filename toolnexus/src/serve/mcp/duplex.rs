@@ -15,11 +15,13 @@ use super::outbox::Outbox;
 use super::request::Request;
 use super::service::Service;
 use super::session::{Calls, Home, Session};
+use super::sole_client::SoleClientLink;
 use crate::auth::Caller;
 use crate::support::cpu::paced;
 use crate::support::jsonrpc::{self, INTERNAL_ERROR, Malformed, Message, Outline, RpcError};
 use crate::support::limits::{exceeded, millis};
 use crate::support::memory::{self, BASE_BYTES, Queued};
+use crate::support::surrogates;
 use crate::tasks::runtime::Refusal;
 
 /// How long the calls that outlast the grace period get to tell the client so.
@@ -37,6 +39,8 @@ pub(super) struct Duplex {
     running: JoinSet<()>,
     /// Cancelled when the input ends, to stop the subscriptions that would otherwise outlive it.
     disconnected: CancellationToken,
+    /// Set if this connection is the only one that the program has.
+    pub(super) sole_client: Option<SoleClientLink>,
 }
 
 impl Duplex {
@@ -54,6 +58,7 @@ impl Duplex {
             calls: Calls::default(),
             running: JoinSet::new(),
             disconnected: CancellationToken::new(),
+            sole_client: None,
         }
     }
 
@@ -87,6 +92,7 @@ impl Duplex {
         }
 
         self.disconnected.cancel();
+        self.sole_client = None;
         if let Some(session) = &self.session {
             session.ended.cancel();
         }
@@ -100,7 +106,8 @@ impl Duplex {
 
     /// Handles one message. Returns the reply only if it is ready at once, since a spawned request
     /// sends its own.
-    fn receive(&mut self, bytes: Vec<u8>) -> Result<Option<String>, Malformed> {
+    fn receive(&mut self, mut bytes: Vec<u8>) -> Result<Option<String>, Malformed> {
+        surrogates::repair(&mut bytes);
         let room = memory::measure(&bytes)
             .and_then(|footprint| memory::hold(BASE_BYTES + footprint.as_request()));
         if let Err(refusal) = room {
@@ -125,6 +132,7 @@ impl Duplex {
             }
             Message::Notification { method, params } => {
                 self.calls.receive_notification(&method, &params);
+                self.update_sole_client(&method);
                 Ok(None)
             }
             response => {
@@ -136,10 +144,28 @@ impl Duplex {
         }
     }
 
+    /// Acts on a notification that concerns the upstream servers, if this is their only client.
+    fn update_sole_client(&self, method: &str) {
+        let (Some(link), Some(session)) = (&self.sole_client, &self.session) else {
+            return;
+        };
+        match method {
+            "notifications/initialized" => link.arrive(session, &self.outbox),
+            "notifications/roots/list_changed" => link.client.roots_changed.send_replace(()),
+            _ => {}
+        }
+    }
+
     fn receive_request(&mut self, request: jsonrpc::Request) -> Result<Option<String>, RpcError> {
         let request = Request::from_untyped(request)?;
         if request.opens_session() {
             return Ok(Some(self.open_session(&request)));
+        }
+        if let Some(link) = &self.sole_client
+            && request.is_modern
+            && request.method != "server/discover"
+        {
+            link.note_modern_request();
         }
         self.spawn_request(request)?;
         Ok(None)

@@ -8,10 +8,10 @@ use crate::support::jsonrpc::{INTERNAL_ERROR, INVALID_PARAMS, RpcError};
 use crate::support::messages::quoted;
 use crate::tasks::runtime::Refusal;
 use crate::tool::{ErrorKind, TASKS_EXTENSION, ToolError};
-use crate::wire::mcp::MISSING_CAPABILITY;
+use crate::wire::mcp::{MISSING_CAPABILITY, URL_REQUIRED};
 
 /// The code of a missing resource in the revisions before 2026-07-28.
-pub(super) const LEGACY_NOT_FOUND: i64 = -32002;
+const LEGACY_NOT_FOUND: i64 = -32002;
 
 /// The error for a client that lacks the `required` capabilities.
 pub(super) fn missing_capability(required: Value) -> RpcError {
@@ -34,6 +34,30 @@ pub(super) fn not_found(request: &Request, uri: &str) -> RpcError {
     };
     RpcError::new(code, format!("there is no resource {}", quoted(uri)))
         .with_data(json!({ "uri": uri }))
+}
+
+/// Converts an error for the client. An error from a legacy upstream server may have a code that
+/// the modern revision has retired, which a modern client must not get.
+pub(super) fn error_for_revision(error: ToolError, request: &Request) -> RpcError {
+    let mut error = RpcError::from(error);
+    if request.is_modern {
+        error.code = match error.code {
+            LEGACY_NOT_FOUND => INVALID_PARAMS,
+            URL_REQUIRED => INTERNAL_ERROR,
+            code => code,
+        };
+    }
+    error
+}
+
+/// Whether a call has failed with an upstream server's error about the client. It is the client
+/// and not its model that can act on that, so it is passed on as an error and not as a result.
+pub(super) fn is_about_client(error: &ToolError) -> bool {
+    upstream_error(error).is_some_and(|error| error.code == MISSING_CAPABILITY)
+}
+
+fn upstream_error(error: &ToolError) -> Option<&RpcError> {
+    error.source()?.downcast_ref()
 }
 
 impl From<Refusal> for RpcError {
@@ -59,10 +83,7 @@ impl From<Refusal> for RpcError {
 impl From<ToolError> for RpcError {
     /// Passes the JSON-RPC error of an upstream server on unchanged, if that is the cause.
     fn from(error: ToolError) -> Self {
-        if let Some(upstream) = error
-            .source()
-            .and_then(|cause| cause.downcast_ref::<Self>())
-        {
+        if let Some(upstream) = upstream_error(&error) {
             return upstream.clone();
         }
         let code = if error.kind() == ErrorKind::InvalidArguments {

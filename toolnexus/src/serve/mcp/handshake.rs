@@ -9,8 +9,8 @@ use super::service::Service;
 use super::session::{Home, Session};
 use crate::auth::Caller;
 use crate::support::jsonrpc;
-use crate::tool::TASKS_EXTENSION;
-use crate::wire::mcp::{LATEST_LEGACY, MODERN, REVISIONS, known_revision};
+use crate::tool::{APPS_EXTENSION, APPS_SETTINGS, TASKS_EXTENSION};
+use crate::wire::mcp::{Revision, fit};
 
 impl Service {
     /// Opens a session for a legacy client. Returns the session and the response.
@@ -22,20 +22,25 @@ impl Service {
     ) -> (Arc<Session>, String) {
         let requested = request.params.protocol_version.as_deref();
         let revision = requested
-            .and_then(known_revision)
-            .filter(|revision| *revision != MODERN)
-            .unwrap_or(LATEST_LEGACY);
+            .and_then(Revision::parse)
+            .filter(|revision| !revision.is_modern())
+            .unwrap_or(Revision::LATEST_LEGACY);
         let mut result = json!({ "protocolVersion": revision, "serverInfo": *self.server_info });
         self.describe_server(&mut result);
+        if revision.has_legacy_tasks() {
+            result["capabilities"]["tasks"] =
+                json!({ "cancel": {}, "requests": { "tools": { "call": {} } } });
+        }
 
-        let session = Session::new(caller, request.params.capabilities, home);
+        let capabilities = fit::capabilities(request.params.capabilities, revision);
+        let session = Session::new(caller, revision, capabilities, home);
         (session, jsonrpc::success(&request.id, &result))
     }
 
     /// Responds to a modern client's `server/discover`.
     pub(super) fn discover(&self, request: &Request) -> String {
         let mut result =
-            json!({ "supportedVersions": REVISIONS, "ttlMs": 0, "cacheScope": "private" });
+            json!({ "supportedVersions": Revision::ALL, "ttlMs": 0, "cacheScope": "private" });
         self.describe_server(&mut result);
         result["capabilities"]["extensions"][TASKS_EXTENSION] = json!({});
         self.success(request, result)
@@ -53,7 +58,10 @@ impl Service {
             "resources": { "listChanged": true, "subscribe": true },
             "completions": {},
             "logging": {},
-            "extensions": { "io.modelcontextprotocol/skills": { "directoryRead": true } },
+            "extensions": {
+                "io.modelcontextprotocol/skills": { "directoryRead": true },
+                APPS_EXTENSION: APPS_SETTINGS,
+            },
         });
 
         let catalog = self.toolkit.catalog();

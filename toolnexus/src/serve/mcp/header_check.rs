@@ -9,7 +9,7 @@ use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
 use crate::support::messages::quoted;
-use crate::wire::mcp::{HEADER_MISMATCH, MODERN, headers};
+use crate::wire::mcp::{HEADER_MISMATCH, Revision, headers};
 
 impl Service {
     /// Rejects a modern request whose headers differ from its body, because a proxy may have routed
@@ -22,7 +22,7 @@ impl Service {
         if !request.is_modern {
             return Ok(());
         }
-        check_text(sent, &headers::VERSION, MODERN)?;
+        check_text(sent, &headers::VERSION, Revision::MODERN.as_str())?;
         check_text(sent, &headers::METHOD, &request.method)?;
 
         let Some(name) = mirrored_name(request) else {
@@ -32,7 +32,7 @@ impl Service {
 
         if request.method == "tools/call"
             && let Some(tool) = self.toolkit.catalog().get(name)
-            && tool.spec().mirrors_arguments
+            && tool.spec().mirrors_arguments()
         {
             let arguments = request.params.parse_arguments()?;
             for (header, argument) in headers::mirrored(tool.spec(), &arguments) {

@@ -16,10 +16,11 @@ use super::client::Client;
 use super::outbox::Inbox;
 use super::request::{Params, Request};
 use super::response_stream::response_stream;
+use super::resumable::{Responding, SessionRequest};
 use super::service::Service;
 use super::session::{Home, Session};
 use crate::auth::Caller;
-use crate::serve::admission::{Admission, Refused, with_status_headers};
+use crate::serve::admission::{Admission, HeldPermit, Refused, with_status_headers};
 use crate::support::ids::new_id;
 use crate::support::jsonrpc::{self, METHOD_NOT_FOUND, Malformed, Message, RpcError};
 use crate::support::memory;
@@ -93,9 +94,10 @@ async fn handle(
     admission.check_scopes(&parts, &caller, Wanted::Anything)?;
     let permit = admission.permit(&parts, &caller, Some(&mut body))?;
 
+    let held = permit.share();
     let responding = pin!(async {
         let result = if parts.method == Method::POST {
-            endpoint.post(parts, body, caller.clone()).await
+            endpoint.post(parts, body, caller.clone(), held).await
         } else {
             endpoint.get_or_delete(&parts, &caller)
         };
@@ -108,7 +110,7 @@ async fn handle(
 impl Endpoint {
     fn get_or_delete(&self, parts: &Parts, caller: &Caller) -> Result<Response, Rejection> {
         match (&parts.method, self.session(&parts.headers, caller)?) {
-            (&Method::GET, Some(session)) => Ok(self.stream_notifications(&session, caller)),
+            (&Method::GET, Some(session)) => Ok(self.open_stream(parts, &session, caller)),
             (&Method::DELETE, Some(session)) => {
                 session.ended.cancel();
                 if let Some(id) = session_id(&parts.headers) {
@@ -125,7 +127,13 @@ impl Endpoint {
         }
     }
 
-    async fn post(&self, parts: Parts, body: Body, caller: Caller) -> Result<Response, Rejection> {
+    async fn post(
+        &self,
+        parts: Parts,
+        body: Body,
+        caller: Caller,
+        permit: HeldPermit,
+    ) -> Result<Response, Rejection> {
         let body = self.admission.read_body(body).await?;
         let service = self.service.for_caller(&caller);
 
@@ -151,7 +159,7 @@ impl Endpoint {
         if request.opens_session() {
             return Ok(self.open_session(&request, caller));
         }
-        if let Some(wanted) = self.service.hidden_from(&service, &request) {
+        if let Some(wanted) = self.service.hidden_from(&service, &request, &caller) {
             self.admission.check_scopes(&parts, &caller, wanted)?;
         }
 
@@ -175,7 +183,17 @@ impl Endpoint {
 
         // These can hold slices of the connection's buffer, which is reusable once they are gone.
         drop((body, parts.uri, parts.extensions));
-        Ok(service.respond_over_http(request, client, inbox).await)
+        let Some(session) = client.session.clone() else {
+            return Ok(respond_in_exchange(service.responding(request, client), inbox).await);
+        };
+        let in_session = SessionRequest {
+            service: service.clone(),
+            session,
+            caller: client.caller.clone(),
+            permit,
+        };
+        let responding = service.responding(request, client);
+        Ok(Box::pin(in_session.respond(responding, inbox)).await)
     }
 
     fn parse(&self, body: &[u8]) -> Result<Posted, Malformed> {
@@ -223,8 +241,16 @@ impl Endpoint {
         ([(headers::SESSION, id_header)], response).into_response()
     }
 
-    /// Responds to a GET with the stream of a session's change notifications.
-    fn stream_notifications(&self, session: &Session, caller: &Caller) -> Response {
+    /// Responds to a GET with the rest of the stream that its `Last-Event-ID` names, or else with
+    /// the session's change notifications.
+    fn open_stream(&self, parts: &Parts, session: &Arc<Session>, caller: &Caller) -> Response {
+        let last_event_id = parts.headers.get(headers::LAST_EVENT_ID);
+        if let Some(id) = last_event_id.and_then(|id| id.to_str().ok())
+            && let Some(events) = session.event_logs.resume(id)
+        {
+            return reply::event_stream(events);
+        }
+
         let (outbox, inbox) = self.service.outbox(caller, 1);
         let notifying = self
             .service
@@ -235,20 +261,12 @@ impl Endpoint {
 }
 
 impl Service {
-    /// Responds with plain JSON, or with an event stream if a message must reach the client before
-    /// the response does.
-    ///
-    /// The call runs inside the HTTP exchange, so a client that disconnects cancels it.
-    async fn respond_over_http(
-        self: Arc<Self>,
-        request: Request,
-        client: Client,
-        inbox: Option<Inbox>,
-    ) -> Response {
+    /// Starts to respond to a request.
+    fn responding(self: Arc<Self>, request: Request, client: Client) -> Responding {
         let id = request.id.clone();
         let is_modern = request.is_modern;
         // The response may become a stream, which outlives the scope that read the request.
-        let mut responding = Box::pin(memory::carry(async move {
+        Box::pin(memory::carry(async move {
             let _registration = client
                 .session
                 .as_ref()
@@ -264,24 +282,30 @@ impl Service {
                     (status, jsonrpc::failure(&id, &error))
                 }
             }
-        }));
+        }))
+    }
+}
 
-        let Some(mut inbox) = inbox else {
-            let (status, body) = responding.await;
-            return json_response(status, body);
-        };
-        tokio::select! {
-            biased;
-            Some(first) = inbox.recv() => {
-                let rest = response_stream(inbox, responding.map(|(_, body)| Some(body)));
-                reply::events(stream::iter([first.item]).chain(rest))
-            }
-            (status, body) = &mut responding => {
-                if inbox.is_empty() {
-                    json_response(status, body)
-                } else {
-                    reply::events(response_stream(inbox, std::future::ready(Some(body))))
-                }
+/// Responds with plain JSON, or with an event stream if a message must reach the client before the
+/// response does.
+///
+/// The call runs inside the HTTP exchange, so a client that disconnects cancels it.
+async fn respond_in_exchange(mut responding: Responding, inbox: Option<Inbox>) -> Response {
+    let Some(mut inbox) = inbox else {
+        let (status, body) = responding.await;
+        return json_response(status, body);
+    };
+    tokio::select! {
+        biased;
+        Some(first) = inbox.recv() => {
+            let rest = response_stream(inbox, responding.map(|(_, body)| Some(body)));
+            reply::events(stream::iter([first.item]).chain(rest))
+        }
+        (status, body) = &mut responding => {
+            if inbox.is_empty() {
+                json_response(status, body)
+            } else {
+                reply::events(response_stream(inbox, std::future::ready(Some(body))))
             }
         }
     }

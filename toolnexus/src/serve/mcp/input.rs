@@ -4,12 +4,12 @@ use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use super::request::Request;
-use super::request_state::{RequestState, binding};
+use super::request_state::{CarriedState, RequestState, binding};
 use super::service::Service;
 use crate::support::jsonrpc::RpcError;
 use crate::support::messages::quoted;
 use crate::tool::{self, Answer, AnswerError, Capabilities, Suspension, ToolError};
-use crate::wire::mcp::questions;
+use crate::wire::mcp::{Revision, questions};
 
 /// Records an answer in the journal. A late answer is ignored, and the next run tells the waiting
 /// code that its question expired.
@@ -45,8 +45,7 @@ pub(super) fn input_requests(
     key: impl Fn(&tool::Request) -> String,
 ) -> Map<String, Value> {
     let entry = |question| {
-        let (method, mut params) = questions::to_call(question, capabilities)?;
-        params.as_object_mut()?.shift_remove("elicitationId");
+        let (method, params) = questions::to_call(question, capabilities, Revision::MODERN)?;
         Some((key(question), json!({ "method": method, "params": params })))
     };
     requests.iter().filter_map(entry).collect()
@@ -73,7 +72,7 @@ pub(super) fn record_responses(
             let key = quoted(input_key(question));
             RpcError::invalid_params(format!("`inputResponses` {key}: {cause}"))
         };
-        let answer = questions::to_answer(question, response).map_err(invalid)?;
+        let answer = questions::to_answer(question, response, Revision::MODERN).map_err(invalid)?;
         record_answer(suspension, answer).map_err(invalid)?;
     }
     Ok(!answered.is_empty())
@@ -87,10 +86,14 @@ impl Service {
         client: &Client,
         requests: &[tool::Request],
         key: impl Fn(&tool::Request) -> String,
-        state: &RequestState,
+        state: RequestState,
     ) -> Result<String, RpcError> {
         let requests = input_requests(requests, request.capabilities(client), key);
-        let sealed = self.seal(state, &binding(request, client)).await?;
+        let state = CarriedState {
+            state,
+            progress: *request.last_progress().lock(),
+        };
+        let sealed = self.seal(&state, &binding(request, client)).await?;
         let result = json!({ "inputRequests": requests, "requestState": sealed });
         Ok(self.modern_success(request, "input_required", result))
     }

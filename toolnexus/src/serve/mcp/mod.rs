@@ -15,15 +15,21 @@
 //! | `http`, `sse`, `stdio` | The three transports |
 //! | `duplex`, `outbox` | The message loop that `sse` and `stdio` share, and a client's queue |
 //! | `batch`, `header_check`, `response_stream` | Batches, mirrored headers, streamed responses |
-//! | `request`, `client`, `session` | What is asked, who asks, and a legacy client's session |
+//! | `resumable`, `event_log` | Lets a legacy request outlive its connection, and be resumed |
+//! | `sole_client` | Questions that belong to no call, for the one client on stdio |
+//! | `request`, `request_meta` | What is asked |
+//! | `client`, `session` | Who asks, and a legacy client's session |
 //! | `sessions`, `subscriptions` | The table of sessions, and what one has subscribed to |
 //! | `dispatch` | Routes a request by its method |
 //! | `handshake` | `initialize` and `server/discover` |
+//! | `listing` | The lists, in the form for one kind of client |
 //! | `call`, `resources`, `skills` | The methods for tools, prompts and resources, and skills |
 //! | `notifications` | The methods that subscribe, and change notifications |
 //! | `context`, `replay` | Builds a call's context, and replays the call after each answer |
+//! | `progress` | A request's progress, which only ever grows |
 //! | `input`, `request_state` | A call's questions, and the state that a modern client carries |
 //! | `tasks`, `task_input` | The methods of the tasks extension, and a task's questions |
+//! | `legacy_tasks` | The tasks of the revision 2025-11-25 |
 //! | `task_worker`, `task_wait` | Runs a call as a task, and waits for it on a client's behalf |
 //! | `response`, `errors` | Results and errors |
 
@@ -35,23 +41,30 @@ mod context;
 mod dispatch;
 mod duplex;
 mod errors;
+mod event_log;
 mod handshake;
 mod header_check;
 pub(crate) mod http;
 mod input;
+mod legacy_tasks;
+mod listing;
 mod notifications;
 mod outbox;
+mod progress;
 mod replay;
 mod request;
+mod request_meta;
 mod request_state;
 mod resources;
 mod response;
 mod response_stream;
+mod resumable;
 mod service;
 mod session;
 mod sessions;
 mod settings;
 mod skills;
+mod sole_client;
 pub(crate) mod sse;
 pub(crate) mod stdio;
 mod subscriptions;

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use super::client::Client;
 use super::errors::missing_tasks_capability;
+use super::listing::ListFormat;
 use super::outbox::Outbox;
 use super::request::{Request, required};
 use super::service::Service;
-use super::session::{Home, Session};
+use super::session::{Home, NotificationStream, Session};
 use super::subscriptions::Subscriptions;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
@@ -71,7 +72,7 @@ impl Service {
             return Err(RpcError::invalid_params(message));
         }
 
-        let reader = catalog.primitives.reader(uri);
+        let reader = catalog.primitives.reader(uri, &client.caller);
         let upstream = reader
             .and_then(|(primitive, _)| primitive.relay.as_ref())
             .map(|relay| relay.subscribe(uri, &client.caller))
@@ -118,6 +119,11 @@ impl Service {
                 capabilities,
                 subscriptions,
                 params: json!({ "_meta": meta }),
+                format: ListFormat {
+                    revision: request.revision,
+                    shows_apps: request.capabilities(client).apps,
+                },
+                stream: None,
             };
             let notifying = self.notify(outbox, listener);
             let acknowledgement = jsonrpc::notification(
@@ -137,12 +143,17 @@ impl Service {
     pub(super) fn notify_session(
         &self,
         outbox: &Outbox,
-        session: &Session,
+        session: &Arc<Session>,
     ) -> impl Future<Output = ()> + use<> {
         let listener = Listener {
             capabilities: LIST_CAPABILITIES.into(),
             subscriptions: session.subscriptions.clone(),
             params: json!({}),
+            format: ListFormat {
+                revision: session.revision,
+                shows_apps: session.capabilities.apps,
+            },
+            stream: Some(NotificationStream::open(session)),
         };
         let notifying = self.notify(outbox, listener);
         session
@@ -177,6 +188,13 @@ impl Service {
                         listener.resource_notifications(update.ok(), &toolkit.catalog())
                     }
                 };
+                if !listener
+                    .stream
+                    .as_ref()
+                    .is_none_or(NotificationStream::is_newest)
+                {
+                    continue;
+                }
                 for message in messages {
                     if outbox.send(message).await.is_err() {
                         return;
@@ -198,6 +216,9 @@ struct Listener {
     subscriptions: Arc<Mutex<Subscriptions>>,
     /// The parameters that every notification carries.
     params: Value,
+    format: ListFormat,
+    /// The place of this stream among those of a legacy client's session.
+    stream: Option<NotificationStream>,
 }
 
 impl Listener {
@@ -217,9 +238,9 @@ impl Listener {
             return messages;
         }
         for &capability in &self.capabilities {
-            let has_changed = List::ALL
-                .into_iter()
-                .any(|list| list.capability() == capability && differs(list, previous, current));
+            let has_changed = List::ALL.into_iter().any(|list| {
+                list.capability() == capability && self.differs(list, previous, current)
+            });
             if has_changed {
                 let method = format!("notifications/{capability}/list_changed");
                 messages.push(jsonrpc::notification(&method, &self.params));
@@ -228,7 +249,8 @@ impl Listener {
         messages
     }
 
-    /// Writes the notification for an updated resource, if the client subscribes to it.
+    /// Writes the notification for an updated resource, if the client subscribes to it or to
+    /// something that holds it.
     ///
     /// `None` means that the receiver fell behind and missed updates. Any resource may then have
     /// changed, so each subscription gets a notification.
@@ -237,28 +259,35 @@ impl Listener {
         update: Option<ResourceUpdate>,
         catalog: &Catalog,
     ) -> Vec<String> {
+        let subscriptions = self.subscriptions.lock();
+        let uris: Vec<&str> = match &update {
+            None => subscriptions.iter().map(|(uri, _)| uri.as_str()).collect(),
+            Some(update) => {
+                let is_subscribed = subscriptions.iter().any(|(uri, upstream)| {
+                    let session = upstream.as_ref().and_then(|upstream| upstream.session());
+                    update.is_within(uri) && (update.session.is_none() || update.session == session)
+                });
+                Vec::from_iter(is_subscribed.then_some(&*update.uri))
+            }
+        };
+
         let mut messages = Vec::new();
-        for (uri, upstream) in self.subscriptions.lock().iter() {
-            let session = upstream.as_ref().and_then(|upstream| upstream.session());
-            let is_updated = update.as_ref().is_none_or(|update| {
-                *update.uri == **uri && (update.session.is_none() || update.session == session)
-            });
-            // A reload may have taken the resource away from a client that subscribes to it.
-            if is_updated && catalog.primitives.allows(List::Resources, uri) {
+        // A client may be allowed a folder and not all within it, or may have lost it in a reload.
+        for uri in uris {
+            if catalog.primitives.allows(List::Resources, uri) {
                 let mut params = self.params.clone();
-                params["uri"] = uri.as_str().into();
-                messages.push(jsonrpc::notification(
-                    "notifications/resources/updated",
-                    &params,
-                ));
+                params["uri"] = uri.into();
+                let method = "notifications/resources/updated";
+                messages.push(jsonrpc::notification(method, &params));
             }
         }
         messages
     }
-}
 
-fn differs(list: List, previous: &Catalog, current: &Catalog) -> bool {
-    let previous = previous.listing(list).iter().map(|entry| entry.get());
-    let current = current.listing(list).iter().map(|entry| entry.get());
-    previous.ne(current)
+    fn differs(&self, list: List, previous: &Catalog, current: &Catalog) -> bool {
+        let [previous, current] =
+            [previous, current].map(|catalog| self.format.entries(catalog, list));
+        let previous = previous.iter().map(|entry| entry.get());
+        previous.ne(current.iter().map(|entry| entry.get()))
+    }
 }

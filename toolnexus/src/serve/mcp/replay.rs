@@ -142,7 +142,9 @@ impl<'a> Call<'a> {
             RequestState::Task { .. } => Ok(()),
         };
         let binding = binding(self.request, self.client);
-        Box::pin(self.service.unseal(sealed, &binding, add_answers)).await
+        let carried = Box::pin(self.service.unseal(sealed, &binding, add_answers)).await?;
+        *self.request.last_progress().lock() = carried.progress;
+        Ok(carried.state)
     }
 
     /// Stops the call so that a task can take it over. If the client cannot follow a task and must,
@@ -167,7 +169,9 @@ impl<'a> Call<'a> {
             );
             return self.abandon(suspension, &question, &cause, log);
         }
-        let Some(rpc_call) = questions::to_call(&question, self.capabilities) else {
+        let Some(rpc_call) =
+            questions::to_call(&question, self.capabilities, self.request.revision)
+        else {
             return self.abandon_as_unsupported(suspension, &question, log);
         };
 
@@ -204,7 +208,7 @@ impl<'a> Call<'a> {
         let state = RequestState::Call(suspension);
         let key = |question: &tool::Request| input_key(question).to_owned();
         self.service
-            .input_required(self.request, self.client, &questions, key, &state)
+            .input_required(self.request, self.client, &questions, key, state)
             .await
     }
 
@@ -243,7 +247,11 @@ impl<'a> Call<'a> {
     ) -> Result<Next, RpcError> {
         let capability = questions::capability(question);
         if self.request.is_modern && capability != "elicitation" {
-            self.error_after_cleanup = Some(missing_capability(json!({ capability: {} })));
+            let required = match capability.split_once('.') {
+                Some((capability, feature)) => json!({ capability: { feature: {} } }),
+                None => json!({ capability: {} }),
+            };
+            self.error_after_cleanup = Some(missing_capability(required));
         }
         let cause = format!("this client does not support {capability}");
         self.abandon(suspension, question, &cause, log)

@@ -4,16 +4,18 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
+use super::request_meta::Meta;
 use crate::support::json::or_default;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::support::trace::{Lineage, Parent};
 use crate::tool::{Capabilities, LogLevel};
-use crate::wire::mcp::{HEADER_MISMATCH, MODERN, REVISIONS, UNSUPPORTED_VERSION, known_revision};
+use crate::wire::mcp::{HEADER_MISMATCH, Revision, UNSUPPORTED_VERSION, fit};
 
 /// A request whose protocol revision has been checked.
 pub(super) struct Request {
@@ -22,6 +24,11 @@ pub(super) struct Request {
     pub(super) params: Box<Params>,
     /// Whether the request is of the modern revision, which has no sessions.
     pub(super) is_modern: bool,
+    /// The revision of the request's session, or else the one that it states. A legacy request with
+    /// neither counts as of the latest legacy revision.
+    pub(super) revision: Revision,
+    /// The last progress that the client was sent for this call.
+    last_progress: OnceLock<Arc<Mutex<Option<f64>>>>,
 }
 
 /// The parameters of every method in one struct, so that a request is parsed once.
@@ -38,6 +45,8 @@ pub(super) struct Params {
     cursor: Option<String>,
     pub(super) uri: Option<String>,
     pub(super) task_id: Option<String>,
+    /// Present if a legacy client wants its call run as a task.
+    task: Option<IgnoredAny>,
     pub(super) level: Option<LogLevel>,
     #[serde(rename = "ref")]
     pub(super) reference: Value,
@@ -58,42 +67,6 @@ impl Params {
     }
 }
 
-/// The members of a request's `_meta` that the server reads.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Meta {
-    #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
-    version: Option<String>,
-    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    pub(super) capabilities: Option<Capabilities>,
-    #[serde(rename = "io.modelcontextprotocol/logLevel")]
-    pub(super) log_level: Option<LogLevel>,
-    #[serde(rename = "progressToken")]
-    pub(super) progress_token: Option<Value>,
-    /// The last progress that was sent to the client for this request. It is not part of the
-    /// message.
-    #[serde(skip)]
-    pub(super) last_progress: OnceLock<Arc<Mutex<Option<f64>>>>,
-    traceparent: Option<Box<Value>>,
-    tracestate: Option<Box<Value>>,
-}
-
-impl Meta {
-    /// Checks for the members that the modern revision requires in every request.
-    fn check_modern_members(&self) -> Result<(), RpcError> {
-        let missing = if self.version.is_none() {
-            "protocolVersion"
-        } else if self.capabilities.is_none() {
-            "clientCapabilities"
-        } else {
-            return Ok(());
-        };
-        Err(RpcError::invalid_params(format!(
-            "`_meta` must have `io.modelcontextprotocol/{missing}`"
-        )))
-    }
-}
-
 impl Request {
     /// Parses the parameters of a request that has no version header, as on stdio or in a batch.
     pub(super) fn from_untyped(request: jsonrpc::Request) -> Result<Self, RpcError> {
@@ -107,7 +80,11 @@ impl Request {
         version_header: Option<&str>,
     ) -> Result<Self, RpcError> {
         let version = stated_version(&request, version_header)?;
-        let is_modern = version == Some(MODERN) || request.method == "server/discover";
+        let revision = match version {
+            _ if request.method == "server/discover" => Revision::MODERN,
+            version => version.unwrap_or(Revision::LATEST_LEGACY),
+        };
+        let is_modern = revision.is_modern();
         if is_modern {
             request.params.meta.check_modern_members()?;
         }
@@ -116,6 +93,8 @@ impl Request {
             method: request.method,
             params: request.params,
             is_modern,
+            revision,
+            last_progress: OnceLock::new(),
         })
     }
 
@@ -123,16 +102,20 @@ impl Request {
     /// stated them in `initialize`.
     pub(super) fn capabilities(&self, client: &Client) -> Capabilities {
         if self.is_modern {
-            return self.params.meta.capabilities.unwrap_or_default();
+            let declared = self.params.meta.capabilities.unwrap_or_default();
+            return fit::capabilities(declared, self.revision);
         }
-        match &client.session {
-            // The tasks extension is served to modern clients only.
-            Some(session) => Capabilities {
-                tasks: false,
-                ..session.capabilities
-            },
-            None => Capabilities::default(),
-        }
+        let session = client.session.as_ref();
+        session.map_or_else(Capabilities::default, |session| session.capabilities)
+    }
+
+    /// Whether this is a legacy call that asks to be run as a task.
+    pub(super) fn asks_for_task(&self) -> bool {
+        self.params.task.is_some() && self.revision.has_legacy_tasks()
+    }
+
+    pub(super) fn last_progress(&self) -> &Arc<Mutex<Option<f64>>> {
+        self.last_progress.get_or_init(Arc::default)
     }
 
     /// Returns the page of `entries` that the cursor points to, and the offset of the next page if
@@ -174,10 +157,10 @@ impl Request {
 }
 
 /// The revision that a request states, if any. The body and the header must agree on a known one.
-fn stated_version<'a>(
-    request: &'a jsonrpc::Request<Box<Params>>,
-    in_header: Option<&'a str>,
-) -> Result<Option<&'a str>, RpcError> {
+fn stated_version(
+    request: &jsonrpc::Request<Box<Params>>,
+    in_header: Option<&str>,
+) -> Result<Option<Revision>, RpcError> {
     let in_body = request.params.meta.version.as_deref();
     if let (Some(in_body), Some(in_header)) = (in_body, in_header)
         && in_body != in_header
@@ -195,14 +178,14 @@ fn stated_version<'a>(
         return Ok(None);
     }
 
-    match in_body.or(in_header) {
-        Some(version) if known_revision(version).is_none() => {
-            let message = format!("unsupported protocol version {}", quoted(version));
-            let data = json!({ "supported": REVISIONS, "requested": version });
-            Err(RpcError::new(UNSUPPORTED_VERSION, message).with_data(data))
-        }
-        version => Ok(version),
-    }
+    let Some(version) = in_body.or(in_header) else {
+        return Ok(None);
+    };
+    Revision::parse(version).map(Some).ok_or_else(|| {
+        let message = format!("unsupported protocol version {}", quoted(version));
+        let data = json!({ "supported": Revision::ALL, "requested": version });
+        RpcError::new(UNSUPPORTED_VERSION, message).with_data(data)
+    })
 }
 
 /// Unwraps the parameter called `name`, or fails with "invalid params".

@@ -29,6 +29,16 @@ const TICKET_BYTES: usize = 32;
 
 /// The contents of a `requestState`.
 #[derive(Serialize, Deserialize)]
+pub(super) struct CarriedState {
+    #[serde(flatten)]
+    pub(super) state: RequestState,
+    /// The last progress that the client was sent, which a replay must not repeat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) progress: Option<f64>,
+}
+
+/// Where a call stands that a modern client has to answer.
+#[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(super) enum RequestState {
     /// The call runs as this task, and the client waits for its result.
@@ -61,7 +71,7 @@ impl Service {
     /// Encrypts `state` for the client to carry, and stores its key.
     pub(super) async fn seal(
         &self,
-        state: &RequestState,
+        state: &CarriedState,
         binding: &[u8],
     ) -> Result<String, Refusal> {
         let key: [u8; KEY_BYTES] = generate(&SystemRandom::new())
@@ -84,7 +94,7 @@ impl Service {
         sealed: &str,
         binding: &[u8],
         add_answers: impl FnOnce(&mut RequestState) -> Result<(), RpcError>,
-    ) -> Result<RequestState, RpcError> {
+    ) -> Result<CarriedState, RpcError> {
         let ticket = ticket(sealed, binding);
         let stored = self.runtime.store.take_ticket(&ticket).await;
         // A missing key fails to decrypt, as a wrong one does.
@@ -94,9 +104,10 @@ impl Service {
         let restore = || {
             // The request has been counted with its state as text alone.
             memory::hold_more(Footprint::of_json(&json).tree).map_err(Refusal::from)?;
-            let mut state = serde_json::from_slice(&json).map_err(|_| unknown_state())?;
-            add_answers(&mut state)?;
-            Ok(state)
+            let mut carried: CarriedState =
+                serde_json::from_slice(&json).map_err(|_| unknown_state())?;
+            add_answers(&mut carried.state)?;
+            Ok(carried)
         };
         let restored = restore();
         if restored.is_err() {
@@ -127,7 +138,7 @@ fn ticket(sealed: &str, binding: &[u8]) -> String {
     fingerprint(&[sealed.as_bytes(), binding], TICKET_BYTES)
 }
 
-fn encrypt(state: &RequestState, key: &[u8; KEY_BYTES]) -> String {
+fn encrypt(state: &CarriedState, key: &[u8; KEY_BYTES]) -> String {
     let mut buffer = to_json(state).into_bytes();
     cipher(key)
         .expect("the key has the cipher's length")

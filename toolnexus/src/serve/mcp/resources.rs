@@ -3,17 +3,14 @@
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use super::errors::{LEGACY_NOT_FOUND, not_found};
+use super::errors::{error_for_revision, not_found};
 use super::replay::CallState;
 use super::request::{Request, required};
 use super::service::Service;
-use crate::support::jsonrpc::{INTERNAL_ERROR, INVALID_PARAMS, RpcError};
+use crate::support::jsonrpc::{INTERNAL_ERROR, RpcError};
 use crate::support::messages::quoted;
-use crate::tool::ToolError;
 use crate::toolkit::resources::{List, Primitive};
-
-/// The code by which a legacy server says that the user must visit a URL first.
-const LEGACY_NEEDS_URL: i64 = -32042;
+use crate::wire::mcp::fit;
 
 impl Service {
     pub(super) async fn get_prompt(
@@ -62,10 +59,12 @@ impl Service {
         };
         match self.run_with_replay(request, client, name, run).await? {
             CallState::Ended(Ok(output)) => {
-                let result = primitive.result(name, output);
+                let mut result = primitive.result(name, &arguments, output);
                 if primitive.list == List::Prompts {
+                    fit::prompt_result(&mut result, request.revision);
                     Ok(self.success_with_meta(request, result, |result| result))
                 } else {
+                    fit::resource_result(&mut result, name);
                     Ok(self.uncached_success(request, result))
                 }
             }
@@ -108,18 +107,4 @@ impl Service {
         let result = primitive.complete(query, &client.caller).await?;
         Ok(self.success(request, json!({ "completion": result["completion"] })))
     }
-}
-
-/// Converts an error for the client. An error from a legacy upstream server may have a code that
-/// the modern revision has retired, which a modern client must not get.
-fn error_for_revision(error: ToolError, request: &Request) -> RpcError {
-    let mut error = RpcError::from(error);
-    if request.is_modern {
-        error.code = match error.code {
-            LEGACY_NOT_FOUND => INVALID_PARAMS,
-            LEGACY_NEEDS_URL => INTERNAL_ERROR,
-            code => code,
-        };
-    }
-    error
 }

@@ -1,15 +1,15 @@
 //! Writes successful responses, in the form that the request's revision expects.
 
-use serde::Serialize;
 use serde::ser::SerializeMap as _;
+use serde::{Deserialize as _, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::request::Request;
 use super::service::Service;
 use crate::support::jsonrpc;
-use crate::tool::{Output, ToolError};
-use crate::wire::mcp::SERVER_INFO;
+use crate::tool::{Output, ToolError, ToolSpec};
+use crate::wire::mcp::{Revision, SERVER_INFO, fit};
 
 /// A result with the members that the modern revision adds to it.
 #[derive(Serialize)]
@@ -53,7 +53,7 @@ impl<T: Serialize> Serialize for Page<'_, T> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct CallResult {
     #[serde(flatten)]
-    output: Output,
+    pub(super) output: Output,
     /// This is `None` only if an upstream server left `isError` out of the result.
     #[serde(skip_serializing_if = "Option::is_none")]
     is_error: Option<bool>,
@@ -70,6 +70,27 @@ impl From<Result<Output, ToolError>> for CallResult {
             output: result.unwrap_or_else(ToolError::into_output),
             is_error,
         }
+    }
+}
+
+impl CallResult {
+    /// Reads back a result that a task has stored.
+    pub(super) fn from_stored(stored: Option<&Value>) -> Self {
+        let output = stored.and_then(|stored| Output::deserialize(stored).ok());
+        let mut output = output.unwrap_or_default();
+        let is_error = output.extra.shift_remove("isError");
+        Self {
+            output,
+            is_error: is_error.and_then(|is_error| is_error.as_bool()),
+        }
+    }
+
+    /// Fits the result to a client's revision. `spec` is that of the tool, unless it has gone.
+    pub(super) fn fit(mut self, spec: Option<&ToolSpec>, revision: Revision) -> Self {
+        // The output schema does not describe an error.
+        let spec = spec.filter(|_| self.is_error != Some(true));
+        fit::call_result(&mut self.output, spec, revision);
+        self
     }
 }
 
@@ -125,7 +146,13 @@ impl Service {
     }
 
     /// Writes the response to `tools/call`.
-    pub(super) fn call_result(&self, request: &Request, result: CallResult) -> String {
+    pub(super) fn call_result(
+        &self,
+        request: &Request,
+        result: CallResult,
+        spec: Option<&ToolSpec>,
+    ) -> String {
+        let result = result.fit(spec, request.revision);
         self.success_with_meta(request, result, |result| &mut result.output.extra)
     }
 

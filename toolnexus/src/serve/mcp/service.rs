@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::outbox::{Inbox, Outbox};
 use super::request::Request;
@@ -14,6 +15,8 @@ use super::settings::{CallEvent, McpProfile};
 use crate::auth::Caller;
 use crate::serve::admission::Admission;
 use crate::support::error::catch_panic;
+use crate::support::limits::millis;
+use crate::support::schema::parse_json_strings;
 use crate::tasks::runtime::Runtime;
 use crate::tool::{Context, Outcome};
 use crate::toolkit::{Found, Toolkit, Wanted};
@@ -35,6 +38,8 @@ pub(crate) struct Service {
     /// Cancelled when the grace period is over, to end the requests that are left with an error.
     pub(super) cut_off: CancellationToken,
     pub(super) sessions: Arc<Sessions>,
+    /// Tracks the requests that go on outside their HTTP exchange.
+    pub(super) detached: TaskTracker,
 }
 
 impl Service {
@@ -65,7 +70,17 @@ impl Service {
             admission,
             stopping,
             cut_off,
+            detached: TaskTracker::new(),
         })
+    }
+
+    /// Waits until the server is stopping, and the requests whose clients have disconnected have
+    /// ended or have had the grace period.
+    pub(crate) async fn drained(&self) {
+        self.stopping.cancelled().await;
+        self.detached.close();
+        let grace = millis(self.admission.limits.shutdown_grace_ms);
+        let _ = tokio::time::timeout(grace, self.detached.wait()).await;
     }
 
     /// Creates the queue of the messages for one client of `caller`.
@@ -88,6 +103,7 @@ impl Service {
         &self,
         for_caller: &Self,
         request: &'a Request,
+        caller: &Caller,
     ) -> Option<Wanted<'a>> {
         self.admission.policy().issuer()?;
         let params = &request.params;
@@ -97,14 +113,20 @@ impl Service {
             "resources/read" => Wanted::Resource(params.uri.as_deref()?),
             _ => return None,
         };
-        let has = |service: &Self| service.toolkit.catalog().has(wanted);
+        let has = |service: &Self| service.toolkit.catalog().has(wanted, caller);
         let may_be_listed =
             || matches!(wanted, Wanted::Tool(name) if self.toolkit.may_list_for_a_caller(name));
         (!has(for_caller) && (has(self) || may_be_listed())).then_some(wanted)
     }
 
     /// Runs a tool once, and reports the run to the `on_call` callback if there is one.
-    pub(super) async fn run_tool(&self, tool: &Found, arguments: Value, cx: Context) -> Outcome {
+    pub(super) async fn run_tool(
+        &self,
+        tool: &Found,
+        mut arguments: Value,
+        cx: Context,
+    ) -> Outcome {
+        parse_json_strings(tool.spec().input_schema(), &mut arguments);
         let Some(on_call) = &self.profile.on_call else {
             return self.toolkit.run(tool, arguments, cx).await;
         };

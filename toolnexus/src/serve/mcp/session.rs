@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::event_log::EventLogs;
 use super::outbox::Outbox;
 use super::subscriptions::Subscriptions;
 use crate::auth::Caller;
@@ -20,7 +21,7 @@ use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::memory;
 use crate::tool::{Answer, Capabilities, LogLevel, Request};
-use crate::wire::mcp::questions;
+use crate::wire::mcp::{Revision, questions};
 
 /// The JSON of a client's result, or the client's error.
 type ClientResponse = Result<Box<str>, RpcError>;
@@ -28,6 +29,7 @@ type ClientResponse = Result<Box<str>, RpcError>;
 /// What the server remembers of a legacy client after its `initialize`.
 pub(super) struct Session {
     pub(super) caller: Caller,
+    pub(super) revision: Revision,
     pub(super) capabilities: Capabilities,
     pub(super) calls: Calls,
     /// Cancelled when the session is deleted, evicted or replaced, or its connection closes.
@@ -35,20 +37,31 @@ pub(super) struct Session {
     pub(super) log_level: Mutex<LogLevel>,
     pub(super) subscriptions: Arc<Mutex<Subscriptions>>,
     pub(super) home: Home,
+    pub(super) event_logs: EventLogs,
+    /// The ids of the open streams for notifications, oldest first.
+    listeners: Mutex<Vec<String>>,
     /// The server's requests to the client that still await a response.
     pending_requests: Registry<oneshot::Sender<ClientResponse>>,
 }
 
 impl Session {
-    pub(super) fn new(caller: Caller, capabilities: Capabilities, home: Home) -> Arc<Self> {
+    pub(super) fn new(
+        caller: Caller,
+        revision: Revision,
+        capabilities: Capabilities,
+        home: Home,
+    ) -> Arc<Self> {
         Arc::new(Self {
             caller,
+            revision,
             capabilities,
             calls: Calls::default(),
             ended: CancellationToken::new(),
             log_level: Mutex::new(LogLevel::Info),
             subscriptions: Arc::default(),
             home,
+            event_logs: EventLogs::default(),
+            listeners: Mutex::default(),
             pending_requests: Registry::default(),
         })
     }
@@ -64,7 +77,7 @@ impl Session {
         limits: &Limits,
     ) -> Result<Answer, String> {
         let result = self.request(outbox, method, &params, limits).await?;
-        questions::to_answer(question, &result)
+        questions::to_answer(question, &result, self.revision)
             .map_err(|cause| format!("the client's reply is invalid: {cause}"))
     }
 
@@ -121,6 +134,36 @@ impl Session {
             }
             Message::Request(_) => {}
         }
+    }
+}
+
+/// One of a session's streams for notifications.
+///
+/// Each notification goes out on one stream only. That is the newest, since an older one may be a
+/// connection that the client has already given up.
+pub(super) struct NotificationStream {
+    session: Arc<Session>,
+    id: String,
+}
+
+impl NotificationStream {
+    pub(super) fn open(session: &Arc<Session>) -> Self {
+        let id = new_id();
+        session.listeners.lock().push(id.clone());
+        Self {
+            session: session.clone(),
+            id,
+        }
+    }
+
+    pub(super) fn is_newest(&self) -> bool {
+        self.session.listeners.lock().last() == Some(&self.id)
+    }
+}
+
+impl Drop for NotificationStream {
+    fn drop(&mut self) {
+        self.session.listeners.lock().retain(|id| *id != self.id);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::support::limits::{Limits, Stored, millis};
 use crate::support::lru::Lru;
 
 /// The memory of a session with no subscriptions, and of its place in the table.
-const SESSION_BYTES: usize = 768;
+const SESSION_BYTES: usize = 896;
 
 pub(super) struct Sessions(Mutex<Lru<String, Arc<Session>>>);
 

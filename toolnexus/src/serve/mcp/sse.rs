@@ -1,14 +1,13 @@
 //! The HTTP+SSE transport of the revision 2024-11-05: one long GET, and a POST for each message.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::future::ready;
 use std::sync::Arc;
 
-use axum::extract::{OriginalUri, State};
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use futures_util::{FutureExt as _, StreamExt as _, stream};
@@ -20,9 +19,10 @@ use super::http::Rejection;
 use super::response_stream::response_stream;
 use super::service::Service;
 use crate::auth::Caller;
-use crate::serve::admission::{Admission, Refused};
+use crate::serve::admission::{Admission, Refused, mount_path};
 use crate::support::ids::new_id;
 use crate::support::memory::{self, Queued};
+use crate::support::net::reply;
 use crate::toolkit::Wanted;
 
 struct Endpoint {
@@ -64,7 +64,6 @@ pub(crate) fn route(service: Arc<Service>) -> MethodRouter {
 /// Opens the event stream. Its first event tells the client where to post its messages.
 async fn open(
     State(endpoint): State<Arc<Endpoint>>,
-    OriginalUri(uri): OriginalUri,
     request: Parts,
 ) -> Result<Response, Rejection> {
     let admission = &endpoint.admission;
@@ -76,7 +75,7 @@ async fn open(
     let (outbox, replies) = endpoint.service.outbox(&caller, capacity);
 
     let session_id = new_id();
-    let post_url = format!("{}?session={session_id}", uri.path());
+    let post_url = format!("{}?session={session_id}", public_path(admission, &request));
     let connection = Connection {
         owner: caller.clone(),
         incoming,
@@ -102,12 +101,19 @@ async fn open(
     let first = Event::default().event("endpoint").data(post_url);
     let rest = response_stream(replies, serving)
         .map(|message| Event::default().event("message").data(message));
-    let events = stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
-    let response = Sse::new(events)
-        .keep_alive(KeepAlive::new())
-        .into_response();
+    let response = reply::event_stream(stream::iter([first]).chain(rest));
     let responding = admission.until_revoked(&caller, None, ready(response));
     Ok(permit.respond(responding).await?)
+}
+
+/// The path at which the client reaches this route, which a proxy in front of it may have changed.
+fn public_path(admission: &Admission, request: &Parts) -> String {
+    let hosts = &admission.hosts;
+    let prefix = match hosts.public_url() {
+        Some(_) => hosts.public_path().unwrap_or_default(),
+        None => mount_path(request),
+    };
+    format!("{prefix}{}", request.uri.path())
 }
 
 /// Passes a posted message to its connection. Any reply goes out on the event stream.

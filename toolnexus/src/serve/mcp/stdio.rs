@@ -8,6 +8,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::duplex::Duplex;
 use super::service::Service;
+use super::sole_client::SoleClientLink;
 use crate::auth::Caller;
 use crate::support::jsonrpc::{Malformed, RpcError, id_of_cut_line};
 use crate::support::limits::exceeded;
@@ -44,10 +45,16 @@ pub(crate) async fn serve(
     let owner = caller.clone().unwrap_or_default();
     let (outbox, replies) = service.outbox(&owner, limits.stream_events);
 
-    let duplex = match caller {
+    let link = SoleClientLink {
+        client: service.toolkit.sole_client().clone(),
+        limits: limits.clone(),
+    };
+    let mut duplex = match caller {
         Some(caller) => Duplex::new(service.for_caller(&caller), caller, outbox),
         None => Duplex::new(service, Caller::default(), outbox),
     };
+    duplex.sole_client = Some(link);
+
     let serving = duplex.serve(messages);
     match tokio::try_join!(serving.map(Ok), write_lines(output, replies)) {
         // A client that exits closes the pipe, which is a normal way to end.

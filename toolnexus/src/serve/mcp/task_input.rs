@@ -7,7 +7,7 @@ use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::TaskRecord;
 use crate::tool;
 use crate::wire::a2a::{Message, Part};
-use crate::wire::mcp::questions;
+use crate::wire::mcp::{Revision, questions};
 
 /// The key of a task's question in `inputRequests` and `inputResponses`.
 ///
@@ -32,7 +32,7 @@ pub(super) fn answer_parts(
         let Some(response) = responses.get(&input_key(question)) else {
             continue;
         };
-        let answer = questions::to_answer(question, response)
+        let answer = questions::to_answer(question, response, Revision::MODERN)
             .map_err(|cause| RpcError::invalid_params(format!("`inputResponses`: {cause}")))?;
         parts.push(to_value(&answer).into());
     }

@@ -2,31 +2,34 @@
 //!
 //! The client sees an ordinary call: progress, questions and a result. If it disconnects, the task
 //! keeps running. Only `notifications/cancelled` cancels it.
+//!
+//! A legacy client that knows of its task waits in the same way, with `tasks/result`. Cancelling
+//! that request only ends the wait.
 
 use std::sync::Arc;
 
 use futures_util::{StreamExt as _, TryStreamExt as _};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use super::context::progress_sink;
 use super::input::unanswerable;
+use super::progress::progress_sink;
 use super::request::Request;
 use super::request_state::RequestState;
 use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
-use super::task_worker::result_of;
+use super::task_worker::{called_tool, result_of};
 use super::tasks::awaited_approval;
 use crate::auth::Scope;
-use crate::support::json::to_value;
+use crate::support::json::{object_at, to_value};
 use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::{Event, TaskRecord};
 use crate::tasks::runtime::{Refusal, Until};
 use crate::tool::journal::Waits;
 use crate::tool::{Progress, ToolError};
 use crate::wire::a2a::{Part, TaskState};
-use crate::wire::mcp::questions;
+use crate::wire::mcp::{RELATED_TASK, questions};
 
 /// Cancels the task when the wait ends, if the request has been cancelled. It is a drop guard
 /// because a cancelled request's future may be dropped instead of finishing.
@@ -74,28 +77,33 @@ impl Service {
         client: &Client,
         mut record: TaskRecord,
     ) -> Result<String, RpcError> {
-        let _cancel_on_drop = CancelOnDrop {
+        let _cancel_on_drop = (!is_task_known(request)).then(|| CancelOnDrop {
             service: self,
             client,
             task_id: record.task().id.clone(),
+        });
+        let task_id = record.task().id.clone();
+        let name = called_tool(record.task()).unwrap_or_default().to_owned();
+        let respond = |mut result: CallResult| {
+            if is_task_known(request) {
+                relate(&mut result.output.extra, &task_id);
+            }
+            let tool = self.toolkit.get(&name);
+            self.call_result(request, result, tool.as_ref().map(|tool| tool.spec()))
         };
-        let failure = |error: ToolError| self.call_result(request, CallResult::from(Err(error)));
+        let failure = |error: ToolError| respond(Err(error).into());
 
         loop {
             let settling = self.follow_until_settled(request, client, record);
             let Some(settled) = client.cancellation.run_until_cancelled(settling).await else {
-                return Ok(failure(ToolError::cancelled(tool_name(request))));
+                return Ok(failure(ToolError::cancelled(&name)));
             };
             record = settled?;
 
             let task = record.task();
             match task.state() {
                 TaskState::Completed => {
-                    let result = result_of(task)
-                        .and_then(Value::as_object)
-                        .cloned()
-                        .unwrap_or_default();
-                    return Ok(self.success_with_meta(request, result, |result| result));
+                    return Ok(respond(CallResult::from_stored(result_of(task))));
                 }
                 TaskState::Canceled if task.status.message.is_none() => {
                     return Ok(failure("the call was cancelled".into()));
@@ -104,7 +112,7 @@ impl Service {
                 _ if awaited_approval(&record).is_some() => {
                     let waiting = self.wait_for_approver(request, client, record);
                     let Some(woken) = client.cancellation.run_until_cancelled(waiting).await else {
-                        return Ok(failure(ToolError::cancelled(tool_name(request))));
+                        return Ok(failure(ToolError::cancelled(&name)));
                     };
                     record = woken?;
                 }
@@ -114,7 +122,7 @@ impl Service {
                         task_id: task.id.clone(),
                     };
                     return self
-                        .input_required(request, client, requests, input_key, &state)
+                        .input_required(request, client, requests, input_key, state)
                         .await;
                 }
                 _ => match self.ask_session(request, client, &record).await {
@@ -133,11 +141,6 @@ impl Service {
         mut record: TaskRecord,
     ) -> Result<TaskRecord, Refusal> {
         let sink = progress_sink(request, client);
-        // A call that became a task is replayed in the task, and so repeats the progress that the
-        // client has already been sent.
-        let last_progress = request.params.meta.last_progress.get();
-        let already_sent = last_progress.and_then(|done| *done.lock());
-
         let mut changes = self.runtime.follow(&record, Until::Settled);
         while !record.task().state().is_settled() {
             let Some(change) = changes.try_next().await? else {
@@ -146,7 +149,6 @@ impl Service {
             let event = Event(change);
             if let Some(sink) = &sink
                 && let Some(progress) = progress_in(&event)
-                && already_sent.is_none_or(|sent| progress.done > sent)
             {
                 sink(progress);
             }
@@ -169,14 +171,20 @@ impl Service {
         };
 
         let asking = async {
-            let call = questions::to_call(question, request.capabilities(client));
-            let (Some(call), Some(session), Some(outbox)) = (call, &client.session, &client.outbox)
+            let call = questions::to_call(question, request.capabilities(client), request.revision);
+            let (Some(mut call), Some(session), Some(outbox)) =
+                (call, &client.session, &client.outbox)
             else {
                 return Err(format!(
                     "this client does not support {}",
                     questions::capability(question)
                 ));
             };
+            if is_task_known(request)
+                && let (_, Value::Object(params)) = &mut call
+            {
+                relate(params, &record.task().id);
+            }
             session
                 .ask(outbox, question, call, &self.runtime.limits)
                 .await
@@ -206,7 +214,11 @@ impl Service {
         if !has_session_ended {
             let _ = self.runtime.cancel(record.scope(), &record.task().id).await;
         }
-        Err(unanswerable(tool_name(request), question, &cause))
+        Err(unanswerable(
+            called_tool(record.task()).unwrap_or_default(),
+            question,
+            &cause,
+        ))
     }
 
     /// Sends the task these answers, and returns its latest record. It is not an error if the task
@@ -234,8 +246,14 @@ impl Service {
     }
 }
 
-fn tool_name(request: &Request) -> &str {
-    request.params.name.as_deref().unwrap_or_default()
+/// Whether the client waits for a task that it has asked for, and not for a plain call.
+fn is_task_known(request: &Request) -> bool {
+    request.method == "tasks/result"
+}
+
+/// Marks a result or the parameters of a request as belonging to a task.
+fn relate(members: &mut Map<String, Value>, task_id: &str) {
+    object_at(members, "_meta").insert(RELATED_TASK.into(), json!({ "taskId": task_id }));
 }
 
 /// The progress that a task's event reports, if it reports any.

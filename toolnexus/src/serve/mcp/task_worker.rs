@@ -40,14 +40,15 @@ impl CallWorker {
         let tool = found.inspect_err(|_| toolkit.audit_decisions(name, task))?;
         let mut cx = task.for_tool();
         cx.requester = self.requester.clone();
+        cx.requester.meta = call["_meta"].as_object().cloned().map(Arc::new);
         let outcome = self
             .service
             .run_tool(&tool, call["arguments"].clone(), cx.clone())
             .await;
 
         let first_question = outcome.waits().and_then(Waits::first_for_caller);
-        let Some(question) = first_question
-            .filter(|question| !self.requester.capabilities.can_answer(question.kind()))
+        let Some(question) =
+            first_question.filter(|question| !self.requester.capabilities.can_answer(question))
         else {
             return Ok(outcome);
         };
@@ -96,7 +97,7 @@ impl Worker for CallWorker {
 }
 
 /// The name of the tool that a task calls.
-fn called_tool(task: &Task) -> Option<&str> {
+pub(super) fn called_tool(task: &Task) -> Option<&str> {
     task.history.first()?.data()?["name"].as_str()
 }
 

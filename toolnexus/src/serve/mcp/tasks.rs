@@ -7,7 +7,9 @@ use serde_json::{Map, Value, json};
 use super::client::Client;
 use super::errors::missing_tasks_capability;
 use super::input::input_requests;
+use super::legacy_tasks::{POLL_INTERVAL_MS, summary};
 use super::request::{Request, required};
+use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
 use super::task_worker::result_of;
@@ -19,9 +21,6 @@ use crate::tool;
 use crate::tool::journal::{Entry, TaskNeed};
 use crate::wire::a2a::{Message, TaskState, Timestamp};
 use crate::wire::mcp::AWAITED_APPROVAL;
-
-/// How often a client is told to poll a task.
-const POLL_INTERVAL_MS: u32 = 500;
 
 impl Service {
     /// Starts a task that continues a call from `journal`.
@@ -40,10 +39,14 @@ impl Service {
             return Err(missing_tasks_capability());
         }
 
-        let message = Message::user(Value::from_iter([
+        let mut call = Value::from_iter([
             ("name", json!(request.params.name)),
             ("arguments", request.params.parse_arguments()?),
-        ]));
+        ]);
+        if let Some(meta) = &request.params.meta.end_to_end {
+            call["_meta"] = to_value(meta);
+        }
+        let message = Message::user(call);
         let metadata = Map::from_iter([
             ("createdAt".to_owned(), json!(Timestamp::now())),
             ("capabilities".to_owned(), to_value(&capabilities)),
@@ -54,6 +57,9 @@ impl Service {
         };
         let accepted = self.runtime.send(origin, message, metadata).await?;
 
+        if request.asks_for_task() {
+            return Ok(self.legacy_task_created(request, &accepted.record));
+        }
         if !capabilities.tasks {
             return self
                 .wait_for_task(request, client, accepted.into_record())
@@ -113,15 +119,14 @@ impl Service {
         client: &Client,
     ) -> Map<String, Value> {
         let task = record.task();
-        let status_message = task.status.text();
         let (status, detail) = match (task.state(), record.waits()) {
             (TaskState::Completed, _) => {
-                let result = result_of(task).map(|result| ("result", result.clone()));
-                ("completed", result)
+                let result = CallResult::from_stored(result_of(task)).fit(None, request.revision);
+                ("completed", Some(("result", to_value(&result))))
             }
             (TaskState::Canceled, _) => ("cancelled", None),
             (state, _) if state.is_final() => {
-                let error = RpcError::new(INTERNAL_ERROR, &status_message);
+                let error = RpcError::new(INTERNAL_ERROR, task.status.text());
                 ("failed", Some(("error", to_value(&error))))
             }
             (state, Some(waits)) if state.is_waiting() && waits.first_for_caller().is_some() => {
@@ -132,20 +137,11 @@ impl Service {
             _ => ("working", None),
         };
 
-        let members = [
-            ("taskId", json!(task.id)),
-            ("status", json!(status)),
-            ("createdAt", json!(record.request_metadata.get("createdAt"))),
-            ("lastUpdatedAt", json!(task.status.timestamp)),
-            ("ttlMs", json!(self.runtime.limits.retention_ms)),
-            ("pollIntervalMs", json!(POLL_INTERVAL_MS)),
-        ];
-        let message =
-            (!status_message.is_empty()).then(|| ("statusMessage", json!(status_message)));
-        let members = members.into_iter().chain(detail).chain(message);
+        let mut members = summary(record, status);
+        members.insert("ttlMs".into(), self.runtime.limits.retention_ms.into());
+        members.insert("pollIntervalMs".into(), POLL_INTERVAL_MS.into());
+        members.extend(detail.map(|(name, value)| (name.to_owned(), value)));
         members
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect()
     }
 }
 

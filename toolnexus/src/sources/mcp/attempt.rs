@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::pin::pin;
-use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -10,13 +9,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::exchange::{Exchange, Step};
 use super::fault::Fault;
+use super::legacy_task::LegacyTask;
 use super::remote_tool::{Call, Halt};
 use super::request::RequestOptions;
 use super::router::UNROUTED;
 use super::signals::{ServerQuestion, Signal};
-use super::task::status_message;
 use super::upstream::HeldCall;
-use crate::sources::progress::StatusReporter;
 use crate::sources::timeout::within;
 use crate::support::budget::Reservation;
 use crate::support::ids::new_id;
@@ -24,20 +22,19 @@ use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
 use crate::support::memory::parse_uncounted;
 use crate::tool::journal::RemoteWork;
-use crate::tool::{Capabilities, Context, Request, RequestKind};
+use crate::tool::{Capabilities, Context, Request, RequestKind, ToolSpec};
 use crate::toolkit::resources::List;
-use crate::wire::mcp::{MISSING_CAPABILITY, headers, questions};
+use crate::wire::mcp::{HEADER_MISMATCH, MISSING_CAPABILITY, headers, questions};
 
 /// Progress reports extend a call to at most this multiple of its timeout.
 const MAX_TIMEOUT_MULTIPLE: u32 = 10;
-/// How often the status of a legacy task is polled.
-const STATUS_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Call<'_> {
     /// Makes the call, and returns its result as raw JSON.
     ///
     /// It declares support for tasks only if our own caller has it, or if the server refuses the
-    /// call without it.
+    /// call without it. If the server refuses its headers, the tool's schema may have changed, so
+    /// it is sent once more with those of the present schema.
     pub(super) async fn attempt(&self, params: &Value, cx: &Context) -> Result<Box<str>, Halt> {
         // Starting a caller's own session has its own timeouts, and does not count against the
         // call's.
@@ -45,17 +42,17 @@ impl Call<'_> {
             self.upstream.connection().await?;
         }
 
-        let attempt_with = async |capabilities| {
+        let attempt_with = async |capabilities, spec: &ToolSpec| {
             let exchange = within(
                 self.upstream.server.timeout,
-                pin!(self.send(params, capabilities, cx)),
+                pin!(self.send(params, capabilities, spec, cx)),
             )
             .await?;
             self.wait_for_result(exchange, cx).await
         };
 
         let capabilities = cx.requester.capabilities;
-        match attempt_with(capabilities).await {
+        match attempt_with(capabilities, self.spec).await {
             Err(Halt::Fault(Fault::Rpc(error)))
                 if !capabilities.tasks && requires_tasks(&error) =>
             {
@@ -63,7 +60,16 @@ impl Call<'_> {
                     tasks: true,
                     ..capabilities
                 };
-                Box::pin(attempt_with(with_tasks)).await
+                Box::pin(attempt_with(with_tasks, self.spec)).await
+            }
+            Err(Halt::Fault(Fault::Rpc(error)))
+                if error.code == HEADER_MISMATCH && self.list == List::Tools =>
+            {
+                let name = self.spec.remote_name.as_deref().unwrap_or_default();
+                match Box::pin(self.upstream.current_spec(name)).await {
+                    Ok(Some(spec)) => Box::pin(attempt_with(capabilities, &spec)).await,
+                    _ => Err(Fault::Rpc(error).into()),
+                }
             }
             result => result,
         }
@@ -74,6 +80,7 @@ impl Call<'_> {
         &self,
         params: &Value,
         capabilities: Capabilities,
+        spec: &ToolSpec,
         cx: &Context,
     ) -> Result<Exchange, Fault> {
         let method = match self.list {
@@ -84,7 +91,8 @@ impl Call<'_> {
         let options = RequestOptions {
             capabilities,
             log_level: cx.requester.log.as_ref().map(|(level, _)| *level),
-            mirrored_headers: self.mirrored_headers(&params["arguments"]),
+            mirrored_headers: mirrored_headers(spec, &params["arguments"]),
+            meta: cx.requester.meta.clone(),
             forwarded_headers: self.lease.headers.clone(),
         };
         let serial_permit = match &self.upstream.serial_calls {
@@ -108,17 +116,6 @@ impl Call<'_> {
         Ok(exchange.with_serial_permit(serial_permit))
     }
 
-    /// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
-    fn mirrored_headers(&self, arguments: &Value) -> HeaderMap {
-        let mut mirrored = HeaderMap::new();
-        for (name, argument) in headers::mirrored(self.spec, arguments) {
-            if let Some(argument) = argument {
-                mirrored.append(name, headers::encode(&headers::to_text(argument)));
-            }
-        }
-        mirrored
-    }
-
     /// Waits for the result of a call, and passes its logs and progress on to our caller. If a
     /// legacy server asks a question, the call suspends.
     pub(super) async fn wait_for_result(
@@ -129,11 +126,11 @@ impl Call<'_> {
         let timeout = self.upstream.server.timeout;
         let mut deadline = Instant::now() + timeout;
         let latest_deadline = Instant::now() + timeout * MAX_TIMEOUT_MULTIPLE;
-        let mut reporter = StatusReporter::for_mcp_task();
+        let mut task = LegacyTask::new();
 
         loop {
             let wake_at = match exchange.task_id {
-                Some(_) => Instant::now() + STATUS_POLL_INTERVAL,
+                Some(_) => Instant::now() + task.poll_interval,
                 None => deadline,
             };
             let Ok(step) = timeout_at(wake_at, exchange.next()).await else {
@@ -141,21 +138,28 @@ impl Call<'_> {
                 let Some(task_id) = &exchange.task_id else {
                     return Err(Fault::Timeout(timeout).into());
                 };
-                let params = json!({ "taskId": task_id });
-                let task = Box::pin(self.request("tasks/get", params)).await?;
-                reporter.report(status_message(&task), cx);
+                Box::pin(task.poll(task_id, self, cx)).await?;
                 continue;
             };
+            let step = match (step, exchange.task_id.clone()) {
+                (Err(fault), Some(id)) if fault.is_transient() => {
+                    let again = task.request_result(&id, exchange, Some(fault), self, cx);
+                    exchange = Box::pin(again).await?;
+                    continue;
+                }
+                (step, _) => step?,
+            };
 
-            match step? {
+            match step {
                 Step::Done(result) if !self.asked_for_legacy_task(&exchange) => return Ok(result),
                 Step::Done(result) => {
                     let created: Value = parse_uncounted(&*result).unwrap_or_default();
                     let Some(task_id) = created["task"]["taskId"].as_str() else {
                         return Ok(result);
                     };
-                    reporter.report(status_message(&created["task"]), cx);
-                    exchange = self.request_task_result(task_id, &mut exchange).await?;
+                    task.update(&created["task"], cx);
+                    let waiting = task.request_result(task_id, exchange, None, self, cx);
+                    exchange = Box::pin(waiting).await?;
                 }
                 Step::Signal(Signal::Log(params)) => cx.relay_log(*params),
                 Step::Signal(Signal::Progress(progress)) => {
@@ -183,24 +187,6 @@ impl Call<'_> {
         exchange.task_id.is_none()
             && !exchange.connection.is_modern()
             && self.spec.is_long_running()
-    }
-
-    /// Starts `tasks/result` for the legacy task that `call` created. The new request takes over
-    /// the call's serial permit.
-    async fn request_task_result(
-        &self,
-        task_id: &str,
-        call: &mut Exchange,
-    ) -> Result<Exchange, Fault> {
-        let connection = call.connection.clone();
-        let params = json!({ "taskId": task_id });
-        let options = RequestOptions {
-            forwarded_headers: self.lease.headers.clone(),
-            ..RequestOptions::default()
-        };
-        let request = connection.start("tasks/result", &params, options);
-        let exchange = within(self.upstream.server.timeout, Box::pin(request)).await?;
-        Ok(exchange.with_serial_permit(call.serial_permit.take()))
     }
 
     /// Suspends on a legacy server's question, and holds the call open for the answer.
@@ -244,7 +230,7 @@ impl Call<'_> {
 
     /// Reserves a place for a question, or says why it cannot be asked.
     fn place_to_ask(&self, request: &Request, cx: &Context) -> Result<Reservation, String> {
-        if !cx.can_ask(request.kind()) {
+        if !cx.requester.capabilities.can_answer(request) {
             let capability = questions::capability(request);
             return Err(format!(
                 "the caller cannot be asked; use a client that supports {capability}"
@@ -253,6 +239,17 @@ impl Call<'_> {
         let place = self.upstream.place_for(cx.caller());
         place.map_err(|refusal| refusal.message)
     }
+}
+
+/// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
+fn mirrored_headers(spec: &ToolSpec, arguments: &Value) -> HeaderMap {
+    let mut mirrored = HeaderMap::new();
+    for (name, argument) in headers::mirrored(spec, arguments) {
+        if let Some(argument) = argument {
+            mirrored.append(name, headers::encode(&headers::to_text(argument)));
+        }
+    }
+    mirrored
 }
 
 /// Whether the server refused a call because the client did not declare support for tasks.

@@ -16,6 +16,7 @@ use super::fault::Fault;
 use super::login::LoginStep;
 use super::remote_tool::{Call, Halt, RemoteTool};
 use super::result::{RoundResult, parse_result};
+use super::visit::demanded_visits;
 use crate::tool::journal::RemoteWork;
 use crate::tool::{
     Arguments, Content, Context, ErrorKind, Output, Request, Resumption, Tool, ToolError, ToolSpec,
@@ -46,6 +47,9 @@ impl Tool for RemoteTool {
         };
         let result = call.run(self.params(arguments), &cx).await;
         cx.end_remote(self.spec.name());
+        if let Some(output) = result.as_ref().map_or_else(ToolError::output, Some) {
+            lease.upstream.links.record(output, cx.caller());
+        }
         call.explain(result)
     }
 }
@@ -55,7 +59,7 @@ impl RemoteTool {
     fn params(&self, arguments: Arguments) -> Value {
         match self.list {
             List::Tools | List::Prompts => Value::from_iter([
-                ("name", self.remote_name.as_str().into()),
+                ("name", self.spec.remote_name.as_deref().into()),
                 ("arguments", arguments.into_value()),
             ]),
             List::Resources | List::Templates => arguments.into_value(),
@@ -87,6 +91,11 @@ impl Call<'_> {
             _ => 0,
         };
 
+        let earlier_visits = match &work {
+            Some(RemoteWork::Visit { round, .. }) => *round,
+            _ => 0,
+        };
+
         for _ in 0..MAX_ROUNDS {
             let result = match work.take() {
                 None => self.attempt(&params, cx).await,
@@ -96,9 +105,7 @@ impl Call<'_> {
                 Ok(json) => parse_result(&json).await,
                 Err(halt) => Err(halt),
             };
-            if let Err(Halt::Fault(Fault::Timeout(_))) = result {
-                self.upstream.note_timeout();
-            }
+            let result = result.map_err(|halt| self.examine(halt, earlier_visits, cx));
             match result {
                 Ok(RoundResult::Finished(output)) => return Ok(output),
                 Ok(RoundResult::Unfinished(next)) => work = Some(next),
@@ -114,6 +121,21 @@ impl Call<'_> {
 
         let cause = format!("it asked for {MAX_ROUNDS} retries and gave no result");
         Err(self.upstream.server.error(Fault::Invalid(cause)))
+    }
+
+    /// Acts on the faults that mean more than that this call has failed.
+    fn examine(&self, halt: Halt, earlier_visits: usize, cx: &Context) -> Halt {
+        match &halt {
+            Halt::Fault(Fault::Timeout(_)) => self.upstream.note_timeout(),
+            Halt::Fault(Fault::Rpc(error)) => {
+                let requests = demanded_visits(error);
+                if !requests.is_empty() {
+                    return self.ask_to_visit(requests, earlier_visits + 1, cx);
+                }
+            }
+            _ => {}
+        }
+        halt
     }
 
     /// Adds to a result that a question was put to nobody, if one was. The server may well say that
@@ -149,6 +171,10 @@ impl Call<'_> {
             RemoteWork::Login { request, round } => {
                 let login = LoginStep::new(self.lease, self.spec.name(), cx);
                 login.resume(&request, round).await.map_err(Halt::Error)?;
+                self.attempt(&params, cx).await
+            }
+            RemoteWork::Visit { requests, round } => {
+                self.await_visits(requests, round, cx)?;
                 self.attempt(&params, cx).await
             }
             RemoteWork::Retry {
@@ -203,6 +229,7 @@ impl Call<'_> {
                          restarted, or it is held by another replica";
             return Err(Fault::Closed(cause.into()).into());
         };
+        let response = call.exchange.connection.fit_response(request, response);
         self.wait_for_result(call.reply(response), cx).await
     }
 
@@ -220,7 +247,10 @@ impl Call<'_> {
                 }
             }
             // The server keeps nothing open for these.
-            RemoteWork::Retry { .. } | RemoteWork::Login { .. } | RemoteWork::Peer(_) => {}
+            RemoteWork::Retry { .. }
+            | RemoteWork::Login { .. }
+            | RemoteWork::Visit { .. }
+            | RemoteWork::Peer(_) => {}
         }
     }
 }

@@ -9,14 +9,15 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::connection::{Channel, Connection};
+use super::event_stream::Cursor;
 use super::fault::Fault;
 use super::http::{Endpoint, Events};
 use super::stdout::read_stdout;
 use super::upstream::Upstream;
-use super::{Remote, Transport};
+use super::{Remote, Transport, sole_client};
 use crate::support::memory::{self, Queued};
 use crate::support::net::lines::write_lines;
-use crate::support::process::Process;
+use crate::support::process::{Probe, Process};
 
 /// How many messages may wait to be written to a child's stdin.
 const STDIN_QUEUE_LENGTH: usize = 1024;
@@ -55,7 +56,7 @@ impl OpenTransport {
         server.vars.refresh(server.templates()).await;
         server.verify().map_err(Fault::Invalid)?;
         match &upstream.server.transport {
-            Transport::Stdio(command) => Self::stdio(upstream, command),
+            Transport::Stdio(command) => Self::stdio(upstream, command, mode),
             Transport::Remote(url, kind) if *kind == Remote::Sse || mode == ConnectMode::Sse => {
                 Self::sse(upstream, url).await
             }
@@ -68,18 +69,34 @@ impl OpenTransport {
 
     fn over(channel: Channel, upstream: &Upstream) -> Self {
         let server = &upstream.server;
+        let declares_apps = upstream.settings.capabilities.apps;
+        let memory = &upstream.memory;
+        let connection =
+            Connection::new(channel, &server.name, &server.vars, memory, declares_apps);
+
+        let mut tasks = JoinSet::new();
+        if upstream.has_sole_client() {
+            tasks.spawn(sole_client::relay(
+                connection.clone(),
+                upstream.sole_client.clone(),
+            ));
+        }
         Self {
-            connection: Connection::new(channel, &server.name, &server.vars, &upstream.memory),
+            connection,
             child: None,
-            tasks: JoinSet::new(),
+            tasks,
         }
     }
 
-    fn stdio(upstream: &Upstream, command: &[String]) -> Result<Self, Fault> {
+    fn stdio(upstream: &Upstream, command: &[String], mode: ConnectMode) -> Result<Self, Fault> {
         let server = &upstream.server;
         let launch = server.launch(command).map_err(Fault::Invalid)?;
+        let probe = match mode {
+            ConnectMode::Probe => Probe::Pending,
+            ConnectMode::Legacy | ConnectMode::Sse => Probe::None,
+        };
         let (process, stdin_pipe, stdout_pipe) =
-            Process::spawn(launch, &server.name, &server.vars).map_err(Fault::Invalid)?;
+            Process::spawn(launch, &server.name, &server.vars, probe).map_err(Fault::Invalid)?;
 
         let (stdin, lines) = mpsc::channel(STDIN_QUEUE_LENGTH);
         let mut transport = Self::over(Channel::Stdio(stdin.downgrade()), upstream);
@@ -108,7 +125,7 @@ impl OpenTransport {
 
         let connection = transport.connection.clone();
         transport.tasks.spawn(async move {
-            let cause = match read_events(&connection, events).await {
+            let cause = match read_events(&connection, events, &mut Cursor::default()).await {
                 Ok(()) => "it closed its event stream".into(),
                 Err(fault) => fault.to_string(),
             };
@@ -184,10 +201,13 @@ fn new_endpoint(upstream: &Upstream, url: &str) -> Result<Endpoint, Fault> {
 pub(super) async fn read_events(
     connection: &Arc<Connection>,
     mut events: Events,
+    cursor: &mut Cursor,
 ) -> Result<(), Fault> {
     let reading = async {
         while let Some(event) = events.next().await {
-            connection.receive(event?.data.as_bytes(), None);
+            if let Some(message) = cursor.read(event?) {
+                connection.receive(message, None);
+            }
             memory::release_all();
         }
         Ok(())

@@ -1,26 +1,34 @@
 //! One live connection to a server, over any transport.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderValue};
+use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
+use super::event_stream::{self, Messages};
 use super::fault::Fault;
-use super::http::{Endpoint, MAX_JSON_DEPTH, Messages};
+use super::http::{Endpoint, MAX_JSON_DEPTH};
 use super::router::{Router, parse_id};
 use crate::support::jsonrpc::{self, Message, Outline, RpcError};
 use crate::support::memory::{self, BASE_BYTES, Memory, Queued};
 use crate::support::messages::quoted;
+use crate::support::surrogates;
 use crate::support::vars::Vars;
-use crate::wire::mcp::{MODERN, headers};
+use crate::tool::{Request, RequestKind};
+use crate::wire::mcp::{Revision, fit, headers};
 
 const BACKGROUND_POST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How much of an invalid message is redacted and quoted for the log.
 const MAX_LOGGED_BYTES: usize = 4096;
 /// A message up to this length is parsed without being measured first.
 const SHORT_MESSAGE_BYTES: usize = 4096;
+
+/// The longest batch that is split. The list of its messages is not counted against the memory.
+const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
 /// How messages travel to the server and back.
 pub(super) enum Channel {
@@ -37,7 +45,10 @@ pub(super) struct Connection {
     pub(super) router: Router,
     pub(super) memory: Memory,
     /// The protocol revision, once the handshake has negotiated it.
-    pub(super) revision: OnceLock<&'static str>,
+    pub(super) revision: OnceLock<Revision>,
+    /// Whether each request declares MCP Apps. The lists are the same for every caller, so a call
+    /// must declare what the listing did.
+    pub(super) declares_apps: bool,
     server_name: String,
     vars: Vars,
     pub(super) next_id: AtomicU64,
@@ -49,11 +60,13 @@ impl Connection {
         server_name: &str,
         vars: &Vars,
         memory: &Memory,
+        declares_apps: bool,
     ) -> Arc<Self> {
         Arc::new(Self {
             channel,
             router: Router::new(server_name),
             revision: OnceLock::new(),
+            declares_apps,
             server_name: server_name.to_owned(),
             vars: vars.clone(),
             memory: memory.clone(),
@@ -62,7 +75,28 @@ impl Connection {
     }
 
     pub(super) fn is_modern(&self) -> bool {
-        self.revision.get() == Some(&MODERN)
+        self.revision.get() == Some(&Revision::MODERN)
+    }
+
+    /// Notes that the handshake has ended, so that a server which asks for one has forgotten it.
+    pub(super) fn end_handshake(&self) {
+        if let Channel::Http(endpoint) = &self.channel {
+            endpoint.has_handshake.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Fits the response to one of the server's questions to its revision.
+    pub(super) fn fit_response(
+        &self,
+        question: &Request,
+        mut response: Result<Value, RpcError>,
+    ) -> Result<Value, RpcError> {
+        if let (Ok(result), Some(revision)) = (&mut response, self.revision.get())
+            && question.kind() == RequestKind::Sampling
+        {
+            fit::sampling_result(result, *revision);
+        }
+        response
     }
 
     /// Whether the server can keep something from one call to the next for this connection alone.
@@ -77,7 +111,10 @@ impl Connection {
     pub(super) fn version_header(&self) -> HeaderMap {
         let mut header = HeaderMap::new();
         if let Some(revision) = self.revision.get() {
-            header.insert(headers::VERSION, headers::encode(revision));
+            header.insert(
+                headers::VERSION,
+                HeaderValue::from_static(revision.as_str()),
+            );
         }
         header
     }
@@ -96,9 +133,12 @@ impl Connection {
             }
             Channel::Http(endpoint) => {
                 if let Some(revision) = self.revision.get() {
-                    http_headers.insert(headers::VERSION, HeaderValue::from_static(revision));
+                    http_headers.insert(
+                        headers::VERSION,
+                        HeaderValue::from_static(revision.as_str()),
+                    );
                 }
-                let posted = Box::pin(endpoint.post(message, http_headers)).await;
+                let posted = Box::pin(event_stream::post(endpoint, message, http_headers)).await;
                 posted.map(Some)
             }
         };
@@ -145,10 +185,28 @@ impl Connection {
         }
     }
 
-    /// Routes one message from the server. One that is not JSON-RPC is logged and skipped.
+    /// Routes a message from the server, or each of a batch.
     ///
     /// `origin` is the id of the request on whose HTTP response the message arrived.
-    pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) {
+    pub(super) fn receive(self: &Arc<Self>, mut bytes: Vec<u8>, origin: Option<u64>) {
+        surrogates::repair(&mut bytes);
+        // A server that prints in the code page of its console spoils only those characters.
+        let text = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        if text.starts_with("[{")
+            && text.len() <= MAX_BATCH_BYTES
+            && let Ok(batch) = serde_json::from_str::<Vec<&RawValue>>(&text)
+        {
+            for message in batch {
+                self.receive_one(message.get().as_bytes(), origin);
+            }
+        } else {
+            self.receive_one(text.as_bytes(), origin);
+        }
+    }
+
+    /// Routes one message. One that is not JSON-RPC is logged and skipped.
+    fn receive_one(self: &Arc<Self>, bytes: &[u8], origin: Option<u64>) {
         if bytes.len() > SHORT_MESSAGE_BYTES && !self.make_room(bytes, origin) {
             return;
         }

@@ -18,12 +18,14 @@ use tokio_util::sync::CancellationToken;
 use super::connect::{ConnectMode, OpenTransport};
 use super::connection::Connection;
 use super::fault::Fault;
+use super::freshness::poll_delay;
 use super::handshake::{Greeting, handshake};
 use super::listing::Lists;
 use super::upstream::{Availability, Blueprint, Owner, Upstream};
 use super::{Remote, Transport};
 use crate::sources::timeout::within;
-use crate::tool::ResourceUpdate;
+use crate::support::ids::fingerprint;
+use crate::tool::{Capabilities, ResourceUpdate};
 use crate::toolkit::{Link, StderrTail};
 
 /// How long a child process has to answer the probe before it is restarted without one.
@@ -34,6 +36,9 @@ const SUSPICIOUS_TIMEOUTS: usize = 3;
 const MIN_PING_TIMEOUT: Duration = Duration::from_secs(1);
 /// The minimum time between two listings, however often the server announces a change.
 const MIN_RELIST_INTERVAL: Duration = Duration::from_millis(100);
+/// The first delay before lists that could not be read are read again.
+const RELIST_RETRY_DELAY: Duration = Duration::from_secs(1);
+const HASH_BYTES: usize = 32;
 /// The minimum time before a server that ended is restarted.
 pub(super) const MIN_RESTART_DELAY: Duration = Duration::from_millis(50);
 /// How long a removed server waits for calls from those who have already looked up its tools.
@@ -50,6 +55,14 @@ pub(super) struct Connector {
     /// attempt every mode is tried again.
     pub(super) working_mode: Option<ConnectMode>,
     stderr: Option<StderrTail>,
+    published: Option<Published>,
+}
+
+/// What is remembered of the lists that were last read on the current connection.
+struct Published {
+    hash: String,
+    time_to_live: Option<Duration>,
+    times_unchanged: u32,
 }
 
 /// What connects a session to its toolkit.
@@ -96,6 +109,7 @@ impl Connector {
             signals,
             working_mode: None,
             stderr: None,
+            published: None,
         }
     }
 
@@ -191,8 +205,15 @@ impl Connector {
         on_lists: &mut OnLists<'_>,
     ) -> Result<Infallible, Fault> {
         let connection = transport.connection.clone();
-        let capabilities = self.upstream.settings.capabilities;
+        let capabilities = Capabilities {
+            roots_list_changed: self.upstream.has_sole_client(),
+            ..self.upstream.settings.capabilities
+        };
         let greeting = within(timeout, handshake(&connection, mode, capabilities)).await?;
+        connection.end_handshake();
+        if let Some(child) = &transport.child {
+            child.process.end_probe(connection.is_modern());
+        }
 
         if let Some(updates) = self.signals.updates.clone() {
             let session = self.upstream.owner.as_ref().map(|owner| owner.session_id);
@@ -205,6 +226,7 @@ impl Connector {
         transport.listen(&greeting, subscribers).await;
 
         self.stderr = transport.child.as_ref().map(|child| child.process.stderr());
+        self.published = None;
         self.publish(&connection, &greeting, on_lists).await?;
         self.working_mode = Some(mode);
 
@@ -216,7 +238,7 @@ impl Connector {
         }
     }
 
-    /// Publishes the server's lists again each time that they change.
+    /// Publishes the server's lists again each time that they change or expire.
     async fn follow_changes(
         &mut self,
         connection: &Arc<Connection>,
@@ -224,7 +246,15 @@ impl Connector {
         on_lists: &mut OnLists<'_>,
     ) -> Infallible {
         loop {
-            connection.router.lists_changed.notified().await;
+            let delay = self
+                .published
+                .as_ref()
+                .and_then(|lists| Some(poll_delay(lists.time_to_live?, lists.times_unchanged)));
+            let announced = connection.router.lists_changed.notified();
+            match delay {
+                Some(delay) => drop(tokio::time::timeout(delay, announced).await),
+                None => announced.await,
+            }
             if let Err(fault) = self.publish(connection, greeting, on_lists).await
                 && !connection.router.is_closed()
                 && connection.router.warnings.allows()
@@ -247,9 +277,33 @@ impl Connector {
         greeting: &Greeting,
         on_lists: &mut OnLists<'_>,
     ) -> Result<(), Fault> {
-        let mut lists = self.upstream.read_lists(connection, greeting).await?;
-        lists.stderr.clone_from(&self.stderr);
-        on_lists(lists);
+        let read = self.upstream.read_lists(connection, greeting).await;
+        if let Some(earlier) = &mut self.published {
+            earlier.times_unchanged = earlier.times_unchanged.saturating_add(1);
+            if read.is_err() {
+                // The old lists are served meanwhile, and the new ones are asked for again later.
+                let retry_after = *earlier.time_to_live.get_or_insert(RELIST_RETRY_DELAY);
+                self.upstream.freshness.renew(Some(retry_after));
+            }
+        }
+        let mut lists = read?;
+
+        let hash = fingerprint(&[lists.to_json().as_bytes()], HASH_BYTES);
+        let time_to_live = lists.time_to_live;
+        let same = self.published.take().filter(|earlier| {
+            earlier.hash == hash && earlier.time_to_live.is_some() == time_to_live.is_some()
+        });
+        // Publishing makes every view rebuild its catalog. A caller's own lists are compared later.
+        if same.is_none() || self.upstream.owner.is_some() {
+            lists.stderr.clone_from(&self.stderr);
+            on_lists(lists);
+        }
+        self.published = Some(Published {
+            hash,
+            time_to_live,
+            times_unchanged: same.map_or(0, |same| same.times_unchanged),
+        });
+        self.upstream.freshness.renew(time_to_live);
         self.answer_waiting_calls(Availability::Up(connection.clone()));
         Ok(())
     }

@@ -7,9 +7,9 @@ use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::connection::{Channel, Connection};
+use super::event_stream::Messages;
 use super::fault::Fault;
-use super::http::Messages;
-use super::router::ServerResponse;
+use super::router::{Purpose, ServerResponse};
 use super::signals::Signal;
 use crate::support::jsonrpc;
 use crate::support::memory::{self, Queued};
@@ -42,10 +42,10 @@ impl Exchange {
     pub(super) fn register(
         connection: Arc<Connection>,
         id: u64,
-        is_call: bool,
+        purpose: Purpose,
         task_id: Option<String>,
     ) -> Result<Self, Fault> {
-        let (reply, signals) = connection.router.register(id, is_call, task_id.clone())?;
+        let (reply, signals) = connection.router.register(id, purpose, task_id.clone())?;
         Ok(Self {
             connection,
             id,
@@ -88,9 +88,9 @@ impl Exchange {
                 message = next_http_message => {
                     let Some(message) = message else {
                         let cause = "its response ended without a JSON-RPC result";
-                        return Err(Fault::Invalid(cause.into()));
+                        return Err(Fault::Interrupted(cause.into()));
                     };
-                    self.connection.receive(&message?, Some(self.id));
+                    self.connection.receive(message?, Some(self.id));
                     if self.reply.is_empty() {
                         memory::release_all();
                     }

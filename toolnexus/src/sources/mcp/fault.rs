@@ -2,10 +2,17 @@
 
 use reqwest::StatusCode;
 
+use super::McpServer;
 use crate::sources::timeout::TimedOut;
 use crate::support::budget::Exhausted;
-use crate::support::jsonrpc::RpcError;
+use crate::support::json::to_json;
+use crate::support::jsonrpc::{INVALID_PARAMS, RpcError};
+use crate::support::messages::clip;
 use crate::support::net::client::ReadError;
+use crate::tool::{ErrorKind, ToolError};
+
+/// How much of the `data` of a server's error goes into the message.
+const MAX_ERROR_DATA_CHARS: usize = 1000;
 
 /// Why a request to a server has no result.
 ///
@@ -24,6 +31,9 @@ pub(super) enum Fault {
     /// The connection is lost. The request may have run.
     #[error("{0}")]
     Closed(String),
+    /// The response to this request broke off. The request may have run.
+    #[error("{0}")]
+    Interrupted(String),
     /// This request failed, but others may still succeed.
     #[error("{0}")]
     Invalid(String),
@@ -41,6 +51,19 @@ pub(super) enum Fault {
 }
 
 impl Fault {
+    /// Whether the same request may succeed later, as when a server restarts behind a proxy.
+    pub(super) fn is_transient(&self) -> bool {
+        match self {
+            Self::Status(status, _) => {
+                matches!(status.as_u16(), 408 | 409 | 425 | 429 | 500 | 502..)
+            }
+            Self::SessionExpired | Self::Closed(_) | Self::Interrupted(_) | Self::Timeout(_) => {
+                true
+            }
+            _ => false,
+        }
+    }
+
     /// Whether the server is there, and has turned a request down.
     pub(super) fn is_refusal(&self) -> bool {
         match self {
@@ -58,7 +81,10 @@ impl Fault {
 
 impl From<ReadError> for Fault {
     fn from(error: ReadError) -> Self {
-        Self::Invalid(error.to_string())
+        match error {
+            ReadError::Broken(cause) => Self::Interrupted(cause),
+            other => Self::Invalid(other.to_string()),
+        }
     }
 }
 
@@ -71,5 +97,41 @@ impl From<Exhausted> for Fault {
 impl From<TimedOut> for Fault {
     fn from(TimedOut(limit): TimedOut) -> Self {
         Self::Timeout(limit)
+    }
+}
+
+impl McpServer {
+    /// Converts a fault to the error that the tool's caller sees, with secrets redacted.
+    pub(super) fn error(&self, fault: Fault) -> ToolError {
+        let kind = match &fault {
+            Fault::Rpc(error) if error.code == INVALID_PARAMS => ErrorKind::InvalidArguments,
+            Fault::Rpc(_) | Fault::Interrupted(_) | Fault::Invalid(_) => ErrorKind::Failed,
+            Fault::Timeout(_) => ErrorKind::Timeout,
+            _ => ErrorKind::Unavailable,
+        };
+        let verb = match kind {
+            ErrorKind::Timeout => "timed out",
+            _ => "failed",
+        };
+
+        let Self { name, vars, .. } = self;
+        let mut message = vars.redact(&format!("the MCP server `{name}` {verb}: {fault}"));
+        if let Fault::Rpc(RpcError {
+            data: Some(data), ..
+        }) = &fault
+            && data.as_str() != Some("")
+        {
+            let data = vars.redact(&data.to_string());
+            message = format!("{message}: {}", clip(&data, MAX_ERROR_DATA_CHARS));
+        }
+        let error = ToolError::of(kind, message);
+
+        // The server's error is redacted as JSON, since its `data` may hold a secret too.
+        if let Fault::Rpc(cause) = fault
+            && let Ok(cause) = serde_json::from_str::<RpcError>(&vars.redact(&to_json(&cause)))
+        {
+            return error.caused_by(cause);
+        }
+        error
     }
 }

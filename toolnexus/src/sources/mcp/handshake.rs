@@ -20,7 +20,7 @@ use super::request::CLIENT_INFO;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::tool::Capabilities;
-use crate::wire::mcp::{LATEST_LEGACY, MODERN, UNSUPPORTED_VERSION, known_revision};
+use crate::wire::mcp::{Revision, UNSUPPORTED_VERSION};
 
 /// How long the probe may go unanswered before `initialize` is sent as well. A legacy server may
 /// ignore the probe, which looks the same as a modern server that is slow.
@@ -73,12 +73,12 @@ impl Greeting {
     fn supports_modern(&self) -> bool {
         self.supported_versions
             .iter()
-            .any(|version| version == MODERN)
+            .any(|version| version == Revision::MODERN.as_str())
     }
 }
 
 fn use_modern(connection: &Connection, greeting: Greeting) -> Greeting {
-    connection.revision.get_or_init(|| MODERN);
+    connection.revision.get_or_init(|| Revision::MODERN);
     greeting
 }
 
@@ -94,10 +94,11 @@ async fn discover(connection: &Arc<Connection>) -> Result<Greeting, Fault> {
 /// while its replicas are being replaced, so it is worth one retry.
 fn refuses_but_lists_modern(error: &RpcError) -> bool {
     error.code == UNSUPPORTED_VERSION
-        && error
-            .data
-            .as_ref()
-            .is_some_and(|data| data["supported"].to_string().contains(MODERN))
+        && error.data.as_ref().is_some_and(|data| {
+            data["supported"]
+                .to_string()
+                .contains(Revision::MODERN.as_str())
+        })
 }
 
 async fn initialize(
@@ -105,14 +106,14 @@ async fn initialize(
     capabilities: Capabilities,
 ) -> Result<Greeting, Fault> {
     let params = json!({
-        "protocolVersion": LATEST_LEGACY,
+        "protocolVersion": Revision::LATEST_LEGACY,
         "capabilities": capabilities,
         "clientInfo": CLIENT_INFO,
     });
     let greeting: Greeting = connection.request("initialize", params).await?;
 
     let version = &greeting.protocol_version;
-    let Some(revision) = known_revision(version).filter(|revision| *revision != MODERN) else {
+    let Some(revision) = Revision::parse(version).filter(|revision| !revision.is_modern()) else {
         let cause = format!("it speaks the unknown revision {}", quoted(version));
         return Err(Fault::Invalid(cause));
     };

@@ -1,13 +1,13 @@
 //! The HTTP requests of the two remote transports: streamable HTTP and legacy SSE.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{StreamExt as _, TryFutureExt as _, TryStreamExt as _};
+use futures_util::stream::BoxStream;
+use futures_util::{TryFutureExt as _, TryStreamExt as _};
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 use url::Url;
@@ -18,21 +18,13 @@ use crate::support::jsonrpc::Message;
 use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};
 use crate::support::vars::Vars;
 use crate::support::{memory, trace};
-use crate::wire::mcp::headers::{METHOD, SESSION, VERSION};
+use crate::wire::mcp::headers::{METHOD, SESSION};
 
 /// How deeply a message from a server may nest.
 pub(super) const MAX_JSON_DEPTH: usize = 128;
 const MAX_ERROR_BODY_BYTES: usize = 1024 * 1024;
 const MAX_BACKGROUND_POSTS: usize = 256;
 
-/// How many times in a row a stream is resumed without delivering a message.
-const MAX_RESUMPTIONS: usize = 5;
-const DEFAULT_RESUME_DELAY: Duration = Duration::from_secs(1);
-const MIN_RESUME_DELAY: Duration = Duration::from_millis(10);
-const MAX_RESUME_DELAY: Duration = Duration::from_secs(60);
-
-/// The unparsed JSON-RPC messages of one HTTP response.
-pub(super) type Messages = BoxStream<'static, Result<Vec<u8>, Fault>>;
 pub(super) type Events = BoxStream<'static, Result<ServerEvent, ReadError>>;
 
 /// A server's URL, with the headers, credentials and session that each request to it carries.
@@ -45,7 +37,9 @@ pub(super) struct Endpoint {
     pub(super) caller_headers: Option<Arc<Mutex<HeaderMap>>>,
     vars: Vars,
     session: OnceLock<HeaderValue>,
-    max_message_bytes: usize,
+    /// Set once the handshake is done. A refusal before that means something else.
+    pub(super) has_handshake: AtomicBool,
+    pub(super) max_message_bytes: usize,
     #[cfg(feature = "oauth")]
     pub(super) authorizer: Option<Arc<super::oauth::Authorizer>>,
     /// Bounds the replies and notifications that are posted in the background.
@@ -71,6 +65,7 @@ impl Endpoint {
             caller_headers: None,
             vars: server.vars.clone(),
             session: OnceLock::new(),
+            has_handshake: AtomicBool::new(false),
             max_message_bytes,
             #[cfg(feature = "oauth")]
             authorizer: None,
@@ -142,7 +137,9 @@ impl Endpoint {
             .await
             .unwrap_or_default();
 
-        if self.has_session() && means_session_expired(status, &body) {
+        if self.has_handshake.load(Ordering::Relaxed)
+            && means_session_expired(status, &body, self.has_session())
+        {
             return Fault::SessionExpired;
         }
         if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)
@@ -160,12 +157,12 @@ impl Endpoint {
         Fault::Status(status, message)
     }
 
-    /// Posts one JSON-RPC message, and returns the messages of the response.
+    /// Posts one JSON-RPC message.
     pub(super) async fn post(
-        self: &Arc<Self>,
+        &self,
         message: String,
         mut headers: HeaderMap,
-    ) -> Result<Messages, Fault> {
+    ) -> Result<Response, Fault> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(
             ACCEPT,
@@ -173,10 +170,8 @@ impl Endpoint {
         );
         trace::add_hop(&mut headers);
 
-        // Only a modern request names its method in a header, and that revision has neither
-        // sessions nor resumable streams.
+        // Only a modern request names its method in a header, and that revision has no sessions.
         let is_legacy = !headers.contains_key(METHOD);
-        let legacy_version = headers.get(VERSION).filter(|_| is_legacy).cloned();
 
         let response = self
             .send(Method::POST, headers, Some(message.into()))
@@ -184,16 +179,7 @@ impl Endpoint {
         if is_legacy && let Some(session) = response.headers().get(SESSION) {
             self.session.get_or_init(|| session.clone());
         }
-
-        if client::is_event_stream(&response) {
-            let events = ResumableStream::new(self.clone(), response, legacy_version);
-            return Ok(events.into_messages());
-        }
-        let body = client::read_body(response, self.max_message_bytes).await?;
-        if body.is_empty() {
-            return Ok(stream::empty().boxed());
-        }
-        Ok(stream::iter([Ok(body)]).boxed())
+        Ok(response)
     }
 
     /// Opens the GET stream, on which the server sends messages of its own accord.
@@ -205,13 +191,14 @@ impl Endpoint {
                 "it answered with no event stream; check that the URL is its MCP endpoint".into(),
             ));
         }
-        Ok(client::read_events(response, self.max_message_bytes))
+        Ok(client::read_all_events(response, self.max_message_bytes))
     }
 
     /// Opens a legacy SSE server's stream, whose first event gives the URL for all later POSTs.
     pub(super) async fn open_sse(&mut self) -> Result<Events, Fault> {
         let mut events = self.listen(HeaderMap::new()).await?;
-        let first_event = events.try_next().await?;
+        let has_data = |event: &ServerEvent| std::future::ready(!event.data.is_empty());
+        let first_event = events.as_mut().try_filter(has_data).try_next().await?;
         let post_url = first_event
             .filter(|event| event.name.as_deref() == Some("endpoint"))
             .and_then(|event| self.url.join(event.data.trim()).ok());
@@ -239,116 +226,23 @@ impl Endpoint {
     }
 }
 
-/// The specification says 404 for an expired session. The reference servers answer 400 and mention
-/// the session in the body.
-fn means_session_expired(status: StatusCode, body: &[u8]) -> bool {
+/// Whether a refusal says that the server no longer knows the handshake, as after a restart.
+///
+/// The specification has 404 for that. The official SDKs answer 400, with one of these phrases.
+fn means_session_expired(status: StatusCode, body: &[u8], has_session: bool) -> bool {
+    const PHRASES: [&str; 4] = [
+        "not initialized",
+        "missing session",
+        "no valid session",
+        "unsupported protocol version",
+    ];
     match status {
-        StatusCode::NOT_FOUND => true,
-        StatusCode::BAD_REQUEST => String::from_utf8_lossy(body)
-            .to_lowercase()
-            .contains("session"),
+        StatusCode::NOT_FOUND | StatusCode::GONE => has_session,
+        StatusCode::BAD_REQUEST => {
+            let body = String::from_utf8_lossy(body).to_lowercase();
+            (has_session && body.contains("session"))
+                || PHRASES.iter().any(|phrase| body.contains(phrase))
+        }
         _ => false,
-    }
-}
-
-/// The event stream of a POST's response. A legacy server may close it early, and expect the client
-/// to ask for the rest with `Last-Event-ID`.
-struct ResumableStream {
-    endpoint: Arc<Endpoint>,
-    events: Events,
-    /// The version header of a legacy request. Without it the stream is not resumed.
-    legacy_version: Option<HeaderValue>,
-    last_event_id: Option<HeaderValue>,
-    /// How long to wait before resuming. The server sets it with the `retry` field of an event.
-    delay: Duration,
-}
-
-impl ResumableStream {
-    fn new(
-        endpoint: Arc<Endpoint>,
-        response: Response,
-        legacy_version: Option<HeaderValue>,
-    ) -> Self {
-        Self {
-            events: client::read_all_events(response, endpoint.max_message_bytes),
-            endpoint,
-            legacy_version,
-            last_event_id: None,
-            delay: DEFAULT_RESUME_DELAY,
-        }
-    }
-
-    fn into_messages(self) -> Messages {
-        stream::try_unfold(self, |mut events| async move {
-            let message = events.next_message().await?;
-            Ok(message.map(|message| (message, events)))
-        })
-        .boxed()
-    }
-
-    async fn next_message(&mut self) -> Result<Option<Vec<u8>>, Fault> {
-        let mut resumptions = 0;
-        loop {
-            let error = match self.events.next().await {
-                Some(Ok(event)) => match self.read_event(event) {
-                    Some(message) => return Ok(Some(message)),
-                    None => continue,
-                },
-                Some(Err(error)) => Some(error),
-                None => None,
-            };
-
-            let is_disconnected = matches!(error, None | Some(ReadError::Broken(_)));
-            if is_disconnected
-                && resumptions < MAX_RESUMPTIONS
-                && let Some(headers) = self.resume_headers()
-            {
-                resumptions += 1;
-                self.resume(headers).await?;
-                continue;
-            }
-
-            return match error {
-                Some(error) => Err(error.into()),
-                None => Ok(None),
-            };
-        }
-    }
-
-    /// Records the event's id and retry delay, and returns its message if it has one.
-    fn read_event(&mut self, event: ServerEvent) -> Option<Vec<u8>> {
-        if let Some(id) = event.id
-            && let Ok(id) = HeaderValue::try_from(id)
-        {
-            self.last_event_id = Some(id);
-        }
-        if let Some(millis) = event.retry {
-            self.delay = Duration::from_millis(millis).clamp(MIN_RESUME_DELAY, MAX_RESUME_DELAY);
-        }
-        (!event.data.is_empty()).then(|| event.data.into_bytes())
-    }
-
-    /// The headers that ask for the rest of the stream, or `None` if it cannot be resumed.
-    fn resume_headers(&self) -> Option<HeaderMap> {
-        let version = self.legacy_version.clone()?;
-        let last_event_id = self.last_event_id.clone()?;
-        Some(HeaderMap::from_iter([
-            (ACCEPT, HeaderValue::from_static("text/event-stream")),
-            (VERSION, version),
-            (HeaderName::from_static("last-event-id"), last_event_id),
-        ]))
-    }
-
-    async fn resume(&mut self, headers: HeaderMap) -> Result<(), Fault> {
-        tokio::time::sleep(self.delay).await;
-
-        // The call may have run, so a failure here must not be a fault that allows a retry.
-        let response = self
-            .endpoint
-            .send(Method::GET, headers, None)
-            .await
-            .map_err(|fault| Fault::Invalid(format!("its stream broke off: {fault}")))?;
-        self.events = client::read_all_events(response, self.endpoint.max_message_bytes);
-        Ok(())
     }
 }

@@ -14,11 +14,13 @@
 //! | Layer, from the bottom | Modules |
 //! |---|---|
 //! | Settings and errors | `settings`, `oauth_settings`, `fault`, `forwarded` |
-//! | Below a connection | `oauth`, `verify`, `http`, `signals`, `router` |
+//! | Below a connection | `oauth`, `verify`, `http`, `event_stream`, `signals`, `router` |
 //! | One connection | `connection`, `stdout`, `exchange`, `request` |
-//! | One session | `upstream`, `connect`, `handshake`, `notifications`, `sessions` |
-//! | One call | `remote_tool`, `answers`, `result`, `task`, `attempt`, `login`, `call` |
-//! | A session in a toolkit | `relay`, `listing`, `connector` |
+//! | What a session keeps | `links`, `freshness`, `upstream`, `sessions` |
+//! | One session | `sole_client`, `connect`, `handshake`, `notifications` |
+//! | Parts of a call | `remote_tool`, `answers`, `result`, `polling`, `task`, `legacy_task` |
+//! | One call | `relay`, `pages`, `listing`, `attempt`, `login`, `visit`, `call` |
+//! | A session in a toolkit | `connector` |
 //! | The server in a toolkit | `caller_lists`, `pool`, `supervisor` |
 
 mod answers;
@@ -28,11 +30,15 @@ mod caller_lists;
 mod connect;
 mod connection;
 mod connector;
+mod event_stream;
 mod exchange;
 mod fault;
 mod forwarded;
+mod freshness;
 mod handshake;
 mod http;
+mod legacy_task;
+mod links;
 mod listing;
 #[cfg(feature = "oauth")]
 mod login;
@@ -41,6 +47,8 @@ mod notifications;
 pub(crate) mod oauth;
 #[cfg(feature = "oauth")]
 mod oauth_settings;
+mod pages;
+mod polling;
 mod pool;
 mod relay;
 mod remote_tool;
@@ -50,11 +58,15 @@ mod router;
 mod sessions;
 mod settings;
 mod signals;
+mod sole_client;
 mod stdout;
 mod supervisor;
 mod task;
 mod upstream;
 mod verify;
+mod visit;
+
+use std::sync::Arc;
 
 use crate::tool::Source;
 use crate::toolkit::Toolkit;
@@ -86,6 +98,8 @@ impl Toolkit {
             server,
             settings: self.settings().clone(),
             memory: self.memory().clone(),
+            links: Arc::new(links::Links::new(&self.settings().limits)),
+            sole_client: self.sole_client().clone(),
             #[cfg(feature = "oauth")]
             login_hosts: self.login_hosts().clone(),
         };

@@ -4,24 +4,25 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::StatusCode;
 use serde_json::{Map, Value, json};
 use tokio::sync::{oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::connect::{OpenTransport, read_events};
 use super::connection::{Channel, Connection};
+use super::event_stream::Cursor;
 use super::fault::Fault;
 use super::handshake::Greeting;
 use super::upstream::SubscriberCounts;
-use crate::support::jsonrpc;
+use crate::support::backoff::Backoff;
+use crate::support::jsonrpc::{self, METHOD_NOT_FOUND};
 
 /// How long start-up waits for a legacy server's GET stream to open.
 const STREAM_OPEN_WAIT: Duration = Duration::from_secs(1);
-/// The delay before a stream that ended is opened again.
-const REOPEN_DELAY: Duration = Duration::from_secs(1);
-/// The additional delay after a transient HTTP error.
-const TRANSIENT_ERROR_DELAY: Duration = Duration::from_secs(1);
+/// The delays before a stream is opened again, after each time in a row that it has not lasted.
+const REOPEN_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
+/// A stream that stays open for this long has lasted.
+const LASTING: Duration = Duration::from_secs(2);
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Subscribers = watch::Receiver<SubscriberCounts>;
@@ -92,18 +93,28 @@ async fn keep_get_stream_open(connection: Arc<Connection>, first_attempt: onesho
     };
 
     let mut first_attempt = Some(first_attempt);
+    let mut cursor = Cursor::default();
+    let mut failures = 0u32;
     loop {
-        let opened = endpoint.listen(connection.version_header()).await;
+        let headers = cursor.add_header(connection.version_header());
+        let opened = endpoint.listen(headers).await;
         drop(first_attempt.take());
         match opened {
             Ok(events) => {
-                let _ = read_events(&connection, events).await;
+                failures = 0;
+                let _ = read_events(&connection, events, &mut cursor).await;
+                sleep(cursor.delay).await;
             }
-            Err(fault) if is_transient(&fault) => tokio::time::sleep(TRANSIENT_ERROR_DELAY).await,
+            Err(fault) if fault.is_transient() && !matches!(fault, Fault::SessionExpired) => {
+                failures = failures.saturating_add(1);
+                sleep(REOPEN_BACKOFF.after(failures).max(cursor.delay)).await;
+            }
+            // The server may no longer know the event, and yet offer a new stream.
+            Err(_) if cursor.last_event_id.take().is_some() => {}
             // The server offers no such stream.
             Err(_) => return,
         }
-        relist_after_delay(&connection).await;
+        relist(&connection);
     }
 }
 
@@ -114,7 +125,9 @@ async fn keep_listen_request_open(
     mut filter: Value,
     mut subscribers: Option<Subscribers>,
 ) {
+    let mut failures = 0u32;
     loop {
+        let opened_at = Instant::now();
         if let Some(subscribers) = &mut subscribers {
             filter["resourceSubscriptions"] =
                 subscribers.borrow_and_update().keys().cloned().collect();
@@ -129,20 +142,20 @@ async fn keep_listen_request_open(
         let params = json!({ "notifications": filter });
         let result = tokio::select! {
             Ok(()) = subscribers_changed => {
-                // A change to a list may be missed between the two requests.
-                connection.router.lists_changed.notify_one();
+                relist(&connection);
                 continue;
             }
             result = connection.request::<Value>("subscriptions/listen", params) => result,
         };
 
         match result {
-            Ok(_) | Err(Fault::Invalid(_)) => {}
-            Err(fault) if is_transient(&fault) => tokio::time::sleep(TRANSIENT_ERROR_DELAY).await,
             // The server offers no such stream.
-            Err(_) => return,
+            Err(Fault::Rpc(error)) if error.code == METHOD_NOT_FOUND => return,
+            Err(_) if opened_at.elapsed() < LASTING => failures = failures.saturating_add(1),
+            _ => failures = 0,
         }
-        relist_after_delay(&connection).await;
+        sleep(REOPEN_BACKOFF.after(failures)).await;
+        relist(&connection);
     }
 }
 
@@ -169,24 +182,8 @@ async fn sync_subscriptions(connection: Arc<Connection>, mut subscribers: Subscr
     }
 }
 
-/// Whether a retry may succeed, as when a server restarts behind a proxy.
-fn is_transient(fault: &Fault) -> bool {
-    matches!(
-        *fault,
-        Fault::Status(
-            StatusCode::REQUEST_TIMEOUT
-                | StatusCode::TOO_MANY_REQUESTS
-                | StatusCode::BAD_GATEWAY
-                | StatusCode::SERVICE_UNAVAILABLE
-                | StatusCode::GATEWAY_TIMEOUT,
-            _
-        )
-    )
-}
-
 /// Has the lists read again after a stream has ended. That picks up changes made while the stream
 /// was down, and detects a server that has died.
-async fn relist_after_delay(connection: &Connection) {
-    tokio::time::sleep(REOPEN_DELAY).await;
+fn relist(connection: &Connection) {
     connection.router.lists_changed.notify_one();
 }

@@ -25,6 +25,7 @@ pub struct OAuth {
     pub(crate) client_id: Option<String>,
     pub(crate) client_secret: Option<String>,
     pub(crate) client_metadata_url: Option<String>,
+    pub(crate) issuer: Option<String>,
     pub(crate) scopes: Vec<String>,
     pub(crate) callback_port: u16,
     pub(crate) token_file: Option<PathBuf>,
@@ -59,6 +60,7 @@ impl OAuth {
                 &oauth.client_id,
                 &oauth.client_secret,
                 &oauth.client_metadata_url,
+                &oauth.issuer,
                 &oauth.token_url,
                 &oauth.private_key,
                 &oauth.key_id,
@@ -85,6 +87,17 @@ impl OAuth {
     pub fn client_secret(self, secret: impl Into<String>) -> Self {
         Self {
             client_secret: Some(secret.into()),
+            ..self
+        }
+    }
+
+    /// Sets the authorization server at which the [client](Self::client_id) is registered.
+    ///
+    /// The client's credentials go to no other, whichever the MCP server names. By default the
+    /// client is bound to the first one that the server names.
+    pub fn issuer(self, url: impl Into<String>) -> Self {
+        Self {
+            issuer: Some(url.into()),
             ..self
         }
     }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::fault::Fault;
+use super::links::Links;
 use super::sessions::Sessions;
 use super::upstream::Upstream;
 use crate::auth::Caller;
@@ -18,6 +20,8 @@ pub(super) struct ServerRelay {
     pub(super) sessions: Arc<dyn Sessions>,
     /// The server's own name for it. Our name for a prompt may have a prefix.
     pub(super) remote_name: String,
+    pub(super) has_resources: bool,
+    pub(super) links: Arc<Links>,
 }
 
 #[async_trait]
@@ -57,6 +61,14 @@ impl Relay for ServerRelay {
         };
         subscription.renew();
         Ok(Box::new(subscription))
+    }
+
+    fn has_resources(&self) -> bool {
+        self.has_resources
+    }
+
+    fn last_linked(&self, uri: &str, caller: &Caller) -> Option<Instant> {
+        self.links.last_given(uri, caller)
     }
 }
 

@@ -19,8 +19,6 @@ pub(super) struct RemoteTool {
     pub(super) spec: ToolSpec,
     /// The list that it came from, which decides the method that calls it.
     pub(super) list: List,
-    /// The server's own name for it.
-    pub(super) remote_name: String,
     pub(super) sessions: Arc<dyn Sessions>,
 }
 

@@ -7,27 +7,30 @@ use std::sync::atomic::Ordering;
 use reqwest::header::{HeaderMap, HeaderValue};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::connection::{Channel, Connection};
 use super::exchange::{Exchange, Step};
 use super::fault::Fault;
+use super::router::Purpose;
 use crate::support::json::from_json;
 use crate::support::jsonrpc;
 use crate::support::memory;
 use crate::support::trace::{self, Parent};
 use crate::tool::{Capabilities, LogLevel};
-use crate::wire::mcp::{MODERN, headers};
+use crate::wire::mcp::{Revision, headers};
 
 /// Room for the headers that a modern request adds, so that the map grows only once.
 const EXPECTED_HEADERS: usize = 8;
 
-/// What a request tells the server about our caller. A legacy server is sent only the forwarded
-/// headers.
+/// What a request tells the server about our caller. A legacy server is sent only `meta` and the
+/// forwarded headers.
 #[derive(Clone, Default)]
 pub(super) struct RequestOptions {
     pub(super) capabilities: Capabilities,
     pub(super) log_level: Option<LogLevel>,
+    /// The members of our caller's `_meta` that are passed on.
+    pub(super) meta: Option<Arc<Map<String, Value>>>,
     /// The arguments that the tool's schema marks with `x-mcp-header`, as headers.
     pub(super) mirrored_headers: HeaderMap,
     /// The headers of our caller's own HTTP request that are passed on.
@@ -61,13 +64,15 @@ struct Meta {
     trace_parent: Option<Arc<Parent>>,
     #[serde(flatten)]
     modern: Option<ModernMeta>,
+    #[serde(flatten)]
+    passed_on: Option<Arc<Map<String, Value>>>,
 }
 
 /// What every modern request says about the client, since that revision has no handshake.
 #[derive(Serialize)]
 struct ModernMeta {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
-    version: &'static str,
+    version: Revision,
     #[serde(rename = "io.modelcontextprotocol/clientInfo")]
     client: ClientInfo,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
@@ -80,13 +85,14 @@ struct ModernMeta {
 }
 
 impl ModernMeta {
-    fn new(method: &str, options: &RequestOptions) -> Self {
+    fn new(method: &str, options: &RequestOptions, declares_apps: bool) -> Self {
         Self {
-            version: MODERN,
+            version: Revision::MODERN,
             client: CLIENT_INFO,
             log_level: options.log_level,
             capabilities: Capabilities {
                 tasks: options.capabilities.tasks || method.starts_with("tasks/"),
+                apps: declares_apps,
                 ..options.capabilities
             },
         }
@@ -102,16 +108,19 @@ impl Connection {
         options: RequestOptions,
     ) -> Result<Exchange, Fault> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let is_call = matches!(
-            method,
-            "tools/call" | "prompts/get" | "resources/read" | "tasks/result"
-        );
+        let purpose = match method {
+            "tools/call" | "prompts/get" | "resources/read" | "tasks/result" => Purpose::Call,
+            "subscriptions/listen" => Purpose::Listen,
+            _ => Purpose::Other,
+        };
+        let is_call = purpose == Purpose::Call;
         let is_modern = self.is_modern() || method == "server/discover";
 
         let meta = (is_call || is_modern).then(|| Meta {
             progress_token: is_call.then_some(id),
             trace_parent: trace::current().filter(|_| is_call),
-            modern: is_modern.then(|| ModernMeta::new(method, &options)),
+            modern: is_modern.then(|| ModernMeta::new(method, &options, self.declares_apps)),
+            passed_on: options.meta.clone(),
         });
         let message = jsonrpc::request(&id.into(), method, &ParamsWithMeta { params, meta });
 
@@ -123,9 +132,11 @@ impl Connection {
         }
 
         let task_id = params["taskId"].as_str().filter(|_| is_call);
-        let mut exchange = Exchange::register(self.clone(), id, is_call, task_id.map(Into::into))?;
-        exchange.is_cancellable = is_call || method == "subscriptions/listen";
+        let mut exchange = Exchange::register(self.clone(), id, purpose, task_id.map(Into::into))?;
+        // A task outlives a request for its result that cannot be sent.
+        exchange.is_cancellable = purpose != Purpose::Other && task_id.is_none();
         exchange.http_response = self.send(message, http_headers).await?;
+        exchange.is_cancellable = purpose != Purpose::Other;
         Ok(exchange)
     }
 
@@ -172,7 +183,10 @@ impl Connection {
 
 /// Adds the headers in which a modern request repeats its version, its method and its target.
 fn add_modern_headers(http_headers: &mut HeaderMap, method: &str, params: &Value) {
-    http_headers.insert(headers::VERSION, HeaderValue::from_static(MODERN));
+    http_headers.insert(
+        headers::VERSION,
+        HeaderValue::from_static(Revision::MODERN.as_str()),
+    );
     http_headers.insert(headers::METHOD, headers::encode(method));
     if let Some(member) = headers::named_by(method)
         && let Some(name) = params[member].as_str()

@@ -5,13 +5,12 @@ use serde_json::{Map, Value};
 use super::answers::open_questions;
 use super::fault::Fault;
 use super::remote_tool::Halt;
-use super::router::RELATED_TASK;
 use crate::support::json::from_json;
 use crate::support::memory;
 use crate::support::messages::quoted;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{Output, ToolError};
-use crate::wire::mcp::SERVER_INFO;
+use crate::wire::mcp::{RELATED_TASK, SERVER_INFO};
 
 pub(super) enum RoundResult {
     Finished(Output),

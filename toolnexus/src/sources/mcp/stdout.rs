@@ -22,7 +22,7 @@ pub(super) async fn read_stdout(
         memory::release_all();
         let (start, no_room) = match lines.next().await {
             Ok(Some(Line::Whole(line))) => {
-                connection.receive(&line, None);
+                connection.receive(line, None);
                 continue;
             }
             Ok(Some(Line::TooLong { start, no_room })) => (start, no_room),

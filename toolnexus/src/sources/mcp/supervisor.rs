@@ -47,7 +47,11 @@ async fn serve_shared(blueprint: Blueprint, link: &mut Link) -> Option<String> {
 
     loop {
         let mut publish = |lists: Lists| {
-            link.connected(lists.into_connected(&upstream.server, &sessions));
+            let expiring = lists.time_to_live.map(|_| upstream.clone() as _);
+            link.connected(Connected {
+                expiring,
+                ..lists.into_connected(&upstream.server, &sessions)
+            });
         };
         let Disconnect {
             fault,

@@ -4,22 +4,16 @@ use std::time::Duration;
 
 use serde::Deserialize as _;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
 use super::answers::{Resolution, declined, open_questions, resolve};
 use super::fault::Fault;
+use super::polling::{default_delay, poll_interval, status_message};
 use super::remote_tool::{Call, Halt};
-use super::sessions::Lease;
 use crate::sources::progress::StatusReporter;
-use crate::support::backoff::Backoff;
 use crate::support::jsonrpc::RpcError;
 use crate::tool::journal::{McpTask, RemoteWork};
 use crate::tool::{Context, Request};
 use crate::wire::mcp::AWAITED_APPROVAL;
-
-const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
-const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_POLL_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Why the polling of a task stopped.
 enum PollOutcome {
@@ -50,7 +44,7 @@ impl Call<'_> {
         let name = self.spec.name();
         let keep_task = self.cancel_on_drop(&task.id);
         let result = loop {
-            match poll(&mut task, self.lease, cx).await? {
+            match poll(&mut task, self, cx).await? {
                 PollOutcome::Completed(result) => break Ok(result),
                 PollOutcome::NeedsInput => break Err(self.suspend(RemoteWork::Task(task), cx)),
                 PollOutcome::NeedsApprover(approval) => {
@@ -68,30 +62,17 @@ impl Call<'_> {
         let _ = keep_task.send(());
         result
     }
-
-    /// Returns a sender that cancels the task if it is dropped without sending.
-    fn cancel_on_drop(&self, task_id: &str) -> oneshot::Sender<()> {
-        let upstream = self.upstream.clone();
-        let headers = self.lease.headers.clone();
-        let params = json!({ "taskId": task_id });
-        let (sender, receiver) = oneshot::channel();
-        tokio::spawn(async move {
-            if receiver.await.is_err() {
-                let _ = upstream.request("tasks/cancel", params, headers).await;
-            }
-        });
-        sender
-    }
 }
 
 /// Sends the answer to the task's open question, if it has one, and then polls the task.
-async fn poll(task: &mut McpTask, lease: &Lease, cx: &Context) -> Result<PollOutcome, Halt> {
+async fn poll(task: &mut McpTask, call: &Call<'_>, cx: &Context) -> Result<PollOutcome, Halt> {
     if let Some((key, request)) = task.open.take() {
         match resolve(&request, cx) {
             Resolution::Respond(response) => {
                 let response = response.map_err(declined)?;
                 let params = json!({ "taskId": task.id, "inputResponses": { &key: response } });
-                lease.request("tasks/update", params).await?;
+                call.request_patiently("tasks/update", params, Duration::ZERO)
+                    .await?;
                 task.answered.push(key);
             }
             Resolution::AskAgain(request) => {
@@ -103,10 +84,17 @@ async fn poll(task: &mut McpTask, lease: &Lease, cx: &Context) -> Result<PollOut
 
     let mut reporter = StatusReporter::for_mcp_task();
     let mut polls = 0u32;
+    let mut interval = None;
     loop {
         let params = json!({ "taskId": task.id });
         let earlier_approval = task.approval.take();
-        let snapshot = match (lease.request("tasks/get", params).await, earlier_approval) {
+        let polled = if earlier_approval.is_some() {
+            call.request("tasks/get", params).await
+        } else {
+            call.request_patiently("tasks/get", params, interval.unwrap_or_default())
+                .await
+        };
+        let snapshot = match (polled, earlier_approval) {
             (Ok(snapshot), earlier) => match awaited_approval(&snapshot, earlier.as_deref()) {
                 Some(approval) => return Ok(PollOutcome::NeedsApprover(Box::new(approval))),
                 None => snapshot,
@@ -135,10 +123,9 @@ async fn poll(task: &mut McpTask, lease: &Lease, cx: &Context) -> Result<PollOut
             _ => reporter.report(status_message(&snapshot), cx),
         }
 
-        // Polling starts fast, so that a short task returns soon, and slows to the server's rate.
         polls = polls.saturating_add(1);
-        let backoff = Backoff::new(MIN_POLL_INTERVAL, poll_interval(&snapshot));
-        tokio::time::sleep(backoff.after(polls)).await;
+        interval = poll_interval(&snapshot).or(interval);
+        tokio::time::sleep(interval.unwrap_or_else(|| default_delay(polls))).await;
     }
 }
 
@@ -155,17 +142,4 @@ fn failure(task: &Value) -> Fault {
         Ok(error) => Fault::Rpc(error),
         Err(_) => Fault::Invalid("its task failed".into()),
     }
-}
-
-/// The interval at which the server asks to be polled, within our bounds.
-fn poll_interval(task: &Value) -> Duration {
-    task["pollIntervalMs"]
-        .as_u64()
-        .map_or(DEFAULT_POLL_INTERVAL, Duration::from_millis)
-        .clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL)
-}
-
-/// The status message of a task, or `working` if it has none.
-pub(super) fn status_message(task: &Value) -> &str {
-    task["statusMessage"].as_str().unwrap_or("working")
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -16,18 +17,19 @@ use super::McpServer;
 use super::connection::Connection;
 use super::exchange::Exchange;
 use super::fault::Fault;
+use super::freshness::Freshness;
+use super::links::Links;
 #[cfg(feature = "oauth")]
 use super::oauth::Authorizer;
 use super::router::encode_response;
 use crate::auth::Caller;
 use crate::sources::timeout::within;
 use crate::support::budget::{Budget, Exhausted, Reservation, Resource};
-use crate::support::json::to_json;
-use crate::support::jsonrpc::{INVALID_PARAMS, RpcError};
+use crate::support::jsonrpc::RpcError;
 use crate::support::limits::millis;
 use crate::support::memory::Memory;
-use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::Settings;
+use crate::toolkit::sole_client::{Presence, SoleClient};
+use crate::toolkit::{Expiring, Settings};
 use crate::wire::mcp::questions;
 
 /// How long a call waits for a server that is being restarted.
@@ -70,6 +72,9 @@ pub(super) struct Upstream {
     /// Has one permit, if the server's calls must run one at a time.
     pub(super) serial_calls: Option<Arc<Semaphore>>,
     pub(super) subscribers: watch::Sender<SubscriberCounts>,
+    pub(super) freshness: Freshness,
+    pub(super) links: Arc<Links>,
+    pub(super) sole_client: Arc<SoleClient>,
     #[cfg(feature = "oauth")]
     pub(super) authorizer: Option<Arc<Authorizer>>,
 }
@@ -80,6 +85,8 @@ pub(super) struct Blueprint {
     pub(super) server: McpServer,
     pub(super) settings: Settings,
     pub(super) memory: Memory,
+    pub(super) links: Arc<Links>,
+    pub(super) sole_client: Arc<SoleClient>,
     #[cfg(feature = "oauth")]
     pub(super) login_hosts: Arc<crate::toolkit::LoginHosts>,
 }
@@ -147,6 +154,9 @@ impl Upstream {
             calls: TaskTracker::new(),
             connection_needed: Notify::new(),
             subscribers: watch::Sender::default(),
+            freshness: Freshness::default(),
+            links: blueprint.links,
+            sole_client: blueprint.sole_client,
         };
         (Arc::new(upstream), sender)
     }
@@ -273,6 +283,11 @@ impl Upstream {
             .try_reserve(1)
     }
 
+    /// Whether the program is served on stdio, to a client that may be asked at any time.
+    pub(super) fn has_sole_client(&self) -> bool {
+        !matches!(*self.sole_client.presence.borrow(), Presence::None)
+    }
+
     /// Notes that a call has timed out on the current connection.
     pub(super) fn note_timeout(&self) {
         if let Availability::Up(connection) = &*self.availability.borrow() {
@@ -310,30 +325,17 @@ impl Upstream {
     }
 }
 
-impl McpServer {
-    /// Converts a fault to the error that the tool's caller sees, with secrets redacted.
-    pub(super) fn error(&self, fault: Fault) -> ToolError {
-        let kind = match &fault {
-            Fault::Rpc(error) if error.code == INVALID_PARAMS => ErrorKind::InvalidArguments,
-            Fault::Rpc(_) | Fault::Invalid(_) => ErrorKind::Failed,
-            Fault::Timeout(_) => ErrorKind::Timeout,
-            _ => ErrorKind::Unavailable,
+#[async_trait]
+impl Expiring for Upstream {
+    async fn refresh(&self) {
+        let connection = match &*self.availability.borrow() {
+            Availability::Up(connection) if !connection.router.is_closed() => connection.clone(),
+            _ => return,
         };
-        let verb = match kind {
-            ErrorKind::Timeout => "timed out",
-            _ => "failed",
-        };
-
-        let Self { name, vars, .. } = self;
-        let message = format!("the MCP server `{name}` {verb}: {fault}");
-        let error = ToolError::of(kind, vars.redact(&message));
-
-        // The server's error is redacted as JSON, since its `data` may hold a secret too.
-        if let Fault::Rpc(cause) = fault
-            && let Ok(cause) = serde_json::from_str::<RpcError>(&vars.redact(&to_json(&cause)))
-        {
-            return error.caused_by(cause);
+        let router = &connection.router;
+        tokio::select! {
+            () = self.freshness.refresh(|| router.lists_changed.notify_one()) => {}
+            _ = router.closed() => {}
         }
-        error
     }
 }

@@ -3,12 +3,12 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -30,8 +30,20 @@ pub(crate) fn typed(status: StatusCode, content_type: &'static str, body: String
 /// A response of server-sent events, one for each message. Messages are pulled only as fast as the
 /// client reads them.
 pub(crate) fn events(messages: impl Stream<Item = String> + Send + 'static) -> Response {
-    let events = messages.map(|message| Ok::<_, Infallible>(Event::default().data(message)));
+    event_stream(messages.map(|message| Event::default().data(message)))
+}
+
+/// A response of server-sent events that may have names and ids.
+pub(crate) fn event_stream(events: impl Stream<Item = Event> + Send + 'static) -> Response {
+    let events = events.map(Ok::<_, Infallible>);
     let stream = Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE_INTERVAL));
     // nginx buffers a response unless this header tells it not to.
     ([("x-accel-buffering", "no")], stream).into_response()
+}
+
+/// Starts an event stream with an event that has only `id`, with which a client can resume it.
+pub(crate) fn primed(stream: Response, id: &str) -> Response {
+    // A client skips an event that has no line of data, and axum writes none for empty data.
+    let event = Bytes::from(format!("id: {id}\ndata:\n\n"));
+    stream.map(|body| Body::from_stream(stream::iter([Ok(event)]).chain(body.into_data_stream())))
 }

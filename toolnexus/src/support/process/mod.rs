@@ -4,6 +4,7 @@
 //! would orphan that server. So each child gets a process group on Unix, and a job object on
 //! Windows. If this program is killed, Windows ends the job, and on Unix a watchdog ends the group.
 
+mod stderr;
 #[cfg(unix)]
 mod watchdog;
 
@@ -16,27 +17,19 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use crate::support::messages::{clip, quoted};
-use crate::support::net::lines::{Line, Lines};
-use crate::support::throttle::Throttle;
+use crate::support::messages::quoted;
 use crate::support::vars::Vars;
+pub(crate) use stderr::Probe;
+use stderr::Stderr;
 
 /// The environment variable that counts how many toolnexus programs are ancestors of a process.
 const DEPTH_VARIABLE: &str = "TOOLNEXUS_DEPTH";
 /// The depth at which no child is started, since a config is probably starting its own program.
 const MAX_DEPTH: u32 = 4;
-/// How many of the last lines of a child's stderr are kept for error messages.
-const STDERR_TAIL_LINES: usize = 10;
-/// A longer line of stderr is replaced by a placeholder.
-const MAX_STDERR_LINE_BYTES: usize = 64 * 1024;
-/// How many lines of a child's stderr are logged in ten seconds.
-const LOGGED_STDERR_LINES: u64 = 200;
-/// How much of a line of stderr is logged and kept.
-const MAX_LOGGED_CHARS: usize = 500;
 /// How long a child gets to exit after its stdin closes, and again after SIGTERM.
 const GRACE_PERIOD: Duration = Duration::from_millis(750);
 
@@ -72,6 +65,7 @@ pub(crate) struct Launch {
 pub(crate) struct Process {
     group: Group,
     stderr_tail: Arc<Mutex<VecDeque<String>>>,
+    probe: Arc<Mutex<Probe>>,
     /// The task that reads stderr. It finishes when the pipe closes.
     stderr_reader: JoinHandle<()>,
 }
@@ -105,6 +99,7 @@ impl Process {
         launch: Launch,
         label: &str,
         vars: &Vars,
+        probe: Probe,
     ) -> Result<(Self, ChildStdin, ChildStdout), String> {
         let depth = nesting_depth();
         if depth >= MAX_DEPTH {
@@ -134,18 +129,32 @@ impl Process {
         let stderr = child.stderr().take().expect("stderr is piped");
 
         let stderr_tail = Arc::default();
-        let stderr_reader = tokio::spawn(read_stderr(
-            stderr,
-            Arc::clone(&stderr_tail),
-            label.to_owned(),
-            vars.clone(),
-        ));
+        let probe = Arc::new(Mutex::new(probe));
+        let log = Stderr {
+            label: label.to_owned(),
+            vars: vars.clone(),
+            tail: Arc::clone(&stderr_tail),
+            probe: probe.clone(),
+        };
+        let stderr_reader = tokio::spawn(log.read(stderr));
+
         let process = Self {
             group,
             stderr_tail,
+            probe,
             stderr_reader,
         };
         Ok((process, stdin, stdout))
+    }
+
+    /// Says how the child has taken the probe, if it was sent one.
+    pub(crate) fn end_probe(&self, was_understood: bool) {
+        let mut probe = self.probe.lock();
+        if was_understood {
+            *probe = Probe::None;
+        } else if *probe == Probe::Pending {
+            *probe = Probe::Refused(Instant::now());
+        }
     }
 
     /// The last lines of the child's stderr, which are updated as it writes more.
@@ -271,36 +280,5 @@ fn working_directory(launch: &Launch) -> Result<PathBuf, String> {
             "its `cwd` {} is not a folder",
             launch.cwd.clone().unwrap_or_default().display()
         )),
-    }
-}
-
-/// Logs each line of a child's stderr, and keeps the last ones in `tail`. The pipe must be read all
-/// the time, because the child would block once it is full.
-async fn read_stderr(
-    pipe: ChildStderr,
-    tail: Arc<Mutex<VecDeque<String>>>,
-    label: String,
-    vars: Vars,
-) {
-    let throttle = Throttle::new(
-        LOGGED_STDERR_LINES,
-        format!("lines on the stderr of `{label}`"),
-    );
-    let mut lines = Lines::new(pipe, MAX_STDERR_LINE_BYTES);
-    while let Ok(Some(line)) = lines.next().await {
-        let text = match line {
-            Line::Whole(bytes) => vars.redact(String::from_utf8_lossy(&bytes).trim_end()),
-            Line::TooLong { .. } => "(a very long line)".to_owned(),
-        };
-        let text = clip(&text, MAX_LOGGED_CHARS).replace(char::is_control, " ");
-        if throttle.allows() {
-            tracing::info!("{label}: {text}");
-        }
-
-        let mut tail = tail.lock();
-        if tail.len() == STDERR_TAIL_LINES {
-            tail.pop_front();
-        }
-        tail.push_back(text);
     }
 }

@@ -18,10 +18,44 @@ const MAX_DEPTH: usize = 64;
 /// - An integer becomes a string, if the schema rejects the integer and accepts a string.
 /// - An optional member that is `null` is removed.
 pub(crate) fn coerce(root: &Value, value: &mut Value) {
-    coerce_at(root, root, value, 0);
+    coerce_at(root, root, value, Corrections::All, 0);
 }
 
-fn coerce_at(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
+/// Makes only the first of the corrections of [`coerce`], for the arguments of a remote client.
+/// Some clients write an object, an array or a number as a string, but mean each `null` they send.
+pub(crate) fn parse_json_strings(root: &Value, value: &mut Value) {
+    if has_json_string(value) {
+        coerce_at(root, root, value, Corrections::JsonStrings, 0);
+    }
+}
+
+/// Whether some string in `value` starts as JSON does. Most arguments need no look at the schema.
+fn has_json_string(value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            let text = text.trim();
+            text.starts_with(|first| matches!(first, '{' | '[' | '-' | '0'..='9'))
+                || matches!(text, "true" | "false" | "null")
+        }
+        Value::Array(items) => items.iter().any(has_json_string),
+        Value::Object(members) => members.values().any(has_json_string),
+        _ => false,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Corrections {
+    All,
+    JsonStrings,
+}
+
+fn coerce_at(
+    root: &Value,
+    schema: &Value,
+    value: &mut Value,
+    corrections: Corrections,
+    depth: usize,
+) {
     if depth >= MAX_DEPTH {
         return;
     }
@@ -31,7 +65,7 @@ fn coerce_at(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
 
     let accepts = |value: &Value| alternatives.iter().any(|schema| has_type(schema, value));
     if !accepts(value)
-        && let Some(converted) = convert(value)
+        && let Some(converted) = convert(value, corrections)
         && accepts(&converted)
     {
         *value = converted;
@@ -46,15 +80,15 @@ fn coerce_at(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
         Value::Object(members) => members.retain(|name, member| {
             let declared = schema["properties"].get(name);
             if let Some(member_schema) = declared.or(schema.get("additionalProperties")) {
-                coerce_at(root, member_schema, member, depth + 1);
+                coerce_at(root, member_schema, member, corrections, depth + 1);
             }
             let is_optional_null =
                 member.is_null() && declared.is_some() && !requires(schema, name);
-            !is_optional_null
+            !(is_optional_null && corrections == Corrections::All)
         }),
         Value::Array(items) => {
             for item in items {
-                coerce_at(root, &schema["items"], item, depth + 1);
+                coerce_at(root, &schema["items"], item, corrections, depth + 1);
             }
         }
         _ => {}
@@ -63,10 +97,17 @@ fn coerce_at(root: &Value, schema: &Value, value: &mut Value, depth: usize) {
 
 /// What a model may have meant by a value of the wrong type: the JSON in a string, or an integer as
 /// a string.
-fn convert(value: &Value) -> Option<Value> {
+fn convert(value: &Value, corrections: Corrections) -> Option<Value> {
     match value {
-        Value::String(text) => parse_uncounted(text),
-        Value::Number(number) if !number.is_f64() => Some(number.to_string().into()),
+        Value::String(text) => {
+            let parsed: Value = parse_uncounted(text)?;
+            // An integer that is too long for 64 bits would be rounded.
+            let is_rounded = parsed.is_f64() && !text.contains(['.', 'e', 'E']);
+            (!is_rounded).then_some(parsed)
+        }
+        Value::Number(number) if !number.is_f64() && corrections == Corrections::All => {
+            Some(number.to_string().into())
+        }
         _ => None,
     }
 }

@@ -22,9 +22,10 @@ mod portable;
 mod providers;
 #[cfg(feature = "client")]
 mod strict;
+mod visit;
 
 pub(crate) use bounds::{check_bounds, has_bounds};
-pub(crate) use coerce::coerce;
+pub(crate) use coerce::{coerce, parse_json_strings};
 pub(crate) use generate::{exact_of, finish, input_of, output_of};
 #[cfg(feature = "openapi")]
 pub(crate) use inline::inline;
@@ -33,3 +34,4 @@ pub use providers::Dialect;
 pub(crate) use providers::{Adapted, adapt, alias};
 #[cfg(feature = "client")]
 pub(crate) use strict::{strict, strict_for_anthropic};
+pub(crate) use visit::visit;

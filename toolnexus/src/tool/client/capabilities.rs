@@ -2,9 +2,9 @@
 
 use serde::ser::SerializeMap as _;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::tool::{Context, RequestKind};
+use crate::tool::{APPS_EXTENSION, Context, Request, RequestKind, VIEW_MIME_TYPE};
 
 /// The name of MCP's tasks extension.
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
@@ -18,22 +18,37 @@ pub(crate) struct Capabilities {
     /// The client supports elicitation with a URL for the person to visit.
     pub(crate) url: bool,
     pub(crate) sampling: bool,
+    /// The client's model can use the tools that a sampling request offers.
+    pub(crate) sampling_tools: bool,
+    /// The client can add context from its servers to a sampling request.
+    pub(crate) sampling_context: bool,
     pub(crate) roots: bool,
+    /// The client sends a notification when its roots change.
+    pub(crate) roots_list_changed: bool,
     pub(crate) tasks: bool,
+    /// The client shows the views of MCP Apps.
+    pub(crate) apps: bool,
 }
 
 impl From<Value> for Capabilities {
     fn from(capabilities: Value) -> Self {
         let elicitation = &capabilities["elicitation"];
+        let sampling = &capabilities["sampling"];
+        let roots = &capabilities["roots"];
+        let extensions = &capabilities["extensions"];
         let url = elicitation["url"].is_object();
         // An `elicitation` that names no mode means forms.
         let form = elicitation["form"].is_object() || (elicitation.is_object() && !url);
         Self {
             form,
             url,
-            sampling: capabilities["sampling"].is_object(),
-            roots: capabilities["roots"].is_object(),
-            tasks: capabilities["extensions"][TASKS_EXTENSION].is_object(),
+            sampling: sampling.is_object(),
+            sampling_tools: sampling["tools"].is_object(),
+            sampling_context: sampling["context"].is_object(),
+            roots: roots.is_object(),
+            roots_list_changed: roots["listChanged"] == true,
+            tasks: extensions[TASKS_EXTENSION].is_object(),
+            apps: extensions[APPS_EXTENSION].is_object(),
         }
     }
 }
@@ -42,21 +57,54 @@ impl Serialize for Capabilities {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         if self.sampling {
-            map.serialize_entry("sampling", &Flags::NONE)?;
+            let features = [
+                ("tools", self.sampling_tools),
+                ("context", self.sampling_context),
+            ];
+            map.serialize_entry("sampling", &Flags(&features))?;
         }
-        if self.roots {
+        if self.roots && self.roots_list_changed {
+            map.serialize_entry("roots", &json!({ "listChanged": true }))?;
+        } else if self.roots {
             map.serialize_entry("roots", &Flags::NONE)?;
         }
         if self.form || self.url {
             let modes = Flags(&[("form", self.form), ("url", self.url)]);
             map.serialize_entry("elicitation", &modes)?;
         }
-        if self.tasks {
-            map.serialize_entry("extensions", &Flags(&[(TASKS_EXTENSION, self.tasks)]))?;
+        if self.tasks || self.apps {
+            map.serialize_entry("extensions", &Extensions(self))?;
         }
         map.end()
     }
 }
+
+/// The member `extensions` of the capabilities.
+struct Extensions<'a>(&'a Capabilities);
+
+impl Serialize for Extensions<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        if self.0.tasks {
+            map.serialize_entry(TASKS_EXTENSION, &Flags::NONE)?;
+        }
+        if self.0.apps {
+            map.serialize_entry(APPS_EXTENSION, &APPS_SETTINGS)?;
+        }
+        map.end()
+    }
+}
+
+/// What a client or a server that supports MCP Apps says of that extension.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AppsSettings {
+    mime_types: [&'static str; 1],
+}
+
+pub(crate) const APPS_SETTINGS: AppsSettings = AppsSettings {
+    mime_types: [VIEW_MIME_TYPE],
+};
 
 /// Named flags in MCP's form: an object with an empty object for each flag that is set.
 struct Flags<'a>(&'a [(&'a str, bool)]);
@@ -78,18 +126,29 @@ impl Capabilities {
         form: true,
         url: true,
         sampling: false,
+        sampling_tools: false,
+        sampling_context: false,
         roots: false,
+        roots_list_changed: false,
         tasks: false,
+        apps: false,
     };
 
     /// The capabilities of a gateway, which passes each request on to its own caller.
     pub(crate) const RELAY: Self = Self {
         sampling: true,
+        sampling_tools: true,
         roots: true,
+        apps: true,
         ..Self::PERSON
     };
 
-    pub(crate) fn can_answer(self, kind: RequestKind) -> bool {
+    /// Whether the client can answer this very request, and not only some of its kind.
+    pub(crate) fn can_answer(self, request: &Request) -> bool {
+        self.supports(request.kind()) && (self.sampling_tools || !request.samples_with_tools())
+    }
+
+    fn supports(self, kind: RequestKind) -> bool {
         match kind {
             RequestKind::Sampling => self.sampling,
             RequestKind::Roots => self.roots,
@@ -102,6 +161,6 @@ impl Capabilities {
 impl Context {
     /// Returns true if the caller can answer a request of this kind.
     pub fn can_ask(&self, kind: RequestKind) -> bool {
-        self.requester.capabilities.can_answer(kind)
+        self.requester.capabilities.supports(kind)
     }
 }

@@ -6,6 +6,6 @@ mod notifications;
 mod requester;
 mod sampling;
 
-pub(crate) use capabilities::{Capabilities, TASKS_EXTENSION};
+pub(crate) use capabilities::{APPS_SETTINGS, Capabilities, TASKS_EXTENSION};
 pub use notifications::LogLevel;
 pub(crate) use requester::Requester;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Capabilities, LogLevel};
 
@@ -15,6 +15,8 @@ pub(crate) struct Requester {
     pub(crate) log: Option<(LogLevel, Arc<SendLog>)>,
     /// True if the client's revision of MCP has tasks, but this call is not running as one.
     pub(crate) is_outside_task: bool,
+    /// The members of the request's `_meta` that are passed on to an MCP server.
+    pub(crate) meta: Option<Arc<Map<String, Value>>>,
 }
 
 type SendLog = dyn Fn(Value) + Send + Sync;
@@ -25,6 +27,7 @@ impl Default for Requester {
             capabilities: Capabilities::PERSON,
             log: None,
             is_outside_task: false,
+            meta: None,
         }
     }
 }

@@ -39,6 +39,22 @@ impl Context {
     }
 }
 
+impl Request {
+    /// Whether this is a sampling request that offers the model tools, or quotes its use of one.
+    pub(crate) fn samples_with_tools(&self) -> bool {
+        let Some(params) = self.data().filter(|_| self.kind() == RequestKind::Sampling) else {
+            return false;
+        };
+        let is_tool_use = |block: &Value| block["type"] == "tool_use";
+        let uses_tool = |message: &Value| match &message["content"] {
+            Value::Array(blocks) => blocks.iter().any(is_tool_use),
+            block => is_tool_use(block),
+        };
+        let messages = params["messages"].as_array();
+        !params["tools"].is_null() || messages.is_some_and(|all| all.iter().any(uses_tool))
+    }
+}
+
 /// Reads a model's reply from plain text, or from an MCP result with one content block or a list.
 fn parse_reply(answer: &Answer) -> Result<String, String> {
     let reply = answer.data().unwrap_or(&Value::Null);

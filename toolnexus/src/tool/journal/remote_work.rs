@@ -28,6 +28,12 @@ pub(crate) enum RemoteWork {
         request: Request,
         round: usize,
     },
+    /// An MCP call that is made again once the person has visited the URL of each request. `round`
+    /// counts how often the server has demanded that.
+    Visit {
+        requests: Vec<Request>,
+        round: usize,
+    },
     Peer(PeerTask),
 }
 
@@ -38,7 +44,9 @@ impl RemoteWork {
         match self {
             Self::Task(task) => task.approval.is_some() && task.open.is_none(),
             Self::Peer(task) => !task.request.is_for_caller(),
-            Self::Retry { .. } | Self::Held { .. } | Self::Login { .. } => false,
+            Self::Retry { .. } | Self::Held { .. } | Self::Login { .. } | Self::Visit { .. } => {
+                false
+            }
         }
     }
 }

@@ -4,11 +4,9 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
-use super::{List, Primitive};
+use super::{List, Primitive, Resource};
 use crate::support::messages::{did_you_mean, quoted};
-use crate::tool::{ErrorKind, ToolError};
+use crate::tool::{ErrorKind, ToolError, ToolSpec};
 use crate::toolkit::Wanted;
 use crate::toolkit::access::Grant;
 use crate::toolkit::per_caller::ShownSource;
@@ -19,14 +17,25 @@ use crate::toolkit::per_caller::ShownSource;
 /// same key, the first hides the second.
 #[derive(Default)]
 pub(crate) struct Primitives {
-    listed: Vec<Arc<Primitive>>,
+    pub(super) listed: Vec<Arc<Primitive>>,
     /// The index in `listed` of each key in each list.
     positions: HashMap<(List, String), usize>,
-    /// If exactly one server has resources, this is one of them. A URI that matches nothing listed
-    /// is read from that server through it.
-    fallback_reader: Option<Arc<Primitive>>,
+    pub(super) servers: Vec<Server>,
+    /// The views of the servers' tools by URI, each with its server's reader and its URI there.
+    pub(super) remote_views: HashMap<String, (Arc<Primitive>, String)>,
+    /// The URIs of the views of all the tools that are shown. Whoever may use a tool may read its
+    /// view.
+    view_uris: HashSet<String>,
     /// The caller's access rules, which are checked at each lookup.
     grant: Option<Grant>,
+}
+
+/// The resources of one upstream server.
+pub(super) struct Server {
+    /// Reads any URI from it.
+    pub(super) reader: Arc<Primitive>,
+    /// The resources and templates that it lists.
+    pub(super) resources: Vec<Arc<Primitive>>,
 }
 
 impl Primitives {
@@ -39,7 +48,6 @@ impl Primitives {
         clashes: &mut HashSet<String>,
     ) -> Self {
         let mut primitives = Self {
-            fallback_reader: fallback_reader(sources),
             grant,
             ..Self::default()
         };
@@ -48,7 +56,18 @@ impl Primitives {
             primitives.insert(primitive);
         }
         for source in sources {
-            for primitive in source.primitives {
+            let listed = source
+                .primitives
+                .iter()
+                .filter(|primitive| primitive.is_listed);
+            if let Some(reader) = source.reader() {
+                let resources = listed.clone().filter(|listed| listed.list != List::Prompts);
+                primitives.servers.push(Server {
+                    reader: reader.clone(),
+                    resources: resources.cloned().collect(),
+                });
+            }
+            for primitive in listed {
                 if !primitives.insert(primitive) {
                     clashes.insert(format!(
                         "{} is offered twice, and the one from {} is hidden",
@@ -59,6 +78,28 @@ impl Primitives {
             }
         }
         primitives
+    }
+
+    /// Makes the view of a tool readable, if it has one. `source` is where the tool comes from.
+    pub(in crate::toolkit) fn add_view(
+        &mut self,
+        spec: &ToolSpec,
+        source: Option<&ShownSource<'_>>,
+    ) {
+        let Some(uri) = spec.view_uri() else {
+            return;
+        };
+        if let Some(source) = source {
+            let Some(reader) = source.reader() else {
+                return;
+            };
+            let remote_uri = spec.remote_view_uri.as_deref().unwrap_or(uri);
+            self.remote_views
+                .insert(uri.into(), (reader.clone(), remote_uri.into()));
+        } else if let Some(view) = &spec.view {
+            self.insert(&Arc::new(Resource::for_view(uri, spec.name(), view).0));
+        }
+        self.view_uris.insert(uri.into());
     }
 
     /// Adds a primitive unless its key is taken, and returns whether it was added.
@@ -90,7 +131,7 @@ impl Primitives {
         match &self.grant {
             None => true,
             Some(grant) if list == List::Prompts => grant.allows(Wanted::Prompt(key)),
-            Some(grant) => grant.allows(Wanted::Resource(key)),
+            Some(grant) => grant.allows(Wanted::Resource(key)) || self.view_uris.contains(key),
         }
     }
 
@@ -105,45 +146,4 @@ impl Primitives {
             )
         })
     }
-
-    /// Returns the primitive that reads `uri`, and the arguments to call it with.
-    ///
-    /// A resource with exactly this URI is tried first, then each template, and then the fallback.
-    pub(crate) fn reader(&self, uri: &str) -> Option<(&Arc<Primitive>, Value)> {
-        if !self.allows(List::Resources, uri) {
-            return None;
-        }
-
-        if let Some(resource) = self.get(List::Resources, uri)
-            && let Some(arguments) = resource.arguments_for(uri)
-        {
-            return Some((resource, arguments));
-        }
-        for primitive in &self.listed {
-            if primitive.list == List::Templates
-                && let Some(arguments) = primitive.arguments_for(uri)
-            {
-                return Some((primitive, arguments));
-            }
-        }
-
-        let fallback = self.fallback_reader.as_ref()?;
-        Some((fallback, json!({ "uri": uri })))
-    }
-}
-
-/// Returns a resource or template of the only server that has any, if there is exactly one.
-fn fallback_reader(sources: &[ShownSource<'_>]) -> Option<Arc<Primitive>> {
-    let mut one_per_server = sources.iter().filter_map(|source| {
-        source
-            .primitives
-            .iter()
-            .find(|primitive| primitive.list != List::Prompts)
-    });
-
-    let first = one_per_server.next()?;
-    if one_per_server.next().is_some() {
-        return None;
-    }
-    Some(first.clone())
 }

@@ -7,6 +7,7 @@ pub(super) mod index;
 mod primitive;
 mod prompt;
 mod resource;
+mod routes;
 mod template;
 
 use std::sync::Arc;
@@ -72,8 +73,11 @@ impl Toolkit {
         arguments: Value,
     ) -> Result<Value, ToolError> {
         let cx = Context::default().unattended();
-        match self.run_primitive(primitive, key, arguments, cx).await {
-            Outcome::Done(output) => Ok(primitive.result(key, output).into()),
+        match self
+            .run_primitive(primitive, key, arguments.clone(), cx)
+            .await
+        {
+            Outcome::Done(output) => Ok(primitive.result(key, &arguments, output).into()),
             Outcome::Failed(error) => Err(error),
             suspended => {
                 let message = format!("{} needs an answer: {}", quoted(key), suspended.text());

@@ -7,9 +7,11 @@ use async_trait::async_trait;
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value, json};
+use tokio::time::Instant;
 
 use super::{prompt, resource};
 use crate::auth::Caller;
+use crate::support::json::object_at;
 use crate::support::schema::coerce;
 use crate::tool::{Output, Tool, ToolError};
 
@@ -72,6 +74,8 @@ impl List {
 pub(crate) struct Primitive {
     /// The list in which it appears.
     pub(crate) list: List,
+    /// False for the one primitive of each upstream server that reads any URI from it.
+    pub(crate) is_listed: bool,
     /// The entry that describes it in that list.
     pub(crate) definition: Map<String, Value>,
     /// The tool that produces its content.
@@ -85,7 +89,7 @@ pub(crate) struct Primitive {
 /// Suggests values for an argument, given what the user has typed so far.
 type Completer = dyn Fn(String) -> BoxFuture<'static, Vec<String>> + Send + Sync;
 
-/// Forwards completions and subscriptions to the upstream server that provides a primitive.
+/// The upstream server that provides a primitive, apart from reading it.
 #[async_trait]
 pub(crate) trait Relay: Send + Sync {
     /// Sends `completion/complete` to the server for `caller`, and returns its result.
@@ -93,6 +97,12 @@ pub(crate) trait Relay: Send + Sync {
 
     /// Subscribes `caller` to changes of `uri`, until the returned value is dropped.
     fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Box<dyn Subscription>, ToolError>;
+
+    /// Whether the server has said that it serves resources.
+    fn has_resources(&self) -> bool;
+
+    /// When a result of the server's last gave `caller` a link to `uri`, if one has.
+    fn last_linked(&self, uri: &str, caller: &Caller) -> Option<Instant>;
 }
 
 /// How often a subscription is [renewed](Subscription::renew) while a client listens for it.
@@ -108,12 +118,19 @@ pub(crate) trait Subscription: Send {
 }
 
 impl Primitive {
-    /// Makes one of the program's own primitives, with the name, title and description of `tool`.
+    /// Makes one of the program's own primitives, with the name, title, description, icons and
+    /// `_meta` of `tool`.
     pub(super) fn own(list: List, tool: impl Tool) -> Self {
         let mut definition = tool.spec().to_definition();
-        definition.retain(|member, _| matches!(member.as_str(), "name" | "title" | "description"));
+        definition.retain(|member, _| {
+            matches!(
+                member.as_str(),
+                "name" | "title" | "description" | "icons" | "_meta"
+            )
+        });
         Self {
             list,
+            is_listed: true,
             definition,
             tool: Arc::new(tool),
             relay: None,
@@ -127,6 +144,23 @@ impl Primitive {
             .get(self.list.key_member())
             .and_then(Value::as_str)
             .unwrap_or_default()
+    }
+
+    /// Returns a server's primitive under another name.
+    pub(in crate::toolkit) fn with_key(&self, key: String) -> Self {
+        let mut definition = self.definition.clone();
+        definition.insert(self.list.key_member().into(), key.into());
+        Self {
+            definition,
+            tool: self.tool.clone(),
+            relay: self.relay.clone(),
+            completers: Vec::new(),
+            ..*self
+        }
+    }
+
+    pub(super) fn set_meta(&mut self, key: String, value: Value) {
+        object_at(&mut self.definition, "_meta").insert(key, value);
     }
 
     pub(super) fn complete_with<F>(
@@ -194,7 +228,13 @@ impl Primitive {
     }
 
     /// Converts the tool's output to the result of `prompts/get`, or of `resources/read` for `uri`.
-    pub(crate) fn result(&self, uri: &str, mut output: Output) -> Map<String, Value> {
+    /// `arguments` are those that it was called with.
+    pub(crate) fn result(
+        &self,
+        uri: &str,
+        arguments: &Value,
+        mut output: Output,
+    ) -> Map<String, Value> {
         let mut result = std::mem::take(&mut output.extra);
         if self.list == List::Prompts {
             result.entry("messages").or_insert_with(|| {
@@ -205,9 +245,12 @@ impl Primitive {
                     .collect()
             });
         } else {
-            result
+            let contents = result
                 .entry("contents")
                 .or_insert_with(|| resource::contents(self, uri, &output));
+            if self.relay.is_some() && arguments["uri"] != uri {
+                resource::replace_uri(contents, &arguments["uri"], uri);
+            }
         }
         result
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{List, Primitive};
-use crate::tool::{Content, IntoOutput, Output, Tool, ToolError};
+use crate::tool::{Content, Icon, IntoOutput, Output, Tool, ToolError};
 
 /// A prompt to serve over MCP. [`#[prompt]`](macro@crate::prompt) makes one from a function.
 ///
@@ -28,6 +28,18 @@ impl Prompt {
             .definition
             .insert("arguments".into(), arguments.into());
         Self(primitive)
+    }
+
+    /// Adds an icon. It may have several, for different sizes and themes.
+    pub fn with_icon(mut self, icon: Icon) -> Self {
+        icon.add_to(&mut self.0.definition);
+        self
+    }
+
+    /// Sets a member of the `_meta` in its MCP definition.
+    pub fn with_meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.0.set_meta(key.into(), value.into());
+        self
     }
 
     /// Sets the function that suggests values for `argument`, given what the user has typed.

@@ -8,14 +8,13 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use crate::tool::ToolSpec;
+use crate::tool::header_arguments::HEADER_KEYWORD;
 
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+pub(crate) const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub(crate) const NAME: HeaderName = HeaderName::from_static("mcp-name");
-
-/// The keyword with which a property of a tool's schema asks to be mirrored in a header.
-const HEADER_KEYWORD: &str = "x-mcp-header";
 
 const BASE64_PREFIX: &str = "=?base64?";
 const BASE64_SUFFIX: &str = "?=";
@@ -62,44 +61,13 @@ pub(crate) fn named_by(method: &str) -> Option<&'static str> {
     }
 }
 
-/// Whether each `x-mcp-header` in `schema` is a valid header name, is unique, and is on a property
-/// whose type a header can carry. `seen` collects the names, and starts empty.
-#[cfg(feature = "client")]
-pub(crate) fn are_valid(schema: &Value, seen: &mut Vec<HeaderName>) -> bool {
-    let Some(properties) = schema["properties"].as_object() else {
-        return true;
-    };
-    properties
-        .values()
-        .all(|property| is_valid_property(property, seen))
-}
-
-#[cfg(feature = "client")]
-fn is_valid_property(property: &Value, seen: &mut Vec<HeaderName>) -> bool {
-    let Some(declared) = property.get(HEADER_KEYWORD) else {
-        return are_valid(property, seen);
-    };
-    let Some(name) = declared.as_str().and_then(|name| name.parse().ok()) else {
-        return false;
-    };
-    if seen.contains(&name) {
-        return false;
-    }
-    seen.push(name);
-
-    !matches!(
-        property["type"].as_str(),
-        Some("object" | "array" | "null" | "number")
-    )
-}
-
 /// Each header that a tool's schema asks for with `x-mcp-header`, with the argument that it
 /// mirrors. An argument that is missing or `null` is `None`.
 pub(crate) fn mirrored<'a>(
     spec: &ToolSpec,
     arguments: &'a Value,
 ) -> Vec<(HeaderName, Option<&'a Value>)> {
-    if spec.mirrors_arguments {
+    if spec.mirrors_arguments() {
         mirrored_within(spec.input_schema(), arguments)
     } else {
         Vec::new()

@@ -34,7 +34,7 @@ impl Authorizer {
     ) -> Option<Arc<Self>> {
         let authorizer = match server.oauth.as_ref()?.grant {
             Grant::AuthorizationCode => Self::Login(Login::new(server, caller, hosts)?),
-            _ => Self::Grants(Box::new(Grants::new(server)?)),
+            _ => Self::Grants(Box::new(Grants::new(server, hosts)?)),
         };
         Some(Arc::new(authorizer))
     }

@@ -271,6 +271,7 @@ impl Login {
         let document_url = self.expand(self.settings.client_metadata_url.as_deref())?;
 
         if let Some(id) = client_id {
+            self.check_issuer(&id, metadata).await?;
             let secret = self.expand(self.settings.client_secret.as_deref())?;
             return Ok(self.registered_client(request, id, secret));
         }

@@ -2,6 +2,7 @@
 //!
 //! Another can be had at any time, so these tokens are kept only in memory.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
@@ -11,6 +12,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::authorizer::{Challenge, bearer};
+use super::issuer::Binding;
 use super::network::Network;
 use super::redact;
 use super::token_client::{Issued, TokenClient, TokenEndpoint};
@@ -20,6 +22,7 @@ use crate::sources::mcp::{Grant, McpServer, OAuth, Transport};
 use crate::support::messages::with_causes;
 use crate::support::net::client::expand_url;
 use crate::support::vars::Vars;
+use crate::toolkit::LoginHosts;
 
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
@@ -36,6 +39,7 @@ pub(in crate::sources::mcp) struct Grants {
     url: Url,
     settings: OAuth,
     vars: Vars,
+    hosts: Arc<LoginHosts>,
     /// Held while a token is fetched, so that requests at the same time share it.
     state: Mutex<State>,
 }
@@ -56,7 +60,7 @@ struct State {
 }
 
 impl Grants {
-    pub(super) fn new(server: &McpServer) -> Option<Self> {
+    pub(super) fn new(server: &McpServer, hosts: Arc<LoginHosts>) -> Option<Self> {
         let Transport::Remote(url, _) = &server.transport else {
             return None;
         };
@@ -70,6 +74,7 @@ impl Grants {
             url: expand_url(url, &server.vars).ok()?,
             settings,
             vars: server.vars.clone(),
+            hosts,
             state: Mutex::new(state),
         })
     }
@@ -156,7 +161,7 @@ impl Grants {
             self.add_scopes(state, header);
             // An assertion names the issuer that it is for, which only the server can tell.
             if client.endpoint.is_none() || self.settings.identity_provider.is_some() {
-                let found = self.discover(state, header).await?;
+                let found = self.discover(state, header, &client).await?;
                 state.discovered = Some(match client.endpoint.clone() {
                     Some(configured) => TokenEndpoint {
                         issuer: found.issuer,
@@ -276,11 +281,20 @@ impl Grants {
         &self,
         state: &mut State,
         challenge: Option<&str>,
+        client: &TokenClient,
     ) -> Result<TokenEndpoint, String> {
         let manager = Network::manager(&self.url, None).await;
         let manager = manager.map_err(|error| with_causes(&error))?;
         let found = manager.resolve_metadata_from_challenge(challenge).await;
         let metadata = found.map_err(|error| with_causes(&error))?.metadata;
+        let binding = Binding {
+            url: &self.url,
+            client_id: &client.id,
+            settings: &self.settings,
+            vars: &self.vars,
+            hosts: &self.hosts,
+        };
+        binding.check(&metadata, None).await?;
         if state.scopes.is_empty() {
             state.scopes = manager.select_initial_scopes(&[]).await;
         }

@@ -3,13 +3,16 @@
 use std::sync::{Arc, OnceLock};
 
 use reqwest::header::HeaderValue;
-use rmcp::transport::auth::{AuthError, AuthorizationManager, OAuthClientConfig};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig,
+};
 use tokio::sync::{Mutex, Notify};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::account::Account;
 use super::authorizer::bearer;
+use super::issuer::Binding;
 use super::network::Network;
 use super::redact;
 use super::tokens::TokenStore;
@@ -109,6 +112,26 @@ impl Login {
         TokenStore::new(&self.account, self.hosts.first().map(|host| host.vault()))
     }
 
+    /// Checks that the configured client may be used with this authorization server.
+    pub(super) async fn check_issuer(
+        &self,
+        client_id: &str,
+        found: &AuthorizationMetadata,
+    ) -> Result<(), String> {
+        let saved = self.store().read().await?;
+        let earlier = saved.filter(|saved| saved.credentials.client_id == client_id);
+        let binding = Binding {
+            url: &self.url,
+            client_id,
+            settings: &self.settings,
+            vars: &self.vars,
+            hosts: &self.hosts,
+        };
+        binding
+            .check(found, earlier.map(|saved| saved.metadata).as_ref())
+            .await
+    }
+
     /// Builds a manager from the stored login, if there is one.
     async fn restore(&self) -> Result<Option<AuthorizationManager>, AuthError> {
         let store = self.store();
@@ -121,12 +144,17 @@ impl Login {
         };
         let mut manager = Network::manager(&self.url, saved.resource).await?;
 
-        self.vars.refresh(&self.settings.client_secret).await;
+        self.vars.refresh(self.settings.templates()).await;
+
+        // The configured secret is for the configured client, and the login may be another's.
+        let expand = |setting: &Option<String>| self.vars.expand(setting.as_ref()?).ok();
+        let is_configured =
+            expand(&self.settings.client_id).as_ref() == Some(&saved.credentials.client_id);
+        let configured_secret = || expand(&self.settings.client_secret).filter(|_| is_configured);
 
         // The redirect URI is a placeholder, since this manager only refreshes tokens.
         let mut client =
             OAuthClientConfig::new(saved.credentials.client_id, "http://127.0.0.1/callback");
-        let configured_secret = || self.vars.expand(self.settings.client_secret.as_ref()?).ok();
         if let Some(secret) = saved.client_secret.or_else(configured_secret) {
             client = client.with_client_secret(secret);
         }

@@ -10,6 +10,7 @@
 //! | Tokens from a person's login | `login`, `flow`, `pending`, `redirect`, `callback` |
 //! | Where those are kept | `account`, `tokens`, `token_file` |
 //! | Tokens that need no person | `grants`, `token_client`, `assertion` |
+//! | Which authorization server may get a client's secret | `issuer` |
 //! | The requests of all of them | `network`, `destination` |
 
 mod account;
@@ -19,6 +20,7 @@ mod callback;
 mod destination;
 mod flow;
 mod grants;
+mod issuer;
 mod login;
 mod network;
 mod pending;

@@ -20,7 +20,7 @@ const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bea
 
 /// A client's settings, with their variables expanded.
 pub(in crate::sources::mcp) struct TokenClient {
-    id: String,
+    pub(super) id: String,
     secret: Option<String>,
     key: Option<SigningKey>,
     key_id: Option<String>,

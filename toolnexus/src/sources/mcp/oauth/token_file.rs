@@ -2,11 +2,14 @@
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write as _};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::account::Account;
-use super::tokens::SavedLogin;
 use crate::support::files::read_bounded;
+use crate::support::json::to_json;
 use crate::support::protected::protect_file;
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
@@ -26,6 +29,14 @@ impl TokenFile {
         Some(Self(path))
     }
 
+    /// The file `name` in the folder of the tokens, which is that of `token_file` if one is set.
+    pub(super) fn beside(token_file: Option<&Path>, name: &str) -> Option<Self> {
+        Some(Self(match token_file {
+            Some(path) => path.with_file_name(name),
+            None => token_folder()?.join(name),
+        }))
+    }
+
     /// Runs `work` on a thread that may block, since a disk can be slow, above all to sync.
     async fn off_runtime<T: Send + 'static>(
         &self,
@@ -40,21 +51,21 @@ impl TokenFile {
     }
 
     /// Returns `None` if the file is missing, unreadable or invalid.
-    pub(super) async fn read(&self) -> Option<SavedLogin> {
+    pub(super) async fn read<T: DeserializeOwned>(&self) -> Option<T> {
         let json = self.off_runtime(|file| read_bounded(&file.0, MAX_FILE_BYTES));
         serde_json::from_slice(&json.await.ok()?).ok()
     }
 
     /// Replaces the file atomically, so that a crash or another process never sees half of it.
-    pub(super) async fn write(&self, saved: &SavedLogin) -> Result<(), String> {
-        let saved = saved.clone();
+    pub(super) async fn write(&self, value: &(impl Serialize + Sync)) -> Result<(), String> {
+        let json = to_json(value);
         let written = self
-            .off_runtime(move |file| file.write_atomically(&saved))
+            .off_runtime(move |file| file.write_atomically(&json))
             .await;
         written.map_err(|error| format!("cannot write {}: {error}", self.0.display()))
     }
 
-    fn write_atomically(&self, saved: &SavedLogin) -> io::Result<()> {
+    fn write_atomically(&self, json: &str) -> io::Result<()> {
         let folder = self.0.parent().ok_or(io::ErrorKind::IsADirectory)?;
         let mut builder = std::fs::DirBuilder::new();
         #[cfg(unix)]
@@ -63,7 +74,7 @@ impl TokenFile {
 
         // tempfile makes a file that only its owner can read.
         let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
-        temporary.write_all(&serde_json::to_vec(saved)?)?;
+        temporary.write_all(json.as_bytes())?;
         temporary.as_file().sync_all()?;
         temporary.persist(&self.0)?;
         Ok(())

@@ -29,7 +29,7 @@ use crate::support::budget::share_of;
 use crate::support::ids::fingerprint;
 use crate::support::vars::sounds_secret;
 use crate::tool::{ErrorKind, ToolError};
-use crate::toolkit::{CallerSessions, Link, Listing, OwnLists};
+use crate::toolkit::{CallerSessions, Expiring as _, Link, Listing, OwnLists};
 
 const FINGERPRINT_BYTES: usize = 32;
 
@@ -295,7 +295,10 @@ impl CallerSessions for Pool {
             return;
         };
         match (pool.lease(caller), self.identify(caller)) {
-            (Ok(lease), _) => drop(lease.upstream.connection().await),
+            (Ok(lease), _) => {
+                drop(lease.upstream.connection().await);
+                lease.upstream.refresh().await;
+            }
             (Err(error), Ok((key, _))) => {
                 let error = error.message().to_owned();
                 self.lists.lock().edit(&key, |own| own.error = Some(error));

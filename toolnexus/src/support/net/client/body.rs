@@ -8,11 +8,12 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use sse_stream::SseByteStream;
 
 use super::errors::{ReadError, describe};
-use crate::support::memory;
+use crate::support::messages::quoted;
+use crate::support::{memory, surrogates};
 
 /// A chunk of an event stream must be shorter than this to count as a keep-alive comment.
 const MAX_KEEP_ALIVE_BYTES: usize = 256;
@@ -31,6 +32,7 @@ pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Ve
         if length > limit {
             return Err(ReadError::TooLarge(limit));
         }
+        check_encoding(&response)?;
         memory::hold_result(memory::for_text(length)).await?;
         body.reserve(length - body.len());
         body.extend_from_slice(&chunk);
@@ -40,9 +42,22 @@ pub(crate) async fn read_body(mut response: Response, limit: usize) -> Result<Ve
 
 /// Reads a whole body of at most `limit` bytes, and holds room to parse it as JSON.
 pub(crate) async fn read_json(response: Response, limit: usize) -> Result<Vec<u8>, ReadError> {
-    let body = read_body(response, limit).await?;
+    let mut body = read_body(response, limit).await?;
+    surrogates::repair(&mut body);
     memory::hold_json(&body).await?;
     Ok(body)
+}
+
+/// Fails if the body is still compressed. The client removes the header of what it decodes.
+fn check_encoding(response: &Response) -> Result<(), ReadError> {
+    let encoding = response.headers().get(CONTENT_ENCODING);
+    match encoding.and_then(|encoding| encoding.to_str().ok()) {
+        // Some servers put a charset in this header, and compress nothing.
+        Some(encoding @ ("br" | "compress" | "x-gzip" | "zstd")) => {
+            Err(ReadError::Encoded(quoted(encoding)))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The media type of a response, in lower case and without parameters such as `charset`.
@@ -90,6 +105,9 @@ pub(crate) fn read_all_events(
     response: Response,
     limit: usize,
 ) -> BoxStream<'static, Result<ServerEvent, ReadError>> {
+    if let Err(error) = check_encoding(&response) {
+        return stream::iter([Err(error)]).boxed();
+    }
     // The parser buffers an event until its end, so the bytes are counted before they reach it.
     let bytes_since_event = Arc::new(AtomicUsize::new(0));
     let counter = bytes_since_event.clone();
@@ -122,13 +140,18 @@ pub(crate) fn read_all_events(
                 Some(data) if data.len() > limit => Err(ReadError::TooLarge(limit)),
                 data => Ok(ServerEvent {
                     name: event.event,
-                    data: data.unwrap_or_default(),
+                    data: data.map(without_lone_surrogates).unwrap_or_default(),
                     id: event.id,
                     retry: event.retry,
                 }),
             })
         })
         .boxed()
+}
+
+fn without_lone_surrogates(json: String) -> String {
+    let repaired = surrogates::repaired(json.as_bytes());
+    repaired.map_or(json, |json| String::from_utf8_lossy(&json).into_owned())
 }
 
 fn is_keep_alive(chunk: &[u8]) -> bool {

@@ -77,6 +77,8 @@ pub(crate) enum ReadError {
     TooLarge(usize),
     #[error("its reply cannot be held: {0}")]
     NoRoom(#[from] Exhausted),
+    #[error("its reply is encoded as {0}, which was not asked for and cannot be decoded")]
+    Encoded(String),
     #[error("{0}")]
     Broken(String),
 }

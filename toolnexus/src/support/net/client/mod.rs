@@ -14,6 +14,7 @@ pub(crate) use body::{
     ServerEvent, is_event_stream, media_type, read_all_events, read_body, read_events, read_json,
 };
 pub(crate) use errors::{ReadError, Refusal, describe};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Response};
 use rustls::{ClientConfig, RootCertStore};
@@ -79,6 +80,12 @@ fn builder_with(tls: ClientConfig) -> ClientBuilder {
     Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("toolnexus/", env!("CARGO_PKG_VERSION")))
+        // A reply in gzip or deflate is decoded, but none is asked for, since a proxy that
+        // compresses an event stream also holds its events back.
+        .default_headers(HeaderMap::from_iter([(
+            ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        )]))
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(POOL_IDLE_TIMEOUT)
         .redirect(same_origin)

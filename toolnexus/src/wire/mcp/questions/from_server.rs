@@ -26,14 +26,15 @@ fn sampling_request(params: &Value) -> Request {
     let prompt = params["messages"]
         .as_array()
         .and_then(|messages| messages.last())
-        .and_then(|message| message["content"]["text"].as_str())
+        .map(|message| &message["content"])
+        .and_then(|content| content["text"].as_str().or(content[0]["text"].as_str()))
         .unwrap_or("A server asks for a reply from a model.");
     Request::new(RequestKind::Sampling, prompt).with_data(params.clone())
 }
 
 /// An elicitation with a URL asks for authorization, one with an empty form for approval, and any
 /// other for input.
-fn elicitation_request(params: &Value) -> Request {
+pub(crate) fn elicitation_request(params: &Value) -> Request {
     let prompt = params["message"].as_str().unwrap_or_default();
     let schema = &params["requestedSchema"];
 

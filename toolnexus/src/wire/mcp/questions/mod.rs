@@ -8,7 +8,7 @@ mod from_server;
 mod to_client;
 
 #[cfg(feature = "client")]
-pub(crate) use from_server::{refusal, to_request, to_result, unanswered};
+pub(crate) use from_server::{elicitation_request, refusal, to_request, to_result, unanswered};
 pub(crate) use to_client::{capability, to_answer, to_call};
 
 const ELICIT: &str = "elicitation/create";

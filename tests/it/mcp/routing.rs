@@ -1,0 +1,148 @@
+//! Which server a URI goes to, when a gateway has several.
+
+use toolnexus::{App, McpProfile, Server, Toolkit, ToolkitBuilder, Value, json};
+
+use super::client::Client;
+use super::requests::{LEGACY, modern, next_message};
+use super::scripted::{Script, ending_stream, notification, text};
+use super::setup::gateway_to;
+use crate::support::{mcp_and_a2a, reply, serve, tokens};
+
+/// A server that lists `templates`, and gives its `name` for any URI that it is asked for.
+fn serving(name: &'static str, templates: &[&str]) -> Script {
+    let define = |template| json!({ "name": "t", "uriTemplate": template });
+    let templates: Value = templates.iter().map(define).collect();
+    Script::new(LEGACY)
+        .capability("resources", json!({ "subscribe": true }))
+        .always("resources/list", json!({ "resources": [] }))
+        .always(
+            "resources/templates/list",
+            json!({ "resourceTemplates": templates }),
+        )
+        .on("resources/read", move |read| {
+            let contents = json!({ "uri": read.params()["uri"], "text": name });
+            read.result(json!({ "contents": [contents] }))
+        })
+}
+
+async fn both(one: Script, two: Script) -> ToolkitBuilder {
+    Toolkit::builder()
+        .server(one.start().await.named("one"))
+        .server(two.start().await.named("two"))
+}
+
+/// Returns the name of the server that has answered, or else the error.
+async fn reader_of(gateway: &Server, uri: &str) -> String {
+    let client = Client::modern(gateway.url());
+    let end = client.get("resources/read", json!({ "uri": uri })).await;
+    let text = end["contents"][0]["text"].as_str();
+    text.or(end["message"].as_str()).unwrap().to_owned()
+}
+
+fn linking_to(uri: &str, script: Script) -> Script {
+    let link = json!({ "type": "resource_link", "uri": uri, "name": "it" });
+    script.tool(json!({ "name": "link" }), json!({ "content": [link] }))
+}
+
+#[tokio::test]
+async fn a_link_that_no_list_has_is_read_from_the_server_that_gave_it() {
+    let one = serving("one", &["a://{id}"]);
+    let two = linking_to("report://7", serving("two", &["b://{id}"]));
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+    assert_ne!(reader_of(&gateway, "report://7").await, "two");
+
+    Client::modern(gateway.url()).call("two_link").await;
+
+    assert_eq!(reader_of(&gateway, "report://7").await, "two");
+}
+
+#[tokio::test]
+async fn a_link_goes_to_its_server_though_the_template_of_another_matches_it() {
+    let one = serving("one", &["file:///{+path}"]);
+    let two = linking_to("file:///out.pdf", serving("two", &[]));
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    Client::modern(gateway.url()).call("two_link").await;
+
+    assert_eq!(reader_of(&gateway, "file:///out.pdf").await, "two");
+    assert_eq!(reader_of(&gateway, "file:///other.pdf").await, "one");
+}
+
+#[tokio::test]
+async fn a_link_that_one_caller_was_given_routes_nobody_elses_read() {
+    let one = serving("one", &["file:///{+path}"]);
+    let two = linking_to("file:///out.pdf", serving("two", &[]));
+    let app = App::new(both(one, two).await).mcp(McpProfile::new());
+    let gateway = serve(app.authenticate(tokens())).await;
+    let call = modern(gateway.url(), "tools/call", json!({ "name": "two_link" }));
+    reply(call.bearer_auth("ann-token")).await;
+
+    for (token, expected) in [("ann-token", "two"), ("bob-token", "one")] {
+        let params = json!({ "uri": "file:///out.pdf" });
+        let read = modern(gateway.url(), "resources/read", params);
+        let (_, response) = reply(read.bearer_auth(token)).await;
+
+        assert_eq!(response["result"]["contents"][0]["text"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_template_with_any_operator_routes_to_its_server() {
+    // Both have the same scheme, so nothing but the templates can tell them apart.
+    let one = serving(
+        "one",
+        &["d://{id}{/sub}!", "d://{id}{;v}1", "d://{+all}.zip"],
+    );
+    let two = serving(
+        "two",
+        &["d://{name}{.ext}$", "d://{a,b}2{#f}", "d://{q}3{?x}{&y}"],
+    );
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    for (uri, expected) in [
+        ("d://7/a!", "one"),
+        ("d://7!", "one"),
+        ("d://7;v=41", "one"),
+        ("d://a/b/c.zip", "one"),
+        ("d://logo.png$", "two"),
+        ("d://x,y2#top", "two"),
+        ("d://q3?y=5&x=6", "two"),
+    ] {
+        assert_eq!(reader_of(&gateway, uri).await, expected, "{uri}");
+    }
+}
+
+#[tokio::test]
+async fn a_uri_that_matches_nothing_goes_to_the_one_server_with_its_scheme() {
+    let one = serving("one", &["a://{id}"]);
+    let two = serving("two", &["b://{id}"]);
+    let gateway = serve(mcp_and_a2a(both(one, two).await)).await;
+
+    assert_eq!(reader_of(&gateway, "b://deep/er").await, "two");
+    assert_ne!(reader_of(&gateway, "c://1").await, "two");
+    assert_ne!(reader_of(&gateway, "c://1").await, "one");
+}
+
+#[tokio::test]
+async fn an_update_within_a_subscribed_folder_is_delivered_and_one_beside_it_is_not() {
+    let script = serving("up", &["file:///{+path}"])
+        .always("resources/subscribe", json!({}))
+        .work(|call| {
+            let [beside, within] = ["file:///directory", "file:///dir/a.txt"]
+                .map(|uri| notification("notifications/resources/updated", json!({ "uri": uri })));
+            let done = call.success(text("done"));
+            ending_stream(format!(
+                "data: {beside}\n\ndata: {within}\n\ndata: {done}\n\n"
+            ))
+        });
+    let gateway = gateway_to(script.start().await.up()).await;
+
+    for client in Client::both(gateway.url()).await {
+        let mut notifications = client.subscribe("file:///dir").await;
+
+        client.call("up_work").await;
+
+        let update = next_message(&mut notifications).await;
+        assert_eq!(update["params"]["uri"], "file:///dir/a.txt", "{client}");
+    }
+}

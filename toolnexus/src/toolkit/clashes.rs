@@ -1,0 +1,193 @@
+//! The one rule for the names of sources' tools, prompts and views that cannot be served as they
+//! are.
+//!
+//! Different names can become the same once they have a prefix and are sanitized, as any two of
+//! equal length do that are written in Chinese. The first keeps the name. Each later one gets a
+//! hash of its source and its own name as a suffix, so its name is the same in every process and
+//! for every caller. A name that is longer than MCP allows is shortened in the same way.
+//!
+//! A name of the program's own is another matter. It hides that of a source, which is how a program
+//! replaces a tool.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Contents;
+use super::per_caller::ShownSource;
+use super::resources::List;
+use crate::support::messages::quoted;
+use crate::support::names::{MAX_TOOL_NAME_BYTES, with_suffix};
+use crate::tool::{Arguments, Context, Output, Tool, ToolError, ToolSpec, VIEW_SCHEME};
+
+/// The member of a tool's `_meta` that counts how many gateways have shortened its name.
+const TIMES_SHORTENED: &str = "toolnexus/timesShortened";
+
+/// Renames what clashes in `sources`, and adds a message for each new name to `messages`.
+pub(super) fn resolve(
+    contents: &Contents,
+    sources: &mut [ShownSource<'_>],
+    messages: &mut HashSet<String>,
+) {
+    let mut names = Names {
+        contents,
+        tools: HashMap::new(),
+        prompts: HashSet::new(),
+        views: own_views(contents).map(|uri| (uri.into(), None)).collect(),
+        messages,
+    };
+    for (index, source) in sources.iter_mut().enumerate() {
+        names.rename_tools(source, index);
+        names.rename_prompts(source);
+    }
+}
+
+fn own_views(contents: &Contents) -> impl Iterator<Item = &str> {
+    let specs = contents.own_tools.values().map(|tool| tool.spec());
+    let attached = specs.filter(|spec| spec.view.is_some());
+    let resources = contents.primitives.iter().map(|primitive| primitive.key());
+    attached
+        .filter_map(ToolSpec::view_uri)
+        .chain(resources.filter(|uri| uri.starts_with(VIEW_SCHEME)))
+}
+
+/// The names that are taken so far.
+struct Names<'a> {
+    contents: &'a Contents,
+    /// How many tools have wanted each name.
+    tools: HashMap<String, usize>,
+    prompts: HashSet<String>,
+    /// The index of the source that has each view, or `None` if the program does.
+    views: HashMap<String, Option<usize>>,
+    messages: &'a mut HashSet<String>,
+}
+
+impl Names<'_> {
+    fn rename_tools(&mut self, source: &mut ShownSource<'_>, index: usize) {
+        let mut seen = HashMap::new();
+        for position in 0..source.tools.len() {
+            let tool = source.tools[position].clone();
+            let spec = tool.spec();
+            // Without a name of its own, a tool is told apart by its place among its namesakes.
+            let namesakes: &mut usize = seen.entry(spec.name().to_owned()).or_default();
+            let identity = spec.remote_name.clone().unwrap_or(namesakes.to_string());
+            *namesakes += 1;
+
+            let name = self.new_name(spec.name(), &identity, source);
+            let view_uri = self.new_view_uri(spec, source, index);
+            if name.is_some() || view_uri.is_some() {
+                source.tools.to_mut()[position] = Renamed::new(tool, name, view_uri);
+            }
+        }
+    }
+
+    /// Returns another name for a tool if it needs one. `identity` tells it apart in its source.
+    fn new_name(&mut self, name: &str, identity: &str, source: &ShownSource<'_>) -> Option<String> {
+        let claims = self.tools.entry(name.to_owned()).or_default();
+        *claims += 1;
+        let cause = if name.len() > MAX_TOOL_NAME_BYTES {
+            "too long"
+        } else if *claims > 1 && !self.contents.own_tools.contains_key(name) {
+            "taken"
+        } else {
+            return None;
+        };
+        Some(self.suffixed(name, identity, source, cause))
+    }
+
+    fn suffixed(
+        &mut self,
+        name: &str,
+        identity: &str,
+        source: &ShownSource<'_>,
+        cause: &str,
+    ) -> String {
+        let status = &source.slot.status;
+        let parts = [status.source.as_str(), &status.name, identity, name];
+        let new_name = with_suffix(name, &parts.map(str::as_bytes));
+        self.messages.insert(format!(
+            "the name {} is {cause}, so that of {} is `{new_name}`",
+            quoted(name),
+            status.label()
+        ));
+        new_name
+    }
+
+    /// Returns another URI for a tool's view if someone else has it. Their page would otherwise be
+    /// shown this tool's results.
+    fn new_view_uri(
+        &mut self,
+        spec: &ToolSpec,
+        source: &ShownSource<'_>,
+        index: usize,
+    ) -> Option<String> {
+        let uri = spec.view_uri()?;
+        match self.views.entry(uri.to_owned()) {
+            Entry::Occupied(owner) if *owner.get() != Some(index) => {}
+            entry => {
+                entry.or_insert(Some(index));
+                return None;
+            }
+        }
+        let name = &source.slot.status.name;
+        let authority = with_suffix(name, &[name.as_bytes()]);
+        let rest = uri.strip_prefix(VIEW_SCHEME)?;
+        let new_uri = format!("{VIEW_SCHEME}{authority}/{rest}");
+        self.views.insert(new_uri.clone(), Some(index));
+        Some(new_uri)
+    }
+
+    fn rename_prompts(&mut self, source: &mut ShownSource<'_>) {
+        for position in 0..source.primitives.len() {
+            let prompt = source.primitives[position].clone();
+            if prompt.list != List::Prompts || self.prompts.insert(prompt.key().to_owned()) {
+                continue;
+            }
+            let identity = prompt.tool.spec().remote_name.as_deref();
+            let name = self.suffixed(prompt.key(), identity.unwrap_or(""), source, "taken");
+            source.primitives.to_mut()[position] = Arc::new(prompt.with_key(name));
+        }
+    }
+}
+
+/// A source's tool under another name, or with another URI for its view.
+struct Renamed {
+    spec: ToolSpec,
+    tool: Arc<dyn Tool>,
+}
+
+impl Renamed {
+    fn new(tool: Arc<dyn Tool>, name: Option<String>, view_uri: Option<String>) -> Arc<Self> {
+        let mut spec = tool.spec().clone();
+        if spec.name().len() > MAX_TOOL_NAME_BYTES {
+            let times = times_shortened(&spec).saturating_add(1);
+            spec = spec.with_meta(TIMES_SHORTENED, times);
+        }
+        if let Some(name) = name {
+            spec.rename(name);
+        }
+        if let Some(uri) = view_uri {
+            spec.remote_view_uri = spec.view_uri().map(str::to_owned);
+            spec.set_view_uri(&uri);
+        }
+        Arc::new(Self { spec, tool })
+    }
+}
+
+pub(super) fn times_shortened(spec: &ToolSpec) -> u64 {
+    let times = spec.meta(TIMES_SHORTENED);
+    times.and_then(|times| times.as_u64()).unwrap_or(0)
+}
+
+#[async_trait]
+impl Tool for Renamed {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+        self.tool.call(arguments, cx).await
+    }
+}
