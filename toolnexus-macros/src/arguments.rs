@@ -73,7 +73,8 @@ impl<'e> Arguments<'e> {
         self.given.iter().any(|argument| argument.key == name)
     }
 
-    fn take_all(&mut self, name: &'static str) -> Vec<Argument> {
+    /// Takes an argument that may be repeated, in any form.
+    pub(crate) fn take_all(&mut self, name: &'static str) -> Vec<Argument> {
         self.known.push(name);
         self.given
             .extract_if(.., |argument| argument.key == name)
@@ -124,6 +125,18 @@ impl<'e> Arguments<'e> {
             self.errors.add(value, message);
         }
         text
+    }
+
+    /// Takes `name = "word"`, and returns the variant that `choices` pairs with that word.
+    pub(crate) fn choice(&mut self, name: &'static str, choices: &[(&str, &str)]) -> Option<Ident> {
+        let given = self.string(name, choices[0].0)?;
+        let Some((_, variant)) = choices.iter().find(|(word, _)| given.value() == *word) else {
+            let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+            let message = format!("`{name}` is one of \"{}\"", words.join("\", \""));
+            self.errors.add(given, message);
+            return None;
+        };
+        Some(Ident::new(variant, given.span()))
     }
 
     /// Takes `name`, `name = true` or `name = false`.

@@ -12,6 +12,7 @@ mod agent;
 mod arguments;
 mod data;
 mod errors;
+mod files;
 mod generated;
 mod serve;
 mod skill;

@@ -12,6 +12,7 @@ mod scripted;
 mod setup;
 
 // Tests.
+mod apps;
 mod differential;
 mod elicitation;
 mod freshness;

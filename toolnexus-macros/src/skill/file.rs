@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use syn::LitStr;
 
+use crate::files;
+
 /// A SKILL.md that can be embedded.
 pub(super) struct SkillFile {
     /// The absolute path.
@@ -18,7 +20,7 @@ pub(super) struct SkillFile {
 
 /// Reads the file that the argument `path` names. The error is a message for the user.
 pub(super) fn read(written_path: &LitStr) -> Result<SkillFile, String> {
-    let path = find(written_path).ok_or(
+    let path = files::find(written_path, Some("SKILL.md")).ok_or(
         "there is no SKILL.md here; give its path from the crate's root, or from this source file",
     )?;
     let text = std::fs::read_to_string(&path)
@@ -36,30 +38,6 @@ pub(super) fn read(written_path: &LitStr) -> Result<SkillFile, String> {
         folder_name,
         path,
     })
-}
-
-/// Looks for the file, or for its folder, from the crate's root and then from the source file.
-fn find(written_path: &LitStr) -> Option<PathBuf> {
-    let mut roots = Vec::new();
-    if let Some(crate_root) = std::env::var_os("CARGO_MANIFEST_DIR") {
-        roots.push(PathBuf::from(crate_root));
-    }
-    // This `unwrap` converts to the compiler's own type of span, and cannot fail inside a macro.
-    if let Some(source_file) = written_path.span().unwrap().local_file()
-        && let Some(source_folder) = source_file.parent()
-    {
-        roots.push(source_folder.to_owned());
-    }
-
-    for root in roots {
-        let path = root.join(written_path.value());
-        for candidate in [path.join("SKILL.md"), path] {
-            if candidate.is_file() {
-                return std::path::absolute(candidate).ok();
-            }
-        }
-    }
-    None
 }
 
 /// Returns the lines between the two `---` at the start of `text`.

@@ -174,6 +174,7 @@ fn spec(tool: &Tool) -> TokenStream {
     if tool.durable.is_some() {
         spec.extend(quote!(.durable()));
     }
+    spec.extend(tool.presentation.clone());
     spec
 }
 

@@ -1,8 +1,13 @@
 //! `#[tool]`, `#[resource]` and `#[prompt]`, on a function or on an `impl` and its methods.
 
 mod expand;
+mod html;
+mod icons;
+mod meta;
 mod parse;
 mod types;
+mod ui;
+mod uri_template;
 mod validate;
 
 use proc_macro2::TokenStream;

@@ -5,7 +5,7 @@ use quote::{ToTokens as _, quote};
 use syn::ext::IdentExt as _;
 use syn::{Attribute, Expr, FnArg, LitStr, Meta, Pat, PatType, Signature, Type};
 
-use super::Kind;
+use super::{Kind, icons, meta, ui};
 use crate::arguments::{Arguments, Flag, Form};
 use crate::errors::Errors;
 use crate::generated::{description, is_doc};
@@ -36,6 +36,8 @@ pub(super) struct Tool {
     pub(super) long_running: bool,
     /// The argument `durable`, if it is given and true.
     pub(super) durable: Option<Ident>,
+    /// The calls of `ToolSpec`'s methods for the arguments `icon`, `meta` and `ui`.
+    pub(super) presentation: TokenStream,
     pub(super) params: Vec<Param>,
 }
 
@@ -126,6 +128,11 @@ pub(super) fn tool(
     let timeout_ms = take_timeout(&mut arguments);
     let long_running = kind == Kind::Tool && arguments.is_enabled("long_running");
     let durable = take_durable(kind, &mut arguments);
+    let mut presentation = icons::take(&mut arguments);
+    presentation.extend(meta::take(&mut arguments));
+    if kind == Kind::Tool {
+        presentation.extend(ui::take(&mut arguments));
+    }
     arguments.finish();
 
     let mut params = Vec::new();
@@ -154,6 +161,7 @@ pub(super) fn tool(
         timeout_ms,
         long_running,
         durable,
+        presentation,
         params,
     }
 }

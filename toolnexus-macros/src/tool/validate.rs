@@ -4,8 +4,8 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Expr, GenericParam, ItemImpl, Lit, ReceiverKind, Safety, Type, UnOp};
 
-use super::Kind;
 use super::parse::{Param, Tool};
+use super::{Kind, uri_template};
 use crate::errors::Errors;
 
 pub(super) fn impl_block(
@@ -187,7 +187,11 @@ fn check_uri(resource: &Tool, errors: &mut Errors) {
         return;
     }
 
-    for variable in template_variables(&text) {
+    let variables = match uri_template::variables(&text) {
+        Ok(variables) => variables,
+        Err(message) => return errors.add(uri, message),
+    };
+    for variable in variables {
         if !has_param_named(&resource.params, variable) {
             errors.add(
                 uri,
@@ -195,17 +199,6 @@ fn check_uri(resource: &Tool, errors: &mut Errors) {
             );
         }
     }
-}
-
-/// Returns the variables of a URI template, such as `id`, `a` and `b` in `notes://{id}{?a,b}`.
-fn template_variables(template: &str) -> Vec<&str> {
-    let mut variables = Vec::new();
-    for after_brace in template.split('{').skip(1) {
-        let end = after_brace.find('}').unwrap_or(after_brace.len());
-        let names = after_brace[..end].trim_start_matches(['+', '?', '&']);
-        variables.extend(names.split(','));
-    }
-    variables
 }
 
 fn has_param_named(params: &[Param], name: &str) -> bool {
