@@ -3,15 +3,12 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 
-import { chromium } from "playwright-core";
+import { launch } from "./chromium.mjs";
 
 const [url, nested] = process.argv.slice(2);
 const MARKUP = `<img src=x onerror="document.title='run'"><b>bold</b>`;
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  args: ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"],
-});
+const browser = await launch();
 const page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { chromium } from "playwright-core";
+import { launch } from "./chromium.mjs";
 
 const [gateway, allowed, other] = process.argv.slice(2);
 
@@ -44,10 +44,7 @@ async function use(gateway) {
   };
 }
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  args: ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"],
-});
+const browser = await launch();
 try {
   const page = await browser.newPage();
   await page.goto(allowed);
