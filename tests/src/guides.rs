@@ -21,5 +21,8 @@ mod a2a {}
 #[doc = include_str!("../../docs/mcp.md")]
 mod mcp {}
 
+#[doc = include_str!("../../docs/apps.md")]
+mod apps {}
+
 #[doc = include_str!("../../docs/gateway.md")]
 mod gateway {}
