@@ -47,11 +47,12 @@ impl StdioClient {
         self.send(json!({ "id": question["id"], "result": roots }))
             .await;
 
+        let expected = roots.to_string();
         for id in 2..1000 {
             let params = json!({ "name": "up_extra0" });
             self.send(json!({ "id": id, "method": "tools/call", "params": params }))
                 .await;
-            if text_of(&self.receive().await["result"]) == roots.to_string() {
+            if text_of(&self.receive().await["result"]) == expected {
                 return;
             }
         }

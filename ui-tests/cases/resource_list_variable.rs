@@ -1,0 +1,7 @@
+/// A note.
+#[toolnexus::resource(uri = "notes://{/path*}")]
+fn note(path: String) -> String {
+    path
+}
+
+fn main() {}

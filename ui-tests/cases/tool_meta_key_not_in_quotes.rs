@@ -1,0 +1,7 @@
+/// A map.
+#[toolnexus::tool(meta(tier = "gold"))]
+fn map() -> String {
+    String::new()
+}
+
+fn main() {}

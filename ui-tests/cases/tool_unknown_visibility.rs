@@ -1,0 +1,7 @@
+/// A map.
+#[toolnexus::tool(ui(visibility = "user"))]
+fn map() -> String {
+    String::new()
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+/// A map.
+#[toolnexus::tool(ui(prefers_border))]
+fn map() -> String {
+    String::new()
+}
+
+fn main() {}

@@ -1,0 +1,7 @@
+/// A map.
+#[toolnexus::tool(ui(permissions(webcam)))]
+fn map() -> String {
+    String::new()
+}
+
+fn main() {}
