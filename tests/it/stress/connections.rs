@@ -57,9 +57,15 @@ async fn slow_calls_of_one_caller_leave_connections_for_another_and_for_probes()
     let ann = program.caller("ann");
 
     // 256 files allow 171 connections and 150 requests, of which one caller may have 112.
-    let mut calls: FuturesUnordered<_> = (0..300).map(|_| ann.call("weigh", STUCK)).collect();
-    for _ in 112..300 {
-        let (status, text) = with_timeout(calls.next()).await.unwrap();
+    let stuck = std::iter::repeat_n(ann.clone(), 112);
+    let stuck = stuck.map(|ann| tokio::spawn(async move { ann.call("weigh", STUCK).await }));
+    let mut calls: FuturesUnordered<_> = stuck.collect();
+    wait_until(async || program.jobs_begun() == 112).await;
+
+    // These stay below 171, beyond which a connection that is slow to speak would be closed.
+    let further = futures_util::stream::iter(112..300).map(|_| ann.call("weigh", STUCK));
+    let mut further = further.buffer_unordered(40);
+    while let Some((status, text)) = with_timeout(further.next()).await {
         assert_eq!(status, 429);
         assert_has(text, &["ulimit -n", "connections", "callerShare"]);
     }
@@ -68,8 +74,8 @@ async fn slow_calls_of_one_caller_leave_connections_for_another_and_for_probes()
     let probe = http().get(format!("{}/readyz", program.url)).send().await;
     assert_eq!(probe.unwrap().status(), 200);
     program.release_stuck_jobs();
-    while let Some((status, _)) = with_timeout(calls.next()).await {
-        assert_eq!(status, 200);
+    while let Some(ended) = with_timeout(calls.next()).await {
+        assert_eq!(ended.unwrap().0, 200);
     }
 }
 
