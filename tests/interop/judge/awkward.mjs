@@ -28,14 +28,16 @@ function resultOf(method, params) {
     case "tools/call":
       return calls[params.name];
     case "prompts/get":
-      return { description: null, messages: calls.sloppy.content.map((content) => ({ role: "user", content })) };
+      return { description: null, messages: calls.sloppy.content.map((content) => ({ role: "system", content })) };
     case "resources/read":
-      return { contents: [{ text: "odd", mimeType: null }] };
+      return { contents: [{ text: "odd", mimeType: null }, { uri: null, text: null }] };
+    case "completion/complete":
+      return { completion: { values: [...Array(200).keys()].map(String), total: null, hasMore: null } };
     default:
       return {
         tools,
         prompts: [{ name: "sloppy", arguments: null }],
-        resources: [{ uri: "odd://1", description: null }],
+        resources: [{ uri: "odd://1", description: null, annotations: { lastModified: "2026-01-12T15:00:58.1" } }],
         resourceTemplates: [],
         ttlMs: 3_600_000,
       };

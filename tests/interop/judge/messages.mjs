@@ -91,8 +91,10 @@ async function use(client) {
   for (const [name, args] of PROMPTS) await succeed(client, "prompts/get", { name, arguments: args });
   for (const uri of URIS) await succeed(client, "resources/read", { uri });
   await client.request("resources/read", { uri: "missing://1" });
-  const ref = { type: "ref/prompt", name: "everything_completable-prompt" };
-  await succeed(client, "completion/complete", { ref, argument: { name: "department", value: "E" } });
+  for (const name of ["everything_completable-prompt", "awkward_sloppy"]) {
+    const argument = { name: "department", value: "E" };
+    await succeed(client, "completion/complete", { ref: { type: "ref/prompt", name }, argument });
+  }
 
   if (client.revision === MODERN) await useModernTasks(client);
   else client.send({ method: "notifications/roots/list_changed" });

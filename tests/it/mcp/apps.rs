@@ -3,15 +3,15 @@
 use toolnexus::mcp::{AppView, Icon, Visibility};
 use toolnexus::testing::ScriptedModel;
 use toolnexus::{
-    App, FnTool, McpProfile, Message, ModelClient, Resource, Rule, Server, ToolSearch, ToolSpec,
-    Toolkit, ToolkitBuilder, Value, a2a, json, prompt, resource, tool,
+    App, Filter, FnTool, McpProfile, Message, ModelClient, Resource, Rule, Server, ToolSearch,
+    ToolSpec, Toolkit, ToolkitBuilder, Value, a2a, json, prompt, resource, tool,
 };
 
 use super::client::Client;
 use super::requests::{LEGACY, MODERN, legacy, modern, result, text_of};
 use super::scripted::{Script, text};
-use super::setup::{gateway_to, prompt};
-use crate::support::{assert_has, mcp_and_a2a, reply, serve, tokens};
+use super::setup::{gateway_to, prompt, upstream};
+use crate::support::{assert_has, mcp_and_a2a, program, reply, run, serve, tokens, write};
 
 const EXTENSION: &str = "io.modelcontextprotocol/ui";
 const VIEW_TYPE: &str = "text/html;profile=mcp-app";
@@ -212,11 +212,96 @@ async fn two_servers_with_one_uri_each_keep_their_view_and_a_bare_name_is_not_gu
     assert_eq!(view_of(&host, 0).await["text"], "one");
     assert_eq!(view_of(&host, 3).await["text"], "two");
     assert_has(host.call("refresh").await, &["`one`", "`two`", "prefix"]);
+
+    let shared = json!({ "uri": "ui://app/main.html" });
+    assert_has(
+        host.get("resources/read", shared).await,
+        &["there is no resource"],
+    );
+}
+
+#[tokio::test]
+async fn a_listed_view_is_listed_under_the_uri_that_its_tool_has() {
+    let view = json!({ "uri": "ui://app/main.html", "name": "main" });
+    let mut builder = Toolkit::builder();
+    for name in ["one", "two"] {
+        let script = remote_app(MODERN, name)
+            .capability("resources", json!({}))
+            .always("resources/list", json!({ "resources": [view] }));
+        builder = builder.server(script.start().await.named(name));
+    }
+    let gateway = serve(mcp_and_a2a(builder)).await;
+    let host = host_of(&gateway, MODERN).await;
+
+    let listed = host.get("resources/list", json!({})).await;
+
+    assert_eq!(
+        listed["resources"][0]["uri"],
+        view_of(&host, 0).await["uri"]
+    );
+    assert_eq!(
+        listed["resources"][1]["uri"],
+        view_of(&host, 3).await["uri"]
+    );
+}
+
+#[tokio::test]
+async fn a_call_that_may_be_meant_for_an_excluded_tool_does_not_go_to_another_server() {
+    let one = remote_app(MODERN, "one").start().await.named("one");
+    let builder = Toolkit::builder()
+        .server(one.tools(Filter::all().except(["refresh"])))
+        .server(remote_app(MODERN, "two").start().await.named("two"));
+    let gateway = serve(mcp_and_a2a(builder)).await;
+
+    let refusal = host_of(&gateway, MODERN).await.call("refresh").await;
+
+    assert_has(refusal, &["more than one tool"]);
+}
+
+#[tokio::test]
+async fn a_bare_name_passes_two_gateways() {
+    let inner = gateway_to(remote_app(LEGACY, "up").start().await.up()).await;
+    let outer = gateway_to(upstream(&inner)).await;
+    let host = host_of(&outer, MODERN).await;
+
+    assert_eq!(view_of(&host, 0).await["text"], "up");
+    assert_eq!(text_of(&host.call("refresh").await), "up");
+}
+
+#[tokio::test]
+async fn a_bare_name_is_found_among_lists_that_its_caller_has_yet_to_be_given() {
+    let script = remote_app(LEGACY, "up").on("tools/list", |list| {
+        let view = json!({ "ui": { "resourceUri": "ui://app/main.html" } });
+        let mut tools = vec![json!({ "name": "show", "_meta": view })];
+        tools.extend(list.header("x-user").map(|_| json!({ "name": "refresh" })));
+        list.result(json!({ "tools": tools }))
+    });
+    let server = script.start().await.up();
+    let gateway = gateway_to(server.per_caller().forward_header("x-user")).await;
+
+    let call = modern(gateway.url(), "tools/call", json!({ "name": "refresh" }));
+
+    assert_eq!(text_of(&result(call.header("x-user", "ann")).await), "up");
+}
+
+#[tokio::test]
+async fn the_headers_of_a_call_by_a_bare_name_must_match_its_arguments() {
+    let region = json!({ "type": "string", "x-mcp-header": "Region" });
+    let definition = json!({ "name": "move", "inputSchema": { "properties": { "to": region } } });
+    let script = remote_app(MODERN, "up").tool(definition, text("moved"));
+    let gateway = gateway_to(script.start().await.up()).await;
+
+    let params = json!({ "name": "move", "arguments": { "to": "eu" } });
+    let call = modern(gateway.url(), "tools/call", params).header("mcp-param-region", "us");
+
+    assert_eq!(reply(call).await.1["error"]["code"], -32020);
 }
 
 #[tokio::test]
 async fn a_bare_name_and_a_view_are_under_the_access_rules_of_their_tools() {
-    let app = App::new(two_apps().await)
+    let toolkit = two_apps().await.build().await.unwrap();
+    let first_view = toolkit.tools()[0].spec().meta("ui").unwrap()["resourceUri"].clone();
+    let app = App::new(toolkit)
         .mcp(McpProfile::new())
         .authenticate(tokens())
         .allow(Rule::callers(["ann"]).tools(["two_*"]))
@@ -227,7 +312,7 @@ async fn a_bare_name_and_a_view_are_under_the_access_rules_of_their_tools() {
         response
     };
     let refresh = json!({ "name": "refresh" });
-    let first_view = json!({ "uri": "ui://app/main.html" });
+    let first_view = json!({ "uri": first_view });
 
     let by_ann = send("ann-token", "tools/call", refresh.clone()).await;
     let by_bob = send("bob-token", "tools/call", refresh).await;
@@ -301,4 +386,46 @@ async fn tools_resources_and_prompts_have_icons_and_meta_from_attributes_and_bui
             assert_eq!(entry["_meta"], json!({ "k": "v" }), "{entry}");
         }
     }
+}
+
+#[tokio::test]
+async fn the_command_line_marks_a_tool_for_views_and_shows_all_of_its_result() {
+    let definition = json!({ "name": "poll", "_meta": { "ui": { "visibility": ["app"] } } });
+    let content = [
+        json!({ "type": "text", "text": "Stale." }),
+        json!({ "type": "text", "text": "{ \"n\": 1 }" }),
+    ];
+    let result = json!({ "content": content, "structuredContent": { "n": 1 } });
+    let server = Script::new(MODERN).tool(definition, result).start().await;
+    let folder = tempfile::tempdir().unwrap();
+    write(
+        folder.path(),
+        "mcp.json",
+        json!({ "mcpServers": { "up": { "url": server.url } } }).to_string(),
+    );
+    let command = async |arguments: &[&str]| run(&mut program(folder.path(), arguments), "").await;
+
+    let table = command(&["tools"]).await.stdout;
+    let marked: Vec<_> = table
+        .lines()
+        .filter(|line| line.contains("(views only)"))
+        .collect();
+    assert!(
+        matches!(marked[..], [line] if line.starts_with("up_poll")),
+        "{table}"
+    );
+    let listed = command(&["tools", "--json"]).await.json();
+    let marked = listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|tool| tool["viewsOnly"] == true);
+    assert_eq!(
+        marked.map(|tool| &tool["name"]).collect::<Vec<_>>(),
+        ["up_poll"]
+    );
+
+    let called = command(&["call", "up_poll"]).await;
+    assert_eq!(called.stdout, "{\"n\":1}\n");
+    assert!(called.stderr.ends_with("Stale.\n"), "{}", called.stderr);
 }

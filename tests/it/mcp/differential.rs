@@ -151,6 +151,10 @@ async fn definitions_are_the_same_through_the_gateway() {
         for mut expected in originals {
             let name = expected["name"].as_str().unwrap();
             expected["name"] = format!("{prefix}{name}").into();
+            // The gateway follows a task for a client that asks for none.
+            if expected["execution"]["taskSupport"] == "required" {
+                expected["execution"]["taskSupport"] = "optional".into();
+            }
             assert!(listed.contains(&expected), "no {expected} in {listed:?}");
         }
     }

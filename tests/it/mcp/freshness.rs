@@ -171,7 +171,7 @@ async fn a_call_is_resumed_for_as_long_as_its_server_gives_new_ids() {
         })
         .on("GET", move |get| match get.header("last-event-id") {
             None => StatusCode::METHOD_NOT_ALLOWED.into_response(),
-            Some(_) if get.earlier == 3 => StatusCode::BAD_GATEWAY.into_response(),
+            Some(_) if (3..5).contains(&get.earlier) => StatusCode::BAD_GATEWAY.into_response(),
             Some("8") => {
                 let done = json!({ "jsonrpc": "2.0", "id": id.get(), "result": text("at last") });
                 ending_stream(format!("data: {done}\n\n"))
@@ -224,8 +224,8 @@ async fn a_task_is_polled_at_its_interval_and_outlives_a_poll_that_fails() {
             call.result(created)
         })
         .on("tasks/get", |get| match get.earlier {
-            0 | 2 => get.result(task("working")),
-            1 => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+            1 => get.result(task("working")),
+            0 | 2 => StatusCode::SERVICE_UNAVAILABLE.into_response(),
             _ => {
                 let mut completed = task("completed");
                 completed["result"] = text("done");
@@ -249,6 +249,7 @@ async fn the_result_of_a_legacy_task_is_asked_for_again_when_a_proxy_ends_the_re
     let working = json!({ "taskId": "t1", "status": "working", "pollInterval": 20 });
     let definition = json!({ "name": "t", "execution": { "taskSupport": "required" } });
     let script = Script::new(LEGACY)
+        .capability("tasks", json!({ "requests": { "tools": { "call": {} } } }))
         .tool(definition, json!({ "task": working }))
         .always("tasks/get", working)
         .on("tasks/result", |request| match request.earlier {
@@ -262,4 +263,34 @@ async fn the_result_of_a_legacy_task_is_asked_for_again_when_a_proxy_ends_the_re
     assert_eq!(execute_text(&toolkit, "up_t").await, "done");
     assert_eq!(server.received("tools/call").len(), 1);
     assert_eq!(server.received("tasks/cancel").len(), 0);
+}
+
+#[tokio::test]
+async fn a_server_without_tasks_is_not_asked_for_one_whatever_its_tool_says() {
+    let definition = json!({ "name": "t", "execution": { "taskSupport": "required" } });
+    let server = Script::new(LEGACY).tool(definition, text("done"));
+    let server = server.start().await;
+
+    execute_text(&host(server.up()).await, "up_t").await;
+
+    assert_eq!(server.received("tools/call")[0].params().get("task"), None);
+}
+
+#[tokio::test]
+async fn an_error_about_another_kind_of_session_does_not_repeat_the_call() {
+    let script = Script::new(LEGACY)
+        .on("initialize", |hello| {
+            let greeting = json!({ "protocolVersion": LEGACY, "capabilities": { "tools": {} } });
+            ([("mcp-session-id", "s1")], hello.result(greeting)).into_response()
+        })
+        .work(|call| {
+            let error = json!({ "code": -32602, "message": "there is no browser session 7" });
+            (StatusCode::BAD_REQUEST, call.error(error)).into_response()
+        });
+    let server = script.start().await;
+
+    let error = execute_text(&host(server.up()).await, "up_work").await;
+
+    assert_has(error, &["browser session 7"]);
+    assert_eq!(server.received("tools/call").len(), 1);
 }

@@ -148,6 +148,12 @@ async fn an_error_about_a_capability_of_the_client_is_passed_on_as_it_is() {
     let client = Client::of(gateway.url(), MODERN, json!({})).await;
 
     assert_eq!(client.call("up_work").await, error);
+
+    let client = Client::legacy(gateway.url()).await;
+    let call = json!({ "name": "up_work", "task": {} });
+    let task = json!({ "taskId": client.get("tools/call", call).await["task"]["taskId"] });
+    assert_eq!(client.get("tasks/result", task.clone()).await, error);
+    assert_eq!(client.get("tasks/get", task).await["status"], "failed");
 }
 
 fn gzip(text: &str) -> Vec<u8> {
@@ -352,19 +358,65 @@ async fn an_own_tool_is_held_to_an_output_schema_that_is_written_by_hand() {
     assert_has(error, &["it has no structured content"]);
 }
 
+/// A schema that allows only a string, through so many references.
+fn chain_of_references(length: usize) -> Value {
+    let mut schema = json!({ "$ref": "#/$defs/0" });
+    for link in 0..length {
+        let next = json!({ "$ref": format!("#/$defs/{}", link + 1) });
+        let nested = (0..4).fold(next, |inner, _| json!({ "anyOf": [inner] }));
+        schema["$defs"][link.to_string()] = nested;
+    }
+    schema["$defs"][length.to_string()] = json!({ "type": "string" });
+    schema
+}
+
+async fn text_of_result(schema: Value, value: Value) -> String {
+    let definition = json!({ "name": "t", "outputSchema": schema });
+    let result = json!({ "content": [], "structuredContent": value });
+    let script = Script::new(MODERN).tool(definition, result);
+    execute_text(&host(script.start().await.up()).await, "up_t").await
+}
+
+#[tokio::test]
+async fn a_result_is_checked_only_as_far_as_that_is_cheap() {
+    let operation =
+        |name| json!({ "properties": { "of": { "$ref": "#" }, "op": { "const": name } } });
+    let expression =
+        json!({ "type": "object", "anyOf": [operation("a"), operation("b"), operation("c")] });
+    let nested = |depth| (0..depth).fold(json!(7), |inner, _| json!({ "of": inner, "op": "c" }));
+
+    for (depth, expected) in [(2, "the value is not valid"), (8, "too many alternatives")] {
+        assert_has(
+            text_of_result(expression.clone(), nested(depth)).await,
+            &[expected],
+        );
+    }
+    assert_eq!(
+        text_of_result(expression, nested(40)).await,
+        nested(40).to_string()
+    );
+
+    assert_has(
+        text_of_result(chain_of_references(20), json!(7)).await,
+        &["does not fit"],
+    );
+    assert_eq!(
+        text_of_result(chain_of_references(199), json!(7)).await,
+        "7"
+    );
+}
+
 #[tokio::test]
 async fn an_output_schema_that_cannot_be_used_fails_no_call() {
     for schema in [
         json!({ "type": "object", "$ref": "https://example.com/elsewhere.json" }),
         json!({ "type": "object", "minProperties": "two" }),
         json!({ "type": "object", "allOf": [{ "$ref": "#" }] }),
+        chain_of_references(5000),
     ] {
-        let definition = json!({ "name": "t", "outputSchema": schema });
-        let result = json!({ "content": [], "structuredContent": { "n": 6 } });
-        let script = Script::new(LEGACY).tool(definition, result);
-
-        let toolkit = host(script.start().await.up()).await;
-
-        assert_eq!(execute_text(&toolkit, "up_t").await, r#"{"n":6}"#);
+        assert_eq!(
+            text_of_result(schema, json!({ "n": 6 })).await,
+            r#"{"n":6}"#
+        );
     }
 }

@@ -172,6 +172,34 @@ async fn a_modern_client_still_cancels_a_call_by_closing_its_connection() {
 }
 
 #[tokio::test]
+async fn the_streams_that_have_ended_last_are_kept_and_any_other_is_refused() {
+    let (server, mut payment) = Payment::start().await;
+    let session = initialize(server.url(), json!({})).await;
+    let call =
+        |params| legacy(server.url(), "tools/call", params).header("mcp-session-id", &session);
+    let resume = |id: &str| listen_in_session(server.url(), &session).header("last-event-id", id);
+    let short_call = async || {
+        let meta = json!({ "progressToken": "p" });
+        let params = json!({ "name": "steps", "arguments": { "count": 1 }, "_meta": meta });
+        let id = first_event_id(call(params)).await;
+        resume(&id).send().await.unwrap().text().await.unwrap();
+        id
+    };
+
+    let slow = first_event_id(call(pay_with_progress())).await;
+    let first_short = short_call().await;
+    for _ in 0..16 {
+        short_call().await;
+    }
+    payment.gate.add_permits(1);
+    while payment.next_event().await != "paid" {}
+    short_call().await;
+
+    assert_eq!(resume(&slow).send().await.unwrap().status(), 200);
+    assert_eq!(resume(&first_short).send().await.unwrap().status(), 400);
+}
+
+#[tokio::test]
 async fn another_caller_cannot_resume_a_stream() {
     let (app, _payment) = Payment::app();
     let server = serve(app.authenticate(tokens())).await;

@@ -152,6 +152,27 @@ async fn the_blocks_of_a_prompt_are_fitted_too() {
     assert_eq!(prompt["messages"][0]["content"]["type"], "text");
 }
 
+#[tokio::test]
+async fn a_time_is_kept_only_in_the_form_that_the_sdks_take() {
+    for (time, is_kept) in [
+        ("2026-01-12T15:00:58Z", true),
+        ("2026-01-12T15:00:58.123456+01:00", true),
+        ("2026-01-12T15:00:58.123456", false),
+        ("2026-01-12 15:00:58Z", false),
+        ("yesterday, at tea-time", false),
+    ] {
+        let block = json!({ "type": "text", "text": "", "annotations": { "lastModified": time } });
+
+        let block = block_for(block, LEGACY).await;
+
+        assert_eq!(
+            block["annotations"]["lastModified"] == time,
+            is_kept,
+            "{time}"
+        );
+    }
+}
+
 /// A modern server whose tool asks `question`, and then gives the answer as its text.
 fn asking(question: Value) -> Script {
     Script::new(MODERN).work(move |call| {

@@ -146,3 +146,20 @@ async fn an_update_within_a_subscribed_folder_is_delivered_and_one_beside_it_is_
         assert_eq!(update["params"]["uri"], "file:///dir/a.txt", "{client}");
     }
 }
+
+#[tokio::test]
+async fn a_subscription_moves_to_the_server_that_replaces_its_own() {
+    let start = || {
+        let script = serving("up", &["file:///{+path}"]);
+        script.always("resources/subscribe", json!({})).start()
+    };
+    let (old, new) = (start().await, start().await);
+    let gateway = gateway_to(old.up()).await;
+    let _notifications = Client::modern(gateway.url()).subscribe("file:///a").await;
+    old.wait_for(1, "resources/subscribe").await;
+
+    gateway.service().toolkit().add_server(new.up());
+
+    let subscribed = new.wait_for(1, "resources/subscribe").await;
+    assert_eq!(subscribed[0].params()["uri"], "file:///a");
+}

@@ -41,17 +41,24 @@ pub(super) async fn list(
 }
 
 fn json_entry(spec: &ToolSpec) -> Value {
-    json!({
+    let mut entry = json!({
         "name": spec.name(),
         "description": spec.description(),
         "inputSchema": spec.input_schema(),
         "source": spec.source(),
-    })
+    });
+    if !spec.is_for_models() {
+        entry["viewsOnly"] = true.into();
+    }
+    entry
 }
 
 fn table_row(spec: &ToolSpec) -> [String; 3] {
     let first_line = spec.description().lines().next().unwrap_or_default();
-    let summary = clip(first_line, MAX_SUMMARY_LENGTH).into_owned();
+    let mut summary = clip(first_line, MAX_SUMMARY_LENGTH).into_owned();
+    if !spec.is_for_models() {
+        summary.insert_str(0, "(views only) ");
+    }
     [spec.name().to_owned(), spec.source().to_string(), summary]
 }
 
@@ -121,7 +128,7 @@ async fn call_and_print(
                 return INTERRUPTED;
             }
             outcome => {
-                terminal::print(outcome.text());
+                print_outcome(&outcome);
                 return if outcome.is_error() { FAILURE } else { SUCCESS };
             }
         };
@@ -144,4 +151,16 @@ async fn call_and_print(
         }
         cx = Context::default().resuming(suspension);
     }
+}
+
+/// Structured content has stdout to itself, so that a program can parse it.
+fn print_outcome(outcome: &Outcome) {
+    if let Outcome::Done(output) = outcome
+        && output.structured().is_some()
+    {
+        for line in output.lines_beside_structured() {
+            terminal::note(terminal::sanitize(&line));
+        }
+    }
+    terminal::print(outcome.text());
 }

@@ -15,6 +15,9 @@ pub(crate) const VIEW_SCHEME: &str = "ui://";
 /// The key under which early hosts look for the view in a tool's `_meta`.
 const OLD_VIEW_KEY: &str = "ui/resourceUri";
 
+/// The key in `_meta` under which a gateway tells the next one the name that a view has for a tool.
+const BARE_NAME_KEY: &str = "toolnexus/bareName";
+
 /// An HTML page that a host shows for a tool's result, in a sandboxed frame.
 ///
 /// By default the page can load nothing and connect to nothing, so it must hold its own scripts and
@@ -182,6 +185,19 @@ impl ToolSpec {
         let current = self.meta("ui").and_then(|ui| ui["resourceUri"].as_str());
         let uri = current.or_else(|| self.meta(OLD_VIEW_KEY)?.as_str())?;
         uri.starts_with(VIEW_SCHEME).then_some(uri)
+    }
+
+    /// Returns the name by which the views of an MCP server call this tool of that server.
+    pub(crate) fn bare_name(&self) -> Option<&str> {
+        let remote_name = self.remote_name.as_deref()?;
+        let passed_on = self.meta(BARE_NAME_KEY).and_then(Value::as_str);
+        passed_on.or(Some(remote_name))
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn publish_bare_name(&mut self) {
+        let name = Value::from(self.bare_name());
+        self.meta_mut().insert(BARE_NAME_KEY.into(), name);
     }
 
     pub(crate) fn set_view_uri(&mut self, uri: &str) {

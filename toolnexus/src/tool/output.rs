@@ -87,14 +87,20 @@ impl Output {
     /// Returns the result as a model reads it: the content, and then the structured content unless
     /// some text is just that JSON.
     pub(crate) fn text_for_model(&self) -> String {
+        let mut lines = self.lines_beside_structured();
+        // The compact form replaces one with indents, which would cost more tokens.
+        lines.extend(self.structured().map(Value::to_string));
+        lines.join("\n")
+    }
+
+    /// Describes each piece of content, except for text that is just the structured content.
+    pub(crate) fn lines_beside_structured(&self) -> Vec<String> {
         let mut lines = self.describe_content();
         if let Some(value) = self.structured() {
             let json = value.to_string();
-            // The compact form replaces one with indents, which would cost more tokens.
             lines.retain(|line| *line != json && !is_json_of(line, value));
-            lines.push(json);
         }
-        lines.join("\n")
+        lines
     }
 
     fn describe_content(&self) -> Vec<String> {

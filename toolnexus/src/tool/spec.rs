@@ -1,5 +1,6 @@
 //! A tool's description of itself: its name, schemas, hints and options.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
@@ -39,6 +40,9 @@ pub struct ToolSpec {
     pub(crate) remote_name: Option<String>,
     /// The URI that an MCP server itself has for the view, if that differs from the served one.
     pub(crate) remote_view_uri: Option<String>,
+    /// If the tool has a view, the tools of its server that are not served, but that the view may
+    /// call.
+    pub(crate) unserved_siblings: Option<Arc<[String]>>,
     /// The name that the tool would have, if that were not taken or too long.
     former_name: Option<String>,
     source: Source,
@@ -91,6 +95,7 @@ impl ToolSpec {
             view: None,
             remote_name: None,
             remote_view_uri: None,
+            unserved_siblings: None,
             former_name: None,
             source: Source::Native,
         }

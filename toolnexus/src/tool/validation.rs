@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use super::{Arguments, Output, ToolError, ToolSpec};
+use crate::support::heap_size::Footprint;
 use crate::support::messages::{clip, quoted};
+use crate::support::schema::cost::{cost_of, is_countable};
 
 /// The most mistakes that one error names.
 const MAX_MISTAKES: usize = 5;
@@ -14,6 +16,8 @@ const MAX_MISTAKES: usize = 5;
 const MAX_MESSAGE_LENGTH: usize = 300;
 /// The length to which a rejected value is clipped in a message.
 const MAX_VALUE_LENGTH: usize = 80;
+/// The most bytes that the errors about alternatives may copy, for a message to name the mistake.
+const MAX_ERROR_BYTES: usize = 1024 * 1024;
 
 /// The validator of one tool's input schema. It is compiled on first use, since most tools of a
 /// large toolkit are never called.
@@ -39,8 +43,23 @@ fn validate(validator: &Validator, value: &Value) -> Result<(), String> {
     })
 }
 
+/// Passes a value that would take too long to validate.
+fn validate_if_affordable(
+    validator: &Validator,
+    schema: &Value,
+    value: &Value,
+) -> Result<(), String> {
+    let Some(cost) = cost_of(schema, value).filter(|_| !validator.is_valid(value)) else {
+        return Ok(());
+    };
+    if cost.alternatives.saturating_mul(Footprint::of(value).text) > MAX_ERROR_BYTES {
+        return Err("it has too many alternatives to say where".into());
+    }
+    validate(validator, value)
+}
+
 /// The validator of one tool's output schema, which is compiled on first use. It is `None` if the
-/// schema is invalid or refers to another document, and nothing is checked then.
+/// schema is invalid, refers to another document or is too large, and nothing is checked then.
 #[derive(Debug, Clone, Default)]
 pub(super) struct OutputCheck(Arc<OnceLock<Option<Validator>>>);
 
@@ -61,13 +80,16 @@ impl ToolSpec {
             return Ok(output);
         };
         let compile = || {
-            // Formats only annotate, and the older drafts would assert them.
-            let options = jsonschema::options().should_validate_formats(false);
-            options.build(schema).ok()
+            // Formats only annotate, and the older drafts would assert them. The default engine for
+            // patterns backtracks.
+            let options = jsonschema::options()
+                .should_validate_formats(false)
+                .with_pattern_options(PatternOptions::regex());
+            is_countable(schema).then(|| options.build(schema).ok())?
         };
         let checked = match (compiled.get_or_init(compile), &output.structured) {
             (None, _) => Ok(()),
-            (Some(validator), Some(value)) => validate(validator, value),
+            (Some(validator), Some(value)) => validate_if_affordable(validator, schema, value),
             (Some(_), None) => Err("it has no structured content".into()),
         };
         let Err(cause) = checked else {

@@ -6,6 +6,7 @@
 //! wrong server.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::per_caller::ShownSource;
 use crate::support::messages::quoted;
@@ -16,7 +17,8 @@ use crate::tool::{Tool, Visibility};
 pub(super) struct BareNames(HashMap<String, Vec<Candidate>>);
 
 struct Candidate {
-    served_name: String,
+    /// It is `None` if the settings of its server leave it out.
+    served_name: Option<String>,
     source_label: String,
 }
 
@@ -28,19 +30,31 @@ impl BareNames {
     pub(super) fn new(sources: &[ShownSource<'_>], is_shown: impl Fn(&dyn Tool) -> bool) -> Self {
         let mut names: HashMap<_, Vec<_>> = HashMap::new();
         for source in sources {
-            let has_view = |tool: &dyn Tool| tool.spec().view_uri().is_some() && is_shown(tool);
-            if !source.tools().any(|tool| has_view(&**tool)) {
+            let has_view =
+                |tool: &&Arc<dyn Tool>| tool.spec().view_uri().is_some() && is_shown(&***tool);
+            let Some(with_view) = source.tools().find(has_view) else {
                 continue;
-            }
-            for spec in source.tools().map(|tool| tool.spec()) {
-                if let Some(bare_name) = &spec.remote_name
-                    && spec.visibility() != Visibility::Model
-                {
-                    names.entry(bare_name.clone()).or_default().push(Candidate {
-                        served_name: spec.name().to_owned(),
+            };
+            let mut add = |bare_name: &str, served_name: Option<&str>| {
+                names
+                    .entry(bare_name.to_owned())
+                    .or_default()
+                    .push(Candidate {
+                        served_name: served_name.map(str::to_owned),
                         source_label: source.slot.status.label(),
                     });
+            };
+
+            for spec in source.tools().map(|tool| tool.spec()) {
+                if let Some(bare_name) = spec.bare_name()
+                    && spec.visibility() != Visibility::Model
+                {
+                    add(bare_name, Some(spec.name()));
                 }
+            }
+            let unserved = with_view.spec().unserved_siblings.as_deref();
+            for bare_name in unserved.unwrap_or_default() {
+                add(bare_name, None);
             }
         }
         Self(names)
@@ -50,9 +64,9 @@ impl BareNames {
     pub(super) fn resolve(&self, name: &str) -> Result<Option<&str>, String> {
         match self.0.get(name).map(Vec::as_slice) {
             None | Some([]) => Ok(None),
-            Some([only]) => Ok(Some(&only.served_name)),
+            Some([only]) => Ok(only.served_name.as_deref()),
             Some([first, second, ..]) => Err(format!(
-                "{} may be meant for {} or {}, which both have views; call it with its prefix",
+                "{} may mean more than one tool, from {} and from {}; call it with its prefix",
                 quoted(name),
                 first.source_label,
                 second.source_label
@@ -65,7 +79,7 @@ impl BareNames {
         let mut warnings = Vec::new();
         for (name, candidates) in &self.0 {
             for candidate in candidates {
-                if candidate.served_name != *name && is_taken(name) {
+                if candidate.served_name.as_ref() != Some(name) && is_taken(name) {
                     warnings.push(format!(
                         "a view of {} that calls {} reaches another tool, which has that very name",
                         candidate.source_label,

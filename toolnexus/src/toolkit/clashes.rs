@@ -6,10 +6,12 @@
 //! hash of its source and its own name as a suffix, so its name is the same in every process and
 //! for every caller. A name that is longer than MCP allows is shortened in the same way.
 //!
+//! A view's URI that several have is changed for each source, so that it never passes from one to
+//! another as sources come and go. One's page would otherwise be shown the results of another.
+//!
 //! A name of the program's own is another matter. It hides that of a source, which is how a program
 //! replaces a tool.
 
-use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -35,13 +37,29 @@ pub(super) fn resolve(
         contents,
         tools: HashMap::new(),
         prompts: HashSet::new(),
-        views: own_views(contents).map(|uri| (uri.into(), None)).collect(),
+        shared_views: shared_views(contents, sources),
         messages,
     };
-    for (index, source) in sources.iter_mut().enumerate() {
-        names.rename_tools(source, index);
+    for source in sources {
+        names.rename_tools(source);
+        names.rename_listed_views(source);
         names.rename_prompts(source);
     }
+}
+
+/// The URIs of the views that a source has, and another source or the program has too.
+fn shared_views(contents: &Contents, sources: &[ShownSource<'_>]) -> HashSet<String> {
+    let mut seen: HashSet<_> = own_views(contents).collect();
+    let mut shared = HashSet::new();
+    for source in sources {
+        let uris = source.tools().filter_map(|tool| tool.spec().view_uri());
+        for uri in uris.collect::<HashSet<_>>() {
+            if !seen.insert(uri) {
+                shared.insert(uri.to_owned());
+            }
+        }
+    }
+    shared
 }
 
 fn own_views(contents: &Contents) -> impl Iterator<Item = &str> {
@@ -59,13 +77,12 @@ struct Names<'a> {
     /// How many tools have wanted each name.
     tools: HashMap<String, usize>,
     prompts: HashSet<String>,
-    /// The index of the source that has each view, or `None` if the program does.
-    views: HashMap<String, Option<usize>>,
+    shared_views: HashSet<String>,
     messages: &'a mut HashSet<String>,
 }
 
 impl Names<'_> {
-    fn rename_tools(&mut self, source: &mut ShownSource<'_>, index: usize) {
+    fn rename_tools(&mut self, source: &mut ShownSource<'_>) {
         let mut seen = HashMap::new();
         for position in 0..source.tools.len() {
             let tool = source.tools[position].clone();
@@ -76,7 +93,9 @@ impl Names<'_> {
             *namesakes += 1;
 
             let name = self.new_name(spec.name(), &identity, source);
-            let view_uri = self.new_view_uri(spec, source, index);
+            let view_uri = spec
+                .view_uri()
+                .and_then(|uri| self.new_view_uri(uri, source));
             if name.is_some() || view_uri.is_some() {
                 source.tools.to_mut()[position] = Renamed::new(tool, name, view_uri);
             }
@@ -115,28 +134,24 @@ impl Names<'_> {
         new_name
     }
 
-    /// Returns another URI for a tool's view if someone else has it. Their page would otherwise be
-    /// shown this tool's results.
-    fn new_view_uri(
-        &mut self,
-        spec: &ToolSpec,
-        source: &ShownSource<'_>,
-        index: usize,
-    ) -> Option<String> {
-        let uri = spec.view_uri()?;
-        match self.views.entry(uri.to_owned()) {
-            Entry::Occupied(owner) if *owner.get() != Some(index) => {}
-            entry => {
-                entry.or_insert(Some(index));
-                return None;
-            }
-        }
+    /// Returns another URI for a view, if someone else has it too.
+    fn new_view_uri(&self, uri: &str, source: &ShownSource<'_>) -> Option<String> {
+        let rest = self.shared_views.get(uri)?.strip_prefix(VIEW_SCHEME)?;
         let name = &source.slot.status.name;
         let authority = with_suffix(name, &[name.as_bytes()]);
-        let rest = uri.strip_prefix(VIEW_SCHEME)?;
-        let new_uri = format!("{VIEW_SCHEME}{authority}/{rest}");
-        self.views.insert(new_uri.clone(), Some(index));
-        Some(new_uri)
+        Some(format!("{VIEW_SCHEME}{authority}/{rest}"))
+    }
+
+    fn rename_listed_views(&self, source: &mut ShownSource<'_>) {
+        for position in 0..source.primitives.len() {
+            let resource = &source.primitives[position];
+            if resource.list == List::Resources
+                && let Some(uri) = self.new_view_uri(resource.key(), source)
+            {
+                let renamed = Arc::new(resource.with_key(uri));
+                source.primitives.to_mut()[position] = renamed;
+            }
+        }
     }
 
     fn rename_prompts(&mut self, source: &mut ShownSource<'_>) {

@@ -165,6 +165,11 @@ impl Toolkit {
         if self.has_expiring_lists() {
             Box::pin(self.refresh_expired_lists()).await;
         }
+        self.list_own(caller).await;
+    }
+
+    /// Brings the lists up to date that `caller` has from sessions of their own.
+    pub(crate) async fn list_own(&self, caller: &Caller) {
         if !self.has_caller_sessions() {
             return;
         }
@@ -206,6 +211,12 @@ impl Toolkit {
     /// Whether a server may have the tool `name` for some caller of this view.
     pub(crate) fn may_list_for_a_caller(&self, name: &str) -> bool {
         self.has_caller_sessions() && !self.usable_sessions(Some(name)).is_empty()
+    }
+
+    /// Whether `name` may be one by which a view calls a tool that only this view's caller is
+    /// shown.
+    pub(crate) fn may_be_a_bare_name(&self, name: &str) -> bool {
+        self.has_caller_sessions() && self.get(name).is_none() && !self.may_list_for_a_caller(name)
     }
 
     /// Says why a server that may have the tool `name` has listed nothing for this view's caller.

@@ -15,6 +15,7 @@ use crate::support::messages::{clip, quoted};
 use crate::support::trace;
 use crate::tasks::runtime::Refusal;
 use crate::tool::{ErrorKind, ToolError};
+use crate::toolkit::Wanted;
 use crate::toolkit::resources::List;
 
 const DEFAULT_PAGE_SIZE: usize = 1000;
@@ -33,6 +34,11 @@ impl Service {
     ) -> Result<String, RpcError> {
         let is_call = request.method == "tools/call";
         if is_call {
+            if let Some(name) = &request.params.name
+                && self.toolkit.may_be_a_bare_name(name)
+            {
+                Box::pin(self.toolkit.list_own(&client.caller)).await;
+            }
             self.resolve_name(&mut request.params)?;
         }
         if let Some(session) = client.session.as_ref().filter(|_| !request.is_modern) {
@@ -122,13 +128,7 @@ impl Service {
         request: &Request,
         client: &Client,
     ) -> Result<String, RpcError> {
-        let is_about_lists = ["tools/", "prompts/", "resources/", "completion/"]
-            .iter()
-            .any(|start| request.method.starts_with(start));
-        if is_about_lists {
-            self.toolkit.list_for(&client.caller).await;
-        }
-
+        self.bring_lists_up_to_date(request, client).await;
         for list in List::ALL {
             if list.method() == request.method {
                 return self.list(request, client, list);
@@ -166,6 +166,23 @@ impl Service {
             }
             ("ping", false) => Ok(self.empty_success(request)),
             (method, _) => Err(RpcError::method_not_found(method)),
+        }
+    }
+
+    /// Waits for the lists that a request depends on. One about something that is known already
+    /// does not wait for lists that have only expired.
+    async fn bring_lists_up_to_date(&self, request: &Request, client: &Client) {
+        let starts = ["tools/", "prompts/", "resources/", "completion/"];
+        if !starts.iter().any(|start| request.method.starts_with(start)) {
+            return;
+        }
+        let params = &request.params;
+        let wanted = params.uri.as_deref().map(Wanted::Resource);
+        let wanted = wanted.or(params.name.as_deref().map(Wanted::Prompt));
+        if wanted.is_some_and(|wanted| self.toolkit.catalog().has(wanted, &client.caller)) {
+            self.toolkit.list_own(&client.caller).await;
+        } else {
+            self.toolkit.list_for(&client.caller).await;
         }
     }
 

@@ -29,6 +29,8 @@ pub(super) struct EventLogs(Mutex<Logs>);
 struct Logs {
     opened: u64,
     by_number: BTreeMap<u64, Arc<EventLog>>,
+    /// The numbers of the latest streams that have ended, in the order in which they did.
+    ended: VecDeque<u64>,
 }
 
 /// The latest events of one stream.
@@ -70,15 +72,15 @@ impl EventLogs {
         log
     }
 
-    /// Ends a stream, and evicts the oldest that have ended if there are too many.
+    /// Ends a stream, and evicts the one that has ended first if there are too many.
     pub(super) fn end(&self, log: &EventLog) {
         log.state.send_modify(|state| state.has_ended = true);
-        let logs = self.0.lock();
-        let ended = logs
-            .by_number
-            .values()
-            .filter(|other| other.number != log.number && other.state.borrow().has_ended);
-        for old in ended.rev().skip(MAX_ENDED_STREAMS - 1) {
+        let mut logs = self.0.lock();
+        logs.ended.push_back(log.number);
+        if logs.ended.len() > MAX_ENDED_STREAMS
+            && let Some(number) = logs.ended.pop_front()
+            && let Some(old) = logs.by_number.remove(&number)
+        {
             old.evicted.cancel();
         }
     }

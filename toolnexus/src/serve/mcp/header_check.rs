@@ -30,8 +30,10 @@ impl Service {
         };
         check_text(sent, &headers::NAME, name)?;
 
+        let catalog = self.toolkit.catalog();
         if request.method == "tools/call"
-            && let Some(tool) = self.toolkit.catalog().get(name)
+            && let Ok(served_name) = catalog.resolve_bare_name(name)
+            && let Some(tool) = catalog.get(served_name.unwrap_or(name))
             && tool.spec().mirrors_arguments()
         {
             let arguments = request.params.parse_arguments()?;

@@ -110,7 +110,7 @@ async fn handle(
 impl Endpoint {
     fn get_or_delete(&self, parts: &Parts, caller: &Caller) -> Result<Response, Rejection> {
         match (&parts.method, self.session(&parts.headers, caller)?) {
-            (&Method::GET, Some(session)) => Ok(self.open_stream(parts, &session, caller)),
+            (&Method::GET, Some(session)) => self.open_stream(parts, &session, caller),
             (&Method::DELETE, Some(session)) => {
                 session.ended.cancel();
                 if let Some(id) = session_id(&parts.headers) {
@@ -243,12 +243,19 @@ impl Endpoint {
 
     /// Responds to a GET with the rest of the stream that its `Last-Event-ID` names, or else with
     /// the session's change notifications.
-    fn open_stream(&self, parts: &Parts, session: &Arc<Session>, caller: &Caller) -> Response {
+    fn open_stream(
+        &self,
+        parts: &Parts,
+        session: &Arc<Session>,
+        caller: &Caller,
+    ) -> Result<Response, Rejection> {
         let last_event_id = parts.headers.get(headers::LAST_EVENT_ID);
-        if let Some(id) = last_event_id.and_then(|id| id.to_str().ok())
-            && let Some(events) = session.event_logs.resume(id)
-        {
-            return reply::event_stream(events);
+        if let Some(id) = last_event_id.filter(|id| !id.is_empty()) {
+            let events = session.event_logs.resume(id.to_str().unwrap_or_default());
+            return events.map(reply::event_stream).ok_or_else(|| {
+                let message = "the stream that `Last-Event-ID` names is not kept any more";
+                Rejection::bad_request(RpcError::invalid_request(message))
+            });
         }
 
         let (outbox, inbox) = self.service.outbox(caller, 1);
@@ -256,7 +263,10 @@ impl Endpoint {
             .service
             .for_caller(caller)
             .notify_session(&outbox, session);
-        reply::events(response_stream(inbox, notifying.map(|()| None)))
+        Ok(reply::events(response_stream(
+            inbox,
+            notifying.map(|()| None),
+        )))
     }
 }
 

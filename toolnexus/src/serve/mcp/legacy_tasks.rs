@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::client::Client;
 use super::request::{Request, required};
 use super::service::Service;
-use super::task_worker::result_of;
+use super::task_worker::{error_of, result_of};
 use crate::auth::Scope;
 use crate::support::jsonrpc::RpcError;
 use crate::support::messages::quoted;
@@ -89,6 +89,7 @@ fn status_of(record: &TaskRecord) -> &'static str {
         TaskState::Completed if result_of(task).is_some_and(|result| result["isError"] == true) => {
             "failed"
         }
+        TaskState::Completed if error_of(task).is_some() => "failed",
         TaskState::Completed => "completed",
         TaskState::Canceled => "cancelled",
         state if state.is_final() => "failed",

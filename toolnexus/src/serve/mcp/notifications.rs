@@ -13,7 +13,8 @@ use super::outbox::Outbox;
 use super::request::{Request, required};
 use super::service::Service;
 use super::session::{Home, NotificationStream, Session};
-use super::subscriptions::Subscriptions;
+use super::subscriptions::{Subscriptions, subscribe_upstream};
+use crate::auth::Caller;
 use crate::support::jsonrpc::{self, RpcError};
 use crate::support::messages::quoted;
 use crate::tasks::runtime::Refusal;
@@ -72,11 +73,7 @@ impl Service {
             return Err(RpcError::invalid_params(message));
         }
 
-        let reader = catalog.primitives.reader(uri, &client.caller);
-        let upstream = reader
-            .and_then(|(primitive, _)| primitive.relay.as_ref())
-            .map(|relay| relay.subscribe(uri, &client.caller))
-            .transpose()?;
+        let upstream = subscribe_upstream(uri, &catalog, &client.caller)?;
         subscriptions.lock().insert(uri, upstream);
         Ok(())
     }
@@ -116,6 +113,7 @@ impl Service {
         if let Some(outbox) = &client.outbox {
             // Watching starts before the acknowledgement, so that no change after it is missed.
             let listener = Listener {
+                caller: client.caller.clone(),
                 capabilities,
                 subscriptions,
                 params: json!({ "_meta": meta }),
@@ -146,6 +144,7 @@ impl Service {
         session: &Arc<Session>,
     ) -> impl Future<Output = ()> + use<> {
         let listener = Listener {
+            caller: session.caller.clone(),
             capabilities: LIST_CAPABILITIES.into(),
             subscriptions: session.subscriptions.clone(),
             params: json!({}),
@@ -171,6 +170,7 @@ impl Service {
         let mut changes = toolkit.changes();
         let mut updates = toolkit.resource_updates();
         let mut catalog = toolkit.catalog();
+        listener.follow_servers(&catalog);
 
         let notifying = async move {
             let mut renewals = tokio::time::interval(SUBSCRIPTION_RENEWAL);
@@ -182,6 +182,7 @@ impl Service {
                     }
                     Ok(()) = changes.changed() => {
                         let previous = std::mem::replace(&mut catalog, toolkit.catalog());
+                        listener.follow_servers(&catalog);
                         listener.list_notifications(&previous, &catalog)
                     }
                     update = updates.recv() => {
@@ -211,6 +212,7 @@ impl Service {
 
 /// What one client wants to be notified of.
 struct Listener {
+    caller: Caller,
     /// The capabilities whose lists the client watches.
     capabilities: Vec<&'static str>,
     subscriptions: Arc<Mutex<Subscriptions>>,
@@ -222,6 +224,11 @@ struct Listener {
 }
 
 impl Listener {
+    fn follow_servers(&self, catalog: &Catalog) {
+        let mut subscriptions = self.subscriptions.lock();
+        subscriptions.follow_servers(catalog, &self.caller);
+    }
+
     fn renew_subscriptions(&self) {
         for (_, upstream) in self.subscriptions.lock().iter() {
             if let Some(upstream) = upstream {

@@ -105,6 +105,7 @@ impl Service {
             query["context"] = params.context.clone();
         }
         let result = primitive.complete(query, &client.caller).await?;
-        Ok(self.success(request, json!({ "completion": result["completion"] })))
+        let completion = fit::completion(&result["completion"]);
+        Ok(self.success(request, json!({ "completion": completion })))
     }
 }

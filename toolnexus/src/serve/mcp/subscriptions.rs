@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::auth::Caller;
+use crate::tool::ToolError;
+use crate::toolkit::Catalog;
 use crate::toolkit::resources::Subscription;
 
 /// The memory of one subscription, apart from its URI.
@@ -38,11 +41,37 @@ impl Subscriptions {
         self.by_uri.insert(uri.to_owned(), upstream);
     }
 
+    /// Subscribes anew wherever a reload has replaced the server.
+    pub(super) fn follow_servers(&mut self, catalog: &Catalog, caller: &Caller) {
+        for (uri, upstream) in &mut self.by_uri {
+            if let Some(old) = upstream
+                && !catalog.primitives.has_server(old.server_id())
+                && let Ok(Some(new)) = subscribe_upstream(uri, catalog, caller)
+            {
+                *old = new;
+            }
+        }
+    }
+
     pub(super) fn remove(&mut self, uri: &str) {
         if let Some(upstream) = self.by_uri.remove(uri) {
             self.bytes -= heap_size(uri, &upstream);
         }
     }
+}
+
+/// Subscribes at the server that has a resource under this very URI, if one does.
+pub(super) fn subscribe_upstream(
+    uri: &str,
+    catalog: &Catalog,
+    caller: &Caller,
+) -> Result<Upstream, ToolError> {
+    let reader = catalog.primitives.reader(uri, caller);
+    reader
+        .filter(|(_, arguments)| arguments["uri"] == uri)
+        .and_then(|(primitive, _)| primitive.relay.as_ref())
+        .map(|relay| relay.subscribe(uri, caller))
+        .transpose()
 }
 
 fn heap_size(uri: &str, upstream: &Upstream) -> usize {

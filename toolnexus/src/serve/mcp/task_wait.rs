@@ -19,7 +19,7 @@ use super::request_state::RequestState;
 use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
-use super::task_worker::{called_tool, result_of};
+use super::task_worker::{called_tool, error_of, result_of};
 use super::tasks::awaited_approval;
 use crate::auth::Scope;
 use crate::support::json::{object_at, to_value};
@@ -103,7 +103,8 @@ impl Service {
             let task = record.task();
             match task.state() {
                 TaskState::Completed => {
-                    return Ok(respond(CallResult::from_stored(result_of(task))));
+                    let result = || Ok(respond(CallResult::from_stored(result_of(task))));
+                    return error_of(task).map_or_else(result, Err);
                 }
                 TaskState::Canceled if task.status.message.is_none() => {
                     return Ok(failure("the call was cancelled".into()));

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde::Deserialize as _;
+use serde_json::{Value, json};
 
 use super::client::Client;
+use super::errors::is_about_client;
 use super::input::unanswerable;
 use super::request::Request;
 use super::response::CallResult;
 use super::service::Service;
 use crate::auth::{Caller, Scope};
 use crate::support::json::to_value;
+use crate::support::jsonrpc::RpcError;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Origin, Refusal, Reply, TaskContext, TaskOwner, Worker};
 use crate::tool::journal::{Ending, Journal, Waits};
@@ -19,6 +22,9 @@ use crate::tool::{ErrorKind, Outcome, Requester, ToolError};
 use crate::toolkit::Toolkit;
 use crate::wire::a2a::Task;
 use crate::wire::mcp::questions;
+
+/// The member of a stored result that holds a JSON-RPC error in its place.
+const STORED_ERROR: &str = "toolnexus/error";
 
 /// Runs the tool call that a task's message holds. The call's result becomes the task's only
 /// artifact, even if it is an error result.
@@ -82,6 +88,9 @@ impl Worker for CallWorker {
         }
         match outcome.into_result() {
             Err(error) if error.kind() == ErrorKind::Panic => Ending::Failed(error),
+            Err(error) if is_about_client(&error) => {
+                Ending::Done(json!({ STORED_ERROR: RpcError::from(error) }).into())
+            }
             result => Ending::Done(to_value(&CallResult::from(result)).into()),
         }
     }
@@ -94,6 +103,11 @@ impl Worker for CallWorker {
             .get(name)
             .is_some_and(|tool| tool.spec().may_restart())
     }
+}
+
+/// The error with which a task's call has ended, if that is to be passed on as an error.
+pub(super) fn error_of(task: &Task) -> Option<RpcError> {
+    RpcError::deserialize(result_of(task)?.get(STORED_ERROR)?).ok()
 }
 
 /// The name of the tool that a task calls.

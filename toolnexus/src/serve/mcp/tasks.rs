@@ -12,7 +12,7 @@ use super::request::{Request, required};
 use super::response::CallResult;
 use super::service::Service;
 use super::task_input::{answer_message, answer_parts, input_key};
-use super::task_worker::result_of;
+use super::task_worker::{error_of, result_of};
 use crate::support::json::to_value;
 use crate::support::jsonrpc::{INTERNAL_ERROR, RpcError};
 use crate::tasks::model::TaskRecord;
@@ -120,10 +120,14 @@ impl Service {
     ) -> Map<String, Value> {
         let task = record.task();
         let (status, detail) = match (task.state(), record.waits()) {
-            (TaskState::Completed, _) => {
-                let result = CallResult::from_stored(result_of(task)).fit(None, request.revision);
-                ("completed", Some(("result", to_value(&result))))
-            }
+            (TaskState::Completed, _) => match error_of(task) {
+                Some(error) => ("failed", Some(("error", to_value(&error)))),
+                None => {
+                    let result = CallResult::from_stored(result_of(task));
+                    let result = result.fit(None, request.revision);
+                    ("completed", Some(("result", to_value(&result))))
+                }
+            },
             (TaskState::Canceled, _) => ("cancelled", None),
             (state, _) if state.is_final() => {
                 let error = RpcError::new(INTERNAL_ERROR, task.status.text());

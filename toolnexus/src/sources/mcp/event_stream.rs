@@ -11,11 +11,14 @@ use reqwest::header::{HeaderMap, HeaderValue};
 
 use super::fault::Fault;
 use super::http::{Endpoint, Events};
+use crate::support::backoff::Backoff;
 use crate::support::net::client::{self, ReadError, ServerEvent};
 use crate::wire::mcp::headers::{LAST_EVENT_ID, METHOD, VERSION};
 
 /// How many times in a row a stream is resumed without getting a new event.
 const MAX_RESUMPTIONS: usize = 5;
+/// The delays while the server cannot be reached. Only the call's timeout ends those attempts.
+const OUTAGE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
 const DEFAULT_DELAY: Duration = Duration::from_secs(1);
 const MIN_DELAY: Duration = Duration::from_millis(10);
 const MAX_DELAY: Duration = Duration::from_secs(10 * 60);
@@ -136,18 +139,26 @@ impl ResumableStream {
     }
 
     async fn resume(&mut self, version: HeaderValue) -> Result<(), Fault> {
-        tokio::time::sleep(self.cursor.delay).await;
         let headers = HeaderMap::from_iter([(VERSION, version)]);
-        let broken = |fault| format!("its stream broke off: {fault}");
-        self.events = match self.endpoint.listen(self.cursor.add_header(headers)).await {
-            Ok(events) => events,
-            // This counts as a stream that has broken at once, and so is tried again.
-            Err(fault) if fault.is_transient() && !matches!(fault, Fault::SessionExpired) => {
-                stream::iter([Err(ReadError::Broken(broken(fault)))]).boxed()
+        let headers = self.cursor.add_header(headers);
+        let mut delay = self.cursor.delay;
+        let mut failures = 0u32;
+        loop {
+            tokio::time::sleep(delay).await;
+            match self.endpoint.listen(headers.clone()).await {
+                Ok(events) => {
+                    self.events = events;
+                    return Ok(());
+                }
+                Err(fault) if fault.is_transient() && !matches!(fault, Fault::SessionExpired) => {
+                    failures = failures.saturating_add(1);
+                    delay = OUTAGE_BACKOFF.after(failures).max(self.cursor.delay);
+                }
+                // The call may have run, so this must not be a fault that allows sending it again.
+                Err(fault) => {
+                    return Err(Fault::Interrupted(format!("its stream broke off: {fault}")));
+                }
             }
-            // The call may have run, so this must not be a fault that allows sending it again.
-            Err(fault) => return Err(Fault::Interrupted(broken(fault))),
-        };
-        Ok(())
+        }
     }
 }

@@ -9,12 +9,13 @@ use futures_util::{TryFutureExt as _, TryStreamExt as _};
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Request, Response, StatusCode};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use url::Url;
 
 use super::fault::Fault;
 use super::settings::McpServer;
-use crate::support::jsonrpc::Message;
+use crate::support::jsonrpc::{INVALID_PARAMS, Message};
 use crate::support::net::client::{self, Http, ReadError, Refusal, ServerEvent};
 use crate::support::vars::Vars;
 use crate::support::{memory, trace};
@@ -238,6 +239,8 @@ fn means_session_expired(status: StatusCode, body: &[u8], has_session: bool) -> 
     ];
     match status {
         StatusCode::NOT_FOUND | StatusCode::GONE => has_session,
+        // An error about a call's arguments may well speak of a session of another kind.
+        StatusCode::BAD_REQUEST if is_about_arguments(body) => false,
         StatusCode::BAD_REQUEST => {
             let body = String::from_utf8_lossy(body).to_lowercase();
             (has_session && body.contains("session"))
@@ -245,4 +248,9 @@ fn means_session_expired(status: StatusCode, body: &[u8], has_session: bool) -> 
         }
         _ => false,
     }
+}
+
+fn is_about_arguments(body: &[u8]) -> bool {
+    let response: Option<Value> = memory::parse_uncounted(body);
+    response.is_some_and(|response| response["error"]["code"] == INVALID_PARAMS)
 }

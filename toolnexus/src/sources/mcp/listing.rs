@@ -67,25 +67,30 @@ impl Lists {
         let warnings = server.tools.warnings(&names);
 
         let mut skipped = Vec::new();
-        let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+        let mut specs = Vec::new();
+        let mut unserved = Vec::new();
         for Entry { name, definition } in self.tools {
-            if !server.tools.allows(&name) {
-                continue;
-            }
-
             let spec = ToolSpec::from_definition(server.qualify(&name), definition);
-            if let (true, Err(cause)) = (self.mirrors_headers, &spec.header_arguments) {
+            if !server.tools.allows(&name) {
+                unserved.extend(spec.bare_name().map(str::to_owned));
+            } else if let (true, Err(cause)) = (self.mirrors_headers, &spec.header_arguments) {
                 let name = quoted(spec.name());
                 skipped.push(format!("{name}, whose `x-mcp-header` is invalid: {cause}"));
-                continue;
+                unserved.extend(spec.bare_name().map(str::to_owned));
+            } else {
+                specs.push(spec);
             }
+        }
+        prepare_for_views(&mut specs, unserved.into());
 
-            tools.push(Arc::new(RemoteTool {
+        let to_tool = |spec| -> Arc<dyn Tool> {
+            Arc::new(RemoteTool {
                 spec,
                 list: List::Tools,
                 sessions: sessions.clone(),
-            }));
-        }
+            })
+        };
+        let tools = specs.into_iter().map(to_tool).collect();
 
         let relay = |remote_name: &str| ServerRelay {
             sessions: sessions.clone(),
@@ -118,6 +123,17 @@ impl Lists {
     }
 }
 
+/// Records what it takes to tell which tool a view of this server means, if it has any views.
+fn prepare_for_views(specs: &mut [ToolSpec], unserved: Arc<[String]>) {
+    if specs.iter().all(|spec| spec.view_uri().is_none()) {
+        return;
+    }
+    for spec in specs {
+        spec.publish_bare_name();
+        spec.unserved_siblings = spec.view_uri().map(|_| unserved.clone());
+    }
+}
+
 impl Upstream {
     /// Reads all of the server's lists.
     pub(super) async fn read_lists(
@@ -127,7 +143,7 @@ impl Upstream {
     ) -> Result<Lists, Fault> {
         let capabilities = &greeting.capabilities;
         let mut reader = ListReader::new(self, connection, capabilities);
-        let tools = match reader.list(List::Tools).await {
+        let mut tools = match reader.list(List::Tools).await {
             // The server has only resources or prompts.
             Err(Fault::Rpc(error))
                 if error.code == METHOD_NOT_FOUND && capabilities.get("tools").is_none() =>
@@ -136,6 +152,13 @@ impl Upstream {
             }
             result => result?,
         };
+
+        // What a tool says of tasks counts only if its server has them.
+        if !capabilities["tasks"]["requests"]["tools"]["call"].is_object() {
+            for tool in &mut tools {
+                tool.definition.shift_remove("execution");
+            }
+        }
 
         let revision = connection
             .revision

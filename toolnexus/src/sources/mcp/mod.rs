@@ -18,7 +18,7 @@
 //! | One connection | `connection`, `stdout`, `exchange`, `request` |
 //! | What a session keeps | `links`, `freshness`, `upstream`, `sessions` |
 //! | One session | `sole_client`, `connect`, `handshake`, `notifications` |
-//! | Parts of a call | `remote_tool`, `answers`, `result`, `polling`, `task`, `legacy_task` |
+//! | Parts of a call | `remote_tool`, `answers`, `polling`, `result`, `task`, `legacy_task` |
 //! | One call | `relay`, `pages`, `listing`, `attempt`, `login`, `visit`, `call` |
 //! | A session in a toolkit | `connector` |
 //! | The server in a toolkit | `caller_lists`, `pool`, `supervisor` |

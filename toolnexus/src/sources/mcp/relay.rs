@@ -63,6 +63,10 @@ impl Relay for ServerRelay {
         Ok(Box::new(subscription))
     }
 
+    fn server_id(&self) -> usize {
+        server_id(&self.links)
+    }
+
     fn has_resources(&self) -> bool {
         self.has_resources
     }
@@ -70,6 +74,11 @@ impl Relay for ServerRelay {
     fn last_linked(&self, uri: &str, caller: &Caller) -> Option<Instant> {
         self.links.last_given(uri, caller)
     }
+}
+
+/// All sessions with a server share its links, so their address stands for the server.
+fn server_id(links: &Arc<Links>) -> usize {
+    Arc::as_ptr(links).addr()
 }
 
 /// Counts as one subscriber of a resource until it is dropped.
@@ -81,6 +90,10 @@ struct ResourceSubscription {
 impl Subscription for ResourceSubscription {
     fn session(&self) -> Option<u64> {
         Some(self.upstream.owner.as_ref()?.session_id)
+    }
+
+    fn server_id(&self) -> usize {
+        server_id(&self.upstream.links)
     }
 
     fn renew(&self) {

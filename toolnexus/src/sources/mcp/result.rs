@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::answers::open_questions;
 use super::fault::Fault;
+use super::polling::poll_interval;
 use super::remote_tool::Halt;
 use crate::support::json::from_json;
 use crate::support::memory;
@@ -38,7 +39,8 @@ pub(super) async fn parse_result(json: &str) -> Result<RoundResult, Halt> {
             let Value::String(id) = take("taskId") else {
                 return Err(invalid("it names no task").into());
             };
-            return Ok(RoundResult::Unfinished(RemoteWork::Task(McpTask::new(id))));
+            let task = McpTask::new(id, poll_interval(&output.extra.into()));
+            return Ok(RoundResult::Unfinished(RemoteWork::Task(task)));
         }
         Some("input_required") => {
             let open = open_questions(&take("inputRequests"))?;

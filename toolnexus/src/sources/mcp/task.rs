@@ -84,15 +84,14 @@ async fn poll(task: &mut McpTask, call: &Call<'_>, cx: &Context) -> Result<PollO
 
     let mut reporter = StatusReporter::for_mcp_task();
     let mut polls = 0u32;
-    let mut interval = None;
     loop {
         let params = json!({ "taskId": task.id });
         let earlier_approval = task.approval.take();
         let polled = if earlier_approval.is_some() {
             call.request("tasks/get", params).await
         } else {
-            call.request_patiently("tasks/get", params, interval.unwrap_or_default())
-                .await
+            let interval = task.poll_interval.unwrap_or_default();
+            call.request_patiently("tasks/get", params, interval).await
         };
         let snapshot = match (polled, earlier_approval) {
             (Ok(snapshot), earlier) => match awaited_approval(&snapshot, earlier.as_deref()) {
@@ -124,8 +123,8 @@ async fn poll(task: &mut McpTask, call: &Call<'_>, cx: &Context) -> Result<PollO
         }
 
         polls = polls.saturating_add(1);
-        interval = poll_interval(&snapshot).or(interval);
-        tokio::time::sleep(interval.unwrap_or_else(|| default_delay(polls))).await;
+        task.poll_interval = poll_interval(&snapshot).or(task.poll_interval);
+        tokio::time::sleep(task.poll_interval.unwrap_or_else(|| default_delay(polls))).await;
     }
 }
 

@@ -11,10 +11,13 @@
 //! 3. `providers` adapts any schema to one provider, and `strict` to a provider's strict mode.
 //!
 //! Arguments come back the other way. `coerce` corrects the mistakes that models commonly make in
-//! them, and `bounds` enforces the ranges and lengths that deserializing does not check.
+//! them, and `bounds` enforces the ranges and lengths that deserializing does not check. `cost`
+//! says whether a validator can safely be given the schema of another server.
 
 mod bounds;
 mod coerce;
+#[cfg(feature = "validate")]
+pub(crate) mod cost;
 mod generate;
 mod inline;
 mod keywords;

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value};
 
 /// The keywords whose values are instances, and not schemas.
-const DATA: [&str; 5] = ["const", "default", "enum", "example", "examples"];
+pub(super) const DATA: [&str; 5] = ["const", "default", "enum", "example", "examples"];
 
 /// The keywords whose values map names to schemas. A name there is no keyword.
 const NAME_MAPS: [&str; 6] = [

@@ -1,5 +1,7 @@
 //! Work that a call has left open on a server or a peer. It is part of the stored format.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -63,13 +65,17 @@ pub(crate) struct McpTask {
     /// The approval by someone else that the task waited for when it was last polled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<Box<Request>>,
+    /// The interval at which the server has last asked to be polled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) poll_interval: Option<Duration>,
 }
 
 impl McpTask {
     #[cfg(feature = "client")]
-    pub(crate) fn new(id: String) -> Self {
+    pub(crate) fn new(id: String, poll_interval: Option<Duration>) -> Self {
         Self {
             id,
+            poll_interval,
             answered: Vec::new(),
             open: None,
             approval: None,

@@ -98,6 +98,9 @@ pub(crate) trait Relay: Send + Sync {
     /// Subscribes `caller` to changes of `uri`, until the returned value is dropped.
     fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Box<dyn Subscription>, ToolError>;
 
+    /// Tells the server apart from any other, and from the one that replaces it in a reload.
+    fn server_id(&self) -> usize;
+
     /// Whether the server has said that it serves resources.
     fn has_resources(&self) -> bool;
 
@@ -112,6 +115,9 @@ pub(crate) const SUBSCRIPTION_RENEWAL: std::time::Duration = std::time::Duration
 pub(crate) trait Subscription: Send {
     /// The id of the caller's own session in which it was made, if the server has one for each.
     fn session(&self) -> Option<u64>;
+
+    /// The [id](Relay::server_id) of its server.
+    fn server_id(&self) -> usize;
 
     /// Says that a client is still listening, which keeps that session from ending.
     fn renew(&self);

@@ -26,6 +26,10 @@ impl Primitives {
         if let Some(resource) = self.get(List::Resources, uri) {
             return Some((resource, resource.arguments_for(uri)?));
         }
+        // Several servers have a view there, and each is served under another URI.
+        if self.remote_views.values().any(|(_, remote)| remote == uri) {
+            return None;
+        }
 
         let at_server = |reader| Some((reader, json!({ "uri": uri })));
         let linked = self.linking_server(uri, caller);
@@ -35,6 +39,13 @@ impl Primitives {
             .or_else(|| at_server(linked?))
             .or_else(|| at_server(self.nearest_server(uri)?))
             .or_else(|| at_server(self.only_server()?))
+    }
+
+    /// Whether the server with this [id](super::Relay::server_id) is still one of the sources.
+    pub(crate) fn has_server(&self, id: usize) -> bool {
+        let servers = self.servers.iter();
+        let mut relays = servers.filter_map(|server| server.reader.relay.as_ref());
+        relays.any(|relay| relay.server_id() == id)
     }
 
     fn template_for(&self, uri: &str, is_tried: fn(&Primitive) -> bool) -> Option<Reading<'_>> {

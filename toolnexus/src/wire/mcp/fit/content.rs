@@ -10,6 +10,9 @@ use crate::wire::mcp::Revision;
 /// The URI of a sound that is sent as an embedded resource, which must have one.
 const AUDIO_URI: &str = "attachment:audio";
 
+/// The most values that MCP allows a completion.
+const MAX_COMPLETIONS: usize = 100;
+
 /// Fits the result of `tools/call`. `spec` is that of the tool, unless it has gone since.
 pub(crate) fn call_result(output: &mut Output, spec: Option<&ToolSpec>, revision: Revision) {
     for block in output.content.iter_mut().filter_map(Content::block_mut) {
@@ -42,6 +45,10 @@ pub(crate) fn call_result(output: &mut Output, spec: Option<&ToolSpec>, revision
 pub(crate) fn prompt_result(result: &mut Map<String, Value>, revision: Revision) {
     remove_invalid(result);
     for message in objects_in(result, "messages") {
+        // Some servers give a message the role `system`, which MCP does not have.
+        if message.get("role").is_none_or(|role| role != "assistant") {
+            message.insert("role".into(), "user".into());
+        }
         if let Some(block) = message.get_mut("content") {
             fit_block(block, revision);
         }
@@ -52,8 +59,27 @@ pub(crate) fn prompt_result(result: &mut Map<String, Value>, revision: Revision)
 pub(crate) fn resource_result(result: &mut Map<String, Value>, uri: &str) {
     for contents in objects_in(result, "contents") {
         remove_invalid(contents);
-        contents.entry("uri").or_insert_with(|| uri.into());
+        if !contents.get("uri").is_some_and(Value::is_string) {
+            contents.insert("uri".into(), uri.into());
+        }
+        if !contents.contains_key("blob") {
+            contents.entry("text").or_insert_with(|| "".into());
+        }
     }
+}
+
+/// Fits the member `completion` of the result of `completion/complete`.
+pub(crate) fn completion(completion: &Value) -> Map<String, Value> {
+    let mut members = completion.as_object().cloned().unwrap_or_default();
+    remove_invalid(&mut members);
+    let all = completion["values"].as_array().into_iter().flatten();
+    let mut values = all.filter(|value| value.is_string()).cloned();
+    let first: Value = values.by_ref().take(MAX_COMPLETIONS).collect();
+    members.insert("values".into(), first);
+    if values.next().is_some() {
+        members.insert("hasMore".into(), true.into());
+    }
+    members
 }
 
 fn objects_in<'a>(

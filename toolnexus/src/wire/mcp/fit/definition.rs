@@ -31,8 +31,8 @@ pub(crate) fn tool_definition(spec: &ToolSpec, revision: Revision) -> Map<String
     if !revision.has_legacy_tasks() {
         definition.shift_remove("execution");
     } else if spec.is_long_running() {
-        let execution = object_at(&mut definition, "execution");
-        execution.entry("taskSupport").or_insert("optional".into());
+        // Even if its own server requires a task, we follow that for a client which asks for none.
+        object_at(&mut definition, "execution").insert("taskSupport".into(), "optional".into());
     }
 
     if let Some(schema) = definition.get_mut("inputSchema") {

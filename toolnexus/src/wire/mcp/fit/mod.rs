@@ -15,7 +15,7 @@ mod form;
 mod members;
 mod sampling;
 
-pub(crate) use content::{call_result, prompt_result, resource_result};
+pub(crate) use content::{call_result, completion, prompt_result, resource_result};
 pub(crate) use definition::{definition, tool_definition};
 pub(crate) use form::{form, submitted_form};
 pub(crate) use sampling::sampling_request;
