@@ -18,6 +18,7 @@
 pub(crate) mod a2a;
 #[cfg(feature = "builtins")]
 pub(crate) mod builtins;
+mod forwarded;
 pub(crate) mod http;
 pub(crate) mod mcp;
 #[cfg(feature = "openapi")]

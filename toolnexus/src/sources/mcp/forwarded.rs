@@ -1,13 +1,11 @@
-//! Decides what a server is sent of a caller's own HTTP request.
-//!
-//! The credentials in a server's settings are the program's own. A caller who comes over HTTP must
-//! never get to use them in place of a header that they should have sent themselves.
+//! Applies the rules for forwarded headers to the settings of an MCP server.
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 
 use super::McpServer;
 use super::fault::Fault;
-use crate::auth::{Caller, RequestHeaders};
+use crate::auth::Caller;
+use crate::sources::forwarded::{self, Forwarding};
 
 impl McpServer {
     /// The names of the headers that this server needs from a caller's request.
@@ -28,36 +26,13 @@ impl McpServer {
         caller: &Caller,
         is_own_session: bool,
     ) -> Result<HeaderMap, Fault> {
-        let mut headers = HeaderMap::new();
-        for name in self.needed_headers() {
-            match caller.headers() {
-                RequestHeaders::Kept(sent) => match sent.get(&name) {
-                    Some(value) => drop(headers.insert(name, value.clone())),
-                    None if self.has_own_value_for(&name) => return Err(missing(&name)),
-                    None => {}
-                },
-                // A caller's session remembers the headers of their latest request, which may not
-                // be the one behind this call.
-                RequestHeaders::Unknown if is_own_session || self.has_own_credentials() => {
-                    return Err(Fault::Invalid(format!(
-                        "it needs the caller's header `{name}`, which is no longer known; \
-                         a task keeps it through a restart only with `toolnexus.encryptionKey`"
-                    )));
-                }
-                RequestHeaders::Unknown | RequestHeaders::NoRequest => {}
-            }
-        }
-
-        // The server may take the program's credentials alone for those of a service account.
-        let has_sent_none = headers.is_empty() && caller.headers().is_from_http();
-        if has_sent_none
-            && is_own_session
-            && self.has_own_credentials()
-            && let Some(name) = self.needed_headers().first()
-        {
-            return Err(missing(name));
-        }
-        Ok(headers)
+        let forwarding = Forwarding {
+            names: &self.needed_headers(),
+            has_own_value_for: &|name| self.has_own_value_for(name),
+            has_own_credentials: self.has_own_credentials(),
+            is_own_session,
+        };
+        forwarding.headers_from(caller).map_err(Fault::Invalid)
     }
 
     /// Whether every request to the server carries something that may identify the program.
@@ -82,5 +57,5 @@ impl McpServer {
 }
 
 pub(super) fn missing(name: &HeaderName) -> Fault {
-    Fault::Invalid(format!("it needs the header `{name}` from each caller"))
+    Fault::Invalid(forwarded::missing(name))
 }
