@@ -140,7 +140,7 @@ pub use {
 pub use {
     a2a::{Peer, agent_tools},
     mcp::McpServer,
-    sources::{HttpBody, HttpTool},
+    sources::{ClientCredentials, HttpBody, HttpTool},
 };
 
 /// Needs the feature `cli`.

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse as _, Response};
 use tempfile::TempDir;
 use toolnexus::llm::ModelRequest;
-use toolnexus::{Builtins, Outcome, Toolkit, Value, json};
+use toolnexus::{Builtins, Outcome, Output, Toolkit, Value, json};
 
 use crate::support::{spawn, with_timeout, write};
 
@@ -16,7 +17,7 @@ pub(super) async fn spawn_echo_server() -> String {
     spawn(axum::Router::new().fallback(echo)).await
 }
 
-async fn echo(method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
+async fn echo(method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
     if uri.path() == "/slow" {
         return std::future::pending().await;
     }
@@ -28,8 +29,19 @@ async fn echo(method: Method, uri: Uri, headers: HeaderMap, body: String) -> Res
         .iter()
         .map(|(name, value)| (name.as_str(), value.to_str().unwrap()))
         .collect();
+    // Latin-1 has one character for each byte, so a test can see a body that is not text.
+    let body = String::from_utf8(body.to_vec())
+        .unwrap_or_else(|_| body.iter().copied().map(char::from).collect());
     let request = json!({ "line": format!("{method} {uri}"), "headers": headers, "body": body });
     (status, axum::Json(request)).into_response()
+}
+
+/// Returns the output of a call that must have succeeded.
+pub(super) fn done(outcome: Outcome) -> Output {
+    match outcome {
+        Outcome::Done(output) => output,
+        other => panic!("{other:?}"),
+    }
 }
 
 /// Makes a call that must succeed, and returns the text of its output.

@@ -3,7 +3,7 @@
 use axum::routing::get;
 use toolnexus::{Filter, OpenApi, Toolkit, Value, json};
 
-use super::helpers::spawn_echo_server;
+use super::helpers::{request_of, spawn_echo_server};
 use crate::support::{assert_has, names, spawn, write};
 
 /// Returns a document with `paths`, and with components that the paths can refer to.
@@ -52,7 +52,7 @@ pub(super) async fn toolkit_of(api: OpenApi) -> Toolkit {
     Toolkit::builder().openapi(api).build().await.unwrap()
 }
 
-/// Returns an API with two operations that can be served, `good` and `other`, and seven that
+/// Returns an API with two operations that can be served, `good` and `other`, and four that
 /// cannot.
 fn partly_broken_api() -> OpenApi {
     let broken_schema = json!({ "name": "p", "in": "query", "schema": { "$ref": "#/none" } });
@@ -60,10 +60,7 @@ fn partly_broken_api() -> OpenApi {
         "/good": {
             "get": { "operationId": "good", "tags": ["a"] },
             "put": { "operationId": "other", "tags": ["b"] },
-            "post": { "operationId": "good" },
         },
-        "/upload": { "post": { "requestBody": { "content": { "multipart/form-data": {} } } } },
-        "/{unfilled}": { "get": {} },
         "/refs": {
             "get": { "parameters": [{ "$ref": "other.yaml#/p" }] },
             "put": { "parameters": [broken_schema] },
@@ -81,10 +78,7 @@ async fn an_operation_that_cannot_be_served_is_skipped_and_reported() {
     assert_has(
         toolkit.status()[0].skipped.join("\n"),
         &[
-            "an earlier operation",
-            "`POST /upload`: its body is multipart",
-            "`unfilled`",
-            "another document",
+            "`GET /refs`: it refers to `other.yaml`",
             "leads nowhere",
             "a circle",
             "no `name`",
@@ -118,11 +112,11 @@ async fn assert_import_fails(text: &str, cause: &str) {
 }
 
 #[tokio::test]
-async fn a_file_that_is_not_openapi_3_is_refused() {
+async fn a_file_that_is_not_openapi_is_refused() {
     assert_import_fails("{", "is not JSON").await;
     assert_import_fails("a: [", "neither JSON nor YAML").await;
-    assert_import_fails("<html>", "no OpenAPI 3 document").await;
-    assert_import_fails("swagger: '2.0'", "convert it").await;
+    assert_import_fails("<html>", "no OpenAPI document").await;
+    assert_import_fails("swaggerVersion: '1.2'", "no OpenAPI document").await;
 }
 
 #[tokio::test]
@@ -178,33 +172,6 @@ async fn a_fetched_document_cannot_send_a_secret_to_another_origin() {
     assert_has(with_secret.unwrap_err(), &["is sent no secret"]);
 }
 
-/// Returns the length of a tool's input schema, in a document with `count` schemas that all refer
-/// to each other, directly or not.
-async fn input_schema_length(count: usize) -> usize {
-    let reference = |n: usize| json!({ "$ref": format!("#/components/schemas/S{}", n % count) });
-    let mut schemas = json!({});
-    for n in 0..count {
-        let properties = json!({ "a": reference(2 * n + 1), "b": reference(2 * n + 2) });
-        schemas[format!("S{n}")] = json!({ "properties": properties });
-    }
-    let body = json!({ "content": { "application/json": { "schema": reference(0) } } });
-    let mut document = document_with(json!({ "/a": { "post": { "requestBody": body } } }));
-    document["components"]["schemas"] = schemas;
-
-    let toolkit = toolkit_of(OpenApi::from_value("x", document)).await;
-
-    let tool = toolkit.get("x_post_a").unwrap();
-    tool.spec().input_schema().to_string().len()
-}
-
-#[tokio::test]
-async fn a_tools_schema_does_not_grow_with_the_number_of_schemas_that_it_reaches() {
-    let in_large_document = input_schema_length(2000).await;
-    let in_huge_document = input_schema_length(20_000).await;
-
-    assert_eq!(in_large_document, in_huge_document);
-}
-
 #[tokio::test]
 async fn a_filter_that_matches_no_operation_gets_a_warning_with_the_near_name() {
     let api = api_with(json!({ "/pets": { "delete": { "operationId": "deletePets" } } }));
@@ -216,4 +183,88 @@ async fn a_filter_that_matches_no_operation_gets_a_warning_with_the_near_name() 
         warnings.concat(),
         &["`deletePet`, which matches nothing", "`deletePets`"],
     );
+}
+
+#[tokio::test]
+async fn operations_whose_names_clash_can_all_be_called() {
+    let toolkit = toolkit_of(api_with(json!({
+        "/a": { "get": { "operationId": "get.it" }, "put": { "operationId": "get.it" } },
+        "/b": { "get": { "operationId": "get it" } },
+        "/c/{id}": { "get": {} },
+        "/c/id": { "get": {} },
+        "/d": { "get": { "operationId": "查询" }, "put": { "operationId": "更新" } },
+        "/e": { "get": { "operationId": "get_it_put_a" } },
+    })))
+    .await;
+
+    for (name, arguments, line) in [
+        ("x_get_it", json!({}), "GET /v1/a"),
+        ("x_get_it_put_a_2", json!({}), "PUT /v1/a"),
+        ("x_get_it_get_b", json!({}), "GET /v1/b"),
+        ("x_get_c_id", json!({ "id": 1 }), "GET /v1/c/1"),
+        ("x_get_c_id_2", json!({}), "GET /v1/c/id"),
+        ("x___", json!({}), "GET /v1/d"),
+        ("x____put_d", json!({}), "PUT /v1/d"),
+        ("x_get_it_put_a", json!({}), "GET /v1/e"),
+    ] {
+        assert_eq!(request_of(&toolkit, name, arguments).await["line"], line);
+    }
+    let warnings = toolkit.status().remove(0).warnings;
+    assert_has(warnings.concat(), &["`GET /b` as `x_get_it_get_b`"]);
+}
+
+#[tokio::test]
+async fn every_kind_of_path_and_method_gives_a_tool() {
+    let mut document = document_with(json!({
+        "/a": { "trace": {}, "additionalOperations": { "COPY": {} } },
+        "no/slash": { "get": { "operationId": "" } },
+        "/b#variant": { "get": { "operationId": "variant" } },
+        "x-note": { "get": {} },
+    }));
+    document["x-ms-paths"] = json!({ "/c?comp=list": { "get": { "operationId": "list" } } });
+    let toolkit = toolkit_of(OpenApi::from_value("x", document)).await;
+
+    assert_eq!(names(&toolkit).len(), 5);
+    for (name, line) in [
+        ("x_trace_a", "TRACE /v1/a"),
+        ("x_copy_a", "COPY /v1/a"),
+        ("x_get_no_slash", "GET /v1/no/slash"),
+        ("x_variant", "GET /v1/b"),
+        ("x_list", "GET /v1/c?comp=list"),
+    ] {
+        assert_eq!(request_of(&toolkit, name, json!({})).await["line"], line);
+    }
+}
+
+#[tokio::test]
+async fn a_document_without_operations_gets_a_warning() {
+    let imported = api_with(json!({})).import().await.unwrap();
+
+    assert_has(imported.warnings.concat(), &["has no operations"]);
+}
+
+#[tokio::test]
+async fn yaml_may_have_merges_repeated_keys_tags_and_flow_style() {
+    let block = "
+openapi: 3.1
+x-shared: &shared { in: query, name: old }
+paths:
+  /a:
+    get:
+      operationId: first
+      operationId: !custom t
+      parameters: [{ name: p, <<: *shared }]
+      responses: { 200: {} }
+";
+    let flow = "{openapi: 3.0.0, paths: {/a: {get: {operationId: t, \
+                parameters: [{name: p, in: query},],}}}}";
+    for text in [block, flow] {
+        let folder = tempfile::tempdir().unwrap();
+        let file = write(folder.path(), "api", text);
+        let toolkit = toolkit_of(OpenApi::new("x", file.to_str().unwrap())).await;
+
+        let request = request_of(&toolkit, "x_t", json!({ "p": 1 })).await;
+
+        assert_eq!(request["line"], "GET /v1/a?p=1");
+    }
 }

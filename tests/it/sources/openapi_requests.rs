@@ -249,3 +249,46 @@ paths:
 
     assert_eq!(request["line"], "GET /v1/7/of/7");
 }
+
+#[tokio::test]
+async fn a_deep_object_in_the_query_has_brackets_at_every_level() {
+    let toolkit = toolkit_with_parameter("query", "deepObject", true).await;
+
+    let value = json!({ "a": { "b]": [1, { "c": "&" }] } });
+    let request = request_of(&toolkit, "x_t", json!({ "p": value })).await;
+
+    let expected = "p[a][b%5D][0]=1&p[a][b%5D][1][c]=%26";
+    let expected = expected.replace('[', "%5B").replace(']', "%5D");
+    assert_eq!(request["line"], format!("GET /v1/?{expected}"));
+}
+
+#[tokio::test]
+async fn a_parameter_with_content_is_json_only_if_its_media_type_is() {
+    let with_content = |name: &str, location: &str, media_type: &str| json!({ "name": name, "in": location, "content": { media_type: {} } });
+    let parameters = [
+        with_content("json", "query", "application/json"),
+        with_content("text", "query", "text/plain"),
+        with_content("rest", "querystring", "application/x-www-form-urlencoded"),
+    ];
+    let toolkit = toolkit_of(api_with(
+        json!({ "/a": { "get": { "parameters": parameters } } }),
+    ))
+    .await;
+
+    let arguments = json!({ "json": "a", "text": "b", "rest": { "c": 1 } });
+    let request = request_of(&toolkit, "x_get_a", arguments).await;
+
+    assert_eq!(request["line"], "GET /v1/a?json=%22a%22&text=b&c=1");
+}
+
+#[tokio::test]
+async fn the_path_decides_which_path_parameters_are_required() {
+    let unused = json!({ "name": "unused", "in": "path", "required": true });
+    let paths =
+        json!({ "/{undeclared}": { "get": { "operationId": "t", "parameters": [unused] } } });
+    let toolkit = toolkit_of(api_with(paths)).await;
+
+    let request = request_of(&toolkit, "x_t", json!({ "undeclared": "a" })).await;
+
+    assert_eq!(request["line"], "GET /v1/a");
+}

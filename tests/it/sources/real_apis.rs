@@ -74,12 +74,15 @@ async fn the_operations_of_a_fastapi_service_work_through_mcp() {
 
 #[tokio::test]
 #[ignore = "needs the service that tests/interop/run starts"]
-async fn the_file_upload_of_a_fastapi_service_is_reported_as_skipped() {
+async fn a_fastapi_service_takes_an_uploaded_file() {
     let service = serve_shop().await;
+    let photo = json!({ "filename": "tea pot.png", "base64": "iVBORw==" });
 
-    let skipped = service.toolkit().status()[0].skipped.concat();
+    let outcome = McpClient::new(&service)
+        .call("shop_upload", json!({ "photo": photo }))
+        .await;
 
-    assert_has(skipped, &["`POST /photos`", "multipart"]);
+    assert_eq!(outcome.text(), r#""tea pot.png""#);
 }
 
 /// A query for `search_tools`, and the tool that it should find.

@@ -30,7 +30,7 @@ mod timeout;
 pub use a2a::Peer;
 #[cfg(feature = "builtins")]
 pub use builtins::Builtins;
-pub use http::{HttpBody, HttpTool};
+pub use http::{ClientCredentials, HttpBody, HttpTool};
 #[doc(no_inline)]
 pub use mcp::McpServer;
 #[cfg(feature = "openapi")]

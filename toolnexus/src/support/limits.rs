@@ -75,6 +75,13 @@ pub struct Limits {
     pub skill_bytes: usize,
     /// The longest catalogue of skills given to a model. Skills past it are found by search.
     pub catalogue_chars: usize,
+    /// The largest OpenAPI document, together with the files that it refers to.
+    pub document_bytes: usize,
+    /// The files that one OpenAPI document may refer to.
+    pub document_files: usize,
+    /// The largest input schema of a tool from an OpenAPI document. A larger one is shown in
+    /// outline, and the tool still takes all that its document allows.
+    pub schema_bytes: usize,
     /// How long start-up waits for servers and peers. Slower ones join when they are ready.
     pub startup_wait_ms: u64,
     /// How long a question waits for its answer while it holds an MCP call.
@@ -173,6 +180,9 @@ impl Default for Limits {
             message_bytes: 64 * MIB,
             skill_bytes: 2 * MIB,
             catalogue_chars: 16_000,
+            document_bytes: 32 * MIB,
+            document_files: 5_000,
+            schema_bytes: 32 * 1024,
             startup_wait_ms: 10_000,
             question_ttl_ms: 15 * MINUTE_MS,
             caller_sessions: 100,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::agent::Agent;
-use crate::sources::http::{HttpBody, HttpTool};
+use crate::sources::http::{ClientCredentials, HttpBody, HttpTool};
 use crate::support::limits::millis;
 use crate::support::vars::Vars;
 use crate::tool::ToolSpec;
@@ -27,6 +27,14 @@ pub(super) struct Http {
     url: String,
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    /// The headers that are passed on from each caller's own request.
+    #[serde(default)]
+    forward_headers: Vec<String>,
+    /// The headers of a response that are shown in the result.
+    #[serde(default)]
+    response_headers: Vec<String>,
+    /// The OAuth client for which a bearer token is fetched.
+    client_credentials: Option<OAuthClient>,
     /// The arguments that go to the query.
     #[serde(default)]
     query: Vec<String>,
@@ -57,6 +65,15 @@ pub(super) struct Api {
     /// A secret for each security scheme, by the scheme's name.
     #[serde(default)]
     credentials: BTreeMap<String, String>,
+    /// An OAuth client for each security scheme, by the scheme's name.
+    #[serde(default)]
+    client_credentials: BTreeMap<String, OAuthClient>,
+    /// The headers that are passed on from each caller's own request.
+    #[serde(default)]
+    forward_headers: Vec<String>,
+    /// The headers of a response that are shown in the result, beside the declared ones.
+    #[serde(default)]
+    response_headers: Vec<String>,
     /// Take only the operations with one of these tags.
     #[serde(default)]
     tags: Vec<String>,
@@ -68,6 +85,38 @@ pub(super) struct Api {
     /// For one call, in milliseconds.
     #[serde(alias = "timeout")]
     timeout_ms: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct OAuthClient {
+    client_id: String,
+    client_secret: String,
+    /// The token endpoint. For an OpenAPI document it is by default the scheme's `tokenUrl`.
+    token_url: Option<String>,
+    /// The scopes to ask for. For an OpenAPI document they are by default each operation's own.
+    scopes: Option<Vec<String>>,
+    /// The audience to ask for.
+    audience: Option<String>,
+}
+
+impl OAuthClient {
+    fn into_credentials(self) -> ClientCredentials {
+        // With the secret, a local server could act as the program.
+        crate::support::process::withhold(&self.client_secret);
+
+        let mut client = ClientCredentials::new(self.client_id, self.client_secret);
+        if let Some(url) = self.token_url {
+            client = client.token_url(url);
+        }
+        if let Some(scopes) = self.scopes {
+            client = client.scopes(scopes);
+        }
+        if let Some(audience) = self.audience {
+            client = client.audience(audience);
+        }
+        client
+    }
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -149,6 +198,15 @@ impl Sources {
         for (header, value) in settings.headers {
             tool = tool.header(header, value);
         }
+        for name in settings.forward_headers {
+            tool = tool.forward_header(name);
+        }
+        for name in settings.response_headers {
+            tool = tool.response_header(name);
+        }
+        if let Some(client) = settings.client_credentials {
+            tool = tool.client_credentials(client.into_credentials());
+        }
         tool.vars = vars.without_secrets();
 
         self.http.replace(name, tool);
@@ -177,6 +235,15 @@ impl Sources {
         }
         for (scheme, secret) in settings.credentials {
             api = api.credential(scheme, secret);
+        }
+        for name in settings.forward_headers {
+            api = api.forward_header(name);
+        }
+        for name in settings.response_headers {
+            api = api.response_header(name);
+        }
+        for (scheme, client) in settings.client_credentials {
+            api = api.client_credentials(scheme, client.into_credentials());
         }
         api.vars = vars.without_secrets();
 

@@ -1,10 +1,18 @@
 //! How arguments become the body of a request.
 
+use std::collections::HashMap;
+
+use base64::Engine as _;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+use super::media_type::{self, FORM, OCTET_STREAM};
+use super::multipart;
 use super::parameter::{Location, Parameter, Style, plain_text};
+use crate::support::messages::quoted;
 
 /// How the arguments of an `HttpTool` become its body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -17,23 +25,32 @@ pub enum HttpBody {
     Form,
     /// The argument `body`, as it is.
     Raw,
+    /// The parts of a multipart form. An argument whose schema has `"format": "binary"` is a file,
+    /// given in base64.
+    Multipart,
+    /// The bytes that the argument `body` gives in base64.
+    Binary,
 }
 
 impl HttpBody {
     pub(in crate::sources) fn default_media_type(self) -> &'static str {
         match self {
             Self::Json => "application/json",
-            Self::Form => "application/x-www-form-urlencoded",
+            Self::Form => FORM,
             Self::Raw => "text/plain; charset=utf-8",
+            Self::Multipart => "multipart/form-data",
+            Self::Binary => OCTET_STREAM,
         }
     }
 
-    pub(super) fn encode(self, value: &Value) -> String {
-        match self {
-            Self::Json => value.to_string(),
-            Self::Form => encode_form(value),
-            Self::Raw => plain_text(value),
-        }
+    /// Whether the body is made of named fields.
+    pub(in crate::sources) fn has_fields(self) -> bool {
+        matches!(self, Self::Form | Self::Multipart)
+    }
+
+    /// Whether the body is the value of one string.
+    pub(in crate::sources) fn is_one_string(self) -> bool {
+        matches!(self, Self::Raw | Self::Binary)
     }
 }
 
@@ -42,6 +59,11 @@ pub(in crate::sources) struct Body {
     pub(in crate::sources) encoding: HttpBody,
     pub(in crate::sources) source: BodySource,
     pub(in crate::sources) media_type: String,
+    /// How the fields of a form are sent, for those of which anything is known.
+    pub(in crate::sources) fields: HashMap<String, Field>,
+    /// Whether a nested value in a field without a style is sent as `name[key]=value`. Otherwise it
+    /// is sent as JSON, which is OpenAPI's default.
+    pub(in crate::sources) nests_with_brackets: bool,
 }
 
 /// Which arguments make up the body.
@@ -49,27 +71,145 @@ pub(in crate::sources) enum BodySource {
     /// The value of the argument with this name.
     Argument(String),
     /// An object of all the arguments that are not parameters.
-    RemainingArguments,
+    RemainingArguments {
+        /// Whether no body is sent if there are none.
+        is_omitted_if_empty: bool,
+    },
 }
 
-/// Encodes an object's members as form fields, leaving out those that are null.
-fn encode_form(value: &Value) -> String {
-    let Some(members) = value.as_object() else {
-        return String::new();
-    };
+/// How one field of a form is sent. This is OpenAPI's Encoding Object.
+#[derive(Default)]
+pub(in crate::sources) struct Field {
+    /// The field as a query parameter, if it has a style.
+    pub(in crate::sources) styled: Option<Parameter>,
+    pub(in crate::sources) media_type: Option<String>,
+    /// Whether a string in this field is a file in base64.
+    pub(in crate::sources) is_file: bool,
+}
 
-    let mut fields = Vec::new();
-    for (name, value) in members {
-        if value.is_null() {
-            continue;
-        }
+/// A body as it is sent.
+#[derive(Clone)]
+pub(super) struct Encoded {
+    pub(super) content_type: String,
+    pub(super) bytes: Bytes,
+}
 
-        // A form has the syntax of a query.
-        let mut field = Parameter::new(name, Location::Query);
-        if value.is_object() {
-            field.style = Style::DeepObject;
+impl Body {
+    /// Describes a body with the default media type of `encoding`.
+    pub(in crate::sources) fn new(encoding: HttpBody, source: BodySource) -> Self {
+        Self {
+            encoding,
+            source,
+            media_type: encoding.default_media_type().to_owned(),
+            fields: HashMap::new(),
+            nests_with_brackets: false,
         }
-        fields.push(field.serialize(value));
     }
-    fields.join("&")
+
+    /// Returns the value of the body, given the arguments that are not parameters.
+    pub(super) fn value_from(&self, mut arguments: Map<String, Value>) -> Option<Value> {
+        match &self.source {
+            BodySource::Argument(name) => arguments.shift_remove(name),
+            BodySource::RemainingArguments {
+                is_omitted_if_empty: true,
+            } if arguments.is_empty() => None,
+            BodySource::RemainingArguments { .. } => Some(arguments.into()),
+        }
+    }
+
+    /// Encodes the value of the body. An error is the fault of an argument.
+    pub(super) async fn encode(&self, value: &Value) -> Result<Encoded, String> {
+        let bytes = match (self.encoding, value) {
+            (HttpBody::Json, _) => value.to_string().into(),
+            (HttpBody::Form, Value::Object(members)) => self.encode_form(members).into(),
+            (HttpBody::Multipart, Value::Object(members)) => {
+                return multipart::encode(self, members).await;
+            }
+            (HttpBody::Multipart, _) => return Err("a multipart body must be an object".into()),
+            (HttpBody::Form | HttpBody::Raw, _) => self.encode_text(&plain_text(value))?,
+            (HttpBody::Binary, _) => decode_base64("body", &plain_text(value))?,
+        };
+        Ok(Encoded {
+            content_type: self.media_type.clone(),
+            bytes: bytes.into(),
+        })
+    }
+
+    /// Encodes text in the charset that the body's media type names.
+    fn encode_text(&self, text: &str) -> Result<Vec<u8>, String> {
+        let charset = media_type::charset(&self.media_type).unwrap_or(encoding_rs::UTF_8);
+        let (bytes, used, has_unmappable) = charset.encode(text);
+        if has_unmappable || used != charset {
+            return Err(format!("the body cannot be written in {}", charset.name()));
+        }
+        Ok(bytes.into_owned())
+    }
+
+    /// Encodes an object's members as form fields, leaving out those that are null.
+    fn encode_form(&self, members: &Map<String, Value>) -> String {
+        let mut pairs: Vec<_> = members
+            .iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| self.encode_field(name, value))
+            .collect();
+        pairs.retain(|pair| !pair.is_empty());
+        pairs.join("&")
+    }
+
+    /// Encodes one field. A form has the syntax of a query.
+    fn encode_field(&self, name: &str, value: &Value) -> String {
+        if let Some(styled) = self
+            .fields
+            .get(name)
+            .and_then(|field| field.styled.as_ref())
+        {
+            return styled.serialize(value);
+        }
+
+        let mut parameter = Parameter::new(name, Location::Query);
+        let values = one_or_many(value);
+        if self.nests_with_brackets && values.iter().any(is_nested) {
+            parameter.style = Style::DeepObject;
+            return parameter.serialize(value);
+        }
+        parameter.serialize(&values.iter().map(plain_text).collect())
+    }
+}
+
+/// The items of an array, or else the value itself.
+pub(in crate::sources) fn one_or_many(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        single => std::slice::from_ref(single),
+    }
+}
+
+/// Whether a value is an array or an object.
+pub(in crate::sources) fn is_nested(value: &Value) -> bool {
+    value.is_array() || value.is_object()
+}
+
+/// Decodes the argument `name`. It may be wrapped in lines, unpadded or in the alphabet for URLs.
+pub(super) fn decode_base64(name: &str, text: &str) -> Result<Vec<u8>, String> {
+    const ENGINE: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+    );
+
+    // A space is not skipped, so that a sentence is refused and not taken for base64.
+    let standard: Vec<u8> = text
+        .bytes()
+        .filter_map(|byte| match byte {
+            b'\r' | b'\n' => None,
+            b'-' => Some(b'+'),
+            b'_' => Some(b'/'),
+            other => Some(other),
+        })
+        .collect();
+    ENGINE.decode(standard).map_err(|error| {
+        format!(
+            "argument {} must be the bytes of a file in base64: {error}",
+            quoted(name)
+        )
+    })
 }

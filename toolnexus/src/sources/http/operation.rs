@@ -1,48 +1,38 @@
-//! Runs one HTTP operation as a tool: builds the request from the arguments, and converts the
-//! response to a result.
+//! Runs one HTTP operation as a tool: builds the request from the arguments, and sends it with its
+//! credentials.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap};
-use reqwest::{Method, Response};
-use serde_json::{Map, Value};
+use reqwest::header::{
+    ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName, HeaderValue,
+};
+use reqwest::{Method, Response, StatusCode};
+use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::body::{Body, BodySource};
-use super::parameter::{Location, Parameter, RequestParameters};
+use super::body::{Body, BodySource, Encoded};
+use super::credential::Credential;
+use super::numbers;
+use super::parameter::{Location, Parameter, RequestParameters, length_as_pairs};
+use super::reply::ReplyReader;
+use super::target::Target;
 use super::template::Template;
-use crate::support::memory;
-use crate::support::messages::{clip, did_you_mean, quoted};
-use crate::support::net::client::{self, expand_headers, expand_url};
-use crate::support::net::path::path_segment;
-use crate::support::trace;
-use crate::support::vars::Vars;
+use crate::auth::Caller;
+use crate::sources::forwarded::Forwarding;
+use crate::support::limits::exceeded;
+use crate::support::messages::{did_you_mean, quoted};
+use crate::support::net::client::{self, expand_headers};
+use crate::support::{memory, trace};
 use crate::tool::validation::Validation;
-use crate::tool::{
-    Arguments, Content, Context, ErrorKind, Hint, Output, Tool, ToolError, ToolSpec,
-};
+use crate::tool::{Arguments, Context, ErrorKind, Hint, Output, Tool, ToolError, ToolSpec};
 
 pub(in crate::sources) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The length to which the body of an error response is clipped.
-const MAX_ERROR_LENGTH: usize = 10_000;
-
-const METHODS: [&str; 8] = [
-    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
+const METHODS: [&str; 9] = [
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY",
 ];
-
-/// The server of an API, which its operations share.
-pub(in crate::sources) struct Target {
-    /// The start of each URL, including the host. It may contain variables.
-    base_url: String,
-    headers: Vec<(String, String)>,
-    vars: Vars,
-    max_response_bytes: usize,
-    /// Built on the first call.
-    client: OnceLock<Result<reqwest::Client, String>>,
-}
 
 pub(in crate::sources) struct Operation {
     pub(in crate::sources) spec: ToolSpec,
@@ -53,21 +43,18 @@ pub(in crate::sources) struct Operation {
     pub(in crate::sources) parameters: Vec<Parameter>,
     pub(in crate::sources) body: Option<Body>,
     pub(in crate::sources) credentials: Vec<Credential>,
+    /// The media types that it asks for.
+    pub(in crate::sources) accept: Option<HeaderValue>,
+    /// The headers of a response that belong in the result.
+    pub(in crate::sources) response_headers: Vec<HeaderName>,
 }
 
-/// A secret that each request of an operation carries.
-pub(in crate::sources) struct Credential {
-    pub(in crate::sources) parameter: Parameter,
-    /// The secret as configured. It may contain variables.
-    pub(in crate::sources) secret: String,
-    /// Turns the secret into the parameter's value, for example by putting `Bearer` before it.
-    pub(in crate::sources) encode: fn(&str) -> String,
-}
-
-struct RequestParts {
+/// What the arguments of a call make of its request. The credentials are added as it is sent.
+#[derive(Clone)]
+struct Draft {
     url: Url,
-    headers: HeaderMap,
-    body: Option<String>,
+    parameters: RequestParameters,
+    body: Option<Encoded>,
 }
 
 /// Parses the name of an HTTP method, ignoring case.
@@ -80,28 +67,6 @@ pub(in crate::sources) fn parse_method(name: &str) -> Result<Method, String> {
             let hint = did_you_mean(name, METHODS);
             format!("{} is no HTTP method{hint}", quoted(name))
         })
-}
-
-impl Target {
-    /// Fails if the URL or a header is invalid once its variables are expanded.
-    pub(in crate::sources) fn new(
-        base_url: String,
-        headers: Vec<(String, String)>,
-        vars: Vars,
-        max_response_bytes: usize,
-    ) -> Result<Self, String> {
-        let url_check = expand_url(&base_url, &vars);
-        let headers_check = expand_headers(&headers, &vars);
-        url_check.and(headers_check)?;
-
-        Ok(Self {
-            base_url,
-            headers,
-            vars,
-            max_response_bytes,
-            client: OnceLock::new(),
-        })
-    }
 }
 
 impl Operation {
@@ -139,17 +104,29 @@ impl Operation {
             parameters: Vec::new(),
             body: None,
             credentials: Vec::new(),
+            accept: None,
+            response_headers: Vec::new(),
         }
     }
 
-    fn build_request(&self, mut arguments: Map<String, Value>) -> Result<RequestParts, ToolError> {
-        let vars = &self.target.vars;
-        let base_url = vars.expand(&self.target.base_url)?;
+    async fn draft(&self, mut arguments: Map<String, Value>) -> Result<Draft, ToolError> {
+        numbers::check_arguments(self.spec.input_schema(), &mut arguments)
+            .map_err(ToolError::invalid_arguments)?;
         let values = self.take_parameter_values(&mut arguments);
-        let mut url = self
+        self.reject_unknown_arguments(&arguments)?;
+        let body = self.body.as_ref();
+        let body = body.and_then(|body| Some((body, body.value_from(arguments)?)));
+
+        let form = body.iter().filter(|(body, _)| body.encoding.has_fields());
+        let named = values
+            .iter()
+            .map(|(parameter, value)| (parameter.name.len(), value));
+        self.hold_pairs(named.chain(form.map(|(_, value)| (0, value))))?;
+
+        let base_url = self.target.vars.expand(&self.target.base_url)?;
+        let url = self
             .fill_url(base_url.trim(), &values)
             .map_err(ToolError::invalid_arguments)?;
-
         let mut parameters = RequestParameters::default();
         if let Some(query) = url.query() {
             parameters.query.push(query.to_owned());
@@ -159,35 +136,36 @@ impl Operation {
                 .add(parameter, value)
                 .map_err(|cause| ToolError::invalid_arguments(format!("argument {cause}")))?;
         }
-        for credential in &self.credentials {
-            credential.add_to(&mut parameters, vars)?;
-        }
 
-        let RequestParameters {
-            mut query,
-            cookies,
-            mut headers,
-        } = parameters;
-        query.retain(|pair| !pair.is_empty());
-        let query = (!query.is_empty()).then(|| query.join("&"));
-        url.set_query(query.as_deref());
-        if !cookies.is_empty() {
-            headers.insert(COOKIE, cookies.join("; ").try_into()?);
-        }
+        let body = match body {
+            Some((body, value)) => {
+                let encoded = body.encode(&value).await;
+                Some(encoded.map_err(ToolError::invalid_arguments)?)
+            }
+            None => None,
+        };
+        Ok(Draft {
+            url,
+            parameters,
+            body,
+        })
+    }
 
-        self.reject_unknown_arguments(&arguments)?;
-        let body = self.encode_body(arguments);
-        if body.is_some()
-            && let Some(Body { media_type, .. }) = &self.body
-        {
-            headers.insert(CONTENT_TYPE, media_type.try_into()?);
+    /// Holds memory for values that are about to be written as pairs, each under a name of the
+    /// given length.
+    fn hold_pairs<'a>(
+        &self,
+        values: impl Iterator<Item = (usize, &'a Value)>,
+    ) -> Result<(), ToolError> {
+        let lengths = values.map(|(name_length, value)| length_as_pairs(name_length, value));
+        let length = lengths.fold(0, usize::saturating_add);
+        let limit = self.target.max_message_bytes;
+        if length > limit {
+            let message = exceeded("the encoded request", limit, "bytes", "messageBytes");
+            return Err(ToolError::invalid_arguments(message));
         }
-
-        // These come last, so that they replace any header that an argument has set.
-        trace::add_headers(&mut headers);
-        trace::add_hop(&mut headers);
-        headers.extend(expand_headers(&self.target.headers, vars)?);
-        Ok(RequestParts { url, headers, body })
+        // The pairs are held once apart and once joined.
+        Ok(memory::hold_more(length.saturating_mul(2))?)
     }
 
     /// Removes the parameters' values from `arguments`. A null counts as absent.
@@ -229,23 +207,29 @@ impl Operation {
         }
     }
 
-    /// Fails on an argument that the schema does not name, unless the schema has
-    /// `additionalProperties` and the body can carry them.
+    /// Fails on an argument that the schema does not name, unless the body can carry it and the
+    /// schema allows it with `additionalProperties` or `patternProperties`.
     fn reject_unknown_arguments(&self, arguments: &Map<String, Value>) -> Result<(), ToolError> {
         let schema = self.spec.input_schema();
-        let body_takes_the_rest = self
-            .body
-            .as_ref()
-            .is_some_and(|body| matches!(body.source, BodySource::RemainingArguments));
-        let allows_additional = schema
-            .get("additionalProperties")
-            .is_some_and(|additional| additional != false);
-        if body_takes_the_rest && allows_additional {
-            return Ok(());
+        let properties = &schema["properties"];
+        let mut unknown: Vec<_> = arguments
+            .keys()
+            .filter(|name| properties.get(name).is_none())
+            .collect();
+
+        match self.body.as_ref().map(|body| &body.source) {
+            Some(BodySource::Argument(body)) => unknown.retain(|name| *name != body),
+            Some(BodySource::RemainingArguments { .. }) if allows_additional(schema) => {
+                return Ok(());
+            }
+            Some(BodySource::RemainingArguments { .. }) if !unknown.is_empty() => {
+                let is_matched = pattern_matcher(schema);
+                unknown.retain(|name| !is_matched(name));
+            }
+            _ => {}
         }
 
-        let properties = &schema["properties"];
-        let Some(unknown) = arguments.keys().find(|name| properties.get(name).is_none()) else {
+        let Some(unknown) = unknown.first() else {
             return Ok(());
         };
         let hint = did_you_mean(unknown, member_names(properties));
@@ -253,57 +237,95 @@ impl Operation {
         Err(ToolError::invalid_arguments(message))
     }
 
-    /// Encodes the body from the arguments that are not parameters.
-    fn encode_body(&self, mut arguments: Map<String, Value>) -> Option<String> {
-        let body = self.body.as_ref()?;
-        let value = match &body.source {
-            BodySource::RemainingArguments => Value::Object(arguments),
-            BodySource::Argument(name) => arguments.shift_remove(name)?,
+    /// Returns the headers to forward from the request of `caller`.
+    fn forwarded_headers(&self, caller: &Caller) -> Result<HeaderMap, ToolError> {
+        let headers = &self.target.headers;
+        let has_own_value_for = |name: &HeaderName| {
+            let mut credentials = self.credentials.iter();
+            headers.has_own(name.as_str()) || credentials.any(|own| own.is_sent_in(name))
         };
-        Some(body.encoding.encode(&value))
+        let forwarding = Forwarding {
+            names: &self.target.forwarded,
+            has_own_value_for: &has_own_value_for,
+            has_own_credentials: !headers.own.is_empty() || !self.credentials.is_empty(),
+            is_own_session: false,
+        };
+        forwarding.headers_from(caller).map_err(|cause| {
+            let message = format!("the API refuses this call: {cause}");
+            ToolError::of(ErrorKind::Unavailable, message)
+        })
     }
 
-    async fn read_response(&self, response: Response) -> Result<Output, ToolError> {
-        let status = response.status();
-        let media_type = client::media_type(&response);
-        let body = client::read_body(response, self.target.max_response_bytes).await?;
+    /// Sends the request once. Also returns whether it was refused for a token that has been
+    /// discarded, so that it is worth sending again.
+    async fn send(
+        &self,
+        mut draft: Draft,
+        forwarded: &HeaderMap,
+    ) -> Result<(Response, bool), ToolError> {
+        let vars = &self.target.vars;
+        // These replace any header that an argument or a credential would set.
+        let mut overrides = expand_headers(&self.target.headers.own, vars)?;
+        overrides.extend(forwarded.clone());
 
-        if !status.is_success() {
-            let text = self.target.vars.redact(&String::from_utf8_lossy(&body));
-            let text = clip(&text, MAX_ERROR_LENGTH);
-            return Err(format!("HTTP {}: {text}", status.as_u16()).into());
-        }
-        if body.is_empty() {
-            return Ok(format!("HTTP {}", status.as_u16()).into());
-        }
-
-        // Only an object becomes structured content, so nothing else is worth parsing.
-        if body.trim_ascii_start().starts_with(b"{") {
-            memory::hold_json(&body).await?;
-            if let Ok(object) = serde_json::from_slice(&body) {
-                return Ok(Output::from_value(object));
+        let mut used = Vec::new();
+        for credential in &self.credentials {
+            if !overrides.keys().any(|name| credential.is_sent_in(name)) {
+                let secret = credential.current(vars).await?;
+                credential.add_to(&mut draft.parameters, &secret, vars)?;
+                used.push((credential, secret));
             }
         }
-        Ok(Content::of_bytes("response:body", body, &media_type).into())
-    }
-}
 
-impl Credential {
-    fn add_to(&self, parameters: &mut RequestParameters, vars: &Vars) -> Result<(), ToolError> {
-        // A server may echo the secret in any of these forms, so each is marked for redaction.
-        let secret = vars.record_secret(vars.expand(&self.secret)?.trim().to_owned());
-        let value = vars.record_secret((self.encode)(&secret));
-        vars.record_secret(path_segment(&value));
+        let request = self.finish(draft, overrides)?;
+        let client = self.target.client(request.url())?;
+        let response = client.execute(client::with_basic_auth(request)).await;
+        let response = response.map_err(|error| {
+            let cause = vars.redact(&client::describe(error));
+            ToolError::of(ErrorKind::Unavailable, cause)
+        })?;
 
-        // A server expects a session cookie exactly as it issued it, so that is not percent-encoded
-        // unless it would break the header.
-        let Parameter { name, location, .. } = &self.parameter;
-        if *location == Location::Cookie && !value.contains([';', ' ']) {
-            parameters.cookies.push(format!("{name}={value}"));
-        } else {
-            parameters.add(&self.parameter, &value.into())?;
+        let mut may_retry = false;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            for (credential, secret) in used {
+                may_retry |= credential.discard(&secret);
+            }
         }
-        Ok(())
+        Ok((response, may_retry))
+    }
+
+    fn finish(&self, draft: Draft, overrides: HeaderMap) -> Result<reqwest::Request, ToolError> {
+        let RequestParameters {
+            mut query,
+            cookies,
+            mut headers,
+        } = draft.parameters;
+        query.retain(|pair| !pair.is_empty());
+        let mut request = reqwest::Request::new(self.method.clone(), draft.url);
+        let query = (!query.is_empty()).then(|| query.join("&"));
+        request.url_mut().set_query(query.as_deref());
+
+        if !cookies.is_empty() {
+            headers.insert(COOKIE, cookies.join("; ").try_into()?);
+        }
+        if let Some(accept) = &self.accept {
+            headers.insert(ACCEPT, accept.clone());
+        }
+        // Many servers and proxies answer 411 to such a request if it has no length.
+        let expects_body = matches!(self.method.as_str(), "POST" | "PUT" | "PATCH" | "QUERY");
+        if expects_body && draft.body.as_ref().is_none_or(|body| body.bytes.is_empty()) {
+            headers.insert(CONTENT_LENGTH, 0.into());
+        }
+        if let Some(body) = draft.body {
+            headers.insert(CONTENT_TYPE, body.content_type.try_into()?);
+            *request.body_mut() = Some(body.bytes.into());
+        }
+
+        trace::add_headers(&mut headers);
+        trace::add_hop(&mut headers);
+        headers.extend(overrides);
+        *request.headers_mut() = headers;
+        Ok(request)
     }
 }
 
@@ -313,34 +335,45 @@ impl Tool for Operation {
         &self.spec
     }
 
-    async fn call(&self, arguments: Arguments, _: Context) -> Result<Output, ToolError> {
+    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
         let Value::Object(arguments) = self.validation.check(&self.spec, arguments)?.into_value()
         else {
             return Err("the arguments are no object".into());
         };
+        let forwarded = self.forwarded_headers(cx.caller())?;
         let target = &self.target;
-        let headers = target.headers.iter().map(|(_, value)| value);
-        let secrets = self.credentials.iter().map(|credential| &credential.secret);
-        target
-            .vars
-            .refresh(headers.chain(secrets).chain([&target.base_url]))
-            .await;
-        let RequestParts { url, headers, body } = self.build_request(arguments)?;
+        let headers = target.headers.own.iter().map(|(_, value)| value);
+        target.vars.refresh(headers.chain([&target.base_url])).await;
+        let draft = self.draft(arguments).await?;
 
-        let client = target.client.get_or_init(|| client::client_for(&url));
-        let mut request = client
-            .clone()?
-            .request(self.method.clone(), url)
-            .headers(headers);
-        if let Some(body) = body {
-            request = request.body(body);
+        let (mut response, may_retry) = self.send(draft.clone(), &forwarded).await?;
+        if may_retry {
+            (response, _) = self.send(draft, &forwarded).await?;
         }
+        let reader = ReplyReader {
+            target,
+            declared_headers: &self.response_headers,
+            forwarded: &forwarded,
+        };
+        reader.read(response).await
+    }
+}
 
-        let response = request.send().await.map_err(|error| {
-            let cause = target.vars.redact(&client::describe(error));
-            ToolError::of(ErrorKind::Unavailable, cause)
-        })?;
-        self.read_response(response).await
+/// Whether an object's schema says in so many words that it takes members which it does not name.
+pub(in crate::sources) fn allows_additional(schema: &Value) -> bool {
+    let additional = schema.get("additionalProperties");
+    additional.is_some_and(|additional| additional != false)
+}
+
+/// Returns a test of whether a name matches one of the `patternProperties` of `schema`.
+pub(in crate::sources) fn pattern_matcher(schema: &Value) -> impl Fn(&str) -> bool + use<> {
+    let patterns: Vec<_> = member_names(&schema["patternProperties"])
+        .filter_map(|pattern| jsonschema::validator_for(&json!({ "pattern": pattern })).ok())
+        .collect();
+    move |name| {
+        patterns
+            .iter()
+            .any(|pattern| pattern.is_valid(&name.into()))
     }
 }
 

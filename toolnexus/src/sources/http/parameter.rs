@@ -12,6 +12,8 @@ use crate::support::net::path::path_segment;
 #[serde(rename_all = "lowercase")]
 pub(in crate::sources) enum Location {
     Path,
+    /// OpenAPI 3.2's `querystring` is a form, whose members are the pairs of the query.
+    #[serde(alias = "querystring")]
     Query,
     Header,
     Cookie,
@@ -24,10 +26,25 @@ pub(in crate::sources) enum Style {
     Simple,
     Label,
     Matrix,
+    #[serde(alias = "cookie")]
     Form,
     SpaceDelimited,
     PipeDelimited,
+    /// Swagger 2 has this as the `collectionFormat` `tsv`.
+    TabDelimited,
     DeepObject,
+}
+
+impl Style {
+    /// What stands between the items of an array that is not exploded.
+    fn delimiter(self) -> &'static str {
+        match self {
+            Self::SpaceDelimited => " ",
+            Self::PipeDelimited => "|",
+            Self::TabDelimited => "\t",
+            _ => ",",
+        }
+    }
 }
 
 pub(in crate::sources) struct Parameter {
@@ -39,12 +56,14 @@ pub(in crate::sources) struct Parameter {
     pub(in crate::sources) style: Style,
     /// OpenAPI's `explode`: whether each item of an array or object is serialized separately.
     pub(in crate::sources) explode: bool,
+    /// The styles of the arrays within an array, from the outside in. Only Swagger 2 has them.
+    pub(in crate::sources) item_styles: Vec<Style>,
     /// Whether the value is sent as JSON text.
     pub(in crate::sources) is_json: bool,
 }
 
 /// The serialized parameters of a request, other than those in its path.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct RequestParameters {
     pub(super) query: Vec<String>,
     pub(super) cookies: Vec<String>,
@@ -88,6 +107,7 @@ impl Parameter {
             location,
             style,
             explode: style == Style::Form,
+            item_styles: Vec::new(),
             is_json: false,
         }
     }
@@ -101,18 +121,9 @@ impl Parameter {
             Location::Path | Location::Header => "",
         };
 
-        if self.style == Style::DeepObject
-            && let Value::Object(members) = value
-        {
-            // Each member becomes `name[key]=value`, with the brackets percent-encoded.
-            let pair = |(key, value): (&String, &Value)| {
-                format!(
-                    "{name}%5B{}%5D={}",
-                    self.escape(key),
-                    self.escape_value(value)
-                )
-            };
-            let pairs: Vec<_> = members.iter().map(pair).collect();
+        if self.style == Style::DeepObject {
+            let mut pairs = Vec::new();
+            self.add_deep_pairs(&name, value, &mut pairs);
             return pairs.join(pair_separator);
         }
 
@@ -132,17 +143,63 @@ impl Parameter {
             Style::Label => format!(".{}", items.join(",")),
             Style::Matrix if self.explode => format!(";{}", exploded(";")),
             Style::Matrix => format!(";{name}={}", items.join(",")),
+            // Swagger 2 has the delimited styles in these places too, where there is no name.
+            _ if matches!(self.location, Location::Path | Location::Header) => {
+                items.join(&self.delimiter(self.style))
+            }
             _ if self.explode => exploded(pair_separator),
-            Style::SpaceDelimited => format!("{name}={}", items.join("%20")),
-            Style::PipeDelimited => format!("{name}={}", items.join("%7C")),
-            Style::Form | Style::DeepObject => format!("{name}={}", items.join(",")),
+            _ => format!("{name}={}", items.join(&self.delimiter(self.style))),
         }
+    }
+
+    /// Adds `name[key][0]=value` for each scalar within `value`, with the brackets percent-encoded.
+    fn add_deep_pairs(&self, name: &str, value: &Value, pairs: &mut Vec<String>) {
+        let mut add = |key: &str, value| {
+            self.add_deep_pairs(&format!("{name}%5B{key}%5D"), value, pairs);
+        };
+        match value {
+            Value::Null => {}
+            Value::Object(members) => {
+                for (key, member) in members {
+                    add(&self.escape(key), member);
+                }
+            }
+            // Without this pair, a request to empty a list would leave the list as it is.
+            Value::Array(items) if items.is_empty() => pairs.push(format!("{name}=")),
+            Value::Array(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    add(&index.to_string(), item);
+                }
+            }
+            scalar => pairs.push(format!("{name}={}", self.escape_value(scalar))),
+        }
+    }
+
+    /// The delimiter of `style` as it is sent. A comma is not escaped, which tells it from one
+    /// within an item.
+    fn delimiter(&self, style: Style) -> String {
+        match style.delimiter() {
+            "," => ",".to_owned(),
+            other => self.escape(other),
+        }
+    }
+
+    /// The escaped text of one item of an array. `styles` are for the arrays that it may hold.
+    fn item(&self, item: &Value, styles: &[Style]) -> String {
+        let (Value::Array(items), [style, inner @ ..]) = (item, styles) else {
+            return self.escape_value(item);
+        };
+        let items: Vec<_> = items.iter().map(|item| self.item(item, inner)).collect();
+        items.join(&self.delimiter(*style))
     }
 
     /// The escaped text of each item of an array, each member of an object, or a single value.
     fn items(&self, value: &Value) -> Vec<String> {
         match value {
-            Value::Array(items) => items.iter().map(|item| self.escape_value(item)).collect(),
+            Value::Array(items) => items
+                .iter()
+                .map(|item| self.item(item, &self.item_styles))
+                .collect(),
             Value::Object(members) => {
                 let separator = if self.explode { "=" } else { "," };
                 members
@@ -175,4 +232,27 @@ pub(in crate::sources) fn plain_text(value: &Value) -> String {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     }
+}
+
+/// About how many bytes `value` takes as pairs, under a name of `name_length` bytes.
+///
+/// Each scalar repeats the names above it, so the pairs can be far longer than the JSON.
+pub(super) fn length_as_pairs(name_length: usize, value: &Value) -> usize {
+    /// The two escaped brackets around a key, and room for an index.
+    const BRACKETS: usize = 8;
+
+    let within = |key: &str, value| length_as_pairs(name_length + key.len() + BRACKETS, value);
+    let contents = match value {
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, member)| within(key, member))
+            .fold(0, usize::saturating_add),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| within("", item))
+            .fold(0, usize::saturating_add),
+        Value::String(text) => text.len(),
+        _ => 0,
+    };
+    contents.saturating_add(name_length)
 }

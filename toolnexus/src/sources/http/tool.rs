@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use hashlink::LinkedHashSet;
+use reqwest::header::HeaderName;
 use serde_json::{Map, Value, json};
 
-use super::body::{Body, BodySource, HttpBody};
-use super::operation::{Operation, Target, member_names, parse_method};
+use super::body::{Body, BodySource, Field, HttpBody};
+use super::credential::{Credential, Secret};
+use super::operation::{Operation, member_names, parse_method};
 use super::parameter::{Location, Parameter};
+use super::target::{HeaderSettings, Target};
 use super::template::Template;
+use super::token::{ClientCredentials, TokenSource};
 use crate::support::error::Error;
 use crate::support::limits::Limits;
 use crate::support::vars::Vars;
 use crate::tool::{Source, Tool, ToolSpec};
 
-/// The name of the argument that holds a raw body.
+/// The name of the argument that holds a raw or a binary body.
 const RAW_BODY_ARGUMENT: &str = "body";
 
 /// A tool that makes one HTTP request.
@@ -39,7 +43,8 @@ pub struct HttpTool {
     spec: ToolSpec,
     method: String,
     url: String,
-    headers: Vec<(String, String)>,
+    headers: HeaderSettings,
+    client: Option<ClientCredentials>,
     query: Vec<String>,
     body: Option<HttpBody>,
     pub(crate) vars: Vars,
@@ -58,7 +63,8 @@ impl HttpTool {
             spec,
             method: method.into(),
             url: url.into(),
-            headers: Vec::new(),
+            headers: HeaderSettings::default(),
+            client: None,
             query: Vec::new(),
             body: None,
             vars: Vars::default(),
@@ -67,8 +73,34 @@ impl HttpTool {
 
     /// Adds a header to each request. Variables in it are expanded for each call.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into()));
+        self.headers.own.push((name.into(), value.into()));
         self
+    }
+
+    /// Forwards the header `name` from a caller's HTTP request. By default none is forwarded.
+    ///
+    /// If the tool has a value of its own for that header, a caller over HTTP who leaves it out is
+    /// refused.
+    pub fn forward_header(mut self, name: impl Into<String>) -> Self {
+        self.headers.forwarded.push(name.into());
+        self
+    }
+
+    /// Shows the header `name` of a response in the result, after the body.
+    pub fn response_header(mut self, name: impl Into<String>) -> Self {
+        self.headers.shown.push(name.into());
+        self
+    }
+
+    /// Sends a bearer token that is fetched for `client`, which must have a token URL.
+    pub fn client_credentials(mut self, client: ClientCredentials) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// The names of the headers that this tool needs from a caller's request.
+    pub(crate) fn needed_headers(&self) -> Vec<HeaderName> {
+        self.headers.needed()
     }
 
     /// Sends the arguments with these names in the query string.
@@ -94,8 +126,12 @@ impl HttpTool {
     ///
     /// Fails if the method is unknown, if the URL, a header or the input schema is invalid, if a
     /// placeholder is in the host or port, or if the schema has no property for a placeholder or a
-    /// query argument.
+    /// query argument. It also fails if the tool [forwards a header](Self::forward_header), which
+    /// only a tool that is given to a toolkit's builder can do.
     pub fn build(self) -> Result<Arc<dyn Tool>, Error> {
+        self.headers.check_none_forwarded().map_err(|cause| {
+            Error::setup(format!("the HTTP tool `{}`: {cause}", self.spec.name()))
+        })?;
         self.build_with_limits(&Limits::default())
             .map_err(Error::setup)
     }
@@ -130,6 +166,12 @@ impl HttpTool {
             return Err("a placeholder cannot stand in the host or the port".into());
         }
 
+        let mut credentials = Vec::new();
+        if let Some(client) = self.client {
+            let source = TokenSource::new(client, Vec::new(), self.vars.clone())?;
+            credentials.push(Credential::bearer(Secret::Issued(source.into())));
+        }
+        let body = encoding.map(|encoding| describe_body(encoding, &schema));
         let target = Target::new(base_url, self.headers, self.vars, limits.message_bytes)?;
         let spec = self
             .spec
@@ -137,7 +179,8 @@ impl HttpTool {
             .with_source(Source::Http);
         let operation = Operation {
             parameters,
-            body: encoding.map(describe_body),
+            body,
+            credentials,
             ..Operation::new(spec, method, Arc::new(target), path)
         };
         operation.validation.compile(&operation.spec)?;
@@ -153,18 +196,21 @@ impl HttpTool {
         }
 
         let mut names = self.url_arguments(placeholders);
-        if encoding == Some(HttpBody::Raw) {
+        if encoding.is_some_and(HttpBody::is_one_string) {
             names.push(RAW_BODY_ARGUMENT);
         }
-        let properties: Map<_, _> = names
+        let mut properties: Map<_, _> = names
             .into_iter()
             .map(|name| (name.to_owned(), json!({ "type": "string" })))
             .collect();
+        if encoding == Some(HttpBody::Binary) {
+            properties[RAW_BODY_ARGUMENT]["description"] = "The bytes to send, in base64.".into();
+        }
 
         json!({
             "properties": properties,
             "required": placeholders,
-            "additionalProperties": matches!(encoding, Some(HttpBody::Json | HttpBody::Form)),
+            "additionalProperties": encoding.is_some_and(|body| !body.is_one_string()),
         })
     }
 
@@ -188,8 +234,7 @@ impl HttpTool {
             .collect();
         for name in declared {
             let fits_in_body = match encoding {
-                Some(HttpBody::Json | HttpBody::Form) => true,
-                Some(HttpBody::Raw) => name == RAW_BODY_ARGUMENT,
+                Some(encoding) => !encoding.is_one_string() || name == RAW_BODY_ARGUMENT,
                 None => false,
             };
             let is_named_query = self.query.iter().any(|query| query == name);
@@ -208,16 +253,30 @@ impl HttpTool {
     }
 }
 
-fn describe_body(encoding: HttpBody) -> Body {
-    let source = match encoding {
-        HttpBody::Raw => BodySource::Argument(RAW_BODY_ARGUMENT.into()),
-        HttpBody::Json | HttpBody::Form => BodySource::RemainingArguments,
+fn describe_body(encoding: HttpBody, schema: &Value) -> Body {
+    let source = if encoding.is_one_string() {
+        BodySource::Argument(RAW_BODY_ARGUMENT.into())
+    } else {
+        BodySource::RemainingArguments {
+            is_omitted_if_empty: false,
+        }
     };
-    Body {
-        encoding,
-        source,
-        media_type: encoding.default_media_type().to_owned(),
+
+    let mut body = Body::new(encoding, source);
+    body.nests_with_brackets = true;
+    for name in member_names(&schema["properties"]) {
+        let property = &schema["properties"][name];
+        let content = property.get("items").unwrap_or(property);
+        if content["format"] == "binary" {
+            let field = Field {
+                is_file: true,
+                media_type: content["contentMediaType"].as_str().map(str::to_owned),
+                ..Field::default()
+            };
+            body.fields.insert(name.to_owned(), field);
+        }
     }
+    body
 }
 
 /// Whether a URL has begun its path or query, so that nothing appended can change its host or port.

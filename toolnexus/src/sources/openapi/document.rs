@@ -1,90 +1,145 @@
-//! Fetches or reads a document, and parses it as JSON or YAML.
+//! Fetches or reads a document with the files that it refers to, and tells its version.
 
-use std::sync::Arc;
-
+use futures_util::{StreamExt as _, TryStreamExt as _, stream};
+use reqwest::header::HeaderMap;
+use reqwest::{Client, StatusCode};
 use serde_json::Value;
 use url::Url;
 
+use super::loader::{Arrival, Home, Loader, too_large};
+use super::references::shown;
 use super::settings::{Document, OpenApi};
+use super::syntax;
 use crate::sources::http::parameter::plain_text;
-use crate::support::files::{decode, read_bounded};
+use crate::support::files::read_bounded;
+use crate::support::limits::Limits;
 use crate::support::messages::clip;
 use crate::support::net::client::{self, ReadError, Refusal, expand_headers, expand_url};
 
-const MAX_DOCUMENT_MIB: usize = 32;
-const MAX_DOCUMENT_BYTES: usize = MAX_DOCUMENT_MIB * 1024 * 1024;
-/// The YAML scanner takes time that grows with the square of the nesting.
-const MAX_YAML_NESTING: usize = 1000;
-/// The lengths to which text from the document is clipped in messages.
+/// The length to which a version is clipped in messages.
 const MAX_VERSION_LENGTH: usize = 10;
-const MAX_YAML_ERROR_LENGTH: usize = 300;
+/// How many files of one document are downloaded at once, as a browser would from one host.
+const PARALLEL_DOWNLOADS: usize = 6;
+
+/// The version of the specification that a document follows.
+#[derive(Clone)]
+pub(super) enum Version {
+    Swagger2,
+    OpenApi3(String),
+}
+
+impl Version {
+    pub(super) fn of(root: &Value) -> Result<Self, String> {
+        // In YAML, an unquoted version such as `3.1` is a number.
+        let version = |key| root.get(key).map(plain_text).unwrap_or_default();
+        let openapi = version("openapi");
+        if openapi.split('.').next() == Some("3") {
+            return Ok(Self::OpenApi3(clip(&openapi, MAX_VERSION_LENGTH).into()));
+        }
+        if version("swagger").split('.').next() == Some("2") {
+            return Ok(Self::Swagger2);
+        }
+        Err("it is no OpenAPI document, since it has no `openapi: 3.x` or `swagger: 2.0`".into())
+    }
+}
+
+impl std::fmt::Display for Version {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Swagger2 => f.write_str("Swagger 2.0"),
+            Self::OpenApi3(version) => write!(f, "OpenAPI {version}"),
+        }
+    }
+}
+
+/// Runs `work` off the runtime, since it reads files or takes long.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.map_err(|error| error.to_string())?
+}
 
 impl OpenApi {
-    /// Downloads the document, and returns it with its URL. Returns `None` if it is not at a URL.
-    pub(super) async fn fetch(&self) -> Result<Option<(Url, Vec<u8>)>, String> {
+    /// Reads the document, and every file that an import of it needs.
+    pub(super) async fn read(&self, limits: &Limits) -> Result<Loader, String> {
+        let downloader = self.downloader(limits)?;
+        let mut fetched = None;
+        if let Some(downloader) = &downloader {
+            let url = downloader.document_url.clone();
+            let (url, bytes) = downloader.get(url, limits.document_bytes).await?;
+            fetched = Some((url, bytes?));
+        }
+
+        let api = self.clone();
+        let limits = limits.clone();
+        let mut loader = blocking(move || api.open(fetched, limits)).await?;
+        let mut arrivals = Vec::new();
+        loop {
+            let advance = move || Ok((loader.advance(arrivals)?, loader));
+            let (wanted, advanced) = blocking(advance).await?;
+            loader = advanced;
+            let Some(downloader) = downloader.as_ref().filter(|_| !wanted.is_empty()) else {
+                return Ok(loader);
+            };
+            arrivals = downloader.get_all(wanted, loader.bytes_left).await?;
+        }
+    }
+
+    /// Parses the document itself. It blocks if it has to read a file.
+    fn open(&self, fetched: Option<(Url, Vec<u8>)>, limits: Limits) -> Result<Loader, String> {
+        let (home, bytes) = match (&self.document, fetched) {
+            (Document::Inline(root), _) => {
+                Version::of(root)?;
+                return Loader::new(Value::clone(root), 0, Home::Memory, limits);
+            }
+            (Document::Location(_), Some((url, bytes))) => (Home::Url(url), bytes),
+            (Document::Location(path), None) => self.read_file(path, &limits)?,
+        };
+
+        let length = bytes.len();
+        let root = syntax::parse(bytes).map_err(|cause| format!("its document {cause}"))?;
+        Version::of(&root)?;
+        Loader::new(root, length, home, limits)
+    }
+
+    fn read_file(&self, path: &str, limits: &Limits) -> Result<(Home, Vec<u8>), String> {
+        let path = self.vars.config_dir.join(self.expand_location(path)?);
+        let failed = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => too_large(limits),
+            _ => format!("cannot read {}: {error}", path.display()),
+        };
+
+        let bytes = read_bounded(&path, limits.document_bytes as u64).map_err(failed)?;
+        // A pipe has no canonical path, and no folder.
+        Ok((path.canonicalize().map_or(Home::Memory, Home::File), bytes))
+    }
+
+    /// Returns `None` if the document is not at a URL.
+    fn downloader<'a>(&'a self, limits: &'a Limits) -> Result<Option<Downloader<'a>>, String> {
         let Document::Location(location) = &self.document else {
             return Ok(None);
         };
         if !self.expand_location(location)?.contains("://") {
             return Ok(None);
         }
-
         let url = expand_url(location, &self.vars)?;
-        let mut request = client::client_for(&url)?
-            .get(url.clone())
-            .timeout(self.timeout);
 
         // The headers are meant for the API, and its document may be hosted elsewhere.
         let is_on_api_origin = self.base_url.as_ref().is_none_or(|base| {
             expand_url(base, &self.vars).is_ok_and(|base| base.origin() == url.origin())
         });
+        let mut headers = HeaderMap::new();
         if is_on_api_origin {
-            request = request.headers(expand_headers(&self.headers, &self.vars)?);
+            headers = expand_headers(&self.headers.own, &self.vars)?;
         }
-
-        let response = request.send().await.map_err(client::describe)?;
-        let status = response.status();
-        let refusal = Refusal::of(&response);
-        let body = client::read_body(response, MAX_DOCUMENT_BYTES)
-            .await
-            .map_err(|error| match error {
-                ReadError::TooLarge(_) => too_large(),
-                other => other.to_string(),
-            })?;
-        if !status.is_success() {
-            return Err(refusal.with_body(&body, &self.vars));
-        }
-        Ok(Some((url, body)))
-    }
-
-    /// Returns the parsed document and its OpenAPI version. It blocks if it has to read a file.
-    pub(super) fn parse(&self, fetched: Option<Vec<u8>>) -> Result<(Arc<Value>, String), String> {
-        let root = match (&self.document, fetched) {
-            (Document::Inline(root), _) => root.clone(),
-            (Document::Location(_), Some(bytes)) => Arc::new(parse_json_or_yaml(bytes)?),
-            (Document::Location(path), None) => {
-                Arc::new(parse_json_or_yaml(self.read_file(path)?)?)
-            }
-        };
-
-        // In YAML, an unquoted version such as `3.1` is a number.
-        match root.get("openapi").map(plain_text) {
-            Some(version) if version.starts_with("3.") => {
-                Ok((root, clip(&version, MAX_VERSION_LENGTH).into()))
-            }
-            _ if root.get("swagger").is_some() => {
-                Err("it is a Swagger 2 document; convert it to OpenAPI 3".into())
-            }
-            _ => Err("it is no OpenAPI 3 document, since it has no `openapi: 3.x`".into()),
-        }
-    }
-
-    fn read_file(&self, path: &str) -> Result<Vec<u8>, String> {
-        let path = self.vars.config_dir.join(self.expand_location(path)?);
-        read_bounded(&path, MAX_DOCUMENT_BYTES as u64).map_err(|error| match error.kind() {
-            std::io::ErrorKind::FileTooLarge => too_large(),
-            _ => format!("cannot read {}: {error}", path.display()),
-        })
+        Ok(Some(Downloader {
+            api: self,
+            limits,
+            client: client::client_for(&url)?,
+            headers,
+            document_url: url,
+        }))
     }
 
     /// Expands the document's location without marking the values as secrets, so that an error can
@@ -95,72 +150,81 @@ impl OpenApi {
     }
 }
 
-fn too_large() -> String {
-    format!("its document is over the limit of {MAX_DOCUMENT_MIB} MiB")
+/// Downloads files from the origin of one document.
+struct Downloader<'a> {
+    api: &'a OpenApi,
+    limits: &'a Limits,
+    client: Client,
+    headers: HeaderMap,
+    document_url: Url,
 }
 
-fn parse_json_or_yaml(bytes: Vec<u8>) -> Result<Value, String> {
-    let text = decode(bytes)?.text;
-    if text.trim_start().starts_with('{') {
-        serde_json::from_str(&text).map_err(|error| format!("its document is not JSON: {error}"))
-    } else {
-        parse_yaml(&text)
-    }
-}
+impl Downloader<'_> {
+    /// Returns the address that `url` has led to, and the file there or the server's refusal.
+    ///
+    /// It fails if the cause may pass, so that the whole import is tried again and no operation is
+    /// left out for good.
+    async fn get(&self, url: Url, limit: usize) -> Result<(Url, Result<Vec<u8>, String>), String> {
+        let request = self.client.get(url.clone()).headers(self.headers.clone());
+        let response = request.timeout(self.api.timeout).send().await;
+        let response = response.map_err(client::describe)?;
 
-fn parse_yaml(text: &str) -> Result<Value, String> {
-    if nests_too_deeply(text) {
-        return Err("its document nests too deep".into());
-    }
+        // The files beside this one are fetched with the same user and password.
+        let mut final_url = response.url().clone();
+        let _ = final_url.set_username(url.username());
+        let _ = final_url.set_password(url.password());
 
-    let invalid = |error: &dyn std::error::Error| {
-        format!(
-            "its document is neither JSON nor YAML: {}",
-            clip(&error.to_string(), MAX_YAML_ERROR_LENGTH)
-        )
-    };
-    let mut yaml: yaml_serde::Value = yaml_serde::from_str(&with_huge_integers_as_floats(text))
-        .map_err(|error| invalid(&error))?;
-    yaml.apply_merge().map_err(|error| invalid(&error))?;
-    serde_json::to_value(yaml).map_err(|error| invalid(&error))
-}
-
-/// Counts brackets and braces without parsing, so those inside strings count too.
-fn nests_too_deeply(yaml: &str) -> bool {
-    let mut depth = 0usize;
-    for byte in yaml.bytes() {
-        match byte {
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
+        let status = response.status();
+        let refusal = Refusal::of(&response);
+        let body = client::read_body(response, limit)
+            .await
+            .map_err(|error| match error {
+                ReadError::TooLarge(_) => too_large(self.limits),
+                other => other.to_string(),
+            })?;
+        if status.is_success() {
+            return Ok((final_url, Ok(body)));
         }
-        if depth > MAX_YAML_NESTING {
-            return true;
+
+        let refusal = refusal.with_body(&body, &self.api.vars);
+        if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+            return Err(refusal);
+        }
+        Ok((final_url, Err(refusal)))
+    }
+
+    /// Downloads the files with these names and addresses, of at most `limit` bytes together.
+    async fn get_all(
+        &self,
+        wanted: Vec<(String, Url)>,
+        limit: usize,
+    ) -> Result<Vec<Arrival>, String> {
+        let downloads = wanted
+            .into_iter()
+            .map(|(name, url)| self.get_named(name, url, limit));
+        let downloads: Vec<_> = downloads.collect();
+        let mut downloads = stream::iter(downloads).buffered(PARALLEL_DOWNLOADS);
+
+        let mut arrivals = Vec::new();
+        let mut length = 0;
+        while let Some(arrival) = downloads.try_next().await? {
+            length += arrival.bytes.as_ref().map_or(0, Vec::len);
+            if length > limit {
+                return Err(too_large(self.limits));
+            }
+            arrivals.push(arrival);
+        }
+        Ok(arrivals)
+    }
+
+    async fn get_named(&self, name: String, url: Url, limit: usize) -> Result<Arrival, String> {
+        match self.get(url, limit).await {
+            Ok((url, bytes)) => Ok(Arrival {
+                name,
+                url,
+                bytes: bytes.map_err(|refusal| format!("cannot be fetched: {refusal}")),
+            }),
+            Err(cause) => Err(format!("cannot fetch {}: {cause}", shown(&name))),
         }
     }
-    false
-}
-
-/// Appends `.0` to each integer that does not fit in 64 bits.
-///
-/// Generators written in JavaScript round the bounds of an int64, which puts them just past what
-/// the YAML parser accepts as an integer.
-fn with_huge_integers_as_floats(yaml: &str) -> String {
-    let mut rewritten = String::with_capacity(yaml.len());
-    for line in yaml.lines() {
-        if ends_with_huge_integer(line) {
-            rewritten.push_str(line.trim_end());
-            rewritten.push_str(".0");
-        } else {
-            rewritten.push_str(line);
-        }
-        rewritten.push('\n');
-    }
-    rewritten
-}
-
-fn ends_with_huge_integer(line: &str) -> bool {
-    line.rsplit_once(": ")
-        .and_then(|(_, value)| value.trim().parse::<i128>().ok())
-        .is_some_and(|number| i64::try_from(number).is_err() && u64::try_from(number).is_err())
 }

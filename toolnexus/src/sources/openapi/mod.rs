@@ -1,30 +1,49 @@
-//! Turns each operation of an OpenAPI 3.0 or 3.1 document into a tool.
+//! Turns each operation of an OpenAPI 3 or Swagger 2 document into a tool.
 //!
 //! The document is read as plain JSON rather than into a typed model, because real documents are
 //! often slightly invalid. A malformed keyword is dropped, and an operation that cannot be served
 //! is skipped with a reason, so the rest of the API still works.
 //!
-//! The document is also untrusted. Variables in it are never expanded, references to other
-//! documents are not followed, a fetched document cannot direct secrets to another origin, and each
-//! operation's schema has a size budget.
+//! The document is also untrusted. Variables in it are never expanded, its references are followed
+//! only within its own folder or origin, a fetched document cannot direct secrets to another
+//! origin, and each operation's schema has a size budget.
 //!
 //! This module only describes operations. They run as the `Operation` of `sources::http`, like a
 //! hand-written HTTP tool.
+//!
+//! | Stage | Modules |
+//! |---|---|
+//! | Reading the files | `document`, `loader`, `syntax`, `links`, `references` |
+//! | Finding the operations | `listing`, `swagger`, `operations` |
+//! | Describing a request | `servers`, `security`, `parameters`, `bodies`, `responses` |
+//! | Making the input schema | `arguments`, `schemas`, `keywords`, `budget`, `outline` |
 
 mod arguments;
+mod bodies;
+mod budget;
 mod document;
 mod importer;
+mod keywords;
+mod links;
+mod listing;
+mod loader;
 mod operations;
+mod outline;
+mod parameters;
 mod references;
+mod responses;
 mod schemas;
 mod security;
 mod servers;
 mod settings;
+mod swagger;
+mod syntax;
 
 use crate::support::error::Error;
 use crate::support::limits::Limits;
 use crate::tool::Source;
 use crate::toolkit::{Connected, Toolkit};
+use document::{Version, blocking};
 use importer::Importer;
 
 pub use operations::Imported;
@@ -37,41 +56,38 @@ impl OpenApi {
     ///
     /// # Errors
     ///
-    /// Fails if the document cannot be read or is not OpenAPI 3, if a credential names no security
-    /// scheme in it or cannot be expanded, or if every selected operation is skipped.
+    /// Fails if the document cannot be read or is neither OpenAPI 3 nor Swagger 2, if a credential
+    /// names no security scheme in it or cannot be expanded, or if every selected operation is
+    /// skipped. It also fails if the API [forwards a header](Self::forward_header), which takes
+    /// [`Toolkit::add_openapi`] or a toolkit's builder.
     pub async fn import(&self) -> Result<Imported, Error> {
-        match self.load(Limits::default().message_bytes).await {
-            Ok((imported, _version)) => Ok(imported),
-            Err(cause) => Err(Error::setup(format!("the API `{}`: {cause}", self.name))),
-        }
+        let failed = |cause| Error::setup(format!("the API `{}`: {cause}", self.name));
+        self.headers.check_none_forwarded().map_err(failed)?;
+        let (imported, _version) = self.load(Limits::default()).await.map_err(failed)?;
+        Ok(imported)
     }
 
-    /// Returns the document's tools and its OpenAPI version. Secrets are redacted from an error.
-    async fn load(&self, max_response_bytes: usize) -> Result<(Imported, String), String> {
+    /// Returns the document's tools and its version. Secrets are redacted from an error.
+    async fn load(&self, limits: Limits) -> Result<(Imported, Version), String> {
         let redact = |cause: String| self.vars.redact(&cause);
-        let fetched = self.fetch().await.map_err(redact)?;
+        let loader = self.read(&limits).await.map_err(redact)?;
 
-        // This may read a file, and a large document takes long to convert.
         let api = self.clone();
-        let importing = tokio::task::spawn_blocking(move || {
-            let (document_url, bytes) = fetched.unzip();
-            let (root, version) = api.parse(bytes)?;
-            let importer = Importer::new(&api, &root, document_url.as_ref(), max_response_bytes);
-            Ok((importer.import()?, version))
-        });
-        match importing.await {
-            Ok(result) => result.map_err(redact),
-            Err(error) => Err(redact(error.to_string())),
-        }
+        let import = move || {
+            let version = Version::of(loader.description.root())?;
+            let imported = Importer::new(&api, &loader, &version, &limits).import()?;
+            Ok((imported, version))
+        };
+        blocking(import).await.map_err(redact)
     }
 
-    async fn connect(self, max_response_bytes: usize) -> Result<Connected, String> {
-        let (imported, version) = self.load(max_response_bytes).await?;
+    async fn connect(self, limits: Limits) -> Result<Connected, String> {
+        let (imported, version) = self.load(limits).await?;
         Ok(Connected {
             tools: imported.tools,
             skipped: imported.skipped,
             warnings: imported.warnings,
-            protocol: format!("OpenAPI {version}"),
+            protocol: version.to_string(),
             ..Connected::default()
         })
     }
@@ -87,12 +103,14 @@ impl Toolkit {
     ///
     /// Panics if called outside a tokio runtime.
     pub fn add_openapi(&self, api: OpenApi) {
-        let max_response_bytes = self.settings().limits.message_bytes;
+        self.need_headers(api.headers.needed());
+        let limits = self.settings().limits.clone();
         let name = api.name.clone();
         let is_enabled = true;
         self.attach(&name, Source::OpenApi, is_enabled, move |link| {
             let api = api.clone();
-            link.connect_once(move || api.clone().connect(max_response_bytes))
+            let limits = limits.clone();
+            link.connect_once(move || api.clone().connect(limits.clone()))
         });
     }
 }

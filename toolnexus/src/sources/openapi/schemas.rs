@@ -1,240 +1,309 @@
-//! Converts a document's schemas to JSON Schema 2020-12, within a size budget for each operation.
+//! Converts a document's schemas to JSON Schema 2020-12, as they apply to a request.
+//!
+//! The result may accept more than the original, and never less: the API has the last word, and a
+//! call that it would take must not be refused here. Each schema that is referred to is converted
+//! once, when an operation first needs it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
-use super::references::look_up;
+use super::keywords::{file_schema, is_binary, is_copied, modernize};
+use super::references::{Description, items, members};
+use crate::support::heap_size::Footprint;
 use crate::support::names::sanitize;
 
-/// The total cost of the schemas that one operation may use. Each subschema costs 1, and long
-/// values cost more. Once the budget is spent, the remaining subschemas accept any value.
-///
-/// In some APIs every schema refers to all the others, so an import without a budget would be
-/// quadratic.
-const BUDGET: usize = 2_000;
-const STRING_BYTES_PER_COST: usize = 256;
-const ITEMS_PER_COST: usize = 8;
+/// How a reference in a converted schema starts. The name of its target follows.
+pub(super) const DEFINITIONS: &str = "#/$defs/";
 
-/// The keywords that are copied unchanged, if they are well formed.
-const COPIED_KEYWORDS: [&str; 19] = [
-    "type",
-    "description",
-    "enum",
-    "const",
-    "default",
-    "format",
-    "deprecated",
-    "required",
-    "minimum",
-    "maximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "pattern",
-    "minItems",
-    "maxItems",
-    "uniqueItems",
-    "minProperties",
-    "maxProperties",
-];
-
-/// Converts the schemas of one operation.
+/// Converts the schemas of one document.
 pub(super) struct Converter<'a> {
-    root: &'a Value,
-    /// The references seen so far, in order, each with its name under `$defs`.
-    references: Vec<(&'a str, String)>,
-    budget: usize,
+    document: &'a Description,
+    /// The name under `$defs` for each reference, in each context that it is used in.
+    names: HashMap<(String, Context), String>,
+    definitions: HashMap<String, Definition>,
+    /// Whether each pattern compiles.
+    patterns: HashMap<String, bool>,
+    /// The first broken reference that the current conversion has met.
+    failure: Option<String>,
+}
+
+enum Definition {
+    Pending(String, Context),
+    Converted(Converted),
+}
+
+/// The converted target of a reference.
+#[derive(Clone)]
+pub(super) struct Converted {
+    pub(super) schema: Rc<Value>,
+    /// The bytes of its JSON.
+    pub(super) length: usize,
+}
+
+/// What the schemas around one mean for it.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Context {
+    /// The properties that another schema of the same object has marked as read-only.
+    read_only: BTreeSet<String>,
+    files: Files,
+}
+
+/// Where binary content is a file of a multipart body.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+enum Files {
+    #[default]
+    Nowhere,
+    InProperties,
+    Here,
+}
+
+impl Context {
+    fn with_files(files: Files) -> Self {
+        Self {
+            files,
+            ..Self::default()
+        }
+    }
+}
+
+/// The bytes of a value's JSON.
+pub(super) fn length_of(value: &(impl serde::Serialize + ?Sized)) -> usize {
+    Footprint::of(value).text
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(root: &'a Value) -> Self {
+    pub(super) fn new(document: &'a Description) -> Self {
         Self {
-            root,
-            references: Vec::new(),
-            budget: BUDGET,
+            document,
+            names: HashMap::new(),
+            definitions: HashMap::new(),
+            patterns: HashMap::new(),
+            failure: None,
         }
     }
 
-    /// Converts one schema. Its references are only recorded, and [`Self::finish`] resolves them.
-    pub(super) fn convert(&mut self, schema: &'a Value) -> Value {
+    /// Converts one schema. Its references point to [definitions](Self::definition).
+    pub(super) fn convert(&mut self, schema: &Value) -> Result<Value, String> {
+        self.convert_checked(schema, &Context::default())
+    }
+
+    /// Converts the schema of a multipart body, whose binary properties are files.
+    pub(super) fn convert_multipart(&mut self, schema: &Value) -> Result<Value, String> {
+        self.convert_checked(schema, &Context::with_files(Files::InProperties))
+    }
+
+    /// Returns the definition that a reference in a converted schema names.
+    pub(super) fn definition(&mut self, name: &str) -> Result<Converted, String> {
+        let (reference, context) = match &self.definitions[name] {
+            Definition::Converted(converted) => return Ok(converted.clone()),
+            Definition::Pending(reference, context) => (reference.clone(), context.clone()),
+        };
+
+        let document = self.document;
+        let target = document.look_up(&reference)?;
+        // A circle of nothing but references describes no value.
+        document.resolve(target)?;
+        let schema = self.convert_checked(target, &context)?;
+        let converted = Converted {
+            length: length_of(&schema),
+            schema: schema.into(),
+        };
+        let definition = Definition::Converted(converted.clone());
+        self.definitions.insert(name.to_owned(), definition);
+        Ok(converted)
+    }
+
+    fn convert_checked(&mut self, schema: &Value, context: &Context) -> Result<Value, String> {
+        let converted = self.convert_in(schema, context);
+        self.failure.take().map_or(Ok(converted), Err)
+    }
+
+    fn convert_in(&mut self, schema: &Value, outer: &Context) -> Value {
         let Some(keywords) = schema.as_object() else {
             return json!({});
         };
-        if !self.try_spend(1) {
-            return json!({});
+        if outer.files == Files::Here && is_binary(schema) {
+            return file_schema(schema);
+        }
+
+        // A plain reference adds nothing to the context, so that its target is converted only once.
+        let mut context = outer.clone();
+        let is_composed = ["properties", "required", "allOf", "anyOf", "oneOf"]
+            .iter()
+            .any(|keyword| keywords.contains_key(*keyword));
+        if is_composed {
+            context.read_only.extend(self.read_only_names(schema));
         }
 
         let mut converted = Map::new();
         for (keyword, value) in keywords {
-            // The branches in real documents overlap, and those that the budget has cut all do. So
-            // `oneOf` would reject valid values.
+            // The branches in real documents overlap, and more do once keywords have been dropped.
+            // So `oneOf` would reject valid values.
             let keyword = if keyword == "oneOf" { "anyOf" } else { keyword };
-            if let Some(value) = self.convert_keyword(keyword, value) {
+            if let Some(value) = self.convert_keyword(keyword, value, &context) {
                 converted.insert(keyword.to_owned(), value);
             }
         }
 
-        if let Some(Value::Array(required)) = converted.get_mut("required") {
-            clean_required(required, &schema["properties"]);
+        // The members that a dropped pattern would have matched must not count as additional.
+        let count_patterns =
+            |patterns: Option<&Value>| patterns.map_or(0, |all| members(all).count());
+        if count_patterns(converted.get("patternProperties"))
+            < count_patterns(keywords.get("patternProperties"))
+        {
+            converted.insert("additionalProperties".into(), true.into());
         }
-        upgrade_exclusive_bounds(schema, &mut converted);
-        if schema["nullable"] == true {
-            converted = allow_null(schema, converted);
-        }
-        converted.into()
+        modernize(schema, converted).into()
     }
 
     /// Converts the value of one keyword, or returns `None` if the keyword is dropped.
-    fn convert_keyword(&mut self, keyword: &str, value: &'a Value) -> Option<Value> {
+    fn convert_keyword(
+        &mut self,
+        keyword: &str,
+        value: &Value,
+        context: &Context,
+    ) -> Option<Value> {
+        let in_items = Context::with_files(match context.files {
+            Files::Here => Files::Here,
+            Files::InProperties | Files::Nowhere => Files::Nowhere,
+        });
+
         match (keyword, value) {
             ("$ref", Value::String(reference)) => {
-                Some(format!("#/$defs/{}", self.definition_name(reference)).into())
+                Some(format!("{DEFINITIONS}{}", self.name_of(reference, context)).into())
             }
-            ("properties", Value::Object(properties)) => {
-                let writable = properties
+            ("properties", Value::Object(_)) => self.convert_properties(value, context),
+            ("patternProperties", Value::Object(patterns)) => {
+                let mut converted = Map::new();
+                for (pattern, schema) in patterns {
+                    if self.compiles(pattern) {
+                        let schema = self.convert_in(schema, &Context::default());
+                        converted.insert(pattern.clone(), schema);
+                    }
+                }
+                Some(converted.into())
+            }
+            ("required", Value::Array(names)) => Some(writable(names, &context.read_only)),
+            ("anyOf" | "allOf", Value::Array(schemas)) if !schemas.is_empty() => Some(
+                schemas
                     .iter()
-                    .filter(|(_, property)| !is_read_only(property))
-                    .map(|(name, property)| (name.clone(), self.convert(property)));
-                Some(Value::Object(writable.collect()))
+                    .map(|part| self.convert_in(part, context))
+                    .collect(),
+            ),
+            ("prefixItems", Value::Array(schemas)) if !schemas.is_empty() => Some(
+                schemas
+                    .iter()
+                    .map(|item| self.convert_in(item, &in_items))
+                    .collect(),
+            ),
+            ("additionalProperties", Value::Bool(_)) => Some(value.clone()),
+            ("items", _) => Some(self.convert_in(value, &in_items)),
+            ("additionalProperties" | "propertyNames", _) => {
+                Some(self.convert_in(value, &Context::default()))
             }
-            ("anyOf" | "allOf" | "prefixItems", Value::Array(schemas)) => {
-                Some(schemas.iter().map(|schema| self.convert(schema)).collect())
-            }
-            ("additionalProperties", Value::Bool(_))
-            | ("exclusiveMinimum" | "exclusiveMaximum", Value::Number(_)) => Some(value.clone()),
-            ("items" | "additionalProperties", _) => Some(self.convert(value)),
-            _ => {
-                let is_copied = COPIED_KEYWORDS.contains(&keyword)
-                    && is_well_formed(keyword, value)
-                    && self.try_spend(cost(value));
-                is_copied.then(|| value.clone())
-            }
+            ("pattern", Value::String(pattern)) if !self.compiles(pattern) => None,
+            _ => is_copied(keyword, value).then(|| value.clone()),
         }
     }
 
-    /// Takes `cost` from the budget. Returns false, and takes nothing, if too little is left.
-    fn try_spend(&mut self, cost: usize) -> bool {
-        if cost > self.budget {
-            return false;
-        }
-        self.budget -= cost;
-        true
+    /// Converts the properties that a request may have.
+    fn convert_properties(&mut self, properties: &Value, context: &Context) -> Option<Value> {
+        let properties = match self.document.resolve(properties) {
+            Ok(properties) => properties,
+            Err(cause) => {
+                self.failure.get_or_insert(cause);
+                return None;
+            }
+        };
+        let within = Context::with_files(match context.files {
+            Files::InProperties => Files::Here,
+            Files::Here | Files::Nowhere => Files::Nowhere,
+        });
+
+        let writable = members(properties)
+            .filter(|(name, _)| !context.read_only.contains(*name))
+            .map(|(name, property)| (name.clone(), self.convert_in(property, &within)));
+        Some(Value::Object(writable.collect()))
+    }
+
+    /// The properties of an object that appear only in responses, whichever of its schemas says so.
+    fn read_only_names(&self, schema: &Value) -> Vec<String> {
+        let document = self.document;
+        let is_read_only = |property: &Value| {
+            // The nearest schema decides, so that one beside a reference can overrule its target.
+            let parts = document.parts(property, &["allOf"]);
+            parts.iter().find_map(|part| part["readOnly"].as_bool()) == Some(true)
+        };
+
+        let parts = document.parts(schema, &["allOf"]).into_iter();
+        parts
+            .filter_map(|part| document.resolve(&part["properties"]).ok())
+            .flat_map(members)
+            .filter(|(_, property)| is_read_only(property))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    fn compiles(&mut self, pattern: &str) -> bool {
+        let compiles = || jsonschema::validator_for(&json!({ "pattern": pattern })).is_ok();
+        *self
+            .patterns
+            .entry(pattern.to_owned())
+            .or_insert_with(compiles)
     }
 
     /// Returns the name of a reference under `$defs`, and records the reference if it is new.
-    fn definition_name(&mut self, reference: &'a str) -> String {
-        let references = &mut self.references;
-        if let Some((_, name)) = references.iter().find(|(known, _)| *known == reference) {
+    fn name_of(&mut self, reference: &str, context: &Context) -> String {
+        let key = (reference.to_owned(), context.clone());
+        if let Some(name) = self.names.get(&key) {
             return name.clone();
         }
 
-        let mut name = sanitize(reference.rsplit('/').next().unwrap_or_default());
-        if references.iter().any(|(_, taken)| *taken == name) {
-            name = format!("{name}-{}", references.len());
+        let last_segment = reference.trim_end_matches('#').rsplit('/').next();
+        let mut name = sanitize(last_segment.unwrap_or_default());
+        while name.is_empty() || self.definitions.contains_key(&name) {
+            name = format!("{name}-{}", self.names.len());
         }
-        references.push((reference, name.clone()));
+        let definition = Definition::Pending(reference.to_owned(), context.clone());
+        self.definitions.insert(name.clone(), definition);
+        self.names.insert(key, name.clone());
         name
     }
-
-    /// Inlines what `schema` refers to. Only recursive references remain.
-    pub(super) fn finish(mut self, mut schema: Value) -> Result<Value, String> {
-        // Converting a definition may record more references. They are handled in order, so the
-        // budget goes to the nearest definitions first.
-        let mut definitions = Map::new();
-        while let Some((reference, name)) = self.references.get(definitions.len()).cloned() {
-            let definition = self.convert(look_up(self.root, reference)?);
-            definitions.insert(name, definition);
-        }
-
-        schema["$defs"] = definitions.into();
-        Ok(crate::support::schema::inline(&schema))
-    }
 }
 
-/// Whether a property appears only in responses, so that it is no argument.
-fn is_read_only(property: &Value) -> bool {
-    property["readOnly"] == true
-}
-
-/// Removes from `required` the duplicates, the read-only properties and anything that is no string.
-fn clean_required(required: &mut Vec<Value>, properties: &Value) {
+/// The names in `required`, without duplicates, read-only properties and anything that is no string.
+fn writable(required: &[Value], read_only: &BTreeSet<String>) -> Value {
     let mut seen = HashSet::new();
-    required.retain(|name| match name.as_str() {
-        Some(name) => !is_read_only(&properties[name]) && seen.insert(name.to_owned()),
-        None => false,
-    });
+    let names = required.iter().filter_map(Value::as_str);
+    names
+        .filter(|name| !read_only.contains(*name) && seen.insert(*name))
+        .collect()
 }
 
-/// Whether a copied keyword has a valid value. A validator would refuse the whole schema because of
-/// one that does not.
-fn is_well_formed(keyword: &str, value: &Value) -> bool {
-    let is_type = |name: &Value| {
-        matches!(
-            name.as_str(),
-            Some("string" | "number" | "integer" | "boolean" | "array" | "object" | "null")
-        )
-    };
-    match keyword {
-        "type" => {
-            is_type(value)
-                || value
-                    .as_array()
-                    .is_some_and(|names| names.iter().all(is_type))
-        }
-        "description" | "format" => value.is_string(),
-        "pattern" => {
-            value.is_string() && jsonschema::validator_for(&json!({ "pattern": value })).is_ok()
-        }
-        "enum" | "required" => value.is_array(),
-        "deprecated" | "uniqueItems" => value.is_boolean(),
-        "minimum" | "maximum" | "multipleOf" => value.is_number(),
-        "const" | "default" => true,
-        // The remaining keywords are counts, such as `minLength`.
-        _ => value.is_u64(),
-    }
-}
+/// The keywords of a converted schema that hold further schemas.
+pub(super) const APPLICATORS: [&str; 8] = [
+    "properties",
+    "patternProperties",
+    "additionalProperties",
+    "propertyNames",
+    "items",
+    "prefixItems",
+    "anyOf",
+    "allOf",
+];
 
-/// What copying a keyword's value takes from the budget.
-fn cost(value: &Value) -> usize {
-    match value {
-        Value::String(text) => text.len() / STRING_BYTES_PER_COST,
-        Value::Array(items) => items.len() / ITEMS_PER_COST,
-        Value::Object(members) => members.len() / ITEMS_PER_COST,
-        _ => 0,
+/// The schemas in the value of one of the [`APPLICATORS`], each with its key or index there.
+pub(super) fn subschemas<'v>(keyword: &str, value: &'v Value) -> Vec<(Option<String>, &'v Value)> {
+    match (keyword, value) {
+        ("properties" | "patternProperties", _) => members(value)
+            .map(|(name, schema)| (Some(name.clone()), schema))
+            .collect(),
+        (_, Value::Object(_)) => vec![(None, value)],
+        _ => (0usize..)
+            .zip(items(value))
+            .map(|(index, schema)| (Some(index.to_string()), schema))
+            .collect(),
     }
-}
-
-/// In OpenAPI 3.0, `exclusiveMinimum` is a boolean beside `minimum`. In JSON Schema 2020-12 it is
-/// the bound itself. The same goes for the maximum.
-fn upgrade_exclusive_bounds(original: &Value, schema: &mut Map<String, Value>) {
-    for (inclusive, exclusive) in [
-        ("minimum", "exclusiveMinimum"),
-        ("maximum", "exclusiveMaximum"),
-    ] {
-        if original[exclusive] == true
-            && let Some(bound) = schema.shift_remove(inclusive)
-        {
-            schema.insert(exclusive.into(), bound);
-        }
-    }
-}
-
-/// Makes a schema accept null, which OpenAPI 3.0 expresses with `nullable`.
-fn allow_null(original: &Value, mut schema: Map<String, Value>) -> Map<String, Value> {
-    // Adding to `type` is not enough if one of these would still reject null.
-    let has_other_constraints = ["enum", "oneOf", "anyOf", "allOf"]
-        .iter()
-        .any(|keyword| original.get(keyword).is_some());
-    if !has_other_constraints && let Some(schema_type @ Value::String(_)) = schema.get_mut("type") {
-        *schema_type = json!([schema_type, "null"]);
-        return schema;
-    }
-
-    let mut wrapper = Map::new();
-    if let Some(description) = schema.shift_remove("description") {
-        wrapper.insert("description".to_owned(), description);
-    }
-    wrapper.insert("anyOf".to_owned(), json!([schema, { "type": "null" }]));
-    wrapper
 }

@@ -7,8 +7,8 @@ use url::Url;
 
 use super::importer::Importer;
 use super::references::members;
-use crate::sources::http::operation::Target;
 use crate::sources::http::parameter::plain_text;
+use crate::sources::http::target::Target;
 use crate::support::messages::clip;
 
 /// The length to which a server's origin is clipped in a message.
@@ -32,7 +32,7 @@ impl Importer<'_> {
             base_url.to_owned(),
             api.headers.clone(),
             api.vars.clone(),
-            self.max_response_bytes,
+            self.limits.message_bytes,
         )?);
         self.targets.insert(base_url.to_owned(), target.clone());
         Ok(target)
@@ -53,19 +53,23 @@ impl Importer<'_> {
             _ => return Err("its document names no server; give a base URL".into()),
         };
 
-        let has_secrets = !self.api.headers.is_empty() || !self.api.credentials.is_empty();
         let is_other_origin = self
             .document_url
             .is_some_and(|document_url| document_url.origin() != url.origin());
-        if has_secrets && is_other_origin {
+        if self.api.has_secrets() && is_other_origin {
             return Err(format!(
                 "its server {} is not where its document is, and is sent no secret; give that as \
                  the base URL",
-                clip(&url.origin().ascii_serialization(), MAX_ORIGIN_LENGTH)
+                shown_origin(&url)
             ));
         }
         Ok(url)
     }
+}
+
+/// The origin of a URL from a document, for a message.
+pub(super) fn shown_origin(url: &Url) -> String {
+    clip(&url.origin().ascii_serialization(), MAX_ORIGIN_LENGTH).into()
 }
 
 /// A server's `url`, with each server variable replaced by its default. Without one it is `/`.

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::sources::http::ClientCredentials;
 use crate::sources::http::operation::DEFAULT_TIMEOUT;
+use crate::sources::http::target::HeaderSettings;
 use crate::support::vars::Vars;
 use crate::toolkit::Filter;
 
-/// An API with an OpenAPI document, whose operations become tools named `{name}_{operationId}`.
+/// An API with an OpenAPI 3 or Swagger 2 document, whose operations become tools named
+/// `{name}_{operationId}`.
 ///
 /// It corresponds to an entry of `toolnexus.openapi` in a config file.
 ///
@@ -28,9 +31,11 @@ pub struct OpenApi {
     pub(crate) name: String,
     pub(super) document: Document,
     pub(super) base_url: Option<String>,
-    pub(super) headers: Vec<(String, String)>,
+    pub(super) headers: HeaderSettings,
     /// The secret for each security scheme, by the scheme's name.
     pub(super) credentials: BTreeMap<String, String>,
+    /// The OAuth client for each security scheme, by the scheme's name.
+    pub(super) clients: BTreeMap<String, ClientCredentials>,
     pub(super) tags: Vec<String>,
     pub(super) tools: Filter,
     pub(super) timeout: Duration,
@@ -53,7 +58,8 @@ impl OpenApi {
             name: name.into(),
             document: Document::Location(document.into()),
             base_url: None,
-            headers: Vec::new(),
+            headers: HeaderSettings::default(),
+            clients: BTreeMap::new(),
             credentials: BTreeMap::new(),
             tags: Vec::new(),
             tools: Filter::all(),
@@ -62,7 +68,7 @@ impl OpenApi {
         }
     }
 
-    /// Describes an API whose document is already in memory.
+    /// Describes an API whose document is already in memory. It cannot refer to other files.
     pub fn from_value(name: impl Into<String>, document: Value) -> Self {
         Self {
             document: Document::Inline(document.into()),
@@ -80,17 +86,44 @@ impl OpenApi {
 
     /// Adds a header to each request. Variables in it are expanded for each call.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into()));
+        self.headers.own.push((name.into(), value.into()));
+        self
+    }
+
+    /// Forwards the header `name` from a caller's HTTP request. By default none is forwarded.
+    ///
+    /// If a configured header or an operation's credential has that name, a caller over HTTP who
+    /// leaves the header out is refused.
+    pub fn forward_header(mut self, name: impl Into<String>) -> Self {
+        self.headers.forwarded.push(name.into());
+        self
+    }
+
+    /// Shows the header `name` of a response in the result, as if every operation declared it.
+    pub fn response_header(mut self, name: impl Into<String>) -> Self {
+        self.headers.shown.push(name.into());
         self
     }
 
     /// Sets the secret for one of the document's security schemes: a key, a token, or
-    /// `user:password`.
+    /// `user:password`. For an OAuth scheme with the client credentials flow, `id:secret` is
+    /// exchanged for tokens at the scheme's `tokenUrl`.
     ///
     /// The secret may contain variables. It is sent only with the operations that ask for that
     /// scheme.
     pub fn credential(mut self, scheme: impl Into<String>, secret: impl Into<String>) -> Self {
         self.credentials.insert(scheme.into(), secret.into());
+        self
+    }
+
+    /// Sets the OAuth client for one of the document's security schemes. The operations that ask
+    /// for that scheme are sent a bearer token which is fetched for this client.
+    pub fn client_credentials(
+        mut self,
+        scheme: impl Into<String>,
+        client: ClientCredentials,
+    ) -> Self {
+        self.clients.insert(scheme.into(), client);
         self
     }
 
@@ -113,6 +146,14 @@ impl OpenApi {
     /// Sets the timeout of each call, and of fetching the document. The default is 30 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Whether a request may carry a secret, of the program or of a caller.
+    pub(super) fn has_secrets(&self) -> bool {
+        !self.headers.own.is_empty()
+            || !self.headers.forwarded.is_empty()
+            || !self.credentials.is_empty()
+            || !self.clients.is_empty()
     }
 }
 

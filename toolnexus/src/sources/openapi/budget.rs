@@ -1,0 +1,79 @@
+//! Completes the input schema of a tool, within the bytes that `schemaBytes` allows.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use serde_json::{Map, Value};
+
+use super::outline::outline;
+use super::schemas::{APPLICATORS, Converter, DEFINITIONS, length_of, subschemas};
+use crate::support::schema::inline;
+
+/// The input schema of one tool.
+pub(super) struct InputSchema {
+    pub(super) schema: Value,
+    /// What the tool's description must say of the parts that are left out, if any are.
+    pub(super) omissions: Option<String>,
+}
+
+/// Inlines what `schema` refers to, so that only recursive references remain. If the result would
+/// have more than `budget` bytes, it returns an outline instead.
+pub(super) fn complete(
+    converter: &mut Converter<'_>,
+    schema: Value,
+    budget: usize,
+) -> Result<InputSchema, String> {
+    if let Some(definitions) = definitions_within(converter, &schema, budget)? {
+        let mut whole = schema.clone();
+        whole["$defs"] = definitions.into();
+        let whole = inline(&whole);
+        if length_of(&whole) <= budget {
+            return Ok(InputSchema {
+                schema: whole,
+                omissions: None,
+            });
+        }
+    }
+    outline(converter, schema, budget)
+}
+
+/// Returns the definitions that `schema` needs, or `None` as soon as they are over `budget`.
+///
+/// In some APIs every schema refers to all the others, so an import that always gathered them all
+/// would be quadratic.
+fn definitions_within(
+    converter: &mut Converter<'_>,
+    schema: &Value,
+    budget: usize,
+) -> Result<Option<Map<String, Value>>, String> {
+    let mut length = length_of(schema);
+    let mut pending = Vec::new();
+    add_references(schema, &mut pending);
+
+    let mut definitions = Vec::new();
+    let mut seen = HashSet::new();
+    while length <= budget {
+        let Some(name) = pending.pop() else {
+            let copy = |(name, schema): (String, Rc<Value>)| (name, Value::clone(&schema));
+            return Ok(Some(definitions.into_iter().map(copy).collect()));
+        };
+        if seen.insert(name.clone()) {
+            let definition = converter.definition(&name)?;
+            length += definition.length;
+            add_references(&definition.schema, &mut pending);
+            definitions.push((name, definition.schema));
+        }
+    }
+    Ok(None)
+}
+
+fn add_references(schema: &Value, names: &mut Vec<String>) {
+    let reference = schema["$ref"].as_str();
+    let name = reference.and_then(|reference| reference.strip_prefix(DEFINITIONS));
+    names.extend(name.map(str::to_owned));
+    for keyword in APPLICATORS {
+        for (_, subschema) in subschemas(keyword, &schema[keyword]) {
+            add_references(subschema, names);
+        }
+    }
+}
