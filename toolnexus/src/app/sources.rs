@@ -65,6 +65,7 @@ impl Sources {
     pub(super) fn install(&mut self, toolkit: &Toolkit, problems: &mut Vec<Problem>) {
         let limits = &toolkit.settings().limits;
         for tool in std::mem::take(&mut self.http) {
+            toolkit.need_headers(tool.needed_headers());
             if let Err(cause) = tool
                 .build_with_limits(limits)
                 .and_then(|tool| toolkit.insert(tool))
