@@ -6,7 +6,7 @@ use toolnexus::{Client, OpenApi, Toolkit, Value, json};
 use super::helpers::{done, error_of, request_of, spawn_echo_server};
 use super::openapi::{api_with, operation_with_body, toolkit_of};
 use super::replies::{answering, call, tool_at};
-use crate::support::{assert_has, mcp_and_a2a, write};
+use crate::support::{assert_has, http, mcp_and_a2a, reply, serve, write};
 
 const HUGE: &str = "123456789012345678901234";
 
@@ -74,6 +74,26 @@ async fn a_huge_integer_is_refused_over_mcp() {
         .await;
 
     assert_has(outcome.text(), &["`id`", "exactly"]);
+}
+
+#[tokio::test]
+async fn a_huge_integer_is_refused_over_a2a() {
+    let api = api().base_url(spawn_echo_server().await);
+    let server = serve(mcp_and_a2a(Toolkit::builder().openapi(api))).await;
+    let part = json!({ "data": { "tool": "x_t", "arguments": { "id": "HUGE" } } });
+    let message = json!({ "messageId": "m", "role": "ROLE_USER", "parts": [part] });
+    let request = json!({
+        "jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": { "message": message },
+    });
+
+    let request = http()
+        .post(format!("{}/a2a/tools", server.url()))
+        .header("Content-Type", "application/json")
+        .header("A2A-Version", "1.0")
+        .body(request.to_string().replace("\"HUGE\"", HUGE));
+    let (_, response) = reply(request).await;
+
+    assert_has(response, &["`id`", "exactly"]);
 }
 
 #[tokio::test]

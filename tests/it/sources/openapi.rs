@@ -114,6 +114,7 @@ async fn assert_import_fails(text: &str, cause: &str) {
 #[tokio::test]
 async fn a_file_that_is_not_openapi_is_refused() {
     assert_import_fails("{", "is not JSON").await;
+    assert_import_fails("{ /* a */ \"b\": 1 }", "is not JSON").await;
     assert_import_fails("a: [", "neither JSON nor YAML").await;
     assert_import_fails("<html>", "no OpenAPI document").await;
     assert_import_fails("swaggerVersion: '1.2'", "no OpenAPI document").await;

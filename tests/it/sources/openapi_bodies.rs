@@ -173,15 +173,15 @@ async fn a_body_of_one_string_is_decoded_only_if_it_is_binary() {
 }
 
 #[tokio::test]
-async fn the_model_is_told_that_a_binary_body_is_base64() {
-    let toolkit = toolkit_with(json!({ "image/png": {} })).await;
+async fn the_model_is_told_where_a_body_is_base64() {
+    for schema in [json!({}), json!({ "type": "string", "format": "byte" })] {
+        let toolkit = toolkit_with(json!({ "image/png": { "schema": schema } })).await;
 
-    let schema = toolkit.get("x_t").unwrap().spec().input_schema().clone();
+        let tool = toolkit.get("x_t").unwrap();
 
-    assert_has(
-        &schema["properties"]["body"]["description"],
-        &["image/png", "base64"],
-    );
+        let body = &tool.spec().input_schema()["properties"]["body"];
+        assert_has(&body["description"], &["image/png", "base64"]);
+    }
 }
 
 #[tokio::test]

@@ -96,6 +96,19 @@ async fn the_model_and_the_operator_are_told_what_is_left_out() {
 }
 
 #[tokio::test]
+async fn the_properties_of_a_composed_body_are_described_before_what_is_deep_inside() {
+    let named =
+        json!({ "properties": { "name": { "description": "What it is called. ".repeat(9) } } });
+    let deep = closed_object(30, &closed_object(30, &closed_object(3, &json!({}))));
+    let toolkit = toolkit_of(api_with_body(&json!({ "allOf": [named, deep] }), json!({}))).await;
+
+    let spec = spec_of(&toolkit);
+
+    assert_has(spec.description(), &["not shown in full"]);
+    assert_has(spec.input_schema(), &["What it is called."]);
+}
+
+#[tokio::test]
 async fn what_an_outline_shows_is_still_enforced() {
     let toolkit = toolkit_of(deep_api()).await;
 

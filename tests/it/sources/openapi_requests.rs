@@ -264,7 +264,10 @@ async fn a_deep_object_in_the_query_has_brackets_at_every_level() {
 
 #[tokio::test]
 async fn a_parameter_with_content_is_json_only_if_its_media_type_is() {
-    let with_content = |name: &str, location: &str, media_type: &str| json!({ "name": name, "in": location, "content": { media_type: {} } });
+    let with_content = |name: &str, location: &str, media_type: &str| {
+        let content = json!({ media_type: {} });
+        json!({ "name": name, "in": location, "content": content })
+    };
     let parameters = [
         with_content("json", "query", "application/json"),
         with_content("text", "query", "text/plain"),
@@ -291,4 +294,6 @@ async fn the_path_decides_which_path_parameters_are_required() {
     let request = request_of(&toolkit, "x_t", json!({ "undeclared": "a" })).await;
 
     assert_eq!(request["line"], "GET /v1/a");
+    let schema = toolkit.get("x_t").unwrap().spec().input_schema().clone();
+    assert_eq!(schema["properties"].get("unused"), None);
 }

@@ -132,6 +132,57 @@ async fn a_common_mistake_in_a_schema_does_not_refuse_what_its_author_has_meant(
 }
 
 #[tokio::test]
+async fn a_closed_schema_takes_the_properties_that_its_other_parts_name() {
+    let closed = |name: &str| json!({ "properties": { name: {} }, "additionalProperties": false });
+    let mut requiring = closed("a");
+    requiring["required"] = json!(["b"]);
+    for schema in [
+        json!({ "allOf": [closed("a"), closed("b")] }),
+        json!({ "allOf": [{ "properties": { "a": {}, "b": {} } }], "additionalProperties": false }),
+        json!({ "properties": { "a": {} }, "oneOf": [closed("b")] }),
+        requiring,
+    ] {
+        assert_accepts(schema, json!({ "a": 1, "b": 2 })).await;
+    }
+}
+
+#[tokio::test]
+async fn a_closed_schema_that_describes_the_whole_object_stays_closed() {
+    let closed = json!({ "properties": { "a": {} }, "additionalProperties": false });
+    let toolkit = toolkit_with(&json!({ "allOf": [closed, { "description": "A thing." }] })).await;
+
+    let error = error_of(&toolkit, "x_post_a", json!({ "v": { "b": 2 } })).await;
+
+    assert_has(error, &["'b' was unexpected"]);
+}
+
+#[tokio::test]
+async fn a_number_or_a_boolean_in_quotes_means_the_same() {
+    let written = json!({
+        "required": ["id"],
+        "properties": {
+            "id": { "readOnly": "true" },
+            "n": { "type": "integer", "maximum": "1000", "minimum": "n/a", "nullable": "true" },
+            "s": { "maxLength": "20", "minLength": 2.0 },
+        },
+    });
+    let toolkit = toolkit_of(api_with_body(&written, json!({}))).await;
+
+    let schema = toolkit
+        .get("x_post_a")
+        .unwrap()
+        .spec()
+        .input_schema()
+        .clone();
+
+    let expected = json!({
+        "n": { "type": ["integer", "null"], "maximum": 1000 },
+        "s": { "maxLength": 20, "minLength": 2 },
+    });
+    assert_eq!(schema["properties"], expected);
+}
+
+#[tokio::test]
 async fn a_body_takes_the_members_that_it_requires_or_that_a_subtype_has() {
     for schema in [
         json!({ "properties": { "a": {} }, "required": ["b"] }),
@@ -149,7 +200,7 @@ async fn a_body_takes_the_members_that_it_requires_or_that_a_subtype_has() {
 async fn a_schema_that_is_a_part_of_itself_can_be_called() {
     let schemas = json!({
         "Pet": { "oneOf": [reference("Cat")], "properties": { "name": { "type": "string" } } },
-        "Cat": { "allOf": [reference("Pet"), { "properties": { "lives": { "type": "integer" } } }] },
+        "Cat": { "allOf": [reference("Pet"), { "properties": { "lives": {} } }] },
     });
     let toolkit = toolkit_of(api_with_body(&reference("Cat"), schemas)).await;
 

@@ -9,7 +9,7 @@ use toolnexus::testing::{McpClient, ScriptedModel};
 use toolnexus::{Client, OpenApi, Service, ToolSearch, Toolkit, json, sanitize};
 
 use crate::interop::variable;
-use crate::support::{assert_has, mcp_and_a2a, spawn};
+use crate::support::{assert_has, closed_port, mcp_and_a2a, spawn};
 
 /// Serves the operations of the FastAPI service as tools.
 async fn serve_shop() -> Service {
@@ -105,7 +105,7 @@ fn searches() -> Vec<Search> {
 /// Imports GitHub's API, and checks that each operation becomes a tool whose schema compiles.
 /// Returns 1000 of those tools, among them each one that `searches` should find.
 async fn thousand_github_tools(searches: &[Search]) -> Toolkit {
-    let api = OpenApi::new("github", variable("GITHUB_API"));
+    let api = OpenApi::new("github", variable("GITHUB_API")).base_url(closed_port());
     let imported = api.import().await.unwrap();
     let count = imported.tools.len();
     println!("{count} tools; left out: {:?}", imported.skipped);

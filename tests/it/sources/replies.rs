@@ -151,6 +151,18 @@ async fn the_text_of_an_error_is_decoded_by_its_charset() {
 }
 
 #[tokio::test]
+async fn xml_in_an_unnamed_charset_keeps_its_bytes() {
+    let url = answering(200, &[("content-type", "application/xml")], b"\xe9").await;
+
+    let output = done(call(tool_at(&url)).await);
+
+    assert_eq!(
+        output.content()[0].as_media(),
+        Some(("application/xml", "6Q=="))
+    );
+}
+
+#[tokio::test]
 async fn a_charset_on_a_binary_type_leaves_the_bytes_alone() {
     let url = answering(
         200,

@@ -26,7 +26,12 @@ fn document_with(path: &str, mut operation: Value) -> Value {
         "definitions": { "Pet": pet },
         "parameters": {
             "limit": { "name": "limit", "in": "query", "type": "integer", "maximum": 9 },
-            "pet": { "name": "pet", "in": "body", "required": true, "schema": { "$ref": "#/definitions/Pet" } },
+            "pet": {
+                "name": "pet",
+                "in": "body",
+                "required": true,
+                "schema": { "$ref": "#/definitions/Pet" },
+            },
         },
         "responses": { "Dated": { "headers": { "Date": { "type": "string" } } } },
         "securityDefinitions": {

@@ -90,7 +90,10 @@ async fn serve(State(issuer): State<Issuer>, headers: HeaderMap) -> Response {
 
 /// Returns a document whose tools `x_a` and `x_b` need the scope `read`, and `x_c` needs `write`.
 fn document(token_url: &str) -> Value {
-    let needing = |id: &str, scopes: &[&str]| json!({ "get": { "operationId": id, "security": [{ "oauth": scopes }] } });
+    let needing = |id: &str, scopes: &[&str]| {
+        let security = json!([{ "oauth": scopes }]);
+        json!({ "get": { "operationId": id, "security": security } })
+    };
     let mut document = document_with(json!({
         "/a": needing("a", &["read"]),
         "/b": needing("b", &["read", "of-another-flow"]),
@@ -216,11 +219,24 @@ async fn a_secret_without_a_colon_is_still_a_bearer_token() {
 }
 
 #[tokio::test]
+async fn an_id_and_a_secret_for_a_scheme_without_the_flow_get_a_warning() {
+    let mut document = document("");
+    document["components"]["securitySchemes"]["oauth"] = json!({ "type": "openIdConnect" });
+    let api = OpenApi::from_value("x", document).base_url(closed_port());
+
+    let imported = with_secret(api).import().await.unwrap();
+
+    assert_has(
+        imported.warnings.concat(),
+        &["`oauth` as a token", "`clientCredentials`"],
+    );
+}
+
+#[tokio::test]
 async fn the_application_flow_of_swagger_2_gets_a_token_too() {
     let issuer = Issuer::default();
-    let scheme = json!({
-        "type": "oauth2", "flow": "application", "tokenUrl": format!("{}/token", issuer.start().await),
-    });
+    let token_url = format!("{}/token", issuer.start().await);
+    let scheme = json!({ "type": "oauth2", "flow": "application", "tokenUrl": token_url });
     let mut document = document("");
     document["openapi"] = Value::Null;
     document["swagger"] = "2.0".into();

@@ -2,17 +2,15 @@
 
 use std::collections::HashMap;
 
-use base64::Engine as _;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::field::{Field, decode_base64, is_nested, one_or_many};
 use super::media_type::{self, FORM, OCTET_STREAM};
 use super::multipart;
 use super::parameter::{Location, Parameter, Style, plain_text};
-use crate::support::messages::quoted;
 
 /// How the arguments of an `HttpTool` become its body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -77,16 +75,6 @@ pub(in crate::sources) enum BodySource {
     },
 }
 
-/// How one field of a form is sent. This is OpenAPI's Encoding Object.
-#[derive(Default)]
-pub(in crate::sources) struct Field {
-    /// The field as a query parameter, if it has a style.
-    pub(in crate::sources) styled: Option<Parameter>,
-    pub(in crate::sources) media_type: Option<String>,
-    /// Whether a string in this field is a file in base64.
-    pub(in crate::sources) is_file: bool,
-}
-
 /// A body as it is sent.
 #[derive(Clone)]
 pub(super) struct Encoded {
@@ -123,7 +111,12 @@ impl Body {
             (HttpBody::Json, _) => value.to_string().into(),
             (HttpBody::Form, Value::Object(members)) => self.encode_form(members).into(),
             (HttpBody::Multipart, Value::Object(members)) => {
-                return multipart::encode(self, members).await;
+                let (boundary, bytes) = multipart::encode(&self.fields, members).await?;
+                let essence = media_type::essence(&self.media_type);
+                return Ok(Encoded {
+                    content_type: format!("{essence}; boundary={boundary}"),
+                    bytes: bytes.into(),
+                });
             }
             (HttpBody::Multipart, _) => return Err("a multipart body must be an object".into()),
             (HttpBody::Form | HttpBody::Raw, _) => self.encode_text(&plain_text(value))?,
@@ -174,42 +167,4 @@ impl Body {
         }
         parameter.serialize(&values.iter().map(plain_text).collect())
     }
-}
-
-/// The items of an array, or else the value itself.
-pub(in crate::sources) fn one_or_many(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        single => std::slice::from_ref(single),
-    }
-}
-
-/// Whether a value is an array or an object.
-pub(in crate::sources) fn is_nested(value: &Value) -> bool {
-    value.is_array() || value.is_object()
-}
-
-/// Decodes the argument `name`. It may be wrapped in lines, unpadded or in the alphabet for URLs.
-pub(super) fn decode_base64(name: &str, text: &str) -> Result<Vec<u8>, String> {
-    const ENGINE: GeneralPurpose = GeneralPurpose::new(
-        &base64::alphabet::STANDARD,
-        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-    );
-
-    // A space is not skipped, so that a sentence is refused and not taken for base64.
-    let standard: Vec<u8> = text
-        .bytes()
-        .filter_map(|byte| match byte {
-            b'\r' | b'\n' => None,
-            b'-' => Some(b'+'),
-            b'_' => Some(b'/'),
-            other => Some(other),
-        })
-        .collect();
-    ENGINE.decode(standard).map_err(|error| {
-        format!(
-            "argument {} must be the bytes of a file in base64: {error}",
-            quoted(name)
-        )
-    })
 }

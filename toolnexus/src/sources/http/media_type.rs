@@ -26,6 +26,7 @@ pub(in crate::sources) fn essence(media_type: &str) -> String {
 }
 
 /// Whether content of this type is one JSON value. `application/x-ndjson` is many.
+#[cfg(feature = "openapi")]
 pub(in crate::sources) fn is_json(media_type: &str) -> bool {
     let essence = essence(media_type);
     essence.ends_with("json") && !essence.ends_with("ndjson")

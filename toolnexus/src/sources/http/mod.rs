@@ -5,6 +5,7 @@
 
 pub(super) mod body;
 pub(super) mod credential;
+pub(super) mod field;
 pub(super) mod media_type;
 mod multipart;
 pub(super) mod numbers;

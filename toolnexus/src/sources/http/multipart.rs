@@ -1,13 +1,15 @@
 //! Encodes the fields of a form as the parts of a multipart body.
 
+use std::collections::HashMap;
+
 use futures_util::TryStreamExt as _;
 use reqwest::multipart::{Form, Part};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 
-use super::body::{Body, Encoded, Field, decode_base64, is_nested, one_or_many};
-use super::media_type::{self, OCTET_STREAM};
+use super::field::{Field, decode_base64, is_nested, one_or_many};
+use super::media_type::OCTET_STREAM;
 use super::parameter::plain_text;
 use crate::support::messages::quoted;
 use crate::support::names::wildcard_match;
@@ -27,7 +29,11 @@ struct File<'a> {
 }
 
 /// Encodes each member as a part, and an array as a part for each item. Nulls are left out.
-pub(super) async fn encode(body: &Body, members: &Map<String, Value>) -> Result<Encoded, String> {
+/// Returns the boundary and the body.
+pub(super) async fn encode(
+    fields: &HashMap<String, Field>,
+    members: &Map<String, Value>,
+) -> Result<(String, Vec<u8>), String> {
     // Few servers read a name such as `files[0]` in the `name*=` form that encoding would give it.
     let mut form = Form::new().percent_encode_noop();
     let mut count = 0;
@@ -42,7 +48,7 @@ pub(super) async fn encode(body: &Body, members: &Map<String, Value>) -> Result<
 
     let unknown = Field::default();
     for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
-        let field = body.fields.get(name).unwrap_or(&unknown);
+        let field = fields.get(name).unwrap_or(&unknown);
         if let Some(styled) = field.styled.as_ref().filter(|_| !field.is_file) {
             for (name, text) in form_urlencoded::parse(styled.serialize(value).as_bytes()) {
                 form = add(form, &name, Part::text(text.into_owned()))?;
@@ -61,11 +67,7 @@ pub(super) async fn encode(body: &Body, members: &Map<String, Value>) -> Result<
     if bytes.is_empty() {
         bytes = format!("--{boundary}--\r\n").into();
     }
-    let essence = media_type::essence(&body.media_type);
-    Ok(Encoded {
-        content_type: format!("{essence}; boundary={boundary}"),
-        bytes: bytes.into(),
-    })
+    Ok((boundary, bytes))
 }
 
 fn part(name: &str, field: &Field, value: &Value) -> Result<Part, String> {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::body::one_or_many;
+use super::field::one_or_many;
 use crate::support::messages::quoted;
 
 /// From here on, a double stands for more than one integer.

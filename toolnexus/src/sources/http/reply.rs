@@ -120,9 +120,10 @@ fn to_utf8(body: Vec<u8>, headers: &HeaderMap) -> Result<Vec<u8>, ToolError> {
         return Ok(body);
     };
 
-    let charset = media_type::charset(content_type).unwrap_or(encoding_rs::UTF_8);
-    let (text, _, _) = charset.decode(&body);
-    if text.as_bytes() == body {
+    // Without a charset, bytes that are not UTF-8 are better passed on than replaced.
+    let charset = media_type::charset(content_type);
+    let (text, _, is_malformed) = charset.unwrap_or(encoding_rs::UTF_8).decode(&body);
+    if text.as_bytes() == body || (is_malformed && charset.is_none()) {
         return Ok(body);
     }
     memory::hold_more(text.len())?;

@@ -6,8 +6,9 @@ use hashlink::LinkedHashSet;
 use reqwest::header::HeaderName;
 use serde_json::{Map, Value, json};
 
-use super::body::{Body, BodySource, Field, HttpBody};
+use super::body::{Body, BodySource, HttpBody};
 use super::credential::{Credential, Secret};
+use super::field::Field;
 use super::operation::{Operation, member_names, parse_method};
 use super::parameter::{Location, Parameter};
 use super::target::{HeaderSettings, Target};

@@ -9,9 +9,10 @@ use super::arguments::ArgumentSchema;
 use super::importer::Importer;
 use super::keywords::{file_schema, is_binary, is_encoded};
 use super::parameters::with_style;
-use super::references::{items, members};
+use super::references::{is_true, items, members};
 use crate::sources::http::HttpBody;
-use crate::sources::http::body::{Body, BodySource, Field};
+use crate::sources::http::body::{Body, BodySource};
+use crate::sources::http::field::Field;
 use crate::sources::http::media_type::{FORM, essence, is_json, is_text};
 use crate::sources::http::parameter::{Location, Parameter};
 
@@ -58,7 +59,11 @@ impl<'a> Importer<'a> {
                 content,
             });
         }
-        let Some(choice) = choices.iter().min_by_key(|choice| self.rank(choice)) else {
+        let offers_multipart = choices
+            .iter()
+            .any(|choice| choice.encoding == HttpBody::Multipart);
+        let rank = |choice: &&Choice<'_>| self.rank(choice, offers_multipart);
+        let Some(choice) = choices.iter().min_by_key(rank) else {
             return Ok(None);
         };
 
@@ -72,12 +77,13 @@ impl<'a> Importer<'a> {
         };
         let fields = self.fields(choice, &mut schema)?;
 
-        let is_required = request_body["required"] == true;
+        let is_required = is_true(&request_body["required"]);
         let has_subtypes = document.resolve(original).is_ok_and(|original| {
             original.get("discriminator").is_some() && original["additionalProperties"] != false
         });
         let source = if arguments.flatten(&schema, is_required, has_subtypes) {
-            // Many servers want `{}` even if the body is optional, so that is sent where it is valid.
+            // Many servers want `{}` even if the body is optional, so that is sent where it is
+            // valid.
             let takes_empty = choice.encoding == HttpBody::Json
                 && !method.is_safe()
                 && items(&schema["required"]).is_empty()
@@ -86,7 +92,7 @@ impl<'a> Importer<'a> {
                 is_omitted_if_empty: !is_required && !takes_empty,
             }
         } else {
-            if let Some(description) = describe(request_body, choice) {
+            if let Some(description) = self.describe(request_body, choice) {
                 schema["description"] = description.into();
             }
             BodySource::Argument(arguments.add("body", "body", schema, is_required))
@@ -124,7 +130,7 @@ impl<'a> Importer<'a> {
     }
 
     /// The media type with the lowest rank is used, and of those the first.
-    fn rank(&self, choice: &Choice<'_>) -> u8 {
+    fn rank(&self, choice: &Choice<'_>, offers_multipart: bool) -> u8 {
         let schema = &choice.content["schema"];
         let has_files = || {
             let mut fields = self.field_schemas(schema).into_values().flatten();
@@ -139,12 +145,12 @@ impl<'a> Importer<'a> {
 
         match choice.encoding {
             // Only a multipart body can carry files.
-            HttpBody::Json | HttpBody::Form if has_files() => 4,
+            HttpBody::Json | HttpBody::Form if offers_multipart && has_files() => 5,
             HttpBody::Json if is_false_patch => 1,
             HttpBody::Json => 0,
             HttpBody::Form => 2,
-            HttpBody::Multipart => 3,
-            HttpBody::Raw | HttpBody::Binary => 5,
+            HttpBody::Raw | HttpBody::Binary => 3,
+            HttpBody::Multipart => 4,
         }
     }
 
@@ -212,17 +218,26 @@ impl<'a> Importer<'a> {
         }
         Ok(fields)
     }
-}
 
-/// The description of a body that is one argument. For a string, it says what the string holds.
-fn describe(request_body: &Value, choice: &Choice<'_>) -> Option<String> {
-    let media_type = essence(choice.media_type);
-    let form = match choice.encoding {
-        HttpBody::Binary => Some(format!("The bytes of the body ({media_type}), in base64.")),
-        HttpBody::Raw => Some(format!("The text of the body ({media_type}).")),
-        _ => None,
-    };
-    let written = request_body["description"].as_str().map(str::trim);
-    let sentences: Vec<_> = written.into_iter().chain(form.as_deref()).collect();
-    (!sentences.is_empty()).then(|| sentences.join("\n\n"))
+    /// The description of a body that is one argument. For a string, it says what the string holds.
+    fn describe(&self, request_body: &Value, choice: &Choice<'_>) -> Option<String> {
+        let written = request_body["description"].as_str();
+        if !choice.encoding.is_one_string() {
+            return written.map(str::to_owned);
+        }
+
+        let parts = self.document.parts(&choice.content["schema"], &["allOf"]);
+        let media_type = essence(choice.media_type);
+        let is_base64 =
+            choice.encoding == HttpBody::Binary || parts.iter().any(|part| is_encoded(part));
+        let form = if is_base64 {
+            format!("The bytes of the body ({media_type}), in base64.")
+        } else {
+            format!("The text of the body ({media_type}).")
+        };
+        match written.or(parts.iter().find_map(|part| part["description"].as_str())) {
+            Some(written) => Some(format!("{}\n\n{form}", written.trim())),
+            None => Some(form),
+        }
+    }
 }

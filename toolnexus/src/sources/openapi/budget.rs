@@ -5,16 +5,10 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
-use super::outline::outline;
-use super::schemas::{APPLICATORS, Converter, DEFINITIONS, length_of, subschemas};
+use super::keywords::{APPLICATORS, subschemas};
+use super::outline::{InputSchema, outline};
+use super::schemas::{Converter, DEFINITIONS, length_of};
 use crate::support::schema::inline;
-
-/// The input schema of one tool.
-pub(super) struct InputSchema {
-    pub(super) schema: Value,
-    /// What the tool's description must say of the parts that are left out, if any are.
-    pub(super) omissions: Option<String>,
-}
 
 /// Inlines what `schema` refers to, so that only recursive references remain. If the result would
 /// have more than `budget` bytes, it returns an outline instead.

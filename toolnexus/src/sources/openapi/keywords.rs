@@ -1,17 +1,23 @@
-//! The keywords of a schema that hold no further schema: which are kept, and how the older and the
+//! The keywords of a schema: which are kept, which hold further schemas, and how the older and the
 //! mistaken ways to write them are put right.
 
 use serde_json::{Map, Value, json};
 
-use super::references::items;
-use crate::sources::http::body::{is_nested, one_or_many};
+use super::references::{flag, is_true, items, members};
+use crate::sources::http::field::{is_nested, one_or_many};
 use crate::sources::http::media_type::is_text;
+use crate::sources::http::numbers::inexact_numbers;
 use crate::sources::http::parameter::plain_text;
 
-/// Whether a keyword is copied, given its value. A validator would refuse the whole schema because of
-/// one that is malformed. A `pattern` must also compile.
-pub(super) fn is_copied(keyword: &str, value: &Value) -> bool {
-    match keyword {
+/// The value with which a keyword is kept, or `None` if it is dropped. A validator would refuse the
+/// whole schema because of one that is malformed. A `pattern` must also compile.
+pub(super) fn kept_value(keyword: &str, value: &Value) -> Option<Value> {
+    let is_well_formed = match keyword {
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => return number(value),
+        "multipleOf" => return number(value).filter(|factor| factor.as_f64() > Some(0.0)),
+        "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => {
+            return count(value);
+        }
         "type" => {
             let names = one_or_many(value);
             let is_first = |(index, name)| !names[..index].contains(name);
@@ -22,14 +28,27 @@ pub(super) fn is_copied(keyword: &str, value: &Value) -> bool {
         }
         "enum" => !items(value).is_empty(),
         "deprecated" | "uniqueItems" => value.is_boolean(),
-        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
-        "multipleOf" => value.as_f64().is_some_and(|factor| factor > 0.0),
-        "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => {
-            value.is_u64()
-        }
         "const" | "default" => true,
         _ => false,
-    }
+    };
+    is_well_formed.then(|| value.clone())
+}
+
+/// A number, which people also write in quotes. One that parsing would round is `None`.
+fn number(value: &Value) -> Option<Value> {
+    let number = match value.as_str() {
+        Some(text) if inexact_numbers(text).next().is_none() => text.parse().ok()?,
+        _ => value.clone(),
+    };
+    Value::is_number(&number).then_some(number)
+}
+
+/// A whole number that is not negative, which generators also write as `20.0`.
+fn count(value: &Value) -> Option<Value> {
+    let number = number(value)?;
+    let double = number.as_f64()?;
+    let whole = (double >= 0.0 && double.fract() == 0.0).then_some(double as u64);
+    number.as_u64().or(whole).map(Value::from)
 }
 
 fn is_type(name: &Value) -> bool {
@@ -45,23 +64,23 @@ pub(super) fn modernize(original: &Value, mut schema: Map<String, Value>) -> Map
     upgrade_exclusive_bounds(original, &mut schema);
     fit_enum_to_type(&mut schema);
     // Kubernetes declares these as strings.
-    if original["format"] == "int-or-string" || original["x-kubernetes-int-or-string"] == true {
+    if original["format"] == "int-or-string" || is_true(&original["x-kubernetes-int-or-string"]) {
         schema.insert("type".into(), json!(["string", "integer"]));
     }
-    if original["nullable"] == true || original["x-nullable"] == true {
+    if is_true(&original["nullable"]) || is_true(&original["x-nullable"]) {
         return allow_null(schema);
     }
     schema
 }
 
-/// Before OpenAPI 3.1, `exclusiveMinimum` is a boolean beside `minimum`. In JSON Schema 2020-12 it is
-/// the bound itself. The same goes for the maximum.
+/// Before OpenAPI 3.1, `exclusiveMinimum` is a boolean beside `minimum`. In JSON Schema 2020-12 it
+/// is the bound itself. The same goes for the maximum.
 fn upgrade_exclusive_bounds(original: &Value, schema: &mut Map<String, Value>) {
     for (inclusive, exclusive) in [
         ("minimum", "exclusiveMinimum"),
         ("maximum", "exclusiveMaximum"),
     ] {
-        if original[exclusive] == true
+        if is_true(&original[exclusive])
             && let Some(bound) = schema.shift_remove(inclusive)
         {
             schema.insert(exclusive.into(), bound);
@@ -69,8 +88,8 @@ fn upgrade_exclusive_bounds(original: &Value, schema: &mut Map<String, Value>) {
     }
 }
 
-/// Mends an `enum` whose values lack the schema's `type`, and so could never be given: `[1, 2]` for a
-/// string, `["true"]` for a boolean, or the values of an array's items.
+/// Mends an `enum` whose values lack the schema's `type`, and so could never be given: `[1, 2]` for
+/// a string, `["true"]` for a boolean, or the values of an array's items.
 fn fit_enum_to_type(schema: &mut Map<String, Value>) {
     let type_name = schema.get("type").and_then(Value::as_str);
     let type_name = type_name.unwrap_or_default().to_owned();
@@ -92,13 +111,8 @@ fn fit_enum_to_type(schema: &mut Map<String, Value>) {
     {
         match (type_name.as_str(), value.as_str()) {
             ("string", None) => *value = plain_text(value).into(),
-            ("integer" | "number" | "boolean", Some(text)) => {
-                // The comparison leaves a number alone that parsing would round.
-                let parsed = text.parse::<Value>().ok();
-                if let Some(parsed) = parsed.filter(|parsed| plain_text(parsed) == text) {
-                    *value = parsed;
-                }
-            }
+            ("integer" | "number", Some(_)) => *value = number(value).unwrap_or(value.take()),
+            ("boolean", Some(_)) => *value = flag(value).map_or(value.take(), Value::from),
             _ => {}
         }
     }
@@ -171,4 +185,30 @@ pub(super) fn file_schema(original: &Value) -> Value {
         schema["description"] = description.into();
     }
     schema
+}
+
+/// The keywords of a converted schema that hold further schemas.
+pub(super) const APPLICATORS: [&str; 8] = [
+    "properties",
+    "patternProperties",
+    "additionalProperties",
+    "propertyNames",
+    "items",
+    "prefixItems",
+    "anyOf",
+    "allOf",
+];
+
+/// The schemas in the value of one of the [`APPLICATORS`], each with its key or index there.
+pub(super) fn subschemas<'v>(keyword: &str, value: &'v Value) -> Vec<(Option<String>, &'v Value)> {
+    match (keyword, value) {
+        ("properties" | "patternProperties", _) => members(value)
+            .map(|(name, schema)| (Some(name.clone()), schema))
+            .collect(),
+        (_, Value::Object(_)) => vec![(None, value)],
+        _ => (0usize..)
+            .zip(items(value))
+            .map(|(index, schema)| (Some(index.to_string()), schema))
+            .collect(),
+    }
 }

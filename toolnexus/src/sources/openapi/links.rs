@@ -58,8 +58,8 @@ impl Rewriter<'_> {
         self.visit(content, &mut place, None);
     }
 
-    /// Rewrites `node`, to which `place` is the reference. `owner` is the place of the nearest schema
-    /// around it that has `$defs`.
+    /// Rewrites `node`, to which `place` is the reference. `owner` is the place of the nearest
+    /// schema around it that has `$defs`.
     fn visit(&mut self, node: &mut Value, place: &mut String, owner: Option<&str>) {
         let length = place.len();
         match node {
@@ -113,7 +113,8 @@ impl Rewriter<'_> {
     }
 }
 
-/// What kind of thing a value in a document is, as far as that decides which parts of it are needed.
+/// What kind of thing a value in a document is, as far as that decides which parts of it are
+/// needed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     /// An object whose keys are OpenAPI's own, or a list of those.

@@ -159,7 +159,8 @@ impl Loader {
         Ok(None)
     }
 
-    /// Reads the file at `url` if it is in the folder of `document`. The outer error ends the import.
+    /// Reads the file at `url` if it is in the folder of `document`. The outer error ends the
+    /// import.
     fn read(&self, document: &Path, url: &Url) -> Result<Result<Vec<u8>, String>, String> {
         let folder = document.parent().unwrap_or(document);
         let path = match path_within(folder, url) {

@@ -16,7 +16,7 @@
 //! | Reading the files | `document`, `loader`, `syntax`, `links`, `references` |
 //! | Finding the operations | `listing`, `swagger`, `operations` |
 //! | Describing a request | `servers`, `security`, `parameters`, `bodies`, `responses` |
-//! | Making the input schema | `arguments`, `schemas`, `keywords`, `budget`, `outline` |
+//! | Making the input schema | `arguments`, `schemas`, `keywords`, `budget`, `outline`, `part` |
 
 mod arguments;
 mod bodies;
@@ -30,6 +30,7 @@ mod loader;
 mod operations;
 mod outline;
 mod parameters;
+mod part;
 mod references;
 mod responses;
 mod schemas;

@@ -1,25 +1,25 @@
 //! Makes an outline of a schema that is over its budget.
 //!
 //! The outline grows level by level, so the bytes go to the arguments before what is deep inside
-//! them, and to structure before descriptions. A part for which there is no room keeps only its type
-//! and a note. Every step only loosens the schema, so whatever the whole accepts, the outline does.
+//! them. Below the arguments, they go to structure before descriptions. A part for which there is
+//! no room keeps only its type and a note. Every step only loosens the schema, so whatever the
+//! whole accepts, the outline does.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use hashlink::LinkedHashSet;
 use serde_json::{Map, Value, json};
 
-use super::budget::InputSchema;
+use super::keywords::{APPLICATORS, subschemas};
+use super::part::{Part, Source};
 use super::references::items;
-use super::schemas::{APPLICATORS, Converter, DEFINITIONS, length_of, subschemas};
+use super::schemas::{Converter, length_of};
 use crate::sources::http::operation::member_names;
 use crate::support::messages::{clip, quoted};
 
 const NOT_SHOWN: &str = "(not shown in full)";
 /// The depth at which an outline ends, so that it is still shallow enough to parse.
 const MAX_DEPTH: usize = 24;
-const MAX_DESCRIPTION_CHARS: usize = 200;
 /// One keyword, such as an `enum`, may take the budget divided by this.
 const KEYWORD_SHARE: usize = 16;
 /// How many values of a dropped `enum` are named, and how many parts in the tool's description.
@@ -30,55 +30,11 @@ const DESCRIPTION_OVERHEAD: usize = 16;
 /// Room for what is added to an object whose properties are listed only in part.
 const PARTIAL_OVERHEAD: usize = 100;
 
-/// A schema within the input schema or within a definition.
-#[derive(Clone)]
-struct Source {
-    owner: Rc<Value>,
-    pointer: String,
-}
-
-impl Source {
-    fn get(&self) -> &Value {
-        self.owner.pointer(&self.pointer).unwrap_or(&Value::Null)
-    }
-}
-
-/// A part of the outline.
-struct Part {
-    /// Its JSON pointer in the outline.
-    place: String,
-    /// The names of the properties that lead to it, for the model.
-    path: String,
-    depth: usize,
-    /// Its schema, followed by the targets of that schema's references.
-    layers: Vec<Source>,
-    /// The definitions that it is within, its own included.
-    within: Vec<String>,
-    is_recursive: bool,
-    /// Its description, once there has been room for that.
-    description: Option<String>,
-}
-
-impl Part {
-    fn keyword(&self, name: &str) -> Option<&Value> {
-        self.layers.iter().find_map(|layer| layer.get().get(name))
-    }
-
-    /// The layer whose subschemas are shown. Those of two layers could not be mixed safely.
-    fn structure(&self) -> Option<&Source> {
-        let has_subschemas = |schema: &Value| {
-            let mut values = APPLICATORS.iter().filter_map(|keyword| schema.get(keyword));
-            values.any(|value| !value.is_boolean())
-        };
-        self.layers
-            .iter()
-            .rfind(|layer| has_subschemas(layer.get()))
-    }
-
-    fn short_description(&self) -> Option<String> {
-        let description = self.keyword("description")?.as_str()?.trim();
-        (!description.is_empty()).then(|| clip(description, MAX_DESCRIPTION_CHARS).into())
-    }
+/// The input schema of one tool.
+pub(super) struct InputSchema {
+    pub(super) schema: Value,
+    /// What the tool's description must say of the parts that are left out, if any are.
+    pub(super) omissions: Option<String>,
 }
 
 struct Outliner<'c, 'a> {
@@ -96,18 +52,7 @@ pub(super) fn outline(
     schema: Value,
     budget: usize,
 ) -> Result<InputSchema, String> {
-    let root = Part {
-        place: String::new(),
-        path: String::new(),
-        depth: 0,
-        layers: vec![Source {
-            owner: schema.into(),
-            pointer: String::new(),
-        }],
-        within: Vec::new(),
-        is_recursive: false,
-        description: None,
-    };
+    let root = Part::root(schema);
     let empty = json!({ "type": "object", "additionalProperties": true });
     let mut outliner = Outliner {
         converter,
@@ -118,11 +63,11 @@ pub(super) fn outline(
     };
 
     let mut queue = VecDeque::from(outliner.expand(&root)?);
-    for argument in &mut queue {
-        outliner.describe(argument, budget / 2);
-    }
     let mut finished = Vec::new();
-    while let Some(part) = queue.pop_front() {
+    while let Some(mut part) = queue.pop_front() {
+        if part.is_argument() {
+            outliner.describe(&mut part, budget / 2);
+        }
         queue.extend(outliner.expand(&part)?);
         finished.push(part);
     }
@@ -186,7 +131,7 @@ impl Outliner<'_, '_> {
                 other => other.clone(),
             };
             for (key, _) in subschemas(keyword, value) {
-                let child = self.child(part, structure, keyword, key.as_deref())?;
+                let child = part.child(self.converter, structure, keyword, key.as_deref())?;
                 let folded = self.folded(&child);
                 length += length_of(&folded);
                 if length > room {
@@ -225,7 +170,7 @@ impl Outliner<'_, '_> {
             if properties.contains_key(name) || original["properties"].get(name).is_none() {
                 continue;
             }
-            let child = self.child(part, structure, "properties", Some(name))?;
+            let child = part.child(self.converter, structure, "properties", Some(name))?;
             let folded = self.folded(&child);
             length += length_of(&(name, &folded));
             if length > room {
@@ -241,52 +186,6 @@ impl Outliner<'_, '_> {
         schema["properties"] = properties.into();
         schema["additionalProperties"] = true.into();
         Ok((schema, children))
-    }
-
-    /// The subschema of `parent` under `keyword` and `key`, with its references followed.
-    fn child(
-        &mut self,
-        parent: &Part,
-        structure: &Source,
-        keyword: &str,
-        key: Option<&str>,
-    ) -> Result<Part, String> {
-        let mut step = format!("/{keyword}");
-        if let Some(key) = key {
-            step.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
-        }
-        let path = match key.filter(|_| keyword == "properties") {
-            Some(name) if parent.path.is_empty() => name.to_owned(),
-            Some(name) => format!("{}.{name}", parent.path),
-            None => parent.path.clone(),
-        };
-        let mut child = Part {
-            place: format!("{}{step}", parent.place),
-            path,
-            depth: parent.depth + 1,
-            layers: Vec::new(),
-            within: parent.within.clone(),
-            is_recursive: false,
-            description: None,
-        };
-
-        let mut layer = Source {
-            owner: structure.owner.clone(),
-            pointer: format!("{}{step}", structure.pointer),
-        };
-        // This ends, since a definition that is a circle of references is an error.
-        while let Some(reference) = layer.get()["$ref"].as_str() {
-            let name = reference.trim_start_matches(DEFINITIONS).to_owned();
-            child.layers.push(layer);
-            layer = Source {
-                owner: self.converter.definition(&name)?.schema,
-                pointer: String::new(),
-            };
-            child.is_recursive |= child.within.contains(&name);
-            child.within.push(name);
-        }
-        child.layers.push(layer);
-        Ok(child)
     }
 
     /// The schema of a part before it is expanded. One with no subschemas is complete.
@@ -307,7 +206,7 @@ impl Outliner<'_, '_> {
         if let Some(description) = &part.description {
             schema["description"] = description.as_str().into();
         }
-        for (keyword, value) in plain_keywords(part) {
+        for (keyword, value) in part.plain_keywords() {
             if schema.get(keyword).is_some() {
                 continue;
             }
@@ -321,7 +220,7 @@ impl Outliner<'_, '_> {
     }
 
     fn has_short_values(&self, part: &Part) -> bool {
-        plain_keywords(part).all(|(_, value)| self.is_short(value))
+        part.plain_keywords().all(|(_, value)| self.is_short(value))
     }
 
     fn is_short(&self, value: &Value) -> bool {
@@ -363,17 +262,6 @@ impl Outliner<'_, '_> {
             part.description = Some(description);
         }
     }
-}
-
-fn plain_keywords(part: &Part) -> impl Iterator<Item = (&String, &Value)> {
-    let keywords = part
-        .layers
-        .iter()
-        .filter_map(|layer| layer.get().as_object());
-    keywords.flatten().filter(|(keyword, _)| {
-        let keyword = keyword.as_str();
-        !APPLICATORS.contains(&keyword) && !matches!(keyword, "$ref" | "description")
-    })
 }
 
 fn add_note(schema: &mut Value, note: &str) {

@@ -1,12 +1,12 @@
 //! Turns the parameters of an operation into arguments.
 
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 
 use super::arguments::ArgumentSchema;
 use super::importer::Importer;
-use super::references::{items, members};
+use super::references::{flag, is_true, items, members};
 use crate::sources::http::credential::Credential;
 use crate::sources::http::media_type::{FORM, essence, is_json};
 use crate::sources::http::parameter::{Location, Parameter, Style, plain_text};
@@ -55,24 +55,31 @@ impl Importer<'_> {
         credentials: &[Credential],
         arguments: &mut ArgumentSchema,
     ) -> Result<Vec<Parameter>, String> {
+        // A document may forget to declare a placeholder, or declare it under another name.
+        let is_declared = |name: &str| {
+            let mut in_path = definitions.iter().filter(|known| known["in"] == "path");
+            in_path.any(|known| plain_text(&known["name"]) == name)
+        };
+        let undeclared = path.placeholders().filter(|name| !is_declared(name));
+        let undeclared: LinkedHashSet<_> = undeclared.collect();
+
         let mut parameters = Vec::new();
         for definition in definitions {
             let parameter = parse_parameter(definition)?;
-            if !self.is_reserved(&parameter, credentials) {
+            let is_misnamed = parameter.location == Location::Path
+                && !undeclared.is_empty()
+                && !path.placeholders().any(|name| name == parameter.name);
+            if !is_misnamed && !self.is_reserved(&parameter, credentials) {
                 parameters.push(self.add_parameter(parameter, definition, path, arguments)?);
             }
         }
 
-        // A document may forget to declare a placeholder of its path.
-        for name in path.placeholders() {
-            let fills = |known: &Parameter| known.location == Location::Path && known.name == name;
-            if !parameters.iter().any(fills) {
-                let schema = json!({ "type": ["string", "integer"] });
-                parameters.push(Parameter {
-                    argument: arguments.add(name, "path", schema, true),
-                    ..Parameter::new(name, Location::Path)
-                });
-            }
+        for name in undeclared {
+            let schema = json!({ "type": ["string", "integer"] });
+            parameters.push(Parameter {
+                argument: arguments.add(name, "path", schema, true),
+                ..Parameter::new(name, Location::Path)
+            });
         }
         Ok(parameters)
     }
@@ -102,7 +109,7 @@ impl Importer<'_> {
 
         let is_required = match parameter.location {
             Location::Path => path.placeholders().any(|name| name == parameter.name),
-            _ => definition["required"] == true,
+            _ => is_true(&definition["required"]),
         };
         let location = definition["in"].as_str().unwrap_or_default();
         Ok(Parameter {
@@ -148,9 +155,7 @@ pub(super) fn with_style(parameter: Parameter, definition: &Value) -> Result<Par
     };
     Ok(Parameter {
         style,
-        explode: definition["explode"]
-            .as_bool()
-            .unwrap_or(style == Style::Form),
+        explode: flag(&definition["explode"]).unwrap_or(style == Style::Form),
         item_styles: Vec::deserialize(&definition["x-item-styles"]).unwrap_or_default(),
         ..parameter
     })

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use crate::sources::http::body::one_or_many;
+use crate::sources::http::field::one_or_many;
 use crate::support::messages::quoted;
 
 /// How many references are followed to reach one value. A longer chain is taken to be a cycle.
@@ -25,6 +25,15 @@ pub(super) fn items(list: &Value) -> &[Value] {
 /// The members of an object. Any other value has none.
 pub(super) fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
+}
+
+/// A boolean, which people also write in quotes. Any other value is `None`.
+pub(super) fn flag(value: &Value) -> Option<bool> {
+    value.as_bool().or_else(|| value.as_str()?.parse().ok())
+}
+
+pub(super) fn is_true(value: &Value) -> bool {
+    flag(value) == Some(true)
 }
 
 /// A document, with the files that it refers to.

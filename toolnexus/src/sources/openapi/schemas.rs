@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
-use super::keywords::{file_schema, is_binary, is_copied, modernize};
-use super::references::{Description, items, members};
+use super::keywords::{file_schema, is_binary, kept_value, modernize};
+use super::references::{Description, flag, items, members};
 use crate::support::heap_size::Footprint;
 use crate::support::names::sanitize;
 
@@ -47,6 +47,8 @@ pub(super) struct Converted {
 struct Context {
     /// The properties that another schema of the same object has marked as read-only.
     read_only: BTreeSet<String>,
+    /// Whether several schemas of the same object each describe some of its properties.
+    is_shared: bool,
     files: Files,
 }
 
@@ -135,6 +137,7 @@ impl<'a> Converter<'a> {
             .any(|keyword| keywords.contains_key(*keyword));
         if is_composed {
             context.read_only.extend(self.read_only_names(schema));
+            context.is_shared |= self.count_describers(schema) > 1;
         }
 
         let mut converted = Map::new();
@@ -147,6 +150,13 @@ impl<'a> Converter<'a> {
             }
         }
 
+        // To the letter, a closed schema refuses the properties that its `allOf` or its neighbours
+        // describe, and those that it requires without describing them. No author means that.
+        if converted.get("additionalProperties") == Some(&Value::Bool(false))
+            && (context.is_shared || lacks_named_properties(&converted))
+        {
+            converted.shift_remove("additionalProperties");
+        }
         // The members that a dropped pattern would have matched must not count as additional.
         let count_patterns =
             |patterns: Option<&Value>| patterns.map_or(0, |all| members(all).count());
@@ -204,7 +214,7 @@ impl<'a> Converter<'a> {
                 Some(self.convert_in(value, &Context::default()))
             }
             ("pattern", Value::String(pattern)) if !self.compiles(pattern) => None,
-            _ => is_copied(keyword, value).then(|| value.clone()),
+            _ => kept_value(keyword, value),
         }
     }
 
@@ -234,7 +244,7 @@ impl<'a> Converter<'a> {
         let is_read_only = |property: &Value| {
             // The nearest schema decides, so that one beside a reference can overrule its target.
             let parts = document.parts(property, &["allOf"]);
-            parts.iter().find_map(|part| part["readOnly"].as_bool()) == Some(true)
+            parts.iter().find_map(|part| flag(&part["readOnly"])) == Some(true)
         };
 
         let parts = document.parts(schema, &["allOf"]).into_iter();
@@ -244,6 +254,16 @@ impl<'a> Converter<'a> {
             .filter(|(_, property)| is_read_only(property))
             .map(|(name, _)| name.clone())
             .collect()
+    }
+
+    /// How many of the schemas of one object describe properties. Its alternatives count as one.
+    fn count_describers(&self, schema: &Value) -> usize {
+        let mut count = 0;
+        for part in self.document.parts(schema, &["allOf"]) {
+            count += usize::from(part.get("properties").is_some());
+            count += usize::from(part.get("anyOf").or(part.get("oneOf")).is_some());
+        }
+        count
     }
 
     fn compiles(&mut self, pattern: &str) -> bool {
@@ -273,37 +293,25 @@ impl<'a> Converter<'a> {
     }
 }
 
-/// The names in `required`, without duplicates, read-only properties and anything that is no string.
+/// Whether a converted schema calls for properties that are not among its own `properties`.
+fn lacks_named_properties(schema: &Map<String, Value>) -> bool {
+    let properties = schema.get("properties").unwrap_or(&Value::Null);
+    let mut required = schema.get("required").into_iter().flat_map(items);
+    ["allOf", "anyOf", "$ref"]
+        .iter()
+        .any(|keyword| schema.contains_key(*keyword))
+        || required.any(|name| {
+            name.as_str()
+                .is_some_and(|name| properties.get(name).is_none())
+        })
+}
+
+/// The names in `required`, without duplicates, read-only properties and anything that is no
+/// string.
 fn writable(required: &[Value], read_only: &BTreeSet<String>) -> Value {
     let mut seen = HashSet::new();
     let names = required.iter().filter_map(Value::as_str);
     names
         .filter(|name| !read_only.contains(*name) && seen.insert(*name))
         .collect()
-}
-
-/// The keywords of a converted schema that hold further schemas.
-pub(super) const APPLICATORS: [&str; 8] = [
-    "properties",
-    "patternProperties",
-    "additionalProperties",
-    "propertyNames",
-    "items",
-    "prefixItems",
-    "anyOf",
-    "allOf",
-];
-
-/// The schemas in the value of one of the [`APPLICATORS`], each with its key or index there.
-pub(super) fn subschemas<'v>(keyword: &str, value: &'v Value) -> Vec<(Option<String>, &'v Value)> {
-    match (keyword, value) {
-        ("properties" | "patternProperties", _) => members(value)
-            .map(|(name, schema)| (Some(name.clone()), schema))
-            .collect(),
-        (_, Value::Object(_)) => vec![(None, value)],
-        _ => (0usize..)
-            .zip(items(value))
-            .map(|(index, schema)| (Some(index.to_string()), schema))
-            .collect(),
-    }
 }

@@ -91,17 +91,11 @@ impl<'a> Importer<'a> {
         let flow = &scheme["flows"]["clientCredentials"];
         let template = self.api.credentials.get(name).cloned().unwrap_or_default();
 
-        let is_pair = |template| {
-            self.api
-                .vars
-                .expand(template)
-                .is_ok_and(|text| text.contains(':'))
-        };
+        let expanded = self.api.vars.expand(&template);
+        let is_pair = expanded.is_ok_and(|secret| secret.contains(':'));
         let client = match self.api.clients.get(name) {
             Some(client) => Some(client.clone()),
-            None if flow.is_object() && is_pair(&template) => {
-                Some(ClientCredentials::joined(&template))
-            }
+            None if flow.is_object() && is_pair => Some(ClientCredentials::joined(&template)),
             None => None,
         };
         if let Some(client) = client {
@@ -121,7 +115,18 @@ impl<'a> Importer<'a> {
                 encode: basic,
                 ..bearer
             }),
-            (Some("http"), Some("bearer")) | (Some("oauth2" | "openIdConnect"), _) => Ok(bearer),
+            (Some("http"), Some("bearer")) => Ok(bearer),
+            (Some("oauth2" | "openIdConnect"), _) => {
+                // Some tokens have a colon, so this is no error.
+                if is_pair {
+                    self.warn(&format!(
+                        "sends the credential {} as a token, since its scheme has no client \
+                         credentials flow; if it is an id and a secret, use `clientCredentials`",
+                        quoted(name)
+                    ));
+                }
+                Ok(bearer)
+            }
             _ => Err(format!(
                 "its security scheme {} is of a kind that is not supported",
                 quoted(name)

@@ -1,14 +1,14 @@
 //! Rewrites the parts of a Swagger 2.0 document as OpenAPI 3 has them.
 //!
-//! One operation is rewritten at a time, and its schemas keep their references into the document. So
-//! the rest of the importer knows only one version.
+//! One operation is rewritten at a time, and its schemas keep their references into the document.
+//! So the rest of the importer knows only one version.
 
 use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::importer::Importer;
-use super::references::{items, members};
-use crate::sources::http::body::one_or_many;
+use super::references::{is_true, items, members};
+use crate::sources::http::field::one_or_many;
 use crate::sources::http::media_type::{FORM, essence};
 
 const MULTIPART: &str = "multipart/form-data";
@@ -49,7 +49,8 @@ impl Importer<'_> {
         upgraded
     }
 
-    /// Keeps the headers of each response, and gives it the media types that the operation produces.
+    /// Keeps the headers of each response, and gives it the media types that the operation
+    /// produces.
     fn upgrade_responses(&self, responses: &Value, produces: &[&str]) -> Value {
         let content: Map<_, _> = produces
             .iter()
@@ -183,7 +184,7 @@ fn upgrade_form(fields: &[&Value], consumes: &[&str]) -> Value {
         let name = field["name"].as_str().unwrap_or_default();
         properties.insert(name.to_owned(), schema_of(field).clone());
         encoding.insert(name.to_owned(), serialization_of(field));
-        if field["required"] == true {
+        if is_true(&field["required"]) {
             required.push(name);
         }
     }

@@ -9,7 +9,7 @@ use serde::de::{EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess as _
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use crate::sources::http::body::one_or_many;
+use crate::sources::http::field::one_or_many;
 use crate::sources::http::numbers::inexact_numbers;
 use crate::sources::http::parameter::plain_text;
 use crate::support::files::decode;
@@ -24,13 +24,13 @@ const MAX_YAML_ERROR_LENGTH: usize = 300;
 pub(super) fn parse(bytes: Vec<u8>) -> Result<Value, String> {
     let decoded = decode(bytes).map_err(|cause| format!("cannot be read: {cause}"))?;
     let text = decoded.text;
-    if !text.trim_start().starts_with('{') {
+    // YAML in flow style starts with a brace too, but its first key has no quotes.
+    let is_unquoted = |rest: &str| rest.trim_start().starts_with(char::is_alphabetic);
+    if text.trim_start().strip_prefix('{').is_none_or(is_unquoted) {
         return parse_yaml(&text);
     }
-
-    // YAML in flow style starts with a brace too, and so does JSON with a trailing comma.
     serde_json::from_str(&with_huge_integers_quoted(&text))
-        .or_else(|error| parse_yaml(&text).map_err(|_| format!("is not JSON: {error}")))
+        .map_err(|error| format!("is not JSON: {error}"))
 }
 
 fn with_huge_integers_quoted(json: &str) -> Cow<'_, str> {
@@ -78,8 +78,8 @@ fn nests_too_deeply(yaml: &str) -> bool {
     false
 }
 
-/// YAML read as JSON. A key of any type becomes text, a repeated key takes its last value as it does
-/// in JSON, `<<` merges, and tags are ignored.
+/// YAML read as JSON. A key of any type becomes text, a repeated key takes its last value as it
+/// does in JSON, `<<` merges, and tags are ignored.
 struct Yaml(Value);
 
 impl<'de> Deserialize<'de> for Yaml {
