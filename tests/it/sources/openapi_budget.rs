@@ -132,6 +132,19 @@ async fn a_long_enum_is_summed_up_and_a_required_property_is_listed_first() {
 }
 
 #[tokio::test]
+async fn a_file_that_only_a_part_left_out_refers_to_is_still_named() {
+    let mut wide = closed_object(5000, &json!({ "type": "integer" }));
+    wide["properties"]["last"] = json!({ "$ref": "other.yaml" });
+
+    let toolkit = toolkit_of(api_with_body(&wide, json!({}))).await;
+
+    assert_has(
+        toolkit.status().remove(0).warnings.concat(),
+        &["`other.yaml`"],
+    );
+}
+
+#[tokio::test]
 async fn a_raised_budget_shows_the_whole_schema() {
     let toolkit = toolkit_within(2_000_000, deep_api()).await;
 

@@ -183,12 +183,14 @@ async fn a_number_or_a_boolean_in_quotes_means_the_same() {
 }
 
 #[tokio::test]
-async fn a_body_takes_the_members_that_it_requires_or_that_a_subtype_has() {
+async fn a_body_takes_the_members_that_it_requires_adds_or_leaves_to_a_subtype() {
     for schema in [
         json!({ "properties": { "a": {} }, "required": ["b"] }),
+        json!({ "$ref": "#/components/schemas/A", "properties": { "b": {} } }),
         json!({ "properties": { "a": {} }, "discriminator": { "propertyName": "a" } }),
     ] {
-        let toolkit = toolkit_of(api_with_body(&schema, json!({}))).await;
+        let schemas = json!({ "A": { "properties": { "a": {} } } });
+        let toolkit = toolkit_of(api_with_body(&schema, schemas)).await;
 
         let request = request_of(&toolkit, "x_post_a", json!({ "a": 1, "b": 2 })).await;
 

@@ -72,8 +72,8 @@ impl<'a> Importer<'a> {
             HttpBody::Raw | HttpBody::Binary => json!({ "type": "string" }),
             HttpBody::Multipart => self
                 .converter
-                .convert_multipart(document.resolve(original)?)?,
-            _ => self.converter.convert(document.resolve(original)?)?,
+                .convert_multipart(&self.extended(original)?)?,
+            _ => self.converter.convert(&self.extended(original)?)?,
         };
         let fields = self.fields(choice, &mut schema)?;
 
@@ -105,6 +105,19 @@ impl<'a> Importer<'a> {
             choice.media_type.trim().clone_into(&mut body.media_type);
         }
         Ok(Some(body))
+    }
+
+    /// The target of a body's schema, with the properties that stand beside the reference to it.
+    fn extended(&self, schema: &Value) -> Result<Value, String> {
+        let mut target = self.document.resolve(schema)?.clone();
+        let can_extend =
+            target.is_object() && target.get("properties").is_none_or(Value::is_object);
+        if schema.get("$ref").is_some() && can_extend {
+            for (name, property) in members(&schema["properties"]) {
+                target["properties"][name] = property.clone();
+            }
+        }
+        Ok(target)
     }
 
     /// How a body of this media type and schema is encoded.

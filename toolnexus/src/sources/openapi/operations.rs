@@ -1,5 +1,6 @@
 //! Turns each operation of a document into a tool.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -14,8 +15,8 @@ use crate::sources::http::template::Template;
 use crate::support::messages::{clip, quoted};
 use crate::tool::{Source, Tool, ToolSpec};
 
-/// How many of the tools whose schemas are outlines a warning names.
-const MAX_NAMED_OUTLINES: usize = 3;
+/// How many tools or files of one kind the warnings name.
+const MAX_NAMED: usize = 3;
 
 /// The result of importing an OpenAPI document.
 #[derive(Debug)]
@@ -56,6 +57,7 @@ impl Importer<'_> {
             }
         }
         self.warn_of_outlines(&outlined);
+        self.warn_of_unread_files(&skipped);
 
         let skipped: Vec<_> = skipped.iter().map(|cause| api.vars.redact(cause)).collect();
         if tools.is_empty()
@@ -80,11 +82,26 @@ impl Importer<'_> {
                 .any(|tag| selected.iter().any(|wanted| tag == wanted))
     }
 
+    /// Names the files that could not be read, and that no message has named yet. Such a file may
+    /// be for a part of a schema that an outline leaves out.
+    fn warn_of_unread_files(&mut self, skipped: &[String]) {
+        let document = self.document;
+        let names = document.files.keys();
+        let failures = names.filter_map(|name| document.look_up(name).err());
+        let causes: BTreeSet<String> = failures.map(String::from).collect();
+
+        let given = [skipped, &self.warnings].concat().join("\n");
+        let unnamed = causes.iter().filter(|cause| !given.contains(*cause));
+        for cause in unnamed.take(MAX_NAMED) {
+            self.warn(&format!("has a part that cannot be read: {cause}"));
+        }
+    }
+
     fn warn_of_outlines(&mut self, names: &[String]) {
         if names.is_empty() {
             return;
         }
-        let named = names.iter().take(MAX_NAMED_OUTLINES);
+        let named = names.iter().take(MAX_NAMED);
         let named: Vec<_> = named.map(|name| quoted(name)).collect();
         self.warn(&format!(
             "shows only an outline of each schema over {} bytes (`toolnexus.limits.schemaBytes`): \
