@@ -1,12 +1,12 @@
 //! An agent's card, and its extended card.
 
 use toolnexus::a2a::Client;
-use toolnexus::{Server, Skill, Value, json};
+use toolnexus::{A2aProfile, App, Jwt, Server, Skill, TaskContext, Toolkit, Value, agent, json};
 
 use super::common::agents::{self, app_with, token_is_name};
 use super::common::client::{Protocol, STANDARD_PROTOCOLS, connect, error_code, peer};
-use super::common::codes::NO_EXTENDED_CARD;
-use crate::support::{assert_has, http, reply, serve, tokens};
+use super::common::codes::UNSUPPORTED_OPERATION;
+use crate::support::{assert_has, closed_port, http, reply, serve, tokens};
 
 async fn serve_with_tokens() -> Server {
     serve(app_with([agents::echo()]).authenticate(tokens())).await
@@ -135,6 +135,70 @@ async fn an_agent_without_extended_skills_has_no_extended_card() {
 
         let result = client.extended_card().await;
 
-        assert_eq!(error_code(result), NO_EXTENDED_CARD, "{protocol:?}");
+        assert_eq!(error_code(result), UNSUPPORTED_OPERATION, "{protocol:?}");
     }
+}
+
+#[tokio::test]
+async fn with_jwt_authentication_the_card_names_the_openid_scheme_first() {
+    let issuer = closed_port();
+    let jwt = Jwt::new(format!("{issuer}/realm/"), "us");
+    let rule = toolnexus::Rule::scopes(["chat"]).agents(["*"]);
+    let server = serve(app_with([agents::echo()]).authenticate(jwt).allow(rule)).await;
+
+    let card = echo_card(&server).await;
+
+    let url = format!("{issuer}/realm/.well-known/openid-configuration");
+    let scheme = json!({
+        "type": "openIdConnect",
+        "openIdConnectUrl": url,
+        "openIdConnectSecurityScheme": { "openIdConnectUrl": url },
+    });
+    assert_eq!(card["securitySchemes"]["openId"], scheme);
+    assert_eq!(
+        card["security"],
+        json!([{ "openId": ["chat"] }, { "bearer": [] }])
+    );
+    let first = &card["securityRequirements"][0];
+    assert_eq!(
+        *first,
+        json!({ "schemes": { "openId": { "list": ["chat"] } } })
+    );
+}
+
+#[agent(
+    icon_url = "https://a.example/i.png",
+    documentation_url = "https://a.example/docs",
+    input_modes("image/*"),
+    output_modes("text/plain"),
+    handler = describe
+)]
+struct Viewer;
+
+async fn describe(_: TaskContext) -> &'static str {
+    "a picture"
+}
+
+#[tokio::test]
+async fn the_attribute_sets_the_icon_the_documentation_and_the_modes() {
+    let app = App::new(Toolkit::builder().agent_of::<Viewer>());
+    let server = serve(app.a2a(A2aProfile::new())).await;
+
+    let (_, card) = reply(get(&server, "/.well-known/agent-card.json")).await;
+
+    assert_eq!(card["iconUrl"], "https://a.example/i.png");
+    assert_eq!(card["documentationUrl"], "https://a.example/docs");
+    assert_eq!(card["defaultInputModes"], json!(["image/*"]));
+    assert_eq!(card["defaultOutputModes"], json!(["text/plain"]));
+}
+
+#[tokio::test]
+async fn the_config_sets_the_icon_and_the_documentation() {
+    let block = json!({ "iconUrl": "https://a.example/i.png", "documentationUrl": "https://d" });
+    let server = serve(App::new(Toolkit::builder().config(json!({ "a2a": block })))).await;
+
+    let (_, card) = reply(get(&server, "/.well-known/agent-card.json")).await;
+
+    assert_eq!(card["iconUrl"], block["iconUrl"]);
+    assert_eq!(card["documentationUrl"], block["documentationUrl"]);
 }

@@ -304,3 +304,49 @@ async fn a_task_has_at_most_16_webhooks() {
     let result = client.set_webhook(&asked.id, one_too_many).await;
     assert_has(result.unwrap_err(), &["taskWebhooks"]);
 }
+
+#[tokio::test]
+async fn a_message_that_is_sent_again_has_its_webhook_told_the_tasks_state_again() {
+    let server = serve_with_push([agents::echo()]).await;
+    for protocol in V1_PROTOCOLS {
+        let client = connect(&server, "/a2a/echo", protocol).await;
+        let mut receiver = Receiver::start().await;
+        let message = Message::user("hi");
+        let options = SendOptions::new().webhook(receiver.webhook());
+        let first = task(client.send_with(message.clone(), options.clone()).await);
+        receiver.accept_until_completed().await;
+
+        for _ in 0..2 {
+            task(client.send_with(message.clone(), options.clone()).await);
+
+            // The last delivery may come again first, if its success had not been stored yet.
+            while receiver.accept().await["task"] != json!(first) {}
+        }
+        assert_eq!(client.webhooks(&first.id).await.unwrap().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_message_costs_a_webhook_none_of_the_events_that_it_has_yet_to_get() {
+    let server = serve_with_push([agents::echo()]).await;
+    let client = connect(&server, "/a2a/echo", JSON_RPC_V1).await;
+    let mut receiver = Receiver::start().await;
+    let message = Message::user("hi");
+    let options = SendOptions::new().webhook(receiver.webhook());
+    task(client.send_with(message.clone(), options.clone()).await);
+    receiver.accept().await;
+    let _unanswered = receiver.next().await;
+
+    task(client.send_with(message, options).await);
+
+    let expected = [
+        Event::Status(TaskState::Working),
+        Event::whole_artifact("echo: hi"),
+        Event::Status(TaskState::Completed),
+    ];
+    assert_eq!(receiver.accept_until_completed().await, expected);
+    assert_eq!(
+        receiver.next().await.event(),
+        Event::Task(TaskState::Completed)
+    );
+}

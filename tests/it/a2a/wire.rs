@@ -7,7 +7,7 @@ use toolnexus::{Server, Value, json};
 use super::common::agents::{self, serve_agents};
 use super::common::client::json_rpc;
 use super::common::codes::{
-    INVALID_PARAMS, METHOD_NOT_FOUND, NO_EXTENDED_CARD, PARSE_ERROR, TASK_NOT_FOUND,
+    INVALID_PARAMS, METHOD_NOT_FOUND, PARSE_ERROR, TASK_NOT_FOUND, UNSUPPORTED_OPERATION,
     VERSION_NOT_SUPPORTED,
 };
 use crate::support::{assert_has, events, http, reply, wait_until};
@@ -188,7 +188,7 @@ async fn a_missing_extended_card_is_named_in_its_error() {
 
     let request = echo.versioned("1.0", "GetExtendedAgentCard", json!({}));
 
-    assert_rpc_error(request, NO_EXTENDED_CARD, "no extended card").await;
+    assert_rpc_error(request, UNSUPPORTED_OPERATION, "no extended card").await;
 }
 
 #[tokio::test]

@@ -59,6 +59,12 @@ fn builder(agent: &Agent) -> TokenStream {
     if let Some(Provider { organization, url }) = &agent.provider {
         builder.extend(quote!(.provider(#organization, #url)));
     }
+    if let Some(url) = &agent.icon_url {
+        builder.extend(quote!(.icon_url(#url)));
+    }
+    if let Some(url) = &agent.documentation_url {
+        builder.extend(quote!(.documentation_url(#url)));
+    }
     if agent.is_default {
         builder.extend(quote!(.as_default()));
     }
@@ -72,8 +78,12 @@ fn builder(agent: &Agent) -> TokenStream {
     // A member of the team is called as a tool, so its pattern is one for tools.
     let tool_patterns = agent.tools.patterns.iter().chain(&agent.team.patterns);
     let skill_patterns = &agent.skills.patterns;
+    let input_modes = &agent.input_modes;
+    let output_modes = &agent.output_modes;
     quote! {
         #builder
+            .input_modes::<&str>([#(#input_modes),*])
+            .output_modes::<&str>([#(#output_modes),*])
             .tools_named::<&str>([#(#tool_patterns),*])
             .skills_named::<&str>([#(#skill_patterns),*])
     }

@@ -1,8 +1,7 @@
-//! Who may use an agent, which input it accepts, and which tools and skills it has.
+//! Who may use an agent, and which tools and skills it has.
 
 use super::Agent;
 use crate::auth::Caller;
-use crate::support::names::wildcard_match;
 use crate::toolkit::{AgentView, Filter, Toolkit};
 
 impl Agent {
@@ -38,17 +37,5 @@ impl Agent {
             .iter()
             .flat_map(|tool| tool.spec().tool_patterns.clone());
         own.chain(of_team).collect()
-    }
-
-    /// Returns whether the agent accepts a part of `media_type`. Parameters such as `charset` are
-    /// ignored.
-    pub(crate) fn accepts(&self, media_type: &str) -> bool {
-        let without_parameters = media_type.split(';').next().unwrap_or_default();
-        let essence = without_parameters.trim().to_ascii_lowercase();
-        self.input_modes.is_empty()
-            || self
-                .input_modes
-                .iter()
-                .any(|mode| wildcard_match(mode, &essence))
     }
 }

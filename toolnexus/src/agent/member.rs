@@ -134,7 +134,7 @@ impl Member {
             .map_err(|error| self.failed(error))?;
         match reply.failure() {
             Some(reason) => Err(self.failed(reason.text())),
-            None => Ok(task.text_of(reply).into()),
+            None => Ok(task.output_of(reply)),
         }
     }
 }

@@ -4,13 +4,18 @@
 //! same value come from a macro, a builder or a config file, and be served over A2A or called as a
 //! tool by another agent. Its work is done by a [`handler`] or by the [`model`] loop. Both are a
 //! [`Worker`](crate::tasks::runtime::Worker) to the task runtime, so questions, cancellation and
-//! recovery from a crash are implemented once for both.
+//! recovery from a crash are implemented once for both. So is the `relay`, which has a peer do the
+//! work.
 
 mod access;
 mod extension;
 pub(crate) mod handler;
 mod member;
 mod model;
+mod modes;
+mod prompt;
+#[cfg(feature = "client")]
+mod relay;
 mod worker;
 
 use std::sync::Arc;
@@ -18,6 +23,8 @@ use std::sync::Arc;
 pub use extension::Extension;
 use handler::{Free, Handler, IntoHandler};
 pub(crate) use model::NO_MODEL;
+#[cfg(feature = "client")]
+pub(crate) use relay::RelayWorker;
 
 use crate::auth::Caller;
 use crate::llm::Client;
@@ -48,6 +55,8 @@ pub struct Agent {
     pub(crate) version: Option<String>,
     /// The name and the URL of the organization that offers the agent.
     pub(crate) provider: Option<(String, String)>,
+    pub(crate) icon_url: Option<String>,
+    pub(crate) documentation_url: Option<String>,
     pub(crate) is_default: bool,
     pub(crate) extensions: Vec<Extension>,
     pub(crate) input_modes: Vec<String>,
@@ -80,6 +89,8 @@ impl Agent {
             description: String::new(),
             version: None,
             provider: None,
+            icon_url: None,
+            documentation_url: None,
             is_default: false,
             extensions: Vec::new(),
             input_modes: Vec::new(),
@@ -125,6 +136,22 @@ impl Agent {
     pub fn provider(self, organization: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             provider: Some((organization.into(), url.into())),
+            ..self
+        }
+    }
+
+    /// Sets the URL of the icon on the agent's card.
+    pub fn icon_url(self, url: impl Into<String>) -> Self {
+        Self {
+            icon_url: Some(url.into()),
+            ..self
+        }
+    }
+
+    /// Sets the URL of the documentation that the agent's card links to.
+    pub fn documentation_url(self, url: impl Into<String>) -> Self {
+        Self {
+            documentation_url: Some(url.into()),
             ..self
         }
     }
@@ -258,8 +285,10 @@ impl Agent {
         self
     }
 
-    /// Accepts only message parts of these media types, such as `text/plain` or `image/*`. By
-    /// default the agent accepts any.
+    /// Accepts only message parts of these media types, such as `text/plain` or `image/*`.
+    ///
+    /// By default a handler accepts any, and a model accepts what it can read: text, data, links,
+    /// and images in PNG, JPEG, GIF or WebP.
     pub fn input_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
         Self {
             input_modes: media_types.into_iter().map(Into::into).collect(),
@@ -267,7 +296,8 @@ impl Agent {
         }
     }
 
-    /// Declares the media types of the agent's results on its card.
+    /// Declares the media types of the agent's results on its card. A request that accepts none of
+    /// them is refused.
     pub fn output_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
         Self {
             output_modes: media_types.into_iter().map(Into::into).collect(),

@@ -1,16 +1,21 @@
 //! The worker that does a task with the model loop.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures_util::StreamExt as _;
+use serde_json::Value;
 
-use crate::llm::{self, Client, Event, Failure, Image, Run, RunError, RunResult, Status};
+use super::prompt::prompt;
+use crate::llm::{Client, Event, Failure, Run, RunError, RunResult, Status};
+use crate::support::memory::parse_uncounted;
 use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Chunk, Reply, TaskContext, Worker};
-use crate::tool::ToolError;
 use crate::tool::journal::Ending;
+use crate::tool::{OnOutput, ToolError};
 use crate::toolkit::Toolkit;
-use crate::wire::a2a::{Artifact, Part, PartContent};
+use crate::wire::a2a::{Artifact, Part};
 
 /// The error of an agent that has neither a handler nor a model.
 pub(crate) const NO_MODEL: &str = "no model is configured; give `--base-url` and `--model`, \
@@ -50,10 +55,11 @@ impl ModelWorker {
 
         let run = client
             .for_agent(&instructions.unwrap_or_default())
-            .ask(task.context_id(), prompt(task), task.tools())
+            .ask(task.context_id(), prompt(task).await?, task.tools())
             .in_scope(task.scope().clone())
             .part_of(task)
             .after_checkpoint(task.imported_checkpoint())
+            .on_output(Some(send_files(task)))
             .attended();
         let outcome = if task.is_streaming() {
             stream(run, task).await
@@ -75,6 +81,9 @@ impl ModelWorker {
             return Ok(Reply::fail(limit.to_string()));
         }
 
+        if let Some(data) = as_data(&result.text, task) {
+            return Ok(Artifact::new(data).with_id(ANSWER).into());
+        }
         let is_already_sent = !streamed.is_empty() && streamed == result.text;
         if !is_already_sent {
             return Ok(Artifact::new(result.text).with_id(ANSWER).into());
@@ -119,34 +128,29 @@ async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, Str
     unreachable!("a stream ends with its result or its error")
 }
 
-/// Converts the message that started the task to the model's prompt.
-fn prompt(task: &TaskContext) -> llm::Message {
-    llm::Message::new(
-        llm::Role::User,
-        task.message().parts.iter().map(to_model_part).collect(),
-    )
+/// Returns a callback that sends each file in a tool's output as an artifact, if the caller accepts
+/// its type. A model cannot repeat a file in its answer.
+fn send_files(task: &TaskContext) -> OnOutput {
+    let task = task.clone();
+    Arc::new(move |call_id, output| {
+        for (index, content) in output.content().iter().enumerate() {
+            if let Some((media_type, _)) = content.as_media()
+                && task.accepts_output(media_type)
+            {
+                task.write_once(&format!("file-{call_id}-{index}"), || {
+                    let file = Part::of_file(content)?;
+                    Some(Artifact {
+                        name: file.filename.clone(),
+                        ..Artifact::new(file)
+                    })
+                });
+            }
+        }
+    })
 }
 
-/// Converts a part to one that a model can read. A file that it cannot read is described instead.
-fn to_model_part(part: &Part) -> llm::Part {
-    let name = part.filename.as_deref().unwrap_or("a file");
-    let media_type = part.media_type.as_deref().unwrap_or("unknown type");
-    match &part.content {
-        PartContent::Text(text) => text.as_str().into(),
-        PartContent::Data(data) => data.to_string().into(),
-        // A URL is passed as text. As an image, it would make the model's server fetch an address
-        // that the caller chose.
-        PartContent::Url(url) => format!("[{name}, {media_type}, at {url}]").into(),
-        PartContent::Bytes(bytes) if Image::is_supported_media_type(media_type) => {
-            Image::bytes(bytes, media_type).into()
-        }
-        PartContent::Bytes(bytes) => match std::str::from_utf8(bytes) {
-            Ok(text) if !text.contains('\0') => format!("[{name}, {media_type}]\n{text}").into(),
-            _ => format!(
-                "[{name}, {media_type}, {} bytes that cannot be shown]",
-                bytes.len()
-            )
-            .into(),
-        },
-    }
+/// Converts the model's answer to data, if it is JSON and the caller accepts that but no text.
+fn as_data(answer: &str, task: &TaskContext) -> Option<Value> {
+    let wants_data = task.accepts_output("application/json") && !task.accepts_output("text/plain");
+    wants_data.then(|| parse_uncounted(answer))?
 }

@@ -5,6 +5,8 @@
 //! as [`Task`] and [`Message`], are those of A2A 1.0, whichever dialect is on the wire.
 
 pub use crate::agent::Extension;
+#[cfg(feature = "client")]
+pub use crate::serve::a2a::CardKey;
 pub use crate::serve::a2a::{A2aProfile, AgentListing, AgentResolver, Route};
 #[cfg(feature = "client")]
 pub use crate::sources::a2a::{

@@ -25,7 +25,7 @@ impl Service {
     pub(super) fn new(plan: &Plan, mut setup: Setup, problems: &mut Vec<Problem>) -> Self {
         let limits = &plan.toolkit.settings().limits;
         let conversations = setup.choose_conversations(limits, problems);
-        let served_beside = Arc::new(Served::of(&setup));
+        let served_beside = Arc::new(Served::of(&setup, plan));
         let (admission, recorder) = setup.admission(plan, &served_beside, problems);
         let served = admission.toolkit.clone();
         let vault = setup.vault(limits, problems);
@@ -107,6 +107,18 @@ impl Parts {
         problems: &mut Vec<Problem>,
     ) -> Option<Arc<a2a::Service>> {
         let profile = setup.a2a.take()?;
+
+        // Without a public URL a card has the `Host` of its request, which the sender chooses.
+        #[cfg(feature = "client")]
+        if !profile.card_keys.is_empty()
+            && setup.public_url.is_none()
+            && (setup.is_on_network || !setup.allowed_hosts.is_empty())
+        {
+            problems.push(Problem::error(
+                "a signed card must not name an address that its reader has chosen; \
+                 set `toolnexus.publicUrl`, `--public-url` or `App::public_url`",
+            ));
+        }
 
         // By default the tools are bridged to A2A only if they are served over MCP as well.
         let has_bridge = profile.bridge.unwrap_or(setup.mcp.is_some());

@@ -206,6 +206,20 @@ impl Plan {
         false
     }
 
+    /// Returns the name and the path of each peer that is to be served, and has yet to be started.
+    #[cfg(feature = "client")]
+    pub(super) fn served_peers(&self) -> Vec<(String, String)> {
+        let enabled = self.sources.peers.iter().filter(|peer| peer.enabled);
+        enabled
+            .filter_map(|peer| Some((peer.name.clone(), peer.served_path.clone()?)))
+            .collect()
+    }
+
+    #[cfg(not(feature = "client"))]
+    pub(super) fn served_peers(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
     /// Returns the kind and the name of each source that has yet to be started.
     #[cfg(feature = "cli")]
     pub(crate) fn unstarted(&self) -> Vec<(crate::tool::Source, String)> {

@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, Weak};
 
-use super::Setup;
+use super::{Plan, Setup};
 use crate::auth::Group;
 use crate::serve::admission::Admission;
 use crate::serve::policy::Policy;
@@ -21,6 +21,8 @@ use crate::toolkit::{SourceState, Toolkit};
 #[derive(Default)]
 pub(super) struct Served {
     agent_paths: Vec<String>,
+    /// The name and the path of each peer that is to be served, before the sources are started.
+    peers: Vec<(String, String)>,
     /// Whether a resolver may find further agents.
     has_resolvers: bool,
     /// The names of the tools that belong to one agent alone.
@@ -31,8 +33,11 @@ pub(super) struct Served {
 }
 
 impl Served {
-    pub(super) fn of(setup: &Setup) -> Self {
-        let mut served = Self::default();
+    pub(super) fn of(setup: &Setup, plan: &Plan) -> Self {
+        let mut served = Self {
+            peers: plan.served_peers(),
+            ..Self::default()
+        };
         if let Some(profile) = &setup.a2a {
             served.has_resolvers = !profile.routes.is_empty();
             for agent in profile.agents.iter().chain(&profile.root) {
@@ -109,6 +114,19 @@ pub(super) async fn log_as_callers_list(
     }
 }
 
+/// Returns the name and the path of each peer that is served now.
+#[cfg(feature = "client")]
+fn served_peers(toolkit: &Toolkit) -> Vec<(String, String)> {
+    let peers = toolkit.served_peers().all();
+    let entries = peers.iter().map(|it| (it.name.clone(), it.path.clone()));
+    entries.collect()
+}
+
+#[cfg(not(feature = "client"))]
+fn served_peers(_: &Toolkit) -> Vec<(String, String)> {
+    Vec::new()
+}
+
 /// Returns the warnings. `unstarted` has the kind and the name of each source that is not in the
 /// toolkit yet.
 pub(super) fn find(
@@ -137,7 +155,13 @@ pub(super) fn find(
     if let Some((policy, served)) = app {
         checker.agent_patterns(&served.agent_patterns);
         checker.tools("`toolSearch.pinned`", &served.pinned_tools);
-        checker.access(policy, served);
+        let peers = if unstarted.is_empty() {
+            served_peers(toolkit)
+        } else {
+            served.peers.clone()
+        };
+        let agent_paths = checker.agent_paths(served, peers);
+        checker.access(policy, served, &agent_paths);
         for group in approval.approvers() {
             checker.group("an approval rule", group, policy);
         }
@@ -260,13 +284,32 @@ impl Checker {
         self.tools = names;
     }
 
+    /// Returns the paths of all agents, and warns of each peer whose path is taken.
+    fn agent_paths(&mut self, served: &Served, mut peers: Vec<(String, String)>) -> Vec<String> {
+        peers.sort();
+        peers.dedup();
+        let mut paths = served.agent_paths.clone();
+        for (name, path) in peers {
+            if paths.contains(&path) {
+                self.warn(format!(
+                    "the peer {} is not served, since another agent has the path {}; \
+                     give it another",
+                    quoted(&name),
+                    quoted(&path)
+                ));
+            }
+            paths.push(path);
+        }
+        paths
+    }
+
     fn agent_patterns(&mut self, patterns: &[(String, String)]) {
         for (agent, pattern) in patterns {
             self.tools(&format!("the agent {}", quoted(agent)), [pattern]);
         }
     }
 
-    fn access(&mut self, policy: &Policy, served: &Served) {
+    fn access(&mut self, policy: &Policy, served: &Served, agent_paths: &[String]) {
         const RULE: &str = "an access rule";
 
         self.tools(
@@ -279,7 +322,7 @@ impl Checker {
             if !served.has_resolvers {
                 // The bridge needs no rule, but naming it is no mistake.
                 let agents = rule.agents.iter().filter(|path| *path != "tools");
-                self.check(RULE, agents, &served.agent_paths);
+                self.check(RULE, agents, agent_paths);
             }
             self.people(RULE, &rule.roles, &rule.callers, policy);
         }

@@ -23,16 +23,20 @@ mod caller;
 #[cfg(feature = "config")]
 mod configured;
 mod group;
-#[cfg(feature = "jwt")]
+#[cfg(feature = "client")]
 mod jwks;
 #[cfg(feature = "jwt")]
 mod jwt;
+#[cfg(feature = "client")]
+mod public_key;
 pub(crate) mod rate;
 mod request_headers;
 mod roles;
 pub(crate) mod scope;
-#[cfg(feature = "jwt")]
+#[cfg(feature = "client")]
 mod signature;
+#[cfg(feature = "client")]
+mod signing_key;
 
 pub(crate) use authenticator::bearer_token;
 pub use authenticator::{Authenticator, Denied};
@@ -44,6 +48,10 @@ pub(crate) use configured::Configured;
 pub(crate) use group::Group;
 #[cfg(feature = "jwt")]
 pub use jwt::Jwt;
+#[cfg(feature = "client")]
+pub(crate) use public_key::{FetchedKeys, KeySource};
 pub(crate) use request_headers::RequestHeaders;
 pub(crate) use roles::Roles;
 pub(crate) use scope::Scope;
+#[cfg(feature = "client")]
+pub(crate) use signing_key::SigningKey;

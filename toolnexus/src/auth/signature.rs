@@ -1,22 +1,57 @@
-//! Verifies a signature with a JSON Web Key.
+//! Verifies a JSON Web Signature with a public key.
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::signature::{
-    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, ED25519, EcdsaVerificationAlgorithm,
-    RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_2048_8192_SHA384, RSA_PKCS1_2048_8192_SHA512,
-    RSA_PSS_2048_8192_SHA256, RSA_PSS_2048_8192_SHA384, RSA_PSS_2048_8192_SHA512,
-    RsaPublicKeyComponents, UnparsedPublicKey,
+    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, ED25519, RSA_PKCS1_2048_8192_SHA256,
+    RSA_PKCS1_2048_8192_SHA384, RSA_PKCS1_2048_8192_SHA512, RSA_PSS_2048_8192_SHA256,
+    RSA_PSS_2048_8192_SHA384, RSA_PSS_2048_8192_SHA512, RsaParameters, RsaPublicKeyComponents,
+    UnparsedPublicKey, VerificationAlgorithm,
 };
 use serde_json::Value;
 
 /// The first byte of an elliptic curve point that is given by both of its coordinates.
 const UNCOMPRESSED_POINT: u8 = 4;
 
-/// Whether `signature` is a valid signature of `message` by `key`.
+/// An algorithm, under the type of key that it needs.
+#[derive(Clone, Copy)]
+enum Algorithm {
+    Rsa(&'static RsaParameters),
+    Ecdsa(&'static dyn VerificationAlgorithm),
+    Ed25519,
+}
+
+impl Algorithm {
+    /// Algorithms with a shared secret, and `none`, are never accepted.
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "RS256" => Self::Rsa(&RSA_PKCS1_2048_8192_SHA256),
+            "RS384" => Self::Rsa(&RSA_PKCS1_2048_8192_SHA384),
+            "RS512" => Self::Rsa(&RSA_PKCS1_2048_8192_SHA512),
+            "PS256" => Self::Rsa(&RSA_PSS_2048_8192_SHA256),
+            "PS384" => Self::Rsa(&RSA_PSS_2048_8192_SHA384),
+            "PS512" => Self::Rsa(&RSA_PSS_2048_8192_SHA512),
+            "ES256" => Self::Ecdsa(&ECDSA_P256_SHA256_FIXED),
+            "ES384" => Self::Ecdsa(&ECDSA_P384_SHA384_FIXED),
+            "EdDSA" => Self::Ed25519,
+            _ => return None,
+        })
+    }
+
+    fn verifies(self, key: &[u8], message: &[u8], signature: &[u8]) -> bool {
+        let algorithm = match self {
+            Self::Rsa(parameters) => parameters,
+            Self::Ecdsa(curve) => curve,
+            Self::Ed25519 => &ED25519,
+        };
+        let key = UnparsedPublicKey::new(algorithm, key);
+        key.verify(message, signature).is_ok()
+    }
+}
+
+/// Whether `signature` is a valid signature of `message` by `key`, which is a JSON Web Key.
 ///
-/// The sender of a token chooses `algorithm`, so it must fit the type of the key. Algorithms with a
-/// shared secret, and `none`, are never accepted.
+/// The signer chooses `algorithm`, so it must fit the type of the key.
 pub(super) fn has_signed(key: &Value, algorithm: &str, message: &[u8], signature: &[u8]) -> bool {
     let is_for_signing = key.get("use").is_none_or(|usage| usage == "sig");
     let allows_algorithm = key.get("alg").is_none_or(|allowed| allowed == algorithm);
@@ -24,27 +59,30 @@ pub(super) fn has_signed(key: &Value, algorithm: &str, message: &[u8], signature
         return false;
     }
 
-    let verify_rsa = |parameters| rsa_key(key).verify(parameters, message, signature);
-    let verify_ecdsa = |curve: &'static EcdsaVerificationAlgorithm| {
-        UnparsedPublicKey::new(curve, curve_point(key)).verify(message, signature)
-    };
-
-    let key_type = key["kty"].as_str().unwrap_or_default();
-    let result = match (key_type, algorithm) {
-        ("RSA", "RS256") => verify_rsa(&RSA_PKCS1_2048_8192_SHA256),
-        ("RSA", "RS384") => verify_rsa(&RSA_PKCS1_2048_8192_SHA384),
-        ("RSA", "RS512") => verify_rsa(&RSA_PKCS1_2048_8192_SHA512),
-        ("RSA", "PS256") => verify_rsa(&RSA_PSS_2048_8192_SHA256),
-        ("RSA", "PS384") => verify_rsa(&RSA_PSS_2048_8192_SHA384),
-        ("RSA", "PS512") => verify_rsa(&RSA_PSS_2048_8192_SHA512),
-        ("EC", "ES256") => verify_ecdsa(&ECDSA_P256_SHA256_FIXED),
-        ("EC", "ES384") => verify_ecdsa(&ECDSA_P384_SHA384_FIXED),
-        ("OKP", "EdDSA") => {
-            UnparsedPublicKey::new(&ED25519, decode_parameter(key, "x")).verify(message, signature)
+    match (key["kty"].as_str(), Algorithm::named(algorithm)) {
+        (Some("RSA"), Some(Algorithm::Rsa(parameters))) => {
+            rsa_key(key).verify(parameters, message, signature).is_ok()
         }
-        _ => return false,
-    };
-    result.is_ok()
+        (Some("EC"), Some(ecdsa @ Algorithm::Ecdsa(_))) => {
+            ecdsa.verifies(&curve_point(key), message, signature)
+        }
+        (Some("OKP"), Some(eddsa @ Algorithm::Ed25519)) => {
+            eddsa.verifies(&decode_parameter(key, "x"), message, signature)
+        }
+        _ => false,
+    }
+}
+
+/// Whether `signature` is a valid signature of `message` by the `subjectPublicKey` of an X.509 key.
+///
+/// Each type of key has an encoding of its own, so an `algorithm` for another type rejects it.
+pub(super) fn has_signed_raw(
+    key: &[u8],
+    algorithm: &str,
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
+    Algorithm::named(algorithm).is_some_and(|algorithm| algorithm.verifies(key, message, signature))
 }
 
 fn rsa_key(key: &Value) -> RsaPublicKeyComponents<Vec<u8>> {

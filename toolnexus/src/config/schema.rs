@@ -82,6 +82,13 @@ struct Peer {
     poll_every: Option<Time>,
     /// The tenant to name in each request.
     tenant: Option<String>,
+    /// The URIs of the extensions to activate in each request.
+    extensions: Option<Vec<String>>,
+    /// Also serves it as an agent: `true` for `/a2a/{its name}`, or a path below `/a2a/`.
+    serve: Option<Value>,
+    /// The public keys of which one must have signed its card: PEM, JSON Web Keys, or the URL of a
+    /// key set.
+    verify_keys: Option<Value>,
     #[schemars(flatten)]
     common: Common,
 }

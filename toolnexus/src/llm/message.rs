@@ -206,11 +206,11 @@ impl Image {
 
     /// Whether providers accept images of this media type. Any other type fails the whole request.
     pub(crate) fn is_supported_media_type(media_type: &str) -> bool {
-        matches!(
-            media_type,
-            "image/png" | "image/jpeg" | "image/gif" | "image/webp"
-        )
+        Self::MEDIA_TYPES.contains(&media_type)
     }
+
+    pub(crate) const MEDIA_TYPES: [&str; 4] =
+        ["image/png", "image/jpeg", "image/gif", "image/webp"];
 }
 
 impl Opaque {

@@ -20,7 +20,7 @@ use super::store::Key;
 use super::typed::AnswerSchema;
 use super::{Client, Event, Failure, Message, Meter, Pending, RunError, RunResult, Status};
 use crate::auth::{Caller, Scope};
-use crate::tool::{Answer, Context};
+use crate::tool::{Answer, Context, OnOutput};
 use crate::toolkit::Toolkit;
 
 /// A run that has not started yet. Await it, [`stream`](Self::stream) it, or ask for a
@@ -70,6 +70,7 @@ impl<'a> Run<'a> {
             events: None,
             answer_schema: None,
             parent_meter: None,
+            on_output: None,
         };
         let handler = toolkit.task().cloned();
         let run = Self {
@@ -182,6 +183,12 @@ impl<'a> Run<'a> {
     /// Keeps the conversation in `scope`, instead of in the caller's default scope.
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
         self.scope = Some(scope);
+        self
+    }
+
+    /// Shows `callback` the output of each tool call that returns a file.
+    pub(crate) fn on_output(mut self, callback: Option<OnOutput>) -> Self {
+        self.plan.on_output = callback;
         self
     }
 

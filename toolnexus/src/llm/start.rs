@@ -58,6 +58,7 @@ impl AgentModel for Client {
         cx: &Context,
     ) -> Result<String, String> {
         let run = self.for_agent(instructions).run(task, toolkit).part_of(cx);
+        let run = run.on_output(cx.delegation.on_output.clone());
         let result = run.await.map_err(|error| error.to_string())?;
         match result.status {
             Status::Incomplete(limit) => Err(limit.to_string()),

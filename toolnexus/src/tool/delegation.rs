@@ -3,7 +3,14 @@
 //! The toolkit and the model loop are defined in later folders, so this file names their types
 //! through [`Carried`].
 
+use std::sync::Arc;
+
+use super::{Conversation, Output};
 use crate::support::carried::Carried;
+
+/// Is shown the output of each of a model's calls that has a file, with an id that is unique to
+/// the call. It may be shown the same one again on a replay.
+pub(crate) type OnOutput = Arc<dyn Fn(&str, &Output) + Send + Sync>;
 
 /// The marker for the toolkit through which an agent is called.
 pub(crate) enum CallingToolkit {}
@@ -11,11 +18,15 @@ pub(crate) enum CallingToolkit {}
 /// The marker for the run of a model that makes a call.
 pub(crate) enum CallingRun {}
 
-/// The toolkit and the run of a model from which an agent is called.
+/// The toolkit, the run of a model and the conversation from which an agent is called.
 #[derive(Clone, Default)]
 pub(crate) struct Delegation {
     /// The agent's own calls pass this toolkit's access rules, hooks and approval rules.
     pub(crate) toolkit: Option<<CallingToolkit as Carried>::Value>,
     /// The agent spends this run's budget, and uses its model unless it has one of its own.
     pub(crate) run: Option<<CallingRun as Carried>::Value>,
+    /// A peer continues the context that it has in this conversation.
+    pub(crate) conversation: Option<Conversation>,
+    /// The outputs of the agent's own calls are shown to this.
+    pub(crate) on_output: Option<OnOutput>,
 }

@@ -30,6 +30,7 @@ mod client;
 mod content;
 mod context;
 mod contract;
+mod conversation;
 mod delegation;
 mod error;
 mod form;
@@ -73,7 +74,8 @@ pub(crate) use client::{APPS_SETTINGS, Capabilities, Requester, TASKS_EXTENSION}
 pub use content::Content;
 pub use context::{Context, Progress};
 pub use contract::Tool;
-pub(crate) use delegation::{CallingRun, CallingToolkit};
+pub(crate) use conversation::{Conversation, PeerContexts};
+pub(crate) use delegation::{CallingRun, CallingToolkit, OnOutput};
 pub use error::{ErrorKind, ToolError};
 #[cfg(feature = "client")]
 pub(crate) use form::parse_typed_text;

@@ -78,6 +78,7 @@ impl RemoteWork {
             Self::Held { request, .. } | Self::Login { request, .. } => vec![request],
             Self::Visit { requests, .. } => requests.iter().collect(),
             Self::Peer(task) => vec![&task.request],
+            Self::Relayed(_) => Vec::new(),
         }
     }
 }

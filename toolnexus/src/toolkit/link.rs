@@ -216,6 +216,7 @@ impl Link {
     /// Retries `connect` until it succeeds or the source is stopped.
     ///
     /// This is the whole background task of a source that is read once and holds no connection.
+    #[cfg(feature = "openapi")]
     pub(crate) async fn connect_once<F: Future<Output = Result<Connected, String>>>(
         mut self,
         connect: impl Fn() -> F,

@@ -143,8 +143,9 @@ const RESOURCE_UPDATE_CAPACITY: usize = 1024;
 /// - Resources and prompts for MCP clients.
 /// - *Sources*: MCP servers, A2A peers and OpenAPI documents. Each connects in a background task,
 ///   which retries with backoff after a failure. An MCP server's tools are kept up to date. A
-///   peer's card and an API's document are read once, and again at each `reconnect`. A source that
-///   fails does not affect the others. [`status`](Self::status) reports on each of them.
+///   peer's card and an API's document are read once, and again at each `reconnect`, and a card
+///   also when it expires. A source that fails does not affect the others.
+///   [`status`](Self::status) reports on each of them.
 ///
 /// # Names and clashes
 ///
@@ -257,12 +258,19 @@ struct Shared {
     builder_output: OnceLock<<BuilderOutput as Carried>::Value>,
     /// The app's model, for agents that are called as tools and have no model of their own.
     default_model: OnceLock<Box<dyn AgentModel>>,
+    /// The A2A peers that are also served as agents.
+    #[cfg(feature = "client")]
+    served_peers: <PeerRegistry as Carried>::Value,
     /// Broadcasts the URIs of resources whose content has changed.
     resource_updates: broadcast::Sender<ResourceUpdate>,
 }
 
 /// Marks the value that a builder leaves in its toolkit for an app. See [`Carried`].
 pub(crate) enum BuilderOutput {}
+
+/// Marks the list of the peers that an app serves as agents. See [`Carried`].
+#[cfg(feature = "client")]
+pub(crate) enum PeerRegistry {}
 
 impl Carried for CallingToolkit {
     type Value = Arc<Toolkit>;
@@ -334,6 +342,8 @@ impl Toolkit {
             background: TaskTracker::new(),
             builder_output: OnceLock::new(),
             default_model: OnceLock::new(),
+            #[cfg(feature = "client")]
+            served_peers: Default::default(),
             resource_updates: broadcast::Sender::new(RESOURCE_UPDATE_CAPACITY),
         };
         Self::from_shared(Arc::new(shared))
@@ -402,6 +412,11 @@ impl Toolkit {
 
     pub(crate) fn builder_output(&self) -> &OnceLock<<BuilderOutput as Carried>::Value> {
         &self.shared.builder_output
+    }
+
+    #[cfg(feature = "client")]
+    pub(crate) fn served_peers(&self) -> &<PeerRegistry as Carried>::Value {
+        &self.shared.served_peers
     }
 
     pub(crate) fn default_model(&self) -> &OnceLock<Box<dyn AgentModel>> {

@@ -10,6 +10,5 @@ pub(crate) const TASK_NOT_CANCELABLE: i64 = -32002;
 pub(crate) const PUSH_NOT_SUPPORTED: i64 = -32003;
 pub(crate) const UNSUPPORTED_OPERATION: i64 = -32004;
 pub(crate) const CONTENT_TYPE_NOT_SUPPORTED: i64 = -32005;
-pub(crate) const NO_EXTENDED_CARD: i64 = -32007;
 pub(crate) const EXTENSION_REQUIRED: i64 = -32008;
 pub(crate) const VERSION_NOT_SUPPORTED: i64 = -32009;

@@ -7,11 +7,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use toolnexus::{Value, json};
 
-use super::codes::METHOD_NOT_FOUND;
+use super::codes::{INVALID_PARAMS, METHOD_NOT_FOUND};
 use crate::support::spawn;
-
-/// Returns the result of a request, or the code of its error.
-pub(crate) type Responder = fn(method: &str, params: &Value) -> Result<Value, i64>;
 
 #[derive(Clone)]
 pub(crate) struct RecordedRequest {
@@ -27,10 +24,17 @@ pub(crate) struct MockPeer {
 
 impl MockPeer {
     /// Serves `card`, with the name `the librarian` and the skill `search.books` added, and a
-    /// JSON-RPC endpoint at `/rpc`.
-    pub(crate) async fn start(mut card: Value, respond: Responder) -> Self {
+    /// JSON-RPC endpoint at `/rpc`. A card that has `skills` keeps them.
+    ///
+    /// Given a method and its parameters, `respond` returns the result or the code of an error.
+    pub(crate) async fn start(
+        mut card: Value,
+        respond: impl Fn(&str, &Value) -> Result<Value, i64> + Clone + Send + Sync + 'static,
+    ) -> Self {
         card["name"] = "the librarian".into();
-        card["skills"] = json!([{ "id": "search.books" }]);
+        if card["skills"].is_null() {
+            card["skills"] = json!([{ "id": "search.books" }]);
+        }
 
         let requests = Arc::new(Mutex::new(Vec::new()));
         let recorded = requests.clone();
@@ -63,6 +67,13 @@ impl MockPeer {
         self.requests.lock().unwrap().clone()
     }
 
+    /// Returns the member `name` of each message that the peer has been sent.
+    pub(crate) fn in_messages(&self, name: &str) -> Vec<Value> {
+        let requests = self.requests();
+        let messages = requests.iter().filter_map(|it| it.params.get("message"));
+        messages.map(|message| message[name].clone()).collect()
+    }
+
     pub(crate) fn methods(&self) -> Vec<String> {
         let requests = self.requests();
         requests.into_iter().map(|request| request.method).collect()
@@ -87,6 +98,43 @@ pub(crate) fn task_in_state(state: &str) -> Value {
         "status": { "state": state, "timestamp": 5 },
         "artifacts": [{ "parts": [{ "kind": "text", "text": "found" }] }],
     })
+}
+
+/// Makes the task `T` in the context `C`, with this status and no artifact.
+pub(crate) fn task_saying(state: &str, text: &str) -> Value {
+    json!({
+        "id": "T",
+        "contextId": "C",
+        "status": { "state": state, "message": { "parts": [{ "text": text }] } },
+    })
+}
+
+/// A value that a test changes while a mock reads it.
+#[derive(Clone)]
+pub(crate) struct Changing(Arc<Mutex<Value>>);
+
+impl Changing {
+    pub(crate) fn new(value: Value) -> Self {
+        Self(Arc::new(Mutex::new(value)))
+    }
+
+    pub(crate) fn get(&self) -> Value {
+        self.0.lock().unwrap().clone()
+    }
+
+    pub(crate) fn set(&self, value: Value) {
+        *self.0.lock().unwrap() = value;
+    }
+}
+
+/// Starts a peer whose one task is whatever `task` holds, and which takes no message to that task.
+pub(crate) async fn peer_with_task(task: &Changing) -> MockPeer {
+    let task = task.clone();
+    let respond = move |_: &str, params: &Value| match params["message"]["taskId"] {
+        Value::Null => Ok(task.get()),
+        _ => Err(INVALID_PARAMS),
+    };
+    MockPeer::start(v03_card(), respond).await
 }
 
 /// Responds as a peer of the hybrid dialect does, whose tasks have to be polled.

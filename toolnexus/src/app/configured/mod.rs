@@ -52,6 +52,9 @@ impl Setup {
         self.configure_mcp(&mut config);
         self.configure_root_agent(&mut config, toolkit, problems);
         self.configure_push(&config);
+        if let Some(profile) = &mut self.a2a {
+            profile.card_keys.append(&mut config.card_keys);
+        }
         self.configure_model(&mut config, flags, &toolkit.settings().limits, problems);
         self.configure_search(&config);
     }
@@ -118,6 +121,8 @@ impl Setup {
             agent.skill_patterns = skill_patterns;
         }
         agent.version = block.version;
+        agent.icon_url = block.icon_url;
+        agent.documentation_url = block.documentation_url;
         agent.provider = block
             .provider
             .map(|provider| (provider.organization, provider.url));

@@ -61,6 +61,18 @@ pub(in crate::config) struct Settings {
     pub(super) public_url: Option<String>,
     /// A2A push notifications.
     pub(super) push: Option<Push>,
+    /// The keys that sign the cards of the agents.
+    pub(super) card_keys: Vec<CardKeySettings>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(rename = "CardKey")]
+pub(super) struct CardKeySettings {
+    /// An RSA, P-256, P-384 or Ed25519 key in PEM, such as `{file:cards.pem}`.
+    pub(super) private_key: String,
+    /// The id by which signatures name the key. By default its thumbprint.
+    pub(super) key_id: Option<String>,
 }
 
 /// The operators. A caller needs to match only one of the three keys.
@@ -173,7 +185,7 @@ pub(crate) struct Push {
 
 /// The toolkit as an A2A agent, run by the model.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct A2aBlock {
     /// The name on the card.
     pub(crate) name: Option<String>,
@@ -183,6 +195,10 @@ pub(crate) struct A2aBlock {
     pub(crate) version: Option<String>,
     /// Who offers the agent.
     pub(crate) provider: Option<Provider>,
+    /// The URL of its icon.
+    pub(crate) icon_url: Option<String>,
+    /// The URL of its documentation.
+    pub(crate) documentation_url: Option<String>,
     /// The names of its skills. By default it has all.
     pub(crate) skills: Option<Vec<String>>,
     /// Where tasks are kept.

@@ -14,6 +14,7 @@ use crate::config::filter;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::config::vars::vars_for;
+use crate::serve::a2a::CardKey;
 use crate::serve::policy::PolicyParts;
 use crate::support::limits::Limits;
 use crate::support::messages::quoted;
@@ -22,11 +23,13 @@ use crate::support::vars::Vars;
 use crate::tasks::store::Location;
 use crate::toolkit::Approval;
 
-const A2A_KEYS: [&str; 6] = [
+const A2A_KEYS: [&str; 8] = [
     "name",
     "description",
     "version",
     "provider",
+    "iconUrl",
+    "documentationUrl",
     "skills",
     "store",
 ];
@@ -58,6 +61,7 @@ pub(crate) struct Merged {
     pub(crate) allowed_hosts: Vec<String>,
     pub(crate) public_url: Option<String>,
     pub(crate) push: Push,
+    pub(crate) card_keys: Vec<CardKey>,
     pub(crate) a2a: Option<A2aBlock>,
     pub(crate) mcp_server: Option<McpServerBlock>,
 }
@@ -210,6 +214,14 @@ impl Merged {
         if let Some(push) = &settings.push {
             self.push = push.clone();
         }
+        for entry in &settings.card_keys {
+            withhold(&entry.private_key);
+            let key = CardKey::read(&expand(&entry.private_key, vars)?)?;
+            self.card_keys.push(match &entry.key_id {
+                Some(id) => key.with_id(expand(id, vars)?),
+                None => key,
+            });
+        }
         if let Some(audit) = &settings.audit {
             self.audit = Some(audit.clone());
         }
@@ -234,6 +246,8 @@ fn expand_shorthand(member: &Member) -> Value {
             }
             approval.into()
         }
+        ("cardKeys", Value::String(key)) => json!([{ "privateKey": key }]),
+        ("cardKeys", key @ Value::Object(_)) => json!([key]),
         ("audit", Value::Bool(enabled)) => json!({ "enabled": enabled }),
         // An empty block is refused, whereas `null` would silently mean no authentication.
         ("auth", Value::Null) => json!({}),

@@ -10,10 +10,12 @@ use crate::llm::record::{End, call_key};
 use crate::llm::transcript::{interrupted_result, waiting_result};
 use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult};
 use crate::support::schema::coerce;
-use crate::tool::journal::{State, Target, Tools as _, Waits};
-use crate::tool::{AnswerError, Context, Outcome};
+use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits};
+use crate::tool::{AnswerError, Context, Outcome, Output};
 
 const ABANDONED: &str = "the call was given up, since its run was stopped";
+/// The length of the id under which the output of a call is shown.
+const CALL_ID_BYTES: usize = 8;
 
 /// A call that has not ended.
 struct OpenCall<'a> {
@@ -86,6 +88,12 @@ impl Driver<'_> {
         for (position, call) in turn.calls.iter().enumerate() {
             let key = call_key(turn_number, position);
             if let Some(result) = self.record.result(&key, call) {
+                // A crash may have come between the end of the call and what was done with it.
+                if let State::Ended(_, recorded) = journal.state(&key)
+                    && let Recorded::Output(output) = &*recorded
+                {
+                    show_output(&self.cx, &key, output);
+                }
                 results.push(result);
                 continue;
             }
@@ -219,6 +227,16 @@ impl Driver<'_> {
     }
 }
 
+/// Shows the output of the call `key` to whoever wants the files in it.
+fn show_output(cx: &Context, key: &str, output: &Output) {
+    let has_file = || output.content().iter().any(|it| it.as_media().is_some());
+    if let Some(on_output) = &cx.delegation.on_output
+        && has_file()
+    {
+        on_output(&cx.journal.derive(key, CALL_ID_BYTES), output);
+    }
+}
+
 /// The state that the concurrent calls of one turn share.
 struct CallRunner<'a> {
     plan: &'a Plan,
@@ -245,7 +263,10 @@ impl CallRunner<'_> {
                 .call_at(&open.key, &open.target, open.arguments.clone())
                 .await;
             let waits = match outcome {
-                Outcome::Done(output) => break ToolResult::from_output(id, &output),
+                Outcome::Done(output) => {
+                    show_output(&self.cx, &open.key, &output);
+                    break ToolResult::from_output(id, &output);
+                }
                 Outcome::Failed(error) => break ToolResult::from_error(id, error),
                 suspended => suspended.waits().cloned().unwrap_or_default(),
             };

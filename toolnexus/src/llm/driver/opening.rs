@@ -3,13 +3,14 @@
 use super::history::History;
 use super::identity::Identity;
 use super::state::Driver;
+use crate::auth::Scope;
 use crate::llm::input::{Resumed, RunInput};
 use crate::llm::record::{RecordedTurn, call_key};
 use crate::llm::store::LockedConversation;
 use crate::llm::{Failure, Message};
 use crate::support::error::StoreError;
 use crate::tool::journal::{State, Waits};
-use crate::tool::{Answer, AnswerError};
+use crate::tool::{Answer, AnswerError, Conversation, Source};
 
 /// The length of the tag that marks a run's messages in a conversation.
 const TAG_BYTES: usize = 8;
@@ -37,6 +38,9 @@ impl Driver<'_> {
             None => return Ok(false),
         };
 
+        let is_first_run = loaded.messages.is_empty() && replies.is_empty();
+        self.join_conversation(input, is_first_run).await?;
+
         let opening = self.record.opening();
         let has_conversation = input.conversation.is_some();
         let identity = Identity {
@@ -62,6 +66,41 @@ impl Driver<'_> {
             self.resume(replies, answer)?;
         }
         Ok(true)
+    }
+
+    /// Makes the run's calls part of its conversation, in which each peer continues its context. A
+    /// run that has no conversation is one by itself.
+    async fn join_conversation(
+        &mut self,
+        input: &RunInput,
+        is_first_run: bool,
+    ) -> Result<(), StoreError> {
+        let own = &self.plan.client.conversations.peer_contexts;
+        let outer = self.cx.delegation.conversation.as_ref();
+        let contexts = match outer.map(Conversation::contexts) {
+            Some(outer) if outer.is_stored() && !own.is_stored() => outer.clone(),
+            _ => own.clone(),
+        };
+
+        let conversation = match &input.conversation {
+            Some(key) => Conversation::named(contexts, key.scope.clone(), &key.id),
+            None => {
+                let scope = Scope::new(&self.plan.caller, None, "");
+                Conversation::of_run(contexts, scope, self.cx.journal.clone())
+            }
+        };
+        // The id may be that of a conversation which has been deleted, and which peers still have.
+        if is_first_run && input.conversation.is_some() && self.has_peers() {
+            conversation.forget().await?;
+        }
+        self.cx.delegation.conversation = Some(conversation);
+        Ok(())
+    }
+
+    fn has_peers(&self) -> bool {
+        let catalog = self.plan.toolkit.catalog();
+        let mut tools = catalog.tools().iter();
+        tools.any(|tool| tool.spec().source() == Source::A2a)
     }
 
     /// Loads the run's conversation, and locks it if the run may write to it. Returns `None` if the

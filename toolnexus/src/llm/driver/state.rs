@@ -48,6 +48,7 @@ impl<'a> Driver<'a> {
         let (turns, usage) = record.spent();
         meter.restore(turns, usage);
 
+        let outer_conversation = cx.delegation.conversation.clone();
         let mut cx = Context::new(
             plan.caller.clone(),
             cx.cancellation().child_token(),
@@ -57,6 +58,8 @@ impl<'a> Driver<'a> {
             cx = cx.unattended();
         }
         cx.delegation.run = Some(meter.clone());
+        cx.delegation.conversation = outer_conversation;
+        cx.delegation.on_output = plan.on_output.clone();
 
         let is_unwinding = cx.journal.is_unwinding();
         let end = record.end();

@@ -11,6 +11,8 @@ use tokio::time::timeout;
 use super::{ConversationStore, Key};
 use crate::llm::Message;
 use crate::support::error::StoreError;
+use crate::support::limits::Limits;
+use crate::tool::PeerContexts;
 
 /// A store does not say whether another process has a conversation, so a lock that takes longer
 /// than this is taken to wait for one.
@@ -19,6 +21,7 @@ const STORE_LOCK_PATIENCE: Duration = Duration::from_millis(100);
 /// A conversation store, with an in-process lock for each conversation that is in use.
 pub(crate) struct Conversations {
     pub(in crate::llm) store: Box<dyn ConversationStore>,
+    pub(in crate::llm) peer_contexts: Arc<PeerContexts>,
     locks: Mutex<HashMap<Key, LockEntry>>,
 }
 
@@ -42,6 +45,7 @@ pub(in crate::llm) struct LockedConversation {
 impl Conversations {
     pub(crate) fn new(store: impl ConversationStore) -> Arc<Self> {
         Arc::new(Self {
+            peer_contexts: PeerContexts::new(store.peer_contexts(), &Limits::default()),
             store: Box::new(store),
             locks: Mutex::default(),
         })

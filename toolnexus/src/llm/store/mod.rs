@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::Message;
 use crate::auth::Scope;
 use crate::support::error::StoreError;
+use crate::support::values::ValueStore;
 
 /// Stores the transcripts of conversations.
 ///
@@ -153,6 +154,14 @@ pub trait ConversationStore: Send + Sync + 'static {
         let _ = (scope, id);
         Ok(None)
     }
+
+    /// Returns a store for the `contextId` that each conversation has with each A2A peer.
+    ///
+    /// The default is `None`. The ids are then kept with the app's tasks or in memory, so a peer
+    /// may begin a new conversation after a restart.
+    fn peer_contexts(&self) -> Option<Arc<dyn ValueStore>> {
+        None
+    }
 }
 
 #[async_trait]
@@ -181,6 +190,10 @@ impl<T: ConversationStore + ?Sized> ConversationStore for Arc<T> {
         id: &str,
     ) -> Result<Option<Box<dyn ConversationStore>>, StoreError> {
         (**self).lock(scope, id).await
+    }
+
+    fn peer_contexts(&self) -> Option<Arc<dyn ValueStore>> {
+        (**self).peer_contexts()
     }
 }
 

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::paths::BRIDGE_PATH;
-use super::target::HostedAgent;
+use super::target::{HostedAgent, Role};
 use crate::agent::{Agent, Extension};
 use crate::support::json::Object;
 use crate::support::memory;
@@ -18,9 +18,9 @@ use crate::support::schema::parse_json_strings;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{Reply, TaskContext, Worker};
 use crate::tool::journal::Ending;
-use crate::tool::{ErrorKind, ToolError};
+use crate::tool::{ErrorKind, Output, ToolError};
 use crate::toolkit::Toolkit;
-use crate::wire::a2a::Message;
+use crate::wire::a2a::{Artifact, Message, Part};
 
 const USAGE: &str = r#"send a data part such as {"tool": "add", "arguments": {"a": 2, "b": 40}}"#;
 
@@ -34,12 +34,14 @@ impl Bridge {
     pub(super) fn into_agent(self) -> HostedAgent {
         let agent = Agent::new(self.name)
             .path(BRIDGE_PATH)
+            .input_modes(["application/json", "text/plain", "text/*"])
             .description(format!("Calls tools, with no model: {USAGE}."));
         HostedAgent {
             agent,
             worker: Arc::new(BridgeWorker),
             public: self.toolkit.clone(),
             extended: self.toolkit,
+            role: Role::Own,
         }
     }
 }
@@ -162,6 +164,17 @@ pub(super) fn describe(toolkit: &Toolkit) -> (Vec<Value>, Extension) {
     (skills, extension)
 }
 
+/// Returns the parts of `output` that the caller accepts. The tool has run, so if that is none of
+/// them, the caller gets them all.
+fn accepted_parts(output: &Output, task: &TaskContext) -> Vec<Part> {
+    let is_accepted = |part: &Part| task.accepts_output(part.effective_media_type());
+    let mut parts = output.to_parts();
+    if parts.iter().any(is_accepted) {
+        parts.retain(is_accepted);
+    }
+    parts
+}
+
 /// Runs the tool call that a task's message holds.
 struct BridgeWorker;
 
@@ -202,10 +215,12 @@ impl Worker for BridgeWorker {
             return Ending::Waiting(waits.clone());
         }
         match outcome.into_result() {
-            Ok(output) if is_long_running => Ending::Done(output.into()),
+            Ok(output) if is_long_running => {
+                Ending::Done(Artifact::from_parts(accepted_parts(&output, &task)).into())
+            }
             Ok(output) => {
                 let message = Message {
-                    parts: output.to_parts(),
+                    parts: accepted_parts(&output, &task),
                     ..Message::agent("")
                 };
                 Ending::Done(message.into())

@@ -7,18 +7,29 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::bridge;
+#[cfg(feature = "client")]
+use super::peers;
 use super::service::Service;
+#[cfg(feature = "client")]
+use super::signing::{self, CardKey};
+#[cfg(feature = "client")]
+use super::target::Role;
 use super::target::{HostedAgent, Target};
+use super::{bridge, security};
 use crate::agent::{Agent, Extension};
 use crate::auth::Caller;
 use crate::serve::admission::mount_path;
 use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
 use crate::support::net::reply;
 use crate::toolkit::skills::Skill;
-use crate::wire::a2a::{Binding, segment};
+#[cfg(feature = "client")]
+use crate::wire::a2a::Kind;
+use crate::wire::a2a::{Binding, Fault, segment};
 
 const ETAG_BYTES: usize = 12;
+/// Where the public keys that sign the cards are served.
+pub(super) const KEYS_PATH: &str = "/a2a/.well-known/jwks.json";
 
 #[derive(Clone, Copy)]
 pub(super) enum CardKind {
@@ -64,8 +75,8 @@ impl Service {
                 "pushNotifications": self.supports_push(),
                 "extendedAgentCard": has_extended_card,
             },
-            "defaultInputModes": modes_or_default(&agent.input_modes),
-            "defaultOutputModes": modes_or_default(&agent.output_modes),
+            "defaultInputModes": agent.listed_input_modes(),
+            "defaultOutputModes": agent.listed_output_modes(),
             "skills": skills,
         });
         if !extensions.is_empty() {
@@ -77,13 +88,42 @@ impl Service {
         if let Some((organization, url)) = &agent.provider {
             card["provider"] = json!({ "organization": organization, "url": url });
         }
-        let policy = self.admission.policy();
-        if policy.authentication.is_on() {
-            card["securitySchemes"] = json!({ "bearer": bearer_scheme(policy.issuer()) });
-            card["security"] = json!([{ "bearer": [] }]);
-            card["securityRequirements"] = json!([{ "schemes": { "bearer": { "list": [] } } }]);
+        for (member, url) in [
+            ("iconUrl", &agent.icon_url),
+            ("documentationUrl", &agent.documentation_url),
+        ] {
+            if let Some(url) = url {
+                card[member] = url.as_str().into();
+            }
         }
+        security::add_to(&mut card, &self.admission.policy());
         card
+    }
+
+    /// Returns the public keys that sign the cards as a JSON Web Key Set, if there are any.
+    pub(super) fn key_set(&self) -> Option<Value> {
+        #[cfg(feature = "client")]
+        if !self.card_keys.is_empty() {
+            let keys: Vec<_> = self.card_keys.iter().map(CardKey::public_jwk).collect();
+            return Some(json!({ "keys": keys }));
+        }
+        None
+    }
+
+    /// Adds the signatures to a card, if there are keys to sign it with.
+    #[cfg(feature = "client")]
+    pub(super) fn signed(&self, mut card: Value, request: &Parts) -> Result<Value, Fault> {
+        if !self.card_keys.is_empty() {
+            let keys_url = format!("{}{KEYS_PATH}", self.admission.base_url(request));
+            card["signatures"] = signing::signatures(&card, &self.card_keys, &keys_url)
+                .ok_or_else(|| Kind::Internal.with_message("the card cannot be signed"))?;
+        }
+        Ok(card)
+    }
+
+    #[cfg(not(feature = "client"))]
+    pub(super) fn signed(&self, card: Value, _: &Parts) -> Result<Value, Fault> {
+        Ok(card)
     }
 
     fn urls(&self, target: &Target, request: &Parts) -> Urls {
@@ -122,6 +162,11 @@ impl Service {
             return (skills, extensions);
         }
 
+        #[cfg(feature = "client")]
+        if let Role::Peer(Some(client)) = &hosted.role {
+            return (peers::skills(client), extensions);
+        }
+
         let toolkit = match kind {
             CardKind::Public => &hosted.public,
             CardKind::Extended => &hosted.extended,
@@ -139,9 +184,15 @@ impl Service {
     }
 
     /// Responds with a card and its caching headers, or with 304 if the client has it cached.
-    pub(super) fn card_response(&self, card: &Value, request_headers: &HeaderMap) -> Response {
-        let body = card.to_string();
-        let etag = format!("\"{}\"", fingerprint(&[body.as_bytes()], ETAG_BYTES));
+    pub(super) fn card_response(&self, card: Value, request: &Parts) -> Result<Response, Fault> {
+        // Signatures may differ each time, so a signed card's tag is weak, and covers its keys.
+        let key_set = self.key_set();
+        let content = to_json(&(&card, &key_set));
+        let tag = format!("\"{}\"", fingerprint(&[content.as_bytes()], ETAG_BYTES));
+        let etag = match key_set {
+            Some(_) => format!("W/{tag}"),
+            None => tag.clone(),
+        };
         let cache_control = if self.admission.policy().authentication.is_on() {
             "private, max-age=60"
         } else {
@@ -153,11 +204,12 @@ impl Service {
             (VARY, "Authorization, X-Forwarded-Proto"),
         ];
 
-        if is_cached(request_headers, &etag) {
-            (headers, StatusCode::NOT_MODIFIED.into_response()).into_response()
+        let response = if is_cached(&request.headers, &tag) {
+            StatusCode::NOT_MODIFIED.into_response()
         } else {
-            (headers, reply::json(StatusCode::OK, body)).into_response()
-        }
+            reply::json(StatusCode::OK, self.signed(card, request)?.to_string())
+        };
+        Ok((headers, response).into_response())
     }
 }
 
@@ -182,32 +234,6 @@ fn description(agent: &Agent) -> &str {
 
 fn interface(url: &str, binding: Binding, version: &str) -> Value {
     json!({ "url": url, "protocolBinding": binding.to_string(), "protocolVersion": version })
-}
-
-fn modes_or_default(modes: &[String]) -> Value {
-    if modes.is_empty() {
-        json!(["text/plain", "application/json"])
-    } else {
-        json!(modes)
-    }
-}
-
-/// The security scheme for bearer tokens. 0.3 reads its outer members, and 1.0 reads those in
-/// `httpAuthSecurityScheme`.
-fn bearer_scheme(issuer: Option<&str>) -> Value {
-    let mut scheme = json!({
-        "type": "http",
-        "scheme": "bearer",
-        "httpAuthSecurityScheme": { "scheme": "bearer" },
-    });
-    if let Some(issuer) = issuer {
-        let description = format!("A token from {issuer}.");
-        for (member, value) in [("bearerFormat", "JWT"), ("description", &description)] {
-            scheme[member] = value.into();
-            scheme["httpAuthSecurityScheme"][member] = value.into();
-        }
-    }
-    scheme
 }
 
 fn skill_entry(skill: &Skill) -> Value {

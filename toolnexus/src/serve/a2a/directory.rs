@@ -10,10 +10,12 @@ use serde::Serialize;
 
 use super::errors::agent_not_found;
 use super::host::Host;
-use super::paths::{BRIDGE_PATH, encode_path, is_reserved};
+use super::paths::{BRIDGE_PATH, encode_path, is_usable};
+#[cfg(feature = "client")]
+use super::peers;
 use super::resolver::{AgentResolver, Pattern, Route};
 use super::settings::A2aProfile;
-use super::target::{HostedAgent, Target};
+use super::target::{HostedAgent, Role, Target};
 use crate::agent::{Agent, NO_MODEL};
 use crate::auth::Caller;
 use crate::llm::{Client, Conversations};
@@ -122,13 +124,7 @@ impl Directory {
     fn add(&mut self, agent: Agent) -> Result<(), String> {
         let name = agent.name.clone();
         let segments: Vec<_> = agent.path.split('/').collect();
-        // The first segment is never read as an operation, so it may be a word such as `tasks`.
-        let is_unusable = segments[0] == BRIDGE_PATH
-            || segments
-                .iter()
-                .any(|segment| matches!(*segment, "" | "." | ".."))
-            || segments[1..].iter().any(|segment| is_reserved(segment));
-        if is_unusable {
+        if !is_usable(&agent.path) {
             return Err(format!(
                 "the agent `{name}` cannot have the path {}, which is empty or reserved; \
                  give it another",
@@ -155,15 +151,24 @@ impl Directory {
             extended: agent.toolkit_for(&self.toolkit, /* is_authenticated */ true),
             worker: agent.worker(self.client.as_ref(), self.conversations.as_ref()),
             agent,
+            role: Role::Own,
         })
+    }
+
+    /// Returns the fixed agent at a path, or else the peer that is served there.
+    fn at(&self, segments: &[String]) -> Option<Arc<HostedAgent>> {
+        let hosted = self.fixed.get(&encode_path(segments)).cloned();
+        #[cfg(feature = "client")]
+        let hosted = hosted.or_else(|| peers::find(&self.toolkit, segments));
+        hosted
     }
 
     pub(super) fn has_root(&self) -> bool {
         self.root.is_some()
     }
 
-    /// Finds the fixed agent whose path is `segments`, or is all but the last of them, which then
-    /// names a tenant. An empty path finds the agent at `/`.
+    /// Finds the fixed agent or the peer whose path is `segments`, or is all but the last of them,
+    /// which then names a tenant. An empty path finds the agent at `/`.
     pub(super) fn find_fixed(&self, segments: &[String]) -> Option<Target> {
         let Some((last, before)) = segments.split_last() else {
             return self.root.as_ref().map(|root| Target {
@@ -171,11 +176,10 @@ impl Directory {
                 ..Target::new(root, None)
             });
         };
-        if let Some(hosted) = self.fixed.get(&encode_path(segments)) {
-            return Some(Target::new(hosted, None));
+        if let Some(hosted) = self.at(segments) {
+            return Some(Target::new(&hosted, None));
         }
-        let hosted = self.fixed.get(&encode_path(before))?;
-        Some(Target::new(hosted, Some(last)))
+        Some(Target::new(&self.at(before)?, Some(last)))
     }
 
     /// Finds the agent at a path among the fixed agents, and then through the resolvers. As with a
@@ -208,12 +212,19 @@ impl Directory {
         Err(agent_not_found())
     }
 
-    /// Lists the fixed and resolved agents that allow `caller`.
+    /// Lists the fixed agents, the peers and the resolved agents that allow `caller`.
     pub(super) async fn list(&self, caller: &Caller) -> Result<Vec<AgentListing>, ToolError> {
         let mut listings = Vec::new();
         for (path, hosted) in &self.fixed {
             if hosted.agent.allows(caller, None) {
                 listings.push(listing(&hosted.agent, path));
+            }
+        }
+
+        #[cfg(feature = "client")]
+        for hosted in peers::all(&self.toolkit) {
+            if !self.fixed.contains_key(&hosted.agent.path) {
+                listings.push(listing(&hosted.agent, &hosted.agent.path));
             }
         }
 

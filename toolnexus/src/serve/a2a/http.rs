@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use serde_json::{Value, json};
 
-use super::card::CardKind;
+use super::card::{CardKind, KEYS_PATH};
 use super::directory::{AgentListing, resolver_failed};
 use super::errors::method_not_allowed;
 use super::paths::{decode_segment, is_reserved};
@@ -32,6 +32,9 @@ pub(crate) fn router(service: Arc<Service>) -> Router {
         .route("/a2a", get(list_agents))
         .route("/a2a/", get(list_agents))
         .route("/a2a/{*path}", any(handle));
+    if service.key_set().is_some() {
+        router = router.route(KEYS_PATH, get(serve_keys));
+    }
     if service.directory.has_root() {
         router = router
             .route("/", post(handle))
@@ -70,6 +73,19 @@ async fn list_agents(
         StatusCode::OK,
         json!({ "agents": entries }).to_string(),
     ))
+}
+
+/// Serves the public keys that sign the cards. They are as public as the cards are.
+async fn serve_keys(State(service): State<Arc<Service>>, request: Parts) -> Response {
+    match service.admission.try_admit(&request).await {
+        Err(refused) if refused.status != StatusCode::UNAUTHORIZED => {
+            Fault::from(refused).into_response()
+        }
+        _ => {
+            let keys = service.key_set().unwrap_or_default();
+            reply::json(StatusCode::OK, keys.to_string())
+        }
+    }
 }
 
 async fn handle(State(service): State<Arc<Service>>, request: axum::extract::Request) -> Response {
@@ -250,11 +266,12 @@ impl Service {
         };
 
         let responding = async {
+            target.hosted.check_available()?;
             let card = self.card(&target, request, &caller, CardKind::Public);
-            Ok(self.card_response(&card, &request.headers))
+            self.card_response(card, request)
         };
-        // Only the bridge's card grows with the toolkit, and no stranger may read that one.
-        if target.hosted.is_bridge() {
+        // Only the cards of the bridge and of peers have a size that the program has not chosen.
+        if target.hosted.is_bridge() || target.hosted.is_peer() {
             let permit = self.admission.permit(request, &caller, None)?;
             return permit.respond(responding).await;
         }
@@ -264,8 +281,8 @@ impl Service {
     /// Finds an agent whose card an unauthenticated caller may read.
     ///
     /// A card says how to authenticate, so it is public. The bridge's card is an exception, because
-    /// it lists the tools. Only fixed agents are found, so that no resolver runs for a caller who
-    /// was refused.
+    /// it lists the tools. Only fixed agents and peers are found, so that no resolver runs for a
+    /// caller who was refused.
     fn find_public_card(&self, agent_path: &[String]) -> Option<Target> {
         let mut target = self.directory.find_fixed(agent_path)?;
         if target.hosted.is_bridge() {

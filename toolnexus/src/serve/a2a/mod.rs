@@ -15,9 +15,10 @@
 //! | `jsonrpc`, `rest` | The two bindings |
 //! | `request`, `params` | An admitted HTTP request, and the parameters of its operation |
 //! | `operations` | Dispatches an operation, and gets, lists and cancels tasks |
-//! | `send` | Sends a message, and streams a task's events |
+//! | `validation`, `send` | Checks and sends a message, and streams a task's events |
 //! | `webhooks`, `push` | The operations on push notification configs, and their delivery |
-//! | `card` | The agent card |
+//! | `card`, `security`, `signing` | The agent card, its security schemes and its signatures |
+//! | `peers` | The peers that are served as agents |
 //! | `bridge` | The agent at `/a2a/tools`, which calls tools without a model |
 //! | `result`, `errors` | The results and errors of operations |
 
@@ -32,15 +33,21 @@ mod operations;
 mod params;
 mod paths;
 #[cfg(feature = "client")]
+mod peers;
+#[cfg(feature = "client")]
 mod push;
 mod request;
 mod resolver;
 mod rest;
 mod result;
+mod security;
 mod send;
 mod service;
 mod settings;
+#[cfg(feature = "client")]
+mod signing;
 mod target;
+mod validation;
 mod webhooks;
 
 pub(crate) use bridge::Bridge;
@@ -50,3 +57,5 @@ pub(crate) use http::router;
 pub use resolver::{AgentResolver, Route};
 pub(crate) use service::Service;
 pub use settings::A2aProfile;
+#[cfg(feature = "client")]
+pub use signing::CardKey;

@@ -111,18 +111,14 @@ impl Service {
     }
 
     fn extended_card(&self, request: &Request<'_>) -> Result<OperationResult, Fault> {
-        let has_extended_card = !request.target.hosted.agent.extended_skills.is_empty();
-        let is_anonymous = request.caller.name().is_none();
-        // With neither an authenticator nor an extended card, a 401 would only send the client
-        // looking for credentials that do not exist.
-        if is_anonymous && (has_extended_card || self.admission.policy().authentication.is_on()) {
+        if request.target.hosted.agent.extended_skills.is_empty() {
+            return Err(Kind::Unsupported.with_message("this agent has no extended card"));
+        }
+        if request.caller.name().is_none() {
             return Err(Fault::http(
                 StatusCode::UNAUTHORIZED,
                 "the extended card is for authenticated callers",
             ));
-        }
-        if !has_extended_card {
-            return Err(Kind::NoExtendedCard.with_message("this agent has no extended card"));
         }
 
         let card = self.card(
@@ -131,7 +127,7 @@ impl Service {
             &request.caller,
             CardKind::Extended,
         );
-        Ok(OperationResult::Json(card))
+        self.signed(card, request.parts).map(OperationResult::Json)
     }
 }
 

@@ -60,6 +60,8 @@ pub(super) struct Params {
 pub(super) struct Configuration {
     #[serde(alias = "history_length", deserialize_with = "scalar_or_string")]
     pub(super) history_length: Option<usize>,
+    #[serde(alias = "accepted_output_modes", deserialize_with = "or_default")]
+    pub(super) accepted_output_modes: Vec<String>,
     #[serde(alias = "return_immediately", deserialize_with = "or_default")]
     pub(super) return_immediately: bool,
     #[serde(

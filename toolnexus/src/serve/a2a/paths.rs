@@ -3,19 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 use crate::wire::a2a as wire;
-
-/// The path of the bridge below `/a2a/`. No other fixed agent's path may start with it.
-pub(super) const BRIDGE_PATH: &str = "tools";
-
-/// Whether a segment starts the path of an operation or a card, or is a dot segment. Such a segment
-/// cannot name a tenant.
-pub(super) fn is_reserved(segment: &str) -> bool {
-    segment.starts_with("message:")
-        || matches!(
-            segment,
-            "tasks" | "extendedAgentCard" | ".well-known" | "agent-card.json" | "." | ".."
-        )
-}
+pub(super) use crate::wire::a2a::paths::{BRIDGE_PATH, is_reserved, is_usable};
 
 pub(super) fn decode_segment(segment: &str) -> String {
     percent_decode_str(segment).decode_utf8_lossy().into_owned()

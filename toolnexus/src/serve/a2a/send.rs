@@ -7,19 +7,18 @@ use futures_util::{StreamExt as _, TryStreamExt as _};
 use serde_json::{Map, Value};
 
 use super::bridge;
-use super::params::{Params, missing, required};
+use super::params::{Params, required};
 use super::request::Request;
 use super::result::OperationResult;
 use super::service::Service;
 use super::target::HostedAgent;
+use super::validation::validate;
 use crate::auth::Scope;
 use crate::support::ids::new_id;
-use crate::support::messages::quoted;
 use crate::tasks::model::{Change, DirectResponse, TaskRecord};
 use crate::tasks::runtime::{Accepted, Origin, Refusal, Until};
-use crate::wire::a2a::{
-    Dialect, Fault, Kind, Message, Op, Part, PartContent, StreamEvent, Task, TaskState,
-};
+use crate::tool::journal::{Fact, RemoteWork};
+use crate::wire::a2a::{Dialect, Fault, Kind, Message, Op, StreamEvent, Task, TaskState};
 
 /// How long a stream waits to learn whether the reply is a plain message or a task. The wait is
 /// short, because until it ends the caller has no task id to cancel by.
@@ -50,6 +49,18 @@ impl ReplyKind {
     }
 }
 
+/// Whether `change` can tell a caller anything. Of the journal, only an entry does by which a peer
+/// has answered with a task.
+fn may_show_reply(change: &Change) -> bool {
+    let Change::Journal(entry) = change else {
+        return true;
+    };
+    matches!(
+        &entry.fact,
+        Fact::Remote { work: Some(RemoteWork::Relayed(remote)), .. } if remote.task_id.is_some()
+    )
+}
+
 impl Service {
     /// Performs `SendMessage` and `SendStreamingMessage`.
     pub(super) async fn send(
@@ -70,13 +81,15 @@ impl Service {
         if dialect == Dialect::Hybrid && message.message_id.is_empty() {
             message.message_id = new_id();
         }
-        validate(&message, &request)?;
+        let output_modes = configuration.accepted_output_modes;
+        validate(&message, &metadata, &output_modes, &request)?;
 
         let hosted = request.target.hosted.clone();
         let is_blocking =
             op == Op::Send && !configuration.return_immediately && dialect != Dialect::Hybrid;
         let origin = Origin {
             extensions: request.extensions,
+            output_modes,
             is_streaming: op == Op::Stream,
             caller_waits: is_blocking && configuration.webhook.is_none(),
             ..self.origin_at(request.target, request.caller, scope)
@@ -120,7 +133,7 @@ impl Service {
         let mut changes = self
             .runtime
             .follow(&accepted.record, Until::Settled)
-            .try_filter(|change| std::future::ready(!matches!(change, Change::Journal(_))))
+            .try_filter(|change| std::future::ready(may_show_reply(change)))
             .fuse();
 
         // Nothing can be sent until the kind of reply is known, so the first changes are buffered.
@@ -184,7 +197,7 @@ fn may_reply_with_message(
         return Ok(handler.may_be_message);
     }
     if !hosted.is_bridge() {
-        return Ok(false);
+        return Ok(hosted.is_peer());
     }
 
     let invalid = |cause: String| Kind::InvalidParams.with_message(cause);
@@ -192,52 +205,6 @@ fn may_reply_with_message(
     let found = origin.toolkit.find_for(&call.tool, &origin.caller);
     let tool = found.map_err(|error| invalid(error.to_string()))?;
     Ok(!tool.spec().is_long_running())
-}
-
-/// Checks that a message is complete, and that the agent can take it.
-fn validate(message: &Message, request: &Request<'_>) -> Result<(), Fault> {
-    if message.message_id.is_empty() {
-        return Err(missing("message.messageId"));
-    }
-    if message.parts.is_empty() {
-        return Err(Kind::InvalidParams.with_message("`message.parts` must have at least one part"));
-    }
-
-    let agent = &request.target.hosted.agent;
-    if let Some(extension) = agent
-        .extensions
-        .iter()
-        .find(|extension| extension.required && !request.extensions.contains(&extension.uri))
-    {
-        return Err(Kind::ExtensionRequired.with_message(format!(
-            "name the extension `{}` in the header `A2A-Extensions`",
-            extension.uri
-        )));
-    }
-
-    // A message to an existing task answers a question, and is accepted in any media type.
-    if message.task_id.is_some() {
-        return Ok(());
-    }
-    for media_type in message.parts.iter().map(media_type) {
-        if !agent.accepts(media_type) {
-            return Err(Kind::ContentType.with_message(format!(
-                "this agent takes {}, not {}",
-                agent.input_modes.join(", "),
-                quoted(media_type)
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// The media type that a part states, or else the default for its kind of content.
-fn media_type(part: &Part) -> &str {
-    part.media_type.as_deref().unwrap_or(match part.content {
-        PartContent::Text(_) => "text/plain",
-        PartContent::Data(_) => "application/json",
-        _ => "application/octet-stream",
-    })
 }
 
 /// The reply for a task that has ended or waits for input. It is the task itself, unless the agent
@@ -253,6 +220,7 @@ fn settled_reply(record: TaskRecord, history_length: Option<usize>) -> Result<St
                 ..message
             })),
             DirectResponse::Invalid => Err(Kind::InvalidParams.with_message(message.text())),
+            DirectResponse::ContentType => Err(Kind::ContentType.with_message(message.text())),
         };
     }
     Ok(StreamEvent::Task(task.with_history(history_length)))

@@ -9,6 +9,8 @@ use super::paths::{BRIDGE_PATH, decode_segment};
 #[cfg(feature = "client")]
 use super::push::Pusher;
 use super::settings::A2aProfile;
+#[cfg(feature = "client")]
+use super::signing::CardKey;
 use super::target::Target;
 use crate::auth::{Caller, Scope};
 use crate::serve::admission::Admission;
@@ -27,6 +29,8 @@ pub(crate) struct Service {
     /// Delivers push notifications, unless they are turned off.
     #[cfg(feature = "client")]
     pub(super) pusher: Option<Arc<Pusher>>,
+    #[cfg(feature = "client")]
+    pub(super) card_keys: Vec<CardKey>,
 }
 
 impl Service {
@@ -40,6 +44,8 @@ impl Service {
                 .push
                 .enabled
                 .then(|| Pusher::new(&profile.push, &host.runtime)),
+            #[cfg(feature = "client")]
+            card_keys: profile.card_keys.clone(),
             runtime: host.runtime.clone(),
             admission: host.admission.clone(),
             directory: Directory::new(profile, host, problems),

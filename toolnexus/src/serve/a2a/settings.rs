@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::AgentResolver;
+#[cfg(feature = "client")]
+use super::signing::CardKey;
 use crate::agent::Agent;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::OnEnd;
@@ -34,6 +36,8 @@ pub struct A2aProfile {
     pub(crate) bridge: Option<bool>,
     pub(crate) on_task: Option<Arc<OnEnd>>,
     pub(crate) push: PushSettings,
+    #[cfg(feature = "client")]
+    pub(crate) card_keys: Vec<CardKey>,
     pub(crate) routes: Vec<(String, Arc<dyn AgentResolver>)>,
 }
 
@@ -95,6 +99,17 @@ impl A2aProfile {
             on_task: Some(Arc::new(callback)),
             ..self
         }
+    }
+
+    /// Signs every card with `key`. Call it again to sign with several keys while one replaces
+    /// another.
+    ///
+    /// A signature vouches for the URLs on a card, so an app that is reached from other machines
+    /// must also have a [`public_url`](crate::App::public_url).
+    #[cfg(feature = "client")]
+    pub fn sign_cards(mut self, key: CardKey) -> Self {
+        self.card_keys.push(key);
+        self
     }
 
     /// Sets whether callers may register webhooks for push notifications.

@@ -21,6 +21,16 @@ pub(super) struct HostedAgent {
     pub(super) public: Toolkit,
     /// The agent's tools and skills for authenticated callers, which include its extended skills.
     pub(super) extended: Toolkit,
+    pub(super) role: Role,
+}
+
+/// Whose agent it is.
+pub(super) enum Role {
+    /// It is this program's.
+    Own,
+    /// It stands for a peer. There is no client while the peer's card cannot be used.
+    #[cfg(feature = "client")]
+    Peer(Option<crate::sources::a2a::Client>),
 }
 
 /// The agent that one request is addressed to, and what its path says.
@@ -36,6 +46,23 @@ pub(super) struct Target {
 impl HostedAgent {
     pub(super) fn is_bridge(&self) -> bool {
         self.agent.path == BRIDGE_PATH
+    }
+
+    pub(super) fn is_peer(&self) -> bool {
+        !matches!(self.role, Role::Own)
+    }
+
+    /// Fails for a peer that has no card to show, and can take no message.
+    pub(super) fn check_available(&self) -> Result<(), Fault> {
+        #[cfg(feature = "client")]
+        if matches!(self.role, Role::Peer(None)) {
+            // The cause names the peer's address, so it is only in the log and in the status.
+            return Err(Fault::http(
+                axum::http::StatusCode::SERVICE_UNAVAILABLE,
+                "the agent behind this path cannot be reached or is not trusted; try again",
+            ));
+        }
+        Ok(())
     }
 }
 

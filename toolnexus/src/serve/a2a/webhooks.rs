@@ -80,8 +80,13 @@ impl Service {
         let runtime = self.runtime.clone();
         let sending = tokio::spawn(memory::carry(async move {
             let accepted = runtime.send(origin, message, metadata).await?;
+            let first = if accepted.is_repeat {
+                FirstDelivery::TaskAgain
+            } else {
+                FirstDelivery::Task
+            };
             pusher
-                .register(webhook, dialect, &accepted.record, FirstDelivery::Task)
+                .register(webhook, dialect, &accepted.record, first)
                 .await?;
             Ok(accepted)
         }));

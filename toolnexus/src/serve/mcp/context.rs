@@ -18,6 +18,9 @@ pub(super) fn context(request: &Request, client: &Client, journal: Journal) -> C
         meta: request.params.meta.end_to_end.clone(),
         log: None,
     };
+    if let Some(session) = &client.session {
+        cx.delegation.conversation = Some(session.conversation.clone());
+    }
 
     if let Some(level) = log_level(request, client)
         && let Some(outbox) = &client.outbox

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::event_log::EventLogs;
 use super::outbox::Outbox;
 use super::subscriptions::Subscriptions;
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::support::budget::Reservation;
 use crate::support::heap_size::Footprint;
 use crate::support::ids::new_id;
@@ -20,8 +20,8 @@ use crate::support::json::from_json;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::memory;
-use crate::tool::{Answer, Capabilities, LogLevel, Request};
 use crate::wire::mcp::{Revision, questions};
+use crate::tool::{Answer, Capabilities, Conversation, LogLevel, Request};
 
 /// The JSON of a client's result, or the client's error.
 type ClientResponse = Result<Box<str>, RpcError>;
@@ -40,6 +40,8 @@ pub(super) struct Session {
     pub(super) event_logs: EventLogs,
     /// The ids of the open streams for notifications, oldest first.
     listeners: Mutex<Vec<String>>,
+    /// To an A2A peer, the calls of a session are one conversation.
+    pub(super) conversation: Conversation,
     /// The server's requests to the client that still await a response.
     pending_requests: Registry<oneshot::Sender<ClientResponse>>,
 }
@@ -52,6 +54,7 @@ impl Session {
         home: Home,
     ) -> Arc<Self> {
         Arc::new(Self {
+            conversation: Conversation::in_memory(Scope::new(&caller, None, Scope::MCP_AGENT)),
             caller,
             revision,
             capabilities,

@@ -35,6 +35,17 @@ pub struct CardSkill {
     /// Examples of requests that the skill handles.
     #[serde(deserialize_with = "or_default")]
     pub examples: Vec<String>,
+    /// The media types that the skill takes, if they are not the card's default.
+    #[serde(rename = "inputModes", deserialize_with = "strings")]
+    pub input_modes: Vec<String>,
+    /// The media types of the skill's results, if they are not the card's default.
+    #[serde(rename = "outputModes", deserialize_with = "strings")]
+    pub output_modes: Vec<String>,
+}
+
+/// Deserializes a list of strings. Anything else is an empty list, and does not spoil the card.
+fn strings<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::deserialize(Value::deserialize(member)?).unwrap_or_default())
 }
 
 impl Card {
@@ -59,7 +70,37 @@ impl Card {
         Ok(Self { json, skills })
     }
 
-    fn text(&self, name: &str) -> &str {
+    /// The list of media types in the member `name`.
+    pub(crate) fn modes(&self, name: &str) -> Vec<String> {
+        strings(&self.json[name]).unwrap_or_default()
+    }
+
+    /// The extensions that the card declares.
+    pub(crate) fn extensions(&self) -> impl Iterator<Item = &Value> {
+        let extensions = self.json["capabilities"]["extensions"].as_array();
+        extensions.into_iter().flatten()
+    }
+
+    /// The URIs of the extensions that the card requires, and that are not among `activated`.
+    pub(super) fn missing_extensions(&self, activated: &[String]) -> Vec<&str> {
+        self.extensions()
+            .filter(|extension| extension["required"] == true)
+            .filter_map(|extension| extension["uri"].as_str())
+            .filter(|uri| !activated.iter().any(|known| known == uri))
+            .collect()
+    }
+
+    /// Whether the two cards differ in nothing but their signatures, which may be new each time.
+    pub(super) fn has_content_of(&self, other: &Self) -> bool {
+        self.content().eq(other.content())
+    }
+
+    fn content(&self) -> impl Iterator<Item = (&String, &Value)> {
+        let members = self.json.as_object().into_iter().flatten();
+        members.filter(|(name, _)| *name != "signatures")
+    }
+
+    pub(crate) fn text(&self, name: &str) -> &str {
         self.json[name].as_str().unwrap_or_default()
     }
 
@@ -88,7 +129,8 @@ impl Card {
         self.json["capabilities"]["streaming"] == true
     }
 
-    /// Returns the whole card, as the agent sent it.
+    /// Returns the whole card, as the agent sent it. Of a card that has been
+    /// [verified](crate::Peer::verify_card_with), it has only what the signature covers.
     pub fn as_json(&self) -> &Value {
         &self.json
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::cache::verified;
 use super::reply::{Events, deserialize};
-use super::transport::Transport;
+use super::transport::{Call, Transport};
 use super::{Card, Error, ListOptions, Peer, SendOptions, Sent, TaskList};
 use crate::sources::timeout::within;
 use crate::support::backoff::Backoff;
@@ -35,6 +36,8 @@ const MAX_WEBHOOK_PAGES: usize = 100;
 #[derive(Clone)]
 pub struct Client {
     pub(super) transport: Arc<Transport>,
+    /// The card as it was when this value was made.
+    pub(super) card: Arc<Card>,
     /// The time limit of one operation.
     pub(super) timeout: Duration,
 }
@@ -43,33 +46,52 @@ impl Client {
     /// Fetches an agent's card, and returns a client for the agent.
     ///
     /// It first tries the peer's URL as given. If that does not return a card, it tries the
-    /// well-known path below that URL.
+    /// well-known path below that URL, and then the path that agents used before A2A 0.3.
+    ///
+    /// If the card's response says when it expires, it is read again before the first message after
+    /// that time.
     ///
     /// # Errors
     ///
-    /// Fails if the peer's URL or headers are invalid, if no card can be fetched, or if the card
-    /// offers no interface that this client supports.
+    /// Fails if the peer's URL or headers are invalid, if no card can be fetched, if the card
+    /// offers no interface that this client supports, or if it lacks a signature that the peer
+    /// [requires](Peer::verify_card_with).
     pub async fn connect(peer: impl Into<Peer>) -> Result<Self, Error> {
         let transport = Transport::connect(peer.into()).await?;
         Ok(Self {
             timeout: transport.peer.timeout,
+            card: transport.cache.routes().card.clone(),
             transport: Arc::new(transport),
         })
     }
 
-    /// Returns the agent's public card.
+    /// Returns the agent's public card, as it was when the client connected.
     pub fn card(&self) -> &Card {
-        &self.transport.card
+        &self.card
+    }
+
+    /// Returns a client that shares this one's connection, and shows the latest card.
+    pub(super) fn with_latest_card(&self) -> Self {
+        Self {
+            card: self.transport.cache.routes().card.clone(),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn peer(&self) -> &Peer {
+        &self.transport.peer
     }
 
     /// Returns the binding in use.
     pub fn binding(&self) -> Binding {
-        self.transport.interface().binding
+        let (binding, _) = self.transport.protocol();
+        binding
     }
 
     /// Returns the dialect in use. It changes if the agent refuses the one that its card suggested.
     pub fn dialect(&self) -> Dialect {
-        self.transport.interface().dialect
+        let (_, dialect) = self.transport.protocol();
+        dialect
     }
 
     /// Sends a message, and waits until its task has ended or needs input.
@@ -94,8 +116,7 @@ impl Client {
         options: SendOptions,
     ) -> Result<Sent, Error> {
         let sending = async {
-            let params = options.params(&message.into());
-            match self.call(Op::Send, params, results::event).await? {
+            match self.send_once(&message.into(), &options).await? {
                 StreamEvent::Task(task) if options.return_immediately => Ok(Sent::Task(task)),
                 // A hybrid agent always returns at once, so the client has to do the waiting.
                 StreamEvent::Task(task) => self.wait(task, |_| {}).await.map(Sent::Task),
@@ -104,6 +125,17 @@ impl Client {
             }
         };
         within(self.timeout, sending).await
+    }
+
+    /// Sends a message, and returns the agent's reply without polling.
+    pub(super) async fn send_once(
+        &self,
+        message: &Message,
+        options: &SendOptions,
+    ) -> Result<StreamEvent, Error> {
+        let call = message_call(Op::Send, message, options);
+        let result = within(self.timeout, self.transport.call(call)).await?;
+        deserialize(result, results::event).map_err(|error| error.redacted(&self.peer().vars))
     }
 
     /// Sends a message, and returns the stream of its task's events.
@@ -127,8 +159,8 @@ impl Client {
         message: impl Into<Message>,
         options: SendOptions,
     ) -> Result<Events, Error> {
-        let params = options.params(&message.into());
-        within(self.timeout, self.transport.stream(Op::Stream, params)).await
+        let call = message_call(Op::Stream, &message.into(), &options);
+        within(self.timeout, self.transport.stream(call)).await
     }
 
     /// Returns the stream of events of a task that has not ended. The first event is the task in
@@ -138,8 +170,8 @@ impl Client {
     ///
     /// Fails if the agent cannot be reached or refuses, as it does for an unknown or ended task.
     pub async fn subscribe(&self, task_id: &str) -> Result<Events, Error> {
-        let params = json!({ "id": task_id });
-        within(self.timeout, self.transport.stream(Op::Subscribe, params)).await
+        let call = Call::new(Op::Subscribe, json!({ "id": task_id }));
+        within(self.timeout, self.transport.stream(call)).await
     }
 
     /// Fetches a task in its current state.
@@ -250,13 +282,15 @@ impl Client {
     /// # Errors
     ///
     /// Fails if the agent cannot be reached, refuses the caller, or has no valid extended card.
+    /// That card needs a signature if the public one does.
     pub async fn extended_card(&self) -> Result<Card, Error> {
         let json = self.call_raw(Op::ExtendedCard, json!({})).await?;
-        Card::from_json(json).map_err(Error::new)
+        let card = Card::from_json(json).map_err(Error::new)?;
+        verified(&self.transport.cache.verifier, self.peer(), card).await
     }
 
     async fn call_raw(&self, op: Op, params: Value) -> Result<Value, Error> {
-        within(self.timeout, self.transport.call(op, params)).await
+        within(self.timeout, self.transport.call(Call::new(op, params))).await
     }
 
     /// Runs an operation. `upgrade` rewrites a result in an older dialect to A2A 1.0.
@@ -270,17 +304,28 @@ impl Client {
         deserialize(result, upgrade).map_err(|error| error.redacted(&self.transport.peer.vars))
     }
 
-    /// Polls until the task has ended or needs input. It polls quickly at first, and slows down to
-    /// the peer's `poll_every`.
-    pub(super) async fn wait(
+    /// The pauses between the polls of a task. They are short at first, and grow to the peer's
+    /// `poll_every`.
+    pub(crate) fn poll_backoff(&self) -> Backoff {
+        Backoff::new(FIRST_POLL_DELAY, self.peer().poll_every)
+    }
+
+    /// Polls until the task has ended or needs input.
+    pub(super) async fn wait(&self, task: Task, on_poll: impl FnMut(&Task)) -> Result<Task, Error> {
+        self.poll_until(task, |task| task.state().is_settled(), on_poll)
+            .await
+    }
+
+    pub(super) async fn poll_until(
         &self,
         mut task: Task,
+        is_reached: impl Fn(&Task) -> bool,
         mut on_poll: impl FnMut(&Task),
     ) -> Result<Task, Error> {
-        let backoff = Backoff::new(FIRST_POLL_DELAY, self.transport.peer.poll_every);
+        let backoff = self.poll_backoff();
         let mut polls = 0u32;
         let mut retries = 0;
-        while !task.state().is_settled() {
+        while !is_reached(&task) {
             polls = polls.saturating_add(1);
             tokio::time::sleep(backoff.after(polls)).await;
 
@@ -295,6 +340,14 @@ impl Client {
             on_poll(&task);
         }
         Ok(task)
+    }
+}
+
+fn message_call(op: Op, message: &Message, options: &SendOptions) -> Call {
+    Call {
+        op,
+        params: options.params(message),
+        extensions: options.extensions.clone(),
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::sources::timeout::TimedOut;
 use crate::support::messages::clip;
-use crate::support::net::client::ReadError;
+use crate::support::net::client::{ReadError, describe};
 use crate::support::vars::Vars;
 use crate::wire::a2a::Kind;
 
@@ -22,15 +22,18 @@ pub struct Error {
     pub(super) status: Option<u16>,
     /// Whether the connection failed or timed out. The agent may still have acted on the request.
     pub(super) is_no_response: bool,
+    /// Whether no connection was made, so that the agent has not seen the request.
+    pub(super) is_unsent: bool,
 }
 
 impl Error {
-    pub(super) fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
             code: None,
             status: None,
             is_no_response: false,
+            is_unsent: false,
         }
     }
 
@@ -38,6 +41,14 @@ impl Error {
         Self {
             is_no_response: true,
             ..Self::new(message)
+        }
+    }
+
+    /// The error of a request that got no response.
+    pub(super) fn of_request(error: reqwest::Error) -> Self {
+        Self {
+            is_unsent: error.is_connect(),
+            ..Self::no_response(describe(error))
         }
     }
 
@@ -101,7 +112,29 @@ impl Error {
         self.is_no_response || matches!(self.status, Some(408 | 429 | 502..=504))
     }
 
-    pub(super) fn is_any_of(&self, kinds: &[Kind]) -> bool {
+    /// Whether no agent is at the URL that was tried, as opposed to one that has refused.
+    pub(super) fn is_absent(&self) -> bool {
+        let is_from_agent = self.code.is_some() && !self.is_any_of(&[Kind::MethodNotFound]);
+        self.is_unsent || (!is_from_agent && matches!(self.status, Some(404 | 405 | 410 | 501)))
+    }
+
+    /// Whether the agent has turned the request down for what it says, and so has done nothing.
+    pub(crate) fn is_refusal(&self) -> bool {
+        const REFUSALS: &[Kind] = &[
+            Kind::InvalidRequest,
+            Kind::InvalidParams,
+            Kind::TaskNotFound,
+            Kind::Unsupported,
+            Kind::ContentType,
+        ];
+        match self.status {
+            Some(401 | 403) => false,
+            Some(400 | 404 | 409 | 422) if self.code.is_none() => true,
+            _ => self.is_any_of(REFUSALS),
+        }
+    }
+
+    pub(crate) fn is_any_of(&self, kinds: &[Kind]) -> bool {
         kinds.iter().any(|kind| self.code == Some(kind.code()))
     }
 }

@@ -6,6 +6,9 @@ use url::Url;
 use super::{Card, Peer};
 use crate::wire::a2a::{Binding, Dialect};
 
+/// How many of a card's interfaces are tried for one dialect, so that a call fails in good time.
+const MAX_PER_DIALECT: usize = 4;
+
 /// One way to talk to an agent.
 #[derive(Debug, Clone)]
 pub(super) struct Interface {
@@ -41,9 +44,10 @@ impl Interface {
 }
 
 impl Card {
-    /// The interfaces to try, in order, with at most one for each dialect.
+    /// The interfaces to try, in order: by dialect, and then as the card lists them.
     pub(super) fn interfaces(&self, card_url: &Url, peer: &Peer) -> Result<Vec<Interface>, String> {
         let listed = self.parse_interfaces("supportedInterfaces", "protocolBinding", card_url);
+        let additional = self.parse_interfaces("additionalInterfaces", "transport", card_url);
         let fallback_url = self.json_rpc_url(&listed, card_url);
         let is_allowed = |binding| peer.binding.is_none_or(|required| required == binding);
         let dialects = match &peer.dialect {
@@ -54,15 +58,16 @@ impl Card {
         let mut interfaces = Vec::new();
         for &dialect in dialects {
             // HTTP+JSON is supported only in A2A 1.0.
-            let declared = listed.iter().find(|interface| {
+            let declared = listed.iter().filter(|interface| {
                 interface.dialect == dialect
                     && is_allowed(interface.binding)
                     && (dialect == Dialect::V1 || interface.is_json_rpc())
             });
 
-            if let Some(interface) = declared {
-                interfaces.push(interface.clone());
-            } else if let Some(url) = &fallback_url
+            let count_before = interfaces.len();
+            interfaces.extend(declared.take(MAX_PER_DIALECT).cloned());
+            if interfaces.len() == count_before
+                && let Some(url) = &fallback_url
                 && is_allowed(Binding::JsonRpc)
             {
                 interfaces.push(Interface {
@@ -71,6 +76,15 @@ impl Card {
                     dialect,
                     tenant: None,
                 });
+
+                // A card of 0.3 lists its further URLs apart, and with no version.
+                let others = additional
+                    .iter()
+                    .filter(|other| other.is_json_rpc() && other.url != *url);
+                interfaces.extend(others.take(MAX_PER_DIALECT).map(|other| Interface {
+                    dialect,
+                    ..other.clone()
+                }));
             }
         }
 

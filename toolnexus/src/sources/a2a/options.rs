@@ -22,7 +22,9 @@ pub struct SendOptions {
     )]
     webhook: Option<Webhook>,
     #[serde(skip)]
-    metadata: Map<String, Value>,
+    pub(crate) metadata: Map<String, Value>,
+    #[serde(skip)]
+    pub(crate) extensions: Vec<String>,
 }
 
 impl SendOptions {
@@ -67,6 +69,12 @@ impl SendOptions {
     /// Sets a member of the request's `metadata`.
     pub fn metadata(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.metadata.insert(name.into(), value.into());
+        self
+    }
+
+    /// Activates the extension with this URI for this message, beside those of the peer.
+    pub fn extension(mut self, uri: impl Into<String>) -> Self {
+        self.extensions.push(uri.into());
         self
     }
 

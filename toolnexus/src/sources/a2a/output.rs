@@ -1,7 +1,7 @@
 //! Turns the parts of an agent's reply into a tool's output.
 
-use crate::tool::{Content, Output};
-use crate::wire::a2a::{Part, PartContent, segment};
+use crate::tool::Output;
+use crate::wire::a2a::Part;
 
 /// Converts groups of parts, such as a task's artifacts, to a tool's output.
 ///
@@ -24,7 +24,7 @@ pub(super) fn parts_to_output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) 
             lines.push(text);
         }
         lines.extend(data);
-        files.extend(parts.iter().filter_map(file_content));
+        files.extend(parts.iter().filter_map(Part::to_file));
     }
 
     let has_only_files = lines.is_empty() && !files.is_empty();
@@ -37,27 +37,4 @@ pub(super) fn parts_to_output<'a>(groups: impl IntoIterator<Item = &'a [Part]>) 
         output = output.with(file);
     }
     output
-}
-
-/// Converts a part that holds a file or a URL. Returns `None` for text and data.
-fn file_content(part: &Part) -> Option<Content> {
-    let name = part.filename.as_deref().unwrap_or("file");
-    let media_type = part
-        .media_type
-        .as_deref()
-        .unwrap_or("application/octet-stream");
-
-    Some(match &part.content {
-        PartContent::Url(url) => Content::link(url, name),
-        PartContent::Bytes(bytes) if media_type.starts_with("image/") => {
-            Content::image(bytes, media_type)
-        }
-        PartContent::Bytes(bytes) if media_type.starts_with("audio/") => {
-            Content::audio(bytes, media_type)
-        }
-        PartContent::Bytes(bytes) => {
-            Content::file(&format!("file:///{}", segment(name)), bytes, media_type)
-        }
-        PartContent::Text(_) | PartContent::Data(_) => return None,
-    })
 }

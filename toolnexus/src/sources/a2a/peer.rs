@@ -2,15 +2,20 @@
 
 use std::time::Duration;
 
+use crate::auth::{Caller, KeySource};
+use crate::support::ids::fingerprint;
+use crate::support::json::to_json;
 use crate::support::limits::{Limits, millis};
+use crate::support::messages::quoted;
 use crate::support::net::client::{Http, expand_headers, expand_url, without_secrets};
 use crate::support::vars::Vars;
 use crate::toolkit::Filter;
-use crate::wire::a2a::{Binding, Dialect};
+use crate::wire::a2a::{Binding, Dialect, paths};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
+const KEY_HASH_BYTES: usize = 8;
 
 /// Another A2A agent, identified by the URL of its card.
 ///
@@ -48,7 +53,11 @@ pub struct Peer {
     pub(super) binding: Option<Binding>,
     pub(super) dialect: Option<Dialect>,
     pub(super) tenant: Option<String>,
-    pub(super) extensions: Vec<String>,
+    pub(crate) extensions: Vec<String>,
+    /// The keys that may sign its card, before their variables are expanded.
+    pub(crate) card_keys: Vec<String>,
+    /// The path below `/a2a/` at which it is served as an agent, if it is.
+    pub(crate) served_path: Option<String>,
 }
 
 impl Peer {
@@ -72,6 +81,8 @@ impl Peer {
             dialect: None,
             tenant: None,
             extensions: Vec::new(),
+            card_keys: Vec::new(),
+            served_path: None,
         }
     }
 
@@ -147,6 +158,48 @@ impl Peer {
         self
     }
 
+    /// Requires that the peer's card is signed by `key`, or by another key that is given in this
+    /// way. By default signatures are not checked.
+    ///
+    /// The key is a public key in PEM, the JSON of a JSON Web Key or of a set of them, or the
+    /// `https` URL of such a set. It may contain variables such as `{file:library.pub}`. A card
+    /// with no valid signature is not used, whenever it is read.
+    pub fn verify_card_with(mut self, key: impl Into<String>) -> Self {
+        self.card_keys.push(key.into());
+        self
+    }
+
+    /// Also serves the peer as an agent at `/a2a/{path}`, in each app that serves the toolkit over
+    /// A2A. Slashes at either end are ignored.
+    ///
+    /// The agent has a card of its own, and is behind the app's authentication and its access rules
+    /// for agents. Each of its tasks is relayed to the peer.
+    pub fn serve_at(self, path: impl Into<String>) -> Self {
+        Self {
+            served_path: Some(path.into().trim_matches('/').to_owned()),
+            ..self
+        }
+    }
+
+    /// The name under which a conversation keeps an id that this peer has given for `caller`.
+    /// `what` is the kind of id.
+    pub(crate) fn key_of(&self, what: &str, caller: &Caller) -> String {
+        let json = to_json(&(what, caller.name(), &self.name, &self.card, &self.tenant));
+        fingerprint(&[json.as_bytes()], KEY_HASH_BYTES)
+    }
+
+    /// Returns the sources of the keys that may sign the card.
+    pub(super) fn key_sources(&self) -> Result<Vec<KeySource>, String> {
+        let read = |template: &String| {
+            let text = self.vars.expand(template);
+            let source = text.map_err(|error| error.to_string());
+            source
+                .and_then(|text| KeySource::parse(&text))
+                .map_err(|cause| format!("a key for its card cannot be used: {cause}"))
+        };
+        self.card_keys.iter().map(read).collect()
+    }
+
     /// Reads the files that the headers name.
     pub(super) async fn refresh_headers(&self) {
         self.vars
@@ -157,6 +210,15 @@ impl Peer {
     /// Checks the settings by expanding their variables, without contacting the peer. Returns the
     /// URL of the card.
     pub(crate) fn verify(&self) -> Result<url::Url, String> {
+        if let Some(path) = &self.served_path
+            && !paths::is_usable(path)
+        {
+            return Err(format!(
+                "it cannot be served at the path {}, which is empty or reserved; give it another",
+                quoted(path)
+            ));
+        }
+        self.key_sources()?;
         let headers = expand_headers(&self.headers, &self.vars);
         let url = expand_url(&self.card, &self.vars);
         headers.and(url)

@@ -7,15 +7,17 @@ use futures_util::{FutureExt as _, TryStreamExt as _};
 use reqwest::StatusCode;
 use tokio::sync::{oneshot, watch};
 
+use super::exchange::Opened;
 use super::{Client, Error, SendOptions, Sent};
 use crate::sources::progress::StatusReporter;
 use crate::support::heap_size::heap_size;
 use crate::support::limits::exceeded;
 use crate::tool::Context;
-use crate::wire::a2a::{Dialect, Kind, Message, StreamEvent, Task, TaskState, TaskStatus};
+use crate::tool::journal::StatusMark;
+use crate::wire::a2a::{Message, StreamEvent, Task, TaskState, TaskStatus};
 
 /// How long an abandoned call may spend on cancelling its remote task.
-pub(super) const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct RemoteTask {
     pub(super) client: Client,
@@ -40,6 +42,8 @@ pub(super) enum Outcome {
 pub(super) enum Start {
     /// At a message that has yet to be sent.
     Message(Box<Message>),
+    /// At an answer that has yet to be sent, to a task that has asked with this status.
+    Answer(Box<Message>, Option<StatusMark>),
     /// At a task that has gone on by itself.
     Task(Box<Task>),
 }
@@ -47,17 +51,18 @@ pub(super) enum Start {
 impl Start {
     pub(super) fn task_id(&self) -> Option<String> {
         match self {
-            Self::Message(message) => message.task_id.clone(),
+            Self::Message(_) => None,
+            Self::Answer(message, _) => message.task_id.clone(),
             Self::Task(task) => Some(task.id.clone()),
         }
     }
 }
 
 /// Cancels a remote task when it is dropped, unless it has been disarmed.
-pub(super) struct CancelOnDrop(oneshot::Sender<()>);
+pub(crate) struct CancelOnDrop(oneshot::Sender<()>);
 
 impl CancelOnDrop {
-    pub(super) fn new(client: &Client, task_id: &str) -> Self {
+    pub(crate) fn new(client: &Client, task_id: &str) -> Self {
         let client = client.clone();
         let task_id = task_id.to_owned();
         let (disarm, disarmed) = oneshot::channel();
@@ -69,7 +74,7 @@ impl CancelOnDrop {
         Self(disarm)
     }
 
-    pub(super) fn disarm(self) {
+    pub(crate) fn disarm(self) {
         let _ = self.0.send(());
     }
 }
@@ -124,83 +129,93 @@ impl RemoteTask {
         }
     }
 
-    /// Sends the message if there is one, and polls the task until it has settled.
+    /// Sends the message if there is one, and follows the task until it has settled.
     async fn follow(&self, start: Start, options: SendOptions) -> Result<Sent, Error> {
-        let task = match start {
-            Start::Task(task) => *task,
-            Start::Message(message) => match self.send(*message, options).await? {
-                Sent::Task(task) => task,
-                message => return Ok(message),
-            },
+        let opened = match start {
+            Start::Task(task) => Opened::of(*task),
+            Start::Answer(message, mark) => self.answer(&message, mark, options).await?,
+            Start::Message(message) => self.client.begin(*message, options, &self.cx).await?,
         };
-        self.task_id.send_replace(Some(task.id.clone()));
+        if let StreamEvent::Message(message) = opened.first {
+            return Ok(Sent::Message(message));
+        }
 
         let mut reporter = StatusReporter::default();
+        let task = self.read_stream(opened, &mut reporter).await?;
         let on_poll = |task: &Task| report_status(&mut reporter, &task.status, &self.cx);
         self.client.wait(task, on_poll).await.map(Sent::Task)
     }
 
-    /// Sends the message with a stream if the agent supports that, and otherwise without.
-    async fn send(&self, message: Message, mut options: SendOptions) -> Result<Sent, Error> {
-        const NO_STREAMING: &[Kind] = &[Kind::Unsupported, Kind::MethodNotFound, Kind::Version];
+    /// Sends an answer, unless the task has gone on without it.
+    ///
+    /// A peer gets its credentials out of band, and may then continue by itself (section 7.6 of the
+    /// specification). It may also have given up on any other question, and used a default.
+    async fn answer(
+        &self,
+        message: &Message,
+        mark: Option<StatusMark>,
+        options: SendOptions,
+    ) -> Result<Opened, Error> {
+        let task_id = message.task_id.as_deref().unwrap_or_default();
+        let has_gone_on = |task: &Task| match &mark {
+            Some(mark) => mark.is_left_by(task),
+            None => !task.state().is_waiting(),
+        };
+        let is_authorization = mark
+            .as_ref()
+            .is_some_and(|mark| mark.state == TaskState::AuthRequired);
 
-        if self.client.card().streams() && self.client.dialect() != Dialect::Hybrid {
-            match self.stream(message.clone(), options.clone()).await {
-                Err(error) if error.is_any_of(NO_STREAMING) => {}
-                result => return result,
+        if is_authorization
+            && let Ok(task) = self.client.task(task_id).await
+            && has_gone_on(&task)
+        {
+            return Ok(Opened::of(task));
+        }
+        let error = match self.client.open(message, options).await {
+            // A peer that is still at work on the task may answer with any error of its own.
+            Err(error) if !error.is_transient() => error,
+            result => return result,
+        };
+
+        match self.client.task(task_id).await {
+            Ok(task) if has_gone_on(&task) => Ok(Opened::of(task)),
+            // The peer takes no message here, and the credentials have yet to reach it.
+            Ok(task) if is_authorization && error.is_refusal() => {
+                let polling = self.client.poll_until(task, has_gone_on, |_| {});
+                polling.await.map(Opened::of)
             }
+            _ => Err(error),
         }
-
-        // An answer must wait for its result. An agent that returns at once may return the task in
-        // the state that it had before the answer.
-        let is_answer = message.task_id.is_some();
-        if !is_answer {
-            options = options.return_immediately();
-        }
-        self.client.send_with(message, options).await
     }
 
-    /// Returns the agent's message, or its task as of the last event that the stream delivered.
-    async fn stream(&self, message: Message, options: SendOptions) -> Result<Sent, Error> {
-        let is_answer = message.task_id.is_some();
-        let mut events = self.client.stream_with(message, options).await?;
-
-        let first_event = events
-            .try_next()
-            .await?
-            .ok_or_else(|| Error::no_response("its stream ended with no event"))?;
-        let (id, context_id) = match first_event {
-            StreamEvent::Message(message) => return Ok(Sent::Message(message)),
-            StreamEvent::Task(ref task) => (&task.id, &task.context_id),
-            StreamEvent::StatusUpdate(ref update) => (&update.task_id, &update.context_id),
-            StreamEvent::ArtifactUpdate(ref update) => (&update.task_id, &update.context_id),
-        };
+    /// Returns the task as of the last event that its stream delivers, if it has a stream.
+    async fn read_stream(
+        &self,
+        opened: Opened,
+        reporter: &mut StatusReporter,
+    ) -> Result<Task, Error> {
+        let id = opened.task_id().unwrap_or_default().to_owned();
         self.task_id.send_replace(Some(id.clone()));
-        let mut task = Task::new(id.clone(), context_id.clone(), TaskState::Working);
-
-        // After an answer, the first event may still show the task as waiting for that answer.
-        let is_stale = is_answer
-            && matches!(&first_event, StreamEvent::Task(task) if task.state().is_waiting());
+        let mut task = Task::new(id, opened.context_id().to_owned(), TaskState::Working);
         let mut bytes_left = self.client.transport.peer.message_bytes;
-        self.apply(first_event, &mut task, &mut bytes_left)?;
-        if is_stale {
-            task.status = TaskStatus::now(TaskState::Working, None);
-        }
+        self.apply(opened.first, &mut task, &mut bytes_left)?;
 
-        let mut reporter = StatusReporter::default();
-        report_status(&mut reporter, &task.status, &self.cx);
+        let Some(mut events) = opened.rest else {
+            return Ok(task);
+        };
+        report_status(reporter, &task.status, &self.cx);
         while !task.state().is_settled() {
             match events.try_next().await {
                 Ok(Some(StreamEvent::Message(_))) => {}
                 Ok(Some(event)) => {
                     self.apply(event, &mut task, &mut bytes_left)?;
-                    report_status(&mut reporter, &task.status, &self.cx);
+                    report_status(reporter, &task.status, &self.cx);
                 }
                 // The task continues without its stream, so polling takes over.
                 Ok(None) | Err(_) => break,
             }
         }
-        Ok(Sent::Task(task))
+        Ok(task)
     }
 
     /// Applies an event to the task. The size of an artifact update is subtracted from

@@ -6,101 +6,59 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::Deserialize as _;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::output::parts_to_output;
+use super::question::{
+    awaited_approval, forbidden_request, plain_answer, status_text_or, waiting_task,
+};
 use super::remote_task::{CANCEL_TIMEOUT, CancelOnDrop, Outcome, RemoteTask, Start};
-use super::{CardSkill, Client, Error, Peer, SendOptions, Sent};
-use crate::support::ids::new_id;
+use super::{CardSkill, Client, SendOptions, Sent};
 use crate::support::memory;
 use crate::support::names::sanitize;
 use crate::support::trace;
 use crate::tool::journal::{PeerTask, RemoteWork};
 use crate::tool::{
-    Arguments, Context, ErrorKind, Output, Request, RequestKind, Resumption, Source, Tool,
-    ToolError, ToolSpec,
+    Arguments, Context, ErrorKind, Output, Resumption, Source, Tool, ToolError, ToolSpec,
 };
-use crate::toolkit::{Connected, Toolkit};
-use crate::wire::a2a::{Kind, Message, Part, Role, Task, TaskState};
+use crate::wire::a2a::{Kind, Message, Part, Task, TaskState, modes};
 
-/// Fetches a peer's card, and returns one tool for each of its skills.
-///
-/// Each tool is named `{card name}_{skill id}`, takes one string argument, `task`, and works
-/// without a toolkit.
-///
-/// ```no_run
-/// # #[tokio::main] async fn main() -> Result<(), toolnexus::a2a::Error> {
-/// let tools = toolnexus::agent_tools("http://127.0.0.1:9000/.well-known/agent-card.json").await?;
-/// let result = tools[0].execute(toolnexus::json!({ "task": "Find Moby-Dick" })).await;
-/// println!("{}", result.text());
-/// # Ok(()) }
-/// ```
-///
-/// # Errors
-///
-/// Fails if the card cannot be fetched or used, as [`Client::connect`] does.
-pub async fn agent_tools(peer: impl Into<Peer>) -> Result<Vec<Arc<dyn Tool>>, Error> {
-    Ok(Client::connect(peer).await?.tools())
-}
+/// The id of the skill that stands for an agent whose card lists none.
+const ONLY_SKILL: &str = "ask";
 
 impl Client {
     /// Returns one tool for each of the agent's skills that passes the peer's
-    /// [`skills`](Peer::skills) filter. [`agent_tools`] describes the tools.
+    /// [`skills`](crate::Peer::skills) filter. [`agent_tools`](crate::agent_tools) describes the
+    /// tools.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.card()
-            .skills()
+        self.offered_skills()
             .iter()
-            .filter(|skill| self.transport.peer.skills.allows(&skill.id))
+            .filter(|skill| self.peer().skills.allows(&skill.id))
             .map(|skill| Arc::new(PeerTool::new(self, skill)) as Arc<dyn Tool>)
             .collect()
     }
-}
 
-impl Toolkit {
-    /// Adds an A2A peer, replacing any peer of the same name.
-    ///
-    /// Its card is fetched in the background, with retries until that succeeds. Use
-    /// [`ready`](Self::ready) to wait until the first attempt has ended.
-    ///
-    /// # Panics
-    ///
-    /// Panics if called outside a tokio runtime.
-    pub fn add_peer(&self, peer: impl Into<Peer>) {
-        let peer = Peer {
-            message_bytes: self.settings().limits.message_bytes,
-            ..peer.into()
-        };
-        let name = peer.name.clone();
-        let memory = self.memory().clone();
-        self.attach(&name, Source::A2a, peer.enabled, move |link| {
-            let peer = peer.clone();
-            let memory = memory.clone();
-            link.connect_once(move || memory.scope(None, connect(peer.clone())))
-        });
+    /// The skills on the card, or one for the agent as a whole if it lists none.
+    pub(crate) fn offered_skills(&self) -> Vec<CardSkill> {
+        match self.card().skills() {
+            [] => vec![CardSkill {
+                id: ONLY_SKILL.to_owned(),
+                ..CardSkill::default()
+            }],
+            skills => skills.to_vec(),
+        }
     }
-}
-
-async fn connect(peer: Peer) -> Result<Connected, String> {
-    let client = Client::connect(peer)
-        .await
-        .map_err(|error| error.to_string())?;
-    let skills = client.card().skills();
-    let skill_ids: Vec<_> = skills.iter().map(|skill| &skill.id).collect();
-    Ok(Connected {
-        warnings: client.transport.peer.skills.warnings(&skill_ids),
-        tools: client.tools(),
-        protocol: format!("A2A {} {}", client.dialect(), client.binding()),
-        ..Connected::default()
-    })
 }
 
 /// One skill of a peer.
 struct PeerTool {
     spec: ToolSpec,
     client: Client,
-    skill_id: String,
+    /// It is `None` if the tool stands for an agent whose card lists no skill.
+    skill_id: Option<String>,
+    /// Whether the skill takes JSON and no text.
+    wants_data: bool,
 }
 
 #[async_trait]
@@ -118,14 +76,18 @@ impl Tool for PeerTool {
 
 impl PeerTool {
     async fn run(&self, arguments: Arguments, cx: &Context) -> Result<Output, ToolError> {
-        let message = match cx.resume_remote(self.spec.name()) {
-            Resumption::Begin => Message::user(arguments.take::<String>("task")?),
+        let start = match cx.resume_remote(self.spec.name()) {
+            Resumption::Begin => {
+                let part = self.to_part(arguments.take("task")?);
+                Start::Message(Box::new(Message::user(part)))
+            }
             Resumption::Continue(RemoteWork::Peer(waiting)) if !waiting.request.is_for_caller() => {
                 let outcome = self.poll_approval(waiting, cx).await;
                 return self.finish(outcome, cx).await;
             }
             Resumption::Continue(RemoteWork::Peer(waiting)) => {
-                self.answer_message(waiting, cx).await?
+                let mark = waiting.mark.clone();
+                Start::Answer(Box::new(self.answer_message(waiting, cx).await?), mark)
             }
             Resumption::Continue(_) => {
                 return Err(self.error(ErrorKind::Failed, "did not begin this call"));
@@ -137,7 +99,7 @@ impl PeerTool {
                 return Err(error);
             }
         };
-        let outcome = self.follow(Start::Message(Box::new(message)), cx).await;
+        let outcome = self.follow(start, cx).await;
         self.finish(Polled::Settled(outcome), cx).await
     }
 }
@@ -154,10 +116,15 @@ impl PeerTool {
     fn new(client: &Client, skill: &CardSkill) -> Self {
         let card = client.card();
         let name = format!("{}_{}", sanitize(card.name()), sanitize(&skill.id));
-        let description = [&skill.description, &skill.name, card.description()]
-            .into_iter()
-            .find(|text| !text.is_empty())
-            .unwrap_or_default();
+        let description = [
+            &skill.description,
+            &skill.name,
+            card.description(),
+            card.name(),
+        ]
+        .into_iter()
+        .find(|text| !text.is_empty())
+        .unwrap_or_default();
         let input_schema = json!({
             "type": "object",
             "properties": {
@@ -169,22 +136,41 @@ impl PeerTool {
             "required": ["task"],
         });
 
+        let input_modes = match skill.input_modes.as_slice() {
+            [] => card.modes("defaultInputModes"),
+            own => own.to_vec(),
+        };
+
         Self {
             spec: ToolSpec::new(name, description)
                 .with_input_schema(input_schema)
                 .with_source(Source::A2a),
             client: client.clone(),
-            skill_id: skill.id.clone(),
+            skill_id: (!card.skills().is_empty()).then(|| skill.id.clone()),
+            wants_data: modes::allow(&input_modes, "application/json")
+                && !modes::allow(&input_modes, "text/plain"),
         }
+    }
+
+    /// Converts the argument `task` to text, or to data if it is an object that the skill wants so.
+    fn to_part(&self, task: String) -> Part {
+        if self.wants_data
+            && let Some(object @ Value::Object(_)) = memory::parse_uncounted(&task)
+        {
+            return object.into();
+        }
+        task.into()
     }
 
     /// Follows a task until it has ended or waits.
     async fn follow(&self, mut start: Start, cx: &Context) -> Outcome {
-        if let Start::Message(message) = &mut start {
-            let skill_id = self.skill_id.as_str().into();
-            message.metadata.insert("skillId".into(), skill_id);
+        let mut options = SendOptions::new();
+        if let Some(skill_id) = self.skill_id.as_deref() {
+            options = options.skill(skill_id);
+            if let Start::Message(message) | Start::Answer(message, _) = &mut start {
+                message.metadata.insert("skillId".into(), skill_id.into());
+            }
         }
-        let options = SendOptions::new().skill(&self.skill_id);
 
         // The client's timeout is longer than the call's, because a late first reply must still
         // arrive: it has the id of the task to cancel.
@@ -328,16 +314,10 @@ impl PeerTool {
         }
         if state.is_waiting() {
             let waiting = waiting_task(task);
-            // A client answers these by itself, with its model or its folders, and no person sees
-            // them. A2A has neither, so only an MCP server that was granted them may ask.
-            let wanted = match waiting.request.kind() {
-                RequestKind::Sampling => "a reply from the caller's model",
-                RequestKind::Roots => "the caller's folders",
-                _ => return Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting))),
+            let Some(what) = forbidden_request(&waiting.request) else {
+                return Err(cx.suspend_remote(self.spec.name(), RemoteWork::Peer(waiting)));
             };
             self.cancel(&waiting).await;
-            let what =
-                format_args!("asked for {wanted}, which a peer may not; its task is cancelled");
             return Err(self.error(ErrorKind::Failed, what));
         }
 
@@ -349,16 +329,6 @@ impl PeerTool {
     }
 }
 
-/// Converts the data of an accepting answer to a part that any agent can read.
-fn plain_answer(data: Option<&Value>) -> Part {
-    match data {
-        None => "yes".into(),
-        Some(object @ Value::Object(_)) => object.clone().into(),
-        Some(Value::String(text)) => text.clone().into(),
-        Some(other) => other.to_string().into(),
-    }
-}
-
 /// The output of a completed task: its artifacts, or else the agent's last message.
 fn completed_output(task: &Task) -> Output {
     if !task.artifacts.is_empty() {
@@ -366,58 +336,5 @@ fn completed_output(task: &Task) -> Output {
         return parts_to_output(artifacts.map(|artifact| artifact.parts.as_slice()));
     }
 
-    let last_in_history = task
-        .history
-        .iter()
-        .rfind(|message| message.role == Role::Agent);
-    let message = task.status.message.as_ref().or(last_in_history);
-    parts_to_output(message.map(|message| message.parts.as_slice()))
-}
-
-/// The journal's record of a toolnexus agent's task that waits for an approval by someone else.
-/// `earlier` is that approval as of the last poll.
-fn awaited_approval(task: &Task, earlier: Option<&Request>) -> Option<Box<PeerTask>> {
-    Some(Box::new(PeerTask {
-        task_id: task.id.clone(),
-        context_id: task.context_id.clone(),
-        request: task.question()?.into_remote_approval(earlier)?,
-        remote_id: None,
-    }))
-}
-
-/// The journal's record of a task that needs input, with the question to ask our caller.
-fn waiting_task(task: Task) -> PeerTask {
-    // A toolnexus agent sends its whole request as data.
-    let remote_request = task
-        .status
-        .message
-        .as_ref()
-        .and_then(|message| Request::deserialize(message.data()?).ok());
-    let remote_id = remote_request.as_ref().map(|request| request.id.clone());
-
-    let mut request = remote_request.unwrap_or_else(|| {
-        let kind = match task.state() {
-            TaskState::AuthRequired => RequestKind::Authorization,
-            _ => RequestKind::Question,
-        };
-        Request::new(kind, status_text_or(&task, "The agent needs more input."))
-    });
-    request.id = new_id();
-    request.attempt = 0;
-
-    PeerTask {
-        task_id: task.id,
-        context_id: task.context_id,
-        request,
-        remote_id,
-    }
-}
-
-/// The text of a task's status message, or `default` if it has none.
-fn status_text_or(task: &Task, default: &str) -> String {
-    let text = task.status.text();
-    if text.is_empty() {
-        return default.to_owned();
-    }
-    text
+    parts_to_output(task.last_words().map(|message| message.parts.as_slice()))
 }

@@ -250,7 +250,8 @@ impl Call<'_> {
             RemoteWork::Retry { .. }
             | RemoteWork::Login { .. }
             | RemoteWork::Visit { .. }
-            | RemoteWork::Peer(_) => {}
+            | RemoteWork::Peer(_)
+            | RemoteWork::Relayed(_) => {}
         }
     }
 }

@@ -17,6 +17,9 @@ pub struct Delivery {
     pub(crate) announce_at: Option<u64>,
     /// Whether the webhook was registered over A2A 0.3, and so is sent the whole task each time.
     pub(crate) is_legacy: bool,
+    /// Whether the webhook is to be sent the whole task again, after the events that are due.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_task_due: bool,
 }
 
 impl Delivery {

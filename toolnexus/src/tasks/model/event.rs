@@ -1,7 +1,7 @@
 //! The events in a task's log.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Pieces, Stop, Waiting};
 use crate::tool::Suspension;
@@ -18,6 +18,66 @@ pub(crate) enum DirectResponse {
     Message,
     /// The caller gets an "invalid parameters" error, with the status message as its text.
     Invalid,
+    /// The caller gets a "content type not supported" error, with the status message as its text.
+    ContentType,
+}
+
+/// The `metadata` of a status update or an artifact update. Few have any.
+pub(crate) type UpdateMetadata = Option<Box<Map<String, Value>>>;
+
+/// Returns `metadata` in the form that an event keeps it in.
+pub(crate) fn update_metadata(metadata: Map<String, Value>) -> UpdateMetadata {
+    (!metadata.is_empty()).then(|| Box::new(metadata))
+}
+
+/// A task's new status, with the metadata of the update that brings it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredStatus")]
+pub(crate) struct NewStatus {
+    #[serde(flatten)]
+    pub(crate) status: TaskStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) metadata: UpdateMetadata,
+}
+
+/// The JSON of a [`NewStatus`]. Reading it through `flatten` would buffer a copy of the message.
+#[derive(Deserialize)]
+struct StoredStatus {
+    #[serde(default)]
+    state: TaskState,
+    message: Option<Message>,
+    timestamp: Option<Timestamp>,
+    metadata: UpdateMetadata,
+}
+
+impl From<StoredStatus> for NewStatus {
+    fn from(stored: StoredStatus) -> Self {
+        Self {
+            status: TaskStatus {
+                state: stored.state,
+                message: stored.message,
+                timestamp: stored.timestamp,
+            },
+            metadata: stored.metadata,
+        }
+    }
+}
+
+impl From<TaskStatus> for NewStatus {
+    fn from(status: TaskStatus) -> Self {
+        Self {
+            status,
+            metadata: None,
+        }
+    }
+}
+
+impl std::ops::Deref for NewStatus {
+    type Target = TaskStatus;
+
+    fn deref(&self) -> &TaskStatus {
+        &self.status
+    }
 }
 
 /// One entry in a task's log.
@@ -33,7 +93,7 @@ pub struct Event(pub(crate) Change);
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Change {
     /// The task has a new status.
-    Status(TaskStatus),
+    Status(NewStatus),
     /// The task has sent an artifact, or a chunk of one.
     Artifact {
         chunk: Artifact,
@@ -43,12 +103,15 @@ pub(crate) enum Change {
         last: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pieces: Option<Box<Pieces>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        metadata: UpdateMetadata,
     },
     /// The caller has answered, which ends the wait.
     Message(Message),
     /// An entry of the journal from which the work is replayed.
     Journal(Box<Entry>),
-    /// The run has stopped to wait. A status follows.
+    /// The run has stopped to wait, and a status follows. Without one, a wait that watches a peer
+    /// goes on, with a new wake time.
     Waiting(Box<Waiting>),
     /// A timer, a signal or a stop has ended the wait. A status follows.
     Woken,
@@ -90,7 +153,17 @@ impl Event {
 impl Change {
     /// Returns a change to the status `working`, with no message.
     pub(crate) fn working() -> Self {
-        Self::Status(TaskStatus::now(TaskState::Working, None))
+        Self::Status(TaskStatus::now(TaskState::Working, None).into())
+    }
+
+    /// Sets the metadata of a status or an artifact.
+    pub(crate) fn with_metadata(mut self, given: UpdateMetadata) -> Self {
+        if let Self::Status(NewStatus { metadata, .. }) | Self::Artifact { metadata, .. } =
+            &mut self
+        {
+            *metadata = given;
+        }
+        self
     }
 
     /// Returns a change that records `fact` in the journal of the task's outermost call.
@@ -99,12 +172,13 @@ impl Change {
     }
 
     /// Merges `next` into this change if both are plain text chunks of the same unfinished
-    /// artifact. Otherwise it returns `next` unchanged.
+    /// artifact, with no metadata. Otherwise it returns `next` unchanged.
     pub(crate) fn merge(&mut self, next: Self) -> Option<Self> {
         let Self::Artifact {
             chunk,
             last: false,
             pieces,
+            metadata: None,
             ..
         } = self
         else {
@@ -117,6 +191,7 @@ impl Change {
                 append: true,
                 last: false,
                 pieces: next_pieces,
+                metadata: None,
             } if chunk.artifact_id == next_chunk.artifact_id
                 && is_text(chunk)
                 && is_text(&next_chunk) =>

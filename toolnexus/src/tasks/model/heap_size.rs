@@ -1,6 +1,6 @@
 //! Estimates the memory that the parts of a task take, to enforce the limits on storage.
 
-use super::{Change, TaskRecord};
+use super::{Change, TaskRecord, UpdateMetadata};
 use crate::support::heap_size::{heap_size, heap_size_of_map};
 use crate::wire::a2a::{Artifact, Message, Part, PartContent, Task};
 
@@ -79,9 +79,16 @@ impl Artifact {
 impl Change {
     /// Estimates the memory of what the change holds, without the `Change` itself.
     pub(crate) fn heap_size(&self) -> usize {
+        let of_metadata =
+            |metadata: &UpdateMetadata| metadata.as_deref().map_or(0, heap_size_of_map);
         match self {
-            Self::Status(status) => status.message.as_ref().map_or(0, Message::heap_size),
-            Self::Artifact { chunk, .. } => chunk.heap_size(),
+            Self::Status(status) => {
+                status.message.as_ref().map_or(0, Message::heap_size)
+                    + of_metadata(&status.metadata)
+            }
+            Self::Artifact {
+                chunk, metadata, ..
+            } => chunk.heap_size() + of_metadata(metadata),
             Self::Message(message) => message.heap_size(),
             other => heap_size(other),
         }
@@ -117,7 +124,9 @@ impl TaskRecord {
         for key in keys.into_iter().flatten() {
             bytes += ALLOCATION_OVERHEAD + key.len();
         }
-        bytes += heap_size_of_strings(self.extensions.iter().chain(&self.roles));
+        for texts in [&self.extensions, &self.output_modes, &self.roles] {
+            bytes += heap_size_of_strings(texts);
+        }
 
         for map in [&self.request_metadata, &self.claims] {
             bytes += heap_size_of_map(map);

@@ -30,6 +30,7 @@ impl TaskRecord {
         outline.waiting = self.waiting.as_ref().map(|waiting| {
             Box::new(Waiting {
                 waits: Waits::default(),
+                watch: None,
                 ..**waiting
             })
         });
@@ -40,7 +41,7 @@ impl TaskRecord {
     pub(crate) fn apply_to_outline(&mut self, event: &Event) {
         match &event.0 {
             Change::Artifact { .. } => self.skip_event(),
-            Change::Status(status) => self.apply(&Event(Change::Status(outline_of(status)))),
+            Change::Status(status) => self.apply(&Event(Change::Status(outline_of(status).into()))),
             _ => self.apply(event),
         }
     }

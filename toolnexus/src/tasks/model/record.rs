@@ -3,16 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Change, Decision, DirectResponse, Event, Signals, Stop, Waiting};
+use super::message_key::message_key;
+use super::{Change, Decision, DirectResponse, Event, NewStatus, Signals, Stop, Waiting};
 use crate::auth::{Caller, RequestHeaders, Scope};
-use crate::support::ids::{fingerprint, new_id};
-use crate::support::json::{to_json, to_value};
+use crate::support::ids::new_id;
 use crate::tool::journal::{Entry, Fact, Waits};
 use crate::tool::{Request, Suspension};
-use crate::wire::a2a::{Message, Task, TaskState, TaskStatus, Timestamp};
-
-/// The length of the hash in a message key.
-const MESSAGE_KEY_BYTES: usize = 16;
+use crate::wire::a2a::{Message, Task, TaskState, Timestamp};
 
 /// A task, with everything that a server needs to continue it.
 ///
@@ -36,7 +33,7 @@ pub struct TaskRecord {
     pub(super) suspended: Option<Box<Suspension>>,
     /// What the task waits for, while it is suspended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) waiting: Option<Box<Waiting>>,
+    pub(crate) waiting: Option<Box<Waiting>>,
     /// The questions that were still open when the last wait ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unanswered: Vec<Request>,
@@ -70,6 +67,9 @@ pub struct TaskRecord {
     /// The extensions that the first request turned on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<String>,
+    /// The media types that the first request accepts in the result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) output_modes: Vec<String>,
     /// The progress of a model's run, for a task that was stored in format version 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) checkpoint: Option<Box<Value>>,
@@ -127,6 +127,7 @@ impl TaskRecord {
             is_local: false,
             decisions: Vec::new(),
             extensions: Vec::new(),
+            output_modes: Vec::new(),
             checkpoint: None,
             epoch: 0,
             is_answered: false,
@@ -357,8 +358,11 @@ impl TaskRecord {
         }
     }
 
-    fn apply_status(&mut self, status: &TaskStatus) {
+    fn apply_status(&mut self, NewStatus { status, metadata }: &NewStatus) {
         self.task.status = status.clone();
+        if let Some(metadata) = metadata {
+            self.task.metadata.extend((**metadata).clone());
+        }
         if status.state.is_settled() {
             // Progress reports stay out of the history, which would otherwise grow with them.
             self.task.history.extend(status.message.clone());
@@ -371,25 +375,4 @@ impl TaskRecord {
             self.unanswered = Vec::new();
         }
     }
-}
-
-/// Returns the hash by which a message that is sent again is recognized.
-///
-/// A retry may have its object keys in another order, and other request metadata such as a trace
-/// id. So keys are sorted, and only the skill id is taken from the request's metadata.
-fn message_key(scope: &Scope, message: &Message, request_metadata: &Map<String, Value>) -> String {
-    let content = (scope, message, message.skill_id(request_metadata));
-    let has_objects = !message.metadata.is_empty()
-        || message
-            .parts
-            .iter()
-            .any(|part| part.as_data().is_some() || !part.metadata.is_empty());
-    let json = if has_objects {
-        let mut sorted = to_value(&content);
-        sorted.sort_all_objects();
-        to_json(&sorted)
-    } else {
-        to_json(&content)
-    };
-    fingerprint(&[json.as_bytes()], MESSAGE_KEY_BYTES)
 }

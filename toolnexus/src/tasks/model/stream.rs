@@ -1,6 +1,6 @@
 //! Turns the events of a task's log into the events that its callers see.
 
-use super::Change;
+use super::{Change, NewStatus};
 use crate::wire::a2a::{ArtifactUpdate, StatusUpdate, StreamEvent};
 
 impl StreamEvent {
@@ -9,15 +9,19 @@ impl StreamEvent {
         let task_id = task_id.to_owned();
         let context_id = context_id.to_owned();
         match change {
-            Change::Status(status) => Some(Self::StatusUpdate(StatusUpdate {
-                task_id,
-                context_id,
-                status,
-            })),
+            Change::Status(NewStatus { status, metadata }) => {
+                Some(Self::StatusUpdate(StatusUpdate {
+                    task_id,
+                    context_id,
+                    status,
+                    metadata: *metadata.unwrap_or_default(),
+                }))
+            }
             Change::Artifact {
                 chunk,
                 append,
                 last,
+                metadata,
                 ..
             } => Some(Self::ArtifactUpdate(ArtifactUpdate {
                 task_id,
@@ -25,6 +29,7 @@ impl StreamEvent {
                 artifact: chunk,
                 append,
                 last_chunk: last,
+                metadata: *metadata.unwrap_or_default(),
             })),
             Change::Message(_)
             | Change::Journal(_)

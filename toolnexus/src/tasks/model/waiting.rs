@@ -1,8 +1,10 @@
 //! The waits, decisions, signals and pending stop in a task's record, which need no replay to read.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::tool::journal::{Fact, Listener, Waits};
+use crate::tool::journal::{Fact, Listener, StatusMark, Waits};
 use crate::tool::{ErrorKind, ToolError};
 use crate::wire::a2a::TaskState;
 
@@ -18,6 +20,21 @@ pub(crate) struct Waiting {
     /// If so, the task fails at that time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) expires: bool,
+    /// If this is set, the task is woken at `wake_at` only if what it watches has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) watch: Option<Box<Watch>>,
+}
+
+/// A task of a peer that waits, and may go on by itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Watch {
+    pub(crate) task_id: String,
+    /// The status in which it waits. The task that watches it is in the same state.
+    pub(crate) mark: StatusMark,
+    pub(crate) since: jiff::Timestamp,
+    /// The shortest time between two polls of it.
+    pub(crate) interval: Duration,
 }
 
 /// What an approver has decided about one request.

@@ -9,10 +9,10 @@ use crate::support::budget::Exhausted;
 use crate::support::heap_size::Footprint;
 use crate::support::limits::millis;
 use crate::support::memory;
-use crate::tasks::model::{Change, Event, Stop, Waiting};
+use crate::tasks::model::{Change, Event, Stop, UpdateMetadata, Waiting, Watch};
 use crate::tool::Request;
 use crate::tool::journal::{Ending, Journal, Log, Waits};
-use crate::wire::a2a::Message;
+use crate::wire::a2a::{Message, TaskState};
 
 /// A result up to this size is stored even if there is no room, since its work has been done.
 const SMALL_RESULT_BYTES: usize = 256 * 1024;
@@ -26,6 +26,20 @@ pub(super) struct Pass {
     pub(super) outcome: Outcome,
     /// Whether the task was already being stopped when the pass began.
     pub(super) was_cleanup: bool,
+    pub(super) shown_wait: Option<Box<ShownWait>>,
+}
+
+/// The status with which a task waits, if that is a peer's and is not made from its own questions.
+#[derive(Clone)]
+#[cfg_attr(
+    not(feature = "client"),
+    allow(dead_code, reason = "only a relay makes one")
+)]
+pub(crate) struct ShownWait {
+    pub(crate) state: TaskState,
+    pub(crate) message: Message,
+    pub(crate) metadata: UpdateMetadata,
+    pub(crate) watch: Option<Watch>,
 }
 
 pub(super) enum Outcome {
@@ -86,7 +100,8 @@ impl Pass {
             // If a stop has arrived too late for the undos to run, the result stands.
             Outcome::Ended(events) => Some(events.into()),
             Outcome::Waiting(waits) if stop.is_none() && !log.is_due(waits) => {
-                Some(events(waiting_changes(writer, waits, log)).into())
+                let shown = self.shown_wait.as_deref();
+                Some(events(waiting_changes(writer, waits, log, shown)).into())
             }
             Outcome::Waiting(_) => None,
         }
@@ -106,12 +121,18 @@ fn stopped_status(writer: &Writer, stop: &Stop, journal: &Journal) -> Change {
 }
 
 /// Returns the changes that suspend the task until `waits` is met.
-fn waiting_changes(writer: &Writer, waits: &Waits, log: &Log) -> Vec<Change> {
+fn waiting_changes(
+    writer: &Writer,
+    waits: &Waits,
+    log: &Log,
+    shown: Option<&ShownWait>,
+) -> Vec<Change> {
     let runtime = &writer.runtime;
     let mut waiting = Waiting {
         waits: waits.clone(),
         wake_at: waits.deadline(),
         expires: false,
+        watch: None,
     };
     // A store deletes an idle task after its retention. That is acceptable only for a question
     // to the caller. Any other task is woken at that time, so that it can clean up and fail.
@@ -123,9 +144,18 @@ fn waiting_changes(writer: &Writer, waits: &Waits, log: &Log) -> Vec<Change> {
         waiting.expires = true;
     }
 
-    let (state, message) = question::status(waits);
-    vec![
-        Change::Waiting(Box::new(waiting)),
-        writer.status(state, Some(message)),
-    ]
+    let status = match shown.cloned() {
+        Some(shown) => {
+            if let Some(watch) = shown.watch {
+                waiting = runtime.watching(waiting.waits, watch);
+            }
+            let status = writer.status(shown.state, Some(shown.message));
+            status.with_metadata(shown.metadata)
+        }
+        None => {
+            let (state, message) = question::status(waits);
+            writer.status(state, Some(message))
+        }
+    };
+    vec![Change::Waiting(Box::new(waiting)), status]
 }

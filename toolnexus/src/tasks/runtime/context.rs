@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::output::{Chunk, Output};
+use super::chunk::Chunk;
+use super::output::Output;
 use super::{Origin, Reply};
 use crate::auth::Scope;
 use crate::support::error::panic_message;
-use crate::tasks::model::TaskRecord;
+use crate::tasks::model::{TaskRecord, UpdateMetadata, update_metadata};
 use crate::tool::journal::{Activity, Ending, OnWait, Tools as _};
 use crate::tool::{self, Context, ErrorKind, ToolError};
 use crate::toolkit::Toolkit;
@@ -44,16 +45,20 @@ const DERIVED_ID_BYTES: usize = 16;
 /// }
 /// ```
 #[derive(Clone)]
-pub struct TaskContext(Arc<Inner>);
+pub struct TaskContext {
+    pub(super) inner: Arc<Inner>,
+    /// The metadata of each update that is sent through this value.
+    update_metadata: UpdateMetadata,
+}
 
-struct Inner {
+pub(super) struct Inner {
     cx: Context,
     /// Cancelled when the task is stopped. The token of `cx` is cancelled after it, once the replay
     /// has reached every step that must be undone.
-    stop: CancellationToken,
+    pub(super) stop: CancellationToken,
     outlet: Outlet,
-    record: Arc<TaskRecord>,
-    origin: Arc<Origin>,
+    pub(super) record: Arc<TaskRecord>,
+    pub(super) origin: Arc<Origin>,
     /// The origin's toolkit, bound to this task on first use.
     toolkit: OnceLock<Toolkit>,
 }
@@ -67,6 +72,13 @@ enum Outlet {
 }
 
 impl TaskContext {
+    fn from_inner(inner: Inner) -> Self {
+        Self {
+            inner: Arc::new(inner),
+            update_metadata: None,
+        }
+    }
+
     pub(super) fn new(
         cx: Context,
         output: Arc<Output>,
@@ -75,14 +87,14 @@ impl TaskContext {
     ) -> Self {
         let stop = cx.cancellation().clone();
         let cx = cx.with_cancellation(output.writer.halt.child_token());
-        Self(Arc::new(Inner {
+        Self::from_inner(Inner {
             cx,
             stop,
             outlet: Outlet::Log(output),
             record,
             origin,
             toolkit: OnceLock::new(),
-        }))
+        })
     }
 
     /// Creates the context of an agent that does the work of the tool call `cx`. Its task is not in
@@ -97,86 +109,27 @@ impl TaskContext {
 
         let outlet = Outlet::Memory(Box::new(Mutex::new(record.task.clone())));
         let stop = cx.cancellation().clone();
-        Self(Arc::new(Inner {
+        Self::from_inner(Inner {
             cx,
             stop,
             outlet,
             record,
             origin: Arc::new(origin),
             toolkit: OnceLock::new(),
-        }))
-    }
-
-    /// Returns the task's id.
-    pub fn id(&self) -> &str {
-        &self.0.record.task().id
-    }
-
-    /// Returns the id of the conversation that the task belongs to.
-    pub fn context_id(&self) -> &str {
-        &self.0.record.task().context_id
-    }
-
-    /// Returns the message that started the task. It is the same on each replay.
-    pub fn message(&self) -> &Message {
-        self.history()
-            .first()
-            .expect("a task starts with a message")
-    }
-
-    /// Returns the text of the message that started the task.
-    pub fn text(&self) -> String {
-        self.message().text()
-    }
-
-    /// Returns the message that started the task, and each question and answer before this run.
-    pub fn history(&self) -> &[Message] {
-        &self.0.record.task().history
-    }
-
-    /// Returns the `metadata` of the request that started the task.
-    pub fn metadata(&self) -> &Map<String, Value> {
-        &self.0.record.request_metadata
-    }
-
-    /// Returns the skill that the caller asked for with `metadata.skillId`, if any.
-    pub fn skill_id(&self) -> Option<&str> {
-        self.message().skill_id(self.metadata())
-    }
-
-    /// Returns the tenant that the request named, if any.
-    ///
-    /// The caller chooses this name, so check that the caller may use that tenant.
-    pub fn tenant(&self) -> Option<&str> {
-        self.scope().tenant()
-    }
-
-    /// Returns the parameter `name` of the route that led to the agent, if it has one.
-    pub fn param(&self, name: &str) -> Option<&str> {
-        self.0
-            .origin
-            .params
-            .iter()
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value.as_str())
-    }
-
-    /// Returns the URIs of the agent's extensions that the request turned on.
-    pub fn extensions(&self) -> &[String] {
-        &self.0.origin.extensions
+        })
     }
 
     /// Returns the agent's tools and skills. A run of the model loop over them can be
     /// [part of this task](crate::llm::Run::part_of).
     pub fn toolkit(&self) -> &Toolkit {
-        self.0
+        self.inner
             .toolkit
-            .get_or_init(|| self.tools().for_task(self.0.cx.clone()))
+            .get_or_init(|| self.tools().for_task(self.inner.cx.clone()))
     }
 
     /// Returns the agent's toolkit, not bound to this task.
     pub(crate) fn tools(&self) -> &Toolkit {
-        &self.0.origin.toolkit
+        &self.inner.origin.toolkit
     }
 
     /// Calls one of the agent's tools on behalf of the task's caller.
@@ -191,7 +144,7 @@ impl TaskContext {
     /// calls and steps that run beside it have ended. The task then suspends, whatever the handler
     /// does with that error, and begins no further call until its next run.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<tool::Output, ToolError> {
-        let mut cx = self.0.cx.clone();
+        let mut cx = self.inner.cx.clone();
         cx.requester.capabilities.tasks = true;
         let on_wait = if self.journal.is_durable() {
             OnWait::Block
@@ -203,15 +156,40 @@ impl TaskContext {
             .into_result()
     }
 
+    /// Returns a context whose status updates and artifact updates carry `metadata`.
+    ///
+    /// Streams and webhooks get it with each update. That of a status is also merged into the
+    /// task's own `metadata`.
+    #[must_use]
+    pub fn with_update_metadata(
+        &self,
+        metadata: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
+    ) -> Self {
+        let members = metadata
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()));
+        Self {
+            inner: self.inner.clone(),
+            update_metadata: update_metadata(members.collect()),
+        }
+    }
+
+    /// Returns where the output of a task in a store goes.
+    pub(super) fn output(&self) -> Option<&Arc<Output>> {
+        match &self.inner.outlet {
+            Outlet::Log(output) => Some(output),
+            Outlet::Memory(_) => None,
+        }
+    }
+
     /// Reports progress to the caller, as the message of a `working` status.
     ///
     /// The message is not added to the task's history. It is dropped if the agent is being called
     /// as a tool.
     pub async fn working(&self, message: impl Into<Message>) {
-        if let Outlet::Log(output) = &self.0.outlet {
-            self.journal
-                .track_work(Activity::Work, output.working(message.into()))
-                .await;
+        if let Outlet::Log(output) = &self.inner.outlet {
+            let sending = output.working(message.into(), self.update_metadata.clone());
+            self.journal.track_work(Activity::Work, sending).await;
         }
     }
 
@@ -236,11 +214,10 @@ impl TaskContext {
     }
 
     async fn write(&self, chunk: Artifact, kind: Chunk) {
-        match &self.0.outlet {
+        match &self.inner.outlet {
             Outlet::Log(output) => {
-                self.journal
-                    .track_work(Activity::Work, output.artifact(chunk, kind))
-                    .await
+                let sending = output.artifact(chunk, kind, self.update_metadata.clone());
+                self.journal.track_work(Activity::Work, sending).await
             }
             Outlet::Memory(task) => {
                 task.lock().add_artifact(chunk, kind.may_append());
@@ -251,26 +228,37 @@ impl TaskContext {
 
     /// Sends a chunk that no replay produces again, such as a piece of a model's reply.
     pub(crate) async fn write_fresh(&self, chunk: Artifact, kind: Chunk) {
-        if let Outlet::Log(output) = &self.0.outlet {
-            self.journal
-                .track_work(Activity::Work, output.fresh_artifact(chunk, kind))
-                .await;
+        if let Outlet::Log(output) = &self.inner.outlet {
+            let sending = output.fresh_artifact(chunk, kind, self.update_metadata.clone());
+            self.journal.track_work(Activity::Work, sending).await;
         }
     }
 
-    /// Returns the result of an agent that is called as a tool: the text of all that it has sent,
-    /// and of its `reply`.
-    pub(crate) fn text_of(&self, reply: Reply) -> String {
-        let mut task = match &self.0.outlet {
+    /// Sends the artifact that `make` returns, unless some run has sent one with this id.
+    pub(crate) fn write_once(&self, id: &str, make: impl FnOnce() -> Option<Artifact>) {
+        if let Some(output) = self.output() {
+            output.artifact_once(id, make);
+        }
+    }
+
+    /// Returns the result of an agent that is called as a tool: the text and the files of all that
+    /// it has sent, and of its `reply`.
+    pub(crate) fn output_of(&self, reply: Reply) -> tool::Output {
+        let mut task = match &self.inner.outlet {
             Outlet::Memory(task) => task.lock().clone(),
-            Outlet::Log(_) => self.0.record.task.clone(),
+            Outlet::Log(_) => self.inner.record.task.clone(),
         };
         let output = reply.into_final_output();
         for artifact in output.artifacts {
             task.add_artifact(artifact, Chunk::Whole.may_append());
         }
         task.status.message = output.message;
-        task.text()
+        let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
+        let mut output = tool::Output::from(task.text());
+        for file in parts.filter_map(Part::to_file) {
+            output = output.with(file);
+        }
+        output
     }
 
     /// Runs `work` as the outermost call of the task's journal. A reply that fails the task runs
@@ -297,7 +285,7 @@ impl TaskContext {
         };
 
         let ending = self
-            .supervise(self.scope().agent(), &self.0.stop, pin!(Some(guarded)))
+            .supervise(self.scope().agent(), &self.inner.stop, pin!(Some(guarded)))
             .await;
         match (ending, failing_reply.lock().take()) {
             (Ending::Failed(error), Some(reply)) => {
@@ -309,22 +297,25 @@ impl TaskContext {
 
     /// Returns the context for a tool that is the whole work of the task.
     pub(crate) fn for_tool(&self) -> Context {
-        self.0.cx.clone().with_cancellation(self.0.stop.clone())
+        self.inner
+            .cx
+            .clone()
+            .with_cancellation(self.inner.stop.clone())
     }
 
     pub(crate) fn scope(&self) -> &Scope {
-        self.0.record.scope()
+        self.inner.record.scope()
     }
 
     /// Returns the progress of a model's run, if the task was stored in format version 1.
     pub(crate) fn imported_checkpoint(&self) -> Option<&Value> {
-        self.0.record.checkpoint.as_deref()
+        self.inner.record.checkpoint.as_deref()
     }
 
     /// Abandons the run as if the process had crashed, so that the task is taken over later. It
     /// does nothing unless the store is durable.
     pub(crate) fn abandon(&self) {
-        if let Outlet::Log(output) = &self.0.outlet
+        if let Outlet::Log(output) = &self.inner.outlet
             && output.writer.runtime.store.is_durable()
         {
             output.writer.abandon();
@@ -332,7 +323,7 @@ impl TaskContext {
     }
 
     pub(crate) fn is_streaming(&self) -> bool {
-        self.0.origin.is_streaming
+        self.inner.origin.is_streaming
     }
 }
 
@@ -340,7 +331,7 @@ impl std::ops::Deref for TaskContext {
     type Target = Context;
 
     fn deref(&self) -> &Context {
-        &self.0.cx
+        &self.inner.cx
     }
 }
 

@@ -98,7 +98,7 @@ impl Runtime {
     /// it.
     pub(crate) async fn settled(
         self: &Arc<Self>,
-        Accepted { record, run }: Accepted,
+        Accepted { record, run, .. }: Accepted,
     ) -> Result<TaskRecord, Refusal> {
         let scope = record.scope().clone();
         let id = record.task().id.clone();

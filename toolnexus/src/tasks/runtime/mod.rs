@@ -12,6 +12,7 @@
 //! - [`answer`], [`signals`], [`timers`] and [`cancel`] act on a task from outside its run. Each is
 //!   a compare-and-swap through [`change`], so any replica can do it and only one succeeds.
 //! - [`approvals`] lets someone other than a task's caller find and decide its approvals.
+//! - [`watch`] polls the peer's task for which a task waits, and `relayed` mirrors that task.
 //! - [`follow`] reads the log for streams and webhooks.
 //! - [`leases`] and [`takeover`] continue the work of a process that has died or [shut
 //!   down](shutdown).
@@ -20,6 +21,7 @@ mod answer;
 pub(crate) mod approvals;
 mod cancel;
 mod change;
+mod chunk;
 mod closing;
 mod context;
 mod follow;
@@ -29,7 +31,10 @@ mod output;
 mod question;
 mod queue;
 mod refusal;
+#[cfg(feature = "client")]
+mod relayed;
 mod reply;
+mod request;
 mod request_headers;
 mod run;
 mod send;
@@ -39,6 +44,7 @@ mod signals;
 mod slot;
 mod takeover;
 mod timers;
+mod watch;
 mod writer;
 
 use std::sync::{Arc, OnceLock, Weak};
@@ -50,9 +56,11 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use chunk::Chunk;
+#[cfg(feature = "client")]
+pub(crate) use closing::ShownWait;
 pub use context::TaskContext;
 pub(crate) use follow::Until;
-pub(crate) use output::Chunk;
 pub(crate) use refusal::Refusal;
 pub use reply::{IntoReply, Reply};
 pub(crate) use send::Accepted;
@@ -65,8 +73,9 @@ use crate::support::error::catch_panic;
 use crate::support::limits::Limits;
 use crate::support::memory::Memory;
 use crate::support::vault::Vault;
-use crate::tasks::model::{Event, TaskRecord};
+use crate::tasks::model::{Event, TaskRecord, Watch};
 use crate::tasks::store::{Job, TaskStore};
+use crate::tool::PeerContexts;
 use crate::tool::journal::{Ending, Entry};
 use crate::toolkit::{Metric, Metrics, Toolkit};
 use crate::wire::a2a::TaskState;
@@ -81,6 +90,12 @@ pub(crate) trait Worker: Send + Sync + 'static {
     /// Returns whether it is safe to run the task again after it was interrupted at an unknown
     /// point.
     fn may_restart(&self, record: &TaskRecord, toolkit: &Toolkit) -> bool;
+
+    /// Returns whether the peer's task that a waiting task watches has gone on. Only a worker that
+    /// sets a watch is asked.
+    async fn has_gone_on(&self, _: &Watch) -> bool {
+        true
+    }
 }
 
 /// A callback for each task that ends.
@@ -96,6 +111,8 @@ pub(crate) struct Runtime {
     /// The URL at which callers reach the app. The URLs of signals start with it.
     pub(crate) base_url: OnceLock<String>,
     pub(crate) approvals: approvals::Index,
+    /// The contexts that the conversations of tasks have with A2A peers.
+    peer_contexts: Arc<PeerContexts>,
     /// Keeps the headers that tasks forward to upstream servers.
     vault: Arc<Vault>,
     on_end: Option<Arc<OnEnd>>,
@@ -129,6 +146,8 @@ pub(crate) struct Origin {
     pub(crate) params: Vec<(String, String)>,
     /// The extensions that the request turned on.
     pub(crate) extensions: Vec<String>,
+    /// The media types that the request accepts in the result.
+    pub(crate) output_modes: Vec<String>,
     /// Whether the caller is reading a stream.
     pub(crate) is_streaming: bool,
     /// Whether the caller waits for the task to settle, and so needs no earlier response.
@@ -154,6 +173,7 @@ impl Origin {
             toolkit,
             params: Vec::new(),
             extensions: Vec::new(),
+            output_modes: Vec::new(),
             is_streaming: false,
             caller_waits: false,
             journal: Vec::new(),
@@ -171,7 +191,10 @@ impl Runtime {
         clock: Clock,
     ) -> Arc<Self> {
         let limits = &toolkit.settings().limits;
+        // The values in memory are never evicted, so these ids would crowd the approvals out.
+        let values = store.value_store().filter(|_| store.is_durable());
         Arc::new(Self {
+            peer_contexts: PeerContexts::new(values, limits),
             approvals: approvals::Index::new(&*store, limits),
             store,
             vault,

@@ -12,9 +12,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::chunk::{Chunk, Commit};
+use super::closing::ShownWait;
 use super::sent::{Channel, ChunkSource, Sent, digest_of};
 use super::writer::Writer;
-use crate::tasks::model::{Change, Pieces, TaskRecord};
+use crate::tasks::model::{Change, Pieces, TaskRecord, UpdateMetadata};
 use crate::tool::journal::{Journal, TaskLog as _};
 use crate::wire::a2a::{Artifact, Message, TaskState};
 
@@ -28,6 +30,8 @@ pub(super) struct Output {
     /// Whether the previous run was interrupted, so that its last artifacts may be unfinished.
     follows_crash: bool,
     state: Mutex<State>,
+    /// Set if the pass ends by waiting with the status of a peer.
+    pub(super) shown_wait: Mutex<Option<Box<ShownWait>>>,
 }
 
 #[derive(Default)]
@@ -47,6 +51,8 @@ struct Rebuilt {
     artifact: Artifact,
     digests: Vec<u64>,
     is_complete: bool,
+    /// That of its latest chunk.
+    metadata: UpdateMetadata,
 }
 
 /// The chunks of one channel that differ from what earlier runs sent, and are held back.
@@ -62,48 +68,7 @@ struct HeldChunk {
     chunk: Artifact,
     is_last: bool,
     source: ChunkSource,
-}
-
-/// How a chunk relates to the artifact with its id.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Chunk {
-    /// The chunk starts the artifact over, and more will follow.
-    First,
-    /// The chunk continues the artifact, or starts it if it does not exist.
-    Next,
-    /// The chunk continues or starts the artifact, and completes it.
-    Last,
-    /// The chunk is the whole artifact, and replaces any with its id.
-    Whole,
-}
-
-impl Chunk {
-    pub(super) fn may_append(self) -> bool {
-        matches!(self, Self::Next | Self::Last)
-    }
-
-    fn is_last(self) -> bool {
-        matches!(self, Self::Last | Self::Whole)
-    }
-}
-
-/// Whether a sender must wait until its send is committed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Commit {
-    Required,
-    /// The sender need not wait for a database, so that chunks which arrive during one commit can
-    /// be merged.
-    Deferrable,
-}
-
-impl Commit {
-    fn after_chunk(kind: Chunk, queue_has_room: bool) -> Self {
-        if queue_has_room && !kind.is_last() {
-            Self::Deferrable
-        } else {
-            Self::Required
-        }
-    }
+    metadata: UpdateMetadata,
 }
 
 impl Output {
@@ -124,6 +89,7 @@ impl Output {
             writer,
             journal,
             follows_crash,
+            shown_wait: Mutex::default(),
             state: Mutex::new(State {
                 earlier,
                 artifact_ids,
@@ -138,7 +104,7 @@ impl Output {
     }
 
     /// Sends a `working` status with `message`, unless an earlier run sent the same.
-    pub(super) async fn working(&self, message: Message) {
+    pub(super) async fn working(&self, message: Message, metadata: UpdateMetadata) {
         {
             let mut state = self.state.lock();
             self.catch_up(&mut state);
@@ -148,21 +114,45 @@ impl Output {
             if !is_repeat {
                 state.has_sent = true;
                 let status = self.writer.status(TaskState::Working, Some(message));
-                self.writer.push(status);
+                self.writer.push(status.with_metadata(metadata));
             }
         }
         self.throttle(Commit::Required).await;
     }
 
+    /// Sends a `working` status that no replay produces again.
+    #[cfg(feature = "client")]
+    pub(super) async fn fresh_status(&self, message: Option<Message>, metadata: UpdateMetadata) {
+        self.state.lock().has_sent = true;
+        let status = self.writer.status(TaskState::Working, message);
+        self.writer.push(status.with_metadata(metadata));
+        self.throttle(Commit::Required).await;
+    }
+
+    /// Queues the whole artifact that `make` returns, unless the task has one with this id.
+    pub(super) fn artifact_once(&self, id: &str, make: impl FnOnce() -> Option<Artifact>) {
+        let mut state = self.state.lock();
+        if !state.artifact_ids.contains(id)
+            && let Some(artifact) = make()
+        {
+            self.emit(&mut state, artifact.with_id(id), Chunk::Whole, None, None);
+        }
+    }
+
     /// Sends a chunk, unless an earlier run sent the same.
-    pub(super) async fn artifact(&self, chunk: Artifact, kind: Chunk) {
-        let has_room = self.route(&mut self.state.lock(), chunk, kind);
+    pub(super) async fn artifact(&self, chunk: Artifact, kind: Chunk, metadata: UpdateMetadata) {
+        let has_room = self.route(&mut self.state.lock(), chunk, kind, metadata);
         self.throttle(Commit::after_chunk(kind, has_room)).await;
     }
 
     /// Sends a chunk that no replay produces again, such as a piece of a model's reply.
-    pub(super) async fn fresh_artifact(&self, chunk: Artifact, kind: Chunk) {
-        let has_room = self.emit(&mut self.state.lock(), chunk, kind, None);
+    pub(super) async fn fresh_artifact(
+        &self,
+        chunk: Artifact,
+        kind: Chunk,
+        metadata: UpdateMetadata,
+    ) {
+        let has_room = self.emit(&mut self.state.lock(), chunk, kind, None, metadata);
         self.throttle(Commit::after_chunk(kind, has_room)).await;
     }
 
@@ -177,7 +167,13 @@ impl Output {
     }
 
     /// Skips, holds or sends a chunk. Returns whether the writer's queue has room for more.
-    fn route(&self, state: &mut State, chunk: Artifact, kind: Chunk) -> bool {
+    fn route(
+        &self,
+        state: &mut State,
+        chunk: Artifact,
+        kind: Chunk,
+        metadata: UpdateMetadata,
+    ) -> bool {
         self.catch_up(state);
         let channel = state.channel_of(&chunk, kind);
         let held_position = state.held.iter().position(|held| held.channel == channel);
@@ -187,12 +183,12 @@ impl Output {
             ChunkSource::ReplayedCode
         };
         if held_position.is_none() && !state.earlier.has(&channel) {
-            return self.emit_new(state, chunk, kind, source);
+            return self.emit_new(state, chunk, kind, source, metadata);
         }
 
         let digest = digest_of(&chunk, source);
         if !channel.is_anonymous() {
-            state.rebuild(&chunk, kind, digest);
+            state.rebuild(&chunk, kind, digest, metadata.clone());
         }
         let is_repeat = state.earlier.take(&channel, digest);
         if is_repeat {
@@ -213,6 +209,7 @@ impl Output {
             chunk,
             is_last: kind.is_last(),
             source,
+            metadata,
         });
         self.hold_or_send(state, held, kind);
         true
@@ -268,7 +265,7 @@ impl Output {
             } else {
                 Chunk::Next
             };
-            self.emit_new(state, held.chunk, kind, held.source);
+            self.emit_new(state, held.chunk, kind, held.source, held.metadata);
         }
     }
 
@@ -284,14 +281,23 @@ impl Output {
                     Chunk::First
                 };
                 let pieces = Pieces::superseding(rebuilt.digests);
-                self.emit(state, rebuilt.artifact, kind, Some(pieces));
+                self.emit(
+                    state,
+                    rebuilt.artifact,
+                    kind,
+                    Some(pieces),
+                    rebuilt.metadata,
+                );
             }
             return;
         }
 
         // An anonymous artifact replaces an earlier one by taking its id.
         for HeldChunk {
-            mut chunk, source, ..
+            mut chunk,
+            source,
+            metadata,
+            ..
         } in held.chunks
         {
             if let Some(earlier) = state.earlier.take_first(&held.channel)
@@ -300,7 +306,7 @@ impl Output {
                 chunk.artifact_id = id;
             }
             let pieces = Pieces::superseding(vec![digest_of(&chunk, source)]);
-            self.emit(state, chunk, Chunk::Whole, Some(pieces));
+            self.emit(state, chunk, Chunk::Whole, Some(pieces), metadata);
         }
     }
 
@@ -311,13 +317,14 @@ impl Output {
         chunk: Artifact,
         kind: Chunk,
         source: ChunkSource,
+        metadata: UpdateMetadata,
     ) -> bool {
         let pieces = match source {
             // A later run can compute this digest from the chunk alone.
             ChunkSource::ReplayedCode => None,
             ChunkSource::SkippedWork => Some(Pieces::single(digest_of(&chunk, source))),
         };
-        self.emit(state, chunk, kind, pieces)
+        self.emit(state, chunk, kind, pieces, metadata)
     }
 
     /// Queues a chunk. Returns whether the queue has room for more.
@@ -327,6 +334,7 @@ impl Output {
         chunk: Artifact,
         kind: Chunk,
         pieces: Option<Pieces>,
+        metadata: UpdateMetadata,
     ) -> bool {
         state.has_sent = true;
         let exists = state.artifact_ids.contains(&chunk.artifact_id);
@@ -338,6 +346,7 @@ impl Output {
             append: exists && kind.may_append(),
             last: kind.is_last(),
             pieces: pieces.map(Box::new),
+            metadata,
         })
     }
 }
@@ -356,19 +365,21 @@ impl State {
     }
 
     /// Adds a chunk to this run's version of its artifact.
-    fn rebuild(&mut self, chunk: &Artifact, kind: Chunk, digest: u64) {
+    fn rebuild(&mut self, chunk: &Artifact, kind: Chunk, digest: u64, metadata: UpdateMetadata) {
         if kind.may_append()
             && let Some(rebuilt) = self.rebuilt.get_mut(&chunk.artifact_id)
         {
             rebuilt.artifact.extend(chunk.clone());
             rebuilt.digests.push(digest);
             rebuilt.is_complete = kind.is_last();
+            rebuilt.metadata = metadata;
             return;
         }
         let rebuilt = Rebuilt {
             artifact: chunk.clone(),
             digests: vec![digest],
             is_complete: kind.is_last(),
+            metadata,
         };
         self.rebuilt.insert(chunk.artifact_id.clone(), rebuilt);
     }

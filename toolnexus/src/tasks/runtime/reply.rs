@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::writer::Writer;
-use crate::tasks::model::{Change, DirectResponse};
+use crate::tasks::model::{Change, DirectResponse, UpdateMetadata};
 use crate::tool::{Content, Output, ToolError};
-use crate::wire::a2a::{Artifact, Message, Part, PartContent, TaskState, decode_base64};
+use crate::wire::a2a::{Artifact, Message, Part, PartContent, TaskState};
 
 /// The outcome of a task: a result, a plain message, a failure or a rejection.
 ///
@@ -32,7 +32,11 @@ enum Kind {
     Message(Message),
     Failed(Message),
     Rejected(Message),
-    Invalid(Message),
+    /// The request is at fault. The caller gets this error, unless they know of the task already.
+    Refused(DirectResponse, Message),
+    /// The task ends as a peer's has, whose artifacts have been sent.
+    #[cfg(feature = "client")]
+    Relayed(TaskState, Option<Message>, UpdateMetadata),
 }
 
 /// Whether the caller can already know that a task exists.
@@ -50,6 +54,7 @@ pub(super) struct FinalOutput {
     pub(super) artifacts: Vec<Artifact>,
     pub(super) state: TaskState,
     pub(super) message: Option<Message>,
+    metadata: UpdateMetadata,
 }
 
 impl Reply {
@@ -71,23 +76,45 @@ impl Reply {
     /// Refuses the request with an "invalid parameters" error. If the caller already knows of the
     /// task, the task is [rejected](Self::reject) instead.
     pub fn invalid(reason: impl Into<Message>) -> Self {
-        Self(Kind::Invalid(reason.into()))
+        Self(Kind::Refused(DirectResponse::Invalid, reason.into()))
     }
 }
 
 impl Reply {
+    /// Refuses the request as [`invalid`](Self::invalid) does, but for the type of its content.
+    #[cfg(feature = "client")]
+    pub(crate) fn unsupported_content(reason: impl Into<Message>) -> Self {
+        Self(Kind::Refused(DirectResponse::ContentType, reason.into()))
+    }
+
+    /// Ends the task with the final status of a peer's task.
+    #[cfg(feature = "client")]
+    pub(crate) fn relayed(
+        state: TaskState,
+        message: Option<Message>,
+        metadata: UpdateMetadata,
+    ) -> Self {
+        Self(Kind::Relayed(state, message, metadata))
+    }
+
     /// Returns the reason why the task was not done, or `None` if it was.
     pub(crate) fn failure(&self) -> Option<&Message> {
         match &self.0 {
             Kind::Completed(..) | Kind::Message(_) => None,
-            Kind::Failed(reason) | Kind::Rejected(reason) | Kind::Invalid(reason) => Some(reason),
+            Kind::Failed(reason) | Kind::Rejected(reason) | Kind::Refused(_, reason) => {
+                Some(reason)
+            }
+            #[cfg(feature = "client")]
+            Kind::Relayed(state, reason, _) => {
+                reason.as_ref().filter(|_| *state != TaskState::Completed)
+            }
         }
     }
 
     /// Replaces the text of a failure with `reason` if the two differ, as they do once a note about
     /// an undo has been added.
     pub(super) fn failing_with(mut self, reason: &str) -> Self {
-        if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Invalid(message) =
+        if let Kind::Failed(message) | Kind::Rejected(message) | Kind::Refused(_, message) =
             &mut self.0
             && message.text() != reason
         {
@@ -102,23 +129,33 @@ impl Reply {
             artifacts: Vec::new(),
             state,
             message: Some(message),
+            metadata: None,
         };
         match self.0 {
             Kind::Completed(artifacts, message) => FinalOutput {
                 artifacts,
                 state: TaskState::Completed,
                 message,
+                metadata: None,
             },
             // A caller who needs a task looks for the answer in its artifacts.
             Kind::Message(message) => FinalOutput {
                 artifacts: vec![Artifact::from_parts(message.parts.clone())],
                 state: TaskState::Completed,
                 message: Some(message),
+                metadata: None,
             },
             Kind::Failed(message) => without_artifacts(TaskState::Failed, message),
-            Kind::Rejected(message) | Kind::Invalid(message) => {
+            Kind::Rejected(message) | Kind::Refused(_, message) => {
                 without_artifacts(TaskState::Rejected, message)
             }
+            #[cfg(feature = "client")]
+            Kind::Relayed(state, message, metadata) => FinalOutput {
+                artifacts: Vec::new(),
+                state,
+                message,
+                metadata,
+            },
         }
     }
 
@@ -128,8 +165,8 @@ impl Reply {
         if visibility == Visibility::Hidden {
             match &self.0 {
                 Kind::Message(_) => changes.push(Change::DirectResponse(DirectResponse::Message)),
-                Kind::Invalid(_) => changes.push(Change::DirectResponse(DirectResponse::Invalid)),
-                Kind::Completed(..) | Kind::Failed(_) | Kind::Rejected(_) => {}
+                Kind::Refused(response, _) => changes.push(Change::DirectResponse(*response)),
+                _ => {}
             }
         }
 
@@ -140,9 +177,11 @@ impl Reply {
                 append: false,
                 last: true,
                 pieces: None,
+                metadata: None,
             });
         }
-        changes.push(writer.status(output.state, output.message));
+        let status = writer.status(output.state, output.message);
+        changes.push(status.with_metadata(output.metadata));
         changes
     }
 }
@@ -259,10 +298,8 @@ impl Output {
 
 /// Converts media to a file, a link to a URL, and anything else to text.
 fn content_to_part(content: &Content) -> Part {
-    if let Some((media_type, data)) = content.as_media()
-        && let Some(bytes) = decode_base64(data)
-    {
-        return Part::bytes(bytes, media_type);
+    if let Some(file) = Part::of_file(content) {
+        return file;
     }
     if let Some(uri) = content.uri()
         && content.as_text().is_none()

@@ -197,7 +197,11 @@ impl Run {
             record,
             follows_crash,
         ));
-        let cx = Context::new(origin.caller.clone(), cancellation, journal.clone());
+        let mut cx = Context::new(origin.caller.clone(), cancellation, journal.clone());
+        // The context of an MCP task never has a second task.
+        if !writer.scope.is_mcp() {
+            cx.delegation.conversation = Some(writer.conversation(&writer.context_id));
+        }
 
         let working = async {
             // The start of the run is committed before any work. Otherwise, after a crash, the task
@@ -224,6 +228,7 @@ impl Run {
             journal,
             outcome,
             was_cleanup: stop.is_some(),
+            shown_wait: output.shown_wait.lock().take(),
         })
     }
 
@@ -237,7 +242,7 @@ impl Run {
         let reporting = async {
             while latest.changed().await.is_ok() {
                 let report = progress_message(&latest.borrow_and_update());
-                Box::pin(output.working(report)).await;
+                Box::pin(output.working(report, None)).await;
             }
             std::future::pending().await
         };

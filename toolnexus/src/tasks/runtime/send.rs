@@ -25,6 +25,12 @@ pub(crate) struct Accepted {
     /// The run that the message started, unless it has already ended. A repeated message starts no
     /// run.
     pub(super) run: Option<JoinHandle<()>>,
+    /// Whether the message has started no run, as when it has been sent before.
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "only webhooks care")
+    )]
+    pub(crate) is_repeat: bool,
 }
 
 impl Accepted {
@@ -94,6 +100,7 @@ impl Runtime {
         let Stored { record, needs_run } = acknowledged.await.map_err(|_| STOPPING)??;
         Ok(Accepted {
             record,
+            is_repeat: !needs_run,
             run: if needs_run { spawned } else { None },
         })
     }
@@ -124,5 +131,6 @@ fn new_record(
     record.begin_with(std::mem::take(&mut origin.journal));
     record.keep_rights_of(&origin.caller);
     record.extensions = origin.extensions.clone();
+    record.output_modes = std::mem::take(&mut origin.output_modes);
     Arc::new(record)
 }

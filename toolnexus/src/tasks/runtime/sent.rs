@@ -94,6 +94,7 @@ impl Sent {
                 append,
                 last,
                 pieces,
+                ..
             } => {
                 let is_one_chunk = pieces
                     .as_ref()

@@ -100,18 +100,31 @@ impl Runtime {
     /// Wakes a claimed task, and returns it if it needs a run. If the write fails, the claim
     /// expires and the task is due again.
     async fn wake(&self, scope: &Scope, id: &str) -> Option<Arc<TaskRecord>> {
-        let plan = |record: &TaskRecord| Ok(self.plan_wake(record));
-        let waking = self.change_and_end(scope, id, plan);
+        let waking = async {
+            // A task that watches a peer is not woken at first, since the peer must be asked.
+            let plan = |record: &TaskRecord| match self.due_watch(record) {
+                Some(_) => Ok(Vec::new()),
+                None => Ok(self.plan_wake(record)),
+            };
+            let stored = self.change_and_end(scope, id, plan).await?;
+            match self.due_watch(&stored.record) {
+                Some(watch) => Box::pin(self.poll_watched(&stored.record, watch)).await,
+                None => Ok(stored),
+            }
+        };
         let stored = self.memory.scope(scope.account_name(), waking).await.ok()?;
         stored.needs_run.then_some(stored.record)
     }
 
-    /// Returns the changes that resume or expire a task, or none if it is not due after all.
-    fn plan_wake(&self, record: &TaskRecord) -> Vec<Change> {
-        let is_due = record
+    pub(super) fn is_due(&self, record: &TaskRecord) -> bool {
+        record
             .wake_at()
-            .is_some_and(|time| time.exact() <= self.clock.now());
-        if !is_due {
+            .is_some_and(|time| time.exact() <= self.clock.now())
+    }
+
+    /// Returns the changes that resume or expire a task, or none if it is not due after all.
+    pub(super) fn plan_wake(&self, record: &TaskRecord) -> Vec<Change> {
+        if !self.is_due(record) {
             return Vec::new();
         }
         if !record.is_expiring() {

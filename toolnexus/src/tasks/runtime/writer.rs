@@ -22,6 +22,7 @@ use crate::support::error::StoreError;
 use crate::support::json::to_json;
 use crate::support::limits::exceeded;
 use crate::tasks::model::{Change, Event, Stop, TaskRecord};
+use crate::tool::Conversation;
 use crate::tool::journal::{Entry, Log, TaskLog};
 use crate::wire::a2a::{Message, Role, TaskState, TaskStatus};
 
@@ -101,7 +102,7 @@ pub(super) fn status_of(
         .in_context(context_id)
         .in_task(id)
     };
-    Change::Status(TaskStatus::now(state, message.map(address)))
+    Change::Status(TaskStatus::now(state, message.map(address)).into())
 }
 
 impl Writer {
@@ -126,6 +127,11 @@ impl Writer {
 
     pub(super) fn status(&self, state: TaskState, message: Option<Message>) -> Change {
         status_of(&self.id, &self.context_id, state, message)
+    }
+
+    /// Returns the conversation with this id among those of the task's scope.
+    pub(super) fn conversation(&self, id: &str) -> Conversation {
+        Conversation::named(self.runtime.peer_contexts.clone(), self.scope.clone(), id)
     }
 
     pub(super) fn version(&self) -> u64 {

@@ -58,7 +58,7 @@ pub(super) async fn create_task(
 
 /// An event that moves a task to `state`.
 pub(super) fn status_event(state: TaskState) -> Event {
-    Event(Change::Status(TaskStatus::now(state, None)))
+    Event(Change::Status(TaskStatus::now(state, None).into()))
 }
 
 /// Moves the task `id` to `state` if it is at `version`. Returns whether the store did that.
@@ -84,6 +84,7 @@ pub(super) fn delivery(task_id: &str, webhook_id: &str, next_version: u64) -> De
         next: next_version,
         announce_at: None,
         is_legacy: false,
+        is_task_due: false,
     }
 }
 

@@ -93,6 +93,7 @@ async fn race_appends(
             append: true,
             last: false,
             pieces: None,
+            metadata: None,
         });
         vec![chunk; 1 + round % 3]
     };

@@ -66,6 +66,7 @@ async fn create_sleeping_task(
         waits: Waits::default(),
         wake_at: Some(wake_at.exact()),
         expires: false,
+        watch: None,
     };
     let events = [
         Event(Change::Waiting(Box::new(waiting))),

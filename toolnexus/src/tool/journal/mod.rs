@@ -60,7 +60,8 @@ pub(crate) use index::State;
 pub(crate) use log::{Carrier, Log, TaskLog};
 use parking_lot::{Mutex, MutexGuard};
 #[cfg(feature = "client")]
-pub(crate) use remote_work::{McpTask, PeerTask, RemoteWork};
+pub(crate) use remote_work::{McpTask, PeerTask, RelayedTask};
+pub(crate) use remote_work::{RemoteWork, StatusMark};
 use run::{Phase, Run};
 pub(crate) use schedule::{Activity, Delivery, Order};
 pub(crate) use target::{Callee, Recovery, Target, Tools};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::tool::Request;
+use crate::tool::{Request, TaskState};
 
 /// Work on a server or a peer that waits for an answer from our caller.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,10 +37,11 @@ pub(crate) enum RemoteWork {
         round: usize,
     },
     Peer(PeerTask),
+    Relayed(RelayedTask),
 }
 
 impl RemoteWork {
-    /// Whether going on with this only asks if an approval on the other side has been decided. That
+    /// Whether going on with this only asks for the state of the work on the other side. That
     /// can be repeated, so a crash in the middle of it loses nothing.
     pub(crate) fn is_poll(&self) -> bool {
         match self {
@@ -49,6 +50,7 @@ impl RemoteWork {
             Self::Retry { .. } | Self::Held { .. } | Self::Login { .. } | Self::Visit { .. } => {
                 false
             }
+            Self::Relayed(_) => true,
         }
     }
 }
@@ -91,4 +93,26 @@ pub(crate) struct PeerTask {
     pub(crate) request: Request,
     /// The id of the peer's own request, if the peer is a toolnexus agent.
     pub(crate) remote_id: Option<String>,
+    /// The status with which the task asks, by which it is told whether the task has gone on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mark: Option<StatusMark>,
+}
+
+/// Identifies a status of a peer's task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StatusMark {
+    pub(crate) state: TaskState,
+    /// A hash of the content of the status message, if there is one.
+    pub(crate) message: Option<String>,
+}
+
+/// The task of an A2A peer that does the whole work of one of our tasks.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RelayedTask {
+    /// It is `None` while the first message is on its way.
+    pub(crate) task_id: Option<String>,
+    pub(crate) context_id: String,
+    /// Set while the task waits: its status, and the place in the history of our own task at which
+    /// the caller's answer will be.
+    pub(crate) question: Option<(StatusMark, usize)>,
 }

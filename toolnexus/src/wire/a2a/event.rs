@@ -1,6 +1,7 @@
 //! The events that a stream or a webhook delivers.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::{Artifact, Message, Task, TaskStatus};
 use crate::support::json::or_default;
@@ -32,6 +33,13 @@ pub struct StatusUpdate {
     pub context_id: String,
     /// The new status.
     pub status: TaskStatus,
+    /// Additional data about this update. It is merged into the task's own `metadata`.
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Map::is_empty"
+    )]
+    pub metadata: Map<String, Value>,
 }
 
 /// An artifact, or a chunk of one.
@@ -52,6 +60,13 @@ pub struct ArtifactUpdate {
     /// True if this is the last chunk of the artifact.
     #[serde(default, deserialize_with = "or_default")]
     pub last_chunk: bool,
+    /// Additional data about this update, apart from that of the artifact.
+    #[serde(
+        default,
+        deserialize_with = "or_default",
+        skip_serializing_if = "Map::is_empty"
+    )]
+    pub metadata: Map<String, Value>,
 }
 
 impl StreamEvent {
@@ -63,7 +78,10 @@ impl StreamEvent {
         match self {
             Self::Task(whole) => *task = whole,
             Self::Message(message) => task.history.push(message),
-            Self::StatusUpdate(update) => task.status = update.status,
+            Self::StatusUpdate(update) => {
+                task.status = update.status;
+                task.metadata.extend(update.metadata);
+            }
             Self::ArtifactUpdate(update) => task.add_artifact(update.artifact, update.append),
         }
     }

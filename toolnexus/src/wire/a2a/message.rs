@@ -9,6 +9,9 @@ use crate::support::json::or_default;
 use crate::support::json::to_value;
 use crate::tool::Answer;
 
+/// How many of the tasks that a message refers to are looked up, since each is a read of the store.
+const MAX_REFERENCES: usize = 16;
+
 /// One turn in the conversation between a client and an agent.
 ///
 /// A handler that returns a `Message` answers with a plain message instead of a task.
@@ -142,6 +145,12 @@ impl Message {
     /// The JSON of the first data part, if there is one.
     pub fn data(&self) -> Option<&Value> {
         self.parts.iter().find_map(Part::as_data)
+    }
+
+    /// The ids of the tasks that the message refers to, as far as they are looked up.
+    pub(crate) fn references(&self) -> &[String] {
+        let ids = &self.reference_task_ids;
+        &ids[..ids.len().min(MAX_REFERENCES)]
     }
 
     /// The skill that the sender asks for. A2A has no member for it, so it is read from `skillId`

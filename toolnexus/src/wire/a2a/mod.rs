@@ -10,13 +10,18 @@
 //! members, and either base64 alphabet. Messages, parts and webhooks also read snake_case names.
 
 mod artifact;
+#[cfg(feature = "client")]
+pub(crate) mod canonical;
+mod content;
 mod dialect;
 mod event;
 mod fault;
 pub(crate) mod from_legacy;
 mod message;
+pub(crate) mod modes;
 mod operation;
 mod part;
+pub(crate) mod paths;
 mod proto_json;
 mod rewrite;
 mod task;

@@ -84,6 +84,15 @@ impl Part {
         }
     }
 
+    /// The media type that the part states, or else the default for its kind of content.
+    pub(crate) fn effective_media_type(&self) -> &str {
+        self.media_type.as_deref().unwrap_or(match self.content {
+            PartContent::Text(_) => "text/plain",
+            PartContent::Data(_) => "application/json",
+            PartContent::Bytes(_) | PartContent::Url(_) => "application/octet-stream",
+        })
+    }
+
     /// Whether the part is text with no filename, media type or metadata. Two such parts can be
     /// joined without losing anything.
     pub(crate) fn is_bare_text(&self) -> bool {

@@ -60,13 +60,14 @@ impl Task {
         self.status.state
     }
 
-    /// The text of the artifacts, joined with newlines. If the task has no artifact, it is the text
-    /// of the status message.
+    /// The text of the artifacts that have any, joined with newlines. If the task has no artifact,
+    /// it is the text of the status message.
     pub fn text(&self) -> String {
         match self.artifacts.as_slice() {
             [] => self.status.text(),
             artifacts => artifacts
                 .iter()
+                .filter(|artifact| artifact.parts.iter().any(|part| part.as_text().is_some()))
                 .map(Artifact::text)
                 .collect::<Vec<_>>()
                 .join("\n"),
@@ -83,6 +84,15 @@ impl Task {
         }
         let message = self.status.message.as_ref()?;
         Request::deserialize(message.data()?).ok()
+    }
+
+    /// The message that holds the result of a task with no artifacts: that of its status, or else
+    /// the agent's last one.
+    #[cfg(feature = "client")]
+    pub(crate) fn last_words(&self) -> Option<&Message> {
+        let is_agents = |message: &&Message| message.role == super::Role::Agent;
+        let in_history = self.history.iter().rfind(is_agents);
+        self.status.message.as_ref().or(in_history)
     }
 
     /// Adds an artifact. If one has the same id, `chunk` continues it when `append` is true, and

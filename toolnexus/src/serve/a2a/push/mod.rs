@@ -59,6 +59,9 @@ pub(super) struct Pusher {
 pub(super) enum FirstDelivery {
     /// The task as it is when the webhook is registered.
     Task,
+    /// The same, even if the webhook was registered before. A client sends a message again because
+    /// it has heard nothing.
+    TaskAgain,
     /// The first event after the webhook is registered.
     NextEvent,
 }
@@ -149,19 +152,30 @@ impl Pusher {
         let _lock = self.registration_lock(task_id).lock().await;
 
         let replaced = self.assign_ids(&mut webhook, scope, task_id).await?;
-        let (next, announce_at) = match (replaced, first) {
-            (Some(old), _) if old.webhook == webhook => return Ok(webhook),
-            // The events that the old webhook has not been sent go to its replacement.
-            (Some(old), _) => (old.next, old.announce_at),
-            (None, FirstDelivery::Task) => (record.version(), Some(record.version())),
-            (None, FirstDelivery::NextEvent) => (record.version() + 1, None),
-        };
-        let delivery = Delivery {
+        let version = record.version();
+        let mut delivery = Delivery {
             webhook,
-            next,
-            announce_at,
+            next: version,
+            announce_at: Some(version),
             is_legacy: dialect != Dialect::V1,
+            is_task_due: false,
         };
+        let is_again = matches!(first, FirstDelivery::TaskAgain);
+        match replaced {
+            Some(old) if is_again && old.next > version => {}
+            Some(old) if !is_again && old.webhook == delivery.webhook => return Ok(old.webhook),
+            // The events that the old webhook has not been sent go to its replacement.
+            Some(old) => {
+                delivery.next = old.next;
+                delivery.announce_at = old.announce_at;
+                delivery.is_task_due = old.is_task_due || is_again;
+            }
+            None if matches!(first, FirstDelivery::NextEvent) => {
+                delivery.next = version + 1;
+                delivery.announce_at = None;
+            }
+            None => {}
+        }
 
         self.runtime
             .store

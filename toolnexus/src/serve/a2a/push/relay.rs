@@ -37,6 +37,7 @@ impl Pusher {
         };
         let mut record = self.runtime.get(scope, &job.task_id).await?;
         let backlog_end = record.version();
+        let due_task = delivery.is_task_due.then(|| record.task().clone());
 
         // Replay the log, to get the task as it was just before the first event that is due.
         let sends_task_first = delivery.announce_at == Some(delivery.next);
@@ -60,6 +61,8 @@ impl Pusher {
         if sends_task_first {
             queue.push_task();
         }
+        queue.due_task = due_task;
+        queue.push_due_task();
         self.send_events(scope, delivery, queue, changes).await
     }
 
@@ -73,6 +76,7 @@ impl Pusher {
     ) -> Result<RelayEnd, Refusal> {
         // The job has a connection, the task, and at most all that it has read of the log since.
         let mut bytes = BASE_BYTES + queue.task.heap_size();
+        bytes += queue.due_task.as_ref().map_or(0, Task::heap_size);
         let hold = |bytes| {
             let room = memory::hold_stored(memory::for_text(bytes));
             room.map_err(|refusal| Refusal::Busy(refusal.message))
@@ -87,6 +91,7 @@ impl Pusher {
                 // also shows that nobody else has changed the webhook or taken the job over.
                 let advanced = Delivery {
                     next: queue.next_version(),
+                    is_task_due: delivery.is_task_due && queue.has_task_to_send(),
                     ..delivery.clone()
                 };
                 if advanced != delivery && !store.swap_webhook(scope, &delivery, &advanced).await? {
@@ -141,6 +146,8 @@ struct EventQueue {
     is_task_idle: bool,
     /// Whether the last change was `Waiting`, in which case the next status makes the task idle.
     has_begun_to_wait: bool,
+    /// The task as of the end of the backlog, if it is to be sent then.
+    due_task: Option<Task>,
 }
 
 impl EventQueue {
@@ -152,6 +159,7 @@ impl EventQueue {
             read_version,
             backlog_end,
             has_begun_to_wait: false,
+            due_task: None,
         }
     }
 
@@ -179,6 +187,21 @@ impl EventQueue {
         self.events.push_back((self.read_version, event));
     }
 
+    /// Queues the task that is due after the backlog, once that has been read.
+    fn push_due_task(&mut self) {
+        if self.has_read_backlog()
+            && let Some(task) = self.due_task.take()
+        {
+            let event = StreamEvent::Task(task);
+            self.events.push_back((self.read_version + 1, event));
+        }
+    }
+
+    fn has_task_to_send(&self) -> bool {
+        let is_task = |(_, event): &(u64, StreamEvent)| matches!(event, StreamEvent::Task(_));
+        self.due_task.is_some() || self.events.iter().any(is_task)
+    }
+
     /// Takes in the next change from the log, and queues its event if A2A has one for it.
     fn push(&mut self, change: Change) {
         self.read_version += 1;
@@ -190,6 +213,7 @@ impl EventQueue {
         if let Some(event) = StreamEvent::of(change, &self.task.id, &self.task.context_id) {
             self.events.push_back((self.read_version, event));
         }
+        self.push_due_task();
     }
 
     /// Removes the oldest event, and returns the body that delivers it in the webhook's dialect.

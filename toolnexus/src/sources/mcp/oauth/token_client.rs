@@ -9,7 +9,7 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use super::assertion::SigningKey;
+use super::assertion::AssertionKey;
 use super::network::Network;
 use crate::sources::mcp::OAuth;
 use crate::support::memory::parse_uncounted;
@@ -22,7 +22,7 @@ const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bea
 pub(in crate::sources::mcp) struct TokenClient {
     pub(super) id: String,
     secret: Option<String>,
-    key: Option<SigningKey>,
+    key: Option<AssertionKey>,
     key_id: Option<String>,
     /// The endpoint that the settings name, if they do.
     pub(super) endpoint: Option<TokenEndpoint>,
@@ -65,7 +65,7 @@ impl TokenClient {
         Ok(Self {
             id: expand(&settings.client_id)?.unwrap_or_default(),
             secret: expand(&settings.client_secret)?.map(|secret| vars.record_secret(secret)),
-            key: key.as_deref().map(SigningKey::from_pem).transpose()?,
+            key: key.as_deref().map(AssertionKey::from_pem).transpose()?,
             key_id: expand(&settings.key_id)?,
             endpoint,
             vars: vars.clone(),

@@ -123,15 +123,16 @@ impl Http {
     }
 
     pub(crate) async fn send(&self, request: reqwest::Request) -> Result<Response, String> {
+        self.execute(request).await.map_err(describe)
+    }
+
+    /// Sends a request, and keeps the kind of its error.
+    pub(crate) async fn execute(&self, request: reqwest::Request) -> reqwest::Result<Response> {
         match self {
-            Self::Network(client) => client
-                .execute(with_basic_auth(request))
-                .await
-                .map_err(describe),
+            Self::Network(client) => client.execute(with_basic_auth(request)).await,
             #[cfg(feature = "testing")]
             Self::Local(router) => {
-                let request =
-                    axum::http::Request::<reqwest::Body>::try_from(request).map_err(describe)?;
+                let request = axum::http::Request::<reqwest::Body>::try_from(request)?;
                 let Ok(response) = tower::ServiceExt::oneshot(router.clone(), request).await;
                 Ok(response
                     .map(|body| reqwest::Body::wrap_stream(body.into_data_stream()))

@@ -1,6 +1,7 @@
 //! The statements that store conversations, with a lease that lets one run at a time add to each.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::records::unless_longer;
 use super::statement::{Argument, arguments};
+use super::values::SqlValues;
 use super::{SqlStore, key};
 use crate::auth::Scope;
 use crate::llm::{ConversationStore, Message};
@@ -16,6 +18,7 @@ use crate::support::error::StoreError;
 use crate::support::ids::new_id;
 use crate::support::json::{from_stored, to_json};
 use crate::support::messages::quoted;
+use crate::support::values::ValueStore;
 
 /// The pauses between attempts to lock a conversation that another run holds.
 const LOCK_BACKOFF: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
@@ -58,6 +61,10 @@ impl ConversationStore for SqlStore {
             messages.extend(added);
         }
         Ok(messages)
+    }
+
+    fn peer_contexts(&self) -> Option<Arc<dyn ValueStore>> {
+        Some(Arc::new(SqlValues(self.database.clone())))
     }
 
     async fn save(&self, scope: &Scope, id: &str, messages: &[Message]) -> Result<(), StoreError> {

@@ -124,10 +124,9 @@ impl SqlStore {
             }
 
             let message = Message::agent(FAILED).in_task(id);
-            let failed = [Event(Change::Status(TaskStatus::now(
-                TaskState::Failed,
-                Some(message),
-            )))];
+            let failed = [Event(Change::Status(
+                TaskStatus::now(TaskState::Failed, Some(message)).into(),
+            ))];
             has_failed_it = self
                 .insert_events(columns.scope_key, id, columns.version, &failed)
                 .await?;

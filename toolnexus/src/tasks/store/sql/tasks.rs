@@ -35,7 +35,16 @@ impl SqlStore {
         events: &[Event],
     ) -> Result<bool, StoreError> {
         let last_status = events.iter().rev().find_map(Event::status);
-        let state = last_status.map(|status| status.state);
+        // The trigger takes a wake time only together with a state.
+        let watching_state = || {
+            events.iter().find_map(|event| match &event.0 {
+                Change::Waiting(waiting) => Some(waiting.watch.as_ref()?.mark.state),
+                _ => None,
+            })
+        };
+        let state = last_status
+            .map(|status| status.state)
+            .or_else(watching_state);
         let status_at = last_status.map(|status| status_micros(status.timestamp));
         let begins_wait = events
             .iter()

@@ -1,0 +1,108 @@
+//! Turns the request that started a task into the model's prompt.
+
+use serde_json::Value;
+
+use crate::llm::{self, Image};
+use crate::support::messages::{clip, quoted};
+use crate::tasks::runtime::TaskContext;
+use crate::tool::ToolError;
+use crate::tool::journal::{Recorded, State};
+use crate::wire::a2a::{Message, Part, PartContent, Task};
+
+/// The key under which the journal keeps what the model was told of the tasks referred to.
+const REFERENCES_KEY: &str = "references";
+/// How much of the request and of the result of such a task the model is told.
+const MAX_REFERENCE_CHARS: usize = 8000;
+
+pub(super) async fn prompt(task: &TaskContext) -> Result<llm::Message, ToolError> {
+    let mut parts = Vec::new();
+    parts.extend(references(task).await?.map(llm::Part::from));
+    parts.extend(task.message().parts.iter().map(to_model_part));
+    if !task.accepts_output("text/plain") {
+        let modes = task.accepted_output_modes().join(", ");
+        parts.push(format!("[Answer in one of these media types, and only that: {modes}]").into());
+    }
+    Ok(llm::Message::new(llm::Role::User, parts))
+}
+
+/// Describes the tasks that the message refers to. They may change, and a replay must have the same
+/// prompt, so the description is recorded.
+async fn references(task: &TaskContext) -> Result<Option<String>, ToolError> {
+    if task.message().references().is_empty() {
+        return Ok(None);
+    }
+    if let State::Ended(_, recorded) = task.journal.reach(REFERENCES_KEY) {
+        return Ok(recorded.to_value()?.as_str().map(str::to_owned));
+    }
+    // An earlier release began this task, and its prompt had no references.
+    if task.journal.is_replaying() {
+        return Ok(None);
+    }
+
+    let mut descriptions = Vec::new();
+    for id in task.message().references() {
+        descriptions.extend(task.read_task(id).await?.as_ref().map(describe));
+    }
+    let text = (!descriptions.is_empty()).then(|| descriptions.join("\n"));
+    let recorded = Recorded::Value(Value::from(text.clone()));
+    task.journal.end(REFERENCES_KEY, recorded);
+    Ok(text)
+}
+
+fn describe(task: &Task) -> String {
+    let request = task.history.first().map(Message::text).unwrap_or_default();
+    let mut result = task.text();
+    for part in task.artifacts.iter().flat_map(|artifact| &artifact.parts) {
+        if part.as_text().is_none()
+            && let llm::Part::Text(text) = to_model_part(part)
+        {
+            result = format!("{result}\n{}", clip(&text, MAX_REFERENCE_CHARS));
+            result = clip(&result, MAX_REFERENCE_CHARS).into_owned();
+        }
+    }
+    format!(
+        "[The message refers to the earlier task {}, which is {}.\n\
+         Its request: {}\nIts result: {}]",
+        quoted(&task.id),
+        task.state(),
+        clip(&request, MAX_REFERENCE_CHARS),
+        clip(result.trim(), MAX_REFERENCE_CHARS)
+    )
+}
+
+/// Returns whether a model can be given the content of `part`.
+pub(super) fn is_readable(part: &Part) -> bool {
+    let PartContent::Bytes(bytes) = &part.content else {
+        return true;
+    };
+    Image::is_supported_media_type(part.effective_media_type()) || as_text(bytes).is_some()
+}
+
+fn as_text(bytes: &[u8]) -> Option<&str> {
+    let text = std::str::from_utf8(bytes).ok()?;
+    (!text.contains('\0')).then_some(text)
+}
+
+/// Converts a part to one that a model can read. A file that it cannot read is described instead.
+fn to_model_part(part: &Part) -> llm::Part {
+    let name = part.filename.as_deref().unwrap_or("a file");
+    let media_type = part.media_type.as_deref().unwrap_or("unknown type");
+    match &part.content {
+        PartContent::Text(text) => text.as_str().into(),
+        PartContent::Data(data) => data.to_string().into(),
+        // A URL is passed as text. As an image, it would make the model's server fetch an address
+        // that the caller chose.
+        PartContent::Url(url) => format!("[{name}, {media_type}, at {url}]").into(),
+        PartContent::Bytes(bytes) if Image::is_supported_media_type(media_type) => {
+            Image::bytes(bytes, media_type).into()
+        }
+        PartContent::Bytes(bytes) => match as_text(bytes) {
+            Some(text) => format!("[{name}, {media_type}]\n{text}").into(),
+            None => format!(
+                "[{name}, {media_type}, {} bytes that cannot be shown]",
+                bytes.len()
+            )
+            .into(),
+        },
+    }
+}
