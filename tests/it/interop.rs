@@ -7,10 +7,10 @@ use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{
     Binding, Client, Dialect, ListOptions, SendOptions, StreamEvent, TaskState, Webhook,
 };
-use toolnexus::{Context, Outcome, Peer, json};
+use toolnexus::{A2aProfile, App, Context, Outcome, Peer, Toolkit, json};
 
 use crate::a2a::task;
-use crate::support::{closed_port, suspended, with_timeout};
+use crate::support::{closed_port, serve, suspended, with_timeout};
 
 const TASK_NOT_FOUND: i64 = -32001;
 
@@ -237,4 +237,18 @@ async fn a_hybrid_agent_is_a_peer() {
 
     assert_eq!(outcome.text(), "found: whales");
     assert_eq!(agent.dialect(), Dialect::Hybrid);
+}
+
+#[tokio::test]
+#[ignore = "needs the peers that tests/interop/run starts"]
+async fn an_agent_of_any_dialect_is_served_as_one_of_ours() {
+    for name in ["AGENT_CURRENT", "AGENT_PREVIOUS", "AGENT_HYBRID"] {
+        let builder = Toolkit::builder().peer(Peer::new(variable(name)).serve_at("library"));
+        let gateway = serve(App::new(builder).a2a(A2aProfile::new())).await;
+        let agent = Client::connect(format!("{}/a2a/library", gateway.url())).await;
+
+        let completed = task(agent.unwrap().send("whales").await);
+
+        assert_eq!(completed.text(), "found: whales", "{name}");
+    }
 }

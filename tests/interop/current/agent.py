@@ -1,7 +1,12 @@
-"""A librarian on a2a-sdk 1.x, over both bindings. It asks back for `ask`, and never finishes `wait`."""
+"""A librarian on a2a-sdk 1.x, over both bindings. It asks back for `ask`, and never finishes `wait`.
+
+Given the file of a private key and its algorithm, it has a card with every kind of member, and signs it.
+"""
 
 import asyncio
 import socket
+import sys
+from pathlib import Path
 
 import uvicorn
 from a2a import types
@@ -11,6 +16,8 @@ from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.server.tasks import InMemoryPushNotificationConfigStore, InMemoryTaskStore, TaskUpdater
+from a2a.utils.signing import create_agent_card_signer
+from google.protobuf.json_format import ParseDict
 from starlette.applications import Starlette
 
 
@@ -45,6 +52,20 @@ card = types.AgentCard(
     capabilities=types.AgentCapabilities(streaming=True, push_notifications=True),
     skills=[types.AgentSkill(id="search", name="Search", description="Finds a book.")],
 )
+if len(sys.argv) > 1:
+    # The empty and default values are where canonical forms differ, and the 0.3 interface makes the SDK add members
+    # that it does not sign.
+    extension = {"uri": "urn:shelves", "params": {"größe": 1e21, "rows": 2.0, "empty": {"list": []}, "off": False}}
+    flow = {"clientCredentials": {"tokenUrl": f"{url}/token", "scopes": {"read": ""}}}
+    more = {
+        "iconUrl": "",
+        "capabilities": {"extendedAgentCard": False, "extensions": [extension]},
+        "securitySchemes": {"oauth": {"oauth2SecurityScheme": {"flows": flow}}, "tls": {"mtlsSecurityScheme": {}}},
+        "securityRequirements": [{"schemes": {"oauth": {"list": ["read"]}}}, {"schemes": {"tls": {}}}],
+    }
+    ParseDict(more, card)
+    card.supported_interfaces.add(url=f"{url}/rpc", protocol_binding="JSONRPC", protocol_version="0.3")
+    create_agent_card_signer(Path(sys.argv[1]).read_bytes(), {"alg": sys.argv[2], "kid": "theirs", "typ": "JOSE"})(card)
 # It stores webhooks, and with no sender it never calls one.
 handler = DefaultRequestHandler(
     Librarian(), InMemoryTaskStore(), card, push_config_store=InMemoryPushNotificationConfigStore()
