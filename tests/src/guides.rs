@@ -18,6 +18,9 @@ mod models {}
 #[doc = include_str!("../../docs/a2a.md")]
 mod a2a {}
 
+#[doc = include_str!("../../docs/peers.md")]
+mod peers {}
+
 #[doc = include_str!("../../docs/mcp.md")]
 mod mcp {}
 
