@@ -231,6 +231,7 @@ async fn a_draining_process_stays_healthy_and_refuses_only_new_tasks() {
     let replica = cluster.start_replica().await;
     let courier = replica.agent("courier").await;
     let id = submit(&courier, "stuck").await;
+    cluster.wait_until_started(&["ship stuck"]).await;
 
     start_draining(&replica).await;
 
