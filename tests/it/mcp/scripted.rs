@@ -40,7 +40,7 @@ pub(super) struct Received {
 
 /// A running [`Script`].
 pub(super) struct Scripted {
-    url: String,
+    pub(super) url: String,
     received: Arc<Mutex<Vec<Received>>>,
 }
 

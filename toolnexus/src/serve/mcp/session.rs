@@ -20,8 +20,8 @@ use crate::support::json::from_json;
 use crate::support::jsonrpc::{self, Message, Params, RpcError};
 use crate::support::limits::{Limits, exceeded, millis};
 use crate::support::memory;
-use crate::wire::mcp::{Revision, questions};
 use crate::tool::{Answer, Capabilities, Conversation, LogLevel, Request};
+use crate::wire::mcp::{Revision, questions};
 
 /// The JSON of a client's result, or the client's error.
 type ClientResponse = Result<Box<str>, RpcError>;
