@@ -241,7 +241,7 @@ struct Shared {
     settings: Settings,
     memory: Memory,
     metrics: Arc<Metrics>,
-    /// The names of the HTTP headers of callers that some MCP server has been set up to need.
+    /// The names of the HTTP headers of callers that some source has been set up to need.
     needed_headers: RwLock<Vec<HeaderName>>,
     /// Whether any source has had a session for each caller.
     has_caller_sessions: AtomicBool,
@@ -400,7 +400,7 @@ impl Toolkit {
         }
     }
 
-    /// Returns those of a request's headers that some MCP server needs.
+    /// Returns those of a request's headers that some source needs.
     pub(crate) fn headers_to_keep(&self, sent: &HeaderMap) -> RequestHeaders {
         RequestHeaders::keep(sent, &self.shared.needed_headers.read())
     }
