@@ -25,6 +25,14 @@ pub(crate) fn to_value(value: &(impl Serialize + ?Sized)) -> Value {
     serde_json::to_value(value).expect("wire types serialise")
 }
 
+/// A string without its quotes, or any other value as JSON.
+pub(crate) fn plain_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
 /// Returns the object under `key`. If there is none, an empty one is put there first.
 pub(crate) fn object_at<'a>(
     members: &'a mut Map<String, Value>,

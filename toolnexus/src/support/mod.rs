@@ -21,6 +21,7 @@ pub(crate) mod json;
 pub(crate) mod jsonrpc;
 pub(crate) mod limits;
 pub(crate) mod lru;
+pub(crate) mod media_type;
 pub(crate) mod memory;
 pub(crate) mod messages;
 pub(crate) mod names;

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::ToolSpec;
 use crate::support::json::object_at;
+use crate::support::names::to_strings;
 
 /// The name of the extension.
 pub(crate) const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
@@ -99,8 +100,7 @@ impl AppView {
     }
 
     fn allow<T: Into<String>>(mut self, key: &str, origins: impl IntoIterator<Item = T>) -> Self {
-        let origins: Value = origins.into_iter().map(Into::<String>::into).collect();
-        object_at(&mut self.settings, "csp").insert(key.into(), origins);
+        object_at(&mut self.settings, "csp").insert(key.into(), to_strings(origins).into());
         self
     }
 

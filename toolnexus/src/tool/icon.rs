@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::support::json::to_value;
+use crate::support::names::to_strings;
 
 /// An image that a client may show beside a tool, a resource or a prompt.
 ///
@@ -69,7 +70,7 @@ impl Icon {
     /// Sets the sizes at which it can be shown, such as `48x48`, or `any` for a vector image.
     pub fn sizes<T: Into<String>>(self, sizes: impl IntoIterator<Item = T>) -> Self {
         Self {
-            sizes: sizes.into_iter().map(Into::into).collect(),
+            sizes: to_strings(sizes),
             ..self
         }
     }

@@ -16,7 +16,7 @@ impl Toolkit {
     /// This includes the tools that are meant only for the views of MCP Apps. Use
     /// [`declarations`](Self::declarations) for what a model may be offered.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.catalog().tools_for_apps().to_vec()
+        self.catalog().tools_for_apps().into_owned()
     }
 
     /// Returns the tool with this name, if this view has one.

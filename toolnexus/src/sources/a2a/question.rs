@@ -4,7 +4,7 @@ use serde::Deserialize as _;
 use serde_json::Value;
 
 use crate::support::ids::{fingerprint, new_id};
-use crate::support::json::to_value;
+use crate::support::json::{plain_text, to_value};
 use crate::tool::journal::{PeerTask, StatusMark};
 use crate::tool::{Request, RequestKind};
 use crate::wire::a2a::{Part, Task, TaskState, TaskStatus};
@@ -53,8 +53,7 @@ pub(super) fn plain_answer(data: Option<&Value>) -> Part {
     match data {
         None => "yes".into(),
         Some(object @ Value::Object(_)) => object.clone().into(),
-        Some(Value::String(text)) => text.clone().into(),
-        Some(other) => other.to_string().into(),
+        Some(other) => plain_text(other).into(),
     }
 }
 

@@ -10,7 +10,9 @@ use serde_json::{Map, Value};
 use super::field::{Field, decode_base64, is_nested, one_or_many};
 use super::media_type::{self, FORM, OCTET_STREAM};
 use super::multipart;
-use super::parameter::{Location, Parameter, Style, plain_text};
+use super::parameter::{Location, Parameter, Style};
+use crate::support::json::plain_text;
+use crate::support::media_type::essence;
 
 /// How the arguments of an `HttpTool` become its body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -112,7 +114,7 @@ impl Body {
             (HttpBody::Form, Value::Object(members)) => self.encode_form(members).into(),
             (HttpBody::Multipart, Value::Object(members)) => {
                 let (boundary, bytes) = multipart::encode(&self.fields, members).await?;
-                let essence = media_type::essence(&self.media_type);
+                let essence = essence(&self.media_type);
                 return Ok(Encoded {
                     content_type: format!("{essence}; boundary={boundary}"),
                     bytes: bytes.into(),

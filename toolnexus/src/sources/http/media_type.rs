@@ -3,6 +3,8 @@
 use encoding_rs::Encoding;
 use mime::Mime;
 
+use crate::support::media_type::essence;
+
 pub(in crate::sources) const FORM: &str = "application/x-www-form-urlencoded";
 pub(in crate::sources) const OCTET_STREAM: &str = "application/octet-stream";
 
@@ -18,12 +20,6 @@ const TEXT_ENDINGS: [&str; 9] = [
     "graphql",
     "urlencoded",
 ];
-
-/// A media type in lower case, without parameters such as `charset`.
-pub(in crate::sources) fn essence(media_type: &str) -> String {
-    let essence = media_type.split(';').next().unwrap_or_default();
-    essence.trim().to_ascii_lowercase()
-}
 
 /// Whether content of this type is one JSON value. `application/x-ndjson` is many.
 #[cfg(feature = "openapi")]

@@ -10,7 +10,7 @@ use url::form_urlencoded;
 
 use super::field::{Field, decode_base64, is_nested, one_or_many};
 use super::media_type::OCTET_STREAM;
-use super::parameter::plain_text;
+use crate::support::json::plain_text;
 use crate::support::messages::quoted;
 use crate::support::names::wildcard_match;
 

@@ -4,6 +4,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::support::json::plain_text;
 use crate::support::messages::quoted;
 use crate::support::net::path::path_segment;
 
@@ -223,14 +224,6 @@ impl Parameter {
             Location::Header => text.to_owned(),
             Location::Path | Location::Query | Location::Cookie => path_segment(text),
         }
-    }
-}
-
-/// A string without its quotes, or any other value as JSON.
-pub(in crate::sources) fn plain_text(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
     }
 }
 

@@ -150,7 +150,7 @@ impl ResumableStream {
                     self.events = events;
                     return Ok(());
                 }
-                Err(fault) if fault.is_transient() && !matches!(fault, Fault::SessionExpired) => {
+                Err(fault) if fault.is_outage() => {
                     failures = failures.saturating_add(1);
                     delay = OUTAGE_BACKOFF.after(failures).max(self.cursor.delay);
                 }

@@ -64,6 +64,11 @@ impl Fault {
         }
     }
 
+    /// Whether a stream that could not be opened may be opened later, in the same session.
+    pub(super) fn is_outage(&self) -> bool {
+        self.is_transient() && !matches!(self, Self::SessionExpired)
+    }
+
     /// Whether the server is there, and has turned a request down.
     pub(super) fn is_refusal(&self) -> bool {
         match self {

@@ -105,7 +105,7 @@ async fn keep_get_stream_open(connection: Arc<Connection>, first_attempt: onesho
                 let _ = read_events(&connection, events, &mut cursor).await;
                 sleep(cursor.delay).await;
             }
-            Err(fault) if fault.is_transient() && !matches!(fault, Fault::SessionExpired) => {
+            Err(fault) if fault.is_outage() => {
                 failures = failures.saturating_add(1);
                 sleep(REOPEN_BACKOFF.after(failures).max(cursor.delay)).await;
             }

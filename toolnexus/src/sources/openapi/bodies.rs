@@ -13,8 +13,9 @@ use super::references::{is_true, items, members};
 use crate::sources::http::HttpBody;
 use crate::sources::http::body::{Body, BodySource};
 use crate::sources::http::field::Field;
-use crate::sources::http::media_type::{FORM, essence, is_json, is_text};
+use crate::sources::http::media_type::{FORM, is_json, is_text};
 use crate::sources::http::parameter::{Location, Parameter};
+use crate::support::media_type::essence;
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// What a media type has in its name if it is known to be binary.

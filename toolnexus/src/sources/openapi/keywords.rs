@@ -7,7 +7,7 @@ use super::references::{flag, is_true, items, members};
 use crate::sources::http::field::{is_nested, one_or_many};
 use crate::sources::http::media_type::is_text;
 use crate::sources::http::numbers::inexact_numbers;
-use crate::sources::http::parameter::plain_text;
+use crate::support::json::plain_text;
 
 /// The value with which a keyword is kept, or `None` if it is dropped. A validator would refuse the
 /// whole schema because of one that is malformed. A `pattern` must also compile.

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::references::{items, members};
+use super::references::{items, members, pointer_token};
 
 /// Gives each address the name by which the files of one document know it.
 pub(super) struct Names {
@@ -79,7 +79,7 @@ impl Rewriter<'_> {
                 }
                 for (key, member) in members {
                     if member.is_object() || member.is_array() {
-                        let key = key.replace('~', "~0").replace('/', "~1");
+                        let key = pointer_token(key);
                         place.extend(["/", &key.replace('%', "%25")]);
                         self.visit(member, place, owner);
                         place.truncate(length);

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::importer::Importer;
 use super::references::members;
 use crate::sources::http::operation::parse_method;
-use crate::sources::http::parameter::plain_text;
+use crate::support::json::plain_text;
 use crate::support::messages::quoted;
 use crate::support::names::sanitize;
 

@@ -8,9 +8,11 @@ use super::arguments::ArgumentSchema;
 use super::importer::Importer;
 use super::references::{flag, is_true, items, members};
 use crate::sources::http::credential::Credential;
-use crate::sources::http::media_type::{FORM, essence, is_json};
-use crate::sources::http::parameter::{Location, Parameter, Style, plain_text};
+use crate::sources::http::media_type::{FORM, is_json};
+use crate::sources::http::parameter::{Location, Parameter, Style};
 use crate::sources::http::template::Template;
+use crate::support::json::plain_text;
+use crate::support::media_type::essence;
 use crate::support::messages::quoted;
 
 /// Headers that an argument must not set. The OpenAPI specification reserves the first three.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::keywords::APPLICATORS;
-use super::references::members;
+use super::references::{members, pointer_token};
 use super::schemas::{Converter, DEFINITIONS};
 use crate::support::messages::clip;
 
@@ -69,7 +69,7 @@ impl Part {
     ) -> Result<Part, String> {
         let mut step = format!("/{keyword}");
         if let Some(key) = key {
-            step.extend(["/", &key.replace('~', "~0").replace('/', "~1")]);
+            step.extend(["/", &pointer_token(key)]);
         }
         let path = match key.filter(|_| keyword == "properties") {
             Some(name) if self.path.is_empty() => name.to_owned(),

@@ -168,6 +168,11 @@ fn child<'a>(node: &'a Value, key: &str) -> Option<&'a Value> {
     }
 }
 
+/// A key as it is written in a JSON pointer.
+pub(super) fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
 /// A reference or the name of a file, for a message.
 pub(super) fn shown(reference: &str) -> String {
     quoted(&percent_decode_str(reference.trim_end_matches('#')).decode_utf8_lossy())

@@ -7,8 +7,8 @@ use url::Url;
 
 use super::importer::Importer;
 use super::references::members;
-use crate::sources::http::parameter::plain_text;
 use crate::sources::http::target::Target;
+use crate::support::json::plain_text;
 use crate::support::messages::clip;
 
 /// The length to which a server's origin is clipped in a message.

@@ -9,7 +9,8 @@ use url::Url;
 use super::importer::Importer;
 use super::references::{is_true, items, members};
 use crate::sources::http::field::one_or_many;
-use crate::sources::http::media_type::{FORM, essence};
+use crate::sources::http::media_type::FORM;
+use crate::support::media_type::essence;
 
 const MULTIPART: &str = "multipart/form-data";
 

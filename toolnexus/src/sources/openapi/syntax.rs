@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 
 use crate::sources::http::field::one_or_many;
 use crate::sources::http::numbers::inexact_numbers;
-use crate::sources::http::parameter::plain_text;
 use crate::support::files::decode;
+use crate::support::json::plain_text;
 use crate::support::messages::clip;
 
 /// The YAML scanner takes time that grows with the square of the nesting.

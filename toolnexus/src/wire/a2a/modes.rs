@@ -1,5 +1,6 @@
 //! The input and output modes of an agent, which are patterns of media types.
 
+use crate::support::media_type::essence;
 use crate::support::names::wildcard_match;
 
 /// Whether `mode`, such as `image/*`, covers `media_type`. Case and parameters are ignored.
@@ -21,9 +22,4 @@ pub(crate) fn allow(modes: &[String], media_type: &str) -> bool {
 pub(crate) fn overlap(some: &[String], others: &[String]) -> bool {
     let is_within = |inner: &[String], outer| inner.iter().any(|mode| allow(outer, mode));
     some.is_empty() || is_within(some, others) || is_within(others, some)
-}
-
-fn essence(media_type: &str) -> String {
-    let without_parameters = media_type.split(';').next().unwrap_or_default();
-    without_parameters.trim().to_ascii_lowercase()
 }

@@ -59,8 +59,8 @@ pub(super) struct Pusher {
 pub(super) enum FirstDelivery {
     /// The task as it is when the webhook is registered.
     Task,
-    /// The same, even if the webhook was registered before. A client sends a message again because
-    /// it has heard nothing.
+    /// The task as it is now, even to a webhook that has been sent it before. This is for a client
+    /// that repeats its message, which suggests that the first delivery was lost.
     TaskAgain,
     /// The first event after the webhook is registered.
     NextEvent,

@@ -12,6 +12,7 @@ use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use sse_stream::SseByteStream;
 
 use super::errors::{ReadError, describe};
+use crate::support::media_type::essence;
 use crate::support::messages::quoted;
 use crate::support::{memory, surrogates};
 
@@ -67,12 +68,7 @@ pub(crate) fn media_type(response: &Response) -> String {
         .get(CONTENT_TYPE)
         .and_then(|value| value.to_str().ok())
         .unwrap_or("application/octet-stream");
-    content_type
-        .split(';')
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .to_ascii_lowercase()
+    essence(content_type)
 }
 
 pub(crate) fn is_event_stream(response: &Response) -> bool {

@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::support::json::plain_text;
 use crate::wire::mcp::Revision;
 
 /// The only formats that the string of a form may have.
@@ -119,7 +120,7 @@ fn checkboxes(name: &str, field: &Value) -> Vec<(String, Value)> {
 }
 
 fn checkbox_name(name: &str, choice: &Choice<'_>) -> String {
-    format!("{name}.{}", plain(choice.value))
+    format!("{name}.{}", plain_text(choice.value))
 }
 
 fn is_default(field: &Value, choice: &Choice<'_>) -> bool {
@@ -131,7 +132,9 @@ fn is_default(field: &Value, choice: &Choice<'_>) -> bool {
 fn choices(schema: &Value) -> Vec<Choice<'_>> {
     let choice = |value, title: &Value| Choice {
         value,
-        title: title.as_str().map_or_else(|| plain(value), str::to_owned),
+        title: title
+            .as_str()
+            .map_or_else(|| plain_text(value), str::to_owned),
     };
     if let Some(values) = schema["enum"].as_array() {
         let titled = values.iter().enumerate();
@@ -144,11 +147,4 @@ fn choices(schema: &Value) -> Vec<Choice<'_>> {
     options
         .map(|option| choice(&option["const"], &option["title"]))
         .collect()
-}
-
-/// A string as it is, and any other value as JSON.
-fn plain(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
 }
