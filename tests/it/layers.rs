@@ -26,7 +26,11 @@ const GROUPS: [&str; 14] = [
 
 /// The only files that may erase a type or downcast, each with its reason. None of them does so to
 /// reach a later folder.
-const MAY_ERASE_TYPES: [(&str, &str); 6] = [
+const MAY_ERASE_TYPES: [(&str, &str); 7] = [
+    (
+        "support/error/public.rs",
+        "it looks at the causes of an error",
+    ),
     (
         "support/error/panics.rs",
         "the payload of a panic is `dyn Any`",

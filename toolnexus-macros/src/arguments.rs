@@ -1,10 +1,11 @@
 //! The arguments of a macro: `flag`, `name = value` and `list(a, b)`.
 
 use proc_macro2::{Ident, TokenStream};
+use quote::ToTokens as _;
 use syn::ext::IdentExt as _;
 use syn::parse::{Parse, ParseStream, Parser as _};
 use syn::punctuated::Punctuated;
-use syn::{Expr, Lit, LitStr, Token};
+use syn::{Expr, Lit, LitStr, Token, Type};
 
 use crate::errors::Errors;
 
@@ -36,7 +37,7 @@ impl Parse for Argument {
             syn::Error::new(error.span(), message)
         })?;
         let form = if input.parse::<Option<Token![=]>>()?.is_some() {
-            Form::Value(input.parse()?)
+            Form::Value(Box::new(value(input)?))
         } else if input.peek(syn::token::Paren) {
             let content;
             syn::parenthesized!(content in input);
@@ -46,6 +47,18 @@ impl Parse for Argument {
         };
         Ok(Self { key, form })
     }
+}
+
+/// Parses an expression, or a type such as `Vec<Line>` that is none.
+fn value(input: ParseStream<'_>) -> syn::Result<Expr> {
+    let as_type = input.fork();
+    let is_only_type = input.fork().parse::<Expr>().is_err()
+        && as_type.parse::<Type>().is_ok()
+        && (as_type.is_empty() || as_type.peek(Token![,]));
+    if is_only_type {
+        return Ok(Expr::Verbatim(input.parse::<Type>()?.into_token_stream()));
+    }
+    input.parse()
 }
 
 /// The arguments that have not been read yet.

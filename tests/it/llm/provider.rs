@@ -100,10 +100,27 @@ pub(crate) fn says_ok() -> ScriptedResponse {
 
 /// Returns a response that reports an error with an HTTP status.
 pub(crate) fn http_error(status: u16, message: &str) -> ScriptedResponse {
+    with_status(status, json!({ "error": { "message": message } }))
+}
+
+pub(crate) fn with_status(status: u16, body: Value) -> ScriptedResponse {
     ScriptedResponse {
         status,
-        ..whole(json!({ "error": { "message": message } }))
+        ..whole(body)
     }
+}
+
+/// Returns a response like [`says`] that has used these tokens.
+pub(crate) fn says_using(text: &str, input: u64, output: u64) -> ScriptedResponse {
+    let usage = json!({ "prompt_tokens": input, "completion_tokens": output });
+    whole(json!({ "choices": [{ "message": { "content": text } }], "usage": usage }))
+}
+
+/// Returns the roles of the messages in a request, with a space between them.
+pub(crate) fn roles(body: &Value) -> String {
+    let messages = body["messages"].as_array().unwrap().iter();
+    let roles: Vec<_> = messages.map(|it| it["role"].as_str().unwrap()).collect();
+    roles.join(" ")
 }
 
 /// A server that records each request, and answers it with the next response of its script.
@@ -119,17 +136,27 @@ struct RecordedRequest {
 
 impl Provider {
     pub(crate) async fn start(script: impl IntoIterator<Item = ScriptedResponse>) -> Self {
-        let script = Arc::new(Mutex::new(VecDeque::from_iter(script)));
+        let script = Mutex::new(VecDeque::from_iter(script));
+        Self::answering(move |_| {
+            let next = script.lock().unwrap().pop_front();
+            next.unwrap_or_else(|| http_error(418, "the script has ended"))
+        })
+        .await
+    }
+
+    /// Starts a provider that has no script, and gives what `answer` makes of each request's body.
+    pub(crate) async fn answering(
+        answer: impl Fn(&Value) -> ScriptedResponse + Send + Sync + 'static,
+    ) -> Self {
+        let answer = Arc::new(answer);
         let requests = Arc::new(Mutex::new(Vec::new()));
 
         let recorded = requests.clone();
         let handler = async move |head: Parts, body: Bytes| {
             let body = serde_json::from_slice(&body).unwrap();
+            let response = answer(&body);
             let request = RecordedRequest { head, body };
             recorded.lock().unwrap().push(request);
-
-            let next = script.lock().unwrap().pop_front();
-            let response = next.unwrap_or_else(|| http_error(418, "the script has ended"));
             response.into_response()
         };
         let url = spawn(axum::Router::new().fallback(handler)).await;
@@ -138,6 +165,11 @@ impl Provider {
 
     pub(crate) fn endpoint(&self, style: Style) -> Endpoint {
         Endpoint::new(&self.url, style, "Some/Model:1")
+    }
+
+    /// Returns an endpoint at `host`, whose requests come to this provider as their proxy.
+    pub(crate) fn standing_for(&self, host: &str) -> Endpoint {
+        Endpoint::at(format!("http://{host}/v1"), "m").proxy(&self.url)
     }
 
     /// Returns a client of this provider that does not wait between retries.
@@ -166,6 +198,13 @@ impl Provider {
         let requests = self.requests.lock().unwrap();
         let value = requests[0].head.headers.get(name)?;
         Some(value.to_str().unwrap().to_owned())
+    }
+
+    /// Returns the path of each request so far.
+    pub(crate) fn paths(&self) -> Vec<String> {
+        let requests = self.requests.lock().unwrap();
+        let paths = requests.iter().map(|request| request.head.uri.path());
+        paths.map(Into::into).collect()
     }
 
     /// Returns the path and the query of the first request.

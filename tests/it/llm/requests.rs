@@ -46,7 +46,12 @@ async fn a_plain_request_goes_to_the_path_of_its_style_with_nothing_extra() {
             style: Style::Responses,
             base_path: "/v1?api-version=2",
             expected_uri: "/v1/responses?api-version=2",
-            expected_body: json!({ "model": "A/b", "input": messages, "store": false }),
+            expected_body: json!({
+                "model": "A/b",
+                "input": messages,
+                "store": false,
+                "include": ["reasoning.encrypted_content"],
+            }),
         },
     ];
     for case in cases {
@@ -293,6 +298,7 @@ async fn the_phase_of_a_message_is_sent_back() {
     provider.run(Style::Responses).await.unwrap();
 
     let input = &provider.bodies()[1]["input"];
-    assert_eq!(input[1], message);
+    assert_eq!(input[1]["content"], "Adding.");
+    assert_eq!(input[1]["phase"], "commentary");
     assert_eq!(input[2], call);
 }

@@ -7,7 +7,7 @@
 mod chaos;
 mod cluster;
 mod damage;
-mod databases;
+pub(crate) mod databases;
 mod model;
 mod opening;
 mod postgres;

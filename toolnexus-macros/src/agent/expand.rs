@@ -56,6 +56,12 @@ fn builder(agent: &Agent) -> TokenStream {
     if let Some(instructions) = &agent.instructions {
         builder.extend(quote!(.instructions(#instructions)));
     }
+    if let Some(model) = &agent.model {
+        builder.extend(quote!(.model(#model)));
+    }
+    if let Some(output) = &agent.output {
+        builder.extend(quote_spanned!(output.span()=> .output::<#output>()));
+    }
     if let Some(Provider { organization, url }) = &agent.provider {
         builder.extend(quote!(.provider(#organization, #url)));
     }

@@ -1,8 +1,9 @@
 //! Reads an agent's arguments.
 
 use proc_macro2::TokenStream;
+use quote::ToTokens as _;
 use syn::ext::IdentExt as _;
-use syn::{Expr, ExprPath, ItemStruct, LitStr};
+use syn::{Expr, ExprPath, ItemStruct, LitStr, Type};
 
 use crate::arguments::{Arguments, as_string};
 use crate::errors::Errors;
@@ -19,6 +20,8 @@ pub(super) struct Agent {
     pub(super) input_modes: Vec<LitStr>,
     pub(super) output_modes: Vec<LitStr>,
     pub(super) instructions: Option<Expr>,
+    pub(super) model: Option<LitStr>,
+    pub(super) output: Option<Type>,
     pub(super) tools: Members,
     pub(super) skills: Members,
     pub(super) team: Members,
@@ -58,6 +61,8 @@ pub(super) fn agent(tokens: TokenStream, definition: ItemStruct, errors: &mut Er
         input_modes: arguments.strings("input_modes", "text/plain"),
         output_modes: arguments.strings("output_modes", "text/plain"),
         instructions: arguments.value("instructions", "\"Be brief.\""),
+        model: arguments.string("model", "fast"),
+        output: output(&mut arguments),
         tools: members(&mut arguments, "tools", "add, \"files_*\""),
         skills: members(&mut arguments, "skills", "REFUND, \"billing-*\""),
         team: members(&mut arguments, "team", "Critic, \"researcher\""),
@@ -90,6 +95,16 @@ fn provider(arguments: &mut Arguments<'_>) -> Option<Provider> {
         arguments.errors.add(key, message);
     }
     None
+}
+
+fn output(arguments: &mut Arguments<'_>) -> Option<Type> {
+    let value = arguments.value("output", "Verdict")?;
+    let parsed = syn::parse2(value.to_token_stream()).ok();
+    if parsed.is_none() {
+        let message = "`output` takes a type, as in `output = Verdict`";
+        arguments.errors.add(value, message);
+    }
+    parsed
 }
 
 fn members(arguments: &mut Arguments<'_>, name: &'static str, example: &str) -> Members {

@@ -50,6 +50,12 @@ fn check_handler(agent: &Agent, errors: &mut Errors) {
             format!("name the function with no quotes or call, as in `handler = {ident}::reply`"),
         );
     }
+    if let Some(model) = &agent.model {
+        errors.add(
+            model,
+            "this agent has a handler, so no model runs it; remove one",
+        );
+    }
     if let Some(instructions) = &agent.instructions {
         errors.add(
             instructions,

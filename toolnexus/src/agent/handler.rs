@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
 
+use super::typed::OutputType;
 use crate::tasks::model::TaskRecord;
 use crate::tasks::runtime::{IntoReply, Reply, TaskContext, Worker};
 use crate::tool::ToolError;
@@ -44,6 +45,7 @@ pub(super) struct HandlerWorker {
     pub(super) handler: Handler,
     pub(super) is_durable: bool,
     pub(super) is_idempotent: bool,
+    pub(super) output: Option<Arc<OutputType>>,
 }
 
 impl HandlerWorker {
@@ -60,7 +62,14 @@ impl HandlerWorker {
         }
         let task = task.clone();
         let run = self.handler.run.clone();
-        async move { run(task).await }
+        let output = self.output.clone();
+        async move {
+            let reply = run(task).await?;
+            if let Some(output) = output.filter(|_| reply.failure().is_none()) {
+                output.find(reply.artifacts())?;
+            }
+            Ok(reply)
+        }
     }
 }
 

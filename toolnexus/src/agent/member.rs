@@ -3,19 +3,26 @@
 //! The member is given a task, works on it with its own tools and a fresh transcript, and returns
 //! its answer as the tool's result.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde_json::json;
 
+use super::Agent;
 use super::handler::Handler;
-use super::{Agent, NO_MODEL};
+use super::model::unread_note;
 use crate::auth::Scope;
-use crate::llm::Meter;
+use crate::llm::{self, File, Meter, Status};
+use crate::support::messages::{did_you_mean, quoted};
 use crate::support::names::sanitize;
 use crate::support::trace;
 use crate::tasks::runtime::{Origin, TaskContext};
 use crate::tool::{Arguments, Context, Output, Source, Tool, ToolError, ToolSpec};
-use crate::toolkit::{AgentModel, Toolkit};
-use crate::wire::a2a::Message;
+use crate::toolkit::Toolkit;
+use crate::wire::a2a::{Message, Part};
+
+/// The most files that one call can hand over.
+const MAX_FILES: usize = 32;
 
 struct Member {
     agent: Agent,
@@ -23,7 +30,9 @@ struct Member {
 }
 
 impl Agent {
-    /// Turns this agent into a tool with one argument, `task`.
+    /// Turns this agent into a tool whose argument `task` says what it should do. The optional
+    /// argument `files` hands it files of the calling conversation or task, by their names or ids,
+    /// or as `data:` URLs.
     ///
     /// The tool's name is the agent's path, with `_` in place of `-`. An agent without a handler
     /// runs on its own client, or else on the model of the run that calls it, or else on the app's.
@@ -40,6 +49,11 @@ impl Agent {
                     "type": "string",
                     "description": "What the agent should do, with all it needs to know.",
                 },
+                "files": {
+                    "type": "array",
+                    "items": { "type": "string" },
+                    "description": "The ids or names of the files that the agent needs.",
+                },
             },
             "required": ["task"],
         });
@@ -47,6 +61,14 @@ impl Agent {
         let mut spec = ToolSpec::new(name, description).with_source(Source::Agent);
         spec.is_replayable = self.handler.is_none() || self.is_durable || self.is_idempotent;
         spec.tool_patterns = self.all_tool_patterns();
+        spec.model_names = self.all_model_names();
+        if let Some(output) = self
+            .output
+            .as_ref()
+            .filter(|it| it.schema["type"] == "object")
+        {
+            spec = spec.with_output_schema(output.schema.clone());
+        }
         Member {
             spec: spec.with_input_schema(input_schema),
             agent: self,
@@ -60,11 +82,16 @@ impl Tool for Member {
         &self.spec
     }
 
-    async fn call(&self, arguments: Arguments, cx: Context) -> Result<Output, ToolError> {
+    async fn call(&self, arguments: Arguments, mut cx: Context) -> Result<Output, ToolError> {
         let task: String = arguments.take("task")?;
         if !self.agent.allows(cx.caller(), None) {
             return Err(format!("this caller may not use the agent `{}`", self.agent.name).into());
         }
+
+        // The member's own calls can hand on only what it has been handed.
+        let available = cx.delegation.files.take().unwrap_or_default();
+        let references: Option<Vec<String>> = arguments.take("files")?;
+        let files = find_files(&references.unwrap_or_default(), &available)?;
 
         let inherited = cx
             .delegation
@@ -75,10 +102,29 @@ impl Tool for Member {
         let is_authenticated = cx.caller().name().is_some();
         let toolkit = self.agent.toolkit_for(&inherited, is_authenticated);
         match &self.agent.handler {
-            Some(handler) => self.run_handler(handler, task, toolkit, cx).await,
-            None => trace::delegate(self.run_model(task, &toolkit, &cx)).await,
+            Some(handler) => self.run_handler(handler, task, &files, toolkit, cx).await,
+            None => trace::delegate(self.run_model(task, &files, &toolkit, &cx)).await,
         }
     }
+}
+
+/// Returns the file that each of `references` stands for. Of several with one name, that is the
+/// latest.
+fn find_files(references: &[String], available: &[File]) -> Result<Vec<File>, ToolError> {
+    if references.len() > MAX_FILES {
+        let message = format!("argument `files`: expected at most {MAX_FILES} files");
+        return Err(ToolError::invalid_arguments(message));
+    }
+    let find = |reference: &String| {
+        let named = || available.iter().rfind(|file| file.is_called(reference));
+        let found = File::from_data_url(reference).or_else(|| named().cloned());
+        found.ok_or_else(|| {
+            let hint = did_you_mean(reference, available.iter().filter_map(File::name));
+            let message = format!("argument `files`: there is no file {}", quoted(reference));
+            ToolError::invalid_arguments(message + &hint)
+        })
+    };
+    references.iter().map(find).collect()
 }
 
 impl Member {
@@ -89,25 +135,39 @@ impl Member {
     async fn run_model(
         &self,
         task: String,
+        files: &[File],
         toolkit: &Toolkit,
         cx: &Context,
     ) -> Result<Output, ToolError> {
         let inherited = Meter::of(cx).map(|parent| parent.client.for_member());
-        let model: &dyn AgentModel = match self.agent.client.as_ref().or(inherited.as_ref()) {
-            Some(client) => client,
-            None => toolkit
-                .default_model()
-                .get()
-                .ok_or_else(|| self.failed(NO_MODEL))?
-                .as_ref(),
-        };
-        match model
-            .answer(self.agent.system_prompt(), task, toolkit, cx)
-            .await
-        {
-            Ok(text) => Ok(text.into()),
-            Err(cause) => Err(self.failed(cause)),
+        let models = toolkit.models().get().cloned().unwrap_or_default();
+        let client = (self.agent.choose_client(&models, inherited.as_ref()))
+            .map_err(|cause| self.failed(cause))?;
+
+        let mut prompt = llm::Message::user(task);
+        prompt.parts.extend(files.iter().cloned().map(Into::into));
+        let output_type = self.agent.output.as_ref();
+        let run = client
+            .for_agent(self.agent.system_prompt())
+            .run(prompt, toolkit)
+            .part_of(cx)
+            .answering(output_type.map(|output| output.answer.clone()))
+            .on_output(cx.delegation.on_output.clone());
+        let result = (run.await).map_err(|error| self.failed(ToolError::from(error)))?;
+        if let Status::Incomplete(limit) = result.status {
+            return Err(self.failed(limit));
         }
+
+        let failed = |error| self.failed(error);
+        let note = unread_note(&result.unread_files, files).map_err(failed)?;
+        let output = match output_type {
+            Some(output) => Output::from_value(output.parse(&result.text).map_err(failed)?),
+            None => result.text.into(),
+        };
+        Ok(match note {
+            Some(note) => output.with(note.into()),
+            None => output,
+        })
     }
 
     /// Runs the handler on the journal of this tool call, so that it needs no task in any store.
@@ -115,26 +175,33 @@ impl Member {
         &self,
         handler: &Handler,
         text: String,
+        files: &[File],
         toolkit: Toolkit,
         cx: Context,
     ) -> Result<Output, ToolError> {
-        let worker = self.agent.handler_worker(handler);
+        let mut message = Message::user(text);
+        for file in files {
+            let not_base64 = || ToolError::invalid_arguments(format!("{file} is not in base64"));
+            let part = Part::of_handed_file(file).ok_or_else(not_base64)?;
+            if !self.agent.accepts(&part) {
+                return Err(self.failed(format_args!("it does not take {file}")));
+            }
+            message.parts.push(part);
+        }
+
+        let worker = Arc::new(self.agent.handler_worker(handler));
         let scope = Scope::new(cx.caller(), None, &self.agent.path);
-        let origin = Origin::new(
-            scope,
-            cx.caller().clone(),
-            self.agent.worker(None, None),
-            toolkit,
-        );
-        let task = TaskContext::within_call(cx, origin, Message::user(text));
+        let origin = Origin::new(scope, cx.caller().clone(), worker.clone(), toolkit);
+        let task = TaskContext::within_call(cx, origin, message);
 
         let reply = worker
             .run(&task)
             .await
             .map_err(|error| self.failed(error))?;
-        match reply.failure() {
-            Some(reason) => Err(self.failed(reason.text())),
-            None => Ok(task.output_of(reply)),
+        match (reply.failure(), &self.agent.output) {
+            (Some(reason), _) => Err(self.failed(reason.text())),
+            (None, Some(output)) => Ok(Output::from_value(output.find(reply.artifacts())?.clone())),
+            (None, None) => Ok(task.output_of(reply)),
         }
     }
 }

@@ -16,6 +16,7 @@ mod modes;
 mod prompt;
 #[cfg(feature = "client")]
 mod relay;
+mod typed;
 mod worker;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use handler::{Free, Handler, IntoHandler};
 pub(crate) use model::NO_MODEL;
 #[cfg(feature = "client")]
 pub(crate) use relay::RelayWorker;
+use typed::OutputType;
 
 use crate::auth::Caller;
 use crate::llm::Client;
@@ -68,6 +70,9 @@ pub struct Agent {
     pub(crate) tool_patterns: Vec<String>,
     pub(crate) handler: Option<Handler>,
     pub(crate) client: Option<Client>,
+    /// The name of the app's model that the agent asks for.
+    model_name: Option<String>,
+    output: Option<Arc<OutputType>>,
     skills: Vec<Skill>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     instructions: String,
@@ -100,6 +105,8 @@ impl Agent {
             tool_patterns: Vec::new(),
             handler: None,
             client: None,
+            model_name: None,
+            output: None,
             skills: Vec::new(),
             tools: Vec::new(),
             instructions: String::new(),
@@ -267,6 +274,18 @@ impl Agent {
         }
     }
 
+    /// Runs the agent on the app's model of this name, unless it has its own
+    /// [`client`](Self::client).
+    ///
+    /// [`App::model`](crate::App::model) and the config's `toolnexus.models` give the names. An app
+    /// that lacks the name fails to start.
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self {
+            model_name: Some(name.into()),
+            ..self
+        }
+    }
+
     /// Serves the agent only when `rule` accepts the caller and the request's tenant. To anyone
     /// else the agent does not exist. By default it is served to every caller.
     pub fn allow(
@@ -288,7 +307,7 @@ impl Agent {
     /// Accepts only message parts of these media types, such as `text/plain` or `image/*`.
     ///
     /// By default a handler accepts any, and a model accepts what it can read: text, data, links,
-    /// and images in PNG, JPEG, GIF or WebP.
+    /// images in PNG, JPEG, GIF or WebP, and the PDFs and sounds that its provider takes.
     pub fn input_modes<T: Into<String>>(self, media_types: impl IntoIterator<Item = T>) -> Self {
         Self {
             input_modes: media_types.into_iter().map(Into::into).collect(),

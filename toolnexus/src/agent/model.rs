@@ -7,7 +7,8 @@ use futures_util::StreamExt as _;
 use serde_json::Value;
 
 use super::prompt::prompt;
-use crate::llm::{Client, Event, Failure, Run, RunError, RunResult, Status};
+use super::typed::OutputType;
+use crate::llm::{self, Client, Event, Failure, File, Run, RunError, RunResult, Status};
 use crate::support::memory::parse_uncounted;
 use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
@@ -24,8 +25,9 @@ pub(crate) const NO_MODEL: &str = "no model is configured; give `--base-url` and
 const ANSWER: &str = "answer";
 
 pub(super) struct ModelWorker {
-    /// `None` if no model is configured, in which case every task fails.
-    pub(super) client: Option<Client>,
+    /// If the agent has no model, this is the error of every task.
+    pub(super) client: Result<Client, String>,
+    pub(super) output: Option<Arc<OutputType>>,
 }
 
 #[async_trait]
@@ -42,7 +44,7 @@ impl Worker for ModelWorker {
 
 impl ModelWorker {
     async fn answer(&self, task: &TaskContext) -> Result<Reply, ToolError> {
-        let client = self.client.as_ref().ok_or(NO_MODEL)?;
+        let client = self.client.as_ref().map_err(ToolError::new)?;
         let catalog = task.tools().catalog();
         let skill = task.skill_id().and_then(|id| catalog.skills().get(id));
         let instructions = skill.map(|skill| {
@@ -53,16 +55,19 @@ impl ModelWorker {
             )
         });
 
+        let prompt = prompt(task, self.output.is_some()).await?;
+        let files = attached_files(&prompt);
         let run = client
             .for_agent(&instructions.unwrap_or_default())
-            .ask(task.context_id(), prompt(task).await?, task.tools())
+            .ask(task.context_id(), prompt, task.tools())
             .in_scope(task.scope().clone())
-            .part_of(task)
+            .part_of(&task.with_files())
+            .answering(self.output.as_ref().map(|output| output.answer.clone()))
             .after_checkpoint(task.imported_checkpoint())
             .on_output(Some(send_files(task)))
             .attended();
         let outcome = if task.is_streaming() {
-            stream(run, task).await
+            stream(run, task, self.output.is_none()).await
         } else {
             run.await.map(|result| (result, String::new()))
         };
@@ -74,39 +79,74 @@ impl ModelWorker {
             if !error.is_damage() {
                 task.abandon();
             }
-            return Err("the conversation could not be read or saved".into());
+            return Err("the conversation or the budget could not be read or saved".into());
         }
         let (result, streamed) = outcome?;
         if let Status::Incomplete(limit) = result.status {
             return Ok(Reply::fail(limit.to_string()));
         }
+        let note = unread_note(&result.unread_files, &files)?;
 
-        if let Some(data) = as_data(&result.text, task) {
-            return Ok(Artifact::new(data).with_id(ANSWER).into());
-        }
-        let is_already_sent = !streamed.is_empty() && streamed == result.text;
-        if !is_already_sent {
-            return Ok(Artifact::new(result.text).with_id(ANSWER).into());
-        }
-        // An empty last chunk marks the streamed artifact as complete.
-        task.write_fresh(Artifact::new("").with_id(ANSWER), Chunk::Last)
-            .await;
-        Ok(().into())
+        let answer = if let Some(output) = &self.output {
+            let data = output.parse(&result.text)?;
+            if task.accepts_output("application/json") {
+                Artifact::new(data)
+            } else {
+                Artifact::new(data.to_string())
+            }
+        } else if let Some(data) = as_data(&result.text, task) {
+            Artifact::new(data)
+        } else if streamed.is_empty() || streamed != result.text {
+            Artifact::new(result.text)
+        } else {
+            // An empty last chunk marks the streamed artifact as complete.
+            task.write_fresh(Artifact::new("").with_id(ANSWER), Chunk::Last)
+                .await;
+            return Ok(Reply::completed(Vec::new(), note));
+        };
+        Ok(Reply::completed(vec![answer.with_id(ANSWER)], note))
     }
 }
 
-/// Sends the model's text as it arrives. Returns the run's result, and the text that the artifact
-/// holds at the end.
+fn attached_files(prompt: &llm::Message) -> Vec<File> {
+    let files = prompt.parts.iter().filter_map(|part| match part {
+        llm::Part::File(file) => Some(file.clone()),
+        _ => None,
+    });
+    files.collect()
+}
+
+/// Returns the note that tells an agent's caller which files its model has not read, if any.
+///
+/// # Errors
+///
+/// Fails if one of them is among those that the caller has `sent`, since the answer then misses
+/// what it was asked about.
+pub(super) fn unread_note(unread: &[File], sent: &[File]) -> Result<Option<String>, ToolError> {
+    if let Some(file) = unread.iter().find(|file| sent.contains(file)) {
+        let message = format!("the model cannot read {file}, and has handed it to no one who can");
+        return Err(ToolError::new(message));
+    }
+    let files: Vec<_> = unread.iter().map(ToString::to_string).collect();
+    Ok((!files.is_empty()).then(|| format!("The model could not read {}.", files.join(", or "))))
+}
+
+/// Reports the model's calls, and sends its text as it arrives if `sends_text` is true. Returns the
+/// run's result, and the text that the artifact holds at the end.
 ///
 /// Nothing says in advance which turn is the answer, so each turn's text replaces that of the turn
 /// before.
-async fn stream(run: Run<'static>, task: &TaskContext) -> Result<(RunResult, String), RunError> {
+async fn stream(
+    run: Run<'static>,
+    task: &TaskContext,
+    sends_text: bool,
+) -> Result<(RunResult, String), RunError> {
     let mut events = run.stream();
     let mut streamed = String::new();
     let mut next_chunk = Chunk::First;
     while let Some(event) = events.next().await {
         match event? {
-            Event::Text(text) => {
+            Event::Text(text) if sends_text => {
                 if next_chunk == Chunk::First {
                     streamed.clear();
                 }

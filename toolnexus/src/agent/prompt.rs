@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::llm::{self, Image};
+use crate::llm::{self, File, Image, as_text};
 use crate::support::messages::{clip, quoted};
 use crate::tasks::runtime::TaskContext;
 use crate::tool::ToolError;
@@ -14,11 +14,12 @@ const REFERENCES_KEY: &str = "references";
 /// How much of the request and of the result of such a task the model is told.
 const MAX_REFERENCE_CHARS: usize = 8000;
 
-pub(super) async fn prompt(task: &TaskContext) -> Result<llm::Message, ToolError> {
+/// Returns the prompt for `task`. `is_typed` says whether the form of the answer is already fixed.
+pub(super) async fn prompt(task: &TaskContext, is_typed: bool) -> Result<llm::Message, ToolError> {
     let mut parts = Vec::new();
     parts.extend(references(task).await?.map(llm::Part::from));
     parts.extend(task.message().parts.iter().map(to_model_part));
-    if !task.accepts_output("text/plain") {
+    if !is_typed && !task.accepts_output("text/plain") {
         let modes = task.accepted_output_modes().join(", ");
         parts.push(format!("[Answer in one of these media types, and only that: {modes}]").into());
     }
@@ -53,12 +54,13 @@ fn describe(task: &Task) -> String {
     let request = task.history.first().map(Message::text).unwrap_or_default();
     let mut result = task.text();
     for part in task.artifacts.iter().flat_map(|artifact| &artifact.parts) {
-        if part.as_text().is_none()
-            && let llm::Part::Text(text) = to_model_part(part)
-        {
-            result = format!("{result}\n{}", clip(&text, MAX_REFERENCE_CHARS));
-            result = clip(&result, MAX_REFERENCE_CHARS).into_owned();
-        }
+        let text = match to_model_part(part) {
+            llm::Part::Text(text) if part.as_text().is_none() => text,
+            llm::Part::File(file) => format!("[{file}, which is not shown]"),
+            _ => continue,
+        };
+        result = format!("{result}\n{}", clip(&text, MAX_REFERENCE_CHARS));
+        result = clip(&result, MAX_REFERENCE_CHARS).into_owned();
     }
     format!(
         "[The message refers to the earlier task {}, which is {}.\n\
@@ -70,20 +72,7 @@ fn describe(task: &Task) -> String {
     )
 }
 
-/// Returns whether a model can be given the content of `part`.
-pub(super) fn is_readable(part: &Part) -> bool {
-    let PartContent::Bytes(bytes) = &part.content else {
-        return true;
-    };
-    Image::is_supported_media_type(part.effective_media_type()) || as_text(bytes).is_some()
-}
-
-fn as_text(bytes: &[u8]) -> Option<&str> {
-    let text = std::str::from_utf8(bytes).ok()?;
-    (!text.contains('\0')).then_some(text)
-}
-
-/// Converts a part to one that a model can read. A file that it cannot read is described instead.
+/// Converts a part to one for a model. The loop decides whether the model can read a file.
 fn to_model_part(part: &Part) -> llm::Part {
     let name = part.filename.as_deref().unwrap_or("a file");
     let media_type = part.media_type.as_deref().unwrap_or("unknown type");
@@ -93,16 +82,16 @@ fn to_model_part(part: &Part) -> llm::Part {
         // A URL is passed as text. As an image, it would make the model's server fetch an address
         // that the caller chose.
         PartContent::Url(url) => format!("[{name}, {media_type}, at {url}]").into(),
-        PartContent::Bytes(bytes) if Image::is_supported_media_type(media_type) => {
-            Image::bytes(bytes, media_type).into()
+        PartContent::Bytes(bytes) => {
+            let mut file = File::bytes(bytes, part.effective_media_type());
+            file.name.clone_from(&part.filename);
+            if Image::is_supported_media_type(file.media_type()) {
+                return Image::url(file.to_data_url()).into();
+            }
+            match as_text(bytes).filter(|_| !File::is_document_or_audio(file.media_type())) {
+                Some(text) => format!("[{name}, {media_type}]\n{text}").into(),
+                None => file.into(),
+            }
         }
-        PartContent::Bytes(bytes) => match as_text(bytes) {
-            Some(text) => format!("[{name}, {media_type}]\n{text}").into(),
-            None => format!(
-                "[{name}, {media_type}, {} bytes that cannot be shown]",
-                bytes.len()
-            )
-            .into(),
-        },
     }
 }

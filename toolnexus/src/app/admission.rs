@@ -30,7 +30,8 @@ impl Setup {
             code.mcp_tools = profile.tools.clone();
         }
 
-        let toolkit = plan.toolkit.clone();
+        let budgets = self.build_budgets(&plan.toolkit.settings().limits, problems);
+        let toolkit = plan.toolkit.with_budgets(budgets);
         #[cfg(all(feature = "builtins", feature = "config"))]
         let toolkit = self.hide_unserved_builtins(toolkit, problems);
 

@@ -129,7 +129,7 @@ impl Parts {
 
         let host = a2a::Host {
             toolkit: self.served.clone(),
-            client: setup.client.take(),
+            models: std::mem::take(&mut setup.models),
             conversations,
             runtime: self.runtime.clone(),
             admission: self.admission.clone(),

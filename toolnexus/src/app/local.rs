@@ -27,13 +27,15 @@ impl App {
     /// other problems.
     ///
     /// If a caller is named, the access rules and the audit apply. The database is opened only for
-    /// that audit, or for the logins that it holds.
+    /// that audit, or for the logins and the budgets that it holds.
     pub(crate) async fn into_local(self) -> Result<(Plan, Local), Error> {
         let mut problems = Vec::new();
         let (plan, mut setup) = self.resolve(&mut problems);
         setup.is_without_http = true;
         setup.serves_builtins = true;
-        let needs_app = setup.local_caller.is_some() || !setup.encryption_keys.is_empty();
+        let needs_app = setup.local_caller.is_some()
+            || !setup.encryption_keys.is_empty()
+            || !setup.budgets.is_empty();
         #[cfg(any(feature = "sqlite", feature = "postgres"))]
         if needs_app {
             setup = setup.with_database(&mut problems).await;
@@ -42,13 +44,14 @@ impl App {
         let mut local = Local {
             toolkit: plan.toolkit.clone(),
             caller: Caller::default(),
-            client: setup.client.take(),
+            client: setup.models.default.take(),
             recorder: None,
             #[cfg(feature = "oauth")]
             logins: None,
         };
         if needs_app {
             let (admission, recorder) = setup.admission(&plan, &Arc::default(), &mut problems);
+            local.toolkit = local.toolkit.with_budgets(admission.toolkit.budgets());
             if let Some(caller) = setup.local_caller.clone() {
                 local.caller = admission.with_roles(caller);
                 local.toolkit = admission.toolkit.view_for(&local.caller);

@@ -20,6 +20,7 @@ mod builder;
 pub(crate) mod configured;
 #[cfg(feature = "cli")]
 mod local;
+mod models;
 mod people;
 mod plan;
 pub(crate) mod registry;
@@ -45,7 +46,7 @@ pub use service::Service;
 pub(crate) use setup::Setup;
 pub use tasks::TaskError;
 
-use crate::llm::{Client, ConversationStore, Conversations};
+use crate::llm::{ConversationStore, Conversations};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::support::error::{Error, Problem, fail_on_fatal};
@@ -138,12 +139,6 @@ impl App {
         self
     }
 
-    /// Sets the model behind agents that have no handler, in place of the config's `toolnexus.llm`.
-    pub fn client(mut self, client: Client) -> Self {
-        self.setup.client = Some(client);
-        self
-    }
-
     /// Keeps tasks in `store` instead of in memory.
     ///
     /// A `SqlStore` also holds the conversations of agents whose client has no store of its own. If
@@ -157,7 +152,7 @@ impl App {
 
     /// Keeps the conversations of agents in `store`, whatever the task store offers.
     ///
-    /// An agent whose client has [a store of its own](Client::store) keeps using that one.
+    /// An agent whose client has [a store of its own](crate::Client::store) keeps using that one.
     ///
     /// ```
     /// use toolnexus::App;
@@ -346,10 +341,10 @@ impl App {
             // The annotated agents go before those that the profile lists.
             profile.agents.splice(..0, inputs.agents);
         }
-        if let Some(client) = setup.client.clone() {
-            plan.toolkit
-                .default_model()
-                .get_or_init(|| Box::new(client));
+        setup.check_models(&plan.toolkit, problems);
+        if setup.models.clients().next().is_some() {
+            let models = || Arc::new(setup.models.clone());
+            plan.toolkit.models().get_or_init(models);
         }
         (plan, setup)
     }

@@ -6,7 +6,7 @@ use super::Server;
 #[cfg(feature = "config")]
 use super::configured;
 use crate::auth::Caller;
-use crate::llm::{Client, Conversations};
+use crate::llm::{BudgetSettings, Conversations, Models};
 use crate::serve::a2a::A2aProfile;
 use crate::serve::mcp::McpProfile;
 use crate::serve::policy::PolicyParts;
@@ -22,7 +22,8 @@ use crate::toolkit::{Audit, Toolkit, WriteLine};
 pub(crate) struct Setup {
     pub(super) mcp: Option<McpProfile>,
     pub(super) a2a: Option<A2aProfile>,
-    pub(crate) client: Option<Client>,
+    pub(super) models: Models,
+    pub(super) budgets: BudgetSettings,
     pub(super) store: Option<Arc<dyn TaskStore>>,
     /// The URL of a database that has yet to be opened, and then becomes `store`.
     #[cfg(any(feature = "sqlite", feature = "postgres"))]
@@ -143,7 +144,7 @@ impl Setup {
             .iter()
             .filter_map(|agent| agent.client.as_ref());
         own_clients
-            .chain(&self.client)
+            .chain(self.models.clients())
             .any(|client| !client.has_own_store())
     }
 

@@ -6,8 +6,12 @@ use std::time::Duration;
 use futures_util::FutureExt as _;
 use futures_util::future::BoxFuture;
 
+use super::model::Model;
 use super::store::Conversations;
-use super::{ConversationStore, MemoryConversations, Message, ModelHooks, Provider};
+use super::{
+    Budget, ConversationStore, MemoryConversations, Message, ModelHooks, Price, Provider,
+    ToolChoice,
+};
 use crate::auth::Scope;
 use crate::support::error::StoreError;
 use crate::tool::{Answer, Request};
@@ -36,18 +40,20 @@ const MIN_COMPACTION_TOKENS: usize = 100;
 #[derive(Clone)]
 #[must_use]
 pub struct Client {
-    pub(super) provider: Arc<dyn Provider>,
+    pub(super) model: Model,
+    pub(super) fallbacks: Vec<Model>,
     pub(super) conversations: Arc<Conversations>,
     /// Whether the program has chosen the store, with [`Self::store`].
     has_own_store: bool,
     pub(super) system: Arc<str>,
     pub(super) max_turns: u32,
-    pub(super) max_tokens: u64,
+    /// The limits of one run on cost, tokens and tool calls.
+    pub(super) budget: Budget,
+    pub(super) tool_choice: ToolChoice,
     pub(super) timeout: Option<Duration>,
     pub(super) max_depth: usize,
     pub(super) search: ToolSearch,
     pub(super) compact_above: Option<usize>,
-    pub(super) retries: u32,
     pub(super) parallel_calls: usize,
     pub(super) output_chars: usize,
     pub(super) model_hooks: Vec<Arc<dyn ModelHooks>>,
@@ -71,17 +77,22 @@ impl Client {
     /// Creates a client for any [`Provider`], with the default settings.
     pub fn with_provider(provider: impl Provider) -> Self {
         Self {
-            provider: Arc::new(provider),
+            model: Model {
+                provider: Arc::new(provider),
+                price: None,
+                retries: DEFAULT_RETRIES,
+            },
+            fallbacks: Vec::new(),
             conversations: Conversations::new(MemoryConversations::default()),
             has_own_store: false,
             system: Arc::default(),
             max_turns: DEFAULT_MAX_TURNS,
-            max_tokens: u64::MAX,
+            budget: Budget::new(),
+            tool_choice: ToolChoice::Auto,
             timeout: None,
             max_depth: DEFAULT_MAX_DEPTH,
             search: ToolSearch::default(),
             compact_above: None,
-            retries: DEFAULT_RETRIES,
             parallel_calls: DEFAULT_PARALLEL_CALLS,
             output_chars: DEFAULT_OUTPUT_CHARS,
             model_hooks: Vec::new(),
@@ -112,7 +123,50 @@ impl Client {
     /// together. By default there is no limit.
     pub fn max_tokens(self, tokens: u64) -> Self {
         Self {
-            max_tokens: tokens,
+            budget: self.budget.tokens(tokens),
+            ..self
+        }
+    }
+
+    /// Stops a run before its next turn once it has cost this much. Its model, each fallback and
+    /// the models of the agents that it delegates to then need a [`price`](Self::price).
+    pub fn max_cost(self, amount: f64) -> Self {
+        Self {
+            budget: self.budget.cost(amount),
+            ..self
+        }
+    }
+
+    /// Stops a run whose model would make more than this many calls, including those of the agents
+    /// that it delegates to. If the calls of a reply do not all fit, none of them runs.
+    pub fn max_tool_calls(self, calls: u32) -> Self {
+        Self {
+            budget: self.budget.tool_calls(calls),
+            ..self
+        }
+    }
+
+    /// Sets what this client's own model costs. A [fallback](Self::fallback) has its own price.
+    pub fn price(mut self, price: Price) -> Self {
+        self.model.price = Some(price);
+        self
+    }
+
+    /// Adds a model that is asked when those before it are down or limited, or cannot read a file
+    /// of the prompt. Each request starts with the first model again.
+    ///
+    /// Only the provider, the [`price`](Self::price), the [`retries`](Self::retries) and the
+    /// fallbacks of `other` are used. No fallback is asked once text has been streamed.
+    pub fn fallback(mut self, other: Self) -> Self {
+        self.fallbacks.push(other.model);
+        self.fallbacks.extend(other.fallbacks);
+        self
+    }
+
+    /// Sets whether the model must call a tool. By default the model decides.
+    pub fn tool_choice(self, tool_choice: ToolChoice) -> Self {
+        Self {
+            tool_choice,
             ..self
         }
     }
@@ -152,8 +206,9 @@ impl Client {
     }
 
     /// Sets how many times a request is retried after a transient failure. The default is 2.
-    pub fn retries(self, retries: u32) -> Self {
-        Self { retries, ..self }
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.model.retries = retries;
+        self
     }
 
     /// Sets how many calls of one turn run concurrently. The default is 8, and the minimum is 1.
@@ -206,6 +261,37 @@ impl Client {
         }
     }
 
+    /// The client's own model, followed by its fallbacks.
+    pub(super) fn models(&self) -> impl Iterator<Item = &Model> + Clone {
+        std::iter::once(&self.model).chain(&self.fallbacks)
+    }
+
+    /// Whether one of the models can read files of this media type.
+    pub(crate) fn accepts(&self, media_type: &str) -> bool {
+        self.models()
+            .any(|model| model.provider.accepts(media_type))
+    }
+
+    pub(super) fn binds_reasoning(&self) -> bool {
+        self.models().any(|model| model.provider.binds_reasoning())
+    }
+
+    pub(crate) fn limits_cost(&self) -> bool {
+        self.budget.cost.is_some()
+    }
+
+    /// Fails unless each of the models has a price, without which no limit on cost could hold.
+    pub(crate) fn check_prices(&self) -> Result<(), String> {
+        match self.models().find(|model| model.price.is_none()) {
+            Some(model) => Err(format!(
+                "the cost is limited, but the model `{}` has no price; \
+                 set `price` beside its `model`, or call `Client::price`",
+                model.id()
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Whether the program has chosen where the conversations are kept.
     pub(crate) fn has_own_store(&self) -> bool {
         self.has_own_store
@@ -248,11 +334,13 @@ impl Client {
         .system(join_paragraphs([&self.system, instructions]))
     }
 
-    /// Returns a copy of this client for a member of an agent's team, without the system prompt and
-    /// the tool hooks. The toolkit that calls the member already has those hooks.
+    /// Returns a copy of this client for a member of an agent's team, without the system prompt,
+    /// the tool choice and the tool hooks. The toolkit that calls the member already has those
+    /// hooks.
     pub(crate) fn for_member(&self) -> Self {
         Self {
             tool_hooks: Vec::new(),
+            tool_choice: ToolChoice::Auto,
             ..self.clone()
         }
         .system("")

@@ -13,8 +13,8 @@ use super::{Completion, ModelError, ModelRequest};
 /// requests for summaries. They do not run for turns that are replayed.
 #[async_trait]
 pub trait ModelHooks: Send + Sync + 'static {
-    /// Runs once before each request, and not again for its retries. A change applies to this
-    /// request only, and not to the transcript.
+    /// Runs once before each request, and not again for its retries and fallbacks. A change
+    /// applies to this request only, and not to the transcript.
     ///
     /// # Errors
     ///
@@ -35,7 +35,7 @@ pub trait ModelHooks: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Returns how long to wait before retrying a failed request, or `None` to fail the run.
+    /// Returns how long to wait before retrying a failed request, or `None` not to retry it.
     ///
     /// `attempt` is the number of the attempt that failed, from 1. `planned` is the decision of the
     /// loop or of the previous hook, which the default returns. Once text has been streamed to the

@@ -7,7 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::tool::{Output, ToolError};
+use crate::support::media_type::essence;
+use crate::tool::{File, Output, ToolError};
 
 /// One entry of a transcript. A string converts into a message from the user.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -57,6 +58,8 @@ pub enum Part {
     Call(ToolCall),
     /// The result of a call.
     Result(ToolResult),
+    /// A document, a recording or another file.
+    File(File),
 }
 
 /// An image for a model, either inline or at a URL.
@@ -104,6 +107,9 @@ pub struct ToolResult {
     /// The images in the result.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// The other files in the result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
     /// Whether the call failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
@@ -179,6 +185,21 @@ impl Message {
     }
 }
 
+impl Part {
+    pub(super) fn is_attachment(&self) -> bool {
+        matches!(self, Self::Image(_) | Self::File(_))
+    }
+
+    /// The content of a file or of an inline image.
+    pub(super) fn to_file(&self) -> Option<File> {
+        match self {
+            Self::Image(image) => image.to_file(),
+            Self::File(file) => Some(file.clone()),
+            _ => None,
+        }
+    }
+}
+
 impl Image {
     /// Creates an inline image from its bytes and its media type, such as `image/png`.
     pub fn bytes(bytes: impl AsRef<[u8]>, media_type: &str) -> Self {
@@ -202,6 +223,10 @@ impl Image {
     /// The media type and the base64 data of an inline image, or `None` for any other image.
     pub fn as_base64(&self) -> Option<(&str, &str)> {
         self.0.strip_prefix("data:")?.split_once(";base64,")
+    }
+
+    pub(super) fn to_file(&self) -> Option<File> {
+        File::from_data_url(&self.0)
     }
 
     /// Whether providers accept images of this media type. Any other type fails the whole request.
@@ -242,6 +267,7 @@ impl ToolResult {
             id: id.into(),
             text: text.into(),
             images: Vec::new(),
+            files: Vec::new(),
             is_error: false,
             waiting_on: None,
         }
@@ -254,19 +280,23 @@ impl ToolResult {
         }
     }
 
-    /// Converts a tool's output. Of its media, only the images that providers accept are kept.
+    /// Converts a tool's output.
     pub(super) fn from_output(id: &str, output: &Output) -> Self {
-        let images = output
-            .content()
-            .iter()
-            .filter_map(|content| content.as_media())
-            .filter(|(media_type, _)| Image::is_supported_media_type(media_type))
-            .map(|(media_type, data)| Image::base64(media_type, data))
-            .collect();
-        Self {
-            images,
-            ..Self::new(id, output.text_for_model())
+        let mut result = Self::new(id, output.text_for_model());
+        for content in output.content() {
+            let Some((media_type, data)) = content.as_media() else {
+                continue;
+            };
+            let media_type = essence(media_type);
+            if Image::is_supported_media_type(&media_type) {
+                result.images.push(Image::base64(&media_type, data));
+            } else {
+                let mut file = File::from_base64(&media_type, data);
+                file.name = content.file_name();
+                result.files.push(file);
+            }
         }
+        result
     }
 
     /// Converts a tool's error.
@@ -293,6 +323,12 @@ impl From<&str> for Part {
 impl From<Image> for Part {
     fn from(image: Image) -> Self {
         Self::Image(image)
+    }
+}
+
+impl From<File> for Part {
+    fn from(file: File) -> Self {
+        Self::File(file)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Counts the turns and the tokens of a run, and enforces their limits.
+//! Counts what a run uses, and enforces its limits and the budgets of its task and its caller.
 //!
 //! A run that is delegated to has a meter of its own, linked to that of its parent. Whatever it
 //! spends counts against every meter up the chain, so delegation cannot get around a limit.
@@ -6,10 +6,18 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 
-use super::{Client, Limit, Usage};
+use super::budget::Level;
+use super::{Budget, Budgets, Client, Limit};
+use crate::auth::Caller;
+use crate::support::budget::CallerName;
 use crate::support::carried::Carried;
+use crate::support::error::StoreError;
+use crate::tool::journal::{Journal, Spending};
 use crate::tool::{CallingRun, Context};
+use crate::toolkit::Toolkit;
 
 /// What a run has spent, together with all the runs that it has delegated to.
 pub(crate) struct Meter {
@@ -17,6 +25,9 @@ pub(crate) struct Meter {
     pub(crate) client: Client,
     parent: Option<Arc<Self>>,
     spent: Mutex<Spent>,
+    /// The run's journal.
+    journal: Journal,
+    payer: Payer,
 }
 
 impl Carried for CallingRun {
@@ -25,10 +36,19 @@ impl Carried for CallingRun {
 
 #[derive(Default)]
 struct Spent {
-    turns: u32,
-    usage: Usage,
+    total: Spending,
     /// Whether a delegation at or below this run went deeper than allowed.
     is_too_deep: bool,
+}
+
+/// Whose budgets a run counts against, beside its own.
+#[derive(Clone)]
+pub(super) struct Payer {
+    budgets: Option<Arc<Budgets>>,
+    caller: CallerName,
+    /// The journal of the task or the call for which the run works, if the run's own is no part of
+    /// that.
+    outer_journal: Option<Journal>,
 }
 
 /// One turn, reserved on a run's meter and on those above it. Dropping the reservation gives the
@@ -37,12 +57,47 @@ pub(super) struct TurnReservation<'a> {
     meters: Vec<&'a Meter>,
 }
 
+impl Payer {
+    /// Finds who pays for a run of `caller` over `toolkit`, which works for the call `outer` if for
+    /// any.
+    pub(super) fn new(outer: Option<&Context>, caller: &Caller, toolkit: &Toolkit) -> Self {
+        if let Some(parent) = outer.and_then(Meter::of) {
+            let mut payer = parent.payer.clone();
+            payer
+                .outer_journal
+                .get_or_insert_with(|| parent.journal.clone());
+            return payer;
+        }
+        let budgets = outer.and_then(|cx| cx.delegation.budgets.clone());
+        Self {
+            budgets: budgets.or_else(|| toolkit.budgets()),
+            // A handler's run is paid for by the task's caller, even if its tools are not told who
+            // that is.
+            caller: outer.map_or(caller, Context::caller).account_name(),
+            outer_journal: outer.map(|cx| cx.journal.clone()),
+        }
+    }
+}
+
 impl Meter {
-    pub(super) fn new(client: &Client, parent: Option<Arc<Self>>) -> Arc<Self> {
+    /// Creates the meter of a run, which starts from what its `journal` has recorded. The meters
+    /// above it have already counted that.
+    pub(super) fn new(
+        client: &Client,
+        parent: Option<Arc<Self>>,
+        journal: &Journal,
+        mut payer: Payer,
+    ) -> Arc<Self> {
+        (payer.outer_journal).take_if(|outer| Arc::ptr_eq(outer.log(), journal.log()));
         Arc::new(Self {
             client: client.clone(),
             parent,
-            spent: Mutex::default(),
+            spent: Mutex::new(Spent {
+                total: journal.spent().total(),
+                is_too_deep: false,
+            }),
+            journal: journal.clone(),
+            payer,
         })
     }
 
@@ -51,25 +106,44 @@ impl Meter {
         cx.delegation.run.clone()
     }
 
+    pub(super) fn budgets(&self) -> Option<Arc<Budgets>> {
+        self.payer.budgets.clone()
+    }
+
     /// This meter, followed by those of the runs above it, nearest first.
     fn chain(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |meter| meter.parent.as_deref())
     }
 
-    /// Sets what the run had spent before it was suspended or crashed. The meters above it have
-    /// already counted that.
-    pub(super) fn restore(&self, turns: u32, usage: Usage) {
-        *self.spent.lock() = Spent {
-            turns,
-            usage,
-            is_too_deep: false,
-        };
+    /// The task's budget, if it has one, and what the task has spent.
+    fn task_budget(&self) -> Option<(Budget, Spending)> {
+        let budget = self.payer.budgets.as_ref()?.settings.task?;
+        let journal = self.payer.outer_journal.as_ref().unwrap_or(&self.journal);
+        Some((budget, journal.log().spent().total()))
     }
 
-    /// The turns and the tokens spent so far.
-    pub(super) fn spent(&self) -> (u32, Usage) {
-        let spent = self.spent.lock();
-        (spent.turns, spent.usage)
+    /// The caller's budget for a day, if they have one.
+    fn daily_budget(&self) -> Option<(Budget, &Arc<Budgets>)> {
+        let budgets = self.payer.budgets.as_ref()?;
+        let budget = budgets.settings.daily_of(self.payer.caller.as_deref())?;
+        Some((budget, budgets))
+    }
+
+    pub(super) fn has_daily_budget(&self) -> bool {
+        self.daily_budget().is_some()
+    }
+
+    /// Whether any budget that holds for this run limits the cost.
+    pub(super) fn limits_cost(&self) -> bool {
+        let of_runs = self.chain().map(|meter| meter.client.budget);
+        of_runs
+            .chain(self.task_budget().map(|(budget, _)| budget))
+            .chain(self.daily_budget().map(|(budget, _)| budget))
+            .any(|budget| budget.cost.is_some())
+    }
+
+    pub(super) fn spent(&self) -> Spending {
+        self.spent.lock().total.clone()
     }
 
     /// Reserves a turn on every meter of the chain. This happens before the model is asked, so that
@@ -83,13 +157,10 @@ impl Meter {
             if spent.is_too_deep {
                 return Err(Limit::Depth);
             }
-            if spent.turns >= meter.client.max_turns {
+            if spent.total.turns >= meter.client.max_turns {
                 return Err(Limit::Turns);
             }
-            if spent.usage.total() >= meter.client.max_tokens {
-                return Err(Limit::Tokens);
-            }
-            spent.turns += 1;
+            spent.total.turns += 1;
             reservation.meters.push(meter);
         }
         Ok(reservation)
@@ -109,31 +180,138 @@ impl Meter {
         }
     }
 
-    /// Whether this run and all runs above it are still below their limits of tokens.
-    pub(super) fn has_tokens(&self) -> bool {
-        self.chain()
-            .all(|meter| meter.spent.lock().usage.total() < meter.client.max_tokens)
+    /// Returns the limit that forbids another request, if one does.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the caller has a daily budget, and what they have spent cannot be read.
+    pub(super) async fn reached_limit(&self) -> Result<Option<Limit>, StoreError> {
+        if let Err(limit) = self.check_local(Budget::check) {
+            return Ok(Some(limit));
+        }
+        let Some((budget, budgets)) = self.daily_budget() else {
+            return Ok(None);
+        };
+        let spent = Box::pin(budgets.ledger.today(self.payer.caller.as_deref())).await?;
+        Ok(budget.check(&spent, &Level::DAY).err())
     }
 
-    /// Counts `usage` for this run and for all runs above it.
-    pub(super) fn add(&self, usage: Usage) {
+    /// Applies `check` to the budget of each run of the chain, and to that of the task.
+    fn check_local(
+        &self,
+        check: impl Fn(&Budget, &Spending, &Level) -> Result<(), Limit>,
+    ) -> Result<(), Limit> {
         for meter in self.chain() {
-            meter.spent.lock().usage += usage;
+            check(&meter.client.budget, &meter.spent.lock().total, &Level::RUN)?;
         }
+        match self.task_budget() {
+            Some((budget, spent)) => check(&budget, &spent, &Level::TASK),
+            None => Ok(()),
+        }
+    }
+
+    /// Counts the tokens and the cost of one request against every budget.
+    pub(super) async fn charge(&self, spending: Spending) {
+        let writing = self.charge_caller(&spending);
+        self.record(spending);
+        if let Some(writing) = writing {
+            let _ = writing.await;
+        }
+    }
+
+    /// Counts `spending` against the caller's daily budget alone, if they have one. The write goes
+    /// on if the run is dropped, since the money has been spent.
+    pub(super) fn charge_caller(&self, spending: &Spending) -> Option<JoinHandle<()>> {
+        let budgets = self.daily_budget()?.1.clone();
+        let caller = self.payer.caller.clone();
+        let spending = spending.clone();
+        Some(Handle::try_current().ok()?.spawn(async move {
+            let adding = budgets.ledger.add(caller.as_deref(), &spending, |_| Ok(()));
+            if let Err(error) = adding.await {
+                tracing::error!("a request is missing from its caller's daily budget: {error}");
+            }
+        }))
+    }
+
+    /// Counts the calls of a reply against the caller's daily budget, if they fit it and all other
+    /// budgets. Otherwise returns the limit that forbids them.
+    pub(super) async fn reserve_daily_calls(
+        &self,
+        calls: u32,
+    ) -> Result<Option<Limit>, StoreError> {
+        let daily = self.daily_budget();
+        let Some((budget, budgets)) = daily.filter(|(budget, _)| budget.tool_calls.is_some())
+        else {
+            return Ok(None);
+        };
+        if calls == 0 {
+            return Ok(None);
+        }
+        if let Err(limit) = self.check_calls(calls) {
+            return Ok(Some(limit));
+        }
+
+        let more = Spending {
+            tool_calls: calls,
+            ..Spending::default()
+        };
+        let check = |spent: &Spending| budget.check_calls(spent, calls, &Level::DAY);
+        let adding = budgets
+            .ledger
+            .add(self.payer.caller.as_deref(), &more, check);
+        Ok(Box::pin(adding).await?.err())
+    }
+
+    fn check_calls(&self, calls: u32) -> Result<(), Limit> {
+        self.check_local(|budget, spent, level| budget.check_calls(spent, calls, level))
+    }
+
+    /// Adds `spending` to the journals, and all of it but its turns to the meters, on which those
+    /// have been reserved.
+    fn record(&self, spending: Spending) {
+        for meter in self.chain() {
+            let total = &mut meter.spent.lock().total;
+            let turns = total.turns;
+            total.add(&spending);
+            total.turns = turns;
+        }
+        if let Some(outer) = &self.payer.outer_journal
+            && outer.is_running()
+        {
+            outer.spend(spending.clone());
+        }
+        self.journal.spend(spending);
     }
 }
 
 impl TurnReservation<'_> {
-    /// Counts the turn for good, because the model has replied.
-    pub(super) fn commit(mut self) {
-        self.meters.clear();
+    /// Counts the turn for good, because `model` has replied, and with it the reply's `calls`.
+    ///
+    /// # Errors
+    ///
+    /// Returns the limit that forbids the calls, which are then not counted.
+    pub(super) fn commit(mut self, model: &str, calls: u32) -> Result<(), Limit> {
+        /// Makes the check and the count one step, for the runs of a task that are on other
+        /// threads.
+        static COUNTING: Mutex<()> = Mutex::new(());
+
+        let meter = std::mem::take(&mut self.meters)[0];
+        let _step = COUNTING.lock();
+        let admitted = meter.check_calls(calls);
+        meter.record(Spending {
+            turns: 1,
+            tool_calls: if admitted.is_ok() { calls } else { 0 },
+            model: model.to_owned(),
+            ..Spending::default()
+        });
+        admitted
     }
 }
 
 impl Drop for TurnReservation<'_> {
     fn drop(&mut self) {
         for meter in &self.meters {
-            meter.spent.lock().turns -= 1;
+            meter.spent.lock().total.turns -= 1;
         }
     }
 }

@@ -17,6 +17,8 @@
 //! returns its journal inside a [`Pending`]. A run that is [part of](Run::part_of) a tool call or a
 //! task writes to the journal of that call, and so survives a crash whenever that call does.
 
+mod attachments;
+mod budget;
 mod client;
 mod conversation;
 mod driver;
@@ -29,7 +31,9 @@ mod input;
 mod limit;
 mod message;
 mod meter;
+mod model;
 mod model_error;
+mod models;
 mod nested;
 mod pending;
 mod plan;
@@ -37,31 +41,47 @@ mod provider;
 mod record;
 mod result;
 mod run;
+mod sink;
+mod size;
 mod standalone;
 mod start;
 mod store;
+mod tool_choice;
 mod transcript;
 mod typed;
 mod usage;
 mod version1;
 
+pub(crate) use attachments::as_text;
+#[cfg(feature = "config")]
+pub(crate) use budget::optional_amount;
+pub use budget::{Budget, ModelUsage, Price};
+pub(crate) use budget::{BudgetSettings, Budgets, Ledger, usage_report};
 pub use client::Client;
 pub use conversation::Conversation;
 #[cfg(feature = "client")]
-pub use endpoint::{Endpoint, Style};
+pub use endpoint::{Endpoint, Profile, ReasoningEffort, Style, profile};
+#[cfg(feature = "testing")]
+pub(crate) use endpoint::{Interceptor, Outgoing};
 pub use event::Event;
 pub use hooks::ModelHooks;
 pub use limit::Limit;
 pub use message::{Image, Message, Opaque, Part, Role, ToolCall, ToolResult};
 pub(crate) use meter::Meter;
-pub use model_error::ModelError;
+pub use model_error::{ModelError, ModelErrorKind};
+pub(crate) use models::Models;
 pub use pending::Pending;
-pub use provider::{Completion, ModelRequest, Provider, TextSink};
+pub use provider::{Completion, ModelRequest, Provider};
 pub use result::{Failure, RunError, RunResult, Status};
 pub use run::Run;
+pub use sink::TextSink;
 pub(crate) use store::Conversations;
 pub use store::{ConversationStore, MemoryConversations};
+pub use tool_choice::ToolChoice;
+pub(crate) use typed::AnswerSchema;
 pub use usage::Usage;
+
+pub use crate::tool::File;
 
 /// An alias of [`Client`], for code that also uses an [`a2a::Client`](crate::a2a) or an HTTP
 /// client.

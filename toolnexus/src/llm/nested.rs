@@ -13,7 +13,7 @@ use super::driver::{Driver, Stop};
 use super::input::RunInput;
 use super::plan::Plan;
 use super::record::{End, Record};
-use super::{Failure, Limit, Message, RunError, RunResult, Status, ToolCall, version1};
+use super::{Failure, Limit, Message, ModelError, RunError, RunResult, Status, ToolCall, version1};
 use crate::support::ids::fingerprint;
 use crate::support::json::to_json;
 use crate::support::messages::clip;
@@ -162,9 +162,6 @@ fn end_to_record(status: &Result<Status, Failure>, cx: &Context) -> Option<End> 
         Ok(Status::Incomplete(limit)) => Some(End::Incomplete(*limit)),
         Ok(_) => Some(End::Done),
         Err(Failure::Model(error)) => Some(error.into()),
-        Err(other) => Some(End::Failed {
-            message: other.to_string(),
-            status: None,
-        }),
+        Err(other) => Some((&ModelError::new(other.to_string())).into()),
     }
 }

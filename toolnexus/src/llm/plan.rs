@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::typed::AnswerSchema;
 use super::{Client, Event, Meter};
 use crate::auth::Caller;
-use crate::tool::OnOutput;
+use crate::tool::{Context, OnOutput};
 use crate::toolkit::Toolkit;
 
 /// The client, the toolkit and the options of one run.
@@ -25,6 +25,8 @@ pub(super) struct Plan {
     pub(super) answer_schema: Option<AnswerSchema>,
     /// The meter of the run that has delegated to this one, if any.
     pub(super) parent_meter: Option<Arc<Meter>>,
+    /// The call or the task for which the run works, and which pays for it.
+    pub(super) outer: Option<Context>,
     /// Is shown the outputs with files, of this run and of those that it delegates to.
     pub(super) on_output: Option<OnOutput>,
 }

@@ -7,9 +7,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::sync::mpsc;
+use serde_json::Value;
 
-use super::{Event, Message, ModelError, Part, Role, Usage};
+use super::{Image, Message, ModelError, Part, Role, TextSink, ToolChoice, Usage};
 use crate::support::schema::Dialect;
 use crate::tool::Tool;
 use crate::toolkit::{Catalog, Declarations};
@@ -52,7 +52,8 @@ use crate::toolkit::{Catalog, Declarations};
 /// # Streaming
 ///
 /// Streaming is optional. If [`TextSink::is_wanted`] is true, pass each new piece of text to
-/// [`TextSink::send`] as it arrives. Send neither reasoning nor tool calls. The returned
+/// [`TextSink::send`] as it arrives. Pass reasoning to [`TextSink::send_reasoning`], and send no
+/// tool calls. The returned
 /// [`Completion`] must still contain the whole text, because only that enters the transcript. If
 /// you send nothing, the loop gives the caller the whole text as one piece.
 ///
@@ -67,6 +68,9 @@ use crate::toolkit::{Catalog, Declarations};
 ///   than two minutes, the run fails at once.
 /// - [`ModelError::new`] is for all other failures. It fails the run with
 ///   [`Failure::Model`](super::Failure::Model).
+///
+/// Give an error a [kind](super::ModelErrorKind) to have the loop shorten a request that is too
+/// long, or ask a fallback. A transient error leads to a fallback once its retries are used up.
 ///
 /// [`ModelHooks::retry`](super::ModelHooks::retry) can override either decision. A request is never
 /// retried after some of its text has been streamed to the caller, who would see that text twice.
@@ -83,8 +87,8 @@ use crate::toolkit::{Catalog, Declarations};
 /// Set [`Completion::usage`] to the tokens of this one request, not to a running total. Count
 /// cached tokens in [`Usage::input_tokens`] and reasoning in [`Usage::output_tokens`]. The loop
 /// adds the requests up for [`RunResult::usage`](super::RunResult::usage), for metrics and for
-/// [`Client::max_tokens`](super::Client::max_tokens), which never stops a run if usage is left at
-/// zero. An attempt that fails or is cancelled counts no tokens.
+/// budgets, which never stop a run by its tokens or its cost if usage is left at zero. An attempt
+/// that fails counts only the tokens of [`ModelError::with_usage`].
 ///
 /// # Replay
 ///
@@ -178,6 +182,23 @@ pub trait Provider: Send + Sync + 'static {
     fn model(&self) -> &str {
         "unknown"
     }
+
+    /// Whether the model can read files of this media type, such as `application/pdf`. The default
+    /// is true only for the types of images.
+    ///
+    /// A request has a [`File`](super::File) only if its type is accepted here.
+    fn accepts(&self, media_type: &str) -> bool {
+        Image::is_supported_media_type(media_type)
+    }
+
+    /// Whether the model's reasoning is valid only after exactly the tools and the messages that
+    /// preceded it. The default is false.
+    ///
+    /// If so, the loop offers its tool `read_output` from the first request on, and not only once a
+    /// result is too long. It also drops the reasoning that is left when it compacts a transcript.
+    fn binds_reasoning(&self) -> bool {
+        false
+    }
 }
 
 /// One request to a model: the system prompt, the transcript and the tools.
@@ -189,6 +210,11 @@ pub struct ModelRequest {
     /// The transcript so far, oldest message first. Every call in it has a result. Results are
     /// truncated to about [`Client::output_chars`](super::Client::output_chars) characters.
     pub messages: Vec<Message>,
+    /// Whether this reply must call a tool. A tool that it names is one of [`tools`](Self::tools).
+    pub tool_choice: ToolChoice,
+    /// The JSON Schema that the final answer must fit, if the run is typed. The system prompt asks
+    /// for that too, so a provider that cannot enforce a schema may ignore this.
+    pub answer_schema: Option<Value>,
     pub(super) catalog: Arc<Catalog>,
 }
 
@@ -211,45 +237,6 @@ impl std::fmt::Debug for ModelRequest {
             .field("messages", &self.messages)
             .field("tools", &self.tools())
             .finish()
-    }
-}
-
-/// Carries the text of a reply from a [`Provider`] to the caller as it arrives.
-#[derive(Debug)]
-pub struct TextSink {
-    events: Option<mpsc::Sender<Event>>,
-    used: bool,
-}
-
-impl TextSink {
-    /// Creates a sink that sends its text to `events`, or discards it if that is `None`.
-    pub(super) fn new(events: Option<mpsc::Sender<Event>>) -> Self {
-        Self {
-            events,
-            used: false,
-        }
-    }
-
-    /// Whether any text has been sent to the caller.
-    pub(super) fn has_sent_text(&self) -> bool {
-        self.used
-    }
-
-    /// Whether the caller reads the text as it arrives. If not, a provider need not stream.
-    pub fn is_wanted(&self) -> bool {
-        self.events.is_some()
-    }
-
-    /// Sends the next piece of text, and waits while the caller has not yet read the previous one.
-    ///
-    /// Does nothing if `text` is empty or if streaming is not [wanted](Self::is_wanted).
-    pub async fn send(&mut self, text: &str) {
-        if let Some(events) = &self.events
-            && !text.is_empty()
-        {
-            self.used = true;
-            let _ = events.send(Event::Text(text.to_owned())).await;
-        }
     }
 }
 

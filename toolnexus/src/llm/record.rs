@@ -7,10 +7,10 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Limit, Message, ModelError, ToolCall, ToolResult, Usage};
+use super::{Limit, Message, ModelError, ModelErrorKind, ToolCall, ToolResult};
 use crate::support::json::to_value;
 use crate::tool::ToolError;
-use crate::tool::journal::{Fact, Journal, Recorded, State};
+use crate::tool::journal::{Journal, Recorded, State};
 
 const END_KEY: &str = "end";
 const OPENING_KEY: &str = "opening";
@@ -28,12 +28,51 @@ pub(super) struct RecordedTurn {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) cut_off: bool,
     /// The tool names of the calls that were removed from the reply, because they were cut off or
-    /// were not valid JSON.
+    /// were not valid JSON. A name is empty if the provider did not give it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) dropped: Vec<String>,
-    /// The summary that compaction made just before this reply was requested.
+    /// The id of the model that replied.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) model: String,
+    /// The limit that forbids the reply's calls, if one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) limit: Option<Limit>,
+    /// The ids of the new files that the model replied without having been shown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unread: Vec<String>,
+    #[serde(flatten)]
+    pub(super) changes: Changes,
+}
+
+impl RecordedTurn {
+    /// A turn that has nothing but its reply.
+    pub(super) fn of(message: Message) -> Self {
+        Self {
+            message,
+            cut_off: false,
+            dropped: Vec::new(),
+            model: String::new(),
+            limit: None,
+            unread: Vec::new(),
+            changes: Changes::default(),
+        }
+    }
+}
+
+/// What was done to the transcript, and to what the model is shown of it, just before a reply was
+/// requested. Each change holds for the rest of the run.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Changes {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) summary: Option<Summary>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) drops_reasoning: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) withholds_files: bool,
+    /// How many characters of a result the model sees, if that was lowered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) output_chars: Option<usize>,
 }
 
 /// A summary that replaces all but the last `kept` messages of the transcript.
@@ -53,6 +92,11 @@ pub(super) enum End {
     Failed {
         message: String,
         status: Option<u16>,
+        #[serde(default)]
+        kind: ModelErrorKind,
+        /// What a remote caller is told in place of `message`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        public: Option<String>,
     },
 }
 
@@ -73,6 +117,8 @@ impl From<&ModelError> for End {
         Self::Failed {
             message: error.message.clone(),
             status: error.status,
+            kind: error.kind,
+            public: error.public.as_ref().map(ToString::to_string),
         }
     }
 }
@@ -154,34 +200,5 @@ impl Record {
     /// Ends a call with a result that is known only from a transcript.
     pub(super) fn set_result(&self, key: &str, result: &ToolResult) {
         self.write(key, result);
-    }
-
-    /// Records that the run has used these turns and tokens.
-    pub(super) fn spend(&self, turns: u32, usage: Usage) {
-        let tokens = [
-            usage.input_tokens,
-            usage.output_tokens,
-            usage.cached_tokens,
-            usage.cache_write_tokens,
-        ];
-        self.0.append(Fact::Spent { turns, tokens });
-    }
-
-    /// The turns and the tokens of this run, and of those that it has delegated to.
-    pub(super) fn spent(&self) -> (u32, Usage) {
-        let (turns, tokens) = self.0.spent();
-        let [
-            input_tokens,
-            output_tokens,
-            cached_tokens,
-            cache_write_tokens,
-        ] = tokens;
-        let usage = Usage {
-            input_tokens,
-            output_tokens,
-            cached_tokens,
-            cache_write_tokens,
-        };
-        (turns, usage)
     }
 }

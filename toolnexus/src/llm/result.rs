@@ -1,6 +1,6 @@
 //! The result of a run, and the error of a run that fails.
 
-use super::{Limit, Message, ModelError, Pending, ToolCall, ToolResult, Usage};
+use super::{File, Limit, Message, ModelError, ModelUsage, Pending, ToolCall, ToolResult, Usage};
 use crate::support::error::StoreError;
 use crate::tool::{AnswerError, ToolError};
 
@@ -23,6 +23,17 @@ pub struct RunResult {
     /// The tokens that the run has used, including those before a suspension and those of agents
     /// that it delegated to.
     pub usage: Usage,
+    /// What the tokens of the models that have a [price](super::Price) cost, or `None` if no model
+    /// has one.
+    pub cost: Option<f64>,
+    /// The id of the model that gave the last reply, which may be a fallback. It is empty if there
+    /// was no reply.
+    pub model: String,
+    /// What each model has used, including those of delegated agents, in the order of their ids.
+    pub models: Vec<ModelUsage>,
+    /// The files that the model could not read and has handed to no member of its team. It was told
+    /// that it had not seen them.
+    pub unread_files: Vec<File>,
 }
 
 /// Why a run stopped.
@@ -56,7 +67,7 @@ pub enum Failure {
     /// The provider gave no reply, or a hook refused the request or the reply.
     #[error(transparent)]
     Model(#[from] ModelError),
-    /// The conversation could not be read or saved.
+    /// The conversation, or what the caller has spent today, could not be read or saved.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// A person's answer was for another request, or came after the request had expired.

@@ -70,6 +70,7 @@ impl<'a> Run<'a> {
             events: None,
             answer_schema: None,
             parent_meter: None,
+            outer: toolkit.task().cloned(),
             on_output: None,
         };
         let handler = toolkit.task().cloned();
@@ -163,6 +164,7 @@ impl<'a> Run<'a> {
     /// ```
     pub fn part_of(mut self, cx: &Context) -> Self {
         self.plan.parent_meter = Meter::of(cx);
+        self.plan.outer = Some(cx.clone());
         self.plan.is_attended =
             cx.requester.capabilities.form || self.plan.client.wait_for.is_some();
         self.parent = Some(Parent {
@@ -183,6 +185,12 @@ impl<'a> Run<'a> {
     /// Keeps the conversation in `scope`, instead of in the caller's default scope.
     pub(crate) fn in_scope(mut self, scope: Scope) -> Self {
         self.scope = Some(scope);
+        self
+    }
+
+    /// Has the model answer with JSON that fits `schema`, if there is one.
+    pub(crate) fn answering(mut self, schema: Option<AnswerSchema>) -> Self {
+        self.plan.answer_schema = schema;
         self
     }
 
@@ -263,8 +271,9 @@ impl<'a> Run<'a> {
 
     /// Runs to the end, and parses the model's answer as JSON of type `T`.
     ///
-    /// The schema of `T` is added to the system prompt. If an answer does not fit, the model is
-    /// told why, and may try twice more.
+    /// The schema of `T` is added to the system prompt, and a provider that has structured output
+    /// is asked to enforce it. If an answer does not fit, the model is told why, and may try twice
+    /// more.
     ///
     /// # Errors
     ///

@@ -1,11 +1,9 @@
 //! The methods of a client that start a run.
 
-use async_trait::async_trait;
-
 use super::run::Start;
-use super::{Client, Message, Pending, Run, Status};
-use crate::tool::{Answer, Context};
-use crate::toolkit::{AgentModel, Toolkit};
+use super::{Client, Message, Pending, Run};
+use crate::tool::Answer;
+use crate::toolkit::Toolkit;
 
 impl Client {
     /// Creates a run that belongs to no conversation, and so saves nothing. Await the run, or set
@@ -45,24 +43,5 @@ impl Client {
     /// That does not happen if a `Pending` is merely dropped.
     pub fn cancel(&self, pending: Pending, toolkit: &Toolkit) -> Run<'static> {
         Run::new(self, toolkit, Start::Resume(pending, None))
-    }
-}
-
-#[async_trait]
-impl AgentModel for Client {
-    async fn answer(
-        &self,
-        instructions: &str,
-        task: String,
-        toolkit: &Toolkit,
-        cx: &Context,
-    ) -> Result<String, String> {
-        let run = self.for_agent(instructions).run(task, toolkit).part_of(cx);
-        let run = run.on_output(cx.delegation.on_output.clone());
-        let result = run.await.map_err(|error| error.to_string())?;
-        match result.status {
-            Status::Incomplete(limit) => Err(limit.to_string()),
-            _ => Ok(result.text),
-        }
     }
 }

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 use super::{Message, Part, Role, ToolCall, ToolResult};
-use crate::support::ids::new_id;
+use crate::support::ids::fingerprint;
 use crate::tool::journal::Waits;
 
-/// The number of hexadecimal digits in a generated call id.
-const CALL_ID_DIGITS: usize = 24;
+/// The length of the hash in a generated call id.
+const CALL_ID_BYTES: usize = 12;
 
 /// The placeholder result of a call that has not ended. It stays if the run is interrupted.
 pub(super) fn interrupted_result(call: &ToolCall) -> ToolResult {
@@ -81,8 +81,14 @@ fn results_message(message: &Message, tool_messages: &[Message]) -> Option<Messa
     })
 }
 
-fn new_call_id() -> String {
-    format!("call_{}", &new_id().replace('-', "")[..CALL_ID_DIGITS])
+/// Makes an id for `call`, in a transcript that has this many `messages` and ids. It is the same
+/// for the same transcript, so that a recording of a run can be replayed.
+fn new_call_id(call: &ToolCall, messages: usize, ids: usize) -> String {
+    let seed = format!(
+        "{messages} {ids} {} {} {}",
+        call.id, call.name, call.arguments
+    );
+    format!("call_{}", fingerprint(&[seed.as_bytes()], CALL_ID_BYTES))
 }
 
 /// Prepares a reply to be appended to `transcript`: removes empty text, and gives each call a
@@ -119,8 +125,8 @@ pub(super) fn normalize_reply(
                 return false;
             }
         }
-        if call.id.is_empty() || !used_ids.insert(call.id.clone()) {
-            call.id = new_call_id();
+        while call.id.is_empty() || !used_ids.insert(call.id.clone()) {
+            call.id = new_call_id(call, transcript.len(), used_ids.len());
         }
         true
     });

@@ -9,8 +9,8 @@ use crate::tool::decode;
 
 /// The JSON Schema that the answer of a typed run must fit.
 #[derive(Clone)]
-pub(super) struct AnswerSchema {
-    schema: Value,
+pub(crate) struct AnswerSchema {
+    pub(super) schema: Value,
     /// Calls `parse` for the wanted type, which the loop does not know.
     check: fn(&Self, &str) -> Result<(), String>,
 }
@@ -19,15 +19,15 @@ impl AnswerSchema {
     /// How many times the model is asked to correct an answer that does not fit.
     pub(super) const MAX_CORRECTIONS: u32 = 2;
 
-    pub(super) fn of<T: DeserializeOwned + JsonSchema>() -> Self {
+    pub(crate) fn of<T: DeserializeOwned + JsonSchema>() -> Self {
         Self {
             schema: schema::input_of::<T>(),
             check: |schema, text| schema.parse::<T>(text).map(drop),
         }
     }
 
-    /// The text for the system prompt that asks for such an answer. A prompt is used instead of
-    /// structured output, because many servers cannot both constrain the output and call tools.
+    /// The text for the system prompt that asks for such an answer. It is sent even with
+    /// structured output, which some servers ignore, and which many cannot combine with tools.
     pub(super) fn instructions(&self) -> String {
         format!(
             "Give your final answer as JSON that fits this schema, and nothing else:\n{}",
@@ -41,7 +41,7 @@ impl AnswerSchema {
     }
 
     /// Parses the model's answer, with the same coercions as the arguments of a tool.
-    pub(super) fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {
         let mut value = serde_json::from_str(text).or_else(|error| {
             embedded_json(text).ok_or_else(|| format!("it is not JSON: {error}"))
         })?;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::tool::journal::Spending;
+
 /// The number of tokens that a request or a whole run has used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,6 +23,33 @@ impl Usage {
     /// The sum of the input and the output tokens.
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    pub(super) fn of(spending: &Spending) -> Self {
+        let [
+            input_tokens,
+            output_tokens,
+            cached_tokens,
+            cache_write_tokens,
+        ] = spending.tokens;
+        Self {
+            input_tokens,
+            output_tokens,
+            cached_tokens,
+            cache_write_tokens,
+        }
+    }
+
+    pub(super) fn to_spending(self) -> Spending {
+        Spending {
+            tokens: [
+                self.input_tokens,
+                self.output_tokens,
+                self.cached_tokens,
+                self.cache_write_tokens,
+            ],
+            ..Spending::default()
+        }
     }
 }
 

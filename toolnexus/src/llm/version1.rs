@@ -15,7 +15,7 @@ use super::store::Key;
 use super::transcript::interrupted_result;
 use super::{Message, Role, ToolCall, ToolResult, Usage};
 use crate::tool::Suspension;
-use crate::tool::journal::{Fact, Journal, Waits, Work};
+use crate::tool::journal::{Fact, Journal, Spending, Waits, Work};
 
 /// The turn of the new journal that the imported turn becomes.
 const FIRST_TURN: usize = 1;
@@ -174,7 +174,10 @@ impl Run {
 
     /// Records the turns and the tokens that the run had used.
     pub(super) fn write_usage(&self, record: &Record) {
-        record.spend(self.tally.turns, self.tally.usage);
+        record.0.spend(Spending {
+            turns: self.tally.turns,
+            ..self.tally.usage.to_spending()
+        });
     }
 
     /// Records the run's last turn as the first turn of its journal, and returns what the calls of
@@ -188,13 +191,7 @@ impl Run {
         let Some(reply) = self.turn.first() else {
             return waits;
         };
-        let recorded = RecordedTurn {
-            message: reply.clone(),
-            cut_off: false,
-            dropped: Vec::new(),
-            summary: None,
-        };
-        record.add_reply(FIRST_TURN, &recorded);
+        record.add_reply(FIRST_TURN, &RecordedTurn::of(reply.clone()));
 
         for (position, call) in reply.calls().enumerate() {
             let key = call_key(FIRST_TURN, position);

@@ -5,6 +5,7 @@
 //! production, and replace only what lies outside the process:
 //!
 //! - [`ScriptedModel`] replaces the model with replies that you write.
+//! - [`Cassette`] replaces the model with replies that a real one has given.
 //! - [`McpClient`] and [`a2a_client`] replace the network. They are the real clients, but hand each
 //!   request straight to the service's router.
 //! - [`Simulation`] replaces the process, the database and the clock, so that a test can crash
@@ -48,11 +49,13 @@
 //! # Ok(()) }
 //! ```
 
+mod cassette;
 mod mcp;
 mod model;
 mod simulation;
 mod stores;
 
+pub use cassette::Cassette;
 pub use mcp::McpClient;
 pub use model::ScriptedModel;
 pub use simulation::{Crash, Simulation, each_crash};

@@ -2,6 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
 use serde::ser::SerializeMap as _;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -101,6 +102,15 @@ impl Content {
     /// Returns the URI of a link or of an embedded resource.
     pub fn uri(&self) -> Option<&str> {
         self.member("uri")
+    }
+
+    /// Returns the last segment of the path of the URI. The query is left out, since it may hold a
+    /// secret.
+    pub(crate) fn file_name(&self) -> Option<String> {
+        let path = self.uri()?.split(['?', '#']).next()?;
+        let decoded = percent_decode_str(path).decode_utf8_lossy();
+        let name = decoded.rsplit(['/', '\\']).next()?;
+        (!name.is_empty()).then(|| name.to_owned())
     }
 
     /// Returns the JSON of any block but plain text, for changing it.

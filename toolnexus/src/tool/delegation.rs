@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversation, Output};
+use super::{Conversation, File, Output};
 use crate::support::carried::Carried;
 
 /// Is shown the output of each of a model's calls that has a file, with an id that is unique to
@@ -18,6 +18,9 @@ pub(crate) enum CallingToolkit {}
 /// The marker for the run of a model that makes a call.
 pub(crate) enum CallingRun {}
 
+/// The marker for the budgets that an app sets for its tasks and its callers.
+pub(crate) enum AppBudgets {}
+
 /// The toolkit, the run of a model and the conversation from which an agent is called.
 #[derive(Clone, Default)]
 pub(crate) struct Delegation {
@@ -25,6 +28,10 @@ pub(crate) struct Delegation {
     pub(crate) toolkit: Option<<CallingToolkit as Carried>::Value>,
     /// The agent spends this run's budget, and uses its model unless it has one of its own.
     pub(crate) run: Option<<CallingRun as Carried>::Value>,
+    /// Each run of a model within the call counts against these budgets.
+    pub(crate) budgets: Option<<AppBudgets as Carried>::Value>,
+    /// The files that the call may hand to the agent, oldest first.
+    pub(crate) files: Option<Arc<[File]>>,
     /// A peer continues the context that it has in this conversation.
     pub(crate) conversation: Option<Conversation>,
     /// The outputs of the agent's own calls are shown to this.

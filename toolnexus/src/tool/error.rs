@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use super::{Output, Unanswered};
+use crate::support::error::PublicMessage;
 use crate::support::messages::with_causes;
 
 type Cause = Box<dyn Error + Send + Sync>;
@@ -150,9 +151,16 @@ impl<E: Into<Cause>> From<E> for ToolError {
             Some(Unanswered::Expired { .. }) => ErrorKind::Expired,
             _ => ErrorKind::Failed,
         };
+        let message = match PublicMessage::of(&*cause) {
+            Some(public) => {
+                tracing::warn!("{}", with_causes(&*cause));
+                public.to_string()
+            }
+            None => with_causes(&*cause),
+        };
         Self(Box::new(Inner {
             kind,
-            message: with_causes(&*cause),
+            message,
             cause: Some(cause),
             output: None,
         }))

@@ -33,6 +33,7 @@ mod contract;
 mod conversation;
 mod delegation;
 mod error;
+mod file;
 mod form;
 mod function;
 pub(crate) mod header_arguments;
@@ -75,8 +76,9 @@ pub use content::Content;
 pub use context::{Context, Progress};
 pub use contract::Tool;
 pub(crate) use conversation::{Conversation, PeerContexts};
-pub(crate) use delegation::{CallingRun, CallingToolkit, OnOutput};
+pub(crate) use delegation::{AppBudgets, CallingRun, CallingToolkit, OnOutput};
 pub use error::{ErrorKind, ToolError};
+pub use file::File;
 #[cfg(feature = "client")]
 pub(crate) use form::parse_typed_text;
 pub use function::FnTool;

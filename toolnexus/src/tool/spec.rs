@@ -32,6 +32,9 @@ pub struct ToolSpec {
     /// If the tool is an agent, its patterns for tools and those of its team, each after the name
     /// of the agent that has it.
     pub(crate) tool_patterns: Vec<(String, String)>,
+    /// If the tool is an agent, the names of the models that it and its team ask for, each after
+    /// the name of the agent that asks.
+    pub(crate) model_names: Vec<(String, String)>,
     /// Whether some property of the input has `x-mcp-header`, or how it misuses that keyword.
     pub(crate) header_arguments: Result<bool, String>,
     /// The view of one of the program's own tools.
@@ -91,6 +94,7 @@ impl ToolSpec {
             is_durable: false,
             is_replayable: false,
             tool_patterns: Vec::new(),
+            model_names: Vec::new(),
             header_arguments: Ok(false),
             view: None,
             remote_name: None,

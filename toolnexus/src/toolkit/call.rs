@@ -162,9 +162,12 @@ impl Toolkit {
     }
 
     /// Adds to `cx` what the tool needs from this toolkit: a way to announce resource updates, the
-    /// limit on its journal, and the toolkit itself if the tool may call others.
+    /// budgets, the limit on its journal, and the toolkit itself if the tool may call others.
     fn prepare_context(&self, spec: &ToolSpec, mut cx: Context) -> Context {
         cx.resource_updates = Some(self.shared.resource_updates.clone());
+        if self.budgets.is_some() {
+            cx.delegation.budgets.clone_from(&self.budgets);
+        }
         if spec.source() == Source::Agent {
             cx.delegation.toolkit = Some(Arc::new(self.clone()));
         }

@@ -24,7 +24,7 @@ use super::skills::{Skill, SkillTool, Skills};
 use super::{Access, Approval, Contents, Declarations, Shared, View, Wanted, clashes};
 use crate::auth::Caller;
 use crate::support::schema::Dialect;
-use crate::tool::Tool;
+use crate::tool::{Source, Tool};
 
 /// The tools, skills, resources and prompts of one view, at one moment.
 pub(crate) struct Catalog {
@@ -208,6 +208,11 @@ impl Catalog {
             Wanted::Resource(uri) => self.primitives.reader(uri, caller).is_some(),
             Wanted::Anything | Wanted::Agent(_) => false,
         }
+    }
+
+    /// Whether a model can call an agent, be that listed or searched for.
+    pub(crate) fn has_agents(&self) -> bool {
+        (self.model_tools.iter()).any(|tool| tool.spec().source() == Source::Agent)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {

@@ -19,6 +19,12 @@ impl Toolkit {
         self.catalog().tools_for_apps().into_owned()
     }
 
+    /// Returns the program's own tools, whatever this view shows.
+    pub(crate) fn own_tools(&self) -> Vec<Arc<dyn Tool>> {
+        let contents = self.shared.contents.lock();
+        contents.own_tools.values().cloned().collect()
+    }
+
     /// Returns the tool with this name, if this view has one.
     ///
     /// Calling the returned tool directly bypasses the toolkit's hooks, approval rules, audit and

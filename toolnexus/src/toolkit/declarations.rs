@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::support::schema::{Adapted, Dialect, adapt, alias};
+use crate::support::schema::{Adapted, Dialect, adapt, alias, tells_null_from_absent};
 use crate::tool::ToolSpec;
 
 /// The `tools` of a request to one model provider. It serializes as that array.
@@ -19,6 +19,12 @@ pub struct Declarations {
     tools: Vec<Value>,
     /// The tools whose declarations have an alias, by their declared name.
     renamed: HashMap<String, Renamed>,
+    /// The positions of the tools that cannot be strict, whatever their declarations look like.
+    #[cfg_attr(
+        not(feature = "client"),
+        expect(dead_code, reason = "there are no endpoints")
+    )]
+    pub(crate) never_strict: Vec<usize>,
     /// Caches the JSON that an endpoint sends. The first index is whether the endpoint is strict,
     /// and the second is whether it uses prompt caching.
     #[cfg_attr(
@@ -41,7 +47,14 @@ impl Declarations {
     pub(crate) fn new<'a>(specs: impl Iterator<Item = &'a ToolSpec>, dialect: Dialect) -> Self {
         let mut tools = Vec::new();
         let mut renamed = HashMap::new();
+        let mut never_strict = Vec::new();
         for spec in specs {
+            // In strict mode a model writes `null` for each member that it means to leave out,
+            // which would clear that member in such a tool.
+            if tells_null_from_absent(spec.input_schema()) {
+                never_strict.push(tools.len());
+            }
+
             let declared_name = alias(spec.name());
             let Adapted {
                 schema,
@@ -63,6 +76,7 @@ impl Declarations {
         Self {
             tools,
             renamed,
+            never_strict,
             sent: Default::default(),
         }
     }

@@ -25,7 +25,6 @@
 // adds its kind of source, and `app/` has those that build a toolkit and reload its config.
 
 mod access;
-mod agent_model;
 mod approval;
 mod audit;
 mod bare_names;
@@ -68,7 +67,7 @@ use crate::auth::{Caller, RequestHeaders};
 use crate::support::carried::Carried;
 use crate::support::limits::Limits;
 use crate::support::memory::Memory;
-use crate::tool::{CallingToolkit, Capabilities, Context, ResourceUpdate, Tool};
+use crate::tool::{AppBudgets, CallingToolkit, Capabilities, Context, ResourceUpdate, Tool};
 use resources::Primitive;
 use skills::Skills;
 use sole_client::SoleClient;
@@ -89,7 +88,6 @@ pub use skills::Skill;
 pub use status::{SourceState, SourceStatus};
 
 pub(crate) use access::{Access, LiveAccess};
-pub(crate) use agent_model::AgentModel;
 pub(crate) use call::Found;
 pub(crate) use catalog::Catalog;
 #[cfg(feature = "client")]
@@ -222,6 +220,8 @@ pub struct Toolkit {
     view: Arc<View>,
     hooks: Arc<[Arc<dyn ToolHooks>]>,
     audit: Option<Arc<Audit>>,
+    /// The budgets of the app that serves this value, if it has any.
+    budgets: Option<<AppBudgets as Carried>::Value>,
     /// The rules of the app that serves this value.
     access: Option<Arc<LiveAccess>>,
     /// The caller whose view this is. Without one, no access rule applies.
@@ -256,8 +256,8 @@ struct Shared {
     background: TaskTracker,
     /// What the builder has found for whoever serves the toolkit, such as the program's agents.
     builder_output: OnceLock<<BuilderOutput as Carried>::Value>,
-    /// The app's model, for agents that are called as tools and have no model of their own.
-    default_model: OnceLock<Box<dyn AgentModel>>,
+    /// The app's models, for agents that are called as tools.
+    models: OnceLock<<AppModels as Carried>::Value>,
     /// The A2A peers that are also served as agents.
     #[cfg(feature = "client")]
     served_peers: <PeerRegistry as Carried>::Value,
@@ -267,6 +267,9 @@ struct Shared {
 
 /// Marks the value that a builder leaves in its toolkit for an app. See [`Carried`].
 pub(crate) enum BuilderOutput {}
+
+/// Marks the models of an app. See [`Carried`].
+pub(crate) enum AppModels {}
 
 /// Marks the list of the peers that an app serves as agents. See [`Carried`].
 #[cfg(feature = "client")]
@@ -341,7 +344,7 @@ impl Toolkit {
             closing: CancellationToken::new(),
             background: TaskTracker::new(),
             builder_output: OnceLock::new(),
-            default_model: OnceLock::new(),
+            models: OnceLock::new(),
             #[cfg(feature = "client")]
             served_peers: Default::default(),
             resource_updates: broadcast::Sender::new(RESOURCE_UPDATE_CAPACITY),
@@ -356,6 +359,7 @@ impl Toolkit {
             view: Arc::default(),
             hooks: Arc::default(),
             audit: None,
+            budgets: None,
             access: None,
             caller: None,
             task: None,
@@ -419,8 +423,8 @@ impl Toolkit {
         &self.shared.served_peers
     }
 
-    pub(crate) fn default_model(&self) -> &OnceLock<Box<dyn AgentModel>> {
-        &self.shared.default_model
+    pub(crate) fn models(&self) -> &OnceLock<<AppModels as Carried>::Value> {
+        &self.shared.models
     }
 
     /// Returns a receiver that wakes after every change, even one that this view does not show.

@@ -4,7 +4,7 @@
 //! call. They are instead applied once, when a view builds its [`Catalog`]. Listing and calling
 //! then read the same snapshot, so they cannot disagree about what is allowed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -12,7 +12,8 @@ use parking_lot::{Mutex, RwLock};
 use super::shown::{CallerState, CatalogKey};
 use super::skills::Skills;
 use super::{Audit, Catalog, Filter, ToolHooks, ToolSearch, Toolkit, Wanted};
-use crate::tool::{Context, Source, Tool, ToolSpec};
+use crate::support::carried::Carried;
+use crate::tool::{AppBudgets, Context, Source, Tool, ToolSpec};
 
 /// Decides which part of the contents a `Toolkit` value shows, and caches the result.
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub(super) struct View {
     pub(super) cached_catalogs: RwLock<HashMap<CatalogKey, Arc<Catalog>>>,
     /// The view that [`Toolkit::searchable`] last derived from this one.
     pub(super) cached_search_view: Mutex<Option<Arc<Self>>>,
+    /// The view that [`Toolkit::with_lasting_extra`] has derived from this one.
+    cached_extra_view: OnceLock<Arc<Self>>,
 }
 
 /// The tools and skills of one agent.
@@ -60,6 +63,7 @@ impl View {
             hides_builtins: self.hides_builtins,
             cached_catalogs: RwLock::default(),
             cached_search_view: Mutex::default(),
+            cached_extra_view: OnceLock::new(),
         }
     }
 
@@ -188,6 +192,17 @@ impl Toolkit {
         })
     }
 
+    /// Does what [`with_extra`](Self::with_extra) does, for a tool that is the same on every call.
+    /// The view is cached, so that all calls share one catalog.
+    pub(crate) fn with_lasting_extra(&self, tool: impl FnOnce() -> Arc<dyn Tool>) -> Self {
+        let cached = &self.view.cached_extra_view;
+        let view = cached.get_or_init(|| self.with_extra(tool()).view);
+        Self {
+            view: view.clone(),
+            ..self.clone()
+        }
+    }
+
     /// Returns a clone of this toolkit that runs `hooks` around each call made through it.
     ///
     /// The new hooks run inside any that this value already has: their `before` runs last, and
@@ -211,6 +226,18 @@ impl Toolkit {
             audit: audit.is_on().then(|| Arc::new(audit)),
             ..self.clone()
         }
+    }
+
+    /// Returns a clone for which each run of a model counts against `budgets`.
+    pub(crate) fn with_budgets(&self, budgets: Option<<AppBudgets as Carried>::Value>) -> Self {
+        Self {
+            budgets,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn budgets(&self) -> Option<<AppBudgets as Carried>::Value> {
+        self.budgets.clone()
     }
 
     fn with_view(&self, view: View) -> Self {

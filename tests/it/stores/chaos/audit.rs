@@ -82,7 +82,10 @@ async fn read_log(store: &SqlStore, sent: &Acknowledged) -> Vec<Value> {
 /// the log, so it can be compared.
 fn payload(update: &Value) -> Option<Value> {
     if let Some(status) = update.get("status") {
-        return Some(status.clone());
+        // The log has the update's metadata inside its status.
+        let mut status = status.as_object()?.clone();
+        status.remove("metadata");
+        return Some(status.into());
     }
     let artifact = update.get("artifact")?;
     Some(artifact.get("chunk").unwrap_or(artifact).clone())

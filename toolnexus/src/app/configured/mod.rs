@@ -5,9 +5,9 @@ mod model;
 use super::Setup;
 use crate::agent::Agent;
 use crate::config::settings::Merged;
-use crate::llm::Style;
+use crate::llm::{Models, Style};
 use crate::support::error::Problem;
-use crate::support::limits::{Limits, millis};
+use crate::support::limits::millis;
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::names::wildcard_match;
 use crate::tasks::store::Location;
@@ -55,7 +55,7 @@ impl Setup {
         if let Some(profile) = &mut self.a2a {
             profile.card_keys.append(&mut config.card_keys);
         }
-        self.configure_model(&mut config, flags, &toolkit.settings().limits, problems);
+        self.configure_models(&mut config, flags, &toolkit.settings().limits, problems);
         self.configure_search(&config);
     }
 
@@ -148,35 +148,15 @@ impl Setup {
         }
     }
 
-    /// Sets the model client. The flags win over a client from code, which wins over the config.
-    fn configure_model(
-        &mut self,
-        config: &mut Merged,
-        flags: Flags,
-        limits: &Limits,
-        problems: &mut Vec<Problem>,
-    ) {
-        let uses_flags = flags.base_url.is_some() || flags.model.is_some();
-        let uses_config = config.llm.is_some() && self.client.is_none();
-        if !uses_flags && !uses_config {
-            return;
-        }
-
-        let llm = model::apply_flags(config.llm.take().unwrap_or_default(), flags);
-        match model::build_client(llm, limits) {
-            Ok(client) => self.client = Some(client),
-            Err(cause) => problems.push(Problem::error(cause)),
-        }
-    }
-
-    /// Applies tool search to the model client, and to the MCP server if the config asks for that.
+    /// Applies tool search to the model clients, and to the MCP server if the config asks for that.
     fn configure_search(&mut self, config: &Merged) {
         let Some(search) = &config.search else {
             return;
         };
 
-        if let Some(client) = self.client.take() {
-            self.client = Some(client.tool_search(search.to_search()));
+        let Models { default, named } = &mut self.models;
+        for client in default.iter_mut().chain(named.values_mut()) {
+            *client = client.clone().tool_search(search.to_search());
         }
         if search.gateway
             && let Some(profile) = &mut self.mcp

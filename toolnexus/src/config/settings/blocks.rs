@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::auth::{Auth, Texts};
+use super::llm::Llm;
 use super::sources::{Api, BuiltinSettings, Http, Search, SubAgent};
 use crate::auth::Group;
-use crate::llm::Style;
+use crate::llm::BudgetSettings;
 use crate::support::limits::Limits;
-use crate::support::vars::Vars;
 use crate::toolkit::{ApprovalRule, Filter, Rule};
 
 /// The settings of toolnexus itself.
@@ -20,6 +20,10 @@ use crate::toolkit::{ApprovalRule, Filter, Rule};
 pub(in crate::config) struct Settings {
     /// The model behind `chat`, and behind agents with no handler.
     pub(super) llm: Option<Llm>,
+    /// More models by name, for the agents that ask for one.
+    pub(super) models: BTreeMap<String, Llm>,
+    /// What models may use in one task, and for one caller in a day.
+    pub(super) budgets: BudgetSettings,
     /// Folders of skills, relative to this file.
     pub(super) skills: Vec<String>,
     /// Tools that make one HTTP request, by name.
@@ -127,49 +131,6 @@ pub(crate) struct AuditSettings {
     pub(crate) arguments: bool,
     /// How long a database keeps each event. By default 90 days. 0 keeps them out of it.
     pub(crate) retention_ms: Option<u64>,
-}
-
-#[derive(Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Llm {
-    /// Such as `https://api.openai.com/v1`.
-    pub(crate) base_url: Option<String>,
-    /// The API that the server speaks.
-    pub(crate) style: Option<Style>,
-    /// The model's id, sent as given.
-    pub(crate) model: Option<String>,
-    /// By default the provider's usual variable.
-    pub(crate) api_key: Option<String>,
-    /// Extra headers.
-    pub(crate) headers: BTreeMap<String, String>,
-    /// Extra members of each request, such as `temperature`.
-    pub(crate) fields: Map<String, Value>,
-    /// The system prompt.
-    pub(crate) system: String,
-    /// Replies of the model in one run.
-    pub(crate) max_turns: Option<u32>,
-    /// Tokens in one run, input and output together.
-    pub(crate) max_tokens: Option<u64>,
-    /// How deep agents may delegate within one another.
-    pub(crate) max_depth: Option<usize>,
-    /// The tokens past which the older part of a conversation is summed up.
-    pub(crate) compact_above: Option<usize>,
-    /// Tokens in one reply.
-    pub(crate) max_output_tokens: Option<u64>,
-    /// The time for one run.
-    pub(crate) timeout_ms: Option<u64>,
-    /// Repeats of a request that failed in a way that may pass.
-    pub(crate) retries: Option<u32>,
-    /// Calls of one turn that run at once.
-    pub(crate) parallel_calls: Option<usize>,
-    /// Characters of a tool's result that the model sees at once.
-    pub(crate) output_chars: Option<usize>,
-    /// Use Anthropic's prompt cache.
-    pub(crate) prompt_caching: bool,
-    /// Have the provider hold calls to their schemas.
-    pub(crate) strict: bool,
-    #[serde(skip)]
-    pub(crate) vars: Vars,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -1,19 +1,22 @@
 //! Reads the blocks of settings in each file, and merges them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::blocks::{A2aBlock, AuditSettings, Llm, McpServerBlock, Push, Settings};
+use super::blocks::{A2aBlock, AuditSettings, McpServerBlock, Push, Settings};
 use super::builtins;
 use super::deserialize::{deserialize, deserialize_lenient, refuse_duplicate_keys};
+use super::llm::Llm;
 use super::sources::{Search, Sources};
 use crate::config::filter;
 use crate::config::report::Report;
 use crate::config::tree::Member;
 use crate::config::vars::vars_for;
+use crate::llm::BudgetSettings;
 use crate::serve::a2a::CardKey;
 use crate::serve::policy::PolicyParts;
 use crate::support::limits::Limits;
@@ -41,6 +44,8 @@ const MCP_SERVER_KEYS: [&str; 3] = ["name", "version", "tools"];
 #[derive(Clone, Default)]
 pub(crate) struct Merged {
     pub(crate) llm: Option<Llm>,
+    pub(crate) models: BTreeMap<String, Llm>,
+    pub(crate) budgets: BudgetSettings,
     pub(crate) skills: Vec<PathBuf>,
     pub(crate) sources: Sources,
     pub(crate) search: Option<Search>,
@@ -165,14 +170,14 @@ impl Merged {
             }
         }
 
-        // The model.
-        if let Some(mut llm) = settings.llm {
-            if let Some(api_key) = &llm.api_key {
-                withhold(api_key);
-            }
-            llm.vars = vars.clone();
-            self.llm = Some(llm);
+        // Models.
+        if let Some(llm) = settings.llm {
+            self.llm = Some(llm.in_file(vars));
         }
+        for (name, llm) in settings.models {
+            self.models.insert(name, llm.in_file(vars));
+        }
+        self.budgets.merge(settings.budgets);
 
         // Skills and tools.
         for folder in &settings.skills {

@@ -12,13 +12,14 @@ mod auth;
 mod blocks;
 mod builtins;
 mod deserialize;
+mod llm;
 mod merged;
 mod policy;
 mod sources;
 
-pub(crate) use blocks::Llm;
 #[cfg(feature = "cli")]
 pub(super) use blocks::{A2aBlock, McpServerBlock, Settings};
+pub(crate) use llm::Llm;
 pub(crate) use merged::Merged;
 #[cfg(feature = "builtins")]
 pub(crate) use sources::Sources;

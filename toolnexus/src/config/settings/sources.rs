@@ -130,6 +130,8 @@ pub(super) struct SubAgent {
     tools: Vec<String>,
     /// Its skills by name.
     skills: Vec<String>,
+    /// Its model among `toolnexus.models`. By default that of the run which calls it.
+    model: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -257,12 +259,15 @@ impl Sources {
     }
 
     pub(super) fn add_agent(&mut self, name: String, settings: SubAgent) {
-        let agent = Agent::new(&name)
+        let mut agent = Agent::new(&name)
             .path(&name)
             .description(settings.description)
             .instructions(settings.instructions)
             .tools_named(settings.tools)
             .skills_named(settings.skills);
+        if let Some(model) = settings.model {
+            agent = agent.model(model);
+        }
         self.agents.replace(name, agent);
     }
 

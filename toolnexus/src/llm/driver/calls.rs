@@ -5,13 +5,14 @@ use tokio::sync::Mutex;
 
 use super::state::{Driver, Stop};
 use super::turn::Turn;
+use crate::llm::attachments::files_in;
 use crate::llm::plan::Plan;
 use crate::llm::record::{End, call_key};
 use crate::llm::transcript::{interrupted_result, waiting_result};
 use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult};
 use crate::support::schema::coerce;
 use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits};
-use crate::tool::{AnswerError, Context, Outcome, Output};
+use crate::tool::{AnswerError, Context, Outcome, Output, Source};
 
 const ABANDONED: &str = "the call was given up, since its run was stopped";
 /// The length of the id under which the output of a call is shown.
@@ -84,8 +85,14 @@ impl Driver<'_> {
         let journal = &self.cx.journal;
         let mut results = Vec::new();
         let mut open_calls = Vec::new();
+        let mut has_delegation = false;
         let mut toolkit = turn.live.as_ref().map(|live| live.toolkit.clone());
         for (position, call) in turn.calls.iter().enumerate() {
+            if let Some(limit) = turn.limit {
+                let message = format!("the call was not run, since {limit}");
+                results.push(ToolResult::error(&call.id, message));
+                continue;
+            }
             let key = call_key(turn_number, position);
             if let Some(result) = self.record.result(&key, call) {
                 // A crash may have come between the end of the call and what was done with it.
@@ -114,6 +121,7 @@ impl Driver<'_> {
             toolkit.unwrap_call(&mut name, &mut arguments);
             if let Some(tool) = toolkit.get(&name) {
                 coerce(tool.spec().input_schema(), &mut arguments);
+                has_delegation |= tool.spec().source() == Source::Agent;
             }
             // The model sees an error next to its call, so the error need not name the tool.
             let target = Target {
@@ -127,6 +135,12 @@ impl Driver<'_> {
                 target,
                 arguments,
             });
+        }
+
+        if has_delegation {
+            let outer = self.outer_files.iter().flat_map(|files| files.iter());
+            let files = outer.cloned().chain(files_in(self.history.messages()));
+            self.cx.delegation.files = Some(files.collect());
         }
 
         self.calls

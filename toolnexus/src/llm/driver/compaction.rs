@@ -1,8 +1,11 @@
 //! Keeps a long transcript within a budget, by having the model summarise its older part.
 
 use super::state::Driver;
-use crate::llm::record::Summary;
-use crate::llm::{Message, ModelError, ModelRequest, Part, Role, TextSink};
+use crate::llm::attachments::Attachments;
+use crate::llm::exchange::Exchange;
+use crate::llm::record::{Changes, Summary};
+use crate::llm::size::size;
+use crate::llm::{Failure, Message, ModelError, ModelRequest, Part, Role, TextSink, ToolChoice};
 use crate::support::messages::clip;
 use crate::toolkit::Toolkit;
 
@@ -10,11 +13,8 @@ const INSTRUCTIONS: &str = "Sum up this part of a conversation for the assistant
     with it. Keep what the user wants, facts, names, numbers, decisions, what tools gave, and what \
     is still to do. Be brief. Give only the summary.";
 const HEADING: &str = "[A summary of the conversation so far]";
-
-/// Sizes are estimated in bytes, because there is no tokenizer. For most text this ratio counts too
-/// many tokens rather than too few.
-const BYTES_PER_TOKEN: usize = 3;
-const TOKENS_PER_IMAGE: usize = 1500;
+/// With a smaller budget than this, a summary would say nothing and take many requests.
+const MIN_BUDGET: usize = 300;
 
 /// Writes a message as plain text, for the model to summarise.
 fn render(message: &Message) -> String {
@@ -23,26 +23,17 @@ fn render(message: &Message) -> String {
         Part::Call(call) => format!("Call of {}: {}\n", call.name, call.arguments),
         Part::Result(result) => format!("Result: {}\n", result.text),
         Part::Image(_) => "(a picture)\n".into(),
+        Part::File(file) => format!("({file})\n"),
         Part::Reasoning(_) => String::new(),
     };
     message.parts.iter().map(render_part).collect()
 }
 
-/// Estimates the size of a message in bytes of text.
-fn size(message: &Message) -> usize {
-    let images_in = |part: &Part| match part {
-        Part::Image(_) => 1,
-        Part::Result(result) => result.images.len(),
-        _ => 0,
-    };
-    let images: usize = message.parts.iter().map(images_in).sum();
-    render(message).len() + images * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
-}
-
 /// Returns how many messages to summarise so that the rest fill at most half of `budget`, or `None`
 /// if compaction is not worthwhile. It never separates a call from its result, and never includes
 /// the latest turn.
-fn count_to_summarise(messages: &[Message], budget: usize) -> Option<usize> {
+fn count_to_summarise(messages: &[Message], output_chars: usize, budget: usize) -> Option<usize> {
+    let size = |message| size(message, output_chars);
     let sizes: Vec<_> = messages.iter().map(size).collect();
     let total_size: usize = sizes.iter().sum();
     if total_size <= budget {
@@ -77,32 +68,31 @@ fn split_chunk(text: &str, bytes: usize) -> (&str, &str) {
 }
 
 impl Driver<'_> {
-    /// If `messages` exceed about `max_tokens`, replaces their older part with a summary, and does
-    /// the same in the transcript. `messages` are the transcript as the model sees it.
+    /// If the transcript exceeds about `budget` bytes, replaces its older part with a summary.
     ///
-    /// Returns `None` if no summary is needed, or if the run's tokens are used up before it is
-    /// complete.
+    /// Returns false if no summary is needed, or if a budget is used up before it is complete.
     pub(super) async fn compact(
         &mut self,
-        messages: &mut Vec<Message>,
-        max_tokens: usize,
-    ) -> Result<Option<Summary>, ModelError> {
-        let budget = max_tokens.saturating_mul(BYTES_PER_TOKEN);
-        let Some(count) = count_to_summarise(messages, budget) else {
-            return Ok(None);
+        budget: usize,
+        changes: &mut Changes,
+    ) -> Result<bool, Failure> {
+        let transcript = self.history.messages();
+        let Some(count) = count_to_summarise(transcript, self.output_chars, budget) else {
+            return Ok(false);
         };
+        let (messages, _) = self.model_view();
 
         // The older part may itself be too long for one request, so it is summarised in chunks.
         // A chunk gets three quarters of the budget. The summary so far is clipped to the rest,
         // counted in characters.
-        let summary_chars = budget / 4;
-        let chunk_bytes = budget / 4 * 3;
+        let summary_chars = budget.max(MIN_BUDGET) / 4;
+        let chunk_bytes = summary_chars * 3;
         let older: String = messages[..count].iter().map(render).collect();
         let mut remaining = older.as_str();
         let mut text = String::new();
         while !remaining.is_empty() {
-            if !self.meter.has_tokens() {
-                return Ok(None);
+            if self.meter.reached_limit().await?.is_some() {
+                return Ok(false);
             }
             let (chunk, rest) = split_chunk(remaining, chunk_bytes);
             let extended = self.extend_summary(&text, chunk).await?;
@@ -114,9 +104,12 @@ impl Driver<'_> {
             text,
             kept: messages.len() - count,
         };
-        messages.splice(..count, [Message::user(summary.text.as_str())]);
         self.history.summarise(&summary);
-        Ok(Some(summary))
+        changes.summary = Some(summary);
+        if self.plan.client.binds_reasoning() {
+            self.drop_reasoning(changes);
+        }
+        Ok(true)
     }
 
     /// Asks the model for one summary of both `summary` and `chunk`. That uses the run's tokens,
@@ -126,16 +119,18 @@ impl Driver<'_> {
         let request = ModelRequest {
             system: INSTRUCTIONS.into(),
             messages: vec![prompt],
+            tool_choice: ToolChoice::Auto,
+            answer_schema: None,
             catalog: Toolkit::default().catalog(),
         };
-        let reply = self
-            .plan
-            .exchange(request, &mut TextSink::new(None))
-            .await?;
-        self.meter.add(reply.usage);
-        self.record.spend(0, reply.usage);
+        let exchange = Exchange {
+            plan: self.plan,
+            meter: &self.meter,
+            attachments: &Attachments::default(),
+        };
+        let reply = exchange.ask(request, &mut TextSink::new(None)).await?;
 
-        let text = reply.message.text();
+        let text = reply.completion.message.text();
         if text.trim().is_empty() {
             return Err(ModelError::new("the model gave an empty summary"));
         }

@@ -11,7 +11,7 @@ use super::identity::Identity;
 use crate::llm::record::Summary;
 use crate::llm::store::LockedConversation;
 use crate::llm::transcript::repair;
-use crate::llm::{Message, ToolCall, ToolResult};
+use crate::llm::{Message, Part, ToolCall, ToolResult};
 use crate::support::error::StoreError;
 
 /// The transcript of a run: a base of earlier messages, followed by the run's own.
@@ -140,6 +140,27 @@ impl History {
         }
     }
 
+    /// Removes all that providers have attached to their replies, and returns whether there was
+    /// any.
+    pub(super) fn drop_reasoning(&mut self) -> bool {
+        let mut is_changed = false;
+        for message in &mut self.messages {
+            message.parts.retain_mut(|part| {
+                let is_reasoning = matches!(part, Part::Reasoning(_));
+                let was_signed = matches!(part, Part::Call(call) if call.opaque.is_some());
+                if let Part::Call(call) = part {
+                    call.opaque = None;
+                }
+                is_changed |= is_reasoning || was_signed;
+                !is_reasoning
+            });
+        }
+        if is_changed {
+            self.saved_len = 0;
+        }
+        is_changed
+    }
+
     /// Replaces all but the last `summary.kept` messages with the summary.
     pub(super) fn summarise(&mut self, summary: &Summary) {
         let cut = self.messages.len().saturating_sub(summary.kept);
@@ -229,12 +250,7 @@ mod tests {
 
     /// The text of the base of a run with the prompt `P`, the reply `A` and the given history `h`.
     fn base_of(stored: Vec<Message>, state: RunState) -> String {
-        let replies = [RecordedTurn {
-            message: Message::assistant("A"),
-            cut_off: false,
-            dropped: Vec::new(),
-            summary: None,
-        }];
+        let replies = [RecordedTurn::of(Message::assistant("A"))];
         let prompt = Message::user("P");
         let identity = Identity {
             tag: Some("own".into()),

@@ -19,11 +19,12 @@ const TOOL_NAME: &str = "read_output";
 const NOTE_ALLOWANCE: usize = 300;
 
 /// Truncates each long result to `limit` characters. Returns `toolkit`, with a tool that reads the
-/// rest if any result was truncated.
+/// rest if any result was truncated, or if that tool `is_always_offered`.
 pub(super) fn truncate_results(
     messages: &mut [Message],
     limit: usize,
     toolkit: &Toolkit,
+    is_always_offered: bool,
 ) -> Toolkit {
     let mut full_texts = HashMap::new();
     for result in messages.iter_mut().flat_map(Message::results_mut) {
@@ -36,10 +37,12 @@ pub(super) fn truncate_results(
         }
     }
 
-    if full_texts.is_empty() {
-        toolkit.clone()
-    } else {
+    if !full_texts.is_empty() {
         toolkit.with_extra(Arc::new(read_output_tool(full_texts, limit)))
+    } else if is_always_offered {
+        toolkit.with_lasting_extra(|| Arc::new(read_output_tool(HashMap::new(), limit)))
+    } else {
+        toolkit.clone()
     }
 }
 

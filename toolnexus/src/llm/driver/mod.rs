@@ -12,8 +12,9 @@
 //! has nothing that a replay would not find again.
 //!
 //! The methods of `Driver` are spread over one file for each step. `opening` loads the
-//! conversation, `turn` gets a reply and `calls` runs its tool calls. `compaction` and
-//! `long_output` keep requests small, and `history` and `identity` maintain the transcript.
+//! conversation, `turn` gets a reply with the help of `request`, and `calls` runs its tool calls.
+//! `compaction` and `long_output` keep requests small, and `history` and `identity` maintain the
+//! transcript.
 
 mod calls;
 mod compaction;
@@ -21,6 +22,7 @@ mod history;
 mod identity;
 mod long_output;
 mod opening;
+mod request;
 mod state;
 mod turn;
 
@@ -132,6 +134,9 @@ impl Driver<'_> {
 
     /// Decides whether the run stops after `turn`, and what the model must be told if it does not.
     fn next_step(&self, turn: &Turn, mistakes: &mut Mistakes) -> Next {
+        if let Some(limit) = turn.limit {
+            return Next::Stop(Stop::Incomplete(limit));
+        }
         let has_calls = !turn.calls.is_empty();
         let was_call_dropped =
             std::mem::replace(&mut mistakes.was_call_dropped, turn.dropped_call.is_some());
@@ -140,10 +145,13 @@ impl Driver<'_> {
             if was_call_dropped && !has_calls {
                 return Next::Stop(Stop::Incomplete(Limit::Output));
             }
+            let call = match name.as_str() {
+                "" => "Your tool call".to_owned(),
+                name => format!("Your call to {}", quoted(name)),
+            };
             let note = format!(
-                "Your call to {} was cut off or was not valid JSON, and was not run. \
-                 Make it again, shorter if you can.",
-                quoted(name)
+                "{call} was cut off or was not valid JSON, and was not run. \
+                 Make it again, shorter if you can."
             );
             return Next::Ask { note: Some(note) };
         }

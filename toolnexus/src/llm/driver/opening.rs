@@ -62,6 +62,9 @@ impl Driver<'_> {
             self.history.push(prompt.clone());
         }
 
+        let parts = input.prompt.iter().flat_map(|prompt| &prompt.parts);
+        self.attachments.of_prompt = parts.filter(|part| part.is_attachment()).cloned().collect();
+
         if let Some(Resumed { answer }) = input.resumed.take() {
             self.resume(replies, answer)?;
         }

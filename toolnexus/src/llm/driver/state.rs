@@ -2,15 +2,22 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize as _;
+
 use super::history::History;
 use super::long_output;
+use crate::llm::attachments::Attachments;
+use crate::llm::budget::to_amount;
+use crate::llm::meter::Payer;
 use crate::llm::plan::Plan;
 use crate::llm::record::{End, Record};
 use crate::llm::{
-    Failure, Limit, Message, Meter, RunError, RunResult, Status, ToolCall, ToolResult,
+    Failure, File, Limit, Message, Meter, ModelUsage, RunError, RunResult, Status, ToolCall,
+    ToolResult, Usage,
 };
-use crate::tool::Context;
+use crate::support::schema::coerce;
 use crate::tool::journal::Waits;
+use crate::tool::{Context, Source};
 use crate::toolkit::Toolkit;
 
 /// Why the loop has stopped.
@@ -33,6 +40,15 @@ pub(in crate::llm) struct Driver<'a> {
     pub(super) calls: Vec<(ToolCall, ToolResult)>,
     /// The text of the latest reply.
     pub(super) text: String,
+    /// The id of the model that gave that reply.
+    pub(super) model: String,
+    /// How many characters of a result the model sees at once.
+    pub(super) output_chars: usize,
+    pub(super) attachments: Attachments,
+    /// The files that the model has replied without having been shown.
+    pub(super) unread: Vec<File>,
+    /// The files of the request for which the run works, which it may hand to its team.
+    pub(super) outer_files: Option<Arc<[File]>>,
     /// How the run ended, if its journal records an end. The driver then only replays it.
     pub(in crate::llm) end: Option<End>,
     /// Whether the run is being replayed only to clean up after its calls.
@@ -44,10 +60,10 @@ impl<'a> Driver<'a> {
     /// run.
     pub(in crate::llm) fn new(plan: &'a Plan, cx: &Context) -> Self {
         let record = Record(cx.journal.clone());
-        let meter = Meter::new(&plan.client, plan.parent_meter.clone());
-        let (turns, usage) = record.spent();
-        meter.restore(turns, usage);
+        let payer = Payer::new(plan.outer.as_ref(), &plan.caller, &plan.toolkit);
+        let meter = Meter::new(&plan.client, plan.parent_meter.clone(), &cx.journal, payer);
 
+        let outer_files = cx.delegation.files.clone();
         let outer_conversation = cx.delegation.conversation.clone();
         let mut cx = Context::new(
             plan.caller.clone(),
@@ -58,6 +74,7 @@ impl<'a> Driver<'a> {
             cx = cx.unattended();
         }
         cx.delegation.run = Some(meter.clone());
+        cx.delegation.budgets = meter.budgets();
         cx.delegation.conversation = outer_conversation;
         cx.delegation.on_output = plan.on_output.clone();
 
@@ -71,6 +88,11 @@ impl<'a> Driver<'a> {
             meter,
             calls: Vec::new(),
             text: String::new(),
+            model: String::new(),
+            output_chars: plan.client.output_chars,
+            attachments: Attachments::default(),
+            unread: Vec::new(),
+            outer_files,
             end,
             is_unwinding,
         }
@@ -81,18 +103,32 @@ impl<'a> Driver<'a> {
         status: Result<Status, Failure>,
     ) -> Result<RunResult, RunError> {
         let messages = self.history.into_messages();
-        let (turns, usage) = self.meter.spent();
-        match status {
-            Ok(status) => Ok(RunResult {
-                text: self.text,
-                status,
-                messages,
-                calls: self.calls,
-                turns,
-                usage,
-            }),
-            Err(failure) => Err(RunError { failure, messages }),
+        let status = match status {
+            Ok(status) => status,
+            Err(failure) => return Err(RunError { failure, messages }),
+        };
+
+        let total = self.meter.spent();
+        let by_model = self.cx.journal.spent();
+        let mut unread_files = self.unread;
+        for (call, result) in &self.calls {
+            if !unread_files.is_empty() && !result.is_error {
+                let handed = handed_files(&self.plan.toolkit, call);
+                unread_files.retain(|file| !handed.iter().any(|name| file.is_called(name)));
+            }
         }
+        Ok(RunResult {
+            text: self.text,
+            status,
+            messages,
+            calls: self.calls,
+            turns: total.turns,
+            usage: Usage::of(&total),
+            cost: total.cost.map(to_amount),
+            model: self.model,
+            models: by_model.models().iter().map(ModelUsage::of).collect(),
+            unread_files,
+        })
     }
 
     /// Waits until the run may start new work.
@@ -114,8 +150,27 @@ impl<'a> Driver<'a> {
     /// and the toolkit then has a tool that reads the rest.
     pub(super) fn model_view(&self) -> (Vec<Message>, Toolkit) {
         let mut messages = self.history.messages().to_vec();
-        let limit = self.plan.client.output_chars;
-        let toolkit = long_output::truncate_results(&mut messages, limit, &self.plan.toolkit);
+        let toolkit = &self.plan.toolkit;
+        // A model that has no tools gets no long result.
+        let is_always_offered =
+            self.plan.client.binds_reasoning() && !toolkit.catalog().tools().is_empty();
+        let limit = self.output_chars;
+        let toolkit =
+            long_output::truncate_results(&mut messages, limit, toolkit, is_always_offered);
         (messages, toolkit.for_model())
+    }
+}
+
+/// The names and the ids of the files that `call` hands to a member of the team.
+fn handed_files(toolkit: &Toolkit, call: &ToolCall) -> Vec<String> {
+    let mut name = call.name.clone();
+    let mut arguments = call.arguments.clone();
+    toolkit.unwrap_call(&mut name, &mut arguments);
+    match toolkit.get(&name) {
+        Some(tool) if tool.spec().source() == Source::Agent => {
+            coerce(tool.spec().input_schema(), &mut arguments);
+            Vec::deserialize(&arguments["files"]).unwrap_or_default()
+        }
+        _ => Vec::new(),
     }
 }

@@ -2,12 +2,12 @@
 
 use std::pin::pin;
 
+use super::request::Answered;
 use super::state::Driver;
-use crate::llm::client::join_paragraphs;
 use crate::llm::record::{End, RecordedTurn};
 use crate::llm::transcript::normalize_reply;
-use crate::llm::typed::AnswerSchema;
-use crate::llm::{Limit, Message, ModelError, ModelRequest, Part, Role, TextSink, ToolCall, Usage};
+use crate::llm::{Event, Failure, File, Limit, Message, ModelError, Part, Role, ToolCall, Usage};
+use crate::support::error::PublicMessage;
 use crate::toolkit::Toolkit;
 
 /// A reply that has been added to the transcript.
@@ -17,6 +17,8 @@ pub(super) struct Turn {
     pub(super) is_cut_off: bool,
     /// The tool name of the first call that was dropped, because it was cut off or was not JSON.
     pub(super) dropped_call: Option<String>,
+    /// The limit that forbids the calls, if one does.
+    pub(super) limit: Option<Limit>,
     /// `None` if the turn is replayed from the journal.
     pub(super) live: Option<LiveTurn>,
 }
@@ -38,9 +40,7 @@ impl Driver<'_> {
     /// Adds a reply from the journal to the transcript, after the `note` that preceded it.
     pub(super) fn replay_turn(&mut self, mut reply: RecordedTurn, note: Option<String>) -> Turn {
         self.add_note(note);
-        if let Some(summary) = &reply.summary {
-            self.history.replay_summary(summary);
-        }
+        self.replay_changes(&reply.changes);
 
         // Another run may since have used the id of one of these calls. Any call that was cut off
         // was dropped before the reply was recorded.
@@ -55,14 +55,20 @@ impl Driver<'_> {
         &mut self,
         turn_number: usize,
         note: Option<String>,
-    ) -> Result<NextTurn, ModelError> {
+    ) -> Result<NextTurn, Failure> {
         // The replay of a run that has ended must end the same way, without asking the model.
         match self.end.clone() {
             Some(End::Incomplete(limit)) => return Ok(NextTurn::Stopped(limit)),
-            Some(End::Failed { message, status }) => {
-                let mut error = ModelError::new(message);
+            Some(End::Failed {
+                message,
+                status,
+                kind,
+                public,
+            }) => {
+                let mut error = ModelError::new(message).with_kind(kind);
                 error.status = status;
-                return Err(error);
+                error.public = public.map(PublicMessage);
+                return Err(error.into());
             }
             // The code has changed, and no longer accepts the answer that the run ended with.
             Some(End::Done) => return Ok(NextTurn::Stopped(Limit::Journal)),
@@ -79,28 +85,56 @@ impl Driver<'_> {
         };
 
         self.add_note(note);
-        let (messages, toolkit) = self.model_view();
         let cancellation = self.cx.cancellation().clone();
-        let Some(completed) = cancellation
-            .run_until_cancelled(pin!(self.complete(messages, &toolkit)))
-            .await
-        else {
-            return Ok(NextTurn::Stopped(Limit::Cancelled));
-        };
-        let Some((reply, usage)) = completed? else {
-            return Ok(NextTurn::Stopped(Limit::Tokens));
+        let asking = cancellation
+            .run_until_cancelled(pin!(self.ask_model(turn_number == 1)))
+            .await;
+        let Answered {
+            reply,
+            changes,
+            toolkit,
+        } = match asking.transpose()?.unwrap_or(Err(Limit::Cancelled)) {
+            Ok(answered) => answered,
+            Err(limit) => return Ok(NextTurn::Stopped(limit)),
         };
 
-        reservation.commit();
-        self.meter.add(usage);
-        self.record.spend(1, usage);
-        self.record.add_reply(turn_number, &reply);
+        let mut completion = reply.completion;
+        let transcript = self.history.messages();
+        let mut dropped = normalize_reply(&mut completion.message, completion.cut_off, transcript);
+        dropped.extend(reply.has_malformed_call.then(String::new));
+        let mut unread = reply.unread;
+        if !unread.is_empty() {
+            let new_files = self.new_files();
+            unread.retain(|file| new_files.contains(file));
+        }
+
+        let calls = u32::try_from(completion.message.calls().count()).unwrap_or(u32::MAX);
+        let daily_limit = meter.reserve_daily_calls(calls).await?;
+        let allowed_calls = if daily_limit.is_some() { 0 } else { calls };
+        let local_limit = reservation.commit(reply.model.id(), allowed_calls).err();
+        let recorded = RecordedTurn {
+            message: completion.message,
+            cut_off: completion.cut_off,
+            dropped,
+            model: reply.model.id().to_owned(),
+            limit: daily_limit.or(local_limit),
+            unread: unread.iter().map(File::id).collect(),
+            changes,
+        };
+        self.record.add_reply(turn_number, &recorded);
         // The journal is committed before the conversation is saved, so that the conversation never
         // has a reply that a replay would not find.
         self.cx.journal.commit().await;
-        Ok(NextTurn::Reply(
-            self.add_reply(reply, Some(LiveTurn { toolkit, usage })),
-        ))
+
+        for file in unread {
+            tracing::warn!("the model `{}` was not shown {file}", recorded.model);
+            self.plan.emit(|| Event::UnreadFile(file)).await;
+        }
+        let live = LiveTurn {
+            toolkit,
+            usage: completion.usage,
+        };
+        Ok(NextTurn::Reply(self.add_reply(recorded, Some(live))))
     }
 
     /// Adds the loop's feedback on the previous reply, as a message from the user.
@@ -115,10 +149,21 @@ impl Driver<'_> {
             message,
             cut_off,
             dropped,
+            model,
+            limit,
+            unread,
             ..
         } = reply;
         let calls = message.calls().cloned().collect();
         self.text = message.text();
+        self.model = model;
+        if !unread.is_empty() {
+            for file in self.new_files() {
+                if unread.contains(&file.id()) && !self.unread.contains(&file) {
+                    self.unread.push(file);
+                }
+            }
+        }
 
         // Providers reject a message that is empty or contains only reasoning.
         if message
@@ -135,54 +180,8 @@ impl Driver<'_> {
             calls,
             is_cut_off: cut_off,
             dropped_call: dropped.into_iter().next(),
+            limit,
             live,
         }
-    }
-
-    /// Compacts `messages` if necessary, and gets the model's reply to them. Returns `None` if
-    /// compaction has used up the run's tokens.
-    async fn complete(
-        &mut self,
-        mut messages: Vec<Message>,
-        toolkit: &Toolkit,
-    ) -> Result<Option<(RecordedTurn, Usage)>, ModelError> {
-        let plan = self.plan;
-        let summary = match plan.client.compact_above {
-            Some(tokens) => Box::pin(self.compact(&mut messages, tokens)).await?,
-            None => None,
-        };
-        if !self.meter.has_tokens() {
-            return Ok(None);
-        }
-
-        toolkit.list_for(self.cx.caller()).await;
-        let catalog = toolkit.seen_by(self.cx.caller()).catalog();
-        let answer_format = plan
-            .answer_schema
-            .as_ref()
-            .map(AnswerSchema::instructions)
-            .unwrap_or_default();
-        let system =
-            join_paragraphs([&plan.client.system, catalog.skills_prompt(), &answer_format]);
-        let request = ModelRequest {
-            system,
-            messages,
-            catalog,
-        };
-        let mut text = TextSink::new(plan.events.clone());
-        let mut completion = plan.exchange(request, &mut text).await?;
-
-        let dropped = normalize_reply(
-            &mut completion.message,
-            completion.cut_off,
-            self.history.messages(),
-        );
-        let reply = RecordedTurn {
-            message: completion.message,
-            cut_off: completion.cut_off,
-            dropped,
-            summary,
-        };
-        Ok(Some((reply, completion.usage)))
     }
 }

@@ -3,18 +3,31 @@
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::llm::{Completion, Message, ModelError, ModelRequest, Part, ToolCall, ToolResult};
+use super::draft::{Draft, Options};
+use crate::llm::{Completion, File, Message, ModelError, Part, ToolCall, ToolResult, Usage};
+use crate::support::ids::fingerprint;
 use crate::support::memory::parse_uncounted;
-use crate::support::schema::{Dialect, strict};
+use crate::support::schema::{Dialect, strict_for_openai};
 use crate::toolkit::Declarations;
 
-/// The settings of an endpoint that affect a request's body.
+/// The name that structured output requires for the schema of an answer.
+pub(super) const ANSWER_NAME: &str = "answer";
+
+/// The length of the hash that replaces a call id that a provider would reject.
+const ID_HASH_BYTES: usize = 12;
+
+/// What one event adds to a reply.
 #[derive(Default)]
-pub(super) struct Options {
-    pub(super) model: String,
-    pub(super) max_output_tokens: Option<u64>,
-    pub(super) uses_caching: bool,
-    pub(super) is_strict: bool,
+pub(super) struct Delta {
+    pub(super) text: String,
+    pub(super) reasoning: String,
+}
+
+impl Delta {
+    pub(super) fn extend(&mut self, more: Self) {
+        self.text += &more.text;
+        self.reasoning += &more.reasoning;
+    }
 }
 
 /// The codec of one API style. Its associated functions write a request, and a value of it
@@ -25,23 +38,21 @@ pub(super) trait Assembler: Default + Send {
     /// The form in which this style declares tools.
     const DIALECT: Dialect;
 
-    /// Applies strict mode and caching to the declarations of the tools.
-    fn apply_options(tools: &mut [Value], options: &Options);
+    /// Applies strict mode to the declarations of the tools that may be strict.
+    fn make_strict<'a>(tools: impl Iterator<Item = &'a mut Value>);
+
+    /// Marks the last declaration of a tool for the prompt cache, if this style has one.
+    fn mark_for_cache(_tool: &mut Value) {}
 
     /// Writes the body of a request, except for its tools. Members that are `null` are removed
     /// before it is sent.
-    fn request_body(
-        request: &ModelRequest,
-        tools: &Declarations,
-        options: &Options,
-        stream: bool,
-    ) -> Map<String, Value>;
+    fn request_body(draft: &Draft<'_>) -> Map<String, Value>;
 
-    /// Reads a reply that was not streamed.
-    fn add_whole(&mut self, reply: Value) -> Result<(), ModelError>;
+    /// Reads a reply that was not streamed, and returns the reasoning that it shows.
+    fn add_whole(&mut self, reply: Value) -> Result<String, ModelError>;
 
-    /// Reads one event of a stream, and returns the text that it adds to the reply.
-    fn add_event(&mut self, event: Value) -> String;
+    /// Reads one event of a stream.
+    fn add_event(&mut self, event: Value) -> Delta;
 
     /// Whether any event so far was part of a reply.
     fn has_begun(&self) -> bool;
@@ -73,7 +84,16 @@ pub(super) fn tools_json<'a, A: Assembler>(
 ) -> Option<&'a RawValue> {
     let serialise = || {
         let mut declared = tools.as_slice().to_vec();
-        A::apply_options(&mut declared, options);
+        if options.is_strict {
+            let candidates = declared.iter_mut().enumerate();
+            let allowed = candidates.filter(|(position, _)| !tools.never_strict.contains(position));
+            A::make_strict(allowed.map(|(_, tool)| tool));
+        }
+        if options.uses_caching
+            && let Some(last) = declared.last_mut()
+        {
+            A::mark_for_cache(last);
+        }
         serde_json::value::to_raw_value(&declared).expect("JSON values serialise")
     };
     let cached = &tools.sent[usize::from(options.is_strict)][usize::from(options.uses_caching)];
@@ -81,8 +101,8 @@ pub(super) fn tools_json<'a, A: Assembler>(
 }
 
 /// Marks a function as strict, if strict mode can express its `parameters`.
-pub(super) fn make_strict(function: &mut Value) {
-    if let Some(schema) = strict(&function["parameters"]) {
+pub(super) fn make_function_strict(function: &mut Value) {
+    if let Some(schema) = strict_for_openai(&function["parameters"]) {
         function["parameters"] = schema;
         function["strict"] = true.into();
     }
@@ -121,25 +141,32 @@ pub(super) fn result_text(result: &ToolResult) -> String {
     }
 }
 
-/// Copies the images in a message of results to a message from the user, for the styles that accept
-/// no images in a result. Returns `None` if there are no images.
-pub(super) fn images_message(results: &Message) -> Option<Message> {
-    let mut images = results
-        .results()
-        .flat_map(|result| &result.images)
-        .peekable();
-    images.peek()?;
+/// Copies the images and the files in a message of results to a message from the user, for the
+/// styles that accept none in a result. Returns `None` if there are none.
+pub(super) fn attachments_message(results: &Message) -> Option<Message> {
+    let mut parts = Vec::new();
+    for result in results.results() {
+        parts.extend(result.images.iter().cloned().map(Part::Image));
+        parts.extend(result.files.iter().cloned().map(Part::File));
+    }
+    if parts.is_empty() {
+        return None;
+    }
 
-    let mut message = Message::user("The pictures in those results:");
-    message.parts.extend(images.cloned().map(Part::Image));
+    let mut message = Message::user("The files in those results:");
+    message.parts.append(&mut parts);
     Some(message)
 }
 
-pub(super) fn has_images(message: &Message) -> bool {
-    message
-        .parts
-        .iter()
-        .any(|part| matches!(part, Part::Image(_)))
+/// The name of a PDF, which providers require.
+pub(super) fn file_name(file: &File) -> &str {
+    file.name().unwrap_or("document.pdf")
+}
+
+/// The id that replaces one which a provider would reject. A transcript that was started with
+/// another provider may have such ids.
+pub(super) fn hashed_id(id: &str) -> String {
+    format!("call_{}", fingerprint(&[id.as_bytes()], ID_HASH_BYTES))
 }
 
 /// Reads an id, which some servers send as a number.
@@ -174,4 +201,12 @@ pub(super) fn update_count(target: &mut u64, reported: &Value) {
     if let Some(count @ 1..) = reported.as_u64() {
         *target = count;
     }
+}
+
+/// Counts as output what `total` has beyond the input and the output. Gemini and xAI count their
+/// reasoning only there.
+pub(super) fn with_total(mut usage: Usage, total: u64) -> Usage {
+    let beside_input = total.saturating_sub(usage.input_tokens);
+    usage.output_tokens = usage.output_tokens.max(beside_input);
+    usage
 }

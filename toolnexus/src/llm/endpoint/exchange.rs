@@ -1,16 +1,26 @@
 //! Sends one request to an endpoint, and reads the reply.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::StreamExt as _;
+use reqwest::Response;
+use serde_json::{Map, Value};
 use tokio::time::timeout;
 
+use super::anthropic::MessagesAssembler;
 use super::codec::{self, Assembler, Body};
-use super::{Endpoint, Style, anthropic, failure, openai, responses};
-use crate::llm::{Completion, ModelError, ModelRequest, Part, Provider, TextSink};
+use super::draft::Draft;
+use super::openai::ChatAssembler;
+use super::profile::{Corrections, wants_responses};
+use super::responses::ResponsesAssembler;
+use super::{Endpoint, Profile, Style, failure};
+use crate::llm::attachments::other_files;
+use crate::llm::{Completion, ModelError, ModelErrorKind, ModelRequest, Part, Provider, TextSink};
 use crate::support::memory;
-use crate::support::net::client::{self, ReadError, Refusal};
+use crate::support::net::client::{self, ReadError};
+use crate::toolkit::Declarations;
 
 /// The size limit of the body of an error response.
 const MAX_ERROR_BYTES: usize = 1024 * 1024;
@@ -24,24 +34,137 @@ impl Endpoint {
         })
     }
 
-    /// Sends the request in the style of `A`, and assembles the reply.
-    async fn exchange<A: Assembler>(
+    /// Sends the request, and sends it again as long as a refusal shows how to correct the profile.
+    async fn exchange_correcting(
         &self,
         request: &ModelRequest,
         text: &mut TextSink,
     ) -> Result<Completion, ModelError> {
         self.with_idle_timeout(self.refresh_files()).await?;
-        let declarations = request.declarations(A::DIALECT);
-        let body = Body {
-            members: A::request_body(request, &declarations, &self.options, text.is_wanted()),
-            tools: codec::tools_json::<A>(&declarations, &self.options),
+        let mut profile = self.current_profile();
+        let mut corrections = Corrections::default();
+        let completion = loop {
+            let style = self.style_with(&profile);
+            let exchanged = match style {
+                Style::OpenAi => {
+                    self.exchange::<ChatAssembler>(request, &profile, text)
+                        .await
+                }
+                Style::Anthropic => {
+                    self.exchange::<MessagesAssembler>(request, &profile, text)
+                        .await
+                }
+                Style::Responses => {
+                    self.exchange::<ResponsesAssembler>(request, &profile, text)
+                        .await
+                }
+            };
+            let mut error = match exchanged {
+                Ok(completion) => break completion,
+                Err(error) => error,
+            };
+            if error.kind != ModelErrorKind::InvalidRequest || text.sent_bytes() > 0 {
+                return Err(error);
+            }
+
+            let corrected = if style != Style::OpenAi || !wants_responses(&error.message) {
+                let write = |profile: &Profile| self.members(request, profile, text.is_wanted());
+                let sent = write(&profile);
+                let changes_request = |other: &Profile| write(other) != sent;
+                corrections.next(&profile, &sent, &error.message, changes_request)
+            } else if self.style.is_none() {
+                Some(corrections.use_responses(&profile))
+            } else {
+                error.message += "; set the style to `responses`, or set none";
+                None
+            };
+            profile = Arc::new(corrected.ok_or(error)?);
         };
 
-        let sending = self.send(body)?;
+        // Only a success proves a correction right. A refusal may merely have quoted the prompt.
+        if let Some(summary) = corrections.summary() {
+            let model = &self.options.model;
+            tracing::warn!("the model `{model}` has refused a request, so from now on {summary}");
+            *self.profile.lock() = Some(profile);
+        }
+        Ok(completion)
+    }
+
+    /// The members of the request under `profile`, but for its tools.
+    fn members(
+        &self,
+        request: &ModelRequest,
+        profile: &Profile,
+        is_streamed: bool,
+    ) -> Map<String, Value> {
+        let write = match self.style_with(profile) {
+            Style::OpenAi => Self::write_members::<ChatAssembler>,
+            Style::Anthropic => Self::write_members::<MessagesAssembler>,
+            Style::Responses => Self::write_members::<ResponsesAssembler>,
+        };
+        write(self, request, profile, is_streamed)
+    }
+
+    fn write_members<A: Assembler>(
+        &self,
+        request: &ModelRequest,
+        profile: &Profile,
+        is_streamed: bool,
+    ) -> Map<String, Value> {
+        let mut members = A::request_body(&Draft {
+            request,
+            tools: &request.declarations(A::DIALECT),
+            options: &self.options,
+            profile,
+            is_streamed,
+        });
+        members.extend(self.fields.clone());
+        members.retain(|_, value| !value.is_null());
+        members
+    }
+
+    /// Sends the request once in the style of `A`, and assembles the reply.
+    async fn exchange<A: Assembler>(
+        &self,
+        request: &ModelRequest,
+        profile: &Profile,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
+        // The loop has checked this, but perhaps before the endpoint went on in another style.
+        let style = self.style_with(profile);
+        let mut files = other_files(&request.messages);
+        if let Some(file) = files.find(|file| !profile.accepts(style, file.media_type())) {
+            let message = format!("it cannot read {file}");
+            return Err(ModelError::new(message).with_kind(ModelErrorKind::UnsupportedFile));
+        }
+        drop(files);
+
+        let declarations = request.declarations(A::DIALECT);
+        let tools = codec::tools_json::<A>(&declarations, &self.options);
+        let body = Body {
+            members: self.write_members::<A>(request, profile, text.is_wanted()),
+            tools: tools.filter(|_| !self.fields.contains_key("tools")),
+        };
         let response = self
-            .with_idle_timeout(sending)
-            .await?
-            .map_err(|error| ModelError::transient(client::describe(error), None))?;
+            .with_idle_timeout(pin!(self.send(style, body)))
+            .await??;
+
+        let request_id = failure::request_id(response.headers());
+        let reading = self.read_reply::<A>(response, &declarations, text);
+        reading.await.map_err(|mut error| {
+            if let Some(id) = request_id {
+                failure::add_request_id(&mut error.message, &id);
+            }
+            error
+        })
+    }
+
+    async fn read_reply<A: Assembler>(
+        &self,
+        response: Response,
+        declarations: &Declarations,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
         if !response.status().is_success() {
             return Err(Box::pin(self.read_error(response)).await);
         }
@@ -54,38 +177,33 @@ impl Endpoint {
             let body = self
                 .with_idle_timeout(pin!(client::read_json(response, self.message_bytes)))
                 .await??;
-            reply.add_whole(failure::parse_reply(&body, None, &self.vars)?)?;
+            let reasoning = reply.add_whole(failure::parse_reply(&body, None, &self.vars)?)?;
+            text.send_reasoning(&reasoning).await;
         }
 
         let mut completion = reply.finish()?;
         for part in &mut completion.message.parts {
             if let Part::Call(call) = part {
-                codec::restore(call, &declarations);
+                codec::restore(call, declarations);
             }
         }
         Ok(completion)
     }
 
     /// Turns a response with an error status into an error.
-    async fn read_error(&self, response: reqwest::Response) -> ModelError {
-        let status = response.status();
-        let retry_after = failure::retry_after(response.headers());
-        let refusal = Refusal::of(&response);
-        let body = match self
-            .with_idle_timeout(pin!(client::read_body(response, MAX_ERROR_BYTES)))
-            .await
-        {
-            Ok(body) => body.unwrap_or_default(),
-            Err(timed_out) => return timed_out,
-        };
-        let message = refusal.with_body(&failure::error_message(body), &self.vars);
-        failure::refused(status, retry_after, message)
+    async fn read_error(&self, response: Response) -> ModelError {
+        let head = failure::Head::of(&response);
+        let reading = pin!(client::read_body(response, MAX_ERROR_BYTES));
+        match self.with_idle_timeout(reading).await {
+            Ok(body) => head.with_body(&body.unwrap_or_default(), &self.vars),
+            Err(timed_out) => timed_out,
+        }
     }
 
     /// Feeds the events of a stream to `reply`, and passes their text on to `text`.
     async fn read_stream(
         &self,
-        response: reqwest::Response,
+        response: Response,
         reply: &mut impl Assembler,
         text: &mut TextSink,
     ) -> Result<(), ModelError> {
@@ -118,7 +236,9 @@ impl Endpoint {
                 .map_err(ReadError::from)?;
             let json =
                 failure::parse_reply(event.data.as_bytes(), event.name.as_deref(), &self.vars)?;
-            text.send(&reply.add_event(json)).await;
+            let delta = reply.add_event(json);
+            text.send_reasoning(&delta.reasoning).await;
+            text.send(&delta.text).await;
             if reply.is_closed() {
                 break;
             }
@@ -135,7 +255,7 @@ impl Endpoint {
 #[async_trait]
 impl Provider for Endpoint {
     fn name(&self) -> &str {
-        if self.style == Style::Anthropic {
+        if self.style_with(&self.current_profile()) == Style::Anthropic {
             "anthropic"
         } else {
             "openai"
@@ -146,27 +266,23 @@ impl Provider for Endpoint {
         &self.options.model
     }
 
+    fn accepts(&self, media_type: &str) -> bool {
+        let profile = self.current_profile();
+        profile.accepts(self.style_with(&profile), media_type)
+    }
+
+    fn binds_reasoning(&self) -> bool {
+        let profile = self.current_profile();
+        let by_style = self.style_with(&profile) == Style::Anthropic;
+        profile.binds_reasoning.unwrap_or(by_style)
+    }
+
     async fn complete(
         &self,
         request: &ModelRequest,
         text: &mut TextSink,
     ) -> Result<Completion, ModelError> {
-        let completed = match self.style {
-            Style::OpenAi => self.exchange::<openai::ChatAssembler>(request, text).await,
-            Style::Anthropic => {
-                self.exchange::<anthropic::MessagesAssembler>(request, text)
-                    .await
-            }
-            Style::Responses => {
-                self.exchange::<responses::ResponsesAssembler>(request, text)
-                    .await
-            }
-        };
-        completed.map_err(|mut error| {
-            let model = &self.options.model;
-            let message = format!("the model `{model}` failed: {}", error.message);
-            error.message = self.vars.redact(&message);
-            error
-        })
+        let completed = self.exchange_correcting(request, text).await;
+        completed.map_err(|error| failure::finished(error, &self.options.model, &self.vars))
     }
 }

@@ -2,21 +2,7 @@
 
 use url::Url;
 
-/// Each provider's host, and the variables that usually hold its key.
-const PROVIDERS: [(&str, &[&str]); 9] = [
-    ("api.openai.com", &["OPENAI_API_KEY"]),
-    ("api.anthropic.com", &["ANTHROPIC_API_KEY"]),
-    ("openrouter.ai", &["OPENROUTER_API_KEY"]),
-    (
-        "generativelanguage.googleapis.com",
-        &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-    ),
-    ("api.groq.com", &["GROQ_API_KEY"]),
-    ("api.mistral.ai", &["MISTRAL_API_KEY"]),
-    ("api.deepseek.com", &["DEEPSEEK_API_KEY"]),
-    ("api.x.ai", &["XAI_API_KEY"]),
-    ("api.together.xyz", &["TOGETHER_API_KEY"]),
-];
+use super::profile::key_variables;
 
 /// Pairs of variables. If the first names a proxy, the key in the second is meant for that proxy.
 const PROXIES: [(&str, &str); 2] = [
@@ -41,12 +27,11 @@ pub(super) fn for_url(
         }
     }
 
-    let provider = PROVIDERS
-        .iter()
-        .find(|(host, _)| url.scheme() == "https" && url.host_str() == Some(host));
-    let Some((host, key_variables)) = provider else {
+    let key_variables = key_variables(url);
+    if key_variables.is_empty() || url.scheme() != "https" {
         return Ok(None);
-    };
+    }
+    let host = url.host_str().unwrap_or_default();
     match key_variables.iter().find_map(|name| non_blank(name)) {
         Some(key) => Ok(Some(key)),
         None => Err(format!(

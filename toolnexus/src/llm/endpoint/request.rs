@@ -1,12 +1,14 @@
 //! Builds the HTTP request to an endpoint.
 
+use std::sync::Arc;
+
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, Request};
+use reqwest::{Client, Method, Proxy, Request, Response};
 use secrecy::ExposeSecret as _;
 use url::Url;
 
 use super::codec::Body;
-use super::{Endpoint, Style, keys};
+use super::{Endpoint, Profile, Style, keys};
 use crate::llm::ModelError;
 use crate::support::json::to_json;
 use crate::support::memory;
@@ -16,29 +18,117 @@ use crate::support::trace;
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
+/// Stands between an endpoint and the network, to record or to replay its exchanges.
+#[cfg(feature = "testing")]
+#[async_trait::async_trait]
+pub(crate) trait Interceptor: Send + Sync {
+    async fn send(&self, request: Outgoing<'_>) -> Result<Response, ModelError>;
+}
+
+/// A request that is ready to be sent. Its key is not looked for until it is.
+pub(crate) struct Outgoing<'a> {
+    pub(crate) endpoint: &'a Endpoint,
+    pub(crate) style: Style,
+    pub(crate) json: String,
+}
+
+impl Outgoing<'_> {
+    pub(crate) async fn send(self) -> Result<Response, ModelError> {
+        let Self {
+            endpoint,
+            style,
+            json,
+        } = self;
+        let url = endpoint.url(style).map_err(ModelError::new)?;
+        let http = endpoint.client().map_err(ModelError::new)?;
+        let headers = endpoint.headers(&url, style).map_err(ModelError::new)?;
+
+        let mut request = Request::new(Method::POST, url);
+        *request.headers_mut() = headers;
+        *request.body_mut() = Some(json.into());
+        let sending = http.execute(client::with_basic_auth(request));
+        let failed = |error| ModelError::transient(client::describe(error), None);
+        sending.await.map_err(failed)
+    }
+}
+
+impl Style {
+    fn operation(self) -> &'static str {
+        match self {
+            Self::OpenAi => "/chat/completions",
+            Self::Anthropic => "/messages",
+            Self::Responses => "/responses",
+        }
+    }
+}
+
 impl Endpoint {
+    fn expanded_url(&self) -> Result<&Url, String> {
+        if let Some(url) = self.url.get() {
+            return Ok(url);
+        }
+        let url = client::expand_url(&self.base_url, &self.vars)?;
+        Ok(self.url.get_or_init(|| url))
+    }
+
+    /// The profile that has been set, or else that of the host.
+    pub(super) fn current_profile(&self) -> Arc<Profile> {
+        let mut profile = self.profile.lock();
+        if profile.is_none()
+            && let Ok(url) = self.expanded_url()
+        {
+            *profile = Some(Arc::new(Profile::for_url(url)));
+        }
+        // A URL that cannot be expanded fails the request later.
+        profile.clone().unwrap_or_default()
+    }
+
+    pub(super) fn style_with(&self, profile: &Profile) -> Style {
+        self.style.unwrap_or(profile.style)
+    }
+
     /// The URL that requests go to. The base URL may already end with the operation's path, and
     /// Anthropic's may omit `/v1`.
-    fn url(&self) -> Result<Url, String> {
-        if let Some(url) = self.url.get() {
-            return Ok(url.clone());
-        }
-
-        let mut url = client::expand_url(&self.base_url, &self.vars)?;
-        let operation = match self.style {
-            Style::OpenAi => "/chat/completions",
-            Style::Anthropic => "/messages",
-            Style::Responses => "/responses",
-        };
+    fn url(&self, style: Style) -> Result<Url, String> {
+        let mut url = self.expanded_url()?.clone();
+        let operation = style.operation();
         let base = url.path().trim_end_matches('/');
-        let base = base.strip_suffix(operation).unwrap_or(base);
-        let version = if self.style == Style::Anthropic && !base.ends_with("/v1") {
+        // An endpoint that has gone on in another style may have the path of its first.
+        let base = [operation, Style::OpenAi.operation()]
+            .into_iter()
+            .find_map(|path| base.strip_suffix(path))
+            .unwrap_or(base);
+        let version = if style == Style::Anthropic && !base.ends_with("/v1") {
             "/v1"
         } else {
             ""
         };
         url.set_path(&format!("{base}{version}{operation}"));
-        Ok(self.url.get_or_init(|| url).clone())
+        Ok(url)
+    }
+
+    /// The HTTP client, which is built on first use.
+    pub(crate) fn client(&self) -> Result<&Client, String> {
+        if let Some(http) = self.http.get() {
+            return Ok(http);
+        }
+
+        let url = self.expanded_url()?;
+        let mut builder = match &self.root_certificates {
+            Some(pem) => client::builder_trusting(pem, url)
+                .map_err(|cause| format!("the root certificates: {cause}"))?,
+            // The proxy may be reached over TLS even if the URL is not.
+            None if self.proxy.is_some() => client::builder(),
+            None => client::builder_for(url),
+        };
+        if let Some(template) = &self.proxy {
+            let proxy = client::expand_url(template, &self.vars)
+                .and_then(|url| Proxy::all(url).map_err(client::describe))
+                .map_err(|cause| format!("the proxy: {cause}"))?;
+            builder = builder.proxy(proxy);
+        }
+        let http = builder.build().map_err(client::describe)?;
+        Ok(self.http.get_or_init(|| http))
     }
 
     /// The key that is set on the endpoint, or else the one that the environment has for `url`. The
@@ -63,9 +153,9 @@ impl Endpoint {
     }
 
     /// The headers of a request. Those that are configured override all others.
-    fn headers(&self, url: &Url) -> Result<HeaderMap, String> {
+    fn headers(&self, url: &Url, style: Style) -> Result<HeaderMap, String> {
         let configured = client::expand_headers(&self.headers, &self.vars)?;
-        let (key_header, scheme) = match self.style {
+        let (key_header, scheme) = match style {
             Style::Anthropic => (HeaderName::from_static("x-api-key"), ""),
             Style::OpenAi | Style::Responses => (AUTHORIZATION, "Bearer "),
         };
@@ -80,57 +170,45 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(key_header, value);
         }
-        if self.style == Style::Anthropic {
+        if style == Style::Anthropic {
             headers.insert(
                 "anthropic-version",
                 HeaderValue::from_static(ANTHROPIC_VERSION),
             );
         }
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         trace::add_headers(&mut headers);
         headers.extend(configured);
         Ok(headers)
     }
 
-    /// Reads the files that the URL, the key and the headers name.
+    /// Reads the files that the URLs, the key and the headers name.
     pub(super) async fn refresh_files(&self) {
         let headers = self.headers.iter().map(|(_, value)| value.as_str());
         let key = self.key.as_ref().map(|key| key.expose_secret());
-        self.vars
-            .refresh(headers.chain(key).chain([self.base_url.as_str()]))
-            .await;
+        let urls = self
+            .proxy
+            .iter()
+            .chain([&self.base_url])
+            .map(String::as_str);
+        self.vars.refresh(headers.chain(key).chain(urls)).await;
     }
 
-    /// Merges the configured fields into `body`, and returns the future that sends it.
-    pub(super) fn send(
-        &self,
-        mut body: Body<'_>,
-    ) -> Result<impl Future<Output = reqwest::Result<reqwest::Response>> + use<>, ModelError> {
-        body.members.extend(self.fields.clone());
-        body.members.retain(|_, value| !value.is_null());
-        if self.fields.contains_key("tools") {
-            body.tools = None;
-        }
-
-        let url = self.url().map_err(ModelError::new)?;
-        let http = match self.http.get() {
-            Some(http) => http,
-            None => {
-                let http = client::client_for(&url).map_err(ModelError::new)?;
-                self.http.get_or_init(|| http)
-            }
-        };
-        let mut headers = self.headers(&url).map_err(ModelError::new)?;
-        headers
-            .entry(CONTENT_TYPE)
-            .or_insert(HeaderValue::from_static("application/json"));
-
+    pub(super) async fn send(&self, style: Style, body: Body<'_>) -> Result<Response, ModelError> {
         // The run has the same text again in its history, and in the conversation that it saves.
         let json = to_json(&body);
+        drop(body);
         memory::hold(memory::for_text(json.len())).map_err(ReadError::from)?;
 
-        let mut request = Request::new(Method::POST, url);
-        *request.headers_mut() = headers;
-        *request.body_mut() = Some(json.into());
-        Ok(http.execute(client::with_basic_auth(request)))
+        let request = Outgoing {
+            endpoint: self,
+            style,
+            json,
+        };
+        #[cfg(feature = "testing")]
+        if let Some(interceptor) = &self.interceptor {
+            return interceptor.send(request).await;
+        }
+        request.send().await
     }
 }

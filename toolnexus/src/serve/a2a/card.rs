@@ -154,7 +154,7 @@ impl Service {
         caller: &Caller,
         kind: CardKind,
     ) -> (Vec<Value>, Vec<Extension>) {
-        let mut extensions = hosted.agent.extensions.clone();
+        let mut extensions = hosted.agent.listed_extensions();
         if hosted.is_bridge() {
             let tools = hosted.public.view_for(caller);
             let (skills, schemas) = bridge::describe(&tools);

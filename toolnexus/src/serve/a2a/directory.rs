@@ -18,7 +18,7 @@ use super::settings::A2aProfile;
 use super::target::{HostedAgent, Role, Target};
 use crate::agent::{Agent, NO_MODEL};
 use crate::auth::Caller;
-use crate::llm::{Client, Conversations};
+use crate::llm::{Conversations, Models};
 use crate::support::error::{Problem, panic_message};
 use crate::support::messages::quoted;
 use crate::tool::ToolError;
@@ -33,7 +33,7 @@ pub(super) struct Directory {
     /// The agent at `/`.
     root: Option<Arc<HostedAgent>>,
     toolkit: Toolkit,
-    client: Option<Client>,
+    models: Models,
     conversations: Option<Arc<Conversations>>,
     /// The version on the card of an agent that states none.
     pub(super) version: String,
@@ -56,7 +56,7 @@ impl Directory {
     pub(super) fn new(profile: A2aProfile, host: Host, problems: &mut Vec<Problem>) -> Self {
         let Host {
             toolkit,
-            client,
+            models,
             conversations,
             version,
             bridge,
@@ -67,14 +67,14 @@ impl Directory {
             routes: Vec::new(),
             root: None,
             toolkit,
-            client,
+            models,
             conversations,
             version,
         };
 
         let has_configured_root = profile.root.is_some();
         for agent in profile.agents.into_iter().chain(profile.root) {
-            if agent.handler.is_none() && agent.client.is_none() && directory.client.is_none() {
+            if agent.needs_default_model() && directory.models.default.is_none() {
                 problems.push(Problem::warning(format!(
                     "the agent `{}` will fail each task: {NO_MODEL}",
                     agent.name
@@ -149,7 +149,7 @@ impl Directory {
         Arc::new(HostedAgent {
             public: agent.toolkit_for(&self.toolkit, /* is_authenticated */ false),
             extended: agent.toolkit_for(&self.toolkit, /* is_authenticated */ true),
-            worker: agent.worker(self.client.as_ref(), self.conversations.as_ref()),
+            worker: agent.worker(&self.models, self.conversations.as_ref()),
             agent,
             role: Role::Own,
         })

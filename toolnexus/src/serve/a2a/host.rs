@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::bridge::Bridge;
-use crate::llm::{Client, Conversations};
+use crate::llm::{Conversations, Models};
 use crate::serve::admission::Admission;
 use crate::tasks::runtime::Runtime;
 use crate::toolkit::Toolkit;
@@ -11,8 +11,8 @@ use crate::toolkit::Toolkit;
 /// The parts of the app from which the A2A server is built.
 pub(crate) struct Host {
     pub(crate) toolkit: Toolkit,
-    /// The model client for agents that have none of their own.
-    pub(crate) client: Option<Client>,
+    /// The models for agents that have none of their own.
+    pub(crate) models: Models,
     /// Where the agents' conversations are kept, if the app has a store for them.
     pub(crate) conversations: Option<Arc<Conversations>>,
     pub(crate) runtime: Arc<Runtime>,

@@ -4,6 +4,7 @@
 use serde_json::Value;
 
 use super::keywords::items_of;
+use super::visit;
 use crate::support::memory::parse_uncounted;
 
 /// How many references and alternatives are followed for one value, since a schema may refer to
@@ -16,7 +17,7 @@ const MAX_DEPTH: usize = 64;
 ///
 /// - A string is parsed as JSON, if the schema rejects a string and accepts the result.
 /// - An integer becomes a string, if the schema rejects the integer and accepts a string.
-/// - An optional member that is `null` is removed.
+/// - An optional member that is `null` is removed, unless its schema allows `null`.
 pub(crate) fn coerce(root: &Value, value: &mut Value) {
     coerce_at(root, root, value, Corrections::All, 0);
 }
@@ -82,9 +83,10 @@ fn coerce_at(
             if let Some(member_schema) = declared.or(schema.get("additionalProperties")) {
                 coerce_at(root, member_schema, member, corrections, depth + 1);
             }
-            let is_optional_null =
-                member.is_null() && declared.is_some() && !requires(schema, name);
-            !(is_optional_null && corrections == Corrections::All)
+            let stands_for_absent = member.is_null()
+                && !requires(&schema["required"], name)
+                && declared.is_some_and(|declared| !allows_null(root, declared));
+            !(stands_for_absent && corrections == Corrections::All)
         }),
         Value::Array(items) => {
             for item in items {
@@ -112,10 +114,50 @@ fn convert(value: &Value, corrections: Corrections) -> Option<Value> {
     }
 }
 
-fn requires(schema: &Value, name: &str) -> bool {
-    items_of(&schema["required"])
-        .iter()
-        .any(|required| required == name)
+fn requires(required: &Value, name: &str) -> bool {
+    items_of(required).iter().any(|required| required == name)
+}
+
+fn allows_null(root: &Value, schema: &Value) -> bool {
+    let lists_null = |schema: &Value| {
+        let values = schema["enum"].as_array();
+        values.is_none_or(|values| values.contains(&Value::Null))
+            && schema.get("const").is_none_or(Value::is_null)
+    };
+    match typed_alternatives(root, schema) {
+        Some(typed) => typed
+            .iter()
+            .any(|schema| has_type(schema, &Value::Null) && lists_null(schema)),
+        // A schema that names no type allows any, but one that is made of others is not followed.
+        None => {
+            let is_composed = ["$ref", "anyOf", "oneOf", "allOf", "not"]
+                .iter()
+                .any(|keyword| schema.get(keyword).is_some());
+            let has_null_branch = [&schema["anyOf"], &schema["oneOf"]]
+                .into_iter()
+                .flat_map(items_of)
+                .any(|branch| has_type(branch, &Value::Null));
+            has_null_branch || (!is_composed && lists_null(schema))
+        }
+    }
+}
+
+/// Whether `root` has an optional member for which `null` may mean something other than leaving it
+/// out: one that allows `null`, and does not have that as its default.
+pub(crate) fn tells_null_from_absent(root: &Value) -> bool {
+    let mut is_found = false;
+    visit(&mut root.clone(), &mut |keywords| {
+        let required = keywords.get("required").unwrap_or(&Value::Null);
+        if let Some(Value::Object(properties)) = keywords.get("properties") {
+            is_found |= properties.iter().any(|(name, member)| {
+                !requires(required, name)
+                    && member.get("default") != Some(&Value::Null)
+                    && allows_null(root, member)
+            });
+        }
+        !is_found
+    });
+    is_found
 }
 
 /// Follows references and alternatives down to the schemas that have a `type`.

@@ -28,7 +28,7 @@ mod strict;
 mod visit;
 
 pub(crate) use bounds::{check_bounds, has_bounds};
-pub(crate) use coerce::{coerce, parse_json_strings};
+pub(crate) use coerce::{coerce, parse_json_strings, tells_null_from_absent};
 pub(crate) use generate::{exact_of, finish, input_of, output_of};
 #[cfg(feature = "openapi")]
 pub(crate) use inline::inline;
@@ -36,5 +36,5 @@ pub(crate) use portable::Nulls;
 pub use providers::Dialect;
 pub(crate) use providers::{Adapted, adapt, alias};
 #[cfg(feature = "client")]
-pub(crate) use strict::{strict, strict_for_anthropic};
+pub(crate) use strict::{strict_for_anthropic, strict_for_openai};
 pub(crate) use visit::visit;

@@ -8,8 +8,8 @@ use super::keywords::{children, required_names};
 const TYPING_KEYWORDS: [&str; 4] = ["type", "anyOf", "$ref", "enum"];
 /// The keywords that have no equivalent in strict mode.
 const UNSUPPORTED_KEYWORDS: [&str; 4] = ["allOf", "not", "if", "patternProperties"];
-/// The keywords that are passed to Anthropic's strict mode.
-const ANTHROPIC_KEYWORDS: [&str; 9] = [
+/// The keywords that are passed to every strict mode.
+const COMMON_KEYWORDS: [&str; 9] = [
     "type",
     "anyOf",
     "enum",
@@ -20,13 +20,39 @@ const ANTHROPIC_KEYWORDS: [&str; 9] = [
     "additionalProperties",
     "items",
 ];
+/// The keywords that OpenAI's strict mode takes beside those, whatever their values.
+const OPENAI_KEYWORDS: [&str; 9] = [
+    "$ref",
+    "$defs",
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minItems",
+    "maxItems",
+];
+/// The values of `format` that OpenAI's strict mode takes.
+const OPENAI_FORMATS: [&str; 9] = [
+    "date",
+    "date-time",
+    "duration",
+    "email",
+    "hostname",
+    "ipv4",
+    "ipv6",
+    "time",
+    "uuid",
+];
+/// The starts of the lookarounds of a regular expression, which OpenAI's strict mode refuses.
+const LOOKAROUNDS: [&str; 4] = ["(?=", "(?!", "(?<=", "(?<!"];
 
 /// Returns `schema` with every member required and no others allowed. An optional member becomes
 /// nullable.
 ///
 /// Returns `None` if that would change what the tool accepts, as it would for a map or a free-form
 /// value.
-pub(crate) fn strict(schema: &Value) -> Option<Value> {
+fn strict(schema: &Value) -> Option<Value> {
     let mut schema = schema.clone();
     close(schema.as_object_mut()?)?;
     Some(schema)
@@ -90,6 +116,33 @@ fn require_all_properties(keywords: &mut Map<String, Value>) {
     keywords.insert("additionalProperties".into(), false.into());
 }
 
+/// Returns the [`strict`] form of `schema` for OpenAI, or `None` if it has none. The keywords that
+/// OpenAI's strict mode refuses are moved into descriptions.
+pub(crate) fn strict_for_openai(schema: &Value) -> Option<Value> {
+    let mut schema = strict(schema)?;
+    restrict_for_openai(&mut schema);
+    Some(schema)
+}
+
+fn restrict_for_openai(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
+    move_to_description(keywords, |keyword, value| {
+        let text = value.as_str().unwrap_or_default();
+        match keyword {
+            "format" => OPENAI_FORMATS.contains(&text),
+            "pattern" => !LOOKAROUNDS.iter().any(|start| text.contains(start)),
+            _ => COMMON_KEYWORDS.contains(&keyword) || OPENAI_KEYWORDS.contains(&keyword),
+        }
+    });
+    // A reference may have no keyword beside it.
+    if keywords.contains_key("$ref") {
+        keywords.retain(|keyword, _| keyword.starts_with('$'));
+    }
+    children(keywords).for_each(restrict_for_openai);
+}
+
 /// Returns the [`strict`] form of `schema` for Anthropic, and the number of unions in it, which
 /// Anthropic limits.
 ///
@@ -108,7 +161,7 @@ fn restrict_for_anthropic(schema: &mut Value) -> Option<usize> {
     if keywords.contains_key("$ref") {
         return None;
     }
-    move_unsupported_to_description(keywords);
+    move_to_description(keywords, |keyword, _| COMMON_KEYWORDS.contains(&keyword));
 
     let is_union =
         keywords.contains_key("anyOf") || keywords.get("type").is_some_and(Value::is_array);
@@ -119,12 +172,12 @@ fn restrict_for_anthropic(schema: &mut Value) -> Option<usize> {
     Some(unions)
 }
 
-/// Removes the keywords that Anthropic refuses, and appends them to the description so that the
-/// model still sees them.
-fn move_unsupported_to_description(keywords: &mut Map<String, Value>) {
+/// Removes the keywords that a provider does not accept, and appends them to the description so
+/// that the model still sees them.
+fn move_to_description(keywords: &mut Map<String, Value>, accepts: impl Fn(&str, &Value) -> bool) {
     let mut removed = Vec::new();
     keywords.retain(|keyword, value| {
-        let is_supported = ANTHROPIC_KEYWORDS.contains(&keyword.as_str());
+        let is_supported = accepts(keyword, value);
         if !is_supported {
             removed.push(format!("{keyword}: {value}"));
         }

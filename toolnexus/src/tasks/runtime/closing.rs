@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use super::reply::Visibility;
 use super::writer::Writer;
 use super::{Reply, question};
+use crate::llm::usage_report;
 use crate::support::budget::Exhausted;
 use crate::support::heap_size::Footprint;
 use crate::support::limits::millis;
 use crate::support::memory;
-use crate::tasks::model::{Change, Event, Stop, UpdateMetadata, Waiting, Watch};
+use crate::tasks::model::{Change, Event, Stop, UpdateMetadata, Waiting, Watch, update_metadata};
 use crate::tool::Request;
 use crate::tool::journal::{Ending, Journal, Log, Waits};
 use crate::wire::a2a::{Message, TaskState};
@@ -85,8 +86,21 @@ fn events(changes: Vec<Change>) -> Vec<Event> {
 }
 
 impl Pass {
-    /// Returns the last events of the run, or `None` if it must make another pass.
+    /// Returns the last events of the run, or `None` if it must make another pass. The status
+    /// among them reports what models have used.
     pub(super) fn closing_events(&self, writer: &Writer) -> Option<Cow<'_, [Event]>> {
+        let mut events = self.events_without_usage(writer)?;
+        if let Some(usage) = usage_report(&self.journal.log().spent())
+            && let Some(Event(Change::Status(status))) = events.to_mut().last_mut()
+        {
+            let mut metadata = status.metadata.as_deref().cloned().unwrap_or_default();
+            metadata.extend(usage);
+            status.metadata = update_metadata(metadata);
+        }
+        Some(events)
+    }
+
+    fn events_without_usage(&self, writer: &Writer) -> Option<Cow<'_, [Event]>> {
         let log = self.journal.log();
         // A stop decides how the task ends, provided that no undo is left to run.
         let stop = writer.stop();

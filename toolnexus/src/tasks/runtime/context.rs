@@ -135,7 +135,8 @@ impl TaskContext {
     /// Calls one of the agent's tools on behalf of the task's caller.
     ///
     /// The tool runs once, and a replay gets the recorded result. The tool's progress and its
-    /// questions become the task's.
+    /// questions become the task's. To hand files of the task's message to a member of the team,
+    /// list their names in the argument `files`.
     ///
     /// # Errors
     ///
@@ -144,7 +145,11 @@ impl TaskContext {
     /// calls and steps that run beside it have ended. The task then suspends, whatever the handler
     /// does with that error, and begins no further call until its next run.
     pub async fn call(&self, name: &str, arguments: Value) -> Result<tool::Output, ToolError> {
-        let mut cx = self.inner.cx.clone();
+        let mut cx = if arguments.get("files").is_some() {
+            self.with_files()
+        } else {
+            self.inner.cx.clone()
+        };
         cx.requester.capabilities.tasks = true;
         let on_wait = if self.journal.is_durable() {
             OnWait::Block
@@ -293,6 +298,14 @@ impl TaskContext {
             }
             (ending, _) => ending,
         }
+    }
+
+    /// Returns the context for a call that may hand the files of the task's message to an agent.
+    pub(crate) fn with_files(&self) -> Context {
+        let mut cx = self.inner.cx.clone();
+        let files = self.message().parts.iter().filter_map(Part::to_handed_file);
+        cx.delegation.files = Some(files.collect());
+        cx
     }
 
     /// Returns the context for a tool that is the whole work of the task.

@@ -111,6 +111,19 @@ impl Reply {
         }
     }
 
+    /// Returns the artifacts with which the reply completes its task.
+    pub(crate) fn artifacts(&self) -> &[Artifact] {
+        match &self.0 {
+            Kind::Completed(artifacts, _) => artifacts,
+            _ => &[],
+        }
+    }
+
+    /// Completes the task with `artifacts`, and with `note` in its final status.
+    pub(crate) fn completed(artifacts: Vec<Artifact>, note: Option<String>) -> Self {
+        Self(Kind::Completed(artifacts, note.map(Message::agent)))
+    }
+
     /// Replaces the text of a failure with `reason` if the two differ, as they do once a note about
     /// an undo has been added.
     pub(super) fn failing_with(mut self, reason: &str) -> Self {

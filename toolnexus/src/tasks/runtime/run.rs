@@ -198,6 +198,7 @@ impl Run {
             follows_crash,
         ));
         let mut cx = Context::new(origin.caller.clone(), cancellation, journal.clone());
+        cx.delegation.budgets = origin.toolkit.budgets();
         // The context of an MCP task never has a second task.
         if !writer.scope.is_mcp() {
             cx.delegation.conversation = Some(writer.conversation(&writer.context_id));

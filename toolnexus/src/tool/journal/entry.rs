@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Waits;
 use super::remote_work::RemoteWork;
+use super::{Spending, Waits};
 use crate::support::messages::clip;
 use crate::tool::{Answer, ErrorKind, Outcome, Output, Request, RequestKind, ToolError};
 
@@ -80,9 +80,8 @@ pub(crate) enum Fact {
         tool: String,
         work: Option<RemoteWork>,
     },
-    /// A model has replied `turns` times. `tokens` holds the input, output, cached and cache-write
-    /// tokens, in that order.
-    Spent { turns: u32, tokens: [u64; 4] },
+    /// A model has used turns, tokens or tool calls.
+    Spent(Spending),
     /// The call has failed, and its undos are about to run. A later run may only clean up.
     Unwinding(RecordedError),
     /// The undo of the step `key` has ended. `error` says why, if it has failed or could not run.

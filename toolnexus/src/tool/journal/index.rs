@@ -12,11 +12,11 @@ use hashlink::LinkedHashMap;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Waits;
 use super::entry::{
     Arrival, Entry, Fact, Import, Listener, Question, Recorded, RecordedError, Sleep, Work,
 };
 use super::remote_work::RemoteWork;
+use super::{SpendingByModel, Waits};
 use crate::tool::{Answer, ErrorKind, RequestKind};
 
 /// The state of one outermost call and of all its nested calls.
@@ -34,6 +34,8 @@ pub(super) struct Index {
     pub(super) listeners: HashMap<String, Listener>,
     /// The values that have arrived, oldest first, by the name of their signal.
     arrivals: HashMap<String, Vec<Arrival>>,
+    /// What models have used in all calls.
+    pub(super) spent: SpendingByModel,
 }
 
 /// The state of one call, without that of its nested calls.
@@ -60,10 +62,8 @@ pub(super) struct CallRecord {
     /// The error with which the call has failed, once its unwinding has begun.
     pub(super) unwinding: Option<RecordedError>,
     pub(super) imports: Vec<Import>,
-    /// The number of replies from models.
-    pub(super) turns: u32,
-    /// The tokens of those replies, in the order of [`Fact::Spent`].
-    pub(super) tokens: [u64; 4],
+    /// What models have used in this call.
+    pub(super) spent: SpendingByModel,
 }
 
 /// A step, a nested call, a timer, a wait for a signal or a question.
@@ -126,6 +126,9 @@ impl Index {
                 }
             }
             fact => {
+                if let Fact::Spent(spending) = &fact {
+                    self.spent.add(spending);
+                }
                 let record = self.calls.entry(entry.call).or_default();
                 record.apply(fact, position);
             }
@@ -211,14 +214,6 @@ impl CallRecord {
         &mut self.operations[&key]
     }
 
-    /// Adds to the totals of turns and tokens.
-    pub(super) fn spend(&mut self, turns: u32, tokens: [u64; 4]) {
-        self.turns = self.turns.saturating_add(turns);
-        for (total, more) in self.tokens.iter_mut().zip(tokens) {
-            *total = total.saturating_add(more);
-        }
-    }
-
     fn apply(&mut self, fact: Fact, position: u64) {
         match fact {
             Fact::Started { key, work } => self.start(key, work),
@@ -263,7 +258,7 @@ impl CallRecord {
             Fact::Remote { tool, work: None } => {
                 self.remote.remove(&tool);
             }
-            Fact::Spent { turns, tokens } => self.spend(turns, tokens),
+            Fact::Spent(spending) => self.spent.add(&spending),
             Fact::Unwinding(error) => self.unwinding = Some(error),
             Fact::Undone { key, error } => {
                 self.pending_undos.remove(&key);

@@ -21,7 +21,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `entry`, `waits`, `remote_work` | The stored format |
+//! | `entry`, `waits`, `remote_work`, `spending` | The stored format |
 //! | `log`, `index`, `operations` | The entries of a call and its nested calls, and lookups |
 //! | `run`, `schedule` | The state of one run, and the order in which its operations proceed |
 //! | `driver`, `idle`, `ending` | Polling a run, deciding when it stops, and its result |
@@ -44,6 +44,7 @@ mod operations;
 mod remote_work;
 mod run;
 mod schedule;
+mod spending;
 mod target;
 mod undo;
 pub(super) mod version1;
@@ -64,6 +65,7 @@ pub(crate) use remote_work::{McpTask, PeerTask, RelayedTask};
 pub(crate) use remote_work::{RemoteWork, StatusMark};
 use run::{Phase, Run};
 pub(crate) use schedule::{Activity, Delivery, Order};
+pub(crate) use spending::{Spending, SpendingByModel};
 pub(crate) use target::{Callee, Recovery, Target, Tools};
 pub(super) use undo::Undo;
 pub(crate) use waits::{AwaitedSignal, TaskNeed, Waits};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::remote_work::RemoteWork;
 use super::run::Run;
-use super::{Arrival, Fact, Journal, Listener, Question, Recorded, Sleep, State, index};
+use super::{Arrival, Fact, Journal, Listener, Question, Recorded, Sleep, State};
 use crate::tool::{Answer, RequestKind, ToolError};
 
 impl Run {
@@ -255,15 +255,5 @@ impl Journal {
         let index = self.log().index();
         let mut calls = index.subtree(self.path());
         calls.any(|call| call.remote.values().any(RemoteWork::is_poll))
-    }
-
-    /// Returns the turns and the tokens that models have used in this call and its nested calls.
-    /// The tokens are in the order of [`Fact::Spent`].
-    pub(crate) fn spent(&self) -> (u32, [u64; 4]) {
-        let mut total = index::CallRecord::default();
-        for record in self.log().index().subtree(self.path()) {
-            total.spend(record.turns, record.tokens);
-        }
-        (total.turns, total.tokens)
     }
 }

@@ -89,6 +89,8 @@ pub enum Metric<'a> {
         input_tokens: u64,
         /// The number of tokens that the model generated.
         output_tokens: u64,
+        /// What those tokens cost, if the model has a [price](crate::llm::Price).
+        cost: Option<f64>,
         /// How long it took.
         elapsed: Duration,
     },

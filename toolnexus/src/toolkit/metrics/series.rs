@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use parking_lot::RwLock;
 use prometheus::core::Collector;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
-    TextEncoder,
+    CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 
 use super::{Metric, Metrics, outcome_name};
@@ -41,6 +41,7 @@ struct ModelSeries {
     requests: IntCounterVec,
     request_seconds: HistogramVec,
     tokens: IntCounterVec,
+    cost: CounterVec,
 }
 
 struct WebhookSeries {
@@ -110,6 +111,13 @@ impl ModelSeries {
                 "Tokens sent to models and made by them.",
                 &["model", "direction"],
             ),
+            cost: registry.register(CounterVec::new(
+                options(
+                    "model_cost_total",
+                    "What the tokens cost, at the set prices.",
+                ),
+                &["model"],
+            )),
         }
     }
 
@@ -173,6 +181,7 @@ impl Series {
                 failed,
                 input_tokens,
                 output_tokens,
+                cost,
                 elapsed,
             } => {
                 let model = self.label(model);
@@ -180,6 +189,9 @@ impl Series {
                 self.model.count_request(model, outcome, elapsed);
                 self.model.count_tokens(model, "input", input_tokens);
                 self.model.count_tokens(model, "output", output_tokens);
+                if let Some(cost) = cost {
+                    self.model.cost.with_label_values(&[model]).inc_by(cost);
+                }
             }
             Metric::Task(state) => self.tasks.with_label_values(&[state.as_str()]).inc(),
             Metric::WebhookDelivered => self.webhooks.delivered.inc(),

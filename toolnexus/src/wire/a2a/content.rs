@@ -1,18 +1,34 @@
 //! Converts between the files of A2A and those of a tool's output.
 
-use percent_encoding::percent_decode_str;
-
 use super::{Part, PartContent, decode_base64, segment};
-use crate::tool::Content;
+use crate::tool::{Content, File};
 
 impl Part {
     /// Converts an image, a sound or an embedded binary file. Returns `None` for other content.
     pub(crate) fn of_file(content: &Content) -> Option<Self> {
         let (media_type, data) = content.as_media()?;
         Some(Self {
-            filename: content.uri().and_then(file_name),
+            filename: content.file_name(),
             ..Self::bytes(decode_base64(data)?, media_type)
         })
+    }
+
+    /// Converts a file that an agent is handed. Returns `None` if its content is not base64.
+    pub(crate) fn of_handed_file(file: &File) -> Option<Self> {
+        Some(Self {
+            filename: file.name.clone(),
+            ..Self::bytes(decode_base64(file.as_base64())?, file.media_type())
+        })
+    }
+
+    /// Converts a part that holds the bytes of a file, for a model or for a member of a team.
+    pub(crate) fn to_handed_file(&self) -> Option<File> {
+        let PartContent::Bytes(bytes) = &self.content else {
+            return None;
+        };
+        let mut file = File::bytes(bytes, self.effective_media_type());
+        file.name.clone_from(&self.filename);
+        Some(file)
     }
 
     /// Converts a part that holds a file or a URL. Returns `None` for text and data.
@@ -34,12 +50,4 @@ impl Part {
             PartContent::Text(_) | PartContent::Data(_) => return None,
         })
     }
-}
-
-/// The last segment of a URI's path. The query is left out, since it may hold a secret.
-fn file_name(uri: &str) -> Option<String> {
-    let path = uri.split(['?', '#']).next()?;
-    let decoded = percent_decode_str(path).decode_utf8_lossy();
-    let name = decoded.rsplit(['/', '\\']).next()?;
-    (!name.is_empty()).then(|| name.to_owned())
 }

@@ -17,8 +17,10 @@ pub(crate) use errors::{ReadError, Refusal, describe};
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Response};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject as _;
 use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt as _;
+use rustls_platform_verifier::{BuilderVerifierExt as _, Verifier};
 pub(crate) use secrets::{expand_headers, expand_url, with_basic_auth, without_secrets};
 use url::Url;
 
@@ -60,6 +62,29 @@ static TLS: LazyLock<ClientConfig> =
 /// A client builder for `http` and `https`.
 pub(crate) fn builder() -> ClientBuilder {
     builder_with(TLS.clone())
+}
+
+/// A client builder like [`builder_for`] that also trusts the certificates in `pem`.
+pub(crate) fn builder_trusting(pem: &str, url: &Url) -> Result<ClientBuilder, String> {
+    let roots: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .collect::<Result<_, _>>()
+        .map_err(|error| format!("it is not PEM: {error}"))?;
+    if roots.is_empty() {
+        return Err("it has no block that starts with `-----BEGIN CERTIFICATE-----`".into());
+    }
+
+    let tls = tls_builder();
+    let verifier = Verifier::new_with_extra_roots(roots, tls.crypto_provider().clone())
+        .map_err(|error| error.to_string())?;
+    // `dangerous` is rustls's way to any verifier but its own. This one makes all the checks.
+    let verifying = tls
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    let builder = builder_with(verifying.with_no_client_auth());
+    if url.host_str().is_some_and(is_loopback) {
+        return Ok(builder.no_proxy());
+    }
+    Ok(builder)
 }
 
 /// A client builder for plain `http` only. It does not load the system's certificates, which takes

@@ -1,17 +1,17 @@
 //! The codec of OpenAI's Responses API.
 
+mod request;
+
 use serde_json::{Map, Value, json};
 
 use super::codec::{
-    Assembler, Options, append, has_images, id_of, images_message, items_of, make_strict, object,
-    own_reasoning, result_text, text_of, update_count,
+    Assembler, Delta, append, id_of, items_of, make_function_strict, text_of, update_count,
+    with_total,
 };
+use super::draft::Draft;
 use super::failure;
-use crate::llm::{
-    Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, Usage,
-};
+use crate::llm::{Completion, ModelError, Opaque, Part, ToolCall, Usage};
 use crate::support::schema::Dialect;
-use crate::toolkit::Declarations;
 
 const STYLE: &str = "responses";
 
@@ -24,7 +24,10 @@ pub(super) struct ResponsesAssembler {
     items: Vec<Item>,
     usage: Usage,
     is_cut_off: bool,
-    is_filtered: bool,
+    /// Why the response is incomplete, if it is.
+    incomplete_reason: String,
+    /// The text with which the model has declined to answer, from its deltas.
+    refusal: String,
     has_ended: bool,
 }
 
@@ -40,56 +43,29 @@ struct Item {
 impl Assembler for ResponsesAssembler {
     const DIALECT: Dialect = Dialect::Responses;
 
-    fn apply_options(tools: &mut [Value], options: &Options) {
-        if options.is_strict {
-            for tool in tools {
-                make_strict(tool);
-            }
-        }
+    fn make_strict<'a>(tools: impl Iterator<Item = &'a mut Value>) {
+        tools.for_each(make_function_strict);
     }
 
-    fn request_body(
-        request: &ModelRequest,
-        tools: &Declarations,
-        options: &Options,
-        stream: bool,
-    ) -> Map<String, Value> {
-        let mut input = Vec::new();
-        for message in &request.messages {
-            if message.role == Role::User {
-                input.push(user_message(message));
-            } else {
-                let mut phase = None;
-                for part in &message.parts {
-                    input.extend(input_item(part, &mut phase, tools));
-                }
-            }
-            if let Some(images) = images_message(message) {
-                input.push(user_message(&images));
-            }
-        }
-
-        let instructions = Some(request.system.as_str()).filter(|system| !system.is_empty());
-        object([
-            ("model", options.model.as_str().into()),
-            ("instructions", instructions.into()),
-            ("input", input.into()),
-            ("max_output_tokens", options.max_output_tokens.into()),
-            // The loop sends the whole transcript each time, so the server need not store it.
-            ("store", false.into()),
-            ("stream", stream.then_some(true).into()),
-        ])
+    fn request_body(draft: &Draft<'_>) -> Map<String, Value> {
+        request::body(draft)
     }
 
-    fn add_whole(&mut self, reply: Value) -> Result<(), ModelError> {
+    fn add_whole(&mut self, reply: Value) -> Result<String, ModelError> {
         self.add_response(&reply);
         if !reply["output"].is_array() {
             return Err(failure::empty_reply());
         }
-        Ok(())
+        let reasoning = self.items.iter().map(|item| &item.value);
+        let parts = reasoning
+            .filter(|item| item["type"] == "reasoning")
+            .flat_map(|item| [&item["summary"], &item["content"]])
+            .flat_map(items_of);
+        Ok(parts.map(|part| text_of(&part["text"])).collect())
     }
 
-    fn add_event(&mut self, event: Value) -> String {
+    fn add_event(&mut self, event: Value) -> Delta {
+        let mut added = Delta::default();
         let index = event["output_index"].as_u64();
         let delta = text_of(&event["delta"]);
         let item = &event["item"];
@@ -105,10 +81,14 @@ impl Assembler for ResponsesAssembler {
                 let call = self.open_item(index, "function_call", &event["item_id"], &Value::Null);
                 append(&mut call.value["arguments"], delta);
             }
-            "response.output_text.delta" | "response.refusal.delta" => {
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                added.reasoning = delta.to_owned();
+            }
+            "response.refusal.delta" => self.refusal += delta,
+            "response.output_text.delta" => {
                 let message = self.open_item(index, "message", &event["item_id"], &Value::Null);
                 message.text.push_str(delta);
-                return delta.to_owned();
+                added.text = delta.to_owned();
             }
             kind @ ("response.completed" | "response.done" | "response.incomplete") => {
                 self.add_response(&event["response"]);
@@ -116,11 +96,11 @@ impl Assembler for ResponsesAssembler {
             }
             _ => {}
         }
-        String::new()
+        added
     }
 
     fn has_begun(&self) -> bool {
-        !self.items.is_empty()
+        !self.items.is_empty() || !self.refusal.is_empty()
     }
 
     fn has_ended(&self) -> bool {
@@ -132,8 +112,21 @@ impl Assembler for ResponsesAssembler {
     }
 
     fn finish(self) -> Result<Completion, ModelError> {
-        if self.is_filtered {
-            return Err(failure::withheld("content_filter"));
+        let contents = self.items.iter().map(|item| &item.value["content"]);
+        let mut refusal: String = contents
+            .flat_map(items_of)
+            .map(|part| text_of(&part["refusal"]))
+            .collect();
+        if refusal.is_empty() {
+            refusal = self.refusal;
+        }
+        let reason = if refusal.is_empty() {
+            &self.incomplete_reason
+        } else {
+            "refusal"
+        };
+        if let Some(error) = failure::for_finish_reason(reason, &refusal) {
+            return Err(error.with_usage(self.usage));
         }
 
         let cut_off = self.is_cut_off
@@ -204,8 +197,9 @@ impl ResponsesAssembler {
             &mut self.usage.cache_write_tokens,
             &usage["input_tokens_details"]["cache_write_tokens"],
         );
+        self.usage = with_total(self.usage, usage["total_tokens"].as_u64().unwrap_or(0));
 
-        self.is_filtered = response["incomplete_details"]["reason"] == "content_filter";
+        self.incomplete_reason = text_of(&response["incomplete_details"]["reason"]).to_owned();
         let output = items_of(&response["output"]);
         if !output.is_empty() {
             self.items = output
@@ -244,8 +238,7 @@ impl Item {
             "message" => {
                 let whole: String = items_of(&item["content"])
                     .iter()
-                    .flat_map(|part| [&part["text"], &part["refusal"]])
-                    .map(text_of)
+                    .map(|part| text_of(&part["text"]))
                     .collect();
                 Some(if whole.is_empty() { self.text } else { whole }.into())
             }
@@ -258,58 +251,5 @@ impl Item {
             }
             _ => Some(Part::Reasoning(Opaque::new(STYLE, item))),
         }
-    }
-}
-
-fn user_message(message: &Message) -> Value {
-    if !has_images(message) {
-        return json!({ "role": "user", "content": message.text() });
-    }
-
-    let parts = message.parts.iter().filter_map(|part| match part {
-        Part::Text(text) => Some(json!({ "type": "input_text", "text": text })),
-        Part::Image(image) => Some(json!({ "type": "input_image", "image_url": image.as_url() })),
-        _ => None,
-    });
-    json!({ "role": "user", "content": parts.collect::<Value>() })
-}
-
-/// Writes a part of a reply or of a message of results as an input item.
-///
-/// The `phase` of a text is stored in the part before it. That part yields no item, and leaves its
-/// value in `phase` for the text to take.
-fn input_item(part: &Part, phase: &mut Option<Value>, tools: &Declarations) -> Option<Value> {
-    match part {
-        Part::Text(text) => {
-            let mut item = json!({
-                "type": "message",
-                "role": "assistant",
-                "content": [{ "type": "output_text", "text": text }],
-            });
-            if let Some(phase) = phase.take() {
-                item["phase"] = phase;
-            }
-            Some(item)
-        }
-        Part::Reasoning(opaque) if opaque.style == PHASE_STYLE => {
-            *phase = Some(opaque.data.clone());
-            None
-        }
-        Part::Reasoning(_) => own_reasoning(part, STYLE).cloned(),
-        Part::Call(call) => {
-            let (name, arguments) = tools.disguise(&call.name, call.arguments.clone());
-            Some(json!({
-                "type": "function_call",
-                "call_id": call.id,
-                "name": name,
-                "arguments": arguments.to_string(),
-            }))
-        }
-        Part::Result(result) => Some(json!({
-            "type": "function_call_output",
-            "call_id": result.id,
-            "output": result_text(result),
-        })),
-        Part::Image(_) => None,
     }
 }

@@ -1,38 +1,38 @@
 //! The codec of OpenAI's Chat Completions API, which many other servers also implement.
 
+mod request;
+
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::codec::{
-    Assembler, Options, append, has_images, id_of, images_message, items_of, make_strict, object,
-    own_reasoning, result_text, text_of, update_count,
+    Assembler, Delta, append, id_of, items_of, make_function_strict, text_of, update_count,
+    with_total,
 };
+use super::draft::Draft;
 use super::failure;
-use crate::llm::{
-    Completion, Message, ModelError, ModelRequest, Opaque, Part, Role, ToolCall, ToolResult, Usage,
-};
-use crate::support::json::to_json;
+use super::profile::REASONING_MEMBERS;
+use crate::llm::{Completion, ModelError, Opaque, Part, ToolCall, Usage};
 use crate::support::schema::Dialect;
-use crate::toolkit::Declarations;
 
 const STYLE: &str = "openai";
 
-/// The members of a message in which servers send their reasoning, and expect it back.
-const REASONING_MEMBERS: [&str; 4] = [
-    "reasoning_content",
-    "reasoning",
-    "reasoning_details",
-    "extra_content",
-];
+/// The type of Mistral's parts of reasoning, and the member under which they are kept.
+const THINKING: &str = "thinking";
 
 #[derive(Default)]
 pub(super) struct ChatAssembler {
     text: String,
     reasoning: Map<String, Value>,
     calls: Vec<PartialCall>,
+    /// The text with which the model has declined to answer.
+    refusal: String,
     usage: Usage,
+    total_tokens: u64,
     has_begun: bool,
     finish_reason: Option<String>,
+    /// The finish reason of the provider behind a router.
+    native_finish_reason: String,
 }
 
 /// A call whose deltas are still arriving.
@@ -54,76 +54,42 @@ struct CallDelta<'a> {
 impl Assembler for ChatAssembler {
     const DIALECT: Dialect = Dialect::OpenAi;
 
-    fn apply_options(tools: &mut [Value], options: &Options) {
-        if options.is_strict {
-            for tool in tools {
-                make_strict(&mut tool["function"]);
-            }
-        }
+    fn make_strict<'a>(tools: impl Iterator<Item = &'a mut Value>) {
+        tools.for_each(|tool| make_function_strict(&mut tool["function"]));
     }
 
-    fn request_body(
-        request: &ModelRequest,
-        tools: &Declarations,
-        options: &Options,
-        stream: bool,
-    ) -> Map<String, Value> {
-        let mut messages = Vec::new();
-        if !request.system.is_empty() {
-            messages.push(json!({ "role": "system", "content": request.system }));
-        }
-        for message in &request.messages {
-            match message.role {
-                Role::User => messages.push(user_message(message)),
-                Role::Assistant => messages.push(assistant_message(message, tools)),
-                Role::Tool => {
-                    messages.extend(message.results().map(tool_message));
-                    if let Some(images) = images_message(message) {
-                        messages.push(user_message(&images));
-                    }
-                }
-            }
-        }
-
-        object([
-            ("model", options.model.as_str().into()),
-            ("messages", messages.into()),
-            ("max_completion_tokens", options.max_output_tokens.into()),
-            ("stream", stream.then_some(true).into()),
-            (
-                "stream_options",
-                stream.then(|| json!({ "include_usage": true })).into(),
-            ),
-        ])
+    fn request_body(draft: &Draft<'_>) -> Map<String, Value> {
+        request::body(draft)
     }
 
-    fn add_whole(&mut self, reply: Value) -> Result<(), ModelError> {
-        self.add_event(reply);
-        if !self.has_begun {
+    fn add_whole(&mut self, reply: Value) -> Result<String, ModelError> {
+        let delta = self.add_event(reply);
+        if !self.has_begun() {
             return Err(failure::empty_reply());
         }
-        Ok(())
+        Ok(delta.reasoning)
     }
 
-    fn add_event(&mut self, event: Value) -> String {
+    fn add_event(&mut self, event: Value) -> Delta {
         self.add_usage(&event["usage"]);
         let choice = &event["choices"][0];
         if let Some(reason) = choice["finish_reason"].as_str()
             && !reason.is_empty()
         {
             self.finish_reason = Some(reason.to_owned());
+            self.native_finish_reason = text_of(&choice["native_finish_reason"]).to_owned();
         }
 
         // Some streams end by repeating the whole message, which must not be added a second time.
         let is_whole = choice["message"].is_object() && !self.has_begun;
         let message = &choice[if is_whole { "message" } else { "delta" }];
         let Some(members) = message.as_object() else {
-            return String::new();
+            return Delta::default();
         };
         self.has_begun = true;
 
         for (name, value) in members {
-            if REASONING_MEMBERS.contains(&name.as_str()) {
+            if REASONING_MEMBERS.contains(&name.as_str()) && name != THINKING {
                 self.add_reasoning(name, value);
             }
         }
@@ -137,20 +103,29 @@ impl Assembler for ChatAssembler {
             self.add_call(delta, continued);
         }
 
-        // The content is either an array of parts or a string.
-        let parts = items_of(&message["content"])
-            .iter()
-            .map(|part| &part["text"]);
-        let text: String = parts
-            .chain([&message["content"], &message["refusal"]])
-            .map(text_of)
-            .collect();
-        self.text.push_str(&text);
-        text
+        self.refusal += text_of(&message["refusal"]);
+
+        // Some servers send the same reasoning in both members.
+        let shown = [&message["reasoning_content"], &message["reasoning"]].map(text_of);
+        let reasoning = shown.into_iter().find(|text| !text.is_empty());
+        // The content is either a string or an array of parts.
+        let mut delta = Delta {
+            text: text_of(&message["content"]).to_owned(),
+            reasoning: reasoning.unwrap_or_default().to_owned(),
+        };
+        for part in items_of(&message["content"]) {
+            if part["type"] == THINKING {
+                delta.reasoning += &self.add_thinking(part);
+            } else {
+                delta.text += text_of(&part["text"]);
+            }
+        }
+        self.text += &delta.text;
+        delta
     }
 
     fn has_begun(&self) -> bool {
-        self.has_begun
+        self.has_begun || self.failure().is_some()
     }
 
     fn has_ended(&self) -> bool {
@@ -163,8 +138,9 @@ impl Assembler for ChatAssembler {
     }
 
     fn finish(self) -> Result<Completion, ModelError> {
-        if let Some(reason @ "content_filter") = self.finish_reason.as_deref() {
-            return Err(failure::withheld(reason));
+        let usage = with_total(self.usage, self.total_tokens);
+        if let Some(error) = self.failure() {
+            return Err(error.with_usage(usage));
         }
 
         let mut parts = Vec::new();
@@ -183,7 +159,7 @@ impl Assembler for ChatAssembler {
             Some("length" | "max_tokens" | "model_length")
         );
         Ok(Completion {
-            usage: self.usage,
+            usage,
             cut_off,
             ..Completion::new(parts)
         })
@@ -191,7 +167,41 @@ impl Assembler for ChatAssembler {
 }
 
 impl ChatAssembler {
+    /// The error for a reply that is no answer.
+    fn failure(&self) -> Option<ModelError> {
+        let refusal = (!self.refusal.is_empty()).then_some("refusal");
+        let native = Some(self.native_finish_reason.as_str());
+        [refusal, self.finish_reason.as_deref(), native]
+            .into_iter()
+            .find_map(|reason| failure::for_finish_reason(reason?, &self.refusal))
+    }
+
+    /// Adds a piece of Mistral's reasoning, and returns its text. One part is streamed in many
+    /// pieces, with its signature last.
+    fn add_thinking(&mut self, piece: &Value) -> String {
+        let chunks = items_of(&piece[THINKING]);
+        let text: String = chunks.iter().map(|chunk| text_of(&chunk["text"])).collect();
+
+        let kept = self.reasoning.entry(THINKING).or_insert_with(|| json!([]));
+        if let Value::Array(parts) = kept {
+            match parts.last_mut().filter(|last| last["signature"].is_null()) {
+                Some(open) => append(&mut open[THINKING][0]["text"], &text),
+                None => {
+                    let chunk = json!({ "type": "text", "text": text });
+                    parts.push(json!({ "type": THINKING, THINKING: [chunk] }));
+                }
+            }
+            if let Some(last) = parts.last_mut()
+                && !text_of(&piece["signature"]).is_empty()
+            {
+                last["signature"] = piece["signature"].clone();
+            }
+        }
+        text
+    }
+
     fn add_usage(&mut self, reported: &Value) {
+        update_count(&mut self.total_tokens, &reported["total_tokens"]);
         let usage = &mut self.usage;
         let details = &reported["prompt_tokens_details"];
         update_count(&mut usage.input_tokens, &reported["prompt_tokens"]);
@@ -333,71 +343,4 @@ fn add_reasoning_detail(details: &mut Vec<Value>, piece: &Value) {
     } else {
         details.push(piece.clone());
     }
-}
-
-fn user_message(message: &Message) -> Value {
-    if !has_images(message) {
-        return object([("role", "user".into()), ("content", message.text().into())]).into();
-    }
-
-    let parts = message.parts.iter().filter_map(|part| match part {
-        Part::Text(text) => Some(json!({ "type": "text", "text": text })),
-        Part::Image(image) => {
-            Some(json!({ "type": "image_url", "image_url": { "url": image.as_url() } }))
-        }
-        _ => None,
-    });
-    json!({ "role": "user", "content": parts.collect::<Value>() })
-}
-
-fn assistant_message(message: &Message, tools: &Declarations) -> Value {
-    let text = message.text();
-    let calls: Vec<_> = message.calls().map(|call| tool_call(call, tools)).collect();
-    let has_only_calls = text.is_empty() && !calls.is_empty();
-    let content = if has_only_calls {
-        Value::Null
-    } else {
-        text.into()
-    };
-
-    let mut written = object([("role", "assistant".into()), ("content", content)]);
-    for part in &message.parts {
-        if let Some(Value::Object(reasoning)) = own_reasoning(part, STYLE) {
-            for (name, value) in reasoning {
-                written.insert(name.clone(), value.clone());
-            }
-        }
-    }
-    if !calls.is_empty() {
-        written.insert("tool_calls".into(), calls.into());
-    }
-    written.into()
-}
-
-fn tool_call(call: &ToolCall, tools: &Declarations) -> Value {
-    let (name, arguments) = tools.disguise(&call.name, call.arguments.clone());
-    let function = object([
-        ("name", name.into()),
-        ("arguments", to_json(&arguments).into()),
-    ]);
-    let mut written = object([
-        ("id", call.id.as_str().into()),
-        ("type", "function".into()),
-        ("function", function.into()),
-    ]);
-    if let Some(opaque) = &call.opaque
-        && opaque.style == STYLE
-    {
-        written.insert("extra_content".into(), opaque.data.clone());
-    }
-    written.into()
-}
-
-fn tool_message(result: &ToolResult) -> Value {
-    let written = object([
-        ("role", "tool".into()),
-        ("tool_call_id", result.id.as_str().into()),
-        ("content", result_text(result).into()),
-    ]);
-    written.into()
 }

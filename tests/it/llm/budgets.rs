@@ -1,0 +1,457 @@
+//! Prices, and the budgets of a run, a task and a caller's day.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::StreamExt as _;
+use futures_util::future::join_all;
+use toolnexus::a2a::{self, Task, TaskState};
+use toolnexus::llm::{
+    Budget, Completion, Limit, ModelError, ModelRequest, Price, Provider, Role, Status, Style,
+    TextSink, ToolCall,
+};
+use toolnexus::testing::{ScriptedModel, Simulation, a2a_client, each_crash};
+use toolnexus::{
+    A2aProfile, Agent, App, Caller, Client, Context, FnTool, Service, SqlStore, TaskContext,
+    ToolError, ToolSpec, Toolkit, async_trait, json,
+};
+
+use super::helpers::{call_using_15_tokens, client_of};
+use super::provider::{self, whole};
+use crate::a2a::task;
+use crate::stores::databases::create_postgres;
+use crate::support::{assert_has, builder, toolkit, wait_until};
+
+/// A model that calls each tool that the prompt names, one in each turn, and then answers. Each
+/// reply uses 100 tokens, and costs 0.25.
+#[derive(Clone, Default)]
+struct Spender(Arc<AtomicUsize>);
+
+#[async_trait]
+impl Provider for Spender {
+    async fn complete(
+        &self,
+        request: &ModelRequest,
+        text: &mut TextSink,
+    ) -> Result<Completion, ModelError> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        let messages = request.messages.iter().rev();
+        let turn = messages
+            .clone()
+            .take_while(|it| it.role != Role::User)
+            .count()
+            / 2;
+        let prompt = messages
+            .clone()
+            .find(|it| it.role == Role::User)
+            .unwrap()
+            .text();
+        let mut completion = match prompt.split_whitespace().nth(turn) {
+            Some("stall") => {
+                text.send(&"word ".repeat(100)).await;
+                return std::future::pending().await;
+            }
+            Some("delete") => Completion::new([ToolCall::new("delete", json!({ "id": "7" }))]),
+            Some("helper") => Completion::new([ToolCall::new("helper", json!({ "task": "" }))]),
+            Some(name) => Completion::new([ToolCall::new(name, json!({}))]),
+            None => Completion::new(["Done."]),
+        };
+        completion.usage.input_tokens = 75;
+        completion.usage.output_tokens = 25;
+        Ok(completion)
+    }
+
+    fn model(&self) -> &str {
+        "spender"
+    }
+}
+
+impl Spender {
+    fn client(&self) -> Client {
+        Client::with_provider(self.clone()).price(Price::per_million(2000.0, 4000.0))
+    }
+
+    fn requests(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// An app with the agent `desk`, which this model runs over the fixture's tools and `helper`.
+    fn app(&self) -> App {
+        let desk = Agent::over_toolkit("Desk").team(Agent::new("Helper"));
+        App::new(builder())
+            .a2a(A2aProfile::new().agent(desk))
+            .client(self.client())
+    }
+}
+
+#[track_caller]
+fn assert_stopped(task: &Task, cause: &str) {
+    assert_eq!(task.state(), TaskState::Failed, "{task:?}");
+    assert_has(task.status.text(), &[cause]);
+}
+
+#[tokio::test]
+async fn cached_tokens_have_their_own_prices() {
+    let mut completion = Completion::new(["ok"]);
+    completion.usage.input_tokens = 1_000_000;
+    completion.usage.cached_tokens = 600_000;
+    completion.usage.cache_write_tokens = 300_000;
+    completion.usage.output_tokens = 10_000;
+    let model = ScriptedModel::new()
+        .reply(completion.clone())
+        .reply(completion);
+    let cost = async |client: Client| client.run("hi", &Toolkit::default()).await.unwrap().cost;
+
+    let price = Price::per_million(3.0, 15.0).cached(0.3).cache_write(3.75);
+    assert_eq!(cost(client_of(&model).price(price)).await, Some(1.755));
+    assert_eq!(cost(client_of(&model)).await, None);
+}
+
+#[tokio::test]
+async fn a_run_stops_at_its_cost_which_includes_that_of_its_team() {
+    let model = Spender::default();
+    let toolkit = builder()
+        .tool(Agent::new("Helper").into_tool())
+        .build()
+        .await
+        .unwrap();
+
+    let result = model
+        .client()
+        .max_cost(0.5)
+        .run("helper whoami", &toolkit)
+        .await
+        .unwrap();
+
+    assert_eq!(result.status, Status::Incomplete(Limit::Cost));
+    assert_eq!((result.cost, model.requests()), (Some(0.5), 2));
+}
+
+#[tokio::test]
+async fn a_limit_on_cost_refuses_a_model_whose_cost_is_not_known() {
+    let model = ScriptedModel::new().reply(call_using_15_tokens());
+
+    let error = client_of(&model)
+        .max_cost(1.0)
+        .run("hi", &Toolkit::default())
+        .await
+        .unwrap_err();
+
+    assert_has(error, &["has no price"]);
+    assert_eq!(model.requests().len(), 0);
+}
+
+#[tokio::test]
+async fn calls_that_would_pass_the_limit_do_not_run_and_still_have_results() {
+    let add = ("add", json!({ "a": 1, "b": 2 }));
+    let model = ScriptedModel::new()
+        .calls(vec![add.clone(); 2])
+        .calls(vec![add; 2]);
+
+    let client = client_of(&model).max_tool_calls(3);
+    let result = client.run("hi", &toolkit().await).await.unwrap();
+
+    assert_eq!(result.status, Status::Incomplete(Limit::ToolCalls));
+    let have_failed: Vec<_> = result
+        .calls
+        .iter()
+        .map(|(_, result)| result.is_error)
+        .collect();
+    assert_eq!(have_failed, [false, false, true, true]);
+    assert_eq!(result.messages.last().unwrap().results().count(), 2);
+}
+
+#[tokio::test]
+async fn a_run_that_has_used_all_its_calls_may_still_answer() {
+    let client = Spender::default().client().max_tool_calls(1);
+
+    let result = client.run("whoami", &toolkit().await).await.unwrap();
+
+    assert_eq!(result.status, Status::Done);
+}
+
+#[tokio::test]
+async fn a_task_reports_its_usage_when_it_waits_and_when_it_ends() {
+    let model = Spender::default();
+    let mut simulation = Simulation::start(move || model.app()).await.unwrap();
+
+    let asked = simulation.send("desk", "helper delete").await.unwrap();
+    simulation.restart().await.unwrap();
+    let done = simulation
+        .answer(&asked.id, asked.question().unwrap().approve())
+        .await
+        .unwrap();
+
+    assert_eq!(asked.metadata["usage"]["cost"], 0.75);
+    let totals = json!({
+        "turns": 4, "toolCalls": 2, "inputTokens": 300, "outputTokens": 100,
+        "cachedTokens": 0, "cacheWriteTokens": 0, "cost": 1.0,
+    });
+    let mut expected = totals.clone();
+    expected["models"] = json!([totals]);
+    expected["models"][0]["model"] = "spender".into();
+    assert_eq!(done.metadata["usage"], expected);
+}
+
+#[tokio::test]
+async fn the_tokens_of_a_reply_that_is_withheld_are_charged() {
+    let reply = json!({ "content": [], "stop_reason": "refusal", "usage": { "input_tokens": 70 } });
+    let server = provider::Provider::start([whole(reply)]).await;
+    let app = Spender::default()
+        .app()
+        .client(server.client(Style::Anthropic));
+    let service = app.build().await.unwrap();
+
+    let ended = task(desk_of(&service).await.send("hi").await);
+
+    assert_stopped(&ended, "withheld");
+    assert_eq!(ended.metadata["usage"]["inputTokens"], 70);
+}
+
+#[tokio::test]
+async fn each_measure_of_a_tasks_budget_holds_across_its_questions_and_crashes() {
+    for (budget, cause) in [
+        (
+            Budget::new().cost(0.5),
+            "the task reached its limit of cost",
+        ),
+        (
+            Budget::new().tokens(200),
+            "the task reached its limit of tokens",
+        ),
+        (
+            Budget::new().tool_calls(2),
+            "the task reached its limit of tool calls",
+        ),
+    ] {
+        let mut questions = 0;
+        each_crash(async |crash| {
+            let app = move || Spender::default().app().task_budget(budget);
+            let mut simulation = Simulation::start_with(app, crash).await.unwrap();
+
+            let mut task = simulation
+                .send("desk", "delete whoami whoami")
+                .await
+                .unwrap();
+            // A crash may cut `delete` off before it asks.
+            if let Some(question) = task.question() {
+                questions += 1;
+                task = simulation
+                    .answer(&task.id, question.approve())
+                    .await
+                    .unwrap();
+            }
+
+            assert_stopped(&task, cause);
+            assert!(task.metadata["usage"]["toolCalls"].as_u64() <= Some(2));
+        })
+        .await;
+        assert!(questions > 0);
+    }
+}
+
+/// An app whose agent `loop` runs the model until a run is stopped, and answers with the limit.
+fn app_with_handler(model: &Spender) -> App {
+    let client = model.client();
+    let handler = move |task: TaskContext| {
+        let client = client.clone();
+        async move {
+            for _ in 0..10 {
+                if let Status::Incomplete(limit) = client.run("", task.toolkit()).await?.status {
+                    return Ok::<_, ToolError>(format!("{limit:?}"));
+                }
+            }
+            Ok("no limit".to_owned())
+        }
+    };
+    App::default().a2a(A2aProfile::new().agent(Agent::new("Loop").handler(handler)))
+}
+
+#[tokio::test]
+async fn the_runs_of_a_handler_share_the_budget_of_their_task() {
+    let model = Spender::default();
+    let app = move || app_with_handler(&model).task_budget(Budget::new().cost(0.75));
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    for _ in 0..2 {
+        let done = simulation.send("loop", "hi").await.unwrap();
+
+        assert_eq!(done.text(), "TaskCost");
+        assert_eq!(done.metadata["usage"]["turns"], 3);
+    }
+}
+
+#[tokio::test]
+async fn the_runs_of_a_handler_are_paid_for_by_the_caller_of_their_task() {
+    let model = Spender::default();
+    let app = move || app_with_handler(&model).daily_budget_for("ann", Budget::new().tokens(200));
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    simulation.set_caller(Caller::named("ann"));
+    assert_eq!(
+        simulation.send("loop", "hi").await.unwrap().text(),
+        "DailyTokens"
+    );
+    simulation.set_caller(Caller::named("bob"));
+    assert_eq!(
+        simulation.send("loop", "hi").await.unwrap().text(),
+        "no limit"
+    );
+}
+
+#[tokio::test]
+async fn a_run_that_is_part_of_a_tools_call_counts_against_its_caller() {
+    let client = Spender::default().client();
+    let app = move || {
+        let client = client.clone();
+        let tool = FnTool::new(ToolSpec::new("think", ""), move |_, cx: Context| {
+            let run = client.run("", &Toolkit::default()).part_of(&cx);
+            async move { Ok(format!("{:?}", run.await?.status)) }
+        });
+        App::new(Toolkit::builder().tool(tool)).daily_budget(Budget::new().cost(0.25))
+    };
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    for expected in ["Done", "Incomplete(DailyCost)"] {
+        assert_eq!(
+            simulation.call("think", json!({})).await.unwrap().text(),
+            expected
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_daily_budget_is_each_callers_own_outlasts_a_restart_and_is_renewed_the_next_day() {
+    let model = Spender::default();
+    let spender = model.clone();
+    let app = move || spender.app().daily_budget(Budget::new().cost(0.5));
+    let mut simulation = Simulation::start(app).await.unwrap();
+    simulation.set_caller(Caller::named("ann"));
+    assert_eq!(
+        simulation.send("desk", "whoami").await.unwrap().text(),
+        "Done."
+    );
+    simulation.restart().await.unwrap();
+
+    let refused = simulation.send("desk", " ").await.unwrap();
+    assert_stopped(&refused, "limit of cost for today (`toolnexus.budgets`)");
+    assert_eq!(model.requests(), 2);
+
+    simulation.set_caller(Caller::named("bob"));
+    assert_eq!(simulation.send("desk", " ").await.unwrap().text(), "Done.");
+
+    simulation.set_caller(Caller::named("ann"));
+    simulation
+        .advance(Duration::from_secs(24 * 60 * 60))
+        .await
+        .unwrap();
+    assert_eq!(simulation.send("desk", " ").await.unwrap().text(), "Done.");
+}
+
+async fn desk_of(service: &Service) -> a2a::Client {
+    a2a_client(service, "/a2a/desk").await.unwrap()
+}
+
+#[tokio::test]
+async fn a_message_that_is_sent_twice_is_charged_once() {
+    let app = Spender::default()
+        .app()
+        .daily_budget(Budget::new().cost(0.5));
+    let service = app.build().await.unwrap();
+    let desk = desk_of(&service).await;
+    let message = toolnexus::Message::user(" ");
+
+    for _ in 0..3 {
+        assert_eq!(desk.send(message.clone()).await.unwrap().text(), "Done.");
+    }
+
+    assert_eq!(desk.send(" ").await.unwrap().text(), "Done.");
+    assert_stopped(&task(desk.send(" ").await), "for today");
+}
+
+#[tokio::test]
+async fn an_answer_that_is_read_and_then_cancelled_is_charged_by_an_estimate() {
+    let app = Spender::default()
+        .app()
+        .daily_budget(Budget::new().tokens(100));
+    let service = app.build().await.unwrap();
+    let desk = desk_of(&service).await;
+    let mut events = desk.stream("stall").await.unwrap();
+    while let Some(event) = events.next().await {
+        if let a2a::StreamEvent::ArtifactUpdate(update) = event.unwrap() {
+            desk.cancel(&update.task_id).await.unwrap();
+        }
+    }
+
+    // A prompt that stalls costs nothing until it is cancelled, so it cannot use the budget up.
+    wait_until(async || {
+        let mut events = desk.stream("stall").await.unwrap();
+        while let Some(event) = events.next().await {
+            if matches!(event.unwrap(), a2a::StreamEvent::ArtifactUpdate(_)) {
+                return false;
+            }
+        }
+        true
+    })
+    .await;
+}
+
+async fn check_replicas_share_a_daily_budget(url: &str) {
+    let mut services = Vec::new();
+    for _ in 0..2 {
+        let app = Spender::default()
+            .app()
+            .daily_budget(Budget::new().tool_calls(5));
+        let store = SqlStore::open(url).await.unwrap();
+        services.push(app.store(store).build().await.unwrap());
+    }
+    let desks = join_all(services.iter().map(desk_of)).await;
+
+    let sending = desks
+        .iter()
+        .cycle()
+        .take(12)
+        .map(|desk| desk.send("whoami"));
+    let tasks: Vec<_> = join_all(sending).await.into_iter().map(task).collect();
+
+    let (done, stopped): (Vec<_>, Vec<_>) = tasks.iter().partition(|it| it.text() == "Done.");
+    assert_eq!(done.len(), 5);
+    for task in stopped {
+        assert_stopped(task, "limit of tool calls for today");
+    }
+    for service in services {
+        service.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn replicas_on_sqlite_share_a_daily_budget() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("tasks.db").display());
+    check_replicas_share_a_daily_budget(&url).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/interop/postgres"]
+async fn replicas_on_postgres_share_a_daily_budget() {
+    check_replicas_share_a_daily_budget(&create_postgres("budgets").await).await;
+}
+
+#[tokio::test]
+async fn the_budgets_of_a_config_hold_and_need_prices_for_cost() {
+    let with_budgets = |budgets| {
+        let builder = builder().config(json!({ "toolnexus": { "budgets": budgets } }));
+        App::new(builder).a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+    };
+
+    let unpriced = Client::with_provider(Spender::default());
+    let app = with_budgets(json!({ "callers": { "ann": { "cost": 1 } } })).client(unpriced.clone());
+    assert_has(app.build().await.unwrap_err(), &["`spender` has no price"]);
+
+    let app = with_budgets(json!({ "task": { "toolCalls": 0 }, "daily": { "tokens": 100 } }));
+    let service = app.client(unpriced).build().await.unwrap();
+    let desk = desk_of(&service).await;
+    assert_stopped(&task(desk.send("whoami").await), "`toolnexus.budgets.task`");
+    assert_stopped(&task(desk.send("whoami").await), "tokens for today");
+}

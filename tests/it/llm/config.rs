@@ -1,0 +1,224 @@
+//! The models of a config: their names, their fallbacks and their settings.
+
+use toolnexus::testing::{ScriptedModel, a2a_client};
+use toolnexus::{A2aProfile, Agent, App, Service, Toolkit, Value, json};
+
+use super::helpers::client_of;
+use super::provider::{Provider, calls, http_error, says, says_ok, says_using};
+use crate::a2a::task;
+use crate::support::{assert_has, builder, http, program, run, serve, write};
+
+/// Answers quickly.
+#[toolnexus::agent(model = "fast")]
+struct Sprinter;
+
+fn app(settings: Value) -> App {
+    let builder = builder()
+        .agent_of::<Sprinter>()
+        .config(json!({ "toolnexus": settings }));
+    App::new(builder).a2a(A2aProfile::new().agent(Agent::over_toolkit("Desk")))
+}
+
+async fn ask(service: &Service, agent: &str) -> toolnexus::a2a::Task {
+    let agent = a2a_client(service, &format!("/a2a/{agent}")).await.unwrap();
+    task(agent.send("hi").await)
+}
+
+async fn start_up_error(app: App) -> String {
+    app.build().await.unwrap_err().to_string()
+}
+
+#[tokio::test]
+async fn a_named_model_without_a_url_has_the_server_the_key_and_the_limits_of_the_default() {
+    let provider = Provider::start([calls("skill", "{}"), says_ok()]).await;
+    let llm = json!({
+        "baseUrl": provider.url, "model": "big", "apiKey": "k", "temperature": 1, "maxTurns": 1,
+    });
+    let settings = json!({ "llm": llm, "models": { "fast": { "model": "small" } } });
+    let service = app(settings).build().await.unwrap();
+
+    let of_sprinter = ask(&service, "sprinter").await;
+    ask(&service, "desk").await;
+
+    assert_has(of_sprinter.text(), &["limit of turns"]);
+    assert_eq!(provider.header("authorization").unwrap(), "Bearer k");
+    let bodies = provider.bodies();
+    let sent: Vec<_> = bodies
+        .iter()
+        .map(|it| (&it["model"], &it["temperature"]))
+        .collect();
+    assert_eq!(
+        sent,
+        [
+            (&json!("small"), &Value::Null),
+            (&json!("big"), &json!(1.0))
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_model_at_another_url_is_not_sent_the_key_or_the_headers_of_the_default() {
+    let first = Provider::start([http_error(503, "down")]).await;
+    let fallback = Provider::start([says_ok()]).await;
+    let named = Provider::start([says_ok()]).await;
+    let llm = json!({
+        "baseUrl": first.url, "model": "m", "apiKey": "k", "headers": { "X-Team": "a" },
+        "retries": 0, "fallback": [{ "baseUrl": fallback.url, "model": "f", "style": "anthropic" }],
+    });
+    let models = json!({ "fast": { "baseUrl": named.url, "model": "n" } });
+    let service = app(json!({ "llm": llm, "models": models }))
+        .build()
+        .await
+        .unwrap();
+
+    assert_eq!(
+        ask(&service, "desk").await.metadata["usage"]["models"][0]["model"],
+        "f"
+    );
+    ask(&service, "sprinter").await;
+
+    for provider in [fallback, named] {
+        for header in ["authorization", "x-api-key", "x-team"] {
+            assert_eq!(provider.header(header), None);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_base_url_on_the_command_line_leaves_the_fallbacks_on_the_configured_server() {
+    let configured = Provider::start([says("configured")]).await;
+    let flagged = Provider::start([http_error(503, "down")]).await;
+    let fallback = json!([{ "model": "f", "apiKey": "k" }]);
+    let llm =
+        json!({ "baseUrl": configured.url, "model": "m", "retries": 0, "fallback": fallback });
+    let folder = tempfile::tempdir().unwrap();
+    let settings = json!({ "toolnexus": { "llm": llm } });
+    write(folder.path(), "mcp.json", settings.to_string());
+
+    let arguments = ["chat", "--once", "hi", "--base-url", &flagged.url];
+    let ended = run(&mut program(folder.path(), &arguments), "").await;
+
+    assert_eq!(ended.stdout.trim(), "configured", "{}", ended.stderr);
+    assert_eq!(flagged.bodies().len(), 1);
+}
+
+#[tokio::test]
+async fn a_name_that_no_model_has_stops_start_up() {
+    let models = json!({ "fats": { "baseUrl": "http://127.0.0.1:1", "model": "m" } });
+    let subagents = json!({ "helper": { "model": "cheap" } });
+    let team = Agent::new("Boss").team(Agent::new("Deputy").team(Agent::new("Intern").model("x")));
+    let settings = json!({ "models": models, "subagents": subagents });
+
+    let error = start_up_error(app(settings).a2a(A2aProfile::new().agent(team))).await;
+
+    assert_has(
+        error,
+        &[
+            "`Sprinter`",
+            "`fast`",
+            "did you mean `fats`",
+            "`helper`",
+            "`cheap`",
+            "`Intern`",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_member_runs_on_the_model_that_it_names_and_not_on_its_leaders() {
+    let leader = ScriptedModel::new()
+        .call("helper", json!({ "task": "Go." }))
+        .text("Done.");
+    let fast = ScriptedModel::new().text("Quick.");
+    let app = app(json!({ "subagents": { "helper": { "model": "fast" } } }));
+    let app = app
+        .client(client_of(&leader))
+        .model("fast", client_of(&fast));
+
+    let done = ask(&app.build().await.unwrap(), "desk").await;
+
+    assert_eq!((done.text().as_str(), fast.requests().len()), ("Done.", 1));
+}
+
+#[tokio::test]
+async fn the_options_and_the_profile_of_a_config_shape_the_request() {
+    let provider = Provider::start([says_ok()]).await;
+    let llm = json!({
+        "baseUrl": provider.url, "model": "m", "profile": "mistral", "maxOutputTokens": 9,
+        "profileOverrides": { "maxCompletionTokens": true },
+        "temperature": 0.5, "reasoningEffort": "xhigh", "toolChoice": { "tool": "add" },
+    });
+    let service = app(json!({ "llm": llm, "models": { "fast": { "model": "n" } } }));
+
+    ask(&service.build().await.unwrap(), "desk").await;
+
+    let body = &provider.bodies()[0];
+    assert_eq!(body["max_completion_tokens"], 9);
+    assert_eq!(body["temperature"], 0.5);
+    assert_eq!(body["reasoning_effort"], "xhigh");
+    assert_eq!(body["tool_choice"]["function"]["name"], "add");
+}
+
+#[tokio::test]
+async fn each_mistake_in_a_models_settings_is_named() {
+    let priced = json!({ "input": 1, "output": 1 });
+    let cases = [
+        (json!({ "profile": "mistrall" }), "did you mean `mistral`"),
+        (
+            json!({ "profileOverrides": { "document": false } }),
+            "did you mean `documents`",
+        ),
+        (
+            json!({ "profileOverrides": { "pdfPart": "pdf" } }),
+            "`documentUrl`",
+        ),
+        (
+            json!({ "price": { "input": -1, "output": 1 } }),
+            "an amount of 0 or more",
+        ),
+        (json!({ "price": { "input": 1 } }), "`output`"),
+        (json!({ "reasoningEffort": "hard" }), "`medium`"),
+        (
+            json!({ "fallback": [{}] }),
+            "`toolnexus.llm.fallback[0]` has no id",
+        ),
+        (json!({ "maxCost": 1 }), "the model `m` has no price"),
+        (
+            json!({ "maxCost": 1, "price": priced, "fallback": [{ "model": "f" }] }),
+            "`f` has no price",
+        ),
+        (json!({ "proxy": "proxy.test" }), "the proxy"),
+        (json!({ "caFile": "absent.pem" }), "`toolnexus.llm.caFile`"),
+        (json!({ "caFile": "Cargo.toml" }), "BEGIN CERTIFICATE"),
+    ];
+    for (mut llm, expected) in cases {
+        llm["baseUrl"] = "http://127.0.0.1:1".into();
+        llm["model"] = "m".into();
+        let builder = Toolkit::builder().config(json!({ "toolnexus": { "llm": llm } }));
+
+        assert_has(start_up_error(App::new(builder)).await, &[expected]);
+    }
+}
+
+#[tokio::test]
+async fn the_metrics_have_the_cost_of_the_model_that_answered() {
+    let provider = Provider::start([http_error(503, "down"), says_using("ok", 500_000, 0)]).await;
+    let fallback = json!([{ "model": "f", "price": { "input": 1, "output": 1 } }]);
+    let llm = json!({ "baseUrl": provider.url, "model": "m", "retries": 0, "fallback": fallback });
+    let server = serve(app(
+        json!({ "llm": llm, "models": { "fast": { "model": "n" } } }),
+    ))
+    .await;
+    let agent = toolnexus::a2a::Client::connect(format!("{}/a2a/desk", server.url())).await;
+
+    agent.unwrap().send("hi").await.unwrap();
+
+    let response = http().get(format!("{}/metrics", server.url())).send().await;
+    assert_has(
+        response.unwrap().text().await.unwrap(),
+        &[
+            r#"toolnexus_model_cost_total{model="f"} 0.5"#,
+            r#"toolnexus_model_requests_total{model="m",outcome="failed"} 1"#,
+        ],
+    );
+}

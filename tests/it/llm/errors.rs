@@ -1,0 +1,219 @@
+//! What the errors of hosted providers mean, and who is told what of them.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use toolnexus::llm::{Failure, ModelError, ModelErrorKind, ModelHooks, RunError, Style};
+use toolnexus::testing::Simulation;
+use toolnexus::{A2aProfile, Agent, App, Client, TaskContext, ToolError, Toolkit, Value, json};
+
+use super::provider::{
+    Provider, ScriptedResponse, delta_event, done_event, event, http_error, says_ok, streamed,
+    whole, with_status,
+};
+use crate::support::{Log, assert_has, listening, program, wait_until, write};
+
+fn cause(error: &RunError) -> &ModelError {
+    let Failure::Model(cause) = error.failure() else {
+        panic!("the model has not failed: {error}");
+    };
+    cause
+}
+
+/// A chat reply with a call of `add`, which ends for this reason.
+fn call_ending_with(reason: &str) -> ScriptedResponse {
+    let call = json!({ "function": { "name": "add", "arguments": r#"{"a":1,"b":2}"# } });
+    whole(json!({ "choices": [{ "message": { "tool_calls": [call] }, "finish_reason": reason }] }))
+}
+
+#[tokio::test]
+async fn a_withheld_reply_fails_with_its_reason_and_runs_no_call() {
+    let block = json!({ "type": "tool_use", "id": "t", "name": "add", "input": {} });
+    let details = json!({ "type": "refusal", "category": "cyber", "explanation": "Not that." });
+    let stop = json!({ "stop_reason": "refusal", "stop_details": details });
+    let part = json!({ "type": "refusal", "refusal": "Not that." });
+    let cases = [
+        (
+            Style::Anthropic,
+            whole(json!({ "content": [block], "stop_reason": "schema_enforcement_failed" })),
+            "`schema_enforcement_failed`",
+        ),
+        (
+            Style::Anthropic,
+            streamed([event(json!({ "type": "message_delta", "delta": stop }))]),
+            "`refusal`: cyber: Not that.",
+        ),
+        (
+            Style::OpenAi,
+            call_ending_with("content_filter: PROHIBITED_CONTENT"),
+            "`content_filter: PROHIBITED_CONTENT`",
+        ),
+        (Style::OpenAi, call_ending_with("SAFETY"), "`SAFETY`"),
+        (
+            Style::OpenAi,
+            whole(json!({ "choices": [{ "finish_reason": "content_filter: RECITATION" }] })),
+            "RECITATION",
+        ),
+        (
+            Style::OpenAi,
+            streamed([delta_event(json!({ "refusal": "Not that." })), done_event()]),
+            "`refusal`: Not that.",
+        ),
+        (
+            Style::Responses,
+            whole(json!({ "output": [{ "type": "message", "content": [part] }] })),
+            "`refusal`: Not that.",
+        ),
+    ];
+    for (style, reply, reason) in cases {
+        let provider = Provider::start([reply, says_ok()]).await;
+
+        let error = provider.run(style).await.expect_err(reason);
+
+        assert_has(&error, &[reason]);
+        assert_eq!(cause(&error).kind(), ModelErrorKind::Refused, "{reason}");
+        assert_eq!(error.messages().len(), 1, "{reason}");
+    }
+}
+
+/// Records what the loop plans to do after each failure, and then gives up.
+#[derive(Clone, Default)]
+struct Plans(Arc<Mutex<Vec<Option<Duration>>>>);
+
+impl ModelHooks for Plans {
+    fn retry(&self, _: &ModelError, _: u32, planned: Option<Duration>) -> Option<Duration> {
+        self.0.lock().unwrap().push(planned);
+        None
+    }
+}
+
+/// How long the loop would wait after `response` before it asks again.
+async fn planned_delay(response: ScriptedResponse) -> Option<Duration> {
+    let provider = Provider::start([response]).await;
+    let plans = Plans::default();
+    let client = Client::with_provider(provider.endpoint(Style::OpenAi)).model_hooks(plans.clone());
+    client.run("hi", &Toolkit::default()).await.unwrap_err();
+    plans.0.lock().unwrap()[0]
+}
+
+#[tokio::test]
+async fn the_statuses_that_the_official_sdks_retry_are_retried() {
+    for status in [409, 520, 522, 524] {
+        assert!(
+            planned_delay(http_error(status, "busy")).await.is_some(),
+            "{status}"
+        );
+    }
+    assert_eq!(planned_delay(http_error(404, "gone")).await, None);
+}
+
+#[tokio::test]
+async fn the_header_x_should_retry_overrides_the_status() {
+    for (status, header, is_retried) in [(400, "true", true), (503, "false", false)] {
+        let mut response = http_error(status, "busy");
+        response.headers.push(("x-should-retry", header));
+
+        assert_eq!(
+            planned_delay(response).await.is_some(),
+            is_retried,
+            "{status}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn geminis_delay_in_the_body_is_honoured() {
+    let details = json!([{ "links": [] }, { "retryDelay": "34.5s" }]);
+    let body = json!([{ "error": { "code": 429, "message": "quota", "details": details } }]);
+
+    let delay = planned_delay(with_status(429, body)).await;
+
+    assert_eq!(delay, Some(Duration::from_millis(34_500)));
+}
+
+#[tokio::test]
+async fn an_error_has_the_upstream_cause_and_the_id_of_its_request() {
+    let metadata = json!({ "provider_name": "Acme", "raw": "{\n \"why\": \"bad image\"\n}" });
+    let body = json!({ "error": { "message": "Provider returned error", "metadata": metadata } });
+    for status in [200, 400] {
+        let mut response = with_status(status, body.clone());
+        response.headers.push(("x-request-id", "req_7"));
+        let provider = Provider::start([response]).await;
+
+        let error = provider.run(Style::OpenAi).await.unwrap_err();
+
+        assert_has(
+            error,
+            &[r#"Acme said: { "why": "bad image" }"#, "(request req_7)"],
+        );
+    }
+
+    let body = json!({ "error": { "message": "no" }, "request_id": "req_8" });
+    let provider = Provider::start([with_status(400, body)]).await;
+    assert_has(
+        provider.run(Style::Anthropic).await.unwrap_err(),
+        &["(request req_8)"],
+    );
+}
+
+const PRIVATE: &str = "the account org-acme owes 4,000";
+const PUBLIC: &str =
+    "the model failed: its provider's rate limit or quota has been reached (HTTP 402)";
+
+#[tokio::test]
+async fn a_remote_caller_is_told_the_kind_of_failure_however_the_model_was_reached() {
+    let provider = Provider::answering(|_| http_error(402, PRIVATE)).await;
+    let client = provider.client(Style::OpenAi);
+    let app = move || {
+        let own = client.clone();
+        let handler = move |task: TaskContext| {
+            let run = own.run("hi", task.toolkit());
+            async move {
+                // The replay after this question gets the error from the journal.
+                let failed = run.await.map_err(anyhow::Error::from);
+                task.approval("Go on?").await?;
+                Ok::<_, ToolError>(failed?.text)
+            }
+        };
+        let profile = A2aProfile::new()
+            .agent(Agent::new("Model"))
+            .agent(Agent::new("Handler").durable().handler(handler));
+        let toolkit = Toolkit::builder().tool(Agent::new("Member").into_tool());
+        App::new(toolkit).a2a(profile).client(client.clone())
+    };
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    let of_model = simulation.send("model", "hi").await.unwrap();
+    let of_member = simulation
+        .call("member", json!({ "task": "hi" }))
+        .await
+        .unwrap();
+    let asked = simulation.send("handler", "hi").await.unwrap();
+    let yes = asked.question().unwrap().approve();
+    let of_handler = simulation.answer(&asked.id, yes).await.unwrap();
+
+    for task in [of_model, of_member, of_handler] {
+        let whole = serde_json::to_string(&task).unwrap();
+        assert_has(&whole, &[PUBLIC]);
+        assert!(!whole.contains("org-acme"), "{whole}");
+    }
+}
+
+#[tokio::test]
+async fn the_log_has_the_providers_own_words() {
+    let provider = Provider::answering(|_| http_error(402, PRIVATE)).await;
+    let folder = tempfile::tempdir().unwrap();
+    let config: Value = json!({
+        "a2a": { "name": "Desk" },
+        "toolnexus": { "llm": { "baseUrl": provider.url, "model": "m" } },
+    });
+    write(folder.path(), "mcp.json", config.to_string());
+    let (_child, url, lines) = listening(&mut program(folder.path(), &[])).await;
+    let log = Log::of(lines);
+
+    let agent = toolnexus::a2a::Client::connect(url).await.unwrap();
+    let sent = agent.send("hi").await.unwrap();
+
+    assert_eq!(sent.text(), PUBLIC);
+    wait_until(async || !log.lines_with(&["HTTP 402", PRIVATE]).is_empty()).await;
+}

@@ -1,0 +1,94 @@
+//! The type of a typed agent's answer.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Agent, Extension};
+use crate::llm::AnswerSchema;
+use crate::support::schema;
+use crate::tool::{ToolError, decode};
+use crate::wire::a2a::{Artifact, Part};
+
+/// The extension of a card whose parameter `schema` is that of the agent's answers.
+const OUTPUT_EXTENSION: &str = "urn:toolnexus:output:1";
+
+/// A type that an agent answers with, erased.
+pub(crate) struct OutputType {
+    /// What a model is asked for.
+    pub(super) answer: AnswerSchema,
+    /// The schema of the data that the caller gets.
+    pub(super) schema: Value,
+    /// Parses a model's answer as the type, and serializes it again.
+    from_text: fn(&AnswerSchema, &str) -> Result<Value, String>,
+    /// Checks that data is a value of the type.
+    check: fn(&Value) -> Result<(), String>,
+}
+
+impl Agent {
+    /// Has the agent answer each task with one data artifact, which is a value of `T`. Its card
+    /// shows the schema of `T`.
+    ///
+    /// A model is asked for that JSON, and may correct it twice. A handler must return it as data.
+    /// If the answer does not fit, the task fails.
+    pub fn output<T: Serialize + DeserializeOwned + JsonSchema>(self) -> Self {
+        let output = OutputType {
+            answer: AnswerSchema::of::<T>(),
+            schema: schema::output_of::<T>(),
+            from_text: |answer, text| {
+                let value = answer.parse::<T>(text)?;
+                serde_json::to_value(value).map_err(|error| error.to_string())
+            },
+            check: |data| decode::<T>(data, "").map(drop),
+        };
+        Self {
+            output: Some(Arc::new(output)),
+            ..self
+        }
+    }
+
+    /// The extensions that the agent's card lists.
+    pub(crate) fn listed_extensions(&self) -> Vec<Extension> {
+        let mut extensions = self.extensions.clone();
+        if let Some(output) = &self.output {
+            let mut extension = Extension::optional(OUTPUT_EXTENSION);
+            extension.description = "The schema of the data that completes a task.".into();
+            extension
+                .params
+                .insert("schema".into(), output.schema.clone());
+            extensions.push(extension);
+        }
+        extensions
+    }
+}
+
+impl OutputType {
+    /// Returns the data in a model's answer.
+    pub(super) fn parse(&self, text: &str) -> Result<Value, ToolError> {
+        (self.from_text)(&self.answer, text).map_err(unfit)
+    }
+
+    /// Returns the data among the artifacts that a handler has returned.
+    pub(super) fn find<'a>(&self, artifacts: &'a [Artifact]) -> Result<&'a Value, ToolError> {
+        let mut parts = artifacts.iter().flat_map(|artifact| &artifact.parts);
+        let data = parts.find_map(Part::as_data);
+        let data = data.ok_or_else(|| unfit("it has no data part".into()))?;
+        (self.check)(data).map_err(unfit)?;
+        schema::check_bounds(&self.schema, data).map_err(|error| {
+            unfit(format!(
+                "`{}`: {}",
+                error.path.trim_start_matches('.'),
+                error.cause
+            ))
+        })?;
+        Ok(data)
+    }
+}
+
+fn unfit(cause: String) -> ToolError {
+    let cause = cause.trim_start_matches("argument ");
+    ToolError::new(format!("the agent's answer does not fit its type: {cause}"))
+}

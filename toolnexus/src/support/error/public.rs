@@ -1,0 +1,17 @@
+//! What a remote caller is told of an error whose own message is only for the log.
+
+use std::error::Error;
+
+/// The message that replaces an error's own, once the error is to leave the program. The error
+/// names it as its source, so that it is found behind any wrapper.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct PublicMessage(pub(crate) String);
+
+impl PublicMessage {
+    /// Finds the public message among the sources of `error`.
+    pub(crate) fn of<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a Self> {
+        std::iter::successors(error.source(), |&cause| cause.source())
+            .find_map(|cause| cause.downcast_ref())
+    }
+}
