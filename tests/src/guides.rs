@@ -15,6 +15,9 @@ mod serving {}
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
 
+#[doc = include_str!("../../docs/budgets.md")]
+mod budgets {}
+
 #[doc = include_str!("../../docs/a2a.md")]
 mod a2a {}
 
