@@ -1,0 +1,6 @@
+use toolnexus::agent;
+
+#[agent(output = "Verdict")]
+struct Judge;
+
+fn main() {}
