@@ -1,32 +1,29 @@
-//! Prices, and the budgets of a run, a task and a caller's day.
+//! Prices, and the budgets of a run and of a task.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt as _;
-use futures_util::future::join_all;
 use toolnexus::a2a::{self, Task, TaskState};
 use toolnexus::llm::{
-    Budget, Completion, Limit, ModelError, ModelRequest, Price, Provider, Role, Status, Style,
-    TextSink, ToolCall,
+    Budget, Completion, Limit, ModelError, ModelHooks, ModelRequest, Price, Provider, Role, Status,
+    Style, TextSink, ToolCall,
 };
 use toolnexus::testing::{ScriptedModel, Simulation, a2a_client, each_crash};
 use toolnexus::{
-    A2aProfile, Agent, App, Caller, Client, Context, FnTool, Service, SqlStore, TaskContext,
-    ToolError, ToolSpec, Toolkit, async_trait, json,
+    A2aProfile, Agent, App, Caller, CancellationToken, Client, Context, FnTool, Service,
+    TaskContext, ToolError, ToolSpec, Toolkit, async_trait, json,
 };
 
 use super::helpers::{call_using_15_tokens, client_of};
-use super::provider::{self, whole};
+use super::provider::{self, event, streamed, whole};
 use crate::a2a::task;
-use crate::stores::databases::create_postgres;
-use crate::support::{assert_has, builder, toolkit, wait_until};
+use crate::support::{assert_has, builder, toolkit};
 
 /// A model that calls each tool that the prompt names, one in each turn, and then answers. Each
 /// reply uses 100 tokens, and costs 0.25.
 #[derive(Clone, Default)]
-struct Spender(Arc<AtomicUsize>);
+pub(super) struct Spender(Arc<AtomicUsize>);
 
 #[async_trait]
 impl Provider for Spender {
@@ -55,7 +52,11 @@ impl Provider for Spender {
             Some("delete") => Completion::new([ToolCall::new("delete", json!({ "id": "7" }))]),
             Some("helper") => Completion::new([ToolCall::new("helper", json!({ "task": "" }))]),
             Some(name) => Completion::new([ToolCall::new(name, json!({}))]),
-            None => Completion::new(["Done."]),
+            None => {
+                // This lets other requests start while this one is in flight.
+                tokio::time::sleep(Duration::from_millis(5)).await;
+                Completion::new(["Done."])
+            }
         };
         completion.usage.input_tokens = 75;
         completion.usage.output_tokens = 25;
@@ -72,12 +73,12 @@ impl Spender {
         Client::with_provider(self.clone()).price(Price::per_million(2000.0, 4000.0))
     }
 
-    fn requests(&self) -> usize {
+    pub(super) fn requests(&self) -> usize {
         self.0.load(Ordering::Relaxed)
     }
 
     /// An app with the agent `desk`, which this model runs over the fixture's tools and `helper`.
-    fn app(&self) -> App {
+    pub(super) fn app(&self) -> App {
         let desk = Agent::over_toolkit("Desk").team(Agent::new("Helper"));
         App::new(builder())
             .a2a(A2aProfile::new().agent(desk))
@@ -85,8 +86,12 @@ impl Spender {
     }
 }
 
+pub(super) async fn desk_of(service: &Service) -> a2a::Client {
+    a2a_client(service, "/a2a/desk").await.unwrap()
+}
+
 #[track_caller]
-fn assert_stopped(task: &Task, cause: &str) {
+pub(super) fn assert_stopped(task: &Task, cause: &str) {
     assert_eq!(task.state(), TaskState::Failed, "{task:?}");
     assert_has(task.status.text(), &[cause]);
 }
@@ -195,18 +200,51 @@ async fn a_task_reports_its_usage_when_it_waits_and_when_it_ends() {
 }
 
 #[tokio::test]
-async fn the_tokens_of_a_reply_that_is_withheld_are_charged() {
-    let reply = json!({ "content": [], "stop_reason": "refusal", "usage": { "input_tokens": 70 } });
-    let server = provider::Provider::start([whole(reply)]).await;
-    let app = Spender::default()
-        .app()
-        .client(server.client(Style::Anthropic));
-    let service = app.build().await.unwrap();
+async fn the_tokens_of_a_reply_that_is_withheld_or_fails_are_charged() {
+    let usage = json!({ "input_tokens": 70, "prompt_tokens": 70 });
+    let withheld = json!({ "content": [], "stop_reason": "refusal", "usage": usage });
+    let in_chat = json!({ "choices": [{ "finish_reason": "error" }], "usage": usage });
+    let in_responses = json!({ "status": "failed", "usage": usage });
+    let start = event(json!({ "type": "message_start", "message": { "usage": usage } }));
+    let failed = event(json!({ "type": "response.failed", "response": in_responses }));
+    for (style, reply) in [
+        (Style::Anthropic, whole(withheld)),
+        (Style::Anthropic, streamed([start])),
+        (Style::OpenAi, whole(in_chat)),
+        (Style::Responses, whole(in_responses)),
+        (Style::Responses, streamed([failed])),
+    ] {
+        let server = provider::Provider::start([reply]).await;
+        let client = server.client(style).retries(0);
+        let app = Spender::default().app().client(client);
+        let service = app.build().await.unwrap();
 
-    let ended = task(desk_of(&service).await.send("hi").await);
+        let ended = task(desk_of(&service).await.send("hi").await);
 
-    assert_stopped(&ended, "withheld");
-    assert_eq!(ended.metadata["usage"]["inputTokens"], 70);
+        assert_stopped(&ended, "the model failed");
+        assert_eq!(ended.metadata["usage"]["inputTokens"], 70, "{style:?}");
+    }
+}
+
+/// Cancels its run as soon as it is shown a reply.
+struct Cancelling(CancellationToken);
+
+#[async_trait]
+impl ModelHooks for Cancelling {
+    async fn after(&self, _: &mut Completion) -> Result<(), ModelError> {
+        self.0.cancel();
+        std::future::pending().await
+    }
+}
+
+#[tokio::test]
+async fn a_reply_is_charged_if_its_run_is_cancelled_during_a_hook() {
+    let token = CancellationToken::new();
+    let client = (Spender::default().client()).model_hooks(Cancelling(token.clone()));
+
+    let run = client.run("", &Toolkit::default()).cancellation(token);
+
+    assert_eq!(run.await.unwrap().cost, Some(0.25));
 }
 
 #[tokio::test]
@@ -319,123 +357,6 @@ async fn a_run_that_is_part_of_a_tools_call_counts_against_its_caller() {
             expected
         );
     }
-}
-
-#[tokio::test]
-async fn a_daily_budget_is_each_callers_own_outlasts_a_restart_and_is_renewed_the_next_day() {
-    let model = Spender::default();
-    let spender = model.clone();
-    let app = move || spender.app().daily_budget(Budget::new().cost(0.5));
-    let mut simulation = Simulation::start(app).await.unwrap();
-    simulation.set_caller(Caller::named("ann"));
-    assert_eq!(
-        simulation.send("desk", "whoami").await.unwrap().text(),
-        "Done."
-    );
-    simulation.restart().await.unwrap();
-
-    let refused = simulation.send("desk", " ").await.unwrap();
-    assert_stopped(&refused, "limit of cost for today (`toolnexus.budgets`)");
-    assert_eq!(model.requests(), 2);
-
-    simulation.set_caller(Caller::named("bob"));
-    assert_eq!(simulation.send("desk", " ").await.unwrap().text(), "Done.");
-
-    simulation.set_caller(Caller::named("ann"));
-    simulation
-        .advance(Duration::from_secs(24 * 60 * 60))
-        .await
-        .unwrap();
-    assert_eq!(simulation.send("desk", " ").await.unwrap().text(), "Done.");
-}
-
-async fn desk_of(service: &Service) -> a2a::Client {
-    a2a_client(service, "/a2a/desk").await.unwrap()
-}
-
-#[tokio::test]
-async fn a_message_that_is_sent_twice_is_charged_once() {
-    let app = Spender::default()
-        .app()
-        .daily_budget(Budget::new().cost(0.5));
-    let service = app.build().await.unwrap();
-    let desk = desk_of(&service).await;
-    let message = toolnexus::Message::user(" ");
-
-    for _ in 0..3 {
-        assert_eq!(desk.send(message.clone()).await.unwrap().text(), "Done.");
-    }
-
-    assert_eq!(desk.send(" ").await.unwrap().text(), "Done.");
-    assert_stopped(&task(desk.send(" ").await), "for today");
-}
-
-#[tokio::test]
-async fn an_answer_that_is_read_and_then_cancelled_is_charged_by_an_estimate() {
-    let app = Spender::default()
-        .app()
-        .daily_budget(Budget::new().tokens(100));
-    let service = app.build().await.unwrap();
-    let desk = desk_of(&service).await;
-    let mut events = desk.stream("stall").await.unwrap();
-    while let Some(event) = events.next().await {
-        if let a2a::StreamEvent::ArtifactUpdate(update) = event.unwrap() {
-            desk.cancel(&update.task_id).await.unwrap();
-        }
-    }
-
-    // A prompt that stalls costs nothing until it is cancelled, so it cannot use the budget up.
-    wait_until(async || {
-        let mut events = desk.stream("stall").await.unwrap();
-        while let Some(event) = events.next().await {
-            if matches!(event.unwrap(), a2a::StreamEvent::ArtifactUpdate(_)) {
-                return false;
-            }
-        }
-        true
-    })
-    .await;
-}
-
-async fn check_replicas_share_a_daily_budget(url: &str) {
-    let mut services = Vec::new();
-    for _ in 0..2 {
-        let app = Spender::default()
-            .app()
-            .daily_budget(Budget::new().tool_calls(5));
-        let store = SqlStore::open(url).await.unwrap();
-        services.push(app.store(store).build().await.unwrap());
-    }
-    let desks = join_all(services.iter().map(desk_of)).await;
-
-    let sending = desks
-        .iter()
-        .cycle()
-        .take(12)
-        .map(|desk| desk.send("whoami"));
-    let tasks: Vec<_> = join_all(sending).await.into_iter().map(task).collect();
-
-    let (done, stopped): (Vec<_>, Vec<_>) = tasks.iter().partition(|it| it.text() == "Done.");
-    assert_eq!(done.len(), 5);
-    for task in stopped {
-        assert_stopped(task, "limit of tool calls for today");
-    }
-    for service in services {
-        service.stop().await;
-    }
-}
-
-#[tokio::test]
-async fn replicas_on_sqlite_share_a_daily_budget() {
-    let folder = tempfile::tempdir().unwrap();
-    let url = format!("sqlite:{}", folder.path().join("tasks.db").display());
-    check_replicas_share_a_daily_budget(&url).await;
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL; run tests/interop/postgres"]
-async fn replicas_on_postgres_share_a_daily_budget() {
-    check_replicas_share_a_daily_budget(&create_postgres("budgets").await).await;
 }
 
 #[tokio::test]

@@ -142,3 +142,15 @@ fn a_file_that_is_no_recording_is_an_error_that_names_it() {
         &["wrong.json", "exchanges"],
     );
 }
+
+#[tokio::test]
+async fn a_recording_that_an_editor_has_saved_again_is_replayed() {
+    let (_folder, path) = new_path();
+    let recorded = record(&path).await;
+    let text = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(&path, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+
+    let replayed = stream(offline(&Cassette::replay(&path).unwrap()), "Add 1 and 2.").await;
+
+    assert_eq!(replayed.unwrap(), recorded);
+}

@@ -222,3 +222,65 @@ async fn the_metrics_have_the_cost_of_the_model_that_answered() {
         ],
     );
 }
+
+#[tokio::test]
+async fn the_key_of_a_named_model_goes_only_to_a_server_of_its_own_file() {
+    let provider = Provider::start([says_ok()]).await;
+    let llm = json!({ "baseUrl": provider.url, "model": "m" });
+    let models = json!({ "fast": { "model": "f", "apiKey": "k" } });
+    let own = json!({ "toolnexus": { "models": models, "llm": llm } });
+    let builder = || builder().agent_of::<Sprinter>().config(own.clone());
+    let with_later_file = builder().config(json!({ "toolnexus": { "llm": llm } }));
+
+    let error = start_up_error(App::new(with_later_file)).await;
+    let app = App::new(builder()).a2a(A2aProfile::new());
+    let service = app.build().await.unwrap();
+    let sprinter = a2a_client(&service, "/").await.unwrap();
+    sprinter.send("hi").await.unwrap();
+
+    assert_has(error, &["`toolnexus.models.fast`", "set its `baseUrl`"]);
+    assert_eq!(provider.header("authorization").unwrap(), "Bearer k");
+}
+
+#[tokio::test]
+async fn check_warns_of_a_missing_key_and_of_names_that_match_nothing() {
+    let llm = json!({
+        "baseUrl": "http://127.0.0.1:1", "model": "m", "apiKey": "${UNSET_MODEL_KEY}",
+        "toolChoice": { "tool": "whoam" },
+    });
+    let settings = json!({
+        "llm": llm,
+        "auth": { "tokens": { "ann": "a-token-that-is-long-enough-to-pass" } },
+        "budgets": { "callers": { "anne": { "tokens": 1 } } },
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let config = json!({ "toolnexus": settings });
+    write(folder.path(), "mcp.json", config.to_string());
+
+    let ended = run(&mut program(folder.path(), &["check"]), "").await;
+
+    assert_has(
+        ended.stdout + &ended.stderr,
+        &[
+            "`toolnexus.llm.apiKey`",
+            "`toolChoice`",
+            "`whoam`",
+            "`budgets.callers`",
+            "`anne`",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_provider_that_stays_silent_gives_way_to_the_fallback() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let fallback = Provider::start([says("second")]).await;
+    let llm = json!({
+        "baseUrl": format!("http://{}", silent.local_addr().unwrap()), "model": "m",
+        "idleTimeoutMs": 50, "retries": 0, "fallback": [{ "baseUrl": fallback.url, "model": "f" }],
+    });
+    let settings = json!({ "llm": llm, "models": { "fast": { "model": "small" } } });
+    let service = app(settings).build().await.unwrap();
+
+    assert_eq!(ask(&service, "desk").await.text(), "second");
+}

@@ -216,4 +216,5 @@ async fn the_log_has_the_providers_own_words() {
 
     assert_eq!(sent.text(), PUBLIC);
     wait_until(async || !log.lines_with(&["HTTP 402", PRIVATE]).is_empty()).await;
+    assert!(log.lines_with(&[PRIVATE, PUBLIC]).is_empty());
 }

@@ -111,13 +111,14 @@ async fn read_after_broken_start(start: ScriptedResponse) -> Vec<String> {
     let second = Provider::start([says_ok()]).await;
     let client = model_at(&first.url, "first").fallback(model_at(&second.url, "second"));
     let events = client.run("hi", &Toolkit::default()).stream();
-    let describe = async |event| match event {
+    let describe = |event| match event {
         Ok(Event::Text(text)) => Some(text),
         Ok(Event::Retry { model, .. }) => Some(format!("to {model}")),
         Ok(_) => None,
         Err(_) => Some("error".to_owned()),
     };
-    events.filter_map(describe).collect().await
+    let events: Vec<_> = events.collect().await;
+    events.into_iter().filter_map(describe).collect()
 }
 
 #[tokio::test]

@@ -1,24 +1,24 @@
-//! PDFs, sound and other files, on their way to a model and to the members of its team.
+//! PDFs, sound and other files, on their way to a model.
 
 use futures_util::TryStreamExt as _;
 use toolnexus::a2a::{self, TaskState};
 use toolnexus::llm::{self, Endpoint, Event, Failure, File, ModelErrorKind, Profile, Style};
-use toolnexus::testing::{ScriptedModel, Simulation, a2a_client, each_crash};
+use toolnexus::testing::{ScriptedModel, a2a_client};
 use toolnexus::{
-    A2aProfile, Agent, App, Client, Content, FnTool, Message, Output, Part, Service, TaskContext,
-    ToolError, ToolSpec, Toolkit, Value, json,
+    A2aProfile, Agent, App, Client, Content, FnTool, Message, Output, Part, Service, ToolSpec,
+    Toolkit, Value, json,
 };
 
 use super::helpers::client_of;
 use super::provider::{Provider, calls, http_error, says, says_ok, whole};
 use crate::a2a::task;
-use crate::support::assert_has;
+use crate::support::{assert_has, toolkit};
 
 /// A small PDF can be valid UTF-8, and must not be taken for text.
-const PDF: &str = "%PDF";
-const PDF_URL: &str = "data:application/pdf;base64,JVBERg==";
+pub(super) const PDF: &str = "%PDF";
+pub(super) const PDF_URL: &str = "data:application/pdf;base64,JVBERg==";
 
-fn receipt() -> File {
+pub(super) fn receipt() -> File {
     File::bytes(PDF, "application/pdf").named("receipt.pdf")
 }
 
@@ -26,7 +26,7 @@ fn recording() -> File {
     File::bytes("ID3", "Audio/MPEG; rate=1")
 }
 
-fn message_with_receipt() -> Message {
+pub(super) fn message_with_receipt() -> Message {
     Message::user("Total?").with(Part::bytes(PDF, "application/pdf").named("receipt.pdf"))
 }
 
@@ -202,26 +202,80 @@ async fn a_file_of_a_result_that_the_model_cannot_read_is_reported_to_both_sides
     assert_eq!(blocks[1]["type"], "document");
     let sound = File::bytes("RIFF", "audio/wav");
     assert!(events.contains(&Event::UnreadFile(sound.clone())));
-    assert!(matches!(events.last(), Some(Event::Done(result)) if result.unread_files == [sound]));
-    assert_eq!(later.unread_files, []);
+    assert_eq!(later.unread_files, [sound]);
+    let Some(Event::Done(first)) = events.last() else {
+        panic!("no result: {events:?}");
+    };
+    assert_eq!(first.unread_files, later.unread_files);
 }
 
 #[tokio::test]
 async fn a_provider_that_refuses_the_files_of_a_result_does_not_break_the_conversation() {
-    let provider = Provider::answering(|body| match body["messages"].as_array().unwrap().len() {
-        _ if body.to_string().contains("file_data") => http_error(400, "unsupported content"),
-        1 => calls("fetch", "{}"),
-        _ => says("I cannot see them."),
+    for status in [400, 500, 501] {
+        let provider = Provider::answering(move |body| match body["messages"].as_array() {
+            _ if body.to_string().contains("file_data") => http_error(status, "unknown part"),
+            Some(messages) if messages.len() == 1 => calls("fetch", "{}"),
+            _ => says("I cannot see them."),
+        })
+        .await;
+        let client = provider.client(Style::OpenAi).retries(0);
+        let toolkit = toolkit_with_fetch();
+
+        let result = client.ask("c", "hi", &toolkit).await.unwrap();
+        let later = client.ask("c", "And now?", &toolkit).await.unwrap();
+
+        assert_eq!(result.unread_files[0], receipt());
+        assert_eq!(later.text, "I cannot see them.");
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_an_earlier_prompt_that_a_fallback_cannot_read_is_reported_once() {
+    let down = http_error(503, "down");
+    let provider = Provider::start([says_ok(), down.clone(), down]).await;
+    let fallback = ScriptedModel::new().call("none", json!({})).text("Hm.");
+    let client = (provider.client(Style::OpenAi).retries(0)).fallback(client_of(&fallback));
+    let toolkit = Toolkit::default();
+    let prompt = llm::Message::user(receipt());
+    client.ask("c", prompt, &toolkit).await.unwrap();
+
+    let events = client.ask("c", "Its total?", &toolkit).stream();
+    let mut events: Vec<_> = events.try_collect().await.unwrap();
+
+    assert!(matches!(events.pop(), Some(Event::Done(it)) if it.unread_files == [receipt()]));
+    events.retain(|event| matches!(event, Event::UnreadFile(_)));
+    assert_eq!(events, [Event::UnreadFile(receipt())]);
+}
+
+#[tokio::test]
+async fn the_file_of_a_prompt_outlasts_a_summary_and_a_resumption() {
+    let provider = Provider::answering(|body| match body.to_string() {
+        text if text.contains("Sum up") => says("They want a total."),
+        text if text.contains("deleted 7") => says("12.50"),
+        _ => calls("delete", r#"{"id":"7"}"#),
     })
     .await;
-    let client = provider.client(Style::OpenAi);
-    let toolkit = toolkit_with_fetch();
+    let client = provider.client(Style::OpenAi).compact_above(200);
+    let toolkit = toolkit().await;
+    let prompt = llm::Message::user("word ".repeat(200)).with(receipt());
 
-    let result = client.ask("c", "hi", &toolkit).await.unwrap();
-    let later = client.ask("c", "And now?", &toolkit).await.unwrap();
+    let paused = client.ask("c", prompt, &toolkit).await.unwrap();
+    let llm::Status::Pending(pending) = paused.status else {
+        panic!("no question: {paused:?}");
+    };
+    let yes = pending.request().approve();
+    let result = client.resume(pending, yes, &toolkit).await.unwrap();
 
-    assert_eq!(result.unread_files[0], receipt());
-    assert_eq!(later.text, "I cannot see them.");
+    assert_eq!(result.text, "12.50");
+    let last = provider.bodies().pop().unwrap();
+    assert_has(&last["messages"], &["A summary", PDF_URL]);
+}
+
+#[tokio::test]
+async fn a_pdf_whose_name_does_not_say_so_is_sent_with_the_extension() {
+    let part = sent_part(Style::OpenAi, "", receipt().named("scan")).await;
+
+    assert_eq!(part["file"]["filename"], "scan.pdf");
 }
 
 #[tokio::test]
@@ -234,14 +288,14 @@ async fn a_provider_that_refuses_a_file_of_the_prompt_fails_the_run() {
     assert_has(run.await.unwrap_err(), &["the PDF is damaged"]);
 }
 
-async fn serve(agent: Agent) -> (Service, a2a::Client) {
+pub(super) async fn serve(agent: Agent) -> (Service, a2a::Client) {
     let app = App::default().a2a(A2aProfile::new().agent(agent));
     let service = app.build().await.unwrap();
     let client = a2a_client(&service, "/").await.unwrap();
     (service, client)
 }
 
-fn agent_at(endpoint: Endpoint) -> Agent {
+pub(super) fn agent_at(endpoint: Endpoint) -> Agent {
     Agent::new("Clerk").client(Client::with_provider(endpoint))
 }
 
@@ -266,6 +320,25 @@ async fn an_agent_takes_the_files_that_its_model_reads_and_its_card_lists_them()
         modes.contains("application/pdf") && !modes.contains("audio"),
         "{modes}"
     );
+}
+
+#[tokio::test]
+async fn text_from_a_spreadsheet_and_a_file_in_a_data_url_reach_the_model() {
+    let provider = Provider::start([says_ok()]).await;
+    let (_service, agent) = serve(agent_at(provider.endpoint(Style::OpenAi))).await;
+    let message = Message::user(Part::bytes(b"caf\xe9;1".as_slice(), "text/csv"))
+        .with(Part::bytes(
+            b"\xff\xfe\xe9\x00;\x002\x00".as_slice(),
+            "text/csv",
+        ))
+        .with(Part::url(PDF_URL, "application/pdf"));
+    let in_other_charset = Part::bytes(b"\x82\xa0".as_slice(), "text/csv; charset=shift_jis");
+
+    agent.send(message).await.unwrap();
+    let refused = agent.send(Message::user(in_other_charset)).await;
+
+    assert_has(&provider.bodies()[0], &["café;1", "é;2", "file_data"]);
+    assert_has(refused.unwrap_err(), &["text/csv"]);
 }
 
 #[tokio::test]
@@ -296,135 +369,4 @@ async fn a_task_says_which_files_of_its_tools_the_model_could_not_read() {
         done.status.text(),
         &["could not read the file `receipt.pdf`", "audio/wav"],
     );
-}
-
-/// A member that answers with the name and the content of each file that it is handed.
-fn reader() -> Agent {
-    Agent::new("Reader")
-        .idempotent()
-        .handler(async |task: TaskContext| {
-            let describe = |part: &Part| match &part.content {
-                a2a::PartContent::Bytes(bytes) => {
-                    let name = part.filename.as_deref().unwrap_or("unnamed");
-                    format!("{name}={}", String::from_utf8_lossy(bytes))
-                }
-                _ => String::new(),
-            };
-            task.message()
-                .parts
-                .iter()
-                .map(describe)
-                .collect::<String>()
-        })
-}
-
-fn handing(member: &str, file: &str) -> ScriptedModel {
-    let arguments = json!({ "task": "Read.", "files": [file] });
-    ScriptedModel::new().call(member, arguments).text("Done.")
-}
-
-fn last_result(model: &ScriptedModel) -> String {
-    let request = model.requests().pop().unwrap();
-    request.messages[2].results().next().unwrap().text.clone()
-}
-
-#[tokio::test]
-async fn a_model_that_cannot_read_a_file_hands_it_to_a_member_whose_model_can() {
-    let provider = Provider::start([says("12.50")]).await;
-    let leader = handing("clerk", "receipt.pdf");
-    let agent = Agent::new("Boss").client(client_of(&leader));
-    let (_service, agent) = serve(agent.team(agent_at(provider.endpoint(Style::OpenAi)))).await;
-
-    let done = task(agent.send(message_with_receipt()).await);
-
-    assert_eq!(
-        (done.state(), done.status.text()),
-        (TaskState::Completed, String::new())
-    );
-    assert_has(&provider.bodies()[0], &[PDF_URL]);
-    assert_eq!(last_result(&leader), "12.50");
-}
-
-#[tokio::test]
-async fn a_task_fails_if_nobody_has_read_its_file() {
-    let leader = ScriptedModel::new().text("Approved.");
-    let (_service, agent) =
-        serve(Agent::new("Boss").client(client_of(&leader)).team(reader())).await;
-
-    let ended = task(agent.send(message_with_receipt()).await);
-
-    assert_eq!(ended.state(), TaskState::Failed);
-    assert_has(ended.text(), &["`receipt.pdf`", "handed it to no one"]);
-}
-
-#[tokio::test]
-async fn a_file_without_a_name_is_handed_over_by_the_id_that_the_model_is_told() {
-    let provider = Provider::answering(|body| {
-        let label = body["messages"][0]["content"][0]["text"].as_str().unwrap();
-        let id = label.trim_end_matches(".]").rsplit(' ').next().unwrap();
-        match body["messages"][2]["content"].as_str() {
-            Some(result) => says(result),
-            None => calls("reader", &json!({ "task": "", "files": [id] }).to_string()),
-        }
-    })
-    .await;
-    let toolkit = Toolkit::builder()
-        .tool(reader().into_tool())
-        .build()
-        .await
-        .unwrap();
-    let prompt = llm::Message::user(llm::Image::bytes("png", "image/png"));
-
-    let result = provider.client(Style::OpenAi).run(prompt, &toolkit).await;
-
-    assert_eq!(result.unwrap().text, "unnamed=png");
-}
-
-#[tokio::test]
-async fn a_file_of_another_conversation_cannot_be_handed_over() {
-    let model = handing("reader", "receipt.pdf");
-    let model = model
-        .call("reader", json!({ "task": "", "files": ["receipt.pdf"] }))
-        .text("No.");
-    let toolkit = Toolkit::builder()
-        .tool(reader().into_tool())
-        .build()
-        .await
-        .unwrap();
-    let client = client_of(&model);
-
-    client
-        .ask("ann", llm::Message::user(receipt()), &toolkit)
-        .await
-        .unwrap();
-    assert_eq!(last_result(&model), "receipt.pdf=%PDF");
-
-    client.ask("bob", "hi", &toolkit).await.unwrap();
-    assert_has(last_result(&model), &["there is no file `receipt.pdf`"]);
-}
-
-#[tokio::test]
-async fn a_handler_hands_a_file_of_its_message_to_a_member_whenever_it_crashes() {
-    let app = || {
-        let delegate = async |task: TaskContext| -> Result<Output, ToolError> {
-            let arguments = json!({ "task": "Read.", "files": ["receipt.pdf"] });
-            task.call("reader", arguments).await
-        };
-        let boss = Agent::new("Boss")
-            .durable()
-            .handler(delegate)
-            .team(reader());
-        App::default().a2a(A2aProfile::new().agent(boss))
-    };
-    each_crash(async |crash| {
-        let mut simulation = Simulation::start_with(app, crash).await.unwrap();
-
-        let done = simulation
-            .send("boss", message_with_receipt())
-            .await
-            .unwrap();
-
-        assert_eq!(done.text(), "receipt.pdf=%PDF");
-    })
-    .await;
 }

@@ -7,7 +7,7 @@ use toolnexus::{Client, Toolkit, Value, json};
 use super::provider::{
     Provider, ScriptedResponse, calls, delta_event, done_event, event, says_ok, streamed, whole,
 };
-use crate::support::toolkit;
+use crate::support::{assert_has, toolkit};
 
 const STYLES: [Style; 3] = [Style::OpenAi, Style::Anthropic, Style::Responses];
 
@@ -84,6 +84,30 @@ async fn a_budget_for_reasoning_leaves_room_for_the_answer() {
         body["thinking"],
         json!({ "type": "enabled", "budget_tokens": 2976 })
     );
+}
+
+#[tokio::test]
+async fn no_budget_for_reasoning_is_sent_if_the_output_has_no_room_for_one() {
+    let mut profile = Profile::default();
+    profile.reasoning = profile::Reasoning::Budget;
+    let set = |it: Endpoint| {
+        let it = it.profile(profile.clone()).max_output_tokens(1024);
+        it.reasoning_effort(ReasoningEffort::High)
+    };
+
+    let body = request(Style::Anthropic, set, ToolChoice::Auto).await;
+
+    assert_eq!(body.get("thinking"), None);
+}
+
+#[tokio::test]
+async fn a_call_that_the_tool_choice_forbids_is_not_run() {
+    let provider = Provider::start([calls("add", r#"{"a":1,"b":2}"#), says_ok()]).await;
+    let client = provider.client(Style::OpenAi).tool_choice(ToolChoice::None);
+
+    let result = client.run("hi", &toolkit().await).await.unwrap();
+
+    assert_has(&result.calls[0].1.text, &["was not run"]);
 }
 
 #[tokio::test]

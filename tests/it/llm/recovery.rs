@@ -281,3 +281,44 @@ async fn a_prompt_that_alone_is_too_long_fails_and_leaves_the_conversation_usabl
     assert_has(error, &["prompt is too long"]);
     assert_eq!((later.messages.len(), provider.bodies().len()), (4, 3));
 }
+
+#[tokio::test]
+async fn a_short_history_is_summarised_to_make_room_for_a_long_prompt() {
+    let (_provider, client) = small_model(overflows().remove(0)).await;
+    let history = vec![Message::user("x".repeat(290))];
+
+    let run = client.run("x".repeat(1750), &Toolkit::default());
+
+    assert_eq!(run.history(history).await.unwrap().text, "Short.");
+}
+
+#[tokio::test]
+async fn a_context_that_other_requests_fill_is_waited_for_and_costs_no_history() {
+    let crowded = http_error(500, "Context size has been exceeded.");
+    let first = Provider::start([crowded.clone(), crowded]).await;
+    let second = Provider::start([says_ok()]).await;
+    let client = (first.client(Style::OpenAi).retries(1)).fallback(second.client(Style::OpenAi));
+    let history = vec![Message::user("word ".repeat(500))];
+
+    let run = client.run("hi", &Toolkit::default()).history(history);
+
+    assert_eq!(run.await.unwrap().messages.len(), 3);
+    assert_eq!(first.bodies().len(), 2);
+}
+
+#[tokio::test]
+async fn a_summary_that_is_cut_off_replaces_nothing() {
+    let choice = json!({ "message": { "content": "The user" }, "finish_reason": "length" });
+    let provider = Provider::start([says_ok(), whole(json!({ "choices": [choice] }))]).await;
+    let client = provider.client(Style::OpenAi).compact_above(100);
+    let toolkit = Toolkit::default();
+    client.ask("c", "word ".repeat(99), &toolkit).await.unwrap();
+
+    let error = client.ask("c", "hi", &toolkit).await.unwrap_err();
+
+    assert_has(error, &["cut off", "`maxOutputTokens`"]);
+    assert_has(
+        client.messages("c").await.unwrap()[0].text(),
+        &["word word"],
+    );
+}

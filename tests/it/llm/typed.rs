@@ -120,8 +120,8 @@ async fn the_data_of_a_handler_is_checked() {
     let send = async |data: Value| task(agent.send(toolnexus::Message::user(data)).await);
 
     assert_eq!(
-        send(json!({ "approved": true })).await.state(),
-        TaskState::Completed
+        data_of(&send(json!({ "approved": true, "extra": 1 })).await),
+        Some(&json!({ "approved": true, "reason": null }))
     );
     assert_has(
         send(json!({ "approved": 1 })).await.text(),
@@ -237,4 +237,18 @@ async fn a_model_without_structured_output_is_asked_through_the_prompt_alone() {
 
     assert!(verdict.approved && verdict.reason.is_none());
     assert_eq!(provider.bodies()[1].get("response_format"), None);
+}
+
+#[tokio::test]
+async fn a_schema_that_is_refused_does_not_turn_structured_output_off_for_later_runs() {
+    let verdict = says(r#"{"approved": true}"#);
+    let provider = Provider::start([http_error(400, "No."), verdict.clone(), verdict]).await;
+    let client = provider.client(Style::OpenAi);
+
+    for _ in 0..2 {
+        let run = client.run("Claim.", &Toolkit::default());
+        run.typed::<Verdict>().await.unwrap();
+    }
+
+    assert!(provider.bodies()[2]["response_format"].is_object());
 }

@@ -64,9 +64,9 @@ impl HandlerWorker {
         let run = self.handler.run.clone();
         let output = self.output.clone();
         async move {
-            let reply = run(task).await?;
+            let mut reply = run(task).await?;
             if let Some(output) = output.filter(|_| reply.failure().is_none()) {
-                output.find(reply.artifacts())?;
+                output.fit(reply.artifacts_mut())?;
             }
             Ok(reply)
         }

@@ -3,6 +3,7 @@
 //! The member is given a task, works on it with its own tools and a fresh transcript, and returns
 //! its answer as the tool's result.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,9 +11,9 @@ use serde_json::json;
 
 use super::Agent;
 use super::handler::Handler;
-use super::model::unread_note;
+use super::model::{store_failed, unread_note};
 use crate::auth::Scope;
-use crate::llm::{self, File, Meter, Status};
+use crate::llm::{self, Failure, File, Meter, Status};
 use crate::support::messages::{did_you_mean, quoted};
 use crate::support::names::sanitize;
 use crate::support::trace;
@@ -108,23 +109,41 @@ impl Tool for Member {
     }
 }
 
-/// Returns the file that each of `references` stands for. Of several with one name, that is the
-/// latest.
+/// Returns the file that each of `references` stands for.
 fn find_files(references: &[String], available: &[File]) -> Result<Vec<File>, ToolError> {
+    let invalid = |cause| ToolError::invalid_arguments(format!("argument `files`: {cause}"));
     if references.len() > MAX_FILES {
-        let message = format!("argument `files`: expected at most {MAX_FILES} files");
-        return Err(ToolError::invalid_arguments(message));
+        return Err(invalid(format!("expected at most {MAX_FILES} files")));
     }
-    let find = |reference: &String| {
-        let named = || available.iter().rfind(|file| file.is_called(reference));
-        let found = File::from_data_url(reference).or_else(|| named().cloned());
-        found.ok_or_else(|| {
-            let hint = did_you_mean(reference, available.iter().filter_map(File::name));
-            let message = format!("argument `files`: there is no file {}", quoted(reference));
-            ToolError::invalid_arguments(message + &hint)
-        })
-    };
+    let find = |reference: &String| find_file(reference, available).map_err(invalid);
     references.iter().map(find).collect()
+}
+
+fn find_file(reference: &str, available: &[File]) -> Result<File, String> {
+    if reference.starts_with("data:") {
+        let file = File::from_data_url(reference);
+        let part = file.as_ref().and_then(Part::of_handed_file);
+        let file = part.as_ref().and_then(Part::to_handed_file);
+        return file.ok_or_else(|| "expected a `data:` URL whose content is in base64".into());
+    }
+
+    let matching = available.iter().filter(|file| file.is_called(reference));
+    let by_id: BTreeMap<_, _> = matching.map(|file| (file.id(), file)).collect();
+    let reference_text = quoted(reference);
+    match Vec::from_iter(by_id.values())[..] {
+        [&file] => Ok(file.clone()),
+        [] => {
+            let names: BTreeSet<_> = available.iter().filter_map(File::name).collect();
+            let hint = did_you_mean(reference, names);
+            Err(format!("there is no file {reference_text}{hint}"))
+        }
+        _ => {
+            let ids = Vec::from_iter(by_id.into_keys()).join(", ");
+            Err(format!(
+                "several files are called {reference_text}; give one of the ids {ids}"
+            ))
+        }
+    }
 }
 
 impl Member {
@@ -153,7 +172,10 @@ impl Member {
             .part_of(cx)
             .answering(output_type.map(|output| output.answer.clone()))
             .on_output(cx.delegation.on_output.clone());
-        let result = (run.await).map_err(|error| self.failed(ToolError::from(error)))?;
+        let result = run.await.map_err(|error| match error.failure() {
+            Failure::Store(error) => self.failed(store_failed(error)),
+            _ => self.failed(ToolError::from(error)),
+        })?;
         if let Status::Incomplete(limit) = result.status {
             return Err(self.failed(limit));
         }
@@ -194,13 +216,13 @@ impl Member {
         let origin = Origin::new(scope, cx.caller().clone(), worker.clone(), toolkit);
         let task = TaskContext::within_call(cx, origin, message);
 
-        let reply = worker
+        let mut reply = worker
             .run(&task)
             .await
             .map_err(|error| self.failed(error))?;
         match (reply.failure(), &self.agent.output) {
             (Some(reason), _) => Err(self.failed(reason.text())),
-            (None, Some(output)) => Ok(Output::from_value(output.find(reply.artifacts())?.clone())),
+            (None, Some(output)) => Ok(Output::from_value(output.fit(reply.artifacts_mut())?)),
             (None, None) => Ok(task.output_of(reply)),
         }
     }

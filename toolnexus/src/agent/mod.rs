@@ -73,6 +73,8 @@ pub struct Agent {
     /// The name of the app's model that the agent asks for.
     model_name: Option<String>,
     output: Option<Arc<OutputType>>,
+    /// Whether the agent can hand files to a member. This is known once it is served.
+    has_team: bool,
     skills: Vec<Skill>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     instructions: String,
@@ -107,6 +109,7 @@ impl Agent {
             client: None,
             model_name: None,
             output: None,
+            has_team: false,
             skills: Vec::new(),
             tools: Vec::new(),
             instructions: String::new(),

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::prompt::prompt;
 use super::typed::OutputType;
 use crate::llm::{self, Client, Event, Failure, File, Run, RunError, RunResult, Status};
+use crate::support::error::StoreError;
 use crate::support::memory::parse_uncounted;
 use crate::support::messages::quoted;
 use crate::tasks::model::TaskRecord;
@@ -73,13 +74,11 @@ impl ModelWorker {
         };
 
         if let Err(Failure::Store(error)) = outcome.as_ref().map_err(RunError::failure) {
-            // The cause may name a database's address, so it goes only to the log.
-            tracing::error!("{error}");
             // Another process may have more luck, unless the conversation itself is damaged.
             if !error.is_damage() {
                 task.abandon();
             }
-            return Err("the conversation or the budget could not be read or saved".into());
+            return Err(store_failed(error));
         }
         let (result, streamed) = outcome?;
         if let Status::Incomplete(limit) = result.status {
@@ -106,6 +105,13 @@ impl ModelWorker {
         };
         Ok(Reply::completed(vec![answer.with_id(ANSWER)], note))
     }
+}
+
+/// The error for a run whose store has failed. The cause may name a database's address, so it goes
+/// only to the log.
+pub(super) fn store_failed(error: &StoreError) -> ToolError {
+    tracing::error!("{error}");
+    ToolError::new("the conversation or the budget could not be read or saved")
 }
 
 fn attached_files(prompt: &llm::Message) -> Vec<File> {

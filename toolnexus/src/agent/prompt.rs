@@ -1,8 +1,12 @@
 //! Turns the request that started a task into the model's prompt.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::llm::{self, File, Image, as_text};
+use crate::support::files::decode;
+use crate::support::media_type::essence;
 use crate::support::messages::{clip, quoted};
 use crate::tasks::runtime::TaskContext;
 use crate::tool::ToolError;
@@ -74,6 +78,7 @@ fn describe(task: &Task) -> String {
 
 /// Converts a part to one for a model. The loop decides whether the model can read a file.
 fn to_model_part(part: &Part) -> llm::Part {
+    let part = inlined(part);
     let name = part.filename.as_deref().unwrap_or("a file");
     let media_type = part.media_type.as_deref().unwrap_or("unknown type");
     match &part.content {
@@ -88,10 +93,41 @@ fn to_model_part(part: &Part) -> llm::Part {
             if Image::is_supported_media_type(file.media_type()) {
                 return Image::url(file.to_data_url()).into();
             }
-            match as_text(bytes).filter(|_| !File::is_document_or_audio(file.media_type())) {
+            match text_of(bytes, part.effective_media_type()) {
                 Some(text) => format!("[{name}, {media_type}]\n{text}").into(),
                 None => file.into(),
             }
         }
     }
+}
+
+/// Returns `part`, with its bytes in place of a `data:` URL.
+pub(super) fn inlined(part: &Part) -> Cow<'_, Part> {
+    let PartContent::Url(url) = &part.content else {
+        return Cow::Borrowed(part);
+    };
+    match File::from_data_url(url).and_then(|file| Part::of_handed_file(&file)) {
+        Some(inline) => Cow::Owned(Part {
+            filename: part.filename.clone(),
+            ..inline
+        }),
+        None => Cow::Borrowed(part),
+    }
+}
+
+/// Returns the text of a file, if it is text.
+pub(super) fn text_of<'a>(bytes: &'a [u8], media_type: &str) -> Option<Cow<'a, str>> {
+    let essence = essence(media_type);
+    if File::is_document_or_audio(&essence) {
+        return None;
+    }
+    if let Some(text) = as_text(bytes) {
+        return Some(text.into());
+    }
+    // A spreadsheet exports text in the encodings that a config file may have. A charset that the
+    // sender names may be any other.
+    let has_charset = media_type.to_lowercase().contains("charset");
+    let is_plain_text = essence.starts_with("text/") && !has_charset;
+    let decoded = is_plain_text.then(|| decode(bytes.to_vec()).ok())??;
+    Some(decoded.text.into())
 }

@@ -11,7 +11,7 @@ use super::{Agent, Extension};
 use crate::llm::AnswerSchema;
 use crate::support::schema;
 use crate::tool::{ToolError, decode};
-use crate::wire::a2a::{Artifact, Part};
+use crate::wire::a2a::{Artifact, PartContent};
 
 /// The extension of a card whose parameter `schema` is that of the agent's answers.
 const OUTPUT_EXTENSION: &str = "urn:toolnexus:output:1";
@@ -24,8 +24,8 @@ pub(crate) struct OutputType {
     pub(super) schema: Value,
     /// Parses a model's answer as the type, and serializes it again.
     from_text: fn(&AnswerSchema, &str) -> Result<Value, String>,
-    /// Checks that data is a value of the type.
-    check: fn(&Value) -> Result<(), String>,
+    /// Does the same with data.
+    from_data: fn(&Value) -> Result<Value, String>,
 }
 
 impl Agent {
@@ -42,7 +42,10 @@ impl Agent {
                 let value = answer.parse::<T>(text)?;
                 serde_json::to_value(value).map_err(|error| error.to_string())
             },
-            check: |data| decode::<T>(data, "").map(drop),
+            from_data: |data| {
+                let value = decode::<T>(data, "")?;
+                serde_json::to_value(value).map_err(|error| error.to_string())
+            },
         };
         Self {
             output: Some(Arc::new(output)),
@@ -71,12 +74,16 @@ impl OutputType {
         (self.from_text)(&self.answer, text).map_err(unfit)
     }
 
-    /// Returns the data among the artifacts that a handler has returned.
-    pub(super) fn find<'a>(&self, artifacts: &'a [Artifact]) -> Result<&'a Value, ToolError> {
-        let mut parts = artifacts.iter().flat_map(|artifact| &artifact.parts);
-        let data = parts.find_map(Part::as_data);
+    /// Finds the data among the artifacts that a handler has returned, gives it the form that the
+    /// schema describes, and returns it.
+    pub(super) fn fit(&self, artifacts: &mut [Artifact]) -> Result<Value, ToolError> {
+        let mut parts = artifacts.iter_mut().flat_map(|it| &mut it.parts);
+        let data = parts.find_map(|part| match &mut part.content {
+            PartContent::Data(data) => Some(data),
+            _ => None,
+        });
         let data = data.ok_or_else(|| unfit("it has no data part".into()))?;
-        (self.check)(data).map_err(unfit)?;
+        *data = (self.from_data)(data).map_err(unfit)?;
         schema::check_bounds(&self.schema, data).map_err(|error| {
             unfit(format!(
                 "`{}`: {}",
@@ -84,7 +91,7 @@ impl OutputType {
                 error.cause
             ))
         })?;
-        Ok(data)
+        Ok(data.clone())
     }
 }
 

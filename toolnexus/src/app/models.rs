@@ -41,6 +41,9 @@ impl App {
     }
 
     /// Gives the caller with this name another [daily budget](Self::daily_budget) than the rest.
+    ///
+    /// In the name, `*` stands for any text. Each caller who matches has such a budget of their
+    /// own. An exact name wins over a pattern, and a longer pattern over a shorter one.
     pub fn daily_budget_for(mut self, caller: impl Into<String>, budget: Budget) -> Self {
         self.setup.budgets.callers.insert(caller.into(), budget);
         self

@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 
 use super::{Plan, Setup};
 use crate::auth::Group;
+use crate::llm::Client;
 use crate::serve::admission::Admission;
 use crate::serve::policy::Policy;
 use crate::support::error::Problem;
@@ -30,12 +31,19 @@ pub(super) struct Served {
     /// Each agent's patterns for tools, after its name.
     agent_patterns: Vec<(String, String)>,
     pinned_tools: Vec<String>,
+    /// The tools that a model's tool choice names.
+    forced_tools: Vec<String>,
+    /// The patterns for the callers who have a daily budget of their own.
+    budgeted_callers: Vec<String>,
 }
 
 impl Served {
     pub(super) fn of(setup: &Setup, plan: &Plan) -> Self {
+        let clients = setup.models.clients();
         let mut served = Self {
             peers: plan.served_peers(),
+            forced_tools: clients.filter_map(Client::forced_tool).cloned().collect(),
+            budgeted_callers: setup.budgets.callers.keys().cloned().collect(),
             ..Self::default()
         };
         if let Some(profile) = &setup.a2a {
@@ -155,6 +163,8 @@ pub(super) fn find(
     if let Some((policy, served)) = app {
         checker.agent_patterns(&served.agent_patterns);
         checker.tools("`toolSearch.pinned`", &served.pinned_tools);
+        checker.tools("`toolChoice`", &served.forced_tools);
+        checker.people("`budgets.callers`", &[], &served.budgeted_callers, policy);
         let peers = if unstarted.is_empty() {
             served_peers(toolkit)
         } else {

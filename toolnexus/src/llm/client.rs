@@ -276,6 +276,14 @@ impl Client {
         self.models().any(|model| model.provider.binds_reasoning())
     }
 
+    /// The tool that each run must start with, if there is one.
+    pub(crate) fn forced_tool(&self) -> Option<&String> {
+        match &self.tool_choice {
+            ToolChoice::Tool(name) => Some(name),
+            _ => None,
+        }
+    }
+
     pub(crate) fn limits_cost(&self) -> bool {
         self.budget.cost.is_some()
     }

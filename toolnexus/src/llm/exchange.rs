@@ -1,17 +1,21 @@
 //! One exchange with the model: its hooks, its retries, its fallbacks and its cost.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tracing::Instrument as _;
 
 use super::attachments::{Adapted, Attachments};
-use super::budget::to_amount;
+use super::budget::{Hold, to_amount};
 use super::model::Model;
 use super::plan::Plan;
-use super::size::estimate_usage;
-use super::{Completion, File, Meter, ModelError, ModelErrorKind, ModelRequest, Part, TextSink};
+use super::size::{estimate_usage, total_size};
+use super::{
+    Completion, File, Meter, ModelError, ModelErrorKind, ModelRequest, Part, TextSink, Usage,
+};
 use crate::support::backoff::Backoff;
 use crate::support::trace;
+use crate::tool::journal::Spending;
 use crate::toolkit::Metric;
 
 const RETRY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(32));
@@ -27,6 +31,8 @@ pub(super) struct Exchange<'a> {
     pub(super) plan: &'a Plan,
     pub(super) meter: &'a Meter,
     pub(super) attachments: &'a Attachments,
+    /// What the meter has set aside for the request, if the caller has a daily budget.
+    pub(super) hold: Option<Arc<Hold>>,
 }
 
 /// The outcome of an exchange.
@@ -43,7 +49,7 @@ pub(super) struct Reply {
 impl Exchange<'_> {
     /// Gets the reply to a request from the first model that can give one, and charges it.
     pub(super) async fn ask(
-        &self,
+        self,
         mut request: ModelRequest,
         text: &mut TextSink,
     ) -> Result<Reply, ModelError> {
@@ -56,6 +62,11 @@ impl Exchange<'_> {
         }
 
         let mut reply = self.first_reply(&request, text).await?;
+        // The hooks may correct the usage, but may also be cancelled.
+        let mut unpaid = Unpaid {
+            exchange: &self,
+            spending: Some(reply.model.spending(reply.completion.usage)),
+        };
         let mut accepted = Ok(());
         for hooks in client.model_hooks.iter().rev() {
             accepted = hooks.after(&mut reply.completion).await;
@@ -64,14 +75,20 @@ impl Exchange<'_> {
             }
         }
         // A reply that a hook refuses has been paid for all the same.
-        let spending = reply.model.spending(reply.completion.usage);
-        self.meter.charge(spending).await;
+        unpaid.spending = None;
+        self.charge(&reply.model, reply.completion.usage).await;
         accepted?;
 
         if !text.has_sent_text() {
             text.send(&reply.completion.message.text()).await;
         }
         Ok(reply)
+    }
+
+    async fn charge(&self, model: &Model, usage: Usage) {
+        if let Some(writing) = self.meter.charge(model.spending(usage), self.hold.as_ref()) {
+            let _ = writing.await;
+        }
     }
 
     /// Asks each model in turn, until one replies or fails in a way that the next would too.
@@ -133,7 +150,7 @@ impl Exchange<'_> {
                 break (completion, true);
             }
             if let Some(usage) = &error.usage {
-                self.meter.charge(model.spending(**usage)).await;
+                self.charge(model, **usage).await;
             }
             // The caller would see the start of the reply twice.
             if text.has_sent_text() {
@@ -162,22 +179,18 @@ impl Exchange<'_> {
     ) -> Result<Completion, ModelError> {
         let started = Instant::now();
         let span = trace::chat(model.provider.name(), model.id());
-        let mut in_flight = InFlight {
-            meter: self.meter,
+        let in_flight = InFlight {
+            exchange: self,
             model,
             request,
             text,
-            is_unreported: true,
+            reported: Some(Usage::default()),
+            reply_bytes: 0,
         };
         let completing = model.provider.complete(request, in_flight.text);
         let result = completing.instrument(span.clone()).await;
 
-        let usage = match &result {
-            Ok(completion) => Some(completion.usage),
-            Err(error) => error.usage.as_deref().copied(),
-        };
-        in_flight.is_unreported = usage.is_none() && in_flight.text.has_sent_text();
-        let usage = usage.unwrap_or_default();
+        let usage = in_flight.end(&result);
         match result.as_ref().map_err(ModelError::status) {
             Ok(_) => trace::record_usage(&span, usage.input_tokens, usage.output_tokens),
             Err(Some(status)) => trace::record_failure(&span, status),
@@ -227,18 +240,66 @@ impl Exchange<'_> {
 /// If it never does, an estimate is charged to the caller's daily budget. Otherwise a caller could
 /// read each answer for nothing, by cancelling just before its end.
 struct InFlight<'a> {
-    meter: &'a Meter,
+    exchange: &'a Exchange<'a>,
     model: &'a Model,
     request: &'a ModelRequest,
     text: &'a mut TextSink,
-    is_unreported: bool,
+    /// The part of the usage that has been reported, or `None` if nothing needs an estimate.
+    reported: Option<Usage>,
+    /// The size of the reply, if that has arrived whole.
+    reply_bytes: usize,
+}
+
+impl InFlight<'_> {
+    /// Notes how the request has ended, and returns the usage that was reported.
+    fn end(mut self, result: &Result<Completion, ModelError>) -> Usage {
+        let (usage, needs_estimate) = match result {
+            Ok(completion) => {
+                let usage = completion.usage;
+                if usage.total() == 0 && self.exchange.hold.is_some() {
+                    let reply = std::slice::from_ref(&completion.message);
+                    self.reply_bytes = total_size(reply, usize::MAX);
+                }
+                (usage, usage.total() == 0)
+            }
+            Err(error) => {
+                let usage = error.usage.as_deref().copied().unwrap_or_default();
+                // A stream that breaks has reported at most its input.
+                let is_partial = usage.total() == 0 || error.is_transient();
+                (usage, is_partial && self.text.sent_bytes() > 0)
+            }
+        };
+        self.reported = needs_estimate.then_some(usage);
+        usage
+    }
 }
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        if self.is_unreported && self.meter.has_daily_budget() {
-            let usage = estimate_usage(self.request, self.text.sent_bytes());
-            self.meter.charge_caller(&self.model.spending(usage));
+        let Exchange { meter, hold, .. } = self.exchange;
+        let Some(reported) = self.reported.filter(|_| hold.is_some()) else {
+            return;
+        };
+        let mut usage = estimate_usage(self.request, self.reply_bytes.max(self.text.sent_bytes()));
+        usage.output_tokens = usage.output_tokens.saturating_sub(reported.output_tokens);
+        if reported.input_tokens > 0 {
+            usage.input_tokens = 0;
+        }
+        meter.charge_caller(&self.model.spending(usage), hold.as_ref());
+    }
+}
+
+/// Charges a reply if its exchange is dropped before it has done so itself.
+struct Unpaid<'a> {
+    exchange: &'a Exchange<'a>,
+    spending: Option<Spending>,
+}
+
+impl Drop for Unpaid<'_> {
+    fn drop(&mut self) {
+        if let Some(spending) = self.spending.take() {
+            let Exchange { meter, hold, .. } = self.exchange;
+            meter.charge(spending, hold.as_ref());
         }
     }
 }

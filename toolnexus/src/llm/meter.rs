@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::budget::Level;
-use super::{Budget, Budgets, Client, Limit};
+use super::budget::{Hold, Level};
+use super::size::estimate_usage;
+use super::{Budget, Budgets, Client, Limit, ModelRequest, Usage};
 use crate::auth::Caller;
 use crate::support::budget::CallerName;
 use crate::support::carried::Carried;
@@ -18,6 +19,9 @@ use crate::support::error::StoreError;
 use crate::tool::journal::{Journal, Spending};
 use crate::tool::{CallingRun, Context};
 use crate::toolkit::Toolkit;
+
+/// The length that a reply is assumed to have until its provider reports the real one.
+const HELD_OUTPUT_TOKENS: u64 = 4096;
 
 /// What a run has spent, together with all the runs that it has delegated to.
 pub(crate) struct Meter {
@@ -129,10 +133,6 @@ impl Meter {
         Some((budget, budgets))
     }
 
-    pub(super) fn has_daily_budget(&self) -> bool {
-        self.daily_budget().is_some()
-    }
-
     /// Whether any budget that holds for this run limits the cost.
     pub(super) fn limits_cost(&self) -> bool {
         let of_runs = self.chain().map(|meter| meter.client.budget);
@@ -180,20 +180,31 @@ impl Meter {
         }
     }
 
-    /// Returns the limit that forbids another request, if one does.
+    /// Returns the limit that forbids `request`, if one does. Otherwise returns its hold on the
+    /// caller's daily budget, if they have one.
     ///
     /// # Errors
     ///
     /// Fails if the caller has a daily budget, and what they have spent cannot be read.
-    pub(super) async fn reached_limit(&self) -> Result<Option<Limit>, StoreError> {
+    pub(super) async fn admit(
+        &self,
+        request: &ModelRequest,
+    ) -> Result<Result<Option<Arc<Hold>>, Limit>, StoreError> {
         if let Err(limit) = self.check_local(Budget::check) {
-            return Ok(Some(limit));
+            return Ok(Err(limit));
         }
         let Some((budget, budgets)) = self.daily_budget() else {
-            return Ok(None);
+            return Ok(Ok(None));
         };
-        let spent = Box::pin(budgets.ledger.today(self.payer.caller.as_deref())).await?;
-        Ok(budget.check(&spent, &Level::DAY).err())
+
+        let usage = Usage {
+            output_tokens: HELD_OUTPUT_TOKENS,
+            ..estimate_usage(request, 0)
+        };
+        let amount = self.client.model.spending(usage);
+        let check = |spent: &Spending| budget.check(spent, &Level::DAY);
+        let holding = (budgets.ledger).hold(self.payer.caller.as_deref(), amount, check);
+        Ok(Box::pin(holding).await?.map(Some))
     }
 
     /// Applies `check` to the budget of each run of the chain, and to that of the task.
@@ -210,26 +221,35 @@ impl Meter {
         }
     }
 
-    /// Counts the tokens and the cost of one request against every budget.
-    pub(super) async fn charge(&self, spending: Spending) {
-        let writing = self.charge_caller(&spending);
+    /// Counts the tokens and the cost of one request against every budget. Returns the write to the
+    /// caller's daily budget, if they have one.
+    pub(super) fn charge(
+        &self,
+        spending: Spending,
+        hold: Option<&Arc<Hold>>,
+    ) -> Option<JoinHandle<()>> {
+        let writing = self.charge_caller(&spending, hold);
         self.record(spending);
-        if let Some(writing) = writing {
-            let _ = writing.await;
-        }
+        writing
     }
 
     /// Counts `spending` against the caller's daily budget alone, if they have one. The write goes
-    /// on if the run is dropped, since the money has been spent.
-    pub(super) fn charge_caller(&self, spending: &Spending) -> Option<JoinHandle<()>> {
+    /// on if the run is dropped, since the money has been spent, and `hold` lasts until it ends.
+    pub(super) fn charge_caller(
+        &self,
+        spending: &Spending,
+        hold: Option<&Arc<Hold>>,
+    ) -> Option<JoinHandle<()>> {
         let budgets = self.daily_budget()?.1.clone();
         let caller = self.payer.caller.clone();
         let spending = spending.clone();
+        let hold = hold.cloned();
         Some(Handle::try_current().ok()?.spawn(async move {
             let adding = budgets.ledger.add(caller.as_deref(), &spending, |_| Ok(()));
             if let Err(error) = adding.await {
                 tracing::error!("a request is missing from its caller's daily budget: {error}");
             }
+            drop(hold);
         }))
     }
 

@@ -137,7 +137,8 @@ impl ModelError {
 
     /// Whether another model may succeed where this one has failed.
     pub(super) fn calls_for_fallback(&self) -> bool {
-        use ModelErrorKind::{RateLimited, Unavailable, UnsupportedFile};
+        use ModelErrorKind::{ContextTooLong, RateLimited, Unavailable, UnsupportedFile};
         matches!(self.kind, Unavailable | RateLimited | UnsupportedFile)
+            || (self.kind == ContextTooLong && self.transient)
     }
 }

@@ -7,6 +7,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Part;
 use super::{Limit, Message, ModelError, ModelErrorKind, ToolCall, ToolResult};
 use crate::support::json::to_value;
 use crate::tool::ToolError;
@@ -77,9 +78,25 @@ pub(super) struct Changes {
 
 /// A summary that replaces all but the last `kept` messages of the transcript.
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Summary {
     pub(super) text: String,
     pub(super) kept: usize,
+    /// Whether it replaces a prompt that has files. Those stay, since no summary can stand for
+    /// them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) keeps_files: bool,
+}
+
+impl Summary {
+    /// The message that stands for the summary, in a run whose prompt has these `files`.
+    pub(super) fn to_message(&self, files: &[Part]) -> Message {
+        let mut message = Message::user(self.text.as_str());
+        if self.keeps_files {
+            message.parts.extend_from_slice(files);
+        }
+        message
+    }
 }
 
 /// How a run that is part of a call has ended. It is recorded so that every replay of that call

@@ -12,11 +12,11 @@ const FILE_BYTES_PER_TEXT_BYTE: usize = 10;
 /// What a provider adds around each part, such as its role.
 const PART_BYTES: usize = 8;
 
-/// Estimates the size of a message whose results are truncated to `output_chars`.
-pub(super) fn size(message: &Message, output_chars: usize) -> usize {
+/// Estimates the size of a part. A result is taken to be truncated to `output_chars`.
+pub(super) fn part_size(part: &Part, output_chars: usize) -> usize {
     let file_size =
         |file: &File| IMAGE_BYTES.max(file.as_base64().len() / FILE_BYTES_PER_TEXT_BYTE);
-    let part_size = |part: &Part| match part {
+    let content = match part {
         Part::Text(text) => text.len(),
         Part::Image(_) => IMAGE_BYTES,
         Part::File(file) => file_size(file),
@@ -29,13 +29,12 @@ pub(super) fn size(message: &Message, output_chars: usize) -> usize {
                 + result.files.iter().map(file_size).sum::<usize>()
         }
     };
-    let sizes = message.parts.iter().map(part_size);
-    sizes.map(|size| size + PART_BYTES).sum()
+    content + PART_BYTES
 }
 
 pub(super) fn total_size(messages: &[Message], output_chars: usize) -> usize {
-    let sizes = messages.iter().map(|message| size(message, output_chars));
-    sizes.sum()
+    let parts = messages.iter().flat_map(|message| &message.parts);
+    parts.map(|part| part_size(part, output_chars)).sum()
 }
 
 /// Estimates the tokens of a request, and of a reply of which `reply_bytes` have arrived.

@@ -16,7 +16,7 @@ pub enum ToolChoice {
     /// The model decides.
     #[default]
     Auto,
-    /// The model calls no tool.
+    /// The model calls no tool. A call that it makes all the same is not run.
     None,
     /// The model starts by calling some tool.
     Required,

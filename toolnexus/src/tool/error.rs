@@ -153,7 +153,7 @@ impl<E: Into<Cause>> From<E> for ToolError {
         };
         let message = match PublicMessage::of(&*cause) {
             Some(public) => {
-                tracing::warn!("{}", with_causes(&*cause));
+                tracing::warn!("{}", public.hidden_text(&*cause));
                 public.to_string()
             }
             None => with_causes(&*cause),

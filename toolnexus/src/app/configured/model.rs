@@ -1,5 +1,7 @@
 //! Makes the model clients that the config and the command line describe.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use url::Url;
 
@@ -29,6 +31,9 @@ impl Setup {
 
         let uses_flags = flags.base_url.is_some() || flags.model.is_some();
         let uses_config = config.llm.is_some() && self.models.default.is_none();
+        if let Some(default) = &config.llm {
+            problems.extend(stray_keys(&config.models, default));
+        }
         let mut configured = config.llm.take().unwrap_or_default();
         // The other models stay on the configured server, for which their own keys are meant.
         let fallbacks = std::mem::take(&mut configured.fallback).into_iter();
@@ -59,6 +64,21 @@ impl Setup {
             }
         }
     }
+}
+
+/// Returns an error for each of `models` that would send its own key to the server of a `default`
+/// from another file. The key may be meant for a server which that file has replaced.
+fn stray_keys(models: &BTreeMap<String, Llm>, default: &Llm) -> Vec<Problem> {
+    let is_stray =
+        |llm: &Llm| llm.has_access_without_server() && !llm.vars.is_of_same_file(&default.vars);
+    let stray = models.iter().filter(|(_, llm)| is_stray(llm));
+    let error = |(name, _)| {
+        Problem::error(format!(
+            "`toolnexus.models.{name}` has a key, headers, a proxy or a CA of its own, but \
+             `{DEFAULT_PATH}` is from another file; set its `baseUrl`"
+        ))
+    };
+    stray.map(error).collect()
 }
 
 /// Overrides the config's settings for the model with those from the command line.
@@ -110,6 +130,11 @@ fn build_client(
     client = set(client, llm.parallel_calls, Client::parallel_calls);
     client = set(client, llm.output_chars, Client::output_chars);
 
+    // The key is read for each request, so a file of it may yet appear.
+    if let Some(Err(error)) = llm.api_key.as_ref().map(|key| llm.vars.expand(key)) {
+        warnings.push(Problem::warning(format!("`{path}.apiKey`: {error}")));
+    }
+
     for (position, fallback) in llm.fallback.iter().enumerate() {
         let fallback_path = format!("{path}.fallback[{position}]");
         for key in fallback.loop_keys() {
@@ -145,8 +170,8 @@ fn build_endpoint(llm: &Llm, path: &str, limits: &Limits) -> Result<Endpoint, St
         DEFAULT_PATH => format!("the model's base URL: {cause}"),
         _ => format!("`{path}.baseUrl`: {cause}"),
     })?;
-    let plain_vars = llm.vars.without_secrets();
-    let model = (plain_vars.expand(model)).map_err(|error| format!("`{path}.model`: {error}"))?;
+    let model = llm.model_vars.without_secrets().expand(model);
+    let model = model.map_err(|error| format!("`{path}.model`: {error}"))?;
 
     let mut endpoint = match llm.style {
         Some(style) => Endpoint::new(base_url, style, model),
@@ -163,6 +188,8 @@ fn build_endpoint(llm: &Llm, path: &str, limits: &Limits) -> Result<Endpoint, St
     endpoint = set(endpoint, llm.max_output_tokens, Endpoint::max_output_tokens);
     endpoint = set(endpoint, llm.temperature, Endpoint::temperature);
     endpoint = set(endpoint, llm.reasoning_effort, Endpoint::reasoning_effort);
+    let idle_timeout = llm.idle_timeout_ms.map(millis);
+    endpoint = set(endpoint, idle_timeout, Endpoint::idle_timeout);
     for (name, value) in &llm.headers {
         endpoint = endpoint.header(name, value);
     }
@@ -171,7 +198,7 @@ fn build_endpoint(llm: &Llm, path: &str, limits: &Limits) -> Result<Endpoint, St
     }
 
     if let Some(file) = &llm.ca_file {
-        let pem = plain_vars.read(file);
+        let pem = llm.vars.without_secrets().read(file);
         endpoint = endpoint.root_certificates(pem.map_err(|it| format!("`{path}.caFile`: {it}"))?);
     }
     // Building a client takes long, so it is done now only to report a mistake in these two.

@@ -54,6 +54,8 @@ pub(crate) struct Llm {
     pub(crate) strict: bool,
     /// Repeats of a request that failed in a way that may pass.
     pub(crate) retries: Option<u32>,
+    /// How long the server may send nothing. The default is ten minutes.
+    pub(crate) idle_timeout_ms: Option<u64>,
     /// The models that are tried in order when this one is down or limited.
     pub(crate) fallback: Vec<Llm>,
 
@@ -80,8 +82,12 @@ pub(crate) struct Llm {
     pub(crate) parallel_calls: Option<usize>,
     /// Characters of a tool's result that the model sees at once.
     pub(crate) output_chars: Option<usize>,
+    /// The variables of the file that has the server and the key.
     #[serde(skip)]
     pub(crate) vars: Vars,
+    /// The variables of the file that has the model's id.
+    #[serde(skip)]
+    pub(crate) model_vars: Vars,
 }
 
 /// Deserializes some of the members of a [`Profile`], and checks each.
@@ -113,9 +119,20 @@ impl Llm {
             withhold(api_key);
         }
         self.vars = vars.clone();
+        self.model_vars = vars.clone();
         let fallbacks = self.fallback.into_iter();
         self.fallback = fallbacks.map(|model| model.in_file(vars)).collect();
         self
+    }
+
+    /// Whether this model, or a fallback of it, says how to get at a server that it does not name.
+    pub(crate) fn has_access_without_server(&self) -> bool {
+        let has_access = self.api_key.is_some()
+            || !self.headers.is_empty()
+            || self.proxy.is_some()
+            || self.ca_file.is_some();
+        self.base_url.is_none()
+            && (has_access || self.fallback.iter().any(Self::has_access_without_server))
     }
 
     /// Returns these settings with the server of `base` and all that belongs to it, unless they
@@ -125,9 +142,7 @@ impl Llm {
             return self;
         }
         let base = base.clone();
-        // The two may come from different files, and a path is relative to its own.
-        let has_paths =
-            self.api_key.is_some() || self.ca_file.is_some() || !self.headers.is_empty();
+        let has_access = self.has_access_without_server();
         let mut headers = base.headers;
         headers.extend(self.headers);
         let mut profile_overrides = base.profile_overrides;
@@ -141,7 +156,7 @@ impl Llm {
             headers,
             proxy: self.proxy.or(base.proxy),
             ca_file: self.ca_file.or(base.ca_file),
-            vars: if has_paths { self.vars } else { base.vars },
+            vars: if has_access { self.vars } else { base.vars },
             ..self
         }
     }

@@ -4,7 +4,8 @@
 //! memory, that of a task is the task's journal, and that of a caller's day is in the app's store.
 //! The meter of a run checks all three before each request, and charges all three after it. A
 //! provider reports the tokens only with its reply, so the requests that are in flight when a
-//! budget runs out still count in full. Tool calls are counted before they run.
+//! budget runs out still count in full. To keep those few, each holds an estimate against the day's
+//! budget. Tool calls are counted before they run.
 
 mod ledger;
 mod price;
@@ -13,6 +14,7 @@ mod report;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(super) use ledger::Hold;
 pub(crate) use ledger::Ledger;
 pub use price::Price;
 #[cfg(feature = "config")]
@@ -25,6 +27,7 @@ use serde::Deserialize;
 
 use super::{Limit, Usage};
 use crate::support::carried::Carried;
+use crate::support::names::wildcard_match;
 use crate::tool::AppBudgets;
 use crate::tool::journal::Spending;
 
@@ -146,7 +149,7 @@ pub(crate) struct BudgetSettings {
     pub(crate) task: Option<Budget>,
     /// For each caller in one day, which begins at midnight UTC.
     pub(crate) daily: Option<Budget>,
-    /// For the callers with these names in one day, in place of `daily`.
+    /// For the callers with these names in one day, in place of `daily`. A name may have `*`.
     pub(crate) callers: BTreeMap<String, Budget>,
 }
 
@@ -173,8 +176,11 @@ impl BudgetSettings {
     }
 
     pub(super) fn daily_of(&self, caller: Option<&str>) -> Option<Budget> {
-        let own = caller.and_then(|name| self.callers.get(name));
-        own.copied().or(self.daily)
+        let own = caller.and_then(|name| {
+            let matching = (self.callers.iter()).filter(|(key, _)| wildcard_match(key, name));
+            matching.max_by_key(|(key, _)| (*key == name, key.len()))
+        });
+        own.map(|(_, budget)| *budget).or(self.daily)
     }
 }
 

@@ -9,12 +9,13 @@ use crate::llm::attachments::files_in;
 use crate::llm::plan::Plan;
 use crate::llm::record::{End, call_key};
 use crate::llm::transcript::{interrupted_result, waiting_result};
-use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolResult};
+use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolChoice, ToolResult};
 use crate::support::schema::coerce;
 use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits};
 use crate::tool::{AnswerError, Context, Outcome, Output, Source};
 
 const ABANDONED: &str = "the call was given up, since its run was stopped";
+const FORBIDDEN: &str = "the call was not run, since no tool may be called; answer without one";
 /// The length of the id under which the output of a call is shown.
 const CALL_ID_BYTES: usize = 8;
 
@@ -94,6 +95,13 @@ impl Driver<'_> {
                 continue;
             }
             let key = call_key(turn_number, position);
+            // Some servers ignore the tool choice.
+            if self.plan.client.tool_choice == ToolChoice::None
+                && matches!(journal.state(&key), State::New)
+            {
+                results.push(ToolResult::error(&call.id, FORBIDDEN));
+                continue;
+            }
             if let Some(result) = self.record.result(&key, call) {
                 // A crash may have come between the end of the call and what was done with it.
                 if let State::Ended(_, recorded) = journal.state(&key)

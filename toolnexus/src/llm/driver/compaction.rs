@@ -4,7 +4,7 @@ use super::state::Driver;
 use crate::llm::attachments::Attachments;
 use crate::llm::exchange::Exchange;
 use crate::llm::record::{Changes, Summary};
-use crate::llm::size::size;
+use crate::llm::size::part_size;
 use crate::llm::{Failure, Message, ModelError, ModelRequest, Part, Role, TextSink, ToolChoice};
 use crate::support::messages::clip;
 use crate::toolkit::Toolkit;
@@ -14,7 +14,9 @@ const INSTRUCTIONS: &str = "Sum up this part of a conversation for the assistant
     is still to do. Be brief. Give only the summary.";
 const HEADING: &str = "[A summary of the conversation so far]";
 /// With a smaller budget than this, a summary would say nothing and take many requests.
-const MIN_BUDGET: usize = 300;
+pub(super) const MIN_BUDGET: usize = 300;
+/// A summary that is cut off before this many characters has lost too much to replace anything.
+const MIN_CUT_OFF_CHARS: usize = 1000;
 
 /// Writes a message as plain text, for the model to summarise.
 fn render(message: &Message) -> String {
@@ -31,9 +33,17 @@ fn render(message: &Message) -> String {
 
 /// Returns how many messages to summarise so that the rest fill at most half of `budget`, or `None`
 /// if compaction is not worthwhile. It never separates a call from its result, and never includes
-/// the latest turn.
-fn count_to_summarise(messages: &[Message], output_chars: usize, budget: usize) -> Option<usize> {
-    let size = |message| size(message, output_chars);
+/// the latest turn. The `files` of the prompt do not count, since they stay either way.
+fn count_to_summarise(
+    messages: &[Message],
+    files: &[Part],
+    output_chars: usize,
+    budget: usize,
+) -> Option<usize> {
+    let size = |message: &Message| -> usize {
+        let parts = message.parts.iter().filter(|part| !files.contains(part));
+        parts.map(|part| part_size(part, output_chars)).sum()
+    };
     let sizes: Vec<_> = messages.iter().map(size).collect();
     let total_size: usize = sizes.iter().sum();
     if total_size <= budget {
@@ -77,7 +87,8 @@ impl Driver<'_> {
         changes: &mut Changes,
     ) -> Result<bool, Failure> {
         let transcript = self.history.messages();
-        let Some(count) = count_to_summarise(transcript, self.output_chars, budget) else {
+        let files = &self.attachments.of_prompt;
+        let Some(count) = count_to_summarise(transcript, files, self.output_chars, budget) else {
             return Ok(false);
         };
         let (messages, _) = self.model_view();
@@ -91,20 +102,22 @@ impl Driver<'_> {
         let mut remaining = older.as_str();
         let mut text = String::new();
         while !remaining.is_empty() {
-            if self.meter.reached_limit().await?.is_some() {
-                return Ok(false);
-            }
             let (chunk, rest) = split_chunk(remaining, chunk_bytes);
-            let extended = self.extend_summary(&text, chunk).await?;
+            let Some(extended) = self.extend_summary(&text, chunk, summary_chars).await? else {
+                return Ok(false);
+            };
             text = format!("{HEADING}\n{}", clip(&extended, summary_chars));
             remaining = rest;
         }
 
+        let kept = &messages[count..];
+        let is_kept = |file| kept.iter().any(|message| message.parts.contains(file));
         let summary = Summary {
             text,
-            kept: messages.len() - count,
+            kept: kept.len(),
+            keeps_files: !files.iter().all(is_kept),
         };
-        self.history.summarise(&summary);
+        self.history.summarise(&summary, files);
         changes.summary = Some(summary);
         if self.plan.client.binds_reasoning() {
             self.drop_reasoning(changes);
@@ -112,9 +125,16 @@ impl Driver<'_> {
         Ok(true)
     }
 
-    /// Asks the model for one summary of both `summary` and `chunk`. That uses the run's tokens,
-    /// but none of its turns.
-    async fn extend_summary(&self, summary: &str, chunk: &str) -> Result<String, ModelError> {
+    /// Asks the model for one summary of both `summary` and `chunk`, of which `wanted_chars` will
+    /// be kept. That uses the run's tokens, but none of its turns.
+    ///
+    /// Returns `None` if a budget is used up.
+    async fn extend_summary(
+        &self,
+        summary: &str,
+        chunk: &str,
+        wanted_chars: usize,
+    ) -> Result<Option<String>, Failure> {
         let prompt = Message::user(format!("{summary}\n\n{chunk}").trim_start());
         let request = ModelRequest {
             system: INSTRUCTIONS.into(),
@@ -123,17 +143,25 @@ impl Driver<'_> {
             answer_schema: None,
             catalog: Toolkit::default().catalog(),
         };
+        let Ok(hold) = self.meter.admit(&request).await? else {
+            return Ok(None);
+        };
         let exchange = Exchange {
             plan: self.plan,
             meter: &self.meter,
             attachments: &Attachments::default(),
+            hold,
         };
         let reply = exchange.ask(request, &mut TextSink::new(None)).await?;
 
         let text = reply.completion.message.text();
-        if text.trim().is_empty() {
-            return Err(ModelError::new("the model gave an empty summary"));
+        if reply.completion.cut_off && text.chars().count() < wanted_chars.min(MIN_CUT_OFF_CHARS) {
+            let message = "the model's summary was cut off; raise its `maxOutputTokens`";
+            return Err(ModelError::new(message).into());
         }
-        Ok(text)
+        if text.trim().is_empty() {
+            return Err(ModelError::new("the model gave an empty summary").into());
+        }
+        Ok(Some(text))
     }
 }

@@ -161,10 +161,11 @@ impl History {
         is_changed
     }
 
-    /// Replaces all but the last `summary.kept` messages with the summary.
-    pub(super) fn summarise(&mut self, summary: &Summary) {
+    /// Replaces all but the last `summary.kept` messages with the summary. `files` are those of
+    /// the prompt.
+    pub(super) fn summarise(&mut self, summary: &Summary, files: &[Part]) {
         let cut = self.messages.len().saturating_sub(summary.kept);
-        let message = Message::user(summary.text.as_str());
+        let message = summary.to_message(files);
         self.messages.splice(..cut, [message.clone()]);
         self.base_len = self.base_len.saturating_sub(cut) + 1;
         self.summary = Some(message);
@@ -175,9 +176,9 @@ impl History {
     ///
     /// In a stored conversation it replaces only the run's own messages. The others that it covered
     /// are already gone from the store, and those that are there may be newer than the summary.
-    pub(super) fn replay_summary(&mut self, summary: &Summary) {
+    pub(super) fn replay_summary(&mut self, summary: &Summary, files: &[Part]) {
         if !self.is_from_store {
-            self.summarise(summary);
+            self.summarise(summary, files);
             return;
         }
 
@@ -189,7 +190,7 @@ impl History {
         self.messages.drain(self.base_len..cut);
 
         // This summary replaces the run's previous one, and may already be in the store.
-        let message = Message::user(summary.text.as_str());
+        let message = summary.to_message(files);
         if self.summary.is_some() && self.messages.first() == self.summary.as_ref() {
             self.messages.remove(0);
             self.base_len -= 1;

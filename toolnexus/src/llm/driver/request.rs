@@ -4,14 +4,15 @@
 //! loop changes what it sends, and asks again. The changes are recorded with the reply, so that a
 //! replay continues from the same transcript.
 
+use super::compaction::MIN_BUDGET;
 use super::state::Driver;
-use crate::llm::attachments::{files_in, has_attachments};
+use crate::llm::attachments::has_attachments;
 use crate::llm::client::join_paragraphs;
 use crate::llm::exchange::{Exchange, Reply};
 use crate::llm::record::Changes;
 use crate::llm::size::{BYTES_PER_TOKEN, total_size};
 use crate::llm::typed::AnswerSchema;
-use crate::llm::{Failure, File, Limit, ModelErrorKind, ModelRequest, Role, TextSink};
+use crate::llm::{Failure, Limit, ModelErrorKind, ModelRequest, TextSink};
 use crate::toolkit::Toolkit;
 
 /// How often one turn halves a request that is too long.
@@ -53,14 +54,16 @@ impl Driver<'_> {
             halvings: 0,
         };
         loop {
-            if let Some(limit) = self.meter.reached_limit().await? {
-                return Ok(Err(limit));
-            }
             let (request, toolkit) = self.request(is_first_turn).await;
+            let hold = match self.meter.admit(&request).await? {
+                Ok(hold) => hold,
+                Err(limit) => return Ok(Err(limit)),
+            };
             let exchange = Exchange {
                 plan,
                 meter: &self.meter,
                 attachments: &self.attachments,
+                hold,
             };
             let error = match exchange.ask(request, &mut text).await {
                 Ok(reply) => {
@@ -82,6 +85,8 @@ impl Driver<'_> {
                 ModelErrorKind::InvalidRequest | ModelErrorKind::UnsupportedFile => {
                     self.withhold_files(&mut changes)
                 }
+                // Some servers answer so to a kind of part that they do not know.
+                _ if matches!(error.status(), Some(500 | 501)) => self.withhold_files(&mut changes),
                 _ => false,
             };
             if !is_mended {
@@ -119,7 +124,8 @@ impl Driver<'_> {
     /// Makes the changes that the journal has recorded with a reply.
     pub(super) fn replay_changes(&mut self, changes: &Changes) {
         if let Some(summary) = &changes.summary {
-            self.history.replay_summary(summary);
+            let files = &self.attachments.of_prompt;
+            self.history.replay_summary(summary, files);
         }
         if changes.drops_reasoning {
             self.history.drop_reasoning();
@@ -169,7 +175,13 @@ impl Driver<'_> {
                 Ok(false) => {
                     let smallest = total_size(self.history.messages(), MIN_OUTPUT_CHARS);
                     let is_truncated = smallest < size && self.truncate_to(smallest, changes);
-                    return Ok(is_truncated || self.withhold_files(changes));
+                    if is_truncated || self.withhold_files(changes) {
+                        return Ok(true);
+                    }
+                    // The older part is small beside the prompt. A lower target still covers it.
+                    if shortening.target / 2 < MIN_BUDGET {
+                        break;
+                    }
                 }
             }
         }
@@ -189,12 +201,5 @@ impl Driver<'_> {
             }
         }
         false
-    }
-
-    /// The files that no reply has followed yet.
-    pub(super) fn new_files(&self) -> Vec<File> {
-        let messages = self.history.messages();
-        let last_reply = (messages.iter()).rposition(|message| message.role == Role::Assistant);
-        files_in(&messages[last_reply.map_or(0, |position| position + 1)..])
     }
 }

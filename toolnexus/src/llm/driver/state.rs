@@ -110,11 +110,16 @@ impl<'a> Driver<'a> {
 
         let total = self.meter.spent();
         let by_model = self.cx.journal.spent();
-        let mut unread_files = self.unread;
+        let mut unread_files = self.unread.clone();
         for (call, result) in &self.calls {
-            if !unread_files.is_empty() && !result.is_error {
-                let handed = handed_files(&self.plan.toolkit, call);
-                unread_files.retain(|file| !handed.iter().any(|name| file.is_called(name)));
+            if unread_files.is_empty() || result.is_error {
+                continue;
+            }
+            for reference in handed_files(&self.plan.toolkit, call) {
+                // The call has succeeded, so any other file of that name came after it.
+                let handed = self.unread.iter().find(|file| file.is_called(&reference));
+                let content = handed.map(File::as_base64);
+                unread_files.retain(|file| Some(file.as_base64()) != content);
             }
         }
         Ok(RunResult {

@@ -4,6 +4,7 @@ use std::pin::pin;
 
 use super::request::Answered;
 use super::state::Driver;
+use crate::llm::attachments::files_in;
 use crate::llm::record::{End, RecordedTurn};
 use crate::llm::transcript::normalize_reply;
 use crate::llm::{Event, Failure, File, Limit, Message, ModelError, Part, Role, ToolCall, Usage};
@@ -102,10 +103,11 @@ impl Driver<'_> {
         let transcript = self.history.messages();
         let mut dropped = normalize_reply(&mut completion.message, completion.cut_off, transcript);
         dropped.extend(reply.has_malformed_call.then(String::new));
-        let mut unread = reply.unread;
-        if !unread.is_empty() {
-            let new_files = self.new_files();
-            unread.retain(|file| new_files.contains(file));
+        let mut unread = Vec::new();
+        for file in reply.unread {
+            if !self.unread.contains(&file) && !unread.contains(&file) {
+                unread.push(file);
+            }
         }
 
         let calls = u32::try_from(completion.message.calls().count()).unwrap_or(u32::MAX);
@@ -158,7 +160,7 @@ impl Driver<'_> {
         self.text = message.text();
         self.model = model;
         if !unread.is_empty() {
-            for file in self.new_files() {
+            for file in files_in(self.history.messages()) {
                 if unread.contains(&file.id()) && !self.unread.contains(&file) {
                     self.unread.push(file);
                 }

@@ -54,6 +54,12 @@ pub(super) trait Assembler: Default + Send {
     /// Reads one event of a stream.
     fn add_event(&mut self, event: Value) -> Delta;
 
+    /// Reads the usage of a reply or an event that reports an error.
+    fn add_usage_of(&mut self, _failure: &Value) {}
+
+    /// The usage that has been reported so far.
+    fn usage(&self) -> Usage;
+
     /// Whether any event so far was part of a reply.
     fn has_begun(&self) -> bool;
 
@@ -159,8 +165,14 @@ pub(super) fn attachments_message(results: &Message) -> Option<Message> {
 }
 
 /// The name of a PDF, which providers require.
-pub(super) fn file_name(file: &File) -> &str {
-    file.name().unwrap_or("document.pdf")
+pub(super) fn file_name(file: &File) -> String {
+    let name = file.name().unwrap_or("document");
+    // Some providers tell the type of a file by its name.
+    if name.to_lowercase().ends_with(".pdf") {
+        name.to_owned()
+    } else {
+        format!("{name}.pdf")
+    }
 }
 
 /// The id that replaces one which a provider would reject. A transcript that was started with

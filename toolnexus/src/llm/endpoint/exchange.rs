@@ -42,6 +42,7 @@ impl Endpoint {
     ) -> Result<Completion, ModelError> {
         self.with_idle_timeout(self.refresh_files()).await?;
         let mut profile = self.current_profile();
+        let structured_output = profile.structured_output;
         let mut corrections = Corrections::default();
         let completion = loop {
             let style = self.style_with(&profile);
@@ -82,9 +83,10 @@ impl Endpoint {
         };
 
         // Only a success proves a correction right. A refusal may merely have quoted the prompt.
-        if let Some(summary) = corrections.summary() {
+        if let Some(summary) = corrections.lasting() {
             let model = &self.options.model;
             tracing::warn!("the model `{model}` has refused a request, so from now on {summary}");
+            Arc::make_mut(&mut profile).structured_output = structured_output;
             *self.profile.lock() = Some(profile);
         }
         Ok(completion)
@@ -171,15 +173,15 @@ impl Endpoint {
 
         let mut reply = A::default();
         // A server may ignore the request for a stream, or may stream without being asked.
-        if client::is_event_stream(&response) {
-            Box::pin(self.read_stream(response, &mut reply, text)).await?;
+        let read = if client::is_event_stream(&response) {
+            Box::pin(self.read_stream(response, &mut reply, text)).await
         } else {
-            let body = self
-                .with_idle_timeout(pin!(client::read_json(response, self.message_bytes)))
-                .await??;
-            let reasoning = reply.add_whole(failure::parse_reply(&body, None, &self.vars)?)?;
-            text.send_reasoning(&reasoning).await;
-        }
+            self.read_whole(response, &mut reply, text).await
+        };
+        read.map_err(|error| match reply.usage() {
+            usage if usage.total() > 0 => error.with_usage(usage),
+            _ => error,
+        })?;
 
         let mut completion = reply.finish()?;
         for part in &mut completion.message.parts {
@@ -198,6 +200,21 @@ impl Endpoint {
             Ok(body) => head.with_body(&body.unwrap_or_default(), &self.vars),
             Err(timed_out) => timed_out,
         }
+    }
+
+    /// Feeds a response that is no stream to `reply`, and passes its reasoning on to `text`.
+    async fn read_whole(
+        &self,
+        response: Response,
+        reply: &mut impl Assembler,
+        text: &mut TextSink,
+    ) -> Result<(), ModelError> {
+        let body = self
+            .with_idle_timeout(pin!(client::read_json(response, self.message_bytes)))
+            .await??;
+        let json = failure::parse_reply(&body, None, reply, &self.vars)?;
+        text.send_reasoning(&reply.add_whole(json)?).await;
+        Ok(())
     }
 
     /// Feeds the events of a stream to `reply`, and passes their text on to `text`.
@@ -234,8 +251,8 @@ impl Endpoint {
             memory::hold_result(text_bytes + tree)
                 .await
                 .map_err(ReadError::from)?;
-            let json =
-                failure::parse_reply(event.data.as_bytes(), event.name.as_deref(), &self.vars)?;
+            let name = event.name.as_deref();
+            let json = failure::parse_reply(event.data.as_bytes(), name, reply, &self.vars)?;
             let delta = reply.add_event(json);
             text.send_reasoning(&delta.reasoning).await;
             text.send(&delta.text).await;

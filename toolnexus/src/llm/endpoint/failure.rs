@@ -6,7 +6,7 @@ use reqwest::Response;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
-use super::codec::items_of;
+use super::codec::{Assembler, items_of};
 use crate::llm::{ModelError, ModelErrorKind};
 use crate::support::error::PublicMessage;
 use crate::support::memory::parse_uncounted;
@@ -127,7 +127,9 @@ fn classified(message: String, error: &Value, status: Option<u16>) -> ModelError
     };
 
     let mut classified = ModelError::new(message).with_kind(kind);
-    classified.transient = kind == ModelErrorKind::Unavailable || status == Some(429);
+    // A server whose context is filled by other requests blames itself, and soon has room again.
+    let is_crowded = kind == ModelErrorKind::ContextTooLong && status >= Some(500);
+    classified.transient = kind == ModelErrorKind::Unavailable || status == Some(429) || is_crowded;
     classified.retry_after = retry_delay(error);
     classified
 }
@@ -237,10 +239,12 @@ fn time_until(date: &str) -> Option<Duration> {
 }
 
 /// Parses a whole reply, or the data of the event named `event`. Fails if it reports an error,
-/// which servers also do with a successful status and in the middle of a stream.
+/// which servers also do with a successful status and in the middle of a stream. `reply` then gets
+/// the usage that came with the error.
 pub(super) fn parse_reply(
     json: &[u8],
     event: Option<&str>,
+    reply: &mut impl Assembler,
     vars: &Vars,
 ) -> Result<Value, ModelError> {
     let is_error_event = event == Some("error");
@@ -257,13 +261,14 @@ pub(super) fn parse_reply(
         }
     };
 
-    if let Some(error) = nested_error(&value) {
-        return Err(to_model_error(error, vars));
+    let is_failed = is_error_event || is_marked_failed(&value);
+    match nested_error(&value).or(is_failed.then_some(&value)) {
+        Some(error) => {
+            reply.add_usage_of(&value);
+            Err(to_model_error(error, vars))
+        }
+        None => Ok(value),
     }
-    if is_error_event || is_marked_failed(&value) {
-        return Err(to_model_error(&value, vars));
-    }
-    Ok(value)
 }
 
 /// Whether an event is a keep-alive, for which servers have names of their own.

@@ -47,8 +47,13 @@ impl Outgoing<'_> {
         *request.headers_mut() = headers;
         *request.body_mut() = Some(json.into());
         let sending = http.execute(client::with_basic_auth(request));
-        let failed = |error| ModelError::transient(client::describe(error), None);
-        sending.await.map_err(failed)
+        sending.await.map_err(|error| {
+            let mut message = client::describe(error);
+            if message.contains("UnknownIssuer") {
+                message += "; if the server has a private CA, name its certificate in `caFile`";
+            }
+            ModelError::transient(message, None)
+        })
     }
 }
 
@@ -116,7 +121,7 @@ impl Endpoint {
         let url = self.expanded_url()?;
         let mut builder = match &self.root_certificates {
             Some(pem) => client::builder_trusting(pem, url)
-                .map_err(|cause| format!("the root certificates: {cause}"))?,
+                .map_err(|cause| format!("the root certificates (`caFile`): {cause}"))?,
             // The proxy may be reached over TLS even if the URL is not.
             None if self.proxy.is_some() => client::builder(),
             None => client::builder_for(url),

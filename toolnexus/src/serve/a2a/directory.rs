@@ -146,6 +146,7 @@ impl Directory {
     /// Prepares an agent to be served at `path`, which is percent-encoded.
     fn host(&self, mut agent: Agent, path: String) -> Arc<HostedAgent> {
         agent.path = path;
+        agent.find_team(&self.toolkit);
         Arc::new(HostedAgent {
             public: agent.toolkit_for(&self.toolkit, /* is_authenticated */ false),
             extended: agent.toolkit_for(&self.toolkit, /* is_authenticated */ true),

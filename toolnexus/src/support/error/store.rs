@@ -17,10 +17,6 @@ enum Kind {
     /// The store is in order, but a limit has been reached.
     NoRoom,
     /// What is stored cannot be decoded, so trying again is no use.
-    #[cfg_attr(
-        not(any(feature = "sqlite", feature = "postgres")),
-        expect(dead_code, reason = "memory is not damaged")
-    )]
     Damage,
 }
 
@@ -34,7 +30,6 @@ impl StoreError {
         Self(refusal.into(), Kind::NoRoom)
     }
 
-    #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(crate) fn damaged(cause: String) -> Self {
         Self(cause.into(), Kind::Damage)
     }

@@ -78,6 +78,12 @@ impl Vars {
         }
     }
 
+    /// Whether both were made for one config file.
+    #[cfg(feature = "config")]
+    pub(crate) fn is_of_same_file(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.files, &other.files)
+    }
+
     /// A copy with an empty list of secrets of its own. Use it to expand a value that is not a
     /// secret, such as the id of a model, so that this value is not redacted from messages.
     pub(crate) fn without_secrets(&self) -> Self {

@@ -112,10 +112,10 @@ impl Reply {
     }
 
     /// Returns the artifacts with which the reply completes its task.
-    pub(crate) fn artifacts(&self) -> &[Artifact] {
-        match &self.0 {
+    pub(crate) fn artifacts_mut(&mut self) -> &mut [Artifact] {
+        match &mut self.0 {
             Kind::Completed(artifacts, _) => artifacts,
-            _ => &[],
+            _ => &mut [],
         }
     }
 

@@ -17,6 +17,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::llm::{Endpoint, Interceptor, ModelError, Outgoing};
+use crate::support::files::decode;
 use crate::support::json::from_json;
 
 /// A file of exchanges with model providers, which a test records once and replays from then on.
@@ -84,8 +85,9 @@ impl Cassette {
             io::Error::new(kind, format!("the cassette {}: {cause}", path.display()))
         };
         let json = std::fs::read(&path).map_err(|error| failed(error.kind(), &error))?;
-        let recording: Recording =
-            from_json(&json).map_err(|cause| failed(io::ErrorKind::InvalidData, &cause))?;
+        let recording: Recording = decode(json)
+            .and_then(|json| from_json(json.text.as_bytes()))
+            .map_err(|cause| failed(io::ErrorKind::InvalidData, &cause))?;
 
         let numbered = (1..).zip(recording.exchanges).collect();
         Ok(Self(Arc::new(Tape {

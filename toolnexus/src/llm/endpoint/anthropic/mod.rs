@@ -83,12 +83,17 @@ impl Assembler for MessagesAssembler {
         self.has_stopped
     }
 
-    fn finish(self) -> Result<Completion, ModelError> {
+    fn usage(&self) -> Usage {
         let mut usage = self.usage;
         usage.input_tokens = usage
             .input_tokens
             .saturating_add(usage.cached_tokens)
             .saturating_add(usage.cache_write_tokens);
+        usage
+    }
+
+    fn finish(self) -> Result<Completion, ModelError> {
+        let usage = self.usage();
         let reason = self.stop_reason.as_deref().unwrap_or_default();
         if let Some(error) = failure::for_finish_reason(reason, &self.stop_details) {
             return Err(error.with_usage(usage));

@@ -52,7 +52,12 @@ pub(super) fn body(draft: &Draft<'_>) -> Map<String, Value> {
         Some(effort) if draft.profile.reasoning == Reasoning::Budget => {
             let tokens =
                 thinking_tokens(effort).min(max_tokens.saturating_sub(MIN_THINKING_TOKENS));
-            json!({ "type": "enabled", "budget_tokens": tokens.max(MIN_THINKING_TOKENS) })
+            let budget = tokens.max(MIN_THINKING_TOKENS);
+            if budget < max_tokens {
+                json!({ "type": "enabled", "budget_tokens": budget })
+            } else {
+                Value::Null
+            }
         }
         Some(effort) => {
             let level = match effort {

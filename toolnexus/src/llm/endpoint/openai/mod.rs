@@ -137,8 +137,16 @@ impl Assembler for ChatAssembler {
         false
     }
 
+    fn add_usage_of(&mut self, failure: &Value) {
+        self.add_usage(&failure["usage"]);
+    }
+
+    fn usage(&self) -> Usage {
+        with_total(self.usage, self.total_tokens)
+    }
+
     fn finish(self) -> Result<Completion, ModelError> {
-        let usage = with_total(self.usage, self.total_tokens);
+        let usage = self.usage();
         if let Some(error) = self.failure() {
             return Err(error.with_usage(usage));
         }

@@ -19,6 +19,9 @@ struct Correction {
     apply: fn(&mut Profile),
 }
 
+/// This change holds for one request, since the provider may well accept the next schema.
+const WITHOUT_SCHEMA: &str = "it is not asked for structured output";
+
 /// They are tried in this order, and each at most once for a request.
 const CORRECTIONS: [Correction; 13] = [
     Correction {
@@ -97,7 +100,7 @@ const CORRECTIONS: [Correction; 13] = [
     Correction {
         members: &["response_format", "text", "output_config"],
         phrases: &[""],
-        summary: "it is not asked for structured output",
+        summary: WITHOUT_SCHEMA,
         apply: |profile| profile.structured_output = StructuredOutput::Never,
     },
 ];
@@ -155,8 +158,9 @@ impl Corrections {
         }
     }
 
-    /// Describes the changes, or returns `None` if there are none.
-    pub(in crate::llm::endpoint) fn summary(&self) -> Option<String> {
+    /// Describes the changes that hold for later requests too, or returns `None` if there are none.
+    pub(in crate::llm::endpoint) fn lasting(mut self) -> Option<String> {
+        self.tried.retain(|summary| *summary != WITHOUT_SCHEMA);
         (!self.tried.is_empty()).then(|| self.tried.join(", and "))
     }
 }

@@ -111,6 +111,14 @@ impl Assembler for ResponsesAssembler {
         self.has_ended
     }
 
+    fn add_usage_of(&mut self, failure: &Value) {
+        self.add_response(failure.get("response").unwrap_or(failure));
+    }
+
+    fn usage(&self) -> Usage {
+        self.usage
+    }
+
     fn finish(self) -> Result<Completion, ModelError> {
         let contents = self.items.iter().map(|item| &item.value["content"]);
         let mut refusal: String = contents

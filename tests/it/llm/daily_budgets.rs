@@ -1,0 +1,191 @@
+//! The budget of a caller's day.
+
+use std::time::Duration;
+
+use futures_util::StreamExt as _;
+use futures_util::future::join_all;
+use toolnexus::llm::Budget;
+use toolnexus::testing::{ScriptedModel, Simulation, a2a_client};
+use toolnexus::{A2aProfile, Agent, App, Caller, SqlStore, TaskContext, a2a, json};
+
+use super::budgets::{Spender, assert_stopped, desk_of};
+use super::helpers::client_of;
+use crate::a2a::task;
+use crate::stores::databases::{create_postgres, execute};
+use crate::support::assert_has;
+
+#[tokio::test]
+async fn a_daily_budget_is_each_callers_own_outlasts_a_restart_and_is_renewed_the_next_day() {
+    let model = Spender::default();
+    let spender = model.clone();
+    let app = move || spender.app().daily_budget(Budget::new().cost(0.5));
+    let mut simulation = Simulation::start(app).await.unwrap();
+    simulation.set_caller(Caller::named("ann"));
+    assert_eq!(
+        simulation.send("desk", "whoami").await.unwrap().text(),
+        "Done."
+    );
+    simulation.restart().await.unwrap();
+
+    let refused = simulation.send("desk", " ").await.unwrap();
+    assert_stopped(&refused, "limit of cost for today (`toolnexus.budgets`)");
+    assert_eq!(model.requests(), 2);
+
+    simulation.set_caller(Caller::named("bob"));
+    assert_eq!(simulation.send("desk", " ").await.unwrap().text(), "Done.");
+
+    simulation.set_caller(Caller::named("ann"));
+    simulation
+        .advance(Duration::from_secs(24 * 60 * 60))
+        .await
+        .unwrap();
+    assert_eq!(simulation.send("desk", " ").await.unwrap().text(), "Done.");
+}
+
+#[tokio::test]
+async fn a_message_that_is_sent_twice_is_charged_once() {
+    let app = Spender::default()
+        .app()
+        .daily_budget(Budget::new().cost(0.5));
+    let service = app.build().await.unwrap();
+    let desk = desk_of(&service).await;
+    let message = toolnexus::Message::user(" ");
+
+    for _ in 0..3 {
+        assert_eq!(desk.send(message.clone()).await.unwrap().text(), "Done.");
+    }
+
+    assert_eq!(desk.send(" ").await.unwrap().text(), "Done.");
+    assert_stopped(&task(desk.send(" ").await), "for today");
+}
+
+#[tokio::test]
+async fn an_answer_that_is_read_and_then_cancelled_is_charged_by_an_estimate() {
+    let app = Spender::default()
+        .app()
+        .daily_budget(Budget::new().tokens(100));
+    let service = app.build().await.unwrap();
+    let desk = desk_of(&service).await;
+    let mut events = desk.stream("stall").await.unwrap();
+    while let Some(event) = events.next().await {
+        if let a2a::StreamEvent::ArtifactUpdate(update) = event.unwrap() {
+            desk.cancel(&update.task_id).await.unwrap();
+        }
+    }
+
+    assert_stopped(&task(desk.send(" ").await), "tokens for today");
+}
+
+#[tokio::test]
+async fn requests_that_start_together_do_not_all_pass_the_budget() {
+    let model = Spender::default();
+    let app = model.app().daily_budget(Budget::new().tokens(250));
+    let service = app.build().await.unwrap();
+    let desk = desk_of(&service).await;
+
+    let tasks = join_all((0..20).map(|_| desk.send(" "))).await;
+
+    let done = tasks
+        .into_iter()
+        .map(task)
+        .filter(|it| it.text() == "Done.");
+    assert_eq!((done.count(), model.requests()), (3, 3));
+}
+
+#[tokio::test]
+async fn a_server_that_reports_no_usage_is_charged_by_an_estimate() {
+    let model = ScriptedModel::new().text(&"word ".repeat(100));
+    let app = Spender::default().app().client(client_of(&model));
+    let service = (app.daily_budget(Budget::new().tokens(100)).build().await).unwrap();
+    let desk = desk_of(&service).await;
+
+    assert_has(desk.send("hi").await.unwrap().text(), &["word"]);
+    assert_stopped(&task(desk.send("hi").await), "tokens for today");
+}
+
+#[tokio::test]
+async fn a_caller_has_the_budget_of_their_name_or_else_of_the_longest_pattern() {
+    let (nothing, plenty) = (Budget::new().tokens(0), Budget::new());
+    let app = move || {
+        let app = Spender::default().app().daily_budget_for("b*", nothing);
+        let app = app.daily_budget_for("bot-*", plenty);
+        app.daily_budget_for("bot-", nothing)
+    };
+    let mut simulation = Simulation::start(app).await.unwrap();
+
+    for (name, is_served) in [
+        ("ann", true),
+        ("bob", false),
+        ("bot-1", true),
+        ("bot-", false),
+    ] {
+        simulation.set_caller(Caller::named(name));
+        let ended = simulation.send("desk", " ").await.unwrap();
+
+        assert_eq!(ended.text() == "Done.", is_served, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_count_that_cannot_be_read_stops_a_member_and_its_cause_stays_in_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("tasks.db").display());
+    let model = ScriptedModel::new();
+    let delegate = async |task: TaskContext| task.call("helper", json!({ "task": "" })).await;
+    let helper = Agent::new("Helper").client(client_of(&model));
+    let desk = Agent::new("Desk").handler(delegate).team(helper);
+    let app = App::default()
+        .a2a(A2aProfile::new().agent(desk))
+        .daily_budget(Budget::new().tokens(100))
+        .store(SqlStore::open(&url).await.unwrap());
+    let service = app.build().await.unwrap();
+    execute(&url, "DROP TABLE toolnexus_values").await;
+
+    let desk = a2a_client(&service, "/").await.unwrap();
+    let ended = task(desk.send("hi").await);
+
+    assert_stopped(&ended, "the budget could not be read");
+    assert!(!ended.text().contains("toolnexus_values"));
+    assert_eq!(model.requests().len(), 0);
+}
+
+async fn check_replicas_share_a_daily_budget(url: &str) {
+    let mut services = Vec::new();
+    for _ in 0..2 {
+        let app = Spender::default()
+            .app()
+            .daily_budget(Budget::new().tool_calls(5));
+        let store = SqlStore::open(url).await.unwrap();
+        services.push(app.store(store).build().await.unwrap());
+    }
+    let desks = join_all(services.iter().map(desk_of)).await;
+
+    let sending = desks
+        .iter()
+        .cycle()
+        .take(12)
+        .map(|desk| desk.send("whoami"));
+    let tasks: Vec<_> = join_all(sending).await.into_iter().map(task).collect();
+
+    let (done, stopped): (Vec<_>, Vec<_>) = tasks.iter().partition(|it| it.text() == "Done.");
+    assert_eq!(done.len(), 5);
+    for task in stopped {
+        assert_stopped(task, "limit of tool calls for today");
+    }
+    for service in services {
+        service.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn replicas_on_sqlite_share_a_daily_budget() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("tasks.db").display());
+    check_replicas_share_a_daily_budget(&url).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/interop/postgres"]
+async fn replicas_on_postgres_share_a_daily_budget() {
+    check_replicas_share_a_daily_budget(&create_postgres("budgets").await).await;
+}
