@@ -307,18 +307,30 @@ async fn a_context_that_other_requests_fill_is_waited_for_and_costs_no_history()
 }
 
 #[tokio::test]
-async fn a_summary_that_is_cut_off_replaces_nothing() {
-    let choice = json!({ "message": { "content": "The user" }, "finish_reason": "length" });
-    let provider = Provider::start([says_ok(), whole(json!({ "choices": [choice] }))]).await;
-    let client = provider.client(Style::OpenAi).compact_above(100);
-    let toolkit = Toolkit::default();
-    client.ask("c", "word ".repeat(99), &toolkit).await.unwrap();
+async fn a_summary_that_is_cut_off_is_kept_unless_reasoning_has_left_only_a_stub() {
+    for (output_tokens, is_kept) in [(2, true), (500, false)] {
+        let choice = json!({ "message": { "content": "The user" }, "finish_reason": "length" });
+        let summary =
+            json!({ "choices": [choice], "usage": { "completion_tokens": output_tokens } });
+        let provider =
+            Provider::answering(move |body| match body["messages"][0]["role"].as_str() {
+                Some("system") => whole(summary.clone()),
+                _ => says_ok(),
+            })
+            .await;
+        let client = provider.client(Style::OpenAi).compact_above(100);
+        let toolkit = Toolkit::default();
+        client.ask("c", "word ".repeat(99), &toolkit).await.unwrap();
 
-    let error = client.ask("c", "hi", &toolkit).await.unwrap_err();
+        let result = client.ask("c", "hi", &toolkit).await;
 
-    assert_has(error, &["cut off", "`maxOutputTokens`"]);
-    assert_has(
-        client.messages("c").await.unwrap()[0].text(),
-        &["word word"],
-    );
+        let first = client.messages("c").await.unwrap()[0].text();
+        if is_kept {
+            assert_eq!(result.unwrap().status, Status::Done);
+            assert_has(first, &["The user"]);
+        } else {
+            assert_has(result.unwrap_err(), &["cut off", "`maxOutputTokens`"]);
+            assert_has(first, &["word word"]);
+        }
+    }
 }

@@ -15,8 +15,8 @@ const INSTRUCTIONS: &str = "Sum up this part of a conversation for the assistant
 const HEADING: &str = "[A summary of the conversation so far]";
 /// With a smaller budget than this, a summary would say nothing and take many requests.
 pub(super) const MIN_BUDGET: usize = 300;
-/// A summary that is cut off before this many characters has lost too much to replace anything.
-const MIN_CUT_OFF_CHARS: usize = 1000;
+/// A summary of this many bytes is worth keeping, however it has ended.
+const USEFUL_SUMMARY_BYTES: usize = 1000;
 
 /// Writes a message as plain text, for the model to summarise.
 fn render(message: &Message) -> String {
@@ -155,7 +155,11 @@ impl Driver<'_> {
         let reply = exchange.ask(request, &mut TextSink::new(None)).await?;
 
         let text = reply.completion.message.text();
-        if reply.completion.cut_off && text.chars().count() < wanted_chars.min(MIN_CUT_OFF_CHARS) {
+        // A summary that fills the limit on output is as long as the user allows. One with fewer
+        // bytes than tokens is a stub, since reasoning has taken most of that limit.
+        let is_stub = text.len() < wanted_chars.min(USEFUL_SUMMARY_BYTES)
+            && (text.len() as u64) < reply.completion.usage.output_tokens;
+        if reply.completion.cut_off && is_stub {
             let message = "the model's summary was cut off; raise its `maxOutputTokens`";
             return Err(ModelError::new(message).into());
         }
