@@ -77,7 +77,12 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.server.ca.issue_cert(self.path.partition(":")[0]).configure_cert(context)
-        self.request = context.wrap_socket(self.request, server_side=True)
+        try:
+            self.request = context.wrap_socket(self.request, server_side=True)
+        except (ssl.SSLError, ConnectionError):
+            # The client does not trust the CA.
+            self.close_connection = True
+            return
         self.setup()
         self.close_connection = False
 
