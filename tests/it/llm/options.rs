@@ -69,16 +69,21 @@ async fn the_reasoning_effort_has_the_form_of_each_style() {
     assert_eq!(anthropic["output_config"], json!({ "effort": "high" }));
 }
 
-#[tokio::test]
-async fn a_budget_for_reasoning_leaves_room_for_the_answer() {
+/// The request to an older Claude that is to reason much within `max_output_tokens`.
+async fn request_with_reasoning_budget(max_output_tokens: u64) -> Value {
     let mut profile = Profile::default();
     profile.reasoning = profile::Reasoning::Budget;
     let set = |it: Endpoint| {
-        let it = it.profile(profile.clone()).max_output_tokens(4000);
-        it.reasoning_effort(ReasoningEffort::High)
+        it.profile(profile.clone())
+            .max_output_tokens(max_output_tokens)
+            .reasoning_effort(ReasoningEffort::High)
     };
+    request(Style::Anthropic, set, ToolChoice::Auto).await
+}
 
-    let body = request(Style::Anthropic, set, ToolChoice::Auto).await;
+#[tokio::test]
+async fn a_budget_for_reasoning_leaves_room_for_the_answer() {
+    let body = request_with_reasoning_budget(4000).await;
 
     assert_eq!(
         body["thinking"],
@@ -88,14 +93,7 @@ async fn a_budget_for_reasoning_leaves_room_for_the_answer() {
 
 #[tokio::test]
 async fn no_budget_for_reasoning_is_sent_if_the_output_has_no_room_for_one() {
-    let mut profile = Profile::default();
-    profile.reasoning = profile::Reasoning::Budget;
-    let set = |it: Endpoint| {
-        let it = it.profile(profile.clone()).max_output_tokens(1024);
-        it.reasoning_effort(ReasoningEffort::High)
-    };
-
-    let body = request(Style::Anthropic, set, ToolChoice::Auto).await;
+    let body = request_with_reasoning_budget(1024).await;
 
     assert_eq!(body.get("thinking"), None);
 }

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::Agent;
 use super::handler::Handler;
 use super::model::{store_failed, unread_note};
+use super::typed::data_in;
 use crate::auth::Scope;
 use crate::llm::{self, Failure, File, Meter, Status};
 use crate::support::messages::{did_you_mean, quoted};
@@ -222,7 +223,7 @@ impl Member {
             .map_err(|error| self.failed(error))?;
         match (reply.failure(), &self.agent.output) {
             (Some(reason), _) => Err(self.failed(reason.text())),
-            (None, Some(output)) => Ok(Output::from_value(output.fit(reply.artifacts_mut())?)),
+            (None, Some(_)) => Ok(Output::from_value(data_in(reply.artifacts_mut())?.take())),
             (None, None) => Ok(task.output_of(reply)),
         }
     }

@@ -88,14 +88,13 @@ fn to_model_part(part: &Part) -> llm::Part {
         // that the caller chose.
         PartContent::Url(url) => format!("[{name}, {media_type}, at {url}]").into(),
         PartContent::Bytes(bytes) => {
-            let mut file = File::bytes(bytes, part.effective_media_type());
-            file.name.clone_from(&part.filename);
-            if Image::is_supported_media_type(file.media_type()) {
-                return Image::url(file.to_data_url()).into();
+            let essence = essence(part.effective_media_type());
+            if Image::is_supported_media_type(&essence) {
+                return Image::bytes(bytes, &essence).into();
             }
             match text_of(bytes, part.effective_media_type()) {
                 Some(text) => format!("[{name}, {media_type}]\n{text}").into(),
-                None => file.into(),
+                None => part.file_of(bytes).into(),
             }
         }
     }

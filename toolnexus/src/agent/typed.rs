@@ -74,15 +74,9 @@ impl OutputType {
         (self.from_text)(&self.answer, text).map_err(unfit)
     }
 
-    /// Finds the data among the artifacts that a handler has returned, gives it the form that the
-    /// schema describes, and returns it.
-    pub(super) fn fit(&self, artifacts: &mut [Artifact]) -> Result<Value, ToolError> {
-        let mut parts = artifacts.iter_mut().flat_map(|it| &mut it.parts);
-        let data = parts.find_map(|part| match &mut part.content {
-            PartContent::Data(data) => Some(data),
-            _ => None,
-        });
-        let data = data.ok_or_else(|| unfit("it has no data part".into()))?;
+    /// Gives the data among a handler's artifacts the form that the schema describes.
+    pub(super) fn fit(&self, artifacts: &mut [Artifact]) -> Result<(), ToolError> {
+        let data = data_in(artifacts)?;
         *data = (self.from_data)(data).map_err(unfit)?;
         schema::check_bounds(&self.schema, data).map_err(|error| {
             unfit(format!(
@@ -90,9 +84,18 @@ impl OutputType {
                 error.path.trim_start_matches('.'),
                 error.cause
             ))
-        })?;
-        Ok(data.clone())
+        })
     }
+}
+
+/// The answer of a typed agent, which is the first data among its artifacts.
+pub(super) fn data_in(artifacts: &mut [Artifact]) -> Result<&mut Value, ToolError> {
+    let mut parts = artifacts.iter_mut().flat_map(|it| &mut it.parts);
+    let data = parts.find_map(|part| match &mut part.content {
+        PartContent::Data(data) => Some(data),
+        _ => None,
+    });
+    data.ok_or_else(|| unfit("it has no data part".into()))
 }
 
 fn unfit(cause: String) -> ToolError {

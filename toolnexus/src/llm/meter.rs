@@ -119,11 +119,8 @@ impl Meter {
         std::iter::successors(Some(self), |meter| meter.parent.as_deref())
     }
 
-    /// The task's budget, if it has one, and what the task has spent.
-    fn task_budget(&self) -> Option<(Budget, Spending)> {
-        let budget = self.payer.budgets.as_ref()?.settings.task?;
-        let journal = self.payer.outer_journal.as_ref().unwrap_or(&self.journal);
-        Some((budget, journal.log().spent().total()))
+    fn task_budget(&self) -> Option<Budget> {
+        self.payer.budgets.as_ref()?.settings.task
     }
 
     /// The caller's budget for a day, if they have one.
@@ -137,7 +134,7 @@ impl Meter {
     pub(super) fn limits_cost(&self) -> bool {
         let of_runs = self.chain().map(|meter| meter.client.budget);
         of_runs
-            .chain(self.task_budget().map(|(budget, _)| budget))
+            .chain(self.task_budget())
             .chain(self.daily_budget().map(|(budget, _)| budget))
             .any(|budget| budget.cost.is_some())
     }
@@ -215,10 +212,11 @@ impl Meter {
         for meter in self.chain() {
             check(&meter.client.budget, &meter.spent.lock().total, &Level::RUN)?;
         }
-        match self.task_budget() {
-            Some((budget, spent)) => check(&budget, &spent, &Level::TASK),
-            None => Ok(()),
-        }
+        let Some(budget) = self.task_budget() else {
+            return Ok(());
+        };
+        let journal = self.payer.outer_journal.as_ref().unwrap_or(&self.journal);
+        check(&budget, &journal.log().spent().total(), &Level::TASK)
     }
 
     /// Counts the tokens and the cost of one request against every budget. Returns the write to the

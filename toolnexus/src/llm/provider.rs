@@ -53,9 +53,9 @@ use crate::toolkit::{Catalog, Declarations};
 ///
 /// Streaming is optional. If [`TextSink::is_wanted`] is true, pass each new piece of text to
 /// [`TextSink::send`] as it arrives. Pass reasoning to [`TextSink::send_reasoning`], and send no
-/// tool calls. The returned
-/// [`Completion`] must still contain the whole text, because only that enters the transcript. If
-/// you send nothing, the loop gives the caller the whole text as one piece.
+/// tool calls. The returned [`Completion`] must still contain the whole text, because only that
+/// enters the transcript. If you send nothing, the loop gives the caller the whole text as one
+/// piece.
 ///
 /// # Retries
 ///
@@ -87,8 +87,8 @@ use crate::toolkit::{Catalog, Declarations};
 /// Set [`Completion::usage`] to the tokens of this one request, not to a running total. Count
 /// cached tokens in [`Usage::input_tokens`] and reasoning in [`Usage::output_tokens`]. The loop
 /// adds the requests up for [`RunResult::usage`](super::RunResult::usage), for metrics and for
-/// budgets, which never stop a run by its tokens or its cost if usage is left at zero. An attempt
-/// that fails counts only the tokens of [`ModelError::with_usage`].
+/// budgets. An attempt that fails counts the tokens of [`ModelError::with_usage`]. If a reply's
+/// usage is left at zero, only the caller's daily budget is charged, with an estimate.
 ///
 /// # Replay
 ///

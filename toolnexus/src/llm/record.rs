@@ -7,8 +7,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Part;
-use super::{Limit, Message, ModelError, ModelErrorKind, ToolCall, ToolResult};
+use super::{Limit, Message, ModelError, ModelErrorKind, Part, ToolCall, ToolResult};
 use crate::support::json::to_value;
 use crate::tool::ToolError;
 use crate::tool::journal::{Journal, Recorded, State};
@@ -38,7 +37,7 @@ pub(super) struct RecordedTurn {
     /// The limit that forbids the reply's calls, if one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) limit: Option<Limit>,
-    /// The ids of the new files that the model replied without having been shown.
+    /// The ids of the files that the model was not shown, and that no earlier turn has listed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) unread: Vec<String>,
     #[serde(flatten)]

@@ -164,12 +164,13 @@ impl Llm {
     /// Returns these settings with each setting of the loop that they lack taken from `base`, so
     /// that naming a model does not get around a limit.
     pub(crate) fn with_loop_of(self, base: &Self) -> Self {
-        let system = [self.system.clone(), base.system.clone()];
+        let system = if self.system.is_empty() {
+            base.system.clone()
+        } else {
+            self.system
+        };
         Self {
-            system: system
-                .into_iter()
-                .find(|it| !it.is_empty())
-                .unwrap_or_default(),
+            system,
             max_turns: self.max_turns.or(base.max_turns),
             max_tokens: self.max_tokens.or(base.max_tokens),
             max_cost: self.max_cost.or(base.max_cost),

@@ -3,16 +3,15 @@
 use futures_util::{StreamExt as _, stream};
 use tokio::sync::Mutex;
 
-use super::state::{Driver, Stop};
+use super::state::{Driver, ResolvedCall, Stop};
 use super::turn::Turn;
 use crate::llm::attachments::files_in;
 use crate::llm::plan::Plan;
 use crate::llm::record::{End, call_key};
 use crate::llm::transcript::{interrupted_result, waiting_result};
 use crate::llm::{Event, Failure, Limit, Message, Part, Role, ToolCall, ToolChoice, ToolResult};
-use crate::support::schema::coerce;
 use crate::tool::journal::{Recorded, State, Target, Tools as _, Waits};
-use crate::tool::{AnswerError, Context, Outcome, Output, Source};
+use crate::tool::{AnswerError, Context, Outcome, Output};
 
 const ABANDONED: &str = "the call was given up, since its run was stopped";
 const FORBIDDEN: &str = "the call was not run, since no tool may be called; answer without one";
@@ -124,24 +123,19 @@ impl Driver<'_> {
                 let (_, toolkit) = self.model_view();
                 toolkit
             });
-            let mut name = call.name.clone();
-            let mut arguments = call.arguments.clone();
-            toolkit.unwrap_call(&mut name, &mut arguments);
-            if let Some(tool) = toolkit.get(&name) {
-                coerce(tool.spec().input_schema(), &mut arguments);
-                has_delegation |= tool.spec().source() == Source::Agent;
-            }
+            let resolved = ResolvedCall::new(toolkit, call);
+            has_delegation |= resolved.is_to_agent;
             // The model sees an error next to its call, so the error need not name the tool.
             let target = Target {
                 is_named: false,
-                ..toolkit.target(&name)
+                ..toolkit.target(&resolved.name)
             };
             open_calls.push(OpenCall {
                 position,
                 key,
                 call,
                 target,
-                arguments,
+                arguments: resolved.arguments,
             });
         }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::Deserialize as _;
+use serde_json::Value;
 
 use super::history::History;
 use super::long_output;
@@ -115,7 +116,7 @@ impl<'a> Driver<'a> {
             if unread_files.is_empty() || result.is_error {
                 continue;
             }
-            for reference in handed_files(&self.plan.toolkit, call) {
+            for reference in ResolvedCall::new(&self.plan.toolkit, call).handed_files() {
                 // The call has succeeded, so any other file of that name came after it.
                 let handed = self.unread.iter().find(|file| file.is_called(&reference));
                 let content = handed.map(File::as_base64);
@@ -166,16 +167,35 @@ impl<'a> Driver<'a> {
     }
 }
 
-/// The names and the ids of the files that `call` hands to a member of the team.
-fn handed_files(toolkit: &Toolkit, call: &ToolCall) -> Vec<String> {
-    let mut name = call.name.clone();
-    let mut arguments = call.arguments.clone();
-    toolkit.unwrap_call(&mut name, &mut arguments);
-    match toolkit.get(&name) {
-        Some(tool) if tool.spec().source() == Source::Agent => {
+/// A model's call as its tool gets it: out of the wrapper of tool search, and with its arguments
+/// coerced to the tool's schema.
+pub(super) struct ResolvedCall {
+    pub(super) name: String,
+    pub(super) arguments: Value,
+    pub(super) is_to_agent: bool,
+}
+
+impl ResolvedCall {
+    pub(super) fn new(toolkit: &Toolkit, call: &ToolCall) -> Self {
+        let mut name = call.name.clone();
+        let mut arguments = call.arguments.clone();
+        toolkit.unwrap_call(&mut name, &mut arguments);
+        let tool = toolkit.get(&name);
+        if let Some(tool) = &tool {
             coerce(tool.spec().input_schema(), &mut arguments);
-            Vec::deserialize(&arguments["files"]).unwrap_or_default()
         }
-        _ => Vec::new(),
+        Self {
+            name,
+            arguments,
+            is_to_agent: tool.is_some_and(|tool| tool.spec().source() == Source::Agent),
+        }
+    }
+
+    /// The names and the ids of the files that the call hands to a member of the team.
+    fn handed_files(&self) -> Vec<String> {
+        if !self.is_to_agent {
+            return Vec::new();
+        }
+        Vec::deserialize(&self.arguments["files"]).unwrap_or_default()
     }
 }

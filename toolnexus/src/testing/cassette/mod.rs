@@ -182,11 +182,11 @@ impl Tape {
         let with_differences = left.iter().map(|(number, exchange)| {
             let mut lines = difference::between(&exchange.request, body);
             if exchange.style != sent.style {
-                let (recorded, sent) = (exchange.style, sent.style);
-                lines.insert(
-                    0,
-                    format!("the style: recorded {recorded:?}, sent {sent:?}"),
+                let line = format!(
+                    "the style: recorded {:?}, sent {:?}",
+                    exchange.style, sent.style
                 );
+                lines.insert(0, line);
             }
             (number, lines)
         });

@@ -26,9 +26,14 @@ impl Part {
         let PartContent::Bytes(bytes) = &self.content else {
             return None;
         };
+        Some(self.file_of(bytes))
+    }
+
+    /// Returns a file of `bytes`, with the name and the media type of this part.
+    pub(crate) fn file_of(&self, bytes: &[u8]) -> File {
         let mut file = File::bytes(bytes, self.effective_media_type());
         file.name.clone_from(&self.filename);
-        Some(file)
+        file
     }
 
     /// Converts a part that holds a file or a URL. Returns `None` for text and data.
